@@ -1,0 +1,29 @@
+// How the program reports what it cannot do. Bad input throws an Error, whose text is one line that names the cause
+// and the remedy. Only a broken invariant of the program's own aborts.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <utility>
+
+namespace samovar {
+
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+[[noreturn]] void abort_on_bug(const char* invariant);
+
+// Aborts unless `holds`. No input may be able to make it fail.
+inline void ensure(bool holds, const char* invariant) {
+  if (!holds) abort_on_bug(invariant);
+}
+
+}  // namespace samovar

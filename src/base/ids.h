@@ -1,0 +1,23 @@
+// Integers that must not be mixed up with each other or with counts.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace samovar {
+
+enum class TokenId : int32_t {};
+enum class PageId : int32_t {};
+enum class RequestId : uint64_t {};
+
+// The id as an index into a table.
+template <class Id>
+requires std::is_enum_v<Id>
+constexpr size_t index_of(Id id) { return static_cast<size_t>(id); }
+
+template <class Id>
+requires std::is_enum_v<Id>
+constexpr Id id_at(size_t index) { return static_cast<Id>(index); }
+
+}  // namespace samovar

@@ -1,0 +1,74 @@
+#include "formats/block_type.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/error.h"
+#include "formats/block_codecs.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::array kFormats{
+    BlockFormat{BlockType::f32, "F32", 1, 4, decode_f32, encode_f32},
+    BlockFormat{BlockType::f16, "F16", 1, 2, decode_f16, encode_f16},
+    BlockFormat{BlockType::bf16, "BF16", 1, 2, decode_bf16, encode_bf16},
+    BlockFormat{BlockType::q8_0, "Q8_0", 32, 34, decode_q8_0, encode_q8_0},
+    BlockFormat{BlockType::q4_0, "Q4_0", 32, 18, decode_q4_0, encode_q4_0},
+    BlockFormat{BlockType::q4_1, "Q4_1", 32, 20, decode_q4_1, nullptr},
+    BlockFormat{BlockType::q5_0, "Q5_0", 32, 22, decode_q5_0, nullptr},
+    BlockFormat{BlockType::q5_1, "Q5_1", 32, 24, decode_q5_1, nullptr},
+    BlockFormat{BlockType::q4_k, "Q4_K", 256, 144, decode_q4_k, nullptr},
+    BlockFormat{BlockType::q5_k, "Q5_K", 256, 176, decode_q5_k, nullptr},
+    BlockFormat{BlockType::q6_k, "Q6_K", 256, 210, decode_q6_k, nullptr},
+};
+
+// Types that are only ever named, in the message that refuses them.
+constexpr std::pair<uint32_t, std::string_view> kOtherTypes[]{
+    {9, "Q8_1"},   {10, "Q2_K"},   {11, "Q3_K"},  {15, "Q8_K"},    {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"},
+    {19, "IQ1_S"}, {20, "IQ4_NL"}, {21, "IQ3_S"}, {22, "IQ2_S"},   {23, "IQ4_XS"},  {24, "I8"},     {25, "I16"},
+    {26, "I32"},   {27, "I64"},    {28, "F64"},   {29, "IQ1_M"},   {34, "TQ1_0"},   {35, "TQ2_0"},  {39, "MXFP4"},
+    {40, "NVFP4"}, {41, "Q1_0"},   {42, "Q2_0"},  {43, "F8_E4M3"},
+};
+
+}  // namespace
+
+std::span<const BlockFormat> block_formats() { return kFormats; }
+
+const BlockFormat& format_of(BlockType type) {
+  const auto* format = std::ranges::find(kFormats, type, &BlockFormat::type);
+  ensure(format != kFormats.end(), "every block type has a format");
+  return *format;
+}
+
+std::optional<BlockType> block_type_with_id(uint32_t gguf_id) {
+  const auto* format = std::ranges::find(kFormats, BlockType{gguf_id}, &BlockFormat::type);
+  return format != kFormats.end() ? std::optional(format->type) : std::nullopt;
+}
+
+std::string gguf_type_name(uint32_t gguf_id) {
+  if (const auto type = block_type_with_id(gguf_id)) return std::string(format_of(*type).name);
+  for (const auto& [id, name] : kOtherTypes) {
+    if (id == gguf_id) return std::string(name);
+  }
+  return fmt::format("number {}", gguf_id);
+}
+
+void decode_blocks(BlockType type, std::span<const std::byte> blocks, std::span<float> weights) {
+  const BlockFormat& format = format_of(type);
+  ensure(blocks.size() == format.row_bytes(weights.size()), "blocks are decoded whole");
+  for (size_t i = 0; i < weights.size() / format.weights; ++i) {
+    format.decode(&blocks[i * format.bytes], &weights[i * format.weights]);
+  }
+}
+
+void encode_blocks(BlockType type, std::span<const float> weights, std::span<std::byte> blocks) {
+  const BlockFormat& format = format_of(type);
+  ensure(format.encode != nullptr && blocks.size() == format.row_bytes(weights.size()), "blocks are encoded whole");
+  for (size_t i = 0; i < weights.size() / format.weights; ++i) {
+    format.encode(&weights[i * format.weights], &blocks[i * format.bytes]);
+  }
+}
+
+}  // namespace samovar

@@ -1,0 +1,52 @@
+// The ways in which weights are stored: fixed-size blocks of consecutive weights of one row.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace samovar {
+
+// The values are GGUF's type ids.
+enum class BlockType : uint32_t {
+  f32 = 0,
+  f16 = 1,
+  q4_0 = 2,
+  q4_1 = 3,
+  q5_0 = 6,
+  q5_1 = 7,
+  q8_0 = 8,
+  q4_k = 12,
+  q5_k = 13,
+  q6_k = 14,
+  bf16 = 30,
+};
+
+struct BlockFormat {
+  BlockType type;
+  std::string_view name;
+  size_t weights;  // in a block
+  size_t bytes;    // of a block
+  void (*decode)(const std::byte* block, float* weights);
+  void (*encode)(const float* weights, std::byte* block);  // null where samovar only reads the type
+
+  size_t row_bytes(size_t columns) const { return columns / weights * bytes; }
+};
+
+std::span<const BlockFormat> block_formats();
+const BlockFormat& format_of(BlockType type);
+
+// Nothing for a type that samovar cannot compute with.
+std::optional<BlockType> block_type_with_id(uint32_t gguf_id);
+
+// The name of any GGUF type, for messages.
+std::string gguf_type_name(uint32_t gguf_id);
+
+// Both take whole blocks.
+void decode_blocks(BlockType type, std::span<const std::byte> blocks, std::span<float> weights);
+void encode_blocks(BlockType type, std::span<const float> weights, std::span<std::byte> blocks);
+
+}  // namespace samovar

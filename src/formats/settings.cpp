@@ -1,0 +1,158 @@
+#include "formats/settings.h"
+
+#include <simdjson.h>
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/sizes.h"
+#include "base/text_file.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kDeepestJson = 64;
+constexpr size_t kLongestKey = 4 * kKiB;  // each leaf repeats its parents' keys, so this bounds the memory
+
+template <class List, class Element>
+std::optional<List> as_list(simdjson::dom::array array) {
+  List list;
+  for (const simdjson::dom::element item : array) {
+    Element element{};
+    if (item.get(element) != simdjson::SUCCESS) return std::nullopt;
+    list.emplace_back(element);
+  }
+  return list;
+}
+
+void flatten(Settings& settings, const std::string& key, simdjson::dom::element element);
+
+void flatten_array(Settings& settings, const std::string& key, simdjson::dom::array array) {
+  if (auto integers = as_list<Settings::Integers, int64_t>(array)) return settings.set(key, std::move(*integers));
+  if (auto reals = as_list<Settings::Reals, double>(array)) return settings.set(key, std::move(*reals));
+  if (auto texts = as_list<Settings::Texts, std::string_view>(array)) return settings.set(key, std::move(*texts));
+  size_t index = 0;
+  for (const simdjson::dom::element item : array) flatten(settings, fmt::format("{}.{}", key, index++), item);
+}
+
+void flatten(Settings& settings, const std::string& key, simdjson::dom::element element) {
+  if (key.size() > kLongestKey) fail("{} has a key of more than {} bytes.", settings.source(), kLongestKey);
+  if (element.is_object()) {
+    const std::string prefix = key.empty() ? key : key + '.';
+    for (const auto field : simdjson::dom::object(element)) {
+      flatten(settings, prefix + std::string(field.key), field.value);
+    }
+  } else if (element.is_array()) {
+    flatten_array(settings, key, simdjson::dom::array(element));
+  } else if (element.is_bool()) {
+    settings.set(key, static_cast<bool>(element));
+  } else if (element.is_int64()) {
+    settings.set(key, static_cast<int64_t>(element));
+  } else if (element.is_number()) {
+    settings.set(key, static_cast<double>(element));
+  } else if (element.is_string()) {
+    settings.set(key, std::string(static_cast<std::string_view>(element)));
+  }
+}
+
+// Python writes integers of any length, and tokenizer_config.json usually holds 10^30. simdjson refuses what does not
+// fit 64 bits, so such numbers get a decimal point.
+std::string with_long_integers_as_reals(std::string_view json) {
+  constexpr size_t kDigitsThatMayOverflow = 19;
+  std::string result;
+  result.reserve(json.size());
+  bool quoted = false;
+  for (size_t at = 0; at < json.size();) {
+    size_t end = at + 1;
+    if (quoted && json[at] == '\\') ++end;
+    if (json[at] == '"') quoted = !quoted;
+    const bool number = !quoted && json[at] >= '0' && json[at] <= '9';
+    if (number) end = json.find_first_not_of("0123456789.eE+-", at);
+    const std::string_view piece = json.substr(at, end - at);
+    result += piece;
+    if (number && piece.size() >= kDigitsThatMayOverflow && piece.find_first_of(".eE") == piece.npos) result += ".0";
+    at += piece.size();
+  }
+  return result;
+}
+
+}  // namespace
+
+Settings Settings::from_json(std::string source, std::string_view json) {
+  Settings settings(std::move(source));
+  const simdjson::padded_string padded(with_long_integers_as_reals(without_byte_order_mark(json)));
+  simdjson::dom::parser parser;
+  simdjson::dom::element root;
+  simdjson::error_code code = parser.allocate(padded.size(), kDeepestJson);
+  if (code == simdjson::SUCCESS) code = parser.parse(padded).get(root);
+  if (code != simdjson::SUCCESS) {
+    fail("{} is not valid JSON ({}). Repair it or download it again.", settings.source(),
+         simdjson::error_message(code));
+  }
+  if (!root.is_object()) fail("{} should hold a JSON object. Repair it or download it again.", settings.source());
+  flatten(settings, "", root);
+  return settings;
+}
+
+template <class T>
+const T* Settings::find(std::string_view key, std::string_view expected) const {
+  const auto entry = values_.find(key);
+  if (entry == values_.end()) return nullptr;
+  if (const T* value = std::get_if<T>(&entry->second)) return value;
+  // An empty list is a list of anything.
+  static const T kEmpty{};
+  const auto* integers = std::get_if<Integers>(&entry->second);
+  if ((std::is_same_v<T, Reals> || std::is_same_v<T, Texts>)&&integers != nullptr && integers->empty()) return &kEmpty;
+  fail("{}: {} should be {}.", source_, key, expected);
+}
+
+template <class T>
+bool Settings::holds(std::string_view key) const {
+  const auto entry = values_.find(key);
+  return entry != values_.end() && std::holds_alternative<T>(entry->second);
+}
+
+std::optional<bool> Settings::flag(std::string_view key) const {
+  const auto* value = find<bool>(key, "true or false");
+  return value != nullptr ? std::optional(*value) : std::nullopt;
+}
+
+std::optional<int64_t> Settings::integer(std::string_view key) const {
+  if (holds<double>(key)) {
+    const double value = *real(key);
+    if (value == std::floor(value) && std::abs(value) < 0x1p53) return static_cast<int64_t>(value);
+  }
+  const auto* value = find<int64_t>(key, "a whole number");
+  return value != nullptr ? std::optional(*value) : std::nullopt;
+}
+
+std::optional<double> Settings::real(std::string_view key) const {
+  if (holds<int64_t>(key)) return static_cast<double>(*integer(key));
+  const auto* value = find<double>(key, "a number");
+  return value != nullptr ? std::optional(*value) : std::nullopt;
+}
+
+std::optional<std::string> Settings::text(std::string_view key) const {
+  const auto* value = find<std::string>(key, "a text");
+  return value != nullptr ? std::optional(*value) : std::nullopt;
+}
+
+const Settings::Integers* Settings::integers(std::string_view key) const {
+  return find<Integers>(key, "a list of whole numbers");
+}
+
+const Settings::Reals* Settings::reals(std::string_view key) const { return find<Reals>(key, "a list of numbers"); }
+
+const Settings::Texts* Settings::texts(std::string_view key) const { return find<Texts>(key, "a list of texts"); }
+
+Settings::Integers Settings::one_or_more_integers(std::string_view key) const {
+  if (holds<int64_t>(key)) return {*integer(key)};
+  const Integers* list = integers(key);
+  return list != nullptr ? *list : Integers{};
+}
+
+void Settings::fail_missing(std::string_view key) const {
+  fail("{} lacks the setting {}. It is damaged, or not a complete model.", source_, key);
+}
+
+}  // namespace samovar

@@ -1,0 +1,56 @@
+#include "formats/tensor.h"
+
+#include "base/sizes.h"
+#include "base/text_file.h"
+
+namespace samovar {
+
+void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset) {
+  const BlockFormat& format = format_of(tensor.type.value());
+  const uint64_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
+  if (columns % format.weights != 0) {
+    fail("{}: tensor {} has rows of {} weights, but {} stores blocks of {}. The file is damaged.", file.name,
+         tensor.name, columns, format.name, format.weights);
+  }
+  uint64_t weights = 1;
+  bool overflow = false;
+  for (const uint64_t extent : tensor.shape) overflow |= __builtin_mul_overflow(weights, extent, &weights);
+  overflow |= __builtin_mul_overflow(weights / format.weights, format.bytes, &tensor.size);
+  uint64_t end = 0;
+  if (overflow || __builtin_add_overflow(offset, tensor.size, &end)) {
+    fail("{}: tensor {} is larger than any file. The header is damaged; download the model again.", file.name,
+         tensor.name);
+  }
+  if (end > file.size) {
+    fail("{} ends at {}, but tensor {} needs {} more. The file is incomplete; download it again.", file.name,
+         format_bytes(file.size), tensor.name, format_bytes(end - file.size));
+  }
+  if (file.bytes.size() == file.size) tensor.data = file.bytes.subspan(offset, tensor.size);
+}
+
+void fail_foreign_file(const FileHead& file, std::string_view expected) {
+  const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+  std::string_view text = without_byte_order_mark(bytes.substr(0, 256));
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+
+  const auto refuse = [&](std::string_view what, std::string_view remedy) {
+    fail("{} is {}, not a {} file. {}", file.name, what, expected, remedy);
+  };
+  if (file.size == 0) refuse("empty", "Download it again.");
+  if (text.starts_with("version https://git-lfs")) {
+    refuse("a Git LFS pointer", "Run 'git lfs pull', or download the model with 'samovar pull'.");
+  }
+  if (text.starts_with("<!") || text.starts_with("<html") || text.starts_with("<HTML") || text.starts_with("<?xml")) {
+    refuse("a web page", "Download the file itself, or use 'samovar pull'.");
+  }
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\x80\x02")) {
+    refuse("a PyTorch or zip archive", "Use the model's safetensors or GGUF files.");
+  }
+  if (bytes.starts_with("lmgg") || bytes.starts_with("fmgg") || bytes.starts_with("tjgg")) {
+    refuse("in the old GGML format", "Download a GGUF version of the model.");
+  }
+  fail("{} is not a {} file. Give -m a GGUF file, or a folder with config.json and safetensors files.", file.name,
+       expected);
+}
+
+}  // namespace samovar

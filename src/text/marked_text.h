@@ -1,0 +1,22 @@
+// Text that remembers which of its bytes came from messages. The tokenizer reads those bytes as plain text, so only
+// a template can write a control token.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace samovar {
+
+struct ByteRange {
+  size_t begin = 0;
+  size_t end = 0;
+  bool operator==(const ByteRange&) const = default;
+};
+
+struct MarkedText {
+  std::string text;
+  std::vector<ByteRange> from_messages;  // in order; none is empty, and no two touch
+};
+
+}  // namespace samovar
