@@ -1,0 +1,54 @@
+// Turns a conversation into the prompt that a model was trained on, by running the model's own Jinja template as
+// transformers does. The prompt says which of its bytes came from the conversation.
+#pragma once
+
+#include <ctime>
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/checkpoint.h"
+#include "text/marked_text.h"
+
+namespace samovar {
+
+struct ChatMessage {
+  std::string role;
+  std::string content;
+};
+
+// A conversation as an API carries it. All of its text is marked, except the usual role names.
+struct ChatInput {
+  const nlohmann::ordered_json& messages;             // a list of objects
+  const nlohmann::ordered_json* tools = nullptr;      // a list of JSON schemas
+  const nlohmann::ordered_json* variables = nullptr;  // an object of further variables, such as enable_thinking
+  bool add_generation_prompt = true;
+  std::optional<std::time_t> now;  // what strftime_now sees, in place of the clock
+};
+
+// Cheap to copy. Any number of threads may render at once.
+class ChatTemplate {
+ public:
+  // Uses `template_file` if there is one, else the model's template, else a plain transcript, with a warning.
+  static ChatTemplate load(const Checkpoint& checkpoint,
+                           const std::optional<std::filesystem::path>& template_file = {});
+
+  // Both throw an Error if the template refuses the conversation, fails on it, or passes a limit.
+  MarkedText render(std::span<const ChatMessage> messages, bool add_generation_prompt = true) const;
+  MarkedText render(const ChatInput& input) const;
+
+  // Texts that end a reply. Only the plain transcript has any: a model's own template ends turns with tokens.
+  std::vector<std::string> stop_texts() const;
+
+ private:
+  struct Parts;
+  explicit ChatTemplate(std::shared_ptr<const Parts> parts);
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace samovar
