@@ -1,0 +1,62 @@
+// Turns text into a model's tokens, and tokens into bytes. Encoding takes about linear time on any input, valid UTF-8
+// or not. All const methods may be called from several threads at once.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "text/marked_text.h"
+
+namespace samovar {
+
+class Checkpoint;
+struct TokenizerParts;
+
+struct EncodeOptions {
+  bool add_special = true;    // add the BOS, EOS, CLS or SEP that the model wants
+  bool parse_special = true;  // read the names of control tokens in the text as those tokens
+};
+
+class Tokenizer {
+ public:
+  // From GGUF metadata, or from tokenizer.json and the settings files beside it.
+  static Tokenizer load(const Checkpoint& checkpoint);
+
+  // `path` is a GGUF file, a tokenizer.json, or a folder that holds one. No weights are needed.
+  static Tokenizer open(const std::filesystem::path& path);
+
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  std::vector<TokenId> encode(std::string_view text, EncodeOptions options = {}) const;
+
+  // Encodes a rendered chat template. A control token is matched only where it overlaps no byte from a message; the
+  // marks change nothing else. A BOS that the model wants is added unless the template wrote it. No EOS is added.
+  std::vector<TokenId> encode_chat(const MarkedText& chat) const;
+
+  // The bytes that a generated token stands for, which may be part of a character. A control token gives its name.
+  // Empty for an id beyond the vocabulary, since embedding matrices are often padded.
+  std::string_view piece(TokenId id) const;
+
+  bool is_control(TokenId id) const;
+  bool ends_generation(TokenId id) const;
+
+  // Whether encoding puts a space before the text, as SentencePiece does. A reply then starts with one too.
+  bool adds_space_prefix() const;
+
+  std::optional<TokenId> bos() const;
+  std::optional<TokenId> eos() const;
+  size_t size() const;
+
+ private:
+  explicit Tokenizer(TokenizerParts parts);
+
+  std::unique_ptr<const TokenizerParts> parts_;
+};
+
+}  // namespace samovar
