@@ -1,0 +1,33 @@
+// The checksums by which files are named and verified: SHA-256, and the SHA-1 that git gives a file's content.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct evp_md_ctx_st;
+
+namespace samovar {
+
+class Hasher {
+ public:
+  static Hasher sha256();
+  // Git hashes a file's size before its bytes.
+  static Hasher git_blob_sha1(uint64_t size);
+
+  void add(std::string_view bytes);
+  // Of all that has been added so far, in lower case.
+  std::string hex_digest() const;
+
+ private:
+  struct Deleter {
+    void operator()(evp_md_ctx_st* context) const;
+  };
+
+  explicit Hasher(const char* algorithm);
+
+  std::unique_ptr<evp_md_ctx_st, Deleter> context_;
+};
+
+}  // namespace samovar

@@ -1,0 +1,39 @@
+// Models from the Hugging Face hub, kept in the cache that the huggingface_hub package uses.
+// A name is "owner/repository" or "owner/repository:quant". A file appears under its final name only once it is whole
+// and matches the hub's checksum, and several processes may work on one cache at once.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace samovar {
+
+class Checkpoint;
+
+// Sees a checkpoint made from headers alone, before any weights are downloaded. Throws to refuse the model.
+using ModelCheck = std::function<void(const Checkpoint&)>;
+
+// Returns what Checkpoint::open takes. A complete cached copy is used with no network access and without `check`.
+std::filesystem::path find_or_download_model(std::string_view name, const ModelCheck& check);
+
+// Asks the hub for the newest revision, verifies what is cached, and fetches what is missing or damaged.
+std::filesystem::path pull_model(std::string_view name, const ModelCheck& check);
+
+struct CachedModel {
+  std::string name;            // as find_or_download_model and remove_model take it
+  uint64_t size = 0;           // of what is on disk
+  std::filesystem::path path;  // as Checkpoint::open takes it, once complete
+  bool complete = false;
+};
+
+// The cache's language models, sorted by name.
+std::vector<CachedModel> cached_models();
+
+// Removes a repository from the cache, or only one quant of it. Returns the bytes freed.
+uint64_t remove_model(std::string_view name);
+
+}  // namespace samovar
