@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -24,6 +25,8 @@ constexpr auto kBetweenLines = 2s;
 constexpr uint64_t kMostLines = 10;
 constexpr size_t kNarrowestBar = 10;
 constexpr size_t kWidestBar = 30;
+
+std::atomic<bool> line_is_open = false;
 
 bool can_redraw() {
   const char* terminal = std::getenv("TERM");
@@ -84,7 +87,11 @@ Progress::Progress(std::string label, uint64_t total, Unit unit)
 Progress::~Progress() {
   if (!visible_) return;
   if (done_ != done_when_shown_) show(Clock::now());
-  if (on_terminal_) std::fputc('\n', stderr);
+  end_line();
+}
+
+void Progress::end_line() {
+  if (line_is_open.exchange(false)) std::fputc('\n', stderr);
 }
 
 void Progress::update(uint64_t done) {
@@ -109,6 +116,7 @@ void Progress::show(Clock::time_point now) {
   const std::string text =
       on_terminal_ ? "\r" + frame(label_, fraction, figures) + "\x1B[K" : label_ + ": " + figures + "\n";
   std::fputs(text.c_str(), stderr);
+  line_is_open = on_terminal_;
   visible_ = true;
   shown_ = now;
   done_when_shown_ = done_;

@@ -22,6 +22,9 @@ class Progress {
   // Cheap enough to call for each small step. The rate counts from the first call, so a job may start halfway.
   void update(uint64_t done);
 
+  // Call this before logging in the middle of a job. The bar goes on below the message.
+  static void end_line();
+
  private:
   using Clock = std::chrono::steady_clock;
 

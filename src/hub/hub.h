@@ -24,14 +24,16 @@ std::filesystem::path find_or_download_model(std::string_view name, const ModelC
 std::filesystem::path pull_model(std::string_view name, const ModelCheck& check);
 
 struct CachedModel {
+  enum class State { ready, incomplete, refused };
+
   std::string name;            // as find_or_download_model and remove_model take it
   uint64_t size = 0;           // of what is on disk
-  std::filesystem::path path;  // as Checkpoint::open takes it, once complete
-  bool complete = false;
+  std::filesystem::path path;  // as Checkpoint::open takes it, once it is complete
+  State state = State::incomplete;
 };
 
-// The cache's language models, sorted by name.
-std::vector<CachedModel> cached_models();
+// The cache's models, sorted by name. Other programs share the cache, so `check` may refuse many of them.
+std::vector<CachedModel> cached_models(const ModelCheck& check);
 
 // Removes a repository from the cache, or only one quant of it. Returns the bytes freed.
 uint64_t remove_model(std::string_view name);

@@ -1,0 +1,127 @@
+#include "hub/cache.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text_file.h"
+#include "hub/environment.h"
+#include "hub/model_name.h"
+
+namespace samovar::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFolderPrefix = "models--";
+constexpr std::string_view kCacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n";  // backups skip the folder
+
+std::string read_reference(const fs::path& path) {
+  const std::string text = size_on_disk(path) ? read_text_file(path) : std::string();
+  return text.substr(0, text.find_first_of("\r\n"));
+}
+
+}  // namespace
+
+RepositoryCache::RepositoryCache(std::string repository) : repository_(std::move(repository)) {
+  std::string name = repository_;
+  folder_ = cache_folder() / name.replace(name.find('/'), 1, "--").insert(0, kFolderPrefix);
+}
+
+std::vector<RepositoryCache> RepositoryCache::all() {
+  std::vector<RepositoryCache> caches;
+  for (const fs::path& folder : entries_of(cache_folder())) {
+    std::string name = folder.filename().string();
+    if (!name.starts_with(kFolderPrefix)) continue;
+    const size_t joint = name.erase(0, kFolderPrefix.size()).find("--");
+    if (joint != std::string::npos && is_repository_name(name.replace(joint, 2, "/"))) caches.emplace_back(name);
+  }
+  return caches;
+}
+
+std::vector<Snapshot> RepositoryCache::snapshots() const {
+  const std::string main = read_reference(folder_ / "refs" / "main");
+  std::set<std::string> named;
+  for (const fs::path& reference : entries_of(folder_ / "refs", /*descend=*/true)) {
+    named.insert(read_reference(reference));
+  }
+  std::vector<std::pair<fs::file_time_type, fs::path>> folders;
+  for (const fs::path& folder : entries_of(folder_ / "snapshots")) {
+    const std::string commit = folder.filename().string();
+    if (!is_git_hash(commit) || (commit != main && named.contains(commit))) continue;
+    std::error_code ignored;
+    folders.emplace_back(commit == main ? fs::file_time_type::max() : fs::last_write_time(folder, ignored), folder);
+  }
+  std::sort(folders.rbegin(), folders.rend());
+  std::vector<Snapshot> snapshots;
+  snapshots.reserve(folders.size());
+  for (const auto& entry : folders) snapshots.push_back(read_snapshot(entry.second));
+  return snapshots;
+}
+
+Snapshot RepositoryCache::read_snapshot(const fs::path& folder) const {
+  const fs::path stored = listing_path(folder.filename().string());
+  // huggingface_hub writes it for its owner's eyes only.
+  if (access(stored.c_str(), R_OK) == 0) {
+    if (auto listing = parse_stored_listing(read_text_file(stored))) return {folder, std::move(*listing), true};
+    log_debug("{} cannot be understood; going by the files that are there.", stored.string());
+  }
+  Snapshot snapshot{folder};
+  for (const fs::path& path : entries_of(folder, /*descend=*/true)) {
+    if (const auto size = size_on_disk(path)) snapshot.listing[path.lexically_relative(folder).string()].size = *size;
+  }
+  return snapshot;
+}
+
+FileLock RepositoryCache::lock_blob(const ListedFile& file, std::string_view path) {
+  return {lock_path(file.checksum), FileLock::Kind::exclusive, path};
+}
+
+FileLock RepositoryCache::lock_repository(FileLock::Kind kind) { return {lock_path("samovar"), kind, repository_}; }
+
+void RepositoryCache::begin_snapshot(const std::string& commit, const Listing& listing) {
+  make_folders(snapshot_folder(commit));
+  const fs::path tag = folder_.parent_path() / "CACHEDIR.TAG";
+  if (!size_on_disk(tag)) replace_file(tag, kCacheTag);
+  // Other programs take a stored listing's checksums on trust.
+  if (std::ranges::none_of(listing, [](const auto& entry) { return entry.second.checksum.empty(); })) {
+    replace_file(listing_path(commit), format_stored_listing(listing));
+  }
+}
+
+void RepositoryCache::link(const std::string& commit, const std::string& path, const ListedFile& file) {
+  const fs::path place = snapshot_folder(commit) / path;
+  make_folders(place.parent_path());
+  fs::path source = scratch_path();
+  if (symlink(blob(file).lexically_relative(place.parent_path()).c_str(), source.c_str()) != 0) {
+    if (errno != EPERM && errno != ENOTSUP && errno != ENOSYS) fail_to_write(place, errno);
+    source = blob(file);  // the file system has no links, so the snapshot holds the file itself
+  }
+  if (std::rename(source.c_str(), place.c_str()) != 0) fail_to_write(place, errno);
+}
+
+void RepositoryCache::set_main(const std::string& commit) { replace_file(folder_ / "refs" / "main", commit); }
+
+fs::path RepositoryCache::lock_path(const std::string& name) const {
+  return folder_.parent_path() / ".locks" / folder_.filename() / (name + ".lock");
+}
+
+// Outside refs and snapshots, where other programs give every file a meaning. Process ids repeat across containers.
+fs::path RepositoryCache::scratch_path() const {
+  std::random_device random;
+  return folder_ / fmt::format("{:08x}{:08x}.tmp", random(), random());
+}
+
+void RepositoryCache::replace_file(const fs::path& path, std::string_view content) {
+  GrowingFile file(scratch_path());
+  file.append(content);
+  file.publish(path);
+}
+
+}  // namespace samovar::hub

@@ -1,0 +1,235 @@
+#include "hub/download.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/mapped_file.h"
+#include "base/progress.h"
+#include "base/sha256.h"
+#include "base/sizes.h"
+#include "base/text_file.h"
+#include "formats/checkpoint.h"
+#include "hub/cache.h"
+#include "hub/remote.h"
+#include "hub/variants.h"
+
+namespace samovar::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kFirstHeadBytes = 64 * kKiB;
+constexpr uint64_t kHeadGrowth = 4;
+constexpr uint64_t kMostHeadBytes = 512 * kMiB;  // of all files together, settings included
+
+Hasher hasher_for(const ListedFile& file) {
+  return is_sha256(file.checksum) ? Hasher::sha256() : Hasher::git_blob_sha1(file.size);
+}
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+void hash_file(Hasher& hasher, const fs::path& path, const std::string& label) {
+  const MappedFile file(path);
+  const size_t size = file.bytes().size();
+  Progress progress("Verifying " + label, size, Progress::Unit::bytes);
+  for (size_t done = 0; done < size;) {
+    const auto piece = file.bytes().subspan(done, std::min(size - done, 4 * kMiB));
+    progress.update(done);
+    hasher.add(as_text(piece));
+    file.release(piece);
+    done += piece.size();
+  }
+  progress.update(size);
+}
+
+void discard(const fs::path& path) {
+  std::error_code error;
+  fs::remove(path, error);
+  if (error) fail_to_write(path, error.value());
+}
+
+class Download {
+ public:
+  Download(const ModelName& name, Scrutiny scrutiny)
+      : name_(name), scrutiny_(scrutiny), cache_(name.repository), remote_(name.repository) {}
+
+  fs::path run(const ModelCheck& check) {
+    const Variant variant = choose_variant(variants_in(remote_.listing()), name_);
+    if (name_.quant.empty() && variant.is_gguf() && variant.quant != kDefaultQuant) {
+      log_info("{} has no {}; using its only model, {}.", name_.repository, kDefaultQuant, variant.entry);
+    }
+    for (const std::string& path : variant.side_files) add_file(path);
+    const std::vector<std::string> weights = variant.entry == kSafetensorsIndex
+                                                 ? safetensors_shard_names(read_settings(variant.entry))
+                                                 : gguf_shard_names(variant.entry);
+    for (const std::string& path : weights) add_file(path);
+
+    check(read_headers(variant, weights));
+    if (!variant.is_gguf() && !remote_.listing().contains("tokenizer.json")) {
+      fail("{} has no tokenizer.json. Use a GGUF version of the model.", name_.repository);
+    }
+    store_files(variant.side_files, weights);
+    const fs::path snapshot = cache_.snapshot_folder(remote_.commit());
+    return variant.is_gguf() ? snapshot / variant.entry : snapshot;
+  }
+
+ private:
+  struct File {
+    std::string path;
+    ListedFile listed;
+    fs::path cached;   // a sound copy; empty if there is none
+    std::string head;  // its first bytes, as far as the check has needed them
+  };
+
+  void add_file(const std::string& path) {
+    if (files_.contains(path)) return;
+    File& file = files_[path] = {path, remote_.describe(path)};
+    const fs::path place = cache_.snapshot_folder(remote_.commit()) / path;
+    const fs::path copy = size_on_disk(cache_.blob(file.listed)) ? cache_.blob(file.listed) : place;
+    if (!size_on_disk(copy)) return;
+    if (is_sound(file, copy)) {
+      file.cached = copy;
+      return;
+    }
+    log_warning("The cached {} is damaged; downloading it again.", path);
+    discard(place);
+    discard(copy);
+  }
+
+  bool is_sound(const File& file, const fs::path& copy) const {
+    if (size_on_disk(copy) != file.listed.size) return false;
+    if (scrutiny_ == Scrutiny::size) return true;
+    Hasher hasher = hasher_for(file.listed);
+    hash_file(hasher, copy, file.path);
+    return hasher.hex_digest() == file.listed.checksum;
+  }
+
+  void extend_head(File& file, uint64_t size) {
+    const uint64_t begin = file.head.size();
+    const uint64_t end = std::min(size, file.listed.size);
+    head_bytes_ += end - begin;
+    if (head_bytes_ > kMostHeadBytes) {
+      fail("The settings and headers of {} exceed {} at {}. The model is damaged; choose another.", name_.text(),
+           format_bytes(kMostHeadBytes), file.path);
+    }
+    if (file.cached.empty()) {
+      remote_.read(file.path, begin, end, [&](std::string_view piece) { file.head += piece; });
+    } else {
+      const MappedFile mapped(file.cached);
+      file.head = as_text(mapped.bytes()).substr(0, end);
+    }
+  }
+
+  Settings read_settings(const std::string& path) {
+    File& file = files_.at(path);
+    extend_head(file, file.listed.size);
+    return Settings::from_json(name_.repository + '/' + path, without_byte_order_mark(file.head));
+  }
+
+  Checkpoint read_headers(const Variant& variant, const std::vector<std::string>& weights) {
+    const Settings config = variant.is_gguf() ? Settings() : read_settings("config.json");
+    for (const std::string& path : weights) {
+      File& file = files_.at(path);
+      if (file.head.empty()) extend_head(file, kFirstHeadBytes);
+    }
+    while (true) {
+      std::vector<FileHead> heads;
+      for (const std::string& path : weights) {
+        const File& file = files_.at(path);
+        heads.push_back({path, std::as_bytes(std::span(file.head)), file.listed.size});
+      }
+      try {
+        return variant.is_gguf() ? Checkpoint::from_gguf(heads) : Checkpoint::from_safetensors(config, heads);
+      } catch (const HeaderIncomplete& request) {
+        File& file = files_.at(request.file_name());
+        if (file.head.size() == file.listed.size) throw;
+        extend_head(file, file.head.size() * kHeadGrowth);
+      }
+    }
+  }
+
+  uint64_t missing_bytes() const {
+    uint64_t bytes = 0;
+    for (const auto& [path, file] : files_) {
+      const uint64_t partial = size_on_disk(cache_.partial_blob(file.listed)).value_or(0);
+      if (file.cached.empty()) bytes += file.listed.size - std::min(partial, file.listed.size);
+    }
+    return bytes;
+  }
+
+  // The weights come last: where no listing is stored, their presence is all that tells that a model is whole.
+  void store_files(const std::vector<std::string>& side_files, const std::vector<std::string>& weights) {
+    const uint64_t missing = missing_bytes();
+    check_disk_space(cache_.folder(), missing, name_.text());
+    const FileLock lock = cache_.lock_repository(FileLock::Kind::shared);
+    if (missing > 0) log_info("Downloading {} ({}).", name_.text(), format_bytes(missing));
+    cache_.begin_snapshot(remote_.commit(), remote_.listing());
+    for (const std::string& path : side_files) store(files_.at(path));
+    for (const std::string& path : weights) store(files_.at(path));
+    cache_.set_main(remote_.commit());
+  }
+
+  void store(const File& file) {
+    const FileLock lock = cache_.lock_blob(file.listed, file.path);
+    // Another process may have brought the file, or removed it, since it was looked for.
+    if (size_on_disk(cache_.blob(file.listed)) != file.listed.size) {
+      if (size_on_disk(cache_.snapshot_folder(remote_.commit()) / file.path) == file.listed.size) return;
+      fetch(file);
+    }
+    cache_.link(remote_.commit(), file.path, file.listed);
+  }
+
+  void fetch(const File& file) {
+    const bool resumes = size_on_disk(cache_.partial_blob(file.listed)).value_or(0) > 0;
+    if (try_to_fetch(file)) return;
+    if (resumes) {
+      log_warning("The part of {} from an earlier download was damaged; starting again.", file.path);
+      if (try_to_fetch(file)) return;
+    }
+    fail(
+        "{} from {} does not match its {} and was discarded. Try again; if it recurs, check HF_ENDPOINT and the proxy.",
+        file.path, name_.repository, is_sha256(file.listed.checksum) ? "SHA-256 checksum" : "SHA-1 checksum");
+  }
+
+  // False if the checksum is wrong; nothing of the file is left then.
+  bool try_to_fetch(const File& file) {
+    const fs::path partial_path = cache_.partial_blob(file.listed);
+    GrowingFile partial(partial_path);
+    Hasher hasher = hasher_for(file.listed);
+    if (partial.size() > 0) hash_file(hasher, partial_path, file.path);
+
+    Progress progress(fs::path(file.path).filename().string(), file.listed.size, Progress::Unit::bytes);
+    progress.update(partial.size());
+    const auto take = [&](std::string_view piece) {
+      partial.append(piece);
+      hasher.add(piece);
+      progress.update(partial.size());
+    };
+    if (partial.size() < file.head.size()) take(std::string_view(file.head).substr(partial.size()));
+    remote_.read(file.path, partial.size(), file.listed.size, take);
+
+    if (hasher.hex_digest() != file.listed.checksum) {
+      discard(partial_path);
+      return false;
+    }
+    partial.publish(cache_.blob(file.listed));
+    return true;
+  }
+
+  ModelName name_;
+  Scrutiny scrutiny_;
+  RepositoryCache cache_;
+  Remote remote_;
+  std::map<std::string, File> files_;
+  uint64_t head_bytes_ = 0;
+};
+
+}  // namespace
+
+fs::path download(const ModelName& name, const ModelCheck& check, Scrutiny scrutiny) {
+  return Download(name, scrutiny).run(check);
+}
+
+}  // namespace samovar::hub

@@ -1,0 +1,68 @@
+// HTTP requests to a hub, over connections that are kept open. The token goes to the hub's own scheme, host and port,
+// and nowhere else. No message holds more of a URL than those three, since the rest may carry credentials.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace samovar::hub {
+
+// The server cannot be reached, or cannot answer at the moment.
+class Unreachable : public Error {
+ public:
+  using Error::Error;
+};
+
+struct Response {
+  long status = 0;
+  std::string origin;                          // "https://host:port" of the server that answered
+  std::map<std::string, std::string> headers;  // names in lower case
+
+  bool succeeded() const { return status >= 200 && status < 300; }
+  // Empty if it is absent.
+  std::string header(const std::string& name) const;
+};
+
+class HttpClient {
+ public:
+  // Takes a successful response's body piece by piece. Returns false when it has had enough.
+  using Receiver = std::function<bool(const Response&, std::string_view)>;
+
+  HttpClient(const std::string& hub_url, std::string token, std::chrono::seconds stall_limit);
+
+  const std::string& hub_origin() const { return hub_origin_; }
+  bool has_token() const { return !token_.empty(); }
+
+  // Follows redirects. `range` is "first-last", or empty for everything.
+  Response get(const std::string& url, const std::string& range, const Receiver& receive);
+  // Follows redirects only while they stay on the hub.
+  Response head(const std::string& url);
+
+ private:
+  struct HandleDeleter {
+    void operator()(void* handle) const;
+  };
+
+  Response follow(std::string url, const std::string& range, const Receiver* receive);
+  Response perform(const std::string& url, const std::string& range, const Receiver* receive);
+  void configure(const std::string& url);
+
+  std::unique_ptr<void, HandleDeleter> handle_;
+  std::string hub_origin_;
+  std::string token_;
+  std::chrono::seconds stall_limit_;
+};
+
+// Percent-encodes all but the slashes.
+std::string escape_url_path(std::string_view path);
+
+// `link` may be relative to `base`.
+std::string resolve_url(const std::string& base, const std::string& link);
+
+}  // namespace samovar::hub

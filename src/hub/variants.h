@@ -1,0 +1,38 @@
+// The models that a repository offers, and which of them a name means. Decided from the files' names alone.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hub/listing.h"
+#include "hub/model_name.h"
+
+namespace samovar::hub {
+
+constexpr std::string_view kDefaultQuant = "Q4_K_M";
+constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
+
+// One GGUF model, split or not, or the safetensors model at the repository's top.
+struct Variant {
+  std::string entry;                    // the first GGUF file, model.safetensors, or the index of its shards
+  std::string quant;                    // "Q4_K_M", "UD-Q2_K_XL", "safetensors"; empty if the path names none
+  std::string tag;                      // what picks this variant alone, after the colon
+  std::vector<std::string> side_files;  // settings and tokenizer, beside safetensors
+
+  bool is_gguf() const { return quant != "safetensors"; }
+};
+
+// Multimodal projectors and importance matrices are GGUF files too, but no models.
+std::vector<Variant> variants_in(const Listing& listing);
+
+// Those that `quant` names, by path, file name or quant. An empty one means Q4_K_M, or failing that safetensors.
+std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::string_view quant);
+
+// The same, or failing that the only variant when no quant is given. Throws unless that makes exactly one.
+Variant choose_variant(const std::vector<Variant>& variants, const ModelName& name);
+
+// "Q4_K_M, Q8_0", for messages.
+std::string list_tags(const std::vector<Variant>& variants);
+
+}  // namespace samovar::hub

@@ -1,0 +1,141 @@
+#include "base/sha256.h"
+#include "hub/listing.h"
+#include "hub/model_name.h"
+#include "hub/variants.h"
+#include "support/files.h"
+
+namespace samovar::hub {
+namespace {
+
+using test::error_of;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Paths = std::vector<std::string>;
+
+std::vector<Variant> variants_of(const Paths& paths) {
+  Listing listing;
+  for (const std::string& path : paths) listing[path] = {};
+  return variants_in(listing);
+}
+
+// The chosen file, or the error.
+std::string choice(const Paths& paths, const std::string& quant) {
+  std::string entry;
+  const std::string error = error_of([&] { entry = choose_variant(variants_of(paths), {"o/r", quant}).entry; });
+  return entry.empty() ? error : entry;
+}
+
+Paths many_quants() {
+  return {"README.md",
+          "config.json",
+          "imatrix_unsloth.gguf",
+          "Qwen3-BF16.imatrix.gguf",
+          "mmproj-F16.gguf",
+          "Qwen3-mmproj-Q4_K_M.gguf",
+          "Qwen3-Q4_K_M.gguf",
+          "Qwen3-Q4_K_M_L.gguf",
+          "Qwen3-UD-Q4_K_M.gguf",
+          "Qwen3-IQ4_XS-imatrix.gguf",
+          "Qwen3.f16.gguf",
+          "qwen3_q5_0.gguf",
+          "Q6_K/model.gguf",
+          "BF16/Qwen3-BF16-00001-of-00002.gguf",
+          "BF16/Qwen3-BF16-00002-of-00002.gguf",
+          "UD-Q2_K_XL/Qwen3-UD-Q2_K_XL-00001-of-00001.gguf"};
+}
+
+TEST(ModelName, SplitsAtTheFirstColon) {
+  EXPECT_EQ(ModelName::parse("Owner_1/model-2.5").repository, "Owner_1/model-2.5");
+  EXPECT_EQ(ModelName::parse("o/r").quant, "");
+  EXPECT_EQ(ModelName::parse("o/r:BF16/a:b.gguf").quant, "BF16/a:b.gguf");
+  EXPECT_EQ(ModelName::parse("o/r:q8_0").text(), "o/r:q8_0");
+}
+
+TEST(ModelName, RefusesWhatIsNoRepository) {
+  const std::string too_long = "o/" + std::string(97, 'r');
+  for (const char* text : {"", "gpt2", "/r", "o/", "o/r:", ":Q8_0", "o/r/x", "../r", "o/..", "o/a..b", "a--b/r", "o-/r",
+                           "o/r?x", "o /r", "https://huggingface.co/o/r", too_long.c_str()}) {
+    EXPECT_THAT(error_of([&] { ModelName::parse(text); }), HasSubstr("owner/repository")) << text;
+  }
+}
+
+TEST(Variants, AQuantMatchesWholeWordsInAnyCase) {
+  EXPECT_EQ(choice(many_quants(), ""), "Qwen3-Q4_K_M.gguf");
+  EXPECT_EQ(choice(many_quants(), "q4_k_m"), "Qwen3-Q4_K_M.gguf");
+  EXPECT_EQ(choice(many_quants(), "Q4_K_M_L"), "Qwen3-Q4_K_M_L.gguf");
+  EXPECT_EQ(choice(many_quants(), "ud-q4_k_m"), "Qwen3-UD-Q4_K_M.gguf");
+  EXPECT_EQ(choice(many_quants(), "F16"), "Qwen3.f16.gguf");
+  EXPECT_EQ(choice(many_quants(), "Q5_0"), "qwen3_q5_0.gguf");
+  EXPECT_EQ(choice({"Q2.5-f16-Q8_0.gguf", "Q2.5-f16.gguf"}, "Q8_0"), "Q2.5-f16-Q8_0.gguf");
+  EXPECT_THAT(choice(many_quants(), "Q4_K"), HasSubstr("has no Q4_K model"));
+  EXPECT_THAT(choice({"m-BF16.gguf"}, "F16"), HasSubstr("has no F16 model"));
+  EXPECT_THAT(choice({"m-UD-Q4_K_M.gguf"}, "Q4_K_M"), HasSubstr("one of: UD-Q4_K_M."));
+}
+
+TEST(Variants, SubfoldersAndShardsMakeOneModel) {
+  EXPECT_EQ(choice(many_quants(), "bf16"), "BF16/Qwen3-BF16-00001-of-00002.gguf");
+  EXPECT_EQ(choice(many_quants(), "Q6_K"), "Q6_K/model.gguf");
+  EXPECT_EQ(choice(many_quants(), "UD-Q2_K_XL"), "UD-Q2_K_XL/Qwen3-UD-Q2_K_XL-00001-of-00001.gguf");
+}
+
+TEST(Variants, AFileNameOrPathPicksItsModel) {
+  for (const char* name : {"BF16/Qwen3-BF16-00002-of-00002.gguf", "Qwen3-BF16-00001-of-00002.gguf", "qwen3-bf16"}) {
+    EXPECT_EQ(choice(many_quants(), name), "BF16/Qwen3-BF16-00001-of-00002.gguf") << name;
+  }
+}
+
+TEST(Variants, ProjectorsAndMatricesAreNoModels) {
+  EXPECT_EQ(list_tags(variants_of(many_quants())),
+            "BF16, Q6_K, IQ4_XS, Q4_K_M, Q4_K_M_L, UD-Q4_K_M, F16, UD-Q2_K_XL, Q5_0");
+  EXPECT_THAT(choice({"mmproj-Q4_K_M.gguf", "pytorch_model.bin", "config.json"}, ""), HasSubstr("has no GGUF model"));
+}
+
+TEST(Variants, WithoutTheDefaultOnlyASingleModelIsChosen) {
+  EXPECT_EQ(choice({"tiny.gguf", "mmproj.gguf"}, ""), "tiny.gguf");
+  EXPECT_THAT(choice({"m-Q8_0.gguf", "m-F16.gguf"}, ""), HasSubstr("one of: F16, Q8_0."));
+}
+
+TEST(Variants, EachListedCandidatePicksItself) {
+  const Paths paths{"a-Q4_K_M.gguf", "b-Q4_K_M.gguf", "old/b-Q4_K_M.gguf", "x/c-Q4_K_M.gguf", "plain.gguf"};
+  EXPECT_THAT(choice(paths, ""), HasSubstr("one of: a-Q4_K_M.gguf, b-Q4_K_M.gguf, old/b-Q4_K_M.gguf, c-Q4_K_M.gguf."));
+  for (const Paths& repository : {paths, many_quants()}) {
+    for (const Variant& variant : variants_of(repository)) EXPECT_EQ(choice(repository, variant.tag), variant.entry);
+  }
+}
+
+TEST(Variants, SafetensorsTakeOnlyTheFilesThatAreRead) {
+  const Paths paths{"config.json",          "model.safetensors.index.json", "chat_template.jinja", "tokenizer.json",
+                    "original/config.json", "consolidated.safetensors",     "onnx/model.onnx",     "vocab.json"};
+  EXPECT_THAT(variants_of(paths).at(0).side_files,
+              ElementsAre("chat_template.jinja", "config.json", "tokenizer.json", "model.safetensors.index.json"));
+  EXPECT_THAT(choice(paths, "Q8_0"), HasSubstr("--quant"));
+}
+
+TEST(Variants, AMixedRepositoryPrefersTheDefaultQuantAndThenSafetensors) {
+  EXPECT_EQ(choice({"config.json", "model.safetensors", "m-Q4_K_M.gguf"}, ""), "m-Q4_K_M.gguf");
+  EXPECT_EQ(choice({"config.json", "model.safetensors", "m-Q4_K_M.gguf"}, "safetensors"), "model.safetensors");
+  EXPECT_EQ(choice({"config.json", "model.safetensors", "m-Q8_0.gguf"}, ""), "model.safetensors");
+}
+
+TEST(Listing, SurvivesBeingStored) {
+  const Listing listing{{"a \"b\"\\é", {7, std::string(64, 'a'), std::string(40, 'b'), std::string(64, 'c')}}};
+  const std::string json = format_stored_listing(listing);
+  const Listing read = parse_stored_listing(json).value();
+  EXPECT_EQ(read.at("a \"b\"\\é").checksum, std::string(64, 'a'));
+  EXPECT_EQ(format_stored_listing(read), json);
+  for (size_t size = 0; size + 1 < json.size(); ++size) EXPECT_FALSE(parse_stored_listing(json.substr(0, size)));
+}
+
+// The first is FIPS 180's example; the second is what `git hash-object` prints.
+TEST(Hasher, MatchesPublishedDigests) {
+  Hasher sha256 = Hasher::sha256();
+  sha256.add("a");
+  sha256.add("bc");
+  EXPECT_EQ(sha256.hex_digest(), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  Hasher git = Hasher::git_blob_sha1(6);
+  git.add("hello\n");
+  EXPECT_EQ(git.hex_digest(), "ce013625030ba8dba906f756967f9e9ca394464a");
+}
+
+}  // namespace
+}  // namespace samovar::hub
