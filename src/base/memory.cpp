@@ -1,0 +1,41 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/platform.h"
+#include "base/sizes.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kHugePage = 2 * kMiB;
+
+}  // namespace
+
+Region::Region(size_t size) : mapped_size_(size + kHugePage) {
+  mapping_ = mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping_ == MAP_FAILED) {
+    fail("Cannot reserve {} of memory ({}). Use a smaller model or context, or lower --cache-ram.", format_bytes(size),
+         std::strerror(errno));
+  }
+  const auto address = reinterpret_cast<uintptr_t>(mapping_);
+  start_ = static_cast<std::byte*>(mapping_) + (round_up(address, kHugePage) - address);
+  prefer_huge_pages(start_, size);
+}
+
+Region::~Region() { munmap(mapping_, mapped_size_); }
+
+void Region::release(size_t offset, size_t size) const {
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t begin = round_up(offset, page);
+  const size_t end = (offset + size) / page * page;
+  if (begin < end) madvise(start_ + begin, end - begin, MADV_DONTNEED);
+}
+
+}  // namespace samovar

@@ -1,0 +1,140 @@
+#include "base/platform.h"
+
+#include <hwloc.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/sizes.h"
+
+namespace samovar {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The numbers that a file starts with. "max" and a missing file give none.
+std::vector<double> numbers_in(const fs::path& path) {
+  std::ifstream file(path);
+  std::vector<double> numbers;
+  for (double number = 0; file >> number;) numbers.push_back(number);
+  return numbers;
+}
+
+// The number after `name` in a file of "name number" lines.
+std::optional<double> field_in(const fs::path& path, std::string_view name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream fields(line);
+    std::string key;
+    if (double number = 0; fields >> key >> number && key == name) return number;
+  }
+  return std::nullopt;
+}
+
+template <class T>
+void tighten(std::optional<T>& limit, T value) {
+  limit = std::min(limit.value_or(value), value);
+}
+
+struct MemoryFiles {
+  const char* limit;
+  const char* usage;
+  std::string_view statistics_prefix;
+};
+
+void read_memory_limit(const fs::path& group, const MemoryFiles& files, CgroupLimits& limits) {
+  const auto limit = numbers_in(group / files.limit);
+  const auto usage = numbers_in(group / files.usage);
+  if (limit.empty() || usage.empty()) return;
+  double left = limit[0] - usage[0];
+  for (const char* list : {"active_file", "inactive_file"}) {
+    left += field_in(group / "memory.stat", std::string(files.statistics_prefix) + list).value_or(0);
+  }
+  tighten(limits.memory_left, static_cast<uint64_t>(std::clamp(left, 0.0, 0x1p63)));
+}
+
+void read_group(const fs::path& group, CgroupLimits& limits) {
+  read_memory_limit(group, {"memory.max", "memory.current", ""}, limits);
+  read_memory_limit(group, {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}, limits);
+  std::vector<double> quota;  // microseconds, then their period
+  for (const char* name : {"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
+    for (const double number : numbers_in(group / name)) quota.push_back(number);
+  }
+  if (quota.size() == 2 && quota[0] > 0 && quota[1] > 0) tighten(limits.cores, quota[0] / quota[1]);
+}
+
+size_t physical_core_count() {
+  hwloc_topology_t topology = nullptr;
+  if (hwloc_topology_init(&topology) != 0) return 0;
+  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING);
+  const int count = hwloc_topology_load(topology) == 0 ? hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE) : 0;
+  hwloc_topology_destroy(topology);
+  return static_cast<size_t>(std::max(count, 0));
+}
+
+}  // namespace
+
+CgroupLimits read_cgroup_limits(const fs::path& root) {
+  CgroupLimits limits;
+  std::ifstream membership(root / "proc/self/cgroup");
+  for (std::string line; std::getline(membership, line);) {  // "id:controllers:/path"
+    const size_t first = line.find(':');
+    const size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    fs::path group = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
+    read_group(group, limits);
+    for (const fs::path& step : fs::path(line.substr(second + 1)).relative_path()) read_group(group /= step, limits);
+  }
+  return limits;
+}
+
+size_t usable_core_count() {
+  size_t cores = physical_core_count();
+  if (cores == 0) cores = std::thread::hardware_concurrency();
+  if (const auto quota = read_cgroup_limits().cores) cores = std::min(cores, static_cast<size_t>(std::lround(*quota)));
+  return std::max<size_t>(cores, 1);
+}
+
+uint64_t available_memory() {
+  const auto kibibytes = field_in("/proc/meminfo", "MemAvailable:");
+  // POSIX knows only the total, of which the system and other programs need their part.
+  const uint64_t total = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<uint64_t>(getpagesize());
+  const uint64_t free = kibibytes ? static_cast<uint64_t>(*kibibytes) * kKiB : total / 4 * 3;
+  return std::min(free, read_cgroup_limits().memory_left.value_or(free));
+}
+
+uint64_t peak_resident_memory() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return static_cast<uint64_t>(usage.ru_maxrss);
+#else
+  return static_cast<uint64_t>(usage.ru_maxrss) * kKiB;
+#endif
+}
+
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
+#ifdef MADV_HUGEPAGE
+  madvise(start, size, MADV_HUGEPAGE);
+#endif
+}
+
+void relax_core() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace samovar

@@ -1,0 +1,33 @@
+// What the operating system knows about this process's share of the machine. Linux's own calls and files are used
+// here and nowhere else; other systems get the POSIX answer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace samovar {
+
+// The physical cores that the process may run on, and no more than its cgroup's CPU quota.
+size_t usable_core_count();
+
+// What can still be allocated without swapping or meeting a cgroup's limit.
+uint64_t available_memory();
+
+uint64_t peak_resident_memory();
+
+void prefer_huge_pages(void* start, size_t size);
+
+// Tells the core that this is a waiting loop.
+void relax_core();
+
+struct CgroupLimits {
+  std::optional<double> cores;
+  std::optional<uint64_t> memory_left;  // page cache that can be dropped counts as left
+};
+
+// The tightest limits on the process's cgroup and its ancestors, version 1 or 2. `root` holds proc/ and sys/.
+CgroupLimits read_cgroup_limits(const std::filesystem::path& root = "/");
+
+}  // namespace samovar
