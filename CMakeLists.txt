@@ -32,3 +32,6 @@ samovar_part(hub PUBLIC samovar_formats PRIVATE CURL::libcurl OpenSSL::Crypto si
 samovar_part(text/tokenizer PUBLIC samovar_formats PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)
 samovar_part(text/jinja PUBLIC samovar_base nlohmann_json::nlohmann_json PRIVATE PkgConfig::utf8proc)
 samovar_part(text/chat PUBLIC samovar_jinja samovar_formats)
+samovar_part(plan PUBLIC samovar_formats)
+samovar_part(models PUBLIC samovar_plan)
+samovar_part(backends/reference PUBLIC samovar_plan)

@@ -1,0 +1,15 @@
+// The back end that defines what each op means: plain scalar code in double precision. It rounds neither activations
+// nor the cache, whatever type the plan asks for. It is slow, and it is what the other back ends are tested against.
+#pragma once
+
+#include <memory>
+
+#include "plan/backend.h"
+#include "plan/plan.h"
+
+namespace samovar {
+
+// The plan and its checkpoint must outlive the back end.
+std::unique_ptr<Backend> make_reference_backend(const Plan& plan, size_t thread_count = 1);
+
+}  // namespace samovar

@@ -1,0 +1,43 @@
+#include "models/model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "models/model_builder.h"
+
+namespace samovar {
+namespace {
+
+const Family& family_of(const Checkpoint& checkpoint) {
+  static const std::vector<Family> kFamilies{llama_family(), qwen2_family(), qwen3_family(), gpt2_family()};
+
+  const bool gguf = checkpoint.format() == CheckpointFormat::gguf;
+  const std::string_view key = gguf ? "general.architecture" : "model_type";
+  const auto name = checkpoint.settings().text(key);
+  if (!name) checkpoint.settings().fail_missing(key);
+  std::vector<std::string_view> known;
+  for (const Family& family : kFamilies) {
+    if (gguf ? family.architecture == name : std::ranges::count(family.model_types, name) > 0) return family;
+    known.push_back(family.architecture);
+  }
+  fail("{} is a model of the family '{}', which samovar cannot run. It runs {}.", checkpoint.settings().source(), *name,
+       fmt::join(known, ", "));
+}
+
+}  // namespace
+
+Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize) {
+  const Family& family = family_of(checkpoint);
+  if (const auto method = checkpoint.settings().text("quantization_config.quant_method")) {
+    fail("{} describes a model quantized with '{}', which samovar cannot run. Use its plain or its GGUF version.",
+         checkpoint.settings().source(), *method);
+  }
+  ModelBuilder model(checkpoint, family, quantize);
+  family.describe(model);
+  return model.finish();
+}
+
+std::string_view family_name(const Checkpoint& checkpoint) { return family_of(checkpoint).architecture; }
+
+}  // namespace samovar

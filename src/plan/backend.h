@@ -1,0 +1,52 @@
+// What runs a plan. A back end owns the weights in its own form and the bytes of all cache pages.
+//
+// Every back end keeps one promise: a position's logits depend on the tokens up to it and on nothing else, bit for bit.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "plan/step_batch.h"
+
+namespace samovar {
+
+// The most that a back end is ever asked for. It reserves for these once, so that a step allocates nothing.
+struct BackendLimits {
+  size_t rows = 256;    // tokens in a step
+  size_t outputs = 64;  // of those, tokens that want logits
+  size_t context = 0;   // slots of one sequence
+  size_t pages = 0;
+};
+
+// In bytes.
+struct Footprint {
+  size_t weights = 0;
+  size_t scratch = 0;
+  size_t output = 0;  // for each row of logits in a step
+  size_t page = 0;
+};
+
+// One row for each output of a step, in the order of its runs.
+struct Logits {
+  const float* first = nullptr;
+  size_t stride = 0;
+  size_t width = 0;
+
+  std::span<const float> operator[](size_t output) const { return {first + output * stride, width}; }
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Starts a step. What `batch` refers to must last until wait() returns.
+  virtual void submit(const StepBatch& batch) = 0;
+
+  // Ends the step. The logits last until the next one starts.
+  virtual Logits wait() = 0;
+
+  // Between steps: the page's content is not needed any more, and its memory may go back to the system.
+  virtual void discard(PageId page) = 0;
+};
+
+}  // namespace samovar

@@ -1,0 +1,41 @@
+// Appends ops to a plan and works out their widths. Callers have checked the checkpoint's shapes, so a mismatch here
+// is a bug in a family.
+#pragma once
+
+#include "plan/plan.h"
+
+namespace samovar {
+
+class PlanBuilder;
+
+struct Value {
+  PlanBuilder* builder;
+  ValueId id;
+  size_t width;
+};
+
+Value operator+(Value left, Value right);
+
+class PlanBuilder {
+ public:
+  // Equal weights and tables get one id, which is how a tied embedding comes to be held once.
+  WeightId add(const Weight& weight);
+  RopeId add(const RopeTable& table);
+
+  Value embed(const ops::Embed& op);
+  Value norm(Value x, const ops::Norm& op);
+  Value linear(Value x, const ops::Linear& op);
+  Value sum(Value left, Value right);
+  Value rope(Value x, const ops::Rope& op);
+  StoreId remember(Value keys, Value values, const Store& store);
+  Value attend(Value queries, const ops::Attend& op);
+
+  Plan& plan() { return plan_; }
+
+ private:
+  Value append(Op op);
+
+  Plan plan_;
+};
+
+}  // namespace samovar
