@@ -1,0 +1,79 @@
+#include "text/tokenizer/added_tokens.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/error.h"
+#include "base/utf8.h"
+#include "text/tokenizer/characters.h"
+#include "text/tokenizer/marks.h"
+#include "text/tokenizer/pattern.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kLongestName = 1024;  // bounds the work at each position of a text
+
+bool is_word_character(std::string_view character) {
+  static const Pattern kWordCharacter = Pattern::regex(R"([\w\x{200C}\x{200D}])");
+  bool found = false;
+  kWordCharacter.for_each_match(character, [&](ByteRange) { found = true; });
+  return found;
+}
+
+bool stands_alone(std::string_view text, ByteRange range) {
+  const std::string_view after = text.substr(range.end);
+  return !is_word_character(last_character(text.substr(0, range.begin))) &&
+         (after.empty() || !is_word_character(after.substr(0, first_character(after).size)));
+}
+
+}  // namespace
+
+AddedTokens::AddedTokens(const Vocabulary& vocabulary, std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
+  std::erase_if(tokens_, [](const AddedToken& token) { return token.name.empty(); });
+  std::ranges::stable_sort(tokens_, {}, &AddedToken::name);
+  const auto repeated = std::ranges::unique(tokens_, {}, &AddedToken::name);
+  tokens_.erase(repeated.begin(), repeated.end());
+  for (const AddedToken& token : tokens_) {
+    if (token.name.size() > kLongestName) {
+      vocabulary.damaged(fmt::format("gives token {} a name of more than {} bytes", index_of(token.id), kLongestName));
+    }
+    first_bytes_.set(static_cast<unsigned char>(token.name[0]));
+  }
+}
+
+// The sorted list serves as a trie: names that share a prefix are neighbours, and the prefix itself comes first.
+const AddedToken* AddedTokens::longest_at(const MarkedText& text, size_t at) const {
+  const AddedToken* longest = nullptr;
+  std::span<const AddedToken> candidates = tokens_;
+  for (size_t depth = 0; !candidates.empty() && at + depth < text.text.size(); ++depth) {
+    const auto byte_of = [&](const AddedToken& token) { return static_cast<unsigned char>(token.name[depth]); };
+    const auto same =
+        std::ranges::equal_range(candidates, static_cast<unsigned char>(text.text[at + depth]), {}, byte_of);
+    candidates = {same.begin(), same.end()};
+    if (candidates.empty() || candidates.front().name.size() != depth + 1) continue;
+    if (!candidates.front().control || !touches_message(text, {at, at + depth + 1})) longest = &candidates.front();
+    candidates = candidates.subspan(1);
+  }
+  return longest;
+}
+
+std::optional<AddedTokens::Match> AddedTokens::find(const MarkedText& text, size_t from, bool allow_control) const {
+  const std::string_view bytes = text.text;
+  for (size_t at = from; at < bytes.size();) {
+    const AddedToken* token = first_bytes_[static_cast<unsigned char>(bytes[at])] ? longest_at(text, at) : nullptr;
+    if (token == nullptr) {
+      ++at;
+      continue;
+    }
+    ByteRange range{at, at + token->name.size()};
+    at = range.end;
+    if ((token->control && !allow_control) || (token->single_word && !stands_alone(bytes, range))) continue;
+    if (token->strip_left) range.begin -= trailing_space(part_of(bytes, {from, range.begin}));
+    if (token->strip_right) range.end += leading_space(bytes.substr(range.end));
+    return Match{range, token->id};
+  }
+  return std::nullopt;
+}
+
+}  // namespace samovar

@@ -1,0 +1,192 @@
+// Reads a tokenizer from the tokenizer.ggml.* keys of a GGUF file.
+#include <array>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "text/tokenizer/named_pipelines.h"
+#include "text/tokenizer/parts.h"
+#include "text/tokenizer/turn_ends.h"
+
+namespace samovar {
+namespace {
+
+std::string key_of(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
+
+TokenKind kind_of(const Settings& metadata, int64_t type) {
+  // GGUF's types: undefined, normal, unknown, control, user-defined, unused, byte.
+  constexpr std::array kKinds{TokenKind::unused, TokenKind::normal, TokenKind::control, TokenKind::control,
+                              TokenKind::added,  TokenKind::unused, TokenKind::byte};
+  if (static_cast<uint64_t>(type) >= kKinds.size()) {
+    fail("{} has a token of the unknown type {}. Its tokenizer is damaged; download it again.", metadata.source(),
+         type);
+  }
+  return kKinds[type];
+}
+
+Vocabulary read_vocabulary(const Settings& metadata, bool byte_level) {
+  const Settings::Texts* spellings = metadata.texts(key_of("tokens"));
+  if (spellings == nullptr) metadata.fail_missing(key_of("tokens"));
+  const Settings::Integers* types = metadata.integers(key_of("token_type"));
+  if (types != nullptr && types->size() != spellings->size()) {
+    fail("{} has {} token types for {} tokens. Its tokenizer is damaged; download it again.", metadata.source(),
+         types->size(), spellings->size());
+  }
+  std::vector<TokenEntry> entries;
+  entries.reserve(spellings->size());
+  for (const std::string& spelling : *spellings) {
+    TokenKind kind = types != nullptr ? kind_of(metadata, (*types)[entries.size()]) : TokenKind::normal;
+    // Older converters left these two sorts unmarked.
+    if (is_turn_end_name(spelling)) kind = TokenKind::control;
+    if (!byte_level && spelled_byte(spelling)) kind = TokenKind::byte;
+    entries.push_back({spelling, kind});
+  }
+  return {metadata.source(), entries, {byte_level, std::string(byte_level ? "" : kSpaceMark)}};
+}
+
+class GgufReader {
+ public:
+  GgufReader(const Settings& metadata, TokenizerParts& parts) : metadata_(metadata), parts_(parts) {}
+
+  void read_byte_level() {
+    const NamedPipeline& pipeline = named_pipeline();
+    if (pipeline.nfc) parts_.normalizer.steps.emplace_back(Normalizer::UnicodeForm{.compose = true});
+    add_splits(pipeline.splits);
+    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::ToByteAlphabet{});
+    add_splits(pipeline.spelled_splits);
+
+    const Settings::Texts* lines = metadata_.texts(key_of("merges"));
+    if (lines == nullptr) metadata_.fail_missing(key_of("merges"));
+    std::vector<MergeRule> rules;
+    rules.reserve(lines->size());
+    for (const std::string& line : *lines) rules.push_back(MergeRule::parse(line));
+    parts_.word_model = Bpe::from_merges(parts_.vocabulary, rules, {.ignore_merges = pipeline.ignore_merges});
+
+    parts_.bos = token("bos");
+    parts_.eos = token("eos");
+    open_and_close(pipeline.adds_bos && parts_.bos);
+  }
+
+  void read_sentence_piece() {
+    parts_.adds_space_prefix = flag("add_space_prefix", true);
+    if (parts_.adds_space_prefix) parts_.normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
+    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{std::string(kSpaceMark)});
+
+    const Settings::Reals* scores = metadata_.reals(key_of("scores"));
+    if (scores == nullptr) metadata_.fail_missing(key_of("scores"));
+    const TokenId unknown = token("unknown", "<unk>").value_or(TokenId{0});
+    parts_.word_model =
+        Bpe::from_scores(parts_.vocabulary, *scores, {.byte_fallback = true, .unknown = unknown, .fuse_unknown = true});
+
+    parts_.bos = token("bos", "<s>");
+    parts_.eos = token("eos", "</s>");
+    open_and_close(parts_.bos.has_value());
+  }
+
+  void read_word_piece() {
+    const bool lowercase = flag("normalizer.lowercase", true);
+    parts_.normalizer.add_bert_steps(
+        {.strip_accents = flag("normalizer.strip_accents", lowercase), .lowercase = lowercase});
+    parts_.pre_tokenizer.add_bert_steps();
+    parts_.adds_space_prefix = true;
+
+    const auto unknown = token("unknown", "[UNK]");
+    if (!unknown) metadata_.fail_missing(key_of("unknown_token_id"));
+    parts_.word_model = WordPiece{.start_mark = std::string(kSpaceMark), .unknown = *unknown};
+
+    parts_.bos = token("cls") ? token("cls") : token("bos", "[CLS]");
+    parts_.eos = token("seperator") ? token("seperator") : token("eos", "[SEP]");  // GGUF's spelling
+    if (parts_.bos && flag("add_bos_token", true)) parts_.opening = {*parts_.bos};
+    if (parts_.eos && flag("add_sep_token", true)) parts_.closing = {*parts_.eos};
+  }
+
+  void read_added_tokens() {
+    // GGUF has no place for this flag, and Phi-3's turn markers are trained with it.
+    const bool phi3 = metadata_.text("general.architecture") == "phi3" && metadata_.text(key_of("model")) == "llama";
+    std::vector<AddedToken> tokens;
+    for (size_t index = 0; index < parts_.vocabulary.size(); ++index) {
+      const auto id = id_at<TokenId>(index);
+      const TokenKind kind = parts_.vocabulary.kind(id);
+      if (kind != TokenKind::control && kind != TokenKind::added) continue;
+      const std::string_view name = parts_.vocabulary.spelling(id);
+      const bool strip_right = phi3 && name != "<unk>" && name != "<s>" && name != "<|endoftext|>";
+      tokens.push_back(
+          {.name = std::string(name), .id = id, .control = kind == TokenKind::control, .strip_right = strip_right});
+    }
+    parts_.raw_tokens = AddedTokens(parts_.vocabulary, std::move(tokens));
+  }
+
+  void read_generation_ends() {
+    parts_.generation_ends = well_known_turn_ends(parts_.vocabulary);
+    for (const auto id : {parts_.eos, token("eot"), token("eom")}) {
+      if (id) parts_.generation_ends.push_back(*id);
+    }
+  }
+
+ private:
+  bool flag(std::string_view name, bool otherwise) const { return metadata_.flag(key_of(name)).value_or(otherwise); }
+
+  std::optional<TokenId> token(std::string_view role, std::string_view usual_name = {}) const {
+    const std::string key = key_of(fmt::format("{}_token_id", role));
+    const auto number = metadata_.integer(key);
+    if (!number) return parts_.vocabulary.find(usual_name);
+    if (*number == -1 || *number == UINT32_MAX) return std::nullopt;  // how converters have written "none"
+    return parts_.vocabulary.checked_id(*number, key);
+  }
+
+  const NamedPipeline& named_pipeline() const {
+    std::string name = metadata_.text(key_of("pre")).value_or("");
+    if (name.empty()) {
+      log_warning(
+          "{} does not name its pre-tokenizer, so text may be split unlike in training. Get a newer conversion.",
+          metadata_.source());
+      name = "default";
+    }
+    const NamedPipeline* pipeline = find_named_pipeline(name);
+    if (pipeline == nullptr) {
+      fail("{} uses the pre-tokenizer '{:.80}', which samovar does not know. Use the model's Hugging Face folder.",
+           metadata_.source(), escape_controls(name));
+    }
+    return *pipeline;
+  }
+
+  void add_splits(std::span<const std::string_view> patterns) {
+    for (const std::string_view pattern : patterns) {
+      if (!pattern.empty()) parts_.pre_tokenizer.add_split(pattern);
+    }
+  }
+
+  void open_and_close(bool usually_adds_bos) {
+    if (flag("add_bos_token", usually_adds_bos)) {
+      if (!parts_.bos) metadata_.fail_missing(key_of("bos_token_id"));
+      parts_.opening = {*parts_.bos};
+    }
+    if (flag("add_eos_token", false)) {
+      if (!parts_.eos) metadata_.fail_missing(key_of("eos_token_id"));
+      parts_.closing = {*parts_.eos};
+    }
+  }
+
+  const Settings& metadata_;
+  TokenizerParts& parts_;
+};
+
+}  // namespace
+
+TokenizerParts read_gguf_tokenizer(const Settings& metadata) {
+  const auto model = metadata.text(key_of("model"));
+  if (!model) metadata.fail_missing(key_of("model"));
+  if (model != "gpt2" && model != "llama" && model != "bert") {
+    fail("{} has a tokenizer of the kind '{:.80}', and samovar reads 'gpt2', 'llama' and 'bert'. Use another model.",
+         metadata.source(), escape_controls(*model));
+  }
+  TokenizerParts parts{read_vocabulary(metadata, model == "gpt2")};
+  GgufReader reader(metadata, parts);
+  if (model == "gpt2") reader.read_byte_level();
+  if (model == "llama") reader.read_sentence_piece();
+  if (model == "bert") reader.read_word_piece();
+  reader.read_added_tokens();
+  reader.read_generation_ends();
+  return parts;
+}
+
+}  // namespace samovar

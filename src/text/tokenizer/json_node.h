@@ -1,0 +1,48 @@
+// A place in a parsed JSON file, which knows its own path, so that every error can name the file and the key.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace samovar {
+
+class JsonNode {
+ public:
+  // The root. The file's texts stay valid for as long as any of its nodes lives.
+  static JsonNode parse(const std::filesystem::path& file);
+
+  // False for null, and for a key that is missing.
+  explicit operator bool() const;
+  JsonNode operator[](std::string_view key) const;
+
+  // Each throws where the value is of another kind. `otherwise` stands in for a missing one, as does an empty list.
+  std::string_view text() const;
+  int64_t integer() const;
+  double real() const;
+  std::string_view text_or(std::string_view otherwise) const { return *this ? text() : otherwise; }
+  bool flag_or(bool otherwise) const;
+  std::vector<JsonNode> items() const;
+
+  // For the two huge collections, without a node for each element.
+  void for_each_integer_field(const std::function<void(std::string_view, int64_t)>& visit) const;
+  void for_each_text_or_pair(const std::function<void(std::string_view)>& visit_text,
+                             const std::function<void(std::string_view, std::string_view)>& visit_pair) const;
+
+  [[noreturn]] void should_be(std::string_view expected) const;
+  [[noreturn]] void unsupported(std::string_view what) const;
+
+ private:
+  struct Place;
+  explicit JsonNode(Place place);
+  template <class T>
+  T as(std::string_view expected) const;
+
+  std::shared_ptr<const Place> place_;  // keeps simdjson's header out of this one
+};
+
+}  // namespace samovar

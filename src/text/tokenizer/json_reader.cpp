@@ -1,0 +1,267 @@
+// Reads a tokenizer from Hugging Face's tokenizer.json and the settings files beside it.
+#include <array>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text_file.h"
+#include "text/tokenizer/json_node.h"
+#include "text/tokenizer/json_steps.h"
+#include "text/tokenizer/parts.h"
+#include "text/tokenizer/turn_ends.h"
+
+namespace samovar {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostFramingTokens = 64;
+
+Settings settings_beside(const fs::path& file, std::string_view name) {
+  const fs::path path = file.parent_path() / name;
+  std::error_code ignored;
+  return fs::exists(path, ignored) ? Settings::from_json(path.string(), read_text_file(path)) : Settings(path.string());
+}
+
+// Files from the first years have no "type".
+bool is_word_piece(const JsonNode& model) {
+  const std::string_view guess = model["merges"]                     ? "BPE"
+                                 : model["max_input_chars_per_word"] ? "WordPiece"
+                                 : model["unk_id"]                   ? "Unigram"
+                                                                     : "WordLevel";
+  const std::string_view type = model["type"].text_or(guess);
+  if (type != "BPE" && type != "WordPiece") model.unsupported(fmt::format("of the type '{:.80}'", type));
+  return type == "WordPiece";
+}
+
+// Collects the tokens of the model and the added ones, which come in any order.
+class TokenList {
+ public:
+  std::vector<TokenEntry> entries;
+  std::vector<AddedToken> raw;         // to be found in the text as it is
+  std::vector<AddedToken> normalized;  // to be found in the normalized text
+
+  void read_model(const JsonNode& model) {
+    const bool byte_fallback = model["byte_fallback"].flag_or(false);
+    const JsonNode vocab = model["vocab"];
+    vocab.for_each_integer_field([&](std::string_view spelling, int64_t id) {
+      TokenEntry& entry = entry_at(id, vocab);
+      if (entry.kind != TokenKind::unused) vocab.should_be(fmt::format("free of repeated ids, but has {} twice", id));
+      entry = {spelling, byte_fallback && spelled_byte(spelling) ? TokenKind::byte : TokenKind::normal};
+    });
+  }
+
+  void read_added(const JsonNode& list) {
+    for (const JsonNode& node : list.items()) {
+      const int64_t id = node["id"].integer();
+      const std::string_view name = node["content"].text();
+      const TokenEntry& entry = entry_at(id, node["id"]);
+      if (entry.kind != TokenKind::unused && entry.spelling != name) node["id"].should_be("no other token's id");
+      add(id, name, [&](std::string_view flag, bool otherwise) { return node[flag].flag_or(otherwise); });
+    }
+  }
+
+  // Some models list their newest tokens only in tokenizer_config.json.
+  void read_added(const Settings& config) {
+    constexpr std::string_view kPrefix = "added_tokens_decoder.";
+    for (const auto& [key, value] : config.values()) {
+      const auto* name = std::get_if<std::string>(&value);
+      if (!key.starts_with(kPrefix) || !key.ends_with(".content") || name == nullptr) continue;
+      size_t id = kMostTokens;
+      std::from_chars(&key[kPrefix.size()], &key.back(), id);
+      if (id >= kMostTokens)
+        fail("{}: added_tokens_decoder has an id outside 0 to {}. Repair it or download it again.", config.source(),
+             kMostTokens - 1);
+      if (id >= entries.size()) entries.resize(id + 1);
+      if (entries[id].kind != TokenKind::unused) continue;
+      const std::string stem = key.substr(0, key.rfind('.') + 1);
+      add(id, *name, [&](const char* flag, bool otherwise) { return config.flag(stem + flag).value_or(otherwise); });
+    }
+  }
+
+ private:
+  TokenEntry& entry_at(int64_t id, const JsonNode& where) {
+    if (static_cast<uint64_t>(id) >= kMostTokens) {
+      where.should_be(fmt::format("within the ids 0 to {}, but has {}", kMostTokens - 1, id));
+    }
+    if (static_cast<size_t>(id) >= entries.size()) entries.resize(id + 1);
+    return entries[id];
+  }
+
+  template <class Flag>
+  void add(size_t id, std::string_view name, Flag flag) {
+    const bool control = flag("special", false);
+    if (entries[id].kind == TokenKind::unused) entries[id] = {name, TokenKind::added};
+    if (control) entries[id].kind = TokenKind::control;
+    (flag("normalized", !control) ? normalized : raw)
+        .push_back({.name = std::string(name),
+                    .id = id_at<TokenId>(id),
+                    .control = control,
+                    .single_word = flag("single_word", false),
+                    .strip_left = flag("lstrip", false),
+                    .strip_right = flag("rstrip", false)});
+  }
+};
+
+// The pipeline that spelled the tokens also says how to read them, so the file's "decoder" is not needed.
+Orthography orthography_of(const JsonNode& model, const Normalizer& normalizer, const PreTokenizer& pre_tokenizer) {
+  if (pre_tokenizer.find<PreTokenizer::ToByteAlphabet>() != nullptr) return {.byte_alphabet = true};
+  if (const auto* step = pre_tokenizer.find<PreTokenizer::MarkSpaces>()) return {.space_mark = step->mark};
+  if (is_word_piece(model)) return {.continuation_mark = std::string(model["continuing_subword_prefix"].text_or("##"))};
+  const bool marks_spaces = normalizer.apply({"a b"}).text.find(kSpaceMark) != std::string::npos;
+  return {.space_mark = std::string(marks_spaces ? kSpaceMark : "")};
+}
+
+TokenId named_token(const JsonNode& name, const Vocabulary& vocabulary) {
+  const auto id = vocabulary.find(name.text());
+  if (!id) name.should_be("a token of the vocabulary");
+  return *id;
+}
+
+WordPiece read_word_piece(const JsonNode& model, const Vocabulary& vocabulary) {
+  WordPiece word_piece{.continuation_mark = std::string(model["continuing_subword_prefix"].text_or("##")),
+                       .unknown = named_token(model["unk_token"], vocabulary)};
+  if (const JsonNode limit = model["max_input_chars_per_word"]) word_piece.most_characters = limit.integer();
+  return word_piece;
+}
+
+Bpe read_bpe(const JsonNode& model, const Vocabulary& vocabulary) {
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!model[key].text_or("").empty()) model[key].unsupported("set for BPE");
+  }
+  if (model["dropout"] && model["dropout"].real() != 0) model["dropout"].unsupported("above zero");
+  std::vector<MergeRule> rules;
+  model["merges"].for_each_text_or_pair([&](std::string_view line) { rules.push_back(MergeRule::parse(line)); },
+                                        [&](std::string_view left, std::string_view right) {
+                                          rules.push_back({left, right});
+                                        });
+  // Byte-level files often name an unknown token that they neither have nor need.
+  return Bpe::from_merges(vocabulary, rules,
+                          {.ignore_merges = model["ignore_merges"].flag_or(false),
+                           .byte_fallback = model["byte_fallback"].flag_or(false),
+                           .unknown = vocabulary.find(model["unk_token"].text_or("")),
+                           .fuse_unknown = model["fuse_unk"].flag_or(false)});
+}
+
+void read_template(const JsonNode& node, TokenizerParts& parts) {
+  size_t texts = 0;
+  for (const JsonNode& item : node["single"].items()) {
+    if (item["Sequence"]) {
+      ++texts;
+      continue;
+    }
+    std::vector<TokenId>& side = texts == 0 ? parts.opening : parts.closing;
+    const JsonNode token = node["special_tokens"][item["SpecialToken"]["id"].text()];
+    for (const JsonNode& id : token["ids"].items()) {
+      side.push_back(parts.vocabulary.checked_id(id.integer(), "a token of its post_processor"));
+    }
+    if (side.size() > kMostFramingTokens) node.unsupported(fmt::format("longer than {} tokens", kMostFramingTokens));
+  }
+  if (texts != 1) node["single"].unsupported("a template that does not hold the text exactly once");
+}
+
+// Returns whether the post-processor says which tokens go around a text.
+bool read_post_processor(const JsonNode& node, TokenizerParts& parts) {
+  const std::string_view type = node["type"].text();
+  if (type == "ByteLevel") return false;  // it only adjusts offsets
+  if (type == "Sequence") {
+    size_t framing = 0;
+    for (const JsonNode& item : node["processors"].items()) {
+      if (read_post_processor(item, parts) && ++framing > 1) item.unsupported("a second template");
+    }
+    return framing > 0;
+  }
+  if (type == "TemplateProcessing") {
+    read_template(node, parts);
+  } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+    const auto token = [&](std::string_view role) {
+      const std::vector<JsonNode> name_and_id = node[role].items();
+      if (name_and_id.size() != 2) node[role].should_be("a name and an id");
+      return parts.vocabulary.checked_id(name_and_id[1].integer(), role);
+    };
+    parts.opening = {token("cls")};
+    parts.closing = {token("sep")};
+  } else {
+    node.unsupported(fmt::format("of the type '{:.80}'", type));
+  }
+  return true;
+}
+
+// The tokens that the settings files give a role such as "eos": first by name, then by id.
+std::vector<TokenId> tokens_in_role(const std::string& role, std::span<const Settings> files,
+                                    const Vocabulary& vocabulary) {
+  std::vector<TokenId> ids;
+  for (const Settings& file : files) {
+    const auto add = [&](std::optional<TokenId> id) {
+      if (id) return ids.push_back(*id);
+      log_warning("{} has an entry for the {} token that is not in the vocabulary. It is ignored.", file.source(),
+                  role);
+    };
+    for (const std::string& key : {role + "_token", role + "_token.content"}) {
+      if (const auto name = file.text(key); name && !name->empty()) add(vocabulary.find(*name));
+    }
+    for (const int64_t number : file.one_or_more_integers(role + "_token_id")) {
+      if (number < 0) continue;  // stands for none
+      add(static_cast<size_t>(number) < vocabulary.size() ? std::optional(id_at<TokenId>(number)) : std::nullopt);
+    }
+  }
+  return ids;
+}
+
+void read_roles(std::span<const Settings> files, TokenizerParts& parts) {
+  const std::vector<TokenId> starts = tokens_in_role("bos", files, parts.vocabulary);
+  const std::vector<TokenId> ends = tokens_in_role("eos", files, parts.vocabulary);
+  if (!starts.empty() || !parts.opening.empty()) parts.bos = starts.empty() ? parts.opening.front() : starts.front();
+  if (!ends.empty() || !parts.closing.empty()) parts.eos = ends.empty() ? parts.closing.back() : ends.front();
+  parts.generation_ends = well_known_turn_ends(parts.vocabulary);
+  parts.generation_ends.insert(parts.generation_ends.end(), ends.begin(), ends.end());
+  if (parts.eos) parts.generation_ends.push_back(*parts.eos);
+}
+
+std::vector<TokenId> token_if_asked(const Settings& config, std::string_view role, std::optional<TokenId> id) {
+  if (!config.flag(fmt::format("add_{}_token", role)).value_or(false)) return {};
+  if (!id) config.fail_missing(fmt::format("{}_token", role));
+  return {*id};
+}
+
+}  // namespace
+
+TokenizerParts read_json_tokenizer(const fs::path& file) {
+  const JsonNode root = JsonNode::parse(file);
+  const std::array settings{settings_beside(file, "tokenizer_config.json"),
+                            settings_beside(file, "generation_config.json"), settings_beside(file, "config.json")};
+  const Settings& config = settings.front();
+  const JsonNode model = root["model"];
+  const bool word_piece = is_word_piece(model);
+  Normalizer normalizer = read_normalizer(root["normalizer"]);
+  PreTokenizer pre_tokenizer = read_pre_tokenizer(root["pre_tokenizer"]);
+
+  TokenList tokens;
+  tokens.read_model(model);
+  tokens.read_added(root["added_tokens"]);
+  tokens.read_added(config);
+  for (AddedToken& token : tokens.normalized) token.name = normalizer.apply({token.name}).text;
+
+  TokenizerParts parts{{file.string(), tokens.entries, orthography_of(model, normalizer, pre_tokenizer)}};
+  parts.raw_tokens = AddedTokens(parts.vocabulary, std::move(tokens.raw));
+  parts.normalized_tokens = AddedTokens(parts.vocabulary, std::move(tokens.normalized));
+  parts.adds_space_prefix = word_piece || pre_tokenizer.find<PreTokenizer::AddPrefix>() != nullptr ||
+                            normalizer.apply({"a"}).text.starts_with(kSpaceMark);
+  parts.normalizer = std::move(normalizer);
+  parts.pre_tokenizer = std::move(pre_tokenizer);
+  if (word_piece) {
+    parts.word_model = read_word_piece(model, parts.vocabulary);
+  } else {
+    parts.word_model = read_bpe(model, parts.vocabulary);
+  }
+
+  const bool framed = root["post_processor"] && read_post_processor(root["post_processor"], parts);
+  read_roles(settings, parts);
+  if (!framed) {
+    parts.opening = token_if_asked(config, "bos", parts.bos);
+    parts.closing = token_if_asked(config, "eos", parts.eos);
+  }
+  return parts;
+}
+
+}  // namespace samovar

@@ -1,0 +1,96 @@
+#include "text/tokenizer/named_pipelines.h"
+
+#include <algorithm>
+
+#include "text/tokenizer/pre_tokenizer.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::string_view kDigit = R"(\p{N})";
+constexpr std::string_view kDigits = R"(\p{N}+)";
+constexpr std::string_view kUpToThreeDigits = R"(\p{N}{1,3})";
+constexpr std::string_view kThreeAsciiDigits = "[0-9][0-9][0-9]";
+constexpr std::string_view kLineEnd = R"([\r\n])";
+
+constexpr std::string_view kLlama3 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+                                     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen2 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen35 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+                                     R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kMiniCpm5 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}+)"
+                                       R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kSeedCoder = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1})"
+                                        R"(| ?[^\s\p{L}\p{N}\r\n]+|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kTekken = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+                                     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+                                     R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kGpt4o =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kBloom = " ?[^(\\s|.,!?\u2026\u3002\uFF0C\u3001\u0964\u06D4\u060C)]+";
+
+constexpr std::string_view kDeepSeekV3 =
+    R"([!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+)"
+    R"(| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kDeepSeekV3Asian = "[\u4E00-\u9FA5\u3040-\u309F\u30A0-\u30FF]+";
+constexpr std::string_view kDeepSeekAsian = "[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+";
+constexpr std::string_view kDeepSeekPunctuation = "\\s?[!-/:-~\uFF01-\uFF0F\uFF1A-\uFF5E\u2018-\u201F\u3000-\u3002]+";
+constexpr std::string_view kDeepSeekCasedLetters =
+    "\\s?[A-Za-z\u00B5\u00C0-\u00D6\u00D8-\u00F6\u00F8-\u01BA\u01BC-\u01BF\u01C4-\u0293\u0295-\u02AF\u0370-\u0373"
+    "\u0376\u0377\u037B-\u037D\u037F\u0386\u0388-\u038A\u038C\u038E-\u03A1\u03A3-\u03F5\u03F7-\u0481\u048A-\u052F"
+    "\u0531-\u0556\u10A0-\u10C5\u13A0-\u13F5\u13F8-\u13FD\u1C90-\u1CBA\u1CBD-\u1CBF\u1D00-\u1D2B\u1D6B-\u1D77"
+    "\u1D79-\u1D9A\u1E00-\u1F15\u1F18-\u1F1D\u1F20-\u1F45\u1F48-\u1F4D\u1F50-\u1F57\u1F59\u1F5B\u1F5D\u1F5F-\u1F7D"
+    "\u1F80-\u1FB4\u1FB6-\u1FBC\u1FBE\u1FC2-\u1FC4\u1FC6-\u1FCC\u1FD0-\u1FD3\u1FD6-\u1FDB\u1FE0-\u1FEC\u1FF2-\u1FF4"
+    "\u1FF6-\u1FFC\u2102\u2107\u210A-\u2113\u2115\u2119-\u211D\u2124\u2126\u2128\u212A-\u212D\u212F-\u2134\u2139"
+    "\u213C-\u213F\u2145-\u2149\u214E\u2183\u2184\u2C00-\u2C7B\u2C7E-\u2CE4\u2CEB-\u2CEE\u2CF2\u2CF3\uA640-\uA66D"
+    "\uA680-\uA69B\uA722-\uA76F\uA771-\uA787\uA78B-\uA78E\uAB70-\uABBF\uFB00-\uFB06\uFB13-\uFB17\uFF21-\uFF3A"
+    "\uFF41-\uFF5A\U00010400-\U0001044F\U000104B0-\U000104D3\U000104D8-\U000104FB\U00010C80-\U00010CB2"
+    "\U00010CC0-\U00010CF2\U000118A0-\U000118DF\U0001E900-\U0001E943]+";
+
+constexpr auto kPipelines = std::to_array<NamedPipeline>({
+    {.names = "default", .splits = {R"([\p{P}$+<=>^|~]+)", kGpt2Pattern, kDigits, kThreeAsciiDigits}},
+    {.names = "gpt-2 phi-2 jais gigachat a.x-4.0 mellum exaone4 trillion granite-docling", .splits = {kGpt2Pattern}},
+    {.names = "mpt olmo", .splits = {kGpt2Pattern}, .nfc = true},
+    {.names = "smollm starcoder refact codeshell exaone minerva-7b mellum2", .splits = {kDigit, kGpt2Pattern}},
+    {.names = "command-r", .splits = {kDigit, kGpt2Pattern}, .nfc = true},
+    {.names = "falcon",
+     .splits = {R"([\p{P}$+<=>^`|~]+)", kGpt2Pattern},
+     .spelled_splits = {kDigits, kThreeAsciiDigits}},
+    {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral midm-2.0 lfm2",
+     .splits = {kLlama3},
+     .ignore_merges = true,
+     .adds_bos = true},
+    {.names = "dbrx smaug-bpe glm4 chatglm-bpe", .splits = {kLlama3}},
+    {.names = "qwen2 deepseek-r1-qwen", .splits = {kQwen2}, .nfc = true},
+    {.names = "stablelm2 megrez kormo f2llmv2 hunyuan solar-open grok-2", .splits = {kQwen2}},
+    {.names = "qwen35", .splits = {kQwen35}, .nfc = true},
+    {.names = "minicpm5", .splits = {kUpToThreeDigits, kMiniCpm5}, .ignore_merges = true},
+    {.names = "seed-coder", .splits = {kSeedCoder}},
+    {.names = "tekken", .splits = {kTekken}, .ignore_merges = true, .adds_bos = true},
+    {.names = "gpt-4o llama4", .splits = {kGpt4o}, .ignore_merges = true},
+    {.names = "kanana2 talkie minimax-m2", .splits = {kGpt4o}},
+    {.names = "deepseek-llm",
+     .splits = {kLineEnd, kDeepSeekCasedLetters, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekAsian, kDigit}},
+    {.names = "deepseek-coder", .splits = {kLineEnd, R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekAsian, kDigit}},
+    {.names = "deepseek-v3 hunyuan-dense joyai-llm", .splits = {kUpToThreeDigits, kDeepSeekV3Asian, kDeepSeekV3}},
+    {.names = "bloom poro-chat gpt3-finnish", .splits = {kBloom}},
+    {.names = "viking", .splits = {kBloom, kDigit}},
+});
+
+}  // namespace
+
+const NamedPipeline* find_named_pipeline(std::string_view name) {
+  for (const NamedPipeline& pipeline : kPipelines) {
+    for (std::string_view rest = pipeline.names; !rest.empty();) {
+      const std::string_view first = rest.substr(0, rest.find(' '));
+      if (first == name) return &pipeline;
+      rest.remove_prefix(std::min(first.size() + 1, rest.size()));
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace samovar

@@ -1,0 +1,112 @@
+#include "text/tokenizer/tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/sizes.h"
+#include "formats/checkpoint.h"
+#include "text/tokenizer/marks.h"
+#include "text/tokenizer/parts.h"
+
+namespace samovar {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kLongestText = 64 * kMiB;  // keeps offsets within 32 bits, however the pipeline lengthens the text
+
+TokenizerParts read_folder(const fs::path& folder) {
+  std::error_code ignored;
+  if (!fs::exists(folder / "tokenizer.json", ignored)) {
+    fail("{} has no tokenizer.json. Download it, or write it with transformers' save_pretrained.", folder.string());
+  }
+  return read_json_tokenizer(folder / "tokenizer.json");
+}
+
+// Takes a text through the stages, and appends its tokens.
+struct Encoder {
+  const TokenizerParts& parts;
+  bool allow_control;
+  std::vector<TokenId>& tokens;
+
+  void encode(const MarkedText& text) {
+    if (text.text.size() > kLongestText) {
+      fail("The text has {}, and the tokenizer takes at most {}. Split it.", format_bytes(text.text.size()),
+           format_bytes(kLongestText));
+    }
+    around_added_tokens(parts.raw_tokens, text, [&](ByteRange stretch) {
+      MarkedText part;
+      append_part(part, text, stretch);
+      encode_normalized(parts.normalizer.apply(std::move(part)), stretch.begin == 0);
+    });
+  }
+
+  void encode_normalized(const MarkedText& text, bool at_start) {
+    const auto encode_word = [&](std::string_view word) {
+      std::visit([&](const auto& model) { model.encode(parts.vocabulary, word, tokens); }, parts.word_model);
+    };
+    around_added_tokens(parts.normalized_tokens, text, [&](ByteRange stretch) {
+      parts.pre_tokenizer.for_each_word(part_of(text.text, stretch), at_start && stretch.begin == 0, encode_word);
+    });
+  }
+
+  // Writes the added tokens in `text`, and leaves the stretches between them to `encode_stretch`.
+  template <class EncodeStretch>
+  void around_added_tokens(const AddedTokens& added, const MarkedText& text, EncodeStretch encode_stretch) {
+    size_t at = 0;
+    while (const auto match = added.find(text, at, allow_control)) {
+      if (match->range.begin > at) encode_stretch({at, match->range.begin});
+      tokens.push_back(match->id);
+      at = match->range.end;
+    }
+    if (at < text.text.size()) encode_stretch({at, text.text.size()});
+  }
+};
+
+}  // namespace
+
+Tokenizer::Tokenizer(TokenizerParts parts) : parts_(std::make_unique<TokenizerParts>(std::move(parts))) {}
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+Tokenizer Tokenizer::load(const Checkpoint& checkpoint) {
+  if (checkpoint.format() == CheckpointFormat::gguf) return Tokenizer(read_gguf_tokenizer(checkpoint.settings()));
+  if (checkpoint.path().empty()) fail("The model's tokenizer.json is not at hand. Download the model first.");
+  return Tokenizer(read_folder(checkpoint.path()));
+}
+
+Tokenizer Tokenizer::open(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) return Tokenizer(read_folder(path));
+  if (path.extension() == ".json") return Tokenizer(read_json_tokenizer(path));
+  return load(Checkpoint::open(path));
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
+  std::vector<TokenId> tokens;
+  if (options.add_special) tokens = parts_->opening;
+  Encoder{*parts_, options.parse_special, tokens}.encode({std::string(text)});
+  if (options.add_special) tokens.insert(tokens.end(), parts_->closing.begin(), parts_->closing.end());
+  return tokens;
+}
+
+std::vector<TokenId> Tokenizer::encode_chat(const MarkedText& chat) const {
+  std::vector<TokenId> tokens;
+  Encoder{*parts_, true, tokens}.encode(chat);
+  const std::vector<TokenId>& opening = parts_->opening;
+  if (!opening.empty() && (tokens.empty() || tokens.front() != opening.front())) {
+    tokens.insert(tokens.begin(), opening.begin(), opening.end());
+  }
+  return tokens;
+}
+
+std::string_view Tokenizer::piece(TokenId id) const { return parts_->vocabulary.piece(id); }
+bool Tokenizer::is_control(TokenId id) const { return parts_->vocabulary.kind(id) == TokenKind::control; }
+bool Tokenizer::ends_generation(TokenId id) const { return std::ranges::count(parts_->generation_ends, id) > 0; }
+bool Tokenizer::adds_space_prefix() const { return parts_->adds_space_prefix; }
+std::optional<TokenId> Tokenizer::bos() const { return parts_->bos; }
+std::optional<TokenId> Tokenizer::eos() const { return parts_->eos; }
+size_t Tokenizer::size() const { return parts_->vocabulary.size(); }
+
+}  // namespace samovar

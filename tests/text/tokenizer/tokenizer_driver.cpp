@@ -1,0 +1,54 @@
+// tokenizer_driver PATH: answers each line of standard input with one line.
+//
+//   MODE HEX [BEGIN END]...   the ids of the text whose bytes HEX gives, behind an x. MODE is "full" (special tokens
+//   are
+//                             added and parsed), "plain" (neither), or "chat", where the ranges came from messages.
+//   pieces                    the bytes of every token, each as x and hexadecimal digits
+#include <iostream>
+#include <sstream>
+#include <string>
+
+#include "base/error.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace samovar {
+namespace {
+
+std::string answer(const Tokenizer& tokenizer, const std::string& line) {
+  std::istringstream request(line);
+  std::string mode;
+  std::string hex;
+  request >> mode >> hex;
+  std::string reply;
+  if (mode == "pieces") {
+    for (size_t id = 0; id < tokenizer.size(); ++id) {
+      reply += " x";
+      for (const unsigned char byte : tokenizer.piece(id_at<TokenId>(id))) reply += fmt::format("{:02x}", byte);
+    }
+    return reply;
+  }
+  MarkedText text;
+  for (size_t at = 1; at < hex.size(); at += 2)
+    text.text += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  for (ByteRange range; request >> range.begin >> range.end;) text.from_messages.push_back(range);
+  const EncodeOptions options{.add_special = mode == "full", .parse_special = mode == "full"};
+  for (const TokenId id : mode == "chat" ? tokenizer.encode_chat(text) : tokenizer.encode(text.text, options)) {
+    reply += fmt::format(" {}", index_of(id));
+  }
+  return reply;
+}
+
+}  // namespace
+}  // namespace samovar
+
+int main(int count, char** arguments) {
+  std::ios::sync_with_stdio(false);
+  try {
+    if (count != 2) samovar::fail("Usage: tokenizer_driver PATH");
+    const auto tokenizer = samovar::Tokenizer::open(arguments[1]);
+    for (std::string line; std::getline(std::cin, line);) std::cout << samovar::answer(tokenizer, line) << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}
