@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <mutex>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/utf8.h"
 
 namespace samovar {
@@ -31,6 +33,22 @@ constexpr auto kIsWorse = [](const Candidate& a, const Candidate& b) {
   return a.cost != b.cost ? a.cost > b.cost : a.left > b.left;
 };
 
+void warn_of_dropped_text() {
+  static std::once_flag once;
+  std::call_once(once, [] { log_warning("The model has no token for some bytes of the text. They are left out."); });
+}
+
+std::bitset<256> bytes_before_space_marks(const Vocabulary& vocabulary) {
+  std::bitset<256> bytes;
+  for (size_t index = 0; index < vocabulary.size(); ++index) {
+    const std::string_view spelling = vocabulary.spelling(id_at<TokenId>(index));
+    for (size_t at = spelling.find(kSpaceMark, 1); at != spelling.npos; at = spelling.find(kSpaceMark, at + 1)) {
+      bytes.set(static_cast<unsigned char>(spelling[at - 1]));
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 // One word on its way from characters to tokens.
@@ -45,7 +63,11 @@ class Bpe::Word {
       const std::string_view bytes = text.substr(at, character.size);
       const TokenId id = character.code < bpe.common_letters_.size() ? bpe.common_letters_[character.code]
                                                                      : vocabulary.find_text(bytes).value_or(kNone);
-      if (id != kNone || bpe.options_.unknown || bpe.has_bytes_of(bytes)) add_symbol(id, at);
+      if (id != kNone || bpe.options_.unknown || bpe.has_bytes_of(bytes)) {
+        add_symbol(id, at);
+      } else {
+        warn_of_dropped_text();
+      }
       at += character.size;
     }
   }
@@ -134,6 +156,8 @@ Bpe::Bpe(const Vocabulary& vocabulary, BpeOptions options) : options_(options) {
     const auto id = vocabulary.find(fmt::format("<0x{:02X}>", byte));
     byte_tokens_[byte] = options.byte_fallback ? id.value_or(kNone) : kNone;
   }
+  // A dropped character would let its neighbours join across a seam, and an unknown mark would fuse across it.
+  if (options.unknown && vocabulary.find_text(kSpaceMark)) seam_after_ = ~bytes_before_space_marks(vocabulary);
 }
 
 Bpe Bpe::from_merges(const Vocabulary& vocabulary, std::span<const MergeRule> rules, BpeOptions options) {
@@ -183,13 +207,26 @@ bool Bpe::has_bytes_of(std::string_view character) const {
   return std::ranges::all_of(character, [&](unsigned char byte) { return byte_tokens_[byte] != kNone; });
 }
 
+// SentencePiece takes a whole text as one word. Cutting it where no token could reach across changes no token, and
+// keeps the heap small enough for the processor's cache.
+size_t Bpe::first_seam(std::string_view word) const {
+  for (size_t at = word.find(kSpaceMark, 1); at != word.npos; at = word.find(kSpaceMark, at + 1)) {
+    if (seam_after_[static_cast<unsigned char>(word[at - 1])]) return at;
+  }
+  return word.size();
+}
+
 void Bpe::encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const {
   if (options_.ignore_merges) {
     if (const auto whole = vocabulary.find_text(word)) return tokens.push_back(*whole);
   }
-  Word symbols(*this, vocabulary, word);
-  symbols.join_all();
-  symbols.write(tokens);
+  while (!word.empty()) {
+    const size_t seam = first_seam(word);
+    Word symbols(*this, vocabulary, word.substr(0, seam));
+    symbols.join_all();
+    symbols.write(tokens);
+    word.remove_prefix(seam);
+  }
 }
 
 }  // namespace samovar

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -22,7 +23,7 @@ struct MergeRule {
 };
 
 // A character without a token becomes its bytes if `byte_fallback` is set and they have tokens, or else `unknown`.
-// Without either it is dropped, as it was in training.
+// Without either it is dropped, as it was in training, and the first time with a warning.
 struct BpeOptions {
   bool ignore_merges = false;  // a word that is a token is taken whole
   bool byte_fallback = false;
@@ -58,12 +59,14 @@ class Bpe {
   Bpe(const Vocabulary& vocabulary, BpeOptions options);
   size_t slot_of(TokenId left, TokenId right) const;
   bool has_bytes_of(std::string_view character) const;
+  size_t first_seam(std::string_view word) const;
 
   BpeOptions options_;
   std::vector<Merge> merges_;                    // a hash table with linear probing, or empty if scores decide
   std::vector<float> scores_;                    // by id
   std::array<TokenId, 0x200> common_letters_{};  // by code point; covers the byte alphabet
   std::array<TokenId, 256> byte_tokens_{};
+  std::bitset<256> seam_after_;  // the bytes that no token joins to a following space mark
 };
 
 }  // namespace samovar

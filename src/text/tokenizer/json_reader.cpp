@@ -69,9 +69,10 @@ class TokenList {
       if (!key.starts_with(kPrefix) || !key.ends_with(".content") || name == nullptr) continue;
       size_t id = kMostTokens;
       std::from_chars(&key[kPrefix.size()], &key.back(), id);
-      if (id >= kMostTokens)
+      if (id >= kMostTokens) {
         fail("{}: added_tokens_decoder has an id outside 0 to {}. Repair it or download it again.", config.source(),
              kMostTokens - 1);
+      }
       if (id >= entries.size()) entries.resize(id + 1);
       if (entries[id].kind != TokenKind::unused) continue;
       const std::string stem = key.substr(0, key.rfind('.') + 1);

@@ -1,5 +1,5 @@
 // A GGUF file does not hold a byte-level tokenizer's pipeline, only a name for it in tokenizer.ggml.pre. These are
-// the pipelines behind the names, as the models' own tokenizer.json files give them.
+// the pipelines behind the names.
 #pragma once
 
 #include <array>

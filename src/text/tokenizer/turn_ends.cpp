@@ -14,6 +14,8 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "<|eom_id|>",             // Llama 3, after a tool call
     "<|end_of_text|>",        // Llama 3, Granite
     "<|end|>",                // Phi
+    "<|END_OF_TURN_TOKEN|>",  // Command R
+    "<|end_of_turn|>",        // OpenChat
     "<|return|>",             // gpt-oss
     "<|call|>",               // gpt-oss, after a tool call
     "<end_of_turn>",          // Gemma

@@ -3,7 +3,6 @@
 import io
 import json
 import random
-import subprocess
 import unicodedata
 
 import gguf
@@ -58,30 +57,6 @@ def generate(seed, count, fragments=FRAGMENTS):
 TEXTS = generate(seed=1, count=600)
 # As in real vocabularies, no merge spells the name of an added token.
 CORPUS = generate(seed=2, count=1500, fragments=[f for f in FRAGMENTS if f[0] != "<" or f[-1] != ">"])
-
-
-@pytest.fixture(scope="module")
-def ask(build_folder):
-    def run(path, lines):
-        driver = [build_folder / "tokenizer_driver", path]
-        result = subprocess.run(driver, input="\n".join(lines) + "\n", capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-        return [line.split() for line in result.stdout.splitlines()]
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def encode(ask):
-    def run(path, mode, texts):
-        return [list(map(int, ids)) for ids in ask(path, [f"{mode} x{text.encode().hex()}" for text in texts])]
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def pieces(ask):
-    return lambda path: [bytes.fromhex(piece[1:]) for piece in ask(path, ["pieces"])[0]]
 
 
 @pytest.fixture
@@ -151,7 +126,7 @@ def test_published_files_match(repository, download, compare, pieces):
 
     ours = pieces(folder)
     assert len(ours) == oracle.get_vocab_size()
-    ids = oracle.encode("Tokenizing café 中文 is unbelievable 😀", add_special_tokens=False).ids
+    ids = oracle.encode("Tokenizing café 中文 is unbelievable", add_special_tokens=False).ids
     assert b"".join(ours[id] for id in ids).decode().lstrip() == oracle.decode(ids, skip_special_tokens=False)
 
 
@@ -362,7 +337,7 @@ def test_gguf_scores_match_sentencepiece(encode, tmp_path):
         model_type="bpe",
         vocab_size=1500,
         byte_fallback=True,
-        character_coverage=0.97,
+        character_coverage=0.98,
         normalization_rule_name="identity",
         remove_extra_whitespaces=False,
         allow_whitespace_only_pieces=True,

@@ -1,9 +1,9 @@
-// tokenizer_driver PATH: answers each line of standard input with one line.
+// tokenizer_driver PATH: answers each line of standard input with one line. Bytes are written as x and hex digits.
 //
-//   MODE HEX [BEGIN END]...   the ids of the text whose bytes HEX gives, behind an x. MODE is "full" (special tokens
-//   are
-//                             added and parsed), "plain" (neither), or "chat", where the ranges came from messages.
-//   pieces                    the bytes of every token, each as x and hexadecimal digits
+//   full BYTES                 the ids, with special tokens added and parsed
+//   plain BYTES                the ids, with neither
+//   chat BYTES [BEGIN END]...  the ids of a chat, in which these ranges came from messages
+//   pieces                     the bytes of every token
 #include <iostream>
 #include <sstream>
 #include <string>
@@ -28,8 +28,9 @@ std::string answer(const Tokenizer& tokenizer, const std::string& line) {
     return reply;
   }
   MarkedText text;
-  for (size_t at = 1; at < hex.size(); at += 2)
+  for (size_t at = 1; at < hex.size(); at += 2) {
     text.text += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  }
   for (ByteRange range; request >> range.begin >> range.end;) text.from_messages.push_back(range);
   const EncodeOptions options{.add_special = mode == "full", .parse_special = mode == "full"};
   for (const TokenId id : mode == "chat" ? tokenizer.encode_chat(text) : tokenizer.encode(text.text, options)) {

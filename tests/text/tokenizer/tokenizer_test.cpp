@@ -59,18 +59,21 @@ MarkedText marked(std::string_view text) {
 
 class PublishedVocabulary : public test::SharedDataTest {
  protected:
-  static std::string path_of(std::string_view name) {
-    return test::shared_data() / "vocab" / fmt::format("ggml-vocab-{}.gguf", name);
+  static Tokenizer open(std::string_view name) {
+    return Tokenizer::open(test::shared_data() / "vocab" / fmt::format("ggml-vocab-{}.gguf", name));
   }
-  static Tokenizer open(std::string_view name) { return Tokenizer::open(path_of(name)); }
 };
 
 TEST_F(PublishedVocabulary, MatchesEveryVector) {
   constexpr std::string_view kSeparator = "\n__ggml_vocab_test__\n";
-  for (const char* name : {"bert-bge", "gpt-2", "llama-spm", "phi-3", "starcoder"}) {
-    const Tokenizer tokenizer = open(name);
-    const std::string texts = read_text_file(path_of(name) + ".inp");
-    std::istringstream lines(read_text_file(path_of(name) + ".out"));
+  size_t files = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(test::shared_data() / "vocab")) {
+    if (entry.path().extension() != ".gguf") continue;
+    ++files;
+    const std::string name = entry.path();
+    const Tokenizer tokenizer = Tokenizer::open(name);
+    const std::string texts = read_text_file(name + ".inp");
+    std::istringstream lines(read_text_file(name + ".out"));
     size_t at = 0;
     for (std::string line; std::getline(lines, line);) {
       const std::string text = texts.substr(at, texts.find(kSeparator, at) - at);
@@ -81,6 +84,7 @@ TEST_F(PublishedVocabulary, MatchesEveryVector) {
     }
     EXPECT_EQ(at, texts.size()) << name;
   }
+  EXPECT_GE(files, 5);
 }
 
 TEST_F(PublishedVocabulary, AddsTheTokensThatTheModelWants) {
@@ -267,6 +271,26 @@ TEST_F(JsonTokenizer, FindsThousandsOfAddedTokensInAMegabyte) {
   EXPECT_EQ(tokenizer.encode(text).size(), text.size() / 25 * 4);
 }
 
+TEST_F(JsonTokenizer, DamagedFileWorksOrGetsOneSentence) {
+  constexpr std::string_view kSections = R"j("normalizer": {"type": "Prepend", "prepend": "a"},
+      "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(?i:'s)|[^\\s\\p{L}&&[<>]]{1,3}|\\s+(?!\\S)"}},
+      "post_processor": {"type": "BertProcessing", "cls": ["<s>", 6], "sep": ["<t>", 8]},)j";
+  constexpr std::string_view kDamage = "019-as<>()[]{}|*+?^\\\", \xFF";
+  ASSERT_THAT(numbers(open(kSections).encode("b")), ElementsAre(6, 2, 8));
+  const std::string whole = read_text_file(folder_.path() / "tokenizer.json");
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string damaged = whole;
+    const char byte = kDamage[random() % kDamage.size()];
+    damaged[random() % damaged.size()] = byte;
+    const auto file = folder_.write("tokenizer.json", damaged);
+    const std::string error = error_of([&] { Tokenizer::open(file).encode("ab <s>'s\xFF<t>"); });
+    if (error == "no error") continue;
+    ASSERT_THAT(error,
+                testing::AllOf(testing::StartsWith(file.string()), testing::EndsWith("."), Not(HasSubstr("\n"))));
+  }
+}
+
 TEST_F(JsonTokenizer, RefusesWhatItCannotRead) {
   struct Case {
     std::string_view sections, model, message;
@@ -297,14 +321,28 @@ TEST_F(JsonTokenizer, RefusesWhatItCannotRead) {
   EXPECT_THAT(error_of([] { Tokenizer::open(test::ScratchFolder().path()); }), HasSubstr("has no tokenizer.json"));
 }
 
+Settings small_metadata(const char* model) {
+  Settings metadata("model.gguf");
+  metadata.set("tokenizer.ggml.model", std::string(model));
+  metadata.set("tokenizer.ggml.pre", std::string("gpt-2"));
+  metadata.set("tokenizer.ggml.tokens", Settings::Texts{"a", "b", "ab"});
+  metadata.set("tokenizer.ggml.merges", Settings::Texts{"a b"});
+  metadata.set("tokenizer.ggml.scores", Settings::Reals{0, 0, 0});
+  return metadata;
+}
+
+TEST(GgufTokenizer, GenerationEndsOnListedAndWellKnownTokens) {
+  Settings metadata = small_metadata("gpt2");
+  metadata.set("tokenizer.ggml.tokens", Settings::Texts{"a", "b", "ab", "x", "y", "z", "<|im_start|>", "<|im_end|>"});
+  metadata.set("tokenizer.ggml.eos_token_id", int64_t{3});
+  metadata.set("tokenizer.ggml.eot_token_id", int64_t{4});
+  metadata.set("tokenizer.ggml.eom_token_id", int64_t{5});
+  EXPECT_THAT(numbers(read_gguf_tokenizer(metadata).generation_ends), testing::UnorderedElementsAre(3, 4, 5, 7));
+}
+
 TEST(GgufTokenizer, RefusesWhatItCannotRead) {
   const auto error_with = [](const char* model, const std::string& key, Settings::Value value) {
-    Settings metadata("model.gguf");
-    metadata.set("tokenizer.ggml.model", std::string(model));
-    metadata.set("tokenizer.ggml.pre", std::string("gpt-2"));
-    metadata.set("tokenizer.ggml.tokens", Settings::Texts{"a", "b", "ab"});
-    metadata.set("tokenizer.ggml.merges", Settings::Texts{"a b"});
-    metadata.set("tokenizer.ggml.scores", Settings::Reals{0, 0, 0});
+    Settings metadata = small_metadata(model);
     metadata.set("tokenizer.ggml." + key, std::move(value));
     return error_of([&] { read_gguf_tokenizer(metadata); });
   };
