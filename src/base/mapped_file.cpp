@@ -34,7 +34,8 @@ MappedFile::~MappedFile() {
 
 void MappedFile::release(std::span<const std::byte> part) const {
   const std::less<> before;
-  if (part.empty() || before(part.data(), bytes_.data()) || before(&bytes_.back(), &part.back())) return;
+  if (part.empty() || bytes_.empty()) return;
+  if (before(part.data(), bytes_.data()) || before(&bytes_.back(), &part.back())) return;
   const size_t slack = static_cast<size_t>(part.data() - bytes_.data()) % static_cast<size_t>(getpagesize());
   madvise(const_cast<std::byte*>(part.data()) - slack, part.size() + slack, MADV_DONTNEED);
 }

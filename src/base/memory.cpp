@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
@@ -18,7 +19,7 @@ constexpr size_t kHugePage = 2 * kMiB;
 
 }  // namespace
 
-Region::Region(size_t size) : mapped_size_(size + kHugePage) {
+Region::Region(size_t size) : mapped_size_(std::min(size, SIZE_MAX - kHugePage) + kHugePage) {
   mapping_ = mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping_ == MAP_FAILED) {
     fail("Cannot reserve {} of memory ({}). Use a smaller model or context, or lower --cache-ram.", format_bytes(size),

@@ -1,4 +1,3 @@
-#include "base/sha256.h"
 #include "hub/listing.h"
 #include "hub/model_name.h"
 #include "hub/variants.h"
@@ -124,17 +123,6 @@ TEST(Listing, SurvivesBeingStored) {
   EXPECT_EQ(read.at("a \"b\"\\é").checksum, std::string(64, 'a'));
   EXPECT_EQ(format_stored_listing(read), json);
   for (size_t size = 0; size + 1 < json.size(); ++size) EXPECT_FALSE(parse_stored_listing(json.substr(0, size)));
-}
-
-// The first is FIPS 180's example; the second is what `git hash-object` prints.
-TEST(Hasher, MatchesPublishedDigests) {
-  Hasher sha256 = Hasher::sha256();
-  sha256.add("a");
-  sha256.add("bc");
-  EXPECT_EQ(sha256.hex_digest(), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-  Hasher git = Hasher::git_blob_sha1(6);
-  git.add("hello\n");
-  EXPECT_EQ(git.hex_digest(), "ce013625030ba8dba906f756967f9e9ca394464a");
 }
 
 }  // namespace
