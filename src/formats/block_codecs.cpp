@@ -58,8 +58,8 @@ int group_nibble(const std::byte* nibbles, int group, int i) {
 
 // A block with a NaN or an infinity gets a scale that is one too, so that it is not hidden.
 float largest_by_magnitude(const float* weights) {
-  float largest = 0;
-  for (int i = 0; i < 32; ++i) {
+  float largest = weights[0];
+  for (int i = 1; i < 32; ++i) {
     if (std::abs(weights[i]) > std::abs(largest) || std::isnan(weights[i])) largest = weights[i];
   }
   return largest;

@@ -13,9 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A path that cannot be looked at counts as present, so that opening it reports the real cause.
 bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
+  std::error_code error;
+  return fs::exists(path, error) || error;
 }
 
 Settings read_settings(const fs::path& path) { return Settings::from_json(path.string(), read_text_file(path)); }
@@ -66,12 +67,14 @@ Checkpoint Checkpoint::open(const fs::path& path) {
     checkpoint.files_ = std::move(open.files);
     return checkpoint;
   };
-  if (!fs::is_directory(path) && path.extension() != ".safetensors") {
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(path, ignored);
+  if (!is_folder && path.extension() != ".safetensors") {
     const std::vector<std::string> names = gguf_shard_names(path.filename().string());
     OpenFiles open = open_shards(path.parent_path(), names);
     return finish(from_gguf(open.heads), path.parent_path() / names.front(), open);
   }
-  if (!fs::is_directory(path)) {
+  if (!is_folder) {
     fail("{} holds weights only. Give -m the folder that holds it and its config.json.", path.string());
   }
   if (!is_present(path / "config.json")) {
@@ -139,8 +142,9 @@ std::vector<std::string> gguf_shard_names(const std::string& name) {
   std::from_chars(&name[stem + kPattern.rfind('-') + 1], &name.back(), count);
   if (count == 0) return {name};
   std::vector<std::string> names;
-  for (int i = 1; i <= count; ++i)
+  for (int i = 1; i <= count; ++i) {
     names.push_back(fmt::format("{}-{:05}-of-{:05}.gguf", name.substr(0, stem), i, count));
+  }
   return names;
 }
 
@@ -150,7 +154,8 @@ std::vector<std::string> safetensors_shard_names(const Settings& index) {
     if (!entry.first.starts_with("weight_map.")) continue;
     std::string name = index.text(entry.first).value();
     if (name.empty() || fs::path(name).filename() != name) {
-      fail("{} names the shard '{}', which is not a file in the model's folder.", index.source(), name);
+      fail("{} names the shard '{}', which is not a file in its folder. Repair it or download it again.",
+           index.source(), name);
     }
     names.insert(std::move(name));
   }

@@ -10,6 +10,8 @@ namespace samovar {
 namespace {
 
 constexpr uint64_t kLargestHeader = 256 * kMiB;
+constexpr uint64_t kLongestName = 64 * kKiB;  // of a key or a tensor
+constexpr uint64_t kLongestText = 64 * kMiB;
 constexpr uint64_t kLongestList = uint64_t{1} << 22;
 constexpr uint64_t kMostEntries = uint64_t{1} << 18;  // of metadata, and of tensors
 constexpr uint32_t kMostDimensions = 4;
@@ -31,10 +33,8 @@ class Reader {
     return value;
   }
 
-  std::string text() {
-    const uint64_t size = count("bytes of text", 1, kLargestHeader);
-    return {reinterpret_cast<const char*>(take(size)), size};
-  }
+  std::string name() { return characters(count("bytes of a name", 1, kLongestName)); }
+  std::string text() { return characters(count("bytes of text", 1, kLongestText)); }
 
   // Reads a count of things that each take at least `least_bytes` of the rest of the file.
   uint64_t count(std::string_view things, uint64_t least_bytes, uint64_t limit) {
@@ -52,6 +52,8 @@ class Reader {
   }
 
  private:
+  std::string characters(uint64_t size) { return {reinterpret_cast<const char*>(take(size)), size}; }
+
   const std::byte* take(uint64_t size) {
     if (size > file_.size - offset_) {
       fail("{} ends at {}, inside its header. The file is incomplete; download it again.", file_.name,
@@ -96,10 +98,10 @@ double read_real(Reader& reader, ValueType type) {
   return type == ValueType::f32 ? reader.read<float>() : reader.read<double>();
 }
 
+// A wrong count often fits a large file, so the list grows only with what has really been read.
 template <class List, class Read>
 List read_elements(uint64_t count, Read read) {
   List list;
-  list.reserve(count);
   for (uint64_t i = 0; i < count; ++i) list.push_back(read());
   return list;
 }
@@ -135,7 +137,8 @@ void check_magic_and_version(Reader& reader) {
     fail("{} is a big-endian GGUF file. Download the usual little-endian one.", file.name);
   }
   if (version != 2 && version != 3) {
-    fail("{} is GGUF version {}, and samovar reads versions 2 and 3. Download a current file.", file.name, version);
+    fail("{} is GGUF version {}, and samovar reads versions 2 and 3. {}.", file.name, version,
+         version < 2 ? "Download a current file" : "Update samovar, or download an older file");
   }
 }
 
@@ -145,7 +148,7 @@ struct Entry {
 };
 
 Entry read_entry(Reader& reader) {
-  Tensor tensor{.name = reader.text(), .file = reader.file().name};
+  Tensor tensor{.name = reader.name(), .file = reader.file().name};
   const auto dimensions = reader.read<uint32_t>();
   if (dimensions > kMostDimensions) reader.damaged(fmt::format("gives a tensor {} dimensions", dimensions));
   tensor.shape.resize(dimensions);
@@ -167,7 +170,7 @@ std::vector<Tensor> locate_all(const Reader& reader, std::vector<Entry> entries,
           fmt::format("has less room for tensor {} than type {} needs", tensors.back().name, tensors.back().type_name));
     }
     if (offset > UINT64_MAX - data_start) reader.damaged(fmt::format("puts tensor {} beyond any file", tensor.name));
-    if (tensor.type) locate_tensor(tensor, reader.file(), data_start + offset);
+    locate_tensor(tensor, reader.file(), data_start + offset);
     previous_end = offset + tensor.size;
     tensors.push_back(std::move(tensor));
   }
@@ -184,7 +187,7 @@ GgufHeader parse_gguf(const FileHead& file) {
 
   Settings metadata(file.name);
   for (uint64_t i = 0; i < value_count; ++i) {
-    std::string key = reader.text();
+    std::string key = reader.name();
     if (metadata.has(key)) reader.damaged(fmt::format("has the key '{:.80}' twice", key));
     if (auto value = read_value(reader)) metadata.set(std::move(key), std::move(*value));
   }

@@ -13,7 +13,7 @@ struct GgufHeader {
   std::vector<Tensor> tensors;
 };
 
-// Allocates nothing for a count until the file is known to be able to hold that many.
+// Allocates for what it has read, never for what a count announces.
 GgufHeader parse_gguf(const FileHead& file);
 
 }  // namespace samovar

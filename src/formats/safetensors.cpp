@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/sizes.h"
-
 namespace samovar {
 namespace {
 
@@ -19,10 +17,9 @@ std::string_view header_json(const FileHead& file) {
   if (file.bytes[kLengthBytes] != std::byte{'{'}) fail_foreign_file(file, "safetensors");
   uint64_t length = 0;
   std::memcpy(&length, file.bytes.data(), kLengthBytes);
-  if (length > file.size - kLengthBytes || length > kLargestHeader) {
-    fail(
-        "{} announces a header of {}, more than a file of {} can hold. It is incomplete or damaged; download it again.",
-        file.name, format_bytes(length), format_bytes(file.size));
+  if (const uint64_t room = std::min(file.size - kLengthBytes, kLargestHeader); length > room) {
+    fail("{} announces a header of {} bytes, but has room for {}. It is incomplete or damaged; download it again.",
+         file.name, length, room);
   }
   if (kLengthBytes + length > file.bytes.size()) throw HeaderIncomplete(file);
   return {reinterpret_cast<const char*>(file.bytes.data()) + kLengthBytes, length};
@@ -42,10 +39,10 @@ Tensor read_tensor(const FileHead& file, std::string_view name, simdjson::dom::e
   for (const simdjson::dom::element extent : simdjson::dom::array(entry["shape"])) {
     tensor.shape.push_back(static_cast<uint64_t>(extent));
   }
-  if (!tensor.type) return tensor;
 
   const auto begin = static_cast<uint64_t>(entry["data_offsets"].at(0));
   const auto end = static_cast<uint64_t>(entry["data_offsets"].at(1));
+  tensor.size = end - std::min(begin, end);
   locate_tensor(tensor, file, data_start + std::min(begin, UINT64_MAX - data_start));
   if (end != begin + tensor.size) {
     fail("{}: the offsets of tensor {} do not match its shape. The file is damaged; download it again.", file.name,

@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <cmath>
+#include <limits>
 
 #include "base/error.h"
 #include "base/sizes.h"
@@ -12,7 +13,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kDeepestJson = 64;
-constexpr size_t kLongestKey = 4 * kKiB;  // each leaf repeats its parents' keys, so this bounds the memory
+constexpr size_t kKeyGrowth = 16;  // each value repeats its parents' keys; this bounds them all by the file's size
 
 template <class List, class Element>
 std::optional<List> as_list(simdjson::dom::array array) {
@@ -25,52 +26,65 @@ std::optional<List> as_list(simdjson::dom::array array) {
   return list;
 }
 
-void flatten(Settings& settings, const std::string& key, simdjson::dom::element element);
+class Flattener {
+ public:
+  Flattener(Settings& settings, size_t json_size) : settings_(settings), key_room_(kMiB + kKeyGrowth * json_size) {}
 
-void flatten_array(Settings& settings, const std::string& key, simdjson::dom::array array) {
-  if (auto integers = as_list<Settings::Integers, int64_t>(array)) return settings.set(key, std::move(*integers));
-  if (auto reals = as_list<Settings::Reals, double>(array)) return settings.set(key, std::move(*reals));
-  if (auto texts = as_list<Settings::Texts, std::string_view>(array)) return settings.set(key, std::move(*texts));
-  size_t index = 0;
-  for (const simdjson::dom::element item : array) flatten(settings, fmt::format("{}.{}", key, index++), item);
-}
-
-void flatten(Settings& settings, const std::string& key, simdjson::dom::element element) {
-  if (key.size() > kLongestKey) fail("{} has a key of more than {} bytes.", settings.source(), kLongestKey);
-  if (element.is_object()) {
-    const std::string prefix = key.empty() ? key : key + '.';
-    for (const auto field : simdjson::dom::object(element)) {
-      flatten(settings, prefix + std::string(field.key), field.value);
+  void add(const std::string& key, simdjson::dom::element element) {
+    if (key.size() > key_room_) {
+      fail("{} has too many values under very long keys. Repair it or download it again.", settings_.source());
     }
-  } else if (element.is_array()) {
-    flatten_array(settings, key, simdjson::dom::array(element));
-  } else if (element.is_bool()) {
-    settings.set(key, static_cast<bool>(element));
-  } else if (element.is_int64()) {
-    settings.set(key, static_cast<int64_t>(element));
-  } else if (element.is_number()) {
-    settings.set(key, static_cast<double>(element));
-  } else if (element.is_string()) {
-    settings.set(key, std::string(static_cast<std::string_view>(element)));
+    key_room_ -= key.size();
+    if (element.is_object()) {
+      const std::string prefix = key.empty() ? key : key + '.';
+      for (const auto field : simdjson::dom::object(element)) add(prefix + std::string(field.key), field.value);
+    } else if (element.is_array()) {
+      add_array(key, simdjson::dom::array(element));
+    } else if (element.is_bool()) {
+      settings_.set(key, static_cast<bool>(element));
+    } else if (element.is_int64()) {
+      settings_.set(key, static_cast<int64_t>(element));
+    } else if (element.is_number()) {
+      settings_.set(key, static_cast<double>(element));
+    } else if (element.is_string()) {
+      settings_.set(key, std::string(static_cast<std::string_view>(element)));
+    }
   }
+
+ private:
+  void add_array(const std::string& key, simdjson::dom::array array) {
+    if (auto integers = as_list<Settings::Integers, int64_t>(array)) return settings_.set(key, std::move(*integers));
+    if (auto reals = as_list<Settings::Reals, double>(array)) return settings_.set(key, std::move(*reals));
+    if (auto texts = as_list<Settings::Texts, std::string_view>(array)) return settings_.set(key, std::move(*texts));
+    size_t index = 0;
+    for (const simdjson::dom::element item : array) add(fmt::format("{}.{}", key, index++), item);
+  }
+
+  Settings& settings_;
+  size_t key_room_;  // in bytes
+};
+
+// Python writes numbers that simdjson refuses: Infinity, NaN, and integers beyond 64 bits, such as the 10^30 in most
+// tokenizer_config.json files.
+std::string strict_word(std::string_view word) {
+  constexpr size_t kDigitsThatMayOverflow = 19;
+  if (word == "Infinity") return fmt::format("{}", std::numeric_limits<double>::max());
+  if (word == "NaN") return "null";
+  const bool long_integer = word.size() >= kDigitsThatMayOverflow && word.find_first_not_of("0123456789") == word.npos;
+  return std::string(word) + (long_integer ? ".0" : "");
 }
 
-// Python writes integers of any length, and tokenizer_config.json usually holds 10^30. simdjson refuses what does not
-// fit 64 bits, so such numbers get a decimal point.
-std::string with_long_integers_as_reals(std::string_view json) {
-  constexpr size_t kDigitsThatMayOverflow = 19;
+std::string strict_json(std::string_view json) {
   std::string result;
   result.reserve(json.size());
   bool quoted = false;
   for (size_t at = 0; at < json.size();) {
-    size_t end = at + 1;
-    if (quoted && json[at] == '\\') ++end;
-    if (json[at] == '"') quoted = !quoted;
-    const bool number = !quoted && json[at] >= '0' && json[at] <= '9';
-    if (number) end = json.find_first_not_of("0123456789.eE+-", at);
+    const char first = json[at];
+    const bool word = !quoted && ((first >= '0' && first <= '9') || first == 'I' || first == 'N');
+    const size_t end = word ? json.find_first_of(",]} \t\r\n", at) : at + (quoted && first == '\\' ? 2 : 1);
     const std::string_view piece = json.substr(at, end - at);
-    result += piece;
-    if (number && piece.size() >= kDigitsThatMayOverflow && piece.find_first_of(".eE") == piece.npos) result += ".0";
+    result += word ? strict_word(piece) : piece;
+    if (first == '"') quoted = !quoted;
     at += piece.size();
   }
   return result;
@@ -80,7 +94,7 @@ std::string with_long_integers_as_reals(std::string_view json) {
 
 Settings Settings::from_json(std::string source, std::string_view json) {
   Settings settings(std::move(source));
-  const simdjson::padded_string padded(with_long_integers_as_reals(without_byte_order_mark(json)));
+  const simdjson::padded_string padded(strict_json(without_byte_order_mark(json)));
   simdjson::dom::parser parser;
   simdjson::dom::element root;
   simdjson::error_code code = parser.allocate(padded.size(), kDeepestJson);
@@ -90,7 +104,7 @@ Settings Settings::from_json(std::string source, std::string_view json) {
          simdjson::error_message(code));
   }
   if (!root.is_object()) fail("{} should hold a JSON object. Repair it or download it again.", settings.source());
-  flatten(settings, "", root);
+  Flattener(settings, json.size()).add("", root);
   return settings;
 }
 
@@ -102,8 +116,9 @@ const T* Settings::find(std::string_view key, std::string_view expected) const {
   // An empty list is a list of anything.
   static const T kEmpty{};
   const auto* integers = std::get_if<Integers>(&entry->second);
-  if ((std::is_same_v<T, Reals> || std::is_same_v<T, Texts>)&&integers != nullptr && integers->empty()) return &kEmpty;
-  fail("{}: {} should be {}.", source_, key, expected);
+  constexpr bool kIsList = std::is_same_v<T, Reals> || std::is_same_v<T, Texts>;
+  if (kIsList && integers != nullptr && integers->empty()) return &kEmpty;
+  fail("{}: {} should be {}. Repair the file or download it again.", source_, key, expected);
 }
 
 template <class T>
@@ -146,13 +161,13 @@ const Settings::Reals* Settings::reals(std::string_view key) const { return find
 const Settings::Texts* Settings::texts(std::string_view key) const { return find<Texts>(key, "a list of texts"); }
 
 Settings::Integers Settings::one_or_more_integers(std::string_view key) const {
-  if (holds<int64_t>(key)) return {*integer(key)};
+  if (holds<int64_t>(key) || holds<double>(key)) return {*integer(key)};
   const Integers* list = integers(key);
   return list != nullptr ? *list : Integers{};
 }
 
 void Settings::fail_missing(std::string_view key) const {
-  fail("{} lacks the setting {}. It is damaged, or not a complete model.", source_, key);
+  fail("{} lacks the setting {}. It is damaged, or not a complete model; download it again.", source_, key);
 }
 
 }  // namespace samovar

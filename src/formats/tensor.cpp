@@ -4,23 +4,34 @@
 #include "base/text_file.h"
 
 namespace samovar {
+namespace {
 
-void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset) {
-  const BlockFormat& format = format_of(tensor.type.value());
+[[noreturn]] void fail_too_large(const Tensor& tensor) {
+  fail("{}: tensor {} is larger than any file. The header is damaged; download the model again.", tensor.file,
+       tensor.name);
+}
+
+uint64_t stored_size(const Tensor& tensor, const BlockFormat& format) {
   const uint64_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
   if (columns % format.weights != 0) {
-    fail("{}: tensor {} has rows of {} weights, but {} stores blocks of {}. The file is damaged.", file.name,
-         tensor.name, columns, format.name, format.weights);
+    fail("{}: tensor {} has rows of {} weights, but {} stores blocks of {}. The file is damaged; download it again.",
+         tensor.file, tensor.name, columns, format.name, format.weights);
   }
   uint64_t weights = 1;
-  bool overflow = false;
-  for (const uint64_t extent : tensor.shape) overflow |= __builtin_mul_overflow(weights, extent, &weights);
-  overflow |= __builtin_mul_overflow(weights / format.weights, format.bytes, &tensor.size);
-  uint64_t end = 0;
-  if (overflow || __builtin_add_overflow(offset, tensor.size, &end)) {
-    fail("{}: tensor {} is larger than any file. The header is damaged; download the model again.", file.name,
-         tensor.name);
+  for (const uint64_t extent : tensor.shape) {
+    if (__builtin_mul_overflow(weights, extent, &weights)) fail_too_large(tensor);
   }
+  uint64_t size = 0;
+  if (__builtin_mul_overflow(weights / format.weights, format.bytes, &size)) fail_too_large(tensor);
+  return size;
+}
+
+}  // namespace
+
+void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset) {
+  if (tensor.type) tensor.size = stored_size(tensor, format_of(*tensor.type));
+  uint64_t end = 0;
+  if (__builtin_add_overflow(offset, tensor.size, &end)) fail_too_large(tensor);
   if (end > file.size) {
     fail("{} ends at {}, but tensor {} needs {} more. The file is incomplete; download it again.", file.name,
          format_bytes(file.size), tensor.name, format_bytes(end - file.size));

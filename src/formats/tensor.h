@@ -40,8 +40,8 @@ struct Tensor {
   std::span<const std::byte> data;  // empty if only the file's header is at hand
 };
 
-// Sets the size and data of a tensor whose type and shape are known and which starts at `offset` in `file`.
-// Throws if the file cannot hold it.
+// Sets the size and data of a tensor that starts at `offset` in `file`. One of an unsupported type keeps the size that
+// it has. Throws if the file cannot hold it.
 void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset);
 
 // Throws an error that says what `file` is instead of a file of the `expected` format.
