@@ -7,7 +7,6 @@
 #include "base/progress.h"
 #include "base/sha256.h"
 #include "base/sizes.h"
-#include "base/text_file.h"
 #include "formats/checkpoint.h"
 #include "hub/cache.h"
 #include "hub/remote.h"
@@ -125,7 +124,7 @@ class Download {
   Settings read_settings(const std::string& path) {
     File& file = files_.at(path);
     extend_head(file, file.listed.size);
-    return Settings::from_json(name_.repository + '/' + path, without_byte_order_mark(file.head));
+    return Settings::from_json(name_.repository + '/' + path, file.head);
   }
 
   Checkpoint read_headers(const Variant& variant, const std::vector<std::string>& weights) {

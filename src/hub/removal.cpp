@@ -80,8 +80,9 @@ Parts parts_of(const RepositoryCache& cache, std::string_view quant) {
       const fs::path target = link_target(snapshot.folder / path);
       if (target.parent_path() == blob_folder) parts.blobs.insert(target);
       const auto listed = snapshot.listing.find(path);
-      if (snapshot.is_listed && listed != snapshot.listing.end())
+      if (snapshot.is_listed && listed != snapshot.listing.end()) {
         parts.blobs.insert(cache.partial_blob(listed->second));
+      }
     }
   }
   return parts;

@@ -129,8 +129,9 @@ std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::s
   const std::string path = first_shard(std::string(quant));
   const std::string upper = upper_case(quant.empty() ? kDefaultQuant : quant);
   std::vector<Variant> found = those(variants, [&](const Variant& variant) { return variant.entry == path; });
-  if (found.empty())
+  if (found.empty()) {
     found = those(variants, [&](const Variant& variant) { return upper_case(variant.quant) == upper; });
+  }
   if (!found.empty()) return found;
   if (quant.empty()) return those(variants, [](const Variant& variant) { return !variant.is_gguf(); });
   const std::string stem = upper_case(without_suffix(quant));
