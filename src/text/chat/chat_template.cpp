@@ -1,0 +1,78 @@
+#include "text/chat/chat_template.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text_file.h"
+#include "text/chat/conversation.h"
+#include "text/chat/model_templates.h"
+#include "text/jinja/template.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::string_view kRemedy = "Give a Jinja chat template with --chat-template-file.";
+
+constexpr std::string_view kPlainTranscript = R"(
+{%- if tools %}{{ raise_exception('tools need a model with a chat template') }}{% endif %}
+{% for message in messages %}
+  {% if message.tool_calls %}{{ raise_exception('tool calls need a model with a chat template') }}{% endif %}
+  {% set text = message.content if message.content is string else message.content | join('\n', attribute='text') %}
+{{ message.role | capitalize }}: {{ text | trim }}
+{% endfor %}
+{% if add_generation_prompt %}Assistant:{% endif %})";
+
+jinja::Template compile(const TemplateSource& source) {
+  // A template's name, or a template in another language, is valid Jinja that prints itself.
+  if (source.text.find("messages") == std::string::npos) {
+    fail("{} never reads `messages`, so it is not a chat template. {}", source.origin, kRemedy);
+  }
+  return {source.origin, without_byte_order_mark(source.text)};
+}
+
+}  // namespace
+
+struct ChatTemplate::Parts {
+  jinja::Template usual;
+  std::optional<jinja::Template> for_tools;
+  std::map<std::string, std::string> special_tokens;
+  std::vector<std::string> stop_texts;
+
+  MarkedText render(jinja::Dict variables, std::optional<std::time_t> now) const {
+    for (const auto& [name, text] : special_tokens) {
+      if (variables.find(name) == nullptr) variables.set(jinja::Value::string(name), jinja::Value::string(text));
+    }
+    const bool has_tools = !variables.find("tools")->is(jinja::Kind::none);
+    return (has_tools && for_tools ? *for_tools : usual).render(variables, {.now = now});
+  }
+};
+
+ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint,
+                                const std::optional<std::filesystem::path>& template_file) {
+  const TemplateSources sources =
+      template_file ? TemplateSources{{"default", {template_file->string(), read_text_file(*template_file)}}}
+                    : find_chat_templates(checkpoint);
+  const std::string model = checkpoint.path().empty() ? "The model" : checkpoint.path().string();
+  if (sources.empty()) {
+    log_warning("{} has no chat template, so it gets a plain User:/Assistant: transcript. {}", model, kRemedy);
+    return ChatTemplate(std::make_shared<const Parts>(
+        Parts{.usual = {"The plain transcript", kPlainTranscript}, .stop_texts = {"\nUser:", "\nAssistant:"}}));
+  }
+  if (!sources.contains("default")) fail("{} has chat templates, but none named 'default'. {}", model, kRemedy);
+  Parts parts{.usual = compile(sources.at("default")), .special_tokens = find_special_tokens(checkpoint)};
+  if (sources.contains("tool_use")) parts.for_tools = compile(sources.at("tool_use"));
+  return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
+}
+
+MarkedText ChatTemplate::render(std::span<const ChatMessage> messages, bool add_generation_prompt) const {
+  return parts_->render(conversation_variables(messages, add_generation_prompt), std::nullopt);
+}
+
+MarkedText ChatTemplate::render(const ChatInput& input) const {
+  return parts_->render(conversation_variables(input), input.now);
+}
+
+std::vector<std::string> ChatTemplate::stop_texts() const { return parts_->stop_texts; }
+
+}  // namespace samovar

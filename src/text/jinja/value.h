@@ -1,0 +1,176 @@
+// The values that templates compute with, modelled on Python's. Copies share their content.
+//
+// Only namespaces change once they are shared, and a value merely points to its namespace, which the rendering owns.
+// So no reference count is ever part of a cycle. Values nest at most kDeepestValue deep, so none is too deep to
+// destroy.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "text/jinja/text.h"
+
+namespace samovar::jinja {
+
+class Dict;
+class List;
+class Loop;
+class Value;
+struct Arguments;
+
+using Function = std::function<Value(const Arguments&)>;
+
+enum class Kind : uint8_t {
+  undefined,
+  none,
+  boolean,
+  integer,
+  real,
+  string,
+  markup,  // a string after `safe` or `escape`; what is added to it gets HTML-escaped
+  list,
+  tuple,
+  range,
+  view,       // a dict's keys, values or items
+  generator,  // what `map` and `select` give: always true, without a length, and used up by reading
+  dict,
+  name_space,
+  loop,
+  function,
+};
+
+class Value {
+ public:
+  Value() = default;  // undefined
+  explicit Value(Text text, Kind kind = Kind::string);
+  explicit Value(List items, Kind kind = Kind::list);
+  explicit Value(Dict dict);
+
+  // `name` is the variable or key that was not found.
+  static Value undefined(const Value& name);
+  static Value none() { return {Kind::none, 0}; }
+  static Value boolean(bool value) { return {Kind::boolean, value ? 1 : 0}; }
+  static Value integer(int64_t value) { return {Kind::integer, value}; }
+  static Value real(double value);
+  // An integer beyond 64 bits. It computes as a float, and prints as `digits`.
+  static Value long_integer(double value, std::string_view digits);
+  static Value string(std::string_view bytes, Origin origin = Origin::template_itself);
+  static Value pair(Value first, Value second);
+  static Value name_space(Dict& attributes);
+  // Each of these keeps `held` alive, and so counts as nesting it.
+  static Value loop(std::shared_ptr<Loop> loop, const Value& held);
+  static Value function(Function function, const Value& held);
+
+  Kind kind() const { return kind_; }
+  bool is(Kind kind) const { return kind_ == kind; }
+  bool is_integer() const { return is(Kind::boolean) || is(Kind::integer); }
+  bool is_number() const { return is_integer() || is(Kind::real); }
+  bool is_string() const { return is(Kind::string) || is(Kind::markup); }
+  bool is_indexed() const { return kind_ >= Kind::list && kind_ <= Kind::range; }
+  bool has_items() const { return kind_ >= Kind::list && kind_ <= Kind::generator; }
+  bool is_true() const;
+  bool is_same_object(const Value& other) const;
+
+  // Each throws where the value is of another kind.
+  int64_t as_integer() const;
+  double as_real() const;
+  const Text& text() const;
+  std::string_view bytes() const { return text().bytes(); }
+  const List& items() const;
+  const Dict& dict() const;
+  Dict& attributes() const;
+  Loop& as_loop() const;
+  const Function& as_function() const;
+
+  // The name of an undefined value, or the digits of a long integer. Empty if it has none.
+  std::string_view spelling() const;
+
+  // A value with items() that a for loop would visit. It uses up a generator, or the first `most` of its items.
+  Value iterated(size_t most = kLongestList) const;
+  size_t length() const;
+
+  // Both work in place if no other value shares the content, so that building up a result takes linear time.
+  void extend(const Text& tail);
+  void extend(const List& tail);
+
+  // "a list", "none", "'name', which is undefined".
+  std::string describe() const;
+  [[noreturn]] void fail_expected(std::string_view expected) const;
+
+ private:
+  Value(Kind kind, int64_t number) : kind_(kind), number_(number) {}
+  void nest(const Value& inner);
+
+  Kind kind_ = Kind::undefined;
+  uint8_t depth_ = 0;
+  int64_t number_ = 0;  // an integer, or a float's bits
+  std::shared_ptr<void> object_;
+};
+
+class List {
+ public:
+  void push(Value value);
+
+  size_t size() const { return values_.size() - first_; }
+  bool empty() const { return size() == 0; }
+  const Value& operator[](size_t index) const { return values_[first_ + index]; }
+  const Value* begin() const { return values_.data() + first_; }
+  const Value* end() const { return values_.data() + values_.size(); }
+  std::span<Value> writable() { return std::span(values_).subspan(first_); }
+  Value take_first() { return std::move(values_[first_++]); }
+
+ private:
+  std::vector<Value> values_;
+  size_t first_ = 0;
+  Reservation memory_;
+};
+
+// Keeps its entries in the order in which their keys were first set.
+class Dict {
+ public:
+  struct Entry {
+    Value key;
+    Value value;
+  };
+
+  void set(const Value& key, Value value);
+  const Value* find(const Value& key) const;
+  const Value* find(std::string_view key) const;
+
+  size_t size() const { return entries_.size(); }
+  bool empty() const { return entries_.empty(); }
+  const Entry* begin() const { return entries_.data(); }
+  const Entry* end() const { return entries_.data() + entries_.size(); }
+
+  // Tuples of a key and its value.
+  List pairs() const;
+
+ private:
+  // Both give size() where the key is absent.
+  size_t position_of(const Value& key) const;
+  size_t position_of(std::string_view key) const;
+
+  std::vector<Entry> entries_;
+  std::map<std::string_view, size_t> positions_;  // of the string keys, once there are many
+  Reservation memory_;
+};
+
+struct Arguments {
+  List positional;
+  Dict named;
+};
+
+// Python's ==.
+bool equal(const Value& left, const Value& right);
+
+// A name or key in quotes, cut to a length that suits an error message.
+std::string quote(std::string_view name);
+
+}  // namespace samovar::jinja
