@@ -5,7 +5,7 @@
 namespace samovar::jinja {
 namespace {
 
-constexpr size_t kBytesInAStep = 16;
+constexpr size_t kBytesInAStep = 64;
 
 thread_local Budget* current = nullptr;
 

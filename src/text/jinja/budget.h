@@ -11,7 +11,7 @@
 namespace samovar::jinja {
 
 constexpr size_t kLargestSource = kMiB;
-constexpr size_t kDeepestSyntax = 100;
+constexpr size_t kDeepestSyntax = 40;  // so that parsing fits the 512 KiB stack of a macOS thread
 constexpr size_t kDeepestValue = 128;
 constexpr size_t kDeepestEvaluation = 600;
 constexpr size_t kLongestText = 128 * kMiB;
@@ -19,7 +19,7 @@ constexpr size_t kLongestList = 4'000'000;
 constexpr size_t kLongestRange = 100'000;  // as in jinja2's sandbox
 
 struct Limits {
-  uint64_t steps = 250'000'000;
+  uint64_t steps = 100'000'000;
   size_t memory = 512 * kMiB;
 };
 
