@@ -32,8 +32,8 @@ bool stands_alone(std::string_view text, ByteRange range) {
 AddedTokens::AddedTokens(const Vocabulary& vocabulary, std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::erase_if(tokens_, [](const AddedToken& token) { return token.name.empty(); });
   std::ranges::stable_sort(tokens_, {}, &AddedToken::name);
-  const auto repeated = std::ranges::unique(tokens_, {}, &AddedToken::name);
-  tokens_.erase(repeated.begin(), repeated.end());
+  const auto same_name = [](const AddedToken& a, const AddedToken& b) { return a.name == b.name; };
+  tokens_.erase(std::unique(tokens_.begin(), tokens_.end(), same_name), tokens_.end());
   for (const AddedToken& token : tokens_) {
     if (token.name.size() > kLongestName) {
       vocabulary.damaged(fmt::format("gives token {} a name of more than {} bytes", index_of(token.id), kLongestName));
@@ -48,9 +48,9 @@ const AddedToken* AddedTokens::longest_at(const MarkedText& text, size_t at) con
   std::span<const AddedToken> candidates = tokens_;
   for (size_t depth = 0; !candidates.empty() && at + depth < text.text.size(); ++depth) {
     const auto byte_of = [&](const AddedToken& token) { return static_cast<unsigned char>(token.name[depth]); };
-    const auto same =
-        std::ranges::equal_range(candidates, static_cast<unsigned char>(text.text[at + depth]), {}, byte_of);
-    candidates = {same.begin(), same.end()};
+    const auto byte = static_cast<unsigned char>(text.text[at + depth]);
+    candidates = {std::ranges::lower_bound(candidates, byte, {}, byte_of),
+                  std::ranges::upper_bound(candidates, byte, {}, byte_of)};
     if (candidates.empty() || candidates.front().name.size() != depth + 1) continue;
     if (!candidates.front().control || !touches_message(text, {at, at + depth + 1})) longest = &candidates.front();
     candidates = candidates.subspan(1);

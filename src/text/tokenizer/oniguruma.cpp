@@ -82,7 +82,8 @@ class Translator {
         quantifier = take_bytes(1);
         if (rest_.find_first_of("?+") == 0) quantifier += take_bytes(1);
       }
-      item = quantified ? fmt::format("(?:{}){}", item, quantifier) : item + quantifier;
+      if (quantified) item = fmt::format("(?:{})", item);
+      item += quantifier;
     }
   }
 

@@ -69,7 +69,7 @@ class Vocabulary {
     std::string_view at(size_t index) const;
   };
 
-  size_t slot_of(std::string_view spelling) const;
+  size_t slot_of(std::string_view wanted) const;
 
   std::string source_;
   std::vector<TokenKind> kinds_;
