@@ -69,7 +69,7 @@ class Flattener {
 std::string strict_word(std::string_view word) {
   constexpr size_t kDigitsThatMayOverflow = 19;
   if (word == "Infinity") return fmt::format("{}", std::numeric_limits<double>::max());
-  if (word == "NaN") return "null";
+  if (word == "NaN") return R"("NaN")";  // an error only where it is read as a number
   const bool long_integer = word.size() >= kDigitsThatMayOverflow && word.find_first_not_of("0123456789") == word.npos;
   return std::string(word) + (long_integer ? ".0" : "");
 }

@@ -21,8 +21,8 @@ class Settings {
   // `source` names the file in errors.
   explicit Settings(std::string source = {}) : source_(std::move(source)) {}
 
-  // Nulls and NaNs are left out, and Infinity is the largest double. Elements of a list that is not all numbers or all
-  // texts get their index as a key.
+  // Nulls are left out. Elements of a list that is not all numbers or all texts get their index as a key.
+  // Python's Infinity is the largest double, and its NaN is a text.
   static Settings from_json(std::string source, std::string_view json);
 
   const std::string& source() const { return source_; }

@@ -44,7 +44,7 @@ TEST(Settings, NumbersThatOnlyPythonWritesAreRead) {
   EXPECT_EQ(settings.text("text"), R"(" NaN Infinity 1000000000000000019884624838656 \)");
   EXPECT_EQ(settings.real("length"), 1e30);
   EXPECT_THAT(settings.reals("limit"), Pointee(ElementsAre(-kLargest, 0, kLargest)));
-  EXPECT_FALSE(settings.has("loss"));
+  EXPECT_THAT(error_of([&] { settings.real("loss"); }), explains("loss should be a number", "Repair"));
 }
 
 TEST(Settings, AValueOfAnotherKindIsNamed) {
