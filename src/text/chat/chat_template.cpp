@@ -21,6 +21,11 @@ constexpr std::string_view kPlainTranscript = R"(
 {% endfor %}
 {% if add_generation_prompt %}Assistant:{% endif %})";
 
+TemplateSources templates_in_file(const std::filesystem::path& path) {
+  std::string text = read_text_file(path);
+  return {{"default", {path.string(), std::move(text)}}};
+}
+
 jinja::Template compile(const TemplateSource& source) {
   // A template's name, or a template in another language, is valid Jinja that prints itself.
   if (source.text.find("messages") == std::string::npos) {
@@ -50,9 +55,7 @@ ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::mov
 
 ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint,
                                 const std::optional<std::filesystem::path>& template_file) {
-  const TemplateSources sources =
-      template_file ? TemplateSources{{"default", {template_file->string(), read_text_file(*template_file)}}}
-                    : find_chat_templates(checkpoint);
+  const TemplateSources sources = template_file ? templates_in_file(*template_file) : find_chat_templates(checkpoint);
   const std::string model = checkpoint.path().empty() ? "The model" : checkpoint.path().string();
   if (sources.empty()) {
     log_warning("{} has no chat template, so it gets a plain User:/Assistant: transcript. {}", model, kRemedy);
