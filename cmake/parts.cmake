@@ -35,3 +35,17 @@ function(samovar_tests folder)
     target_link_libraries(${program} PRIVATE ${ARGN} nlohmann_json::nlohmann_json)
   endforeach()
 endfunction()
+
+# samovar_kernels(ISA compiler flags...)
+#
+# Compiles the kernels once more, for one instruction set, into the CPU back end. They are always optimized: a call
+# that is not inlined could otherwise share its code with another set's.
+function(samovar_kernels isa)
+  file(GLOB sources CONFIGURE_DEPENDS src/backends/cpu/kernels/*.cpp)
+  add_library(samovar_kernels_${isa} OBJECT ${sources})
+  target_compile_options(samovar_kernels_${isa} PRIVATE -O2 ${ARGN})
+  target_compile_definitions(samovar_kernels_${isa} PRIVATE SAMOVAR_ISA=${isa}
+                             SAMOVAR_ISA_INSTRUCTIONS="backends/cpu/kernels/${isa}/instructions.h")
+  target_link_libraries(samovar_kernels_${isa} PRIVATE samovar_plan)
+  target_sources(samovar_cpu PRIVATE $<TARGET_OBJECTS:samovar_kernels_${isa}>)
+endfunction()

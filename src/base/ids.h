@@ -10,6 +10,7 @@ namespace samovar {
 enum class TokenId : int32_t {};
 enum class PageId : int32_t {};
 enum class RequestId : uint64_t {};
+enum class TenantId : uint32_t {};  // requests share cached text only within a tenant
 
 // The id as an index into a table.
 template <class Id>

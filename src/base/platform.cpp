@@ -113,6 +113,11 @@ uint64_t available_memory() {
   return std::min(free, read_cgroup_limits().memory_left.value_or(free));
 }
 
+uint64_t resident_memory() {
+  const auto kibibytes = field_in("/proc/self/status", "VmRSS:");
+  return kibibytes ? static_cast<uint64_t>(*kibibytes) * kKiB : peak_resident_memory();
+}
+
 uint64_t peak_resident_memory() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);

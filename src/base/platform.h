@@ -15,6 +15,7 @@ size_t usable_core_count();
 // What can still be allocated without swapping or meeting a cgroup's limit.
 uint64_t available_memory();
 
+uint64_t resident_memory();
 uint64_t peak_resident_memory();
 
 void prefer_huge_pages(void* start, size_t size);

@@ -5,8 +5,6 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kLargestHead = 1024;
-
 Value linear(Scope scope, std::string_view name, Value x, const RowChoice& rows) {
   return scope.model.ops().linear(x, {.projection = scope.model.projection(scope, name, x.width, rows)});
 }
@@ -24,11 +22,28 @@ struct Projected {
   Value values;
 };
 
+// A checkpoint made for an FP8 cache keeps the scale beside the projection, or beside the whole attention.
+StoreSide store_side(Scope layer, std::string_view projection, std::string_view scale_name, size_t size) {
+  StoreSide side{size};
+  using Name = std::pair<std::string_view, std::string_view>;
+  for (const auto& [name, suffix] :
+       {Name{"attn", "kv_scale"}, Name{"attn", scale_name}, Name{projection, scale_name}}) {
+    for (const float scale : layer.model.constants(layer, name, suffix, 1)) {
+      side.fp8_scale = std::abs(scale);  // FP8 is symmetric
+      if (is_usable_scale(side.fp8_scale)) continue;
+      fail("The {} of layer {} is {}, which cannot scale a cache. The model is damaged.", suffix, *layer.layer, scale);
+    }
+  }
+  return side;
+}
+
 Value attend(Scope layer, const Projected& projected, const Heads& heads, std::optional<size_t> window = {}) {
   PlanBuilder& ops = layer.model.ops();
-  const StoreId store =
-      ops.remember(projected.keys, projected.values,
-                   {.head_count = heads.kv_count, .key_size = heads.size, .value_size = heads.size, .window = window});
+  const StoreId store = ops.remember(projected.keys, projected.values,
+                                     {.head_count = heads.kv_count,
+                                      .keys = store_side(layer, "attn_k", "k_scale", heads.size),
+                                      .values = store_side(layer, "attn_v", "v_scale", heads.size),
+                                      .window = window});
   const auto scale = static_cast<float>(1 / std::sqrt(static_cast<double>(heads.size)));
   return ops.attend(projected.queries, {.store = store, .head_count = heads.count, .scale = scale});
 }

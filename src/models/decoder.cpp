@@ -55,6 +55,7 @@ Family with_decoder_names(Family family) {
   family.tensors = {
       {"token_embd", "model.embed_tokens"},
       {"blk.#.attn_norm", "model.layers.#.input_layernorm"},
+      {"blk.#.attn", "model.layers.#.self_attn"},
       {"blk.#.attn_q", "model.layers.#.self_attn.q_proj"},
       {"blk.#.attn_k", "model.layers.#.self_attn.k_proj"},
       {"blk.#.attn_v", "model.layers.#.self_attn.v_proj"},

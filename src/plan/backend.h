@@ -4,8 +4,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 
+#include "plan/plan.h"
 #include "plan/step_batch.h"
 
 namespace samovar {
@@ -34,6 +36,9 @@ struct Logits {
 
   std::span<const float> operator[](size_t output) const { return {first + output * stride, width}; }
 };
+
+// Sees each token's keys and values on their way into a store, before they are rounded. Calls do not overlap.
+using StoreWatcher = std::function<void(StoreId store, std::span<const float> keys, std::span<const float> values)>;
 
 class Backend {
  public:

@@ -19,15 +19,24 @@ enum class WeightId : uint32_t {};
 enum class StoreId : uint32_t {};
 enum class RopeId : uint32_t {};
 
+constexpr size_t kLargestHead = 1024;
+
+// The keys or the values of a store.
+struct StoreSide {
+  size_t size = 0;  // of one head
+  CacheType type = CacheType::f16;
+  float fp8_scale = 1;  // an f8_e4m3 cache holds each number divided by this; positive
+};
+
+constexpr bool is_usable_scale(double scale) { return scale >= 1e-20 && scale <= 1e20; }
+
 // What a layer keeps of each token. Stores stand apart from the ops that fill and read them, so that layers can differ
 // in shape, and one layer can read another's.
 struct Store {
   size_t head_count = 0;
-  size_t key_size = 0;  // of one head
-  size_t value_size = 0;
+  StoreSide keys;
+  StoreSide values;
   std::optional<size_t> window;  // a token sees this many, itself included; without it, all
-  CacheType key_type = CacheType::f16;
-  CacheType value_type = CacheType::f16;
 
   // The first slot that the token in `slot` sees.
   size_t first_visible(size_t slot) const { return window && slot >= *window ? slot + 1 - *window : 0; }

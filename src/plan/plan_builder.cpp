@@ -51,7 +51,7 @@ Value PlanBuilder::rope(Value x, const ops::Rope& op) {
 }
 
 StoreId PlanBuilder::remember(Value keys, Value values, const Store& store) {
-  ensure(keys.width == store.head_count * store.key_size && values.width == store.head_count * store.value_size,
+  ensure(keys.width == store.head_count * store.keys.size && values.width == store.head_count * store.values.size,
          "keys and values fit their store");
   const auto id = id_at<StoreId>(plan_.stores.size());
   plan_.stores.push_back(store);
@@ -61,9 +61,9 @@ StoreId PlanBuilder::remember(Value keys, Value values, const Store& store) {
 
 Value PlanBuilder::attend(Value queries, const ops::Attend& op) {
   const Store& store = plan_[op.store];
-  ensure(queries.width == op.head_count * store.key_size && op.head_count % store.head_count == 0,
+  ensure(queries.width == op.head_count * store.keys.size && op.head_count % store.head_count == 0,
          "queries fit their store");
-  return append({op, {queries.id}, op.head_count * store.value_size});
+  return append({op, {queries.id}, op.head_count * store.values.size});
 }
 
 Value PlanBuilder::append(Op op) {

@@ -177,21 +177,21 @@ class ReferenceBackend final : public Backend {
     for (size_t slot = store.first_visible(row.slot); slot <= row.slot; ++slot) {
       visible.push_back(&pages_.at(row.page_table[slot / kPageTokens]).at(attend.store)[slot % kPageTokens]);
     }
-    Vector result(attend.head_count * store.value_size);
+    Vector result(attend.head_count * store.values.size);
     for (size_t head = 0; head < attend.head_count; ++head) {
       const size_t kv_head = head / (attend.head_count / store.head_count);
       Vector weights;
       for (const Remembered* token : visible) {
-        const double* key = &token->keys.at(kv_head * store.key_size);
-        weights.push_back(attend.scale * dot(key, &queries[head * store.key_size], store.key_size));
+        const double* key = &token->keys.at(kv_head * store.keys.size);
+        weights.push_back(attend.scale * dot(key, &queries[head * store.keys.size], store.keys.size));
       }
       const double largest = std::ranges::max(weights);
       for (double& weight : weights) weight = std::exp(weight - largest);
       const double total = std::reduce(weights.begin(), weights.end());
       for (size_t t = 0; t < visible.size(); ++t) {
-        for (size_t i = 0; i < store.value_size; ++i) {
-          result[head * store.value_size + i] +=
-              weights[t] / total * visible[t]->values[kv_head * store.value_size + i];
+        for (size_t i = 0; i < store.values.size; ++i) {
+          result[head * store.values.size + i] +=
+              weights[t] / total * visible[t]->values[kv_head * store.values.size + i];
         }
       }
     }
@@ -214,6 +214,17 @@ class ReferenceBackend final : public Backend {
 };
 
 }  // namespace
+
+// Weights are read in place, from the checkpoint's mapping.
+Footprint reference_footprint(const Plan& plan, const BackendLimits& limits) {
+  Footprint footprint{.output = plan.vocabulary_size() * sizeof(float)};
+  for (const Weight& weight : plan.weights) footprint.weights += weight.rows * weight.row_bytes();
+  for (const Op& op : plan.ops) footprint.scratch += limits.rows * op.width * sizeof(double);
+  for (const Store& store : plan.stores) {
+    footprint.page += kPageTokens * store.head_count * (store.keys.size + store.values.size) * sizeof(double);
+  }
+  return footprint;
+}
 
 std::unique_ptr<Backend> make_reference_backend(const Plan& plan, size_t thread_count) {
   return std::make_unique<ReferenceBackend>(plan, thread_count);

@@ -61,7 +61,7 @@ void print_number(const Value& value, const Field& field, Text& sign, Text& body
   }
   if (field.thousands) {
     for (size_t at = std::min(digits.find_first_not_of("0123456789"), digits.size()); at > 3;)
-      digits.insert(at -= 3, ",");
+      digits.insert(at -= 3, 1, ',');
   }
   body.append(digits);
 }

@@ -1,4 +1,4 @@
-#include "models/model.h"
+#include "models/families.h"
 
 #include <fmt/format.h>
 
@@ -18,7 +18,7 @@ const Family& family_of(const Checkpoint& checkpoint) {
   if (!name) checkpoint.settings().fail_missing(key);
   std::vector<std::string_view> known;
   for (const Family& family : kFamilies) {
-    if (gguf ? family.architecture == name : std::ranges::count(family.model_types, name) > 0) return family;
+    if (gguf ? family.architecture == name : std::ranges::count(family.model_types, *name) > 0) return family;
     known.push_back(family.architecture);
   }
   fail("{} is a model of the family '{}', which samovar cannot run. It runs {}.", checkpoint.settings().source(), *name,
@@ -29,13 +29,17 @@ const Family& family_of(const Checkpoint& checkpoint) {
 
 Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize) {
   const Family& family = family_of(checkpoint);
-  if (const auto method = checkpoint.settings().text("quantization_config.quant_method")) {
+  try {
+    ModelBuilder model(checkpoint, family, quantize);
+    family.describe(model);
+    return model.finish();
+  } catch (const Error&) {
+    // Such a model runs if all that it adds is cache scales. Otherwise its odd tensors are only a symptom.
+    const auto method = checkpoint.settings().text("quantization_config.quant_method");
+    if (!method) throw;
     fail("{} describes a model quantized with '{}', which samovar cannot run. Use its plain or its GGUF version.",
          checkpoint.settings().source(), *method);
   }
-  ModelBuilder model(checkpoint, family, quantize);
-  family.describe(model);
-  return model.finish();
 }
 
 std::string_view family_name(const Checkpoint& checkpoint) { return family_of(checkpoint).architecture; }

@@ -1,0 +1,107 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <cstring>
+
+#include "backends/cpu/attention_runner.h"
+#include "backends/cpu/loading.h"
+#include "backends/cpu/product_runner.h"
+#include "backends/cpu/remember_runner.h"
+#include "backends/cpu/row_runner.h"
+
+namespace samovar::cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options)
+      : space_(plan, *options.kernels, limits, options.thread_count),
+        team_(options.thread_count),
+        rows_(space_),
+        products_(space_),
+        remember_(space_, options.watcher),
+        attention_(space_, options.widen_from) {
+    load_weights(space_, team_, options.copied);
+  }
+
+  void submit(const StepBatch& batch) override {
+    for (const PageCopy& copy : batch.copies) {
+      std::memcpy(space_.page(copy.to), space_.page(copy.from), space_.program.page_bytes);
+    }
+    space_.begin_step(batch.runs);
+    next_stage_ = 0;
+    team_.run([this](size_t member) { walk(member); });
+  }
+
+  Logits wait() override {
+    return {space_.logits.at<float>(0), space_.program.logit_stride, space_.plan.vocabulary_size()};
+  }
+
+  void discard(PageId page) override {
+    space_.pages.release(index_of(page) * space_.program.page_bytes, space_.program.page_bytes);
+  }
+
+ private:
+  RowRunner& runner(const RowStage& /*stage*/) { return rows_; }
+  ProductRunner& runner(const ProductStage& /*stage*/) { return products_; }
+  RememberRunner& runner(const RememberStage& /*stage*/) { return remember_; }
+  AttentionRunner& runner(const AttendStage& /*stage*/) { return attention_; }
+
+  // Every member walks the whole program. They meet before each stage that they share.
+  void walk(size_t member) {
+    for (;;) {
+      team_.meet([&] { shared_ = advance(member); });
+      if (shared_ == nullptr) return;
+      std::visit(
+          [&](const auto& stage) {
+            team_.work_off(member, [&](size_t task) { runner(stage).run(stage, member, task); });
+          },
+          *shared_);
+    }
+  }
+
+  // The last member to arrive runs the brief stages that come next, and deals out the tasks of the one after them.
+  const Stage* advance(size_t member) {
+    while (next_stage_ < space_.program.stages.size()) {
+      const Stage& next = space_.program.stages[next_stage_++];
+      const Work work = std::visit([&](const auto& stage) { return runner(stage).begin(stage); }, next);
+      if (!work.brief) {
+        team_.deal(work.task_count);
+        return &next;
+      }
+      for (size_t task = 0; task < work.task_count; ++task) {
+        std::visit([&](const auto& stage) { runner(stage).run(stage, member, task); }, next);
+      }
+    }
+    return nullptr;
+  }
+
+  Workspace space_;
+  ThreadTeam team_;
+  RowRunner rows_;
+  ProductRunner products_;
+  RememberRunner remember_;
+  AttentionRunner attention_;
+  size_t next_stage_ = 0;
+  const Stage* shared_ = nullptr;
+};
+
+}  // namespace
+}  // namespace samovar::cpu
+
+namespace samovar {
+
+Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
+  const cpu::Program program = cpu::compile(plan, *options.kernels, limits.rows);
+  return {.weights = program.weight_bytes,
+          .scratch = program.buffer_bytes + program.input_bytes +
+                     cpu::ProductRunner::scratch_bytes(*options.kernels, limits, options.thread_count) +
+                     cpu::AttentionRunner::scratch_bytes(program, limits, options.thread_count),
+          .output = program.logit_stride * sizeof(float),
+          .page = program.page_bytes};
+}
+
+std::unique_ptr<Backend> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
+  return std::make_unique<cpu::CpuBackend>(plan, limits, options);
+}
+
+}  // namespace samovar

@@ -1,0 +1,51 @@
+// Floats of each width, as weights and caches hold them: kLanes side by side.
+#pragma once
+
+#include "backends/cpu/kernels/vectors.h"
+
+namespace samovar::SAMOVAR_ISA {
+
+struct F32 {
+  using Bits = uint32_t;
+  static Floats read(const void* from) { return load(from); }
+  static void write(void* to, Floats x) { store(to, x); }
+};
+
+struct F16 {
+  using Bits = uint16_t;
+  static Floats read(const void* from) { return load_f16(from); }
+  static void write(void* to, Floats x) { store_f16(to, x); }
+};
+
+inline Ints is_nan(Floats x) { return magnitude_bits(x) > 0x7F800000; }
+
+// Drops kBits bits, to nearest even.
+template <int kBits>
+inline Words round_off(Words x) {
+  return (x + ((1U << (kBits - 1)) - 1) + (x >> kBits & 1U)) >> kBits;
+}
+
+struct BF16 {
+  using Bits = uint16_t;
+  static Floats read(const void* from) { return load_bf16(from); }
+  static void write(void* to, Floats x) {
+    store_shorts(to, is_nan(x) ? 0x7FC0 + Ints{} : Ints(round_off<16>(Words(x)) << 16) >> 16);
+  }
+};
+
+// E4M3, which saturates at 448. Reading gives 1 / kUnit of what was written.
+struct FP8 {
+  using Bits = uint8_t;
+  static constexpr float kUnit = 256;
+
+  static Floats read(const void* from) { return load_fp8(from); }
+  static void write(void* to, Floats x) {
+    const auto magnitude = Floats(magnitude_bits(x));
+    const Floats held = magnitude < 448.F ? magnitude : splat(448);
+    const Ints normal = Ints(round_off<20>(Words(held))) - ((127 - 7) << 3);
+    const Ints code = held < 0x1p-6F ? round_to_ints(held * 0x1p9F) : normal;
+    store_bytes(to, is_nan(x) ? 0x7F + Ints{} : code | (Ints(x) >> 31 & -128));
+  }
+};
+
+}  // namespace samovar::SAMOVAR_ISA

@@ -1,0 +1,163 @@
+// The CPU's arithmetic, as one table of functions for each instruction set.
+//
+// In every kernel one vector lane owns one output and adds its terms in a fixed order. How many rows a call gets, and
+// which, therefore changes no bit of any row's result.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "formats/block_type.h"
+#include "plan/cache_type.h"
+#include "plan/plan.h"
+#include "plan/step_batch.h"
+
+namespace samovar {
+
+constexpr size_t kWidestVector = 16;  // floats; what sizes are padded to, whatever the instruction set
+constexpr size_t kGroup = 32;         // numbers that share a scale
+
+// ---- Matrix products ----
+
+constexpr size_t kChunk = 256;  // columns that a product works through at a time
+
+// How a weight type wants the rows that it multiplies.
+struct InputForm {
+  size_t scale_span = 0;  // 8-bit codes with a scale for each kGroup or kChunk columns; 0 for floats
+  size_t run = kGroup;    // columns that the weights give one scale
+  int zero = 0;           // the weights' code for 0
+  bool operator==(const InputForm&) const = default;
+};
+
+// One row's share of a chunk.
+struct alignas(64) FloatChunk {
+  float values[kChunk];
+};
+
+struct alignas(64) CodeChunk {
+  int8_t codes[kChunk];
+  uint32_t starts[kChunk / 16];   // for each run: where a sum starts, so that the weights' zero cancels
+  float scales[kChunk / kGroup];  // for each scale span
+  float sums[kChunk / kGroup];    // of each group's codes; times its scale, where it has its own
+};
+
+// Prepared rows, as [chunk][row].
+struct ProductInput {
+  std::byte* chunks;
+  size_t columns;
+  size_t row_count;
+};
+
+struct WeightKernels {
+  InputForm form;
+  void (*prepare)(const float* values, const ProductInput& input, size_t row);
+  // totals[row - first_row][row of the panel] = panel * input, for `count` rows. See panels.h for the panel.
+  void (*multiply)(const std::byte* panel, const ProductInput& input, size_t first_row, size_t count, float* totals);
+};
+
+// A panel's totals, and the part of a bias that belongs to them, if there is one.
+struct PanelTotals {
+  const float* totals = nullptr;
+  const float* bias = nullptr;
+};
+
+// Row i goes to first + rows[i] * stride.
+struct PanelOutput {
+  float* first;
+  size_t stride;
+  const uint32_t* rows;
+  size_t count;
+};
+
+// ---- Attention ----
+//
+// A sheet is one head's keys, or its values, in one page. A segment is a fixed range of slots whose softmax is taken
+// in one piece. A query is one head of one token.
+
+constexpr size_t kSegmentPages = 4;
+constexpr size_t kSegmentSlots = kSegmentPages * kPageTokens;
+constexpr size_t kScoreStride = kSegmentSlots + kWidestVector;  // not a power of two, so as to spread over cache sets
+constexpr size_t kMostQueries = 48;                             // of one call
+constexpr size_t kNeverWiden = kMostQueries + 1;
+
+struct SlotRange {
+  size_t begin = 0;
+  size_t end = 0;
+  bool operator==(const SlotRange&) const = default;
+};
+
+// Some queries' reading of one side of a segment. Slots count from the segment's start.
+struct SegmentRead {
+  const std::byte* const* sheets;  // for each page in `span`; the entry after the last names what is read next
+  size_t head_size;
+  SlotRange span;           // covers all ranges
+  const SlotRange* ranges;  // what each query sees; none is empty
+  size_t query_count;
+  std::byte* widened;  // room for a sheet of floats, to widen each one once; null to read sheets as they are stored
+};
+
+// A query's softmax over some slots. It is followed by the weighted sum of their values.
+struct alignas(64) Partial {
+  float largest;  // score, in units of log 2
+  float weight;   // the sum of 2^(score - largest)
+};
+
+// Heads, prepared queries and the sums behind a Partial take this many floats.
+constexpr size_t padded_head(size_t size) { return (size + kGroup - 1) / kGroup * kGroup; }
+constexpr size_t partial_bytes(size_t size) { return sizeof(Partial) + padded_head(size) * sizeof(float); }
+
+struct CacheKernels {
+  size_t (*sheet_bytes)(size_t head_size);
+  // Two threads may write to one sheet at once only if their slots are in different groups of kGroup.
+  void (*write_key)(const float* key, const StoreSide& side, std::byte* sheet, size_t slot);
+  void (*write_value)(const float* value, const StoreSide& side, std::byte* sheet, size_t slot);
+  // Returns what turns the query's scores into true dot products.
+  float (*prepare_query)(const float* query, const StoreSide& keys, float* prepared);
+  // scores[query][slot]. Slots outside a query's range get any value.
+  void (*score)(const SegmentRead& keys, const float* prepared, float* scores);
+  // Sets the sums behind each query's partial.
+  void (*mix)(const SegmentRead& values, const float* weights, std::byte* partials);
+  void (*conclude)(Partial& total, const StoreSide& values, float* out);
+  size_t widen_from;  // this many queries or more are faster on widened sheets
+};
+
+// ---- The table ----
+
+struct NormWeights {
+  const float* gain;
+  const float* bias;  // may be null
+  size_t size;
+  float epsilon;
+  bool centred;
+};
+
+// Functions that take and give rows may work in place.
+struct Kernels {
+  std::string_view name;
+  size_t panel_rows;
+
+  WeightKernels (*for_weights)(BlockType type);
+  // out = activation(main) * factor. `factor` may have no totals.
+  void (*finish_panel)(PanelTotals main, Activation activation, PanelTotals factor, const PanelOutput& out);
+
+  CacheKernels (*for_cache)(CacheType type);
+  // Turns each query's scores, times its unit, into weights, which are 0 outside its range. Sets the partials' heads.
+  void (*softmax)(const SegmentRead& values, const float* units, float* scores, std::byte* partials);
+  void (*merge)(Partial& total, const Partial& next, size_t head_size);
+
+  void (*add)(const float* left, const float* right, size_t size, float* out);
+  void (*normalize)(const float* values, const NormWeights& weights, float* out);
+  // `angles` holds `pairs` cosines and then as many sines.
+  void (*rotate)(const float* head, const float* angles, size_t pairs, float* out);
+};
+
+// The sets that this CPU can run, fastest first.
+std::span<const Kernels> usable_kernels();
+
+// The fastest set, or the one that the environment variable SAMOVAR_ISA names.
+const Kernels& chosen_kernels();
+
+}  // namespace samovar

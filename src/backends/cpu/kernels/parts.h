@@ -1,0 +1,20 @@
+// What the sources of one instruction set give to its table. kernels.h describes each.
+#pragma once
+
+#include "backends/cpu/kernels/kernels.h"
+
+namespace samovar::SAMOVAR_ISA {
+
+WeightKernels weight_kernels(BlockType type);
+void finish_panel(PanelTotals main, Activation activation, PanelTotals factor, const PanelOutput& out);
+
+CacheKernels float_cache_kernels(CacheType type);
+CacheKernels integer_cache_kernels(CacheType type);
+void softmax(const SegmentRead& values, const float* units, float* scores, std::byte* partials);
+void merge(Partial& total, const Partial& next, size_t head_size);
+
+void add(const float* left, const float* right, size_t size, float* out);
+void normalize(const float* values, const NormWeights& weights, float* out);
+void rotate(const float* head, const float* angles, size_t pairs, float* out);
+
+}  // namespace samovar::SAMOVAR_ISA

@@ -1,0 +1,63 @@
+// Turns a row of floats into the form that a weight type multiplies with.
+#pragma once
+
+#include "backends/cpu/kernels/vectors.h"
+
+namespace samovar::SAMOVAR_ISA {
+
+template <class Chunk>
+inline Chunk* chunk_at(const ProductInput& input, size_t column, size_t row) {
+  return reinterpret_cast<Chunk*>(input.chunks) + column / kChunk * input.row_count + row;
+}
+
+inline void prepare_floats(const float* values, const ProductInput& input, size_t row) {
+  for (size_t column = 0; column < input.columns; column += kChunk) {
+    const size_t count = least(kChunk, input.columns - column);
+    std::memcpy(chunk_at<FloatChunk>(input, column, row), values + column, count * sizeof(float));
+  }
+}
+
+// Returns the codes' scale.
+template <size_t kCount>
+inline float round_to_codes(const float* values, int8_t* codes) {
+  Ints bits{};
+  UNROLLED for (size_t i = 0; i < kCount; i += kLanes) bits = larger(bits, magnitude_bits(load(values + i)));
+  const auto largest = Floats(largest_lane(bits));
+  const Floats factor = code_factor(largest, 127);
+  UNROLLED for (size_t i = 0; i < kCount; i += kLanes) store_bytes(codes + i, round_to_ints(load(values + i) * factor));
+  return largest[0] * (1.F / 127);
+}
+
+// The runs' sums are made by the product's own instruction, so that they have the shape of its running sums.
+template <InputForm kForm>
+inline void add_up_runs(CodeChunk& chunk, size_t count) {
+  constexpr size_t kStride = kForm.run > sizeof(Words) ? kForm.run : sizeof(Words);
+  for (size_t first = 0; first < count; first += kStride) {
+    NarrowSums sums{};
+    UNROLLED for (size_t i = 0; i < kStride; i += sizeof(Words)) {
+      sums = add_products(sums, 0x01010101U + Words{}, load<Words>(chunk.codes + first + i));
+    }
+    sums = sum_of_lanes<least(kForm.run / 4, kLanes)>(sums);
+    const auto starts = Words(-(sums * static_cast<uint8_t>(kForm.zero)));
+    const Floats totals = to_floats(total_of(sums));
+    UNROLLED for (size_t i = 0; i < kStride; i += kForm.run) {
+      const size_t run = (first + i) / kForm.run;
+      chunk.starts[run] = starts[i / 4];
+      if (kForm.run == kGroup) chunk.sums[run] = totals[i / 4] * (kForm.scale_span == kGroup ? chunk.scales[run] : 1);
+    }
+  }
+}
+
+template <InputForm kForm>
+void prepare_codes(const float* values, const ProductInput& input, size_t row) {
+  for (size_t column = 0; column < input.columns; column += kChunk) {
+    CodeChunk& chunk = *chunk_at<CodeChunk>(input, column, row);
+    const size_t count = least(kChunk, input.columns - column);
+    for (size_t i = 0; i < count; i += kForm.scale_span) {
+      chunk.scales[i / kForm.scale_span] = round_to_codes<kForm.scale_span>(values + column + i, chunk.codes + i);
+    }
+    add_up_runs<kForm>(chunk, count);
+  }
+}
+
+}  // namespace samovar::SAMOVAR_ISA

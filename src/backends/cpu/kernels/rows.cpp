@@ -1,0 +1,75 @@
+// The ops that work through a row number by number.
+#include <numbers>
+
+#include "backends/cpu/kernels/parts.h"
+#include "backends/cpu/kernels/weight_formats.h"
+
+namespace samovar::SAMOVAR_ISA {
+namespace {
+
+// Both activations are x / (1 + e^-y): SiLU with y = x, and GELU, by way of tanh, with a cubic y.
+Floats activate(Activation activation, Floats x) {
+  if (activation == Activation::none) return x;
+  constexpr float kGelu = 1.5957691216F;  // 2 * sqrt(2 / pi)
+  const Floats y = activation == Activation::silu ? x : x * multiply_add(x * x, splat(kGelu * 0.044715F), splat(kGelu));
+  const Floats exponent = y * -std::numbers::log2e_v<float>;
+  return exponent > 64.F ? Floats{} : x / (1 + power_of_two(exponent));
+}
+
+Floats biased(PanelTotals part, size_t row, size_t lane) {
+  const Floats total = load(part.totals + row * kPanelRows + lane);
+  return part.bias != nullptr ? total + load(part.bias + lane) : total;
+}
+
+// The mean of term(value) over a row, in every lane.
+template <class Term>
+Floats mean_of(const float* values, size_t size, Term term) {
+  Floats sum{};
+  size_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) sum += term(load(values + i));
+  for (; i < size; ++i) sum[0] += term(splat(values[i]))[0];
+  return sum_of_lanes(sum) / static_cast<float>(size);
+}
+
+}  // namespace
+
+[[gnu::flatten]] void finish_panel(PanelTotals main, Activation activation, PanelTotals factor,
+                                   const PanelOutput& out) {
+  for (size_t row = 0; row < out.count; ++row) {
+    UNROLLED for (size_t lane = 0; lane < kPanelRows; lane += kLanes) {
+      const Floats x = activate(activation, biased(main, row, lane));
+      store(out.first + out.rows[row] * out.stride + lane,
+            factor.totals != nullptr ? x * biased(factor, row, lane) : x);
+    }
+  }
+}
+
+void add(const float* left, const float* right, size_t size, float* out) {
+  for (size_t i = 0; i < size; i += kLanes) {
+    store_up_to(out + i, load_up_to(left + i, size - i) + load_up_to(right + i, size - i), size - i);
+  }
+}
+
+void normalize(const float* values, const NormWeights& weights, float* out) {
+  const size_t size = weights.size;
+  const Floats mean = weights.centred ? mean_of(values, size, [](Floats x) { return x; }) : Floats{};
+  const Floats variance = mean_of(values, size, [mean](Floats x) { return (x - mean) * (x - mean); });
+  const float factor = 1 / __builtin_sqrtf(variance[0] + weights.epsilon);
+  for (size_t i = 0; i < size; i += kLanes) {
+    const Floats x = (load_up_to(values + i, size - i) - mean) * factor * load_up_to(weights.gain + i, size - i);
+    store_up_to(out + i, weights.bias != nullptr ? x + load_up_to(weights.bias + i, size - i) : x, size - i);
+  }
+}
+
+void rotate(const float* head, const float* angles, size_t pairs, float* out) {
+  for (size_t i = 0; i < pairs; i += kLanes) {
+    const Floats x = load_up_to(head + i, pairs - i);
+    const Floats y = load_up_to(head + pairs + i, pairs - i);
+    const Floats cosine = load_up_to(angles + i, pairs - i);
+    const Floats sine = load_up_to(angles + pairs + i, pairs - i);
+    store_up_to(out + i, multiply_add(x, cosine, -(y * sine)), pairs - i);
+    store_up_to(out + pairs + i, multiply_add(x, sine, y * cosine), pairs - i);
+  }
+}
+
+}  // namespace samovar::SAMOVAR_ISA

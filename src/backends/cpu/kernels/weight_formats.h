@@ -1,0 +1,115 @@
+// How each block type unpacks, a vector of rows at a time. formats/block_codecs.cpp has the same layouts in scalar
+// code.
+//
+// Every integer type has one meaning: weight = scale * (code - zero) + offset. A group is 32 columns, a quad is 4 of
+// them, and a run is the columns that share a scale.
+#pragma once
+
+#include "backends/cpu/kernels/vectors.h"
+
+namespace samovar::SAMOVAR_ISA {
+
+constexpr size_t kPanelVectors = 2;
+constexpr size_t kPanelRows = kPanelVectors * kLanes;
+
+// One block of kLanes rows of a panel.
+template <size_t kBytes>
+struct Block {
+  const std::byte* start;
+  size_t vector;
+
+  Words word(size_t index) const { return load<Words>(start + (index * kPanelRows + vector * kLanes) * 4); }
+  const std::byte* half() const { return start + kBytes / 4 * kPanelRows * 4 + vector * kLanes * 2; }
+};
+
+// kCount bits of each byte, from bit `first`, moved to bit kTo.
+template <size_t kCount, size_t kTo = 0>
+inline Words byte_bits(Words bytes, size_t first) {
+  constexpr uint32_t kMask = ((1U << kCount) - 1) * 0x01010101U << kTo;
+  return (first >= kTo ? bytes >> (first - kTo) : bytes << (kTo - first)) & kMask;
+}
+
+// All that the products need to know of an integer type.
+struct Arithmetic {
+  InputForm form;
+  bool has_offset = false;
+  bool whole_bytes = false;
+};
+
+// Q4_0, Q4_1, Q5_0 and Q5_1: a scale, perhaps an offset, perhaps a word of fifth bits, and four words of nibbles.
+template <size_t kBits, bool kHasOffset>
+struct SmallBlocks {
+  static constexpr size_t kBytes = (kHasOffset ? 4 : 2) + 4 * kBits;
+  // Five-bit sums fit 16 bits only around a zero, so Q5_1 is given one, and its offset makes up for that.
+  static constexpr int kZero = kBits == 5 ? 16 : kHasOffset ? 0 : 8;
+  static constexpr Arithmetic kArithmetic{{.scale_span = kGroup, .zero = kZero}, kHasOffset};
+
+  static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
+    constexpr size_t kNibbles = kBytes / 4 - 4;
+    const Words nibbles = byte_bits<4>(block.word(kNibbles + quad % 4), quad / 4 * 4);
+    if constexpr (kBits == 5) {
+      // The multiplication puts a copy of the four bits under each byte, one place further each time.
+      return nibbles | ((block.word(kNibbles - 1) >> 4 * quad & 15U) * 0x02040810U & 0x10101010U);
+    }
+    return nibbles;
+  }
+  static Floats scale(Block<kBytes> block, size_t /*run*/) {
+    return kHasOffset ? widen_f16(block.word(0)) : load_f16(block.half());
+  }
+  static Floats offset(Block<kBytes> block, size_t group) {
+    return multiply_add(scale(block, group), splat(kZero), widen_f16(block.word(0) >> 16));
+  }
+};
+
+// Q8_0.
+struct ByteBlocks {
+  static constexpr size_t kBytes = 34;
+  static constexpr Arithmetic kArithmetic{.form = {.scale_span = kGroup, .zero = kByteZero}, .whole_bytes = true};
+
+  static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
+    return block.word(quad) ^ kByteZero * 0x01010101U;
+  }
+  static Floats scale(Block<kBytes> block, size_t /*run*/) { return load_f16(block.half()); }
+};
+
+// Q4_K and Q5_K: two factors, three words of 6-bit scales and minima, perhaps eight words of fifth bits, and nibbles.
+template <size_t kBits>
+struct GroupedBlocks {
+  static constexpr size_t kBytes = 16 + 32 * kBits;
+  static constexpr int kZero = kBits == 5 ? 16 : 0;
+  static constexpr Arithmetic kArithmetic{.form = {.scale_span = kChunk, .zero = kZero}, .has_offset = true};
+
+  static Words codes(Block<kBytes> block, size_t group, size_t quad) {
+    const Words nibbles = byte_bits<4>(block.word(kBytes / 4 - 32 + group / 2 * 8 + quad), group % 2 * 4);
+    return kBits == 5 ? nibbles | byte_bits<1, 4>(block.word(4 + quad), group) : nibbles;
+  }
+  static Floats scale(Block<kBytes> block, size_t group) { return scaled_six_bits(block, group, 0); }
+  static Floats offset(Block<kBytes> block, size_t group) {
+    const Floats minimum = scaled_six_bits(block, group, 1);
+    return kZero == 0 ? -minimum : multiply_add(scale(block, group), splat(kZero), -minimum);
+  }
+
+ private:
+  // Side 0 is the scale, side 1 the minimum.
+  static Floats scaled_six_bits(Block<kBytes> block, size_t group, size_t side) {
+    const Words shared = block.word(1 + side);
+    const Words four = group < 4 ? shared : byte_bits<4>(block.word(3), 4 * side) | byte_bits<2, 4>(shared, 6);
+    return widen_f16(block.word(0) >> 16 * side) * to_floats(Ints(four >> group % 4 * 8 & 63U));
+  }
+};
+
+// Q6_K: 32 words of nibbles, 16 of high bit pairs, 4 of signed scales, and a factor.
+struct SixBitBlocks {
+  static constexpr size_t kBytes = 210;
+  static constexpr Arithmetic kArithmetic{{.scale_span = kChunk, .run = 16, .zero = 32}};
+
+  static Words codes(Block<kBytes> block, size_t group, size_t quad) {
+    return byte_bits<4>(block.word(group / 4 * 16 + group % 2 * 8 + quad), group % 4 / 2 * 4) |
+           byte_bits<2, 4>(block.word(32 + group / 4 * 8 + quad), group % 4 * 2);
+  }
+  static Floats scale(Block<kBytes> block, size_t run) {
+    return load_f16(block.half()) * to_floats(Ints(block.word(48 + run / 4) << (24 - run % 4 * 8)) >> 24);
+  }
+};
+
+}  // namespace samovar::SAMOVAR_ISA

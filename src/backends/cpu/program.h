@@ -1,0 +1,155 @@
+// A plan as the CPU runs it: a list of stages, whose tasks the threads share, with every address worked out.
+// A program is plain data made from headers alone, so it tells a model's memory before anything is loaded.
+//
+// A decoder layer becomes: rows (add, norm, round to 8 bits), products (Q, K, V), rows (RoPE), remember, attend, rows,
+// product (output), rows, product (gate and up), rows, product (down).
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "plan/backend.h"
+#include "plan/plan.h"
+
+namespace samovar::cpu {
+
+// Floats in scratch memory, with a row for each token of the step.
+struct Buffer {
+  size_t offset = 0;
+  size_t stride = 0;  // in floats
+};
+
+// In the weights' memory. Gate and up take turns panel by panel, which is the order in which they are read.
+struct PackedMatrix {
+  WeightId weight;
+  size_t offset;
+  size_t panel_stride;
+};
+
+// A gain or a bias, as floats in the weights' memory.
+struct Constant {
+  WeightId weight;
+  size_t offset;
+};
+
+// Ops that need nothing but their own row.
+namespace row_ops {
+
+struct Embed {
+  ops::Embed op;
+  std::optional<PackedMatrix> tied;  // without it, the table is read from the checkpoint
+};
+
+struct Add {
+  Buffer other;
+};
+
+struct Norm {
+  ops::Norm op;
+  size_t gain;
+  std::optional<size_t> bias;
+};
+
+// The cosines and sines of the row's position.
+struct Angles {
+  RopeId table;
+};
+
+struct Rope {
+  ops::Rope op;
+  Buffer angles;
+};
+
+// Makes the row an input of the next stage's products.
+struct Prepare {
+  WeightKernels kernels;
+  size_t input;
+};
+
+}  // namespace row_ops
+
+struct RowOp {
+  std::variant<row_ops::Embed, row_ops::Add, row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Prepare> kind;
+  Rows rows;
+  size_t width;
+  Buffer in;
+  Buffer out;
+};
+
+struct RowStage {
+  std::vector<RowOp> ops;
+};
+
+struct Operand {
+  PackedMatrix matrix;
+  WeightKernels kernels;
+  size_t input;  // offset in the inputs' memory
+  std::optional<size_t> bias;
+};
+
+struct Product {
+  Operand main;
+  std::optional<Operand> multiplier;
+  Activation activation;
+  Rows rows;
+  size_t columns;
+  size_t panel_count;
+  std::optional<Buffer> out;  // without it, the logits
+};
+
+// Products of which none needs another's result.
+struct ProductStage {
+  std::vector<Product> products;
+};
+
+// A store's part of each page: for each head, a sheet of keys and then a sheet of values.
+struct StoreLayout {
+  Store store;
+  CacheKernels keys;
+  CacheKernels values;
+  size_t offset;
+  size_t key_bytes;
+  size_t value_bytes;
+
+  size_t key_offset(size_t head) const { return offset + head * (key_bytes + value_bytes); }
+  size_t value_offset(size_t head) const { return key_offset(head) + key_bytes; }
+};
+
+struct RememberStage {
+  StoreId store;
+  Buffer keys;
+  Buffer values;
+};
+
+struct AttendStage {
+  ops::Attend op;
+  Rows rows;
+  Buffer queries;
+  Buffer out;
+};
+
+using Stage = std::variant<RowStage, ProductStage, RememberStage, AttendStage>;
+
+struct Program {
+  std::vector<Stage> stages;
+  std::vector<PackedMatrix> matrices;
+  std::vector<Constant> constants;
+  std::vector<StoreLayout> stores;
+
+  size_t weight_bytes = 0;
+  size_t buffer_bytes = 0;
+  size_t input_bytes = 0;
+  size_t page_bytes = 0;
+  size_t logit_stride = 0;  // in floats
+
+  // The most that any op has.
+  size_t table_width = 0;
+  size_t head_size = 0;
+  size_t head_count = 0;
+};
+
+Program compile(const Plan& plan, const Kernels& kernels, size_t row_limit);
+
+}  // namespace samovar::cpu

@@ -1,0 +1,24 @@
+// Runs the stages that write keys and values to their pages. A task writes one head for neighbouring slots, which
+// share cache lines, and in integer caches even words.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/workspace.h"
+
+namespace samovar::cpu {
+
+class RememberRunner {
+ public:
+  RememberRunner(const Workspace& workspace, StoreWatcher watcher);
+
+  Work begin(const RememberStage& stage);
+  void run(const RememberStage& stage, size_t member, size_t task) const;
+
+ private:
+  const Workspace& space_;
+  StoreWatcher watcher_;
+  std::vector<size_t> bounds_;  // the first row of each group of neighbours, and then the end
+};
+
+}  // namespace samovar::cpu

@@ -1,0 +1,88 @@
+#include "backends/cpu/row_runner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cpu/panels.h"
+#include "base/sizes.h"
+
+namespace samovar::cpu {
+namespace {
+
+constexpr size_t kTaskRows = 2;
+
+}  // namespace
+
+RowRunner::RowRunner(const Workspace& workspace)
+    : space_(workspace),
+      members_(workspace.thread_count, {WeightReader(workspace.program.table_width),
+                                        std::vector<std::byte>(workspace.program.table_width * sizeof(float))}) {}
+
+Work RowRunner::begin(const RowStage& /*stage*/) const {
+  const size_t count = divide_up(space_.rows.size(), kTaskRows);
+  return {count, count == 1};
+}
+
+void RowRunner::run(const RowStage& stage, size_t member, size_t task) {
+  for (size_t row = task * kTaskRows; row < std::min((task + 1) * kTaskRows, space_.rows.size()); ++row) {
+    for (const RowOp& op : stage.ops) {
+      if (op.rows == Rows::outputs && !space_.rows[row].output) continue;
+      const Call call{op, row, members_[member], space_.row_of(op.in, row), space_.row_of(op.out, row)};
+      std::visit([&](const auto& kind) { apply(kind, call); }, op.kind);
+    }
+  }
+}
+
+void RowRunner::apply(const row_ops::Embed& embed, const Call& call) const {
+  const StepRow& row = space_.rows[call.row];
+  const Weight& table = space_.plan[embed.op.table];
+  const size_t index = embed.op.by == ops::Embed::By::token ? index_of(row.token) : row.position;
+  ensure(index < table.rows, "an embedding table has the row");
+  const std::span out(call.out, call.op.width);
+  if (!embed.tied) return call.member.reader.decode(table, index, out);
+
+  const size_t panel_rows = space_.kernels.panel_rows;
+  const std::byte* panel = space_.weights.at(embed.tied->offset + index / panel_rows * embed.tied->panel_stride);
+  const std::span blocks(call.member.blocks.data(), table.row_bytes());
+  PanelLayout(table, panel_rows).unpack(panel, index % panel_rows, blocks);
+  decode_blocks(table.type, blocks, out);
+}
+
+void RowRunner::apply(const row_ops::Add& add, const Call& call) const {
+  space_.kernels.add(call.in, space_.row_of(add.other, call.row), call.op.width, call.out);
+}
+
+void RowRunner::apply(const row_ops::Norm& norm, const Call& call) const {
+  const NormWeights weights{.gain = space_.weights.at<float>(norm.gain),
+                            .bias = norm.bias ? space_.weights.at<float>(*norm.bias) : nullptr,
+                            .size = space_.plan[norm.op.gain].rows,
+                            .epsilon = norm.op.epsilon,
+                            .centred = norm.op.kind == ops::Norm::Kind::layer};
+  for (size_t i = 0; i < call.op.width; i += weights.size) space_.kernels.normalize(call.in + i, weights, call.out + i);
+}
+
+// In double precision: far into a context, a float angle is off by hundredths.
+void RowRunner::apply(const row_ops::Angles& angles, const Call& call) const {
+  const RopeTable& table = space_.plan[angles.table];
+  const size_t pairs = table.frequencies.size();
+  for (size_t i = 0; i < pairs; ++i) {
+    const double angle = static_cast<double>(space_.rows[call.row].position) * table.frequencies[i];
+    call.out[i] = static_cast<float>(std::cos(angle) * table.magnitude);
+    call.out[pairs + i] = static_cast<float>(std::sin(angle) * table.magnitude);
+  }
+}
+
+void RowRunner::apply(const row_ops::Rope& rope, const Call& call) const {
+  const size_t pairs = space_.plan[rope.op.table].frequencies.size();
+  if (2 * pairs < rope.op.head_size && call.in != call.out) std::copy_n(call.in, call.op.width, call.out);
+  for (size_t head = 0; head < call.op.width; head += rope.op.head_size) {
+    space_.kernels.rotate(call.in + head, space_.row_of(rope.angles, call.row), pairs, call.out + head);
+  }
+}
+
+void RowRunner::apply(const row_ops::Prepare& prepare, const Call& call) const {
+  const ProductInput input{space_.inputs.at(prepare.input), call.op.width, space_.rows_for(call.op.rows).size()};
+  prepare.kernels.prepare(call.in, input, call.op.rows == Rows::all ? call.row : *space_.rows[call.row].output);
+}
+
+}  // namespace samovar::cpu

@@ -1,0 +1,43 @@
+// Runs row stages. A task takes one row through all of the stage's ops, while it is in the processor's cache.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/workspace.h"
+
+namespace samovar::cpu {
+
+class RowRunner {
+ public:
+  explicit RowRunner(const Workspace& workspace);
+
+  Work begin(const RowStage& stage) const;
+  void run(const RowStage& stage, size_t member, size_t task);
+
+ private:
+  // For reading a row of an embedding table.
+  struct Member {
+    WeightReader reader;
+    std::vector<std::byte> blocks;
+  };
+
+  struct Call {
+    const RowOp& op;
+    size_t row;
+    Member& member;
+    const float* in;
+    float* out;
+  };
+
+  void apply(const row_ops::Embed& embed, const Call& call) const;
+  void apply(const row_ops::Add& add, const Call& call) const;
+  void apply(const row_ops::Norm& norm, const Call& call) const;
+  void apply(const row_ops::Angles& angles, const Call& call) const;
+  void apply(const row_ops::Rope& rope, const Call& call) const;
+  void apply(const row_ops::Prepare& prepare, const Call& call) const;
+
+  const Workspace& space_;
+  std::vector<Member> members_;
+};
+
+}  // namespace samovar::cpu

@@ -1,0 +1,42 @@
+#include "backends/cpu/workspace.h"
+
+namespace samovar::cpu {
+
+Workspace::Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads)
+    : plan(model),
+      kernels(kernel_set),
+      limits(step_limits),
+      thread_count(threads),
+      program(compile(plan, kernels, limits.rows)),
+      weights(program.weight_bytes),
+      buffers(program.buffer_bytes),
+      inputs(program.input_bytes),
+      logits(limits.outputs * program.logit_stride * sizeof(float)),
+      pages(limits.pages * program.page_bytes) {
+  rows.reserve(limits.rows);
+  all_rows.reserve(limits.rows);
+  output_rows.reserve(limits.outputs);
+}
+
+void Workspace::begin_step(std::span<const Run> step_runs) {
+  runs = step_runs;
+  rows.clear();
+  all_rows.clear();
+  output_rows.clear();
+  for (const Run& run : runs) {
+    const size_t end = run.first_slot + run.tokens.size();
+    ensure(end <= limits.context && end <= run.page_table.size() * kPageTokens, "a run fits its context and its pages");
+    for (size_t slot = run.first_slot; slot < end; ++slot) {
+      StepRow row{run.tokens[slot - run.first_slot], slot, slot + run.position_offset, run.page_table.data()};
+      if (slot + run.output_count >= end) {
+        row.output = output_rows.size();
+        output_rows.push_back(rows.size());
+      }
+      all_rows.push_back(rows.size());
+      rows.push_back(row);
+    }
+  }
+  ensure(rows.size() <= limits.rows && output_rows.size() <= limits.outputs, "a step keeps to the limits");
+}
+
+}  // namespace samovar::cpu

@@ -1,0 +1,54 @@
+// What the stages of a program work on: the model's memory, and the rows of the current step.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/program.h"
+#include "base/memory.h"
+
+namespace samovar::cpu {
+
+struct StepRow {
+  TokenId token;
+  size_t slot;
+  size_t position;
+  const PageId* page_table;
+  std::optional<uint32_t> output;  // its place among the rows that want logits
+};
+
+// A stage's work in one step.
+struct Work {
+  size_t task_count;
+  bool brief = false;  // not worth a meeting of its own: one thread does it while the others wait
+};
+
+struct Workspace {
+  Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads);
+
+  void begin_step(std::span<const Run> step_runs);
+
+  std::span<const uint32_t> rows_for(Rows which) const { return which == Rows::all ? all_rows : output_rows; }
+  float* row_of(Buffer buffer, size_t row) const { return buffers.at<float>(buffer.offset) + row * buffer.stride; }
+  std::byte* page(PageId id) const { return pages.at(index_of(id) * program.page_bytes); }
+
+  const Plan& plan;
+  const Kernels& kernels;
+  const BackendLimits limits;
+  const size_t thread_count;
+  const Program program;
+
+  const Region weights;
+  const Region buffers;
+  const Region inputs;
+  const Region logits;
+  const Region pages;
+
+  std::span<const Run> runs;
+  std::vector<StepRow> rows;       // the runs' tokens, in order
+  std::vector<uint32_t> all_rows;  // 0, 1, 2, ...
+  std::vector<uint32_t> output_rows;
+};
+
+}  // namespace samovar::cpu

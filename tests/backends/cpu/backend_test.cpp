@@ -1,0 +1,171 @@
+#include <gtest/gtest.h>
+
+#include "backends/cpu/cpu_backend.h"
+#include "backends/reference/reference_backend.h"
+#include "support/comparison.h"
+#include "support/evaluation.h"
+#include "support/kernel_sets.h"
+#include "support/random_plan.h"
+
+namespace samovar::test {
+namespace {
+
+constexpr size_t kVocabulary = RandomPlan::kVocabulary;
+constexpr size_t kLength = 2 * kSegmentSlots + 21;
+
+// The error that a type's rounding gives normal numbers, from its step. A model's logits must not suffer more.
+double rounding_error(CacheType type) {
+  constexpr std::array kErrors{1e-5, 3e-4, 2.3e-3, 0.036, 0.006, 0.045, 0.09};
+  return kErrors.at(index_of(type));
+}
+
+PlanShape with_cache(CacheType keys, CacheType values, size_t key_size = 32, size_t value_size = 32) {
+  return {.layer_count = 1,
+          .width = 32,
+          .hidden_width = 32,
+          .head_count = 3,
+          .store = {1, {key_size, keys}, {value_size, values}}};
+}
+
+class CpuBackendTest : public testing::TestWithParam<Kernels> {
+ protected:
+  std::unique_ptr<Backend> cpu(const Plan& plan, size_t length, size_t threads = 2,
+                               std::optional<size_t> widen_from = {}) const {
+    return make_cpu_backend(plan, limits_for(length), {threads, &GetParam(), widen_from});
+  }
+
+  double error_of(const PlanShape& shape, size_t length) const {
+    RandomPlan model(shape);
+    const auto tokens = random_tokens(length, kVocabulary, 1);
+    return relative_error(evaluate(*cpu(model.plan(), length), tokens),
+                          evaluate(*make_reference_backend(model.plan()), tokens));
+  }
+
+  void expect_same_logits_in_every_manner(const PlanShape& shape, size_t length) const {
+    RandomPlan model(shape);
+    const auto tokens = random_tokens(length, kVocabulary, 2);
+    const std::vector<float> whole = evaluate(*cpu(model.plan(), length, 1), tokens);
+    ASSERT_TRUE(std::ranges::all_of(whole, [](float logit) { return std::isfinite(logit); }));
+    for (const size_t threads : {1, 2, 3}) {
+      SCOPED_TRACE(testing::Message() << threads << " threads");
+      const auto backend = cpu(model.plan(), length, threads);
+      EXPECT_TRUE(same_bits(evaluate(*backend, tokens), whole));
+      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {7, 1, 33, 2, 65, 19}}), whole));
+      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1}}), whole));
+      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {45, 1, 3}, .neighbours = 2}), whole));
+      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {50}, .first_output = length - 2}),
+                            std::span(whole).last(2 * kVocabulary)));
+    }
+  }
+};
+
+TEST_P(CpuBackendTest, MatchesTheReferenceInFloats) {
+  EXPECT_LT(error_of({}, kLength), 1e-5);
+  EXPECT_LT(error_of({.types = {BlockType::f16, BlockType::bf16}, .width = 50, .hidden_width = 301}, 70), 1e-5);
+}
+
+TEST_P(CpuBackendTest, MatchesTheReferenceWithAWindow) {
+  for (const size_t window : {1, 50, 300}) {
+    PlanShape shape = with_cache(CacheType::f32, CacheType::f32);
+    shape.store.window = window;
+    EXPECT_LT(error_of(shape, kLength), 1e-5) << window;
+  }
+}
+
+PlanShape all_weight_types() {
+  PlanShape shape{
+      .types = {}, .width = 256, .hidden_width = 256, .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
+  for (const BlockFormat& format : block_formats()) shape.types.insert(shape.types.begin(), format.type);
+  return shape;
+}
+
+// Each of the nine products between a token and its logits adds up to 0.7%, and they add as squares.
+TEST_P(CpuBackendTest, MatchesTheReferenceWithAllWeightTypesMixed) {
+  EXPECT_LT(error_of(all_weight_types(), 20), 0.021);
+}
+
+TEST_P(CpuBackendTest, EveryPairingOfCacheTypesLosesOnlyItsRounding) {
+  for (const CacheType keys : kCacheTypes) {
+    for (const CacheType values : kCacheTypes) {
+      EXPECT_LT(error_of(with_cache(keys, values), 70), std::hypot(rounding_error(keys), rounding_error(values)))
+          << name_of(keys) << " " << name_of(values);
+    }
+  }
+}
+
+TEST_P(CpuBackendTest, EveryCacheTypeServesEveryHeadSize) {
+  for (const CacheType type : kCacheTypes) {
+    for (const auto& [keys, values] :
+         {std::pair{8, 24}, {64, 80}, {80, 64}, {96, 128}, {192, 96}, {256, 512}, {512, 256}}) {
+      EXPECT_LT(error_of(with_cache(type, type, keys, values), 35), std::sqrt(2) * rounding_error(type))
+          << name_of(type) << " " << keys;
+    }
+  }
+}
+
+TEST_P(CpuBackendTest, Fp8ScalesMoveItsRange) {
+  PlanShape shape = with_cache(CacheType::f8_e4m3, CacheType::f8_e4m3);
+  shape.store.keys.fp8_scale = 0.03F;
+  shape.store.values.fp8_scale = 0.07F;
+  EXPECT_LT(error_of(shape, 70), std::sqrt(2) * rounding_error(CacheType::f8_e4m3));
+  shape.store.values.fp8_scale = 1e-4F;
+  EXPECT_GT(error_of(shape, 70), 0.1) << "values should saturate";
+}
+
+TEST_P(CpuBackendTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
+  expect_same_logits_in_every_manner(all_weight_types(), 70);
+}
+
+TEST_P(CpuBackendTest, SameTokensGiveSameLogitsWithEveryCacheType) {
+  for (const CacheType type : kCacheTypes) {
+    SCOPED_TRACE(name_of(type));
+    expect_same_logits_in_every_manner(with_cache(type, type), kLength);
+  }
+}
+
+TEST_P(CpuBackendTest, SameTokensGiveSameLogitsWithAWindow) {
+  for (const CacheType type : {CacheType::f16, CacheType::q5_0}) {
+    PlanShape shape = with_cache(type, type);
+    shape.store.window = 270;
+    expect_same_logits_in_every_manner(shape, kLength);
+  }
+}
+
+TEST_P(CpuBackendTest, BothSidesOfTheBatchSizeSwitchGiveTheSameBits) {
+  const auto tokens = random_tokens(300, kVocabulary, 3);
+  for (const CacheType type : kCacheTypes) {
+    RandomPlan model(with_cache(type, type, 64, 80));
+    EXPECT_TRUE(same_bits(evaluate(*cpu(model.plan(), tokens.size(), 2, 1), tokens),
+                          evaluate(*cpu(model.plan(), tokens.size(), 2, kNeverWiden), tokens)))
+        << name_of(type);
+  }
+}
+
+TEST_P(CpuBackendTest, WhatHiddenSlotsHoldChangesNothing) {
+  constexpr size_t kPoison = kVocabulary - 1;
+  const auto without_poison = [](std::vector<float> logits) {
+    for (size_t i = kPoison; i < logits.size(); i += kVocabulary) logits[i] = 0;
+    return logits;
+  };
+  for (const CacheType type : kCacheTypes) {
+    RandomPlan model(with_cache(type, type));
+    model.poison(kPoison);
+    auto tokens = random_tokens(100, kPoison, 4);
+    const auto backend = cpu(model.plan(), tokens.size());
+    const std::vector<float> clean = without_poison(evaluate(*backend, tokens, {.chunks = {9}}));
+
+    evaluate(*backend, std::vector(tokens.size(), id_at<TokenId>(kPoison)), {.chunks = {9}});
+    EXPECT_TRUE(same_bits(without_poison(evaluate(*backend, tokens, {.chunks = {9}})), clean)) << name_of(type);
+
+    tokens[70] = id_at<TokenId>(kPoison);
+    const std::vector<float> poisoned = without_poison(evaluate(*backend, tokens));
+    EXPECT_TRUE(same_bits(std::span(poisoned).first(70 * kVocabulary), std::span(clean).first(70 * kVocabulary)))
+        << name_of(type);
+    EXPECT_TRUE(std::isnan(poisoned[99 * kVocabulary])) << name_of(type) << " must show a NaN that it may see";
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, CpuBackendTest, all_kernel_sets(), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace samovar::test

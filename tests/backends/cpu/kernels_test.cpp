@@ -1,0 +1,239 @@
+#include "backends/cpu/kernels/kernels.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "backends/cpu/panels.h"
+#include "base/memory.h"
+#include "base/sizes.h"
+#include "support/comparison.h"
+#include "support/kernel_sets.h"
+#include "support/random_plan.h"
+
+namespace samovar::test {
+namespace {
+
+using Floats = std::vector<float>;
+
+class KernelTest : public testing::TestWithParam<Kernels> {
+ protected:
+  const Kernels& kernels() const { return GetParam(); }
+
+  // One panel times `inputs`, `band` rows at a time, as [row][row of the panel].
+  Floats multiply(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs, size_t band) const {
+    const PanelLayout layout(matrix, matrix.rows);
+    const Region panel(layout.panel_bytes());
+    for (size_t row = 0; row < matrix.rows; ++row)
+      layout.pack(blocks.subspan(row * matrix.row_bytes()), row, panel.at(0));
+    const size_t count = inputs.size() / matrix.columns;
+    const Region chunks(count * divide_up(matrix.columns, kChunk) * sizeof(FloatChunk));
+    const ProductInput input{chunks.at(0), matrix.columns, count};
+    const WeightKernels weights = kernels().for_weights(matrix.type);
+    for (size_t row = 0; row < count; ++row) weights.prepare(&inputs[row * matrix.columns], input, row);
+    Floats totals(count * matrix.rows);
+    for (size_t row = 0; row < count; row += band) {
+      weights.multiply(panel.at(0), input, row, std::min(band, count - row), &totals[row * matrix.rows]);
+    }
+    return totals;
+  }
+
+  // More than two chunks, and where the type allows a part of one.
+  Weight matrix_of(const BlockFormat& format) const {
+    return {.rows = kernels().panel_rows, .columns = round_up(2 * kChunk + 67, format.weights), .type = format.type};
+  }
+
+  // What a cache gives back for one head's value.
+  Floats round_trip(const StoreSide& side, const Floats& value) const {
+    const CacheKernels cache = kernels().for_cache(side.type);
+    const Region sheet(cache.sheet_bytes(side.size));
+    std::memset(sheet.at(0), 0xFF, cache.sheet_bytes(side.size));
+    constexpr SlotRange kSlot{37, 38};
+    cache.write_value(value.data(), side, sheet.at(0), kSlot.begin);
+    const std::array<const std::byte*, 2> sheets{sheet.at(0), sheet.at(0)};
+    Floats weights(kScoreStride);
+    weights[kSlot.begin] = 1;
+    const Region partial(partial_bytes(side.size));
+    cache.mix({sheets.data(), side.size, kSlot, &kSlot, 1, nullptr}, weights.data(), partial.at(0));
+    partial.at<Partial>(0)->weight = 1;
+    Floats out(side.size);
+    cache.conclude(*partial.at<Partial>(0), side, out.data());
+    return out;
+  }
+
+  std::mt19937 random_{7};
+};
+
+Floats exact_product(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs) {
+  Floats weights(matrix.rows * matrix.columns);
+  decode_blocks(matrix.type, blocks, weights);
+  Floats totals;
+  for (size_t input = 0; input < inputs.size(); input += matrix.columns) {
+    for (size_t weight = 0; weight < weights.size(); weight += matrix.columns) {
+      double sum = 0;
+      for (size_t i = 0; i < matrix.columns; ++i) sum += double{weights[weight + i]} * inputs[input + i];
+      totals.push_back(static_cast<float>(sum));
+    }
+  }
+  return totals;
+}
+
+Floats normal_values(size_t count, std::mt19937& random) {
+  Floats values(count);
+  for (float& value : values) value = std::normal_distribution<float>()(random);
+  return values;
+}
+
+TEST(Comparison, FailsOnANanAndOnAWrongSign) {
+  EXPECT_EQ(relative_error(Floats{1, 2}, Floats{1, 2}), 0);
+  EXPECT_GT(relative_error(Floats{1, NAN}, Floats{1, 2}), 1);
+  EXPECT_GT(relative_error(Floats{1, -2}, Floats{1, 2}), 1);
+  EXPECT_FALSE(same_bits(Floats{0.F}, Floats{-0.F}));
+  EXPECT_FALSE(same_bits({}, {}));
+}
+
+TEST_P(KernelTest, PanelsGiveBackTheFilesBytes) {
+  for (const BlockFormat& format : block_formats()) {
+    const Weight matrix = matrix_of(format);
+    const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
+    const PanelLayout layout(matrix, matrix.rows);
+    ASSERT_EQ(layout.panel_bytes(), blocks.size());
+    std::vector<std::byte> panel(blocks.size());
+    std::vector<std::byte> back(blocks.size());
+    for (size_t row = 0; row < matrix.rows; ++row)
+      layout.pack(std::span(blocks).subspan(row * matrix.row_bytes()), row, panel.data());
+    for (size_t row = 0; row < matrix.rows; ++row)
+      layout.unpack(panel.data(), row, std::span(back).subspan(row * matrix.row_bytes()));
+    EXPECT_TRUE(back == blocks) << format.name;
+  }
+}
+
+TEST_P(KernelTest, ExtremeCodesOverflowNoSum) {
+  for (const BlockFormat& format : block_formats()) {
+    if (format.weights == 1) continue;
+    const Weight matrix = matrix_of(format);
+    Floats inputs(matrix.columns, 127);
+    inputs.resize(2 * matrix.columns, -127);
+    for (const int fill : {0x00, 0x7F, 0x80, 0xFF}) {
+      std::vector<std::byte> blocks(matrix.rows * matrix.row_bytes(), static_cast<std::byte>(fill));
+      for (size_t at = 0; at < blocks.size(); at += format.bytes) {
+        set_factors(format.type, &blocks[at], 0.5F);
+        if (format.type == BlockType::q6_k) std::memset(&blocks[at + 192], 0x80, 16);
+      }
+      for (const size_t band : {1, 2}) {
+        const Floats totals = multiply(matrix, blocks, inputs, band);
+        const Floats exact = exact_product(matrix, blocks, inputs);
+        EXPECT_TRUE(totals == exact || relative_error(totals, exact) < 2e-6) << format.name << " " << fill;
+      }
+    }
+  }
+}
+
+// Each `span` of values, to the nearest multiple of 1/127 of its largest.
+Floats rounded(Floats values, size_t span) {
+  for (size_t first = 0; span != 0 && first < values.size(); first += span) {
+    float largest = 0;
+    for (size_t i = first; i < first + span; ++i) largest = std::max(largest, std::abs(values[i]));
+    for (size_t i = first; i < first + span; ++i)
+      values[i] = std::nearbyint(values[i] * (127 / largest)) * largest / 127;
+  }
+  return values;
+}
+
+TEST_P(KernelTest, ProductsRoundInputsByBlockAndAlikeInEveryTile) {
+  for (const BlockFormat& format : block_formats()) {
+    const Weight matrix = matrix_of(format);
+    const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
+    const Floats inputs = normal_values(14 * matrix.columns, random_);
+    const Floats alone = multiply(matrix, blocks, inputs, 1);
+    const Floats exact = exact_product(matrix, blocks, rounded(inputs, format.weights == 1 ? 0 : format.weights));
+    EXPECT_LT(relative_error(alone, exact), 2e-6) << format.name;
+    for (size_t band = 2; band <= 14; ++band) {
+      EXPECT_TRUE(same_bits(multiply(matrix, blocks, inputs, band), alone)) << format.name << " " << band;
+    }
+  }
+}
+
+TEST_P(KernelTest, RoundingInputsHidesNoNanAndMakesNoneOfZeros) {
+  for (const BlockFormat& format : block_formats()) {
+    const Weight matrix = matrix_of(format);
+    const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
+    Floats inputs(matrix.columns, 0);
+    EXPECT_EQ(multiply(matrix, blocks, inputs, 1), Floats(matrix.rows, 0)) << format.name;
+    inputs[300] = NAN;
+    EXPECT_TRUE(std::ranges::all_of(multiply(matrix, blocks, inputs, 1), [](float x) { return std::isnan(x); }))
+        << format.name;
+  }
+}
+
+TEST_P(KernelTest, ActivationsHoldAtTheEndsOfTheirRange) {
+  const size_t size = kernels().panel_rows;
+  for (const float x : {-1e30F, -200.F, -20.F, -3.F, -0.1F, 0.F, 0.1F, 3.F, 20.F, 200.F, 1e30F}) {
+    const double silu = x / (1 + std::exp(-double{x}));
+    const double gelu = x / 2 * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)));
+    for (const auto& [activation, expected] :
+         {std::pair{Activation::silu, silu}, std::pair{Activation::gelu_tanh, gelu}}) {
+      Floats values(size, x);
+      const uint32_t row = 0;
+      kernels().finish_panel({values.data()}, activation, {}, {values.data(), size, &row, 1});
+      EXPECT_NEAR(values.back(), expected, 1e-6 * std::max(std::abs(expected), 1.0)) << x;
+    }
+  }
+}
+
+float fp8_value(int code) { return code < 8 ? std::ldexp(code, -9) : std::ldexp(8 + code % 8, code / 8 - 10); }
+
+TEST_P(KernelTest, Fp8RoundsToNearestEvenAndSaturates) {
+  const StoreSide side{4, CacheType::f8_e4m3};
+  for (int code = 0; code < 0x7E; ++code) {
+    const float low = fp8_value(code);
+    const float high = fp8_value(code + 1);
+    const float middle = (low + high) / 2;
+    EXPECT_EQ(round_trip(side, {-low, std::nextafter(middle, low), middle, -std::nextafter(middle, high)}),
+              (Floats{-low, low, code % 2 == 0 ? low : high, -high}));
+  }
+  EXPECT_EQ(round_trip(side, {448, 470, -1e9F, INFINITY}), (Floats{448, 448, -448, 448}));
+  EXPECT_EQ(round_trip({2, CacheType::f8_e4m3, 4}, {1792, 1e9F}), (Floats{1792, 1792}));
+}
+
+TEST_P(KernelTest, SixteenBitCachesRoundAsTheScalarCodeDoes) {
+  const Floats value = normal_values(100, random_);
+  const Floats f16 = round_trip({value.size(), CacheType::f16}, value);
+  const Floats bf16 = round_trip({value.size(), CacheType::bf16}, value);
+  for (size_t i = 0; i < value.size(); ++i) {
+    EXPECT_EQ(f16[i], from_f16(to_f16(value[i])));
+    EXPECT_EQ(bf16[i], from_bf16(to_bf16(value[i])));
+  }
+}
+
+TEST_P(KernelTest, NoCacheTypeHidesANan) {
+  for (const CacheType type : kCacheTypes) {
+    Floats value(64, 1);
+    value[9] = NAN;
+    EXPECT_TRUE(std::isnan(round_trip({value.size(), type}, value)[9])) << name_of(type);
+    EXPECT_EQ(round_trip({value.size(), type}, Floats(64)), Floats(64)) << name_of(type);
+  }
+}
+
+// Unrotated, one number of 40 would give its 31 neighbours of about 1 a step of 5, and 4 bits would erase them all.
+TEST_P(KernelTest, RotationSavesAnOutliersNeighbours) {
+  Floats value = normal_values(128, random_);
+  value[3] = 40;
+  const Floats back = round_trip({value.size(), CacheType::q4_0}, value);
+  EXPECT_LT(relative_error(std::span(back).subspan(4, 28), std::span(value).subspan(4, 28)), 0.3);
+}
+
+TEST_P(KernelTest, CachesTakeTheBytesOfTheirNames) {
+  const std::array<size_t, kCacheTypes.size()> kBytesPerGroup{128, 64, 64, 32, 34, 22, 18};
+  for (const CacheType type : kCacheTypes) {
+    for (const size_t size : {32, 64, 96, 128, 512}) {
+      EXPECT_EQ(kernels().for_cache(type).sheet_bytes(size),
+                kPageTokens * size / kGroup * kBytesPerGroup[index_of(type)]);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, KernelTest, all_kernel_sets(), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace samovar::test

@@ -1,0 +1,56 @@
+// Evaluating one prompt on a back end in different ways, all of which must give the same logits.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "base/sizes.h"
+#include "plan/backend.h"
+
+namespace samovar::test {
+
+struct Manner {
+  std::vector<size_t> chunks{SIZE_MAX};  // sizes, taken in turn
+  size_t neighbours = 0;                 // other sequences in each step
+  size_t first_output = 0;
+};
+
+// Limits under which any manner with up to two neighbours works.
+inline BackendLimits limits_for(size_t length) {
+  return {.rows = length + 16, .outputs = length + 16, .context = length, .pages = 3 * divide_up(length, kPageTokens)};
+}
+
+// The logits of all tokens from `first_output` on, one row after another. Pages are scattered over the pool.
+inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> tokens, const Manner& manner = {}) {
+  const size_t page_count = divide_up(tokens.size(), kPageTokens);
+  std::vector<PageId> pages;
+  for (size_t i = 0; i < 3 * page_count; ++i) pages.push_back(id_at<PageId>(i));
+  std::ranges::shuffle(pages, std::mt19937(manner.chunks.front() + manner.neighbours));
+  const std::vector<TokenId> other(tokens.rbegin(), tokens.rend());
+
+  std::vector<float> result;
+  std::vector<size_t> others_done(manner.neighbours);
+  for (size_t done = 0, step = 0; done < tokens.size(); ++step) {
+    const size_t count = std::min(manner.chunks[step % manner.chunks.size()], tokens.size() - done);
+    const size_t outputs = std::min(count, done + count - std::min(done + count, manner.first_output));
+    std::vector<Run> runs{{tokens.subspan(done, count), done, std::span(pages).first(page_count), outputs}};
+    for (size_t i = 0; i < manner.neighbours; ++i) {
+      if (others_done[i] == other.size()) others_done[i] = 0;
+      const size_t size = std::min(1 + 6 * i, other.size() - others_done[i]);
+      const Run run{std::span(other).subspan(others_done[i], size), others_done[i],
+                    std::span(pages).subspan((i + 1) * page_count, page_count), 1};
+      runs.insert(i == 0 ? runs.begin() : runs.end(), run);
+      others_done[i] += size;
+    }
+    backend.submit({.runs = runs});
+    const Logits logits = backend.wait();
+    for (size_t i = 0; i < outputs; ++i)
+      std::ranges::copy(logits[i + (manner.neighbours > 0 ? 1 : 0)], std::back_inserter(result));
+    done += count;
+  }
+  return result;
+}
+
+}  // namespace samovar::test

@@ -1,0 +1,128 @@
+// Small plans with seeded random weights, for tests of back ends.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "base/half.h"
+#include "plan/plan_builder.h"
+
+namespace samovar::test {
+
+// Gives a block's f16 factors a value, and leaves its codes alone.
+inline void set_factors(BlockType type, std::byte* block, float value) {
+  const uint16_t half = to_f16(value);
+  const bool two =
+      type == BlockType::q4_1 || type == BlockType::q5_1 || type == BlockType::q4_k || type == BlockType::q5_k;
+  std::memcpy(block + (type == BlockType::q6_k ? 208 : 0), &half, 2);
+  if (two) std::memcpy(block + 2, &half, 2);
+}
+
+// Weights of magnitude about `size`. Quantized blocks get random bytes, so that every code and scale occurs.
+inline std::vector<std::byte> random_blocks(BlockType type, size_t count, float size, std::mt19937& random) {
+  const BlockFormat& format = format_of(type);
+  std::vector<std::byte> bytes(format.row_bytes(count));
+  std::vector<float> values(format.weights);
+  for (size_t at = 0; at < bytes.size(); at += format.bytes) {
+    if (format.weights == 1) {
+      values[0] = std::normal_distribution<float>(0, size)(random);
+      format.encode(values.data(), &bytes[at]);
+      continue;
+    }
+    for (size_t i = 0; i < format.bytes; ++i) bytes[at + i] = static_cast<std::byte>(random());
+    set_factors(type, &bytes[at], 1);
+    format.decode(&bytes[at], values.data());
+    float squares = 1;
+    for (const float value : values) squares += value * value / static_cast<float>(values.size());
+    set_factors(type, &bytes[at], (random() % 2 == 0 ? size : -size) / std::sqrt(squares));
+  }
+  return bytes;
+}
+
+struct PlanShape {
+  std::vector<BlockType> types{BlockType::f32};  // matrices take these in turn
+  size_t layer_count = 2;
+  size_t width = 64;
+  size_t hidden_width = 96;
+  size_t head_count = 4;
+  Store store{.head_count = 2, .keys = {16, CacheType::f32}, .values = {16, CacheType::f32}};
+};
+
+// A decoder that uses every op, with an odd vocabulary and a tied embedding.
+class RandomPlan {
+ public:
+  static constexpr size_t kVocabulary = 101;
+
+  explicit RandomPlan(PlanShape shape) : shape_(std::move(shape)) {
+    const WeightId table = weight(kVocabulary, shape_.width, 1);
+    Value x = ops_.embed({table, ops::Embed::By::token});
+    for (size_t layer = 0; layer < shape_.layer_count; ++layer) {
+      const bool odd = layer % 2 == 1;
+      x = x + linear(attention(norm(x, x.width, odd)), x.width, odd);
+      ops::Linear up{projection(x.width, shape_.hidden_width, odd), odd ? Activation::gelu_tanh : Activation::silu};
+      if (!odd) up.multiplier = projection(x.width, shape_.hidden_width, true);
+      x = x + linear(ops_.linear(norm(x, x.width, odd), up), x.width, odd);
+    }
+    ops_.linear(norm(x, x.width, false), {.projection = {table}});
+  }
+
+  const Plan& plan() { return ops_.plan(); }
+
+  // Makes a token's embedding NaN, in an f32 plan. Its own logit becomes NaN too.
+  void poison(size_t token) { std::memset(&bytes_.front()[token * shape_.width * sizeof(float)], 0xFF, sizeof(float)); }
+
+ private:
+  WeightId weight(size_t rows, size_t columns, float size) {
+    const BlockType type = columns == 1 ? BlockType::f32 : shape_.types[matrix_count_++ % shape_.types.size()];
+    bytes_.push_back(random_blocks(type, rows * columns, size, random_));
+    tensors_.push_back({.type = type, .shape = {rows, columns}, .size = bytes_.back().size(), .data = bytes_.back()});
+    return ops_.add(Weight{.tensor = &tensors_.back(), .rows = rows, .columns = columns, .type = type});
+  }
+
+  Projection projection(size_t columns, size_t rows, bool biased) {
+    Projection result{weight(rows, columns, 1 / std::sqrt(static_cast<float>(columns)))};
+    if (biased) result.bias = weight(rows, 1, 0.3F);
+    return result;
+  }
+
+  Value linear(Value x, size_t rows, bool biased) { return ops_.linear(x, {projection(x.width, rows, biased)}); }
+
+  Value norm(Value x, size_t size, bool centred) {
+    ops::Norm op{centred ? ops::Norm::Kind::layer : ops::Norm::Kind::rms, weight(size, 1, 1), {}, 1e-5F};
+    if (centred) op.bias = weight(size, 1, 0.3F);
+    return ops_.norm(x, op);
+  }
+
+  Value attention(Value x) {
+    const Store& store = shape_.store;
+    const size_t size = store.keys.size;
+    RopeTable table{.magnitude = 1.1};
+    for (size_t i = 0; i < size / 2 - 1; ++i) table.frequencies.push_back(std::pow(0.7, i));
+    const ops::Rope rope{ops_.add(table), size};
+    const Value queries = linear(x, shape_.head_count * size, false);
+    const Value keys = linear(x, store.head_count * size, false);
+    const Value values = linear(x, store.head_count * store.values.size, false);
+    const Value turned = ops_.rope(norm(queries, size, false), rope);
+    const StoreId id = ops_.remember(ops_.rope(keys, rope), values, store);
+    return ops_.attend(turned, {id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))});
+  }
+
+  PlanShape shape_;
+  std::mt19937 random_{1};
+  size_t matrix_count_ = 0;
+  std::deque<std::vector<std::byte>> bytes_;
+  std::deque<Tensor> tensors_;
+  PlanBuilder ops_;
+};
+
+inline std::vector<TokenId> random_tokens(size_t count, size_t vocabulary, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<TokenId> tokens(count);
+  for (TokenId& token : tokens) token = id_at<TokenId>(random() % vocabulary);
+  return tokens;
+}
+
+}  // namespace samovar::test
