@@ -1,0 +1,194 @@
+#include "cache/prefix_tree.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace samovar {
+namespace {
+
+size_t common_length(std::span<const TokenId> left, std::span<const TokenId> right) {
+  return std::ranges::mismatch(left, right).in1 - left.begin();
+}
+
+}  // namespace
+
+PrefixTree::Match PrefixTree::best_child(const Node& parent, std::span<const TokenId> tokens, const Node* except) {
+  Match best;
+  for (Node* child : parent.children) {
+    const size_t length = child == except ? 0 : common_length(child->tokens, tokens);
+    if (length > best.length) best = {child, length};
+  }
+  return best;
+}
+
+PrefixTree::Node& PrefixTree::end_of(const Path& path) {
+  return path.nodes_.empty() ? roots_[path.tenant_] : *path.nodes_.back();
+}
+
+PageId PrefixTree::take_page() {
+  if (pool_.free_count() == 0 && !idle_.empty()) erase(idle_.front());
+  return pool_.take();
+}
+
+// Taking the page may have evicted the source, which then needs no copy.
+void PrefixTree::copy(PageId from, PageId to) {
+  if (from != to) copies_.push_back({from, to});
+}
+
+// The new node has one user.
+PrefixTree::Node& PrefixTree::add_child(Node& parent, PageId page) {
+  Node& node = busy_.emplace_back(Node{.parent = &parent, .page = page, .users = 1});
+  node.place = std::prev(busy_.end());
+  parent.children.push_back(&node);
+  return node;
+}
+
+void PrefixTree::hold(Node& node) {
+  if (node.users++ == 0) busy_.splice(busy_.end(), idle_, node.place);
+}
+
+void PrefixTree::let_go(Node& node) {
+  if (--node.users == 0) idle_.splice(idle_.end(), busy_, node.place);
+}
+
+void PrefixTree::erase(Node& node) {
+  ensure(node.users == 0 && node.children.empty(), "only an idle leaf is erased");
+  std::erase(node.parent->children, &node);
+  pool_.give_back(node.page);
+  idle_.erase(node.place);
+}
+
+// Lets go of the path's last node. A partly filled page is not worth keeping beside one that says the same and more.
+void PrefixTree::pop(Path& path) {
+  Node& node = *path.nodes_.back();
+  path.nodes_.pop_back();
+  path.pages_.pop_back();
+  path.length_ = path.nodes_.size() * kPageTokens;
+  let_go(node);
+  if (node.tokens.size() == kPageTokens) return;
+  if (best_child(*node.parent, node.tokens, &node).length == node.tokens.size()) return erase(node);
+  remove_prefixes_of(node);
+}
+
+void PrefixTree::remove_prefixes_of(const Node& node) {
+  for (Node* sibling : std::vector(node.parent->children)) {
+    const bool is_prefix = sibling != &node && common_length(sibling->tokens, node.tokens) == sibling->tokens.size();
+    if (is_prefix && sibling->users == 0) erase(*sibling);
+  }
+}
+
+size_t PrefixTree::pages_in_use(TenantId tenant, std::span<const TokenId> tokens) const {
+  const auto root = roots_.find(tenant);
+  if (root == roots_.end()) return 0;
+  size_t count = 0;
+  for (const Node* node = &root->second;; ++count) {
+    const Match match = best_child(*node, tokens.subspan(count * kPageTokens));
+    if (match.length < kPageTokens || match.node->users == 0) return count;
+    node = match.node;
+  }
+}
+
+void PrefixTree::skip_ahead(Path& path, std::span<const TokenId> tokens) {
+  if (path.withdrawn_ || tokens.size() <= path.length_) return;
+  if (const size_t filled = path.length_ % kPageTokens; filled != 0) {
+    if (best_child(*end_of(path).parent, tokens.subspan(path.length_ - filled)).length <= filled) return;
+    pop(path);
+  }
+  while (path.length_ % kPageTokens == 0) {
+    Node& parent = end_of(path);
+    const std::span rest = tokens.subspan(path.length_);
+    auto [node, length] = best_child(parent, rest);
+    if (length == 0) return;
+    // A partly filled page has one user, who writes to it.
+    if (length == kPageTokens || (length == node->tokens.size() && node->users == 0)) {
+      hold(*node);
+    } else {
+      const PageId source = node->page;
+      node = &add_child(parent, take_page());
+      node->tokens.assign(rest.begin(), rest.begin() + length);
+      copy(source, node->page);
+    }
+    path.nodes_.push_back(node);
+    path.pages_.push_back(node->page);
+    path.length_ += length;
+  }
+}
+
+void PrefixTree::reserve(Path& path, size_t slots) {
+  while (path.pages_.size() < pages_for(slots)) path.pages_.push_back(take_page());
+}
+
+void PrefixTree::extend(Path& path, std::span<const TokenId> tokens) {
+  ensure(path.pages_.size() == pages_for(path.length_ + tokens.size()), "a path has just the pages that it fills");
+  if (path.withdrawn_) {
+    path.length_ += tokens.size();
+    return;
+  }
+  for (const TokenId token : tokens) {
+    const size_t index = path.length_++ / kPageTokens;
+    if (index == path.nodes_.size()) path.nodes_.push_back(&add_child(end_of(path), path.pages_[index]));
+    Node& node = *path.nodes_.back();
+    node.tokens.push_back(token);
+    if (node.tokens.size() < kPageTokens) continue;
+
+    // Same tokens, same bytes: a page that exists already can stand in for this one.
+    const Match twin = best_child(*node.parent, node.tokens, &node);
+    if (twin.length < kPageTokens) {
+      remove_prefixes_of(node);
+      continue;
+    }
+    hold(*twin.node);
+    let_go(node);
+    erase(node);
+    path.nodes_.back() = twin.node;
+    path.pages_[index] = twin.node->page;
+  }
+}
+
+void PrefixTree::release(Path& path) {
+  for (; path.pages_.size() > path.nodes_.size(); path.pages_.pop_back()) pool_.give_back(path.pages_.back());
+  while (!path.nodes_.empty()) pop(path);
+  path = Path(path.tenant_);
+}
+
+void PrefixTree::forget(Path& path) {
+  for (Node* node = &end_of(path); node->users == 1 && node->children.empty(); node = &end_of(path)) {
+    path.pages_.erase(path.pages_.begin() + path.nodes_.size() - 1);
+    path.nodes_.pop_back();
+    let_go(*node);
+    erase(*node);
+  }
+  release(path);
+}
+
+bool PrefixTree::cut_out(Path& path, size_t first, size_t count) {
+  std::vector<PageId> pages = path.pages_;
+  const size_t length = path.length_ - count * kPageTokens;
+  const auto cut = pages.begin() + first;
+  if (path.withdrawn_) {
+    std::for_each(cut, cut + count, [&](PageId page) { pool_.give_back(page); });
+    pages.erase(cut, cut + count);
+  } else {
+    pages.erase(cut, cut + count);
+    release(path);
+    if (available() < pages.size()) return false;
+    // The old pages are evicted from the end, if at all, so going backwards copies each before it is overwritten.
+    for (size_t i = pages.size(); i-- > 0;) {
+      const PageId source = std::exchange(pages[i], take_page());
+      if (i >= first) copy(source, pages[i]);
+    }
+  }
+  path.pages_ = std::move(pages);
+  path.length_ = length;
+  path.withdrawn_ = true;
+  return true;
+}
+
+std::vector<PageId> PrefixTree::shrink(size_t count) {
+  if (!copies_.empty()) return {};  // their sources may be idle or free
+  for (; count > 0 && !idle_.empty(); --count) erase(idle_.front());
+  return pool_.decommit();
+}
+
+}  // namespace samovar

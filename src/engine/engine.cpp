@@ -1,0 +1,143 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/sizes.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kFewestPromptTokens = 24;  // below this, a step's time goes to reading the weights anyway
+constexpr size_t kFirstPromptTokens = 96;   // before any step has been timed
+constexpr uint64_t kMemoryToLeave = 256 * kMiB;
+
+template <class Duration>
+double seconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+}  // namespace
+
+Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options)
+    : backend_(std::move(backend)), options_(std::move(options)), scheduler_(options_.scheduling) {}
+
+RequestId Engine::submit(Request request) {
+  check_request(request, options_.scheduling.limits.context, options_.vocabulary_size);
+  const auto id = id_at<RequestId>(request_count_++);
+  const size_t size = request.prompt.size();
+  Sampler sampler(request.sampling, request.prompt);
+  scheduler_.add(id, request.tenant, std::move(request.prompt), std::min(request.logits_from, size - 1));
+  jobs_.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
+  return id;
+}
+
+void Engine::cancel(RequestId request) {
+  if (const auto job = jobs_.find(request); job != jobs_.end()) end(job->second, Ending::cancelled);
+}
+
+size_t Engine::prompt_budget() const {
+  if (!seconds_per_token_) return kFirstPromptTokens;
+  const double time = scheduler_.anyone_generating() ? options_.seconds_beside_replies : options_.seconds_alone;
+  const double tokens = std::min(time / *seconds_per_token_, static_cast<double>(options_.scheduling.limits.rows));
+  return std::max(static_cast<size_t>(tokens), kFewestPromptTokens);
+}
+
+std::vector<Outcome> Engine::step() {
+  if (scheduler_.is_idle()) return std::exchange(outcomes_, {});
+  const Scheduler::Step& step = scheduler_.schedule(prompt_budget());
+  const auto start = Clock::now();
+  backend_->submit({step.copies, step.runs});
+  const Logits logits = backend_->wait();
+  const auto now = Clock::now();
+  scheduler_.commit();
+  if (step.prompt_token_count >= kFewestPromptTokens) {
+    seconds_per_token_ = std::max(seconds(now - start) / static_cast<double>(step.token_count), 1e-9);
+  }
+  if (now - memory_checked_ > std::chrono::seconds(1)) relieve_memory();
+
+  for (auto& [id, job] : jobs_) {
+    if (!job.prompt_done && job.request.on_prompt_progress)
+      job.request.on_prompt_progress(scheduler_.evaluated_count(id));
+  }
+  for (size_t row = 0; row < step.outputs.size(); ++row) {
+    const auto job = jobs_.find(step.outputs[row].request);
+    if (job != jobs_.end()) take_logits(job->second, step.outputs[row], logits[row]);
+  }
+  return std::exchange(outcomes_, {});
+}
+
+void Engine::take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits) {
+  if (!all_finite(logits)) {
+    job.outcome.error = fmt::format(
+        "The model's output after token {} is not a number. Its weights may be damaged, or its keys and values too "
+        "large for the cache type; try -ctk bf16 -ctv bf16.",
+        output.slot + 1);
+    return end(job, Ending::failed);
+  }
+  if (job.request.on_logits) job.request.on_logits(output.slot, logits);
+  if (!output.is_last) return;
+  end_prompt(job);
+  if (job.request.max_tokens == 0) return end(job, Ending::max_tokens);
+  generate(job, logits);
+}
+
+void Engine::end_prompt(Job& job) {
+  if (std::exchange(job.prompt_done, true)) return;
+  const auto now = Clock::now();
+  job.outcome.prompt_seconds = seconds(now - std::exchange(job.since, now));
+  job.outcome.computed_prompt_tokens =
+      std::min(scheduler_.computed_count(job.outcome.request), job.outcome.prompt_tokens);
+}
+
+void Engine::generate(Job& job, std::span<const float> logits) {
+  const Request& request = job.request;
+  const RequestId id = job.outcome.request;
+  const TokenId token = job.sampler.choose(logits);
+  ++job.outcome.generated_tokens;
+  if (std::ranges::count(request.stop_tokens, token) > 0) return end(job, Ending::stopped);
+  if (request.on_token && !request.on_token(token)) return end(job, Ending::stopped);
+  if (job.outcome.generated_tokens == request.max_tokens) return end(job, Ending::max_tokens);
+  if (scheduler_.token_count(id) == options_.scheduling.limits.context) {
+    if (!request.shift_keeping) return end(job, Ending::context_full);
+    log_info("The context is full; {} of its oldest tokens were dropped.",
+             scheduler_.shift(id, *request.shift_keeping));
+  }
+  scheduler_.append(id, token);
+}
+
+void Engine::end(Job& job, Ending ending) {
+  end_prompt(job);
+  job.outcome.ending = ending;
+  job.outcome.generation_seconds = seconds(Clock::now() - job.since);
+  outcomes_.push_back(std::move(job.outcome));
+  const RequestId id = outcomes_.back().request;
+  scheduler_.remove(id, ending == Ending::failed ? Scheduler::Cache::forget : Scheduler::Cache::keep);
+  jobs_.erase(id);
+}
+
+Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
+  ensure(is_idle(), "a request that is run alone finds the engine idle");
+  const RequestId id = submit(std::move(request));
+  std::vector<Outcome> ended;
+  while (ended.empty()) {
+    if (cancelled && cancelled()) cancel(id);
+    ended = step();
+  }
+  if (ended.front().ending == Ending::failed) throw Error(ended.front().error);
+  return ended.front();
+}
+
+void Engine::relieve_memory() {
+  memory_checked_ = Clock::now();
+  const uint64_t free = options_.free_memory();
+  if (free >= kMemoryToLeave) return;
+  const std::vector<PageId> pages = scheduler_.tree().shrink(divide_up(kMemoryToLeave - free, options_.page_bytes));
+  for (const PageId page : pages) backend_->discard(page);
+  if (pages.empty()) return;
+  log_info("The system has only {} of memory free; {} of idle cache was given back.", format_bytes(free),
+           format_bytes(pages.size() * options_.page_bytes));
+}
+
+}  // namespace samovar

@@ -1,0 +1,77 @@
+// Serves requests on one back end. Its loop is: schedule, evaluate, sample. One thread at a time may use it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/platform.h"
+#include "engine/request.h"
+#include "engine/scheduler.h"
+#include "plan/backend.h"
+
+namespace samovar {
+
+struct EngineOptions {
+  SchedulerOptions scheduling;
+  size_t vocabulary_size = 0;
+  size_t page_bytes = 1;
+  // How long a step with prompts in it should take. Replies that are under way wait for it, and so does a cancellation.
+  double seconds_beside_replies = 0.25;
+  double seconds_alone = 2;
+  std::function<uint64_t()> free_memory = available_memory;
+};
+
+class Engine {
+ public:
+  Engine(std::unique_ptr<Backend> backend, EngineOptions options);
+
+  // Throws if the request cannot be served. Once accepted, it can only end with an outcome.
+  RequestId submit(Request request);
+
+  // What has been evaluated stays cached. Does nothing if the request has ended.
+  void cancel(RequestId request);
+
+  // Runs one step. Returns the requests that have ended since the last.
+  std::vector<Outcome> step();
+  bool is_idle() const { return scheduler_.is_idle() && outcomes_.empty(); }
+
+  // Serves a request on an idle engine, to its end or until `cancelled` says so. Throws if it fails.
+  Outcome run(Request request, const std::function<bool()>& cancelled = {});
+
+  // Gives idle pages back if the system is short of memory. Steps call this about once a second.
+  void relieve_memory();
+
+  const BackendLimits& limits() const { return options_.scheduling.limits; }
+  Scheduler& scheduler() { return scheduler_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Job {
+    Request request;
+    Sampler sampler;
+    Outcome outcome;
+    Clock::time_point since = Clock::now();  // the start of the prompt, and then of generation
+    bool prompt_done = false;
+  };
+
+  size_t prompt_budget() const;
+  void end_prompt(Job& job);
+  void take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits);
+  void generate(Job& job, std::span<const float> logits);
+  void end(Job& job, Ending ending);
+
+  std::unique_ptr<Backend> backend_;
+  EngineOptions options_;
+  Scheduler scheduler_;
+  std::map<RequestId, Job> jobs_;
+  std::vector<Outcome> outcomes_;
+  size_t request_count_ = 0;
+  std::optional<double> seconds_per_token_;  // in the last step that was mostly prompt
+  Clock::time_point memory_checked_ = Clock::now();
+};
+
+}  // namespace samovar

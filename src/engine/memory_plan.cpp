@@ -1,0 +1,60 @@
+#include "engine/memory_plan.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/platform.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kShortestContext = 512;  // that is chosen unasked
+constexpr size_t kLongestContext = size_t{1} << 24;
+constexpr size_t kMostPages = INT32_MAX;
+
+}  // namespace
+
+MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program,
+                       const FootprintOf& footprint_of) {
+  const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kLongestContext);
+  if (options.context > limit)
+    fail("-c is {}, but this model has at most {} positions. Lower -c.", *options.context, limit);
+
+  MemoryPlan memory{.limits = {.outputs = options.outputs},
+                    .budget = options.budget ? *options.budget : available_memory() + program,
+                    .program = program};
+  memory.limits.rows = std::max(memory.limits.rows, 2 * options.outputs);
+  const auto set_context = [&](size_t context) {
+    memory.limits.context = context;
+    const Footprint footprint = footprint_of(memory.limits);
+    memory.weights = footprint.weights;
+    memory.scratch = footprint.scratch + options.outputs * footprint.output;
+    memory.page = footprint.page;
+  };
+  set_context(options.context.value_or(std::min({plan.trained_context, options.longest_default_context, limit})));
+  if (!options.context && !memory.fits()) {
+    // Scratch shrinks with the context, so what fits beside the larger scratch fits.
+    const uint64_t fixed = memory.total() - memory.context_cache();
+    const size_t room = memory.budget > fixed ? (memory.budget - fixed) / memory.page * kPageTokens : 0;
+    set_context(std::min(std::max(room, kShortestContext), memory.limits.context));
+  }
+  const uint64_t spare = memory.fits() ? std::min(memory.budget - memory.total(), options.spare_cache) : 0;
+  memory.limits.pages = std::min<uint64_t>((memory.context_cache() + spare) / memory.page, kMostPages);
+  if (options.most_contexts) {
+    memory.limits.pages =
+        std::min(memory.limits.pages, *options.most_contexts * (memory.context_cache() / memory.page + 1));
+  }
+  return memory;
+}
+
+void require_fit(const MemoryPlan& memory) {
+  if (memory.fits()) return;
+  const bool cache_is_cause = memory.total() - memory.context_cache() < memory.budget;
+  fail("The model needs {} ({} of weights, {} of cache for {} tokens, {} besides), but the memory budget is {}. {}",
+       format_bytes(memory.total()), format_bytes(memory.weights), format_bytes(memory.context_cache()),
+       memory.limits.context, format_bytes(memory.scratch + memory.program), format_bytes(memory.budget),
+       cache_is_cause ? "Lower -c, use -ctk q8_0 -ctv q8_0, or raise --memory."
+                      : "Use a smaller or more quantized model, or raise --memory.");
+}
+
+}  // namespace samovar

@@ -1,0 +1,46 @@
+// Divides one budget between weights, scratch and cache pages, before anything is loaded.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "base/sizes.h"
+#include "plan/backend.h"
+#include "plan/plan.h"
+
+namespace samovar {
+
+struct MemoryOptions {
+  std::optional<size_t> context;  // without it, the model's own, or what fits
+  size_t longest_default_context = SIZE_MAX;
+  std::optional<uint64_t> budget;       // without it, what is free
+  uint64_t spare_cache = 8 * kGiB;      // the most that the pool holds beyond one context
+  std::optional<size_t> most_contexts;  // a further limit on the pool, for work that never returns to an old text
+  size_t outputs = 1;                   // rows of logits that a step may give
+};
+
+// In bytes.
+struct MemoryPlan {
+  BackendLimits limits;
+  uint64_t budget = 0;
+  uint64_t program = 0;  // what the process holds besides the model
+  uint64_t weights = 0;
+  uint64_t scratch = 0;
+  uint64_t page = 0;
+
+  uint64_t context_cache() const { return divide_up(limits.context, kPageTokens) * page; }
+  uint64_t pool() const { return limits.pages * page; }
+  uint64_t total() const { return program + weights + scratch + context_cache(); }  // with one full context
+  bool fits() const { return total() <= budget; }
+};
+
+using FootprintOf = std::function<Footprint(const BackendLimits&)>;
+
+// The result may not fit; require_fit() says why. Throws for a context that the model cannot have.
+MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program,
+                       const FootprintOf& footprint_of);
+
+void require_fit(const MemoryPlan& memory);
+
+}  // namespace samovar

@@ -1,0 +1,62 @@
+// A model with the user's choices, from its files to a running engine. Opening one reads headers and the tokenizer,
+// and refuses whatever cannot work. Only start() reads weights.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "engine/cache_options.h"
+#include "engine/engine.h"
+#include "engine/memory_plan.h"
+#include "formats/checkpoint.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace samovar {
+
+enum class BackendKind { cpu, reference };
+
+struct ModelOptions {
+  std::optional<BlockType> quantize;
+  CacheOptions cache;
+  MemoryOptions memory;
+  size_t thread_count = usable_core_count();
+  size_t parallel = 1;
+  BackendKind backend = BackendKind::cpu;
+};
+
+class Model {
+ public:
+  Model(const std::filesystem::path& path, ModelOptions options);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const Plan& plan() const { return plan_; }
+  const ModelOptions& options() const { return options_; }
+  const MemoryPlan& memory() const { return memory_; }
+  size_t context() const { return memory_.limits.context; }
+
+  // A request that ends where the model ends its text, with the sampling that its makers recommend.
+  Request make_request(std::vector<TokenId> prompt) const;
+
+  // Throws if the engine would refuse the request.
+  void check(const Request& request) const { check_request(request, context(), plan_.vocabulary_size()); }
+
+  // Loads the weights. Throws if the memory plan does not fit. The model must outlive the engine.
+  Engine start(const StoreWatcher& watcher = {}) const;
+
+ private:
+  Checkpoint checkpoint_;
+  ModelOptions options_;
+  Plan plan_;
+  Tokenizer tokenizer_;
+  MemoryPlan memory_;
+};
+
+// The steps of opening a model that need only headers, and so can come before a download.
+Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options);
+MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program = resident_memory());
+
+}  // namespace samovar

@@ -1,0 +1,31 @@
+#include "engine/reply_text.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace samovar {
+
+ReplyText::ReplyText(std::vector<std::string> stop_texts) : stop_texts_(std::move(stop_texts)) {
+  std::erase(stop_texts_, "");
+}
+
+std::string ReplyText::push(std::string_view bytes) {
+  if (stopped_) return {};
+  held_ += characters_.push(bytes);
+  size_t stop = std::string::npos;
+  for (const std::string& text : stop_texts_) stop = std::min(stop, held_.find(text));
+  if (stop != std::string::npos) {
+    stopped_ = true;
+    return std::exchange(held_, {}).substr(0, stop);
+  }
+  size_t safe = 0;
+  const auto begun = [&](const std::string& text) { return text.starts_with(std::string_view(held_).substr(safe)); };
+  while (safe < held_.size() && std::ranges::none_of(stop_texts_, begun)) ++safe;
+  std::string shown = held_.substr(0, safe);
+  held_.erase(0, safe);
+  return shown;
+}
+
+std::string ReplyText::finish() { return stopped_ ? std::string() : std::exchange(held_, {}) + characters_.finish(); }
+
+}  // namespace samovar

@@ -1,0 +1,26 @@
+#include "engine/request.h"
+
+#include "base/error.h"
+
+namespace samovar {
+
+void check_request(const Request& request, size_t context, size_t vocabulary_size) {
+  if (request.prompt.empty())
+    fail("The prompt is empty, and the model has no token to begin a text with. Give it some text.");
+  if (request.prompt.size() > context) {
+    fail("The prompt has {} tokens, but the context holds {}. Shorten the prompt or raise -c.", request.prompt.size(),
+         context);
+  }
+  for (const TokenId token : request.prompt) {
+    if (index_of(token) < vocabulary_size) continue;
+    fail("The prompt holds token {}, but the model's tokens are 0 to {}. The tokenizer does not belong to this model.",
+         static_cast<int>(token), vocabulary_size - 1);
+  }
+  if (request.shift_keeping && *request.shift_keeping >= context) {
+    fail("A context shift cannot keep {} tokens of a context of {}. Lower --keep or raise -c.", *request.shift_keeping,
+         context);
+  }
+  request.sampling.check(vocabulary_size);
+}
+
+}  // namespace samovar

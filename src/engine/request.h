@@ -1,0 +1,51 @@
+// What is asked of the engine, and what it answers. All of it is in tokens.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/sampler.h"
+
+namespace samovar {
+
+struct Request {
+  std::vector<TokenId> prompt;
+  size_t max_tokens = SIZE_MAX;  // to generate; may be 0
+  SamplingOptions sampling;
+  std::vector<TokenId> stop_tokens;  // end the reply, and are no part of it
+  TenantId tenant{};
+
+  // With this, a full context keeps so many tokens of its start, drops half of the rest, and goes on.
+  std::optional<size_t> shift_keeping;
+
+  // Sees the logits after each token from the slot `logits_from` on, or from the prompt's last.
+  std::function<void(size_t slot, std::span<const float> logits)> on_logits;
+  size_t logits_from = SIZE_MAX;
+
+  std::function<void(size_t evaluated)> on_prompt_progress;
+
+  // Gets each generated token. Returning false ends the reply. No callback may call the engine.
+  std::function<bool(TokenId token)> on_token;
+};
+
+enum class Ending { stopped, max_tokens, context_full, cancelled, failed };
+
+struct Outcome {
+  RequestId request{};
+  Ending ending = Ending::stopped;
+  std::string error;  // if it failed
+  size_t prompt_tokens = 0;
+  size_t computed_prompt_tokens = 0;  // the others came from the cache
+  size_t generated_tokens = 0;
+  double prompt_seconds = 0;  // until the prompt's last logits
+  double generation_seconds = 0;
+};
+
+// Throws unless a model with this context and vocabulary can serve the request.
+void check_request(const Request& request, size_t context, size_t vocabulary_size);
+
+}  // namespace samovar

@@ -1,0 +1,188 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/sizes.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kOldestFirstEvery = 4;  // steps; otherwise a stream of short prompts would starve a long one
+
+}  // namespace
+
+Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), tree_(options.limits.pages) {
+  const BackendLimits& limits = options.limits;
+  ensure(limits.pages >= pages_for(limits.context), "the pool holds a whole context");
+  ensure(options.parallel >= 1 && options.parallel <= limits.outputs && limits.outputs <= limits.rows,
+         "a step holds a token of every sequence");
+}
+
+void Scheduler::add(RequestId request, TenantId tenant, std::vector<TokenId> prompt, size_t first_output) {
+  ensure(first_output < prompt.size() && prompt.size() <= options_.limits.context, "a prompt fits and gives logits");
+  Sequence sequence{request, tenant, std::move(prompt), first_output, PrefixTree::Path(tenant)};
+  waiting_.push_back(&sequences_.emplace(request, std::move(sequence)).first->second);
+}
+
+void Scheduler::append(RequestId request, TokenId token) {
+  Sequence& sequence = sequences_.at(request);
+  ensure(sequence.tokens.size() < options_.limits.context, "a sequence stays within the context");
+  sequence.first_output = sequence.tokens.size();
+  sequence.tokens.push_back(token);
+}
+
+size_t Scheduler::shift(RequestId request, size_t keep) {
+  Sequence& sequence = sequences_.at(request);
+  const size_t size = sequence.tokens.size();
+  ensure(keep < size && sequence.path.length() == size, "a shift follows a step and has something to drop");
+
+  // Whole pages can be dropped as they are. Otherwise what remains is evaluated again, as a new prompt.
+  const size_t kept_pages = pages_for(keep);
+  const size_t dropped_pages = size / kPageTokens > kept_pages ? divide_up(size / kPageTokens - kept_pages, 2) : 0;
+  const bool by_pages = options_.relative_positions && dropped_pages > 0;
+  const size_t first = by_pages ? kept_pages * kPageTokens : keep;
+  const size_t count = by_pages ? dropped_pages * kPageTokens : divide_up(size - keep, 2);
+  sequence.tokens.erase(sequence.tokens.begin() + first, sequence.tokens.begin() + first + count);
+  if (by_pages && tree_.cut_out(sequence.path, kept_pages, dropped_pages)) {
+    sequence.position_offset += count;
+    sequence.kept = first;
+    sequence.refreshed = 0;
+  } else {
+    tree_.release(sequence.path);
+    restart(sequence);
+  }
+  return count;
+}
+
+void Scheduler::restart(Sequence& sequence) { sequence.position_offset = sequence.kept = sequence.refreshed = 0; }
+
+void Scheduler::remove(RequestId request, Cache cache) {
+  Sequence& sequence = sequences_.at(request);
+  if (cache == Cache::forget) tree_.forget(sequence.path);
+  tree_.release(sequence.path);
+  std::erase(running_, &sequence);
+  waiting_.remove(&sequence);
+  sequences_.erase(request);
+}
+
+bool Scheduler::anyone_generating() const {
+  return std::ranges::any_of(running_, [](const Sequence* sequence) { return sequence->is_generating(); });
+}
+
+size_t Scheduler::pages_promised() const {
+  size_t count = 0;
+  for (const Sequence* sequence : running_) count += pages_for(sequence->tokens.size()) - sequence->path.pages().size();
+  return count;
+}
+
+void Scheduler::preempt_newest() {
+  Sequence& sequence = *running_.back();
+  running_.pop_back();
+  tree_.release(sequence.path);
+  restart(sequence);
+  waiting_.push_front(&sequence);
+  ++preemptions_;
+}
+
+// The tenant with the fewest running requests goes next. Nobody passes a request that waits for pages.
+void Scheduler::admit() {
+  const auto tenants_share = [&](const Sequence* waiting) {
+    return std::ranges::count(running_, waiting->tenant, &Sequence::tenant);
+  };
+  while (!waiting_.empty() && running_.size() < options_.parallel) {
+    const auto next = std::ranges::min_element(waiting_, {}, tenants_share);
+    Sequence& sequence = **next;
+    const size_t needed = pages_for(sequence.tokens.size()) - tree_.pages_in_use(sequence.tenant, sequence.reusable());
+    if (pages_promised() + needed > tree_.available()) return;
+    waiting_.erase(next);
+    running_.push_back(&sequence);
+    tree_.skip_ahead(sequence.path, sequence.reusable());
+  }
+}
+
+// Tenants take turns, and within a tenant a short prompt overtakes a long one.
+std::vector<Scheduler::Sequence*> Scheduler::prompts_in_turn() {
+  std::vector<Sequence*> prompts;
+  std::ranges::copy_if(running_, std::back_inserter(prompts), [](const Sequence* s) { return !s->is_generating(); });
+  if (prompts.empty()) return prompts;
+  const auto first = prompts.begin() + (++step_count_ % kOldestFirstEvery == 0 ? 1 : 0);
+  std::ranges::stable_sort(first, prompts.end(), {}, [&](const Sequence* sequence) {
+    return std::tuple(last_served_[sequence->tenant], sequence->remaining());
+  });
+  last_served_[prompts.front()->tenant] = step_count_;
+  return prompts;
+}
+
+// Whether a run of this step evaluates the sequence's next token already. It will be in the tree afterwards.
+bool Scheduler::follows_another(const Sequence& sequence) const {
+  const size_t next = sequence.path.length();
+  if (next >= sequence.first_output || sequence.position_offset != 0) return false;
+  return std::ranges::any_of(scheduled_, [&](const Sequence* other) {
+    return other->tenant == sequence.tenant && other->position_offset == 0 && other->path.length() == next &&
+           std::equal(sequence.tokens.begin(), sequence.tokens.begin() + next + 1, other->tokens.begin());
+  });
+}
+
+// Returns the number of tokens in the run.
+size_t Scheduler::add_run(Sequence& sequence, size_t most) {
+  const bool refreshing = sequence.refreshed < sequence.kept;
+  const size_t first = refreshing ? sequence.refreshed : sequence.path.length();
+  const size_t first_output = std::max(first, sequence.first_output);
+  const size_t outputs_left = options_.limits.outputs - step_.outputs.size();
+  const size_t end =
+      std::min({refreshing ? sequence.kept : sequence.tokens.size(), first + most, first_output + outputs_left});
+  if (end == first) return 0;
+
+  tree_.reserve(sequence.path, end);
+  for (size_t slot = first_output; slot < end; ++slot) {
+    step_.outputs.push_back({sequence.request, slot, slot + 1 == sequence.tokens.size()});
+  }
+  step_.runs.push_back({.tokens = std::span(sequence.tokens).subspan(first, end - first),
+                        .first_slot = first,
+                        .page_table = sequence.path.pages(),
+                        .output_count = end - std::min(end, first_output),
+                        .position_offset = sequence.position_offset});
+  step_.token_count += end - first;
+  scheduled_.push_back(&sequence);
+  return end - first;
+}
+
+const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
+  step_.runs.clear();
+  step_.outputs.clear();
+  step_.token_count = step_.prompt_token_count = 0;
+  scheduled_.clear();
+
+  while (pages_promised() > tree_.available()) preempt_newest();
+  for (Sequence* sequence : running_) tree_.skip_ahead(sequence->path, sequence->reusable());
+  admit();
+
+  for (Sequence* sequence : running_) {
+    if (sequence->is_generating()) add_run(*sequence, 1);
+  }
+  prompt_budget = std::min(prompt_budget, options_.limits.rows - step_.token_count);
+  for (Sequence* sequence : prompts_in_turn()) {
+    if (!follows_another(*sequence))
+      step_.prompt_token_count += add_run(*sequence, prompt_budget - step_.prompt_token_count);
+  }
+  step_.copies = tree_.take_copies();
+  return step_;
+}
+
+void Scheduler::commit() {
+  for (size_t i = 0; i < scheduled_.size(); ++i) {
+    Sequence& sequence = *scheduled_[i];
+    const Run& run = step_.runs[i];
+    sequence.computed += run.tokens.size();
+    if (sequence.refreshed < sequence.kept) {
+      sequence.refreshed += run.tokens.size();
+      continue;
+    }
+    tree_.extend(sequence.path, run.tokens);
+    sequence.first_output = std::max(sequence.first_output, sequence.path.length());
+  }
+}
+
+}  // namespace samovar

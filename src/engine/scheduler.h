@@ -1,0 +1,105 @@
+// Decides which tokens each step evaluates, and in which pages. It holds integers only, and knows no clock.
+//
+// A step takes one token of every sequence that is generating, and then pieces of prompts. Every running sequence is
+// sure of pages for all the tokens that it has. When that can no longer hold, the newest goes back to waiting; what it
+// has evaluated stays in the tree for as long as there is room. So the oldest always finishes.
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cache/prefix_tree.h"
+#include "plan/backend.h"
+
+namespace samovar {
+
+struct SchedulerOptions {
+  BackendLimits limits;
+  size_t parallel = 1;             // the most sequences that run at once; at most limits.outputs
+  bool relative_positions = true;  // whether cached keys stay valid when the tokens before them are dropped
+};
+
+class Scheduler {
+ public:
+  // What a row of a step's logits follows.
+  struct Output {
+    RequestId request;
+    size_t slot;
+    bool is_last;  // the sequence now waits for append() or remove()
+  };
+
+  struct Step {
+    std::vector<PageCopy> copies;
+    std::vector<Run> runs;
+    std::vector<Output> outputs;
+    size_t token_count = 0;
+    size_t prompt_token_count = 0;
+  };
+
+  explicit Scheduler(const SchedulerOptions& options);
+
+  // `prompt` must fit the context. Its tokens from `first_output` on, at least the last, give logits.
+  void add(RequestId request, TenantId tenant, std::vector<TokenId> prompt, size_t first_output);
+  void append(RequestId request, TokenId token);
+
+  // Makes room in a full context by dropping half of what follows the first `keep` tokens. Returns how many went.
+  size_t shift(RequestId request, size_t keep);
+
+  enum class Cache { keep, forget };
+  void remove(RequestId request, Cache cache);
+
+  // Each step must be evaluated and committed before any other call.
+  const Step& schedule(size_t prompt_budget);
+  void commit();
+
+  bool is_idle() const { return sequences_.empty(); }
+  bool anyone_generating() const;
+  size_t token_count(RequestId request) const { return sequences_.at(request).tokens.size(); }
+  size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
+  size_t computed_count(RequestId request) const { return sequences_.at(request).computed; }
+  size_t preemption_count() const { return preemptions_; }
+  PrefixTree& tree() { return tree_; }
+
+ private:
+  struct Sequence {
+    RequestId request;
+    TenantId tenant;
+    std::vector<TokenId> tokens;
+    size_t first_output;  // the first token whose logits are still wanted
+    PrefixTree::Path path;
+    size_t computed = 0;  // tokens that steps have evaluated for it
+
+    // After a shift, the kept tokens are evaluated again, at positions that close the gap.
+    size_t position_offset = 0;
+    size_t kept = 0;
+    size_t refreshed = 0;
+
+    bool is_generating() const { return refreshed == kept && path.length() + 1 == tokens.size(); }
+    size_t remaining() const { return kept - refreshed + tokens.size() - path.length(); }
+    std::span<const TokenId> reusable() const { return std::span(tokens).first(first_output); }
+  };
+
+  size_t pages_promised() const;
+  static void restart(Sequence& sequence);
+  void preempt_newest();
+  void admit();
+  std::vector<Sequence*> prompts_in_turn();
+  bool follows_another(const Sequence& sequence) const;
+  size_t add_run(Sequence& sequence, size_t most);
+
+  SchedulerOptions options_;
+  PrefixTree tree_;
+  std::map<RequestId, Sequence> sequences_;
+  std::vector<Sequence*> running_;  // oldest first
+  std::list<Sequence*> waiting_;
+  std::map<TenantId, size_t> last_served_;  // the step in which each tenant's prompts last came first
+  Step step_;
+  std::vector<Sequence*> scheduled_;  // for each of the step's runs
+  size_t step_count_ = 0;
+  size_t preemptions_ = 0;
+};
+
+}  // namespace samovar

@@ -1,0 +1,90 @@
+// Reads a job as JSON, and writes the logits of a model's tokens as raw floats, once for each way of evaluating them.
+#include <algorithm>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "backends/cpu/cpu_backend.h"
+#include "engine/model.h"
+#include "support/evaluation.h"
+
+namespace samovar::test {
+namespace {
+
+using Tokens = std::vector<TokenId>;
+using Floats = std::vector<float>;
+
+// Asks for the logits from `first` on.
+Request request_for(const Tokens& tokens, size_t first, Floats& logits) {
+  const auto keep = [&logits](size_t /*slot*/, std::span<const float> row) {
+    logits.insert(logits.end(), row.begin(), row.end());
+  };
+  return {.prompt = tokens, .max_tokens = 0, .on_logits = keep, .logits_from = first};
+}
+
+// The request also generates greedily until the context is full, and those logits count too.
+Floats through_engine(const Model& model, const std::string& way, const Tokens& tokens, size_t first) {
+  Engine engine = model.start();
+  const Tokens other(tokens.rbegin(), tokens.rend());
+  Floats logits;
+  Request request = request_for(tokens, first, logits);
+  request.max_tokens = model.context() - tokens.size();
+  request.sampling.temperature = 0;
+  if (way == "cached prefix") {
+    Tokens relative(tokens.begin(), tokens.begin() + first - 5);
+    relative.insert(relative.end(), other.begin(), other.begin() + 5);
+    engine.run({.prompt = relative, .max_tokens = 0});
+  } else if (way == "mixed batch") {
+    engine.submit({.prompt = {other.front()}, .max_tokens = request.max_tokens});
+    engine.submit({.prompt = other, .max_tokens = 3});
+  } else if (way == "preempted") {
+    // An older reply that outgrows its page takes one from this request, in a pool of one context.
+    engine.submit({.prompt = {other.begin(), other.begin() + kPageTokens - 6}, .max_tokens = 12});
+  }
+  const RequestId id = engine.submit(std::move(request));
+  while (!engine.is_idle()) {
+    for (const Outcome& outcome : engine.step()) {
+      if (outcome.ending == Ending::failed) throw Error(outcome.error);
+      const bool reused = outcome.computed_prompt_tokens + first - 5 == tokens.size();
+      if (outcome.request == id && way == "cached prefix" && !reused) fail("The prefix was not reused.");
+    }
+  }
+  if ((way == "preempted") != (engine.scheduler().preemption_count() > 0)) fail("The way '{}' was not taken.", way);
+  return logits;
+}
+
+Floats through_backend(const Model& model, const nlohmann::json& way, const Tokens& tokens, size_t first) {
+  const auto backend = make_cpu_backend(model.plan(), limits_for(tokens.size()), {way.at("threads").get<size_t>()});
+  return evaluate(*backend, tokens, {way.at("chunks").get<std::vector<size_t>>(), way.value("neighbours", 0U), first});
+}
+
+void run(const nlohmann::json& job) {
+  const auto tokens = job.at("tokens").get<Tokens>();
+  const size_t first = job.value("first", 0U);
+  const CacheType cache = cache_type_named(job.value("cache", "f16"));
+  for (const nlohmann::json& way : job.value("ways", nlohmann::json{"cold"})) {
+    ModelOptions options{.cache = {cache, cache},
+                         .memory = {.context = tokens.size() + job.value("generate", 0U),
+                                    .spare_cache = way == "preempted" ? 0 : kGiB,
+                                    .outputs = 64},
+                         .parallel = 3,
+                         .backend = job.value("backend", "cpu") == "cpu" ? BackendKind::cpu : BackendKind::reference};
+    if (job.contains("quant")) options.quantize = job.at("quant") == "q8_0" ? BlockType::q8_0 : BlockType::q4_0;
+    const Model model(job.at("model").get<std::string>(), options);
+    const Floats logits =
+        way.is_string() ? through_engine(model, way, tokens, first) : through_backend(model, way, tokens, first);
+    std::cout.write(reinterpret_cast<const char*>(logits.data()),
+                    static_cast<std::streamsize>(logits.size() * sizeof(float)));
+  }
+}
+
+}  // namespace
+}  // namespace samovar::test
+
+int main() {
+  try {
+    samovar::test::run(nlohmann::json::parse(std::cin));
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << "\n";
+    return 1;
+  }
+}

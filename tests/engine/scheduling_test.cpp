@@ -1,0 +1,283 @@
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "engine/fake_backend.h"
+#include "support/random_plan.h"
+
+namespace samovar::test {
+namespace {
+
+using Tokens = std::vector<TokenId>;
+
+Tokens text(size_t count, unsigned seed) { return random_tokens(count, kFakeVocabulary - 1, seed); }
+
+Tokens operator+(Tokens left, const Tokens& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+SchedulerOptions room(size_t context, size_t pages, size_t parallel = 4, size_t rows = 64) {
+  return {{.rows = rows, .outputs = parallel, .context = context, .pages = pages}, parallel};
+}
+
+// All that a request was told.
+struct Transcript {
+  Tokens tokens;
+  std::vector<std::pair<size_t, float>> logits;
+
+  Request listen(Request request) {
+    request.on_token = [this](TokenId token) { return tokens.push_back(token), true; };
+    request.on_logits = [this](size_t slot, std::span<const float> row) {
+      logits.emplace_back(slot, row[0] + 4 * row[1]);
+    };
+    return request;
+  }
+
+  bool starts(const Transcript& whole) const {
+    return std::ranges::mismatch(tokens, whole.tokens).in1 == tokens.end() &&
+           std::ranges::mismatch(logits, whole.logits).in1 == logits.end();
+  }
+};
+
+// Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
+class Crowd {
+ public:
+  explicit Crowd(unsigned seed) : random_(seed), options_(random_room()), fake_(options_) {}
+
+  void run() {
+    for (size_t step = 0; clients_.size() < kClients || !fake_.engine.is_idle(); ++step) {
+      ASSERT_LT(step, 100'000) << "the requests never finish";
+      while (clients_.size() < kClients && below(6) == 0) arrive();
+      if (below(40) == 0) fake_.engine.cancel(id_at<RequestId>(below(kClients)));
+      if (below(50) == 0) run_short_of_memory();
+      for (const Outcome& outcome : fake_.engine.step()) check(outcome);
+    }
+    EXPECT_EQ(ended_, kClients);
+    PrefixTree& tree = fake_.engine.scheduler().tree();
+    EXPECT_EQ(tree.available(), options_.limits.pages);
+    tree.take_copies();
+    tree.shrink(SIZE_MAX);
+    EXPECT_EQ(tree.pool().free_count(), options_.limits.pages);
+  }
+
+  size_t preemptions() { return fake_.engine.scheduler().preemption_count(); }
+
+ private:
+  static constexpr size_t kClients = 25;
+
+  struct Client {
+    Request request;
+    Transcript transcript;
+  };
+
+  size_t below(size_t limit) { return random_() % limit; }
+
+  SchedulerOptions random_room() {
+    const size_t context = 100 + below(400);
+    const size_t parallel = 1 + below(6);
+    const size_t pages = pages_for(context) + (below(3) == 0 ? 0 : below(20));
+    return room(context, pages, parallel, parallel + 1 + below(100));
+  }
+
+  void arrive() {
+    Tokens prompt;
+    if (!clients_.empty() && below(4) != 0) {
+      const Client& earlier = clients_.at(id_at<RequestId>(below(clients_.size())));
+      prompt = earlier.request.prompt + earlier.transcript.tokens;
+      if (below(2) == 0)
+        prompt.resize(below(2) == 0 ? below(prompt.size()) : prompt.size() / kPageTokens * kPageTokens);
+    }
+    const size_t added = prompt.empty() ? 1 + below(200) : below(2) * below(90);
+    prompt = prompt + text(added, below(3));
+    prompt.resize(std::min(prompt.size(), options_.limits.context));
+    if (below(30) == 0) prompt[below(prompt.size())] = kNanToken;
+
+    Request request{.prompt = prompt,
+                    .max_tokens = below(150),
+                    .sampling = {.seed = below(2)},
+                    .tenant = id_at<TenantId>(below(5) / 4)};
+    if (below(8) == 0) request.logits_from = below(prompt.size());
+    if (below(5) == 0) request.shift_keeping = below(80);
+    Client& client = clients_[id_at<RequestId>(clients_.size())] = {request};
+    fake_.engine.submit(client.transcript.listen(request));
+  }
+
+  void run_short_of_memory() {
+    fake_.free_memory = 0;
+    fake_.engine.relieve_memory();
+    fake_.free_memory = UINT64_MAX;
+  }
+
+  // What follows a context shift may differ from a solo run, so the solo run ends there.
+  void check(const Outcome& outcome) {
+    ++ended_;
+    const Client& client = clients_.at(outcome.request);
+    Request request = client.request;
+    request.shift_keeping.reset();
+    Transcript alone;
+    FakeEngine solo(room(options_.limits.context, pages_for(options_.limits.context), 1));
+    solo.engine.submit(alone.listen(request));
+    const Ending ending = solo.finish().front().ending;
+    if (outcome.ending == Ending::cancelled) {
+      EXPECT_TRUE(client.transcript.starts(alone) || (client.request.shift_keeping && alone.starts(client.transcript)));
+    } else if (ending == Ending::context_full && client.request.shift_keeping) {
+      EXPECT_TRUE(alone.starts(client.transcript));
+      EXPECT_EQ(client.transcript.tokens.size(), request.max_tokens);
+    } else {
+      EXPECT_EQ(outcome.ending, ending);
+      EXPECT_TRUE(client.transcript.starts(alone) && alone.starts(client.transcript));
+    }
+  }
+
+  std::mt19937 random_;
+  SchedulerOptions options_;
+  FakeEngine fake_;
+  std::map<RequestId, Client> clients_;
+  size_t ended_ = 0;
+};
+
+TEST(Scheduling, EveryRequestEqualsItsSoloRunAndNoPageLeaks) {
+  size_t preemptions = 0;
+  for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    Crowd crowd(seed);
+    crowd.run();
+    preemptions += crowd.preemptions();
+  }
+  EXPECT_GT(preemptions, 100) << "the pools were not tight enough to test anything";
+}
+
+size_t computed(FakeEngine& fake, const Tokens& prompt, TenantId tenant = {}) {
+  return fake.engine.run({.prompt = prompt, .max_tokens = 0, .tenant = tenant}).computed_prompt_tokens;
+}
+
+TEST(Scheduling, ReuseIsExactToTheToken) {
+  FakeEngine fake(room(500, 40));
+  const Tokens first = text(150, 1) + Tokens(50, TokenId{0});
+  EXPECT_EQ(computed(fake, first), 200);
+  EXPECT_EQ(computed(fake, first), 1) << "the last token gives the logits";
+  EXPECT_EQ(computed(fake, first + text(30, 2)), 30);
+  EXPECT_EQ(computed(fake, text(150, 1) + Tokens(9, TokenId{1})), 9);
+  EXPECT_EQ(fake.engine.scheduler().tree().pool().free_count(), 40 - 5) << "full pages are held once";
+  EXPECT_EQ(computed(fake, first, TenantId{1}), 200) << "tenants share nothing";
+}
+
+TEST(Scheduling, AReplyIsPartOfTheNextPromptsPrefix) {
+  FakeEngine fake(room(500, 8));
+  Transcript reply;
+  fake.engine.run(reply.listen({.prompt = text(100, 1), .max_tokens = 50}));
+  EXPECT_EQ(computed(fake, text(100, 1) + reply.tokens + text(10, 2)), 11) << "its last token was never evaluated";
+}
+
+TEST(Scheduling, RequestsThatArriveTogetherComputeTheirPrefixOnce) {
+  for (const size_t pages : {8, 40}) {
+    FakeEngine fake(room(500, pages));
+    for (size_t i = 0; i < 4; ++i)
+      fake.engine.submit({.prompt = text(300, 1) + Tokens(20, id_at<TokenId>(i)), .max_tokens = 0});
+    fake.finish();
+    EXPECT_EQ(fake.backend->token_count, 300 + 4 * 20) << pages;
+  }
+}
+
+TEST(Scheduling, TheTextThatHasBeenIdleLongestIsEvictedFromItsEnd) {
+  FakeEngine fake(room(200, 7));
+  const auto numbered = [](size_t number, size_t size) { return Tokens{id_at<TokenId>(number)} + text(size - 1, 1); };
+  computed(fake, numbered(0, 190));
+  computed(fake, numbered(1, 190));
+  computed(fake, numbered(0, 191));
+  computed(fake, numbered(2, 128));
+  EXPECT_EQ(computed(fake, numbered(0, 192)), 1);
+  EXPECT_EQ(computed(fake, numbered(1, 190)), 190 - 128);
+}
+
+TEST(Scheduling, ACancelledPromptKeepsWhatItEvaluated) {
+  FakeEngine fake(room(500, 8));
+  const RequestId id = fake.engine.submit({.prompt = text(400, 1)});
+  fake.engine.step();
+  fake.engine.cancel(id);
+  EXPECT_EQ(fake.finish().front().ending, Ending::cancelled);
+  EXPECT_EQ(fake.backend->token_count, 64);
+  EXPECT_EQ(computed(fake, text(400, 1)), 400 - 64);
+}
+
+TEST(Scheduling, ANanEndsItsRequestAloneAndIsNotCached) {
+  FakeEngine fake(room(500, 16));
+  fake.engine.submit({.prompt = text(100, 1) + Tokens{kNanToken} + text(50, 2)});
+  fake.engine.submit({.prompt = text(30, 3), .max_tokens = 20});
+  const std::vector<Outcome> outcomes = fake.finish();
+  EXPECT_EQ(outcomes.at(0).ending, Ending::failed);
+  EXPECT_EQ(outcomes.at(1).ending, Ending::max_tokens);
+  EXPECT_EQ(fake.engine.scheduler().tree().pool().free_count(), 15);
+}
+
+TEST(Scheduling, AReplyGetsATokenInEveryStepWhileAPromptIsRead) {
+  FakeEngine fake(room(2000, 64));
+  Transcript reply;
+  fake.engine.submit(reply.listen({.prompt = text(10, 1)}));
+  fake.engine.step();
+  fake.engine.submit({.prompt = text(1900, 2)});
+  for (int step = 0; step < 20; ++step) fake.engine.step();
+  EXPECT_EQ(reply.tokens.size(), 21);
+}
+
+TEST(Scheduling, AShortPromptOvertakesALongOneButCannotStarveIt) {
+  FakeEngine fake(room(2000, 200));
+  const RequestId long_one = fake.engine.submit({.prompt = text(1000, 0), .max_tokens = 0});
+  std::vector<RequestId> order;
+  for (unsigned step = 1; step < 100; ++step) {
+    fake.engine.submit({.prompt = text(100, step), .max_tokens = 0});
+    for (const Outcome& outcome : fake.engine.step()) order.push_back(outcome.request);
+  }
+  EXPECT_NE(order.front(), long_one);
+  EXPECT_EQ(std::ranges::count(order, long_one), 1);
+}
+
+TEST(Scheduling, TenantsTakeTurns) {
+  FakeEngine fake(room(500, 100, 2));
+  for (unsigned i = 0; i < 10; ++i) fake.engine.submit({.prompt = text(100, i), .max_tokens = 0});
+  const RequestId other = fake.engine.submit({.prompt = text(150, 99), .max_tokens = 0, .tenant = TenantId{1}});
+  const std::vector<Outcome> outcomes = fake.finish();
+  EXPECT_LE(std::ranges::find(outcomes, other, &Outcome::request) - outcomes.begin(), 3);
+}
+
+TEST(Scheduling, IdlePagesGoBackWhenTheSystemRunsShort) {
+  FakeEngine fake(room(500, 20));
+  computed(fake, text(448, 1));
+  fake.engine.relieve_memory();
+  EXPECT_EQ(fake.backend->discard_count, 0);
+  fake.free_memory = size_t{1} << 27;  // two pages less than the engine leaves free
+  fake.engine.relieve_memory();
+  EXPECT_EQ(fake.backend->discard_count, 2);
+  EXPECT_EQ(computed(fake, text(448, 1)), 128);
+}
+
+// Whichever way it is done, a token then sees the kept start and the latest tokens, at consecutive positions.
+TEST(Scheduling, AContextShiftKeepsTheStartAndTheEnd) {
+  for (const size_t context : {50, 300, 320}) {
+    for (const bool relative_positions : {true, false}) {
+      SCOPED_TRACE(testing::Message() << context << " " << relative_positions);
+      SchedulerOptions options = room(context, pages_for(context), 1);
+      options.relative_positions = relative_positions;
+      FakeEngine fake(options);
+      Transcript reply;
+      const Tokens prompt = text(30, 1);
+      EXPECT_EQ(fake.engine.run(reply.listen({.prompt = prompt, .max_tokens = 1000, .shift_keeping = 20})).ending,
+                Ending::max_tokens);
+
+      const Tokens all = prompt + reply.tokens;
+      const std::vector<FakeSlot> seen = fake.backend->last_seen;
+      const bool by_pages = relative_positions && context > 2 * kPageTokens;
+      for (size_t i = 0; i < seen.size(); ++i) {
+        ASSERT_EQ(seen[i].token, all[i < (by_pages ? kPageTokens : 20) ? i : all.size() - 1 - seen.size() + i]) << i;
+        ASSERT_EQ(seen[i].position, by_pages ? all.size() - 1 - seen.size() + i : i);
+      }
+      if (!by_pages) continue;
+      EXPECT_LT(fake.backend->token_count, 1500) << "only the kept page is evaluated again";
+      EXPECT_EQ(fake.engine.scheduler().tree().pool().free_count(), options.limits.pages) << "nothing shifted is kept";
+    }
+  }
+}
+
+}  // namespace
+}  // namespace samovar::test
