@@ -35,3 +35,24 @@ samovar_part(text/chat PUBLIC samovar_jinja samovar_formats)
 samovar_part(plan PUBLIC samovar_formats)
 samovar_part(models PUBLIC samovar_plan)
 samovar_part(backends/reference PUBLIC samovar_plan)
+samovar_part(backends/cpu PUBLIC samovar_plan)
+
+# src/backends/cpu/kernel_sets.cpp checks the CPU for the same features.
+samovar_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  samovar_kernels(avx2 -mavx2 -mfma -mf16c)
+  samovar_kernels(avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+endif()
+
+samovar_part(cache PUBLIC samovar_plan)
+samovar_part(engine PUBLIC samovar_cache samovar_tokenizer samovar_cpu PRIVATE samovar_models samovar_reference)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(samovar ${cli_sources})
+target_compile_definitions(samovar PRIVATE SAMOVAR_VERSION="${PROJECT_VERSION}")
+target_link_libraries(samovar PRIVATE samovar_engine samovar_models samovar_chat samovar_hub CLI11::CLI11 PkgConfig::edit)
+install(TARGETS samovar)
+
+if(SAMOVAR_TESTS)
+  target_link_libraries(test_cpu PRIVATE samovar_reference)
+endif()

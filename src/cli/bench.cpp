@@ -1,0 +1,175 @@
+// samovar bench: llama-bench's two tests, as requests to the engine that serves everything else.
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <random>
+
+#include "base/progress.h"
+#include "cli/commands.h"
+#include "cli/model_flags.h"
+#include "cli/output.h"
+
+namespace samovar::cli {
+namespace {
+
+struct BenchFlags {
+  std::vector<size_t> prompts{512};
+  std::vector<size_t> generations{128};
+  std::vector<size_t> depths{0};
+  size_t repetitions = 5;
+  bool json = false;
+  ModelFlags model;
+};
+
+// One of `prompt` and `generation` is 0.
+struct Test {
+  size_t prompt;
+  size_t generation;
+  size_t depth;
+  std::vector<double> rates;
+
+  size_t tokens() const { return prompt + generation; }
+  double mean() const { return std::reduce(rates.begin(), rates.end()) / static_cast<double>(rates.size()); }
+  double deviation() const {
+    double squares = 0;
+    for (const double rate : rates) squares += (rate - mean()) * (rate - mean());
+    return std::sqrt(squares / static_cast<double>(std::max<size_t>(rates.size() - 1, 1)));
+  }
+};
+
+class Bench {
+ public:
+  explicit Bench(const Model& model) : model_(model), engine_(model.start()), prefixes_(model.options().parallel) {}
+
+  // Gives each sequence a prefix of its own to stand on, outside the timing.
+  void go_to_depth(size_t depth) {
+    if (prefixes_.front().size() == depth) return;
+    Progress progress("Filling the context", depth * prefixes_.size(), Progress::Unit::count);
+    size_t done = 0;
+    for (std::vector<TokenId>& prefix : prefixes_) {
+      prefix = fresh_tokens(depth);
+      if (depth == 0) continue;
+      engine_.run({.prompt = prefix, .max_tokens = 0, .on_prompt_progress = [&](size_t count) {
+                     progress.update(done + count);
+                   }});
+      done += depth;
+    }
+  }
+
+  // Tokens a second, over all sequences. A generation starts from one token, so that it takes a step for each.
+  double measure(const Test& test) {
+    const size_t new_tokens = std::max<size_t>(test.prompt, 1);
+    for (std::vector<TokenId> prompt : prefixes_) {
+      std::ranges::copy(fresh_tokens(new_tokens), std::back_inserter(prompt));
+      engine_.submit({.prompt = std::move(prompt), .max_tokens = test.generation, .sampling = {.temperature = 0}});
+    }
+    const auto start = std::chrono::steady_clock::now();
+    while (!engine_.is_idle()) {
+      for (const Outcome& outcome : engine_.step()) {
+        if (outcome.ending == Ending::failed) throw Error(outcome.error);
+        if (outcome.computed_prompt_tokens == new_tokens) continue;
+        fail(
+            "The test computed {} prompt tokens in place of {}, so its figure would be wrong. Lower -r or -np, or "
+            "raise --memory.",
+            outcome.computed_prompt_tokens, new_tokens);
+      }
+    }
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    return static_cast<double>(test.tokens() * prefixes_.size()) / time.count();
+  }
+
+ private:
+  // Random, and with a first token that no earlier text began with, so that nothing of it is cached.
+  std::vector<TokenId> fresh_tokens(size_t count) {
+    const size_t vocabulary = model_.plan().vocabulary_size();
+    std::vector<TokenId> tokens;
+    for (size_t i = 0; i < count; ++i) tokens.push_back(id_at<TokenId>((i == 0 ? texts_++ : random_()) % vocabulary));
+    return tokens;
+  }
+
+  const Model& model_;
+  Engine engine_;
+  std::vector<std::vector<TokenId>> prefixes_;
+  std::mt19937 random_;
+  size_t texts_ = 0;
+};
+
+std::vector<Test> list_tests(const BenchFlags& flags) {
+  std::vector<Test> tests;
+  for (const size_t depth : flags.depths) {
+    for (const size_t prompt : flags.prompts) tests.push_back({prompt, 0, depth});
+    for (const size_t generation : flags.generations) tests.push_back({0, generation, depth});
+  }
+  std::erase_if(tests, [](const Test& test) { return test.tokens() == 0; });
+  if (tests.empty()) fail("There is nothing to measure. Give -p or -n a count above 0.");
+  return tests;
+}
+
+void report(const BenchFlags& flags, const Model& model, const std::vector<Test>& tests) {
+  const ModelOptions& options = model.options();
+  auto rows = nlohmann::ordered_json::array();
+  Table table{{"test", "tokens a second"}};
+  for (const Test& test : tests) {
+    rows.push_back({{"model_filename", model.checkpoint().path().string()},
+                    {"n_threads", options.thread_count},
+                    {"type_k", name_of(options.cache.key_type)},
+                    {"type_v", name_of(options.cache.value_type)},
+                    {"n_parallel", options.parallel},
+                    {"n_prompt", test.prompt},
+                    {"n_gen", test.generation},
+                    {"n_depth", test.depth},
+                    {"avg_ts", test.mean()},
+                    {"stddev_ts", test.deviation()},
+                    {"samples_ts", test.rates}});
+    const std::string depth = test.depth > 0 ? fmt::format(" @ d{}", test.depth) : "";
+    table.push_back({fmt::format("{}{}{}", test.prompt > 0 ? "pp" : "tg", test.tokens(), depth),
+                     fmt::format("{:.2f} ± {:.2f}", test.mean(), test.deviation())});
+  }
+  flags.json ? print_json(rows) : print_table(table);
+}
+
+void bench(const BenchFlags& flags) {
+  std::vector<Test> tests = list_tests(flags);
+  size_t longest = 0;
+  for (const Test& test : tests) longest = std::max(longest, test.depth + test.tokens());
+  ModelOptions options = flags.model.options;
+  if (options.memory.context.value_or(longest) < longest) {
+    fail("A test needs {} tokens, but the context holds {}. Raise -c, or leave it out.", longest,
+         *options.memory.context);
+  }
+  options.memory.context = options.memory.context.value_or(longest);
+  options.memory.most_contexts = options.parallel;  // finished tests are of no use to later ones
+
+  const Model model = flags.model.open(options);
+  Bench bench(model);
+  for (Test& test : tests) {
+    bench.go_to_depth(test.depth);
+    bench.measure(
+        {std::min<size_t>(test.prompt, 256), std::min<size_t>(test.generation, 4)});  // commits the scratch memory
+    for (size_t i = 0; i < flags.repetitions; ++i) test.rates.push_back(bench.measure(test));
+  }
+  report(flags, model, tests);
+}
+
+}  // namespace
+
+void add_bench(Command& parent) {
+  Command command = parent.subcommand("bench", "Measure the speed of prompts and of generation");
+  BenchFlags& flags = command.runs(bench);
+  const auto into_list = [](std::vector<size_t>& list) {
+    return [&list](const std::string& value) { list = read_counts(value); };
+  };
+  command.option("-p,--n-prompt", "N,...", "Prompt lengths (default 512)", into_list(flags.prompts));
+  command.option("-n,--n-gen", "N,...", "Tokens to generate (default 128)", into_list(flags.generations));
+  command.option("-d,--n-depth", "N,...", "Tokens that are in the context already (default 0)",
+                 into_list(flags.depths));
+  command.option("-r,--repetitions", "N", "Times to run each test (default 5)", into_integer(flags.repetitions, 1));
+  command.option("-o,--output", "FORMAT", "md (default) or json", [&flags](const std::string& value) {
+    flags.json = read_choice(value, {"md", "json"}) == 1;
+  });
+  flags.model.declare(command);
+}
+
+}  // namespace samovar::cli

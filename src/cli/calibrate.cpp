@@ -1,0 +1,110 @@
+// samovar calibrate: finds the scales that put each layer's keys and values into FP8's range.
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "base/log.h"
+#include "base/progress.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/text_windows.h"
+
+namespace samovar::cli {
+namespace {
+
+constexpr size_t kUsualWindow = 2048;
+constexpr float kLargestFp8 = 448;
+constexpr float kHeadroom = 2;  // for texts with larger numbers than this one's
+
+struct CalibrateFlags {
+  WindowFlags windows;
+  std::string output;
+};
+
+struct Largest {
+  float key = 0;
+  float value = 0;
+};
+
+std::vector<Largest> measure(const Model& model, const std::vector<std::vector<TokenId>>& windows) {
+  std::vector<Largest> layers(model.plan().stores.size());
+  Engine engine = model.start([&](StoreId store, std::span<const float> keys, std::span<const float> values) {
+    Largest& largest = layers[index_of(store)];
+    for (const float key : keys) largest.key = std::max(largest.key, std::abs(key));
+    for (const float value : values) largest.value = std::max(largest.value, std::abs(value));
+  });
+  Progress progress("Reading", token_count(windows), Progress::Unit::count);
+  size_t done = 0;
+  for (const std::vector<TokenId>& window : windows) {
+    engine.run({.prompt = window, .max_tokens = 0, .on_prompt_progress = [&](size_t count) {
+                  progress.update(done + count);
+                }});
+    done += window.size();
+  }
+  return layers;
+}
+
+float scale_for(float largest) {
+  const float scale = largest * kHeadroom / kLargestFp8;
+  return is_usable_scale(scale) ? scale : 1;
+}
+
+// The text goes under another name first, so that a failure leaves an older file whole.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::string& path) : path_(path), draft_(path + ".part"), stream_(draft_) {
+    if (!stream_ || std::filesystem::is_directory(path_)) refuse();
+  }
+  ~OutputFile() { std::remove(draft_.c_str()); }
+
+  void write(std::string_view text) {
+    stream_ << text;
+    stream_.close();
+    if (!stream_ || std::rename(draft_.c_str(), path_.c_str()) != 0) refuse();
+  }
+
+ private:
+  [[noreturn]] void refuse() const {
+    std::remove(draft_.c_str());
+    fail("Cannot write {}. Give -o a file in a folder that you may write to.", path_);
+  }
+
+  std::string path_;
+  std::string draft_;
+  std::ofstream stream_;
+};
+
+void calibrate(const CalibrateFlags& flags) {
+  const std::string text = flags.windows.text.required_text();
+  const Model model = flags.windows.model.open(flags.windows.options(kUsualWindow));
+  const auto windows = cut_into_windows(model, text, flags.windows.most_windows);
+  std::optional<OutputFile> file;
+  if (!flags.output.empty()) file.emplace(flags.output);
+
+  const std::vector<Largest> layers = measure(model, windows);
+  std::vector<Store> stores = model.plan().stores;
+  Largest overall;
+  for (size_t i = 0; i < stores.size(); ++i) {
+    stores[i].keys.fp8_scale = scale_for(layers[i].key);
+    stores[i].values.fp8_scale = scale_for(layers[i].value);
+    overall = {std::max(overall.key, layers[i].key), std::max(overall.value, layers[i].value)};
+  }
+  file ? file->write(scales_file_text(stores)) : print(scales_file_text(stores));
+  log_info(
+      "The largest key is {:.1f} and the largest value {:.1f}; FP8 without scales ends at {}. Use the scales with "
+      "-ctk f8_e4m3 -ctv f8_e4m3 --cache-scales {}.",
+      overall.key, overall.value, kLargestFp8, file ? flags.output : "FILE");
+}
+
+}  // namespace
+
+void add_calibrate(Command& parent) {
+  Command command =
+      parent.subcommand("calibrate", "Measure the scales of an FP8 cache on a text (default context: 2048)");
+  CalibrateFlags& flags = command.runs(calibrate);
+  command.option("-o,--output", "FILE", "Where to write the scales (default: standard output)",
+                 into_text(flags.output));
+  flags.windows.declare(command);
+}
+
+}  // namespace samovar::cli

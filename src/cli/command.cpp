@@ -1,0 +1,123 @@
+#include "cli/command.h"
+
+#include <CLI/CLI.hpp>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "base/error.h"
+#include "cli/output.h"
+
+namespace samovar::cli {
+
+namespace {
+
+std::string with_dash(const std::string& word) { return fmt::format("-{}", word); }
+
+}  // namespace
+
+struct Command::Shared {
+  CLI::App root;
+  std::map<const CLI::App*, std::function<void()>> actions;
+  std::set<std::string> take_values;
+  std::set<std::string> single_dash_words;  // CLI11 knows llama.cpp's "-ctk" as "--ctk"
+
+  std::string names_for_parser(const std::string& names) {
+    std::vector<std::string> list = CLI::detail::split(names, ',');
+    for (std::string& name : list) {
+      if (name.size() <= 2 || name[1] == '-') continue;
+      single_dash_words.insert(name);
+      name = with_dash(name);
+    }
+    return CLI::detail::join(list);
+  }
+
+  // The reverse, for help and errors. The columns of the help keep their places.
+  std::string text_for_users(std::string text) const {
+    for (const std::string& word : single_dash_words) {
+      for (size_t at = 0; (at = text.find(with_dash(word), at)) != std::string::npos; at += word.size()) {
+        if (std::isalnum(static_cast<unsigned char>(text[at + 1 + word.size()])) != 0) continue;
+        text.erase(at, 1);
+        if (const size_t gap = text.find("  ", at); gap < text.find('\n', at)) text.insert(gap, " ");
+      }
+    }
+    return text;
+  }
+};
+
+Command::Command(const std::string& name, const std::string& help, const std::string& version)
+    : shared_(std::make_shared<Shared>()), app_(&shared_->root) {
+  app_->name(name)->description(help)->require_subcommand(0, 1)->allow_extras();
+  app_->set_version_flag("--version", name + " " + version, "Print the version and exit");
+  app_->get_formatter()->column_width(38);
+}
+
+Command Command::subcommand(const std::string& name, const std::string& help) {
+  return {shared_, app_->add_subcommand(name, help)};
+}
+
+void Command::option(const std::string& names, const std::string& value_name, const std::string& help, Reader read) {
+  const std::vector<std::string> list = CLI::detail::split(names, ',');
+  shared_->take_values.insert(list.begin(), list.end());
+  const auto read_all = [name = list.front(), read = std::move(read)](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      try {
+        read(value);
+      } catch (const Expected& expected) {
+        fail("{} takes {}, not '{}'.", name, expected.what(), value);
+      }
+    }
+    return true;
+  };
+  app_->add_option(shared_->names_for_parser(names), read_all, help)
+      ->type_name(value_name)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->group(section_);
+}
+
+void Command::flag(const std::string& names, const std::string& help, bool& target) {
+  app_->add_flag_callback(
+          shared_->names_for_parser(names), [&target] { target = true; }, help)
+      ->group(section_);
+}
+
+void Command::argument(const std::string& name, const std::string& help, std::string& target) {
+  const auto read = [&target](const CLI::results_t& values) { return target = values.front(), true; };
+  app_->add_option(name, read, help)->required();
+}
+
+void Command::set_action(std::function<void()> action) { shared_->actions[app_] = std::move(action); }
+
+void Command::run(std::span<char* const> arguments) {
+  std::vector<std::string> words;
+  bool is_value = false;
+  for (const std::string word : arguments) {
+    words.push_back(!is_value && shared_->single_dash_words.contains(word) ? with_dash(word) : word);
+    is_value = !is_value && shared_->take_values.contains(word);
+  }
+  std::ranges::reverse(words);
+
+  std::optional<std::string> problem;
+  try {
+    app_->parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return print(shared_->text_for_users(app_->help()));
+  } catch (const CLI::CallForVersion& version) {
+    return print(std::string(version.what()) + "\n");
+  } catch (const CLI::ParseError& error) {
+    problem = error.what();
+  }
+  const CLI::App* chosen = app_;
+  std::string path = chosen->get_name();
+  while (!chosen->get_subcommands().empty()) {
+    chosen = chosen->get_subcommands().front();
+    path += " " + chosen->get_name();
+  }
+  if (const auto extras = app_->remaining(true); !extras.empty())
+    problem = fmt::format("'{}' has no '{}'", path, extras.front());
+  if (problem) fail("{}. See '{} --help'.", shared_->text_for_users(*problem), path);
+  if (!shared_->actions.contains(chosen)) return print(shared_->text_for_users(app_->help()));
+  shared_->actions.at(chosen)();
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,52 @@
+// Declaring commands and their flags. CLI11 does the parsing, and stays out of this header for its size.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "cli/values.h"
+
+namespace CLI {
+class App;
+}
+
+namespace samovar::cli {
+
+class Command {
+ public:
+  Command(const std::string& name, const std::string& help, const std::string& version);
+
+  Command subcommand(const std::string& name, const std::string& help);
+
+  // `names` is a list such as "-ctk,--cache-type-k". A flag that is given again is read again.
+  void option(const std::string& names, const std::string& value_name, const std::string& help, Reader read);
+  void flag(const std::string& names, const std::string& help, bool& target);
+  void argument(const std::string& name, const std::string& help, std::string& target);
+
+  // Later flags are listed under this heading.
+  void section(std::string heading) { section_ = std::move(heading); }
+
+  // Makes the flags' targets, which last as long as the command, and names the function that gets them.
+  template <class Flags>
+  Flags& runs(void (*action)(const Flags&)) {
+    const auto flags = std::make_shared<Flags>();
+    set_action([flags, action] { action(*flags); });
+    return *flags;
+  }
+
+  // Reads the arguments, and runs the chosen command or prints the help that they ask for.
+  void run(std::span<char* const> arguments);
+
+ private:
+  struct Shared;
+  Command(std::shared_ptr<Shared> shared, CLI::App* app) : shared_(std::move(shared)), app_(app) {}
+  void set_action(std::function<void()> action);
+
+  std::shared_ptr<Shared> shared_;
+  CLI::App* app_;
+  std::string section_ = "Options";
+};
+
+}  // namespace samovar::cli

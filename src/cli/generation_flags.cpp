@@ -1,0 +1,73 @@
+#include "cli/generation_flags.h"
+
+#include <cmath>
+
+namespace samovar::cli {
+
+void GenerationFlags::declare(Command& command) {
+  command.option("-n,--predict,--n-predict", "N", "The most tokens to generate (default -1: no limit)",
+                 into_integer(max_tokens_, -2));
+  command.flag("--ignore-eos", "Never let the model end its text", ignore_eos_);
+  command.flag("--context-shift", "Go on when the context is full, by dropping its oldest tokens", context_shift_);
+  command.option("--keep", "N", "Tokens at the start that a shift keeps (-1: the prompt)", into_integer(keep_, -1));
+  declare_sampling(command);
+}
+
+void GenerationFlags::declare_sampling(Command& command) {
+  const auto set = [this](auto SamplingOptions::*member, auto value) {
+    changes_.emplace_back([=](SamplingOptions& options) { options.*member = value; });
+  };
+  const auto real = [set](float SamplingOptions::*member) {
+    return [=](const std::string& value) { set(member, read_real(value)); };
+  };
+  command.section("Sampling (defaults: the model's own, or else as shown)");
+  command.option(
+      "--temp,--temperature", "X", "Temperature (0.8); 0 takes the likeliest token",
+      [set](const std::string& value) { set(&SamplingOptions::temperature, std::max(read_real(value), 0.F)); });
+  command.option("--top-k", "N", "Keep the N likeliest tokens (40); 0 for all", [set](const std::string& value) {
+    set(&SamplingOptions::top_k, static_cast<size_t>(std::max<int64_t>(read_integer(value, -1), 0)));
+  });
+  command.option("--top-p", "X", "Keep the likeliest tokens up to this share (0.95)", real(&SamplingOptions::top_p));
+  command.option("--min-p", "X", "Drop tokens below this share of the likeliest (0.05)", real(&SamplingOptions::min_p));
+  command.option("--repeat-penalty", "X", "Divide recent tokens' logits by this (1)",
+                 real(&SamplingOptions::repeat_penalty));
+  command.option("--presence-penalty", "X", "Take this off recent tokens' logits (0)",
+                 real(&SamplingOptions::presence_penalty));
+  command.option("--frequency-penalty", "X", "The same, for each time that they came (0)",
+                 real(&SamplingOptions::frequency_penalty));
+  command.option("--repeat-last-n", "N", "Tokens that count as recent (64); -1 for all",
+                 [set](const std::string& value) {
+                   set(&SamplingOptions::penalty_window, static_cast<size_t>(read_integer(value, -1)));
+                 });
+  command.option("-l,--logit-bias", "TOKEN+X", "Add to a token's logit, as in 15043+1 or 15043-inf",
+                 [this](const std::string& value) {
+                   const size_t sign = value.find_first_of("+-");
+                   if (sign == 0 || sign == std::string::npos) throw Expected("a token and a bias, as in 15043+1");
+                   const auto token = id_at<TokenId>(read_integer(value.substr(0, sign), 0));
+                   changes_.emplace_back([token, bias = read_real(value.substr(sign))](SamplingOptions& options) {
+                     options.logit_bias[token] += bias;
+                   });
+                 });
+  command.option("-s,--seed", "N", "Seed of the random choices (-1: a new one each time)",
+                 [set](const std::string& value) {
+                   const int64_t seed = read_integer(value, -1, INT64_MAX);
+                   set(&SamplingOptions::seed, seed < 0 ? std::nullopt : std::optional<uint64_t>(seed));
+                 });
+}
+
+Request GenerationFlags::make_request(const Model& model, std::vector<TokenId> prompt) const {
+  if (keep_ && !context_shift_) fail("--keep says what a context shift keeps. Add --context-shift, or leave it out.");
+  Request request = model.make_request(std::move(prompt));
+  for (const auto& change : changes_) change(request.sampling);
+  if (max_tokens_ >= 0) request.max_tokens = max_tokens_;
+  if (ignore_eos_) {
+    for (const TokenId token : request.stop_tokens) request.sampling.logit_bias[token] = -INFINITY;
+  }
+  // llama.cpp's -n -2 means "until the context is full". The first token always stays: attention leans on it.
+  if (context_shift_ && max_tokens_ != -2) {
+    request.shift_keeping = keep_ == -1 ? request.prompt.size() : std::max<size_t>(keep_.value_or(0), 1);
+  }
+  return request;
+}
+
+}  // namespace samovar::cli

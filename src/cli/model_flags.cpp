@@ -1,0 +1,80 @@
+#include "cli/model_flags.h"
+
+#include "base/log.h"
+
+namespace samovar::cli {
+namespace {
+
+constexpr int64_t kMostThreads = 1024;
+constexpr int64_t kMostParallel = 1024;
+
+void declare_cache(Command& command, ModelOptions& options) {
+  command.section("Context and memory");
+  command.option("-c,--ctx-size", "N", "The most tokens that a request may hold (0: the model's own, or what fits)",
+                 [&](const std::string& value) {
+                   const auto context = static_cast<size_t>(read_integer(value, 0));
+                   options.memory.context = context == 0 ? std::nullopt : std::optional(context);
+                 });
+  command.option("-ctk,--cache-type-k", "TYPE", "Cache keys as f32, f16 (default), bf16, f8_e4m3, q8_0, q5_0 or q4_0",
+                 [&](const std::string& value) { options.cache.key_type = cache_type_named(value); });
+  command.option("-ctv,--cache-type-v", "TYPE", "Cache values as one of the same types",
+                 [&](const std::string& value) { options.cache.value_type = cache_type_named(value); });
+  command.option("--cache-f16-layers", "LIST", "Keep these layers' cache in f16, as in 0,3-5,-1",
+                 into_text(options.cache.f16_layers));
+  command.option("--cache-scales", "FILE", "Scales for an f8_e4m3 cache, from 'samovar calibrate'",
+                 into_text(options.cache.scales));
+  command.option("--memory", "SIZE", "The budget for everything, in MiB or as in 6G (default: what is free)",
+                 [&](const std::string& value) { options.memory.budget = read_mebibytes(value); });
+  command.option("-cram,--cache-ram", "MIB",
+                 "Cache to keep beyond one context (default 8192; -1: all that the budget allows)",
+                 [&](const std::string& value) {
+                   options.memory.spare_cache = value == "-1" ? UINT64_MAX : read_mebibytes(value);
+                 });
+  command.option("-np,--parallel", "N", "The most requests that run at once; it never divides the context",
+                 into_integer(options.parallel, 1, kMostParallel));
+}
+
+}  // namespace
+
+void ModelSource::declare(Command& command) {
+  command.section("Model");
+  command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_text(path));
+  command.option("-hf,--hf-repo", "OWNER/REPO[:QUANT]", "A model on Hugging Face, downloaded once",
+                 into_text(hub_name));
+}
+
+std::filesystem::path ModelSource::locate(const ModelCheck& check) const {
+  if (path.empty() == hub_name.empty()) fail("Name one model, either with -m PATH or with -hf OWNER/REPO.");
+  return path.empty() ? find_or_download_model(hub_name, check) : std::filesystem::path(path);
+}
+
+void ModelFlags::declare(Command& command) {
+  source.declare(command);
+  command.option("--quant", "TYPE", "Quantize float weights to q8_0 or q4_0 while loading",
+                 [this](const std::string& value) {
+                   options.quantize = read_choice(value, {"q8_0", "q4_0"}) == 0 ? BlockType::q8_0 : BlockType::q4_0;
+                 });
+  command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
+                 [this](const std::string& value) {
+                   const int64_t count = read_integer(value, -1, kMostThreads);
+                   options.thread_count = count > 0 ? count : usable_core_count();
+                 });
+  command.option(
+      "--backend", "NAME", "cpu (default), or reference: slow and in double precision",
+      [this](const std::string& value) {
+        options.backend = read_choice(value, {"cpu", "reference"}) == 0 ? BackendKind::cpu : BackendKind::reference;
+      });
+  command.flag("-v,--verbose", "Log more", verbose);
+  declare_cache(command, options);
+}
+
+Model ModelFlags::open(const ModelOptions& chosen) const {
+  if (verbose) set_log_level(LogLevel::debug);
+  return {source.locate(runnable_with(chosen)), chosen};
+}
+
+ModelCheck runnable_with(const ModelOptions& options) {
+  return [options](const Checkpoint& checkpoint) { require_fit(memory_for(plan_for(checkpoint, options), options)); };
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,45 @@
+// samovar run: continues a text.
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/generation_flags.h"
+#include "cli/model_flags.h"
+#include "cli/output.h"
+#include "cli/prompt_flags.h"
+#include "cli/reply.h"
+
+namespace samovar::cli {
+namespace {
+
+struct RunFlags {
+  PromptFlags prompt;
+  GenerationFlags generation;
+  ModelFlags model;
+};
+
+void run(const RunFlags& flags) {
+  const std::string text = flags.prompt.required_text();
+  const Model model = flags.model.open();
+  Request request = flags.generation.make_request(model, model.tokenizer().encode(text));
+  model.check(request);
+  Engine engine = model.start();
+
+  const Reply reply = generate_reply(model, engine, std::move(request), {.show = print});
+  if (output_is_terminal() && !reply.text.ends_with('\n')) print("\n");
+  if (reply.outcome.ending == Ending::context_full) {
+    log_warning("The text stops here because the context of {} tokens is full. Raise -c, or add --context-shift.",
+                model.context());
+  }
+  log_debug("{}.", describe_speed(reply.outcome));
+}
+
+}  // namespace
+
+void add_run(Command& parent) {
+  Command command = parent.subcommand("run", "Continue a text; standard output gets only what is generated");
+  RunFlags& flags = command.runs(run);
+  flags.prompt.declare(command, "The text to continue");
+  flags.generation.declare(command);
+  flags.model.declare(command);
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,31 @@
+// Reads a user's messages: with editing and history on a terminal, and line by line from anything else.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace samovar::cli {
+
+class Terminal {
+ public:
+  // On a terminal, Ctrl-C no longer ends the process.
+  Terminal();
+  ~Terminal();
+
+  bool is_interactive() const { return editor_ != nullptr; }
+
+  // Nothing at the end of the input. Pasted text stays one message, and a backslash at a line's end continues it.
+  std::optional<std::string> read_message();
+
+  // Whether Ctrl-C has been pressed since the last message was read.
+  static bool interrupted();
+
+ private:
+  class Editor;
+  std::optional<std::string> read_line(bool continues);
+
+  std::unique_ptr<Editor> editor_;
+};
+
+}  // namespace samovar::cli

@@ -1,0 +1,50 @@
+// Reading the values of flags, strictly: "4k" is no 4, and "-3" no count.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace samovar::cli {
+
+// What a value should have been, as in "a number".
+class Expected : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using Reader = std::function<void(const std::string& value)>;
+
+constexpr int64_t kLargestCount = INT32_MAX;
+
+int64_t read_integer(std::string_view text, int64_t lowest, int64_t highest = kLargestCount);
+float read_real(const std::string& text);
+std::vector<size_t> read_counts(std::string_view text, int64_t highest = kLargestCount);  // "0,512"
+uint64_t read_mebibytes(const std::string& text);                                         // or "512M", "1.5G"
+
+// Returns the choice's index.
+size_t read_choice(std::string_view text, std::initializer_list<std::string_view> choices);
+
+// Turns \n, \t, \xNN and their like into what they stand for, as llama.cpp does in prompts.
+std::string unescape(std::string_view text);
+
+template <class Target>
+Reader into_text(Target& target) {
+  return [&target](const std::string& value) { target = value; };
+}
+
+template <class Target>
+Reader into_real(Target& target) {
+  return [&target](const std::string& value) { target = read_real(value); };
+}
+
+template <class Target>
+Reader into_integer(Target& target, int64_t lowest, int64_t highest = kLargestCount) {
+  return [&target, lowest, highest](const std::string& value) { target = read_integer(value, lowest, highest); };
+}
+
+}  // namespace samovar::cli
