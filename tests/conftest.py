@@ -1,8 +1,11 @@
 """Fixtures for the tests that drive the built programs and compare them with independent oracles."""
 
+import json
 import os
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -39,3 +42,60 @@ def download():
 @pytest.fixture(scope="session")
 def smollm2(download):
     return download("HuggingFaceTB/SmolLM2-135M-Instruct", "*.json", "model.safetensors")
+
+
+@pytest.fixture(scope="session")
+def prose():
+    """Half a megabyte of English that every Python has: its own reference manual."""
+    from pydoc_data.topics import topics
+
+    return "\n".join(" ".join(text.split()) for _, text in sorted(topics.items()))
+
+
+@pytest.fixture(scope="session")
+def samovar(build_folder):
+    """samovar(*words, stdin="") runs the program, and by default expects it to succeed."""
+
+    def run(*words, stdin="", check=True, env=None):
+        command = [build_folder / "samovar", *map(str, words)]
+        environment = os.environ | (env or {})
+        result = subprocess.run(command, input=stdin, capture_output=True, text=True, env=environment, timeout=600)
+        assert not check or result.returncode == 0, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def logits(build_folder):
+    """logits(model, tokens, vocabulary, **job) gives [way, position, token]. See engine/logits_driver.cpp."""
+
+    def run(model, tokens, vocabulary, isa="", **job):
+        job |= {"model": str(model), "tokens": list(map(int, tokens))}
+        result = subprocess.run(
+            [build_folder / "logits_driver"],
+            input=json.dumps(job).encode(),
+            capture_output=True,
+            env=os.environ | {"SAMOVAR_ISA": isa},
+        )
+        assert result.returncode == 0, result.stderr
+        return np.frombuffer(result.stdout, np.float32).reshape(len(job.get("ways", "1")), -1, vocabulary)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A folder with a random Llama of 300 tokens and 512 positions."""
+    from support.checkpoints import save_tiny
+
+    folder = tmp_path_factory.mktemp("tiny")
+    save_tiny("llama", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf(tiny):
+    from support.checkpoints import convert_to_gguf
+
+    return convert_to_gguf(tiny, tiny.parent / "tiny.gguf")

@@ -36,7 +36,8 @@ struct Command::Shared {
   std::string text_for_users(std::string text) const {
     for (const std::string& word : single_dash_words) {
       for (size_t at = 0; (at = text.find(with_dash(word), at)) != std::string::npos; at += word.size()) {
-        if (std::isalnum(static_cast<unsigned char>(text[at + 1 + word.size()])) != 0) continue;
+        const auto next = static_cast<unsigned char>(text[at + 1 + word.size()]);
+        if (std::isalnum(next) != 0 || next == '-') continue;
         text.erase(at, 1);
         if (const size_t gap = text.find("  ", at); gap < text.find('\n', at)) text.insert(gap, " ");
       }
@@ -92,7 +93,11 @@ void Command::run(std::span<char* const> arguments) {
   std::vector<std::string> words;
   bool is_value = false;
   for (const std::string word : arguments) {
-    words.push_back(!is_value && shared_->single_dash_words.contains(word) ? with_dash(word) : word);
+    // Any such word is one flag, so that an unknown "-ngl" is not taken for "-n gl".
+    const bool is_single_dash_word = !is_value && word.size() > 2 && word[0] == '-' &&
+                                     std::isalpha(static_cast<unsigned char>(word[2])) != 0 && word[1] != '-';
+    if (is_single_dash_word) shared_->single_dash_words.insert(word);
+    words.push_back(is_single_dash_word ? with_dash(word) : word);
     is_value = !is_value && shared_->take_values.contains(word);
   }
   std::ranges::reverse(words);

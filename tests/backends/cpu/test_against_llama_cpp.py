@@ -1,0 +1,79 @@
+"""On real quantized files, the CPU back end strays from the reference no further than llama.cpp does."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.checkpoints import convert_to_gguf
+
+CONTEXT = 256
+WINDOWS = 3
+
+
+@pytest.fixture(scope="module")
+def llama_cpp():
+    search = os.pathsep.join(
+        [os.environ.get("LLAMA_CPP_BIN", ""), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
+    if not (shutil.which("llama-quantize", path=search) and shutil.which("llama-perplexity", path=search)):
+        pytest.skip("llama.cpp's programs are neither on the PATH nor in LLAMA_CPP_BIN")
+
+    def run(program, *words):
+        result = subprocess.run([shutil.which(program, path=search), *map(str, words)], capture_output=True)
+        assert result.returncode == 0, result.stderr[-2000:]
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def unquantized(smollm2, tmp_path_factory):
+    path = convert_to_gguf(smollm2, tmp_path_factory.mktemp("smollm2") / "f32.gguf", "smollm")
+    yield path
+    path.unlink()
+
+
+def read_saved_logits(path):
+    """llama-perplexity saves the tokens, and for the second half of each window 16-bit log-probabilities."""
+    data = path.read_bytes()
+    context, vocabulary, windows = np.frombuffer(data, np.int32, 3, offset=8)
+    tokens = np.frombuffer(data, np.int32, context * windows, offset=20).reshape(windows, context)
+    row = np.dtype([("step", np.float32), ("lowest", np.float32), ("codes", np.uint16, vocabulary)])
+    rows = np.frombuffer(data, row, offset=20 + tokens.nbytes)
+    return tokens, rows["codes"] * rows["step"][:, None]
+
+
+def log_probabilities(logits):
+    """The saved logits end 16 below their largest, so all that are compared with them get the same floor."""
+    logits = np.maximum(logits - logits.max(-1, keepdims=True), -16).astype(np.float64)
+    return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
+
+
+def mean_divergence(truth, logits):
+    return (np.exp(truth) * (truth - log_probabilities(logits))).sum(-1).mean()
+
+
+# SmolLM2's width is no multiple of 256, so these two mixes hold Q4_K, Q5_K, Q6_K, Q5_0, Q5_1 and Q8_0 between them.
+@pytest.mark.parametrize("mix", ["Q4_K_M", "Q5_K_M"])
+def test_divergence_from_the_reference(mix, llama_cpp, unquantized, logits, prose, tmp_path):
+    model, text, saved = tmp_path / "model.gguf", tmp_path / "text.txt", tmp_path / "saved.bin"
+    text.write_text(prose[:20000], encoding="utf-8")
+    llama_cpp("llama-quantize", unquantized, model, mix)
+    # A build with BLAS leaves its own kernels from 32 tokens on, and multiplies dequantized floats.
+    window = ["-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", WINDOWS]
+    llama_cpp("llama-perplexity", "-m", model, "-f", text, *window, "--kl-divergence-base", saved)
+    windows, theirs = read_saved_logits(saved)
+
+    def ours(**job):
+        return np.concatenate([logits(model, w[:-1], theirs.shape[1], first=CONTEXT // 2, **job)[0] for w in windows])
+
+    truth = log_probabilities(ours(backend="reference"))
+    limit = mean_divergence(truth, theirs)
+    assert 0 < limit < 0.02, "llama.cpp and the reference do not run the same model"
+    for isa in ("", "portable"):
+        divergence = mean_divergence(truth, ours(isa=isa))
+        print(f"{mix} {isa}: {divergence:.6f}, llama.cpp {limit:.6f}")
+        assert divergence <= 1.1 * limit

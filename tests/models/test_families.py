@@ -1,0 +1,80 @@
+"""Each family's logits against transformers' in f32."""
+
+import numpy as np
+import pytest
+import tokenizers
+import torch
+from support.checkpoints import VOCABULARY, convert_to_gguf, save_tiny, transformers_logits
+
+TOKENS = np.random.default_rng(1).integers(0, VOCABULARY, 150)
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128, "rope_theta": 1e4}
+
+IN_BOTH_FORMATS = {
+    "llama": ("llama", {}),
+    "llama with biases": ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
+    "llama 3 rope": (
+        "llama",
+        {"rope_parameters": LLAMA3 | {"original_max_position_embeddings": 64, "rope_theta": 5e4}},
+    ),
+    "linear rope": ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}}),
+    "llama with yarn": ("llama", {"rope_parameters": YARN}),
+    "qwen2": ("qwen2", {"dtype": torch.bfloat16}),
+    "qwen3": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True, "shard_size": "200KB"}),
+    "qwen3 with yarn": ("qwen3", {"head_dim": 32, "rope_parameters": YARN, "dtype": torch.float16}),
+    "gpt2": ("gpt2", {}),
+}
+IN_FOLDERS_ONLY = {
+    "tuned yarn": ("llama", {"rope_parameters": YARN | {"beta_fast": 8.0, "beta_slow": 2.0, "attention_factor": 1.3}}),
+    "mistral's window": ("mistral", {"sliding_window": 40}),
+    "qwen2's window": ("qwen2", {"use_sliding_window": True, "sliding_window": 40, "max_window_layers": 1}),
+}
+CASES = IN_BOTH_FORMATS | IN_FOLDERS_ONLY
+
+
+def deviation(ours, theirs):
+    """The largest difference, as a share of the logits' range."""
+    assert ours.shape == theirs.shape
+    return np.nan_to_num(np.abs(ours - theirs).max() / np.ptp(theirs), nan=np.inf)
+
+
+def test_the_comparison_fails_on_a_nan_and_on_a_wrong_sign():
+    truth = np.array([1.0, 2.0])
+    assert deviation(np.array([1.0, np.nan]), truth) > 1
+    assert deviation(np.array([1.0, -2.0]), truth) > 1
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_tiny_checkpoint_matches_transformers(case, logits, tmp_path):
+    family, settings = CASES[case]
+    save_tiny(family, tmp_path, **settings)
+    expected = transformers_logits(tmp_path, TOKENS)
+    models = [tmp_path]
+    if case in IN_BOTH_FORMATS:
+        models.append(convert_to_gguf(tmp_path, tmp_path / "twin.gguf", split_tensors=9 if family == "qwen3" else 0))
+    for model in models:
+        assert deviation(logits(model, TOKENS, VOCABULARY, backend="reference")[0], expected) < 1e-4
+        assert deviation(logits(model, TOKENS, VOCABULARY, cache="f32")[0], expected) < 1e-4
+
+
+@pytest.mark.parametrize("repository", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+def test_a_real_model_matches_transformers(repository, download, logits, prose):
+    folder = download(repository, "config.json", "generation_config.json", "tokenizer*.json", "model.safetensors")
+    tokens = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(prose[:1000]).ids[:70]
+    expected = transformers_logits(folder, tokens)
+    assert deviation(logits(folder, tokens, expected.shape[1], backend="reference")[0], expected) < 1e-4
+    assert deviation(logits(folder, tokens, expected.shape[1], cache="f32")[0], expected) < 1e-4
+
+
+@pytest.mark.parametrize("quant", ["q8_0", "q4_0"])
+def test_quantizing_while_loading_gives_the_weights_of_the_gguf_package(quant, logits, tmp_path):
+    import gguf
+    from safetensors.numpy import load_file, save_file
+
+    save_tiny("llama", tmp_path, tie_word_embeddings=True)
+    ours = logits(tmp_path, TOKENS, VOCABULARY, backend="reference", quant=quant)[0]
+    kind = gguf.GGMLQuantizationType[quant.upper()]
+    weights = load_file(tmp_path / "model.safetensors")
+    rounded = {name: gguf.dequantize(gguf.quantize(w, kind), kind) if w.ndim == 2 else w for name, w in weights.items()}
+    save_file(rounded, tmp_path / "model.safetensors", {"format": "pt"})
+    assert deviation(ours, transformers_logits(tmp_path, TOKENS)) < 1e-4
