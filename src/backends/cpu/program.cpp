@@ -146,7 +146,7 @@ class Compiler {
       if (known.value == value && known.form == kernels.form && known.rows == rows()) return known.offset;
     }
     const size_t columns = plan_[value].width;
-    const size_t chunk_bytes = kernels.form.scale_span == 0 ? sizeof(FloatChunk) : sizeof(CodeChunk);
+    const size_t chunk_bytes = kernels.form.floats ? sizeof(FloatChunk) : sizeof(CodeChunk);
     const size_t offset = reserve(stage_input_bytes_, divide_up(columns, kChunk) * row_limit_ * chunk_bytes);
     program_.input_bytes = std::max(program_.input_bytes, stage_input_bytes_);
     inputs_.push_back({value, kernels.form, rows(), offset});

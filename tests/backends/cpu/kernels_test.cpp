@@ -140,13 +140,13 @@ Floats rounded(Floats values, size_t span) {
   return values;
 }
 
-TEST_P(KernelTest, ProductsRoundInputsByBlockAndAlikeInEveryTile) {
+TEST_P(KernelTest, ProductsRoundInputsByGroupAndAlikeInEveryTile) {
   for (const BlockFormat& format : block_formats()) {
     const Weight matrix = matrix_of(format);
     const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
     const Floats inputs = normal_values(14 * matrix.columns, random_);
     const Floats alone = multiply(matrix, blocks, inputs, 1);
-    const Floats exact = exact_product(matrix, blocks, rounded(inputs, format.weights == 1 ? 0 : format.weights));
+    const Floats exact = exact_product(matrix, blocks, rounded(inputs, format.weights == 1 ? 0 : kGroup));
     EXPECT_LT(relative_error(alone, exact), 2e-6) << format.name;
     for (size_t band = 2; band <= 14; ++band) {
       EXPECT_TRUE(same_bits(multiply(matrix, blocks, inputs, band), alone)) << format.name << " " << band;

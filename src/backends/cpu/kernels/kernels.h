@@ -24,11 +24,12 @@ constexpr size_t kGroup = 32;         // numbers that share a scale
 
 constexpr size_t kChunk = 256;  // columns that a product works through at a time
 
-// How a weight type wants the rows that it multiplies.
+// How a weight type wants the rows that it multiplies. Codes have 8 bits and a scale for each group. One scale for a
+// K-quant's whole block would make prompts 4% faster, but a single large input would then coarsen 255 others.
 struct InputForm {
-  size_t scale_span = 0;  // 8-bit codes with a scale for each kGroup or kChunk columns; 0 for floats
-  size_t run = kGroup;    // columns that the weights give one scale
-  int zero = 0;           // the weights' code for 0
+  bool floats = false;
+  size_t run = kGroup;  // columns that the weights give one scale
+  int zero = 0;         // the weights' code for 0
   bool operator==(const InputForm&) const = default;
 };
 
@@ -40,8 +41,8 @@ struct alignas(64) FloatChunk {
 struct alignas(64) CodeChunk {
   int8_t codes[kChunk];
   uint32_t starts[kChunk / 16];   // for each run: where a sum starts, so that the weights' zero cancels
-  float scales[kChunk / kGroup];  // for each scale span
-  float sums[kChunk / kGroup];    // of each group's codes; times its scale, where it has its own
+  float scales[kChunk / kGroup];
+  float sums[kChunk / kGroup];  // of each group's codes, times its scale
 };
 
 // Prepared rows, as [chunk][row].

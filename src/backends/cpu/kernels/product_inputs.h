@@ -17,14 +17,13 @@ inline void prepare_floats(const float* values, const ProductInput& input, size_
   }
 }
 
-// Returns the codes' scale.
-template <size_t kCount>
+// Rounds a group, and returns its scale.
 inline float round_to_codes(const float* values, int8_t* codes) {
   Ints bits{};
-  UNROLLED for (size_t i = 0; i < kCount; i += kLanes) bits = larger(bits, magnitude_bits(load(values + i)));
+  UNROLLED for (size_t i = 0; i < kGroup; i += kLanes) bits = larger(bits, magnitude_bits(load(values + i)));
   const auto largest = Floats(largest_lane(bits));
   const Floats factor = code_factor(largest, 127);
-  UNROLLED for (size_t i = 0; i < kCount; i += kLanes) store_bytes(codes + i, round_to_ints(load(values + i) * factor));
+  UNROLLED for (size_t i = 0; i < kGroup; i += kLanes) store_bytes(codes + i, round_to_ints(load(values + i) * factor));
   return largest[0] * (1.F / 127);
 }
 
@@ -43,7 +42,7 @@ inline void add_up_runs(CodeChunk& chunk, size_t count) {
     UNROLLED for (size_t i = 0; i < kStride; i += kForm.run) {
       const size_t run = (first + i) / kForm.run;
       chunk.starts[run] = starts[i / 4];
-      if (kForm.run == kGroup) chunk.sums[run] = totals[i / 4] * (kForm.scale_span == kGroup ? chunk.scales[run] : 1);
+      if (kForm.run == kGroup) chunk.sums[run] = totals[i / 4] * chunk.scales[run];
     }
   }
 }
@@ -53,8 +52,8 @@ void prepare_codes(const float* values, const ProductInput& input, size_t row) {
   for (size_t column = 0; column < input.columns; column += kChunk) {
     CodeChunk& chunk = *chunk_at<CodeChunk>(input, column, row);
     const size_t count = least(kChunk, input.columns - column);
-    for (size_t i = 0; i < count; i += kForm.scale_span) {
-      chunk.scales[i / kForm.scale_span] = round_to_codes<kForm.scale_span>(values + column + i, chunk.codes + i);
+    for (size_t i = 0; i < count; i += kGroup) {
+      chunk.scales[i / kGroup] = round_to_codes(values + column + i, chunk.codes + i);
     }
     add_up_runs<kForm>(chunk, count);
   }

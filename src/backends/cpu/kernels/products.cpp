@@ -33,13 +33,12 @@ struct Lookahead {
 template <class Format>
 struct Packed {
   static constexpr InputForm kForm = Format::kArithmetic.form;
-  static constexpr size_t kBlockGroups = kForm.scale_span / kGroup;
-  static constexpr size_t kGroupBytes = Format::kBytes * kPanelRows / kBlockGroups;
+  static constexpr size_t kGroupBytes = Format::kBytes * kPanelRows / Format::kGroups;
 
   const std::byte* start;
 
   Block<Format::kBytes> block(size_t group, size_t v) const {
-    return {start + group / kBlockGroups * Format::kBytes * kPanelRows, v};
+    return {start + group / Format::kGroups * Format::kBytes * kPanelRows, v};
   }
   Words codes(size_t group, size_t quad, size_t v) const { return Format::codes(block(group, v), group, quad); }
   Floats scale(size_t run, size_t v) const { return Format::scale(block(run * kForm.run / kGroup, v), run); }
@@ -75,7 +74,7 @@ template <Arithmetic kHow, size_t kRows>
 class Tile {
  public:
   Tile(const CodeChunk* inputs, float* totals) : inputs_(inputs), totals_(totals) {
-    FOR_TILE sums_[row][v] = kOneScale ? Floats{} : load(total(row, v));
+    FOR_TILE sums_[row][v] = load(total(row, v));
   }
 
   template <class Weights>
@@ -87,16 +86,10 @@ class Tile {
     }
   }
 
-  void finish() {
-    FOR_TILE {
-      const Floats sum = sums_[row][v];
-      store(total(row, v), kOneScale ? multiply_add(sum, splat(inputs_[row].scales[0]), load(total(row, v))) : sum);
-    }
-  }
+  void finish() { FOR_TILE store(total(row, v), sums_[row][v]); }
 
  private:
   using Sums = std::conditional_t<kHow.whole_bytes, Ints, NarrowSums>;
-  static constexpr bool kOneScale = kHow.form.scale_span == kChunk;
   static constexpr size_t kRunQuads = kHow.form.run / 4;
 
   float* total(size_t row, size_t v) const { return totals_ + row * kPanelRows + v * kLanes; }
@@ -116,7 +109,7 @@ class Tile {
       }
     }
     FOR_TILE {
-      const Floats scale = kOneScale ? weights.scale(run, v) : weights.scale(run, v) * inputs_[row].scales[group];
+      const Floats scale = weights.scale(run, v) * inputs_[row].scales[group];
       sums_[row][v] = multiply_add(to_floats(total_of(exact[row][v])), scale, sums_[row][v]);
     }
   }
@@ -209,7 +202,7 @@ constexpr WeightKernels kForCodes{Format::kArithmetic.form, prepare_codes<Format
                                   multiply_codes<Format>};
 
 template <class Format>
-constexpr WeightKernels kForFloats{{}, prepare_floats, multiply_floats<Format>};
+constexpr WeightKernels kForFloats{{.floats = true}, prepare_floats, multiply_floats<Format>};
 
 }  // namespace
 

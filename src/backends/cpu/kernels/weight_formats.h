@@ -2,7 +2,7 @@
 // code.
 //
 // Every integer type has one meaning: weight = scale * (code - zero) + offset. A group is 32 columns, a quad is 4 of
-// them, and a run is the columns that share a scale.
+// them, and a run is the columns that share a scale. A block has kGroups groups in kBytes bytes.
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
@@ -40,9 +40,10 @@ struct Arithmetic {
 template <size_t kBits, bool kHasOffset>
 struct SmallBlocks {
   static constexpr size_t kBytes = (kHasOffset ? 4 : 2) + 4 * kBits;
+  static constexpr size_t kGroups = 1;
   // Five-bit sums fit 16 bits only around a zero, so Q5_1 is given one, and its offset makes up for that.
   static constexpr int kZero = kBits == 5 ? 16 : kHasOffset ? 0 : 8;
-  static constexpr Arithmetic kArithmetic{{.scale_span = kGroup, .zero = kZero}, kHasOffset};
+  static constexpr Arithmetic kArithmetic{{.zero = kZero}, kHasOffset};
 
   static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
     constexpr size_t kNibbles = kBytes / 4 - 4;
@@ -64,7 +65,8 @@ struct SmallBlocks {
 // Q8_0.
 struct ByteBlocks {
   static constexpr size_t kBytes = 34;
-  static constexpr Arithmetic kArithmetic{.form = {.scale_span = kGroup, .zero = kByteZero}, .whole_bytes = true};
+  static constexpr size_t kGroups = 1;
+  static constexpr Arithmetic kArithmetic{.form = {.zero = kByteZero}, .whole_bytes = true};
 
   static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
     return block.word(quad) ^ kByteZero * 0x01010101U;
@@ -76,8 +78,9 @@ struct ByteBlocks {
 template <size_t kBits>
 struct GroupedBlocks {
   static constexpr size_t kBytes = 16 + 32 * kBits;
+  static constexpr size_t kGroups = 8;
   static constexpr int kZero = kBits == 5 ? 16 : 0;
-  static constexpr Arithmetic kArithmetic{.form = {.scale_span = kChunk, .zero = kZero}, .has_offset = true};
+  static constexpr Arithmetic kArithmetic{.form = {.zero = kZero}, .has_offset = true};
 
   static Words codes(Block<kBytes> block, size_t group, size_t quad) {
     const Words nibbles = byte_bits<4>(block.word(kBytes / 4 - 32 + group / 2 * 8 + quad), group % 2 * 4);
@@ -101,7 +104,8 @@ struct GroupedBlocks {
 // Q6_K: 32 words of nibbles, 16 of high bit pairs, 4 of signed scales, and a factor.
 struct SixBitBlocks {
   static constexpr size_t kBytes = 210;
-  static constexpr Arithmetic kArithmetic{{.scale_span = kChunk, .run = 16, .zero = 32}};
+  static constexpr size_t kGroups = 8;
+  static constexpr Arithmetic kArithmetic{{.run = 16, .zero = 32}};
 
   static Words codes(Block<kBytes> block, size_t group, size_t quad) {
     return byte_bits<4>(block.word(group / 4 * 16 + group % 2 * 8 + quad), group % 4 / 2 * 4) |
