@@ -19,7 +19,7 @@ struct MemberLayout {
         partials(scores + kMostQueries * kScoreStride * sizeof(float)),
         totals(partials + kMostQueries * partial_bytes(head_size)),
         widened(totals + kMostQueries * partial_bytes(head_size)),
-        size(widened + kPageTokens * padded_head(head_size) * sizeof(float)) {}
+        size(widened + widened_bytes(head_size)) {}
 
   size_t queries = 0;
   size_t scores;
@@ -78,24 +78,15 @@ class AttentionRunner::BlockReader {
     const SlotRange span{ranges[first].begin, ranges[end - 1].end};
 
     // After its keys come the segment's values, and then the next segment's keys.
-    std::array<const std::byte*, kSegmentPages + 1> keys{};
-    std::array<const std::byte*, kSegmentPages + 1> values{};
-    const PageId* pages = page_table_ + segment * kSegmentPages;
-    const size_t end_page = divide_up(span.end, kPageTokens);
-    for (size_t page = span.begin / kPageTokens; page < end_page; ++page) {
-      keys[page] = space_.page(pages[page]) + layout_.key_offset(block_.head);
-      values[page] = space_.page(pages[page]) + layout_.value_offset(block_.head);
-    }
-    keys[end_page] = values[span.begin / kPageTokens];
-    const bool is_last = segment + 1 == block_.segments.end;
-    values[end_page] =
-        is_last ? values[end_page - 1] : space_.page(pages[kSegmentPages]) + layout_.key_offset(block_.head);
+    const Sheets keys = sheets_of(segment, layout_.key_offset(block_.head));
+    const Sheets values = sheets_of(segment, layout_.value_offset(block_.head));
+    const Sheets next_keys = sheets_of(segment + 1, layout_.key_offset(block_.head));
 
     const size_t count = end - first;
     const SegmentRead key_read{
-        keys.data(), store_.keys.size, span, &ranges[first], count, widened(layout_.keys, count)};
+        keys.data(), store_.keys.size, span, &ranges[first], count, widened(layout_.keys, count), values.data()};
     const SegmentRead value_read{
-        values.data(), store_.values.size, span, &ranges[first], count, widened(layout_.values, count)};
+        values.data(), store_.values.size, span, &ranges[first], count, widened(layout_.values, count), next_keys.data()};
     auto* scores = reinterpret_cast<float*>(scratch_ + offsets_.scores);
     partials += first * partial_bytes(store_.values.size);
     layout_.keys.score(key_read, prepared(first), scores);
@@ -129,6 +120,19 @@ class AttentionRunner::BlockReader {
     size_t head;
     SlotRange seen;
   };
+
+  using Sheets = std::array<const std::byte*, kSegmentPages>;
+
+  // A page that no query sees is stood in for by the nearest one that some query does.
+  Sheets sheets_of(size_t segment, size_t offset) const {
+    const size_t first = queries_[0].seen.begin / kPageTokens;
+    const size_t last = (queries_[block_.query_count - 1].seen.end - 1) / kPageTokens;
+    Sheets sheets;
+    for (size_t i = 0; i < kSegmentPages; ++i) {
+      sheets[i] = space_.page(page_table_[std::clamp(segment * kSegmentPages + i, first, last)]) + offset;
+    }
+    return sheets;
+  }
 
   // Queries are in the order of their slots, so those that see a segment are neighbours.
   std::pair<size_t, size_t> queries_in(size_t segment) const {

@@ -28,21 +28,21 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
   }
   for (const PackedMatrix& matrix : program.matrices) {
     const Weight& weight = workspace.plan[matrix.weight];
-    const PanelLayout layout(weight, panel_rows);
+    const PanelLayout layout(weight, workspace.kernels);
+    const size_t panel_bytes = layout.strip_count() * layout.strip_bytes();
     std::vector<WeightReader> readers(team.size(), WeightReader(weight.columns));
     const size_t panel_count = divide_up(weight.rows, panel_rows);
-    const size_t slice = std::max(team.size(), kSliceBytes / layout.panel_bytes());
+    const size_t slice = std::max(team.size(), kSliceBytes / panel_bytes);
     for (size_t first = 0; first < panel_count; first += slice) {
       const size_t count = std::min(slice, panel_count - first);
       team.for_each(count, [&](size_t member, size_t task) {
         const size_t panel = first + task;
         for (size_t row = panel * panel_rows; row < std::min((panel + 1) * panel_rows, weight.rows); ++row) {
-          layout.pack(readers[member].blocks(weight, row), row % panel_rows,
-                      workspace.weights.at(matrix.offset + panel * matrix.panel_stride));
+          layout.pack(readers[member].blocks(weight, row), row % panel_rows, workspace.panel(matrix, panel));
         }
       });
       copied(weight.tensor->data);
-      progress.update(done += count * layout.panel_bytes());
+      progress.update(done += count * panel_bytes);
     }
   }
   progress.update(program.weight_bytes);

@@ -60,7 +60,7 @@ void ProductRunner::run(const ProductStage& stage, size_t member, size_t task) c
 
   const auto multiply = [&](const Operand& operand, size_t place) {
     auto* totals = totals_.at<float>((2 * member + place) * totals_bytes(space_.kernels, space_.limits));
-    const std::byte* panel = space_.weights.at(operand.matrix.offset + found.panel * operand.matrix.panel_stride);
+    const Panel panel = space_.panel(operand.matrix, found.panel);
     operand.kernels.multiply(panel, {space_.inputs.at(operand.input), product.columns, rows.size()}, first, count,
                              totals);
     return PanelTotals{totals, operand.bias ? space_.weights.at<float>(*operand.bias) + column : nullptr};

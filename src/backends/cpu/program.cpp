@@ -155,15 +155,13 @@ class Compiler {
     return offset;
   }
 
-  Operand operand(const Projection& projection, size_t offset, size_t panel_stride) {
+  Operand operand(const Projection& projection, const PackedMatrix& matrix) {
     const WeightKernels kernels = kernels_.for_weights(plan_[projection.matrix].type);
-    program_.matrices.push_back({projection.matrix, offset, panel_stride});
-    return {program_.matrices.back(), kernels, prepared_input(kernels), constant(projection.bias)};
+    program_.matrices.push_back(matrix);
+    return {matrix, kernels, prepared_input(kernels), constant(projection.bias)};
   }
 
-  size_t panel_bytes(const Projection& projection) const {
-    return PanelLayout(plan_[projection.matrix], kernels_.panel_rows).panel_bytes();
-  }
+  PanelLayout layout_of(const Projection& projection) const { return {plan_[projection.matrix], kernels_}; }
 
   void add(const ops::Linear& linear) {
     const bool joins = last_stage<ProductStage>() != nullptr &&
@@ -175,15 +173,19 @@ class Compiler {
       stage_input_bytes_ = 0;
     }
     const size_t panel_count = divide_up(op().width, kernels_.panel_rows);
-    const size_t main_bytes = panel_bytes(linear.projection);
-    const size_t stride = main_bytes + (linear.multiplier ? panel_bytes(*linear.multiplier) : 0);
-    const size_t offset = reserve(program_.weight_bytes, panel_count * stride);
-    Product product{.main = operand(linear.projection, offset, stride),
+    const PanelLayout main = layout_of(linear.projection);
+    const size_t stride = main.strip_bytes() + (linear.multiplier ? layout_of(*linear.multiplier).strip_bytes() : 0);
+    const size_t strip_stride = round_up(panel_count * stride, kCacheLine);
+    const size_t offset = reserve(program_.weight_bytes, main.strip_count() * strip_stride);
+    const auto operand_at = [&](const Projection& projection, size_t place) {
+      return operand(projection, {projection.matrix, offset + place, stride, strip_stride});
+    };
+    Product product{.main = operand_at(linear.projection, 0),
                     .activation = linear.activation,
                     .rows = rows(),
                     .columns = plan_[op().inputs.front()].width,
                     .panel_count = panel_count};
-    if (linear.multiplier) product.multiplier = operand(*linear.multiplier, offset + main_bytes, stride);
+    if (linear.multiplier) product.multiplier = operand_at(*linear.multiplier, main.strip_bytes());
     release_inputs();
     if (current_ + 1 < plan_.ops.size()) {
       product.out = make_result();

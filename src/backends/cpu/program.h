@@ -26,6 +26,7 @@ struct PackedMatrix {
   WeightId weight;
   size_t offset;
   size_t panel_stride;
+  size_t strip_stride;
 };
 
 // A gain or a bias, as floats in the weights' memory.

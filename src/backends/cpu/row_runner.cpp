@@ -42,9 +42,9 @@ void RowRunner::apply(const row_ops::Embed& embed, const Call& call) const {
   if (!embed.tied) return call.member.reader.decode(table, index, out);
 
   const size_t panel_rows = space_.kernels.panel_rows;
-  const std::byte* panel = space_.weights.at(embed.tied->offset + index / panel_rows * embed.tied->panel_stride);
+  const Panel panel = space_.panel(*embed.tied, index / panel_rows);
   const std::span blocks(call.member.blocks.data(), table.row_bytes());
-  PanelLayout(table, panel_rows).unpack(panel, index % panel_rows, blocks);
+  PanelLayout(table, space_.kernels).unpack(panel, index % panel_rows, blocks);
   decode_blocks(table.type, blocks, out);
 }
 

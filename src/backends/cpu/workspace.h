@@ -31,6 +31,9 @@ struct Workspace {
 
   std::span<const uint32_t> rows_for(Rows which) const { return which == Rows::all ? all_rows : output_rows; }
   float* row_of(Buffer buffer, size_t row) const { return buffers.at<float>(buffer.offset) + row * buffer.stride; }
+  Panel panel(const PackedMatrix& matrix, size_t index) const {
+    return {weights.at(matrix.offset + index * matrix.panel_stride), matrix.strip_stride};
+  }
   std::byte* page(PageId id) const { return pages.at(index_of(id) * program.page_bytes); }
 
   const Plan& plan;

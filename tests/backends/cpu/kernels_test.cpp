@@ -22,10 +22,11 @@ class KernelTest : public testing::TestWithParam<Kernels> {
 
   // One panel times `inputs`, `band` rows at a time, as [row][row of the panel].
   Floats multiply(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs, size_t band) const {
-    const PanelLayout layout(matrix, matrix.rows);
-    const Region panel(layout.panel_bytes());
-    for (size_t row = 0; row < matrix.rows; ++row)
-      layout.pack(blocks.subspan(row * matrix.row_bytes()), row, panel.at(0));
+    const PanelLayout layout(matrix, kernels());
+    const size_t strip_stride = layout.strip_bytes() + 3 * kCacheLine;
+    const Region strips(layout.strip_count() * strip_stride);
+    const Panel panel{strips.at(0), strip_stride};
+    for (size_t row = 0; row < matrix.rows; ++row) layout.pack(blocks.subspan(row * matrix.row_bytes()), row, panel);
     const size_t count = inputs.size() / matrix.columns;
     const Region chunks(count * divide_up(matrix.columns, kChunk) * sizeof(FloatChunk));
     const ProductInput input{chunks.at(0), matrix.columns, count};
@@ -33,7 +34,7 @@ class KernelTest : public testing::TestWithParam<Kernels> {
     for (size_t row = 0; row < count; ++row) weights.prepare(&inputs[row * matrix.columns], input, row);
     Floats totals(count * matrix.rows);
     for (size_t row = 0; row < count; row += band) {
-      weights.multiply(panel.at(0), input, row, std::min(band, count - row), &totals[row * matrix.rows]);
+      weights.multiply(panel, input, row, std::min(band, count - row), &totals[row * matrix.rows]);
     }
     return totals;
   }
@@ -50,11 +51,11 @@ class KernelTest : public testing::TestWithParam<Kernels> {
     std::memset(sheet.at(0), 0xFF, cache.sheet_bytes(side.size));
     constexpr SlotRange kSlot{37, 38};
     cache.write_value(value.data(), side, sheet.at(0), kSlot.begin);
-    const std::array<const std::byte*, 2> sheets{sheet.at(0), sheet.at(0)};
+    const std::array<const std::byte*, kSegmentPages> sheets{sheet.at(0)};
     Floats weights(kScoreStride);
     weights[kSlot.begin] = 1;
     const Region partial(partial_bytes(side.size));
-    cache.mix({sheets.data(), side.size, kSlot, &kSlot, 1, nullptr}, weights.data(), partial.at(0));
+    cache.mix({sheets.data(), side.size, kSlot, &kSlot, 1, nullptr, sheets.data()}, weights.data(), partial.at(0));
     partial.at<Partial>(0)->weight = 1;
     Floats out(side.size);
     cache.conclude(*partial.at<Partial>(0), side, out.data());
@@ -96,14 +97,15 @@ TEST_P(KernelTest, PanelsGiveBackTheFilesBytes) {
   for (const BlockFormat& format : block_formats()) {
     const Weight matrix = matrix_of(format);
     const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
-    const PanelLayout layout(matrix, matrix.rows);
-    ASSERT_EQ(layout.panel_bytes(), blocks.size());
-    std::vector<std::byte> panel(blocks.size());
+    const PanelLayout layout(matrix, kernels());
+    ASSERT_EQ(layout.strip_count() * layout.strip_bytes(), blocks.size());
+    std::vector<std::byte> strips(blocks.size());
+    const Panel panel{strips.data(), layout.strip_bytes()};
     std::vector<std::byte> back(blocks.size());
     for (size_t row = 0; row < matrix.rows; ++row)
-      layout.pack(std::span(blocks).subspan(row * matrix.row_bytes()), row, panel.data());
+      layout.pack(std::span(blocks).subspan(row * matrix.row_bytes()), row, panel);
     for (size_t row = 0; row < matrix.rows; ++row)
-      layout.unpack(panel.data(), row, std::span(back).subspan(row * matrix.row_bytes()));
+      layout.unpack(panel, row, std::span(back).subspan(row * matrix.row_bytes()));
     EXPECT_TRUE(back == blocks) << format.name;
   }
 }

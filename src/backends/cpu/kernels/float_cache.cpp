@@ -30,15 +30,17 @@ float unit(const StoreSide& side) {
 template <class Format>
 struct Sheet {
   const typename Format::Bits* numbers;  // [line][width]
+  size_t line_count;
   size_t width;
-  const std::byte* next;  // the sheet to fetch meanwhile
+  NextSheets next;
 
-  // Reads kVectors vectors, and fetches the same part of the next sheet.
+  // Tiles go down the lines, and then on to the next columns.
   template <size_t kVectors>
-  void read(size_t at, Floats (&wide)[kVectors]) const {
+  void read(size_t line, size_t column, Floats (&wide)[kVectors]) const {
     constexpr size_t kSize = sizeof *numbers;
-    UNROLLED for (size_t i = 0; i < kVectors * kLanes * kSize; i += kLine) prefetch(next, at * kSize + i);
-    UNROLLED for (size_t v = 0; v < kVectors; ++v) wide[v] = Format::read(numbers + at + v * kLanes), hold(wide[v]);
+    next.after(column * line_count * kSize).template fetch<kVectors * kLanes * kSize>(line);
+    const auto* at = numbers + line * width + column;
+    UNROLLED for (size_t v = 0; v < kVectors; ++v) wide[v] = Format::read(at + v * kLanes), hold(wide[v]);
   }
 };
 
@@ -47,8 +49,9 @@ struct WidenedSheet {
   size_t width;
 
   template <size_t kVectors>
-  void read(size_t at, Floats (&wide)[kVectors]) const {
-    UNROLLED for (size_t v = 0; v < kVectors; ++v) wide[v] = load(numbers + at + v * kLanes), hold(wide[v]);
+  void read(size_t line, size_t column, Floats (&wide)[kVectors]) const {
+    const float* at = numbers + line * width + column;
+    UNROLLED for (size_t v = 0; v < kVectors; ++v) wide[v] = load(at + v * kLanes), hold(wide[v]);
   }
 };
 
@@ -69,7 +72,7 @@ void multiply_tile(const Source& sheet, const Product& product, size_t first_que
   FOR_TILE sums[query][v] = product.adds ? load(out[query] + v * kLanes) : Floats{};
   for (size_t line = product.lines.begin; line < product.lines.end; ++line) {
     Floats wide[kVectors];
-    sheet.read(line * sheet.width + column, wide);
+    sheet.read(line, column, wide);
     FOR_TILE sums[query][v] = multiply_add(wide[v], splat(left[query][line]), sums[query][v]);
   }
   FOR_TILE store(out[query] + v * kLanes, sums[query][v]);
@@ -92,14 +95,15 @@ template <class Source>
 // Calls use(sheet) with a page's sheet as it is stored, or widened.
 template <class Format, class Use>
 void with_sheet(const SegmentRead& read, size_t page, size_t line_count, size_t width, Use use) {
-  const Sheet<Format> sheet{reinterpret_cast<const typename Format::Bits*>(read.sheets[page]), width,
-                            read.sheets[page + 1]};
-  if (read.widened == nullptr) return use(sheet);
+  const auto* numbers = reinterpret_cast<const typename Format::Bits*>(read.sheets[page]);
+  const NextSheets next = NextSheets{read.next}.after(page * line_count * width * sizeof *numbers);
+  if (read.widened == nullptr) return use(Sheet<Format>{numbers, line_count, width, next});
+
+  constexpr size_t kStep = 4 * kLanes;
   auto* widened = reinterpret_cast<float*>(read.widened);
-  for (size_t at = 0; at < line_count * width; at += 4 * kLanes) {
-    Floats wide[4];
-    sheet.read(at, wide);
-    UNROLLED for (size_t v = 0; v < 4; ++v) store(widened + at + v * kLanes, wide[v]);
+  for (size_t at = 0; at < line_count * width; at += kStep) {
+    next.fetch<kStep * sizeof *numbers>(at / kStep);
+    UNROLLED for (size_t i = 0; i < kStep; i += kLanes) store(widened + at + i, Format::read(numbers + at + i));
   }
   use(WidenedSheet{widened, width});
 }
@@ -128,7 +132,10 @@ SlotRange within_page(SlotRange range, size_t page) {
 // page share a product, and it covers just those slots.
 template <class Format>
 void mix(const SegmentRead& values, const float* weights, std::byte* partials) {
-  const PerQuery<float> sums = cleared_sums(values, partials);
+  const PerQuery<float> sums = all_sums(partials, values.head_size);
+  for (size_t query = 0; query < values.query_count; ++query) {
+    std::memset(sums[query], 0, padded_head(values.head_size) * sizeof(float));
+  }
   const SlotRange pages = pieces_of(values.span, kPageTokens);
   for (size_t page = pages.begin; page < pages.end; ++page) {
     with_sheet<Format>(values, page, kPageTokens, value_width(values.head_size), [&](const auto& sheet) {

@@ -12,6 +12,7 @@ namespace samovar::SAMOVAR_ISA {
 namespace {
 
 constexpr size_t kVectors = 2;  // of a tile
+constexpr size_t kTileColumns = kVectors * kLanes;
 constexpr float kLargestShort = 32767;
 
 struct WidenedCodes {
@@ -19,30 +20,27 @@ struct WidenedCodes {
   Shorts read(size_t pair, size_t column) const { return load<Shorts>(&pairs[pair][column]); }
 };
 
-// out[query][column] += scale * the exact sum over all lines of left[query][line] * codes[line][column].
-struct Product {
-  PerQuery<const int16_t> left;
-  PerQuery<float> out;
-  size_t query_count;
-};
+// What a column of a square takes from memory.
+template <class Source>
+constexpr size_t kColumnBytes = 0;
+template <size_t kBits>
+constexpr size_t kColumnBytes<Codes<kBits>> = sizeof(Square<kBits>) / kGroup;
 
-// The scale belongs to the column for keys, and to the query for values.
-struct ColumnScales {
-  const uint16_t* halves;
-  Floats operator()(size_t /*query*/, size_t column) const { return load_f16(halves + column); }
-};
-
-struct QueryScales {
-  const float* scales;
-  Floats operator()(size_t query, size_t /*column*/) const { return splat(scales[query]); }
-};
-
-template <size_t kQueries, class Source, class Scales>
-void multiply_tile(const Source& codes, const Product& product, Scales scales, size_t first_query, size_t column) {
-  const PerQuery<const int16_t> left = product.left.from(first_query);
-  const PerQuery<float> out = product.out.from(first_query, column);
-  Ints sums[kQueries][kVectors] = {};
+template <size_t kBits>
+[[gnu::flatten]] const WidenedCodes& widen(const Codes<kBits>& codes, WidenedCodes& widened, NextSheets next) {
   UNROLLED for (size_t pair = 0; pair < kPairs; ++pair) {
+    next.fetch<sizeof(Square<kBits>) / kPairs>(pair);
+    UNROLLED for (size_t i = 0; i < kGroup; i += kLanes) store(&widened.pairs[pair][i], codes.read(pair, i));
+  }
+  return widened;
+}
+
+// sums[query][column] += left[query][line] * codes[line][column], over all lines of a square. That is exact: a whole
+// segment's sum has at most 8 + 7 + 15 bits.
+template <size_t kQueries, class Source>
+void add_square(Ints (&sums)[kQueries][kVectors], PerQuery<const int16_t> left, const Source& codes, size_t column, NextSheets next) {
+  UNROLLED for (size_t pair = 0; pair < kPairs; ++pair) {
+    next.fetch<kTileColumns * kColumnBytes<Source> / kPairs>(pair);
     Shorts wide[kVectors];
     UNROLLED for (size_t v = 0; v < kVectors; ++v) wide[v] = codes.read(pair, column + v * kLanes), hold(wide[v]);
     FOR_TILE {
@@ -50,38 +48,6 @@ void multiply_tile(const Source& codes, const Product& product, Scales scales, s
       hold(sums[query][v]);
     }
   }
-  Floats factors[kQueries][kVectors];
-  FOR_TILE factors[query][v] = scales(first_query + query, column + v * kLanes);
-  FOR_TILE {
-    float* at = out[query] + v * kLanes;
-    store(at, multiply_add(to_floats(sums[query][v]), factors[query][v], load(at)));
-  }
-}
-
-template <class Source, class Scales>
-[[gnu::flatten, gnu::noinline]] void multiply(const Source& codes, const Product product, Scales scales) {
-  for_each_tile<kTileQueries>(product.query_count, [&](auto queries, size_t first) {
-    for (size_t column = 0; column < kGroup; column += kVectors * kLanes) {
-      multiply_tile<queries>(codes, product, scales, first, column);
-    }
-  });
-}
-
-// Reads a square as it is stored, or widened, and fetches the same part of the next sheet.
-template <size_t kBits, class Scales>
-void multiply_square(const SegmentRead& read, size_t slot, const Square<kBits>& square, const Product& product,
-                     Scales scales) {
-  const std::byte* const* sheet = read.sheets + slot / kPageTokens;
-  const size_t offset = reinterpret_cast<const std::byte*>(&square) - sheet[0];
-  UNROLLED for (size_t i = 0; i < sizeof square; i += kLine) prefetch(sheet[1], offset + i);
-  if (read.widened == nullptr) return multiply(square.codes, product, scales);
-
-  auto& widened = *reinterpret_cast<WidenedCodes*>(read.widened);
-  for (size_t column = 0; column < kGroup; column += kLanes) {
-    UNROLLED for (size_t pair = 0; pair < kPairs; ++pair)
-        store(&widened.pairs[pair][column], square.codes.read(pair, column));
-  }
-  multiply(widened, product, scales);
 }
 
 template <size_t kBits>
@@ -89,20 +55,52 @@ const Square<kBits>& square_of(const SegmentRead& read, size_t slot, size_t dime
   return *square_at<kBits>(read.sheets[slot / kPageTokens], read.head_size, slot % kPageTokens, dimension);
 }
 
+// A square of keys, and what its products need.
+struct Scoring {
+  PerQuery<const int16_t> queries;
+  size_t query_count;
+  const uint16_t* scales;
+  PerQuery<float> out;
+  bool adds;
+};
+
+template <class Source>
+[[gnu::flatten, gnu::noinline]] void score_square(const Source& codes, const Scoring scoring, NextSheets next) {
+  for_each_tile<kTileQueries>(scoring.query_count, [&](auto queries, size_t first) {
+    constexpr size_t kQueries = queries;
+    NOT_UNROLLED for (size_t column = 0; column < kGroup; column += kTileColumns) {
+      Ints sums[kQueries][kVectors] = {};
+      add_square(sums, scoring.queries.from(first), codes, column, next.after(column * kColumnBytes<Source>));
+      const PerQuery<float> out = scoring.out.from(first, column);
+      Floats scales[kVectors];
+      UNROLLED for (size_t v = 0; v < kVectors; ++v) scales[v] = load_f16(scoring.scales + column + v * kLanes);
+      if (scoring.adds) {
+        FOR_TILE store(out[query] + v * kLanes,
+                       multiply_add(to_floats(sums[query][v]), scales[v], load(out[query] + v * kLanes)));
+      } else {
+        FOR_TILE store(out[query] + v * kLanes, to_floats(sums[query][v]) * scales[v]);
+      }
+    }
+  });
+}
+
 template <size_t kBits>
 void score(const SegmentRead& keys, const float* prepared, float* scores) {
   const size_t size = padded_head(keys.head_size);
   const PerQuery<const int16_t> queries{reinterpret_cast<const int16_t*>(prepared), 2 * size};
   const SlotRange span = whole_groups(keys.span);
+  NextSheets next{keys.next};
   for (size_t slot = span.begin; slot < span.end; slot += kGroup) {
-    const PerQuery<float> out{scores + slot, kScoreStride};
-    for (size_t query = 0; query < keys.query_count; ++query) {
-      UNROLLED for (size_t i = 0; i < kGroup; i += kLanes) store(out[query] + i, Floats{});
-    }
     for (size_t dimension = 0; dimension < size; dimension += kGroup) {
       const Square<kBits>& square = square_of<kBits>(keys, slot, dimension);
-      multiply_square(keys, slot, square, {queries.from(0, dimension), out, keys.query_count},
-                      ColumnScales{square.scales});
+      const Scoring scoring{
+          queries.from(0, dimension), keys.query_count, square.scales, {scores + slot, kScoreStride}, dimension > 0};
+      if (keys.widened == nullptr) {
+        score_square(square.codes, scoring, next);
+      } else {
+        score_square(widen(square.codes, *reinterpret_cast<WidenedCodes*>(keys.widened), next), scoring, next);
+      }
+      next = next.after(sizeof square);
     }
   }
 }
@@ -110,36 +108,106 @@ void score(const SegmentRead& keys, const float* prepared, float* scores) {
 // Rounds number(i), for each vector of `range`, to 16 bits. Returns the scale.
 template <class Number>
 float round_to_shorts(SlotRange range, Number number, int16_t* out) {
-  Ints bits{};
-  for (size_t i = range.begin; i < range.end; i += kLanes) bits = larger(bits, magnitude_bits(number(i)));
-  const Floats largest = Floats(largest_lane(larger(bits, Ints(splat(1e-30F)))));
+  Ints bits = Ints(splat(1e-30F));
+  for (size_t i = range.begin; i < range.end; i += 2 * kLanes) {
+    bits = larger(bits, larger(magnitude_bits(number(i)), magnitude_bits(number(i + kLanes))));
+  }
+  const auto largest = Floats(largest_lane(bits));
   const Floats factor = kLargestShort / largest;
-  for (size_t i = range.begin; i < range.end; i += kLanes) store_shorts(out + i, round_to_ints(number(i) * factor));
+  for (size_t i = range.begin; i < range.end; i += 2 * kLanes) {
+    store_shorts(out + i, round_to_ints(number(i) * factor), round_to_ints(number(i + kLanes) * factor));
+  }
   return largest[0] * (1 / kLargestShort);
 }
 
-// A value's scale differs from slot to slot, so it goes into the slot's weight before that is rounded.
-template <size_t kBits>
-[[gnu::flatten]] void mix(const SegmentRead& values, const float* weights, std::byte* partials) {
-  const PerQuery<float> sums = cleared_sums(values, partials);
+// One group of dimensions of a segment's values: a square for each group of slots in the span.
+template <class Source>
+struct ValueSquares {
+  const Source* codes[kSegmentSlots / kGroup];
+  const uint16_t* const* scales;
+};
+
+// A tile's weights for one group of dimensions. A value's scale differs from slot to slot, so it goes into the slot's
+// weight before that is rounded.
+class ScaledWeights {
+ public:
+  ScaledWeights(const SegmentRead& values, const uint16_t* const* scales)
+      : ranges_(values.ranges), scales_(scales), span_(whole_groups(values.span)) {}
+
+  [[gnu::flatten, gnu::noinline]] void round(const float* weights, size_t first_query, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      if (ranges_[first_query + i] != seen_) read_slot_scales(ranges_[first_query + i]);
+      const float* row = weights + (first_query + i) * kScoreStride;
+      const auto scaled = [&](size_t slot) { return load(row + slot) * load(slot_scales_ + slot); };
+      units_[i] = round_to_shorts(span_, scaled, rounded_[i]);
+    }
+  }
+
+  PerQuery<const int16_t> from(size_t slot) const { return {rounded_[0] + slot, kSegmentSlots}; }
+  float unit(size_t query) const { return units_[query]; }
+
+ private:
+  // A hidden slot's scale may be a NaN, which its weight of 0 would let through.
+  void read_slot_scales(SlotRange seen) {
+    seen_ = seen;
+    for (size_t slot = span_.begin; slot < span_.end; slot += kLanes) {
+      store(slot_scales_ + slot, load_f16(scales_[slot / kGroup] + slot % kGroup));
+    }
+    for (size_t slot = span_.begin; slot < seen.begin; ++slot) slot_scales_[slot] = 0;
+    for (size_t slot = seen.end; slot < span_.end; ++slot) slot_scales_[slot] = 0;
+  }
+
+  alignas(kLine) float slot_scales_[kSegmentSlots];
+  alignas(kLine) int16_t rounded_[kTileQueries][kSegmentSlots];
+  float units_[kTileQueries];
+  const SlotRange* ranges_;
+  const uint16_t* const* scales_;
+  SlotRange span_;
+  SlotRange seen_;  // by the query that slot_scales_ were read for
+};
+
+template <class Source>
+[[gnu::flatten, gnu::noinline]] void mix_squares(const SegmentRead& values, const ValueSquares<Source>& squares,
+                                                 const float* weights, PerQuery<float> out, NextSheets next) {
   const SlotRange span = whole_groups(values.span);
-  alignas(kLine) float slot_scales[kSegmentSlots];
-  alignas(kLine) int16_t rounded[kMostQueries][kSegmentSlots + kGroup];
-  float scales[kMostQueries];
+  ScaledWeights scaled(values, squares.scales);
+  for_each_tile<kTileQueries>(values.query_count, [&](auto queries, size_t first) {
+    constexpr size_t kQueries = queries;
+    scaled.round(weights, first, kQueries);
+    NextSheets ahead = next;
+    NOT_UNROLLED for (size_t column = 0; column < kGroup; column += kTileColumns) {
+      Ints sums[kQueries][kVectors] = {};
+      for (size_t slot = span.begin; slot < span.end; slot += kGroup) {
+        add_square(sums, scaled.from(slot), *squares.codes[slot / kGroup], column, ahead);
+        ahead = ahead.after(kTileColumns * kColumnBytes<Source>);
+      }
+      FOR_TILE store(out[first + query] + column + v * kLanes, to_floats(sums[query][v]) * scaled.unit(query));
+    }
+  });
+}
+
+template <size_t kBits>
+void mix(const SegmentRead& values, const float* weights, std::byte* partials) {
+  const SlotRange groups = pieces_of(values.span, kGroup);
+  auto* room = reinterpret_cast<WidenedCodes*>(values.widened);
+  const uint16_t* scales[kSegmentSlots / kGroup];
+  ValueSquares<Codes<kBits>> stored{{}, scales};
+  ValueSquares<WidenedCodes> widened{{}, scales};
+  NextSheets next{values.next};
   for (size_t dimension = 0; dimension < padded_head(values.head_size); dimension += kGroup) {
-    for (size_t slot = span.begin; slot < span.end; slot += kLanes) {
-      store(slot_scales + slot, load_f16(square_of<kBits>(values, slot, dimension).scales + slot % kGroup));
+    const NextSheets start = next;
+    for (size_t group = groups.begin; group < groups.end; ++group) {
+      const Square<kBits>& square = square_of<kBits>(values, group * kGroup, dimension);
+      scales[group] = square.scales;
+      stored.codes[group] = &square.codes;
+      if (room != nullptr) widened.codes[group] = &widen(square.codes, room[group], next);
+      next = next.after(sizeof square);
     }
-    for (size_t query = 0; query < values.query_count; ++query) {
-      const auto scaled_weight = [&](size_t slot) {
-        const Floats weight = load(weights + query * kScoreStride + slot);
-        return weight == 0.F ? Floats{} : weight * load(slot_scales + slot);  // a hidden slot's scale may be a NaN
-      };
-      scales[query] = round_to_shorts(span, scaled_weight, rounded[query]);
-    }
-    for (size_t slot = span.begin; slot < span.end; slot += kGroup) {
-      const Product product{{rounded[0] + slot, std::size(rounded[0])}, sums.from(0, dimension), values.query_count};
-      multiply_square(values, slot, square_of<kBits>(values, slot, dimension), product, QueryScales{scales});
+    const PerQuery<float> out = all_sums(partials, values.head_size).from(0, dimension);
+    if (room == nullptr) {
+      mix_squares(values, stored, weights, out, start);
+    } else {
+      mix_squares(values, widened, weights, out, start);
     }
   }
 }

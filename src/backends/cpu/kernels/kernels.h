@@ -4,6 +4,7 @@
 // which, therefore changes no bit of any row's result.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -52,11 +53,17 @@ struct ProductInput {
   size_t row_count;
 };
 
+// See panels.h.
+struct Panel {
+  std::byte* first_strip;
+  size_t strip_stride;
+};
+
 struct WeightKernels {
   InputForm form;
   void (*prepare)(const float* values, const ProductInput& input, size_t row);
-  // totals[row - first_row][row of the panel] = panel * input, for `count` rows. See panels.h for the panel.
-  void (*multiply)(const std::byte* panel, const ProductInput& input, size_t first_row, size_t count, float* totals);
+  // totals[row - first_row][row of the panel] = panel * input, for `count` rows.
+  void (*multiply)(Panel panel, const ProductInput& input, size_t first_row, size_t count, float* totals);
 };
 
 // A panel's totals, and the part of a bias that belongs to them, if there is one.
@@ -92,12 +99,13 @@ struct SlotRange {
 
 // Some queries' reading of one side of a segment. Slots count from the segment's start.
 struct SegmentRead {
-  const std::byte* const* sheets;  // for each page in `span`; the entry after the last names what is read next
+  const std::byte* const* sheets;  // for each page in `span`
   size_t head_size;
   SlotRange span;           // covers all ranges
   const SlotRange* ranges;  // what each query sees; none is empty
   size_t query_count;
-  std::byte* widened;  // room for a sheet of floats, to widen each one once; null to read sheets as they are stored
+  std::byte* widened;  // widened_bytes() of room, to widen each sheet once; null to read sheets as they are stored
+  const std::byte* const* next;  // the kSegmentPages sheets that are read after these
 };
 
 // A query's softmax over some slots. It is followed by the weighted sum of their values.
@@ -109,6 +117,11 @@ struct alignas(64) Partial {
 // Heads, prepared queries and the sums behind a Partial take this many floats.
 constexpr size_t padded_head(size_t size) { return (size + kGroup - 1) / kGroup * kGroup; }
 constexpr size_t partial_bytes(size_t size) { return sizeof(Partial) + padded_head(size) * sizeof(float); }
+
+// A sheet of floats, or one group of dimensions of a whole segment in 16 bits.
+constexpr size_t widened_bytes(size_t size) {
+  return std::max(kPageTokens * padded_head(size) * sizeof(float), kSegmentSlots * kGroup * sizeof(int16_t));
+}
 
 struct CacheKernels {
   size_t (*sheet_bytes)(size_t head_size);
@@ -138,6 +151,7 @@ struct NormWeights {
 // Functions that take and give rows may work in place.
 struct Kernels {
   std::string_view name;
+  size_t strip_rows;
   size_t panel_rows;
 
   WeightKernels (*for_weights)(BlockType type);

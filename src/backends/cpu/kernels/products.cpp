@@ -5,50 +5,60 @@
 #include "backends/cpu/kernels/product_inputs.h"
 #include "backends/cpu/kernels/weight_formats.h"
 
-#define FOR_TILE UNROLLED for (size_t row = 0; row < kRows; ++row) UNROLLED for (size_t v = 0; v < kPanelVectors; ++v)
+#define FOR_TILE UNROLLED for (size_t row = 0; row < kRows; ++row) UNROLLED for (size_t v = 0; v < kStrips; ++v)
 
 namespace samovar::SAMOVAR_ISA {
 namespace {
 
 constexpr size_t kChunkGroups = kChunk / kGroup;
 constexpr size_t kGroupQuads = kGroup / 4;
+constexpr size_t kTileStrips = 2;  // for more than one row
 constexpr size_t kCodeTileRows = kRegisters == 32 ? 6 : 4;
 constexpr size_t kFloatTileRows = 6;
-constexpr size_t kPrefetchDistance = 4096;
+constexpr size_t kPrefetchDistance = 1024;
 
-// Fetches weights ahead of their use, a few lines at each step, so that memory works while the core does. Panels lie
-// in the order of their use, so what follows one is wanted next.
+// Consecutive strips of a panel, from some column on. What follows a strip in memory is wanted next.
+struct Strips {
+  const std::byte* first;
+  size_t stride;
+
+  const std::byte* operator[](size_t v) const { return first + v * stride; }
+  Strips from(size_t v) const { return {first + v * stride, stride}; }
+};
+
+// Fetches weights ahead of their use, a few lines at each step, so that memory works while the core does.
 struct Lookahead {
-  const std::byte* base;
+  Strips strips;
   size_t offset;
-  size_t lines;  // at each step
+  size_t lines;  // of each strip, at each step
 
   void step() {
-    for (size_t line = 0; line < lines; ++line) prefetch(base, offset + line * kLine);
-    offset += lines * kLine;
+    for (size_t line = 0; line < lines; ++line, offset += kLine) {
+      UNROLLED for (size_t v = 0; v < kTileStrips; ++v) prefetch(strips[v], offset);
+    }
   }
 };
 
-// A chunk of a panel as it lies in memory.
+// A chunk as it lies in memory.
 template <class Format>
 struct Packed {
-  static constexpr InputForm kForm = Format::kArithmetic.form;
-  static constexpr size_t kGroupBytes = Format::kBytes * kPanelRows / Format::kGroups;
+  static constexpr size_t kRun = Format::kArithmetic.form.run;
+  static constexpr size_t kGroupBytes = Format::kBytes * kLanes / Format::kGroups;  // of a strip
 
-  const std::byte* start;
+  Strips strips;
 
   Block<Format::kBytes> block(size_t group, size_t v) const {
-    return {start + group / Format::kGroups * Format::kBytes * kPanelRows, v};
+    return {strips[v] + group / Format::kGroups * Format::kBytes * kLanes};
   }
   Words codes(size_t group, size_t quad, size_t v) const { return Format::codes(block(group, v), group, quad); }
-  Floats scale(size_t run, size_t v) const { return Format::scale(block(run * kForm.run / kGroup, v), run); }
+  Floats scale(size_t run, size_t v) const { return Format::scale(block(run * kRun / kGroup, v), run); }
   Floats offset(size_t group, size_t v) const { return Format::offset(block(group, v), group); }
 };
 
 struct Unpacked {
-  Words all_codes[kChunkGroups][kGroupQuads][kPanelVectors];
-  Floats scales[2 * kChunkGroups][kPanelVectors];
-  Floats offsets[kChunkGroups][kPanelVectors];
+  Words all_codes[kChunkGroups][kGroupQuads][kTileStrips];
+  Floats scales[2 * kChunkGroups][kTileStrips];
+  Floats offsets[kChunkGroups][kTileStrips];
 
   Words codes(size_t group, size_t quad, size_t v) const { return all_codes[group][quad][v]; }
   Floats scale(size_t run, size_t v) const { return scales[run][v]; }
@@ -58,19 +68,19 @@ struct Unpacked {
 template <class Format>
 [[gnu::flatten]] void unpack(Packed<Format> packed, size_t group_count, Unpacked& __restrict out) {
   constexpr size_t kRuns = kGroup / Format::kArithmetic.form.run;
-  for (size_t v = 0; v < kPanelVectors; ++v) {
+  for (size_t v = 0; v < kTileStrips; ++v) {
     UNROLLED for (size_t group = 0; group < kChunkGroups; ++group) {
       if (group == group_count) break;
-      UNROLLED for (size_t quad = 0; quad < kGroupQuads; ++quad) out.all_codes[group][quad][v] =
-          packed.codes(group, quad, v);
+      UNROLLED for (size_t i = 0; i < kGroupQuads; ++i) out.all_codes[group][i][v] = packed.codes(group, i, v);
       UNROLLED for (size_t i = 0; i < kRuns; ++i) out.scales[group * kRuns + i][v] = packed.scale(group * kRuns + i, v);
       if constexpr (Format::kArithmetic.has_offset) out.offsets[group][v] = packed.offset(group, v);
     }
   }
 }
 
-// The sums of kRows rows over one chunk. Integer sums are exact; each run's is then scaled and added in column order.
-template <Arithmetic kHow, size_t kRows>
+// The sums of kRows rows with kStrips strips, over one chunk. Integer sums are exact; each run's is then scaled and
+// added in column order.
+template <Arithmetic kHow, size_t kRows, size_t kStrips>
 class Tile {
  public:
   Tile(const CodeChunk* inputs, float* totals) : inputs_(inputs), totals_(totals) {
@@ -96,12 +106,12 @@ class Tile {
 
   template <class Weights>
   void add_run(const Weights& weights, size_t group, size_t run, size_t first_quad) {
-    Sums exact[kRows][kPanelVectors];
+    Sums exact[kRows][kStrips];
     FOR_TILE exact[row][v] = kHow.form.zero != 0 ? broadcast<Sums>(inputs_[row].starts + run) : Sums{};
     UNROLLED for (size_t i = 0; i < kRunQuads; ++i) {
       const size_t quad = first_quad + i;
-      Words codes[kPanelVectors];
-      UNROLLED for (size_t v = 0; v < kPanelVectors; ++v) codes[v] = weights.codes(group, quad, v), hold(codes[v]);
+      Words codes[kStrips];
+      UNROLLED for (size_t v = 0; v < kStrips; ++v) codes[v] = weights.codes(group, quad, v), hold(codes[v]);
       FOR_TILE {
         exact[row][v] =
             add_products(exact[row][v], codes[v], broadcast<Words>(inputs_[row].codes + group * kGroup + 4 * quad));
@@ -116,21 +126,28 @@ class Tile {
 
   const CodeChunk* inputs_;
   float* totals_;
-  Floats sums_[kRows][kPanelVectors];
+  Floats sums_[kRows][kStrips];
 };
 
+// The strips take turns, so that a block's scales stay in registers, but all of them are fetched at an even pace.
 template <class Format>
-[[gnu::flatten]] void multiply_packed(Packed<Format> weights, size_t group_count, const CodeChunk* input,
-                                      float* totals) {
-  constexpr size_t kGroupBytes = Packed<Format>::kGroupBytes;
-  Tile<Format::kArithmetic, 1> tile(input, totals);
-  UNROLLED for (size_t group = 0; group < kChunkGroups; ++group) {
-    if (group == group_count) break;
-    UNROLLED for (size_t i = 0; i < kGroupBytes; i += kLine)
-        prefetch(weights.start, kPrefetchDistance + group * kGroupBytes + i);
-    tile.add_group(weights, group);
+[[gnu::flatten, gnu::noinline]] void multiply_packed(Strips strips, size_t group_count, const CodeChunk* input,
+                                                     float* totals) {
+  constexpr size_t kHalfChunk = Packed<Format>::kGroupBytes * kChunkGroups / 2;
+  constexpr size_t kPace = Packed<Format>::kGroupBytes / kPanelStrips;  // bytes of each strip, at each group
+  NOT_UNROLLED for (size_t v = 0; v < kPanelStrips; ++v) {
+    const size_t ahead = kHalfChunk + kPrefetchDistance + v * group_count * kPace;
+    Tile<Format::kArithmetic, 1, 1> tile(input, totals + v * kLanes);
+    UNROLLED for (size_t group = 0; group < kChunkGroups; ++group) {
+      if (group == group_count) break;
+      const size_t end = lines_in((group + 1) * kPace);
+      UNROLLED for (size_t line = lines_in(group * kPace); line < end; ++line) {
+        UNROLLED for (size_t i = 0; i < kPanelStrips; ++i) prefetch(strips[i], ahead + line * kLine);
+      }
+      tile.add_group(Packed<Format>{strips.from(v)}, group);
+    }
+    tile.finish();
   }
-  tile.finish();
 }
 
 template <Arithmetic kHow>
@@ -138,7 +155,7 @@ template <Arithmetic kHow>
                                                        const CodeChunk* inputs, size_t count, float* totals,
                                                        Lookahead ahead) {
   for_each_tile<kCodeTileRows>(count, [&](auto rows, size_t first) {
-    Tile<kHow, rows> tile(inputs + first, totals + first * kPanelRows);
+    Tile<kHow, rows, kTileStrips> tile(inputs + first, totals + first * kPanelRows);
     for (size_t group = 0; group < group_count; ++group) {
       ahead.step();
       tile.add_group(weights, group);
@@ -148,51 +165,62 @@ template <Arithmetic kHow>
 }
 
 template <class Format>
-void multiply_codes(const std::byte* panel, const ProductInput& input, size_t first_row, size_t count, float* totals) {
+void multiply_codes(Panel panel, const ProductInput& input, size_t first_row, size_t count, float* totals) {
   constexpr size_t kGroupBytes = Packed<Format>::kGroupBytes;
-  const size_t tile_count = (count + kCodeTileRows - 1) / kCodeTileRows;
+  const size_t lines_ahead = lines_in(kGroupBytes / ((count + kCodeTileRows - 1) / kCodeTileRows) + 1);
   std::memset(totals, 0, count * kPanelRows * sizeof(float));
   for (size_t column = 0; column < input.columns; column += kChunk) {
-    const Packed<Format> packed{panel + column / kGroup * kGroupBytes};
+    const Strips chunk{panel.first_strip + column / kGroup * kGroupBytes, panel.strip_stride};
     const size_t group_count = least(kChunk, input.columns - column) / kGroup;
     const CodeChunk* inputs = chunk_at<CodeChunk>(input, column, first_row);
     if (count == 1) {
-      multiply_packed(packed, group_count, inputs, totals);
+      multiply_packed<Format>(chunk, group_count, inputs, totals);
       continue;
     }
-    Unpacked unpacked;
-    unpack(packed, group_count, unpacked);
-    const Lookahead ahead{packed.start, kChunkGroups * kGroupBytes, (kGroupBytes - 1) / kLine / tile_count + 1};
-    multiply_unpacked<Format::kArithmetic>(unpacked, group_count, inputs, count, totals, ahead);
+    for (size_t v = 0; v < kPanelStrips; v += kTileStrips) {
+      Unpacked unpacked;
+      unpack<Format>({chunk.from(v)}, group_count, unpacked);
+      multiply_unpacked<Format::kArithmetic>(unpacked, group_count, inputs, count, totals + v * kLanes,
+                                             {chunk.from(v), kChunkGroups * kGroupBytes, lines_ahead});
+    }
   }
 }
 
 // Floats widen in a step or two, so every tile reads them as they are stored.
-template <class Format, size_t kRows>
-void multiply_float_tile(const typename Format::Bits* weights, size_t columns, const FloatChunk* inputs,
-                         float* totals) {
-  constexpr size_t kColumnBytes = kPanelRows * sizeof *weights;
-  Floats sums[kRows][kPanelVectors];
+template <class Format, size_t kRows, size_t kStrips>
+void multiply_float_tile(Strips weights, size_t columns, const FloatChunk* inputs, float* totals) {
+  constexpr size_t kColumnBytes = kLanes * sizeof(typename Format::Bits);
+  Floats sums[kRows][kStrips];
   FOR_TILE sums[row][v] = load(totals + row * kPanelRows + v * kLanes);
-  for (size_t column = 0; column < columns; ++column, weights += kPanelRows) {
-    UNROLLED for (size_t i = 0; i < kColumnBytes; i += kLine) prefetch(weights, kPrefetchDistance + i);
-    Floats wide[kPanelVectors];
-    UNROLLED for (size_t v = 0; v < kPanelVectors; ++v) wide[v] = Format::read(weights + v * kLanes), hold(wide[v]);
+  for (size_t column = 0; column < columns; ++column) {
+    Floats wide[kStrips];
+    UNROLLED for (size_t v = 0; v < kStrips; ++v) {
+      prefetch(weights[v], column * kColumnBytes + kPrefetchDistance);
+      wide[v] = Format::read(weights[v] + column * kColumnBytes);
+      hold(wide[v]);
+    }
     FOR_TILE sums[row][v] = multiply_add(wide[v], splat(inputs[row].values[column]), sums[row][v]);
   }
   FOR_TILE store(totals + row * kPanelRows + v * kLanes, sums[row][v]);
 }
 
 template <class Format>
-[[gnu::flatten]] void multiply_floats(const std::byte* panel, const ProductInput& input, size_t first_row, size_t count,
+[[gnu::flatten]] void multiply_floats(Panel panel, const ProductInput& input, size_t first_row, size_t count,
                                       float* totals) {
   std::memset(totals, 0, count * kPanelRows * sizeof(float));
   for (size_t column = 0; column < input.columns; column += kChunk) {
-    const auto* weights = reinterpret_cast<const typename Format::Bits*>(panel) + column * kPanelRows;
+    const Strips chunk{panel.first_strip + column * kLanes * sizeof(typename Format::Bits), panel.strip_stride};
+    const size_t columns = least(kChunk, input.columns - column);
     const FloatChunk* inputs = chunk_at<FloatChunk>(input, column, first_row);
+    if (count == 1) {
+      multiply_float_tile<Format, 1, kPanelStrips>(chunk, columns, inputs, totals);
+      continue;
+    }
     for_each_tile<kFloatTileRows>(count, [&](auto rows, size_t first) {
-      multiply_float_tile<Format, rows>(weights, least(kChunk, input.columns - column), inputs + first,
-                                        totals + first * kPanelRows);
+      for (size_t v = 0; v < kPanelStrips; v += kTileStrips) {
+        multiply_float_tile<Format, rows, kTileStrips>(chunk.from(v), columns, inputs + first,
+                                                       totals + first * kPanelRows + v * kLanes);
+      }
     });
   }
 }

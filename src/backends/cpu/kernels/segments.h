@@ -33,13 +33,29 @@ struct PerQuery {
   PerQuery from(size_t query, size_t column = 0) const { return {first + query * stride + column, stride}; }
 };
 
-// The sums behind each partial, set to 0.
-inline PerQuery<float> cleared_sums(const SegmentRead& values, std::byte* partials) {
-  const PerQuery<float> sums{sums_of(partial_at(partials, 0, 0)), partial_bytes(values.head_size) / sizeof(float)};
-  for (size_t query = 0; query < values.query_count; ++query) {
-    std::memset(sums[query], 0, padded_head(values.head_size) * sizeof(float));
+// Fetches the next sheets at the pace at which these are read. It takes a line of each in turn, because memory serves
+// several streams faster than one.
+struct NextSheets {
+  const std::byte* const* sheets;
+  size_t offset = 0;  // in each
+
+  NextSheets after(size_t bytes) const { return {sheets, offset + bytes / kSegmentPages}; }
+
+  // For a loop that reads kBytes at each step.
+  template <size_t kBytes>
+  void fetch(size_t step) const {
+    constexpr size_t kLines = lines_in(kBytes);
+    if constexpr (kLines > 0) {
+      UNROLLED for (size_t i = 0; i < kLines; ++i) {
+        const size_t turn = step * kLines + i;
+        prefetch(sheets[turn % kSegmentPages], offset + turn * (kBytes / kLines) / kSegmentPages);
+      }
+    }
   }
-  return sums;
+};
+
+inline PerQuery<float> all_sums(std::byte* partials, size_t head_size) {
+  return {sums_of(partial_at(partials, 0, 0)), partial_bytes(head_size) / sizeof(float)};
 }
 
 }  // namespace samovar::SAMOVAR_ISA

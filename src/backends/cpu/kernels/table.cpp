@@ -5,6 +5,7 @@ namespace samovar::SAMOVAR_ISA {
 
 Kernels kernel_table() {
   return {.name = kName,
+          .strip_rows = kLanes,
           .panel_rows = kPanelRows,
           .for_weights = weight_kernels,
           .finish_panel = finish_panel,

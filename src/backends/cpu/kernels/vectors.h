@@ -11,11 +11,13 @@
 
 // For loops over registers, which exist only if every index is a constant.
 #define UNROLLED _Pragma("GCC unroll 32")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
 
 namespace samovar::SAMOVAR_ISA {
 
 constexpr size_t kLine = 64;  // bytes that memory moves at a time
 
+constexpr size_t lines_in(size_t bytes) { return (bytes + kLine - 1) / kLine; }
 constexpr size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 template <class Vector = Floats>
@@ -119,6 +121,7 @@ inline void for_each_tile(size_t count, Tile tile, size_t first = 0) {
 inline void prefetch(const void* base, size_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+  asm volatile("");  // g++ drops calls to a function that only prefetches, as having no effect
 }
 
 }  // namespace samovar::SAMOVAR_ISA

@@ -9,17 +9,16 @@
 
 namespace samovar::SAMOVAR_ISA {
 
-constexpr size_t kPanelVectors = 2;
-constexpr size_t kPanelRows = kPanelVectors * kLanes;
+constexpr size_t kPanelStrips = least(4, 32 / kLanes);  // higher panels would be too few to share out evenly
+constexpr size_t kPanelRows = kPanelStrips * kLanes;
 
-// One block of kLanes rows of a panel.
+// One block of each row of a strip.
 template <size_t kBytes>
 struct Block {
   const std::byte* start;
-  size_t vector;
 
-  Words word(size_t index) const { return load<Words>(start + (index * kPanelRows + vector * kLanes) * 4); }
-  const std::byte* half() const { return start + kBytes / 4 * kPanelRows * 4 + vector * kLanes * 2; }
+  Words word(size_t index) const { return load<Words>(start + index * sizeof(Words)); }
+  const std::byte* half() const { return start + kBytes / 4 * sizeof(Words); }
 };
 
 // kCount bits of each byte, from bit `first`, moved to bit kTo.

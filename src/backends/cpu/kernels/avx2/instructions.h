@@ -48,6 +48,10 @@ inline void store_f16(void* to, Floats x) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 inline void store_shorts(void* to, Ints x) { _mm_storeu_si128(static_cast<__m128i*>(to), to_shorts(x)); }
+inline void store_shorts(void* to, Ints low, Ints high) {
+  const __m256i shorts = _mm256_packs_epi32(__m256i(low), __m256i(high));
+  _mm256_storeu_si256(static_cast<__m256i*>(to), _mm256_permute4x64_epi64(shorts, 0b11'01'10'00));
+}
 inline void store_bytes(void* to, Ints x) {
   _mm_storel_epi64(static_cast<__m128i*>(to), _mm_packs_epi16(to_shorts(x), to_shorts(x)));
 }

@@ -46,6 +46,10 @@ inline Floats load_fp8(const void* from) {
 
 inline void store_f16(void* to, Floats x) { _mm256_storeu_epi16(to, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
 inline void store_shorts(void* to, Ints x) { _mm256_storeu_epi16(to, _mm512_cvtepi32_epi16(__m512i(x))); }
+inline void store_shorts(void* to, Ints low, Ints high) {
+  store_shorts(to, low);
+  store_shorts(static_cast<int16_t*>(to) + kLanes, high);
+}
 inline void store_bytes(void* to, Ints x) { _mm_storeu_epi8(to, _mm512_cvtepi32_epi8(__m512i(x))); }
 
 inline Ints add_pair_products(Ints sum, Shorts a, Shorts b) {

@@ -59,10 +59,15 @@ inline void store_f16(void* to, Floats x) {
   std::memcpy(to, halves, sizeof halves);
 }
 
-// Both take numbers that fit the signed type.
+// These take numbers that fit the signed type.
 inline void store_shorts(void* to, Ints x) {
   const auto shorts = __builtin_convertvector(x, int16_t __attribute__((vector_size(8))));
   std::memcpy(to, &shorts, sizeof shorts);
+}
+
+inline void store_shorts(void* to, Ints low, Ints high) {
+  store_shorts(to, low);
+  store_shorts(static_cast<int16_t*>(to) + kLanes, high);
 }
 
 inline void store_bytes(void* to, Ints x) {
