@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(samovar VERSION 0.1.0 LANGUAGES CXX)
 
-option(SAMOVAR_TESTS "Build the tests" OFF)
+option(SAMOVAR_TESTS "Build the tests and the benchmarks" OFF)
 set(SAMOVAR_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -55,4 +55,8 @@ install(TARGETS samovar)
 
 if(SAMOVAR_TESTS)
   target_link_libraries(test_cpu PRIVATE samovar_reference)
+  foreach(name IN ITEMS batch_size_switch sharing)
+    add_executable(bench_${name} bench/${name}.cpp)
+    target_link_libraries(bench_${name} PRIVATE samovar_engine)
+  endforeach()
 endif()

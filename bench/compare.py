@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Compares samovar's speed and memory with its peers'. Run nothing else meanwhile.
+
+The programs take turns for some rounds, so that a noisy neighbour hits them alike, and each one's best figure counts.
+Every round goes to standard error, and a Markdown table to standard output.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import programs
+from programs import Result, Test
+
+MEGABYTE = 10**6
+
+
+def existing(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return Path(text).absolute()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is below 1")
+    return int(text)
+
+
+def read_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=existing, help="GGUF files")
+    parser.add_argument("--samovar", type=existing, default=str(Path(__file__).parent.parent / "build/samovar"))
+    parser.add_argument("--llama-cpp", type=existing, metavar="LLAMA_BENCH")
+    parser.add_argument("--ik-llama-cpp", type=existing, metavar="LLAMA_SWEEP_BENCH")
+    parser.add_argument("--caches", default="f16", help="cache types, with commas between them")
+    parser.add_argument("-d", "--depth", type=int, default=0)
+    parser.add_argument("-p", "--prompt", type=positive, default=512)
+    parser.add_argument("-n", "--generation", type=positive, default=64)
+    parser.add_argument("-t", "--threads", type=positive, default=2)
+    parser.add_argument("-r", "--repetitions", type=positive, default=1, help="within a round")
+    parser.add_argument("--rounds", type=positive, default=3)
+    return parser.parse_args()
+
+
+def print_row(cells: list[str]) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def describe(test: Test, results: dict[str, Result], allowed_bytes: float) -> list[str]:
+    ours, *peers = results.values()
+    cells = [test.model.stem, test.cache] + [f"{each.prompt:.0f} / {each.generation:.1f}" for each in results.values()]
+    if peers:
+        fastest = programs.best_of(peers)
+        cells.append(f"{ours.prompt / fastest.prompt:.2f} / {ours.generation / fastest.generation:.2f}")
+    return [*cells, f"{ours.peak_bytes / MEGABYTE:.0f} of {allowed_bytes / MEGABYTE:.0f}"]
+
+
+def main() -> None:
+    arguments = read_arguments()
+    runners: dict[str, Callable[[Test], Result]] = {"samovar": partial(programs.samovar, arguments.samovar)}
+    if arguments.llama_cpp:
+        runners["llama.cpp"] = partial(programs.llama_cpp, arguments.llama_cpp)
+    if arguments.ik_llama_cpp:
+        runners["ik_llama.cpp"] = partial(programs.ik_llama_cpp, arguments.ik_llama_cpp)
+    sizes = (arguments.depth, arguments.prompt, arguments.generation, arguments.threads, arguments.repetitions)
+    tests = [Test(model, cache, *sizes) for model, cache in product(arguments.models, arguments.caches.split(","))]
+
+    rounds: dict[tuple[Test, str], list[Result]] = {key: [] for key in product(tests, runners)}
+    for number, (test, name) in product(range(1, arguments.rounds + 1), rounds):
+        result = runners[name](test)
+        rounds[test, name].append(result)
+        label = f"Round {number}, {test.model.stem}, {test.cache}, {name}"
+        print(f"{label}: {result.prompt:.1f} / {result.generation:.1f}", file=sys.stderr)
+
+    print(f"Tokens a second at depth {arguments.depth}, as prompt / generation.")
+    print("Memory is samovar's peak, of what it may use: 1.15 times the file, the cache in use, and 100 MB.\n")
+    header = ["Model", "Cache", *runners, *(["Times the fastest peer"] if len(runners) > 1 else []), "Memory, MB"]
+    print_row(header)
+    print_row(["---"] * len(header))
+    for test in tests:
+        allowed = 1.15 * test.model.stat().st_size + programs.cache_bytes(arguments.samovar, test) + 100 * MEGABYTE
+        print_row(describe(test, {name: programs.best_of(rounds[test, name]) for name in runners}, allowed))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Runs one speed test on samovar or on a peer, and reads what it prints."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Test:
+    """A prompt and a generation, each on top of `depth` tokens of context."""
+
+    model: Path
+    cache: str
+    depth: int
+    prompt: int
+    generation: int
+    threads: int
+    repetitions: int
+
+    @property
+    def context(self) -> int:
+        return self.depth + max(self.prompt, self.generation)
+
+    @property
+    def model_flags(self) -> list[object]:
+        return ["-m", self.model, "-t", self.threads, "-ctk", self.cache, "-ctv", self.cache]
+
+
+@dataclass(frozen=True)
+class Result:
+    prompt: float  # tokens a second
+    generation: float
+    peak_bytes: int
+
+
+def run(command: Sequence[object]) -> tuple[str, int]:
+    """Returns the program's standard output and its peak memory. Some peers write logs into their working folder."""
+    words = [str(word) for word in command]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        tempfile.TemporaryFile("w+", errors="replace") as errors,
+    ):
+        try:
+            process = subprocess.Popen(words, stdout=output, stderr=errors, cwd=folder)
+        except OSError as error:
+            sys.exit(f"Cannot run {words[0]}: {error.strerror}.")
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode != 0:
+            sys.exit(f"{' '.join(words)} failed:\n{errors.read()[-2000:]}")
+        return output.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def bench(command: Sequence[object], test: Test) -> Result:
+    """For `samovar bench` and llama-bench, which share their flags and their JSON."""
+    sizes = ["-p", test.prompt, "-n", test.generation, "-d", test.depth, "-r", test.repetitions]
+    output, peak = run([*command, *test.model_flags, *sizes, "-o", "json"])
+    rows = json.loads(output)
+
+    def best(size: str) -> float:
+        return float(max(rate for row in rows if row[size] > 0 for rate in row["samples_ts"]))
+
+    return Result(best("n_prompt"), best("n_gen"), peak)
+
+
+def samovar(program: Path, test: Test) -> Result:
+    return bench([program, "bench"], test)
+
+
+def llama_cpp(program: Path, test: Test) -> Result:
+    """Its float caches run with and without flash attention, since either may be the faster."""
+    return bench([program, "-fa", "1" if test.cache.startswith("q") else "0,1"], test)
+
+
+def ik_llama_cpp(program: Path, test: Test) -> Result:
+    """llama-sweep-bench walks through the context in steps of one prompt. It repeats only the first step."""
+    if test.depth % test.prompt != 0 or test.generation > test.prompt:
+        sys.exit("For ik_llama.cpp the depth must be a multiple of the prompt, and the generation no longer than it.")
+    sizes = ["-c", test.context, "-b", test.prompt, "-ub", test.prompt, "-n", test.generation]
+    steps = ["--sweep-stride", max(test.depth // test.prompt, 1), "-nrep", 1, "-wb"]
+    results = []
+    for _ in range(test.repetitions if test.depth == 0 else 1):
+        output, peak = run([program, *test.model_flags, *sizes, *steps, "-rtr", "--output-format", "jsonl"])
+        rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+        results += [Result(row["speed_pp"], row["speed_tg"], peak) for row in rows if row["n_kv"] == test.depth]
+    return best_of(results)
+
+
+def best_of(results: Sequence[Result]) -> Result:
+    """The highest speeds, with the highest peak."""
+    return Result(
+        max(result.prompt for result in results),
+        max(result.generation for result in results),
+        max(result.peak_bytes for result in results),
+    )
+
+
+def cache_bytes(program: Path, test: Test) -> int:
+    output, _ = run([program, "info", *test.model_flags, "-c", test.context, "--json"])
+    return int(json.loads(output)["kv_cache_bytes"])
