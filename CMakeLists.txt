@@ -40,8 +40,11 @@ samovar_part(backends/cpu PUBLIC samovar_plan)
 # src/backends/cpu/kernel_sets.cpp checks the CPU for the same features.
 samovar_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  samovar_kernels(avx2 -mavx2 -mfma -mf16c)
-  samovar_kernels(avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  samovar_kernels(avx2 ${avx2})
+  samovar_kernels(avx512 ${avx512})
+  samovar_kernels(avx512vnni ${avx512} -mavx512vnni)
 endif()
 
 samovar_part(cache PUBLIC samovar_plan)

@@ -9,6 +9,7 @@
 namespace samovar {
 
 // clang-format off
+namespace avx512vnni { Kernels kernel_table(); }
 namespace avx512 { Kernels kernel_table(); }
 namespace avx2 { Kernels kernel_table(); }
 namespace portable { Kernels kernel_table(); }
@@ -20,10 +21,10 @@ std::span<const Kernels> usable_kernels() {
 #if defined(__x86_64__)
     // Every CPU with AVX2 and FMA has F16C, which not every compiler can ask about.
     const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-                            __builtin_cpu_supports("avx512vnni");
-    if (has_avx2 && has_avx512) sets.push_back(avx512::kernel_table());
+    const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    if (has_avx512 && __builtin_cpu_supports("avx512vnni")) sets.push_back(avx512vnni::kernel_table());
+    if (has_avx512) sets.push_back(avx512::kernel_table());
     if (has_avx2) sets.push_back(avx2::kernel_table());
 #endif
     sets.push_back(portable::kernel_table());

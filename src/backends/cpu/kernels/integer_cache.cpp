@@ -38,7 +38,8 @@ template <size_t kBits>
 // sums[query][column] += left[query][line] * codes[line][column], over all lines of a square. That is exact: a whole
 // segment's sum has at most 8 + 7 + 15 bits.
 template <size_t kQueries, class Source>
-void add_square(Ints (&sums)[kQueries][kVectors], PerQuery<const int16_t> left, const Source& codes, size_t column, NextSheets next) {
+void add_square(Ints (&sums)[kQueries][kVectors], PerQuery<const int16_t> left, const Source& codes, size_t column,
+                NextSheets next) {
   UNROLLED for (size_t pair = 0; pair < kPairs; ++pair) {
     next.fetch<kTileColumns * kColumnBytes<Source> / kPairs>(pair);
     Shorts wide[kVectors];

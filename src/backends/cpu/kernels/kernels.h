@@ -41,7 +41,7 @@ struct alignas(64) FloatChunk {
 
 struct alignas(64) CodeChunk {
   int8_t codes[kChunk];
-  uint32_t starts[kChunk / 16];   // for each run: where a sum starts, so that the weights' zero cancels
+  uint32_t starts[kChunk / 16];  // for each run: where a sum starts, so that the weights' zero cancels
   float scales[kChunk / kGroup];
   float sums[kChunk / kGroup];  // of each group's codes, times its scale
 };

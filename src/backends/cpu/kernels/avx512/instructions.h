@@ -1,67 +1,31 @@
-// AVX-512 with VNNI: Intel since Cascade Lake, AMD since Zen 4. portable/instructions.h says what each operation means.
+// AVX-512 without VNNI: Skylake servers. portable/instructions.h says what each operation means.
 #pragma once
 
-// g++ 12 takes the header's deliberately undefined vectors for mistakes.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-
-#include <cstddef>
-#include <cstdint>
+#include "backends/cpu/kernels/avx512/common.h"
 
 namespace samovar::avx512 {
 
 constexpr const char* kName = "avx512";
-constexpr size_t kLanes = 16;
-constexpr size_t kRegisters = 32;
-
-using Floats = float __attribute__((vector_size(64)));
-using Ints = int32_t __attribute__((vector_size(64)));
-using Words = uint32_t __attribute__((vector_size(64)));
-using Shorts = int16_t __attribute__((vector_size(64)));
-using UnsignedShorts = uint16_t __attribute__((vector_size(64)));
-
-template <class Vector>
-inline void hold(Vector& sum) {
-  Vector copy = sum;
-  asm("" : "+v"(copy));
-  sum = copy;
-}
-
-inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-inline Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
-inline Ints round_to_ints(Floats x) { return Ints(_mm512_cvtps_epi32(x)); }
-
-inline Words load_halves(const void* from) { return Words(_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from))); }
-inline Floats widen_f16(Words halves) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(halves))); }
-inline Floats load_f16(const void* from) { return _mm512_cvtph_ps(_mm256_loadu_epi16(from)); }
-
-// Extending the sign leaves it in bit 14 too. The addition clears it there, unless 0x7F carries into it.
-inline Floats load_fp8(const void* from) {
-  const __m256i moved = _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_epi8(from)), 7);
-  return _mm512_cvtph_ps(moved ^ (_mm256_add_epi16(moved, _mm256_set1_epi16(0x80)) & _mm256_set1_epi16(0x4000)));
-}
-
-inline void store_f16(void* to, Floats x) { _mm256_storeu_epi16(to, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
-inline void store_shorts(void* to, Ints x) { _mm256_storeu_epi16(to, _mm512_cvtepi32_epi16(__m512i(x))); }
-inline void store_shorts(void* to, Ints low, Ints high) {
-  store_shorts(to, low);
-  store_shorts(static_cast<int16_t*>(to) + kLanes, high);
-}
-inline void store_bytes(void* to, Ints x) { _mm_storeu_epi8(to, _mm512_cvtepi32_epi8(__m512i(x))); }
 
 inline Ints add_pair_products(Ints sum, Shorts a, Shorts b) {
-  return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
+  return sum + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
 }
 
-// One instruction serves codes of every width, as long as they are unsigned.
-using NarrowSums = Ints;
-constexpr int kByteZero = 128;
+using NarrowSums = UnsignedShorts;
 
+inline NarrowSums add_products(NarrowSums sum, Words codes, Words inputs) {
+  return sum + NarrowSums(_mm512_maddubs_epi16(__m512i(codes), __m512i(inputs)));
+}
+
+inline Ints total_of(NarrowSums sum) { return Ints(_mm512_madd_epi16(__m512i(sum), _mm512_set1_epi16(1))); }
+
+constexpr int kByteZero = 0;
+
+// The instruction wants one side unsigned, so the codes hand their signs to the inputs, which are never -128.
 inline Ints add_products(Ints sum, Words codes, Words inputs) {
-  return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(codes), __m512i(inputs)));
+  const __mmask64 negative = _mm512_movepi8_mask(__m512i(codes));
+  const auto signed_inputs = Words(_mm512_mask_sub_epi8(__m512i(inputs), negative, __m512i{}, __m512i(inputs)));
+  return sum + total_of(add_products(NarrowSums{}, Words(_mm512_abs_epi8(__m512i(codes))), signed_inputs));
 }
 
 inline Ints total_of(Ints sum) { return sum; }

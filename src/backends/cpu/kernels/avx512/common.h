@@ -1,0 +1,54 @@
+// What AVX-512 does alike with and without VNNI: all but the integer products.
+#pragma once
+
+// g++ 12 takes the header's deliberately undefined vectors for mistakes.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+
+#include <cstddef>
+#include <cstdint>
+
+namespace samovar::SAMOVAR_ISA {
+
+constexpr size_t kLanes = 16;
+constexpr size_t kRegisters = 32;
+
+using Floats = float __attribute__((vector_size(64)));
+using Ints = int32_t __attribute__((vector_size(64)));
+using Words = uint32_t __attribute__((vector_size(64)));
+using Shorts = int16_t __attribute__((vector_size(64)));
+using UnsignedShorts = uint16_t __attribute__((vector_size(64)));
+
+template <class Vector>
+inline void hold(Vector& sum) {
+  Vector copy = sum;
+  asm("" : "+v"(copy));
+  sum = copy;
+}
+
+inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+inline Ints round_to_ints(Floats x) { return Ints(_mm512_cvtps_epi32(x)); }
+
+inline Words load_halves(const void* from) { return Words(_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from))); }
+inline Floats widen_f16(Words halves) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(halves))); }
+inline Floats load_f16(const void* from) { return _mm512_cvtph_ps(_mm256_loadu_epi16(from)); }
+
+// Extending the sign leaves it in bit 14 too. The addition clears it there, unless 0x7F carries into it.
+inline Floats load_fp8(const void* from) {
+  const __m256i moved = _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_epi8(from)), 7);
+  return _mm512_cvtph_ps(moved ^ (_mm256_add_epi16(moved, _mm256_set1_epi16(0x80)) & _mm256_set1_epi16(0x4000)));
+}
+
+inline void store_f16(void* to, Floats x) { _mm256_storeu_epi16(to, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
+inline void store_shorts(void* to, Ints x) { _mm256_storeu_epi16(to, _mm512_cvtepi32_epi16(__m512i(x))); }
+inline void store_shorts(void* to, Ints low, Ints high) {
+  store_shorts(to, low);
+  store_shorts(static_cast<int16_t*>(to) + kLanes, high);
+}
+inline void store_bytes(void* to, Ints x) { _mm_storeu_epi8(to, _mm512_cvtepi32_epi8(__m512i(x))); }
+
+}  // namespace samovar::SAMOVAR_ISA
