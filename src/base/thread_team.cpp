@@ -56,8 +56,8 @@ void ThreadTeam::for_each(size_t task_count, const std::function<void(size_t, si
 
 void ThreadTeam::deal(size_t task_count) {
   for (size_t member = 0; member < size(); ++member) {
-    shares_[member].next.store(first_dealt(member, task_count), std::memory_order_relaxed);
-    shares_[member].end = first_dealt(member + 1, task_count);
+    shares_[member].next.store(task_count * member / size(), std::memory_order_relaxed);
+    shares_[member].end = task_count * (member + 1) / size();
   }
 }
 

@@ -28,28 +28,17 @@ class ThreadTeam {
   // Calls work(member, task) once for each task. It must not throw.
   void for_each(size_t task_count, const std::function<void(size_t member, size_t task)>& work);
 
-  // Inside a job: waits for all members. The last to arrive calls `alone` before any goes on; the others call
-  // `meanwhile` before they wait.
-  template <class Alone, class Meanwhile>
-  void meet(Alone alone, Meanwhile meanwhile) {
-    const uint32_t meeting = meetings_.load(std::memory_order_relaxed);
-    if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 == size()) {
-      alone();
-      end_meeting();
-    } else {
-      meanwhile();
-      await_end_of(meeting);
-    }
-  }
-
+  // Inside a job: waits for all members. The last to arrive calls `alone` before any goes on.
   template <class Alone>
   void meet(Alone alone) {
-    meet(alone, [] {});
+    const uint32_t meeting = meetings_.load(std::memory_order_relaxed);
+    if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < size()) return await_end_of(meeting);
+    alone();
+    end_meeting();
   }
 
   // Divides tasks into one run for each member, so that each reads memory in order. Call it while alone.
   void deal(size_t task_count);
-  size_t first_dealt(size_t member, size_t task_count) const { return task_count * member / size(); }
 
   // Calls work(task) for the member's own run, and then for what the others have not begun.
   template <class Work>

@@ -40,7 +40,6 @@ TEST_P(Team, AMeetingShowsEveryoneWhatWasWrittenBeforeIt) {
   Counts right_sums(team.size());
   size_t sum = 0;
   size_t times_alone = 0;
-  std::atomic<size_t> times_waiting = 0;
   const auto add_up = [&] {
     sum = std::accumulate(written.begin(), written.end(), size_t{0});
     ++times_alone;
@@ -48,13 +47,12 @@ TEST_P(Team, AMeetingShowsEveryoneWhatWasWrittenBeforeIt) {
   team.run([&](size_t member) {
     for (size_t round = 1; round <= kRounds; ++round) {
       written[member] = round;
-      team.meet(add_up, [&] { times_waiting.fetch_add(1, std::memory_order_relaxed); });
+      team.meet(add_up);
       if (sum == round * team.size()) ++right_sums[member];
     }
   });
   EXPECT_EQ(right_sums, Counts(team.size(), kRounds));
   EXPECT_EQ(times_alone, kRounds);
-  EXPECT_EQ(times_waiting, kRounds * (team.size() - 1));
 }
 
 TEST_P(Team, TasksAreDealtAgainInsideAJob) {
