@@ -15,9 +15,9 @@ namespace samovar::cli {
 namespace {
 
 struct BenchFlags {
-  std::vector<size_t> prompts{512};
-  std::vector<size_t> generations{128};
-  std::vector<size_t> depths{0};
+  std::vector<size_t> prompts;
+  std::vector<size_t> generations;
+  std::vector<size_t> depths;
   size_t repetitions = 5;
   bool json = false;
   ModelFlags model;
@@ -72,7 +72,7 @@ class Bench {
         if (outcome.computed_prompt_tokens == new_tokens) continue;
         fail(
             "The test computed {} prompt tokens in place of {}, so its figure would be wrong. Lower -r or -np, or "
-            "raise --memory.",
+            "free some memory.",
             outcome.computed_prompt_tokens, new_tokens);
       }
     }
@@ -98,59 +98,85 @@ class Bench {
 
 std::vector<Test> list_tests(const BenchFlags& flags) {
   std::vector<Test> tests;
-  for (const size_t depth : flags.depths) {
-    for (const size_t prompt : flags.prompts) tests.push_back({prompt, 0, depth});
-    for (const size_t generation : flags.generations) tests.push_back({0, generation, depth});
+  for (const size_t depth : list_or<size_t>(flags.depths, 0)) {
+    for (const size_t prompt : list_or<size_t>(flags.prompts, 512)) tests.push_back({prompt, 0, depth});
+    for (const size_t generation : list_or<size_t>(flags.generations, 128)) tests.push_back({0, generation, depth});
   }
   std::erase_if(tests, [](const Test& test) { return test.tokens() == 0; });
   if (tests.empty()) fail("There is nothing to measure. Give -p or -n a count above 0.");
   return tests;
 }
 
-void report(const BenchFlags& flags, const Model& model, const std::vector<Test>& tests) {
+nlohmann::ordered_json describe(const Model& model, const Test& test) {
   const ModelOptions& options = model.options();
-  auto rows = nlohmann::ordered_json::array();
-  Table table{{"test", "tokens a second"}};
-  for (const Test& test : tests) {
-    rows.push_back({{"model_filename", model.checkpoint().path().string()},
-                    {"n_threads", options.thread_count},
-                    {"type_k", name_of(options.cache.key_type)},
-                    {"type_v", name_of(options.cache.value_type)},
-                    {"n_parallel", options.parallel},
-                    {"n_prompt", test.prompt},
-                    {"n_gen", test.generation},
-                    {"n_depth", test.depth},
-                    {"avg_ts", test.mean()},
-                    {"stddev_ts", test.deviation()},
-                    {"samples_ts", test.rates}});
-    const std::string depth = test.depth > 0 ? fmt::format(" @ d{}", test.depth) : "";
-    table.push_back({fmt::format("{}{}{}", test.prompt > 0 ? "pp" : "tg", test.tokens(), depth),
-                     fmt::format("{:.2f} ± {:.2f}", test.mean(), test.deviation())});
-  }
-  flags.json ? print_json(rows) : print_table(table);
+  return {{"model_filename", model.checkpoint().path().string()},
+          {"n_threads", options.thread_count},
+          {"type_k", name_of(options.cache.key_type)},
+          {"type_v", name_of(options.cache.value_type)},
+          {"n_parallel", options.parallel},
+          {"n_prompt", test.prompt},
+          {"n_gen", test.generation},
+          {"n_depth", test.depth},
+          {"avg_ts", test.mean()},
+          {"stddev_ts", test.deviation()},
+          {"samples_ts", test.rates}};
 }
 
-void bench(const BenchFlags& flags) {
-  std::vector<Test> tests = list_tests(flags);
+std::vector<std::string> table_row(const ModelOptions& options, const Test& test) {
+  const std::string depth = test.depth > 0 ? fmt::format(" @ d{}", test.depth) : "";
+  return {fmt::format("{}{}{}", test.prompt > 0 ? "pp" : "tg", test.tokens(), depth),
+          std::string(name_of(options.cache.key_type)), std::string(name_of(options.cache.value_type)),
+          std::to_string(options.thread_count), fmt::format("{:.2f} ± {:.2f}", test.mean(), test.deviation())};
+}
+
+ModelOptions with_room_for(const std::vector<Test>& tests, ModelOptions options) {
   size_t longest = 0;
   for (const Test& test : tests) longest = std::max(longest, test.depth + test.tokens());
-  ModelOptions options = flags.model.options;
   if (options.memory.context.value_or(longest) < longest) {
     fail("A test needs {} tokens, but the context holds {}. Raise -c, or leave it out.", longest,
          *options.memory.context);
   }
   options.memory.context = options.memory.context.value_or(longest);
   options.memory.most_contexts = options.parallel;  // finished tests are of no use to later ones
+  return options;
+}
 
-  const Model model = flags.model.open(options);
-  Bench bench(model);
-  for (Test& test : tests) {
-    bench.go_to_depth(test.depth);
-    bench.measure(
-        {std::min<size_t>(test.prompt, 256), std::min<size_t>(test.generation, 4)});  // commits the scratch memory
-    for (size_t i = 0; i < flags.repetitions; ++i) test.rates.push_back(bench.measure(test));
+// Every sequence's prefix must stay cached, beside a copy of its last page if that is not full.
+void require_pool(const Model& model, const std::vector<Test>& tests) {
+  const MemoryPlan& memory = model.memory();
+  require_fit(memory);
+  for (const Test& test : tests) {
+    const size_t copies = test.depth % kPageTokens == 0 ? 0 : 1;
+    const size_t pages = model.options().parallel * (pages_for(test.depth + test.tokens()) + copies);
+    if (pages <= memory.limits.pages) continue;
+    fail("A test needs {} of cache, but the pool holds {}. Raise --cache-ram or --memory, or lower -np or -d.",
+         format_bytes(pages * memory.page), format_bytes(memory.pool()));
   }
-  report(flags, model, tests);
+}
+
+void bench(const BenchFlags& flags) {
+  const std::vector<Test> tests = list_tests(flags);
+  std::vector<ModelOptions> combinations = flags.model.combinations();
+  for (ModelOptions& options : combinations) {
+    options = with_room_for(tests, options);
+    require_pool(flags.model.open(options), tests);
+  }
+
+  auto rows = nlohmann::ordered_json::array();
+  Table table{{"test", "keys", "values", "threads", "tokens a second"}};
+  for (const ModelOptions& options : combinations) {
+    const Model model = flags.model.open(options);
+    Bench bench(model);
+    for (Test test : tests) {
+      bench.go_to_depth(test.depth);
+      // A short turn first commits the scratch memory.
+      bench.measure({std::min<size_t>(test.prompt, 256), std::min<size_t>(test.generation, 4)});
+      for (size_t i = 0; i < flags.repetitions; ++i) test.rates.push_back(bench.measure(test));
+      rows.push_back(describe(model, test));
+      table.push_back(table_row(options, test));
+    }
+  }
+  flags.json ? print_json(rows) : print_table(table);
 }
 
 }  // namespace
@@ -159,7 +185,7 @@ void add_bench(Command& parent) {
   Command command = parent.subcommand("bench", "Measure the speed of prompts and of generation");
   BenchFlags& flags = command.runs(bench);
   const auto into_list = [](std::vector<size_t>& list) {
-    return [&list](const std::string& value) { list = read_counts(value); };
+    return [&list](const std::string& value) { std::ranges::copy(read_counts(value), std::back_inserter(list)); };
   };
   command.option("-p,--n-prompt", "N,...", "Prompt lengths (default 512)", into_list(flags.prompts));
   command.option("-n,--n-gen", "N,...", "Tokens to generate (default 128)", into_list(flags.generations));
@@ -169,6 +195,7 @@ void add_bench(Command& parent) {
   command.option("-o,--output", "FORMAT", "md (default) or json", [&flags](const std::string& value) {
     flags.json = read_choice(value, {"md", "json"}) == 1;
   });
+  flags.model.takes_lists = true;
   flags.model.declare(command);
 }
 

@@ -1,6 +1,8 @@
 // samovar calibrate: finds the scales that put each layer's keys and values into FP8's range.
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <cstring>
 #include <fstream>
 
 #include "base/log.h"
@@ -49,28 +51,30 @@ float scale_for(float largest) {
   return is_usable_scale(scale) ? scale : 1;
 }
 
-// The text goes under another name first, so that a failure leaves an older file whole.
+// Opened before the work and replaced after it, so that a wrong path costs no time and a failure no older scales. It
+// may be a link, a pipe or a device.
 class OutputFile {
  public:
-  explicit OutputFile(const std::string& path) : path_(path), draft_(path + ".part"), stream_(draft_) {
-    if (!stream_ || std::filesystem::is_directory(path_)) refuse();
+  explicit OutputFile(const std::string& path) : path_(path) {
+    if (std::filesystem::is_regular_file(path) && !std::filesystem::is_empty(path) && !is_scales_file(path)) {
+      fail("{} exists and holds no cache scales, so it stays as it is. Give -o another name.", path);
+    }
+    stream_.open(path, std::ios::app);
+    check();
   }
-  ~OutputFile() { std::remove(draft_.c_str()); }
 
   void write(std::string_view text) {
-    stream_ << text;
-    stream_.close();
-    if (!stream_ || std::rename(draft_.c_str(), path_.c_str()) != 0) refuse();
+    if (std::filesystem::is_regular_file(path_)) std::filesystem::resize_file(path_, 0);
+    stream_ << text << std::flush;
+    check();
   }
 
  private:
-  [[noreturn]] void refuse() const {
-    std::remove(draft_.c_str());
-    fail("Cannot write {}. Give -o a file in a folder that you may write to.", path_);
+  void check() const {
+    if (!stream_) fail("Cannot write {}: {}.", path_, std::strerror(errno));
   }
 
   std::string path_;
-  std::string draft_;
   std::ofstream stream_;
 };
 

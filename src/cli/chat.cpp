@@ -1,4 +1,7 @@
 // samovar chat: a conversation in the terminal. Each turn renders the whole conversation; the cache makes that cheap.
+#include <algorithm>
+#include <future>
+
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/generation_flags.h"
@@ -54,22 +57,41 @@ class Conversation {
   }
 
  private:
-  // With --context-shift, drops the oldest turns from `messages` until they fit.
-  Request request_for(std::vector<ChatMessage>& messages) const {
-    std::vector<TokenId> tokens = model_.tokenizer().encode_chat(template_.render(messages));
-    while (tokens.size() > model_.context() && messages.size() > opening_size_ + 1) {
-      if (!flags_.generation.shifts_context()) {
-        fail(
-            "The conversation would have {} tokens, but the context holds {}. Type /clear, or start with a larger -c "
-            "or "
-            "with --context-shift.",
-            tokens.size(), model_.context());
-      }
-      log_info("The context is full; the oldest turn was dropped.");
+  std::vector<TokenId> encode(const std::vector<ChatMessage>& messages) const {
+    return model_.tokenizer().encode_chat(template_.render(messages));
+  }
+
+  // The tokens before the first message's text, found as those that do not change with it.
+  size_t opening_length(std::span<const TokenId> tokens) const {
+    std::vector<ChatMessage> other(messages_.begin(), messages_.begin() + opening_size_);
+    other.push_back({"user", ""});
+    return std::ranges::mismatch(tokens, encode(other)).in1 - tokens.begin();
+  }
+
+  // Drops the oldest turns when a reply would have too little room. Half of the context is freed at once, because all
+  // that follows a dropped turn must be evaluated again.
+  void make_room(std::vector<ChatMessage>& messages) const {
+    const size_t context = model_.context();
+    if (encode(messages).size() + std::min(flags_.generation.max_tokens(), context / 4) <= context) return;
+    size_t dropped = 0;
+    for (; messages.size() > opening_size_ + 1 && encode(messages).size() > context / 2; ++dropped) {
       messages.erase(messages.begin() + opening_size_, messages.begin() + opening_size_ + 2);
-      tokens = model_.tokenizer().encode_chat(template_.render(messages));
     }
-    Request request = flags_.generation.make_request(model_, std::move(tokens));
+    if (dropped > 0) log_info("The context is nearly full; {} of the oldest turns were dropped.", dropped);
+  }
+
+  Request request_for(std::vector<ChatMessage>& messages) const {
+    const bool shifts = flags_.generation.shifts_context();
+    if (shifts) make_room(messages);
+    std::vector<TokenId> tokens = encode(messages);
+    if (tokens.size() > model_.context() && messages.size() > opening_size_ + 1) {
+      fail(
+          "The conversation would have {} tokens, but the context holds {}. Type /clear, or start with "
+          "{}--context-shift.",
+          tokens.size(), model_.context(), model_.context_is_at_limit() ? "" : "a larger -c or ");
+    }
+    const size_t opening = shifts ? opening_length(tokens) : 0;
+    Request request = flags_.generation.make_request(model_, std::move(tokens), opening);
     model_.check(request);
     return request;
   }
@@ -86,34 +108,57 @@ void take_turn(Conversation& conversation, Engine& engine, const Terminal& termi
   try {
     const Outcome outcome = conversation.answer(engine, message);
     if (outcome.ending == Ending::context_full) log_warning("The reply stops here because the context is full.");
-    if (terminal.is_interactive()) print(fmt::format("\x1b[2m{}\x1b[0m\n\n", describe_speed(outcome)));
+    terminal.remark(fmt::format("\x1b[2m{}\x1b[0m\n\n", describe_speed(outcome)));
   } catch (const Error& error) {
     if (!terminal.is_interactive() || !engine.is_idle()) throw;
     log_line(LogLevel::error, error.what());
   }
 }
 
+// A person may be away for hours, while other programs want the memory.
+std::optional<std::string> await_message(Terminal& terminal, Engine& engine) {
+  std::future<void> watch;
+  std::promise<void> waiting;  // ends first, and so ends the watch
+  watch = std::async(std::launch::async, [&engine, done = waiting.get_future()] {
+    while (done.wait_for(std::chrono::seconds(1)) == std::future_status::timeout) engine.relieve_memory();
+  });
+  return terminal.read_message();
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t\n") + 1);
+}
+
+// A slash and one word. A path, or a sentence that begins with a slash, is a message.
+bool is_command(std::string_view text) {
+  return text.starts_with('/') && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
+}
+
 void chat(const ChatFlags& flags) {
   const std::optional<std::string> first_message = flags.first_message.text();
-  const Model model = flags.model.open();
+  const Model model = flags.model.open_for_one_text();
   Conversation conversation(flags, model);
   conversation.check(first_message.value_or("Hi"));
   Engine engine = model.start();
 
   Terminal terminal;
-  if (terminal.is_interactive()) print(kHelp);
+  terminal.remark(kHelp);
   if (first_message) take_turn(conversation, engine, terminal, *first_message);
-  while (const std::optional<std::string> message = terminal.read_message()) {
-    if (message == "/exit" || message == "/quit") return;
-    if (message == "/clear") {
+  while (const std::optional<std::string> message = await_message(terminal, engine)) {
+    const std::string_view text = trimmed(*message);
+    if (text == "/exit" || text == "/quit") return;
+    if (text == "/clear") {
       conversation.clear();
-    } else if (message == "/help") {
-      print(kHelp);
-    } else if (message->find_first_not_of(" \t\n") != std::string::npos) {
+    } else if (text == "/help" || text == "/?") {
+      terminal.remark(kHelp);
+    } else if (is_command(text)) {
+      log_warning("{} is no command, and was not sent. There are /clear, /exit and /help.", text);
+    } else if (!text.empty()) {
       take_turn(conversation, engine, terminal, *message);
     }
   }
-  if (terminal.is_interactive()) print("\n");
+  terminal.remark("\n");
 }
 
 }  // namespace

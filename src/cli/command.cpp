@@ -76,9 +76,10 @@ void Command::option(const std::string& names, const std::string& value_name, co
       ->group(section_);
 }
 
-void Command::flag(const std::string& names, const std::string& help, bool& target) {
+void Command::flag(const std::string& names, const std::string& help, bool& target, bool value) {
   app_->add_flag_callback(
-          shared_->names_for_parser(names), [&target] { target = true; }, help)
+          shared_->names_for_parser(names), [&target, value] { target = value; }, help)
+      ->trigger_on_parse()
       ->group(section_);
 }
 
@@ -93,6 +94,12 @@ void Command::run(std::span<char* const> arguments) {
   std::vector<std::string> words;
   bool is_value = false;
   for (const std::string word : arguments) {
+    // The parser would give "--prompt=" the next word for its value.
+    if (const std::string name = word.substr(0, word.size() - 1);
+        !is_value && word.ends_with('=') && shared_->take_values.contains(name) && name.starts_with("--")) {
+      words.insert(words.end(), {name, ""});
+      continue;
+    }
     // Any such word is one flag, so that an unknown "-ngl" is not taken for "-n gl".
     const bool is_single_dash_word = !is_value && word.size() > 2 && word[0] == '-' &&
                                      std::isalpha(static_cast<unsigned char>(word[2])) != 0 && word[1] != '-';

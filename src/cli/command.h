@@ -22,7 +22,7 @@ class Command {
 
   // `names` is a list such as "-ctk,--cache-type-k". A flag that is given again is read again.
   void option(const std::string& names, const std::string& value_name, const std::string& help, Reader read);
-  void flag(const std::string& names, const std::string& help, bool& target);
+  void flag(const std::string& names, const std::string& help, bool& target, bool value = true);
   void argument(const std::string& name, const std::string& help, std::string& target);
 
   // Later flags are listed under this heading.

@@ -9,7 +9,9 @@ void GenerationFlags::declare(Command& command) {
                  into_integer(max_tokens_, -2));
   command.flag("--ignore-eos", "Never let the model end its text", ignore_eos_);
   command.flag("--context-shift", "Go on when the context is full, by dropping its oldest tokens", context_shift_);
-  command.option("--keep", "N", "Tokens at the start that a shift keeps (-1: the prompt)", into_integer(keep_, -1));
+  command.flag("--no-context-shift", "Stop when the context is full (default)", context_shift_, false);
+  command.option("--keep", "N", "Tokens at the start that a shift keeps (-1: the prompt, or a chat's system prompt)",
+                 into_integer(keep_, -1));
   declare_sampling(command);
 }
 
@@ -55,17 +57,27 @@ void GenerationFlags::declare_sampling(Command& command) {
                  });
 }
 
-Request GenerationFlags::make_request(const Model& model, std::vector<TokenId> prompt) const {
+// As in llama.cpp, --keep does not count a BOS, and reaches no further than the prompt.
+size_t GenerationFlags::tokens_to_keep(const Model& model, std::span<const TokenId> prompt,
+                                       std::optional<size_t> opening) const {
+  if (!keep_) return opening.value_or(0);
+  if (*keep_ == -1) return opening.value_or(prompt.size());
+  const bool has_bos = !prompt.empty() && prompt.front() == model.tokenizer().bos();
+  return std::min<size_t>(*keep_ + (has_bos ? 1 : 0), prompt.size());
+}
+
+Request GenerationFlags::make_request(const Model& model, std::vector<TokenId> prompt,
+                                      std::optional<size_t> opening) const {
   if (keep_ && !context_shift_) fail("--keep says what a context shift keeps. Add --context-shift, or leave it out.");
   Request request = model.make_request(std::move(prompt));
   for (const auto& change : changes_) change(request.sampling);
-  if (max_tokens_ >= 0) request.max_tokens = max_tokens_;
+  request.max_tokens = max_tokens();
   if (ignore_eos_) {
     for (const TokenId token : request.stop_tokens) request.sampling.logit_bias[token] = -INFINITY;
   }
   // llama.cpp's -n -2 means "until the context is full". The first token always stays: attention leans on it.
   if (context_shift_ && max_tokens_ != -2) {
-    request.shift_keeping = keep_ == -1 ? request.prompt.size() : std::max<size_t>(keep_.value_or(0), 1);
+    request.shift_keeping = std::max<size_t>(tokens_to_keep(model, request.prompt, opening), 1);
   }
   return request;
 }

@@ -13,13 +13,16 @@ class GenerationFlags {
  public:
   void declare(Command& command);
 
-  // The model's own defaults, and over them what the flags say.
-  Request make_request(const Model& model, std::vector<TokenId> prompt) const;
+  // The model's own defaults, and over them what the flags say. In a conversation, `opening` counts the tokens before
+  // the first message, which a shift keeps unless --keep gives a number.
+  Request make_request(const Model& model, std::vector<TokenId> prompt, std::optional<size_t> opening) const;
 
   bool shifts_context() const { return context_shift_; }
+  size_t max_tokens() const { return max_tokens_ >= 0 ? max_tokens_ : SIZE_MAX; }
 
  private:
   void declare_sampling(Command& command);
+  size_t tokens_to_keep(const Model& model, std::span<const TokenId> prompt, std::optional<size_t> opening) const;
 
   int64_t max_tokens_ = -1;
   bool ignore_eos_ = false;

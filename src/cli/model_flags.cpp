@@ -8,7 +8,29 @@ namespace {
 constexpr int64_t kMostThreads = 1024;
 constexpr int64_t kMostParallel = 1024;
 
-void declare_cache(Command& command, ModelOptions& options) {
+size_t read_thread_count(std::string_view value) {
+  const int64_t count = read_integer(value, -1, kMostThreads);
+  return count > 0 ? count : usable_core_count();
+}
+
+// `target` gets the last value, and `list` all of them.
+template <class Value>
+Reader into_both(Value& target, std::vector<Value>& list, bool splits, Value (*read)(std::string_view)) {
+  return [&target, &list, splits, read](const std::string& value) {
+    for (const std::string& item : splits ? split_list(value) : std::vector{value}) list.push_back(target = read(item));
+  };
+}
+
+// A second model would otherwise replace the first without a word.
+Reader into_only(std::string& target) {
+  return [&target](const std::string& value) {
+    if (!target.empty() && target != value) fail("Both {} and {} are named. Name one model.", target, value);
+    target = value;
+  };
+}
+
+void declare_cache(Command& command, ModelFlags& flags) {
+  ModelOptions& options = flags.options;
   command.section("Context and memory");
   command.option("-c,--ctx-size", "N", "The most tokens that a request may hold (0: the model's own, or what fits)",
                  [&](const std::string& value) {
@@ -16,9 +38,9 @@ void declare_cache(Command& command, ModelOptions& options) {
                    options.memory.context = context == 0 ? std::nullopt : std::optional(context);
                  });
   command.option("-ctk,--cache-type-k", "TYPE", "Cache keys as f32, f16 (default), bf16, f8_e4m3, q8_0, q5_0 or q4_0",
-                 [&](const std::string& value) { options.cache.key_type = cache_type_named(value); });
+                 into_both(options.cache.key_type, flags.key_types, flags.takes_lists, cache_type_named));
   command.option("-ctv,--cache-type-v", "TYPE", "Cache values as one of the same types",
-                 [&](const std::string& value) { options.cache.value_type = cache_type_named(value); });
+                 into_both(options.cache.value_type, flags.value_types, flags.takes_lists, cache_type_named));
   command.option("--cache-f16-layers", "LIST", "Keep these layers' cache in f16, as in 0,3-5,-1",
                  into_text(options.cache.f16_layers));
   command.option("--cache-scales", "FILE", "Scales for an f8_e4m3 cache, from 'samovar calibrate'",
@@ -38,9 +60,9 @@ void declare_cache(Command& command, ModelOptions& options) {
 
 void ModelSource::declare(Command& command) {
   command.section("Model");
-  command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_text(path));
+  command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_only(path));
   command.option("-hf,--hf-repo", "OWNER/REPO[:QUANT]", "A model on Hugging Face, downloaded once",
-                 into_text(hub_name));
+                 into_only(hub_name));
 }
 
 std::filesystem::path ModelSource::locate(const ModelCheck& check) const {
@@ -55,22 +77,41 @@ void ModelFlags::declare(Command& command) {
                    options.quantize = read_choice(value, {"q8_0", "q4_0"}) == 0 ? BlockType::q8_0 : BlockType::q4_0;
                  });
   command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
-                 [this](const std::string& value) {
-                   const int64_t count = read_integer(value, -1, kMostThreads);
-                   options.thread_count = count > 0 ? count : usable_core_count();
-                 });
+                 into_both(options.thread_count, thread_counts, takes_lists, read_thread_count));
   command.option(
       "--backend", "NAME", "cpu (default), or reference: slow and in double precision",
       [this](const std::string& value) {
         options.backend = read_choice(value, {"cpu", "reference"}) == 0 ? BackendKind::cpu : BackendKind::reference;
       });
   command.flag("-v,--verbose", "Log more", verbose);
-  declare_cache(command, options);
+  declare_cache(command, *this);
+}
+
+std::vector<ModelOptions> ModelFlags::combinations() const {
+  std::vector<ModelOptions> all;
+  ModelOptions next = options;
+  for (const CacheType key_type : list_or(key_types, options.cache.key_type)) {
+    for (const CacheType value_type : list_or(value_types, options.cache.value_type)) {
+      for (const size_t thread_count : list_or(thread_counts, options.thread_count)) {
+        next.cache.key_type = key_type;
+        next.cache.value_type = value_type;
+        next.thread_count = thread_count;
+        all.push_back(next);
+      }
+    }
+  }
+  return all;
 }
 
 Model ModelFlags::open(const ModelOptions& chosen) const {
   if (verbose) set_log_level(LogLevel::debug);
   return {source.locate(runnable_with(chosen)), chosen};
+}
+
+Model ModelFlags::open_for_one_text() const {
+  ModelOptions chosen = options;
+  chosen.memory.most_contexts = 1;
+  return open(chosen);
 }
 
 ModelCheck runnable_with(const ModelOptions& options) {

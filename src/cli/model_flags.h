@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "cli/command.h"
 #include "engine/model.h"
@@ -25,10 +26,21 @@ struct ModelFlags {
   ModelOptions options;
   bool verbose = false;
 
+  // With this, -t, -ctk and -ctv take lists, and add to them when they are given again.
+  bool takes_lists = false;
+  std::vector<size_t> thread_counts;
+  std::vector<CacheType> key_types;
+  std::vector<CacheType> value_types;
+
   void declare(Command& command);
 
+  // The options for each combination of the lists' values.
+  std::vector<ModelOptions> combinations() const;
+
   Model open(const ModelOptions& chosen) const;
-  Model open() const { return open(options); }
+
+  // With a pool of one context, for a text or a conversation that never returns to what it has dropped.
+  Model open_for_one_text() const;
 };
 
 // Throws unless samovar can run the model, and it fits with these options.

@@ -1,20 +1,26 @@
 #include "cli/prompt_flags.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text_file.h"
+#include "base/utf8.h"
 
 namespace samovar::cli {
 
 void PromptFlags::declare(Command& command, const std::string& what) {
   command.option("-p,--prompt", "TEXT", what, into_text(prompt));
   command.option("-f,--file", "FILE", "The same from a file", into_text(file));
-  command.flag("--no-escape", "Leave \\n, \\t and their like in -p as they are", no_escape);
+  command.flag("-e,--escape", "Read \\n, \\t and their like in -p as escapes (default)", escapes);
+  command.flag("--no-escape", "Leave them as they are", escapes, false);
 }
 
 std::optional<std::string> PromptFlags::text() const {
   if (prompt && file) fail("Both -p and -f give a text. Use one of them.");
-  if (!file) return prompt && !no_escape ? unescape(*prompt) : prompt;
+  if (!file) return prompt && escapes ? unescape(*prompt) : prompt;
   std::string content = read_text_file(*file);
+  if (Utf8Stream().push(content) != content) {
+    log_warning("{} is neither UTF-8 nor UTF-16, so the model will misread some of its letters.", *file);
+  }
   if (content.ends_with('\n')) content.resize(content.size() - (content.ends_with("\r\n") ? 2 : 1));
   return content;
 }

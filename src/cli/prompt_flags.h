@@ -11,7 +11,7 @@ namespace samovar::cli {
 struct PromptFlags {
   std::optional<std::string> prompt;
   std::optional<std::string> file;
-  bool no_escape = false;
+  bool escapes = true;
 
   void declare(Command& command, const std::string& what);
 

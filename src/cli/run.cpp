@@ -18,16 +18,16 @@ struct RunFlags {
 
 void run(const RunFlags& flags) {
   const std::string text = flags.prompt.required_text();
-  const Model model = flags.model.open();
-  Request request = flags.generation.make_request(model, model.tokenizer().encode(text));
+  const Model model = flags.model.open_for_one_text();
+  Request request = flags.generation.make_request(model, model.tokenizer().encode(text), std::nullopt);
   model.check(request);
   Engine engine = model.start();
 
   const Reply reply = generate_reply(model, engine, std::move(request), {.show = print});
   if (output_is_terminal() && !reply.text.ends_with('\n')) print("\n");
   if (reply.outcome.ending == Ending::context_full) {
-    log_warning("The text stops here because the context of {} tokens is full. Raise -c, or add --context-shift.",
-                model.context());
+    log_warning("The text stops here because the context of {} tokens is full. {} --context-shift.", model.context(),
+                model.context_is_at_limit() ? "Add" : "Raise -c, or add");
   }
   log_debug("{}.", describe_speed(reply.outcome));
 }

@@ -4,7 +4,7 @@
 #include <langinfo.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <atomic>
 #include <clocale>
 #include <csignal>
@@ -24,6 +24,18 @@ constexpr std::string_view kMarkPastes = "\x1b[?2004h";
 constexpr std::string_view kStopMarkingPastes = "\x1b[?2004l";
 constexpr const char* kPasteStart = "\x1b[200~";
 constexpr std::wstring_view kPasteEnd = L"\x1b[201~";
+
+// Beyond the editor's own: paste, Ctrl-R, Ctrl-W, Ctrl and Alt with the arrows, Delete, Home and End.
+constexpr std::array<std::pair<const char*, const char*>, 10> kKeys{{{kPasteStart, "paste"},
+                                                                     {"^R", "em-inc-search-prev"},
+                                                                     {"^W", "ed-delete-prev-word"},
+                                                                     {"\x1b[1;5D", "ed-prev-word"},
+                                                                     {"\x1b[1;5C", "em-next-word"},
+                                                                     {"\x1b[1;3D", "ed-prev-word"},
+                                                                     {"\x1b[1;3C", "em-next-word"},
+                                                                     {"\x1b[3~", "ed-delete-next-char"},
+                                                                     {"\x1b[1~", "ed-move-to-beg"},
+                                                                     {"\x1b[4~", "ed-move-to-end"}}};
 
 std::atomic<bool> interrupt_seen = false;
 
@@ -47,27 +59,37 @@ unsigned char insert_paste(EditLine* editor, int /*key*/) {
     if (el_wgetc(editor, &character) != 1) return CC_ERROR;
   }
   text.resize(text.size() - kPasteEnd.size());
-  std::ranges::replace(text, L'\r', L'\n');
-  // The editor's buffer grows only one step for each insertion.
-  for (const wchar_t character : text) el_winsertstr(editor, std::wstring(1, character).c_str());
+  for (size_t i = 0; i < text.size(); ++i) {
+    // The editor has the terminal swap CR and LF, so a line end of two characters may come in either order.
+    const std::wstring_view pair = std::wstring_view(text).substr(i, 2);
+    if (pair == L"\r\n" || pair == L"\n\r") ++i;
+    // The editor's buffer grows only one step for each insertion.
+    el_winsertstr(editor, std::wstring(1, text[i] == L'\r' ? L'\n' : text[i]).c_str());
+  }
   return CC_REFRESH;
 }
 
 }  // namespace
 
+// The terminal stays in the editor's mode during a reply, so that what is typed or pasted ahead waits unseen and whole.
 class Terminal::Editor {
  public:
-  Editor() {
+  explicit Editor(std::FILE* screen) : screen_(screen), editor_(el_init("samovar", stdin, screen, stderr), el_end) {
     if (!editor_ || !history_) fail("Cannot set up the terminal for editing.");
     history(history_.get(), &event_, H_SETSIZE, kHistoryLines);
     el_set(editor_.get(), EL_HIST, history, history_.get());
     el_set(editor_.get(), EL_EDITOR, "emacs");
     el_set(editor_.get(), EL_SIGNAL, 1);
     el_set(editor_.get(), EL_ADDFN, "paste", "Insert pasted text", insert_paste);
-    el_set(editor_.get(), EL_BIND, kPasteStart, "paste", nullptr);
-    el_set(editor_.get(), EL_BIND, "^R", "em-inc-search-prev", nullptr);
-    el_set(editor_.get(), EL_BIND, "^W", "ed-delete-prev-word", nullptr);
+    for (const auto& [key, action] : kKeys) el_set(editor_.get(), EL_BIND, key, action, nullptr);
     el_source(editor_.get(), nullptr);
+    take_over();
+  }
+  ~Editor() { show(kStopMarkingPastes); }
+
+  void show(std::string_view text) const {
+    std::fwrite(text.data(), 1, text.size(), screen_);
+    std::fflush(screen_);
   }
 
   std::optional<std::string> read(bool continues) {
@@ -76,9 +98,9 @@ class Terminal::Editor {
     const Prompt further = [](EditLine*) { return ". "; };
     el_set(editor_.get(), EL_PROMPT, continues ? further : first);
     int count = 0;
-    print(kMarkPastes);
+    take_over();
     const char* typed = el_gets(editor_.get(), &count);
-    print(kStopMarkingPastes);
+    take_over();
     if (typed == nullptr) return std::nullopt;
     std::string line(typed);
     if (line.ends_with('\n')) line.pop_back();
@@ -87,19 +109,32 @@ class Terminal::Editor {
   }
 
  private:
+  // From the start each time, since a shell resets the terminal when the chat is suspended.
+  void take_over() const {
+    el_set(editor_.get(), EL_PREP_TERM, 0);
+    el_set(editor_.get(), EL_PREP_TERM, 1);
+    show(kMarkPastes);
+  }
+
+  std::FILE* screen_;
   std::unique_ptr<History, void (*)(History*)> history_{history_init(), history_end};
-  std::unique_ptr<EditLine, void (*)(EditLine*)> editor_{el_init("samovar", stdin, stdout, stderr), el_end};
+  std::unique_ptr<EditLine, void (*)(EditLine*)> editor_;
   HistEvent event_{};
 };
 
 Terminal::Terminal() {
-  if (isatty(STDIN_FILENO) == 0 || !output_is_terminal()) return;
+  std::FILE* screen = output_is_terminal() ? stdout : stderr;
+  if (isatty(STDIN_FILENO) == 0 || isatty(fileno(screen)) == 0) return;
   use_utf8();
   catch_interrupts();
-  editor_ = std::make_unique<Editor>();
+  editor_ = std::make_unique<Editor>(screen);
 }
 
 Terminal::~Terminal() = default;
+
+void Terminal::remark(std::string_view text) const {
+  if (editor_) editor_->show(text);
+}
 
 bool Terminal::interrupted() { return interrupt_seen; }
 
@@ -117,7 +152,7 @@ std::optional<std::string> Terminal::read_message() {
     interrupt_seen = false;
     const std::optional<std::string> line = read_line(!message.empty());
     if (interrupted()) {
-      print("\n(Ctrl-D or /exit leaves the chat.)\n");
+      remark("\n(Ctrl-D or /exit leaves the chat.)\n");
       message.clear();
       continue;
     }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace samovar::cli {
 
@@ -14,6 +15,9 @@ class Terminal {
   ~Terminal();
 
   bool is_interactive() const { return editor_ != nullptr; }
+
+  // Shows text that is no part of the conversation, if a person is there to see it.
+  void remark(std::string_view text) const;
 
   // Nothing at the end of the input. Pasted text stays one message, and a backslash at a line's end continues it.
   std::optional<std::string> read_message();

@@ -36,8 +36,10 @@ std::vector<std::vector<TokenId>> cut_into_windows(const Model& model, std::stri
   std::vector<TokenId> opening = tokenizer.encode("");
   opening.resize(!opening.empty() && opening.front() == tokenizer.bos() ? 1 : 0);
   const size_t step = std::min(model.context() - opening.size(), tokens.size());
-  if (step < kShortestWindow)
-    fail("The text and the context must each hold at least {} tokens. Use a longer text.", kShortestWindow);
+  if (step < kShortestWindow) {
+    fail("The text and the context must each hold at least {} tokens. {}.", kShortestWindow,
+         tokens.size() < kShortestWindow ? "Use a longer text" : "Raise -c");
+  }
 
   std::vector<std::vector<TokenId>> windows(std::min(tokens.size() / step, most), opening);
   for (size_t i = 0; i < windows.size(); ++i) {

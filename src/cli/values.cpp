@@ -25,13 +25,21 @@ float read_real(const std::string& text) {
   return value;
 }
 
+std::vector<std::string> split_list(std::string_view text) {
+  std::vector<std::string> items(1);
+  for (const char letter : text) {
+    if (letter == ',') {
+      items.emplace_back();
+    } else {
+      items.back() += letter;
+    }
+  }
+  return items;
+}
+
 std::vector<size_t> read_counts(std::string_view text, int64_t highest) {
   std::vector<size_t> counts;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find(',', start), text.size());
-    counts.push_back(read_integer(text.substr(start, end - start), 0, highest));
-    start = end + 1;
-  }
+  for (const std::string& item : split_list(text)) counts.push_back(read_integer(item, 0, highest));
   return counts;
 }
 

@@ -23,6 +23,7 @@ constexpr int64_t kLargestCount = INT32_MAX;
 
 int64_t read_integer(std::string_view text, int64_t lowest, int64_t highest = kLargestCount);
 float read_real(const std::string& text);
+std::vector<std::string> split_list(std::string_view text);                               // at commas
 std::vector<size_t> read_counts(std::string_view text, int64_t highest = kLargestCount);  // "0,512"
 uint64_t read_mebibytes(const std::string& text);                                         // or "512M", "1.5G"
 
@@ -31,6 +32,11 @@ size_t read_choice(std::string_view text, std::initializer_list<std::string_view
 
 // Turns \n, \t, \xNN and their like into what they stand for, as llama.cpp does in prompts.
 std::string unescape(std::string_view text);
+
+template <class Value>
+std::vector<Value> list_or(const std::vector<Value>& list, Value usual) {
+  return list.empty() ? std::vector{usual} : list;
+}
 
 template <class Target>
 Reader into_text(Target& target) {

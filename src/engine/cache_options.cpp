@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/text_file.h"
@@ -12,6 +13,7 @@
 namespace samovar {
 namespace {
 
+constexpr std::string_view kScalesKey = "samovar_cache_scales";
 constexpr int64_t kScalesVersion = 1;
 
 std::vector<bool> chosen_layers(std::string_view list, size_t layer_count) {
@@ -45,7 +47,7 @@ std::vector<bool> chosen_layers(std::string_view list, size_t layer_count) {
 
 void read_scales(const std::filesystem::path& path, std::vector<Store>& stores) {
   const Settings file = Settings::from_json(path.string(), read_text_file(path));
-  if (file.integer("samovar_cache_scales") != kScalesVersion) {
+  if (file.integer(kScalesKey) != kScalesVersion) {
     fail("{} is not a file of cache scales that this samovar reads. Make one with 'samovar calibrate'.", file.source());
   }
   for (const auto& [key, side] : {std::pair{"keys", &Store::keys}, std::pair{"values", &Store::values}}) {
@@ -82,8 +84,14 @@ std::string scales_file_text(std::span<const Store> stores) {
     for (const Store& store : stores) scales.push_back((store.*side).fp8_scale);
     return fmt::format("[{:.8e}]", fmt::join(scales, ", "));
   };
-  return fmt::format("{{\n  \"samovar_cache_scales\": {},\n  \"keys\": {},\n  \"values\": {}\n}}\n", kScalesVersion,
+  return fmt::format("{{\n  \"{}\": {},\n  \"keys\": {},\n  \"values\": {}\n}}\n", kScalesKey, kScalesVersion,
                      list(&Store::keys), list(&Store::values));
+}
+
+bool is_scales_file(const std::filesystem::path& path) {
+  std::string start(64, '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start.find(kScalesKey) != std::string::npos;
 }
 
 }  // namespace samovar

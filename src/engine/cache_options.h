@@ -22,4 +22,7 @@ void apply_cache_options(const CacheOptions& options, Plan& plan);
 // The text of a file that holds these stores' FP8 scales.
 std::string scales_file_text(std::span<const Store> stores);
 
+// Whether the file begins as such a text does.
+bool is_scales_file(const std::filesystem::path& path);
+
 }  // namespace samovar

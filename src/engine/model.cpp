@@ -65,6 +65,14 @@ Request Model::make_request(std::vector<TokenId> prompt) const {
   return request;
 }
 
+void Model::check(const Request& request) const {
+  if (plan_.position_limit && request.prompt.size() > *plan_.position_limit) {
+    fail("The prompt has {} tokens, but this model has at most {} positions. Shorten the prompt.",
+         request.prompt.size(), *plan_.position_limit);
+  }
+  check_request(request, context(), plan_.vocabulary_size());
+}
+
 Engine Model::start(const StoreWatcher& watcher) const {
   require_fit(memory_);
   if (watcher && options_.backend != BackendKind::cpu)

@@ -37,12 +37,13 @@ class Model {
   const ModelOptions& options() const { return options_; }
   const MemoryPlan& memory() const { return memory_; }
   size_t context() const { return memory_.limits.context; }
+  bool context_is_at_limit() const { return context() == plan_.position_limit; }
 
   // A request that ends where the model ends its text, with the sampling that its makers recommend.
   Request make_request(std::vector<TokenId> prompt) const;
 
   // Throws if the engine would refuse the request.
-  void check(const Request& request) const { check_request(request, context(), plan_.vocabulary_size()); }
+  void check(const Request& request) const;
 
   // Loads the weights. Throws if the memory plan does not fit. The model must outlive the engine.
   Engine start(const StoreWatcher& watcher = {}) const;

@@ -1,6 +1,7 @@
 """info, eval and calibrate, against figures worked out another way."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -77,9 +78,11 @@ def test_info_names_source_and_licence(ask, samovar, tiny, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems count resident memory differently")
-def test_info_agrees_with_the_real_peak(ask, build_folder, smollm2, text):
-    flags = ["-m", smollm2, "--quant", "q8_0", "-c", 3000, "-ctk", "q8_0", "-t", 2]
-    command = [build_folder / "samovar", "run", *flags, "-f", text, "--ignore-eos"]
+@pytest.mark.parametrize(("quant", "context", "cache"), [("q8_0", 3000, "q8_0"), ("q4_0", 256, "f16")])
+def test_info_agrees_with_the_real_peak(quant, context, cache, ask, build_folder, smollm2, prose):
+    flags = ["-m", smollm2, "--quant", quant, "-c", context, "-ctk", cache, "-t", 2]
+    work = ["-p", prose[: 4 * context], "-n", 400, "--ignore-eos", "--context-shift"]
+    command = [build_folder / "samovar", "run", *flags, *work]
     # A child starts from its parent's peak, so it needs a small parent.
     watch = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
     watch += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
@@ -115,6 +118,26 @@ def test_needle_tells_a_real_model_from_a_random_one(ask, smollm2, tiny):
 
     assert found(smollm2) == [2, 2, 2]
     assert found(tiny) == [0, 0, 0]
+
+
+def test_calibrate_replaces_nothing_but_older_scales(samovar, tiny, text, tmp_path):
+    def calibrate(output):
+        return samovar("calibrate", "-m", tiny, "-f", text, "-c", 64, "--chunks", 1, "-o", output, check=False)
+
+    before = text.read_bytes()
+    assert "holds no cache scales" in calibrate(text).stderr
+    assert text.read_bytes() == before
+    assert "Cannot write" in calibrate(tmp_path).stderr
+
+    (tmp_path / "link").symlink_to("scales.json")
+    assert [calibrate(tmp_path / "link").returncode for _ in range(2)] == [0, 0]
+    assert (tmp_path / "link").is_symlink()
+    scales = json.loads((tmp_path / "scales.json").read_text())
+
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        calibrate(tmp_path / "pipe")
+        assert json.load(pipe) == scales
 
 
 def test_scales_rescue_an_fp8_cache_from_large_values(ask, samovar, tiny, text, windows, tmp_path):

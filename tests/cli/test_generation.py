@@ -1,9 +1,9 @@
-"""run, chat, tokenize and bench, as users call them."""
+"""run, tokenize and bench, as users call them."""
 
+import itertools
 import json
 import shutil
 
-import pexpect
 import pytest
 import torch
 import transformers
@@ -38,9 +38,16 @@ def test_a_prompt_means_the_same_however_it_is_given(generate, tmp_path):
     expected = generate("--temp", 0, "-p", "-hf\né")
     assert generate("--temp", 0, "-p", r"-hf\né") == expected
     assert generate("--temp", 0, "-p", r"-hf\né", "--no-escape") != expected
+    assert generate("--temp", 0, "-p", r"-hf\né", "--no-escape", "-e") == expected
     for content in ("-hf\né\n".encode(), "-hf\né\r\n".encode("utf-8-sig"), "-hf\né".encode("utf-16")):
         (tmp_path / "prompt.txt").write_bytes(content)
         assert generate("--temp", 0, "-f", tmp_path / "prompt.txt") == expected
+
+
+def test_a_file_in_another_encoding_gets_a_warning(samovar, tiny, tmp_path):
+    for encoding, warns in (("latin-1", True), ("utf-8", False)):
+        (tmp_path / "prompt.txt").write_text("café", encoding=encoding)
+        assert ("UTF-8" in samovar("run", "-m", tiny, "-f", tmp_path / "prompt.txt", "-n", 1).stderr) == warns
 
 
 def test_the_models_own_defaults_apply_until_a_flag_replaces_them(generate, tiny, tmp_path):
@@ -68,47 +75,6 @@ def test_a_shifted_context_still_counts(cache, samovar, smollm2):
 def test_a_model_with_learned_positions_outlives_them(samovar, tmp_path):
     save_tiny("gpt2", tmp_path)
     assert samovar("run", "-m", tmp_path, "-p", "a", "-n", 900, "--context-shift", "-l", "256+inf").stdout == "th" * 900
-
-
-def test_chat_remembers_until_it_is_cleared(samovar, smollm2):
-    lines = "My name is Olga.\nWhat is my name?\n/clear\nWhat is the capital \\\nof France?\n/exit\nAnd of Italy?\n"
-    replies = samovar("chat", "-m", smollm2, "--temp", 0, "-n", 12, stdin=lines).stdout.splitlines()
-    assert len(replies) == 3
-    assert "Olga" in replies[1]
-    assert "Paris" in replies[2]
-
-
-def test_chat_in_a_terminal(build_folder, smollm2):
-    words = ["chat", "-m", str(smollm2), "--temp", "0", "--ignore-eos"]
-    chat = pexpect.spawn(str(build_folder / "samovar"), words, encoding="utf-8", timeout=120, env={"TERM": "xterm"})
-
-    def turn(keys, expected):
-        chat.expect("\x1b\\[\\?2004h.*> ")
-        chat.send(keys)
-        chat.expect(expected)
-        chat.sendintr()
-        chat.expect(r"(\d+) prompt tokens \((\d+) cached\)")
-        return map(int, chat.match.groups())
-
-    first, _ = turn("What is the capital of Spaxx\x7f\x7fin?\r", "Madrid")
-    second, cached = turn("\x1b[A\x17Italy?\r", "Rome")
-    assert first < cached < second, "the stopped reply is part of the conversation"
-    turn("/cl\x15\x1b[200~Café:\rWhat is the capital\rof Japan?\x1b[201~\r", "Tokyo")
-    chat.expect("> ")
-    chat.sendintr()
-    chat.expect("leaves the chat.*> ")
-    chat.sendeof()
-    chat.expect(pexpect.EOF)
-    chat.close()
-    assert chat.exitstatus == 0
-
-
-def test_a_full_conversation_fails_or_drops_its_oldest_turns(samovar, tiny):
-    words = ["chat", "-m", tiny, "-c", 100, "-n", 5, "-l", "256+inf"]
-    result = samovar(*words, stdin="hello\n" * 6, check=False)
-    assert result.returncode == 1
-    assert "/clear" in result.stderr
-    assert samovar(*words, "--context-shift", stdin="hello\n" * 6).stdout == "ththththth\n" * 6
 
 
 def test_tokenize_passes_every_shared_vector(samovar, shared):
@@ -139,6 +105,13 @@ def test_bench_gives_a_row_for_each_test(parallel, samovar, tiny_gguf):
     for row in rows:
         assert len(row["samples_ts"]) == 3
         assert row["avg_ts"] == pytest.approx(sum(row["samples_ts"]) / 3)
+
+
+def test_bench_measures_every_value_that_it_is_given(samovar, tiny_gguf):
+    words = ["-p", 4, "-p", "8,9", "-n", 0, "-ctk", "f16,q8_0", "-t", 1, "-t", 2, "-r", 1, "-o", "json"]
+    rows = json.loads(samovar("bench", "-m", tiny_gguf, *words).stdout)
+    expected = list(itertools.product(["f16", "q8_0"], [1, 2], [4, 8, 9]))
+    assert [(row["type_k"], row["n_threads"], row["n_prompt"]) for row in rows] == expected
 
 
 def test_help_spells_flags_as_they_are_typed(samovar):

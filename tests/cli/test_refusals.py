@@ -84,7 +84,12 @@ def test_settings_that_cannot_run(change, saying, refused, tiny, tmp_path):
         (["run", "-p", "a" * 65, "-c", 64], "65 tokens, but the context holds 64"),
         (["chat", "-p", "a" * 65, "-c", 64], "the context holds 64"),
         (["bench", "-p", 65, "-n", 0, "-c", 64], "needs 65 tokens"),
+        (["bench", "-np", 2, "-d", 128, "--cache-ram", 0], "Raise --cache-ram"),
+        (["bench", "-ctk", "f16,q8_0", "--backend", "reference"], "64-bit floats"),
+        (["bench", "-m", "other.gguf"], "Name one model"),
         (["run", "-p", ""], "empty"),
+        (["run", "--prompt=", "-n", 1], "empty"),
+        (["run", "-p", "a", "-t", "1,2"], "-t takes a whole number"),
         (["run"], "-p TEXT or -f FILE"),
         (["run", "-f", "/no/such/file"], "/no/such/file"),
         (["run", "-p", "a", "-hf", "a/b"], "Name one model"),
@@ -95,7 +100,7 @@ def test_settings_that_cannot_run(change, saying, refused, tiny, tmp_path):
         (["run", "-p", "a", "--cache-f16-layers", "2"], "0 to 1"),
         (["run", "-p", "a", "--cache-scales", "x.json"], "Only an f8_e4m3 cache"),
         (["run", "-p", "a", "--keep", 4], "--context-shift"),
-        (["run", "-p", "a", "--context-shift", "--keep", 64, "-c", 64], "Lower --keep"),
+        (["run", "-p", "a" * 64, "--context-shift", "--keep", -1, "-c", 64], "Lower --keep"),
         (["run", "-p", "a", "-c", "4k"], "-c takes a whole number"),
         (["run", "-p", "a", "--temp", "nan"], "--temp takes a number"),
         (["run", "-p", "a", "--top-p", 2], "from 0 to 1"),
@@ -104,6 +109,7 @@ def test_settings_that_cannot_run(change, saying, refused, tiny, tmp_path):
         (["run", "-p", "a", "-ngl", 9], "'-ngl'"),
         (["runn"], "'runn'"),
         (["eval", "kl", "-p", "a", "-ctk", "q8_0"], "longer text"),
+        (["eval", "perplexity", "-p", "a long enough text", "-c", 1], "Raise -c"),
         (["eval", "needle", "-c", 20], "Raise -c"),
     ],
 )
@@ -114,6 +120,7 @@ def test_a_request_that_cannot_work(words, saying, refused, tiny):
 def test_a_context_beyond_learned_positions(refused, tmp_path):
     save_tiny("gpt2", tmp_path)
     refused("run", "-m", tmp_path, "-p", "a", "-c", 513, saying="at most 512 positions")
+    refused("run", "-m", tmp_path, "-p", "a" * 513, saying="at most 512 positions. Shorten the prompt.")
 
 
 def test_an_unknown_instruction_set(refused, tiny):

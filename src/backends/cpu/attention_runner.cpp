@@ -86,7 +86,8 @@ class AttentionRunner::BlockReader {
     const SegmentRead key_read{
         keys.data(), store_.keys.size, span, &ranges[first], count, widened(layout_.keys, count), values.data()};
     const SegmentRead value_read{
-        values.data(), store_.values.size, span, &ranges[first], count, widened(layout_.values, count), next_keys.data()};
+        values.data(),   store_.values.size, span, &ranges[first], count, widened(layout_.values, count),
+        next_keys.data()};
     auto* scores = reinterpret_cast<float*>(scratch_ + offsets_.scores);
     partials += first * partial_bytes(store_.values.size);
     layout_.keys.score(key_read, prepared(first), scores);

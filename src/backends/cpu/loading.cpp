@@ -9,7 +9,7 @@
 namespace samovar::cpu {
 namespace {
 
-constexpr size_t kSliceBytes = 8 * kMiB;  // of panels that are packed before their source is released
+constexpr size_t kSliceBytes = 4 * kMiB;  // of the file, which are packed and then released
 
 }  // namespace
 
@@ -32,7 +32,8 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
     const size_t panel_bytes = layout.strip_count() * layout.strip_bytes();
     std::vector<WeightReader> readers(team.size(), WeightReader(weight.columns));
     const size_t panel_count = divide_up(weight.rows, panel_rows);
-    const size_t slice = std::max(team.size(), kSliceBytes / panel_bytes);
+    const size_t source_bytes = panel_rows * format_of(*weight.tensor->type).row_bytes(weight.columns);
+    const size_t slice = std::max(team.size(), kSliceBytes / source_bytes);
     for (size_t first = 0; first < panel_count; first += slice) {
       const size_t count = std::min(slice, panel_count - first);
       team.for_each(count, [&](size_t member, size_t task) {

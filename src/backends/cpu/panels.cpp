@@ -30,11 +30,13 @@ void PanelLayout::for_each_piece(Panel panel, size_t row, Copy copy) const {
 }
 
 void PanelLayout::pack(std::span<const std::byte> blocks, size_t row, Panel panel) const {
-  for_each_piece(panel, row, [=](size_t in_row, std::byte* at, size_t size) { std::memcpy(at, &blocks[in_row], size); });
+  for_each_piece(panel, row,
+                 [=](size_t in_row, std::byte* at, size_t size) { std::memcpy(at, &blocks[in_row], size); });
 }
 
 void PanelLayout::unpack(Panel panel, size_t row, std::span<std::byte> blocks) const {
-  for_each_piece(panel, row, [=](size_t in_row, std::byte* at, size_t size) { std::memcpy(&blocks[in_row], at, size); });
+  for_each_piece(panel, row,
+                 [=](size_t in_row, std::byte* at, size_t size) { std::memcpy(&blocks[in_row], at, size); });
 }
 
 }  // namespace samovar
