@@ -199,8 +199,8 @@ CacheKernels kernels_for(size_t widen_from) {
 
 CacheKernels float_cache_kernels(CacheType type) {
   if (type == CacheType::f32) return kernels_for<F32>(kNeverWiden);
-  if (type == CacheType::f16) return kernels_for<F16>(24);
-  return type == CacheType::bf16 ? kernels_for<BF16>(24) : kernels_for<FP8>(12);
+  if (type == CacheType::f16) return kernels_for<F16>(32);
+  return type == CacheType::bf16 ? kernels_for<BF16>(24) : kernels_for<FP8>(8);
 }
 
 }  // namespace samovar::SAMOVAR_ISA

@@ -270,8 +270,8 @@ CacheKernels kernels_for(size_t widen_from) {
 }  // namespace
 
 CacheKernels integer_cache_kernels(CacheType type) {
-  if (type == CacheType::q8_0) return kernels_for<8>(24);
-  return type == CacheType::q5_0 ? kernels_for<5>(12) : kernels_for<4>(24);
+  if (type == CacheType::q8_0) return kernels_for<8>(16);
+  return type == CacheType::q5_0 ? kernels_for<5>(8) : kernels_for<4>(8);
 }
 
 }  // namespace samovar::SAMOVAR_ISA
