@@ -38,7 +38,7 @@ class Result:
     peak_bytes: int
 
 
-def run(command: Sequence[object]) -> tuple[str, int]:
+def run(command: Sequence[object], with_errors: bool = False) -> tuple[str, int]:
     """Returns the program's standard output and its peak memory. Some peers write logs into their working folder."""
     words = [str(word) for word in command]
     with (
@@ -56,7 +56,8 @@ def run(command: Sequence[object]) -> tuple[str, int]:
         errors.seek(0)
         if process.returncode != 0:
             sys.exit(f"{' '.join(words)} failed:\n{errors.read()[-2000:]}")
-        return output.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        text = output.read() + (errors.read() if with_errors else "")
+        return text, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def bench(command: Sequence[object], test: Test) -> Result:
@@ -81,14 +82,14 @@ def llama_cpp(program: Path, test: Test) -> Result:
 
 
 def ik_llama_cpp(program: Path, test: Test) -> Result:
-    """llama-sweep-bench walks through the context in steps of one prompt. It repeats only the first step."""
+    """llama-sweep-bench walks through the context in steps of one prompt. It reports in its log."""
     if test.depth % test.prompt != 0 or test.generation > test.prompt:
         sys.exit("For ik_llama.cpp the depth must be a multiple of the prompt, and the generation no longer than it.")
     sizes = ["-c", test.context, "-b", test.prompt, "-ub", test.prompt, "-n", test.generation]
-    steps = ["--sweep-stride", max(test.depth // test.prompt, 1), "-nrep", 1, "-wb"]
+    steps = ["--sweep-stride", max(test.depth // test.prompt, 1), "--no-warmup", "-wb", "--output-format", "jsonl"]
     results = []
     for _ in range(test.repetitions if test.depth == 0 else 1):
-        output, peak = run([program, *test.model_flags, *sizes, *steps, "-rtr", "--output-format", "jsonl"])
+        output, peak = run([program, *test.model_flags, *sizes, *steps, "-rtr"], with_errors=True)
         rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
         results += [Result(row["speed_pp"], row["speed_tg"], peak) for row in rows if row["n_kv"] == test.depth]
     return best_of(results)
