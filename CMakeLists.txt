@@ -58,7 +58,7 @@ install(TARGETS samovar)
 
 if(SAMOVAR_TESTS)
   target_link_libraries(test_cpu PRIVATE samovar_reference)
-  foreach(name IN ITEMS batch_size_switch sharing)
+  foreach(name IN ITEMS batch_size_switch cache_types sharing)
     add_executable(bench_${name} bench/${name}.cpp)
     target_link_libraries(bench_${name} PRIVATE samovar_engine)
   endforeach()
