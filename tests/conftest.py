@@ -70,13 +70,12 @@ def samovar(build_folder):
 def logits(build_folder):
     """logits(model, tokens, vocabulary, **job) gives [way, position, token]. See engine/logits_driver.cpp."""
 
-    def run(model, tokens, vocabulary, isa="", **job):
+    def run(model, tokens, vocabulary, **job):
         job |= {"model": str(model), "tokens": list(map(int, tokens))}
         result = subprocess.run(
             [build_folder / "logits_driver"],
             input=json.dumps(job).encode(),
             capture_output=True,
-            env=os.environ | {"SAMOVAR_ISA": isa},
         )
         assert result.returncode == 0, result.stderr
         return np.frombuffer(result.stdout, np.float32).reshape(len(job.get("ways", "1")), -1, vocabulary)

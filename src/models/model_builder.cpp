@@ -115,7 +115,7 @@ std::string ModelBuilder::stored_name(Scope scope, std::string_view name, std::s
     if (alias.gguf != pattern) continue;
     std::string full = complete(alias.hugging_face);
     if (checkpoint_.find(full) != nullptr) return full;
-    const std::string bare = full.starts_with(family_.body) ? full.substr(family_.body.size()) : full;
+    std::string bare = full.starts_with(family_.body) ? full.substr(family_.body.size()) : full;
     if (checkpoint_.find(bare) != nullptr) return bare;
     if (!usual) usual = full;
   }

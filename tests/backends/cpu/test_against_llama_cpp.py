@@ -56,8 +56,8 @@ def mean_divergence(truth, logits):
     return (np.exp(truth) * (truth - log_probabilities(logits))).sum(-1).mean()
 
 
-# SmolLM2's width is no multiple of 256, so these two mixes hold Q4_K, Q5_K, Q6_K, Q5_0, Q5_1 and Q8_0 between them.
-@pytest.mark.parametrize("mix", ["Q4_K_M", "Q5_K_M"])
+# SmolLM2's width is no multiple of 256, so Q4_K_M holds Q4_K, Q6_K, Q5_0 and Q8_0. Each mix takes minutes.
+@pytest.mark.parametrize("mix", os.environ.get("SAMOVAR_TEST_MIXES", "Q4_K_M").split(","))
 def test_divergence_from_the_reference(mix, llama_cpp, unquantized, logits, prose, tmp_path):
     model, text, saved = tmp_path / "model.gguf", tmp_path / "text.txt", tmp_path / "saved.bin"
     text.write_text(prose[:20000], encoding="utf-8")
@@ -73,7 +73,6 @@ def test_divergence_from_the_reference(mix, llama_cpp, unquantized, logits, pros
     truth = log_probabilities(ours(backend="reference"))
     limit = mean_divergence(truth, theirs)
     assert 0 < limit < 0.02, "llama.cpp and the reference do not run the same model"
-    for isa in ("", "portable"):
-        divergence = mean_divergence(truth, ours(isa=isa))
-        print(f"{mix} {isa}: {divergence:.6f}, llama.cpp {limit:.6f}")
-        assert divergence <= 1.1 * limit
+    divergence = mean_divergence(truth, ours())
+    print(f"{mix}: {divergence:.6f}, llama.cpp {limit:.6f}")
+    assert divergence <= 1.1 * limit

@@ -9,8 +9,13 @@
 #include "backends/cpu/kernels/kernels.h"
 #include SAMOVAR_ISA_INSTRUCTIONS
 
-// For loops over registers, which exist only if every index is a constant.
+// For loops over registers, which exist only if every index is a constant. With a sanitizer's check at every access,
+// unrolling would only cost minutes of compiling.
+#ifdef __SANITIZE_ADDRESS__
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 
 namespace samovar::SAMOVAR_ISA {
