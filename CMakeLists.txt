@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(samovar VERSION 0.1.0 LANGUAGES CXX)
 
 option(SAMOVAR_TESTS "Build the tests and the benchmarks" OFF)
+option(SAMOVAR_UNITY "Compile each folder as one unit: a faster clean build, and slower rebuilds" ON)
 set(SAMOVAR_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,7 +19,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Same tokens, same logits: the compiler may not fuse a multiply and an add in one kernel and not in its twin.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(SAMOVAR_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -DSAMOVAR_SANITIZED")  # optimizing would take longer than it saves
   add_compile_options(-fsanitize=${SAMOVAR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SAMOVAR_SANITIZE})
 endif()
@@ -50,7 +51,7 @@ endif()
 samovar_part(cache PUBLIC samovar_plan)
 samovar_part(engine PUBLIC samovar_cache samovar_tokenizer samovar_cpu PRIVATE samovar_models samovar_reference)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+samovar_sources(cli_sources cli src/cli/*.cpp)
 add_executable(samovar ${cli_sources})
 target_compile_definitions(samovar PRIVATE SAMOVAR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(samovar PRIVATE samovar_engine samovar_models samovar_chat samovar_hub CLI11::CLI11 PkgConfig::edit)

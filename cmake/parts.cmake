@@ -1,3 +1,18 @@
+# samovar_sources(VARIABLE NAME PATTERN)
+#
+# Lists the files that match. With SAMOVAR_UNITY they become one translation unit, so that the compiler and the linter
+# read each heavy header once. Clang's analyzer looks into included files only if that unit is called UnifiedSource.
+function(samovar_sources variable name pattern)
+  file(GLOB sources CONFIGURE_DEPENDS ${pattern})
+  if(SAMOVAR_UNITY AND sources)
+    list(TRANSFORM sources REPLACE "(.+)" "#include \"\\1\"  // NOLINT(bugprone-suspicious-include)\n")
+    list(JOIN sources "" includes)
+    set(sources ${PROJECT_BINARY_DIR}/unity/UnifiedSource_${name}.cpp)
+    file(CONFIGURE OUTPUT ${sources} CONTENT "${includes}" @ONLY)
+  endif()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
 # samovar_part(FOLDER PUBLIC libraries... PRIVATE libraries...)
 #
 # Makes the library samovar_NAME from src/FOLDER/*.cpp, where NAME is the folder's last component. With tests on,
@@ -5,10 +20,7 @@
 # own, through which the Python tests compare the library with an oracle.
 function(samovar_part folder)
   cmake_path(GET folder FILENAME name)
-  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
+  samovar_sources(sources ${name} src/${folder}/*.cpp)
   add_library(samovar_${name} STATIC ${sources})
   target_include_directories(samovar_${name} PUBLIC src)
   target_link_libraries(samovar_${name} ${ARGN})
@@ -19,7 +31,7 @@ endfunction()
 
 function(samovar_tests folder)
   cmake_path(GET folder FILENAME name)
-  file(GLOB tests CONFIGURE_DEPENDS tests/${folder}/*_test.cpp)
+  samovar_sources(tests test_${name} tests/${folder}/*_test.cpp)
   if(tests)
     add_executable(test_${name} ${tests})
     target_include_directories(test_${name} PRIVATE tests)
@@ -39,12 +51,16 @@ endfunction()
 
 # samovar_kernels(ISA compiler flags...)
 #
-# Compiles the kernels once more, for one instruction set, into the CPU back end. They are always optimized: a call
-# that is not inlined could otherwise share its code with another set's.
+# Compiles the kernels once more, for one instruction set, into the CPU back end. A call that is not inlined could share
+# its code with another set's, so they are optimized. With sanitizers that would take minutes for each set; there the
+# linker keeps the first copy, so list the sets from the plainest up.
 function(samovar_kernels isa)
-  file(GLOB sources CONFIGURE_DEPENDS src/backends/cpu/kernels/*.cpp)
+  samovar_sources(sources kernels src/backends/cpu/kernels/*.cpp)
   add_library(samovar_kernels_${isa} OBJECT ${sources})
-  target_compile_options(samovar_kernels_${isa} PRIVATE -O2 ${ARGN})
+  target_compile_options(samovar_kernels_${isa} PRIVATE ${ARGN})
+  if(NOT SAMOVAR_SANITIZE)
+    target_compile_options(samovar_kernels_${isa} PRIVATE -O2)
+  endif()
   target_compile_definitions(samovar_kernels_${isa} PRIVATE SAMOVAR_ISA=${isa}
                              SAMOVAR_ISA_INSTRUCTIONS="backends/cpu/kernels/${isa}/instructions.h")
   target_link_libraries(samovar_kernels_${isa} PRIVATE samovar_plan)

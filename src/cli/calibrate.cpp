@@ -14,7 +14,7 @@
 namespace samovar::cli {
 namespace {
 
-constexpr size_t kUsualWindow = 2048;
+constexpr size_t kCalibrationWindow = 2048;
 constexpr float kLargestFp8 = 448;
 constexpr float kHeadroom = 2;  // for texts with larger numbers than this one's
 
@@ -80,7 +80,7 @@ class OutputFile {
 
 void calibrate(const CalibrateFlags& flags) {
   const std::string text = flags.windows.text.required_text();
-  const Model model = flags.windows.model.open(flags.windows.options(kUsualWindow));
+  const Model model = flags.windows.model.open(flags.windows.options(kCalibrationWindow));
   const auto windows = cut_into_windows(model, text, flags.windows.most_windows);
   std::optional<OutputFile> file;
   if (!flags.output.empty()) file.emplace(flags.output);

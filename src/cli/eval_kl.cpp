@@ -15,7 +15,7 @@
 namespace samovar::cli {
 namespace {
 
-constexpr size_t kUsualWindow = 2048;
+constexpr size_t kDivergenceWindow = 2048;
 constexpr size_t kFirstRange = 256;  // of positions; each later range ends at twice its start
 
 struct KlFlags {
@@ -121,7 +121,7 @@ void report(const KlFlags& flags, const std::vector<Comparison>& comparisons, si
 
 void kl(const KlFlags& flags) {
   const std::string text = flags.windows.text.required_text();
-  ModelOptions options = flags.windows.options(kUsualWindow);
+  ModelOptions options = flags.windows.options(kDivergenceWindow);
   const Model tested = flags.windows.model.open(options);
   if (options.cache.key_type == CacheType::f16 && options.cache.value_type == CacheType::f16) {
     log_warning("This compares an f16 cache with itself. Choose the cache to judge with -ctk and -ctv.");

@@ -10,7 +10,7 @@
 namespace samovar::cli {
 namespace {
 
-constexpr size_t kUsualWindow = 512;
+constexpr size_t kPerplexityWindow = 512;
 
 struct PerplexityFlags {
   WindowFlags windows;
@@ -39,7 +39,7 @@ std::vector<double> measure_surprises(const Model& model, const std::vector<std:
 
 void perplexity(const PerplexityFlags& flags) {
   const std::string text = flags.windows.text.required_text();
-  const Model model = flags.windows.model.open(flags.windows.options(kUsualWindow));
+  const Model model = flags.windows.model.open(flags.windows.options(kPerplexityWindow));
   const auto windows = cut_into_windows(model, text, flags.windows.most_windows);
   const std::vector<double> surprises = measure_surprises(model, windows);
 

@@ -8,7 +8,7 @@
 namespace samovar {
 namespace {
 
-constexpr uint64_t kLargestHeader = 100'000'000;  // the format's own limit
+constexpr uint64_t kLargestJsonHeader = 100'000'000;  // the format's own limit
 constexpr size_t kLengthBytes = 8;
 
 std::string_view header_json(const FileHead& file) {
@@ -17,7 +17,7 @@ std::string_view header_json(const FileHead& file) {
   if (file.bytes[kLengthBytes] != std::byte{'{'}) fail_foreign_file(file, "safetensors");
   uint64_t length = 0;
   std::memcpy(&length, file.bytes.data(), kLengthBytes);
-  if (const uint64_t room = std::min(file.size - kLengthBytes, kLargestHeader); length > room) {
+  if (const uint64_t room = std::min(file.size - kLengthBytes, kLargestJsonHeader); length > room) {
     fail("{} announces a header of {} bytes, but has room for {}. It is incomplete or damaged; download it again.",
          file.name, length, room);
   }

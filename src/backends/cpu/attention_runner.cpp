@@ -10,7 +10,7 @@
 namespace samovar::cpu {
 namespace {
 
-constexpr size_t kTasksPerThread = 16;
+constexpr size_t kAttentionTasksPerThread = 16;
 
 // One member's scratch, as offsets.
 struct MemberLayout {
@@ -180,7 +180,7 @@ AttentionRunner::AttentionRunner(const Workspace& workspace, std::optional<size_
       scratch_(scratch_bytes(workspace.program, workspace.limits, workspace.thread_count)),
       tasks_left_(workspace.limits.rows * workspace.program.head_count) {
   blocks_.reserve(tasks_left_.size());
-  tasks_.reserve(tasks_left_.size() + kTasksPerThread * workspace.thread_count);
+  tasks_.reserve(tasks_left_.size() + kAttentionTasksPerThread * workspace.thread_count);
 }
 
 void AttentionRunner::list_blocks(const AttendStage& stage) {
@@ -210,7 +210,7 @@ Work AttentionRunner::begin(const AttendStage& stage) {
   size_t all_partials = 0;
   for (const Block& block : blocks_) all_partials += partial_count(block);
   const size_t task_size =
-      divide_up(all_partials, space_.thread_count == 1 ? 1 : kTasksPerThread * space_.thread_count);
+      divide_up(all_partials, space_.thread_count == 1 ? 1 : kAttentionTasksPerThread * space_.thread_count);
 
   size_t kept = space_.thread_count * MemberLayout(space_.program.head_size).size;
   const size_t kept_end = scratch_bytes(space_.program, space_.limits, space_.thread_count);

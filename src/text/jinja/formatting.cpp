@@ -24,7 +24,7 @@ struct Field {
 };
 
 // Removes the first character and gives it, if it is one of `wanted`.
-char take(std::string_view& rest, std::string_view wanted) {
+char take_one_of(std::string_view& rest, std::string_view wanted) {
   if (rest.empty() || wanted.find(rest[0]) == kNowhere) return 0;
   const char taken = rest[0];
   rest.remove_prefix(1);
@@ -33,7 +33,8 @@ char take(std::string_view& rest, std::string_view wanted) {
 
 int64_t take_number(std::string_view& rest) {
   int64_t number = 0;
-  while (const char digit = take(rest, "0123456789")) number = std::min<int64_t>(number * 10 + digit - '0', kGiB);
+  while (const char digit = take_one_of(rest, "0123456789"))
+    number = std::min<int64_t>(number * 10 + digit - '0', kGiB);
   return number;
 }
 
@@ -95,14 +96,14 @@ Value repr_of(const Value& value) {
 void print_percent_field(std::string_view& rest, Value value, Text& out) {
   Field field{.align = '>'};
   bool zeros = false;
-  while (const char flag = take(rest, "-+ 0")) {
+  while (const char flag = take_one_of(rest, "-+ 0")) {
     if (flag == '-') field.align = '<';
     if (flag == '0') zeros = true;
     if (flag == '+' || (flag == ' ' && field.sign == 0)) field.sign = flag;
   }
   field.width = take_number(rest);
-  if (take(rest, ".") != 0) field.precision = take_number(rest);
-  field.type = take(rest, "srdixXofFeEgG");
+  if (take_one_of(rest, ".") != 0) field.precision = take_number(rest);
+  field.type = take_one_of(rest, "srdixXofFeEgG");
   if (field.type == 0) fail("the % format {} is not supported", quote(rest.substr(0, 1)));
   if (field.type == 's' || field.type == 'r') {
     value = field.type == 's' ? to_string(value) : repr_of(value);
@@ -125,16 +126,16 @@ Field read_brace_field(std::string_view specification, const Value& value) {
     field.fill = rest.substr(0, fill_size);
     rest.remove_prefix(fill_size);
   }
-  field.align = take(rest, "<>^=");
-  field.sign = take(rest, "+- ");
-  if (take(rest, "0") != 0 && !filled) {
+  field.align = take_one_of(rest, "<>^=");
+  field.sign = take_one_of(rest, "+- ");
+  if (take_one_of(rest, "0") != 0 && !filled) {
     field.fill = "0";
     if (field.align == 0 && value.is_number()) field.align = '=';
   }
   field.width = take_number(rest);
-  field.thousands = take(rest, ",") != 0;
-  if (take(rest, ".") != 0) field.precision = take_number(rest);
-  field.type = take(rest, "sdxXobfFeEgG%");
+  field.thousands = take_one_of(rest, ",") != 0;
+  if (take_one_of(rest, ".") != 0) field.precision = take_number(rest);
+  field.type = take_one_of(rest, "sdxXobfFeEgG%");
   if (!rest.empty()) fail("the format {} is not supported", quote(specification));
   return field;
 }
@@ -143,8 +144,8 @@ Field read_brace_field(std::string_view specification, const Value& value) {
 void print_brace_field(std::string_view inside, const Arguments& arguments, size_t& next_index, Text& out) {
   const std::string_view name = inside.substr(0, inside.find_first_of("!:"));
   std::string_view rest = inside.substr(name.size());
-  const char conversion = take(rest, "!") != 0 ? take(rest, "sr") : '\0';
-  if (name.find_first_of(".[") != kNowhere || (!rest.empty() && take(rest, ":") == 0)) {
+  const char conversion = take_one_of(rest, "!") != 0 ? take_one_of(rest, "sr") : '\0';
+  if (name.find_first_of(".[") != kNowhere || (!rest.empty() && take_one_of(rest, ":") == 0)) {
     fail("the format field {} is not supported", quote(inside));
   }
   std::string_view after_digits = name;
@@ -168,9 +169,9 @@ Text format_with_percent(const Text& pattern, const Value& values) {
   for (size_t at = 0; (at = pattern.bytes().find('%', copied)) != kNowhere;) {
     out.append(pattern, {copied, at});
     std::string_view rest = pattern.bytes().substr(at + 1);
-    if (take(rest, "%") != 0) {
+    if (take_one_of(rest, "%") != 0) {
       out.append(pattern, {at, at + 1});
-    } else if (take(rest, "(") != 0) {
+    } else if (take_one_of(rest, "(") != 0) {
       const std::string_view key = rest.substr(0, rest.find(')'));
       const Value* value = values.dict().find(key);
       if (value == nullptr || key.size() == rest.size()) fail("% has no value for the field {}", quote(key));

@@ -98,12 +98,12 @@ Value count_in_string(const Call& call) {
   return Value::integer(count);
 }
 
-Value replace(const Call& call) {
+Value replace_method(const Call& call) {
   const std::string_view old = call.required("old").bytes();
   return Value(replaced(call.self.text(), old, call.required("new").text(), call.integer("count", -1)));
 }
 
-Value join(const Call& call) {
+Value join_method(const Call& call) {
   const Value parts = call.required("iterable").iterated();
   Text text;
   for (const Value& part : parts.items()) {
@@ -113,7 +113,7 @@ Value join(const Call& call) {
   return Value(std::move(text));
 }
 
-Value format(const Call& call) { return Value(format_with_braces(call.self.text(), call.arguments)); }
+Value format_method(const Call& call) { return Value(format_with_braces(call.self.text(), call.arguments)); }
 
 template <Casing casing>
 Value change_case(const Call& call) {
@@ -205,9 +205,9 @@ constexpr Builtin kStringMethods[] = {
     {"index", index_in_string<Side::left>, {"sub", "start", "end"}},
     {"rindex", index_in_string<Side::right>, {"sub", "start", "end"}},
     {"count", count_in_string, {"sub", "start", "end"}},
-    {"replace", replace, {"old", "new", "count"}},
-    {"join", join, {"iterable"}},
-    {"format", format, {kAnyArguments}},
+    {"replace", replace_method, {"old", "new", "count"}},
+    {"join", join_method, {"iterable"}},
+    {"format", format_method, {kAnyArguments}},
     {"lower", change_case<Casing::lower>},
     {"upper", change_case<Casing::upper>},
     {"capitalize", change_case<Casing::capitalized>},

@@ -204,3 +204,5 @@ CacheKernels float_cache_kernels(CacheType type) {
 }
 
 }  // namespace samovar::SAMOVAR_ISA
+
+#undef FOR_TILE

@@ -275,3 +275,5 @@ CacheKernels integer_cache_kernels(CacheType type) {
 }
 
 }  // namespace samovar::SAMOVAR_ISA
+
+#undef FOR_TILE

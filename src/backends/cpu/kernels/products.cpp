@@ -254,3 +254,5 @@ WeightKernels weight_kernels(BlockType type) {
 }
 
 }  // namespace samovar::SAMOVAR_ISA
+
+#undef FOR_TILE

@@ -11,7 +11,7 @@
 
 // For loops over registers, which exist only if every index is a constant. With a sanitizer's check at every access,
 // unrolling would only cost minutes of compiling.
-#ifdef __SANITIZE_ADDRESS__
+#ifdef SAMOVAR_SANITIZED
 #define UNROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
