@@ -21,6 +21,9 @@ Utf8Character first_character(std::string_view text);
 // Surrogates and values beyond Unicode become U+FFFD.
 void append_utf8(std::string& text, char32_t code);
 
+// `bytes` with U+FFFD in place of each broken sequence.
+std::string valid_utf8(std::string_view bytes);
+
 // Turns a stream of bytes into valid UTF-8, holding back a character until its last byte has come.
 class Utf8Stream {
  public:

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text_file.h"
-#include "text/chat/conversation.h"
 #include "text/chat/model_templates.h"
+#include "text/chat/template_variables.h"
 #include "text/jinja/template.h"
 
 namespace samovar {
@@ -37,6 +37,7 @@ jinja::Template compile(const TemplateSource& source) {
 }  // namespace
 
 struct ChatTemplate::Parts {
+  std::string source;
   jinja::Template usual;
   std::optional<jinja::Template> for_tools;
   std::map<std::string, std::string> special_tokens;
@@ -59,11 +60,14 @@ ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint,
   const std::string model = checkpoint.path().empty() ? "The model" : checkpoint.path().string();
   if (sources.empty()) {
     log_warning("{} has no chat template, so it gets a plain User:/Assistant: transcript. {}", model, kRemedy);
-    return ChatTemplate(std::make_shared<const Parts>(
-        Parts{.usual = {"The plain transcript", kPlainTranscript}, .stop_texts = {"\nUser:", "\nAssistant:"}}));
+    return ChatTemplate(std::make_shared<const Parts>(Parts{.source = std::string(kPlainTranscript),
+                                                            .usual = {"The plain transcript", kPlainTranscript},
+                                                            .stop_texts = {"\nUser:", "\nAssistant:"}}));
   }
   if (!sources.contains("default")) fail("{} has chat templates, but none named 'default'. {}", model, kRemedy);
-  Parts parts{.usual = compile(sources.at("default")), .special_tokens = find_special_tokens(checkpoint)};
+  Parts parts{.source = std::string(without_byte_order_mark(sources.at("default").text)),
+              .usual = compile(sources.at("default")),
+              .special_tokens = find_special_tokens(checkpoint)};
   if (sources.contains("tool_use")) parts.for_tools = compile(sources.at("tool_use"));
   return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
 }
@@ -75,6 +79,8 @@ MarkedText ChatTemplate::render(std::span<const ChatMessage> messages, bool add_
 MarkedText ChatTemplate::render(const ChatInput& input) const {
   return parts_->render(conversation_variables(input), input.now);
 }
+
+const std::string& ChatTemplate::source() const { return parts_->source; }
 
 std::vector<std::string> ChatTemplate::stop_texts() const { return parts_->stop_texts; }
 

@@ -41,6 +41,9 @@ class ChatTemplate {
   MarkedText render(std::span<const ChatMessage> messages, bool add_generation_prompt = true) const;
   MarkedText render(const ChatInput& input) const;
 
+  // The Jinja text of the usual template.
+  const std::string& source() const;
+
   // Texts that end a reply. Only the plain transcript has any: a model's own template ends turns with tokens.
   std::vector<std::string> stop_texts() const;
 

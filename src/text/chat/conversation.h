@@ -1,16 +1,30 @@
-// A conversation as a template's variables. Every string and key is marked as coming from a message, except the usual
-// role names: templates build control tokens from those, as in '<|' + role + '|>'.
+// A conversation in no client's dialect and no template's shape. Each dialect is read into this.
 #pragma once
 
-#include <span>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "text/chat/chat_template.h"
-#include "text/jinja/value.h"
+#include "text/reply/tools.h"
 
 namespace samovar {
 
-// Both set `messages`, `tools`, `documents` and `add_generation_prompt`, and throw if the conversation is malformed.
-jinja::Dict conversation_variables(const ChatInput& input);
-jinja::Dict conversation_variables(std::span<const ChatMessage> messages, bool add_generation_prompt);
+enum class Role { system, developer, user, assistant, tool };
+
+struct Message {
+  Role role = Role::user;
+  std::string text;
+  std::string reasoning;
+  std::vector<ToolCall> calls;
+  std::string call_id;  // of the call that a tool's message answers
+  std::string name;     // of the tool, or of the participant
+  std::string place;    // in the client's request, as in "messages[3]"
+};
+
+struct Conversation {
+  std::vector<Message> messages;
+  std::vector<Tool> tools;
+  Json variables = Json::object();  // for the template, such as enable_thinking
+};
 
 }  // namespace samovar

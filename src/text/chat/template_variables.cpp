@@ -1,9 +1,9 @@
-#include "text/chat/conversation.h"
+#include "text/chat/template_variables.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "text/json.h"
 
 namespace samovar {
 namespace {
@@ -12,9 +12,7 @@ using jinja::Dict;
 using jinja::List;
 using jinja::Origin;
 using jinja::Value;
-using Json = nlohmann::ordered_json;
 
-constexpr size_t kDeepestJson = 100;
 constexpr std::string_view kUsualRoles[] = {"system", "developer", "user",    "assistant",  "model",
                                             "tool",   "function",  "ipython", "observation"};
 

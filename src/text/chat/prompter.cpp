@@ -1,0 +1,135 @@
+#include "text/chat/prompter.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/strings.h"
+#include "text/chat/repairs.h"
+#include "text/chat/template_input.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::string_view kUnknownText = "\uFDD0next\uFDD0";  // with a code that Unicode keeps out of texts
+
+void append_marked(MarkedText& prompt, std::string_view text) {
+  if (text.empty()) return;
+  std::vector<ByteRange>& ranges = prompt.from_messages;
+  if (ranges.empty() || ranges.back().end < prompt.text.size()) ranges.push_back({prompt.text.size()});
+  prompt.text += text;
+  ranges.back().end = prompt.text.size();
+}
+
+bool template_ends_with(const MarkedText& prompt, std::string_view marker) {
+  const size_t own_text = prompt.from_messages.empty() ? 0 : prompt.from_messages.back().end;
+  return trimmed(std::string_view(prompt.text).substr(own_text)).ends_with(marker);
+}
+
+bool is_open_turn(const std::vector<Message>& messages) {
+  return !messages.empty() && messages.back().role == Role::assistant && messages.back().calls.empty();
+}
+
+}  // namespace
+
+Prompter::Prompter(ChatTemplate chat_template)
+    : template_(std::move(chat_template)), traits_(TemplateTraits::of(template_)) {}
+
+MarkedText Prompter::render_history(const Conversation& conversation) const {
+  try {
+    return render_unrepaired(template_, traits_, repaired_for(traits_, conversation));
+  } catch (const Error&) {
+    if (conversation.tools.empty() || !traits_.shows_tools) throw;
+  }
+  // Templates that write schemas in a notation of their own fail on shapes that their authors did not think of.
+  TemplateTraits traits = traits_;
+  traits.shows_tools = false;
+  MarkedText text = render_unrepaired(template_, traits, repaired_for(traits, conversation));
+  log_info("The chat template fails on a tool's schema, so the tools are listed in the system prompt as JSON.");
+  return text;
+}
+
+void Prompter::continue_from(const Message& begun, ChatPrompt& prompt) const {
+  const ReasoningSyntax& syntax = *traits_.syntax.reasoning;
+  std::string_view thought = begun.reasoning;
+  std::string_view answer = begun.text;
+  bool thinks = traits_.reasons && !prompt.reasoning_is_over && !thought.empty();
+  if (traits_.reasons && answer.starts_with(syntax.open) && !contains(answer, syntax.close)) {
+    thought = std::exchange(answer, {}).substr(syntax.open.size());
+    thinks = true;
+  }
+  if (thinks && prompt.start == ReplyStart::fresh) {
+    prompt.text.text += syntax.open;
+    prompt.start = ReplyStart::in_reasoning;
+  }
+  if (thinks) append_marked(prompt.text, thought);
+  if (answer.empty()) return;
+  if (prompt.start == ReplyStart::in_reasoning) prompt.text.text.append(syntax.close).append(syntax.after_close);
+  prompt.text.text += syntax.answer_open;
+  append_marked(prompt.text, answer);
+  prompt.start = ReplyStart::in_answer;
+  prompt.reasoning_is_over = true;
+  prompt.begun = answer;
+}
+
+ChatPrompt Prompter::render(Conversation conversation) const {
+  Message begun;
+  if (is_open_turn(conversation.messages)) {
+    begun = std::move(conversation.messages.back());
+    conversation.messages.pop_back();
+  }
+  ChatPrompt prompt{render_history(conversation)};
+  const ReasoningSyntax& syntax = *traits_.syntax.reasoning;
+  if (template_ends_with(prompt.text, syntax.open)) prompt.start = ReplyStart::in_reasoning;
+  prompt.reasoning_is_over = traits_.reasons && template_ends_with(prompt.text, syntax.close);
+  continue_from(begun, prompt);
+  return prompt;
+}
+
+MarkedText Prompter::render_next_turn(Conversation conversation, Message reply) const {
+  std::vector<Message>& messages = conversation.messages;
+  if (is_open_turn(messages)) {
+    reply.text.insert(0, messages.back().text);
+    reply.reasoning.insert(0, messages.back().reasoning);
+    messages.pop_back();
+  }
+  messages.push_back(reply);
+  if (reply.calls.empty()) messages.push_back({Role::user, std::string(kUnknownText)});
+  for (const ToolCall& call : reply.calls) {
+    messages.push_back({.role = Role::tool, .text = std::string(kUnknownText), .call_id = call.id});
+  }
+  MarkedText known = render_history(conversation);
+  known.text.resize(std::min(known.text.find(kUnknownText), known.text.size()));
+  std::erase_if(known.from_messages, [&](ByteRange range) { return range.begin >= known.text.size(); });
+  for (ByteRange& range : known.from_messages) range.end = std::min(range.end, known.text.size());
+  return known;
+}
+
+std::vector<size_t> find_message_ends(const MarkedText& prompt, const std::vector<Message>& messages) {
+  constexpr size_t kRangesAhead = 10'000;  // tools' schemas lie between messages, in many short ranges
+  constexpr size_t kMostSearchedBytes = 500'000'000;
+  std::vector<size_t> ends;
+  size_t next_range = 0;
+  size_t end = 0;
+  size_t searched = 0;
+  for (const Message& message : messages) {
+    std::string_view text = trimmed(message.text);
+    text = text.substr(text.rfind('\n') + 1);  // a repair may have cut the first line, and JSON escapes line ends
+    if (!message.calls.empty()) text = message.calls.back().name;
+    const size_t last_range = std::min(next_range + kRangesAhead, prompt.from_messages.size());
+    for (size_t i = next_range; i < last_range && !text.empty() && searched < kMostSearchedBytes; ++i) {
+      const ByteRange range{std::max(prompt.from_messages[i].begin, end), prompt.from_messages[i].end};
+      const size_t at = std::string_view(prompt.text).substr(range.begin, range.end - range.begin).find(text);
+      searched += range.end - range.begin;
+      if (at == std::string_view::npos) continue;
+      next_range = i;
+      end = range.begin + at + text.size();
+      break;
+    }
+    ends.push_back(end);
+  }
+  return ends;
+}
+
+}  // namespace samovar

@@ -1,0 +1,66 @@
+#include "text/chat/template_input.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "base/sha256.h"
+#include "base/strings.h"
+#include "text/reply/loose_json.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::array kRoleNames{"system", "developer", "user", "assistant", "tool"};
+constexpr size_t kShortId = 9;
+
+std::string id_for(const TemplateTraits& traits, const std::string& id) {
+  if (!traits.needs_short_ids || id.size() == kShortId) return id;
+  Hasher hasher = Hasher::sha256();
+  hasher.add(id);
+  return hasher.hex_digest().substr(0, kShortId);
+}
+
+Json describe_message(const TemplateTraits& traits, const Message& message) {
+  Json json{{"role", kRoleNames.at(static_cast<size_t>(message.role))}, {"content", message.text}};
+  if (!message.reasoning.empty() && traits.reasoning_as_part) {
+    json["content"] = {{{"type", "thinking"}, {"thinking", message.reasoning}},
+                       {{"type", "text"}, {"text", message.text}}};
+  } else if (!message.reasoning.empty()) {
+    json["reasoning_content"] = message.reasoning;
+  }
+  for (const ToolCall& call : message.calls) {
+    const Json arguments = arguments_of(call);
+    const Json function{{"name", call.name},
+                        {"arguments", traits.arguments_as_text ? Json(write_spaced_json(arguments)) : arguments}};
+    json["tool_calls"].push_back({{"id", id_for(traits, call.id)}, {"type", "function"}, {"function", function}});
+  }
+  if (message.role == Role::tool) json["tool_call_id"] = id_for(traits, message.call_id);
+  if (!message.name.empty()) json["name"] = message.name;
+  return json;
+}
+
+}  // namespace
+
+Json arguments_of(const ToolCall& call) {
+  if (trimmed(call.arguments).empty()) return Json::object();
+  LooseJson read = read_loose_json(call.arguments);
+  const bool has_rest = read.reading == Reading::complete && !trimmed(call.arguments.substr(read.size)).empty();
+  if (read.value.is_object() && read.reading != Reading::broken && !has_rest) return std::move(read.value);
+  return {{"arguments", call.arguments}};
+}
+
+Json describe_tool(const Tool& tool) {
+  return {{"type", "function"},
+          {"function", {{"name", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}}}};
+}
+
+MarkedText render_unrepaired(const ChatTemplate& chat_template, const TemplateTraits& traits,
+                             const Conversation& conversation) {
+  Json messages = Json::array();
+  for (const Message& message : conversation.messages) messages.push_back(describe_message(traits, message));
+  Json tools = traits.needs_tool_list ? Json::array() : Json();
+  for (const Tool& tool : conversation.tools) tools.push_back(describe_tool(tool));
+  return chat_template.render({.messages = messages, .tools = &tools, .variables = &conversation.variables});
+}
+
+}  // namespace samovar

@@ -1,0 +1,128 @@
+#include "text/chat/template_traits.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "text/chat/template_input.h"
+
+namespace samovar {
+namespace {
+
+std::string without_space(std::string_view text) {
+  std::string dense(text);
+  std::erase_if(dense, [](char c) { return contains(kWhiteSpace, {&c, 1}); });
+  return dense;
+}
+
+bool has_in_order(std::string_view text, std::initializer_list<std::string_view> parts) {
+  size_t at = 0;
+  for (const std::string_view part : parts) at = text.find(part, at);
+  return at != std::string_view::npos;
+}
+
+class Prober {
+ public:
+  explicit Prober(const ChatTemplate& chat_template) : template_(chat_template) {}
+
+  TemplateTraits find() {
+    read_source();
+    try_roles();
+    try_calls();
+    return traits_;
+  }
+
+ private:
+  // Empty if the template refuses.
+  std::string render(std::vector<Message> messages, bool with_tools = false) const {
+    Conversation conversation{std::move(messages)};
+    if (with_tools) conversation.tools = {{"tool_name", "TOOL_DESCRIPTION", parameters_}};
+    try {
+      return render_unrepaired(template_, traits_, conversation).text;
+    } catch (const Error&) {
+      return {};
+    }
+  }
+
+  void read_source() {
+    const std::string& source = template_.source();
+    for (const ReasoningSyntax& syntax : reasoning_syntaxes()) {
+      if (!contains(source, syntax.open) && !(syntax.ignored.empty() && contains(source, syntax.close))) continue;
+      traits_.syntax.reasoning = &syntax;
+      traits_.reasons = true;
+    }
+    traits_.reads_effort = contains(source, "reasoning_effort");
+    traits_.has_developer = contains(source, "'developer'") || contains(source, "\"developer\"");
+  }
+
+  void try_roles() {
+    const Message system{Role::system, "SYSTEM_TEXT"};
+    const Message answer{Role::assistant, "ANSWER", "REASONING"};
+    const Message again{Role::user, "SECOND_QUESTION"};
+    const auto has_late = [&](Role role) {
+      return has_in_order(render({system, question_, answer, {role, "LATE_TEXT"}, again}),
+                          {"ANSWER", "LATE_TEXT", "SECOND_QUESTION"});
+    };
+    traits_.needs_tool_list = render({question_}).empty();
+    traits_.has_system = contains(render({system, question_}), system.text);
+    traits_.has_late_system = has_late(Role::system);
+    traits_.has_developer &= has_late(Role::developer) || !traits_.has_late_system;
+    traits_.needs_user = !contains(render({system}), system.text);
+    traits_.needs_alternation = !has_in_order(render({question_, again}), {question_.text, again.text});
+
+    if (!traits_.reasons || contains(render({question_, answer}), answer.reasoning)) return;
+    traits_.reasoning_as_part = true;
+    traits_.reasoning_as_part =
+        contains(render({question_, answer}), std::string(traits_.syntax.reasoning->open) + answer.reasoning);
+  }
+
+  std::string render_calls(Message calling, std::initializer_list<const char*> names) const {
+    std::vector<Message> messages{question_};
+    for (const std::string name : names) {
+      calling.calls.push_back({"call_of_" + name, name, write_json(arguments_)});
+      messages.push_back({.role = Role::tool, .text = "RESULT", .call_id = "call_of_" + name, .name = name});
+    }
+    messages.insert(messages.begin() + 1, std::move(calling));
+    return render(std::move(messages), true);
+  }
+
+  bool find_call_syntax() {
+    const std::string text = without_space(render_calls({Role::assistant}, {"tool_name"}));
+    const auto syntax = std::ranges::find_if(call_syntaxes(), [&](const CallSyntax& one) {
+      const std::string call =
+          one.in_history.empty() ? one.write("tool_name", arguments_) : std::string(one.in_history);
+      return has_in_order(text, {without_space(call), "some_value", "RESULT"});
+    });
+    if (syntax == call_syntaxes().end()) return false;
+    traits_.syntax.calls = &*syntax;
+    return true;
+  }
+
+  void try_calls() {
+    for (const int way : {0, 1, 2, 3}) {
+      traits_.arguments_as_text = (way & 1) != 0;
+      traits_.needs_short_ids = (way & 2) != 0;
+      if ((traits_.shows_calls = find_call_syntax())) break;
+    }
+    if (!traits_.shows_calls) return;
+    traits_.shows_tools = contains(render({question_}, true), "TOOL_DESCRIPTION");
+    traits_.has_parallel_calls = has_in_order(render_calls({Role::assistant}, {"tool_name", "second_tool"}),
+                                              {"second_tool", "RESULT", "RESULT"});
+    const std::string with_text = render_calls({Role::assistant, "ANSWER", "REASONING"}, {"tool_name"});
+    traits_.has_text_beside_calls = !with_text.empty() && !has_in_order(with_text, {"RESULT", "ANSWER"});
+  }
+
+  const ChatTemplate& template_;
+  TemplateTraits traits_;
+  const Message question_{Role::user, "QUESTION"};
+  const Json arguments_{{"some_key", "some_value"}};
+  const Json parameters_ = parse_json(
+      R"({"type": "object", "properties": {"some_key": {"type": "string", "description": "A key"}}, "required": []})",
+      "A schema");
+};
+
+}  // namespace
+
+TemplateTraits TemplateTraits::of(const ChatTemplate& chat_template) { return Prober(chat_template).find(); }
+
+}  // namespace samovar

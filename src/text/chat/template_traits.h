@@ -1,0 +1,32 @@
+// What a chat template can and cannot render. It is found out by trying, so no template is known by name.
+#pragma once
+
+#include "text/chat/chat_template.h"
+#include "text/reply/syntax.h"
+
+namespace samovar {
+
+struct TemplateTraits {
+  ReplySyntax syntax{&reasoning_syntaxes().front(), &call_syntaxes().front()};
+  bool reasons = false;  // it mentions the reasoning markers
+  bool reads_effort = false;
+
+  bool has_system = true;
+  bool has_late_system = true;  // in its place, not moved to the start
+  bool has_developer = false;
+  bool needs_user = false;
+  bool needs_alternation = false;
+  bool needs_tool_list = false;  // even an empty one
+  bool reasoning_as_part = false;
+
+  bool shows_tools = false;
+  bool shows_calls = false;  // and their results, in a syntax that can be read back
+  bool has_parallel_calls = true;
+  bool has_text_beside_calls = true;
+  bool arguments_as_text = false;
+  bool needs_short_ids = false;
+
+  static TemplateTraits of(const ChatTemplate& chat_template);
+};
+
+}  // namespace samovar

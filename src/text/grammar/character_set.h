@@ -1,0 +1,38 @@
+// A set of Unicode characters.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+namespace samovar {
+
+constexpr char32_t kLastCharacter = 0x10FFFF;
+
+class CharacterSet {
+ public:
+  struct Range {
+    char32_t first;
+    char32_t last;
+    auto operator<=>(const Range&) const = default;
+  };
+
+  CharacterSet() = default;
+  CharacterSet(std::initializer_list<Range> ranges) : CharacterSet(std::vector(ranges)) {}
+  explicit CharacterSet(std::vector<Range> ranges);  // in any order
+
+  static CharacterSet all() { return {{0, kLastCharacter}}; }
+  static CharacterSet only(char32_t character) { return {{character, character}}; }
+
+  CharacterSet complement() const;
+  CharacterSet without(const CharacterSet& other) const;
+  bool has(char32_t character) const;
+
+  std::span<const Range> ranges() const { return ranges_; }
+  bool operator<(const CharacterSet& other) const { return ranges_ < other.ranges_; }
+
+ private:
+  std::vector<Range> ranges_;  // in order; no two touch
+};
+
+}  // namespace samovar

@@ -1,0 +1,69 @@
+// A context-free grammar over bytes. GBNF, regular expressions, JSON schemas and tool calls are all written into one.
+// Any shape will do: left recursion, ambiguity, and counts in the millions, which cost nothing.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "text/grammar/character_set.h"
+
+namespace samovar {
+
+enum class RuleId : uint32_t {};
+
+constexpr uint32_t kUnbounded = UINT32_MAX;
+
+struct Bounds {
+  uint32_t lowest = 0;
+  uint32_t highest = kUnbounded;
+};
+
+struct Rule {
+  enum class Kind : uint8_t { choice, sequence, repeat, byte, text, without };
+
+  Kind kind = Kind::choice;
+  bool may_be_empty = false;
+  Bounds bounds;                   // of a repeat's count, or of a byte
+  std::vector<RuleId> parts;       // of a choice, a sequence or a repeat
+  std::vector<std::string> texts;  // the text, or those that may not appear
+};
+
+class Grammar {
+ public:
+  RuleId text(std::string_view text);
+  RuleId byte(uint8_t lowest, uint8_t highest);
+  RuleId character(const CharacterSet& set);  // in UTF-8
+  RuleId choice(std::vector<RuleId> parts);
+  RuleId sequence(std::vector<RuleId> parts);
+  RuleId repeat(RuleId part, Bounds count = {});
+  RuleId optional(RuleId part) { return repeat(part, {0, 1}); }
+
+  // Any bytes in which none of the markers appears. Markers are short, and not empty.
+  RuleId without(std::vector<std::string> markers);
+
+  // For recursion: a rule that matches nothing until it is defined.
+  RuleId declare() { return choice({}); }
+  void define(RuleId declared, RuleId meaning) { rules_[index_of(declared)].parts = {meaning}; }
+
+  // Removes the branches that can never be completed, so that every text that is allowed so far can also be ended.
+  // Throws if none is left.
+  void finish(RuleId root);
+
+  RuleId top() const { return id_at<RuleId>(rules_.size() - 1); }  // once finished: a sequence of the root alone
+  const Rule& operator[](RuleId id) const { return rules_[index_of(id)]; }
+
+ private:
+  RuleId add(Rule rule);
+  void add_encodings(CharacterSet::Range range, std::vector<RuleId>& encodings);
+  std::vector<bool> rules_that_match(bool (*terminal_matches)(const Rule&)) const;
+
+  std::vector<Rule> rules_;
+  std::map<CharacterSet, RuleId> characters_;
+  size_t size_ = 0;  // rules and their parts
+};
+
+}  // namespace samovar

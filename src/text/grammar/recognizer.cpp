@@ -1,0 +1,189 @@
+#include "text/grammar/recognizer.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/sizes.h"
+
+namespace samovar {
+namespace {
+
+// Work is counted in items that scan a byte. The limit is a few tenths of a second.
+constexpr size_t kMostWork = 40'000'000;
+constexpr size_t kWorkOfRow = 1000;
+constexpr size_t kWorkOfItem = 20;
+constexpr size_t kSpareBytes = 16 * kMiB;
+constexpr size_t kMostLiveBytes = 128 * kMiB;
+
+constexpr uint32_t kMarkerShift = 16;
+
+[[noreturn]] void too_ambiguous() { fail("The grammar is too ambiguous to follow. Simplify it."); }
+
+// The longest start of a marker at the end of the text, after one more byte. Nothing if a whole marker is there.
+std::optional<uint32_t> marker_begun(const std::vector<std::string>& markers, uint32_t before, char byte) {
+  if (markers.empty()) return 0;
+  const std::string end = markers[before >> kMarkerShift].substr(0, before % (1U << kMarkerShift)) + byte;
+  if (std::ranges::any_of(markers, [&](const std::string& marker) { return end.ends_with(marker); })) return {};
+  for (std::string_view rest = end; !rest.empty(); rest.remove_prefix(1)) {
+    for (size_t i = 0; i < markers.size(); ++i) {
+      if (markers[i].starts_with(rest)) return i << kMarkerShift | rest.size();
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+Recognizer::Recognizer(std::shared_ptr<const Grammar> grammar)
+    : grammar_(std::move(grammar)), crowded_from_(kSpareBytes) {
+  intern({});
+  start_ = close({{grammar_->top(), 0, kHere}});
+}
+
+void Recognizer::spend(size_t work) {
+  work_ += work;
+  if (work_ > kMostWork) too_ambiguous();
+}
+
+bool Recognizer::is_complete(State state) const {
+  return state != State::dead && sets_[index_of(state)].items.back().awaited == kTheEnd;
+}
+
+Recognizer::State Recognizer::after(State state, std::string_view bytes) {
+  for (const char byte : bytes) state = row(state)[static_cast<uint8_t>(byte)];
+  return state;
+}
+
+// A repeat without an upper bound stops counting at its lower one, so that its sets come back.
+Recognizer::Progress Recognizer::advanced(Progress progress) const {
+  const Rule& rule = (*grammar_)[progress.rule];
+  const bool endless = rule.kind == Rule::Kind::repeat && rule.bounds.highest == kUnbounded;
+  if (!endless || progress.done < rule.bounds.lowest) ++progress.done;
+  return progress;
+}
+
+// Adds all that the agenda predicts and completes.
+Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
+  std::vector<Item> items;
+  std::set<Progress> seen;
+  while (!agenda.empty()) {
+    const Progress progress = agenda.back();
+    agenda.pop_back();
+    spend(kWorkOfItem);
+    if (!seen.insert(progress).second) continue;
+
+    const Rule& rule = (*grammar_)[progress.rule];
+    const auto await = [&](RuleId part) {
+      items.push_back({part, progress});
+      if (part == kAByte) return;
+      agenda.push_back({part, 0, kHere});
+      if ((*grammar_)[part].may_be_empty && rule.kind != Rule::Kind::repeat) agenda.push_back(advanced(progress));
+    };
+    bool complete = false;
+    switch (rule.kind) {
+      case Rule::Kind::choice:
+        complete = progress.done == 1;
+        if (!complete) std::ranges::for_each(rule.parts, await);
+        break;
+      case Rule::Kind::sequence:
+        complete = progress.done == rule.parts.size();
+        if (!complete) await(rule.parts[progress.done]);
+        break;
+      case Rule::Kind::repeat:
+        complete = progress.done >= rule.bounds.lowest;
+        if (progress.done < rule.bounds.highest) await(rule.parts.front());
+        break;
+      case Rule::Kind::byte:
+      case Rule::Kind::text:
+        complete = progress.done == (rule.texts.empty() ? 1 : rule.texts.front().size());
+        if (!complete) await(kAByte);
+        break;
+      case Rule::Kind::without:
+        complete = true;
+        await(kAByte);
+    }
+    if (complete && progress.rule == grammar_->top()) items.push_back({kTheEnd, progress});
+    if (!complete || progress.origin == kHere) continue;  // whoever awaited an empty match has gone on already
+
+    const std::vector<Item>& earlier = sets_[index_of(progress.origin)].items;
+    auto waiting = std::ranges::lower_bound(earlier, progress.rule, {}, &Item::awaited);
+    for (; waiting != earlier.end() && waiting->awaited == progress.rule; ++waiting) {
+      agenda.push_back(advanced(waiting->progress));
+      if (agenda.back().origin == kHere) agenda.back().origin = progress.origin;
+    }
+  }
+  return intern(std::move(items));
+}
+
+Recognizer::State Recognizer::intern(std::vector<Item> items) {
+  std::sort(items.begin(), items.end());
+  const std::string_view key(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item));
+  const auto [place, is_new] = by_items_.emplace(key, id_at<State>(sets_.size()));
+  if (is_new) {
+    bytes_ += key.size() + 2 * sizeof(Set);
+    sets_.push_back({std::move(items)});
+  }
+  return place->second;
+}
+
+void Recognizer::scan(Progress progress, std::array<std::vector<Progress>, 256>& after_byte) {
+  const Rule& rule = (*grammar_)[progress.rule];
+  if (rule.kind == Rule::Kind::without) {
+    spend(kWorkOfItem * after_byte.size());
+    for (size_t byte = 0; byte < after_byte.size(); ++byte) {
+      const auto begun = marker_begun(rule.texts, progress.done, static_cast<char>(byte));
+      if (begun) after_byte[byte].push_back({progress.rule, *begun, progress.origin});
+    }
+    return;
+  }
+  Bounds bytes = rule.bounds;
+  if (rule.kind == Rule::Kind::text) bytes.lowest = bytes.highest = static_cast<uint8_t>(rule.texts[0][progress.done]);
+  spend(bytes.highest + 1 - bytes.lowest);
+  for (size_t byte = bytes.lowest; byte <= bytes.highest; ++byte) after_byte[byte].push_back(advanced(progress));
+}
+
+const Recognizer::Row& Recognizer::make_row(State state) {
+  spend(kWorkOfRow);
+  thread_local std::array<std::vector<Progress>, 256> after_byte;  // kept for its capacity
+  for (std::vector<Progress>& agenda : after_byte) agenda.clear();
+  for (Item item : sets_[index_of(state)].items) {
+    if (item.progress.origin == kHere) item.progress.origin = state;
+    if (item.awaited == kAByte) scan(item.progress, after_byte);
+  }
+  auto row = std::make_unique<Row>();
+  for (size_t byte = 0; byte < row->size(); ++byte) {
+    if (after_byte[byte].empty()) continue;
+    (*row)[byte] = byte > 0 && after_byte[byte] == after_byte[byte - 1] ? (*row)[byte - 1] : close(after_byte[byte]);
+  }
+  bytes_ += sizeof(Row);
+  return *(sets_[index_of(state)].row = std::move(row));
+}
+
+Recognizer::State Recognizer::keep_only(State state) {
+  std::vector<Set> old = std::exchange(sets_, {});
+  by_items_.clear();
+  bytes_ = 0;
+  std::vector<bool> live(old.size());
+  live[index_of(State::dead)] = live[index_of(start_)] = live[index_of(state)] = true;
+  for (size_t i = old.size(); i-- > 0;) {
+    for (const Item& item : old[i].items) {
+      if (live[i] && item.progress.origin != kHere) live[index_of(item.progress.origin)] = true;
+    }
+  }
+  std::vector<State> renamed(old.size());
+  for (size_t i = 0; i < old.size(); ++i) {
+    if (!live[i]) continue;
+    for (Item& item : old[i].items) {
+      if (item.progress.origin != kHere) item.progress.origin = renamed[index_of(item.progress.origin)];
+    }
+    renamed[i] = intern(std::move(old[i].items));
+  }
+  if (bytes_ > kMostLiveBytes) too_ambiguous();
+  crowded_from_ = 2 * bytes_ + kSpareBytes;
+  return renamed[index_of(state)];
+}
+
+}  // namespace samovar

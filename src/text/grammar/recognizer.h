@@ -1,0 +1,78 @@
+// Reads bytes against a grammar, at the cost of one table lookup a byte.
+//
+// It is Earley's algorithm with two changes. An item names the set in which its rule began, where Earley names a
+// position, so a set says all there is to say about the text so far. And equal sets are one object. Inside a string or
+// a list the same few sets then come back again and again, and the step from each on each byte is worked out once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "text/grammar/grammar.h"
+
+namespace samovar {
+
+class Recognizer {
+ public:
+  enum class State : uint32_t { dead = 0 };
+  using Row = std::array<State, 256>;  // the state after each byte
+
+  explicit Recognizer(std::shared_ptr<const Grammar> grammar);
+
+  State start() const { return start_; }
+  bool is_complete(State state) const;
+
+  // These throw once the work since the last renew_budget() shows that the grammar is too ambiguous to follow.
+  const Row& row(State state) { return sets_[index_of(state)].row ? *sets_[index_of(state)].row : make_row(state); }
+  State after(State state, std::string_view bytes);
+  void renew_budget() { work_ = 0; }
+
+  // Forgets all states but this one, and returns its new name.
+  bool is_crowded() const { return bytes_ > crowded_from_; }
+  State keep_only(State state);
+
+ private:
+  static constexpr auto kHere = State{UINT32_MAX};  // as an origin: the set that holds the item
+  static constexpr auto kAByte = RuleId{UINT32_MAX - 1};
+  static constexpr auto kTheEnd = RuleId{UINT32_MAX};
+
+  // A rule that is under way.
+  struct Progress {
+    RuleId rule;
+    uint32_t done;  // parts, bytes or repeats so far; for `without`, the marker that has begun and how far
+    State origin;
+    auto operator<=>(const Progress&) const = default;
+  };
+
+  struct Item {
+    RuleId awaited;
+    Progress progress;
+    auto operator<=>(const Item&) const = default;
+  };
+
+  struct Set {
+    std::vector<Item> items;  // in order
+    std::unique_ptr<Row> row;
+  };
+
+  Progress advanced(Progress progress) const;
+  void scan(Progress progress, std::array<std::vector<Progress>, 256>& after_byte);
+  State close(std::vector<Progress> agenda);
+  State intern(std::vector<Item> items);
+  const Row& make_row(State state);
+  void spend(size_t work);
+
+  std::shared_ptr<const Grammar> grammar_;
+  std::vector<Set> sets_;                                 // a set's origins come before it
+  std::unordered_map<std::string_view, State> by_items_;  // the keys are the items' bytes
+  State start_{};
+  size_t work_ = 0;
+  size_t bytes_ = 0;
+  size_t crowded_from_;
+};
+
+}  // namespace samovar

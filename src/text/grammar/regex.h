@@ -1,0 +1,34 @@
+// Regular expressions, in the JavaScript syntax that JSON Schema uses, without look-around, back references and \b.
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "text/grammar/grammar.h"
+
+namespace samovar {
+
+struct Regex {
+  enum class Kind { sequence, choice, repeat, character, start, end };
+  enum class Match { whole_text, anywhere };
+
+  Kind kind = Kind::sequence;
+  std::vector<Regex> parts;
+  Bounds count;
+  CharacterSet characters;
+
+  // The result describes whole texts, and holds no anchor. Throws for what a grammar cannot express.
+  static Regex parse(std::string_view pattern, Match match);
+
+  // Narrows it to texts of this length, in characters. Returns false, and changes nothing, if that is not simple.
+  bool limit_length(Bounds length);
+
+  // `spell` gives the rule for one character of a set.
+  RuleId add_to(Grammar& grammar, const std::function<RuleId(const CharacterSet&)>& spell) const;
+};
+
+// The rule for texts that the pattern matches whole.
+RuleId add_regex(Grammar& grammar, std::string_view pattern);
+
+}  // namespace samovar

@@ -1,0 +1,268 @@
+#include "text/grammar/schema.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "base/error.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kMostSchemaParts = 200;
+constexpr size_t kMostComparedBranches = 64;
+
+unsigned type_named(const Json& name) {
+  using namespace json_type;
+  static const std::map<std::string, unsigned> kTypes{
+      {"null", null},     {"boolean", boolean}, {"integer", integer}, {"number", integer | fraction},
+      {"string", string}, {"array", array},     {"object", object}};
+  const auto found = name.is_string() ? kTypes.find(name.get<std::string>()) : kTypes.end();
+  return found == kTypes.end() ? 0 : found->second;
+}
+
+const Json* field_of(const Json& object, const std::string& key) {
+  const auto found = object.find(key);
+  return found == object.end() ? nullptr : &*found;
+}
+
+// Draft 2020 calls the list of leading items prefixItems; earlier drafts call it items.
+const Json* listed_items(const Json& part) {
+  for (const Json* list : {field_of(part, "prefixItems"), field_of(part, "items")}) {
+    if (list != nullptr && list->is_array()) return list;
+  }
+  return nullptr;
+}
+
+std::string without_percent_escapes(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    uint8_t byte = text[i];
+    const char* digits = text.data() + i + 1;
+    if (byte == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) i += 2;
+    plain += static_cast<char>(byte);
+  }
+  return plain;
+}
+
+std::vector<const Json*> values_in_both(const std::vector<const Json*>& left, std::vector<const Json*> right) {
+  std::set<std::string> texts;
+  const auto text_of = [](const Json& value) {
+    return write_json(value.is_number() ? Json(value.get<double>()) : value);
+  };
+  for (const Json* value : left) texts.insert(text_of(*value));
+  std::erase_if(right, [&](const Json* value) { return !texts.contains(text_of(*value)); });
+  return right;
+}
+
+}  // namespace
+
+unsigned type_of(const Json& value) {
+  if (!value.is_number()) return type_named(value.type_name());
+  return std::trunc(value.get<double>()) == value.get<double>() ? json_type::integer : json_type::fraction;
+}
+
+Schema::Schema(const Json& root, Loosened& loosened) : root_(&root), loosened_(&loosened) { add(root); }
+
+Schema Schema::unconstrained() const {
+  Schema empty = *this;
+  empty.parts_.clear();
+  empty.chosen_.clear();
+  return empty;
+}
+
+const Json* Schema::resolve(const Json& reference) const {
+  if (!reference.is_string() || !reference.get_ref<const std::string&>().starts_with('#')) return nullptr;
+  try {
+    return &root_->at(Json::json_pointer(without_percent_escapes(reference.get<std::string>().substr(1))));
+  } catch (const Json::exception&) {
+    return nullptr;
+  }
+}
+
+void Schema::add(const Json& part) {
+  if (part == true || std::ranges::count(parts_, &part) > 0) return;
+  if (!part.is_object() && !part.is_boolean()) return loosen("a subschema that is no object");
+  if (parts_.size() == kMostSchemaParts)
+    fail("The schema joins more than {} subschemas in one value.", kMostSchemaParts);
+  parts_.push_back(&part);
+  if (const Json* reference = field_of(part, "$ref")) {
+    const Json* target = resolve(*reference);
+    target != nullptr ? add(*target) : loosen("$ref");
+  }
+  if (const Json* list = field_of(part, "allOf")) {
+    for (const Json& more : *list) add(more);
+  }
+}
+
+std::vector<const Json*> Schema::all(const char* keyword, bool (Json::*is_well_formed)() const noexcept) const {
+  std::vector<const Json*> found;
+  for (const Json* part : parts_) {
+    const Json* value = field_of(*part, keyword);
+    if (value == nullptr) continue;
+    is_well_formed == nullptr || (value->*is_well_formed)() ? found.push_back(value) : loosen(keyword);
+  }
+  return found;
+}
+
+// Whether it is plain that no value satisfies both: by type, by value, or by a member that one of them requires.
+bool Schema::excludes(const Schema& other, bool looks_at_members) const {
+  const unsigned shared_types = types() & other.types();
+  if (shared_types == 0) return true;
+  const auto own_values = values();
+  const auto other_values = other.values();
+  if (own_values && other_values) return values_in_both(*own_values, *other_values).empty();
+  if (shared_types != json_type::object || !looks_at_members) return false;
+  std::set<std::string> names = required();
+  names.merge(other.required());
+  return std::ranges::any_of(names,
+                             [&](const std::string& name) { return member(name).excludes(other.member(name), false); });
+}
+
+std::optional<std::vector<Schema>> Schema::branches() const {
+  for (const char* keyword : {"anyOf", "oneOf"}) {
+    for (const Json* list : all(keyword, &Json::is_array)) {
+      if (std::ranges::count(chosen_, list) > 0) continue;
+      std::vector<Schema> branches;
+      for (const Json& option : *list) {
+        Schema branch = *this;
+        branch.chosen_.push_back(list);
+        branch.add(option);
+        const auto is_apart = [&](const Schema& earlier) { return branch.excludes(earlier, true); };
+        if (keyword == std::string_view("oneOf") &&
+            (branches.size() > kMostComparedBranches || !std::ranges::all_of(branches, is_apart))) {
+          loosen(keyword);
+        }
+        branches.push_back(std::move(branch));
+      }
+      return branches;
+    }
+  }
+  return {};
+}
+
+unsigned Schema::types() const {
+  if (std::ranges::any_of(parts_, [](const Json* part) { return part->is_boolean(); })) return 0;
+  unsigned allowed = json_type::any;
+  for (const Json* names : all("type")) {
+    unsigned named = 0;
+    for (const Json& name : *names) named |= type_named(name);
+    named != 0 ? static_cast<void>(allowed &= named) : loosen("type");
+  }
+  return allowed;
+}
+
+unsigned Schema::types_in_all_branches() const {
+  unsigned found = 0;
+  std::vector<Schema> open{*this};
+  for (size_t next = 0; next < open.size(); ++next) {
+    if (next > kMostComparedBranches) return types();
+    const Schema schema = open[next];
+    if (const auto branches = schema.branches()) {
+      open.insert(open.end(), branches->begin(), branches->end());
+    } else if (const auto values = schema.values()) {
+      for (const Json* value : *values) found |= type_of(*value) & schema.types();
+    } else {
+      found |= schema.types();
+    }
+  }
+  return found;
+}
+
+std::optional<std::vector<const Json*>> Schema::values() const {
+  std::optional<std::vector<const Json*>> allowed;
+  const auto narrow = [&](const std::vector<const Json*>& list) {
+    allowed = allowed ? values_in_both(*allowed, list) : list;
+  };
+  for (const Json* value : all("const")) narrow({value});
+  for (const Json* list : all("enum", &Json::is_array)) {
+    std::vector<const Json*> listed;
+    for (const Json& value : *list) listed.push_back(&value);
+    narrow(listed);
+  }
+  return allowed;
+}
+
+NumberRange Schema::range() const {
+  NumberRange range;
+  const auto tighten = [&](const char* keyword, long double& bound, int direction) {
+    for (const Json* value : all(keyword, &Json::is_number)) {
+      bound = direction * std::max(direction * bound, direction * value->get<long double>());
+    }
+  };
+  tighten("minimum", range.at_least, 1);
+  tighten("exclusiveMinimum", range.above, 1);
+  tighten("maximum", range.at_most, -1);
+  tighten("exclusiveMaximum", range.below, -1);
+  return range;
+}
+
+Bounds Schema::bounds(const char* lowest_keyword, const char* highest_keyword) const {
+  const auto count = [](const Json* value) {
+    return static_cast<uint32_t>(std::clamp<double>(value->get<double>(), 0, kUnbounded));
+  };
+  Bounds bounds;
+  for (const Json* value : all(lowest_keyword, &Json::is_number)) bounds.lowest = std::max(bounds.lowest, count(value));
+  for (const Json* value : all(highest_keyword, &Json::is_number))
+    bounds.highest = std::min(bounds.highest, count(value));
+  return bounds;
+}
+
+std::set<std::string> Schema::required() const {
+  std::set<std::string> names;
+  for (const Json* list : all("required", &Json::is_array)) {
+    for (const Json& name : *list) name.is_string() ? static_cast<void>(names.insert(name)) : loosen("required");
+  }
+  return names;
+}
+
+std::vector<std::string> Schema::member_names() const {
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  const auto note = [&](const std::string& name) {
+    if (seen.insert(name).second) names.push_back(name);
+  };
+  for (const Json* properties : all("properties", &Json::is_object)) {
+    for (const auto& property : properties->items()) note(property.key());
+  }
+  std::ranges::for_each(required(), note);
+  return names;
+}
+
+Schema Schema::member(const std::optional<std::string>& name) const {
+  Schema inner = unconstrained();
+  for (const Json* part : parts_) {
+    const Json* properties = name ? field_of(*part, "properties") : nullptr;
+    const Json* listed = properties != nullptr ? field_of(*properties, *name) : nullptr;
+    if (const Json* found = listed != nullptr ? listed : field_of(*part, "additionalProperties")) inner.add(*found);
+  }
+  return inner;
+}
+
+size_t Schema::listed_item_count() const {
+  size_t count = 0;
+  for (const Json* part : parts_) {
+    if (const Json* list = listed_items(*part)) count = std::max(count, list->size());
+  }
+  return count;
+}
+
+Schema Schema::item(size_t index) const {
+  Schema inner = unconstrained();
+  for (const Json* part : parts_) {
+    const Json* list = listed_items(*part);
+    const Json* others = field_of(*part, "items");
+    if (list != nullptr && list == others) others = field_of(*part, "additionalItems");
+    if (const Json* found = list != nullptr && index < list->size() ? &(*list)[index] : others) inner.add(*found);
+  }
+  return inner;
+}
+
+Schema Schema::under(const char* keyword) const {
+  Schema inner = unconstrained();
+  for (const Json* part : all(keyword)) inner.add(*part);
+  return inner;
+}
+
+}  // namespace samovar

@@ -1,0 +1,69 @@
+// What a JSON schema asks of one value: the subschemas that must all hold there, with $ref and allOf followed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "text/grammar/grammar.h"
+#include "text/grammar/number_range.h"
+#include "text/json.h"
+
+namespace samovar {
+
+// Sets of JSON types, as bits.
+namespace json_type {
+enum : unsigned { null = 1, boolean = 2, integer = 4, fraction = 8, string = 16, array = 32, object = 64, any = 127 };
+}
+
+unsigned type_of(const Json& value);
+
+// The keywords that a grammar does not enforce in full.
+using Loosened = std::set<std::string>;
+
+class Schema {
+ public:
+  // Both must outlive the schema and all that come from it. A keyword with a malformed value counts as loosened.
+  Schema(const Json& root, Loosened& loosened);
+
+  // One for each branch of the first anyOf or oneOf that is still open. Nothing if none is.
+  std::optional<std::vector<Schema>> branches() const;
+
+  unsigned types() const;
+  unsigned types_in_all_branches() const;
+  std::optional<std::vector<const Json*>> values() const;  // that enum and const allow
+  NumberRange range() const;
+  Bounds bounds(const char* lowest_keyword, const char* highest_keyword) const;
+
+  std::vector<std::string> member_names() const;  // those listed, and then the others that are required
+  std::set<std::string> required() const;
+  Schema member(const std::optional<std::string>& name) const;  // without a name, one that is not listed
+  size_t listed_item_count() const;
+  Schema item(size_t index) const;
+  Schema under(const char* keyword) const;
+
+  // The values that a keyword has, if they pass the test.
+  std::vector<const Json*> all(const char* keyword, bool (Json::*is_well_formed)() const noexcept = nullptr) const;
+  bool has(const char* keyword) const { return !all(keyword).empty(); }
+  void loosen(const char* keyword) const { loosened_->insert(keyword); }
+
+  bool operator<(const Schema& other) const {
+    return std::tie(parts_, chosen_) < std::tie(other.parts_, other.chosen_);
+  }
+
+ private:
+  void add(const Json& part);
+  const Json* resolve(const Json& reference) const;
+  Schema unconstrained() const;
+  bool excludes(const Schema& other, bool looks_at_members) const;
+
+  const Json* root_;
+  Loosened* loosened_;
+  std::vector<const Json*> parts_;
+  std::vector<const Json*> chosen_;  // the lists of branches of which one is among the parts
+};
+
+}  // namespace samovar

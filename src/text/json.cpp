@@ -1,0 +1,84 @@
+#include "text/json.h"
+
+#include <charconv>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text_file.h"
+#include "base/utf8.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kMostJsonValues = 2'000'000;
+constexpr size_t kMostKeyComparisons = 50'000'000;  // each new key is compared with all before it: 10,000 in one object
+constexpr size_t kEscapeSize = 6;                   // of \uXXXX
+
+// The top six bits of the code that an escape at the start of `text` names.
+unsigned escape_block(std::string_view text) {
+  unsigned code = 0;
+  if (text.size() < kEscapeSize || !text.starts_with("\\u")) return 0;
+  std::from_chars(text.data() + 2, text.data() + kEscapeSize, code, 16);
+  return code & 0xFC00U;
+}
+
+// Returns the place of the quote that closes the string, or the text's end.
+size_t mend_string(std::string& text, size_t at) {
+  for (; at < text.size() && text[at] != '"'; ++at) {
+    if (text[at] != '\\') continue;
+    const std::string_view rest = std::string_view(text).substr(at++);
+    const unsigned block = escape_block(rest);
+    if (block == 0xD800 && escape_block(rest.substr(kEscapeSize)) == 0xDC00) {
+      at += kEscapeSize;
+    } else if (block == 0xD800 || block == 0xDC00) {
+      text.replace(at + 1, 4, "fffd");
+    }
+  }
+  return at;
+}
+
+void mend_and_measure(std::string& text, std::string_view what) {
+  std::vector<size_t> keys{0};  // of each open bracket
+  size_t values = 0;
+  size_t comparisons = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') at = mend_string(text, at + 1);
+    if (c == '[' || c == '{') keys.push_back(0);
+    if ((c == ']' || c == '}') && keys.size() > 1) keys.pop_back();
+    if (c == ',' || c == '[' || c == '{') ++values;
+    if (c == ':') comparisons += keys.back()++;
+    if (keys.size() > kDeepestJson + 1) fail("{} nests more than {} deep.", what, kDeepestJson);
+    if (values > kMostJsonValues) fail("{} holds more than {} values.", what, kMostJsonValues);
+    if (comparisons > kMostKeyComparisons) fail("{} has too many keys in its objects.", what);
+  }
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text, std::string_view what) {
+  std::string mended = valid_utf8(without_byte_order_mark(text));
+  mend_and_measure(mended, what);
+  try {
+    return Json::parse(mended);
+  } catch (const Json::parse_error& error) {
+    fail("{} is not valid JSON, at byte {}.", what, error.byte);
+  } catch (const Json::out_of_range&) {
+    fail("{} holds a number that is too large.", what);
+  }
+}
+
+std::string write_json(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string write_spaced_json(const Json& json) {
+  if (!json.is_structured()) return write_json(json);
+  std::string text;
+  for (const auto& item : json.items()) {
+    if (!text.empty()) text += ", ";
+    if (json.is_object()) text += write_json(item.key()) + ": ";
+    text += write_spaced_json(item.value());
+  }
+  return json.is_object() ? "{" + text + "}" : "[" + text + "]";
+}
+
+}  // namespace samovar

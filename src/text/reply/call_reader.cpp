@@ -1,0 +1,169 @@
+#include "text/reply/call_reader.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "text/grammar/schema.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::string_view kAfterName = " \t\r\n<>[{(\"";
+constexpr size_t kLongestName = 256;
+constexpr size_t kLongestHeader = 100;  // between a name and its arguments
+
+// Models vary the white space within a marker, and leave parts of it out. These are the parts.
+std::vector<std::string_view> words_of(std::string_view marker) {
+  std::vector<std::string_view> words;
+  for (marker = trimmed(marker); !marker.empty(); marker = trimmed_start(marker.substr(words.back().size()))) {
+    words.push_back(marker.substr(0, marker.find_first_of(" \n<", 1)));
+  }
+  return words;
+}
+
+// Between tags, only the schema tells the number 1 from the text "1".
+Json typed_value(std::string_view text, const Tool* tool, const std::string& key) {
+  unsigned types = json_type::any;
+  try {
+    Loosened ignored;
+    if (tool != nullptr) types = Schema(tool->parameters, ignored).member(key).types_in_all_branches();
+  } catch (const Error&) {  // a schema too tangled to follow says nothing
+  }
+  const std::string padded = std::string(trimmed(text)) + " ";
+  LooseJson read = read_loose_json(padded);
+  const bool is_json = read.reading == Reading::complete && read.size + 1 == padded.size() && !read.value.is_string();
+  const bool is_wanted = is_json && ((types & json_type::string) == 0 || (types & type_of(read.value)) != 0);
+  return is_wanted ? std::move(read.value) : Json(text);
+}
+
+// Each step returns false once the call is known to be cut off or broken.
+class CallReader {
+ public:
+  CallReader(const CallText& text, const CallSyntax& syntax, std::span<const Tool> tools)
+      : text_(text), rest_(text.text), syntax_(syntax), tools_(tools) {}
+
+  ReadCalls read() {
+    const bool is_bare = text_.trigger.starts_with('{');
+    if (!is_bare) rest_.remove_prefix(text_.trigger.size());
+    const bool complete = skip(syntax_.open) && (syntax_.envelope_key.empty() ? named_call() : envelopes(is_bare)) &&
+                          skip(syntax_.close) && skip(syntax_.separator) && skip(syntax_.group_close);
+    if (!complete) return {failure_};
+    return {Reading::complete, std::move(calls_), text_.text.size() - rest_.size()};
+  }
+
+ private:
+  bool stop(Reading why) {
+    failure_ = why;
+    return false;
+  }
+
+  bool may_still_come(std::string_view word) const {
+    const std::string_view next = trimmed_start(rest_);
+    return !text_.is_whole && next.size() < word.size() && word.starts_with(next);
+  }
+
+  bool take(std::string_view word) {
+    const bool found = trimmed_start(rest_).starts_with(word);
+    if (found) rest_ = trimmed_start(rest_).substr(word.size());
+    return found;
+  }
+
+  // Skips those of the marker's words that are there.
+  bool skip(std::string_view marker) {
+    const std::vector<std::string_view> words = words_of(marker);
+    return std::ranges::all_of(
+        words, [&](std::string_view word) { return take(word) || !may_still_come(word) || stop(Reading::cut_off); });
+  }
+
+  bool text_until(std::string_view end, std::string_view& text) {
+    text = rest_.substr(0, rest_.find(end));
+    rest_.remove_prefix(text.size());
+    return !rest_.empty() || stop(Reading::cut_off);
+  }
+
+  bool value(Json& out) {
+    LooseJson read = read_loose_json(rest_, syntax_.notation.quote);
+    rest_.remove_prefix(read.size);
+    out = std::move(read.value);
+    return read.reading == Reading::complete || stop(read.reading);
+  }
+
+  const Tool* tool_named(std::string_view name) const {
+    const auto tool = std::ranges::find(tools_, name, &Tool::name);
+    return tool == tools_.end() ? nullptr : &*tool;
+  }
+
+  // Bare JSON may just as well be an answer, so it must name a known tool.
+  bool envelopes(bool is_bare) {
+    Json list;
+    if (!value(list)) return false;
+    if (!list.is_array()) list = Json::array({std::move(list)});
+    for (const Json& envelope : list) {
+      if (!envelope.contains("name") || !envelope["name"].is_string()) return stop(Reading::broken);
+      const auto name = envelope["name"].get<std::string>();
+      Json arguments = envelope.value("arguments", envelope.value("parameters", Json::object()));
+      if (arguments.is_string()) {
+        LooseJson inner = read_loose_json(arguments.get<std::string>());
+        if (inner.reading == Reading::complete) arguments = std::move(inner.value);
+      }
+      if (name.empty() || !arguments.is_object() || (is_bare && tool_named(name) == nullptr))
+        return stop(Reading::broken);
+      calls_.push_back({.name = name, .arguments = write_json(arguments)});
+    }
+    return !calls_.empty() || stop(Reading::broken);
+  }
+
+  bool named_call() {
+    rest_ = trimmed_start(rest_);
+    const std::string name(rest_.substr(0, rest_.find_first_of(kAfterName)));
+    rest_.remove_prefix(name.size());
+    if (name.size() > kLongestName) return stop(Reading::broken);
+    if (rest_.empty()) return stop(Reading::cut_off);
+    if (name.empty()) return stop(Reading::broken);
+    Json arguments = Json::object();
+    if (!(syntax_.notation.tags ? tagged_arguments(tool_named(name), arguments) : braced_arguments(arguments)))
+      return false;
+    calls_.push_back({.name = name, .arguments = write_json(arguments)});
+    return true;
+  }
+
+  bool braced_arguments(Json& arguments) {
+    std::string_view header;
+    const bool found = text_until("{", header);
+    if (header.size() > kLongestHeader) return stop(Reading::broken);
+    return found && value(arguments);
+  }
+
+  bool tagged_arguments(const Tool* tool, Json& arguments) {
+    const ArgumentTags& tags = *syntax_.notation.tags;
+    const std::string_view end = words_of(syntax_.close).front();
+    if (!skip(syntax_.arguments_open)) return false;
+    while (take(tags.key_open)) {
+      std::string_view key;
+      std::string_view text;
+      if (!text_until(words_of(tags.key_close).front(), key) || !skip(tags.key_close)) return false;
+      if (!text_until(trimmed(tags.value_close), text) || !skip(tags.value_close)) return false;
+      if (tags.key_close.ends_with('\n') && text.starts_with('\n')) text.remove_prefix(1);
+      if (tags.value_close.starts_with('\n') && text.ends_with('\n')) text.remove_suffix(1);
+      arguments[std::string(trimmed(key))] = typed_value(text, tool, std::string(trimmed(key)));
+    }
+    if (take(end)) return true;
+    return stop(may_still_come(end) || may_still_come(tags.key_open) ? Reading::cut_off : Reading::broken);
+  }
+
+  const CallText& text_;
+  std::string_view rest_;
+  const CallSyntax& syntax_;
+  std::span<const Tool> tools_;
+  std::vector<ToolCall> calls_;
+  Reading failure_ = Reading::broken;
+};
+
+}  // namespace
+
+ReadCalls read_calls(const CallText& text, const CallSyntax& syntax, std::span<const Tool> tools) {
+  return CallReader(text, syntax, tools).read();
+}
+
+}  // namespace samovar

@@ -1,0 +1,102 @@
+#include "text/reply/reply_grammar.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "text/grammar/gbnf.h"
+#include "text/grammar/json_schema.h"
+#include "text/grammar/regex.h"
+
+namespace samovar {
+namespace {
+
+RuleId add_gap(Grammar& grammar) { return add_regex(grammar, R"([ \n]{0,2})"); }
+
+RuleId add_format(Grammar& grammar, const AnswerFormat& format) {
+  if (format.kind == AnswerFormat::Kind::gbnf) return add_gbnf(grammar, format.source.get<std::string>());
+  if (format.kind == AnswerFormat::Kind::regex) return add_regex(grammar, format.source.get<std::string>());
+  Loosened loosened;
+  const RuleId rule = add_json_schema(grammar, format.source, loosened);
+  if (loosened.empty()) return rule;
+  if (format.strict) {
+    fail("The schema's use of {} cannot be enforced. Remove that, or do not ask for a strict format.",
+         fmt::join(loosened, ", "));
+  }
+  log_info("A response's schema is enforced without its {}.", fmt::join(loosened, ", "));
+  return rule;
+}
+
+// A schema that nothing satisfies, or one that is too large, must not keep the model from calling its tool.
+const Json& enforceable_schema(const Tool& tool, const Notation& notation, Loosened& loosened) {
+  static const Json kAnyObject = Json::object();
+  try {
+    Grammar trial;
+    trial.finish(add_arguments(trial, tool.parameters, notation, loosened));
+    return tool.parameters;
+  } catch (const Error&) {
+    loosened.insert("any keyword at all");
+    return kAnyObject;
+  }
+}
+
+RuleId add_calls(Grammar& grammar, const ReplyRules& rules) {
+  const CallSyntax& syntax = *rules.syntax.calls;
+  std::vector<RuleId> calls;
+  Loosened loosened;
+  for (const Tool& tool : rules.tools) {
+    if (!rules.choice.names.empty() && std::ranges::count(rules.choice.names, tool.name) == 0) continue;
+    const Json& schema = enforceable_schema(tool, syntax.notation, loosened);
+    calls.push_back(grammar.sequence({grammar.text(syntax.before_arguments(tool.name)),
+                                      add_arguments(grammar, schema, syntax.notation, loosened),
+                                      grammar.text(syntax.after_arguments())}));
+  }
+  if (!loosened.empty()) log_info("A tool's schema is enforced without {}.", fmt::join(loosened, ", "));
+  const RuleId call = grammar.choice(std::move(calls));
+  const RuleId further = grammar.repeat(grammar.sequence({grammar.text(syntax.separator), call}),
+                                        {0, rules.choice.parallel ? kUnbounded : 0});
+  return grammar.sequence({grammar.text(syntax.group_open), call, further, grammar.text(syntax.group_close)});
+}
+
+RuleId add_reasoning(Grammar& grammar, const ReplyRules& rules) {
+  const ReasoningSyntax& syntax = *rules.syntax.reasoning;
+  if (rules.reasoning == ReplyRules::Reasoning::none) return grammar.text("");
+  const RuleId rest = grammar.sequence({grammar.without({std::string(syntax.close)}), grammar.text(syntax.close),
+                                        grammar.text(syntax.after_close), add_gap(grammar)});
+  if (rules.reasoning == ReplyRules::Reasoning::open) return rest;
+  return grammar.optional(grammar.sequence({grammar.text(syntax.open), rest}));
+}
+
+RuleId add_answer(Grammar& grammar, const ReplyRules& rules) {
+  const bool may_call = !rules.tools.empty() && rules.choice.kind != ToolChoice::Kind::none;
+  const RuleId calls = may_call ? add_calls(grammar, rules) : grammar.choice({});
+  if (rules.choice.kind == ToolChoice::Kind::required) return calls;
+  if (rules.format) {
+    const RuleId open = grammar.text(rules.opens_answer ? rules.syntax.reasoning->answer_open : "");
+    return grammar.choice({grammar.sequence({open, add_format(grammar, *rules.format)}), calls});
+  }
+  const std::vector<std::string_view>& triggers = rules.syntax.calls->triggers;
+  return grammar.sequence({grammar.without({triggers.begin(), triggers.end()}), grammar.optional(calls)});
+}
+
+}  // namespace
+
+std::shared_ptr<const Grammar> reply_grammar(const ReplyRules& rules) {
+  const bool binds_calls = rules.choice.kind != ToolChoice::Kind::automatic || !rules.choice.names.empty() ||
+                           std::ranges::any_of(rules.tools, &Tool::strict);
+  if (!rules.format && (rules.tools.empty() || !binds_calls)) return nullptr;
+  auto grammar = std::make_shared<Grammar>();
+  const RuleId answer = add_answer(*grammar, rules);
+  grammar->finish(grammar->sequence({add_reasoning(*grammar, rules), answer}));
+  return grammar;
+}
+
+std::shared_ptr<const Grammar> answer_grammar(const AnswerFormat& format) {
+  auto grammar = std::make_shared<Grammar>();
+  grammar->finish(add_format(*grammar, format));
+  return grammar;
+}
+
+}  // namespace samovar
