@@ -18,6 +18,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Same tokens, same logits: the compiler may not fuse a multiply and an add in one kernel and not in its twin.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(SAMOVAR_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-subobject-linkage)  # it takes each included .cpp file for a header
+endif()
 if(SAMOVAR_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -DSAMOVAR_SANITIZED")  # optimizing would take longer than it saves
   add_compile_options(-fsanitize=${SAMOVAR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
