@@ -43,6 +43,7 @@ void mend_and_measure(std::string& text, std::string_view what) {
   size_t comparisons = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
+    if (c == '\0') fail("{} is not valid JSON, at byte {}.", what, at + 1);  // the parser would take it for the end
     if (c == '"') at = mend_string(text, at + 1);
     if (c == '[' || c == '{') keys.push_back(0);
     if ((c == ']' || c == '}') && keys.size() > 1) keys.pop_back();

@@ -46,8 +46,10 @@ RuleId Grammar::repeat(RuleId part, Bounds count) {
                                       : add({.kind = Rule::Kind::repeat, .bounds = count, .parts = {part}});
 }
 
-RuleId Grammar::without(std::vector<std::string> markers) {
-  return add({.kind = Rule::Kind::without, .texts = std::move(markers)});
+RuleId Grammar::without(std::vector<std::string> markers, Bounds length) {
+  if (length.lowest > std::min(length.highest, kLongestCountedText)) return choice({});
+  if (length.highest != kUnbounded) length.highest = std::min(length.highest, kLongestCountedText);
+  return add({.kind = Rule::Kind::without, .bounds = length, .texts = std::move(markers)});
 }
 
 // Splits the range until each byte of its encodings runs through a range of its own.
@@ -108,7 +110,8 @@ void Grammar::finish(RuleId root) {
   const std::vector<bool> can_end = rules_that_match([](const Rule&) { return true; });
   if (!can_end[index_of(root)]) fail("No text at all can satisfy the grammar or schema.");
   const std::vector<bool> may_be_empty = rules_that_match([](const Rule& rule) {
-    return rule.kind == Rule::Kind::without || (rule.kind == Rule::Kind::text && rule.texts.front().empty());
+    if (rule.kind == Rule::Kind::without) return rule.bounds.lowest == 0;
+    return rule.kind == Rule::Kind::text && rule.texts.front().empty();
   });
   for (size_t i = 0; i < rules_.size(); ++i) {
     Rule& rule = rules_[i];

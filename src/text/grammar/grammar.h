@@ -17,6 +17,8 @@ enum class RuleId : uint32_t {};
 
 constexpr uint32_t kUnbounded = UINT32_MAX;
 
+constexpr uint32_t kLongestCountedText = (1U << 21) - 1;  // of a `without` that has an upper bound
+
 struct Bounds {
   uint32_t lowest = 0;
   uint32_t highest = kUnbounded;
@@ -27,7 +29,7 @@ struct Rule {
 
   Kind kind = Kind::choice;
   bool may_be_empty = false;
-  Bounds bounds;                   // of a repeat's count, or of a byte
+  Bounds bounds;                   // of a repeat's count, of a byte, or of the length of `without`
   std::vector<RuleId> parts;       // of a choice, a sequence or a repeat
   std::vector<std::string> texts;  // the text, or those that may not appear
 };
@@ -42,8 +44,8 @@ class Grammar {
   RuleId repeat(RuleId part, Bounds count = {});
   RuleId optional(RuleId part) { return repeat(part, {0, 1}); }
 
-  // Any bytes in which none of the markers appears. Markers are short, and not empty.
-  RuleId without(std::vector<std::string> markers);
+  // Any bytes in which none of the markers appears: at most 8 markers, of 1 to 64 bytes. `length` counts characters.
+  RuleId without(std::vector<std::string> markers, Bounds length = {});
 
   // For recursion: a rule that matches nothing until it is defined.
   RuleId declare() { return choice({}); }

@@ -39,7 +39,7 @@ size_t character_count(const std::string& text) {
 
 class SchemaWriter {
  public:
-  enum class Place { value, arguments, between_tags };
+  enum class Place { value, key, arguments, between_tags };
 
   SchemaWriter(Grammar& grammar, const Notation& notation)
       : grammar_(grammar),
@@ -83,13 +83,14 @@ class SchemaWriter {
       for (const Schema& branch : *branches) options.push_back(rule_for(branch, place));
       return options;
     }
-    const unsigned types = place == Place::arguments ? schema.types() & json_type::object : meant_types(schema);
+    const unsigned possible = schema.types() & types_at(place);
+    const unsigned types = possible == json_type::any ? meant_types(schema) : possible;
     for (const KeywordGroup& group : keyword_groups()) {
       if ((group.types & types) != 0) loosen_if_present(schema, group.unenforced);
     }
     if (const auto values = schema.values(); values && place != Place::arguments) {
       for (const Json* value : *values) {
-        if (!fits(*value, schema)) continue;
+        if ((type_of(*value) & possible) == 0 || !fits(*value, schema)) continue;
         const bool is_bare = place == Place::between_tags && value->is_string();
         options.push_back(grammar_.text(is_bare ? value->get<std::string>() : notation_.write(*value)));
       }
@@ -113,18 +114,22 @@ class SchemaWriter {
     }
   }
 
+  static unsigned types_at(Place place) {
+    if (place == Place::key) return json_type::string;
+    return place == Place::arguments ? json_type::object : json_type::any;
+  }
+
   static unsigned meant_types(const Schema& schema) {
     unsigned spoken_of = 0;
     for (const KeywordGroup& group : keyword_groups()) {
       if (std::ranges::any_of(group.enforced, [&](const char* keyword) { return schema.has(keyword); }))
         spoken_of |= group.types;
     }
-    return schema.types() == json_type::any && spoken_of != 0 ? spoken_of : schema.types();
+    return spoken_of != 0 ? spoken_of : json_type::any;
   }
 
   // Whether a listed value also meets the rest of the schema, as far as that is simple to tell.
   static bool fits(const Json& value, const Schema& schema) {
-    if ((type_of(value) & schema.types()) == 0) return false;
     if (value.is_number()) {
       loosen_if_present(schema, {"multipleOf"});
       return schema.range().holds(value.get<long double>());
@@ -135,8 +140,12 @@ class SchemaWriter {
       return character_count(value) >= length.lowest && character_count(value) <= length.highest;
     }
     for (const KeywordGroup& group : keyword_groups()) {
-      if (group.types == type_of(value)) loosen_if_present(schema, group.enforced);
+      if (group.types != type_of(value)) continue;
+      loosen_if_present(schema, group.enforced);
+      loosen_if_present(schema, group.unenforced);
     }
+    if (value.is_array()) loosen_if_present(schema, {"uniqueItems"});
+    if (value.is_object()) loosen_if_present(schema, {"minProperties", "maxProperties", "propertyNames"});
     return true;
   }
 
@@ -188,10 +197,7 @@ class SchemaWriter {
   // An escape could spell a listed name, so other names have none.
   RuleId other_key(const Schema& schema, const std::vector<std::string>& names, bool in_tags) {
     const bool has_quotes = is_json() && !in_tags;
-    if (has_quotes && names.empty() && !schema.under("propertyNames").branches()) {
-      const Schema key = schema.under("propertyNames");
-      return key.values() ? rule_for(key) : string(key, Place::value);
-    }
+    if (has_quotes && names.empty()) return rule_for(schema.under("propertyNames"), Place::key);
     loosen_if_present(schema, {"propertyNames"});
     if (!has_quotes) return add_other_name(grammar_, {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}, names);
     const CharacterSet unescaped = CharacterSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}.complement();

@@ -1,7 +1,7 @@
 #include "text/grammar/recognizer.h"
 
 #include <algorithm>
-#include <optional>
+#include <bit>
 #include <set>
 #include <utility>
 
@@ -18,22 +18,42 @@ constexpr size_t kWorkOfItem = 20;
 constexpr size_t kSpareBytes = 16 * kMiB;
 constexpr size_t kMostLiveBytes = 128 * kMiB;
 
-constexpr uint32_t kMarkerShift = 16;
-
 [[noreturn]] void too_ambiguous() { fail("The grammar is too ambiguous to follow. Simplify it."); }
 
-// The longest start of a marker at the end of the text, after one more byte. Nothing if a whole marker is there.
-std::optional<uint32_t> marker_begun(const std::vector<std::string>& markers, uint32_t before, char byte) {
-  if (markers.empty()) return 0;
-  const std::string end = markers[before >> kMarkerShift].substr(0, before % (1U << kMarkerShift)) + byte;
-  if (std::ranges::any_of(markers, [&](const std::string& marker) { return end.ends_with(marker); })) return {};
-  for (std::string_view rest = end; !rest.empty(); rest.remove_prefix(1)) {
-    for (size_t i = 0; i < markers.size(); ++i) {
-      if (markers[i].starts_with(rest)) return i << kMarkerShift | rest.size();
+// How far a `without` rule has come.
+struct FreeText {
+  uint32_t marker : 3;      // whose start is the longest one that the text ends with
+  uint32_t begun : 6;       // bytes of that start
+  uint32_t unfinished : 2;  // bytes that the last character still lacks
+  uint32_t length : 21;     // in characters. Without an upper bound it stops at the lower one, so that sets come back.
+
+  // Both return false if the rule refuses the byte.
+  bool count(Bounds bounds, uint8_t byte) {
+    if (unfinished > 0 && std::countl_one(byte) == 1) {
+      --unfinished;
+      return true;
     }
+    unfinished = 0;
+    if (bounds.highest == kUnbounded && length == bounds.lowest) return true;
+    if (length == bounds.highest) return false;
+    ++length;
+    if (byte >= 0xC2 && byte <= 0xF4) unfinished = std::countl_one(byte) - 1;
+    return true;
   }
-  return 0;
-}
+
+  bool match(const std::vector<std::string>& markers, char byte) {
+    const std::string end = (begun == 0 ? "" : markers[marker].substr(0, begun)) + byte;
+    if (std::ranges::any_of(markers, [&](const std::string& text) { return end.ends_with(text); })) return false;
+    marker = begun = 0;
+    for (std::string_view rest = end; !rest.empty() && begun == 0; rest.remove_prefix(1)) {
+      const auto found = std::ranges::find_if(markers, [&](const std::string& text) { return text.starts_with(rest); });
+      if (found == markers.end()) continue;
+      marker = found - markers.begin();
+      begun = rest.size();
+    }
+    return true;
+  }
+};
 
 }  // namespace
 
@@ -102,7 +122,7 @@ Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
         if (!complete) await(kAByte);
         break;
       case Rule::Kind::without:
-        complete = true;
+        complete = std::bit_cast<FreeText>(progress.done).length >= rule.bounds.lowest;
         await(kAByte);
     }
     if (complete && progress.rule == grammar_->top()) items.push_back({kTheEnd, progress});
@@ -133,9 +153,19 @@ void Recognizer::scan(Progress progress, std::array<std::vector<Progress>, 256>&
   const Rule& rule = (*grammar_)[progress.rule];
   if (rule.kind == Rule::Kind::without) {
     spend(kWorkOfItem * after_byte.size());
-    for (size_t byte = 0; byte < after_byte.size(); ++byte) {
-      const auto begun = marker_begun(rule.texts, progress.done, static_cast<char>(byte));
-      if (begun) after_byte[byte].push_back({progress.rule, *begun, progress.origin});
+    bool in_a_marker[256] = {};
+    for (const std::string& marker : rule.texts) {
+      for (const uint8_t byte : marker) in_a_marker[byte] = true;
+    }
+    for (size_t byte = 0; byte < 256; ++byte) {
+      auto text = std::bit_cast<FreeText>(progress.done);
+      if (!text.count(rule.bounds, byte)) continue;
+      if (!in_a_marker[byte]) {
+        text.marker = text.begun = 0;
+      } else if (!text.match(rule.texts, static_cast<char>(byte))) {
+        continue;
+      }
+      after_byte[byte].push_back({progress.rule, std::bit_cast<uint32_t>(text), progress.origin});
     }
     return;
   }

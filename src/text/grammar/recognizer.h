@@ -43,7 +43,7 @@ class Recognizer {
   // A rule that is under way.
   struct Progress {
     RuleId rule;
-    uint32_t done;  // parts, bytes or repeats so far; for `without`, the marker that has begun and how far
+    uint32_t done;  // parts, bytes or repeats so far; for `without`, a FreeText
     State origin;
     auto operator<=>(const Progress&) const = default;
   };

@@ -122,7 +122,13 @@ class RegexReader {
       in_.expect("}");
       return code;
     }
-    if (in_.take("u")) return in_.hex_character(4);
+    if (in_.take("u")) {
+      const char32_t code = in_.hex_character(4);
+      if (code >> 10 != 0xD800 >> 10 || !in_.take("\\u")) return code;
+      const char32_t low = in_.hex_character(4);
+      if (low >> 10 != 0xDC00 >> 10) in_.refuse("has half a surrogate pair");
+      return 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
+    }
     if (!in_.sees_one_of("_") && in_.sees_one_of(kWordCharacters)) in_.refuse("has an escape that is not supported");
     return in_.character();
   }

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMostSchemaParts = 200;
 constexpr size_t kMostComparedBranches = 64;
+constexpr size_t kMostSchemaWork = 5'000'000;  // in look-ups: a few tenths of a second
 
 unsigned type_named(const Json& name) {
   using namespace json_type;
@@ -20,19 +21,6 @@ unsigned type_named(const Json& name) {
       {"string", string}, {"array", array},     {"object", object}};
   const auto found = name.is_string() ? kTypes.find(name.get<std::string>()) : kTypes.end();
   return found == kTypes.end() ? 0 : found->second;
-}
-
-const Json* field_of(const Json& object, const std::string& key) {
-  const auto found = object.find(key);
-  return found == object.end() ? nullptr : &*found;
-}
-
-// Draft 2020 calls the list of leading items prefixItems; earlier drafts call it items.
-const Json* listed_items(const Json& part) {
-  for (const Json* list : {field_of(part, "prefixItems"), field_of(part, "items")}) {
-    if (list != nullptr && list->is_array()) return list;
-  }
-  return nullptr;
 }
 
 std::string without_percent_escapes(std::string_view text) {
@@ -65,6 +53,25 @@ unsigned type_of(const Json& value) {
 
 Schema::Schema(const Json& root, Loosened& loosened) : root_(&root), loosened_(&loosened) { add(root); }
 
+void Schema::spend(size_t work) const {
+  *work_ += work;
+  if (*work_ > kMostSchemaWork) fail("The schema is too large, or has too many combinations of branches. Simplify it.");
+}
+
+const Json* Schema::field_of(const Json& object, const std::string& key) const {
+  spend(1 + object.size() / 32);  // the keys are searched one by one
+  const auto found = object.find(key);
+  return found == object.end() ? nullptr : &*found;
+}
+
+// Draft 2020 calls the list of leading items prefixItems; earlier drafts call it items.
+const Json* Schema::listed_items(const Json& part) const {
+  for (const Json* list : {field_of(part, "prefixItems"), field_of(part, "items")}) {
+    if (list != nullptr && list->is_array()) return list;
+  }
+  return nullptr;
+}
+
 Schema Schema::unconstrained() const {
   Schema empty = *this;
   empty.parts_.clear();
@@ -82,6 +89,7 @@ const Json* Schema::resolve(const Json& reference) const {
 }
 
 void Schema::add(const Json& part) {
+  spend(1 + parts_.size());
   if (part == true || std::ranges::count(parts_, &part) > 0) return;
   if (!part.is_object() && !part.is_boolean()) return loosen("a subschema that is no object");
   if (parts_.size() == kMostSchemaParts)
@@ -101,6 +109,7 @@ std::vector<const Json*> Schema::all(const char* keyword, bool (Json::*is_well_f
   for (const Json* part : parts_) {
     const Json* value = field_of(*part, keyword);
     if (value == nullptr) continue;
+    spend(value->size());
     is_well_formed == nullptr || (value->*is_well_formed)() ? found.push_back(value) : loosen(keyword);
   }
   return found;
@@ -108,7 +117,7 @@ std::vector<const Json*> Schema::all(const char* keyword, bool (Json::*is_well_f
 
 // Whether it is plain that no value satisfies both: by type, by value, or by a member that one of them requires.
 bool Schema::excludes(const Schema& other, bool looks_at_members) const {
-  const unsigned shared_types = types() & other.types();
+  const unsigned shared_types = types_of_values() & other.types_of_values();
   if (shared_types == 0) return true;
   const auto own_values = values();
   const auto other_values = other.values();
@@ -153,21 +162,35 @@ unsigned Schema::types() const {
   return allowed;
 }
 
-unsigned Schema::types_in_all_branches() const {
+unsigned Schema::types_of_values() const {
+  const auto listed = values();
+  if (!listed) return types();
   unsigned found = 0;
+  for (const Json* value : *listed) found |= type_of(*value);
+  return found & types();
+}
+
+// The branches of all branches, or the schema itself if they are many.
+std::vector<Schema> Schema::leaves() const {
+  std::vector<Schema> found;
   std::vector<Schema> open{*this};
   for (size_t next = 0; next < open.size(); ++next) {
-    if (next > kMostComparedBranches) return types();
-    const Schema schema = open[next];
-    if (const auto branches = schema.branches()) {
-      open.insert(open.end(), branches->begin(), branches->end());
-    } else if (const auto values = schema.values()) {
-      for (const Json* value : *values) found |= type_of(*value) & schema.types();
-    } else {
-      found |= schema.types();
-    }
+    if (next > kMostComparedBranches) return {*this};
+    const auto branches = open[next].branches();
+    if (branches) open.insert(open.end(), branches->begin(), branches->end());
+    if (!branches) found.push_back(open[next]);
   }
   return found;
+}
+
+unsigned Schema::types_of_member(const std::string& name) const {
+  unsigned listed = 0;  // a branch that names the member says more than one that merely allows it
+  unsigned allowed = 0;
+  for (const Schema& object : leaves()) {
+    unsigned& found = std::ranges::count(object.member_names(), name) > 0 ? listed : allowed;
+    for (const Schema& value : object.member(name).leaves()) found |= value.types_of_values();
+  }
+  return listed != 0 ? listed : allowed;
 }
 
 std::optional<std::vector<const Json*>> Schema::values() const {
@@ -235,6 +258,7 @@ Schema Schema::member(const std::optional<std::string>& name) const {
   for (const Json* part : parts_) {
     const Json* properties = name ? field_of(*part, "properties") : nullptr;
     const Json* listed = properties != nullptr ? field_of(*properties, *name) : nullptr;
+    if (listed == nullptr && field_of(*part, "patternProperties") != nullptr) continue;  // the name may match one
     if (const Json* found = listed != nullptr ? listed : field_of(*part, "additionalProperties")) inner.add(*found);
   }
   return inner;

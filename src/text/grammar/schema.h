@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -27,14 +28,15 @@ using Loosened = std::set<std::string>;
 class Schema {
  public:
   // Both must outlive the schema and all that come from it. A keyword with a malformed value counts as loosened.
+  // Any method throws once the branches have multiplied beyond what can be followed.
   Schema(const Json& root, Loosened& loosened);
 
   // One for each branch of the first anyOf or oneOf that is still open. Nothing if none is.
   std::optional<std::vector<Schema>> branches() const;
 
   unsigned types() const;
-  unsigned types_in_all_branches() const;
-  std::optional<std::vector<const Json*>> values() const;  // that enum and const allow
+  unsigned types_of_member(const std::string& name) const;  // in any branch, of this schema and of the member's
+  std::optional<std::vector<const Json*>> values() const;   // that enum and const allow
   NumberRange range() const;
   Bounds bounds(const char* lowest_keyword, const char* highest_keyword) const;
 
@@ -58,10 +60,16 @@ class Schema {
   void add(const Json& part);
   const Json* resolve(const Json& reference) const;
   Schema unconstrained() const;
+  std::vector<Schema> leaves() const;
+  unsigned types_of_values() const;
+  const Json* field_of(const Json& object, const std::string& key) const;
+  const Json* listed_items(const Json& part) const;
+  void spend(size_t work) const;
   bool excludes(const Schema& other, bool looks_at_members) const;
 
   const Json* root_;
   Loosened* loosened_;
+  std::shared_ptr<size_t> work_ = std::make_shared<size_t>();  // of all that come from one root
   std::vector<const Json*> parts_;
   std::vector<const Json*> chosen_;  // the lists of branches of which one is among the parts
 };

@@ -72,8 +72,9 @@ std::optional<Bounds> SourceReader::count() {
 
 void SourceReader::refuse(std::string_view problem) const {
   const std::string_view read = source_.substr(0, source_.size() - rest_.size());
+  const std::string_view line = read.substr(read.rfind('\n') + 1);
   fail("{} {}, at line {}, column {}.", what_, problem, std::ranges::count(read, '\n') + 1,
-       read.size() - read.rfind('\n'));
+       std::ranges::count_if(line, [](char byte) { return (byte & 0xC0) != 0x80; }) + 1);
 }
 
 }  // namespace samovar

@@ -84,9 +84,8 @@ RuleId StringRules::content(const Schema& schema) {
   if (const std::optional<Regex> regex = regex_of(schema, length)) {
     return regex->add_to(grammar_, [this](const CharacterSet& set) { return character(set); });
   }
-  const RuleId any = character(CharacterSet::all());
-  if (closing_.empty() || length.highest != kUnbounded) return grammar_.repeat(any, length);
-  return grammar_.sequence({grammar_.repeat(any, {length.lowest, length.lowest}), grammar_.without({closing_})});
+  return closing_.empty() ? grammar_.repeat(character(CharacterSet::all()), length)
+                          : grammar_.without({closing_}, length);
 }
 
 // Walks a trie of the names. A text is none of them once it leaves the trie, or if it ends where no name does.

@@ -24,16 +24,16 @@ std::vector<std::string_view> words_of(std::string_view marker) {
 
 // Between tags, only the schema tells the number 1 from the text "1".
 Json typed_value(std::string_view text, const Tool* tool, const std::string& key) {
+  const std::string padded = std::string(trimmed(text)) + " ";
+  LooseJson read = read_loose_json(padded);
+  if (read.reading != Reading::complete || read.size + 1 != padded.size() || read.value.is_string()) return text;
   unsigned types = json_type::any;
   try {
     Loosened ignored;
-    if (tool != nullptr) types = Schema(tool->parameters, ignored).member(key).types_in_all_branches();
+    if (tool != nullptr) types = Schema(tool->parameters, ignored).types_of_member(key);
   } catch (const Error&) {  // a schema too tangled to follow says nothing
   }
-  const std::string padded = std::string(trimmed(text)) + " ";
-  LooseJson read = read_loose_json(padded);
-  const bool is_json = read.reading == Reading::complete && read.size + 1 == padded.size() && !read.value.is_string();
-  const bool is_wanted = is_json && ((types & json_type::string) == 0 || (types & type_of(read.value)) != 0);
+  const bool is_wanted = (types & json_type::string) == 0 || (types & type_of(read.value)) != 0;
   return is_wanted ? std::move(read.value) : Json(text);
 }
 
@@ -46,7 +46,9 @@ class CallReader {
   ReadCalls read() {
     const bool is_bare = text_.trigger.starts_with('{');
     if (!is_bare) rest_.remove_prefix(text_.trigger.size());
-    const bool complete = skip(syntax_.open) && (syntax_.envelope_key.empty() ? named_call() : envelopes(is_bare)) &&
+    const std::string_view open =
+        syntax_.open.substr(syntax_.open.starts_with(text_.trigger) ? text_.trigger.size() : 0);
+    const bool complete = skip(open) && (syntax_.envelope_key.empty() ? named_call() : envelopes(is_bare)) &&
                           skip(syntax_.close) && skip(syntax_.separator) && skip(syntax_.group_close);
     if (!complete) return {failure_};
     return {Reading::complete, std::move(calls_), text_.text.size() - rest_.size()};
@@ -103,6 +105,7 @@ class CallReader {
       if (!envelope.contains("name") || !envelope["name"].is_string()) return stop(Reading::broken);
       const auto name = envelope["name"].get<std::string>();
       Json arguments = envelope.value("arguments", envelope.value("parameters", Json::object()));
+      if (arguments.is_null()) arguments = Json::object();
       if (arguments.is_string()) {
         LooseJson inner = read_loose_json(arguments.get<std::string>());
         if (inner.reading == Reading::complete) arguments = std::move(inner.value);
@@ -128,11 +131,19 @@ class CallReader {
     return true;
   }
 
+  // What stands before the arguments is skipped, so it must hold neither another call nor arguments of another kind.
+  bool is_header(std::string_view text) const {
+    const auto is_inside = [&](std::string_view trigger) { return contains(text, trigger); };
+    if (text.size() > kLongestHeader || std::ranges::any_of(syntax_.triggers, is_inside)) return false;
+    const std::string_view last = syntax_.arguments_open.empty() ? "" : words_of(syntax_.arguments_open).back();
+    const size_t at = text.find(last);
+    return at == std::string_view::npos || trimmed(text.substr(at + last.size())).empty();
+  }
+
   bool braced_arguments(Json& arguments) {
     std::string_view header;
     const bool found = text_until("{", header);
-    if (header.size() > kLongestHeader) return stop(Reading::broken);
-    return found && value(arguments);
+    return is_header(header) ? found && value(arguments) : stop(Reading::broken);
   }
 
   bool tagged_arguments(const Tool* tool, Json& arguments) {

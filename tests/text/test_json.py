@@ -1,0 +1,38 @@
+"""parse_json, the way in for a client's JSON."""
+
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (r'"cut \ud83d"', "cut \ufffd"),
+        (r'"\ude00\ud83d\ud83d\ude00\uD83Dx"', "\ufffd\ufffd😀\ufffdx"),
+        (r'{"\udc00": "\\ud83d"}', {"\ufffd": r"\ud83d"}),
+        ('\ufeff{"z": 1,\r\n"a": 2}', {"z": 1, "a": 2}),
+        ("[" * 100 + "]" * 100, json.loads("[" * 100 + "]" * 100)),
+        ('"\\"' + "[" * 200 + '"', '"' + "[" * 200),
+    ],
+    ids=range(6),
+)
+def test_text_is_mended_and_keys_keep_their_order(reply_driver, text, value):
+    assert json.dumps(reply_driver(json=text)["json"]) == json.dumps(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("[" * 101 + "]" * 101, "nests more than 100 deep"),
+        (json.dumps(dict.fromkeys(range(11_000))), "too many keys"),
+        ('{"secret": }', "not valid JSON, at byte 12"),
+        ("{}\0secret", "not valid JSON, at byte 3"),
+        ("1e999", "too large"),
+        *((cut, "not valid JSON") for cut in ["", '"\\', '"\\ud83d', '"\\ud83d\\ude0', "]]"]),
+    ],
+    ids=range(10),
+)
+def test_errors_name_the_cause_and_do_not_quote_the_text(reply_driver, text, error):
+    message = reply_driver(json=text)["error"]
+    assert error in message and "secret" not in message
