@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/error.h"
+#include <algorithm>
+
 #include "base/strings.h"
 
 namespace samovar {
@@ -83,26 +84,42 @@ class LooseReader {
     const char closing = rest_.front();
     std::string strict = "\"";
     for (rest_.remove_prefix(1); !rest_.empty() && rest_.front() != closing && !ends_in_escape();)
-      strict += character();
-    try {
-      out = parse_json(strict + '"', "A string");
-    } catch (const Error&) {
-      return Reading::broken;
-    }
+      copy_character(strict);
+    out = parse_json(strict + '"', "A string");
     return take({&closing, 1}) ? Reading::complete : Reading::cut_off;
   }
 
-  bool ends_in_escape() const { return rest_ == "\\" || (rest_.starts_with("\\u") && rest_.size() < 6); }
+  // Of the four that follow \u.
+  size_t hex_digit_count() const {
+    const std::string_view digits = rest_.substr(2, 4);
+    return std::min(digits.find_first_not_of("0123456789abcdefABCDEF"), digits.size());
+  }
+
+  bool ends_in_escape() const {
+    if (rest_.size() >= 6) return false;
+    return rest_ == "\\" || (rest_.starts_with("\\u") && 2 + hex_digit_count() == rest_.size());
+  }
+
+  bool sees_escape() const {
+    return rest_[1] == 'u' ? hex_digit_count() == 4 : contains(R"("\/bfnrt)", rest_.substr(1, 1));
+  }
 
   // As strict JSON has it. A backslash that begins no escape stands for itself, as in a pattern or a path.
-  std::string character() {
-    if (take("\\'")) return "'";
-    const bool is_escape = rest_.front() == '\\' && contains(R"("\/bfnrtu)", rest_.substr(1, 1));
-    const std::string_view taken = rest_.substr(0, is_escape ? 2 : 1);
-    rest_.remove_prefix(taken.size());
-    const auto byte = static_cast<uint8_t>(taken.front());
-    if (is_escape || (byte >= ' ' && byte != '"' && byte != '\\')) return std::string(taken);
-    return fmt::format("\\u{:04x}", byte);
+  void copy_character(std::string& strict) {
+    const auto byte = static_cast<uint8_t>(rest_.front());
+    size_t size = 1;
+    if (byte >= ' ' && byte != '"' && byte != '\\') {
+      strict += rest_.front();
+    } else if (rest_.starts_with("\\'")) {
+      strict += '\'';
+      size = 2;
+    } else if (byte == '\\' && sees_escape()) {
+      size = 2;
+      strict += rest_.substr(0, size);
+    } else {
+      strict += fmt::format("\\u{:04x}", byte);
+    }
+    rest_.remove_prefix(size);
   }
 
   Reading word(Json& out) {

@@ -13,8 +13,6 @@
 namespace samovar {
 namespace {
 
-RuleId add_gap(Grammar& grammar) { return add_regex(grammar, R"([ \n]{0,2})"); }
-
 RuleId add_format(Grammar& grammar, const AnswerFormat& format) {
   if (format.kind == AnswerFormat::Kind::gbnf) return add_gbnf(grammar, format.source.get<std::string>());
   if (format.kind == AnswerFormat::Kind::regex) return add_regex(grammar, format.source.get<std::string>());
@@ -63,8 +61,11 @@ RuleId add_calls(Grammar& grammar, const ReplyRules& rules) {
 RuleId add_reasoning(Grammar& grammar, const ReplyRules& rules) {
   const ReasoningSyntax& syntax = *rules.syntax.reasoning;
   if (rules.reasoning == ReplyRules::Reasoning::none) return grammar.text("");
+  // Free text brings its own white space. A gap before it could hide the start of a trigger.
+  const bool text_is_free = !rules.format && rules.choice.kind != ToolChoice::Kind::required;
+  const RuleId gap = add_regex(grammar, text_is_free ? "" : R"([ \n]{0,2})");
   const RuleId rest = grammar.sequence({grammar.without({std::string(syntax.close)}), grammar.text(syntax.close),
-                                        grammar.text(syntax.after_close), add_gap(grammar)});
+                                        grammar.text(syntax.after_close), gap});
   if (rules.reasoning == ReplyRules::Reasoning::open) return rest;
   return grammar.optional(grammar.sequence({grammar.text(syntax.open), rest}));
 }

@@ -7,6 +7,14 @@
 #include "text/reply/call_reader.h"
 
 namespace samovar {
+namespace {
+
+// An unfinished call is read from its start each time. Beyond this size it must first grow by a share, which keeps the
+// whole cost linear.
+constexpr size_t kShortCall = 1024;
+constexpr size_t kGrowthDivisor = 8;
+
+}  // namespace
 
 ReplyReader::ReplyReader(const Options& options)
     : options_(options),
@@ -34,8 +42,13 @@ std::vector<ReplyReader::Marker> ReplyReader::markers() const {
 void ReplyReader::give(size_t size) {
   const bool is_thought = reasoning_ && !options_.inlines_reasoning;
   Channel& channel = is_thought ? thought_ : answer_;
-  std::string text = std::exchange(channel.held_space, {}) + unread_.substr(0, size);
+  std::string text = unread_.substr(0, size);
   unread_.erase(0, size);
+  if (trimmed(text).empty() && !markers().empty()) {
+    channel.held_space += text;
+    return;
+  }
+  text.insert(0, std::exchange(channel.held_space, {}));
   if (channel.follows_marker && !channel.has_text) text = trimmed_start(text);
   if (!reasoning_ && !trimmed(text).empty()) answered_ = true, looks_for_reasoning_ = false;
   if (!markers().empty()) {
@@ -56,8 +69,11 @@ void ReplyReader::give(size_t size) {
 bool ReplyReader::read_marker(const Marker& marker, bool is_whole) {
   size_t size = marker.text.size();
   if (marker.meaning == Meaning::call) {
+    if (!is_whole && unread_.size() < next_attempt_) return false;
     ReadCalls read = read_calls({unread_, marker.text, is_whole}, *options_.syntax.calls, options_.tools);
-    if (read.reading == Reading::cut_off && !is_whole) return false;
+    const bool waits = read.reading == Reading::cut_off && !is_whole;
+    next_attempt_ = waits && unread_.size() > kShortCall ? unread_.size() + unread_.size() / kGrowthDivisor : 0;
+    if (waits) return false;
     if (read.reading != Reading::complete) return give(read.reading == Reading::broken ? size : unread_.size()), true;
     for (ToolCall& call : read.calls) pieces_.emplace_back(std::move(call));
     size = read.size;

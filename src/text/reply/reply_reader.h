@@ -70,6 +70,7 @@ class ReplyReader {
   Channel thought_;
   Channel answer_;
   std::string unread_;
+  size_t next_attempt_ = 0;  // the size of unread text at which an unfinished call is read again
   std::vector<ReplyPiece> pieces_;
 };
 

@@ -1,0 +1,262 @@
+"""Reading replies in each family's syntax, and the grammars that hold a model to it.
+
+The driver also reads each reply byte by byte and split at every position, and fails if that makes a difference.
+"""
+
+import json
+import time
+from dataclasses import dataclass
+
+import jsonschema
+import pytest
+
+STRING = {"type": "string"}
+PROPERTIES = {
+    "text": STRING | {"minLength": 1, "maxLength": 12},
+    "count": {"type": "integer", "minimum": 1, "maximum": 9},
+    "tags": {"type": "array", "items": {"enum": ["a", "1"]}, "maxItems": 2},
+    "place": {"anyOf": [{"properties": {"far": {"type": "boolean"}}, "required": ["far"]}, {"type": "null"}]},
+}
+TOOLS = {"note": {"properties": PROPERTIES, "required": ["text", "count"]}, "get-time": {"properties": {}}}
+NOTE = ("note", {"place": {"far": True}, "count": 3, "text": "12", "tags": ["1"]})
+AWKWARD = ("note", {"text": ' </b>"é\\\n}', "count": 1})
+TIME = ("get-time", {})
+NONE, REQUIRED = 1, 2  # of ToolChoice::Kind
+IN_REASONING = 1  # of ReplyStart
+OPEN_REASONING = 2  # of ReplyRules::Reasoning
+
+
+def dumps(value):
+    return json.dumps(value, ensure_ascii=False)
+
+
+def envelope(name, arguments, key="arguments"):
+    return dumps({"name": name, key: arguments})
+
+
+def tagged(pattern, arguments):
+    return "".join(
+        pattern.format(key, value if isinstance(value, str) else dumps(value)) for key, value in arguments.items()
+    )
+
+
+def qwen_xml(name, arguments):
+    members = tagged("<parameter={}>\n{}\n</parameter>\n", arguments)
+    return f"<tool_call>\n<function={name}>\n{members}</function>\n</tool_call>"
+
+
+def glm(name, arguments):
+    return f"<tool_call>{name}{tagged('<arg_key>{}</arg_key><arg_value>{}</arg_value>', arguments)}</tool_call>"
+
+
+def gemma(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{gemma(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(gemma, value)) + "]"
+    return f'<|"|>{value}<|"|>' if isinstance(value, str) else dumps(value)
+
+
+@dataclass
+class Family:
+    call: object
+    separator: str = ""
+    group: str = "{}"
+    thinking: tuple = ("<think>", "</think>")
+    answer: str = ""
+
+    def calls(self, *calls):
+        return self.group.format(self.separator.join(self.call(*call) for call in calls))
+
+    def thought(self, text):
+        return text.join(self.thinking)
+
+
+DEEPSEEK = "<｜tool▁calls▁begin｜>{}<｜tool▁calls▁end｜>"
+FAMILIES = {
+    "Qwen JSON": Family(lambda *call: f"<tool_call>\n{envelope(*call)}\n</tool_call>", "\n"),
+    "Qwen XML": Family(qwen_xml, "\n"),
+    "GLM": Family(glm),
+    "Llama 3": Family(lambda *call: envelope(*call, "parameters"), "; "),
+    "Mistral Nemo": Family(envelope, ", ", "[TOOL_CALLS][{}]"),
+    "Mistral": Family(lambda name, given: f"[TOOL_CALLS]{name}[ARGS]{dumps(given)}", thinking=("[THINK]", "[/THINK]")),
+    "Gemma 4": Family(
+        lambda name, given: f"<|tool_call>call:{name}{gemma(given)}<tool_call|>",
+        thinking=("<|channel>thought", "<channel|>"),
+    ),
+    "DeepSeek R1": Family(
+        lambda name, given: (
+            f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n{dumps(given)}\n```<｜tool▁call▁end｜>"
+        ),
+        "\n",
+        DEEPSEEK,
+    ),
+    "DeepSeek V3.1": Family(
+        lambda name, given: f"<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>{dumps(given)}<｜tool▁call▁end｜>",
+        group=DEEPSEEK,
+    ),
+    "gpt-oss": Family(
+        lambda name, given: f"<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{dumps(given)}",
+        thinking=("<|channel|>analysis<|message|>", "<|end|><|start|>assistant"),
+        answer="<|channel|>final<|message|>",
+    ),
+}
+each_family = pytest.mark.parametrize("name", FAMILIES)
+
+
+@pytest.fixture
+def ask(reply_driver, name):
+    return lambda **request: reply_driver(**{"syntax": [name, FAMILIES[name].thinking[0]], "tools": TOOLS} | request)
+
+
+@pytest.fixture
+def read(ask):
+    """read(text, **options) gives the reasoning, the text and the calls."""
+
+    def run(text, **options):
+        answer = ask(read=[text], **options)
+        assert "error" not in answer, answer["error"]
+        reasoning, words, calls = answer["read"][0]
+        return reasoning, words, [(tool, json.loads(arguments)) for tool, arguments in calls]
+
+    return run
+
+
+@each_family
+def test_reasoning_prose_and_typed_calls_are_told_apart(read, name):
+    family = FAMILIES[name]
+    reply = family.thought("\nIs 1 < 2?\n") + "\n\nI will look.\n" + family.calls(NOTE, TIME)
+    assert repr(read(reply)) == repr(("Is 1 < 2?", "I will look.", [NOTE, TIME]))
+    assert read(family.calls(AWKWARD)) == ("", "", [AWKWARD])
+    assert read(f"Hm{family.thinking[1]}{family.answer}Yes <\n", start=IN_REASONING) == ("Hm", "Yes <\n", [])
+
+
+@each_family
+def test_a_call_that_is_cut_off_comes_back_as_text(ask, name):
+    call = FAMILIES[name].calls(AWKWARD)
+    cuts = [call[:end] for end in range(call.rindex("1") + 2)]
+    assert ask(read=cuts, step=50)["read"] == [["", cut, []] for cut in cuts]
+
+
+@each_family
+def test_a_broken_call_comes_back_as_text_and_the_next_is_read(read, name):
+    family = FAMILIES[name]
+    broken = (
+        family.calls(TIME)
+        .replace("{}", "{a b,}")
+        .replace("time>\n", "time>\n?")
+        .replace("time<", "time ?<", name == "GLM")
+    )
+    assert read(broken + family.calls(TIME)) == ("", broken, [TIME])
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "text", "calls"),
+    [
+        (
+            "Qwen JSON",
+            "<tool_call>{'arguments': {a: True, b: [None,],}, 'name': 'x'}",
+            "",
+            [("x", {"a": True, "b": [None]})],
+        ),
+        (
+            "Qwen JSON",
+            '<tool_call>{"name": "x", "arguments": "{\\"a\\": 1}"}</tool_call>Done',
+            "Done",
+            [("x", {"a": 1})],
+        ),
+        (
+            "Qwen JSON",
+            '<tool_call>{"name": "x", "arguments": {"a": "C:\\users\\d\n"}}',
+            "",
+            [("x", {"a": "C:\\users\\d\n"})],
+        ),
+        ("Qwen JSON", '<tool_call>{"name": "x", "arguments": null}</tool_call>', "", [("x", {})]),
+        ("Qwen JSON", "Write <tool_call> or <think> first. ", None, []),
+        ("Qwen XML", "<function=note><parameter=count>2</parameter></function>", "", [("note", {"count": 2})]),
+        (
+            "GLM",
+            "<tool_call>x\n<arg_key>a</arg_key>\n<arg_value>1 b</arg_value>\n</tool_call>",
+            "",
+            [("x", {"a": "1 b"})],
+        ),
+        ("Llama 3", '<|python_tag|>{"type": "function", "name": "get-time", "parameters": {}}', "", [TIME]),
+        ("Llama 3", 'Here: {"name": "Ada", "age": 36}', None, []),
+        ("Mistral", "[TOOL_CALLS]get-time[CALL_ID]a1b2c3d4e[ARGS]{}", "", [TIME]),
+        ("Mistral", "[TOOL_CALLS]note[ARGS]none[TOOL_CALLS]get-time[ARGS]{}", "[TOOL_CALLS]note[ARGS]none", [TIME]),
+        ("gpt-oss", " to=functions.get-time<|channel|>commentary json<|message|>{}", "", [TIME]),
+        ("gpt-oss", "<|channel|>commentary to=functions.note<|message|>Let x = {}", None, []),
+    ],
+    ids=range(13),
+)
+def test_what_models_write_besides(read, reply, text, calls):
+    assert read(reply) == ("", reply if text is None else text, calls)
+
+
+@pytest.mark.parametrize("name", ["Qwen XML"])
+def test_a_type_is_found_in_the_branches_of_a_tool(read):
+    tools = {"x": {"anyOf": [{"properties": {"id": STRING}}, {"properties": {"n": {"type": "integer"}}}]}}
+    assert read(qwen_xml("x", {"id": "7", "n": 7}), tools=tools)[2] == [("x", {"id": "7", "n": 7})]
+
+
+@pytest.mark.parametrize("name", ["Qwen JSON"])
+def test_options_turn_markers_into_text(read):
+    call = FAMILIES["Qwen JSON"].calls(TIME)
+    assert read(f"<think>\na\n</think>\n\nb{call}", inline=True) == ("", "<think>\na\n</think>\n\nb", [TIME])
+    assert read(f"<think>a</think>\n{call} ", tools={}) == ("a", f"{call} ", [])
+    assert read('<think>a</think>"<function=x> <tool_call>"', schema={}) == ("a", '"<function=x> <tool_call>"', [])
+
+
+@pytest.mark.parametrize("name", ["Qwen JSON", "Qwen XML"])
+def test_a_long_call_or_gap_in_small_pieces_takes_linear_time(read, name):
+    call = ("note", {"text": 'if (a<b) { f("}"); }\n' * 5000})
+    start = time.monotonic()
+    assert read(" " * 20_000 + FAMILIES[name].calls(call), step=4) == ("", "", [call])
+    assert time.monotonic() - start < 30  # reading all again at each piece takes minutes under sanitizers
+
+
+@each_family
+def test_random_replies_of_the_grammar_read_back_as_valid_calls(ask, read, name):
+    for options in [{"names": ["note"], "parallel": False}, {"reasoning": 0}]:
+        replies = ask(choice=REQUIRED, walks=3, **options)["walked"]
+        assert replies
+        for reply in replies:
+            _, text, calls = read(reply, step=3)
+            assert text == "" and calls, reply
+            assert "names" not in options or [tool for tool, _ in calls] == ["note"]
+            for tool, arguments in calls:
+                jsonschema.validate(arguments, TOOLS[tool])
+
+
+@each_family
+def test_a_format_holds_after_reasoning(ask, read, name):
+    options = {"schema": TOOLS["note"], "tools": {}}
+    replies = ask(reasoning=OPEN_REASONING, walks=2, **options)["walked"]
+    assert replies
+    for reply in replies:
+        jsonschema.validate(json.loads(read(reply, start=IN_REASONING, step=3, **options)[1]), TOOLS["note"])
+
+
+@each_family
+def test_strict_tools_bind_calls_and_leave_prose_free(ask, name):
+    family = FAMILIES[name]
+    invalid = [("note", {"text": text, "count": count}) for text, count in [("a", 0), ("", 1), ("é" * 13, 1)]]
+    good = ["Hello.", family.thought("Hm") + "Well: " + family.calls(AWKWARD, TIME)]
+    good.append(family.calls(("note", {"text": "<" + "é" * 11, "count": 1})))
+    bad = [family.calls(call) for call in [*invalid, ("other", {})]]
+    assert ask(strict=True, texts=good + bad)["accepted"] == [True] * len(good) + [False] * len(bad)
+    assert ask(choice=NONE, texts=good[:2], reasoning=0)["accepted"] == [True, False]
+    assert ask() == {"unconstrained": True}
+
+
+@pytest.mark.parametrize("name", ["gpt-oss"])
+def test_white_space_after_reasoning_hides_no_trigger(ask):
+    reply = "Hm<|end|><|start|>assistant to=functions.other<|message|>{}"
+    assert ask(strict=True, reasoning=OPEN_REASONING, texts=[reply])["accepted"] == [False]
+
+
+@pytest.mark.parametrize("name", ["Qwen JSON"])
+def test_a_tool_with_an_impossible_schema_can_still_be_called(ask):
+    assert ask(tools={"get-time": False}, choice=REQUIRED, texts=[FAMILIES["Qwen JSON"].calls(TIME)])["accepted"] == [
+        True
+    ]
