@@ -1,7 +1,7 @@
 #include "text/chat/prompter.h"
 
 #include <algorithm>
-#include <functional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -30,6 +30,53 @@ bool template_ends_with(const MarkedText& prompt, std::string_view marker) {
 bool is_open_turn(const std::vector<Message>& messages) {
   return !messages.empty() && messages.back().role == Role::assistant && messages.back().calls.empty();
 }
+
+// Moves through the parts of a prompt that came from messages.
+class TextFinder {
+ public:
+  explicit TextFinder(const MarkedText& prompt) : prompt_(prompt) {}
+
+  size_t end() const { return end_; }
+
+  bool pass(const Message& message) {
+    const std::string_view text = trimmed(message.text);
+    const std::string quoted = write_json(text);
+    bool found = pass(text) || pass(std::string_view(quoted).substr(1, quoted.size() - 2)) ||
+                 (contains(text, "\n") && pass(trimmed(text.substr(text.find('\n')))));  // a repair may cut one line
+    for (const ToolCall& call : message.calls) found |= pass(call.name);
+    return found;
+  }
+
+ private:
+  static constexpr size_t kRangesAhead = 10'000;  // tools' schemas lie between messages, in many short ranges
+  static constexpr size_t kMostSearchedBytes = 100'000'000;
+
+  // A text counts only between line ends or quotes: a short one may also be a word in a tool's description.
+  bool pass(std::string_view text) {
+    const size_t last_range = std::min(next_range_ + kRangesAhead, prompt_.from_messages.size());
+    for (size_t i = next_range_; i < last_range && !text.empty() && searched_ < kMostSearchedBytes; ++i) {
+      const ByteRange range{std::max(prompt_.from_messages[i].begin, end_), prompt_.from_messages[i].end};
+      std::string_view rest = std::string_view(prompt_.text).substr(range.begin, range.end - range.begin);
+      searched_ += rest.size() + 1;
+      for (rest = trimmed_start(rest); !rest.empty() && searched_ < kMostSearchedBytes;) {
+        const size_t equal = std::ranges::mismatch(text, rest).in1 - text.begin();
+        searched_ += equal;
+        if (equal == text.size() && contains(" \t\r\n\"\\", rest.substr(equal, 1))) {
+          next_range_ = i;
+          end_ = range.end - rest.size() + equal;
+          return true;
+        }
+        rest = trimmed_start(rest.substr(std::min(rest.find_first_of("\n\""), rest.size() - 1) + 1));
+      }
+    }
+    return false;
+  }
+
+  const MarkedText& prompt_;
+  size_t next_range_ = 0;
+  size_t end_ = 0;
+  size_t searched_ = 0;
+};
 
 }  // namespace
 
@@ -107,27 +154,15 @@ MarkedText Prompter::render_next_turn(Conversation conversation, Message reply) 
 }
 
 std::vector<size_t> find_message_ends(const MarkedText& prompt, const std::vector<Message>& messages) {
-  constexpr size_t kRangesAhead = 10'000;  // tools' schemas lie between messages, in many short ranges
-  constexpr size_t kMostSearchedBytes = 500'000'000;
+  // Some templates move the system prompt into the last question, and passing it would pass all messages between.
+  TextFinder trial(prompt);
+  const bool first_is_moved = messages.size() > 1 && trial.pass(messages[0]) && !trial.pass(messages[1]) &&
+                              TextFinder(prompt).pass(messages[1]);
+  TextFinder finder(prompt);
   std::vector<size_t> ends;
-  size_t next_range = 0;
-  size_t end = 0;
-  size_t searched = 0;
   for (const Message& message : messages) {
-    std::string_view text = trimmed(message.text);
-    text = text.substr(text.rfind('\n') + 1);  // a repair may have cut the first line, and JSON escapes line ends
-    if (!message.calls.empty()) text = message.calls.back().name;
-    const size_t last_range = std::min(next_range + kRangesAhead, prompt.from_messages.size());
-    for (size_t i = next_range; i < last_range && !text.empty() && searched < kMostSearchedBytes; ++i) {
-      const ByteRange range{std::max(prompt.from_messages[i].begin, end), prompt.from_messages[i].end};
-      const size_t at = std::string_view(prompt.text).substr(range.begin, range.end - range.begin).find(text);
-      searched += range.end - range.begin;
-      if (at == std::string_view::npos) continue;
-      next_range = i;
-      end = range.begin + at + text.size();
-      break;
-    }
-    ends.push_back(end);
+    if (!ends.empty() || !first_is_moved) finder.pass(message);
+    ends.push_back(finder.end());
   }
   return ends;
 }

@@ -39,8 +39,8 @@ class Prompter {
   TemplateTraits traits_;
 };
 
-// For each message, the byte of the prompt at which its text ends. Where a template has changed or dropped the text,
-// that is the end of the message before.
+// For each message, the byte of the prompt at which its text, or the name of its last call, ends. Where a template has
+// changed, moved or dropped the text, that is the end of the message before.
 std::vector<size_t> find_message_ends(const MarkedText& prompt, const std::vector<Message>& messages);
 
 }  // namespace samovar

@@ -40,6 +40,23 @@ void join_leading_instructions(Messages& messages) {
   messages.erase(messages.begin() + 1, end);
 }
 
+Messages with_answers_joined(Messages messages) {
+  Messages out;
+  for (Message& message : messages) {
+    const bool goes_on = message.role == Role::assistant && !out.empty() && out.back().role == Role::assistant;
+    goes_on ? merge_into(out.back(), std::move(message)) : out.push_back(std::move(message));
+  }
+  return out;
+}
+
+// A client that got reasoning as text sends it back so. Templates with channels refuse their markers in a text.
+void lift_reasoning(const ReasoningSyntax& syntax, Message& message) {
+  if (syntax.ignored.empty() || message.role != Role::assistant || !message.text.starts_with(syntax.open)) return;
+  const size_t end = std::min(message.text.find(syntax.close), message.text.size());
+  append_apart(message.reasoning, kParagraph, message.text.substr(syntax.open.size(), end - syntax.open.size()));
+  message.text.erase(0, end + syntax.close.size());
+}
+
 void describe_tools_in_text(const CallSyntax& syntax, Conversation& conversation) {
   std::string text = "You can call these tools:\n";
   for (const Tool& tool : std::exchange(conversation.tools, {})) {
@@ -78,12 +95,21 @@ Messages with_results_matched(const TemplateTraits& traits, Messages messages) {
   return out;
 }
 
-void fit_calls(const TemplateTraits& traits, Message& message) {
+// `result` is the next message, if that is a tool's. Templates keep reasoning only while its turn is open.
+void fit_calls(const TemplateTraits& traits, Message& message, Message* result, bool is_in_open_turn) {
   if (message.calls.empty()) return;
-  if (!traits.has_text_beside_calls) append_apart(message.reasoning, kParagraph, std::exchange(message.text, {}));
-  if (traits.shows_calls) return;
-  for (const ToolCall& call : std::exchange(message.calls, {})) {
-    append_apart(message.text, "\n", traits.syntax.calls->write(call.name, arguments_of(call)));
+  if (!traits.has_text_beside_calls && is_in_open_turn) {
+    append_apart(message.reasoning, kParagraph, std::exchange(message.text, {}));
+  }
+  const bool would_lose_text =
+      (traits.drops_text_beside_calls || !traits.has_text_beside_calls) && !trimmed(message.text).empty();
+  if (would_lose_text && result != nullptr) {
+    // A turn of its own would teach the model to stop between its words and its call.
+    result->text.insert(0, fmt::format("<before_call>\n{}\n</before_call>\n", std::exchange(message.text, {})));
+  } else if (would_lose_text || !traits.shows_calls) {
+    for (const ToolCall& call : std::exchange(message.calls, {})) {
+      append_apart(message.text, "\n", traits.syntax.calls->write(call.name, arguments_of(call)));
+    }
   }
 }
 
@@ -110,9 +136,9 @@ Messages with_single_calls(Messages messages) {
   return out;
 }
 
-void fit_role(const TemplateTraits& traits, Message& message, bool is_first) {
+void fit_role(const TemplateTraits& traits, Message& message, bool may_instruct) {
   if (message.role == Role::developer && !traits.has_developer) message.role = Role::system;
-  if (instructs(message) && !(is_first ? traits.has_system : traits.has_late_system)) message.role = Role::user;
+  if (instructs(message) && !may_instruct) message.role = Role::user;
 }
 
 // Such templates count only users' messages and answers, and take no empty answer.
@@ -144,10 +170,17 @@ Conversation repaired_for(const TemplateTraits& traits, Conversation conversatio
   drop_billing_header(messages);
   join_leading_instructions(messages);
   if (!conversation.tools.empty() && !traits.shows_tools) describe_tools_in_text(*traits.syntax.calls, conversation);
+  if (traits.needs_alternation) messages = with_answers_joined(std::move(messages));
   messages = with_results_matched(traits, std::move(messages));
-  for (Message& message : messages) {
-    fit_calls(traits, message);
-    fit_role(traits, message, &message == &messages.front());
+  size_t open_turn = messages.size();  // the calls and results at the end
+  while (open_turn > 0 && (messages[open_turn - 1].role == Role::tool || !messages[open_turn - 1].calls.empty()))
+    --open_turn;
+  const bool has_system = traits.has_system && (traits.has_system_before_results || open_turn == messages.size());
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const bool is_answered = i + 1 < messages.size() && messages[i + 1].role == Role::tool;
+    lift_reasoning(*traits.syntax.reasoning, messages[i]);
+    fit_calls(traits, messages[i], is_answered ? &messages[i + 1] : nullptr, i >= open_turn);
+    fit_role(traits, messages[i], i == 0 ? has_system : traits.has_late_system);
   }
   if (!traits.has_parallel_calls) messages = with_single_calls(std::move(messages));
   if (messages.empty() || (traits.needs_user && std::ranges::count(messages, Role::user, &Message::role) == 0)) {

@@ -56,18 +56,17 @@ class Prober {
   }
 
   void try_roles() {
-    const Message system{Role::system, "SYSTEM_TEXT"};
     const Message answer{Role::assistant, "ANSWER", "REASONING"};
     const Message again{Role::user, "SECOND_QUESTION"};
     const auto has_late = [&](Role role) {
-      return has_in_order(render({system, question_, answer, {role, "LATE_TEXT"}, again}),
+      return has_in_order(render({system_, question_, answer, {role, "LATE_TEXT"}, again}),
                           {"ANSWER", "LATE_TEXT", "SECOND_QUESTION"});
     };
     traits_.needs_tool_list = render({question_}).empty();
-    traits_.has_system = contains(render({system, question_}), system.text);
+    traits_.has_system = contains(render({system_, question_}), system_.text);
     traits_.has_late_system = has_late(Role::system);
     traits_.has_developer &= has_late(Role::developer) || !traits_.has_late_system;
-    traits_.needs_user = !contains(render({system}), system.text);
+    traits_.needs_user = !contains(render({system_}), system_.text);
     traits_.needs_alternation = !has_in_order(render({question_, again}), {question_.text, again.text});
 
     if (!traits_.reasons || contains(render({question_, answer}), answer.reasoning)) return;
@@ -76,13 +75,14 @@ class Prober {
         contains(render({question_, answer}), std::string(traits_.syntax.reasoning->open) + answer.reasoning);
   }
 
-  std::string render_calls(Message calling, std::initializer_list<const char*> names) const {
+  std::string render_calls(Message calling, std::initializer_list<const char*> names, bool with_system = false) const {
     std::vector<Message> messages{question_};
     for (const std::string name : names) {
       calling.calls.push_back({"call_of_" + name, name, write_json(arguments_)});
       messages.push_back({.role = Role::tool, .text = "RESULT", .call_id = "call_of_" + name, .name = name});
     }
     messages.insert(messages.begin() + 1, std::move(calling));
+    if (with_system) messages.insert(messages.begin(), system_);
     return render(std::move(messages), true);
   }
 
@@ -106,14 +106,18 @@ class Prober {
     }
     if (!traits_.shows_calls) return;
     traits_.shows_tools = contains(render({question_}, true), "TOOL_DESCRIPTION");
+    traits_.needs_user |= traits_.shows_tools && !contains(render({system_}, true), "TOOL_DESCRIPTION");
+    traits_.has_system_before_results = contains(render_calls({Role::assistant}, {"tool_name"}, true), system_.text);
     traits_.has_parallel_calls = has_in_order(render_calls({Role::assistant}, {"tool_name", "second_tool"}),
                                               {"second_tool", "RESULT", "RESULT"});
     const std::string with_text = render_calls({Role::assistant, "ANSWER", "REASONING"}, {"tool_name"});
     traits_.has_text_beside_calls = !with_text.empty() && !has_in_order(with_text, {"RESULT", "ANSWER"});
+    traits_.drops_text_beside_calls = traits_.has_text_beside_calls && !contains(with_text, "ANSWER");
   }
 
   const ChatTemplate& template_;
   TemplateTraits traits_;
+  const Message system_{Role::system, "SYSTEM_TEXT"};
   const Message question_{Role::user, "QUESTION"};
   const Json arguments_{{"some_key", "some_value"}};
   const Json parameters_ = parse_json(

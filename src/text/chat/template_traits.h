@@ -12,7 +12,8 @@ struct TemplateTraits {
   bool reads_effort = false;
 
   bool has_system = true;
-  bool has_late_system = true;  // in its place, not moved to the start
+  bool has_late_system = true;            // in its place, not moved to the start
+  bool has_system_before_results = true;  // if not, only while the last message is the user's
   bool has_developer = false;
   bool needs_user = false;
   bool needs_alternation = false;
@@ -22,7 +23,8 @@ struct TemplateTraits {
   bool shows_tools = false;
   bool shows_calls = false;  // and their results, in a syntax that can be read back
   bool has_parallel_calls = true;
-  bool has_text_beside_calls = true;
+  bool has_text_beside_calls = true;  // if not, it may stand there as reasoning
+  bool drops_text_beside_calls = false;
   bool arguments_as_text = false;
   bool needs_short_ids = false;
 
