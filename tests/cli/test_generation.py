@@ -65,11 +65,11 @@ def test_a_full_context_ends_the_text_and_says_so(samovar, tiny):
 
 @pytest.mark.parametrize("cache", ["f32", "f16", "bf16", "f8_e4m3", "q8_0", "q5_0", "q4_0"])
 def test_a_shifted_context_still_counts(cache, samovar, smollm2):
-    prompt = ", ".join(map(str, range(1, 31))) + ","
-    flags = ["-c", 256, "-n", 450, "--context-shift", "--keep", 8, "-ctk", cache, "-ctv", cache, "--temp", 0]
+    prompt = ", ".join(map(str, range(1, 66))) + ","  # nearly fills the context
+    flags = ["-c", 256, "-n", 270, "--context-shift", "--keep", 8, "-ctk", cache, "-ctv", cache, "--temp", 0]
     result = samovar("run", "-m", smollm2, "--quant", "q8_0", "-p", prompt, "--ignore-eos", *flags)
     assert result.stderr.count("were dropped") == 3
-    assert result.stdout.startswith(" " + ", ".join(map(str, range(31, 120))))
+    assert result.stdout.startswith(" " + ", ".join(map(str, range(66, 120))))
 
 
 def test_a_model_with_learned_positions_outlives_them(samovar, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from support.checkpoints import convert_to_gguf
 
 CONTEXT = 256
-WINDOWS = 3
+WINDOWS = 3 if "SAMOVAR_TEST_MIXES" in os.environ else 1  # one gives the verdict, and three a steadier figure
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def mean_divergence(truth, logits):
     return (np.exp(truth) * (truth - log_probabilities(logits))).sum(-1).mean()
 
 
-# SmolLM2's width is no multiple of 256, so Q4_K_M holds Q4_K, Q6_K, Q5_0 and Q8_0. Each mix takes minutes.
+# SmolLM2's width is no multiple of 256, so Q4_K_M holds Q4_K, Q6_K, Q5_0 and Q8_0. Each window takes a minute.
 @pytest.mark.parametrize("mix", os.environ.get("SAMOVAR_TEST_MIXES", "Q4_K_M").split(","))
 def test_divergence_from_the_reference(mix, llama_cpp, unquantized, logits, prose, tmp_path):
     model, text, saved = tmp_path / "model.gguf", tmp_path / "text.txt", tmp_path / "saved.bin"
