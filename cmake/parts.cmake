@@ -1,31 +1,51 @@
+option(SAMOVAR_FOR_LINT "Lay the units out for clang-tidy. Such a folder is configured, and never built" OFF)
+
+include(cmake/fuzzers.cmake)
+
 # samovar_sources(VARIABLE NAME PATTERN)
 #
 # Lists the files that match. With SAMOVAR_UNITY they become one translation unit, so that the compiler and the linter
 # read each heavy header once. Clang's analyzer looks into included files only if that unit is called UnifiedSource.
 function(samovar_sources variable name pattern)
   file(GLOB sources CONFIGURE_DEPENDS ${pattern})
-  if(SAMOVAR_UNITY AND sources)
-    list(TRANSFORM sources REPLACE "(.+)" "#include \"\\1\"  // NOLINT(bugprone-suspicious-include)\n")
-    list(JOIN sources "" includes)
-    set(sources ${PROJECT_BINARY_DIR}/unity/UnifiedSource_${name}.cpp)
-    file(CONFIGURE OUTPUT ${sources} CONTENT "${includes}" @ONLY)
+  set(units)
+  set(includes)
+  foreach(source IN LISTS sources)
+    # clang-tidy checks using-declarations and #if only in a unit's own file.
+    if(SAMOVAR_FOR_LINT)
+      file(STRINGS ${source} stands_alone REGEX "^ *(using [A-Za-z0-9_:]+;|#if)" LIMIT_COUNT 1)
+    endif()
+    if(stands_alone OR NOT SAMOVAR_UNITY)
+      list(APPEND units ${source})
+    else()
+      string(APPEND includes "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+    endif()
+  endforeach()
+  if(includes)
+    set(unit ${PROJECT_BINARY_DIR}/unity/UnifiedSource_${name}.cpp)
+    file(CONFIGURE OUTPUT ${unit} CONTENT "${includes}" @ONLY)
+    list(APPEND units ${unit})
   endif()
-  set(${variable} ${sources} PARENT_SCOPE)
+  set(${variable} ${units} PARENT_SCOPE)
 endfunction()
 
 # samovar_part(FOLDER PUBLIC libraries... PRIVATE libraries...)
 #
 # Makes the library samovar_NAME from src/FOLDER/*.cpp, where NAME is the folder's last component. With tests on,
 # tests/FOLDER/*_test.cpp become the program test_NAME, and each tests/FOLDER/*_driver.cpp becomes a program of its
-# own, through which the Python tests compare the library with an oracle.
+# own, through which the Python tests compare the library with an oracle. So does each *_fuzzer.cpp.
 function(samovar_part folder)
   cmake_path(GET folder FILENAME name)
   samovar_sources(sources ${name} src/${folder}/*.cpp)
   add_library(samovar_${name} STATIC ${sources})
   target_include_directories(samovar_${name} PUBLIC src)
   target_link_libraries(samovar_${name} ${ARGN})
+  if(SAMOVAR_SANITIZE AND name STREQUAL "reference")
+    target_compile_options(samovar_${name} PRIVATE -O1)  # little code, in which the back ends' tests spend long
+  endif()
   if(SAMOVAR_TESTS)
     samovar_tests(${folder} samovar_${name})
+    samovar_fuzzers(${folder} samovar_${name})
   endif()
 endfunction()
 
@@ -56,6 +76,13 @@ endfunction()
 # linker keeps the first copy, so list the sets from the plainest up.
 function(samovar_kernels isa)
   samovar_sources(sources kernels src/backends/cpu/kernels/*.cpp)
+  if(SAMOVAR_FOR_LINT)
+    if(NOT isa STREQUAL "portable")
+      set(sources)  # the shared code is linted once
+    endif()
+    list(APPEND sources src/backends/cpu/kernels/${isa}/instructions.h)
+    set_source_files_properties(src/backends/cpu/kernels/${isa}/instructions.h PROPERTIES LANGUAGE CXX)
+  endif()
   add_library(samovar_kernels_${isa} OBJECT ${sources})
   target_compile_options(samovar_kernels_${isa} PRIVATE ${ARGN})
   if(NOT SAMOVAR_SANITIZE)

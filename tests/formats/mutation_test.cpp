@@ -72,16 +72,6 @@ void survive_mutations(const std::string& sound, Read read) {
   EXPECT_LT(accepted, kRounds / 2);
 }
 
-void decode_all(const Checkpoint& model) {
-  for (const auto& [name, tensor] : model.tensors()) {
-    if (!tensor.type) continue;
-    uint64_t count = 1;
-    for (const uint64_t extent : tensor.shape) count *= extent;
-    std::vector<float> weights(count);
-    decode_blocks(*tensor.type, tensor.data, weights);
-  }
-}
-
 TEST(Mutations, OfAGgufFile) {
   survive_mutations(sample_gguf().bytes(),
                     [](auto bytes) { decode_all(read_head(CheckpointFormat::gguf, bytes, bytes.size())); });
