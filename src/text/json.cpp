@@ -55,18 +55,70 @@ void mend_and_measure(std::string& text, std::string_view what) {
   }
 }
 
+// The library's own builder, but for member_to_write: with its copies, a deep text of 3 MB would take a minute.
+class JsonBuilder {
+ public:
+  JsonBuilder(Json& root, std::string_view what) : next_(&root), what_(what) {}
+
+  bool null() { return put(nullptr); }
+  bool boolean(bool value) { return put(value); }
+  bool number_integer(int64_t value) { return put(value); }
+  bool number_unsigned(uint64_t value) { return put(value); }
+  bool number_float(double value, const std::string&) { return put(value); }
+  bool string(std::string& value) { return put(std::move(value)); }
+  bool binary(Json::binary_t&) { return false; }
+  bool start_object(size_t) { return put(Json::object()); }
+  bool start_array(size_t) { return put(Json::array()); }
+  bool end_object() { return end_array(); }
+
+  bool end_array() {
+    open_.pop_back();
+    return true;
+  }
+
+  bool key(const std::string& name) {
+    next_ = &member_to_write(*open_.back(), name);
+    return true;
+  }
+
+  bool parse_error(size_t byte, const std::string&, const Json::exception& error) {
+    if (dynamic_cast<const Json::out_of_range*>(&error) != nullptr) fail("{} holds a number that is too large.", what_);
+    fail("{} is not valid JSON, at byte {}.", what_, byte);
+  }
+
+ private:
+  bool put(Json value) {
+    Json& place = !open_.empty() && open_.back()->is_array() ? open_.back()->emplace_back() : *next_;
+    place = std::move(value);
+    if (place.is_structured()) open_.push_back(&place);
+    return true;
+  }
+
+  std::vector<Json*> open_;
+  Json* next_;  // the root, or the member whose key was the last
+  std::string_view what_;
+};
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what) {
   std::string mended = valid_utf8(without_byte_order_mark(text));
   mend_and_measure(mended, what);
-  try {
-    return Json::parse(mended);
-  } catch (const Json::parse_error& error) {
-    fail("{} is not valid JSON, at byte {}.", what, error.byte);
-  } catch (const Json::out_of_range&) {
-    fail("{} holds a number that is too large.", what);
+  Json json;
+  JsonBuilder builder(json, what);
+  Json::sax_parse(mended, &builder);
+  return json;
+}
+
+Json& member_to_write(Json& object, const std::string& key) {
+  auto& members = object.get_ref<Json::object_t&>();
+  if (members.size() == members.capacity()) {
+    Json::object_t roomier;
+    roomier.reserve(2 * members.size() + 1);
+    for (auto& [name, value] : members) roomier.emplace_back(name, std::move(value));
+    members.swap(roomier);
   }
+  return members[key];
 }
 
 std::string write_json(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }

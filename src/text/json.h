@@ -15,6 +15,9 @@ constexpr size_t kDeepestJson = 100;
 // pair and broken UTF-8 become U+FFFD. `what` names the text in errors, which never quote it.
 Json parse_json(std::string_view text, std::string_view what);
 
+// As object[key], which would copy all members whole each time that the object outgrows its storage.
+Json& member_to_write(Json& object, const std::string& key);
+
 // On one line. Broken UTF-8 becomes U+FFFD.
 std::string write_json(const Json& json);
 

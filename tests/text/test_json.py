@@ -1,6 +1,7 @@
 """parse_json, the way in for a client's JSON."""
 
 import json
+import time
 
 import pytest
 
@@ -36,3 +37,13 @@ def test_text_is_mended_and_keys_keep_their_order(reply_driver, text, value):
 def test_errors_name_the_cause_and_do_not_quote_the_text(reply_driver, text, error):
     message = reply_driver(json=text)["error"]
     assert error in message and "secret" not in message
+
+
+def test_members_after_a_large_one_do_not_make_it_slow(reply_driver):
+    def seconds(tail):
+        text = '{"a":' * 90 + json.dumps([[]] * 10_000) + tail * 90
+        start = time.monotonic()
+        assert reply_driver(json=text)["json"] == json.loads(text)
+        return time.monotonic() - start
+
+    assert seconds(',"b":1.5,"c":-1,"b":true,"d":null,"e":"a"}') < 20 * seconds("}") + 1

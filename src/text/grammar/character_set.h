@@ -14,7 +14,7 @@ class CharacterSet {
   struct Range {
     char32_t first;
     char32_t last;
-    auto operator<=>(const Range&) const = default;
+    auto operator<=>(const Range&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
   };
 
   CharacterSet() = default;

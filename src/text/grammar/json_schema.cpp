@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/strings.h"
+#include "base/utf8.h"
 #include "text/grammar/regex.h"
 #include "text/grammar/string_rules.h"
 
@@ -31,10 +32,6 @@ const std::vector<KeywordGroup>& keyword_groups() {
       {json_type::any, {}, {"not", "if", "$dynamicRef", "$recursiveRef"}},
   };
   return kGroups;
-}
-
-size_t character_count(const std::string& text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 class SchemaWriter {
@@ -137,7 +134,8 @@ class SchemaWriter {
     if (value.is_string()) {
       loosen_if_present(schema, {"pattern"});
       const Bounds length = schema.bounds("minLength", "maxLength");
-      return character_count(value) >= length.lowest && character_count(value) <= length.highest;
+      return character_count(value.get<std::string>()) >= length.lowest &&
+             character_count(value.get<std::string>()) <= length.highest;
     }
     for (const KeywordGroup& group : keyword_groups()) {
       if (group.types != type_of(value)) continue;
@@ -224,13 +222,14 @@ class SchemaWriter {
       rest = grammar_.repeat(grammar_.sequence({separator, one}));
       filled = grammar_.sequence({one, rest});
     }
-    for (auto name = names.rbegin(); name != names.rend(); ++name) {
+    for (size_t i = names.size(); i-- > 0;) {
+      const std::string& name = names[i];
       const RuleId one =
-          member(grammar_.text(in_tags ? *name : notation_.write_key(*name)), schema.member(*name), in_tags);
+          member(grammar_.text(in_tags ? name : notation_.write_key(name)), schema.member(name), in_tags);
       const RuleId with_it = grammar_.sequence({one, rest});
       const RuleId after_earlier = grammar_.sequence({separator, with_it});
-      filled = required.contains(*name) ? with_it : grammar_.choice({with_it, filled});
-      rest = required.contains(*name) ? after_earlier : grammar_.choice({after_earlier, rest});
+      filled = required.contains(name) ? with_it : grammar_.choice({with_it, filled});
+      rest = required.contains(name) ? after_earlier : grammar_.choice({after_earlier, rest});
     }
     if (!in_tags) return bracketed("{", filled, "}", may_be_empty);
     return may_be_empty ? grammar_.optional(filled) : filled;

@@ -45,13 +45,13 @@ class Recognizer {
     RuleId rule;
     uint32_t done;  // parts, bytes or repeats so far; for `without`, a FreeText
     State origin;
-    auto operator<=>(const Progress&) const = default;
+    auto operator<=>(const Progress&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
   };
 
   struct Item {
     RuleId awaited;
     Progress progress;
-    auto operator<=>(const Item&) const = default;
+    auto operator<=>(const Item&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
   };
 
   struct Set {

@@ -201,13 +201,29 @@ bool Regex::limit_length(Bounds length) {
                             length.highest == kUnbounded ? kUnbounded : length.highest - fixed});
 }
 
-RuleId Regex::add_to(Grammar& grammar, const std::function<RuleId(const CharacterSet&)>& spell) const {
-  if (kind == Kind::character) return spell(characters);
-  std::vector<RuleId> rules;
-  rules.reserve(parts.size());
-  for (const Regex& part : parts) rules.push_back(part.add_to(grammar, spell));
-  if (kind == Kind::repeat) return grammar.repeat(rules.front(), count);
-  return kind == Kind::choice ? grammar.choice(std::move(rules)) : grammar.sequence(std::move(rules));
+RuleId Regex::add_to(Grammar& grammar, const Spelling& spell) const { return add_after({}, grammar, spell); }
+
+// Each rule stands for the whole text so far, and recurs on its left. All then begin at one place, so the recognizer
+// need not tell apart the many ways in which a pattern such as .*a.* can split a text.
+RuleId Regex::add_after(std::optional<RuleId> before, Grammar& grammar, const Spelling& spell) const {
+  const auto then = [&](RuleId rule) { return before ? grammar.sequence({*before, rule}) : rule; };
+  if (kind == Kind::character) return then(spell(characters));
+  if (kind == Kind::sequence) {
+    for (const Regex& part : parts) before = part.add_after(before, grammar, spell);
+    return before ? *before : grammar.sequence({});
+  }
+  if (kind == Kind::choice) {
+    std::vector<RuleId> options;
+    options.reserve(parts.size());
+    for (const Regex& part : parts) options.push_back(part.add_after(before, grammar, spell));
+    return grammar.choice(std::move(options));
+  }
+  if (count.highest != kUnbounded || count.lowest > 1)
+    return then(grammar.repeat(parts[0].add_to(grammar, spell), count));
+  const RuleId so_far = grammar.declare();
+  const RuleId with_one_more = parts[0].add_after(so_far, grammar, spell);
+  grammar.define(so_far, grammar.choice({before ? *before : grammar.sequence({}), with_one_more}));
+  return count.lowest == 0 ? so_far : with_one_more;
 }
 
 RuleId add_regex(Grammar& grammar, std::string_view pattern) {

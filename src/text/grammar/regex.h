@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace samovar {
 struct Regex {
   enum class Kind { sequence, choice, repeat, character, start, end };
   enum class Match { whole_text, anywhere };
+  using Spelling = std::function<RuleId(const CharacterSet&)>;  // gives the rule for one character of a set
 
   Kind kind = Kind::sequence;
   std::vector<Regex> parts;
@@ -24,8 +26,8 @@ struct Regex {
   // Narrows it to texts of this length, in characters. Returns false, and changes nothing, if that is not simple.
   bool limit_length(Bounds length);
 
-  // `spell` gives the rule for one character of a set.
-  RuleId add_to(Grammar& grammar, const std::function<RuleId(const CharacterSet&)>& spell) const;
+  RuleId add_to(Grammar& grammar, const Spelling& spell) const;
+  RuleId add_after(std::optional<RuleId> before, Grammar& grammar, const Spelling& spell) const;
 };
 
 // The rule for texts that the pattern matches whole.

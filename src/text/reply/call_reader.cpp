@@ -22,18 +22,22 @@ std::vector<std::string_view> words_of(std::string_view marker) {
   return words;
 }
 
-// Between tags, only the schema tells the number 1 from the text "1".
-Json typed_value(std::string_view text, const Tool* tool, const std::string& key) {
-  const std::string padded = std::string(trimmed(text)) + " ";
-  LooseJson read = read_loose_json(padded);
-  if (read.reading != Reading::complete || read.size + 1 != padded.size() || read.value.is_string()) return text;
-  unsigned types = json_type::any;
+unsigned types_of_argument(const Tool* tool, const std::string& key) {
   try {
     Loosened ignored;
-    if (tool != nullptr) types = Schema(tool->parameters, ignored).types_of_member(key);
+    return tool == nullptr ? json_type::any : Schema(tool->parameters, ignored).types_of_member(key);
   } catch (const Error&) {  // a schema too tangled to follow says nothing
+    return json_type::any;
   }
-  const bool is_wanted = (types & json_type::string) == 0 || (types & type_of(read.value)) != 0;
+}
+
+// Between tags, only the schema tells the number 1 from the text "1".
+Json typed_value(std::string_view text, unsigned types) {
+  if (types == json_type::string) return text;
+  const std::string padded = std::string(trimmed(text)) + " ";
+  LooseJson read = read_loose_json(padded);
+  const bool is_json = read.reading == Reading::complete && read.size + 1 == padded.size() && !read.value.is_string();
+  const bool is_wanted = is_json && ((types & json_type::string) == 0 || (types & type_of(read.value)) != 0);
   return is_wanted ? std::move(read.value) : Json(text);
 }
 
@@ -78,8 +82,8 @@ class CallReader {
         words, [&](std::string_view word) { return take(word) || !may_still_come(word) || stop(Reading::cut_off); });
   }
 
-  bool text_until(std::string_view end, std::string_view& text) {
-    text = rest_.substr(0, rest_.find(end));
+  bool text_until(std::string_view end, std::string_view& text, size_t shortest = 0) {
+    text = rest_.substr(0, rest_.find(end, shortest));
     rest_.remove_prefix(text.size());
     return !rest_.empty() || stop(Reading::cut_off);
   }
@@ -146,6 +150,17 @@ class CallReader {
     return is_header(header) ? found && value(arguments) : stop(Reading::broken);
   }
 
+  // The closing tag may also stand in a string within a list or an object.
+  bool tagged_text(unsigned types, std::string_view& text) {
+    const std::string_view next = trimmed_start(rest_);
+    const bool is_nested = ((types & json_type::array) != 0 && next.starts_with('[')) ||
+                           ((types & json_type::object) != 0 && next.starts_with('{'));
+    const LooseJson read = is_nested ? read_loose_json(rest_) : LooseJson{Reading::broken};
+    if (read.reading == Reading::cut_off && !text_.is_whole) return stop(Reading::cut_off);
+    return text_until(trimmed(syntax_.notation.tags->value_close), text,
+                      read.reading == Reading::complete ? read.size : 0);
+  }
+
   bool tagged_arguments(const Tool* tool, Json& arguments) {
     const ArgumentTags& tags = *syntax_.notation.tags;
     const std::string_view end = words_of(syntax_.close).front();
@@ -154,10 +169,12 @@ class CallReader {
       std::string_view key;
       std::string_view text;
       if (!text_until(words_of(tags.key_close).front(), key) || !skip(tags.key_close)) return false;
-      if (!text_until(trimmed(tags.value_close), text) || !skip(tags.value_close)) return false;
+      const std::string name(trimmed(key));
+      const unsigned types = types_of_argument(tool, name);
+      if (!tagged_text(types, text) || !skip(tags.value_close)) return false;
       if (tags.key_close.ends_with('\n') && text.starts_with('\n')) text.remove_prefix(1);
       if (tags.value_close.starts_with('\n') && text.ends_with('\n')) text.remove_suffix(1);
-      arguments[std::string(trimmed(key))] = typed_value(text, tool, std::string(trimmed(key)));
+      member_to_write(arguments, name) = typed_value(text, types);
     }
     if (take(end)) return true;
     return stop(may_still_come(end) || may_still_come(tags.key_open) ? Reading::cut_off : Reading::broken);

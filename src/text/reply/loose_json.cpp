@@ -53,7 +53,7 @@ class LooseReader {
       Json inner;
       const Reading reading = value(inner, depth + 1);
       if (reading == Reading::complete || !inner.is_null()) {
-        (out.is_object() ? out[key.get<std::string>()] : out.emplace_back()) = std::move(inner);
+        (out.is_object() ? member_to_write(out, key.get<std::string>()) : out.emplace_back()) = std::move(inner);
       }
       if (reading != Reading::complete) return reading;
       if (out.is_object() && out.size() > kMostLooseKeys) return Reading::broken;

@@ -110,3 +110,8 @@ def test_errors_say_what_and_where(reply_driver, kind, source, error):
 )
 def test_a_mask_equals_trying_each_token_on_a_recognizer_that_forgets(reply_driver, grammar):
     assert reply_driver(**grammar, walks=2, audit=True)["walked"]
+
+
+@pytest.mark.parametrize("pattern", ["a", r"\S+", r"^(\w+ ?)*$"])
+def test_an_ambiguous_pattern_costs_no_more_as_the_text_grows(reply_driver, pattern):
+    assert reply_driver(schema={"pattern": pattern}, texts=[f'"{"ab" * 20_000}"'])["accepted"] == [True]

@@ -193,6 +193,13 @@ def test_what_models_write_besides(read, reply, text, calls):
     assert read(reply) == ("", reply if text is None else text, calls)
 
 
+@pytest.mark.parametrize("name", ["Qwen XML", "GLM"])
+def test_a_closing_tag_may_stand_within_a_list(read, name):
+    call = ("note", {"tags": ["</parameter></arg_value>"], "count": 1})
+    unfinished = ("note", {"tags": '["a', "count": 1})
+    assert read(FAMILIES[name].calls(call, unfinished)) == ("", "", [call, unfinished])
+
+
 @pytest.mark.parametrize("name", ["Qwen XML"])
 def test_a_type_is_found_in_the_branches_of_a_tool(read):
     tools = {"x": {"anyOf": [{"properties": {"id": STRING}}, {"properties": {"n": {"type": "integer"}}}]}}
