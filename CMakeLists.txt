@@ -56,11 +56,15 @@ endif()
 
 samovar_part(cache PUBLIC samovar_plan)
 samovar_part(engine PUBLIC samovar_cache samovar_tokenizer samovar_cpu PRIVATE samovar_models samovar_reference)
+samovar_part(server/http PUBLIC samovar_base PRIVATE Boost::headers OpenSSL::SSL)
+samovar_part(server/service PUBLIC samovar_http samovar_engine samovar_chat)
+samovar_part(server/api PUBLIC samovar_service)
+samovar_part(server PUBLIC samovar_api PRIVATE OpenSSL::Crypto)
+target_compile_definitions(samovar_api PUBLIC SAMOVAR_VERSION="${PROJECT_VERSION}")
 
 samovar_sources(cli_sources cli src/cli/*.cpp)
 add_executable(samovar ${cli_sources})
-target_compile_definitions(samovar PRIVATE SAMOVAR_VERSION="${PROJECT_VERSION}")
-target_link_libraries(samovar PRIVATE samovar_engine samovar_models samovar_chat samovar_hub CLI11::CLI11 PkgConfig::edit)
+target_link_libraries(samovar PRIVATE samovar_server samovar_models samovar_hub CLI11::CLI11 PkgConfig::edit)
 install(TARGETS samovar)
 
 if(SAMOVAR_TESTS)

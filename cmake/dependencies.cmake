@@ -1,4 +1,5 @@
 # Everything comes from the system's packages; scripts/packages installs them.
+find_package(Boost 1.81 CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)

@@ -59,4 +59,4 @@ def test_homebrew_installs_only_what_is_missing(packages, tmp_path):
     (tmp_path / "opt/cmake").mkdir(parents=True)
     result = packages(brew=f'[ "$1" = install ] && echo "$@" >{tmp_path}/asked || echo {tmp_path}')
     assert result.returncode == 0
-    assert (tmp_path / "asked").read_text().startswith("install cli11 fmt hwloc")
+    assert (tmp_path / "asked").read_text().startswith("install boost cli11 fmt hwloc")

@@ -1,6 +1,7 @@
 // Integers that must not be mixed up with each other or with counts.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -10,7 +11,14 @@ namespace samovar {
 enum class TokenId : int32_t {};
 enum class PageId : int32_t {};
 enum class RequestId : uint64_t {};
-enum class TenantId : uint32_t {};  // requests share cached text only within a tenant
+enum class TenantId : uint32_t {};
+
+// Requests share cached text only if they have the same owner. A tenant may keep some of its own apart with a salt.
+struct CacheOwner {
+  TenantId tenant{};
+  uint64_t salt = 0;
+  auto operator<=>(const CacheOwner&) const = default;
+};
 
 // The id as an index into a table.
 template <class Id>

@@ -40,4 +40,10 @@ std::string Hasher::hex_digest() const {
   return hex;
 }
 
+std::string sha256_of(std::string_view bytes) {
+  Hasher hasher = Hasher::sha256();
+  hasher.add(bytes);
+  return hasher.hex_digest();
+}
+
 }  // namespace samovar

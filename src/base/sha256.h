@@ -30,4 +30,7 @@ class Hasher {
   std::unique_ptr<evp_md_ctx_st, Deleter> context_;
 };
 
+// In lower-case hexadecimal.
+std::string sha256_of(std::string_view bytes);
+
 }  // namespace samovar

@@ -1,5 +1,6 @@
 #include "base/utf8.h"
 
+#include <algorithm>
 #include <array>
 
 namespace samovar {
@@ -38,6 +39,10 @@ std::string valid_utf8(std::string_view bytes) {
   Utf8Stream stream;
   std::string text = stream.push(bytes);
   return text += stream.finish();
+}
+
+size_t character_count(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 std::string Utf8Stream::push(std::string_view bytes) {

@@ -24,6 +24,9 @@ void append_utf8(std::string& text, char32_t code);
 // `bytes` with U+FFFD in place of each broken sequence.
 std::string valid_utf8(std::string_view bytes);
 
+// The bytes that begin a character.
+size_t character_count(std::string_view text);
+
 // Turns a stream of bytes into valid UTF-8, holding back a character until its last byte has come.
 class Utf8Stream {
  public:

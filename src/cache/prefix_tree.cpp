@@ -23,7 +23,7 @@ PrefixTree::Match PrefixTree::best_child(const Node& parent, std::span<const Tok
 }
 
 PrefixTree::Node& PrefixTree::end_of(const Path& path) {
-  return path.nodes_.empty() ? roots_[path.tenant_] : *path.nodes_.back();
+  return path.nodes_.empty() ? roots_[path.owner_] : *path.nodes_.back();
 }
 
 PageId PrefixTree::take_page() {
@@ -78,8 +78,8 @@ void PrefixTree::remove_prefixes_of(const Node& node) {
   }
 }
 
-size_t PrefixTree::pages_in_use(TenantId tenant, std::span<const TokenId> tokens) const {
-  const auto root = roots_.find(tenant);
+size_t PrefixTree::pages_in_use(CacheOwner owner, std::span<const TokenId> tokens) const {
+  const auto root = roots_.find(owner);
   if (root == roots_.end()) return 0;
   size_t count = 0;
   for (const Node* node = &root->second;; ++count) {
@@ -149,7 +149,11 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens) {
 void PrefixTree::release(Path& path) {
   for (; path.pages_.size() > path.nodes_.size(); path.pages_.pop_back()) pool_.give_back(path.pages_.back());
   while (!path.nodes_.empty()) pop(path);
-  path = Path(path.tenant_);
+  path = Path(path.owner_);
+  // Owners come and go with their salts. At least half of these roots are bare.
+  if (roots_.size() > 2 * (busy_.size() + idle_.size())) {
+    std::erase_if(roots_, [](const auto& root) { return root.second.children.empty(); });
+  }
 }
 
 void PrefixTree::forget(Path& path) {

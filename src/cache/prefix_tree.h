@@ -1,6 +1,6 @@
 // Everything that has been evaluated and still has a page, indexed by its tokens.
 //
-// A node is one page, and a path from a tenant's root spells a sequence. Full pages are shared. A page that matches
+// A node is one page, and a path from an owner's root spells a sequence. Full pages are shared. A page that matches
 // only in part is copied, so reuse is exact to the token. A node that no sequence uses stays until its page is needed;
 // the leaf that has been idle longest goes first.
 #pragma once
@@ -26,7 +26,7 @@ class PrefixTree {
   // One sequence's hold on its pages. Only the tree changes it.
   class Path {
    public:
-    explicit Path(TenantId tenant) : tenant_(tenant) {}
+    explicit Path(CacheOwner owner) : owner_(owner) {}
 
     size_t length() const { return length_; }  // slots that have been evaluated
     std::span<const PageId> pages() const { return pages_; }
@@ -34,7 +34,7 @@ class PrefixTree {
    private:
     friend class PrefixTree;
 
-    TenantId tenant_;
+    CacheOwner owner_;
     size_t length_ = 0;
     std::vector<PageId> pages_;
     std::vector<Node*> nodes_;  // one for each page that is in the tree; only the last may be partly filled
@@ -45,10 +45,11 @@ class PrefixTree {
 
   // Pages that are free or idle. Calls that take pages need enough of these.
   size_t available() const { return pool_.free_count() + idle_.size(); }
+  size_t idle_count() const { return idle_.size(); }
   const PagePool& pool() const { return pool_; }
 
   // How many of the full pages of `tokens` other sequences hold now. Sharing these takes nothing from available().
-  size_t pages_in_use(TenantId tenant, std::span<const TokenId> tokens) const;
+  size_t pages_in_use(CacheOwner owner, std::span<const TokenId> tokens) const;
 
   // Moves the path, which spells a prefix of `tokens`, as far along them as anything has been evaluated.
   void skip_ahead(Path& path, std::span<const TokenId> tokens);
@@ -100,7 +101,7 @@ class PrefixTree {
   void remove_prefixes_of(const Node& node);
 
   PagePool pool_;
-  std::map<TenantId, Node> roots_;
+  std::map<CacheOwner, Node> roots_;
   std::list<Node> busy_;
   std::list<Node> idle_;  // longest idle first. Paths are let go from their ends, so a node comes after its children.
   std::vector<PageCopy> copies_;

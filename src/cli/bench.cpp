@@ -51,8 +51,8 @@ class Bench {
     for (std::vector<TokenId>& prefix : prefixes_) {
       prefix = fresh_tokens(depth);
       if (depth == 0) continue;
-      engine_.run({.prompt = prefix, .max_tokens = 0, .on_prompt_progress = [&](size_t count) {
-                     progress.update(done + count);
+      engine_.run({.prompt = prefix, .max_tokens = 0, .on_prompt_progress = [&](PromptProgress read) {
+                     progress.update(done + read.evaluated);
                    }});
       done += depth;
     }

@@ -38,8 +38,8 @@ std::vector<Largest> measure(const Model& model, const std::vector<std::vector<T
   Progress progress("Reading", token_count(windows), Progress::Unit::count);
   size_t done = 0;
   for (const std::vector<TokenId>& window : windows) {
-    engine.run({.prompt = window, .max_tokens = 0, .on_prompt_progress = [&](size_t count) {
-                  progress.update(done + count);
+    engine.run({.prompt = window, .max_tokens = 0, .on_prompt_progress = [&](PromptProgress read) {
+                  progress.update(done + read.evaluated);
                 }});
     done += window.size();
   }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "cli/environment.h"
 #include "cli/output.h"
 
 namespace samovar::cli {
@@ -19,7 +20,9 @@ std::string with_dash(const std::string& word) { return fmt::format("-{}", word)
 struct Command::Shared {
   CLI::App root;
   std::map<const CLI::App*, std::function<void()>> actions;
+  std::map<const CLI::App*, Environment> environments;
   std::set<std::string> take_values;
+  std::set<std::string> may_lack_values;
   std::set<std::string> single_dash_words;  // CLI11 knows llama.cpp's "-ctk" as "--ctk"
 
   std::string names_for_parser(const std::string& names) {
@@ -60,27 +63,39 @@ Command Command::subcommand(const std::string& name, const std::string& help) {
 void Command::option(const std::string& names, const std::string& value_name, const std::string& help, Reader read) {
   const std::vector<std::string> list = CLI::detail::split(names, ',');
   shared_->take_values.insert(list.begin(), list.end());
-  const auto read_all = [name = list.front(), read = std::move(read)](const CLI::results_t& values) {
-    for (const std::string& value : values) {
-      try {
-        read(value);
-      } catch (const Expected& expected) {
-        fail("{} takes {}, not '{}'.", name, expected.what(), value);
-      }
-    }
+  const auto read_all = [name = list.front(), read](const CLI::results_t& values) {
+    for (const std::string& value : values) read_value(name, value, read);
     return true;
   };
-  app_->add_option(shared_->names_for_parser(names), read_all, help)
-      ->type_name(value_name)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->group(section_);
+  const CLI::Option* option = app_->add_option(shared_->names_for_parser(names), read_all, help)
+                                  ->type_name(value_name)
+                                  ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+                                  ->group(section_);
+  for (const std::string& name : list)
+    shared_->environments[app_].flags[name] = {[option] { return option->count() > 0; }, read, true};
+}
+
+void Command::option_or_switch(const std::string& names, const std::string& help, Reader read) {
+  for (const std::string& name : split_list(names)) shared_->may_lack_values.insert(name);
+  option(names, "[on|off]", help, std::move(read));
+}
+
+void Command::flag(const std::string& names, const std::string& help, std::function<void()> given) {
+  const CLI::Option* option =
+      app_->add_flag_callback(shared_->names_for_parser(names), given, help)->trigger_on_parse()->group(section_);
+  for (const std::string& name : split_list(names)) {
+    shared_->environments[app_].flags[name] = {[option] { return option->count() > 0; },
+                                               [given](const std::string&) { given(); }, false};
+  }
 }
 
 void Command::flag(const std::string& names, const std::string& help, bool& target, bool value) {
-  app_->add_flag_callback(
-          shared_->names_for_parser(names), [&target, value] { target = value; }, help)
-      ->trigger_on_parse()
-      ->group(section_);
+  flag(names, help, [&target, value] { target = value; });
+}
+
+void Command::reads_environment(std::string prefix, std::map<std::string, std::string> irregular) {
+  shared_->environments[app_].prefix = std::move(prefix);
+  shared_->environments[app_].irregular = std::move(irregular);
 }
 
 void Command::argument(const std::string& name, const std::string& help, std::string& target) {
@@ -93,7 +108,8 @@ void Command::set_action(std::function<void()> action) { shared_->actions[app_] 
 void Command::run(std::span<char* const> arguments) {
   std::vector<std::string> words;
   bool is_value = false;
-  for (const std::string word : arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string word = arguments[i];
     // The parser would give "--prompt=" the next word for its value.
     if (const std::string name = word.substr(0, word.size() - 1);
         !is_value && word.ends_with('=') && shared_->take_values.contains(name) && name.starts_with("--")) {
@@ -106,6 +122,11 @@ void Command::run(std::span<char* const> arguments) {
     if (is_single_dash_word) shared_->single_dash_words.insert(word);
     words.push_back(is_single_dash_word ? with_dash(word) : word);
     is_value = !is_value && shared_->take_values.contains(word);
+    if (is_value && shared_->may_lack_values.contains(word) &&
+        (i + 1 == arguments.size() || *arguments[i + 1] == '-')) {
+      words.emplace_back("on");
+      is_value = false;
+    }
   }
   std::ranges::reverse(words);
 
@@ -129,6 +150,7 @@ void Command::run(std::span<char* const> arguments) {
     problem = fmt::format("'{}' has no '{}'", path, extras.front());
   if (problem) fail("{}. See '{} --help'.", shared_->text_for_users(*problem), path);
   if (!shared_->actions.contains(chosen)) return print(shared_->text_for_users(app_->help()));
+  shared_->environments[chosen].apply();
   shared_->actions.at(chosen)();
 }
 

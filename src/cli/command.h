@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,9 +24,15 @@ class Command {
   // `names` is a list such as "-ctk,--cache-type-k". A flag that is given again is read again.
   void option(const std::string& names, const std::string& value_name, const std::string& help, Reader read);
   void flag(const std::string& names, const std::string& help, bool& target, bool value = true);
+  void flag(const std::string& names, const std::string& help, std::function<void()> given);
+  void option_or_switch(const std::string& names, const std::string& help, Reader read);  // bare, its value is "on"
   void argument(const std::string& name, const std::string& help, std::string& target);
 
-  // Later flags are listed under this heading.
+  // A variable such as PREFIX_CTX_SIZE then stands in for --ctx-size, unless the flag is given. `irregular` maps other
+  // variables to flags. A variable with the prefix and no flag is refused.
+  void reads_environment(std::string prefix, std::map<std::string, std::string> irregular);
+
+  // Later flags are listed under this heading, or not at all if it is empty.
   void section(std::string heading) { section_ = std::move(heading); }
 
   // Makes the flags' targets, which last as long as the command, and names the function that gets them.

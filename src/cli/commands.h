@@ -5,6 +5,7 @@
 
 namespace samovar::cli {
 
+void add_serve(Command& parent);
 void add_chat(Command& parent);
 void add_run(Command& parent);
 void add_tokenize(Command& parent);

@@ -84,7 +84,7 @@ std::vector<size_t> search(const NeedleFlags& flags, const Model& model, const H
       engine.run({.prompt = haystack.prompt(number, flags.depths[i]),
                   .max_tokens = kAnswerTokens,
                   .sampling = {.temperature = 0},
-                  .on_prompt_progress = [&](size_t count) { progress.update(done + count); },
+                  .on_prompt_progress = [&](PromptProgress read) { progress.update(done + read.evaluated); },
                   .on_token = [&](TokenId token) { return answer += model.tokenizer().piece(token), true; }});
       found[i] += answer.find(number) != std::string::npos ? 1 : 0;
       progress.update(done += model.context());

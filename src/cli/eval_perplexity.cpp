@@ -31,7 +31,7 @@ std::vector<double> measure_surprises(const Model& model, const std::vector<std:
                 .max_tokens = 0,
                 .on_logits = score,
                 .logits_from = window.size() / 2,
-                .on_prompt_progress = [&](size_t count) { progress.update(done + count); }});
+                .on_prompt_progress = [&](PromptProgress read) { progress.update(done + read.evaluated); }});
     progress.update(done += window.size());
   }
   return surprises;

@@ -41,6 +41,25 @@ void GenerationFlags::declare_sampling(Command& command) {
                  [set](const std::string& value) {
                    set(&SamplingOptions::penalty_window, static_cast<size_t>(read_integer(value, -1)));
                  });
+  command.option("--typical,--typical-p", "X", "Keep the most typical tokens up to this share (1)",
+                 real(&SamplingOptions::typical_p));
+  command.option("--xtc-probability", "X", "How often to remove the likeliest tokens (0)",
+                 real(&SamplingOptions::xtc_probability));
+  command.option("--xtc-threshold", "X", "The probability from which XTC removes them (0.1)",
+                 real(&SamplingOptions::xtc_threshold));
+  const auto dry = [this](auto DryOptions::*member, auto read) {
+    return [this, member, read](const std::string& text) {
+      changes_.emplace_back([member, value = read(text)](SamplingOptions& options) { options.dry.*member = value; });
+    };
+  };
+  const auto count = [](const std::string& text) { return static_cast<size_t>(read_integer(text, -1)); };
+  command.option("--dry-multiplier", "X", "Penalize tokens that lengthen a repeat (0)",
+                 dry(&DryOptions::multiplier, read_real));
+  command.option("--dry-base", "X", "The penalty's growth with each token (1.75)", dry(&DryOptions::base, read_real));
+  command.option("--dry-allowed-length", "N", "The longest repeat that is free (2)",
+                 dry(&DryOptions::allowed_length, count));
+  command.option("--dry-penalty-last-n", "N", "Tokens in which to look for repeats (64); -1 for all",
+                 dry(&DryOptions::window, count));
   command.option("-l,--logit-bias", "TOKEN+X", "Add to a token's logit, as in 15043+1 or 15043-inf",
                  [this](const std::string& value) {
                    const size_t sign = value.find_first_of("+-");

@@ -18,6 +18,7 @@ class GenerationFlags {
   Request make_request(const Model& model, std::vector<TokenId> prompt, std::optional<size_t> opening) const;
 
   bool shifts_context() const { return context_shift_; }
+  size_t most_to_keep() const { return static_cast<size_t>(keep_.value_or(0)); }  // of any prompt
   size_t max_tokens() const { return max_tokens_ >= 0 ? max_tokens_ : SIZE_MAX; }
 
  private:

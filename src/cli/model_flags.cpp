@@ -52,8 +52,11 @@ void declare_cache(Command& command, ModelFlags& flags) {
                  [&](const std::string& value) {
                    options.memory.spare_cache = value == "-1" ? UINT64_MAX : read_mebibytes(value);
                  });
-  command.option("-np,--parallel", "N", "The most requests that run at once; it never divides the context",
-                 into_integer(options.parallel, 1, kMostParallel));
+  command.option("-np,--parallel", "N",
+                 fmt::format("The most requests that run at once ({}); it never divides the context", options.parallel),
+                 [&](const std::string& value) {
+                   if (value != "-1") options.parallel = read_integer(value, 1, kMostParallel);  // llama.cpp's "auto"
+                 });
 }
 
 }  // namespace
@@ -63,6 +66,12 @@ void ModelSource::declare(Command& command) {
   command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_only(path));
   command.option("-hf,--hf-repo", "OWNER/REPO[:QUANT]", "A model on Hugging Face, downloaded once",
                  into_only(hub_name));
+}
+
+std::string ModelSource::name() const {
+  if (path.empty()) return hub_name;
+  const std::filesystem::path whole = std::filesystem::absolute(path).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename().string();
 }
 
 std::filesystem::path ModelSource::locate(const ModelCheck& check) const {

@@ -17,6 +17,8 @@ struct ModelSource {
 
   void declare(Command& command);
 
+  std::string name() const;  // without the folders above it
+
   // Downloads the model if need be, once `check` has passed its headers.
   std::filesystem::path locate(const ModelCheck& check) const;
 };

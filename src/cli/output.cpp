@@ -8,15 +8,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace samovar::cli {
-namespace {
-
-size_t character_count(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
-}  // namespace
+namespace {}  // namespace
 
 void print(std::string_view text) {
   while (!text.empty()) {

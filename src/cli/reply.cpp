@@ -14,7 +14,7 @@ Reply generate_reply(const Model& model, Engine& engine, Request request, const 
     if (options.show) options.show(piece);
   };
   std::optional<Progress> progress(std::in_place, "Reading the prompt", request.prompt.size(), Progress::Unit::count);
-  request.on_prompt_progress = [&](size_t evaluated) { progress->update(evaluated); };
+  request.on_prompt_progress = [&](PromptProgress read) { progress->update(read.evaluated); };
   request.on_token = [&](TokenId token) {
     progress.reset();
     if (!model.tokenizer().is_control(token)) add(text.push(model.tokenizer().piece(token)));

@@ -9,7 +9,17 @@
 
 #include "base/sizes.h"
 
+#include "base/error.h"
+
 namespace samovar::cli {
+
+void read_value(const std::string& name, const std::string& value, const Reader& read) {
+  try {
+    read(value);
+  } catch (const Expected& expected) {
+    fail("{} takes {}, not '{}'.", name, expected.what(), value);
+  }
+}
 
 int64_t read_integer(std::string_view text, int64_t lowest, int64_t highest) {
   int64_t value = 0;

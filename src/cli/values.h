@@ -19,6 +19,9 @@ class Expected : public std::runtime_error {
 
 using Reader = std::function<void(const std::string& value)>;
 
+// Turns what `read` expected into an error that names the flag or variable.
+void read_value(const std::string& name, const std::string& value, const Reader& read);
+
 constexpr int64_t kLargestCount = INT32_MAX;
 
 int64_t read_integer(std::string_view text, int64_t lowest, int64_t highest = kLargestCount);

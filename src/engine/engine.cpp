@@ -28,7 +28,8 @@ RequestId Engine::submit(Request request) {
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt);
-  scheduler_.add(id, request.tenant, std::move(request.prompt), std::min(request.logits_from, size - 1));
+  scheduler_.add(id, request.owner, std::move(request.prompt), std::min(request.logits_from, size - 1),
+                 request.reuses_cache ? Scheduler::Reuse::cached : Scheduler::Reuse::nothing);
   jobs_.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
   return id;
 }
@@ -38,8 +39,10 @@ void Engine::cancel(RequestId request) {
 }
 
 size_t Engine::prompt_budget() const {
-  if (!seconds_per_token_) return kFirstPromptTokens;
-  const double time = scheduler_.anyone_generating() ? options_.seconds_beside_replies : options_.seconds_alone;
+  const bool is_awaited = scheduler_.anyone_generating() ||
+                          std::ranges::any_of(jobs_, [](const auto& job) { return job.second.request.gives_way; });
+  if (!seconds_per_token_) return is_awaited ? kFewestPromptTokens : kFirstPromptTokens;
+  const double time = is_awaited ? options_.seconds_beside_replies : options_.seconds_alone;
   const double tokens = std::min(time / *seconds_per_token_, static_cast<double>(options_.scheduling.limits.rows));
   return std::max(static_cast<size_t>(tokens), kFewestPromptTokens);
 }
@@ -59,7 +62,7 @@ std::vector<Outcome> Engine::step() {
 
   for (auto& [id, job] : jobs_) {
     if (!job.prompt_done && job.request.on_prompt_progress)
-      job.request.on_prompt_progress(scheduler_.evaluated_count(id));
+      job.request.on_prompt_progress({scheduler_.evaluated_count(id), scheduler_.computed_count(id)});
   }
   for (size_t row = 0; row < step.outputs.size(); ++row) {
     const auto job = jobs_.find(step.outputs[row].request);
@@ -94,7 +97,10 @@ void Engine::end_prompt(Job& job) {
 void Engine::generate(Job& job, std::span<const float> logits) {
   const Request& request = job.request;
   const RequestId id = job.outcome.request;
-  const TokenId token = job.sampler.choose(logits);
+  const std::optional<TokenId> chosen =
+      job.sampler.choose_among(logits, request.allowed_tokens ? request.allowed_tokens() : nullptr);
+  if (!chosen) return end(job, Ending::no_token_allowed);
+  const TokenId token = *chosen;
   ++job.outcome.generated_tokens;
   if (std::ranges::count(request.stop_tokens, token) > 0) return end(job, Ending::stopped);
   if (request.on_token && !request.on_token(token)) return end(job, Ending::stopped);
@@ -127,6 +133,15 @@ Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
   }
   if (ended.front().ending == Ending::failed) throw Error(ended.front().error);
   return ended.front();
+}
+
+EngineLoad Engine::load() const {
+  return {.running = scheduler_.running_count(),
+          .waiting = jobs_.size() - scheduler_.running_count(),
+          .preemptions = scheduler_.preemption_count(),
+          .pages = limits().pages,
+          .busy_pages = limits().pages - scheduler_.tree().available(),
+          .idle_pages = scheduler_.tree().idle_count()};
 }
 
 void Engine::relieve_memory() {

@@ -19,9 +19,18 @@ struct EngineOptions {
   size_t vocabulary_size = 0;
   size_t page_bytes = 1;
   // How long a step with prompts in it should take. Replies that are under way wait for it, and so does a cancellation.
-  double seconds_beside_replies = 0.25;
+  double seconds_beside_replies = 0.1;
   double seconds_alone = 2;
   std::function<uint64_t()> free_memory = available_memory;
+};
+
+struct EngineLoad {
+  size_t running = 0;
+  size_t waiting = 0;
+  size_t preemptions = 0;  // so far
+  size_t pages = 0;
+  size_t busy_pages = 0;  // held by requests
+  size_t idle_pages = 0;  // kept for reuse
 };
 
 class Engine {
@@ -44,6 +53,7 @@ class Engine {
   // Gives idle pages back if the system is short of memory. Steps call this about once a second.
   void relieve_memory();
 
+  EngineLoad load() const;
   const BackendLimits& limits() const { return options_.scheduling.limits; }
   Scheduler& scheduler() { return scheduler_; }
 

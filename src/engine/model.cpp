@@ -5,6 +5,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "models/families.h"
 
 namespace samovar {
@@ -62,7 +63,15 @@ Request Model::make_request(std::vector<TokenId> prompt) const {
   for (size_t token = 0; token < std::min(tokenizer_.size(), plan_.vocabulary_size()); ++token) {
     if (tokenizer_.ends_generation(id_at<TokenId>(token))) request.stop_tokens.push_back(id_at<TokenId>(token));
   }
+  request.sampling.dry.is_break = token_holds({"\n", ":", "\"", "*"});
   return request;
+}
+
+std::function<bool(TokenId)> Model::token_holds(std::vector<std::string> texts) const {
+  std::erase(texts, "");
+  return [this, texts = std::move(texts)](TokenId token) {
+    return std::ranges::any_of(texts, [&](const std::string& text) { return contains(tokenizer_.piece(token), text); });
+  };
 }
 
 void Model::check(const Request& request) const {

@@ -42,6 +42,9 @@ class Model {
   // A request that ends where the model ends its text, with the sampling that its makers recommend.
   Request make_request(std::vector<TokenId> prompt) const;
 
+  // Whether a token holds one of these texts: for DRY. The model must outlive the result.
+  std::function<bool(TokenId)> token_holds(std::vector<std::string> texts) const;
+
   // Throws if the engine would refuse the request.
   void check(const Request& request) const;
 

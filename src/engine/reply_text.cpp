@@ -10,14 +10,13 @@ ReplyText::ReplyText(std::vector<std::string> stop_texts) : stop_texts_(std::mov
 }
 
 std::string ReplyText::push(std::string_view bytes) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   held_ += characters_.push(bytes);
   size_t stop = std::string::npos;
-  for (const std::string& text : stop_texts_) stop = std::min(stop, held_.find(text));
-  if (stop != std::string::npos) {
-    stopped_ = true;
-    return std::exchange(held_, {}).substr(0, stop);
+  for (const std::string& text : stop_texts_) {
+    if (const size_t at = held_.find(text); at < stop) stop = at, stop_text_ = text;
   }
+  if (stopped()) return std::exchange(held_, {}).substr(0, stop);
   size_t safe = 0;
   const auto begun = [&](const std::string& text) { return text.starts_with(std::string_view(held_).substr(safe)); };
   while (safe < held_.size() && std::ranges::none_of(stop_texts_, begun)) ++safe;
@@ -26,6 +25,6 @@ std::string ReplyText::push(std::string_view bytes) {
   return shown;
 }
 
-std::string ReplyText::finish() { return stopped_ ? std::string() : std::exchange(held_, {}) + characters_.finish(); }
+std::string ReplyText::finish() { return stopped() ? std::string() : std::exchange(held_, {}) + characters_.finish(); }
 
 }  // namespace samovar

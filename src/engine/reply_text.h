@@ -19,13 +19,14 @@ class ReplyText {
   // Returns what was held back.
   std::string finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_text_.empty(); }
+  const std::string& stop_text() const { return stop_text_; }  // that was met
 
  private:
   std::vector<std::string> stop_texts_;
   Utf8Stream characters_;
   std::string held_;
-  bool stopped_ = false;
+  std::string stop_text_;
 };
 
 }  // namespace samovar

@@ -12,12 +12,19 @@
 
 namespace samovar {
 
+struct PromptProgress {
+  size_t evaluated = 0;
+  size_t computed = 0;  // the others came from the cache
+};
+
 struct Request {
   std::vector<TokenId> prompt;
   size_t max_tokens = SIZE_MAX;  // to generate; may be 0
   SamplingOptions sampling;
   std::vector<TokenId> stop_tokens;  // end the reply, and are no part of it
-  TenantId tenant{};
+  CacheOwner owner;
+  bool reuses_cache = true;  // the result is the same either way; this is for measuring
+  bool gives_way = false;    // it will be cancelled when other work comes, so its steps are short
 
   // With this, a full context keeps so many tokens of its start, drops half of the rest, and goes on.
   std::optional<size_t> shift_keeping;
@@ -26,13 +33,16 @@ struct Request {
   std::function<void(size_t slot, std::span<const float> logits)> on_logits;
   size_t logits_from = SIZE_MAX;
 
-  std::function<void(size_t evaluated)> on_prompt_progress;
+  std::function<void(PromptProgress progress)> on_prompt_progress;
+
+  // Asked before each token is chosen. Null allows all.
+  std::function<const TokenMask*()> allowed_tokens;
 
   // Gets each generated token. Returning false ends the reply. No callback may call the engine.
   std::function<bool(TokenId token)> on_token;
 };
 
-enum class Ending { stopped, max_tokens, context_full, cancelled, failed };
+enum class Ending { stopped, max_tokens, context_full, no_token_allowed, cancelled, failed };
 
 struct Outcome {
   RequestId request{};

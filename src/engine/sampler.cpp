@@ -1,6 +1,7 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <random>
@@ -14,6 +15,7 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr size_t kScanBlock = 64;
+constexpr size_t kLongestRepeat = 256;  // that DRY tells from a longer one
 
 // Whether any of up to kScanBlock values passes a test. A fixed count with no early exit lets the compiler vectorize.
 template <class Test>
@@ -22,6 +24,25 @@ bool any_in_block(std::span<const float> values, size_t first, Test test) {
   int found = 0;
   for (size_t i = 0; i < kScanBlock; ++i) found |= test(values[first + i]) ? 1 : 0;
   return found != 0;
+}
+
+// Logits stay finite, except that a banned token's is minus infinity.
+void change(float& logit, double value) {
+  if (logit != -kInfinity) logit = static_cast<float>(std::clamp<double>(value, -kLargest, kLargest));
+}
+
+void ban_others(const TokenMask& allowed, std::span<float> logits) {
+  for (size_t first = 0; first < logits.size(); first += TokenMask::kWordBits) {
+    const uint64_t bits = allowed.word(first / TokenMask::kWordBits);
+    const std::span block = logits.subspan(first, std::min(TokenMask::kWordBits, logits.size() - first));
+    if (bits == 0) {
+      std::ranges::fill(block, -kInfinity);
+      continue;
+    }
+    for (uint64_t banned = ~bits; banned != 0; banned &= banned - 1) {
+      if (const size_t i = std::countr_zero(banned); i < block.size()) block[i] = -kInfinity;
+    }
+  }
 }
 
 // SplitMix64, as a number in [0, 1).
@@ -64,6 +85,11 @@ void SamplingOptions::check(size_t vocabulary_size) const {
   within("repeat penalty", repeat_penalty, 1e-6F, kLargest, "more than 0");
   within("presence penalty", presence_penalty, -kLargest, kLargest, "a finite number");
   within("frequency penalty", frequency_penalty, -kLargest, kLargest, "a finite number");
+  within("typical-p", typical_p, 0, 1, "from 0 to 1");
+  within("XTC probability", xtc_probability, 0, 1, "from 0 to 1");
+  within("XTC threshold", xtc_threshold, 0, 1, "from 0 to 1");
+  within("DRY multiplier", dry.multiplier, 0, kLargest, "0 or more");
+  within("DRY base", dry.base, 1, kLargest, "1 or more");
   size_t banned = 0;
   for (const auto& [token, bias] : logit_bias) {
     if (index_of(token) >= vocabulary_size) {
@@ -86,34 +112,59 @@ bool all_finite(std::span<const float> logits) {
 Sampler::Sampler(SamplingOptions options, std::span<const TokenId> prompt)
     : options_(std::move(options)),
       random_state_(options_.seed ? *options_.seed : std::random_device()()),
-      history_(prompt.end() - std::min(prompt.size(), options_.penalty_window), prompt.end()) {}
+      history_(prompt.end() - std::min(prompt.size(), std::max(options_.penalty_window, options_.dry.window)),
+               prompt.end()) {}
 
 bool Sampler::likelier(const Candidate& left, const Candidate& right) {
   return left.logit != right.logit ? left.logit > right.logit : left.token < right.token;
 }
 
-// Logits stay finite, except that a banned token's becomes minus infinity.
-std::span<const float> Sampler::adjust(std::span<const float> logits) {
+std::span<const TokenId> Sampler::recent(size_t window) const {
+  return std::span(history_).last(std::min(history_.size(), window));
+}
+
+void Sampler::penalize_recent() {
+  std::map<TokenId, double> counts;
+  for (const TokenId token : recent(options_.penalty_window)) ++counts[token];
+  for (const auto& [token, count] : counts) {
+    float& logit = adjusted_[index_of(token)];
+    const double repeated =
+        logit > 0 ? double{logit} / options_.repeat_penalty : double{logit} * options_.repeat_penalty;
+    change(logit, repeated - options_.presence_penalty - count * options_.frequency_penalty);
+  }
+}
+
+void Sampler::penalize_repeats() {
+  const DryOptions& dry = options_.dry;
+  const auto is_break = [&](TokenId token) { return dry.is_break && dry.is_break(token); };
+  const std::span<const TokenId> tokens = recent(dry.window);
+  const auto tail_end =
+      std::find_if(tokens.rbegin(), tokens.rbegin() + std::min(tokens.size(), kLongestRepeat), is_break);
+
+  std::map<TokenId, size_t> lengths;  // of the longest repeat that each token would lengthen
+  for (auto next = tokens.rbegin(); next != tokens.rend(); ++next) {
+    const size_t length = std::mismatch(tokens.rbegin(), tail_end, next + 1, tokens.rend()).first - tokens.rbegin();
+    if (length > 0 && length >= dry.allowed_length) lengths[*next] = std::max(lengths[*next], length);
+  }
+  for (const auto& [token, length] : lengths) {
+    float& logit = adjusted_[index_of(token)];
+    if (!is_break(token))
+      change(logit, logit - dry.multiplier * std::pow(double{dry.base}, length - dry.allowed_length));
+  }
+}
+
+std::span<const float> Sampler::adjust(std::span<const float> logits, const TokenMask* allowed) {
   const bool penalizes =
       options_.repeat_penalty != 1 || options_.presence_penalty != 0 || options_.frequency_penalty != 0;
-  if (!penalizes && options_.logit_bias.empty()) return logits;
-  const auto finite = [](double value) { return static_cast<float>(std::clamp<double>(value, -kLargest, kLargest)); };
+  if (!penalizes && options_.dry.multiplier == 0 && options_.logit_bias.empty() && allowed == nullptr) return logits;
   adjusted_.assign(logits.begin(), logits.end());
+  if (allowed != nullptr) ban_others(*allowed, adjusted_);
   for (const auto& [token, bias] : options_.logit_bias) {
     float& logit = adjusted_[index_of(token)];
-    logit = bias == -kInfinity ? bias : finite(double{logit} + bias);
+    bias == -kInfinity ? static_cast<void>(logit = bias) : change(logit, double{logit} + bias);
   }
-  if (!penalizes) return adjusted_;
-
-  std::map<TokenId, double> counts;
-  for (const TokenId token : std::span(history_).last(std::min(history_.size(), options_.penalty_window)))
-    ++counts[token];
-  for (const auto& [token, count] : counts) {
-    const double logit = adjusted_[index_of(token)];
-    if (logit == -kInfinity) continue;
-    const double repeated = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
-    adjusted_[index_of(token)] = finite(repeated - options_.presence_penalty - count * options_.frequency_penalty);
-  }
+  if (penalizes) penalize_recent();
+  if (options_.dry.multiplier != 0) penalize_repeats();
   return adjusted_;
 }
 
@@ -134,7 +185,7 @@ void Sampler::keep_likeliest(std::span<const float> logits, size_t count) {
     if (candidates_.size() >= 2 * count) prune();
   }
   if (candidates_.size() > count) prune();
-  std::iter_swap(candidates_.begin(), std::ranges::min_element(candidates_, likelier));
+  if (!candidates_.empty()) std::iter_swap(candidates_.begin(), std::ranges::min_element(candidates_, likelier));
 }
 
 // Gives the likeliest candidate the weight 1. Returns the sum of all weights.
@@ -143,6 +194,21 @@ double Sampler::weigh(float temperature) {
   double total = 0;
   for (Candidate& candidate : candidates_) total += candidate.weight = std::exp((candidate.logit - top) / temperature);
   return total;
+}
+
+// Keeps the tokens whose surprise is nearest to the expected one.
+void Sampler::keep_typical() {
+  const double total = weigh(1);
+  double mean_logit = 0;
+  for (const Candidate& candidate : candidates_) mean_logit += candidate.weight / total * candidate.logit;
+  std::ranges::sort(candidates_, {}, [&](const Candidate& candidate) {
+    return std::pair(std::abs(candidate.logit - mean_logit), candidate.token);
+  });
+  size_t count = 0;
+  for (double mass = 0; count < candidates_.size() && mass <= options_.typical_p * total; ++count)
+    mass += candidates_[count].weight;
+  candidates_.resize(count);
+  std::iter_swap(candidates_.begin(), std::ranges::min_element(candidates_, likelier));
 }
 
 // Top-p measures against all that top-k has left, so min-p can go first and spare it most of the sorting.
@@ -165,11 +231,23 @@ TokenId Sampler::draw() {
   return candidates_.front().token;
 }
 
-TokenId Sampler::choose(std::span<const float> logits) {
+// The candidates are in order.
+void Sampler::exclude_top_choices() {
+  const double least = options_.xtc_threshold * weigh(1);
+  const auto count = std::ranges::count_if(candidates_, [&](const Candidate& one) { return one.weight >= least; });
+  if (count > 1 && next_uniform(random_state_) < options_.xtc_probability)
+    candidates_.erase(candidates_.begin(), candidates_.begin() + count - 1);
+}
+
+std::optional<TokenId> Sampler::choose_among(std::span<const float> logits, const TokenMask* allowed) {
   const bool greedy = options_.temperature == 0;
+  const bool may_drop_likeliest = options_.typical_p < 1 || options_.xtc_probability > 0;
   const size_t count = options_.top_k == 0 ? logits.size() : std::min(options_.top_k, logits.size());
-  keep_likeliest(adjust(logits), greedy ? 1 : count);
-  if (!greedy) keep_top_p();
+  keep_likeliest(adjust(logits, allowed), greedy && !may_drop_likeliest ? 1 : count);
+  if (candidates_.empty()) return {};
+  if (options_.typical_p < 1) keep_typical();
+  keep_top_p();
+  if (options_.xtc_probability > 0) exclude_top_choices();
   history_.push_back(greedy ? candidates_.front().token : draw());
   return history_.back();
 }

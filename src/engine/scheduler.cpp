@@ -20,9 +20,10 @@ Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), tree_
          "a step holds a token of every sequence");
 }
 
-void Scheduler::add(RequestId request, TenantId tenant, std::vector<TokenId> prompt, size_t first_output) {
+void Scheduler::add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output,
+                    Reuse reuse) {
   ensure(first_output < prompt.size() && prompt.size() <= options_.limits.context, "a prompt fits and gives logits");
-  Sequence sequence{request, tenant, std::move(prompt), first_output, PrefixTree::Path(tenant)};
+  Sequence sequence{request, owner, std::move(prompt), first_output, PrefixTree::Path(owner), reuse};
   waiting_.push_back(&sequences_.emplace(request, std::move(sequence)).first->second);
 }
 
@@ -82,6 +83,7 @@ void Scheduler::preempt_newest() {
   running_.pop_back();
   tree_.release(sequence.path);
   restart(sequence);
+  sequence.reuse = Reuse::cached;
   waiting_.push_front(&sequence);
   ++preemptions_;
 }
@@ -89,12 +91,12 @@ void Scheduler::preempt_newest() {
 // The tenant with the fewest running requests goes next. Nobody passes a request that waits for pages.
 void Scheduler::admit() {
   const auto tenants_share = [&](const Sequence* waiting) {
-    return std::ranges::count(running_, waiting->tenant, &Sequence::tenant);
+    return std::ranges::count(running_, waiting->owner.tenant, [](const Sequence* s) { return s->owner.tenant; });
   };
   while (!waiting_.empty() && running_.size() < options_.parallel) {
     const auto next = std::ranges::min_element(waiting_, {}, tenants_share);
     Sequence& sequence = **next;
-    const size_t needed = pages_for(sequence.tokens.size()) - tree_.pages_in_use(sequence.tenant, sequence.reusable());
+    const size_t needed = pages_for(sequence.tokens.size()) - tree_.pages_in_use(sequence.owner, sequence.reusable());
     if (pages_promised() + needed > tree_.available()) return;
     waiting_.erase(next);
     running_.push_back(&sequence);
@@ -109,18 +111,18 @@ std::vector<Scheduler::Sequence*> Scheduler::prompts_in_turn() {
   if (prompts.empty()) return prompts;
   const auto first = prompts.begin() + (++step_count_ % kOldestFirstEvery == 0 ? 1 : 0);
   std::ranges::stable_sort(first, prompts.end(), {}, [&](const Sequence* sequence) {
-    return std::tuple(last_served_[sequence->tenant], sequence->remaining());
+    return std::tuple(last_served_[sequence->owner.tenant], sequence->remaining());
   });
-  last_served_[prompts.front()->tenant] = step_count_;
+  last_served_[prompts.front()->owner.tenant] = step_count_;
   return prompts;
 }
 
 // Whether a run of this step evaluates the sequence's next token already. It will be in the tree afterwards.
 bool Scheduler::follows_another(const Sequence& sequence) const {
   const size_t next = sequence.path.length();
-  if (next >= sequence.first_output || sequence.position_offset != 0) return false;
+  if (next >= sequence.reusable().size() || sequence.position_offset != 0) return false;
   return std::ranges::any_of(scheduled_, [&](const Sequence* other) {
-    return other->tenant == sequence.tenant && other->position_offset == 0 && other->path.length() == next &&
+    return other->owner == sequence.owner && other->position_offset == 0 && other->path.length() == next &&
            std::equal(sequence.tokens.begin(), sequence.tokens.begin() + next + 1, other->tokens.begin());
   });
 }

@@ -42,7 +42,8 @@ class Scheduler {
   explicit Scheduler(const SchedulerOptions& options);
 
   // `prompt` must fit the context. Its tokens from `first_output` on, at least the last, give logits.
-  void add(RequestId request, TenantId tenant, std::vector<TokenId> prompt, size_t first_output);
+  enum class Reuse { cached, nothing };
+  void add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse);
   void append(RequestId request, TokenId token);
 
   // Makes room in a full context by dropping half of what follows the first `keep` tokens. Returns how many went.
@@ -60,16 +61,19 @@ class Scheduler {
   size_t token_count(RequestId request) const { return sequences_.at(request).tokens.size(); }
   size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
   size_t computed_count(RequestId request) const { return sequences_.at(request).computed; }
+  size_t running_count() const { return running_.size(); }
   size_t preemption_count() const { return preemptions_; }
   PrefixTree& tree() { return tree_; }
+  const PrefixTree& tree() const { return tree_; }
 
  private:
   struct Sequence {
     RequestId request;
-    TenantId tenant;
+    CacheOwner owner;
     std::vector<TokenId> tokens;
     size_t first_output;  // the first token whose logits are still wanted
     PrefixTree::Path path;
+    Reuse reuse;
     size_t computed = 0;  // tokens that steps have evaluated for it
 
     // After a shift, the kept tokens are evaluated again, at positions that close the gap.
@@ -79,7 +83,9 @@ class Scheduler {
 
     bool is_generating() const { return refreshed == kept && path.length() + 1 == tokens.size(); }
     size_t remaining() const { return kept - refreshed + tokens.size() - path.length(); }
-    std::span<const TokenId> reusable() const { return std::span(tokens).first(first_output); }
+    std::span<const TokenId> reusable() const {
+      return std::span(tokens).first(reuse == Reuse::cached ? first_output : 0);
+    }
   };
 
   size_t pages_promised() const;

@@ -96,7 +96,8 @@ class Crowd {
     Request request{.prompt = prompt,
                     .max_tokens = below(150),
                     .sampling = {.seed = below(2)},
-                    .tenant = id_at<TenantId>(below(5) / 4)};
+                    .owner = {id_at<TenantId>(below(5) / 4), below(7) / 6},
+                    .reuses_cache = below(8) > 0};
     if (below(8) == 0) request.logits_from = below(prompt.size());
     if (below(5) == 0) request.shift_keeping = below(80);
     Client& client = clients_[id_at<RequestId>(clients_.size())] = {request};
@@ -148,8 +149,8 @@ TEST(Scheduling, EveryRequestEqualsItsSoloRunAndNoPageLeaks) {
   EXPECT_GT(preemptions, 100) << "the pools were not tight enough to test anything";
 }
 
-size_t computed(FakeEngine& fake, const Tokens& prompt, TenantId tenant = {}) {
-  return fake.engine.run({.prompt = prompt, .max_tokens = 0, .tenant = tenant}).computed_prompt_tokens;
+size_t computed(FakeEngine& fake, const Tokens& prompt, CacheOwner owner = {}) {
+  return fake.engine.run({.prompt = prompt, .max_tokens = 0, .owner = owner}).computed_prompt_tokens;
 }
 
 TEST(Scheduling, ReuseIsExactToTheToken) {
@@ -160,7 +161,9 @@ TEST(Scheduling, ReuseIsExactToTheToken) {
   EXPECT_EQ(computed(fake, first + text(30, 2)), 30);
   EXPECT_EQ(computed(fake, text(150, 1) + Tokens(9, TokenId{1})), 9);
   EXPECT_EQ(fake.engine.scheduler().tree().pool().free_count(), 40 - 5) << "full pages are held once";
-  EXPECT_EQ(computed(fake, first, TenantId{1}), 200) << "tenants share nothing";
+  EXPECT_EQ(computed(fake, first, {TenantId{1}}), 200) << "tenants share nothing";
+  EXPECT_EQ(computed(fake, first, {.salt = 1}), 200) << "nor do salts";
+  EXPECT_EQ(fake.engine.run({.prompt = first, .max_tokens = 0, .reuses_cache = false}).computed_prompt_tokens, 200);
 }
 
 TEST(Scheduling, AReplyIsPartOfTheNextPromptsPrefix) {
@@ -236,7 +239,7 @@ TEST(Scheduling, AShortPromptOvertakesALongOneButCannotStarveIt) {
 TEST(Scheduling, TenantsTakeTurns) {
   FakeEngine fake(room(500, 100, 2));
   for (unsigned i = 0; i < 10; ++i) fake.engine.submit({.prompt = text(100, i), .max_tokens = 0});
-  const RequestId other = fake.engine.submit({.prompt = text(150, 99), .max_tokens = 0, .tenant = TenantId{1}});
+  const RequestId other = fake.engine.submit({.prompt = text(150, 99), .max_tokens = 0, .owner = {TenantId{1}}});
   const std::vector<Outcome> outcomes = fake.finish();
   EXPECT_LE(std::ranges::find(outcomes, other, &Outcome::request) - outcomes.begin(), 3);
 }

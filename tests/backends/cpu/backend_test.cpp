@@ -6,6 +6,7 @@
 #include "support/evaluation.h"
 #include "support/kernel_sets.h"
 #include "support/random_plan.h"
+#include "support/sanitizers.h"
 
 namespace samovar::test {
 namespace {
@@ -40,7 +41,11 @@ class CpuBackendTest : public testing::TestWithParam<Kernels> {
     return relative_error(evaluate(*cpu(model.plan(), length), tokens),
                           evaluate(*make_reference_backend(model.plan()), tokens));
   }
+};
 
+// These evaluate one prompt many times over. Under sanitizers they run on one set; the other tests run on all.
+class SameLogitsTest : public CpuBackendTest {
+ protected:
   void expect_same_logits_in_every_manner(const PlanShape& shape, size_t length) const {
     RandomPlan model(shape);
     const auto tokens = random_tokens(length, kVocabulary, 2);
@@ -112,18 +117,18 @@ TEST_P(CpuBackendTest, Fp8ScalesMoveItsRange) {
   EXPECT_GT(error_of(shape, 70), 0.1) << "values should saturate";
 }
 
-TEST_P(CpuBackendTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
+TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
   expect_same_logits_in_every_manner(all_weight_types(), 70);
 }
 
-TEST_P(CpuBackendTest, SameTokensGiveSameLogitsWithEveryCacheType) {
+TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithEveryCacheType) {
   for (const CacheType type : kCacheTypes) {
     SCOPED_TRACE(name_of(type));
     expect_same_logits_in_every_manner(with_cache(type, type), kLength);
   }
 }
 
-TEST_P(CpuBackendTest, SameTokensGiveSameLogitsWithAWindow) {
+TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAWindow) {
   for (const CacheType type : {CacheType::f16, CacheType::q5_0}) {
     PlanShape shape = with_cache(type, type);
     shape.store.window = 270;
@@ -131,7 +136,7 @@ TEST_P(CpuBackendTest, SameTokensGiveSameLogitsWithAWindow) {
   }
 }
 
-TEST_P(CpuBackendTest, BothSidesOfTheBatchSizeSwitchGiveTheSameBits) {
+TEST_P(SameLogitsTest, BothSidesOfTheBatchSizeSwitchGiveTheSameBits) {
   const auto tokens = random_tokens(300, kVocabulary, 3);
   for (const CacheType type : kCacheTypes) {
     RandomPlan model(with_cache(type, type, 64, 80));
@@ -166,6 +171,10 @@ TEST_P(CpuBackendTest, WhatHiddenSlotsHoldChangesNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, CpuBackendTest, all_kernel_sets(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cpu, SameLogitsTest,
+                         testing::ValuesIn(usable_kernels().begin(),
+                                           kSanitized ? usable_kernels().begin() + 1 : usable_kernels().end()),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace samovar::test

@@ -8,6 +8,7 @@
 #include "base/sizes.h"
 #include "base/text_file.h"
 #include "support/files.h"
+#include "support/sanitizers.h"
 #include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/parts.h"
 
@@ -19,6 +20,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr EncodeOptions kPlain{.add_special = false, .parse_special = false};
+constexpr size_t kLongRun = test::kSanitized ? 16 * kKiB : kMiB;  // shows linear time, which the release build checks
 
 std::vector<int> numbers(const std::vector<TokenId>& tokens) {
   std::vector<int> result;
@@ -144,7 +146,7 @@ TEST_F(PublishedVocabulary, EncodesAMegabyteOfOneThing) {
   for (const char* name : {"gpt-2", "llama-spm"}) {
     const Tokenizer tokenizer = open(name);
     for (const char* unit : {"a", " ", "7", "\xFF"}) {
-      EXPECT_TRUE(survives_round_trip(tokenizer, repeat(unit, kMiB))) << name << ": " << unit;
+      EXPECT_TRUE(survives_round_trip(tokenizer, repeat(unit, kLongRun))) << name << ": " << unit;
     }
   }
   EXPECT_THAT(numbers(open("bert-bge").encode(repeat("a", kMiB), kPlain)), ElementsAre(100));
@@ -175,7 +177,7 @@ TEST(PreTokenizer, PublishedPatternsSplitLongRuns) {
       if (!pattern.empty()) pre_tokenizer.add_split(pattern);
     }
     for (const char* unit : {"a", "A", " ", "\n", " \n", "7", "!", "中", "\u0301"}) {
-      const std::string text = repeat(unit, kMiB) + "1";
+      const std::string text = repeat(unit, kLongRun) + "1";
       EXPECT_EQ(bytes_in_words(pre_tokenizer, text), text.size()) << name << ": " << unit;
     }
   }

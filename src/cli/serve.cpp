@@ -1,0 +1,210 @@
+// samovar serve: answers OpenAI's, Anthropic's and llama-server's clients.
+#include <csignal>
+
+#include "base/log.h"
+#include "base/strings.h"
+#include "cli/commands.h"
+#include "cli/generation_flags.h"
+#include "cli/llama_server_flags.h"
+#include "cli/model_flags.h"
+#include "server/server.h"
+
+namespace samovar::cli {
+namespace {
+
+using namespace server;
+
+constexpr size_t kUsualParallel = 16;
+constexpr size_t kScoredRows = 64;           // in a step, so that a prompt with echo and logprobs is read at full speed
+constexpr int64_t kLongestWait = 1'000'000;  // seconds
+
+struct ServeFlags {
+  std::string host = "127.0.0.1";
+  uint16_t port = 8080;
+  TlsFiles tls;
+  std::vector<std::string> keys;
+  std::optional<std::filesystem::path> key_file;
+  ServerOptions server;
+  std::chrono::seconds drain_time{30};
+  std::optional<std::filesystem::path> template_file;
+  ModelDefaults defaults;
+  bool reuses_cache = true;
+  GenerationFlags generation;
+  ModelFlags model;
+  LlamaServerFlags llama_server;
+};
+
+// From its making on, the signals ring these bells.
+struct SignalBells {
+  SignalBells() {
+    current = this;
+    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { current.load()->stop.ring(); });
+    std::signal(SIGHUP, [](int) { current.load()->reload.ring(); });
+  }
+  ~SignalBells() {
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
+  }
+
+  static inline std::atomic<SignalBells*> current;
+  Bell stop;
+  Bell reload;
+};
+
+void reload_keys(ApiKeys& keys) {
+  try {
+    keys.reload();
+    log_info("The keys were reloaded; there are {}.", keys.count());
+  } catch (const Error& error) {
+    log_warning("The old keys stay. {}", error.what());
+  }
+}
+
+ModelDefaults defaults_of(const ServeFlags& flags, const Model& model) {
+  ModelDefaults defaults = flags.defaults;
+  if (defaults.name.empty()) defaults.name = flags.model.source.name();
+  defaults.request = flags.generation.make_request(model, {}, std::nullopt);
+  defaults.request.sampling.check(model.plan().vocabulary_size());
+  defaults.request.reuses_cache = flags.reuses_cache;
+  if (defaults.request.shift_keeping) defaults.request.shift_keeping = flags.generation.most_to_keep();
+  return defaults;
+}
+
+Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
+  const bool has_tls = !flags.tls.key.empty();
+  if (has_tls == flags.tls.certificate.empty()) fail("TLS needs both --ssl-key-file and --ssl-cert-file.");
+  Listener listener(flags.host, flags.port, has_tls ? std::optional(flags.tls) : std::nullopt);
+  if (!listener.is_loopback() && !keys.are_required()) {
+    log_warning("Anyone who can reach {} can use the model. Ask for a key with --api-key-file.", listener.url());
+  }
+  return listener;
+}
+
+void serve(const ServeFlags& flags) {
+  for (const int signal : {SIGPIPE, SIGHUP}) std::signal(signal, SIG_IGN);
+  flags.llama_server.report();
+  ApiKeys keys(flags.keys, flags.key_file);
+  if (flags.key_file && keys.count() == 0) fail("{} holds no key. Write one on each line.", flags.key_file->string());
+  Listener listener = listen_as_told(flags, keys);
+  const std::string url = listener.url();
+  ServerOptions options = flags.server;
+  options.browsers.checks_host = listener.is_loopback() || !options.browsers.hosts.empty();
+
+  const Model model = flags.model.open(flags.model.options);
+  const ServedModel served(model, ChatTemplate::load(model.checkpoint(), flags.template_file),
+                           defaults_of(flags, model));
+  Server server(std::move(listener), std::move(options), served, keys);
+  Engine engine = model.start();
+  const SignalBells signals;
+  server.start(std::move(engine));
+  log_info("Serving {} at {}", served.defaults().name, url);
+  log_info(R"(Try: curl {}/v1/chat/completions{} -d '{{"messages": [{{"role": "user", "content": "Hello!"}}]}}')", url,
+           keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
+
+  while (wait_for_any({signals.stop.awaited(), signals.reload.awaited()}) != 0) {
+    signals.reload.silence();
+    reload_keys(keys);
+  }
+  signals.stop.silence();
+  log_info("Stopping. Requests under way have {} s to finish; a second signal ends them now.",
+           flags.drain_time.count());
+  server.drain(Clock::now() + flags.drain_time, signals.stop);
+}
+
+Reader into_list(std::vector<std::string>& list) {
+  return [&list](const std::string& value) {
+    for (const std::string& item : split_list(value)) {
+      if (trimmed(item).empty())
+        fail("A list of keys, origins or hosts has an empty entry. Check for an unset variable.");
+      list.emplace_back(trimmed(item));
+    }
+  };
+}
+
+Reader into_seconds(std::chrono::seconds& target, int64_t lowest) {
+  return [&target, lowest](const std::string& value) {
+    target = std::chrono::seconds(read_integer(value, lowest, kLongestWait));
+  };
+}
+
+void declare_network(Command& command, ServeFlags& flags) {
+  ServerOptions& server = flags.server;
+  command.section("Network and access");
+  command.option("--host", "HOST", "The address to listen on (127.0.0.1)", into_text(flags.host));
+  command.option("--port", "N", "The port (8080); 0 takes a free one", into_integer(flags.port, 0, UINT16_MAX));
+  command.option("--api-key", "KEY,...", "Keys that clients must send", into_list(flags.keys));
+  command.option("--api-key-file", "FILE", "Lines of 'key [name [tenant]]', reloaded on SIGHUP",
+                 into_text(flags.key_file));
+  command.option("--cors-origins", "ORIGIN,...", "Web origins that may use the server; * for all",
+                 into_list(server.browsers.origins));
+  command.option("--allow-host", "NAME,...", "Further names by which the server may be reached",
+                 into_list(server.browsers.hosts));
+  command.option("--ssl-key-file", "FILE", "A private key in PEM, for TLS", into_text(flags.tls.key));
+  command.option("--ssl-cert-file", "FILE", "Its certificate chain in PEM", into_text(flags.tls.certificate));
+
+  command.section("Limits");
+  command.option("--max-body", "SIZE", "The largest request, in MiB or as in 1G (32)",
+                 [&](const std::string& value) { server.limits.body = read_mebibytes(value); });
+  command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(server.longest_queue, 0));
+  command.option("--max-connections", "N", "Open connections (1024)",
+                 into_integer(server.limits.connections, 1, 100'000));
+  command.option("-to,--timeout", "SECONDS", "Patience with a client that neither sends nor reads (30)",
+                 into_seconds(server.limits.patience, 1));
+  command.option("--drain-timeout", "SECONDS", "Time for requests to finish after SIGTERM (30)",
+                 into_seconds(flags.drain_time, 0));
+  command.option("--sse-ping-interval", "SECONDS", "The longest silence in a stream (10); -1 for no heartbeat",
+                 [&](const std::string& value) {
+                   const double seconds = value == "-1" ? kLongestWait : read_real(value);
+                   if (!(seconds >= 0.01 && seconds <= kLongestWait))
+                     throw Expected("a number of seconds from 0.01, or -1");
+                   server.longest_silence = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+                 });
+}
+
+void declare_chat(Command& command, ServeFlags& flags) {
+  ModelDefaults& defaults = flags.defaults;
+  command.section("Chat");
+  command.option("-a,--alias", "NAME", "The model's name in replies and in /v1/models", into_text(defaults.name));
+  command.option("--chat-template-file", "FILE", "A Jinja template in place of the model's",
+                 into_text(flags.template_file));
+  command.option("--chat-template-kwargs", "JSON", "Further variables for the template", [&](const std::string& value) {
+    defaults.template_variables = parse_json(value, "--chat-template-kwargs");
+    if (!defaults.template_variables.is_object()) throw Expected("a JSON object");
+  });
+  command.option("--reasoning-format", "NAME",
+                 "auto or deepseek: reasoning has its own field; none: it stays in the text",
+                 [&](const std::string& value) {
+                   defaults.reasoning.is_inline = read_choice(value, {"none", "auto", "deepseek"}) == 0;
+                 });
+  command.option("-rea,--reasoning", "on|off|auto", "Whether the model reasons, unless a request says",
+                 [&](const std::string& value) {
+                   const size_t choice = read_choice(value, {"on", "off", "auto"});
+                   defaults.reasoning.enabled = choice == 2 ? std::nullopt : std::optional(choice == 0);
+                 });
+  command.option("--reasoning-effort", "LEVEL", "For requests that name none", [&](const std::string& value) {
+    read_choice(value, {"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+    defaults.reasoning.effort = value;
+  });
+  command.option("--reasoning-budget", "N", "The most tokens of reasoning (-1: no limit)",
+                 into_integer(defaults.reasoning.budget, -1));
+  command.flag("--pre-encode", "While idle, evaluate each conversation's next turn (default)", defaults.pre_encodes);
+  command.flag("--no-pre-encode", "Do not", defaults.pre_encodes, false);
+  command.flag("--cache-prompt", "Reuse cached prefixes (default)", flags.reuses_cache);
+  command.flag("--no-cache-prompt", "Do not, unless a request asks; for measuring", flags.reuses_cache, false);
+}
+
+}  // namespace
+
+void add_serve(Command& parent) {
+  Command command = parent.subcommand("serve", "Answer OpenAI's, Anthropic's and llama-server's clients over HTTP");
+  ServeFlags& flags = command.runs(serve);
+  flags.model.options.parallel = kUsualParallel;
+  flags.model.options.memory.outputs = kScoredRows;
+  flags.model.declare(command);
+  declare_network(command, flags);
+  declare_chat(command, flags);
+  command.section("Defaults for requests");
+  flags.generation.declare(command);
+  flags.llama_server.declare(command);
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,61 @@
+#include "server/api/choices_writer.h"
+
+#include "server/api/reply_json.h"
+
+namespace samovar::server {
+namespace {
+
+Json choice_with(size_t index, const Json& fields, const std::optional<Finish>& finish) {
+  Json choice{{"index", index}, {"logprobs", nullptr}, {"finish_reason", openai_finish_reason(finish)}};
+  choice.update(fields);
+  return choice;
+}
+
+}  // namespace
+
+ChoicesWriter::ChoicesWriter(const Fields& request, const ServedModel& model, const Names& names)
+    : ReplyWriter(request, model), names_(names), id_(random_id(names.id_prefix)) {
+  if (const auto options = request.object("stream_options")) streams_usage_ = options->flag("include_usage") == true;
+}
+
+Json ChoicesWriter::frame(Json choices) const {
+  return {{"id", id_},
+          {"object", streams() ? names_.chunk_object : names_.object},
+          {"created", created_},
+          {"model", model_.defaults().name},
+          {"choices", std::move(choices)}};
+}
+
+Json ChoicesWriter::chunk(size_t index, const Json& fields, const std::optional<Finish>& finish) const {
+  return frame(Json::array({choice_with(index, fields, finish)}));
+}
+
+void ChoicesWriter::add(const Delta& delta, const Reply& reply) {
+  if (!streams()) return;
+  const Choice& choice = reply.choices[delta.choice];
+  const std::optional<Json> progress = progress_in(delta, reply);
+  if (const Json news = news_in(delta, choice, progress.has_value()); !news.is_null()) {
+    Json event = chunk(delta.choice, news);
+    if (progress) event["prompt_progress"] = *progress;
+    send(event);
+  }
+  if (!delta.finish) return;
+  Json last = chunk(delta.choice, news_in({delta.choice}, choice, true), delta.finish);
+  if (reply.is_finished() && !streams_usage_) last["timings"] = timings_of(reply);
+  send(last);
+}
+
+Json ChoicesWriter::end(const Reply& reply) {
+  Json choices = Json::array();
+  for (size_t i = 0; i < reply.choices.size() && !streams(); ++i) {
+    choices.push_back(choice_with(i, whole(i, reply.choices[i]), reply.choices[i].finish));
+  }
+  Json response = frame(std::move(choices));
+  response["usage"] = openai_usage(reply);
+  response["timings"] = timings_of(reply);
+  if (streams_usage_) send(response);
+  send_done();
+  return response;
+}
+
+}  // namespace samovar::server

@@ -1,0 +1,74 @@
+// The APIs that clients speak. Each reads a request into an order, and writes the reply's deltas back in its own words.
+// None touches a socket or the engine.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "server/api/fields.h"
+#include "server/service/served_model.h"
+
+namespace samovar::server {
+
+// It gets the same calls whether or not the client streams, so both ways give the same reply.
+class ReplyWriter {
+ public:
+  ReplyWriter(const Fields& request, const ServedModel& model);
+  virtual ~ReplyWriter() = default;
+
+  bool streams() const { return streams_; }
+
+  virtual void begin(const Reply& /*reply*/) {}
+  virtual void add(const Delta& delta, const Reply& reply) = 0;  // the reply includes the delta
+  virtual void heartbeat(const Reply& /*reply*/) { events_ += ": ping\n\n"; }
+
+  // Sends the last events. Returns the response of a request that does not stream.
+  virtual Json end(const Reply& reply) = 0;
+
+  // Ends a stream that has begun.
+  virtual void fail(const HttpError& error, const Reply& reply);
+
+  // Whether clients look for this refusal in a stream, and not in the response's status.
+  virtual bool streams_refusal(const HttpError& /*error*/) const { return false; }
+
+  // The server-sent events since the last call.
+  std::string take_events() { return std::exchange(events_, {}); }
+
+ protected:
+  void send(const Json& data);
+  void send_named(const Json& data);  // with its type as the event's name
+  void send_done();
+
+  // llama-server's prompt_progress, if the client has asked for it and the delta has news.
+  std::optional<Json> progress_in(const Delta& delta, const Reply& reply) const;
+
+  const ServedModel& model_;
+  const int64_t created_;
+
+ private:
+  const bool streams_;
+  const bool reports_progress_;
+  const Clock::time_point start_ = Clock::now();
+  std::string events_;
+};
+
+struct Translation {
+  Order order;
+  std::unique_ptr<ReplyWriter> writer;
+};
+
+// These throw for a request that is malformed.
+using Translator = Translation (*)(const Fields& request, const ServedModel& model);
+Translation translate_chat_completion(const Fields& request, const ServedModel& model);
+Translation translate_completion(const Fields& request, const ServedModel& model);
+Translation translate_response(const Fields& request, const ServedModel& model);
+Translation translate_message(const Fields& request, const ServedModel& model);
+Translation translate_llama_completion(const Fields& request, const ServedModel& model);
+Translation translate_infill(const Fields& request, const ServedModel& model);
+
+// An error's body. OpenAI's serves llama-server's clients too.
+Json openai_error(const HttpError& error);
+Json anthropic_error(const HttpError& error);
+
+}  // namespace samovar::server

@@ -1,0 +1,131 @@
+// llama-server's /completion and /infill.
+#include "base/strings.h"
+#include "server/api/dialects.h"
+#include "server/api/infill.h"
+#include "server/api/order_fields.h"
+#include "server/api/queries.h"
+#include "server/api/reply_json.h"
+
+namespace samovar::server {
+namespace {
+
+class LlamaWriter : public ReplyWriter {
+ public:
+  LlamaWriter(const Fields& request, const ServedModel& model, const Order& order)
+      : ReplyWriter(request, model),
+        is_scored_(order.top_logprobs.has_value()),
+        returns_tokens_(request.flag("return_tokens").value_or(false)),
+        wanted_fields_(request.texts("response_fields").value_or(std::vector<std::string>())),
+        settings_(settings_of(order.request, order.stop_texts)) {
+    for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(order.input)) {
+      prompts_.push_back(text_of(prompt.tokens, model.tokenizer()));
+    }
+  }
+
+  void add(const Delta& delta, const Reply& reply) override {
+    if (!streams()) return;
+    const std::optional<Json> progress = progress_in(delta, reply);
+    if (delta.token || progress || !delta.pieces.empty()) {
+      Json event = part(delta.choice, reply, text_in(delta), delta.token ? std::span(&*delta.token, 1) : Tokens());
+      if (progress) event["prompt_progress"] = *progress;
+      send(event);
+    }
+    if (delta.finish) send(result(delta.choice, reply));
+  }
+
+  Json end(const Reply& reply) override {
+    Json results = Json::array();
+    for (size_t i = 0; i < reply.choices.size() && !streams(); ++i) results.push_back(result(i, reply));
+    return results.size() == 1 ? results.front() : results;
+  }
+
+ private:
+  using Tokens = std::span<const ScoredToken>;
+
+  Json part(size_t index, const Reply& reply, const std::string& text, Tokens tokens) const {
+    Json ids = Json::array();
+    for (const ScoredToken& token : streams() || returns_tokens_ ? tokens : Tokens()) ids.push_back(token.token);
+    Json json{{"index", index},
+              {"content", text},
+              {"tokens", std::move(ids)},
+              {"stop", false},
+              {"id_slot", -1},
+              {"tokens_predicted", reply.choices[index].tokens.size()},
+              {"tokens_evaluated", reply.choices[index].prompt_tokens}};
+    if (is_scored_ && !tokens.empty()) json["completion_probabilities"] = scores_of(tokens, model_.tokenizer());
+    return json;
+  }
+
+  Json result(size_t index, const Reply& reply) const {
+    const Choice& choice = reply.choices[index];
+    const Finish& finish = *choice.finish;
+    const Reply alone{{choice}};
+    Json json = streams() ? part(index, reply, "", {}) : part(index, reply, choice.message.text, choice.tokens);
+    json.update({{"stop", true},
+                 {"model", model_.defaults().name},
+                 {"tokens_predicted", finish.outcome.generated_tokens},
+                 {"generation_settings", settings_},
+                 {"prompt", prompts_[index / reply.choices_per_prompt]},
+                 {"has_new_line", contains(choice.message.text, "\n")},
+                 {"truncated", finish.outcome.ending == Ending::context_full},
+                 {"stop_type", finish.reason == Finish::Reason::length ? "limit"
+                               : finish.stop_text.empty()              ? "eos"
+                                                                       : "word"},
+                 {"stopping_word", finish.stop_text},
+                 {"tokens_cached", alone.usage().cached_tokens},
+                 {"timings", timings_of(alone)}});
+    return wanted_fields_.empty() ? json : wanted_of(json);
+  }
+
+  // A field inside another is named as in "timings/prompt_n".
+  Json wanted_of(const Json& whole) const {
+    Json wanted = Json::object();
+    for (const std::string& name : wanted_fields_) {
+      const size_t slash = name.find('/');
+      const Json outer = whole.value(name.substr(0, slash), Json());
+      const Json value = slash == std::string::npos ? outer
+                         : outer.is_object()        ? outer.value(name.substr(slash + 1), Json())
+                                                    : Json();
+      if (!value.is_null()) wanted[name] = value;
+    }
+    return wanted;
+  }
+
+  bool is_scored_;
+  bool returns_tokens_;
+  std::vector<std::string> wanted_fields_;
+  Json settings_;
+  std::vector<std::string> prompts_;
+};
+
+Order read_llama_order(const Fields& request, const ServedModel& model) {
+  Order order = read_order(request, model);
+  order.choices =
+      request.integer("n_cmpl", 1, kMostChoices).value_or(request.integer("n", 1, kMostChoices).value_or(1));
+  if (const auto rivals = request.integer("n_probs", 0, kMostTopLogprobs); rivals > 0) order.top_logprobs = rivals;
+  return order;
+}
+
+}  // namespace
+
+Translation translate_llama_completion(const Fields& request, const ServedModel& model) {
+  Order order = read_llama_order(request, model);
+  order.input = read_prompts(request, order, model);
+  auto writer = std::make_unique<LlamaWriter>(request, model, order);
+  return {std::move(order), std::move(writer)};
+}
+
+Translation translate_infill(const Fields& request, const ServedModel& model) {
+  Order order = read_llama_order(request, model);
+  // Editors send the line up to the cursor as the prompt.
+  Infill infill{request.required_text("input_prefix") + request.text("prompt").value_or(""),
+                request.required_text("input_suffix")};
+  for (const Fields& file : request.objects("input_extra")) {
+    infill.other_files.push_back({file.text("filename").value_or("other"), file.required_text("text")});
+  }
+  order_infill(infill, model, order);
+  auto writer = std::make_unique<LlamaWriter>(request, model, order);
+  return {std::move(order), std::move(writer)};
+}
+
+}  // namespace samovar::server

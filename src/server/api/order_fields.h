@@ -1,0 +1,28 @@
+// The fields that all dialects share: sampling, limits, formats, and llama-server's extras.
+#pragma once
+
+#include "server/api/fields.h"
+#include "server/service/served_model.h"
+
+namespace samovar::server {
+
+constexpr size_t kMostChoices = 256;  // in one request, over all its prompts
+constexpr size_t kMostTopLogprobs = 100;
+
+// All but the input.
+Order read_order(const Fields& request, const ServedModel& model);
+
+// An object such as {"type": "json_schema", ...}, in the shape of any dialect. Nothing for plain text.
+std::optional<AnswerFormat> read_format(const Fields& format, bool is_strict_unasked = false);
+
+// A request may name one format only.
+void set_format(Order& order, std::optional<AnswerFormat> format);
+
+TokenId read_token(const Json& value, const std::string& place, const ServedModel& model);
+
+// A text, a list of token ids and texts, or a list of either.
+std::vector<TextPrompt> read_prompts(const Fields& request, const Order& order, const ServedModel& model);
+
+std::string text_of(std::span<const TokenId> tokens, const Tokenizer& tokenizer);
+
+}  // namespace samovar::server

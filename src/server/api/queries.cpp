@@ -1,0 +1,129 @@
+#include "server/api/queries.h"
+
+#include <ctime>
+
+#include "base/utf8.h"
+#include "server/api/dialects.h"
+#include "server/api/order_fields.h"
+#include "server/api/reply_json.h"
+
+namespace samovar::server {
+namespace {
+
+// 0.8F as 0.8, and not as 0.800000011920929.
+double as_written(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
+
+}  // namespace
+
+Json tokenize(const Fields& request, const ServedModel& model) {
+  const Tokenizer& tokenizer = model.tokenizer();
+  const bool with_pieces = request.flag("with_pieces").value_or(false);
+  const EncodeOptions options{request.flag("add_special").value_or(false),
+                              request.flag("parse_special").value_or(true)};
+  Json tokens = Json::array();
+  for (const TokenId token : tokenizer.encode(request.text("content").value_or(""), options)) {
+    const std::string_view piece = tokenizer.piece(token);
+    tokens.push_back(with_pieces
+                         ? Json{{"id", token}, {"piece", valid_utf8(piece) == piece ? Json(piece) : bytes_of(piece)}}
+                         : Json(token));
+  }
+  return {{"tokens", std::move(tokens)}};
+}
+
+Json detokenize(const Fields& request, const ServedModel& model) {
+  const Json* tokens = request.find("tokens");
+  if (tokens == nullptr || !tokens->is_array()) request.refuse("tokens", "a list of token ids");
+  std::string text;
+  for (const Json& token : *tokens) text += model.tokenizer().piece(read_token(token, "tokens", model));
+  return {{"content", std::move(text)}};
+}
+
+Json apply_template(const Fields& request, const ServedModel& model) {
+  return {{"prompt", model.render(std::get<Chat>(translate_chat_completion(request, model).order.input)).text.text}};
+}
+
+Json count_message_tokens(const Fields& request, const ServedModel& model) {
+  const ChatPrompt prompt = model.render(std::get<Chat>(translate_message(request, model).order.input));
+  return {{"input_tokens", model.tokenizer().encode_chat(prompt.text).size()}};
+}
+
+Json describe_model(const ServedModel& served) {
+  static const std::time_t kFirstAsked = std::time(nullptr);
+  const Model& model = served.model();
+  return {{"id", served.defaults().name},
+          {"object", "model"},
+          {"created", kFirstAsked},
+          {"owned_by", "samovar"},
+          {"type", "model"},  // these two are Anthropic's
+          {"display_name", served.defaults().name},
+          {"meta",
+           {{"n_vocab", model.plan().vocabulary_size()},
+            {"n_ctx", model.context()},
+            {"n_ctx_train", model.plan().trained_context},
+            {"size", model.memory().weights}}}};
+}
+
+Json list_models(const ServedModel& model) {
+  return {{"object", "list"}, {"data", Json::array({describe_model(model)})}, {"has_more", false}};
+}
+
+Json settings_of(const Request& request, const std::vector<std::string>& stop_texts) {
+  const SamplingOptions& sampling = request.sampling;
+  return {{"n_predict", static_cast<int64_t>(request.max_tokens)},
+          {"max_tokens", static_cast<int64_t>(request.max_tokens)},
+          {"seed", sampling.seed.value_or(UINT32_MAX)},
+          {"temperature", as_written(sampling.temperature)},
+          {"top_k", static_cast<int64_t>(sampling.top_k)},
+          {"top_p", as_written(sampling.top_p)},
+          {"min_p", as_written(sampling.min_p)},
+          {"typical_p", as_written(sampling.typical_p)},
+          {"xtc_probability", as_written(sampling.xtc_probability)},
+          {"xtc_threshold", as_written(sampling.xtc_threshold)},
+          {"repeat_last_n", static_cast<int64_t>(sampling.penalty_window)},
+          {"repeat_penalty", as_written(sampling.repeat_penalty)},
+          {"presence_penalty", as_written(sampling.presence_penalty)},
+          {"frequency_penalty", as_written(sampling.frequency_penalty)},
+          {"dry_multiplier", as_written(sampling.dry.multiplier)},
+          {"dry_base", as_written(sampling.dry.base)},
+          {"dry_allowed_length", sampling.dry.allowed_length},
+          {"dry_penalty_last_n", static_cast<int64_t>(sampling.dry.window)},
+          {"stop", stop_texts}};
+}
+
+Json describe_properties(const ServedModel& served) {
+  const Model& model = served.model();
+  const TemplateTraits& traits = served.prompter().traits();
+  const auto name_of = [&](std::optional<TokenId> token) { return token ? served.tokenizer().piece(*token) : ""; };
+  return {{"default_generation_settings",
+           {{"n_ctx", model.context()}, {"params", settings_of(served.defaults().request, {})}}},
+          {"total_slots", model.options().parallel},
+          {"model_alias", served.defaults().name},
+          {"model_path", model.checkpoint().path().string()},
+          {"modalities", {{"vision", false}, {"audio", false}}},
+          {"chat_template", served.prompter().chat_template().source()},
+          {"chat_template_caps",
+           {{"supports_system_role", traits.has_system},
+            {"supports_tools", traits.shows_tools},
+            {"supports_tool_calls", traits.shows_calls}}},
+          {"tool_call_syntax", traits.syntax.calls->name},
+          {"bos_token", name_of(served.tokenizer().bos())},
+          {"eos_token", name_of(served.tokenizer().eos())},
+          {"pre_encode", served.defaults().pre_encodes},
+          {"build_info", "samovar " SAMOVAR_VERSION},
+          {"is_sleeping", false}};
+}
+
+Json list_slots(const ServedModel& model, const EngineThread& engine, TenantId tenant) {
+  const std::vector<std::shared_ptr<const Job>> jobs = engine.jobs_of(tenant);
+  Json slots = Json::array();
+  for (size_t i = 0; i < std::max(jobs.size(), model.model().options().parallel); ++i) {
+    Json& slot =
+        slots.emplace_back(Json{{"id", i}, {"n_ctx", model.model().context()}, {"is_processing", i < jobs.size()}});
+    if (i >= jobs.size()) continue;
+    slot["n_prompt_tokens"] = jobs[i]->prompt_tokens();
+    slot["next_token"] = Json::array({{{"has_next_token", true}, {"n_decoded", jobs[i]->generated_tokens()}}});
+  }
+  return slots;
+}
+
+}  // namespace samovar::server

@@ -1,0 +1,53 @@
+// Who may use the server, and whose cache they share. No error or log line quotes a key.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace samovar::server {
+
+struct Caller {
+  std::string name;  // for the log; empty on a server without keys
+  TenantId tenant{};
+};
+
+// Any number of threads may find keys while one reloads them.
+class ApiKeys {
+ public:
+  // Each line of the file is `key [name [tenant]]`. A key without a tenant is a tenant of its own.
+  ApiKeys(std::vector<std::string> keys, std::optional<std::filesystem::path> file);
+
+  bool are_required() const { return !fixed_keys_.empty() || file_; }
+
+  size_t count() const { return entries_.size(); }  // for the thread that reloads
+
+  // Reads the file again. If it throws, the old keys stay.
+  void reload();
+
+  // Takes the same time whichever key matches, and however nearly.
+  std::optional<Caller> find(std::string_view key) const;
+
+ private:
+  struct Entry {
+    std::string digest;
+    Caller caller;
+  };
+
+  Entry make_entry(std::string_view key, std::string name, const std::string& tenant);
+  void read_file(const std::filesystem::path& file, std::vector<Entry>& entries);
+
+  const std::vector<std::string> fixed_keys_;
+  const std::optional<std::filesystem::path> file_;
+  std::map<std::string, TenantId> tenants_;  // never shrinks, so that no tenant inherits another's cache
+  mutable std::mutex mutex_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace samovar::server

@@ -1,0 +1,57 @@
+#include "server/browser_guard.h"
+
+#include <algorithm>
+
+#include "base/strings.h"
+#include "server/http/http_error.h"
+
+namespace samovar::server {
+namespace {
+
+std::string_view without_port(std::string_view authority) {
+  const size_t last = authority.find_last_not_of("0123456789");
+  return last != std::string_view::npos && authority[last] == ':' ? authority.substr(0, last) : authority;
+}
+
+bool is_listed(const std::vector<std::string>& list, std::string_view name) {
+  return std::ranges::any_of(list, [&](const std::string& entry) {
+    return entry == "*" || lower_cased(entry) == name || lower_cased(entry) == std::string(name) + "/";
+  });
+}
+
+}  // namespace
+
+void BrowserGuard::check(Exchange& exchange) const {
+  const std::string host = lower_cased(exchange.header("Host").value_or("localhost"));
+  if (checks_host && !is_loopback_host(without_port(host)) && !is_listed(hosts, without_port(host)) &&
+      !is_listed(hosts, host)) {
+    throw HttpError(
+        403, fmt::format("The Host header is not this machine's. To allow it, start the server with --allow-host {}.",
+                         without_port(host)));
+  }
+  const std::optional<std::string_view> given = exchange.header("Origin");
+  if (!given) return;
+  const std::string origin = lower_cased(*given);
+  const std::string_view authority =
+      contains(origin, "://") ? std::string_view(origin).substr(origin.find("://") + 3) : "";
+  if (authority == host && !host.empty()) return;
+  if (!is_listed(origins, origin) && !(is_loopback_host(without_port(authority)) && is_listed(origins, "localhost"))) {
+    throw HttpError(
+        403,
+        fmt::format(
+            "Pages from another origin may not use this server. To allow this one, start it with --cors-origins {}.",
+            origin));
+  }
+  exchange.add_header("Access-Control-Allow-Origin", *given);
+  exchange.add_header("Access-Control-Expose-Headers", "Retry-After");
+  exchange.add_header("Vary", "Origin");
+}
+
+void answer_preflight(Exchange& exchange) {
+  exchange.add_header("Access-Control-Allow-Methods", "GET, POST");
+  exchange.add_header("Access-Control-Allow-Headers", exchange.header("Access-Control-Request-Headers").value_or("*"));
+  exchange.add_header("Access-Control-Max-Age", "600");
+  exchange.respond(200, "text/plain", "");
+}
+
+}  // namespace samovar::server

@@ -1,0 +1,78 @@
+#include "server/delivery.h"
+
+#include "base/log.h"
+#include "server/api/reply_json.h"
+
+namespace samovar::server {
+
+void Delivery::log(const Reply& reply, std::string_view ending) const {
+  const Usage usage = reply.usage();
+  const std::string place = reply.cache_miss_at();
+  log_info("{}: {} prompt tokens, {} reused{}, in {:.2f} s; {} generated in {:.2f} s; {}.", label, usage.prompt_tokens,
+           usage.cached_tokens, place.empty() ? "" : " (left the cache at " + place + ")", usage.prompt_seconds,
+           usage.generated_tokens, usage.generation_seconds, ending);
+}
+
+void Delivery::follow(Job& job, Reply& reply, ReplyWriter& writer) {
+  Clock::time_point last_sent = Clock::now();
+  while (!reply.is_finished()) {
+    if (writer.streams() && Clock::now() - last_sent >= longest_silence) writer.heartbeat(reply);
+    if (const std::string events = writer.take_events(); !events.empty()) {
+      exchange.stream(events);
+      last_sent = Clock::now();
+    }
+    exchange.wait(job.bell(), writer.streams() ? last_sent + longest_silence : Clock::time_point::max());
+    for (const Delta& delta : job.take_deltas()) {
+      if (delta.finish && !delta.finish->outcome.error.empty()) {
+        throw HttpError(delta.finish->outcome.ending == Ending::failed ? 500 : 400, delta.finish->outcome.error);
+      }
+      reply.add(delta);
+      writer.add(delta, reply);
+    }
+  }
+}
+
+void Delivery::deliver(const Translation& translation) {
+  const Order& order = translation.order;
+  ReplyWriter& writer = *translation.writer;
+  PreparedJob prepared;
+  Reply& reply = prepared.reply;
+  const auto begin_stream = [&] {
+    exchange.begin_stream();
+    writer.begin(reply);
+  };
+  try {
+    prepared = model.prepare(order);
+    engine.submit(prepared.job);
+    if (writer.streams()) begin_stream();
+    follow(*prepared.job, reply, writer);
+  } catch (const HttpError& error) {
+    engine.cancel(prepared.job);
+    if (!exchange.has_responded()) writer.streams() && writer.streams_refusal(error) ? begin_stream() : throw;
+    log(reply, fmt::format("ended with error {}", error.status()));
+    writer.fail(error, reply);
+    exchange.stream(writer.take_events());
+    return exchange.end_stream();
+  } catch (const ConnectionLost&) {
+    engine.cancel(prepared.job);
+    log(reply, "the client left");
+    throw;
+  } catch (...) {
+    engine.cancel(prepared.job);
+    throw;
+  }
+
+  // Before the last byte, so that the client's next request can never come first.
+  const Chat* chat = std::get_if<Chat>(&order.input);
+  if (chat != nullptr && order.pre_encodes && order.request.max_tokens > 0) {
+    std::vector<TokenId> next_turn = model.foresee_next_turn(*chat, reply.choices.front().message);
+    if (!next_turn.empty()) engine.pre_encode(order.request.owner, std::move(next_turn));
+  }
+  log(reply, openai_finish_reason(reply.choices.front().finish).get<std::string>());
+  const Json whole = writer.end(reply);
+  if (!writer.streams()) return exchange.respond(200, kJsonType, write_json(whole));
+  exchange.stream(writer.take_events());
+  exchange.end_stream();
+}
+
+}  // namespace samovar::server

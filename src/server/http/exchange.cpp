@@ -1,0 +1,139 @@
+#include "server/http/exchange.h"
+
+#include <algorithm>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+
+#include "base/strings.h"
+#include "server/http/http_error.h"
+
+namespace samovar::server {
+namespace {
+
+namespace http = boost::beast::http;
+
+constexpr size_t kLargestHead = 64 * kKiB;
+constexpr std::chrono::seconds kLongestHeadTime{10};
+constexpr size_t kSlowestBodyRate = 10 * kKiB;  // a second
+constexpr size_t kLargestBodiesAtOnce = 16;
+
+}  // namespace
+
+struct Exchange::Parser : http::request_parser<http::string_body> {};
+
+Exchange::Exchange(Connection& connection) : connection_(connection), parser_(std::make_unique<Parser>()) {
+  parser_->header_limit(kLargestHead);
+  parser_->body_limit(connection.commons().limits.body);
+}
+
+Exchange::~Exchange() { connection_.commons().body_bytes -= body_bytes_; }
+
+// Returns whether it got further.
+bool Exchange::parse_unread() {
+  std::string& unread = connection_.unread();
+  if (unread.empty()) return false;
+  boost::beast::error_code problem;
+  const size_t used = parser_->put(boost::asio::buffer(unread), problem);
+  unread.erase(0, used);
+  if (problem == http::error::body_limit) {
+    throw HttpError(413, fmt::format("The request's body is larger than {}. --max-body sets this limit.",
+                                     format_bytes(connection_.commons().limits.body)));
+  }
+  if (problem == http::error::header_limit || (problem == http::error::need_more && unread.size() > kLargestHead)) {
+    throw HttpError(431, fmt::format("The request's headers are larger than {}.", format_bytes(kLargestHead)));
+  }
+  if (problem && problem != http::error::need_more) {
+    throw HttpError(400, fmt::format("The request is not valid HTTP: {}.", problem.message()));
+  }
+  return used > 0;
+}
+
+void Exchange::read_head() {
+  const auto deadline = Clock::now() + std::min(kLongestHeadTime, connection_.commons().limits.patience);
+  while (!parser_->is_header_done()) {
+    if (!parse_unread()) connection_.receive(deadline);
+  }
+  // A proxy in front might see the request end elsewhere.
+  const auto coding = header("Transfer-Encoding");
+  if (coding && (header("Content-Length") || lower_cased(*coding) != "chunked" ||
+                 parser_->get().count(http::field::transfer_encoding) > 1)) {
+    close_afterwards();
+    throw HttpError(400, "Transfer-Encoding can only be 'chunked', and not beside Content-Length.");
+  }
+}
+
+std::string_view Exchange::method() const { return parser_->get().method_string(); }
+
+std::string_view Exchange::path() const {
+  const std::string_view target = parser_->get().target();
+  return target.substr(0, target.find('?'));
+}
+
+std::optional<std::string_view> Exchange::header(std::string_view name) const {
+  const auto field = parser_->get().find(name);
+  return field == parser_->get().end() ? std::nullopt : std::optional<std::string_view>(field->value());
+}
+
+std::string Exchange::read_body() {
+  if (lower_cased(header("Content-Encoding").value_or("identity")) != "identity") {
+    throw HttpError(415, "The request's body is compressed. Send it as it is.");
+  }
+  if (!parser_->is_done() && lower_cased(header("Expect").value_or("")) == "100-continue") {
+    connection_.send("HTTP/1.1 100 Continue\r\n\r\n");
+  }
+  HttpCommons& commons = connection_.commons();
+  Clock::time_point deadline = Clock::now() + commons.limits.patience;
+  while (!parser_->is_done()) {
+    if (parse_unread()) continue;
+    const size_t count = connection_.receive(deadline);
+    deadline = std::min(deadline + std::chrono::microseconds(count * 1'000'000 / kSlowestBodyRate),
+                        Clock::now() + commons.limits.patience);
+    body_bytes_ += count;
+    if ((commons.body_bytes += count) > kLargestBodiesAtOnce * commons.limits.body) {
+      throw HttpError(503, "The server holds too many large requests. Try again shortly.");
+    }
+  }
+  return std::move(parser_->get().body());
+}
+
+void Exchange::add_header(std::string_view name, std::string_view value) {
+  headers_ += fmt::format("{}: {}\r\n", name, value.substr(0, value.find_first_of("\r\n")));
+}
+
+bool Exchange::is_chunked() const { return parser_->get().version() >= 11; }
+
+std::string Exchange::head(int status) {
+  has_responded_ = true;
+  keeps_alive_ =
+      may_keep_alive_ && parser_->is_done() && parser_->keep_alive() && !connection_.commons().draining.is_ringing();
+  add_header("Connection", keeps_alive_ ? "keep-alive" : "close");
+  add_header("Cache-Control", "no-store");
+  add_header("X-Content-Type-Options", "nosniff");
+  if (status == 503) add_header("Retry-After", "1");
+  const std::string_view reason = http::obsolete_reason(http::int_to_status(status));
+  return fmt::format("HTTP/1.1 {} {}\r\nServer: samovar\r\n{}\r\n", status, reason, headers_);
+}
+
+void Exchange::respond(int status, std::string_view content_type, std::string_view body) {
+  add_header("Content-Type", content_type);
+  add_header("Content-Length", std::to_string(body.size()));
+  connection_.send(head(status).append(method() == "HEAD" ? "" : body));
+}
+
+void Exchange::begin_stream() {
+  add_header("Content-Type", "text/event-stream; charset=utf-8");
+  add_header("X-Accel-Buffering", "no");  // for nginx
+  is_chunked() ? add_header("Transfer-Encoding", "chunked") : close_afterwards();
+  connection_.send(head(200));
+}
+
+void Exchange::stream(std::string_view text) {
+  if (text.empty()) return;
+  connection_.send(is_chunked() ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : std::string(text));
+}
+
+void Exchange::end_stream() {
+  if (is_chunked()) connection_.send("0\r\n\r\n");
+}
+
+}  // namespace samovar::server

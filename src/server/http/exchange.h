@@ -1,0 +1,57 @@
+// One HTTP/1.1 request and its response. Boost.Beast parses the request, and stays out of this header for its size.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/http/connection.h"
+
+namespace samovar::server {
+
+// Reading throws an HttpError for what is malformed, too large or too slow. Any call may throw ConnectionLost.
+class Exchange {
+ public:
+  explicit Exchange(Connection& connection);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  void read_head();
+  std::string_view method() const;
+  std::string_view path() const;  // without the query
+  std::optional<std::string_view> header(std::string_view name) const;
+  std::string read_body();
+
+  void add_header(std::string_view name, std::string_view value);
+  void respond(int status, std::string_view content_type, std::string_view body);
+
+  // A response of server-sent events.
+  void begin_stream();
+  void stream(std::string_view text);
+  void end_stream();
+
+  void wait(const Bell& bell, Clock::time_point deadline) { connection_.wait(bell, deadline); }
+
+  bool has_responded() const { return has_responded_; }
+  bool keeps_alive() const { return keeps_alive_; }
+  void close_afterwards() { may_keep_alive_ = false; }
+
+ private:
+  struct Parser;
+
+  bool parse_unread();
+  bool is_chunked() const;
+  std::string head(int status);
+
+  Connection& connection_;
+  std::unique_ptr<Parser> parser_;
+  std::string headers_;
+  size_t body_bytes_ = 0;  // that count against the limit on all bodies
+  bool has_responded_ = false;
+  bool may_keep_alive_ = true;
+  bool keeps_alive_ = false;
+};
+
+}  // namespace samovar::server

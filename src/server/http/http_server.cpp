@@ -1,0 +1,125 @@
+#include "server/http/http_server.h"
+
+#include <sys/resource.h>
+
+#include <system_error>
+
+#include "base/log.h"
+
+namespace samovar::server {
+namespace {
+
+constexpr size_t kMostBeingRefused = 64;  // connections beyond the limit that are told so; further ones are closed
+constexpr size_t kDescriptorsOfConnection = 3;
+constexpr size_t kOtherDescriptors = 64 + kMostBeingRefused;
+constexpr std::chrono::seconds kLongestIdleTime{120};
+constexpr std::chrono::seconds kLongestFirstWait{10};
+
+size_t connections_that_fit(size_t wanted) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlim_t needed = wanted * kDescriptorsOfConnection + kOtherDescriptors;
+  files.rlim_cur = std::max(files.rlim_cur, std::min(needed, files.rlim_max));
+  setrlimit(RLIMIT_NOFILE, &files);
+  if (files.rlim_cur >= needed) return wanted;
+  const size_t fitting =
+      (std::max<size_t>(files.rlim_cur, 2 * kOtherDescriptors) - kOtherDescriptors) / kDescriptorsOfConnection;
+  log_warning("The limit on open files allows only {} connections. Raise ulimit -n for more.", fitting);
+  return fitting;
+}
+
+}  // namespace
+
+HttpServer::HttpServer(Listener listener, const HttpLimits& limits, HttpHandler& handler)
+    : listener_(std::move(listener)), handler_(handler), commons_{limits} {
+  commons_.limits.connections = connections_that_fit(limits.connections);
+  acceptor_ = std::thread([this] { accept_all(); });
+}
+
+HttpServer::~HttpServer() {
+  commons_.closing.ring();
+  drain(Clock::time_point::max(), Bell());
+}
+
+void HttpServer::drain(Clock::time_point deadline, const Bell& hurry) {
+  commons_.draining.ring();
+  if (acceptor_.joinable()) acceptor_.join();
+  listener_.close();
+  while (join_ended_threads() > 0 && wait_for_any({hurry.awaited(), thread_ended_.awaited()}, deadline) == 1) continue;
+}
+
+// Returns how many still run.
+size_t HttpServer::join_ended_threads() {
+  thread_ended_.silence();
+  std::unique_lock lock(mutex_);
+  std::list<std::thread> ended = std::exchange(ended_, {});
+  const size_t running = running_.size();
+  lock.unlock();
+  for (std::thread& thread : ended) thread.join();
+  return running;
+}
+
+void HttpServer::accept_all() {
+  while (wait_for_any({commons_.draining.awaited(), thread_ended_.awaited(), listener_.awaited()}) != 0) {
+    join_ended_threads();
+    try {
+      while (std::optional<Socket> socket = listener_.accept()) start_thread(std::move(*socket));
+      if (errno == EMFILE || errno == ENFILE) throw std::system_error(errno, std::generic_category());
+    } catch (const std::exception& error) {
+      log_warning("A connection cannot be served: {}.", error.what());
+      wait_for_any({commons_.draining.awaited()}, Clock::now() + std::chrono::seconds(1));
+    }
+  }
+}
+
+void HttpServer::start_thread(Socket socket) {
+  const std::lock_guard lock(mutex_);
+  if (running_.size() >= commons_.limits.connections + kMostBeingRefused) return;
+  const bool has_room = running_.size() < commons_.limits.connections;
+  std::list<std::thread> fresh(1);
+  fresh.front() = std::thread([this, has_room, self = fresh.begin(), own = std::move(socket)]() mutable {
+    try {
+      Connection connection(std::move(own), commons_);
+      serve(connection, has_room);
+    } catch (const std::exception&) {  // the client has gone, or cannot be told
+    }
+    const std::lock_guard ending(mutex_);
+    ended_.splice(ended_.end(), running_, self);
+    thread_ended_.ring();
+  });
+  running_.splice(running_.end(), fresh);
+}
+
+void HttpServer::serve(Connection& connection, bool has_room) {
+  for (auto longest = std::min(kLongestFirstWait, commons_.limits.patience); connection.await_request(longest);
+       longest = kLongestIdleTime) {
+    Exchange exchange(connection);
+    answer(exchange, has_room);
+    if (!exchange.keeps_alive()) return connection.linger();
+  }
+}
+
+void HttpServer::answer(Exchange& exchange, bool has_room) {
+  const auto refuse = [&](const HttpError& error) {
+    exchange.has_responded() ? throw ConnectionLost() : handler_.refuse(exchange, error);
+  };
+  try {
+    exchange.read_head();
+    if (has_room) return handler_.handle(exchange);
+    exchange.close_afterwards();
+    refuse({503, "The server has too many connections. Try again shortly."});
+  } catch (const ConnectionLost&) {
+    throw;
+  } catch (const HttpError& error) {
+    refuse(error);
+  } catch (const Error& error) {
+    refuse({400, error.what()});
+  } catch (const std::bad_alloc&) {
+    refuse({503, "The server is out of memory. Try again shortly."});
+  } catch (const std::exception& error) {
+    log_line(LogLevel::error, fmt::format("A request met a bug: {}", typeid(error).name()));
+    refuse({500, fmt::format("The server has a bug: {}", error.what())});
+  }
+}
+
+}  // namespace samovar::server

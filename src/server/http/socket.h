@@ -1,0 +1,63 @@
+// TCP, with or without TLS. No call blocks. The process must ignore SIGPIPE.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "server/http/descriptor.h"
+
+struct ssl_ctx_st;
+struct ssl_st;
+
+namespace samovar::server {
+
+struct TlsFiles {
+  std::filesystem::path certificate;
+  std::filesystem::path key;
+};
+
+class Socket {
+ public:
+  Socket(Descriptor descriptor, ssl_ctx_st* tls);
+
+  // Both return how many bytes they moved, and throw ConnectionLost. After 0, wait for blocker().
+  size_t read_into(std::string& buffer);
+  size_t write(std::string_view bytes);
+  Awaited blocker() const { return {descriptor_.number(), waits_to_write_}; }
+
+  void end_writing();
+
+ private:
+  size_t moved(ssize_t count, bool was_writing);
+
+  Descriptor descriptor_;
+  std::shared_ptr<ssl_st> tls_;
+  bool waits_to_write_ = false;
+};
+
+class Listener {
+ public:
+  // Port 0 takes any free one.
+  Listener(const std::string& host, uint16_t port, const std::optional<TlsFiles>& tls);
+
+  std::optional<Socket> accept();
+  Awaited awaited() const { return {descriptor_.number()}; }
+  void close() { descriptor_ = Descriptor(); }
+
+  const std::string& url() const { return url_; }
+  bool is_loopback() const { return is_loopback_; }
+
+ private:
+  Descriptor descriptor_;
+  std::shared_ptr<ssl_ctx_st> tls_;
+  std::string url_;
+  bool is_loopback_ = false;
+};
+
+// Whether this name or address, without a port, can only mean this machine.
+bool is_loopback_host(std::string_view host);
+
+}  // namespace samovar::server

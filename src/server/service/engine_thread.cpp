@@ -1,0 +1,143 @@
+#include "server/service/engine_thread.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/http/http_error.h"
+
+namespace samovar::server {
+namespace {
+
+constexpr size_t kMostPreEncodings = 16;  // that wait; the oldest are dropped
+constexpr std::chrono::seconds kMemoryCheckInterval{2};
+
+}  // namespace
+
+EngineThread::EngineThread(Engine engine, size_t capacity)
+    : capacity_(capacity), engine_(std::move(engine)), status_{engine_.load()}, thread_([this] { run(); }) {}
+
+EngineThread::~EngineThread() {
+  {
+    const std::lock_guard lock(mutex_);
+    mail_.stop = true;
+  }
+  has_mail_.notify_one();
+  thread_.join();
+}
+
+void EngineThread::submit(std::shared_ptr<Job> job) {
+  const std::lock_guard lock(mutex_);
+  if (unfinished_.size() >= capacity_) {
+    throw HttpError(503, "The server's queue is full. Try again shortly; --max-queue sets its length.");
+  }
+  unfinished_.insert(unfinished_.end(), job->generations().size(), job);
+  mail_.arrivals.push_back(std::move(job));
+  has_mail_.notify_one();
+}
+
+void EngineThread::cancel(std::shared_ptr<Job> job) {
+  const std::lock_guard lock(mutex_);
+  mail_.cancellations.push_back(std::move(job));
+  has_mail_.notify_one();
+}
+
+void EngineThread::pre_encode(CacheOwner owner, std::vector<TokenId> tokens) {
+  const std::lock_guard lock(mutex_);
+  mail_.pre_encodings.push_back({.prompt = std::move(tokens), .max_tokens = 0, .owner = owner, .gives_way = true});
+  has_mail_.notify_one();
+}
+
+EngineStatus EngineThread::status() const {
+  const std::lock_guard lock(mutex_);
+  EngineStatus status = status_;
+  status.load.running = std::min(status.load.running, unfinished_.size());
+  status.load.waiting = unfinished_.size() - status.load.running;
+  status.pending_pre_encodings += mail_.pre_encodings.size();
+  return status;
+}
+
+std::vector<std::shared_ptr<const Job>> EngineThread::jobs_of(TenantId tenant) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<const Job>> jobs;
+  for (const auto& job : unfinished_) {
+    if (job->tenant() == tenant && (jobs.empty() || jobs.back() != job)) jobs.push_back(job);
+  }
+  return jobs;
+}
+
+EngineThread::Mail EngineThread::await_mail() {
+  std::unique_lock lock(mutex_);
+  while (engine_.is_idle() && pre_encodings_.empty() &&
+         !has_mail_.wait_for(lock, kMemoryCheckInterval, [this] { return !mail_.empty(); })) {
+    lock.unlock();
+    engine_.relieve_memory();
+    lock.lock();
+    status_.load = engine_.load();
+  }
+  status_.pending_pre_encodings += mail_.pre_encodings.size();
+  return std::exchange(mail_, {});
+}
+
+void EngineThread::start(const std::shared_ptr<Job>& job) {
+  // What the pre-encoding has done so far stays in the cache, and it resumes from there.
+  if (pre_encoding_) engine_.cancel(*std::exchange(pre_encoding_, {}));
+  for (Generation& generation : job->generations()) {
+    Request request = generation.take_request();
+    std::erase_if(pre_encodings_, [&](const Request& foreseen) {
+      // Its turn has come. Its last token may have merged with the new text.
+      const auto common_end = std::ranges::mismatch(foreseen.prompt, request.prompt).in1;
+      return foreseen.owner == request.owner && foreseen.prompt.end() - common_end <= 1;
+    });
+    running_.emplace(engine_.submit(std::move(request)), Running{job, &generation});
+  }
+}
+
+void EngineThread::take_turns_with_pre_encoding() {
+  if (pre_encoding_) return;
+  while (pre_encodings_.size() > kMostPreEncodings) pre_encodings_.pop_front();
+  if (running_.empty() && !pre_encodings_.empty()) pre_encoding_ = engine_.submit(pre_encodings_.front());
+}
+
+void EngineThread::record(const std::vector<Outcome>& outcomes) {
+  const std::lock_guard lock(mutex_);
+  for (const Outcome& outcome : outcomes) {
+    const auto running = running_.find(outcome.request);
+    if (running == running_.end()) {
+      status_.pre_encoded_tokens += outcome.computed_prompt_tokens;
+      if (pre_encoding_ == outcome.request) pre_encoding_.reset(), pre_encodings_.pop_front();
+      continue;
+    }
+    unfinished_.erase(std::ranges::find(unfinished_, running->second.job.get(), &std::shared_ptr<const Job>::get));
+    status_.computed_tokens += outcome.computed_prompt_tokens;
+    if (outcome.ending != Ending::cancelled)
+      status_.cached_tokens += outcome.prompt_tokens - outcome.computed_prompt_tokens;
+    status_.generated_tokens += outcome.generated_tokens;
+    status_.longest_sequence = std::max(status_.longest_sequence, outcome.prompt_tokens + outcome.generated_tokens);
+    status_.prompt_seconds += outcome.prompt_seconds;
+    status_.generation_seconds += outcome.generation_seconds;
+  }
+  ++status_.steps;
+  status_.load = engine_.load();
+  status_.pending_pre_encodings = pre_encodings_.size();
+}
+
+void EngineThread::run() {
+  for (Mail mail = await_mail(); !mail.stop; mail = await_mail()) {
+    std::ranges::move(mail.pre_encodings, std::back_inserter(pre_encodings_));
+    for (const auto& job : mail.arrivals) start(job);
+    for (const auto& [id, running] : running_) {
+      if (std::ranges::count(mail.cancellations, running.job) > 0) engine_.cancel(id);
+    }
+    take_turns_with_pre_encoding();
+    if (engine_.is_idle()) continue;
+
+    // The status comes first, so that a client that has its reply finds it counted.
+    const std::vector<Outcome> outcomes = engine_.step();
+    record(outcomes);
+    for (const Outcome& outcome : outcomes) {
+      if (auto ended = running_.extract(outcome.request)) ended.mapped().generation->end(outcome);
+    }
+  }
+}
+
+}  // namespace samovar::server

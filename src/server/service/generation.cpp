@@ -1,0 +1,128 @@
+#include "server/service/generation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+
+namespace samovar::server {
+namespace {
+
+std::vector<std::string> joined(std::vector<std::string> first, const std::vector<std::string>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+}  // namespace
+
+Generation::Generation(const Tokenizer& tokenizer, Setup setup, std::function<void(Delta)> post)
+    : tokenizer_(tokenizer),
+      setup_(std::move(setup)),
+      post_(std::move(post)),
+      text_(joined(setup_.stop_texts, setup_.turn_ends)),
+      reader_(setup_.reading),
+      steering_(std::move(setup_.filter), std::move(setup_.budget), reader_ && reader_->is_reasoning()) {
+  if (setup_.request.logits_from == 0) scored_prompt_ = setup_.request.prompt;
+}
+
+Request Generation::take_request() {
+  Request request = std::move(setup_.request);
+  request.on_prompt_progress = [this](PromptProgress progress) { report(progress); };
+  request.on_logits = [this](size_t slot, std::span<const float> logits) { see(slot, logits); };
+  request.allowed_tokens = [this] { return steering_.allowed(); };
+  request.on_token = [this](TokenId token) { return take(token); };
+  return request;
+}
+
+void Generation::post() {
+  next_.choice = setup_.choice;
+  post_(std::exchange(next_, {}));
+}
+
+void Generation::report(PromptProgress progress) {
+  if (progress.evaluated <= evaluated_) return;
+  evaluated_ = progress.evaluated;
+  post_({.choice = setup_.choice, .progress = progress});
+}
+
+void Generation::see(size_t slot, std::span<const float> logits) {
+  logits_ = logits;
+  if (slot + 1 < scored_prompt_.size()) next_.prompt_scores.push_back(score(scored_prompt_[slot + 1]));
+}
+
+ScoredToken Generation::score(TokenId token) const {
+  if (!setup_.top_logprobs) return {{token}};
+  std::vector<TokenScore> best;  // in order, and with logits until the end
+  const size_t count = std::max<size_t>(*setup_.top_logprobs, 1);
+  for (size_t i = 0; i < logits_.size(); ++i) {
+    if (best.size() == count && logits_[i] <= best.back().logprob) continue;
+    const auto place = std::ranges::upper_bound(best, logits_[i], std::greater(), &TokenScore::logprob);
+    best.insert(place, {id_at<TokenId>(i), logits_[i]});
+    if (best.size() > count) best.pop_back();
+  }
+  const float top = best.front().logprob;
+  double total = 0;
+  for (const float logit : logits_) total += std::exp(logit - top);
+  const auto logprob_of = [&](float logit) { return static_cast<float>(double{logit} - top - std::log(total)); };
+  best.resize(std::min(best.size(), *setup_.top_logprobs));
+  for (TokenScore& one : best) one.logprob = logprob_of(one.logprob);
+  return {{token, logprob_of(logits_[index_of(token)])}, std::move(best)};
+}
+
+void Generation::add_pieces(std::vector<ReplyPiece> pieces) {
+  for (ReplyPiece& piece : pieces) {
+    if (has_called_ && setup_.stops_after_call) return;
+    if (auto* call = std::get_if<ToolCall>(&piece)) {
+      call->id = random_id("call_");
+      has_called_ = true;
+    }
+    next_.pieces.push_back(std::move(piece));
+  }
+}
+
+void Generation::read(const std::string& text) {
+  if (text.empty()) return;
+  add_pieces(reader_ ? reader_->push(text) : std::vector<ReplyPiece>{TextPiece{text}});
+}
+
+bool Generation::take(TokenId token) {
+  const bool is_hidden = tokenizer_.is_control(token) && std::ranges::count(setup_.markers, token) == 0;
+  std::string_view bytes = is_hidden ? "" : tokenizer_.piece(token);
+  if (std::exchange(setup_.drops_first_space, false) && bytes.starts_with(' ')) bytes.remove_prefix(1);
+  next_.token = score(token);
+  read(text_.push(bytes));
+  post();
+  if (text_.stopped() || (has_called_ && setup_.stops_after_call)) return false;
+  try {
+    return steering_.follow(bytes, reader_ && reader_->is_reasoning());
+  } catch (const Error& error) {
+    problem_ = error.what();
+    return false;
+  }
+}
+
+void Generation::end(Outcome outcome) {
+  read(text_.finish());
+  if (reader_) add_pieces(reader_->finish());
+  if (outcome.ending == Ending::no_token_allowed) {
+    outcome.error = "No token can go on with the grammar: the vocabulary lacks it, or the logit bias bans it.";
+  } else if (!problem_.empty()) {
+    outcome.ending = Ending::no_token_allowed;
+    outcome.error = problem_;
+  }
+
+  Finish& finish = next_.finish.emplace(Finish{.reasoning_tokens = steering_.reasoning_tokens()});
+  if (outcome.ending != Ending::stopped) {
+    finish.reason = Finish::Reason::length;
+  } else if (has_called_) {
+    finish.reason = Finish::Reason::calls;
+  } else if (text_.stopped() && std::ranges::count(setup_.stop_texts, text_.stop_text()) > 0) {
+    finish.reason = Finish::Reason::stop_text;
+    finish.stop_text = text_.stop_text();
+  }
+  finish.outcome = std::move(outcome);
+  post();
+}
+
+}  // namespace samovar::server

@@ -1,0 +1,66 @@
+// One choice while the engine works on it: turns logits and tokens into deltas. Once it has been given to the engine,
+// only the engine's thread touches it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/reply_text.h"
+#include "server/service/reply.h"
+#include "server/service/steering.h"
+
+namespace samovar::server {
+
+class Generation {
+ public:
+  struct Setup {
+    size_t choice = 0;
+    Request request;
+    std::vector<std::string> stop_texts;          // the client's
+    std::vector<std::string> turn_ends;           // the template's
+    std::optional<ReplyReader::Options> reading;  // without it, all is text
+    std::vector<TokenId> markers;                 // the control tokens that are not dropped from the text
+    bool drops_first_space = false;
+    bool stops_after_call = false;
+    std::optional<TokenFilter> filter;
+    ReasoningBudget budget;
+    std::optional<size_t> top_logprobs;
+  };
+
+  Generation(const Tokenizer& tokenizer, Setup setup, std::function<void(Delta)> post);
+  Generation(const Generation&) = delete;
+  Generation& operator=(const Generation&) = delete;
+
+  // Its callbacks lead here. Call it once.
+  Request take_request();
+
+  // Posts the last delta.
+  void end(Outcome outcome);
+
+ private:
+  void report(PromptProgress progress);
+  void see(size_t slot, std::span<const float> logits);
+  bool take(TokenId token);
+  ScoredToken score(TokenId token) const;
+  void add_pieces(std::vector<ReplyPiece> pieces);
+  void read(const std::string& text);
+  void post();
+
+  const Tokenizer& tokenizer_;
+  Setup setup_;
+  std::function<void(Delta)> post_;
+  ReplyText text_;
+  std::optional<ReplyReader> reader_;
+  Steering steering_;
+  std::vector<TokenId> scored_prompt_;
+  std::span<const float> logits_;  // valid during a step
+  size_t evaluated_ = 0;
+  bool has_called_ = false;
+  std::string problem_;
+  Delta next_;
+};
+
+}  // namespace samovar::server

@@ -1,0 +1,26 @@
+#include "server/service/job.h"
+
+#include <utility>
+
+namespace samovar::server {
+
+void Job::add_choice(const Tokenizer& tokenizer, Generation::Setup setup) {
+  setup.choice = generations_.size();
+  prompt_tokens_ = std::max(prompt_tokens_, setup.request.prompt.size());
+  generations_.emplace_back(tokenizer, std::move(setup), [this](Delta delta) { post(std::move(delta)); });
+}
+
+void Job::post(Delta delta) {
+  if (delta.token) ++generated_tokens_;
+  const std::lock_guard lock(mutex_);
+  if (deltas_.empty()) bell_.ring();
+  deltas_.push_back(std::move(delta));
+}
+
+std::vector<Delta> Job::take_deltas() {
+  const std::lock_guard lock(mutex_);
+  bell_.silence();
+  return std::exchange(deltas_, {});
+}
+
+}  // namespace samovar::server

@@ -1,0 +1,48 @@
+// An order under way: all that the engine's thread and the client's thread share. Deltas wait here until the client's
+// thread takes them, so a client that reads slowly never holds up the engine.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <vector>
+
+#include "server/http/descriptor.h"
+#include "server/service/generation.h"
+
+namespace samovar::server {
+
+class Job {
+ public:
+  explicit Job(TenantId tenant) : tenant_(tenant) {}
+
+  // Before it is submitted. The job keeps the tools that the readers refer to.
+  std::span<const Tool> keep(std::vector<Tool> tools) { return tools_ = std::move(tools); }
+  void add_choice(const Tokenizer& tokenizer, Generation::Setup setup);
+
+  // For the engine's thread.
+  std::list<Generation>& generations() { return generations_; }
+
+  // For the client's thread. The bell rings while deltas wait.
+  const Bell& bell() const { return bell_; }
+  std::vector<Delta> take_deltas();
+
+  // For any thread.
+  TenantId tenant() const { return tenant_; }
+  size_t prompt_tokens() const { return prompt_tokens_; }
+  size_t generated_tokens() const { return generated_tokens_; }
+
+ private:
+  void post(Delta delta);
+
+  TenantId tenant_;
+  std::vector<Tool> tools_;
+  std::list<Generation> generations_;
+  size_t prompt_tokens_ = 0;
+  std::atomic<size_t> generated_tokens_ = 0;
+  Bell bell_;
+  std::mutex mutex_;
+  std::vector<Delta> deltas_;
+};
+
+}  // namespace samovar::server

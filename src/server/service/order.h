@@ -1,0 +1,44 @@
+// What a client asks for, whatever its dialect.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/request.h"
+#include "text/chat/conversation.h"
+#include "text/reply/reply_grammar.h"
+
+namespace samovar::server {
+
+struct ReasoningOptions {
+  std::optional<bool> enabled;  // without it, the model's habit
+  std::string effort;           // "low", "high" and so on, or empty
+  size_t budget = SIZE_MAX;     // in tokens
+  bool is_inline = false;       // it stays in the text, with its markers
+};
+
+struct Chat {
+  Conversation conversation;
+  ToolChoice choice;
+  ReasoningOptions reasoning;
+};
+
+struct TextPrompt {
+  std::vector<TokenId> tokens;
+  std::string text;  // for echoes
+};
+
+struct Order {
+  std::variant<Chat, std::vector<TextPrompt>> input;
+  Request request;     // all but the prompt and the callbacks
+  size_t choices = 1;  // for each prompt
+  std::vector<std::string> stop_texts;
+  std::optional<AnswerFormat> format;
+  std::optional<size_t> top_logprobs;  // with this, tokens are scored
+  bool scores_prompt = false;
+  bool pre_encodes = true;
+};
+
+}  // namespace samovar::server

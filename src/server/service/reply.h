@@ -1,0 +1,83 @@
+// What a client gets, whatever its dialect: a stream of deltas, and the reply that they add up to.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/request.h"
+#include "text/chat/conversation.h"
+#include "text/reply/reply_reader.h"
+
+namespace samovar::server {
+
+struct TokenScore {
+  TokenId token;
+  float logprob = 0;  // of the model's own distribution, before any sampler or grammar
+};
+
+struct ScoredToken : TokenScore {
+  std::vector<TokenScore> likeliest;
+};
+
+struct Finish {
+  enum class Reason { stop, stop_text, calls, length };
+
+  Reason reason = Reason::stop;
+  std::string stop_text;
+  size_t reasoning_tokens = 0;
+  Outcome outcome;
+};
+
+// One step's news of one choice.
+struct Delta {
+  size_t choice = 0;
+  std::optional<PromptProgress> progress;
+  std::vector<ScoredToken> prompt_scores;  // of all the prompt's tokens but the first, before anything is generated
+  std::optional<ScoredToken> token;        // its score is 0 unless scores were ordered
+  std::vector<ReplyPiece> pieces;
+  std::optional<Finish> finish;
+};
+
+struct Choice {
+  size_t prompt_tokens = 0;
+  PromptProgress progress;
+  std::vector<ScoredToken> prompt_scores;
+  std::vector<ScoredToken> tokens;
+  Message message{Role::assistant};
+  std::optional<Finish> finish;
+};
+
+struct Usage {
+  size_t prompt_tokens = 0;  // a prompt counts once, however many choices it has
+  size_t cached_tokens = 0;
+  size_t generated_tokens = 0;
+  size_t reasoning_tokens = 0;
+  double prompt_seconds = 0;
+  double generation_seconds = 0;
+};
+
+struct MessageEnd {
+  size_t tokens;  // of the prompt up to there
+  std::string place;
+};
+
+struct Reply {
+  std::vector<Choice> choices;  // those of one prompt lie together
+  size_t choices_per_prompt = 1;
+  std::vector<MessageEnd> message_ends;
+
+  void add(const Delta& delta);
+  bool is_finished() const;
+  Usage usage() const;  // so far
+
+  // The place of the first message that was not wholly in the cache. Empty if all were.
+  std::string cache_miss_at() const;
+};
+
+// The prefix and 24 random letters and digits.
+std::string random_id(std::string_view prefix);
+
+}  // namespace samovar::server

@@ -1,0 +1,214 @@
+#include "server/service/served_model.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/log.h"
+
+namespace samovar::server {
+namespace {
+
+// For templates that have no effort of their own.
+size_t budget_of_effort(const std::string& effort) {
+  static const std::map<std::string, size_t> kBudgets{{"minimal", 256}, {"low", 1024}, {"medium", 4096}};
+  return kBudgets.contains(effort) ? kBudgets.at(effort) : SIZE_MAX;
+}
+
+// Templates know low, medium and high.
+std::string effort_for_template(const ReasoningOptions& reasoning) {
+  if (reasoning.enabled == false || reasoning.effort == "minimal") return "low";
+  return reasoning.effort == "xhigh" || reasoning.effort == "max" ? "high" : reasoning.effort;
+}
+
+std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const MarkedText& text,
+                                        std::span<const TokenId> tokens, const std::vector<Message>& messages) {
+  const std::vector<size_t> byte_ends = find_message_ends(text, messages);
+  std::vector<MessageEnd> ends;
+  size_t count = 0;
+  size_t bytes = 0;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    for (; count < tokens.size() && bytes < byte_ends[i]; ++count) {
+      // The tokenizer may have added a BOS or a space that the text does not have.
+      const std::string_view piece = tokenizer.piece(tokens[count]);
+      if (std::string_view(text.text).substr(bytes).starts_with(piece)) {
+        bytes += piece.size();
+      } else if (!tokenizer.is_control(tokens[count])) {
+        bytes += piece.size() - (piece.starts_with(' ') ? 1 : 0);
+      }
+    }
+    ends.push_back({count, messages[i].place});
+  }
+  return ends;
+}
+
+void check_choice(const Chat& chat) {
+  const std::vector<Tool>& tools = chat.conversation.tools;
+  if (chat.choice.kind == ToolChoice::Kind::required && tools.empty()) {
+    fail("tool_choice asks for a call, but the request has no tool that this server can offer.");
+  }
+  for (const std::string& name : chat.choice.names) {
+    if (std::ranges::count(tools, name, &Tool::name) == 0)
+      fail("tool_choice names '{}', which is not among the tools.", name);
+  }
+}
+
+}  // namespace
+
+PromptTooLong::PromptTooLong(size_t prompt_tokens, size_t context_tokens)
+    : HttpError(
+          400,
+          fmt::format("The request exceeds the available context size. This model's maximum context length "
+                      "is {} tokens, but the prompt has {} tokens. Shorten it, or start the server with a larger -c.",
+                      context_tokens, prompt_tokens)),
+      tokens(prompt_tokens),
+      context(context_tokens) {}
+
+ServedModel::ServedModel(const Model& model, ChatTemplate chat_template, ModelDefaults defaults)
+    : model_(model), prompter_(std::move(chat_template)), defaults_(std::move(defaults)) {
+  for (size_t i = 0; i < tokenizer().size(); ++i) {
+    const auto token = id_at<TokenId>(i);
+    if (!tokenizer().is_control(token) || tokenizer().ends_generation(token)) continue;
+    if (prompter_.traits().syntax.uses(tokenizer().piece(token))) markers_.push_back(token);
+  }
+}
+
+const TokenTrie& ServedModel::trie() const {
+  std::call_once(trie_made_, [this] { trie_.emplace(tokenizer()); });
+  return *trie_;
+}
+
+// The request's choices go before the server's, except that the smaller budget holds.
+ReasoningOptions ServedModel::reasoning_of(const Chat& chat) const {
+  ReasoningOptions reasoning = chat.reasoning;
+  const auto switch_in = [](const Json& variables) {
+    const Json value = variables.value("enable_thinking", Json());
+    return value.is_boolean() ? std::optional(value.get<bool>()) : std::nullopt;
+  };
+  for (const auto said : {switch_in(defaults_.template_variables), defaults_.reasoning.enabled, chat.reasoning.enabled,
+                          switch_in(chat.conversation.variables)}) {
+    if (said) reasoning.enabled = said;
+  }
+  if (reasoning.effort.empty()) reasoning.effort = defaults_.reasoning.effort;
+  if (reasoning.budget == SIZE_MAX && !prompter_.traits().reads_effort)
+    reasoning.budget = budget_of_effort(reasoning.effort);
+  reasoning.budget = std::min(reasoning.budget, defaults_.reasoning.budget);
+  if (reasoning.budget == 0 || reasoning.effort == "none") reasoning.enabled = false;
+  if (reasoning.enabled == false) reasoning.budget = 0;
+  return reasoning;
+}
+
+Conversation ServedModel::conversation_of(const Chat& chat) const {
+  const ReasoningOptions reasoning = reasoning_of(chat);
+  Conversation conversation = chat.conversation;
+  Json& variables = conversation.variables = defaults_.template_variables;
+  if (const std::string effort = effort_for_template(reasoning); !effort.empty())
+    variables["reasoning_effort"] = effort;
+  if (reasoning.enabled) variables["thinking"] = *reasoning.enabled;
+  variables.update(chat.conversation.variables);
+  if (reasoning.enabled) variables["enable_thinking"] = *reasoning.enabled;
+  return conversation;
+}
+
+ReasoningBudget ServedModel::budget_of(const ReasoningOptions& reasoning) const {
+  if (reasoning.budget == SIZE_MAX) return {};
+  const ReasoningSyntax& syntax = *prompter_.traits().syntax.reasoning;
+  const std::string close = fmt::format("{}{}", syntax.close, syntax.after_close);
+  return {reasoning.budget, tokenizer().encode(close, {.add_special = false}),
+          tokenizer().encode(close + std::string(syntax.answer_open), {.add_special = false})};
+}
+
+Generation::Setup ServedModel::setup_for(const Order& order, std::vector<TokenId> prompt, size_t choice) const {
+  if (prompt.size() > model_.context()) throw PromptTooLong(prompt.size(), model_.context());
+  Request request = order.request;
+  request.prompt = std::move(prompt);
+  if (request.sampling.seed) *request.sampling.seed += choice;
+  if (choice > 0) request.reuses_cache = true;
+  if (order.scores_prompt) request.logits_from = 0;
+  if (std::optional<size_t>& keep = request.shift_keeping) {
+    keep = std::max<size_t>(std::min({*keep, request.prompt.size(), model_.context() / 2}), 1);
+  }
+  model_.check(request);
+  return {.request = std::move(request), .stop_texts = order.stop_texts, .top_logprobs = order.top_logprobs};
+}
+
+void ServedModel::prepare_texts(const Order& order, PreparedJob& prepared) const {
+  const std::shared_ptr<const Grammar> grammar = order.format ? answer_grammar(*order.format) : nullptr;
+  for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(order.input)) {
+    for (size_t choice = 0; choice < order.choices; ++choice) {
+      Generation::Setup setup = setup_for(order, prompt.tokens, choice);
+      if (grammar) setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{order.request.stop_tokens});
+      prepared.job->add_choice(tokenizer(), std::move(setup));
+      prepared.reply.choices.push_back({prompt.tokens.size()});
+    }
+  }
+}
+
+void ServedModel::prepare_chat(const Order& order, PreparedJob& prepared) const {
+  const Chat& chat = std::get<Chat>(order.input);
+  check_choice(chat);
+  const TemplateTraits& traits = prompter_.traits();
+  const ReasoningOptions reasoning = reasoning_of(chat);
+  const ChatPrompt prompt = render(chat);
+  const std::vector<TokenId> tokens = tokenizer().encode_chat(prompt.text);
+  const std::span<const Tool> tools = prepared.job->keep(chat.conversation.tools);
+  prepared.reply.message_ends = message_ends_of(tokenizer(), prompt.text, tokens, chat.conversation.messages);
+
+  // A client's own grammar describes the reply from its first byte, unless the prompt has begun the reasoning.
+  const bool is_own_grammar = order.format && order.format->kind != AnswerFormat::Kind::json_schema;
+  ReplyRules rules{.syntax = traits.syntax,
+                   .opens_answer = prompt.start != ReplyStart::in_answer,
+                   .tools = tools,
+                   .choice = chat.choice,
+                   .format = order.format};
+  if (traits.reasons && !prompt.reasoning_is_over && reasoning.budget > 0 && !is_own_grammar)
+    rules.reasoning = ReplyRules::Reasoning::optional;
+  if (prompt.start == ReplyStart::in_reasoning) rules.reasoning = ReplyRules::Reasoning::open;
+  const std::shared_ptr<const Grammar> grammar = reply_grammar(rules);
+
+  for (size_t choice = 0; choice < order.choices; ++choice) {
+    Generation::Setup setup = setup_for(order, tokens, choice);
+    setup.turn_ends = prompter_.chat_template().stop_texts();
+    setup.turn_ends.emplace_back(traits.syntax.calls->turn_end);
+    setup.reading = {.syntax = traits.syntax,
+                     .tools = chat.choice.kind == ToolChoice::Kind::none ? std::span<const Tool>() : tools,
+                     .start = prompt.start,
+                     .inlines_reasoning = reasoning.is_inline,
+                     .answer_is_verbatim = order.format && chat.choice.kind != ToolChoice::Kind::required};
+    setup.markers = markers_;
+    setup.drops_first_space = tokenizer().adds_space_prefix() && prompt.start != ReplyStart::in_answer && !grammar;
+    setup.stops_after_call = !chat.choice.parallel;
+    setup.budget = budget_of(reasoning);
+    if (grammar) setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{order.request.stop_tokens, markers_});
+    if (grammar && chat.choice.kind != ToolChoice::Kind::required && !setup.filter->accept(prompt.begun)) {
+      fail("The last message is the assistant's and would be continued, but it does not begin as the format demands.");
+    }
+    prepared.job->add_choice(tokenizer(), std::move(setup));
+    prepared.reply.choices.push_back({tokens.size()});
+  }
+}
+
+PreparedJob ServedModel::prepare(const Order& order) const {
+  PreparedJob prepared{std::make_shared<Job>(order.request.owner.tenant), {.choices_per_prompt = order.choices}};
+  std::holds_alternative<Chat>(order.input) ? prepare_chat(order, prepared) : prepare_texts(order, prepared);
+  return prepared;
+}
+
+std::vector<TokenId> ServedModel::foresee_next_turn(const Chat& chat, Message reply) const {
+  // A client that has sent answers back without their reasoning will do so again.
+  const std::vector<Message>& history = chat.conversation.messages;
+  if (std::ranges::count(history, Role::assistant, &Message::role) > 0 &&
+      std::ranges::all_of(history, [](const Message& message) { return message.reasoning.empty(); })) {
+    reply.reasoning.clear();
+  }
+  try {
+    Request request{.prompt =
+                        tokenizer().encode_chat(prompter_.render_next_turn(conversation_of(chat), std::move(reply)))};
+    model_.check(request);
+    return std::move(request.prompt);
+  } catch (const Error&) {
+    log_debug("A next turn is not pre-encoded: it does not fit the context, or the template refuses it.");
+    return {};
+  }
+}
+
+}  // namespace samovar::server

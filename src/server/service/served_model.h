@@ -1,0 +1,72 @@
+// A model with the server's defaults. It turns orders into jobs, on the threads of the clients that sent them.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "engine/model.h"
+#include "server/http/http_error.h"
+#include "server/service/job.h"
+#include "server/service/order.h"
+#include "text/chat/prompter.h"
+
+namespace samovar::server {
+
+class PromptTooLong : public HttpError {
+ public:
+  PromptTooLong(size_t prompt_tokens, size_t context_tokens);
+
+  size_t tokens;
+  size_t context;
+};
+
+struct ModelDefaults {
+  std::string name;
+  Request request;
+  ReasoningOptions reasoning;
+  Json template_variables = Json::object();
+  bool pre_encodes = true;
+};
+
+struct PreparedJob {
+  std::shared_ptr<Job> job;
+  Reply reply;  // still empty
+};
+
+class ServedModel {
+ public:
+  // The model must outlive this.
+  ServedModel(const Model& model, ChatTemplate chat_template, ModelDefaults defaults);
+
+  const Model& model() const { return model_; }
+  const Tokenizer& tokenizer() const { return model_.tokenizer(); }
+  const Prompter& prompter() const { return prompter_; }
+  const ModelDefaults& defaults() const { return defaults_; }
+
+  ChatPrompt render(const Chat& chat) const { return prompter_.render(conversation_of(chat)); }
+
+  // Throws for an order that cannot be served.
+  PreparedJob prepare(const Order& order) const;
+
+  // The tokens with which the conversation's next prompt will most likely begin. Empty if that cannot be told.
+  std::vector<TokenId> foresee_next_turn(const Chat& chat, Message reply) const;
+
+ private:
+  ReasoningOptions reasoning_of(const Chat& chat) const;
+  Conversation conversation_of(const Chat& chat) const;
+  Generation::Setup setup_for(const Order& order, std::vector<TokenId> prompt, size_t choice) const;
+  void prepare_chat(const Order& order, PreparedJob& prepared) const;
+  void prepare_texts(const Order& order, PreparedJob& prepared) const;
+  ReasoningBudget budget_of(const ReasoningOptions& reasoning) const;
+  const TokenTrie& trie() const;
+
+  const Model& model_;
+  Prompter prompter_;
+  ModelDefaults defaults_;
+  std::vector<TokenId> markers_;  // the control tokens that are part of the reply's syntax
+  mutable std::once_flag trie_made_;
+  mutable std::optional<TokenTrie> trie_;
+};
+
+}  // namespace samovar::server

@@ -1,0 +1,125 @@
+"""Reuse between requests, pre-encoding, and who shares with whom."""
+
+import signal
+
+import pytest
+from support.serving import CHAT, HELLO, cached, computed, eventually, say
+
+NEXT = say("user", "Go on.")
+TAIL = len("Go on.") + 3 + len("assistant\n")  # what no server could foresee
+
+
+def first_turn(server, scripted, text="q" * 300, **fields):
+    """Its reply is made of tokens that the tokenizer would never choose, and has reasoning that the history drops."""
+    message = server.chat([say("user", text)], **scripted.says("thought"), **fields)["choices"][0]["message"]
+    return [say("user", text), message, NEXT]
+
+
+def test_the_next_turn_is_pre_encoded_unless_that_is_turned_off(serve_template, scripted):
+    for flags, fields in (((), {}), (("--no-pre-encode",), {}), ((), {"pre_encode": False})):
+        server = serve_template("Qwen-Qwen3-0.6B", *flags)
+        history = first_turn(server, scripted, **fields)
+        server.await_idle()
+        foreseen = 0 if not flags and not fields else len("It is 4.") + 3 + len("user\n")
+        assert computed(server.chat(history)) == TAIL + foreseen
+
+
+def test_pre_encoding_works_on_a_full_pool(serve_scripted, scripted):
+    server = serve_scripted("-c", 512, "--cache-ram", 0)
+    for letter in "abc":
+        history = first_turn(server, scripted, letter * 400)
+        server.await_idle()
+        assert server.metric("cache_pages_idle") >= server.metric("cache_pages") - 1
+        assert computed(server.chat(history)) == TAIL
+    first_turn(server, scripted, "d" * 485)  # the next turn would not fit
+    server.await_idle()
+    assert server.metric("preemptions_total") == server.metric("cache_pages_busy") == 0
+
+
+def test_pre_encoding_gives_way_within_a_step_and_resumes(serve_scripted, tmp_path):
+    """This template makes a history very long, and the pool holds little else."""
+    (tmp_path / "t.jinja").write_text(
+        "{% for m in messages %}{{ 'p' * 30000 if m.content == 'xxxx' }}<|im_start|>{{ m.content }}{% endfor %}"
+    )
+    server = serve_scripted("-c", 30100, "--cache-ram", 0, "--chat-template-file", tmp_path / "t.jinja")
+    server.chat()
+    eventually(lambda: server.metric("cache_pages_busy") > 0)
+    assert server.ask("/completion", {"prompt": "urgent", "n_predict": 50})["tokens_predicted"] == 50
+    assert server.metric("pre_encodings_pending") == 1
+    assert 0 < server.metric("pre_encoded_tokens_total") < 30000, "it was cut short"
+    server.await_idle()
+    assert server.metric("pre_encoded_tokens_total") < 30020, "nothing was computed twice"
+    assert computed(server.chat([*HELLO, say("assistant", "xxxx"), NEXT])) == len("Go on.")
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (CHAT, {"messages": [say("user", "w" * 200)], "max_tokens": 0}),
+        ("/completion", {"prompt": "w" * 200, "n_predict": 0}),
+    ],
+)
+def test_a_limit_of_zero_only_warms_the_cache(server, path, body):
+    cold, warm = (server.ask(path, body)["timings"] for _ in range(2))
+    assert cold["prompt_n"] >= 200 and (cold["predicted_n"], warm["prompt_n"]) == (0, 1)
+
+
+def test_timings_and_the_log_say_where_the_prompt_left_the_cache(server):
+    history = [say("system", "SECRET" * 20), say("user", "One"), say("assistant", "Two"), say("user", "Three")]
+    assert server.chat(history)["timings"]["cache_miss_at"] == "messages[0]"
+    assert server.chat(history)["timings"]["cache_miss_at"] is None
+    history[2] = say("assistant", "Too")
+    reply = server.chat(history)
+    assert (reply["timings"]["cache_miss_at"], reply["timings"]["cache_n"]) == ("messages[2]", cached(reply))
+    assert f"{cached(reply)} reused (left the cache at messages[2])" in server.log
+    server.chat([say("SECRET", "SECRET")], status=400)
+    assert "SECRET" not in server.log
+
+
+def test_tenants_and_salts_share_nothing(serve_scripted, tmp_path):
+    (tmp_path / "keys").write_text("# staff\nKEY-a ann lab\nKEY-b bob lab\nKEY-c cy\nKEY-d\n")
+    server = serve_scripted("--api-key-file", tmp_path / "keys", "--api-key", "KEY-e,KEY-f")
+
+    def is_hit(key, **fields):
+        return cached(server.chat(headers={"x-api-key": f"KEY-{key}"}, **fields)) > 0
+
+    assert [is_hit(key) for key in "abcdef"] == [False, True, False, False, False, False]
+    assert [is_hit("a", cache_salt=salt) for salt in ("1", "2", "1")] == [False, False, True]
+    assert not is_hit("c", cache_salt="1")
+    assert "for ann:" in server.log and "KEY-" not in server.log
+
+
+def test_slots_show_only_the_callers_requests(serve_scripted):
+    server = serve_scripted("--api-key", "a,b", "-c", 1 << 20)
+
+    def busy(key):
+        return [
+            slot["n_prompt_tokens"]
+            for slot in server.ask("/slots", headers={"x-api-key": key})
+            if slot["is_processing"]
+        ]
+
+    with server.open("/completion", {"prompt": "abc", "temperature": 0, "stream": True}, {"x-api-key": "a"}):
+        assert (busy("a"), busy("b")) == ([3], [])
+
+
+def test_sighup_reloads_the_keys_and_keeps_the_old_ones_on_an_error(serve_scripted, tmp_path):
+    keys = tmp_path / "keys"
+    keys.write_text("old\nkept\n")
+    server = serve_scripted("--api-key-file", keys)
+    for key in ("old", "kept"):
+        server.chat(headers={"x-api-key": key})
+
+    def reload(text, sign):
+        keys.write_text(text)
+        server.process.send_signal(signal.SIGHUP)
+        eventually(lambda: sign in server.log)
+
+    reload("new\nkept\n", "there are 2")
+    server.chat(headers={"x-api-key": "old"}, status=401)
+    assert [cached(server.chat(headers={"x-api-key": key})) > 0 for key in ("new", "kept")] == [False, True]
+    reload("far too many words\n", "The old keys stay")
+    server.chat(headers={"x-api-key": "new"})
+    reload("", "there are 0")
+    for headers in ({"x-api-key": "new"}, {}):
+        server.chat(headers=headers, status=401)

@@ -1,0 +1,78 @@
+"""A model whose next token depends on the last token alone, so that it recites given scripts.
+
+Every byte of a prompt is one token. After any of those the model writes "x", unless a logit bias starts a script.
+"""
+
+import gguf
+import numpy as np
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+CONTROLS = ["<s>", "<|im_start|>", "<|im_end|>", "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"]
+BOS, IM_START, IM_END = 256, 257, 258
+
+
+class Control(str):
+    """A piece of a script that is a control token."""
+
+
+def spelling(piece):
+    """In GPT-2's alphabet, which moves the bytes that do not print to 256 and up."""
+    hidden = [byte for byte in range(256) if not (33 <= byte <= 126 or (byte >= 161 and byte != 173))]
+    data = piece if isinstance(piece, bytes) else piece.encode()
+    return "".join(chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in data)
+
+
+def write_scripted_model(path, scripts, adds_bos=False):
+    """`scripts` maps names to lists of pieces. Returns for each name the logit bias that starts it."""
+    pieces = [bytes([byte]) for byte in range(256)] + [Control(name) for name in CONTROLS]
+    first_scripted = len(pieces)
+    starts, followers = {}, []
+    for name, script in scripts.items():
+        starts[name] = {str(len(pieces)): 10}
+        followers += [*range(len(pieces) + 1, len(pieces) + len(script)), IM_END]
+        pieces += script
+
+    width = (len(followers) // 32 + 1) * 32
+    embedding = np.zeros((len(pieces), width), np.float32)
+    output = np.zeros_like(embedding)
+    embedding[:first_scripted, -1] = 1
+    output[ord("x"), -1] = 5
+    for index, follower in enumerate(followers):
+        embedding[first_scripted + index, index] = 1
+        output[follower, index] = 50
+
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(1)
+    writer.add_context_length(1 << 20)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(32)
+    writer.add_head_count(1)
+    writer.add_key_length(32)
+    writer.add_value_length(32)
+    writer.add_layer_norm_rms_eps(1e-9)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list([str(piece) if isinstance(piece, Control) else spelling(piece) for piece in pieces])
+    kinds = gguf.TokenType
+    writer.add_token_types([kinds.CONTROL if isinstance(piece, Control) else kinds.NORMAL for piece in pieces])
+    writer.add_token_merges([f"{spelling(bytes([255]))} {spelling(bytes([255]))}"])
+    writer.add_bos_token_id(BOS)
+    writer.add_eos_token_id(IM_END)
+    writer.add_add_bos_token(adds_bos)
+    writer.add_chat_template(CHATML)
+    writer.add_tensor("token_embd.weight", embedding)
+    writer.add_tensor("output.weight", output)
+    for name in ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"):
+        writer.add_tensor(f"{name}.weight", np.full(width, width**-0.5, np.float32))
+    for name in ("attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"):
+        writer.add_tensor(f"blk.0.{name}.weight", np.zeros((32, width), np.float32))
+    for name in ("attn_output", "ffn_down"):
+        writer.add_tensor(f"blk.0.{name}.weight", np.zeros((width, 32), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return starts
