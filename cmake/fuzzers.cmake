@@ -1,7 +1,9 @@
 # How many inputs a fuzzer tries when it runs as a test: enough for a few seconds.
 set(usual_fuzzer_runs 200)
 set(gguf_fuzzer_runs 5000)
+set(http_fuzzer_runs 5000)
 set(jinja_fuzzer_runs 2000)
+set(request_fuzzer_runs 1000)
 set(safetensors_fuzzer_runs 5000)
 set(tokenizer_fuzzer_runs 1000)
 
@@ -17,7 +19,7 @@ function(samovar_fuzzers folder library)
   endif()
 
   # The unit tests share these libraries. Tracing each comparison would slow them; dictionaries do that job instead.
-  if(can_fuzz AND (fuzzers OR folder MATCHES "^text"))
+  if(can_fuzz AND (fuzzers OR folder MATCHES "^(text|server/)"))
     target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link
                            -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
   endif()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.files import MODEL_FILES
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -27,21 +28,25 @@ def shared():
 
 @pytest.fixture(scope="session")
 def download():
-    """download(repository, *patterns) gives a folder of the Hugging Face cache, or skips the test."""
+    """download(repository, *files) gives a folder of the Hugging Face cache, or skips the test.
+
+    The files are named, since not every mirror can list a repository.
+    """
     import huggingface_hub
 
-    def fetch(repository, *patterns):
+    def fetch(repository, *files):
         try:
-            return Path(huggingface_hub.snapshot_download(repository, allow_patterns=list(patterns)))
+            paths = [Path(huggingface_hub.hf_hub_download(repository, name)) for name in files]
         except Exception as error:  # the client raises its HTTP library's errors as well as its own
             pytest.skip(f"{repository} cannot be downloaded: {error}")
+        return paths[0].parent
 
     return fetch
 
 
 @pytest.fixture(scope="session")
 def smollm2(download):
-    return download("HuggingFaceTB/SmolLM2-135M-Instruct", "*.json", "model.safetensors")
+    return download("HuggingFaceTB/SmolLM2-135M-Instruct", *MODEL_FILES)
 
 
 @pytest.fixture(scope="session")

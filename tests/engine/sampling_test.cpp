@@ -54,6 +54,30 @@ TEST(Sampler, TopPFollowsTopKAndPrecedesTemperature) {
   expect_shares(with(&SamplingOptions::top_p, 0.6F, with(&SamplingOptions::temperature, 1e6F)), {0, 0.5, 0, 0.5});
 }
 
+// The entropy is 1.28, and the surprises are 2.30, 0.92, 1.61 and 1.20.
+TEST(Sampler, TypicalKeepsTheTokensNearestToTheExpectedSurprise) {
+  expect_shares(with(&SamplingOptions::typical_p, 0.2F), {0, 0, 0, 1});
+  expect_shares(with(&SamplingOptions::typical_p, 0.4F), {0, 0, 0.4, 0.6});
+  expect_shares(with(&SamplingOptions::typical_p, 0.6F), {0, 4 / 9., 2 / 9., 3 / 9.});
+}
+
+TEST(Sampler, XtcSparesTheLeastLikelyOfTheTopChoices) {
+  const SamplingOptions always = with(&SamplingOptions::xtc_probability, 1);
+  expect_shares(with(&SamplingOptions::xtc_threshold, 0.15F, always), {1 / 3., 0, 2 / 3., 0});
+  expect_shares(with(&SamplingOptions::xtc_threshold, 0.35F, always), {0.1, 0.4, 0.2, 0.3});
+  expect_shares(with(&SamplingOptions::xtc_threshold, 0.25F, with(&SamplingOptions::xtc_probability, 0.5F)),
+                {0.05 + 1 / 12., 0.2, 0.1 + 2 / 12., 0.15 + 3 / 12.});
+}
+
+TEST(Sampler, AMaskComesBeforeTopK) {
+  TokenMask allowed(kLogits.size());
+  Sampler sampler(with(&SamplingOptions::logit_bias, {{TokenId{3}, -INFINITY}}, with(&SamplingOptions::top_k, 1)), {});
+  allowed.add(TokenId{3});
+  EXPECT_EQ(sampler.choose_among(kLogits, &allowed), std::nullopt);
+  allowed.add(TokenId{0});
+  EXPECT_EQ(sampler.choose_among(kLogits, &allowed), TokenId{0});
+}
+
 TEST(Sampler, TopKFindsTheLikeliestOfALargeVocabulary) {
   std::vector<float> logits(5003);
   for (size_t i = 0; i < logits.size(); ++i) logits[i] = static_cast<float>(i) * 1e-6F;
@@ -83,6 +107,25 @@ TEST(Sampler, PenaltiesCountRecentTokensOfPromptAndReply) {
   EXPECT_EQ(greedy_tokens({.presence_penalty = 2}, {4, 3, 1}, {TokenId{0}}), (V{1, 0, 0, 0, 0}));
   EXPECT_EQ(greedy_tokens({.frequency_penalty = 2}, {4, 3, 0.5F}), (V{0, 1, 0, 1, 2}));
   EXPECT_EQ(greedy_tokens({.presence_penalty = 9, .penalty_window = 1}, {4, 3, 1}), (V{0, 1, 0, 1, 0}));
+}
+
+TEST(Sampler, DryPenalizesARepeatByItsLength) {
+  // Token 0 would lengthen the repeat 1 2 3, and so loses 2 * 3^(3 - 2) = 6.
+  std::vector<TokenId> prompt;
+  for (const int token : {1, 2, 3, 0, 4, 1, 2, 3}) prompt.push_back(TokenId{token});
+  const auto first = [&](float lead, DryOptions dry) {
+    dry.multiplier = 2;
+    dry.base = 3;
+    return greedy_tokens({.dry = std::move(dry)}, {lead, -9, -9, -9, 0}, prompt).front();
+  };
+  const auto breaks_at = [](int at) { return [at](TokenId token) { return token == TokenId{at}; }; };
+  EXPECT_EQ(first(6.1F, {}), 0);
+  EXPECT_EQ(first(5.9F, {}), 4);
+  EXPECT_EQ(first(0.1F, {.allowed_length = 4}), 0);
+  EXPECT_EQ(first(0.1F, {.window = 6}), 0);
+  EXPECT_EQ(first(2.1F, {.is_break = breaks_at(1)}), 0);
+  EXPECT_EQ(first(1.9F, {.is_break = breaks_at(1)}), 4);
+  EXPECT_EQ(first(0.1F, {.is_break = breaks_at(0)}), 0);
 }
 
 TEST(Sampler, TheSeedDecidesTheTokens) {

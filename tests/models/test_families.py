@@ -5,6 +5,7 @@ import pytest
 import tokenizers
 import torch
 from support.checkpoints import VOCABULARY, convert_to_gguf, save_tiny, transformers_logits
+from support.files import MODEL_FILES
 
 TOKENS = np.random.default_rng(1).integers(0, VOCABULARY, 150)
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
@@ -59,7 +60,7 @@ def test_a_tiny_checkpoint_matches_transformers(case, logits, tmp_path):
 
 @pytest.mark.parametrize("repository", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
 def test_a_real_model_matches_transformers(repository, download, logits, prose):
-    folder = download(repository, "config.json", "generation_config.json", "tokenizer*.json", "model.safetensors")
+    folder = download(repository, *MODEL_FILES)
     tokens = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(prose[:1000]).ids[:70]
     expected = transformers_logits(folder, tokens)
     assert deviation(logits(folder, tokens, expected.shape[1], backend="reference")[0], expected) < 1e-4

@@ -22,6 +22,7 @@ SCRIPTS = {
         *[Control("<|channel|>"), "analysis", Control("<|message|>"), "Rain?", Control("<|end|>")],
         *[Control("<|start|>"), "assistant", Control("<|channel|>"), "commentary to=functions.weather "],
         *[Control("<|constrain|>"), "json", Control("<|message|>"), '{"days": 2, "city": "Oslo"}'],
+        *[Control("<|call|>"), "made up", Control("<|return|>")],
     ],
     "gemma": [
         *[Control("<|channel>"), "thought\nRain?", Control("<channel|>"), Control("<|tool_call>"), "call:weather{"],

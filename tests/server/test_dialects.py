@@ -205,7 +205,7 @@ def test_grammars_patterns_and_samplers_in_requests(server):
     assert (
         "line 1" in server.ask("/completion", {"prompt": "a", "grammar": "root ::= ("}, status=400)["error"]["message"]
     )
-    banned = {"prompt": "a", "grammar": 'root ::= "b"', "logit_bias": [["b", False]]}
+    banned = {"prompt": "a", "grammar": 'root ::= "q"', "logit_bias": [["q", False]]}
     assert "logit bias" in server.ask("/completion", banned, status=400)["error"]["message"]
 
 

@@ -172,7 +172,7 @@ def test_a_limit_that_cuts_a_character(server, scripted):
 
 def test_three_choices_come_from_one_prefill(serve_scripted):
     server = serve_scripted("--no-pre-encode")
-    reply = server.chat([say("user", "q" * 1000)], n=3, temperature=5, seed=1, max_tokens=8)
+    reply = server.chat([say("user", "q" * 1000)], n=3, temperature=5, min_p=0, seed=1, max_tokens=8)
     assert len({choice["message"]["content"] for choice in reply["choices"]}) == 3
     assert [choice["index"] for choice in reply["choices"]] == [0, 1, 2]
     assert 1000 < reply["usage"]["prompt_tokens"] == computed(reply) < 1100

@@ -34,6 +34,8 @@ def write_scripted_model(path, scripts, adds_bos=False):
         starts[name] = {str(len(pieces)): 10}
         followers += [*range(len(pieces) + 1, len(pieces) + len(script)), IM_END]
         pieces += script
+    pieces.append(b"\xff\xff")  # a vocabulary needs a merge
+    followers.append(IM_END)
 
     width = (len(followers) // 32 + 1) * 32
     embedding = np.zeros((len(pieces), width), np.float32)
