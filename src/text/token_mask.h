@@ -16,6 +16,9 @@ class TokenMask {
   explicit TokenMask(size_t token_count = 0) : words_(divide_up(token_count, kWordBits)) {}
 
   void add(TokenId token) { words_[index_of(token) / kWordBits] |= uint64_t{1} << index_of(token) % kWordBits; }
+  void add(const TokenMask& other) {
+    for (size_t i = 0; i < words_.size(); ++i) words_[i] |= other.word(i);
+  }
   void remove(TokenId token) { words_[index_of(token) / kWordBits] &= ~(uint64_t{1} << index_of(token) % kWordBits); }
   bool has(TokenId token) const { return (word(index_of(token) / kWordBits) >> index_of(token) % kWordBits & 1) != 0; }
 

@@ -85,6 +85,34 @@ Recognizer::Progress Recognizer::advanced(Progress progress) const {
   return progress;
 }
 
+// Moves a count that is out of sight of its bounds to the start of its stretch.
+uint32_t Recognizer::blurred(Progress progress, size_t horizon) const {
+  const Rule& rule = (*grammar_)[progress.rule];
+  const auto blur = [&](size_t count) -> size_t {
+    if (count + horizon < rule.bounds.lowest) return 0;
+    return count >= rule.bounds.lowest && count + horizon < rule.bounds.highest ? rule.bounds.lowest : count;
+  };
+  if (rule.kind == Rule::Kind::repeat) return blur(progress.done);
+  if (rule.kind != Rule::Kind::without) return progress.done;
+  auto text = std::bit_cast<FreeText>(progress.done);
+  text.length = blur(text.length);
+  return std::bit_cast<uint32_t>(text);
+}
+
+size_t Recognizer::likeness(State state, size_t horizon) {
+  auto& [of_states, by_items] = likenesses_[horizon];
+  while (of_states.size() <= index_of(state)) {
+    std::vector<std::array<uint32_t, 4>> items;
+    for (const auto& [awaited, progress] : sets_[of_states.size()].items) {
+      items.push_back({static_cast<uint32_t>(awaited), static_cast<uint32_t>(progress.rule), blurred(progress, horizon),
+                       progress.origin == kHere ? UINT32_MAX : of_states[index_of(progress.origin)]});
+    }
+    bytes_ += items.size() * sizeof(Item);
+    of_states.push_back(by_items.emplace(std::move(items), by_items.size()).first->second);
+  }
+  return of_states[index_of(state)];
+}
+
 // Adds all that the agenda predicts and completes.
 Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
   std::vector<Item> items;
@@ -195,6 +223,7 @@ const Recognizer::Row& Recognizer::make_row(State state) {
 Recognizer::State Recognizer::keep_only(State state) {
   std::vector<Set> old = std::exchange(sets_, {});
   by_items_.clear();
+  likenesses_.clear();
   bytes_ = 0;
   std::vector<bool> live(old.size());
   live[index_of(State::dead)] = live[index_of(start_)] = live[index_of(state)] = true;

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string_view>
 #include <unordered_map>
@@ -30,6 +31,10 @@ class Recognizer {
   const Row& row(State state) { return sets_[index_of(state)].row ? *sets_[index_of(state)].row : make_row(state); }
   State after(State state, std::string_view bytes);
   void renew_budget() { work_ = 0; }
+
+  // Two states with the same likeness allow the same texts of up to `horizon` bytes. Counts that are further than that
+  // from their bounds make no difference to it. It lasts until keep_only().
+  size_t likeness(State state, size_t horizon);
 
   // Forgets all states but this one, and returns its new name.
   bool is_crowded() const { return bytes_ > crowded_from_; }
@@ -59,7 +64,13 @@ class Recognizer {
     std::unique_ptr<Row> row;
   };
 
+  struct Likenesses {
+    std::vector<uint32_t> of_states;
+    std::map<std::vector<std::array<uint32_t, 4>>, uint32_t> by_items;
+  };
+
   Progress advanced(Progress progress) const;
+  uint32_t blurred(Progress progress, size_t horizon) const;
   void scan(Progress progress, std::array<std::vector<Progress>, 256>& after_byte);
   State close(std::vector<Progress> agenda);
   State intern(std::vector<Item> items);
@@ -69,6 +80,7 @@ class Recognizer {
   std::shared_ptr<const Grammar> grammar_;
   std::vector<Set> sets_;                                 // a set's origins come before it
   std::unordered_map<std::string_view, State> by_items_;  // the keys are the items' bytes
+  std::map<size_t, Likenesses> likenesses_;               // by horizon
   State start_{};
   size_t work_ = 0;
   size_t bytes_ = 0;

@@ -5,16 +5,21 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostKeptMasks = 64;
+constexpr size_t kMostKeptMasks = 128;
+constexpr size_t kShortToken = 12;  // bytes
 
 }  // namespace
 
-TokenTrie::TokenTrie(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
+TokenTrie::TokenTrie(const Tokenizer& tokenizer)
+    : tokenizer_(tokenizer), parts_{Part(tokenizer, 1, kShortToken), Part(tokenizer, kShortToken + 1, UINT16_MAX)} {}
+
+TokenTrie::Part::Part(const Tokenizer& tokenizer, size_t fewest_bytes, size_t most_bytes)
+    : no_token_(id_at<TokenId>(tokenizer.size())) {
   std::vector<std::pair<std::string_view, TokenId>> pieces;
   for (size_t i = 0; i < tokenizer.size(); ++i) {
     const auto token = id_at<TokenId>(i);
     const std::string_view piece = tokenizer.piece(token);
-    if (piece.empty() || piece.size() > UINT16_MAX) continue;
+    if (piece.size() < fewest_bytes || piece.size() > most_bytes) continue;
     if (!tokenizer.is_control(token) && !tokenizer.ends_generation(token)) pieces.emplace_back(piece, token);
   }
   std::ranges::sort(pieces);
@@ -27,8 +32,7 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
   for (const auto& [piece, token] : pieces) {
     leave(std::min<size_t>(std::ranges::mismatch(piece, last).in1 - piece.begin(), piece.size() - 1));
     while (path.size() < piece.size()) {
-      nodes_.push_back({static_cast<uint8_t>(piece[path.size()]), static_cast<uint16_t>(path.size()), 0,
-                        id_at<TokenId>(tokenizer.size())});
+      nodes_.push_back({static_cast<uint8_t>(piece[path.size()]), static_cast<uint16_t>(path.size()), 0, no_token_});
       path.push_back(nodes_.size() - 1);
     }
     nodes_.back().token = token;
@@ -38,8 +42,8 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
   leave(0);
 }
 
-void TokenTrie::add_allowed(Recognizer& recognizer, Recognizer::State state, TokenMask& mask) const {
-  const auto no_token = id_at<TokenId>(tokenizer_.size());
+TokenMask TokenTrie::Part::allowed(Recognizer& recognizer, Recognizer::State state) const {
+  TokenMask mask(index_of(no_token_) + 1);
   std::vector<const Recognizer::Row*> rows(longest_ + 1, &recognizer.row(state));
   for (size_t i = 0; i < nodes_.size();) {
     const Node& node = nodes_[i];
@@ -52,7 +56,8 @@ void TokenTrie::add_allowed(Recognizer& recognizer, Recognizer::State state, Tok
     rows[node.depth + 1] = &recognizer.row(next);
     ++i;
   }
-  mask.remove(no_token);
+  mask.remove(no_token_);
+  return mask;
 }
 
 TokenFilter::TokenFilter(std::shared_ptr<const Grammar> grammar, const TokenTrie& trie, SpecialTokens special)
@@ -71,17 +76,20 @@ bool TokenFilter::accept(std::string_view bytes) {
 }
 
 const TokenMask& TokenFilter::allowed() {
-  if (const auto known = masks_.find(state_); known != masks_.end()) return known->second;
-  if (masks_.size() == kMostKeptMasks) masks_.clear();
-  TokenMask mask(trie_.tokenizer().size() + 1);
-  trie_.add_allowed(recognizer_, state_, mask);
+  if (masks_.size() >= kMostKeptMasks) masks_.clear();
+  allowed_ = TokenMask(trie_.tokenizer().size() + 1);
+  for (const TokenTrie::Part& part : trie_.parts()) {
+    const std::pair key(&part, recognizer_.likeness(state_, part.longest()));
+    if (!masks_.contains(key)) masks_[key] = part.allowed(recognizer_, state_);
+    allowed_.add(masks_[key]);
+  }
   for (const TokenId token : special_.markers) {
-    if (recognizer_.after(state_, trie_.tokenizer().piece(token)) != Recognizer::State::dead) mask.add(token);
+    if (recognizer_.after(state_, trie_.tokenizer().piece(token)) != Recognizer::State::dead) allowed_.add(token);
   }
   for (const TokenId token : special_.ends) {
-    if (recognizer_.is_complete(state_)) mask.add(token);
+    if (recognizer_.is_complete(state_)) allowed_.add(token);
   }
-  return masks_[state_] = std::move(mask);
+  return allowed_;
 }
 
 bool TokenFilter::is_finished() { return recognizer_.row(state_) == Recognizer::Row{}; }

@@ -1,6 +1,7 @@
 // Follows a reply through a grammar, and says which tokens may come next.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <string_view>
@@ -13,27 +14,42 @@
 namespace samovar {
 
 // A model's tokens of text, by their bytes, so that one refused byte rules out all tokens that begin that way.
+//
+// The many short tokens form a tree apart from the few long ones. Which of them fit then stays the same until a bounded
+// string is nearly full, and need not be worked out again at each token.
 class TokenTrie {
  public:
-  explicit TokenTrie(const Tokenizer& tokenizer);
+  class Part {
+   public:
+    Part(const Tokenizer& tokenizer, size_t fewest_bytes, size_t most_bytes);
 
-  // Adds the tokens that can be read from `state`.
-  void add_allowed(Recognizer& recognizer, Recognizer::State state, TokenMask& mask) const;
+    size_t longest() const { return longest_; }
 
-  const Tokenizer& tokenizer() const { return tokenizer_; }
+    // The tokens that can be read from `state`.
+    TokenMask allowed(Recognizer& recognizer, Recognizer::State state) const;
 
- private:
-  // Nodes lie in the order of a walk from the root. Two tokens with the same bytes end in two nodes.
-  struct Node {
-    uint8_t byte;
-    uint16_t depth;  // bytes before this one
-    uint32_t end;    // of the nodes below it
-    TokenId token;   // that ends here, or one beyond the vocabulary
+   private:
+    // Nodes lie in the order of a walk from the root. Two tokens with the same bytes end in two nodes.
+    struct Node {
+      uint8_t byte;
+      uint16_t depth;  // bytes before this one
+      uint32_t end;    // of the nodes below it
+      TokenId token;   // that ends here, or no_token_
+    };
+
+    TokenId no_token_;
+    std::vector<Node> nodes_;
+    size_t longest_ = 0;
   };
 
+  explicit TokenTrie(const Tokenizer& tokenizer);
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const std::array<Part, 2>& parts() const { return parts_; }
+
+ private:
   const Tokenizer& tokenizer_;
-  std::vector<Node> nodes_;
-  size_t longest_ = 0;
+  std::array<Part, 2> parts_;
 };
 
 class TokenFilter {
@@ -60,7 +76,8 @@ class TokenFilter {
   SpecialTokens special_;
   Recognizer recognizer_;
   Recognizer::State state_;
-  std::map<Recognizer::State, TokenMask> masks_;
+  std::map<std::pair<const TokenTrie::Part*, size_t>, TokenMask> masks_;  // by the state's likeness
+  TokenMask allowed_;
 };
 
 }  // namespace samovar

@@ -105,8 +105,10 @@ def test_errors_say_what_and_where(reply_driver, kind, source, error):
         {"schema": {"type": "array", "items": {"maxLength": 3}, "maxItems": 2}},
         {"gbnf": 'root ::= root root | "[" root "]" | "ab" | "😀" | "<|end|>" | "<|return|>"'},
         {"syntax": ["gpt-oss", "<|channel|>analysis<|message|>"], "reasoning": 2, "regex": "a+é"},
+        {"gbnf": 'root ::= ([a-z ]{30,70} "."){2}'},
+        {"gbnf": 'root ::= [a-z ]{0,60} "!" [^!]{90}'},
     ],
-    ids=["schema", "ambiguous", "reasoning"],
+    ids=["schema", "ambiguous", "reasoning", "counts within counts", "counts far from their bounds"],
 )
 def test_a_mask_equals_trying_each_token_on_a_recognizer_that_forgets(reply_driver, grammar):
     assert reply_driver(**grammar, walks=2, audit=True)["walked"]
