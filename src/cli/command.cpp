@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "cli/environment.h"
 #include "cli/output.h"
 
@@ -14,6 +15,12 @@ namespace samovar::cli {
 namespace {
 
 std::string with_dash(const std::string& word) { return fmt::format("-{}", word); }
+
+// Errors reach logs, so they then quote no stray word.
+bool may_hold_keys(std::span<char* const> arguments) {
+  return std::ranges::any_of(arguments,
+                             [](std::string_view word) { return word.starts_with('-') && contains(word, "key"); });
+}
 
 }  // namespace
 
@@ -146,8 +153,13 @@ void Command::run(std::span<char* const> arguments) {
     chosen = chosen->get_subcommands().front();
     path += " " + chosen->get_name();
   }
-  if (const auto extras = app_->remaining(true); !extras.empty())
-    problem = fmt::format("'{}' has no '{}'", path, extras.front());
+  if (const auto extras = app_->remaining(true); !extras.empty()) {
+    const std::string& word = extras.front();
+    const bool is_flag = word.starts_with('-');
+    problem = !is_flag && may_hold_keys(arguments)
+                  ? fmt::format("'{}' got a word that belongs to no flag. Put commas between keys", path)
+                  : fmt::format("'{}' has no '{}'", path, is_flag ? word.substr(0, word.find('=')) : word);
+  }
   if (problem) fail("{}. See '{} --help'.", shared_->text_for_users(*problem), path);
   if (!shared_->actions.contains(chosen)) return print(shared_->text_for_users(app_->help()));
   shared_->environments[chosen].apply();

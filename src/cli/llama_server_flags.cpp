@@ -26,9 +26,9 @@ constexpr const char* kIdleOptions[] = {"-b,--batch-size",
                                         "--prio",
                                         "--poll"};
 constexpr const char* kIdleSwitches[] = {
-    "--jinja",         "-cb,--cont-batching", "-kvu,--kv-unified",  "--swa-full",  "--mlock",
-    "--mmap",          "--no-mmap",           "--warmup",           "--no-warmup", "-nkvo,--no-kv-offload",
-    "-cmoe,--cpu-moe", "--no-mmproj",         "--no-webui,--no-ui", "--metrics",   "--slots"};
+    "--jinja",         "-cb,--cont-batching", "-kvu,--kv-unified", "--swa-full",  "--mlock",
+    "--mmap",          "--no-mmap",           "--warmup",          "--no-warmup", "-nkvo,--no-kv-offload",
+    "-cmoe,--cpu-moe", "--no-mmproj",         "--no-webui,--no-ui"};
 
 }  // namespace
 

@@ -112,9 +112,9 @@ std::vector<ModelOptions> ModelFlags::combinations() const {
   return all;
 }
 
-Model ModelFlags::open(const ModelOptions& chosen) const {
+std::filesystem::path ModelFlags::locate(const ModelOptions& chosen) const {
   if (verbose) set_log_level(LogLevel::debug);
-  return {source.locate(runnable_with(chosen)), chosen};
+  return source.locate(runnable_with(chosen));
 }
 
 Model ModelFlags::open_for_one_text() const {

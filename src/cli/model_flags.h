@@ -39,7 +39,8 @@ struct ModelFlags {
   // The options for each combination of the lists' values.
   std::vector<ModelOptions> combinations() const;
 
-  Model open(const ModelOptions& chosen) const;
+  std::filesystem::path locate(const ModelOptions& chosen) const;
+  Model open(const ModelOptions& chosen) const { return {locate(chosen), chosen}; }
 
   // With a pool of one context, for a text or a conversation that never returns to what it has dropped.
   Model open_for_one_text() const;

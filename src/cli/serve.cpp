@@ -89,14 +89,16 @@ void serve(const ServeFlags& flags) {
   ServerOptions options = flags.server;
   options.browsers.checks_host = listener.is_loopback() || !options.browsers.hosts.empty();
 
-  const Model model = flags.model.open(flags.model.options);
-  const ServedModel served(model, ChatTemplate::load(model.checkpoint(), flags.template_file),
-                           defaults_of(flags, model));
-  Server server(std::move(listener), std::move(options), served, keys);
-  Engine engine = model.start();
+  // The server comes first, so that it answers during a download, and ends first.
+  std::optional<Model> model;
+  std::optional<ServedModel> served;
+  Server server(std::move(listener), std::move(options), keys);
+  model.emplace(flags.model.locate(flags.model.options), flags.model.options);
+  served.emplace(*model, ChatTemplate::load(model->checkpoint(), flags.template_file), defaults_of(flags, *model));
+  Engine engine = model->start();
   const SignalBells signals;
-  server.start(std::move(engine));
-  log_info("Serving {} at {}", served.defaults().name, url);
+  server.start(*served, std::move(engine));
+  log_info("Serving {} at {}", served->defaults().name, url);
   log_info(R"(Try: curl {}/v1/chat/completions{} -d '{{"messages": [{{"role": "user", "content": "Hello!"}}]}}')", url,
            keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
 
@@ -138,6 +140,10 @@ void declare_network(Command& command, ServeFlags& flags) {
                  into_list(server.browsers.origins));
   command.option("--allow-host", "NAME,...", "Further names by which the server may be reached",
                  into_list(server.browsers.hosts));
+  command.flag("--slots", "Serve /slots (default)", server.serves_slots);
+  command.flag("--no-slots", "Do not", server.serves_slots, false);
+  command.flag("--metrics", "Serve /metrics (default)", server.serves_metrics);
+  command.flag("--no-metrics", "Do not", server.serves_metrics, false);
   command.option("--ssl-key-file", "FILE", "A private key in PEM, for TLS", into_text(flags.tls.key));
   command.option("--ssl-cert-file", "FILE", "Its certificate chain in PEM", into_text(flags.tls.certificate));
 

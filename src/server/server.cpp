@@ -23,7 +23,7 @@ struct Route {
 };
 
 // Each is also served under /v1.
-const Route* route_of(std::string_view path) {
+const std::vector<Route>& routes() {
   static const std::vector<Route> kRoutes{
       {"/chat/completions", translate_chat_completion},
       {"/completions", translate_completion},
@@ -42,26 +42,35 @@ const Route* route_of(std::string_view path) {
       {"/slots", Status::slots},
       {"/metrics", Status::metrics},
   };
+  return kRoutes;
+}
+
+std::string route_list() {
+  std::string list;
+  for (const Route& route : routes()) append_apart(list, ", ", fmt::format("/v1{}", route.path));
+  return list;
+}
+
+const Route* route_of(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
   if (path == "/completions") path = "/completion";  // without /v1, that is llama-server's own
   if (path.starts_with("/v1/")) path.remove_prefix(3);
   if (path.starts_with("/models/")) path = "/models/NAME";
-  const auto route = std::ranges::find(kRoutes, path, &Route::path);
-  return route == kRoutes.end() ? nullptr : &*route;
+  const auto route = std::ranges::find(routes(), path, &Route::path);
+  return route == routes().end() ? nullptr : &*route;
 }
 
 }  // namespace
 
-Server::Server(Listener listener, ServerOptions options, const ServedModel& model, const ApiKeys& keys)
-    : options_(std::move(options)), model_(model), keys_(keys), http_(std::move(listener), options_.limits, *this) {}
+Server::Server(Listener listener, ServerOptions options, const ApiKeys& keys)
+    : options_(std::move(options)), keys_(keys), http_(std::move(listener), options_.limits, *this) {}
 
-void Server::start(Engine engine) {
+void Server::start(const ServedModel& model, Engine engine) {
+  model_ = &model;
   engine_ =
-      std::make_unique<EngineThread>(std::move(engine), model_.model().options().parallel + options_.longest_queue);
+      std::make_unique<EngineThread>(std::move(engine), model.model().options().parallel + options_.longest_queue);
   is_ready_ = true;
 }
-
-EngineThread& Server::engine() const { return is_ready_ ? *engine_ : throw HttpError(503, "Loading model"); }
 
 Caller Server::identify(Exchange& exchange) const {
   if (!keys_.are_required()) return {};
@@ -81,34 +90,36 @@ void Server::handle(Exchange& exchange) {
   const bool is_public = route != nullptr && route->path == "/health";
   const Caller caller = is_public ? Caller{} : identify(exchange);
   const std::string body = is_public ? "" : exchange.read_body();
-  if (route == nullptr)
-    throw HttpError(404, "There is no such route. Clients of OpenAI's API need a base URL that ends in /v1.");
+  if (route == nullptr) throw HttpError(404, fmt::format("There is no such route. There are: {}.", route_list()));
+  if ((route->path == "/slots" && !options_.serves_slots) || (route->path == "/metrics" && !options_.serves_metrics))
+    throw HttpError(404, fmt::format("This route is turned off. Start the server with --{}.", route->path.substr(1)));
   if (route->takes_body() ? exchange.method() != "POST" : exchange.method() != "GET" && exchange.method() != "HEAD") {
     exchange.add_header("Allow", route->takes_body() ? "POST" : "GET, HEAD");
     throw HttpError(405, fmt::format("This route takes {}.", route->takes_body() ? "POST" : "GET"));
   }
+  if (!is_ready_) throw HttpError(503, "Loading model");
 
+  const ServedModel& model = *model_;
   const auto respond = [&](const Json& json) { exchange.respond(200, kJsonType, write_json(json)); };
   const auto read = [&](auto reader) {
     const Json json = parse_json(body, "The request's body");
     const Fields request(json, "");
-    auto result = reader(request, model_);
+    auto result = reader(request, model);
     request.report_unread();
     return result;
   };
   const auto report = [&](Status status) {
-    const EngineThread& running = engine();
     if (status == Status::metrics)
-      return exchange.respond(200, "text/plain; version=0.0.4", write_metrics(running.status()));
-    respond(status == Status::slots ? list_slots(model_, running, caller.tenant) : Json{{"status", "ok"}});
+      return exchange.respond(200, "text/plain; version=0.0.4", write_metrics(engine_->status()));
+    respond(status == Status::slots ? list_slots(model, *engine_, caller.tenant) : Json{{"status", "ok"}});
   };
   const auto generate = [&](Translator translate) {
     Translation translation = read(translate);
     translation.order.request.owner.tenant = caller.tenant;
     const std::string label = fmt::format("{}{}", route->path, caller.name.empty() ? "" : " for " + caller.name);
-    Delivery{exchange, model_, engine(), options_.longest_silence, label}.deliver(translation);
+    Delivery{exchange, model, *engine_, options_.longest_silence, label}.deliver(translation);
   };
-  std::visit(Overloaded{report, [&](Description describe) { respond(describe(model_)); },
+  std::visit(Overloaded{report, [&](Description describe) { respond(describe(model)); },
                         [&](Query query) { respond(read(query)); }, generate},
              route->answer);
 }

@@ -64,6 +64,17 @@ def test_a_limit_of_zero_only_warms_the_cache(server, path, body):
     assert cold["prompt_n"] >= 200 and (cold["predicted_n"], warm["prompt_n"]) == (0, 1)
 
 
+def test_a_miss_in_the_tools_or_a_plain_prompt_is_named(serve_template, weather):
+    server = serve_template("Qwen-Qwen3-0.6B")
+    history = [say("system", "Be brief"), say("user", "Rain?")]
+    server.chat(history, tools=weather.chat)
+    changed = [{"type": "function", "function": weather.chat[0]["function"] | {"description": "Other"}}]
+    assert server.chat(history, tools=changed)["timings"]["cache_miss_at"] == "tools"
+    assert server.chat([history[0], say("user", "Snow?")], tools=changed)["timings"]["cache_miss_at"] == "messages[1]"
+    plain = {"prompt": "Once upon", "n_predict": 1}
+    assert [server.ask("/completion", plain)["timings"]["cache_miss_at"] for _ in range(2)] == ["prompt", None]
+
+
 def test_timings_and_the_log_say_where_the_prompt_left_the_cache(server):
     history = [say("system", "SECRET" * 20), say("user", "One"), say("assistant", "Two"), say("user", "Three")]
     assert server.chat(history)["timings"]["cache_miss_at"] == "messages[0]"

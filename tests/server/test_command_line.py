@@ -1,6 +1,7 @@
 """llama-server's command lines and variables."""
 
 import pytest
+from support.serving import HELLO
 
 
 def test_a_usual_command_line_works_with_one_line_for_what_does_nothing(serve_scripted):
@@ -26,6 +27,26 @@ def test_variables_stand_in_for_flags_that_are_not_given(serve, scripted):
     properties = server.ask("/props", headers={"x-api-key": "k"})
     assert (properties["total_slots"], properties["model_alias"]) == (2, "kept")
     assert [server.chat(headers={"x-api-key": "k"})["timings"]["cache_n"] for _ in range(2)] == [0, 0]
+
+
+def test_status_routes_can_be_turned_off(serve_scripted):
+    server = serve_scripted("--no-metrics", env={"LLAMA_ARG_ENDPOINT_SLOTS": "0"})
+    for name in ("slots", "metrics"):
+        assert f"--{name}" in server.ask(f"/{name}", status=404)["error"]["message"]
+
+
+def test_a_request_overrides_the_defaults(serve_template, scripted):
+    server = serve_template("Qwen-Qwen3-0.6B", "--ignore-eos", "--reasoning-effort", "none")
+    assert server.chat(ignore_eos=False, **scripted.says("control"))["choices"][0]["finish_reason"] == "stop"
+    assert "</think>" in server.prompt(HELLO)
+    for fields in [{"reasoning": {"enabled": True}}, {"chat_template_kwargs": {"enable_thinking": True}}]:
+        assert "</think>" not in server.prompt(HELLO, **fields)
+
+
+@pytest.mark.parametrize("words", [["--api-key", "k", "SECRET"], ["--api_key=SECRET"], ["--api_key", "SECRET"]])
+def test_a_mistyped_key_is_not_shown(samovar, words):
+    result = samovar("serve", *words, check=False)
+    assert result.returncode == 1 and "SECRET" not in result.stderr
 
 
 def test_a_context_shift_goes_past_the_context(serve_scripted):

@@ -339,3 +339,26 @@ def test_files_with_a_bom_and_crlf_read_as_clean_ones(serve_scripted, server, en
     for key in ("first", "second"):
         body = b"\xef\xbb\xbf" + json.dumps({"messages": HELLO}).encode()
         assert saved.ask("/apply-template", body, {"x-api-key": key})["prompt"] == server.prompt(HELLO)
+
+
+def test_stop_strings_leave_reasoning_and_calls_alone(serve_template, scripted, weather):
+    server = serve_template(QWEN)
+    reply = both_ways(server, stop=["me", " 4"], **scripted.says("thought"))
+    assert (reply["reasoning_content"], reply["content"], reply["finish_reason"]) == ("Let me see.", "It is", "stop")
+    reply = both_ways(server, stop=["Oslo", "look.?"], tools=weather.chat, **scripted.says("call"))
+    assert (reply["content"], reply["finish_reason"]) == ("Let me look.", "tool_calls")
+
+
+def test_a_document_beside_a_result_is_a_placeholder(server):
+    call = say("assistant", [{"type": "tool_use", "id": "a", "name": "read", "input": {}}])
+    document = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "AAAA"}}
+    result = say("user", [{"type": "tool_result", "tool_use_id": "a", "content": "Read"}, document])
+    assert server.ask("/v1/messages", {"messages": [*HELLO, call, result], "max_tokens": 1})["content"]
+
+
+def test_offsets_do_not_count_an_added_start_token(serve, tmp_path):
+    write_scripted_model(tmp_path / "bos.gguf", {}, adds_bos=True)
+    server = serve("-m", tmp_path / "bos.gguf", "-c", 64)
+    body = {"prompt": "ab", "echo": True, "logprobs": 0, "max_tokens": 2, "temperature": 0}
+    [choice] = server.ask("/v1/completions", body)["choices"]
+    assert (choice["text"], choice["logprobs"]["text_offset"]) == ("abxx", [0, 0, 1, 2, 3])

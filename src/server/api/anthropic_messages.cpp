@@ -22,13 +22,16 @@ Message read_tool_result(const Fields& block, const std::string& place) {
 void read_blocks(const Fields& fields, bool is_newest, std::vector<Message>& messages) {
   Message message{.role = read_role(fields), .place = fields.place()};
   const bool is_assistants = message.role == Role::assistant;
-  bool has_results = false;
   if (fields.holds_text("content")) message.text = fields.required_text("content");
-  for (const Fields& block : fields.holds_text("content") ? std::vector<Fields>() : fields.objects("content")) {
+  const std::vector<Fields> blocks = fields.holds_text("content") ? std::vector<Fields>() : fields.objects("content");
+  const bool has_results =
+      std::ranges::any_of(blocks, [](const Fields& block) { return block.text("type") == "tool_result"; });
+  // A file beside a result is one that a tool has read. Refusing it would end the agent's work for good.
+  const OtherMedia other_media = is_newest && !has_results ? OtherMedia::refused : OtherMedia::replaced;
+  for (const Fields& block : blocks) {
     const std::string type = block.required_text("type");
     if (type == "tool_result") {
       messages.push_back(read_tool_result(block, fields.place()));
-      has_results = true;
     } else if (type == "tool_use" && is_assistants) {
       message.calls.push_back({block.required_text("id"), block.required_text("name"), read_arguments(block, "input")});
     } else if (type == "thinking") {
@@ -36,7 +39,7 @@ void read_blocks(const Fields& fields, bool is_newest, std::vector<Message>& mes
     } else if (type == "redacted_thinking") {
       report_left_out("A block of type", type);
     } else {
-      append_apart(message.text, "\n", read_part(block, is_newest ? OtherMedia::refused : OtherMedia::replaced));
+      append_apart(message.text, "\n", read_part(block, other_media));
     }
   }
   if (!has_results || !message.text.empty()) messages.push_back(std::move(message));

@@ -31,7 +31,13 @@ Chat read_chat(const Fields& request, const ServedModel& model) {
   }
   if (const auto budget = request.integer("thinking_budget_tokens", -1)) reasoning.budget = *budget;
   read_effort(request, "reasoning_effort", reasoning);
-  if (const auto options = request.object("reasoning")) read_effort(*options, "effort", reasoning);
+  if (const auto options = request.object("reasoning")) {
+    if (const auto enabled = options->flag("enabled")) reasoning.enabled = enabled;
+    if (const auto budget = options->integer("max_tokens", 0)) reasoning.budget = *budget;
+    read_effort(*options, "effort", reasoning);
+  }
+  if (request.flag("add_generation_prompt") == false && request.flag("continue_final_message") != true)
+    request.refuse("add_generation_prompt", "true. To continue a text, send it as the assistant's last message");
   const auto format = request.one_of("reasoning_format", {"none", "auto", "deepseek"});
   reasoning.is_inline = format ? format == "none" : model.defaults().reasoning.is_inline;
   return chat;

@@ -59,7 +59,7 @@ class LlamaWriter : public ReplyWriter {
   Json result(size_t index, const Reply& reply) const {
     const Choice& choice = reply.choices[index];
     const Finish& finish = *choice.finish;
-    const Reply alone{{choice}};
+    const Reply alone{.choices = {choice}, .message_ends = {{choice.prompt_tokens - 1, "prompt"}}};
     Json json = streams() ? part(index, reply, "", {}) : part(index, reply, choice.message.text, choice.tokens);
     json.update({{"stop", true},
                  {"model", model_.defaults().name},

@@ -48,8 +48,8 @@ class CompletionWriter : public ChoicesWriter {
   Json whole(size_t index, const Choice& choice) override { return unsent(sent_[index], choice, choice.message.text); }
 
   Json unsent(Sent& sent, const Choice& choice, const std::string& text) {
-    return {{"text", std::exchange(sent.echo, {}) + text},
-            {"logprobs", is_scored_ ? unsent_scores(sent, choice) : Json()}};
+    Json scores = is_scored_ ? unsent_scores(sent, choice) : Json();
+    return {{"text", std::exchange(sent.echo, {}) + text}, {"logprobs", std::move(scores)}};
   }
 
   Json unsent_scores(Sent& sent, const Choice& choice) const {
@@ -59,12 +59,17 @@ class CompletionWriter : public ChoicesWriter {
                 {"top_logprobs", Json::array()},
                 {"text_offset", Json::array()},
                 {"content", scores_of(generated, model_.tokenizer())}};  // llama-server's shape
+    std::string_view echo = sent.echo;
     const auto add_token = [&](TokenId token, Json logprob, Json rivals) {
-      const std::string_view piece = model_.tokenizer().piece(token);
+      const Tokenizer& tokenizer = model_.tokenizer();
+      const std::string_view piece = tokenizer.piece(token);
+      std::string_view shown = tokenizer.is_control(token) ? "" : piece;
+      if (!echo.empty()) shown = echo.substr(0, size_at_start_of(echo, token, tokenizer));
+      echo.remove_prefix(std::min(shown.size(), echo.size()));
       scores["tokens"].push_back(token_name(piece));
       scores["token_logprobs"].push_back(std::move(logprob));
       scores["top_logprobs"].push_back(std::move(rivals));
-      scores["text_offset"].push_back(std::exchange(sent.characters, sent.characters + character_count(piece)));
+      scores["text_offset"].push_back(std::exchange(sent.characters, sent.characters + character_count(shown)));
     };
     const auto add_scored = [&](const ScoredToken& token) {
       Json rivals = Json::object();

@@ -159,6 +159,9 @@ Order read_order(const Fields& request, const ServedModel& model) {
   request.ignore(
       {"model", "user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "id_slot"});
   refuse_what_is_missing(request);
+  if (request.flag("ignore_eos") == false) {
+    for (const TokenId token : order.request.stop_tokens) order.request.sampling.logit_bias.erase(token);
+  }
   read_sampling(request, model, order.request.sampling);
   if (request.flag("ignore_eos") == true) {
     for (const TokenId token : order.request.stop_tokens) order.request.sampling.logit_bias[token] = -INFINITY;

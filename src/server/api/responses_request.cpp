@@ -85,7 +85,9 @@ Translation translate_response(const Fields& request, const ServedModel& model) 
   }
   if (request.flag("background") == true) request.refuse("background", "false: this server stores no response");
   if (request.text("truncation") == "auto") report_left_out("Truncation", "auto");
-  request.ignore({"include", "stream_options", "client_metadata"});
+  for (const std::string& extra : request.texts("include").value_or(std::vector<std::string>()))
+    report_left_out("An extra output", extra);
+  request.ignore({"stream_options", "client_metadata"});
   Order order = read_order(request, model);
   if (const auto text = request.object("text"); text && text->object("format")) {
     set_format(order, read_format(text->required_object("format")));

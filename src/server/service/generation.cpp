@@ -7,21 +7,14 @@
 #include "base/error.h"
 
 namespace samovar::server {
-namespace {
-
-std::vector<std::string> joined(std::vector<std::string> first, const std::vector<std::string>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-}  // namespace
 
 Generation::Generation(const Tokenizer& tokenizer, Setup setup, std::function<void(Delta)> post)
     : tokenizer_(tokenizer),
       setup_(std::move(setup)),
       post_(std::move(post)),
-      text_(joined(setup_.stop_texts, setup_.turn_ends)),
+      text_(setup_.turn_ends),
       reader_(setup_.reading),
+      answer_(setup_.stop_texts),
       steering_(std::move(setup_.filter), std::move(setup_.budget), reader_ && reader_->is_reasoning()) {
   if (setup_.request.logits_from == 0) scored_prompt_ = setup_.request.prompt;
 }
@@ -70,9 +63,20 @@ ScoredToken Generation::score(TokenId token) const {
   return {{token, logprob_of(logits_[index_of(token)])}, std::move(best)};
 }
 
+bool Generation::is_over() const { return answer_.stopped() || (has_called_ && setup_.stops_after_call); }
+
+void Generation::add_answer(std::string text) {
+  if (!text.empty()) next_.pieces.emplace_back(TextPiece{std::move(text)});
+}
+
 void Generation::add_pieces(std::vector<ReplyPiece> pieces) {
   for (ReplyPiece& piece : pieces) {
-    if (has_called_ && setup_.stops_after_call) return;
+    if (is_over()) return;
+    if (const auto* more = std::get_if<TextPiece>(&piece)) {
+      add_answer(answer_.push(more->text));
+      continue;
+    }
+    add_answer(answer_.finish());
     if (auto* call = std::get_if<ToolCall>(&piece)) {
       call->id = random_id("call_");
       has_called_ = true;
@@ -93,7 +97,7 @@ bool Generation::take(TokenId token) {
   next_.token = score(token);
   read(text_.push(bytes));
   post();
-  if (text_.stopped() || (has_called_ && setup_.stops_after_call)) return false;
+  if (text_.stopped() || is_over()) return false;
   try {
     return steering_.follow(bytes, reader_ && reader_->is_reasoning());
   } catch (const Error& error) {
@@ -105,6 +109,7 @@ bool Generation::take(TokenId token) {
 void Generation::end(Outcome outcome) {
   read(text_.finish());
   if (reader_) add_pieces(reader_->finish());
+  add_answer(answer_.finish());
   if (outcome.ending == Ending::no_token_allowed) {
     outcome.error = "No token can go on with the grammar: the vocabulary lacks it, or the logit bias bans it.";
   } else if (!problem_.empty()) {
@@ -113,13 +118,13 @@ void Generation::end(Outcome outcome) {
   }
 
   Finish& finish = next_.finish.emplace(Finish{.reasoning_tokens = steering_.reasoning_tokens()});
-  if (outcome.ending != Ending::stopped) {
+  if (outcome.ending != Ending::stopped && !answer_.stopped()) {
     finish.reason = Finish::Reason::length;
   } else if (has_called_) {
     finish.reason = Finish::Reason::calls;
-  } else if (text_.stopped() && std::ranges::count(setup_.stop_texts, text_.stop_text()) > 0) {
+  } else if (answer_.stopped()) {
     finish.reason = Finish::Reason::stop_text;
-    finish.stop_text = text_.stop_text();
+    finish.stop_text = answer_.stop_text();
   }
   finish.outcome = std::move(outcome);
   post();

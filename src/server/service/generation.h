@@ -19,7 +19,7 @@ class Generation {
   struct Setup {
     size_t choice = 0;
     Request request;
-    std::vector<std::string> stop_texts;          // the client's
+    std::vector<std::string> stop_texts;          // the client's, for the answer's text only
     std::vector<std::string> turn_ends;           // the template's
     std::optional<ReplyReader::Options> reading;  // without it, all is text
     std::vector<TokenId> markers;                 // the control tokens that are not dropped from the text
@@ -45,6 +45,8 @@ class Generation {
   void see(size_t slot, std::span<const float> logits);
   bool take(TokenId token);
   ScoredToken score(TokenId token) const;
+  bool is_over() const;
+  void add_answer(std::string text);
   void add_pieces(std::vector<ReplyPiece> pieces);
   void read(const std::string& text);
   void post();
@@ -54,6 +56,7 @@ class Generation {
   std::function<void(Delta)> post_;
   ReplyText text_;
   std::optional<ReplyReader> reader_;
+  ReplyText answer_;
   Steering steering_;
   std::vector<TokenId> scored_prompt_;
   std::span<const float> logits_;  // valid during a step

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/log.h"
+#include "base/strings.h"
 
 namespace samovar::server {
 namespace {
@@ -20,23 +21,28 @@ std::string effort_for_template(const ReasoningOptions& reasoning) {
   return reasoning.effort == "xhigh" || reasoning.effort == "max" ? "high" : reasoning.effort;
 }
 
-std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const MarkedText& text,
-                                        std::span<const TokenId> tokens, const std::vector<Message>& messages) {
-  const std::vector<size_t> byte_ends = find_message_ends(text, messages);
+std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const MarkedText& prompt,
+                                        std::span<const TokenId> tokens, const Conversation& conversation) {
+  const std::string_view text = prompt.text;
   std::vector<MessageEnd> ends;
   size_t count = 0;
   size_t bytes = 0;
-  for (size_t i = 0; i < messages.size(); ++i) {
-    for (; count < tokens.size() && bytes < byte_ends[i]; ++count) {
-      // The tokenizer may have added a BOS or a space that the text does not have.
-      const std::string_view piece = tokenizer.piece(tokens[count]);
-      if (std::string_view(text.text).substr(bytes).starts_with(piece)) {
-        bytes += piece.size();
-      } else if (!tokenizer.is_control(tokens[count])) {
-        bytes += piece.size() - (piece.starts_with(' ') ? 1 : 0);
-      }
+  const auto end_at = [&](size_t end, const std::string& place) {
+    for (; count < tokens.size() && bytes < end; ++count) {
+      bytes += size_at_start_of(text.substr(bytes), tokens[count], tokenizer);
     }
-    ends.push_back({count, messages[i].place});
+    ends.push_back({count, place});
+  };
+  const std::vector<size_t> byte_ends = find_message_ends(prompt, conversation.messages);
+  bool seeks_tools = !conversation.tools.empty();
+  for (size_t i = 0; i < byte_ends.size(); ++i) {
+    const Message& message = conversation.messages[i];
+    const size_t start = std::max(byte_ends[i] - std::min(byte_ends[i], trimmed(message.text).size()), bytes);
+    if (seeks_tools && contains(text.substr(bytes, start - bytes), conversation.tools.front().name)) {
+      end_at(start, "tools");
+      seeks_tools = false;
+    }
+    end_at(byte_ends[i], message.place);
   }
   return ends;
 }
@@ -53,6 +59,12 @@ void check_choice(const Chat& chat) {
 }
 
 }  // namespace
+
+size_t size_at_start_of(std::string_view text, TokenId token, const Tokenizer& tokenizer) {
+  const std::string_view piece = tokenizer.piece(token);
+  if (text.starts_with(piece)) return piece.size();
+  return tokenizer.is_control(token) ? 0 : std::min(piece.size() - (piece.starts_with(' ') ? 1 : 0), text.size());
+}
 
 PromptTooLong::PromptTooLong(size_t prompt_tokens, size_t context_tokens)
     : HttpError(
@@ -88,7 +100,9 @@ ReasoningOptions ServedModel::reasoning_of(const Chat& chat) const {
                           switch_in(chat.conversation.variables)}) {
     if (said) reasoning.enabled = said;
   }
-  if (reasoning.effort.empty()) reasoning.effort = defaults_.reasoning.effort;
+  const bool asks_to_reason = switch_in(chat.conversation.variables).value_or(chat.reasoning.enabled.value_or(false));
+  if (reasoning.effort.empty() && !(asks_to_reason && defaults_.reasoning.effort == "none"))
+    reasoning.effort = defaults_.reasoning.effort;
   if (reasoning.budget == SIZE_MAX && !prompter_.traits().reads_effort)
     reasoning.budget = budget_of_effort(reasoning.effort);
   reasoning.budget = std::min(reasoning.budget, defaults_.reasoning.budget);
@@ -141,6 +155,9 @@ void ServedModel::prepare_texts(const Order& order, PreparedJob& prepared) const
       prepared.reply.choices.push_back({prompt.tokens.size()});
     }
   }
+  // Each prompt's last token is always computed.
+  const size_t prompt_count = prepared.reply.choices.size() / order.choices;
+  prepared.reply.message_ends = {{prepared.reply.usage().prompt_tokens - prompt_count, "prompt"}};
 }
 
 void ServedModel::prepare_chat(const Order& order, PreparedJob& prepared) const {
@@ -151,7 +168,7 @@ void ServedModel::prepare_chat(const Order& order, PreparedJob& prepared) const 
   const ChatPrompt prompt = render(chat);
   const std::vector<TokenId> tokens = tokenizer().encode_chat(prompt.text);
   const std::span<const Tool> tools = prepared.job->keep(chat.conversation.tools);
-  prepared.reply.message_ends = message_ends_of(tokenizer(), prompt.text, tokens, chat.conversation.messages);
+  prepared.reply.message_ends = message_ends_of(tokenizer(), prompt.text, tokens, chat.conversation);
 
   // A client's own grammar describes the reply from its first byte, unless the prompt has begun the reasoning.
   const bool is_own_grammar = order.format && order.format->kind != AnswerFormat::Kind::json_schema;

@@ -21,6 +21,9 @@ class PromptTooLong : public HttpError {
   size_t context;
 };
 
+// The bytes that the token stands for. The tokenizer may have added a BOS or a space that the text does not have.
+size_t size_at_start_of(std::string_view text, TokenId token, const Tokenizer& tokenizer);
+
 struct ModelDefaults {
   std::string name;
   Request request;

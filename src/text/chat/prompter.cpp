@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "text/chat/repairs.h"
-#include "text/chat/template_input.h"
 
 namespace samovar {
 namespace {
@@ -85,14 +84,14 @@ Prompter::Prompter(ChatTemplate chat_template)
 
 MarkedText Prompter::render_history(const Conversation& conversation) const {
   try {
-    return render_unrepaired(template_, traits_, repaired_for(traits_, conversation));
+    return render_repaired(template_, traits_, conversation);
   } catch (const Error&) {
     if (conversation.tools.empty() || !traits_.shows_tools) throw;
   }
   // Templates that write schemas in a notation of their own fail on shapes that their authors did not think of.
   TemplateTraits traits = traits_;
   traits.shows_tools = false;
-  MarkedText text = render_unrepaired(template_, traits, repaired_for(traits, conversation));
+  MarkedText text = render_repaired(template_, traits, conversation);
   log_info("The chat template fails on a tool's schema, so the tools are listed in the system prompt as JSON.");
   return text;
 }

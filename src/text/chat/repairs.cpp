@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/strings.h"
@@ -14,6 +15,7 @@ namespace {
 using Messages = std::vector<Message>;
 
 constexpr std::string_view kParagraph = "\n\n";
+constexpr std::string_view kVeil = "\uFDD1\uFDD2";  // codes that Unicode keeps out of texts
 constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
 
 bool instructs(const Message& message) { return message.role == Role::system || message.role == Role::developer; }
@@ -55,6 +57,38 @@ void lift_reasoning(const ReasoningSyntax& syntax, Message& message) {
   const size_t end = std::min(message.text.find(syntax.close), message.text.size());
   append_apart(message.reasoning, kParagraph, message.text.substr(syntax.open.size(), end - syntax.open.size()));
   message.text.erase(0, end + syntax.close.size());
+}
+
+// Templates cut an answer at a reasoning marker, or refuse it. One that the text only mentions is hidden from them.
+void veil_markers(const ReasoningSyntax& syntax, Message& message) {
+  if (message.role != Role::assistant) return;
+  const auto veil_from = [&](std::string& text, size_t start) {
+    for (const std::string_view marker : {syntax.open, syntax.close, syntax.answer_open}) {
+      if (marker.empty()) continue;
+      std::string veiled;
+      size_t done = 0;
+      for (size_t at = text.find(marker, start); at != std::string::npos; at = text.find(marker, done)) {
+        veiled.append(text, done, at + 1 - done).append(kVeil);
+        done = at + 1;
+      }
+      text.replace(0, done, veiled);
+    }
+  };
+  const size_t close = trimmed_start(message.text).starts_with(syntax.open) ? message.text.find(syntax.close) : 0;
+  veil_from(message.text, close == 0 || close == std::string::npos ? 0 : close + 1);
+  veil_from(message.reasoning, 0);
+}
+
+// Most templates show no ids, so only their order tells which result answers which call.
+void sort_results(Messages& messages) {
+  for (auto caller = messages.begin(); caller != messages.end(); ++caller) {
+    if (caller->calls.size() < 2) continue;
+    std::map<std::string_view, size_t> places;
+    for (const ToolCall& call : caller->calls) places.emplace(call.id, places.size());
+    const auto end = std::find_if(caller + 1, messages.end(), [](const Message& m) { return m.role != Role::tool; });
+    if (!std::all_of(caller + 1, end, [&](const Message& result) { return places.contains(result.call_id); })) continue;
+    std::ranges::stable_sort(caller + 1, end, {}, [&](const Message& result) { return places.at(result.call_id); });
+  }
 }
 
 void describe_tools_in_text(const CallSyntax& syntax, Conversation& conversation) {
@@ -163,7 +197,24 @@ Messages alternating(Messages messages) {
   return out;
 }
 
-}  // namespace
+MarkedText without_veils(MarkedText prompt) {
+  if (!contains(prompt.text, kVeil)) return prompt;
+  std::string text;
+  size_t done = 0;
+  const auto copy_until = [&](size_t end) {
+    for (std::string_view rest = std::string_view(prompt.text).substr(done, end - done); !rest.empty();) {
+      const std::string_view plain = rest.substr(0, rest.find(kVeil));
+      text += plain;
+      rest.remove_prefix(std::min(plain.size() + kVeil.size(), rest.size()));
+    }
+    done = end;
+    return text.size();
+  };
+  for (ByteRange& range : prompt.from_messages) range = {copy_until(range.begin), copy_until(range.end)};
+  copy_until(prompt.text.size());
+  std::erase_if(prompt.from_messages, [](ByteRange range) { return range.begin == range.end; });
+  return {std::move(text), std::move(prompt.from_messages)};
+}
 
 Conversation repaired_for(const TemplateTraits& traits, Conversation conversation) {
   Messages& messages = conversation.messages;
@@ -171,6 +222,7 @@ Conversation repaired_for(const TemplateTraits& traits, Conversation conversatio
   join_leading_instructions(messages);
   if (!conversation.tools.empty() && !traits.shows_tools) describe_tools_in_text(*traits.syntax.calls, conversation);
   if (traits.needs_alternation) messages = with_answers_joined(std::move(messages));
+  sort_results(messages);
   messages = with_results_matched(traits, std::move(messages));
   size_t open_turn = messages.size();  // the calls and results at the end
   while (open_turn > 0 && (messages[open_turn - 1].role == Role::tool || !messages[open_turn - 1].calls.empty()))
@@ -179,6 +231,7 @@ Conversation repaired_for(const TemplateTraits& traits, Conversation conversatio
   for (size_t i = 0; i < messages.size(); ++i) {
     const bool is_answered = i + 1 < messages.size() && messages[i + 1].role == Role::tool;
     lift_reasoning(*traits.syntax.reasoning, messages[i]);
+    veil_markers(*traits.syntax.reasoning, messages[i]);
     fit_calls(traits, messages[i], is_answered ? &messages[i + 1] : nullptr, i >= open_turn);
     fit_role(traits, messages[i], i == 0 ? has_system : traits.has_late_system);
   }
@@ -188,6 +241,13 @@ Conversation repaired_for(const TemplateTraits& traits, Conversation conversatio
   }
   if (traits.needs_alternation) messages = alternating(std::move(messages));
   return conversation;
+}
+
+}  // namespace
+
+MarkedText render_repaired(const ChatTemplate& chat_template, const TemplateTraits& traits,
+                           const Conversation& conversation) {
+  return without_veils(render_unrepaired(chat_template, traits, repaired_for(traits, conversation)));
 }
 
 }  // namespace samovar

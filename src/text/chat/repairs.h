@@ -7,6 +7,7 @@
 
 namespace samovar {
 
-Conversation repaired_for(const TemplateTraits& traits, Conversation conversation);
+MarkedText render_repaired(const ChatTemplate& chat_template, const TemplateTraits& traits,
+                           const Conversation& conversation);
 
 }  // namespace samovar

@@ -41,6 +41,16 @@ Json typed_value(std::string_view text, unsigned types) {
   return is_wanted ? std::move(read.value) : Json(text);
 }
 
+// Small models also write the arguments beside the name.
+Json arguments_in(Json envelope) {
+  for (const char* key : {"arguments", "parameters"}) {
+    if (envelope.contains(key)) return std::move(envelope[key]);
+  }
+  envelope.erase("name");
+  if (envelope.value("type", Json()) == "function") envelope.erase("type");
+  return envelope;
+}
+
 // Each step returns false once the call is known to be cut off or broken.
 class CallReader {
  public:
@@ -108,7 +118,7 @@ class CallReader {
     for (const Json& envelope : list) {
       if (!envelope.contains("name") || !envelope["name"].is_string()) return stop(Reading::broken);
       const auto name = envelope["name"].get<std::string>();
-      Json arguments = envelope.value("arguments", envelope.value("parameters", Json::object()));
+      Json arguments = arguments_in(envelope);
       if (arguments.is_null()) arguments = Json::object();
       if (arguments.is_string()) {
         LooseJson inner = read_loose_json(arguments.get<std::string>());
@@ -161,6 +171,18 @@ class CallReader {
                       read.reading == Reading::complete ? read.size : 0);
   }
 
+  // Where a value whose closing tag was left out ends: at a line that opens an argument which is still missing.
+  size_t unclosed_end(std::string_view text, const Tool* tool, const Json& given) const {
+    const ArgumentTags& tags = *syntax_.notation.tags;
+    size_t end = std::string_view::npos;
+    if (tool == nullptr || !tool->parameters.contains("properties") || !contains(text, tags.key_open)) return end;
+    for (const auto& property : tool->parameters["properties"].items()) {
+      if (given.contains(property.key())) continue;
+      end = std::min(end, text.find(fmt::format("\n{}{}{}", tags.key_open, property.key(), tags.key_close)));
+    }
+    return end;
+  }
+
   bool tagged_arguments(const Tool* tool, Json& arguments) {
     const ArgumentTags& tags = *syntax_.notation.tags;
     const std::string_view end = words_of(syntax_.close).front();
@@ -171,10 +193,18 @@ class CallReader {
       if (!text_until(words_of(tags.key_close).front(), key) || !skip(tags.key_close)) return false;
       const std::string name(trimmed(key));
       const unsigned types = types_of_argument(tool, name);
-      if (!tagged_text(types, text) || !skip(tags.value_close)) return false;
+      const std::string_view from_value = rest_;
+      Json& value = member_to_write(arguments, name);
+      if (!tagged_text(types, text)) return false;
+      if (const size_t cut = unclosed_end(text, tool, arguments); cut < text.size()) {
+        text = text.substr(0, cut);
+        rest_ = from_value.substr(cut);
+      } else if (!skip(tags.value_close)) {
+        return false;
+      }
       if (tags.key_close.ends_with('\n') && text.starts_with('\n')) text.remove_prefix(1);
       if (tags.value_close.starts_with('\n') && text.ends_with('\n')) text.remove_suffix(1);
-      member_to_write(arguments, name) = typed_value(text, types);
+      value = typed_value(text, types);
     }
     if (take(end)) return true;
     return stop(may_still_come(end) || may_still_come(tags.key_open) ? Reading::cut_off : Reading::broken);
@@ -190,8 +220,26 @@ class CallReader {
 
 }  // namespace
 
-ReadCalls read_calls(const CallText& text, const CallSyntax& syntax, std::span<const Tool> tools) {
+ReadCalls read_calls(CallText text, const CallSyntax& syntax, std::span<const Tool> tools) {
   return CallReader(text, syntax, tools).read();
+}
+
+ReadCalls read_final_calls(CallText text, const CallSyntax& syntax, std::span<const Tool> tools) {
+  ReadCalls all{text.is_whole ? Reading::complete : Reading::cut_off, {}, text.text.size()};
+  const ReadCalls unfinished{text.is_whole ? Reading::broken : Reading::cut_off};
+  while (true) {
+    const ReadCalls read = read_calls(text, syntax, tools);
+    if (read.reading != Reading::complete) return read.reading == Reading::broken ? read : unfinished;
+    all.calls.insert(all.calls.end(), read.calls.begin(), read.calls.end());
+    text.text = trimmed_start(text.text.substr(read.size));
+    if (text.text.empty()) return all;
+    const auto next = std::ranges::find_if(syntax.triggers, [&](std::string_view trigger) {
+      return text.text.starts_with(trigger) || trigger.starts_with(text.text);
+    });
+    if (next == syntax.triggers.end()) return {Reading::broken};
+    if (next->size() > text.text.size()) return unfinished;
+    text.trigger = *next;
+  }
 }
 
 }  // namespace samovar

@@ -24,6 +24,9 @@ struct ReadCalls {
 };
 
 // Once the result is complete or broken, more text does not change it.
-ReadCalls read_calls(const CallText& text, const CallSyntax& syntax, std::span<const Tool> tools);
+ReadCalls read_calls(CallText text, const CallSyntax& syntax, std::span<const Tool> tools);
+
+// Complete only if the whole text is calls. A whole text is never cut off, but broken.
+ReadCalls read_final_calls(CallText text, const CallSyntax& syntax, std::span<const Tool> tools);
 
 }  // namespace samovar

@@ -28,11 +28,17 @@ ReplyReader::ReplyReader(const Options& options)
 
 std::vector<ReplyReader::Marker> ReplyReader::markers() const {
   const ReasoningSyntax& reasoning = *options_.syntax.reasoning;
-  if (reasoning_) return {{reasoning.close, Meaning::close_reasoning}};
-  if (answered_ && options_.answer_is_verbatim) return {};
   std::vector<Marker> markers;
-  if (looks_for_reasoning_ || !reasoning.ignored.empty()) markers.push_back({reasoning.open, Meaning::open_reasoning});
-  for (const std::string_view text : reasoning.ignored) markers.push_back({text, Meaning::nothing});
+  if (reasoning_) {
+    markers.push_back({reasoning.close, Meaning::close_reasoning});
+    if (options_.answer_is_verbatim) return markers;
+    if (!reasoning.answer_open.empty()) markers.push_back({reasoning.answer_open, Meaning::close_reasoning});
+  } else {
+    if (answered_ && options_.answer_is_verbatim) return {};
+    if (looks_for_reasoning_ || !reasoning.ignored.empty())
+      markers.push_back({reasoning.open, Meaning::open_reasoning});
+    for (const std::string_view text : reasoning.ignored) markers.push_back({text, Meaning::nothing});
+  }
   if (options_.tools.empty()) return markers;
   for (const std::string_view text : options_.syntax.calls->triggers) markers.push_back({text, Meaning::call});
   return markers;
@@ -69,8 +75,11 @@ void ReplyReader::give(size_t size) {
 bool ReplyReader::read_marker(const Marker& marker, bool is_whole) {
   size_t size = marker.text.size();
   if (marker.meaning == Meaning::call) {
+    // Within reasoning, a call is only a thought, unless the model forgot to close the reasoning and ends with it.
+    if (reasoning_ && contains(unread_, options_.syntax.reasoning->close)) return next_attempt_ = 0, give(size), true;
     if (!is_whole && unread_.size() < next_attempt_) return false;
-    ReadCalls read = read_calls({unread_, marker.text, is_whole}, *options_.syntax.calls, options_.tools);
+    const auto reader = reasoning_ ? read_final_calls : read_calls;
+    ReadCalls read = reader({unread_, marker.text, is_whole}, *options_.syntax.calls, options_.tools);
     const bool waits = read.reading == Reading::cut_off && !is_whole;
     next_attempt_ = waits && unread_.size() > kShortCall ? unread_.size() + unread_.size() / kGrowthDivisor : 0;
     if (waits) return false;

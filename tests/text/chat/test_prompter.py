@@ -70,12 +70,14 @@ CALL, RESULT = calling(call00001={"city": "TEXT_C"}), result("call00001", "TEXT_
 OTHER_CALL, OTHER_RESULT = calling(call00002={"city": "TEXT_D"}), result("call00002", "TEXT_Q")
 PARALLEL = calling(call00001={"city": "TEXT_C"}, call00002={"city": "TEXT_D"})
 LONG_ID = "toolu_01A09q90qw90lq917835lq9"
+MENTION = "TEXT_A <think> </think> [/THINK] <|channel>thought <channel|> <|channel|>final<|message|> TEXT_B"
 BILLING = "x-anthropic-billing-header: cc_version=2.1; cch=1234;"
 
 REQUESTS = {
     "question": chat(USER, reply=ANSWER),
     "system": chat(SYSTEM, USER, reply=ANSWER),
     "two turns": chat(SYSTEM, USER, ANSWER, AGAIN),
+    "two turns without system": chat(USER, ANSWER, AGAIN),
     "developer": chat(say("developer", "TEXT_S"), USER),
     "system and developer": chat(SYSTEM, say("developer", "TEXT_D"), USER),
     "system alone": chat(SYSTEM),
@@ -103,6 +105,8 @@ REQUESTS = {
     "text beside a call": chat(USER, CALL | {"content": "TEXT_A"}, RESULT, tools=TOOLS),
     "text beside an earlier call": chat(USER, CALL | {"content": "TEXT_B"}, RESULT, ANSWER, AGAIN, tools=TOOLS),
     "inline channels": chat(USER, say("assistant", "<|channel|>analysis<|message|>Hm<|end|>TEXT_A"), AGAIN),
+    "markers mentioned": chat(USER, say("assistant", MENTION), AGAIN),
+    "markers mentioned after reasoning": chat(USER, say("assistant", f"<think>Hm</think>{MENTION}"), AGAIN),
     "text before a call": chat(USER, ANSWER, CALL, RESULT, tools=TOOLS),
     "two rounds": chat(USER, CALL, RESULT, OTHER_CALL, OTHER_RESULT, ANSWER, AGAIN, tools=TOOLS),
     "cut off": chat(USER, calling(call00001='{"city": "TEXT_C", "area": "TEXT_D'), RESULT, tools=TOOLS),
@@ -195,6 +199,15 @@ def test_a_late_system_message_stays_in_place_and_keeps_the_prefix(template, pro
 
 def test_what_is_not_meant_for_the_model_changes_nothing(prompts):
     assert prompts["billing line"] == prompts["billing message"] == prompts["empty begun"] == prompts["system"]
+
+
+def test_results_stand_in_the_order_of_their_calls(prompts):
+    assert prompts["parallel, swapped"] == prompts["parallel"]
+
+
+def test_an_answer_may_mention_markers(prompts):
+    assert prompts["markers mentioned"] == prompts["two turns without system"].replace("TEXT_A", MENTION)
+    assert MENTION in prompts["markers mentioned after reasoning"]
 
 
 def test_a_last_answer_is_continued(prompts):

@@ -132,6 +132,20 @@ def test_reasoning_prose_and_typed_calls_are_told_apart(read, name):
 
 
 @each_family
+def test_a_call_within_reasoning_counts_only_if_the_reply_ends_with_it(read, name):
+    family = FAMILIES[name]
+    calls = family.calls(NOTE, TIME)
+    assert read(f"Hm\n{calls}\n", start=IN_REASONING) == ("Hm", "", [NOTE, TIME])
+    assert read(f"Hm {calls} or not", start=IN_REASONING) == (f"Hm {calls} or not", "", [])
+    assert read(f"Hm {calls}{family.thinking[1]}{family.answer}No", start=IN_REASONING) == (f"Hm {calls}", "No", [])
+
+
+@pytest.mark.parametrize("name", ["gpt-oss"])
+def test_the_final_channel_closes_reasoning(read):
+    assert read("Hm<|channel|>final<|message|>Yes", start=IN_REASONING) == ("Hm", "Yes", [])
+
+
+@each_family
 def test_a_call_that_is_cut_off_comes_back_as_text(ask, name):
     call = FAMILIES[name].calls(AWKWARD)
     cuts = [call[:end] for end in range(call.rindex("1") + 2)]
@@ -172,6 +186,13 @@ def test_a_broken_call_comes_back_as_text_and_the_next_is_read(read, name):
             [("x", {"a": "C:\\users\\d\n"})],
         ),
         ("Qwen JSON", '<tool_call>{"name": "x", "arguments": null}</tool_call>', "", [("x", {})]),
+        ("Qwen JSON", '<tool_call>{"name": "x", "a": "b"}</tool_call>', "", [("x", {"a": "b"})]),
+        (
+            "Qwen XML",
+            "<function=note>\n<parameter=text>\na\n<parameter=count>\n2\n</parameter>\n</function>",
+            "",
+            [("note", {"text": "a", "count": 2})],
+        ),
         ("Qwen JSON", "Write <tool_call> or <think> first. ", None, []),
         ("Qwen XML", "<function=note><parameter=count>2</parameter></function>", "", [("note", {"count": 2})]),
         (
@@ -187,7 +208,7 @@ def test_a_broken_call_comes_back_as_text_and_the_next_is_read(read, name):
         ("gpt-oss", " to=functions.get-time<|channel|>commentary json<|message|>{}", "", [TIME]),
         ("gpt-oss", "<|channel|>commentary to=functions.note<|message|>Let x = {}", None, []),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_what_models_write_besides(read, reply, text, calls):
     assert read(reply) == ("", reply if text is None else text, calls)
