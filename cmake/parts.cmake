@@ -68,28 +68,3 @@ function(samovar_tests folder)
     target_link_libraries(${program} PRIVATE ${ARGN} nlohmann_json::nlohmann_json)
   endforeach()
 endfunction()
-
-# samovar_kernels(ISA compiler flags...)
-#
-# Compiles the kernels once more, for one instruction set, into the CPU back end. A call that is not inlined could share
-# its code with another set's, so they are optimized. With sanitizers that would take minutes for each set; there the
-# linker keeps the first copy, so list the sets from the plainest up.
-function(samovar_kernels isa)
-  samovar_sources(sources kernels src/backends/cpu/kernels/*.cpp)
-  if(SAMOVAR_FOR_LINT)
-    if(NOT isa STREQUAL "portable")
-      set(sources)  # the shared code is linted once
-    endif()
-    list(APPEND sources src/backends/cpu/kernels/${isa}/instructions.h)
-    set_source_files_properties(src/backends/cpu/kernels/${isa}/instructions.h PROPERTIES LANGUAGE CXX)
-  endif()
-  add_library(samovar_kernels_${isa} OBJECT ${sources})
-  target_compile_options(samovar_kernels_${isa} PRIVATE ${ARGN})
-  if(NOT SAMOVAR_SANITIZE)
-    target_compile_options(samovar_kernels_${isa} PRIVATE -O2)
-  endif()
-  target_compile_definitions(samovar_kernels_${isa} PRIVATE SAMOVAR_ISA=${isa}
-                             SAMOVAR_ISA_INSTRUCTIONS="backends/cpu/kernels/${isa}/instructions.h")
-  target_link_libraries(samovar_kernels_${isa} PRIVATE samovar_plan)
-  target_sources(samovar_cpu PRIVATE $<TARGET_OBJECTS:samovar_kernels_${isa}>)
-endfunction()

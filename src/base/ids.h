@@ -17,7 +17,7 @@ enum class TenantId : uint32_t {};
 struct CacheOwner {
   TenantId tenant{};
   uint64_t salt = 0;
-  auto operator<=>(const CacheOwner&) const = default;
+  auto operator<=>(const CacheOwner&) const = default;  // NOLINT(modernize-use-nullptr): about generated code
 };
 
 // The id as an index into a table.

@@ -1,19 +1,24 @@
 #include "base/platform.h"
 
-#include <hwloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <fstream>
 #include <sstream>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "base/sizes.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 namespace samovar {
 namespace {
@@ -71,17 +76,6 @@ void read_group(const fs::path& group, CgroupLimits& limits) {
   if (quota.size() == 2 && quota[0] > 0 && quota[1] > 0) tighten(limits.cores, quota[0] / quota[1]);
 }
 
-size_t physical_core_count() {
-  hwloc_topology_t topology = nullptr;
-  if (hwloc_topology_init(&topology) != 0) return 0;
-  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
-  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING);
-  const int count = hwloc_topology_load(topology) == 0 ? hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE) : 0;
-  hwloc_topology_destroy(topology);
-  return static_cast<size_t>(std::max(count, 0));
-}
-
 }  // namespace
 
 CgroupLimits read_cgroup_limits(const fs::path& root) {
@@ -96,13 +90,6 @@ CgroupLimits read_cgroup_limits(const fs::path& root) {
     for (const fs::path& step : fs::path(line.substr(second + 1)).relative_path()) read_group(group /= step, limits);
   }
   return limits;
-}
-
-size_t usable_core_count() {
-  size_t cores = physical_core_count();
-  if (cores == 0) cores = std::thread::hardware_concurrency();
-  if (const auto quota = read_cgroup_limits().cores) cores = std::min(cores, static_cast<size_t>(std::lround(*quota)));
-  return std::max<size_t>(cores, 1);
 }
 
 uint64_t available_memory() {
@@ -133,6 +120,30 @@ void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t siz
   madvise(start, size, MADV_HUGEPAGE);
 #endif
 }
+
+#if defined(__x86_64__)
+// Not every compiler can ask about it by name.
+bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned other = 0;
+  return __get_cpuid_count(7, 1, &features, &other, &other, &other) != 0 && (features >> 4 & 1U) != 0;
+}
+#elif defined(__APPLE__)
+ArmFeatures arm_features() {
+  const auto has = [](const char* name) {
+    int value = 0;
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+  };
+  return {has("hw.optional.arm.FEAT_DotProd"), has("hw.optional.arm.FEAT_I8MM")};
+}
+#elif defined(__aarch64__) && defined(__linux__)
+ArmFeatures arm_features() {
+  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
+}
+#else
+ArmFeatures arm_features() { return {}; }
+#endif
 
 void relax_core() {
 #if defined(__x86_64__)

@@ -20,6 +20,15 @@ uint64_t peak_resident_memory();
 
 void prefer_huge_pages(void* start, size_t size);
 
+struct ArmFeatures {
+  bool dotprod = false;
+  bool i8mm = false;
+};
+
+// Each exists on its own kind of CPU.
+bool has_avx_vnni();
+ArmFeatures arm_features();
+
 // Tells the core that this is a waiting loop.
 void relax_core();
 

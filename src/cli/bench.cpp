@@ -6,10 +6,12 @@
 #include <numeric>
 #include <random>
 
+#include "base/log.h"
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/output.h"
+#include "cli/profile_report.h"
 
 namespace samovar::cli {
 namespace {
@@ -20,6 +22,7 @@ struct BenchFlags {
   std::vector<size_t> depths;
   size_t repetitions = 5;
   bool json = false;
+  bool profiles = false;
   ModelFlags model;
 };
 
@@ -41,7 +44,8 @@ struct Test {
 
 class Bench {
  public:
-  explicit Bench(const Model& model) : model_(model), engine_(model.start()), prefixes_(model.options().parallel) {}
+  Bench(const Model& model, Profile* profile)
+      : model_(model), engine_(model.start({}, profile)), prefixes_(model.options().parallel) {}
 
   // Gives each sequence a prefix of its own to stand on, outside the timing.
   void go_to_depth(size_t depth) {
@@ -110,6 +114,7 @@ std::vector<Test> list_tests(const BenchFlags& flags) {
 nlohmann::ordered_json describe(const Model& model, const Test& test) {
   const ModelOptions& options = model.options();
   return {{"model_filename", model.checkpoint().path().string()},
+          {"kernels", instruction_set()},
           {"n_threads", options.thread_count},
           {"type_k", name_of(options.cache.key_type)},
           {"type_v", name_of(options.cache.value_type)},
@@ -164,19 +169,29 @@ void bench(const BenchFlags& flags) {
 
   auto rows = nlohmann::ordered_json::array();
   Table table{{"test", "keys", "values", "threads", "tokens a second"}};
+  std::vector<Table> profiles;
+  log_info("The kernels are {}.", instruction_set());
   for (const ModelOptions& options : combinations) {
     const Model model = flags.model.open(options);
-    Bench bench(model);
+    Profile profile;
+    Bench bench(model, flags.profiles ? &profile : nullptr);
     for (Test test : tests) {
       bench.go_to_depth(test.depth);
       // A short turn first commits the scratch memory.
       bench.measure({std::min<size_t>(test.prompt, 256), std::min<size_t>(test.generation, 4)});
+      profile.ops.clear();
       for (size_t i = 0; i < flags.repetitions; ++i) test.rates.push_back(bench.measure(test));
       rows.push_back(describe(model, test));
       table.push_back(table_row(options, test));
+      if (!flags.profiles) continue;
+      rows.back()["profile"] = describe_profile(profile);
+      profiles.push_back(
+          profile_table(table.back().front(), profile, flags.repetitions * test.tokens() * options.parallel));
     }
   }
-  flags.json ? print_json(rows) : print_table(table);
+  if (flags.json) return print_json(rows);
+  print_table(table);
+  for (const Table& profile : profiles) print("\n"), print_table(profile);
 }
 
 }  // namespace
@@ -195,8 +210,11 @@ void add_bench(Command& parent) {
   command.option("-o,--output", "FORMAT", "md (default) or json", [&flags](const std::string& value) {
     flags.json = read_choice(value, {"md", "json"}) == 1;
   });
+  command.flag("--profile", "Show each op's time beside the least that it could take", flags.profiles);
+  flags.model.options.speculation.looks_up = false;  // random models repeat themselves
   flags.model.takes_lists = true;
   flags.model.declare(command);
+  flags.model.declare_speculation(command);
 }
 
 }  // namespace samovar::cli

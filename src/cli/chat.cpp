@@ -172,6 +172,7 @@ void add_chat(Command& parent) {
                  into_text(flags.template_file));
   flags.generation.declare(command);
   flags.model.declare(command);
+  flags.model.declare_speculation(command);
 }
 
 }  // namespace samovar::cli

@@ -67,7 +67,8 @@ Command Command::subcommand(const std::string& name, const std::string& help) {
   return {shared_, app_->add_subcommand(name, help)};
 }
 
-void Command::option(const std::string& names, const std::string& value_name, const std::string& help, Reader read) {
+void Command::option(const std::string& names, const std::string& value_name, const std::string& help,
+                     const Reader& read) {
   const std::vector<std::string> list = CLI::detail::split(names, ',');
   shared_->take_values.insert(list.begin(), list.end());
   const auto read_all = [name = list.front(), read](const CLI::results_t& values) {
@@ -82,12 +83,12 @@ void Command::option(const std::string& names, const std::string& value_name, co
     shared_->environments[app_].flags[name] = {[option] { return option->count() > 0; }, read, true};
 }
 
-void Command::option_or_switch(const std::string& names, const std::string& help, Reader read) {
+void Command::option_or_switch(const std::string& names, const std::string& help, const Reader& read) {
   for (const std::string& name : split_list(names)) shared_->may_lack_values.insert(name);
-  option(names, "[on|off]", help, std::move(read));
+  option(names, "[on|off]", help, read);
 }
 
-void Command::flag(const std::string& names, const std::string& help, std::function<void()> given) {
+void Command::flag(const std::string& names, const std::string& help, const std::function<void()>& given) {
   const CLI::Option* option =
       app_->add_flag_callback(shared_->names_for_parser(names), given, help)->trigger_on_parse()->group(section_);
   for (const std::string& name : split_list(names)) {

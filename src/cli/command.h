@@ -22,10 +22,11 @@ class Command {
   Command subcommand(const std::string& name, const std::string& help);
 
   // `names` is a list such as "-ctk,--cache-type-k". A flag that is given again is read again.
-  void option(const std::string& names, const std::string& value_name, const std::string& help, Reader read);
+  void option(const std::string& names, const std::string& value_name, const std::string& help, const Reader& read);
   void flag(const std::string& names, const std::string& help, bool& target, bool value = true);
-  void flag(const std::string& names, const std::string& help, std::function<void()> given);
-  void option_or_switch(const std::string& names, const std::string& help, Reader read);  // bare, its value is "on"
+  void flag(const std::string& names, const std::string& help, const std::function<void()>& given);
+  void option_or_switch(const std::string& names, const std::string& help,
+                        const Reader& read);  // bare, its value is "on"
   void argument(const std::string& name, const std::string& help, std::string& target);
 
   // A variable such as PREFIX_CTX_SIZE then stands in for --ctx-size, unless the flag is given. `irregular` maps other

@@ -66,16 +66,17 @@ Json describe_shape(const Plan& plan) {
 }
 
 // The cache's size for a range of contexts, in each type.
-Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen) {
+Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen, const DraftFiles* draft) {
   std::set<size_t> contexts{plan.trained_context, chosen.limits.context};
   for (size_t context = kShortestInTable; context < plan.trained_context; context *= 2) contexts.insert(context);
   options.memory.budget = chosen.budget;
+  options.repacks = chosen.repacks;
   Json rows = Json::array();
   for (const size_t context : contexts) {
     options.memory.context = context;
     for (const CacheType type : kCacheTypes) {
       apply_cache_options({.key_type = type, .value_type = type, .f16_layers = options.cache.f16_layers}, plan);
-      const MemoryPlan memory = memory_for(plan, options, chosen.program);
+      const MemoryPlan memory = memory_for(plan, options, chosen.program, draft);
       rows.push_back({{"context", context},
                       {"type", name_of(type)},
                       {"kv_cache_bytes", memory.context_cache()},
@@ -90,7 +91,8 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   const Plan plan = plan_for(checkpoint, options);
   std::optional<Tokenizer> tokenizer;  // for the memory that it takes
   if (!checkpoint.path().empty()) tokenizer = Tokenizer::load(checkpoint);
-  const MemoryPlan memory = memory_for(plan, options);
+  const auto draft = options.draft_model && tokenizer ? std::make_unique<DraftFiles>(options, *tokenizer) : nullptr;
+  const MemoryPlan memory = memory_for(plan, options, resident_memory(), draft.get());
 
   const std::string& hub_name = flags.model.source.hub_name;
   const Json source = first_text(
@@ -105,6 +107,7 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"type_k", name_of(options.cache.key_type)},
                    {"type_v", name_of(options.cache.value_type)},
                    {"weights_bytes", memory.weights},
+                   {"repacks", memory.repacks},
                    {"kv_cache_bytes", memory.context_cache()},
                    {"scratch_bytes", memory.scratch},
                    {"program_bytes", memory.program},
@@ -112,7 +115,7 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"budget_bytes", memory.budget},
                    {"pool_bytes", memory.pool()},
                    {"fits", memory.fits()},
-                   {"choices", describe_choices(plan, options, memory)}});
+                   {"choices", describe_choices(plan, options, memory, draft.get())}});
   return info;
 }
 
@@ -138,7 +141,8 @@ void print_text(const Json& info) {
   line("Shape", fmt::format("{} layers of width {}; {} heads of size {}, {} of them cached; {} tokens", text("layers"),
                             text("width"), text("heads"), text("head_size"), text("kv_heads"), text("vocabulary")));
   line("Context", fmt::format("{} tokens; trained on {}\n", text("context"), text("trained_context")));
-  line("Weights", size("weights_bytes"));
+  line("Weights",
+       size("weights_bytes") + (info.at("repacks").get<bool>() ? "" : ", and the matrices stay in the file"));
   line("Cache", fmt::format("{} when the context is full, with {} keys and {} values", size("kv_cache_bytes"),
                             text("type_k"), text("type_v")));
   line("Scratch", size("scratch_bytes"));
@@ -181,6 +185,7 @@ void add_info(Command& parent) {
   InfoFlags& flags = command.runs(info);
   command.flag("--json", "Print JSON", flags.json);
   flags.model.declare(command);
+  flags.model.declare_speculation(command);
 }
 
 }  // namespace samovar::cli

@@ -92,8 +92,22 @@ void ModelFlags::declare(Command& command) {
       [this](const std::string& value) {
         options.backend = read_choice(value, {"cpu", "reference"}) == 0 ? BackendKind::cpu : BackendKind::reference;
       });
+  command.flag("-nr,--no-repack", "Read the weights from the file at each step (default: if they do not fit)",
+               [this] { options.repacks = false; });
+  command.flag("--repack", "Never do that", [this] { options.repacks = true; });
   command.flag("-v,--verbose", "Log more", verbose);
   declare_cache(command, *this);
+}
+
+void ModelFlags::declare_speculation(Command& command) {
+  command.section("Speculation (it never changes the output)");
+  command.flag("--lookup", "Guess tokens from repeats in the context (default, except in bench)",
+               options.speculation.looks_up);
+  command.flag("--no-lookup", "Do not", options.speculation.looks_up, false);
+  command.option("-md,--model-draft", "PATH", "A small model of the same family, to guess tokens",
+                 into_text(options.draft_model));
+  command.option("--draft-max,--draft,--draft-n", "N", "The most tokens to guess at a time (16)",
+                 into_integer(options.speculation.most_tokens, 0, kPageTokens - 1));
 }
 
 std::vector<ModelOptions> ModelFlags::combinations() const {

@@ -35,6 +35,7 @@ struct ModelFlags {
   std::vector<CacheType> value_types;
 
   void declare(Command& command);
+  void declare_speculation(Command& command);
 
   // The options for each combination of the lists' values.
   std::vector<ModelOptions> combinations() const;

@@ -32,8 +32,10 @@ std::string describe_speed(const Outcome& outcome) {
                                  rate(outcome.computed_prompt_tokens, outcome.prompt_seconds));
   // The first token comes with the prompt.
   if (outcome.generated_tokens < 2) return line;
-  return line + fmt::format(", {} generated at {:.1f} a second", outcome.generated_tokens,
-                            rate(outcome.generated_tokens - 1, outcome.generation_seconds));
+  line += fmt::format(", {} generated at {:.1f} a second", outcome.generated_tokens,
+                      rate(outcome.generated_tokens - 1, outcome.generation_seconds));
+  if (outcome.drafted_tokens == 0) return line;
+  return line + fmt::format(" ({} of {} guesses were right)", outcome.accepted_tokens, outcome.drafted_tokens);
 }
 
 }  // namespace samovar::cli

@@ -40,6 +40,7 @@ void add_run(Command& parent) {
   flags.prompt.declare(command, "The text to continue");
   flags.generation.declare(command);
   flags.model.declare(command);
+  flags.model.declare_speculation(command);
 }
 
 }  // namespace samovar::cli

@@ -98,6 +98,7 @@ void serve(const ServeFlags& flags) {
   Engine engine = model->start();
   const SignalBells signals;
   server.start(*served, std::move(engine));
+  log_info("{} threads run the {} kernels.", flags.model.options.thread_count, instruction_set());
   log_info("Serving {} at {}", served->defaults().name, url);
   log_info(R"(Try: curl {}/v1/chat/completions{} -d '{{"messages": [{{"role": "user", "content": "Hello!"}}]}}')", url,
            keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
@@ -206,6 +207,7 @@ void add_serve(Command& parent) {
   flags.model.options.parallel = kUsualParallel;
   flags.model.options.memory.outputs = kScoredRows;
   flags.model.declare(command);
+  flags.model.declare_speculation(command);
   declare_network(command, flags);
   declare_chat(command, flags);
   command.section("Defaults for requests");

@@ -20,8 +20,11 @@ double seconds(Duration duration) {
 
 }  // namespace
 
-Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options)
-    : backend_(std::move(backend)), options_(std::move(options)), scheduler_(options_.scheduling) {}
+Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::optional<DraftModel> draft_model)
+    : backend_(std::move(backend)),
+      options_(std::move(options)),
+      scheduler_(options_.scheduling),
+      draft_model_(std::move(draft_model)) {}
 
 RequestId Engine::submit(Request request) {
   check_request(request, options_.scheduling.limits.context, options_.vocabulary_size);
@@ -47,8 +50,45 @@ size_t Engine::prompt_budget() const {
   return std::max(static_cast<size_t>(tokens), kFewestPromptTokens);
 }
 
+// With more requests, a step is bound more by arithmetic, and a guess costs nearly as much as any other token.
+void Engine::propose_drafts() {
+  const SpeculationOptions& speculation = options_.speculation;
+  const auto count = static_cast<double>(scheduler_.running_count());
+  const double least_chance = count / (count + 1 / speculation.token_cost - 1);
+  for (auto& [id, job] : jobs_) {
+    if (!job.prompt_done) continue;
+    const std::span<const TokenId> text = scheduler_.tokens(id);
+    const DraftLimits limits{
+        std::min({speculation.most_tokens, job.request.max_tokens - job.outcome.generated_tokens - 1,
+                  std::min(round_up(text.size(), kPageTokens), this->limits().context) - text.size()}),
+        least_chance};
+    std::vector<TokenId> draft = job.lookup.draft(text, limits);
+    if (draft.empty() && draft_model_ && jobs_.size() == 1) {
+      draft = draft_model_->draft(job.request.owner, text, job.outcome.prompt_tokens, limits);
+    }
+    if (!draft.empty()) scheduler_.propose(id, draft);
+  }
+}
+
+// Returns how many guesses were right.
+size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits) {
+  for (const Scheduler::Output& output : outputs) {
+    if (output.is_drafted) ++jobs_.at(output.request).outcome.drafted_tokens;
+  }
+  size_t accepted = 0;
+  for (size_t row = 0; row < outputs.size(); ++row) {
+    const auto job = jobs_.find(outputs[row].request);
+    if (job == jobs_.end() || !scheduler_.stands(outputs[row])) continue;
+    if (outputs[row].is_drafted) ++job->second.outcome.accepted_tokens, ++accepted;
+    take_logits(job->second, outputs[row], logits[row]);
+  }
+  return accepted;
+}
+
 std::vector<Outcome> Engine::step() {
   if (scheduler_.is_idle()) return std::exchange(outcomes_, {});
+  const bool generates_alone = jobs_.size() == 1 && jobs_.begin()->second.prompt_done;
+  propose_drafts();
   const Scheduler::Step& step = scheduler_.schedule(prompt_budget());
   const auto start = Clock::now();
   backend_->submit({step.copies, step.runs});
@@ -64,9 +104,9 @@ std::vector<Outcome> Engine::step() {
     if (!job.prompt_done && job.request.on_prompt_progress)
       job.request.on_prompt_progress({scheduler_.evaluated_count(id), scheduler_.computed_count(id)});
   }
-  for (size_t row = 0; row < step.outputs.size(); ++row) {
-    const auto job = jobs_.find(step.outputs[row].request);
-    if (job != jobs_.end()) take_logits(job->second, step.outputs[row], logits[row]);
+  const size_t accepted = take_outputs(step.outputs, logits);
+  if (draft_model_ && generates_alone && step.prompt_token_count == 0) {
+    draft_model_->account_for({seconds(now - start), step.token_count - 1, accepted});
   }
   return std::exchange(outcomes_, {});
 }
@@ -111,6 +151,7 @@ void Engine::generate(Job& job, std::span<const float> logits) {
              scheduler_.shift(id, *request.shift_keeping));
   }
   scheduler_.append(id, token);
+  if (options_.speculation.looks_up) job.lookup.follow(scheduler_.tokens(id));
 }
 
 void Engine::end(Job& job, Ending ending) {

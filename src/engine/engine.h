@@ -8,14 +8,24 @@
 #include <vector>
 
 #include "base/platform.h"
+#include "engine/draft_model.h"
 #include "engine/request.h"
 #include "engine/scheduler.h"
 #include "plan/backend.h"
 
 namespace samovar {
 
+// Guessed tokens are evaluated beside the last one, and count only if the sampler then chooses them. So they change
+// nothing but the speed.
+struct SpeculationOptions {
+  bool looks_up = false;
+  size_t most_tokens = 16;
+  double token_cost = 0.4;  // of a guessed token, as a share of a step without any
+};
+
 struct EngineOptions {
   SchedulerOptions scheduling;
+  SpeculationOptions speculation;
   size_t vocabulary_size = 0;
   size_t page_bytes = 1;
   // How long a step with prompts in it should take. Replies that are under way wait for it, and so does a cancellation.
@@ -35,7 +45,7 @@ struct EngineLoad {
 
 class Engine {
  public:
-  Engine(std::unique_ptr<Backend> backend, EngineOptions options);
+  Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::optional<DraftModel> draft_model = {});
 
   // Throws if the request cannot be served. Once accepted, it can only end with an outcome.
   RequestId submit(Request request);
@@ -66,9 +76,12 @@ class Engine {
     Outcome outcome;
     Clock::time_point since = Clock::now();  // the start of the prompt, and then of generation
     bool prompt_done = false;
+    PromptLookup lookup;
   };
 
   size_t prompt_budget() const;
+  void propose_drafts();
+  size_t take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits);
   void end_prompt(Job& job);
   void take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits);
   void generate(Job& job, std::span<const float> logits);
@@ -77,6 +90,7 @@ class Engine {
   std::unique_ptr<Backend> backend_;
   EngineOptions options_;
   Scheduler scheduler_;
+  std::optional<DraftModel> draft_model_;
   std::map<RequestId, Job> jobs_;
   std::vector<Outcome> outcomes_;
   size_t request_count_ = 0;

@@ -11,8 +11,13 @@ namespace {
 constexpr size_t kShortestContext = 512;  // that is chosen unasked
 constexpr size_t kLongestContext = size_t{1} << 24;
 constexpr size_t kMostPages = INT32_MAX;
+constexpr size_t kRowsWithExperts = 512;  // each expert gets few of them, and must be read for those
 
 }  // namespace
+
+bool MemoryPlan::weights_fit() const {
+  return program + weights + scratch + std::min(context_cache(), kShortestContext / kPageTokens * page) <= budget;
+}
 
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program,
                        const FootprintOf& footprint_of) {
@@ -23,6 +28,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
   MemoryPlan memory{.limits = {.outputs = options.outputs},
                     .budget = options.budget ? *options.budget : available_memory() + program,
                     .program = program};
+  if (plan.has_experts()) memory.limits.rows = kRowsWithExperts;
   memory.limits.rows = std::max(memory.limits.rows, 2 * options.outputs);
   const auto set_context = [&](size_t context) {
     memory.limits.context = context;
@@ -53,8 +59,9 @@ void require_fit(const MemoryPlan& memory) {
   fail("The model needs {} ({} of weights, {} of cache for {} tokens, {} besides), but the memory budget is {}. {}",
        format_bytes(memory.total()), format_bytes(memory.weights), format_bytes(memory.context_cache()),
        memory.limits.context, format_bytes(memory.scratch + memory.program), format_bytes(memory.budget),
-       cache_is_cause ? "Lower -c, use -ctk q8_0 -ctv q8_0, or raise --memory."
-                      : "Use a smaller or more quantized model, or raise --memory.");
+       cache_is_cause   ? "Lower -c, use -ctk q8_0 -ctv q8_0, or raise --memory."
+       : memory.repacks ? "Use a more quantized model or --no-repack, or raise --memory."
+                        : "Raise --memory.");
 }
 
 }  // namespace samovar

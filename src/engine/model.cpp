@@ -11,17 +11,25 @@
 namespace samovar {
 namespace {
 
+constexpr size_t kSpareTokens = 512;
+constexpr double kTokenCostWithExperts = 0.7;  // a further token mostly reads further experts
+
 void report_unquantized(const Plan& plan, BlockType wanted) {
   size_t count = 0;
   size_t left = 0;
   const auto look_at = [&](const Projection& projection) {
     ++count, left += plan[projection.matrix].type != wanted ? 1 : 0;
   };
+  const auto look_at_both = [&](const ops::Linear& linear) {
+    look_at(linear.projection);
+    if (linear.multiplier) look_at(*linear.multiplier);
+  };
   for (const Op& op : plan.ops) {
-    const auto* linear = std::get_if<ops::Linear>(&op.kind);
-    if (linear == nullptr) continue;
-    look_at(linear->projection);
-    if (linear->multiplier) look_at(*linear->multiplier);
+    if (const auto* linear = std::get_if<ops::Linear>(&op.kind)) look_at_both(*linear);
+    if (const auto* mixture = std::get_if<ops::Mixture>(&op.kind)) {
+      for (const ops::Expert& expert : mixture->experts) look_at_both(expert.up), look_at(expert.down);
+      --count, --left;  // its router is meant to stay in floats
+    }
   }
   if (left == 0) return;
   log_warning(
@@ -29,7 +37,24 @@ void report_unquantized(const Plan& plan, BlockType wanted) {
       count, format_of(wanted).name);
 }
 
+BackendLimits draft_limits(const BackendLimits& limits) {
+  return {.outputs = 1, .context = limits.context, .pages = pages_for(limits.context)};
+}
+
 }  // namespace
+
+// Sizes of one family may differ in a few spare tokens at the end.
+DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
+    : checkpoint(Checkpoint::open(options.draft_model.value())), plan(plan_for(checkpoint, options)) {
+  const Tokenizer own = Tokenizer::load(checkpoint);
+  for (size_t i = 0; i < std::min(own.size(), tokenizer.size()); ++i) {
+    const auto token = id_at<TokenId>(i);
+    if (own.piece(token) == tokenizer.piece(token) || i + kSpareTokens >= std::max(own.size(), tokenizer.size()))
+      continue;
+    fail("The draft model {} has another vocabulary, from token {} on. Give -md a smaller model of the same family.",
+         checkpoint.path().string(), i);
+  }
+}
 
 Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
   Plan plan = describe_model(checkpoint, options.quantize);
@@ -39,16 +64,33 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
     fail("The reference back end keeps its cache in 64-bit floats, not as {} and {}. Leave out -ctk and -ctv.",
          name_of(options.cache.key_type), name_of(options.cache.value_type));
   }
+  if (options.repacks == false && options.quantize) {
+    fail("With --no-repack, --quant would quantize the model again at every step. Use a quantized file.");
+  }
   return plan;
 }
 
-MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program) {
+MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft) {
   MemoryOptions wanted = options.memory;
-  wanted.outputs = std::max(wanted.outputs, options.parallel);
-  return plan_memory(plan, wanted, program, [&](const BackendLimits& limits) {
-    return options.backend == BackendKind::cpu ? cpu_footprint(plan, limits, {options.thread_count})
-                                               : reference_footprint(plan, limits);
-  });
+  const bool drafts = options.speculation.looks_up || options.draft_model;
+  wanted.outputs = std::max(wanted.outputs, options.parallel + (drafts ? options.speculation.most_tokens : 0));
+  const auto plan_with = [&](bool repacks) {
+    if (!repacks) wanted.spare_cache = 0;  // the system needs that memory for the file
+    MemoryPlan memory = plan_memory(plan, wanted, program, [&](const BackendLimits& limits) {
+      Footprint total = options.backend == BackendKind::cpu
+                            ? cpu_footprint(plan, limits, {.thread_count = options.thread_count, .repacks = repacks})
+                            : reference_footprint(plan, limits);
+      if (draft == nullptr) return total;
+      const Footprint more = cpu_footprint(draft->plan, draft_limits(limits), {options.thread_count});
+      return Footprint{total.weights + more.weights, total.scratch + more.scratch + more.output, total.output,
+                       total.page + more.page};
+    });
+    memory.repacks = repacks;
+    return memory;
+  };
+  const MemoryPlan memory = plan_with(options.repacks.value_or(true));
+  const bool may_choose = !options.repacks && !options.quantize && options.backend == BackendKind::cpu;
+  return may_choose && !memory.weights_fit() ? plan_with(false) : memory;
 }
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
@@ -56,7 +98,12 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
       options_(std::move(options)),
       plan_(plan_for(checkpoint_, options_)),
       tokenizer_(Tokenizer::load(checkpoint_)),
-      memory_(memory_for(plan_, options_)) {}
+      draft_(options_.draft_model ? std::make_unique<DraftFiles>(options_, tokenizer_) : nullptr),
+      memory_(memory_for(plan_, options_, resident_memory(), draft_.get())) {
+  if (draft_ && context() > draft_->plan.position_limit.value_or(SIZE_MAX)) {
+    fail("The draft model has at most {} positions. Lower -c, or leave out -md.", *draft_->plan.position_limit);
+  }
+}
 
 Request Model::make_request(std::vector<TokenId> prompt) const {
   Request request{.prompt = std::move(prompt), .sampling = SamplingOptions::recommended_for(checkpoint_)};
@@ -82,10 +129,13 @@ void Model::check(const Request& request) const {
   check_request(request, context(), plan_.vocabulary_size());
 }
 
-Engine Model::start(const StoreWatcher& watcher) const {
-  require_fit(memory_);
-  if (watcher && options_.backend != BackendKind::cpu)
-    fail("Only the CPU back end can measure the cache. Leave out --backend.");
+void Model::report_choices() const {
+  if (!memory_.repacks && !options_.repacks) {
+    log_warning(
+        "The packed weights would not fit in {}, so they are read from the file at each step, as with "
+        "--no-repack. That is slower.",
+        format_bytes(memory_.budget));
+  }
   if (options_.quantize) report_unquantized(plan_, *options_.quantize);
   if (context() > plan_.trained_context) {
     log_warning("The model was trained on {} tokens of context. Expect nonsense beyond that.", plan_.trained_context);
@@ -95,16 +145,42 @@ Engine Model::start(const StoreWatcher& watcher) const {
                  ? "the model's own"
                  : fmt::format("which is what fits of the model's {}", plan_.trained_context));
   }
-  const CpuOptions cpu{.thread_count = options_.thread_count,
-                       .copied = [this](std::span<const std::byte> bytes) { checkpoint_.release(bytes); },
-                       .watcher = watcher};
+}
+
+Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
+  require_fit(memory_);
+  if ((watcher || profile != nullptr) && options_.backend != BackendKind::cpu)
+    fail("Only the CPU back end can measure the cache or its ops. Leave out --backend.");
+  report_choices();
+  const auto options_for = [team = std::make_shared<ThreadTeam>(options_.thread_count)](const Checkpoint& checkpoint) {
+    return CpuOptions{.thread_count = team->size(),
+                      .copied = [&checkpoint](std::span<const std::byte> bytes) { checkpoint.release(bytes); },
+                      .team = team};
+  };
+  CpuOptions cpu = options_for(checkpoint_);
+  cpu.watcher = watcher;
+  cpu.repacks = memory_.repacks;
+  cpu.profile = profile;
   log_debug("{} threads, {} kernels, {} of weights, a pool of up to {}.", cpu.thread_count, cpu.kernels->name,
             format_bytes(memory_.weights), format_bytes(memory_.pool()));
+
+  std::optional<DraftModel> draft;
+  if (draft_) {
+    const BackendLimits limits = draft_limits(memory_.limits);
+    draft.emplace(make_cpu_backend(draft_->plan, limits, options_for(draft_->checkpoint)), limits,
+                  std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
+  }
+  SpeculationOptions speculation = options_.speculation;
+  if (plan_.has_experts()) speculation.token_cost = kTokenCostWithExperts;
   return {options_.backend == BackendKind::cpu ? make_cpu_backend(plan_, memory_.limits, cpu)
                                                : make_reference_backend(plan_, options_.thread_count),
           {.scheduling = {memory_.limits, options_.parallel, !plan_.position_limit},
+           .speculation = speculation,
            .vocabulary_size = plan_.vocabulary_size(),
-           .page_bytes = memory_.page}};
+           .page_bytes = memory_.page},
+          std::move(draft)};
 }
+
+std::string_view instruction_set() { return chosen_kernels().name; }
 
 }  // namespace samovar

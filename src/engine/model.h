@@ -10,6 +10,7 @@
 #include "engine/engine.h"
 #include "engine/memory_plan.h"
 #include "formats/checkpoint.h"
+#include "plan/profile.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace samovar {
@@ -23,6 +24,17 @@ struct ModelOptions {
   size_t thread_count = usable_core_count();
   size_t parallel = 1;
   BackendKind backend = BackendKind::cpu;
+  std::optional<bool> repacks;  // without it, if the packed weights fit
+  SpeculationOptions speculation{.looks_up = true};
+  std::optional<std::filesystem::path> draft_model;
+};
+
+struct DraftFiles {
+  // Throws unless its tokens mean what they mean to `tokenizer`.
+  DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer);
+
+  Checkpoint checkpoint;
+  Plan plan;
 };
 
 class Model {
@@ -49,18 +61,25 @@ class Model {
   void check(const Request& request) const;
 
   // Loads the weights. Throws if the memory plan does not fit. The model must outlive the engine.
-  Engine start(const StoreWatcher& watcher = {}) const;
+  Engine start(const StoreWatcher& watcher = {}, Profile* profile = nullptr) const;
 
  private:
+  void report_choices() const;
+
   Checkpoint checkpoint_;
   ModelOptions options_;
   Plan plan_;
   Tokenizer tokenizer_;
+  std::unique_ptr<DraftFiles> draft_;
   MemoryPlan memory_;
 };
 
+// That the CPU back end uses.
+std::string_view instruction_set();
+
 // The steps of opening a model that need only headers, and so can come before a download.
 Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options);
-MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program = resident_memory());
+MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program = resident_memory(),
+                      const DraftFiles* draft = nullptr);
 
 }  // namespace samovar

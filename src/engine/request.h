@@ -51,7 +51,9 @@ struct Outcome {
   size_t prompt_tokens = 0;
   size_t computed_prompt_tokens = 0;  // the others came from the cache
   size_t generated_tokens = 0;
-  double prompt_seconds = 0;  // until the prompt's last logits
+  size_t drafted_tokens = 0;
+  size_t accepted_tokens = 0;  // of those
+  double prompt_seconds = 0;   // until the prompt's last logits
   double generation_seconds = 0;
 };
 

@@ -30,12 +30,35 @@ void Scheduler::add(RequestId request, CacheOwner owner, std::vector<TokenId> pr
 void Scheduler::append(RequestId request, TokenId token) {
   Sequence& sequence = sequences_.at(request);
   ensure(sequence.tokens.size() < options_.limits.context, "a sequence stays within the context");
+  const size_t next = sequence.confirmed;
+  if (next > 0 && next < sequence.guessed.size() && sequence.guessed[next] == token) {
+    ++sequence.confirmed;
+  } else {
+    settle(sequence);
+  }
   sequence.first_output = sequence.tokens.size();
   sequence.tokens.push_back(token);
 }
 
+void Scheduler::propose(RequestId request, std::span<const TokenId> draft) {
+  Sequence& sequence = sequences_.at(request);
+  sequence.guessed.assign(1, sequence.tokens.back());
+  sequence.guessed.insert(sequence.guessed.end(), draft.begin(), draft.end());
+}
+
+bool Scheduler::stands(const Output& output) const {
+  return !output.is_drafted || sequences_.at(output.request).confirmed > 0;
+}
+
+void Scheduler::settle(Sequence& sequence) {
+  if (sequence.confirmed > 0) tree_.extend(sequence.path, std::span(sequence.guessed).first(sequence.confirmed));
+  sequence.confirmed = 0;
+  sequence.guessed.clear();
+}
+
 size_t Scheduler::shift(RequestId request, size_t keep) {
   Sequence& sequence = sequences_.at(request);
+  settle(sequence);
   const size_t size = sequence.tokens.size();
   ensure(keep < size && sequence.path.length() == size, "a shift follows a step and has something to drop");
 
@@ -61,6 +84,7 @@ void Scheduler::restart(Sequence& sequence) { sequence.position_offset = sequenc
 
 void Scheduler::remove(RequestId request, Cache cache) {
   Sequence& sequence = sequences_.at(request);
+  settle(sequence);
   if (cache == Cache::forget) tree_.forget(sequence.path);
   tree_.release(sequence.path);
   std::erase(running_, &sequence);
@@ -151,6 +175,20 @@ size_t Scheduler::add_run(Sequence& sequence, size_t most) {
   return end - first;
 }
 
+// Lengthens the run that has just been added. Returns by how much.
+size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
+  if (sequence.guessed.empty()) return 0;
+  const size_t size = sequence.tokens.size();
+  const size_t end = std::min(round_up(size, kPageTokens), options_.limits.context);
+  const size_t count = std::min({sequence.guessed.size() - 1, end - size, most});
+  sequence.guessed.resize(1 + count);
+  step_.runs.back().tokens = sequence.guessed;
+  step_.runs.back().output_count += count;
+  step_.token_count += count;
+  for (size_t i = 0; i < count; ++i) step_.outputs.push_back({sequence.request, size + i, true, true});
+  return count;
+}
+
 const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
   step_.runs.clear();
   step_.outputs.clear();
@@ -161,8 +199,14 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
   for (Sequence* sequence : running_) tree_.skip_ahead(sequence->path, sequence->reusable());
   admit();
 
+  size_t spare_outputs = options_.limits.outputs - running_.size();
   for (Sequence* sequence : running_) {
-    if (sequence->is_generating()) add_run(*sequence, 1);
+    if (sequence->is_generating()) {
+      add_run(*sequence, 1);
+      spare_outputs -= add_draft(*sequence, spare_outputs);
+    } else {
+      sequence->guessed.clear();
+    }
   }
   prompt_budget = std::min(prompt_budget, options_.limits.rows - step_.token_count);
   for (Sequence* sequence : prompts_in_turn()) {
@@ -180,6 +224,10 @@ void Scheduler::commit() {
     sequence.computed += run.tokens.size();
     if (sequence.refreshed < sequence.kept) {
       sequence.refreshed += run.tokens.size();
+      continue;
+    }
+    if (!sequence.guessed.empty()) {
+      sequence.confirmed = 1;
       continue;
     }
     tree_.extend(sequence.path, run.tokens);

@@ -3,6 +3,9 @@
 // A step takes one token of every sequence that is generating, and then pieces of prompts. Every running sequence is
 // sure of pages for all the tokens that it has. When that can no longer hold, the newest goes back to waiting; what it
 // has evaluated stays in the tree for as long as there is room. So the oldest always finishes.
+//
+// A generating sequence may have a draft: guesses of its next tokens, which the step evaluates too. A draft never
+// leaves the sequence's last page, so it takes no page, and the tree hears only of the tokens that prove right.
 #pragma once
 
 #include <list>
@@ -29,6 +32,7 @@ class Scheduler {
     RequestId request;
     size_t slot;
     bool is_last;  // the sequence now waits for append() or remove()
+    bool is_drafted = false;
   };
 
   struct Step {
@@ -46,6 +50,12 @@ class Scheduler {
   void add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse);
   void append(RequestId request, TokenId token);
 
+  // For the next step, which may use a part of it or none.
+  void propose(RequestId request, std::span<const TokenId> draft);
+
+  // False for a row that follows a wrong guess. Ask once the rows before it have had their append().
+  bool stands(const Output& output) const;
+
   // Makes room in a full context by dropping half of what follows the first `keep` tokens. Returns how many went.
   size_t shift(RequestId request, size_t keep);
 
@@ -58,7 +68,8 @@ class Scheduler {
 
   bool is_idle() const { return sequences_.empty(); }
   bool anyone_generating() const;
-  size_t token_count(RequestId request) const { return sequences_.at(request).tokens.size(); }
+  std::span<const TokenId> tokens(RequestId request) const { return sequences_.at(request).tokens; }
+  size_t token_count(RequestId request) const { return tokens(request).size(); }
   size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
   size_t computed_count(RequestId request) const { return sequences_.at(request).computed; }
   size_t running_count() const { return running_.size(); }
@@ -75,6 +86,9 @@ class Scheduler {
     PrefixTree::Path path;
     Reuse reuse;
     size_t computed = 0;  // tokens that steps have evaluated for it
+
+    std::vector<TokenId> guessed;  // the last token, and then the draft
+    size_t confirmed = 0;          // of those, once they are evaluated, and until the tree hears of them
 
     // After a shift, the kept tokens are evaluated again, at positions that close the gap.
     size_t position_offset = 0;
@@ -95,6 +109,8 @@ class Scheduler {
   std::vector<Sequence*> prompts_in_turn();
   bool follows_another(const Sequence& sequence) const;
   size_t add_run(Sequence& sequence, size_t most);
+  size_t add_draft(Sequence& sequence, size_t most);
+  void settle(Sequence& sequence);
 
   SchedulerOptions options_;
   PrefixTree tree_;

@@ -1,38 +1,18 @@
 #include "formats/block_codecs.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 
-#include "base/half.h"
+#include "formats/block_bytes.h"
 
 namespace samovar {
+
+using namespace block_bytes;
+
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "model files are read in place, as little-endian");
-
-template <class T>
-T read(const std::byte* at) {
-  T value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
-
-template <class T>
-void write(std::byte* at, T value) {
-  std::memcpy(at, &value, sizeof value);
-}
-
-float read_f16(const std::byte* at) { return from_f16(read<uint16_t>(at)); }
-
-int bits(std::byte byte, int first, int count) { return std::to_integer<int>(byte) >> first & ((1 << count) - 1); }
-
-// Code `i` of a 32-weight block: 16 bytes hold the first half in their low nibbles, the second in their high ones.
-int nibble(const std::byte* nibbles, int i) { return bits(nibbles[i % 16], i / 16 * 4, 4); }
-
-// The same with a fifth bit from the four bytes in front of the nibbles.
+// A nibble with a fifth bit from the four bytes in front of the nibbles.
 int five_bits(const std::byte* codes, int i) { return nibble(codes + 4, i) | bits(codes[i / 8], i % 8, 1) << 4; }
 
 // Q4_K and Q5_K: two f16 factors, then twelve bytes with a 6-bit scale and minimum for each group of 32 weights.
@@ -56,6 +36,9 @@ int group_nibble(const std::byte* nibbles, int group, int i) {
   return bits(nibbles[group / 2 * 32 + i], group % 2 * 4, 4);
 }
 
+// Each 32 bytes hold four groups, two bits above each other.
+int bit_pair(const std::byte* pairs, int i) { return bits(pairs[i / 128 * 32 + i % 32], i % 128 / 32 * 2, 2); }
+
 // A block with a NaN or an infinity gets a scale that is one too, so that it is not hidden.
 float largest_by_magnitude(const float* weights) {
   float largest = weights[0];
@@ -75,6 +58,12 @@ int to_code(float value, float lowest, float highest) {
 void decode_f32(const std::byte* block, float* weights) { *weights = read<float>(block); }
 void decode_f16(const std::byte* block, float* weights) { *weights = read_f16(block); }
 void decode_bf16(const std::byte* block, float* weights) { *weights = from_bf16(read<uint16_t>(block)); }
+
+// Its bits, moved into an f16, are 1/256 of it.
+void decode_f8_e4m3(const std::byte* block, float* weights) {
+  const int magnitude = bits(*block, 0, 7);
+  *weights = magnitude == 0x7F ? NAN : from_f16(bits(*block, 7, 1) << 15 | magnitude << 7) * 256;
+}
 
 void decode_q8_0(const std::byte* block, float* weights) {
   const float scale = read_f16(block);
@@ -103,6 +92,25 @@ void decode_q5_1(const std::byte* block, float* weights) {
   for (int i = 0; i < 32; ++i) weights[i] = scale * static_cast<float>(five_bits(block + 4, i)) + offset;
 }
 
+// A 4-bit scale and minimum for each 16 weights, the bit pairs, and two f16 factors.
+void decode_q2_k(const std::byte* block, float* weights) {
+  for (int i = 0; i < 256; ++i) {
+    const float scale = read_f16(block + 80) * static_cast<float>(bits(block[i / 16], 0, 4));
+    const float minimum = read_f16(block + 82) * static_cast<float>(bits(block[i / 16], 4, 4));
+    weights[i] = scale * static_cast<float>(bit_pair(block + 16, i)) - minimum;
+  }
+}
+
+// 32 bytes of third bits, the bit pairs, twelve bytes with a 6-bit scale for each 16 weights, and an f16 factor.
+void decode_q3_k(const std::byte* block, float* weights) {
+  for (int i = 0; i < 256; ++i) {
+    const int run = i / 16;
+    const int scale = bits(block[96 + run % 8], run / 8 * 4, 4) | bits(block[104 + run % 4], run / 4 * 2, 2) << 4;
+    const int code = bit_pair(block + 32, i) | bits(block[i % 32], i / 32, 1) << 2;
+    weights[i] = read_f16(block + 108) * static_cast<float>(scale - 32) * static_cast<float>(code - 4);
+  }
+}
+
 void decode_q4_k(const std::byte* block, float* weights) {
   decode_groups(block, weights, [&](int group, int i) { return group_nibble(block + 16, group, i); });
 }
@@ -119,7 +127,7 @@ void decode_q6_k(const std::byte* block, float* weights) {
   for (int i = 0; i < 256; ++i) {
     const int half = i / 128;
     const int low = bits(block[64 * half + i % 64], i % 128 / 64 * 4, 4);
-    const int high = bits(block[128 + 32 * half + i % 32], i % 128 / 32 * 2, 2);
+    const int high = bit_pair(block + 128, i);
     const float scale = factor * static_cast<float>(read<int8_t>(block + 192 + i / 16));
     weights[i] = scale * static_cast<float>((low | high << 4) - 32);
   }

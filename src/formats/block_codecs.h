@@ -9,14 +9,26 @@ namespace samovar {
 void decode_f32(const std::byte* block, float* weights);
 void decode_f16(const std::byte* block, float* weights);
 void decode_bf16(const std::byte* block, float* weights);
+void decode_f8_e4m3(const std::byte* block, float* weights);
 void decode_q8_0(const std::byte* block, float* weights);
 void decode_q4_0(const std::byte* block, float* weights);
 void decode_q4_1(const std::byte* block, float* weights);
 void decode_q5_0(const std::byte* block, float* weights);
 void decode_q5_1(const std::byte* block, float* weights);
+void decode_q2_k(const std::byte* block, float* weights);
+void decode_q3_k(const std::byte* block, float* weights);
 void decode_q4_k(const std::byte* block, float* weights);
 void decode_q5_k(const std::byte* block, float* weights);
 void decode_q6_k(const std::byte* block, float* weights);
+void decode_iq2_xxs(const std::byte* block, float* weights);
+void decode_iq2_xs(const std::byte* block, float* weights);
+void decode_iq2_s(const std::byte* block, float* weights);
+void decode_iq3_xxs(const std::byte* block, float* weights);
+void decode_iq3_s(const std::byte* block, float* weights);
+void decode_iq4_nl(const std::byte* block, float* weights);
+void decode_iq4_xs(const std::byte* block, float* weights);
+void decode_mxfp4(const std::byte* block, float* weights);
+void decode_nvfp4(const std::byte* block, float* weights);
 
 void encode_f32(const float* weights, std::byte* block);
 void encode_f16(const float* weights, std::byte* block);

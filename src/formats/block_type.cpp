@@ -14,22 +14,32 @@ constexpr std::array kFormats{
     BlockFormat{BlockType::f32, "F32", 1, 4, decode_f32, encode_f32},
     BlockFormat{BlockType::f16, "F16", 1, 2, decode_f16, encode_f16},
     BlockFormat{BlockType::bf16, "BF16", 1, 2, decode_bf16, encode_bf16},
+    BlockFormat{BlockType::f8_e4m3, "F8_E4M3", 1, 1, decode_f8_e4m3, nullptr},
     BlockFormat{BlockType::q8_0, "Q8_0", 32, 34, decode_q8_0, encode_q8_0},
     BlockFormat{BlockType::q4_0, "Q4_0", 32, 18, decode_q4_0, encode_q4_0},
     BlockFormat{BlockType::q4_1, "Q4_1", 32, 20, decode_q4_1, nullptr},
     BlockFormat{BlockType::q5_0, "Q5_0", 32, 22, decode_q5_0, nullptr},
     BlockFormat{BlockType::q5_1, "Q5_1", 32, 24, decode_q5_1, nullptr},
+    BlockFormat{BlockType::q2_k, "Q2_K", 256, 84, decode_q2_k, nullptr},
+    BlockFormat{BlockType::q3_k, "Q3_K", 256, 110, decode_q3_k, nullptr},
     BlockFormat{BlockType::q4_k, "Q4_K", 256, 144, decode_q4_k, nullptr},
     BlockFormat{BlockType::q5_k, "Q5_K", 256, 176, decode_q5_k, nullptr},
     BlockFormat{BlockType::q6_k, "Q6_K", 256, 210, decode_q6_k, nullptr},
+    BlockFormat{BlockType::iq2_xxs, "IQ2_XXS", 256, 66, decode_iq2_xxs, nullptr},
+    BlockFormat{BlockType::iq2_xs, "IQ2_XS", 256, 74, decode_iq2_xs, nullptr},
+    BlockFormat{BlockType::iq2_s, "IQ2_S", 256, 82, decode_iq2_s, nullptr},
+    BlockFormat{BlockType::iq3_xxs, "IQ3_XXS", 256, 98, decode_iq3_xxs, nullptr},
+    BlockFormat{BlockType::iq3_s, "IQ3_S", 256, 110, decode_iq3_s, nullptr},
+    BlockFormat{BlockType::iq4_nl, "IQ4_NL", 32, 18, decode_iq4_nl, nullptr},
+    BlockFormat{BlockType::iq4_xs, "IQ4_XS", 256, 136, decode_iq4_xs, nullptr},
+    BlockFormat{BlockType::mxfp4, "MXFP4", 32, 17, decode_mxfp4, nullptr},
+    BlockFormat{BlockType::nvfp4, "NVFP4", 64, 36, decode_nvfp4, nullptr},
 };
 
 // Types that are only ever named, in the message that refuses them.
 constexpr std::pair<uint32_t, std::string_view> kOtherTypes[]{
-    {9, "Q8_1"},   {10, "Q2_K"},   {11, "Q3_K"},  {15, "Q8_K"},    {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"},
-    {19, "IQ1_S"}, {20, "IQ4_NL"}, {21, "IQ3_S"}, {22, "IQ2_S"},   {23, "IQ4_XS"},  {24, "I8"},     {25, "I16"},
-    {26, "I32"},   {27, "I64"},    {28, "F64"},   {29, "IQ1_M"},   {34, "TQ1_0"},   {35, "TQ2_0"},  {39, "MXFP4"},
-    {40, "NVFP4"}, {41, "Q1_0"},   {42, "Q2_0"},  {43, "F8_E4M3"},
+    {9, "Q8_1"}, {15, "Q8_K"},  {19, "IQ1_S"}, {24, "I8"},    {25, "I16"},  {26, "I32"},  {27, "I64"},
+    {28, "F64"}, {29, "IQ1_M"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {41, "Q1_0"}, {42, "Q2_0"},
 };
 
 }  // namespace

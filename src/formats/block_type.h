@@ -19,10 +19,22 @@ enum class BlockType : uint32_t {
   q5_0 = 6,
   q5_1 = 7,
   q8_0 = 8,
+  q2_k = 10,
+  q3_k = 11,
   q4_k = 12,
   q5_k = 13,
   q6_k = 14,
+  iq2_xxs = 16,
+  iq2_xs = 17,
+  iq3_xxs = 18,
+  iq4_nl = 20,
+  iq3_s = 21,
+  iq2_s = 22,
+  iq4_xs = 23,
   bf16 = 30,
+  mxfp4 = 39,
+  nvfp4 = 40,
+  f8_e4m3 = 43,
 };
 
 struct BlockFormat {

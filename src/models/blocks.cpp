@@ -105,6 +105,25 @@ Value gated_mlp(Scope layer, Value x, size_t hidden_width, Activation activation
   return linear(layer, "ffn_down", layer.model.ops().linear(x, {gate, activation, up}), {x.width});
 }
 
+Value mixture_of_experts(Scope layer, Value x, Activation activation) {
+  ModelBuilder& model = layer.model;
+  const ModelSettings& settings = model.settings();
+  const size_t count = settings.size("expert_count");
+  const size_t hidden_width = settings.size("expert_feed_forward_length");
+  // GGUF files seldom have the key, and mean yes. transformers' default is no.
+  ops::Mixture mixture{.active = settings.size("expert_used_count"),
+                       .renormalizes = settings.flag("expert_weights_norm").value_or(settings.from_gguf())};
+  if (mixture.active > count) settings.refuse("expert_used_count", fmt::format("is more than the {} experts", count));
+  const Value scores = model.ops().linear(x, {model.float_projection(layer, "ffn_gate_inp", x.width, {count})});
+  for (size_t index = 0; index < count; ++index) {
+    const Scope expert{model, layer.layer, index};
+    mixture.experts.push_back({{model.projection(expert, "ffn_gate_exps", x.width, {hidden_width}), activation,
+                                model.projection(expert, "ffn_up_exps", x.width, {hidden_width})},
+                               model.projection(expert, "ffn_down_exps", hidden_width, {x.width})});
+  }
+  return model.ops().mixture(x, scores, std::move(mixture));
+}
+
 Activation read_activation(const ModelSettings& settings, std::string_view key, Activation usual) {
   const auto name = settings.text(key);
   if (!name) return usual;

@@ -36,6 +36,9 @@ Value fused_self_attention(Scope layer, Value x, const Heads& heads);
 Value mlp(Scope layer, Value x, size_t hidden_width, Activation activation);
 Value gated_mlp(Scope layer, Value x, size_t hidden_width, Activation activation);
 
+// A router, ffn_gate_inp, and gated experts: ffn_gate_exps, ffn_up_exps and ffn_down_exps.
+Value mixture_of_experts(Scope layer, Value x, Activation activation);
+
 // The activation that config.json names under `key`.
 Activation read_activation(const ModelSettings& settings, std::string_view key, Activation usual);
 

@@ -27,8 +27,8 @@ std::vector<std::optional<size_t>> read_windows(const ModelSettings& settings, s
 
 DecoderConfig DecoderConfig::read(ModelBuilder& model) {
   const ModelSettings& settings = model.settings();
-  if (settings.real("expert_count").value_or(0) > 0) {
-    settings.refuse("expert_count", "makes this a mixture of experts, which is not supported");
+  if (!model.family().has_experts && settings.real("expert_count").value_or(0) > 0) {
+    settings.refuse("expert_count", "makes this a mixture of experts, which is not supported in this family");
   }
   const Heads heads = Heads::read(settings);
   return {.width = settings.size("embedding_length"),
@@ -45,6 +45,11 @@ Family with_decoder_names(Family family) {
       {"context_length", "max_position_embeddings"},
       {"embedding_length", "hidden_size"},
       {"feed_forward_length", "intermediate_size"},
+      {"expert_count", "num_experts"},
+      {"expert_count", "num_local_experts"},
+      {"expert_used_count", "num_experts_per_tok"},
+      {"expert_feed_forward_length", "moe_intermediate_size"},
+      {"expert_weights_norm", "norm_topk_prob"},
       {"attention.head_count", "num_attention_heads"},
       {"attention.head_count_kv", "num_key_value_heads"},
       {"attention.key_length", "head_dim"},
@@ -66,6 +71,10 @@ Family with_decoder_names(Family family) {
       {"blk.#.ffn_gate", "model.layers.#.mlp.gate_proj"},
       {"blk.#.ffn_up", "model.layers.#.mlp.up_proj"},
       {"blk.#.ffn_down", "model.layers.#.mlp.down_proj"},
+      {"blk.#.ffn_gate_inp", "model.layers.#.mlp.gate"},
+      {"blk.#.ffn_gate_exps", "model.layers.#.mlp.experts.@.gate_proj"},
+      {"blk.#.ffn_up_exps", "model.layers.#.mlp.experts.@.up_proj"},
+      {"blk.#.ffn_down_exps", "model.layers.#.mlp.experts.@.down_proj"},
       {"output_norm", "model.norm"},
       {"output", "lm_head"},
   };

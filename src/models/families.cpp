@@ -10,7 +10,8 @@ namespace samovar {
 namespace {
 
 const Family& family_of(const Checkpoint& checkpoint) {
-  static const std::vector<Family> kFamilies{llama_family(), qwen2_family(), qwen3_family(), gpt2_family()};
+  static const std::vector<Family> kFamilies{llama_family(), qwen2_family(), qwen3_family(), qwen3_moe_family(),
+                                             gpt2_family()};
 
   const bool gguf = checkpoint.format() == CheckpointFormat::gguf;
   const std::string_view key = gguf ? "general.architecture" : "model_type";
@@ -34,9 +35,9 @@ Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quant
     family.describe(model);
     return model.finish();
   } catch (const Error&) {
-    // Such a model runs if all that it adds is cache scales. Otherwise its odd tensors are only a symptom.
+    // Such a model runs if all that it adds is FP8 and scales. Otherwise its odd tensors are only a symptom.
     const auto method = checkpoint.settings().text("quantization_config.quant_method");
-    if (!method) throw;
+    if (!method || method == "fp8") throw;
     fail("{} describes a model quantized with '{}', which samovar cannot run. Use its plain or its GGUF version.",
          checkpoint.settings().source(), *method);
   }

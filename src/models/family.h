@@ -1,5 +1,5 @@
 // A model family: the function that describes it, and how Hugging Face checkpoints differ from GGUF files.
-// Families speak GGUF's names. To add one, write its file and add it to the table in model.cpp.
+// Families speak GGUF's names. To add one, write its file and add it to the table in families.cpp.
 #pragma once
 
 #include <string_view>
@@ -9,7 +9,8 @@ namespace samovar {
 
 class ModelBuilder;
 
-// '#' stands for a layer's number. Where a GGUF name has several aliases, the first that the checkpoint has counts.
+// '#' stands for a layer's number, and '@' for an expert's. Where a GGUF name has several aliases, the first that the
+// checkpoint has counts.
 struct Alias {
   std::string_view gguf;
   std::string_view hugging_face;
@@ -23,6 +24,7 @@ struct Family {
   std::vector<Alias> settings;  // GGUF's keys without the architecture in front
   std::vector<Alias> tensors;   // without .weight or .bias
   std::string_view body;        // in front of most Hugging Face tensor names, unless the bare model was saved
+  bool has_experts = false;
   bool gguf_interleaves_rotary_rows = false;
   bool hugging_face_transposes_layers = false;
 };
@@ -30,6 +32,7 @@ struct Family {
 Family llama_family();
 Family qwen2_family();
 Family qwen3_family();
+Family qwen3_moe_family();
 Family gpt2_family();
 
 }  // namespace samovar

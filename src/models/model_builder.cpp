@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/strings.h"
+#include "models/tile_scales.h"
+
 namespace samovar {
 namespace {
 
@@ -49,12 +52,12 @@ std::vector<Scope> ModelBuilder::layers() {
 Value ModelBuilder::embed_tokens(size_t width) {
   const Tensor& tensor = require(top(), "token_embd");
   const size_t vocabulary = tensor.shape.empty() ? 1 : std::max<size_t>(tensor.shape.front(), 1);
-  token_table_ = ops_.add(matrix(tensor, width, {vocabulary}));
+  token_table_ = ops_.add(matrix(top(), "token_embd", width, {vocabulary}));
   return ops_.embed({*token_table_, ops::Embed::By::token});
 }
 
 Value ModelBuilder::embed_positions(size_t width) {
-  Weight table = matrix(require(top(), "position_embd"), width, {settings_.size("context_length")});
+  Weight table = matrix(top(), "position_embd", width, {settings_.size("context_length")});
   table.type = table.tensor->type.value();  // nothing multiplies with it, so quantizing would only cost accuracy
   return ops_.embed({ops_.add(table), ops::Embed::By::position});
 }
@@ -70,9 +73,15 @@ void ModelBuilder::logits(Value x) {
 }
 
 Projection ModelBuilder::projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
-  const bool transposed = !settings_.from_gguf() && family_.hugging_face_transposes_layers && scope.layer;
-  Projection result{ops_.add(matrix(require(scope, name), columns, rows, transposed))};
+  Projection result{ops_.add(matrix(scope, name, columns, rows))};
   if (const Tensor* bias = find(scope, name, "bias")) result.bias = ops_.add(vector(*bias, rows));
+  return result;
+}
+
+Projection ModelBuilder::float_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
+  const Projection result = projection(scope, name, columns, rows);
+  Weight& weight = ops_.plan().weights[index_of(result.matrix)];
+  if (format_of(weight.type).weights > 1) weight.type = BlockType::f32;
   return result;
 }
 
@@ -106,6 +115,7 @@ std::string ModelBuilder::stored_name(Scope scope, std::string_view name, std::s
   const auto complete = [&](std::string_view stem) {
     std::string full = fmt::format("{}.{}", stem, suffix);
     if (scope.layer) full.replace(full.find('#'), 1, std::to_string(*scope.layer));
+    if (contains(full, "@")) full.replace(full.find('@'), 1, std::to_string(scope.expert.value()));
     return full;
   };
   if (settings_.from_gguf()) return complete(pattern);
@@ -140,17 +150,32 @@ size_t ModelBuilder::interleaved_head(const RowChoice& rows) const {
   return settings_.from_gguf() && family_.gguf_interleaves_rotary_rows ? rows.rotary_head : 0;
 }
 
-Weight ModelBuilder::matrix(const Tensor& tensor, size_t columns, const RowChoice& rows, bool transposed) const {
+std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view name, const Tensor& matrix) {
+  find(scope, name, "input_scale");  // for engines that round inputs more coarsely than this one does
+  for (const char* suffix : {"scale", "weight_scale", "weight_scale_inv"}) {
+    if (const Tensor* tensor = find(scope, name, suffix)) return tile_scales(*tensor, matrix, checkpoint_.settings());
+  }
+  return {};
+}
+
+Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
+  const Tensor& tensor = require(scope, name);
+  const bool transposed = !settings_.from_gguf() && family_.hugging_face_transposes_layers && scope.layer;
+  const bool stacked = settings_.from_gguf() && scope.expert;
   BlockType type = transposed ? float_type(tensor) : supported_type(tensor);
-  check_shape(tensor, transposed ? std::vector<uint64_t>{columns, rows.of} : std::vector<uint64_t>{rows.of, columns});
+  std::vector<uint64_t> shape{rows.of, columns};
+  if (transposed) std::ranges::reverse(shape);
+  if (stacked) shape.insert(shape.begin(), settings_.size("expert_count"));
+  check_shape(tensor, shape);
   if (quantize_ && format_of(type).weights == 1 && columns % format_of(*quantize_).weights == 0) type = *quantize_;
   return {.tensor = &tensor,
           .rows = rows.count,
           .columns = columns,
           .type = type,
-          .first_row = rows.first,
+          .first_row = rows.first + (stacked ? *scope.expert * rows.of : 0),
           .transposed = transposed,
-          .interleaved_head = interleaved_head(rows)};
+          .interleaved_head = interleaved_head(rows),
+          .scales = transposed ? std::nullopt : scales(scope, name, tensor)};
 }
 
 Weight ModelBuilder::vector(const Tensor& tensor, const RowChoice& rows) const {

@@ -19,6 +19,7 @@ class ModelBuilder;
 struct Scope {
   ModelBuilder& model;
   std::optional<size_t> layer;
+  std::optional<size_t> expert;  // of that layer. GGUF stacks all experts' matrices in one tensor.
 };
 
 // Which rows of a tensor a projection uses.
@@ -35,6 +36,7 @@ class ModelBuilder {
   ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize);
 
   const ModelSettings& settings() const { return settings_; }
+  const Family& family() const { return family_; }
   PlanBuilder& ops() { return ops_; }
 
   Scope top() { return {*this, std::nullopt}; }
@@ -46,8 +48,12 @@ class ModelBuilder {
   // Ends the description with the output matrix, which is the token embedding where the checkpoint has no other.
   void logits(Value x);
 
-  // NAME.weight, and NAME.bias if it is there.
+  bool has(Scope scope, std::string_view name) { return find(scope, name, "weight") != nullptr; }
+
+  // NAME.weight, with its scales and its bias if they are there.
   Projection projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
+  // The same, with weights that stay floats, and so take inputs that are not rounded.
+  Projection float_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
   ops::Norm norm(Scope scope, std::string_view name, size_t size, ops::Norm::Kind kind, float epsilon);
 
   // The values of a small tensor that describes the model. Empty if it is absent or only the header is at hand.
@@ -61,7 +67,8 @@ class ModelBuilder {
   const Tensor* find(Scope scope, std::string_view name, std::string_view suffix);
   const Tensor& require(Scope scope, std::string_view name);
   size_t interleaved_head(const RowChoice& rows) const;
-  Weight matrix(const Tensor& tensor, size_t columns, const RowChoice& rows, bool transposed = false) const;
+  std::optional<TileScales> scales(Scope scope, std::string_view name, const Tensor& matrix);
+  Weight matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
   Weight vector(const Tensor& tensor, const RowChoice& rows) const;
 
   const Checkpoint& checkpoint_;

@@ -1,6 +1,12 @@
 #include "plan/plan.h"
 
+#include <algorithm>
+
 namespace samovar {
+
+bool Plan::has_experts() const {
+  return std::ranges::any_of(ops, [](const Op& op) { return std::holds_alternative<ops::Mixture>(op.kind); });
+}
 
 std::vector<Rows> rows_needed(const Plan& plan) {
   std::vector<Rows> rows(plan.ops.size(), Rows::outputs);

@@ -81,6 +81,19 @@ struct Linear {
   std::optional<Projection> multiplier;
 };
 
+struct Expert {
+  Linear up;
+  Projection down;
+};
+
+// Two inputs: x, and a score for each expert. Of the scores' softmax, the `active` largest weigh their experts'
+// down(up(x)). Among equal scores the first expert wins.
+struct Mixture {
+  std::vector<Expert> experts;
+  size_t active;
+  bool renormalizes;  // the active weights add up to 1
+};
+
 // Two inputs.
 struct Add {};
 
@@ -104,7 +117,7 @@ struct Attend {
 }  // namespace ops
 
 struct Op {
-  std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Add, ops::Rope, ops::Remember, ops::Attend> kind;
+  std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Mixture, ops::Add, ops::Rope, ops::Remember, ops::Attend> kind;
   std::vector<ValueId> inputs;
   size_t width = 0;  // of the result
 };
@@ -123,6 +136,7 @@ struct Plan {
   const RopeTable& operator[](RopeId id) const { return ropes[index_of(id)]; }
 
   size_t vocabulary_size() const { return ops.back().width; }
+  bool has_experts() const;
 };
 
 enum class Rows { outputs, all };

@@ -5,22 +5,22 @@
 #include "base/error.h"
 
 namespace samovar {
-namespace {
-
-template <class Id, class T>
-Id intern(std::vector<T>& list, const T& item) {
-  const auto index = static_cast<size_t>(std::ranges::find(list, item) - list.begin());
-  if (index == list.size()) list.push_back(item);
-  return id_at<Id>(index);
-}
-
-}  // namespace
 
 Value operator+(Value left, Value right) { return left.builder->sum(left, right); }
 
-WeightId PlanBuilder::add(const Weight& weight) { return intern<WeightId>(plan_.weights, weight); }
+WeightId PlanBuilder::add(const Weight& weight) {
+  std::vector<WeightId>& alike = weights_at_[{weight.tensor, weight.first_row}];
+  const auto known = std::ranges::find_if(alike, [&](WeightId id) { return plan_[id] == weight; });
+  if (known != alike.end()) return *known;
+  plan_.weights.push_back(weight);
+  return alike.emplace_back(id_at<WeightId>(plan_.weights.size() - 1));
+}
 
-RopeId PlanBuilder::add(const RopeTable& table) { return intern<RopeId>(plan_.ropes, table); }
+RopeId PlanBuilder::add(const RopeTable& table) {
+  const auto index = static_cast<size_t>(std::ranges::find(plan_.ropes, table) - plan_.ropes.begin());
+  if (index == plan_.ropes.size()) plan_.ropes.push_back(table);
+  return id_at<RopeId>(index);
+}
 
 Value PlanBuilder::embed(const ops::Embed& op) {
   if (op.by == ops::Embed::By::position) plan_.position_limit = plan_[op.table].rows;
@@ -38,6 +38,12 @@ Value PlanBuilder::linear(Value x, const ops::Linear& op) {
   ensure(matrix.columns == x.width && multiplier.columns == x.width && multiplier.rows == matrix.rows,
          "matrices fit their input");
   return append({op, {x.id}, matrix.rows});
+}
+
+Value PlanBuilder::mixture(Value x, Value scores, ops::Mixture op) {
+  ensure(scores.width == op.experts.size() && op.active >= 1 && op.active <= scores.width, "each expert has a score");
+  const size_t width = plan_[op.experts.front().down.matrix].rows;
+  return append({std::move(op), {x.id, scores.id}, width});
 }
 
 Value PlanBuilder::sum(Value left, Value right) {

@@ -2,6 +2,8 @@
 // is a bug in a family.
 #pragma once
 
+#include <map>
+
 #include "plan/plan.h"
 
 namespace samovar {
@@ -25,6 +27,7 @@ class PlanBuilder {
   Value embed(const ops::Embed& op);
   Value norm(Value x, const ops::Norm& op);
   Value linear(Value x, const ops::Linear& op);
+  Value mixture(Value x, Value scores, ops::Mixture op);
   Value sum(Value left, Value right);
   Value rope(Value x, const ops::Rope& op);
   StoreId remember(Value keys, Value values, const Store& store);
@@ -36,6 +39,7 @@ class PlanBuilder {
   Value append(Op op);
 
   Plan plan_;
+  std::map<std::pair<const Tensor*, size_t>, std::vector<WeightId>> weights_at_;  // by their first row
 };
 
 }  // namespace samovar

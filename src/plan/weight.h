@@ -2,12 +2,23 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "base/sizes.h"
 #include "formats/tensor.h"
 
 namespace samovar {
+
+// Factors that a tensor's stored numbers are multiplied by: one for each tile, row of tiles after row of tiles.
+struct TileScales {
+  const Tensor* tensor;  // of floats, or of bytes that are exponents with a bias of 127
+  size_t tile_rows;
+  size_t tile_columns;
+
+  bool operator==(const TileScales&) const = default;
+};
 
 // A vector is a matrix of one column, so that slices and row orders apply to biases as they do to their matrices.
 struct Weight {
@@ -20,9 +31,14 @@ struct Weight {
   bool transposed = false;  // the tensor is [columns, rows]
   // If not 0, the tensor holds heads of this many rows, with row i of a head's first half beside row i of its second.
   size_t interleaved_head = 0;
+  std::optional<TileScales> scales;
 
   bool operator==(const Weight&) const = default;
   size_t row_bytes() const { return format_of(type).row_bytes(columns); }
+
+  // How many scales a row's blocks still need. Converting a row applies them.
+  size_t scale_count() const { return scales && tensor->type == type ? divide_up(columns, scales->tile_columns) : 0; }
+  float scale(size_t row, size_t index) const;
 };
 
 // Reads rows of weights. It holds the buffers for that, so use one for each thread.
@@ -34,6 +50,7 @@ class WeightReader {
   // The row in weight.type: the file's own bytes where possible, else a buffer that lasts until the next call.
   std::span<const std::byte> blocks(const Weight& weight, size_t row);
 
+  // With its scales applied.
   void decode(const Weight& weight, size_t row, std::span<float> out);
 
   // All of a weight of one column.

@@ -44,9 +44,9 @@ def test_a_bad_gguf_file(damage, saying, refused, tiny_gguf, tmp_path):
 def test_an_unsupported_weight_type(refused, tiny, tmp_path):
     def add(writer):
         del writer.tensors[0]["output.weight"]
-        writer.add_tensor("output.weight", np.zeros((300, 54), np.uint8), raw_dtype=gguf.GGMLQuantizationType.IQ4_NL)
+        writer.add_tensor("output.weight", np.zeros((300, 96), np.int8))
 
-    refused("run", "-m", convert_to_gguf(tiny, tmp_path / "m.gguf", extra=add), "-p", "a", saying="IQ4_NL")
+    refused("run", "-m", convert_to_gguf(tiny, tmp_path / "m.gguf", extra=add), "-p", "a", saying="type I8")
 
 
 def test_a_missing_shard(refused, tmp_path):

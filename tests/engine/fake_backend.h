@@ -95,16 +95,19 @@ class FakeBackend final : public Backend {
 };
 
 struct FakeEngine {
-  explicit FakeEngine(const SchedulerOptions& options)
+  explicit FakeEngine(const SchedulerOptions& options, const SpeculationOptions& speculation = {},
+                      std::optional<DraftModel> draft_model = {})
       : backend(new FakeBackend(options.limits)),
         engine(std::unique_ptr<Backend>(backend),
                // Steps are as large as the limits allow, whatever the clock says.
                {.scheduling = options,
+                .speculation = speculation,
                 .vocabulary_size = kFakeVocabulary,
                 .page_bytes = size_t{1} << 26,
                 .seconds_beside_replies = 1e9,
                 .seconds_alone = 1e9,
-                .free_memory = [this] { return free_memory; }}) {
+                .free_memory = [this] { return free_memory; }},
+               std::move(draft_model)) {
     set_log_level(LogLevel::warning);
   }
 

@@ -41,9 +41,11 @@ struct Transcript {
 };
 
 // Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
+// Half of the crowds guess tokens recklessly.
 class Crowd {
  public:
-  explicit Crowd(unsigned seed) : random_(seed), options_(random_room()), fake_(options_) {}
+  explicit Crowd(unsigned seed)
+      : random_(seed), options_(random_room()), fake_(options_, {.looks_up = seed % 2 == 0, .token_cost = 0.001}) {}
 
   void run() {
     for (size_t step = 0; clients_.size() < kClients || !fake_.engine.is_idle(); ++step) {
@@ -77,7 +79,9 @@ class Crowd {
     const size_t context = 100 + below(400);
     const size_t parallel = 1 + below(6);
     const size_t pages = pages_for(context) + (below(3) == 0 ? 0 : below(20));
-    return room(context, pages, parallel, parallel + 1 + below(100));
+    SchedulerOptions options = room(context, pages, parallel, parallel + 1 + below(100));
+    options.limits.outputs += below(options.limits.rows - parallel);
+    return options;
   }
 
   void arrive() {

@@ -19,7 +19,7 @@ TEST(Gguf, ListsOfListsAndUnsupportedTypesAreReadPast) {
   const Checkpoint model = Checkpoint::open(folder.write("m.gguf", sample_gguf().bytes()));
   EXPECT_FALSE(model.settings().has("nested"));
   EXPECT_FALSE(model.tensors().at("other").type);
-  EXPECT_EQ(model.tensors().at("other").type_name, "IQ4_XS");
+  EXPECT_EQ(model.tensors().at("other").type_name, "IQ1_S");
   EXPECT_EQ(as_text(model.tensors().at("matrix").data), std::string(68, 'm'));
   EXPECT_EQ(model.find("absent"), nullptr);
 }
@@ -46,7 +46,7 @@ TEST(Gguf, AFileCutAnywhereIsIncomplete) {
 }
 
 TEST(Gguf, ACutIsNoticedAmongUnsupportedTensorsToo) {
-  EXPECT_THAT(error_of_tensors({gguf_tensor("w", {256}, kTensorIq4Xs, 4096)}), explains("tensor w", "incomplete"));
+  EXPECT_THAT(error_of_tensors({gguf_tensor("w", {256}, kTensorIq1S, 4096)}), explains("tensor w", "incomplete"));
 }
 
 TEST(Gguf, CountsThatTheFileCannotHoldAreNamed) {

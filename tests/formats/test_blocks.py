@@ -6,11 +6,14 @@ import gguf
 import numpy as np
 import pytest
 import safetensors
+import torch
 from gguf import GGMLQuantizationType as Type
 
 ENCODED = ["F32", "F16", "BF16", "Q8_0", "Q4_0"]
 PACKAGE_ENCODES = [*ENCODED, "Q4_1", "Q5_0", "Q5_1"]
-DECODED = [*PACKAGE_ENCODES, "Q4_K", "Q5_K", "Q6_K"]
+CODEBOOKS = ["IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4"]
+DECODED = [*PACKAGE_ENCODES, "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", *CODEBOOKS]
+FP8 = 43  # newer than the package
 
 
 def bits_of(floats):
@@ -52,7 +55,7 @@ def test_the_comparison_sees_a_sign_and_a_nan():
 
 def test_every_type_has_the_packages_name_and_is_tested_here(driver):
     types = json.loads(driver("types"))
-    assert {Type(number).name for number in types["decoded"]} == set(DECODED)
+    assert {Type(number).name for number in types["decoded"] if number != FP8} == set(DECODED)
     assert [types["names"][known] for known in Type] == [known.name for known in Type]
 
 
@@ -63,6 +66,12 @@ def test_random_bytes_decode_exactly(driver, name):
     blocks = np.random.default_rng(1).integers(0, 256, ((1 << 21) // weights, size), np.uint8)
     blocks[:256] = np.arange(256)[:, None]
     check_decoding(driver, name, blocks.reshape(64, -1))
+
+
+def test_fp8_decodes_as_in_pytorch(driver):
+    expected = torch.arange(256, dtype=torch.uint8).view(torch.float8_e4m3fn).float().numpy()
+    decoded = np.frombuffer(driver("decode", FP8, stdin=bytes(range(256))), np.float32)
+    np.testing.assert_array_equal(bits_of(decoded), bits_of(expected))
 
 
 @pytest.mark.parametrize("name", PACKAGE_ENCODES)

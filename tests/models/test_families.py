@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tokenizers
 import torch
-from support.checkpoints import VOCABULARY, convert_to_gguf, save_tiny, transformers_logits
+from support.checkpoints import EXPERTS, VOCABULARY, convert_to_gguf, save_tiny, transformers_logits
 from support.files import MODEL_FILES
 
 TOKENS = np.random.default_rng(1).integers(0, VOCABULARY, 150)
@@ -23,10 +23,12 @@ IN_BOTH_FORMATS = {
     "qwen2": ("qwen2", {"dtype": torch.bfloat16}),
     "qwen3": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True, "shard_size": "200KB"}),
     "qwen3 with yarn": ("qwen3", {"head_dim": 32, "rope_parameters": YARN, "dtype": torch.float16}),
+    "qwen3 moe": ("qwen3_moe", EXPERTS | {"norm_topk_prob": True}),
     "gpt2": ("gpt2", {}),
 }
 IN_FOLDERS_ONLY = {
     "tuned yarn": ("llama", {"rope_parameters": YARN | {"beta_fast": 8.0, "beta_slow": 2.0, "attention_factor": 1.3}}),
+    "experts beside a dense layer": ("qwen3_moe", EXPERTS | {"norm_topk_prob": False, "mlp_only_layers": [0]}),
     "mistral's window": ("mistral", {"sliding_window": 40}),
     "qwen2's window": ("qwen2", {"use_sliding_window": True, "sliding_window": 40, "max_window_layers": 1}),
 }

@@ -1,5 +1,6 @@
 """Tiny random checkpoints that transformers writes, and their GGUF twins that the gguf package writes."""
 
+import itertools
 import json
 
 import gguf
@@ -22,6 +23,7 @@ DECODER = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 512,
 }
+EXPERTS = {"head_dim": 32, "num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 64}
 GPT2 = {"n_embd": 96, "n_layer": 2, "n_head": 3, "n_positions": 512}
 
 
@@ -84,10 +86,18 @@ def add_rope(writer, config, head_size):
             writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
 
 
+def with_experts_stacked(tensors):
+    for first in [name for name in tensors if ".experts.0." in name]:
+        names = (first.replace(".experts.0.", f".experts.{index}.") for index in itertools.count())
+        experts = [tensors.pop(name) for name in itertools.takewhile(tensors.__contains__, names)]
+        tensors[first.replace(".experts.0.", ".experts.")] = torch.stack(experts)
+    return tensors
+
+
 def convert_to_gguf(folder, path, pre_tokenizer="gpt-2", split_tensors=0, extra=lambda writer: None):
     """In F32. GGUF keeps each rotary pair of a Llama side by side, and GPT-2's matrices by rows like any other."""
     config = transformers.AutoConfig.from_pretrained(folder)
-    family = config.model_type
+    family = config.model_type.replace("_", "")
     head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     writer = gguf.GGUFWriter(path, family, split_max_tensors=split_tensors)
     writer.add_block_count(config.num_hidden_layers)
@@ -104,12 +114,16 @@ def convert_to_gguf(folder, path, pre_tokenizer="gpt-2", split_tensors=0, extra=
         writer.add_value_length(head_size)
         writer.add_layer_norm_rms_eps(config.rms_norm_eps)
         add_rope(writer, config, head_size)
+    if family == "qwen3moe":
+        writer.add_expert_count(config.num_experts)
+        writer.add_expert_used_count(config.num_experts_per_tok)
+        writer.add_expert_feed_forward_length(config.moe_intermediate_size)
     add_vocabulary(writer, folder, config, pre_tokenizer)
 
     architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == family)
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
     for shard in sorted(folder.glob("*.safetensors")):
-        for name, tensor in load_file(shard).items():
+        for name, tensor in with_experts_stacked(load_file(shard)).items():
             values = tensor.float().numpy()
             if family == "llama" and (".q_proj." in name or ".k_proj." in name):
                 values = values.reshape(-1, 2, head_size // 2, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)

@@ -12,13 +12,35 @@
 
 namespace samovar::test {
 
-// Gives a block's f16 factors a value, and leaves its codes alone.
+// Gives a block's factors about this value, and leaves its codes alone.
 inline void set_factors(BlockType type, std::byte* block, float value) {
-  const uint16_t half = to_f16(value);
-  const bool two =
-      type == BlockType::q4_1 || type == BlockType::q5_1 || type == BlockType::q4_k || type == BlockType::q5_k;
-  std::memcpy(block + (type == BlockType::q6_k ? 208 : 0), &half, 2);
-  if (two) std::memcpy(block + 2, &half, 2);
+  const auto set = [&](std::initializer_list<size_t> places) {
+    const uint16_t half = to_f16(value);
+    for (const size_t place : places) std::memcpy(block + place, &half, sizeof half);
+  };
+  const int exponent = std::ilogb(value);
+  switch (type) {
+    case BlockType::q4_1:
+    case BlockType::q5_1:
+    case BlockType::q4_k:
+    case BlockType::q5_k:
+      return set({0, 2});
+    case BlockType::q2_k:
+      return set({80, 82});
+    case BlockType::q3_k:
+    case BlockType::q6_k:
+      return set({format_of(type).bytes - 2});
+    case BlockType::mxfp4:
+      *block = static_cast<std::byte>(128 + exponent);
+      return;
+    case BlockType::nvfp4:
+      for (std::byte& scale : std::span(block, 4)) {
+        scale = (scale & std::byte{7}) | static_cast<std::byte>(std::max(8 + exponent, 0) << 3);
+      }
+      return;
+    default:
+      return set({0});
+  }
 }
 
 // Weights of magnitude about `size`. Quantized blocks get random bytes, so that every code and scale occurs.
@@ -27,6 +49,10 @@ inline std::vector<std::byte> random_blocks(BlockType type, size_t count, float 
   std::vector<std::byte> bytes(format.row_bytes(count));
   std::vector<float> values(format.weights);
   for (size_t at = 0; at < bytes.size(); at += format.bytes) {
+    if (type == BlockType::f8_e4m3) {
+      bytes[at] = static_cast<std::byte>(random() % 2 << 7 | random() % (8 * (9 + std::ilogb(size))));
+      continue;
+    }
     if (format.weights == 1) {
       values[0] = std::normal_distribution<float>(0, size)(random);
       format.encode(values.data(), &bytes[at]);
@@ -49,6 +75,8 @@ struct PlanShape {
   size_t hidden_width = 96;
   size_t head_count = 4;
   Store store{.head_count = 2, .keys = {16, CacheType::f32}, .values = {16, CacheType::f32}};
+  size_t expert_count = 0;            // of which three are active
+  std::optional<TileScales> scaling;  // of each matrix; its tensor is made here
 };
 
 // A decoder that uses every op, with an odd vocabulary and a tied embedding.
@@ -62,6 +90,10 @@ class RandomPlan {
     for (size_t layer = 0; layer < shape_.layer_count; ++layer) {
       const bool odd = layer % 2 == 1;
       x = x + linear(attention(norm(x, x.width, odd)), x.width, odd);
+      if (shape_.expert_count > 0) {
+        x = x + mixture(norm(x, x.width, odd), odd);
+        continue;
+      }
       ops::Linear up{projection(x.width, shape_.hidden_width, odd), odd ? Activation::gelu_tanh : Activation::silu};
       if (!odd) up.multiplier = projection(x.width, shape_.hidden_width, true);
       x = x + linear(ops_.linear(norm(x, x.width, odd), up), x.width, odd);
@@ -75,11 +107,31 @@ class RandomPlan {
   void poison(size_t token) { std::memset(&bytes_.front()[token * shape_.width * sizeof(float)], 0xFF, sizeof(float)); }
 
  private:
-  WeightId weight(size_t rows, size_t columns, float size) {
-    const BlockType type = columns == 1 ? BlockType::f32 : shape_.types[matrix_count_++ % shape_.types.size()];
+  const Tensor* tensor(BlockType type, size_t rows, size_t columns, float size) {
     bytes_.push_back(random_blocks(type, rows * columns, size, random_));
     tensors_.push_back({.type = type, .shape = {rows, columns}, .size = bytes_.back().size(), .data = bytes_.back()});
-    return ops_.add(Weight{.tensor = &tensors_.back(), .rows = rows, .columns = columns, .type = type});
+    return &tensors_.back();
+  }
+
+  WeightId weight(size_t rows, size_t columns, float size) {
+    const BlockType type = columns == 1 ? BlockType::f32 : shape_.types[matrix_count_++ % shape_.types.size()];
+    Weight made{.tensor = tensor(type, rows, columns, size), .rows = rows, .columns = columns, .type = type};
+    if (columns > 1 && shape_.scaling) {
+      TileScales& scales = made.scales.emplace(*shape_.scaling);
+      scales.tensor =
+          tensor(BlockType::f32, divide_up(rows, scales.tile_rows), divide_up(columns, scales.tile_columns), 1);
+    }
+    return ops_.add(made);
+  }
+
+  Value mixture(Value x, bool odd) {
+    ops::Mixture op{.active = 3, .renormalizes = odd};
+    for (size_t i = 0; i < shape_.expert_count; ++i) {
+      op.experts.push_back({{projection(x.width, shape_.hidden_width, odd), Activation::silu,
+                             projection(x.width, shape_.hidden_width, odd)},
+                            projection(shape_.hidden_width, x.width, odd)});
+    }
+    return ops_.mixture(x, linear(x, shape_.expert_count, false), std::move(op));
   }
 
   Projection projection(size_t columns, size_t rows, bool biased) {

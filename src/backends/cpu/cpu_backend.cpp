@@ -5,6 +5,7 @@
 #include "backends/cpu/attention_runner.h"
 #include "backends/cpu/loading.h"
 #include "backends/cpu/product_runner.h"
+#include "backends/cpu/profiler.h"
 #include "backends/cpu/remember_runner.h"
 #include "backends/cpu/row_runner.h"
 
@@ -14,13 +15,14 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options)
-      : space_(plan, *options.kernels, limits, options.thread_count),
-        team_(options.thread_count),
+      : space_(plan, *options.kernels, limits, options.thread_count, options.repacks),
+        team_(options.team ? options.team : std::make_shared<ThreadTeam>(options.thread_count)),
         rows_(space_),
         products_(space_),
         remember_(space_, options.watcher),
         attention_(space_, options.widen_from) {
-    load_weights(space_, team_, options.copied);
+    load_weights(space_, *team_, options.copied);
+    if (options.profile != nullptr) profiler_.emplace(space_, *team_, *options.profile);
   }
 
   void submit(const StepBatch& batch) override {
@@ -29,7 +31,7 @@ class CpuBackend final : public Backend {
     }
     space_.begin_step(batch.runs);
     next_stage_ = 0;
-    team_.run([this](size_t member) { walk(member); });
+    team_->run([this](size_t member) { walk(member); });
   }
 
   Logits wait() override {
@@ -42,6 +44,7 @@ class CpuBackend final : public Backend {
 
  private:
   RowRunner& runner(const RowStage& /*stage*/) { return rows_; }
+  RowRunner& runner(const RoutedStage& /*stage*/) { return rows_; }
   ProductRunner& runner(const ProductStage& /*stage*/) { return products_; }
   RememberRunner& runner(const RememberStage& /*stage*/) { return remember_; }
   AttentionRunner& runner(const AttendStage& /*stage*/) { return attention_; }
@@ -49,11 +52,11 @@ class CpuBackend final : public Backend {
   // Every member walks the whole program. They meet before each stage that they share.
   void walk(size_t member) {
     for (;;) {
-      team_.meet([&] { shared_ = advance(member); });
+      team_->meet([&] { shared_ = advance(member); });
       if (shared_ == nullptr) return;
       std::visit(
           [&](const auto& stage) {
-            team_.work_off(member, [&](size_t task) { runner(stage).run(stage, member, task); });
+            team_->work_off(member, [&](size_t task) { runner(stage).run(stage, member, task); });
           },
           *shared_);
     }
@@ -63,24 +66,27 @@ class CpuBackend final : public Backend {
   const Stage* advance(size_t member) {
     while (next_stage_ < space_.program.stages.size()) {
       const Stage& next = space_.program.stages[next_stage_++];
+      if (profiler_) profiler_->enter(&next);
       const Work work = std::visit([&](const auto& stage) { return runner(stage).begin(stage); }, next);
       if (!work.brief) {
-        team_.deal(work.task_count);
+        team_->deal(work.task_count);
         return &next;
       }
       for (size_t task = 0; task < work.task_count; ++task) {
         std::visit([&](const auto& stage) { runner(stage).run(stage, member, task); }, next);
       }
     }
+    if (profiler_) profiler_->enter(nullptr);
     return nullptr;
   }
 
   Workspace space_;
-  ThreadTeam team_;
+  std::shared_ptr<ThreadTeam> team_;
   RowRunner rows_;
   ProductRunner products_;
   RememberRunner remember_;
   AttentionRunner attention_;
+  std::optional<Profiler> profiler_;
   size_t next_stage_ = 0;
   const Stage* shared_ = nullptr;
 };
@@ -91,10 +97,10 @@ class CpuBackend final : public Backend {
 namespace samovar {
 
 Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
-  const cpu::Program program = cpu::compile(plan, *options.kernels, limits.rows);
+  const cpu::Program program = cpu::compile(plan, *options.kernels, limits.rows, options.repacks);
   return {.weights = program.weight_bytes,
           .scratch = program.buffer_bytes + program.input_bytes +
-                     cpu::ProductRunner::scratch_bytes(*options.kernels, limits, options.thread_count) +
+                     cpu::ProductRunner::scratch_bytes(program, *options.kernels, limits, options.thread_count) +
                      cpu::AttentionRunner::scratch_bytes(program, limits, options.thread_count),
           .output = program.logit_stride * sizeof(float),
           .page = program.page_bytes};

@@ -7,8 +7,10 @@
 #include <span>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "base/thread_team.h"
 #include "plan/backend.h"
 #include "plan/plan.h"
+#include "plan/profile.h"
 
 namespace samovar {
 
@@ -19,6 +21,9 @@ struct CpuOptions {
   // Hears of tensor bytes that the back end has made its own copy of.
   std::function<void(std::span<const std::byte>)> copied = [](std::span<const std::byte>) {};
   StoreWatcher watcher;  // may be empty
+  bool repacks = true;   // if not, matrices are read from the checkpoint at each step; the logits are the same
+  std::shared_ptr<ThreadTeam> team;  // of thread_count, for back ends that take turns; without it, one is made
+  Profile* profile = nullptr;        // gains each step's times
 };
 
 // Needs no weights. The number of pages makes no difference to it.

@@ -5,13 +5,17 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace samovar {
 
 // clang-format off
 namespace avx512vnni { Kernels kernel_table(); }
 namespace avx512 { Kernels kernel_table(); }
+namespace avxvnni { Kernels kernel_table(); }
 namespace avx2 { Kernels kernel_table(); }
+namespace i8mm { Kernels kernel_table(); }
+namespace dotprod { Kernels kernel_table(); }
 namespace portable { Kernels kernel_table(); }
 // clang-format on
 
@@ -25,7 +29,12 @@ std::span<const Kernels> usable_kernels() {
                             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (has_avx512 && __builtin_cpu_supports("avx512vnni")) sets.push_back(avx512vnni::kernel_table());
     if (has_avx512) sets.push_back(avx512::kernel_table());
+    if (has_avx2 && has_avx_vnni()) sets.push_back(avxvnni::kernel_table());
     if (has_avx2) sets.push_back(avx2::kernel_table());
+#elif defined(__aarch64__)
+    const ArmFeatures arm = arm_features();
+    if (arm.dotprod && arm.i8mm) sets.push_back(i8mm::kernel_table());
+    if (arm.dotprod) sets.push_back(dotprod::kernel_table());
 #endif
     sets.push_back(portable::kernel_table());
     return sets;

@@ -11,6 +11,15 @@ namespace {
 
 constexpr size_t kSliceBytes = 4 * kMiB;  // of the file, which are packed and then released
 
+void load_scales(const Workspace& workspace, const PackedMatrix& matrix) {
+  const Weight& weight = workspace.plan[matrix.weight];
+  const size_t panel_rows = workspace.kernels.panel_rows;
+  for (size_t row = 0; row < weight.rows; ++row) {
+    float* scales = workspace.scales(matrix, row / panel_rows) + row % panel_rows;
+    for (size_t i = 0; i < weight.scale_count(); ++i) scales[i * panel_rows] = weight.scale(row, i);
+  }
+}
+
 }  // namespace
 
 void load_weights(const Workspace& workspace, ThreadTeam& team,
@@ -26,21 +35,19 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
     std::ranges::copy(WeightReader().vector(weight), workspace.weights.at<float>(constant.offset));
     copied(weight.tensor->data);
   }
+  std::vector<PanelPacker> packers(team.size(), PanelPacker(workspace.kernels, program.columns));
   for (const PackedMatrix& matrix : program.matrices) {
+    if (matrix.scales) load_scales(workspace, matrix);
+    if (!program.repacks) continue;
     const Weight& weight = workspace.plan[matrix.weight];
-    const PanelLayout layout(weight, workspace.kernels);
-    const size_t panel_bytes = layout.strip_count() * layout.strip_bytes();
-    std::vector<WeightReader> readers(team.size(), WeightReader(weight.columns));
+    const size_t panel_bytes = panel_rows * weight.row_bytes();
     const size_t panel_count = divide_up(weight.rows, panel_rows);
     const size_t source_bytes = panel_rows * format_of(*weight.tensor->type).row_bytes(weight.columns);
     const size_t slice = std::max(team.size(), kSliceBytes / source_bytes);
     for (size_t first = 0; first < panel_count; first += slice) {
       const size_t count = std::min(slice, panel_count - first);
       team.for_each(count, [&](size_t member, size_t task) {
-        const size_t panel = first + task;
-        for (size_t row = panel * panel_rows; row < std::min((panel + 1) * panel_rows, weight.rows); ++row) {
-          layout.pack(readers[member].blocks(weight, row), row % panel_rows, workspace.panel(matrix, panel));
-        }
+        packers[member].pack(weight, first + task, workspace.panel(matrix, first + task));
       });
       copied(weight.tensor->data);
       progress.update(done += count * panel_bytes);

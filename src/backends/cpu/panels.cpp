@@ -1,42 +1,98 @@
 #include "backends/cpu/panels.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace samovar {
+namespace {
+
+using FourWords = uint32_t __attribute__((vector_size(16)));
+
+// Four words of each row become a word of all rows, in four places.
+inline void transpose(const FourRows& rows, size_t offset, std::byte* to, size_t stride) {
+  const auto read = [&](size_t row) {
+    FourWords words;
+    std::memcpy(&words, rows[row] + offset, sizeof words);
+    return words;
+  };
+  const auto low = [](FourWords a, FourWords b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+  const auto high = [](FourWords a, FourWords b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
+  const auto write_two = [&](size_t place, FourWords even_rows, FourWords odd_rows) {
+    const FourWords first = low(even_rows, odd_rows);
+    const FourWords second = high(even_rows, odd_rows);
+    std::memcpy(to + place * stride, &first, sizeof first);
+    std::memcpy(to + (place + 1) * stride, &second, sizeof second);
+  };
+  const std::array words{read(0), read(1), read(2), read(3)};
+  write_two(0, low(words[0], words[2]), low(words[1], words[3]));
+  write_two(2, high(words[0], words[2]), high(words[1], words[3]));
+}
+
+template <size_t kSize>
+inline void copy_side_by_side(const FourRows& rows, size_t offset, std::byte* to) {
+#pragma GCC unroll 4
+  for (size_t row = 0; row < rows.size(); ++row) std::memcpy(to + row * kSize, rows[row] + offset, kSize);
+}
+
+}  // namespace
 
 PanelLayout::PanelLayout(const Weight& matrix, const Kernels& kernels)
     : strip_rows_(kernels.strip_rows),
       strip_count_(kernels.panel_rows / kernels.strip_rows),
-      block_count_(matrix.columns / format_of(matrix.type).weights),
+      row_bytes_(matrix.row_bytes()),
       block_bytes_(format_of(matrix.type).bytes),
-      half_comes_first_(block_bytes_ % 4 != 0 && matrix.type != BlockType::q6_k) {}
+      rest_bytes_(block_bytes_ % 4) {
+  const bool rest_comes_last = matrix.type == BlockType::q3_k || matrix.type == BlockType::q6_k;
+  first_word_ = rest_comes_last ? 0 : rest_bytes_;
+  rest_ = rest_comes_last ? block_bytes_ - rest_bytes_ : 0;
+}
 
-// Calls copy(offset in the row, place in the panel, size).
-template <class Copy>
-void PanelLayout::for_each_piece(Panel panel, size_t row, Copy copy) const {
+template <size_t kRest>
+void PanelLayout::pack_with_rest(FourRows blocks, std::byte* strip, size_t lane) const {
   const PanelLayout self = *this;  // the copied bytes could alias the members, as far as the compiler knows
-  std::byte* strip = panel.first_strip + row / self.strip_rows_ * panel.strip_stride;
-  const size_t lane = row % self.strip_rows_;
-  const size_t word_bytes = self.block_bytes_ / 4 * 4;
-  const size_t first_word = self.half_comes_first_ ? 2 : 0;
-  for (size_t block = 0; block < self.block_count_ * self.block_bytes_; block += self.block_bytes_) {
-    for (size_t word = 0; word < word_bytes; word += 4) {
-      copy(block + first_word + word, strip + (block + word) * self.strip_rows_ + lane * 4, 4);
+  const size_t word_bytes = self.block_bytes_ - kRest;
+  for (size_t block = 0; block < self.row_bytes_; block += self.block_bytes_) {
+    const auto place = [&](size_t offset) { return strip + (block + offset) * self.strip_rows_; };
+    size_t word = 0;
+    for (; word + sizeof(FourWords) <= word_bytes; word += sizeof(FourWords)) {
+      transpose(blocks, block + self.first_word_ + word, place(word) + 4 * lane, 4 * self.strip_rows_);
     }
-    if (word_bytes == self.block_bytes_) continue;
-    const size_t half = block + (self.half_comes_first_ ? 0 : word_bytes);
-    copy(half, strip + (block + word_bytes) * self.strip_rows_ + lane * 2, 2);
+    for (; word < word_bytes; word += 4) {
+      copy_side_by_side<4>(blocks, block + self.first_word_ + word, place(word) + 4 * lane);
+    }
+    copy_side_by_side<kRest>(blocks, block + self.rest_, place(word_bytes) + kRest * lane);
   }
 }
 
-void PanelLayout::pack(std::span<const std::byte> blocks, size_t row, Panel panel) const {
-  for_each_piece(panel, row,
-                 [=](size_t in_row, std::byte* at, size_t size) { std::memcpy(at, &blocks[in_row], size); });
+void PanelLayout::pack(const FourRows& blocks, size_t first_row, Panel panel) const {
+  std::byte* strip = panel.first_strip + first_row / strip_rows_ * panel.strip_stride;
+  const size_t lane = first_row % strip_rows_;
+  if (rest_bytes_ == 0) return pack_with_rest<0>(blocks, strip, lane);
+  rest_bytes_ == 1 ? pack_with_rest<1>(blocks, strip, lane) : pack_with_rest<2>(blocks, strip, lane);
 }
 
 void PanelLayout::unpack(Panel panel, size_t row, std::span<std::byte> blocks) const {
-  for_each_piece(panel, row,
-                 [=](size_t in_row, std::byte* at, size_t size) { std::memcpy(&blocks[in_row], at, size); });
+  const std::byte* strip = panel.first_strip + row / strip_rows_ * panel.strip_stride;
+  const size_t lane = row % strip_rows_;
+  const size_t word_bytes = block_bytes_ - rest_bytes_;
+  for (size_t block = 0; block < row_bytes_; block += block_bytes_) {
+    for (size_t word = 0; word < word_bytes; word += 4) {
+      std::memcpy(&blocks[block + first_word_ + word], strip + (block + word) * strip_rows_ + 4 * lane, 4);
+    }
+    std::copy_n(strip + (block + word_bytes) * strip_rows_ + rest_bytes_ * lane, rest_bytes_, &blocks[block + rest_]);
+  }
+}
+
+void PanelPacker::pack(const Weight& matrix, size_t index, Panel panel) {
+  const PanelLayout layout(matrix, *kernels_);
+  for (size_t first = 0; first < kernels_->panel_rows; first += readers_.size()) {
+    FourRows blocks;
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      blocks[i] =
+          readers_[i].blocks(matrix, std::min(index * kernels_->panel_rows + first + i, matrix.rows - 1)).data();
+    }
+    layout.pack(blocks, first, panel);
+  }
 }
 
 }  // namespace samovar

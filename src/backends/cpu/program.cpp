@@ -15,8 +15,13 @@ size_t reserve(size_t& total, size_t size) { return std::exchange(total, total +
 
 class Compiler {
  public:
-  Compiler(const Plan& plan, const Kernels& kernels, size_t row_limit)
-      : plan_(plan), kernels_(kernels), row_limit_(row_limit), rows_(rows_needed(plan)), results_(plan.ops.size()) {
+  Compiler(const Plan& plan, const Kernels& kernels, size_t row_limit, bool repacks)
+      : plan_(plan),
+        kernels_(kernels),
+        row_limit_(row_limit),
+        rows_(rows_needed(plan)),
+        results_(plan.ops.size()),
+        program_{.repacks = repacks} {
     for (size_t i = 0; i < plan.ops.size(); ++i) {
       for (const ValueId input : plan.ops[i].inputs) results_[index_of(input)].last_use = i;
     }
@@ -28,7 +33,7 @@ class Compiler {
       std::visit([&](const auto& kind) { add(kind); }, op().kind);
       results_[current_].stage = program_.stages.size() - 1;
     }
-    tie_embeddings();
+    if (program_.repacks) tie_embeddings();
     return std::move(program_);
   }
 
@@ -61,15 +66,25 @@ class Compiler {
     return *last_stage<RowStage>();
   }
 
+  // Whole panels fit, and one more line keeps the rows of a wide buffer out of each other's cache sets.
+  size_t stride_for(size_t width) const { return round_up(width, kernels_.panel_rows) + kWidestVector; }
+
   // Buffers are handed out again by width, the latest first, since that one is still in the processor's cache.
   Buffer take_buffer(size_t width) {
-    // Whole panels fit, and one more line keeps the rows of a wide buffer out of each other's cache sets.
-    const size_t stride = round_up(width, kernels_.panel_rows) + kWidestVector;
+    const size_t stride = stride_for(width);
     std::vector<size_t>& free = free_buffers_[stride];
     if (free.empty()) return {reserve(program_.buffer_bytes, row_limit_ * stride * sizeof(float)), stride};
     const size_t offset = free.back();
     free.pop_back();
     return {offset, stride};
+  }
+
+  // All layers share these. A product may write over the rows that its inputs were prepared from.
+  Buffer routed_buffer(size_t width, size_t active) {
+    const size_t stride = stride_for(width);
+    const size_t bytes = row_limit_ * active * stride * sizeof(float);
+    if (!routed_buffers_.contains(bytes)) routed_buffers_[bytes] = reserve(program_.buffer_bytes, bytes);
+    return {routed_buffers_[bytes], stride};
   }
 
   Buffer make_result() { return results_[current_].buffer = take_buffer(op().width); }
@@ -139,60 +154,107 @@ class Compiler {
     release_inputs();
   }
 
-  // Has the row stage before the open product stage prepare the op's input, unless it does so already.
+  size_t reserve_input(const InputForm& form, size_t columns, size_t row_count) {
+    const size_t chunk_bytes = form.floats ? sizeof(FloatChunk) : sizeof(CodeChunk);
+    const size_t offset = reserve(stage_input_bytes_, divide_up(columns, kChunk) * row_count * chunk_bytes);
+    program_.input_bytes = std::max(program_.input_bytes, stage_input_bytes_);
+    return offset;
+  }
+
+  // Has the stage before the open product stage prepare its input, unless it does so already.
   size_t prepared_input(const WeightKernels& kernels) {
     const ValueId value = op().inputs.front();
     for (const Input& known : inputs_) {
       if (known.value == value && known.form == kernels.form && known.rows == rows()) return known.offset;
     }
-    const size_t columns = plan_[value].width;
-    const size_t chunk_bytes = kernels.form.floats ? sizeof(FloatChunk) : sizeof(CodeChunk);
-    const size_t offset = reserve(stage_input_bytes_, divide_up(columns, kChunk) * row_limit_ * chunk_bytes);
-    program_.input_bytes = std::max(program_.input_bytes, stage_input_bytes_);
+    Stage& before = program_.stages.end()[-2];
+    size_t offset = 0;
+    if (auto* routed = std::get_if<RoutedStage>(&before)) {
+      offset = reserve_input(kernels.form, routed->width, row_limit_ * routed->active);
+      routed->forms.push_back({kernels, offset});
+    } else {
+      offset = reserve_input(kernels.form, plan_[value].width, row_limit_);
+      std::get<RowStage>(before).ops.push_back(
+          {row_ops::Prepare{kernels, offset}, rows(), plan_[value].width, input()});
+    }
     inputs_.push_back({value, kernels.form, rows(), offset});
-    std::get<RowStage>(program_.stages.end()[-2])
-        .ops.push_back({row_ops::Prepare{kernels, offset}, rows(), columns, input()});
     return offset;
   }
 
-  Operand operand(const Projection& projection, const PackedMatrix& matrix) {
-    const WeightKernels kernels = kernels_.for_weights(plan_[projection.matrix].type);
+  Operand operand(const Projection& projection, PackedMatrix matrix) {
+    const Weight& weight = plan_[projection.matrix];
+    if (const size_t count = weight.scale_count(); count > 0) {
+      matrix.scales =
+          reserve(program_.weight_bytes, round_up(weight.rows, kernels_.panel_rows) * count * sizeof(float));
+    }
     program_.matrices.push_back(matrix);
+    program_.columns = std::max(program_.columns, weight.columns);
+    program_.panel_bytes = std::max(program_.panel_bytes, kernels_.panel_rows * weight.row_bytes());
+    const WeightKernels kernels = kernels_.for_weights(weight.type);
     return {matrix, kernels, prepared_input(kernels), constant(projection.bias)};
   }
 
   PanelLayout layout_of(const Projection& projection) const { return {plan_[projection.matrix], kernels_}; }
 
-  void add(const ops::Linear& linear) {
-    const bool joins = last_stage<ProductStage>() != nullptr &&
-                       results_[index_of(op().inputs.front())].stage < program_.stages.size() - 1;
-    if (!joins) {
-      row_stage();
-      program_.stages.emplace_back(ProductStage{});
-      inputs_.clear();
-      stage_input_bytes_ = 0;
-    }
-    const size_t panel_count = divide_up(op().width, kernels_.panel_rows);
+  void open_product_stage() {
+    program_.stages.emplace_back(ProductStage{});
+    inputs_.clear();
+    stage_input_bytes_ = 0;
+  }
+
+  // To the open stage. It has no place for its result yet.
+  Product& add_product(const ops::Linear& linear) {
+    const Weight& matrix = plan_[linear.projection.matrix];
+    const size_t panel_count = divide_up(matrix.rows, kernels_.panel_rows);
     const PanelLayout main = layout_of(linear.projection);
     const size_t stride = main.strip_bytes() + (linear.multiplier ? layout_of(*linear.multiplier).strip_bytes() : 0);
     const size_t strip_stride = round_up(panel_count * stride, kCacheLine);
-    const size_t offset = reserve(program_.weight_bytes, main.strip_count() * strip_stride);
+    const size_t offset = reserve(program_.weight_bytes, program_.repacks ? main.strip_count() * strip_stride : 0);
     const auto operand_at = [&](const Projection& projection, size_t place) {
       return operand(projection, {projection.matrix, offset + place, stride, strip_stride});
     };
     Product product{.main = operand_at(linear.projection, 0),
                     .activation = linear.activation,
                     .rows = rows(),
-                    .columns = plan_[op().inputs.front()].width,
+                    .columns = matrix.columns,
                     .panel_count = panel_count};
     if (linear.multiplier) product.multiplier = operand_at(*linear.multiplier, main.strip_bytes());
+    return last_stage<ProductStage>()->products.emplace_back(product);
+  }
+
+  void add(const ops::Linear& linear) {
+    const bool joins = last_stage<ProductStage>() != nullptr &&
+                       results_[index_of(op().inputs.front())].stage < program_.stages.size() - 1;
+    if (!joins) row_stage(), open_product_stage();
+    Product& product = add_product(linear);
     release_inputs();
     if (current_ + 1 < plan_.ops.size()) {
       product.out = make_result();
     } else {
-      program_.logit_stride = panel_count * kernels_.panel_rows;
+      program_.logit_stride = product.panel_count * kernels_.panel_rows;
     }
-    last_stage<ProductStage>()->products.push_back(product);
+  }
+
+  void add(const ops::Mixture& mixture) {
+    const size_t count = mixture.experts.size();
+    program_.expert_count = std::max(program_.expert_count, count);
+    program_.active_experts = std::max(program_.active_experts, mixture.active);
+    row_stage().ops.push_back({row_ops::Choose{mixture.active, mixture.renormalizes}, rows(), count, input(1)});
+
+    Buffer buffer = input();
+    for (const bool is_up : {true, false}) {
+      const auto linear_of = [&](const ops::Expert& expert) { return is_up ? expert.up : ops::Linear{expert.down}; };
+      const Weight& matrix = plan_[linear_of(mixture.experts.front()).projection.matrix];
+      program_.stages.emplace_back(RoutedStage{{}, rows(), mixture.active, matrix.columns, buffer, is_up});
+      open_product_stage();
+      buffer = routed_buffer(matrix.rows, mixture.active);
+      for (size_t expert = 0; expert < count; ++expert) {
+        Product& product = add_product(linear_of(mixture.experts[expert]));
+        product.out = buffer;
+        product.expert = expert;
+      }
+    }
+    add_row_op(row_ops::Combine{buffer, mixture.active});
   }
 
   void tie_embeddings() {
@@ -202,7 +264,7 @@ class Compiler {
         auto* embed = std::get_if<row_ops::Embed>(&row_op.kind);
         if (embed == nullptr) continue;
         const auto packed = std::ranges::find(program_.matrices, embed->op.table, &PackedMatrix::weight);
-        if (packed != program_.matrices.end()) embed->tied = *packed;
+        if (packed != program_.matrices.end() && !packed->scales) embed->tied = *packed;
       }
     }
   }
@@ -215,6 +277,7 @@ class Compiler {
   Program program_;
   size_t current_ = 0;
   std::map<size_t, std::vector<size_t>> free_buffers_;  // offsets, by stride
+  std::map<size_t, size_t> routed_buffers_;             // offsets, by size
   std::map<RopeId, Buffer> angles_;
   std::vector<Input> inputs_;
   size_t stage_input_bytes_ = 0;
@@ -222,9 +285,9 @@ class Compiler {
 
 }  // namespace
 
-Program compile(const Plan& plan, const Kernels& kernels, size_t row_limit) {
+Program compile(const Plan& plan, const Kernels& kernels, size_t row_limit, bool repacks) {
   ensure(std::holds_alternative<ops::Linear>(plan.ops.back().kind), "a product gives the logits");
-  return Compiler(plan, kernels, row_limit).run();
+  return Compiler(plan, kernels, row_limit, repacks).run();
 }
 
 }  // namespace samovar::cpu

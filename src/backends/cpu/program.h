@@ -2,7 +2,8 @@
 // A program is plain data made from headers alone, so it tells a model's memory before anything is loaded.
 //
 // A decoder layer becomes: rows (add, norm, round to 8 bits), products (Q, K, V), rows (RoPE), remember, attend, rows,
-// product (output), rows, product (gate and up), rows, product (down).
+// product (output), rows, product (gate and up), rows, product (down). With experts, the last three become: product
+// (router), rows (choose), routed rows, products (each expert's gate and up), routed rows, products (down).
 #pragma once
 
 #include <optional>
@@ -21,12 +22,14 @@ struct Buffer {
   size_t stride = 0;  // in floats
 };
 
-// In the weights' memory. Gate and up take turns panel by panel, which is the order in which they are read.
+// In the weights' memory, if the program repacks. Gate and up take turns panel by panel, which is the order in which
+// they are read.
 struct PackedMatrix {
   WeightId weight;
   size_t offset;
   size_t panel_stride;
   size_t strip_stride;
+  std::optional<size_t> scales;  // their offset; they lie as [panel][tile of columns][row]
 };
 
 // A gain or a bias, as floats in the weights' memory.
@@ -63,6 +66,18 @@ struct Rope {
   Buffer angles;
 };
 
+// Picks the row's experts from their scores. It has no result but the workspace's routing.
+struct Choose {
+  size_t active;
+  bool renormalizes;
+};
+
+// Adds up the row's routed rows, each times its share, from the largest share down.
+struct Combine {
+  Buffer routed;
+  size_t active;
+};
+
 // Makes the row an input of the next stage's products.
 struct Prepare {
   WeightKernels kernels;
@@ -72,7 +87,9 @@ struct Prepare {
 }  // namespace row_ops
 
 struct RowOp {
-  std::variant<row_ops::Embed, row_ops::Add, row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Prepare> kind;
+  std::variant<row_ops::Embed, row_ops::Add, row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Choose,
+               row_ops::Combine, row_ops::Prepare>
+      kind;
   Rows rows;
   size_t width;
   Buffer in;
@@ -81,6 +98,16 @@ struct RowOp {
 
 struct RowStage {
   std::vector<RowOp> ops;
+};
+
+// Prepares the inputs of experts' products. There is a routed row for each row and active expert, grouped by expert.
+struct RoutedStage {
+  std::vector<row_ops::Prepare> forms;
+  Rows rows;
+  size_t active;
+  size_t width;
+  Buffer in;
+  bool gathers;  // `in` has the step's rows, and not yet routed ones
 };
 
 struct Operand {
@@ -97,7 +124,8 @@ struct Product {
   Rows rows;
   size_t columns;
   size_t panel_count;
-  std::optional<Buffer> out;  // without it, the logits
+  std::optional<Buffer> out;     // without it, the logits
+  std::optional<size_t> expert;  // then it works on that one's routed rows
 };
 
 // Products of which none needs another's result.
@@ -131,9 +159,10 @@ struct AttendStage {
   Buffer out;
 };
 
-using Stage = std::variant<RowStage, ProductStage, RememberStage, AttendStage>;
+using Stage = std::variant<RowStage, RoutedStage, ProductStage, RememberStage, AttendStage>;
 
 struct Program {
+  bool repacks = true;  // if not, each panel is packed from the checkpoint whenever it is needed
   std::vector<Stage> stages;
   std::vector<PackedMatrix> matrices;
   std::vector<Constant> constants;
@@ -147,10 +176,14 @@ struct Program {
 
   // The most that any op has.
   size_t table_width = 0;
+  size_t columns = 0;
+  size_t panel_bytes = 0;
+  size_t expert_count = 0;
+  size_t active_experts = 0;
   size_t head_size = 0;
   size_t head_count = 0;
 };
 
-Program compile(const Plan& plan, const Kernels& kernels, size_t row_limit);
+Program compile(const Plan& plan, const Kernels& kernels, size_t row_limit, bool repacks);
 
 }  // namespace samovar::cpu

@@ -10,10 +10,11 @@ namespace samovar::cpu {
 namespace {
 
 constexpr size_t kTaskRows = 2;
+constexpr size_t kTaskRoutedRows = 16;
 
 }  // namespace
 
-RowRunner::RowRunner(const Workspace& workspace)
+RowRunner::RowRunner(Workspace& workspace)
     : space_(workspace),
       members_(workspace.thread_count, {WeightReader(workspace.program.table_width),
                                         std::vector<std::byte>(workspace.program.table_width * sizeof(float))}) {}
@@ -29,6 +30,22 @@ void RowRunner::run(const RowStage& stage, size_t member, size_t task) {
       if (op.rows == Rows::outputs && !space_.rows[row].output) continue;
       const Call call{op, row, members_[member], space_.row_of(op.in, row), space_.row_of(op.out, row)};
       std::visit([&](const auto& kind) { apply(kind, call); }, op.kind);
+    }
+  }
+}
+
+Work RowRunner::begin(const RoutedStage& stage) {
+  if (stage.gathers) space_.routing.group(space_.rows_for(stage.rows), stage.active);
+  const size_t count = divide_up(space_.routing.size(), kTaskRoutedRows);
+  return {count, count <= 1};
+}
+
+void RowRunner::run(const RoutedStage& stage, size_t /*member*/, size_t task) const {
+  const Routing& routing = space_.routing;
+  for (size_t row = task * kTaskRoutedRows; row < std::min((task + 1) * kTaskRoutedRows, routing.size()); ++row) {
+    const float* values = space_.row_of(stage.in, stage.gathers ? routing.source(row) : row);
+    for (const row_ops::Prepare& form : stage.forms) {
+      form.kernels.prepare(values, {space_.inputs.at(form.input), stage.width, routing.size()}, row);
     }
   }
 }
@@ -77,6 +94,17 @@ void RowRunner::apply(const row_ops::Rope& rope, const Call& call) const {
   if (2 * pairs < rope.op.head_size && call.in != call.out) std::copy_n(call.in, call.op.width, call.out);
   for (size_t head = 0; head < call.op.width; head += rope.op.head_size) {
     space_.kernels.rotate(call.in + head, space_.row_of(rope.angles, call.row), pairs, call.out + head);
+  }
+}
+
+void RowRunner::apply(const row_ops::Choose& choose, const Call& call) const {
+  choose_experts({call.in, call.op.width}, choose.renormalizes, space_.routing.choices(call.row, choose.active));
+}
+
+void RowRunner::apply(const row_ops::Combine& combine, const Call& call) const {
+  std::fill_n(call.out, call.op.width, 0.F);
+  for (const Choice& choice : space_.routing.choices(call.row, combine.active)) {
+    space_.kernels.add_scaled(space_.row_of(combine.routed, choice.routed_row), choice.share, call.op.width, call.out);
   }
 }
 

@@ -9,10 +9,13 @@ namespace samovar::cpu {
 
 class RowRunner {
  public:
-  explicit RowRunner(const Workspace& workspace);
+  explicit RowRunner(Workspace& workspace);
 
   Work begin(const RowStage& stage) const;
   void run(const RowStage& stage, size_t member, size_t task);
+
+  Work begin(const RoutedStage& stage);
+  void run(const RoutedStage& stage, size_t member, size_t task) const;
 
  private:
   // For reading a row of an embedding table.
@@ -34,9 +37,11 @@ class RowRunner {
   void apply(const row_ops::Norm& norm, const Call& call) const;
   void apply(const row_ops::Angles& angles, const Call& call) const;
   void apply(const row_ops::Rope& rope, const Call& call) const;
+  void apply(const row_ops::Choose& choose, const Call& call) const;
+  void apply(const row_ops::Combine& combine, const Call& call) const;
   void apply(const row_ops::Prepare& prepare, const Call& call) const;
 
-  const Workspace& space_;
+  Workspace& space_;
   std::vector<Member> members_;
 };
 

@@ -2,17 +2,19 @@
 
 namespace samovar::cpu {
 
-Workspace::Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads)
+Workspace::Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads,
+                     bool repacks)
     : plan(model),
       kernels(kernel_set),
       limits(step_limits),
       thread_count(threads),
-      program(compile(plan, kernels, limits.rows)),
+      program(compile(plan, kernels, limits.rows, repacks)),
       weights(program.weight_bytes),
       buffers(program.buffer_bytes),
       inputs(program.input_bytes),
       logits(limits.outputs * program.logit_stride * sizeof(float)),
-      pages(limits.pages * program.page_bytes) {
+      pages(limits.pages * program.page_bytes),
+      routing(limits.rows, program.expert_count, program.active_experts) {
   rows.reserve(limits.rows);
   all_rows.reserve(limits.rows);
   output_rows.reserve(limits.outputs);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/program.h"
+#include "backends/cpu/routing.h"
 #include "base/memory.h"
 
 namespace samovar::cpu {
@@ -25,14 +26,21 @@ struct Work {
 };
 
 struct Workspace {
-  Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads);
+  Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads,
+            bool repacks);
 
   void begin_step(std::span<const Run> step_runs);
 
   std::span<const uint32_t> rows_for(Rows which) const { return which == Rows::all ? all_rows : output_rows; }
+  std::span<const uint32_t> rows_for(const Product& product) const {
+    return product.expert ? routing.rows_of(*product.expert) : rows_for(product.rows);
+  }
   float* row_of(Buffer buffer, size_t row) const { return buffers.at<float>(buffer.offset) + row * buffer.stride; }
   Panel panel(const PackedMatrix& matrix, size_t index) const {
     return {weights.at(matrix.offset + index * matrix.panel_stride), matrix.strip_stride};
+  }
+  float* scales(const PackedMatrix& matrix, size_t index) const {
+    return weights.at<float>(*matrix.scales) + index * plan[matrix.weight].scale_count() * kernels.panel_rows;
   }
   std::byte* page(PageId id) const { return pages.at(index_of(id) * program.page_bytes); }
 
@@ -52,6 +60,7 @@ struct Workspace {
   std::vector<StepRow> rows;       // the runs' tokens, in order
   std::vector<uint32_t> all_rows;  // 0, 1, 2, ...
   std::vector<uint32_t> output_rows;
+  Routing routing;  // of the layer under way
 };
 
 }  // namespace samovar::cpu

@@ -47,6 +47,21 @@ double dot(const T* left, const double* right, size_t size) {
   return std::transform_reduce(left, left + size, right, 0.0);
 }
 
+// 0 for those that are not active.
+Vector shares_of_experts(const ops::Mixture& mixture, const Vector& scores) {
+  const double largest = std::ranges::max(scores);
+  Vector shares(scores.size());
+  double total = 0;
+  for (size_t i = 0; i < scores.size(); ++i) {
+    size_t rank = 0;
+    for (size_t j = 0; j < scores.size(); ++j) rank += scores[j] > scores[i] || (scores[j] == scores[i] && j < i);
+    if (rank < mixture.active) shares[i] = std::exp(scores[i] - largest);
+    total += mixture.renormalizes ? shares[i] : std::exp(scores[i] - largest);
+  }
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
 class ReferenceBackend final : public Backend {
  public:
   ReferenceBackend(const Plan& plan, size_t thread_count) : plan_(plan), team_(thread_count) {}
@@ -125,12 +140,33 @@ class ReferenceBackend final : public Backend {
     return result;
   }
 
-  Matrix evaluate(const ops::Linear& linear, const Op& op) {
-    Matrix result = project(linear.projection, input(op));
-    const Matrix factors = linear.multiplier ? project(*linear.multiplier, input(op)) : Matrix();
+  Matrix apply(const ops::Linear& linear, const Matrix& x) {
+    Matrix result = project(linear.projection, x);
+    const Matrix factors = linear.multiplier ? project(*linear.multiplier, x) : Matrix();
     for (size_t r = 0; r < result.size(); ++r) {
-      for (size_t i = 0; i < op.width; ++i) {
+      for (size_t i = 0; i < result[r].size(); ++i) {
         result[r][i] = activate(linear.activation, result[r][i]) * (linear.multiplier ? factors[r][i] : 1);
+      }
+    }
+    return result;
+  }
+
+  Matrix evaluate(const ops::Linear& linear, const Op& op) { return apply(linear, input(op)); }
+
+  Matrix evaluate(const ops::Mixture& mixture, const Op& op) {
+    Matrix shares;
+    for (const Vector& scores : input(op, 1)) shares.push_back(shares_of_experts(mixture, scores));
+    Matrix result(rows_.size(), Vector(op.width));
+    for (size_t expert = 0; expert < mixture.experts.size(); ++expert) {
+      std::vector<size_t> routed;
+      Matrix x;
+      for (size_t r = 0; r < rows_.size(); ++r) {
+        if (shares[r][expert] != 0) routed.push_back(r), x.push_back(input(op)[r]);
+      }
+      if (routed.empty()) continue;
+      const Matrix y = project(mixture.experts[expert].down, apply(mixture.experts[expert].up, x));
+      for (size_t j = 0; j < routed.size(); ++j) {
+        for (size_t i = 0; i < op.width; ++i) result[routed[j]][i] += shares[routed[j]][expert] * y[j][i];
       }
     }
     return result;

@@ -20,6 +20,6 @@ struct Infill {
 };
 
 // Sets the order's prompt and adds to its end tokens. Throws if the model has no tokens for this.
-void order_infill(const Infill& infill, const ServedModel& model, Order& order);
+void order_infill(const Infill& infill, const ServedModel& served, Order& order);
 
 }  // namespace samovar::server

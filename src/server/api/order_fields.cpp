@@ -104,7 +104,7 @@ TextPrompt read_prompt(const Json& value, const std::string& place, const Served
     prompt.text += text;
   }
   const std::optional<TokenId> start = tokenizer.bos() ? tokenizer.bos() : tokenizer.eos();
-  if (value == "" && prompt.tokens.empty() && start) prompt.tokens = {*start};
+  if (value.is_string() && prompt.text.empty() && prompt.tokens.empty() && start) prompt.tokens = {*start};
   return prompt;
 }
 

@@ -14,9 +14,9 @@ Json detokenize(const Fields& request, const ServedModel& model);
 Json apply_template(const Fields& request, const ServedModel& model);
 Json count_message_tokens(const Fields& request, const ServedModel& model);
 
-Json describe_model(const ServedModel& model);
+Json describe_model(const ServedModel& served);
 Json list_models(const ServedModel& model);
-Json describe_properties(const ServedModel& model);
+Json describe_properties(const ServedModel& served);
 
 // The tenant's own requests, and as many idle slots as it could still fill.
 Json list_slots(const ServedModel& model, const EngineThread& engine, TenantId tenant);

@@ -25,6 +25,8 @@ Json timings_of(const Reply& reply) {
   add("prompt", computed, computed, usage.prompt_seconds);
   add("predicted", usage.generated_tokens,
       usage.generated_tokens - std::min(usage.generated_tokens, reply.choices.size()), usage.generation_seconds);
+  timings["draft_n"] = usage.drafted_tokens;
+  timings["draft_n_accepted"] = usage.accepted_tokens;
   const std::string place = reply.cache_miss_at();
   timings["cache_miss_at"] = place.empty() ? Json() : Json(place);
   return timings;

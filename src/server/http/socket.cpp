@@ -102,7 +102,7 @@ Listener::Listener(const std::string& host, uint16_t port, const std::optional<T
   addrinfo* found = nullptr;
   const int problem =
       getaddrinfo(std::string(without_brackets(host)).c_str(), std::to_string(port).c_str(), &wanted, &found);
-  if (problem != 0) fail("--host {} names no address ({}).", host, gai_strerror(problem));
+  if (problem != 0 || found == nullptr) fail("--host {} names no address ({}).", host, gai_strerror(problem));
   const std::shared_ptr<addrinfo> addresses(found, freeaddrinfo);
   // A name with both kinds of address gets IPv4, which every client tries.
   for (addrinfo* other = found; other != nullptr && found->ai_family != AF_INET; other = other->ai_next) {

@@ -45,6 +45,8 @@ Usage Reply::usage() const {
     usage.generated_tokens += choice.finish ? choice.finish->outcome.generated_tokens : choice.tokens.size();
     if (!choice.finish) continue;
     usage.reasoning_tokens += choice.finish->reasoning_tokens;
+    usage.drafted_tokens += choice.finish->outcome.drafted_tokens;
+    usage.accepted_tokens += choice.finish->outcome.accepted_tokens;
     usage.prompt_seconds = std::max(usage.prompt_seconds, choice.finish->outcome.prompt_seconds);
     usage.generation_seconds = std::max(usage.generation_seconds, choice.finish->outcome.generation_seconds);
   }

@@ -55,6 +55,8 @@ struct Usage {
   size_t cached_tokens = 0;
   size_t generated_tokens = 0;
   size_t reasoning_tokens = 0;
+  size_t drafted_tokens = 0;
+  size_t accepted_tokens = 0;
   double prompt_seconds = 0;
   double generation_seconds = 0;
 };

@@ -156,7 +156,7 @@ void ServedModel::prepare_texts(const Order& order, PreparedJob& prepared) const
     }
   }
   // Each prompt's last token is always computed.
-  const size_t prompt_count = prepared.reply.choices.size() / order.choices;
+  const size_t prompt_count = std::get<std::vector<TextPrompt>>(order.input).size();
   prepared.reply.message_ends = {{prepared.reply.usage().prompt_tokens - prompt_count, "prompt"}};
 }
 

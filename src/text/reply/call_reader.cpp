@@ -226,10 +226,10 @@ ReadCalls read_calls(CallText text, const CallSyntax& syntax, std::span<const To
 
 ReadCalls read_final_calls(CallText text, const CallSyntax& syntax, std::span<const Tool> tools) {
   ReadCalls all{text.is_whole ? Reading::complete : Reading::cut_off, {}, text.text.size()};
-  const ReadCalls unfinished{text.is_whole ? Reading::broken : Reading::cut_off};
+  const Reading unfinished = text.is_whole ? Reading::broken : Reading::cut_off;
   while (true) {
     const ReadCalls read = read_calls(text, syntax, tools);
-    if (read.reading != Reading::complete) return read.reading == Reading::broken ? read : unfinished;
+    if (read.reading != Reading::complete) return {read.reading == Reading::broken ? read.reading : unfinished};
     all.calls.insert(all.calls.end(), read.calls.begin(), read.calls.end());
     text.text = trimmed_start(text.text.substr(read.size));
     if (text.text.empty()) return all;
@@ -237,7 +237,7 @@ ReadCalls read_final_calls(CallText text, const CallSyntax& syntax, std::span<co
       return text.text.starts_with(trigger) || trigger.starts_with(text.text);
     });
     if (next == syntax.triggers.end()) return {Reading::broken};
-    if (next->size() > text.text.size()) return unfinished;
+    if (next->size() > text.text.size()) return {unfinished};
     text.trigger = *next;
   }
 }

@@ -35,6 +35,15 @@ class CpuBackendTest : public testing::TestWithParam<Kernels> {
     return make_cpu_backend(plan, limits_for(length), {threads, &GetParam(), widen_from});
   }
 
+  void expect_same_logits_without_repacking(const PlanShape& shape) const {
+    RandomPlan model(shape);
+    const auto tokens = random_tokens(9, kVocabulary, 5);
+    const auto mapped = make_cpu_backend(model.plan(), limits_for(tokens.size()),
+                                         {.thread_count = 2, .kernels = &GetParam(), .repacks = false});
+    EXPECT_TRUE(
+        same_bits(evaluate(*mapped, tokens, {.chunks = {1, 7}}), evaluate(*cpu(model.plan(), tokens.size()), tokens)));
+  }
+
   double error_of(const PlanShape& shape, size_t length) const {
     RandomPlan model(shape);
     const auto tokens = random_tokens(length, kVocabulary, 1);
@@ -77,16 +86,42 @@ TEST_P(CpuBackendTest, MatchesTheReferenceWithAWindow) {
   }
 }
 
-PlanShape all_weight_types() {
-  PlanShape shape{
+// A plan has 14 matrices, so two plans hold all types.
+std::array<PlanShape, 2> all_weight_types() {
+  const PlanShape wide{
       .types = {}, .width = 256, .hidden_width = 256, .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
-  for (const BlockFormat& format : block_formats()) shape.types.insert(shape.types.begin(), format.type);
-  return shape;
+  std::array shapes{wide, wide};
+  size_t count = 0;
+  for (const BlockFormat& format : block_formats()) {
+    std::vector<BlockType>& types = shapes[count++ % 2].types;
+    types.insert(types.begin(), format.type);
+  }
+  return shapes;
 }
 
 // Each of the nine products between a token and its logits adds up to 0.7%, and they add as squares.
 TEST_P(CpuBackendTest, MatchesTheReferenceWithAllWeightTypesMixed) {
-  EXPECT_LT(error_of(all_weight_types(), 20), 0.021);
+  for (const PlanShape& shape : all_weight_types()) EXPECT_LT(error_of(shape, 20), 0.021);
+}
+
+TEST_P(CpuBackendTest, MatchesTheReferenceWithExperts) {
+  EXPECT_LT(error_of({.expert_count = 3}, 70), 1e-5);
+  EXPECT_LT(error_of({.expert_count = 37}, 70), 1e-5);
+}
+
+TEST_P(CpuBackendTest, MatchesTheReferenceWithScales) {
+  const auto error_with = [&](BlockType type, size_t rows, size_t columns) {
+    return error_of({.types = {type}, .hidden_width = 320, .scaling = TileScales{nullptr, rows, columns}}, 9);
+  };
+  EXPECT_LT(error_with(BlockType::f8_e4m3, 1000, 1000), 1e-5);
+  EXPECT_LT(error_with(BlockType::f8_e4m3, 20, 48), 1e-5);
+  EXPECT_LT(error_with(BlockType::nvfp4, 1, 1000), 0.021);
+}
+
+TEST_P(CpuBackendTest, RepackingChangesNoBit) {
+  for (const PlanShape& shape : all_weight_types()) expect_same_logits_without_repacking(shape);
+  expect_same_logits_without_repacking(
+      {.types = {BlockType::f8_e4m3}, .expert_count = 5, .scaling = TileScales{nullptr, 20, 48}});
 }
 
 TEST_P(CpuBackendTest, EveryPairingOfCacheTypesLosesOnlyItsRounding) {
@@ -118,7 +153,12 @@ TEST_P(CpuBackendTest, Fp8ScalesMoveItsRange) {
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
-  expect_same_logits_in_every_manner(all_weight_types(), 70);
+  for (const PlanShape& shape : all_weight_types()) expect_same_logits_in_every_manner(shape, 70);
+}
+
+TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {
+  expect_same_logits_in_every_manner({.types = {BlockType::q4_0, BlockType::q8_0, BlockType::f16}, .expert_count = 9},
+                                     130);
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithEveryCacheType) {

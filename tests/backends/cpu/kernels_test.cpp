@@ -20,13 +20,19 @@ class KernelTest : public testing::TestWithParam<Kernels> {
  protected:
   const Kernels& kernels() const { return GetParam(); }
 
+  void pack(Weight matrix, std::span<const std::byte> blocks, Panel panel) const {
+    const Tensor tensor{.type = matrix.type, .data = blocks};
+    matrix.tensor = &tensor;
+    PanelPacker(kernels(), 0).pack(matrix, 0, panel);
+  }
+
   // One panel times `inputs`, `band` rows at a time, as [row][row of the panel].
   Floats multiply(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs, size_t band) const {
     const PanelLayout layout(matrix, kernels());
     const size_t strip_stride = layout.strip_bytes() + 3 * kCacheLine;
     const Region strips(layout.strip_count() * strip_stride);
     const Panel panel{strips.at(0), strip_stride};
-    for (size_t row = 0; row < matrix.rows; ++row) layout.pack(blocks.subspan(row * matrix.row_bytes()), row, panel);
+    pack(matrix, blocks, panel);
     const size_t count = inputs.size() / matrix.columns;
     const Region chunks(count * divide_up(matrix.columns, kChunk) * sizeof(FloatChunk));
     const ProductInput input{chunks.at(0), matrix.columns, count};
@@ -102,8 +108,7 @@ TEST_P(KernelTest, PanelsGiveBackTheFilesBytes) {
     std::vector<std::byte> strips(blocks.size());
     const Panel panel{strips.data(), layout.strip_bytes()};
     std::vector<std::byte> back(blocks.size());
-    for (size_t row = 0; row < matrix.rows; ++row)
-      layout.pack(std::span(blocks).subspan(row * matrix.row_bytes()), row, panel);
+    pack(matrix, blocks, panel);
     for (size_t row = 0; row < matrix.rows; ++row)
       layout.unpack(panel, row, std::span(back).subspan(row * matrix.row_bytes()));
     EXPECT_TRUE(back == blocks) << format.name;

@@ -43,7 +43,7 @@ struct alignas(64) CodeChunk {
   int8_t codes[kChunk];
   uint32_t starts[kChunk / 16];  // for each run: where a sum starts, so that the weights' zero cancels
   float scales[kChunk / kGroup];
-  float sums[kChunk / kGroup];  // of each group's codes, times its scale
+  float sums[kChunk / 16];  // of each run's codes, times its scale
 };
 
 // Prepared rows, as [chunk][row].
@@ -57,9 +57,14 @@ struct ProductInput {
 struct Panel {
   std::byte* first_strip;
   size_t strip_stride;
+  const float* scales = nullptr;  // [tile of columns][row], if the matrix has any. Only floats have several tiles.
+  size_t tile_columns = SIZE_MAX;
 };
 
+enum class Operands { floats, shorts, whole_bytes, small_codes };
+
 struct WeightKernels {
+  Operands operands;
   InputForm form;
   void (*prepare)(const float* values, const ProductInput& input, size_t row);
   // totals[row - first_row][row of the panel] = panel * input, for `count` rows.
@@ -164,9 +169,14 @@ struct Kernels {
   void (*merge)(Partial& total, const Partial& next, size_t head_size);
 
   void (*add)(const float* left, const float* right, size_t size, float* out);
+  void (*add_scaled)(const float* values, float scale, size_t size, float* sum);
   void (*normalize)(const float* values, const NormWeights& weights, float* out);
   // `angles` holds `pairs` cosines and then as many sines.
   void (*rotate)(const float* head, const float* angles, size_t pairs, float* out);
+
+  // For measuring ceilings: the least that reading takes, and the least that so many multiplications take.
+  void (*read_memory)(const std::byte* bytes, size_t size);
+  void (*multiply_in_vain)(Operands operands, size_t count);
 };
 
 // The sets that this CPU can run, fastest first.

@@ -5,7 +5,8 @@
 
 namespace samovar::SAMOVAR_ISA {
 
-WeightKernels weight_kernels(BlockType type);
+WeightKernels float_weight_kernels(BlockType type);
+WeightKernels integer_weight_kernels(BlockType type);
 void finish_panel(PanelTotals main, Activation activation, PanelTotals factor, const PanelOutput& out);
 
 CacheKernels float_cache_kernels(CacheType type);
@@ -14,7 +15,11 @@ void softmax(const SegmentRead& values, const float* units, float* scores, std::
 void merge(Partial& total, const Partial& next, size_t head_size);
 
 void add(const float* left, const float* right, size_t size, float* out);
+void add_scaled(const float* values, float scale, size_t size, float* sum);
 void normalize(const float* values, const NormWeights& weights, float* out);
 void rotate(const float* head, const float* angles, size_t pairs, float* out);
+
+void read_memory(const std::byte* bytes, size_t size);
+void multiply_in_vain(Operands operands, size_t count);
 
 }  // namespace samovar::SAMOVAR_ISA

@@ -42,7 +42,7 @@ inline void add_up_runs(CodeChunk& chunk, size_t count) {
     UNROLLED for (size_t i = 0; i < kStride; i += kForm.run) {
       const size_t run = (first + i) / kForm.run;
       chunk.starts[run] = starts[i / 4];
-      if (kForm.run == kGroup) chunk.sums[run] = totals[i / 4] * chunk.scales[run];
+      chunk.sums[run] = totals[i / 4] * chunk.scales[(first + i) / kGroup];
     }
   }
 }

@@ -2,7 +2,7 @@
 #include <numbers>
 
 #include "backends/cpu/kernels/parts.h"
-#include "backends/cpu/kernels/weight_formats.h"
+#include "backends/cpu/kernels/strips.h"
 
 namespace samovar::SAMOVAR_ISA {
 namespace {
@@ -47,6 +47,13 @@ Floats mean_of(const float* values, size_t size, Term term) {
 void add(const float* left, const float* right, size_t size, float* out) {
   for (size_t i = 0; i < size; i += kLanes) {
     store_up_to(out + i, load_up_to(left + i, size - i) + load_up_to(right + i, size - i), size - i);
+  }
+}
+
+void add_scaled(const float* values, float scale, size_t size, float* sum) {
+  for (size_t i = 0; i < size; i += kLanes) {
+    store_up_to(sum + i, multiply_add(load_up_to(values + i, size - i), splat(scale), load_up_to(sum + i, size - i)),
+                size - i);
   }
 }
 

@@ -10,8 +10,8 @@
 #include SAMOVAR_ISA_INSTRUCTIONS
 
 // For loops over registers, which exist only if every index is a constant. With a sanitizer's check at every access,
-// unrolling would only cost minutes of compiling.
-#ifdef SAMOVAR_SANITIZED
+// or with emulated instructions, unrolling would only cost minutes of compiling.
+#if defined(SAMOVAR_SANITIZED) || defined(SAMOVAR_EMULATED)
 #define UNROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
@@ -19,6 +19,13 @@
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 
 namespace samovar::SAMOVAR_ISA {
+
+// Whether to spare the compiler code that only a fast machine would gain from.
+#ifdef SAMOVAR_COMPACT
+constexpr bool kIsCompact = true;
+#else
+constexpr bool kIsCompact = false;
+#endif
 
 constexpr size_t kLine = 64;  // bytes that memory moves at a time
 

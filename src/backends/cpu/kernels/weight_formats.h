@@ -5,12 +5,9 @@
 // them, and a run is the columns that share a scale. A block has kGroups groups in kBytes bytes.
 #pragma once
 
-#include "backends/cpu/kernels/vectors.h"
+#include "backends/cpu/kernels/strips.h"
 
 namespace samovar::SAMOVAR_ISA {
-
-constexpr size_t kPanelStrips = least(4, 32 / kLanes);  // higher panels would be too few to share out evenly
-constexpr size_t kPanelRows = kPanelStrips * kLanes;
 
 // One block of each row of a strip.
 template <size_t kBytes>
@@ -18,7 +15,7 @@ struct Block {
   const std::byte* start;
 
   Words word(size_t index) const { return load<Words>(start + index * sizeof(Words)); }
-  const std::byte* half() const { return start + kBytes / 4 * sizeof(Words); }
+  const std::byte* rest() const { return start + kBytes / 4 * sizeof(Words); }
 };
 
 // kCount bits of each byte, from bit `first`, moved to bit kTo.
@@ -27,6 +24,8 @@ inline Words byte_bits(Words bytes, size_t first) {
   constexpr uint32_t kMask = ((1U << kCount) - 1) * 0x01010101U << kTo;
   return (first >= kTo ? bytes >> (first - kTo) : bytes << (kTo - first)) & kMask;
 }
+
+inline Ints byte_of(Words word, size_t index) { return Ints(word >> 8 * index & 255U); }
 
 // All that the products need to know of an integer type.
 struct Arithmetic {
@@ -54,10 +53,10 @@ struct SmallBlocks {
     return nibbles;
   }
   static Floats scale(Block<kBytes> block, size_t /*run*/) {
-    return kHasOffset ? widen_f16(block.word(0)) : load_f16(block.half());
+    return kHasOffset ? widen_f16(block.word(0)) : load_f16(block.rest());
   }
-  static Floats offset(Block<kBytes> block, size_t group) {
-    return multiply_add(scale(block, group), splat(kZero), widen_f16(block.word(0) >> 16));
+  static Floats offset(Block<kBytes> block, size_t run) {
+    return multiply_add(scale(block, run), splat(kZero), widen_f16(block.word(0) >> 16));
   }
 };
 
@@ -70,7 +69,43 @@ struct ByteBlocks {
   static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
     return block.word(quad) ^ kByteZero * 0x01010101U;
   }
-  static Floats scale(Block<kBytes> block, size_t /*run*/) { return load_f16(block.half()); }
+  static Floats scale(Block<kBytes> block, size_t /*run*/) { return load_f16(block.rest()); }
+};
+
+// Q2_K: four words of 4-bit scales and minima, 16 of bit pairs, and two factors.
+struct TwoBitBlocks {
+  static constexpr size_t kBytes = 84;
+  static constexpr size_t kGroups = 8;
+  static constexpr Arithmetic kArithmetic{.form = {.run = 16}, .has_offset = true};
+
+  static Words codes(Block<kBytes> block, size_t group, size_t quad) {
+    return byte_bits<2>(block.word(4 + group / 4 * 8 + quad), group % 4 * 2);
+  }
+  static Floats scale(Block<kBytes> block, size_t run) { return scaled_nibble(block, run, 0); }
+  static Floats offset(Block<kBytes> block, size_t run) { return scaled_nibble(block, run, 1); }
+
+ private:
+  // Side 0 is the scale, side 1 the negated minimum.
+  static Floats scaled_nibble(Block<kBytes> block, size_t run, size_t side) {
+    const Floats factor = side == 0 ? widen_f16(block.word(20)) : -widen_f16(block.word(20) >> 16);
+    return factor * to_floats(Ints(block.word(run / 4) >> (run % 4 * 8 + side * 4) & 15U));
+  }
+};
+
+// Q3_K: eight words of third bits, 16 of bit pairs, three of 6-bit scales, and a factor.
+struct ThreeBitBlocks {
+  static constexpr size_t kBytes = 110;
+  static constexpr size_t kGroups = 8;
+  static constexpr Arithmetic kArithmetic{{.run = 16, .zero = 4}};
+
+  static Words codes(Block<kBytes> block, size_t group, size_t quad) {
+    return byte_bits<2>(block.word(8 + group / 4 * 8 + quad), group % 4 * 2) | byte_bits<1, 2>(block.word(quad), group);
+  }
+  static Floats scale(Block<kBytes> block, size_t run) {
+    const Words four =
+        byte_bits<4>(block.word(24 + run / 4 % 2), run / 8 * 4) | byte_bits<2, 4>(block.word(26), run / 4 * 2);
+    return load_f16(block.rest()) * to_floats(byte_of(four, run % 4) - 32);
+  }
 };
 
 // Q4_K and Q5_K: two factors, three words of 6-bit scales and minima, perhaps eight words of fifth bits, and nibbles.
@@ -111,7 +146,7 @@ struct SixBitBlocks {
            byte_bits<2, 4>(block.word(32 + group / 4 * 8 + quad), group % 4 * 2);
   }
   static Floats scale(Block<kBytes> block, size_t run) {
-    return load_f16(block.half()) * to_floats(Ints(block.word(48 + run / 4) << (24 - run % 4 * 8)) >> 24);
+    return load_f16(block.rest()) * to_floats(Ints(block.word(48 + run / 4) << (24 - run % 4 * 8)) >> 24);
   }
 };
 

@@ -4,12 +4,16 @@
 // g++ 12 takes the header's deliberately undefined vectors for mistakes.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
 
 #include <cstddef>
 #include <cstdint>
+
+#include "backends/cpu/kernels/single_rows.h"
 
 namespace samovar::SAMOVAR_ISA {
 
@@ -23,10 +27,12 @@ using Shorts = int16_t __attribute__((vector_size(64)));
 using UnsignedShorts = uint16_t __attribute__((vector_size(64)));
 
 template <class Vector>
-inline void hold(Vector& sum) {
+inline void hold([[maybe_unused]] Vector& sum) {
+#ifndef SAMOVAR_EMULATED
   Vector copy = sum;
   asm("" : "+v"(copy));
   sum = copy;
+#endif
 }
 
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
@@ -34,6 +40,14 @@ inline Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 inline Ints round_to_ints(Floats x) { return Ints(_mm512_cvtps_epi32(x)); }
 
 inline Words load_halves(const void* from) { return Words(_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from))); }
+inline Words load_bytes(const void* from) { return Words(_mm512_cvtepu8_epi32(_mm_loadu_epi8(from))); }
+inline Words gather(const uint32_t* table, Words indices) {
+  return Words(_mm512_i32gather_epi32(__m512i(indices), table, sizeof *table));
+}
+inline Words look_up(const int8_t* table, Words indices) {
+  return Words(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), __m512i(indices)));
+}
+
 inline Floats widen_f16(Words halves) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(halves))); }
 inline Floats load_f16(const void* from) { return _mm512_cvtph_ps(_mm256_loadu_epi16(from)); }
 

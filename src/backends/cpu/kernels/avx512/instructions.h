@@ -3,9 +3,7 @@
 
 #include "backends/cpu/kernels/avx512/common.h"
 
-namespace samovar::avx512 {
-
-constexpr const char* kName = "avx512";
+namespace samovar::SAMOVAR_ISA {
 
 inline Ints add_pair_products(Ints sum, Shorts a, Shorts b) {
   return sum + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
@@ -30,4 +28,4 @@ inline Ints add_products(Ints sum, Words codes, Words inputs) {
 
 inline Ints total_of(Ints sum) { return sum; }
 
-}  // namespace samovar::avx512
+}  // namespace samovar::SAMOVAR_ISA

@@ -3,9 +3,7 @@
 
 #include "backends/cpu/kernels/avx512/common.h"
 
-namespace samovar::avx512vnni {
-
-constexpr const char* kName = "avx512vnni";
+namespace samovar::SAMOVAR_ISA {
 
 inline Ints add_pair_products(Ints sum, Shorts a, Shorts b) {
   return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
@@ -21,4 +19,4 @@ inline Ints add_products(Ints sum, Words codes, Words inputs) {
 
 inline Ints total_of(Ints sum) { return sum; }
 
-}  // namespace samovar::avx512vnni
+}  // namespace samovar::SAMOVAR_ISA

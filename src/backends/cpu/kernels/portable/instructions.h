@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <cstring>
 
+#include "backends/cpu/kernels/single_rows.h"
 #include "base/half.h"
 
 namespace samovar::portable {
 
-constexpr const char* kName = "portable";
 constexpr size_t kLanes = 4;
 constexpr size_t kRegisters = 16;
 
@@ -37,6 +37,22 @@ inline Words load_halves(const void* from) {
   return Words{halves[0], halves[1], halves[2], halves[3]};
 }
 
+inline Words load_bytes(const void* from) {
+  const auto* bytes = static_cast<const uint8_t*>(from);
+  return Words{bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
+inline Words gather(const uint32_t* table, Words indices) {
+  return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
+// Each byte, which is below 16, becomes that byte of the table.
+[[gnu::noinline]] inline Words look_up(const int8_t* table, Words indices) {
+  auto bytes = reinterpret_cast<int8_t __attribute__((vector_size(16)))>(indices);
+  for (size_t i = 0; i < sizeof bytes; ++i) bytes[i] = table[bytes[i]];
+  return Words(bytes);
+}
+
 // Of the low half of each lane.
 inline Floats widen_f16(Words halves) {
   const Words moved = (halves & 0x7FFFU) << 13;
@@ -48,8 +64,7 @@ inline Floats load_f16(const void* from) { return widen_f16(load_halves(from)); 
 
 // E4M3 numbers divided by 256: their bits, moved into an f16.
 inline Floats load_fp8(const void* from) {
-  const auto* bytes = static_cast<const uint8_t*>(from);
-  const Words codes{bytes[0], bytes[1], bytes[2], bytes[3]};
+  const Words codes = load_bytes(from);
   const Words magnitude = (codes & 0x7FU) << 7;
   return widen_f16((codes & 0x80U) << 8 | magnitude | ((magnitude + 0x80U) & 0x4000U));  // 0x7F carries into a NaN
 }

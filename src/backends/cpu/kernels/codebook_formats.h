@@ -1,0 +1,184 @@
+// How the block types unpack whose codes are looked up. formats/codebook_codecs.cpp has the same layouts in scalar
+// code, and weight_formats.h the terms. All of them come down to nibbles, which one instruction turns into integer
+// codes.
+#pragma once
+
+#include "backends/cpu/kernels/weight_formats.h"
+#include "formats/codebooks.h"
+
+namespace samovar::SAMOVAR_ISA {
+
+// Levels of up to 15 make small codes around a zero. Larger ones need whole bytes.
+template <const Levels& kLevels, size_t kRun = kGroup>
+struct LevelCodes {
+  static constexpr bool kIsSmall = std::ranges::max(kLevels.of) < 16;
+  static constexpr int kZero = kIsSmall ? 16 : kByteZero;
+  static constexpr Arithmetic kArithmetic{.form = {.run = kRun, .zero = kZero}, .whole_bytes = !kIsSmall};
+  static constexpr Levels kCodes = [] {
+    Levels codes = kLevels;
+    for (int8_t& code : codes.of) code = static_cast<int8_t>(code + kZero);
+    return codes;
+  }();
+
+  static Words codes_of(Words nibbles) { return look_up(kCodes.of, nibbles); }
+};
+
+// Four words whose low nibbles are a group's first half.
+template <size_t kBytes>
+inline Words group_nibbles(Block<kBytes> block, size_t first_word, size_t quad) {
+  return byte_bits<4>(block.word(first_word + quad % 4), quad / 4 * 4);
+}
+
+// Nibble `index` of the words from `first_word` on.
+template <size_t kBytes>
+inline Floats nibble_from(Block<kBytes> block, size_t first_word, size_t index) {
+  return to_floats(Ints(block.word(first_word + index / 8) >> index % 8 * 4 & 15U));
+}
+
+struct Iq4NlBlocks : LevelCodes<kIq4Levels> {
+  static constexpr size_t kBytes = 18;
+  static constexpr size_t kGroups = 1;
+
+  static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
+    return codes_of(group_nibbles(block, 0, quad));
+  }
+  static Floats scale(Block<kBytes> block, size_t /*run*/) { return load_f16(block.rest()); }
+};
+
+struct Iq4XsBlocks : LevelCodes<kIq4Levels> {
+  static constexpr size_t kBytes = 136;
+  static constexpr size_t kGroups = 8;
+
+  static Words codes(Block<kBytes> block, size_t group, size_t quad) {
+    return codes_of(group_nibbles(block, 2 + 4 * group, quad));
+  }
+  static Floats scale(Block<kBytes> block, size_t group) {
+    const Words six_bits = (block.word(1) >> 4 * group & 15U) | (block.word(0) >> (12 + 2 * group) & 48U);
+    return widen_f16(block.word(0)) * to_floats(Ints(six_bits) - 32);
+  }
+};
+
+struct MxFp4Blocks : LevelCodes<kTwiceFp4Levels> {
+  static constexpr size_t kBytes = 17;
+  static constexpr size_t kGroups = 1;
+
+  static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
+    return codes_of(group_nibbles(block, 0, quad));
+  }
+  // The two least scales, of 6e-39 and below, become 0. Blocks of zeros have them, and subnormal numbers are slow.
+  static Floats scale(Block<kBytes> block, size_t /*run*/) {
+    return Floats(larger(Ints(load_bytes(block.rest())) - 1, Ints{}) << 23);
+  }
+};
+
+struct NvFp4Blocks : LevelCodes<kTwiceFp4Levels, 16> {
+  static constexpr size_t kBytes = 36;
+  static constexpr size_t kGroups = 2;
+
+  static Words codes(Block<kBytes> block, size_t group, size_t quad) {
+    return codes_of(byte_bits<4>(block.word(1 + group % 2 * 4 + quad / 4 * 2 + quad % 2), quad / 2 % 2 * 4));
+  }
+  static Floats scale(Block<kBytes> block, size_t run) {
+    const Ints stored = byte_of(block.word(0), run % 4);
+    const Ints magnitude = stored & (stored != 0x7F) & 0x7F;
+    return magnitude < 8 ? to_floats(magnitude) * 0x1p-10F : Floats((magnitude + (119 << 3)) << 20);
+  }
+};
+
+// ---- IQ2 and IQ3 ----
+//
+// eight(block, group, i) gives the nibbles of the group's quads 2i and 2i + 1: a codebook's entry, and signs.
+
+template <class Format>
+concept HasCodebook = requires {
+  &Format::eight;
+};
+
+// The multiplication puts a copy of the seven bits under each byte, one place further each time.
+inline Words seven_signs(Words bits) { return (bits & 127U) * 0x01020408U & 0x88888888U; }
+
+inline Words eight_signs(Words bits) { return seven_signs(bits) | (bits << 24 & 0x80000000U); }
+
+// The eighth sign makes the number of minus signs even. The multiplication counts them, in the top nibble.
+inline Words even_signs(Words bits) {
+  const Words seven = seven_signs(bits);
+  return seven | (seven * 0x11111111U & 0x80000000U);
+}
+
+template <size_t kBytes>
+inline Floats half_step_scale(Block<kBytes> block, Floats step, float unit) {
+  return load_f16(block.rest()) * multiply_add(step, splat(unit), splat(unit / 2));
+}
+
+struct Iq2XxsBlocks : LevelCodes<kIq2Levels> {
+  static constexpr size_t kBytes = 66;
+  static constexpr size_t kGroups = 8;
+
+  static Words eight(Block<kBytes> block, size_t group, size_t i) {
+    return gather(kIq2XxsBook.entries, Words(byte_of(block.word(2 * group), i))) |
+           even_signs(block.word(2 * group + 1) >> 7 * i);
+  }
+  static Floats scale(Block<kBytes> block, size_t group) {
+    return half_step_scale(block, nibble_from(block, 2 * group + 1, 7), 0.25F);
+  }
+};
+
+struct Iq2XsBlocks : LevelCodes<kIq2Levels, 16> {
+  static constexpr size_t kBytes = 74;
+  static constexpr size_t kGroups = 8;
+
+  static Words eight(Block<kBytes> block, size_t group, size_t i) {
+    const Words code = block.word(2 * group + i / 2) >> i % 2 * 16;
+    return gather(kIq2XsBook.entries, code & 511U) | even_signs(code >> 9);
+  }
+  static Floats scale(Block<kBytes> block, size_t run) {
+    return half_step_scale(block, nibble_from(block, 16, run), 0.25F);
+  }
+};
+
+struct Iq2SBlocks : LevelCodes<kIq2Levels, 16> {
+  static constexpr size_t kBytes = 82;
+  static constexpr size_t kGroups = 8;
+
+  static Words eight(Block<kBytes> block, size_t group, size_t i) {
+    const Words high = (block.word(16 + group / 4) >> group % 4 * 8) << (8 - 2 * i) & 0x300U;
+    return gather(kIq2SBook.entries, Words(byte_of(block.word(group), i)) | high) |
+           eight_signs(block.word(8 + group) >> 8 * i);
+  }
+  static Floats scale(Block<kBytes> block, size_t run) {
+    return half_step_scale(block, nibble_from(block, 18, run), 0.25F);
+  }
+};
+
+struct Iq3XxsBlocks : LevelCodes<kIq3XxsLevels> {
+  static constexpr size_t kBytes = 98;
+  static constexpr size_t kGroups = 8;
+
+  static Words eight(Block<kBytes> block, size_t group, size_t i) {
+    const auto entry = [&](size_t quad) {
+      return gather(kIq3XxsBook.entries, Words(byte_of(block.word(2 * group + quad / 4), quad % 4)));
+    };
+    return entry(2 * i) | entry(2 * i + 1) << 4 | even_signs(block.word(16 + group) >> 7 * i);
+  }
+  static Floats scale(Block<kBytes> block, size_t group) {
+    return half_step_scale(block, nibble_from(block, 16 + group, 7), 0.5F);
+  }
+};
+
+struct Iq3SBlocks : LevelCodes<kIq3SLevels> {
+  static constexpr size_t kBytes = 110;
+  static constexpr size_t kGroups = 8;
+
+  static Words eight(Block<kBytes> block, size_t group, size_t i) {
+    const auto entry = [&](size_t quad) {
+      const Words high = (block.word(16 + group / 4) >> group % 4 * 8) << (8 - quad) & 0x100U;
+      return gather(kIq3SBook.entries, Words(byte_of(block.word(2 * group + quad / 4), quad % 4)) | high);
+    };
+    return entry(2 * i) | entry(2 * i + 1) << 4 | eight_signs(block.word(18 + group) >> 8 * i);
+  }
+  static Floats scale(Block<kBytes> block, size_t group) {
+    return half_step_scale(block, nibble_from(block, 26, group), 2);
+  }
+};
+
+}  // namespace samovar::SAMOVAR_ISA

@@ -1,0 +1,127 @@
+#include "backends/cpu/profiler.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/overloaded.h"
+#include "base/platform.h"
+#include "base/sizes.h"
+#include "base/strings.h"
+
+namespace samovar::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kBytesToRead = kGiB;  // far more than any processor's cache
+constexpr size_t kMultiplications = 500'000'000;
+constexpr int kTrials = 7;
+
+double shortest_time(ThreadTeam& team, const std::function<void(size_t member)>& job) {
+  std::chrono::duration<double> shortest = std::chrono::hours(1);
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const auto start = Clock::now();
+    team.run(job);
+    shortest = std::min<std::chrono::duration<double>>(shortest, Clock::now() - start);
+  }
+  return shortest.count();
+}
+
+double measure_memory(const Kernels& kernels, ThreadTeam& team) {
+  const size_t share = std::min<uint64_t>(kBytesToRead, available_memory() / 2) / team.size();
+  const Region memory(share * team.size());
+  team.run([&](size_t member) { std::memset(memory.at(member * share), 1, share); });
+  return static_cast<double>(share * team.size()) /
+         shortest_time(team, [&](size_t member) { kernels.read_memory(memory.at(member * share), share); });
+}
+
+// "blk.3.attn_q.weight" is "attn_q".
+std::string_view short_name(const Plan& plan, const Operand& operand) {
+  std::string_view name = plan[operand.matrix.weight].tensor->name;
+  name = name.substr(0, name.rfind('.'));
+  return name.substr(name.rfind('.') + 1);
+}
+
+std::string name_of(const Plan& plan, const ProductStage& stage) {
+  if (!stage.products.front().out) return "logits";
+  std::string name;
+  for (const Product& product : stage.products) {
+    append_apart(name, ", ", short_name(plan, product.main));
+    if (product.multiplier) append_apart(name, ", ", short_name(plan, *product.multiplier));
+    if (product.expert) break;
+  }
+  return name;
+}
+
+}  // namespace
+
+Profiler::Profiler(const Workspace& workspace, ThreadTeam& team, Profile& profile)
+    : space_(workspace), profile_(profile) {
+  profile.bytes_per_second = measure_memory(space_.kernels, team);
+  for (size_t kind = 0; kind < multiplications_per_second_.size(); ++kind) {
+    multiplications_per_second_[kind] =
+        static_cast<double>(kMultiplications * team.size()) / shortest_time(team, [&](size_t /*member*/) {
+          space_.kernels.multiply_in_vain(static_cast<Operands>(kind), kMultiplications);
+        });
+  }
+  const Overloaded name{[&](const ProductStage& stage) { return name_of(space_.plan, stage); },
+                        [](const AttendStage&) { return std::string("attention"); },
+                        [](const RememberStage&) { return std::string("cache write"); },
+                        [](const auto&) { return std::string("norms, RoPE, rounding"); }};
+  for (const Stage& stage : space_.program.stages) names_.push_back(std::visit(name, stage));
+}
+
+void Profiler::add(Cost& cost, Operands operands, size_t multiplications) const {
+  cost.multiplications += static_cast<double>(multiplications);
+  cost.multiplying_seconds += static_cast<double>(multiplications) / multiplications_per_second_[index_of(operands)];
+}
+
+Profiler::Cost Profiler::cost_of(const ProductStage& stage) const {
+  Cost cost;
+  for (const Product& product : stage.products) {
+    const size_t rows = space_.rows_for(product).size();
+    for (const Operand* operand : {&product.main, product.multiplier ? &*product.multiplier : nullptr}) {
+      if (operand == nullptr || rows == 0) continue;
+      const Weight& matrix = space_.plan[operand->matrix.weight];
+      cost.bytes += static_cast<double>(matrix.rows * matrix.row_bytes());
+      add(cost, operand->kernels.operands, rows * matrix.rows * matrix.columns);
+    }
+  }
+  return cost;
+}
+
+Profiler::Cost Profiler::cost_of(const AttendStage& stage) const {
+  const StoreLayout& layout = space_.program.stores[index_of(stage.op.store)];
+  const Store& store = layout.store;
+  Cost cost;
+  for (const Run& run : space_.runs) {
+    const size_t end = run.first_slot + run.tokens.size();
+    const size_t first = stage.rows == Rows::all ? run.first_slot : end - run.output_count;
+    if (first == end) continue;
+    const size_t slots = end - store.first_visible(first);
+    cost.bytes += static_cast<double>(slots * store.head_count * (layout.key_bytes + layout.value_bytes)) / kPageTokens;
+    size_t pairs = 0;
+    for (size_t slot = first; slot < end; ++slot) pairs += stage.op.head_count * (slot + 1 - store.first_visible(slot));
+    for (const StoreSide& side : {store.keys, store.values}) {
+      add(cost, is_integer(side.type) ? Operands::shorts : Operands::floats, pairs * side.size);
+    }
+  }
+  return cost;
+}
+
+void Profiler::enter(const Stage* stage) {
+  if (const Stage* ended = std::exchange(stage_, stage)) {
+    const std::chrono::duration<double> time = Clock::now() - since_;
+    const std::string& name = names_[ended - space_.program.stages.data()];
+    const auto known = std::ranges::find(profile_.ops, name, &OpTime::name);
+    OpTime& op = known != profile_.ops.end() ? *known : profile_.ops.emplace_back(OpTime{name});
+    const Cost cost = std::visit([&](const auto& kind) { return cost_of(kind); }, *ended);
+    op.seconds += time.count();
+    op.bytes += cost.bytes;
+    op.multiplications += cost.multiplications;
+    op.least_seconds += std::max(cost.bytes / profile_.bytes_per_second, cost.multiplying_seconds);
+  }
+  since_ = Clock::now();
+}
+
+}  // namespace samovar::cpu

@@ -1,0 +1,123 @@
+// The block types whose codes are looked up in codebooks.h.
+#include <cmath>
+
+#include "formats/block_bytes.h"
+#include "formats/block_codecs.h"
+#include "formats/codebooks.h"
+
+namespace samovar {
+
+using namespace block_bytes;
+
+namespace {
+
+// Eight weights of an IQ2 or IQ3 block.
+struct Eight {
+  float scale;
+  uint32_t entry;
+  uint32_t signs;  // a bit for each
+};
+
+template <class Read>
+void decode_eights(const Levels& levels, float* weights, Read read_eight) {
+  for (int i = 0; i < 32; ++i) {
+    const Eight eight = read_eight(i);
+    for (size_t j = 0; j < 8; ++j) {
+      const uint32_t code = (eight.entry >> nibble_place(j) & 7U) | (eight.signs >> j & 1U) << 3;
+      *weights++ = eight.scale * static_cast<float>(levels.of[code]);
+    }
+  }
+}
+
+// Seven signs are stored. The eighth makes the number of minus signs even.
+uint32_t with_eighth_sign(uint32_t signs) { return (signs & 127U) | (std::popcount(signs & 127U) & 1U) << 7; }
+
+float half_step_scale(const std::byte* block, uint32_t step, float unit) {
+  return read_f16(block) * (0.5F + static_cast<float>(step)) * unit;
+}
+
+int nibble_in_turn(const std::byte* nibbles, int i) { return bits(nibbles[i / 2], i % 2 * 4, 4); }
+
+void decode_levels(const Levels& levels, float scale, const std::byte* nibbles, float* weights) {
+  for (int i = 0; i < 32; ++i) weights[i] = scale * static_cast<float>(levels.of[nibble(nibbles, i)]);
+}
+
+}  // namespace
+
+void decode_iq4_nl(const std::byte* block, float* weights) {
+  decode_levels(kIq4Levels, read_f16(block), block + 2, weights);
+}
+
+// A factor, the high bit pairs and the low nibbles of eight scales, and the groups' nibbles.
+void decode_iq4_xs(const std::byte* block, float* weights) {
+  for (int group = 0; group < 8; ++group) {
+    const int scale = nibble_in_turn(block + 4, group) | bits(block[2 + group / 4], group % 4 * 2, 2) << 4;
+    decode_levels(kIq4Levels, read_f16(block) * static_cast<float>(scale - 32), block + 8 + 16 * group,
+                  weights + 32 * group);
+  }
+}
+
+void decode_mxfp4(const std::byte* block, float* weights) {
+  decode_levels(kTwiceFp4Levels, std::ldexp(1.F, read<uint8_t>(block) - 128), block + 1, weights);
+}
+
+// Four unsigned E4M3 scales, of which a NaN counts as 0, and eight bytes for each.
+void decode_nvfp4(const std::byte* block, float* weights) {
+  for (int i = 0; i < 64; ++i) {
+    const int stored = bits(block[i / 16], 0, 8);
+    const float scale = stored == 0x7F ? 0 : from_f16((stored & 0x7F) << 7) * 128;
+    const int code = bits(block[4 + i / 16 * 8 + i % 8], i % 16 / 8 * 4, 4);
+    weights[i] = scale * static_cast<float>(kTwiceFp4Levels.of[code]);
+  }
+}
+
+// After the factor, each group has four indices, and a word of four times seven signs and a scale.
+void decode_iq2_xxs(const std::byte* block, float* weights) {
+  decode_eights(kIq2Levels, weights, [&](int i) {
+    const std::byte* group = block + 2 + i / 4 * 8;
+    const auto word = read<uint32_t>(group + 4);
+    return Eight{half_step_scale(block, word >> 28, 0.25F), kIq2XxsBook.entries[bits(group[i % 4], 0, 8)],
+                 with_eighth_sign(word >> i % 4 * 7)};
+  });
+}
+
+// 32 times nine bits of index and seven signs, and a scale for each 16 weights.
+void decode_iq2_xs(const std::byte* block, float* weights) {
+  decode_eights(kIq2Levels, weights, [&](int i) {
+    const uint32_t code = read<uint16_t>(block + 2 + 2 * i);
+    return Eight{half_step_scale(block, nibble_in_turn(block + 66, i / 2), 0.25F), kIq2XsBook.entries[code & 511U],
+                 with_eighth_sign(code >> 9)};
+  });
+}
+
+// 32 indices, 32 bytes of signs, the indices' high bit pairs, and a scale for each 16 weights.
+void decode_iq2_s(const std::byte* block, float* weights) {
+  decode_eights(kIq2Levels, weights, [&](int i) {
+    const int index = bits(block[2 + i], 0, 8) | bits(block[66 + i / 4], i % 4 * 2, 2) << 8;
+    return Eight{half_step_scale(block, nibble_in_turn(block + 74, i / 2), 0.25F), kIq2SBook.entries[index],
+                 read<uint8_t>(block + 34 + i)};
+  });
+}
+
+// 64 indices, and for each group a word as in IQ2_XXS.
+void decode_iq3_xxs(const std::byte* block, float* weights) {
+  const auto entry = [&](int i) { return kIq3XxsBook.entries[bits(block[2 + i], 0, 8)]; };
+  decode_eights(kIq3XxsLevels, weights, [&](int i) {
+    const auto word = read<uint32_t>(block + 66 + i / 4 * 4);
+    return Eight{half_step_scale(block, word >> 28, 0.5F), entry(2 * i) | entry(2 * i + 1) << 4,
+                 with_eighth_sign(word >> i % 4 * 7)};
+  });
+}
+
+// 64 indices, their ninth bits, 32 bytes of signs, and a scale for each group.
+void decode_iq3_s(const std::byte* block, float* weights) {
+  const auto entry = [&](int i) {
+    return kIq3SBook.entries[bits(block[2 + i], 0, 8) | bits(block[66 + i / 8], i % 8, 1) << 8];
+  };
+  decode_eights(kIq3SLevels, weights, [&](int i) {
+    return Eight{read_f16(block) * static_cast<float>(1 + 2 * nibble_in_turn(block + 106, i / 4)),
+                 entry(2 * i) | entry(2 * i + 1) << 4, read<uint8_t>(block + 74 + i)};
+  });
+}
+
+}  // namespace samovar

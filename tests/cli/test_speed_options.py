@@ -1,0 +1,52 @@
+"""Speculation, repacking and profiling. None of them changes the output."""
+
+import json
+import re
+
+import pytest
+from support.checkpoints import EXPERTS, save_tiny
+
+REPEATS = "def area(width, height):\n    return width * height\n\n\n" * 3 + "def"
+
+
+def guesses_in(log):
+    found = re.search(r"(\d+) of (\d+) guesses", log)
+    return tuple(map(int, found.groups())) if found else (0, 0)
+
+
+@pytest.mark.parametrize("sampling", [["--temp", 0], ["--temp", 0.7, "--seed", 3]])
+def test_guessing_changes_no_token(samovar, smollm2, sampling):
+    def run(*words):
+        return samovar(
+            "run", "-m", smollm2, "--quant", "q8_0", "-p", REPEATS, "-n", 40, "--ignore-eos", "-v", *sampling, *words
+        )
+
+    plain = run("--no-lookup")
+    assert guesses_in(plain.stderr) == (0, 0)
+    for guessing in (run(), run("--no-lookup", "-md", smollm2)):
+        assert guessing.stdout == plain.stdout
+        assert guesses_in(guessing.stderr)[0] > 0
+
+
+def test_a_draft_model_with_another_vocabulary_is_refused(samovar, smollm2, tiny):
+    assert "another vocabulary" in samovar("run", "-m", smollm2, "-md", tiny, "-p", "a", check=False).stderr
+
+
+def test_weights_that_do_not_fit_are_read_from_the_file(samovar, smollm2):
+    def run(*words, check=True):
+        return samovar("run", "-m", smollm2, "-p", "Once upon a time", "-n", 5, "--temp", 0, *words, check=check)
+
+    packed, chosen, asked = run(), run("--memory", 200), run("--no-repack")
+    assert packed.stdout == chosen.stdout == asked.stdout
+    assert ["--no-repack" in each.stderr for each in (packed, chosen, asked)] == [False, True, False]
+    assert "--no-repack" in run("--memory", 200, "--repack", check=False).stderr
+    assert "quantized file" in run("--no-repack", "--quant", "q8_0", check=False).stderr
+
+
+def test_a_profile_counts_the_active_experts_only(samovar, tmp_path):
+    save_tiny("qwen3_moe", tmp_path, **EXPERTS)
+    [row] = json.loads(samovar("bench", "-m", tmp_path, "-p", 0, "-n", 10, "-r", 1, "--profile", "-o", "json").stdout)
+    ops = {op["name"]: op for op in row["profile"]["ops"]}
+    assert ops["down_proj"]["multiplications"] == 10 * 2 * 3 * 64 * 96
+    assert ops["logits"]["bytes"] == 10 * 300 * 96 * 4
+    assert all(op["seconds"] > 0 for op in ops.values()) and ops["attention"]["least_seconds"] > 0
