@@ -39,7 +39,6 @@ Result by_halves(Vector x, Operation operation) {
 #undef _mm512_madd_epi16  // SIMDe gives this name the wrong arguments
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #undef _mm512_cvtps_ph
-#undef _mm512_i32gather_epi32
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 #define _mm_storeu_epi8 simde_mm_storeu_si128
@@ -51,5 +50,3 @@ Result by_halves(Vector x, Operation operation) {
 #define _mm512_cvtph_ps(x) BY_HALVES(__m128i, __m512, x, _mm256_cvtph_ps(half))
 #define _mm512_cvtps_epi32(x) BY_HALVES(__m256, __m512i, x, _mm256_cvtps_epi32(half))
 #define _mm512_cvtps_ph(x, rounding) BY_HALVES(__m256, __m256i, x, _mm256_cvtps_ph(half, rounding))
-#define _mm512_i32gather_epi32(x, table, scale) \
-  BY_HALVES(__m256i, __m512i, x, _mm256_i32gather_epi32(reinterpret_cast<const int*>(table), half, scale))

@@ -8,12 +8,13 @@
 
 namespace samovar::SAMOVAR_ISA {
 
-// Levels of up to 15 make small codes around a zero. Larger ones need whole bytes.
+// Levels below 64 make unsigned codes around a zero. Larger ones need whole bytes.
 template <const Levels& kLevels, size_t kRun = kGroup>
 struct LevelCodes {
-  static constexpr bool kIsSmall = std::ranges::max(kLevels.of) < 16;
-  static constexpr int kZero = kIsSmall ? 16 : kByteZero;
-  static constexpr Arithmetic kArithmetic{.form = {.run = kRun, .zero = kZero}, .whole_bytes = !kIsSmall};
+  static constexpr int kLargest = std::ranges::max(kLevels.of);
+  static constexpr int kZero = kLargest < 16 ? 16 : kLargest < 64 ? 64 : kByteZero;
+  static constexpr Arithmetic kArithmetic{.form = {.run = kRun, .zero = kZero, .wide_sums = kLargest >= 16},
+                                          .whole_bytes = kLargest >= 64};
   static constexpr Levels kCodes = [] {
     Levels codes = kLevels;
     for (int8_t& code : codes.of) code = static_cast<int8_t>(code + kZero);
@@ -87,15 +88,20 @@ struct NvFp4Blocks : LevelCodes<kTwiceFp4Levels, 16> {
 
 // ---- IQ2 and IQ3 ----
 //
-// eight(block, group, i) gives the nibbles of the group's quads 2i and 2i + 1: a codebook's entry, and signs.
+// index(block, group, i) is the group's i-th place in the codebook, whose entry has the nibbles of kEntryQuads quads.
+// signs(block, group, i) has the top bits of the nibbles of quads 2i and 2i + 1.
 
 template <class Format>
 concept HasCodebook = requires {
-  &Format::eight;
+  Format::kBook;
 };
 
 // The multiplication puts a copy of the seven bits under each byte, one place further each time.
-inline Words seven_signs(Words bits) { return (bits & 127U) * 0x01020408U & 0x88888888U; }
+inline Words seven_signs(Words bits) {
+  Words copies = 0x01020408U + Words{};
+  hold(copies);  // or the compiler makes five shifts and additions of it
+  return (bits & 127U) * copies & 0x88888888U;
+}
 
 inline Words eight_signs(Words bits) { return seven_signs(bits) | (bits << 24 & 0x80000000U); }
 
@@ -113,10 +119,12 @@ inline Floats half_step_scale(Block<kBytes> block, Floats step, float unit) {
 struct Iq2XxsBlocks : LevelCodes<kIq2Levels> {
   static constexpr size_t kBytes = 66;
   static constexpr size_t kGroups = 8;
+  static constexpr const Codebook& kBook = kIq2XxsBook;
+  static constexpr size_t kEntryQuads = 2;
 
-  static Words eight(Block<kBytes> block, size_t group, size_t i) {
-    return gather(kIq2XxsBook.entries, Words(byte_of(block.word(2 * group), i))) |
-           even_signs(block.word(2 * group + 1) >> 7 * i);
+  static Words index(Block<kBytes> block, size_t group, size_t i) { return Words(byte_of(block.word(2 * group), i)); }
+  static Words signs(Block<kBytes> block, size_t group, size_t i) {
+    return even_signs(block.word(2 * group + 1) >> 7 * i);
   }
   static Floats scale(Block<kBytes> block, size_t group) {
     return half_step_scale(block, nibble_from(block, 2 * group + 1, 7), 0.25F);
@@ -126,10 +134,14 @@ struct Iq2XxsBlocks : LevelCodes<kIq2Levels> {
 struct Iq2XsBlocks : LevelCodes<kIq2Levels, 16> {
   static constexpr size_t kBytes = 74;
   static constexpr size_t kGroups = 8;
+  static constexpr const Codebook& kBook = kIq2XsBook;
+  static constexpr size_t kEntryQuads = 2;
 
-  static Words eight(Block<kBytes> block, size_t group, size_t i) {
-    const Words code = block.word(2 * group + i / 2) >> i % 2 * 16;
-    return gather(kIq2XsBook.entries, code & 511U) | even_signs(code >> 9);
+  static Words index(Block<kBytes> block, size_t group, size_t i) {
+    return block.word(2 * group + i / 2) >> i % 2 * 16 & 511U;
+  }
+  static Words signs(Block<kBytes> block, size_t group, size_t i) {
+    return even_signs(block.word(2 * group + i / 2) >> (i % 2 * 16 + 9));
   }
   static Floats scale(Block<kBytes> block, size_t run) {
     return half_step_scale(block, nibble_from(block, 16, run), 0.25F);
@@ -139,11 +151,15 @@ struct Iq2XsBlocks : LevelCodes<kIq2Levels, 16> {
 struct Iq2SBlocks : LevelCodes<kIq2Levels, 16> {
   static constexpr size_t kBytes = 82;
   static constexpr size_t kGroups = 8;
+  static constexpr const Codebook& kBook = kIq2SBook;
+  static constexpr size_t kEntryQuads = 2;
 
-  static Words eight(Block<kBytes> block, size_t group, size_t i) {
+  static Words index(Block<kBytes> block, size_t group, size_t i) {
     const Words high = (block.word(16 + group / 4) >> group % 4 * 8) << (8 - 2 * i) & 0x300U;
-    return gather(kIq2SBook.entries, Words(byte_of(block.word(group), i)) | high) |
-           eight_signs(block.word(8 + group) >> 8 * i);
+    return Words(byte_of(block.word(group), i)) | high;
+  }
+  static Words signs(Block<kBytes> block, size_t group, size_t i) {
+    return eight_signs(block.word(8 + group) >> 8 * i);
   }
   static Floats scale(Block<kBytes> block, size_t run) {
     return half_step_scale(block, nibble_from(block, 18, run), 0.25F);
@@ -153,12 +169,14 @@ struct Iq2SBlocks : LevelCodes<kIq2Levels, 16> {
 struct Iq3XxsBlocks : LevelCodes<kIq3XxsLevels> {
   static constexpr size_t kBytes = 98;
   static constexpr size_t kGroups = 8;
+  static constexpr const Codebook& kBook = kIq3XxsBook;
+  static constexpr size_t kEntryQuads = 1;
 
-  static Words eight(Block<kBytes> block, size_t group, size_t i) {
-    const auto entry = [&](size_t quad) {
-      return gather(kIq3XxsBook.entries, Words(byte_of(block.word(2 * group + quad / 4), quad % 4)));
-    };
-    return entry(2 * i) | entry(2 * i + 1) << 4 | even_signs(block.word(16 + group) >> 7 * i);
+  static Words index(Block<kBytes> block, size_t group, size_t i) {
+    return Words(byte_of(block.word(2 * group + i / 4), i % 4));
+  }
+  static Words signs(Block<kBytes> block, size_t group, size_t i) {
+    return even_signs(block.word(16 + group) >> 7 * i);
   }
   static Floats scale(Block<kBytes> block, size_t group) {
     return half_step_scale(block, nibble_from(block, 16 + group, 7), 0.5F);
@@ -168,13 +186,15 @@ struct Iq3XxsBlocks : LevelCodes<kIq3XxsLevels> {
 struct Iq3SBlocks : LevelCodes<kIq3SLevels> {
   static constexpr size_t kBytes = 110;
   static constexpr size_t kGroups = 8;
+  static constexpr const Codebook& kBook = kIq3SBook;
+  static constexpr size_t kEntryQuads = 1;
 
-  static Words eight(Block<kBytes> block, size_t group, size_t i) {
-    const auto entry = [&](size_t quad) {
-      const Words high = (block.word(16 + group / 4) >> group % 4 * 8) << (8 - quad) & 0x100U;
-      return gather(kIq3SBook.entries, Words(byte_of(block.word(2 * group + quad / 4), quad % 4)) | high);
-    };
-    return entry(2 * i) | entry(2 * i + 1) << 4 | eight_signs(block.word(18 + group) >> 8 * i);
+  static Words index(Block<kBytes> block, size_t group, size_t i) {
+    const Words high = (block.word(16 + group / 4) >> group % 4 * 8) << (8 - i) & 0x100U;
+    return Words(byte_of(block.word(2 * group + i / 4), i % 4)) | high;
+  }
+  static Words signs(Block<kBytes> block, size_t group, size_t i) {
+    return eight_signs(block.word(18 + group) >> 8 * i);
   }
   static Floats scale(Block<kBytes> block, size_t group) {
     return half_step_scale(block, nibble_from(block, 26, group), 2);

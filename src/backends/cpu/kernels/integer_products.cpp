@@ -28,30 +28,64 @@ struct Lookahead {
 template <class Format>
 constexpr size_t kGroupBytes = Format::kBytes* kLanes / Format::kGroups;  // of a strip
 
-// One group of a strip, as it lies in memory.
+// A strip's share of a chunk, as it lies in memory.
 template <class Format>
 class Packed {
  public:
-  Packed(const std::byte* chunk, size_t group) : block_{chunk + group / Format::kGroups * Format::kBytes * kLanes} {
-    if constexpr (HasCodebook<Format>) {
-      UNROLLED for (size_t i = 0; i < kGroupQuads / 2; ++i) eights_[i] = Format::eight(block_, group, i);
-    }
-  }
+  explicit Packed(const std::byte* start) : start_(start) {}
 
-  Words codes(size_t group, size_t quad, size_t /*v*/ = 0) const {
-    if constexpr (HasCodebook<Format>) {
-      return Format::codes_of(byte_bits<4>(eights_[quad / 2], quad % 2 * 4));
-    } else {
-      return Format::codes(block_, group, quad);
-    }
+  Words codes(size_t group, size_t quad, size_t /*v*/ = 0) const { return Format::codes(block(group), group, quad); }
+  Floats scale(size_t run, size_t /*v*/ = 0) const { return Format::scale(block(run / kRuns), run); }
+  Floats offset(size_t run, size_t /*v*/ = 0) const { return Format::offset(block(run / kRuns), run); }
+  const Packed& group(size_t /*group*/) const { return *this; }
+
+ protected:
+  Block<Format::kBytes> block(size_t group) const {
+    return {start_ + group / Format::kGroups * Format::kBytes * kLanes};
   }
-  Floats scale(size_t run, size_t /*v*/ = 0) const { return Format::scale(block_, run); }
-  Floats offset(size_t run, size_t /*v*/ = 0) const { return Format::offset(block_, run); }
 
  private:
-  Block<Format::kBytes> block_;
-  Words eights_[kGroupQuads / 2];
+  static constexpr size_t kRuns = kGroup / Format::kArithmetic.form.run;
+
+  const std::byte* start_;
 };
+
+// The same with a codebook. All indices are written down first: reading one back at once would wait for its store.
+template <class Format>
+class Indexed : Packed<Format> {
+ public:
+  explicit Indexed(const std::byte* start) : Packed<Format>(start) {
+    NOT_UNROLLED for (size_t group = 0; group < kChunkGroups; ++group) {
+      UNROLLED for (size_t i = 0; i < kEntries; ++i) store(indices_[group][i], Format::index(this->block(0), group, i));
+    }
+  }
+
+  struct Group : Packed<Format> {
+    Words nibbles[kGroupQuads / 2];
+
+    Words codes(size_t /*group*/, size_t quad, size_t /*v*/ = 0) const {
+      return Format::codes_of(byte_bits<4>(nibbles[quad / 2], quad % 2 * 4));
+    }
+  };
+
+  Group group(size_t group) const {
+    const auto entry = [&](size_t i) { return gather(Format::kBook.entries, indices_[group][i]); };
+    Group result{*this};
+    UNROLLED for (size_t i = 0; i < kGroupQuads / 2; ++i) {
+      const Words levels = Format::kEntryQuads == 2 ? entry(i) : entry(2 * i) | entry(2 * i + 1) << 4;
+      result.nibbles[i] = levels | Format::signs(this->block(0), group, i);
+    }
+    return result;
+  }
+
+ private:
+  static constexpr size_t kEntries = kGroupQuads / Format::kEntryQuads;
+
+  alignas(kLine) uint32_t indices_[kChunkGroups][kEntries][kLanes];
+};
+
+template <class Format>
+using StripReader = std::conditional_t<HasCodebook<Format>, Indexed<Format>, Packed<Format>>;
 
 // Where the set has an instruction for two rows at once, each two quads are shuffled for it.
 struct Unpacked {
@@ -82,8 +116,9 @@ template <class Format>
 [[gnu::flatten]] void unpack(Strips strips, size_t group_count, Unpacked& __restrict out) {
   constexpr size_t kRuns = kGroup / Format::kArithmetic.form.run;
   NOT_UNROLLED for (size_t v = 0; v < kTileStrips; ++v) {
+    const StripReader<Format> strip(strips[v]);
     for_each_group<Format>(group_count, [&](size_t group) {
-      const Packed<Format> packed(strips[v], group);
+      const auto packed = strip.group(group);
       UNROLLED for (size_t quad = 0; quad < kGroupQuads; quad += 2) {
         Words first = packed.codes(group, quad);
         Words second = packed.codes(group, quad + 1);
@@ -118,10 +153,18 @@ class Tile {
   void finish() { FOR_SUMS store(total(row, v), sums_[row][v]); }
 
  private:
-  using Sums = std::conditional_t<kHow.whole_bytes, Ints, NarrowSums>;
+  using Sums = std::conditional_t<kHow.form.wide_sums, Ints, NarrowSums>;
   static constexpr size_t kRunQuads = kHow.form.run / 4;
 
   float* total(size_t row, size_t v) const { return totals_ + row * kPanelRows + v * kLanes; }
+
+  static Sums with_products(Sums sum, Words codes, Words inputs) {
+    if constexpr (std::is_same_v<Sums, NarrowSums> || kHow.whole_bytes) {
+      return add_products(sum, codes, inputs);
+    } else {
+      return sum + total_of(add_products(NarrowSums{}, codes, inputs));
+    }
+  }
 
   template <class Weights>
   void add_run(const Weights& weights, size_t group, size_t run, size_t first_quad) {
@@ -135,7 +178,7 @@ class Tile {
         Words codes[kStrips];
         UNROLLED for (size_t v = 0; v < kStrips; ++v) codes[v] = weights.codes(group, quad, v), hold(codes[v]);
         FOR_SUMS {
-          exact[row][v] = add_products(exact[row][v], codes[v], broadcast<Words>(input_codes(row, group, quad)));
+          exact[row][v] = with_products(exact[row][v], codes[v], broadcast<Words>(input_codes(row, group, quad)));
           hold(exact[row][v]);
         }
       }
@@ -182,6 +225,7 @@ template <class Format>
   constexpr size_t kMostLines = lines_in(kPace);
   NOT_UNROLLED for (size_t v = 0; v < kPanelStrips; ++v) {
     const size_t ahead = kHalfChunk + kPrefetchDistance + v * group_count * kPace;
+    const StripReader<Format> strip(strips[v]);
     Tile<Format::kArithmetic, 1, 1> tile(input, totals + v * kLanes);
     for_each_group<Format>(group_count, [&](size_t group) {
       UNROLLED for (size_t i = 0; i < kMostLines; ++i) {
@@ -189,7 +233,7 @@ template <class Format>
         if (line >= lines_in((group + 1) * kPace)) break;
         UNROLLED for (size_t other = 0; other < kPanelStrips; ++other) prefetch(strips[other], ahead + line * kLine);
       }
-      tile.add_group(Packed<Format>(strips[v], group), group);
+      tile.add_group(strip.group(group), group);
     });
     tile.finish();
   }

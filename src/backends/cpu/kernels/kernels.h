@@ -29,8 +29,9 @@ constexpr size_t kChunk = 256;  // columns that a product works through at a tim
 // K-quant's whole block would make prompts 4% faster, but a single large input would then coarsen 255 others.
 struct InputForm {
   bool floats = false;
-  size_t run = kGroup;  // columns that the weights give one scale
-  int zero = 0;         // the weights' code for 0
+  size_t run = kGroup;     // columns that the weights give one scale
+  int zero = 0;            // the weights' code for 0
+  bool wide_sums = false;  // a run's products may not fit 16 bits
   bool operator==(const InputForm&) const = default;
 };
 

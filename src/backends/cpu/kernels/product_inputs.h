@@ -37,7 +37,8 @@ inline void add_up_runs(CodeChunk& chunk, size_t count) {
       sums = add_products(sums, 0x01010101U + Words{}, load<Words>(chunk.codes + first + i));
     }
     sums = sum_of_lanes<least(kForm.run / 4, kLanes)>(sums);
-    const auto starts = Words(-(sums * static_cast<uint8_t>(kForm.zero)));
+    const auto starts =
+        kForm.wide_sums ? Words(total_of(sums) * -kForm.zero) : Words(-(sums * static_cast<uint8_t>(kForm.zero)));
     const Floats totals = to_floats(total_of(sums));
     UNROLLED for (size_t i = 0; i < kStride; i += kForm.run) {
       const size_t run = (first + i) / kForm.run;

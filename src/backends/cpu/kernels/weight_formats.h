@@ -31,7 +31,7 @@ inline Ints byte_of(Words word, size_t index) { return Ints(word >> 8 * index & 
 struct Arithmetic {
   InputForm form;
   bool has_offset = false;
-  bool whole_bytes = false;
+  bool whole_bytes = false;  // other codes are below 128
 };
 
 // Q4_0, Q4_1, Q5_0 and Q5_1: a scale, perhaps an offset, perhaps a word of fifth bits, and four words of nibbles.
@@ -64,7 +64,7 @@ struct SmallBlocks {
 struct ByteBlocks {
   static constexpr size_t kBytes = 34;
   static constexpr size_t kGroups = 1;
-  static constexpr Arithmetic kArithmetic{.form = {.zero = kByteZero}, .whole_bytes = true};
+  static constexpr Arithmetic kArithmetic{.form = {.zero = kByteZero, .wide_sums = true}, .whole_bytes = true};
 
   static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
     return block.word(quad) ^ kByteZero * 0x01010101U;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/cpu/kernels/avx2/gather.h"
 #include "backends/cpu/kernels/single_rows.h"
 
 namespace samovar::SAMOVAR_ISA {
@@ -40,19 +41,7 @@ inline Words load_bytes(const void* from) {
   return Words(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
 }
 
-// The gathering instruction is slower than this on AMD, and on Intel since its Downfall microcode.
-inline Words gather(const uint32_t* table, Words indices) {
-  uint64_t pairs[kLanes / 2];
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(pairs), __m256i(indices));
-  asm("" : "+m"(pairs));  // or the compiler extracts each lane by itself
-  const auto two = [&](size_t i) {
-    const auto all_lanes = [&](uint32_t index) { return __m256i(table[index] + Words{}); };
-    return _mm256_blend_epi32(all_lanes(pairs[i]), all_lanes(pairs[i] >> 32), 0b1010'1010);
-  };
-  return Words(_mm256_blend_epi32(_mm256_blend_epi32(two(0), two(1), 0b1100'1100),
-                                  _mm256_blend_epi32(two(2), two(3), 0b1100'1100), 0b1111'0000));
-}
-
+inline Words gather(const uint32_t* table, const uint32_t* indices) { return Words(gather_eight(table, indices)); }
 inline Words look_up(const int8_t* table, Words indices) {
   return Words(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), __m256i(indices)));
 }

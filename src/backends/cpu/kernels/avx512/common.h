@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/cpu/kernels/avx2/gather.h"
 #include "backends/cpu/kernels/single_rows.h"
 
 namespace samovar::SAMOVAR_ISA {
@@ -41,8 +42,9 @@ inline Ints round_to_ints(Floats x) { return Ints(_mm512_cvtps_epi32(x)); }
 
 inline Words load_halves(const void* from) { return Words(_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from))); }
 inline Words load_bytes(const void* from) { return Words(_mm512_cvtepu8_epi32(_mm_loadu_epi8(from))); }
-inline Words gather(const uint32_t* table, Words indices) {
-  return Words(_mm512_i32gather_epi32(__m512i(indices), table, sizeof *table));
+inline Words gather(const uint32_t* table, const uint32_t* indices) {
+  return Words(
+      _mm512_inserti64x4(_mm512_castsi256_si512(gather_eight(table, indices)), gather_eight(table, indices + 8), 1));
 }
 inline Words look_up(const int8_t* table, Words indices) {
   return Words(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), __m512i(indices)));

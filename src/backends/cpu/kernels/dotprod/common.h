@@ -36,7 +36,7 @@ inline uint16x4_t bytes_as_halves(const void* from) {
 
 inline Words load_halves(const void* from) { return vmovl_u16(load_64(from)); }
 inline Words load_bytes(const void* from) { return vmovl_u16(bytes_as_halves(from)); }
-inline Words gather(const uint32_t* table, Words indices) {
+inline Words gather(const uint32_t* table, const uint32_t* indices) {
   return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 inline Words look_up(const int8_t* table, Words indices) {

@@ -42,7 +42,7 @@ inline Words load_bytes(const void* from) {
   return Words{bytes[0], bytes[1], bytes[2], bytes[3]};
 }
 
-inline Words gather(const uint32_t* table, Words indices) {
+inline Words gather(const uint32_t* table, const uint32_t* indices) {
   return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 
@@ -111,7 +111,8 @@ inline NarrowSums add_products(NarrowSums sum, Words codes, Words inputs) {
 
 inline Ints total_of(NarrowSums sum) { return (Ints(Words(sum) << 16) >> 16) + (Ints(sum) >> 16); }
 
-// Codes of eight bits go into Ints. They are signed bytes with kByteZero added.
+// Codes of seven bits have their total taken at each step. Codes of eight bits go into Ints. They are signed bytes with
+// kByteZero added.
 constexpr int kByteZero = 0;
 
 inline Ints add_products(Ints sum, Words codes, Words inputs) {
