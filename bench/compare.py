@@ -12,6 +12,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+import chart
 import programs
 from programs import Result, Test
 
@@ -43,7 +44,13 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("-t", "--threads", type=positive, default=2)
     parser.add_argument("-r", "--repetitions", type=positive, default=1, help="within a round")
     parser.add_argument("--rounds", type=positive, default=3)
-    return parser.parse_args()
+    parser.add_argument("-np", "--sequences", type=positive, default=1, help="that run at once")
+    parser.add_argument("--bandwidth", action="store_true", help="also give generation's share of the memory's speed")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the figures into this file")
+    arguments = parser.parse_args()
+    if arguments.sequences > 1 and arguments.depth > 0:
+        parser.error("the peers cannot run several sequences at a depth")
+    return arguments
 
 
 def print_row(cells: list[str]) -> None:
@@ -67,23 +74,35 @@ def main() -> None:
     if arguments.ik_llama_cpp:
         runners["ik_llama.cpp"] = partial(programs.ik_llama_cpp, arguments.ik_llama_cpp)
     sizes = (arguments.depth, arguments.prompt, arguments.generation, arguments.threads, arguments.repetitions)
-    tests = [Test(model, cache, *sizes) for model, cache in product(arguments.models, arguments.caches.split(","))]
+    caches = arguments.caches.split(",")
+    tests = [Test(model, cache, *sizes, arguments.sequences) for model, cache in product(arguments.models, caches)]
+    ceilings: dict[Test, list[float]] = {test: [] for test in tests}
 
     rounds: dict[tuple[Test, str], list[Result]] = {key: [] for key in product(tests, runners)}
     for number, (test, name) in product(range(1, arguments.rounds + 1), rounds):
         result = runners[name](test)
         rounds[test, name].append(result)
+        if arguments.bandwidth and name == "samovar":
+            ceilings[test].append(programs.memory_ceiling(arguments.samovar, test))
         label = f"Round {number}, {test.model.stem}, {test.cache}, {name}"
         print(f"{label}: {result.prompt:.1f} / {result.generation:.1f}", file=sys.stderr)
 
     print(f"Tokens a second at depth {arguments.depth}, as prompt / generation.")
     print("Memory is samovar's peak, of what it may use: 1.15 times the file, the cache in use, and 100 MB.\n")
     header = ["Model", "Cache", *runners, *(["Times the fastest peer"] if len(runners) > 1 else []), "Memory, MB"]
+    header += ["Of the bandwidth"] if arguments.bandwidth else []
     print_row(header)
     print_row(["---"] * len(header))
-    for test in tests:
-        allowed = 1.15 * test.model.stat().st_size + programs.cache_bytes(arguments.samovar, test) + 100 * MEGABYTE
-        print_row(describe(test, {name: programs.best_of(rounds[test, name]) for name in runners}, allowed))
+    best = {test: {name: programs.best_of(rounds[test, name]) for name in runners} for test in tests}
+    for test, results in best.items():
+        cache_bytes = test.sequences * programs.cache_bytes(arguments.samovar, test)
+        cells = describe(test, results, 1.15 * test.model.stat().st_size + cache_bytes + 100 * MEGABYTE)
+        if arguments.bandwidth:
+            cells.append(f"{results['samovar'].generation / max(ceilings[test]):.0%}")
+        print_row(cells)
+    if arguments.chart:
+        rows = {test.model.stem + (f", {test.cache}" if len(caches) > 1 else ""): best[test] for test in tests}
+        arguments.chart.write_text(chart.draw(rows), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ class Test:
     generation: int
     threads: int
     repetitions: int
+    sequences: int = 1
 
     @property
     def context(self) -> int:
@@ -73,16 +75,45 @@ def bench(command: Sequence[object], test: Test) -> Result:
 
 
 def samovar(program: Path, test: Test) -> Result:
-    return bench([program, "bench"], test)
+    return bench([program, "bench", "-np", test.sequences], test)
+
+
+def batched(program: Path, flags: Sequence[object], test: Test) -> Result:
+    """For several sequences, both peers have llama-batched-bench beside their other programs.
+
+    Its generations stand on its prompts, so they get a run of their own, with prompts of one token.
+    """
+
+    def measure(prompt: int, generation: int) -> tuple[dict[str, float], int]:
+        sizes = [
+            "-c",
+            test.sequences * (test.context + 256),
+            "-npp",
+            prompt,
+            "-ntg",
+            generation,
+            "-npl",
+            test.sequences,
+        ]
+        output, peak = run([program.with_name("llama-batched-bench"), *test.model_flags, *flags, *sizes], True)
+        cells = [line.split("|") for line in output.splitlines() if re.match(r"\|\s*\d", line)][-1]
+        return {"prompt": float(cells[6]), "generation": float(cells[8])}, peak
+
+    (prompts, peak), (generations, _) = measure(test.prompt, 1), measure(1, test.generation)
+    return Result(prompts["prompt"], generations["generation"], peak)
 
 
 def llama_cpp(program: Path, test: Test) -> Result:
     """Its float caches run with and without flash attention, since either may be the faster."""
+    if test.sequences > 1:
+        return best_of([batched(program, ["-fa", choice], test) for choice in ("on", "off")])
     return bench([program, "-fa", "1" if test.cache.startswith("q") else "0,1"], test)
 
 
 def ik_llama_cpp(program: Path, test: Test) -> Result:
     """llama-sweep-bench walks through the context in steps of one prompt. It reports in its log."""
+    if test.sequences > 1:
+        return batched(program, ["-rtr"], test)
     if test.depth % test.prompt != 0 or test.generation > test.prompt:
         sys.exit("For ik_llama.cpp the depth must be a multiple of the prompt, and the generation no longer than it.")
     sizes = ["-c", test.context, "-b", test.prompt, "-ub", test.prompt, "-n", test.generation]
@@ -107,3 +138,13 @@ def best_of(results: Sequence[Result]) -> Result:
 def cache_bytes(program: Path, test: Test) -> int:
     output, _ = run([program, "info", *test.model_flags, "-c", test.context, "--json"])
     return int(json.loads(output)["kv_cache_bytes"])
+
+
+def memory_ceiling(program: Path, test: Test) -> float:
+    """The tokens a second that generation would reach if it did nothing but read its weights and its cache."""
+    sizes = ["-p", 0, "-n", test.generation, "-d", test.depth, "-np", test.sequences, "-r", 1]
+    output, _ = run([program, "bench", *test.model_flags, *sizes, "--profile", "-o", "json"])
+    profile = json.loads(output)[0]["profile"]
+    return float(
+        test.generation * test.sequences * profile["bytes_per_second"] / sum(op["bytes"] for op in profile["ops"])
+    )

@@ -16,7 +16,8 @@ samovar_sources(tests test_cpu tests/backends/cpu/*_test.cpp)
 add_executable(test_cpu ${plain} ${codecs} ${backends} ${cpu} ${tests})
 target_include_directories(test_cpu PRIVATE src tests)
 target_include_directories(test_cpu SYSTEM PRIVATE ${gtest} ${gtest}/include)
-target_link_libraries(test_cpu PRIVATE fmt::fmt -static)
+target_link_libraries(test_cpu PRIVATE fmt::fmt)
+list(APPEND portable_flags -DSAMOVAR_EMULATED)  # they are only linked
 samovar_all_kernels(test_cpu)
 
 # Emulation is slow, so the longest tests run natively only.

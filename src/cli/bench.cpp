@@ -6,7 +6,6 @@
 #include <numeric>
 #include <random>
 
-#include "base/log.h"
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
@@ -170,7 +169,6 @@ void bench(const BenchFlags& flags) {
   auto rows = nlohmann::ordered_json::array();
   Table table{{"test", "keys", "values", "threads", "tokens a second"}};
   std::vector<Table> profiles;
-  log_info("The kernels are {}.", instruction_set());
   for (const ModelOptions& options : combinations) {
     const Model model = flags.model.open(options);
     Profile profile;

@@ -98,7 +98,6 @@ void serve(const ServeFlags& flags) {
   Engine engine = model->start();
   const SignalBells signals;
   server.start(*served, std::move(engine));
-  log_info("{} threads run the {} kernels.", flags.model.options.thread_count, instruction_set());
   log_info("Serving {} at {}", served->defaults().name, url);
   log_info(R"(Try: curl {}/v1/chat/completions{} -d '{{"messages": [{{"role": "user", "content": "Hello!"}}]}}')", url,
            keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");

@@ -130,6 +130,9 @@ void Model::check(const Request& request) const {
 }
 
 void Model::report_choices() const {
+  log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
+           options_.thread_count);
+  log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
   if (!memory_.repacks && !options_.repacks) {
     log_warning(
         "The packed weights would not fit in {}, so they are read from the file at each step, as with "
@@ -161,8 +164,6 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   cpu.watcher = watcher;
   cpu.repacks = memory_.repacks;
   cpu.profile = profile;
-  log_debug("{} threads, {} kernels, {} of weights, a pool of up to {}.", cpu.thread_count, cpu.kernels->name,
-            format_bytes(memory_.weights), format_bytes(memory_.pool()));
 
   std::optional<DraftModel> draft;
   if (draft_) {

@@ -4,7 +4,6 @@ import json
 import shutil
 import struct
 
-import gguf
 import numpy as np
 import pytest
 from support.checkpoints import convert_to_gguf, save_tiny
