@@ -70,7 +70,7 @@ Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen,
   std::set<size_t> contexts{plan.trained_context, chosen.limits.context};
   for (size_t context = kShortestInTable; context < plan.trained_context; context *= 2) contexts.insert(context);
   options.memory.budget = chosen.budget;
-  options.repacks = chosen.repacks;
+  options.repacks = chosen.repacks();
   Json rows = Json::array();
   for (const size_t context : contexts) {
     options.memory.context = context;
@@ -107,7 +107,7 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"type_k", name_of(options.cache.key_type)},
                    {"type_v", name_of(options.cache.value_type)},
                    {"weights_bytes", memory.weights},
-                   {"repacks", memory.repacks},
+                   {"repacks", memory.repacks()},
                    {"kv_cache_bytes", memory.context_cache()},
                    {"scratch_bytes", memory.scratch},
                    {"program_bytes", memory.program},

@@ -24,7 +24,16 @@ constexpr const char* kIdleOptions[] = {"-b,--batch-size",
                                         "-ctxcp,--ctx-checkpoints,--swa-checkpoints",
                                         "--numa",
                                         "--prio",
-                                        "--poll"};
+                                        "--poll",
+                                        "--draft-min,--spec-draft-n-min",
+                                        "--draft-p-min,--spec-draft-p-min",
+                                        "--spec-type",
+                                        "-ngld,--gpu-layers-draft,--spec-draft-ngl",
+                                        "-devd,--device-draft",
+                                        "-cd,--ctx-size-draft",
+                                        "-td,--threads-draft",
+                                        "-ctkd,--cache-type-k-draft",
+                                        "-ctvd,--cache-type-v-draft"};
 constexpr const char* kIdleSwitches[] = {
     "--jinja",         "-cb,--cont-batching", "-kvu,--kv-unified", "--swa-full",  "--mlock",
     "--mmap",          "--no-mmap",           "--warmup",          "--no-warmup", "-nkvo,--no-kv-offload",
@@ -42,6 +51,9 @@ void LlamaServerFlags::declare(Command& command) {
   for (const char* names : kIdleSwitches) command.flag(names, "", note(names));
   command.section("");
   command.flag("--no-jinja", "", [] { fail("Chat templates always run as Jinja here. Leave out --no-jinja."); });
+  command.option("-hfd,--hf-repo-draft", "", "", [](const std::string&) {
+    fail("Download a draft model with 'samovar pull', and give -md the path that it prints.");
+  });
 
   command.reads_environment("LLAMA_ARG_", {{"LLAMA_API_KEY", "--api-key"},
                                            {"LLAMA_ARG_N_PARALLEL", "--parallel"},

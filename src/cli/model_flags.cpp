@@ -104,10 +104,14 @@ void ModelFlags::declare_speculation(Command& command) {
   command.flag("--lookup", "Guess tokens from repeats in the context (default, except in bench)",
                options.speculation.looks_up);
   command.flag("--no-lookup", "Do not", options.speculation.looks_up, false);
-  command.option("-md,--model-draft", "PATH", "A small model of the same family, to guess tokens",
+  command.option("-md,--model-draft,--spec-draft-model", "PATH",
+                 "A small model of the same family, to guess tokens while one request runs alone",
                  into_text(options.draft_model));
-  command.option("--draft-max,--draft,--draft-n", "N", "The most tokens to guess at a time (16)",
-                 into_integer(options.speculation.most_tokens, 0, kPageTokens - 1));
+  command.option("--draft-max,--spec-draft-n-max", "N",
+                 "The most tokens to guess at a time (16); a draft ends with its page of 64",
+                 [this](const std::string& value) {
+                   options.speculation.most_tokens = std::min<size_t>(read_integer(value, 0), kPageTokens - 1);
+                 });
 }
 
 std::vector<ModelOptions> ModelFlags::combinations() const {
@@ -137,7 +141,9 @@ Model ModelFlags::open_for_one_text() const {
   return open(chosen);
 }
 
-ModelCheck runnable_with(const ModelOptions& options) {
+// Running from the file is slow, so nothing that large is downloaded unless --no-repack says so.
+ModelCheck runnable_with(ModelOptions options) {
+  options.repacks = options.repacks.value_or(true);
   return [options](const Checkpoint& checkpoint) { require_fit(memory_for(plan_for(checkpoint, options), options)); };
 }
 

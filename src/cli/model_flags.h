@@ -48,6 +48,6 @@ struct ModelFlags {
 };
 
 // Throws unless samovar can run the model, and it fits with these options.
-ModelCheck runnable_with(const ModelOptions& options);
+ModelCheck runnable_with(ModelOptions options);
 
 }  // namespace samovar::cli

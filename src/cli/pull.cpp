@@ -21,6 +21,8 @@ void add_pull(Command& parent) {
   command.argument("name", "OWNER/REPO[:QUANT]", flags.name);
   command.option("--memory", "SIZE", "The memory that the model must fit in (default: what is free)",
                  [&flags](const std::string& value) { flags.options.memory.budget = read_mebibytes(value); });
+  command.flag("-nr,--no-repack", "Allow weights that are larger than that",
+               [&flags] { flags.options.repacks = false; });
 }
 
 }  // namespace samovar::cli

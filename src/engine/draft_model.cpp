@@ -38,15 +38,22 @@ std::vector<TokenId> DraftModel::draft(CacheOwner owner, std::span<const TokenId
                                        const DraftLimits& limits) {
   if (balance_ < 0 || plain_seconds_ == 0 || steps_since_plain_ >= kPlainStepEvery || limits.tokens == 0) return {};
   const auto start = std::chrono::steady_clock::now();
-  if (std::exchange(owner_, owner) != owner) seen_.clear();
-  seen_.erase(std::ranges::mismatch(seen_, text.first(text.size() - 1)).in1, seen_.end());
+  const auto elapsed = [&] { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); };
+  prompt_tokens = std::min(prompt_tokens, text.size() - 1);  // a context shift shortens the text
+  const size_t common =
+      owner == owner_ ? std::ranges::mismatch(seen_, text.first(text.size() - 1)).in1 - seen_.begin() : 0;
+  const bool goes_on = 2 * common >= prompt_tokens || (is_reading_ && common == seen_.size());
+  if (loan_ > 0 && !goes_on) return {};
+  owner_ = owner;
+  seen_.resize(common);
 
   std::vector<TokenId> tokens;
-  std::span<const TokenId> unseen = text.subspan(seen_.size());
-  prompt_tokens = std::min(prompt_tokens, text.size() - 1);  // a context shift shortens the text
-  if (seen_.size() < prompt_tokens) {
-    evaluate(unseen.first(std::min(most_rows_, prompt_tokens - seen_.size())), 0);
-    return {};  // reading the prompt cannot pay at once, and is not charged
+  std::span<const TokenId> unseen = text.subspan(common);
+  is_reading_ = common < prompt_tokens;
+  if (is_reading_) {
+    evaluate(unseen.first(std::min(most_rows_, prompt_tokens - common)), 0);
+    loan_ += elapsed();
+    return {};
   }
   if (unseen.size() > most_rows_) evaluate(unseen.first(most_rows_), 0);
   for (double chance = 1; unseen.size() <= most_rows_ && tokens.size() < std::min(limits.tokens, longest_draft_);) {
@@ -60,7 +67,7 @@ std::vector<TokenId> DraftModel::draft(CacheOwner owner, std::span<const TokenId
     tokens.push_back(id_at<TokenId>(best - logits.begin()));
     unseen = std::span(tokens).last(1);
   }
-  spent_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  spent_ = elapsed();
   return tokens;
 }
 
@@ -77,7 +84,9 @@ void DraftModel::account_for(const Step& step) {
     if (step.accepted < step.drafted) longest_draft_ = std::max<size_t>(longest_draft_ / 2, step.accepted + 1);
     if (step.accepted == longest_draft_) ++longest_draft_;
   }
-  balance_ = std::min(balance_, kMostSavedSteps * plain_seconds_);
+  const double surplus = std::max(balance_ - kMostSavedSteps * plain_seconds_, 0.0);
+  balance_ -= surplus;
+  loan_ = std::max(loan_ - surplus - kAllowance / 2 * step.seconds, 0.0);
 }
 
 }  // namespace samovar

@@ -2,6 +2,7 @@
 //
 // It must earn its time. An account gains what the accepted tokens would have taken one by one, and loses what they
 // took. While it is in debt there are no drafts, and a small share of each step's time pays for the next try.
+// Reading a prompt cannot pay at once, so it is a loan. Until that is repaid, no other conversation is read.
 #pragma once
 
 #include <memory>
@@ -44,6 +45,8 @@ class DraftModel {
   double plain_seconds_ = 0;  // of a step without a draft
   size_t steps_since_plain_ = 0;
   double balance_ = 0;
+  double loan_ = 0;
+  bool is_reading_ = false;
   double spent_ = 0;  // on the current step's draft
   size_t longest_draft_ = 2;
 };

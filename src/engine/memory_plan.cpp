@@ -1,6 +1,7 @@
 #include "engine/memory_plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "base/platform.h"
@@ -36,15 +37,22 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
     memory.weights = footprint.weights;
     memory.scratch = footprint.scratch + options.outputs * footprint.output;
     memory.page = footprint.page;
+    memory.mapped = footprint.mapped;
   };
   set_context(options.context.value_or(std::min({plan.trained_context, options.longest_default_context, limit})));
-  if (!options.context && !memory.fits()) {
-    // Scratch shrinks with the context, so what fits beside the larger scratch fits.
-    const uint64_t fixed = memory.total() - memory.context_cache();
-    const size_t room = memory.budget > fixed ? (memory.budget - fixed) / memory.page * kPageTokens : 0;
-    set_context(std::min(std::max(room, kShortestContext), memory.limits.context));
+  // What is chosen unasked leaves up to half of the budget to a mapped file.
+  const uint64_t room = memory.budget - std::min(memory.mapped, memory.budget / 2);
+  if (!options.context && memory.total() > room) {
+    size_t fitting = std::min(kShortestContext, memory.limits.context);
+    for (size_t step = std::bit_floor(memory.limits.context), longest = memory.limits.context; step >= kPageTokens;
+         step /= 2) {
+      if (fitting + step > longest) continue;
+      set_context(fitting + step);
+      if (memory.total() <= room) fitting += step;
+    }
+    set_context(fitting);
   }
-  const uint64_t spare = memory.fits() ? std::min(memory.budget - memory.total(), options.spare_cache) : 0;
+  const uint64_t spare = std::min(room - std::min(room, memory.total()), options.spare_cache);
   memory.limits.pages = std::min<uint64_t>((memory.context_cache() + spare) / memory.page, kMostPages);
   if (options.most_contexts) {
     memory.limits.pages =
@@ -59,9 +67,9 @@ void require_fit(const MemoryPlan& memory) {
   fail("The model needs {} ({} of weights, {} of cache for {} tokens, {} besides), but the memory budget is {}. {}",
        format_bytes(memory.total()), format_bytes(memory.weights), format_bytes(memory.context_cache()),
        memory.limits.context, format_bytes(memory.scratch + memory.program), format_bytes(memory.budget),
-       cache_is_cause   ? "Lower -c, use -ctk q8_0 -ctv q8_0, or raise --memory."
-       : memory.repacks ? "Use a more quantized model or --no-repack, or raise --memory."
-                        : "Raise --memory.");
+       fmt::format("{}{}, or raise --memory.",
+                   cache_is_cause ? "Lower -c, use -ctk q8_0 -ctv q8_0" : "Use a smaller model",
+                   memory.repacks() ? ", run from the file with --no-repack" : ""));
 }
 
 }  // namespace samovar

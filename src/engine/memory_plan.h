@@ -28,8 +28,9 @@ struct MemoryPlan {
   uint64_t weights = 0;
   uint64_t scratch = 0;
   uint64_t page = 0;
-  bool repacks = true;  // if not, `weights` leaves out the matrices, which stay in the file
+  uint64_t mapped = 0;  // weights that stay in the file. They are no part of the total.
 
+  bool repacks() const { return mapped == 0; }
   uint64_t context_cache() const { return divide_up(limits.context, kPageTokens) * page; }
   uint64_t pool() const { return limits.pages * page; }
   uint64_t total() const { return program + weights + scratch + context_cache(); }  // with one full context

@@ -37,6 +37,13 @@ void report_unquantized(const Plan& plan, BlockType wanted) {
       count, format_of(wanted).name);
 }
 
+// Scales and layer numbers are the large model's own.
+ModelOptions for_draft(const ModelOptions& options) {
+  const auto unscaled = [](CacheType type) { return type == CacheType::f8_e4m3 ? CacheType::q8_0 : type; };
+  return {.quantize = options.quantize,
+          .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)}};
+}
+
 BackendLimits draft_limits(const BackendLimits& limits) {
   return {.outputs = 1, .context = limits.context, .pages = pages_for(limits.context)};
 }
@@ -45,7 +52,7 @@ BackendLimits draft_limits(const BackendLimits& limits) {
 
 // Sizes of one family may differ in a few spare tokens at the end.
 DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
-    : checkpoint(Checkpoint::open(options.draft_model.value())), plan(plan_for(checkpoint, options)) {
+    : checkpoint(Checkpoint::open(options.draft_model.value())), plan(plan_for(checkpoint, for_draft(options))) {
   const Tokenizer own = Tokenizer::load(checkpoint);
   for (size_t i = 0; i < std::min(own.size(), tokenizer.size()); ++i) {
     const auto token = id_at<TokenId>(i);
@@ -75,18 +82,16 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
   const bool drafts = options.speculation.looks_up || options.draft_model;
   wanted.outputs = std::max(wanted.outputs, options.parallel + (drafts ? options.speculation.most_tokens : 0));
   const auto plan_with = [&](bool repacks) {
-    if (!repacks) wanted.spare_cache = 0;  // the system needs that memory for the file
-    MemoryPlan memory = plan_memory(plan, wanted, program, [&](const BackendLimits& limits) {
+    return plan_memory(plan, wanted, program, [&](const BackendLimits& limits) {
       Footprint total = options.backend == BackendKind::cpu
                             ? cpu_footprint(plan, limits, {.thread_count = options.thread_count, .repacks = repacks})
                             : reference_footprint(plan, limits);
       if (draft == nullptr) return total;
       const Footprint more = cpu_footprint(draft->plan, draft_limits(limits), {options.thread_count});
-      return Footprint{total.weights + more.weights, total.scratch + more.scratch + more.output, total.output,
-                       total.page + more.page};
+      total.weights += more.weights;
+      total.scratch += more.scratch + more.output + draft_limits(limits).pages * more.page;
+      return total;
     });
-    memory.repacks = repacks;
-    return memory;
   };
   const MemoryPlan memory = plan_with(options.repacks.value_or(true));
   const bool may_choose = !options.repacks && !options.quantize && options.backend == BackendKind::cpu;
@@ -133,7 +138,7 @@ void Model::report_choices() const {
   log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
            options_.thread_count);
   log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
-  if (!memory_.repacks && !options_.repacks) {
+  if (!memory_.repacks() && !options_.repacks) {
     log_warning(
         "The packed weights would not fit in {}, so they are read from the file at each step, as with "
         "--no-repack. That is slower.",
@@ -162,7 +167,7 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   };
   CpuOptions cpu = options_for(checkpoint_);
   cpu.watcher = watcher;
-  cpu.repacks = memory_.repacks;
+  cpu.repacks = memory_.repacks();
   cpu.profile = profile;
 
   std::optional<DraftModel> draft;

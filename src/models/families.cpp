@@ -37,7 +37,10 @@ Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quant
   } catch (const Error&) {
     // Such a model runs if all that it adds is FP8 and scales. Otherwise its odd tensors are only a symptom.
     const auto method = checkpoint.settings().text("quantization_config.quant_method");
-    if (!method || method == "fp8") throw;
+    const auto is_fp8 = [](const auto& entry) { return entry.second.type == BlockType::f8_e4m3; };
+    const auto is_packed = [](const auto& entry) { return entry.first.ends_with("_packed"); };
+    const auto& tensors = checkpoint.tensors();
+    if (!method || (std::ranges::any_of(tensors, is_fp8) && std::ranges::none_of(tensors, is_packed))) throw;
     fail("{} describes a model quantized with '{}', which samovar cannot run. Use its plain or its GGUF version.",
          checkpoint.settings().source(), *method);
   }

@@ -142,6 +142,10 @@ const Tensor& ModelBuilder::require(Scope scope, std::string_view name) {
   if (const Tensor* tensor = find(scope, name, "weight")) return *tensor;
   const std::string& source = checkpoint_.settings().source();
   if (checkpoint_.tensors().empty()) fail("{} holds no weights. Only 'samovar tokenize' can use it.", source);
+  if (scope.expert == 0 && !settings_.from_gguf()) {
+    fail("{} lacks the tensor {}. Experts that are fused into one tensor are not supported; use a GGUF version.",
+         source, stored_name(scope, name, "weight"));
+  }
   fail("{} describes a model with the tensor {}, which is not there. The model is incomplete; download it again.",
        source, stored_name(scope, name, "weight"));
 }
@@ -151,9 +155,13 @@ size_t ModelBuilder::interleaved_head(const RowChoice& rows) const {
 }
 
 std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view name, const Tensor& matrix) {
-  find(scope, name, "input_scale");  // for engines that round inputs more coarsely than this one does
+  // These are for engines that round inputs more coarsely than this one does.
+  for (const char* suffix : {"input_scale", "activation_scale"}) find(scope, name, suffix);
   for (const char* suffix : {"scale", "weight_scale", "weight_scale_inv"}) {
     if (const Tensor* tensor = find(scope, name, suffix)) return tile_scales(*tensor, matrix, checkpoint_.settings());
+  }
+  if (matrix.type == BlockType::f8_e4m3 && checkpoint_.settings().has("quantization_config.quant_method")) {
+    fail("{}: the FP8 tensor {} has no scale. The model is incomplete; download it again.", matrix.file, matrix.name);
   }
   return {};
 }

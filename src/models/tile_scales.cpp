@@ -16,6 +16,19 @@ bool holds_scales(const Tensor& scales) {
   return (scales.type_name == "U8" || scales.type_name == "F8_E8M0") && scales.size == count_of(scales.shape);
 }
 
+// Each tool that quantizes has its own key, and some have one for each group of layers. Older ones write a text.
+std::vector<Settings::Integers> block_sizes(const Settings& settings) {
+  constexpr std::string_view kGroup = "quantization_config.";
+  std::vector<Settings::Integers> sizes;
+  const auto& values = settings.values();
+  for (auto entry = values.lower_bound(kGroup); entry != values.end() && entry->first.starts_with(kGroup); ++entry) {
+    if (!entry->first.ends_with(".weight_block_size") && !entry->first.ends_with(".block_structure")) continue;
+    if (const auto* size = std::get_if<Settings::Integers>(&entry->second)) sizes.push_back(*size);
+    if (entry->second == Settings::Value("128x128")) sizes.push_back({128, 128});
+  }
+  return sizes;
+}
+
 }  // namespace
 
 TileScales tile_scales(const Tensor& scales, const Tensor& matrix, const Settings& settings) {
@@ -25,8 +38,7 @@ TileScales tile_scales(const Tensor& scales, const Tensor& matrix, const Setting
   const uint64_t columns = matrix.shape.back();
   const uint64_t rows = count_of(matrix.shape) / columns;
   const uint64_t count = count_of(scales.shape);
-  for (const char* key : {"weight_block_size", "config_groups.group_0.weights.block_structure"}) {
-    const Settings::Integers size = settings.one_or_more_integers(fmt::format("quantization_config.{}", key));
+  for (const Settings::Integers& size : block_sizes(settings)) {
     if (size.size() != 2 || size[0] < 1 || size[1] < 1 || format_of(*matrix.type).weights > 1) continue;
     const TileScales blocks{&scales, static_cast<size_t>(size[0]), std::min<size_t>(size[1], columns)};
     if (scales.shape ==

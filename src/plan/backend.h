@@ -26,6 +26,7 @@ struct Footprint {
   size_t scratch = 0;
   size_t output = 0;  // for each row of logits in a step
   size_t page = 0;
+  size_t mapped = 0;  // weights that stay in the file, and that the system keeps in memory as far as it can
 };
 
 // One row for each output of a step, in the order of its runs.

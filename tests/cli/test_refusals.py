@@ -11,11 +11,11 @@ from support.checkpoints import convert_to_gguf, save_tiny
 
 @pytest.fixture
 def refused(samovar):
-    def check(*words, saying, env=None):
+    def check(*words, saying, env=None, once_loaded=False):
         result = samovar(*words, check=False, env=env)
         assert result.returncode == 1, result.stderr
         assert result.stdout == ""
-        assert len(result.stderr.splitlines()) == 1, result.stderr
+        assert len(result.stderr.splitlines()) == (2 if once_loaded else 1), result.stderr  # after the start-up line
         assert saying in result.stderr
 
     return check
@@ -136,4 +136,4 @@ def test_weights_that_give_no_number(refused, tiny, tmp_path):
 
     model = convert_to_gguf(tiny, tmp_path / "m.gguf", extra=spoil)
     for quant in ([], ["--quant", "q4_0"]):
-        refused("run", "-m", model, "-p", "a", "-c", 64, *quant, saying="not a number")
+        refused("run", "-m", model, "-p", "a", "-c", 64, *quant, saying="not a number", once_loaded=True)

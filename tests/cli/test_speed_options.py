@@ -50,3 +50,14 @@ def test_a_profile_counts_the_active_experts_only(samovar, tmp_path):
     assert ops["down_proj"]["multiplications"] == 10 * 2 * 3 * 64 * 96
     assert ops["logits"]["bytes"] == 10 * 300 * 96 * 4
     assert all(op["seconds"] > 0 for op in ops.values()) and ops["attention"]["least_seconds"] > 0
+
+
+def test_the_memory_plan_counts_a_draft_once_and_leaves_room_for_a_mapped_file(samovar, smollm2, tiny, tmp_path):
+    def info(model, *words):
+        return json.loads(samovar("info", "-m", model, "--json", *words).stdout)
+
+    roomy = ["--memory", "4G", "-c", 1024, "--cache-ram", 500]
+    assert len({info(smollm2, *roomy, *more)["pool_bytes"] for more in ([], ["-md", smollm2], ["--no-repack"])}) == 1
+    assert info(smollm2, "--memory", 250)["total_bytes"] <= 125 << 20
+    save_tiny("llama", tmp_path, num_hidden_layers=4)
+    assert info(tmp_path, "-md", tiny, "--cache-f16-layers", 3, "-ctk", "q8_0", "--draft-max", 64)["fits"]

@@ -66,6 +66,21 @@ TEST(Speculation, ChangesNoSampledTokenAndCachesWhatWasRight) {
   EXPECT_EQ(guessing.engine.run({.prompt = whole, .max_tokens = 0}).computed_prompt_tokens, 1);
 }
 
+TEST(DraftModel, ReadsAnotherConversationOnlyOnceTheLastHasPaid) {
+  DraftModel model = fake_draft_model();
+  const auto drafts_for = [&](unsigned seed, double step_seconds) {
+    const Text text = random_tokens(200, kFakeVocabulary - 1, seed);
+    for (int step = 0; step < 10; ++step) {
+      model.account_for({step_seconds, 0, 0});
+      if (!model.draft({}, text, text.size(), {16, 0.01}).empty()) return true;
+    }
+    return false;
+  };
+  EXPECT_TRUE(drafts_for(1, 1e-12));
+  EXPECT_FALSE(drafts_for(2, 1e-12));
+  EXPECT_TRUE(drafts_for(2, 1e6));
+}
+
 // Each step takes a minute here, so that the draft's own time does not count, and half as much again for each guess.
 TEST(DraftModel, GoesOnOnlyWhileItPays) {
   for (const bool is_right : {true, false}) {

@@ -37,13 +37,17 @@ def save_as_fp8(folder, kind, suffix):
     expected = transformers_logits(folder, TOKENS)
     save_file(stored, path, {"format": "pt"})
     config = json.loads((folder / "config.json").read_text())
-    config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": BLOCK}
+    groups = {"FP8_BLOCK": {"weights": {"block_structure": BLOCK}}}
+    config["quantization_config"] = {
+        "_scale": {"quant_method": "compressed-tensors", "config_groups": groups},
+        "_scale_inv": {"quant_method": "fp8", "weight_block_size": BLOCK},
+    }[suffix]
     (folder / "config.json").write_text(json.dumps(config))
     return expected
 
 
 @pytest.mark.parametrize(
-    ("kind", "suffix"), [("tensor", "_scale"), ("row", "_scale"), ("block", "_scale_inv"), ("exponent", "_scale_inv")]
+    ("kind", "suffix"), [("tensor", "_scale"), ("row", "_scale"), ("block", "_scale"), ("exponent", "_scale_inv")]
 )
 def test_an_fp8_checkpoint_matches_transformers(kind, suffix, logits, tmp_path):
     save_tiny("qwen3_moe", tmp_path, **EXPERTS, mlp_only_layers=[0])
@@ -78,3 +82,12 @@ def test_scales_that_fit_no_matrix_are_refused(samovar, tiny, tmp_path):
 
     result = samovar("run", "-m", convert_to_gguf(tiny, tmp_path / "m.gguf", extra=add), "-p", "a", check=False)
     assert "blk.0.attn_q.scale has the shape [7]" in result.stderr
+
+
+def test_an_fp8_matrix_that_lacks_its_scale_is_refused(samovar, tmp_path):
+    save_tiny("llama", tmp_path)
+    save_as_fp8(tmp_path, "row", "_scale")
+    tensors = load_file(tmp_path / "model.safetensors")
+    del tensors["model.layers.1.mlp.up_proj.weight_scale"]
+    save_file(tensors, tmp_path / "model.safetensors")
+    assert "up_proj.weight has no scale" in samovar("run", "-m", tmp_path, "-p", "a", check=False).stderr

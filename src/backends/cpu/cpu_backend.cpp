@@ -98,12 +98,17 @@ namespace samovar {
 
 Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
   const cpu::Program program = cpu::compile(plan, *options.kernels, limits.rows, options.repacks);
+  size_t mapped = 0;
+  for (const cpu::PackedMatrix& matrix : program.matrices) {
+    if (!options.repacks) mapped += plan[matrix.weight].rows * plan[matrix.weight].row_bytes();
+  }
   return {.weights = program.weight_bytes,
           .scratch = program.buffer_bytes + program.input_bytes +
                      cpu::ProductRunner::scratch_bytes(program, *options.kernels, limits, options.thread_count) +
                      cpu::AttentionRunner::scratch_bytes(program, limits, options.thread_count),
           .output = program.logit_stride * sizeof(float),
-          .page = program.page_bytes};
+          .page = program.page_bytes,
+          .mapped = mapped};
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {

@@ -36,8 +36,8 @@ std::vector<std::string> fuzz_seeds() {
       "{{ 7 // 2 + 7 % -3 * 2 ** 3 - 1e3 / 4 }}{{ range(1, 9, 2)[::-1] | sum }}{{ 2.55 | round(1) }}{{ '1' | int }}",
       "{{ s | indent(2) | truncate(9) | center(20) | replace('b', s, 1) | title | e }}{{ s.zfill(3) * 2 }}",
       "{% for k, v in {'a': 1, 2: none} | items %}{% if v is none %}{% break %}{% endif %}{% endfor %}",
-      "{% for k in s %}{{ loop.cycle(k, 1) }}{% endfor %}{{ s | batch(2) | reverse | list }}{{ s.find('b', 1, 9) }}{{ "
-      "4 is divisibleby 2 }}"};
+      "{% for k in s %}{{ loop.cycle(k, 1) }}{% endfor %}{{ s | batch(2) | reverse | list }}",
+      "{{ s.find('b', 1, 9) }}{{ 4 is divisibleby 2 }}"};
 }
 
 std::vector<std::string> fuzz_words() {

@@ -23,7 +23,7 @@ template <class Sum, class Step>
   UNROLLED for (size_t i = 0; i < kChains; ++i) sums[i] = start[i];
   const Sum other = start[0];
   for (size_t done = 0; done < step_count; done += kChains) {
-    UNROLLED for (size_t i = 0; i < kChains; ++i) sums[i] = step(sums[i], other), hold(sums[i]);
+    UNROLLED for (Sum& sum : sums) sum = step(sum, other), hold(sum);
   }
   UNROLLED for (size_t i = 0; i < kChains; ++i) start[i] = sums[i];
   keep(start);

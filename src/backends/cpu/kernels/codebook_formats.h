@@ -11,7 +11,7 @@ namespace samovar::SAMOVAR_ISA {
 // Levels below 64 make unsigned codes around a zero. Larger ones need whole bytes.
 template <const Levels& kLevels, size_t kRun = kGroup>
 struct LevelCodes {
-  static constexpr int kLargest = std::ranges::max(kLevels.of);
+  static constexpr int8_t kLargest = std::ranges::max(kLevels.of);
   static constexpr int kZero = kLargest < 16 ? 16 : kLargest < 64 ? 64 : kByteZero;
   static constexpr Arithmetic kArithmetic{.form = {.run = kRun, .zero = kZero, .wide_sums = kLargest >= 16},
                                           .whole_bytes = kLargest >= 64};
