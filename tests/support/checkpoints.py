@@ -124,10 +124,12 @@ def convert_to_gguf(folder, path, pre_tokenizer="gpt-2", split_tensors=0, extra=
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
     for shard in sorted(folder.glob("*.safetensors")):
         for name, tensor in with_experts_stacked(load_file(shard)).items():
+            if name.endswith(".attn.bias"):  # a mask, in old GPT-2 files
+                continue
             values = tensor.float().numpy()
             if family == "llama" and (".q_proj." in name or ".k_proj." in name):
                 values = values.reshape(-1, 2, head_size // 2, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
-            if family == "gpt2" and ".h." in name:
+            if family == "gpt2" and ".h." in f".{name}":
                 values = values.T
             writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), np.ascontiguousarray(values))
     extra(writer)

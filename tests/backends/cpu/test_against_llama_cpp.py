@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.checkpoints import convert_to_gguf
+from support.files import MODEL_FILES
 
+SMOLLM2, GPT2 = ("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm"), ("openai-community/gpt2", "gpt-2")
 CONTEXT = 256
 WINDOWS = 3 if "SAMOVAR_TEST_MIXES" in os.environ else 1  # one gives the verdict, and three a steadier figure
 
@@ -27,13 +29,6 @@ def llama_cpp():
         assert result.returncode == 0, result.stderr[-2000:]
 
     return run
-
-
-@pytest.fixture(scope="module")
-def unquantized(smollm2, tmp_path_factory):
-    path = convert_to_gguf(smollm2, tmp_path_factory.mktemp("smollm2") / "f32.gguf", "smollm")
-    yield path
-    path.unlink()
 
 
 def read_saved_logits(path):
@@ -56,12 +51,19 @@ def mean_divergence(truth, logits):
     return (np.exp(truth) * (truth - log_probabilities(logits))).sum(-1).mean()
 
 
-# SmolLM2's width is no multiple of 256, so Q4_K_M holds Q4_K, Q6_K, Q5_0 and Q8_0. Each window takes a minute.
+# SmolLM2's width is no multiple of 256, so its Q4_K_M holds Q4_K, Q6_K, Q5_0 and Q8_0. GPT-2's is one, so it serves for
+# the types that would otherwise hardly occur. Each window takes up to a minute.
 @pytest.mark.parametrize("mix", os.environ.get("SAMOVAR_TEST_MIXES", "Q4_K_M").split(","))
-def test_divergence_from_the_reference(mix, llama_cpp, unquantized, logits, prose, tmp_path):
+def test_divergence_from_the_reference(mix, llama_cpp, download, logits, prose, tmp_path):
     model, text, saved = tmp_path / "model.gguf", tmp_path / "text.txt", tmp_path / "saved.bin"
     text.write_text(prose[:20000], encoding="utf-8")
-    llama_cpp("llama-quantize", unquantized, model, mix)
+    source = GPT2 if mix.startswith(("IQ", "Q2", "Q3")) else SMOLLM2
+    unquantized = convert_to_gguf(download(source[0], *MODEL_FILES), tmp_path / "f32.gguf", source[1])
+    importance = ["--imatrix", tmp_path / "importance.gguf"] if mix.startswith("IQ") else []
+    if importance:
+        llama_cpp("llama-imatrix", "-m", unquantized, "-f", text, "-c", CONTEXT, "--chunks", 2, "-o", importance[1])
+    llama_cpp("llama-quantize", *importance, unquantized, model, mix)
+    unquantized.unlink()
     # A build with BLAS leaves its own kernels from 32 tokens on, and multiplies dequantized floats.
     window = ["-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", WINDOWS]
     llama_cpp("llama-perplexity", "-m", model, "-f", text, *window, "--kl-divergence-base", saved)

@@ -36,6 +36,8 @@ class Packed {
 
   Words codes(size_t group, size_t quad, size_t /*v*/ = 0) const { return Format::codes(block(group), group, quad); }
   Floats scale(size_t run, size_t /*v*/ = 0) const { return Format::scale(block(run / kRuns), run); }
+  Floats factor(size_t /*v*/ = 0) const { return Format::factor(block(0)); }
+  Ints step(size_t run, size_t /*v*/ = 0) const { return as_step(Format::step(block(0), run)); }
   Floats offset(size_t run, size_t /*v*/ = 0) const { return Format::offset(block(run / kRuns), run); }
   const Packed& group(size_t /*group*/) const { return *this; }
 
@@ -52,7 +54,7 @@ class Packed {
 
 // The same with a codebook. All indices are written down first: reading one back at once would wait for its store.
 template <class Format>
-class Indexed : Packed<Format> {
+class Indexed : public Packed<Format> {
  public:
   explicit Indexed(const std::byte* start) : Packed<Format>(start) {
     NOT_UNROLLED for (size_t group = 0; group < kChunkGroups; ++group) {
@@ -91,10 +93,13 @@ using StripReader = std::conditional_t<HasCodebook<Format>, Indexed<Format>, Pac
 struct Unpacked {
   Words all_codes[kChunkGroups][kGroupQuads][kTileStrips];
   Floats scales[2 * kChunkGroups][kTileStrips];
+  Ints steps[2 * kChunkGroups][kTileStrips];
   Floats offsets[2 * kChunkGroups][kTileStrips];
 
   Words codes(size_t group, size_t quad, size_t v) const { return all_codes[group][quad][v]; }
   Floats scale(size_t run, size_t v) const { return scales[run][v]; }
+  Floats factor(size_t v) const { return scales[0][v]; }
+  Ints step(size_t run, size_t v) const { return steps[run][v]; }
   Floats offset(size_t run, size_t v) const { return offsets[run][v]; }
 };
 
@@ -117,6 +122,7 @@ template <class Format>
   constexpr size_t kRuns = kGroup / Format::kArithmetic.form.run;
   NOT_UNROLLED for (size_t v = 0; v < kTileStrips; ++v) {
     const StripReader<Format> strip(strips[v]);
+    if constexpr (Format::kArithmetic.has_steps) out.scales[0][v] = strip.factor();
     for_each_group<Format>(group_count, [&](size_t group) {
       const auto packed = strip.group(group);
       UNROLLED for (size_t quad = 0; quad < kGroupQuads; quad += 2) {
@@ -128,32 +134,55 @@ template <class Format>
       }
       UNROLLED for (size_t i = 0; i < kRuns; ++i) {
         const size_t run = group * kRuns + i;
-        out.scales[run][v] = packed.scale(run);
+        if constexpr (Format::kArithmetic.has_steps) {
+          out.steps[run][v] = packed.step(run);
+        } else {
+          out.scales[run][v] = packed.scale(run);
+        }
         if constexpr (Format::kArithmetic.has_offset) out.offsets[run][v] = packed.offset(run);
       }
     });
   }
 }
 
-// The sums of kRows rows with kStrips strips, over one chunk. Integer sums are exact; each run's is then scaled and
-// added in column order.
+// The sums of kRows rows with kStrips strips, over one chunk. Integer sums are exact. Each run's is then scaled and
+// added in column order. With steps, a group stays in integers, and the block's factor and offsets come last.
 template <Arithmetic kHow, size_t kRows, size_t kStrips>
 class Tile {
  public:
   Tile(const CodeChunk* inputs, float* totals) : inputs_(inputs), totals_(totals) {
-    FOR_SUMS sums_[row][v] = load(total(row, v));
+    FOR_SUMS sums_[row][v] = kHow.has_steps ? Floats{} : load(total(row, v));
   }
 
   template <class Weights>
   void add_group(const Weights& weights, size_t group) {
-    constexpr size_t kRuns = kGroup / kHow.form.run;
-    UNROLLED for (size_t i = 0; i < kRuns; ++i) add_run(weights, group, group * kRuns + i, i * kRunQuads);
+    [[maybe_unused]] Ints stepped[kRows][kStrips];
+    UNROLLED for (size_t i = 0; i < kRuns; ++i) {
+      const size_t run = group * kRuns + i;
+      Sums exact[kRows][kStrips];
+      sum_run(weights, group, i, exact);
+      if constexpr (kHow.has_steps) {
+        FOR_SUMS stepped[row][v] = total_of(exact[row][v], weights.step(run, v)) + (i > 0 ? stepped[row][v] : Ints{});
+      } else {
+        FOR_SUMS add(row, v, to_floats(total_of(exact[row][v])), weights.scale(run, v) * inputs_[row].scales[group]);
+        add_offsets(weights, run);
+      }
+    }
+    if constexpr (kHow.has_steps) FOR_SUMS add(row, v, to_floats(stepped[row][v]), splat(inputs_[row].scales[group]));
   }
 
-  void finish() { FOR_SUMS store(total(row, v), sums_[row][v]); }
+  template <class Weights>
+  void finish(const Weights& weights) {
+    if constexpr (kHow.has_steps) {
+      FOR_SUMS sums_[row][v] = multiply_add(sums_[row][v], weights.factor(v), load(total(row, v)));
+      UNROLLED for (size_t run = 0; run < kChunkGroups * kRuns; ++run) add_offsets(weights, run);
+    }
+    FOR_SUMS store(total(row, v), sums_[row][v]);
+  }
 
  private:
   using Sums = std::conditional_t<kHow.form.wide_sums, Ints, NarrowSums>;
+  static constexpr size_t kRuns = kGroup / kHow.form.run;
   static constexpr size_t kRunQuads = kHow.form.run / 4;
 
   float* total(size_t row, size_t v) const { return totals_ + row * kPanelRows + v * kLanes; }
@@ -166,9 +195,19 @@ class Tile {
     }
   }
 
+  void add(size_t row, size_t v, Floats value, Floats scale) {
+    sums_[row][v] = multiply_add(value, scale, sums_[row][v]);
+  }
+
   template <class Weights>
-  void add_run(const Weights& weights, size_t group, size_t run, size_t first_quad) {
-    Sums exact[kRows][kStrips];
+  void add_offsets(const Weights& weights, size_t run) {
+    if constexpr (kHow.has_offset) FOR_SUMS add(row, v, weights.offset(run, v), splat(inputs_[row].sums[run]));
+  }
+
+  template <class Weights>
+  void sum_run(const Weights& weights, size_t group, size_t in_group, Sums (&exact)[kRows][kStrips]) {
+    const size_t run = group * kRuns + in_group;
+    const size_t first_quad = in_group * kRunQuads;
     FOR_SUMS exact[row][v] = kHow.form.zero != 0 ? broadcast<Sums>(inputs_[row].starts + run) : Sums{};
     if constexpr (RowPairs::kExist && std::is_same_v<Weights, Unpacked>) {
       add_products_in_pairs<RowPairs>(exact, weights, group, first_quad);
@@ -182,13 +221,6 @@ class Tile {
           hold(exact[row][v]);
         }
       }
-    }
-    FOR_SUMS {
-      const Floats scale = weights.scale(run, v) * inputs_[row].scales[group];
-      sums_[row][v] = multiply_add(to_floats(total_of(exact[row][v])), scale, sums_[row][v]);
-    }
-    if constexpr (kHow.has_offset) {
-      FOR_SUMS sums_[row][v] = multiply_add(weights.offset(run, v), splat(inputs_[row].sums[run]), sums_[row][v]);
     }
   }
 
@@ -235,7 +267,7 @@ template <class Format>
       }
       tile.add_group(strip.group(group), group);
     });
-    tile.finish();
+    tile.finish(strip);
   }
 }
 
@@ -249,7 +281,7 @@ template <Arithmetic kHow>
       ahead.step();
       tile.add_group(weights, group);
     }
-    tile.finish();
+    tile.finish(weights);
   });
 }
 

@@ -2,7 +2,8 @@
 // code.
 //
 // Every integer type has one meaning: weight = scale * (code - zero) + offset. A group is 32 columns, a quad is 4 of
-// them, and a run is the columns that share a scale. A block has kGroups groups in kBytes bytes.
+// them, and a run is the columns that share a scale. A block has kGroups groups in kBytes bytes. In the K-quants a
+// scale is the block's factor times a small integer, the run's step.
 #pragma once
 
 #include "backends/cpu/kernels/strips.h"
@@ -31,6 +32,7 @@ inline Ints byte_of(Words word, size_t index) { return Ints(word >> 8 * index & 
 struct Arithmetic {
   InputForm form;
   bool has_offset = false;
+  bool has_steps = false;
   bool whole_bytes = false;  // other codes are below 128
 };
 
@@ -76,19 +78,15 @@ struct ByteBlocks {
 struct TwoBitBlocks {
   static constexpr size_t kBytes = 84;
   static constexpr size_t kGroups = 8;
-  static constexpr Arithmetic kArithmetic{.form = {.run = 16}, .has_offset = true};
+  static constexpr Arithmetic kArithmetic{.form = {.run = 16}, .has_offset = true, .has_steps = true};
 
   static Words codes(Block<kBytes> block, size_t group, size_t quad) {
     return byte_bits<2>(block.word(4 + group / 4 * 8 + quad), group % 4 * 2);
   }
-  static Floats scale(Block<kBytes> block, size_t run) { return scaled_nibble(block, run, 0); }
-  static Floats offset(Block<kBytes> block, size_t run) { return scaled_nibble(block, run, 1); }
-
- private:
-  // Side 0 is the scale, side 1 the negated minimum.
-  static Floats scaled_nibble(Block<kBytes> block, size_t run, size_t side) {
-    const Floats factor = side == 0 ? widen_f16(block.word(20)) : -widen_f16(block.word(20) >> 16);
-    return factor * to_floats(Ints(block.word(run / 4) >> (run % 4 * 8 + side * 4) & 15U));
+  static Floats factor(Block<kBytes> block) { return widen_f16(block.word(20)); }
+  static Ints step(Block<kBytes> block, size_t run) { return Ints(block.word(run / 4) >> run % 4 * 8 & 15U); }
+  static Floats offset(Block<kBytes> block, size_t run) {
+    return -widen_f16(block.word(20) >> 16) * to_floats(Ints(block.word(run / 4) >> (run % 4 * 8 + 4) & 15U));
   }
 };
 
@@ -96,15 +94,16 @@ struct TwoBitBlocks {
 struct ThreeBitBlocks {
   static constexpr size_t kBytes = 110;
   static constexpr size_t kGroups = 8;
-  static constexpr Arithmetic kArithmetic{{.run = 16, .zero = 4}};
+  static constexpr Arithmetic kArithmetic{.form = {.run = 16, .zero = 4}, .has_steps = true};
 
   static Words codes(Block<kBytes> block, size_t group, size_t quad) {
     return byte_bits<2>(block.word(8 + group / 4 * 8 + quad), group % 4 * 2) | byte_bits<1, 2>(block.word(quad), group);
   }
-  static Floats scale(Block<kBytes> block, size_t run) {
+  static Floats factor(Block<kBytes> block) { return load_f16(block.rest()); }
+  static Ints step(Block<kBytes> block, size_t run) {
     const Words four =
         byte_bits<4>(block.word(24 + run / 4 % 2), run / 8 * 4) | byte_bits<2, 4>(block.word(26), run / 4 * 2);
-    return load_f16(block.rest()) * to_floats(byte_of(four, run % 4) - 32);
+    return byte_of(four, run % 4) - 32;
   }
 };
 
@@ -114,24 +113,25 @@ struct GroupedBlocks {
   static constexpr size_t kBytes = 16 + 32 * kBits;
   static constexpr size_t kGroups = 8;
   static constexpr int kZero = kBits == 5 ? 16 : 0;
-  static constexpr Arithmetic kArithmetic{.form = {.zero = kZero}, .has_offset = true};
+  static constexpr Arithmetic kArithmetic{.form = {.zero = kZero}, .has_offset = true, .has_steps = true};
 
   static Words codes(Block<kBytes> block, size_t group, size_t quad) {
     const Words nibbles = byte_bits<4>(block.word(kBytes / 4 - 32 + group / 2 * 8 + quad), group % 2 * 4);
     return kBits == 5 ? nibbles | byte_bits<1, 4>(block.word(4 + quad), group) : nibbles;
   }
-  static Floats scale(Block<kBytes> block, size_t group) { return scaled_six_bits(block, group, 0); }
+  static Floats factor(Block<kBytes> block) { return widen_f16(block.word(0)); }
+  static Ints step(Block<kBytes> block, size_t group) { return six_bits(block, group, 0); }
   static Floats offset(Block<kBytes> block, size_t group) {
-    const Floats minimum = scaled_six_bits(block, group, 1);
-    return kZero == 0 ? -minimum : multiply_add(scale(block, group), splat(kZero), -minimum);
+    const Floats negated = -widen_f16(block.word(0) >> 16) * to_floats(six_bits(block, group, 1));
+    return kZero == 0 ? negated : multiply_add(factor(block), to_floats(step(block, group) * kZero), negated);
   }
 
  private:
-  // Side 0 is the scale, side 1 the minimum.
-  static Floats scaled_six_bits(Block<kBytes> block, size_t group, size_t side) {
+  // Side 0 is the step, side 1 the minimum.
+  static Ints six_bits(Block<kBytes> block, size_t group, size_t side) {
     const Words shared = block.word(1 + side);
     const Words four = group < 4 ? shared : byte_bits<4>(block.word(3), 4 * side) | byte_bits<2, 4>(shared, 6);
-    return widen_f16(block.word(0) >> 16 * side) * to_floats(Ints(four >> group % 4 * 8 & 63U));
+    return Ints(four >> group % 4 * 8 & 63U);
   }
 };
 
@@ -139,14 +139,15 @@ struct GroupedBlocks {
 struct SixBitBlocks {
   static constexpr size_t kBytes = 210;
   static constexpr size_t kGroups = 8;
-  static constexpr Arithmetic kArithmetic{{.run = 16, .zero = 32}};
+  static constexpr Arithmetic kArithmetic{.form = {.run = 16, .zero = 32}, .has_steps = true};
 
   static Words codes(Block<kBytes> block, size_t group, size_t quad) {
     return byte_bits<4>(block.word(group / 4 * 16 + group % 2 * 8 + quad), group % 4 / 2 * 4) |
            byte_bits<2, 4>(block.word(32 + group / 4 * 8 + quad), group % 4 * 2);
   }
-  static Floats scale(Block<kBytes> block, size_t run) {
-    return load_f16(block.rest()) * to_floats(Ints(block.word(48 + run / 4) << (24 - run % 4 * 8)) >> 24);
+  static Floats factor(Block<kBytes> block) { return load_f16(block.rest()); }
+  static Ints step(Block<kBytes> block, size_t run) {
+    return Ints(block.word(48 + run / 4) << (24 - run % 4 * 8)) >> 24;
   }
 };
 

@@ -16,6 +16,10 @@ inline NarrowSums add_products(NarrowSums sum, Words codes, Words inputs) {
 }
 
 inline Ints total_of(NarrowSums sum) { return Ints(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
+inline Ints as_step(Ints step) {
+  return Ints(_mm256_blend_epi16(__m256i(step), __m256i(Words(step) << 16), 0b1010'1010));
+}
+inline Ints total_of(NarrowSums sum, Ints step) { return Ints(_mm256_madd_epi16(__m256i(sum), __m256i(step))); }
 
 constexpr int kByteZero = 0;
 

@@ -16,6 +16,8 @@ inline NarrowSums add_products(NarrowSums sum, Words codes, Words inputs) {
 }
 
 inline Ints total_of(NarrowSums sum) { return Ints(_mm512_madd_epi16(__m512i(sum), _mm512_set1_epi16(1))); }
+inline Ints as_step(Ints step) { return Ints((Words(step) & 0xFFFFU) | Words(step) << 16); }
+inline Ints total_of(NarrowSums sum, Ints step) { return Ints(_mm512_madd_epi16(__m512i(sum), __m512i(step))); }
 
 constexpr int kByteZero = 0;
 

@@ -18,5 +18,7 @@ inline Ints add_products(Ints sum, Words codes, Words inputs) {
 }
 
 inline Ints total_of(Ints sum) { return sum; }
+inline Ints as_step(Ints step) { return step; }
+inline Ints total_of(Ints sum, Ints step) { return sum * step; }
 
 }  // namespace samovar::SAMOVAR_ISA

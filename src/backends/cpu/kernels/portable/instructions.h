@@ -111,6 +111,10 @@ inline NarrowSums add_products(NarrowSums sum, Words codes, Words inputs) {
 
 inline Ints total_of(NarrowSums sum) { return (Ints(Words(sum) << 16) >> 16) + (Ints(sum) >> 16); }
 
+// The same times a signed byte, in the form that as_step() gives it.
+inline Ints as_step(Ints step) { return Ints((Words(step) & 0xFFFFU) | Words(step) << 16); }
+inline Ints total_of(NarrowSums sum, Ints step) { return add_pair_products(Ints{}, Shorts(sum), Shorts(step)); }
+
 // Codes of seven bits have their total taken at each step. Codes of eight bits go into Ints. They are signed bytes with
 // kByteZero added.
 constexpr int kByteZero = 0;
