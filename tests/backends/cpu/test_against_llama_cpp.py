@@ -36,9 +36,9 @@ def read_saved_logits(path):
     data = path.read_bytes()
     context, vocabulary, windows = np.frombuffer(data, np.int32, 3, offset=8)
     tokens = np.frombuffer(data, np.int32, context * windows, offset=20).reshape(windows, context)
-    row = np.dtype([("step", np.float32), ("lowest", np.float32), ("codes", np.uint16, vocabulary)])
+    row = np.dtype([("step", np.float32), ("lowest", np.float32), ("codes", np.uint16, vocabulary + vocabulary % 2)])
     rows = np.frombuffer(data, row, offset=20 + tokens.nbytes)
-    return tokens, rows["codes"] * rows["step"][:, None]
+    return tokens, rows["codes"][:, :vocabulary] * rows["step"][:, None]
 
 
 def log_probabilities(logits):
@@ -64,17 +64,25 @@ def test_divergence_from_the_reference(mix, llama_cpp, download, logits, prose, 
         llama_cpp("llama-imatrix", "-m", unquantized, "-f", text, "-c", CONTEXT, "--chunks", 2, "-o", importance[1])
     llama_cpp("llama-quantize", *importance, unquantized, model, mix)
     unquantized.unlink()
-    # A build with BLAS leaves its own kernels from 32 tokens on, and multiplies dequantized floats.
-    window = ["-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", WINDOWS]
-    llama_cpp("llama-perplexity", "-m", model, "-f", text, *window, "--kl-divergence-base", saved)
-    windows, theirs = read_saved_logits(saved)
+
+    def through_llama_cpp(path):
+        # A build with BLAS leaves its own kernels from 32 tokens on, and multiplies dequantized floats.
+        window = ["-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", WINDOWS if source == SMOLLM2 else 1]
+        llama_cpp("llama-perplexity", "-m", path, "-f", text, *window, "--kl-divergence-base", saved)
+        return read_saved_logits(saved)
+
+    windows, theirs = through_llama_cpp(model)
 
     def ours(**job):
         return np.concatenate([logits(model, w[:-1], theirs.shape[1], first=CONTEXT // 2, **job)[0] for w in windows])
 
     truth = log_probabilities(ours(backend="reference"))
     limit = mean_divergence(truth, theirs)
-    assert 0 < limit < 0.02, "llama.cpp and the reference do not run the same model"
+    if source == SMOLLM2:
+        assert 0 < limit < 0.02, "llama.cpp and the reference do not run the same model"
+    else:  # GPT-2's outliers make llama.cpp's rounding stray far, so the same weights as floats must show that
+        llama_cpp("llama-quantize", "--allow-requantize", model, unquantized, "F32")
+        assert mean_divergence(truth, through_llama_cpp(unquantized)[1]) < 1e-5
     divergence = mean_divergence(truth, ours())
     print(f"{mix}: {divergence:.6f}, llama.cpp {limit:.6f}")
     assert divergence <= 1.1 * limit

@@ -156,13 +156,13 @@ class Tile {
 
   template <class Weights>
   void add_group(const Weights& weights, size_t group) {
-    [[maybe_unused]] Ints stepped[kRows][kStrips];
+    [[maybe_unused]] Ints stepped[kRows][kStrips]{};
     UNROLLED for (size_t i = 0; i < kRuns; ++i) {
       const size_t run = group * kRuns + i;
       Sums exact[kRows][kStrips];
       sum_run(weights, group, i, exact);
       if constexpr (kHow.has_steps) {
-        FOR_SUMS stepped[row][v] = total_of(exact[row][v], weights.step(run, v)) + (i > 0 ? stepped[row][v] : Ints{});
+        FOR_SUMS stepped[row][v] += total_of(exact[row][v], weights.step(run, v));
       } else {
         FOR_SUMS add(row, v, to_floats(total_of(exact[row][v])), weights.scale(run, v) * inputs_[row].scales[group]);
         add_offsets(weights, run);
