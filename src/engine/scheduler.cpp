@@ -199,7 +199,9 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
   for (Sequence* sequence : running_) tree_.skip_ahead(sequence->path, sequence->reusable());
   admit();
 
-  size_t spare_outputs = options_.limits.outputs - running_.size();
+  // Beside a prompt, a guess would cost as much as any token, and lengthen a step that others wait for.
+  const bool all_generate = std::ranges::all_of(running_, &Sequence::is_generating);
+  size_t spare_outputs = all_generate ? options_.limits.outputs - running_.size() : 0;
   for (Sequence* sequence : running_) {
     if (sequence->is_generating()) {
       add_run(*sequence, 1);

@@ -66,6 +66,23 @@ TEST(Speculation, ChangesNoSampledTokenAndCachesWhatWasRight) {
   EXPECT_EQ(guessing.engine.run({.prompt = whole, .max_tokens = 0}).computed_prompt_tokens, 1);
 }
 
+TEST(Speculation, AStepWithAPromptHasNoDraft) {
+  Scheduler scheduler({kRoomForDrafts.limits, 2});
+  const auto replying = id_at<RequestId>(0);
+  const Text draft = random_tokens(5, kFakeVocabulary, 1);
+  const auto rows_of_reply = [&] {
+    scheduler.propose(replying, draft);
+    const size_t rows = scheduler.schedule(24).runs.front().tokens.size();
+    scheduler.commit();
+    scheduler.append(replying, id_at<TokenId>(kFakeVocabulary));
+    return rows;
+  };
+  scheduler.add(replying, {}, {draft.front()}, 0, Scheduler::Reuse::cached);
+  EXPECT_EQ(rows_of_reply(), 1 + draft.size());
+  scheduler.add(id_at<RequestId>(1), {}, random_tokens(100, kFakeVocabulary, 2), 99, Scheduler::Reuse::cached);
+  EXPECT_EQ(rows_of_reply(), 1);
+}
+
 TEST(DraftModel, ReadsAnotherConversationOnlyOnceTheLastHasPaid) {
   DraftModel model = fake_draft_model();
   const auto drafts_for = [&](unsigned seed, double step_seconds) {
