@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/memory.h"
+
 namespace samovar {
 namespace {
 
@@ -53,6 +55,11 @@ void PanelLayout::pack_with_rest(FourRows blocks, std::byte* strip, size_t lane)
   const size_t word_bytes = self.block_bytes_ - kRest;
   for (size_t block = 0; block < self.row_bytes_; block += self.block_bytes_) {
     const auto place = [&](size_t offset) { return strip + (block + offset) * self.strip_rows_; };
+    // The next four rows mostly follow these. Rows are too short for the processor to notice four streams.
+    const uintptr_t next_rows = reinterpret_cast<uintptr_t>(blocks.back()) + self.row_bytes_ + blocks.size() * block;
+    for (size_t at = 0; word_bytes >= sizeof(FourWords) && at < blocks.size() * self.block_bytes_; at += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const void*>(next_rows + at));  // NOLINT(performance-no-int-to-ptr)
+    }
     size_t word = 0;
     for (; word + sizeof(FourWords) <= word_bytes; word += sizeof(FourWords)) {
       transpose(blocks, block + self.first_word_ + word, place(word) + 4 * lane, 4 * self.strip_rows_);
