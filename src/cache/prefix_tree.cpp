@@ -5,13 +5,6 @@
 #include "base/error.h"
 
 namespace samovar {
-namespace {
-
-size_t common_length(std::span<const TokenId> left, std::span<const TokenId> right) {
-  return std::ranges::mismatch(left, right).in1 - left.begin();
-}
-
-}  // namespace
 
 PrefixTree::Match PrefixTree::best_child(const Node& parent, std::span<const TokenId> tokens, const Node* except) {
   Match best;
@@ -26,14 +19,30 @@ PrefixTree::Node& PrefixTree::end_of(const Path& path) {
   return path.nodes_.empty() ? roots_[path.owner_] : *path.nodes_.back();
 }
 
-PageId PrefixTree::take_page() {
-  if (pool_.free_count() == 0 && !idle_.empty()) erase(idle_.front());
-  return pool_.take();
+bool PrefixTree::make_room(size_t count) {
+  do {
+    for (auto next = idle_.begin(); next != idle_.end() && pool_.free_count() < count;) {
+      Node& node = *next++;
+      if (node.children.empty() && node.snapshots.empty()) erase(node);
+    }
+  } while (pool_.free_count() < count && evict_snapshot());
+  return pool_.free_count() >= count;
 }
 
-// Taking the page may have evicted the source, which then needs no copy.
-void PrefixTree::copy(PageId from, PageId to) {
-  if (from != to) copies_.push_back({from, to});
+PageId PrefixTree::take_page(Group group) {
+  make_room(shape_.cost[group]);
+  if (group == Group::full) ++full_pages_;
+  return pool_.take(group);
+}
+
+void PrefixTree::give_back(PageId page) {
+  --full_pages_;
+  pool_.give_back(Group::full, page);
+}
+
+// Taking the page may have evicted the source. Its bytes last until a later copy or a run writes to it.
+void PrefixTree::copy(PageId from, PageId to, Group group) {
+  if (from != to) copies_.push_back({from, to, group});
 }
 
 // The new node has one user.
@@ -55,8 +64,15 @@ void PrefixTree::let_go(Node& node) {
 void PrefixTree::erase(Node& node) {
   ensure(node.users == 0 && node.children.empty(), "only an idle leaf is erased");
   std::erase(node.parent->children, &node);
-  pool_.give_back(node.page);
+  for (Snapshot& snapshot : node.snapshots) drop(snapshot.carry);
+  give_back(node.page);
   idle_.erase(node.place);
+}
+
+// The heir begins with all of the node's tokens.
+void PrefixTree::merge(Node& node, Node& heir) {
+  for (Snapshot& snapshot : std::exchange(node.snapshots, {})) attach(heir, std::move(snapshot));
+  erase(node);
 }
 
 // Lets go of the path's last node. A partly filled page is not worth keeping beside one that says the same and more.
@@ -67,14 +83,15 @@ void PrefixTree::pop(Path& path) {
   path.length_ = path.nodes_.size() * kPageTokens;
   let_go(node);
   if (node.tokens.size() == kPageTokens) return;
-  if (best_child(*node.parent, node.tokens, &node).length == node.tokens.size()) return erase(node);
+  const Match longer = best_child(*node.parent, node.tokens, &node);
+  if (longer.length == node.tokens.size()) return merge(node, *longer.node);
   remove_prefixes_of(node);
 }
 
-void PrefixTree::remove_prefixes_of(const Node& node) {
+void PrefixTree::remove_prefixes_of(Node& node) {
   for (Node* sibling : std::vector(node.parent->children)) {
     const bool is_prefix = sibling != &node && common_length(sibling->tokens, node.tokens) == sibling->tokens.size();
-    if (is_prefix && sibling->users == 0) erase(*sibling);
+    if (is_prefix && sibling->users == 0) merge(*sibling, node);
   }
 }
 
@@ -91,6 +108,10 @@ size_t PrefixTree::pages_in_use(CacheOwner owner, std::span<const TokenId> token
 
 void PrefixTree::skip_ahead(Path& path, std::span<const TokenId> tokens) {
   if (path.withdrawn_ || tokens.size() <= path.length_) return;
+  shape_.needs_snapshots() ? resume(path, tokens) : share_pages(path, tokens);
+}
+
+void PrefixTree::share_pages(Path& path, std::span<const TokenId> tokens) {
   if (const size_t filled = path.length_ % kPageTokens; filled != 0) {
     if (best_child(*end_of(path).parent, tokens.subspan(path.length_ - filled)).length <= filled) return;
     pop(path);
@@ -117,9 +138,13 @@ void PrefixTree::skip_ahead(Path& path, std::span<const TokenId> tokens) {
 
 void PrefixTree::reserve(Path& path, size_t slots) {
   while (path.pages_.size() < pages_for(slots)) path.pages_.push_back(take_page());
+  Carry& carry = path.carry_;
+  while (shape_.has_windows() && carry.window.size() < pages_for(slots))
+    carry.window.push_back(take_page(Group::window));
+  if (shape_.has_states() && !carry.state) carry.state = take_page(Group::state);
 }
 
-void PrefixTree::extend(Path& path, std::span<const TokenId> tokens) {
+void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<const Save> snapshots) {
   ensure(path.pages_.size() == pages_for(path.length_ + tokens.size()), "a path has just the pages that it fills");
   if (path.withdrawn_) {
     path.length_ += tokens.size();
@@ -140,14 +165,21 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens) {
     }
     hold(*twin.node);
     let_go(node);
-    erase(node);
+    merge(node, *twin.node);
     path.nodes_.back() = twin.node;
     path.pages_[index] = twin.node->page;
   }
+  for (const Save& save : snapshots) {
+    keep_snapshot(path, save.length, shape_.has_states() ? std::optional(save.state) : std::nullopt);
+  }
+  drop_window_before(shape_.first_window_page(path.length_), path.carry_);
 }
 
 void PrefixTree::release(Path& path) {
-  for (; path.pages_.size() > path.nodes_.size(); path.pages_.pop_back()) pool_.give_back(path.pages_.back());
+  if (shape_.needs_snapshots() && path.length_ > 0)
+    keep_snapshot(path, path.length_, std::exchange(path.carry_.state, {}));
+  drop(path.carry_);
+  for (; path.pages_.size() > path.nodes_.size(); path.pages_.pop_back()) give_back(path.pages_.back());
   while (!path.nodes_.empty()) pop(path);
   path = Path(path.owner_);
   // Owners come and go with their salts. At least half of these roots are bare.
@@ -163,6 +195,7 @@ void PrefixTree::forget(Path& path) {
     let_go(*node);
     erase(*node);
   }
+  path.length_ = 0;  // so that it leaves no snapshot
   release(path);
 }
 
@@ -171,7 +204,7 @@ bool PrefixTree::cut_out(Path& path, size_t first, size_t count) {
   const size_t length = path.length_ - count * kPageTokens;
   const auto cut = pages.begin() + first;
   if (path.withdrawn_) {
-    std::for_each(cut, cut + count, [&](PageId page) { pool_.give_back(page); });
+    std::for_each(cut, cut + count, [&](PageId page) { give_back(page); });
     pages.erase(cut, cut + count);
   } else {
     pages.erase(cut, cut + count);
@@ -189,10 +222,10 @@ bool PrefixTree::cut_out(Path& path, size_t first, size_t count) {
   return true;
 }
 
-std::vector<PageId> PrefixTree::shrink(size_t count) {
+std::vector<GroupPage> PrefixTree::shrink(size_t count) {
   if (!copies_.empty()) return {};  // their sources may be idle or free
-  for (; count > 0 && !idle_.empty(); --count) erase(idle_.front());
-  return pool_.decommit();
+  make_room(pool_.free_count() + std::min(count, pool_.capacity()));
+  return pool_.decommit(0);
 }
 
 }  // namespace samovar

@@ -3,11 +3,17 @@
 // A node is one page, and a path from an owner's root spells a sequence. Full pages are shared. A page that matches
 // only in part is copied, so reuse is exact to the token. A node that no sequence uses stays until its page is needed;
 // the leaf that has been idle longest goes first.
+//
+// Window and recurrent layers keep only what the next token needs, the carry. A model that has them can go on only from
+// a snapshot: a copy of the carry, kept in the node of its last token. Leaves that lead to no snapshot are evicted
+// first, and then the snapshots that save the least work for their size and age.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <map>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -17,10 +23,18 @@
 
 namespace samovar {
 
-constexpr size_t pages_for(size_t slots) { return (slots + kPageTokens - 1) / kPageTokens; }
+inline size_t common_length(std::span<const TokenId> left, std::span<const TokenId> right) {
+  return std::ranges::mismatch(left, right).in1 - left.begin();
+}
 
 class PrefixTree {
   struct Node;
+
+  struct Carry {
+    std::vector<PageId> window;  // by page of the sequence; those before `first_window_page` are not held
+    size_t first_window_page = 0;
+    std::optional<PageId> state;
+  };
 
  public:
   // One sequence's hold on its pages. Only the tree changes it.
@@ -30,6 +44,8 @@ class PrefixTree {
 
     size_t length() const { return length_; }  // slots that have been evaluated
     std::span<const PageId> pages() const { return pages_; }
+    std::span<const PageId> window_pages() const { return carry_.window; }
+    PageId state() const { return carry_.state.value_or(PageId{}); }
 
    private:
     friend class PrefixTree;
@@ -38,48 +54,68 @@ class PrefixTree {
     size_t length_ = 0;
     std::vector<PageId> pages_;
     std::vector<Node*> nodes_;  // one for each page that is in the tree; only the last may be partly filled
+    Carry carry_;
     bool withdrawn_ = false;
   };
 
-  explicit PrefixTree(size_t page_count) : pool_(page_count) {}
+  PrefixTree(size_t page_count, const CacheShape& shape) : shape_(shape), pool_(page_count, shape.cost) {}
 
-  // Pages that are free or idle. Calls that take pages need enough of these.
-  size_t available() const { return pool_.free_count() + idle_.size(); }
-  size_t idle_count() const { return idle_.size(); }
+  // All but the full pages that paths hold. Calls that take pages need enough of these beside the paths' carries.
+  size_t available() const { return pool_.capacity() - full_pages_ + idle_.size(); }
   const PagePool& pool() const { return pool_; }
+
+  struct Reach {
+    size_t known = 0;      // tokens that have full pages
+    size_t resumable = 0;  // the most of those that a sequence can skip
+  };
+  Reach reach(CacheOwner owner, std::span<const TokenId> tokens) const;
 
   // How many of the full pages of `tokens` other sequences hold now. Sharing these takes nothing from available().
   size_t pages_in_use(CacheOwner owner, std::span<const TokenId> tokens) const;
 
-  // Moves the path, which spells a prefix of `tokens`, as far along them as anything has been evaluated.
+  // Moves the path, which spells a prefix of `tokens`, as far along them as it can be resumed.
   void skip_ahead(Path& path, std::span<const TokenId> tokens);
 
   // Gives the path pages for `slots` slots.
   void reserve(Path& path, size_t slots);
 
-  // Notes that `tokens` have been evaluated into the path's next slots. It must have no pages beyond them.
-  void extend(Path& path, std::span<const TokenId> tokens);
+  // A snapshot for the step to make, if there is room. Ask once all of the step's paths have their pages.
+  std::optional<Save> prepare_snapshot(size_t length);
 
-  // Both empty the path. After `forget`, what no other sequence shares is not kept.
+  // Notes that `tokens` have been evaluated into the path's next slots. It must have no pages beyond them.
+  void extend(Path& path, std::span<const TokenId> tokens, std::span<const Save> snapshots = {});
+
+  // Both empty the path. `release` leaves a snapshot. After `forget`, what no other sequence shares is not kept.
   void release(Path& path);
   void forget(Path& path);
 
   // For a context shift: removes `count` pages from `first` on, and makes the others the path's own, outside the tree.
   // The pages before `first` lose their content. With too few pages for that, it releases the path and returns false.
+  // The model must need no snapshots.
   bool cut_out(Path& path, size_t first, size_t count);
 
   // The copies that must be made, in order, before any page is next read or written.
   std::vector<PageCopy> take_copies() { return std::exchange(copies_, {}); }
 
-  // Evicts up to `count` idle pages. Returns all free pages whose memory can go back to the system.
-  std::vector<PageId> shrink(size_t count);
+  // Evicts up to `count` pages' worth. Returns all free pages whose memory can go back to the system.
+  std::vector<GroupPage> shrink(size_t count);
+
+  // Right after a step: the free pages whose memory must go back, because another group has taken their share.
+  std::vector<GroupPage> take_surplus() { return pool_.decommit(pool_.capacity()); }
 
  private:
+  struct Snapshot {
+    size_t length;
+    Carry carry;
+    size_t last_used;
+  };
+
   struct Node {
     Node* parent = nullptr;
     PageId page{};
     std::vector<TokenId> tokens;
     std::vector<Node*> children;
+    std::vector<Snapshot> snapshots;  // shortest first
     size_t users = 0;
     std::list<Node>::iterator place;  // in busy_ or idle_
   };
@@ -89,18 +125,41 @@ class PrefixTree {
     size_t length = 0;
   };
 
+  struct Trail {
+    size_t known = 0;
+    Snapshot* snapshot = nullptr;  // the last on the way
+  };
+
   static Match best_child(const Node& parent, std::span<const TokenId> tokens, const Node* except = nullptr);
   Node& end_of(const Path& path);
-  PageId take_page();
-  void copy(PageId from, PageId to);
+  bool make_room(size_t count);
+  PageId take_page(Group group = Group::full);
+  void give_back(PageId page);
+  void copy(PageId from, PageId to, Group group = Group::full);
   Node& add_child(Node& parent, PageId page);
   void hold(Node& node);
   void let_go(Node& node);
   void erase(Node& node);
+  void merge(Node& node, Node& heir);
   void pop(Path& path);
-  void remove_prefixes_of(const Node& node);
+  void remove_prefixes_of(Node& node);
+  void share_pages(Path& path, std::span<const TokenId> tokens);
 
+  // In snapshots.cpp.
+  static Trail follow(const Node& from, size_t length, std::span<const TokenId> tokens);
+  void resume(Path& path, std::span<const TokenId> tokens);
+  Carry share_window(const Carry& carry, size_t length);
+  void drop_window_before(size_t page, Carry& carry);
+  void drop(Carry& carry);
+  void keep_snapshot(const Path& path, size_t length, std::optional<PageId> state);
+  void attach(Node& node, Snapshot snapshot);
+  double worth(const Node& node, size_t index) const;
+  bool evict_snapshot();
+
+  CacheShape shape_;
   PagePool pool_;
+  size_t full_pages_ = 0;  // that are taken
+  size_t uses_ = 0;        // of snapshots, so far: their clock
   std::map<CacheOwner, Node> roots_;
   std::list<Node> busy_;
   std::list<Node> idle_;  // longest idle first. Paths are let go from their ends, so a node comes after its children.

@@ -145,13 +145,14 @@ ModelOptions with_room_for(const std::vector<Test>& tests, ModelOptions options)
   return options;
 }
 
-// Every sequence's prefix must stay cached, beside a copy of its last page if that is not full.
+// Every sequence's prefix must stay cached, with its snapshot, beside a copy of its last page if that is not full.
 void require_pool(const Model& model, const std::vector<Test>& tests) {
   const MemoryPlan& memory = model.memory();
   require_fit(memory);
   for (const Test& test : tests) {
-    const size_t copies = test.depth % kPageTokens == 0 ? 0 : 1;
-    const size_t pages = model.options().parallel * (pages_for(test.depth + test.tokens()) + copies);
+    const size_t copies =
+        (test.depth % kPageTokens == 0 ? 0 : 1) + (test.depth > 0 ? memory.shape.carry_cost(test.depth) : 0);
+    const size_t pages = model.options().parallel * (memory.pages_to_run(test.depth + test.tokens()) + copies);
     if (pages <= memory.limits.pages) continue;
     fail("A test needs {} of cache, but the pool holds {}. Raise --cache-ram or --memory, or lower -np or -d.",
          format_bytes(pages * memory.page), format_bytes(memory.pool()));
@@ -163,6 +164,8 @@ void bench(const BenchFlags& flags) {
   std::vector<ModelOptions> combinations = flags.model.combinations();
   for (ModelOptions& options : combinations) {
     options = with_room_for(tests, options);
+    // A tight pool would thin the snapshots that the tests start from.
+    if (flags.model.open(options).memory().shape.needs_snapshots()) options.memory.most_contexts.reset();
     require_pool(flags.model.open(options), tests);
   }
 

@@ -65,7 +65,13 @@ class Conversation {
   size_t opening_length(std::span<const TokenId> tokens) const {
     std::vector<ChatMessage> other(messages_.begin(), messages_.begin() + opening_size_);
     other.push_back({"user", ""});
-    return std::ranges::mismatch(tokens, encode(other)).in1 - tokens.begin();
+    return common_length(tokens, encode(other));
+  }
+
+  // The tokens that the next turn's prompt will begin with too.
+  size_t lasting_length(std::span<const TokenId> tokens, std::vector<ChatMessage> messages) const {
+    messages.insert(messages.end(), {{"assistant", "."}, {"user", "."}});
+    return common_length(tokens, encode(messages));
   }
 
   // Drops the oldest turns when a reply would have too little room. Half of the context is freed at once, because all
@@ -92,6 +98,9 @@ class Conversation {
     }
     const size_t opening = shifts ? opening_length(tokens) : 0;
     Request request = flags_.generation.make_request(model_, std::move(tokens), opening);
+    if (model_.memory().shape.needs_snapshots()) {
+      request.boundaries = {opening_length(request.prompt), lasting_length(request.prompt, messages)};
+    }
     model_.check(request);
     return request;
   }

@@ -54,13 +54,15 @@ Json describe_shape(const Plan& plan) {
     parameters += weight.rows * weight.columns;
     if (weight.columns > 1) types.insert(format_of(weight.type).name);
   }
+  const bool attends = attention != plan.ops.end();
+  const Store store = attends ? plan.stores.front() : Store{};
   return {{"parameters", parameters},
           {"weight_types", types},
-          {"layers", plan.stores.size()},
+          {"layers", plan.layer_count},
           {"width", plan.ops.front().width},
-          {"heads", std::get<ops::Attend>(attention->kind).head_count},
-          {"kv_heads", plan.stores.front().head_count},
-          {"head_size", plan.stores.front().keys.size},
+          {"heads", attends ? std::get<ops::Attend>(attention->kind).head_count : 0},
+          {"kv_heads", store.head_count},
+          {"head_size", store.keys.size},
           {"vocabulary", plan.vocabulary_size()},
           {"trained_context", plan.trained_context}};
 }

@@ -54,7 +54,8 @@ void read_scales(const std::filesystem::path& path, std::vector<Store>& stores) 
     const Settings::Reals* scales = file.reals(key);
     if (scales == nullptr || scales->size() != stores.size() || !std::ranges::all_of(*scales, is_usable_scale)) {
       fail(
-          "{} does not hold a positive scale for the {} of each of this model's {} layers. Run 'samovar calibrate' on "
+          "{} does not hold a positive scale for the {} of each of this model's {} layers with a cache. Run 'samovar "
+          "calibrate' on "
           "it.",
           file.source(), key, stores.size());
     }
@@ -66,10 +67,16 @@ void read_scales(const std::filesystem::path& path, std::vector<Store>& stores) 
 }  // namespace
 
 void apply_cache_options(const CacheOptions& options, Plan& plan) {
-  const std::vector<bool> in_f16 = chosen_layers(options.f16_layers, plan.stores.size());
-  for (size_t layer = 0; layer < plan.stores.size(); ++layer) {
-    plan.stores[layer].keys.type = in_f16[layer] ? CacheType::f16 : options.key_type;
-    plan.stores[layer].values.type = in_f16[layer] ? CacheType::f16 : options.value_type;
+  const std::vector<bool> in_f16 = chosen_layers(options.f16_layers, plan.layer_count);
+  for (Store& store : plan.stores) {
+    store.keys.type = in_f16[store.layer] ? CacheType::f16 : options.key_type;
+    store.values.type = in_f16[store.layer] ? CacheType::f16 : options.value_type;
+    if (store.is_latent && options.key_type != options.value_type) {
+      fail(
+          "This model caches one latent for its keys and values, so it cannot be {} and {}. Give -ctk and -ctv the "
+          "same type.",
+          name_of(options.key_type), name_of(options.value_type));
+    }
   }
   if (!options.scales) return;
   if (options.key_type != CacheType::f8_e4m3 && options.value_type != CacheType::f8_e4m3) {

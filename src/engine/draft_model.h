@@ -16,7 +16,8 @@ namespace samovar {
 
 class DraftModel {
  public:
-  // The back end has pages for one context, and gives one row of logits. Both models know `vocabulary_size` tokens.
+  // The back end has pages for one context, two states if it is recurrent, and one row of logits.
+  // Both models know `vocabulary_size` tokens.
   DraftModel(std::unique_ptr<Backend> backend, const BackendLimits& limits, size_t vocabulary_size);
 
   // Reads a bounded part of what it has not seen of `text`. It drafts once it has seen all.
@@ -33,7 +34,9 @@ class DraftModel {
   void account_for(const Step& step);
 
  private:
-  std::span<const float> evaluate(std::span<const TokenId> tokens, size_t output_count);
+  enum class Tokens { known, guessed };
+  void rewind(size_t length);
+  std::span<const float> evaluate(std::span<const TokenId> tokens, size_t output_count, Tokens kind = Tokens::known);
 
   std::unique_ptr<Backend> backend_;
   size_t most_rows_;
@@ -41,6 +44,11 @@ class DraftModel {
   std::vector<PageId> pages_;
   CacheOwner owner_;
   std::vector<TokenId> seen_;
+
+  // A recurrent state cannot be cut back. So it is copied before the first guess, and may be copied back.
+  bool is_recurrent_;
+  size_t known_ = 0;  // tokens of seen_ that are no guesses
+  std::vector<PageCopy> copies_;
 
   double plain_seconds_ = 0;  // of a step without a draft
   size_t steps_since_plain_ = 0;

@@ -32,7 +32,7 @@ RequestId Engine::submit(Request request) {
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt);
   scheduler_.add(id, request.owner, std::move(request.prompt), std::min(request.logits_from, size - 1),
-                 request.reuses_cache ? Scheduler::Reuse::cached : Scheduler::Reuse::nothing);
+                 request.reuses_cache ? Scheduler::Reuse::cached : Scheduler::Reuse::nothing, request.boundaries);
   jobs_.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
   return id;
 }
@@ -91,10 +91,11 @@ std::vector<Outcome> Engine::step() {
   propose_drafts();
   const Scheduler::Step& step = scheduler_.schedule(prompt_budget());
   const auto start = Clock::now();
-  backend_->submit({step.copies, step.runs});
+  backend_->submit({step.copies, step.runs, step.replays});
   const Logits logits = backend_->wait();
   const auto now = Clock::now();
   scheduler_.commit();
+  discard(scheduler_.tree().take_surplus());
   if (step.prompt_token_count >= kFewestPromptTokens) {
     seconds_per_token_ = std::max(seconds(now - start) / static_cast<double>(step.token_count), 1e-9);
   }
@@ -177,23 +178,35 @@ Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
 }
 
 EngineLoad Engine::load() const {
+  const PrefixTree& tree = scheduler_.tree();
+  const size_t used = limits().pages - tree.pool().free_count();
+  const size_t busy = std::min(limits().pages - tree.available() + scheduler_.carry_cost(), used);
   return {.running = scheduler_.running_count(),
           .waiting = jobs_.size() - scheduler_.running_count(),
           .preemptions = scheduler_.preemption_count(),
           .pages = limits().pages,
-          .busy_pages = limits().pages - scheduler_.tree().available(),
-          .idle_pages = scheduler_.tree().idle_count()};
+          .busy_pages = busy,
+          .idle_pages = used - busy};
+}
+
+// Returns their bytes.
+size_t Engine::discard(std::span<const GroupPage> pages) {
+  size_t count = 0;
+  for (const auto& [group, page] : pages) {
+    backend_->discard(group, page);
+    count += options_.scheduling.shape.cost[group];
+  }
+  return count * options_.page_bytes;
 }
 
 void Engine::relieve_memory() {
   memory_checked_ = Clock::now();
   const uint64_t free = options_.free_memory();
   if (free >= kMemoryToLeave) return;
-  const std::vector<PageId> pages = scheduler_.tree().shrink(divide_up(kMemoryToLeave - free, options_.page_bytes));
-  for (const PageId page : pages) backend_->discard(page);
-  if (pages.empty()) return;
+  const size_t bytes = discard(scheduler_.tree().shrink(divide_up(kMemoryToLeave - free, options_.page_bytes)));
+  if (bytes == 0) return;
   log_info("The system has only {} of memory free; {} of idle cache was given back.", format_bytes(free),
-           format_bytes(pages.size() * options_.page_bytes));
+           format_bytes(bytes));
 }
 
 }  // namespace samovar

@@ -80,6 +80,7 @@ class Engine {
   };
 
   size_t prompt_budget() const;
+  size_t discard(std::span<const GroupPage> pages);
   void propose_drafts();
   size_t take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits);
   void end_prompt(Job& job);

@@ -13,11 +13,25 @@ constexpr size_t kShortestContext = 512;  // that is chosen unasked
 constexpr size_t kLongestContext = size_t{1} << 24;
 constexpr size_t kMostPages = INT32_MAX;
 constexpr size_t kRowsWithExperts = 512;  // each expert gets few of them, and must be read for those
+constexpr size_t kSmallestPage = 1024;  // bytes; about what a node of the tree takes where no layer has full attention
+constexpr size_t kSnapshotsForOneText = 4;
+
+void set_page_sizes(const PerGroup<size_t>& bytes, MemoryPlan& memory) {
+  memory.page = std::max(bytes.full, kSmallestPage);
+  memory.shape.cost = {1, divide_up(bytes.window, memory.page), divide_up(bytes.state, memory.page)};
+}
+
+// Any group may come to fill the pool.
+void set_pool(size_t pages, MemoryPlan& memory) {
+  memory.limits.pages = pages;
+  if (memory.shape.has_windows()) memory.limits.window_pages = pages / memory.shape.cost.window;
+  if (memory.shape.has_states()) memory.limits.states = pages / memory.shape.cost.state;
+}
 
 }  // namespace
 
 bool MemoryPlan::weights_fit() const {
-  return program + weights + scratch + std::min(context_cache(), kShortestContext / kPageTokens * page) <= budget;
+  return program + weights + scratch + std::min(context_cache(), pages_to_run(kShortestContext) * page) <= budget;
 }
 
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program,
@@ -31,12 +45,15 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
                     .program = program};
   if (plan.has_experts()) memory.limits.rows = kRowsWithExperts;
   memory.limits.rows = std::max(memory.limits.rows, 2 * options.outputs);
+  if (plan.is_recurrent()) memory.limits.tentative_rows = options.guesses;
+  memory.shape.window = plan.longest_window();
   const auto set_context = [&](size_t context) {
     memory.limits.context = context;
+    memory.limits.frees_windows = context > memory.shape.window;
     const Footprint footprint = footprint_of(memory.limits);
     memory.weights = footprint.weights;
     memory.scratch = footprint.scratch + options.outputs * footprint.output;
-    memory.page = footprint.page;
+    set_page_sizes(footprint.page, memory);
     memory.mapped = footprint.mapped;
   };
   set_context(options.context.value_or(std::min({plan.trained_context, options.longest_default_context, limit})));
@@ -53,11 +70,13 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
     set_context(fitting);
   }
   const uint64_t spare = std::min(room - std::min(room, memory.total()), options.spare_cache);
-  memory.limits.pages = std::min<uint64_t>((memory.context_cache() + spare) / memory.page, kMostPages);
+  size_t pages = std::min<uint64_t>((memory.context_cache() + spare) / memory.page, kMostPages);
   if (options.most_contexts) {
-    memory.limits.pages =
-        std::min(memory.limits.pages, *options.most_contexts * (memory.context_cache() / memory.page + 1));
+    const size_t context = memory.limits.context;
+    const size_t one_text = memory.pages_to_run(context) + 1 + kSnapshotsForOneText * memory.shape.carry_cost(context);
+    pages = std::min(pages, *options.most_contexts * one_text);
   }
+  set_pool(pages, memory);
   return memory;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/sizes.h"
+#include "cache/cache_shape.h"
 #include "plan/backend.h"
 #include "plan/plan.h"
 
@@ -18,20 +19,23 @@ struct MemoryOptions {
   uint64_t spare_cache = 8 * kGiB;      // the most that the pool holds beyond one context
   std::optional<size_t> most_contexts;  // a further limit on the pool, for work that never returns to an old text
   size_t outputs = 1;                   // rows of logits that a step may give
+  size_t guesses = 0;                   // of those, for guessed tokens
 };
 
 // In bytes.
 struct MemoryPlan {
   BackendLimits limits;
+  CacheShape shape;
   uint64_t budget = 0;
   uint64_t program = 0;  // what the process holds besides the model
   uint64_t weights = 0;
   uint64_t scratch = 0;
-  uint64_t page = 0;
+  uint64_t page = 0;    // of the full group: the unit of the pool
   uint64_t mapped = 0;  // weights that stay in the file. They are no part of the total.
 
   bool repacks() const { return mapped == 0; }
-  uint64_t context_cache() const { return divide_up(limits.context, kPageTokens) * page; }
+  size_t pages_to_run(size_t length) const { return pages_for(length) + shape.carry_cost(length, limits.rows); }
+  uint64_t context_cache() const { return pages_to_run(limits.context) * page; }
   uint64_t pool() const { return limits.pages * page; }
   uint64_t total() const { return program + weights + scratch + context_cache(); }  // with one full context
   bool fits() const { return total() <= budget; }

@@ -18,7 +18,8 @@ void report_unquantized(const Plan& plan, BlockType wanted) {
   size_t count = 0;
   size_t left = 0;
   const auto look_at = [&](const Projection& projection) {
-    ++count, left += plan[projection.matrix].type != wanted ? 1 : 0;
+    const Weight& matrix = plan[projection.matrix];
+    if (matrix.is_quantizable) ++count, left += matrix.type != wanted ? 1 : 0;
   };
   const auto look_at_both = [&](const ops::Linear& linear) {
     look_at(linear.projection);
@@ -28,7 +29,6 @@ void report_unquantized(const Plan& plan, BlockType wanted) {
     if (const auto* linear = std::get_if<ops::Linear>(&op.kind)) look_at_both(*linear);
     if (const auto* mixture = std::get_if<ops::Mixture>(&op.kind)) {
       for (const ops::Expert& expert : mixture->experts) look_at_both(expert.up), look_at(expert.down);
-      --count, --left;  // its router is meant to stay in floats
     }
   }
   if (left == 0) return;
@@ -44,8 +44,11 @@ ModelOptions for_draft(const ModelOptions& options) {
           .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)}};
 }
 
-BackendLimits draft_limits(const BackendLimits& limits) {
-  return {.outputs = 1, .context = limits.context, .pages = pages_for(limits.context)};
+BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
+  return {.outputs = 1,
+          .context = limits.context,
+          .pages = pages_for(limits.context),
+          .states = plan.is_recurrent() ? 2U : 0U};
 }
 
 }  // namespace
@@ -80,16 +83,18 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
 MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft) {
   MemoryOptions wanted = options.memory;
   const bool drafts = options.speculation.looks_up || options.draft_model;
-  wanted.outputs = std::max(wanted.outputs, options.parallel + (drafts ? options.speculation.most_tokens : 0));
+  wanted.guesses = drafts ? options.speculation.most_tokens : 0;
+  wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.guesses);
   const auto plan_with = [&](bool repacks) {
     return plan_memory(plan, wanted, program, [&](const BackendLimits& limits) {
       Footprint total = options.backend == BackendKind::cpu
                             ? cpu_footprint(plan, limits, {.thread_count = options.thread_count, .repacks = repacks})
                             : reference_footprint(plan, limits);
       if (draft == nullptr) return total;
-      const Footprint more = cpu_footprint(draft->plan, draft_limits(limits), {options.thread_count});
+      const BackendLimits own = draft_limits(draft->plan, limits);
+      const Footprint more = cpu_footprint(draft->plan, own, {options.thread_count});
       total.weights += more.weights;
-      total.scratch += more.scratch + more.output + draft_limits(limits).pages * more.page;
+      total.scratch += more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state;
       return total;
     });
   };
@@ -144,6 +149,7 @@ void Model::report_choices() const {
         "--no-repack. That is slower.",
         format_bytes(memory_.budget));
   }
+  for (const std::string& note : plan_.notes) log_info("{}", note);
   if (options_.quantize) report_unquantized(plan_, *options_.quantize);
   if (context() > plan_.trained_context) {
     log_warning("The model was trained on {} tokens of context. Expect nonsense beyond that.", plan_.trained_context);
@@ -172,15 +178,15 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
 
   std::optional<DraftModel> draft;
   if (draft_) {
-    const BackendLimits limits = draft_limits(memory_.limits);
+    const BackendLimits limits = draft_limits(draft_->plan, memory_.limits);
     draft.emplace(make_cpu_backend(draft_->plan, limits, options_for(draft_->checkpoint)), limits,
                   std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
   }
   SpeculationOptions speculation = options_.speculation;
   if (plan_.has_experts()) speculation.token_cost = kTokenCostWithExperts;
   return {options_.backend == BackendKind::cpu ? make_cpu_backend(plan_, memory_.limits, cpu)
-                                               : make_reference_backend(plan_, options_.thread_count),
-          {.scheduling = {memory_.limits, options_.parallel, !plan_.position_limit},
+                                               : make_reference_backend(plan_, memory_.limits, options_.thread_count),
+          {.scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape},
            .speculation = speculation,
            .vocabulary_size = plan_.vocabulary_size(),
            .page_bytes = memory_.page},

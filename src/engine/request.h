@@ -23,8 +23,9 @@ struct Request {
   SamplingOptions sampling;
   std::vector<TokenId> stop_tokens;  // end the reply, and are no part of it
   CacheOwner owner;
-  bool reuses_cache = true;  // the result is the same either way; this is for measuring
-  bool gives_way = false;    // it will be cancelled when other work comes, so its steps are short
+  std::vector<size_t> boundaries;  // lengths of the prompt at which a later one may part from it, such as message ends
+  bool reuses_cache = true;        // the result is the same either way; this is for measuring
+  bool gives_way = false;          // it will be cancelled when other work comes, so its steps are short
 
   // With this, a full context keeps so many tokens of its start, drops half of the rest, and goes on.
   std::optional<size_t> shift_keeping;

@@ -10,20 +10,28 @@ namespace samovar {
 namespace {
 
 constexpr size_t kOldestFirstEvery = 4;  // steps; otherwise a stream of short prompts would starve a long one
+constexpr size_t kMarkEvery = 2048;      // tokens of a prompt
+constexpr size_t kLeastShared = 32;      // tokens; fewer are not worth a snapshot where two texts part
 
 }  // namespace
 
-Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), tree_(options.limits.pages) {
+Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), tree_(options.limits.pages, options.shape) {
   const BackendLimits& limits = options.limits;
-  ensure(limits.pages >= pages_for(limits.context), "the pool holds a whole context");
+  ensure(limits.pages >= pages_for(limits.context) + options.shape.carry_cost(limits.context, limits.rows),
+         "the pool holds a whole context");
   ensure(options.parallel >= 1 && options.parallel <= limits.outputs && limits.outputs <= limits.rows,
          "a step holds a token of every sequence");
 }
 
-void Scheduler::add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output,
-                    Reuse reuse) {
+void Scheduler::add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse,
+                    std::span<const size_t> boundaries) {
   ensure(first_output < prompt.size() && prompt.size() <= options_.limits.context, "a prompt fits and gives logits");
   Sequence sequence{request, owner, std::move(prompt), first_output, PrefixTree::Path(owner), reuse};
+  if (options_.shape.needs_snapshots()) {
+    sequence.marks = {boundaries.begin(), boundaries.end()};
+    sequence.marks.insert(sequence.tokens.size() - 1);
+    for (size_t mark = kMarkEvery; mark < sequence.tokens.size(); mark += kMarkEvery) sequence.marks.insert(mark);
+  }
   waiting_.push_back(&sequences_.emplace(request, std::move(sequence)).first->second);
 }
 
@@ -51,6 +59,9 @@ bool Scheduler::stands(const Output& output) const {
 }
 
 void Scheduler::settle(Sequence& sequence) {
+  if (sequence.confirmed > 1 && options_.shape.has_states()) {
+    replays_.push_back({sequence.path.state(), sequence.first_tentative, sequence.confirmed - 1});
+  }
   if (sequence.confirmed > 0) tree_.extend(sequence.path, std::span(sequence.guessed).first(sequence.confirmed));
   sequence.confirmed = 0;
   sequence.guessed.clear();
@@ -65,10 +76,11 @@ size_t Scheduler::shift(RequestId request, size_t keep) {
   // Whole pages can be dropped as they are. Otherwise what remains is evaluated again, as a new prompt.
   const size_t kept_pages = pages_for(keep);
   const size_t dropped_pages = size / kPageTokens > kept_pages ? divide_up(size / kPageTokens - kept_pages, 2) : 0;
-  const bool by_pages = options_.relative_positions && dropped_pages > 0;
+  const bool by_pages = options_.relative_positions && !options_.shape.needs_snapshots() && dropped_pages > 0;
   const size_t first = by_pages ? kept_pages * kPageTokens : keep;
   const size_t count = by_pages ? dropped_pages * kPageTokens : divide_up(size - keep, 2);
   sequence.tokens.erase(sequence.tokens.begin() + first, sequence.tokens.begin() + first + count);
+  sequence.marks.clear();
   if (by_pages && tree_.cut_out(sequence.path, kept_pages, dropped_pages)) {
     sequence.position_offset += count;
     sequence.kept = first;
@@ -96,8 +108,15 @@ bool Scheduler::anyone_generating() const {
   return std::ranges::any_of(running_, [](const Sequence* sequence) { return sequence->is_generating(); });
 }
 
-size_t Scheduler::pages_promised() const {
+size_t Scheduler::carry_cost() const {
   size_t count = 0;
+  for (const Sequence* sequence : running_)
+    count += options_.shape.carry_cost(sequence->tokens.size(), options_.limits.rows);
+  return count;
+}
+
+size_t Scheduler::pages_promised() const {
+  size_t count = carry_cost();
   for (const Sequence* sequence : running_) count += pages_for(sequence->tokens.size()) - sequence->path.pages().size();
   return count;
 }
@@ -112,6 +131,12 @@ void Scheduler::preempt_newest() {
   ++preemptions_;
 }
 
+size_t Scheduler::pages_needed(const Sequence& waiting) const {
+  const size_t skipped = tree_.reach(waiting.owner, waiting.reusable()).resumable;
+  return pages_for(waiting.tokens.size()) - tree_.pages_in_use(waiting.owner, waiting.reusable().first(skipped)) +
+         options_.shape.carry_cost(waiting.tokens.size(), options_.limits.rows);
+}
+
 // The tenant with the fewest running requests goes next. Nobody passes a request that waits for pages.
 void Scheduler::admit() {
   const auto tenants_share = [&](const Sequence* waiting) {
@@ -120,12 +145,27 @@ void Scheduler::admit() {
   while (!waiting_.empty() && running_.size() < options_.parallel) {
     const auto next = std::ranges::min_element(waiting_, {}, tenants_share);
     Sequence& sequence = **next;
-    const size_t needed = pages_for(sequence.tokens.size()) - tree_.pages_in_use(sequence.owner, sequence.reusable());
-    if (pages_promised() + needed > tree_.available()) return;
+    if (pages_promised() + pages_needed(sequence) > tree_.available()) return;
     waiting_.erase(next);
+    if (options_.shape.needs_snapshots()) mark_partings(sequence);
     running_.push_back(&sequence);
     tree_.skip_ahead(sequence.path, sequence.reusable());
   }
+}
+
+// Where one text has parted from another, a third is likely to. If the other is still being read, it takes the mark.
+void Scheduler::mark_partings(Sequence& sequence) {
+  const PrefixTree::Reach reach = tree_.reach(sequence.owner, sequence.reusable());
+  size_t least = reach.resumable + kLeastShared;
+  if (reach.known >= least) sequence.marks.insert(reach.known);
+  sequence.awaited.reset();
+  for (const Sequence* other : running_) {
+    const size_t shared = other->owner == sequence.owner ? common_length(other->tokens, sequence.reusable()) : 0;
+    if (shared < least || shared <= other->path.length()) continue;
+    sequence.awaited = {other->request, shared};
+    least = shared + 1;
+  }
+  if (sequence.awaited) sequences_.at(sequence.awaited->leader).marks.insert(sequence.awaited->mark);
 }
 
 // Tenants take turns, and within a tenant a short prompt overtakes a long one.
@@ -141,8 +181,13 @@ std::vector<Scheduler::Sequence*> Scheduler::prompts_in_turn() {
   return prompts;
 }
 
-// Whether a run of this step evaluates the sequence's next token already. It will be in the tree afterwards.
+// Whether another sequence is about to put this one's next token into the tree.
 bool Scheduler::follows_another(const Sequence& sequence) const {
+  if (options_.shape.needs_snapshots()) {
+    const auto leader = sequence.awaited ? sequences_.find(sequence.awaited->leader) : sequences_.end();
+    return leader != sequences_.end() && sequence.path.length() < sequence.awaited->mark &&
+           leader->second.marks.contains(sequence.awaited->mark);
+  }
   const size_t next = sequence.path.length();
   if (next >= sequence.reusable().size() || sequence.position_offset != 0) return false;
   return std::ranges::any_of(scheduled_, [&](const Sequence* other) {
@@ -169,7 +214,9 @@ size_t Scheduler::add_run(Sequence& sequence, size_t most) {
                         .first_slot = first,
                         .page_table = sequence.path.pages(),
                         .output_count = end - std::min(end, first_output),
-                        .position_offset = sequence.position_offset});
+                        .position_offset = sequence.position_offset,
+                        .window_table = sequence.path.window_pages(),
+                        .state = sequence.path.state()});
   step_.token_count += end - first;
   scheduled_.push_back(&sequence);
   return end - first;
@@ -185,23 +232,39 @@ size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
   step_.runs.back().tokens = sequence.guessed;
   step_.runs.back().output_count += count;
   step_.token_count += count;
+  if (options_.shape.has_states()) {
+    step_.runs.back().tentative_count = count;
+    sequence.first_tentative = std::exchange(step_.tentative_count, step_.tentative_count + count);
+  }
   for (size_t i = 0; i < count; ++i) step_.outputs.push_back({sequence.request, size + i, true, true});
   return count;
+}
+
+void Scheduler::add_saves(Sequence& sequence, Run& run) {
+  sequence.saves.clear();
+  for (const size_t mark : sequence.marks) {
+    if (mark > run.end_slot() || !sequence.guessed.empty()) break;
+    if (const std::optional<Save> save = tree_.prepare_snapshot(mark)) sequence.saves.push_back(*save);
+  }
+  if (options_.shape.has_states()) run.saves = sequence.saves;
 }
 
 const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
   step_.runs.clear();
   step_.outputs.clear();
-  step_.token_count = step_.prompt_token_count = 0;
+  step_.token_count = step_.prompt_token_count = step_.tentative_count = 0;
   scheduled_.clear();
 
   while (pages_promised() > tree_.available()) preempt_newest();
   for (Sequence* sequence : running_) tree_.skip_ahead(sequence->path, sequence->reusable());
   admit();
+  for (Sequence* sequence : running_)
+    sequence->marks.erase(sequence->marks.begin(), sequence->marks.upper_bound(sequence->path.length()));
 
   // Beside a prompt, a guess would cost as much as any token, and lengthen a step that others wait for.
   const bool all_generate = std::ranges::all_of(running_, &Sequence::is_generating);
   size_t spare_outputs = all_generate ? options_.limits.outputs - running_.size() : 0;
+  if (options_.shape.has_states()) spare_outputs = std::min(spare_outputs, options_.limits.tentative_rows);
   for (Sequence* sequence : running_) {
     if (sequence->is_generating()) {
       add_run(*sequence, 1);
@@ -215,6 +278,8 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
     if (!follows_another(*sequence))
       step_.prompt_token_count += add_run(*sequence, prompt_budget - step_.prompt_token_count);
   }
+  for (size_t i = 0; i < scheduled_.size(); ++i) add_saves(*scheduled_[i], step_.runs[i]);
+  step_.replays = std::exchange(replays_, {});
   step_.copies = tree_.take_copies();
   return step_;
 }
@@ -232,7 +297,7 @@ void Scheduler::commit() {
       sequence.confirmed = 1;
       continue;
     }
-    tree_.extend(sequence.path, run.tokens);
+    tree_.extend(sequence.path, run.tokens, sequence.saves);
     sequence.first_output = std::max(sequence.first_output, sequence.path.length());
   }
 }

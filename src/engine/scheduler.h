@@ -6,11 +6,15 @@
 //
 // A generating sequence may have a draft: guesses of its next tokens, which the step evaluates too. A draft never
 // leaves the sequence's last page, so it takes no page, and the tree hears only of the tokens that prove right.
+//
+// Where the model needs snapshots, a sequence has marks: the lengths at which it leaves one. They are the request's
+// boundaries, the point before its last token, regular points between, and where it parts from another text.
 #pragma once
 
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -23,6 +27,7 @@ struct SchedulerOptions {
   BackendLimits limits;
   size_t parallel = 1;             // the most sequences that run at once; at most limits.outputs
   bool relative_positions = true;  // whether cached keys stay valid when the tokens before them are dropped
+  CacheShape shape;
 };
 
 class Scheduler {
@@ -36,18 +41,21 @@ class Scheduler {
   };
 
   struct Step {
+    std::vector<Replay> replays;
     std::vector<PageCopy> copies;
     std::vector<Run> runs;
     std::vector<Output> outputs;
     size_t token_count = 0;
     size_t prompt_token_count = 0;
+    size_t tentative_count = 0;
   };
 
   explicit Scheduler(const SchedulerOptions& options);
 
   // `prompt` must fit the context. Its tokens from `first_output` on, at least the last, give logits.
   enum class Reuse { cached, nothing };
-  void add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse);
+  void add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse,
+           std::span<const size_t> boundaries = {});
   void append(RequestId request, TokenId token);
 
   // For the next step, which may use a part of it or none.
@@ -73,6 +81,7 @@ class Scheduler {
   size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
   size_t computed_count(RequestId request) const { return sequences_.at(request).computed; }
   size_t running_count() const { return running_.size(); }
+  size_t carry_cost() const;  // the most that the running sequences hold besides full pages
   size_t preemption_count() const { return preemptions_; }
   PrefixTree& tree() { return tree_; }
   const PrefixTree& tree() const { return tree_; }
@@ -89,6 +98,15 @@ class Scheduler {
 
     std::vector<TokenId> guessed;  // the last token, and then the draft
     size_t confirmed = 0;          // of those, once they are evaluated, and until the tree hears of them
+    size_t first_tentative = 0;    // where the draft lies among the step's
+
+    std::set<size_t> marks;
+    std::vector<Save> saves;  // of the current step
+    struct Lead {
+      RequestId leader;
+      size_t mark;
+    };
+    std::optional<Lead> awaited;  // an older sequence's snapshot of the tokens that they share
 
     // After a shift, the kept tokens are evaluated again, at positions that close the gap.
     size_t position_offset = 0;
@@ -105,11 +123,14 @@ class Scheduler {
   size_t pages_promised() const;
   static void restart(Sequence& sequence);
   void preempt_newest();
+  size_t pages_needed(const Sequence& waiting) const;
   void admit();
+  void mark_partings(Sequence& sequence);
   std::vector<Sequence*> prompts_in_turn();
   bool follows_another(const Sequence& sequence) const;
   size_t add_run(Sequence& sequence, size_t most);
   size_t add_draft(Sequence& sequence, size_t most);
+  void add_saves(Sequence& sequence, Run& run);
   void settle(Sequence& sequence);
 
   SchedulerOptions options_;
@@ -120,6 +141,7 @@ class Scheduler {
   std::map<TenantId, size_t> last_served_;  // the step in which each tenant's prompts last came first
   Step step_;
   std::vector<Sequence*> scheduled_;  // for each of the step's runs
+  std::vector<Replay> replays_;       // for the next step
   size_t step_count_ = 0;
   size_t preemptions_ = 0;
 };

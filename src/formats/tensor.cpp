@@ -1,5 +1,7 @@
 #include "formats/tensor.h"
 
+#include <numeric>
+
 #include "base/sizes.h"
 #include "base/text_file.h"
 
@@ -27,6 +29,10 @@ uint64_t stored_size(const Tensor& tensor, const BlockFormat& format) {
 }
 
 }  // namespace
+
+uint64_t element_count(std::span<const uint64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies());
+}
 
 void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset) {
   if (tensor.type) tensor.size = stored_size(tensor, format_of(*tensor.type));

@@ -40,6 +40,8 @@ struct Tensor {
   std::span<const std::byte> data;  // empty if only the file's header is at hand
 };
 
+uint64_t element_count(std::span<const uint64_t> shape);
+
 // Sets the size and data of a tensor that starts at `offset` in `file`. One of an unsupported type keeps the size that
 // it has. Throws if the file cannot hold it.
 void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset);

@@ -1,4 +1,4 @@
-// The parts that families are wired from. Each names the weights that it uses, within its scope.
+// The small parts that families are wired from. Each names the weights that it uses, within its scope.
 #pragma once
 
 #include <optional>
@@ -8,38 +8,22 @@
 
 namespace samovar {
 
-struct Heads {
-  size_t count;
-  size_t kv_count;
-  size_t size;
+Value linear(Scope scope, std::string_view name, Value x, const RowChoice& rows);
 
-  static Heads read(const ModelSettings& settings);
-};
+float rms_epsilon(Scope scope);
 
-struct AttentionOptions {
-  Heads heads;
-  RopeId rope;
-  bool qk_norm = false;
-  std::optional<size_t> window;
-};
-
-Value rms_norm(Scope scope, std::string_view name, Value x);
+// Each normalizes runs of `size` values; by default the whole row.
+Value rms_norm(Scope scope, std::string_view name, Value x, std::optional<size_t> size = {},
+               std::optional<float> epsilon = {});
+Value rms_norm_without_gain(Value x, size_t size, float epsilon, double factor = 1);
 Value layer_norm(Scope scope, std::string_view name, Value x);
 
-// attn_q, attn_k, attn_v and attn_output, with rotary positions.
-Value self_attention(Scope layer, Value x, const AttentionOptions& options);
+// ffn_up and ffn_down; the gated one has ffn_gate too, and the fused one has it as the first half of ffn_up.
+Value mlp(Scope layer, Value x, Activation activation);
+Value gated_mlp(Scope layer, Value x, Activation activation);
+Value fused_gated_mlp(Scope layer, Value x, Activation activation);
 
-// attn_qkv and attn_output, for models whose positions are in the embedding.
-Value fused_self_attention(Scope layer, Value x, const Heads& heads);
-
-// ffn_up and ffn_down; the gated one has ffn_gate too.
-Value mlp(Scope layer, Value x, size_t hidden_width, Activation activation);
-Value gated_mlp(Scope layer, Value x, size_t hidden_width, Activation activation);
-
-// A router, ffn_gate_inp, and gated experts: ffn_gate_exps, ffn_up_exps and ffn_down_exps.
-Value mixture_of_experts(Scope layer, Value x, Activation activation);
-
-// The activation that config.json names under `key`.
-Activation read_activation(const ModelSettings& settings, std::string_view key, Activation usual);
+// The setting "activation", which GGUF files seldom have.
+Activation read_activation(const ModelSettings& settings, Activation usual);
 
 }  // namespace samovar

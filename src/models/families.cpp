@@ -4,46 +4,77 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+#include "base/strings.h"
 #include "models/model_builder.h"
 
 namespace samovar {
 namespace {
 
-const Family& family_of(const Checkpoint& checkpoint) {
-  static const std::vector<Family> kFamilies{llama_family(), qwen2_family(), qwen3_family(), qwen3_moe_family(),
-                                             gpt2_family()};
+const std::vector<Family>& all_families() {
+  static const std::vector<Family> kFamilies{
+      llama_family(),   qwen2_family(),      qwen3_family(),          qwen3_moe_family(),
+      qwen35_family(),  qwen35_moe_family(), gemma3_family(),         gemma4_family(),
+      gpt_oss_family(), nemotron_h_family(), nemotron_h_moe_family(), mistral3_family(),
+      smollm3_family(), phi3_family(),       minicpm3_family(),       gpt2_family()};
+  return kFamilies;
+}
 
+bool has_tensor(const Checkpoint& checkpoint, std::string_view name_part) {
+  return std::ranges::any_of(checkpoint.tensors(), [&](const auto& entry) { return contains(entry.first, name_part); });
+}
+
+const Family& family_of(const Checkpoint& checkpoint) {
+  const Settings& settings = checkpoint.settings();
   const bool gguf = checkpoint.format() == CheckpointFormat::gguf;
-  const std::string_view key = gguf ? "general.architecture" : "model_type";
-  const auto name = checkpoint.settings().text(key);
-  if (!name) checkpoint.settings().fail_missing(key);
+  const std::string key = gguf ? "general.architecture" : fmt::format("{}model_type", text_model_prefix(settings));
+  const auto name = settings.text(key);
+  if (!name) settings.fail_missing(key);
+  const Family* found = nullptr;
   std::vector<std::string_view> known;
-  for (const Family& family : kFamilies) {
-    if (gguf ? family.architecture == name : std::ranges::count(family.model_types, *name) > 0) return family;
+  for (const Family& family : all_families()) {
     known.push_back(family.architecture);
+    if (gguf ? family.architecture != name : std::ranges::count(family.model_types, *name) == 0) continue;
+    // One model_type may cover a dense family and its mixture of experts.
+    if (found == nullptr || family.has_experts == has_tensor(checkpoint, ".experts.")) found = &family;
   }
-  fail("{} is a model of the family '{}', which samovar cannot run. It runs {}.", checkpoint.settings().source(), *name,
+  if (found != nullptr) return *found;
+  fail("{} is a model of the family '{}', which samovar cannot run. It runs {}.", settings.source(), *name,
        fmt::join(known, ", "));
+}
+
+Plan describe(const Checkpoint& checkpoint, ModelBuilder& model) {
+  try {
+    model.family().describe(model);
+    return model.finish();
+  } catch (const Error&) {
+    // Such a model runs if all that it adds is FP8 or MXFP4. Otherwise its odd tensors are only a symptom.
+    const auto method = checkpoint.settings().text("quantization_config.quant_method");
+    const auto is_fp8 = [](const auto& entry) { return entry.second.type == BlockType::f8_e4m3; };
+    const bool has_fp8 = std::ranges::any_of(checkpoint.tensors(), is_fp8) && !has_tensor(checkpoint, "_packed");
+    if (!method || has_fp8 || has_tensor(checkpoint, "_blocks")) throw;
+    fail("{} describes a model quantized with '{}', which samovar cannot run. Use its plain or its GGUF version.",
+         checkpoint.settings().source(), *method);
+  }
 }
 
 }  // namespace
 
 Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize) {
-  const Family& family = family_of(checkpoint);
-  try {
-    ModelBuilder model(checkpoint, family, quantize);
-    family.describe(model);
-    return model.finish();
-  } catch (const Error&) {
-    // Such a model runs if all that it adds is FP8 and scales. Otherwise its odd tensors are only a symptom.
-    const auto method = checkpoint.settings().text("quantization_config.quant_method");
-    const auto is_fp8 = [](const auto& entry) { return entry.second.type == BlockType::f8_e4m3; };
-    const auto is_packed = [](const auto& entry) { return entry.first.ends_with("_packed"); };
-    const auto& tensors = checkpoint.tensors();
-    if (!method || (std::ranges::any_of(tensors, is_fp8) && std::ranges::none_of(tensors, is_packed))) throw;
-    fail("{} describes a model quantized with '{}', which samovar cannot run. Use its plain or its GGUF version.",
-         checkpoint.settings().source(), *method);
+  ModelBuilder model(checkpoint, family_of(checkpoint), quantize);
+  return describe(checkpoint, model);
+}
+
+GgufView view_as_gguf(const Checkpoint& checkpoint) {
+  GgufView view;
+  ModelBuilder model(checkpoint, family_of(checkpoint), {}, &view);
+  describe(checkpoint, model);
+  view.settings = model.settings().as_gguf();
+  if (const std::vector<std::string> keys = model.settings().unusual_keys(); !keys.empty()) {
+    log_warning("Only samovar reads the model's {} from a GGUF file. Other engines will give other results with it.",
+                fmt::join(keys, " and "));
   }
+  return view;
 }
 
 std::string_view family_name(const Checkpoint& checkpoint) { return family_of(checkpoint).architecture; }

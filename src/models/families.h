@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "formats/checkpoint.h"
+#include "models/gguf_view.h"
 #include "plan/plan.h"
 
 namespace samovar {
@@ -12,6 +13,10 @@ namespace samovar {
 // Needs headers only, and throws for whatever cannot run: family, settings, shapes, types. The plan points into the
 // checkpoint. With `quantize`, float matrices are computed with in that type.
 Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize = {});
+
+// Throws as describe_model does. The view points into the checkpoint. It leaves out the cache's scales, which are in
+// the plan's stores. Logs a warning if the model has a setting that other engines do not read from GGUF files.
+GgufView view_as_gguf(const Checkpoint& checkpoint);
 
 // The family's GGUF name.
 std::string_view family_name(const Checkpoint& checkpoint);

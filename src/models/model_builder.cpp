@@ -3,197 +3,214 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
-#include "base/strings.h"
 #include "models/tile_scales.h"
 
 namespace samovar {
 namespace {
 
-constexpr size_t kMostLayers = 4096;
+using Use = GgufTensor::Use;
 
-// Old checkpoints hold buffers that transformers computes for itself.
-constexpr std::array<std::string_view, 3> kDerivedTensors{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"};
-
-void check_shape(const Tensor& tensor, const std::vector<uint64_t>& expected) {
-  if (tensor.shape == expected) return;
-  fail("{}: tensor {} has the shape [{}], but the model's settings call for [{}]. The model is damaged.", tensor.file,
-       tensor.name, fmt::join(tensor.shape, ", "), fmt::join(expected, ", "));
+TensorName name_in(Scope scope, std::string_view name, std::string_view suffix = "weight") {
+  return {scope.layer, scope.expert, name, suffix};
 }
 
-BlockType supported_type(const Tensor& tensor) {
-  if (tensor.type) return *tensor.type;
-  std::vector<std::string_view> names;
-  for (const BlockFormat& format : block_formats()) names.push_back(format.name);
-  fail("{}: tensor {} has the type {}, which samovar cannot run. Use a version of the model in {}.", tensor.file,
-       tensor.name, tensor.type_name, fmt::join(names, ", "));
+// Nothing multiplies with it, or its results decide too much: quantizing would only cost accuracy.
+Weight unquantized(Weight weight) {
+  weight.type = weight.stored_type();
+  weight.is_quantizable = false;
+  return weight;
 }
 
-BlockType float_type(const Tensor& tensor) {
-  if (format_of(supported_type(tensor)).weights == 1) return *tensor.type;
-  fail("{}: tensor {} has the type {}, and should hold floats.", tensor.file, tensor.name, tensor.type_name);
+Weight in_floats(const Weight& weight) {
+  Weight result = unquantized(weight);
+  if (format_of(result.type).weights > 1) result.type = BlockType::f32;
+  return result;
 }
 
 }  // namespace
 
-ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize)
-    : checkpoint_(checkpoint), family_(family), quantize_(quantize), settings_(checkpoint, family) {}
+ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize,
+                           GgufView* view)
+    : checkpoint_(checkpoint),
+      family_(family),
+      quantize_(quantize),
+      view_(view),
+      settings_(checkpoint, family),
+      finder_(checkpoint, family) {
+  const size_t count = settings_.block_count();
+  if (settings_.count("nextn_predict_layers") >= count) settings_.refuse("nextn_predict_layers", "leaves no layer");
+  ops_.plan().layer_count = count - settings_.count("nextn_predict_layers");
+}
 
 std::vector<Scope> ModelBuilder::layers() {
-  const size_t count = settings_.size("block_count");
-  if (count > kMostLayers)
-    settings_.refuse("block_count", fmt::format("is {}, over the limit of {}", count, kMostLayers));
   std::vector<Scope> scopes;
-  for (size_t layer = 0; layer < count; ++layer) scopes.push_back({*this, layer});
+  for (size_t layer = 0; layer < ops_.plan().layer_count; ++layer) scopes.push_back({*this, layer});
   return scopes;
 }
 
 Value ModelBuilder::embed_tokens(size_t width) {
-  const Tensor& tensor = require(top(), "token_embd");
+  const Tensor& tensor = *finder_.require(name_in(top(), "token_embd")).tensor;
   const size_t vocabulary = tensor.shape.empty() ? 1 : std::max<size_t>(tensor.shape.front(), 1);
-  token_table_ = ops_.add(matrix(top(), "token_embd", width, {vocabulary}));
+  token_table_ = ops_.add(unquantized(matrix(top(), "token_embd", width, {vocabulary}, Use::table)));
   return ops_.embed({*token_table_, ops::Embed::By::token});
 }
 
-Value ModelBuilder::embed_positions(size_t width) {
-  Weight table = matrix(top(), "position_embd", width, {settings_.size("context_length")});
-  table.type = table.tensor->type.value();  // nothing multiplies with it, so quantizing would only cost accuracy
-  return ops_.embed({ops_.add(table), ops::Embed::By::position});
+Value ModelBuilder::embed(std::string_view name, ops::Embed::By by, size_t width, std::optional<size_t> rows) {
+  const Use use = by == ops::Embed::By::token ? Use::table : Use::floats;
+  const Weight table = matrix(top(), name, width, {rows.value_or(ops_.plan().vocabulary_size())}, use);
+  return ops_.embed({ops_.add(unquantized(table)), by});
 }
 
-void ModelBuilder::logits(Value x) {
-  Weight& table = ops_.plan().weights[index_of(token_table_.value())];
-  if (find(top(), "output", "weight") == nullptr && settings_.flag("tie_word_embeddings").value_or(true)) {
-    ops_.linear(x, {.projection = {*token_table_}});
-    return;
+void ModelBuilder::logits(Value x, std::optional<double> soft_cap) {
+  const RowChoice rows{ops_.plan().vocabulary_size()};
+  ops::Linear output{.activation = soft_cap ? Activation::soft_cap : Activation::none,
+                     .limit = static_cast<float>(soft_cap.value_or(1))};
+  if (!has(top(), "output") && settings_.config().flag("tie_word_embeddings").value_or(true)) {
+    output.projection = {token_table_.value()};
+    ops_.plan().weights[index_of(*token_table_)] = matrix(top(), "token_embd", x.width, rows, Use::table);
+  } else {
+    output.projection = projection(top(), "output", x.width, rows);
   }
-  table.type = table.tensor->type.value();
-  ops_.linear(x, {.projection = projection(top(), "output", x.width, {table.rows})});
+  ops_.linear(x, output);
+}
+
+bool ModelBuilder::has(Scope scope, std::string_view name, std::string_view suffix) const {
+  return finder_.has(name_in(scope, name, suffix));
+}
+
+void ModelBuilder::skip(Scope scope, std::string_view name) {
+  for (const char* suffix :
+       {"weight", "scale", "weight_scale", "weight_scale_inv", "input_scale", "k_scale", "v_scale"}) {
+    finder_.find(name_in(scope, name, suffix));
+  }
 }
 
 Projection ModelBuilder::projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
-  Projection result{ops_.add(matrix(scope, name, columns, rows))};
-  if (const Tensor* bias = find(scope, name, "bias")) result.bias = ops_.add(vector(*bias, rows));
-  return result;
+  return with_bias(scope, name, matrix(scope, name, columns, rows, Use::matrix), rows);
 }
 
 Projection ModelBuilder::float_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
-  const Projection result = projection(scope, name, columns, rows);
-  Weight& weight = ops_.plan().weights[index_of(result.matrix)];
-  if (format_of(weight.type).weights > 1) weight.type = BlockType::f32;
-  return result;
+  return with_bias(scope, name, in_floats(matrix(scope, name, columns, rows, Use::floats)), rows);
 }
 
-ops::Norm ModelBuilder::norm(Scope scope, std::string_view name, size_t size, ops::Norm::Kind kind, float epsilon) {
-  ops::Norm result{.kind = kind, .gain = ops_.add(vector(require(scope, name), {size})), .epsilon = epsilon};
-  if (const Tensor* bias = find(scope, name, "bias")) result.bias = ops_.add(vector(*bias, {size}));
-  return result;
+Projection ModelBuilder::transposed_projection(Scope scope, std::string_view name, size_t columns,
+                                               const RowChoice& rows) {
+  Weight weight = in_floats(matrix(scope, name, columns, rows, Use::matrix));
+  if (weight.scales) weight.type = BlockType::f32;
+  weight.transposed_from = std::exchange(weight.first_row, 0);
+  std::swap(weight.rows, weight.columns);
+  return {ops_.add(weight)};
+}
+
+WeightId ModelBuilder::vector(Scope scope, std::string_view name, std::string_view suffix,
+                              const std::vector<uint64_t>& shape, const Reordering& hugging_face_order) {
+  const RowChoice rows{.count = element_count(shape), .hugging_face_order = hugging_face_order};
+  return ops_.add(vector_part(name_in(scope, name, suffix), rows, shape));
 }
 
 std::vector<float> ModelBuilder::constants(Scope scope, std::string_view name, std::string_view suffix, size_t size) {
-  const Tensor* tensor = find(scope, name, suffix);
-  if (tensor == nullptr) return {};
-  const Weight weight = vector(*tensor, {size});
-  return tensor->data.empty() ? std::vector<float>() : WeightReader().vector(weight);
+  std::optional<FoundTensor> found = finder_.find(name_in(scope, name, suffix));
+  if (!found) return {};
+  found->is_stacked = false;
+  const Weight weight = stored_vector(*found, size, {});
+  return found->tensor->data.empty() ? std::vector<float>() : WeightReader().vector(weight);
+}
+
+std::optional<float> ModelBuilder::scalar(Scope scope, std::string_view name) {
+  const Weight weight = vector_part(name_in(scope, name), {1}, {1});
+  return weight.tensor->data.empty() ? std::nullopt : std::optional(WeightReader().vector(weight).front());
+}
+
+void ModelBuilder::derive_tensor(std::string_view name, const std::vector<float>& values) {
+  if (view_ == nullptr) return;
+  view_->tensors.push_back({.name = name_in(top(), name).in_gguf(), .shape = {values.size()}, .computed = values});
 }
 
 Plan ModelBuilder::finish() {
-  for (const auto& entry : checkpoint_.tensors()) {
-    const Tensor& tensor = entry.second;
-    const auto ends_name = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
-    if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
-    fail("{} has the tensor {}, which samovar's {} family has no use for. This variant of the model is not supported.",
-         tensor.file, tensor.name, family_.architecture);
-  }
-  ops_.plan().trained_context = settings_.size("context_length");
-  return std::move(ops_.plan());
+  Plan& plan = ops_.plan();
+  plan.notes = finder_.check_unused(plan.layer_count, settings_.count("nextn_predict_layers"));
+  plan.trained_context = settings_.size("context_length");
+  return std::move(plan);
 }
 
-std::string ModelBuilder::stored_name(Scope scope, std::string_view name, std::string_view suffix) const {
-  const std::string pattern = fmt::format("{}{}", scope.layer ? "blk.#." : "", name);
-  const auto complete = [&](std::string_view stem) {
-    std::string full = fmt::format("{}.{}", stem, suffix);
-    if (scope.layer) full.replace(full.find('#'), 1, std::to_string(*scope.layer));
-    if (contains(full, "@")) full.replace(full.find('@'), 1, std::to_string(scope.expert.value()));
-    return full;
-  };
-  if (settings_.from_gguf()) return complete(pattern);
-
-  std::optional<std::string> usual;
-  for (const Alias& alias : family_.tensors) {
-    if (alias.gguf != pattern) continue;
-    std::string full = complete(alias.hugging_face);
-    if (checkpoint_.find(full) != nullptr) return full;
-    std::string bare = full.starts_with(family_.body) ? full.substr(family_.body.size()) : full;
-    if (checkpoint_.find(bare) != nullptr) return bare;
-    if (!usual) usual = full;
-  }
-  return usual.value_or(complete(pattern));
+ExpertChoice ModelBuilder::expert_of(Scope scope) const {
+  return scope.expert ? ExpertChoice{*scope.expert, settings_.size("expert_count")} : ExpertChoice{};
 }
 
-const Tensor* ModelBuilder::find(Scope scope, std::string_view name, std::string_view suffix) {
-  const Tensor* tensor = checkpoint_.find(stored_name(scope, name, suffix));
-  if (tensor != nullptr) used_.insert(tensor);
-  return tensor;
-}
-
-const Tensor& ModelBuilder::require(Scope scope, std::string_view name) {
-  if (const Tensor* tensor = find(scope, name, "weight")) return *tensor;
-  const std::string& source = checkpoint_.settings().source();
-  if (checkpoint_.tensors().empty()) fail("{} holds no weights. Only 'samovar tokenize' can use it.", source);
-  if (scope.expert == 0 && !settings_.from_gguf()) {
-    fail("{} lacks the tensor {}. Experts that are fused into one tensor are not supported; use a GGUF version.",
-         source, stored_name(scope, name, "weight"));
-  }
-  fail("{} describes a model with the tensor {}, which is not there. The model is incomplete; download it again.",
-       source, stored_name(scope, name, "weight"));
-}
-
-size_t ModelBuilder::interleaved_head(const RowChoice& rows) const {
-  return settings_.from_gguf() && family_.gguf_interleaves_rotary_rows ? rows.rotary_head : 0;
-}
-
-std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view name, const Tensor& matrix) {
+std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view name, const FoundTensor& found,
+                                               size_t columns) {
+  const Tensor& matrix = *found.tensor;
+  std::optional<TileScales> result;
   // These are for engines that round inputs more coarsely than this one does.
-  for (const char* suffix : {"input_scale", "activation_scale"}) find(scope, name, suffix);
-  for (const char* suffix : {"scale", "weight_scale", "weight_scale_inv"}) {
-    if (const Tensor* tensor = find(scope, name, suffix)) return tile_scales(*tensor, matrix, checkpoint_.settings());
+  for (const char* suffix : {"input_scale", "activation_scale"}) finder_.take(found.stem, suffix);
+  for (const char* suffix : {"scale", "scale_inv", "weight_scale", "weight_scale_inv"}) {
+    const Tensor* tensor = result ? nullptr : finder_.take(found.stem, suffix);
+    if (tensor != nullptr && !vectors_.contains(tensor)) result = tile_scales(*tensor, matrix, checkpoint_.settings());
   }
-  if (matrix.type == BlockType::f8_e4m3 && checkpoint_.settings().has("quantization_config.quant_method")) {
+  if (!result && matrix.type == BlockType::f8_e4m3 && checkpoint_.settings().has("quantization_config.quant_method")) {
     fail("{}: the FP8 tensor {} has no scale. The model is incomplete; download it again.", matrix.file, matrix.name);
   }
-  return {};
+  // GGUF files count a factor for each expert among the scales. Checkpoints keep it apart.
+  if (scope.expert && !settings_.from_gguf()) {
+    const auto factors = constants({*this, scope.layer}, fmt::format("{}_factors", name), "", expert_of(scope).of);
+    if (!factors.empty() && !result) result = {nullptr, 1, columns};
+    if (!factors.empty()) result->factor = factors[*scope.expert];
+  }
+  return result;
 }
 
-Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
-  const Tensor& tensor = require(scope, name);
-  const bool transposed = !settings_.from_gguf() && family_.hugging_face_transposes_layers && scope.layer;
-  const bool stacked = settings_.from_gguf() && scope.expert;
-  BlockType type = transposed ? float_type(tensor) : supported_type(tensor);
-  std::vector<uint64_t> shape{rows.of, columns};
-  if (transposed) std::ranges::reverse(shape);
-  if (stacked) shape.insert(shape.begin(), settings_.size("expert_count"));
-  check_shape(tensor, shape);
-  if (quantize_ && format_of(type).weights == 1 && columns % format_of(*quantize_).weights == 0) type = *quantize_;
-  return {.tensor = &tensor,
-          .rows = rows.count,
-          .columns = columns,
-          .type = type,
-          .first_row = rows.first + (stacked ? *scope.expert * rows.of : 0),
-          .transposed = transposed,
-          .interleaved_head = interleaved_head(rows),
-          .scales = transposed ? std::nullopt : scales(scope, name, tensor)};
+Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows, Use use) {
+  const FoundTensor found = finder_.require(name_in(scope, name));
+  const Tensor* exponents = found.tensor->name.ends_with("_blocks") ? finder_.take(found.stem, "scales") : nullptr;
+  Weight whole = exponents != nullptr ? stored_mxfp4_matrix(found, *exponents, rows.of, columns, expert_of(scope))
+                                      : stored_matrix(found, rows.of, columns, expert_of(scope));
+  if (!found.storage.is_transposed) whole.scales = scales(scope, name, found, columns);
+  if (!settings_.from_gguf()) whole.column_order = rows.hugging_face_column_order;
+  const size_t tile = whole.scales ? whole.scales->tile_columns : columns;
+  if (!whole.column_order.is_none() && tile < columns && whole.column_order.unit % tile != 0) {
+    fail("{}: the scales of tensor {} span heads. This quantization is not supported.", found.tensor->file,
+         found.tensor->name);
+  }
+
+  Weight weight = chosen(name_in(scope, name), whole, rows, {.shape = {rows.of, columns}, .use = use});
+  const bool holds_floats = format_of(weight.type).weights == 1;
+  if (quantize_ && holds_floats && columns % format_of(*quantize_).weights == 0) weight.type = *quantize_;
+  return weight;
 }
 
-Weight ModelBuilder::vector(const Tensor& tensor, const RowChoice& rows) const {
-  const BlockType type = float_type(tensor);
-  if (!tensor.shape.empty() || rows.of != 1) check_shape(tensor, {rows.of});
-  return {.tensor = &tensor,
-          .rows = rows.count,
-          .type = type,
-          .first_row = rows.first,
-          .interleaved_head = interleaved_head(rows)};
+Weight ModelBuilder::vector_part(const TensorName& name, const RowChoice& rows, const std::vector<uint64_t>& shape) {
+  const FoundTensor found = finder_.require(name);
+  vectors_.insert(found.tensor);
+  Weight whole = stored_vector(found, rows.of, expert_of({*this, name.layer, name.expert}));
+  whole.is_quantizable = false;
+  return chosen(name, whole, rows, {.shape = shape});
+}
+
+// The plan keeps the halves of a rotary head apart, as transformers does. In all else it follows GGUF.
+Weight ModelBuilder::chosen(const TensorName& name, Weight whole, const RowChoice& rows, GgufTensor in_view) {
+  const bool interleaves = family_.gguf_interleaves_rotary_rows && rows.rotary_head > 0;
+  const Reordering gguf_order = interleaves ? Reordering{2, rows.rotary_head / 2} : Reordering{};
+  const Reordering& order = settings_.from_gguf() ? gguf_order : rows.hugging_face_order;
+  if (!order.is_none()) whole.row_order = order;
+  if (view_ != nullptr) {
+    in_view.name = name.in_gguf();
+    in_view.layer = name.layer;
+    if (name.expert) in_view.shape.insert(in_view.shape.begin(), settings_.size("expert_count"));
+    Weight part = whole;
+    if (interleaves) part.row_order = gguf_order.inverse();
+    view_->add(std::move(in_view), name.expert.value_or(0), part);
+  }
+  whole.first_row += rows.first;
+  whole.rows = rows.count;
+  return whole;
+}
+
+Projection ModelBuilder::with_bias(Scope scope, std::string_view name, const Weight& weight, const RowChoice& rows) {
+  Projection result{ops_.add(weight)};
+  if (has(scope, name, "bias")) result.bias = ops_.add(vector_part(name_in(scope, name, "bias"), rows, {rows.of}));
+  return result;
 }
 
 }  // namespace samovar

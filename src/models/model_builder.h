@@ -1,5 +1,4 @@
-// What a family describes itself to: it finds tensors by their GGUF names in either format, checks their shapes and
-// types, and hands them to the plan.
+// What a family describes itself to. It hands weights to the plan by their GGUF names, whichever format holds them.
 #pragma once
 
 #include <optional>
@@ -8,18 +7,18 @@
 #include <string_view>
 #include <vector>
 
+#include "models/gguf_view.h"
 #include "models/model_settings.h"
+#include "models/stored_weights.h"
 #include "plan/plan_builder.h"
 
 namespace samovar {
-
-class ModelBuilder;
 
 // Where names are looked up: in one layer, or outside all layers.
 struct Scope {
   ModelBuilder& model;
   std::optional<size_t> layer;
-  std::optional<size_t> expert;  // of that layer. GGUF stacks all experts' matrices in one tensor.
+  std::optional<size_t> expert;  // of that layer
 };
 
 // Which rows of a tensor a projection uses.
@@ -28,56 +27,73 @@ struct RowChoice {
   size_t first = 0;
   size_t of = count;       // the tensor's rows
   size_t rotary_head = 0;  // the head size, if RoPE turns the result
+  Reordering hugging_face_order;
+  Reordering hugging_face_column_order;
 };
 
 class ModelBuilder {
  public:
-  // With `quantize`, float matrices are computed with in that type.
-  ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize);
+  // With `quantize`, float matrices are computed with in that type. A `view` is told of each tensor that is used.
+  ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize,
+               GgufView* view = nullptr);
 
-  const ModelSettings& settings() const { return settings_; }
+  ModelSettings& settings() { return settings_; }
   const Family& family() const { return family_; }
   PlanBuilder& ops() { return ops_; }
 
   Scope top() { return {*this, std::nullopt}; }
   std::vector<Scope> layers();
 
+  // Begins the description.
   Value embed_tokens(size_t width);
-  Value embed_positions(size_t width);
+  // From a further table. One that is looked up by token has as many rows as the first.
+  Value embed(std::string_view name, ops::Embed::By by, size_t width, std::optional<size_t> rows = {});
 
   // Ends the description with the output matrix, which is the token embedding where the checkpoint has no other.
-  void logits(Value x);
+  void logits(Value x, std::optional<double> soft_cap = {});
 
-  bool has(Scope scope, std::string_view name) { return find(scope, name, "weight") != nullptr; }
+  bool has(Scope scope, std::string_view name, std::string_view suffix = "weight") const;
+  // The checkpoint may have NAME.weight, and the model does not use it.
+  void skip(Scope scope, std::string_view name);
 
   // NAME.weight, with its scales and its bias if they are there.
   Projection projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
   // The same, with weights that stay floats, and so take inputs that are not rounded.
   Projection float_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
-  ops::Norm norm(Scope scope, std::string_view name, size_t size, ops::Norm::Kind kind, float epsilon);
+  // In floats too, and from the chosen rows back to the columns.
+  Projection transposed_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
+
+  // `shape` is the one in GGUF files.
+  WeightId vector(Scope scope, std::string_view name, std::string_view suffix, const std::vector<uint64_t>& shape,
+                  const Reordering& hugging_face_order = {});
 
   // The values of a small tensor that describes the model. Empty if it is absent or only the header is at hand.
   std::vector<float> constants(Scope scope, std::string_view name, std::string_view suffix, size_t size);
+  // The same for NAME.weight, which must be there, and which a GGUF file of the model needs too.
+  std::optional<float> scalar(Scope scope, std::string_view name);
+  // A tensor that only GGUF files have, where config.json has settings for it.
+  void derive_tensor(std::string_view name, const std::vector<float>& values);
 
-  // Throws if a tensor went unused: it would have changed the model's results.
+  // Throws if a tensor went unused that would have changed the model's results.
   Plan finish();
 
  private:
-  std::string stored_name(Scope scope, std::string_view name, std::string_view suffix) const;
-  const Tensor* find(Scope scope, std::string_view name, std::string_view suffix);
-  const Tensor& require(Scope scope, std::string_view name);
-  size_t interleaved_head(const RowChoice& rows) const;
-  std::optional<TileScales> scales(Scope scope, std::string_view name, const Tensor& matrix);
-  Weight matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
-  Weight vector(const Tensor& tensor, const RowChoice& rows) const;
+  ExpertChoice expert_of(Scope scope) const;
+  std::optional<TileScales> scales(Scope scope, std::string_view name, const FoundTensor& found, size_t columns);
+  Weight matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows, GgufTensor::Use use);
+  Weight vector_part(const TensorName& name, const RowChoice& rows, const std::vector<uint64_t>& shape);
+  Weight chosen(const TensorName& name, Weight whole, const RowChoice& rows, GgufTensor in_view);
+  Projection with_bias(Scope scope, std::string_view name, const Weight& weight, const RowChoice& rows);
 
   const Checkpoint& checkpoint_;
   const Family& family_;
   std::optional<BlockType> quantize_;
+  GgufView* view_;
   ModelSettings settings_;
+  TensorFinder finder_;
   PlanBuilder ops_;
   std::optional<WeightId> token_table_;
-  std::set<const Tensor*> used_;
+  std::set<const Tensor*> vectors_;  // none of these scales a matrix, whatever its name
 };
 
 }  // namespace samovar

@@ -1,40 +1,80 @@
-// A checkpoint's settings under their GGUF names, whichever format it has, checked for range.
+// A checkpoint's settings under their GGUF names, whichever format it has, checked for range. It notes what is read,
+// because that is what a GGUF file of the model must state.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/checkpoint.h"
 #include "models/family.h"
 
 namespace samovar {
 
-// A key with no alias is looked up as it is, which reaches settings that only config.json has.
+// What a multimodal checkpoint's config.json has in front of its text model's keys. Empty for any other.
+std::string_view text_model_prefix(const Settings& config);
+
 class ModelSettings {
  public:
-  ModelSettings(const Checkpoint& checkpoint, const Family& family) : checkpoint_(checkpoint), family_(family) {}
+  ModelSettings(const Checkpoint& checkpoint, const Family& family);
 
   bool from_gguf() const { return checkpoint_.format() == CheckpointFormat::gguf; }
+  bool has(std::string_view key) const;
 
-  // Sizes and counts are at least 1, and numbers are finite and above 0. Without a fallback the key must be there.
+  // Sizes are at least 1, and numbers are finite and above 0. Without a fallback the key must be there.
   size_t size(std::string_view key, std::optional<size_t> fallback = {}) const;
   double positive(std::string_view key, std::optional<double> fallback = {}) const;
+  size_t count(std::string_view key) const;  // 0 if it is absent
+  size_t block_count() const;
 
-  std::optional<double> real(std::string_view key) const { return raw().real(stored_key(key)); }
-  std::optional<bool> flag(std::string_view key) const { return raw().flag(stored_key(key)); }
-  std::optional<std::string> text(std::string_view key) const { return raw().text(stored_key(key)); }
-  const Settings::Texts* texts(std::string_view key) const { return raw().texts(stored_key(key)); }
+  // For keys that hold one number, or one for each layer.
+  size_t size_at(std::string_view key, size_t layer, std::optional<size_t> fallback = {}) const;
+  size_t count_at(std::string_view key, size_t layer) const;
+  bool is_list(std::string_view key) const;
 
-  // Throws "FILE: KEY <complaint>."
+  std::optional<double> real(std::string_view key) const;  // as precise as GGUF holds it
+  std::optional<bool> flag(std::string_view key) const;
+  std::optional<std::string> text(std::string_view key) const;
+
+  // Throws "FILE: KEY <complaint>.", with the key as the file spells it.
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
 
+  // The text model's part of config.json, with the family's defaults and RoPE's keys under rope_parameters. Empty for
+  // GGUF.
+  const Settings& config() const { return config_; }
+  size_t config_size(std::string_view key) const { return checked(key, config_.integer(key), 1, {}); }
+  void derive(std::string_view key, Settings::Value value) { derived_.set(std::string(key), std::move(value)); }
+  void derive_size(std::string_view key, size_t size) { derive(key, static_cast<int64_t>(size)); }
+
+  // Other engines do not read these keys, and assume the usual value. A GGUF file states only an unusual one.
+  double own(std::string_view key, double usual) const;
+  void mark_own(std::string_view key, bool is_usual) const;
+
+  Settings as_gguf() const;
+  std::vector<std::string> unusual_keys() const;
+
  private:
-  const Settings& raw() const { return checkpoint_.settings(); }
-  std::string stored_key(std::string_view key) const;
+  struct Place {
+    const Settings& settings;
+    std::string key;
+  };
+
+  Place locate(std::string_view key) const;
+  std::string spelled(std::string_view key) const;
+  size_t checked(std::string_view key, std::optional<int64_t> value, int64_t least,
+                 std::optional<size_t> fallback) const;
+  std::optional<int64_t> integer(std::string_view key, std::optional<size_t> layer = {}) const;
+  template <class T>
+  std::optional<T> noted(std::string_view key, std::optional<T> value) const;
 
   const Checkpoint& checkpoint_;
   const Family& family_;
+  Settings config_;
+  Settings derived_;
+  mutable Settings read_;
+  mutable std::map<std::string, bool, std::less<>> own_is_usual_;
 };
 
 }  // namespace samovar

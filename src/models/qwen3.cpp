@@ -1,8 +1,16 @@
 // Qwen3: a Llama whose query and key heads are normalized. In Qwen3 MoE, a layer with a router has experts.
 #include "models/decoder.h"
+#include "models/experts.h"
 
 namespace samovar {
 namespace {
+
+Value qwen3_experts(Scope layer, Value x, Activation activation) {
+  const bool renormalizes = layer.model.settings().flag("expert_weights_norm").value_or(true);
+  layer.model.settings().mark_own("expert_weights_norm", renormalizes);
+  return mixture_of_experts(layer, x, route(layer, x),
+                            {.activation = activation, .choosing = {.renormalizes = renormalizes}});
+}
 
 void describe_qwen3(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model);
@@ -12,8 +20,8 @@ void describe_qwen3(ModelBuilder& model) {
         self_attention(layer, rms_norm(layer, "attn_norm", x),
                        {.heads = config.heads, .rope = config.rope, .qk_norm = true, .window = config.window(layer)});
     const Value normed = rms_norm(layer, "ffn_norm", x);
-    x = x + (model.has(layer, "ffn_gate_inp") ? mixture_of_experts(layer, normed, config.activation)
-                                              : gated_mlp(layer, normed, config.hidden_width, config.activation));
+    x = x + (model.has(layer, "ffn_gate_inp") ? qwen3_experts(layer, normed, config.activation)
+                                              : gated_mlp(layer, normed, config.activation));
   }
   model.logits(rms_norm(model.top(), "output_norm", x));
 }
@@ -21,12 +29,19 @@ void describe_qwen3(ModelBuilder& model) {
 }  // namespace
 
 Family qwen3_family() {
-  return with_decoder_names({.architecture = "qwen3", .model_types = {"qwen3"}, .describe = describe_qwen3});
+  return with_decoder_names({.architecture = "qwen3",
+                             .model_types = {"qwen3"},
+                             .describe = describe_qwen3,
+                             .defaults = R"({"rms_norm_eps": 1e-6, "use_sliding_window": false, "head_dim": 128})"});
 }
 
 Family qwen3_moe_family() {
   return with_decoder_names(
-      {.architecture = "qwen3moe", .model_types = {"qwen3_moe"}, .describe = describe_qwen3, .has_experts = true});
+      {.architecture = "qwen3moe",
+       .model_types = {"qwen3_moe"},
+       .describe = describe_qwen3,
+       .defaults = R"({"rms_norm_eps": 1e-6, "use_sliding_window": false, "norm_topk_prob": false})",
+       .has_experts = true});
 }
 
 }  // namespace samovar

@@ -8,43 +8,148 @@ namespace samovar {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
+constexpr float kStandingStill = 1e30F;  // GGUF's divisor for a pair that does not turn
 
-// `share` of the way from a frequency as trained to one slowed by `factor`.
-double slowed(double frequency, double factor, double share) {
-  return std::lerp(frequency, frequency / factor, std::clamp(share, 0.0, 1.0));
+// What each frequency is divided by. GGUF holds three kinds of scaling as this result. Empty for none.
+struct Divisors {
+  std::vector<float> usual;
+  std::vector<float> in_long_contexts;
+};
+
+std::vector<double> plain_frequencies(const ModelSettings& settings, double base, size_t size) {
+  if (size % 2 != 0 || size == 0) settings.refuse("attention.key_length", "leaves RoPE no whole pairs to turn");
+  std::vector<double> frequencies;
+  for (size_t i = 0; i < size; i += 2) {
+    frequencies.push_back(std::pow(base, -static_cast<double>(i) / static_cast<double>(size)));
+  }
+  return frequencies;
 }
 
 double original_context(const ModelSettings& settings) {
   return static_cast<double>(settings.size("rope.scaling.original_context_length", settings.size("context_length")));
 }
 
+double config_number(const ModelSettings& settings, std::string_view name, std::optional<double> fallback = {}) {
+  const std::string key = fmt::format("rope_parameters.{}", name);
+  const std::optional<double> value = settings.config().has(key) ? settings.config().real(key) : fallback;
+  if (!value) settings.config().fail_missing(key);
+  if (*value < 1e-20 || *value > 1e20) settings.refuse(key, fmt::format("is {:g}, which is out of range", *value));
+  return *value;
+}
+
+double context_factor(const ModelSettings& settings) {
+  return config_number(settings, "factor",
+                       static_cast<double>(settings.size("context_length")) / original_context(settings));
+}
+
+double turning_share(const ModelSettings& settings) {
+  const double share =
+      config_number(settings, "partial_rotary_factor", settings.config().real("partial_rotary_factor").value_or(1));
+  if (share > 1) settings.refuse("partial_rotary_factor", "is over 1");
+  return share;
+}
+
 // Dimensions that turn often within the original context stay, those that turn seldom slow down.
-void scale_as_llama3(const ModelSettings& settings, RopeTable& table) {
-  const double factor = settings.positive("rope.scaling.factor");
-  const double few_turns = settings.positive("rope.scaling.low_freq_factor");
-  const double many_turns = settings.positive("rope.scaling.high_freq_factor");
-  for (double& frequency : table.frequencies) {
+std::vector<float> llama3_divisors(const ModelSettings& settings, const std::vector<double>& frequencies) {
+  const double factor = config_number(settings, "factor");
+  const double few_turns = config_number(settings, "low_freq_factor");
+  const double many_turns = config_number(settings, "high_freq_factor");
+  std::vector<float> divisors;
+  for (const double frequency : frequencies) {
     const double turns = original_context(settings) * frequency / kTurn;
     const double share = turns >= many_turns  ? 0
                          : turns <= few_turns ? 1
                                               : (many_turns - turns) / (many_turns - few_turns);
-    frequency = slowed(frequency, factor, share);
+    divisors.push_back(static_cast<float>(1 / std::lerp(1, 1 / factor, share)));
   }
+  return divisors;
 }
 
-double yarn_magnitude(const ModelSettings& settings, double factor) {
-  const auto growth = [&](double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); };
-  if (settings.from_gguf() && settings.real("rope.scaling.yarn_log_multiplier").value_or(0) != 0) {
-    settings.refuse("rope.scaling.yarn_log_multiplier", "is not supported");
+std::vector<float> proportional_divisors(const ModelSettings& settings, size_t pairs) {
+  const auto turning = static_cast<size_t>(turning_share(settings) * static_cast<double>(pairs));
+  std::vector<float> divisors(turning, static_cast<float>(config_number(settings, "factor", 1)));
+  divisors.resize(pairs, kStandingStill);
+  return divisors;
+}
+
+std::vector<float> listed_divisors(const ModelSettings& settings, std::string_view name, size_t pairs) {
+  const std::string key = fmt::format("rope_parameters.{}", name);
+  const auto entry = settings.config().values().find(key);
+  if (entry == settings.config().values().end()) settings.config().fail_missing(key);
+  const auto* integers = std::get_if<Settings::Integers>(&entry->second);
+  const Settings::Reals list =
+      integers != nullptr ? Settings::Reals(integers->begin(), integers->end()) : *settings.config().reals(key);
+  if (list.size() != pairs || !std::ranges::all_of(list, is_usable_scale)) {
+    settings.refuse(key, fmt::format("should list {} positive numbers", pairs));
   }
-  const double numerator = settings.real("rope.scaling.mscale").value_or(0);
-  const double denominator = settings.real("rope.scaling.mscale_all_dim").value_or(0);
-  const double usual = numerator != 0 && denominator != 0 ? growth(numerator) / growth(denominator) : growth(1);
-  return settings.positive("rope.scaling.yarn_attn_factor", usual);
+  return {list.begin(), list.end()};
+}
+
+double yarn_growth(double factor, double weight = 1) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); }
+
+void translate_yarn(ModelSettings& settings) {
+  const double factor = context_factor(settings);
+  const double numerator = settings.config().real("rope_parameters.mscale").value_or(0);
+  const double denominator = settings.config().real("rope_parameters.mscale_all_dim").value_or(0);
+  const double usual = numerator != 0 && denominator != 0
+                           ? yarn_growth(factor, numerator) / yarn_growth(factor, denominator)
+                           : yarn_growth(factor);
+  settings.derive("rope.scaling.type", "yarn");
+  settings.derive("rope.scaling.factor", factor);
+  settings.derive("rope.scaling.attn_factor", config_number(settings, "attention_factor", usual) / yarn_growth(factor));
+}
+
+Divisors translate_longrope(ModelBuilder& model, size_t pairs) {
+  ModelSettings& settings = model.settings();
+  const double factor = context_factor(settings);
+  const double usual = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context(settings)));
+  settings.derive("rope.scaling.attn_factor", config_number(settings, "attention_factor", usual));
+  Divisors divisors{listed_divisors(settings, "short_factor", pairs), listed_divisors(settings, "long_factor", pairs)};
+  model.derive_tensor("rope_factors_short", divisors.usual);
+  model.derive_tensor("rope_factors_long", divisors.in_long_contexts);
+  return divisors;
+}
+
+// Puts config.json's scaling in GGUF's terms.
+Divisors translate_scaling(ModelBuilder& model, const std::vector<double>& frequencies) {
+  ModelSettings& settings = model.settings();
+  const std::string type = settings.config().text("rope_parameters.rope_type").value_or("default");
+  // Phi-3's first files call it 'su' or 'yarn'.
+  if (type == "longrope" || settings.config().has("rope_parameters.long_factor")) {
+    return translate_longrope(model, frequencies.size());
+  }
+  Divisors divisors;
+  if (type == "linear") {
+    settings.derive("rope.scaling.type", type);
+    settings.derive("rope.scaling.factor", config_number(settings, "factor"));
+  } else if (type == "yarn") {
+    translate_yarn(settings);
+  } else if (type == "llama3") {
+    divisors.usual = llama3_divisors(settings, frequencies);
+  } else if (type == "proportional") {
+    divisors.usual = proportional_divisors(settings, frequencies.size());
+  } else if (type != "default") {
+    settings.refuse("rope_parameters.rope_type",
+                    fmt::format("is '{}'; samovar has linear, proportional, llama3, yarn and longrope", type));
+  }
+  if (!divisors.usual.empty()) model.derive_tensor("rope_freqs", divisors.usual);
+  return divisors;
+}
+
+Divisors stored_divisors(ModelBuilder& model, size_t pairs) {
+  const auto read = [&](std::string_view name) { return model.constants(model.top(), name, "weight", pairs); };
+  return {model.has(model.top(), "rope_freqs") ? read("rope_freqs") : read("rope_factors_short"),
+          read("rope_factors_long")};
+}
+
+std::vector<double> divided(std::vector<double> frequencies, const std::vector<float>& divisors) {
+  for (size_t i = 0; i < divisors.size(); ++i) frequencies[i] /= divisors[i];
+  return frequencies;
 }
 
 // As Llama 3's, but the blend is linear in the dimension's index, and attention is sharpened to make up for it.
-void scale_as_yarn(const ModelSettings& settings, double base, RopeTable& table) {
+void scale_as_yarn(ModelBuilder& model, double base, RopeTable& table) {
+  const ModelSettings& settings = model.settings();
   const double context = original_context(settings);
   const double factor =
       settings.positive("rope.scaling.factor", static_cast<double>(settings.size("context_length")) / context);
@@ -52,73 +157,85 @@ void scale_as_yarn(const ModelSettings& settings, double base, RopeTable& table)
   const auto pair_that_turns = [&](double turns) {
     return pairs * std::log(context / (turns * kTurn)) / std::log(base);
   };
-  double first = pair_that_turns(settings.positive("rope.scaling.yarn_beta_fast", 32));
-  double last = pair_that_turns(settings.positive("rope.scaling.yarn_beta_slow", 1));
-  if (settings.flag("rope.scaling.truncate").value_or(true)) {
-    first = std::floor(first);
-    last = std::ceil(last);
-  }
-  first = std::max(first, 0.0);
-  last = std::min(last, 2 * pairs - 1);
+  double first = pair_that_turns(settings.own("rope.scaling.yarn_beta_fast", 32));
+  double last = pair_that_turns(settings.own("rope.scaling.yarn_beta_slow", 1));
+  const bool usually_truncates = !model.family().yarn_keeps_fractions;
+  const bool truncates = settings.flag("rope.scaling.truncate").value_or(usually_truncates);
+  settings.mark_own("rope.scaling.truncate", truncates == usually_truncates);
+  first = std::max(truncates ? std::floor(first) : first, 0.0);
+  last = std::min(truncates ? std::ceil(last) : last, 2 * pairs - 1);
   const double length = last != first ? last - first : 0.001;
   for (size_t i = 0; i < table.frequencies.size(); ++i) {
-    table.frequencies[i] = slowed(table.frequencies[i], factor, (static_cast<double>(i) - first) / length);
+    table.frequencies[i] *= std::lerp(1, 1 / factor, std::clamp((static_cast<double>(i) - first) / length, 0.0, 1.0));
   }
-  table.magnitude = yarn_magnitude(settings, factor);
+  const double damping = yarn_growth(factor, settings.real("rope.scaling.yarn_log_multiplier").value_or(0));
+  table.magnitude = settings.positive("rope.scaling.yarn_attn_factor", yarn_growth(factor) / damping);
+}
+
+size_t turning_size(ModelBuilder& model, size_t head_size) {
+  ModelSettings& settings = model.settings();
+  const bool is_proportional = settings.config().text("rope_parameters.rope_type") == "proportional";
+  if (!settings.from_gguf()) {
+    const double share = is_proportional ? 1 : turning_share(settings);
+    settings.derive_size("rope.dimension_count", static_cast<size_t>(share * static_cast<double>(head_size)));
+  }
+  const size_t size = settings.size("rope.dimension_count", head_size);
+  if (size > head_size || (size < head_size && !model.family().may_turn_part_of_heads)) {
+    settings.refuse("rope.dimension_count", "makes RoPE turn other than whole heads, which this family does not");
+  }
+  return size;
 }
 
 }  // namespace
 
 RopeTable read_rope_table(ModelBuilder& model, size_t head_size) {
   const ModelSettings& settings = model.settings();
-  if (head_size % 2 != 0) settings.refuse("attention.key_length", "is odd, and RoPE turns pairs");
-  if (settings.size("rope.dimension_count", head_size) != head_size) {
-    settings.refuse("rope.dimension_count", "differs from the head size, which is not supported");
-  }
-  if (settings.real("rope.share").value_or(1) != 1) settings.refuse("rope.share", "is not supported");
-
   const double base = settings.positive("rope.freq_base", 10000);
-  RopeTable table;
-  for (size_t i = 0; i < head_size; i += 2) {
-    table.frequencies.push_back(std::pow(base, -static_cast<double>(i) / static_cast<double>(head_size)));
+  const std::vector<double> plain = plain_frequencies(settings, base, turning_size(model, head_size));
+  const Divisors divisors =
+      settings.from_gguf() ? stored_divisors(model, plain.size()) : translate_scaling(model, plain);
+  RopeTable table{divided(plain, divisors.usual)};
+  if (!divisors.in_long_contexts.empty()) {
+    table.long_frequencies = divided(plain, divisors.in_long_contexts);
+    table.original_context = static_cast<size_t>(original_context(settings));
   }
-  // GGUF holds Llama 3's scaling as its result.
-  const std::vector<float> divisors = model.constants(model.top(), "rope_freqs", "weight", head_size / 2);
-  for (size_t i = 0; i < divisors.size(); ++i) table.frequencies[i] /= divisors[i];
 
   const std::string scaling = settings.text("rope.scaling.type").value_or("linear");
   if (scaling == "linear") {
-    const char* key = settings.real("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
+    const char* key = settings.has("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
     const double factor = settings.real(key).value_or(0) != 0 ? settings.positive(key) : 1;
     for (double& frequency : table.frequencies) frequency /= factor;
-  } else if (scaling == "llama3") {
-    scale_as_llama3(settings, table);
   } else if (scaling == "yarn") {
-    scale_as_yarn(settings, base, table);
-  } else if (scaling != "none" && scaling != "default") {
-    settings.refuse("rope.scaling.type", fmt::format("is '{}'; samovar has linear, llama3 and yarn", scaling));
+    scale_as_yarn(model, base, table);
+  } else if (scaling != "none" && scaling != "longrope") {
+    settings.refuse("rope.scaling.type", fmt::format("is '{}'; samovar has linear, yarn and longrope", scaling));
   }
   table.magnitude *= settings.positive("rope.scaling.attn_factor", 1);
   return table;
 }
 
-std::vector<Alias> rope_aliases() {
+RopeTable read_window_rope_table(ModelBuilder& model, size_t head_size) {
+  ModelSettings& settings = model.settings();
+  constexpr std::string_view kType = "rope_parameters.sliding_attention.rope_type";
+  if (settings.config().text(kType).value_or("default") != "default") settings.refuse(kType, "must be 'default'");
+  if (settings.size("rope.dimension_count_swa", head_size) != head_size) {
+    settings.refuse("rope.dimension_count_swa", "differs from the head size, which is not supported");
+  }
+  settings.derive_size("rope.dimension_count_swa", head_size);
+  return {plain_frequencies(settings, settings.positive("rope.freq_base_swa", 10000), head_size)};
+}
+
+std::vector<SettingAlias> rope_aliases() {
   return {
       {"rope.freq_base", "rope_parameters.rope_theta"},
       {"rope.freq_base", "rope_theta"},
-      {"rope.share", "rope_parameters.partial_rotary_factor"},
-      {"rope.share", "partial_rotary_factor"},
-      {"rope.scaling.type", "rope_parameters.rope_type"},
-      {"rope.scaling.type", "rope_parameters.type"},
-      {"rope.scaling.factor", "rope_parameters.factor"},
+      {"rope.freq_base_swa", "rope_parameters.sliding_attention.rope_theta"},
+      {"rope.freq_base_swa", "rope_local_base_freq"},
+      {"rope.dimension_count", "partial_rotary_factor"},  // for messages; the count is derived
+      {"rope.scaling.original_context_length", "original_max_position_embeddings"},
       {"rope.scaling.original_context_length", "rope_parameters.original_max_position_embeddings"},
-      {"rope.scaling.low_freq_factor", "rope_parameters.low_freq_factor"},
-      {"rope.scaling.high_freq_factor", "rope_parameters.high_freq_factor"},
-      {"rope.scaling.yarn_attn_factor", "rope_parameters.attention_factor"},
       {"rope.scaling.yarn_beta_fast", "rope_parameters.beta_fast"},
       {"rope.scaling.yarn_beta_slow", "rope_parameters.beta_slow"},
-      {"rope.scaling.mscale", "rope_parameters.mscale"},
-      {"rope.scaling.mscale_all_dim", "rope_parameters.mscale_all_dim"},
       {"rope.scaling.truncate", "rope_parameters.truncate"},
   };
 }

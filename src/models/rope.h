@@ -1,4 +1,5 @@
-// A model's table of rotary frequencies: plain, linearly scaled, Llama 3's or YaRN. Any other scaling is refused.
+// A model's table of rotary frequencies: plain, linearly scaled, proportional, Llama 3's, YaRN or LongRoPE. Any other
+// scaling is refused.
 #pragma once
 
 #include <vector>
@@ -9,7 +10,10 @@ namespace samovar {
 
 RopeTable read_rope_table(ModelBuilder& model, size_t head_size);
 
-// Where config.json keeps what read_rope_table reads.
-std::vector<Alias> rope_aliases();
+// The table of Gemma's window layers, which is never scaled.
+RopeTable read_window_rope_table(ModelBuilder& model, size_t head_size);
+
+// Where config.json keeps what these read.
+std::vector<SettingAlias> rope_aliases();
 
 }  // namespace samovar

@@ -2,18 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 namespace samovar {
 namespace {
 
-uint64_t count_of(std::span<const uint64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies());
-}
-
 bool holds_scales(const Tensor& scales) {
   if (scales.type) return format_of(*scales.type).weights == 1;
-  return (scales.type_name == "U8" || scales.type_name == "F8_E8M0") && scales.size == count_of(scales.shape);
+  return (scales.type_name == "U8" || scales.type_name == "F8_E8M0") && scales.size == element_count(scales.shape);
 }
 
 // Each tool that quantizes has its own key, and some have one for each group of layers. Older ones write a text.
@@ -36,16 +30,18 @@ TileScales tile_scales(const Tensor& scales, const Tensor& matrix, const Setting
     fail("{}: tensor {} has the type {}, and should hold floats.", scales.file, scales.name, scales.type_name);
   }
   const uint64_t columns = matrix.shape.back();
-  const uint64_t rows = count_of(matrix.shape) / columns;
-  const uint64_t count = count_of(scales.shape);
+  const uint64_t rows = element_count(matrix.shape) / columns;
+  const uint64_t count = element_count(scales.shape);
   for (const Settings::Integers& size : block_sizes(settings)) {
     if (size.size() != 2 || size[0] < 1 || size[1] < 1 || format_of(*matrix.type).weights > 1) continue;
     const TileScales blocks{&scales, static_cast<size_t>(size[0]), std::min<size_t>(size[1], columns)};
-    if (scales.shape ==
-        std::vector<uint64_t>{divide_up(rows, blocks.tile_rows), divide_up(columns, blocks.tile_columns)})
-      return blocks;
+    std::vector<uint64_t> grid = matrix.shape;
+    if (grid.size() < 2 || (grid.size() > 2 && grid[1] % blocks.tile_rows != 0)) continue;
+    grid.back() = divide_up(columns, blocks.tile_columns);
+    grid[grid.size() - 2] = divide_up(grid[grid.size() - 2], blocks.tile_rows);
+    if (scales.shape == grid) return blocks;
   }
-  const bool is_list = count == 1 || (count > 0 && count == scales.shape.front());
+  const bool is_list = count == 1 || (count > 0 && (count == scales.shape.front() || scales.shape.back() == 1));
   if (is_list && (count == 1 || count == rows || count == matrix.shape.front()))
     return {&scales, rows / count, columns};
   fail("{}: tensor {} has the shape [{}], which cannot scale a matrix of [{}]. This quantization is not supported.",

@@ -18,6 +18,12 @@ struct BackendLimits {
   size_t outputs = 64;  // of those, tokens that want logits
   size_t context = 0;   // slots of one sequence
   size_t pages = 0;
+  size_t window_pages = 0;
+  size_t states = 0;
+  size_t tentative_rows = 0;
+  bool frees_windows = false;  // if not, stores with a window are in the full group
+
+  Group group_of(const Store& store) const { return frees_windows && store.window ? Group::window : Group::full; }
 };
 
 // In bytes.
@@ -25,7 +31,7 @@ struct Footprint {
   size_t weights = 0;
   size_t scratch = 0;
   size_t output = 0;  // for each row of logits in a step
-  size_t page = 0;
+  PerGroup<size_t> page;
   size_t mapped = 0;  // weights that stay in the file, and that the system keeps in memory as far as it can
 };
 
@@ -52,7 +58,7 @@ class Backend {
   virtual Logits wait() = 0;
 
   // Between steps: the page's content is not needed any more, and its memory may go back to the system.
-  virtual void discard(PageId page) = 0;
+  virtual void discard(Group group, PageId page) = 0;
 };
 
 }  // namespace samovar

@@ -1,8 +1,29 @@
 #include "plan/plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace samovar {
+
+double RopeTable::magnitude_at(size_t position) const {
+  const size_t passed = position / original_context;
+  return growth == 0 ? magnitude : magnitude * (1 + growth * std::log1p(passed));
+}
+
+size_t Plan::longest_window() const {
+  size_t longest = 0;
+  for (const Store& store : stores) longest = std::max(longest, store.window.value_or(0));
+  return longest;
+}
+
+bool Plan::is_recurrent() const { return std::ranges::any_of(ops, &Op::keeps_state); }
+
+bool Plan::is_causal() const {
+  return std::ranges::all_of(ops, [](const Op& op) {
+    const auto* attend = std::get_if<ops::Attend>(&op.kind);
+    return attend == nullptr || attend->is_causal;
+  });
+}
 
 bool Plan::has_experts() const {
   return std::ranges::any_of(ops, [](const Op& op) { return std::holds_alternative<ops::Mixture>(op.kind); });
@@ -11,7 +32,7 @@ bool Plan::has_experts() const {
 std::vector<Rows> rows_needed(const Plan& plan) {
   std::vector<Rows> rows(plan.ops.size(), Rows::outputs);
   for (size_t i = plan.ops.size(); i-- > 0;) {
-    if (std::holds_alternative<ops::Remember>(plan.ops[i].kind)) rows[i] = Rows::all;
+    if (std::holds_alternative<ops::Remember>(plan.ops[i].kind) || plan.ops[i].keeps_state()) rows[i] = Rows::all;
     if (rows[i] != Rows::all) continue;
     for (const ValueId input : plan.ops[i].inputs) rows[index_of(input)] = Rows::all;
   }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -37,6 +38,8 @@ struct Store {
   StoreSide keys;
   StoreSide values;
   std::optional<size_t> window;  // a token sees this many, itself included; without it, all
+  bool is_latent = false;        // its keys are its values too, and are held once
+  size_t layer = 0;
 
   // The first slot that the token in `slot` sees.
   size_t first_visible(size_t slot) const { return window && slot >= *window ? slot + 1 - *window : 0; }
@@ -46,10 +49,34 @@ struct Store {
 struct RopeTable {
   std::vector<double> frequencies;
   double magnitude = 1;
+
+  // In a context that is longer than `original_context`, these replace the frequencies, if there are any.
+  std::vector<double> long_frequencies;
+  // With each whole `original_context` before it, a position's magnitude grows by this times the logarithm of their
+  // number.
+  double growth = 0;
+  size_t original_context = 1;
+
+  const std::vector<double>& frequencies_in(size_t context) const {
+    return context > original_context && !long_frequencies.empty() ? long_frequencies : frequencies;
+  }
+  double magnitude_at(size_t position) const;
   bool operator==(const RopeTable&) const = default;
 };
 
-enum class Activation { none, silu, gelu_tanh };
+enum class Activation {
+  none,
+  silu,
+  gelu,
+  gelu_tanh,
+  relu_squared,
+  sigmoid,
+  soft_cap,        // limit * tanh(x / limit)
+  clamped_swiglu,  // x * sigmoid(kSwigluSlope * x), with x at most the limit; the multiplier is clamped, and then gains
+                   // 1
+};
+
+constexpr float kSwigluSlope = 1.702F;
 
 struct Projection {
   WeightId matrix;
@@ -58,20 +85,22 @@ struct Projection {
 
 namespace ops {
 
-// No input. The table's row for the token, or for its position.
+// No input. The table's row for the token, its position, or the text of a pair that it is in.
 struct Embed {
-  enum class By { token, position };
+  enum class By { token, position, segment };
   WeightId table;
   By by;
 };
 
-// Normalizes each run of as many values as `gain` has: the whole row, or each head.
+// Normalizes each run of `size` values: the whole row, or each head. Gain and bias cover one run, or the whole row.
 struct Norm {
   enum class Kind { rms, layer };
   Kind kind;
-  WeightId gain;
-  std::optional<WeightId> bias;
+  size_t size;
   float epsilon;
+  std::optional<WeightId> gain;
+  std::optional<WeightId> bias;
+  float factor = 1;  // of the gain
 };
 
 // activation(projection(x)), times multiplier(x) where there is one: a gated linear unit.
@@ -79,6 +108,7 @@ struct Linear {
   Projection projection;
   Activation activation = Activation::none;
   std::optional<Projection> multiplier;
+  float limit = 1;  // for the activations that have one
 };
 
 struct Expert {
@@ -86,16 +116,44 @@ struct Expert {
   Projection down;
 };
 
-// Two inputs: x, and a score for each expert. Of the scores' softmax, the `active` largest weigh their experts'
-// down(up(x)). Among equal scores the first expert wins.
+// How scores become experts' shares: by their softmax, or by each one's sigmoid. Among equals the first expert wins.
+struct Choosing {
+  size_t active;
+  bool renormalizes;  // the active shares add up to 1, before the factor
+  bool by_sigmoid = false;
+  std::optional<WeightId> bias;  // is added to sigmoids for the choice, and not for the shares
+  float factor = 1;
+};
+
+// Two inputs: x, and a score for each expert. The sum of the active experts' down(up(x)), each times its share.
 struct Mixture {
   std::vector<Expert> experts;
-  size_t active;
-  bool renormalizes;  // the active weights add up to 1
+  Choosing choosing;
 };
 
 // Two inputs.
 struct Add {};
+
+struct Scale {
+  float factor;
+};
+
+// activation(first input) * second input. The first may be one number.
+struct Gate {
+  Activation activation;
+};
+
+// Of each run of `period` values, `count` from `first` on.
+struct Slice {
+  size_t first;
+  size_t count;
+  size_t period;
+};
+
+// Each input is `run_count` runs. The result has the first run of each input, then their second, and so on.
+struct Join {
+  size_t run_count = 1;
+};
 
 struct Rope {
   RopeId table;
@@ -107,41 +165,84 @@ struct Remember {
   StoreId store;
 };
 
-// Causal attention of its input, the queries, over a store. Consecutive query heads share a stored head.
+// Attention of its input, the queries, over a store. Consecutive query heads share a stored head.
 struct Attend {
   StoreId store;
   size_t head_count;
   float scale;
+  std::optional<WeightId> sinks;  // for each head, a score that takes part in the softmax and has no value
+  bool is_causal = true;          // if not, a token sees all of its run, which must be the whole sequence
+};
+
+// The next two ops keep a state for each sequence, which starts as zeros.
+
+// SiLU of each channel's last inputs, weighted by its row of `taps`, oldest first.
+struct Convolve {
+  WeightId taps;
+  std::optional<WeightId> bias;
+};
+
+// Inputs: queries, keys, values, and for each head a step; for the delta rule also a rate. A head's state is a matrix S
+// of [key_size][value_size]. With t = softplus(step + step_bias), a token first multiplies S by exp(t * decay). Then:
+//   delta:  S += key x (value - S'key) * sigmoid(rate); the result is S'query. Heads take turns at the key heads.
+//   mamba:  S += key x value * t; the result is S'query + skip * value. Consecutive heads share a key head.
+struct Recur {
+  enum class Rule { delta, mamba };
+  Rule rule;
+  size_t head_count;
+  size_t key_head_count;
+  size_t key_size;
+  size_t value_size;
+  WeightId step_bias;
+  WeightId decay;
+  std::optional<WeightId> skip;
+
+  size_t key_head(size_t head) const {
+    return rule == Rule::delta ? head % key_head_count : head / (head_count / key_head_count);
+  }
 };
 
 }  // namespace ops
 
 struct Op {
-  std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Mixture, ops::Add, ops::Rope, ops::Remember, ops::Attend> kind;
+  std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Mixture, ops::Add, ops::Scale, ops::Gate, ops::Slice, ops::Join,
+               ops::Rope, ops::Remember, ops::Attend, ops::Convolve, ops::Recur>
+      kind;
   std::vector<ValueId> inputs;
   size_t width = 0;  // of the result
+
+  bool keeps_state() const {
+    return std::holds_alternative<ops::Convolve>(kind) || std::holds_alternative<ops::Recur>(kind);
+  }
 };
 
 struct Plan {
-  std::vector<Op> ops;  // each uses earlier ones only; the last gives the logits
+  std::vector<Op> ops;  // each uses earlier ones only; the first embeds the tokens, and the last gives the output
   std::vector<Weight> weights;
   std::vector<Store> stores;
   std::vector<RopeTable> ropes;
+  size_t layer_count = 0;
   size_t trained_context = 0;
   std::optional<size_t> position_limit;  // where positions come from a table
+  std::vector<std::string> notes;        // for the log: what the checkpoint has and the plan leaves out
 
   const Op& operator[](ValueId id) const { return ops[index_of(id)]; }
   const Weight& operator[](WeightId id) const { return weights[index_of(id)]; }
   const Store& operator[](StoreId id) const { return stores[index_of(id)]; }
   const RopeTable& operator[](RopeId id) const { return ropes[index_of(id)]; }
 
-  size_t vocabulary_size() const { return ops.back().width; }
+  size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }
+  size_t output_width() const { return ops.back().width; }
+  size_t longest_window() const;  // 0 if no store has one
   bool has_experts() const;
+  bool is_recurrent() const;
+  bool is_causal() const;
 };
 
 enum class Rows { outputs, all };
 
-// For each op, the rows that it must compute. Rows whose logits nobody wants matter only as far as they fill a store.
+// For each op, the rows that it must compute. Rows whose logits nobody wants matter only as far as they fill a store or
+// a state.
 std::vector<Rows> rows_needed(const Plan& plan);
 
 }  // namespace samovar

@@ -5,8 +5,18 @@
 #include "base/error.h"
 
 namespace samovar {
+namespace {
+
+std::vector<ValueId> ids_of(const std::vector<Value>& values) {
+  std::vector<ValueId> ids(values.size());
+  std::ranges::transform(values, ids.begin(), &Value::id);
+  return ids;
+}
+
+}  // namespace
 
 Value operator+(Value left, Value right) { return left.builder->sum(left, right); }
+Value operator*(Value x, double factor) { return x.builder->scale(x, static_cast<float>(factor)); }
 
 WeightId PlanBuilder::add(const Weight& weight) {
   std::vector<WeightId>& alike = weights_at_[{weight.tensor, weight.first_row}];
@@ -28,7 +38,7 @@ Value PlanBuilder::embed(const ops::Embed& op) {
 }
 
 Value PlanBuilder::norm(Value x, const ops::Norm& op) {
-  ensure(x.width % plan_[op.gain].rows == 0, "a norm covers whole runs");
+  ensure(x.width % op.size == 0, "a norm covers whole runs");
   return append({op, {x.id}, x.width});
 }
 
@@ -41,7 +51,7 @@ Value PlanBuilder::linear(Value x, const ops::Linear& op) {
 }
 
 Value PlanBuilder::mixture(Value x, Value scores, ops::Mixture op) {
-  ensure(scores.width == op.experts.size() && op.active >= 1 && op.active <= scores.width, "each expert has a score");
+  ensure(scores.width == op.experts.size() && op.choosing.active - 1 < scores.width, "each expert has a score");
   const size_t width = plan_[op.experts.front().down.matrix].rows;
   return append({std::move(op), {x.id, scores.id}, width});
 }
@@ -49,6 +59,27 @@ Value PlanBuilder::mixture(Value x, Value scores, ops::Mixture op) {
 Value PlanBuilder::sum(Value left, Value right) {
   ensure(left.width == right.width, "summands are equally wide");
   return append({ops::Add{}, {left.id, right.id}, left.width});
+}
+
+Value PlanBuilder::scale(Value x, float factor) { return append({ops::Scale{factor}, {x.id}, x.width}); }
+
+Value PlanBuilder::gate(Value gate, Activation activation, Value x) {
+  ensure(gate.width == x.width || gate.width == 1, "a gate fits its input");
+  return append({ops::Gate{activation}, {gate.id, x.id}, x.width});
+}
+
+Value PlanBuilder::slice(Value x, const ops::Slice& op) {
+  ensure(x.width % op.period == 0 && op.first + op.count <= op.period, "a slice lies within its runs");
+  return append({op, {x.id}, x.width / op.period * op.count});
+}
+
+Value PlanBuilder::join(const std::vector<Value>& parts, size_t run_count) {
+  size_t width = 0;
+  for (const Value& part : parts) {
+    ensure(part.width % run_count == 0, "whole runs are joined");
+    width += part.width;
+  }
+  return append({ops::Join{run_count}, ids_of(parts), width});
 }
 
 Value PlanBuilder::rope(Value x, const ops::Rope& op) {
@@ -61,6 +92,7 @@ StoreId PlanBuilder::remember(Value keys, Value values, const Store& store) {
          "keys and values fit their store");
   const auto id = id_at<StoreId>(plan_.stores.size());
   plan_.stores.push_back(store);
+  ensure(!store.is_latent || keys.id == values.id, "a latent is both keys and values");
   append({ops::Remember{id}, {keys.id, values.id}});
   return id;
 }
@@ -70,6 +102,20 @@ Value PlanBuilder::attend(Value queries, const ops::Attend& op) {
   ensure(queries.width == op.head_count * store.keys.size && op.head_count % store.head_count == 0,
          "queries fit their store");
   return append({op, {queries.id}, op.head_count * store.values.size});
+}
+
+Value PlanBuilder::convolve(Value x, const ops::Convolve& op) {
+  ensure(plan_[op.taps].rows == x.width, "each channel has taps");
+  return append({op, {x.id}, x.width});
+}
+
+Value PlanBuilder::recur(const std::vector<Value>& inputs, const ops::Recur& op) {
+  const size_t key_width = op.key_head_count * op.key_size;
+  std::vector<size_t> widths{key_width, key_width, op.head_count * op.value_size, op.head_count};
+  if (op.rule == ops::Recur::Rule::delta) widths.push_back(op.head_count);
+  ensure(std::ranges::equal(inputs, widths, {}, &Value::width) && op.head_count % op.key_head_count == 0,
+         "a recurrence's inputs fit its heads");
+  return append({op, ids_of(inputs), op.head_count * op.value_size});
 }
 
 Value PlanBuilder::append(Op op) {

@@ -17,6 +17,7 @@ struct Value {
 };
 
 Value operator+(Value left, Value right);
+Value operator*(Value x, double factor);
 
 class PlanBuilder {
  public:
@@ -29,9 +30,15 @@ class PlanBuilder {
   Value linear(Value x, const ops::Linear& op);
   Value mixture(Value x, Value scores, ops::Mixture op);
   Value sum(Value left, Value right);
+  Value scale(Value x, float factor);
+  Value gate(Value gate, Activation activation, Value x);
+  Value slice(Value x, const ops::Slice& op);
+  Value join(const std::vector<Value>& parts, size_t run_count = 1);
   Value rope(Value x, const ops::Rope& op);
   StoreId remember(Value keys, Value values, const Store& store);
   Value attend(Value queries, const ops::Attend& op);
+  Value convolve(Value x, const ops::Convolve& op);
+  Value recur(const std::vector<Value>& inputs, const ops::Recur& op);
 
   Plan& plan() { return plan_; }
 

@@ -6,13 +6,25 @@
 namespace samovar {
 namespace {
 
-size_t stored_row(const Weight& weight, size_t row) {
-  if (weight.interleaved_head != 0) {
-    const size_t half = weight.interleaved_head / 2;
-    const size_t in_head = row % weight.interleaved_head;
-    row += 2 * (in_head % half) + in_head / half - in_head;
-  }
-  return weight.first_row + row;
+size_t stored_row(const Weight& weight, size_t row) { return weight.row_order(weight.first_row + row); }
+
+// By the tensor's own rows, which are `width` long.
+float stored_scale(const TileScales& scales, size_t width, size_t row, size_t column) {
+  if (scales.tensor == nullptr) return scales.factor;
+  const size_t index = row / scales.tile_rows * divide_up(width, scales.tile_columns) + column / scales.tile_columns;
+  const Tensor& stored = *scales.tensor;
+  if (!stored.type) return std::ldexp(scales.factor, std::to_integer<int>(stored.data[index]) - 127);
+  const BlockFormat& format = format_of(*stored.type);
+  float value = 0;
+  format.decode(&stored.data[index * format.bytes], &value);
+  return value * scales.factor;
+}
+
+// GGUF's block is the exponent, and then bytes that hold weights i and i + 16.
+void join_mxfp4_block(std::byte exponent, const std::byte* codes, std::byte* block) {
+  const auto code = [codes](size_t i) { return codes[i / 2] >> (i % 2 * 4) & std::byte{15}; };
+  block[0] = exponent;
+  for (size_t i = 0; i < 16; ++i) block[1 + i] = code(i) | code(i + 16) << 4;
 }
 
 void apply_scales(const Weight& weight, size_t row, std::span<float> values) {
@@ -25,32 +37,71 @@ void apply_scales(const Weight& weight, size_t row, std::span<float> values) {
 
 }  // namespace
 
+size_t Reordering::operator()(size_t index) const {
+  if (is_none() || index < start) return index;
+  const size_t cell = (index - start) / unit % (outer * inner);
+  return index + (cell % inner * outer + cell / inner - cell) * unit;
+}
+
 float Weight::scale(size_t row, size_t index) const {
-  index += stored_row(*this, row) / scales->tile_rows * divide_up(columns, scales->tile_columns);
-  const Tensor& stored = *scales->tensor;
-  if (!stored.type) return std::ldexp(1.F, std::to_integer<int>(stored.data[index]) - 127);
-  const BlockFormat& format = format_of(*stored.type);
-  float value = 0;
-  format.decode(&stored.data[index * format.bytes], &value);
-  return value;
+  return stored_scale(*scales, columns, stored_row(*this, row), column_order(index * scales->tile_columns));
+}
+
+std::span<const std::byte> WeightReader::stored_blocks(const Weight& weight, size_t row) {
+  const BlockFormat& format = format_of(weight.stored_type());
+  const size_t count = weight.columns / format.weights;
+  const size_t first = stored_row(weight, row) * count;
+  const std::span<const std::byte> data = weight.tensor->data;
+  if (weight.mxfp4_exponents == nullptr && weight.column_order.is_none()) {
+    return data.subspan(first * format.bytes, count * format.bytes);
+  }
+  stored_.resize(count * format.bytes);
+  for (size_t i = 0; i < count; ++i) {
+    std::byte* block = &stored_[i * format.bytes];
+    if (weight.mxfp4_exponents != nullptr) {
+      join_mxfp4_block(weight.mxfp4_exponents->data[first + i], &data[(first + i) * (format.bytes - 1)], block);
+    } else {
+      std::copy_n(&data[(first + weight.column_order(i)) * format.bytes], format.bytes, block);
+    }
+  }
+  return stored_;
+}
+
+void WeightReader::read_column(const Weight& weight, size_t row) {
+  const BlockFormat& format = format_of(weight.stored_type());
+  const size_t width = weight.tensor->shape.back();
+  const size_t column = stored_row(weight, row);
+  const size_t first = *weight.transposed_from;
+  const auto data =
+      weight.tensor->data.subspan(first * format.row_bytes(width), weight.columns * format.row_bytes(width));
+  if (format.weights > 1 && decoded_for_ != weight) {
+    decoded_.resize(weight.columns * width);
+    decode_blocks(format.type, data, decoded_);
+    decoded_for_ = weight;
+  }
+  for (size_t i = 0; i < weight.columns; ++i) {
+    if (format.weights > 1) {
+      floats_[i] = decoded_[i * width + column];
+    } else {
+      format.decode(&data[(i * width + column) * format.bytes], &floats_[i]);
+    }
+    if (weight.scales) floats_[i] *= stored_scale(*weight.scales, width, first + i, column);
+  }
 }
 
 std::span<const std::byte> WeightReader::blocks(const Weight& weight, size_t row) {
-  const Tensor& tensor = *weight.tensor;
-  const BlockFormat& stored = format_of(tensor.type.value());
-  const size_t stored_bytes = stored.row_bytes(weight.columns);
-  const size_t place = stored_row(weight, row);
-  if (!weight.transposed && stored.type == weight.type) return tensor.data.subspan(place * stored_bytes, stored_bytes);
+  if (weight.keeps_its_bits()) return stored_blocks(weight, row);
 
   floats_.resize(weight.columns);
-  if (weight.transposed) {
-    for (size_t column = 0; column < weight.columns; ++column) {
-      stored.decode(&tensor.data[(column * tensor.shape.back() + place) * stored.bytes], &floats_[column]);
-    }
+  if (weight.transposed_from) {
+    read_column(weight, row);
   } else {
-    decode_blocks(stored.type, tensor.data.subspan(place * stored_bytes, stored_bytes), floats_);
+    decode_blocks(weight.stored_type(), stored_blocks(weight, row), floats_);
+    if (weight.scales) apply_scales(weight, row, floats_);
   }
-  if (weight.scales && weight.scale_count() == 0) apply_scales(weight, row, floats_);
+  if (weight.change != Change::none) {
+    for (float& value : floats_) value = weight.change == Change::plus_one ? value + 1 : -std::exp(value);
+  }
   blocks_.resize(weight.row_bytes());
   encode_blocks(weight.type, floats_, blocks_);
   return blocks_;

@@ -13,12 +13,29 @@ namespace samovar {
 
 // Factors that a tensor's stored numbers are multiplied by: one for each tile, row of tiles after row of tiles.
 struct TileScales {
-  const Tensor* tensor;  // of floats, or of bytes that are exponents with a bias of 127
+  const Tensor* tensor;  // of floats, or of bytes that are exponents with a bias of 127; null if all are 1
   size_t tile_rows;
   size_t tile_columns;
+  float factor = 1;  // of them all
 
   bool operator==(const TileScales&) const = default;
 };
+
+// From `start` on, indices count through grids of [outer][inner][unit], which are stored as [inner][outer][unit].
+struct Reordering {
+  size_t outer = 1;
+  size_t inner = 1;
+  size_t unit = 1;
+  size_t start = 0;
+
+  size_t operator()(size_t index) const;
+  bool is_none() const { return outer == 1 || inner == 1; }
+  Reordering inverse() const { return {inner, outer, unit, start}; }
+  bool operator==(const Reordering&) const = default;
+};
+
+// What turns a stored number into the one that is meant.
+enum class Change { none, plus_one, negated_exponential };
 
 // A vector is a matrix of one column, so that slices and row orders apply to biases as they do to their matrices.
 struct Weight {
@@ -26,18 +43,23 @@ struct Weight {
   size_t rows = 0;
   size_t columns = 1;
   BlockType type = BlockType::f32;  // to compute with; not the tensor's own when quantizing at load
+  bool is_quantizable = true;
 
-  size_t first_row = 0;     // in the tensor, which may hold several weights
-  bool transposed = false;  // the tensor is [columns, rows]
-  // If not 0, the tensor holds heads of this many rows, with row i of a head's first half beside row i of its second.
-  size_t interleaved_head = 0;
+  size_t first_row = 0;  // in the tensor, which may hold several weights; before `row_order` applies
+  Reordering row_order;
+  Reordering column_order;                  // only for floats
+  std::optional<size_t> transposed_from;    // rows are the tensor's columns, from this row of it on
+  const Tensor* mxfp4_exponents = nullptr;  // `tensor` then has only the codes, in the order of their weights
   std::optional<TileScales> scales;
+  Change change = Change::none;
 
   bool operator==(const Weight&) const = default;
   size_t row_bytes() const { return format_of(type).row_bytes(columns); }
+  BlockType stored_type() const { return mxfp4_exponents != nullptr ? BlockType::mxfp4 : tensor->type.value(); }
+  bool keeps_its_bits() const { return stored_type() == type && !transposed_from && change == Change::none; }
 
   // How many scales a row's blocks still need. Converting a row applies them.
-  size_t scale_count() const { return scales && tensor->type == type ? divide_up(columns, scales->tile_columns) : 0; }
+  size_t scale_count() const { return scales && keeps_its_bits() ? divide_up(columns, scales->tile_columns) : 0; }
   float scale(size_t row, size_t index) const;
 };
 
@@ -45,7 +67,7 @@ struct Weight {
 class WeightReader {
  public:
   // Reading rows of up to `columns` weights then allocates nothing.
-  explicit WeightReader(size_t columns = 0) : floats_(columns), blocks_(columns * sizeof(float)) {}
+  explicit WeightReader(size_t columns = 0) : floats_(columns), stored_(columns * sizeof(float)), blocks_(stored_) {}
 
   // The row in weight.type: the file's own bytes where possible, else a buffer that lasts until the next call.
   std::span<const std::byte> blocks(const Weight& weight, size_t row);
@@ -57,8 +79,14 @@ class WeightReader {
   std::vector<float> vector(const Weight& weight);
 
  private:
+  std::span<const std::byte> stored_blocks(const Weight& weight, size_t row);
+  void read_column(const Weight& weight, size_t row);
+
   std::vector<float> floats_;
+  std::vector<std::byte> stored_;
   std::vector<std::byte> blocks_;
+  std::optional<Weight> decoded_for_;  // the last quantized weight that was read across its blocks
+  std::vector<float> decoded_;         // its part of the tensor
 };
 
 }  // namespace samovar

@@ -1,5 +1,6 @@
 // A back end without a model. Each slot holds a hash of all that its token saw, read through the page table, and the
-// logits are made from that hash. Any wrong, stale or missing page changes them.
+// logits are made from that hash. Any wrong, stale or missing page changes them. Window pages and states hold the
+// same hashes, and each run checks them against its full pages.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -31,32 +33,43 @@ struct FakeSlot {
 
 class FakeBackend final : public Backend {
  public:
-  explicit FakeBackend(const BackendLimits& limits) : limits_(limits), pages_(limits.pages) {}
+  explicit FakeBackend(const BackendLimits& limits, const CacheShape& shape = {}) : limits_(limits), shape_(shape) {}
 
   void submit(const StepBatch& batch) override {
-    for (const PageCopy& copy : batch.copies) pages_.at(index_of(copy.to)) = pages_.at(index_of(copy.from));
+    size_t committed = 0;
+    for (const Group group : kGroups) committed += pages_[group].size() * shape_.cost[group];
+    EXPECT_LE(committed, limits_.pages) << "the groups together hold more memory than the budget";
+    for (const Replay& replay : batch.replays) {
+      for (size_t i = 0; i < replay.count; ++i)
+        state(replay.state) = mix(state(replay.state), tentative_.at(replay.first + i));
+    }
+    for (const PageCopy& copy : batch.copies) page(copy.group, copy.to) = page(copy.group, copy.from);
+    tentative_.clear();
     logits_.clear();
     std::set<PageId> written;
     size_t rows = 0;
     for (const Run& run : batch.runs) {
       const size_t end = run.first_slot + run.tokens.size();
-      for (size_t page = run.first_slot / kPageTokens; page < pages_for(end); ++page) {
-        EXPECT_TRUE(written.insert(run.page_table[page]).second) << "two runs write to one page";
+      for (size_t i = run.first_slot / kPageTokens; i < pages_for(end); ++i) {
+        EXPECT_TRUE(written.insert(run.page_table[i]).second) << "two runs write to one page";
       }
       EXPECT_LE(end, limits_.context);
       evaluate(run);
+      if (shape_.has_windows()) check_window(run);
+      if (shape_.has_states()) check_state(run);
       rows += run.tokens.size();
     }
     EXPECT_GT(rows, 0) << "a step must make headway";
     EXPECT_LE(rows, limits_.rows);
     EXPECT_LE(logits_.size(), limits_.outputs * kFakeVocabulary);
+    EXPECT_LE(tentative_.size(), limits_.tentative_rows);
     token_count += rows;
   }
 
   Logits wait() override { return {logits_.data(), kFakeVocabulary, kFakeVocabulary}; }
 
-  void discard(PageId page) override {
-    pages_.at(index_of(page)) = {};
+  void discard(Group group, PageId id) override {
+    pages_[group].erase(id);
     ++discard_count;
   }
 
@@ -65,22 +78,58 @@ class FakeBackend final : public Backend {
   std::vector<FakeSlot> last_seen;  // by the last token evaluated, itself included
 
  private:
-  void evaluate(const Run& run) {
-    const auto at = [&](size_t slot) -> FakeSlot& {
-      return pages_.at(index_of(run.page_table[slot / kPageTokens]))[slot % kPageTokens];
+  using Page = std::array<FakeSlot, kPageTokens>;
+
+  Page& page(Group group, PageId id) {
+    EXPECT_LT(index_of(id), (PerGroup{limits_.pages, limits_.window_pages, limits_.states}[group]));
+    return pages_[group][id];
+  }
+  FakeSlot& slot_of(const Run& run, Group group, size_t slot) {
+    return page(group, run.table(group)[slot / kPageTokens])[slot % kPageTokens];
+  }
+  uint64_t& state(PageId id) { return page(Group::state, id).front().hash; }
+
+  void check_window(const Run& run) {
+    for (size_t slot = run.first_slot; slot < run.end_slot(); ++slot)
+      slot_of(run, Group::window, slot) = last_seen[slot];
+    for (size_t slot = run.first_slot + 1 - std::min(shape_.window, run.first_slot + 1); slot < run.end_slot();
+         ++slot) {
+      ASSERT_EQ(slot_of(run, Group::window, slot).hash, last_seen[slot].hash) << "in the window, at " << slot;
+    }
+  }
+
+  void check_state(const Run& run) {
+    const auto state_after = [&](size_t length) {
+      uint64_t hash = 0;
+      for (const FakeSlot& slot : std::span(last_seen).first(length)) hash = mix(hash, slot.hash);
+      return hash;
     };
+    ASSERT_TRUE(run.first_slot == 0 || state(run.state) == state_after(run.first_slot)) << "a wrong state";
+    const size_t firm = run.end_slot() - run.tentative_count;
+    for (const Save& save : run.saves) {
+      ASSERT_TRUE(save.length > run.first_slot && save.length <= firm);
+      state(save.state) = state_after(save.length);
+    }
+    state(run.state) = state_after(firm);
+    for (const FakeSlot& slot : std::span(last_seen).subspan(firm)) tentative_.push_back(slot.hash);
+  }
+
+  void evaluate(const Run& run) {
     const size_t end = run.first_slot + run.tokens.size();
     uint64_t hash = 1;
     bool broken = false;
     last_seen.clear();
+    Page* slots = nullptr;
     for (size_t slot = 0; slot < end; ++slot) {
+      if (slot % kPageTokens == 0) slots = &page(Group::full, run.page_table[slot / kPageTokens]);
+      FakeSlot& held = (*slots)[slot % kPageTokens];
       if (slot >= run.first_slot) {
         const TokenId token = run.tokens[slot - run.first_slot];
-        at(slot) = {token, slot + run.position_offset, mix(mix(hash, index_of(token)), slot + run.position_offset)};
+        held = {token, slot + run.position_offset, mix(mix(hash, index_of(token)), slot + run.position_offset)};
       }
-      last_seen.push_back(at(slot));
-      hash = mix(hash, at(slot).hash);
-      broken = broken || at(slot).token == kNanToken;
+      last_seen.push_back(held);
+      hash = mix(hash, held.hash);
+      broken = broken || held.token == kNanToken;
       for (size_t token = 0; slot + run.output_count >= end && token < kFakeVocabulary; ++token) {
         logits_.push_back(broken                         ? NAN
                           : token == index_of(kNanToken) ? -100
@@ -90,14 +139,30 @@ class FakeBackend final : public Backend {
   }
 
   BackendLimits limits_;
-  std::vector<std::array<FakeSlot, kPageTokens>> pages_;
+  CacheShape shape_;
+  PerGroup<std::map<PageId, Page>> pages_;  // that hold memory
+  std::vector<uint64_t> tentative_;
   std::vector<float> logits_;
 };
+
+// Adds the least room that the shape needs besides full pages.
+inline SchedulerOptions with_shape(SchedulerOptions options, const CacheShape& shape) {
+  BackendLimits& limits = options.limits;
+  options.shape = shape;
+  limits.pages += shape.carry_cost(limits.context, limits.rows);
+  limits.window_pages = shape.has_windows() ? limits.pages / shape.cost.window : 0;
+  limits.states = shape.has_states() ? limits.pages / shape.cost.state : 0;
+  limits.tentative_rows = 5;
+  return options;
+}
+
+constexpr CacheShape kWindowShape{{.full = 1, .window = 3}, 100};
+constexpr CacheShape kRecurrentShape{{.full = 1, .state = 5}};
 
 struct FakeEngine {
   explicit FakeEngine(const SchedulerOptions& options, const SpeculationOptions& speculation = {},
                       std::optional<DraftModel> draft_model = {})
-      : backend(new FakeBackend(options.limits)),
+      : backend(new FakeBackend(options.limits, options.shape)),
         engine(std::unique_ptr<Backend>(backend),
                // Steps are as large as the limits allow, whatever the clock says.
                {.scheduling = options,

@@ -32,7 +32,7 @@ Floats through_engine(const Model& model, const std::string& way, const Tokens& 
   if (way == "cached prefix") {
     Tokens relative(tokens.begin(), tokens.begin() + first - 5);
     relative.insert(relative.end(), other.begin(), other.begin() + 5);
-    engine.run({.prompt = relative, .max_tokens = 0});
+    engine.run({.prompt = relative, .max_tokens = 0, .boundaries = {first - 5}});
   } else if (way == "mixed batch") {
     engine.submit({.prompt = {other.front()}, .max_tokens = request.max_tokens});
     engine.submit({.prompt = other, .max_tokens = 3});

@@ -41,7 +41,7 @@ struct Transcript {
 };
 
 // Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
-// Half of the crowds guess tokens recklessly.
+// Half of the crowds guess tokens recklessly, and some have windows, states or both.
 class Crowd {
  public:
   explicit Crowd(unsigned seed)
@@ -81,7 +81,10 @@ class Crowd {
     const size_t pages = pages_for(context) + (below(3) == 0 ? 0 : below(20));
     SchedulerOptions options = room(context, pages, parallel, parallel + 1 + below(100));
     options.limits.outputs += below(options.limits.rows - parallel);
-    return options;
+    if (below(3) == 0) return with_shape(options, {});
+    const CacheShape shape{{.full = 1, .window = below(3), .state = below(2) * below(6)}, 1 + below(150)};
+    options.limits.pages += below(4) * shape.carry_cost(context);
+    return with_shape(options, shape);
   }
 
   void arrive() {
@@ -103,6 +106,7 @@ class Crowd {
                     .owner = {id_at<TenantId>(below(5) / 4), below(7) / 6},
                     .reuses_cache = below(8) > 0};
     if (below(8) == 0) request.logits_from = below(prompt.size());
+    while (below(2) == 0) request.boundaries.push_back(below(prompt.size() + 1));
     if (below(5) == 0) request.shift_keeping = below(80);
     Client& client = clients_[id_at<RequestId>(clients_.size())] = {request};
     fake_.engine.submit(client.transcript.listen(request));
@@ -144,7 +148,7 @@ class Crowd {
 
 TEST(Scheduling, EveryRequestEqualsItsSoloRunAndNoPageLeaks) {
   size_t preemptions = 0;
-  for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     Crowd crowd(seed);
     crowd.run();
@@ -258,6 +262,58 @@ TEST(Scheduling, IdlePagesGoBackWhenTheSystemRunsShort) {
   EXPECT_EQ(fake.backend->discard_count, 2);
   EXPECT_EQ(computed(fake, text(448, 1)), 128);
 }
+
+class Snapshots : public testing::TestWithParam<CacheShape> {
+ protected:
+  // Each message has 90 tokens, of which the first is its number.
+  static Request chat(const std::vector<size_t>& messages) {
+    Request request{.max_tokens = 0};
+    for (const size_t number : messages) {
+      request.prompt = request.prompt + Tokens{id_at<TokenId>(number)} + text(89, number);
+      request.boundaries.push_back(request.prompt.size());
+    }
+    return request;
+  }
+
+  static FakeEngine engine(size_t pages) { return FakeEngine(with_shape(room(6000, pages), GetParam())); }
+};
+
+TEST_P(Snapshots, AnEditedChatIsEvaluatedFromTheEditedMessage) {
+  FakeEngine fake = engine(200);
+  EXPECT_EQ(fake.engine.run(chat({0, 1, 2, 3})).computed_prompt_tokens, 360);
+  EXPECT_EQ(fake.engine.run(chat({0, 1, 2, 3})).computed_prompt_tokens, 1);
+  EXPECT_EQ(fake.engine.run(chat({0, 1, 2, 3, 4})).computed_prompt_tokens, 90);
+  EXPECT_EQ(fake.engine.run(chat({0, 1, 5, 3})).computed_prompt_tokens, 180);
+  EXPECT_EQ(fake.engine.run(chat({0, 6})).computed_prompt_tokens, 90);
+}
+
+TEST_P(Snapshots, AreLeftWhereTextsPartAndAlongALongPrompt) {
+  FakeEngine fake = engine(400);
+  const auto parting = [](size_t token) { return text(4500, 1) + Tokens(100, id_at<TokenId>(token)); };
+  EXPECT_EQ(computed(fake, parting(0)), 4600);
+  EXPECT_EQ(computed(fake, parting(1)), 4600 - 4096);
+  EXPECT_EQ(computed(fake, parting(2)), 100);
+}
+
+TEST_P(Snapshots, RequestsThatArriveTogetherComputeTheirPrefixOnce) {
+  FakeEngine fake = engine(200);
+  for (size_t i = 0; i < 4; ++i)
+    fake.engine.submit({.prompt = text(300, 1) + Tokens(20, id_at<TokenId>(i)), .max_tokens = 0});
+  fake.finish();
+  EXPECT_EQ(fake.backend->token_count, 300 + 4 * 20);
+}
+
+TEST_P(Snapshots, ALongChatInATightPoolKeepsItsNewest) {
+  FakeEngine fake = engine(pages_for(6000) + 2 * GetParam().carry_cost(6000));
+  std::vector<size_t> messages;
+  while (messages.size() < 66) {
+    messages.push_back(messages.size() % 7);
+    ASSERT_EQ(fake.engine.run(chat(messages)).computed_prompt_tokens, 90) << messages.size();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Scheduling, Snapshots, testing::Values(kWindowShape, kRecurrentShape),
+                         [](const auto& shape) { return shape.param.has_states() ? "Recurrent" : "Window"; });
 
 // Whichever way it is done, a token then sees the kept start and the latest tokens, at consecutive positions.
 TEST(Scheduling, AContextShiftKeepsTheStartAndTheEnd) {

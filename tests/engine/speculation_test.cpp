@@ -49,13 +49,15 @@ std::pair<Text, Outcome> reply_of(Engine& engine, size_t length) {
   return {reply, outcome};
 }
 
-DraftModel fake_draft_model() {
-  return {std::make_unique<FakeBackend>(kRoomForDrafts.limits), kRoomForDrafts.limits, kFakeVocabulary};
+DraftModel fake_draft_model(const CacheShape& shape = {}) {
+  const BackendLimits limits = with_shape(kRoomForDrafts, shape).limits;
+  return {std::make_unique<FakeBackend>(limits, shape), limits, kFakeVocabulary};
 }
 
-TEST(Speculation, ChangesNoSampledTokenAndCachesWhatWasRight) {
+void expect_same_reply_with_drafts(const CacheShape& shape, const CacheShape& draft_shape) {
   FakeEngine plain(kRoomForDrafts);
-  FakeEngine guessing(kRoomForDrafts, {.looks_up = true, .token_cost = 0.001}, fake_draft_model());
+  FakeEngine guessing(with_shape(kRoomForDrafts, shape), {.looks_up = true, .token_cost = 0.001},
+                      fake_draft_model(draft_shape));
   const auto [reply, outcome] = reply_of(guessing.engine, 400);
   EXPECT_EQ(reply, reply_of(plain.engine, 400).first);
   EXPECT_GT(outcome.accepted_tokens, 20);
@@ -64,6 +66,12 @@ TEST(Speculation, ChangesNoSampledTokenAndCachesWhatWasRight) {
   Text whole = random_tokens(100, kFakeVocabulary - 1, 3);
   whole.insert(whole.end(), reply.begin(), reply.end());
   EXPECT_EQ(guessing.engine.run({.prompt = whole, .max_tokens = 0}).computed_prompt_tokens, 1);
+}
+
+TEST(Speculation, ChangesNoSampledTokenAndCachesWhatWasRight) {
+  expect_same_reply_with_drafts({}, {});
+  expect_same_reply_with_drafts(kWindowShape, {});
+  expect_same_reply_with_drafts(kRecurrentShape, kRecurrentShape);
 }
 
 TEST(Speculation, AStepWithAPromptHasNoDraft) {

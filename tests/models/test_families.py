@@ -5,6 +5,7 @@ import pytest
 import tokenizers
 import torch
 from support.checkpoints import EXPERTS, VOCABULARY, convert_to_gguf, save_tiny, transformers_logits
+from support.families import FAMILIES, long_rope, variant
 from support.files import MODEL_FILES
 
 TOKENS = np.random.default_rng(1).integers(0, VOCABULARY, 150)
@@ -31,8 +32,21 @@ IN_FOLDERS_ONLY = {
     "experts beside a dense layer": ("qwen3_moe", EXPERTS | {"norm_topk_prob": False, "mlp_only_layers": [0]}),
     "mistral's window": ("mistral", {"sliding_window": 40}),
     "qwen2's window": ("qwen2", {"use_sliding_window": True, "sliding_window": 40, "max_window_layers": 1}),
+    "gemma 3 with scaled rope": variant(
+        "gemma3", query_pre_attn_scalar=20, rope_scaling={"rope_type": "linear", "factor": 8.0}
+    ),
+    "phi-4 mini": variant(
+        "phi3", rope_parameters=long_rope(6) | {"partial_rotary_factor": 0.75}, tie_word_embeddings=True
+    ),
+    "phi-3 with a window": ("phi3", {"sliding_window": 40}),
+    "phi-3 in a short context": variant("phi3", original_max_position_embeddings=256),
+    "qwen 3.5 with uneven heads": variant("qwen35", linear_value_head_dim=24, linear_num_value_heads=6),
+    "nemotron with latent experts": variant("nemotron_h_moe", moe_latent_size=32),
+    "minicpm3 with long rope": variant(
+        "minicpm3", rope_parameters=long_rope(16) | {"original_max_position_embeddings": 512}, scale_emb=5
+    ),
 }
-CASES = IN_BOTH_FORMATS | IN_FOLDERS_ONLY
+CASES = FAMILIES | IN_BOTH_FORMATS | IN_FOLDERS_ONLY
 
 
 def deviation(ours, theirs):

@@ -1,5 +1,6 @@
 """Tiny random checkpoints that transformers writes, and their GGUF twins that the gguf package writes."""
 
+import copy
 import itertools
 import json
 
@@ -38,14 +39,24 @@ def save_tokenizer(folder):
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>", "chat_template": CHATML}))
 
 
+def randomize(model):
+    """Every weight is random, so that a forgotten bias or gain shows."""
+    for name, weight in model.state_dict().items():
+        if weight.is_floating_point():
+            is_matrix = weight.dim() > 1 and "conv1d" not in name
+            weight.normal_(*((0, 0.12) if is_matrix else (0.5, 0.4)))
+
+
+def tiny_config(family, **settings):
+    ends = {"bos_token_id": 257, "eos_token_id": 258, "pad_token_id": None}
+    settings = (GPT2 if family == "gpt2" else DECODER) | ends | settings
+    return transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **copy.deepcopy(settings))
+
+
 def save_tiny(family, folder, dtype=torch.float32, shard_size="1GB", **settings):
-    """Every parameter is random, so that a forgotten bias or gain shows."""
     torch.manual_seed(1)
-    settings = (GPT2 if family == "gpt2" else DECODER) | {"bos_token_id": 257, "eos_token_id": 258} | settings
-    config = transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **settings)
-    model = transformers.AutoModelForCausalLM.from_config(config)
-    for parameter in model.parameters():
-        parameter.data.normal_(*((0, 0.12) if parameter.dim() == 2 else (0.5, 0.4)))
+    model = transformers.AutoModelForCausalLM.from_config(tiny_config(family, **settings))
+    randomize(model)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
     save_tokenizer(folder)
 

@@ -19,7 +19,12 @@ struct Manner {
 
 // Limits under which any manner with up to two neighbours works.
 inline BackendLimits limits_for(size_t length) {
-  return {.rows = length + 16, .outputs = length + 16, .context = length, .pages = 3 * divide_up(length, kPageTokens)};
+  return {.rows = length + 16,
+          .outputs = length + 16,
+          .context = length,
+          .pages = 3 * divide_up(length, kPageTokens),
+          .states = 3,
+          .tentative_rows = 8};
 }
 
 // The logits of all tokens from `first_output` on, one row after another. Pages are scattered over the pool.
@@ -39,8 +44,11 @@ inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> to
     for (size_t i = 0; i < manner.neighbours; ++i) {
       if (others_done[i] == other.size()) others_done[i] = 0;
       const size_t size = std::min(1 + 6 * i, other.size() - others_done[i]);
-      const Run run{std::span(other).subspan(others_done[i], size), others_done[i],
-                    std::span(pages).subspan((i + 1) * page_count, page_count), 1};
+      const Run run{.tokens = std::span(other).subspan(others_done[i], size),
+                    .first_slot = others_done[i],
+                    .page_table = std::span(pages).subspan((i + 1) * page_count, page_count),
+                    .output_count = 1,
+                    .state = id_at<PageId>(i + 1)};
       runs.insert(i == 0 ? runs.begin() : runs.end(), run);
       others_done[i] += size;
     }

@@ -75,11 +75,13 @@ struct PlanShape {
   size_t hidden_width = 96;
   size_t head_count = 4;
   Store store{.head_count = 2, .keys = {16, CacheType::f32}, .values = {16, CacheType::f32}};
-  size_t expert_count = 0;            // of which three are active
-  std::optional<TileScales> scaling;  // of each matrix; its tensor is made here
+  size_t expert_count = 0;               // of which three are active
+  std::optional<TileScales> scaling;     // of each matrix; its tensor is made here
+  bool has_extras = false;               // sinks, sigmoid routing, and a block of the rarer row ops in each layer
+  std::optional<ops::Recur> recurrence;  // before each layer's attention; its weights are made here
 };
 
-// A decoder that uses every op, with an odd vocabulary and a tied embedding.
+// A decoder that can use every op, with an odd vocabulary and a tied embedding.
 class RandomPlan {
  public:
   static constexpr size_t kVocabulary = 101;
@@ -89,6 +91,8 @@ class RandomPlan {
     Value x = ops_.embed({table, ops::Embed::By::token});
     for (size_t layer = 0; layer < shape_.layer_count; ++layer) {
       const bool odd = layer % 2 == 1;
+      if (shape_.recurrence) x = x + linear(recurrence(norm(x, x.width, odd)), x.width, odd);
+      if (shape_.has_extras) x = x + extras(norm(x, x.width, odd));
       x = x + linear(attention(norm(x, x.width, odd)), x.width, odd);
       if (shape_.expert_count > 0) {
         x = x + mixture(norm(x, x.width, odd), odd);
@@ -114,7 +118,11 @@ class RandomPlan {
   }
 
   WeightId weight(size_t rows, size_t columns, float size) {
-    const BlockType type = columns == 1 ? BlockType::f32 : shape_.types[matrix_count_++ % shape_.types.size()];
+    return weight(rows, columns, size,
+                  columns == 1 ? BlockType::f32 : shape_.types[matrix_count_++ % shape_.types.size()]);
+  }
+
+  WeightId weight(size_t rows, size_t columns, float size, BlockType type) {
     Weight made{.tensor = tensor(type, rows, columns, size), .rows = rows, .columns = columns, .type = type};
     if (columns > 1 && shape_.scaling) {
       TileScales& scales = made.scales.emplace(*shape_.scaling);
@@ -125,7 +133,8 @@ class RandomPlan {
   }
 
   Value mixture(Value x, bool odd) {
-    ops::Mixture op{.active = 3, .renormalizes = odd};
+    ops::Mixture op{.choosing = {.active = 3, .renormalizes = odd}};
+    if (shape_.has_extras) op.choosing = {3, odd, true, weight(shape_.expert_count, 1, 0.3F), 2.5F};
     for (size_t i = 0; i < shape_.expert_count; ++i) {
       op.experts.push_back({{projection(x.width, shape_.hidden_width, odd), Activation::silu,
                              projection(x.width, shape_.hidden_width, odd)},
@@ -143,7 +152,7 @@ class RandomPlan {
   Value linear(Value x, size_t rows, bool biased) { return ops_.linear(x, {projection(x.width, rows, biased)}); }
 
   Value norm(Value x, size_t size, bool centred) {
-    ops::Norm op{centred ? ops::Norm::Kind::layer : ops::Norm::Kind::rms, weight(size, 1, 1), {}, 1e-5F};
+    ops::Norm op{centred ? ops::Norm::Kind::layer : ops::Norm::Kind::rms, size, 1e-5F, weight(size, 1, 1)};
     if (centred) op.bias = weight(size, 1, 0.3F);
     return ops_.norm(x, op);
   }
@@ -158,8 +167,47 @@ class RandomPlan {
     const Value keys = linear(x, store.head_count * size, false);
     const Value values = linear(x, store.head_count * store.values.size, false);
     const Value turned = ops_.rope(norm(queries, size, false), rope);
-    const StoreId id = ops_.remember(ops_.rope(keys, rope), values, store);
-    return ops_.attend(turned, {id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))});
+    const Value turned_keys = ops_.rope(keys, rope);
+    const StoreId id = ops_.remember(turned_keys, store.is_latent ? turned_keys : values, store);
+    ops::Attend op{id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))};
+    if (shape_.has_extras) op.sinks = weight(shape_.head_count, 1, 1);
+    return ops_.attend(turned, op);
+  }
+
+  Value extras(Value x) {
+    std::vector<Value> parts;
+    for (const Activation activation : {Activation::gelu, Activation::relu_squared, Activation::sigmoid,
+                                        Activation::soft_cap, Activation::clamped_swiglu}) {
+      parts.push_back(ops_.linear(x, {projection(x.width, 22, true), activation, projection(x.width, 22, true), 0.8F}));
+    }
+    const Value joined = ops_.slice(ops_.join(parts, 2), {3, 48, 55});
+    const Value plain = ops_.norm(joined, {.kind = ops::Norm::Kind::rms, .size = 24, .epsilon = 1e-5F});
+    const Value gated = ops_.gate(linear(x, plain.width, false), Activation::silu, plain * 0.7);
+    return ops_.gate(linear(x, 1, false), Activation::sigmoid, linear(gated, x.width, false));
+  }
+
+  Value recurrence(Value x) {
+    ops::Recur op = shape_.recurrence.value();
+    const bool is_delta = op.rule == ops::Recur::Rule::delta;
+    const auto convolved = [&](size_t width) {
+      ops::Convolve convolve{weight(width, 4, 0.5F, BlockType::f32)};
+      if (!is_delta) convolve.bias = weight(width, 1, 0.3F);
+      return ops_.convolve(linear(x, width, false), convolve);
+    };
+    const auto unit_heads = [&] {
+      const Value heads = convolved(op.key_head_count * op.key_size);
+      return ops_.norm(heads, {.kind = ops::Norm::Kind::rms, .size = op.key_size, .epsilon = 1e-5F}) *
+             (1 / std::sqrt(op.key_size));
+    };
+    std::vector inputs{unit_heads(), unit_heads(), convolved(op.head_count * op.value_size),
+                       linear(x, op.head_count, false)};
+    if (is_delta) inputs.push_back(linear(x, op.head_count, false));
+    if (!is_delta) op.skip = weight(op.head_count, 1, 1);
+    op.step_bias = weight(op.head_count, 1, 1);
+    op.decay = ops_.add(Weight{.tensor = tensor(BlockType::f32, op.head_count, 1, 2),
+                               .rows = op.head_count,
+                               .change = Change::negated_exponential});
+    return ops_.recur(inputs, op);
   }
 
   PlanShape shape_;

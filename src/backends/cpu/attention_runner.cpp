@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <numbers>
 
@@ -12,20 +13,29 @@ namespace {
 
 constexpr size_t kAttentionTasksPerThread = 16;
 
+size_t latent_sheet_bytes(size_t size) { return kPageTokens * padded_head(size) * sizeof(float); }
+
+// The end of the slots that a row sees.
+size_t end_of_sight(const ops::Attend& op, const StepRow& row) {
+  return op.is_causal ? row.slot + 1 : row.run->end_slot();
+}
+
 // One member's scratch, as offsets.
 struct MemberLayout {
-  explicit MemberLayout(size_t head_size)
-      : scores(kMostQueries * padded_head(head_size) * sizeof(float)),
+  explicit MemberLayout(const Program& program)
+      : scores(kMostQueries * padded_head(program.head_size) * sizeof(float)),
         partials(scores + kMostQueries * kScoreStride * sizeof(float)),
-        totals(partials + kMostQueries * partial_bytes(head_size)),
-        widened(totals + kMostQueries * partial_bytes(head_size)),
-        size(widened + widened_bytes(head_size)) {}
+        totals(partials + kMostQueries * partial_bytes(program.head_size)),
+        widened(totals + kMostQueries * partial_bytes(program.head_size)),
+        latents(widened + widened_bytes(program.head_size)),
+        size(latents + kSegmentPages * latent_sheet_bytes(program.latent_size)) {}
 
   size_t queries = 0;
   size_t scores;
   size_t partials;
   size_t totals;
   size_t widened;
+  size_t latents;
   size_t size;
 };
 
@@ -47,16 +57,17 @@ class AttentionRunner::BlockReader {
         block_(block),
         layout_(space_.program.stores[index_of(stage.op.store)]),
         store_(layout_.store),
-        offsets_(space_.program.head_size),
+        offsets_(space_.program),
         scratch_(runner.scratch_.at(member * offsets_.size)),
         widen_from_(runner.widen_from_) {
     const size_t group = stage.op.head_count / store_.head_count;
     size_t row = block.first_query / group;
     size_t in_group = block.first_query % group;
-    page_table_ = space_.rows[row].page_table;
+    page_table_ = space_.rows[row].run->table(layout_.group).data();
     for (size_t i = 0; i < block.query_count; ++i) {
       const size_t slot = space_.rows[row].slot;
-      queries_[i] = {row, block.head * group + in_group, {store_.first_visible(slot), slot + 1}};
+      queries_[i] = {
+          row, block.head * group + in_group, {store_.first_visible(slot), end_of_sight(stage.op, space_.rows[row])}};
       const float* query = space_.row_of(stage.queries, row) + queries_[i].head * store_.keys.size;
       units_[i] =
           layout_.keys.prepare_query(query, store_.keys, prepared(i)) * stage.op.scale * std::numbers::log2e_v<float>;
@@ -79,15 +90,16 @@ class AttentionRunner::BlockReader {
 
     // After its keys come the segment's values, and then the next segment's keys.
     const Sheets keys = sheets_of(segment, layout_.key_offset(block_.head));
-    const Sheets values = sheets_of(segment, layout_.value_offset(block_.head));
+    const Sheets values =
+        store_.is_latent ? as_values(keys, span) : sheets_of(segment, layout_.value_offset(block_.head));
     const Sheets next_keys = sheets_of(segment + 1, layout_.key_offset(block_.head));
 
     const size_t count = end - first;
     const SegmentRead key_read{
         keys.data(), store_.keys.size, span, &ranges[first], count, widened(layout_.keys, count), values.data()};
+    const size_t value_size = store_.is_latent ? padded_head(store_.values.size) : store_.values.size;
     const SegmentRead value_read{
-        values.data(),   store_.values.size, span, &ranges[first], count, widened(layout_.values, count),
-        next_keys.data()};
+        values.data(), value_size, span, &ranges[first], count, widened(layout_.values, count), next_keys.data()};
     auto* scores = reinterpret_cast<float*>(scratch_ + offsets_.scores);
     partials += first * partial_bytes(store_.values.size);
     layout_.keys.score(key_read, prepared(first), scores);
@@ -111,6 +123,10 @@ class AttentionRunner::BlockReader {
   void conclude() const {
     for (size_t i = 0; i < block_.query_count; ++i) {
       float* out = space_.row_of(stage_.out, queries_[i].row) + queries_[i].head * store_.values.size;
+      if (stage_.sinks) {
+        const float sink = space_.constant(stage_.sinks)[queries_[i].head] * std::numbers::log2e_v<float>;
+        total(i).weight += std::exp2(sink - total(i).largest);
+      }
       layout_.values.conclude(total(i), store_.values, out);
     }
   }
@@ -130,9 +146,22 @@ class AttentionRunner::BlockReader {
     const size_t last = (queries_[block_.query_count - 1].seen.end - 1) / kPageTokens;
     Sheets sheets;
     for (size_t i = 0; i < kSegmentPages; ++i) {
-      sheets[i] = space_.page(page_table_[std::clamp(segment * kSegmentPages + i, first, last)]) + offset;
+      sheets[i] =
+          space_.page(layout_.group, page_table_[std::clamp(segment * kSegmentPages + i, first, last)]) + offset;
     }
     return sheets;
+  }
+
+  Sheets as_values(const Sheets& keys, SlotRange span) const {
+    Sheets values;
+    for (size_t i = 0; i < kSegmentPages; ++i) {
+      std::byte* sheet = scratch_ + offsets_.latents + i * latent_sheet_bytes(store_.keys.size);
+      if (i >= span.begin / kPageTokens && i * kPageTokens < span.end) {
+        layout_.keys.keys_as_values(keys[i], store_.keys.size, reinterpret_cast<float*>(sheet));
+      }
+      values[i] = sheet;
+    }
+    return values;
   }
 
   // Queries are in the order of their slots, so those that see a segment are neighbours.
@@ -171,7 +200,7 @@ class AttentionRunner::BlockReader {
 };
 
 size_t AttentionRunner::scratch_bytes(const Program& program, const BackendLimits& limits, size_t thread_count) {
-  return thread_count * MemberLayout(program.head_size).size + kept_bytes(program, limits);
+  return thread_count * MemberLayout(program).size + kept_bytes(program, limits);
 }
 
 AttentionRunner::AttentionRunner(const Workspace& workspace, std::optional<size_t> widen_from)
@@ -195,7 +224,7 @@ void AttentionRunner::list_blocks(const AttendStage& stage) {
       for (size_t first = end - wanted * group; first < end; first += kMostQueries) {
         const size_t count = std::min(kMostQueries, end - first);
         const size_t first_slot = store.first_visible(space_.rows[first / group].slot);
-        const size_t last_slot = space_.rows[(first + count - 1) / group].slot;
+        const size_t last_slot = end_of_sight(stage.op, space_.rows[(first + count - 1) / group]) - 1;
         blocks_.push_back({head, first, count, {first_slot / kSegmentSlots, last_slot / kSegmentSlots + 1}});
       }
     }
@@ -212,7 +241,7 @@ Work AttentionRunner::begin(const AttendStage& stage) {
   const size_t task_size =
       divide_up(all_partials, space_.thread_count == 1 ? 1 : kAttentionTasksPerThread * space_.thread_count);
 
-  size_t kept = space_.thread_count * MemberLayout(space_.program.head_size).size;
+  size_t kept = space_.thread_count * MemberLayout(space_.program).size;
   const size_t kept_end = scratch_bytes(space_.program, space_.limits, space_.thread_count);
   tasks_.clear();
   for (size_t index = 0; index < blocks_.size(); ++index) {

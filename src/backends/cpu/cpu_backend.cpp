@@ -8,6 +8,7 @@
 #include "backends/cpu/profiler.h"
 #include "backends/cpu/remember_runner.h"
 #include "backends/cpu/row_runner.h"
+#include "backends/cpu/state_runner.h"
 
 namespace samovar::cpu {
 namespace {
@@ -20,14 +21,17 @@ class CpuBackend final : public Backend {
         rows_(space_),
         products_(space_),
         remember_(space_, options.watcher),
-        attention_(space_, options.widen_from) {
+        attention_(space_, options.widen_from),
+        states_(space_) {
     load_weights(space_, *team_, options.copied);
     if (options.profile != nullptr) profiler_.emplace(space_, *team_, *options.profile);
   }
 
   void submit(const StepBatch& batch) override {
+    states_.replay(batch.replays, *team_);
     for (const PageCopy& copy : batch.copies) {
-      std::memcpy(space_.page(copy.to), space_.page(copy.from), space_.program.page_bytes);
+      std::memcpy(space_.page(copy.group, copy.to), space_.page(copy.group, copy.from),
+                  space_.program.page_bytes[copy.group]);
     }
     space_.begin_step(batch.runs);
     next_stage_ = 0;
@@ -35,11 +39,12 @@ class CpuBackend final : public Backend {
   }
 
   Logits wait() override {
-    return {space_.logits.at<float>(0), space_.program.logit_stride, space_.plan.vocabulary_size()};
+    return {space_.logits.at<float>(0), space_.program.logit_stride, space_.plan.output_width()};
   }
 
-  void discard(PageId page) override {
-    space_.pages.release(index_of(page) * space_.program.page_bytes, space_.program.page_bytes);
+  void discard(Group group, PageId page) override {
+    const size_t bytes = space_.program.page_bytes[group];
+    space_.pages[group].release(index_of(page) * bytes, bytes);
   }
 
  private:
@@ -48,6 +53,7 @@ class CpuBackend final : public Backend {
   ProductRunner& runner(const ProductStage& /*stage*/) { return products_; }
   RememberRunner& runner(const RememberStage& /*stage*/) { return remember_; }
   AttentionRunner& runner(const AttendStage& /*stage*/) { return attention_; }
+  StateRunner& runner(const StateStage& /*stage*/) { return states_; }
 
   // Every member walks the whole program. They meet before each stage that they share.
   void walk(size_t member) {
@@ -86,6 +92,7 @@ class CpuBackend final : public Backend {
   ProductRunner products_;
   RememberRunner remember_;
   AttentionRunner attention_;
+  StateRunner states_;
   std::optional<Profiler> profiler_;
   size_t next_stage_ = 0;
   const Stage* shared_ = nullptr;
@@ -97,7 +104,7 @@ class CpuBackend final : public Backend {
 namespace samovar {
 
 Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
-  const cpu::Program program = cpu::compile(plan, *options.kernels, limits.rows, options.repacks);
+  const cpu::Program program = cpu::compile(plan, *options.kernels, limits, options.repacks);
   size_t mapped = 0;
   for (const cpu::PackedMatrix& matrix : program.matrices) {
     if (!options.repacks) mapped += plan[matrix.weight].rows * plan[matrix.weight].row_bytes();
@@ -105,7 +112,8 @@ Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const Cpu
   return {.weights = program.weight_bytes,
           .scratch = program.buffer_bytes + program.input_bytes +
                      cpu::ProductRunner::scratch_bytes(program, *options.kernels, limits, options.thread_count) +
-                     cpu::AttentionRunner::scratch_bytes(program, limits, options.thread_count),
+                     cpu::AttentionRunner::scratch_bytes(program, limits, options.thread_count) +
+                     cpu::StateRunner::scratch_bytes(program, options.thread_count),
           .output = program.logit_stride * sizeof(float),
           .page = program.page_bytes,
           .mapped = mapped};

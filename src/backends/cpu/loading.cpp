@@ -32,7 +32,13 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
 
   for (const Constant& constant : program.constants) {
     const Weight& weight = workspace.plan[constant.weight];
-    std::ranges::copy(WeightReader().vector(weight), workspace.weights.at<float>(constant.offset));
+    WeightReader reader;
+    std::vector<float> values(weight.columns);
+    for (size_t row = 0; row < weight.rows; ++row) {
+      reader.decode(weight, row, values);
+      for (size_t i = 0; i < values.size(); ++i)
+        workspace.weights.at<float>(constant.offset)[i * constant.stride + row] = values[i];
+    }
     copied(weight.tensor->data);
   }
   std::vector<PanelPacker> packers(team.size(), PanelPacker(workspace.kernels, program.columns));
@@ -42,7 +48,7 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
     const Weight& weight = workspace.plan[matrix.weight];
     const size_t panel_bytes = panel_rows * weight.row_bytes();
     const size_t panel_count = divide_up(weight.rows, panel_rows);
-    const size_t source_bytes = panel_rows * format_of(*weight.tensor->type).row_bytes(weight.columns);
+    const size_t source_bytes = panel_rows * format_of(weight.stored_type()).row_bytes(weight.columns);
     const size_t slice = std::max(team.size(), kSliceBytes / source_bytes);
     for (size_t first = 0; first < panel_count; first += slice) {
       const size_t count = std::min(slice, panel_count - first);
@@ -50,6 +56,7 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
         packers[member].pack(weight, first + task, workspace.panel(matrix, first + task));
       });
       copied(weight.tensor->data);
+      if (weight.mxfp4_exponents != nullptr) copied(weight.mxfp4_exponents->data);
       progress.update(done += count * panel_bytes);
     }
   }

@@ -90,7 +90,7 @@ void ProductRunner::run(const ProductStage& stage, size_t member, size_t task) {
       product.out ? PanelOutput{space_.row_of(*product.out, 0) + column, product.out->stride, &rows[first], count}
                   : PanelOutput{space_.logits.at<float>(0) + column, space_.program.logit_stride,
                                 &space_.all_rows[first], count};
-  space_.kernels.finish_panel(main, product.activation, factor, out);
+  space_.kernels.finish_panel(main, product.activation, product.limit, factor, out);
 }
 
 }  // namespace samovar::cpu

@@ -67,6 +67,7 @@ Profiler::Profiler(const Workspace& workspace, ThreadTeam& team, Profile& profil
   const Overloaded name{[&](const ProductStage& stage) { return name_of(space_.plan, stage); },
                         [](const AttendStage&) { return std::string("attention"); },
                         [](const RememberStage&) { return std::string("cache write"); },
+                        [](const StateStage&) { return std::string("recurrent states"); },
                         [](const auto&) { return std::string("norms, RoPE, rounding"); }};
   for (const Stage& stage : space_.program.stages) names_.push_back(std::visit(name, stage));
 }
@@ -106,6 +107,17 @@ Profiler::Cost Profiler::cost_of(const AttendStage& stage) const {
       add(cost, is_integer(side.type) ? Operands::shorts : Operands::floats, pairs * side.size);
     }
   }
+  return cost;
+}
+
+// A state is read and written. A recurrence multiplies each of its numbers three times, and the delta rule four.
+Profiler::Cost Profiler::cost_of(const StateStage& stage) const {
+  const auto* recur = std::get_if<ops::Recur>(&stage.op);
+  const size_t times = recur == nullptr ? 1 : recur->rule == ops::Recur::Rule::delta ? 4 : 3;
+  const size_t bytes = stage.tile_count * stage.tile_bytes;
+  Cost cost;
+  cost.bytes = static_cast<double>(2 * bytes * space_.runs.size());
+  add(cost, Operands::floats, times * bytes / sizeof(float) * space_.rows.size());
   return cost;
 }
 

@@ -30,6 +30,7 @@ class Profiler {
   void add(Cost& cost, Operands operands, size_t multiplications) const;
   Cost cost_of(const ProductStage& stage) const;
   Cost cost_of(const AttendStage& stage) const;
+  Cost cost_of(const StateStage& stage) const;
   Cost cost_of(const auto& /*stage*/) const { return {}; }
 
   const Workspace& space_;

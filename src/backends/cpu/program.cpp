@@ -15,10 +15,10 @@ size_t reserve(size_t& total, size_t size) { return std::exchange(total, total +
 
 class Compiler {
  public:
-  Compiler(const Plan& plan, const Kernels& kernels, size_t row_limit, bool repacks)
+  Compiler(const Plan& plan, const Kernels& kernels, const BackendLimits& limits, bool repacks)
       : plan_(plan),
         kernels_(kernels),
-        row_limit_(row_limit),
+        limits_(limits),
         rows_(rows_needed(plan)),
         results_(plan.ops.size()),
         program_{.repacks = repacks} {
@@ -32,6 +32,10 @@ class Compiler {
     for (current_ = 0; current_ < plan_.ops.size(); ++current_) {
       std::visit([&](const auto& kind) { add(kind); }, op().kind);
       results_[current_].stage = program_.stages.size() - 1;
+    }
+    program_.logit_stride = round_up(plan_.output_width(), kernels_.panel_rows);
+    if (!std::holds_alternative<ops::Linear>(plan_.ops.back().kind)) {
+      row_stage().ops.push_back({row_ops::Emit{}, Rows::outputs, plan_.output_width(), results_.back().buffer});
     }
     if (program_.repacks) tie_embeddings();
     return std::move(program_);
@@ -55,6 +59,7 @@ class Compiler {
   const Op& op() const { return plan_.ops[current_]; }
   Rows rows() const { return rows_[current_]; }
   Buffer input(size_t which = 0) const { return results_[index_of(op().inputs[which])].buffer; }
+  size_t input_width(size_t which) const { return plan_[op().inputs[which]].width; }
 
   template <class Kind>
   Kind* last_stage() {
@@ -73,7 +78,7 @@ class Compiler {
   Buffer take_buffer(size_t width) {
     const size_t stride = stride_for(width);
     std::vector<size_t>& free = free_buffers_[stride];
-    if (free.empty()) return {reserve(program_.buffer_bytes, row_limit_ * stride * sizeof(float)), stride};
+    if (free.empty()) return {reserve(program_.buffer_bytes, limits_.rows * stride * sizeof(float)), stride};
     const size_t offset = free.back();
     free.pop_back();
     return {offset, stride};
@@ -82,7 +87,7 @@ class Compiler {
   // All layers share these. A product may write over the rows that its inputs were prepared from.
   Buffer routed_buffer(size_t width, size_t active) {
     const size_t stride = stride_for(width);
-    const size_t bytes = row_limit_ * active * stride * sizeof(float);
+    const size_t bytes = limits_.rows * active * stride * sizeof(float);
     if (!routed_buffers_.contains(bytes)) routed_buffers_[bytes] = reserve(program_.buffer_bytes, bytes);
     return {routed_buffers_[bytes], stride};
   }
@@ -99,9 +104,9 @@ class Compiler {
   }
 
   size_t constant(WeightId weight) {
-    const size_t offset =
-        reserve(program_.weight_bytes, round_up(plan_[weight].rows, kernels_.panel_rows) * sizeof(float));
-    program_.constants.push_back({weight, offset});
+    const size_t stride = round_up(plan_[weight].rows, kernels_.panel_rows);
+    const size_t offset = reserve(program_.weight_bytes, plan_[weight].columns * stride * sizeof(float));
+    program_.constants.push_back({weight, offset, stride});
     return offset;
   }
 
@@ -110,10 +115,18 @@ class Compiler {
   }
 
   void lay_out(const Store& store) {
-    StoreLayout layout{store, kernels_.for_cache(store.keys.type), kernels_.for_cache(store.values.type)};
+    StoreLayout layout{store, limits_.group_of(store), kernels_.for_cache(store.keys.type),
+                       kernels_.for_cache(store.values.type)};
     layout.key_bytes = layout.keys.sheet_bytes(store.keys.size);
     layout.value_bytes = layout.values.sheet_bytes(store.values.size);
-    layout.offset = reserve(program_.page_bytes, store.head_count * (layout.key_bytes + layout.value_bytes));
+    if (store.is_latent) {
+      layout.values = kernels_.for_cache(CacheType::f32);
+      layout.values.conclude = layout.keys.conclude;
+      layout.value_bytes = 0;
+      program_.latent_size = std::max(program_.latent_size, store.keys.size);
+    }
+    layout.offset =
+        reserve(program_.page_bytes[layout.group], store.head_count * (layout.key_bytes + layout.value_bytes));
     program_.stores.push_back(layout);
     program_.head_size = std::max({program_.head_size, store.keys.size, store.values.size});
   }
@@ -134,6 +147,68 @@ class Compiler {
   void add(const ops::Add& /*add*/) { add_row_op(row_ops::Add{input(1)}); }
   void add(const ops::Norm& norm) { add_row_op(row_ops::Norm{norm, constant(norm.gain), constant(norm.bias)}); }
 
+  void add(const ops::Scale& scale) { add_row_op(scale); }
+
+  void add(const ops::Gate& gate) {
+    const row_ops::Gate kind{gate.activation, input(0), input_width(0) == 1};
+    const Buffer in = input(1);
+    release_inputs();
+    row_stage().ops.push_back({kind, rows(), op().width, in, make_result()});
+  }
+
+  void add(const ops::Slice& slice) {
+    add_row_op(row_ops::Copy{op().width / slice.count, slice.count, slice.first, slice.period, 0, slice.count});
+  }
+
+  void add(const ops::Join& join) {
+    const Buffer out = make_result();
+    for (size_t i = 0, place = 0; i < op().inputs.size(); ++i) {
+      const size_t size = input_width(i) / join.run_count;
+      const row_ops::Copy copy{join.run_count, size, 0, size, place, op().width / join.run_count};
+      row_stage().ops.push_back({copy, rows(), op().width, input(i), out});
+      place += size;
+    }
+    release_inputs();
+  }
+
+  StateInput state_input(Buffer buffer, size_t width) {
+    const size_t bytes = limits_.tentative_rows * buffer.stride * sizeof(float);
+    return {buffer, width, {reserve(program_.buffer_bytes, bytes), buffer.stride}};
+  }
+
+  void add_state_stage(StateStage stage) {
+    stage.out = make_result();
+    stage.offset = reserve(program_.page_bytes.state, stage.tile_count * stage.tile_bytes);
+    program_.tile_bytes = std::max(program_.tile_bytes, stage.tile_bytes);
+    program_.stages.emplace_back(std::move(stage));
+    release_inputs();
+  }
+
+  void add(const ops::Convolve& convolve) {
+    constant(convolve.taps);
+    add_state_stage({.op = convolve,
+                     .inputs = {state_input(input(), op().width)},
+                     .taps = program_.constants.back(),
+                     .bias = constant(convolve.bias),
+                     .tile_count = divide_up(op().width, kTileChannels),
+                     .tile_bytes = (plan_[convolve.taps].columns - 1) * kTileChannels * sizeof(float)});
+  }
+
+  void add(const ops::Recur& recur) {
+    row_ops::Factors kind{constant(recur.step_bias), constant(recur.decay)};
+    if (recur.rule == ops::Recur::Rule::delta) kind.rates = input(4);
+    const Buffer factors = take_buffer(2 * recur.head_count);
+    row_stage().ops.push_back({kind, rows(), recur.head_count, input(3), factors});
+    StateStage stage{.op = recur,
+                     .bias = constant(recur.skip),
+                     .tile_count = recur.head_count * divide_up(recur.value_size, kTileValues),
+                     .tile_bytes = recur.key_size * kTileValues * sizeof(float)};
+    for (size_t i = 0; i < 3; ++i) stage.inputs.push_back(state_input(input(i), input_width(i)));
+    stage.inputs.push_back(state_input(factors, 2 * recur.head_count));
+    add_state_stage(std::move(stage));
+    free_buffers_[factors.stride].push_back(factors.offset);
+  }
+
   void add(const ops::Rope& rope) {
     if (!angles_.contains(rope.table)) {
       const size_t width = 2 * plan_[rope.table].frequencies.size();
@@ -150,7 +225,7 @@ class Compiler {
 
   void add(const ops::Attend& attend) {
     program_.head_count = std::max(program_.head_count, attend.head_count);
-    program_.stages.emplace_back(AttendStage{attend, rows(), input(), make_result()});
+    program_.stages.emplace_back(AttendStage{attend, rows(), input(), make_result(), constant(attend.sinks)});
     release_inputs();
   }
 
@@ -170,10 +245,10 @@ class Compiler {
     Stage& before = program_.stages.end()[-2];
     size_t offset = 0;
     if (auto* routed = std::get_if<RoutedStage>(&before)) {
-      offset = reserve_input(kernels.form, routed->width, row_limit_ * routed->active);
+      offset = reserve_input(kernels.form, routed->width, limits_.rows * routed->active);
       routed->forms.push_back({kernels, offset});
     } else {
-      offset = reserve_input(kernels.form, plan_[value].width, row_limit_);
+      offset = reserve_input(kernels.form, plan_[value].width, limits_.rows);
       std::get<RowStage>(before).ops.push_back(
           {row_ops::Prepare{kernels, offset}, rows(), plan_[value].width, input()});
     }
@@ -215,6 +290,7 @@ class Compiler {
     };
     Product product{.main = operand_at(linear.projection, 0),
                     .activation = linear.activation,
+                    .limit = linear.limit,
                     .rows = rows(),
                     .columns = matrix.columns,
                     .panel_count = panel_count};
@@ -228,33 +304,31 @@ class Compiler {
     if (!joins) row_stage(), open_product_stage();
     Product& product = add_product(linear);
     release_inputs();
-    if (current_ + 1 < plan_.ops.size()) {
-      product.out = make_result();
-    } else {
-      program_.logit_stride = product.panel_count * kernels_.panel_rows;
-    }
+    if (current_ + 1 < plan_.ops.size()) product.out = make_result();
   }
 
   void add(const ops::Mixture& mixture) {
     const size_t count = mixture.experts.size();
+    const size_t active = mixture.choosing.active;
     program_.expert_count = std::max(program_.expert_count, count);
-    program_.active_experts = std::max(program_.active_experts, mixture.active);
-    row_stage().ops.push_back({row_ops::Choose{mixture.active, mixture.renormalizes}, rows(), count, input(1)});
+    program_.active_experts = std::max(program_.active_experts, active);
+    row_stage().ops.push_back(
+        {row_ops::Choose{mixture.choosing, constant(mixture.choosing.bias)}, rows(), count, input(1)});
 
     Buffer buffer = input();
     for (const bool is_up : {true, false}) {
       const auto linear_of = [&](const ops::Expert& expert) { return is_up ? expert.up : ops::Linear{expert.down}; };
       const Weight& matrix = plan_[linear_of(mixture.experts.front()).projection.matrix];
-      program_.stages.emplace_back(RoutedStage{{}, rows(), mixture.active, matrix.columns, buffer, is_up});
+      program_.stages.emplace_back(RoutedStage{{}, rows(), active, matrix.columns, buffer, is_up});
       open_product_stage();
-      buffer = routed_buffer(matrix.rows, mixture.active);
+      buffer = routed_buffer(matrix.rows, active);
       for (size_t expert = 0; expert < count; ++expert) {
         Product& product = add_product(linear_of(mixture.experts[expert]));
         product.out = buffer;
         product.expert = expert;
       }
     }
-    add_row_op(row_ops::Combine{buffer, mixture.active});
+    add_row_op(row_ops::Combine{buffer, active});
   }
 
   void tie_embeddings() {
@@ -271,7 +345,7 @@ class Compiler {
 
   const Plan& plan_;
   const Kernels& kernels_;
-  size_t row_limit_;
+  BackendLimits limits_;
   std::vector<Rows> rows_;
   std::vector<Result> results_;
   Program program_;
@@ -285,9 +359,8 @@ class Compiler {
 
 }  // namespace
 
-Program compile(const Plan& plan, const Kernels& kernels, size_t row_limit, bool repacks) {
-  ensure(std::holds_alternative<ops::Linear>(plan.ops.back().kind), "a product gives the logits");
-  return Compiler(plan, kernels, row_limit, repacks).run();
+Program compile(const Plan& plan, const Kernels& kernels, const BackendLimits& limits, bool repacks) {
+  return Compiler(plan, kernels, limits, repacks).run();
 }
 
 }  // namespace samovar::cpu

@@ -32,10 +32,11 @@ struct PackedMatrix {
   std::optional<size_t> scales;  // their offset; they lie as [panel][tile of columns][row]
 };
 
-// A gain or a bias, as floats in the weights' memory.
+// A small weight, as floats in the weights' memory, column by column.
 struct Constant {
   WeightId weight;
   size_t offset;
+  size_t stride;  // in floats
 };
 
 // Ops that need nothing but their own row.
@@ -50,9 +51,35 @@ struct Add {
   Buffer other;
 };
 
+struct Gate {
+  Activation activation;
+  Buffer gates;
+  bool is_one_number;
+};
+
+// Copies runs of values, in order.
+struct Copy {
+  size_t run_count;
+  size_t size;
+  size_t from;  // the first run's place, and the distance to the next
+  size_t from_step;
+  size_t to;
+  size_t to_step;
+};
+
+// Copies the row to its place among the step's outputs.
+struct Emit {};
+
+// For each head of a recurrence, the two factors of a RecurrenceTile.
+struct Factors {
+  size_t step_bias;
+  size_t decay;
+  std::optional<Buffer> rates;
+};
+
 struct Norm {
   ops::Norm op;
-  size_t gain;
+  std::optional<size_t> gain;
   std::optional<size_t> bias;
 };
 
@@ -68,8 +95,8 @@ struct Rope {
 
 // Picks the row's experts from their scores. It has no result but the workspace's routing.
 struct Choose {
-  size_t active;
-  bool renormalizes;
+  ops::Choosing op;
+  std::optional<size_t> bias;
 };
 
 // Adds up the row's routed rows, each times its share, from the largest share down.
@@ -87,8 +114,8 @@ struct Prepare {
 }  // namespace row_ops
 
 struct RowOp {
-  std::variant<row_ops::Embed, row_ops::Add, row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Choose,
-               row_ops::Combine, row_ops::Prepare>
+  std::variant<row_ops::Embed, row_ops::Add, ops::Scale, row_ops::Gate, row_ops::Copy, row_ops::Emit, row_ops::Factors,
+               row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Choose, row_ops::Combine, row_ops::Prepare>
       kind;
   Rows rows;
   size_t width;
@@ -121,6 +148,7 @@ struct Product {
   Operand main;
   std::optional<Operand> multiplier;
   Activation activation;
+  float limit;
   Rows rows;
   size_t columns;
   size_t panel_count;
@@ -133,9 +161,10 @@ struct ProductStage {
   std::vector<Product> products;
 };
 
-// A store's part of each page: for each head, a sheet of keys and then a sheet of values.
+// A store's part of each page: for each head, a sheet of keys and then, unless it is a latent, one of values.
 struct StoreLayout {
   Store store;
+  Group group;
   CacheKernels keys;
   CacheKernels values;
   size_t offset;
@@ -157,9 +186,28 @@ struct AttendStage {
   Rows rows;
   Buffer queries;
   Buffer out;
+  std::optional<size_t> sinks;
 };
 
-using Stage = std::variant<RowStage, RoutedStage, ProductStage, RememberStage, AttendStage>;
+struct StateInput {
+  Buffer buffer;
+  size_t width;
+  Buffer journal;  // keeps a step's tentative rows until the next
+};
+
+// A convolution of its one input, or a recurrence on queries, keys, values and factors.
+struct StateStage {
+  std::variant<ops::Convolve, ops::Recur> op;
+  std::vector<StateInput> inputs;
+  Buffer out;
+  Constant taps;
+  std::optional<size_t> bias;  // for a recurrence, what it skips
+  size_t offset;               // in a page of states
+  size_t tile_count;
+  size_t tile_bytes;
+};
+
+using Stage = std::variant<RowStage, RoutedStage, ProductStage, RememberStage, AttendStage, StateStage>;
 
 struct Program {
   bool repacks = true;  // if not, each panel is packed from the checkpoint whenever it is needed
@@ -171,7 +219,7 @@ struct Program {
   size_t weight_bytes = 0;
   size_t buffer_bytes = 0;
   size_t input_bytes = 0;
-  size_t page_bytes = 0;
+  PerGroup<size_t> page_bytes;
   size_t logit_stride = 0;  // in floats
 
   // The most that any op has.
@@ -182,8 +230,10 @@ struct Program {
   size_t active_experts = 0;
   size_t head_size = 0;
   size_t head_count = 0;
+  size_t latent_size = 0;
+  size_t tile_bytes = 0;
 };
 
-Program compile(const Plan& plan, const Kernels& kernels, size_t row_limit, bool repacks);
+Program compile(const Plan& plan, const Kernels& kernels, const BackendLimits& limits, bool repacks);
 
 }  // namespace samovar::cpu

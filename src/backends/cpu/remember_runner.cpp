@@ -32,11 +32,12 @@ void RememberRunner::run(const RememberStage& stage, size_t /*member*/, size_t t
   const size_t group = task % (bounds_.size() - 1);
   for (size_t r = bounds_[group]; r < bounds_[group + 1]; ++r) {
     const StepRow& row = space_.rows[r];
-    std::byte* page = space_.page(row.page_table[row.slot / kPageTokens]);
+    std::byte* page = space_.page(layout.group, row.run->table(layout.group)[row.slot / kPageTokens]);
     const float* key = space_.row_of(stage.keys, r) + head * store.keys.size;
     const float* value = space_.row_of(stage.values, r) + head * store.values.size;
     layout.keys.write_key(key, store.keys, page + layout.key_offset(head), row.slot % kPageTokens);
-    layout.values.write_value(value, store.values, page + layout.value_offset(head), row.slot % kPageTokens);
+    if (!store.is_latent)
+      layout.values.write_value(value, store.values, page + layout.value_offset(head), row.slot % kPageTokens);
   }
 }
 

@@ -6,26 +6,29 @@
 
 namespace samovar::cpu {
 
-void choose_experts(std::span<const float> scores, bool renormalizes, std::span<Choice> chosen) {
+void choose_experts(std::span<const float> scores, const ops::Choosing& choosing, const float* bias,
+                    std::span<Choice> chosen) {
+  // Until all are chosen, a share holds what its expert is ranked by.
   size_t count = 0;
   for (uint32_t expert = 0; expert < scores.size(); ++expert) {
+    const float merit = bias != nullptr ? sigmoid(scores[expert]) + bias[expert] : scores[expert];
     size_t place = count;
     count = std::min(count + 1, chosen.size());
-    for (; place > 0 && scores[expert] > scores[chosen[place - 1].expert]; --place) {
+    for (; place > 0 && merit > chosen[place - 1].share; --place) {
       if (place < count) chosen[place] = chosen[place - 1];
     }
-    if (place < count) chosen[place].expert = expert;
+    if (place < count) chosen[place] = {expert, merit};
   }
 
   const float largest = scores[chosen.front().expert];
-  float total = 0;
-  for (Choice& choice : chosen) total += choice.share = std::exp(scores[choice.expert] - largest);
-  if (!renormalizes) {
-    total = 0;
-    for (const float score : scores) total += std::exp(score - largest);
+  const auto share_of = [&](float score) { return choosing.by_sigmoid ? sigmoid(score) : std::exp(score - largest); };
+  float total = 1e-20F;
+  for (Choice& choice : chosen) total += choice.share = share_of(scores[choice.expert]);
+  if (!choosing.renormalizes) {
+    total = choosing.by_sigmoid ? 1 : std::transform_reduce(scores.begin(), scores.end(), 0.F, std::plus(), share_of);
   }
   if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) total = NAN;
-  for (Choice& choice : chosen) choice.share /= total;
+  for (Choice& choice : chosen) choice.share = choice.share / total * choosing.factor;
 }
 
 Routing::Routing(size_t row_limit, size_t most_experts, size_t most_active)

@@ -1,12 +1,17 @@
 // Which experts each row of a step goes to. Each such pair is a routed row, and an expert's routed rows lie together.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "plan/plan.h"
+
 namespace samovar::cpu {
+
+inline float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
 struct Choice {
   uint32_t expert = 0;
@@ -14,8 +19,9 @@ struct Choice {
   uint32_t routed_row = 0;
 };
 
-// Fills `chosen`, from the highest score down. If a score is no number, neither are the shares.
-void choose_experts(std::span<const float> scores, bool renormalizes, std::span<Choice> chosen);
+// Fills `chosen`, from the best expert down. If a score is no number, neither are the shares. `bias` may be null.
+void choose_experts(std::span<const float> scores, const ops::Choosing& choosing, const float* bias,
+                    std::span<Choice> chosen);
 
 class Routing {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "backends/cpu/panels.h"
 #include "base/sizes.h"
@@ -53,7 +54,8 @@ void RowRunner::run(const RoutedStage& stage, size_t /*member*/, size_t task) co
 void RowRunner::apply(const row_ops::Embed& embed, const Call& call) const {
   const StepRow& row = space_.rows[call.row];
   const Weight& table = space_.plan[embed.op.table];
-  const size_t index = embed.op.by == ops::Embed::By::token ? index_of(row.token) : row.position;
+  const size_t segment = row.slot >= row.run->second_segment ? 1 : 0;
+  const size_t index = std::array{index_of(row.token), row.position, segment}[index_of(embed.op.by)];
   ensure(index < table.rows, "an embedding table has the row");
   const std::span out(call.out, call.op.width);
   if (!embed.tied) return call.member.reader.decode(table, index, out);
@@ -69,23 +71,66 @@ void RowRunner::apply(const row_ops::Add& add, const Call& call) const {
   space_.kernels.add(call.in, space_.row_of(add.other, call.row), call.op.width, call.out);
 }
 
+void RowRunner::apply(const ops::Scale& scale, const Call& call) const {
+  space_.kernels.scale(call.in, scale.factor, call.op.width, call.out);
+}
+
+void RowRunner::apply(const row_ops::Gate& gate, const Call& call) const {
+  const float* gates = space_.row_of(gate.gates, call.row);
+  if (!gate.is_one_number) return space_.kernels.gate(gates, gate.activation, call.in, call.op.width, call.out);
+  float factor = 1;
+  space_.kernels.gate(gates, gate.activation, &factor, 1, &factor);
+  space_.kernels.scale(call.in, factor, call.op.width, call.out);
+}
+
+void RowRunner::apply(const row_ops::Copy& copy, const Call& call) {
+  for (size_t run = 0; run < copy.run_count; ++run) {
+    std::memmove(call.out + copy.to + run * copy.to_step, call.in + copy.from + run * copy.from_step,
+                 copy.size * sizeof(float));
+  }
+}
+
+void RowRunner::apply(const row_ops::Emit& /*emit*/, const Call& call) const {
+  const size_t place = *space_.rows[call.row].output * space_.program.logit_stride;
+  std::copy_n(call.in, call.op.width, space_.logits.at<float>(0) + place);
+}
+
+void RowRunner::apply(const row_ops::Factors& factors, const Call& call) const {
+  constexpr float kForgotten = -40;  // keeps slow subnormal numbers out of the state
+  for (size_t head = 0; head < call.op.width; ++head) {
+    const float x = call.in[head] + space_.constant(factors.step_bias)[head];
+    const float step = x > 20 ? x : std::log1p(std::exp(x));
+    const float exponent = step * space_.constant(factors.decay)[head];
+    call.out[2 * head] = exponent < kForgotten ? 0 : std::exp(exponent);
+    call.out[2 * head + 1] = factors.rates ? sigmoid(space_.row_of(*factors.rates, call.row)[head]) : step;
+  }
+}
+
 void RowRunner::apply(const row_ops::Norm& norm, const Call& call) const {
-  const NormWeights weights{.gain = space_.weights.at<float>(norm.gain),
-                            .bias = norm.bias ? space_.weights.at<float>(*norm.bias) : nullptr,
-                            .size = space_.plan[norm.op.gain].rows,
-                            .epsilon = norm.op.epsilon,
-                            .centred = norm.op.kind == ops::Norm::Kind::layer};
-  for (size_t i = 0; i < call.op.width; i += weights.size) space_.kernels.normalize(call.in + i, weights, call.out + i);
+  NormWeights weights{.gain = space_.constant(norm.gain),
+                      .bias = space_.constant(norm.bias),
+                      .size = norm.op.size,
+                      .epsilon = norm.op.epsilon,
+                      .factor = norm.op.factor,
+                      .centred = norm.op.kind == ops::Norm::Kind::layer};
+  const bool covers_row = norm.op.gain && space_.plan[*norm.op.gain].rows == call.op.width;
+  for (size_t i = 0; i < call.op.width; i += weights.size) {
+    space_.kernels.normalize(call.in + i, weights, call.out + i);
+    if (covers_row) weights.gain += weights.size;
+    if (covers_row && norm.bias) weights.bias += weights.size;
+  }
 }
 
 // In double precision: far into a context, a float angle is off by hundredths.
 void RowRunner::apply(const row_ops::Angles& angles, const Call& call) const {
   const RopeTable& table = space_.plan[angles.table];
-  const size_t pairs = table.frequencies.size();
-  for (size_t i = 0; i < pairs; ++i) {
-    const double angle = static_cast<double>(space_.rows[call.row].position) * table.frequencies[i];
-    call.out[i] = static_cast<float>(std::cos(angle) * table.magnitude);
-    call.out[pairs + i] = static_cast<float>(std::sin(angle) * table.magnitude);
+  const std::vector<double>& frequencies = table.frequencies_in(space_.limits.context);
+  const size_t position = space_.rows[call.row].position;
+  const double magnitude = table.magnitude_at(position);
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    const double angle = static_cast<double>(position) * frequencies[i];
+    call.out[i] = static_cast<float>(std::cos(angle) * magnitude);
+    call.out[frequencies.size() + i] = static_cast<float>(std::sin(angle) * magnitude);
   }
 }
 
@@ -98,7 +143,8 @@ void RowRunner::apply(const row_ops::Rope& rope, const Call& call) const {
 }
 
 void RowRunner::apply(const row_ops::Choose& choose, const Call& call) const {
-  choose_experts({call.in, call.op.width}, choose.renormalizes, space_.routing.choices(call.row, choose.active));
+  choose_experts({call.in, call.op.width}, choose.op, space_.constant(choose.bias),
+                 space_.routing.choices(call.row, choose.op.active));
 }
 
 void RowRunner::apply(const row_ops::Combine& combine, const Call& call) const {

@@ -34,6 +34,11 @@ class RowRunner {
 
   void apply(const row_ops::Embed& embed, const Call& call) const;
   void apply(const row_ops::Add& add, const Call& call) const;
+  void apply(const ops::Scale& scale, const Call& call) const;
+  void apply(const row_ops::Gate& gate, const Call& call) const;
+  static void apply(const row_ops::Copy& copy, const Call& call);
+  void apply(const row_ops::Emit& emit, const Call& call) const;
+  void apply(const row_ops::Factors& factors, const Call& call) const;
   void apply(const row_ops::Norm& norm, const Call& call) const;
   void apply(const row_ops::Angles& angles, const Call& call) const;
   void apply(const row_ops::Rope& rope, const Call& call) const;

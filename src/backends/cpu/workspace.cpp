@@ -8,12 +8,13 @@ Workspace::Workspace(const Plan& model, const Kernels& kernel_set, const Backend
       kernels(kernel_set),
       limits(step_limits),
       thread_count(threads),
-      program(compile(plan, kernels, limits.rows, repacks)),
+      program(compile(plan, kernels, limits, repacks)),
       weights(program.weight_bytes),
       buffers(program.buffer_bytes),
       inputs(program.input_bytes),
       logits(limits.outputs * program.logit_stride * sizeof(float)),
-      pages(limits.pages * program.page_bytes),
+      pages{Region(limits.pages * program.page_bytes.full), Region(limits.window_pages * program.page_bytes.window),
+            Region(limits.states * program.page_bytes.state)},
       routing(limits.rows, program.expert_count, program.active_experts) {
   rows.reserve(limits.rows);
   all_rows.reserve(limits.rows);
@@ -25,11 +26,13 @@ void Workspace::begin_step(std::span<const Run> step_runs) {
   rows.clear();
   all_rows.clear();
   output_rows.clear();
+  size_t tentative_rows = 0;
   for (const Run& run : runs) {
-    const size_t end = run.first_slot + run.tokens.size();
+    tentative_rows += run.tentative_count;
+    const size_t end = run.end_slot();
     ensure(end <= limits.context && end <= run.page_table.size() * kPageTokens, "a run fits its context and its pages");
     for (size_t slot = run.first_slot; slot < end; ++slot) {
-      StepRow row{run.tokens[slot - run.first_slot], slot, slot + run.position_offset, run.page_table.data()};
+      StepRow row{run.tokens[slot - run.first_slot], slot, slot + run.position_offset, &run};
       if (slot + run.output_count >= end) {
         row.output = output_rows.size();
         output_rows.push_back(rows.size());
@@ -38,7 +41,8 @@ void Workspace::begin_step(std::span<const Run> step_runs) {
       rows.push_back(row);
     }
   }
-  ensure(rows.size() <= limits.rows && output_rows.size() <= limits.outputs, "a step keeps to the limits");
+  ensure(rows.size() <= limits.rows && output_rows.size() <= limits.outputs && tentative_rows <= limits.tentative_rows,
+         "a step keeps to the limits");
 }
 
 }  // namespace samovar::cpu

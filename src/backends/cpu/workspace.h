@@ -15,7 +15,7 @@ struct StepRow {
   TokenId token;
   size_t slot;
   size_t position;
-  const PageId* page_table;
+  const Run* run;
   std::optional<uint32_t> output;  // its place among the rows that want logits
 };
 
@@ -42,7 +42,8 @@ struct Workspace {
   float* scales(const PackedMatrix& matrix, size_t index) const {
     return weights.at<float>(*matrix.scales) + index * plan[matrix.weight].scale_count() * kernels.panel_rows;
   }
-  std::byte* page(PageId id) const { return pages.at(index_of(id) * program.page_bytes); }
+  const float* constant(std::optional<size_t> offset) const { return offset ? weights.at<float>(*offset) : nullptr; }
+  std::byte* page(Group group, PageId id) const { return pages[group].at(index_of(id) * program.page_bytes[group]); }
 
   const Plan& plan;
   const Kernels& kernels;
@@ -54,7 +55,7 @@ struct Workspace {
   const Region buffers;
   const Region inputs;
   const Region logits;
-  const Region pages;
+  const PerGroup<Region> pages;
 
   std::span<const Run> runs;
   std::vector<StepRow> rows;       // the runs' tokens, in order

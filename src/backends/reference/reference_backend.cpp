@@ -4,22 +4,21 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <numbers>
 #include <numeric>
 
+#include "backends/reference/formulas.h"
 #include "base/thread_team.h"
 
-namespace samovar {
+namespace samovar::reference {
 namespace {
 
-using Vector = std::vector<double>;
 using Matrix = std::vector<Vector>;  // [row of the step][width]
 
 struct Row {
   TokenId token;
   size_t slot;
   size_t position;
-  std::span<const PageId> page_table;
+  const Run* run;
   bool is_output;
 };
 
@@ -28,52 +27,36 @@ struct Remembered {
   Vector values;
 };
 
-using Page = std::map<StoreId, std::array<Remembered, kPageTokens>>;
-
-double activate(Activation activation, double x) {
-  switch (activation) {
-    case Activation::silu:
-      return x / (1 + std::exp(-x));
-    case Activation::gelu_tanh:
-      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-    case Activation::none:
-      break;
-  }
-  return x;
-}
+struct Page {
+  std::map<StoreId, std::array<Remembered, kPageTokens>> stores;
+  std::map<const Op*, Vector> states;
+};
 
 template <class T>
 double dot(const T* left, const double* right, size_t size) {
   return std::transform_reduce(left, left + size, right, 0.0);
 }
 
-// 0 for those that are not active.
-Vector shares_of_experts(const ops::Mixture& mixture, const Vector& scores) {
-  const double largest = std::ranges::max(scores);
-  Vector shares(scores.size());
-  double total = 0;
-  for (size_t i = 0; i < scores.size(); ++i) {
-    size_t rank = 0;
-    for (size_t j = 0; j < scores.size(); ++j) rank += scores[j] > scores[i] || (scores[j] == scores[i] && j < i);
-    if (rank < mixture.active) shares[i] = std::exp(scores[i] - largest);
-    total += mixture.renormalizes ? shares[i] : std::exp(scores[i] - largest);
-  }
-  for (double& share : shares) share /= total;
-  return shares;
-}
-
 class ReferenceBackend final : public Backend {
  public:
-  ReferenceBackend(const Plan& plan, size_t thread_count) : plan_(plan), team_(thread_count) {}
+  ReferenceBackend(const Plan& plan, const BackendLimits& limits, size_t thread_count)
+      : plan_(plan), limits_(limits), team_(thread_count) {}
 
   void submit(const StepBatch& batch) override {
-    for (const PageCopy& copy : batch.copies) pages_[copy.to] = pages_[copy.from];
+    for (const Replay& replay : batch.replays) {
+      for (const auto& [op, tokens] : tentative_) {
+        for (const Matrix& inputs : std::span(tokens).subspan(replay.first, replay.count))
+          advance(plan_, *op, inputs, pages_.state[replay.state].states[op]);
+      }
+    }
+    tentative_.clear();
+    for (const PageCopy& copy : batch.copies) pages_[copy.group][copy.to] = pages_[copy.group][copy.from];
     rows_.clear();
     for (const Run& run : batch.runs) {
       for (size_t i = 0; i < run.tokens.size(); ++i) {
         const size_t slot = run.first_slot + i;
         const bool is_output = i + run.output_count >= run.tokens.size();
-        rows_.push_back({run.tokens[i], slot, slot + run.position_offset, run.page_table, is_output});
+        rows_.push_back({run.tokens[i], slot, slot + run.position_offset, &run, is_output});
       }
     }
     results_.clear();
@@ -87,49 +70,58 @@ class ReferenceBackend final : public Backend {
     for (size_t r = 0; r < rows_.size(); ++r) {
       if (rows_[r].is_output) logits_.insert(logits_.end(), results_.back()[r].begin(), results_.back()[r].end());
     }
-    return {logits_.data(), plan_.vocabulary_size(), plan_.vocabulary_size()};
+    return {logits_.data(), plan_.output_width(), plan_.output_width()};
   }
 
-  void discard(PageId page) override { pages_.erase(page); }
+  void discard(Group group, PageId page) override { pages_[group].erase(page); }
 
  private:
   const Matrix& input(const Op& op, size_t which = 0) const { return results_[index_of(op.inputs[which])]; }
 
-  std::vector<float> vector_or_zeros(std::optional<WeightId> weight, size_t size) const {
-    return weight ? WeightReader().vector(plan_[*weight]) : std::vector<float>(size);
+  // result[row][i] = number(row, i)
+  template <class Number>
+  Matrix tabulate(const Op& op, Number number) const {
+    Matrix result(rows_.size(), Vector(op.width));
+    for (size_t r = 0; r < result.size(); ++r) {
+      for (size_t i = 0; i < op.width; ++i) result[r][i] = number(r, i);
+    }
+    return result;
   }
 
   Matrix evaluate(const ops::Embed& embed, const Op& op) const {
     Matrix result;
     std::vector<float> values(op.width);
     for (const Row& row : rows_) {
-      const size_t index = embed.by == ops::Embed::By::token ? index_of(row.token) : row.position;
-      WeightReader().decode(plan_[embed.table], index, values);
+      const size_t segment = row.slot >= row.run->second_segment ? 1 : 0;
+      const std::array choices{index_of(row.token), row.position, segment};
+      WeightReader().decode(plan_[embed.table], choices.at(index_of(embed.by)), values);
       result.emplace_back(values.begin(), values.end());
     }
     return result;
   }
 
   Matrix evaluate(const ops::Norm& norm, const Op& op) const {
-    const std::vector<float> gain = WeightReader().vector(plan_[norm.gain]);
-    const std::vector<float> bias = vector_or_zeros(norm.bias, gain.size());
-    const auto count = static_cast<double>(gain.size());
+    const Vector gain = values_of(plan_, norm.gain, 1, 1);
+    const Vector bias = values_of(plan_, norm.bias, 1);
+    const auto count = static_cast<double>(norm.size);
     Matrix result = input(op);
     for (Vector& row : result) {
-      for (size_t first = 0; first < row.size(); first += gain.size()) {
-        const std::span x(&row[first], gain.size());
+      for (size_t first = 0; first < row.size(); first += norm.size) {
+        const std::span x(&row[first], norm.size);
         const double mean = norm.kind == ops::Norm::Kind::layer ? std::reduce(x.begin(), x.end()) / count : 0;
         for (double& value : x) value -= mean;
         const double deviation = std::sqrt(dot(x.data(), x.data(), x.size()) / count + norm.epsilon);
-        for (size_t i = 0; i < x.size(); ++i) x[i] = x[i] / deviation * gain[i] + bias[i];
+        for (double& value : x) value /= deviation;
       }
+      for (size_t i = 0; i < row.size(); ++i)
+        row[i] = row[i] * norm.factor * gain[i % gain.size()] + bias[i % bias.size()];
     }
     return result;
   }
 
   Matrix project(const Projection& projection, const Matrix& x) {
     const Weight& matrix = plan_[projection.matrix];
-    const std::vector<float> bias = vector_or_zeros(projection.bias, matrix.rows);
+    const Vector bias = values_of(plan_, projection.bias, matrix.rows);
     Matrix result(x.size(), Vector(matrix.rows));
     team_.for_each(matrix.rows, [&](size_t /*member*/, size_t out) {
       std::vector<float> weights(matrix.columns);
@@ -145,7 +137,7 @@ class ReferenceBackend final : public Backend {
     const Matrix factors = linear.multiplier ? project(*linear.multiplier, x) : Matrix();
     for (size_t r = 0; r < result.size(); ++r) {
       for (size_t i = 0; i < result[r].size(); ++i) {
-        result[r][i] = activate(linear.activation, result[r][i]) * (linear.multiplier ? factors[r][i] : 1);
+        result[r][i] = activate(linear, result[r][i], linear.multiplier ? factors[r][i] : 1);
       }
     }
     return result;
@@ -155,7 +147,7 @@ class ReferenceBackend final : public Backend {
 
   Matrix evaluate(const ops::Mixture& mixture, const Op& op) {
     Matrix shares;
-    for (const Vector& scores : input(op, 1)) shares.push_back(shares_of_experts(mixture, scores));
+    for (const Vector& scores : input(op, 1)) shares.push_back(shares_of_experts(plan_, mixture.choosing, scores));
     Matrix result(rows_.size(), Vector(op.width));
     for (size_t expert = 0; expert < mixture.experts.size(); ++expert) {
       std::vector<size_t> routed;
@@ -173,9 +165,33 @@ class ReferenceBackend final : public Backend {
   }
 
   Matrix evaluate(const ops::Add& /*add*/, const Op& op) const {
-    Matrix result = input(op);
+    return tabulate(op, [&](size_t r, size_t i) { return input(op)[r][i] + input(op, 1)[r][i]; });
+  }
+
+  Matrix evaluate(const ops::Scale& scale, const Op& op) const {
+    return tabulate(op, [&](size_t r, size_t i) { return input(op)[r][i] * scale.factor; });
+  }
+
+  Matrix evaluate(const ops::Gate& gate, const Op& op) const {
+    return tabulate(op, [&](size_t r, size_t i) {
+      return activate(gate.activation, input(op)[r][i % input(op)[r].size()]) * input(op, 1)[r][i];
+    });
+  }
+
+  Matrix evaluate(const ops::Slice& slice, const Op& op) const {
+    return tabulate(op, [&](size_t r, size_t i) {
+      return input(op)[r][i / slice.count * slice.period + slice.first + i % slice.count];
+    });
+  }
+
+  Matrix evaluate(const ops::Join& join, const Op& op) const {
+    Matrix result(rows_.size());
     for (size_t r = 0; r < result.size(); ++r) {
-      for (size_t i = 0; i < op.width; ++i) result[r][i] += input(op, 1)[r][i];
+      for (size_t i = 0; i < join.run_count * op.inputs.size(); ++i) {
+        const std::span part(input(op, i % op.inputs.size())[r]);
+        const size_t size = part.size() / join.run_count;
+        std::ranges::copy(part.subspan(i / op.inputs.size() * size, size), std::back_inserter(result[r]));
+      }
     }
     return result;
   }
@@ -187,9 +203,9 @@ class ReferenceBackend final : public Backend {
     for (size_t r = 0; r < result.size(); ++r) {
       for (size_t head = 0; head < op.width; head += rope.head_size) {
         for (size_t i = 0; i < pairs; ++i) {
-          const double angle = static_cast<double>(rows_[r].position) * table.frequencies[i];
-          const double x = result[r][head + i] * table.magnitude;
-          const double y = result[r][head + pairs + i] * table.magnitude;
+          const double angle = static_cast<double>(rows_[r].position) * table.frequencies_in(limits_.context)[i];
+          const double x = result[r][head + i] * table.magnitude_at(rows_[r].position);
+          const double y = result[r][head + pairs + i] * table.magnitude_at(rows_[r].position);
           result[r][head + i] = x * std::cos(angle) - y * std::sin(angle);
           result[r][head + pairs + i] = x * std::sin(angle) + y * std::cos(angle);
         }
@@ -200,8 +216,9 @@ class ReferenceBackend final : public Backend {
 
   Matrix evaluate(const ops::Remember& remember, const Op& op) {
     for (size_t r = 0; r < rows_.size(); ++r) {
-      Page& page = pages_[rows_[r].page_table[rows_[r].slot / kPageTokens]];
-      page[remember.store][rows_[r].slot % kPageTokens] = {input(op, 0)[r], input(op, 1)[r]};
+      const Group group = limits_.group_of(plan_[remember.store]);
+      Page& page = pages_[group][rows_[r].run->table(group)[rows_[r].slot / kPageTokens]];
+      page.stores[remember.store][rows_[r].slot % kPageTokens] = {input(op, 0)[r], input(op, 1)[r]};
     }
     return {};
   }
@@ -210,9 +227,13 @@ class ReferenceBackend final : public Backend {
   Vector attend_row(const ops::Attend& attend, const Row& row, const Vector& queries) const {
     const Store& store = plan_[attend.store];
     std::vector<const Remembered*> visible;
-    for (size_t slot = store.first_visible(row.slot); slot <= row.slot; ++slot) {
-      visible.push_back(&pages_.at(row.page_table[slot / kPageTokens]).at(attend.store)[slot % kPageTokens]);
+    const Group group = limits_.group_of(store);
+    for (size_t slot = store.first_visible(row.slot); slot < (attend.is_causal ? row.slot + 1 : row.run->end_slot());
+         ++slot) {
+      const Page& page = pages_[group].at(row.run->table(group)[slot / kPageTokens]);
+      visible.push_back(&page.stores.at(attend.store)[slot % kPageTokens]);
     }
+    const Vector sinks = values_of(plan_, attend.sinks);
     Vector result(attend.head_count * store.values.size);
     for (size_t head = 0; head < attend.head_count; ++head) {
       const size_t kv_head = head / (attend.head_count / store.head_count);
@@ -221,6 +242,7 @@ class ReferenceBackend final : public Backend {
         const double* key = &token->keys.at(kv_head * store.keys.size);
         weights.push_back(attend.scale * dot(key, &queries[head * store.keys.size], store.keys.size));
       }
+      if (attend.sinks) weights.push_back(sinks[head]);
       const double largest = std::ranges::max(weights);
       for (double& weight : weights) weight = std::exp(weight - largest);
       const double total = std::reduce(weights.begin(), weights.end());
@@ -241,29 +263,64 @@ class ReferenceBackend final : public Backend {
     return result;
   }
 
+  Matrix evaluate(const ops::Convolve& /*convolve*/, const Op& op) { return advance_states(op); }
+  Matrix evaluate(const ops::Recur& /*recur*/, const Op& op) { return advance_states(op); }
+
+  Matrix advance_states(const Op& op) {
+    Matrix result;
+    Vector state;
+    for (const Row& row : rows_) {
+      const Run& run = *row.run;
+      if (row.slot == run.first_slot) state = row.slot == 0 ? Vector() : pages_.state.at(run.state).states.at(&op);
+      Matrix inputs;
+      for (size_t i = 0; i < op.inputs.size(); ++i) inputs.push_back(input(op, i)[result.size()]);
+      result.push_back(advance(plan_, op, inputs, state));
+
+      const size_t certain = run.end_slot() - run.tentative_count;
+      if (row.slot >= certain) tentative_[&op].push_back(inputs);
+      if (row.slot + 1 == certain) pages_.state[run.state].states[&op] = state;
+      for (const Save& save : run.saves) {
+        if (row.slot + 1 == save.length) pages_.state[save.state].states[&op] = state;
+      }
+    }
+    return result;
+  }
+
   const Plan& plan_;
+  BackendLimits limits_;
   ThreadTeam team_;
-  std::map<PageId, Page> pages_;
+  PerGroup<std::map<PageId, Page>> pages_;
+  std::map<const Op*, std::vector<Matrix>> tentative_;  // the inputs of the last step's tentative tokens
   std::vector<Row> rows_;
   std::vector<Matrix> results_;  // of each op
   std::vector<float> logits_;
 };
 
 }  // namespace
+}  // namespace samovar::reference
+
+namespace samovar {
 
 // Weights are read in place, from the checkpoint's mapping.
 Footprint reference_footprint(const Plan& plan, const BackendLimits& limits) {
-  Footprint footprint{.output = plan.vocabulary_size() * sizeof(float)};
+  Footprint footprint{.output = plan.output_width() * sizeof(float)};
   for (const Weight& weight : plan.weights) footprint.weights += weight.rows * weight.row_bytes();
   for (const Op& op : plan.ops) footprint.scratch += limits.rows * op.width * sizeof(double);
   for (const Store& store : plan.stores) {
-    footprint.page += kPageTokens * store.head_count * (store.keys.size + store.values.size) * sizeof(double);
+    footprint.page[limits.group_of(store)] +=
+        kPageTokens * store.head_count * (store.keys.size + store.values.size) * sizeof(double);
+  }
+  for (const Op& op : plan.ops) {
+    if (const auto* recur = std::get_if<ops::Recur>(&op.kind))
+      footprint.page.state += op.width * recur->key_size * sizeof(double);
+    if (const auto* convolve = std::get_if<ops::Convolve>(&op.kind))
+      footprint.page.state += op.width * plan[convolve->taps].columns * sizeof(double);
   }
   return footprint;
 }
 
-std::unique_ptr<Backend> make_reference_backend(const Plan& plan, size_t thread_count) {
-  return std::make_unique<ReferenceBackend>(plan, thread_count);
+std::unique_ptr<Backend> make_reference_backend(const Plan& plan, const BackendLimits& limits, size_t thread_count) {
+  return std::make_unique<reference::ReferenceBackend>(plan, limits, thread_count);
 }
 
 }  // namespace samovar

@@ -12,6 +12,7 @@ namespace samovar {
 Footprint reference_footprint(const Plan& plan, const BackendLimits& limits);
 
 // The plan and its checkpoint must outlive the back end.
-std::unique_ptr<Backend> make_reference_backend(const Plan& plan, size_t thread_count = 1);
+std::unique_ptr<Backend> make_reference_backend(const Plan& plan, const BackendLimits& limits = {},
+                                                size_t thread_count = 1);
 
 }  // namespace samovar

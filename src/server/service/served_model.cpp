@@ -184,6 +184,7 @@ void ServedModel::prepare_chat(const Order& order, PreparedJob& prepared) const 
 
   for (size_t choice = 0; choice < order.choices; ++choice) {
     Generation::Setup setup = setup_for(order, tokens, choice);
+    for (const MessageEnd& end : prepared.reply.message_ends) setup.request.boundaries.push_back(end.tokens);
     setup.turn_ends = prompter_.chat_template().stop_texts();
     setup.turn_ends.emplace_back(traits.syntax.calls->turn_end);
     setup.reading = {.syntax = traits.syntax,

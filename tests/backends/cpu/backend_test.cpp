@@ -28,6 +28,12 @@ PlanShape with_cache(CacheType keys, CacheType values, size_t key_size = 32, siz
           .store = {1, {key_size, keys}, {value_size, values}}};
 }
 
+std::array<PlanShape, 2> recurrent_shapes() {
+  using Rule = ops::Recur::Rule;
+  return {
+      {{.recurrence = ops::Recur{Rule::delta, 4, 2, 24, 40}}, {.recurrence = ops::Recur{Rule::mamba, 6, 2, 16, 70}}}};
+}
+
 class CpuBackendTest : public testing::TestWithParam<Kernels> {
  protected:
   std::unique_ptr<Backend> cpu(const Plan& plan, size_t length, size_t threads = 2,
@@ -48,7 +54,7 @@ class CpuBackendTest : public testing::TestWithParam<Kernels> {
     RandomPlan model(shape);
     const auto tokens = random_tokens(length, kVocabulary, 1);
     return relative_error(evaluate(*cpu(model.plan(), length), tokens),
-                          evaluate(*make_reference_backend(model.plan()), tokens));
+                          evaluate(*make_reference_backend(model.plan(), limits_for(length)), tokens));
   }
 };
 
@@ -109,6 +115,52 @@ TEST_P(CpuBackendTest, MatchesTheReferenceWithExperts) {
   EXPECT_LT(error_of({.expert_count = 37}, 70), 1e-5);
 }
 
+TEST_P(CpuBackendTest, MatchesTheReferenceWithTheRarerOps) {
+  EXPECT_LT(error_of({.expert_count = 5, .has_extras = true}, kSegmentSlots + 9), 1e-5);
+  for (const PlanShape& shape : recurrent_shapes()) EXPECT_LT(error_of(shape, 70), 1e-5);
+}
+
+TEST_P(CpuBackendTest, ALatentLosesOnlyItsRounding) {
+  for (const CacheType type : kCacheTypes) {
+    PlanShape shape = with_cache(type, type, 96, 96);
+    shape.store.is_latent = true;
+    EXPECT_LT(error_of(shape, 70), std::sqrt(2) * rounding_error(type)) << name_of(type);
+  }
+}
+
+TEST_P(CpuBackendTest, SavedAndReplayedStatesGoOnAsIfUninterrupted) {
+  const auto tokens = random_tokens(40, kVocabulary, 6);
+  const std::array pages{PageId{0}};
+  for (const PlanShape& shape : recurrent_shapes()) {
+    RandomPlan model(shape);
+    for (const auto& backend : {cpu(model.plan(), 40), make_reference_backend(model.plan(), limits_for(40))}) {
+      const std::vector<float> expected = evaluate(*backend, tokens, {.first_output = 39});
+      const auto rest_from = [&](size_t first, PageId state, std::span<const Replay> replays,
+                                 std::span<const PageCopy> copies) {
+        const samovar::Run run{.tokens = std::span(tokens).subspan(first),
+                               .first_slot = first,
+                               .page_table = pages,
+                               .output_count = 1,
+                               .state = state};
+        backend->submit({copies, {&run, 1}, replays});
+        return backend->wait()[0];
+      };
+      const std::array saves{Save{2, PageId{1}}, Save{20, PageId{2}}};
+      const samovar::Run start{.tokens = std::span(tokens).first(26),
+                               .page_table = pages,
+                               .output_count = 7,
+                               .saves = saves,
+                               .tentative_count = 6};
+      backend->submit({.runs = {&start, 1}});
+      backend->wait();
+      EXPECT_TRUE(same_bits(rest_from(24, PageId{0}, std::array{Replay{PageId{0}, 0, 4}}, {}), expected));
+      EXPECT_TRUE(same_bits(rest_from(20, PageId{2}, {}, {}), expected));
+      EXPECT_TRUE(
+          same_bits(rest_from(2, PageId{0}, {}, std::array{PageCopy{PageId{1}, PageId{0}, Group::state}}), expected));
+    }
+  }
+}
+
 TEST_P(CpuBackendTest, MatchesTheReferenceWithScales) {
   const auto error_with = [&](BlockType type, size_t rows, size_t columns) {
     return error_of({.types = {type}, .hidden_width = 320, .scaling = TileScales{nullptr, rows, columns}}, 9);
@@ -159,6 +211,11 @@ TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {
   expect_same_logits_in_every_manner({.types = {BlockType::q4_0, BlockType::q8_0, BlockType::f16}, .expert_count = 9},
                                      130);
+}
+
+TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithTheRarerOps) {
+  expect_same_logits_in_every_manner({.expert_count = 5, .has_extras = true}, 70);
+  for (const PlanShape& shape : recurrent_shapes()) expect_same_logits_in_every_manner(shape, 70);
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithEveryCacheType) {

@@ -182,7 +182,7 @@ TEST_P(KernelTest, ActivationsHoldAtTheEndsOfTheirRange) {
          {std::pair{Activation::silu, silu}, std::pair{Activation::gelu_tanh, gelu}}) {
       Floats values(size, x);
       const uint32_t row = 0;
-      kernels().finish_panel({values.data()}, activation, {}, {values.data(), size, &row, 1});
+      kernels().finish_panel({values.data()}, activation, 1, {}, {values.data(), size, &row, 1});
       EXPECT_NEAR(values.back(), expected, 1e-6 * std::max(std::abs(expected), 1.0)) << x;
     }
   }

@@ -185,14 +185,23 @@ void conclude(Partial& total, const StoreSide& values, float* out) {
 }
 
 template <class Format>
+[[gnu::flatten]] void keys_as_values(const std::byte* sheet, size_t head_size, float* values) {
+  const auto* numbers = reinterpret_cast<const typename Format::Bits*>(sheet);
+  transpose_keys(head_size, values, [&](size_t dimension, size_t slot) {
+    return dimension < head_size ? Format::read(numbers + dimension * kPageTokens + slot) : Floats{};
+  });
+}
+
+template <class Format>
 size_t sheet_bytes(size_t head_size) {
   return kPageTokens * value_width(head_size) * sizeof(typename Format::Bits);
 }
 
 template <class Format>
 CacheKernels kernels_for(size_t widen_from) {
-  return {sheet_bytes<Format>, write_key<Format>, write_value<Format>, prepare_query<Format>,
-          score<Format>,       mix<Format>,       conclude<Format>,    widen_from};
+  return {sheet_bytes<Format>,   write_key<Format>,      write_value<Format>,
+          prepare_query<Format>, score<Format>,          mix<Format>,
+          conclude<Format>,      keys_as_values<Format>, widen_from};
 }
 
 }  // namespace

@@ -257,14 +257,23 @@ void conclude(Partial& total, const StoreSide& values, float* out) {
 }
 
 template <size_t kBits>
+[[gnu::flatten]] void keys_as_values(const std::byte* sheet, size_t head_size, float* values) {
+  transpose_keys(head_size, values, [&](size_t dimension, size_t slot) {
+    const Square<kBits>& square = *square_at<kBits>(sheet, head_size, slot, dimension);
+    const auto pairs = Words(square.codes.read(dimension % kGroup / 2, slot % kGroup));
+    return to_floats(Ints(dimension % 2 == 0 ? pairs << 16 : pairs) >> 16) * load_f16(square.scales + slot % kGroup);
+  });
+}
+
+template <size_t kBits>
 size_t sheet_bytes(size_t head_size) {
   return kPageTokens / kGroup * padded_head(head_size) / kGroup * sizeof(Square<kBits>);
 }
 
 template <size_t kBits>
 CacheKernels kernels_for(size_t widen_from) {
-  return {sheet_bytes<kBits>, write_key<kBits>, write_value<kBits>, prepare_query,
-          score<kBits>,       mix<kBits>,       conclude,           widen_from};
+  return {sheet_bytes<kBits>, write_key<kBits>, write_value<kBits>,    prepare_query, score<kBits>,
+          mix<kBits>,         conclude,         keys_as_values<kBits>, widen_from};
 }
 
 }  // namespace

@@ -141,16 +141,58 @@ struct CacheKernels {
   // Sets the sums behind each query's partial.
   void (*mix)(const SegmentRead& values, const float* weights, std::byte* partials);
   void (*conclude)(Partial& total, const StoreSide& values, float* out);
+  // For a latent: a sheet of keys as an f32 sheet of values, of a padded head. This type's `conclude` fits their sums.
+  void (*keys_as_values)(const std::byte* sheet, size_t head_size, float* values);
   size_t widen_from;  // this many queries or more are faster on widened sheets
+};
+
+// ---- Recurrent states ----
+//
+// A state is a number of tiles, each of which takes in tokens without regard to the others.
+
+constexpr size_t kTileChannels = 256;  // of a convolution: [tap][channel]
+constexpr size_t kTileValues = 32;     // of a head of a recurrence: [dimension of the key][dimension of the value]
+
+// A row for each token.
+template <class Number>
+struct Strided {
+  Number* first = nullptr;
+  size_t stride = 0;
+
+  Number* operator[](size_t row) const { return first + row * stride; }
+  Strided from(size_t row, size_t column = 0) const { return {first + row * stride + column, stride}; }
+};
+
+// It may read and write up to a whole vector beyond `channels`.
+struct ConvolutionTile {
+  Strided<const float> taps;  // [tap][channel]
+  const float* bias;          // may be null
+  size_t tap_count;
+  size_t channels;
+  Strided<const float> in;
+  Strided<float> out;
+};
+
+struct RecurrenceTile {
+  size_t key_size;
+  size_t value_count;
+  bool corrects;  // the delta rule
+  float skip;
+  Strided<const float> queries;
+  Strided<const float> keys;
+  Strided<const float> values;
+  Strided<const float> factors;  // two: what is kept of the state, and what is written of the value
+  Strided<float> out;
 };
 
 // ---- The table ----
 
 struct NormWeights {
-  const float* gain;
+  const float* gain;  // may be null
   const float* bias;  // may be null
   size_t size;
   float epsilon;
+  float factor;
   bool centred;
 };
 
@@ -162,15 +204,21 @@ struct Kernels {
 
   WeightKernels (*for_weights)(BlockType type);
   // out = activation(main) * factor. `factor` may have no totals.
-  void (*finish_panel)(PanelTotals main, Activation activation, PanelTotals factor, const PanelOutput& out);
+  void (*finish_panel)(PanelTotals main, Activation activation, float limit, PanelTotals factor,
+                       const PanelOutput& out);
 
   CacheKernels (*for_cache)(CacheType type);
   // Turns each query's scores, times its unit, into weights, which are 0 outside its range. Sets the partials' heads.
   void (*softmax)(const SegmentRead& values, const float* units, float* scores, std::byte* partials);
   void (*merge)(Partial& total, const Partial& next, size_t head_size);
 
+  void (*convolve)(const ConvolutionTile& tile, size_t row_count, float* state);
+  void (*recur)(const RecurrenceTile& tile, size_t row_count, float* state);
+
   void (*add)(const float* left, const float* right, size_t size, float* out);
   void (*add_scaled)(const float* values, float scale, size_t size, float* sum);
+  void (*scale)(const float* values, float factor, size_t size, float* out);
+  void (*gate)(const float* gates, Activation activation, const float* values, size_t size, float* out);
   void (*normalize)(const float* values, const NormWeights& weights, float* out);
   // `angles` holds `pairs` cosines and then as many sines.
   void (*rotate)(const float* head, const float* angles, size_t pairs, float* out);

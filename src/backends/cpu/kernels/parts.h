@@ -7,15 +7,20 @@ namespace samovar::SAMOVAR_ISA {
 
 WeightKernels float_weight_kernels(BlockType type);
 WeightKernels integer_weight_kernels(BlockType type);
-void finish_panel(PanelTotals main, Activation activation, PanelTotals factor, const PanelOutput& out);
+void finish_panel(PanelTotals main, Activation activation, float limit, PanelTotals factor, const PanelOutput& out);
 
 CacheKernels float_cache_kernels(CacheType type);
 CacheKernels integer_cache_kernels(CacheType type);
 void softmax(const SegmentRead& values, const float* units, float* scores, std::byte* partials);
 void merge(Partial& total, const Partial& next, size_t head_size);
 
+void convolve(const ConvolutionTile& tile, size_t row_count, float* state);
+void recur(const RecurrenceTile& tile, size_t row_count, float* state);
+
 void add(const float* left, const float* right, size_t size, float* out);
 void add_scaled(const float* values, float scale, size_t size, float* sum);
+void scale(const float* values, float factor, size_t size, float* out);
+void gate(const float* gates, Activation activation, const float* values, size_t size, float* out);
 void normalize(const float* values, const NormWeights& weights, float* out);
 void rotate(const float* head, const float* angles, size_t pairs, float* out);
 

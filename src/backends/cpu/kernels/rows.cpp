@@ -1,20 +1,10 @@
 // The ops that work through a row number by number.
-#include <numbers>
-
+#include "backends/cpu/kernels/activations.h"
 #include "backends/cpu/kernels/parts.h"
 #include "backends/cpu/kernels/strips.h"
 
 namespace samovar::SAMOVAR_ISA {
 namespace {
-
-// Both activations are x / (1 + e^-y): SiLU with y = x, and GELU, by way of tanh, with a cubic y.
-Floats activate(Activation activation, Floats x) {
-  if (activation == Activation::none) return x;
-  constexpr float kGelu = 1.5957691216F;  // 2 * sqrt(2 / pi)
-  const Floats y = activation == Activation::silu ? x : x * multiply_add(x * x, splat(kGelu * 0.044715F), splat(kGelu));
-  const Floats exponent = y * -std::numbers::log2e_v<float>;
-  return exponent > 64.F ? Floats{} : x / (1 + power_of_two(exponent));
-}
 
 Floats biased(PanelTotals part, size_t row, size_t lane) {
   const Floats total = load(part.totals + row * kPanelRows + lane);
@@ -33,13 +23,17 @@ Floats mean_of(const float* values, size_t size, Term term) {
 
 }  // namespace
 
-[[gnu::flatten]] void finish_panel(PanelTotals main, Activation activation, PanelTotals factor,
+[[gnu::flatten]] void finish_panel(PanelTotals main, Activation activation, float limit, PanelTotals factor,
                                    const PanelOutput& out) {
   for (size_t row = 0; row < out.count; ++row) {
     UNROLLED for (size_t lane = 0; lane < kPanelRows; lane += kLanes) {
-      const Floats x = activate(activation, biased(main, row, lane));
-      store(out.first + out.rows[row] * out.stride + lane,
-            factor.totals != nullptr ? x * biased(factor, row, lane) : x);
+      Floats x = biased(main, row, lane);
+      if (activation != Activation::none) x = activate(activation, x, limit);
+      if (factor.totals != nullptr) {
+        const Floats y = biased(factor, row, lane);
+        x *= activation == Activation::clamped_swiglu ? 1 - at_most(-at_most(y, limit), limit) : y;
+      }
+      store(out.first + out.rows[row] * out.stride + lane, x);
     }
   }
 }
@@ -57,13 +51,25 @@ void add_scaled(const float* values, float scale, size_t size, float* sum) {
   }
 }
 
+void scale(const float* values, float factor, size_t size, float* out) {
+  for (size_t i = 0; i < size; i += kLanes) store_up_to(out + i, load_up_to(values + i, size - i) * factor, size - i);
+}
+
+[[gnu::flatten]] void gate(const float* gates, Activation activation, const float* values, size_t size, float* out) {
+  for (size_t i = 0; i < size; i += kLanes) {
+    store_up_to(out + i, activate(activation, load_up_to(gates + i, size - i)) * load_up_to(values + i, size - i),
+                size - i);
+  }
+}
+
 void normalize(const float* values, const NormWeights& weights, float* out) {
   const size_t size = weights.size;
   const Floats mean = weights.centred ? mean_of(values, size, [](Floats x) { return x; }) : Floats{};
   const Floats variance = mean_of(values, size, [mean](Floats x) { return (x - mean) * (x - mean); });
-  const float factor = 1 / __builtin_sqrtf(variance[0] + weights.epsilon);
+  const float factor = weights.factor / __builtin_sqrtf(variance[0] + weights.epsilon);
   for (size_t i = 0; i < size; i += kLanes) {
-    const Floats x = (load_up_to(values + i, size - i) - mean) * factor * load_up_to(weights.gain + i, size - i);
+    Floats x = (load_up_to(values + i, size - i) - mean) * factor;
+    if (weights.gain != nullptr) x *= load_up_to(weights.gain + i, size - i);
     store_up_to(out + i, weights.bias != nullptr ? x + load_up_to(weights.bias + i, size - i) : x, size - i);
   }
 }

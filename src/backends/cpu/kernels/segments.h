@@ -25,13 +25,7 @@ inline const float* sums_of(const Partial& partial) { return reinterpret_cast<co
 
 // Rows of numbers, one for each query.
 template <class T>
-struct PerQuery {
-  T* first;
-  size_t stride;
-
-  T* operator[](size_t query) const { return first + query * stride; }
-  PerQuery from(size_t query, size_t column = 0) const { return {first + query * stride + column, stride}; }
-};
+using PerQuery = Strided<T>;
 
 // Fetches the next sheets at the pace at which these are read. It takes a line of each in turn, because memory serves
 // several streams faster than one.
@@ -53,6 +47,37 @@ struct NextSheets {
     }
   }
 };
+
+// out[lane][i] = lines[i][lane]
+inline void store_transposed(Floats (&lines)[kLanes], Strided<float> out) {
+  [&]<size_t... kLane>(std::index_sequence<kLane...>) {
+    for (size_t round = 1; round < kLanes; round *= 2) {
+      Floats next[kLanes];
+      UNROLLED for (size_t i = 0; i < kLanes / 2; ++i) {
+        const Floats a = lines[i];
+        const Floats b = lines[i + kLanes / 2];
+        next[2 * i] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kLanes)...);
+        next[2 * i + 1] = __builtin_shufflevector(a, b, (kLanes / 2 + kLane / 2 + kLane % 2 * kLanes)...);
+      }
+      UNROLLED for (size_t i = 0; i < kLanes; ++i) lines[i] = next[i];
+    }
+  }
+  (std::make_index_sequence<kLanes>());
+  UNROLLED for (size_t lane = 0; lane < kLanes; ++lane) store(out[lane], lines[lane]);
+}
+
+// Fills an f32 sheet of values from line(dimension, slot), which gives one dimension of a vector of slots.
+template <class Line>
+inline void transpose_keys(size_t head_size, float* values, Line line) {
+  const Strided<float> out{values, padded_head(head_size)};
+  for (size_t slot = 0; slot < kPageTokens; slot += kLanes) {
+    for (size_t dimension = 0; dimension < out.stride; dimension += kLanes) {
+      Floats lines[kLanes];
+      UNROLLED for (size_t i = 0; i < kLanes; ++i) lines[i] = line(dimension + i, slot);
+      store_transposed(lines, out.from(slot, dimension));
+    }
+  }
+}
 
 inline PerQuery<float> all_sums(std::byte* partials, size_t head_size) {
   return {sums_of(partial_at(partials, 0, 0)), partial_bytes(head_size) / sizeof(float)};

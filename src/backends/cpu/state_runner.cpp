@@ -1,0 +1,105 @@
+#include "backends/cpu/state_runner.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/sizes.h"
+
+namespace samovar::cpu {
+
+StateRunner::StateRunner(const Workspace& workspace)
+    : space_(workspace), scratch_(scratch_bytes(workspace.program, workspace.thread_count)) {
+  first_rows_.reserve(workspace.limits.rows);
+}
+
+float* StateRunner::tile_of(const StateStage& stage, PageId page, size_t tile) const {
+  return reinterpret_cast<float*>(space_.page(Group::state, page) + stage.offset + tile * stage.tile_bytes);
+}
+
+void StateRunner::advance(const StateStage& stage, size_t tile, const Stretch& rows, float* state) const {
+  const auto input = [&](size_t which, size_t column) {
+    const Buffer buffer = stage.inputs[which].*rows.source;
+    return Strided<const float>{space_.row_of(buffer, rows.first) + column, buffer.stride};
+  };
+  const auto out = [&](size_t column) { return rows.out.stride == 0 ? rows.out : rows.out.from(0, column); };
+  const float* bias = space_.constant(stage.bias);
+  if (const auto* convolve = std::get_if<ops::Convolve>(&stage.op)) {
+    const size_t first = tile * kTileChannels;
+    return space_.kernels.convolve({.taps = {space_.constant(stage.taps.offset) + first, stage.taps.stride},
+                                    .bias = bias != nullptr ? bias + first : nullptr,
+                                    .tap_count = space_.plan[convolve->taps].columns,
+                                    .channels = std::min(kTileChannels, stage.inputs.front().width - first),
+                                    .in = input(0, first),
+                                    .out = out(first)},
+                                   rows.count, state);
+  }
+  const auto& op = std::get<ops::Recur>(stage.op);
+  const size_t head = tile / (stage.tile_count / op.head_count);
+  const size_t first = tile % (stage.tile_count / op.head_count) * kTileValues;
+  space_.kernels.recur({.key_size = op.key_size,
+                        .value_count = std::min(kTileValues, op.value_size - first),
+                        .corrects = op.rule == ops::Recur::Rule::delta,
+                        .skip = bias != nullptr ? bias[head] : 0,
+                        .queries = input(0, op.key_head(head) * op.key_size),
+                        .keys = input(1, op.key_head(head) * op.key_size),
+                        .values = input(2, head * op.value_size + first),
+                        .factors = input(3, 2 * head),
+                        .out = out(head * op.value_size + first)},
+                       rows.count, state);
+}
+
+void StateRunner::replay(std::span<const Replay> replays, ThreadTeam& team) const {
+  for (const Replay& replay : replays) {
+    team.run([this, &replay](size_t member) {
+      std::array<float, kTileChannels> unwanted{};
+      for (const Stage& any : space_.program.stages) {
+        const auto* stage = std::get_if<StateStage>(&any);
+        for (size_t tile = member; stage != nullptr && tile < stage->tile_count; tile += space_.thread_count) {
+          advance(*stage, tile, {&StateInput::journal, replay.first, replay.count, {unwanted.data(), 0}},
+                  tile_of(*stage, replay.state, tile));
+        }
+      }
+    });
+  }
+}
+
+Work StateRunner::begin(const StateStage& stage) {
+  first_rows_.clear();
+  size_t end = 0;
+  size_t noted = 0;
+  for (const Run& run : space_.runs) {
+    first_rows_.push_back(std::exchange(end, end + run.tokens.size()));
+    for (size_t row = end - run.tentative_count; row < end; ++row, ++noted) {
+      for (const StateInput& input : stage.inputs) {
+        std::copy_n(space_.row_of(input.buffer, row), input.width, space_.row_of(input.journal, noted));
+      }
+    }
+  }
+  return {space_.runs.size() * stage.tile_count};
+}
+
+void StateRunner::run(const StateStage& stage, size_t member, size_t task) const {
+  const Run& run = space_.runs[task / stage.tile_count];
+  const size_t tile = task % stage.tile_count;
+  float* state = tile_of(stage, run.state, tile);
+  if (run.first_slot == 0) std::memset(state, 0, stage.tile_bytes);
+
+  size_t slot = run.first_slot;
+  const auto advance_to = [&](size_t end) {
+    const size_t row = first_rows_[task / stage.tile_count] + slot - run.first_slot;
+    advance(stage, tile, {&StateInput::buffer, row, end - slot, {space_.row_of(stage.out, row), stage.out.stride}},
+            state);
+    slot = end;
+  };
+  for (const Save& save : run.saves) {
+    advance_to(save.length);
+    std::memcpy(tile_of(stage, save.state, tile), state, stage.tile_bytes);
+  }
+  advance_to(run.end_slot() - run.tentative_count);
+  if (run.tentative_count == 0) return;
+  state = static_cast<float*>(std::memcpy(scratch_.at(member * space_.program.tile_bytes), state, stage.tile_bytes));
+  advance_to(run.end_slot());
+}
+
+}  // namespace samovar::cpu

@@ -1,0 +1,30 @@
+// What a model's cache costs. Everything is counted in pages of the full group, so that one budget covers all groups.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "plan/step_batch.h"
+
+namespace samovar {
+
+constexpr size_t pages_for(size_t slots) { return (slots + kPageTokens - 1) / kPageTokens; }
+
+struct CacheShape {
+  PerGroup<size_t> cost{.full = 1};  // of a page; 0 for a group that the model does not have
+  size_t window = 0;                 // the most slots that a layer of the window group sees
+
+  bool has_windows() const { return cost.window > 0; }
+  bool has_states() const { return cost.state > 0; }
+  bool needs_snapshots() const { return has_windows() || has_states(); }
+
+  // The first page that the token in `slot` sees through its window.
+  size_t first_window_page(size_t slot) const { return (slot + 1 - std::min(window, slot + 1)) / kPageTokens; }
+
+  // The most that a sequence of `length` tokens holds besides its full pages, while a step evaluates `rows` of them.
+  size_t carry_cost(size_t length, size_t rows = 0) const {
+    return std::min(pages_for(length), pages_for(window + rows) + 1) * cost.window + cost.state;
+  }
+};
+
+}  // namespace samovar

@@ -1,0 +1,140 @@
+// The part of the prefix tree that keeps and resumes carries.
+//
+// Window pages are shared. A snapshot may end inside one that its sequence goes on writing, since it reads only the
+// slots before its end. Whoever resumes from it writes to a copy.
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+#include "cache/prefix_tree.h"
+
+namespace samovar {
+
+// `from` ends after `length` of the tokens. Siblings that share their first tokens may each hold a snapshot of them.
+PrefixTree::Trail PrefixTree::follow(const Node& from, size_t length, std::span<const TokenId> tokens) {
+  Trail trail{.known = length};
+  for (const Node* parent = &from; parent != nullptr; length += kPageTokens) {
+    const Node* next = nullptr;
+    for (Node* child : parent->children) {
+      const size_t end = length + common_length(child->tokens, tokens.subspan(length));
+      trail.known = std::max(trail.known, end);
+      if (end == length + kPageTokens) next = child;
+      for (Snapshot& snapshot : child->snapshots) {
+        if (snapshot.length <= end && (trail.snapshot == nullptr || snapshot.length > trail.snapshot->length)) {
+          trail.snapshot = &snapshot;
+        }
+      }
+    }
+    parent = next;
+  }
+  return trail;
+}
+
+PrefixTree::Reach PrefixTree::reach(CacheOwner owner, std::span<const TokenId> tokens) const {
+  const auto root = roots_.find(owner);
+  if (root == roots_.end()) return {};
+  const Trail trail = follow(root->second, 0, tokens);
+  if (!shape_.needs_snapshots()) return {trail.known, trail.known};
+  return {trail.known, trail.snapshot != nullptr ? trail.snapshot->length : 0};
+}
+
+void PrefixTree::resume(Path& path, std::span<const TokenId> tokens) {
+  const size_t full_pages = path.length_ / kPageTokens;
+  const Node& last_full = full_pages == 0 ? roots_[path.owner_] : *path.nodes_[full_pages - 1];
+  Snapshot* snapshot = follow(last_full, full_pages * kPageTokens, tokens).snapshot;
+  if (snapshot == nullptr || snapshot->length <= path.length_) return;
+  snapshot->last_used = ++uses_;
+
+  // From here on, taking a page may evict the snapshot.
+  const size_t length = snapshot->length;
+  const std::optional<PageId> state = snapshot->carry.state;
+  Carry& carry = path.carry_;
+  drop(carry);
+  carry = share_window(snapshot->carry, length);
+  share_pages(path, tokens.first(length));
+  ensure(path.length_ == length, "a snapshot's tokens have pages");
+  if (shape_.has_windows() && length % kPageTokens != 0) {
+    const PageId source = carry.window.back();
+    pool_.give_back(Group::window, source);
+    carry.window.back() = take_page(Group::window);
+    copy(source, carry.window.back(), Group::window);
+  }
+  if (!state) return;
+  carry.state = take_page(Group::state);
+  copy(*state, *carry.state, Group::state);
+}
+
+// The window pages that the token after the first `length` needs.
+PrefixTree::Carry PrefixTree::share_window(const Carry& carry, size_t length) {
+  if (!shape_.has_windows()) return {};
+  Carry shared{{carry.window.begin(), carry.window.begin() + pages_for(length)}, shape_.first_window_page(length)};
+  for (const PageId page : std::span(shared.window).subspan(shared.first_window_page)) pool_.share(Group::window, page);
+  return shared;
+}
+
+void PrefixTree::drop_window_before(size_t page, Carry& carry) {
+  for (size_t& first = carry.first_window_page; first < std::min(page, carry.window.size()); ++first) {
+    pool_.give_back(Group::window, carry.window[first]);
+  }
+}
+
+void PrefixTree::drop(Carry& carry) {
+  drop_window_before(carry.window.size(), carry);
+  if (carry.state) pool_.give_back(Group::state, *carry.state);
+  carry = {};
+}
+
+std::optional<Save> PrefixTree::prepare_snapshot(size_t length) {
+  if (!shape_.has_states()) return Save{length};
+  if (!make_room(shape_.cost.state)) return std::nullopt;
+  return Save{length, take_page(Group::state)};
+}
+
+void PrefixTree::keep_snapshot(const Path& path, size_t length, std::optional<PageId> state) {
+  Snapshot snapshot{length, share_window(path.carry_, length), ++uses_};
+  snapshot.carry.state = state;
+  attach(*path.nodes_[(length - 1) / kPageTokens], std::move(snapshot));
+}
+
+void PrefixTree::attach(Node& node, Snapshot snapshot) {
+  const auto place = std::ranges::lower_bound(node.snapshots, snapshot.length, {}, &Snapshot::length);
+  if (place == node.snapshots.end() || place->length != snapshot.length) {
+    node.snapshots.insert(place, std::move(snapshot));
+    return;
+  }
+  place->last_used = std::max(place->last_used, snapshot.last_used);
+  drop(snapshot.carry);
+}
+
+// The tokens that it saves beyond the snapshot before it, for each page that it keeps from others, and less with age.
+// So snapshots that lie close together are thinned first.
+double PrefixTree::worth(const Node& node, size_t index) const {
+  const Snapshot& snapshot = node.snapshots[index];
+  size_t before = index > 0 ? node.snapshots[index - 1].length : 0;
+  for (const Node* above = node.parent; before == 0 && above != nullptr; above = above->parent) {
+    if (!above->snapshots.empty()) before = above->snapshots.back().length;
+  }
+  const size_t saved = snapshot.length - before;
+  const bool ends_its_text = node.users == 0 && node.children.empty() && index + 1 == node.snapshots.size();
+  const size_t kept = shape_.carry_cost(snapshot.length) + (ends_its_text ? saved / kPageTokens : 0);
+  return static_cast<double>(saved) / static_cast<double>(kept * (1 + uses_ - snapshot.last_used));
+}
+
+bool PrefixTree::evict_snapshot() {
+  Node* holder = nullptr;
+  size_t index = 0;
+  double least = std::numeric_limits<double>::infinity();
+  for (std::list<Node>* nodes : {&idle_, &busy_}) {
+    for (Node& node : *nodes) {
+      for (size_t i = 0; i < node.snapshots.size(); ++i) {
+        if (const double value = worth(node, i); value < least) least = value, holder = &node, index = i;
+      }
+    }
+  }
+  if (holder == nullptr) return false;
+  drop(holder->snapshots[index].carry);
+  holder->snapshots.erase(holder->snapshots.begin() + index);
+  return true;
+}
+
+}  // namespace samovar

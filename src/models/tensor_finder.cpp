@@ -1,0 +1,127 @@
+#include "models/tensor_finder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/strings.h"
+#include "models/model_settings.h"
+
+namespace samovar {
+namespace {
+
+// Old checkpoints hold buffers that transformers computes for itself.
+constexpr std::array<std::string_view, 4> kDerivedTensors{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
+                                                          ".position_ids"};
+
+constexpr std::array<std::string_view, 6> kOtherBodies{
+    "", "model.language_model.", "language_model.model.", "language_model.", "backbone.", "language_model.backbone."};
+
+// The names on the right are GGUF's too.
+constexpr std::array kFusedInGguf{
+    TensorAlias{"blk.#.ffn_gate_exps", "blk.#.ffn_gate_up_exps", {Storage::Part::first_half}},
+    TensorAlias{"blk.#.ffn_up_exps", "blk.#.ffn_gate_up_exps", {Storage::Part::second_half}}};
+
+std::string pattern_of(const TensorName& name) { return fmt::format("{}{}", name.layer ? "blk.#." : "", name.stem); }
+
+std::string filled(std::string pattern, const TensorName& name) {
+  if (contains(pattern, "#")) pattern.replace(pattern.find('#'), 1, std::to_string(name.layer.value()));
+  if (contains(pattern, "@")) pattern.replace(pattern.find('@'), 1, std::to_string(name.expert.value()));
+  return pattern;
+}
+
+std::string joined(const std::string& stem, std::string_view suffix) {
+  return suffix.empty() ? stem : fmt::format("{}.{}", stem, suffix);
+}
+
+bool predicts_further_tokens(std::string_view name, size_t layer_count, size_t extra_layers) {
+  for (size_t layer = layer_count; layer < layer_count + extra_layers; ++layer) {
+    if (name.starts_with(fmt::format("blk.{}.", layer))) return true;
+  }
+  return name.starts_with("mtp.") || contains(name, ".mtp.");
+}
+
+}  // namespace
+
+std::string TensorName::in_gguf() const { return joined(filled(pattern_of(*this), *this), suffix); }
+
+TensorFinder::TensorFinder(const Checkpoint& checkpoint, const Family& family)
+    : checkpoint_(checkpoint), family_(family), body_(family.body) {
+  const TensorName embedding{.stem = "token_embd", .suffix = "weight"};
+  for (const std::string_view other : kOtherBodies) {
+    if (has(embedding)) return;
+    body_ = other;
+  }
+  if (!has(embedding)) body_ = family.body;
+}
+
+bool TensorFinder::has(const TensorName& name) const {
+  const auto is_there = [&](const FoundTensor& candidate) { return look_up(candidate.stem, name.suffix) != nullptr; };
+  return std::ranges::any_of(candidates(name), is_there);
+}
+
+std::optional<FoundTensor> TensorFinder::find(const TensorName& name) {
+  for (FoundTensor& candidate : candidates(name)) {
+    candidate.tensor = take(candidate.stem, name.suffix);
+    if (candidate.tensor != nullptr) return std::move(candidate);
+  }
+  return {};
+}
+
+FoundTensor TensorFinder::require(const TensorName& name) {
+  if (auto found = find(name)) return std::move(*found);
+  const std::string& source = checkpoint_.settings().source();
+  if (checkpoint_.tensors().empty()) fail("{} holds no weights. Only 'samovar tokenize' can use it.", source);
+  const std::vector<FoundTensor> expected = candidates(name);
+  fail("{} describes a model with the tensor {}, which is not there. The model is incomplete; download it again.",
+       source, expected.empty() ? name.in_gguf() : joined(expected.front().stem, name.suffix));
+}
+
+const Tensor* TensorFinder::take(const std::string& stem, std::string_view suffix) {
+  const Tensor* tensor = look_up(stem, suffix);
+  if (tensor != nullptr) used_.insert(tensor);
+  return tensor;
+}
+
+std::vector<std::string> TensorFinder::check_unused(size_t layer_count, size_t extra_layers) const {
+  const bool is_multimodal = !from_gguf() && !text_model_prefix(checkpoint_.settings()).empty();
+  std::set<std::string> notes;
+  for (const auto& entry : checkpoint_.tensors()) {
+    const Tensor& tensor = entry.second;
+    const auto ends_name = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
+    if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
+    if (predicts_further_tokens(tensor.name, layer_count, extra_layers)) {
+      notes.insert("The model's multi-token prediction block is skipped.");
+    } else if (is_multimodal && !tensor.name.starts_with(body_) && !contains(tensor.name, "lm_head")) {
+      notes.insert("Only the text model is loaded. The parts for images and sound are skipped.");
+    } else {
+      fail(
+          "{} has the tensor {}, which samovar's {} family has no use for. This variant of the model is not supported.",
+          tensor.file, tensor.name, family_.architecture);
+    }
+  }
+  return {notes.begin(), notes.end()};
+}
+
+std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const {
+  const std::string pattern = pattern_of(name);
+  std::vector<FoundTensor> list;
+  if (from_gguf()) list.push_back({nullptr, filled(pattern, name), {}, name.expert.has_value()});
+  for (const TensorAlias& alias : from_gguf() ? std::span<const TensorAlias>(kFusedInGguf) : family_.tensors) {
+    if (alias.gguf != pattern) continue;
+    std::string stem(alias.hugging_face);
+    if (stem.starts_with(family_.body)) stem.replace(0, family_.body.size(), body_);
+    list.push_back({nullptr, filled(stem, name), alias.storage, name.expert && !contains(stem, "@")});
+  }
+  return list;
+}
+
+// PyTorch names a module's weight "stem.weight". A bare parameter is "stem", with "stem_bias" and so on beside it.
+const Tensor* TensorFinder::look_up(const std::string& stem, std::string_view suffix) const {
+  const Tensor* tensor = checkpoint_.find(joined(stem, suffix));
+  if (tensor != nullptr || from_gguf()) return tensor;
+  if (suffix != "weight") return checkpoint_.find(fmt::format("{}_{}", stem, suffix));
+  tensor = checkpoint_.find(stem);
+  return tensor != nullptr ? tensor : checkpoint_.find(stem + "_blocks");
+}
+
+}  // namespace samovar
