@@ -67,7 +67,7 @@ def test_a_missing_shard(refused, tmp_path):
         ({"num_key_value_heads": 4}, "num_key_value_heads"),
         ({"hidden_size": 64}, "shape"),
         ({"hidden_act": "relu"}, "'relu'"),
-        ({"rope_parameters": {"rope_type": "longrope"}}, "longrope"),
+        ({"rope_parameters": {"rope_type": "dynamic"}}, "'dynamic'"),
         ({"hidden_size": 64, "quantization_config": {"quant_method": "awq"}}, "'awq'"),
     ],
 )

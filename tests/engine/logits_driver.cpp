@@ -21,7 +21,8 @@ Request request_for(const Tokens& tokens, size_t first, Floats& logits) {
   return {.prompt = tokens, .max_tokens = 0, .on_logits = keep, .logits_from = first};
 }
 
-// The request also generates greedily until the context is full, and those logits count too.
+// The request also generates until the context is full, and those logits count too. Its reply is the prompt with every
+// 25th token left out, so that drafts are right for a while and then wrong.
 Floats through_engine(const Model& model, const std::string& way, const Tokens& tokens, size_t first) {
   Engine engine = model.start();
   const Tokens other(tokens.rbegin(), tokens.rend());
@@ -29,6 +30,13 @@ Floats through_engine(const Model& model, const std::string& way, const Tokens& 
   Request request = request_for(tokens, first, logits);
   request.max_tokens = model.context() - tokens.size();
   request.sampling.temperature = 0;
+  TokenMask next;
+  request.allowed_tokens = [&, count = size_t{0}]() mutable {
+    next = TokenMask(model.plan().vocabulary_size());
+    next.add(tokens[(count + count / 24) % tokens.size()]);
+    ++count;
+    return &next;
+  };
   if (way == "cached prefix") {
     Tokens relative(tokens.begin(), tokens.begin() + first - 5);
     relative.insert(relative.end(), other.begin(), other.begin() + 5);
@@ -45,6 +53,8 @@ Floats through_engine(const Model& model, const std::string& way, const Tokens& 
     for (const Outcome& outcome : engine.step()) {
       if (outcome.ending == Ending::failed) throw Error(outcome.error);
       const bool reused = outcome.computed_prompt_tokens + first - 5 == tokens.size();
+      const bool guessed_both_ways = outcome.accepted_tokens > 0 && outcome.accepted_tokens < outcome.drafted_tokens;
+      if (way == "drafted" && !guessed_both_ways) fail("The drafts were not partly right.");
       if (outcome.request == id && way == "cached prefix" && !reused) fail("The prefix was not reused.");
     }
   }
@@ -68,8 +78,14 @@ void run(const nlohmann::json& job) {
                                     .outputs = 64},
                          .parallel = 3,
                          .backend = job.value("backend", "cpu") == "cpu" ? BackendKind::cpu : BackendKind::reference};
+    options.speculation.looks_up = way != "cold";
     if (job.contains("quant")) options.quantize = job.at("quant") == "q8_0" ? BlockType::q8_0 : BlockType::q4_0;
-    const Model model(job.at("model").get<std::string>(), options);
+    const auto path = job.at("model").get<std::string>();
+    if (way == "preempted") {
+      const MemoryPlan memory = Model(path, options).memory();
+      options.memory.spare_cache = memory.shape.cost.state * memory.page;  // or only one request could run
+    }
+    const Model model(path, options);
     const Floats logits =
         way.is_string() ? through_engine(model, way, tokens, first) : through_backend(model, way, tokens, first);
     std::cout.write(reinterpret_cast<const char*>(logits.data()),

@@ -1,4 +1,4 @@
-"""Same tokens, same logits, on a real model."""
+"""Same tokens, same logits, on a real model and on a tiny one of each family."""
 
 import json
 import re
@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import tokenizers
 from safetensors.torch import load_file, save_file
+from support import checkpoints
+from support.families import FAMILIES
 
 VOCABULARY = 49152
 FEW_LAYERS = 3
@@ -57,3 +59,16 @@ def test_cache_hits_batches_and_preemption_change_nothing(cache, smollm2, shallo
     results = logits(model, tokens[:240], VOCABULARY, first=230, generate=30, ways=ways, cache=cache, quant="q8_0")
     assert results.shape[1] == 10 + 29
     assert_all_the_same(results, ways)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_nothing_changes_the_logits_of_any_family(family, logits, tmp_path):
+    model_type, settings = FAMILIES[family]
+    checkpoints.save_tiny(model_type, tmp_path, **settings)
+    prompt = np.random.default_rng(2).integers(0, checkpoints.VOCABULARY, 240)
+    ways = ["cold", "drafted", "cached prefix", "mixed batch", "preempted"]
+    job = {"first": 230, "generate": 70, "ways": ways, "quant": "q8_0"}
+    for cache in ("f16", "f8_e4m3", "q4_0"):
+        assert_all_the_same(logits(tmp_path, prompt, checkpoints.VOCABULARY, cache=cache, **job), ways)
+    ways = [{"threads": 1, "chunks": [300]}, {"threads": 3, "chunks": [7, 33, 1], "neighbours": 2}]
+    assert_all_the_same(logits(tmp_path, prompt, checkpoints.VOCABULARY, first=100, ways=ways), ways)

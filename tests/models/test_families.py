@@ -1,10 +1,12 @@
 """Each family's logits against transformers' in f32."""
 
+import os
+
 import numpy as np
 import pytest
 import tokenizers
 import torch
-from support.checkpoints import EXPERTS, VOCABULARY, convert_to_gguf, save_tiny, transformers_logits
+from support.checkpoints import EXPERTS, VOCABULARY, convert_to_gguf, deviation, save_tiny, transformers_logits
 from support.families import FAMILIES, long_rope, variant
 from support.files import MODEL_FILES
 
@@ -49,12 +51,6 @@ IN_FOLDERS_ONLY = {
 CASES = FAMILIES | IN_BOTH_FORMATS | IN_FOLDERS_ONLY
 
 
-def deviation(ours, theirs):
-    """The largest difference, as a share of the logits' range."""
-    assert ours.shape == theirs.shape
-    return np.nan_to_num(np.abs(ours - theirs).max() / np.ptp(theirs), nan=np.inf)
-
-
 def test_the_comparison_fails_on_a_nan_and_on_a_wrong_sign():
     truth = np.array([1.0, 2.0])
     assert deviation(np.array([1.0, np.nan]), truth) > 1
@@ -74,9 +70,17 @@ def test_a_tiny_checkpoint_matches_transformers(case, logits, tmp_path):
         assert deviation(logits(model, TOKENS, VOCABULARY, cache="f32")[0], expected) < 1e-4
 
 
-@pytest.mark.parametrize("repository", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+REAL_MODELS = {"HuggingFaceTB/SmolLM2-135M-Instruct": MODEL_FILES, "openai-community/gpt2": MODEL_FILES}
+if os.environ.get("SAMOVAR_TEST_LARGE"):  # 6 GB to download, and 13 GB of memory
+    REAL_MODELS["HuggingFaceTB/SmolLM3-3B"] = [
+        *["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors.index.json"],
+        *["chat_template.jinja", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"],
+    ]
+
+
+@pytest.mark.parametrize("repository", REAL_MODELS)
 def test_a_real_model_matches_transformers(repository, download, logits, prose):
-    folder = download(repository, *MODEL_FILES)
+    folder = download(repository, *REAL_MODELS[repository])
     tokens = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(prose[:1000]).ids[:70]
     expected = transformers_logits(folder, tokens)
     assert deviation(logits(folder, tokens, expected.shape[1], backend="reference")[0], expected) < 1e-4

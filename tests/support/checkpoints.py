@@ -48,7 +48,7 @@ def randomize(model):
 
 
 def tiny_config(family, **settings):
-    ends = {"bos_token_id": 257, "eos_token_id": 258, "pad_token_id": None}
+    ends = {"bos_token_id": 257, "eos_token_id": 258, "pad_token_id": 0}
     settings = (GPT2 if family == "gpt2" else DECODER) | ends | settings
     return transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **copy.deepcopy(settings))
 
@@ -65,6 +65,12 @@ def transformers_logits(folder, tokens):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     with torch.no_grad():
         return model(torch.tensor([list(tokens)])).logits[0].numpy()
+
+
+def deviation(ours, theirs):
+    """The largest difference, as a share of the logits' range."""
+    assert ours.shape == theirs.shape
+    return np.nan_to_num(np.abs(ours - theirs).max() / np.ptp(theirs), nan=np.inf)
 
 
 def add_vocabulary(writer, folder, config, pre_tokenizer):
