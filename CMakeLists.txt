@@ -46,6 +46,7 @@ samovar_part(text/reply PUBLIC samovar_grammar)
 samovar_part(text/chat PUBLIC samovar_jinja samovar_reply)
 samovar_part(plan PUBLIC samovar_formats)
 samovar_part(models PUBLIC samovar_plan)
+samovar_part(convert PUBLIC samovar_models PRIVATE samovar_chat)
 samovar_part(backends/reference PUBLIC samovar_plan)
 samovar_part(backends/cpu PUBLIC samovar_plan)
 
@@ -61,7 +62,7 @@ target_compile_definitions(samovar_api PUBLIC SAMOVAR_VERSION="${PROJECT_VERSION
 
 samovar_sources(cli_sources cli src/cli/*.cpp)
 add_executable(samovar ${cli_sources})
-target_link_libraries(samovar PRIVATE samovar_server samovar_models samovar_hub CLI11::CLI11 PkgConfig::edit)
+target_link_libraries(samovar PRIVATE samovar_server samovar_convert samovar_hub CLI11::CLI11 PkgConfig::edit)
 install(TARGETS samovar)
 
 if(SAMOVAR_TESTS)

@@ -5,11 +5,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-ORDER = ["base", "formats", "hub", "text", "plan", "models", "backends", "cluster", "cache", "engine", "server", "cli"]
+ORDER = [
+    *["base", "formats", "hub", "text", "plan", "models", "convert"],
+    *["backends", "cluster", "cache", "engine", "server", "cli"],
+]
 NEVER_KNOWS = {
-    "backends": {"models"},
-    "cluster": {"models"},
-    "cache": {"hub", "text", "models", "backends"},
+    "backends": {"models", "convert"},
+    "cluster": {"models", "convert"},
+    "cache": {"hub", "text", "models", "convert", "backends"},
     "server": {"backends", "cache"},
     "cli": {"backends", "cache"},
 }

@@ -15,6 +15,7 @@ void add_eval_perplexity(Command& parent);
 void add_eval_kl(Command& parent);
 void add_eval_needle(Command& parent);
 void add_calibrate(Command& parent);
+void add_convert(Command& parent);
 void add_pull(Command& parent);
 void add_list(Command& parent);
 void add_rm(Command& parent);

@@ -8,11 +8,6 @@ namespace {
 constexpr int64_t kMostThreads = 1024;
 constexpr int64_t kMostParallel = 1024;
 
-size_t read_thread_count(std::string_view value) {
-  const int64_t count = read_integer(value, -1, kMostThreads);
-  return count > 0 ? count : usable_core_count();
-}
-
 // `target` gets the last value, and `list` all of them.
 template <class Value>
 Reader into_both(Value& target, std::vector<Value>& list, bool splits, Value (*read)(std::string_view)) {
@@ -60,6 +55,11 @@ void declare_cache(Command& command, ModelFlags& flags) {
 }
 
 }  // namespace
+
+size_t read_thread_count(std::string_view value) {
+  const int64_t count = read_integer(value, -1, kMostThreads);
+  return count > 0 ? count : usable_core_count();
+}
 
 void ModelSource::declare(Command& command) {
   command.section("Model");

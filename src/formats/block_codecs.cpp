@@ -137,6 +137,16 @@ void encode_f32(const float* weights, std::byte* block) { write(block, *weights)
 void encode_f16(const float* weights, std::byte* block) { write(block, to_f16(*weights)); }
 void encode_bf16(const float* weights, std::byte* block) { write(block, to_bf16(*weights)); }
 
+// Rounds to nearest even, and saturates.
+void encode_f8_e4m3(const float* weights, std::byte* block) {
+  const float magnitude = std::min(std::abs(*weights), kLargestF8);
+  const auto stored = std::bit_cast<uint32_t>(magnitude);
+  uint32_t code = (stored - (120U << 23) + 0x7FFFFU + (stored >> 20 & 1U)) >> 20;
+  // Floats near 2^14 are spaced as the subnormals are.
+  if (magnitude < 0x1p-6F) code = std::bit_cast<uint32_t>(magnitude + 0x1p14F) - std::bit_cast<uint32_t>(0x1p14F);
+  *block = static_cast<std::byte>(std::isnan(*weights) ? 0x7F : code | (std::signbit(*weights) ? 0x80 : 0));
+}
+
 void encode_q8_0(const float* weights, std::byte* block) {
   const float scale = std::abs(largest_by_magnitude(weights)) / 127;
   const float inverse = scale != 0 ? 1 / scale : 0;

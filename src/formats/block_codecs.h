@@ -6,6 +6,8 @@
 
 namespace samovar {
 
+constexpr float kLargestF8 = 448;
+
 void decode_f32(const std::byte* block, float* weights);
 void decode_f16(const std::byte* block, float* weights);
 void decode_bf16(const std::byte* block, float* weights);
@@ -33,7 +35,17 @@ void decode_nvfp4(const std::byte* block, float* weights);
 void encode_f32(const float* weights, std::byte* block);
 void encode_f16(const float* weights, std::byte* block);
 void encode_bf16(const float* weights, std::byte* block);
+void encode_f8_e4m3(const float* weights, std::byte* block);
 void encode_q8_0(const float* weights, std::byte* block);
 void encode_q4_0(const float* weights, std::byte* block);
+
+// These search for their scales, and take several times as long.
+void encode_q5_0(const float* weights, std::byte* block);
+void encode_q5_1(const float* weights, std::byte* block);
+void encode_q4_k(const float* weights, std::byte* block);
+void encode_q5_k(const float* weights, std::byte* block);
+void encode_q6_k(const float* weights, std::byte* block);
+void encode_iq4_nl(const float* weights, std::byte* block);
+void encode_iq4_xs(const float* weights, std::byte* block);
 
 }  // namespace samovar

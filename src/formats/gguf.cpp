@@ -17,7 +17,7 @@ constexpr uint64_t kMostEntries = uint64_t{1} << 18;  // of metadata, and of ten
 constexpr uint32_t kMostDimensions = 4;
 constexpr int kDeepestList = 8;
 
-enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, text, list, u64, i64, f64 };
+using ValueType = GgufValueType;
 
 class Reader {
  public:
@@ -193,11 +193,23 @@ GgufHeader parse_gguf(const FileHead& file) {
   }
   auto entries = read_elements<std::vector<Entry>>(tensor_count, [&] { return read_entry(reader); });
 
-  const auto alignment = static_cast<uint64_t>(metadata.integer("general.alignment").value_or(32));
+  const auto alignment = static_cast<uint64_t>(metadata.integer("general.alignment").value_or(kUsualGgufAlignment));
   if (!std::has_single_bit(alignment) || alignment > kGiB) {
     reader.damaged(fmt::format("has an alignment of {}, which is no usable power of two", alignment));
   }
   return {std::move(metadata), locate_all(reader, std::move(entries), round_up(reader.offset(), alignment))};
+}
+
+std::vector<GgufValue> stored_gguf_values(const FileHead& file) {
+  Reader reader(file);
+  check_magic_and_version(reader);
+  reader.count("tensors", 24, kMostEntries);
+  return read_elements<std::vector<GgufValue>>(reader.count("metadata entries", 13, kMostEntries), [&] {
+    std::string key = reader.name();
+    const uint64_t start = reader.offset();
+    read_value(reader);
+    return GgufValue{std::move(key), {reinterpret_cast<const char*>(&file.bytes[start]), reader.offset() - start}};
+  });
 }
 
 }  // namespace samovar

@@ -35,6 +35,8 @@ class AddedTokens {
   // The first match from `from` on. A control token needs `allow_control`, and may touch no byte of a message.
   std::optional<Match> find(const MarkedText& text, size_t from, bool allow_control) const;
 
+  const std::vector<AddedToken>& tokens() const { return tokens_; }
+
  private:
   const AddedToken* longest_at(const MarkedText& text, size_t at) const;
 

@@ -193,6 +193,16 @@ Bpe Bpe::from_scores(const Vocabulary& vocabulary, std::span<const double> score
   return bpe;
 }
 
+std::vector<std::pair<TokenId, TokenId>> Bpe::merges() const {
+  std::vector<Merge> used = merges_;
+  std::erase_if(used, [](const Merge& merge) { return merge.left == kNone; });
+  std::ranges::sort(used, {}, [](const Merge& merge) { return merge.join.cost; });
+  std::vector<std::pair<TokenId, TokenId>> pairs;
+  pairs.reserve(used.size());
+  for (const Merge& merge : used) pairs.emplace_back(merge.left, merge.right);
+  return pairs;
+}
+
 size_t Bpe::slot_of(TokenId left, TokenId right) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const size_t mask = merges_.size() - 1;

@@ -42,6 +42,11 @@ class Bpe {
   // Appends to `tokens`. `vocabulary` is the one that this was made from.
   void encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const;
 
+  const BpeOptions& options() const { return options_; }
+
+  // The pairs that join, best first. Empty if scores decide.
+  std::vector<std::pair<TokenId, TokenId>> merges() const;
+
  private:
   class Word;
   static constexpr TokenId kNone{-1};

@@ -1,8 +1,7 @@
 // Reads a tokenizer from the tokenizer.ggml.* keys of a GGUF file.
-#include <array>
-
 #include "base/error.h"
 #include "base/log.h"
+#include "text/tokenizer/gguf_conventions.h"
 #include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/turn_ends.h"
@@ -10,17 +9,14 @@
 namespace samovar {
 namespace {
 
-std::string key_of(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
+std::string key_of(std::string_view name) { return gguf_tokenizer_key(name); }
 
 TokenKind kind_of(const Settings& metadata, int64_t type) {
-  // GGUF's types: undefined, normal, unknown, control, user-defined, unused, byte.
-  constexpr std::array kKinds{TokenKind::unused, TokenKind::normal, TokenKind::control, TokenKind::control,
-                              TokenKind::added,  TokenKind::unused, TokenKind::byte};
-  if (static_cast<uint64_t>(type) >= kKinds.size()) {
+  if (static_cast<uint64_t>(type) >= kKindsByGgufType.size()) {
     fail("{} has a token of the unknown type {}. Its tokenizer is damaged; download it again.", metadata.source(),
          type);
   }
-  return kKinds[type];
+  return kKindsByGgufType[type];
 }
 
 Vocabulary read_vocabulary(const Settings& metadata, bool byte_level) {
@@ -50,32 +46,26 @@ class GgufReader {
   void read_byte_level() {
     const NamedPipeline& pipeline = named_pipeline();
     if (pipeline.nfc) parts_.normalizer.steps.emplace_back(Normalizer::UnicodeForm{.compose = true});
-    add_splits(pipeline.splits);
-    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::ToByteAlphabet{});
-    add_splits(pipeline.spelled_splits);
-
-    const Settings::Texts* lines = metadata_.texts(key_of("merges"));
-    if (lines == nullptr) metadata_.fail_missing(key_of("merges"));
-    std::vector<MergeRule> rules;
-    rules.reserve(lines->size());
-    for (const std::string& line : *lines) rules.push_back(MergeRule::parse(line));
-    parts_.word_model = Bpe::from_merges(parts_.vocabulary, rules, {.ignore_merges = pipeline.ignore_merges});
+    parts_.pre_tokenizer = pipeline.pre_tokenizer();
+    parts_.word_model = Bpe::from_merges(parts_.vocabulary, merges(), {.ignore_merges = pipeline.ignore_merges});
 
     parts_.bos = token("bos");
     parts_.eos = token("eos");
     open_and_close(pipeline.adds_bos && parts_.bos);
   }
 
-  void read_sentence_piece() {
-    parts_.adds_space_prefix = flag("add_space_prefix", true);
+  // Gemma 4's kind is the same, except that it lists its merges.
+  void read_sentence_piece(bool has_merges) {
+    parts_.adds_space_prefix = flag("add_space_prefix", !has_merges);
     if (parts_.adds_space_prefix) parts_.normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
     parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{std::string(kSpaceMark)});
 
     const Settings::Reals* scores = metadata_.reals(key_of("scores"));
-    if (scores == nullptr) metadata_.fail_missing(key_of("scores"));
+    if (scores == nullptr && !has_merges) metadata_.fail_missing(key_of("scores"));
     const TokenId unknown = token("unknown", "<unk>").value_or(TokenId{0});
-    parts_.word_model =
-        Bpe::from_scores(parts_.vocabulary, *scores, {.byte_fallback = true, .unknown = unknown, .fuse_unknown = true});
+    const BpeOptions options{.byte_fallback = true, .unknown = unknown, .fuse_unknown = true};
+    parts_.word_model = has_merges ? Bpe::from_merges(parts_.vocabulary, merges(), options)
+                                   : Bpe::from_scores(parts_.vocabulary, *scores, options);
 
     parts_.bos = token("bos", "<s>");
     parts_.eos = token("eos", "</s>");
@@ -100,7 +90,6 @@ class GgufReader {
   }
 
   void read_added_tokens() {
-    // GGUF has no place for this flag, and Phi-3's turn markers are trained with it.
     const bool phi3 = metadata_.text("general.architecture") == "phi3" && metadata_.text(key_of("model")) == "llama";
     std::vector<AddedToken> tokens;
     for (size_t index = 0; index < parts_.vocabulary.size(); ++index) {
@@ -108,7 +97,7 @@ class GgufReader {
       const TokenKind kind = parts_.vocabulary.kind(id);
       if (kind != TokenKind::control && kind != TokenKind::added) continue;
       const std::string_view name = parts_.vocabulary.spelling(id);
-      const bool strip_right = phi3 && name != "<unk>" && name != "<s>" && name != "<|endoftext|>";
+      const bool strip_right = phi3 && phi3_strips_after(name);
       tokens.push_back(
           {.name = std::string(name), .id = id, .control = kind == TokenKind::control, .strip_right = strip_right});
     }
@@ -149,10 +138,13 @@ class GgufReader {
     return *pipeline;
   }
 
-  void add_splits(std::span<const std::string_view> patterns) {
-    for (const std::string_view pattern : patterns) {
-      if (!pattern.empty()) parts_.pre_tokenizer.add_split(pattern);
-    }
+  std::vector<MergeRule> merges() const {
+    const Settings::Texts* lines = metadata_.texts(key_of("merges"));
+    if (lines == nullptr) metadata_.fail_missing(key_of("merges"));
+    std::vector<MergeRule> rules;
+    rules.reserve(lines->size());
+    for (const std::string& line : *lines) rules.push_back(MergeRule::parse(line));
+    return rules;
   }
 
   void open_and_close(bool usually_adds_bos) {
@@ -175,14 +167,16 @@ class GgufReader {
 TokenizerParts read_gguf_tokenizer(const Settings& metadata) {
   const auto model = metadata.text(key_of("model"));
   if (!model) metadata.fail_missing(key_of("model"));
-  if (model != "gpt2" && model != "llama" && model != "bert") {
-    fail("{} has a tokenizer of the kind '{:.80}', and samovar reads 'gpt2', 'llama' and 'bert'. Use another model.",
-         metadata.source(), escape_controls(*model));
+  if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert") {
+    fail(
+        "{} has a tokenizer of the kind '{:.80}', and samovar reads 'gpt2', 'llama', 'gemma4' and 'bert'. Use another "
+        "model.",
+        metadata.source(), escape_controls(*model));
   }
   TokenizerParts parts{read_vocabulary(metadata, model == "gpt2")};
   GgufReader reader(metadata, parts);
   if (model == "gpt2") reader.read_byte_level();
-  if (model == "llama") reader.read_sentence_piece();
+  if (model == "llama" || model == "gemma4") reader.read_sentence_piece(model == "gemma4");
   if (model == "bert") reader.read_word_piece();
   reader.read_added_tokens();
   reader.read_generation_ends();

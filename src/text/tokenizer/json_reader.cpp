@@ -265,4 +265,12 @@ TokenizerParts read_json_tokenizer(const fs::path& file) {
   return parts;
 }
 
+TokenizerParts read_folder_tokenizer(const fs::path& folder) {
+  std::error_code ignored;
+  if (!fs::exists(folder / "tokenizer.json", ignored)) {
+    fail("{} has no tokenizer.json. Download it, or write it with transformers' save_pretrained.", folder.string());
+  }
+  return read_json_tokenizer(folder / "tokenizer.json");
+}
+
 }  // namespace samovar

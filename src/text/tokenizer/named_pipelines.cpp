@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "text/tokenizer/pre_tokenizer.h"
-
 namespace samovar {
 namespace {
 
@@ -81,6 +79,21 @@ constexpr auto kPipelines = std::to_array<NamedPipeline>({
 });
 
 }  // namespace
+
+PreTokenizer NamedPipeline::pre_tokenizer() const {
+  PreTokenizer result;
+  const auto add_splits = [&](std::span<const std::string_view> patterns) {
+    for (const std::string_view pattern : patterns) {
+      if (!pattern.empty()) result.add_split(pattern);
+    }
+  };
+  add_splits(splits);
+  result.steps.emplace_back(PreTokenizer::ToByteAlphabet{});
+  add_splits(spelled_splits);
+  return result;
+}
+
+std::span<const NamedPipeline> named_pipelines() { return kPipelines; }
 
 const NamedPipeline* find_named_pipeline(std::string_view name) {
   for (const NamedPipeline& pipeline : kPipelines) {

@@ -3,7 +3,10 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
+
+#include "text/tokenizer/pre_tokenizer.h"
 
 namespace samovar {
 
@@ -14,7 +17,11 @@ struct NamedPipeline {
   bool nfc = false;
   bool ignore_merges = false;
   bool adds_bos = false;  // unless the file says otherwise
+
+  PreTokenizer pre_tokenizer() const;
 };
+
+std::span<const NamedPipeline> named_pipelines();
 
 // Null for an unknown name.
 const NamedPipeline* find_named_pipeline(std::string_view name);

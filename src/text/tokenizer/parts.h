@@ -38,5 +38,6 @@ TokenizerParts read_gguf_tokenizer(const Settings& metadata);
 
 // Also reads tokenizer_config.json, generation_config.json and config.json, where they lie beside `file`.
 TokenizerParts read_json_tokenizer(const std::filesystem::path& file);
+TokenizerParts read_folder_tokenizer(const std::filesystem::path& folder);
 
 }  // namespace samovar

@@ -15,14 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr size_t kLongestText = 64 * kMiB;  // keeps offsets within 32 bits, however the pipeline lengthens the text
 
-TokenizerParts read_folder(const fs::path& folder) {
-  std::error_code ignored;
-  if (!fs::exists(folder / "tokenizer.json", ignored)) {
-    fail("{} has no tokenizer.json. Download it, or write it with transformers' save_pretrained.", folder.string());
-  }
-  return read_json_tokenizer(folder / "tokenizer.json");
-}
-
 // Takes a text through the stages, and appends its tokens.
 struct Encoder {
   const TokenizerParts& parts;
@@ -73,12 +65,12 @@ Tokenizer::~Tokenizer() = default;
 Tokenizer Tokenizer::load(const Checkpoint& checkpoint) {
   if (checkpoint.format() == CheckpointFormat::gguf) return Tokenizer(read_gguf_tokenizer(checkpoint.settings()));
   if (checkpoint.path().empty()) fail("The model's tokenizer.json is not at hand. Download the model first.");
-  return Tokenizer(read_folder(checkpoint.path()));
+  return Tokenizer(read_folder_tokenizer(checkpoint.path()));
 }
 
 Tokenizer Tokenizer::open(const fs::path& path) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) return Tokenizer(read_folder(path));
+  if (fs::is_directory(path, ignored)) return Tokenizer(read_folder_tokenizer(path));
   if (path.extension() == ".json") return Tokenizer(read_json_tokenizer(path));
   return load(Checkpoint::open(path));
 }

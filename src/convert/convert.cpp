@@ -1,0 +1,118 @@
+#include "convert/convert.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "convert/gguf_source.h"
+#include "convert/metadata.h"
+#include "convert/tensor_writer.h"
+#include "models/families.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace samovar {
+namespace {
+
+constexpr int64_t kQuantizationVersion = 2;  // of GGUF's block layouts
+
+struct Contents {
+  GgufMetadata metadata;
+  std::vector<GgufTensor> tensors;
+  uint64_t alignment = kUsualGgufAlignment;
+};
+
+Contents contents_of(const Checkpoint& checkpoint, const std::string& source_name) {
+  if (checkpoint.format() == CheckpointFormat::gguf) {
+    Tokenizer::load(checkpoint);
+    const int64_t alignment = checkpoint.settings().integer("general.alignment").value_or(kUsualGgufAlignment);
+    return {metadata_of_gguf(checkpoint), tensors_of_gguf(checkpoint), static_cast<uint64_t>(alignment)};
+  }
+  GgufView view = view_as_gguf(checkpoint);
+  return {metadata_of_folder(checkpoint, view, source_name), std::move(view.tensors)};
+}
+
+// A scale of 1 goes without saying, and readers that know no FP8 refuse a file that has any.
+void add_cache_scales(std::vector<GgufTensor>& tensors, std::span<const Store> stores) {
+  for (const Store& store : stores) {
+    if (store.keys.fp8_scale == 1 && store.values.fp8_scale == 1) continue;
+    const auto add = [&](std::string_view name, const StoreSide& side) {
+      tensors.push_back(
+          {.name = fmt::format("blk.{}.{}", store.layer, name), .shape = {1}, .computed = {side.fp8_scale}});
+    };
+    add("attn_k.k_scale", store.keys);
+    add("attn_v.v_scale", store.values);
+  }
+}
+
+std::vector<GgufTensorHead> heads_of(const std::vector<Conversion>& conversions) {
+  std::vector<GgufTensorHead> heads;
+  for (const Conversion& conversion : conversions) {
+    heads.push_back(conversion.head);
+    if (conversion.scale_head) heads.push_back(*conversion.scale_head);
+  }
+  return heads;
+}
+
+void check_apart(const std::vector<std::filesystem::path>& sources, const std::filesystem::path& output) {
+  for (const std::filesystem::path& source : sources) {
+    if (std::error_code ignored; !std::filesystem::equivalent(source, output, ignored)) continue;
+    fail("{} is the source, or a part of it, and is never replaced. Give -o another name.", output.string());
+  }
+}
+
+void check_loads(const std::string& path) {
+  try {
+    const Checkpoint written = Checkpoint::open(path);
+    describe_model(written);
+    Tokenizer::load(written);
+  } catch (const Error& error) {
+    fail("The converted model would not load, so it is not kept; run the source itself. The cause: {}", error.what());
+  }
+}
+
+}  // namespace
+
+void check_output(const ConvertOptions& options) {
+  const std::string name = options.output.filename().string();
+  if (name.ends_with(".safetensors") || gguf_shard_names(name).size() > 1) {
+    fail("{} would be taken for safetensors or for a shard, and is one whole GGUF file. Give -o another name.", name);
+  }
+  check_destination(options.output, options.if_exists);
+}
+
+void convert_checkpoint(const Checkpoint& checkpoint, std::span<const Store> stores, const ConvertOptions& options) {
+  const std::vector<std::filesystem::path> sources = source_files(checkpoint);
+  check_apart(sources, options.output);
+  check_output(options);
+  const std::string source_name = options.source_name.empty() ? source_name_of(checkpoint.path()) : options.source_name;
+  Contents contents = contents_of(checkpoint, source_name);
+  contents.metadata.set("general.file_type", options.file_type.gguf_id);
+  contents.metadata.set("general.quantization_version", kQuantizationVersion);
+  add_cache_scales(contents.tensors, stores);
+
+  const std::vector<BlockType> types = choose_types(contents.tensors, options.file_type);
+  std::vector<Conversion> conversions;
+  for (size_t i = 0; i < types.size(); ++i) conversions.emplace_back(std::move(contents.tensors[i]), types[i]);
+  const std::vector<GgufTensorHead> heads = heads_of(conversions);
+  uint64_t data_size = 0;
+  uint64_t weight_count = 0;
+  for (const GgufTensorHead& head : heads) {
+    data_size += round_up(head.size(), contents.alignment);
+    weight_count += head.weight_count();
+  }
+
+  const auto header = [&] { return gguf_header(contents.metadata, heads, contents.alignment); };
+  PendingFile file(options.output, options.if_exists, header().size() + data_size);
+  record_source(contents.metadata, source_name, sources);
+  file.append(std::as_bytes(std::span<const char>(header())));
+  file.pad_to_multiple_of(contents.alignment);
+  {
+    TensorWriter writer(checkpoint, file, contents.alignment, options.thread_count, weight_count);
+    for (const Conversion& conversion : conversions) writer.write(conversion);
+  }
+  check_loads(file.temporary_path());
+  file.publish();
+  log_info("Wrote {}: {}, {:.2f} bits a weight.", options.output.string(), format_bytes(file.size()),
+           8 * static_cast<double>(data_size) / static_cast<double>(weight_count));
+}
+
+}  // namespace samovar

@@ -1,0 +1,140 @@
+#include "convert/metadata.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/progress.h"
+#include "base/sha256.h"
+#include "text/chat/model_templates.h"
+#include "text/tokenizer/gguf_export.h"
+
+namespace samovar {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kBytesHashedAtOnce = 16 * kMiB;
+
+constexpr const char* kSideFiles[]{"config.json",           "generation_config.json",  "tokenizer.json",
+                                   "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
+                                   "chat_template.json"};
+
+// Settings hold a list of flags as numbers.
+bool lists_flags(std::string_view key) {
+  return key.ends_with(".attention.sliding_window_pattern") || key.ends_with(".attention.recurrent_layers");
+}
+
+void add_settings(GgufMetadata& metadata, const Settings& settings) {
+  for (const auto& [key, value] : settings.values()) {
+    if (const auto* list = std::get_if<Settings::Integers>(&value); list != nullptr && lists_flags(key)) {
+      metadata.set_flags(key, *list);
+    } else {
+      metadata.set(key, value);
+    }
+  }
+}
+
+void add_sampling(GgufMetadata& metadata, const Settings& config) {
+  constexpr std::pair<const char*, const char*> kNames[]{
+      {"temperature", "temp"}, {"top_p", "top_p"}, {"min_p", "min_p"}, {"repetition_penalty", "penalty_repeat"}};
+  for (const auto& [in_config, in_gguf] : kNames) {
+    if (const auto value = config.real(in_config)) metadata.set(fmt::format("general.sampling.{}", in_gguf), *value);
+  }
+  if (const auto top_k = config.real("top_k")) {
+    metadata.set_signed("general.sampling.top_k", static_cast<int32_t>(std::clamp(*top_k, 0.0, 1e9)));
+  }
+  if (config.flag("do_sample") == false) metadata.set("general.sampling.temp", 0.0);
+}
+
+void add_chat_templates(GgufMetadata& metadata, const TemplateSources& templates) {
+  Settings::Texts other_names;
+  for (const auto& [name, source] : templates) {
+    metadata.set(name == "default" ? "tokenizer.chat_template" : "tokenizer.chat_template." + name, source.text);
+    if (name != "default") other_names.push_back(name);
+  }
+  if (!other_names.empty()) metadata.set("tokenizer.chat_templates", other_names);
+}
+
+std::optional<size_t> row_count(const GgufView& view, std::string_view name) {
+  const auto tensor = std::ranges::find(view.tensors, name, &GgufTensor::name);
+  return tensor != view.tensors.end() ? std::optional(tensor->shape.front()) : std::nullopt;
+}
+
+}  // namespace
+
+GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& view, const std::string& source_name) {
+  const std::string architecture = view.settings.text("general.architecture").value();
+  GgufMetadata metadata;
+  metadata.set("general.architecture", architecture);
+  metadata.set("general.type", "model");
+  metadata.set("general.name", source_name.substr(source_name.rfind('/') + 1));
+  add_sampling(metadata, checkpoint.side_settings("generation_config.json"));
+  add_settings(metadata, view.settings);
+  const TokenizerUse use{architecture, row_count(view, "token_embd.weight").value(), find_special_tokens(checkpoint)};
+  add_settings(metadata, export_gguf_tokenizer(checkpoint.path(), use));
+  if (const auto count = row_count(view, "token_types.weight")) {
+    metadata.set("tokenizer.ggml.token_type_count", static_cast<int64_t>(*count));
+  }
+  add_chat_templates(metadata, find_chat_templates(checkpoint));
+  return metadata;
+}
+
+GgufMetadata metadata_of_gguf(const Checkpoint& checkpoint) {
+  const MappedFile file(checkpoint.path());
+  GgufMetadata metadata(stored_gguf_values({checkpoint.path().string(), file.bytes(), file.bytes().size()}));
+  metadata.erase_starting_with("split.");
+  return metadata;
+}
+
+std::vector<fs::path> source_files(const Checkpoint& checkpoint) {
+  std::set<fs::path> files;
+  const fs::path& path = checkpoint.path();
+  if (checkpoint.format() == CheckpointFormat::gguf) {
+    for (const std::string& name : gguf_shard_names(path.filename().string())) files.insert(path.parent_path() / name);
+  } else {
+    for (const auto& entry : checkpoint.tensors()) files.insert(entry.second.file);
+    for (const char* name : kSideFiles) {
+      if (std::error_code ignored; fs::is_regular_file(path / name, ignored)) files.insert(path / name);
+    }
+  }
+  return {files.begin(), files.end()};
+}
+
+void record_source(GgufMetadata& metadata, const std::string& name, const std::vector<fs::path>& files) {
+  uint64_t total = 0;
+  for (const fs::path& path : files) total += MappedFile(path).bytes().size();
+  Progress progress("Hashing the source", total, Progress::Unit::bytes);
+  uint64_t done = 0;
+  Settings::Texts names;
+  Settings::Texts digests;
+  for (const fs::path& path : files) {
+    const MappedFile file(path);
+    Hasher hasher = Hasher::sha256();
+    for (auto rest = file.bytes(); !rest.empty();) {
+      const auto piece = rest.first(std::min(rest.size(), kBytesHashedAtOnce));
+      hasher.add({reinterpret_cast<const char*>(piece.data()), piece.size()});
+      file.release(piece);
+      rest = rest.subspan(piece.size());
+      progress.update(done += piece.size());
+    }
+    names.push_back(path.filename().string());
+    digests.push_back(hasher.hex_digest());
+  }
+  metadata.set("samovar.source.name", name);
+  metadata.set("samovar.source.files", names);
+  metadata.set("samovar.source.sha256", digests);
+}
+
+std::string source_name_of(const fs::path& path) {
+  fs::path whole = fs::absolute(path).lexically_normal();
+  if (!whole.has_filename()) whole = whole.parent_path();
+  constexpr std::string_view kPrefix = "models--";
+  const std::string repository = whole.parent_path().parent_path().filename().string();
+  const size_t seam = repository.find("--", kPrefix.size());
+  if (whole.parent_path().filename() != "snapshots" || !repository.starts_with(kPrefix) || seam == std::string::npos) {
+    return whole.filename().string();
+  }
+  return fmt::format("{}/{}", repository.substr(kPrefix.size(), seam - kPrefix.size()), repository.substr(seam + 2));
+}
+
+}  // namespace samovar

@@ -1,0 +1,294 @@
+#include "text/tokenizer/gguf_export.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/strings.h"
+#include "text/tokenizer/gguf_conventions.h"
+#include "text/tokenizer/named_pipelines.h"
+#include "text/tokenizer/parts.h"
+#include "text/tokenizer/probes.h"
+#include "text/tokenizer/turn_ends.h"
+
+namespace samovar {
+namespace {
+
+class GgufExporter {
+ public:
+  GgufExporter(const std::filesystem::path& folder, const TokenizerUse& use)
+      : source_((folder / "tokenizer.json").string()), use_(use), parts_(read_folder_tokenizer(folder)) {}
+
+  Settings run() {
+    list_tokens();
+    const auto* bpe = std::get_if<Bpe>(&parts_.word_model);
+    if (bpe == nullptr) {
+      write_word_piece(std::get<WordPiece>(parts_.word_model));
+    } else if (parts_.pre_tokenizer.find<PreTokenizer::ToByteAlphabet>() != nullptr) {
+      write_byte_level(*bpe);
+    } else {
+      write_sentence_piece(*bpe);
+    }
+    write_roles();
+    check_added_tokens();
+    set("tokens", std::move(spellings_));
+    set("token_type", std::move(types_));
+    return std::move(settings_);
+  }
+
+ private:
+  void set(std::string_view name, Settings::Value value) { settings_.set(gguf_tokenizer_key(name), std::move(value)); }
+
+  void set_token(std::string_view role, std::optional<TokenId> id) {
+    if (id && index_of(*id) < use_.token_count) set(fmt::format("{}_token_id", role), static_cast<int64_t>(*id));
+  }
+
+  void set_type(TokenId id, GgufTokenType type) {
+    if (index_of(id) < types_.size()) types_[index_of(id)] = static_cast<int64_t>(type);
+  }
+
+  [[noreturn]] void refuse(std::string_view what) const {
+    fail("{} {}, which GGUF cannot express. Run the model from its folder.", source_, what);
+  }
+
+  void warn(std::string_view what) const {
+    log_warning("GGUF cannot say that {}. Some texts will get other tokens than from {}.", what, source_);
+  }
+
+  std::vector<AddedToken> added_tokens() const {
+    std::vector<AddedToken> all = parts_.raw_tokens.tokens();
+    all.insert(all.end(), parts_.normalized_tokens.tokens().begin(), parts_.normalized_tokens.tokens().end());
+    return all;
+  }
+
+  void list_tokens() {
+    const Vocabulary& vocabulary = parts_.vocabulary;
+    for (size_t index = 0; index < use_.token_count; ++index) {
+      const TokenKind kind = vocabulary.kind(id_at<TokenId>(index));
+      spellings_.push_back(kind == TokenKind::unused ? fmt::format("[PAD{}]", index)
+                                                     : std::string(vocabulary.spelling(id_at<TokenId>(index))));
+      types_.push_back(static_cast<int64_t>(gguf_type_of(kind)));
+    }
+    // Readers would print such a token's space marks as they are. Merges reach it all the same.
+    for (const AddedToken& token : added_tokens()) {
+      const bool in_model = vocabulary.kind(token.id) == TokenKind::normal;
+      if (in_model && !contains(token.name, kSpaceMark)) set_type(token.id, GgufTokenType::user_defined);
+    }
+    if (vocabulary.size() <= use_.token_count) return;
+    for (size_t index = use_.token_count; index < vocabulary.size(); ++index) {
+      if (vocabulary.kind(id_at<TokenId>(index)) != TokenKind::normal) continue;
+      fail("{} has {} tokens, but the model has {}. They do not belong together; download the model again.", source_,
+           vocabulary.size(), use_.token_count);
+    }
+    log_info("The added tokens from id {} on are left out, since the model has no embeddings for them.",
+             use_.token_count);
+  }
+
+  // A pair with a space in it cannot be written, and no word holds one by then.
+  void write_merges(const Bpe& bpe) {
+    Settings::Texts lines;
+    for (const auto& [left, right] : bpe.merges()) {
+      std::string line = fmt::format("{} {}", parts_.vocabulary.spelling(left), parts_.vocabulary.spelling(right));
+      if (std::ranges::count(line, ' ') == 1) lines.push_back(std::move(line));
+    }
+    set("merges", std::move(lines));
+  }
+
+  bool normalizes_to_nfc() const {
+    const auto& steps = parts_.normalizer.steps;
+    const auto is_nfc = [](const Normalizer::Step& step) {
+      const auto* form = std::get_if<Normalizer::UnicodeForm>(&step);
+      return form != nullptr && form->compose && !form->compatibility;
+    };
+    if (!std::ranges::all_of(steps, is_nfc)) refuse("has a normalizer other than NFC before byte-level BPE");
+    return !steps.empty();
+  }
+
+  void write_byte_level(const Bpe& bpe) {
+    const bool nfc = normalizes_to_nfc();
+    const bool ignores_merges = bpe.options().ignore_merges;
+    const auto misses = [&](const NamedPipeline& pipeline) {
+      return 2 * int{pipeline.ignore_merges != ignores_merges} + int{pipeline.nfc != nfc};
+    };
+    const Normalizer none;
+    const NamedPipeline* best = nullptr;
+    for (const NamedPipeline& pipeline : named_pipelines()) {
+      if (best != nullptr && misses(pipeline) >= misses(*best)) continue;
+      if (give_same_words({none, parts_.pre_tokenizer}, {none, pipeline.pre_tokenizer()})) best = &pipeline;
+    }
+    if (best == nullptr) refuse("has a pre_tokenizer that splits text unlike any with a name");
+    if (best->nfc != nfc) warn(nfc ? "this pre-tokenizer comes after NFC" : "this pre-tokenizer comes without NFC");
+    if (best->ignore_merges != ignores_merges) {
+      warn(fmt::format("ignore_merges is {} with this pre-tokenizer", ignores_merges));
+    }
+    set("model", "gpt2");
+    set("pre", std::string(best->names.substr(0, best->names.find(' '))));
+    write_merges(bpe);
+    write_frame();
+  }
+
+  void check_sentence_piece_steps() const {
+    Normalizer normalizer;
+    if (parts_.adds_space_prefix) normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
+    const PreTokenizer pre_tokenizer{{PreTokenizer::MarkSpaces{std::string(kSpaceMark)}}};
+    // A second replacement might concern a character that no probe holds.
+    const auto replacements = std::ranges::count_if(
+        parts_.normalizer.steps, [](const auto& step) { return !std::holds_alternative<Normalizer::Prepend>(step); });
+    const bool marks_later = parts_.pre_tokenizer.find<PreTokenizer::MarkSpaces>() != nullptr;
+    if (replacements > (marks_later ? 0 : 1) ||
+        !give_same_words({parts_.normalizer, parts_.pre_tokenizer}, {normalizer, pre_tokenizer})) {
+      refuse("has a normalizer or a pre_tokenizer that does more than mark spaces before BPE with byte fallback");
+    }
+    if (parts_.pre_tokenizer.find<PreTokenizer::AddPrefix>() != nullptr) {
+      warn("Metaspace sometimes puts no space before a text that starts with one or follows a special token");
+    }
+  }
+
+  // In SentencePiece any two tokens that spell a third join, and a token's score says how soon.
+  void write_scores(const Bpe& bpe) {
+    const Vocabulary& vocabulary = parts_.vocabulary;
+    const auto merges = bpe.merges();
+    Settings::Reals scores(use_.token_count, -static_cast<double>(merges.size()));
+    size_t listed = 0;
+    for (size_t rank = merges.size(); rank-- > 0;) {
+      const auto [left, right] = merges[rank];
+      const auto id = vocabulary.find(std::string(vocabulary.spelling(left)).append(vocabulary.spelling(right)));
+      if (index_of(id.value()) >= scores.size()) continue;
+      scores[index_of(*id)] = -static_cast<double>(rank);
+      listed += is_plain(index_of(*id)) && vocabulary.is_text(left) && vocabulary.is_text(right) ? 1 : 0;
+    }
+    if (listed < possible_merge_count()) warn("only some of the pairs that spell a token may merge");
+    set("scores", std::move(scores));
+  }
+
+  bool is_plain(size_t index) const { return types_[index] == static_cast<int64_t>(GgufTokenType::normal); }
+
+  size_t possible_merge_count() const {
+    size_t count = 0;
+    for (size_t index = 0; index < spellings_.size(); ++index) {
+      const std::string_view spelling = spellings_[index];
+      for (size_t cut = 1; is_plain(index) && cut < spelling.size(); ++cut) {
+        const Vocabulary& vocabulary = parts_.vocabulary;
+        count += vocabulary.find_text(spelling.substr(0, cut)) && vocabulary.find_text(spelling.substr(cut)) ? 1 : 0;
+      }
+    }
+    return count;
+  }
+
+  void write_sentence_piece(const Bpe& bpe) {
+    if (!bpe.options().byte_fallback) refuse("has BPE with neither a ByteLevel step nor byte_fallback");
+    check_sentence_piece_steps();
+    if (bpe.options().ignore_merges) warn("ignore_merges is true with byte fallback");
+    const bool lists_merges = use_.architecture == "gemma4" && !parts_.adds_space_prefix;
+    set("model", lists_merges ? "gemma4" : "llama");
+    lists_merges ? write_merges(bpe) : write_scores(bpe);
+    set("add_space_prefix", parts_.adds_space_prefix);
+    if (const auto unknown = bpe.options().unknown) write_unknown(*unknown);
+    strips_like_phi3_ = use_.architecture == "phi3";
+    write_frame();
+  }
+
+  void write_unknown(TokenId id) {
+    set_token("unknown", id);
+    if (parts_.vocabulary.kind(id) == TokenKind::control) set_type(id, GgufTokenType::unknown);
+  }
+
+  void write_frame() {
+    if (parts_.opening.size() > 1 || parts_.closing.size() > 1) refuse("puts several tokens before or after a text");
+    set("add_bos_token", !parts_.opening.empty());
+    set("add_eos_token", !parts_.closing.empty());
+    set_token("bos", parts_.opening.empty() ? parts_.bos : parts_.opening.front());
+    write_ends(parts_.closing.empty() ? parts_.eos : parts_.closing.front());
+  }
+
+  // Readers know the usual ends of a turn by name. Two more keys hold any others.
+  void write_ends(std::optional<TokenId> eos) {
+    set_token("eos", eos);
+    std::set<TokenId> others(parts_.generation_ends.begin(), parts_.generation_ends.end());
+    for (const TokenId known : well_known_turn_ends(parts_.vocabulary)) others.erase(known);
+    if (eos) others.erase(*eos);
+    for (const char* role : {"eot", "eom"}) {
+      if (!others.empty()) set_token(role, others.extract(others.begin()).value());
+    }
+    for (const TokenId id : others) {
+      log_warning("GGUF has no room for one more token that ends a reply, so token {} will not.", index_of(id));
+    }
+  }
+
+  bool has_step(Normalizer::EachCharacter wanted) const {
+    return std::ranges::any_of(parts_.normalizer.steps, [&](const Normalizer::Step& step) {
+      const auto* kind = std::get_if<Normalizer::EachCharacter>(&step);
+      return kind != nullptr && *kind == wanted;
+    });
+  }
+
+  // GGUF marks the start of a word, where BERT marks its continuation.
+  void write_word_piece(const WordPiece& word_piece) {
+    const Normalizer::BertOptions options{.strip_accents = has_step(Normalizer::EachCharacter::drop_nonspacing_marks),
+                                          .lowercase = has_step(Normalizer::EachCharacter::lowercase)};
+    Normalizer normalizer;
+    normalizer.add_bert_steps(options);
+    PreTokenizer pre_tokenizer;
+    pre_tokenizer.add_bert_steps();
+    if (normalizer.steps.size() != parts_.normalizer.steps.size() ||
+        !give_same_words({parts_.normalizer, parts_.pre_tokenizer}, {normalizer, pre_tokenizer})) {
+      refuse("has another normalizer or pre_tokenizer than BERT's before WordPiece");
+    }
+    if (parts_.opening.size() > 1 || parts_.closing.size() > 1) refuse("puts several tokens before or after a text");
+    if (word_piece.most_characters != WordPiece().most_characters) {
+      warn(fmt::format("max_input_chars_per_word is {}", word_piece.most_characters));
+    }
+    const std::string& mark = word_piece.continuation_mark;
+    for (size_t index = 0; index < spellings_.size(); ++index) {
+      if (!is_plain(index)) continue;
+      std::string& spelling = spellings_[index];
+      const bool continues = spelling.size() > mark.size() && spelling.starts_with(mark);
+      spelling.replace(0, continues ? mark.size() : 0, continues ? "" : kSpaceMark);
+    }
+    set("model", "bert");
+    set("normalizer.lowercase", options.lowercase);
+    set("normalizer.strip_accents", options.strip_accents);
+    write_unknown(word_piece.unknown);
+    set("add_bos_token", !parts_.opening.empty());
+    set("add_sep_token", !parts_.closing.empty());
+    for (const TokenId id : parts_.opening) set_token("bos", id), set_token("cls", id);
+    for (const TokenId id : parts_.closing) set_token("eos", id), set_token("seperator", id);  // GGUF's spelling
+  }
+
+  void write_roles() {
+    constexpr std::pair<const char*, const char*> kRoles[]{
+        {"unk_token", "unknown"}, {"pad_token", "padding"}, {"sep_token", "seperator"}, {"mask_token", "mask"}};
+    for (const auto& [variable, role] : kRoles) {
+      const auto named = use_.special_tokens.find(variable);
+      if (named == use_.special_tokens.end() || settings_.has(gguf_tokenizer_key(role) + "_token_id")) continue;
+      set_token(role, parts_.vocabulary.find(named->second));
+    }
+  }
+
+  void check_added_tokens() const {
+    for (const AddedToken& token : added_tokens()) {
+      const std::string_view name = parts_.vocabulary.spelling(token.id);
+      const bool strips_right = strips_like_phi3_ && phi3_strips_after(name);
+      if (token.strip_left || token.single_word || token.strip_right != strips_right || token.name != name) {
+        return warn(fmt::format("lstrip, rstrip, single_word or normalized change where '{:.80}' is found", name));
+      }
+    }
+  }
+
+  std::string source_;
+  const TokenizerUse& use_;
+  TokenizerParts parts_;
+  Settings::Texts spellings_;
+  Settings::Integers types_;
+  bool strips_like_phi3_ = false;
+  Settings settings_;
+};
+
+}  // namespace
+
+Settings export_gguf_tokenizer(const std::filesystem::path& folder, const TokenizerUse& use) {
+  return GgufExporter(folder, use).run();
+}
+
+}  // namespace samovar
