@@ -188,6 +188,7 @@ void add_info(Command& parent) {
   command.flag("--json", "Print JSON", flags.json);
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.model.declare_pooling(command);
 }
 
 }  // namespace samovar::cli

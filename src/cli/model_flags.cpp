@@ -114,6 +114,20 @@ void ModelFlags::declare_speculation(Command& command) {
                  });
 }
 
+void ModelFlags::declare_pooling(Command& command) {
+  options.purpose = {};
+  command.section("Embeddings and reranking (a model that is made for them needs no flag)");
+  command.flag("--embeddings,--embedding", "Give embeddings, and generate no text",
+               [this] { options.purpose.kind = Purpose::Kind::embedding; });
+  command.flag("--reranking,--rerank", "Score documents: the same as --pooling rank",
+               [this] { options.purpose.pooling = Pooling::rank; });
+  command.option(
+      "--pooling", "NAME", "none, mean, cls, last or rank, in place of the model's own",
+      [this](const std::string& value) {
+        options.purpose.pooling = static_cast<Pooling>(read_choice(value, {"none", "mean", "cls", "last", "rank"}));
+      });
+}
+
 std::vector<ModelOptions> ModelFlags::combinations() const {
   std::vector<ModelOptions> all;
   ModelOptions next = options;

@@ -39,6 +39,7 @@ struct ModelFlags {
 
   void declare(Command& command);
   void declare_speculation(Command& command);
+  void declare_pooling(Command& command);  // without it, a model that cannot generate is refused
 
   // The options for each combination of the lists' values.
   std::vector<ModelOptions> combinations() const;

@@ -8,7 +8,7 @@ namespace {
 
 struct PullFlags {
   std::string name;
-  ModelOptions options;
+  ModelOptions options{.purpose = {}};
 };
 
 void pull(const PullFlags& flags) { print(pull_model(flags.name, runnable_with(flags.options)).string() + "\n"); }

@@ -69,6 +69,12 @@ ModelDefaults defaults_of(const ServeFlags& flags, const Model& model) {
   return defaults;
 }
 
+// A model that pools needs none, and should not be blamed for lacking one.
+ChatTemplate template_of(const ServeFlags& flags, const Model& model) {
+  if (model.pooling() && !flags.template_file) return ChatTemplate::plain_transcript();
+  return ChatTemplate::load(model.checkpoint(), flags.template_file);
+}
+
 Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
   const bool has_tls = !flags.tls.key.empty();
   if (has_tls == flags.tls.certificate.empty()) fail("TLS needs both --ssl-key-file and --ssl-cert-file.");
@@ -77,6 +83,13 @@ Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
     log_warning("Anyone who can reach {} can use the model. Ask for a key with --api-key-file.", listener.url());
   }
   return listener;
+}
+
+// A route and a body.
+std::pair<std::string_view, std::string_view> example_request(const Model& model) {
+  if (!model.pooling()) return {"chat/completions", R"({"messages": [{"role": "user", "content": "Hello!"}]})"};
+  if (model.pooling() == Pooling::rank) return {"rerank", R"({"query": "A drink", "documents": ["Coal", "Tea"]})"};
+  return {model.pooling() == Pooling::none ? "embedding" : "embeddings", R"({"input": "Hello!"})"};
 }
 
 void serve(const ServeFlags& flags) {
@@ -94,13 +107,14 @@ void serve(const ServeFlags& flags) {
   std::optional<ServedModel> served;
   Server server(std::move(listener), std::move(options), keys);
   model.emplace(flags.model.locate(flags.model.options), flags.model.options);
-  served.emplace(*model, ChatTemplate::load(model->checkpoint(), flags.template_file), defaults_of(flags, *model));
+  served.emplace(*model, template_of(flags, *model), defaults_of(flags, *model));
   Engine engine = model->start();
   const SignalBells signals;
   server.start(*served, std::move(engine));
   log_info("Serving {} at {}", served->defaults().name, url);
-  log_info(R"(Try: curl {}/v1/chat/completions{} -d '{{"messages": [{{"role": "user", "content": "Hello!"}}]}}')", url,
-           keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
+  const auto [route, body] = example_request(*model);
+  log_info("Try: curl {}/v1/{}{} -d '{}'", url, route, keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "",
+           body);
 
   while (wait_for_any({signals.stop.awaited(), signals.reload.awaited()}) != 0) {
     signals.reload.silence();
@@ -207,6 +221,7 @@ void add_serve(Command& parent) {
   flags.model.options.memory.outputs = kScoredRows;
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.model.declare_pooling(command);
   declare_network(command, flags);
   declare_chat(command, flags);
   command.section("Defaults for requests");

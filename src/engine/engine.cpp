@@ -28,11 +28,13 @@ Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::opt
 
 RequestId Engine::submit(Request request) {
   check_request(request, options_.scheduling.limits.context, options_.vocabulary_size);
+  if (!options_.scheduling.is_causal && request.max_tokens > 0) fail("An encoder cannot generate text.");
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt);
   scheduler_.add(id, request.owner, std::move(request.prompt), std::min(request.logits_from, size - 1),
-                 request.reuses_cache ? Scheduler::Reuse::cached : Scheduler::Reuse::nothing, request.boundaries);
+                 request.reuses_cache ? Scheduler::Reuse::cached : Scheduler::Reuse::nothing, request.boundaries,
+                 request.second_segment);
   jobs_.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
   return id;
 }

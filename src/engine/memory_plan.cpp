@@ -47,12 +47,15 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
   memory.limits.rows = std::max(memory.limits.rows, 2 * options.outputs);
   if (plan.is_recurrent()) memory.limits.tentative_rows = options.guesses;
   memory.shape.window = plan.longest_window();
+  const size_t usual_rows = memory.limits.rows;
   const auto set_context = [&](size_t context) {
     memory.limits.context = context;
+    // An encoder takes an input in one step, and all of its rows may be wanted.
+    if (!plan.is_causal()) memory.limits.rows = memory.limits.outputs = std::max(usual_rows, context + options.outputs);
     memory.limits.frees_windows = context > memory.shape.window;
     const Footprint footprint = footprint_of(memory.limits);
     memory.weights = footprint.weights;
-    memory.scratch = footprint.scratch + options.outputs * footprint.output;
+    memory.scratch = footprint.scratch + memory.limits.outputs * footprint.output;
     set_page_sizes(footprint.page, memory);
     memory.mapped = footprint.mapped;
   };

@@ -67,7 +67,9 @@ DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
 }
 
 Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
-  Plan plan = describe_model(checkpoint, options.quantize);
+  Plan plan = describe_model(checkpoint, options.quantize, options.purpose);
+  if (options.draft_model && pooling_of(checkpoint, options.purpose))
+    fail("A model that embeds or reranks generates no tokens for a draft model to guess. Leave out -md.");
   apply_cache_options(options.cache, plan);
   const bool default_cache = options.cache.key_type == CacheType::f16 && options.cache.value_type == CacheType::f16;
   if (options.backend == BackendKind::reference && !default_cache) {
@@ -107,6 +109,7 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
     : checkpoint_(Checkpoint::open(path)),
       options_(std::move(options)),
       plan_(plan_for(checkpoint_, options_)),
+      pooling_(pooling_of(checkpoint_, options_.purpose)),
       tokenizer_(Tokenizer::load(checkpoint_)),
       draft_(options_.draft_model ? std::make_unique<DraftFiles>(options_, tokenizer_) : nullptr),
       memory_(memory_for(plan_, options_, resident_memory(), draft_.get())) {
@@ -186,7 +189,7 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   if (plan_.has_experts()) speculation.token_cost = kTokenCostWithExperts;
   return {options_.backend == BackendKind::cpu ? make_cpu_backend(plan_, memory_.limits, cpu)
                                                : make_reference_backend(plan_, memory_.limits, options_.thread_count),
-          {.scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape},
+          {.scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape, plan_.is_causal()},
            .speculation = speculation,
            .vocabulary_size = plan_.vocabulary_size(),
            .page_bytes = memory_.page},

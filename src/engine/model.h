@@ -10,6 +10,7 @@
 #include "engine/engine.h"
 #include "engine/memory_plan.h"
 #include "formats/checkpoint.h"
+#include "models/pooling.h"
 #include "plan/profile.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -27,6 +28,7 @@ struct ModelOptions {
   std::optional<bool> repacks;  // without it, if the packed weights fit
   SpeculationOptions speculation{.looks_up = true};
   std::optional<std::filesystem::path> draft_model;
+  Purpose purpose{Purpose::Kind::generation};
 };
 
 struct DraftFiles {
@@ -46,6 +48,7 @@ class Model {
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Plan& plan() const { return plan_; }
+  std::optional<Pooling> pooling() const { return pooling_; }  // nothing if it generates
   const ModelOptions& options() const { return options_; }
   const MemoryPlan& memory() const { return memory_; }
   size_t context() const { return memory_.limits.context; }
@@ -69,6 +72,7 @@ class Model {
   Checkpoint checkpoint_;
   ModelOptions options_;
   Plan plan_;
+  std::optional<Pooling> pooling_;
   Tokenizer tokenizer_;
   std::unique_ptr<DraftFiles> draft_;
   MemoryPlan memory_;

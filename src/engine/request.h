@@ -27,10 +27,13 @@ struct Request {
   bool reuses_cache = true;        // the result is the same either way; this is for measuring
   bool gives_way = false;          // it will be cancelled when other work comes, so its steps are short
 
+  size_t second_segment = SIZE_MAX;  // the slot at which the second text of a pair begins
+
   // With this, a full context keeps so many tokens of its start, drops half of the rest, and goes on.
   std::optional<size_t> shift_keeping;
 
-  // Sees the logits after each token from the slot `logits_from` on, or from the prompt's last.
+  // Sees the logits after each token from the slot `logits_from` on, or from the prompt's last. A model that pools
+  // has hidden rows in their place.
   std::function<void(size_t slot, std::span<const float> logits)> on_logits;
   size_t logits_from = SIZE_MAX;
 

@@ -21,12 +21,13 @@ Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), tree_
          "the pool holds a whole context");
   ensure(options.parallel >= 1 && options.parallel <= limits.outputs && limits.outputs <= limits.rows,
          "a step holds a token of every sequence");
+  ensure(options.is_causal || limits.outputs >= limits.context + options.parallel, "a step holds a whole input");
 }
 
 void Scheduler::add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse,
-                    std::span<const size_t> boundaries) {
+                    std::span<const size_t> boundaries, size_t second_segment) {
   ensure(first_output < prompt.size() && prompt.size() <= options_.limits.context, "a prompt fits and gives logits");
-  Sequence sequence{request, owner, std::move(prompt), first_output, PrefixTree::Path(owner), reuse};
+  Sequence sequence{request, owner, std::move(prompt), first_output, PrefixTree::Path(owner), reuse, second_segment};
   if (options_.shape.needs_snapshots()) {
     sequence.marks = {boundaries.begin(), boundaries.end()};
     sequence.marks.insert(sequence.tokens.size() - 1);
@@ -196,6 +197,13 @@ bool Scheduler::follows_another(const Sequence& sequence) const {
   });
 }
 
+// The most tokens that the prompt may add to the step. An encoder's first input overruns the budget if it must.
+size_t Scheduler::share_of(const Sequence& sequence, size_t prompt_budget) const {
+  const size_t left = prompt_budget - std::min(prompt_budget, step_.prompt_token_count);
+  if (options_.is_causal) return follows_another(sequence) ? 0 : left;
+  return step_.prompt_token_count == 0 || sequence.remaining() <= left ? sequence.remaining() : 0;
+}
+
 // Returns the number of tokens in the run.
 size_t Scheduler::add_run(Sequence& sequence, size_t most) {
   const bool refreshing = sequence.refreshed < sequence.kept;
@@ -216,7 +224,8 @@ size_t Scheduler::add_run(Sequence& sequence, size_t most) {
                         .output_count = end - std::min(end, first_output),
                         .position_offset = sequence.position_offset,
                         .window_table = sequence.path.window_pages(),
-                        .state = sequence.path.state()});
+                        .state = sequence.path.state(),
+                        .second_segment = sequence.second_segment});
   step_.token_count += end - first;
   scheduled_.push_back(&sequence);
   return end - first;
@@ -274,10 +283,8 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
     }
   }
   prompt_budget = std::min(prompt_budget, options_.limits.rows - step_.token_count);
-  for (Sequence* sequence : prompts_in_turn()) {
-    if (!follows_another(*sequence))
-      step_.prompt_token_count += add_run(*sequence, prompt_budget - step_.prompt_token_count);
-  }
+  for (Sequence* sequence : prompts_in_turn())
+    step_.prompt_token_count += add_run(*sequence, share_of(*sequence, prompt_budget));
   for (size_t i = 0; i < scheduled_.size(); ++i) add_saves(*scheduled_[i], step_.runs[i]);
   step_.replays = std::exchange(replays_, {});
   step_.copies = tree_.take_copies();
@@ -289,6 +296,7 @@ void Scheduler::commit() {
     Sequence& sequence = *scheduled_[i];
     const Run& run = step_.runs[i];
     sequence.computed += run.tokens.size();
+    if (!options_.is_causal) continue;
     if (sequence.refreshed < sequence.kept) {
       sequence.refreshed += run.tokens.size();
       continue;

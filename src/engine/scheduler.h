@@ -9,6 +9,9 @@
 //
 // Where the model needs snapshots, a sequence has marks: the lengths at which it leaves one. They are the request's
 // boundaries, the point before its last token, regular points between, and where it parts from another text.
+//
+// In an encoder every token sees the whole input. So a step takes an input whole or not at all, the tree never hears of
+// it, and it must be removed after that step.
 #pragma once
 
 #include <list>
@@ -28,6 +31,7 @@ struct SchedulerOptions {
   size_t parallel = 1;             // the most sequences that run at once; at most limits.outputs
   bool relative_positions = true;  // whether cached keys stay valid when the tokens before them are dropped
   CacheShape shape;
+  bool is_causal = true;  // if not, the limits on rows and outputs cover a context and a token of every other sequence
 };
 
 class Scheduler {
@@ -55,7 +59,7 @@ class Scheduler {
   // `prompt` must fit the context. Its tokens from `first_output` on, at least the last, give logits.
   enum class Reuse { cached, nothing };
   void add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse,
-           std::span<const size_t> boundaries = {});
+           std::span<const size_t> boundaries = {}, size_t second_segment = SIZE_MAX);
   void append(RequestId request, TokenId token);
 
   // For the next step, which may use a part of it or none.
@@ -94,6 +98,7 @@ class Scheduler {
     size_t first_output;  // the first token whose logits are still wanted
     PrefixTree::Path path;
     Reuse reuse;
+    size_t second_segment;
     size_t computed = 0;  // tokens that steps have evaluated for it
 
     std::vector<TokenId> guessed;  // the last token, and then the draft
@@ -128,6 +133,7 @@ class Scheduler {
   void mark_partings(Sequence& sequence);
   std::vector<Sequence*> prompts_in_turn();
   bool follows_another(const Sequence& sequence) const;
+  size_t share_of(const Sequence& sequence, size_t prompt_budget) const;
   size_t add_run(Sequence& sequence, size_t most);
   size_t add_draft(Sequence& sequence, size_t most);
   void add_saves(Sequence& sequence, Run& run);

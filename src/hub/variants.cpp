@@ -74,9 +74,16 @@ bool is_model_file(std::string_view path) {
 }
 
 bool is_side_file(std::string_view path) {
-  constexpr std::array<std::string_view, 6> kNames{
-      "README.md",      "config.json",           "generation_config.json",
-      "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"};
+  constexpr std::array<std::string_view, 10> kNames{"README.md",
+                                                    "config.json",
+                                                    "generation_config.json",
+                                                    "tokenizer.json",
+                                                    "tokenizer_config.json",
+                                                    "special_tokens_map.json",
+                                                    "modules.json",
+                                                    "1_Pooling/config.json",
+                                                    "sentence_bert_config.json",
+                                                    "config_sentence_transformers.json"};
   return std::ranges::find(kNames, path) != kNames.end() ||
          (path.starts_with("chat_template.") && path == file_name(path));
 }

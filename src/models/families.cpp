@@ -13,10 +13,10 @@ namespace {
 
 const std::vector<Family>& all_families() {
   static const std::vector<Family> kFamilies{
-      llama_family(),   qwen2_family(),      qwen3_family(),          qwen3_moe_family(),
-      qwen35_family(),  qwen35_moe_family(), gemma3_family(),         gemma4_family(),
-      gpt_oss_family(), nemotron_h_family(), nemotron_h_moe_family(), mistral3_family(),
-      smollm3_family(), phi3_family(),       minicpm3_family(),       gpt2_family()};
+      llama_family(),          qwen2_family(),    qwen3_family(),   qwen3_moe_family(), qwen35_family(),
+      qwen35_moe_family(),     gemma3_family(),   gemma4_family(),  gpt_oss_family(),   nemotron_h_family(),
+      nemotron_h_moe_family(), mistral3_family(), smollm3_family(), phi3_family(),      minicpm3_family(),
+      gpt2_family(),           bert_family()};
   return kFamilies;
 }
 
@@ -60,16 +60,22 @@ Plan describe(const Checkpoint& checkpoint, ModelBuilder& model) {
 
 }  // namespace
 
-Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize) {
-  ModelBuilder model(checkpoint, family_of(checkpoint), quantize);
+Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize, const Purpose& purpose) {
+  ModelBuilder model(checkpoint, family_of(checkpoint), quantize, purpose);
   return describe(checkpoint, model);
+}
+
+std::optional<Pooling> pooling_of(const Checkpoint& checkpoint, const Purpose& purpose) {
+  return choose_pooling(checkpoint, family_of(checkpoint), purpose).pooling;
 }
 
 GgufView view_as_gguf(const Checkpoint& checkpoint) {
   GgufView view;
-  ModelBuilder model(checkpoint, family_of(checkpoint), {}, &view);
+  ModelBuilder model(checkpoint, family_of(checkpoint), {}, {}, &view);
   describe(checkpoint, model);
   view.settings = model.settings().as_gguf();
+  if (model.has(model.top(), "token_types"))
+    view.settings.set("tokenizer.ggml.token_type_count", static_cast<int64_t>(model.rows_of("token_types")));
   if (const std::vector<std::string> keys = model.settings().unusual_keys(); !keys.empty()) {
     log_warning("Only samovar reads the model's {} from a GGUF file. Other engines will give other results with it.",
                 fmt::join(keys, " and "));

@@ -6,13 +6,18 @@
 
 #include "formats/checkpoint.h"
 #include "models/gguf_view.h"
+#include "models/pooling.h"
 #include "plan/plan.h"
 
 namespace samovar {
 
 // Needs headers only, and throws for whatever cannot run: family, settings, shapes, types. The plan points into the
-// checkpoint. With `quantize`, float matrices are computed with in that type.
-Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize = {});
+// checkpoint. With `quantize`, float matrices are computed with in that type. If the model pools, the plan ends in
+// hidden rows or scores, and not in logits.
+Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize = {}, const Purpose& purpose = {});
+
+// Nothing if the model generates.
+std::optional<Pooling> pooling_of(const Checkpoint& checkpoint, const Purpose& purpose);
 
 // Throws as describe_model does. The view points into the checkpoint. It leaves out the cache's scales, which are in
 // the plan's stores. Logs a warning if the model has a setting that other engines do not read from GGUF files.

@@ -42,7 +42,8 @@ struct Family {
   std::string_view defaults = "{}";  // JSON: what transformers assumes where config.json is silent
   std::vector<SettingAlias> settings;
   std::vector<TensorAlias> tensors;
-  std::string_view body;  // in front of most aliases; checkpoints may have another prefix, or none
+  std::string_view body;    // in front of most aliases; checkpoints may have another prefix, or none
+  bool is_encoder = false;  // it gives hidden rows, and cannot generate
   bool has_experts = false;
   bool gguf_interleaves_rotary_rows = false;
   bool may_turn_part_of_heads = false;
@@ -65,5 +66,6 @@ Family smollm3_family();
 Family phi3_family();
 Family minicpm3_family();
 Family gpt2_family();
+Family bert_family();
 
 }  // namespace samovar

@@ -27,7 +27,7 @@ struct GgufTensor {
 };
 
 struct GgufView {
-  Settings settings;  // general.architecture, and the keys under that name; nothing of the tokenizer
+  Settings settings;  // general.architecture, and the keys under that name; nothing from the tokenizer's files
   std::vector<GgufTensor> tensors;
 
   // Adds the tensor and its part with this number, where they are new. Parts come in order.

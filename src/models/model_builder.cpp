@@ -32,7 +32,7 @@ Weight in_floats(const Weight& weight) {
 }  // namespace
 
 ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize,
-                           GgufView* view)
+                           const Purpose& purpose, GgufView* view)
     : checkpoint_(checkpoint),
       family_(family),
       quantize_(quantize),
@@ -42,6 +42,10 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, s
   const size_t count = settings_.block_count();
   if (settings_.count("nextn_predict_layers") >= count) settings_.refuse("nextn_predict_layers", "leaves no layer");
   ops_.plan().layer_count = count - settings_.count("nextn_predict_layers");
+  PoolingChoice choice = choose_pooling(checkpoint, family, purpose);
+  pooling_ = choice.pooling;
+  ops_.plan().notes = std::move(choice.notes);
+  if (pooling_) settings_.derive_size("pooling_type", static_cast<size_t>(*pooling_));
 }
 
 std::vector<Scope> ModelBuilder::layers() {
@@ -51,9 +55,7 @@ std::vector<Scope> ModelBuilder::layers() {
 }
 
 Value ModelBuilder::embed_tokens(size_t width) {
-  const Tensor& tensor = *finder_.require(name_in(top(), "token_embd")).tensor;
-  const size_t vocabulary = tensor.shape.empty() ? 1 : std::max<size_t>(tensor.shape.front(), 1);
-  token_table_ = ops_.add(unquantized(matrix(top(), "token_embd", width, {vocabulary}, Use::table)));
+  token_table_ = ops_.add(unquantized(matrix(top(), "token_embd", width, {rows_of("token_embd")}, Use::table)));
   return ops_.embed({*token_table_, ops::Embed::By::token});
 }
 
@@ -64,6 +66,8 @@ Value ModelBuilder::embed(std::string_view name, ops::Embed::By by, size_t width
 }
 
 void ModelBuilder::logits(Value x, std::optional<double> soft_cap) {
+  // A converted file keeps an output matrix of its own, so that it can still generate.
+  if (pooling_ && (view_ == nullptr || !has(top(), "output"))) return skip(top(), "output");
   const RowChoice rows{ops_.plan().vocabulary_size()};
   ops::Linear output{.activation = soft_cap ? Activation::soft_cap : Activation::none,
                      .limit = static_cast<float>(soft_cap.value_or(1))};
@@ -80,9 +84,14 @@ bool ModelBuilder::has(Scope scope, std::string_view name, std::string_view suff
   return finder_.has(name_in(scope, name, suffix));
 }
 
+size_t ModelBuilder::rows_of(std::string_view name) {
+  const std::vector<uint64_t>& shape = finder_.require(name_in(top(), name)).tensor->shape;
+  return shape.size() < 2 ? 1 : std::max<size_t>(shape.front(), 1);
+}
+
 void ModelBuilder::skip(Scope scope, std::string_view name) {
   for (const char* suffix :
-       {"weight", "scale", "weight_scale", "weight_scale_inv", "input_scale", "k_scale", "v_scale"}) {
+       {"weight", "bias", "scale", "weight_scale", "weight_scale_inv", "input_scale", "k_scale", "v_scale"}) {
     finder_.find(name_in(scope, name, suffix));
   }
 }
@@ -130,7 +139,8 @@ void ModelBuilder::derive_tensor(std::string_view name, const std::vector<float>
 
 Plan ModelBuilder::finish() {
   Plan& plan = ops_.plan();
-  plan.notes = finder_.check_unused(plan.layer_count, settings_.count("nextn_predict_layers"));
+  for (std::string& note : finder_.check_unused(plan.layer_count, settings_.count("nextn_predict_layers")))
+    plan.notes.push_back(std::move(note));
   plan.trained_context = settings_.size("context_length");
   return std::move(plan);
 }

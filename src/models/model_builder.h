@@ -9,6 +9,7 @@
 
 #include "models/gguf_view.h"
 #include "models/model_settings.h"
+#include "models/pooling.h"
 #include "models/stored_weights.h"
 #include "plan/plan_builder.h"
 
@@ -35,10 +36,12 @@ class ModelBuilder {
  public:
   // With `quantize`, float matrices are computed with in that type. A `view` is told of each tensor that is used.
   ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize,
-               GgufView* view = nullptr);
+               const Purpose& purpose, GgufView* view = nullptr);
 
+  const Checkpoint& checkpoint() const { return checkpoint_; }
   ModelSettings& settings() { return settings_; }
   const Family& family() const { return family_; }
+  std::optional<Pooling> pooling() const { return pooling_; }
   PlanBuilder& ops() { return ops_; }
 
   Scope top() { return {*this, std::nullopt}; }
@@ -50,9 +53,12 @@ class ModelBuilder {
   Value embed(std::string_view name, ops::Embed::By by, size_t width, std::optional<size_t> rows = {});
 
   // Ends the description with the output matrix, which is the token embedding where the checkpoint has no other.
+  // A model that pools ends with `x`, which must be the last value.
   void logits(Value x, std::optional<double> soft_cap = {});
 
   bool has(Scope scope, std::string_view name, std::string_view suffix = "weight") const;
+  // Of a matrix outside the layers, where no setting gives them.
+  size_t rows_of(std::string_view name);
   // The checkpoint may have NAME.weight, and the model does not use it.
   void skip(Scope scope, std::string_view name);
 
@@ -88,6 +94,7 @@ class ModelBuilder {
   const Checkpoint& checkpoint_;
   const Family& family_;
   std::optional<BlockType> quantize_;
+  std::optional<Pooling> pooling_;
   GgufView* view_;
   ModelSettings settings_;
   TensorFinder finder_;

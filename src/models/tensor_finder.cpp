@@ -91,6 +91,8 @@ std::vector<std::string> TensorFinder::check_unused(size_t layer_count, size_t e
     if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
     if (predicts_further_tokens(tensor.name, layer_count, extra_layers)) {
       notes.insert("The model's multi-token prediction block is skipped.");
+    } else if (family_.is_encoder && !from_gguf() && tensor.name.starts_with("cls.")) {
+      notes.insert("The heads that the model was pre-trained with are skipped.");
     } else if (is_multimodal && !tensor.name.starts_with(body_) && !contains(tensor.name, "lm_head")) {
       notes.insert("Only the text model is loaded. The parts for images and sound are skipped.");
     } else {
@@ -116,9 +118,11 @@ std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const 
 }
 
 // PyTorch names a module's weight "stem.weight". A bare parameter is "stem", with "stem_bias" and so on beside it.
+// The oldest BERT checkpoints call a norm's weight and bias gamma and beta.
 const Tensor* TensorFinder::look_up(const std::string& stem, std::string_view suffix) const {
   const Tensor* tensor = checkpoint_.find(joined(stem, suffix));
   if (tensor != nullptr || from_gguf()) return tensor;
+  if (stem.ends_with(".LayerNorm")) return checkpoint_.find(joined(stem, suffix == "weight" ? "gamma" : "beta"));
   if (suffix != "weight") return checkpoint_.find(fmt::format("{}_{}", stem, suffix));
   tensor = checkpoint_.find(stem);
   return tensor != nullptr ? tensor : checkpoint_.find(stem + "_blocks");

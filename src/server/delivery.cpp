@@ -4,6 +4,12 @@
 #include "server/api/reply_json.h"
 
 namespace samovar::server {
+namespace {
+
+// A long list of inputs joins the queue piece by piece, so that another client's query need not wait for all of it.
+constexpr size_t kInputsInTurn = 64;
+
+}  // namespace
 
 void Delivery::log(const Reply& reply, std::string_view ending) const {
   const Usage usage = reply.usage();
@@ -73,6 +79,42 @@ void Delivery::deliver(const Translation& translation) {
   if (!writer.streams()) return exchange.respond(200, kJsonType, write_json(whole));
   exchange.stream(writer.take_events());
   exchange.end_stream();
+}
+
+void Delivery::collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled) {
+  for (size_t done = 0; done < results.size();) {
+    exchange.wait(job.bell(), Clock::time_point::max());
+    for (Delta& delta : job.take_deltas()) {
+      const Outcome& outcome = delta.finish.value().outcome;
+      if (outcome.ending == Ending::failed) throw HttpError(500, outcome.error);
+      results[delta.choice] = std::move(delta.pooled);
+      pooled.tokens += outcome.prompt_tokens;
+      pooled.cached_tokens += outcome.prompt_tokens - outcome.computed_prompt_tokens;
+      ++done;
+    }
+  }
+}
+
+void Delivery::deliver(const PoolingTranslation& translation) {
+  const Clock::time_point start = Clock::now();
+  const size_t size = translation.order.inputs.size();
+  const size_t turn = std::max(kInputsInTurn, model.model().options().parallel);
+  Pooled pooled{std::vector<std::vector<float>>(size)};
+  for (size_t first = 0; first < size; first += turn) {
+    const size_t count = std::min(turn, size - first);
+    const std::shared_ptr<Job> job = model.prepare(translation.order, first, count);
+    engine.submit(job);
+    try {
+      collect(*job, std::span(pooled.results).subspan(first, count), pooled);
+    } catch (...) {
+      engine.cancel(job);
+      log_info("{}: ended early, after {} tokens.", label, pooled.tokens);
+      throw;
+    }
+  }
+  log_info("{}: {} input{} of {} tokens, {} reused, in {:.2f} s.", label, size, size == 1 ? "" : "s", pooled.tokens,
+           pooled.cached_tokens, std::chrono::duration<double>(Clock::now() - start).count());
+  exchange.respond(200, kJsonType, write_json(translation.write(std::move(pooled))));
 }
 
 }  // namespace samovar::server

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "server/api/dialects.h"
+#include "server/api/embeddings.h"
 #include "server/http/exchange.h"
 #include "server/service/engine_thread.h"
 
@@ -20,9 +21,11 @@ struct Delivery {
 
   // Throws for what goes wrong before the response has begun. However it ends, the engine's work ends too.
   void deliver(const Translation& translation);
+  void deliver(const PoolingTranslation& translation);
 
  private:
   void follow(Job& job, Reply& reply, ReplyWriter& writer);
+  void collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled);
   void log(const Reply& reply, std::string_view ending) const;
 };
 

@@ -17,7 +17,8 @@ enum class Status { health, slots, metrics };
 
 struct Route {
   std::string_view path;
-  std::variant<Status, Description, Query, Translator> answer;  // the first two take GET, and the others POST
+  std::variant<Status, Description, Query, Translator, PoolingTranslator>
+      answer;  // the first two take GET, and the others POST
 
   bool takes_body() const { return answer.index() >= 2; }
 };
@@ -28,11 +29,15 @@ const std::vector<Route>& routes() {
       {"/chat/completions", translate_chat_completion},
       {"/completions", translate_completion},
       {"/responses", translate_response},
+      {"/embeddings", translate_embeddings},
+      {"/rerank", translate_rerank},
       {"/models", list_models},
       {"/models/NAME", describe_model},
       {"/messages", translate_message},
       {"/messages/count_tokens", count_message_tokens},
       {"/completion", translate_llama_completion},
+      {"/embedding", translate_llama_embedding},
+      {"/reranking", translate_rerank},
       {"/infill", translate_infill},
       {"/tokenize", tokenize},
       {"/detokenize", detokenize},
@@ -53,7 +58,7 @@ std::string route_list() {
 
 const Route* route_of(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
-  if (path == "/completions") path = "/completion";  // without /v1, that is llama-server's own
+  if (path == "/completions" || path == "/embeddings") path.remove_suffix(1);  // without /v1, llama-server's own
   if (path.starts_with("/v1/")) path.remove_prefix(3);
   if (path.starts_with("/models/")) path = "/models/NAME";
   const auto route = std::ranges::find(routes(), path, &Route::path);
@@ -113,14 +118,22 @@ void Server::handle(Exchange& exchange) {
       return exchange.respond(200, "text/plain; version=0.0.4", write_metrics(engine_->status()));
     respond(status == Status::slots ? list_slots(model, *engine_, caller.tenant) : Json{{"status", "ok"}});
   };
-  const auto generate = [&](Translator translate) {
-    Translation translation = read(translate);
+  const auto deliver = [&](auto translate) {
+    auto translation = read(translate);
     translation.order.request.owner.tenant = caller.tenant;
     const std::string label = fmt::format("{}{}", route->path, caller.name.empty() ? "" : " for " + caller.name);
     Delivery{exchange, model, *engine_, options_.longest_silence, label}.deliver(translation);
   };
+  const auto generate = [&](Translator translate) {
+    if (const std::optional<Pooling> pooling = model.model().pooling()) {
+      fail("This server generates no text. Its model serves /v1/{}.",
+           pooling == Pooling::rank ? "rerank" : "embeddings");
+    }
+    deliver(translate);
+  };
   std::visit(Overloaded{report, [&](Description describe) { respond(describe(model)); },
-                        [&](Query query) { respond(read(query)); }, generate},
+                        [&](Query query) { respond(read(query)); }, generate,
+                        [&](PoolingTranslator translate) { deliver(translate); }},
              route->answer);
 }
 

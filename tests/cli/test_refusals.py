@@ -60,7 +60,7 @@ def test_a_missing_shard(refused, tmp_path):
 @pytest.mark.parametrize(
     ("change", "saying"),
     [
-        ({"model_type": "bert"}, "'bert'"),
+        ({"model_type": "t5"}, "'t5'"),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers"),
         ({"num_hidden_layers": 1}, "no use for"),
         ({"num_attention_heads": 0}, "num_attention_heads"),

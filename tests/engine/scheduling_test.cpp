@@ -315,6 +315,38 @@ TEST_P(Snapshots, ALongChatInATightPoolKeepsItsNewest) {
 INSTANTIATE_TEST_SUITE_P(Scheduling, Snapshots, testing::Values(kWindowShape, kRecurrentShape),
                          [](const auto& shape) { return shape.param.has_states() ? "Recurrent" : "Window"; });
 
+TEST(Scheduling, AnEncodersInputsAreEvaluatedWholeAndNeverKept) {
+  constexpr size_t kContext = 200;
+  const SchedulerOptions options{
+      .limits = {.rows = kContext + 4, .outputs = kContext + 4, .context = kContext, .pages = 6},
+      .parallel = 4,
+      .is_causal = false};
+  Scheduler scheduler(options);
+  const std::array<size_t, 8> sizes{kContext, 1, 70, 70, 5, kContext, 1, 130};
+  for (size_t i = 0; i < sizes.size(); ++i)
+    scheduler.add(id_at<RequestId>(i), {}, text(sizes[i], 1), 0, Scheduler::Reuse::cached, {}, sizes[i] / 2);
+  size_t runs = 0;
+  while (!scheduler.is_idle()) {
+    const Scheduler::Step& step = scheduler.schedule(80);
+    ASSERT_FALSE(step.runs.empty());
+    EXPECT_LE(step.token_count, options.limits.rows);
+    size_t row = 0;
+    for (const samovar::Run& run : step.runs) {
+      const size_t size = sizes[index_of(step.outputs[row].request)];
+      EXPECT_EQ(std::tuple(run.first_slot, run.tokens.size(), run.output_count, run.second_segment),
+                std::tuple(size_t{0}, size, size, size / 2));
+      row += run.output_count;
+    }
+    runs += step.runs.size();
+    scheduler.commit();
+    for (const Scheduler::Output& output : step.outputs) {
+      if (output.is_last) scheduler.remove(output.request, Scheduler::Cache::keep);
+    }
+  }
+  EXPECT_EQ(runs, sizes.size());
+  EXPECT_EQ(scheduler.tree().pool().free_count(), options.limits.pages);
+}
+
 // Whichever way it is done, a token then sees the kept start and the latest tokens, at consecutive positions.
 TEST(Scheduling, AContextShiftKeepsTheStartAndTheEnd) {
   for (const size_t context : {50, 300, 320}) {

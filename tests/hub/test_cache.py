@@ -109,7 +109,7 @@ def test_a_new_revision_reuses_blobs_and_keeps_other_quants_usable(hub, client):
 def test_list_gives_names_that_start_their_models(hub, client):
     assert client("list") == ""
     hub.publish("o/both", folder() | QUANTS)
-    hub.publish("o/encoder", folder(family="bert"))
+    hub.publish("o/encoder", folder(family="t5"))
     hub.publish("o/tokenizer", folder())
     client("pull", "o/both:safetensors")
     client("pull", "o/both")
@@ -119,7 +119,7 @@ def test_list_gives_names_that_start_their_models(hub, client):
     assert [row[:3] for row in rows] == [
         ["o/both:Q4_K_M", "ready", str(len(gguf()))],
         ["o/both:safetensors", "ready", str(sum(map(len, folder().values())))],
-        ["o/encoder", "refused", str(sum(map(len, folder(family="bert").values())))],
+        ["o/encoder", "refused", str(sum(map(len, folder(family="t5").values())))],
     ]
     for name, _, _, path in rows[:2]:
         assert client("find", name, HF_HUB_OFFLINE=1) == path

@@ -79,6 +79,7 @@ struct PlanShape {
   std::optional<TileScales> scaling;     // of each matrix; its tensor is made here
   bool has_extras = false;               // sinks, sigmoid routing, and a block of the rarer row ops in each layer
   std::optional<ops::Recur> recurrence;  // before each layer's attention; its weights are made here
+  bool is_causal = true;
 };
 
 // A decoder that can use every op, with an odd vocabulary and a tied embedding.
@@ -170,6 +171,7 @@ class RandomPlan {
     const Value turned_keys = ops_.rope(keys, rope);
     const StoreId id = ops_.remember(turned_keys, store.is_latent ? turned_keys : values, store);
     ops::Attend op{id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))};
+    op.is_causal = shape_.is_causal;
     if (shape_.has_extras) op.sinks = weight(shape_.head_count, 1, 1);
     return ops_.attend(turned, op);
   }

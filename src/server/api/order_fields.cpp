@@ -154,6 +154,11 @@ void set_format(Order& order, std::optional<AnswerFormat> format) {
   if (format) order.format = std::move(format);
 }
 
+void read_cache_fields(const Fields& fields, Request& request) {
+  request.reuses_cache = fields.flag("cache_prompt").value_or(request.reuses_cache);
+  if (const auto salt = fields.text("cache_salt")) request.owner.salt = salt_of(*salt);
+}
+
 Order read_order(const Fields& request, const ServedModel& model) {
   Order order{.request = model.defaults().request};
   request.ignore(
@@ -174,8 +179,7 @@ Order read_order(const Fields& request, const ServedModel& model) {
   if (const auto keep = request.integer("n_keep", -1); keep && order.request.shift_keeping)
     order.request.shift_keeping = static_cast<size_t>(*keep);
 
-  order.request.reuses_cache = request.flag("cache_prompt").value_or(order.request.reuses_cache);
-  if (const auto salt = request.text("cache_salt")) order.request.owner.salt = salt_of(*salt);
+  read_cache_fields(request, order.request);
   order.pre_encodes = model.defaults().pre_encodes && request.flag("pre_encode").value_or(true);
 
   for (const auto& [key, kind] :

@@ -12,6 +12,9 @@ constexpr size_t kMostTopLogprobs = 100;
 // All but the input.
 Order read_order(const Fields& request, const ServedModel& model);
 
+// cache_prompt and cache_salt.
+void read_cache_fields(const Fields& fields, Request& request);
+
 // An object such as {"type": "json_schema", ...}, in the shape of any dialect. Nothing for plain text.
 std::optional<AnswerFormat> read_format(const Fields& format, bool is_strict_unasked = false);
 

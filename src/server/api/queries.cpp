@@ -58,6 +58,7 @@ Json describe_model(const ServedModel& served) {
           {"display_name", served.defaults().name},
           {"meta",
            {{"n_vocab", model.plan().vocabulary_size()},
+            {"n_embd", model.plan().ops.front().width},
             {"n_ctx", model.context()},
             {"n_ctx_train", model.plan().trained_context},
             {"size", model.memory().weights}}}};

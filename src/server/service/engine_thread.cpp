@@ -27,10 +27,14 @@ EngineThread::~EngineThread() {
 
 void EngineThread::submit(std::shared_ptr<Job> job) {
   const std::lock_guard lock(mutex_);
-  if (unfinished_.size() >= capacity_) {
+  size_t taken = 0;
+  for (size_t i = 0; i < unfinished_.size(); ++i) {
+    if (i == 0 || unfinished_[i] != unfinished_[i - 1] || !unfinished_[i]->pools()) ++taken;
+  }
+  if (taken >= capacity_) {
     throw HttpError(503, "The server's queue is full. Try again shortly; --max-queue sets its length.");
   }
-  unfinished_.insert(unfinished_.end(), job->generations().size(), job);
+  unfinished_.insert(unfinished_.end(), job->tasks().size(), job);
   mail_.arrivals.push_back(std::move(job));
   has_mail_.notify_one();
 }
@@ -81,14 +85,14 @@ EngineThread::Mail EngineThread::await_mail() {
 void EngineThread::start(const std::shared_ptr<Job>& job) {
   // What the pre-encoding has done so far stays in the cache, and it resumes from there.
   if (pre_encoding_) engine_.cancel(*std::exchange(pre_encoding_, {}));
-  for (Generation& generation : job->generations()) {
-    Request request = generation.take_request();
+  for (const std::unique_ptr<Task>& task : job->tasks()) {
+    Request request = task->take_request();
     std::erase_if(pre_encodings_, [&](const Request& foreseen) {
       // Its turn has come. Its last token may have merged with the new text.
       const auto common_end = std::ranges::mismatch(foreseen.prompt, request.prompt).in1;
       return foreseen.owner == request.owner && foreseen.prompt.end() - common_end <= 1;
     });
-    running_.emplace(engine_.submit(std::move(request)), Running{job, &generation});
+    running_.emplace(engine_.submit(std::move(request)), Running{job, task.get()});
   }
 }
 
@@ -135,7 +139,7 @@ void EngineThread::run() {
     const std::vector<Outcome> outcomes = engine_.step();
     record(outcomes);
     for (const Outcome& outcome : outcomes) {
-      if (auto ended = running_.extract(outcome.request)) ended.mapped().generation->end(outcome);
+      if (auto ended = running_.extract(outcome.request)) ended.mapped().task->end(outcome);
     }
   }
 }

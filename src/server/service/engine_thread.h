@@ -30,7 +30,7 @@ struct EngineStatus {
 
 class EngineThread {
  public:
-  // `capacity` counts the choices that run or wait.
+  // `capacity` counts the choices that run or wait. A job of inputs to pool counts as one.
   EngineThread(Engine engine, size_t capacity);
   EngineThread(const EngineThread&) = delete;
   EngineThread& operator=(const EngineThread&) = delete;
@@ -60,7 +60,7 @@ class EngineThread {
 
   struct Running {
     std::shared_ptr<Job> job;
-    Generation* generation;
+    Task* task;
   };
 
   void run();
@@ -81,7 +81,7 @@ class EngineThread {
   std::condition_variable has_mail_;
   Mail mail_;
   EngineStatus status_;
-  std::vector<std::shared_ptr<const Job>> unfinished_;  // a job is here once for each choice
+  std::vector<std::shared_ptr<const Job>> unfinished_;  // a job is here once for each task
 
   std::thread thread_;
 };

@@ -11,10 +11,11 @@
 #include "engine/reply_text.h"
 #include "server/service/reply.h"
 #include "server/service/steering.h"
+#include "server/service/task.h"
 
 namespace samovar::server {
 
-class Generation {
+class Generation : public Task {
  public:
   struct Setup {
     size_t choice = 0;
@@ -31,14 +32,9 @@ class Generation {
   };
 
   Generation(const Tokenizer& tokenizer, Setup setup, std::function<void(Delta)> post);
-  Generation(const Generation&) = delete;
-  Generation& operator=(const Generation&) = delete;
 
-  // Its callbacks lead here. Call it once.
-  Request take_request();
-
-  // Posts the last delta.
-  void end(Outcome outcome);
+  Request take_request() override;
+  void end(Outcome outcome) override;
 
  private:
   void report(PromptProgress progress);

@@ -2,12 +2,22 @@
 
 #include <utility>
 
+#include "server/service/pooled_input.h"
+
 namespace samovar::server {
 
 void Job::add_choice(const Tokenizer& tokenizer, Generation::Setup setup) {
-  setup.choice = generations_.size();
+  setup.choice = tasks_.size();
   prompt_tokens_ = std::max(prompt_tokens_, setup.request.prompt.size());
-  generations_.emplace_back(tokenizer, std::move(setup), [this](Delta delta) { post(std::move(delta)); });
+  tasks_.push_back(
+      std::make_unique<Generation>(tokenizer, std::move(setup), [this](Delta delta) { post(std::move(delta)); }));
+}
+
+void Job::add_input(Request request, Pooling pooling) {
+  pools_ = true;
+  prompt_tokens_ = std::max(prompt_tokens_, request.prompt.size());
+  tasks_.push_back(std::make_unique<PooledInput>(tasks_.size(), std::move(request), pooling,
+                                                 [this](Delta delta) { post(std::move(delta)); }));
 }
 
 void Job::post(Delta delta) {

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <atomic>
-#include <list>
+#include <memory>
 #include <mutex>
 #include <vector>
 
+#include "models/pooling.h"
 #include "server/http/descriptor.h"
 #include "server/service/generation.h"
 
@@ -19,9 +20,10 @@ class Job {
   // Before it is submitted. The job keeps the tools that the readers refer to.
   std::span<const Tool> keep(std::vector<Tool> tools) { return tools_ = std::move(tools); }
   void add_choice(const Tokenizer& tokenizer, Generation::Setup setup);
+  void add_input(Request request, Pooling pooling);
 
   // For the engine's thread.
-  std::list<Generation>& generations() { return generations_; }
+  const std::vector<std::unique_ptr<Task>>& tasks() { return tasks_; }
 
   // For the client's thread. The bell rings while deltas wait.
   const Bell& bell() const { return bell_; }
@@ -29,6 +31,7 @@ class Job {
 
   // For any thread.
   TenantId tenant() const { return tenant_; }
+  bool pools() const { return pools_; }
   size_t prompt_tokens() const { return prompt_tokens_; }
   size_t generated_tokens() const { return generated_tokens_; }
 
@@ -37,7 +40,8 @@ class Job {
 
   TenantId tenant_;
   std::vector<Tool> tools_;
-  std::list<Generation> generations_;
+  std::vector<std::unique_ptr<Task>> tasks_;
+  bool pools_ = false;
   size_t prompt_tokens_ = 0;
   std::atomic<size_t> generated_tokens_ = 0;
   Bell bell_;

@@ -41,4 +41,14 @@ struct Order {
   bool pre_encodes = true;
 };
 
+struct PoolingInput {
+  std::vector<TokenId> tokens;
+  size_t second_segment = SIZE_MAX;  // where the second text of a pair begins
+};
+
+struct PoolingOrder {
+  std::vector<PoolingInput> inputs;  // the model has checked each
+  Request request;                   // whose cache they may use, and whether they do
+};
+
 }  // namespace samovar::server

@@ -39,6 +39,7 @@ struct Delta {
   std::optional<ScoredToken> token;        // its score is 0 unless scores were ordered
   std::vector<ReplyPiece> pieces;
   std::optional<Finish> finish;
+  std::vector<float> pooled;  // with the finish, from a model that pools
 };
 
 struct Choice {

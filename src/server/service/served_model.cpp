@@ -211,6 +211,17 @@ PreparedJob ServedModel::prepare(const Order& order) const {
   return prepared;
 }
 
+std::shared_ptr<Job> ServedModel::prepare(const PoolingOrder& order, size_t first, size_t count) const {
+  auto job = std::make_shared<Job>(order.request.owner.tenant);
+  for (const PoolingInput& input : std::span(order.inputs).subspan(first, count)) {
+    Request request = order.request;
+    request.prompt = input.tokens;
+    request.second_segment = input.second_segment;
+    job->add_input(std::move(request), model_.pooling().value());
+  }
+  return job;
+}
+
 std::vector<TokenId> ServedModel::foresee_next_turn(const Chat& chat, Message reply) const {
   // A client that has sent answers back without their reasoning will do so again.
   const std::vector<Message>& history = chat.conversation.messages;

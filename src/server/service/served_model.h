@@ -16,6 +16,8 @@ namespace samovar::server {
 class PromptTooLong : public HttpError {
  public:
   PromptTooLong(size_t prompt_tokens, size_t context_tokens);
+  PromptTooLong(size_t prompt_tokens, size_t context_tokens, const std::string& message)
+      : HttpError(400, message), tokens(prompt_tokens), context(context_tokens) {}
 
   size_t tokens;
   size_t context;
@@ -51,6 +53,9 @@ class ServedModel {
 
   // Throws for an order that cannot be served.
   PreparedJob prepare(const Order& order) const;
+
+  // For `count` of the order's inputs, from `first` on.
+  std::shared_ptr<Job> prepare(const PoolingOrder& order, size_t first, size_t count) const;
 
   // The tokens with which the conversation's next prompt will most likely begin. Empty if that cannot be told.
   std::vector<TokenId> foresee_next_turn(const Chat& chat, Message reply) const;

@@ -54,15 +54,19 @@ struct ChatTemplate::Parts {
 
 ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
+ChatTemplate ChatTemplate::plain_transcript() {
+  return ChatTemplate(std::make_shared<const Parts>(Parts{.source = std::string(kPlainTranscript),
+                                                          .usual = {"The plain transcript", kPlainTranscript},
+                                                          .stop_texts = {"\nUser:", "\nAssistant:"}}));
+}
+
 ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint,
                                 const std::optional<std::filesystem::path>& template_file) {
   const TemplateSources sources = template_file ? templates_in_file(*template_file) : find_chat_templates(checkpoint);
   const std::string model = checkpoint.path().empty() ? "The model" : checkpoint.path().string();
   if (sources.empty()) {
     log_warning("{} has no chat template, so it gets a plain User:/Assistant: transcript. {}", model, kRemedy);
-    return ChatTemplate(std::make_shared<const Parts>(Parts{.source = std::string(kPlainTranscript),
-                                                            .usual = {"The plain transcript", kPlainTranscript},
-                                                            .stop_texts = {"\nUser:", "\nAssistant:"}}));
+    return plain_transcript();
   }
   if (!sources.contains("default")) fail("{} has chat templates, but none named 'default'. {}", model, kRemedy);
   Parts parts{.source = std::string(without_byte_order_mark(sources.at("default").text)),

@@ -36,6 +36,7 @@ class ChatTemplate {
   // Uses `template_file` if there is one, else the model's template, else a plain transcript, with a warning.
   static ChatTemplate load(const Checkpoint& checkpoint,
                            const std::optional<std::filesystem::path>& template_file = {});
+  static ChatTemplate plain_transcript();
 
   // Both throw an Error if the template refuses the conversation, fails on it, or passes a limit.
   MarkedText render(std::span<const ChatMessage> messages, bool add_generation_prompt = true) const;

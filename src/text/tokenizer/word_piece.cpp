@@ -29,7 +29,11 @@ void WordPiece::encode(const Vocabulary& vocabulary, std::string_view word, std:
   if (count_characters(word) > most_characters) return tokens.push_back(unknown);
   const size_t start = tokens.size();
   while (!word.empty()) {
-    const auto id = take_longest(vocabulary, tokens.size() == start ? start_mark : continuation_mark, word);
+    const bool is_first = tokens.size() == start;
+    // A start mark in the text must not pass for the start of another word's token.
+    const bool is_false_start = !is_first && !start_mark.empty() && word.starts_with(start_mark);
+    const auto id =
+        is_false_start ? std::nullopt : take_longest(vocabulary, is_first ? start_mark : continuation_mark, word);
     if (!id) {
       tokens.resize(start);
       return tokens.push_back(unknown);

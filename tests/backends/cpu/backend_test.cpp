@@ -92,6 +92,20 @@ TEST_P(CpuBackendTest, MatchesTheReferenceWithAWindow) {
   }
 }
 
+TEST_P(CpuBackendTest, AnEncoderMatchesTheReferenceAndIgnoresItsNeighbours) {
+  PlanShape shape = with_cache(CacheType::f32, CacheType::f32);
+  shape.is_causal = false;
+  EXPECT_LT(error_of(shape, kSegmentSlots + 9), 1e-5);
+
+  RandomPlan model(shape);
+  auto tokens = random_tokens(kSegmentSlots + 9, kVocabulary, 2);
+  const auto backend = cpu(model.plan(), tokens.size(), 3);
+  const std::vector<float> alone = evaluate(*cpu(model.plan(), tokens.size(), 1), tokens);
+  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.neighbours = 2}), alone));
+  tokens.pop_back();
+  EXPECT_NE(evaluate(*backend, tokens).front(), alone.front()) << "the first token sees the last";
+}
+
 // A plan has 14 matrices, so two plans hold all types.
 std::array<PlanShape, 2> all_weight_types() {
   const PlanShape wide{

@@ -84,7 +84,7 @@ void serve(const Translation& translation, std::string_view wish) {
   ReplyWriter& writer = *translation.writer;
   if (writer.streams()) writer.begin(reply);
   if (writer.streams()) writer.heartbeat(reply);
-  for (Generation& generation : job->generations()) generation.end(answer(generation.take_request(), wish));
+  for (const std::unique_ptr<Task>& task : job->tasks()) task->end(answer(task->take_request(), wish));
   for (const Delta& delta : job->take_deltas()) {
     reply.add(delta);
     writer.add(delta, reply);

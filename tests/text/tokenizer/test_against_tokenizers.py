@@ -8,6 +8,7 @@ import unicodedata
 import gguf
 import pytest
 import sentencepiece
+from support.word_pieces import gguf_word_pieces
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
@@ -180,6 +181,12 @@ def write_gguf(path, model, tokens, types, fill):
     writer.write_kv_data_to_file()
     writer.close()
     return path
+
+
+def test_word_piece_matches_in_the_spelling_of_gguf(download, compare, tmp_path):
+    oracle = Tokenizer.from_file(str(download("google-bert/bert-base-uncased", "tokenizer.json") / "tokenizer.json"))
+    path = write_gguf(tmp_path / "bert.gguf", "bert", *gguf_word_pieces(oracle), lambda writer: None)
+    compare(oracle, path, [*TEXTS, "the▁cat", "a" * 100, "a" * 101])
 
 
 @pytest.mark.parametrize("name", PIPELINES)
