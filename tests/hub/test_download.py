@@ -54,6 +54,13 @@ def test_safetensors_come_without_other_copies_and_each_byte_once(hub, client, s
     assert f"Checked {2 if sharded else 1} tensors" in client.log
 
 
+def test_an_embedding_model_comes_with_its_pooling(hub, client):
+    wanted = folder() | {"modules.json": b"[]", "1_Pooling/config.json": b'{"pooling_mode": "cls"}'}
+    hub.publish("o/r", wanted)
+    assert files_in(Path(client("pull", "o/r"))) == wanted
+    assert client.states() == {"o/r": "ready"}
+
+
 @pytest.mark.parametrize("honours_ranges", [True, False])
 def test_a_split_model_in_a_subfolder_with_a_long_header(hub, client, honours_ranges):
     names = [f"UD-Q2_K_XL/é m+#-UD-Q2_K_XL-0000{number}-of-00002.gguf" for number in (1, 2)]
