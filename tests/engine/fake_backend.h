@@ -81,7 +81,7 @@ class FakeBackend final : public Backend {
   using Page = std::array<FakeSlot, kPageTokens>;
 
   Page& page(Group group, PageId id) {
-    EXPECT_LT(index_of(id), (PerGroup{limits_.pages, limits_.window_pages, limits_.states}[group]));
+    EXPECT_LT(index_of(id), (PerGroup<size_t>{limits_.pages, limits_.window_pages, limits_.states}[group]));
     return pages_[group][id];
   }
   FakeSlot& slot_of(const Run& run, Group group, size_t slot) {
