@@ -19,13 +19,13 @@ PrefixTree::Node& PrefixTree::end_of(const Path& path) {
   return path.nodes_.empty() ? roots_[path.owner_] : *path.nodes_.back();
 }
 
-bool PrefixTree::make_room(size_t count) {
+bool PrefixTree::make_room(size_t count, double worth_below) {
   do {
     for (auto next = idle_.begin(); next != idle_.end() && pool_.free_count() < count;) {
       Node& node = *next++;
       if (node.children.empty() && node.snapshots.empty()) erase(node);
     }
-  } while (pool_.free_count() < count && evict_snapshot());
+  } while (pool_.free_count() < count && evict_snapshot(worth_below));
   return pool_.free_count() >= count;
 }
 
@@ -178,6 +178,10 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
 void PrefixTree::release(Path& path) {
   if (shape_.needs_snapshots() && path.length_ > 0)
     keep_snapshot(path, path.length_, std::exchange(path.carry_.state, {}));
+  abandon(path);
+}
+
+void PrefixTree::abandon(Path& path) {
   drop(path.carry_);
   for (; path.pages_.size() > path.nodes_.size(); path.pages_.pop_back()) give_back(path.pages_.back());
   while (!path.nodes_.empty()) pop(path);
@@ -195,8 +199,7 @@ void PrefixTree::forget(Path& path) {
     let_go(*node);
     erase(*node);
   }
-  path.length_ = 0;  // so that it leaves no snapshot
-  release(path);
+  abandon(path);
 }
 
 bool PrefixTree::cut_out(Path& path, size_t first, size_t count) {

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -79,14 +80,16 @@ class PrefixTree {
   // Gives the path pages for `slots` slots.
   void reserve(Path& path, size_t slots);
 
-  // A snapshot for the step to make, if there is room. Ask once all of the step's paths have their pages.
-  std::optional<Save> prepare_snapshot(size_t length);
+  // A snapshot for the step to make, which is `saved` tokens past the one before it. There is none if only snapshots of
+  // more worth could make room. Ask once all of the step's paths have their pages.
+  std::optional<Save> prepare_snapshot(size_t length, size_t saved);
 
   // Notes that `tokens` have been evaluated into the path's next slots. It must have no pages beyond them.
   void extend(Path& path, std::span<const TokenId> tokens, std::span<const Save> snapshots = {});
 
-  // Both empty the path. `release` leaves a snapshot. After `forget`, what no other sequence shares is not kept.
+  // These empty the path. Only `release` leaves a snapshot. After `forget`, what no other sequence shares is not kept.
   void release(Path& path);
+  void abandon(Path& path);
   void forget(Path& path);
 
   // For a context shift: removes `count` pages from `first` on, and makes the others the path's own, outside the tree.
@@ -132,7 +135,7 @@ class PrefixTree {
 
   static Match best_child(const Node& parent, std::span<const TokenId> tokens, const Node* except = nullptr);
   Node& end_of(const Path& path);
-  bool make_room(size_t count);
+  bool make_room(size_t count, double worth_below = INFINITY);
   PageId take_page(Group group = Group::full);
   void give_back(PageId page);
   void copy(PageId from, PageId to, Group group = Group::full);
@@ -154,7 +157,7 @@ class PrefixTree {
   void keep_snapshot(const Path& path, size_t length, std::optional<PageId> state);
   void attach(Node& node, Snapshot snapshot);
   double worth(const Node& node, size_t index) const;
-  bool evict_snapshot();
+  bool evict_snapshot(double worth_below);
 
   CacheShape shape_;
   PagePool pool_;

@@ -3,7 +3,6 @@
 // Window pages are shared. A snapshot may end inside one that its sequence goes on writing, since it reads only the
 // slots before its end. Whoever resumes from it writes to a copy.
 #include <algorithm>
-#include <limits>
 
 #include "base/error.h"
 #include "cache/prefix_tree.h"
@@ -84,9 +83,10 @@ void PrefixTree::drop(Carry& carry) {
   carry = {};
 }
 
-std::optional<Save> PrefixTree::prepare_snapshot(size_t length) {
+std::optional<Save> PrefixTree::prepare_snapshot(size_t length, size_t saved) {
   if (!shape_.has_states()) return Save{length};
-  if (!make_room(shape_.cost.state)) return std::nullopt;
+  const double own_worth = static_cast<double>(saved) / static_cast<double>(shape_.carry_cost(length));
+  if (!make_room(shape_.cost.state, own_worth)) return std::nullopt;
   return Save{length, take_page(Group::state)};
 }
 
@@ -120,10 +120,10 @@ double PrefixTree::worth(const Node& node, size_t index) const {
   return static_cast<double>(saved) / static_cast<double>(kept * (1 + uses_ - snapshot.last_used));
 }
 
-bool PrefixTree::evict_snapshot() {
+bool PrefixTree::evict_snapshot(double worth_below) {
   Node* holder = nullptr;
   size_t index = 0;
-  double least = std::numeric_limits<double>::infinity();
+  double least = worth_below;
   for (std::list<Node>* nodes : {&idle_, &busy_}) {
     for (Node& node : *nodes) {
       for (size_t i = 0; i < node.snapshots.size(); ++i) {

@@ -54,7 +54,10 @@ class Bench {
     for (std::vector<TokenId>& prefix : prefixes_) {
       prefix = fresh_tokens(depth);
       if (depth == 0) continue;
-      engine_.run({.prompt = prefix, .max_tokens = 0, .on_prompt_progress = [&](PromptProgress read) {
+      // With a token more, the snapshot before the last token is the one that the tests go on from.
+      std::vector<TokenId> prompt = prefix;
+      if (model_.memory().shape.needs_snapshots()) prompt.push_back(prefix.back());
+      engine_.run({.prompt = prompt, .max_tokens = 0, .on_prompt_progress = [&](PromptProgress read) {
                      progress.update(done + read.evaluated);
                    }});
       done += depth;
@@ -66,7 +69,10 @@ class Bench {
     const size_t new_tokens = std::max<size_t>(test.prompt, 1);
     for (std::vector<TokenId> prompt : prefixes_) {
       std::ranges::copy(fresh_tokens(new_tokens), std::back_inserter(prompt));
-      engine_.submit({.prompt = std::move(prompt), .max_tokens = test.generation, .sampling = {.temperature = 0}});
+      engine_.submit({.prompt = std::move(prompt),
+                      .max_tokens = test.generation,
+                      .sampling = {.temperature = 0},
+                      .leaves_snapshots = false});
     }
     const auto start = std::chrono::steady_clock::now();
     while (!engine_.is_idle()) {

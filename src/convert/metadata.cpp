@@ -44,6 +44,9 @@ void add_sampling(GgufMetadata& metadata, const Settings& config) {
     metadata.set_signed("general.sampling.top_k", static_cast<int32_t>(std::clamp(*top_k, 0.0, 1e9)));
   }
   if (config.flag("do_sample") == false) metadata.set("general.sampling.temp", 0.0);
+  if (const Settings::Integers tokens = config.one_or_more_integers("suppress_tokens"); !tokens.empty()) {
+    metadata.set("tokenizer.ggml.suppress_tokens", tokens);
+  }
 }
 
 void add_chat_templates(GgufMetadata& metadata, const TemplateSources& templates) {

@@ -32,9 +32,13 @@ RequestId Engine::submit(Request request) {
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt);
-  scheduler_.add(id, request.owner, std::move(request.prompt), std::min(request.logits_from, size - 1),
-                 request.reuses_cache ? Scheduler::Reuse::cached : Scheduler::Reuse::nothing, request.boundaries,
-                 request.second_segment);
+  scheduler_.add(id, {.tokens = std::move(request.prompt),
+                      .first_output = std::min(request.logits_from, size - 1),
+                      .owner = request.owner,
+                      .reuses_cache = request.reuses_cache,
+                      .leaves_snapshots = request.leaves_snapshots,
+                      .boundaries = request.boundaries,
+                      .second_segment = request.second_segment});
   jobs_.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
   return id;
 }

@@ -119,7 +119,8 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
 }
 
 Request Model::make_request(std::vector<TokenId> prompt) const {
-  Request request{.prompt = std::move(prompt), .sampling = SamplingOptions::recommended_for(checkpoint_)};
+  Request request{.prompt = std::move(prompt),
+                  .sampling = SamplingOptions::recommended_for(checkpoint_, plan_.vocabulary_size())};
   for (size_t token = 0; token < std::min(tokenizer_.size(), plan_.vocabulary_size()); ++token) {
     if (tokenizer_.ends_generation(id_at<TokenId>(token))) request.stop_tokens.push_back(id_at<TokenId>(token));
   }

@@ -25,6 +25,7 @@ struct Request {
   CacheOwner owner;
   std::vector<size_t> boundaries;  // lengths of the prompt at which a later one may part from it, such as message ends
   bool reuses_cache = true;        // the result is the same either way; this is for measuring
+  bool leaves_snapshots = true;    // likewise
   bool gives_way = false;          // it will be cancelled when other work comes, so its steps are short
 
   size_t second_segment = SIZE_MAX;  // the slot at which the second text of a pair begins

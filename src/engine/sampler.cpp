@@ -55,7 +55,7 @@ double next_uniform(uint64_t& state) {
 
 }  // namespace
 
-SamplingOptions SamplingOptions::recommended_for(const Checkpoint& checkpoint) {
+SamplingOptions SamplingOptions::recommended_for(const Checkpoint& checkpoint, size_t vocabulary_size) {
   const Settings config = checkpoint.side_settings("generation_config.json");
   const auto setting = [&](std::string_view in_gguf, std::string_view in_config) {
     const auto value = checkpoint.settings().real(fmt::format("general.sampling.{}", in_gguf));
@@ -72,6 +72,13 @@ SamplingOptions SamplingOptions::recommended_for(const Checkpoint& checkpoint) {
   if (const auto top_k = setting("top_k", "top_k")) options.top_k = count(*top_k, 0);
   if (const auto window = setting("penalty_last_n", "")) options.penalty_window = count(*window, SIZE_MAX);
   if (config.flag("do_sample") == false) options.temperature = 0;
+  for (const Settings::Integers& suppressed :
+       {checkpoint.settings().one_or_more_integers("tokenizer.ggml.suppress_tokens"),
+        config.one_or_more_integers("suppress_tokens")}) {
+    for (const int64_t token : suppressed) {
+      if (token >= 0 && std::cmp_less(token, vocabulary_size)) options.logit_bias[id_at<TokenId>(token)] = -kInfinity;
+    }
+  }
   return options;
 }
 

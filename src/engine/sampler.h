@@ -42,7 +42,7 @@ struct SamplingOptions {
   DryOptions dry;
 
   // The defaults, with what the model's makers recommend in generation_config.json or in GGUF metadata.
-  static SamplingOptions recommended_for(const Checkpoint& checkpoint);
+  static SamplingOptions recommended_for(const Checkpoint& checkpoint, size_t vocabulary_size);
 
   // Throws for a value that means nothing.
   void check(size_t vocabulary_size) const;

@@ -24,12 +24,20 @@ Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), tree_
   ensure(options.is_causal || limits.outputs >= limits.context + options.parallel, "a step holds a whole input");
 }
 
-void Scheduler::add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse,
-                    std::span<const size_t> boundaries, size_t second_segment) {
-  ensure(first_output < prompt.size() && prompt.size() <= options_.limits.context, "a prompt fits and gives logits");
-  Sequence sequence{request, owner, std::move(prompt), first_output, PrefixTree::Path(owner), reuse, second_segment};
-  if (options_.shape.needs_snapshots()) {
-    sequence.marks = {boundaries.begin(), boundaries.end()};
+void Scheduler::add(RequestId request, Prompt prompt) {
+  ensure(prompt.first_output < prompt.tokens.size() && prompt.tokens.size() <= options_.limits.context,
+         "a prompt fits and gives logits");
+  Sequence sequence{request,
+                    prompt.owner,
+                    std::move(prompt.tokens),
+                    prompt.first_output,
+                    PrefixTree::Path(prompt.owner),
+                    prompt.reuses_cache,
+                    prompt.leaves_snapshots,
+                    prompt.second_segment};
+  if (options_.shape.needs_snapshots() && prompt.leaves_snapshots) {
+    sequence.marks = {prompt.boundaries.begin(), prompt.boundaries.end()};
+    if (!sequence.marks.empty()) sequence.last_boundary = *sequence.marks.rbegin();
     sequence.marks.insert(sequence.tokens.size() - 1);
     for (size_t mark = kMarkEvery; mark < sequence.tokens.size(); mark += kMarkEvery) sequence.marks.insert(mark);
   }
@@ -93,13 +101,15 @@ size_t Scheduler::shift(RequestId request, size_t keep) {
   return count;
 }
 
-void Scheduler::restart(Sequence& sequence) { sequence.position_offset = sequence.kept = sequence.refreshed = 0; }
+void Scheduler::restart(Sequence& sequence) {
+  sequence.position_offset = sequence.kept = sequence.refreshed = sequence.last_snapshot = 0;
+}
 
 void Scheduler::remove(RequestId request, Cache cache) {
   Sequence& sequence = sequences_.at(request);
   settle(sequence);
   if (cache == Cache::forget) tree_.forget(sequence.path);
-  tree_.release(sequence.path);
+  sequence.leaves_snapshots ? tree_.release(sequence.path) : tree_.abandon(sequence.path);
   std::erase(running_, &sequence);
   waiting_.remove(&sequence);
   sequences_.erase(request);
@@ -127,7 +137,7 @@ void Scheduler::preempt_newest() {
   running_.pop_back();
   tree_.release(sequence.path);
   restart(sequence);
-  sequence.reuse = Reuse::cached;
+  sequence.reuses_cache = true;
   waiting_.push_front(&sequence);
   ++preemptions_;
 }
@@ -150,8 +160,15 @@ void Scheduler::admit() {
     waiting_.erase(next);
     if (options_.shape.needs_snapshots()) mark_partings(sequence);
     running_.push_back(&sequence);
-    tree_.skip_ahead(sequence.path, sequence.reusable());
+    skip_ahead(sequence);
   }
+}
+
+void Scheduler::skip_ahead(Sequence& sequence) {
+  const size_t before = sequence.path.length();
+  tree_.skip_ahead(sequence.path, sequence.reusable());
+  if (sequence.path.length() > before) sequence.last_snapshot = sequence.path.length();
+  sequence.marks.erase(sequence.marks.begin(), sequence.marks.upper_bound(sequence.path.length()));
 }
 
 // Where one text has parted from another, a third is likely to. If the other is still being read, it takes the mark.
@@ -249,12 +266,23 @@ size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
   return count;
 }
 
+// The last boundary has the first claim on what room there is.
 void Scheduler::add_saves(Sequence& sequence, Run& run) {
   sequence.saves.clear();
+  if (!sequence.guessed.empty()) return;
+  const auto save_at = [&](size_t mark) {
+    const auto place = std::ranges::lower_bound(sequence.saves, mark, {}, &Save::length);
+    const size_t before = place == sequence.saves.begin() ? sequence.last_snapshot : place[-1].length;
+    if (const std::optional<Save> save = tree_.prepare_snapshot(mark, mark - before))
+      sequence.saves.insert(place, *save);
+  };
+  if (sequence.last_boundary <= run.end_slot() && sequence.marks.contains(sequence.last_boundary))
+    save_at(sequence.last_boundary);
   for (const size_t mark : sequence.marks) {
-    if (mark > run.end_slot() || !sequence.guessed.empty()) break;
-    if (const std::optional<Save> save = tree_.prepare_snapshot(mark)) sequence.saves.push_back(*save);
+    if (mark > run.end_slot()) break;
+    if (mark != sequence.last_boundary) save_at(mark);
   }
+  if (!sequence.saves.empty()) sequence.last_snapshot = sequence.saves.back().length;
   if (options_.shape.has_states()) run.saves = sequence.saves;
 }
 
@@ -265,10 +293,8 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
   scheduled_.clear();
 
   while (pages_promised() > tree_.available()) preempt_newest();
-  for (Sequence* sequence : running_) tree_.skip_ahead(sequence->path, sequence->reusable());
+  for (Sequence* sequence : running_) skip_ahead(*sequence);
   admit();
-  for (Sequence* sequence : running_)
-    sequence->marks.erase(sequence->marks.begin(), sequence->marks.upper_bound(sequence->path.length()));
 
   // Beside a prompt, a guess would cost as much as any token, and lengthen a step that others wait for.
   const bool all_generate = std::ranges::all_of(running_, &Sequence::is_generating);

@@ -56,10 +56,16 @@ class Scheduler {
 
   explicit Scheduler(const SchedulerOptions& options);
 
-  // `prompt` must fit the context. Its tokens from `first_output` on, at least the last, give logits.
-  enum class Reuse { cached, nothing };
-  void add(RequestId request, CacheOwner owner, std::vector<TokenId> prompt, size_t first_output, Reuse reuse,
-           std::span<const size_t> boundaries = {}, size_t second_segment = SIZE_MAX);
+  struct Prompt {
+    std::vector<TokenId> tokens;  // must fit the context
+    size_t first_output = 0;      // tokens from this one on, at least the last, give logits
+    CacheOwner owner;
+    bool reuses_cache = true;
+    bool leaves_snapshots = true;
+    std::vector<size_t> boundaries;
+    size_t second_segment = SIZE_MAX;
+  };
+  void add(RequestId request, Prompt prompt);
   void append(RequestId request, TokenId token);
 
   // For the next step, which may use a part of it or none.
@@ -97,7 +103,8 @@ class Scheduler {
     std::vector<TokenId> tokens;
     size_t first_output;  // the first token whose logits are still wanted
     PrefixTree::Path path;
-    Reuse reuse;
+    bool reuses_cache;
+    bool leaves_snapshots;
     size_t second_segment;
     size_t computed = 0;  // tokens that steps have evaluated for it
 
@@ -106,7 +113,9 @@ class Scheduler {
     size_t first_tentative = 0;    // where the draft lies among the step's
 
     std::set<size_t> marks;
-    std::vector<Save> saves;  // of the current step
+    size_t last_boundary = 0;  // the mark from which the next turn is likely to go on
+    size_t last_snapshot = 0;  // that it has made or resumed from
+    std::vector<Save> saves;   // of the current step
     struct Lead {
       RequestId leader;
       size_t mark;
@@ -120,9 +129,7 @@ class Scheduler {
 
     bool is_generating() const { return refreshed == kept && path.length() + 1 == tokens.size(); }
     size_t remaining() const { return kept - refreshed + tokens.size() - path.length(); }
-    std::span<const TokenId> reusable() const {
-      return std::span(tokens).first(reuse == Reuse::cached ? first_output : 0);
-    }
+    std::span<const TokenId> reusable() const { return std::span(tokens).first(reuses_cache ? first_output : 0); }
   };
 
   size_t pages_promised() const;
@@ -130,6 +137,7 @@ class Scheduler {
   void preempt_newest();
   size_t pages_needed(const Sequence& waiting) const;
   void admit();
+  void skip_ahead(Sequence& sequence);
   void mark_partings(Sequence& sequence);
   std::vector<Sequence*> prompts_in_turn();
   bool follows_another(const Sequence& sequence) const;

@@ -57,6 +57,14 @@ def test_the_models_own_defaults_apply_until_a_flag_replaces_them(generate, tiny
     assert generate("-p", "a", "--repeat-penalty", 1, model=folder) == generate("-p", "a", "--temp", 0)
 
 
+def test_tokens_that_the_makers_suppress_are_never_chosen(samovar, tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"suppress_tokens": [32, 9999]}')
+    samovar("convert", "-m", folder, "-o", tmp_path / "m.gguf", "--type", "f16")
+    for model, text in ((tiny, "AAA"), (folder, "BBB"), (tmp_path / "m.gguf", "BBB")):
+        assert samovar("run", "-m", model, "-p", "a", "-n", 3, "-l", "32+200", "-l", "33+100").stdout.strip() == text
+
+
 def test_a_full_context_ends_the_text_and_says_so(samovar, tiny):
     result = samovar("run", "-m", tiny, "-p", "aaaa", "-c", 10, "-l", "256+inf")
     assert result.stdout == "th" * 7

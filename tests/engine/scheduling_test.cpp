@@ -104,7 +104,8 @@ class Crowd {
                     .max_tokens = below(150),
                     .sampling = {.seed = below(2)},
                     .owner = {id_at<TenantId>(below(5) / 4), below(7) / 6},
-                    .reuses_cache = below(8) > 0};
+                    .reuses_cache = below(8) > 0,
+                    .leaves_snapshots = below(10) > 0};
     if (below(8) == 0) request.logits_from = below(prompt.size());
     while (below(2) == 0) request.boundaries.push_back(below(prompt.size() + 1));
     if (below(5) == 0) request.shift_keeping = below(80);
@@ -324,7 +325,7 @@ TEST(Scheduling, AnEncodersInputsAreEvaluatedWholeAndNeverKept) {
   Scheduler scheduler(options);
   const std::array<size_t, 8> sizes{kContext, 1, 70, 70, 5, kContext, 1, 130};
   for (size_t i = 0; i < sizes.size(); ++i)
-    scheduler.add(id_at<RequestId>(i), {}, text(sizes[i], 1), 0, Scheduler::Reuse::cached, {}, sizes[i] / 2);
+    scheduler.add(id_at<RequestId>(i), {.tokens = text(sizes[i], 1), .second_segment = sizes[i] / 2});
   size_t runs = 0;
   while (!scheduler.is_idle()) {
     const Scheduler::Step& step = scheduler.schedule(80);
@@ -345,6 +346,18 @@ TEST(Scheduling, AnEncodersInputsAreEvaluatedWholeAndNeverKept) {
   }
   EXPECT_EQ(runs, sizes.size());
   EXPECT_EQ(scheduler.tree().pool().free_count(), options.limits.pages);
+}
+
+TEST(Scheduling, ManyShortMessagesDoNotEvictTheSnapshotsOfALongText) {
+  constexpr CacheShape kLargeStates{{.full = 1, .state = 100}};
+  FakeEngine fake(with_shape(room(4000, 563, 4, 256), kLargeStates));
+  const Request long_text{.prompt = text(3012, 1), .max_tokens = 0, .boundaries = {3000}};
+  Request chatter{.prompt = Tokens{TokenId{0}} + text(236, 2), .max_tokens = 0};
+  for (size_t end = 15; end <= 225; end += 15) chatter.boundaries.push_back(end);
+  fake.engine.run(long_text);
+  fake.engine.run(chatter);
+  EXPECT_LE(fake.engine.run(chatter).computed_prompt_tokens, 12);
+  EXPECT_LE(fake.engine.run(long_text).computed_prompt_tokens, 12);
 }
 
 // Whichever way it is done, a token then sees the kept start and the latest tokens, at consecutive positions.

@@ -85,9 +85,9 @@ TEST(Speculation, AStepWithAPromptHasNoDraft) {
     scheduler.append(replying, id_at<TokenId>(kFakeVocabulary));
     return rows;
   };
-  scheduler.add(replying, {}, {draft.front()}, 0, Scheduler::Reuse::cached);
+  scheduler.add(replying, {.tokens = {draft.front()}});
   EXPECT_EQ(rows_of_reply(), 1 + draft.size());
-  scheduler.add(id_at<RequestId>(1), {}, random_tokens(100, kFakeVocabulary, 2), 99, Scheduler::Reuse::cached);
+  scheduler.add(id_at<RequestId>(1), {.tokens = random_tokens(100, kFakeVocabulary, 2), .first_output = 99});
   EXPECT_EQ(rows_of_reply(), 1);
 }
 

@@ -1,4 +1,4 @@
-"""The forms in which checkpoints are published: inside a multimodal model, in MXFP4, and with parts that are skipped."""
+"""Checkpoints as they are published: inside a multimodal model, in MXFP4, and with parts that are skipped."""
 
 import json
 
@@ -128,3 +128,17 @@ def test_a_full_context_shifts(family, samovar, tmp_path):
     flags = ["-c", 200, "-n", 500, "--context-shift", "--ignore-eos", "-l", "65+100"]
     result = samovar("run", "-m", tmp_path, "-p", "a", *flags)
     assert len(result.stdout.strip()) == 500 and "oldest tokens were dropped" in result.stderr
+
+
+@pytest.mark.parametrize("family", ["gpt-oss", "nemotron_h"])
+def test_a_benchmark_keeps_its_depth_in_a_small_pool(family, samovar, tmp_path):
+    save_family(family, tmp_path)
+    flags = ["-p", 200, "-n", 16, "-d", "100,128", "-r", 30, "--cache-ram", 1, "-t", 1, "-o", "json"]
+    assert len(json.loads(samovar("bench", "-m", tmp_path, *flags).stdout)) == 4
+
+
+def test_minicpm3_runs_with_heads_that_are_shorter_than_a_block(logits, samovar, tmp_path):
+    save_tiny("minicpm3", tmp_path, **FAMILIES["minicpm3"][1] | {"kv_lora_rank": 256})
+    samovar("convert", "-m", tmp_path, "-o", tmp_path / "m.gguf", "--type", "q6_k")
+    expected = logits(tmp_path / "m.gguf", TOKENS, VOCABULARY, backend="reference")[0]
+    assert np.abs(logits(tmp_path / "m.gguf", TOKENS, VOCABULARY)[0] - expected).mean() < 0.021 * expected.std()

@@ -48,7 +48,8 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
     const Weight& weight = workspace.plan[matrix.weight];
     const size_t panel_bytes = panel_rows * weight.row_bytes();
     const size_t panel_count = divide_up(weight.rows, panel_rows);
-    const size_t source_bytes = panel_rows * format_of(weight.stored_type()).row_bytes(weight.columns);
+    const BlockFormat& stored = format_of(weight.stored_type());  // a transposed row may be shorter than its block
+    const size_t source_bytes = divide_up(panel_rows * weight.columns, stored.weights) * stored.bytes;
     const size_t slice = std::max(team.size(), kSliceBytes / source_bytes);
     for (size_t first = 0; first < panel_count; first += slice) {
       const size_t count = std::min(slice, panel_count - first);

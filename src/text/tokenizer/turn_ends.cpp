@@ -18,6 +18,7 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "<|end_of_turn|>",        // OpenChat
     "<|return|>",             // gpt-oss
     "<|call|>",               // gpt-oss, after a tool call
+    "<eos>",                  // Gemma
     "<end_of_turn>",          // Gemma
     "<turn|>",                // Gemma 4
     "<｜end▁of▁sentence｜>",  // DeepSeek
@@ -35,6 +36,8 @@ std::vector<TokenId> well_known_turn_ends(const Vocabulary& vocabulary) {
     const auto id = vocabulary.find(name);
     if (id && !(has_channels && name == "<|end|>")) ids.push_back(*id);
   }
+  // Gemma 4 opens the tool's answer after a call, and must not go on to write it.
+  if (const auto id = vocabulary.find("<|tool_response>")) ids.push_back(*id);
   return ids;
 }
 

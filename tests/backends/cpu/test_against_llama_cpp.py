@@ -65,10 +65,10 @@ def test_divergence_from_the_reference(mix, llama_cpp, download, logits, prose, 
     llama_cpp("llama-quantize", *importance, unquantized, model, mix)
     unquantized.unlink()
 
-    def through_llama_cpp(path):
+    def through_llama_cpp(path, *flags):
         # A build with BLAS leaves its own kernels from 32 tokens on, and multiplies dequantized floats.
         window = ["-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", WINDOWS if source == SMOLLM2 else 1]
-        llama_cpp("llama-perplexity", "-m", path, "-f", text, *window, "--kl-divergence-base", saved)
+        llama_cpp("llama-perplexity", "-m", path, "-f", text, *window, *flags, "--kl-divergence-base", saved)
         return read_saved_logits(saved)
 
     windows, theirs = through_llama_cpp(model)
@@ -82,7 +82,9 @@ def test_divergence_from_the_reference(mix, llama_cpp, download, logits, prose, 
         assert 0 < limit < 0.02, "llama.cpp and the reference do not run the same model"
     else:  # GPT-2's outliers make llama.cpp's rounding stray far, so the same weights as floats must show that
         llama_cpp("llama-quantize", "--allow-requantize", model, unquantized, "F32")
-        assert mean_divergence(truth, through_llama_cpp(unquantized)[1]) < 1e-5
+        assert (
+            mean_divergence(truth, through_llama_cpp(unquantized, "-ctk", "f32", "-ctv", "f32", "-fa", "off")[1]) < 1e-5
+        )
     divergence = mean_divergence(truth, ours())
     print(f"{mix}: {divergence:.6f}, llama.cpp {limit:.6f}")
     assert divergence <= 1.1 * limit
