@@ -22,7 +22,7 @@ struct Contents {
 
 Contents contents_of(const Checkpoint& checkpoint, const std::string& source_name) {
   if (checkpoint.format() == CheckpointFormat::gguf) {
-    Tokenizer::load(checkpoint);
+    Tokenizer::load(checkpoint);  // to refuse a damaged one before the work
     const int64_t alignment = checkpoint.settings().integer("general.alignment").value_or(kUsualGgufAlignment);
     return {metadata_of_gguf(checkpoint), tensors_of_gguf(checkpoint), static_cast<uint64_t>(alignment)};
   }
@@ -89,7 +89,8 @@ void convert_checkpoint(const Checkpoint& checkpoint, std::span<const Store> sto
   contents.metadata.set("general.quantization_version", kQuantizationVersion);
   add_cache_scales(contents.tensors, stores);
 
-  const std::vector<BlockType> types = choose_types(contents.tensors, options.file_type);
+  TensorReader reader(checkpoint, options.thread_count);
+  const std::vector<BlockType> types = choose_types(contents.tensors, options.file_type, reader);
   std::vector<Conversion> conversions;
   for (size_t i = 0; i < types.size(); ++i) conversions.emplace_back(std::move(contents.tensors[i]), types[i]);
   const std::vector<GgufTensorHead> heads = heads_of(conversions);
@@ -106,7 +107,7 @@ void convert_checkpoint(const Checkpoint& checkpoint, std::span<const Store> sto
   file.append(std::as_bytes(std::span<const char>(header())));
   file.pad_to_multiple_of(contents.alignment);
   {
-    TensorWriter writer(checkpoint, file, contents.alignment, options.thread_count, weight_count);
+    TensorWriter writer(reader, file, contents.alignment, weight_count);
     for (const Conversion& conversion : conversions) writer.write(conversion);
   }
   check_loads(file.temporary_path());

@@ -1,5 +1,4 @@
-// Writes a checkpoint as one GGUF file. Whatever can be refused is refused before a weight is read, and the file
-// appears under its name only once it is whole and samovar can load it.
+// Writes a checkpoint as one GGUF file, which appears under its name only once it is whole and samovar can load it.
 #pragma once
 
 #include <filesystem>

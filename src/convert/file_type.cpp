@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
 
 #include "base/log.h"
+#include "base/progress.h"
 #include "base/strings.h"
 
 namespace samovar {
@@ -44,6 +47,13 @@ BlockType with_shorter_blocks(BlockType type) {
   }
 }
 
+BlockType fitting_type(const GgufTensor& tensor, BlockType type) {
+  size_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
+  for (const Weight& part : tensor.parts) columns = std::gcd(columns, part.columns);
+  while (columns % format_of(type).weights != 0) type = with_shorter_blocks(type);
+  return type;
+}
+
 bool has_part_in(const GgufTensor& tensor, bool (*is_wanted)(BlockType)) {
   return std::ranges::any_of(tensor.parts, [&](const Weight& part) { return is_wanted(part.type); });
 }
@@ -51,16 +61,52 @@ bool has_part_in(const GgufTensor& tensor, bool (*is_wanted)(BlockType)) {
 bool is_quantized(BlockType type) { return format_of(type).weights > 1; }
 bool is_fp8(BlockType type) { return type == f8_e4m3; }
 
-bool has_role(const GgufTensor& tensor, std::initializer_list<std::string_view> roles) {
-  return std::ranges::any_of(roles, [&](std::string_view role) { return contains(tensor.name, role); });
+// An error in the values or in a down projection goes straight into the residual stream.
+bool is_sensitive(const GgufTensor& tensor) {
+  const auto in_name = [&](std::string_view role) { return contains(tensor.name, role); };
+  return tensor.layer && tensor.use == GgufTensor::Use::matrix && !is_stored_as(tensor, mxfp4) &&
+         std::ranges::any_of(std::array{".attn_v.", ".attn_qkv.", ".attn_kv_b.", ".ffn_down"}, in_name);
+}
+
+// How far the largest weight stands out. The few matrices that make a model's huge activations have such weights, and
+// rounding one of them can cost more than all the others together.
+double prominence_of(const GgufTensor& tensor, TensorReader& reader) {
+  TensorReader::RowSize whole{0, 0};
+  for (const TensorReader::RowSize& row : reader.measure(tensor)) {
+    whole = {std::max(whole.largest, row.largest), whole.squares + row.squares};
+  }
+  return whole.squares > 0 ? whole.largest / std::sqrt(whole.squares / static_cast<double>(element_count(tensor.shape)))
+                           : 0;
+}
+
+// Of each role's sensitive matrices, the most prominent. Those that have the finer type already come first.
+std::set<std::string> finer_matrices(std::span<const GgufTensor> tensors, const FileType& file_type,
+                                     TensorReader& reader) {
+  if (file_type.finer_eighths == 0) return {};
+  Progress progress("Looking for outliers", std::ranges::count_if(tensors, is_sensitive), Progress::Unit::count);
+  uint64_t done = 0;
+  std::map<std::string, std::multimap<double, std::string, std::greater<>>> rankings;
+  for (const GgufTensor& tensor : tensors) {
+    if (!is_sensitive(tensor)) continue;
+    const bool is_finer = is_stored_as(tensor, fitting_type(tensor, file_type.finer));
+    const std::string role = tensor.name.substr(tensor.name.find('.', std::string_view("blk.").size()));
+    rankings[role].emplace(is_finer ? INFINITY : prominence_of(tensor, reader), tensor.name);
+    progress.update(++done);
+  }
+  std::set<std::string> names;
+  for (const auto& [role, ranking] : rankings) {
+    auto entry = ranking.begin();
+    for (size_t i = 0; i < ranking.size() * file_type.finer_eighths / 8; ++i) names.insert(entry++->second);
+  }
+  return names;
 }
 
 class TypeChooser {
  public:
-  TypeChooser(std::span<const GgufTensor> tensors, const FileType& file_type) : file_type_(file_type) {
+  TypeChooser(std::span<const GgufTensor> tensors, const FileType& file_type, TensorReader& reader)
+      : file_type_(file_type), finer_(finer_matrices(tensors, file_type, reader)) {
     for (const GgufTensor& tensor : tensors) {
       if (tensor.name == "output.weight") output_name_ = "output.weight";
-      if (tensor.layer) layer_count_ = std::max(layer_count_, *tensor.layer + 1);
       from_fp8_ = from_fp8_ || has_part_in(tensor, is_fp8);
     }
   }
@@ -70,7 +116,7 @@ class TypeChooser {
     if (is_stored_as(tensor, mxfp4)) return mxfp4;  // such weights were trained in it
     if (file_type_.usual == f8_e4m3) return wanted_in_fp8_file(tensor);
     if (tensor.name == output_name_) return file_type_.output;
-    return needs_more_bits(tensor) ? file_type_.finer : file_type_.usual;
+    return finer_.contains(tensor.name) ? file_type_.finer : file_type_.usual;
   }
 
  private:
@@ -81,25 +127,11 @@ class TypeChooser {
     return tensor.use == GgufTensor::Use::table || tensor.name == output_name_ ? file_type_.output : f8_e4m3;
   }
 
-  // An error in the values or in a down projection goes straight into the residual stream. The first and the last
-  // layers get the bits.
-  bool needs_more_bits(const GgufTensor& tensor) const {
-    if (!tensor.layer || !has_role(tensor, {".attn_v.", ".attn_qkv.", ".attn_kv_b.", ".ffn_down"})) return false;
-    const size_t count = layer_count_ * file_type_.finer_eighths / 8;
-    return *tensor.layer < divide_up(count, 2) || *tensor.layer >= layer_count_ - count / 2;
-  }
-
   const FileType& file_type_;
+  std::set<std::string> finer_;
   std::string_view output_name_ = "token_embd.weight";
-  size_t layer_count_ = 0;
   bool from_fp8_ = false;
 };
-
-bool has_whole_blocks(const GgufTensor& tensor, BlockType type) {
-  size_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
-  for (const Weight& part : tensor.parts) columns = std::gcd(columns, part.columns);
-  return columns % format_of(type).weights == 0;
-}
 
 // Going from FP8 to a smaller type is what such checkpoints are converted for.
 bool is_rounded_twice(const GgufTensor& tensor, BlockType type) {
@@ -117,16 +149,16 @@ bool is_stored_as(const GgufTensor& tensor, BlockType type) {
   return !tensor.parts.empty() && std::ranges::all_of(tensor.parts, is_so);
 }
 
-std::vector<BlockType> choose_types(std::span<const GgufTensor> tensors, const FileType& file_type) {
-  const TypeChooser chooser(tensors, file_type);
+std::vector<BlockType> choose_types(std::span<const GgufTensor> tensors, const FileType& file_type,
+                                    TensorReader& reader) {
+  const TypeChooser chooser(tensors, file_type, reader);
   std::vector<BlockType> types;
   std::set<std::string> stand_ins;
   size_t misfits = 0;
   size_t rounded_twice = 0;
   for (const GgufTensor& tensor : tensors) {
     const BlockType wanted = chooser.wanted(tensor);
-    BlockType type = wanted;
-    while (!has_whole_blocks(tensor, type)) type = with_shorter_blocks(type);
+    const BlockType type = fitting_type(tensor, wanted);
     if (type != wanted) {
       ++misfits;
       stand_ins.insert(fmt::format("{} for {}", format_of(type).name, format_of(wanted).name));

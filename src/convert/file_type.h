@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "models/gguf_view.h"
+#include "convert/tensor_reader.h"
 
 namespace samovar {
 
@@ -15,13 +15,14 @@ struct FileType {
   BlockType usual;
   BlockType output;          // of the matrix that gives the logits
   BlockType finer = usual;   // of the matrices whose errors cost most
-  size_t finer_eighths = 0;  // in so many eighths of the layers
+  size_t finer_eighths = 0;  // so many eighths of them get it
 };
 
 std::span<const FileType> file_types();
 
 // One for each tensor. It logs the tensors whose rows do not fit the blocks, and warns of those quantized twice.
-std::vector<BlockType> choose_types(std::span<const GgufTensor> tensors, const FileType& file_type);
+std::vector<BlockType> choose_types(std::span<const GgufTensor> tensors, const FileType& file_type,
+                                    TensorReader& reader);
 
 // Whether the source holds all of the tensor in this type, with at most one scale for a row. It is then copied.
 bool is_stored_as(const GgufTensor& tensor, BlockType type);

@@ -77,7 +77,7 @@ GgufView view_as_gguf(const Checkpoint& checkpoint) {
   if (model.has(model.top(), "token_types"))
     view.settings.set("tokenizer.ggml.token_type_count", static_cast<int64_t>(model.rows_of("token_types")));
   if (const std::vector<std::string> keys = model.settings().unusual_keys(); !keys.empty()) {
-    log_warning("Only samovar reads the model's {} from a GGUF file. Other engines will give other results with it.",
+    log_warning("Only samovar reads the model's {} from a GGUF file. Other engines may give other results with it.",
                 fmt::join(keys, " and "));
   }
   return view;

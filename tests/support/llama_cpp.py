@@ -38,8 +38,9 @@ def ask_library(**job):
         pytest.skip(f"{prefix} has no include/llama.h or no lib/libllama")
     job |= {"header": header, "library": libraries[0]}
     command = [sys.executable, __file__]
-    result = subprocess.run(command, input=json.dumps(job, default=str).encode(), capture_output=True)
-    assert result.returncode == 0, result.stderr.decode(errors="replace")[-3000:]
+    environment = os.environ | {"GGML_NO_BACKTRACE": "1"}  # which would bury the cause
+    result = subprocess.run(command, input=json.dumps(job, default=str).encode(), capture_output=True, env=environment)
+    assert result.returncode == 0, result.stderr.decode(errors="replace")[-1000:]
     return result.stdout
 
 

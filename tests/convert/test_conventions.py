@@ -1,0 +1,83 @@
+"""A converted file means what its folder means: to samovar, and to llama.cpp, which checks GGUF's conventions."""
+
+import shutil
+
+import numpy as np
+import pytest
+from models.test_families import CASES, TOKENS
+from safetensors.torch import load_file, save_file
+from support.checkpoints import VOCABULARY, deviation, save_tiny
+from support.families import YARN, long_rope, variant
+from support.llama_cpp import llama_cpp_logits
+
+# llama.cpp ignores a setting of these, and the converter says so.
+WITH_A_WARNING = {
+    "tuned yarn",
+    "experts beside a dense layer",
+    "mistral's window",
+    "qwen2's window",
+    "gemma 3 with scaled rope",
+    "phi-3 with a window",
+    "minicpm3 with long rope",
+}
+# llama.cpp has one size for a delta net's keys and values.
+FOR_LLAMA_CPP = {name: CASES[name] for name in CASES if name not in WITH_A_WARNING | {"qwen 3.5 with uneven heads"}} | {
+    # llama.cpp always rounds the ends of YaRN's blend to whole pairs. gpt-oss is trained without that.
+    "gpt-oss": variant("gpt-oss", rope_parameters=YARN | {"truncate": True}),
+    "gemma 3 with linear rope": variant("gemma3", rope_scaling={"rope_type": "linear", "factor": 8.0}),
+    "minicpm3 with rope factors": variant(
+        "minicpm3", rope_parameters=long_rope(16) | {"original_max_position_embeddings": 512}
+    ),
+    "mistral3 without yarn's sharpening": variant(
+        "mistral3", rope_parameters=YARN | {"llama_4_scaling_beta": 0.1, "mscale": 1.0, "mscale_all_dim": 1.0}
+    ),
+}
+BEFORE_GELU = ("gate_proj.weight", "gate_up_proj", "per_layer_input_gate.weight", "c_fc.weight", "c_fc.bias")
+
+
+@pytest.fixture(scope="module")
+def folder_of(tmp_path_factory):
+    folders = {}
+
+    def save(family, settings):
+        key = repr((family, settings))
+        if key not in folders:
+            folders[key] = tmp_path_factory.mktemp("tiny")
+            save_tiny(family, folders[key], **settings)
+        return folders[key]
+
+    return save
+
+
+def leave_gelus_table(source, folder):
+    """llama.cpp looks GELU up in a table of f16 between -10 and 10, so its inputs are made far larger than that.
+
+    Gemma normalizes the block's result, and GPT-2's is scaled back.
+    """
+    shutil.copytree(source, folder)
+    tensors = load_file(folder / "model.safetensors")
+    for name, tensor in tensors.items():
+        tensor *= 2**12 if name.endswith(BEFORE_GELU) else 2**-12 if name.endswith("mlp.c_proj.weight") else 1
+    save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_converted_file_gives_the_folders_logits(case, folder_of, convert, logits):
+    folder = folder_of(*CASES[case])
+    converted, expected = (logits(model, TOKENS, VOCABULARY, cache="f32") for model in (convert(folder), folder))
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(converted, expected)
+    assert ("Other engines may give other results" in convert.log) == (case in WITH_A_WARNING)
+
+
+@pytest.mark.parametrize("case", FOR_LLAMA_CPP)
+def test_llama_cpp_agrees_on_the_logits(case, folder_of, convert, logits, tmp_path):
+    family, settings = FOR_LLAMA_CPP[case]
+    folder = folder_of(family, settings)
+    if family.startswith(("gemma", "gpt2")):
+        folder = leave_gelus_table(folder, tmp_path / "folder")
+    expected = logits(folder, TOKENS, VOCABULARY, cache="f32")[0]
+    difference = deviation(llama_cpp_logits(convert(folder), TOKENS), expected)
+    print(f"{case}: {difference:.1e}")
+    assert difference < 1e-4
