@@ -44,7 +44,7 @@ void convert(const ConvertFlags& flags) {
     apply_cache_options(
         {.key_type = CacheType::f8_e4m3, .value_type = CacheType::f8_e4m3, .scales = flags.cache_scales}, plan);
   }
-  convert_checkpoint(checkpoint, plan.stores, options);
+  convert_checkpoint(checkpoint, plan, options);
 }
 
 }  // namespace

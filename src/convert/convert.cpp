@@ -79,7 +79,7 @@ void check_output(const ConvertOptions& options) {
   check_destination(options.output, options.if_exists);
 }
 
-void convert_checkpoint(const Checkpoint& checkpoint, std::span<const Store> stores, const ConvertOptions& options) {
+void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const ConvertOptions& options) {
   const std::vector<std::filesystem::path> sources = source_files(checkpoint);
   check_apart(sources, options.output);
   check_output(options);
@@ -87,7 +87,11 @@ void convert_checkpoint(const Checkpoint& checkpoint, std::span<const Store> sto
   Contents contents = contents_of(checkpoint, source_name);
   contents.metadata.set("general.file_type", options.file_type.gguf_id);
   contents.metadata.set("general.quantization_version", kQuantizationVersion);
-  add_cache_scales(contents.tensors, stores);
+  add_cache_scales(contents.tensors, plan.stores);
+  // They say what the view leaves out. A GGUF file is copied whole.
+  if (checkpoint.format() != CheckpointFormat::gguf) {
+    for (const std::string& note : plan.notes) log_info("{}", note);
+  }
 
   TensorReader reader(checkpoint, options.thread_count);
   const std::vector<BlockType> types = choose_types(contents.tensors, options.file_type, reader);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 #include <string>
 
 #include "convert/file_type.h"
@@ -19,8 +18,8 @@ struct ConvertOptions {
   size_t thread_count = 1;
 };
 
-// `stores` are those of the checkpoint's plan, and bring the cache's scales.
-void convert_checkpoint(const Checkpoint& checkpoint, std::span<const Store> stores, const ConvertOptions& options);
+// The plan is the checkpoint's, and brings the cache's scales.
+void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const ConvertOptions& options);
 
 // Throws unless the output can be written, and would be found again under its name.
 void check_output(const ConvertOptions& options);

@@ -108,8 +108,12 @@ auto code_with_minimums(const float* weights, std::byte* block) {
     for (const int side : {0, 1}) {
       const int value = side == 0 ? coded[i].scale : coded[i].minimum;
       std::byte& shared = block[4 + 4 * side + i % 4];
-      i < 4 ? put_bits(shared, 0, 6, value) : put_bits(shared, 6, 2, value >> 4);
-      if (i >= 4) put_bits(block[8 + i], 4 * side, 4, value);
+      if (i < 4) {
+        put_bits(shared, 0, 6, value);
+      } else {
+        put_bits(shared, 6, 2, value >> 4);
+        put_bits(block[8 + i], 4 * side, 4, value);
+      }
     }
   }
   return coded;

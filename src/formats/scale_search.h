@@ -34,6 +34,7 @@ struct EvenGrid {
   static constexpr float kOuterGap = 1;
   static constexpr bool kIsEven = true;
 
+  // Floats as large as the constant have no fractions.
   static Lanes nearest(Lanes values) { return clamped(values, kLowest, kHighest) + 0x1.8p23F - 0x1.8p23F; }
   static int code(float value) { return static_cast<int>(nearest(in_all_lanes(value))[0]) - Lowest; }
 };

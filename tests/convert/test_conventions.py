@@ -2,12 +2,15 @@
 
 import shutil
 
+import gguf
 import numpy as np
 import pytest
+import torch
+import transformers
 from models.test_families import CASES, TOKENS
-from safetensors.torch import load_file, save_file
-from support.checkpoints import VOCABULARY, deviation, save_tiny
-from support.families import YARN, long_rope, variant
+from models.test_published_forms import MULTIMODAL, edit_weights
+from support.checkpoints import VOCABULARY, deviation, randomize, save_tiny, save_tokenizer, tiny_config
+from support.families import FAMILIES, YARN, long_rope, variant
 from support.llama_cpp import llama_cpp_logits
 
 # llama.cpp ignores a setting of these, and the converter says so.
@@ -54,11 +57,12 @@ def leave_gelus_table(source, folder):
 
     Gemma normalizes the block's result, and GPT-2's is scaled back.
     """
-    shutil.copytree(source, folder)
-    tensors = load_file(folder / "model.safetensors")
-    for name, tensor in tensors.items():
-        tensor *= 2**12 if name.endswith(BEFORE_GELU) else 2**-12 if name.endswith("mlp.c_proj.weight") else 1
-    save_file(tensors, folder / "model.safetensors")
+
+    def scale(tensors):
+        for name, tensor in tensors.items():
+            tensor *= 2**12 if name.endswith(BEFORE_GELU) else 2**-12 if name.endswith("mlp.c_proj.weight") else 1
+
+    edit_weights(shutil.copytree(source, folder), scale)
     return folder
 
 
@@ -81,3 +85,38 @@ def test_llama_cpp_agrees_on_the_logits(case, folder_of, convert, logits, tmp_pa
     difference = deviation(llama_cpp_logits(convert(folder), TOKENS), expected)
     print(f"{case}: {difference:.1e}")
     assert difference < 1e-4
+
+
+def test_a_multimodal_checkpoint_becomes_its_text_model(convert, tmp_path):
+    (text_type, text_settings), (model_type, settings) = FAMILIES["qwen35"], MULTIMODAL["qwen35"]
+    text_config = tiny_config(text_type, **text_settings).to_dict()
+    config = transformers.AutoConfig.for_model(model_type, text_config=text_config, **settings)
+    model = transformers.AutoModelForImageTextToText.from_config(config, attn_implementation="eager").eval()
+    randomize(model)
+    model.save_pretrained(tmp_path)
+    save_tokenizer(tmp_path)
+    with torch.no_grad():
+        expected = model(input_ids=torch.tensor(TOKENS[None])).logits[0].numpy()
+    assert deviation(llama_cpp_logits(convert(tmp_path), TOKENS), expected) < 1e-4
+    assert "parts for images and sound are skipped" in convert.log
+
+
+def test_experts_in_mxfp4_keep_their_values_in_any_type_of_file(folder_of, convert, tmp_path):
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    name = "model.layers.1.mlp.experts.gate_up_proj"
+    blocks = torch.randint(256, (8, 320, 3, 16), dtype=torch.uint8)
+    exponents = torch.randint(120, 124, blocks.shape[:-1], dtype=torch.uint8)
+
+    def pack(tensors):
+        del tensors[name]
+        tensors |= {f"{name}_blocks": blocks, f"{name}_scales": exponents}
+
+    folder = shutil.copytree(folder_of(*FAMILIES["gpt-oss"]), tmp_path / "folder")
+    edit_weights(folder, pack)
+    expected = convert_moe_packed_tensors(blocks, exponents, dtype=torch.float32).transpose(1, 2)
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(convert(folder, "q4_k_m")).tensors}
+    for first_row, role in enumerate(["gate", "up"]):
+        stored = tensors[f"blk.1.ffn_{role}_exps.weight"]
+        assert stored.tensor_type.name == "MXFP4"
+        np.testing.assert_array_equal(gguf.dequantize(stored.data, stored.tensor_type), expected[:, first_row::2])

@@ -3,17 +3,16 @@
 import json
 import shutil
 
+import gguf
 import numpy as np
 import pytest
 import torch
 from models.test_families import TOKENS
 from models.test_scales import save_as_fp8
 from safetensors.torch import load_file, save_file
-from support.checkpoints import EXPERTS, VOCABULARY, deviation, save_tiny, transformers_logits
+from support.checkpoints import EXPERTS, VOCABULARY, deviation, save_tiny
 from support.families import FAMILIES
 from support.llama_cpp import llama_cpp_logits
-
-import gguf
 
 
 def cache_scales_of(path):

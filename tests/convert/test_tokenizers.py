@@ -85,6 +85,15 @@ def test_a_published_tokenizer_survives(repository, download, model_with, check)
     check(model_with(Tokenizer.from_file(str(download(repository, "tokenizer.json") / "tokenizer.json"))))
 
 
+@pytest.mark.parametrize("repository", ["google-bert/bert-base-uncased", "google-bert/bert-base-cased"])
+def test_word_pieces_survive(repository, download, model_with, check):
+    """This llama.cpp puts every text in lower case."""
+    check(
+        model_with(Tokenizer.from_file(str(download(repository, "tokenizer.json") / "tokenizer.json"))),
+        "uncased" in repository,
+    )
+
+
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_byte_level_pipeline_is_recognized(name, byte_model, model_with, check, convert):
     tokenizer = byte_tokenizer(byte_model, PIPELINES[name][0], **PIPELINES[name][1])
@@ -99,7 +108,11 @@ def test_a_byte_level_pipeline_is_recognized(name, byte_model, model_with, check
 
 @pytest.mark.parametrize(
     ("family", "normalizer", "kind"),
-    [("llama", LEGACY, "llama"), ("gemma3", norm.Replace(" ", "▁"), "llama"), ("gemma4 31b", norm.Replace(" ", "▁"), "gemma4")],
+    [
+        ("llama", LEGACY, "llama"),
+        ("gemma3", norm.Replace(" ", "▁"), "llama"),
+        ("gemma4 31b", norm.Replace(" ", "▁"), "gemma4"),
+    ],
 )
 def test_a_tokenizer_with_byte_fallback_survives(family, normalizer, kind, character_model, model_with, check, convert):
     tokenizer = fallback_tokenizer(character_model)

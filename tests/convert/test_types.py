@@ -9,6 +9,7 @@ import tokenizers
 import torch
 from models.test_published_forms import edit_weights
 from support.checkpoints import save_tiny
+from support.files import MODEL_FILES
 from support.llama_cpp import run_program
 
 # The types of an ordinary matrix, of a down projection with an outlier and of the output, and then those that stand in
@@ -23,6 +24,11 @@ MIXES = {
     "q4_0": "Q4_0 Q4_0 Q6_K  Q4_0 Q4_0 Q8_0",
     "iq4_xs": "IQ4_XS Q5_K Q6_K  IQ4_NL Q5_1 Q8_0",
 }
+# Two windows of one model give the verdict. The figures in docs/convert.md come from SAMOVAR_TEST_TYPES.
+REAL_TYPES = os.environ.get("SAMOVAR_TEST_TYPES", "q4_k_m").split(",")
+REAL_MODELS, WINDOWS = ["HuggingFaceTB/SmolLM2-135M-Instruct"], 2
+if "SAMOVAR_TEST_TYPES" in os.environ:
+    REAL_MODELS, WINDOWS = [*REAL_MODELS, "openai-community/gpt2"], 4
 
 
 def weights_of(path):
@@ -83,19 +89,29 @@ def test_quantized_weights_are_copied_widened_exactly_or_rounded_again_with_a_wa
     assert "rounding them again" in convert.log
 
 
-@pytest.mark.parametrize("file_type", os.environ.get("SAMOVAR_TEST_MIXES", "q4_k_m").lower().split(","))
-def test_a_real_model_strays_no_further_than_with_llama_quantize(file_type, smollm2, convert, logits, prose, tmp_path):
-    ours, theirs = convert(smollm2, file_type), tmp_path / "theirs.gguf"
-    run_program("llama-quantize", convert(smollm2, "bf16"), theirs, file_type, 2)
-    tokenizer = tokenizers.Tokenizer.from_file(str(smollm2 / "tokenizer.json"))
-    windows = [tokenizer.encode(prose[start : start + 4000]).ids[:256] for start in range(0, 400_000, 100_000)]
+@pytest.fixture(scope="module", params=REAL_MODELS)
+def real_model(request, download, logits, prose):
+    """The folder, and a function that gives another model's mean KL divergence from it."""
+    folder = download(request.param, *MODEL_FILES)
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    windows = [tokenizer.encode(prose[100_000 * i :][:4000]).ids[:256] for i in range(WINDOWS)]
 
     def log_probabilities(model):
         rows = np.concatenate([logits(model, window, tokenizer.get_vocab_size())[0] for window in windows])
         return torch.from_numpy(rows).log_softmax(-1)
 
-    truth = log_probabilities(smollm2)
-    divergence, limit = ((truth.exp() * (truth - log_probabilities(m))).sum(-1).mean().item() for m in (ours, theirs))
-    print(f"{file_type}: {divergence:.5f} in {ours.stat().st_size} bytes; theirs {limit:.5f}, {theirs.stat().st_size}")
+    truth = log_probabilities(folder)
+    return folder, lambda model: (truth.exp() * (truth - log_probabilities(model))).sum(-1).mean().item()
+
+
+@pytest.mark.parametrize("file_type", REAL_TYPES)
+def test_a_real_model_strays_no_further_than_with_llama_quantize(file_type, real_model, convert, tmp_path):
+    folder, divergence_of = real_model
+    ours, floats, theirs = convert(folder, file_type), convert(folder), tmp_path / "theirs.gguf"
+    run_program("llama-quantize", floats, theirs, file_type, 2)
+    floats.unlink()
+    divergence, limit = divergence_of(ours), divergence_of(theirs)
+    size, their_size = ours.stat().st_size / 2**20, theirs.stat().st_size / 2**20
+    print(f"{file_type}: {divergence:.4f} in {size:.1f} MiB; llama-quantize {limit:.4f} in {their_size:.1f} MiB")
     assert 0 < divergence <= 1.05 * limit
-    assert ours.stat().st_size < 1.01 * theirs.stat().st_size
+    assert size < 1.01 * their_size

@@ -182,7 +182,11 @@ class GgufExporter {
     if (bpe.options().ignore_merges) warn("ignore_merges is true with byte fallback");
     const bool lists_merges = use_.architecture == "gemma4" && !parts_.adds_space_prefix;
     set("model", lists_merges ? "gemma4" : "llama");
-    lists_merges ? write_merges(bpe) : write_scores(bpe);
+    if (lists_merges) {
+      write_merges(bpe);
+    } else {
+      write_scores(bpe);
+    }
     set("add_space_prefix", parts_.adds_space_prefix);
     if (const auto unknown = bpe.options().unknown) write_unknown(*unknown);
     strips_like_phi3_ = use_.architecture == "phi3";
@@ -252,8 +256,12 @@ class GgufExporter {
     write_unknown(word_piece.unknown);
     set("add_bos_token", !parts_.opening.empty());
     set("add_sep_token", !parts_.closing.empty());
-    for (const TokenId id : parts_.opening) set_token("bos", id), set_token("cls", id);
-    for (const TokenId id : parts_.closing) set_token("eos", id), set_token("seperator", id);  // GGUF's spelling
+    for (const TokenId id : parts_.opening) {
+      for (const char* role : {"bos", "cls"}) set_token(role, id);
+    }
+    for (const TokenId id : parts_.closing) {
+      for (const char* role : {"eos", "seperator"}) set_token(role, id);  // GGUF's spelling
+    }
   }
 
   void write_roles() {
