@@ -111,7 +111,7 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
   file.append(std::as_bytes(std::span<const char>(header())));
   file.pad_to_multiple_of(contents.alignment);
   {
-    TensorWriter writer(reader, file, contents.alignment, weight_count);
+    TensorWriter writer(reader, file, contents.alignment, file.size() + data_size);
     for (const Conversion& conversion : conversions) writer.write(conversion);
   }
   check_loads(file.temporary_path());

@@ -58,9 +58,10 @@ void add_chat_templates(GgufMetadata& metadata, const TemplateSources& templates
   if (!other_names.empty()) metadata.set("tokenizer.chat_templates", other_names);
 }
 
-std::optional<size_t> row_count(const GgufView& view, std::string_view name) {
-  const auto tensor = std::ranges::find(view.tensors, name, &GgufTensor::name);
-  return tensor != view.tensors.end() ? std::optional(tensor->shape.front()) : std::nullopt;
+size_t token_count_of(const GgufView& view) {
+  const auto table = std::ranges::find(view.tensors, "token_embd.weight", &GgufTensor::name);
+  ensure(table != view.tensors.end(), "every model embeds tokens");
+  return table->shape.front();
 }
 
 }  // namespace
@@ -73,11 +74,8 @@ GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& vi
   metadata.set("general.name", source_name.substr(source_name.rfind('/') + 1));
   add_sampling(metadata, checkpoint.side_settings("generation_config.json"));
   add_settings(metadata, view.settings);
-  const TokenizerUse use{architecture, row_count(view, "token_embd.weight").value(), find_special_tokens(checkpoint)};
+  const TokenizerUse use{architecture, token_count_of(view), find_special_tokens(checkpoint)};
   add_settings(metadata, export_gguf_tokenizer(checkpoint.path(), use));
-  if (const auto count = row_count(view, "token_types.weight")) {
-    metadata.set("tokenizer.ggml.token_type_count", static_cast<int64_t>(*count));
-  }
   add_chat_templates(metadata, find_chat_templates(checkpoint));
   return metadata;
 }

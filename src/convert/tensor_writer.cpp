@@ -56,12 +56,9 @@ Conversion::Conversion(GgufTensor tensor, BlockType type)
   if (count > 0) scale_head = {scale_name_of(source.name), {count}};
 }
 
-TensorWriter::TensorWriter(TensorReader& reader, PendingFile& file, uint64_t alignment, uint64_t weight_count)
-    : reader_(reader),
-      file_(file),
-      alignment_(alignment),
-      progress_("Converting weights", weight_count, Progress::Unit::count) {
-  progress_.update(0);
+TensorWriter::TensorWriter(TensorReader& reader, PendingFile& file, uint64_t alignment, uint64_t file_size)
+    : reader_(reader), file_(file), alignment_(alignment), progress_("Writing", file_size, Progress::Unit::bytes) {
+  progress_.update(file.size());
 }
 
 std::vector<float> TensorWriter::fp8_scales(const GgufTensor& tensor) {
@@ -96,13 +93,8 @@ void TensorWriter::write_part(const Conversion& conversion, const Weight& part, 
   reader_.read(part, encode, [&](const TensorReader::Run& run) {
     check_range(conversion, part, run.largest);
     file_.append(std::span(blocks_).first(run.row_count * row_bytes));
-    progress_.update(weights_done_ += run.row_count * part.columns);
+    progress_.update(file_.size());
   });
-}
-
-void TensorWriter::write_floats(std::span<const float> values) {
-  file_.append(std::as_bytes(values));
-  progress_.update(weights_done_ += values.size());
 }
 
 void TensorWriter::write(const Conversion& conversion) {
@@ -114,11 +106,12 @@ void TensorWriter::write(const Conversion& conversion) {
     write_part(conversion, part, scales, first_row);
     first_row += part.rows;
   }
-  write_floats(conversion.source.computed);
+  file_.append(std::as_bytes(std::span(conversion.source.computed)));
   ensure(file_.size() - start == conversion.head.size(), "a tensor's parts fill its shape");
   file_.pad_to_multiple_of(alignment_);
-  write_floats(scales);
+  file_.append(std::as_bytes(std::span(scales)));
   file_.pad_to_multiple_of(alignment_);
+  progress_.update(file_.size());
 }
 
 }  // namespace samovar

@@ -25,8 +25,8 @@ struct Conversion {
 
 class TensorWriter {
  public:
-  // `weight_count` is that of all tensors to come.
-  TensorWriter(TensorReader& reader, PendingFile& file, uint64_t alignment, uint64_t weight_count);
+  // `file_size` is what the file will have in the end.
+  TensorWriter(TensorReader& reader, PendingFile& file, uint64_t alignment, uint64_t file_size);
 
   // Throws if a weight is no finite number, or too large for its type.
   void write(const Conversion& conversion);
@@ -34,14 +34,12 @@ class TensorWriter {
  private:
   std::vector<float> fp8_scales(const GgufTensor& tensor);
   void write_part(const Conversion& conversion, const Weight& part, std::span<const float> scales, size_t first_row);
-  void write_floats(std::span<const float> values);
 
   TensorReader& reader_;
   PendingFile& file_;
   uint64_t alignment_;
   std::vector<std::byte> blocks_;
   Progress progress_;
-  uint64_t weights_done_ = 0;
 };
 
 }  // namespace samovar
