@@ -39,11 +39,14 @@ size_t terminal_width() {
 }
 
 std::string format_amount(uint64_t amount, Progress::Unit unit) {
+  if (unit == Progress::Unit::count && amount >= 1'000'000)
+    return fmt::format("{:.1f}M", static_cast<double>(amount) / 1e6);
   return unit == Progress::Unit::bytes ? format_bytes(amount) : std::to_string(amount);
 }
 
 std::string format_rate(double rate, Progress::Unit unit) {
-  return unit == Progress::Unit::bytes ? format_bytes(static_cast<uint64_t>(rate)) : fmt::format("{:.1f}", rate);
+  return unit == Progress::Unit::bytes || rate >= 1e6 ? format_amount(static_cast<uint64_t>(rate), unit)
+                                                      : fmt::format("{:.1f}", rate);
 }
 
 std::string format_duration(double seconds) {

@@ -30,7 +30,7 @@ IN_BOTH_FORMATS = {
     "gpt2": ("gpt2", {}),
 }
 IN_FOLDERS_ONLY = {
-    "tuned yarn": ("llama", {"rope_parameters": YARN | {"beta_fast": 8.0, "beta_slow": 2.0, "attention_factor": 1.3}}),
+    "tuned yarn": ("llama", {"rope_parameters": YARN | {"beta_fast": 4.0, "beta_slow": 0.5, "attention_factor": 1.3}}),
     "experts beside a dense layer": ("qwen3_moe", EXPERTS | {"norm_topk_prob": False, "mlp_only_layers": [0]}),
     "mistral's window": ("mistral", {"sliding_window": 40}),
     "qwen2's window": ("qwen2", {"use_sliding_window": True, "sliding_window": 40, "max_window_layers": 1}),
