@@ -6,10 +6,9 @@ import gguf
 import numpy as np
 import pytest
 import torch
-import transformers
 from models.test_families import CASES, TOKENS
-from models.test_published_forms import MULTIMODAL, edit_weights
-from support.checkpoints import VOCABULARY, deviation, randomize, save_tiny, save_tokenizer, tiny_config
+from models.test_published_forms import edit_weights, save_multimodal
+from support.checkpoints import VOCABULARY, deviation, save_tiny
 from support.families import FAMILIES, YARN, long_rope, variant
 from support.llama_cpp import llama_cpp_logits
 
@@ -88,15 +87,7 @@ def test_llama_cpp_agrees_on_the_logits(case, folder_of, convert, logits, tmp_pa
 
 
 def test_a_multimodal_checkpoint_becomes_its_text_model(convert, tmp_path):
-    (text_type, text_settings), (model_type, settings) = FAMILIES["qwen35"], MULTIMODAL["qwen35"]
-    text_config = tiny_config(text_type, **text_settings).to_dict()
-    config = transformers.AutoConfig.for_model(model_type, text_config=text_config, **settings)
-    model = transformers.AutoModelForImageTextToText.from_config(config, attn_implementation="eager").eval()
-    randomize(model)
-    model.save_pretrained(tmp_path)
-    save_tokenizer(tmp_path)
-    with torch.no_grad():
-        expected = model(input_ids=torch.tensor(TOKENS[None])).logits[0].numpy()
+    expected = save_multimodal("qwen35", tmp_path, TOKENS)
     assert deviation(llama_cpp_logits(convert(tmp_path), TOKENS), expected) < 1e-4
     assert "parts for images and sound are skipped" in convert.log
 

@@ -46,18 +46,23 @@ def save_family(name, folder):
     save_tiny(model_type, folder, **settings)
 
 
-@pytest.mark.parametrize("family", MULTIMODAL)
-def test_a_multimodal_checkpoint_runs_as_its_text_model(family, logits, samovar, tmp_path):
+def save_multimodal(family, folder, tokens):
+    """Returns its logits for the tokens."""
     (text_type, text_settings), (model_type, settings) = FAMILIES[family], MULTIMODAL[family]
     config = transformers.AutoConfig.for_model(
         model_type, text_config=tiny_config(text_type, **text_settings).to_dict(), **settings
     )
     model = transformers.AutoModelForImageTextToText.from_config(config, attn_implementation="eager").eval()
     randomize(model)
-    model.save_pretrained(tmp_path)
-    save_tokenizer(tmp_path)
+    model.save_pretrained(folder)
+    save_tokenizer(folder)
     with torch.no_grad():
-        expected = model(input_ids=torch.tensor(TOKENS[None])).logits[0].numpy()
+        return model(input_ids=torch.tensor(tokens[None])).logits[0].numpy()
+
+
+@pytest.mark.parametrize("family", MULTIMODAL)
+def test_a_multimodal_checkpoint_runs_as_its_text_model(family, logits, samovar, tmp_path):
+    expected = save_multimodal(family, tmp_path, TOKENS)
     assert deviation(logits(tmp_path, TOKENS, VOCABULARY, cache="f32")[0], expected) < 1e-4
     assert "Only the text model is loaded" in samovar("run", "-m", tmp_path, "-p", "a", "-n", 0).stderr
 

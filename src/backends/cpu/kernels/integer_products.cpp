@@ -256,14 +256,17 @@ template <class Format>
   constexpr size_t kPace = kGroupBytes<Format> / kPanelStrips;  // bytes of each strip, at each group
   constexpr size_t kMostLines = lines_in(kPace);
   NOT_UNROLLED for (size_t v = 0; v < kPanelStrips; ++v) {
-    const size_t ahead = kHalfChunk + kPrefetchDistance + v * group_count * kPace;
+    const size_t ahead = kHalfChunk + v * group_count * kPace;
     const StripReader<Format> strip(strips[v]);
     Tile<Format::kArithmetic, 1, 1> tile(input, totals + v * kLanes);
     for_each_group<Format>(group_count, [&](size_t group) {
       UNROLLED for (size_t i = 0; i < kMostLines; ++i) {
         const size_t line = lines_in(group * kPace) + i;
         if (line >= lines_in((group + 1) * kPace)) break;
-        UNROLLED for (size_t other = 0; other < kPanelStrips; ++other) prefetch(strips[other], ahead + line * kLine);
+        UNROLLED for (size_t other = 0; other < kPanelStrips; ++other) {
+          prefetch(strips[other], ahead + kPrefetchDistance + line * kLine);
+          prefetch<CacheLevel::first>(strips[other], ahead + kNearDistance + line * kLine);
+        }
       }
       tile.add_group(strip.group(group), group);
     });

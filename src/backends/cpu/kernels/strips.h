@@ -9,9 +9,9 @@ namespace samovar::SAMOVAR_ISA {
 
 constexpr size_t kPanelStrips = least(4, 32 / kLanes);  // higher panels would be too few to share out evenly
 constexpr size_t kPanelRows = kPanelStrips * kLanes;
-constexpr size_t kTileStrips = 2;  // for more than one row
-constexpr size_t kPrefetchDistance =
-    2048;  // on Zen 4, half of this loses an eighth of the speed, and more gains nothing
+constexpr size_t kTileStrips = 2;           // for more than one row
+constexpr size_t kPrefetchDistance = 2048;  // on Zen 4, half as far is an eighth slower, and further gains nothing
+constexpr size_t kNearDistance = 512;       // from the second-level cache into the first
 
 // Consecutive strips of a panel, from some column on. What follows a strip in memory is wanted next.
 struct Strips {

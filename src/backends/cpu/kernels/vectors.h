@@ -129,11 +129,15 @@ inline void for_each_tile(size_t count, Tile tile, size_t first = 0) {
   }
 }
 
-// A prefetch never faults, so it may point anywhere. It fetches into the second-level cache, which can wait for more
-// lines at once than the first. That counts where memory is slow to answer.
-inline void prefetch(const void* base, size_t offset) {
+// The second-level cache can wait for more lines at once than the first. That counts where memory is slow to answer.
+enum class CacheLevel { first, second };
+
+// A prefetch never faults, so it may point anywhere.
+template <CacheLevel kLevel = CacheLevel::second>
+void prefetch(const void* base, size_t offset) {
+  constexpr int kLocality = kLevel == CacheLevel::first ? 3 : 2;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0, kLocality);
   asm volatile("");  // g++ drops calls to a function that only prefetches, as having no effect
 }
 
