@@ -9,7 +9,7 @@ foreach(name IN ITEMS error log memory platform progress sizes thread_team utf8)
 endforeach()
 set_source_files_properties(${plain} PROPERTIES COMPILE_OPTIONS -O0)
 
-samovar_sources(codecs codecs "src/formats/block_*.cpp;src/formats/codebook*.cpp")
+samovar_sources(codecs codecs "src/formats/block_*.cpp;src/formats/codebook*.cpp;src/formats/*_encoders.cpp")
 samovar_sources(backends backends "src/plan/*.cpp;src/backends/reference/*.cpp")
 samovar_sources(cpu cpu src/backends/cpu/*.cpp)
 samovar_sources(tests test_cpu tests/backends/cpu/*_test.cpp)
