@@ -14,8 +14,8 @@ CacheKernels integer_cache_kernels(CacheType type);
 void softmax(const SegmentRead& values, const float* units, float* scores, std::byte* partials);
 void merge(Partial& total, const Partial& next, size_t head_size);
 
-void convolve(const ConvolutionTile& tile, size_t row_count, float* state);
-void recur(const RecurrenceTile& tile, size_t row_count, float* state);
+void convolve(const ConvolutionTile& given, size_t row_count, float* state);
+void recur(const RecurrenceTile& given, size_t row_count, float* state);
 
 void add(const float* left, const float* right, size_t size, float* out);
 void add_scaled(const float* values, float scale, size_t size, float* sum);
