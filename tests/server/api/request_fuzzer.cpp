@@ -23,6 +23,7 @@ std::string model_file() {
   const uint64_t count = 256 + controls.size();
   std::string tokens = raw(kList, kText, count);
   std::string types = raw(kList, kU32, count);
+  const std::string scores = raw(kList, kF32, count) + std::string(count * sizeof(float), '\0');
   for (size_t i = 0; i < count; ++i) {
     tokens += counted(i < 256 ? fmt::format("<0x{:02X}>", i) : controls[i - 256]);
     types += raw(i < 256 ? 6 : 3);
@@ -34,8 +35,8 @@ std::string model_file() {
                            number("llama.feed_forward_length", 32), number("llama.attention.head_count", 1),
                            counted("llama.attention.layer_norm_rms_epsilon") + raw(kF32, 1e-5F),
                            text("tokenizer.ggml.model", "llama"), counted("tokenizer.ggml.tokens") + tokens,
-                           counted("tokenizer.ggml.token_type") + types, number("tokenizer.ggml.bos_token_id", 256),
-                           number("tokenizer.ggml.eos_token_id", 257),
+                           counted("tokenizer.ggml.scores") + scores, counted("tokenizer.ggml.token_type") + types,
+                           number("tokenizer.ggml.bos_token_id", 256), number("tokenizer.ggml.eos_token_id", 257),
                            text("tokenizer.chat_template",
                                 "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
                                 "{% if add_generation_prompt %}<s>assistant\n{% endif %}")}};
