@@ -13,6 +13,10 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The program and the shared library are linked from the same objects.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
@@ -63,7 +67,9 @@ target_compile_definitions(samovar_api PUBLIC SAMOVAR_VERSION="${PROJECT_VERSION
 samovar_sources(cli_sources cli src/cli/*.cpp)
 add_executable(samovar ${cli_sources})
 target_link_libraries(samovar PRIVATE samovar_server samovar_convert samovar_hub CLI11::CLI11 PkgConfig::edit)
-install(TARGETS samovar)
+
+include(cmake/web.cmake)
+include(cmake/install.cmake)
 
 if(SAMOVAR_TESTS)
   target_link_libraries(test_cpu PRIVATE samovar_reference)
