@@ -2,20 +2,48 @@
 
 import re
 import shlex
+import subprocess
+from pathlib import Path
 
 import pexpect
 import pytest
+from support.scripted_model import write_scripted_model
+from support.serving import PATIENCE, eventually
 
 FORCED = ["-l", "256+inf"]  # the tiny model then says "th" over and over
+COUNTS = r"(\d+) prompt tokens \((\d+) cached\)"
 
 
 @pytest.fixture
 def in_terminal(build_folder):
     def start(*words, redirect=""):
         command = f"exec {shlex.join(map(str, [build_folder / 'samovar', 'chat', *words]))} {redirect}"
-        return pexpect.spawn("/bin/sh", ["-c", command], encoding="utf-8", timeout=120, env={"TERM": "xterm"})
+        return pexpect.spawn("/bin/sh", ["-c", command], encoding="utf-8", timeout=PATIENCE, env={"TERM": "xterm"})
 
     return start
+
+
+@pytest.fixture(scope="module")
+def scripted(tmp_path_factory):
+    """The flags of a model that says "x" without end, and further ones that make each token a thousand of "y"."""
+    path = tmp_path_factory.mktemp("scripted") / "scripted.gguf"
+    [token] = write_scripted_model(path, {"long": ["y" * 1000]})["long"]
+    return ["-m", path, "-t", 1, "-c", 1 << 20, "--temp", 0], ["-l", f"{token}+inf"]
+
+
+def is_asleep(pid):
+    status = Path(f"/proc/{pid}/status")
+    if status.exists():
+        return "State:\tS" in status.read_text()
+    return subprocess.check_output(["ps", "-o", "state=", "-p", str(pid)], text=True)[0] in "SI"
+
+
+def interrupt_the_prompt(chat):
+    """The editor shows its prompt just before it reads, and Ctrl-C ends only a read."""
+    chat.expect("> ")
+    eventually(lambda: is_asleep(chat.pid))
+    chat.sendintr()
+    chat.expect("leaves the chat.*> ")
 
 
 def test_chat_remembers_until_it_is_cleared(samovar, smollm2):
@@ -27,27 +55,40 @@ def test_chat_remembers_until_it_is_cleared(samovar, smollm2):
 
 
 def test_chat_in_a_terminal(in_terminal, smollm2):
-    chat = in_terminal("-m", smollm2, "--temp", 0, "--ignore-eos")
+    chat = in_terminal("-m", smollm2, "--temp", 0, "-n", 12)
 
-    def turn(keys, expected):
+    def reply_to(keys):
         chat.expect("\x1b\\[\\?2004h.*> ")
         chat.send(keys)
-        chat.expect(expected)
-        chat.sendintr()
-        chat.expect(r"(\d+) prompt tokens \((\d+) cached\)")
-        return map(int, chat.match.groups())
+        chat.expect(COUNTS)
+        return chat.before
 
-    first, _ = turn("What is the capital of Spaxx\x7f\x7fin?\r", "Madrid")
-    second, cached = turn("\x1b[A\x17Italy?\r", "Rome")
-    assert first < cached < second, "the stopped reply is part of the conversation"
-    turn("/cl\x15\x1b[200~Café:\rWhat is the capital\rof Japan?\x1b[201~\r", "Tokyo")
-    chat.expect("> ")
-    chat.sendintr()
-    chat.expect("leaves the chat.*> ")
+    assert "Madrid" in reply_to("What is the capital of Spaxx\x7f\x7fin?\r")
+    assert "Rome" in reply_to("\x1b[A\x17Italy?\r")
+    assert "Tokyo" in reply_to("/cl\x15\x1b[200~Café:\rWhat is the capital\rof Japan?\x1b[201~\r")
+    interrupt_the_prompt(chat)
     chat.sendeof()
     chat.expect(pexpect.EOF)
     chat.close()
     assert chat.exitstatus == 0
+
+
+def test_a_stopped_reply_is_part_of_the_conversation(in_terminal, scripted):
+    endless, _ = scripted
+    chat = in_terminal(*endless)
+
+    def stopped_turn():
+        chat.expect("> ")
+        chat.send("Go\r")
+        chat.expect("xxx")
+        chat.sendintr()
+        chat.expect(COUNTS)
+        return map(int, chat.match.groups())
+
+    first, _ = stopped_turn()
+    second, cached = stopped_turn()
+    assert first < cached < second
+    chat.close()
 
 
 def test_a_full_conversation_fails_or_drops_its_oldest_turns(samovar, tiny):
@@ -83,7 +124,7 @@ def test_editing_and_pasting_give_the_text_that_was_meant(in_terminal, tiny):
     def counts(keys):
         chat.expect("> ")
         chat.send("/clear\r" + keys + "\r")
-        chat.expect(r"(\d+) prompt tokens \((\d+) cached\)")
+        chat.expect(COUNTS)
         return tuple(map(int, chat.match.groups()))
 
     size, _ = counts("a b\\\rc d")
@@ -92,23 +133,24 @@ def test_editing_and_pasting_give_the_text_that_was_meant(in_terminal, tiny):
     chat.close()
 
 
-def test_a_paste_during_a_reply_waits_and_stays_whole(in_terminal, smollm2):
-    chat = in_terminal("-m", smollm2, "--temp", 0, "-n", 60, "--ignore-eos", "-p", "What is the capital of Spain?")
-    chat.expect("Madrid")
+def test_a_paste_during_a_reply_waits_and_stays_whole(in_terminal, scripted):
+    """The reply is longer than a terminal holds, so it cannot end before it is read."""
+    model, wordy = scripted
+    text = "What is the capital\nof Japan?"
+    chat = in_terminal(*model, *wordy, "-n", 200, "-p", text)
+    chat.expect("yyy")
     assert "\x1b[?2004l" not in chat.before, "the terminal still marks pastes"
-    chat.send("\x1b[200~What is the capital\rof Japan?\x1b[201~\r/exit\r")
-    chat.expect("prompt tokens")
+    chat.send("/clear\r\x1b[200~" + text.replace("\n", "\r") + "\x1b[201~\r/exit\r")
+    chat.expect(COUNTS)
     assert "Japan" not in chat.before
+    size = int(chat.match[1])
     chat.expect(pexpect.EOF)
-    assert chat.before.count("prompt tokens") == 1
-    assert "Tokyo" in chat.before
+    assert re.findall(COUNTS, chat.before) == [(str(size), str(size - 1))]
 
 
 def test_a_chat_whose_replies_go_to_a_file_is_still_edited_on_the_terminal(in_terminal, tiny, tmp_path):
     chat = in_terminal("-m", tiny, "-n", 2, *FORCED, redirect=f"> {shlex.quote(str(tmp_path / 'replies'))}")
-    chat.expect("> ")
-    chat.sendintr()
-    chat.expect("leaves the chat.*> ")
+    interrupt_the_prompt(chat)
     chat.send("hello\r/exit\r")
     chat.expect(pexpect.EOF)
     assert (tmp_path / "replies").read_text() == "thth\n"

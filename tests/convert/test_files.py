@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import resource
 import shutil
 import signal
@@ -14,6 +15,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from support.checkpoints import CHATML, convert_to_gguf, save_tiny
 from support.families import variant
+from support.serving import eventually
 
 
 def metadata_of(path):
@@ -148,15 +150,33 @@ def test_a_write_that_fails_leaves_nothing(build_folder, tiny, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def stop_while_writing(process, folder):
+    """Looks only while the process stands still, and leaves it so. Returns False if it ends unseen."""
+    while True:
+        os.kill(process.pid, signal.SIGSTOP)
+        _, status = os.waitpid(process.pid, os.WUNTRACED)
+        if not os.WIFSTOPPED(status):
+            assert status == 0
+            return False
+        if any(file.stat().st_size for file in folder.glob("*.partial")):
+            return True
+        os.kill(process.pid, signal.SIGCONT)
+        time.sleep(0.01)
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interruption_keeps_the_old_file(ending, build_folder, smollm2, tmp_path):
     path = tmp_path / "m.gguf"
-    path.write_text("old")
     command = [build_folder / "samovar", "convert", "-m", smollm2, "-o", path, "--type", "q4_k_m", "--force", "-t", "1"]
-    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
-        while process.poll() is None and not any(file.stat().st_size for file in tmp_path.glob("*.partial")):
-            time.sleep(0.01)
-        process.send_signal(ending)
-    assert process.returncode == -ending
+
+    def interrupt():
+        path.write_text("old")
+        with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+            if stop_while_writing(process, tmp_path):
+                process.send_signal(ending)
+                process.send_signal(signal.SIGCONT)
+        return process.returncode
+
+    assert eventually(interrupt) == -ending
     assert path.read_text() == "old"
     assert len(list(tmp_path.glob("*.partial"))) == (ending == signal.SIGKILL)

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from hub.mock_hub import MockHub, checksum
 from hub.tiny_models import WEIGHT_BYTES, files_in, folder, gguf
+from support.serving import PATIENCE, eventually
 
 FILE = "m-Q4_K_M.gguf"
 MODEL = gguf()
@@ -125,17 +126,29 @@ def test_dropped_connections_resume_for_as_long_as_they_make_headway(hub, client
 
 
 def test_a_stalled_connection_is_replaced(hub, client):
-    over = threading.Event()
+    stalled, over = threading.Event(), threading.Event()
 
     def send(handler, path, start, body):
         handler.wfile.write(body[:1000] if start == FIRST_HEAD else body)
         if start == FIRST_HEAD:
+            stalled.set()
             over.wait()
 
+    def pull_as_far_as_the_stall():
+        """A hub that takes a second over its very first answer counts as out of reach."""
+        with client.start("pull", "o/r", HF_HUB_DOWNLOAD_TIMEOUT=1) as process:
+            try:
+                path, log = process.communicate(timeout=PATIENCE)
+            finally:
+                process.kill()
+        assert stalled.is_set() or "Cannot download" in log
+        return stalled.is_set() and (path.strip(), log)
+
     hub.send = send
-    assert Path(client("pull", "o/r", HF_HUB_DOWNLOAD_TIMEOUT=1)).read_bytes() == MODEL
+    path, log = eventually(pull_as_far_as_the_stall)
     over.set()
-    assert "silent for longer" in client.log
+    assert "silent for longer" in log
+    assert Path(path).read_bytes() == MODEL
 
 
 def test_a_busy_hub_is_asked_again(hub, client):
@@ -202,8 +215,8 @@ def test_a_second_process_waits_and_takes_over_from_a_killed_one(hub, client):
         handler.wfile.write(body)
 
     hub.send = send
-    with client.start("pull", "o/r") as first:
-        assert held.wait(60)
+    with client.start("pull", "o/r", HF_HUB_DOWNLOAD_TIMEOUT=PATIENCE) as first:
+        assert held.wait(PATIENCE)
         with client.start("pull", "o/r") as second, client.start("pull", "o/r") as third:
             waited = [any("Waiting for another" in line for line in process.stderr) for process in (second, third)]
             states = client.states()

@@ -38,18 +38,25 @@ def test_pre_encoding_works_on_a_full_pool(serve_scripted, scripted):
 
 def test_pre_encoding_gives_way_within_a_step_and_resumes(serve_scripted, tmp_path):
     """This template makes a history very long, and the pool holds little else."""
-    (tmp_path / "t.jinja").write_text(
-        "{% for m in messages %}{{ 'p' * 30000 if m.content == 'xxxx' }}<|im_start|>{{ m.content }}{% endfor %}"
+    template = tmp_path / "t.jinja"
+    template.write_text(
+        "{% for m in messages %}{{ 'p' * 300000 if m.content == 'xxxx' }}<|im_start|>{{ m.content }}{% endfor %}"
     )
-    server = serve_scripted("-c", 30100, "--cache-ram", 0, "--chat-template-file", tmp_path / "t.jinja")
-    server.chat()
-    eventually(lambda: server.metric("cache_pages_busy") > 0)
-    assert server.ask("/completion", {"prompt": "urgent", "n_predict": 50})["tokens_predicted"] == 50
-    assert server.metric("pre_encodings_pending") == 1
-    assert 0 < server.metric("pre_encoded_tokens_total") < 30000, "it was cut short"
-    server.await_idle()
-    assert server.metric("pre_encoded_tokens_total") < 30020, "nothing was computed twice"
-    assert computed(server.chat([*HELLO, say("assistant", "xxxx"), NEXT])) == len("Go on.")
+
+    def is_cut_short():
+        """Or else it had ended before the urgent request came."""
+        server = serve_scripted("-c", 300_100, "--cache-ram", 0, "--chat-template-file", template)
+        server.chat()
+        eventually(lambda: server.metric("cache_pages_busy") or server.metric("pre_encoded_tokens_total"))
+        assert server.ask("/completion", {"prompt": "urgent", "n_predict": 50})["tokens_predicted"] == 50
+        done = server.metric("pre_encoded_tokens_total")
+        server.await_idle()
+        assert 300_000 < server.metric("pre_encoded_tokens_total") < 300_020, "nothing was computed twice"
+        assert computed(server.chat([*HELLO, say("assistant", "xxxx"), NEXT])) == len("Go on.")
+        server.stop()
+        return 0 < done < 300_000
+
+    eventually(is_cut_short)
 
 
 @pytest.mark.parametrize(

@@ -207,8 +207,8 @@ def test_a_client_that_leaves_ends_its_work(serve, encoder):
     server = serve("-m", encoder.folder, "--backend", "reference", "-t", 1, "-np", 1)
     with server.send_and_hold("/v1/embeddings", {"input": [TEXTS[-1]] * 2048}):
         eventually(lambda: server.metric("requests_deferred"))
+    eventually(lambda: "ended early" in server.log)
     server.await_idle()
-    assert "ended early" in server.log
 
 
 def test_the_openai_sdk(embedder, encoder):

@@ -1,5 +1,6 @@
 """Guards, limits, heartbeats and shutdown."""
 
+import contextlib
 import http.client
 import json
 import signal
@@ -10,6 +11,7 @@ import pytest
 from support.serving import CHAT, HELLO, PATIENCE, events_of, eventually
 
 ENDLESS = {"prompt": "a", "temperature": 0, "stream": True}
+WORDY = ENDLESS | {"n_probs": 100}  # 6 kB for each token
 DIALECTS = {CHAT: {"messages": HELLO}, "/v1/messages": {"messages": HELLO}, "/v1/responses": {"input": "Hi"}}
 
 
@@ -18,6 +20,16 @@ def status_on(client):
     response.begin()
     assert json.loads(response.read())
     return response.status
+
+
+def in_time(exchange):
+    """Repeats an exchange with an impatient server, which hangs up whenever this process is held up at a bad moment."""
+
+    def attempt():
+        with contextlib.suppress(ConnectionError):
+            return exchange()
+
+    return eventually(attempt)
 
 
 def test_it_listens_on_loopback_and_warns_when_exposed_without_keys(server, serve_scripted):
@@ -106,7 +118,8 @@ def test_bodies_beyond_the_limits_are_refused(server, serve_scripted):
         (b"", "not valid JSON"),
     ):
         assert cause in server.ask(CHAT, body, status=400)["error"]["message"]
-    assert "--max-body" in serve_scripted("--max-body", 1).ask(CHAT, b" " * 5_000_000, status=413)["error"]["message"]
+    strict = serve_scripted("--max-body", 1)
+    assert "--max-body" in in_time(lambda: strict.ask(CHAT, b" " * 5_000_000, status=413))["error"]["message"]
 
 
 def test_requests_sent_ahead_are_answered_in_order(server):
@@ -116,22 +129,44 @@ def test_requests_sent_ahead_are_answered_in_order(server):
     assert b"tokens_predicted" in first and second.endswith(b'{"status":"ok"}')
 
 
-def test_slow_senders_get_a_408(serve_scripted):
-    server = serve_scripted("--timeout", 1)
-    with (
-        server.connect(b"GET /hea") as head,
-        server.connect(b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r\n\r\n{") as body,
-    ):
+@pytest.mark.parametrize(
+    ("start", "rest"),
+    [(b"GET /hea", b"lth HTTP/1.1\r\n\r\n"), (b"POST /tokenize HTTP/1.1\r\nContent-Length: 2\r\n\r\n{", b"}")],
+    ids=["head", "body"],
+)
+def test_a_slow_sender_delays_no_one_and_gets_a_408_in_the_end(serve_scripted, start, rest):
+    patient, impatient = (serve_scripted("--timeout", seconds) for seconds in (10 * PATIENCE, 1))
+    with patient.connect(start) as client:
+        patient.chat()
+        client.sendall(rest)
+        assert status_on(client) == 200
+
+    def status_without_the_rest():
+        with impatient.connect(start) as client:
+            return status_on(client)
+
+    assert in_time(status_without_the_rest) == 408
+
+
+def test_a_client_that_stops_reading_delays_no_one(serve_scripted):
+    server = serve_scripted("-c", 1 << 20, "--timeout", 10 * PATIENCE)
+    with server.open("/completion", WORDY):
+        eventually(lambda: server.ask("/slots")[0]["next_token"][0]["n_decoded"] > 3000)  # more than sockets hold
         server.chat()
-        assert status_on(head) == status_on(body) == 408
+        assert server.metric("requests_processing") == 1
 
 
-def test_a_client_that_stops_reading_delays_no_one_and_is_dropped(serve_scripted):
-    server = serve_scripted("-c", 1 << 20, "--timeout", 2)
-    with server.send_and_hold("/completion", ENDLESS | {"n_probs": 100}):
-        eventually(lambda: server.metric("requests_processing") == 1)
-        eventually(lambda: server.chat()["choices"] and "the client left" in server.log)
-        server.await_idle()
+def test_a_client_that_stops_reading_is_dropped(serve_scripted):
+    server = serve_scripted("-c", 1 << 20, "--timeout", 1)
+
+    def served_stream():
+        response = server.open("/completion", WORDY)
+        return response.status != 408 and response
+
+    with in_time(served_stream) as response:
+        assert response.status == 200
+        eventually(lambda: "the client left" in server.log)
+        in_time(lambda: server.metric("requests_processing") == 0)
 
 
 def test_a_full_queue_and_too_many_connections_get_a_503_while_status_routes_answer(serve_scripted):

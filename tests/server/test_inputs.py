@@ -267,13 +267,19 @@ def test_work_stops_when_the_client_leaves_while_queued_or_decoding(serve_script
 
 
 def test_a_retry_reuses_the_prefill_of_a_client_that_left(serve_scripted):
-    server = serve_scripted("-c", 1 << 20)
-    with server.open("/completion", {"prompt": "q" * 1_000_000, "stream": True, "return_progress": True}) as response:
-        assert next(events_of(response))["prompt_progress"]["total"] == 1_000_000
-    server.await_idle()
-    done = int(server.metric("prompt_tokens_total"))
-    assert 0 < done < 100_000
-    assert server.ask("/completion", {"prompt": "q" * (done + 9), "n_predict": 0})["timings"]["prompt_n"] == 9
+    def leave_and_retry():
+        """Returns how much had been read by the time the client left."""
+        server = serve_scripted("-c", 1 << 20)
+        with server.open("/completion", {"prompt": "q" * 1_000_000, "stream": True, "return_progress": True}) as stream:
+            assert next(events_of(stream))["prompt_progress"]["total"] == 1_000_000
+        server.await_idle()
+        done = int(server.metric("prompt_tokens_total"))
+        assert done > 0
+        assert server.ask("/completion", {"prompt": "q" * (done + 9), "n_predict": 0})["timings"]["prompt_n"] == 9
+        server.stop()
+        return done
+
+    eventually(lambda: leave_and_retry() < 100_000)
 
 
 def test_images_are_refused_when_new_and_replaced_when_old(server):

@@ -6,10 +6,11 @@
 import json
 import os
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
-from support.serving import CHAT, say
+from support.serving import CHAT, eventually, say
 
 REQUESTS = int(os.environ.get("SAMOVAR_SOAK_REQUESTS", "1000"))
 SCHEMA = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
@@ -33,24 +34,30 @@ def send_one(server, seed):
         with server.open(path, body) as response:
             assert response.status == 200 and b'"error":{' not in response.read()
         return
-    with server.send_and_hold(path, body | {"max_tokens": 200, "ignore_eos": True}) as client:
-        for _ in range(choose.randrange(4) if body["stream"] else 0):
-            client.recv(4096)
+    body |= {"max_tokens": 200, "ignore_eos": True}
+    if body["stream"] and (reads := choose.randrange(4)):
+        with server.open(path, body) as response:
+            for _ in range(reads - 1):
+                response.read1(4096)
+    else:
+        server.send_and_hold(path, body).close()
     server.ask(choose.choice(["/slots", "/health", "/props"]))
+
+
+def send_all(server, seeds):
+    with ThreadPoolExecutor(64) as clients:
+        list(clients.map(lambda seed: send_one(server, seed), seeds))
+    # A dropped request may not even have been read yet. Each gets a line when it ends.
+    eventually(lambda: len(re.findall("prompt tokens|refused with", server.log)) == seeds.stop)
+    server.await_idle()
+    eventually(lambda: server.metric("cache_pages_busy") == 0)
 
 
 def test_a_crowd_leaves_no_error_no_page_and_no_memory(serve, tiny):
     server = serve("-m", tiny, "-t", 2, "--cache-ram", 1)
     memory = []
     for fifth in range(5):
-        with ThreadPoolExecutor(64) as clients:
-            list(
-                clients.map(
-                    lambda seed: send_one(server, seed), range(fifth * REQUESTS // 5, (fifth + 1) * REQUESTS // 5)
-                )
-            )
-        server.await_idle()
-        assert server.metric("cache_pages_busy") == 0
+        send_all(server, range(fifth * REQUESTS // 5, (fifth + 1) * REQUESTS // 5))
         memory.append(server.metric("process_resident_memory_bytes") / 2**20)
     print(f"{REQUESTS} requests, {server.metric('preemptions_total'):.0f} preemptions; MiB after each fifth: {memory}")
     assert "refused with" not in server.log and "ended with error" not in server.log
