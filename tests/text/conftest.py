@@ -1,7 +1,9 @@
 import json
+import select
 import subprocess
 
 import pytest
+from support.serving import PATIENCE
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 # Tokens that end things. Random walks prefer them, so that they come to an end.
@@ -28,6 +30,9 @@ def reply_driver(build_folder, tmp_path_factory):
         def ask(**request):
             driver.stdin.write(json.dumps({"favoured": [*CLOSERS, "<|end|>"]} | request).encode() + b"\n")
             driver.stdin.flush()
+            if not select.select([driver.stdout], [], [], PATIENCE)[0]:
+                driver.kill()
+                pytest.fail("the driver never answered")
             return json.loads(driver.stdout.readline())
 
         yield ask

@@ -1,7 +1,6 @@
 """parse_json, the way in for a client's JSON."""
 
 import json
-import time
 
 import pytest
 
@@ -39,11 +38,11 @@ def test_errors_name_the_cause_and_do_not_quote_the_text(reply_driver, text, err
     assert error in message and "secret" not in message
 
 
-def test_members_after_a_large_one_do_not_make_it_slow(reply_driver):
-    def seconds(tail):
+def test_members_after_a_large_one_do_not_copy_it(reply_driver):
+    def allocations(tail):
         text = '{"a":' * 90 + json.dumps([[]] * 10_000) + tail * 90
-        start = time.monotonic()
-        assert reply_driver(json=text)["json"] == json.loads(text)
-        return time.monotonic() - start
+        answer = reply_driver(json=text)
+        assert answer["json"] == json.loads(text)
+        return answer["allocations"]
 
-    assert seconds(',"b":1.5,"c":-1,"b":true,"d":null,"e":"a"}') < 20 * seconds("}") + 1
+    assert 10_000 < allocations(',"b":1.5,"c":-1,"b":true,"d":null,"e":"a"}') < allocations("}") + 10_000

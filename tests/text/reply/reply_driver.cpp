@@ -1,6 +1,6 @@
 // reply_driver TOKENIZER: answers each line of JSON on standard input with one line of JSON, which may be an `error`.
 //
-//   json    a text for parse_json; gives `json`
+//   json    a text for parse_json; gives `json`, and how many `allocations` that took
 //   read    replies for the reader; gives `read`. Each is also read in pieces of `step` bytes, or split in every way.
 //   texts   gives `accepted`: whether the grammar takes each
 //   walks   gives `walked`: that many random texts of the grammar, less the endless ones. Tokens in `favoured` are
@@ -8,6 +8,7 @@
 //
 // The grammar is that of a `schema`, `regex` or `gbnf`, or with `syntax` that of a whole reply.
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 #include <random>
 
@@ -19,6 +20,8 @@
 
 namespace samovar {
 namespace {
+
+size_t allocation_count = 0;
 
 using Texts = std::vector<std::string>;
 using SharedGrammar = std::shared_ptr<const Grammar>;
@@ -159,8 +162,15 @@ class Walker {
   std::mt19937 random_;
 };
 
+Json parse_counting(const std::string& text) {
+  const size_t before = allocation_count;
+  Json json = parse_json(text, "The text");
+  const size_t allocations = allocation_count - before;
+  return {{"allocations", allocations}, {"json", std::move(json)}};
+}
+
 Json answer(const TokenTrie& trie, const Json& request) {
-  if (request.contains("json")) return {{"json", parse_json(request["json"].get<std::string>(), "The text")}};
+  if (request.contains("json")) return parse_counting(request["json"].get<std::string>());
   if (request.contains("read")) return {{"read", read_replies(request)}};
   Loosened loosened;
   const SharedGrammar grammar = grammar_of(request, loosened);
@@ -181,6 +191,16 @@ Json answer(const TokenTrie& trie, const Json& request) {
 
 }  // namespace
 }  // namespace samovar
+
+[[gnu::noinline]] void* operator new(size_t size) {
+  ++samovar::allocation_count;
+  void* block = std::malloc(std::max<size_t>(size, 1));
+  return block != nullptr ? block : throw std::bad_alloc();
+}
+
+// Where these are inlined, GCC takes them for a mismatch of new and free.
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, size_t /*size*/) noexcept { std::free(block); }
 
 int main(int count, char** arguments) {
   using namespace samovar;

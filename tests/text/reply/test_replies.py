@@ -4,7 +4,6 @@ The driver also reads each reply byte by byte and split at every position, and f
 """
 
 import json
-import time
 from dataclasses import dataclass
 
 import jsonschema
@@ -237,10 +236,9 @@ def test_options_turn_markers_into_text(read):
 
 @pytest.mark.parametrize("name", ["Qwen JSON", "Qwen XML"])
 def test_a_long_call_or_gap_in_small_pieces_takes_linear_time(read, name):
-    call = ("note", {"text": 'if (a<b) { f("}"); }\n' * 5000})
-    start = time.monotonic()
-    assert read(" " * 20_000 + FAMILIES[name].calls(call), step=4) == ("", "", [call])
-    assert time.monotonic() - start < 30  # reading all again at each piece takes minutes under sanitizers
+    """Reading all again at each piece would mean terabytes."""
+    call = ("note", {"text": 'if (a<b) { f("}"); }\n' * 200_000})
+    assert read(" " * 4_000_000 + FAMILIES[name].calls(call), step=4) == ("", "", [call])
 
 
 @each_family
