@@ -264,6 +264,17 @@ TEST_F(JsonTokenizer, EndOfAMessageDoesNotEndAGptOssReply) {
   EXPECT_TRUE(tokenizer.ends_generation(TokenId{7}));
 }
 
+TEST_F(JsonTokenizer, AGemmaReplyEndsWithItsTurnOrWhereAToolWouldAnswer) {
+  const auto ends_reply = [&](std::string_view name) {
+    return open(fmt::format(R"("added_tokens": [{{"id": 6, "content": "{}", "special": true}}],)", name))
+        .ends_generation(TokenId{6});
+  };
+  for (const auto name : {"<eos>", "<end_of_turn>", "<turn|>", "<|tool_response>"})
+    EXPECT_TRUE(ends_reply(name)) << name;
+  for (const auto name : {"<start_of_turn>", "<|turn>", "<channel|>", "<tool_call|>", "<tool_response|>", "</s>"})
+    EXPECT_FALSE(ends_reply(name)) << name;
+}
+
 TEST_F(JsonTokenizer, FindsThousandsOfAddedTokensInAMegabyte) {
   std::string list;
   for (int id = 6; id < 10'000; ++id) list += fmt::format(R"({{"id": {0}, "content": "<token_{0}>"}},)", id);
