@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/text_windows.h"
+#include "convert/pending_file.h"
 
 namespace samovar::cli {
 namespace {
@@ -51,31 +52,50 @@ float scale_for(float largest) {
   return is_usable_scale(scale) ? scale : 1;
 }
 
+// Where a chain of links ends, even if nothing is there yet.
+std::filesystem::path link_target(std::filesystem::path path) {
+  while (std::filesystem::is_symlink(path)) path = path.parent_path() / std::filesystem::read_symlink(path);
+  return path;
+}
+
 // Opened before the work and replaced after it, so that a wrong path costs no time and a failure no older scales. It
 // may be a link, a pipe or a device.
 class OutputFile {
  public:
   explicit OutputFile(const std::string& path) : path_(path) {
-    if (std::filesystem::is_regular_file(path) && !std::filesystem::is_empty(path) && !is_scales_file(path)) {
+    std::error_code ignored;
+    const std::filesystem::file_status old = std::filesystem::status(path, ignored);
+    const bool replaces = std::filesystem::is_regular_file(old);
+    if (replaces && !std::filesystem::is_empty(path) && !is_scales_file(path)) {
       fail("{} exists and holds no cache scales, so it stays as it is. Give -o another name.", path);
     }
-    stream_.open(path, std::ios::app);
-    check();
+    if (replaces || old.type() == std::filesystem::file_type::not_found) {
+      file_.emplace(link_target(path), IfExists::replace, 0);
+      if (replaces) std::filesystem::permissions(file_->temporary_path(), old.permissions(), ignored);
+    } else {
+      stream_.open(path);
+      check_stream();
+    }
   }
 
   void write(std::string_view text) {
-    if (std::filesystem::is_regular_file(path_)) std::filesystem::resize_file(path_, 0);
-    stream_ << text << std::flush;
-    check();
+    if (file_) {
+      file_->append(std::as_bytes(std::span(text)));
+      file_->publish();
+    } else {
+      stream_ << text << std::flush;
+      check_stream();
+    }
   }
 
  private:
-  void check() const {
+  void check_stream() const {
     if (!stream_) fail("Cannot write {}: {}.", path_, std::strerror(errno));
   }
 
   std::string path_;
-  std::ofstream stream_;
+  std::optional<PendingFile> file_;
+  std::ofstream stream_;  // for what is no regular file
 };
 
 void calibrate(const CalibrateFlags& flags) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -138,6 +139,28 @@ def test_calibrate_replaces_nothing_but_older_scales(samovar, tiny, text, tmp_pa
     with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
         calibrate(tmp_path / "pipe")
         assert json.load(pipe) == scales
+
+
+def test_a_write_that_fails_keeps_the_older_scales(build_folder, tiny, text, tmp_path):
+    path = tmp_path / "scales.json"
+
+    def calibrate(context, before_start=None):
+        command = [build_folder / "samovar", "calibrate", "-m", tiny, "-f", text, "-c", context, "--chunks", "1"]
+        return subprocess.run([*command, "-o", path], capture_output=True, text=True, preexec_fn=before_start)
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+    assert "Make room" in calibrate("8", limit_file_size).stderr
+    assert list(tmp_path.iterdir()) == []
+    calibrate("8")
+    older = path.read_text()
+    path.chmod(0o640)
+    assert calibrate("400", limit_file_size).returncode == 1
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], older)
+    calibrate("400")
+    assert json.loads(path.read_text()) != json.loads(older)
+    assert path.stat().st_mode & 0o777 == 0o640
 
 
 def test_scales_rescue_an_fp8_cache_from_large_values(ask, samovar, tiny, text, windows, tmp_path):
