@@ -7,14 +7,15 @@ from pathlib import Path
 
 ORDER = [
     *["base", "formats", "hub", "text", "plan", "models", "convert"],
-    *["backends", "cluster", "cache", "engine", "server", "cli"],
+    *["backends", "cluster", "cache", "engine", "library", "server", "cli"],
 ]
 NEVER_KNOWS = {
     "backends": {"models", "convert"},
     "cluster": {"models", "convert"},
     "cache": {"hub", "text", "models", "convert", "backends"},
-    "server": {"backends", "cache"},
-    "cli": {"backends", "cache"},
+    "library": {"hub", "backends", "cache"},
+    "server": {"backends", "cache", "library"},
+    "cli": {"backends", "cache", "library"},
 }
 
 

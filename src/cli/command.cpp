@@ -7,7 +7,9 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "cli/completions.h"
 #include "cli/environment.h"
+#include "cli/manual_page.h"
 #include "cli/output.h"
 
 namespace samovar::cli {
@@ -22,10 +24,20 @@ bool may_hold_keys(std::span<char* const> arguments) {
                              [](std::string_view word) { return word.starts_with('-') && contains(word, "key"); });
 }
 
+std::string description_for(const std::string& format, const CommandOutline& program, const std::string& version) {
+  if (format == "man") return manual_page(program, version);
+  if (format == "bash") return bash_completions(program);
+  if (format == "zsh") return zsh_completions(program);
+  if (format != "fish") fail("--describe-for takes man, bash, zsh or fish, not '{}'.", format);
+  return fish_completions(program);
+}
+
 }  // namespace
 
 struct Command::Shared {
   CLI::App root;
+  CommandOutline outline;
+  std::string version;
   std::map<const CLI::App*, std::function<void()>> actions;
   std::map<const CLI::App*, Environment> environments;
   std::set<std::string> take_values;
@@ -48,6 +60,7 @@ struct Command::Shared {
       for (size_t at = 0; (at = text.find(with_dash(word), at)) != std::string::npos; at += word.size()) {
         const auto next = static_cast<unsigned char>(text[at + 1 + word.size()]);
         if (std::isalnum(next) != 0 || next == '-') continue;
+        if (std::string_view(text).substr(0, at).ends_with(word + ",")) continue;  // a flag has both, as -fit,--fit
         text.erase(at, 1);
         if (const size_t gap = text.find("  ", at); gap < text.find('\n', at)) text.insert(gap, " ");
       }
@@ -57,18 +70,33 @@ struct Command::Shared {
 };
 
 Command::Command(const std::string& name, const std::string& help, const std::string& version)
-    : shared_(std::make_shared<Shared>()), app_(&shared_->root) {
+    : shared_(std::make_shared<Shared>()), app_(&shared_->root), outline_(&shared_->outline) {
   app_->name(name)->description(help)->require_subcommand(0, 1)->allow_extras();
   app_->set_version_flag("--version", name + " " + version, "Print the version and exit");
   app_->get_formatter()->column_width(38);
+  shared_->version = version;
+  *outline_ = {name, help};
+  add_to_outline("-h,--help", "", app_->get_help_ptr()->get_description());
+  add_to_outline("--version", "", app_->get_version_ptr()->get_description());
+}
+
+Command::Command(std::shared_ptr<Shared> shared, CLI::App* app, CommandOutline* outline)
+    : shared_(std::move(shared)), app_(app), outline_(outline) {
+  add_to_outline("-h,--help", "", app_->get_help_ptr()->get_description());
+}
+
+void Command::add_to_outline(const std::string& names, const std::string& value_name, const std::string& help) {
+  if (!section_.empty()) outline_->flags.push_back({split_list(names), value_name, help, section_});
 }
 
 Command Command::subcommand(const std::string& name, const std::string& help) {
-  return {shared_, app_->add_subcommand(name, help)};
+  outline_->subcommands.push_back({outline_->path + " " + name, help});
+  return {shared_, app_->add_subcommand(name, help), &outline_->subcommands.back()};
 }
 
 void Command::option(const std::string& names, const std::string& value_name, const std::string& help,
                      const Reader& read) {
+  add_to_outline(names, value_name, help);
   const std::vector<std::string> list = CLI::detail::split(names, ',');
   shared_->take_values.insert(list.begin(), list.end());
   const auto read_all = [name = list.front(), read](const CLI::results_t& values) {
@@ -89,6 +117,7 @@ void Command::option_or_switch(const std::string& names, const std::string& help
 }
 
 void Command::flag(const std::string& names, const std::string& help, const std::function<void()>& given) {
+  add_to_outline(names, "", help);
   const CLI::Option* option =
       app_->add_flag_callback(shared_->names_for_parser(names), given, help)->trigger_on_parse()->group(section_);
   for (const std::string& name : split_list(names)) {
@@ -107,6 +136,7 @@ void Command::reads_environment(std::string prefix, std::map<std::string, std::s
 }
 
 void Command::argument(const std::string& name, const std::string& help, std::string& target) {
+  outline_->arguments.push_back({name, help});
   const auto read = [&target](const CLI::results_t& values) { return target = values.front(), true; };
   app_->add_option(name, read, help)->required();
 }
@@ -114,6 +144,8 @@ void Command::argument(const std::string& name, const std::string& help, std::st
 void Command::set_action(std::function<void()> action) { shared_->actions[app_] = std::move(action); }
 
 void Command::run(std::span<char* const> arguments) {
+  if (arguments.size() == 2 && std::string_view(arguments[0]) == "--describe-for")
+    return print(description_for(arguments[1], *outline_, shared_->version));
   std::vector<std::string> words;
   bool is_value = false;
   for (size_t i = 0; i < arguments.size(); ++i) {

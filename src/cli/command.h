@@ -15,6 +15,8 @@ class App;
 
 namespace samovar::cli {
 
+struct CommandOutline;
+
 class Command {
  public:
   Command(const std::string& name, const std::string& help, const std::string& version);
@@ -44,16 +46,19 @@ class Command {
     return *flags;
   }
 
-  // Reads the arguments, and runs the chosen command or prints the help that they ask for.
+  // Reads the arguments, and runs the chosen command or prints the help that they ask for. With
+  // `--describe-for man|bash|zsh|fish`, which is for the build and not in the help, it prints that file.
   void run(std::span<char* const> arguments);
 
  private:
   struct Shared;
-  Command(std::shared_ptr<Shared> shared, CLI::App* app) : shared_(std::move(shared)), app_(app) {}
+  Command(std::shared_ptr<Shared> shared, CLI::App* app, CommandOutline* outline);
+  void add_to_outline(const std::string& names, const std::string& value_name, const std::string& help);
   void set_action(std::function<void()> action);
 
   std::shared_ptr<Shared> shared_;
   CLI::App* app_;
+  CommandOutline* outline_;
   std::string section_ = "Options";
 };
 
