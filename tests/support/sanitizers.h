@@ -9,4 +9,9 @@ constexpr bool kSanitized = true;
 constexpr bool kSanitized = false;
 #endif
 
+template <class T>
+constexpr T unless_sanitized(T usual, T sanitized) {
+  return kSanitized ? sanitized : usual;
+}
+
 }  // namespace samovar::test

@@ -11,8 +11,14 @@
 namespace samovar::test {
 namespace {
 
+using Sizes = std::vector<size_t>;
+
 constexpr size_t kVocabulary = RandomPlan::kVocabulary;
-constexpr size_t kLength = 2 * kSegmentSlots + 21;
+
+// Sanitizers need to see each path and each edge once. So there, only the narrowest plans run over several segments,
+// and wide ones get a whole tile of rows and part of another.
+constexpr size_t kLength = unless_sanitized(2 * kSegmentSlots, kSegmentSlots + kPageTokens) + 21;
+constexpr size_t brief(size_t length) { return unless_sanitized<size_t>(length, 11); }
 
 // The error that a type's rounding gives normal numbers, from its step. A model's logits must not suffer more.
 double rounding_error(CacheType type) {
@@ -66,7 +72,7 @@ class SameLogitsTest : public CpuBackendTest {
     const auto tokens = random_tokens(length, kVocabulary, 2);
     const std::vector<float> whole = evaluate(*cpu(model.plan(), length, 1), tokens);
     ASSERT_TRUE(std::ranges::all_of(whole, [](float logit) { return std::isfinite(logit); }));
-    for (const size_t threads : {1, 2, 3}) {
+    for (const size_t threads : unless_sanitized<Sizes>({1, 2, 3}, {3})) {
       SCOPED_TRACE(testing::Message() << threads << " threads");
       const auto backend = cpu(model.plan(), length, threads);
       EXPECT_TRUE(same_bits(evaluate(*backend, tokens), whole));
@@ -80,12 +86,12 @@ class SameLogitsTest : public CpuBackendTest {
 };
 
 TEST_P(CpuBackendTest, MatchesTheReferenceInFloats) {
-  EXPECT_LT(error_of({}, kLength), 1e-5);
-  EXPECT_LT(error_of({.types = {BlockType::f16, BlockType::bf16}, .width = 50, .hidden_width = 301}, 70), 1e-5);
+  EXPECT_LT(error_of({}, brief(kLength)), 1e-5);
+  EXPECT_LT(error_of({.types = {BlockType::f16, BlockType::bf16}, .width = 50, .hidden_width = 301}, brief(70)), 1e-5);
 }
 
 TEST_P(CpuBackendTest, MatchesTheReferenceWithAWindow) {
-  for (const size_t window : {1, 50, 300}) {
+  for (const size_t window : unless_sanitized<Sizes>({1, 50, 300}, {50})) {
     PlanShape shape = with_cache(CacheType::f32, CacheType::f32);
     shape.store.window = window;
     EXPECT_LT(error_of(shape, kLength), 1e-5) << window;
@@ -98,7 +104,7 @@ TEST_P(CpuBackendTest, AnEncoderMatchesTheReferenceAndIgnoresItsNeighbours) {
   EXPECT_LT(error_of(shape, kSegmentSlots + 9), 1e-5);
 
   RandomPlan model(shape);
-  auto tokens = random_tokens(kSegmentSlots + 9, kVocabulary, 2);
+  auto tokens = random_tokens(brief(kSegmentSlots + 9), kVocabulary, 2);
   const auto backend = cpu(model.plan(), tokens.size(), 3);
   const std::vector<float> alone = evaluate(*cpu(model.plan(), tokens.size(), 1), tokens);
   EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.neighbours = 2}), alone));
@@ -121,17 +127,17 @@ std::array<PlanShape, 2> all_weight_types() {
 
 // Each of the nine products between a token and its logits adds up to 0.7%, and they add as squares.
 TEST_P(CpuBackendTest, MatchesTheReferenceWithAllWeightTypesMixed) {
-  for (const PlanShape& shape : all_weight_types()) EXPECT_LT(error_of(shape, 20), 0.021);
+  for (const PlanShape& shape : all_weight_types()) EXPECT_LT(error_of(shape, brief(20)), 0.021);
 }
 
 TEST_P(CpuBackendTest, MatchesTheReferenceWithExperts) {
-  EXPECT_LT(error_of({.expert_count = 3}, 70), 1e-5);
-  EXPECT_LT(error_of({.expert_count = 37}, 70), 1e-5);
+  EXPECT_LT(error_of({.expert_count = 3}, brief(70)), 1e-5);
+  EXPECT_LT(error_of({.layer_count = unless_sanitized<size_t>(2, 1), .expert_count = 37}, brief(70)), 1e-5);
 }
 
 TEST_P(CpuBackendTest, MatchesTheReferenceWithTheRarerOps) {
-  EXPECT_LT(error_of({.expert_count = 5, .has_extras = true}, kSegmentSlots + 9), 1e-5);
-  for (const PlanShape& shape : recurrent_shapes()) EXPECT_LT(error_of(shape, 70), 1e-5);
+  EXPECT_LT(error_of({.expert_count = 5, .has_extras = true}, brief(kSegmentSlots + 9)), 1e-5);
+  for (const PlanShape& shape : recurrent_shapes()) EXPECT_LT(error_of(shape, brief(70)), 1e-5);
 }
 
 TEST_P(CpuBackendTest, ALatentLosesOnlyItsRounding) {
@@ -145,7 +151,8 @@ TEST_P(CpuBackendTest, ALatentLosesOnlyItsRounding) {
 TEST_P(CpuBackendTest, SavedAndReplayedStatesGoOnAsIfUninterrupted) {
   const auto tokens = random_tokens(40, kVocabulary, 6);
   const std::array pages{PageId{0}};
-  for (const PlanShape& shape : recurrent_shapes()) {
+  for (PlanShape shape : recurrent_shapes()) {
+    if (kSanitized) shape.layer_count = 1;
     RandomPlan model(shape);
     for (const auto& backend : {cpu(model.plan(), 40), make_reference_backend(model.plan(), limits_for(40))}) {
       const std::vector<float> expected = evaluate(*backend, tokens, {.first_output = 39});
@@ -193,6 +200,7 @@ TEST_P(CpuBackendTest, RepackingChangesNoBit) {
 TEST_P(CpuBackendTest, EveryPairingOfCacheTypesLosesOnlyItsRounding) {
   for (const CacheType keys : kCacheTypes) {
     for (const CacheType values : kCacheTypes) {
+      if (kSanitized && index_of(values) != (index_of(keys) + 3) % kCacheTypes.size()) continue;
       EXPECT_LT(error_of(with_cache(keys, values), 70), std::hypot(rounding_error(keys), rounding_error(values)))
           << name_of(keys) << " " << name_of(values);
     }
@@ -200,10 +208,12 @@ TEST_P(CpuBackendTest, EveryPairingOfCacheTypesLosesOnlyItsRounding) {
 }
 
 TEST_P(CpuBackendTest, EveryCacheTypeServesEveryHeadSize) {
+  const auto sizes = unless_sanitized<std::vector<std::pair<size_t, size_t>>>(
+      {{8, 24}, {64, 80}, {80, 64}, {96, 128}, {192, 96}, {256, 512}, {512, 256}}, {{8, 24}, {80, 80}, {512, 512}});
   for (const CacheType type : kCacheTypes) {
-    for (const auto& [keys, values] :
-         {std::pair{8, 24}, {64, 80}, {80, 64}, {96, 128}, {192, 96}, {256, 512}, {512, 256}}) {
-      EXPECT_LT(error_of(with_cache(type, type, keys, values), 35), std::sqrt(2) * rounding_error(type))
+    for (const auto& [keys, values] : sizes) {
+      EXPECT_LT(error_of(with_cache(type, type, keys, values), keys > 80 ? brief(35) : 35),
+                std::sqrt(2) * rounding_error(type))
           << name_of(type) << " " << keys;
     }
   }
@@ -219,7 +229,7 @@ TEST_P(CpuBackendTest, Fp8ScalesMoveItsRange) {
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
-  for (const PlanShape& shape : all_weight_types()) expect_same_logits_in_every_manner(shape, 70);
+  for (const PlanShape& shape : all_weight_types()) expect_same_logits_in_every_manner(shape, brief(70));
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {
@@ -228,14 +238,14 @@ TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithTheRarerOps) {
-  expect_same_logits_in_every_manner({.expert_count = 5, .has_extras = true}, 70);
-  for (const PlanShape& shape : recurrent_shapes()) expect_same_logits_in_every_manner(shape, 70);
+  expect_same_logits_in_every_manner({.expert_count = 5, .has_extras = true}, brief(70));
+  for (const PlanShape& shape : recurrent_shapes()) expect_same_logits_in_every_manner(shape, brief(70));
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithEveryCacheType) {
   for (const CacheType type : kCacheTypes) {
     SCOPED_TRACE(name_of(type));
-    expect_same_logits_in_every_manner(with_cache(type, type), kLength);
+    expect_same_logits_in_every_manner(with_cache(type, type), unless_sanitized(kLength, kSegmentSlots + 9));
   }
 }
 
