@@ -22,6 +22,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   const auto size = static_cast<size_t>(status.st_size);
   void* start = regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : nullptr;
   const int cause = errno;
+  stamp_ = stamp_of(descriptor);
   close(descriptor);
   if (!regular) fail("{} is not a regular file.", path.string());
   if (start == MAP_FAILED) fail("Cannot map {}: {}.", path.string(), std::strerror(cause));

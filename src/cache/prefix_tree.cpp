@@ -107,7 +107,7 @@ size_t PrefixTree::pages_in_use(CacheOwner owner, std::span<const TokenId> token
 }
 
 void PrefixTree::skip_ahead(Path& path, std::span<const TokenId> tokens) {
-  if (path.withdrawn_ || tokens.size() <= path.length_) return;
+  if (path.withdrawn_ || path.importing_ || tokens.size() <= path.length_) return;
   shape_.needs_snapshots() ? resume(path, tokens) : share_pages(path, tokens);
 }
 
@@ -176,7 +176,7 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
 }
 
 void PrefixTree::release(Path& path) {
-  if (shape_.needs_snapshots() && path.length_ > 0)
+  if (shape_.needs_snapshots() && path.length_ > 0 && !path.importing_)
     keep_snapshot(path, path.length_, std::exchange(path.carry_.state, {}));
   abandon(path);
 }

@@ -24,10 +24,6 @@
 
 namespace samovar {
 
-inline size_t common_length(std::span<const TokenId> left, std::span<const TokenId> right) {
-  return std::ranges::mismatch(left, right).in1 - left.begin();
-}
-
 class PrefixTree {
   struct Node;
 
@@ -57,6 +53,7 @@ class PrefixTree {
     std::vector<Node*> nodes_;  // one for each page that is in the tree; only the last may be partly filled
     Carry carry_;
     bool withdrawn_ = false;
+    bool importing_ = false;  // its carry is not whole
   };
 
   PrefixTree(size_t page_count, const CacheShape& shape) : shape_(shape), pool_(page_count, shape.cost) {}
@@ -96,6 +93,41 @@ class PrefixTree {
   // The pages before `first` lose their content. With too few pages for that, it releases the path and returns false.
   // The model must need no snapshots.
   bool cut_out(Path& path, size_t first, size_t count);
+
+  // In transfers.cpp.
+
+  // Where a text lies, for as long as no page is taken.
+  struct Location {
+    struct Snapshot {
+      size_t length;
+      std::span<const PageId> window;  // by page of the text, from the first that the window sees
+      PageId state;
+    };
+
+    size_t known = 0;
+    std::vector<PageId> pages;        // that hold those tokens
+    std::vector<Snapshot> snapshots;  // shortest first
+  };
+  Location locate(CacheOwner owner, std::span<const TokenId> tokens) const;
+
+  // For bytes that come from elsewhere. The path gives up its carry, and shares what full pages there are of `tokens`.
+  // Then reserve() and extend() take it to their end, while the caller fills its pages. abandon() ends this early.
+  void begin_import(Path& path, std::span<const TokenId> tokens);
+  void end_import(Path& path);
+
+  // Evicts a text from its end, as far as no sequence uses it and no other text goes on from it. What continues the
+  // whole text goes too.
+  void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
+
+  // A tenant's nodes, each after its parent.
+  struct PageView {
+    std::optional<size_t> parent;
+    uint64_t salt;
+    std::vector<TokenId> tokens;
+    size_t users;
+    size_t snapshots;
+  };
+  std::vector<PageView> view(TenantId tenant) const;
 
   // The copies that must be made, in order, before any page is next read or written.
   std::vector<PageCopy> take_copies() { return std::exchange(copies_, {}); }
@@ -158,6 +190,9 @@ class PrefixTree {
   void attach(Node& node, Snapshot snapshot);
   double worth(const Node& node, size_t index) const;
   bool evict_snapshot(double worth_below);
+
+  // In transfers.cpp.
+  void erase_idle_below(Node& node);
 
   CacheShape shape_;
   PagePool pool_;

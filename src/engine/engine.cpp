@@ -23,7 +23,9 @@ double seconds(Duration duration) {
 Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::optional<DraftModel> draft_model)
     : backend_(std::move(backend)),
       options_(std::move(options)),
-      scheduler_(options_.scheduling),
+      scheduler_(std::make_unique<Scheduler>(options_.scheduling)),
+      mover_(*backend_, *scheduler_),
+      disk_(std::make_unique<DiskTier>(*scheduler_, mover_)),
       draft_model_(std::move(draft_model)) {}
 
 RequestId Engine::submit(Request request) {
@@ -32,13 +34,13 @@ RequestId Engine::submit(Request request) {
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt);
-  scheduler_.add(id, {.tokens = std::move(request.prompt),
-                      .first_output = std::min(request.logits_from, size - 1),
-                      .owner = request.owner,
-                      .reuses_cache = request.reuses_cache,
-                      .leaves_snapshots = request.leaves_snapshots,
-                      .boundaries = request.boundaries,
-                      .second_segment = request.second_segment});
+  scheduler_->add(id, {.tokens = std::move(request.prompt),
+                       .first_output = std::min(request.logits_from, size - 1),
+                       .owner = request.owner,
+                       .reuses_cache = request.reuses_cache,
+                       .leaves_snapshots = request.leaves_snapshots,
+                       .boundaries = request.boundaries,
+                       .second_segment = request.second_segment});
   jobs_.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
   return id;
 }
@@ -48,7 +50,7 @@ void Engine::cancel(RequestId request) {
 }
 
 size_t Engine::prompt_budget() const {
-  const bool is_awaited = scheduler_.anyone_generating() ||
+  const bool is_awaited = scheduler_->anyone_generating() || disk_->is_restoring() ||
                           std::ranges::any_of(jobs_, [](const auto& job) { return job.second.request.gives_way; });
   if (!seconds_per_token_) return is_awaited ? kFewestPromptTokens : kFirstPromptTokens;
   const double time = is_awaited ? options_.seconds_beside_replies : options_.seconds_alone;
@@ -59,11 +61,11 @@ size_t Engine::prompt_budget() const {
 // With more requests, a step is bound more by arithmetic, and a guess costs nearly as much as any other token.
 void Engine::propose_drafts() {
   const SpeculationOptions& speculation = options_.speculation;
-  const auto count = static_cast<double>(scheduler_.running_count());
+  const auto count = static_cast<double>(scheduler_->running_count());
   const double least_chance = count / (count + 1 / speculation.token_cost - 1);
   for (auto& [id, job] : jobs_) {
     if (!job.prompt_done) continue;
-    const std::span<const TokenId> text = scheduler_.tokens(id);
+    const std::span<const TokenId> text = scheduler_->tokens(id);
     const DraftLimits limits{
         std::min({speculation.most_tokens, job.request.max_tokens - job.outcome.generated_tokens - 1,
                   std::min(round_up(text.size(), kPageTokens), this->limits().context) - text.size()}),
@@ -72,7 +74,7 @@ void Engine::propose_drafts() {
     if (draft.empty() && draft_model_ && jobs_.size() == 1) {
       draft = draft_model_->draft(job.request.owner, text, job.outcome.prompt_tokens, limits);
     }
-    if (!draft.empty()) scheduler_.propose(id, draft);
+    if (!draft.empty()) scheduler_->propose(id, draft);
   }
 }
 
@@ -84,24 +86,37 @@ size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Lo
   size_t accepted = 0;
   for (size_t row = 0; row < outputs.size(); ++row) {
     const auto job = jobs_.find(outputs[row].request);
-    if (job == jobs_.end() || !scheduler_.stands(outputs[row])) continue;
+    if (job == jobs_.end() || !scheduler_->stands(outputs[row])) continue;
     if (outputs[row].is_drafted) ++job->second.outcome.accepted_tokens, ++accepted;
     take_logits(job->second, outputs[row], logits[row]);
   }
   return accepted;
 }
 
+// What has just left the running requests goes to the disk before others can take its pages.
+void Engine::choose_who_runs() {
+  for (const RequestId id : scheduler_->make_room()) disk_->leave(id, scheduler_->tokens(id));
+  disk_->write();
+  for (const RequestId id : scheduler_->admit()) disk_->enter(id, jobs_.at(id).request);
+  for (const DiskReader::Result& result : disk_->restore()) {
+    Job& job = jobs_.at(result.request);
+    if (!job.prompt_done) job.outcome.restored_prompt_tokens += result.restored_tokens;
+  }
+}
+
 std::vector<Outcome> Engine::step() {
-  if (scheduler_.is_idle()) return std::exchange(outcomes_, {});
+  if (scheduler_->is_idle()) return std::exchange(outcomes_, {});
   const bool generates_alone = jobs_.size() == 1 && jobs_.begin()->second.prompt_done;
+  choose_who_runs();
   propose_drafts();
-  const Scheduler::Step& step = scheduler_.schedule(prompt_budget());
+  const Scheduler::Step& step = scheduler_->schedule(prompt_budget());
   const auto start = Clock::now();
   backend_->submit({step.copies, step.runs, step.replays});
   const Logits logits = backend_->wait();
   const auto now = Clock::now();
-  scheduler_.commit();
-  discard(scheduler_.tree().take_surplus());
+  scheduler_->commit();
+  mover_.discard(scheduler_->tree().take_surplus());
+  if (step.runs.empty()) disk_->await_restores();
   if (step.prompt_token_count >= kFewestPromptTokens) {
     seconds_per_token_ = std::max(seconds(now - start) / static_cast<double>(step.token_count), 1e-9);
   }
@@ -109,10 +124,11 @@ std::vector<Outcome> Engine::step() {
 
   for (auto& [id, job] : jobs_) {
     if (!job.prompt_done && job.request.on_prompt_progress)
-      job.request.on_prompt_progress({scheduler_.evaluated_count(id), scheduler_.computed_count(id)});
+      job.request.on_prompt_progress(
+          {scheduler_->evaluated_count(id), scheduler_->computed_count(id), job.outcome.restored_prompt_tokens});
   }
   const size_t accepted = take_outputs(step.outputs, logits);
-  if (draft_model_ && generates_alone && step.prompt_token_count == 0) {
+  if (draft_model_ && generates_alone && step.token_count > 0 && step.prompt_token_count == 0) {
     draft_model_->account_for({seconds(now - start), step.token_count - 1, accepted});
   }
   return std::exchange(outcomes_, {});
@@ -136,9 +152,11 @@ void Engine::take_logits(Job& job, const Scheduler::Output& output, std::span<co
 void Engine::end_prompt(Job& job) {
   if (std::exchange(job.prompt_done, true)) return;
   const auto now = Clock::now();
-  job.outcome.prompt_seconds = seconds(now - std::exchange(job.since, now));
-  job.outcome.computed_prompt_tokens =
-      std::min(scheduler_.computed_count(job.outcome.request), job.outcome.prompt_tokens);
+  Outcome& outcome = job.outcome;
+  outcome.prompt_seconds = seconds(now - std::exchange(job.since, now));
+  outcome.computed_prompt_tokens = std::min(scheduler_->computed_count(outcome.request), outcome.prompt_tokens);
+  outcome.restored_prompt_tokens =
+      std::min(outcome.restored_prompt_tokens, outcome.prompt_tokens - outcome.computed_prompt_tokens);
 }
 
 void Engine::generate(Job& job, std::span<const float> logits) {
@@ -152,22 +170,25 @@ void Engine::generate(Job& job, std::span<const float> logits) {
   if (std::ranges::count(request.stop_tokens, token) > 0) return end(job, Ending::stopped);
   if (request.on_token && !request.on_token(token)) return end(job, Ending::stopped);
   if (job.outcome.generated_tokens == request.max_tokens) return end(job, Ending::max_tokens);
-  if (scheduler_.token_count(id) == options_.scheduling.limits.context) {
+  if (scheduler_->token_count(id) == options_.scheduling.limits.context) {
     if (!request.shift_keeping) return end(job, Ending::context_full);
+    disk_->leave(id, scheduler_->tokens(id));
     log_info("The context is full; {} of its oldest tokens were dropped.",
-             scheduler_.shift(id, *request.shift_keeping));
+             scheduler_->shift(id, *request.shift_keeping));
   }
-  scheduler_.append(id, token);
-  if (options_.speculation.looks_up) job.lookup.follow(scheduler_.tokens(id));
+  scheduler_->append(id, token);
+  if (options_.speculation.looks_up) job.lookup.follow(scheduler_->tokens(id));
 }
 
 void Engine::end(Job& job, Ending ending) {
   end_prompt(job);
   job.outcome.ending = ending;
   job.outcome.generation_seconds = seconds(Clock::now() - job.since);
+  const RequestId id = job.outcome.request;
+  job.outcome.text =
+      scheduler_->remove(id, ending == Ending::failed ? Scheduler::Cache::forget : Scheduler::Cache::keep);
+  ending == Ending::failed ? disk_->forget(id) : disk_->leave(id, job.outcome.text);
   outcomes_.push_back(std::move(job.outcome));
-  const RequestId id = outcomes_.back().request;
-  scheduler_.remove(id, ending == Ending::failed ? Scheduler::Cache::forget : Scheduler::Cache::keep);
   jobs_.erase(id);
 }
 
@@ -184,32 +205,30 @@ Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
 }
 
 EngineLoad Engine::load() const {
-  const PrefixTree& tree = scheduler_.tree();
+  const PrefixTree& tree = scheduler_->tree();
   const size_t used = limits().pages - tree.pool().free_count();
-  const size_t busy = std::min(limits().pages - tree.available() + scheduler_.carry_cost(), used);
-  return {.running = scheduler_.running_count(),
-          .waiting = jobs_.size() - scheduler_.running_count(),
-          .preemptions = scheduler_.preemption_count(),
+  const size_t busy = std::min(limits().pages - tree.available() + scheduler_->carry_cost(), used);
+  return {.running = scheduler_->running_count(),
+          .waiting = jobs_.size() - scheduler_->running_count(),
+          .preemptions = scheduler_->preemption_count(),
           .pages = limits().pages,
           .busy_pages = busy,
           .idle_pages = used - busy};
 }
 
-// Returns their bytes.
-size_t Engine::discard(std::span<const GroupPage> pages) {
-  size_t count = 0;
-  for (const auto& [group, page] : pages) {
-    backend_->discard(group, page);
-    count += options_.scheduling.shape.cost[group];
-  }
-  return count * options_.page_bytes;
+void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
+  tidy();
+  mover_.catch_up();
+  scheduler_->tree().erase_text(owner, tokens);
 }
 
 void Engine::relieve_memory() {
   memory_checked_ = Clock::now();
   const uint64_t free = options_.free_memory();
   if (free >= kMemoryToLeave) return;
-  const size_t bytes = discard(scheduler_.tree().shrink(divide_up(kMemoryToLeave - free, options_.page_bytes)));
+  tidy();
+  const size_t wanted = divide_up(kMemoryToLeave - free, options_.page_bytes);
+  const size_t bytes = mover_.discard(scheduler_->tree().shrink(wanted)) * options_.page_bytes;
   if (bytes == 0) return;
   log_info("The system has only {} of memory free; {} of idle cache was given back.", format_bytes(free),
            format_bytes(bytes));

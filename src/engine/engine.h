@@ -1,4 +1,4 @@
-// Serves requests on one back end. Its loop is: schedule, evaluate, sample. One thread at a time may use it.
+// Serves requests on one back end. Its loop is: admit, schedule, evaluate, sample. One thread at a time may use it.
 #pragma once
 
 #include <chrono>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/platform.h"
+#include "engine/disk_tier.h"
 #include "engine/draft_model.h"
 #include "engine/request.h"
 #include "engine/scheduler.h"
@@ -46,6 +47,8 @@ struct EngineLoad {
 class Engine {
  public:
   Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::optional<DraftModel> draft_model = {});
+  Engine(Engine&&) = default;
+  Engine& operator=(Engine&&) = delete;
 
   // Throws if the request cannot be served. Once accepted, it can only end with an outcome.
   RequestId submit(Request request);
@@ -55,7 +58,7 @@ class Engine {
 
   // Runs one step. Returns the requests that have ended since the last.
   std::vector<Outcome> step();
-  bool is_idle() const { return scheduler_.is_idle() && outcomes_.empty(); }
+  bool is_idle() const { return scheduler_->is_idle() && outcomes_.empty(); }
 
   // Serves a request on an idle engine, to its end or until `cancelled` says so. Throws if it fails.
   Outcome run(Request request, const std::function<bool()>& cancelled = {});
@@ -63,9 +66,16 @@ class Engine {
   // Gives idle pages back if the system is short of memory. Steps call this about once a second.
   void relieve_memory();
 
+  // What an idle engine still has to send to the disk. Call tidy() soon and often until there is none.
+  bool has_backlog() const { return disk_->has_backlog(); }
+  void tidy() { disk_->write(); }
+
+  // Takes a text out of memory, as far as no other text needs it.
+  void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
+
   EngineLoad load() const;
   const BackendLimits& limits() const { return options_.scheduling.limits; }
-  Scheduler& scheduler() { return scheduler_; }
+  Scheduler& scheduler() { return *scheduler_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -80,7 +90,7 @@ class Engine {
   };
 
   size_t prompt_budget() const;
-  size_t discard(std::span<const GroupPage> pages);
+  void choose_who_runs();
   void propose_drafts();
   size_t take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits);
   void end_prompt(Job& job);
@@ -90,7 +100,9 @@ class Engine {
 
   std::unique_ptr<Backend> backend_;
   EngineOptions options_;
-  Scheduler scheduler_;
+  std::unique_ptr<Scheduler> scheduler_;  // these refer to each other, and stay in place when the engine is moved
+  PageMover mover_;
+  std::unique_ptr<DiskTier> disk_;
   std::optional<DraftModel> draft_model_;
   std::map<RequestId, Job> jobs_;
   std::vector<Outcome> outcomes_;

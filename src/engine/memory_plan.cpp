@@ -55,7 +55,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
     memory.limits.frees_windows = context > memory.shape.window;
     const Footprint footprint = footprint_of(memory.limits);
     memory.weights = footprint.weights;
-    memory.scratch = footprint.scratch + memory.limits.outputs * footprint.output;
+    memory.scratch = footprint.scratch + options.buffers + memory.limits.outputs * footprint.output;
     set_page_sizes(footprint.page, memory);
     memory.mapped = footprint.mapped;
   };

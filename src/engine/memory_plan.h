@@ -18,6 +18,7 @@ struct MemoryOptions {
   std::optional<uint64_t> budget;       // without it, what is free
   uint64_t spare_cache = 8 * kGiB;      // the most that the pool holds beyond one context
   std::optional<size_t> most_contexts;  // a further limit on the pool, for work that never returns to an old text
+  uint64_t buffers = 0;                 // for pages on their way to and from the disk
   size_t outputs = 1;                   // rows of logits that a step may give
   size_t guesses = 0;                   // of those, for guessed tokens
 };

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,9 +13,14 @@
 
 namespace samovar {
 
+namespace disk {
+class Pass;
+}
+
 struct PromptProgress {
   size_t evaluated = 0;
   size_t computed = 0;  // the others came from the cache
+  size_t restored = 0;  // of those, from the disk
 };
 
 struct Request {
@@ -27,6 +33,9 @@ struct Request {
   bool reuses_cache = true;        // the result is the same either way; this is for measuring
   bool leaves_snapshots = true;    // likewise
   bool gives_way = false;          // it will be cancelled when other work comes, so its steps are short
+
+  // With this, it is restored from the disk cache and written to it. It must be for the owner's tenant and this model.
+  std::shared_ptr<disk::Pass> disk_pass;
 
   size_t second_segment = SIZE_MAX;  // the slot at which the second text of a pair begins
 
@@ -55,11 +64,13 @@ struct Outcome {
   std::string error;  // if it failed
   size_t prompt_tokens = 0;
   size_t computed_prompt_tokens = 0;  // the others came from the cache
+  size_t restored_prompt_tokens = 0;  // of those, from the disk
   size_t generated_tokens = 0;
   size_t drafted_tokens = 0;
   size_t accepted_tokens = 0;  // of those
   double prompt_seconds = 0;   // until the prompt's last logits
   double generation_seconds = 0;
+  std::vector<TokenId> text;  // the prompt, and all of the reply but its last token
 };
 
 // Throws unless a model with this context and vocabulary can serve the request.

@@ -105,14 +105,14 @@ void Scheduler::restart(Sequence& sequence) {
   sequence.position_offset = sequence.kept = sequence.refreshed = sequence.last_snapshot = 0;
 }
 
-void Scheduler::remove(RequestId request, Cache cache) {
+std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
   Sequence& sequence = sequences_.at(request);
   settle(sequence);
   if (cache == Cache::forget) tree_.forget(sequence.path);
   sequence.leaves_snapshots ? tree_.release(sequence.path) : tree_.abandon(sequence.path);
   std::erase(running_, &sequence);
   waiting_.remove(&sequence);
-  sequences_.erase(request);
+  return std::move(sequences_.extract(request).mapped().tokens);
 }
 
 bool Scheduler::anyone_generating() const {
@@ -132,14 +132,20 @@ size_t Scheduler::pages_promised() const {
   return count;
 }
 
-void Scheduler::preempt_newest() {
-  Sequence& sequence = *running_.back();
-  running_.pop_back();
-  tree_.release(sequence.path);
-  restart(sequence);
-  sequence.reuses_cache = true;
-  waiting_.push_front(&sequence);
-  ++preemptions_;
+std::vector<RequestId> Scheduler::make_room() {
+  std::vector<RequestId> preempted;
+  while (pages_promised() > tree_.available()) {
+    Sequence& sequence = *running_.back();
+    running_.pop_back();
+    tree_.release(sequence.path);
+    restart(sequence);
+    sequence.reuses_cache = true;
+    sequence.is_paused = false;
+    waiting_.push_front(&sequence);
+    preempted.push_back(sequence.request);
+    ++preemptions_;
+  }
+  return preempted;
 }
 
 size_t Scheduler::pages_needed(const Sequence& waiting) const {
@@ -149,19 +155,39 @@ size_t Scheduler::pages_needed(const Sequence& waiting) const {
 }
 
 // The tenant with the fewest running requests goes next. Nobody passes a request that waits for pages.
-void Scheduler::admit() {
+std::vector<RequestId> Scheduler::admit() {
+  for (Sequence* sequence : running_) {
+    if (!sequence->is_paused) skip_ahead(*sequence);
+  }
+  std::vector<RequestId> admitted;
   const auto tenants_share = [&](const Sequence* waiting) {
     return std::ranges::count(running_, waiting->owner.tenant, [](const Sequence* s) { return s->owner.tenant; });
   };
   while (!waiting_.empty() && running_.size() < options_.parallel) {
     const auto next = std::ranges::min_element(waiting_, {}, tenants_share);
     Sequence& sequence = **next;
-    if (pages_promised() + pages_needed(sequence) > tree_.available()) return;
+    if (pages_promised() + pages_needed(sequence) > tree_.available()) break;
     waiting_.erase(next);
     if (options_.shape.needs_snapshots()) mark_partings(sequence);
     running_.push_back(&sequence);
     skip_ahead(sequence);
+    admitted.push_back(sequence.request);
   }
+  return admitted;
+}
+
+PrefixTree::Path& Scheduler::pause(RequestId request) {
+  Sequence& sequence = sequences_.at(request);
+  sequence.is_paused = true;
+  return sequence.path;
+}
+
+void Scheduler::resume(RequestId request, size_t known) {
+  Sequence& sequence = sequences_.at(request);
+  sequence.is_paused = false;
+  sequence.last_snapshot = sequence.path.length();
+  if (options_.shape.needs_snapshots() && known >= sequence.path.length() + kLeastShared) sequence.marks.insert(known);
+  skip_ahead(sequence);
 }
 
 void Scheduler::skip_ahead(Sequence& sequence) {
@@ -189,7 +215,8 @@ void Scheduler::mark_partings(Sequence& sequence) {
 // Tenants take turns, and within a tenant a short prompt overtakes a long one.
 std::vector<Scheduler::Sequence*> Scheduler::prompts_in_turn() {
   std::vector<Sequence*> prompts;
-  std::ranges::copy_if(running_, std::back_inserter(prompts), [](const Sequence* s) { return !s->is_generating(); });
+  std::ranges::copy_if(running_, std::back_inserter(prompts),
+                       [](const Sequence* s) { return !s->is_generating() && !s->is_paused; });
   if (prompts.empty()) return prompts;
   const auto first = prompts.begin() + (++step_count_ % kOldestFirstEvery == 0 ? 1 : 0);
   std::ranges::stable_sort(first, prompts.end(), {}, [&](const Sequence* sequence) {
@@ -291,10 +318,6 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
   step_.outputs.clear();
   step_.token_count = step_.prompt_token_count = step_.tentative_count = 0;
   scheduled_.clear();
-
-  while (pages_promised() > tree_.available()) preempt_newest();
-  for (Sequence* sequence : running_) skip_ahead(*sequence);
-  admit();
 
   // Beside a prompt, a guess would cost as much as any token, and lengthen a step that others wait for.
   const bool all_generate = std::ranges::all_of(running_, &Sequence::is_generating);

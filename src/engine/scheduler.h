@@ -78,14 +78,29 @@ class Scheduler {
   size_t shift(RequestId request, size_t keep);
 
   enum class Cache { keep, forget };
-  void remove(RequestId request, Cache cache);
+  std::vector<TokenId> remove(RequestId request, Cache cache);  // returns its tokens
 
-  // Each step must be evaluated and committed before any other call.
+  // A step begins with these two, in this order. They return the requests that stop and start to run. Between them, all
+  // that the stopped ones had evaluated is still in the tree.
+  std::vector<RequestId> make_room();
+  std::vector<RequestId> admit();
+
+  // A running request keeps its place and its claim to pages while it is paused, and the caller may move its path along
+  // its reusable tokens, after any make_room(). `known` is how many of them another text is known to share.
+  PrefixTree::Path& pause(RequestId request);
+  void resume(RequestId request, size_t known);
+  std::span<const TokenId> reusable(RequestId request) const { return sequences_.at(request).reusable(); }
+
+  // What must be done to pages before they are read or written outside a step. It is a step without runs.
+  Step take_chores() { return {std::exchange(replays_, {}), tree_.take_copies()}; }
+
+  // Each step must be evaluated and committed before any other call. It has no runs if all wait for paused requests.
   const Step& schedule(size_t prompt_budget);
   void commit();
 
   bool is_idle() const { return sequences_.empty(); }
   bool anyone_generating() const;
+  const CacheShape& shape() const { return options_.shape; }
   std::span<const TokenId> tokens(RequestId request) const { return sequences_.at(request).tokens; }
   size_t token_count(RequestId request) const { return tokens(request).size(); }
   size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
@@ -107,6 +122,7 @@ class Scheduler {
     bool leaves_snapshots;
     size_t second_segment;
     size_t computed = 0;  // tokens that steps have evaluated for it
+    bool is_paused = false;
 
     std::vector<TokenId> guessed;  // the last token, and then the draft
     size_t confirmed = 0;          // of those, once they are evaluated, and until the tree hears of them
@@ -127,16 +143,14 @@ class Scheduler {
     size_t kept = 0;
     size_t refreshed = 0;
 
-    bool is_generating() const { return refreshed == kept && path.length() + 1 == tokens.size(); }
+    bool is_generating() const { return !is_paused && refreshed == kept && path.length() + 1 == tokens.size(); }
     size_t remaining() const { return kept - refreshed + tokens.size() - path.length(); }
     std::span<const TokenId> reusable() const { return std::span(tokens).first(reuses_cache ? first_output : 0); }
   };
 
   size_t pages_promised() const;
   static void restart(Sequence& sequence);
-  void preempt_newest();
   size_t pages_needed(const Sequence& waiting) const;
-  void admit();
   void skip_ahead(Sequence& sequence);
   void mark_partings(Sequence& sequence);
   std::vector<Sequence*> prompts_in_turn();

@@ -38,6 +38,9 @@ class Checkpoint {
   const std::map<std::string, Tensor, std::less<>>& tensors() const { return tensors_; }
   const Tensor* find(std::string_view name) const;
 
+  // Those that hold the tensors, in order.
+  const std::vector<std::unique_ptr<MappedFile>>& files() const { return files_; }
+
   // A JSON file beside the weights, such as generation_config.json. Empty if there is none, as always for GGUF.
   Settings side_settings(std::string_view file_name) const;
 

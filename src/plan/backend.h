@@ -51,7 +51,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Starts a step. What `batch` refers to must last until wait() returns.
+  // Starts a step. What `batch` refers to must last until wait() returns. It may have no runs.
   virtual void submit(const StepBatch& batch) = 0;
 
   // Ends the step. The logits last until the next one starts.
@@ -59,6 +59,12 @@ class Backend {
 
   // Between steps: the page's content is not needed any more, and its memory may go back to the system.
   virtual void discard(Group group, PageId page) = 0;
+
+  // Between steps: a page as bytes, which only a back end of the same kind, plan and arithmetic can import. Slots from
+  // `slot_count` on are blanked, since they may hold what is left of someone else's text.
+  virtual size_t page_bytes(Group group) const = 0;
+  virtual void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) const = 0;
+  virtual void import_page(Group group, PageId page, std::span<const std::byte> bytes) = 0;
 };
 
 }  // namespace samovar

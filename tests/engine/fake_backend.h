@@ -59,7 +59,7 @@ class FakeBackend final : public Backend {
       if (shape_.has_states()) check_state(run);
       rows += run.tokens.size();
     }
-    EXPECT_GT(rows, 0) << "a step must make headway";
+    EXPECT_TRUE(rows > 0 || may_wait) << "a step must make headway";
     EXPECT_LE(rows, limits_.rows);
     EXPECT_LE(logits_.size(), limits_.outputs * kFakeVocabulary);
     EXPECT_LE(tentative_.size(), limits_.tentative_rows);
@@ -73,6 +73,19 @@ class FakeBackend final : public Backend {
     ++discard_count;
   }
 
+  size_t page_bytes(Group /*group*/) const override { return sizeof(Page); }
+
+  void export_page(Group group, PageId id, size_t slot_count, std::span<std::byte> bytes) const override {
+    Page copy = pages_[group].at(id);
+    std::fill(copy.begin() + slot_count, copy.end(), FakeSlot{});
+    std::ranges::copy(std::as_bytes(std::span(copy)), bytes.begin());
+  }
+
+  void import_page(Group group, PageId id, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, std::as_writable_bytes(std::span(page(group, id))).begin());
+  }
+
+  bool may_wait = false;  // for the disk
   size_t token_count = 0;
   size_t discard_count = 0;
   std::vector<FakeSlot> last_seen;  // by the last token evaluated, itself included

@@ -328,6 +328,7 @@ TEST(Scheduling, AnEncodersInputsAreEvaluatedWholeAndNeverKept) {
     scheduler.add(id_at<RequestId>(i), {.tokens = text(sizes[i], 1), .second_segment = sizes[i] / 2});
   size_t runs = 0;
   while (!scheduler.is_idle()) {
+    scheduler.admit();
     const Scheduler::Step& step = scheduler.schedule(80);
     ASSERT_FALSE(step.runs.empty());
     EXPECT_LE(step.token_count, options.limits.rows);

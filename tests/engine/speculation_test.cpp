@@ -80,6 +80,7 @@ TEST(Speculation, AStepWithAPromptHasNoDraft) {
   const Text draft = random_tokens(5, kFakeVocabulary, 1);
   const auto rows_of_reply = [&] {
     scheduler.propose(replying, draft);
+    scheduler.admit();
     const size_t rows = scheduler.schedule(24).runs.front().tokens.size();
     scheduler.commit();
     scheduler.append(replying, id_at<TokenId>(kFakeVocabulary));

@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "backends/cpu/attention_runner.h"
@@ -33,6 +34,7 @@ class CpuBackend final : public Backend {
       std::memcpy(space_.page(copy.group, copy.to), space_.page(copy.group, copy.from),
                   space_.program.page_bytes[copy.group]);
     }
+    if (batch.runs.empty()) return;
     space_.begin_step(batch.runs);
     next_stage_ = 0;
     team_->run([this](size_t member) { walk(member); });
@@ -45,6 +47,17 @@ class CpuBackend final : public Backend {
   void discard(Group group, PageId page) override {
     const size_t bytes = space_.program.page_bytes[group];
     space_.pages[group].release(index_of(page) * bytes, bytes);
+  }
+
+  size_t page_bytes(Group group) const override { return space_.program.page_bytes[group]; }
+
+  void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) const override {
+    std::copy_n(space_.page(group, page), bytes.size(), bytes.begin());
+    remember_.blank(group, bytes.data(), slot_count);
+  }
+
+  void import_page(Group group, PageId page, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, space_.page(group, page));
   }
 
  private:

@@ -14,6 +14,10 @@
 
 namespace samovar {
 
+// Stored pages are used only under the version that computed them. Raise it with any change to the bits of a result, or
+// to the layout of a page. tests/backends/cpu/arithmetic_test.cpp notices most such changes.
+constexpr int kArithmeticVersion = 1;
+
 struct CpuOptions {
   size_t thread_count = 1;
   const Kernels* kernels = &chosen_kernels();

@@ -1,6 +1,16 @@
 #include "backends/cpu/remember_runner.h"
 
 namespace samovar::cpu {
+namespace {
+
+void write_slot(const StoreLayout& layout, size_t head, const float* key, const float* value, std::byte* page,
+                size_t slot) {
+  const Store& store = layout.store;
+  layout.keys.write_key(key, store.keys, page + layout.key_offset(head), slot);
+  if (!store.is_latent) layout.values.write_value(value, store.values, page + layout.value_offset(head), slot);
+}
+
+}  // namespace
 
 RememberRunner::RememberRunner(const Workspace& workspace, StoreWatcher watcher)
     : space_(workspace), watcher_(std::move(watcher)) {
@@ -35,9 +45,17 @@ void RememberRunner::run(const RememberStage& stage, size_t /*member*/, size_t t
     std::byte* page = space_.page(layout.group, row.run->table(layout.group)[row.slot / kPageTokens]);
     const float* key = space_.row_of(stage.keys, r) + head * store.keys.size;
     const float* value = space_.row_of(stage.values, r) + head * store.values.size;
-    layout.keys.write_key(key, store.keys, page + layout.key_offset(head), row.slot % kPageTokens);
-    if (!store.is_latent)
-      layout.values.write_value(value, store.values, page + layout.value_offset(head), row.slot % kPageTokens);
+    write_slot(layout, head, key, value, page, row.slot % kPageTokens);
+  }
+}
+
+void RememberRunner::blank(Group group, std::byte* page, size_t first_slot) const {
+  static constexpr std::array<float, kLargestHead> kZeros{};
+  for (const StoreLayout& layout : space_.program.stores) {
+    for (size_t head = 0; layout.group == group && head < layout.store.head_count; ++head) {
+      for (size_t slot = first_slot; slot < kPageTokens; ++slot)
+        write_slot(layout, head, kZeros.data(), kZeros.data(), page, slot);
+    }
   }
 }
 

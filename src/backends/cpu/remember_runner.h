@@ -15,6 +15,9 @@ class RememberRunner {
   Work begin(const RememberStage& stage);
   void run(const RememberStage& stage, size_t member, size_t task) const;
 
+  // Writes zeros to the slots of a page from `first_slot` on.
+  void blank(Group group, std::byte* page, size_t first_slot) const;
+
  private:
   const Workspace& space_;
   StoreWatcher watcher_;

@@ -75,6 +75,16 @@ class ReferenceBackend final : public Backend {
 
   void discard(Group group, PageId page) override { pages_[group].erase(page); }
 
+  // Its pages are not flat, and a disk cache is refused before it starts.
+  size_t page_bytes(Group /*group*/) const override { return 0; }
+  void export_page(Group /*group*/, PageId /*page*/, size_t /*slot_count*/,
+                   std::span<std::byte> /*bytes*/) const override {
+    abort_on_bug("the reference back end exports no page");
+  }
+  void import_page(Group /*group*/, PageId /*page*/, std::span<const std::byte> /*bytes*/) override {
+    abort_on_bug("the reference back end imports no page");
+  }
+
  private:
   const Matrix& input(const Op& op, size_t which = 0) const { return results_[index_of(op.inputs[which])]; }
 

@@ -1,0 +1,134 @@
+#include "cache/disk/cache_folder.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/sizes.h"
+
+namespace samovar::disk {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLabelFile = "label";
+constexpr std::chrono::minutes kLongestWrite{1};
+constexpr int kRemovalAttempts = 5;  // a write that was under way may add a file
+
+bool has_hex_name(const fs::path& path, size_t digits) {
+  const std::string name = path.filename().string();
+  return name.size() == digits && from_hexadecimal(name);
+}
+
+bool is_named_by_key(const fs::path& path) { return has_hex_name(path, 32); }
+
+std::vector<fs::path> entry_folders_in(const fs::path& shelf) {
+  std::vector<fs::path> folders = paths_in(shelf);
+  std::error_code ignored;
+  std::erase_if(folders, [&](const fs::path& path) { return !has_hex_name(path, 2) || fs::is_symlink(path, ignored); });
+  return folders;
+}
+
+void remove_litter_in(const fs::path& folder) {
+  for (const fs::path& path : paths_in(folder)) {
+    std::error_code error;
+    if (is_temporary(path) && fs::last_write_time(path, error) < FileTime::clock::now() - kLongestWrite)
+      fs::remove_all(path, error);
+  }
+}
+
+}  // namespace
+
+CacheFolder::CacheFolder(const fs::path& folder, const Secret& secret, Ledger& ledger)
+    : own_folder_(fs::absolute(folder) / secret.name_for("folder")), secret_(secret), ledger_(ledger) {}
+
+size_t CacheFolder::count_other_keys() const {
+  return std::ranges::count_if(paths_in(own_folder_.parent_path()), [&](const fs::path& path) {
+    return is_named_by_key(path) && path != own_folder_ && !paths_in(path).empty();
+  });
+}
+
+fs::path CacheFolder::path_for(const Label& label) const {
+  return own_folder_ / secret_.name_for("shelf " + label.identity());
+}
+
+std::vector<fs::path> CacheFolder::shelf_paths() const {
+  std::vector<fs::path> paths = paths_in(own_folder_);
+  std::erase_if(paths, [](const fs::path& path) { return !is_named_by_key(path); });
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::optional<Label> CacheFolder::read_label(const fs::path& shelf) const {
+  try {
+    const std::string box = read_file_start(shelf / kLabelFile, 64 * kKiB).value_or("");
+    const std::optional<std::string> text = secret_.derived("labels").opened(box, shelf.filename().native());
+    return text ? std::optional(Label::from_text(*text)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Label CacheFolder::label_at(const fs::path& path) const {
+  return read_label(path).value_or(Label{.model = "unknown", .tenant = {.name = "unknown"}});
+}
+
+Shelf CacheFolder::shelf_at(const fs::path& path) const { return {path, secret_, label_at(path), {}, ledger_}; }
+
+std::shared_ptr<const Shelf> CacheFolder::open(const Label& label, Lifetime lifetime) const {
+  const fs::path path = path_for(label);
+  make_private_folders(path);
+  auto shelf = std::make_shared<const Shelf>(path, secret_, label, lifetime, ledger_);
+  const std::optional<Label> stored = read_label(path);
+  if (stored && stored->text() == label.text()) return shelf;
+  if (std::error_code ignored; !stored && fs::exists(path / kLabelFile, ignored))
+    shelf->discard(path / kLabelFile, "it is not the label that was written");
+  try {
+    write_private_file(path / kLabelFile, secret_.derived("labels").sealed(label.text(), path.filename().native()));
+  } catch (const Error& error) {
+    ledger_.warn("label", fmt::format("The disk cache cannot be added to. {}", error.what()));
+  }
+  return shelf;
+}
+
+std::vector<StoredFile> CacheFolder::entries_in(const fs::path& shelf, const std::function<bool()>& stops) {
+  std::vector<StoredFile> files;
+  for (const fs::path& folder : entry_folders_in(shelf)) {
+    if (stops && stops()) break;
+    for (const fs::path& path : paths_in(folder)) {
+      std::error_code no_size;
+      std::error_code no_time;
+      StoredFile file{path, fs::file_size(path, no_size), fs::last_write_time(path, no_time)};
+      if (!no_size && !no_time && !is_temporary(path)) files.push_back(std::move(file));
+    }
+  }
+  return files;
+}
+
+Amount CacheFolder::clear(const fs::path& shelf) const {
+  const Label label = label_at(shelf);
+  const fs::path doomed = temporary_name_beside(shelf);
+  std::error_code error;
+  fs::rename(shelf, doomed, error);
+  if (error == std::errc::no_such_file_or_directory) return {};
+  if (error) fail("Cannot clear {}: {}.", shelf.string(), error.message());
+  Amount amount;
+  for (const StoredFile& file : entries_in(doomed)) amount.add(file.size);
+  ledger_.cleared(label, amount);
+  for (int attempt = 0; attempt < kRemovalAttempts; ++attempt) {
+    fs::remove_all(doomed, error);
+    if (!error) return amount;
+  }
+  fail("Cannot remove {}: {}.", doomed.string(), error.message());
+}
+
+void CacheFolder::remove_litter() const {
+  for (const fs::path& path : paths_in(own_folder_)) {
+    if (std::error_code ignored; is_temporary(path)) fs::remove_all(path, ignored);  // a shelf that was being cleared
+  }
+  for (const fs::path& shelf : shelf_paths()) {
+    remove_litter_in(shelf);
+    for (const fs::path& folder : entry_folders_in(shelf)) remove_litter_in(folder);
+  }
+}
+
+}  // namespace samovar::disk

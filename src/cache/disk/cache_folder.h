@@ -1,0 +1,55 @@
+// The folder of a disk cache, as one key sees it: FOLDER/KEY/SHELF/label, and entries in FOLDER/KEY/SHELF/XX/. Each key
+// has a folder of its own, and nothing outside it is ever changed.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cache/disk/shelf.h"
+
+namespace samovar::disk {
+
+struct StoredFile {
+  std::filesystem::path path;
+  uint64_t size = 0;
+  FileTime used;
+};
+
+class CacheFolder {
+ public:
+  CacheFolder(const std::filesystem::path& folder, const Secret& secret, Ledger& ledger);
+
+  const std::filesystem::path& own_folder() const { return own_folder_; }
+  size_t count_other_keys() const;
+
+  std::filesystem::path path_for(const Label& label) const;
+  std::vector<std::filesystem::path> shelf_paths() const;
+
+  // Makes the shelf and its label as far as they are missing or damaged. Throws if there can be no such shelf.
+  std::shared_ptr<const Shelf> open(const Label& label, Lifetime lifetime) const;
+
+  // For a shelf of any conditions. Without a sound label, it has one that says "unknown".
+  Shelf shelf_at(const std::filesystem::path& path) const;
+  Label label_at(const std::filesystem::path& path) const;
+  std::optional<Label> read_label(const std::filesystem::path& shelf) const;
+
+  // Ends early once `stops` says so.
+  static std::vector<StoredFile> entries_in(const std::filesystem::path& shelf,
+                                            const std::function<bool()>& stops = {});
+
+  // Throws if anything is left.
+  Amount clear(const std::filesystem::path& shelf) const;
+
+  // What killed processes have left behind.
+  void remove_litter() const;
+
+ private:
+  std::filesystem::path own_folder_;
+  Secret secret_;
+  Ledger& ledger_;
+};
+
+}  // namespace samovar::disk

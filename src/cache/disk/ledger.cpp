@@ -1,0 +1,67 @@
+#include "cache/disk/ledger.h"
+
+#include "base/log.h"
+#include "base/sizes.h"
+
+namespace samovar::disk {
+
+void Ledger::record(std::string_view event, const Label& label, std::vector<AuditLog::Field> fields) {
+  fields.insert(fields.begin(), {{"tenant", label.tenant.name}, {"model", label.model}});
+  audit_.record(event, fields);
+}
+
+bool Ledger::will_write(const Label& label, const EntryKey& key, uint64_t bytes) {
+  const PerGroup<const char*> kinds{"page", "window page", "states"};
+  if (is_open()) record("write", label, {{"kind", kinds[key.group]}, {"tokens", key.tokens.size()}, {"bytes", bytes}});
+  return is_open();
+}
+
+void Ledger::written(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  counts_.written.add(bytes);
+}
+
+void Ledger::dropped(uint64_t count, std::string_view cause) {
+  if (count == 0) return;
+  warn("dropped", fmt::format("Writes to the disk cache are being dropped. {}", cause));
+  const std::lock_guard lock(mutex_);
+  counts_.dropped += count;
+}
+
+void Ledger::restored(const Label& label, uint64_t tokens, uint64_t bytes) {
+  record("restore", label, {{"tokens", tokens}, {"bytes", bytes}});
+}
+
+void Ledger::evicted(const Label& label, Amount amount, std::string_view reason) {
+  log_debug("{} left the disk cache for its {}.", format_bytes(amount.bytes), reason);
+  record("evict", label, {{"entries", amount.entries}, {"bytes", amount.bytes}, {"reason", std::string(reason)}});
+  const std::lock_guard lock(mutex_);
+  counts_.evicted += amount.entries;
+}
+
+void Ledger::discarded(const Label& label, const std::filesystem::path& file, std::string_view problem) {
+  log_warning("The disk cache discarded {}: {}.", file.string(), problem);
+  record("discard", label, {{"reason", std::string(problem)}});
+  const std::lock_guard lock(mutex_);
+  ++counts_.discarded;
+}
+
+void Ledger::cleared(const Label& label, Amount amount) {
+  record("clear", label, {{"entries", amount.entries}, {"bytes", amount.bytes}});
+}
+
+void Ledger::warn(const std::string& kind, std::string_view message) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  const auto [last, is_first] = warned_at_.emplace(kind, now);
+  if (!is_first && now - last->second < std::chrono::minutes(1)) return;
+  last->second = now;
+  log_line(LogLevel::warning, message);
+}
+
+Counts Ledger::counts() const {
+  const std::lock_guard lock(mutex_);
+  return counts_;
+}
+
+}  // namespace samovar::disk

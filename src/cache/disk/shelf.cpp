@@ -1,0 +1,173 @@
+#include "cache/disk/shelf.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace samovar::disk {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr TokenId kNoToken{-1};  // fills the token box
+constexpr std::string_view kNotAuthentic = "it was changed, cut short or renamed";
+constexpr std::string_view kWrongSize = "its size is wrong";
+
+// A box opens only under the name that it was written under, and only in its own place.
+std::string token_context(const fs::path& file) { return "tokens " + file.filename().string(); }
+std::string content_context(const fs::path& file) { return "content " + file.filename().string(); }
+
+}  // namespace
+
+Shelf::Shelf(const fs::path& folder, const Secret& secret, Label label, Lifetime lifetime, Ledger& ledger)
+    : folder_(folder),
+      pin_(folder, O_RDONLY | O_DIRECTORY),
+      naming_(secret.derived("names " + folder.filename().string())),
+      sealing_(secret.derived("entries " + folder.filename().string())),
+      label_(std::move(label)),
+      lifetime_(lifetime),
+      ledger_(ledger) {}
+
+fs::path Shelf::path_of(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  return folder_ / names.folder() / names.name_of(key);
+}
+
+bool Shelf::is_fresh(const fs::path& file) const {
+  std::error_code error;
+  const FileTime used = fs::last_write_time(file, error);
+  return !error && (!lifetime_ || used + *lifetime_ > FileTime::clock::now());
+}
+
+bool Shelf::note_use(const EntryKey& key, FileTime time) const {
+  const fs::path file = path_of(key);
+  if (!is_fresh(file)) return false;
+  std::error_code ignored;  // a read-only cache can still be read
+  if (fs::last_write_time(file, ignored) < time) fs::last_write_time(file, time, ignored);
+  return true;
+}
+
+std::vector<Shelf::Sibling> Shelf::list_siblings(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  std::vector<Sibling> siblings;
+  for (fs::path& file : paths_in(folder_ / names.folder())) {
+    if (const auto guess = names.compare(file.filename().native(), key)) siblings.push_back({std::move(file), *guess});
+  }
+  std::ranges::sort(siblings, std::greater(), [](const Sibling& sibling) { return sibling.guess.most_in_common; });
+  return siblings;
+}
+
+// A file that cannot be read now is not known to be damaged, and stays.
+std::optional<std::string> Shelf::read_start(const fs::path& file, size_t most) const {
+  try {
+    return read_file_start(file, most);
+  } catch (const Error& error) {
+    ledger_.warn("unreadable", fmt::format("An entry of the disk cache is left out. {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+std::optional<EntryKey> Shelf::read_key(const fs::path& file, const EntryKey& sibling) const {
+  const std::optional<std::string> box = is_fresh(file) ? read_start(file, Parcel::kTokenBoxBytes) : std::nullopt;
+  if (!box) return std::nullopt;
+  const std::optional<std::string> content = sealing_.opened(*box, token_context(file));
+  if (!content) {
+    discard(file, box->size() < Parcel::kTokenBoxBytes ? kWrongSize : kNotAuthentic);
+    return std::nullopt;
+  }
+  EntryKey key = sibling;
+  key.tokens.resize(content->size() / sizeof(TokenId));
+  std::memcpy(key.tokens.data(), content->data(), bytes_of(key.tokens).size());
+  std::erase(key.tokens, kNoToken);
+  return path_of(key) == file ? std::optional(key) : std::nullopt;
+}
+
+std::optional<EntryKey> Shelf::closest_to(const EntryKey& key) const {
+  std::optional<EntryKey> closest;
+  size_t longest = 0;
+  for (const Sibling& sibling : list_siblings(key)) {
+    if (sibling.guess.most_in_common <= longest) break;
+    std::optional<EntryKey> stored = read_key(sibling.file, key);
+    const size_t common = stored ? common_length(stored->tokens, key.tokens) : 0;
+    if (common > longest) longest = common, closest = std::move(stored);
+  }
+  return closest;
+}
+
+std::vector<EntryKey> Shelf::prefixes_of(const EntryKey& key) const {
+  std::vector<EntryKey> prefixes;
+  for (const Sibling& sibling : list_siblings(key)) {
+    if (sibling.guess.most_in_common < sibling.guess.token_count) continue;
+    EntryKey prefix = key;
+    prefix.tokens.resize(sibling.guess.token_count);
+    if (path_of(prefix) == sibling.file && is_fresh(sibling.file)) prefixes.push_back(std::move(prefix));
+  }
+  return prefixes;
+}
+
+std::vector<EntryKey> Shelf::siblings_of(const EntryKey& key) const {
+  std::vector<EntryKey> keys;
+  for (const Sibling& sibling : list_siblings(key)) {
+    if (std::optional<EntryKey> stored = read_key(sibling.file, key)) keys.push_back(std::move(*stored));
+  }
+  return keys;
+}
+
+// Returns what is wrong, if anything.
+std::string_view Shelf::unseal(Parcel& parcel, const fs::path& file) const {
+  if (parcel.size() < Parcel::size_for(0)) return kWrongSize;
+  const bool opens = sealing_.open(parcel.token_box(), token_context(file)) &&
+                     sealing_.open(parcel.content_box(), content_context(file));
+  return opens ? "" : kNotAuthentic;
+}
+
+std::optional<Parcel> Shelf::read(const EntryKey& key, size_t content_size) const {
+  const fs::path file = path_of(key);
+  const size_t size = Parcel::size_for(content_size);
+  std::optional<std::string> bytes = read_start(file, size + 1);
+  if (!bytes) return std::nullopt;
+  Parcel parcel(std::move(*bytes));
+  const std::string_view problem = parcel.size() == size ? unseal(parcel, file) : kWrongSize;
+  if (problem.empty()) return parcel;
+  discard(file, problem);
+  return std::nullopt;
+}
+
+void Shelf::write(const EntryKey& key, Parcel parcel, FileTime time_of_use) const {
+  const fs::path file = path_of(key);
+  std::vector<TokenId> tokens = key.tokens;
+  tokens.resize(kPageTokens, kNoToken);
+  std::ranges::copy(sealing_.sealed(bytes_of(tokens), token_context(file)), parcel.token_box().begin());
+  sealing_.seal(parcel.content_box(), content_context(file));
+  make_private_folder(file.parent_path());
+  // Clearing moves the folder away. If that comes after this check, the temporary file goes with it.
+  const auto finish = [&](const fs::path& temporary) {
+    if (is_cleared()) fail("The cache was cleared.");
+    std::error_code ignored;
+    fs::last_write_time(temporary, time_of_use, ignored);
+  };
+  write_private_file(file, parcel.file_, {.before_naming = finish});
+}
+
+void Shelf::erase(const EntryKey& key) const {
+  std::error_code ignored;
+  fs::remove(path_of(key), ignored);
+}
+
+std::string Shelf::problem_of(const fs::path& file) const {
+  std::optional<std::string> bytes = read_file_start(file, SIZE_MAX);
+  if (!bytes) return "";
+  Parcel parcel(std::move(*bytes));
+  return std::string(unseal(parcel, file));
+}
+
+void Shelf::discard(const fs::path& file, std::string_view problem) const {
+  std::error_code ignored;
+  fs::remove(file, ignored);
+  ledger_.discarded(label_, file, problem);
+}
+
+}  // namespace samovar::disk

@@ -1,0 +1,97 @@
+// The entries of one tenant under one set of conditions: a folder with a file for each. A file appears whole and never
+// changes, so threads and processes share a shelf without locks. Its modification time is its last use.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/private_files.h"
+#include "cache/disk/entry_names.h"
+#include "cache/disk/ledger.h"
+
+namespace samovar::disk {
+
+using FileTime = std::filesystem::file_time_type;
+using Lifetime = std::optional<std::chrono::seconds>;
+
+// An entry's file in memory: a box with its tokens, and a box with its content.
+class Parcel {
+ public:
+  explicit Parcel(size_t content_size) : file_(size_for(content_size), '\0') {}
+
+  static size_t size_for(size_t content_size) { return kTokenBoxBytes + box_size(content_size); }
+  size_t size() const { return file_.size(); }
+  std::span<std::byte> content() {
+    return std::as_writable_bytes(content_box().subspan(kNonceBytes, size() - size_for(0)));
+  }
+
+ private:
+  friend class Shelf;
+  static constexpr size_t kTokenBoxBytes = box_size(kPageTokens * sizeof(TokenId));
+
+  explicit Parcel(std::string file) : file_(std::move(file)) {}
+  std::span<char> token_box() { return std::span(file_).first(kTokenBoxBytes); }
+  std::span<char> content_box() { return std::span(file_).subspan(kTokenBoxBytes); }
+
+  std::string file_;
+};
+
+class Shelf {
+ public:
+  // Throws unless the folder exists. Entries that were not used within the lifetime count as absent.
+  Shelf(const std::filesystem::path& folder, const Secret& secret, Label label, Lifetime lifetime, Ledger& ledger);
+
+  const Label& label() const { return label_; }
+
+  // Once it is, it takes no more entries, even if a folder of the same name has been made since.
+  bool is_cleared() const { return !pin_.is_in_place(); }
+
+  bool has(const EntryKey& key) const { return is_fresh(path_of(key)); }
+
+  // Returns whether the entry is there.
+  bool note_use(const EntryKey& key, FileTime time) const;
+
+  // Of the key's siblings: the one that agrees with it longest, those that it begins with (longest first, and itself
+  // too), and all.
+  std::optional<EntryKey> closest_to(const EntryKey& key) const;
+  std::vector<EntryKey> prefixes_of(const EntryKey& key) const;
+  std::vector<EntryKey> siblings_of(const EntryKey& key) const;
+
+  // Nothing if the entry is gone. A damaged one is discarded.
+  std::optional<Parcel> read(const EntryKey& key, size_t content_size) const;
+
+  // Throws if it fails.
+  void write(const EntryKey& key, Parcel parcel, FileTime time_of_use) const;
+  void erase(const EntryKey& key) const;
+
+  // Reads any file of the shelf whole. Empty if it is sound.
+  std::string problem_of(const std::filesystem::path& file) const;
+  void discard(const std::filesystem::path& file, std::string_view problem) const;
+
+ private:
+  struct Sibling {
+    std::filesystem::path file;
+    SiblingNames::Guess guess;
+  };
+
+  std::filesystem::path path_of(const EntryKey& key) const;
+  bool is_fresh(const std::filesystem::path& file) const;
+  std::vector<Sibling> list_siblings(const EntryKey& key) const;
+  std::optional<EntryKey> read_key(const std::filesystem::path& file, const EntryKey& sibling) const;
+  std::optional<std::string> read_start(const std::filesystem::path& file, size_t most) const;
+  std::string_view unseal(Parcel& parcel, const std::filesystem::path& file) const;
+
+  std::filesystem::path folder_;
+  OpenFile pin_;
+  Secret naming_;
+  Secret sealing_;
+  Label label_;
+  Lifetime lifetime_;
+  Ledger& ledger_;
+};
+
+}  // namespace samovar::disk

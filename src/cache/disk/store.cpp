@@ -1,0 +1,170 @@
+#include "cache/disk/store.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/platform.h"
+
+namespace samovar::disk {
+namespace {
+
+constexpr size_t kMostReaders = 4;
+
+// A page that says the same and more makes a shorter one needless.
+bool note_use_of_cover(const Shelf& shelf, const EntryKey& key, FileTime time) {
+  if (shelf.note_use(key, time)) return true;
+  if (key.group != Group::full || key.tokens.size() == kPageTokens) return false;
+  const std::optional<EntryKey> closest = shelf.closest_to(key);
+  return closest && common_length(closest->tokens, key.tokens) == key.tokens.size() && shelf.note_use(*closest, time);
+}
+
+}  // namespace
+
+Store::Store(const StoreOptions& options, const Secret& secret, AuditLog& audit)
+    : options_(options),
+      ledger_(audit),
+      folder_(options.folder, secret, ledger_),
+      sweeper_(folder_, options.limit, options.lifetime, ledger_),
+      finders_(2),
+      readers_(std::min(usable_core_count(), kMostReaders)),
+      writer_(1, [this] { sweeper_.sweep_if_due(); }) {
+  if (folder_.count_other_keys() > 0) {
+    log_warning("{} holds entries that were written with another cache key. They are neither used nor removed.",
+                options.folder.string());
+  }
+  writer_.run([this] { sweeper_.sweep_if_due(); });
+}
+
+// A new shelf is compared with the likest of all others, and an old one with the tenant's others of the same weights.
+void Store::explain_misses(const Label& label, bool is_new) const {
+  std::string fewest;
+  for (const std::filesystem::path& path : folder_.shelf_paths()) {
+    const std::optional<Label> other = folder_.read_label(path);
+    if (!other || (!is_new && (other->weights() != label.weights() || other->tenant.identity != label.tenant.identity)))
+      continue;
+    const std::string differences = describe_differences(*other, label);
+    if (!differences.empty() && (fewest.empty() || differences.size() < fewest.size())) fewest = differences;
+  }
+  if (fewest.empty()) return;
+  log_info("{} entries of the disk cache are misses for {} and tenant {}. The closest differ in {}.",
+           is_new ? "All" : "Some", label.model, label.tenant.name, fewest);
+}
+
+std::shared_ptr<const Shelf> Store::shelf_for(const Label& label) {
+  std::unique_lock lock(mutex_);
+  const auto [place, is_first] = shelves_.try_emplace(label.identity());
+  std::shared_ptr<const Shelf> shelf = place->second.lock();
+  lock.unlock();
+  if (shelf && !shelf->is_cleared()) return shelf;
+  if (std::error_code ignored; is_first)
+    explain_misses(label, !std::filesystem::exists(folder_.path_for(label), ignored));
+  shelf = folder_.open(label, options_.lifetime);
+  lock.lock();
+  place->second = shelf;
+  return shelf;
+}
+
+SharedPass Store::pass_for(const Label& label) {
+  try {
+    return ledger_.is_open() ? std::make_shared<Pass>(*this, shelf_for(label)) : nullptr;
+  } catch (const Error& error) {
+    ledger_.warn("no shelf", fmt::format("Requests are served without the disk cache. {}", error.what()));
+    return nullptr;
+  }
+}
+
+std::shared_ptr<const Shelf> Store::existing_shelf(const Label& label) {
+  try {
+    return std::make_shared<const Shelf>(folder_.shelf_at(folder_.path_for(label)));
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+std::future<Finding> Store::find(SharedPass pass, KeyedText text, const CacheShape& shape, Known in_memory) {
+  return finders_.run([this, pass = std::move(pass), text = std::move(text), shape, in_memory] {
+    return ledger_.is_open() ? find_text(pass->shelf(), text, shape, in_memory) : Finding{};
+  });
+}
+
+std::future<std::optional<Parcel>> Store::read(SharedPass pass, EntryKey key, size_t content_size) {
+  return readers_.run([pass = std::move(pass), key = std::move(key), content_size] {
+    std::optional<Parcel> parcel = pass->shelf().read(key, content_size);
+    if (parcel) {
+      pass->bytes_read_ += parcel->size();
+      pass->shelf().note_use(key, time_for(key, FileTime::clock::now()));
+    }
+    return parcel;
+  });
+}
+
+bool Store::has_room(size_t content_size) const {
+  const std::lock_guard lock(mutex_);
+  return queued_.empty() || queued_bytes_ + Parcel::size_for(content_size) <= options_.queue_bytes;
+}
+
+void Store::put_on_shelf(const Write& write, Parcel parcel) {
+  const Shelf& shelf = write.pass->shelf();
+  const FileTime time = time_for(write.key, write.time_of_use);
+  const size_t size = parcel.size();
+  if (shelf.is_cleared()) return;
+  try {
+    constexpr const char* kUnaudited = "The audit log cannot be written.";
+    if (!ledger_.is_open()) fail(kUnaudited);
+    if (!write.replaces && note_use_of_cover(shelf, write.key, time)) return;
+    if (!sweeper_.make_room(size, time))
+      fail("A text does not fit in {}. Raise --cache-disk.", format_bytes(options_.limit));
+    if (!ledger_.will_write(shelf.label(), write.key, size)) fail(kUnaudited);
+    shelf.write(write.key, std::move(parcel), time);
+  } catch (const Error& error) {
+    if (!shelf.is_cleared()) ledger_.dropped(1, error.what());
+    return;
+  }
+  ledger_.written(size);
+  write.pass->bytes_written_ += size;
+  if (write.key.group != Group::full) return;
+  for (const EntryKey& shorter : shelf.prefixes_of(write.key)) {
+    if (shorter != write.key) shelf.erase(shorter);
+  }
+}
+
+void Store::write(Write write, size_t content_size, const std::function<void(std::span<std::byte>)>& fill) {
+  const EntryKey& key = write.key;
+  const size_t size = Parcel::size_for(content_size);
+  std::unique_lock lock(mutex_);
+  const auto added = queued_.emplace(
+      &write.pass->shelf(), fmt::format("{}{}{}", index_of(key.group), view_of(key.before), bytes_of(key.tokens)));
+  if (!added.second) return;
+  queued_bytes_ += size;
+  lock.unlock();
+
+  Parcel parcel(content_size);
+  fill(parcel.content());
+  writer_.run([this, write = std::move(write), parcel = std::move(parcel), place = added.first, size]() mutable {
+    put_on_shelf(write, std::move(parcel));
+    const std::lock_guard done(mutex_);
+    queued_.erase(place);
+    queued_bytes_ -= size;
+  });
+}
+
+std::future<std::vector<EntryKey>> Store::note_use(SharedPass pass, KeyedText text, const CacheShape& shape,
+                                                   size_t carry_length, FileTime time_of_use) {
+  return writer_.run([pass = std::move(pass), text = std::move(text), shape, carry_length, time_of_use] {
+    if (pass->shelf().is_cleared()) return std::vector<EntryKey>();
+    return note_use_of(pass->shelf(), text, shape, carry_length, time_of_use);
+  });
+}
+
+bool Store::await_writes(std::chrono::steady_clock::time_point deadline) {
+  return writer_.run([] {}).wait_until(deadline) == std::future_status::ready;
+}
+
+StoreStatus Store::status() const {
+  const Counts counts = ledger_.counts();
+  const std::lock_guard lock(mutex_);
+  return {counts, sweeper_.stored_bytes(), options_.limit, queued_bytes_};
+}
+
+}  // namespace samovar::disk

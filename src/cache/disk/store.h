@@ -1,0 +1,127 @@
+// The disk cache of a process, for all its models and tenants. Any thread may use it. Apart from pass_for() and
+// await_writes(), no call waits for the disk.
+#pragma once
+
+#include <atomic>
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "base/sizes.h"
+#include "cache/disk/search.h"
+#include "cache/disk/sweeper.h"
+#include "cache/disk/workers.h"
+
+namespace samovar::disk {
+
+constexpr size_t kWriteQueueBytes = 64 * kMiB;
+constexpr size_t kReadAheadBytes = 32 * kMiB;
+
+struct StoreOptions {
+  std::filesystem::path folder;
+  uint64_t limit = 32 * kGiB;
+  Lifetime lifetime;
+  size_t queue_bytes = kWriteQueueBytes;
+};
+
+class Store;
+
+// A request's right to use one shelf. It is held until the last of the request's entries has been written.
+class Pass {
+ public:
+  Pass(Store& store, std::shared_ptr<const Shelf> shelf) : store_(store), shelf_(std::move(shelf)) {}
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+  ~Pass() { released_.set_value({bytes_read_, bytes_written_}); }
+
+  Store& store() const { return store_; }
+  const Shelf& shelf() const { return *shelf_; }
+
+  struct Traffic {
+    uint64_t bytes_read;
+    uint64_t bytes_written;
+  };
+  std::future<Traffic> when_released() { return released_.get_future(); }
+
+ private:
+  friend class Store;
+
+  Store& store_;
+  std::shared_ptr<const Shelf> shelf_;
+  std::atomic<uint64_t> bytes_read_ = 0;
+  std::atomic<uint64_t> bytes_written_ = 0;
+  std::promise<Traffic> released_;
+};
+
+using SharedPass = std::shared_ptr<Pass>;
+
+struct Write {
+  SharedPass pass;
+  EntryKey key;
+  FileTime time_of_use;
+  bool replaces = false;  // an entry of the same key, which may be damaged
+};
+
+struct StoreStatus {
+  Counts counts;
+  uint64_t stored_bytes = 0;
+  uint64_t limit = 0;
+  uint64_t queued_bytes = 0;
+};
+
+class Store {
+ public:
+  // Reads no entry. The audit log must outlive the store, and the store its passes.
+  Store(const StoreOptions& options, const Secret& secret, AuditLog& audit);
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  ~Store() { sweeper_.give_up(); }
+
+  // Null, with a warning, if the disk cannot be used now.
+  SharedPass pass_for(const Label& label);
+
+  // Null unless the shelf exists.
+  std::shared_ptr<const Shelf> existing_shelf(const Label& label);
+
+  std::future<Finding> find(SharedPass pass, KeyedText text, const CacheShape& shape, Known in_memory);
+  std::future<std::optional<Parcel>> read(SharedPass pass, EntryKey key, size_t content_size);
+
+  // The queue takes an entry of any size while it is empty.
+  bool has_room(size_t content_size) const;
+
+  // Calls `fill` before it returns, unless the same entry is in the queue already.
+  void write(Write write, size_t content_size, const std::function<void(std::span<std::byte>)>& fill);
+
+  // As note_use_of(), once the writes before it are done.
+  std::future<std::vector<EntryKey>> note_use(SharedPass pass, KeyedText text, const CacheShape& shape,
+                                              size_t carry_length, FileTime time_of_use);
+
+  // Returns whether the queue has emptied.
+  bool await_writes(std::chrono::steady_clock::time_point deadline);
+
+  Ledger& ledger() { return ledger_; }
+  StoreStatus status() const;
+
+ private:
+  std::shared_ptr<const Shelf> shelf_for(const Label& label);
+  void explain_misses(const Label& label, bool is_new) const;
+  void put_on_shelf(const Write& write, Parcel parcel);
+
+  StoreOptions options_;
+  Ledger ledger_;
+  CacheFolder folder_;
+  Sweeper sweeper_;
+  mutable std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<const Shelf>> shelves_;  // by their labels' identities
+  std::set<std::pair<const Shelf*, std::string>> queued_;
+  size_t queued_bytes_ = 0;
+
+  // Apart, so that a new request never waits behind another's pages.
+  Workers finders_;
+  Workers readers_;
+  Workers writer_;
+};
+
+}  // namespace samovar::disk

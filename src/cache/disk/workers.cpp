@@ -1,0 +1,36 @@
+#include "cache/disk/workers.h"
+
+namespace samovar::disk {
+
+Workers::Workers(size_t count, std::function<void()> when_idle) : when_idle_(std::move(when_idle)) {
+  while (threads_.size() < count) threads_.emplace_back([this] { work(); });
+}
+
+Workers::~Workers() {
+  {
+    const std::lock_guard lock(mutex_);
+    stops_ = true;
+  }
+  has_news_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void Workers::add(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  has_news_.notify_one();
+}
+
+void Workers::work() {
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    has_news_.wait_for(lock, std::chrono::seconds(1), [this] { return stops_ || !tasks_.empty(); });
+    if (stops_) return;
+    std::function<void()> task = when_idle_;
+    if (!tasks_.empty()) task = std::move(tasks_.front()), tasks_.pop_front();
+    lock.unlock();
+    if (task) task();
+  }
+}
+
+}  // namespace samovar::disk

@@ -1,0 +1,52 @@
+// Threads that wait for the disk in the engine's stead. Tasks begin in the order in which they came.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace samovar::disk {
+
+template <class Result>
+bool is_ready(const std::future<Result>& future) {
+  return future.valid() && future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+class Workers {
+ public:
+  // `when_idle` runs after each second without a task.
+  explicit Workers(size_t count, std::function<void()> when_idle = {});
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+
+  // Tasks that have not begun are dropped.
+  ~Workers();
+
+  // What the task holds is released once it has run.
+  template <class Task>
+  auto run(Task task) {
+    const auto own = std::make_shared<Task>(std::move(task));
+    const auto packaged = std::make_shared<std::packaged_task<decltype(task())()>>([&task = *own] { return task(); });
+    auto future = packaged->get_future();
+    add([own, packaged] { (*packaged)(); });
+    return future;
+  }
+
+ private:
+  void add(std::function<void()> task);
+  void work();
+
+  std::function<void()> when_idle_;
+  std::mutex mutex_;
+  std::condition_variable has_news_;
+  std::deque<std::function<void()>> tasks_;
+  bool stops_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace samovar::disk

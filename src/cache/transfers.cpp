@@ -1,0 +1,86 @@
+// The part of the prefix tree through which texts are looked at, taken in and taken out, apart from any step.
+#include <algorithm>
+
+#include "cache/prefix_tree.h"
+
+namespace samovar {
+
+PrefixTree::Location PrefixTree::locate(CacheOwner owner, std::span<const TokenId> tokens) const {
+  Location location;
+  const auto root = roots_.find(owner);
+  for (const Node* parent = root == roots_.end() ? nullptr : &root->second; parent != nullptr;) {
+    const std::span rest = tokens.subspan(location.known);
+    for (const Node* child : parent->children) {
+      const size_t end = location.known + common_length(child->tokens, rest);
+      for (const auto& [length, carry, last_used] : child->snapshots) {
+        if (length <= end) location.snapshots.push_back({length, carry.window, carry.state.value_or(PageId{})});
+      }
+    }
+    const Match match = best_child(*parent, rest);
+    if (match.length > 0) location.pages.push_back(match.node->page);
+    location.known += match.length;
+    parent = match.length == kPageTokens ? match.node : nullptr;
+  }
+  std::ranges::sort(location.snapshots, {}, &Location::Snapshot::length);
+  return location;
+}
+
+void PrefixTree::begin_import(Path& path, std::span<const TokenId> tokens) {
+  Carry& carry = path.carry_;
+  drop(carry);
+  share_pages(path, tokens);
+  if (shape_.has_windows()) carry.window.resize(carry.first_window_page = shape_.first_window_page(tokens.size()));
+  path.importing_ = true;
+}
+
+void PrefixTree::end_import(Path& path) {
+  path.importing_ = false;
+  if (!shape_.needs_snapshots()) return;
+  const std::optional<Save> save = prepare_snapshot(path.length_, path.length_);
+  if (!save) return;
+  if (path.carry_.state) copy(*path.carry_.state, save->state, Group::state);
+  keep_snapshot(path, path.length_, shape_.has_states() ? std::optional(save->state) : std::nullopt);
+}
+
+void PrefixTree::erase_idle_below(Node& node) {
+  std::vector<Node*> below = node.children;
+  for (size_t i = 0; i < below.size(); ++i) std::ranges::copy(below[i]->children, std::back_inserter(below));
+  for (auto next = below.rbegin(); next != below.rend(); ++next) {
+    if ((*next)->users == 0) erase(**next);
+  }
+}
+
+void PrefixTree::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
+  Node* node = &roots_[owner];
+  while (tokens.size() > kPageTokens) {
+    const Match match = best_child(*node, tokens);
+    if (match.length < kPageTokens) break;
+    node = match.node;
+    tokens = tokens.subspan(kPageTokens);
+  }
+  for (Node* child : std::vector(node->children)) {
+    if (common_length(child->tokens, tokens) < std::min(child->tokens.size(), tokens.size())) continue;
+    erase_idle_below(*child);
+    if (child->users == 0) erase(*child);
+  }
+  while (node->parent != nullptr && node->users == 0 && node->children.empty())
+    erase(*std::exchange(node, node->parent));
+}
+
+std::vector<PrefixTree::PageView> PrefixTree::view(TenantId tenant) const {
+  std::vector<PageView> views;
+  std::vector<const Node*> nodes;
+  const auto add_children = [&](const Node& node, std::optional<size_t> index, uint64_t salt) {
+    for (const Node* child : node.children) {
+      views.push_back({index, salt, child->tokens, child->users, child->snapshots.size()});
+      nodes.push_back(child);
+    }
+  };
+  for (const auto& [owner, root] : roots_) {
+    if (owner.tenant == tenant) add_children(root, std::nullopt, owner.salt);
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) add_children(*nodes[i], i, views[i].salt);
+  return views;
+}
+
+}  // namespace samovar

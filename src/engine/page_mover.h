@@ -1,0 +1,51 @@
+// Reads, writes and frees a back end's pages between steps.
+#pragma once
+
+#include <span>
+
+#include "engine/scheduler.h"
+
+namespace samovar {
+
+class PageMover {
+ public:
+  PageMover(Backend& backend, Scheduler& scheduler) : backend_(backend), scheduler_(scheduler) {}
+
+  size_t page_bytes(Group group) const { return backend_.page_bytes(group); }
+
+  void export_page(GroupPage from, size_t slot_count, std::span<std::byte> bytes) const {
+    catch_up();
+    backend_.export_page(from.group, from.page, slot_count, bytes);
+  }
+
+  void import_page(GroupPage to, std::span<const std::byte> bytes) const {
+    catch_up();
+    backend_.import_page(to.group, to.page, bytes);
+  }
+
+  // Returns their worth in pages of the full group.
+  size_t discard(std::span<const GroupPage> pages) const {
+    size_t count = 0;
+    for (const auto& [group, page] : pages) {
+      backend_.discard(group, page);
+      count += scheduler_.shape().cost[group];
+    }
+    return count;
+  }
+
+  // Makes the pages hold what the tree says of them.
+  void catch_up() const {
+    const Scheduler::Step chores = scheduler_.take_chores();
+    if (!chores.copies.empty() || !chores.replays.empty()) {
+      backend_.submit({.copies = chores.copies, .replays = chores.replays});
+      backend_.wait();
+    }
+    discard(scheduler_.tree().take_surplus());
+  }
+
+ private:
+  Backend& backend_;
+  Scheduler& scheduler_;
+};
+
+}  // namespace samovar

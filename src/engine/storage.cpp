@@ -1,0 +1,104 @@
+#include "engine/storage.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "backends/cpu/cpu_backend.h"
+#include "base/log.h"
+#include "base/sha256.h"
+#include "formats/weights_hash.h"
+#include "plan/fingerprint.h"
+
+namespace samovar {
+namespace {
+
+bool lies_in(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  std::error_code ignored;
+  const auto real = [&](const auto& path) { return weakly_canonical(absolute(path), ignored); };
+  const std::filesystem::path way = real(file).lexically_relative(real(folder));
+  return !way.empty() && *way.begin() != "..";
+}
+
+disk::Secret load_secret(const StorageOptions& options) {
+  namespace fs = std::filesystem;
+  const fs::path file = options.key_path();
+  if (lies_in(file, options.cache.folder)) {
+    fail("The cache key {} would lie in the folder that it protects. Choose another folder, or --cache-key-file.",
+         file.string());
+  }
+  if (!options.key_file) disk::Secret::make_file(file);
+  const disk::Secret secret = disk::Secret::from_file(file);
+  if (fs::is_regular_file(file) && (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none)
+    log_warning("Every user can read the cache key {}. Run 'chmod 600' on it.", file.string());
+  return secret;
+}
+
+disk::Conditions conditions_of(const Model& model, const std::string& weights) {
+  const Fingerprint plan = fingerprint_of(model.plan(), model.context());
+  const auto brief = [](const std::string& text) { return sha256_of(text).substr(0, 32); };
+  const CacheOptions& cache = model.options().cache;
+  return {{"format", std::to_string(disk::kFormatVersion)},
+          {disk::kWeightsCondition, weights},
+          {"model settings", brief(plan.structure)},
+          {"cache types",
+           fmt::format("{}/{} {}", name_of(cache.key_type), name_of(cache.value_type), brief(plan.cache_types))},
+          {"cache scales", plan.cache_scales.empty() ? "none" : brief(plan.cache_scales)},
+          {"RoPE settings", brief(plan.ropes)},
+          {"window pages", model.memory().shape.has_windows() ? "apart" : "none"},
+          {"device", fmt::format("cpu {}", instruction_set())},
+          {"arithmetic", std::to_string(kArithmeticVersion)}};
+}
+
+}  // namespace
+
+std::filesystem::path StorageOptions::key_path() const {
+  return key_file ? *key_file : configuration_folder() / "cache.key";
+}
+
+ModelOptions StorageOptions::applied_to(ModelOptions options) const {
+  if (has_cache()) options.memory.buffers = cache.queue_bytes + disk::kReadAheadBytes;
+  return options;
+}
+
+disk::SharedPass ModelStorage::pass_for(const disk::Tenant& tenant) const {
+  return store_ == nullptr ? nullptr : store_->pass_for(label_for(tenant));
+}
+
+std::shared_ptr<const disk::Shelf> ModelStorage::existing_shelf(const disk::Tenant& tenant) const {
+  return store_ == nullptr ? nullptr : store_->existing_shelf(label_for(tenant));
+}
+
+Storage::Storage(StorageOptions options) : options_(std::move(options)), audit_(options_.audit_file) {
+  if (options_.has_cache() || audit_.is_kept()) std::signal(SIGXFSZ, SIG_IGN);  // a size limit is then a full disk
+  if (!options_.has_cache()) return;
+  const std::filesystem::path& folder = options_.cache.folder;
+  if (std::error_code ignored; exists(folder, ignored) && !is_directory(folder, ignored))
+    fail("{} is a file, and the cache needs a folder.", folder.string());
+  store_.emplace(options_.cache, secret_.emplace(load_secret(options_)), audit_);
+}
+
+ModelStorage Storage::admit(const Model& model, const std::string& name) {
+  if (store_ && model.options().backend != BackendKind::cpu)
+    fail("The reference back end has no disk cache. Leave out --backend or the cache's folder.");
+  const std::vector<std::string>& allowed = options_.allowed_weights;
+  const bool caches = store_ && !model.pooling();
+  if (store_ && !caches) log_info("{} generates no text, and keeps nothing in the disk cache.", name);
+  if (!caches && !audit_.is_kept() && allowed.empty()) return {};
+
+  const std::string weights = weights_sha256(model.checkpoint());
+  const bool is_allowed = allowed.empty() || std::ranges::count(allowed, weights) > 0;
+  audit_.record(is_allowed ? "start" : "refused weights", {{"model", name}, {"sha256", weights}});
+  if (!is_allowed) {
+    fail("The weights of {} have the SHA-256 {}, but --model-sha256 asks for {}. Check where they came from.", name,
+         weights, fmt::join(allowed, " or "));
+  }
+  return caches ? ModelStorage(*store_, {name, conditions_of(model, weights)}) : ModelStorage();
+}
+
+std::optional<disk::StoreStatus> Storage::cache_status() const {
+  return store_ ? std::optional(store_->status()) : std::nullopt;
+}
+
+}  // namespace samovar

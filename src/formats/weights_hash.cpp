@@ -1,0 +1,65 @@
+#include "formats/weights_hash.h"
+
+#include "base/log.h"
+#include "base/private_files.h"
+#include "base/progress.h"
+#include "base/sha256.h"
+#include "base/sizes.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kHashDigits = 64;
+
+std::string hash_whole(const MappedFile& file) {
+  Hasher hasher = Hasher::sha256();
+  const std::span<const std::byte> bytes = file.bytes();
+  Progress progress("Hashing the weights", bytes.size(), Progress::Unit::bytes);
+  for (size_t done = 0; done < bytes.size();) {
+    const std::span<const std::byte> piece = bytes.subspan(done, std::min(16 * kMiB, bytes.size() - done));
+    hasher.add({reinterpret_cast<const char*>(piece.data()), piece.size()});
+    file.release(piece);
+    progress.update(done += piece.size());
+  }
+  return hasher.hex_digest();
+}
+
+// A second change within one tick of the file system's clock would leave the stamp as it is.
+bool has_settled(const FileStamp& stamp) {
+  using namespace std::chrono_literals;
+  const std::chrono::nanoseconds tick = stamp.changed_at % 1s == 0s ? 2s : 20ms;
+  return stamp.changed_at != 0s && stamp.changed_at + tick < std::chrono::system_clock::now().time_since_epoch();
+}
+
+// A memo holds the hash, and a check of the hash and the stamp.
+std::string memo_of(const FileStamp& stamp, const std::string& hash) {
+  return fmt::format("{} {}\n", hash, sha256_of(fmt::format("{} {} {}", hash, stamp.size, stamp.changed_at.count())));
+}
+
+std::string hash_of(const MappedFile& file) {
+  const FileStamp& stamp = file.stamp();
+  const bool may_remember = has_settled(stamp);
+  std::string hash;
+  try {
+    const std::filesystem::path path = memo_folder() / "hashes" / fmt::format("{}-{}", stamp.device, stamp.inode);
+    const std::string memo = read_file_start(path, kKiB).value_or("");
+    if (memo == memo_of(stamp, memo.substr(0, kHashDigits))) return memo.substr(0, kHashDigits);
+    hash = hash_whole(file);
+    make_private_folders(path.parent_path());
+    if (may_remember) write_private_file(path, memo_of(stamp, hash));
+  } catch (const Error& error) {
+    log_warning("The weights will be hashed again at each start. {}", error.what());
+  }
+  return hash.empty() ? hash_whole(file) : hash;
+}
+
+}  // namespace
+
+std::string weights_sha256(const Checkpoint& checkpoint) {
+  if (checkpoint.files().size() == 1) return hash_of(*checkpoint.files().front());
+  std::string lines;
+  for (const auto& file : checkpoint.files()) lines += hash_of(*file) + '\n';
+  return sha256_of(lines);
+}
+
+}  // namespace samovar
