@@ -1,0 +1,16 @@
+// The web page's files. cmake/embed_page.cmake writes the definition.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace samovar::server {
+
+struct PageFile {
+  std::string_view path;  // as a request names it, such as /index.html
+  std::string_view content;
+};
+
+std::span<const PageFile> page_files();
+
+}  // namespace samovar::server

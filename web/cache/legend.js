@@ -1,0 +1,27 @@
+// Names the colours of a picture.
+import { element } from "../base/dom.js";
+
+/** @typedef {{ colour: string, name: string, amount?: string, meaning?: string }} Key  `colour` is a class of cache.css */
+
+/** @type {Record<string, Key>} */
+export const STATES = {
+  shared: { colour: "shared", name: "Shared", meaning: "In use by several requests" },
+  active: { colour: "active", name: "Active", meaning: "In use by one request" },
+  idle: { colour: "idle", name: "Idle", meaning: "In memory, ready for reuse" },
+  disk: { colour: "disk", name: "On disk", meaning: "Read back when a prompt needs it" },
+};
+
+/** @param {Key[]} keys */
+export function legend(keys) {
+  const entries = keys.map(({ colour, name, amount, meaning }) =>
+    element(
+      "li",
+      { title: meaning },
+      element("i", { class: colour }),
+      name,
+      amount && " ",
+      amount && element("b", {}, amount),
+    ),
+  );
+  return element("ul", { class: "legend" }, ...entries);
+}

@@ -1,0 +1,60 @@
+// The cache view. While it can be seen, it asks the server for the report of the chosen model once a second.
+import { part } from "../base/dom.js";
+import { messageOf } from "../base/notices.js";
+import { chat } from "../chat/open.js";
+import { ServerError, getJson } from "../server/client.js";
+import { modelFor } from "../server/models.js";
+import { drawRequests } from "./charts.js";
+import { drawMemory, drawPool } from "./memory.js";
+import { drawTree } from "./tree.js";
+
+/**
+ * The answer of GET /cache for a loaded model; see docs/api.md.
+ * @typedef {object} Report
+ * @property {number} page_tokens
+ * @property {number} page_bytes
+ * @property {{ budget: number, weights: number, scratch: number, pool: number }} memory
+ * @property {{ pages: number, shared: number, active: number, idle: number }} pool
+ * @property {{ bytes: number, limit: number } | null} disk
+ * @property {import("./tree.js").Branch[]} tree
+ * @property {boolean} tree_is_cut
+ * @property {import("./charts.js").Served[]} requests
+ */
+
+const POLL_MILLISECONDS = 1000;
+
+let watch = 0; // changes whenever the view opens or closes, which ends the loop of before
+
+/** @returns {Promise<Report | string>}  the report, or why there is none */
+async function askForReport() {
+  try {
+    const report = await getJson("cache", { model: modelFor(chat.conversation.model)?.id ?? "" });
+    return report.loaded ? report : `${report.model} is not loaded. A message to it loads it.`;
+  } catch (error) {
+    const isOff = error instanceof ServerError && error.status === 404;
+    return isOff
+      ? "This server does not show its cache. It does when it is started without --no-slots."
+      : messageOf(error);
+  }
+}
+
+/** @param {Report | string} report */
+function draw(report) {
+  part("cache-problem", HTMLElement).textContent = typeof report === "string" ? report : "";
+  part("cache-report", HTMLElement).hidden = typeof report === "string";
+  if (typeof report === "string") return;
+  drawTree(report.tree, report.tree_is_cut);
+  drawPool(report);
+  drawMemory(report);
+  drawRequests(report.requests);
+}
+
+/** @param {boolean} isOpen */
+export async function watchCache(isOpen) {
+  const own = ++watch;
+  while (isOpen && own === watch) {
+    const report = document.hidden ? undefined : await askForReport();
+    if (report && own === watch) draw(report);
+    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+  }
+}

@@ -1,0 +1,116 @@
+// The field in which the next message is written. Each conversation keeps its own draft while the page is open.
+import { fill, fitToText, isSendKey, isTouchScreen, part } from "../base/dom.js";
+import { clearNotice, messageOf, warn } from "../base/notices.js";
+import { readAttachment, removableChip } from "./attachments.js";
+import { chat, say } from "./open.js";
+import { runIn, stopReply } from "./replies.js";
+import { editLastQuestion } from "./thread.js";
+
+/** @typedef {{ content: string, attachments: import("../conversations/conversation.js").Attachment[] }} Draft */
+
+const form = part("composer", HTMLFormElement);
+const field = part("draft", HTMLTextAreaElement);
+const chooser = part("attach-files", HTMLInputElement);
+const send = part("send", HTMLButtonElement);
+const stop = part("stop", HTMLButtonElement);
+
+/** @type {Map<string, Draft>} by conversation, and under "" for one that has not begun */
+const drafts = new Map();
+/** @type {Draft} */
+let draft = { content: field.value, attachments: [] };
+drafts.set("", draft);
+
+const isEmpty = () => !draft.content.trim() && draft.attachments.length === 0;
+
+function showDraft() {
+  if (field.value !== draft.content) field.value = draft.content;
+  fitToText(field);
+  send.disabled = isEmpty();
+  const chips = draft.attachments.map((attachment, index) =>
+    removableChip(attachment, () => {
+      draft.attachments.splice(index, 1);
+      showDraft();
+      focusComposer();
+    }),
+  );
+  fill(part("attached", HTMLElement), chips);
+}
+
+export function drawComposer() {
+  const { id, messages } = chat.conversation;
+  const key = messages.length > 0 ? id : "";
+  if (drafts.get(key) !== draft) {
+    draft = drafts.get(key) ?? { content: "", attachments: [] };
+    drafts.set(key, draft);
+    showDraft();
+  }
+  const isRunning = Boolean(runIn(chat.conversation));
+  if (document.activeElement === (isRunning ? send : stop)) focusComposer();
+  send.hidden = isRunning;
+  stop.hidden = !isRunning;
+}
+
+export function focusComposer() {
+  if (!isTouchScreen()) field.focus();
+}
+
+/** @param {File[]} files */
+async function attach(files) {
+  const { attachments } = draft;
+  const refusals = [];
+  for (const file of files) {
+    try {
+      attachments.push(await readAttachment(file));
+    } catch (error) {
+      refusals.push(`${file.name} was not attached. ${messageOf(error)}`);
+    }
+  }
+  if (refusals.length > 0) warn(refusals.join("\n"));
+  showDraft();
+  focusComposer();
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (isEmpty() || runIn(chat.conversation)) return;
+  const message = { ...draft, parent: chat.conversation.leaf };
+  Object.assign(draft, { content: "", attachments: [] });
+  focusComposer();
+  showDraft();
+  clearNotice();
+  say(message);
+});
+stop.addEventListener("click", () => stopReply(chat.conversation));
+
+field.addEventListener("input", () => {
+  draft.content = field.value;
+  fitToText(field);
+  send.disabled = isEmpty();
+});
+field.addEventListener("keydown", (event) => {
+  if (isSendKey(event)) form.requestSubmit();
+  else if (event.key === "ArrowUp" && !field.value) editLastQuestion();
+  else return;
+  event.preventDefault();
+});
+field.addEventListener("paste", (event) => {
+  // Office programs put a picture of the copied text beside it.
+  if (!event.clipboardData?.files.length || event.clipboardData.types.includes("text/html")) return;
+  event.preventDefault();
+  attach([...event.clipboardData.files]);
+});
+
+part("attach", HTMLButtonElement).addEventListener("click", () => chooser.click());
+chooser.addEventListener("change", () => {
+  attach([...(chooser.files ?? [])]);
+  chooser.value = "";
+});
+for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
+  part("chat", HTMLElement).addEventListener(type, (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    form.classList.toggle("awaits-drop", type === "dragover");
+    if (type === "drop") attach([...event.dataTransfer.files]);
+  });
+}
+showDraft();

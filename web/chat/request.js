@@ -1,0 +1,43 @@
+// Turns a path of a conversation into a request. An earlier message always becomes the same text, or the server's cache
+// would miss.
+
+/** @typedef {import("../conversations/conversation.js").Attachment} Attachment */
+/** @typedef {import("../conversations/conversation.js").Message} Message */
+/** @typedef {import("../conversations/conversation.js").Settings} Settings */
+
+/** The page sets these itself, and could not show a reply that was asked for with others. */
+export const RESERVED_FIELDS = ["model", "messages", "stream", "return_progress", "pre_encode", "n", "tools"];
+
+/** @param {Attachment} attachment */
+function quoted({ name, text }) {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `File ${name}:\n${fence}\n${text}${text.endsWith("\n") ? "" : "\n"}${fence}`;
+}
+
+/**
+ * Files come first, so that they stay cached when the question is edited.
+ * @param {Message} message
+ */
+function turnOf({ role, content, attachments, reasoning }) {
+  const text = [...attachments.map(quoted), content].filter(Boolean).join("\n\n");
+  return { role, content: text, reasoning_content: reasoning || undefined };
+}
+
+/**
+ * @param {Message[]} path  ends with the reply, which the server continues if it has text
+ * @param {Settings} settings
+ * @param {string} model
+ */
+export function requestFor(path, { system, reasoning, preEncode, fields }, model) {
+  const turns = path.map(turnOf).filter(({ content }) => content);
+  return {
+    reasoning_effort: reasoning || undefined,
+    ...Object.fromEntries(Object.entries(fields).filter(([name]) => !RESERVED_FIELDS.includes(name))),
+    model: model || undefined,
+    messages: system.trim() ? [{ role: "system", content: system }, ...turns] : turns,
+    stream: true,
+    return_progress: true,
+    pre_encode: preEncode ? undefined : false,
+  };
+}

@@ -1,0 +1,16 @@
+// What is wrong for as long as it is wrong: a server that is away or wants a key, and storage that is full.
+import { button, element, part, redraw } from "../base/dom.js";
+import { storageProblem } from "../conversations/library.js";
+import { exportAll } from "../conversations/transfer.js";
+import { askForKey } from "../server/key_dialog.js";
+import { server } from "../server/models.js";
+
+/** @type {(text: string, remedy: HTMLElement | false) => HTMLElement | ""} */
+const banner = (text, remedy) => text && element("div", { class: "banner" }, element("p", {}, text), remedy);
+
+export function drawBanners() {
+  redraw(part("banners", HTMLElement), [server.problem, storageProblem()], () => [
+    banner(server.problem, server.needsKey && button("Enter a key", askForKey)),
+    banner(storageProblem(), button("Export", exportAll)),
+  ]);
+}

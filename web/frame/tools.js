@@ -1,0 +1,37 @@
+// The buttons at the foot of the sidebar: the theme, the key, export and import.
+import { element, fill, icon, iconButton, part } from "../base/dom.js";
+import { preference, setPreference } from "../base/preferences.js";
+import { exportAll, importFile } from "../conversations/transfer.js";
+import { askForKey } from "../server/key_dialog.js";
+
+const THEMES = [
+  ["", "System"],
+  ["light", "Light"],
+  ["dark", "Dark"],
+];
+
+function themePicker() {
+  const options = THEMES.map(([value, name]) =>
+    element("option", { value, selected: value === preference("theme") }, name),
+  );
+  const picker = element("select", { "aria-label": "Theme" }, ...options);
+  const apply = () => (document.documentElement.dataset.theme = picker.value);
+  picker.addEventListener("change", () => setPreference("theme", apply()));
+  apply();
+  return element("label", { title: "Theme" }, icon("theme"), picker);
+}
+
+export function drawTools() {
+  const importer = part("import-file", HTMLInputElement);
+  importer.addEventListener("change", () => {
+    const file = importer.files?.[0];
+    importer.value = ""; // or choosing the same file again would be no change
+    if (file) importFile(file);
+  });
+  fill(part("tools", HTMLElement), [
+    themePicker(),
+    iconButton("key", "API key", askForKey),
+    iconButton("import", "Import conversations", () => importer.click()),
+    iconButton("export", "Export all conversations", exportAll),
+  ]);
+}

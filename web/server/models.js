@@ -1,0 +1,65 @@
+// The models that the server offers. Asking for them also shows whether it is there, and whether it takes the key.
+import { messageOf } from "../base/notices.js";
+import { createSignal } from "../base/signal.js";
+import { ServerError, getJson } from "./client.js";
+
+/**
+ * @typedef {object} Model
+ * @property {string} id
+ * @property {string} status  "loaded", "loading" or "unloaded"
+ * @property {number | undefined} context  known once it is loaded
+ */
+
+const RETRY_MILLISECONDS = 2000;
+
+export const modelsChanged = createSignal();
+
+export const server = {
+  /** @type {Model[]} the default first */
+  models: [],
+  /** Why the list could not be read; empty if it could. */
+  problem: "",
+  needsKey: false,
+};
+
+let latestQuestion = 0;
+let retry = 0;
+
+async function askForModels() {
+  try {
+    /** @type {{ id: string, status?: { value: string }, meta?: { n_ctx: number } }[]} */
+    const entries = (await getJson("v1/models")).data;
+    const models = entries.map(({ id, status, meta }) => ({
+      id,
+      status: status?.value ?? "loaded",
+      context: meta?.n_ctx,
+    }));
+    return { models, problem: "", needsKey: false };
+  } catch (error) {
+    const status = error instanceof ServerError ? error.status : 0;
+    const problem = status === 503 ? "The server is not ready yet. It may be loading its model." : messageOf(error);
+    return { models: server.models, problem, needsKey: status === 401 };
+  }
+}
+
+/** Goes on asking for as long as waiting may change the answer. */
+export async function refreshModels() {
+  const question = ++latestQuestion;
+  const answer = await askForModels();
+  if (question !== latestQuestion) return;
+  Object.assign(server, answer);
+  clearTimeout(retry);
+  if (server.problem ? !server.needsKey : server.models.some((model) => model.status === "loading")) {
+    retry = setTimeout(refreshModels, RETRY_MILLISECONDS);
+  }
+  modelsChanged.emit();
+}
+
+/**
+ * The model of that name, or the default if the server does not offer it.
+ * @param {string} id
+ * @returns {Model | undefined}
+ */
+export function modelFor(id) {
+  return server.models.find((model) => model.id === id) ?? server.models[0];
+}
