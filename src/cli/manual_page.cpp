@@ -37,13 +37,28 @@ that are not given, as LLAMA_ARG_CTX_SIZE does for \-\-ctx\-size.
 .TP
 .B SAMOVAR_ISA
 Forces a set of kernels, such as avx2 or portable.
+.SH FILES
+XDG_CONFIG_HOME stands in for \(ti/.config, and XDG_CACHE_HOME for \(ti/.cache.
+.TP
+.I \(ti/.cache/huggingface/hub
+Downloaded models.
+.TP
+.I \(ti/.config/samovar/cache.key
+The key of the disk cache, unless \-\-cache\-key\-file names another.
+It is made on first use, and must lie outside the folder of \-\-cache\-dir.
+.TP
+.I \(ti/.cache/samovar/hashes
+The SHA\-256 of models that have been read, so that none is read twice for it.
+.TP
+.I /etc/default/samovar
+The flags of samovar.service, which the Debian package installs.
 .SH EXIT STATUS
 0 on success.
 1 after an error, which is one line that names the cause and the remedy.
 .SH EXAMPLES
 .EX
 samovar chat \-hf HuggingFaceTB/SmolLM2\-360M\-Instruct
-samovar serve \-m model.gguf \-c 32768
+samovar serve \-m model.gguf \-c 32768 \-\-cache\-dir \(ti/.cache/samovar/kv
 samovar info \-m model.gguf \-c 32768 \-ctk q8_0 \-ctv q8_0
 .EE
 .SH SEE ALSO
