@@ -2,7 +2,7 @@
 import { part } from "./base/dom.js";
 import { warn } from "./base/notices.js";
 import { watchCache } from "./cache/view.js";
-import { drawComposer, focusComposer } from "./chat/composer.js";
+import { drawComposer, focusComposer, storeDrafts } from "./chat/composer.js";
 import { chat, chatChanged, openConversation } from "./chat/open.js";
 import { drawPicker } from "./chat/picker.js";
 import { isAnyReplyRunning, repliesChanged, replyAdvanced, stopReply } from "./chat/replies.js";
@@ -76,7 +76,7 @@ async function start() {
   addEventListener("keydown", takeShortcut);
   addEventListener("focus", refreshModels);
   addEventListener("beforeunload", (event) => {
-    if (isAnyReplyRunning() || hasUnsavedChanges()) event.preventDefault();
+    if (!storeDrafts() || isAnyReplyRunning() || hasUnsavedChanges()) event.preventDefault();
   });
   followAddress();
   if (problem) warn(problem);

@@ -30,6 +30,8 @@ def test_a_chat_needs_only_the_keyboard(page, reciter):
         keys.press(key)
     expect(page.questions).to_have_text(["a\nb"])
     expect(page.draft).to_have_value("")
+    page.reload()
+    expect(page.questions).to_have_text(["a\nb"])
     keys.press("Control+Shift+O")
     expect(page.draft).to_have_value("d")
 

@@ -66,8 +66,11 @@ def test_formulas_become_mathml(page):
       view.show(text);
       document.body.append(view.element);
     }"""
-    page.tab.evaluate(script, "So $x^2$, and $\\nonsense$:\n\\[\n\\frac{a}{b} = \\boxed{\\pmb{c}}\n\\]")
+    page.tab.evaluate(
+        script, "So $x^2 \\in \\mathbb{R} \\mathcal{A}$, and $\\nonsense$:\n\\[\n\\frac{a}{b} = \\boxed{\\pmb{c}}\n\\]"
+    )
     expect(page.tab.locator("p math msup")).to_have_text("x2")
+    expect(page.tab.locator("p math mi[mathvariant]")).to_have_text(["ℝ", "𝒜"])
     expect(page.tab.locator("math[display=block] mfrac")).to_have_text("ab")
     expect(page.tab.locator(".formula code")).to_have_text("\\nonsense")
 

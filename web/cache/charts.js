@@ -63,7 +63,8 @@ function chartOf({ title, colour, valueOf, write, top }, requests) {
   const highest = top ?? Math.max(...known);
   const columns = values.map((value, index) => {
     if (!Number.isFinite(value)) return element("span");
-    const about = `${write(value)} at ${clockOf(requests[index])}, with a prompt of ${counted(requests[index].prompt_tokens, "token")}`;
+    const prompt = counted(requests[index].prompt_tokens, "token");
+    const about = `${write(value)} at ${clockOf(requests[index])}, with a prompt of ${prompt}`;
     return element(
       "span",
       { title: about },

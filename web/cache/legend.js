@@ -1,7 +1,10 @@
 // Names the colours of a picture.
 import { element } from "../base/dom.js";
 
-/** @typedef {{ colour: string, name: string, amount?: string, meaning?: string }} Key  `colour` is a class of cache.css */
+/**
+ * `colour` is a class of cache.css.
+ * @typedef {{ colour: string, name: string, amount?: string, meaning?: string }} Key
+ */
 
 /** @type {Record<string, Key>} */
 export const STATES = {

@@ -1,4 +1,4 @@
-// The field in which the next message is written. Each conversation keeps its own draft while the page is open.
+// The field in which the next message is written. Each conversation has its own draft, whose text outlasts a reload.
 import { fill, fitToText, isSendKey, isTouchScreen, part } from "../base/dom.js";
 import { clearNotice, messageOf, warn } from "../base/notices.js";
 import { readAttachment, removableChip } from "./attachments.js";
@@ -17,8 +17,29 @@ const stop = part("stop", HTMLButtonElement);
 /** @type {Map<string, Draft>} by conversation, and under "" for one that has not begun */
 const drafts = new Map();
 /** @type {Draft} */
-let draft = { content: field.value, attachments: [] };
-drafts.set("", draft);
+let draft = { content: "", attachments: [] };
+
+// The tab's own storage ends with the tab, and so keeps no text of a deleted conversation for long.
+function restoreDrafts() {
+  try {
+    for (const [key, content] of JSON.parse(sessionStorage.getItem("samovar:drafts") ?? "[]")) {
+      drafts.set(key, { content, attachments: [] });
+    }
+  } catch {
+    // Without storage, there are none.
+  }
+}
+
+/** @returns {boolean}  whether leaving the page loses nothing of any draft */
+export function storeDrafts() {
+  const texts = [...drafts].map(([key, { content }]) => [key, content]).filter(([, content]) => content);
+  try {
+    sessionStorage.setItem("samovar:drafts", JSON.stringify(texts));
+  } catch {
+    if (texts.length > 0) return false;
+  }
+  return [...drafts.values()].every(({ attachments }) => attachments.length === 0);
+}
 
 const isEmpty = () => !draft.content.trim() && draft.attachments.length === 0;
 
@@ -113,4 +134,7 @@ for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
     if (type === "drop") attach([...event.dataTransfer.files]);
   });
 }
+// A phone may discard a hidden page without unloading it.
+document.addEventListener("visibilitychange", storeDrafts);
+restoreDrafts();
 showDraft();

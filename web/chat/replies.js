@@ -147,8 +147,8 @@ export async function continueReply(conversation, message) {
     if (!message.ending)
       Object.assign(message, isStopped ? { ending: "stopped" } : { ending: "failed", error: messageOf(error) });
     announce(message.error || "Stopped.");
-    if (!isStopped) refreshModels();
   }
+  refreshModels(); // the server may have gone, or have unloaded another model for this one
   touch(message);
   if (runIn(conversation) === run) runs.delete(conversation.id);
   saveConversation(conversation);

@@ -110,7 +110,8 @@ export async function loadLibrary() {
   try {
     records = await readAllRecords();
   } catch (error) {
-    return `The browser's storage cannot be read (${messageOf(error)}). Conversations last only while this page is open.`;
+    const loss = "Conversations last only while this page is open.";
+    return `The browser's storage cannot be read (${messageOf(error)}). ${loss}`;
   }
   const flaws = [];
   for (const record of records) {

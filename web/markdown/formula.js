@@ -17,6 +17,29 @@ async function load() {
   katex = Reflect.get(window, "katex");
 }
 
+/** @type {Record<string, [capitalA: number, smallA: number, older: string]>} `older` letters are outside the run */
+const ALPHABETS = {
+  "double-struck": [0x1d538, 0x1d552, "ℂℍℕℙℚℝℤ"],
+  script: [0x1d49c, 0x1d4b6, "ℬℰℱℋℐℒℳℛℯℊℴ"],
+  fraktur: [0x1d504, 0x1d51e, "ℭℌℑℜℨ"],
+};
+
+/**
+ * Chromium ignores `mathvariant`, and would show the real numbers as a plain R. Unicode has such letters.
+ * @param {HTMLElement} typeset
+ */
+function respell(typeset) {
+  for (const [variant, [capitalA, smallA, older]] of Object.entries(ALPHABETS)) {
+    /** @param {string} letter */
+    const inAlphabet = (letter) =>
+      [...older].find((each) => each.normalize("NFKC") === letter) ??
+      String.fromCodePoint(letter.charCodeAt(0) + (letter < "a" ? capitalA - 0x41 : smallA - 0x61));
+    for (const symbol of typeset.querySelectorAll(`mi[mathvariant="${variant}"]`)) {
+      symbol.textContent = (symbol.textContent ?? "").replace(/[A-Za-z]/g, inAlphabet);
+    }
+  }
+}
+
 /**
  * @param {string} tex
  * @param {{ isDisplayed: boolean }} options
@@ -34,7 +57,9 @@ export function formula(tex, { isDisplayed }) {
         trust: false,
         strict: false,
         maxSize: 10,
+        macros: { "\\pmb": "\\boldsymbol" }, // KaTeX's own needs a style attribute, which the page's policy forbids
       });
+      respell(result);
       holder.replaceChildren(result);
     } catch {
       holder.title = "This formula is not valid TeX.";

@@ -20,30 +20,31 @@ const FAMILIES = [
     "c h cpp c++ cc hpp cuda cs csharp java kotlin kt swift scala dart glsl",
     SLASHES,
     [DOUBLE, CHARACTER],
-    `${CONTROL} auto bool boolean char class const constexpr define delete double enum extends extern final float fun func
-     implements import include inline int interface let long namespace new null nullptr override package private protected
-     public short sizeof static struct template this typedef typename union unsigned using val var virtual void`,
+    `${CONTROL} auto bool boolean char class const constexpr define delete double enum extends extern final float fun
+     func implements import include inline int interface let long namespace new null nullptr override package private
+     protected public short sizeof static struct template this typedef typename union unsigned using val var virtual
+     void`,
   ],
   [
     "js javascript mjs jsx ts typescript tsx php",
     SLASHES,
     [DOUBLE, SINGLE, TEMPLATE],
-    `${CONTROL} as async await class const delete enum export extends from function implements import instanceof interface
-     let new null of private public static super this type typeof undefined var void yield`,
+    `${CONTROL} as async await class const delete enum export extends from function implements import instanceof
+     interface let new null of private public static super this type typeof undefined var void yield`,
   ],
   [
     "rust rs go golang zig",
     SLASHES,
     [DOUBLE, CHARACTER, TEMPLATE],
-    `${CONTROL} as async await chan const crate defer dyn enum fn func go impl import interface let loop match mod move mut
-     nil package pub range select self Self static struct trait type unsafe use var where`,
+    `${CONTROL} as async await chan const crate defer dyn enum fn func go impl import interface let loop match mod move
+     mut nil package pub range select self Self static struct trait type unsafe use var where`,
   ],
   [
     "python py python3 ruby rb r julia elixir",
     HASH,
     [TRIPLE, DOUBLE, SINGLE],
-    `${CONTROL} and as assert async await class def del elif elsif end except False from function global import is lambda
-     match module nil None nonlocal not or pass raise True unless with yield`,
+    `${CONTROL} and as assert async await class def del elif elsif end except False from function global import is
+     lambda match module nil None nonlocal not or pass raise True unless with yield`,
   ],
   [
     "sh bash shell zsh fish console powershell dockerfile make makefile cmake perl",
@@ -59,8 +60,8 @@ const FAMILIES = [
     "sql sqlite mysql postgresql",
     "--.*",
     [DOUBLE, SINGLE],
-    `ALTER AND AS ASC BY CASE CREATE DELETE DESC DISTINCT DROP ELSE END FROM GROUP HAVING IN INDEX INNER INSERT INTO IS JOIN
-     KEY LEFT LIMIT NOT NULL ON OR ORDER PRIMARY SELECT SET TABLE THEN UNION UPDATE VALUES WHEN WHERE WITH`,
+    `ALTER AND AS ASC BY CASE CREATE DELETE DESC DISTINCT DROP ELSE END FROM GROUP HAVING IN INDEX INNER INSERT INTO IS
+     JOIN KEY LEFT LIMIT NOT NULL ON OR ORDER PRIMARY SELECT SET TABLE THEN UNION UPDATE VALUES WHEN WHERE WITH`,
   ],
 ];
 
