@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "cli/prompt_flags.h"
 #include "cli/reply.h"
+#include "cli/storage_flags.h"
 #include "cli/terminal.h"
 #include "text/chat/chat_template.h"
 
@@ -24,6 +25,7 @@ struct ChatFlags {
   std::optional<std::filesystem::path> template_file;
   GenerationFlags generation;
   ModelFlags model;
+  StorageFlags storage;
 };
 
 class Conversation {
@@ -44,11 +46,11 @@ class Conversation {
   }
 
   // If this throws, the conversation stays as it was. A reply that was stopped counts as far as it got.
-  Outcome answer(Engine& engine, const std::string& message) {
+  Outcome answer(Replier& replier, const std::string& message) {
     std::vector<ChatMessage> messages = messages_;
     messages.push_back({"user", message});
-    const Reply reply = generate_reply(
-        model_, engine, request_for(messages),
+    const Reply reply = replier.generate(
+        request_for(messages),
         {.stop_texts = template_.stop_texts(), .trim_start = true, .show = print, .cancelled = Terminal::interrupted});
     print("\n");
     messages.push_back({"assistant", reply.text});
@@ -113,23 +115,24 @@ class Conversation {
 };
 
 // A person at a terminal can try again after an error. A script should fail.
-void take_turn(Conversation& conversation, Engine& engine, const Terminal& terminal, const std::string& message) {
+void take_turn(Conversation& conversation, Replier& replier, const Terminal& terminal, const std::string& message) {
   try {
-    const Outcome outcome = conversation.answer(engine, message);
+    const Outcome outcome = conversation.answer(replier, message);
     if (outcome.ending == Ending::context_full) log_warning("The reply stops here because the context is full.");
     terminal.remark(fmt::format("\x1b[2m{}\x1b[0m\n\n", describe_speed(outcome)));
   } catch (const Error& error) {
-    if (!terminal.is_interactive() || !engine.is_idle()) throw;
+    if (!terminal.is_interactive() || !replier.engine().is_idle()) throw;
     log_line(LogLevel::error, error.what());
   }
 }
 
-// A person may be away for hours, while other programs want the memory.
+// A person may be away for hours, while the last reply goes to disk and other programs want the memory.
 std::optional<std::string> await_message(Terminal& terminal, Engine& engine) {
   std::future<void> watch;
   std::promise<void> waiting;  // ends first, and so ends the watch
   watch = std::async(std::launch::async, [&engine, done = waiting.get_future()] {
-    while (done.wait_for(std::chrono::seconds(1)) == std::future_status::timeout) engine.relieve_memory();
+    while (done.wait_for(std::chrono::milliseconds(engine.has_backlog() ? 5 : 1000)) == std::future_status::timeout)
+      engine.has_backlog() ? engine.tidy() : engine.relieve_memory();
   });
   return terminal.read_message();
 }
@@ -146,15 +149,16 @@ bool is_command(std::string_view text) {
 
 void chat(const ChatFlags& flags) {
   const std::optional<std::string> first_message = flags.first_message.text();
-  const Model model = flags.model.open_for_one_text();
+  Storage storage(flags.storage.options());
+  const Model model = flags.model.open_for_one_text(flags.storage.options());
   Conversation conversation(flags, model);
   conversation.check(first_message.value_or("Hi"));
-  Engine engine = model.start();
+  Replier replier(model, flags.model.source.name(), storage);
 
   Terminal terminal;
   terminal.remark(kHelp);
-  if (first_message) take_turn(conversation, engine, terminal, *first_message);
-  while (const std::optional<std::string> message = await_message(terminal, engine)) {
+  if (first_message) take_turn(conversation, replier, terminal, *first_message);
+  while (const std::optional<std::string> message = await_message(terminal, replier.engine())) {
     const std::string_view text = trimmed(*message);
     if (text == "/exit" || text == "/quit") return;
     if (text == "/clear") {
@@ -164,7 +168,7 @@ void chat(const ChatFlags& flags) {
     } else if (is_command(text)) {
       log_warning("{} is no command, and was not sent. There are /clear, /exit and /help.", text);
     } else if (!text.empty()) {
-      take_turn(conversation, engine, terminal, *message);
+      take_turn(conversation, replier, terminal, *message);
     }
   }
   terminal.remark("\n");
@@ -182,6 +186,7 @@ void add_chat(Command& parent) {
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.storage.declare(command);
 }
 
 }  // namespace samovar::cli

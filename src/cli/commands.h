@@ -19,5 +19,6 @@ void add_convert(Command& parent);
 void add_pull(Command& parent);
 void add_list(Command& parent);
 void add_rm(Command& parent);
+void add_cache(Command& parent);
 
 }  // namespace samovar::cli

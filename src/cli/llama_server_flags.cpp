@@ -35,9 +35,8 @@ constexpr const char* kIdleOptions[] = {"-b,--batch-size",
                                         "-ctkd,--cache-type-k-draft",
                                         "-ctvd,--cache-type-v-draft"};
 constexpr const char* kIdleSwitches[] = {
-    "--jinja",         "-cb,--cont-batching", "-kvu,--kv-unified", "--swa-full",  "--mlock",
-    "--mmap",          "--no-mmap",           "--warmup",          "--no-warmup", "-nkvo,--no-kv-offload",
-    "-cmoe,--cpu-moe", "--no-mmproj",         "--no-webui,--no-ui"};
+    "--jinja",  "-cb,--cont-batching", "-kvu,--kv-unified",     "--swa-full",      "--mlock",    "--mmap", "--no-mmap",
+    "--warmup", "--no-warmup",         "-nkvo,--no-kv-offload", "-cmoe,--cpu-moe", "--no-mmproj"};
 
 }  // namespace
 

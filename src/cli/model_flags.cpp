@@ -81,6 +81,10 @@ std::filesystem::path ModelSource::locate(const ModelCheck& check) const {
 
 void ModelFlags::declare(Command& command) {
   source.declare(command);
+  declare_options(command);
+}
+
+void ModelFlags::declare_options(Command& command) {
   command.option("--quant", "TYPE", "Quantize float weights to q8_0 or q4_0 while loading",
                  [this](const std::string& value) {
                    options.quantize = read_choice(value, {"q8_0", "q4_0"}) == 0 ? BlockType::q8_0 : BlockType::q4_0;
@@ -149,8 +153,8 @@ std::filesystem::path ModelFlags::locate(const ModelOptions& chosen) const {
   return source.locate(runnable_with(chosen));
 }
 
-Model ModelFlags::open_for_one_text() const {
-  ModelOptions chosen = options;
+Model ModelFlags::open_for_one_text(const StorageOptions& storage) const {
+  ModelOptions chosen = storage.applied_to(options);
   chosen.memory.most_contexts = 1;
   return open(chosen);
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "engine/model.h"
+#include "engine/storage.h"
 #include "hub/hub.h"
 
 namespace samovar::cli {
@@ -20,6 +20,7 @@ struct ModelSource {
 
   void declare(Command& command);
 
+  bool operator==(const ModelSource&) const = default;
   std::string name() const;  // without the folders above it
 
   // Downloads the model if need be, once `check` has passed its headers.
@@ -38,6 +39,7 @@ struct ModelFlags {
   std::vector<CacheType> value_types;
 
   void declare(Command& command);
+  void declare_options(Command& command);  // all but the source
   void declare_speculation(Command& command);
   void declare_pooling(Command& command);  // without it, a model that cannot generate is refused
 
@@ -48,7 +50,7 @@ struct ModelFlags {
   Model open(const ModelOptions& chosen) const { return {locate(chosen), chosen}; }
 
   // With a pool of one context, for a text or a conversation that never returns to what it has dropped.
-  Model open_for_one_text() const;
+  Model open_for_one_text(const StorageOptions& storage) const;
 };
 
 // Throws unless samovar can run the model, and it fits with these options.

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/model.h"
+#include "engine/storage.h"
 
 namespace samovar::cli {
 
@@ -22,8 +22,25 @@ struct Reply {
   Outcome outcome;
 };
 
-// Shows a long prompt's progress, and then the text as it comes. Control tokens are no part of the text.
-Reply generate_reply(const Model& model, Engine& engine, Request request, const ReplyOptions& options);
+// A running model for the one user at the terminal. Model and storage must outlive it.
+class Replier {
+ public:
+  Replier(const Model& model, std::string name, Storage& storage);
+
+  // Shows a long prompt's progress, and then the text as it comes. Control tokens are no part of the text.
+  Reply generate(Request request, const ReplyOptions& options);
+
+  Engine& engine() { return engine_; }
+
+ private:
+  void audit(const Outcome& outcome);
+
+  const Model& model_;
+  std::string name_;
+  Storage& storage_;
+  ModelStorage on_disk_;
+  Engine engine_;
+};
 
 // Token counts and speeds, in one line.
 std::string describe_speed(const Outcome& outcome);

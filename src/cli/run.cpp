@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/prompt_flags.h"
 #include "cli/reply.h"
+#include "cli/storage_flags.h"
 
 namespace samovar::cli {
 namespace {
@@ -14,16 +15,18 @@ struct RunFlags {
   PromptFlags prompt;
   GenerationFlags generation;
   ModelFlags model;
+  StorageFlags storage;
 };
 
 void run(const RunFlags& flags) {
   const std::string text = flags.prompt.required_text();
-  const Model model = flags.model.open_for_one_text();
+  Storage storage(flags.storage.options());
+  const Model model = flags.model.open_for_one_text(flags.storage.options());
   Request request = flags.generation.make_request(model, model.tokenizer().encode(text), std::nullopt);
   model.check(request);
-  Engine engine = model.start();
+  Replier replier(model, flags.model.source.name(), storage);
 
-  const Reply reply = generate_reply(model, engine, std::move(request), {.show = print});
+  const Reply reply = replier.generate(std::move(request), {.show = print});
   if (output_is_terminal() && !reply.text.ends_with('\n')) print("\n");
   if (reply.outcome.ending == Ending::context_full) {
     log_warning("The text stops here because the context of {} tokens is full. {} --context-shift.", model.context(),
@@ -41,6 +44,7 @@ void add_run(Command& parent) {
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.storage.declare(command);
 }
 
 }  // namespace samovar::cli

@@ -1,4 +1,5 @@
 // samovar serve: answers OpenAI's, Anthropic's and llama-server's clients.
+#include <algorithm>
 #include <csignal>
 
 #include "base/log.h"
@@ -6,7 +7,8 @@
 #include "cli/commands.h"
 #include "cli/generation_flags.h"
 #include "cli/llama_server_flags.h"
-#include "cli/model_flags.h"
+#include "cli/model_list_flags.h"
+#include "cli/storage_flags.h"
 #include "server/server.h"
 
 namespace samovar::cli {
@@ -30,7 +32,10 @@ struct ServeFlags {
   ModelDefaults defaults;
   bool reuses_cache = true;
   GenerationFlags generation;
+  size_t longest_queue = PoolOptions().longest_queue;
+  ModelListFlags models;
   ModelFlags model;
+  StorageFlags storage;
   LlamaServerFlags llama_server;
 };
 
@@ -59,9 +64,9 @@ void reload_keys(ApiKeys& keys) {
   }
 }
 
-ModelDefaults defaults_of(const ServeFlags& flags, const Model& model) {
+ModelDefaults defaults_of(const ServeFlags& flags, const Model& model, const std::string& name) {
   ModelDefaults defaults = flags.defaults;
-  if (defaults.name.empty()) defaults.name = flags.model.source.name();
+  defaults.name = name;
   defaults.request = flags.generation.make_request(model, {}, std::nullopt);
   defaults.request.sampling.check(model.plan().vocabulary_size());
   defaults.request.reuses_cache = flags.reuses_cache;
@@ -85,36 +90,54 @@ Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
   return listener;
 }
 
-// A route and a body.
-std::pair<std::string_view, std::string_view> example_request(const Model& model) {
-  if (!model.pooling()) return {"chat/completions", R"({"messages": [{"role": "user", "content": "Hello!"}]})"};
-  if (model.pooling() == Pooling::rank) return {"rerank", R"({"query": "A drink", "documents": ["Coal", "Tea"]})"};
-  return {model.pooling() == Pooling::none ? "embedding" : "embeddings", R"({"input": "Hello!"})"};
+PoolOptions pool_options_of(const ServeFlags& flags, const StorageOptions& storage) {
+  PoolOptions options = flags.models.resolve(storage.applied_to(flags.model.options));
+  options.longest_queue = flags.longest_queue;
+  options.template_of = [&flags](const Model& model) { return template_of(flags, model); };
+  options.defaults_of = [&flags](const Model& model, const std::string& name) {
+    return defaults_of(flags, model, name);
+  };
+  return options;
+}
+
+// What follows the route's start in a command line of curl's.
+std::string example_request(const Model& model) {
+  if (!model.pooling()) return R"(chat/completions -d '{"messages": [{"role": "user", "content": "Hello!"}]}')";
+  if (model.pooling() == Pooling::rank) return R"(rerank -d '{"query": "A drink", "documents": ["Coal", "Tea"]}')";
+  return fmt::format(R"({} -d '{{"input": "Hello!"}}')", model.pooling() == Pooling::none ? "embedding" : "embeddings");
+}
+
+void announce(ModelPool& pool, const std::string& url, const ApiKeys& keys) {
+  const ModelPool::Glance first = pool.glance(0);
+  log_info("Serving {} at {}", pool.size() == 1 ? first.name : fmt::format("{} models", pool.size()), url);
+  log_info("Try: curl {}/v1/{}{}", url, first.lease ? example_request(first.lease->model) : "models",
+           keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
 }
 
 void serve(const ServeFlags& flags) {
   for (const int signal : {SIGPIPE, SIGHUP}) std::signal(signal, SIG_IGN);
+  if (flags.model.verbose) set_log_level(LogLevel::debug);
   flags.llama_server.report();
   ApiKeys keys(flags.keys, flags.key_file);
   if (flags.key_file && keys.count() == 0) fail("{} holds no key. Write one on each line.", flags.key_file->string());
-  Listener listener = listen_as_told(flags, keys);
-  const std::string url = listener.url();
   ServerOptions options = flags.server;
+  const StorageOptions storage_options =
+      flags.storage.options(options.slot_folder ? *options.slot_folder / ".cache" : "");
+  options.only_slots_use_disk = !flags.storage.names_cache();
+  Listener listener = listen_as_told(flags, keys);
+  const std::string url = listener.url() + options.prefix;
   options.browsers.checks_host = listener.is_loopback() || !options.browsers.hosts.empty();
+  Storage storage(storage_options);
 
   // The server comes first, so that it answers during a download, and ends first.
-  std::optional<Model> model;
-  std::optional<ServedModel> served;
-  Server server(std::move(listener), std::move(options), keys);
-  model.emplace(flags.model.locate(flags.model.options), flags.model.options);
-  served.emplace(*model, template_of(flags, *model), defaults_of(flags, *model));
-  Engine engine = model->start();
+  std::optional<ModelPool> pool;
+  Server server(std::move(listener), std::move(options), keys, storage);
+  const PoolOptions pool_options = pool_options_of(flags, storage_options);
+  pool.emplace(pool_options, storage);
+  if (pool_options.first_is_default) pool->acquire(0, [](const Bell& bell) { wait_for_any({bell.awaited()}); });
   const SignalBells signals;
-  server.start(*served, std::move(engine));
-  log_info("Serving {} at {}", served->defaults().name, url);
-  const auto [route, body] = example_request(*model);
-  log_info("Try: curl {}/v1/{}{} -d '{}'", url, route, keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "",
-           body);
+  server.start(*pool);
+  announce(*pool, url, keys);
 
   while (wait_for_any({signals.stop.awaited(), signals.reload.awaited()}) != 0) {
     signals.reload.silence();
@@ -142,6 +165,16 @@ Reader into_seconds(std::chrono::seconds& target, int64_t lowest) {
   };
 }
 
+std::string read_prefix(std::string text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || contains("/-_.~", std::string(1, static_cast<char>(letter)));
+  };
+  if (!std::ranges::all_of(text, is_plain) || contains(text, "//"))
+    throw Expected("a path of letters, digits and /-_.~");
+  if (text.ends_with('/')) text.pop_back();
+  return text.empty() || text.starts_with('/') ? text : "/" + text;
+}
+
 void declare_network(Command& command, ServeFlags& flags) {
   ServerOptions& server = flags.server;
   command.section("Network and access");
@@ -154,7 +187,11 @@ void declare_network(Command& command, ServeFlags& flags) {
                  into_list(server.browsers.origins));
   command.option("--allow-host", "NAME,...", "Further names by which the server may be reached",
                  into_list(server.browsers.hosts));
-  command.flag("--slots", "Serve /slots (default)", server.serves_slots);
+  command.option("--api-prefix", "PATH", "What every route's path begins with, as in /llm",
+                 [&](const std::string& value) { server.prefix = read_prefix(value); });
+  command.flag("--webui,--ui", "Serve the web page (default)", server.serves_page);
+  command.flag("--no-webui,--no-ui", "Do not", server.serves_page, false);
+  command.flag("--slots", "Serve /slots and /cache (default)", server.serves_slots);
   command.flag("--no-slots", "Do not", server.serves_slots, false);
   command.flag("--metrics", "Serve /metrics (default)", server.serves_metrics);
   command.flag("--no-metrics", "Do not", server.serves_metrics, false);
@@ -164,7 +201,7 @@ void declare_network(Command& command, ServeFlags& flags) {
   command.section("Limits");
   command.option("--max-body", "SIZE", "The largest request, in MiB or as in 1G (32)",
                  [&](const std::string& value) { server.limits.body = read_mebibytes(value); });
-  command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(server.longest_queue, 0));
+  command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(flags.longest_queue, 0));
   command.option("--max-connections", "N", "Open connections (1024)",
                  into_integer(server.limits.connections, 1, 100'000));
   command.option("-to,--timeout", "SECONDS", "Patience with a client that neither sends nor reads (30)",
@@ -183,7 +220,6 @@ void declare_network(Command& command, ServeFlags& flags) {
 void declare_chat(Command& command, ServeFlags& flags) {
   ModelDefaults& defaults = flags.defaults;
   command.section("Chat");
-  command.option("-a,--alias", "NAME", "The model's name in replies and in /v1/models", into_text(defaults.name));
   command.option("--chat-template-file", "FILE", "A Jinja template in place of the model's",
                  into_text(flags.template_file));
   command.option("--chat-template-kwargs", "JSON", "Further variables for the template", [&](const std::string& value) {
@@ -219,9 +255,13 @@ void add_serve(Command& parent) {
   ServeFlags& flags = command.runs(serve);
   flags.model.options.parallel = kUsualParallel;
   flags.model.options.memory.outputs = kScoredRows;
-  flags.model.declare(command);
+  flags.models.declare(command);
+  flags.model.declare_options(command);
   flags.model.declare_speculation(command);
   flags.model.declare_pooling(command);
+  flags.storage.declare(command);
+  command.option("--slot-save-path", "DIR", "The folder of /slots/ID?action=save and restore",
+                 into_path(flags.server.slot_folder));
   declare_network(command, flags);
   declare_chat(command, flags);
   command.section("Defaults for requests");

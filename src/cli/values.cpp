@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
 
-#include "base/sizes.h"
-
 #include "base/error.h"
+#include "base/sizes.h"
 
 namespace samovar::cli {
 
@@ -65,6 +65,19 @@ uint64_t read_mebibytes(const std::string& text) {
     throw Expected("a size in MiB, or with a unit as in 512M or 1.5G");
   }
   return static_cast<uint64_t>(bytes);
+}
+
+std::chrono::seconds read_duration(const std::string& text) {
+  constexpr std::array kUnitSeconds{1.0, 60.0, 3600.0, 86400.0};
+  constexpr double kLongest = 36500 * kUnitSeconds.back();  // file times span few centuries
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  const std::string_view unit(end);
+  const size_t index = unit.empty() ? 0 : unit.size() == 1 ? std::string_view("smhd").find(unit) : std::string::npos;
+  const double seconds = index < kUnitSeconds.size() ? number * kUnitSeconds.at(index) : 0;
+  if (!(seconds >= 1 && seconds <= kLongest))
+    throw Expected("a time from a second to 36500d, as in 90s, 30m, 12h or 7d");
+  return std::chrono::seconds(std::llround(seconds));
 }
 
 size_t read_choice(std::string_view text, std::initializer_list<std::string_view> choices) {

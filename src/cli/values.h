@@ -1,6 +1,7 @@
 // Reading the values of flags, strictly: "4k" is no 4, and "-3" no count.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
@@ -29,6 +30,7 @@ float read_real(const std::string& text);
 std::vector<std::string> split_list(std::string_view text);                               // at commas
 std::vector<size_t> read_counts(std::string_view text, int64_t highest = kLargestCount);  // "0,512"
 uint64_t read_mebibytes(const std::string& text);                                         // or "512M", "1.5G"
+std::chrono::seconds read_duration(const std::string& text);                              // "90s", "30m", "12h" or "7d"
 
 // Returns the choice's index.
 size_t read_choice(std::string_view text, std::initializer_list<std::string_view> choices);

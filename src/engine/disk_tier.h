@@ -32,7 +32,7 @@ class DiskTier {
   void await_restores() const { reader_.await(std::chrono::milliseconds(20)); }
 
   void write() { writer_.advance(); }
-  bool has_backlog() const { return writer_.has_backlog(); }
+  size_t backlog() const { return writer_.backlog(); }
 
  private:
   Scheduler& scheduler_;

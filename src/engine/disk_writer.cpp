@@ -135,11 +135,11 @@ void DiskWriter::advance() {
 }
 
 void DiskWriter::flush(std::chrono::steady_clock::time_point deadline) {
-  while (has_backlog()) {
+  while (!texts_.empty()) {
     disk::Store& store = texts_.front().source.pass->store();
     advance();
     if (store.await_writes(deadline)) continue;
-    while (has_backlog()) give_up_oldest(kTooSlow);
+    while (!texts_.empty()) give_up_oldest(kTooSlow);
   }
 }
 

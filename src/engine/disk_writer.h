@@ -36,7 +36,7 @@ class DiskWriter {
   std::vector<RequestId> open_requests() const;
 
   void advance();
-  bool has_backlog() const { return !texts_.empty(); }
+  size_t backlog() const { return texts_.size(); }
 
   // With all texts closed: returns once they are on the disk, or at the deadline.
   void flush(std::chrono::steady_clock::time_point deadline);

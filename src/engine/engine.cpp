@@ -213,7 +213,8 @@ EngineLoad Engine::load() const {
           .preemptions = scheduler_->preemption_count(),
           .pages = limits().pages,
           .busy_pages = busy,
-          .idle_pages = used - busy};
+          .idle_pages = used - busy,
+          .unsent_texts = disk_->backlog()};
 }
 
 void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {

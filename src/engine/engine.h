@@ -40,8 +40,9 @@ struct EngineLoad {
   size_t waiting = 0;
   size_t preemptions = 0;  // so far
   size_t pages = 0;
-  size_t busy_pages = 0;  // held by requests
-  size_t idle_pages = 0;  // kept for reuse
+  size_t busy_pages = 0;    // held by requests
+  size_t idle_pages = 0;    // kept for reuse
+  size_t unsent_texts = 0;  // of which the disk cache has yet to be given something
 };
 
 class Engine {
@@ -67,7 +68,7 @@ class Engine {
   void relieve_memory();
 
   // What an idle engine still has to send to the disk. Call tidy() soon and often until there is none.
-  bool has_backlog() const { return disk_->has_backlog(); }
+  bool has_backlog() const { return disk_->backlog() > 0; }
   void tidy() { disk_->write(); }
 
   // Takes a text out of memory, as far as no other text needs it.

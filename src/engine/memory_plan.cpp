@@ -72,7 +72,8 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
     }
     set_context(fitting);
   }
-  const uint64_t spare = std::min(room - std::min(room, memory.total()), options.spare_cache);
+  const uint64_t share = program + (room - std::min(room, program)) / options.sharers;
+  const uint64_t spare = std::min(share - std::min(share, memory.total()), options.spare_cache);
   size_t pages = std::min<uint64_t>((memory.context_cache() + spare) / memory.page, kMostPages);
   if (options.most_contexts) {
     const size_t context = memory.limits.context;

@@ -19,6 +19,8 @@ struct MemoryOptions {
   uint64_t spare_cache = 8 * kGiB;      // the most that the pool holds beyond one context
   std::optional<size_t> most_contexts;  // a further limit on the pool, for work that never returns to an old text
   uint64_t buffers = 0;                 // for pages on their way to and from the disk
+  size_t sharers = 1;                   // models that may be loaded at once; a spare cache stays within an even share
+  std::optional<uint64_t> program;      // what the process holds besides its models; without it, all that it holds now
   size_t outputs = 1;                   // rows of logits that a step may give
   size_t guesses = 0;                   // of those, for guessed tokens
 };
@@ -39,6 +41,7 @@ struct MemoryPlan {
   uint64_t context_cache() const { return pages_to_run(limits.context) * page; }
   uint64_t pool() const { return limits.pages * page; }
   uint64_t total() const { return program + weights + scratch + context_cache(); }  // with one full context
+  uint64_t most_held() const { return weights + mapped + scratch + pool(); }
   bool fits() const { return total() <= budget; }
   bool weights_fit() const;  // beside the shortest useful context
 };

@@ -112,7 +112,7 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
       pooling_(pooling_of(checkpoint_, options_.purpose)),
       tokenizer_(Tokenizer::load(checkpoint_)),
       draft_(options_.draft_model ? std::make_unique<DraftFiles>(options_, tokenizer_) : nullptr),
-      memory_(memory_for(plan_, options_, resident_memory(), draft_.get())) {
+      memory_(memory_for(plan_, options_, options_.memory.program.value_or(resident_memory()), draft_.get())) {
   if (draft_ && context() > draft_->plan.position_limit.value_or(SIZE_MAX)) {
     fail("The draft model has at most {} positions. Lower -c, or leave out -md.", *draft_->plan.position_limit);
   }
@@ -195,6 +195,13 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
            .vocabulary_size = plan_.vocabulary_size(),
            .page_bytes = memory_.page},
           std::move(draft)};
+}
+
+bool is_name_of_model(std::string_view given, std::string_view name) {
+  const auto bare = [](std::string_view text) {
+    return text.ends_with(".gguf") ? text.substr(0, text.size() - 5) : text;
+  };
+  return bare(given) == bare(name);
 }
 
 std::string_view instruction_set() { return chosen_kernels().name; }

@@ -78,6 +78,9 @@ class Model {
   MemoryPlan memory_;
 };
 
+// People may leave out or add the ending of a model's file.
+bool is_name_of_model(std::string_view given, std::string_view name);
+
 // That the CPU back end uses.
 std::string_view instruction_set();
 

@@ -21,20 +21,6 @@ bool lies_in(const std::filesystem::path& file, const std::filesystem::path& fol
   return !way.empty() && *way.begin() != "..";
 }
 
-disk::Secret load_secret(const StorageOptions& options) {
-  namespace fs = std::filesystem;
-  const fs::path file = options.key_path();
-  if (lies_in(file, options.cache.folder)) {
-    fail("The cache key {} would lie in the folder that it protects. Choose another folder, or --cache-key-file.",
-         file.string());
-  }
-  if (!options.key_file) disk::Secret::make_file(file);
-  const disk::Secret secret = disk::Secret::from_file(file);
-  if (fs::is_regular_file(file) && (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none)
-    log_warning("Every user can read the cache key {}. Run 'chmod 600' on it.", file.string());
-  return secret;
-}
-
 disk::Conditions conditions_of(const Model& model, const std::string& weights) {
   const Fingerprint plan = fingerprint_of(model.plan(), model.context());
   const auto brief = [](const std::string& text) { return sha256_of(text).substr(0, 32); };
@@ -57,6 +43,20 @@ std::filesystem::path StorageOptions::key_path() const {
   return key_file ? *key_file : configuration_folder() / "cache.key";
 }
 
+disk::Secret StorageOptions::load_key(MissingKey missing) const {
+  namespace fs = std::filesystem;
+  const fs::path file = key_path();
+  if (lies_in(file, cache.folder)) {
+    fail("The cache key {} would lie in the folder that it protects. Choose another folder, or --cache-key-file.",
+         file.string());
+  }
+  if (!key_file && missing == MissingKey::made) disk::Secret::make_file(file);
+  const disk::Secret secret = disk::Secret::from_file(file);
+  if (fs::is_regular_file(file) && (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none)
+    log_warning("Every user can read the cache key {}. Run 'chmod 600' on it.", file.string());
+  return secret;
+}
+
 ModelOptions StorageOptions::applied_to(ModelOptions options) const {
   if (has_cache()) options.memory.buffers = cache.queue_bytes + disk::kReadAheadBytes;
   return options;
@@ -76,7 +76,7 @@ Storage::Storage(StorageOptions options) : options_(std::move(options)), audit_(
   const std::filesystem::path& folder = options_.cache.folder;
   if (std::error_code ignored; exists(folder, ignored) && !is_directory(folder, ignored))
     fail("{} is a file, and the cache needs a folder.", folder.string());
-  store_.emplace(options_.cache, secret_.emplace(load_secret(options_)), audit_);
+  store_.emplace(options_.cache, secret_.emplace(options_.load_key(StorageOptions::MissingKey::made)), audit_);
 }
 
 ModelStorage Storage::admit(const Model& model, const std::string& name) {

@@ -25,6 +25,10 @@ struct StorageOptions {
   // The file that was named, or the user's own.
   std::filesystem::path key_path() const;
 
+  // Throws if it cannot be read, or lies in the cache's folder.
+  enum class MissingKey { refused, made };
+  disk::Secret load_key(MissingKey missing) const;
+
   // Sets aside the memory that the cache's queues take.
   ModelOptions applied_to(ModelOptions options) const;
 };

@@ -20,7 +20,8 @@ ApiKeys::Entry ApiKeys::make_entry(std::string_view key, std::string name, const
   std::string digest = sha256_of(key);
   const std::string identity = tenant.empty() ? "key " + digest : "tenant " + tenant;
   const TenantId id = tenants_.emplace(identity, id_at<TenantId>(tenants_.size() + 1)).first->second;
-  return {std::move(digest), {std::move(name), id}};
+  disk::Tenant on_disk{identity, tenant.empty() ? name : tenant};
+  return {std::move(digest), {std::move(name), id, std::move(on_disk)}};
 }
 
 void ApiKeys::read_file(const std::filesystem::path& file, std::vector<Entry>& entries) {

@@ -9,14 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/ids.h"
+#include "server/service/caller.h"
 
 namespace samovar::server {
-
-struct Caller {
-  std::string name;  // for the log; empty on a server without keys
-  TenantId tenant{};
-};
 
 // Any number of threads may find keys while one reloads them.
 class ApiKeys {

@@ -9,14 +9,21 @@ namespace {
 // A long list of inputs joins the queue piece by piece, so that another client's query need not wait for all of it.
 constexpr size_t kInputsInTurn = 64;
 
+void throw_if_failed(const Delta& delta) {
+  if (!delta.finish || delta.finish->outcome.error.empty()) return;
+  throw HttpError(delta.finish->outcome.ending == Ending::failed ? 500 : 400, delta.finish->outcome.error);
+}
+
 }  // namespace
 
 void Delivery::log(const Reply& reply, std::string_view ending) const {
-  const Usage usage = reply.usage();
+  const Usage& usage = receipt.usage.emplace(reply.usage());
   const std::string place = reply.cache_miss_at();
-  log_info("{}: {} prompt tokens, {} reused{}, in {:.2f} s; {} generated in {:.2f} s; {}.", label, usage.prompt_tokens,
-           usage.cached_tokens, place.empty() ? "" : " (left the cache at " + place + ")", usage.prompt_seconds,
-           usage.generated_tokens, usage.generation_seconds, ending);
+  log_info("{}: {} prompt tokens, {} reused{}{}, in {:.2f} s; {} generated in {:.2f} s; {}.", label,
+           usage.prompt_tokens, usage.cached_tokens,
+           usage.restored_tokens == 0 ? "" : fmt::format(", {} of them from disk", usage.restored_tokens),
+           place.empty() ? "" : " (left the cache at " + place + ")", usage.prompt_seconds, usage.generated_tokens,
+           usage.generation_seconds, ending);
 }
 
 void Delivery::follow(Job& job, Reply& reply, ReplyWriter& writer) {
@@ -29,9 +36,7 @@ void Delivery::follow(Job& job, Reply& reply, ReplyWriter& writer) {
     }
     exchange.wait(job.bell(), writer.streams() ? last_sent + longest_silence : Clock::time_point::max());
     for (const Delta& delta : job.take_deltas()) {
-      if (delta.finish && !delta.finish->outcome.error.empty()) {
-        throw HttpError(delta.finish->outcome.ending == Ending::failed ? 500 : 400, delta.finish->outcome.error);
-      }
+      throw_if_failed(delta);
       reply.add(delta);
       writer.add(delta, reply);
     }
@@ -54,8 +59,10 @@ void Delivery::deliver(const Translation& translation) {
     follow(*prepared.job, reply, writer);
   } catch (const HttpError& error) {
     engine.cancel(prepared.job);
+    receipt.usage = reply.usage();
     if (!exchange.has_responded()) writer.streams() && writer.streams_refusal(error) ? begin_stream() : throw;
     log(reply, fmt::format("ended with error {}", error.status()));
+    receipt.stream_error = error.status();
     writer.fail(error, reply);
     exchange.stream(writer.take_events());
     return exchange.end_stream();
@@ -72,13 +79,30 @@ void Delivery::deliver(const Translation& translation) {
   const Chat* chat = std::get_if<Chat>(&order.input);
   if (chat != nullptr && order.pre_encodes && order.request.max_tokens > 0) {
     std::vector<TokenId> next_turn = model.foresee_next_turn(*chat, reply.choices.front().message);
-    if (!next_turn.empty()) engine.pre_encode(order.request.owner, std::move(next_turn));
+    reply.pre_encoded_tokens = next_turn.size();
+    if (!next_turn.empty()) engine.pre_encode(order.request, std::move(next_turn));
   }
+  on_reply(order, reply);
   log(reply, openai_finish_reason(reply.choices.front().finish).get<std::string>());
   const Json whole = writer.end(reply);
   if (!writer.streams()) return exchange.respond(200, kJsonType, write_json(whole));
   exchange.stream(writer.take_events());
   exchange.end_stream();
+}
+
+Usage Delivery::evaluate(const Order& order) {
+  PreparedJob prepared = model.prepare(order);
+  engine.submit(prepared.job);
+  try {
+    while (!prepared.reply.is_finished()) {
+      exchange.wait(prepared.job->bell(), Clock::time_point::max());
+      for (const Delta& delta : prepared.job->take_deltas()) throw_if_failed(delta), prepared.reply.add(delta);
+    }
+  } catch (...) {
+    engine.cancel(prepared.job);
+    throw;
+  }
+  return prepared.reply.usage();
 }
 
 void Delivery::collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled) {
@@ -90,6 +114,7 @@ void Delivery::collect(Job& job, std::span<std::vector<float>> results, Pooled& 
       results[delta.choice] = std::move(delta.pooled);
       pooled.tokens += outcome.prompt_tokens;
       pooled.cached_tokens += outcome.prompt_tokens - outcome.computed_prompt_tokens;
+      receipt.usage = {.prompt_tokens = pooled.tokens, .cached_tokens = pooled.cached_tokens};
       ++done;
     }
   }

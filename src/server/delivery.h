@@ -1,6 +1,7 @@
 // Takes one order from the queue to the client's last byte, on the client's thread.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "server/api/dialects.h"
@@ -12,16 +13,28 @@ namespace samovar::server {
 
 constexpr std::string_view kJsonType = "application/json; charset=utf-8";
 
+// What the audit log says of a request, besides who sent it.
+struct Receipt {
+  std::string model;
+  std::optional<Usage> usage;
+  std::optional<int> stream_error;  // the status that it would have had, had its stream not begun
+};
+
 struct Delivery {
   Exchange& exchange;
   const ServedModel& model;
   EngineThread& engine;
   std::chrono::milliseconds longest_silence;  // of a stream
   std::string label;                          // of the request, for the log
+  Receipt& receipt;
+  std::function<void(const Order&, const Reply&)> on_reply;  // that has ended well, before its last byte is sent
 
   // Throws for what goes wrong before the response has begun. However it ends, the engine's work ends too.
   void deliver(const Translation& translation);
   void deliver(const PoolingTranslation& translation);
+
+  // For an order of which the client hears nothing.
+  Usage evaluate(const Order& order);
 
  private:
   void follow(Job& job, Reply& reply, ReplyWriter& writer);

@@ -13,6 +13,8 @@ std::string_view error_type(int status) {
       return "permission_error";
     case 404:
       return "not_found_error";
+    case 501:
+      return "not_supported_error";
     default:
       return status < 500 ? "invalid_request_error" : status == 503 ? "unavailable_error" : "server_error";
   }

@@ -13,6 +13,7 @@ class LlamaWriter : public ReplyWriter {
  public:
   LlamaWriter(const Fields& request, const ServedModel& model, const Order& order)
       : ReplyWriter(request, model),
+        slot_(order.slot),
         is_scored_(order.top_logprobs.has_value()),
         returns_tokens_(request.flag("return_tokens").value_or(false)),
         wanted_fields_(request.texts("response_fields").value_or(std::vector<std::string>())),
@@ -49,7 +50,7 @@ class LlamaWriter : public ReplyWriter {
               {"content", text},
               {"tokens", std::move(ids)},
               {"stop", false},
-              {"id_slot", -1},
+              {"id_slot", slot_},
               {"tokens_predicted", reply.choices[index].tokens.size()},
               {"tokens_evaluated", reply.choices[index].prompt_tokens}};
     if (is_scored_ && !tokens.empty()) json["completion_probabilities"] = scores_of(tokens, model_.tokenizer());
@@ -91,6 +92,7 @@ class LlamaWriter : public ReplyWriter {
     return wanted;
   }
 
+  size_t slot_;
   bool is_scored_;
   bool returns_tokens_;
   std::vector<std::string> wanted_fields_;

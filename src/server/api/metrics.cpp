@@ -1,13 +1,52 @@
 // /metrics. What llama-server also reports has its name, so that dashboards keep working.
+#include <algorithm>
+
+#include "base/strings.h"
 #include "server/api/queries.h"
 
 namespace samovar::server {
+namespace {
 
-std::string write_metrics(const EngineStatus& status) {
-  std::string text;
+// The format wants all the lines of one name together.
+class Exposition {
+ public:
+  template <class Number>
+  void add(std::string_view name, std::string_view help, Number value, const std::string& labels = "") {
+    auto family = std::ranges::find(families_, name, &Family::name);
+    if (family == families_.end()) {
+      family = families_.insert(family, {name, fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help,
+                                                           name.ends_with("_total") ? "counter" : "gauge")});
+    }
+    family->lines += fmt::format("{}{} {}\n", name, labels.empty() ? "" : "{" + labels + "}", value);
+  }
+
+  std::string text() const {
+    std::string text;
+    for (const Family& family : families_) text += family.lines;
+    return text;
+  }
+
+ private:
+  struct Family {
+    std::string_view name;
+    std::string lines;
+  };
+
+  std::vector<Family> families_;
+};
+
+std::string label_of(std::string_view name, std::string_view value) {
+  std::string escaped;
+  for (const char letter : value) {
+    if (letter == '"' || letter == '\\' || letter == '\n') escaped += '\\';
+    escaped += letter == '\n' ? 'n' : letter;
+  }
+  return fmt::format("{}=\"{}\"", name, escaped);
+}
+
+void add_engine_metrics(Exposition& metrics, const EngineStatus& status, const std::string& model) {
   const auto add = [&](std::string_view name, std::string_view help, auto value) {
-    text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help,
-                        name.ends_with("_total") ? "counter" : "gauge", value);
+    metrics.add(name, help, value, model);
   };
   const auto rate = [](size_t tokens, double seconds) {
     return seconds > 0 ? static_cast<double>(tokens) / seconds : 0;
@@ -34,8 +73,40 @@ std::string write_metrics(const EngineStatus& status) {
   add("samovar:cache_pages", "Pages of 64 tokens in the pool.", status.load.pages);
   add("samovar:cache_pages_busy", "Pages that requests hold.", status.load.busy_pages);
   add("samovar:cache_pages_idle", "Pages that are kept for reuse.", status.load.idle_pages);
-  add("process_resident_memory_bytes", "Resident memory.", resident_memory());
-  return text;
+  add("samovar:disk_backlog", "Requests of which something has yet to join the disk's queue.",
+      status.load.unsent_texts);
+  for (const auto& [tier, tokens] :
+       {std::pair("memory", status.cached_tokens - status.restored_tokens), {"disk", status.restored_tokens}}) {
+    std::string labels = model;
+    append_apart(labels, ",", label_of("tier", tier));
+    metrics.add("samovar:cache_hit_tokens_total", "Prompt tokens that came from each tier of the cache.", tokens,
+                labels);
+  }
+}
+
+void add_disk_metrics(Exposition& metrics, const disk::StoreStatus& status) {
+  metrics.add("samovar:disk_bytes", "The size of the disk cache.", status.stored_bytes);
+  metrics.add("samovar:disk_queue_bytes", "Entries that wait for the disk.", status.queued_bytes);
+  metrics.add("samovar:disk_writes_total", "Entries that were written.", status.counts.written.entries);
+  metrics.add("samovar:disk_written_bytes_total", "Their size.", status.counts.written.bytes);
+  metrics.add("samovar:disk_dropped_writes_total", "Entries that the disk did not take.", status.counts.dropped);
+  metrics.add("samovar:disk_evictions_total", "Entries that were removed for the cache's size or their age.",
+              status.counts.evicted);
+  metrics.add("samovar:disk_discards_total", "Entries that were found damaged.", status.counts.discarded);
+}
+
+}  // namespace
+
+std::string write_metrics(ModelPool& pool, const Storage& storage) {
+  Exposition metrics;
+  for (size_t place = 0; place < pool.size(); ++place) {
+    const ModelPool::Glance model = pool.glance(place);
+    if (model.lease)
+      add_engine_metrics(metrics, model.lease->engine->status(), pool.size() > 1 ? label_of("model", model.name) : "");
+  }
+  if (const auto status = storage.cache_status()) add_disk_metrics(metrics, *status);
+  metrics.add("process_resident_memory_bytes", "Resident memory.", resident_memory());
+  return metrics.text();
 }
 
 }  // namespace samovar::server

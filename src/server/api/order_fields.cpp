@@ -161,8 +161,7 @@ void read_cache_fields(const Fields& fields, Request& request) {
 
 Order read_order(const Fields& request, const ServedModel& model) {
   Order order{.request = model.defaults().request};
-  request.ignore(
-      {"model", "user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "id_slot"});
+  request.ignore({"model", "user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key"});
   refuse_what_is_missing(request);
   if (request.flag("ignore_eos") == false) {
     for (const TokenId token : order.request.stop_tokens) order.request.sampling.logit_bias.erase(token);
@@ -180,6 +179,8 @@ Order read_order(const Fields& request, const ServedModel& model) {
     order.request.shift_keeping = static_cast<size_t>(*keep);
 
   read_cache_fields(request, order.request);
+  order.slot = static_cast<size_t>(std::max<int64_t>(request.integer("id_slot", -1).value_or(0), 0)) %
+               model.model().options().parallel;
   order.pre_encodes = model.defaults().pre_encodes && request.flag("pre_encode").value_or(true);
 
   for (const auto& [key, kind] :

@@ -47,25 +47,32 @@ Json count_message_tokens(const Fields& request, const ServedModel& model) {
   return {{"input_tokens", model.tokenizer().encode_chat(prompt.text).size()}};
 }
 
-Json describe_model(const ServedModel& served) {
+Json describe_model(const ModelPool::Glance& model) {
   static const std::time_t kFirstAsked = std::time(nullptr);
-  const Model& model = served.model();
-  return {{"id", served.defaults().name},
-          {"object", "model"},
-          {"created", kFirstAsked},
-          {"owned_by", "samovar"},
-          {"type", "model"},  // these two are Anthropic's
-          {"display_name", served.defaults().name},
-          {"meta",
-           {{"n_vocab", model.plan().vocabulary_size()},
-            {"n_embd", model.plan().ops.front().width},
-            {"n_ctx", model.context()},
-            {"n_ctx_train", model.plan().trained_context},
-            {"size", model.memory().weights}}}};
+  Json json{{"id", model.name},
+            {"object", "model"},
+            {"created", kFirstAsked},
+            {"owned_by", "samovar"},
+            {"type", "model"},  // these two are Anthropic's
+            {"display_name", model.name},
+            {"status",
+             {{"value", model.lease        ? "loaded"
+                        : model.is_awaited ? "loading"
+                                           : "unloaded"}}}};
+  if (!model.lease) return json;
+  const Model& loaded = model.lease->model;
+  json["meta"] = {{"n_vocab", loaded.plan().vocabulary_size()},
+                  {"n_embd", loaded.plan().ops.front().width},
+                  {"n_ctx", loaded.context()},
+                  {"n_ctx_train", loaded.plan().trained_context},
+                  {"size", loaded.memory().weights}};
+  return json;
 }
 
-Json list_models(const ServedModel& model) {
-  return {{"object", "list"}, {"data", Json::array({describe_model(model)})}, {"has_more", false}};
+Json list_models(ModelPool& pool) {
+  Json models = Json::array();
+  for (size_t place = 0; place < pool.size(); ++place) models.push_back(describe_model(pool.glance(place)));
+  return {{"object", "list"}, {"data", std::move(models)}, {"has_more", false}};
 }
 
 Json settings_of(const Request& request, const std::vector<std::string>& stop_texts) {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "server/api/fields.h"
-#include "server/service/engine_thread.h"
-#include "server/service/served_model.h"
+#include "server/service/caller.h"
+#include "server/service/model_pool.h"
 
 namespace samovar::server {
 
@@ -14,15 +14,19 @@ Json detokenize(const Fields& request, const ServedModel& model);
 Json apply_template(const Fields& request, const ServedModel& model);
 Json count_message_tokens(const Fields& request, const ServedModel& model);
 
-Json describe_model(const ServedModel& served);
-Json list_models(const ServedModel& model);
+Json describe_model(const ModelPool::Glance& model);
+Json list_models(ModelPool& pool);
 Json describe_properties(const ServedModel& served);
 
 // The tenant's own requests, and as many idle slots as it could still fill.
 Json list_slots(const ServedModel& model, const EngineThread& engine, TenantId tenant);
 
+// What the web page shows of the caller's part of the cache. A brief one has neither tree nor requests.
+enum class Detail { brief, whole };
+Json describe_cache(const ModelPool::Glance& model, const Storage& storage, const Caller& caller, Detail detail);
+
 // In Prometheus's text format.
-std::string write_metrics(const EngineStatus& status);
+std::string write_metrics(ModelPool& pool, const Storage& storage);
 
 Json settings_of(const Request& request, const std::vector<std::string>& stop_texts);
 

@@ -12,7 +12,7 @@ Json score_of(const TokenScore& score, const Tokenizer& tokenizer) {
 
 Json timings_of(const Reply& reply) {
   const Usage usage = reply.usage();
-  Json timings{{"cache_n", usage.cached_tokens}};
+  Json timings{{"cache_n", usage.cached_tokens}, {"cache_disk_n", usage.restored_tokens}};
   // `timed` leaves out the first token of a reply, which comes with the prompt.
   const auto add = [&](const std::string& name, size_t count, size_t timed, double seconds) {
     const bool has_rate = timed > 0 && seconds > 0;
@@ -29,6 +29,7 @@ Json timings_of(const Reply& reply) {
   timings["draft_n_accepted"] = usage.accepted_tokens;
   const std::string place = reply.cache_miss_at();
   timings["cache_miss_at"] = place.empty() ? Json() : Json(place);
+  timings["pre_encode_n"] = reply.pre_encoded_tokens;
   return timings;
 }
 

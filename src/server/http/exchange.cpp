@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include <charconv>
 
 #include "base/strings.h"
 #include "server/http/http_error.h"
@@ -16,8 +17,21 @@ constexpr size_t kLargestHead = 64 * kKiB;
 constexpr std::chrono::seconds kLongestHeadTime{10};
 constexpr size_t kSlowestBodyRate = 10 * kKiB;  // a second
 constexpr size_t kLargestBodiesAtOnce = 16;
+constexpr int kClientLeft = 499;  // as in nginx's logs
 
 }  // namespace
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    unsigned code = 0;
+    const bool is_escape = text.size() >= 3 && text.front() == '%' &&
+                           std::from_chars(&text[1], &text[1] + 2, code, 16).ptr == &text[1] + 2;
+    decoded += is_escape ? static_cast<char>(code) : text.front();
+    text.remove_prefix(is_escape ? 3 : 1);
+  }
+  return decoded;
+}
 
 struct Exchange::Parser : http::request_parser<http::string_body> {};
 
@@ -26,7 +40,14 @@ Exchange::Exchange(Connection& connection) : connection_(connection), parser_(st
   parser_->body_limit(connection.commons().limits.body);
 }
 
-Exchange::~Exchange() { connection_.commons().body_bytes -= body_bytes_; }
+Exchange::~Exchange() {
+  connection_.commons().body_bytes -= body_bytes_;
+  announce_end(kClientLeft);
+}
+
+void Exchange::announce_end(int status) {
+  if (listener_) std::exchange(listener_, nullptr)(status);
+}
 
 // Returns whether it got further.
 bool Exchange::parse_unread() {
@@ -66,7 +87,25 @@ std::string_view Exchange::method() const { return parser_->get().method_string(
 
 std::string_view Exchange::path() const {
   const std::string_view target = parser_->get().target();
-  return target.substr(0, target.find('?'));
+  return target.substr(0, target.find('?')).substr(prefix_size_);
+}
+
+std::optional<std::string> Exchange::query(std::string_view name) const {
+  const std::string_view target = parser_->get().target();
+  for (size_t start = target.find('?'); start != std::string_view::npos; start = target.find('&', start + 1)) {
+    std::string pair(target.substr(start + 1, target.find('&', start + 1) - start - 1));
+    std::ranges::replace(pair, '+', ' ');
+    const size_t end = std::min(pair.find('='), pair.size());
+    if (pair.substr(0, end) == name) return percent_decoded(pair.substr(std::min(end + 1, pair.size())));
+  }
+  return std::nullopt;
+}
+
+bool Exchange::enter(std::string_view prefix) {
+  const std::string_view whole = path();
+  if (!whole.starts_with(prefix) || (whole.size() > prefix.size() && whole[prefix.size()] != '/')) return false;
+  prefix_size_ += prefix.size();
+  return true;
 }
 
 std::optional<std::string_view> Exchange::header(std::string_view name) const {
@@ -115,6 +154,7 @@ std::string Exchange::head(int status) {
 }
 
 void Exchange::respond(int status, std::string_view content_type, std::string_view body) {
+  announce_end(status);
   add_header("Content-Type", content_type);
   add_header("Content-Length", std::to_string(body.size()));
   connection_.send(head(status).append(method() == "HEAD" ? "" : body));
@@ -133,6 +173,7 @@ void Exchange::stream(std::string_view text) {
 }
 
 void Exchange::end_stream() {
+  announce_end(200);
   if (is_chunked()) connection_.send("0\r\n\r\n");
 }
 

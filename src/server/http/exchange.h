@@ -1,6 +1,7 @@
 // One HTTP/1.1 request and its response. Boost.Beast parses the request, and stays out of this header for its size.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,9 @@
 #include "server/http/connection.h"
 
 namespace samovar::server {
+
+// A % that two hexadecimal digits do not follow stays as it is.
+std::string percent_decoded(std::string_view text);
 
 // Reading throws an HttpError for what is malformed, too large or too slow. Any call may throw ConnectionLost.
 class Exchange {
@@ -21,6 +25,11 @@ class Exchange {
   void read_head();
   std::string_view method() const;
   std::string_view path() const;  // without the query
+  std::optional<std::string> query(std::string_view name) const;
+
+  // Takes the prefix off the path. Returns false, and does nothing, if the path lies outside it.
+  bool enter(std::string_view prefix);
+
   std::optional<std::string_view> header(std::string_view name) const;
   std::string read_body();
 
@@ -31,6 +40,9 @@ class Exchange {
   void begin_stream();
   void stream(std::string_view text);
   void end_stream();
+
+  // The listener gets the status once, before the response's last bytes are sent. It is 499 if they never are.
+  void before_end(std::function<void(int status)> listener) { listener_ = std::move(listener); }
 
   void wait(const Bell& bell, Clock::time_point deadline) { connection_.wait(bell, deadline); }
 
@@ -44,10 +56,13 @@ class Exchange {
   bool parse_unread();
   bool is_chunked() const;
   std::string head(int status);
+  void announce_end(int status);
 
   Connection& connection_;
   std::unique_ptr<Parser> parser_;
   std::string headers_;
+  size_t prefix_size_ = 0;
+  std::function<void(int status)> listener_;
   size_t body_bytes_ = 0;  // that count against the limit on all bodies
   bool has_responded_ = false;
   bool may_keep_alive_ = true;

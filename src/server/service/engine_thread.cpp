@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/http/http_error.h"
-
 namespace samovar::server {
 namespace {
 
 constexpr size_t kMostPreEncodings = 16;  // that wait; the oldest are dropped
 constexpr std::chrono::seconds kMemoryCheckInterval{2};
+constexpr std::chrono::milliseconds kBacklogInterval{5};
 
 }  // namespace
+
+HttpError queue_is_full() {
+  return {503, "The server's queue is full. Try again shortly; --max-queue sets its length."};
+}
 
 EngineThread::EngineThread(Engine engine, size_t capacity)
     : capacity_(capacity), engine_(std::move(engine)), status_{engine_.load()}, thread_([this] { run(); }) {}
@@ -31,9 +34,7 @@ void EngineThread::submit(std::shared_ptr<Job> job) {
   for (size_t i = 0; i < unfinished_.size(); ++i) {
     if (i == 0 || unfinished_[i] != unfinished_[i - 1] || !unfinished_[i]->pools()) ++taken;
   }
-  if (taken >= capacity_) {
-    throw HttpError(503, "The server's queue is full. Try again shortly; --max-queue sets its length.");
-  }
+  if (taken >= capacity_) throw queue_is_full();
   unfinished_.insert(unfinished_.end(), job->tasks().size(), job);
   mail_.arrivals.push_back(std::move(job));
   has_mail_.notify_one();
@@ -45,10 +46,40 @@ void EngineThread::cancel(std::shared_ptr<Job> job) {
   has_mail_.notify_one();
 }
 
-void EngineThread::pre_encode(CacheOwner owner, std::vector<TokenId> tokens) {
+void EngineThread::pre_encode(const Request& last_turn, std::vector<TokenId> tokens) {
   const std::lock_guard lock(mutex_);
-  mail_.pre_encodings.push_back({.prompt = std::move(tokens), .max_tokens = 0, .owner = owner, .gives_way = true});
+  mail_.pre_encodings.push_back({.prompt = std::move(tokens),
+                                 .max_tokens = 0,
+                                 .owner = last_turn.owner,
+                                 .gives_way = true,
+                                 .disk_pass = last_turn.disk_pass});
   has_mail_.notify_one();
+}
+
+void EngineThread::run_errand(std::function<void()> errand) {
+  std::unique_lock lock(mutex_);
+  std::future<void> done = mail_.errands.emplace_back(std::move(errand)).get_future();
+  has_mail_.notify_one();
+  lock.unlock();
+  done.get();
+}
+
+PageViews EngineThread::view(TenantId tenant) {
+  PageViews views;
+  run_errand([&] { views = engine_.scheduler().tree().view(tenant); });
+  return views;
+}
+
+void EngineThread::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
+  run_errand([&] {
+    if (pre_encoding_) engine_.cancel(*std::exchange(pre_encoding_, {}));
+    std::erase_if(pre_encodings_, [&](const Request& foreseen) {
+      return foreseen.owner == owner && 2 * common_length(foreseen.prompt, tokens) > tokens.size();
+    });
+    engine_.erase_text(owner, tokens);
+    const std::lock_guard lock(mutex_);
+    publish();
+  });
 }
 
 EngineStatus EngineThread::status() const {
@@ -56,8 +87,14 @@ EngineStatus EngineThread::status() const {
   EngineStatus status = status_;
   status.load.running = std::min(status.load.running, unfinished_.size());
   status.load.waiting = unfinished_.size() - status.load.running;
-  status.pending_pre_encodings += mail_.pre_encodings.size();
+  status.pending_pre_encodings = pre_encoders_.size() + mail_.pre_encodings.size();
   return status;
+}
+
+size_t EngineThread::pre_encodings_of(TenantId tenant) const {
+  const std::lock_guard lock(mutex_);
+  return pre_encoders_.count(tenant) +
+         std::ranges::count(mail_.pre_encodings, tenant, [](const Request& request) { return request.owner.tenant; });
 }
 
 std::vector<std::shared_ptr<const Job>> EngineThread::jobs_of(TenantId tenant) const {
@@ -71,14 +108,17 @@ std::vector<std::shared_ptr<const Job>> EngineThread::jobs_of(TenantId tenant) c
 
 EngineThread::Mail EngineThread::await_mail() {
   std::unique_lock lock(mutex_);
-  while (engine_.is_idle() && pre_encodings_.empty() &&
-         !has_mail_.wait_for(lock, kMemoryCheckInterval, [this] { return !mail_.empty(); })) {
+  while (engine_.is_idle() && pre_encodings_.empty()) {
+    const bool has_backlog = engine_.has_backlog();
+    if (has_mail_.wait_for(lock, has_backlog ? kBacklogInterval : kMemoryCheckInterval,
+                           [this] { return !mail_.empty(); }))
+      break;
     lock.unlock();
-    engine_.relieve_memory();
+    has_backlog ? engine_.tidy() : engine_.relieve_memory();
     lock.lock();
-    status_.load = engine_.load();
+    publish();
   }
-  status_.pending_pre_encodings += mail_.pre_encodings.size();
+  for (const Request& request : mail_.pre_encodings) pre_encoders_.insert(request.owner.tenant);
   return std::exchange(mail_, {});
 }
 
@@ -115,14 +155,21 @@ void EngineThread::record(const std::vector<Outcome>& outcomes) {
     status_.computed_tokens += outcome.computed_prompt_tokens;
     if (outcome.ending != Ending::cancelled)
       status_.cached_tokens += outcome.prompt_tokens - outcome.computed_prompt_tokens;
+    if (outcome.ending != Ending::cancelled) status_.restored_tokens += outcome.restored_prompt_tokens;
     status_.generated_tokens += outcome.generated_tokens;
     status_.longest_sequence = std::max(status_.longest_sequence, outcome.prompt_tokens + outcome.generated_tokens);
     status_.prompt_seconds += outcome.prompt_seconds;
     status_.generation_seconds += outcome.generation_seconds;
   }
   ++status_.steps;
+  publish();
+}
+
+// Under the lock.
+void EngineThread::publish() {
   status_.load = engine_.load();
-  status_.pending_pre_encodings = pre_encodings_.size();
+  pre_encoders_.clear();
+  for (const Request& request : pre_encodings_) pre_encoders_.insert(request.owner.tenant);
 }
 
 void EngineThread::run() {
@@ -132,6 +179,7 @@ void EngineThread::run() {
     for (const auto& [id, running] : running_) {
       if (std::ranges::count(mail.cancellations, running.job) > 0) engine_.cancel(id);
     }
+    for (auto& errand : mail.errands) errand();
     take_turns_with_pre_encoding();
     if (engine_.is_idle()) continue;
 

@@ -1,15 +1,19 @@
-// Runs the engine on a thread of its own. Other threads leave it messages, and never wait for a step.
+// Runs the engine on a thread of its own. Other threads leave it messages, and wait for a step only where it says so.
 #pragma once
 
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
+#include "engine/cache_outline.h"
 #include "engine/engine.h"
+#include "server/http/http_error.h"
 #include "server/service/job.h"
 
 namespace samovar::server {
@@ -20,6 +24,7 @@ struct EngineStatus {
   size_t steps = 0;
   size_t computed_tokens = 0;
   size_t cached_tokens = 0;
+  size_t restored_tokens = 0;  // of those, from the disk
   size_t generated_tokens = 0;
   size_t longest_sequence = 0;
   double prompt_seconds = 0;
@@ -27,6 +32,8 @@ struct EngineStatus {
   size_t pre_encoded_tokens = 0;
   size_t pending_pre_encodings = 0;
 };
+
+HttpError queue_is_full();
 
 class EngineThread {
  public:
@@ -42,10 +49,15 @@ class EngineThread {
   // Takes effect before the next step. Does nothing if the job has ended.
   void cancel(std::shared_ptr<Job> job);
 
-  // Evaluates the tokens into the cache while there is nothing else to do.
-  void pre_encode(CacheOwner owner, std::vector<TokenId> tokens);
+  // Evaluates the tokens into the last turn's cache while there is nothing else to do.
+  void pre_encode(const Request& last_turn, std::vector<TokenId> tokens);
+
+  // These two wait for the step that is under way. What is erased is not pre-encoded any more.
+  PageViews view(TenantId tenant);
+  void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
 
   EngineStatus status() const;
+  size_t pre_encodings_of(TenantId tenant) const;
   std::vector<std::shared_ptr<const Job>> jobs_of(TenantId tenant) const;
 
  private:
@@ -53,9 +65,12 @@ class EngineThread {
     std::vector<std::shared_ptr<Job>> arrivals;
     std::vector<std::shared_ptr<Job>> cancellations;
     std::vector<Request> pre_encodings;
+    std::vector<std::packaged_task<void()>> errands;
     bool stop = false;
 
-    bool empty() const { return arrivals.empty() && cancellations.empty() && pre_encodings.empty() && !stop; }
+    bool empty() const {
+      return arrivals.empty() && cancellations.empty() && pre_encodings.empty() && errands.empty() && !stop;
+    }
   };
 
   struct Running {
@@ -65,9 +80,11 @@ class EngineThread {
 
   void run();
   Mail await_mail();
+  void run_errand(std::function<void()> errand);
   void start(const std::shared_ptr<Job>& job);
   void take_turns_with_pre_encoding();
   void record(const std::vector<Outcome>& outcomes);
+  void publish();
 
   const size_t capacity_;
 
@@ -81,6 +98,7 @@ class EngineThread {
   std::condition_variable has_mail_;
   Mail mail_;
   EngineStatus status_;
+  std::multiset<TenantId> pre_encoders_;                // of those that have left the mail
   std::vector<std::shared_ptr<const Job>> unfinished_;  // a job is here once for each task
 
   std::thread thread_;

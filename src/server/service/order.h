@@ -39,6 +39,7 @@ struct Order {
   std::optional<size_t> top_logprobs;  // with this, tokens are scored
   bool scores_prompt = false;
   bool pre_encodes = true;
+  size_t slot = 0;  // under which its text can be saved afterwards
 };
 
 struct PoolingInput {

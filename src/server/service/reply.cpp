@@ -31,15 +31,19 @@ Usage Reply::usage() const {
     // Any of a prompt's choices may compute a part of it for all. Each computes the last token for itself.
     size_t evaluated = 0;
     size_t computed = 0;
+    size_t restored = 0;
     size_t last_tokens = 0;
     for (const Choice& choice : std::span(choices).subspan(first, choices_per_prompt)) {
       evaluated = std::max(evaluated, choice.progress.evaluated);
       computed += choice.progress.computed;
+      restored += choice.progress.restored;
       last_tokens += choice.progress.evaluated == choice.prompt_tokens ? 1 : 0;
     }
     computed -= std::max<size_t>(last_tokens, 1) - 1;
     usage.prompt_tokens += choices[first].prompt_tokens;
-    usage.cached_tokens += evaluated - std::min(evaluated, computed);
+    const size_t cached = evaluated - std::min(evaluated, computed);
+    usage.cached_tokens += cached;
+    usage.restored_tokens += std::min(restored, cached);
   }
   for (const Choice& choice : choices) {
     usage.generated_tokens += choice.finish ? choice.finish->outcome.generated_tokens : choice.tokens.size();

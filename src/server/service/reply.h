@@ -54,6 +54,7 @@ struct Choice {
 struct Usage {
   size_t prompt_tokens = 0;  // a prompt counts once, however many choices it has
   size_t cached_tokens = 0;
+  size_t restored_tokens = 0;  // of those, from the disk
   size_t generated_tokens = 0;
   size_t reasoning_tokens = 0;
   size_t drafted_tokens = 0;
@@ -71,6 +72,7 @@ struct Reply {
   std::vector<Choice> choices;  // those of one prompt lie together
   size_t choices_per_prompt = 1;
   std::vector<MessageEnd> message_ends;
+  size_t pre_encoded_tokens = 0;  // of the next turn's prompt, once that has been ordered
 
   void add(const Delta& delta);
   bool is_finished() const;

@@ -1,0 +1,39 @@
+// One tenant's cache, in memory and on disk, as a tree for people to look at.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cache/disk/shelf.h"
+#include "cache/prefix_tree.h"
+
+namespace samovar {
+
+using PageViews = std::vector<PrefixTree::PageView>;
+
+struct CacheOutline {
+  // Several texts pass through a shared page, and one running request through an active one.
+  enum class State { shared, active, idle, disk };
+
+  // Pages that follow each other, and are alike.
+  struct Branch {
+    std::optional<size_t> parent;  // which comes before it
+    size_t start = 0;
+    size_t token_count = 0;
+    State state = State::idle;
+    bool is_on_disk = false;
+    size_t snapshots = 0;
+    std::vector<TokenId> excerpt;  // from where it differs from its siblings
+  };
+
+  std::vector<Branch> branches;
+  bool is_cut = false;
+  size_t shared_pages = 0;
+  size_t active_pages = 0;
+  size_t idle_pages = 0;
+};
+
+// It reads the shelf, if there is one, and so is not for the engine's thread.
+CacheOutline outline_cache(const PageViews& memory, const disk::Shelf* shelf);
+
+}  // namespace samovar

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "server/browser_guard.h"
+#include "server/http/connection.h"
+
+namespace samovar::server {
+
+struct ServerOptions {
+  HttpLimits limits;
+  BrowserGuard browsers;
+  std::string prefix;  // of every path: empty, or a slash and more, with no slash at its end
+  bool serves_page = true;
+  bool serves_slots = true;
+  bool serves_metrics = true;
+  std::optional<std::filesystem::path> slot_folder;
+  bool only_slots_use_disk = false;
+  std::chrono::milliseconds longest_silence = std::chrono::seconds(10);  // of a stream
+};
+
+}  // namespace samovar::server

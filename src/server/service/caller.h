@@ -1,0 +1,16 @@
+// Who has sent a request.
+#pragma once
+
+#include <string>
+
+#include "engine/storage.h"
+
+namespace samovar::server {
+
+struct Caller {
+  std::string name;  // of the key, for the logs; empty on a server without keys
+  TenantId tenant{};
+  disk::Tenant on_disk;  // the same tenant, in words that outlast the process
+};
+
+}  // namespace samovar::server

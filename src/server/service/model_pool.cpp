@@ -1,0 +1,172 @@
+#include "server/service/model_pool.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/strings.h"
+
+namespace samovar::server {
+namespace {
+
+// What is free and what the program holds are measured once, before any model has changed them.
+PoolOptions with_shared_budget(PoolOptions options) {
+  if (options.models.size() == 1) return options;
+  MemoryOptions& memory = options.model.memory;
+  memory.program = resident_memory();
+  memory.budget = memory.budget.value_or(available_memory() + *memory.program);
+  memory.sharers = std::min(options.models.size(), options.most_loaded);
+  return options;
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const OfferedModel& offered, const PoolOptions& options, Storage& all_storage)
+    : model(offered.path, options.model),
+      served(model, options.template_of(model), options.defaults_of(model, offered.name)),
+      storage((require_fit(model.memory()), all_storage.admit(model, offered.name))) {}
+
+ModelPool::ModelPool(PoolOptions options, Storage& storage)
+    : options_(with_shared_budget(std::move(options))), storage_(storage) {
+  for (const OfferedModel& offered : options_.models) entries_.push_back({offered});
+  loader_ = std::thread([this] { run(); });
+}
+
+ModelPool::~ModelPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stops_ = true;
+  }
+  has_news_.notify_one();
+  loader_.join();
+}
+
+size_t ModelPool::find(const std::optional<std::string>& name) const {
+  std::string choices;
+  for (size_t place = 0; place < size(); ++place) {
+    if (name && is_name_of_model(*name, options_.models[place].name)) return place;
+    append_apart(choices, ", ", options_.models[place].name);
+  }
+  if (options_.first_is_default || (!name && size() == 1)) return 0;
+  throw HttpError(
+      404, fmt::format("{} The choices are: {}.",
+                       name ? "This server has no model of that name." : "The request names no model.", choices));
+}
+
+// Under the lock, which must be free when the lease ends.
+Lease ModelPool::lease(Entry& entry, Use use) {
+  ++entry.leases;
+  return {entry.loaded.get(), [this, &entry, use](LoadedModel*) {
+            const std::lock_guard lock(mutex_);
+            --entry.leases;
+            if (use == Use::work) entry.last_use = ++use_count_;
+            if (entry.is_leaving) has_news_.notify_one();
+          }};
+}
+
+Lease ModelPool::acquire(size_t place, const std::function<void(const Bell&)>& wait) {
+  Entry& entry = entries_.at(place);
+  std::optional<Wish> wish;  // ends after the lock
+  std::unique_lock lock(mutex_);
+  if (entry.loaded && !entry.is_leaving) return lease(entry, Use::work);
+  if (entry.wishes.size() >= options_.model.parallel + options_.longest_queue) throw queue_is_full();
+  entry.wishes.push_back(&wish.emplace());
+  if (std::ranges::count(wanted_, &entry) == 0) wanted_.push_back(&entry);
+  has_news_.notify_one();
+  lock.unlock();
+  try {
+    wait(wish->bell);
+  } catch (...) {
+    lock.lock();
+    entry.wishes.remove(&*wish);
+    has_news_.notify_one();
+    throw;
+  }
+  lock.lock();
+  if (wish->failure) std::rethrow_exception(wish->failure);
+  return std::move(wish->lease);
+}
+
+ModelPool::Glance ModelPool::glance(size_t place) {
+  Entry& entry = entries_.at(place);
+  const std::lock_guard lock(mutex_);
+  return {entry.offered.name, entry.loaded ? lease(entry, Use::glance) : nullptr, !entry.wishes.empty()};
+}
+
+void ModelPool::grant_wishes(Entry& entry, const std::exception_ptr& failure) {
+  for (Wish* wish : std::exchange(entry.wishes, {})) {
+    wish->failure = failure;
+    if (!failure) wish->lease = lease(entry, Use::work);
+    wish->bell.ring();
+  }
+}
+
+// Null if there is room.
+ModelPool::Entry* ModelPool::next_to_leave(const MemoryPlan& newcomer) {
+  std::vector<Entry*> loaded;
+  uint64_t held = newcomer.program + newcomer.most_held();
+  for (Entry& entry : entries_) {
+    if (entry.loaded) loaded.push_back(&entry), held += entry.loaded->model.memory().most_held();
+  }
+  if (loaded.empty() || (held <= newcomer.budget && loaded.size() < options_.most_loaded)) return nullptr;
+  return std::ranges::min(loaded, {}, [](const Entry* entry) {
+    return std::tuple(entry->leases > 0, !entry->is_leaving, entry->last_use);
+  });
+}
+
+// Returns false if nobody waits for the model any more.
+bool ModelPool::make_room(const Entry& entry, const MemoryPlan& memory) {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    const bool is_wanted = !stops_ && !entry.wishes.empty();
+    Entry* const leaver = is_wanted ? next_to_leave(memory) : nullptr;
+    for (Entry& other : entries_) {
+      if (std::exchange(other.is_leaving, &other == leaver) && !other.is_leaving) grant_wishes(other, nullptr);
+    }
+    if (leaver == nullptr) return is_wanted;
+    if (leaver->leases > 0) {
+      has_news_.wait_for(lock, std::chrono::milliseconds(100));  // another may become idle first
+      continue;
+    }
+    std::unique_ptr<LoadedModel> unloaded = std::move(leaver->loaded);
+    leaver->is_leaving = false;
+    lock.unlock();
+    log_info("Unloading {}, to make room for {}.", leaver->offered.name, entry.offered.name);
+    unloaded.reset();
+    lock.lock();
+  }
+}
+
+std::unique_ptr<LoadedModel> ModelPool::load(const Entry& entry) {
+  if (size() > 1) log_info("Loading {}.", entry.offered.name);
+  auto loaded = std::make_unique<LoadedModel>(entry.offered, options_, storage_);
+  if (!make_room(entry, loaded->model.memory())) return nullptr;
+  loaded->engine =
+      std::make_unique<EngineThread>(loaded->model.start(), options_.model.parallel + options_.longest_queue);
+  return loaded;
+}
+
+void ModelPool::run() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    has_news_.wait(lock, [this] { return stops_ || !wanted_.empty(); });
+    if (stops_) return;
+    Entry& entry = *wanted_.front();
+    if (entry.wishes.empty()) {
+      wanted_.pop_front();
+      continue;
+    }
+    lock.unlock();
+    std::unique_ptr<LoadedModel> loaded;
+    std::exception_ptr failure;
+    try {
+      loaded = load(entry);
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    entry.loaded = std::move(loaded);
+    if (entry.loaded || failure) grant_wishes(entry, failure);
+  }
+}
+
+}  // namespace samovar::server

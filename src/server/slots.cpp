@@ -1,0 +1,141 @@
+#include "server/slots.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "server/slot_file.h"
+
+namespace samovar::server {
+namespace {
+
+class SlotAction {
+ public:
+  SlotAction(const Call& call, const Fields& request)
+      : call_(call), request_(request), model_(call.acquire_model(&request)), slot_(read_slot()) {
+    if (model_->model.pooling()) fail("A model that generates no text has no slots.");
+  }
+
+  Json save() {
+    if (call_.storage.audit().is_broken())
+      throw HttpError(503, "The audit log cannot be written, so nothing goes to disk.");
+    const std::string name = request_.required_text("filename");
+    const SlotFile file = file_named(name);
+    file.check_replaceable();
+    const SlotText text = model_->recollections.slot(call_.caller.tenant, slot_);
+    const Effort effort = bring_into_cache(text);
+    const size_t size = file.write(text, model_->model.tokenizer());
+    return {{"id_slot", slot_},
+            {"filename", name},
+            {"n_saved", text.tokens.size()},
+            {"n_written", size + effort.traffic.bytes_written},
+            {"timings", {{"save_ms", milliseconds()}}}};
+  }
+
+  Json restore() {
+    const std::string name = request_.required_text("filename");
+    SlotFile::Content saved = file_named(name).read(model_->model.tokenizer());
+    const Effort effort = bring_into_cache(saved.text);
+    saved.text.tokens.resize(effort.reusable);
+    model_->recollections.set_slot(call_.caller.tenant, slot_, std::move(saved.text));
+    return {{"id_slot", slot_},
+            {"filename", name},
+            {"n_restored", effort.reusable},
+            {"n_computed", effort.computed},
+            {"n_read", saved.bytes + effort.traffic.bytes_read},
+            {"timings", {{"restore_ms", milliseconds()}}}};
+  }
+
+  Json erase() {
+    const SlotText text = model_->recollections.slot(call_.caller.tenant, slot_);
+    if (!text.tokens.empty()) model_->engine->erase_text({call_.caller.tenant, text.salt}, text.tokens);
+    model_->recollections.set_slot(call_.caller.tenant, slot_, {});
+    return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
+  }
+
+ private:
+  struct Effort {
+    size_t reusable = 0;
+    size_t computed = 0;
+    disk::Pass::Traffic traffic{};
+  };
+
+  size_t read_slot() const {
+    std::string_view digits = call_.exchange.path();
+    digits.remove_prefix(digits.find("/slots/") + std::string_view("/slots/").size());
+    size_t slot = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), slot);
+    const size_t count = model_->model.options().parallel;
+    if (error != std::errc() || end != digits.end() || slot >= count)
+      fail("A slot's number is from 0 to {}.", count - 1);
+    return slot;
+  }
+
+  SlotFile file_named(const std::string& name) const {
+    return {*call_.options.slot_folder, name, call_.storage.secret(), call_.caller.on_disk};
+  }
+
+  double milliseconds() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
+
+  // A prompt that has one token more resumes at the stop, or else leaves all that it takes to resume there.
+  size_t evaluate_up_to(const SlotText& text, size_t stop, const disk::SharedPass& pass) const {
+    TextPrompt prompt{{text.tokens.begin(), text.tokens.begin() + stop}};
+    prompt.tokens.push_back(text.tokens[std::min(stop, text.tokens.size() - 1)]);
+    const Order order{
+        .input = std::vector{std::move(prompt)},
+        .request = {
+            .max_tokens = 0, .owner = {call_.caller.tenant, text.salt}, .boundaries = {stop}, .disk_pass = pass}};
+    return stop - call_.delivery_by(*model_).evaluate(order).cached_tokens;
+  }
+
+  // Returns once the disk has it too.
+  Effort bring_into_cache(const SlotText& text) const {
+    Effort effort{std::min(text.tokens.size(), model_->model.context() - 1)};
+    std::set<size_t> stops{effort.reusable};
+    if (model_->model.memory().shape.needs_snapshots()) stops.insert(text.stops.begin(), text.stops.end());
+    disk::SharedPass pass = model_->storage.pass_for(call_.caller.on_disk);
+    std::future<disk::Pass::Traffic> released = pass ? pass->when_released() : std::future<disk::Pass::Traffic>();
+    for (const size_t stop : stops) {
+      if (stop > 0 && stop <= effort.reusable) effort.computed += evaluate_up_to(text, stop, pass);
+    }
+    pass.reset();
+    for (const Bell never; released.valid(); call_.exchange.wait(never, Clock::now())) {
+      if (released.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready)
+        effort.traffic = released.get();
+    }
+    call_.receipt.usage = {.prompt_tokens = effort.reusable,
+                           .cached_tokens = effort.reusable - std::min(effort.computed, effort.reusable)};
+    return effort;
+  }
+
+  const Call& call_;
+  const Fields& request_;
+  const Lease model_;
+  const size_t slot_;
+  const Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+// A client goes on after the reply, or after the last message, or sends the same prompt again.
+SlotText slot_text_of(const Order& order, const Reply& reply) {
+  const Choice& choice = reply.choices.front();
+  SlotText text{order.request.owner.salt, choice.finish.value().outcome.text, {choice.prompt_tokens - 1}};
+  if (std::holds_alternative<Chat>(order.input) && !reply.message_ends.empty())
+    text.stops.push_back(reply.message_ends.back().tokens);
+  return text;
+}
+
+void act_on_slot(const Call& call) {
+  if (!call.options.slot_folder)
+    throw HttpError(501, "This server does not save slots. Start it with --slot-save-path.");
+  const Json json = call.body.empty() ? Json::object() : parse_json(call.body, "The request's body");
+  const Fields request(json, "");
+  const std::optional<std::string> action = call.exchange.query("action");
+  if (action != "save" && action != "restore" && action != "erase")
+    fail("The query must have action=save, action=restore or action=erase.");
+  SlotAction slot(call, request);
+  call.respond(action == "save" ? slot.save() : action == "restore" ? slot.restore() : slot.erase());
+}
+
+}  // namespace samovar::server
