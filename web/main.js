@@ -71,7 +71,7 @@ async function start() {
   for (const signal of [chatChanged, libraryChanged, modelsChanged, repliesChanged]) signal.listen(draw);
   replyAdvanced.listen(drawThread);
   keyRefused.listen(askForKey);
-  part("open-settings", HTMLElement).addEventListener("click", showSettings);
+  for (const id of ["open-settings", "shown-system"]) part(id, HTMLElement).addEventListener("click", showSettings);
   addEventListener("hashchange", followAddress);
   addEventListener("keydown", takeShortcut);
   addEventListener("focus", refreshModels);

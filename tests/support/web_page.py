@@ -34,6 +34,10 @@ class WebPage:
         self.tab.get_by_label("Other request fields").fill(json.dumps(fields))
         self.button("Save").click()
 
+    def enter_key(self, key):
+        self.tab.get_by_role("dialog", name="API key").get_by_label("Key").fill(key)
+        self.button("Save").click()
+
     def send(self, text):
         before = self.replies.count()
         self.draft.fill(text)

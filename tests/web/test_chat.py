@@ -178,7 +178,7 @@ def test_settings_reach_the_server_and_belong_to_one_conversation(visit, serve):
     expect(tab.get_by_label("Temperature")).to_have_attribute("placeholder", "0.35")
     tab.get_by_label("System prompt").fill("Be brief.")
     tab.get_by_label("Temperature").fill("0")
-    tab.get_by_label("Longest reply").fill("5")
+    tab.get_by_label("Max tokens").fill("5")
     tab.get_by_text("More", exact=True).click()
     for flawed in ("{oops", "[]", '{"stream": false}'):
         tab.get_by_label("Other request fields").fill(flawed)
@@ -191,8 +191,10 @@ def test_settings_reach_the_server_and_belong_to_one_conversation(visit, serve):
     expect(page.reply.locator(".status")).to_contain_text("reached the limit")
     assert page.requests[-1]["messages"][0] == {"role": "system", "content": "Be brief."}
     assert page.requests[-1]["temperature"] == 0
+    expect(tab.locator("#shown-system")).to_contain_text("Be brief.")
 
     page.go_to("New chat")
+    expect(tab.locator("#shown-system")).to_be_hidden()
     page.ask("y" * 300)
     assert len(page.history()) == 1 and "temperature" not in page.requests[-1]
     expect(page.reply.locator(".problem")).to_contain_text("256")
@@ -211,11 +213,9 @@ def test_the_page_asks_for_the_key_and_remembers_it(visit, serve, reciter):
     page = visit(serve("--api-key", "sesame").url)
     dialog = page.tab.get_by_role("dialog", name="API key")
     for key, problem in (("wrong", "does not accept"), ("ключ", "only ASCII")):
-        dialog.get_by_label("Key").fill(key)
-        page.button("Save").click()
+        page.enter_key(key)
         expect(dialog).to_contain_text(problem)
-    dialog.get_by_label("Key").fill("sesame")
-    page.button("Save").click()
+    page.enter_key("sesame")
     expect(dialog).to_be_hidden()
     page.reload()
     page.ask("Hi", reciter.says("greeting"))

@@ -18,14 +18,24 @@ export function element(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces the children. Unlike a spread into a call, this takes any number of them.
+ * Replaces the children. Unlike a spread into a call, this takes any number of them. Strings in a row become one node.
  * @template {Element} Parent
  * @param {Parent} parent
  * @param {Child[]} children
  */
 export function fill(parent, children) {
   parent.replaceChildren();
-  for (const child of children) if (child) parent.append(child);
+  let text = "";
+  for (const child of children) {
+    if (typeof child === "string") {
+      text += child;
+    } else if (child) {
+      if (text) parent.append(text);
+      text = "";
+      parent.append(child);
+    }
+  }
+  if (text) parent.append(text);
   return parent;
 }
 

@@ -16,7 +16,7 @@ const WHOLE = { min: "0", step: "1" };
 /** @type {NumberSetting[]} */
 const USUAL = [
   ["temperature", "Temperature", POSITIVE],
-  ["max_tokens", "Longest reply, in tokens", { min: "1", step: "1" }],
+  ["max_tokens", "Max tokens", { min: "1", step: "1" }],
   ["top_k", "Top-k", WHOLE],
   ["top_p", "Top-p", FRACTION],
   ["min_p", "Min-p", FRACTION],

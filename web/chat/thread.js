@@ -1,5 +1,5 @@
 // The open conversation's path of messages. It follows a growing reply until the user scrolls away from its end.
-import { arrange, part } from "../base/dom.js";
+import { arrange, element, part, redraw } from "../base/dom.js";
 import { count } from "../base/quantities.js";
 import { pathTo } from "../conversations/conversation.js";
 import { modelFor } from "../server/models.js";
@@ -34,6 +34,14 @@ function drawWelcome() {
   part("welcome-detail", HTMLElement).textContent = model ? `${model.id}${context}` : "";
 }
 
+/** It steers every reply, and a new conversation may have inherited it, so it is not hidden in the settings. */
+function drawSystemPrompt() {
+  const shown = part("shown-system", HTMLButtonElement);
+  const text = chat.conversation.settings.system.trim().slice(0, 200);
+  shown.hidden = !text;
+  redraw(shown, text, () => [element("b", {}, "System"), element("span", { dir: "auto" }, text)]);
+}
+
 export function drawThread() {
   const { conversation } = chat;
   const path = pathTo(conversation, conversation.leaf);
@@ -45,6 +53,7 @@ export function drawThread() {
     [...views.values()].map((view) => view.element),
   );
   if (hadFocus && !thread.contains(document.activeElement)) scroller.focus({ preventScroll: true });
+  drawSystemPrompt();
   drawWelcome();
 
   const run = runIn(conversation);

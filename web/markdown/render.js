@@ -69,11 +69,8 @@ function inlineNode(inline, isInLink) {
  * @param {string} text
  */
 function withInlines(parent, text) {
-  fill(
-    parent,
-    parseInlines(text).map((inline) => inlineNode(inline, false)),
-  ).normalize();
-  return parent;
+  const nodes = parseInlines(text).map((inline) => inlineNode(inline, false));
+  return fill(parent, nodes);
 }
 
 /** @param {Block & { type: "code" }} block */
