@@ -35,8 +35,11 @@ def test_the_view_shows_a_tenant_its_own_tree_and_follows_it(visit, serve):
     trunk, *others = (bar.bounding_box() for bar in bars(page).all())
     assert len({box["y"] for box in others}) == 2, "the two endings get a row each"
     assert all(box["x"] >= trunk["x"] + trunk["width"] for box in others)
-    expect(key_in(page, "tree-legend", "Idle")).to_have_text(str(sum(run["tokens"] for run in report["tree"])))
-    expect(key_in(page, "pool", "Idle")).to_have_text(str(report["pool"]["idle"]))
+    for state in ("shared", "idle"):
+        tokens = sum(run["tokens"] for run in report["tree"] if run["state"] == state)
+        assert tokens > 0
+        expect(key_in(page, "tree-legend", state)).to_have_text(str(tokens))
+        expect(key_in(page, "pool", state)).to_have_text(str(report["pool"][state]))
     reused, total = (sum(each[name] for each in report["requests"]) for name in ("cached_tokens", "prompt_tokens"))
     assert reused > len(OPENING)
     expect(page.tab.locator("#totals dd").first).to_have_text(f"{100 * reused // total}%")
@@ -48,7 +51,10 @@ def test_the_view_shows_a_tenant_its_own_tree_and_follows_it(visit, serve):
     request = {"messages": [say("user", "Go on")], "temperature": 0, "stream": True}
     with server.open("/v1/chat/completions", request, as_key("ann")):
         expect(key_in(page, "pool", "Active")).not_to_have_text("0")
-    expect(page.tab.locator("#speed-chart .columns i")).to_have_count(3)
+    expect(key_in(page, "pool", "Active")).to_have_text("0")
+    server.chat(headers=as_key("ann"))
+    for chart in ("speed", "wait"):
+        expect(page.tab.locator(f"#{chart}-chart .columns i")).to_have_count(3)
 
     page.button("API key").click()
     page.enter_key("bob")
@@ -83,22 +89,22 @@ def test_the_picker_chooses_each_conversations_model_and_only_a_message_loads_it
     page = visit(server.url)
     picker = page.tab.get_by_role("combobox", name="Model")
     page.ask("One", reciter.says("greeting"))
-    expect(picker.locator("option")).to_have_text(["reciter", "second (not loaded)"])
+    expect(picker.locator("option")).to_have_text(["reciter.gguf", "second.gguf (not loaded)"])
     page.go_to("New chat")
-    picker.select_option("second")
+    picker.select_option("second.gguf")
     page.go_to("Cache")
-    expect(page.tab.locator("#cache")).to_contain_text("second is not loaded")
+    expect(page.tab.locator("#cache")).to_contain_text("second.gguf is not loaded")
 
     page.go_to("New chat")
     page.ask("Two", reciter.says("farewell"))
-    expect(page.reply.locator(".model")).to_have_text("second")
+    expect(page.reply.locator(".model")).to_have_text("second.gguf")
     expect(page.reply.locator(".context")).to_contain_text("1,000,000")
-    expect(picker.locator("option").last).to_have_text("second")
-    assert len(server.ask("/cache?model=second")["requests"]) == 1
+    expect(picker.locator("option").last).to_have_text("second.gguf")
+    assert len(server.ask("/cache?model=second.gguf")["requests"]) == 1
     page.reload()
-    expect(picker).to_have_value("second")
+    expect(picker).to_have_value("second.gguf")
     page.go_to("One")
-    expect(picker).to_have_value("reciter")
+    expect(picker).to_have_value("reciter.gguf")
 
 
 def test_pre_encoding_is_reported_and_can_be_turned_off_for_one_conversation(page, server, reciter):
@@ -122,7 +128,7 @@ def test_pre_encoding_is_reported_and_can_be_turned_off_for_one_conversation(pag
 def test_under_a_prefix_everything_stays_below_it(visit, serve, reciter):
     server = serve("--api-prefix", "/llm/a")
     page = visit(f"http://127.0.0.1:{server.port}/llm/a")
-    page.ask("Hi", reciter.says("hostile"))
+    page.ask("Hi" * 40, reciter.says("hostile"))
     expect(page.answer.locator("math")).to_have_count(1)
     page.go_to("Cache")
     expect(bars(page).first).to_contain_text("Hi")

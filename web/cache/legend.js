@@ -8,7 +8,7 @@ import { element } from "../base/dom.js";
 
 /** @type {Record<string, Key>} */
 export const STATES = {
-  shared: { colour: "shared", name: "Shared", meaning: "In use by several requests" },
+  shared: { colour: "shared", name: "Shared", meaning: "Common to several prompts, and stored once" },
   active: { colour: "active", name: "Active", meaning: "In use by one request" },
   idle: { colour: "idle", name: "Idle", meaning: "In memory, ready for reuse" },
   disk: { colour: "disk", name: "On disk", meaning: "Read back when a prompt needs it" },

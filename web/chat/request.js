@@ -6,7 +6,7 @@
 /** @typedef {import("../conversations/conversation.js").Settings} Settings */
 
 /** The page sets these itself, and could not show a reply that was asked for with others. */
-export const RESERVED_FIELDS = ["model", "messages", "stream", "return_progress", "pre_encode", "n", "tools"];
+export const RESERVED_FIELDS = "model messages stream stream_options return_progress pre_encode n tools".split(" ");
 
 /** @param {Attachment} attachment */
 function quoted({ name, text }) {
@@ -37,6 +37,7 @@ export function requestFor(path, { system, reasoning, preEncode, fields }, model
     model: model || undefined,
     messages: system.trim() ? [{ role: "system", content: system }, ...turns] : turns,
     stream: true,
+    stream_options: { include_usage: true }, // the timings then come last, once pre-encoding has been ordered
     return_progress: true,
     pre_encode: preEncode ? undefined : false,
   };

@@ -20,6 +20,7 @@ let renamings = 0; // each leaves a field in the list, which must then be drawn 
 
 /** @param {number} time */
 function periodOf(time) {
+  if (time === 0) return "Undated";
   const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - time) / 86_400_000);
   if (days <= 1) return days <= 0 ? "Today" : "Yesterday";
   return days <= 7 ? "Last 7 days" : new Date(time).toLocaleDateString("en", { month: "long", year: "numeric" });
