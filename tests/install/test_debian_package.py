@@ -51,12 +51,15 @@ def test_it_depends_on_the_package_of_each_library_that_it_loads(run, package):
     assert {re.sub(r"-fmt\d+$", "", name) for name in depends} == libraries | {"adduser", "ca-certificates"}
 
 
+def service_flags(package, line_start=""):
+    settings = (package.root / "etc/default/samovar").read_text()
+    return shlex.split(re.search(rf'^{line_start}SAMOVAR_FLAGS="(.*)"$', settings, re.M)[1])
+
+
 def test_the_service_command_line_starts_a_server(package, tmp_path):
     unit = (package.root / "usr/lib/systemd/system/samovar.service").read_text()
     assert "\nExecStart=/usr/bin/samovar serve $SAMOVAR_FLAGS\n" in unit
-    flags = shlex.split(
-        re.search(r'^SAMOVAR_FLAGS="(.*)"$', (package.root / "etc/default/samovar").read_text(), re.M)[1]
-    )
+    flags = service_flags(package)
     assert flags[0] == "-hf"
     write_scripted_model(tmp_path / "model.gguf", {})
     words = ["-m", tmp_path / "model.gguf", "-c", 512, *flags[2:]]
@@ -65,3 +68,29 @@ def test_the_service_command_line_starts_a_server(package, tmp_path):
         assert server.chat()["choices"][0]["message"]["content"] == "xxxx"
     finally:
         server.stop()
+
+
+def test_the_service_writes_its_disk_cache_only_where_it_may_and_a_purge_looks(package, tmp_path):
+    """The service's paths, below a folder that stands in for /."""
+    unit = (package.root / "usr/lib/systemd/system/samovar.service").read_text()
+    assert {"StateDirectory=samovar", "CacheDirectory=samovar"} <= set(unit.splitlines())
+    root = tmp_path / "root"
+    home = re.search(r"--home /(\S+)", (package.root / "DEBIAN/postinst").read_text())[1]
+    assert home == "var/lib/samovar"
+    variables = re.findall(r"^Environment=(\w+)=%C(\S+)$", unit, re.M)
+    env = {"HOME": str(root / home), "XDG_CONFIG_HOME": ""} | {name: f"{root}/var/cache{to}" for name, to in variables}
+    flags = service_flags(package, "#")
+    cache = root / flags[flags.index("--cache-dir") + 1].lstrip("/")
+    write_scripted_model(tmp_path / "model.gguf", {})
+    words = ["-m", tmp_path / "model.gguf", "-c", 512, "--cache-dir", cache]
+    server = Server(package.root / "usr/bin/samovar", words, tmp_path / "log", env)
+    try:
+        server.chat()
+    finally:
+        server.stop()
+
+    written = [path for path in root.rglob("*") if path.is_file()]
+    assert root / home / ".config/samovar/cache.key" in written
+    assert any(path.is_relative_to(cache) for path in written)
+    purged = re.search(r"rm -rf (.+)", (package.root / "DEBIAN/postrm").read_text())[1].split()
+    assert [path for path in written if not any(path.is_relative_to(root / top[1:]) for top in purged)] == []
