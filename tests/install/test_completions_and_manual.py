@@ -6,9 +6,9 @@ import shlex
 
 import pexpect
 import pytest
+from install.help_text import flag_entries
 from support.serving import PATIENCE
 
-COMMANDS = ["serve", "chat", "run", "bench", "eval kl", "convert", "pull"]
 COMPLETIONS = [
     ("samovar se", "serve"),
     ("samovar eval ne", "needle"),
@@ -16,12 +16,20 @@ COMPLETIONS = [
     ("samovar eval kl --cache-f1", "--cache-f16-layers"),
     ("samovar serve --reasoning au", "auto"),
     ("samovar chat -c 512 -m mo", "model.gguf"),
+    ("samovar cache ve", "verify"),
+    ("samovar run --cache-key-file mo", "model.gguf"),
 ]
 
 
 def flags_in_help(samovar, command):
-    names = re.findall(r"^  (-[-\w,]+)", samovar(*command.split(), "--help").stdout, re.M)
-    return [flag for joined in names for flag in joined.split(",")]
+    return [flag for entry in flag_entries(samovar(*command.split(), "--help").stdout) for flag in entry]
+
+
+def commands_below(samovar, command=""):
+    listing = samovar(*command.split(), "--help").stdout.partition("\nSubcommands:\n")[2]
+    for name in re.findall(r"^  ([a-z]+) ", listing, re.M):
+        yield (path := f"{command} {name}".strip())
+        yield from commands_below(samovar, path)
 
 
 @pytest.fixture
@@ -71,9 +79,11 @@ def test_the_manual_page_has_every_flag_and_no_fault(run, prefix, samovar):
     assert run("groff", "-man", "-Tascii", "-ww", "-z", page) == ""
     text = run("groff", "-man", "-Tascii", "-P-cbou", page)
     words = set(re.split(r"[\s,]+", text))
-    for command in COMMANDS:
+    commands = list(commands_below(samovar))
+    assert {"serve", "eval kl", "cache clear"} < set(commands)
+    for command in commands:
         assert f"\nSAMOVAR {command.upper()}\n" in text
-        assert {"--help"} < set(flags_in_help(samovar, command)) <= words
+        assert {"--help"} <= set(flags_in_help(samovar, command)) <= words
 
 
 def test_an_unknown_format_is_refused(samovar):

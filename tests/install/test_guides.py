@@ -1,0 +1,44 @@
+"""The pages that a new user reads first, held against the program and the files that they name."""
+
+import re
+from pathlib import Path
+
+from install.help_text import flag_entries
+
+ROOT = Path(__file__).resolve().parents[2]
+GUIDE = "docs/from-llama-cpp.md"
+
+
+def flags_under(heading, column=0):
+    section = (ROOT / GUIDE).read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    cells = [row.split("|")[1 + column] for row in section.splitlines() if row.startswith("|")]
+    flags = set(re.findall(r"`(-[-\w]+)`", " ".join(cells)))
+    assert flags
+    return flags
+
+
+def spellings(text):
+    return {flag for entry in flag_entries(text) for flag in entry}
+
+
+def test_the_guide_sorts_flags_as_the_help_does(samovar):
+    working, idle = samovar("serve", "--help").stdout.split("and without effect:\n")
+    same, different = flags_under("Flags that mean the same", 1), flags_under("Flags that differ")
+    assert same | different | flags_under("Flags that are new") <= spellings(working)
+    listed = flags_under("Flags without effect", 1)
+    assert listed <= spellings(idle)
+    assert [entry for entry in flag_entries(idle) if listed.isdisjoint(entry)] == []
+
+
+def test_each_flag_that_the_guide_calls_refused_is_refused(samovar):
+    for flag in flags_under("Flags that are refused"):
+        result = samovar("serve", flag, "1", check=False)
+        assert result.returncode == 1
+        assert ("samovar pull" if flag == "-hfd" else flag) in result.stderr
+
+
+def test_the_commands_in_the_readme_have_their_flags(samovar):
+    commands = re.findall(r"^scripts/run (\w+) ([^#\n]+)", (ROOT / "README.md").read_text("utf-8"), re.M)
+    assert commands
+    for command, words in commands:
+        assert {word for word in words.split() if word.startswith("-")} <= spellings(samovar(command, "--help").stdout)
