@@ -1,5 +1,6 @@
 """Fixtures for the tests that drive the built programs and compare them with independent oracles."""
 
+import functools
 import json
 import os
 import subprocess
@@ -96,6 +97,41 @@ def tiny(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     save_tiny("llama", folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """small_model(family) has a token for each byte, random weights, and a long context."""
+    folder = tmp_path_factory.mktemp("small")
+
+    @functools.cache
+    def make(family="dense", seed=1):
+        if family == "dense":
+            from support.scripted_model import write_scripted_model
+
+            write_scripted_model(folder / f"dense-{seed}.gguf", {}, noise_seed=seed)
+            return folder / f"dense-{seed}.gguf"
+        from support.checkpoints import save_tiny
+        from support.families import variant
+
+        model_type, settings = variant(family, max_position_embeddings=65536)
+        save_tiny(model_type, folder / family, **settings)
+        return folder / family
+
+    return make
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Takes the place of the user's folders, in which the cache key and the weights' hashes are kept."""
+    for name in ("config", "cache"):
+        monkeypatch.setenv(f"XDG_{name.upper()}_HOME", str(tmp_path / "home" / name))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def cache_dir(tmp_path, home):
+    return tmp_path / "kept"
 
 
 @pytest.fixture(scope="session")

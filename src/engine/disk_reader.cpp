@@ -97,6 +97,7 @@ DiskReader::State DiskReader::advance(Restore& restore) {
   }
   if (disk::is_ready(restore.search)) {
     finding = restore.search.get();
+    if (finding.met_damage) restore.result.met_damage = true;
     if (finding.length == 0) return State::done;
     restore.last_news = Clock::now();
     start_import(restore);

@@ -75,6 +75,25 @@ def serve_scripted(serve, scripted):
 
 
 @pytest.fixture
+def serve_small(serve, small_model, home):
+    def start(*words, family="dense", seed=1, env=None):
+        return serve("-m", small_model(family, seed), "-t", 1, "-c", 4096, *words, env=env)
+
+    return start
+
+
+@pytest.fixture
+def serve_kept(serve_small, cache_dir):
+    return lambda *words, **choices: serve_small("--cache-dir", cache_dir, *words, **choices)
+
+
+@pytest.fixture
+def key_file(tmp_path):
+    (tmp_path / "keys").write_text("sk-ann ann lab\nsk-bob bob lab\nsk-eve eve\n")
+    return tmp_path / "keys"
+
+
+@pytest.fixture
 def serve_template(serve_scripted, shared):
     return lambda name, *words: serve_scripted("--chat-template-file", shared / f"data/templates/{name}.jinja", *words)
 

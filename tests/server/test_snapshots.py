@@ -1,21 +1,15 @@
 """Window and recurrent layers cannot be cut back. Conversations on such models are still read only once."""
 
 import os
-import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.checkpoints import save_tiny
 from support.families import variant
-from support.serving import computed, say
+from support.serving import computed, say, words
 
 # What the template writes between the end of one message's text and the end of the next prompt, besides messages.
 FRAME = len("<|im_end|>\n<|im_start|>user\n<|im_end|>\n<|im_start|>assistant\n<think>\n")
-
-
-def words(count, seed):
-    """In the tiny vocabulary, each of these bytes is a token."""
-    return "".join(random.Random(seed).choices("abcdefg   ", k=count - 1)) + "."
 
 
 @pytest.fixture

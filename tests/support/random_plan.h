@@ -50,7 +50,8 @@ inline std::vector<std::byte> random_blocks(BlockType type, size_t count, float 
   std::vector<float> values(format.weights);
   for (size_t at = 0; at < bytes.size(); at += format.bytes) {
     if (type == BlockType::f8_e4m3) {
-      bytes[at] = static_cast<std::byte>(random() % 2 << 7 | random() % (8 * (9 + std::ilogb(size))));
+      const unsigned sign = random() % 2;
+      bytes[at] = static_cast<std::byte>(sign << 7 | random() % (8 * (9 + std::ilogb(size))));
       continue;
     }
     if (format.weights == 1) {
@@ -185,7 +186,8 @@ class RandomPlan {
     const Value joined = ops_.slice(ops_.join(parts, 2), {3, 48, 55});
     const Value plain = ops_.norm(joined, {.kind = ops::Norm::Kind::rms, .size = 24, .epsilon = 1e-5F});
     const Value gated = ops_.gate(linear(x, plain.width, false), Activation::silu, plain * 0.7);
-    return ops_.gate(linear(x, 1, false), Activation::sigmoid, linear(gated, x.width, false));
+    const Value projected = linear(gated, x.width, false);
+    return ops_.gate(linear(x, 1, false), Activation::sigmoid, projected);
   }
 
   Value recurrence(Value x) {

@@ -25,8 +25,18 @@ def spelling(piece):
     return "".join(chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in data)
 
 
-def write_scripted_model(path, scripts, adds_bos=False):
-    """`scripts` maps names to lists of pieces. Returns for each name the logit bias that starts it."""
+def write_scripted_model(path, scripts, adds_bos=False, noise_seed=None):
+    """`scripts` maps names to lists of pieces. Returns for each name the logit bias that starts it.
+
+    With a seed, noise is added to the weights, so that the logits depend on the whole text.
+    """
+    noise = np.random.RandomState(noise_seed)
+
+    def add_matrix(name, values):
+        if noise_seed is not None:
+            values = values + noise.randint(-8, 9, values.shape).astype(np.float32) / 8
+        writer.add_tensor(name, values)
+
     pieces = [bytes([byte]) for byte in range(256)] + [Control(name) for name in CONTROLS]
     first_scripted = len(pieces)
     starts, followers = {}, []
@@ -65,14 +75,14 @@ def write_scripted_model(path, scripts, adds_bos=False):
     writer.add_eos_token_id(IM_END)
     writer.add_add_bos_token(adds_bos)
     writer.add_chat_template(CHATML)
-    writer.add_tensor("token_embd.weight", embedding)
-    writer.add_tensor("output.weight", output)
+    add_matrix("token_embd.weight", embedding)
+    add_matrix("output.weight", output)
     for name in ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"):
         writer.add_tensor(f"{name}.weight", np.full(width, width**-0.5, np.float32))
     for name in ("attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"):
-        writer.add_tensor(f"blk.0.{name}.weight", np.zeros((32, width), np.float32))
+        add_matrix(f"blk.0.{name}.weight", np.zeros((32, width), np.float32))
     for name in ("attn_output", "ffn_down"):
-        writer.add_tensor(f"blk.0.{name}.weight", np.zeros((width, 32), np.float32))
+        add_matrix(f"blk.0.{name}.weight", np.zeros((width, 32), np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import random
 import re
 import socket
 import subprocess
@@ -36,7 +37,7 @@ def events_of(response):
 
 class Server:
     def __init__(self, program, words, log_path, env=None):
-        self.log_path = log_path
+        self.log_path, self.was_killed = log_path, False
         with open(log_path, "w") as log:
             command = [program, "serve", "--port", "0", *map(str, words)]
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
@@ -50,8 +51,16 @@ class Server:
         return self.log_path.read_text()
 
     def stop(self):
+        if self.was_killed:
+            return
         self.process.terminate()
         assert self.process.wait(PATIENCE) == 0, self.log[-3000:]
+
+    def kill(self):
+        assert self.process.poll() is None, self.log[-3000:]
+        self.was_killed = True
+        self.process.kill()
+        self.process.wait()
 
     def open(self, path, body=None, headers=None, method=None):
         """The response, unread. Closing it closes the connection. A body of bytes is sent as it is."""
@@ -92,11 +101,20 @@ class Server:
 
     def metric(self, name, headers=None):
         with self.open("/metrics", headers=headers) as response:
-            return float(re.search(rf"^(?:\w+:)?{name} (\S+)$", response.read().decode(), re.M)[1])
+            return float(re.search(rf"^(?:\w+:)?{re.escape(name)} (\S+)$", response.read().decode(), re.M)[1])
 
     def await_idle(self):
         names = ("requests_processing", "requests_deferred", "pre_encodings_pending")
         eventually(lambda: not any(self.metric(name) for name in names))
+
+
+def bearing(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def words(count, seed):
+    """In the tiny vocabularies, each of these bytes is a token."""
+    return "".join(random.Random(seed).choices("abcdefg   ", k=count - 1)) + "."
 
 
 def cached(reply):

@@ -17,6 +17,7 @@ struct Finding {
   size_t paged = 0;               // in memory or on disk
   size_t length = 0;              // from which a sequence can go on; 0 unless that is more than memory offers
   std::vector<EntryKey> entries;  // that it needs for that: full pages in order, and then the carry
+  bool met_damage = false;
 };
 
 Finding find_text(const Shelf& shelf, const KeyedText& text, const CacheShape& shape, Known in_memory);

@@ -10,6 +10,7 @@ namespace samovar::disk {
 namespace {
 
 constexpr size_t kMostReaders = 4;
+constexpr size_t kMostQueuedNotes = 256;
 
 // A page that says the same and more makes a shorter one needless.
 bool note_use_of_cover(const Shelf& shelf, const EntryKey& key, FileTime time) {
@@ -84,7 +85,10 @@ std::shared_ptr<const Shelf> Store::existing_shelf(const Label& label) {
 
 std::future<Finding> Store::find(SharedPass pass, KeyedText text, const CacheShape& shape, Known in_memory) {
   return finders_.run([this, pass = std::move(pass), text = std::move(text), shape, in_memory] {
-    return ledger_.is_open() ? find_text(pass->shelf(), text, shape, in_memory) : Finding{};
+    const uint64_t discarded = ledger_.counts().discarded;
+    Finding finding = ledger_.is_open() ? find_text(pass->shelf(), text, shape, in_memory) : Finding{};
+    finding.met_damage = ledger_.counts().discarded > discarded;
+    return finding;
   });
 }
 
@@ -151,7 +155,10 @@ void Store::write(Write write, size_t content_size, const std::function<void(std
 
 std::future<std::vector<EntryKey>> Store::note_use(SharedPass pass, KeyedText text, const CacheShape& shape,
                                                    size_t carry_length, FileTime time_of_use) {
-  return writer_.run([pass = std::move(pass), text = std::move(text), shape, carry_length, time_of_use] {
+  if (queued_notes_ >= kMostQueuedNotes) return {};
+  ++queued_notes_;
+  return writer_.run([this, pass = std::move(pass), text = std::move(text), shape, carry_length, time_of_use] {
+    --queued_notes_;
     if (pass->shelf().is_cleared()) return std::vector<EntryKey>();
     return note_use_of(pass->shelf(), text, shape, carry_length, time_of_use);
   });

@@ -94,7 +94,7 @@ class Store {
   // Calls `fill` before it returns, unless the same entry is in the queue already.
   void write(Write write, size_t content_size, const std::function<void(std::span<std::byte>)>& fill);
 
-  // As note_use_of(), once the writes before it are done.
+  // As note_use_of(), once the writes before it are done. The future is not valid if the disk is too far behind.
   std::future<std::vector<EntryKey>> note_use(SharedPass pass, KeyedText text, const CacheShape& shape,
                                               size_t carry_length, FileTime time_of_use);
 
@@ -117,6 +117,7 @@ class Store {
   std::map<std::string, std::weak_ptr<const Shelf>> shelves_;  // by their labels' identities
   std::set<std::pair<const Shelf*, std::string>> queued_;
   size_t queued_bytes_ = 0;
+  std::atomic<size_t> queued_notes_ = 0;
 
   // Apart, so that a new request never waits behind another's pages.
   Workers finders_;

@@ -1,0 +1,164 @@
+// Seeded random traffic on a fake back end, and the small parts that tests of the engine are made of.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "engine/fake_backend.h"
+#include "support/random_plan.h"
+
+namespace samovar::test {
+
+using Tokens = std::vector<TokenId>;
+
+inline Tokens text(size_t count, unsigned seed) { return random_tokens(count, kFakeVocabulary - 1, seed); }
+
+inline Tokens operator+(Tokens left, const Tokens& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+inline SchedulerOptions room(size_t context, size_t pages, size_t parallel = 4, size_t rows = 64) {
+  return {{.rows = rows, .outputs = parallel, .context = context, .pages = pages}, parallel};
+}
+
+// All that a request was told.
+struct Transcript {
+  Tokens tokens;
+  std::vector<std::pair<size_t, float>> logits;
+
+  Request listen(Request request) {
+    request.on_token = [this](TokenId token) { return tokens.push_back(token), true; };
+    request.on_logits = [this](size_t slot, std::span<const float> row) {
+      logits.emplace_back(slot, row[0] + 4 * row[1]);
+    };
+    return request;
+  }
+
+  bool starts(const Transcript& whole) const {
+    return std::ranges::mismatch(tokens, whole.tokens).in1 == tokens.end() &&
+           std::ranges::mismatch(logits, whole.logits).in1 == logits.end();
+  }
+};
+
+// Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
+// Half of the crowds guess tokens recklessly, and some have windows, states or both.
+class Crowd {
+ public:
+  // With a store, requests use the disk. A later crowd of the same seed begins with the same requests.
+  explicit Crowd(unsigned seed, disk::Store* store = nullptr)
+      : random_(seed),
+        store_(store),
+        options_(random_room()),
+        fake_(options_, {.looks_up = seed % 2 == 0, .token_cost = 0.001}) {
+    fake_.backend->may_wait = store != nullptr;
+  }
+
+  void run() {
+    for (size_t step = 0; clients_.size() < kClients || !fake_.engine.is_idle(); ++step) {
+      ASSERT_LT(step, 100'000) << "the requests never finish";
+      while (clients_.size() < kClients && below(6) == 0) arrive();
+      if (below(40) == 0) fake_.engine.cancel(id_at<RequestId>(below(kClients)));
+      if (below(50) == 0) run_short_of_memory();
+      for (const Outcome& outcome : fake_.engine.step()) check(outcome);
+    }
+    EXPECT_EQ(ended_, kClients);
+    PrefixTree& tree = fake_.engine.scheduler().tree();
+    EXPECT_EQ(tree.available(), options_.limits.pages);
+    tree.take_copies();
+    tree.shrink(SIZE_MAX);
+    EXPECT_EQ(tree.pool().free_count(), options_.limits.pages);
+  }
+
+  size_t preemptions() { return fake_.engine.scheduler().preemption_count(); }
+  size_t restored_tokens() const { return restored_tokens_; }
+
+ private:
+  static constexpr size_t kClients = 25;
+
+  struct Client {
+    Request request;
+    Transcript transcript;
+  };
+
+  size_t below(size_t limit) { return random_() % limit; }
+
+  SchedulerOptions random_room() {
+    const size_t context = 100 + below(400);
+    const size_t parallel = 1 + below(6);
+    const size_t pages = pages_for(context) + (below(3) == 0 ? 0 : below(20));
+    SchedulerOptions options = room(context, pages, parallel, parallel + 1 + below(100));
+    options.limits.outputs += below(options.limits.rows - parallel);
+    if (below(3) == 0) return with_shape(options, {});
+    const CacheShape shape{{.full = 1, .window = below(3), .state = below(2) * below(6)}, 1 + below(150)};
+    options.limits.pages += below(4) * shape.carry_cost(context);
+    return with_shape(options, shape);
+  }
+
+  void arrive() {
+    Tokens prompt;
+    if (!clients_.empty() && below(4) != 0) {
+      const Client& earlier = clients_.at(id_at<RequestId>(below(clients_.size())));
+      prompt = earlier.request.prompt + earlier.transcript.tokens;
+      if (below(2) == 0)
+        prompt.resize(below(2) == 0 ? below(prompt.size()) : prompt.size() / kPageTokens * kPageTokens);
+    }
+    const size_t added = prompt.empty() ? 1 + below(200) : below(2) * below(90);
+    prompt = prompt + text(added, below(3));
+    prompt.resize(std::min(prompt.size(), options_.limits.context));
+    if (below(30) == 0) prompt[below(prompt.size())] = kNanToken;
+
+    Request request{.prompt = prompt,
+                    .max_tokens = below(150),
+                    .sampling = {.seed = below(2)},
+                    .owner = {id_at<TenantId>(below(5) / 4), below(7) / 6},
+                    .reuses_cache = below(8) > 0,
+                    .leaves_snapshots = below(10) > 0};
+    if (below(8) == 0) request.logits_from = below(prompt.size());
+    while (below(2) == 0) request.boundaries.push_back(below(prompt.size() + 1));
+    if (below(5) == 0) request.shift_keeping = below(80);
+    Client& client = clients_[id_at<RequestId>(clients_.size())] = {request};
+    if (store_ != nullptr)
+      request.disk_pass = store_->pass_for({.tenant = {std::to_string(index_of(request.owner.tenant))}});
+    fake_.engine.submit(client.transcript.listen(request));
+  }
+
+  void run_short_of_memory() {
+    fake_.free_memory = 0;
+    fake_.engine.relieve_memory();
+    fake_.free_memory = UINT64_MAX;
+  }
+
+  // What follows a context shift may differ from a solo run, so the solo run ends there.
+  void check(const Outcome& outcome) {
+    ++ended_;
+    restored_tokens_ += outcome.restored_prompt_tokens;
+    const Client& client = clients_.at(outcome.request);
+    Request request = client.request;
+    request.shift_keeping.reset();
+    Transcript alone;
+    FakeEngine solo(room(options_.limits.context, pages_for(options_.limits.context), 1));
+    solo.engine.submit(alone.listen(request));
+    const Ending ending = solo.finish().front().ending;
+    if (outcome.ending == Ending::cancelled) {
+      EXPECT_TRUE(client.transcript.starts(alone) || (client.request.shift_keeping && alone.starts(client.transcript)));
+    } else if (ending == Ending::context_full && client.request.shift_keeping) {
+      EXPECT_TRUE(alone.starts(client.transcript));
+      EXPECT_EQ(client.transcript.tokens.size(), request.max_tokens);
+    } else {
+      EXPECT_EQ(outcome.ending, ending);
+      EXPECT_TRUE(client.transcript.starts(alone) && alone.starts(client.transcript));
+    }
+  }
+
+  std::mt19937 random_;
+  disk::Store* store_;
+  SchedulerOptions options_;
+  FakeEngine fake_;
+  std::map<RequestId, Client> clients_;
+  size_t ended_ = 0;
+  size_t restored_tokens_ = 0;
+};
+
+}  // namespace samovar::test

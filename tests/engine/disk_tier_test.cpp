@@ -1,0 +1,152 @@
+// The engine on a fake back end and a real store.
+#include <gtest/gtest.h>
+
+#include "engine/cache_outline.h"
+#include "engine/crowd.h"
+#include "support/sanitizers.h"
+#include "support/scratch_folder.h"
+
+namespace samovar::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Disk {
+  explicit Disk(size_t queue_bytes = disk::kWriteQueueBytes)
+      : store({.folder = scratch.path() / "cache", .queue_bytes = queue_bytes},
+              disk::Secret::from_file(scratch.write("key", std::string(32, 'k'))), audit) {}
+
+  std::vector<disk::StoredFile> entries() const {
+    std::vector<disk::StoredFile> files;
+    for (const fs::path& own : paths_in(scratch.path() / "cache")) {
+      for (const fs::path& shelf : paths_in(own))
+        std::ranges::move(disk::CacheFolder::entries_in(shelf), std::back_inserter(files));
+    }
+    std::ranges::sort(files, {}, &disk::StoredFile::path);
+    return files;
+  }
+
+  void settle() { store.await_writes(std::chrono::steady_clock::now() + std::chrono::minutes(2)); }
+
+  // On an engine of its own, as after a restart.
+  Outcome run(Request request, const CacheShape& shape = {}) {
+    FakeEngine fake(with_shape(room(1000, 60), shape));
+    fake.backend->may_wait = true;
+    request.disk_pass = store.pass_for({});
+    return fake.engine.run(std::move(request));
+  }
+
+  size_t computed(const Tokens& prompt, const CacheShape& shape = {}) {
+    return run({.prompt = prompt, .max_tokens = 0}, shape).computed_prompt_tokens;
+  }
+
+  ScratchFolder scratch;
+  AuditLog audit;
+  disk::Store store;
+};
+
+TEST(DiskTier, EveryRequestEqualsItsSoloRunAcrossRestartsAndDamage) {
+  size_t restored = 0;
+  for (unsigned seed = 0; seed < unless_sanitized(40U, 6U) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    Disk disk(seed % 3 == 0 ? 1 : disk::kWriteQueueBytes);
+    std::mt19937 random(seed);
+    for (int start = 0; start < 3; ++start) {
+      {
+        Crowd crowd(seed, &disk.store);
+        set_log_level(LogLevel::error);
+        crowd.run();
+        restored += crowd.restored_tokens();
+      }
+      disk.settle();
+      for (const disk::StoredFile& file : disk.entries()) {
+        const unsigned lot = start == 1 ? random() % 10 : 9;
+        if (lot == 0) fs::remove(file.path);
+        if (lot == 1) fs::resize_file(file.path, random() % file.size);
+      }
+    }
+  }
+  EXPECT_GT(restored, 1000);
+}
+
+TEST(DiskTier, ReuseAfterARestartIsExactToTheToken) {
+  Disk disk;
+  const Tokens first = text(150, 1) + Tokens(50, TokenId{0});
+  EXPECT_EQ(disk.computed(first), 200);
+  EXPECT_EQ(disk.computed(first), 1);
+  EXPECT_EQ(disk.computed(first + text(30, 2)), 30);
+  EXPECT_EQ(disk.computed(text(150, 1) + Tokens(9, TokenId{1})), 9);
+  EXPECT_EQ(disk.entries().size(), 5) << "shared pages are stored once, and a longer page replaces its start";
+  EXPECT_EQ(disk.run({.prompt = first, .max_tokens = 0, .owner = {.salt = 1}}).computed_prompt_tokens, 200);
+}
+
+TEST(DiskTier, WindowsAndStatesGoOnFromTheLastMessageThePromptOrTheReply) {
+  for (const CacheShape& shape : {kWindowShape, kRecurrentShape}) {
+    Disk disk;
+    const Tokens messages = text(300, 1);
+    const Tokens prompt = messages + Tokens(40, TokenId{0});
+    const Outcome turn = disk.run({.prompt = prompt, .max_tokens = 50, .boundaries = {100, 300}}, shape);
+    EXPECT_EQ(disk.computed(prompt, shape), 1);
+    EXPECT_EQ(disk.computed(messages + Tokens(20, TokenId{1}), shape), 20);
+    EXPECT_EQ(disk.computed(turn.text + Tokens(20, TokenId{1}), shape), 20);
+  }
+}
+
+TEST(DiskTier, WhatIsEvictedOrPreemptedIsNotComputedAgain) {
+  for (const CacheShape& shape : {CacheShape(), kWindowShape, kRecurrentShape}) {
+    Disk disk;
+    SchedulerOptions options = room(640, 10);
+    options.limits.pages += 2 * shape.carry_cost(640, 64);
+    FakeEngine fake(with_shape(options, shape));
+    fake.backend->may_wait = true;
+    for (unsigned i = 0; i < 3; ++i) {
+      fake.engine.submit(
+          {.prompt = Tokens{id_at<TokenId>(i)} + text(99, i), .max_tokens = 500, .disk_pass = disk.store.pass_for({})});
+    }
+    for (; !fake.engine.is_idle(); disk.settle()) fake.engine.step();
+    EXPECT_GT(fake.engine.load().preemptions, 0);
+    EXPECT_EQ(fake.backend->token_count, 3 * 599);
+  }
+}
+
+TEST(DiskTier, RequestsThatArriveTogetherReadAPrefixOnce) {
+  Disk disk;
+  const Tokens prefix = text(640, 1);
+  disk.computed(prefix);
+  FakeEngine fake(room(1000, 60));
+  fake.backend->may_wait = true;
+  for (unsigned i = 0; i < 4; ++i)
+    fake.engine.submit(
+        {.prompt = prefix + Tokens(5, id_at<TokenId>(i)), .max_tokens = 0, .disk_pass = disk.store.pass_for({})});
+  size_t restored = 0;
+  for (const Outcome& outcome : fake.finish()) restored += outcome.restored_prompt_tokens;
+  EXPECT_EQ(restored, 640);
+  EXPECT_EQ(fake.backend->token_count, 4 * 5);
+}
+
+TEST(CacheOutline, ShowsWhereTextsPartAndWhereTheyLie) {
+  Disk disk;
+  const Tokens prefix = text(128, 1);
+  disk.computed(prefix + Tokens(100, TokenId{0}));
+  FakeEngine fake(room(1000, 60));
+  for (const int token : {1, 2})
+    fake.engine.run({.prompt = prefix + Tokens(3, TokenId{0}) + Tokens(7, TokenId{token}), .max_tokens = 0});
+  fake.engine.run({.prompt = prefix, .max_tokens = 0, .owner = {TenantId{1}}});
+  const CacheOutline outline =
+      outline_cache(fake.engine.scheduler().tree().view({}), disk.store.existing_shelf({}).get());
+
+  using State = CacheOutline::State;
+  using Row = std::tuple<std::optional<size_t>, size_t, size_t, State, bool, TokenId>;
+  std::multiset<Row> rows;
+  for (const auto& branch : outline.branches)
+    rows.emplace(branch.parent, branch.start, branch.token_count, branch.state, branch.is_on_disk,
+                 branch.excerpt.at(0));
+  EXPECT_EQ(rows, (std::multiset<Row>{{std::nullopt, 0, 128, State::shared, true, prefix[0]},
+                                      {0, 128, 10, State::idle, false, TokenId{1}},
+                                      {0, 128, 10, State::idle, false, TokenId{2}},
+                                      {0, 128, 100, State::disk, true, TokenId{0}}}));
+  EXPECT_EQ(outline.shared_pages + outline.idle_pages, 4);
+}
+
+}  // namespace
+}  // namespace samovar::test

@@ -1,0 +1,187 @@
+"""Whatever happens to the disk or the process, every answer equals the cold one."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.disk_cache import FAMILIES, SCORED, ask, await_disk, contents_of, entries_in, from_disk, is_warm
+from support.serving import CHAT, eventually, say, words
+
+KILLS = 200
+
+
+@pytest.fixture
+def fault(build_folder, cache_dir):
+    """fault(NAME) sets in, and fault(None) ends, for servers that have `fault.env`."""
+
+    def choose(name):
+        cache_dir.with_suffix(".new").write_text(name or "")
+        cache_dir.with_suffix(".new").rename(cache_dir.with_suffix(".fault"))
+
+    choose.env = {"LD_PRELOAD": str(build_folder / "libfaulty_disk.so"), "FAULTY_FOLDER": str(cache_dir)}
+    yield choose
+    choose(None)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_server_may_be_killed_at_any_moment(family, serve_kept, serve_small, samovar, cache_dir):
+    chance = random.Random(family)
+    cold = serve_small(family=family)
+    started = time.monotonic()
+    ask(cold, "how long it takes")
+    span = 3 * (time.monotonic() - started)
+    restored = 0
+    for turn in range(KILLS // len(FAMILIES) + 1):
+        server = serve_kept("--cache-disk", "2M", family=family)
+        if turn > 0:
+            reply = ask(server, turn - 1)
+            assert reply["choices"] == ask(cold, turn - 1)["choices"], turn
+            restored += from_disk(reply)
+        with server.send_and_hold(CHAT, {"messages": [say("user", words(400, turn))]} | SCORED):
+            time.sleep(chance.random() * span)
+            server.kill()
+        assert "discarded" not in server.log, "an entry appears whole or not at all"
+    assert restored > 0
+    assert "are sound" in samovar("cache", "verify", "--cache-dir", cache_dir).stdout
+
+
+def truncate(chance, path, other):
+    path.write_bytes(path.read_bytes()[: chance.choice([0, 100, chance.randrange(path.stat().st_size)])])
+
+
+def flip(chance, path, other):
+    content = bytearray(path.read_bytes())
+    content[chance.randrange(chance.choice([296, len(content)]))] ^= 1 << chance.randrange(8)
+    path.write_bytes(content)
+
+
+def swap(chance, path, other):
+    first, second = path.read_bytes(), other.read_bytes()
+    path.write_bytes(second), other.write_bytes(first)
+
+
+def lengthen(chance, path, other):
+    path.write_bytes(path.read_bytes() + b"\0")
+
+
+def delete(chance, path, other):
+    path.unlink()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_damaged_entries_are_discarded_and_written_again(family, serve_kept, cache_dir):
+    def restart():
+        server = serve_kept(family=family)
+        replies = [ask(server, seed) for seed in range(2)]
+        server.stop()
+        return replies, server.log
+
+    chance = random.Random(family)
+    cold, _ = restart()
+    for damage in (truncate, flip, swap, lengthen, delete):
+        for share in (0.1, 0.3, 1):
+            entries = entries_in(cache_dir)
+            hit = chance.sample(entries, max(2, int(share * len(entries))))
+            for path, other in zip(hit[::2], hit[1::2], strict=False):
+                damage(chance, path, other)
+                if damage is not swap:
+                    damage(chance, other, path)
+            replies, log = restart()
+            assert [reply["choices"] for reply in replies] == [reply["choices"] for reply in cold]
+            if share == 1 and damage is not delete:
+                assert any(f"discarded {path}" in log for path in hit)
+            assert all(is_warm(reply) for reply in restart()[0]), (damage.__name__, share)
+
+
+def test_verify_names_and_discards_what_is_damaged(serve_kept, samovar, cache_dir):
+    server = serve_kept()
+    ask(server, 1)
+    server.stop()
+    damaged, *sound = entries_in(cache_dir)
+    flip(random.Random(1), damaged, None)
+    result = samovar("cache", "verify", "--cache-dir", cache_dir, check=False)
+    assert result.returncode == 1 and f"discarded {damaged}" in result.stderr and entries_in(cache_dir) == sound
+    assert samovar("cache", "verify", "--cache-dir", cache_dir).stdout.startswith(f"{len(sound)} entries")
+
+
+def test_a_damaged_label_is_written_again(serve_kept, samovar, cache_dir):
+    server = serve_kept()
+    ask(server, 1)
+    server.stop()
+    (label,) = cache_dir.glob("*/*/label")
+    label.write_bytes(b"junk")
+    assert "unknown" in samovar("cache", "list", "--cache-dir", cache_dir).stdout
+    server = serve_kept()
+    assert is_warm(ask(server, 1)) and f"discarded {label}" in server.log
+    assert "dense-1" in samovar("cache", "list", "--cache-dir", cache_dir).stdout
+
+
+def test_a_wrong_key_destroys_nothing(serve_kept, samovar, cache_dir, tmp_path):
+    server = serve_kept()
+    cold = ask(server, 1)
+    server.stop()
+    before = contents_of(cache_dir)
+    (tmp_path / "wrong").write_text("0123456789" * 4)
+    wrong = ["--cache-key-file", tmp_path / "wrong"]
+    server = serve_kept(*wrong, "--cache-disk", "40K", "--cache-ttl", "1s")
+    reply = ask(server, 1)
+    server.stop()
+    assert reply["choices"] == cold["choices"] and from_disk(reply) == 0 and "another cache key" in server.log
+    for action in ("list", "verify", "clear"):
+        assert "another cache key" in samovar("cache", action, "--cache-dir", cache_dir, *wrong).stderr
+    assert contents_of(cache_dir) == before and is_warm(ask(serve_kept(), 1))
+
+
+@pytest.mark.parametrize(("name", "cause"), [("full", "No space left"), ("read-only", "Read-only file system")])
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_a_disk_that_takes_nothing_still_gives(name, cause, is_empty, serve_kept, serve_small, fault, cache_dir):
+    if not is_empty:
+        server = serve_kept()
+        ask(server, 1)
+        server.stop()
+    before = contents_of(cache_dir)
+    fault(name)
+    server, cold = serve_kept(env=fault.env), serve_small()
+    replies = [ask(server, seed) for seed in (1, 2)]
+    assert [reply["choices"] for reply in replies] == [ask(cold, seed)["choices"] for seed in (1, 2)]
+    await_disk(server)
+    assert is_warm(replies[0]) != is_empty and cause in server.log and contents_of(cache_dir) == before
+    assert is_empty or server.metric("disk_dropped_writes_total") > 0
+    fault(None)
+    ask(server, 2)
+    server.stop()
+    assert is_warm(ask(serve_kept(), 2))
+
+
+def test_a_slow_disk_holds_up_no_request_and_its_queue_is_bounded(serve, tmp_path, fault, cache_dir):
+    from support.checkpoints import save_tiny
+
+    save_tiny("llama", tmp_path / "wide", num_attention_heads=8, num_key_value_heads=8, head_dim=256)
+    flags = ["-t", 1, "-c", 512, "--cache-ram", 0, "-ctk", "f32", "-ctv", "f32", "--cache-dir", cache_dir]
+    server = serve("-m", tmp_path / "wide", *flags, env=fault.env)
+    ask(server, "makes the label", 10)
+    await_disk(server)
+    fault("slow-writes")
+    for seed in range(12):  # 10 MiB each
+        ask(server, seed, 300, max_tokens=1)
+    assert 60 << 20 <= server.metric("disk_queue_bytes") <= 64 << 20
+    fault(None)
+    await_disk(server)
+    assert server.metric("disk_dropped_writes_total") > 0 and "being dropped" in server.log
+
+
+def test_others_are_served_while_a_restore_waits(serve_kept, fault):
+    server = serve_kept()
+    cold = ask(server, 1)
+    server.stop()
+    server = serve_kept(env=fault.env)
+    fault("slow-reads")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(ask, server, 1)
+        eventually(lambda: server.metric("requests_processing") == 1 or waiting.done())
+        assert server.ask("/completion", {"prompt": "Quite another text", "n_predict": 20})["stop"]
+        was_waiting = not waiting.done()
+        fault(None)
+        assert waiting.result()["choices"] == cold["choices"]
+    assert (was_waiting and is_warm(waiting.result())) or "has not answered" in server.log
