@@ -54,7 +54,6 @@ TEST(DiskTier, EveryRequestEqualsItsSoloRunAcrossRestartsAndDamage) {
     for (int start = 0; start < 3; ++start) {
       {
         Crowd crowd(seed, &disk.store);
-        set_log_level(LogLevel::error);
         crowd.run();
         restored += crowd.restored_tokens();
       }

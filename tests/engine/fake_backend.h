@@ -186,7 +186,7 @@ struct FakeEngine {
                 .seconds_alone = 1e9,
                 .free_memory = [this] { return free_memory; }},
                std::move(draft_model)) {
-    set_log_level(LogLevel::warning);
+    set_log_level(LogLevel::error);
   }
 
   std::vector<Outcome> finish() {

@@ -15,7 +15,9 @@ namespace {
 
 // Never change a line. Raise kArithmeticVersion, and replace them all.
 const std::map<std::pair<int, std::string_view>, uint64_t> kRecordedHashes{
-    {{1, "none"}, 0},
+    {{1, "avx512vnni"}, 0x973654BBE865F3EBU}, {{1, "avx512"}, 0x973654BBE865F3EBU},
+    {{1, "avxvnni"}, 0x23C7EA9523D610F0U},    {{1, "avx2"}, 0x23C7EA9523D610F0U},
+    {{1, "portable"}, 0x2945523E818800CDU},
 };
 
 #ifdef __GLIBCXX__
@@ -102,12 +104,11 @@ TEST_P(StoredPagesTest, TheArithmeticIsThatOfItsVersion) {
     for (const Group group : {Group::full, Group::state})
       hash = fnv1a(hash, exported(*backend, group, std::min(sample.length, kPageTokens)));
   }
-  std::string_view name = GetParam().name;
-  if (name.starts_with("emulated")) name.remove_prefix(std::size("emulated"));
+  const std::string_view name = GetParam().name;
   const auto recorded = kRecordedHashes.find({kArithmeticVersion, name});
   EXPECT_TRUE(recorded != kRecordedHashes.end() && recorded->second == hash)
       << "Logits or pages differ from those that users have stored. Raise kArithmeticVersion, and record "
-      << fmt::format("{{{{VERSION, \"{}\"}}, {:#x}U}},", name, hash);
+      << fmt::format("{{{{VERSION, \"{}\"}}, 0x{:X}U}},", name, hash);
 }
 
 TEST_P(StoredPagesTest, APageHoldsNothingOfEarlierTextsAndGivesTheSameLogitsElsewhere) {
@@ -133,7 +134,8 @@ TEST_P(StoredPagesTest, APageHoldsNothingOfEarlierTextsAndGivesTheSameLogitsElse
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, StoredPagesTest, all_kernel_sets(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cpu, StoredPagesTest, testing::ValuesIn(usable_kernels().begin(), usable_kernels().end()),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace samovar::test
