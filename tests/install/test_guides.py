@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from install.help_text import flag_entries
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -42,3 +43,15 @@ def test_the_commands_in_the_readme_have_their_flags(samovar):
     assert commands
     for command, words in commands:
         assert {word for word in words.split() if word.startswith("-")} <= spellings(samovar(command, "--help").stdout)
+
+
+@pytest.mark.parametrize("page", ["README.md", "CONTRIBUTING.md", GUIDE, "docs/install.md", "docs/library.md"])
+def test_links_lead_to_a_file_and_a_heading(page):
+    links = re.findall(r"\]\(([^)#:]*)(?:#([-\w]+))?\)", (ROOT / page).read_text("utf-8"))
+    assert links
+    for name, anchor in links:
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^-\w ]", "", heading.lower()).replace(" ", "-") for heading in headings], target
