@@ -12,6 +12,14 @@ find_file(SAMOVAR_KATEX katex.min.js PATHS ${CMAKE_SYSTEM_PREFIX_PATH} NO_DEFAUL
 if(SAMOVAR_KATEX)
   list(APPEND page_names libraries/katex.js)
   list(APPEND page_files ${SAMOVAR_KATEX})
+  # Its licence asks that each copy carry the notice, which the minified file lacks.
+  cmake_path(GET SAMOVAR_KATEX PARENT_PATH katex_folder)
+  find_file(SAMOVAR_KATEX_LICENCE NAMES LICENSE copyright NO_DEFAULT_PATH
+            PATHS ${katex_folder}/.. ${katex_folder}/../../doc/libjs-katex DOC "KaTeX's licence")
+  if(SAMOVAR_KATEX_LICENCE)
+    list(APPEND page_names libraries/katex-licence.txt)
+    list(APPEND page_files ${SAMOVAR_KATEX_LICENCE})
+  endif()
 else()
   message(WARNING "katex.min.js was not found, so the web page will show formulas as TeX. "
                   "Install libjs-katex, or name the file with -DSAMOVAR_KATEX=PATH.")

@@ -88,3 +88,7 @@ class WebPage:
     def reload(self):
         self.stored()
         self.tab.reload()
+        self.await_start()
+
+    def await_start(self):
+        expect(self.tab.locator("#conversations > *")).not_to_have_count(0)

@@ -112,8 +112,9 @@ def visit(browser):
         if script:
             tab.add_init_script(script)
         tab.goto(url)
-        expect(tab.locator("#conversations > *")).not_to_have_count(0)
-        return WebPage(tab)
+        opened = WebPage(tab)
+        opened.await_start()
+        return opened
 
     yield open_page
     for profile in profiles:

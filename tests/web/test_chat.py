@@ -17,6 +17,7 @@ window.fetch = async (path, options) => {
     async pull(stream) {
       const event = events.shift();
       stream.enqueue(new TextEncoder().encode(event));
+      window.latestEvent = event;
       if (event.includes(window.holdAt)) await new Promise((resolve) => (window.release = resolve));
       if (events.length === 0) stream.close();
     },
@@ -48,7 +49,8 @@ def test_progress_and_partial_markdown_show_while_a_reply_arrives(visit, server,
     page.tab.evaluate("window.holdAt = 'prompt_progress'")
     page.send("p" * 2000)
     expect(page.reply.locator(".status")).to_have_text(re.compile(r"^Read [\d,]+ of 2,019 tokens"))
-    assert 0 < int(page.reply.get_by_role("progressbar").get_attribute("value")) < 2019
+    processed = page.tab.evaluate("JSON.parse(latestEvent.slice('data:'.length)).prompt_progress.processed")
+    expect(page.reply.get_by_role("progressbar")).to_have_attribute("value", str(processed))
 
     page.tab.evaluate("window.holdAt = 'if a < b'; window.release()")
     expect(page.answer.locator("pre")).to_have_text("if a < b:")
@@ -139,13 +141,13 @@ def test_a_server_that_goes_away_midway_costs_nothing_but_the_rest_of_the_reply(
     expect(page.answer).to_contain_text("xxx")
     getattr(server.process, ending)()
     expect(page.reply.locator(".problem")).to_contain_text("was lost" if ending == "kill" else "shutting down")
-    expect(page.banners).to_contain_text("cannot be reached")
+    server.process.wait()
     text = page.answer.inner_text()
     assert page.stored()[0]["messages"][1]["content"] == text
 
     page.ask("Still there?", reciter.says("greeting"))
     expect(page.reply.locator(".problem")).to_contain_text("cannot be reached")
-    server.process.wait()
+    expect(page.banners).to_contain_text("cannot be reached")
     serve("--port", server.port)
     expect(page.banners).to_be_empty()
     page.button("Try again").click()

@@ -39,6 +39,13 @@ def test_the_first_version_opens(page, source):
     expect(page.reply.locator(".problem")).to_have_text("The connection to the server was lost.")
 
 
+def test_the_manuals_example_opens(page):
+    manual = (Path(__file__).parents[2] / "docs/web.md").read_text("utf-8")
+    page.import_file(manual.split("```json")[1].split("```")[0].encode())
+    page.go_to("Tea")
+    expect(page.answer).to_have_text("Ten minutes.")
+
+
 def test_an_export_opens_in_another_browser_and_merges_back(page, visit, server, reciter):
     page.ask("One", reciter.says("greeting"))
     page.go_to("New chat")

@@ -1,4 +1,4 @@
-"""The page by keyboard, on a phone and in both themes."""
+"""The page by keyboard, on a phone and in both themes, and a server without it."""
 
 from playwright.sync_api import expect
 
@@ -61,3 +61,10 @@ def test_the_theme_follows_the_system_until_one_is_chosen(visit, server):
     page.tab.get_by_role("combobox", name="Theme").select_option("Light")
     page.reload()
     assert not is_dark()
+
+
+def test_the_page_can_be_turned_off(server, serve):
+    for each, status in ((server, 200), (serve("--no-webui"), 404)):
+        for path in ("/", "/main.js"):
+            with each.open(path) as response:
+                assert response.status == status

@@ -50,7 +50,7 @@ function median(values) {
 }
 
 /** @param {Served} request */
-const clockOf = ({ time }) => new Date(1000 * time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
+const clockOf = ({ time }) => new Date(1000 * time).toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });
 
 /**
  * @param {Chart} chart
@@ -71,7 +71,7 @@ function chartOf({ title, colour, valueOf, write, top }, requests) {
       sized(element("i", { class: colour }), { share: highest ? value / highest : 0 }),
     );
   });
-  const summary = `Latest ${write(known[known.length - 1])}, median ${write(median(known))}`;
+  const summary = `${write(known[known.length - 1])} most recently`;
   return [
     element("h2", {}, title),
     element("p", {}, summary),
@@ -85,18 +85,18 @@ function chartOf({ title, colour, valueOf, write, top }, requests) {
 function totalsOf(requests) {
   /** @param {keyof Served} name */
   const sum = (name) => requests.reduce((total, request) => total + request[name], 0);
-  /** @type {(name: string, value: number, write: (value: number) => string) => HTMLElement} */
-  const total = (name, value, write) =>
+  /** @type {(name: string, value: number, write: (value: number) => string, note?: string) => HTMLElement} */
+  const total = (name, value, write, note) =>
     element(
       "div",
       { class: "card" },
       element("dt", {}, name),
-      element("dd", {}, Number.isFinite(value) ? write(value) : "–"),
+      element("dd", {}, Number.isFinite(value) ? write(value) : "–", note && element("small", {}, note)),
     );
-  const fromDisk = sum("disk_tokens") ? `, ${count(sum("disk_tokens"))} from disk` : "";
+  const fromDisk = sum("disk_tokens") ? `${count(sum("disk_tokens"))} from disk` : "";
   return [
     total("Hit rate", sum("cached_tokens") / sum("prompt_tokens"), percent),
-    total(`Tokens reused${fromDisk}`, sum("cached_tokens"), count),
+    total("Tokens reused", sum("cached_tokens"), count, fromDisk),
     total("Median speed", median(requests.map(speedOf)), speed),
     total("Median wait", median(requests.map(waitOf)), duration),
   ];

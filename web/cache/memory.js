@@ -24,11 +24,12 @@ export function drawPool({ pool, page_tokens: pageTokens, page_bytes: pageBytes 
     const squares = colours
       .slice(0, Math.ceil(pool.pages / pagesInSquare))
       .map((colour) => element("i", { class: colour }));
+    const columns = Math.max(16, Math.ceil(Math.sqrt(3.5 * squares.length)));
     const scale = `A square is ${pagesInSquare === 1 ? "a page" : counted(pagesInSquare, "page")}.`;
     return [
       element("h2", {}, "Pool"),
       element("p", {}, `${counted(pool.pages, "page")} of ${pageTokens} tokens and ${bytes(pageBytes)} each. ${scale}`),
-      fill(element("div", { class: "squares" }), squares),
+      sized(fill(element("div", { class: "squares" }), squares), { columns }),
       legend(shares.map((share) => ({ ...share, amount: count(share.size) }))),
     ];
   });

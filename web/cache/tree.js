@@ -99,13 +99,13 @@ function barsAndLines(length) {
 }
 
 /**
- * Round positions that span the tree.
+ * Round positions that span the tree. None is so near its end that the number would be cut off.
  * @param {number} longest
  */
 function ticksFor(longest) {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(longest / 5, 1)));
   const step = magnitude * ([1, 2, 5].find((factor) => 5 * factor * magnitude >= longest) ?? 10);
-  return Array.from({ length: Math.ceil(longest / step) }, (_, index) => index * step);
+  return Array.from({ length: Math.ceil((0.88 * longest) / step) }, (_, index) => index * step);
 }
 
 /**
@@ -118,8 +118,9 @@ export function drawTree(tree, isCut) {
     const tokens = tree.reduce((sum, branch) => sum + (branch.state === state ? branch.tokens : 0), 0);
     return { ...key, amount: count(tokens) };
   });
-  redraw(part("tree-legend", HTMLElement), [keys, isCut], () => [
-    legend(keys),
+  const hasCopies = tree.some((branch) => branch.on_disk && branch.state !== "disk");
+  redraw(part("tree-legend", HTMLElement), [keys, hasCopies, isCut], () => [
+    legend(hasCopies ? [...keys, { colour: "free saved", name: "Also on disk" }] : keys),
     isCut && element("p", {}, `Only ${count(tree.length)} of the runs are shown and counted.`),
   ]);
   redraw(part("tree-axis", HTMLElement), length, () =>

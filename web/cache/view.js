@@ -3,7 +3,7 @@ import { part } from "../base/dom.js";
 import { messageOf } from "../base/notices.js";
 import { chat } from "../chat/open.js";
 import { ServerError, getJson } from "../server/client.js";
-import { modelFor } from "../server/models.js";
+import { modelFor, server } from "../server/models.js";
 import { drawRequests } from "./charts.js";
 import { drawMemory, drawPool } from "./memory.js";
 import { drawTree } from "./tree.js";
@@ -27,6 +27,7 @@ let watch = 0; // changes whenever the view opens or closes, which ends the loop
 
 /** @returns {Promise<Report | string>}  the report, or why there is none */
 async function askForReport() {
+  if (server.needsKey) return "The cache is shown once the server has a key."; // asking would only fill its log
   try {
     const report = await getJson("cache", { model: modelFor(chat.conversation.model)?.id ?? "" });
     return report.loaded ? report : `${report.model} is not loaded. A message to it loads it.`;

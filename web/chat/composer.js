@@ -15,18 +15,24 @@ const send = part("send", HTMLButtonElement);
 const stop = part("stop", HTMLButtonElement);
 
 /** @type {Map<string, Draft>} by conversation, and under "" for one that has not begun */
-const drafts = new Map();
-/** @type {Draft} */
-let draft = { content: "", attachments: [] };
+const drafts = restoredDrafts();
+let draft = draftFor("");
 
-// The tab's own storage ends with the tab, and so keeps no text of a deleted conversation for long.
-function restoreDrafts() {
+/** @param {string} key */
+function draftFor(key) {
+  const found = drafts.get(key) ?? { content: "", attachments: [] };
+  drafts.set(key, found);
+  return found;
+}
+
+/** The tab's own storage ends with the tab, and so keeps no text of a deleted conversation for long. */
+function restoredDrafts() {
   try {
-    for (const [key, content] of JSON.parse(sessionStorage.getItem("samovar:drafts") ?? "[]")) {
-      drafts.set(key, { content, attachments: [] });
-    }
+    /** @type {[string, string][]} */
+    const texts = JSON.parse(sessionStorage.getItem("samovar:drafts") ?? "[]");
+    return new Map(texts.map(([key, content]) => [key, { content, attachments: [] }]));
   } catch {
-    // Without storage, there are none.
+    return new Map();
   }
 }
 
@@ -61,8 +67,7 @@ export function drawComposer() {
   const { id, messages } = chat.conversation;
   const key = messages.length > 0 ? id : "";
   if (drafts.get(key) !== draft) {
-    draft = drafts.get(key) ?? { content: "", attachments: [] };
-    drafts.set(key, draft);
+    draft = draftFor(key);
     showDraft();
   }
   const isRunning = Boolean(runIn(chat.conversation));
@@ -136,5 +141,4 @@ for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
 }
 // A phone may discard a hidden page without unloading it.
 document.addEventListener("visibilitychange", storeDrafts);
-restoreDrafts();
 showDraft();

@@ -17,7 +17,7 @@ std::string_view content_type_of(std::string_view path) {
   if (path.ends_with(".html")) return "text/html; charset=utf-8";
   if (path.ends_with(".css")) return "text/css; charset=utf-8";
   if (path.ends_with(".js")) return "text/javascript; charset=utf-8";
-  return path.ends_with(".svg") ? "image/svg+xml" : "application/octet-stream";
+  return path.ends_with(".svg") ? "image/svg+xml" : "text/plain; charset=utf-8";
 }
 
 }  // namespace
