@@ -33,7 +33,7 @@ disk::Conditions conditions_of(const Model& model, const std::string& weights) {
           {"cache scales", plan.cache_scales.empty() ? "none" : brief(plan.cache_scales)},
           {"RoPE settings", brief(plan.ropes)},
           {"window pages", model.memory().shape.has_windows() ? "apart" : "none"},
-          {"device", fmt::format("cpu {}", instruction_set())},
+          {"device", describe_device(chosen_kernels())},
           {"arithmetic", std::to_string(kArithmeticVersion)}};
 }
 

@@ -1,5 +1,6 @@
 """llama-server's saved slots, and what earlier releases have stored."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -99,7 +100,7 @@ def test_mistakes_are_explained(serve_small, tmp_path):
 
 @pytest.mark.parametrize("stored", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
 def test_what_a_release_stored_still_opens(stored, serve_small, samovar, tmp_path):
-    """Each folder is what the portable kernels kept of ask(server, 1, 100), and the slot that was saved after it."""
+    """Each folder is what x86-64's portable kernels kept of ask(server, 1, 100), and a slot saved after it."""
     folder = shutil.copytree(stored, tmp_path / "stored")
     place = ["--cache-dir", folder / "cache", "--cache-key-file", folder / "key"]
     assert samovar("cache", "verify", *place).stdout == "2 entries are sound.\n"
@@ -109,7 +110,7 @@ def test_what_a_release_stored_still_opens(stored, serve_small, samovar, tmp_pat
     server = serve_small(*place, "--slot-save-path", folder, env=portable)
     reply = ask(server, 1, 100)
     assert reply["choices"] == ask(serve_small(env=portable), 1, 100)["choices"]
-    assert is_warm(reply) or (from_disk(reply) == 0 and "differ in arithmetic" in server.log)
+    assert is_warm(reply) or (from_disk(reply) == 0 and re.search("differ in (arithmetic|device)", server.log))
     assert act(server, "restore")["n_restored"] == reply["usage"]["total_tokens"] - 1
     server.stop()
     samovar("cache", "clear", *place)

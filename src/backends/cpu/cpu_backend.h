@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "backends/cpu/kernels/kernels.h"
 #include "base/thread_team.h"
@@ -17,6 +18,9 @@ namespace samovar {
 // Stored pages are used only under the version that computed them. Raise it with any change to the bits of a result, or
 // to the layout of a page. tests/backends/cpu/arithmetic_test.cpp notices most such changes.
 constexpr int kArithmeticVersion = 1;
+
+// As in "x86-64 avx2". The portable kernels round differently on each family of CPUs.
+std::string describe_device(const Kernels& kernels);
 
 struct CpuOptions {
   size_t thread_count = 1;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "base/error.h"
 #include "base/platform.h"
@@ -40,6 +41,16 @@ std::span<const Kernels> usable_kernels() {
     return sets;
   }();
   return kSets;
+}
+
+std::string describe_device(const Kernels& kernels) {
+#if defined(__x86_64__)
+  return "x86-64 " + std::string(kernels.name);
+#elif defined(__aarch64__)
+  return "arm64 " + std::string(kernels.name);
+#else
+  return std::string(kernels.name);
+#endif
 }
 
 const Kernels& chosen_kernels() {

@@ -34,7 +34,6 @@ Store::Store(const StoreOptions& options, const Secret& secret, AuditLog& audit)
     log_warning("{} holds entries that were written with another cache key. They are neither used nor removed.",
                 options.folder.string());
   }
-  writer_.run([this] { sweeper_.sweep_if_due(); });
 }
 
 // A new shelf is compared with the likest of all others, and an old one with the tenant's others of the same weights.

@@ -73,7 +73,8 @@ struct StoreStatus {
 
 class Store {
  public:
-  // Reads no entry. The audit log must outlive the store, and the store its passes.
+  // Lists no entry until the first write or idle second. The audit log must outlive the store, and the store its
+  // passes.
   Store(const StoreOptions& options, const Secret& secret, AuditLog& audit);
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;

@@ -15,9 +15,10 @@ namespace {
 
 // Never change a line. Raise kArithmeticVersion, and replace them all.
 const std::map<std::pair<int, std::string_view>, uint64_t> kRecordedHashes{
-    {{1, "avx512vnni"}, 0x973654BBE865F3EBU}, {{1, "avx512"}, 0x973654BBE865F3EBU},
-    {{1, "avxvnni"}, 0x23C7EA9523D610F0U},    {{1, "avx2"}, 0x23C7EA9523D610F0U},
-    {{1, "portable"}, 0x2945523E818800CDU},
+    {{1, "x86-64 avx512vnni"}, 0x973654BBE865F3EBU}, {{1, "x86-64 avx512"}, 0x973654BBE865F3EBU},
+    {{1, "x86-64 avxvnni"}, 0x23C7EA9523D610F0U},    {{1, "x86-64 avx2"}, 0x23C7EA9523D610F0U},
+    {{1, "x86-64 portable"}, 0x2945523E818800CDU},   {{1, "arm64 i8mm"}, 0x6CFB66BE7AEE78FFU},
+    {{1, "arm64 dotprod"}, 0x6CFB66BE7AEE78FFU},     {{1, "arm64 portable"}, 0x678EEB7623B0714EU},
 };
 
 #ifdef __GLIBCXX__
@@ -104,7 +105,7 @@ TEST_P(StoredPagesTest, TheArithmeticIsThatOfItsVersion) {
     for (const Group group : {Group::full, Group::state})
       hash = fnv1a(hash, exported(*backend, group, std::min(sample.length, kPageTokens)));
   }
-  const std::string_view name = GetParam().name;
+  const std::string name = describe_device(GetParam());
   const auto recorded = kRecordedHashes.find({kArithmeticVersion, name});
   EXPECT_TRUE(recorded != kRecordedHashes.end() && recorded->second == hash)
       << "Logits or pages differ from those that users have stored. Raise kArithmeticVersion, and record "
