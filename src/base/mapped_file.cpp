@@ -23,14 +23,21 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   void* start = regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : nullptr;
   const int cause = errno;
   stamp_ = stamp_of(descriptor);
-  close(descriptor);
+  if (!regular || start == MAP_FAILED) close(descriptor);
   if (!regular) fail("{} is not a regular file.", path.string());
   if (start == MAP_FAILED) fail("Cannot map {}: {}.", path.string(), std::strerror(cause));
   bytes_ = {static_cast<const std::byte*>(start), size};
+  descriptor_ = descriptor;
 }
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+  close(descriptor_);
+}
+
+bool MappedFile::is_overwritten() const {
+  const FileStamp now = stamp_of(descriptor_);
+  return now.size != stamp_.size || now.written_at != stamp_.written_at;
 }
 
 void MappedFile::release(std::span<const std::byte> part) const {

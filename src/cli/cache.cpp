@@ -60,17 +60,13 @@ void verify_cache(const CacheFlags& flags) {
   size_t damaged = 0;
   for (const StoredCache::Part& part : chosen_parts(cache, flags))
     entries += part.amount.entries, damaged += cache.verify(part);
-  if (damaged > 0) fail("{} of {} entries were damaged, and have been discarded.", damaged, entries);
+  if (damaged > 0) fail("{} files were damaged. The entries among them have been discarded.", damaged);
   print(fmt::format("{} entries are sound.\n", entries));
 }
 
 void clear_cache(const CacheFlags& flags) {
   const StoredCache cache(flags.options());
-  disk::Amount total;
-  for (const StoredCache::Part& part : chosen_parts(cache, flags)) {
-    const disk::Amount amount = cache.clear(part);
-    total = {total.entries + amount.entries, total.bytes + amount.bytes};
-  }
+  const disk::Amount total = cache.clear(chosen_parts(cache, flags));
   print(fmt::format("{} entries of {} were removed.\n", total.entries, format_bytes(total.bytes)));
   if (cache.audit_is_broken()) fail("The audit log has not recorded that.");
 }

@@ -28,15 +28,25 @@ constexpr const char* kIdleOptions[] = {"-b,--batch-size",
                                         "--draft-min,--spec-draft-n-min",
                                         "--draft-p-min,--spec-draft-p-min",
                                         "--spec-type",
-                                        "-ngld,--gpu-layers-draft,--spec-draft-ngl",
-                                        "-devd,--device-draft",
+                                        "-ngld,--gpu-layers-draft,--spec-draft-ngl,--n-gpu-layers-draft",
+                                        "-devd,--device-draft,--spec-draft-device",
                                         "-cd,--ctx-size-draft",
-                                        "-td,--threads-draft",
-                                        "-ctkd,--cache-type-k-draft",
-                                        "-ctvd,--cache-type-v-draft"};
-constexpr const char* kIdleSwitches[] = {
-    "--jinja",  "-cb,--cont-batching", "-kvu,--kv-unified",     "--swa-full",      "--mlock",    "--mmap", "--no-mmap",
-    "--warmup", "--no-warmup",         "-nkvo,--no-kv-offload", "-cmoe,--cpu-moe", "--no-mmproj"};
+                                        "-td,--threads-draft,--spec-draft-threads",
+                                        "-ctkd,--cache-type-k-draft,--spec-draft-type-k",
+                                        "-ctvd,--cache-type-v-draft,--spec-draft-type-v"};
+constexpr const char* kIdleSwitches[] = {"--jinja",
+                                         "-cb,--cont-batching",
+                                         "-kvu,--kv-unified",
+                                         "--swa-full",
+                                         "--mlock",
+                                         "--mmap",
+                                         "--no-mmap",
+                                         "--warmup",
+                                         "--no-warmup",
+                                         "-kvo,--kv-offload",
+                                         "-nkvo,--no-kv-offload",
+                                         "-cmoe,--cpu-moe",
+                                         "--no-mmproj,--no-mmproj-auto"};
 
 }  // namespace
 

@@ -68,11 +68,7 @@ void ModelSource::declare(Command& command) {
                  into_only(hub_name));
 }
 
-std::string ModelSource::name() const {
-  if (path.empty()) return hub_name;
-  const std::filesystem::path whole = std::filesystem::absolute(path).lexically_normal();
-  return (whole.has_filename() ? whole : whole.parent_path()).filename().string();
-}
+std::string ModelSource::name() const { return path.empty() ? hub_name : name_of_model_at(path); }
 
 std::filesystem::path ModelSource::locate(const ModelCheck& check) const {
   if (path.empty() == hub_name.empty()) fail("Name one model, either with -m PATH or with -hf OWNER/REPO.");

@@ -21,7 +21,7 @@ struct ModelSource {
   void declare(Command& command);
 
   bool operator==(const ModelSource&) const = default;
-  std::string name() const;  // without the folders above it
+  std::string name() const;
 
   // Downloads the model if need be, once `check` has passed its headers.
   std::filesystem::path locate(const ModelCheck& check) const;

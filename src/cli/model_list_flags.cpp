@@ -48,6 +48,16 @@ void check_runnable(const std::filesystem::path& path, const ModelOptions& optio
   require_fit(memory_for(plan_for(Checkpoint::open(path), options), options));
 }
 
+std::filesystem::path locate_one_of_several(const ModelSource& source, const ModelOptions& options) {
+  try {
+    std::filesystem::path path = source.locate(runnable_with(options));
+    check_runnable(path, options);
+    return path;
+  } catch (const Error& error) {
+    fail("{} cannot be served. {}", source.name(), error.what());
+  }
+}
+
 void add_offer(Offers& offers, server::OfferedModel offer) {
   for (const server::OfferedModel& other : offers) {
     if (!is_name_of_model(other.name, offer.name)) continue;
@@ -83,7 +93,7 @@ void ModelListFlags::declare(Command& command) {
   command.option("-a,--alias", "NAME", "The name of a single model, in replies and in /v1/models", into_text(alias_));
 }
 
-server::PoolOptions ModelListFlags::resolve(const ModelOptions& options) const {
+server::PoolOptions ModelListFlags::resolve(ModelOptions options) const {
   if (sources_.empty() && !folder_)
     fail("Name a model with -m PATH or -hf OWNER/REPO, or a folder of them with --models-dir.");
   const bool is_single =
@@ -91,10 +101,12 @@ server::PoolOptions ModelListFlags::resolve(const ModelOptions& options) const {
   if (!is_single && (alias_ || options.draft_model))
     fail("--alias and -md are for a single model. Leave them out, or name one model.");
 
+  options.memory.caps_context = !is_single;
+
   Offers offers;
   for (const ModelSource& source : sources_) {
-    const std::filesystem::path path = source.locate(runnable_with(options));
-    if (!is_single) check_runnable(path, options);
+    const std::filesystem::path path =
+        is_single ? source.locate(runnable_with(options)) : locate_one_of_several(source, options);
     add_offer(offers, {alias_.value_or("").empty() ? source.name() : *alias_, path});
   }
   for (server::OfferedModel& offer : folder_ ? candidates_in(*folder_) : Offers()) {

@@ -15,7 +15,7 @@ class ModelListFlags {
   void declare(Command& command);
 
   // Downloads what is missing. Throws for a model that was named and cannot run; one in the folder is left out.
-  server::PoolOptions resolve(const ModelOptions& options) const;
+  server::PoolOptions resolve(ModelOptions options) const;
 
  private:
   std::vector<ModelSource> sources_;

@@ -1,6 +1,9 @@
 // samovar serve: answers OpenAI's, Anthropic's and llama-server's clients.
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
 #include "base/log.h"
 #include "base/strings.h"
@@ -9,6 +12,7 @@
 #include "cli/llama_server_flags.h"
 #include "cli/model_list_flags.h"
 #include "cli/storage_flags.h"
+#include "engine/stored_cache.h"
 #include "server/server.h"
 
 namespace samovar::cli {
@@ -18,6 +22,7 @@ using namespace server;
 
 constexpr size_t kUsualParallel = 16;
 constexpr size_t kScoredRows = 64;           // in a step, so that a prompt with echo and logprobs is read at full speed
+constexpr unsigned kLongestEnd = 30;         // seconds, once the requests have ended
 constexpr int64_t kLongestWait = 1'000'000;  // seconds
 
 struct ServeFlags {
@@ -46,8 +51,12 @@ struct SignalBells {
     for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { current.load()->stop.ring(); });
     std::signal(SIGHUP, [](int) { current.load()->reload.ring(); });
   }
+
+  // What follows may wait for a disk that never answers. Leaving at once loses nothing but entries of the cache.
   ~SignalBells() {
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
+    std::signal(SIGHUP, SIG_IGN);
+    for (const int signal : {SIGINT, SIGTERM, SIGALRM}) std::signal(signal, [](int) { std::_Exit(0); });
+    alarm(kLongestEnd);
   }
 
   static inline std::atomic<SignalBells*> current;
@@ -122,7 +131,7 @@ void serve(const ServeFlags& flags) {
   if (flags.key_file && keys.count() == 0) fail("{} holds no key. Write one on each line.", flags.key_file->string());
   ServerOptions options = flags.server;
   const StorageOptions storage_options =
-      flags.storage.options(options.slot_folder ? *options.slot_folder / ".cache" : "");
+      flags.storage.options(options.slot_folder ? *options.slot_folder / kCacheOfSlots : "");
   options.only_slots_use_disk = !flags.storage.names_cache();
   Listener listener = listen_as_told(flags, keys);
   const std::string url = listener.url() + options.prefix;
@@ -147,6 +156,8 @@ void serve(const ServeFlags& flags) {
   log_info("Stopping. Requests under way have {} s to finish; a second signal ends them now.",
            flags.drain_time.count());
   server.drain(Clock::now() + flags.drain_time, signals.stop);
+  if (const auto cache = storage.cache_status(); cache && cache->queued_bytes > 0)
+    log_info("The disk cache has {} s to take what is left; a further signal ends that.", kLongestEnd);
 }
 
 Reader into_list(std::vector<std::string>& list) {
@@ -187,7 +198,7 @@ void declare_network(Command& command, ServeFlags& flags) {
                  into_list(server.browsers.origins));
   command.option("--allow-host", "NAME,...", "Further names by which the server may be reached",
                  into_list(server.browsers.hosts));
-  command.option("--api-prefix", "PATH", "What every route's path begins with, as in /llm",
+  command.option("--api-prefix", "PREFIX", "What every route's path begins with, as in /llm",
                  [&](const std::string& value) { server.prefix = read_prefix(value); });
   command.flag("--webui,--ui", "Serve the web page (default)", server.serves_page);
   command.flag("--no-webui,--no-ui", "Do not", server.serves_page, false);

@@ -20,13 +20,9 @@ void StorageFlags::declare(Command& command) {
                  [this](const std::string& value) {
                    options_.cache.limit = read_mebibytes(value);
                    if (options_.cache.limit == 0) throw Expected("a size above 0");
-                   sets_limits_ = true;
                  });
   command.option("--cache-ttl", "TIME", "Remove entries that were not used for so long, as in 12h or 7d",
-                 [this](const std::string& value) {
-                   options_.cache.lifetime = read_duration(value);
-                   sets_limits_ = true;
-                 });
+                 [this](const std::string& value) { options_.cache.lifetime = read_duration(value); });
   command.option("--model-sha256", "HASH,...", "Refuse weights that have none of these hashes",
                  [this](const std::string& value) {
                    for (const std::string& item : split_list(lower_cased(value))) {
@@ -40,7 +36,7 @@ void StorageFlags::declare(Command& command) {
 StorageOptions StorageFlags::options(const std::filesystem::path& other_folder) const {
   StorageOptions options = options_;
   if (!options.has_cache()) options.cache.folder = other_folder;
-  if (!options.has_cache() && (sets_limits_ || options.key_file))
+  if (!options.has_cache() && (options.cache.limit || options.cache.lifetime || options.key_file))
     fail("--cache-disk, --cache-ttl and --cache-key-file are for the disk cache. Name its folder with --cache-dir.");
   return options;
 }

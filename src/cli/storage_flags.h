@@ -27,7 +27,6 @@ class StorageFlags {
 
  private:
   StorageOptions options_;
-  bool sets_limits_ = false;
 };
 
 }  // namespace samovar::cli

@@ -8,7 +8,6 @@ namespace samovar {
 namespace {
 
 constexpr std::chrono::milliseconds kUsualSearch{2};  // worth waiting for, rather than sitting out a whole step
-constexpr std::chrono::seconds kPatience{10};
 
 }  // namespace
 
@@ -121,8 +120,8 @@ DiskReader::State DiskReader::advance(Restore& restore) {
     return State::done;
   }
   read_ahead(restore);
-  if (Clock::now() - restore.last_news > kPatience) {
-    log_warning("The disk cache has not answered for {} s, so a request goes on without it.", kPatience.count());
+  if (Clock::now() - restore.last_news > disk::kPatience || restore.pass->store().is_stalled()) {
+    log_warning("The disk cache has not answered for {} s, so a request goes on without it.", disk::kPatience.count());
     restore.search = {};
     start_over(restore, 0);
   }

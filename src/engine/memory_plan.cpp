@@ -37,7 +37,7 @@ bool MemoryPlan::weights_fit() const {
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program,
                        const FootprintOf& footprint_of) {
   const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kLongestContext);
-  if (options.context > limit)
+  if (options.context > limit && !options.caps_context)
     fail("-c is {}, but this model has at most {} positions. Lower -c.", *options.context, limit);
 
   MemoryPlan memory{.limits = {.outputs = options.outputs},
@@ -59,7 +59,8 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
     set_page_sizes(footprint.page, memory);
     memory.mapped = footprint.mapped;
   };
-  set_context(options.context.value_or(std::min({plan.trained_context, options.longest_default_context, limit})));
+  set_context(
+      std::min(options.context.value_or(std::min(plan.trained_context, options.longest_default_context)), limit));
   // What is chosen unasked leaves up to half of the budget to a mapped file.
   const uint64_t room = memory.budget - std::min(memory.mapped, memory.budget / 2);
   if (!options.context && memory.total() > room) {

@@ -14,6 +14,7 @@ namespace samovar {
 
 struct MemoryOptions {
   std::optional<size_t> context;  // without it, the model's own, or what fits
+  bool caps_context = false;      // at the positions that the model has, where it would otherwise be refused
   size_t longest_default_context = SIZE_MAX;
   std::optional<uint64_t> budget;       // without it, what is free
   uint64_t spare_cache = 8 * kGiB;      // the most that the pool holds beyond one context

@@ -118,6 +118,13 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
   }
 }
 
+bool Model::is_overwritten() const {
+  const auto has_overwritten_file = [](const Checkpoint& checkpoint) {
+    return std::ranges::any_of(checkpoint.files(), &MappedFile::is_overwritten);
+  };
+  return has_overwritten_file(checkpoint_) || (draft_ && has_overwritten_file(draft_->checkpoint));
+}
+
 Request Model::make_request(std::vector<TokenId> prompt) const {
   Request request{.prompt = std::move(prompt),
                   .sampling = SamplingOptions::recommended_for(checkpoint_, plan_.vocabulary_size())};
@@ -157,6 +164,8 @@ void Model::report_choices() const {
   if (options_.quantize) report_unquantized(plan_, *options_.quantize);
   if (context() > plan_.trained_context) {
     log_warning("The model was trained on {} tokens of context. Expect nonsense beyond that.", plan_.trained_context);
+  } else if (options_.memory.context > context()) {
+    log_info("The context is {} tokens, since the model has no more positions.", context());
   } else if (!options_.memory.context && context() < options_.memory.longest_default_context) {
     log_info("The context is {} tokens, {}. Set it with -c.", context(),
              context() == plan_.trained_context
@@ -195,6 +204,12 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
            .vocabulary_size = plan_.vocabulary_size(),
            .page_bytes = memory_.page},
           std::move(draft)};
+}
+
+std::string name_of_model_at(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::filesystem::path whole = absolute(path, ignored).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename().string();
 }
 
 bool is_name_of_model(std::string_view given, std::string_view name) {

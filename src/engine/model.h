@@ -46,6 +46,7 @@ class Model {
   Model& operator=(const Model&) = delete;
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
+  const Checkpoint* draft_checkpoint() const { return draft_ ? &draft_->checkpoint : nullptr; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Plan& plan() const { return plan_; }
   std::optional<Pooling> pooling() const { return pooling_; }  // nothing if it generates
@@ -53,6 +54,9 @@ class Model {
   const MemoryPlan& memory() const { return memory_; }
   size_t context() const { return memory_.limits.context; }
   bool context_is_at_limit() const { return context() == plan_.position_limit; }
+
+  // Some weights are read from their files for as long as the model runs. Once this holds, its results are void.
+  bool is_overwritten() const;
 
   // A request that ends where the model ends its text, with the sampling that its makers recommend.
   Request make_request(std::vector<TokenId> prompt) const;
@@ -77,6 +81,8 @@ class Model {
   std::unique_ptr<DraftFiles> draft_;
   MemoryPlan memory_;
 };
+
+std::string name_of_model_at(const std::filesystem::path& path);  // without the folders above it
 
 // People may leave out or add the ending of a model's file.
 bool is_name_of_model(std::string_view given, std::string_view name);

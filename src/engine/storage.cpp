@@ -63,7 +63,8 @@ ModelOptions StorageOptions::applied_to(ModelOptions options) const {
 }
 
 disk::SharedPass ModelStorage::pass_for(const disk::Tenant& tenant) const {
-  return store_ == nullptr ? nullptr : store_->pass_for(label_for(tenant));
+  return store_ == nullptr ? nullptr
+                           : store_->pass_for(label_for(tenant), [model = model_] { return !model->is_overwritten(); });
 }
 
 std::shared_ptr<const disk::Shelf> ModelStorage::existing_shelf(const disk::Tenant& tenant) const {
@@ -79,22 +80,31 @@ Storage::Storage(StorageOptions options) : options_(std::move(options)), audit_(
   store_.emplace(options_.cache, secret_.emplace(options_.load_key(StorageOptions::MissingKey::made)), audit_);
 }
 
-ModelStorage Storage::admit(const Model& model, const std::string& name) {
-  if (store_ && model.options().backend != BackendKind::cpu)
-    fail("The reference back end has no disk cache. Leave out --backend or the cache's folder.");
+// Returns their hash.
+std::string Storage::check_weights(const Checkpoint& checkpoint, const std::string& name) {
   const std::vector<std::string>& allowed = options_.allowed_weights;
-  const bool caches = store_ && !model.pooling();
-  if (store_ && !caches) log_info("{} generates no text, and keeps nothing in the disk cache.", name);
-  if (!caches && !audit_.is_kept() && allowed.empty()) return {};
-
-  const std::string weights = weights_sha256(model.checkpoint());
+  std::string weights = weights_sha256(checkpoint);
   const bool is_allowed = allowed.empty() || std::ranges::count(allowed, weights) > 0;
   audit_.record(is_allowed ? "start" : "refused weights", {{"model", name}, {"sha256", weights}});
   if (!is_allowed) {
     fail("The weights of {} have the SHA-256 {}, but --model-sha256 asks for {}. Check where they came from.", name,
          weights, fmt::join(allowed, " or "));
   }
-  return caches ? ModelStorage(*store_, {name, conditions_of(model, weights)}) : ModelStorage();
+  return weights;
+}
+
+ModelStorage Storage::admit(const Model& model, const std::string& name) {
+  if (store_ && model.options().backend != BackendKind::cpu)
+    fail("The reference back end has no disk cache. Leave out --backend or the cache's folder.");
+  const bool caches = store_ && !model.pooling();
+  if (store_ && !caches) log_info("{} generates no text, and keeps nothing in the disk cache.", name);
+  const bool is_watched = audit_.is_kept() || !options_.allowed_weights.empty();
+  if (!caches && !is_watched) return {};
+
+  const std::string weights = check_weights(model.checkpoint(), name);
+  if (const Checkpoint* draft = model.draft_checkpoint(); draft != nullptr && is_watched)
+    check_weights(*draft, fmt::format("the draft model {}", draft->path().filename().string()));
+  return caches ? ModelStorage(*store_, model, {name, conditions_of(model, weights)}) : ModelStorage();
 }
 
 std::optional<disk::StoreStatus> Storage::cache_status() const {

@@ -37,7 +37,8 @@ struct StorageOptions {
 class ModelStorage {
  public:
   ModelStorage() = default;
-  ModelStorage(disk::Store& store, disk::Label label) : store_(&store), label_(std::move(label)) {}
+  ModelStorage(disk::Store& store, const Model& model, disk::Label label)
+      : store_(&store), model_(&model), label_(std::move(label)) {}
 
   // Null if there is no cache, or it cannot be used.
   disk::SharedPass pass_for(const disk::Tenant& tenant = {}) const;
@@ -47,6 +48,7 @@ class ModelStorage {
   disk::Label label_for(const disk::Tenant& tenant) const { return {label_.model, label_.conditions, tenant}; }
 
   disk::Store* store_ = nullptr;
+  const Model* model_ = nullptr;
   disk::Label label_;
 };
 
@@ -65,6 +67,8 @@ class Storage {
   const disk::Secret& secret() const { return secret_.value(); }
 
  private:
+  std::string check_weights(const Checkpoint& checkpoint, const std::string& name);
+
   StorageOptions options_;
   AuditLog audit_;
   std::optional<disk::Secret> secret_;

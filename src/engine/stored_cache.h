@@ -11,29 +11,34 @@
 
 namespace samovar {
 
+// Where saved slots keep their state, within their folder, if there is no other cache.
+constexpr const char* kCacheOfSlots = ".cache";
+
 class StoredCache {
  public:
-  // Throws if the folder or the key does not exist.
+  // Throws if the folder or the key cannot be read, or if all entries are those of other keys.
   explicit StoredCache(const StorageOptions& options);
 
   struct Filter {
     std::optional<std::string> tenant;
-    std::optional<std::string> model;  // its name, or the first eight or more digits of its weights' SHA-256
+    std::optional<std::string> model;  // its name or path, or the first eight or more digits of its weights' SHA-256
   };
 
   // The entries of one tenant under one set of conditions.
   struct Part {
     std::filesystem::path path;
     disk::Label label;
+    bool is_labelled;  // if not, it may be anyone's, and passes every filter
     disk::Amount amount;
     std::optional<disk::FileTime> last_use;
   };
   std::vector<Part> list(const Filter& filter) const;
 
-  // Reads every entry, and discards those that are damaged. Returns how many were.
+  // Reads every entry, and discards those that are damaged. Returns how many were, and 1 more for a missing label.
   size_t verify(const Part& part) const;
 
-  disk::Amount clear(const Part& part) const { return folder_.clear(part.path); }
+  // Also finishes a clearing that was interrupted.
+  disk::Amount clear(const std::vector<Part>& parts) const;
 
   bool audit_is_broken() const { return audit_.is_broken(); }
 

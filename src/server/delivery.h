@@ -16,6 +16,7 @@ constexpr std::string_view kJsonType = "application/json; charset=utf-8";
 // What the audit log says of a request, besides who sent it.
 struct Receipt {
   std::string model;
+  std::string action;  // on a slot
   std::optional<Usage> usage;
   std::optional<int> stream_error;  // the status that it would have had, had its stream not begun
 };

@@ -30,8 +30,7 @@ void query(const Call& call) {
 void generate_with(const Call& call, Translator translate) {
   const auto read = [&](const Fields& request, const ServedModel& served) {
     if (const std::optional<Pooling> pooling = served.model().pooling()) {
-      fail("This {} generates no text. It serves /v1/{}.", call.pool.size() == 1 ? "server" : "model",
-           pooling == Pooling::rank ? "rerank" : "embeddings");
+      fail("This model generates no text. It serves /v1/{}.", pooling == Pooling::rank ? "rerank" : "embeddings");
     }
     return translate(request, served);
   };
@@ -73,8 +72,8 @@ void show_properties(const Call& call) { call.respond(describe_properties(call.a
 
 void show_slots(const Call& call) {
   require_switch(call.options.serves_slots, "--slots");
-  const Lease model = call.acquire_model();
-  call.respond(list_slots(model->served, *model->engine, call.caller.tenant));
+  const Lease model = call.pool.glance(call.pool.find(call.exchange.query("model"))).lease;
+  call.respond(model ? list_slots(model->served, *model->engine, call.caller.tenant) : Json::array());
 }
 
 void show_cache(const Call& call) {

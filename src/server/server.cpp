@@ -36,6 +36,7 @@ void Server::audit_at_end(Exchange& exchange, std::string_view route, const Call
                                         {"tenant", caller.on_disk.name},
                                         {"status", static_cast<uint64_t>(receipt->stream_error.value_or(status))}};
     if (!receipt->model.empty()) fields.push_back({"model", receipt->model});
+    if (!receipt->action.empty()) fields.push_back({"action", receipt->action});
     if (const std::optional<Usage>& usage = receipt->usage) {
       fields.insert(fields.end(), {{"prompt_tokens", usage->prompt_tokens},
                                    {"cached_tokens", usage->cached_tokens},

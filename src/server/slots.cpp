@@ -25,16 +25,19 @@ class SlotAction {
     const SlotText text = model_->recollections.slot(call_.caller.tenant, slot_);
     const Effort effort = bring_into_cache(text);
     const size_t size = file.write(text, model_->model.tokenizer());
+    audit("write", text, size);
     return {{"id_slot", slot_},
             {"filename", name},
             {"n_saved", text.tokens.size()},
             {"n_written", size + effort.traffic.bytes_written},
+            {"state_is_stored", effort.is_stored},
             {"timings", {{"save_ms", milliseconds()}}}};
   }
 
   Json restore() {
     const std::string name = request_.required_text("filename");
     SlotFile::Content saved = file_named(name).read(model_->model.tokenizer());
+    audit("restore", saved.text, saved.bytes);
     const Effort effort = bring_into_cache(saved.text);
     saved.text.tokens.resize(effort.reusable);
     model_->recollections.set_slot(call_.caller.tenant, slot_, std::move(saved.text));
@@ -58,6 +61,7 @@ class SlotAction {
     size_t reusable = 0;
     size_t computed = 0;
     disk::Pass::Traffic traffic{};
+    bool is_stored = false;
   };
 
   size_t read_slot() const {
@@ -74,6 +78,16 @@ class SlotAction {
   SlotFile file_named(const std::string& name) const {
     return {*call_.options.slot_folder, name, call_.storage.secret(), call_.caller.on_disk};
   }
+
+  void audit(std::string_view event, const SlotText& text, size_t bytes) const {
+    call_.storage.audit().record(event, {{"tenant", call_.caller.on_disk.name},
+                                         {"model", model_->served.defaults().name},
+                                         {"kind", "slot"},
+                                         {"tokens", text.tokens.size()},
+                                         {"bytes", bytes}});
+  }
+
+  uint64_t dropped_writes() const { return call_.storage.cache_status().value().counts.dropped; }
 
   double milliseconds() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
 
@@ -95,6 +109,7 @@ class SlotAction {
     if (model_->model.memory().shape.needs_snapshots()) stops.insert(text.stops.begin(), text.stops.end());
     disk::SharedPass pass = model_->storage.pass_for(call_.caller.on_disk);
     std::future<disk::Pass::Traffic> released = pass ? pass->when_released() : std::future<disk::Pass::Traffic>();
+    const std::optional<uint64_t> dropped = pass ? std::optional(dropped_writes()) : std::nullopt;
     for (const size_t stop : stops) {
       if (stop > 0 && stop <= effort.reusable) effort.computed += evaluate_up_to(text, stop, pass);
     }
@@ -103,6 +118,7 @@ class SlotAction {
       if (released.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready)
         effort.traffic = released.get();
     }
+    effort.is_stored = dropped == dropped_writes();
     call_.receipt.usage = {.prompt_tokens = effort.reusable,
                            .cached_tokens = effort.reusable - std::min(effort.computed, effort.reusable)};
     return effort;
@@ -134,6 +150,7 @@ void act_on_slot(const Call& call) {
   const std::optional<std::string> action = call.exchange.query("action");
   if (action != "save" && action != "restore" && action != "erase")
     fail("The query must have action=save, action=restore or action=erase.");
+  call.receipt.action = action.value();
   SlotAction slot(call, request);
   call.respond(action == "save" ? slot.save() : action == "restore" ? slot.restore() : slot.erase());
 }

@@ -78,3 +78,5 @@ def test_other_weights_are_refused(serve_small, samovar, small_model, tmp_path):
         result = samovar(*command, *flags, check=False)
         assert result.returncode == 1 and f"asks for {digest}" in result.stderr
     assert [line["event"] for line in audit_events(tmp_path / "audit")] == ["refused weights"] * 3
+    drafted = ["-m", small_model(), "-md", small_model(seed=2), "-c", 512, "--model-sha256", digest]
+    assert "draft model dense-2" in samovar("run", "-p", "a", *drafted, check=False).stderr

@@ -1,11 +1,23 @@
 """Whatever happens to the disk or the process, every answer equals the cold one."""
 
+import os
 import random
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.disk_cache import FAMILIES, SCORED, ask, await_disk, contents_of, entries_in, from_disk, is_warm
+from support.disk_cache import (
+    FAMILIES,
+    SCORED,
+    ask,
+    audit_events,
+    await_disk,
+    contents_of,
+    entries_in,
+    from_disk,
+    is_warm,
+)
 from support.serving import CHAT, eventually, say, words
 
 KILLS = 200
@@ -70,7 +82,7 @@ def delete(chance, path, other):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_damaged_entries_are_discarded_and_written_again(family, serve_kept, cache_dir):
+def test_damaged_entries_are_discarded_and_written_again(family, serve_kept, samovar, cache_dir):
     def restart():
         server = serve_kept(family=family)
         replies = [ask(server, seed) for seed in range(2)]
@@ -87,11 +99,17 @@ def test_damaged_entries_are_discarded_and_written_again(family, serve_kept, cac
                 damage(chance, path, other)
                 if damage is not swap:
                     damage(chance, other, path)
-            replies, log = restart()
-            assert [reply["choices"] for reply in replies] == [reply["choices"] for reply in cold]
+            logs = ""
+            for _ in range(len(entries) + 2):  # a missing entry hides the damage behind it until the next start
+                replies, log = restart()
+                logs += log
+                assert [reply["choices"] for reply in replies] == [reply["choices"] for reply in cold]
+                if all(map(is_warm, replies)):
+                    break
+            assert all(map(is_warm, replies)), (damage.__name__, share)
             if share == 1 and damage is not delete:
-                assert any(f"discarded {path}" in log for path in hit)
-            assert all(is_warm(reply) for reply in restart()[0]), (damage.__name__, share)
+                assert any(f"discarded {path}" in logs for path in hit)
+            samovar("cache", "verify", "--cache-dir", cache_dir, check=False)  # for what no request has needed
 
 
 def test_verify_names_and_discards_what_is_damaged(serve_kept, samovar, cache_dir):
@@ -111,9 +129,12 @@ def test_a_damaged_label_is_written_again(serve_kept, samovar, cache_dir):
     server.stop()
     (label,) = cache_dir.glob("*/*/label")
     label.write_bytes(b"junk")
-    assert "unknown" in samovar("cache", "list", "--cache-dir", cache_dir).stdout
+    assert "unknown" in samovar("cache", "list", "--cache-dir", cache_dir, "--tenant", "anyone").stdout
+    assert "label" in samovar("cache", "verify", "--cache-dir", cache_dir, check=False).stderr
     server = serve_kept()
-    assert is_warm(ask(server, 1)) and f"discarded {label}" in server.log
+    reply = ask(server, 1)
+    server.stop()
+    assert is_warm(reply) and f"discarded {label}" in server.log
     assert "dense-1" in samovar("cache", "list", "--cache-dir", cache_dir).stdout
 
 
@@ -128,8 +149,10 @@ def test_a_wrong_key_destroys_nothing(serve_kept, samovar, cache_dir, tmp_path):
     reply = ask(server, 1)
     server.stop()
     assert reply["choices"] == cold["choices"] and from_disk(reply) == 0 and "another cache key" in server.log
+    samovar("cache", "clear", "--cache-dir", cache_dir, *wrong, check=False)
     for action in ("list", "verify", "clear"):
-        assert "another cache key" in samovar("cache", action, "--cache-dir", cache_dir, *wrong).stderr
+        result = samovar("cache", action, "--cache-dir", cache_dir, *wrong, check=False)
+        assert result.returncode == 1 and "another cache key" in result.stderr
     assert contents_of(cache_dir) == before and is_warm(ask(serve_kept(), 1))
 
 
@@ -160,8 +183,6 @@ def test_a_slow_disk_holds_up_no_request_and_its_queue_is_bounded(serve, tmp_pat
     save_tiny("llama", tmp_path / "wide", num_attention_heads=8, num_key_value_heads=8, head_dim=256)
     flags = ["-t", 1, "-c", 512, "--cache-ram", 0, "-ctk", "f32", "-ctv", "f32", "--cache-dir", cache_dir]
     server = serve("-m", tmp_path / "wide", *flags, env=fault.env)
-    ask(server, "makes the label", 10)
-    await_disk(server)
     fault("slow-writes")
     for seed in range(12):  # 10 MiB each
         ask(server, seed, 300, max_tokens=1)
@@ -185,3 +206,68 @@ def test_others_are_served_while_a_restore_waits(serve_kept, fault):
         fault(None)
         assert waiting.result()["choices"] == cold["choices"]
     assert (was_waiting and is_warm(waiting.result())) or "has not answered" in server.log
+
+
+def test_a_disk_that_never_answers_is_given_up_and_cannot_keep_the_server_alive(serve_kept, fault):
+    server = serve_kept()
+    cold = ask(server, 1)
+    server.stop()
+    server = serve_kept(env=fault.env)
+    fault("slow-reads")
+    assert ask(server, 1)["choices"] == cold["choices"] and "has not answered" in server.log
+    eventually(lambda: ask(server, 1) and "served without the disk cache" in server.log)
+    eventually(lambda: server.process.terminate() or server.process.poll() == 0)
+
+
+def test_an_overwritten_model_leaves_nothing_under_the_old_ones_name(
+    serve, serve_kept, serve_small, small_model, tmp_path, cache_dir
+):
+    model = shutil.copy(small_model(), tmp_path / "model.gguf")
+    os.utime(model, (0, 0))
+    server = serve("-m", model, "-t", 1, "-c", 1 << 17, "--no-repack", "--no-lookup", "--cache-dir", cache_dir)
+    with server.send_and_hold("/completion", {"prompt": words(100, 1), "ignore_eos": True}):
+        eventually(lambda: entries_in(cache_dir))
+        with open(model, "r+b") as file:
+            file.write(small_model(seed=2).read_bytes())
+        eventually(lambda: "has been overwritten" in server.log)
+    assert ask(server, 1)["choices"] == ask(serve_small(seed=2), 1)["choices"], "it is loaded anew"
+    model.write_bytes(b"")
+    server.chat(status=500)
+    server.stop()
+    assert ask(serve_kept(), 1)["choices"] == ask(serve_small(), 1)["choices"]
+
+
+def test_clearing_takes_a_path_and_finishes_what_was_interrupted(serve_kept, samovar, small_model, cache_dir):
+    server = serve_kept()
+    ask(server, 1)
+    server.stop()
+    (shelf,) = cache_dir.glob("*/*")
+    shutil.copytree(shelf, shelf.with_name(".unfinished-0"))
+    samovar("cache", "clear", "--cache-dir", cache_dir, "-m", small_model())
+    assert not contents_of(cache_dir)
+
+
+def test_a_process_without_a_size_keeps_that_of_a_larger_cache(serve_kept, cache_dir):
+    server = serve_kept()
+    ask(server, 1)
+    server.stop()
+    large = entries_in(cache_dir)[0].with_name("0" * 108)
+    with open(large, "wb") as file:
+        file.truncate(50 << 30)  # it takes no room
+    server = serve_kept()
+    assert is_warm(ask(server, 1))
+    eventually(lambda: "keeps its size of 50" in server.log)
+    assert server.metric("disk_evictions_total") == 0
+    large.unlink()
+
+
+def test_saving_a_slot_says_if_its_state_was_not_stored(serve_kept, fault, tmp_path):
+    server = serve_kept("--slot-save-path", tmp_path / "slots", "--audit-log", tmp_path / "audit", env=fault.env)
+    fault("full")
+    ask(server, 1)
+    assert not server.ask("/slots/0?action=save", {"filename": "a"})["state_is_stored"]
+    assert server.metric("disk_bytes") == 0 and audit_events(tmp_path / "audit", "drop")
+    fault(None)
+    assert server.ask("/slots/0?action=save", {"filename": "a"})["state_is_stored"]
+    assert [line["kind"] for line in audit_events(tmp_path / "audit", "write")].count("slot") == 2
+    assert audit_events(tmp_path / "audit")[-1]["action"] == "save"

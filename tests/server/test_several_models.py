@@ -60,6 +60,23 @@ def test_the_least_recently_used_leaves_the_budget_and_comes_back_warm(serve_all
     assert is_warm(again) and again["choices"] == first["b"]["choices"]
 
 
+def test_slots_outlast_unloading_and_looking_at_them_loads_nothing(serve_all, tmp_path, home):
+    server = serve_all("--models-max", 1, "--slot-save-path", tmp_path / "slots")
+    length = ask(server, 1, model="a")["usage"]["total_tokens"] - 1
+    server.chat(model="b")
+    assert server.ask("/slots?model=a") == [] and having(server) == ["b.gguf"]
+    assert server.ask("/slots/0?action=save", {"filename": "x", "model": "a"})["n_saved"] == length
+
+
+def test_a_model_with_fewer_positions_gets_those(serve_all, models):
+    from support.checkpoints import save_tiny
+
+    save_tiny("gpt2", models / "short")
+    server = serve_all()
+    contexts = [server.ask(f"/props?model={name}")["default_generation_settings"]["n_ctx"] for name in ("short", "a")]
+    assert contexts == [512, 4096] and "no more positions" in server.log
+
+
 def test_a_busy_model_stays_until_it_has_finished(serve_all):
     server = serve_all("--models-max", 1, "-c", 1 << 20)
     endless = {"messages": HELLO, "model": "a", "ignore_eos": True, "stream": True}
@@ -72,7 +89,7 @@ def test_a_busy_model_stays_until_it_has_finished(serve_all):
             waiting = pool.submit(server.chat, model="b")
             eventually(lambda: having(server, "loading") == ["b.gguf"])
             assert all("error" not in event for event, _ in zip(events_of(response), range(300), strict=False))
-            assert having(server) == ["a.gguf"] and not waiting.done()
+            assert having(server) == ["a.gguf"] and server.metric("requests_awaiting_model") == 1
         assert waiting.result()["model"] == "b.gguf"
     assert having(server) == ["b.gguf"]
 

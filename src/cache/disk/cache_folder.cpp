@@ -47,6 +47,20 @@ size_t CacheFolder::count_other_keys() const {
   });
 }
 
+void CacheFolder::check_listable() const {
+  std::vector folders{own_folder_.parent_path(), own_folder_};
+  for (const fs::path& shelf : shelf_paths()) {
+    folders.push_back(shelf);
+    std::ranges::move(entry_folders_in(shelf), std::back_inserter(folders));
+  }
+  for (const fs::path& folder : folders) {
+    std::error_code error;
+    const fs::directory_iterator listing(folder, error);
+    if (error && error != std::errc::no_such_file_or_directory && error != std::errc::not_a_directory)
+      fail("Cannot list {}: {}. Run this as the user whose cache it is.", folder.string(), error.message());
+  }
+}
+
 fs::path CacheFolder::path_for(const Label& label) const {
   return own_folder_ / secret_.name_for("shelf " + label.identity());
 }
@@ -77,17 +91,25 @@ Shelf CacheFolder::shelf_at(const fs::path& path) const { return {path, secret_,
 std::shared_ptr<const Shelf> CacheFolder::open(const Label& label, Lifetime lifetime) const {
   const fs::path path = path_for(label);
   make_private_folders(path);
-  auto shelf = std::make_shared<const Shelf>(path, secret_, label, lifetime, ledger_);
-  const std::optional<Label> stored = read_label(path);
-  if (stored && stored->text() == label.text()) return shelf;
-  if (std::error_code ignored; !stored && fs::exists(path / kLabelFile, ignored))
-    shelf->discard(path / kLabelFile, "it is not the label that was written");
+  return std::make_shared<const Shelf>(path, secret_, label, lifetime, ledger_);
+}
+
+bool CacheFolder::has_label(const Shelf& shelf) const {
+  const std::optional<Label> stored = read_label(path_for(shelf.label()));
+  return stored && stored->text() == shelf.label().text();
+}
+
+void CacheFolder::write_label(const Shelf& shelf) const {
+  if (shelf.is_cleared()) return;
+  const fs::path path = path_for(shelf.label());
+  if (std::error_code ignored; fs::exists(path / kLabelFile, ignored) && !read_label(path))
+    shelf.discard(path / kLabelFile, "it is not the label that was written");
   try {
-    write_private_file(path / kLabelFile, secret_.derived("labels").sealed(label.text(), path.filename().native()));
+    write_private_file(path / kLabelFile,
+                       secret_.derived("labels").sealed(shelf.label().text(), path.filename().native()));
   } catch (const Error& error) {
     ledger_.warn("label", fmt::format("The disk cache cannot be added to. {}", error.what()));
   }
-  return shelf;
 }
 
 std::vector<StoredFile> CacheFolder::entries_in(const fs::path& shelf, const std::function<bool()>& stops) {

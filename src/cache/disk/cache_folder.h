@@ -25,11 +25,16 @@ class CacheFolder {
   const std::filesystem::path& own_folder() const { return own_folder_; }
   size_t count_other_keys() const;
 
+  // The other calls take what cannot be listed for empty. This one throws.
+  void check_listable() const;
+
   std::filesystem::path path_for(const Label& label) const;
   std::vector<std::filesystem::path> shelf_paths() const;
 
-  // Makes the shelf and its label as far as they are missing or damaged. Throws if there can be no such shelf.
+  // Makes the shelf if it is missing. Throws if there can be no such shelf.
   std::shared_ptr<const Shelf> open(const Label& label, Lifetime lifetime) const;
+  bool has_label(const Shelf& shelf) const;
+  void write_label(const Shelf& shelf) const;
 
   // For a shelf of any conditions. Without a sound label, it has one that says "unknown".
   Shelf shelf_at(const std::filesystem::path& path) const;

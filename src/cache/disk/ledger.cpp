@@ -24,6 +24,7 @@ void Ledger::written(uint64_t bytes) {
 void Ledger::dropped(uint64_t count, std::string_view cause) {
   if (count == 0) return;
   warn("dropped", fmt::format("Writes to the disk cache are being dropped. {}", cause));
+  if (is_open()) audit_.record("drop", {{"entries", count}, {"reason", std::string(cause)}});
   const std::lock_guard lock(mutex_);
   counts_.dropped += count;
 }

@@ -1,6 +1,7 @@
 #include "cache/disk/store.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -27,9 +28,10 @@ Store::Store(const StoreOptions& options, const Secret& secret, AuditLog& audit)
       ledger_(audit),
       folder_(options.folder, secret, ledger_),
       sweeper_(folder_, options.limit, options.lifetime, ledger_),
+      writer_(1, [this] { sweeper_.sweep_if_due(); }),
+      opener_(1),
       finders_(2),
-      readers_(std::min(usable_core_count(), kMostReaders)),
-      writer_(1, [this] { sweeper_.sweep_if_due(); }) {
+      readers_(std::min(usable_core_count(), kMostReaders)) {
   if (folder_.count_other_keys() > 0) {
     log_warning("{} holds entries that were written with another cache key. They are neither used nor removed.",
                 options.folder.string());
@@ -52,22 +54,29 @@ void Store::explain_misses(const Label& label, bool is_new) const {
 }
 
 std::shared_ptr<const Shelf> Store::shelf_for(const Label& label) {
-  std::unique_lock lock(mutex_);
   const auto [place, is_first] = shelves_.try_emplace(label.identity());
   std::shared_ptr<const Shelf> shelf = place->second.lock();
-  lock.unlock();
   if (shelf && !shelf->is_cleared()) return shelf;
   if (std::error_code ignored; is_first)
     explain_misses(label, !std::filesystem::exists(folder_.path_for(label), ignored));
   shelf = folder_.open(label, options_.lifetime);
-  lock.lock();
+  if (!folder_.has_label(*shelf)) writer_.run([this, shelf] { folder_.write_label(*shelf); });
   place->second = shelf;
   return shelf;
 }
 
-SharedPass Store::pass_for(const Label& label) {
+bool Store::is_stalled() const {
+  return std::ranges::any_of(std::array{&opener_, &finders_, &readers_},
+                             [](const Workers* workers) { return workers->longest_wait() > kPatience; });
+}
+
+SharedPass Store::pass_for(const Label& label, Pass::Voucher vouches) {
+  if (!ledger_.is_open()) return nullptr;
   try {
-    return ledger_.is_open() ? std::make_shared<Pass>(*this, shelf_for(label)) : nullptr;
+    std::future<std::shared_ptr<const Shelf>> shelf;
+    if (!is_stalled()) shelf = opener_.run([this, label] { return shelf_for(label); });
+    if (!shelf.valid() || shelf.wait_for(kPatience) != std::future_status::ready) fail("The disk does not answer.");
+    return std::make_shared<Pass>(*this, shelf.get(), std::move(vouches));
   } catch (const Error& error) {
     ledger_.warn("no shelf", fmt::format("Requests are served without the disk cache. {}", error.what()));
     return nullptr;
@@ -117,13 +126,14 @@ void Store::put_on_shelf(const Write& write, Parcel parcel) {
     if (!ledger_.is_open()) fail(kUnaudited);
     if (!write.replaces && note_use_of_cover(shelf, write.key, time)) return;
     if (!sweeper_.make_room(size, time))
-      fail("A text does not fit in {}. Raise --cache-disk.", format_bytes(options_.limit));
+      fail("A text does not fit in {}. Raise --cache-disk.", format_bytes(sweeper_.limit()));
     if (!ledger_.will_write(shelf.label(), write.key, size)) fail(kUnaudited);
     shelf.write(write.key, std::move(parcel), time);
   } catch (const Error& error) {
     if (!shelf.is_cleared()) ledger_.dropped(1, error.what());
     return;
   }
+  sweeper_.count(size);
   ledger_.written(size);
   write.pass->bytes_written_ += size;
   if (write.key.group != Group::full) return;
@@ -133,6 +143,7 @@ void Store::put_on_shelf(const Write& write, Parcel parcel) {
 }
 
 void Store::write(Write write, size_t content_size, const std::function<void(std::span<std::byte>)>& fill) {
+  if (!write.pass->vouches_()) return ledger_.dropped(1, "The model's file has been overwritten since it was loaded.");
   const EntryKey& key = write.key;
   const size_t size = Parcel::size_for(content_size);
   std::unique_lock lock(mutex_);
@@ -170,7 +181,7 @@ bool Store::await_writes(std::chrono::steady_clock::time_point deadline) {
 StoreStatus Store::status() const {
   const Counts counts = ledger_.counts();
   const std::lock_guard lock(mutex_);
-  return {counts, sweeper_.stored_bytes(), options_.limit, queued_bytes_};
+  return {counts, sweeper_.stored_bytes(), sweeper_.limit(), queued_bytes_};
 }
 
 }  // namespace samovar::disk

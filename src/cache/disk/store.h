@@ -18,10 +18,11 @@ namespace samovar::disk {
 
 constexpr size_t kWriteQueueBytes = 64 * kMiB;
 constexpr size_t kReadAheadBytes = 32 * kMiB;
+constexpr std::chrono::seconds kPatience{10};  // of a request with the disk
 
 struct StoreOptions {
   std::filesystem::path folder;
-  uint64_t limit = 32 * kGiB;
+  std::optional<uint64_t> limit;
   Lifetime lifetime;
   size_t queue_bytes = kWriteQueueBytes;
 };
@@ -31,7 +32,11 @@ class Store;
 // A request's right to use one shelf. It is held until the last of the request's entries has been written.
 class Pass {
  public:
-  Pass(Store& store, std::shared_ptr<const Shelf> shelf) : store_(store), shelf_(std::move(shelf)) {}
+  // Whether all that has been computed so far was computed under the shelf's conditions.
+  using Voucher = std::function<bool()>;
+
+  Pass(Store& store, std::shared_ptr<const Shelf> shelf, Voucher vouches)
+      : store_(store), shelf_(std::move(shelf)), vouches_(std::move(vouches)) {}
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
   ~Pass() { released_.set_value({bytes_read_, bytes_written_}); }
@@ -50,6 +55,7 @@ class Pass {
 
   Store& store_;
   std::shared_ptr<const Shelf> shelf_;
+  Voucher vouches_;
   std::atomic<uint64_t> bytes_read_ = 0;
   std::atomic<uint64_t> bytes_written_ = 0;
   std::promise<Traffic> released_;
@@ -81,7 +87,11 @@ class Store {
   ~Store() { sweeper_.give_up(); }
 
   // Null, with a warning, if the disk cannot be used now.
-  SharedPass pass_for(const Label& label);
+  SharedPass pass_for(
+      const Label& label, Pass::Voucher vouches = [] { return true; });
+
+  // Whether a search or a read has been under way for longer than kPatience.
+  bool is_stalled() const;
 
   // Null unless the shelf exists.
   std::shared_ptr<const Shelf> existing_shelf(const Label& label);
@@ -92,7 +102,7 @@ class Store {
   // The queue takes an entry of any size while it is empty.
   bool has_room(size_t content_size) const;
 
-  // Calls `fill` before it returns, unless the same entry is in the queue already.
+  // Calls the voucher and `fill` before it returns, unless the same entry is in the queue already.
   void write(Write write, size_t content_size, const std::function<void(std::span<std::byte>)>& fill);
 
   // As note_use_of(), once the writes before it are done. The future is not valid if the disk is too far behind.
@@ -114,16 +124,17 @@ class Store {
   Ledger ledger_;
   CacheFolder folder_;
   Sweeper sweeper_;
+  std::map<std::string, std::weak_ptr<const Shelf>> shelves_;  // by their labels' identities; the opener's own
   mutable std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<const Shelf>> shelves_;  // by their labels' identities
   std::set<std::pair<const Shelf*, std::string>> queued_;
   size_t queued_bytes_ = 0;
   std::atomic<size_t> queued_notes_ = 0;
 
   // Apart, so that a new request never waits behind another's pages.
+  Workers writer_;
+  Workers opener_;  // gives the writer tasks, and so ends before it
   Workers finders_;
   Workers readers_;
-  Workers writer_;
 };
 
 }  // namespace samovar::disk

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/log.h"
+
 namespace samovar::disk {
 namespace {
 
@@ -20,8 +22,12 @@ void Sweeper::sweep(uint64_t wanted_room, FileTime evicts_before) {
   std::ranges::sort(files, {}, &StoredFile::used);
   uint64_t total = 0;
   for (const StoredFile& file : files) total += file.size;
+  if (!std::exchange(limit_is_chosen_, true) && total > limit_ + limit_ / 4) {
+    log_info("The disk cache keeps its size of {}. --cache-disk sets another.", format_bytes(total));
+    limit_ = total;
+  }
 
-  const uint64_t most = limit_ - std::min(wanted_room, limit_);
+  const uint64_t most = limit_ - std::min(wanted_room, limit());
   const FileTime expiry = lifetime_ ? FileTime::clock::now() - *lifetime_ : FileTime::min();
   std::map<std::pair<std::filesystem::path, std::string_view>, Amount> evicted;
   oldest_ = FileTime::min();
@@ -51,10 +57,7 @@ bool Sweeper::make_room(uint64_t size, FileTime time_of_use) {
   sweep_if_due();
   const uint64_t batch = std::max(limit_ / kSweepsForEachFilling, size);
   if (added_ + size > batch || (stored_ + size > limit_ && oldest_ < time_of_use)) sweep(batch, time_of_use);
-  if (stored_ + size > limit_) return false;
-  stored_ += size;
-  added_ += size;
-  return true;
+  return stored_ + size <= limit_;
 }
 
 }  // namespace samovar::disk

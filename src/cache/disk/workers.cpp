@@ -1,5 +1,7 @@
 #include "cache/disk/workers.h"
 
+#include <utility>
+
 namespace samovar::disk {
 
 Workers::Workers(size_t count, std::function<void()> when_idle) : when_idle_(std::move(when_idle)) {
@@ -21,15 +23,23 @@ void Workers::add(std::function<void()> task) {
   has_news_.notify_one();
 }
 
+std::chrono::steady_clock::duration Workers::longest_wait() const {
+  const std::lock_guard lock(mutex_);
+  const auto now = std::chrono::steady_clock::now();
+  return now - (starts_.empty() ? now : starts_.front());
+}
+
 void Workers::work() {
-  for (;;) {
-    std::unique_lock lock(mutex_);
+  for (std::unique_lock lock(mutex_);;) {
     has_news_.wait_for(lock, std::chrono::seconds(1), [this] { return stops_ || !tasks_.empty(); });
     if (stops_) return;
     std::function<void()> task = when_idle_;
     if (!tasks_.empty()) task = std::move(tasks_.front()), tasks_.pop_front();
+    const auto start = starts_.insert(starts_.end(), std::chrono::steady_clock::now());
     lock.unlock();
-    if (task) task();
+    if (task) std::exchange(task, nullptr)();
+    lock.lock();
+    starts_.erase(start);
   }
 }
 

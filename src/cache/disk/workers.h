@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <future>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -37,14 +38,18 @@ class Workers {
     return future;
   }
 
+  // For how long the oldest of the running tasks has run.
+  std::chrono::steady_clock::duration longest_wait() const;
+
  private:
   void add(std::function<void()> task);
   void work();
 
   std::function<void()> when_idle_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable has_news_;
   std::deque<std::function<void()>> tasks_;
+  std::list<std::chrono::steady_clock::time_point> starts_;  // of the running tasks
   bool stops_ = false;
   std::vector<std::thread> threads_;
 };

@@ -76,8 +76,11 @@ std::vector<TokenId> read_input(const Json& value, const std::string& place, con
 
 PoolingOrder read_embedding_order(const Fields& request, const ServedModel& served) {
   const Model& model = served.model();
-  if (!model.pooling()) fail("This server generates text. For embeddings, start one with --embeddings.");
-  if (model.pooling() == Pooling::rank) fail("This server's model reranks, and gives no embeddings. Use /v1/rerank.");
+  if (!model.pooling())
+    fail(
+        "This model generates text. For embeddings, name one that is made for them, or start a server with "
+        "--embeddings.");
+  if (model.pooling() == Pooling::rank) fail("This model reranks, and gives no embeddings. Use /v1/rerank.");
   const std::string key = request.find("input") == nullptr && request.find("content") != nullptr ? "content" : "input";
   const Json* value = request.find(key);
   if (value == nullptr || value->empty()) request.refuse(key, "a string, a list of token ids, or a list of either");

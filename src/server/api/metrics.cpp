@@ -99,11 +99,14 @@ void add_disk_metrics(Exposition& metrics, const disk::StoreStatus& status) {
 
 std::string write_metrics(ModelPool& pool, const Storage& storage) {
   Exposition metrics;
+  size_t waiting = 0;
   for (size_t place = 0; place < pool.size(); ++place) {
     const ModelPool::Glance model = pool.glance(place);
+    waiting += model.waiting;
     if (model.lease)
       add_engine_metrics(metrics, model.lease->engine->status(), pool.size() > 1 ? label_of("model", model.name) : "");
   }
+  metrics.add("samovar:requests_awaiting_model", "Requests that wait for their model to be loaded.", waiting);
   if (const auto status = storage.cache_status()) add_disk_metrics(metrics, *status);
   metrics.add("process_resident_memory_bytes", "Resident memory.", resident_memory());
   return metrics.text();

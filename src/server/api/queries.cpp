@@ -56,9 +56,9 @@ Json describe_model(const ModelPool::Glance& model) {
             {"type", "model"},  // these two are Anthropic's
             {"display_name", model.name},
             {"status",
-             {{"value", model.lease        ? "loaded"
-                        : model.is_awaited ? "loading"
-                                           : "unloaded"}}}};
+             {{"value", model.lease         ? "loaded"
+                        : model.waiting > 0 ? "loading"
+                                            : "unloaded"}}}};
   if (!model.lease) return json;
   const Model& loaded = model.lease->model;
   json["meta"] = {{"n_vocab", loaded.plan().vocabulary_size()},

@@ -20,14 +20,16 @@ PoolOptions with_shared_budget(PoolOptions options) {
 
 }  // namespace
 
-LoadedModel::LoadedModel(const OfferedModel& offered, const PoolOptions& options, Storage& all_storage)
+LoadedModel::LoadedModel(const OfferedModel& offered, const PoolOptions& options, Storage& all_storage,
+                         Recollections& lasting)
     : model(offered.path, options.model),
       served(model, options.template_of(model), options.defaults_of(model, offered.name)),
-      storage((require_fit(model.memory()), all_storage.admit(model, offered.name))) {}
+      storage((require_fit(model.memory()), all_storage.admit(model, offered.name))),
+      recollections(lasting) {}
 
 ModelPool::ModelPool(PoolOptions options, Storage& storage)
     : options_(with_shared_budget(std::move(options))), storage_(storage) {
-  for (const OfferedModel& offered : options_.models) entries_.push_back({offered});
+  for (const OfferedModel& offered : options_.models) entries_.emplace_back(offered);
   loader_ = std::thread([this] { run(); });
 }
 
@@ -67,7 +69,8 @@ Lease ModelPool::acquire(size_t place, const std::function<void(const Bell&)>& w
   Entry& entry = entries_.at(place);
   std::optional<Wish> wish;  // ends after the lock
   std::unique_lock lock(mutex_);
-  if (entry.loaded && !entry.is_leaving) return lease(entry, Use::work);
+  if (entry.loaded && entry.loaded->model.is_overwritten()) entry.is_overwritten = true;
+  if (entry.loaded && !entry.is_leaving && !entry.is_overwritten) return lease(entry, Use::work);
   if (entry.wishes.size() >= options_.model.parallel + options_.longest_queue) throw queue_is_full();
   entry.wishes.push_back(&wish.emplace());
   if (std::ranges::count(wanted_, &entry) == 0) wanted_.push_back(&entry);
@@ -89,7 +92,7 @@ Lease ModelPool::acquire(size_t place, const std::function<void(const Bell&)>& w
 ModelPool::Glance ModelPool::glance(size_t place) {
   Entry& entry = entries_.at(place);
   const std::lock_guard lock(mutex_);
-  return {entry.offered.name, entry.loaded ? lease(entry, Use::glance) : nullptr, !entry.wishes.empty()};
+  return {entry.offered.name, entry.loaded ? lease(entry, Use::glance) : nullptr, entry.wishes.size()};
 }
 
 void ModelPool::grant_wishes(Entry& entry, const std::exception_ptr& failure) {
@@ -113,33 +116,39 @@ ModelPool::Entry* ModelPool::next_to_leave(const MemoryPlan& newcomer) {
   });
 }
 
-// Returns false if nobody waits for the model any more.
-bool ModelPool::make_room(const Entry& entry, const MemoryPlan& memory) {
+// Returns false if nobody waits for the newcomer any more.
+bool ModelPool::unload_while(const std::function<Entry*()>& next_leaver, const Entry& newcomer) {
   std::unique_lock lock(mutex_);
-  for (;;) {
-    const bool is_wanted = !stops_ && !entry.wishes.empty();
-    Entry* const leaver = is_wanted ? next_to_leave(memory) : nullptr;
+  for (bool has_waited = false;;) {
+    const bool is_wanted = !stops_ && !newcomer.wishes.empty();
+    Entry* const leaver = is_wanted ? next_leaver() : nullptr;
     for (Entry& other : entries_) {
-      if (std::exchange(other.is_leaving, &other == leaver) && !other.is_leaving) grant_wishes(other, nullptr);
+      const bool was_leaving = std::exchange(other.is_leaving, &other == leaver);
+      if (was_leaving && !other.is_leaving && !other.is_overwritten) grant_wishes(other, nullptr);
     }
     if (leaver == nullptr) return is_wanted;
     if (leaver->leases > 0) {
-      has_news_.wait_for(lock, std::chrono::milliseconds(100));  // another may become idle first
+      // Each model is looked at again, since another may become idle first.
+      if (has_news_.wait_for(lock, std::chrono::milliseconds(100)) == std::cv_status::timeout &&
+          !std::exchange(has_waited, true))
+        log_info("Loading {} waits for the requests of {} to finish.", newcomer.offered.name, leaver->offered.name);
       continue;
     }
     std::unique_ptr<LoadedModel> unloaded = std::move(leaver->loaded);
-    leaver->is_leaving = false;
+    log_info("Unloading {}, {}.", leaver->offered.name,
+             leaver->is_overwritten ? "whose file was overwritten" : "to make room");
+    leaver->is_leaving = leaver->is_overwritten = false;
     lock.unlock();
-    log_info("Unloading {}, to make room for {}.", leaver->offered.name, entry.offered.name);
     unloaded.reset();
     lock.lock();
   }
 }
 
-std::unique_ptr<LoadedModel> ModelPool::load(const Entry& entry) {
+std::unique_ptr<LoadedModel> ModelPool::load(Entry& entry) {
+  if (!unload_while([&] { return entry.loaded ? &entry : nullptr; }, entry)) return nullptr;
   if (size() > 1) log_info("Loading {}.", entry.offered.name);
-  auto loaded = std::make_unique<LoadedModel>(entry.offered, options_, storage_);
-  if (!make_room(entry, loaded->model.memory())) return nullptr;
+  auto loaded = std::make_unique<LoadedModel>(entry.offered, options_, storage_, entry.recollections);
+  if (!unload_while([&] { return next_to_leave(loaded->model.memory()); }, entry)) return nullptr;
   loaded->engine =
       std::make_unique<EngineThread>(loaded->model.start(), options_.model.parallel + options_.longest_queue);
   return loaded;
@@ -164,8 +173,9 @@ void ModelPool::run() {
       failure = std::current_exception();
     }
     lock.lock();
-    entry.loaded = std::move(loaded);
-    if (entry.loaded || failure) grant_wishes(entry, failure);
+    if (!loaded && !failure) continue;
+    if (loaded) entry.loaded = std::move(loaded);
+    grant_wishes(entry, failure);
   }
 }
 

@@ -35,12 +35,12 @@ struct PoolOptions {
 
 struct LoadedModel {
   // Reads no weights, unless they must be hashed.
-  LoadedModel(const OfferedModel& offered, const PoolOptions& options, Storage& all_storage);
+  LoadedModel(const OfferedModel& offered, const PoolOptions& options, Storage& all_storage, Recollections& lasting);
 
   const Model model;
   const ServedModel served;
   const ModelStorage storage;
-  Recollections recollections;
+  Recollections& recollections;  // outlast it
   std::unique_ptr<EngineThread> engine;
 };
 
@@ -65,8 +65,8 @@ class ModelPool {
   // Neither loads the model nor counts as a use of it.
   struct Glance {
     std::string name;
-    Lease lease;  // null unless it is loaded
-    bool is_awaited = false;
+    Lease lease;         // null unless it is loaded
+    size_t waiting = 0;  // requests, for it to be loaded
   };
   Glance glance(size_t place);
 
@@ -78,11 +78,15 @@ class ModelPool {
   };
 
   struct Entry {
+    explicit Entry(OfferedModel model) : offered(std::move(model)) {}
+
     OfferedModel offered;
+    Recollections recollections;
     std::unique_ptr<LoadedModel> loaded;
     size_t leases = 0;
     uint64_t last_use = 0;
     bool is_leaving = false;
+    bool is_overwritten = false;  // what is loaded must be loaded anew
     std::list<Wish*> wishes;
   };
 
@@ -90,8 +94,8 @@ class ModelPool {
   Lease lease(Entry& entry, Use use);
   void grant_wishes(Entry& entry, const std::exception_ptr& failure);
   Entry* next_to_leave(const MemoryPlan& newcomer);
-  bool make_room(const Entry& entry, const MemoryPlan& memory);
-  std::unique_ptr<LoadedModel> load(const Entry& entry);
+  bool unload_while(const std::function<Entry*()>& next_leaver, const Entry& newcomer);
+  std::unique_ptr<LoadedModel> load(Entry& entry);
   void run();
 
   PoolOptions options_;
