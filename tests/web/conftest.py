@@ -80,7 +80,8 @@ def serve(start_server):
 
 @pytest.fixture(scope="package")
 def browser():
-    program = shutil.which("chromium")
+    # The shell is Chromium without the windows, which take most of the time of a short test.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     if program is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is missing")
     expect.set_options(timeout=PATIENCE * 1000)
