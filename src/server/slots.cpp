@@ -109,7 +109,8 @@ class SlotAction {
     if (model_->model.memory().shape.needs_snapshots()) stops.insert(text.stops.begin(), text.stops.end());
     disk::SharedPass pass = model_->storage.pass_for(call_.caller.on_disk);
     std::future<disk::Pass::Traffic> released = pass ? pass->when_released() : std::future<disk::Pass::Traffic>();
-    const std::optional<uint64_t> dropped = pass ? std::optional(dropped_writes()) : std::nullopt;
+    effort.is_stored = pass != nullptr;
+    const uint64_t dropped = dropped_writes();
     for (const size_t stop : stops) {
       if (stop > 0 && stop <= effort.reusable) effort.computed += evaluate_up_to(text, stop, pass);
     }
@@ -118,7 +119,7 @@ class SlotAction {
       if (released.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready)
         effort.traffic = released.get();
     }
-    effort.is_stored = dropped == dropped_writes();
+    if (dropped_writes() > dropped) effort.is_stored = false;
     call_.receipt.usage = {.prompt_tokens = effort.reusable,
                            .cached_tokens = effort.reusable - std::min(effort.computed, effort.reusable)};
     return effort;
