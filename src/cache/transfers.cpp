@@ -45,8 +45,8 @@ void PrefixTree::end_import(Path& path) {
 void PrefixTree::erase_idle_below(Node& node) {
   std::vector<Node*> below = node.children;
   for (size_t i = 0; i < below.size(); ++i) std::ranges::copy(below[i]->children, std::back_inserter(below));
-  for (auto next = below.rbegin(); next != below.rend(); ++next) {
-    if ((*next)->users == 0) erase(**next);
+  for (; !below.empty(); below.pop_back()) {
+    if (below.back()->users == 0) erase(*below.back());
   }
 }
 

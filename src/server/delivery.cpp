@@ -26,7 +26,16 @@ void Delivery::log(const Reply& reply, std::string_view ending) const {
            usage.generation_seconds, ending);
 }
 
-void Delivery::follow(Job& job, Reply& reply, ReplyWriter& writer) {
+// Before the last byte, so that the client's next request can never come first.
+void Delivery::pre_encode_next_turn(const Order& order, Reply& reply) {
+  const Chat* chat = std::get_if<Chat>(&order.input);
+  if (chat == nullptr || !order.pre_encodes || order.request.max_tokens == 0) return;
+  std::vector<TokenId> next_turn = model.foresee_next_turn(*chat, reply.choices.front().message);
+  reply.pre_encoded_tokens = next_turn.size();
+  if (!next_turn.empty()) engine.pre_encode(order.request, std::move(next_turn));
+}
+
+void Delivery::follow(const Order& order, Job& job, Reply& reply, ReplyWriter& writer) {
   Clock::time_point last_sent = Clock::now();
   while (!reply.is_finished()) {
     if (writer.streams() && Clock::now() - last_sent >= longest_silence) writer.heartbeat(reply);
@@ -38,6 +47,7 @@ void Delivery::follow(Job& job, Reply& reply, ReplyWriter& writer) {
     for (const Delta& delta : job.take_deltas()) {
       throw_if_failed(delta);
       reply.add(delta);
+      if (delta.finish && reply.is_finished()) pre_encode_next_turn(order, reply);
       writer.add(delta, reply);
     }
   }
@@ -56,7 +66,7 @@ void Delivery::deliver(const Translation& translation) {
     prepared = model.prepare(order);
     engine.submit(prepared.job);
     if (writer.streams()) begin_stream();
-    follow(*prepared.job, reply, writer);
+    follow(order, *prepared.job, reply, writer);
   } catch (const HttpError& error) {
     engine.cancel(prepared.job);
     receipt.usage = reply.usage();
@@ -75,13 +85,6 @@ void Delivery::deliver(const Translation& translation) {
     throw;
   }
 
-  // Before the last byte, so that the client's next request can never come first.
-  const Chat* chat = std::get_if<Chat>(&order.input);
-  if (chat != nullptr && order.pre_encodes && order.request.max_tokens > 0) {
-    std::vector<TokenId> next_turn = model.foresee_next_turn(*chat, reply.choices.front().message);
-    reply.pre_encoded_tokens = next_turn.size();
-    if (!next_turn.empty()) engine.pre_encode(order.request, std::move(next_turn));
-  }
   on_reply(order, reply);
   log(reply, openai_finish_reason(reply.choices.front().finish).get<std::string>());
   const Json whole = writer.end(reply);

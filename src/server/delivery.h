@@ -38,7 +38,8 @@ struct Delivery {
   Usage evaluate(const Order& order);
 
  private:
-  void follow(Job& job, Reply& reply, ReplyWriter& writer);
+  void pre_encode_next_turn(const Order& order, Reply& reply);
+  void follow(const Order& order, Job& job, Reply& reply, ReplyWriter& writer);
   void collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled);
   void log(const Reply& reply, std::string_view ending) const;
 };

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.disk_cache import FAMILIES, SCORED, ask, await_disk, contents_of, entries_in, from_disk, is_warm, size_of
-from support.serving import bearing, computed, eventually, say, words
+from support.serving import CHAT, HELLO, bearing, computed, eventually, say, words
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "nemotron_h"])
@@ -43,6 +43,13 @@ def test_what_memory_has_lost_comes_from_the_disk(family, serve_kept):
     for seed, cold in enumerate(first):
         again = ask(server, seed, 800)
         assert is_warm(again) and again["choices"] == cold["choices"]
+
+
+def test_a_stream_says_what_is_pre_encoded(serve_small):
+    server = serve_small()
+    last = server.stream(CHAT, {"messages": HELLO, "max_tokens": 4, "temperature": 0})[-1]
+    assert last["timings"]["pre_encode_n"] == server.chat()["timings"]["pre_encode_n"] > 0
+    assert server.chat(pre_encode=False)["timings"]["pre_encode_n"] == 0
 
 
 def test_pages_reach_the_disk_without_a_shutdown(serve_kept):
