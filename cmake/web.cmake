@@ -19,6 +19,8 @@ if(SAMOVAR_KATEX)
   if(SAMOVAR_KATEX_LICENCE)
     list(APPEND page_names libraries/katex-licence.txt)
     list(APPEND page_files ${SAMOVAR_KATEX_LICENCE})
+    include(GNUInstallDirs)
+    install(FILES ${SAMOVAR_KATEX_LICENCE} TYPE DOC RENAME KaTeX-licence)
   endif()
 else()
   message(WARNING "katex.min.js was not found, so the web page will show formulas as TeX. "
