@@ -54,6 +54,11 @@ def test_the_server_may_be_killed_at_any_moment(family, serve_kept, serve_small,
             time.sleep(chance.random() * span)
             server.kill()
         assert "discarded" not in server.log, "an entry appears whole or not at all"
+    server = serve_kept(family=family)
+    for seed in range(turn - 9, turn + 1):
+        reply = ask(server, seed)
+        assert reply["choices"] == ask(cold, seed)["choices"], seed
+        restored += from_disk(reply)
     assert restored > 0
     assert "are sound" in samovar("cache", "verify", "--cache-dir", cache_dir).stdout
 

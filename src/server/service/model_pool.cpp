@@ -57,10 +57,10 @@ size_t ModelPool::find(const std::optional<std::string>& name) const {
 // Under the lock, which must be free when the lease ends.
 Lease ModelPool::lease(Entry& entry, Use use) {
   ++entry.leases;
-  return {entry.loaded.get(), [this, &entry, use](LoadedModel*) {
+  if (use == Use::work) entry.last_use = ++use_count_;
+  return {entry.loaded.get(), [this, &entry](LoadedModel*) {
             const std::lock_guard lock(mutex_);
             --entry.leases;
-            if (use == Use::work) entry.last_use = ++use_count_;
             if (entry.is_leaving) has_news_.notify_one();
           }};
 }

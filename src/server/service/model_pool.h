@@ -1,5 +1,6 @@
-// The models that a server offers. Each is loaded when a request asks for it. To stay within the memory budget, the one
-// that has been idle longest is unloaded. If all are busy, one takes no more requests and goes once it has finished.
+// The models that a server offers. Each is loaded when a request asks for it. To stay within the memory budget, the
+// idle one that was asked for least recently is unloaded. If all are busy, one takes no more requests and goes once it
+// has finished.
 #pragma once
 
 #include <condition_variable>
