@@ -131,8 +131,7 @@ std::optional<std::string> await_message(Terminal& terminal, Engine& engine) {
   std::future<void> watch;
   std::promise<void> waiting;  // ends first, and so ends the watch
   watch = std::async(std::launch::async, [&engine, done = waiting.get_future()] {
-    while (done.wait_for(std::chrono::milliseconds(engine.has_backlog() ? 5 : 1000)) == std::future_status::timeout)
-      engine.has_backlog() ? engine.tidy() : engine.relieve_memory();
+    while (done.wait_for(engine.next_rest(std::chrono::seconds(1))) == std::future_status::timeout) engine.tend();
   });
   return terminal.read_message();
 }

@@ -155,10 +155,14 @@ Model ModelFlags::open_for_one_text(const StorageOptions& storage) const {
   return open(chosen);
 }
 
+void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options) {
+  require_fit(memory_for(plan_for(checkpoint, options), options));
+}
+
 // Running from the file is slow, so nothing that large is downloaded unless --no-repack says so.
 ModelCheck runnable_with(ModelOptions options) {
   options.repacks = options.repacks.value_or(true);
-  return [options](const Checkpoint& checkpoint) { require_fit(memory_for(plan_for(checkpoint, options), options)); };
+  return [options](const Checkpoint& checkpoint) { require_runnable(checkpoint, options); };
 }
 
 }  // namespace samovar::cli

@@ -54,6 +54,9 @@ struct ModelFlags {
 };
 
 // Throws unless samovar can run the model, and it fits with these options.
+void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options);
+
+// The same, for a download.
 ModelCheck runnable_with(ModelOptions options);
 
 }  // namespace samovar::cli

@@ -44,14 +44,10 @@ Offers candidates_in(const std::filesystem::path& folder) {
   return offers;
 }
 
-void check_runnable(const std::filesystem::path& path, const ModelOptions& options) {
-  require_fit(memory_for(plan_for(Checkpoint::open(path), options), options));
-}
-
 std::filesystem::path locate_one_of_several(const ModelSource& source, const ModelOptions& options) {
   try {
     std::filesystem::path path = source.locate(runnable_with(options));
-    check_runnable(path, options);
+    require_runnable(Checkpoint::open(path), options);
     return path;
   } catch (const Error& error) {
     fail("{} cannot be served. {}", source.name(), error.what());
@@ -111,7 +107,7 @@ server::PoolOptions ModelListFlags::resolve(ModelOptions options) const {
   }
   for (server::OfferedModel& offer : folder_ ? candidates_in(*folder_) : Offers()) {
     try {
-      check_runnable(offer.path, options);
+      require_runnable(Checkpoint::open(offer.path), options);
       add_offer(offers, offer);
     } catch (const Error& error) {
       log_warning("{} is not served. {}", offer.name, error.what());

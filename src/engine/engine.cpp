@@ -218,7 +218,7 @@ EngineLoad Engine::load() const {
 }
 
 void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
-  tidy();
+  disk_->write();
   mover_.catch_up();
   scheduler_->tree().erase_text(owner, tokens);
 }
@@ -227,7 +227,7 @@ void Engine::relieve_memory() {
   memory_checked_ = Clock::now();
   const uint64_t free = options_.free_memory();
   if (free >= kMemoryToLeave) return;
-  tidy();
+  disk_->write();
   const size_t wanted = divide_up(kMemoryToLeave - free, options_.page_bytes);
   const size_t bytes = mover_.discard(scheduler_->tree().shrink(wanted)) * options_.page_bytes;
   if (bytes == 0) return;

@@ -67,9 +67,11 @@ class Engine {
   // Gives idle pages back if the system is short of memory. Steps call this about once a second.
   void relieve_memory();
 
-  // What an idle engine still has to send to the disk. Call tidy() soon and often until there is none.
-  bool has_backlog() const { return disk_->backlog() > 0; }
-  void tidy() { disk_->write(); }
+  // While it is idle, call tend() after each rest. That sends the disk what is left, or else relieves memory.
+  std::chrono::milliseconds next_rest(std::chrono::milliseconds longest) const {
+    return disk_->backlog() > 0 ? std::chrono::milliseconds(5) : longest;
+  }
+  void tend() { disk_->backlog() > 0 ? disk_->write() : relieve_memory(); }
 
   // Takes a text out of memory, as far as no other text needs it.
   void erase_text(CacheOwner owner, std::span<const TokenId> tokens);

@@ -112,8 +112,8 @@ void Delivery::collect(Job& job, std::span<std::vector<float>> results, Pooled& 
   for (size_t done = 0; done < results.size();) {
     exchange.wait(job.bell(), Clock::time_point::max());
     for (Delta& delta : job.take_deltas()) {
+      throw_if_failed(delta);
       const Outcome& outcome = delta.finish.value().outcome;
-      if (outcome.ending == Ending::failed) throw HttpError(500, outcome.error);
       results[delta.choice] = std::move(delta.pooled);
       pooled.tokens += outcome.prompt_tokens;
       pooled.cached_tokens += outcome.prompt_tokens - outcome.computed_prompt_tokens;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/percent_encoding.h"
 #include "base/strings.h"
 #include "server/api/queries.h"
 #include "server/slots.h"

@@ -36,6 +36,15 @@ def fault(build_folder, cache_dir):
     choose(None)
 
 
+@pytest.fixture
+def cold(serve_kept):
+    """The reply to ask(server, 1) of a server that has stopped, and has left that text on the disk."""
+    server = serve_kept()
+    reply = ask(server, 1)
+    server.stop()
+    return reply
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_server_may_be_killed_at_any_moment(family, serve_kept, serve_small, samovar, cache_dir):
     chance = random.Random(family)
@@ -117,10 +126,8 @@ def test_damaged_entries_are_discarded_and_written_again(family, serve_kept, sam
             samovar("cache", "verify", "--cache-dir", cache_dir, check=False)  # for what no request has needed
 
 
-def test_verify_names_and_discards_what_is_damaged(serve_kept, samovar, cache_dir):
-    server = serve_kept()
-    ask(server, 1)
-    server.stop()
+@pytest.mark.usefixtures("cold")
+def test_verify_names_and_discards_what_is_damaged(samovar, cache_dir):
     damaged, *sound = entries_in(cache_dir)
     flip(random.Random(1), damaged, None)
     result = samovar("cache", "verify", "--cache-dir", cache_dir, check=False)
@@ -128,10 +135,8 @@ def test_verify_names_and_discards_what_is_damaged(serve_kept, samovar, cache_di
     assert samovar("cache", "verify", "--cache-dir", cache_dir).stdout.startswith(f"{len(sound)} entries")
 
 
+@pytest.mark.usefixtures("cold")
 def test_a_damaged_label_is_written_again(serve_kept, samovar, cache_dir):
-    server = serve_kept()
-    ask(server, 1)
-    server.stop()
     (label,) = cache_dir.glob("*/*/label")
     label.write_bytes(b"junk")
     assert "unknown" in samovar("cache", "list", "--cache-dir", cache_dir, "--tenant", "anyone").stdout
@@ -143,10 +148,7 @@ def test_a_damaged_label_is_written_again(serve_kept, samovar, cache_dir):
     assert "dense-1" in samovar("cache", "list", "--cache-dir", cache_dir).stdout
 
 
-def test_a_wrong_key_destroys_nothing(serve_kept, samovar, cache_dir, tmp_path):
-    server = serve_kept()
-    cold = ask(server, 1)
-    server.stop()
+def test_a_wrong_key_destroys_nothing(serve_kept, samovar, cache_dir, tmp_path, cold):
     before = contents_of(cache_dir)
     (tmp_path / "wrong").write_text("0123456789" * 4)
     wrong = ["--cache-key-file", tmp_path / "wrong"]
@@ -197,10 +199,7 @@ def test_a_slow_disk_holds_up_no_request_and_its_queue_is_bounded(serve, tmp_pat
     assert server.metric("disk_dropped_writes_total") > 0 and "being dropped" in server.log
 
 
-def test_others_are_served_while_a_restore_waits(serve_kept, fault):
-    server = serve_kept()
-    cold = ask(server, 1)
-    server.stop()
+def test_others_are_served_while_a_restore_waits(serve_kept, fault, cold):
     server = serve_kept(env=fault.env)
     fault("slow-reads")
     with ThreadPoolExecutor(1) as pool:
@@ -213,10 +212,7 @@ def test_others_are_served_while_a_restore_waits(serve_kept, fault):
     assert (was_waiting and is_warm(waiting.result())) or "has not answered" in server.log
 
 
-def test_a_disk_that_never_answers_is_given_up_and_cannot_keep_the_server_alive(serve_kept, fault):
-    server = serve_kept()
-    cold = ask(server, 1)
-    server.stop()
+def test_a_disk_that_never_answers_is_given_up_and_cannot_keep_the_server_alive(serve_kept, fault, cold):
     server = serve_kept(env=fault.env)
     fault("slow-reads")
     assert ask(server, 1)["choices"] == cold["choices"] and "has not answered" in server.log
@@ -242,20 +238,16 @@ def test_an_overwritten_model_leaves_nothing_under_the_old_ones_name(
     assert ask(serve_kept(), 1)["choices"] == ask(serve_small(), 1)["choices"]
 
 
-def test_clearing_takes_a_path_and_finishes_what_was_interrupted(serve_kept, samovar, small_model, cache_dir):
-    server = serve_kept()
-    ask(server, 1)
-    server.stop()
+@pytest.mark.usefixtures("cold")
+def test_clearing_takes_a_path_and_finishes_what_was_interrupted(samovar, small_model, cache_dir):
     (shelf,) = cache_dir.glob("*/*")
     shutil.copytree(shelf, shelf.with_name(".unfinished-0"))
     samovar("cache", "clear", "--cache-dir", cache_dir, "-m", small_model())
     assert not contents_of(cache_dir)
 
 
+@pytest.mark.usefixtures("cold")
 def test_a_process_without_a_size_keeps_that_of_a_larger_cache(serve_kept, cache_dir):
-    server = serve_kept()
-    ask(server, 1)
-    server.stop()
     large = entries_in(cache_dir)[0].with_name("0" * 108)
     with open(large, "wb") as file:
         file.truncate(50 << 30)  # it takes no room

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <charconv>
 
+#include "base/percent_encoding.h"
 #include "base/strings.h"
 #include "server/http/http_error.h"
 
@@ -20,18 +20,6 @@ constexpr size_t kLargestBodiesAtOnce = 16;
 constexpr int kClientLeft = 499;  // as in nginx's logs
 
 }  // namespace
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    unsigned code = 0;
-    const bool is_escape = text.size() >= 3 && text.front() == '%' &&
-                           std::from_chars(&text[1], &text[1] + 2, code, 16).ptr == &text[1] + 2;
-    decoded += is_escape ? static_cast<char>(code) : text.front();
-    text.remove_prefix(is_escape ? 3 : 1);
-  }
-  return decoded;
-}
 
 struct Exchange::Parser : http::request_parser<http::string_body> {};
 

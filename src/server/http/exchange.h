@@ -11,9 +11,6 @@
 
 namespace samovar::server {
 
-// A % that two hexadecimal digits do not follow stays as it is.
-std::string percent_decoded(std::string_view text);
-
 // Reading throws an HttpError for what is malformed, too large or too slow. Any call may throw ConnectionLost.
 class Exchange {
  public:

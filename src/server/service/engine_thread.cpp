@@ -8,7 +8,6 @@ namespace {
 
 constexpr size_t kMostPreEncodings = 16;  // that wait; the oldest are dropped
 constexpr std::chrono::seconds kMemoryCheckInterval{2};
-constexpr std::chrono::milliseconds kBacklogInterval{5};
 
 }  // namespace
 
@@ -108,13 +107,10 @@ std::vector<std::shared_ptr<const Job>> EngineThread::jobs_of(TenantId tenant) c
 
 EngineThread::Mail EngineThread::await_mail() {
   std::unique_lock lock(mutex_);
-  while (engine_.is_idle() && pre_encodings_.empty()) {
-    const bool has_backlog = engine_.has_backlog();
-    if (has_mail_.wait_for(lock, has_backlog ? kBacklogInterval : kMemoryCheckInterval,
-                           [this] { return !mail_.empty(); }))
-      break;
+  while (engine_.is_idle() && pre_encodings_.empty() &&
+         !has_mail_.wait_for(lock, engine_.next_rest(kMemoryCheckInterval), [this] { return !mail_.empty(); })) {
     lock.unlock();
-    has_backlog ? engine_.tidy() : engine_.relieve_memory();
+    engine_.tend();
     lock.lock();
     publish();
   }
@@ -153,9 +149,10 @@ void EngineThread::record(const std::vector<Outcome>& outcomes) {
     }
     unfinished_.erase(std::ranges::find(unfinished_, running->second.job.get(), &std::shared_ptr<const Job>::get));
     status_.computed_tokens += outcome.computed_prompt_tokens;
-    if (outcome.ending != Ending::cancelled)
+    if (outcome.ending != Ending::cancelled) {
       status_.cached_tokens += outcome.prompt_tokens - outcome.computed_prompt_tokens;
-    if (outcome.ending != Ending::cancelled) status_.restored_tokens += outcome.restored_prompt_tokens;
+      status_.restored_tokens += outcome.restored_prompt_tokens;
+    }
     status_.generated_tokens += outcome.generated_tokens;
     status_.longest_sequence = std::max(status_.longest_sequence, outcome.prompt_tokens + outcome.generated_tokens);
     status_.prompt_seconds += outcome.prompt_seconds;

@@ -1,11 +1,11 @@
 #include "text/grammar/schema.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 
 #include "base/error.h"
+#include "base/percent_encoding.h"
 
 namespace samovar {
 namespace {
@@ -21,17 +21,6 @@ unsigned type_named(const Json& name) {
       {"string", string}, {"array", array},     {"object", object}};
   const auto found = name.is_string() ? kTypes.find(name.get<std::string>()) : kTypes.end();
   return found == kTypes.end() ? 0 : found->second;
-}
-
-std::string without_percent_escapes(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    uint8_t byte = text[i];
-    const char* digits = text.data() + i + 1;
-    if (byte == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) i += 2;
-    plain += static_cast<char>(byte);
-  }
-  return plain;
 }
 
 std::vector<const Json*> values_in_both(const std::vector<const Json*>& left, std::vector<const Json*> right) {
@@ -82,7 +71,7 @@ Schema Schema::unconstrained() const {
 const Json* Schema::resolve(const Json& reference) const {
   if (!reference.is_string() || !reference.get_ref<const std::string&>().starts_with('#')) return nullptr;
   try {
-    return &root_->at(Json::json_pointer(without_percent_escapes(reference.get<std::string>().substr(1))));
+    return &root_->at(Json::json_pointer(percent_decoded(reference.get<std::string>().substr(1))));
   } catch (const Json::exception&) {
     return nullptr;
   }
