@@ -55,10 +55,12 @@ samovar_part(backends/reference PUBLIC samovar_plan)
 samovar_part(backends/cpu PUBLIC samovar_plan)
 
 samovar_all_kernels(samovar_cpu)
+include(cmake/vulkan.cmake)
 
 samovar_part(cache PUBLIC samovar_plan)
 samovar_part(cache/disk PUBLIC samovar_plan PRIVATE PkgConfig::sodium)
-samovar_part(engine PUBLIC samovar_cache samovar_disk samovar_tokenizer samovar_cpu PRIVATE samovar_models samovar_reference)
+samovar_part(engine PUBLIC samovar_cache samovar_disk samovar_tokenizer samovar_cpu samovar_vulkan
+             PRIVATE samovar_models samovar_reference)
 samovar_part(server/http PUBLIC samovar_base PRIVATE Boost::headers OpenSSL::SSL)
 samovar_part(server/service PUBLIC samovar_http samovar_engine samovar_chat)
 samovar_part(server/api PUBLIC samovar_service)

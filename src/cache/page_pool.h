@@ -10,11 +10,6 @@
 
 namespace samovar {
 
-struct GroupPage {
-  Group group;
-  PageId page;
-};
-
 class PagePool {
  public:
   PagePool(size_t capacity, const PerGroup<size_t>& cost) : capacity_(capacity), cost_(cost) {}

@@ -26,6 +26,9 @@ class DiskTier {
   void leave(RequestId id, std::span<const TokenId> tokens);
   void forget(RequestId id);
 
+  // The back end's pages are lost.
+  void abandon() { writer_.drop_all(); }
+
   // Returns the requests whose restores have ended.
   std::vector<DiskReader::Result> restore();
   bool is_restoring() const { return reader_.is_busy(); }

@@ -6,6 +6,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kMostClosedTexts = 256;
+constexpr size_t kMostExpectedPages = 64;
 constexpr size_t kTokensBetweenCarries = 256;
 constexpr size_t kTokensBeforeRepeat = 32;  // a prompt that is sent again computes at most so many
 constexpr std::chrono::seconds kUseIsNotedEvery{10};
@@ -76,6 +77,12 @@ void DiskWriter::drop(RequestId request) {
   texts_.remove_if([&](const Text& text) { return text.source.request == request; });
 }
 
+void DiskWriter::drop_all() {
+  for (const Text& text : std::exchange(texts_, {})) {
+    if (!text.due.empty()) text.source.pass->store().ledger().dropped(text.due.size(), "Their device has failed.");
+  }
+}
+
 void DiskWriter::give_up_oldest(std::string_view cause) {
   const auto oldest = std::ranges::find(texts_, false, &Text::is_open);
   oldest->source.pass->store().ledger().dropped(oldest->due.size(), cause);
@@ -103,6 +110,12 @@ void DiskWriter::send(Text& text) {
   };
   if (!has_room()) return;
   const PrefixTree::Location location = scheduler_.tree().locate(text.source.owner, text.keyed.tokens());
+  std::vector<GroupPage> expected;
+  for (size_t i = 0; i < std::min(text.due.size(), kMostExpectedPages); ++i) {
+    const Due& due = text.due[i];
+    if (const auto page = page_for(location, due.key, due.carry_length)) expected.push_back({due.key.group, *page});
+  }
+  mover_.expect_exports(expected);
   for (; has_room(); text.due.pop_front()) {
     const disk::EntryKey& key = text.due.front().key;
     const std::optional<PageId> page = page_for(location, key, text.due.front().carry_length);

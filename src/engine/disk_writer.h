@@ -32,6 +32,7 @@ class DiskWriter {
   // Once it has stopped running. These do nothing for a request that is not open.
   void close(RequestId request, std::span<const TokenId> tokens);
   void drop(RequestId request);
+  void drop_all();
 
   std::vector<RequestId> open_requests() const;
 

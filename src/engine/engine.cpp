@@ -33,6 +33,10 @@ RequestId Engine::submit(Request request) {
   if (!options_.scheduling.is_causal && request.max_tokens > 0) fail("An encoder cannot generate text.");
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
+  if (breakdown_) {
+    outcomes_.push_back({.request = id, .ending = Ending::failed, .error = *breakdown_, .prompt_tokens = size});
+    return id;
+  }
   Sampler sampler(request.sampling, request.prompt);
   scheduler_->add(id, {.tokens = std::move(request.prompt),
                        .first_output = std::min(request.logits_from, size - 1),
@@ -104,8 +108,31 @@ void Engine::choose_who_runs() {
   }
 }
 
+// A failure may come in the middle of any bookkeeping, so the scheduler and the cache are not used after it.
+void Engine::use_backend(const std::function<void()>& work) {
+  try {
+    if (!breakdown_) work();
+  } catch (const BackendFailure& failure) {
+    log_line(LogLevel::error, breakdown_.emplace(failure.what()));
+    disk_->abandon();
+    for (auto& [id, job] : std::exchange(jobs_, {})) {
+      job.outcome.ending = Ending::failed;
+      job.outcome.error = *breakdown_;
+      outcomes_.push_back(std::move(job.outcome));
+    }
+  }
+}
+
 std::vector<Outcome> Engine::step() {
-  if (scheduler_->is_idle()) return std::exchange(outcomes_, {});
+  if (!jobs_.empty()) use_backend([this] { evaluate_step(); });
+  return std::exchange(outcomes_, {});
+}
+
+void Engine::tend() {
+  use_backend([this] { disk_->backlog() > 0 ? disk_->write() : relieve_memory(); });
+}
+
+void Engine::evaluate_step() {
   const bool generates_alone = jobs_.size() == 1 && jobs_.begin()->second.prompt_done;
   choose_who_runs();
   propose_drafts();
@@ -131,7 +158,6 @@ std::vector<Outcome> Engine::step() {
   if (draft_model_ && generates_alone && step.token_count > 0 && step.prompt_token_count == 0) {
     draft_model_->account_for({seconds(now - start), step.token_count - 1, accepted});
   }
-  return std::exchange(outcomes_, {});
 }
 
 void Engine::take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits) {
@@ -205,6 +231,7 @@ Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
 }
 
 EngineLoad Engine::load() const {
+  if (breakdown_) return {.pages = limits().pages, .has_broken_down = true};
   const PrefixTree& tree = scheduler_->tree();
   const size_t used = limits().pages - tree.pool().free_count();
   const size_t busy = std::min(limits().pages - tree.available() + scheduler_->carry_cost(), used);
@@ -218,9 +245,11 @@ EngineLoad Engine::load() const {
 }
 
 void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
-  disk_->write();
-  mover_.catch_up();
-  scheduler_->tree().erase_text(owner, tokens);
+  use_backend([&] {
+    disk_->write();
+    mover_.catch_up();
+    scheduler_->tree().erase_text(owner, tokens);
+  });
 }
 
 void Engine::relieve_memory() {

@@ -40,9 +40,10 @@ struct EngineLoad {
   size_t waiting = 0;
   size_t preemptions = 0;  // so far
   size_t pages = 0;
-  size_t busy_pages = 0;    // held by requests
-  size_t idle_pages = 0;    // kept for reuse
-  size_t unsent_texts = 0;  // of which the disk cache has yet to be given something
+  size_t busy_pages = 0;         // held by requests
+  size_t idle_pages = 0;         // kept for reuse
+  size_t unsent_texts = 0;       // of which the disk cache has yet to be given something
+  bool has_broken_down = false;  // its back end has failed, and every request ends with that error
 };
 
 class Engine {
@@ -59,7 +60,7 @@ class Engine {
 
   // Runs one step. Returns the requests that have ended since the last.
   std::vector<Outcome> step();
-  bool is_idle() const { return scheduler_->is_idle() && outcomes_.empty(); }
+  bool is_idle() const { return jobs_.empty() && outcomes_.empty(); }
 
   // Serves a request on an idle engine, to its end or until `cancelled` says so. Throws if it fails.
   Outcome run(Request request, const std::function<bool()>& cancelled = {});
@@ -69,9 +70,9 @@ class Engine {
 
   // While it is idle, call tend() after each rest. That sends the disk what is left, or else relieves memory.
   std::chrono::milliseconds next_rest(std::chrono::milliseconds longest) const {
-    return disk_->backlog() > 0 ? std::chrono::milliseconds(5) : longest;
+    return disk_->backlog() > 0 && !breakdown_ ? std::chrono::milliseconds(5) : longest;
   }
-  void tend() { disk_->backlog() > 0 ? disk_->write() : relieve_memory(); }
+  void tend();
 
   // Takes a text out of memory, as far as no other text needs it.
   void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
@@ -92,6 +93,8 @@ class Engine {
     PromptLookup lookup;
   };
 
+  void use_backend(const std::function<void()>& work);
+  void evaluate_step();
   size_t prompt_budget() const;
   void choose_who_runs();
   void propose_drafts();
@@ -109,6 +112,7 @@ class Engine {
   std::optional<DraftModel> draft_model_;
   std::map<RequestId, Job> jobs_;
   std::vector<Outcome> outcomes_;
+  std::optional<std::string> breakdown_;
   size_t request_count_ = 0;
   std::optional<double> seconds_per_token_;  // in the last step that was mostly prompt
   Clock::time_point memory_checked_ = Clock::now();

@@ -13,6 +13,11 @@ class PageMover {
 
   size_t page_bytes(Group group) const { return backend_.page_bytes(group); }
 
+  void expect_exports(std::span<const GroupPage> pages) const {
+    catch_up();
+    backend_.expect_exports(pages);
+  }
+
   void export_page(GroupPage from, size_t slot_count, std::span<std::byte> bytes) const {
     catch_up();
     backend_.export_page(from.group, from.page, slot_count, bytes);

@@ -200,6 +200,7 @@ Weight ModelBuilder::vector_part(const TensorName& name, const RowChoice& rows, 
 
 // The plan keeps the halves of a rotary head apart, as transformers does. In all else it follows GGUF.
 Weight ModelBuilder::chosen(const TensorName& name, Weight whole, const RowChoice& rows, GgufTensor in_view) {
+  ops_.enter_layer(name.layer);
   const bool interleaves = family_.gguf_interleaves_rotary_rows && rows.rotary_head > 0;
   const Reordering gguf_order = interleaves ? Reordering{2, rows.rotary_head / 2} : Reordering{};
   const Reordering& order = settings_.from_gguf() ? gguf_order : rows.hugging_face_order;

@@ -7,6 +7,7 @@
 #include <functional>
 #include <span>
 
+#include "base/error.h"
 #include "plan/plan.h"
 #include "plan/step_batch.h"
 
@@ -44,8 +45,22 @@ struct Logits {
   std::span<const float> operator[](size_t output) const { return {first + output * stride, width}; }
 };
 
+// The row that an Embed looks up for the run's token in `slot`.
+inline size_t table_row(const Plan& plan, const ops::Embed& embed, const Run& run, size_t slot) {
+  const size_t segment = slot >= run.second_segment ? 1 : 0;
+  const std::array rows{index_of(run.tokens[slot - run.first_slot]), slot + run.position_offset, segment};
+  ensure(rows[index_of(embed.by)] < plan[embed.table].rows, "an embedding table has the row");
+  return rows[index_of(embed.by)];
+}
+
 // Sees each token's keys and values on their way into a store, before they are rounded. Calls do not overlap.
 using StoreWatcher = std::function<void(StoreId store, std::span<const float> keys, std::span<const float> values)>;
+
+// A device has run out of memory, or is lost. Any call but discard() may throw this, and then all later ones do.
+class BackendFailure : public Error {
+ public:
+  using Error::Error;
+};
 
 class Backend {
  public:
@@ -63,8 +78,11 @@ class Backend {
   // Between steps: a page as bytes, which only a back end of the same kind, plan and arithmetic can import. Slots from
   // `slot_count` on are blanked, since they may hold what is left of someone else's text.
   virtual size_t page_bytes(Group group) const = 0;
-  virtual void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) const = 0;
+  virtual void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) = 0;
   virtual void import_page(Group group, PageId page, std::span<const std::byte> bytes) = 0;
+
+  // These pages are exported next, in this order. A device can then send them together.
+  virtual void expect_exports(std::span<const GroupPage> /*pages*/) {}
 };
 
 }  // namespace samovar

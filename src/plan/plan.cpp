@@ -10,6 +10,21 @@ double RopeTable::magnitude_at(size_t position) const {
   return growth == 0 ? magnitude : magnitude * (1 + growth * std::log1p(passed));
 }
 
+// In double precision: far into a context, a float angle is off by hundredths.
+void RopeTable::write_angles(size_t position, size_t context, float* out) const {
+  const std::vector<double>& chosen = frequencies_in(context);
+  const double length = magnitude_at(position);
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    const double angle = static_cast<double>(position) * chosen[i];
+    out[i] = static_cast<float>(std::cos(angle) * length);
+    out[chosen.size() + i] = static_cast<float>(std::sin(angle) * length);
+  }
+}
+
+size_t Plan::layer_of(size_t op) const {
+  return std::max<size_t>(std::ranges::upper_bound(layer_starts, op) - layer_starts.begin(), 1) - 1;
+}
+
 size_t Plan::longest_window() const {
   size_t longest = 0;
   for (const Store& store : stores) longest = std::max(longest, store.window.value_or(0));

@@ -61,6 +61,8 @@ struct RopeTable {
     return context > original_context && !long_frequencies.empty() ? long_frequencies : frequencies;
   }
   double magnitude_at(size_t position) const;
+  // The cosines and then the sines, times the magnitude.
+  void write_angles(size_t position, size_t context, float* out) const;
   bool operator==(const RopeTable&) const = default;
 };
 
@@ -222,6 +224,7 @@ struct Plan {
   std::vector<Store> stores;
   std::vector<RopeTable> ropes;
   size_t layer_count = 0;
+  std::vector<size_t> layer_starts;  // each layer's first op, and then the first after the layers, if there is one
   size_t trained_context = 0;
   std::optional<size_t> position_limit;  // where positions come from a table
   std::vector<std::string> notes;        // for the log: what the checkpoint has and the plan leaves out
@@ -233,7 +236,8 @@ struct Plan {
 
   size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }
   size_t output_width() const { return ops.back().width; }
-  size_t longest_window() const;  // 0 if no store has one
+  size_t layer_of(size_t op) const;  // ops before the layers count as the first, and those after them as one more
+  size_t longest_window() const;     // 0 if no store has one
   bool has_experts() const;
   bool is_recurrent() const;
   bool is_causal() const;

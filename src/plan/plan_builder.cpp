@@ -32,6 +32,12 @@ RopeId PlanBuilder::add(const RopeTable& table) {
   return id_at<RopeId>(index);
 }
 
+void PlanBuilder::enter_layer(std::optional<size_t> layer) {
+  std::vector<size_t>& starts = plan_.layer_starts;
+  if (!layer && starts.size() != plan_.layer_count) return;
+  starts.resize(std::max(starts.size(), layer.value_or(plan_.layer_count) + 1), plan_.ops.size());
+}
+
 Value PlanBuilder::embed(const ops::Embed& op) {
   if (op.by == ops::Embed::By::position) plan_.position_limit = plan_[op.table].rows;
   return append({op, {}, plan_[op.table].columns});

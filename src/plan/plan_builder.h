@@ -25,6 +25,10 @@ class PlanBuilder {
   WeightId add(const Weight& weight);
   RopeId add(const RopeTable& table);
 
+  // The next op belongs to this layer, unless a later one has begun. Without a layer, it follows them if all have
+  // begun.
+  void enter_layer(std::optional<size_t> layer);
+
   Value embed(const ops::Embed& op);
   Value norm(Value x, const ops::Norm& op);
   Value linear(Value x, const ops::Linear& op);

@@ -16,6 +16,12 @@ constexpr size_t kPageTokens = 64;
 enum class Group { full, window, state };
 inline constexpr std::array kGroups{Group::full, Group::window, Group::state};
 
+struct GroupPage {
+  Group group;
+  PageId page;
+  bool operator==(const GroupPage&) const = default;
+};
+
 template <class T>
 struct PerGroup {
   T full{};

@@ -75,7 +75,7 @@ class FakeBackend final : public Backend {
 
   size_t page_bytes(Group /*group*/) const override { return sizeof(Page); }
 
-  void export_page(Group group, PageId id, size_t slot_count, std::span<std::byte> bytes) const override {
+  void export_page(Group group, PageId id, size_t slot_count, std::span<std::byte> bytes) override {
     Page copy = pages_[group].at(id);
     std::fill(copy.begin() + slot_count, copy.end(), FakeSlot{});
     std::ranges::copy(std::as_bytes(std::span(copy)), bytes.begin());

@@ -27,6 +27,12 @@ inline BackendLimits limits_for(size_t length) {
           .tentative_rows = 8};
 }
 
+inline std::vector<std::byte> exported(Backend& backend, Group group, size_t slot_count, PageId page = {}) {
+  std::vector<std::byte> bytes(backend.page_bytes(group), std::byte{0xAB});
+  if (!bytes.empty()) backend.export_page(group, page, slot_count, bytes);
+  return bytes;
+}
+
 // The logits of all tokens from `first_output` on, one row after another. Pages are scattered over the pool.
 inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> tokens, const Manner& manner = {}) {
   const size_t page_count = divide_up(tokens.size(), kPageTokens);

@@ -20,7 +20,7 @@ namespace emulated_avxvnni { Kernels kernel_table(); }
 // clang-format on
 #endif
 
-inline auto all_kernel_sets() {
+inline std::vector<Kernels> find_kernel_sets() {
   std::vector<Kernels> sets(usable_kernels().begin(), usable_kernels().end());
 #ifdef SAMOVAR_HAS_EMULATED_KERNELS
   const auto is_native = [](std::string_view name) {
@@ -31,7 +31,12 @@ inline auto all_kernel_sets() {
     if (is_native("avx2") && !is_native(table().name.substr(std::size("emulated")))) sets.push_back(table());
   }
 #endif
-  return testing::ValuesIn(sets);
+  return sets;
+}
+
+inline const std::vector<Kernels>& all_kernel_sets() {
+  static const std::vector<Kernels> kSets = find_kernel_sets();
+  return kSets;
 }
 
 }  // namespace samovar

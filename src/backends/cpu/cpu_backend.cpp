@@ -14,10 +14,14 @@
 namespace samovar::cpu {
 namespace {
 
-class CpuBackend final : public Backend {
+Program program_for(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
+  return compile(plan, options.share ? *options.share : whole_of(plan), *options.kernels, limits, options.repacks);
+}
+
+class CpuBackend final : public TurnTaker {
  public:
   CpuBackend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options)
-      : space_(plan, *options.kernels, limits, options.thread_count, options.repacks),
+      : space_(plan, *options.kernels, limits, options.thread_count, program_for(plan, limits, options)),
         team_(options.team ? options.team : std::make_shared<ThreadTeam>(options.thread_count)),
         rows_(space_),
         products_(space_),
@@ -28,7 +32,7 @@ class CpuBackend final : public Backend {
     if (options.profile != nullptr) profiler_.emplace(space_, *team_, *options.profile);
   }
 
-  void submit(const StepBatch& batch) override {
+  void begin(const StepBatch& batch) override {
     states_.replay(batch.replays, *team_);
     for (const PageCopy& copy : batch.copies) {
       std::memcpy(space_.page(copy.group, copy.to), space_.page(copy.group, copy.from),
@@ -37,6 +41,11 @@ class CpuBackend final : public Backend {
     if (batch.runs.empty()) return;
     space_.begin_step(batch.runs);
     next_stage_ = 0;
+  }
+
+  void take_turn(size_t turn, float* baton) override {
+    space_.baton = baton;
+    turn_end_ = space_.program.turn_ends[turn];
     team_->run([this](size_t member) { walk(member); });
   }
 
@@ -51,7 +60,7 @@ class CpuBackend final : public Backend {
 
   size_t page_bytes(Group group) const override { return space_.program.page_bytes[group]; }
 
-  void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) const override {
+  void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) override {
     std::copy_n(space_.page(group, page), bytes.size(), bytes.begin());
     remember_.blank(group, bytes.data(), slot_count);
   }
@@ -83,7 +92,7 @@ class CpuBackend final : public Backend {
 
   // The last member to arrive runs the brief stages that come next, and deals out the tasks of the one after them.
   const Stage* advance(size_t member) {
-    while (next_stage_ < space_.program.stages.size()) {
+    while (next_stage_ < turn_end_) {
       const Stage& next = space_.program.stages[next_stage_++];
       if (profiler_) profiler_->enter(&next);
       const Work work = std::visit([&](const auto& stage) { return runner(stage).begin(stage); }, next);
@@ -108,6 +117,7 @@ class CpuBackend final : public Backend {
   StateRunner states_;
   std::optional<Profiler> profiler_;
   size_t next_stage_ = 0;
+  size_t turn_end_ = 0;
   const Stage* shared_ = nullptr;
 };
 
@@ -117,7 +127,7 @@ class CpuBackend final : public Backend {
 namespace samovar {
 
 Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
-  const cpu::Program program = cpu::compile(plan, *options.kernels, limits, options.repacks);
+  const cpu::Program program = cpu::program_for(plan, limits, options);
   size_t mapped = 0;
   for (const cpu::PackedMatrix& matrix : program.matrices) {
     if (!options.repacks) mapped += plan[matrix.weight].rows * plan[matrix.weight].row_bytes();
@@ -132,7 +142,7 @@ Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const Cpu
           .mapped = mapped};
 }
 
-std::unique_ptr<Backend> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
+std::unique_ptr<TurnTaker> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
   return std::make_unique<cpu::CpuBackend>(plan, limits, options);
 }
 

@@ -9,9 +9,8 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "base/thread_team.h"
-#include "plan/backend.h"
-#include "plan/plan.h"
 #include "plan/profile.h"
+#include "plan/share.h"
 
 namespace samovar {
 
@@ -32,12 +31,13 @@ struct CpuOptions {
   bool repacks = true;   // if not, matrices are read from the checkpoint at each step; the logits are the same
   std::shared_ptr<ThreadTeam> team;  // of thread_count, for back ends that take turns; without it, one is made
   Profile* profile = nullptr;        // gains each step's times
+  std::optional<Share> share;        // without it, the whole plan
 };
 
 // Needs no weights. The number of pages makes no difference to it.
 Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
 
 // The plan and its tensors must outlive the back end.
-std::unique_ptr<Backend> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
+std::unique_ptr<TurnTaker> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
 
 }  // namespace samovar

@@ -15,28 +15,25 @@ size_t reserve(size_t& total, size_t size) { return std::exchange(total, total +
 
 class Compiler {
  public:
-  Compiler(const Plan& plan, const Kernels& kernels, const BackendLimits& limits, bool repacks)
+  Compiler(const Plan& plan, const Share& share, const Kernels& kernels, const BackendLimits& limits, bool repacks)
       : plan_(plan),
+        share_(share),
         kernels_(kernels),
         limits_(limits),
         rows_(rows_needed(plan)),
         results_(plan.ops.size()),
-        program_{.repacks = repacks} {
-    for (size_t i = 0; i < plan.ops.size(); ++i) {
-      for (const ValueId input : plan.ops[i].inputs) results_[index_of(input)].last_use = i;
-    }
+        program_{.repacks = repacks, .baton_width = share.baton_width} {
+    for (size_t i = 0; i < plan.ops.size(); ++i) results_[i].last_use = share.last_uses[i];
   }
 
   Program run() && {
-    for (const Store& store : plan_.stores) lay_out(store);
-    for (current_ = 0; current_ < plan_.ops.size(); ++current_) {
-      std::visit([&](const auto& kind) { add(kind); }, op().kind);
-      results_[current_].stage = program_.stages.size() - 1;
+    for (size_t i = 0; i < plan_.stores.size(); ++i) {
+      Store store = plan_.stores[i];
+      if (!share_.holds_store[i]) store.head_count = 0;
+      lay_out(store);
     }
-    program_.logit_stride = round_up(plan_.output_width(), kernels_.panel_rows);
-    if (!std::holds_alternative<ops::Linear>(plan_.ops.back().kind)) {
-      row_stage().ops.push_back({row_ops::Emit{}, Rows::outputs, plan_.output_width(), results_.back().buffer});
-    }
+    if (share_.gives_logits) program_.logit_stride = round_up(plan_.output_width(), kernels_.panel_rows);
+    for (const Turn& turn : share_.turns) add_turn(turn);
     if (program_.repacks) tie_embeddings();
     return std::move(program_);
   }
@@ -55,6 +52,27 @@ class Compiler {
     Rows rows;
     size_t offset;
   };
+
+  void add_turn(const Turn& turn) {
+    program_.stages.emplace_back(RowStage{});
+    for (const Handover& taken : turn.takes) {
+      current_ = index_of(taken.value);
+      row_stage().ops.push_back({row_ops::Take{taken.offset}, rows(), op().width, {}, make_result()});
+      results_[current_].stage = program_.stages.size() - 1;
+    }
+    for (current_ = turn.begin; current_ < turn.end; ++current_) {
+      std::visit([&](const auto& kind) { add(kind); }, op().kind);
+      Result& result = results_[current_];
+      result.stage = program_.stages.size() - 1;
+      const auto given = std::ranges::find(turn.gives, id_at<ValueId>(current_), &Handover::value);
+      if (given == turn.gives.end()) continue;
+      row_stage().ops.push_back({row_ops::Give{given->offset}, rows(), op().width, result.buffer});
+      if (result.last_use == 0) free_buffers_[result.buffer.stride].push_back(result.buffer.offset);
+    }
+    if (turn.end == plan_.ops.size() && !std::holds_alternative<ops::Linear>(plan_.ops.back().kind))
+      row_stage().ops.push_back({row_ops::Emit{}, Rows::outputs, plan_.output_width(), results_.back().buffer});
+    program_.turn_ends.push_back(program_.stages.size());
+  }
 
   const Op& op() const { return plan_.ops[current_]; }
   Rows rows() const { return rows_[current_]; }
@@ -344,6 +362,7 @@ class Compiler {
   }
 
   const Plan& plan_;
+  const Share& share_;
   const Kernels& kernels_;
   BackendLimits limits_;
   std::vector<Rows> rows_;
@@ -359,8 +378,9 @@ class Compiler {
 
 }  // namespace
 
-Program compile(const Plan& plan, const Kernels& kernels, const BackendLimits& limits, bool repacks) {
-  return Compiler(plan, kernels, limits, repacks).run();
+Program compile(const Plan& plan, const Share& share, const Kernels& kernels, const BackendLimits& limits,
+                bool repacks) {
+  return Compiler(plan, share, kernels, limits, repacks).run();
 }
 
 }  // namespace samovar::cpu

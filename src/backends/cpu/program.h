@@ -11,8 +11,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "plan/backend.h"
-#include "plan/plan.h"
+#include "plan/share.h"
 
 namespace samovar::cpu {
 
@@ -70,6 +69,15 @@ struct Copy {
 // Copies the row to its place among the step's outputs.
 struct Emit {};
 
+// These copy the row from and to its place in the baton.
+struct Take {
+  size_t offset;
+};
+
+struct Give {
+  size_t offset;
+};
+
 // For each head of a recurrence, the two factors of a RecurrenceTile.
 struct Factors {
   size_t step_bias;
@@ -114,8 +122,9 @@ struct Prepare {
 }  // namespace row_ops
 
 struct RowOp {
-  std::variant<row_ops::Embed, row_ops::Add, ops::Scale, row_ops::Gate, row_ops::Copy, row_ops::Emit, row_ops::Factors,
-               row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Choose, row_ops::Combine, row_ops::Prepare>
+  std::variant<row_ops::Embed, row_ops::Add, ops::Scale, row_ops::Gate, row_ops::Copy, row_ops::Emit, row_ops::Take,
+               row_ops::Give, row_ops::Factors, row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Choose,
+               row_ops::Combine, row_ops::Prepare>
       kind;
   Rows rows;
   size_t width;
@@ -212,6 +221,7 @@ using Stage = std::variant<RowStage, RoutedStage, ProductStage, RememberStage, A
 struct Program {
   bool repacks = true;  // if not, each panel is packed from the checkpoint whenever it is needed
   std::vector<Stage> stages;
+  std::vector<size_t> turn_ends;  // in stages
   std::vector<PackedMatrix> matrices;
   std::vector<Constant> constants;
   std::vector<StoreLayout> stores;
@@ -221,6 +231,7 @@ struct Program {
   size_t input_bytes = 0;
   PerGroup<size_t> page_bytes;
   size_t logit_stride = 0;  // in floats
+  size_t baton_width = 0;
 
   // The most that any op has.
   size_t table_width = 0;
@@ -234,6 +245,7 @@ struct Program {
   size_t tile_bytes = 0;
 };
 
-Program compile(const Plan& plan, const Kernels& kernels, const BackendLimits& limits, bool repacks);
+Program compile(const Plan& plan, const Share& share, const Kernels& kernels, const BackendLimits& limits,
+                bool repacks);
 
 }  // namespace samovar::cpu

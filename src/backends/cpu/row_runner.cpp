@@ -54,9 +54,7 @@ void RowRunner::run(const RoutedStage& stage, size_t /*member*/, size_t task) co
 void RowRunner::apply(const row_ops::Embed& embed, const Call& call) const {
   const StepRow& row = space_.rows[call.row];
   const Weight& table = space_.plan[embed.op.table];
-  const size_t segment = row.slot >= row.run->second_segment ? 1 : 0;
-  const size_t index = std::array{index_of(row.token), row.position, segment}[index_of(embed.op.by)];
-  ensure(index < table.rows, "an embedding table has the row");
+  const size_t index = table_row(space_.plan, embed.op, *row.run, row.slot);
   const std::span out(call.out, call.op.width);
   if (!embed.tied) return call.member.reader.decode(table, index, out);
 
@@ -95,6 +93,14 @@ void RowRunner::apply(const row_ops::Emit& /*emit*/, const Call& call) const {
   std::copy_n(call.in, call.op.width, space_.logits.at<float>(0) + place);
 }
 
+void RowRunner::apply(const row_ops::Take& take, const Call& call) const {
+  std::copy_n(space_.baton + call.row * space_.program.baton_width + take.offset, call.op.width, call.out);
+}
+
+void RowRunner::apply(const row_ops::Give& give, const Call& call) const {
+  std::copy_n(call.in, call.op.width, space_.baton + call.row * space_.program.baton_width + give.offset);
+}
+
 void RowRunner::apply(const row_ops::Factors& factors, const Call& call) const {
   constexpr float kForgotten = -40;  // keeps slow subnormal numbers out of the state
   for (size_t head = 0; head < call.op.width; ++head) {
@@ -121,17 +127,8 @@ void RowRunner::apply(const row_ops::Norm& norm, const Call& call) const {
   }
 }
 
-// In double precision: far into a context, a float angle is off by hundredths.
 void RowRunner::apply(const row_ops::Angles& angles, const Call& call) const {
-  const RopeTable& table = space_.plan[angles.table];
-  const std::vector<double>& frequencies = table.frequencies_in(space_.limits.context);
-  const size_t position = space_.rows[call.row].position;
-  const double magnitude = table.magnitude_at(position);
-  for (size_t i = 0; i < frequencies.size(); ++i) {
-    const double angle = static_cast<double>(position) * frequencies[i];
-    call.out[i] = static_cast<float>(std::cos(angle) * magnitude);
-    call.out[frequencies.size() + i] = static_cast<float>(std::sin(angle) * magnitude);
-  }
+  space_.plan[angles.table].write_angles(space_.rows[call.row].position, space_.limits.context, call.out);
 }
 
 void RowRunner::apply(const row_ops::Rope& rope, const Call& call) const {

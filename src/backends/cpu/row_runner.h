@@ -38,6 +38,8 @@ class RowRunner {
   void apply(const row_ops::Gate& gate, const Call& call) const;
   static void apply(const row_ops::Copy& copy, const Call& call);
   void apply(const row_ops::Emit& emit, const Call& call) const;
+  void apply(const row_ops::Take& take, const Call& call) const;
+  void apply(const row_ops::Give& give, const Call& call) const;
   void apply(const row_ops::Factors& factors, const Call& call) const;
   void apply(const row_ops::Norm& norm, const Call& call) const;
   void apply(const row_ops::Angles& angles, const Call& call) const;

@@ -3,12 +3,12 @@
 namespace samovar::cpu {
 
 Workspace::Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads,
-                     bool repacks)
+                     Program compiled)
     : plan(model),
       kernels(kernel_set),
       limits(step_limits),
       thread_count(threads),
-      program(compile(plan, kernels, limits, repacks)),
+      program(std::move(compiled)),
       weights(program.weight_bytes),
       buffers(program.buffer_bytes),
       inputs(program.input_bytes),
@@ -32,7 +32,7 @@ void Workspace::begin_step(std::span<const Run> step_runs) {
     const size_t end = run.end_slot();
     ensure(end <= limits.context && end <= run.page_table.size() * kPageTokens, "a run fits its context and its pages");
     for (size_t slot = run.first_slot; slot < end; ++slot) {
-      StepRow row{run.tokens[slot - run.first_slot], slot, slot + run.position_offset, &run};
+      StepRow row{slot, slot + run.position_offset, &run};
       if (slot + run.output_count >= end) {
         row.output = output_rows.size();
         output_rows.push_back(rows.size());

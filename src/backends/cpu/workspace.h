@@ -12,7 +12,6 @@
 namespace samovar::cpu {
 
 struct StepRow {
-  TokenId token;
   size_t slot;
   size_t position;
   const Run* run;
@@ -27,7 +26,7 @@ struct Work {
 
 struct Workspace {
   Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads,
-            bool repacks);
+            Program compiled);
 
   void begin_step(std::span<const Run> step_runs);
 
@@ -62,6 +61,7 @@ struct Workspace {
   std::vector<uint32_t> all_rows;  // 0, 1, 2, ...
   std::vector<uint32_t> output_rows;
   Routing routing;  // of the layer under way
+  float* baton = nullptr;
 };
 
 }  // namespace samovar::cpu

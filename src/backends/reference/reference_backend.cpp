@@ -77,8 +77,7 @@ class ReferenceBackend final : public Backend {
 
   // Its pages are not flat, and a disk cache is refused before it starts.
   size_t page_bytes(Group /*group*/) const override { return 0; }
-  void export_page(Group /*group*/, PageId /*page*/, size_t /*slot_count*/,
-                   std::span<std::byte> /*bytes*/) const override {
+  void export_page(Group /*group*/, PageId /*page*/, size_t /*slot_count*/, std::span<std::byte> /*bytes*/) override {
     abort_on_bug("the reference back end exports no page");
   }
   void import_page(Group /*group*/, PageId /*page*/, std::span<const std::byte> /*bytes*/) override {

@@ -146,15 +146,19 @@ void Store::write(Write write, size_t content_size, const std::function<void(std
   if (!write.pass->vouches_()) return ledger_.dropped(1, "The model's file has been overwritten since it was loaded.");
   const EntryKey& key = write.key;
   const size_t size = Parcel::size_for(content_size);
-  std::unique_lock lock(mutex_);
-  const auto added = queued_.emplace(
+  const std::pair<const Shelf*, std::string> name(
       &write.pass->shelf(), fmt::format("{}{}{}", index_of(key.group), view_of(key.before), bytes_of(key.tokens)));
+  std::unique_lock lock(mutex_);
+  if (queued_.contains(name)) return;
+  lock.unlock();
+  Parcel parcel(content_size);
+  fill(parcel.content());  // may throw
+  lock.lock();
+  const auto added = queued_.insert(name);
   if (!added.second) return;
   queued_bytes_ += size;
   lock.unlock();
 
-  Parcel parcel(content_size);
-  fill(parcel.content());
   writer_.run([this, write = std::move(write), parcel = std::move(parcel), place = added.first, size]() mutable {
     put_on_shelf(write, std::move(parcel));
     const std::lock_guard done(mutex_);

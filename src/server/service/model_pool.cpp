@@ -69,8 +69,9 @@ Lease ModelPool::acquire(size_t place, const std::function<void(const Bell&)>& w
   Entry& entry = entries_.at(place);
   std::optional<Wish> wish;  // ends after the lock
   std::unique_lock lock(mutex_);
-  if (entry.loaded && entry.loaded->model.is_overwritten()) entry.is_overwritten = true;
-  if (entry.loaded && !entry.is_leaving && !entry.is_overwritten) return lease(entry, Use::work);
+  if (entry.loaded && entry.loaded->model.is_overwritten()) entry.defect = "whose file was overwritten";
+  if (entry.loaded && entry.loaded->engine->status().load.has_broken_down) entry.defect = "whose device has failed";
+  if (entry.loaded && !entry.is_leaving && !entry.defect) return lease(entry, Use::work);
   if (entry.wishes.size() >= options_.model.parallel + options_.longest_queue) throw queue_is_full();
   entry.wishes.push_back(&wish.emplace());
   if (std::ranges::count(wanted_, &entry) == 0) wanted_.push_back(&entry);
@@ -124,7 +125,7 @@ bool ModelPool::unload_while(const std::function<Entry*()>& next_leaver, const E
     Entry* const leaver = is_wanted ? next_leaver() : nullptr;
     for (Entry& other : entries_) {
       const bool was_leaving = std::exchange(other.is_leaving, &other == leaver);
-      if (was_leaving && !other.is_leaving && !other.is_overwritten) grant_wishes(other, nullptr);
+      if (was_leaving && !other.is_leaving && !other.defect) grant_wishes(other, nullptr);
     }
     if (leaver == nullptr) return is_wanted;
     if (leaver->leases > 0) {
@@ -135,9 +136,8 @@ bool ModelPool::unload_while(const std::function<Entry*()>& next_leaver, const E
       continue;
     }
     std::unique_ptr<LoadedModel> unloaded = std::move(leaver->loaded);
-    log_info("Unloading {}, {}.", leaver->offered.name,
-             leaver->is_overwritten ? "whose file was overwritten" : "to make room");
-    leaver->is_leaving = leaver->is_overwritten = false;
+    log_info("Unloading {}, {}.", leaver->offered.name, std::exchange(leaver->defect, {}).value_or("to make room"));
+    leaver->is_leaving = false;
     lock.unlock();
     unloaded.reset();
     lock.lock();

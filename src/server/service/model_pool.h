@@ -87,7 +87,7 @@ class ModelPool {
     size_t leases = 0;
     uint64_t last_use = 0;
     bool is_leaving = false;
-    bool is_overwritten = false;  // what is loaded must be loaded anew
+    std::optional<std::string_view> defect;  // for which what is loaded must be loaded anew
     std::list<Wish*> wishes;
   };
 

@@ -1,301 +1,57 @@
-#include <gtest/gtest.h>
-
+// The op suite on the reference back end and on each instruction set, and what only the CPU back end has.
 #include "backends/cpu/cpu_backend.h"
-#include "backends/reference/reference_backend.h"
-#include "support/comparison.h"
-#include "support/evaluation.h"
+#include "backends/op_suite.h"
 #include "support/kernel_sets.h"
-#include "support/random_plan.h"
-#include "support/sanitizers.h"
 
 namespace samovar::test {
 namespace {
 
-using Sizes = std::vector<size_t>;
+static_assert(kSegment == kSegmentSlots);
 
-constexpr size_t kVocabulary = RandomPlan::kVocabulary;
-
-// Sanitizers need to see each path and each edge once. So there, only the narrowest plans run over several segments,
-// and wide ones get a whole tile of rows and part of another.
-constexpr size_t kLength = unless_sanitized(2 * kSegmentSlots, kSegmentSlots + kPageTokens) + 21;
-constexpr size_t brief(size_t length) { return unless_sanitized<size_t>(length, 11); }
-
-// The error that a type's rounding gives normal numbers, from its step. A model's logits must not suffer more.
-double rounding_error(CacheType type) {
-  constexpr std::array kErrors{1e-5, 3e-4, 2.3e-3, 0.036, 0.006, 0.045, 0.09};
-  return kErrors.at(index_of(type));
-}
-
-PlanShape with_cache(CacheType keys, CacheType values, size_t key_size = 32, size_t value_size = 32) {
-  return {.layer_count = 1,
-          .width = 32,
-          .hidden_width = 32,
-          .head_count = 3,
-          .store = {1, {key_size, keys}, {value_size, values}}};
-}
-
-std::array<PlanShape, 2> recurrent_shapes() {
-  using Rule = ops::Recur::Rule;
-  return {
-      {{.recurrence = ops::Recur{Rule::delta, 4, 2, 24, 40}}, {.recurrence = ops::Recur{Rule::mamba, 6, 2, 16, 70}}}};
-}
-
-class CpuBackendTest : public testing::TestWithParam<Kernels> {
- protected:
-  std::unique_ptr<Backend> cpu(const Plan& plan, size_t length, size_t threads = 2,
-                               std::optional<size_t> widen_from = {}) const {
-    return make_cpu_backend(plan, limits_for(length), {threads, &GetParam(), widen_from});
+std::vector<Subject> subjects_on(std::span<const Kernels> sets) {
+  std::vector<Subject> subjects;
+  for (const Kernels& set : sets) {
+    subjects.push_back({std::string(set.name), [kernels = &set](const Plan& plan, const BackendLimits& limits,
+                                                                size_t threads, auto widen_from) {
+                          return make_cpu_backend(plan, limits, {threads, kernels, widen_from});
+                        }});
   }
+  if (kSanitized) return subjects;
+  subjects.push_back({.name = "reference",
+                      .make = [](const Plan& plan, const BackendLimits& limits, size_t /*threads*/,
+                                 auto /*widen_from*/) { return make_reference_backend(plan, limits); },
+                      .has_threads = false,
+                      .rounds = false});
+  return subjects;
+}
 
-  void expect_same_logits_without_repacking(const PlanShape& shape) const {
+class RepackingTest : public testing::TestWithParam<Kernels> {
+ protected:
+  static void expect_same_logits_without_repacking(const PlanShape& shape) {
     RandomPlan model(shape);
     const auto tokens = random_tokens(9, kVocabulary, 5);
-    const auto mapped = make_cpu_backend(model.plan(), limits_for(tokens.size()),
-                                         {.thread_count = 2, .kernels = &GetParam(), .repacks = false});
-    EXPECT_TRUE(
-        same_bits(evaluate(*mapped, tokens, {.chunks = {1, 7}}), evaluate(*cpu(model.plan(), tokens.size()), tokens)));
-  }
-
-  double error_of(const PlanShape& shape, size_t length) const {
-    RandomPlan model(shape);
-    const auto tokens = random_tokens(length, kVocabulary, 1);
-    return relative_error(evaluate(*cpu(model.plan(), length), tokens),
-                          evaluate(*make_reference_backend(model.plan(), limits_for(length)), tokens));
+    const auto backend = [&](bool repacks) {
+      return make_cpu_backend(model.plan(), limits_for(tokens.size()),
+                              {.thread_count = 2, .kernels = &GetParam(), .repacks = repacks});
+    };
+    EXPECT_TRUE(same_bits(evaluate(*backend(false), tokens, {.chunks = {1, 7}}), evaluate(*backend(true), tokens)));
   }
 };
 
-// These evaluate one prompt many times over. Under sanitizers they run on one set; the other tests run on all.
-class SameLogitsTest : public CpuBackendTest {
- protected:
-  void expect_same_logits_in_every_manner(const PlanShape& shape, size_t length) const {
-    RandomPlan model(shape);
-    const auto tokens = random_tokens(length, kVocabulary, 2);
-    const std::vector<float> whole = evaluate(*cpu(model.plan(), length, 1), tokens);
-    ASSERT_TRUE(std::ranges::all_of(whole, [](float logit) { return std::isfinite(logit); }));
-    for (const size_t threads : unless_sanitized<Sizes>({1, 2, 3}, {3})) {
-      SCOPED_TRACE(testing::Message() << threads << " threads");
-      const auto backend = cpu(model.plan(), length, threads);
-      EXPECT_TRUE(same_bits(evaluate(*backend, tokens), whole));
-      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {7, 1, 33, 2, 65, 19}}), whole));
-      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1}}), whole));
-      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {45, 1, 3}, .neighbours = 2}), whole));
-      EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {50}, .first_output = length - 2}),
-                            std::span(whole).last(2 * kVocabulary)));
-    }
-  }
-};
-
-TEST_P(CpuBackendTest, MatchesTheReferenceInFloats) {
-  EXPECT_LT(error_of({}, brief(kLength)), 1e-5);
-  EXPECT_LT(error_of({.types = {BlockType::f16, BlockType::bf16}, .width = 50, .hidden_width = 301}, brief(70)), 1e-5);
-}
-
-TEST_P(CpuBackendTest, MatchesTheReferenceWithAWindow) {
-  for (const size_t window : unless_sanitized<Sizes>({1, 50, 300}, {50})) {
-    PlanShape shape = with_cache(CacheType::f32, CacheType::f32);
-    shape.store.window = window;
-    EXPECT_LT(error_of(shape, kLength), 1e-5) << window;
-  }
-}
-
-TEST_P(CpuBackendTest, AnEncoderMatchesTheReferenceAndIgnoresItsNeighbours) {
-  PlanShape shape = with_cache(CacheType::f32, CacheType::f32);
-  shape.is_causal = false;
-  EXPECT_LT(error_of(shape, kSegmentSlots + 9), 1e-5);
-
-  RandomPlan model(shape);
-  auto tokens = random_tokens(brief(kSegmentSlots + 9), kVocabulary, 2);
-  const auto backend = cpu(model.plan(), tokens.size(), 3);
-  const std::vector<float> alone = evaluate(*cpu(model.plan(), tokens.size(), 1), tokens);
-  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.neighbours = 2}), alone));
-  tokens.pop_back();
-  EXPECT_NE(evaluate(*backend, tokens).front(), alone.front()) << "the first token sees the last";
-}
-
-// A plan has 14 matrices, so two plans hold all types.
-std::array<PlanShape, 2> all_weight_types() {
-  const PlanShape wide{
-      .types = {}, .width = 256, .hidden_width = 256, .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
-  std::array shapes{wide, wide};
-  size_t count = 0;
-  for (const BlockFormat& format : block_formats()) {
-    std::vector<BlockType>& types = shapes[count++ % 2].types;
-    types.insert(types.begin(), format.type);
-  }
-  return shapes;
-}
-
-// Each of the nine products between a token and its logits adds up to 0.7%, and they add as squares.
-TEST_P(CpuBackendTest, MatchesTheReferenceWithAllWeightTypesMixed) {
-  for (const PlanShape& shape : all_weight_types()) EXPECT_LT(error_of(shape, brief(20)), 0.021);
-}
-
-TEST_P(CpuBackendTest, MatchesTheReferenceWithExperts) {
-  EXPECT_LT(error_of({.expert_count = 3}, brief(70)), 1e-5);
-  EXPECT_LT(error_of({.layer_count = unless_sanitized<size_t>(2, 1), .expert_count = 37}, brief(70)), 1e-5);
-}
-
-TEST_P(CpuBackendTest, MatchesTheReferenceWithTheRarerOps) {
-  EXPECT_LT(error_of({.expert_count = 5, .has_extras = true}, brief(kSegmentSlots + 9)), 1e-5);
-  for (const PlanShape& shape : recurrent_shapes()) EXPECT_LT(error_of(shape, brief(70)), 1e-5);
-}
-
-TEST_P(CpuBackendTest, ALatentLosesOnlyItsRounding) {
-  for (const CacheType type : kCacheTypes) {
-    PlanShape shape = with_cache(type, type, 96, 96);
-    shape.store.is_latent = true;
-    EXPECT_LT(error_of(shape, 70), std::sqrt(2) * rounding_error(type)) << name_of(type);
-  }
-}
-
-TEST_P(CpuBackendTest, SavedAndReplayedStatesGoOnAsIfUninterrupted) {
-  const auto tokens = random_tokens(40, kVocabulary, 6);
-  const std::array pages{PageId{0}};
-  for (PlanShape shape : recurrent_shapes()) {
-    if (kSanitized) shape.layer_count = 1;
-    RandomPlan model(shape);
-    for (const auto& backend : {cpu(model.plan(), 40), make_reference_backend(model.plan(), limits_for(40))}) {
-      const std::vector<float> expected = evaluate(*backend, tokens, {.first_output = 39});
-      const auto rest_from = [&](size_t first, PageId state, std::span<const Replay> replays,
-                                 std::span<const PageCopy> copies) {
-        const samovar::Run run{.tokens = std::span(tokens).subspan(first),
-                               .first_slot = first,
-                               .page_table = pages,
-                               .output_count = 1,
-                               .state = state};
-        backend->submit({copies, {&run, 1}, replays});
-        return backend->wait()[0];
-      };
-      const std::array saves{Save{2, PageId{1}}, Save{20, PageId{2}}};
-      const samovar::Run start{.tokens = std::span(tokens).first(26),
-                               .page_table = pages,
-                               .output_count = 7,
-                               .saves = saves,
-                               .tentative_count = 6};
-      backend->submit({.runs = {&start, 1}});
-      backend->wait();
-      EXPECT_TRUE(same_bits(rest_from(24, PageId{0}, std::array{Replay{PageId{0}, 0, 4}}, {}), expected));
-      EXPECT_TRUE(same_bits(rest_from(20, PageId{2}, {}, {}), expected));
-      EXPECT_TRUE(
-          same_bits(rest_from(2, PageId{0}, {}, std::array{PageCopy{PageId{1}, PageId{0}, Group::state}}), expected));
-    }
-  }
-}
-
-TEST_P(CpuBackendTest, MatchesTheReferenceWithScales) {
-  const auto error_with = [&](BlockType type, size_t rows, size_t columns) {
-    return error_of({.types = {type}, .hidden_width = 320, .scaling = TileScales{nullptr, rows, columns}}, 9);
-  };
-  EXPECT_LT(error_with(BlockType::f8_e4m3, 1000, 1000), 1e-5);
-  EXPECT_LT(error_with(BlockType::f8_e4m3, 20, 48), 1e-5);
-  EXPECT_LT(error_with(BlockType::nvfp4, 1, 1000), 0.021);
-}
-
-TEST_P(CpuBackendTest, RepackingChangesNoBit) {
+TEST_P(RepackingTest, ChangesNoBit) {
   for (const PlanShape& shape : all_weight_types()) expect_same_logits_without_repacking(shape);
   expect_same_logits_without_repacking(
       {.types = {BlockType::f8_e4m3}, .expert_count = 5, .scaling = TileScales{nullptr, 20, 48}});
 }
 
-TEST_P(CpuBackendTest, EveryPairingOfCacheTypesLosesOnlyItsRounding) {
-  for (const CacheType keys : kCacheTypes) {
-    for (const CacheType values : kCacheTypes) {
-      if (kSanitized && index_of(values) != (index_of(keys) + 3) % kCacheTypes.size()) continue;
-      EXPECT_LT(error_of(with_cache(keys, values), 70), std::hypot(rounding_error(keys), rounding_error(values)))
-          << name_of(keys) << " " << name_of(values);
-    }
-  }
-}
-
-TEST_P(CpuBackendTest, EveryCacheTypeServesEveryHeadSize) {
-  const auto sizes = unless_sanitized<std::vector<std::pair<size_t, size_t>>>(
-      {{8, 24}, {64, 80}, {80, 64}, {96, 128}, {192, 96}, {256, 512}, {512, 256}}, {{8, 24}, {80, 80}, {512, 512}});
-  for (const CacheType type : kCacheTypes) {
-    for (const auto& [keys, values] : sizes) {
-      EXPECT_LT(error_of(with_cache(type, type, keys, values), keys > 80 ? brief(35) : 35),
-                std::sqrt(2) * rounding_error(type))
-          << name_of(type) << " " << keys;
-    }
-  }
-}
-
-TEST_P(CpuBackendTest, Fp8ScalesMoveItsRange) {
-  PlanShape shape = with_cache(CacheType::f8_e4m3, CacheType::f8_e4m3);
-  shape.store.keys.fp8_scale = 0.03F;
-  shape.store.values.fp8_scale = 0.07F;
-  EXPECT_LT(error_of(shape, 70), std::sqrt(2) * rounding_error(CacheType::f8_e4m3));
-  shape.store.values.fp8_scale = 1e-4F;
-  EXPECT_GT(error_of(shape, 70), 0.1) << "values should saturate";
-}
-
-TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
-  for (const PlanShape& shape : all_weight_types()) expect_same_logits_in_every_manner(shape, brief(70));
-}
-
-TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {
-  expect_same_logits_in_every_manner({.types = {BlockType::q4_0, BlockType::q8_0, BlockType::f16}, .expert_count = 9},
-                                     130);
-}
-
-TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithTheRarerOps) {
-  expect_same_logits_in_every_manner({.expert_count = 5, .has_extras = true}, brief(70));
-  for (const PlanShape& shape : recurrent_shapes()) expect_same_logits_in_every_manner(shape, brief(70));
-}
-
-TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithEveryCacheType) {
-  for (const CacheType type : kCacheTypes) {
-    SCOPED_TRACE(name_of(type));
-    expect_same_logits_in_every_manner(with_cache(type, type), unless_sanitized(kLength, kSegmentSlots + 9));
-  }
-}
-
-TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAWindow) {
-  for (const CacheType type : {CacheType::f16, CacheType::q5_0}) {
-    PlanShape shape = with_cache(type, type);
-    shape.store.window = 270;
-    expect_same_logits_in_every_manner(shape, kLength);
-  }
-}
-
-TEST_P(SameLogitsTest, BothSidesOfTheBatchSizeSwitchGiveTheSameBits) {
-  const auto tokens = random_tokens(300, kVocabulary, 3);
-  for (const CacheType type : kCacheTypes) {
-    RandomPlan model(with_cache(type, type, 64, 80));
-    EXPECT_TRUE(same_bits(evaluate(*cpu(model.plan(), tokens.size(), 2, 1), tokens),
-                          evaluate(*cpu(model.plan(), tokens.size(), 2, kNeverWiden), tokens)))
-        << name_of(type);
-  }
-}
-
-TEST_P(CpuBackendTest, WhatHiddenSlotsHoldChangesNothing) {
-  constexpr size_t kPoison = kVocabulary - 1;
-  const auto without_poison = [](std::vector<float> logits) {
-    for (size_t i = kPoison; i < logits.size(); i += kVocabulary) logits[i] = 0;
-    return logits;
-  };
-  for (const CacheType type : kCacheTypes) {
-    RandomPlan model(with_cache(type, type));
-    model.poison(kPoison);
-    auto tokens = random_tokens(100, kPoison, 4);
-    const auto backend = cpu(model.plan(), tokens.size());
-    const std::vector<float> clean = without_poison(evaluate(*backend, tokens, {.chunks = {9}}));
-
-    evaluate(*backend, std::vector(tokens.size(), id_at<TokenId>(kPoison)), {.chunks = {9}});
-    EXPECT_TRUE(same_bits(without_poison(evaluate(*backend, tokens, {.chunks = {9}})), clean)) << name_of(type);
-
-    tokens[70] = id_at<TokenId>(kPoison);
-    const std::vector<float> poisoned = without_poison(evaluate(*backend, tokens));
-    EXPECT_TRUE(same_bits(std::span(poisoned).first(70 * kVocabulary), std::span(clean).first(70 * kVocabulary)))
-        << name_of(type);
-    EXPECT_TRUE(std::isnan(poisoned[99 * kVocabulary])) << name_of(type) << " must show a NaN that it may see";
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(Cpu, CpuBackendTest, all_kernel_sets(), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Cpu, SameLogitsTest,
-                         testing::ValuesIn(usable_kernels().begin(),
-                                           kSanitized ? usable_kernels().begin() + 1 : usable_kernels().end()),
+INSTANTIATE_TEST_SUITE_P(Cpu, RepackingTest, testing::ValuesIn(all_kernel_sets()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cpu, OpTest, testing::ValuesIn(subjects_on(all_kernel_sets())),
                          testing::PrintToStringParamName());
+// Under sanitizers these run on one set.
+INSTANTIATE_TEST_SUITE_P(
+    Cpu, SameLogitsTest,
+    testing::ValuesIn(subjects_on(usable_kernels().first(unless_sanitized<size_t>(usable_kernels().size(), 1)))),
+    testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace samovar::test

@@ -240,7 +240,7 @@ TEST_P(KernelTest, CachesTakeTheBytesOfTheirNames) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, KernelTest, all_kernel_sets(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cpu, KernelTest, testing::ValuesIn(all_kernel_sets()), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace samovar::test

@@ -1,0 +1,163 @@
+#include "backends/vulkan/instance.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+
+#include "backends/vulkan/interface.h"
+#include "base/log.h"
+
+namespace samovar::vulkan {
+namespace {
+
+constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
+
+bool validates() {
+  const char* value = std::getenv("SAMOVAR_VULKAN_VALIDATION");
+  return value != nullptr && *value != '\0';
+}
+
+VKAPI_ATTR VkBool32 VKAPI_CALL complain(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
+                                        VkDebugUtilsMessageTypeFlagsEXT /*types*/,
+                                        const VkDebugUtilsMessengerCallbackDataEXT* data, void* has_complaints) {
+  log_line(LogLevel::error, data->pMessage);
+  *static_cast<std::atomic<bool>*>(has_complaints) = true;
+  return VK_FALSE;
+}
+
+bool has_extension(const vk::raii::PhysicalDevice& device, std::string_view name) {
+  return std::ranges::any_of(device.enumerateDeviceExtensionProperties(),
+                             [&](const vk::ExtensionProperties& one) { return one.extensionName.data() == name; });
+}
+
+DeviceInfo::Kind kind_of(vk::PhysicalDeviceType type) {
+  if (type == vk::PhysicalDeviceType::eCpu) return DeviceInfo::Kind::software;
+  return type == vk::PhysicalDeviceType::eDiscreteGpu ? DeviceInfo::Kind::discrete : DeviceInfo::Kind::integrated;
+}
+
+// Of its largest heap. A driver that keeps no budget has all of it free.
+void measure_memory(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
+  const vk::PhysicalDeviceMemoryProperties memory = device.getMemoryProperties();
+  vk::PhysicalDeviceMemoryBudgetPropertiesEXT budget;
+  if (has_extension(device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) {
+    budget =
+        device.getMemoryProperties2<vk::PhysicalDeviceMemoryProperties2, decltype(budget)>().get<decltype(budget)>();
+  }
+  for (size_t heap = 0; heap < memory.memoryHeapCount; ++heap) {
+    const uint64_t size = memory.memoryHeaps[heap].size;
+    if (!(memory.memoryHeaps[heap].flags & vk::MemoryHeapFlagBits::eDeviceLocal) || size <= info.memory) continue;
+    const uint64_t allowed = budget.heapBudget[heap] > 0 ? budget.heapBudget[heap] : size;
+    info.memory = size;
+    info.free_memory = allowed - std::min<uint64_t>(allowed, budget.heapUsage[heap]);
+  }
+}
+
+void read_abilities(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
+  using Features = vk::PhysicalDeviceVulkan12Features;
+  using Dot = vk::PhysicalDeviceShaderIntegerDotProductFeaturesKHR;
+  const auto features = device.getFeatures2<vk::PhysicalDeviceFeatures2, Features>().get<Features>();
+  const auto properties = device.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceVulkan11Properties,
+                                                vk::PhysicalDeviceVulkan12Properties>();
+  const vk::PhysicalDeviceLimits& limits = properties.get<vk::PhysicalDeviceProperties2>().properties.limits;
+  const auto& newer = properties.get<vk::PhysicalDeviceVulkan12Properties>();
+
+  info.identity += fmt::format(", {} {}", newer.driverName.data(), newer.driverInfo.data());
+  info.largest_allocation =
+      std::min<uint64_t>(properties.get<vk::PhysicalDeviceVulkan11Properties>().maxMemoryAllocationSize, kGiB);
+  info.largest_binding = std::min<size_t>(limits.maxStorageBufferRange, info.largest_allocation);
+  info.has_halves = features.shaderFloat16 == VK_TRUE;
+  info.has_packed_dot =
+      has_extension(device, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
+      device.getFeatures2<vk::PhysicalDeviceFeatures2, Dot>().get<Dot>().shaderIntegerDotProduct == VK_TRUE;
+
+  const std::pair<bool, const char*> needs[]{
+      {compute_queue_family(device).has_value(), "a compute queue"},
+      {features.bufferDeviceAddress == VK_TRUE, "buffer device addresses"},
+      {newer.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE, "arithmetic that keeps NaNs"},
+      {limits.maxComputeSharedMemorySize >= kMostSharedBytes, "32 KiB of shared memory"},
+      {std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]) >= kMostLanes,
+       "workgroups of 256"},
+      {limits.maxPerStageDescriptorStorageBuffers >= kMostBindings, "enough storage buffers"}};
+  for (const auto& [is_met, need] : needs) {
+    if (!is_met) info.lack = need;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Instance> Instance::open() {
+  static std::mutex mutex;
+  static std::weak_ptr<Instance> last;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<Instance> instance = last.lock();
+  if (!instance) last = instance = std::make_shared<Instance>();
+  return instance;
+}
+
+Instance::Instance() {
+  const vk::ApplicationInfo application("samovar", 1, nullptr, 0, VK_API_VERSION_1_2);
+  if (!validates()) {
+    instance_ = context_.createInstance({{}, &application});
+    return;
+  }
+  const std::array extensions{VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+  const std::array checks{vk::ValidationFeatureEnableEXT::eSynchronizationValidation};
+  const vk::ValidationFeaturesEXT features(checks);
+  instance_ = context_.createInstance({{}, &application, kValidationLayer, extensions, &features});
+
+  VkDebugUtilsMessengerCreateInfoEXT listener{
+      .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
+      .messageSeverity =
+          VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
+      .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
+      .pfnUserCallback = complain,
+      .pUserData = &has_complaints_};
+  messenger_ = instance_.createDebugUtilsMessengerEXT(listener);
+}
+
+std::optional<uint32_t> compute_queue_family(const vk::raii::PhysicalDevice& device) {
+  std::optional<uint32_t> found;
+  const std::vector<vk::QueueFamilyProperties> families = device.getQueueFamilyProperties();
+  for (uint32_t i = 0; i < families.size(); ++i) {
+    if (!(families[i].queueFlags & vk::QueueFlagBits::eCompute)) continue;
+    if (!(families[i].queueFlags & vk::QueueFlagBits::eGraphics)) return i;
+    found = found.value_or(i);
+  }
+  return found;
+}
+
+DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index) {
+  const vk::PhysicalDeviceProperties properties = device.getProperties();
+  DeviceInfo info{.index = index, .model = properties.deviceName.data(), .kind = kind_of(properties.deviceType)};
+  info.identity = fmt::format("{} ({:04x}:{:04x}, {:x})", info.model, properties.vendorID, properties.deviceID,
+                              properties.driverVersion);
+  if (properties.apiVersion < VK_API_VERSION_1_2) {
+    info.lack = "Vulkan 1.2";
+    return info;
+  }
+  measure_memory(device, info);
+  read_abilities(device, info);
+  return info;
+}
+
+}  // namespace samovar::vulkan
+
+namespace samovar {
+
+DeviceList list_devices() {
+  DeviceList list{{}, "no Vulkan driver has found one"};
+  try {
+    const auto instance = vulkan::Instance::open();
+    for (const auto& device : instance->devices())
+      list.devices.push_back(vulkan::describe(device, list.devices.size()));
+  } catch (const vk::LayerNotPresentError&) {
+    fail("SAMOVAR_VULKAN_VALIDATION is set, but the validation layer is not installed. Install it, or unset that.");
+  } catch (const vk::SystemError& error) {
+    list = {{}, fmt::format("no Vulkan driver works ({})", error.code().message())};
+  } catch (const std::runtime_error&) {
+    list = {{}, "the Vulkan loader is not installed"};
+  }
+  return list;
+}
+
+}  // namespace samovar

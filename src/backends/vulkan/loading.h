@@ -1,0 +1,26 @@
+// Gives a program's buffers their memory and their content.
+#pragma once
+
+#include <vector>
+
+#include "backends/vulkan/submission.h"
+
+namespace samovar::vulkan {
+
+// Of a buffer, with the pieces that it points to.
+size_t bytes_on_device(const BufferPlan& buffer);
+
+struct ProgramMemory {
+  std::vector<Allocation> allocations;
+  std::vector<Range> buffers;
+  std::vector<Range> pieces;  // of all matrices, in the order of their buffers
+
+  ProgramMemory(const Program& program, const Device& device, size_t largest_allocation);
+
+  Range operator[](BufferId buffer) const { return buffers[index_of(buffer)]; }
+};
+
+void load_weights(const Plan& plan, const Program& program, const ProgramMemory& memory, Submission& submission,
+                  const VulkanOptions& options);
+
+}  // namespace samovar::vulkan

@@ -1,0 +1,31 @@
+// Floats of 16 and 8 bits. Narrowing is spelled out, because devices differ in how they round.
+
+vec4 widen_f16(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
+vec4 widen_bf16(uvec2 words) { return uintBitsToFloat(uvec4(words << 16, words & 0xFFFF0000u).xzyw); }
+
+// An FP8's bits, moved into an f16, are 1/256 of it. Its NaN alone carries into the next bit, which makes an f16's NaN.
+vec4 widen_f8(uint word) {
+  const uvec2 pairs = uvec2(word, word >> 8);
+  const uvec2 magnitudes = pairs & 0x007F007Fu;
+  const uvec2 halves = (magnitudes | (magnitudes + 0x00010001u) & 0x00800080u) << 7 | (pairs & 0x00800080u) << 8;
+  precise vec4 result = widen_f16(halves).xzyw * 256;
+  return result;
+}
+
+// To nearest even.
+uint without_low_bits(uint bits, uint count) { return (bits + (1u << count - 1) - 1 + (bits >> count & 1)) >> count; }
+
+uint narrow_to_f16(float x) {
+  const uint bits = min(magnitude_bits(x), floatBitsToUint(65536));
+  const uint magnitude = abs(x) < exp2(-14) ? uint(roundEven(abs(x) * exp2(24))) : without_low_bits(bits - (112u << 23), 13);
+  return is_nan(x) ? 0x7E00 : magnitude | floatBitsToUint(x) >> 16 & 0x8000;
+}
+
+uint narrow_to_bf16(float x) { return is_nan(x) ? 0x7FC0 : without_low_bits(floatBitsToUint(x), 16); }
+
+// It saturates.
+uint narrow_to_f8(float x) {
+  const uint bits = min(magnitude_bits(x), floatBitsToUint(448));
+  const uint magnitude = abs(x) < exp2(-6) ? uint(roundEven(abs(x) * exp2(9))) : without_low_bits(bits - (120u << 23), 20);
+  return is_nan(x) ? 0x7F : magnitude | floatBitsToUint(x) >> 24 & 0x80;
+}

@@ -1,0 +1,77 @@
+// Convolve and Recur. Their inputs' tentative rows go into journals, which the next step may replay.
+#include "backends/vulkan/builder.h"
+
+namespace samovar::vulkan {
+namespace {
+
+constexpr size_t kLargestKey = 256;  // a lane keeps so many numbers in registers
+
+BufferId journal_of(Builder& builder, size_t which) {
+  const uint width = narrow(builder.input_width(which));
+  const BufferId journal = builder.add_buffer({builder.limits.tentative_rows * row_stride(width) * sizeof(float)});
+  add_copy(builder, {kTentativeRows, 1, width, {width}, {width}}, builder.input(which), journal);
+  return journal;
+}
+
+struct StateOp {
+  Pipeline pipeline;
+  StateArguments arguments;
+  size_t state_floats;
+  size_t input_count;  // that the shader has bindings for
+  std::vector<BufferId> constants;
+};
+
+void add_state_op(Builder& builder, StateOp op) {
+  size_t& page_bytes = builder.program.page_bytes.state;
+  op.arguments.offset = narrow(page_bytes / sizeof(float));
+  page_bytes += round_up(op.state_floats, 4) * sizeof(float);
+  const BufferId result = builder.unfused_result().floats;
+
+  const auto stage_for = [&](uint counted, BufferId runs, const std::function<BufferId(size_t)>& input) {
+    std::vector<Binding> bindings{written(result), {runs}, {BufferId::saves}, {BufferId::order}};
+    for (size_t i = 0; i < op.input_count; ++i)
+      bindings.push_back({i < builder.op().inputs.size() ? input(i) : BufferId::nothing});
+    for (const BufferId buffer : op.constants) bindings.push_back({buffer});
+    bindings.push_back(written(BufferId::pages));
+    const KernelId kernel = builder.kernel(op.pipeline.shader, op.pipeline.constants, bindings);
+    op.arguments.counted = counted;
+    return [kernel, arguments = op.arguments](const StepShape& step) {
+      const Grid grid{divide_up(arguments.value_size, kStateLanes), arguments.head_count,
+                      step.counts[arguments.counted]};
+      return Launches{{kernel, arguments, grid}};
+    };
+  };
+  builder.stage(stage_for(kStateRuns, BufferId::state_runs, [&](size_t i) { return builder.input(i); }));
+  if (builder.limits.tentative_rows == 0) return;
+  builder.program.replay_stages.emplace_back(
+      stage_for(kReplays, BufferId::replays, [&](size_t i) { return journal_of(builder, i); }));
+}
+
+}  // namespace
+
+void add_stages(Builder& builder, const ops::Convolve& convolve) {
+  const size_t kept = builder.plan[convolve.taps].columns - 1;
+  const size_t channels = builder.op().width;
+  add_state_op(
+      builder,
+      {.pipeline = {Shader::convolve, {narrow(kept)}},
+       .arguments = {.head_count = 1, .value_size = narrow(channels), .has_bias = flag(convolve.bias.has_value())},
+       .state_floats = kept * channels,
+       .input_count = 1,
+       .constants = {builder.constants({convolve.taps}), builder.constants({convolve.bias})}});
+}
+
+void add_stages(Builder& builder, const ops::Recur& recur) {
+  if (recur.key_size > kLargestKey) builder.object(fmt::format("its state has over {} dimensions", kLargestKey));
+  add_state_op(builder, {.pipeline = {Shader::recur, {narrow(divide_up(recur.key_size, 4))}},
+                         .arguments = {.head_count = narrow(recur.head_count),
+                                       .key_head_count = narrow(recur.key_head_count),
+                                       .key_size = narrow(recur.key_size),
+                                       .value_size = narrow(recur.value_size),
+                                       .is_delta = flag(recur.rule == ops::Recur::Rule::delta)},
+                         .state_floats = builder.op().width * round_up(recur.key_size, 4),
+                         .input_count = 5,
+                         .constants = {builder.constants({recur.step_bias, recur.decay, recur.skip})}});
+}
+
+}  // namespace samovar::vulkan

@@ -1,0 +1,253 @@
+#include "backends/vulkan/vulkan_backend.h"
+
+#include <algorithm>
+
+#include "backends/vulkan/page_slabs.h"
+#include "backends/vulkan/recordings.h"
+#include "backends/vulkan/step_tables.h"
+
+namespace samovar::vulkan {
+namespace {
+
+constexpr size_t kBatchBytes = 32 * kMiB;  // of pages or weights in one transfer
+constexpr size_t kMostSlabs = 1024;        // of a group; drivers allow 4096 allocations
+
+// The buffers in the host's memory.
+struct HostBytes {
+  size_t pages;
+  size_t uploads;
+  size_t downloads;
+
+  explicit HostBytes(const Program& program) : downloads(std::max(program.download_bytes, kTransferAlignment)) {
+    pages = std::max({kBatchBytes, program.page_bytes.full, program.page_bytes.window, program.page_bytes.state});
+    uploads = pages + program.upload_bytes;
+  }
+};
+
+size_t slab_bytes(const Program& program, const BackendLimits& limits, const VulkanOptions& options, Group group) {
+  const size_t pool =
+      PerGroup<size_t>{limits.pages, limits.window_pages, limits.states}[group] * program.page_bytes[group];
+  return std::min(std::max(options.slab_bytes, pool / kMostSlabs + program.page_bytes[group]), pool);
+}
+
+BackendFailure failure_of(const vk::SystemError& error, const DeviceInfo& device) {
+  const std::string name = fmt::format("{} ({})", device.name(), device.model);
+  if (error.code() == vk::Result::eErrorOutOfDeviceMemory || error.code() == vk::Result::eErrorOutOfHostMemory)
+    return BackendFailure{name + " has run out of memory. Close what else uses it, or lower -ngl, -c or --cache-ram."};
+  if (error.code() == vk::Result::eErrorDeviceLost)
+    return BackendFailure{name + " was lost, as when its driver resets it. Try again, or use --device none."};
+  return BackendFailure{
+      fmt::format("{} has failed ({}). Update its driver, or use --device none.", name, error.what())};
+}
+
+class VulkanBackend final : public TurnTaker {
+ public:
+  VulkanBackend(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options)
+      : plan_(plan),
+        limits_(limits),
+        info_(options.device),
+        program_(compile(plan, limits, options)),
+        tables_(plan, program_, limits_, options.widen_from,
+                [this](Group group, PageId page) { return pages_[group]->page(page).address; }),
+        device_(Device::open(info_)),
+        memory_(program_, *device_, info_.largest_allocation),
+        downloads_(device_->allocate(HostBytes(program_).downloads, Device::Memory::host)),
+        exports_(device_->allocate(HostBytes(program_).pages, Device::Memory::host)),
+        recordings_(program_, memory_, *device_),
+        submission_(*device_, HostBytes(program_).uploads) {
+    ensure(program_.obstacles.empty(), "a device gets only ops that it can run");
+    for (const Group group : kGroups)
+      pages_[group].emplace(*device_, submission_, program_.page_bytes[group],
+                            slab_bytes(program_, limits, options, group));
+    load_weights(plan, program_, memory_, submission_, options);
+  }
+
+  void begin(const StepBatch& batch) override {
+    guard([&] {
+      exported_.clear();
+      recordings_.trim();
+      tables_.fill(batch);
+      for (size_t i = 0; i < index_of(BufferId::nothing); ++i) {
+        const std::span<const std::byte> table = tables_.bytes(id_at<BufferId>(i));
+        std::ranges::copy(table, submission_.upload(memory_.buffers[i].part(0, table.size())).begin());
+      }
+      if (const StepShape shape = tables_.replay_shape(); shape.counts[kReplays] > 0)
+        submission_.run(recordings_.of(program_.replay_stages, shape));
+      for (const PageCopy& copy : batch.copies) {
+        if (copy.from != copy.to)
+          submission_.copy(pages_[copy.group]->page(copy.from), pages_[copy.group]->page(copy.to));
+      }
+    });
+  }
+
+  void take_turn(size_t index, float* baton) override {
+    guard([&] {
+      const DeviceTurn& turn = program_.turns[index];
+      for (const RowTransfer& rows : turn.uploads) upload(rows, baton);
+      submission_.run(recordings_.of(turn.stages, tables_.shape()));
+      size_t offset = 0;
+      for (const RowTransfer& rows : turn.downloads) {
+        const Range from = range_of(rows);
+        submission_.copy(from, downloads_.range.part(std::exchange(offset, offset + from.size), from.size));
+      }
+      if (baton == nullptr) return submission_.send();
+      submission_.finish();
+      hand_over(turn, baton);
+    });
+  }
+
+  Logits wait() override {
+    guard([&] { submission_.finish(); });
+    return {downloaded(), row_stride(plan_.output_width()), plan_.output_width()};
+  }
+
+  void discard(Group group, PageId page) override {
+    try {
+      guard([&] { pages_[group]->discard(page); });
+    } catch (const BackendFailure&) {
+      return;  // the next call reports it
+    }
+  }
+
+  size_t page_bytes(Group group) const override { return program_.page_bytes[group]; }
+
+  void expect_exports(std::span<const GroupPage> pages) override { expected_.assign(pages.begin(), pages.end()); }
+
+  void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) override {
+    guard([&] {
+      const GroupPage wanted{group, page};
+      if (std::ranges::count(exported_, wanted, &Export::page) == 0) fetch_from(wanted);
+      std::copy_n(exports_.mapped.data() + std::ranges::find(exported_, wanted, &Export::page)->offset, bytes.size(),
+                  bytes.begin());
+    });
+    for (const std::optional<StoreLayout>& layout : program_.stores) {
+      if (layout && layout->group == group) blank(*layout, bytes, slot_count);
+    }
+  }
+
+  // It goes with the next step.
+  void import_page(Group group, PageId page, std::span<const std::byte> bytes) override {
+    guard([&] {
+      exported_.clear();
+      std::ranges::copy(bytes, submission_.upload(pages_[group]->page(page)).begin());
+    });
+  }
+
+ private:
+  struct Export {
+    GroupPage page;
+    size_t offset;
+  };
+
+  template <class Work>
+  void guard(Work work) {
+    if (failure_) throw BackendFailure(*failure_);
+    try {
+      work();
+    } catch (const vk::SystemError& error) {
+      if (error.code() == vk::Result::eErrorDeviceLost) device_->note_loss();
+      throw BackendFailure(failure_.emplace(failure_of(error, info_).what()));
+    }
+  }
+
+  const float* downloaded() const { return reinterpret_cast<const float*>(downloads_.mapped.data()); }
+
+  Range range_of(const RowTransfer& rows) const {
+    return memory_[rows.buffer].part(0, tables_.sources(rows.counted).size() * row_stride(rows.width) * sizeof(float));
+  }
+
+  void upload(const RowTransfer& rows, const float* baton) {
+    std::span row(reinterpret_cast<float*>(submission_.upload(range_of(rows)).data()), rows.width);
+    for (const RowSource& source : tables_.sources(rows.counted)) {
+      const Run& run = *source.run;
+      if (const auto* embed = std::get_if<ops::Embed>(&rows.what)) {
+        reader_.decode(plan_[embed->table], table_row(plan_, *embed, run, source.slot), row);
+      } else if (const auto* table = std::get_if<RopeId>(&rows.what)) {
+        plan_[*table].write_angles(source.slot + run.position_offset, limits_.context, row.data());
+      } else {
+        std::copy_n(baton + place_in_baton(rows, source), rows.width, row.begin());
+      }
+      row = {row.data() + row_stride(rows.width), rows.width};
+    }
+  }
+
+  void hand_over(const DeviceTurn& turn, float* baton) const {
+    const float* row = downloaded();
+    for (const RowTransfer& rows : turn.downloads) {
+      if (!std::holds_alternative<Handover>(rows.what)) return;
+      for (const RowSource& source : tables_.sources(rows.counted))
+        std::copy_n(std::exchange(row, row + row_stride(rows.width)), rows.width, baton + place_in_baton(rows, source));
+    }
+  }
+
+  size_t place_in_baton(const RowTransfer& rows, const RowSource& source) const {
+    return source.token * program_.baton_width + std::get<Handover>(rows.what).offset;
+  }
+
+  // Brings the page, and as many of those that are expected after it as there is room for.
+  void fetch_from(GroupPage first) {
+    expected_.erase(expected_.begin(), std::ranges::find(expected_, first));
+    if (expected_.empty()) expected_.push_back(first);
+    exported_.clear();
+    size_t offset = 0;
+    for (const GroupPage& next : expected_) {
+      const size_t size = page_bytes(next.group);
+      if (offset + size > exports_.range.size) break;
+      submission_.copy(pages_[next.group]->page(next.page), exports_.range.part(offset, size));
+      exported_.push_back({next, std::exchange(offset, offset + size)});
+    }
+    submission_.finish();
+  }
+
+  const Plan& plan_;
+  const BackendLimits limits_;
+  const DeviceInfo info_;
+  const Program program_;
+  StepTables tables_;
+  WeightReader reader_;
+  std::vector<GroupPage> expected_;
+  std::vector<Export> exported_;  // in exports_, and still true
+  std::optional<std::string> failure_;
+
+  std::shared_ptr<Device> device_;
+  ProgramMemory memory_;
+  Allocation downloads_;
+  Allocation exports_;
+  Recordings recordings_;
+  PerGroup<std::optional<PageSlabs>> pages_;
+  Submission submission_;  // ends first, and waits for the device to be done with the others
+};
+
+}  // namespace
+}  // namespace samovar::vulkan
+
+namespace samovar {
+
+VulkanFootprint vulkan_footprint(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options) {
+  const vulkan::Program program = vulkan::compile(plan, limits, options);
+  const vulkan::HostBytes host(program);
+  VulkanFootprint footprint{{.page = program.page_bytes}, host.pages + host.uploads + host.downloads};
+  for (const vulkan::BufferPlan& buffer : program.buffers) {
+    const bool is_scratch = std::holds_alternative<std::monostate>(buffer.content);
+    (is_scratch ? footprint.device.scratch : footprint.device.weights) += vulkan::bytes_on_device(buffer);
+  }
+  // Each group's last slab may be nearly empty.
+  for (const Group group : kGroups) footprint.device.scratch += program.page_bytes[group] > 0 ? options.slab_bytes : 0;
+  return footprint;
+}
+
+std::map<size_t, std::string> vulkan_obstacles(const Plan& plan, const BackendLimits& limits,
+                                               const VulkanOptions& options) {
+  return vulkan::compile(plan, limits, options).obstacles;
+}
+
+std::unique_ptr<TurnTaker> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,
+                                               const VulkanOptions& options) {
+  try {
+    return std::make_unique<vulkan::VulkanBackend>(plan, limits, options);
+  } catch (const vk::SystemError& error) {
+    throw vulkan::failure_of(error, options.device);
+  }
+}
+
+}  // namespace samovar

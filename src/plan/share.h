@@ -1,0 +1,55 @@
+// Two back ends can run one plan between them. Each has some of its ops, with their weights and their part of each
+// page, and they take turns. At the end of a turn, the rows that the other will need pass to it through a baton in the
+// host's memory.
+#pragma once
+
+#include <vector>
+
+#include "plan/backend.h"
+
+namespace samovar {
+
+enum class Side { cpu, device };
+
+// A side for each op. The ops that use a store have the same.
+using Placement = std::vector<Side>;
+
+struct Handover {
+  ValueId value;
+  size_t offset;  // in each row of the baton
+};
+
+struct Turn {
+  size_t begin;  // its ops
+  size_t end;
+  std::vector<Handover> takes;  // must be read before anything is given
+  std::vector<Handover> gives;
+};
+
+struct Share {
+  std::vector<Turn> turns;
+  std::vector<bool> holds_store;
+  std::vector<size_t> last_uses;  // for each value, the last of this share's ops that reads it; 0 if none does
+  size_t baton_width = 0;         // in floats. The baton has a row for each token of a step, in the order of its runs.
+  bool gives_logits = false;
+};
+
+Share share_of(const Plan& plan, const Placement& placement, Side side);
+Share whole_of(const Plan& plan);
+
+// A back end that can run a share. With the whole plan, a step is its one turn.
+class TurnTaker : public Backend {
+ public:
+  void submit(const StepBatch& batch) final {
+    begin(batch);
+    if (!batch.runs.empty()) take_turn(0, nullptr);
+  }
+
+  // If the batch has runs, all turns follow in order, and then wait().
+  virtual void begin(const StepBatch& batch) = 0;
+
+  // When it returns, what the turn gives is in the baton.
+  virtual void take_turn(size_t turn, float* baton) = 0;
+};
+
+}  // namespace samovar

@@ -1,0 +1,75 @@
+// The disk cache trusts that one version of a back end's arithmetic always gives the same bytes. These samples show it.
+#pragma once
+
+#include <functional>
+
+#include "support/evaluation.h"
+#include "support/random_plan.h"
+
+namespace samovar::test {
+
+#ifdef __GLIBCXX__
+constexpr bool kHasRecordedWeights = true;
+#else
+constexpr bool kHasRecordedWeights = false;  // normal numbers are drawn in another way
+#endif
+
+inline uint64_t fnv1a(uint64_t hash, std::span<const std::byte> bytes) {
+  for (const std::byte byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3U;
+  return hash;
+}
+
+struct Sample {
+  PlanShape shape;
+  size_t length = 3;
+};
+
+inline PlanShape narrow_shape(CacheType type) {
+  return {.layer_count = 1, .width = 32, .hidden_width = 32, .head_count = 2, .store = {1, {32, type}, {32, type}}};
+}
+
+inline std::vector<Sample> samples_of_every_kernel() {
+  std::vector<Sample> samples{{narrow_shape(CacheType::f16), 261}, {{.expert_count = 5, .has_extras = true}, 9}};
+  for (const CacheType type : kCacheTypes) samples.push_back({narrow_shape(type), kPageTokens + 5});
+  for (const auto rule : {ops::Recur::Rule::delta, ops::Recur::Rule::mamba})
+    samples.push_back({{.layer_count = 1, .recurrence = ops::Recur{rule, 4, 2, 24, 40}}, 9});
+  Sample& windowed = samples.emplace_back(Sample{narrow_shape(CacheType::f16), 20});
+  windowed.shape.store.window = 7;
+
+  // A layer has seven matrices, and the embedding is the eighth.
+  for (size_t first = 0; first < block_formats().size(); first += 8) {
+    PlanShape shape{.types = {},
+                    .layer_count = 1,
+                    .width = 256,
+                    .hidden_width = 256,
+                    .store = {1, {64, CacheType::f16}, {64, CacheType::f16}}};
+    for (const BlockFormat& format :
+         block_formats().subspan(first, std::min<size_t>(8, block_formats().size() - first)))
+      shape.types.push_back(format.type);
+    samples.push_back({shape});
+  }
+  return samples;
+}
+
+// Of their logits and pages. 0 if a logit is no number.
+inline uint64_t hash_of_samples(
+    const std::function<std::unique_ptr<Backend>(const Plan&, const BackendLimits&)>& make) {
+  uint64_t hash = 1;
+  for (const Sample& sample : samples_of_every_kernel()) {
+    RandomPlan model(sample.shape);
+    const auto backend = make(model.plan(), limits_for(sample.length));
+    const auto tokens = random_tokens(sample.length, RandomPlan::kVocabulary, 1);
+    std::vector<PageId> pages;
+    for (size_t i = 0; i < divide_up(sample.length, kPageTokens); ++i) pages.push_back(id_at<PageId>(i));
+    const std::vector<Run> runs{{.tokens = tokens, .page_table = pages, .output_count = 1}};
+    backend->submit({.runs = runs});
+    const std::span<const float> logits = backend->wait()[0];
+    if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return 0;
+    hash = fnv1a(hash, std::as_bytes(logits));
+    for (const Group group : {Group::full, Group::state})
+      hash = fnv1a(hash, exported(*backend, group, std::min(sample.length, kPageTokens)));
+  }
+  return hash;
+}
+
+}  // namespace samovar::test

@@ -1,0 +1,208 @@
+// The op suite on a Vulkan device, and what only that back end has. CTest turns the validation layer on, whose findings
+// fail a back end. SAMOVAR_TEST_DEVICE=1 chooses Vulkan1.
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <map>
+
+#include "backends/arithmetic_samples.h"
+#include "backends/cpu/cpu_backend.h"
+#include "backends/op_suite.h"
+#include "backends/vulkan/vulkan_backend.h"
+#include "plan/split_backend.h"
+
+namespace samovar::test {
+namespace {
+
+// Never change a line. Raise kShaderArithmeticVersion, and replace them all.
+const std::map<std::pair<int, std::string>, uint64_t> kShaderHashes{};
+
+// An idle back end keeps the device open, and with it the pipelines that the tests have compiled.
+class OpenDevice : public testing::Environment {
+ public:
+  void SetUp() override {
+    const DeviceList list = list_devices();
+    const char* chosen = std::getenv("SAMOVAR_TEST_DEVICE");
+    const size_t index = chosen == nullptr ? 0 : std::stoul(chosen);
+    if (index >= list.devices.size()) fail("The tests have no Vulkan{}: {}.", index, list.why_none);
+    info = list.devices[index];
+    idle_ = make_vulkan_backend(model_.plan(), limits_for(1), {info});
+  }
+
+  void TearDown() override { idle_.reset(); }
+
+  static inline DeviceInfo info;
+
+ private:
+  RandomPlan model_{{.layer_count = 0}};
+  std::unique_ptr<Backend> idle_;
+};
+
+[[maybe_unused]] const auto* const kOpenDevice = testing::AddGlobalTestEnvironment(new OpenDevice);
+
+VulkanOptions usual() { return {.device = OpenDevice::info, .slab_bytes = 64 * kKiB}; }
+
+Subject on_device() {
+  return {.name = "device",
+          .make =
+              [](const Plan& plan, const BackendLimits& limits, size_t /*threads*/, std::optional<size_t> widen_from) {
+                VulkanOptions options = usual();
+                options.widen_from = widen_from.value_or(options.widen_from);
+                return make_vulkan_backend(plan, limits, options);
+              },
+          .has_threads = false};
+}
+
+INSTANTIATE_TEST_SUITE_P(Vulkan, OpTest, testing::Values(on_device()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Vulkan, SameLogitsTest, testing::Values(on_device()), testing::PrintToStringParamName());
+
+void expect_same_logits_with(const VulkanOptions& options, const PlanShape& shape, size_t length) {
+  RandomPlan model(shape);
+  const auto tokens = random_tokens(length, kVocabulary, 7);
+  const auto logits_with = [&](const VulkanOptions& chosen) {
+    return evaluate(*make_vulkan_backend(model.plan(), limits_for(length), chosen), tokens,
+                    {.chunks = {1, 300}, .neighbours = 1});
+  };
+  EXPECT_TRUE(same_bits(logits_with(options), logits_with(usual())));
+}
+
+TEST(Shaders, ADeviceWithoutPackedDotsOrHalvesGivesTheSameBits) {
+  VulkanOptions plain = usual();
+  plain.device.has_packed_dot = plain.device.has_halves = false;
+  expect_same_logits_with(
+      plain, {.types = {BlockType::q4_k, BlockType::f16, BlockType::q8_0}, .width = 256, .hidden_width = 256}, 20);
+}
+
+TEST(Shaders, AMatrixInManyPiecesAndAllocationsGivesTheSameBits) {
+  VulkanOptions cramped = usual();
+  cramped.piece_bytes = 9000;
+  cramped.device.largest_allocation = 64 * kKiB;
+  expect_same_logits_with(cramped, {.types = {BlockType::f32, BlockType::q8_0, BlockType::f16}, .expert_count = 5}, 20);
+}
+
+TEST(Shaders, AttentionInManyPassesGivesTheSameBits) {
+  VulkanOptions cramped = usual();
+  cramped.partial_bytes = 1;
+  PlanShape shape = with_cache(CacheType::f16, CacheType::f16);
+  expect_same_logits_with(cramped, shape, 3 * kSegment);
+  shape.store.window = 270;
+  shape.has_extras = true;
+  expect_same_logits_with(cramped, shape, 3 * kSegment);
+}
+
+// The op suite's rows are too short for a sum to have 16 parts, or for a part to have more than two units.
+TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
+  RandomPlan model({.types = {BlockType::q4_k, BlockType::q6_k, BlockType::f16},
+                    .layer_count = 1,
+                    .width = 2304,
+                    .hidden_width = 256,
+                    .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}});
+  const auto tokens = random_tokens(35, kVocabulary, 8);
+  const auto backend = make_vulkan_backend(model.plan(), limits_for(35), usual());
+  const std::vector<float> whole = evaluate(*backend, tokens);
+  EXPECT_LT(relative_error(whole, evaluate(*make_cpu_backend(model.plan(), limits_for(35), {}), tokens)), 0.021);
+  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 6, 28}}), whole));
+}
+
+TEST(Shaders, TheArithmeticIsThatOfItsVersion) {
+  if (kSanitized || !kHasRecordedWeights) GTEST_SKIP();
+  const uint64_t hash = hash_of_samples(
+      [](const Plan& plan, const BackendLimits& limits) { return make_vulkan_backend(plan, limits, usual()); });
+  const std::string line = fmt::format("{{{{VERSION, \"{}\"}}, 0x{:X}U}},", OpenDevice::info.identity, hash);
+  const auto recorded = kShaderHashes.find({kShaderArithmeticVersion, OpenDevice::info.identity});
+  if (recorded == kShaderHashes.end()) GTEST_SKIP() << "Nothing is recorded for this driver: " << line;
+  EXPECT_EQ(recorded->second, hash) << "Raise kShaderArithmeticVersion, and record " << line;
+}
+
+TEST(DevicePages, KeepTheirBytesWhenOthersAreDiscardedOrCopiedAndWhenFetchedTogether) {
+  RandomPlan model(with_cache(CacheType::f16, CacheType::f16));
+  const auto backend = make_vulkan_backend(model.plan(), {.context = kPageTokens, .pages = 40}, usual());
+  std::mt19937 random(1);
+  std::map<PageId, std::vector<std::byte>> held;
+  for (size_t round = 0; round < 400; ++round) {
+    const auto page = id_at<PageId>(random() % 40);
+    const bool empties = round / 50 % 2 == 1;
+    if (empties) {
+      backend->discard(Group::full, page);
+      held.erase(page);
+    } else if (held.empty() || random() % 2 == 0) {
+      held[page] = random_blocks(BlockType::f32, backend->page_bytes(Group::full) / sizeof(float), 1, random);
+      backend->import_page(Group::full, page, held[page]);
+    } else {
+      const std::array copies{PageCopy{held.begin()->first, page}, PageCopy{page, held.rbegin()->first}};
+      backend->submit({.copies = copies});
+      backend->wait();
+      for (const PageCopy& copy : copies) held[copy.to] = held[copy.from];
+    }
+    if (round % 10 != 0) continue;
+    std::vector<GroupPage> all;
+    for (const auto& entry : held) all.push_back({Group::full, entry.first});
+    backend->expect_exports(all);
+    for (const auto& [id, bytes] : held)
+      ASSERT_TRUE(exported(*backend, Group::full, kPageTokens, id) == bytes) << round;
+  }
+}
+
+TEST(Obstacles, AreKnownFromThePlanAlone) {
+  const auto obstacles_of = [](const PlanShape& shape, const VulkanOptions& options = usual()) {
+    std::string all;
+    for (const auto& entry : vulkan_obstacles(RandomPlan(shape).plan(), limits_for(100), options)) all += entry.second;
+    return all;
+  };
+  VulkanOptions narrow = usual();
+  narrow.device.largest_binding = 50000;
+  EXPECT_EQ(obstacles_of({}), "");
+  EXPECT_THAT(obstacles_of({}, narrow), testing::HasSubstr("it binds at most"));
+  EXPECT_THAT(obstacles_of({.types = {BlockType::f32, BlockType::f16}, .expert_count = 3}),
+              testing::HasSubstr("different types"));
+  EXPECT_THAT(obstacles_of({.scaling = TileScales{nullptr, 1, 12}}), testing::HasSubstr("each 12 columns"));
+  EXPECT_THAT(obstacles_of({.recurrence = ops::Recur{ops::Recur::Rule::mamba, 1, 1, 300, 4}}),
+              testing::HasSubstr("over 256"));
+}
+
+// Runs of ops of random length. Attention goes where its store is.
+Placement random_placement(const Plan& plan, std::mt19937& random, unsigned usual_run) {
+  Placement placement;
+  Side side = random() % 2 == 0 ? Side::cpu : Side::device;
+  Side of_store = side;
+  for (const Op& op : plan.ops) {
+    if (random() % usual_run == 0) side = side == Side::cpu ? Side::device : Side::cpu;
+    if (std::holds_alternative<ops::Remember>(op.kind)) of_store = side;
+    placement.push_back(std::holds_alternative<ops::Attend>(op.kind) ? of_store : side);
+  }
+  return placement;
+}
+
+TEST(Split, AnyPlacementMatchesTheReferenceAndKeepsItsBitsInEveryManner) {
+  RandomPlan model({.expert_count = 5, .has_extras = true, .recurrence = recurrent_shapes().front().recurrence});
+  const Plan& plan = model.plan();
+  const BackendLimits limits = limits_for(20);
+  const auto tokens = random_tokens(20, kVocabulary, 9);
+  const std::vector<float> truth = evaluate(*make_reference_backend(plan, limits), tokens);
+  for (unsigned seed = 0; seed < unless_sanitized(12U, 2U); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const Placement placement = random_placement(plan, random, 1 + 2 * seed);
+    const auto split = [&] {
+      const CpuOptions cpu{.thread_count = 2, .share = share_of(plan, placement, Side::cpu)};
+      VulkanOptions device = usual();
+      device.share = share_of(plan, placement, Side::device);
+      return make_split_backend({*cpu.share, make_cpu_backend(plan, limits, cpu)},
+                                {*device.share, make_vulkan_backend(plan, limits, device)}, limits);
+    };
+    const auto backend = split();
+    const std::vector<float> whole = evaluate(*backend, tokens);
+    EXPECT_LT(relative_error(whole, truth), 1e-5);
+    EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 8}, .neighbours = 2, .first_output = 5}),
+                          std::span(whole).subspan(5 * kVocabulary)));
+
+    const auto importer = split();
+    run_from(*backend, std::span(tokens).first(19), 0);
+    for (const Group group : {Group::full, Group::state})
+      importer->import_page(group, {}, exported(*backend, group, 19));
+    EXPECT_TRUE(same_bits(run_from(*importer, std::span(tokens).last(1), 19), std::span(whole).last(kVocabulary)));
+  }
+}
+
+}  // namespace
+}  // namespace samovar::test
