@@ -61,6 +61,8 @@ typedef struct samovar_model_options {
   const char* value_type;         /* likewise */
   const char* pooling;            /* "mean", "cls" or "last" makes any model embed; the model's own purpose */
   const char* chat_template_file; /* Jinja; the model's own */
+  const char* device;             /* such as "Vulkan0", or "none"; the best real GPU */
+  size_t gpu_layers;              /* the most layers on it; as many as fit */
 } samovar_model_options;
 
 /* `path` is a GGUF file or a Hugging Face folder, which must not change until the model is freed. `options` may be

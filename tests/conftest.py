@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.files import MODEL_FILES
+from support.gpu import FakeGpu, software_driver
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -25,6 +26,32 @@ def shared():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{folder} is missing")
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def without_gpus():
+    """Tests expect the CPU, whatever this machine has."""
+    with pytest.MonkeyPatch.context() as patch:
+        if any(Path("/dev").glob("dri/renderD*")) or Path("/dev/nvidiactl").exists():
+            patch.setenv("VK_ICD_FILENAMES", "none.json")
+        yield
+
+
+@pytest.fixture
+def lavapipe(build_folder, monkeypatch):
+    """Programs find it as Vulkan0, and fail on any finding of the validation layer."""
+    if not software_driver() or not (build_folder / "libfake_gpu.so").exists():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("lavapipe or the Vulkan back end is missing")
+    for name, value in software_driver().items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def gpu(lavapipe, build_folder, tmp_path, monkeypatch):
+    fake = FakeGpu(tmp_path / "gpu", build_folder / "libfake_gpu.so")
+    monkeypatch.setenv("FAKE_GPU", str(fake.folder))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(fake.folder))
+    return fake
 
 
 @pytest.fixture(scope="session")

@@ -115,6 +115,18 @@ uint64_t peak_resident_memory() {
 #endif
 }
 
+bool may_have_gpu() {
+#if defined(__linux__)
+  std::error_code ignored;
+  for (const fs::directory_entry& node : fs::directory_iterator("/dev/dri", ignored)) {
+    if (node.path().filename().string().starts_with("renderD")) return true;
+  }
+  return fs::exists("/dev/nvidiactl", ignored) || fs::exists("/dev/dxg", ignored) || fs::exists("/dev/mali0", ignored);
+#else
+  return true;
+#endif
+}
+
 void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
 #ifdef MADV_HUGEPAGE
   madvise(start, size, MADV_HUGEPAGE);

@@ -20,6 +20,9 @@ uint64_t peak_resident_memory();
 
 void prefer_huge_pages(void* start, size_t size);
 
+// False only if the kernel offers no GPU at all.
+bool may_have_gpu();
+
 struct ArmFeatures {
   bool dotprod = false;
   bool i8mm = false;

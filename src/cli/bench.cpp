@@ -121,6 +121,9 @@ nlohmann::ordered_json describe(const Model& model, const Test& test) {
   return {{"model_filename", model.checkpoint().path().string()},
           {"kernels", instruction_set()},
           {"n_threads", options.thread_count},
+          {"devices", model.offload().device_name()},
+          {"gpu_info", model.offload().device ? model.offload().device->model : ""},
+          {"n_gpu_layers", model.offload().layers},
           {"type_k", name_of(options.cache.key_type)},
           {"type_v", name_of(options.cache.value_type)},
           {"n_parallel", options.parallel},
@@ -132,11 +135,15 @@ nlohmann::ordered_json describe(const Model& model, const Test& test) {
           {"samples_ts", test.rates}};
 }
 
-std::vector<std::string> table_row(const ModelOptions& options, const Test& test) {
+std::vector<std::string> table_row(const Model& model, const Test& test) {
+  const ModelOptions& options = model.options();
   const std::string depth = test.depth > 0 ? fmt::format(" @ d{}", test.depth) : "";
   return {fmt::format("{}{}{}", test.prompt > 0 ? "pp" : "tg", test.tokens(), depth),
-          std::string(name_of(options.cache.key_type)), std::string(name_of(options.cache.value_type)),
-          std::to_string(options.thread_count), fmt::format("{:.2f} ± {:.2f}", test.mean(), test.deviation())};
+          std::string(name_of(options.cache.key_type)),
+          std::string(name_of(options.cache.value_type)),
+          std::to_string(options.thread_count),
+          std::to_string(model.offload().layers),
+          fmt::format("{:.2f} ± {:.2f}", test.mean(), test.deviation())};
 }
 
 ModelOptions with_room_for(const std::vector<Test>& tests, ModelOptions options) {
@@ -170,26 +177,30 @@ void bench(const BenchFlags& flags) {
   std::vector<ModelOptions> combinations = flags.model.combinations();
   for (ModelOptions& options : combinations) {
     options = with_room_for(tests, options);
+    if (flags.profiles) options.device.name = options.device.name.value_or("none");
+    options.device.see_devices();
     // A tight pool would thin the snapshots that the tests start from.
     if (flags.model.open(options).memory().shape.needs_snapshots()) options.memory.most_contexts.reset();
     require_pool(flags.model.open(options), tests);
   }
 
   auto rows = nlohmann::ordered_json::array();
-  Table table{{"test", "keys", "values", "threads", "tokens a second"}};
+  Table table{{"test", "keys", "values", "threads", "GPU layers", "tokens a second"}};
+  bool uses_gpu = false;
   std::vector<Table> profiles;
   for (const ModelOptions& options : combinations) {
     const Model model = flags.model.open(options);
+    uses_gpu = uses_gpu || model.offload().device;
     Profile profile;
     Bench bench(model, flags.profiles ? &profile : nullptr);
     for (Test test : tests) {
       bench.go_to_depth(test.depth);
-      // A short turn first commits the scratch memory.
+      // A short turn first commits the scratch memory, and lets a device's driver finish its pipelines.
       bench.measure({std::min<size_t>(test.prompt, 256), std::min<size_t>(test.generation, 4)});
       profile.ops.clear();
       for (size_t i = 0; i < flags.repetitions; ++i) test.rates.push_back(bench.measure(test));
       rows.push_back(describe(model, test));
-      table.push_back(table_row(options, test));
+      table.push_back(table_row(model, test));
       if (!flags.profiles) continue;
       rows.back()["profile"] = describe_profile(profile);
       profiles.push_back(
@@ -197,6 +208,9 @@ void bench(const BenchFlags& flags) {
     }
   }
   if (flags.json) return print_json(rows);
+  for (std::vector<std::string>& row : table) {
+    if (!uses_gpu) row.erase(row.end() - 2);
+  }
   print_table(table);
   for (const Table& profile : profiles) print("\n"), print_table(profile);
 }
@@ -217,7 +231,7 @@ void add_bench(Command& parent) {
   command.option("-o,--output", "FORMAT", "md (default) or json", [&flags](const std::string& value) {
     flags.json = read_choice(value, {"md", "json"}) == 1;
   });
-  command.flag("--profile", "Show each op's time beside the least that it could take", flags.profiles);
+  command.flag("--profile", "Show each op's time on the CPU beside the least that it could take", flags.profiles);
   flags.model.options.speculation.looks_up = false;  // random models repeat themselves
   flags.model.takes_lists = true;
   flags.model.declare(command);

@@ -39,6 +39,7 @@ struct Command::Shared {
   CommandOutline outline;
   std::string version;
   std::map<const CLI::App*, std::function<void()>> actions;
+  std::function<void()> replacement;  // of the chosen one
   std::map<const CLI::App*, Environment> environments;
   std::set<std::string> take_values;
   std::set<std::string> may_lack_values;
@@ -130,6 +131,10 @@ void Command::flag(const std::string& names, const std::string& help, bool& targ
   flag(names, help, [&target, value] { target = value; });
 }
 
+void Command::flag_instead(const std::string& names, const std::string& help, const std::function<void()>& action) {
+  flag(names, help, [shared = shared_.get(), action] { shared->replacement = action; });
+}
+
 void Command::reads_environment(std::string prefix, std::map<std::string, std::string> irregular) {
   shared_->environments[app_].prefix = std::move(prefix);
   shared_->environments[app_].irregular = std::move(irregular);
@@ -156,7 +161,7 @@ void Command::run(std::span<char* const> arguments) {
       words.insert(words.end(), {name, ""});
       continue;
     }
-    // Any such word is one flag, so that an unknown "-ngl" is not taken for "-n gl".
+    // Any such word is one flag, so that an unknown "-ngld" is not taken for "-n gld".
     const bool is_single_dash_word = !is_value && word.size() > 2 && word[0] == '-' &&
                                      std::isalpha(static_cast<unsigned char>(word[2])) != 0 && word[1] != '-';
     if (is_single_dash_word) shared_->single_dash_words.insert(word);
@@ -194,6 +199,7 @@ void Command::run(std::span<char* const> arguments) {
                   : fmt::format("'{}' has no '{}'", path, is_flag ? word.substr(0, word.find('=')) : word);
   }
   if (problem) fail("{}. See '{} --help'.", shared_->text_for_users(*problem), path);
+  if (shared_->replacement) return shared_->replacement();
   if (!shared_->actions.contains(chosen)) return print(shared_->text_for_users(app_->help()));
   shared_->environments[chosen].apply();
   shared_->actions.at(chosen)();

@@ -27,6 +27,8 @@ class Command {
   void option(const std::string& names, const std::string& value_name, const std::string& help, const Reader& read);
   void flag(const std::string& names, const std::string& help, bool& target, bool value = true);
   void flag(const std::string& names, const std::string& help, const std::function<void()>& given);
+  // If it is given, `action` runs in place of the command.
+  void flag_instead(const std::string& names, const std::string& help, const std::function<void()>& action);
   void option_or_switch(const std::string& names, const std::string& help,
                         const Reader& read);  // bare, its value is "on"
   void argument(const std::string& name, const std::string& help, std::string& target);

@@ -21,6 +21,7 @@ constexpr size_t kFirstRange = 256;  // of positions; each later range ends at t
 struct KlFlags {
   WindowFlags windows;
   bool json = false;
+  bool against_cpu = false;
 };
 
 struct Comparison {
@@ -123,17 +124,23 @@ void kl(const KlFlags& flags) {
   const std::string text = flags.windows.text.required_text();
   ModelOptions options = flags.windows.options(kDivergenceWindow);
   const Model tested = flags.windows.model.open(options);
-  if (options.cache.key_type == CacheType::f16 && options.cache.value_type == CacheType::f16) {
+  const bool hardware_differs = flags.against_cpu && tested.offload().device;
+  if (options.cache.key_type == CacheType::f16 && options.cache.value_type == CacheType::f16 && !hardware_differs) {
     log_warning("This compares an f16 cache with itself. Choose the cache to judge with -ctk and -ctv.");
   }
   options.cache = {};
   options.memory.context = tested.context();
+  options.device.name = flags.against_cpu ? "none" : tested.offload().device_name();
+  options.device.layers = tested.offload().layers;
   const Model baseline(tested.checkpoint().path(), options);
   const uint64_t needed = tested.memory().total() + baseline.memory().total() - tested.memory().program;
   if (needed > tested.memory().budget) {
     fail("The comparison holds the model twice and needs {}, but the memory budget is {}. Lower -c, or raise --memory.",
          format_bytes(needed), format_bytes(tested.memory().budget));
   }
+  if (tested.memory().device_total() + baseline.memory().device_total() > tested.offload().budget)
+    fail("The comparison holds the model twice, which does not fit on {}. Lower -c or -ngl.",
+         tested.offload().device_name());
   const auto windows = cut_into_windows(tested, text, flags.windows.most_windows);
   Engine baseline_engine = baseline.start();
   Engine tested_engine = tested.start();
@@ -147,6 +154,7 @@ void add_eval_kl(Command& parent) {
       parent.subcommand("kl", "How far -ctk and -ctv move predictions from an f16 cache's (default context: 2048)");
   KlFlags& flags = command.runs(kl);
   command.flag("--json", "Print JSON", flags.json);
+  command.flag("--against-cpu", "Run the f16 cache on the CPU, to see how far a GPU is from it", flags.against_cpu);
   flags.windows.declare(command);
 }
 

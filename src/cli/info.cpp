@@ -82,19 +82,22 @@ Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen,
       rows.push_back({{"context", context},
                       {"type", name_of(type)},
                       {"kv_cache_bytes", memory.context_cache()},
-                      {"fits", memory.fits()}});
+                      {"fits", memory.fits() && memory.offload.layers >= chosen.offload.layers}});
     }
   }
   return rows;
 }
 
 Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
-  const ModelOptions& options = flags.model.options;
+  ModelOptions options = flags.model.options;
+  options.device.see_devices();
   const Plan plan = plan_for(checkpoint, options);
   std::optional<Tokenizer> tokenizer;  // for the memory that it takes
   if (!checkpoint.path().empty()) tokenizer = Tokenizer::load(checkpoint);
   const auto draft = options.draft_model && tokenizer ? std::make_unique<DraftFiles>(options, *tokenizer) : nullptr;
   const MemoryPlan memory = memory_for(plan, options, resident_memory(), draft.get());
+
+  for (const std::string& note : memory.offload.notes) log_warning("{}", note);
 
   const std::string& hub_name = flags.model.source.hub_name;
   const Json source = first_text(
@@ -117,6 +120,11 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"budget_bytes", memory.budget},
                    {"pool_bytes", memory.pool()},
                    {"fits", memory.fits()},
+                   {"device", memory.offload.device_name()},
+                   {"gpu_layers", memory.offload.layers},
+                   {"cpu_layers", memory.offload.layer_count - memory.offload.layers},
+                   {"device_bytes", memory.device_total()},
+                   {"device_budget_bytes", memory.offload.budget},
                    {"choices", describe_choices(plan, options, memory, draft.get())}});
   return info;
 }
@@ -149,8 +157,14 @@ void print_text(const Json& info) {
                             text("type_k"), text("type_v")));
   line("Scratch", size("scratch_bytes"));
   line("Program", size("program_bytes"));
-  line("Total", fmt::format("{}, which {} the budget of {}\n", size("total_bytes"),
-                            info.at("fits").get<bool>() ? "fits" : "DOES NOT FIT", size("budget_bytes")));
+  if (info.at("device") != "none") {
+    line("GPU",
+         fmt::format("{} has {} layers and the CPU {}; that takes {} of the {} that it can spare", text("device"),
+                     text("gpu_layers"), text("cpu_layers"), size("device_bytes"), size("device_budget_bytes")));
+  }
+  line(info.at("device") == "none" ? "Total" : "Host",
+       fmt::format("{}, which {} the budget of {}\n", size("total_bytes"),
+                   info.at("fits").get<bool>() ? "fits" : "DOES NOT FIT", size("budget_bytes")));
 
   Table table{{"context"}};
   for (const CacheType type : kCacheTypes) table.front().emplace_back(name_of(type));

@@ -14,9 +14,7 @@ constexpr const char* kIdleOptions[] = {"-b,--batch-size",
                                         "-ub,--ubatch-size",
                                         "-tb,--threads-batch",
                                         "--threads-http",
-                                        "-ngl,--gpu-layers,--n-gpu-layers",
                                         "-mg,--main-gpu",
-                                        "-ncmoe,--n-cpu-moe",
                                         "-fit,--fit",
                                         "-dt,--defrag-thold",
                                         "--cache-reuse",
@@ -45,7 +43,6 @@ constexpr const char* kIdleSwitches[] = {"--jinja",
                                          "--no-warmup",
                                          "-kvo,--kv-offload",
                                          "-nkvo,--no-kv-offload",
-                                         "-cmoe,--cpu-moe",
                                          "--no-mmproj,--no-mmproj-auto"};
 
 }  // namespace

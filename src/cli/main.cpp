@@ -3,12 +3,14 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/device_flags.h"
 
 int main(int argc, char** argv) {
   using namespace samovar;
   using namespace samovar::cli;
   try {
     Command root("samovar", "Runs open language models on your own hardware.", SAMOVAR_VERSION);
+    declare_device_list(root);
     for (const auto add : {add_serve, add_chat, add_run, add_tokenize, add_info, add_bench}) add(root);
     Command eval = root.subcommand("eval", "Measure what a model or a cache type loses");
     for (const auto add : {add_eval_perplexity, add_eval_kl, add_eval_needle}) add(eval);

@@ -1,6 +1,7 @@
 #include "cli/model_flags.h"
 
 #include "base/log.h"
+#include "cli/device_flags.h"
 
 namespace samovar::cli {
 namespace {
@@ -96,6 +97,7 @@ void ModelFlags::declare_options(Command& command) {
                [this] { options.repacks = false; });
   command.flag("--repack", "Never do that", [this] { options.repacks = true; });
   command.flag("-v,--verbose", "Log more", verbose);
+  declare_device(command, options.device, into_both(options.device.layers, gpu_layers, takes_lists, read_gpu_layers));
   declare_cache(command, *this);
 }
 
@@ -137,7 +139,10 @@ std::vector<ModelOptions> ModelFlags::combinations() const {
         next.cache.key_type = key_type;
         next.cache.value_type = value_type;
         next.thread_count = thread_count;
-        all.push_back(next);
+        for (const std::optional<size_t> layers : list_or(gpu_layers, options.device.layers)) {
+          next.device.layers = layers;
+          all.push_back(next);
+        }
       }
     }
   }

@@ -32,9 +32,10 @@ struct ModelFlags {
   ModelOptions options;
   bool verbose = false;
 
-  // With this, -t, -ctk and -ctv take lists, and add to them when they are given again.
+  // With this, -t, -ngl, -ctk and -ctv take lists, and add to them when they are given again.
   bool takes_lists = false;
   std::vector<size_t> thread_counts;
+  std::vector<std::optional<size_t>> gpu_layers;
   std::vector<CacheType> key_types;
   std::vector<CacheType> value_types;
 

@@ -255,7 +255,7 @@ void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
 void Engine::relieve_memory() {
   memory_checked_ = Clock::now();
   const uint64_t free = options_.free_memory();
-  if (free >= kMemoryToLeave) return;
+  if (free >= kMemoryToLeave || options_.page_bytes == 0) return;
   disk_->write();
   const size_t wanted = divide_up(kMemoryToLeave - free, options_.page_bytes);
   const size_t bytes = mover_.discard(scheduler_->tree().shrink(wanted)) * options_.page_bytes;

@@ -28,7 +28,7 @@ struct EngineOptions {
   SchedulerOptions scheduling;
   SpeculationOptions speculation;
   size_t vocabulary_size = 0;
-  size_t page_bytes = 1;
+  size_t page_bytes = 1;  // in the host's memory
   // How long a step with prompts in it should take. Replies that are under way wait for it, and so does a cancellation.
   double seconds_beside_replies = 0.1;
   double seconds_alone = 2;

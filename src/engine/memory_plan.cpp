@@ -16,9 +16,31 @@ constexpr size_t kRowsWithExperts = 512;  // each expert gets few of them, and m
 constexpr size_t kSmallestPage = 1024;  // bytes; about what a node of the tree takes where no layer has full attention
 constexpr size_t kSnapshotsForOneText = 4;
 
-void set_page_sizes(const PerGroup<size_t>& bytes, MemoryPlan& memory) {
-  memory.page = std::max(bytes.full, kSmallestPage);
-  memory.shape.cost = {1, divide_up(bytes.window, memory.page), divide_up(bytes.state, memory.page)};
+MemoryUse use_of(const Footprint& footprint, const MemoryPlan& memory) {
+  MemoryUse use{footprint.weights, footprint.scratch + memory.limits.outputs * footprint.output};
+  for (const Group group : kGroups) {
+    if (const size_t cost = memory.shape.cost[group]; cost > 0)
+      use.page = std::max<uint64_t>(use.page, divide_up(footprint.page[group], cost));
+  }
+  return use;
+}
+
+void set_sizes(const Footprints& both, uint64_t buffers, MemoryPlan& memory) {
+  const auto bytes = [&](Group group) { return both.cpu.page[group] + both.device.page[group]; };
+  memory.page = std::max(bytes(Group::full), kSmallestPage);
+  memory.shape.cost = {1, divide_up(bytes(Group::window), memory.page), divide_up(bytes(Group::state), memory.page)};
+  memory.host = use_of(both.cpu, memory);
+  memory.host.scratch += buffers;
+  memory.device = use_of(both.device, memory);
+  memory.weights = memory.host.weights + memory.device.weights;
+  memory.scratch = memory.host.scratch + memory.device.scratch;
+  memory.mapped = both.cpu.mapped;
+  const std::optional<DeviceInfo>& device = memory.offload.device;
+  if (!device || device->uses_host_memory()) memory.host = {memory.weights, memory.scratch, memory.page};
+}
+
+size_t pages_in(uint64_t room, uint64_t taken, uint64_t page) {
+  return page == 0 ? SIZE_MAX : (room - std::min(room, taken)) / page;
 }
 
 // Any group may come to fill the pool.
@@ -31,16 +53,17 @@ void set_pool(size_t pages, MemoryPlan& memory) {
 }  // namespace
 
 bool MemoryPlan::weights_fit() const {
-  return program + weights + scratch + std::min(context_cache(), pages_to_run(kShortestContext) * page) <= budget;
+  return program + host.with(pages_to_run(std::min(limits.context, kShortestContext))) <= budget;
 }
 
-MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program,
-                       const FootprintOf& footprint_of) {
+MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program, const Offload& offload,
+                       const FootprintsOf& footprints_of) {
   const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kLongestContext);
   if (options.context > limit && !options.caps_context)
     fail("-c is {}, but this model has at most {} positions. Lower -c.", *options.context, limit);
 
   MemoryPlan memory{.limits = {.outputs = options.outputs},
+                    .offload = offload,
                     .budget = options.budget ? *options.budget : available_memory() + program,
                     .program = program};
   if (plan.has_experts()) memory.limits.rows = kRowsWithExperts;
@@ -53,29 +76,28 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
     // An encoder takes an input in one step, and all of its rows may be wanted.
     if (!plan.is_causal()) memory.limits.rows = memory.limits.outputs = std::max(usual_rows, context + options.outputs);
     memory.limits.frees_windows = context > memory.shape.window;
-    const Footprint footprint = footprint_of(memory.limits);
-    memory.weights = footprint.weights;
-    memory.scratch = footprint.scratch + options.buffers + memory.limits.outputs * footprint.output;
-    set_page_sizes(footprint.page, memory);
-    memory.mapped = footprint.mapped;
+    set_sizes(footprints_of(memory.limits), options.buffers, memory);
   };
   set_context(
       std::min(options.context.value_or(std::min(plan.trained_context, options.longest_default_context)), limit));
   // What is chosen unasked leaves up to half of the budget to a mapped file.
   const uint64_t room = memory.budget - std::min(memory.mapped, memory.budget / 2);
-  if (!options.context && memory.total() > room) {
+  const auto has_room = [&] { return memory.total() <= room && memory.fits_device(); };
+  if (!options.context && !has_room()) {
     size_t fitting = std::min(kShortestContext, memory.limits.context);
     for (size_t step = std::bit_floor(memory.limits.context), longest = memory.limits.context; step >= kPageTokens;
          step /= 2) {
       if (fitting + step > longest) continue;
       set_context(fitting + step);
-      if (memory.total() <= room) fitting += step;
+      if (has_room()) fitting += step;
     }
     set_context(fitting);
   }
   const uint64_t share = program + (room - std::min(room, program)) / options.sharers;
-  const uint64_t spare = std::min(share - std::min(share, memory.total()), options.spare_cache);
-  size_t pages = std::min<uint64_t>((memory.context_cache() + spare) / memory.page, kMostPages);
+  const size_t spare =
+      std::min({pages_in(options.spare_cache, 0, memory.page), pages_in(share, memory.total(), memory.host.page),
+                pages_in(offload.budget / options.sharers, memory.device_total(), memory.device.page)});
+  size_t pages = std::min(memory.pages_to_run(memory.limits.context) + spare, kMostPages);
   if (options.most_contexts) {
     const size_t context = memory.limits.context;
     const size_t one_text = memory.pages_to_run(context) + 1 + kSnapshotsForOneText * memory.shape.carry_cost(context);
@@ -87,10 +109,15 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t 
 
 void require_fit(const MemoryPlan& memory) {
   if (memory.fits()) return;
-  const bool cache_is_cause = memory.total() - memory.context_cache() < memory.budget;
+  if (!memory.fits_device()) {
+    fail("The model needs {} on {}, which can spare {}. Lower -c or -ngl.", format_bytes(memory.device_total()),
+         memory.offload.device_name(), format_bytes(memory.offload.budget));
+  }
+  const uint64_t cache = memory.pages_to_run(memory.limits.context) * memory.host.page;
+  const bool cache_is_cause = memory.total() - cache < memory.budget;
   fail("The model needs {} ({} of weights, {} of cache for {} tokens, {} besides), but the memory budget is {}. {}",
-       format_bytes(memory.total()), format_bytes(memory.weights), format_bytes(memory.context_cache()),
-       memory.limits.context, format_bytes(memory.scratch + memory.program), format_bytes(memory.budget),
+       format_bytes(memory.total()), format_bytes(memory.host.weights), format_bytes(cache), memory.limits.context,
+       format_bytes(memory.host.scratch + memory.program), format_bytes(memory.budget),
        fmt::format("{}{}, or raise --memory.",
                    cache_is_cause ? "Lower -c, use -ctk q8_0 -ctv q8_0" : "Use a smaller model",
                    memory.repacks() ? ", run from the file with --no-repack" : ""));

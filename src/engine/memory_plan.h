@@ -1,4 +1,5 @@
-// Divides one budget between weights, scratch and cache pages, before anything is loaded.
+// Divides one budget between weights, scratch and cache pages, before anything is loaded. A GPU has a second budget,
+// and each page lies partly in both.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +8,7 @@
 
 #include "base/sizes.h"
 #include "cache/cache_shape.h"
-#include "plan/backend.h"
-#include "plan/plan.h"
+#include "engine/offload.h"
 
 namespace samovar {
 
@@ -26,32 +26,52 @@ struct MemoryOptions {
   size_t guesses = 0;                   // of those, for guessed tokens
 };
 
+// What one memory holds of a model, in bytes.
+struct MemoryUse {
+  uint64_t weights = 0;
+  uint64_t scratch = 0;
+  uint64_t page = 0;  // the most for each unit of the pool, whichever group takes it
+
+  uint64_t with(size_t pages) const { return weights + scratch + pages * page; }
+};
+
 // In bytes.
 struct MemoryPlan {
   BackendLimits limits;
   CacheShape shape;
+  Offload offload;
   uint64_t budget = 0;
   uint64_t program = 0;  // what the process holds besides the model
-  uint64_t weights = 0;
+  uint64_t weights = 0;  // these three count both memories
   uint64_t scratch = 0;
   uint64_t page = 0;    // of the full group: the unit of the pool
   uint64_t mapped = 0;  // weights that stay in the file. They are no part of the total.
+  MemoryUse host;       // with the device's, if that has no memory of its own
+  MemoryUse device;
 
   bool repacks() const { return mapped == 0; }
   size_t pages_to_run(size_t length) const { return pages_for(length) + shape.carry_cost(length, limits.rows); }
   uint64_t context_cache() const { return pages_to_run(limits.context) * page; }
   uint64_t pool() const { return limits.pages * page; }
-  uint64_t total() const { return program + weights + scratch + context_cache(); }  // with one full context
-  uint64_t most_held() const { return weights + mapped + scratch + pool(); }
-  bool fits() const { return total() <= budget; }
+  // These two are with one full context.
+  uint64_t total() const { return program + host.with(pages_to_run(limits.context)); }
+  uint64_t device_total() const { return device.with(pages_to_run(limits.context)); }
+  uint64_t most_held() const { return mapped + host.with(limits.pages); }
+  bool fits_device() const { return device_total() <= offload.budget; }
+  bool fits() const { return total() <= budget && fits_device(); }
   bool weights_fit() const;  // beside the shortest useful context
 };
 
-using FootprintOf = std::function<Footprint(const BackendLimits&)>;
+struct Footprints {
+  Footprint cpu;
+  Footprint device;
+};
+
+using FootprintsOf = std::function<Footprints(const BackendLimits&)>;
 
 // The result may not fit; require_fit() says why. Throws for a context that the model cannot have.
-MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program,
-                       const FootprintOf& footprint_of);
+MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program, const Offload& offload,
+                       const FootprintsOf& footprints_of);
 
 void require_fit(const MemoryPlan& memory);
 

@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
-#include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "engine/deployment.h"
 #include "models/families.h"
 
 namespace samovar {
 namespace {
 
 constexpr size_t kSpareTokens = 512;
+constexpr size_t kContextBeforeLayers = 8192;  // without -c, a device gives up layers for so many tokens
 constexpr double kTokenCostWithExperts = 0.7;  // a further token mostly reads further experts
 
 void report_unquantized(const Plan& plan, BlockType wanted) {
@@ -51,6 +52,22 @@ BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
           .states = plan.is_recurrent() ? 2U : 0U};
 }
 
+// Lets the device take as many layers as it can hold.
+Offload offload_for(const Plan& plan, const ModelOptions& options, MemoryOptions wanted,
+                    const std::function<MemoryPlan(const MemoryOptions&, const Offload&)>& plan_with) {
+  DeviceOptions device = options.device;
+  if (options.backend == BackendKind::reference) device.name = "none";
+  MemoryOptions unbounded = wanted;
+  unbounded.budget = UINT64_MAX;
+  const BackendLimits largest =
+      plan_memory(plan, unbounded, 0, {}, [](const BackendLimits&) { return Footprints{}; }).limits;
+  wanted.context = wanted.context.value_or(std::min(largest.context, kContextBeforeLayers));
+  return choose_offload(plan, largest, device, [&](const Offload& tried) {
+    const MemoryPlan memory = plan_with(wanted, tried);
+    return tried.device->uses_host_memory() ? memory.fits() : memory.fits_device();
+  });
+}
+
 }  // namespace
 
 // Sizes of one family may differ in a few spare tokens at the end.
@@ -76,6 +93,8 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
     fail("The reference back end keeps its cache in 64-bit floats, not as {} and {}. Leave out -ctk and -ctv.",
          name_of(options.cache.key_type), name_of(options.cache.value_type));
   }
+  if (options.backend == BackendKind::reference && options.device.name.value_or("none") != "none")
+    fail("The reference back end runs on the CPU. Leave out --backend or --device.");
   if (options.repacks == false && options.quantize) {
     fail("With --no-repack, --quant would quantize the model again at every step. Use a quantized file.");
   }
@@ -87,22 +106,27 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
   const bool drafts = options.speculation.looks_up || options.draft_model;
   wanted.guesses = drafts ? options.speculation.most_tokens : 0;
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.guesses);
-  const auto plan_with = [&](bool repacks) {
-    return plan_memory(plan, wanted, program, [&](const BackendLimits& limits) {
-      Footprint total = options.backend == BackendKind::cpu
-                            ? cpu_footprint(plan, limits, {.thread_count = options.thread_count, .repacks = repacks})
-                            : reference_footprint(plan, limits);
-      if (draft == nullptr) return total;
+  const auto plan_with = [&](const MemoryOptions& chosen, const Offload& offload, bool repacks) {
+    return plan_memory(plan, chosen, program, offload, [&](const BackendLimits& limits) {
+      Footprints both =
+          options.backend == BackendKind::cpu
+              ? footprints_of(plan, limits, offload, {.thread_count = options.thread_count, .repacks = repacks})
+              : Footprints{reference_footprint(plan, limits)};
+      if (draft == nullptr) return both;
       const BackendLimits own = draft_limits(draft->plan, limits);
       const Footprint more = cpu_footprint(draft->plan, own, {options.thread_count});
-      total.weights += more.weights;
-      total.scratch += more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state;
-      return total;
+      both.cpu.weights += more.weights;
+      both.cpu.scratch += more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state;
+      return both;
     });
   };
-  const MemoryPlan memory = plan_with(options.repacks.value_or(true));
+  const bool repacks = options.repacks.value_or(true);
   const bool may_choose = !options.repacks && !options.quantize && options.backend == BackendKind::cpu;
-  return may_choose && !memory.weights_fit() ? plan_with(false) : memory;
+  const Offload offload = offload_for(plan, options, wanted, [&](const MemoryOptions& chosen, const Offload& tried) {
+    return plan_with(chosen, tried, repacks);
+  });
+  const MemoryPlan memory = plan_with(wanted, offload, repacks);
+  return may_choose && !memory.weights_fit() ? plan_with(wanted, offload, false) : memory;
 }
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
@@ -151,8 +175,12 @@ void Model::check(const Request& request) const {
 }
 
 void Model::report_choices() const {
-  log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
-           options_.thread_count);
+  report(offload());
+  if (offload().uses_cpu()) {
+    log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
+             options_.thread_count);
+  }
+  if (draft_ && offload().device) log_info("The draft model runs on the CPU.");
   log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
   if (!memory_.repacks() && !options_.repacks) {
     log_warning(
@@ -176,8 +204,9 @@ void Model::report_choices() const {
 
 Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   require_fit(memory_);
-  if ((watcher || profile != nullptr) && options_.backend != BackendKind::cpu)
-    fail("Only the CPU back end can measure the cache or its ops. Leave out --backend.");
+  if ((watcher || profile != nullptr) && (options_.backend != BackendKind::cpu || offload().device))
+    fail("Only the CPU back end can measure the cache or its ops. Leave out {}.",
+         offload().device ? "--device" : "--backend");
   report_choices();
   const auto options_for = [team = std::make_shared<ThreadTeam>(options_.thread_count)](const Checkpoint& checkpoint) {
     return CpuOptions{.thread_count = team->size(),
@@ -197,13 +226,14 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   }
   SpeculationOptions speculation = options_.speculation;
   if (plan_.has_experts()) speculation.token_cost = kTokenCostWithExperts;
-  return {options_.backend == BackendKind::cpu ? make_cpu_backend(plan_, memory_.limits, cpu)
+  EngineOptions engine{
+      .scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape, plan_.is_causal()},
+      .speculation = speculation,
+      .vocabulary_size = plan_.vocabulary_size(),
+      .page_bytes = memory_.host.page};
+  return {options_.backend == BackendKind::cpu ? deploy(plan_, memory_.limits, offload(), cpu)
                                                : make_reference_backend(plan_, memory_.limits, options_.thread_count),
-          {.scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape, plan_.is_causal()},
-           .speculation = speculation,
-           .vocabulary_size = plan_.vocabulary_size(),
-           .page_bytes = memory_.page},
-          std::move(draft)};
+          std::move(engine), std::move(draft)};
 }
 
 std::string name_of_model_at(const std::filesystem::path& path) {

@@ -25,6 +25,7 @@ struct ModelOptions {
   size_t thread_count = usable_core_count();
   size_t parallel = 1;
   BackendKind backend = BackendKind::cpu;
+  DeviceOptions device;
   std::optional<bool> repacks;  // without it, if the packed weights fit
   SpeculationOptions speculation{.looks_up = true};
   std::optional<std::filesystem::path> draft_model;
@@ -52,6 +53,7 @@ class Model {
   std::optional<Pooling> pooling() const { return pooling_; }  // nothing if it generates
   const ModelOptions& options() const { return options_; }
   const MemoryPlan& memory() const { return memory_; }
+  const Offload& offload() const { return memory_.offload; }
   size_t context() const { return memory_.limits.context; }
   bool context_is_at_limit() const { return context() == plan_.position_limit; }
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "backends/cpu/cpu_backend.h"
 #include "base/log.h"
 #include "base/sha256.h"
+#include "engine/deployment.h"
 #include "formats/weights_hash.h"
 #include "plan/fingerprint.h"
 
@@ -33,8 +33,8 @@ disk::Conditions conditions_of(const Model& model, const std::string& weights) {
           {"cache scales", plan.cache_scales.empty() ? "none" : brief(plan.cache_scales)},
           {"RoPE settings", brief(plan.ropes)},
           {"window pages", model.memory().shape.has_windows() ? "apart" : "none"},
-          {"device", describe_device(chosen_kernels())},
-          {"arithmetic", std::to_string(kArithmeticVersion)}};
+          {"device", describe_hardware(model.offload())},
+          {"arithmetic", arithmetic_version(model.offload())}};
 }
 
 }  // namespace

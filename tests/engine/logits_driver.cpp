@@ -78,6 +78,7 @@ void run(const nlohmann::json& job) {
                                     .outputs = 64},
                          .parallel = 3,
                          .backend = job.value("backend", "cpu") == "cpu" ? BackendKind::cpu : BackendKind::reference};
+    options.device = {job.value("device", "none"), job.value("gpu_layers", SIZE_MAX), job.value("cpu_moe", 0U)};
     options.speculation.looks_up = way != "cold";
     if (job.contains("quant")) options.quantize = job.at("quant") == "q8_0" ? BlockType::q8_0 : BlockType::q4_0;
     const auto path = job.at("model").get<std::string>();

@@ -14,7 +14,7 @@ def test_a_usual_command_line_works_with_one_line_for_what_does_nothing(serve_sc
     reply = server.chat(max_tokens=None, temperature=None)
     assert (reply["model"], reply["choices"][0]["message"]["content"]) == ("mine", "xx")
     [line] = [line for line in server.log.splitlines() if "no effect" in line]
-    assert line.endswith(": --jinja --no-mmap -b -fa -ngl -ub.")
+    assert line.endswith(": --jinja --no-mmap -b -fa -ub.")
     assert f"curl {server.url}/v1/chat/completions" in server.log
 
 

@@ -145,7 +145,7 @@ DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index) {
 namespace samovar {
 
 DeviceList list_devices() {
-  DeviceList list{{}, "no Vulkan driver has found one"};
+  DeviceList list{{}, "the Vulkan drivers have found no device"};
   try {
     const auto instance = vulkan::Instance::open();
     for (const auto& device : instance->devices())

@@ -40,13 +40,20 @@ BackendFailure failure_of(const vk::SystemError& error, const DeviceInfo& device
       fmt::format("{} has failed ({}). Update its driver, or use --device none.", name, error.what())};
 }
 
+Program runnable_program(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options) {
+  Program program = compile(plan, limits, options);
+  if (!program.obstacles.empty())
+    fail("{} cannot run this model: {}. Use --device none.", options.device.name(), program.obstacles.begin()->second);
+  return program;
+}
+
 class VulkanBackend final : public TurnTaker {
  public:
   VulkanBackend(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options)
       : plan_(plan),
         limits_(limits),
         info_(options.device),
-        program_(compile(plan, limits, options)),
+        program_(runnable_program(plan, limits, options)),
         tables_(plan, program_, limits_, options.widen_from,
                 [this](Group group, PageId page) { return pages_[group]->page(page).address; }),
         device_(Device::open(info_)),
@@ -55,7 +62,6 @@ class VulkanBackend final : public TurnTaker {
         exports_(device_->allocate(HostBytes(program_).pages, Device::Memory::host)),
         recordings_(program_, memory_, *device_),
         submission_(*device_, HostBytes(program_).uploads) {
-    ensure(program_.obstacles.empty(), "a device gets only ops that it can run");
     for (const Group group : kGroups)
       pages_[group].emplace(*device_, submission_, program_.page_bytes[group],
                             slab_bytes(program_, limits, options, group));

@@ -73,6 +73,8 @@ void add_engine_metrics(Exposition& metrics, const EngineStatus& status, const s
   add("samovar:cache_pages", "Pages of 64 tokens in the pool.", status.load.pages);
   add("samovar:cache_pages_busy", "Pages that requests hold.", status.load.busy_pages);
   add("samovar:cache_pages_idle", "Pages that are kept for reuse.", status.load.idle_pages);
+  add("samovar:device_failed", "1 if the GPU has failed. The next request loads the model anew.",
+      status.load.has_broken_down ? 1 : 0);
   add("samovar:disk_backlog", "Requests of which something has yet to join the disk's queue.",
       status.load.unsent_texts);
   for (const auto& [tier, tokens] :
@@ -82,6 +84,13 @@ void add_engine_metrics(Exposition& metrics, const EngineStatus& status, const s
     metrics.add("samovar:cache_hit_tokens_total", "Prompt tokens that came from each tier of the cache.", tokens,
                 labels);
   }
+}
+
+void add_offload_metrics(Exposition& metrics, const Offload& offload, const std::string& model) {
+  metrics.add("samovar:gpu_layers", "Layers on the GPU. The output matrix counts as one.", offload.layers, model);
+  metrics.add("samovar:cpu_layers", "Layers on the CPU.", offload.layer_count - offload.layers, model);
+  metrics.add("samovar:cpu_moe_layers", "Layers on the GPU whose experts are on the CPU.", offload.cpu_expert_layers,
+              model);
 }
 
 void add_disk_metrics(Exposition& metrics, const disk::StoreStatus& status) {
@@ -103,8 +112,10 @@ std::string write_metrics(ModelPool& pool, const Storage& storage) {
   for (size_t place = 0; place < pool.size(); ++place) {
     const ModelPool::Glance model = pool.glance(place);
     waiting += model.waiting;
-    if (model.lease)
-      add_engine_metrics(metrics, model.lease->engine->status(), pool.size() > 1 ? label_of("model", model.name) : "");
+    if (!model.lease) continue;
+    const std::string label = pool.size() > 1 ? label_of("model", model.name) : "";
+    add_engine_metrics(metrics, model.lease->engine->status(), label);
+    add_offload_metrics(metrics, model.lease->model.offload(), label);
   }
   metrics.add("samovar:requests_awaiting_model", "Requests that wait for their model to be loaded.", waiting);
   if (const auto status = storage.cache_status()) add_disk_metrics(metrics, *status);

@@ -13,6 +13,15 @@ namespace {
 // 0.8F as 0.8, and not as 0.800000011920929.
 double as_written(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
 
+Json describe_offload(const Offload& offload) {
+  return {{"device", offload.device_name()},
+          {"device_model", offload.device ? Json(offload.device->model) : Json()},
+          {"gpu_layers", offload.layers},
+          {"cpu_layers", offload.layer_count - offload.layers},
+          {"cpu_moe_layers", offload.cpu_expert_layers},
+          {"notes", offload.notes}};
+}
+
 }  // namespace
 
 Json tokenize(const Fields& request, const ServedModel& model) {
@@ -116,6 +125,7 @@ Json describe_properties(const ServedModel& served) {
           {"tool_call_syntax", traits.syntax.calls->name},
           {"bos_token", name_of(served.tokenizer().bos())},
           {"eos_token", name_of(served.tokenizer().eos())},
+          {"offload", describe_offload(model.offload())},
           {"pre_encode", served.defaults().pre_encodes},
           {"build_info", "samovar " SAMOVAR_VERSION},
           {"is_sleeping", false}};

@@ -14,6 +14,7 @@ PoolOptions with_shared_budget(PoolOptions options) {
   MemoryOptions& memory = options.model.memory;
   memory.program = resident_memory();
   memory.budget = memory.budget.value_or(available_memory() + *memory.program);
+  options.model.device.see_devices();
   memory.sharers = std::min(options.models.size(), options.most_loaded);
   return options;
 }
@@ -108,10 +109,16 @@ void ModelPool::grant_wishes(Entry& entry, const std::exception_ptr& failure) {
 ModelPool::Entry* ModelPool::next_to_leave(const MemoryPlan& newcomer) {
   std::vector<Entry*> loaded;
   uint64_t held = newcomer.program + newcomer.most_held();
+  uint64_t on_device = newcomer.device.with(newcomer.limits.pages);
   for (Entry& entry : entries_) {
-    if (entry.loaded) loaded.push_back(&entry), held += entry.loaded->model.memory().most_held();
+    if (!entry.loaded) continue;
+    loaded.push_back(&entry);
+    const MemoryPlan& memory = entry.loaded->model.memory();
+    held += memory.most_held();
+    if (newcomer.offload.device) on_device += memory.device.with(memory.limits.pages);
   }
-  if (loaded.empty() || (held <= newcomer.budget && loaded.size() < options_.most_loaded)) return nullptr;
+  const bool all_fit = held <= newcomer.budget && on_device <= newcomer.offload.budget;
+  if (loaded.empty() || (all_fit && loaded.size() < options_.most_loaded)) return nullptr;
   return std::ranges::min(loaded, {}, [](const Entry* entry) {
     return std::tuple(entry->leases > 0, !entry->is_leaving, entry->last_use);
   });

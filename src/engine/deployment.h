@@ -1,0 +1,20 @@
+// A plan on the back ends that its offload asks for: the CPU's, the device's, or both in turns.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backends/cpu/cpu_backend.h"
+#include "engine/memory_plan.h"
+
+namespace samovar {
+
+// In both, `cpu` has no share yet. The device takes its team and its listener from it too.
+Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu);
+std::unique_ptr<Backend> deploy(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu);
+
+// Besides the plan, these decide the bits of a page.
+std::string describe_hardware(const Offload& offload);
+std::string arithmetic_version(const Offload& offload);
+
+}  // namespace samovar

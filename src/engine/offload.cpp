@@ -1,0 +1,169 @@
+#include "engine/offload.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <set>
+
+#include "backends/vulkan/vulkan_backend.h"
+#include "base/log.h"
+#include "base/platform.h"
+
+namespace samovar {
+namespace {
+
+constexpr uint64_t kMostReserve = kGiB;  // of a device's free memory, for its driver and for other programs
+
+using Obstacles = std::map<size_t, std::string>;  // by layer
+
+bool wants_no_device(const DeviceOptions& options) {
+  return options.name == "none" || (!options.name && options.layers == 0U);
+}
+
+// Loading the drivers takes time, and Mesa's software driver leaves 40 MiB behind.
+DeviceList devices_for(const DeviceOptions& options) {
+  if (options.seen) return *options.seen;
+  const bool names_drivers = std::getenv("VK_DRIVER_FILES") != nullptr || std::getenv("VK_ICD_FILENAMES") != nullptr;
+  return options.name || names_drivers || may_have_gpu() ? list_devices()
+                                                         : DeviceList{{}, "/dev shows none to this process"};
+}
+
+DeviceInfo named_device(const std::string& name, const DeviceList& list) {
+  const auto found = std::ranges::find(list.devices, name, &DeviceInfo::name);
+  if (list.devices.empty()) fail("There is no device {}, since {}. Leave out --device.", name, list.why_none);
+  if (found == list.devices.end()) fail("There is no device '{}'. Name one that --list-devices shows, or none.", name);
+  if (found->lack) fail("{} ({}) lacks {}. Update its driver, or use --device none.", name, found->model, *found->lack);
+  return *found;
+}
+
+std::optional<DeviceInfo> best_gpu(const DeviceOptions& options, const DeviceList& list,
+                                   std::vector<std::string>& notes) {
+  std::optional<DeviceInfo> best;
+  for (const DeviceInfo& device : list.devices) {
+    if (device.kind == DeviceInfo::Kind::software) continue;
+    if (device.lack) {
+      notes.push_back(
+          fmt::format("{} ({}) is not used, since it lacks {}.", device.name(), device.model, *device.lack));
+    } else if (!best || device.kind < best->kind || (device.kind == best->kind && device.memory > best->memory)) {
+      best = device;
+    }
+  }
+  if (!best && notes.empty() && (options.layers || options.cpu_expert_layers > 0)) {
+    notes.push_back(
+        fmt::format("There is no GPU, so all layers run on the CPU: {}.",
+                    list.devices.empty() ? list.why_none : "a software device is used only if --device names it"));
+  }
+  return best;
+}
+
+class Placer {
+ public:
+  Placer(const Plan& plan, const DeviceOptions& options, DeviceInfo device)
+      : plan_(plan), options_(options), device_(std::move(device)) {}
+
+  Offload with_last(size_t count) const {
+    Offload offload{.budget = device_.free_memory - std::min(device_.free_memory / 8, kMostReserve),
+                    .layer_count = layer_count(plan_)};
+    std::set<size_t> layers;
+    std::set<size_t> without_experts;
+    std::vector<Side> of_store(plan_.stores.size());
+    for (size_t i = 0; i < plan_.ops.size(); ++i) {
+      const auto& kind = plan_.ops[i].kind;
+      const size_t layer = plan_.layer_of(i);
+      Side side = layer + count >= offload.layer_count && !obstacles_.contains(layer) ? Side::device : Side::cpu;
+      if (side == Side::device) layers.insert(layer);
+      if (side == Side::device && std::holds_alternative<ops::Mixture>(kind) && layer < options_.cpu_expert_layers)
+        side = Side::cpu, without_experts.insert(layer);
+      if (const auto* remember = std::get_if<ops::Remember>(&kind)) of_store[index_of(remember->store)] = side;
+      if (const auto* attend = std::get_if<ops::Attend>(&kind)) side = of_store[index_of(attend->store)];
+      offload.placement.push_back(side);
+    }
+    if (!layers.empty()) offload.device = device_;
+    offload.layers = layers.size();
+    offload.cpu_expert_layers = without_experts.size();
+    return offload;
+  }
+
+  // What is then handed over from a layer on the CPU may be an obstacle too.
+  void find_obstacles(size_t count, const BackendLimits& limits) {
+    for (Offload offload = with_last(count); offload.device; offload = with_last(count)) {
+      const auto found = vulkan_obstacles(plan_, limits, {device_, share_of(plan_, offload.placement, Side::device)});
+      if (found.empty()) return;
+      for (const auto& [op, why] : found) {
+        const auto* attend = std::get_if<ops::Attend>(&plan_.ops[op].kind);
+        obstacles_.emplace(attend != nullptr ? plan_[attend->store].layer : plan_.layer_of(op), why);
+      }
+    }
+  }
+
+  void note_obstacles(std::vector<std::string>& notes) const {
+    std::map<std::string, std::vector<std::string>> layers;
+    for (const auto& [layer, why] : obstacles_)
+      layers[why].push_back(layer == plan_.layer_count ? "output" : std::to_string(layer));
+    for (const auto& [why, names] : layers) {
+      notes.push_back(fmt::format("Layer{} {} cannot run on {}, and will run on the CPU: {}.",
+                                  names.size() > 1 ? "s" : "", fmt::join(names, ", "), device_.name(), why));
+    }
+  }
+
+  static size_t layer_count(const Plan& plan) { return plan.layer_of(plan.ops.size() - 1) + 1; }
+
+ private:
+  const Plan& plan_;
+  const DeviceOptions& options_;
+  DeviceInfo device_;
+  Obstacles obstacles_;
+};
+
+}  // namespace
+
+void DeviceOptions::see_devices() {
+  if (!wants_no_device(*this)) seen = devices_for(*this);
+}
+
+bool Offload::uses_cpu() const { return !device || std::ranges::count(placement, Side::cpu) > 0; }
+
+Offload choose_offload(const Plan& plan, const BackendLimits& limits, const DeviceOptions& options,
+                       const std::function<bool(const Offload&)>& fits) {
+  Offload on_cpu{.layer_count = Placer::layer_count(plan)};
+  if (wants_no_device(options)) return on_cpu;
+  const DeviceList list = devices_for(options);
+  const std::optional<DeviceInfo> device =
+      options.name ? named_device(*options.name, list) : best_gpu(options, list, on_cpu.notes);
+  if (!device) return on_cpu;
+
+  Placer placer(plan, options, *device);
+  const size_t wanted = std::min(options.layers.value_or(SIZE_MAX), on_cpu.layer_count);
+  placer.find_obstacles(wanted, limits);
+  size_t fitting = 0;
+  for (size_t too_many = wanted + 1, next = wanted; next > fitting; next = (fitting + too_many) / 2) {
+    const Offload tried = placer.with_last(next);
+    (!tried.device || fits(tried) ? fitting : too_many) = next;
+  }
+  Offload offload = placer.with_last(fitting);
+  offload.notes = std::move(on_cpu.notes);
+  placer.note_obstacles(offload.notes);
+  if (options.cpu_expert_layers > 0 && !plan.has_experts())
+    offload.notes.emplace_back("This model has no experts, so --cpu-moe and --n-cpu-moe have no effect.");
+  if (fitting < wanted) {
+    offload.notes.push_back(
+        fmt::format("Only {} of {} layers fit in the {} that {} can spare. A lower -c{} makes room for more.",
+                    offload.layers, offload.layer_count, format_bytes(offload.budget), device->name(),
+                    plan.has_experts() ? ", or --cpu-moe," : ""));
+  }
+  return offload;
+}
+
+void report(const Offload& offload) {
+  if (offload.device) {
+    log_info(
+        "Device: {} ({}), with {} of {} layers{}.", offload.device->name(), offload.device->model, offload.layers,
+        offload.layer_count,
+        offload.cpu_expert_layers > 0 ? fmt::format(", but not the experts of {}", offload.cpu_expert_layers) : "");
+  }
+  for (const std::string& note : offload.notes) log_warning("{}", note);
+}
+
+}  // namespace samovar

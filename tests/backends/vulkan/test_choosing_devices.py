@@ -1,0 +1,114 @@
+"""Which device is used, what goes to it, and what is said about that."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.gpu import ON_DEVICE
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+@pytest.fixture
+def plan(samovar, small_model):
+    """plan(*flags) is what `info` says, with its log."""
+
+    def run(*flags, family="qwen35moe"):
+        result = samovar("info", "-m", small_model(family), "--json", *flags)
+        return json.loads(result.stdout) | {"log": result.stderr}
+
+    return run
+
+
+@pytest.fixture
+def refusal(samovar, tiny):
+    def run(*flags):
+        result = samovar("run", "-m", tiny, "-p", "a", "-n", 1, *flags, check=False)
+        assert result.returncode == 1
+        [line] = result.stderr.splitlines()
+        return line
+
+    return run
+
+
+def test_a_software_device_is_listed_and_used_only_when_named(lavapipe, samovar, plan):
+    for command in ([], ["serve"], ["bench"]):
+        listing = samovar(*command, "--list-devices").stdout
+        assert re.fullmatch(r"Available devices:\n  Vulkan0: llvmpipe .* MiB free\); software.*\n", listing)
+    assert (plan()["device"], plan()["log"]) == ("none", "")
+    assert "only if --device names it" in plan("-ngl", 99)["log"]
+    assert (plan(*ON_DEVICE)["gpu_layers"], plan(*ON_DEVICE)["cpu_layers"]) == (5, 0)
+
+
+def test_a_gpu_is_used_unless_the_flags_say_otherwise(gpu, plan):
+    for flags, layers in [([], 5), (["-ngl", 2], 2), (["-ngl", "all"], 5), (["-ngl", -1], 5), (["-ngl", 0], 0)]:
+        assert (plan(*flags)["gpu_layers"], plan(*flags)["log"]) == (layers, "")
+    assert plan("--device", "none")["device"] == plan("--backend", "reference")["device"] == "none"
+    assert plan()["device_bytes"] > plan("-ncmoe", 2)["device_bytes"] > plan("--cpu-moe")["device_bytes"]
+    assert "has no experts" in plan("--cpu-moe", family="llama")["log"]
+
+
+def test_as_many_layers_as_fit_go_to_it(gpu, plan):
+    needs = [plan("-c", 2048, "-ngl", layers)["device_bytes"] for layers in range(1, 6)]
+    for layers, need in enumerate(needs):
+        gpu.set(memory=(need - 100) * 8 // 7)
+        short = plan("-c", 2048, "-ngl", 99)
+        assert short["gpu_layers"] == layers and short["fits"]
+        assert f"Only {layers} of 5 layers fit" in short["log"]
+
+
+def test_without_a_context_the_layers_come_first_and_the_pool_stays_within_the_device(gpu, plan):
+    gpu.set(memory=plan("-c", 10000)["device_bytes"] * 8 // 7 + 100)
+    chosen = plan()
+    assert chosen["gpu_layers"] == 5 and 9900 < chosen["context"] < 10100
+    assert chosen["device_bytes"] + chosen["pool_bytes"] - chosen["kv_cache_bytes"] <= chosen["device_budget_bytes"]
+
+
+def test_a_device_that_lacks_something_is_passed_over_or_refused(gpu, samovar, plan, refusal):
+    gpu.set(old=1)
+    assert "unusable, since it lacks Vulkan 1.2" in samovar("--list-devices").stdout
+    assert plan()["device"] == "none" and "lacks Vulkan 1.2" in plan()["log"]
+    assert "lacks Vulkan 1.2" in refusal(*ON_DEVICE)
+
+
+def test_what_cannot_work_is_refused_in_one_line(gpu, refusal):
+    assert "no device 'CUDA0'" in refusal("--device", "CUDA0")
+    assert "one GPU" in refusal("--device", "Vulkan0,Vulkan1")
+    assert "runs on the CPU" in refusal("--backend", "reference", *ON_DEVICE)
+    assert "-ngl" in refusal("-ngl", "many")
+
+
+def test_a_gpu_that_is_full_when_the_weights_come_says_so(gpu, samovar, tiny):
+    gpu.set(full=1)
+    result = samovar("run", "-m", tiny, "-p", "a", "-n", 1, check=False)
+    assert result.returncode == 1 and "has run out of memory" in result.stderr.splitlines()[-1]
+
+
+def test_the_program_runs_without_a_loader(lavapipe, samovar, build_folder, tiny, refusal, tmp_path, monkeypatch):
+    assert "vulkan" not in subprocess.check_output(["readelf", "-d", build_folder / "samovar"], text=True)
+    for name in ("libvulkan.so", "libvulkan.so.1"):
+        (tmp_path / name).touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert "loader is not installed" in samovar("--list-devices").stderr
+    assert "loader is not installed" in samovar("run", "-m", tiny, "-p", "a", "-n", 1, "-ngl", 99).stderr
+    assert "loader is not installed" in refusal(*ON_DEVICE)
+
+
+def test_the_program_runs_without_a_driver(lavapipe, samovar, tiny, monkeypatch):
+    monkeypatch.setenv("VK_ICD_FILENAMES", "none.json")
+    monkeypatch.delenv("SAMOVAR_VULKAN_VALIDATION")
+    assert "no Vulkan driver works" in samovar("run", "-m", tiny, "-p", "a", "-n", 1, "-ngl", 99).stderr
+
+
+def test_without_the_packages_the_build_has_a_stand_in(tmp_path):
+    """It is the only unit that differs."""
+    made = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", "-Dglslc=OFF"], capture_output=True, text=True
+    )
+    assert made.returncode == 0 and "will not use GPUs" in made.stderr
+    commands = json.loads((tmp_path / "compile_commands.json").read_text())
+    [unit] = [command for command in commands if "vulkan" in command["file"].removeprefix(str(ROOT))]
+    assert unit["file"].endswith("absent.cpp")
+    subprocess.run(unit["command"], shell=True, cwd=unit["directory"], check=True)

@@ -1,0 +1,62 @@
+"""Whole models on lavapipe, alone and split with the CPU."""
+
+import json
+
+import numpy as np
+import pytest
+from support.checkpoints import VOCABULARY, deviation, save_tiny, transformers_logits
+from support.families import FAMILIES
+from support.gpu import ON_DEVICE
+
+pytestmark = pytest.mark.usefixtures("lavapipe")
+
+TOKENS = np.random.default_rng(1).integers(0, VOCABULARY, 70)
+SPLITS = {"gemma4 e2b": {"gpu_layers": 3}, "qwen35moe": {"cpu_moe": 3}, "gpt2": {"gpu_layers": 1}}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_tiny_model_matches_transformers(family, logits, tmp_path):
+    model_type, settings = FAMILIES[family]
+    save_tiny(model_type, tmp_path, **settings)
+    expected = transformers_logits(tmp_path, TOKENS)
+    on_cpu = logits(tmp_path, TOKENS, VOCABULARY, cache="f32")[0]
+    for split in [{}, SPLITS[family]] if family in SPLITS else [{}]:
+        result = logits(tmp_path, TOKENS, VOCABULARY, cache="f32", device="Vulkan0", **split)[0]
+        assert deviation(result, expected) < 1e-4
+        assert result.tobytes() != on_cpu.tobytes(), "the device was not used"
+
+
+@pytest.mark.parametrize(
+    ("family", "job"),
+    [("gpt-oss", {"cache": "f8_e4m3"}), ("nemotron_h", {}), ("qwen35moe", {"gpu_layers": 3, "cpu_moe": 3})],
+)
+def test_drafts_cache_hits_batches_and_preemption_change_nothing(family, job, logits, tmp_path):
+    model_type, settings = FAMILIES[family]
+    save_tiny(model_type, tmp_path, **settings)
+    prompt = np.random.default_rng(2).integers(0, VOCABULARY, 112)
+    ways = ["cold", "drafted", "cached prefix", "mixed batch", "preempted"]
+    results = logits(tmp_path, prompt, VOCABULARY, first=102, generate=40, ways=ways, device="Vulkan0", **job)
+    assert np.isfinite(results).all()
+    assert [way for way, result in zip(ways, results, strict=True) if result.tobytes() != results[0].tobytes()] == []
+
+
+def test_a_real_model_chats(samovar, smollm2):
+    flags = ["-m", smollm2, "--quant", "q8_0", "--temp", 0, "-n", 8, "--system-prompt", "Answer.", *ON_DEVICE]
+    result = samovar("chat", *flags, stdin="What is the capital of France?\n")
+    assert "Paris" in result.stdout
+    assert "with 31 of 31 layers" in result.stderr
+
+
+def test_the_divergence_from_the_cpu_can_be_measured(samovar, tiny, prose, tmp_path):
+    (tmp_path / "text").write_text(prose[:200])
+    flags = ["eval", "kl", "-m", tiny, "-f", tmp_path / "text", "-c", 64, "--chunks", 1, "--json", *ON_DEVICE]
+    assert json.loads(samovar(*flags).stdout)["mean_kl"] == 0
+    assert 0 < json.loads(samovar(*flags, "--against-cpu").stdout)["mean_kl"] < 1e-6
+
+
+def test_bench_runs_on_it(samovar, tiny):
+    flags = ["bench", "-m", tiny, "-p", 20, "-n", 4, "-d", 70, "-r", 1, *ON_DEVICE]
+    rows = json.loads(samovar(*flags, "-ngl", "0,2,all", "-o", "json").stdout)
+    assert [(row["devices"], row["n_gpu_layers"]) for row in rows[::2]] == [("none", 0), ("Vulkan0", 2), ("Vulkan0", 3)]
+    assert all(row["avg_ts"] > 0 for row in rows)
+    assert "GPU layers" in samovar(*flags).stdout
