@@ -138,8 +138,7 @@ void Engine::evaluate_step() {
   propose_drafts();
   const Scheduler::Step& step = scheduler_->schedule(prompt_budget());
   const auto start = Clock::now();
-  backend_->submit({step.copies, step.runs, step.replays});
-  const Logits logits = backend_->wait();
+  const Logits logits = mover_.evaluate(step);
   const auto now = Clock::now();
   scheduler_->commit();
   mover_.discard(scheduler_->tree().take_surplus());

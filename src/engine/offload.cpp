@@ -148,10 +148,10 @@ Offload choose_offload(const Plan& plan, const BackendLimits& limits, const Devi
   if (options.cpu_expert_layers > 0 && !plan.has_experts())
     offload.notes.emplace_back("This model has no experts, so --cpu-moe and --n-cpu-moe have no effect.");
   if (fitting < wanted) {
-    offload.notes.push_back(
-        fmt::format("Only {} of {} layers fit in the {} that {} can spare. A lower -c{} makes room for more.",
-                    offload.layers, offload.layer_count, format_bytes(offload.budget), device->name(),
-                    plan.has_experts() ? ", or --cpu-moe," : ""));
+    offload.notes.push_back(fmt::format(
+        "Only {} of {} layers fit in the {} that {} can spare{}. A lower -c{} makes room for more.", offload.layers,
+        offload.layer_count, format_bytes(offload.budget), device->name(),
+        device->uses_host_memory() ? " and within --memory" : "", plan.has_experts() ? ", or --cpu-moe," : ""));
   }
   return offload;
 }

@@ -1,6 +1,7 @@
 // Reads, writes and frees a back end's pages between steps.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "engine/scheduler.h"
@@ -38,6 +39,18 @@ class PageMover {
     return count;
   }
 
+  // Frees the surplus before the step takes new pages, which a device may have no other room for. Pages that the step
+  // still copies go after it.
+  Logits evaluate(const Scheduler::Step& step) const {
+    std::vector<GroupPage> surplus = scheduler_.tree().take_surplus();
+    const auto later = std::ranges::partition(surplus, [&](GroupPage page) { return !touches(step, page); });
+    discard({surplus.begin(), later.begin()});
+    backend_.submit({step.copies, step.runs, step.replays});
+    const Logits logits = backend_.wait();
+    discard(later);
+    return logits;
+  }
+
   // Makes the pages hold what the tree says of them.
   void catch_up() const {
     const Scheduler::Step chores = scheduler_.take_chores();
@@ -49,6 +62,14 @@ class PageMover {
   }
 
  private:
+  static bool touches(const Scheduler::Step& step, GroupPage page) {
+    const auto copies_it = [&](const PageCopy& copy) {
+      return copy.group == page.group && (copy.from == page.page || copy.to == page.page);
+    };
+    return std::ranges::any_of(step.copies, copies_it) ||
+           (page.group == Group::state && std::ranges::count(step.replays, page.page, &Replay::state) > 0);
+  }
+
   Backend& backend_;
   Scheduler& scheduler_;
 };

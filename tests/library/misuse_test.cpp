@@ -48,6 +48,13 @@ TEST_F(Library, RefusesNullArguments) {
   samovar_free(nullptr);
 }
 
+TEST_F(Library, RefusesADeviceThatIsNotThere) {
+  samovar_model* other = nullptr;
+  const samovar_model_options options{.size = sizeof options, .device = "CUDA0"};
+  EXPECT_EQ(samovar_load(path.c_str(), &options, &other), SAMOVAR_FAILED);
+  EXPECT_THAT(samovar_last_error(), testing::HasSubstr("CUDA0"));
+}
+
 TEST_F(Library, RefusesWrongValues) {
   size_t count = 0;
   const char* bytes = nullptr;

@@ -37,11 +37,11 @@ def test_a_step_is_one_submission_of_commands_that_were_recorded_once(gpu, serve
     calls = gpu.take_calls()
     assert from_disk(reply) > 600
     assert calls.count("r") == 1
-    assert 20 <= calls.count("s") <= 21, "ten pages came in with the first step, and at most one went out"
+    assert 20 <= calls.count("s") <= 22, "besides the steps, one brought all ten pages, and one took the last"
 
 
 def test_a_layer_that_the_device_cannot_run_stays_on_the_cpu_and_is_reported(gpu, serve_small):
-    gpu.set(binding=600_000)
+    gpu.set(binding=300_000)
     server = serve_small("-c", 512, "-np", 256, family="llama")
     offload = server.ask("/props")["offload"]
     assert offload["cpu_layers"] > 0 and offload["cpu_layers"] + offload["gpu_layers"] == 3
@@ -79,6 +79,21 @@ def test_a_loss_in_the_middle_of_streams_ends_them_all_and_stores_nothing_wrong(
     gpu.set(lost=None)
     assert ask(server, 1, 80)["choices"] == ask(server, 1, 80, cache_salt="cold")["choices"]
     assert server.metric("device_failed") == 0
+
+
+def test_after_a_failure_several_models_go_by_the_memory_that_is_left(gpu, serve, small_model, home):
+    server = serve("-m", small_model("llama"), "-m", small_model("qwen3"), "-c", 512)
+    gpu.set(full=1, memory=1000)
+    server.chat(model="llama", status=500)
+    server.chat(model="llama")
+    assert server.ask("/props?model=llama")["offload"]["gpu_layers"] == 0
+
+
+def test_a_long_prompt_goes_in_many_submissions(gpu, serve_small):
+    server = serve_small("--no-pre-encode", family="llama")
+    gpu.take_calls()
+    ask(server, 1, 30, max_tokens=1)
+    assert gpu.take_calls().count("s") >= 16
 
 
 def test_models_that_do_not_fit_on_the_device_together_take_turns(gpu, serve, small_model, home):

@@ -100,8 +100,8 @@ vk::Pipeline Device::pipeline(const Pipeline& wanted) {
   for (uint32_t i = 0; i < wanted.constants.size(); ++i) entries.emplace_back(i, i * sizeof(uint), sizeof(uint));
   const vk::SpecializationInfo constants(narrow(entries.size()), entries.data(), entries.size() * sizeof(uint),
                                          wanted.constants.data());
-  const std::span<const uint32_t> code = spirv_of(wanted.shader);
-  const vk::raii::ShaderModule shader = device_.createShaderModule({{}, code.size_bytes(), code.data()});
+  const std::vector<uint32_t> code = with_exact_fma(spirv_of(wanted.shader));
+  const vk::raii::ShaderModule shader = device_.createShaderModule({{}, code});
   const vk::ComputePipelineCreateInfo info({}, {{}, kCompute, *shader, "main", &constants}, *pipeline_layout_);
   return *pipelines_.emplace(wanted, device_.createComputePipeline(nullptr, info)).first->second;
 }

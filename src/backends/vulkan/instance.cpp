@@ -94,6 +94,10 @@ std::shared_ptr<Instance> Instance::open() {
   return instance;
 }
 
+void Instance::keep_open() {
+  [[maybe_unused]] static const auto* const volatile kForever = new std::shared_ptr(open());
+}
+
 Instance::Instance() {
   const vk::ApplicationInfo application("samovar", 1, nullptr, 0, VK_API_VERSION_1_2);
   if (!validates()) {
@@ -135,8 +139,12 @@ DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index) {
     info.lack = "Vulkan 1.2";
     return info;
   }
-  measure_memory(device, info);
-  read_abilities(device, info);
+  try {
+    measure_memory(device, info);
+    read_abilities(device, info);
+  } catch (const vk::SystemError& error) {
+    info.lack = fmt::format("a driver that answers ({})", error.code().message());
+  }
   return info;
 }
 
@@ -148,8 +156,10 @@ DeviceList list_devices() {
   DeviceList list{{}, "the Vulkan drivers have found no device"};
   try {
     const auto instance = vulkan::Instance::open();
-    for (const auto& device : instance->devices())
+    for (const auto& device : instance->devices()) {
       list.devices.push_back(vulkan::describe(device, list.devices.size()));
+      if (list.devices.back().kind != DeviceInfo::Kind::software) vulkan::Instance::keep_open();
+    }
   } catch (const vk::LayerNotPresentError&) {
     fail("SAMOVAR_VULKAN_VALIDATION is set, but the validation layer is not installed. Install it, or unset that.");
   } catch (const vk::SystemError& error) {

@@ -14,6 +14,8 @@ class Instance {
   // Throws if there is no loader or no driver. With SAMOVAR_VULKAN_VALIDATION set, the validation layer checks all
   // calls and their synchronization, and what it finds is logged.
   static std::shared_ptr<Instance> open();
+  // To the process's end. A GPU's driver is slow to load, and not every one can be loaded again and again.
+  static void keep_open();
   Instance();
 
   std::vector<vk::raii::PhysicalDevice> devices() const { return instance_.enumeratePhysicalDevices(); }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "plan/plan.h"
 #include "plan/step_batch.h"
@@ -50,6 +51,9 @@ enum class Shader {
 };
 
 std::span<const uint32_t> spirv_of(Shader shader);
+
+// glslang's `precise` passes over fma(), which a driver could then split in one pipeline and fuse in its twin.
+std::vector<uint32_t> with_exact_fma(std::span<const uint32_t> code);
 
 // Sizes that a shader hears of fit 32 bits, or else their op has an obstacle.
 constexpr uint narrow(size_t size) { return static_cast<uint>(size); }

@@ -6,6 +6,8 @@ namespace samovar::vulkan {
 namespace {
 
 constexpr size_t kMostShapes = 128;
+constexpr size_t kMostRowsInOnePart = 16;
+constexpr size_t kPromptParts = 16;
 
 // Kernels run side by side until one of them needs what another has touched.
 bool must_wait(const Kernel& kernel, const std::vector<Binding>& under_way) {
@@ -47,8 +49,7 @@ Recordings::Recordings(const Program& program, const ProgramMemory& memory, Devi
   }
 }
 
-void Recordings::record(const vk::raii::CommandBuffer& commands, const std::vector<Stage>& stages,
-                        const StepShape& shape) const {
+void Recordings::record(const vk::raii::CommandBuffer& commands, std::span<const Launch> launches) const {
   constexpr auto kBindPoint = vk::PipelineBindPoint::eCompute;
   constexpr auto kStage = vk::PipelineStageFlagBits::eComputeShader;
   const vk::MemoryBarrier barrier(vk::AccessFlagBits::eShaderWrite,
@@ -56,32 +57,36 @@ void Recordings::record(const vk::raii::CommandBuffer& commands, const std::vect
   const vk::CommandBufferInheritanceInfo inheritance;
   commands.begin({{}, &inheritance});
   std::vector<Binding> under_way;
-  for (const Stage& stage : stages) {
-    for (const Launch& launch : stage(shape)) {
-      if (launch.grid.x * launch.grid.y * launch.grid.z == 0) continue;
-      const Kernel& kernel = program_.kernels[index_of(launch.kernel)];
-      if (must_wait(kernel, under_way)) {
-        commands.pipelineBarrier(kStage, kStage, {}, barrier, {}, {});
-        under_way.clear();
-      }
-      under_way.insert(under_way.end(), kernel.bindings.begin(), kernel.bindings.end());
-      const BoundKernel& bound = kernels_[index_of(launch.kernel)];
-      commands.bindPipeline(kBindPoint, bound.pipeline);
-      commands.bindDescriptorSets(kBindPoint, device_.pipeline_layout(), 0, bound.bindings, {});
-      commands.pushConstants<std::byte>(device_.pipeline_layout(), vk::ShaderStageFlagBits::eCompute, 0,
-                                        launch.arguments);
-      commands.dispatch(narrow(launch.grid.x), narrow(launch.grid.y), narrow(launch.grid.z));
+  for (const Launch& launch : launches) {
+    const Kernel& kernel = program_.kernels[index_of(launch.kernel)];
+    if (must_wait(kernel, under_way)) {
+      commands.pipelineBarrier(kStage, kStage, {}, barrier, {}, {});
+      under_way.clear();
     }
+    under_way.insert(under_way.end(), kernel.bindings.begin(), kernel.bindings.end());
+    const BoundKernel& bound = kernels_[index_of(launch.kernel)];
+    commands.bindPipeline(kBindPoint, bound.pipeline);
+    commands.bindDescriptorSets(kBindPoint, device_.pipeline_layout(), 0, bound.bindings, {});
+    commands.pushConstants<std::byte>(device_.pipeline_layout(), vk::ShaderStageFlagBits::eCompute, 0,
+                                      launch.arguments);
+    commands.dispatch(narrow(launch.grid.x), narrow(launch.grid.y), narrow(launch.grid.z));
   }
   commands.end();
 }
 
-vk::CommandBuffer Recordings::of(const std::vector<Stage>& stages, const StepShape& shape) {
+const Recordings::Parts& Recordings::of(const std::vector<Stage>& stages, const StepShape& shape) {
   const std::pair key(&stages, shape);
-  if (const auto known = recorded_.find(key); known != recorded_.end()) return *known->second;
-  auto made = device_.handle().allocateCommandBuffers({*pool_, vk::CommandBufferLevel::eSecondary, 1});
-  record(made.front(), stages, shape);
-  return *recorded_.emplace(key, std::move(made.front())).first->second;
+  if (const auto known = recorded_.find(key); known != recorded_.end()) return known->second;
+  Launches launches;
+  for (const Stage& stage : stages) std::ranges::move(stage(shape), std::back_inserter(launches));
+  std::erase_if(launches, [](const Launch& launch) { return launch.grid.x * launch.grid.y * launch.grid.z == 0; });
+
+  const size_t count =
+      shape.counts[kAllRows] > kMostRowsInOnePart ? std::clamp<size_t>(launches.size(), 1, kPromptParts) : 1;
+  Parts parts = device_.handle().allocateCommandBuffers({*pool_, vk::CommandBufferLevel::eSecondary, narrow(count)});
+  for (size_t i = 0; i < count; ++i)
+    record(parts[i], std::span(launches).first(launches.size() * (i + 1) / count).subspan(launches.size() * i / count));
+  return recorded_.emplace(key, std::move(parts)).first->second;
 }
 
 void Recordings::trim() {

@@ -13,8 +13,10 @@ class Recordings {
   // Compiles all of the program's pipelines.
   Recordings(const Program& program, const ProgramMemory& memory, Device& device);
 
-  // `stages` belong to the program.
-  vk::CommandBuffer of(const std::vector<Stage>& stages, const StepShape& shape);
+  // `stages` belong to the program. A step with a prompt comes in parts, to be sent one by one: it may take seconds,
+  // and drivers reset a device that spends so long on one submission.
+  using Parts = std::vector<vk::raii::CommandBuffer>;
+  const Parts& of(const std::vector<Stage>& stages, const StepShape& shape);
 
   // Starts anew if there are very many. The device must not be using any.
   void trim();
@@ -25,14 +27,14 @@ class Recordings {
     vk::DescriptorSet bindings;
   };
 
-  void record(const vk::raii::CommandBuffer& commands, const std::vector<Stage>& stages, const StepShape& shape) const;
+  void record(const vk::raii::CommandBuffer& commands, std::span<const Launch> launches) const;
 
   const Program& program_;
   Device& device_;
   vk::raii::DescriptorPool descriptors_ = nullptr;
   std::vector<BoundKernel> kernels_;
   vk::raii::CommandPool pool_;
-  std::map<std::pair<const std::vector<Stage>*, StepShape>, vk::raii::CommandBuffer> recorded_;
+  std::map<std::pair<const std::vector<Stage>*, StepShape>, Parts> recorded_;
 };
 
 }  // namespace samovar::vulkan

@@ -70,10 +70,12 @@ void Submission::clear(Range range) {
   barrier();
 }
 
-void Submission::run(vk::CommandBuffer recorded) {
-  barrier();
-  commands().executeCommands(recorded);
-  barrier();
+void Submission::run(std::span<const vk::raii::CommandBuffer> parts) {
+  for (const vk::raii::CommandBuffer& part : parts) {
+    barrier();
+    commands().executeCommands(*part);
+    &part == &parts.back() ? barrier() : send();
+  }
 }
 
 void Submission::send() {

@@ -22,7 +22,8 @@ class Submission {
   // Two ranges must be the same, or lie apart.
   void copy(Range from, Range to);
   void clear(Range range);
-  void run(vk::CommandBuffer recorded);
+  // Each part but the last is sent at once.
+  void run(std::span<const vk::raii::CommandBuffer> parts);
 
   void send();
   // Sends, and waits until the host can read what was copied to it.

@@ -30,7 +30,8 @@ size_t slab_bytes(const Program& program, const BackendLimits& limits, const Vul
   return std::min(std::max(options.slab_bytes, pool / kMostSlabs + program.page_bytes[group]), pool);
 }
 
-BackendFailure failure_of(const vk::SystemError& error, const DeviceInfo& device) {
+BackendFailure failure_of(const vk::SystemError& error, const DeviceInfo& device, Device* opened) {
+  if (opened != nullptr && error.code() == vk::Result::eErrorDeviceLost) opened->note_loss();
   const std::string name = fmt::format("{} ({})", device.name(), device.model);
   if (error.code() == vk::Result::eErrorOutOfDeviceMemory || error.code() == vk::Result::eErrorOutOfHostMemory)
     return BackendFailure{name + " has run out of memory. Close what else uses it, or lower -ngl, -c or --cache-ram."};
@@ -49,14 +50,15 @@ Program runnable_program(const Plan& plan, const BackendLimits& limits, const Vu
 
 class VulkanBackend final : public TurnTaker {
  public:
-  VulkanBackend(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options)
+  VulkanBackend(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options,
+                std::shared_ptr<Device> device)
       : plan_(plan),
         limits_(limits),
         info_(options.device),
         program_(runnable_program(plan, limits, options)),
         tables_(plan, program_, limits_, options.widen_from,
                 [this](Group group, PageId page) { return pages_[group]->page(page).address; }),
-        device_(Device::open(info_)),
+        device_(std::move(device)),
         memory_(program_, *device_, info_.largest_allocation),
         downloads_(device_->allocate(HostBytes(program_).downloads, Device::Memory::host)),
         exports_(device_->allocate(HostBytes(program_).pages, Device::Memory::host)),
@@ -151,8 +153,7 @@ class VulkanBackend final : public TurnTaker {
     try {
       work();
     } catch (const vk::SystemError& error) {
-      if (error.code() == vk::Result::eErrorDeviceLost) device_->note_loss();
-      throw BackendFailure(failure_.emplace(failure_of(error, info_).what()));
+      throw BackendFailure(failure_.emplace(failure_of(error, info_, device_.get()).what()));
     }
   }
 
@@ -249,10 +250,12 @@ std::map<size_t, std::string> vulkan_obstacles(const Plan& plan, const BackendLi
 
 std::unique_ptr<TurnTaker> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,
                                                const VulkanOptions& options) {
+  std::shared_ptr<vulkan::Device> device;
   try {
-    return std::make_unique<vulkan::VulkanBackend>(plan, limits, options);
+    device = vulkan::Device::open(options.device);
+    return std::make_unique<vulkan::VulkanBackend>(plan, limits, options, device);
   } catch (const vk::SystemError& error) {
-    throw vulkan::failure_of(error, options.device);
+    throw vulkan::failure_of(error, options.device, device.get());
   }
 }
 

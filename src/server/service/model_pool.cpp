@@ -71,7 +71,8 @@ Lease ModelPool::acquire(size_t place, const std::function<void(const Bell&)>& w
   std::optional<Wish> wish;  // ends after the lock
   std::unique_lock lock(mutex_);
   if (entry.loaded && entry.loaded->model.is_overwritten()) entry.defect = "whose file was overwritten";
-  if (entry.loaded && entry.loaded->engine->status().load.has_broken_down) entry.defect = "whose device has failed";
+  if (entry.loaded && entry.loaded->engine->status().load.has_broken_down)
+    entry.defect = "whose device has failed", device_has_failed_ = true;
   if (entry.loaded && !entry.is_leaving && !entry.defect) return lease(entry, Use::work);
   if (entry.wishes.size() >= options_.model.parallel + options_.longest_queue) throw queue_is_full();
   entry.wishes.push_back(&wish.emplace());
@@ -151,9 +152,24 @@ bool ModelPool::unload_while(const std::function<Entry*()>& next_leaver, const E
   }
 }
 
+// Another program may have taken memory. What the loaded models hold for certain still counts as free, since they can
+// leave.
+void ModelPool::see_devices_anew() {
+  DeviceOptions& device = options_.model.device;
+  if (!std::exchange(device.seen, {})) return;
+  device.see_devices();
+  for (DeviceInfo& seen : device.seen.value().devices) {
+    for (const Entry& entry : entries_) {
+      if (entry.loaded && entry.loaded->model.offload().device_name() == seen.name())
+        seen.free_memory = std::min(seen.free_memory + entry.loaded->model.memory().device.weights, seen.memory);
+    }
+  }
+}
+
 std::unique_ptr<LoadedModel> ModelPool::load(Entry& entry) {
   if (!unload_while([&] { return entry.loaded ? &entry : nullptr; }, entry)) return nullptr;
   if (size() > 1) log_info("Loading {}.", entry.offered.name);
+  if (device_has_failed_.exchange(false)) see_devices_anew();
   auto loaded = std::make_unique<LoadedModel>(entry.offered, options_, storage_, entry.recollections);
   if (!unload_while([&] { return next_to_leave(loaded->model.memory()); }, entry)) return nullptr;
   loaded->engine =
@@ -176,8 +192,9 @@ void ModelPool::run() {
     std::exception_ptr failure;
     try {
       loaded = load(entry);
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
       failure = std::current_exception();
+      if (dynamic_cast<const BackendFailure*>(&error) != nullptr) device_has_failed_ = true;
     }
     lock.lock();
     if (!loaded && !failure) continue;

@@ -3,6 +3,7 @@
 // has finished.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -96,6 +97,7 @@ class ModelPool {
   void grant_wishes(Entry& entry, const std::exception_ptr& failure);
   Entry* next_to_leave(const MemoryPlan& newcomer);
   bool unload_while(const std::function<Entry*()>& next_leaver, const Entry& newcomer);
+  void see_devices_anew();
   std::unique_ptr<LoadedModel> load(Entry& entry);
   void run();
 
@@ -107,6 +109,7 @@ class ModelPool {
   std::deque<Entry*> wanted_;  // in the order of their first wishes
   uint64_t use_count_ = 0;
   bool stops_ = false;
+  std::atomic<bool> device_has_failed_ = false;
   std::thread loader_;
 };
 

@@ -8,6 +8,7 @@
 #include "backends/arithmetic_samples.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/op_suite.h"
+#include "backends/vulkan/interface.h"
 #include "backends/vulkan/vulkan_backend.h"
 #include "plan/split_backend.h"
 
@@ -173,6 +174,21 @@ Placement random_placement(const Plan& plan, std::mt19937& random, unsigned usua
     placement.push_back(std::holds_alternative<ops::Attend>(op.kind) ? of_store : side);
   }
   return placement;
+}
+
+TEST(Shaders, HaveEachFmaMarkedAsExact) {
+  using vulkan::Shader;
+  for (const Shader shader : {Shader::product_few, Shader::product_many_quantized, Shader::attend}) {
+    const std::vector<uint32_t> code = vulkan::with_exact_fma(vulkan::spirv_of(shader));
+    std::vector<uint32_t> fused;
+    std::vector<uint32_t> exact;
+    for (size_t at = 5; at < code.size(); at += code[at] >> 16) {
+      if (code[at] == 0x8000C && code[at + 4] == 50) fused.push_back(code[at + 2]);  // OpExtInst Fma
+      if (code[at] == 0x30047 && code[at + 2] == 42) exact.push_back(code[at + 1]);  // OpDecorate NoContraction
+    }
+    EXPECT_FALSE(fused.empty());
+    EXPECT_THAT(fused, testing::IsSubsetOf(exact));
+  }
 }
 
 TEST(Split, AnyPlacementMatchesTheReferenceAndKeepsItsBitsInEveryManner) {

@@ -35,7 +35,7 @@ def test_drafts_cache_hits_batches_and_preemption_change_nothing(family, job, lo
     save_tiny(model_type, tmp_path, **settings)
     prompt = np.random.default_rng(2).integers(0, VOCABULARY, 112)
     ways = ["cold", "drafted", "cached prefix", "mixed batch", "preempted"]
-    results = logits(tmp_path, prompt, VOCABULARY, first=102, generate=40, ways=ways, device="Vulkan0", **job)
+    results = logits(tmp_path, prompt, VOCABULARY, first=102, generate=70, ways=ways, device="Vulkan0", **job)
     assert np.isfinite(results).all()
     assert [way for way, result in zip(ways, results, strict=True) if result.tobytes() != results[0].tobytes()] == []
 
