@@ -57,9 +57,12 @@ samovar_part(backends/cpu PUBLIC samovar_plan)
 samovar_all_kernels(samovar_cpu)
 include(cmake/vulkan.cmake)
 
+samovar_part(cluster PUBLIC samovar_plan Boost::headers)
+include(cmake/mpi.cmake)
+
 samovar_part(cache PUBLIC samovar_plan)
 samovar_part(cache/disk PUBLIC samovar_plan PRIVATE PkgConfig::sodium)
-samovar_part(engine PUBLIC samovar_cache samovar_disk samovar_tokenizer samovar_cpu samovar_vulkan
+samovar_part(engine PUBLIC samovar_cache samovar_disk samovar_tokenizer samovar_cpu samovar_vulkan samovar_cluster
              PRIVATE samovar_models samovar_reference)
 samovar_part(server/http PUBLIC samovar_base PRIVATE Boost::headers OpenSSL::SSL)
 samovar_part(server/service PUBLIC samovar_http samovar_engine samovar_chat)
@@ -69,13 +72,15 @@ target_compile_definitions(samovar_api PUBLIC SAMOVAR_VERSION="${PROJECT_VERSION
 
 samovar_sources(cli_sources cli src/cli/*.cpp)
 add_executable(samovar ${cli_sources})
-target_link_libraries(samovar PRIVATE samovar_server samovar_convert samovar_hub CLI11::CLI11 PkgConfig::edit)
+target_link_libraries(samovar PRIVATE samovar_server samovar_convert samovar_hub samovar_mpi CLI11::CLI11 PkgConfig::edit)
 
 include(cmake/web.cmake)
 include(cmake/install.cmake)
 
 if(SAMOVAR_TESTS)
   target_link_libraries(test_cpu PRIVATE samovar_reference)
+  target_link_libraries(test_cluster PRIVATE samovar_cpu)
+  target_link_libraries(logits_driver PRIVATE samovar_mpi)
   samovar_emulated_kernels(test_cpu)
   add_library(faulty_disk MODULE tests/server/faulty_disk.cpp)
   target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})

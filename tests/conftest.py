@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support.files import MODEL_FILES
 from support.gpu import FakeGpu, software_driver
+from support.ranks import MPIRUN
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -52,6 +53,14 @@ def gpu(lavapipe, build_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("FAKE_GPU", str(fake.folder))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(fake.folder))
     return fake
+
+
+@pytest.fixture(scope="session")
+def mpirun(build_folder):
+    """The launcher's words."""
+    if "libmpi" not in subprocess.check_output(["readelf", "-d", build_folder / "samovar"], text=True):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("this build has no MPI")
+    return MPIRUN
 
 
 @pytest.fixture(scope="session")

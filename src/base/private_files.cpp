@@ -1,6 +1,7 @@
 #include "base/private_files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -73,6 +74,12 @@ uint64_t OpenFile::size() const {
   return status.st_size;
 }
 
+void OpenFile::lock() const {
+  while (flock(number_, LOCK_EX) != 0) {
+    if (errno != EINTR) fail_to("lock", path_);
+  }
+}
+
 bool OpenFile::is_in_place() const {
   struct stat own {};
   struct stat named {};
@@ -91,10 +98,16 @@ std::optional<std::string> read_file_start(const std::filesystem::path& path, si
 }
 
 void write_private_file(const std::filesystem::path& path, std::string_view bytes, const WriteOptions& options) {
+  write_private_file(
+      path, [bytes](const OpenFile& file) { file.write(bytes); }, options);
+}
+
+void write_private_file(const std::filesystem::path& path, const std::function<void(const OpenFile&)>& write,
+                        const WriteOptions& options) {
   const std::filesystem::path temporary = temporary_name_beside(path);
   const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   try {
-    file.write(bytes);
+    write(file);
     if (options.is_durable) file.flush_to_disk();
     if (options.before_naming) options.before_naming(temporary);
     const int result = (options.replaces ? std::rename : link)(temporary.c_str(), path.c_str());

@@ -25,6 +25,7 @@ class OpenFile {
   void write(std::string_view bytes) const;
   void flush_to_disk() const;
   uint64_t size() const;
+  void lock() const;  // waits until no other process has done so; it ends with this object
 
   // Whether its path still leads to it.
   bool is_in_place() const;
@@ -46,6 +47,8 @@ struct WriteOptions {
 
 // Others see the whole file or none of it. A killed process may leave a file whose name is_temporary().
 void write_private_file(const std::filesystem::path& path, std::string_view bytes, const WriteOptions& options = {});
+void write_private_file(const std::filesystem::path& path, const std::function<void(const OpenFile&)>& write,
+                        const WriteOptions& options = {});
 
 std::filesystem::path temporary_name_beside(const std::filesystem::path& path);
 bool is_temporary(const std::filesystem::path& path);

@@ -11,6 +11,7 @@
 #include "cli/model_flags.h"
 #include "cli/output.h"
 #include "cli/profile_report.h"
+#include "cli/rank_flags.h"
 
 namespace samovar::cli {
 namespace {
@@ -23,6 +24,7 @@ struct BenchFlags {
   bool json = false;
   bool profiles = false;
   ModelFlags model;
+  RankFlags ranks;
 };
 
 // One of `prompt` and `generation` is 0.
@@ -124,6 +126,8 @@ nlohmann::ordered_json describe(const Model& model, const Test& test) {
           {"devices", model.offload().device_name()},
           {"gpu_info", model.offload().device ? model.offload().device->model : ""},
           {"n_gpu_layers", model.offload().layers},
+          {"n_ranks", options.ranks.count()},
+          {"split_mode", options.ranks.link ? options.ranks.split.name() : "none"},
           {"type_k", name_of(options.cache.key_type)},
           {"type_v", name_of(options.cache.value_type)},
           {"n_parallel", options.parallel},
@@ -173,8 +177,8 @@ void require_pool(const Model& model, const std::vector<Test>& tests) {
 }
 
 void bench(const BenchFlags& flags) {
+  std::vector<ModelOptions> combinations = flags.ranks.join(flags.model).combinations();
   const std::vector<Test> tests = list_tests(flags);
-  std::vector<ModelOptions> combinations = flags.model.combinations();
   for (ModelOptions& options : combinations) {
     options = with_room_for(tests, options);
     if (flags.profiles) options.device.name = options.device.name.value_or("none");
@@ -236,6 +240,7 @@ void add_bench(Command& parent) {
   flags.model.takes_lists = true;
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.ranks.declare(command);
 }
 
 }  // namespace samovar::cli

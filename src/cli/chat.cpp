@@ -8,6 +8,7 @@
 #include "cli/model_flags.h"
 #include "cli/output.h"
 #include "cli/prompt_flags.h"
+#include "cli/rank_flags.h"
 #include "cli/reply.h"
 #include "cli/storage_flags.h"
 #include "cli/terminal.h"
@@ -25,6 +26,7 @@ struct ChatFlags {
   std::optional<std::filesystem::path> template_file;
   GenerationFlags generation;
   ModelFlags model;
+  RankFlags ranks;
   StorageFlags storage;
 };
 
@@ -147,9 +149,10 @@ bool is_command(std::string_view text) {
 }
 
 void chat(const ChatFlags& flags) {
+  const ModelFlags model_flags = flags.ranks.join(flags.model);
   const std::optional<std::string> first_message = flags.first_message.text();
   Storage storage(flags.storage.options());
-  const Model model = flags.model.open_for_one_text(flags.storage.options());
+  const Model model = model_flags.open_for_one_text(flags.storage.options());
   Conversation conversation(flags, model);
   conversation.check(first_message.value_or("Hi"));
   Replier replier(model, flags.model.source.name(), storage);
@@ -185,6 +188,7 @@ void add_chat(Command& parent) {
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.ranks.declare(command);
   flags.storage.declare(command);
 }
 

@@ -96,6 +96,7 @@ server::PoolOptions ModelListFlags::resolve(ModelOptions options) const {
       !folder_ && std::ranges::all_of(sources_, [&](const ModelSource& source) { return source == sources_.front(); });
   if (!is_single && (alias_ || options.draft_model))
     fail("--alias and -md are for a single model. Leave them out, or name one model.");
+  if (!is_single && options.ranks.link) fail("Several ranks serve one model. Name one, or leave out mpirun.");
 
   options.memory.caps_context = !is_single;
 

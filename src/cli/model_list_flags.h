@@ -17,6 +17,8 @@ class ModelListFlags {
   // Downloads what is missing. Throws for a model that was named and cannot run; one in the folder is left out.
   server::PoolOptions resolve(ModelOptions options) const;
 
+  ModelSource first_source() const { return sources_.empty() ? ModelSource() : sources_.front(); }
+
  private:
   std::vector<ModelSource> sources_;
   std::optional<std::filesystem::path> folder_;

@@ -5,6 +5,7 @@
 #include "cli/model_flags.h"
 #include "cli/output.h"
 #include "cli/prompt_flags.h"
+#include "cli/rank_flags.h"
 #include "cli/reply.h"
 #include "cli/storage_flags.h"
 
@@ -15,13 +16,15 @@ struct RunFlags {
   PromptFlags prompt;
   GenerationFlags generation;
   ModelFlags model;
+  RankFlags ranks;
   StorageFlags storage;
 };
 
 void run(const RunFlags& flags) {
+  const ModelFlags model_flags = flags.ranks.join(flags.model);
   const std::string text = flags.prompt.required_text();
   Storage storage(flags.storage.options());
-  const Model model = flags.model.open_for_one_text(flags.storage.options());
+  const Model model = model_flags.open_for_one_text(flags.storage.options());
   Request request = flags.generation.make_request(model, model.tokenizer().encode(text), std::nullopt);
   model.check(request);
   Replier replier(model, flags.model.source.name(), storage);
@@ -44,6 +47,7 @@ void add_run(Command& parent) {
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.ranks.declare(command);
   flags.storage.declare(command);
 }
 

@@ -11,6 +11,7 @@
 #include "cli/generation_flags.h"
 #include "cli/llama_server_flags.h"
 #include "cli/model_list_flags.h"
+#include "cli/rank_flags.h"
 #include "cli/storage_flags.h"
 #include "engine/stored_cache.h"
 #include "server/server.h"
@@ -40,6 +41,7 @@ struct ServeFlags {
   size_t longest_queue = PoolOptions().longest_queue;
   ModelListFlags models;
   ModelFlags model;
+  RankFlags ranks;
   StorageFlags storage;
   LlamaServerFlags llama_server;
 };
@@ -99,8 +101,8 @@ Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
   return listener;
 }
 
-PoolOptions pool_options_of(const ServeFlags& flags, const StorageOptions& storage) {
-  PoolOptions options = flags.models.resolve(storage.applied_to(flags.model.options));
+PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& model_options) {
+  PoolOptions options = flags.models.resolve(model_options);
   options.longest_queue = flags.longest_queue;
   options.template_of = [&flags](const Model& model) { return template_of(flags, model); };
   options.defaults_of = [&flags](const Model& model, const std::string& name) {
@@ -126,6 +128,9 @@ void announce(ModelPool& pool, const std::string& url, const ApiKeys& keys) {
 void serve(const ServeFlags& flags) {
   for (const int signal : {SIGPIPE, SIGHUP}) std::signal(signal, SIG_IGN);
   if (flags.model.verbose) set_log_level(LogLevel::debug);
+  ModelFlags model_flags = flags.model;
+  model_flags.source = flags.models.first_source();
+  model_flags = flags.ranks.join(model_flags);
   flags.llama_server.report();
   ApiKeys keys(flags.keys, flags.key_file);
   if (flags.key_file && keys.count() == 0) fail("{} holds no key. Write one on each line.", flags.key_file->string());
@@ -141,7 +146,7 @@ void serve(const ServeFlags& flags) {
   // The server comes first, so that it answers during a download, and ends first.
   std::optional<ModelPool> pool;
   Server server(std::move(listener), std::move(options), keys, storage);
-  const PoolOptions pool_options = pool_options_of(flags, storage_options);
+  const PoolOptions pool_options = pool_options_of(flags, storage_options.applied_to(model_flags.options));
   pool.emplace(pool_options, storage);
   if (pool_options.first_is_default) pool->acquire(0, [](const Bell& bell) { wait_for_any({bell.awaited()}); });
   const SignalBells signals;
@@ -269,6 +274,7 @@ void add_serve(Command& parent) {
   flags.models.declare(command);
   flags.model.declare_options(command);
   flags.model.declare_speculation(command);
+  flags.ranks.declare(command);
   flags.model.declare_pooling(command);
   flags.storage.declare(command);
   command.option("--slot-save-path", "DIR", "The folder of /slots/ID?action=save and restore",

@@ -1,8 +1,10 @@
 #include "engine/deployment.h"
 
+#include <algorithm>
+
 #include "backends/vulkan/vulkan_backend.h"
 #include "base/sha256.h"
-#include "plan/split_backend.h"
+#include "cluster/exchanger.h"
 
 namespace samovar {
 namespace {
@@ -11,41 +13,58 @@ VulkanOptions device_side(const Plan& plan, const Offload& offload, const CpuOpt
   return {offload.device.value(), share_of(plan, offload.placement, Side::device), cpu.team, cpu.copied};
 }
 
-}  // namespace
-
-Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
-  if (!offload.device) return {cpu_footprint(plan, limits, cpu)};
-  const VulkanFootprint vulkan = vulkan_footprint(plan, limits, device_side(plan, offload, cpu));
-  Footprints both{.device = vulkan.device};
-  if (offload.uses_cpu()) {
-    cpu.share = share_of(plan, offload.placement, Side::cpu);
-    both.cpu = cpu_footprint(plan, limits, cpu);
-    both.cpu.scratch += baton_bytes(*cpu.share, limits);
-  }
-  both.cpu.scratch += vulkan.host;
-  return both;
-}
-
-std::unique_ptr<Backend> deploy(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
-  if (!offload.device) return make_cpu_backend(plan, limits, cpu);
-  const VulkanOptions vulkan = device_side(plan, offload, cpu);
-  Partner device{*vulkan.share, make_vulkan_backend(plan, limits, vulkan)};
-  if (!offload.uses_cpu()) return std::move(device.backend);
-  cpu.share = share_of(plan, offload.placement, Side::cpu);
-  return make_split_backend({*cpu.share, make_cpu_backend(plan, limits, cpu)}, std::move(device), limits);
-}
-
-std::string describe_hardware(const Offload& offload) {
-  if (!offload.device) return describe_device(chosen_kernels());
+std::string describe_own_hardware(const Offload& offload) {
+  if (!offload.device) return offload.cpu;
   if (!offload.uses_cpu()) return offload.device->identity;
   std::string sides;
   for (const Side side : offload.placement) sides += side == Side::cpu ? 'c' : 'd';
   return fmt::format("{} with {} layers ({}), and {}", offload.device->identity, offload.layers,
-                     sha256_of(sides).substr(0, 16), describe_device(chosen_kernels()));
+                     sha256_of(sides).substr(0, 16), offload.cpu);
 }
 
-std::string arithmetic_version(const Offload& offload) {
-  if (!offload.device) return std::to_string(kArithmeticVersion);
+}  // namespace
+
+Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
+  Footprints both;
+  cpu.share = share_of(plan, offload.placement, Side::cpu);
+  if (offload.uses_cpu()) both.cpu = cpu_footprint(plan, limits, cpu);
+  both.cpu.scratch += baton_bytes(*cpu.share, limits) + cluster::exchange_bytes(plan, limits);
+  if (offload.device) {
+    const VulkanFootprint vulkan = vulkan_footprint(plan, limits, device_side(plan, offload, cpu));
+    both.device = vulkan.device;
+    both.cpu.scratch += vulkan.host;
+  }
+  return both;
+}
+
+std::vector<Partner> partners_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
+                                  CpuOptions cpu) {
+  std::vector<Partner> partners;
+  if (offload.device) {
+    const VulkanOptions vulkan = device_side(plan, offload, cpu);
+    partners.push_back({*vulkan.share, make_vulkan_backend(plan, limits, vulkan)});
+  }
+  cpu.share = share_of(plan, offload.placement, Side::cpu);
+  if (!cpu.share->turns.empty()) partners.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});
+  return partners;
+}
+
+std::unique_ptr<Backend> deploy(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
+  std::vector<Partner> partners = partners_for(plan, limits, offload, std::move(cpu));
+  if (partners.size() == 1) return std::move(partners.front().backend);
+  return std::make_unique<SplitBackend>(std::move(partners), limits);
+}
+
+std::string describe_hardware(const MemoryPlan& memory) {
+  std::string text = describe_own_hardware(memory.offload);
+  for (const MemoryPlan& rank : memory.other_ranks) text += "; " + describe_own_hardware(rank.offload);
+  return text;
+}
+
+std::string arithmetic_version(const MemoryPlan& memory) {
+  const auto has_device = [](const MemoryPlan& rank) { return rank.offload.device.has_value(); };
+  if (!has_device(memory) && std::ranges::none_of(memory.other_ranks, has_device))
+    return std::to_string(kArithmeticVersion);
   return fmt::format("{}, shaders {}", kArithmeticVersion, kShaderArithmeticVersion);
 }
 

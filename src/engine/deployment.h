@@ -6,15 +6,18 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "engine/memory_plan.h"
+#include "plan/split_backend.h"
 
 namespace samovar {
 
-// In both, `cpu` has no share yet. The device takes its team and its listener from it too.
+// In these three, `cpu` has no share yet. The device takes its team and its listener from it too.
 Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu);
+std::vector<Partner> partners_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
+                                  CpuOptions cpu);
 std::unique_ptr<Backend> deploy(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu);
 
 // Besides the plan, these decide the bits of a page.
-std::string describe_hardware(const Offload& offload);
-std::string arithmetic_version(const Offload& offload);
+std::string describe_hardware(const MemoryPlan& memory);
+std::string arithmetic_version(const MemoryPlan& memory);
 
 }  // namespace samovar

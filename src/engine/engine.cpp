@@ -56,10 +56,11 @@ void Engine::cancel(RequestId request) {
 size_t Engine::prompt_budget() const {
   const bool is_awaited = scheduler_->anyone_generating() || disk_->is_restoring() ||
                           std::ranges::any_of(jobs_, [](const auto& job) { return job.second.request.gives_way; });
-  if (!seconds_per_token_) return is_awaited ? kFewestPromptTokens : kFirstPromptTokens;
+  const size_t fewest = kFewestPromptTokens * (is_awaited ? 1 : options_.prompt_chunks);
+  if (!seconds_per_token_) return is_awaited ? fewest : std::max(kFirstPromptTokens, fewest);
   const double time = is_awaited ? options_.seconds_beside_replies : options_.seconds_alone;
   const double tokens = std::min(time / *seconds_per_token_, static_cast<double>(options_.scheduling.limits.rows));
-  return std::max(static_cast<size_t>(tokens), kFewestPromptTokens);
+  return std::max(static_cast<size_t>(tokens), fewest);
 }
 
 // With more requests, a step is bound more by arithmetic, and a guess costs nearly as much as any other token.

@@ -33,6 +33,8 @@ struct EngineOptions {
   double seconds_beside_replies = 0.1;
   double seconds_alone = 2;
   std::function<uint64_t()> free_memory = available_memory;
+  size_t prompt_chunks =
+      1;  // that the back end would keep in flight. While nobody waits, a step has tokens for them all.
 };
 
 struct EngineLoad {

@@ -1,5 +1,5 @@
 // Divides one budget between weights, scratch and cache pages, before anything is loaded. A GPU has a second budget,
-// and each page lies partly in both.
+// and each page lies partly in both. So it is with further ranks.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +24,7 @@ struct MemoryOptions {
   std::optional<uint64_t> program;      // what the process holds besides its models; without it, all that it holds now
   size_t outputs = 1;                   // rows of logits that a step may give
   size_t guesses = 0;                   // of those, for guessed tokens
+  size_t stages = 1;  // ranks that a step's chunks pass through in turn; a step is so many times as large
 };
 
 // What one memory holds of a model, in bytes.
@@ -42,12 +43,14 @@ struct MemoryPlan {
   Offload offload;
   uint64_t budget = 0;
   uint64_t program = 0;  // what the process holds besides the model
-  uint64_t weights = 0;  // these three count both memories
+  uint64_t weights = 0;  // these two count both memories
   uint64_t scratch = 0;
-  uint64_t page = 0;    // of the full group: the unit of the pool
+  uint64_t page = 0;    // of the full group, on all ranks: the unit of the pool
   uint64_t mapped = 0;  // weights that stay in the file. They are no part of the total.
   MemoryUse host;       // with the device's, if that has no memory of its own
   MemoryUse device;
+  std::string rank_name;                // empty in a single process
+  std::vector<MemoryPlan> other_ranks;  // on rank 0; they have the same limits and shape
 
   bool repacks() const { return mapped == 0; }
   size_t pages_to_run(size_t length) const { return pages_for(length) + shape.carry_cost(length, limits.rows); }
@@ -58,19 +61,21 @@ struct MemoryPlan {
   uint64_t device_total() const { return device.with(pages_to_run(limits.context)); }
   uint64_t most_held() const { return mapped + host.with(limits.pages); }
   bool fits_device() const { return device_total() <= offload.budget; }
-  bool fits() const { return total() <= budget && fits_device(); }
+  bool fits() const;
   bool weights_fit() const;  // beside the shortest useful context
 };
 
 struct Footprints {
   Footprint cpu;
   Footprint device;
+  std::vector<Footprints> other_ranks;
 };
 
 using FootprintsOf = std::function<Footprints(const BackendLimits&)>;
 
-// The result may not fit; require_fit() says why. Throws for a context that the model cannot have.
-MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, uint64_t program, const Offload& offload,
+// Completes `memory`, which has its offload, program and other ranks. The result may not fit; require_fit() says why.
+// Throws for a context that the model cannot have.
+MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPlan memory,
                        const FootprintsOf& footprints_of);
 
 void require_fit(const MemoryPlan& memory);

@@ -6,13 +6,14 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "engine/deployment.h"
+#include "engine/fitting.h"
+#include "engine/leader.h"
 #include "models/families.h"
 
 namespace samovar {
 namespace {
 
 constexpr size_t kSpareTokens = 512;
-constexpr size_t kContextBeforeLayers = 8192;  // without -c, a device gives up layers for so many tokens
 constexpr double kTokenCostWithExperts = 0.7;  // a further token mostly reads further experts
 
 void report_unquantized(const Plan& plan, BlockType wanted) {
@@ -52,22 +53,6 @@ BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
           .states = plan.is_recurrent() ? 2U : 0U};
 }
 
-// Lets the device take as many layers as it can hold.
-Offload offload_for(const Plan& plan, const ModelOptions& options, MemoryOptions wanted,
-                    const std::function<MemoryPlan(const MemoryOptions&, const Offload&)>& plan_with) {
-  DeviceOptions device = options.device;
-  if (options.backend == BackendKind::reference) device.name = "none";
-  MemoryOptions unbounded = wanted;
-  unbounded.budget = UINT64_MAX;
-  const BackendLimits largest =
-      plan_memory(plan, unbounded, 0, {}, [](const BackendLimits&) { return Footprints{}; }).limits;
-  wanted.context = wanted.context.value_or(std::min(largest.context, kContextBeforeLayers));
-  return choose_offload(plan, largest, device, [&](const Offload& tried) {
-    const MemoryPlan memory = plan_with(wanted, tried);
-    return tried.device->uses_host_memory() ? memory.fits() : memory.fits_device();
-  });
-}
-
 }  // namespace
 
 // Sizes of one family may differ in a few spare tokens at the end.
@@ -95,6 +80,8 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
   }
   if (options.backend == BackendKind::reference && options.device.name.value_or("none") != "none")
     fail("The reference back end runs on the CPU. Leave out --backend or --device.");
+  if (options.backend == BackendKind::reference && options.ranks.link)
+    fail("The reference back end runs in one process. Leave out --backend or mpirun.");
   if (options.repacks == false && options.quantize) {
     fail("With --no-repack, --quant would quantize the model again at every step. Use a quantized file.");
   }
@@ -106,27 +93,14 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
   const bool drafts = options.speculation.looks_up || options.draft_model;
   wanted.guesses = drafts ? options.speculation.most_tokens : 0;
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.guesses);
-  const auto plan_with = [&](const MemoryOptions& chosen, const Offload& offload, bool repacks) {
-    return plan_memory(plan, chosen, program, offload, [&](const BackendLimits& limits) {
-      Footprints both =
-          options.backend == BackendKind::cpu
-              ? footprints_of(plan, limits, offload, {.thread_count = options.thread_count, .repacks = repacks})
-              : Footprints{reference_footprint(plan, limits)};
-      if (draft == nullptr) return both;
-      const BackendLimits own = draft_limits(draft->plan, limits);
-      const Footprint more = cpu_footprint(draft->plan, own, {options.thread_count});
-      both.cpu.weights += more.weights;
-      both.cpu.scratch += more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state;
-      return both;
-    });
+  const Extras extras = [&](const BackendLimits& limits) {
+    if (draft == nullptr) return Footprint{};
+    const BackendLimits own = draft_limits(draft->plan, limits);
+    const Footprint more = cpu_footprint(draft->plan, own, {options.thread_count});
+    return Footprint{more.weights,
+                     more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state};
   };
-  const bool repacks = options.repacks.value_or(true);
-  const bool may_choose = !options.repacks && !options.quantize && options.backend == BackendKind::cpu;
-  const Offload offload = offload_for(plan, options, wanted, [&](const MemoryOptions& chosen, const Offload& tried) {
-    return plan_with(chosen, tried, repacks);
-  });
-  const MemoryPlan memory = plan_with(wanted, offload, repacks);
-  return may_choose && !memory.weights_fit() ? plan_with(wanted, offload, false) : memory;
+  return (options.ranks.link ? fit_on_ranks : fit)(plan, options, wanted, program, extras);
 }
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
@@ -175,8 +149,8 @@ void Model::check(const Request& request) const {
 }
 
 void Model::report_choices() const {
-  report(offload());
-  if (offload().uses_cpu()) {
+  if (!options_.ranks.link) report(offload());
+  if (!options_.ranks.link && offload().uses_cpu()) {
     log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
              options_.thread_count);
   }
@@ -207,6 +181,8 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   if ((watcher || profile != nullptr) && (options_.backend != BackendKind::cpu || offload().device))
     fail("Only the CPU back end can measure the cache or its ops. Leave out {}.",
          offload().device ? "--device" : "--backend");
+  if (profile != nullptr && options_.ranks.link)
+    fail("Only a single process can measure its ops. Leave out --profile.");
   report_choices();
   const auto options_for = [team = std::make_shared<ThreadTeam>(options_.thread_count)](const Checkpoint& checkpoint) {
     return CpuOptions{.thread_count = team->size(),
@@ -231,6 +207,10 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
       .speculation = speculation,
       .vocabulary_size = plan_.vocabulary_size(),
       .page_bytes = memory_.host.page};
+  if (options_.ranks.link) {
+    engine.prompt_chunks = options_.ranks.chunk_count(plan_);
+    return {start_on_ranks(plan_, checkpoint_, memory_, options_.ranks, cpu), std::move(engine), std::move(draft)};
+  }
   return {options_.backend == BackendKind::cpu ? deploy(plan_, memory_.limits, offload(), cpu)
                                                : make_reference_backend(plan_, memory_.limits, options_.thread_count),
           std::move(engine), std::move(draft)};

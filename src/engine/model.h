@@ -6,31 +6,12 @@
 #include <memory>
 #include <optional>
 
-#include "engine/cache_options.h"
-#include "engine/engine.h"
-#include "engine/memory_plan.h"
+#include "engine/model_options.h"
 #include "formats/checkpoint.h"
-#include "models/pooling.h"
 #include "plan/profile.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace samovar {
-
-enum class BackendKind { cpu, reference };
-
-struct ModelOptions {
-  std::optional<BlockType> quantize;
-  CacheOptions cache;
-  MemoryOptions memory;
-  size_t thread_count = usable_core_count();
-  size_t parallel = 1;
-  BackendKind backend = BackendKind::cpu;
-  DeviceOptions device;
-  std::optional<bool> repacks;  // without it, if the packed weights fit
-  SpeculationOptions speculation{.looks_up = true};
-  std::optional<std::filesystem::path> draft_model;
-  Purpose purpose{Purpose::Kind::generation};
-};
 
 struct DraftFiles {
   // Throws unless its tokens mean what they mean to `tokenizer`.

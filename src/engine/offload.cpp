@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/vulkan/vulkan_backend.h"
 #include "base/log.h"
 #include "base/platform.h"
@@ -65,6 +66,7 @@ class Placer {
 
   Offload with_last(size_t count) const {
     Offload offload{.budget = device_.free_memory - std::min(device_.free_memory / 8, kMostReserve),
+                    .cpu = describe_device(chosen_kernels()),
                     .layer_count = layer_count(plan_)};
     std::set<size_t> layers;
     std::set<size_t> without_experts;
@@ -73,8 +75,10 @@ class Placer {
       const auto& kind = plan_.ops[i].kind;
       const size_t layer = plan_.layer_of(i);
       Side side = layer + count >= offload.layer_count && !obstacles_.contains(layer) ? Side::device : Side::cpu;
+      if (std::holds_alternative<ops::Exchange>(kind)) side = Side::link;
       if (side == Side::device) layers.insert(layer);
-      if (side == Side::device && std::holds_alternative<ops::Mixture>(kind) && layer < options_.cpu_expert_layers)
+      if (side == Side::device && std::holds_alternative<ops::Mixture>(kind) &&
+          plan_.first_layer + layer < options_.cpu_expert_layers)
         side = Side::cpu, without_experts.insert(layer);
       if (const auto* remember = std::get_if<ops::Remember>(&kind)) of_store[index_of(remember->store)] = side;
       if (const auto* attend = std::get_if<ops::Attend>(&kind)) side = of_store[index_of(attend->store)];
@@ -101,7 +105,7 @@ class Placer {
   void note_obstacles(std::vector<std::string>& notes) const {
     std::map<std::string, std::vector<std::string>> layers;
     for (const auto& [layer, why] : obstacles_)
-      layers[why].push_back(layer == plan_.layer_count ? "output" : std::to_string(layer));
+      layers[why].push_back(layer == plan_.layer_count ? "output" : std::to_string(plan_.first_layer + layer));
     for (const auto& [why, names] : layers) {
       notes.push_back(fmt::format("Layer{} {} cannot run on {}, and will run on the CPU: {}.",
                                   names.size() > 1 ? "s" : "", fmt::join(names, ", "), device_.name(), why));
@@ -127,7 +131,9 @@ bool Offload::uses_cpu() const { return !device || std::ranges::count(placement,
 
 Offload choose_offload(const Plan& plan, const BackendLimits& limits, const DeviceOptions& options,
                        const std::function<bool(const Offload&)>& fits) {
-  Offload on_cpu{.layer_count = Placer::layer_count(plan)};
+  Offload on_cpu{.placement = all_on_cpu(plan),
+                 .cpu = describe_device(chosen_kernels()),
+                 .layer_count = Placer::layer_count(plan)};
   if (wants_no_device(options)) return on_cpu;
   const DeviceList list = devices_for(options);
   const std::optional<DeviceInfo> device =
@@ -156,14 +162,14 @@ Offload choose_offload(const Plan& plan, const BackendLimits& limits, const Devi
   return offload;
 }
 
-void report(const Offload& offload) {
+void report(const Offload& offload, const std::string& prefix) {
   if (offload.device) {
     log_info(
-        "Device: {} ({}), with {} of {} layers{}.", offload.device->name(), offload.device->model, offload.layers,
-        offload.layer_count,
+        "{}Device: {} ({}), with {} of {} layers{}.", prefix, offload.device->name(), offload.device->model,
+        offload.layers, offload.layer_count,
         offload.cpu_expert_layers > 0 ? fmt::format(", but not the experts of {}", offload.cpu_expert_layers) : "");
   }
-  for (const std::string& note : offload.notes) log_warning("{}", note);
+  for (const std::string& note : offload.notes) log_warning("{}{}", prefix, note);
 }
 
 }  // namespace samovar

@@ -25,6 +25,7 @@ struct Offload {
   std::optional<DeviceInfo> device;  // if any op is on it
   uint64_t budget = 0;               // of its memory
   Placement placement;
+  std::string cpu;    // with its instruction set
   size_t layers = 0;  // on the device
   size_t layer_count = 0;
   size_t cpu_expert_layers = 0;    // of those on the device
@@ -38,6 +39,6 @@ struct Offload {
 Offload choose_offload(const Plan& plan, const BackendLimits& limits, const DeviceOptions& options,
                        const std::function<bool(const Offload&)>& fits);
 
-void report(const Offload& offload);
+void report(const Offload& offload, const std::string& prefix = "");
 
 }  // namespace samovar

@@ -33,8 +33,8 @@ disk::Conditions conditions_of(const Model& model, const std::string& weights) {
           {"cache scales", plan.cache_scales.empty() ? "none" : brief(plan.cache_scales)},
           {"RoPE settings", brief(plan.ropes)},
           {"window pages", model.memory().shape.has_windows() ? "apart" : "none"},
-          {"device", describe_hardware(model.offload())},
-          {"arithmetic", arithmetic_version(model.offload())}};
+          {"device", describe_hardware(model.memory()) + describe_split(model.plan(), model.options().ranks)},
+          {"arithmetic", arithmetic_version(model.memory())}};
 }
 
 }  // namespace

@@ -11,19 +11,6 @@ namespace {
 
 constexpr size_t kHashDigits = 64;
 
-std::string hash_whole(const MappedFile& file) {
-  Hasher hasher = Hasher::sha256();
-  const std::span<const std::byte> bytes = file.bytes();
-  Progress progress("Hashing the weights", bytes.size(), Progress::Unit::bytes);
-  for (size_t done = 0; done < bytes.size();) {
-    const std::span<const std::byte> piece = bytes.subspan(done, std::min(16 * kMiB, bytes.size() - done));
-    hasher.add({reinterpret_cast<const char*>(piece.data()), piece.size()});
-    file.release(piece);
-    progress.update(done += piece.size());
-  }
-  return hasher.hex_digest();
-}
-
 // A second change within one tick of the file system's clock would leave the stamp as it is.
 bool has_settled(const FileStamp& stamp) {
   using namespace std::chrono_literals;
@@ -44,16 +31,29 @@ std::string hash_of(const MappedFile& file) {
     const std::filesystem::path path = memo_folder() / "hashes" / fmt::format("{}-{}", stamp.device, stamp.inode);
     const std::string memo = read_file_start(path, kKiB).value_or("");
     if (memo == memo_of(stamp, memo.substr(0, kHashDigits))) return memo.substr(0, kHashDigits);
-    hash = hash_whole(file);
+    hash = file_sha256(file);
     make_private_folders(path.parent_path());
     if (may_remember) write_private_file(path, memo_of(stamp, hash));
   } catch (const Error& error) {
     log_warning("The weights will be hashed again at each start. {}", error.what());
   }
-  return hash.empty() ? hash_whole(file) : hash;
+  return hash.empty() ? file_sha256(file) : hash;
 }
 
 }  // namespace
+
+std::string file_sha256(const MappedFile& file) {
+  Hasher hasher = Hasher::sha256();
+  const std::span<const std::byte> bytes = file.bytes();
+  Progress progress("Hashing the weights", bytes.size(), Progress::Unit::bytes);
+  for (size_t done = 0; done < bytes.size();) {
+    const std::span<const std::byte> piece = bytes.subspan(done, std::min(16 * kMiB, bytes.size() - done));
+    hasher.add({reinterpret_cast<const char*>(piece.data()), piece.size()});
+    file.release(piece);
+    progress.update(done += piece.size());
+  }
+  return hasher.hex_digest();
+}
 
 std::string weights_sha256(const Checkpoint& checkpoint) {
   if (checkpoint.files().size() == 1) return hash_of(*checkpoint.files().front());

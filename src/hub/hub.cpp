@@ -59,14 +59,19 @@ CachedModel::State state_of(const Holding& holding, const ModelCheck& check) {
 
 }  // namespace
 
-std::filesystem::path find_or_download_model(std::string_view name, const ModelCheck& check) {
+std::optional<std::filesystem::path> find_cached_model(std::string_view name) {
   const ModelName model = ModelName::parse(name);
-  const RepositoryCache cache(model.repository);
-  if (const auto holding = hub::find_complete(cache, model.quant)) return holding->path;
+  const auto holding = hub::find_complete(RepositoryCache(model.repository), model.quant);
+  return holding ? std::optional(holding->path) : std::nullopt;
+}
+
+std::filesystem::path find_or_download_model(std::string_view name, const ModelCheck& check) {
+  if (const auto path = find_cached_model(name)) return *path;
+  const ModelName model = ModelName::parse(name);
   try {
     return download_if_allowed(model, check, hub::Scrutiny::size);
   } catch (const hub::Unreachable& cause) {
-    return make_do_offline(cache, model, cause);
+    return make_do_offline(RepositoryCache(model.repository), model, cause);
   }
 }
 

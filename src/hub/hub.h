@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,9 @@ using ModelCheck = std::function<void(const Checkpoint&)>;
 
 // Returns what Checkpoint::open takes. A complete cached copy is used with no network access and without `check`.
 std::filesystem::path find_or_download_model(std::string_view name, const ModelCheck& check);
+
+// That copy, if there is one.
+std::optional<std::filesystem::path> find_cached_model(std::string_view name);
 
 // Asks the hub for the newest revision, verifies what is cached, and fetches what is missing or damaged.
 std::filesystem::path pull_model(std::string_view name, const ModelCheck& check);

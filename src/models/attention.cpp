@@ -69,7 +69,7 @@ Heads Heads::read(Scope layer, std::string_view suffix) {
 
 Value self_attention(Scope layer, Value x, const AttentionOptions& options) {
   const Projected own = project(layer, x, options.heads, options.heads.count * options.heads.size);
-  return linear(layer, "attn_output", attend_to_own(layer, own, options), {x.width});
+  return block_output(layer, "attn_output", attend_to_own(layer, own, options), {x.width});
 }
 
 Value gated_self_attention(Scope layer, Value x, const AttentionOptions& options) {
@@ -79,7 +79,7 @@ Value gated_self_attention(Scope layer, Value x, const AttentionOptions& options
   const Value gates = ops.slice(own.queries, {size, size, 2 * size});
   own.queries = ops.slice(own.queries, {0, size, 2 * size});
   const Value attended = attend_to_own(layer, own, options);
-  return linear(layer, "attn_output", ops.gate(gates, Activation::sigmoid, attended), {x.width});
+  return block_output(layer, "attn_output", ops.gate(gates, Activation::sigmoid, attended), {x.width});
 }
 
 StoreId remember(Scope layer, Value keys, Value values, const AttentionOptions& options) {

@@ -18,13 +18,17 @@ size_t hidden_width_of(Scope layer) {
 }
 
 Value up_and_down(Scope layer, Value x, const ops::Linear& up) {
-  return linear(layer, "ffn_down", layer.model.ops().linear(x, up), {x.width});
+  return block_output(layer, "ffn_down", layer.model.ops().linear(x, up), {x.width});
 }
 
 }  // namespace
 
 Value linear(Scope scope, std::string_view name, Value x, const RowChoice& rows) {
   return scope.model.ops().linear(x, {.projection = scope.model.projection(scope, name, x.width, rows)});
+}
+
+Value block_output(Scope scope, std::string_view name, Value x, const RowChoice& rows) {
+  return scope.model.ops().end_block(x, scope.model.projection(scope, name, x.width, rows));
 }
 
 float rms_epsilon(Scope scope) {

@@ -10,6 +10,9 @@ namespace samovar {
 
 Value linear(Scope scope, std::string_view name, Value x, const RowChoice& rows);
 
+// The projection that ends attention, an MLP or their like. It marks the block as one that ranks can divide.
+Value block_output(Scope scope, std::string_view name, Value x, const RowChoice& rows);
+
 float rms_epsilon(Scope scope);
 
 // Each normalizes runs of `size` values; by default the whole row.

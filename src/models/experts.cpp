@@ -40,7 +40,7 @@ Value mixture_of_experts(Scope layer, Value x, Value scores, const ExpertOptions
 Value shared_expert(Scope layer, Value x, const ExpertOptions& options) {
   const size_t hidden_width = layer.model.settings().size("expert_shared_feed_forward_length");
   const ops::Expert expert = read_expert(layer, "shexp", x.width, hidden_width, options);
-  return layer.model.ops().linear(layer.model.ops().linear(x, expert.up), {expert.down});
+  return layer.model.ops().end_block(layer.model.ops().linear(x, expert.up), expert.down);
 }
 
 }  // namespace samovar

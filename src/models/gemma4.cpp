@@ -40,7 +40,7 @@ Value gemma4_attention(Scope layer, Value x, std::optional<size_t> window, Layer
     for (const char* leftover : {"attn_k", "attn_v", "attn_k_norm"}) model.skip(layer, leftover);
     queries = turned("attn_q_norm", queries);
   }
-  return linear(layer, "attn_output", attend(layer, queries, *kind.last_store, options), {x.width});
+  return block_output(layer, "attn_output", attend(layer, queries, *kind.last_store, options), {x.width});
 }
 
 Value gemma4_feed_forward(Scope layer, Value x, Activation activation) {

@@ -69,7 +69,8 @@ Value gated_delta_net(Scope layer, Value x) {
   op.decay = model.vector(layer, "ssm_a", "", {op.head_count}, heads_of(1));
   Value result = model.ops().recur({queries, keys, values, steps, rates}, op);
   result = model.ops().gate(gates, Activation::silu, rms_norm(layer, "ssm_norm", result, op.value_size));
-  return linear(layer, "ssm_out", result, {.count = x.width, .hugging_face_column_order = heads_of(op.value_size)});
+  return block_output(layer, "ssm_out", result,
+                      {.count = x.width, .hugging_face_column_order = heads_of(op.value_size)});
 }
 
 Value mamba2(Scope layer, Value x) {
@@ -96,8 +97,9 @@ Value mamba2(Scope layer, Value x) {
   const Value result = model.ops().gate(gates, Activation::silu, model.ops().recur({queries, keys, values, steps}, op));
   const size_t group_width = value_width / op.key_head_count;
   const WeightId gain = model.vector(layer, "ssm_norm", "weight", {op.key_head_count, group_width});
-  return linear(layer, "ssm_out",
-                model.ops().norm(result, {ops::Norm::Kind::rms, group_width, rms_epsilon(layer), gain}), {x.width});
+  return block_output(layer, "ssm_out",
+                      model.ops().norm(result, {ops::Norm::Kind::rms, group_width, rms_epsilon(layer), gain}),
+                      {x.width});
 }
 
 }  // namespace samovar

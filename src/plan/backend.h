@@ -45,12 +45,14 @@ struct Logits {
   std::span<const float> operator[](size_t output) const { return {first + output * stride, width}; }
 };
 
-// The row that an Embed looks up for the run's token in `slot`.
-inline size_t table_row(const Plan& plan, const ops::Embed& embed, const Run& run, size_t slot) {
+// The row that an Embed looks up for the run's token in `slot`. Nothing if another rank's part of the table has it.
+inline std::optional<size_t> table_row(const Plan& plan, const ops::Embed& embed, const Run& run, size_t slot) {
   const size_t segment = slot >= run.second_segment ? 1 : 0;
   const std::array rows{index_of(run.tokens[slot - run.first_slot]), slot + run.position_offset, segment};
-  ensure(rows[index_of(embed.by)] < plan[embed.table].rows, "an embedding table has the row");
-  return rows[index_of(embed.by)];
+  const size_t row = rows[index_of(embed.by)] - embed.first_row.value_or(0);
+  if (row < plan[embed.table].rows) return row;
+  ensure(embed.first_row.has_value(), "an embedding table has the row");
+  return std::nullopt;
 }
 
 // Sees each token's keys and values on their way into a store, before they are rounded. Calls do not overlap.

@@ -1,4 +1,5 @@
-// Each struct is taken apart with a structured binding, so this file stops compiling when one gains a member.
+// Each struct is taken apart with a structured binding, so this file stops compiling when one gains a member. What only
+// ranks' pieces have adds nothing to a whole plan's text, by which stored pages are found.
 #include "plan/fingerprint.h"
 
 #include <type_traits>
@@ -41,6 +42,10 @@ class Spelling {
   }
 
   void add(ops::Add /*op*/) {}
+  void add(const ops::Exchange& whole) {
+    const auto& [kind, rows, peer] = whole;
+    add_all(kind, rows, peer);
+  }
   void add(const TileScales& whole) {
     const auto& [tensor, tile_rows, tile_columns, factor] = whole;
     add_all(tensor, tile_rows, tile_columns, factor);
@@ -51,17 +56,19 @@ class Spelling {
   }
   void add(const Weight& whole) {
     const auto& [tensor, rows, columns, type, is_quantizable, first_row, row_order, column_order, transposed_from,
-                 exponents, scales, change] = whole;
+                 exponents, scales, change, part] = whole;
     add_all(tensor, rows, columns, type, is_quantizable, first_row, row_order, column_order, transposed_from, exponents,
             scales, change);
+    if (part) add_all(part->first, part->of);
   }
   void add(const Projection& whole) {
     const auto& [matrix, bias] = whole;
     add_all(matrix, bias);
   }
   void add(const ops::Embed& whole) {
-    const auto& [table, by] = whole;
+    const auto& [table, by, first_row] = whole;
     add_all(table, by);
+    if (first_row) add(*first_row);
   }
   void add(const ops::Norm& whole) {
     const auto& [kind, size, epsilon, gain, bias, factor] = whole;

@@ -48,6 +48,7 @@ std::vector<Rows> rows_needed(const Plan& plan) {
   std::vector<Rows> rows(plan.ops.size(), Rows::outputs);
   for (size_t i = plan.ops.size(); i-- > 0;) {
     if (std::holds_alternative<ops::Remember>(plan.ops[i].kind) || plan.ops[i].keeps_state()) rows[i] = Rows::all;
+    if (const auto* exchange = std::get_if<ops::Exchange>(&plan.ops[i].kind)) rows[i] = exchange->rows;
     if (rows[i] != Rows::all) continue;
     for (const ValueId input : plan.ops[i].inputs) rows[index_of(input)] = Rows::all;
   }

@@ -85,6 +85,8 @@ struct Projection {
   std::optional<WeightId> bias;
 };
 
+enum class Rows { outputs, all };
+
 namespace ops {
 
 // No input. The table's row for the token, its position, or the text of a pair that it is in.
@@ -92,6 +94,7 @@ struct Embed {
   enum class By { token, position, segment };
   WeightId table;
   By by;
+  std::optional<size_t> first_row;  // if the table is a part of the model's. Rows that it lacks are zeros.
 };
 
 // Normalizes each run of `size` values: the whole row, or each head. Gain and bias cover one run, or the whole row.
@@ -202,13 +205,23 @@ struct Recur {
   size_t key_head(size_t head) const {
     return rule == Rule::delta ? head % key_head_count : head / (head_count / key_head_count);
   }
+  // So many consecutive heads have one key head, or by the delta rule each key head once.
+  size_t heads_in_group() const { return rule == Rule::delta ? key_head_count : head_count / key_head_count; }
+};
+
+// Only in a rank's piece of a plan, and run by no back end. A sum is that of all ranks' inputs, where they have one.
+struct Exchange {
+  enum class Kind { sum, send, receive };
+  Kind kind;
+  Rows rows;
+  size_t peer = 0;
 };
 
 }  // namespace ops
 
 struct Op {
   std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Mixture, ops::Add, ops::Scale, ops::Gate, ops::Slice, ops::Join,
-               ops::Rope, ops::Remember, ops::Attend, ops::Convolve, ops::Recur>
+               ops::Rope, ops::Remember, ops::Attend, ops::Convolve, ops::Recur, ops::Exchange>
       kind;
   std::vector<ValueId> inputs;
   size_t width = 0;  // of the result
@@ -225,6 +238,8 @@ struct Plan {
   std::vector<RopeTable> ropes;
   size_t layer_count = 0;
   std::vector<size_t> layer_starts;  // each layer's first op, and then the first after the layers, if there is one
+  size_t first_layer = 0;            // of a rank's piece: where its layers begin in the model
+  std::vector<ValueId> block_ends;   // in order: plain projections whose columns ranks may divide
   size_t trained_context = 0;
   std::optional<size_t> position_limit;  // where positions come from a table
   std::vector<std::string> notes;        // for the log: what the checkpoint has and the plan leaves out
@@ -242,8 +257,6 @@ struct Plan {
   bool is_recurrent() const;
   bool is_causal() const;
 };
-
-enum class Rows { outputs, all };
 
 // For each op, the rows that it must compute. Rows whose logits nobody wants matter only as far as they fill a store or
 // a state.

@@ -56,6 +56,12 @@ Value PlanBuilder::linear(Value x, const ops::Linear& op) {
   return append({op, {x.id}, matrix.rows});
 }
 
+Value PlanBuilder::end_block(Value x, const Projection& projection) {
+  const Value result = linear(x, {projection});
+  plan_.block_ends.push_back(result.id);
+  return result;
+}
+
 Value PlanBuilder::mixture(Value x, Value scores, ops::Mixture op) {
   ensure(scores.width == op.experts.size() && op.choosing.active - 1 < scores.width, "each expert has a score");
   const size_t width = plan_[op.experts.front().down.matrix].rows;

@@ -32,6 +32,8 @@ class PlanBuilder {
   Value embed(const ops::Embed& op);
   Value norm(Value x, const ops::Norm& op);
   Value linear(Value x, const ops::Linear& op);
+  // The last projection of attention, an MLP or their like. Ranks can divide the block from here back to its first.
+  Value end_block(Value x, const Projection& projection);
   Value mixture(Value x, Value scores, ops::Mixture op);
   Value sum(Value left, Value right);
   Value scale(Value x, float factor);

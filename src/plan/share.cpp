@@ -1,27 +1,45 @@
 #include "plan/share.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 namespace samovar {
 namespace {
 
-// Of both sides. A value is handed over at the end of the turn that makes it, however much later it is used.
+// Of all sides. A value is given in the turn that makes it. Another side takes it when it first needs it, and keeps it;
+// the link keeps nothing.
 std::vector<Turn> all_turns(const Plan& plan, const Placement& placement) {
-  std::vector<bool> crosses(plan.ops.size());
-  for (size_t i = 0; i < plan.ops.size(); ++i) {
+  std::vector<Turn> turns;
+  std::vector<size_t> turn_of_op;
+  std::set<std::pair<ValueId, Side>> taken;
+  std::map<ValueId, size_t> last_takes;
+  for (size_t i = 0; i < plan.ops.size(); turns.back().end = ++i) {
+    const Side side = placement[i];
+    if (i == 0 || side != placement[i - 1] || side == Side::link) turns.push_back({.begin = i});
+    turn_of_op.push_back(turns.size() - 1);
     for (const ValueId input : plan.ops[i].inputs) {
-      if (placement[index_of(input)] != placement[i]) crosses[index_of(input)] = true;
+      if (side != Side::link && (placement[index_of(input)] == side || !taken.emplace(input, side).second)) continue;
+      turns.back().takes.push_back({input});
+      last_takes[input] = turns.size() - 1;
     }
   }
-  std::vector<Turn> turns{{}};
-  for (size_t i = 0, offset = 0; i < plan.ops.size(); turns.back().end = ++i) {
-    if (i > 0 && placement[i] != placement[i - 1]) {
-      turns.push_back({.begin = i, .takes = turns.back().gives});
-      offset = 0;
+
+  std::map<size_t, ValueId> held;  // by offset
+  std::map<ValueId, size_t> offsets;
+  for (const auto& last_take : last_takes) {
+    const ValueId value = last_take.first;
+    const size_t turn = turn_of_op[index_of(value)];
+    std::erase_if(held, [&](const auto& place) { return last_takes.at(place.second) <= turn; });
+    size_t offset = 0;
+    for (const auto& [start, other] : held) {
+      if (start < offset + plan[value].width) offset = start + plan[other].width;
     }
-    if (!crosses[i]) continue;
-    turns.back().gives.push_back({id_at<ValueId>(i), offset});
-    offset += plan.ops[i].width;
+    held[offsets[value] = offset] = value;
+    turns[turn].gives.push_back({value, offset});
+  }
+  for (Turn& turn : turns) {
+    for (Handover& take : turn.takes) take.offset = offsets.at(take.value);
   }
   return turns;
 }
@@ -48,6 +66,13 @@ Share share_of(const Plan& plan, const Placement& placement, Side side) {
   return share;
 }
 
-Share whole_of(const Plan& plan) { return share_of(plan, Placement(plan.ops.size(), Side::cpu), Side::cpu); }
+Share whole_of(const Plan& plan) { return share_of(plan, all_on_cpu(plan), Side::cpu); }
+
+Placement all_on_cpu(const Plan& plan) {
+  Placement placement;
+  for (const Op& op : plan.ops)
+    placement.push_back(std::holds_alternative<ops::Exchange>(op.kind) ? Side::link : Side::cpu);
+  return placement;
+}
 
 }  // namespace samovar

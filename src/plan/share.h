@@ -1,6 +1,6 @@
-// Two back ends can run one plan between them. Each has some of its ops, with their weights and their part of each
-// page, and they take turns. At the end of a turn, the rows that the other will need pass to it through a baton in the
-// host's memory.
+// Several sides can run one plan between them: two back ends, and the link to other ranks. Each has some of its ops,
+// with their weights and their part of each page, and they take turns. Rows that another side needs pass to it through
+// a baton in the host's memory.
 #pragma once
 
 #include <vector>
@@ -9,9 +9,9 @@
 
 namespace samovar {
 
-enum class Side { cpu, device };
+enum class Side { cpu, device, link };
 
-// A side for each op. The ops that use a store have the same.
+// A side for each op. The ops that use a store have the same. Exchanges are the link's, and each is a turn.
 using Placement = std::vector<Side>;
 
 struct Handover {
@@ -36,6 +36,7 @@ struct Share {
 
 Share share_of(const Plan& plan, const Placement& placement, Side side);
 Share whole_of(const Plan& plan);
+Placement all_on_cpu(const Plan& plan);  // but for the exchanges
 
 // A back end that can run a share. With the whole plan, a step is its one turn.
 class TurnTaker : public Backend {

@@ -1,4 +1,4 @@
-// One back end made of two that take turns. A page's bytes are the first one's, and then the second one's.
+// One back end made of several that take turns. A page's bytes are those of each, in the order of their first turns.
 #pragma once
 
 #include <memory>
@@ -14,6 +14,32 @@ struct Partner {
 
 size_t baton_bytes(const Share& share, const BackendLimits& limits);
 
-std::unique_ptr<Backend> make_split_backend(Partner one, Partner other, const BackendLimits& limits);
+class SplitBackend final : public Backend {
+ public:
+  // Each partner has a turn, and together they have all.
+  SplitBackend(std::vector<Partner> partners, const BackendLimits& limits);
+
+  void submit(const StepBatch& batch) override { submit_ops(batch, 0, SIZE_MAX); }
+  // Only the turns that begin within these ops. They may use no value from before them.
+  void submit_ops(const StepBatch& batch, size_t first, size_t end);
+  Logits wait() override;
+
+  void discard(Group group, PageId page) override;
+  size_t page_bytes(Group group) const override;
+  void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) override;
+  void import_page(Group group, PageId page, std::span<const std::byte> bytes) override;
+  void expect_exports(std::span<const GroupPage> pages) override;
+
+ private:
+  struct Call {
+    size_t first_op;
+    TurnTaker* side;
+    size_t turn;
+  };
+
+  std::vector<Partner> partners_;
+  std::vector<Call> calls_;  // in order
+  std::vector<float> baton_;
+};
 
 }  // namespace samovar

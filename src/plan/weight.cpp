@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace samovar {
 namespace {
 
 size_t stored_row(const Weight& weight, size_t row) { return weight.row_order(weight.first_row + row); }
+
+ColumnPart part_of(const Weight& weight) { return weight.part.value_or(ColumnPart{0, weight.columns}); }
 
 // By the tensor's own rows, which are `width` long.
 float stored_scale(const TileScales& scales, size_t width, size_t row, size_t column) {
@@ -44,13 +47,39 @@ size_t Reordering::operator()(size_t index) const {
 }
 
 float Weight::scale(size_t row, size_t index) const {
-  return stored_scale(*scales, columns, stored_row(*this, row), column_order(index * scales->tile_columns));
+  const ColumnPart own = part_of(*this);
+  return stored_scale(*scales, own.of, stored_row(*this, row), column_order(own.first + index * scales->tile_columns));
+}
+
+Weight Weight::some_rows(size_t first, size_t count) const {
+  Weight result = *this;
+  result.first_row += first;
+  result.rows = count;
+  return result;
+}
+
+Weight Weight::some_columns(size_t first, size_t count) const {
+  Weight result = *this;
+  result.columns = count;
+  if (transposed_from) {
+    result.transposed_from = *transposed_from + first;
+  } else {
+    result.part = {part_of(*this).first + first, part_of(*this).of};
+  }
+  return result;
+}
+
+size_t Weight::column_unit() const {
+  const size_t block = std::lcm(format_of(type).weights, format_of(stored_type()).weights);
+  return scales && scales->tile_columns < columns ? std::lcm(block, scales->tile_columns) : block;
 }
 
 std::span<const std::byte> WeightReader::stored_blocks(const Weight& weight, size_t row) {
   const BlockFormat& format = format_of(weight.stored_type());
   const size_t count = weight.columns / format.weights;
-  const size_t first = stored_row(weight, row) * count;
+  const size_t start = stored_row(weight, row) * (part_of(weight).of / format.weights);
+  const size_t skipped = part_of(weight).first / format.weights;
+  const size_t first = start + skipped;
   const std::span<const std::byte> data = weight.tensor->data;
   if (weight.mxfp4_exponents == nullptr && weight.column_order.is_none()) {
     return data.subspan(first * format.bytes, count * format.bytes);
@@ -61,7 +90,7 @@ std::span<const std::byte> WeightReader::stored_blocks(const Weight& weight, siz
     if (weight.mxfp4_exponents != nullptr) {
       join_mxfp4_block(weight.mxfp4_exponents->data[first + i], &data[(first + i) * (format.bytes - 1)], block);
     } else {
-      std::copy_n(&data[(first + weight.column_order(i)) * format.bytes], format.bytes, block);
+      std::copy_n(&data[(start + weight.column_order(skipped + i)) * format.bytes], format.bytes, block);
     }
   }
   return stored_;

@@ -37,6 +37,12 @@ struct Reordering {
 // What turns a stored number into the one that is meant.
 enum class Change { none, plus_one, negated_exponential };
 
+struct ColumnPart {
+  size_t first;
+  size_t of;
+  bool operator==(const ColumnPart&) const = default;
+};
+
 // A vector is a matrix of one column, so that slices and row orders apply to biases as they do to their matrices.
 struct Weight {
   const Tensor* tensor = nullptr;
@@ -52,6 +58,7 @@ struct Weight {
   const Tensor* mxfp4_exponents = nullptr;  // `tensor` then has only the codes, in the order of their weights
   std::optional<TileScales> scales;
   Change change = Change::none;
+  std::optional<ColumnPart> part;  // if it has only some columns; before `column_order` applies
 
   bool operator==(const Weight&) const = default;
   size_t row_bytes() const { return format_of(type).row_bytes(columns); }
@@ -61,6 +68,10 @@ struct Weight {
   // How many scales a row's blocks still need. Converting a row applies them.
   size_t scale_count() const { return scales && keeps_its_bits() ? divide_up(columns, scales->tile_columns) : 0; }
   float scale(size_t row, size_t index) const;
+
+  Weight some_rows(size_t first, size_t count) const;
+  Weight some_columns(size_t first, size_t count) const;  // from a multiple of column_unit()
+  size_t column_unit() const;
 };
 
 // Reads rows of weights. It holds the buffers for that, so use one for each thread.

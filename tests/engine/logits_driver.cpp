@@ -1,9 +1,12 @@
 // Reads a job as JSON, and writes the logits of a model's tokens as raw floats, once for each way of evaluating them.
+// Under mpirun its argument is a list of jobs, whose "split" says how to spread the model.
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "backends/cpu/cpu_backend.h"
+#include "cluster/launch.h"
+#include "engine/follower.h"
 #include "engine/model.h"
 #include "support/evaluation.h"
 
@@ -67,7 +70,7 @@ Floats through_backend(const Model& model, const nlohmann::json& way, const Toke
   return evaluate(*backend, tokens, {way.at("chunks").get<std::vector<size_t>>(), way.value("neighbours", 0U), first});
 }
 
-void run(const nlohmann::json& job) {
+void run(const nlohmann::json& job, const std::shared_ptr<cluster::Link>& link) {
   const auto tokens = job.at("tokens").get<Tokens>();
   const size_t first = job.value("first", 0U);
   const CacheType cache = cache_type_named(job.value("cache", "f16"));
@@ -79,6 +82,11 @@ void run(const nlohmann::json& job) {
                          .parallel = 3,
                          .backend = job.value("backend", "cpu") == "cpu" ? BackendKind::cpu : BackendKind::reference};
     options.device = {job.value("device", "none"), job.value("gpu_layers", SIZE_MAX), job.value("cpu_moe", 0U)};
+    if (link) {
+      const auto mode = job.at("split") == "layer" ? cluster::SplitMode::layer : cluster::SplitMode::tensor;
+      options.ranks = {link, {mode, job.value("shares", std::vector<double>(link->size(), 1))}};
+      options.thread_count = 1;
+    }
     options.speculation.looks_up = way != "cold";
     if (job.contains("quant")) options.quantize = job.at("quant") == "q8_0" ? BlockType::q8_0 : BlockType::q4_0;
     const auto path = job.at("model").get<std::string>();
@@ -94,12 +102,30 @@ void run(const nlohmann::json& job) {
   }
 }
 
+// Each way of each job loads the model once.
+void run_on_ranks(const nlohmann::json& jobs) {
+  const std::shared_ptr<cluster::Link> link = cluster::join_ranks({jobs.front().value("version", "test")});
+  if (link->rank() == 0) {
+    for (const nlohmann::json& job : jobs) run(job, link);
+    return;
+  }
+  std::vector<std::optional<std::filesystem::path>> copies;
+  for (const nlohmann::json& job : jobs) {
+    const auto copy = job.value("has_copy", true) ? std::optional(job.at("model").get<std::string>()) : std::nullopt;
+    copies.insert(copies.end(), job.value("ways", nlohmann::json{"cold"}).size(), copy);
+  }
+  const DeviceOptions device{jobs.front().value("device", "none"), jobs.front().value("gpu_layers", SIZE_MAX)};
+  follow({.model = {.thread_count = 1, .device = device, .ranks = {link}},
+          .find_copy = [&, next = size_t{0}]() mutable { return copies.at(next++); }});
+}
+
 }  // namespace
 }  // namespace samovar::test
 
-int main() {
+int main(int argc, char** argv) {
   try {
-    samovar::test::run(nlohmann::json::parse(std::cin));
+    if (argc == 1) samovar::test::run(nlohmann::json::parse(std::cin), nullptr);
+    if (argc > 1) samovar::test::run_on_ranks(nlohmann::json::parse(argv[1]));
   } catch (const std::exception& error) {
     std::cerr << error.what() << "\n";
     return 1;

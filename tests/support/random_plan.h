@@ -93,17 +93,20 @@ class RandomPlan {
     Value x = ops_.embed({table, ops::Embed::By::token});
     for (size_t layer = 0; layer < shape_.layer_count; ++layer) {
       const bool odd = layer % 2 == 1;
-      if (shape_.recurrence) x = x + linear(recurrence(norm(x, x.width, odd)), x.width, odd);
+      ops_.enter_layer(layer);
+      if (shape_.recurrence) x = x + end_block(recurrence(norm(x, x.width, odd)), odd);
       if (shape_.has_extras) x = x + extras(norm(x, x.width, odd));
-      x = x + linear(attention(norm(x, x.width, odd)), x.width, odd);
+      x = x + end_block(attention(norm(x, x.width, odd)), odd);
       if (shape_.expert_count > 0) {
         x = x + mixture(norm(x, x.width, odd), odd);
         continue;
       }
       ops::Linear up{projection(x.width, shape_.hidden_width, odd), odd ? Activation::gelu_tanh : Activation::silu};
       if (!odd) up.multiplier = projection(x.width, shape_.hidden_width, true);
-      x = x + linear(ops_.linear(norm(x, x.width, odd), up), x.width, odd);
+      x = x + end_block(ops_.linear(norm(x, x.width, odd), up), odd);
     }
+    ops_.plan().layer_count = shape_.layer_count;
+    ops_.enter_layer(std::nullopt);
     ops_.linear(norm(x, x.width, false), {.projection = {table}});
   }
 
@@ -152,6 +155,8 @@ class RandomPlan {
   }
 
   Value linear(Value x, size_t rows, bool biased) { return ops_.linear(x, {projection(x.width, rows, biased)}); }
+
+  Value end_block(Value x, bool biased) { return ops_.end_block(x, projection(x.width, shape_.width, biased)); }
 
   Value norm(Value x, size_t size, bool centred) {
     ops::Norm op{centred ? ops::Norm::Kind::layer : ops::Norm::Kind::rms, size, 1e-5F, weight(size, 1, 1)};

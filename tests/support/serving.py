@@ -36,11 +36,11 @@ def events_of(response):
 
 
 class Server:
-    def __init__(self, program, words, log_path, env=None):
+    def __init__(self, program, words, log_path, env=None, launcher=()):
         self.log_path, self.was_killed = log_path, False
         with open(log_path, "w") as log:
-            command = [program, "serve", "--port", "0", *map(str, words)]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
+            command = [*launcher, program, "serve", "--port", "0", *map(str, words)]
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log, env=os.environ | (env or {}))
         eventually(lambda: "Try: " in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
         self.url, port = re.search(r"Serving .* at (\S+:(\d+))", self.log).groups()

@@ -38,13 +38,12 @@ class CpuBackend final : public TurnTaker {
       std::memcpy(space_.page(copy.group, copy.to), space_.page(copy.group, copy.from),
                   space_.program.page_bytes[copy.group]);
     }
-    if (batch.runs.empty()) return;
-    space_.begin_step(batch.runs);
-    next_stage_ = 0;
+    if (!batch.runs.empty()) space_.begin_step(batch.runs);
   }
 
   void take_turn(size_t turn, float* baton) override {
     space_.baton = baton;
+    next_stage_ = turn == 0 ? 0 : space_.program.turn_ends[turn - 1];
     turn_end_ = space_.program.turn_ends[turn];
     team_->run([this](size_t member) { walk(member); });
   }

@@ -166,6 +166,7 @@ class Compiler {
   void add(const ops::Norm& norm) { add_row_op(row_ops::Norm{norm, constant(norm.gain), constant(norm.bias)}); }
 
   void add(const ops::Scale& scale) { add_row_op(scale); }
+  static void add(const ops::Exchange& /*exchange*/) { abort_on_bug("exchanges are the link's"); }
 
   void add(const ops::Gate& gate) {
     const row_ops::Gate kind{gate.activation, input(0), input_width(0) == 1};

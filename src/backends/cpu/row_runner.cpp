@@ -54,8 +54,10 @@ void RowRunner::run(const RoutedStage& stage, size_t /*member*/, size_t task) co
 void RowRunner::apply(const row_ops::Embed& embed, const Call& call) const {
   const StepRow& row = space_.rows[call.row];
   const Weight& table = space_.plan[embed.op.table];
-  const size_t index = table_row(space_.plan, embed.op, *row.run, row.slot);
+  const std::optional<size_t> found = table_row(space_.plan, embed.op, *row.run, row.slot);
   const std::span out(call.out, call.op.width);
+  if (!found) return static_cast<void>(std::ranges::fill(out, 0.F));
+  const size_t index = *found;
   if (!embed.tied) return call.member.reader.decode(table, index, out);
 
   const size_t panel_rows = space_.kernels.panel_rows;

@@ -177,6 +177,10 @@ class ReferenceBackend final : public Backend {
     return tabulate(op, [&](size_t r, size_t i) { return input(op)[r][i] + input(op, 1)[r][i]; });
   }
 
+  static Matrix evaluate(const ops::Exchange& /*exchange*/, const Op& /*op*/) {
+    abort_on_bug("a whole plan has no exchange");
+  }
+
   Matrix evaluate(const ops::Scale& scale, const Op& op) const {
     return tabulate(op, [&](size_t r, size_t i) { return input(op)[r][i] * scale.factor; });
   }

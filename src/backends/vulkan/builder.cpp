@@ -68,7 +68,10 @@ void Builder::add_turn(const Turn& turn) {
   for (current_ = turn.begin; current_ < turn.end; ++current_) {
     if (limits.rows > kLongestGrid) object(fmt::format("a step may have {} tokens", limits.rows));
     if (!std::exchange(takes_on_next_, false))
-      std::visit(Overloaded{[](const ops::Embed&) {}, [&](const auto& kind) { add_stages(*this, kind); }}, op().kind);
+      std::visit(
+          Overloaded{[](const ops::Embed&) {}, [](const ops::Exchange&) { abort_on_bug("exchanges are the link's"); },
+                     [&](const auto& kind) { add_stages(*this, kind); }},
+          op().kind);
     end_op();
   }
   const auto download = [&](ValueId value, const decltype(RowTransfer::what)& what) {

@@ -168,7 +168,8 @@ class VulkanBackend final : public TurnTaker {
     for (const RowSource& source : tables_.sources(rows.counted)) {
       const Run& run = *source.run;
       if (const auto* embed = std::get_if<ops::Embed>(&rows.what)) {
-        reader_.decode(plan_[embed->table], table_row(plan_, *embed, run, source.slot), row);
+        const std::optional<size_t> found = table_row(plan_, *embed, run, source.slot);
+        found ? reader_.decode(plan_[embed->table], *found, row) : std::fill(row.begin(), row.end(), 0.F);
       } else if (const auto* table = std::get_if<RopeId>(&rows.what)) {
         plan_[*table].write_angles(source.slot + run.position_offset, limits_.context, row.data());
       } else {

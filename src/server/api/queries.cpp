@@ -22,6 +22,19 @@ Json describe_offload(const Offload& offload) {
           {"notes", offload.notes}};
 }
 
+Json describe_ranks(const Model& model) {
+  const RankOptions& ranks = model.options().ranks;
+  if (!ranks.link) return {};
+  Json each = Json::array();
+  for (size_t rank = 0; rank < ranks.count(); ++rank) {
+    const MemoryPlan& memory = rank == 0 ? model.memory() : model.memory().other_ranks[rank - 1];
+    each.push_back({{"host", ranks.link->host(rank)},
+                    {"weights_bytes", memory.weights + memory.mapped},
+                    {"offload", describe_offload(memory.offload)}});
+  }
+  return {{"mode", ranks.split.name()}, {"ranks", each}};
+}
+
 }  // namespace
 
 Json tokenize(const Fields& request, const ServedModel& model) {
@@ -126,6 +139,7 @@ Json describe_properties(const ServedModel& served) {
           {"bos_token", name_of(served.tokenizer().bos())},
           {"eos_token", name_of(served.tokenizer().eos())},
           {"offload", describe_offload(model.offload())},
+          {"split", describe_ranks(model)},
           {"pre_encode", served.defaults().pre_encodes},
           {"build_info", "samovar " SAMOVAR_VERSION},
           {"is_sleeping", false}};

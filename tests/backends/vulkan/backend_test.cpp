@@ -205,8 +205,10 @@ TEST(Split, AnyPlacementMatchesTheReferenceAndKeepsItsBitsInEveryManner) {
       const CpuOptions cpu{.thread_count = 2, .share = share_of(plan, placement, Side::cpu)};
       VulkanOptions device = usual();
       device.share = share_of(plan, placement, Side::device);
-      return make_split_backend({*cpu.share, make_cpu_backend(plan, limits, cpu)},
-                                {*device.share, make_vulkan_backend(plan, limits, device)}, limits);
+      std::vector<Partner> partners;
+      partners.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});
+      partners.push_back({*device.share, make_vulkan_backend(plan, limits, device)});
+      return std::make_unique<SplitBackend>(std::move(partners), limits);
     };
     const auto backend = split();
     const std::vector<float> whole = evaluate(*backend, tokens);

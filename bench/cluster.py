@@ -1,0 +1,97 @@
+#!/usr/bin/env python3
+"""Measures two ranks of one thread beside one process of two, and then over a link with added delay.
+
+The second part needs `unshare --map-root-user --net` before this command. Both need Open MPI.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from compare import existing, positive, print_row
+from programs import Result, Test, bench, best_of, run
+from two_machines import far_machine
+
+MODES = ["tensor", "layer"]
+HERE = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", "2", "--mca", "pml", "ob1"]
+
+
+def spread(launcher: Sequence[object], program: Path, mode: str, sizes: Sequence[object]) -> tuple[list[float], str]:
+    """The best speed of each test, and the log."""
+    text, _ = run([*launcher, program, "bench", *sizes, "-t", 1, "-sm", mode, "-v", "-o", "json"], with_errors=True)
+    rows, _ = json.JSONDecoder().raw_decode(text)
+    return [max(row["samples_ts"]) for row in rows], text
+
+
+def traffic(program: Path, model: Path, mode: str, flag: str) -> list[float]:
+    """Bytes and messages for each further token, of both ranks together."""
+
+    def totals(count: int) -> list[int]:
+        sizes = ["-m", model, "-c", 2048, "-p", 0, "-n", 0, flag, count, "-r", 1]
+        sent = re.findall(r"sent (\d+) bytes in (\d+) messages", spread(HERE, program, mode, sizes)[1])
+        return [sum(map(int, column)) for column in zip(*sent, strict=True)]
+
+    few, many = (256, 512) if flag == "-p" else (8, 40)
+    return [(more - less) / (many - few) for less, more in zip(totals(few), totals(many), strict=True)]
+
+
+def on_one_machine(program: Path, test: Test, rounds: int) -> None:
+    sizes = ["-m", test.model, "-p", test.prompt, "-n", test.generation, "-r", test.repetitions]
+    results: dict[str, list[Result]] = {name: [] for name in ["one process", *MODES]}
+    for _ in range(rounds):
+        results["one process"].append(bench([program, "bench"], test))
+        for mode in MODES:
+            (prompt, generation), log = spread(HERE, program, mode, sizes)
+            peaks = [
+                float(size) * 2 ** (30 if unit == "G" else 20) for size, unit in re.findall(r"most (\S+) (\w)iB", log)
+            ]
+            results[mode].append(Result(prompt, generation, int(max(peaks))))
+    print_row(["Split", "Prompt", "Generation", "Peak of a process, MiB"])
+    for name, each in results.items():
+        best = best_of(each)
+        print_row([name, f"{best.prompt:.1f}", f"{best.generation:.2f}", f"{best.peak_bytes / 2**20:.0f}"])
+    print_row(["Split", "Bytes a prompt token", "Messages", "Bytes a generated token", "Messages"])
+    for mode in MODES:
+        figures = [figure for flag in ("-p", "-n") for figure in traffic(program, test.model, mode, flag)]
+        print_row([mode, *(f"{figure:.2f}" for figure in figures)])
+
+
+def over_a_link(program: Path, test: Test, links: Sequence[str]) -> None:
+    sizes = ["-m", test.model, "-p", test.prompt, "-n", test.generation, "-r", test.repetitions]
+    print_row(
+        [
+            "Delay, ms",
+            "Rate",
+            "Round trip, ms",
+            *(f"{mode} {kind}" for mode in MODES for kind in ("prompt", "generation")),
+        ]
+    )
+    for link in links:
+        delay, _, rate = link.partition("@")
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            far_machine(Path(folder), delay=float(delay) / 1000 or None, rate=rate or None) as far,
+        ):
+            speeds = [speed for mode in MODES for speed in spread(far.mpirun(), program, mode, sizes)[0]]
+            print_row([delay, rate, f"{1000 * far.round_trip():.2f}", *(f"{speed:.1f}" for speed in speeds)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=existing)
+    parser.add_argument("--samovar", type=existing, default=str(Path(__file__).parent.parent / "build/samovar"))
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--links", nargs="+", metavar="MS[@RATE]", help="one-way delays, as in 0 1 0.25@1gbit")
+    arguments = parser.parse_args()
+    test = Test(arguments.model, "f16", depth=0, prompt=512, generation=64, threads=2, repetitions=2)
+    if arguments.links:
+        over_a_link(arguments.samovar, test, arguments.links)
+    else:
+        on_one_machine(arguments.samovar, test, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+#include "cluster/cluster_backend.h"
+
+#include <algorithm>
+
+#include "base/memory.h"
+#include "base/overloaded.h"
+#include "cluster/step_orders.h"
+#include "cluster/wire.h"
+
+namespace samovar::cluster {
+namespace {
+
+class ClusterBackend final : public Backend {
+ public:
+  ClusterBackend(std::unique_ptr<PieceRunner> own, const ClusterShape& shape, Link& link)
+      : own_(std::move(own)),
+        shape_(shape),
+        link_(link),
+        ranks_{{own_->outputs(), own_->page_bytes()}},
+        logits_(shape.most_outputs * shape.output_width * sizeof(float)) {
+    for (size_t rank = 1; rank < link.size(); ++rank)
+      ranks_.push_back(receive_value<Readiness>(link, rank, Channel::replies));
+  }
+
+  ~ClusterBackend() override { tell_all(orders::Unload{}); }
+
+  void submit(const StepBatch& batch) override {
+    cut_into_chunks(batch, shape_.most_chunks, chunks());
+    link_.send_to_others(Channel::orders, encode_(step_));
+    link_.send_meanwhile();
+    size_t row = 0;
+    link_.or_abandon([&] {
+      own_->run(chunks(), [&](const Logits& logits, size_t count) { place(logits, count, ranks_.front(), row); });
+    });
+  }
+
+  Logits wait() override {
+    size_t total = 0;
+    for (const Chunk& chunk : chunks()) total += chunk.output_count();
+    for (size_t rank = 1; rank < ranks_.size(); ++rank) {
+      const size_t width = ranks_[rank].outputs.size();
+      for (size_t row = 0; width > 0 && row < total;) {
+        const Bytes message = link_.receive(rank, Channel::replies);
+        const size_t count = message.size() / sizeof(float) / width;
+        ensure(count <= total - row, "ranks agree on a step's outputs");
+        place({reinterpret_cast<const float*>(message.data()), width, width}, count, ranks_[rank], row);
+      }
+    }
+    return {logits_.at<float>(0), shape_.output_width, shape_.output_width};
+  }
+
+  void discard(Group group, PageId page) override {
+    tell_all(orders::Discard{{group, page}});
+    own_->pages().discard(group, page);
+  }
+
+  size_t page_bytes(Group group) const override { return part_of_page(group, ranks_.size() - 1).end; }
+
+  void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) override {
+    tell_all(orders::Export{{group, page}, slot_count});
+    link_.or_abandon(
+        [&] { own_->pages().export_page(group, page, slot_count, bytes.first(part_of_page(group, 0).end)); });
+    for (size_t rank = 1; rank < ranks_.size(); ++rank) {
+      const Bytes part = link_.receive(rank, Channel::replies);
+      ensure(part.size() == ranks_[rank].page_bytes[group], "a rank's part of a page keeps its size");
+      std::ranges::copy(part, bytes.begin() + static_cast<ptrdiff_t>(part_of_page(group, rank).first));
+    }
+  }
+
+  void import_page(Group group, PageId page, Bytes bytes) override {
+    for (size_t rank = 1; rank < ranks_.size(); ++rank) {
+      const Range part = part_of_page(group, rank);
+      const StepOrder order = orders::Import{{group, page}, bytes.subspan(part.first, part.size())};
+      link_.send(rank, Channel::orders, encode_(order));
+    }
+    link_.flush();
+    link_.or_abandon([&] { own_->pages().import_page(group, page, bytes.first(part_of_page(group, 0).end)); });
+  }
+
+ private:
+  std::vector<Chunk>& chunks() { return std::get<orders::Step>(step_).chunks; }
+
+  void tell_all(const StepOrder& order) {
+    link_.send_to_others(Channel::orders, encode_(order));
+    link_.flush();
+  }
+
+  void place(const Logits& part, size_t count, const Readiness& rank, size_t& row) const {
+    for (size_t i = 0; i < count; ++i, ++row)
+      std::ranges::copy(part[i], logits_.at<float>(0) + row * shape_.output_width + rank.outputs.first);
+  }
+
+  Range part_of_page(Group group, size_t rank) const {
+    Range part;
+    for (size_t i = 0; i <= rank; ++i) part = {part.end, part.end + ranks_[i].page_bytes[group]};
+    return part;
+  }
+
+  std::unique_ptr<PieceRunner> own_;
+  ClusterShape shape_;
+  Link& link_;
+  std::vector<Readiness> ranks_;
+  Region logits_;
+  StepOrder step_;
+  Encoder encode_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> lead_steps(std::unique_ptr<PieceRunner> own, const ClusterShape& shape, Link& link) {
+  return std::make_unique<ClusterBackend>(std::move(own), shape, link);
+}
+
+void follow_steps(PieceRunner& own, Link& link) {
+  std::vector<std::byte> answer;
+  const auto send_logits = [&](const Logits& logits, size_t count) {
+    answer.clear();
+    for (size_t row = 0; row < count; ++row) {
+      const Bytes bytes = std::as_bytes(logits[row]);
+      answer.insert(answer.end(), bytes.begin(), bytes.end());
+    }
+    link.send(0, Channel::replies, answer);
+  };
+  const Overloaded obey{
+      [&](const orders::Step& step) { own.run(step.chunks, std::ref(send_logits)); },
+      [&](const orders::Discard& order) { own.pages().discard(order.page.group, order.page.page); },
+      [&](const orders::Export& order) {
+        answer.resize(own.pages().page_bytes(order.page.group));
+        own.pages().export_page(order.page.group, order.page.page, order.slot_count, answer);
+        link.send(0, Channel::replies, answer);
+      },
+      [&](const orders::Import& order) { own.pages().import_page(order.page.group, order.page.page, order.bytes); },
+      [](const orders::Unload&) {}};
+
+  send_value(link, 0, Channel::replies, Readiness{own.outputs(), own.page_bytes()});
+  for (StepOrder order; !std::holds_alternative<orders::Unload>(order); link.flush()) {
+    Decoder::read(link.receive(0, Channel::orders), order);
+    std::visit(obey, order);
+  }
+}
+
+}  // namespace samovar::cluster

@@ -1,0 +1,131 @@
+// Rows flow from lower ranks to higher ones only, which lets chunks follow each other. So a rank whose layers read an
+// earlier rank's store is sent its keys and values, and keeps a store of its own.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "cluster/allotter.h"
+#include "cluster/piece_builder.h"
+
+namespace samovar::cluster {
+namespace {
+
+using Passage = ops::Exchange::Kind;
+
+class LayerSplitter {
+ public:
+  LayerSplitter(const Plan& plan, const std::vector<double>& shares)
+      : plan_(plan),
+        rows_(rows_needed(plan)),
+        layers_(Allotter(shares).divide(plan.layer_count, 1)),
+        divides_output_(std::holds_alternative<ops::Linear>(plan.ops.back().kind)),
+        body_end_(plan.ops.size() - (divides_output_ ? 1 : 0)),
+        outputs_(shares.size()),
+        own_ops_(shares.size()),
+        taken_(shares.size()) {
+    if (const auto idle = std::ranges::find_if(layers_, &Range::empty); idle != layers_.end()) {
+      fail("The model's {} layers leave none for rank {}. Use fewer ranks, a more even --tensor-split, or -sm tensor.",
+           plan.layer_count, idle - layers_.begin());
+    }
+    outputs_.back() = {0, plan.output_width()};
+    if (divides_output_) outputs_ = Allotter(shares).divide(plan.output_width(), kUsualUnit);
+    assign_ops();
+  }
+
+  Piece piece(size_t rank) const {
+    PieceBuilder builder(plan_, layers_[rank].first);
+    std::map<ValueId, ValueId> values;
+    for (const ValueId value : taken_[rank]) values[value] = receive(builder, value);
+    copy_ops(rank, builder, values);
+    for (size_t peer = rank + 1; peer < layers_.size(); ++peer) {
+      for (const ValueId value : taken_[peer]) {
+        if (owner(index_of(value)) == rank) send(builder, value, values.at(value), peer);
+      }
+    }
+    Piece piece{.outputs = outputs_[rank]};
+    if (divides_output_) piece.tail = add_output(rank, builder, values);
+    piece.plan = builder.finish();
+    return piece;
+  }
+
+ private:
+  size_t owner(size_t op) const {
+    const size_t layer = std::min(plan_.layer_of(op), plan_.layer_count - 1);
+    return std::ranges::upper_bound(layers_, layer, {}, &Range::end) - layers_.begin();
+  }
+
+  void assign_ops() {
+    const std::vector<size_t> writers = writers_of_stores(plan_);
+    const auto assign = [&](size_t op, size_t rank) {
+      own_ops_[rank].insert(op);
+      for (const ValueId input : plan_.ops[op].inputs) {
+        if (owner(index_of(input)) != rank) taken_[rank].insert(input);
+      }
+    };
+    for (size_t i = 0; i < body_end_; ++i) {
+      assign(i, owner(i));
+      if (const auto* attend = std::get_if<ops::Attend>(&plan_.ops[i].kind))
+        assign(writers[index_of(attend->store)], owner(i));
+    }
+  }
+
+  ValueId receive(PieceBuilder& builder, ValueId value) const {
+    const size_t op = index_of(value);
+    return builder.append({ops::Exchange{Passage::receive, rows_[op], owner(op)}, {}, plan_[value].width});
+  }
+
+  void send(PieceBuilder& builder, ValueId value, ValueId in_piece, size_t peer) const {
+    builder.append({ops::Exchange{Passage::send, rows_[index_of(value)], peer}, {in_piece}});
+  }
+
+  void copy_ops(size_t rank, PieceBuilder& builder, std::map<ValueId, ValueId>& values) const {
+    std::map<StoreId, StoreId> stores;
+    for (const size_t i : own_ops_[rank]) {
+      builder.enter_layer(std::max(plan_.layer_of(i), layers_[rank].first) - layers_[rank].first);
+      Op op = plan_.ops[i];
+      for (ValueId& input : op.inputs) input = values.at(input);
+      if (const auto* remember = std::get_if<ops::Remember>(&op.kind)) {
+        stores[remember->store] = builder.remember(op.inputs[0], op.inputs[1], plan_[remember->store]);
+        continue;
+      }
+      if (auto* attend = std::get_if<ops::Attend>(&op.kind)) attend->store = stores.at(attend->store);
+      values[id_at<ValueId>(i)] = builder.copy(std::move(op));
+    }
+  }
+
+  // Returns the piece's tail.
+  size_t add_output(size_t rank, PieceBuilder& builder, const std::map<ValueId, ValueId>& values) const {
+    const Op& output = plan_.ops.back();
+    const ValueId hidden = output.inputs.front();
+    const bool has_hidden = owner(index_of(hidden)) == rank;
+    for (size_t peer = 0; has_hidden && peer < outputs_.size(); ++peer) {
+      if (peer != rank && !outputs_[peer].empty()) send(builder, hidden, values.at(hidden), peer);
+    }
+    if (outputs_[rank].empty()) return SIZE_MAX;
+    const size_t tail = has_hidden ? SIZE_MAX : builder.op_count();
+    builder.enter_layer(layers_[rank].size());
+    const ValueId input = has_hidden ? values.at(hidden) : receive(builder, hidden);
+    builder.copy_rows({output.kind, {input}, outputs_[rank].size()}, outputs_[rank]);
+    return tail;
+  }
+
+  const Plan& plan_;
+  std::vector<Rows> rows_;
+  std::vector<Range> layers_;
+  bool divides_output_;
+  size_t body_end_;
+  std::vector<Range> outputs_;
+  std::vector<std::set<size_t>> own_ops_;  // these two for each rank
+  std::vector<std::set<ValueId>> taken_;
+};
+
+}  // namespace
+
+std::vector<Piece> split_by_layer(const Plan& plan, const std::vector<double>& shares) {
+  const LayerSplitter splitter(plan, shares);
+  std::vector<Piece> pieces;
+  for (size_t rank = 0; rank < shares.size(); ++rank) pieces.push_back(splitter.piece(rank));
+  return pieces;
+}
+
+}  // namespace samovar::cluster

@@ -1,0 +1,83 @@
+#include "cluster/piece_builder.h"
+
+#include <boost/pfr/core.hpp>
+
+namespace samovar::cluster {
+namespace {
+
+// Looks through an op's members, however deep, so that a new op or weight cannot be forgotten.
+struct WeightFinder {
+  const std::function<void(WeightId&)>& visit;
+
+  void operator()(WeightId& weight) const { visit(weight); }
+
+  template <class T>
+  void operator()(std::optional<T>& item) const {
+    if (item) (*this)(*item);
+  }
+
+  template <class T>
+  void operator()(std::vector<T>& items) const {
+    for (T& item : items) (*this)(item);
+  }
+
+  template <class T>
+  void operator()(T& whole) const {
+    if constexpr (std::is_class_v<T>) boost::pfr::for_each_field(whole, [this](auto& member) { (*this)(member); });
+  }
+};
+
+}  // namespace
+
+void for_each_weight(Op& op, const std::function<void(WeightId&)>& visit) { std::visit(WeightFinder{visit}, op.kind); }
+
+PieceBuilder::PieceBuilder(const Plan& whole, size_t first_layer) : whole_(whole) {
+  builder_.plan() = {.ropes = whole.ropes,
+                     .layer_starts = {0},
+                     .first_layer = first_layer,
+                     .trained_context = whole.trained_context,
+                     .position_limit = whole.position_limit};
+}
+
+void PieceBuilder::enter_layer(size_t layer) {
+  Plan& plan = builder_.plan();
+  plan.layer_starts.resize(layer + 1, plan.ops.size());
+  plan.layer_count = std::min(layer + 1, whole_.layer_count - plan.first_layer);
+}
+
+ValueId PieceBuilder::copy(Op op, const Cut& cut) {
+  for_each_weight(op, [&](WeightId& weight) { weight = builder_.add(cut(weight)); });
+  return append(std::move(op));
+}
+
+ValueId PieceBuilder::copy(Op op) {
+  return copy(std::move(op), [this](WeightId weight) { return whole_[weight]; });
+}
+
+ValueId PieceBuilder::copy_rows(Op op, Range rows) {
+  return copy(std::move(op), [&](WeightId weight) { return whole_[weight].some_rows(rows.first, rows.size()); });
+}
+
+ValueId PieceBuilder::append(Op op) {
+  builder_.plan().ops.push_back(std::move(op));
+  return id_at<ValueId>(op_count() - 1);
+}
+
+StoreId PieceBuilder::remember(ValueId keys, ValueId values, Store store) {
+  Plan& plan = builder_.plan();
+  store.layer = plan.layer_starts.size() - 1;
+  plan.stores.push_back(store);
+  const auto id = id_at<StoreId>(plan.stores.size() - 1);
+  append({ops::Remember{id}, {keys, values}});
+  return id;
+}
+
+std::vector<size_t> writers_of_stores(const Plan& plan) {
+  std::vector<size_t> writers(plan.stores.size());
+  for (size_t i = 0; i < plan.ops.size(); ++i) {
+    if (const auto* remember = std::get_if<ops::Remember>(&plan.ops[i].kind)) writers[index_of(remember->store)] = i;
+  }
+  return writers;
+}
+
+}  // namespace samovar::cluster

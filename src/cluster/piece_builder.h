@@ -1,0 +1,40 @@
+// Copies ops from a model's plan into a piece, with the weights or the parts of weights that they use.
+#pragma once
+
+#include <functional>
+
+#include "cluster/piece.h"
+#include "plan/plan_builder.h"
+
+namespace samovar::cluster {
+
+void for_each_weight(Op& op, const std::function<void(WeightId&)>& visit);
+
+class PieceBuilder {
+ public:
+  PieceBuilder(const Plan& whole, size_t first_layer);
+
+  // The next op belongs to this layer of the piece.
+  void enter_layer(size_t layer);
+
+  // Says what the piece has of each of the op's weights. Its inputs and its store must be the piece's already.
+  using Cut = std::function<Weight(WeightId)>;
+  ValueId copy(Op op, const Cut& cut);
+  ValueId copy(Op op);
+  ValueId copy_rows(Op op, Range rows);
+
+  ValueId append(Op op);
+  StoreId remember(ValueId keys, ValueId values, Store store);
+
+  size_t op_count() { return builder_.plan().ops.size(); }
+  Plan finish() { return std::move(builder_.plan()); }
+
+ private:
+  const Plan& whole_;
+  PlanBuilder builder_;
+};
+
+// For each store, the op that writes to it.
+std::vector<size_t> writers_of_stores(const Plan& plan);
+
+}  // namespace samovar::cluster

@@ -1,0 +1,38 @@
+#include "cluster/piece_runner.h"
+
+#include "cluster/exchanger.h"
+
+namespace samovar::cluster {
+namespace {
+
+std::vector<Partner> with_exchanger(std::vector<Partner> partners, const Plan& plan, Share share, Link& link) {
+  partners.push_back({share, make_exchanger(plan, share, link)});
+  return partners;
+}
+
+}  // namespace
+
+PieceRunner::PieceRunner(Piece piece, const Placement& placement, const BackendLimits& limits, Link& link,
+                         const std::function<std::vector<Partner>(const Plan&)>& deploy)
+    : piece_(std::move(piece)),
+      backend_(with_exchanger(deploy(piece_.plan), piece_.plan, share_of(piece_.plan, placement, Side::link), link),
+               limits) {}
+
+void PieceRunner::run(std::span<const Chunk> chunks, const std::function<void(const Logits&, size_t)>& deliver) {
+  const size_t tail = chunks.size() > 1 ? piece_.tail : SIZE_MAX;
+  const auto run_ops = [&](const Chunk& chunk, const StepBatch& batch, Range ops) {
+    backend_.submit_ops(batch, ops.first, ops.end);
+    const Logits logits = backend_.wait();
+    if (ops.end == SIZE_MAX && !outputs().empty() && chunk.output_count() > 0) deliver(logits, chunk.output_count());
+  };
+  for (const Chunk& chunk : chunks) run_ops(chunk, chunk.batch(), {0, tail});
+  for (const Chunk& chunk : chunks) {
+    if (tail != SIZE_MAX && chunk.output_count() > 0) run_ops(chunk, {.runs = chunk.runs}, {tail, SIZE_MAX});
+  }
+}
+
+PerGroup<size_t> PieceRunner::page_bytes() const {
+  return {backend_.page_bytes(Group::full), backend_.page_bytes(Group::window), backend_.page_bytes(Group::state)};
+}
+
+}  // namespace samovar::cluster

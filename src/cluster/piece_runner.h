@@ -1,0 +1,31 @@
+// One rank's back ends and its exchanges, working through the chunks of a step.
+#pragma once
+
+#include <functional>
+
+#include "cluster/chunks.h"
+#include "cluster/link.h"
+#include "cluster/piece.h"
+#include "plan/split_backend.h"
+
+namespace samovar::cluster {
+
+class PieceRunner {
+ public:
+  // `deploy` makes the partners for all ops of the piece's plan but the exchanges. The link must outlive the runner.
+  PieceRunner(Piece piece, const Placement& placement, const BackendLimits& limits, Link& link,
+              const std::function<std::vector<Partner>(const Plan&)>& deploy);
+
+  // Calls `deliver` with the piece's columns of each chunk's logits, in order, where there are any.
+  void run(std::span<const Chunk> chunks, const std::function<void(const Logits&, size_t count)>& deliver);
+
+  Range outputs() const { return piece_.outputs; }
+  Backend& pages() { return backend_; }
+  PerGroup<size_t> page_bytes() const;
+
+ private:
+  const Piece piece_;
+  SplitBackend backend_;
+};
+
+}  // namespace samovar::cluster

@@ -1,0 +1,249 @@
+// A rank's piece is made in two passes. Going backwards, each op learns which ranges of its columns are wanted, and
+// asks its inputs for what those need. Going forwards, each of these ranges becomes an op.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/overloaded.h"
+#include "cluster/piece_builder.h"
+#include "cluster/tensor_roles.h"
+
+namespace samovar::cluster {
+namespace {
+
+Range units_around(Range range, size_t unit) { return {range.first / unit, divide_up(range.end, unit)}; }
+
+// An op can take some heads of one group, or whole groups.
+Range heads_around(Range columns, size_t head_size, size_t group) {
+  const Range heads = units_around(columns, head_size);
+  const Range groups = units_around(heads, group);
+  return groups.size() == 1 ? heads : groups * group;
+}
+
+// An op, narrowed to some of its columns.
+struct Part {
+  Op op;                      // still with the model's inputs, weights and store
+  Range columns;              // that it gives: at least the wanted ones
+  std::vector<Range> inputs;  // that it reads
+  std::optional<Range> weight_rows;
+  Range stored_heads;
+  bool is_its_input = false;
+};
+
+Part whole_part(const Plan& plan, const Op& op) {
+  Part part{op, {0, op.width}};
+  for (const ValueId input : op.inputs) part.inputs.push_back({0, plan[input].width});
+  if (const auto* attend = std::get_if<ops::Attend>(&op.kind)) part.stored_heads = {0, plan[attend->store].head_count};
+  return part;
+}
+
+Part narrowed_part(const Plan& plan, const Op& op, Range wanted) {
+  Part part = whole_part(plan, op);
+  const auto in_place = [&](size_t unit) {
+    part.columns = units_around(wanted, unit) * unit;
+    for (Range& input : part.inputs) {
+      if (input.end == op.width) input = part.columns;  // a gate may be one number
+    }
+  };
+  const Overloaded narrow{[&](ops::Linear&) { part.weight_rows = part.columns = wanted; },
+                          [&](ops::Convolve&) { in_place(1), part.weight_rows = wanted; },
+                          [&](ops::Norm& norm) {
+                            in_place(norm.size);
+                            if (norm.gain && plan[*norm.gain].rows == op.width) part.weight_rows = part.columns;
+                          },
+                          [&](ops::Rope& rope) { in_place(rope.head_size); },
+                          [&](ops::Add&) { in_place(1); },
+                          [&](ops::Scale&) { in_place(1); },
+                          [&](ops::Gate&) { in_place(1); },
+                          [&](ops::Slice& slice) {
+                            part.is_its_input = slice.count == op.width;
+                            const Range runs = units_around(wanted, slice.count);
+                            part.columns = part.is_its_input ? wanted : runs * slice.count;
+                            part.inputs = {part.is_its_input
+                                               ? Range{slice.first + wanted.first, slice.first + wanted.end}
+                                               : runs * slice.period};
+                          },
+                          [&](ops::Attend& attend) {
+                            const Store& store = plan[attend.store];
+                            const size_t group = attend.head_count / store.head_count;
+                            const Range heads = heads_around(wanted, store.values.size, group);
+                            part.columns = heads * store.values.size;
+                            part.inputs = {heads * store.keys.size};
+                            part.weight_rows = heads;
+                            part.stored_heads = units_around(heads, group);
+                            attend.head_count = heads.size();
+                          },
+                          [&](ops::Recur& recur) {
+                            const Range heads = heads_around(wanted, recur.value_size, recur.heads_in_group());
+                            const Range key_heads{recur.key_head(heads.first), recur.key_head(heads.end - 1) + 1};
+                            std::ranges::fill(part.inputs, heads);
+                            part.inputs[0] = part.inputs[1] = key_heads * recur.key_size;
+                            part.inputs[2] = part.columns = heads * recur.value_size;
+                            part.weight_rows = heads;
+                            recur.head_count = heads.size();
+                            recur.key_head_count = key_heads.size();
+                          },
+                          [](auto&) {}};
+  std::visit(narrow, part.op.kind);
+  part.op.width = part.columns.size();
+  return part;
+}
+
+class TensorCutter {
+ public:
+  TensorCutter(const Plan& plan, const std::vector<Role>& roles, size_t rank)
+      : plan_(plan),
+        roles_(roles),
+        rank_(rank),
+        rows_(rows_needed(plan)),
+        writers_(writers_of_stores(plan)),
+        lacks_term_(plan.ops.size()),
+        wanted_(plan.ops.size()),
+        made_(plan.ops.size()),
+        builder_(plan, 0) {}
+
+  Piece run() && {
+    const std::vector<Range>& division = roles_.back().division;
+    const Range outputs = !division.empty() ? division[rank_] : Range{0, rank_ == 0 ? plan_.output_width() : 0};
+    if (!outputs.empty()) wanted_.back().insert(outputs);
+    for (size_t i = 0; i < plan_.ops.size(); ++i) lacks_term_[i] = roles_[i].is_term && !has_term(i);
+    for (size_t i = plan_.ops.size(); i-- > 0;) ask_inputs(i);
+    for (size_t i = 0; i < plan_.ops.size(); ++i) {
+      builder_.enter_layer(plan_.layer_of(i));
+      make(i);
+    }
+    return {builder_.finish(), outputs};
+  }
+
+ private:
+  bool is_missing(ValueId value) const { return lacks_term_[index_of(value)] && !roles_[index_of(value)].is_summed; }
+
+  bool has_term(size_t i) const {
+    const Op& op = plan_.ops[i];
+    if (!roles_[i].division.empty()) return !roles_[i].division[rank_].empty();
+    return !is_missing(op.inputs.back()) || (std::holds_alternative<ops::Add>(op.kind) && !is_missing(op.inputs[0]));
+  }
+
+  // For the op that writes a store, the wanted range is of heads.
+  Part part_of(size_t i, Range wanted) const {
+    const Op& op = plan_.ops[i];
+    if (const auto* remember = std::get_if<ops::Remember>(&op.kind)) {
+      const Store& store = plan_[remember->store];
+      return {.op = op, .inputs = {wanted * store.keys.size, wanted * store.values.size}, .stored_heads = wanted};
+    }
+    if (roles_[i].is_inside_block) return narrowed_part(plan_, op, wanted);
+    Part part = whole_part(plan_, op);
+    if (!roles_[i].division.empty() && std::holds_alternative<ops::Linear>(op.kind))
+      part.inputs = {roles_[i].division[rank_]};
+    return part;
+  }
+
+  void ask_inputs(size_t i) {
+    const Op& op = plan_.ops[i];
+    if (roles_[i].is_summed) wanted_[i].insert({0, op.width});
+    if (lacks_term_[i]) return;
+    for (const Range wanted : wanted_[i]) {
+      const Part part = part_of(i, wanted);
+      for (size_t k = 0; k < op.inputs.size(); ++k) wanted_[index_of(op.inputs[k])].insert(part.inputs[k]);
+      if (const auto* attend = std::get_if<ops::Attend>(&op.kind))
+        wanted_[writers_[index_of(attend->store)]].insert(part.stored_heads);
+    }
+  }
+
+  void make(size_t i) {
+    if (is_missing(id_at<ValueId>(i))) return;
+    std::map<Range, ValueId>& made = made_[i];
+    for (const Range wanted : wanted_[i]) {
+      Part part = part_of(i, wanted);
+      if (std::holds_alternative<ops::Remember>(part.op.kind)) {
+        add_store(part);
+        continue;
+      }
+      const Range given = part.columns;
+      if (!made.contains(given)) made[given] = roles_[i].is_summed ? add_sum(i, part) : add_part(i, part);
+      if (made.contains(wanted)) continue;
+      const ops::Slice slice{wanted.first - given.first, wanted.size(), given.size()};
+      made[wanted] = builder_.append({slice, {made[given]}, wanted.size()});
+    }
+  }
+
+  std::vector<ValueId> inputs_of(const Part& part) const {
+    std::vector<ValueId> inputs;
+    for (size_t k = 0; k < part.inputs.size(); ++k) {
+      const ValueId input = part.op.inputs[k];
+      if (!is_missing(input)) inputs.push_back(made_[index_of(input)].at(part.inputs[k]));
+    }
+    return inputs;
+  }
+
+  void add_store(const Part& part) {
+    const StoreId id = std::get<ops::Remember>(part.op.kind).store;
+    Store store = plan_[id];
+    store.head_count = part.stored_heads.size();
+    const std::vector<ValueId> inputs = inputs_of(part);
+    stores_[{id, part.stored_heads}] = builder_.remember(inputs[0], inputs[1], store);
+  }
+
+  ValueId add_sum(size_t i, Part& part) {
+    Op sum{ops::Exchange{ops::Exchange::Kind::sum, rows_[i]}, {}, part.op.width};
+    if (!lacks_term_[i]) sum.inputs.push_back(add_part(i, part));
+    return builder_.append(std::move(sum));
+  }
+
+  ValueId add_part(size_t i, Part& part) {
+    Op& op = part.op;
+    op.inputs = inputs_of(part);
+    if (part.is_its_input || op.inputs.size() < part.inputs.size()) return op.inputs.front();
+    if (auto* attend = std::get_if<ops::Attend>(&op.kind))
+      attend->store = stores_.at({attend->store, part.stored_heads});
+    if (part.weight_rows) return builder_.copy_rows(op, *part.weight_rows);
+    return roles_[i].division.empty() ? builder_.copy(op) : add_term(op, roles_[i].division[rank_]);
+  }
+
+  // The first rank that has a term adds the biases.
+  ValueId add_term(Op& op, Range own) {
+    if (auto* embed = std::get_if<ops::Embed>(&op.kind)) {
+      embed->first_row = own.first;
+      return builder_.copy_rows(op, own);
+    }
+    std::set<WeightId> by_columns;
+    std::set<WeightId> whole;
+    const auto end_with = [&](Projection& projection) {
+      by_columns.insert(projection.matrix);
+      if (own.first > 0) projection.bias.reset();
+      if (projection.bias) whole.insert(*projection.bias);
+    };
+    if (auto* mixture = std::get_if<ops::Mixture>(&op.kind)) {
+      for (ops::Expert& expert : mixture->experts) end_with(expert.down);
+      if (mixture->choosing.bias) whole.insert(*mixture->choosing.bias);
+    } else {
+      end_with(std::get<ops::Linear>(op.kind).projection);
+    }
+    return builder_.copy(op, [&](WeightId id) {
+      if (by_columns.contains(id)) return plan_[id].some_columns(own.first, own.size());
+      return whole.contains(id) ? plan_[id] : plan_[id].some_rows(own.first, own.size());
+    });
+  }
+
+  const Plan& plan_;
+  const std::vector<Role>& roles_;
+  size_t rank_;
+  std::vector<Rows> rows_;
+  std::vector<size_t> writers_;
+  std::vector<bool> lacks_term_;  // where a block has fewer parts than there are ranks
+  std::vector<std::set<Range>> wanted_;
+  std::vector<std::map<Range, ValueId>> made_;
+  std::map<std::pair<StoreId, Range>, StoreId> stores_;
+  PieceBuilder builder_;
+};
+
+}  // namespace
+
+std::vector<Piece> split_by_tensor(const Plan& plan, const std::vector<double>& shares) {
+  const std::vector<Role> roles = roles_in(plan, shares);
+  std::vector<Piece> pieces;
+  for (size_t rank = 0; rank < shares.size(); ++rank) pieces.push_back(TensorCutter(plan, roles, rank).run());
+  return pieces;
+}
+
+}  // namespace samovar::cluster

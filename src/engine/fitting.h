@@ -1,0 +1,18 @@
+// One process's choices for a plan or for its piece of one: what goes to its GPU, and whether it repacks.
+#pragma once
+
+#include "engine/model_options.h"
+
+namespace samovar {
+
+// What the process holds for the model besides the back ends' own, such as a draft model.
+using Extras = std::function<Footprint(const BackendLimits&)>;
+
+MemoryPlan fit(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
+               const Extras& extras = {});
+
+// With the choices that `fitted` has made, under other limits.
+Footprints footprints_as(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,
+                         const BackendLimits& limits, const Extras& extras = {});
+
+}  // namespace samovar

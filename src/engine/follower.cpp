@@ -1,0 +1,88 @@
+#include "engine/follower.h"
+
+#include "cluster/cluster_backend.h"
+#include "cluster/weight_transfer.h"
+#include "cluster/wire.h"
+#include "engine/deployment.h"
+#include "engine/fitting.h"
+#include "engine/rank_orders.h"
+#include "formats/weights_hash.h"
+
+namespace samovar {
+namespace {
+
+class Follower {
+ public:
+  explicit Follower(const FollowerOptions& options) : options_(options), link_(*options.model.ranks.link) {}
+
+  void run() {
+    for (cluster::Bytes message; !(message = link_.receive(0, cluster::Channel::orders)).empty();) {
+      RankOrder order;
+      cluster::Decoder::read(message, order, &tensors_);
+      std::visit([this](auto& kind) { obey(kind); }, order);
+    }
+  }
+
+ private:
+  template <class Answer>
+  void answer(const Answer& value) {
+    send_value(link_, 0, cluster::Channel::replies, value);
+  }
+
+  void obey(rank_orders::Fit& order) {
+    ModelOptions own = options_.model;
+    own.quantize = order.quantize;
+    order.wanted.budget = own.memory.budget;
+    order.wanted.buffers = 0;
+    plan_ = std::move(order.piece.plan);
+    fitted_ = fit(plan_, own, order.wanted, resident_memory());
+    fitted_.rank_name = link_.name(link_.rank());
+    answer(fitted_);
+  }
+
+  void obey(const rank_orders::Measure& order) { answer(footprints_as(fitted_, plan_, options_.model, order.limits)); }
+
+  void obey(const rank_orders::Identify& /*order*/) {
+    copy_.reset();
+    if (const auto path = options_.find_copy()) copy_.emplace(Checkpoint::open(*path));
+    answer(copy_ ? std::optional(ModelCopy{copy_->path().string(), weights_sha256(*copy_)}) : std::nullopt);
+  }
+
+  void obey(rank_orders::Load& order) {
+    const size_t thread_count = options_.model.thread_count;
+    report_piece(order.piece, order.memory, thread_count);
+    std::optional<cluster::SuppliedWeights> supplied;
+    copy_ ? use_own_copy() : static_cast<void>(supplied.emplace(order.piece.plan, options_.store, link_));
+    const CpuOptions cpu{
+        .thread_count = thread_count,
+        .copied = [&](cluster::Bytes bytes) { supplied ? supplied->release(bytes) : copy_->release(bytes); },
+        .repacks = order.memory.repacks(),
+        .team = std::make_shared<ThreadTeam>(thread_count)};
+    const Offload& offload = order.memory.offload;
+    cluster::PieceRunner runner(std::move(order.piece), offload.placement, order.limits, link_,
+                                [&](const Plan& piece) { return partners_for(piece, order.limits, offload, cpu); });
+    follow_steps(runner, link_);
+    tensors_.clear();
+  }
+
+  void use_own_copy() {
+    for (auto& [name, stub] : tensors_) {
+      if (const Tensor* own = copy_->find(name)) stub = *own;
+    }
+  }
+
+  const FollowerOptions& options_;
+  cluster::Link& link_;
+  cluster::TensorStubs tensors_;
+  Plan plan_;  // these two are of the last Fit
+  MemoryPlan fitted_;
+  std::optional<Checkpoint> copy_;
+};
+
+}  // namespace
+
+void follow(const FollowerOptions& options) {
+  options.model.ranks.link->or_abandon([&] { Follower(options).run(); });
+}
+
+}  // namespace samovar

@@ -1,0 +1,32 @@
+// How a user wants a model to run.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "engine/cache_options.h"
+#include "engine/engine.h"
+#include "engine/memory_plan.h"
+#include "engine/ranks.h"
+#include "models/pooling.h"
+
+namespace samovar {
+
+enum class BackendKind { cpu, reference };
+
+struct ModelOptions {
+  std::optional<BlockType> quantize;
+  CacheOptions cache;
+  MemoryOptions memory;
+  size_t thread_count = usable_core_count();
+  size_t parallel = 1;
+  BackendKind backend = BackendKind::cpu;
+  DeviceOptions device;
+  RankOptions ranks;
+  std::optional<bool> repacks;  // without it, if the packed weights fit
+  SpeculationOptions speculation{.looks_up = true};
+  std::optional<std::filesystem::path> draft_model;
+  Purpose purpose{Purpose::Kind::generation};
+};
+
+}  // namespace samovar

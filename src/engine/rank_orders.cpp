@@ -1,0 +1,17 @@
+#include "engine/rank_orders.h"
+
+#include "base/log.h"
+#include "engine/model.h"
+
+namespace samovar {
+
+void report_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count) {
+  const Plan& plan = piece.plan;
+  const std::string prefix = fmt::format("R{}: ", memory.rank_name.substr(1));
+  log_info("{}layers {} to {}, {} of weights{}. Kernels: {}. Threads: {}.", prefix, plan.first_layer,
+           plan.first_layer + plan.layer_count - 1, format_bytes(memory.weights + memory.mapped),
+           memory.repacks() ? "" : ", read from the file at each step", instruction_set(), thread_count);
+  report(memory.offload, prefix);
+}
+
+}  // namespace samovar

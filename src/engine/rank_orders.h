@@ -1,0 +1,47 @@
+// What rank 0 tells the others before a model runs, and what they answer. Steps have orders of their own.
+#pragma once
+
+#include <variant>
+
+#include "cluster/piece.h"
+#include "engine/memory_plan.h"
+
+namespace samovar {
+
+namespace rank_orders {
+
+// The rank chooses for itself what goes to its GPU, and whether to repack. The answer is its MemoryPlan.
+struct Fit {
+  cluster::Piece piece;
+  MemoryOptions wanted;
+  std::optional<BlockType> quantize;
+};
+
+// The answer is the Footprints of what it has last fitted.
+struct Measure {
+  BackendLimits limits;
+};
+
+// The answer is a ModelCopy, or nothing.
+struct Identify {};
+
+// A rank without a copy is then supplied with weights. Steps follow.
+struct Load {
+  cluster::Piece piece;
+  MemoryPlan memory;
+  BackendLimits limits;
+};
+
+}  // namespace rank_orders
+
+using RankOrder = std::variant<rank_orders::Fit, rank_orders::Measure, rank_orders::Identify, rank_orders::Load>;
+
+struct ModelCopy {
+  std::string path;
+  std::string hash;
+};
+
+// Each rank logs what it is about to load.
+void report_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count);
+
+}  // namespace samovar

@@ -1,0 +1,153 @@
+// Random plans on several ranks, beside the same plans in one back end.
+#include <gmock/gmock.h>
+
+#include "cluster/bundles.h"
+#include "cluster/threaded_ranks.h"
+#include "support/comparison.h"
+#include "support/evaluation.h"
+#include "support/random_plan.h"
+#include "support/sanitizers.h"
+
+namespace samovar::test {
+namespace {
+
+using cluster::Piece;
+using cluster::SplitMode;
+using Rule = ops::Recur::Rule;
+
+constexpr size_t kVocabulary = RandomPlan::kVocabulary;
+
+PlanShape random_shape(std::mt19937& random) {
+  const auto up_to = [&](size_t most) { return 1 + random() % most; };
+  PlanShape shape{.layer_count = 3, .hidden_width = 20 * up_to(8), .has_extras = random() % 3 == 0};
+  shape.store.head_count = up_to(3);
+  shape.head_count = shape.store.head_count * up_to(3);
+  if (random() % 3 == 0) shape.store.window = 20;
+  if (random() % 3 == 0) shape.expert_count = 4;
+  if (random() % 3 == 0) shape.scaling = {nullptr, 5, 16 * up_to(4)};
+  if (const size_t key_heads = up_to(3); random() % 2 == 0)
+    shape.recurrence = {random() % 2 == 0 ? Rule::delta : Rule::mamba, key_heads * up_to(3), key_heads, 8, 16};
+  return shape;
+}
+
+std::vector<double> random_shares(std::mt19937& random, size_t most_ranks, size_t spread) {
+  std::vector<double> shares(2 + random() % (most_ranks - 1));
+  for (double& share : shares) share = static_cast<double>(4 + random() % spread);
+  return shares;
+}
+
+size_t matrix_bytes(const Plan& plan) {
+  size_t bytes = 0;
+  for (const Weight& weight : plan.weights) bytes += weight.columns > 1 ? weight.rows * weight.row_bytes() : 0;
+  return bytes;
+}
+
+size_t exchange_count(const Plan& plan) {
+  return std::ranges::count_if(plan.ops, [](const Op& op) { return std::holds_alternative<ops::Exchange>(op.kind); });
+}
+
+TEST(ByLayer, KeepsEveryBitInChunksOfAnySize) {
+  for (unsigned seed = 0; seed < unless_sanitized(30U, 3U); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    RandomPlan model(random_shape(random));
+    const auto tokens = random_tokens(80, kVocabulary, seed);
+    const Manner manner{.chunks = {70, 1}, .neighbours = seed % 3, .first_output = random() % 80};
+    const BackendLimits limits = limits_for(tokens.size());
+    const ThreadedRanks ranks(model.plan(), {SplitMode::layer, random_shares(random, 3, 2)}, limits, 1 + seed % 4);
+    EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens, manner),
+                          evaluate(*make_cpu_backend(model.plan(), limits, {}), tokens, manner)));
+  }
+}
+
+TEST(ByLayer, RefusesARankWithoutALayer) {
+  RandomPlan model({.layer_count = 2});
+  EXPECT_THAT(
+      [&] {
+        cluster::split_by_layer(model.plan(), {1, 1, 1});
+      },
+      testing::ThrowsMessage<Error>(testing::HasSubstr("none for rank 2")));
+}
+
+TEST(ByTensor, MatchesOneProcessAndKeepsItsOwnBitsInEveryManner) {
+  for (unsigned seed = 0; seed < unless_sanitized(120U, 6U); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    RandomPlan model(random_shape(random));
+    const auto tokens = random_tokens(30, kVocabulary, seed);
+    const BackendLimits limits = limits_for(tokens.size());
+    const ThreadedRanks ranks(model.plan(), {SplitMode::tensor, random_shares(random, 5, 1 + seed % 20)}, limits);
+    const std::vector<float> whole = evaluate(*ranks.backend, tokens);
+    EXPECT_LT(relative_error(whole, evaluate(*make_cpu_backend(model.plan(), limits, {}), tokens)), 1e-5);
+    EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens, {.chunks = {1, 8}, .neighbours = 2, .first_output = 12}),
+                          std::span(whole).subspan(12 * kVocabulary)));
+  }
+}
+
+// A long prompt is summed in parts, and a single token whole.
+TEST(ByTensor, BothWaysToSumGiveTheSameBits) {
+  RandomPlan model({.layer_count = 1, .width = 256});
+  const auto tokens = random_tokens(130, kVocabulary, 1);
+  const ThreadedRanks ranks(model.plan(), {SplitMode::tensor, {1, 1, 1}}, limits_for(tokens.size()));
+  EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens), evaluate(*ranks.backend, tokens, {.chunks = {13}})));
+}
+
+TEST(ByTensor, HoldsEachMatrixAndHeadOnceWithTwoSumsALayer) {
+  PlanShape shape{.types = {BlockType::q4_k, BlockType::q6_k}, .layer_count = 4, .width = 256, .hidden_width = 768};
+  shape.head_count = 12;
+  shape.store = {.head_count = 3, .keys = {64}, .values = {64}};
+  RandomPlan model(shape);
+  const std::vector<Piece> pieces = cluster::split_by_tensor(model.plan(), {1, 1});
+  EXPECT_EQ(matrix_bytes(pieces[0].plan) + matrix_bytes(pieces[1].plan), matrix_bytes(model.plan()));
+  EXPECT_NEAR(static_cast<double>(matrix_bytes(pieces[0].plan)) / static_cast<double>(matrix_bytes(model.plan())), 0.5,
+              0.1);
+  for (size_t i = 0; i < shape.layer_count; ++i)
+    EXPECT_EQ(pieces[0].plan.stores[i].head_count + pieces[1].plan.stores[i].head_count, 3);
+  EXPECT_EQ(exchange_count(pieces[0].plan), 2 * shape.layer_count + 1);
+}
+
+TEST(Pages, MoveBetweenJobsAsBytes) {
+  RandomPlan model({.recurrence = ops::Recur{Rule::delta, 4, 2, 8, 16}});
+  const auto tokens = random_tokens(20, kVocabulary, 1);
+  const std::vector<PageId> table{PageId{}};
+  const auto step = [&](Backend& backend, size_t first) {
+    const samovar::Run run{std::span(tokens).subspan(first, 10), first, table, 1};
+    backend.submit({.runs = {&run, 1}});
+    const std::span<const float> logits = backend.wait()[0];
+    return std::vector(logits.begin(), logits.end());
+  };
+  for (const SplitMode mode : {SplitMode::layer, SplitMode::tensor}) {
+    const ThreadedRanks first(model.plan(), {mode, {1, 1}}, limits_for(20));
+    const ThreadedRanks second(model.plan(), {mode, {1, 1}}, limits_for(20));
+    step(*first.backend, 0);
+    for (const Group group : {Group::full, Group::state})
+      second.backend->import_page(group, {}, exported(*first.backend, group, 10));
+    EXPECT_TRUE(same_bits(step(*second.backend, 10), step(*first.backend, 10)));
+  }
+}
+
+TEST(Bundles, ComputeTheSameBitsAsTheWeightsThatTheyWereReadFrom) {
+  for (unsigned seed = 0; seed < unless_sanitized(12U, 2U); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    RandomPlan model(random_shape(random));
+    Plan moved = model.plan();
+    std::deque<std::vector<std::byte>> files;
+    std::deque<Tensor> tensors;
+    for (const cluster::Bundle& bundle : cluster::bundles_of(moved)) {
+      std::vector<std::byte>& file = files.emplace_back();
+      const auto keep = [&](cluster::Bytes bytes) { file.insert(file.end(), bytes.begin(), bytes.end()); };
+      read_bundle(model.plan(), bundle, keep, [](cluster::Bytes) {});
+      ASSERT_EQ(file.size(), bundle.size);
+      point_into(file, bundle, moved, tensors);
+    }
+    for (size_t i = 0; i < moved.weights.size(); ++i)
+      EXPECT_NE(moved.weights[i].tensor, model.plan().weights[i].tensor);
+    const auto tokens = random_tokens(10, kVocabulary, seed);
+    EXPECT_TRUE(same_bits(evaluate(*make_cpu_backend(moved, limits_for(10), {}), tokens),
+                          evaluate(*make_cpu_backend(model.plan(), limits_for(10), {}), tokens)));
+  }
+}
+
+}  // namespace
+}  // namespace samovar::test

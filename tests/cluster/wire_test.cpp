@@ -1,0 +1,62 @@
+#include "cluster/wire.h"
+
+#include <gmock/gmock.h>
+
+#include "cluster/step_orders.h"
+#include "engine/rank_orders.h"
+#include "plan/fingerprint.h"
+#include "support/random_plan.h"
+
+namespace samovar::test {
+namespace {
+
+using cluster::Decoder;
+
+template <class T>
+std::vector<std::byte> encoded(const T& value) {
+  cluster::Encoder encode;
+  const cluster::Bytes bytes = encode(value);
+  return {bytes.begin(), bytes.end()};
+}
+
+PlanShape with_every_op() {
+  return {.expert_count = 4, .has_extras = true, .recurrence = ops::Recur{ops::Recur::Rule::mamba, 4, 2, 8, 16}};
+}
+
+TEST(Wire, CarriesAPieceWhole) {
+  RandomPlan model(with_every_op());
+  const cluster::Piece sent = cluster::split_by_tensor(model.plan(), {1, 2}).back();
+  cluster::Piece received;
+  cluster::TensorStubs stubs;
+  Decoder::read(encoded(sent), received, &stubs);
+  EXPECT_EQ(fingerprint_of(received.plan, 0).structure, fingerprint_of(sent.plan, 0).structure);
+  EXPECT_EQ(received.plan.ropes, sent.plan.ropes);
+  EXPECT_EQ(received.outputs, sent.outputs);
+}
+
+TEST(Wire, RefusesAMessageOfAnotherLength) {
+  const std::vector<TokenId> tokens = random_tokens(5, 100, 1);
+  std::vector<std::byte> message = encoded(cluster::StepOrder(cluster::orders::Step{{{.runs = {{tokens}}}}}));
+  cluster::StepOrder order;
+  Decoder::read(message, order);
+  EXPECT_THAT(std::get<cluster::orders::Step>(order).chunks.at(0).runs.at(0).tokens, testing::ElementsAreArray(tokens));
+  for (size_t size = 0; size < message.size(); ++size)
+    EXPECT_THROW(Decoder::read(cluster::Bytes(message).first(size), order), Error);
+  message.emplace_back();
+  EXPECT_THROW(Decoder::read(message, order), Error);
+}
+
+// If this fails, raise kProtocolVersion, and record the new sizes with it.
+TEST(Wire, HasTheShapeOfItsProtocolVersion) {
+  RandomPlan model(with_every_op());
+  const cluster::Piece piece = cluster::split_by_tensor(model.plan(), {1, 1}).back();
+  const MemoryPlan memory{.offload = {DeviceInfo{}}};
+  const cluster::Chunk chunk{{{}}, {{}}, {{}}};
+  const std::vector sizes{encoded(RankOrder(rank_orders::Load{piece, memory})).size(),
+                          encoded(rank_orders::Fit{}).size(), encoded(Footprints{}).size(), encoded(chunk).size()};
+  EXPECT_EQ(cluster::kProtocolVersion, 1);
+  EXPECT_THAT(sizes, testing::ElementsAre(21360, 167, 120, 132));
+}
+
+}  // namespace
+}  // namespace samovar::test
