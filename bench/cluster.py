@@ -5,6 +5,7 @@ The second part needs `unshare --map-root-user --net` before this command. Both 
 """
 
 import argparse
+import dataclasses
 import json
 import re
 import tempfile
@@ -59,7 +60,7 @@ def on_one_machine(program: Path, test: Test, rounds: int) -> None:
         print_row([mode, *(f"{figure:.2f}" for figure in figures)])
 
 
-def over_a_link(program: Path, test: Test, links: Sequence[str]) -> None:
+def over_a_link(program: Path, test: Test, links: Sequence[str], rounds: int) -> None:
     sizes = ["-m", test.model, "-p", test.prompt, "-n", test.generation, "-r", test.repetitions]
     print_row(
         [
@@ -69,14 +70,20 @@ def over_a_link(program: Path, test: Test, links: Sequence[str]) -> None:
             *(f"{mode} {kind}" for mode in MODES for kind in ("prompt", "generation")),
         ]
     )
-    for link in links:
-        delay, _, rate = link.partition("@")
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            far_machine(Path(folder), delay=float(delay) / 1000 or None, rate=rate or None) as far,
-        ):
-            speeds = [speed for mode in MODES for speed in spread(far.mpirun(), program, mode, sizes)[0]]
-            print_row([delay, rate, f"{1000 * far.round_trip():.2f}", *(f"{speed:.1f}" for speed in speeds)])
+    speeds: dict[str, list[list[float]]] = {link: [] for link in links}
+    for round_number in range(1, rounds + 1):
+        for link in links:
+            delay, _, rate = link.partition("@")
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                far_machine(Path(folder), delay=float(delay) / 1000 or None, rate=rate or None) as far,
+            ):
+                speeds[link].append(
+                    [speed for mode in MODES for speed in spread(far.mpirun(), program, mode, sizes)[0]]
+                )
+                if round_number == rounds:
+                    best = (f"{max(each):.1f}" for each in zip(*speeds[link], strict=True))
+                    print_row([delay, rate, f"{1000 * far.round_trip():.2f}", *best])
 
 
 def main() -> None:
@@ -88,7 +95,12 @@ def main() -> None:
     arguments = parser.parse_args()
     test = Test(arguments.model, "f16", depth=0, prompt=512, generation=64, threads=2, repetitions=2)
     if arguments.links:
-        over_a_link(arguments.samovar, test, arguments.links)
+        over_a_link(
+            arguments.samovar,
+            dataclasses.replace(test, generation=32, repetitions=1),
+            arguments.links,
+            arguments.rounds,
+        )
     else:
         on_one_machine(arguments.samovar, test, arguments.rounds)
 

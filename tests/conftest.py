@@ -87,6 +87,13 @@ def smollm2(download):
 
 
 @pytest.fixture(scope="session")
+def minilm(download):
+    files = ("config.json", "model.safetensors", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
+    tokenizer = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
+    return download("sentence-transformers/all-MiniLM-L6-v2", *files, *tokenizer)
+
+
+@pytest.fixture(scope="session")
 def prose():
     """Half a megabyte of English that every Python has: its own reference manual."""
     from pydoc_data.topics import topics

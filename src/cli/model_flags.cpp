@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cli/device_flags.h"
+#include "cluster/launch.h"
 
 namespace samovar::cli {
 namespace {
@@ -151,6 +152,9 @@ std::vector<ModelOptions> ModelFlags::combinations() const {
 
 std::filesystem::path ModelFlags::locate(const ModelOptions& chosen) const {
   if (verbose) set_log_level(LogLevel::debug);
+  if (static bool has_said = false;
+      !chosen.ranks.link && cluster::launched_rank_count() > 1 && !std::exchange(has_said, true))
+    log_info("Each of the launcher's {} processes runs the whole model by itself.", cluster::launched_rank_count());
   return source.locate(runnable_with(chosen));
 }
 

@@ -42,9 +42,12 @@ std::optional<std::filesystem::path> copy_of(const ModelSource& source) {
 
 void RankFlags::declare(Command& command) {
   command.section("Several machines (under mpirun)");
-  command.option("-sm,--split-mode", "layer|tensor", "Give each rank a run of layers (default), or a part of each",
+  command.option("-sm,--split-mode", "MODE",
+                 "layer (default): each rank has a run of layers; tensor: a part of each; none: all",
                  [this](const std::string& value) {
-                   mode_ = static_cast<cluster::SplitMode>(read_choice(value, {"layer", "tensor"}));
+                   const size_t choice = read_choice(value, {"layer", "tensor", "none"});
+                   stays_alone_ = choice == 2;
+                   mode_ = stays_alone_ ? std::nullopt : std::optional(static_cast<cluster::SplitMode>(choice));
                  });
   command.option("-ts,--tensor-split", "N,N,...", "The ranks' shares, as in 3,1 (default: even)",
                  [this](const std::string& value) { shares_ = read_shares(value); });
@@ -66,7 +69,7 @@ cluster::Split RankFlags::split_over(size_t count) const {
 }
 
 ModelFlags RankFlags::join(ModelFlags flags) const {
-  const size_t count = cluster::launched_rank_count();
+  const size_t count = stays_alone_ ? 1 : cluster::launched_rank_count();
   RankOptions& ranks = flags.options.ranks;
   if (count > 1) ranks.link = join_ranks(joining_);
   if (!ranks.link || ranks.link->rank() == 0) ranks.split = split_over(count);

@@ -19,6 +19,7 @@ class RankFlags {
   cluster::Split split_over(size_t count) const;
 
   std::optional<cluster::SplitMode> mode_;
+  bool stays_alone_ = false;
   std::vector<double> shares_;
   cluster::WeightStoreOptions store_;
   cluster::JoinOptions joining_{"samovar " SAMOVAR_VERSION};

@@ -25,6 +25,7 @@ class ClusterBackend final : public Backend {
   ~ClusterBackend() override { tell_all(orders::Unload{}); }
 
   void submit(const StepBatch& batch) override {
+    link_.flush();  // a step without outputs waits for nobody, so this rank could run ahead without end
     cut_into_chunks(batch, shape_.most_chunks, chunks());
     link_.send_to_others(Channel::orders, encode_(step_));
     link_.send_meanwhile();

@@ -33,7 +33,7 @@ class LayerSplitter {
   }
 
   Piece piece(size_t rank) const {
-    PieceBuilder builder(plan_, layers_[rank].first);
+    PieceBuilder builder(plan_, layers_[rank]);
     std::map<ValueId, ValueId> values;
     for (const ValueId value : taken_[rank]) values[value] = receive(builder, value);
     copy_ops(rank, builder, values);

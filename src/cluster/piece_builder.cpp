@@ -31,19 +31,16 @@ struct WeightFinder {
 
 void for_each_weight(Op& op, const std::function<void(WeightId&)>& visit) { std::visit(WeightFinder{visit}, op.kind); }
 
-PieceBuilder::PieceBuilder(const Plan& whole, size_t first_layer) : whole_(whole) {
+PieceBuilder::PieceBuilder(const Plan& whole, Range layers) : whole_(whole) {
   builder_.plan() = {.ropes = whole.ropes,
+                     .layer_count = layers.size(),
                      .layer_starts = {0},
-                     .first_layer = first_layer,
+                     .first_layer = layers.first,
                      .trained_context = whole.trained_context,
                      .position_limit = whole.position_limit};
 }
 
-void PieceBuilder::enter_layer(size_t layer) {
-  Plan& plan = builder_.plan();
-  plan.layer_starts.resize(layer + 1, plan.ops.size());
-  plan.layer_count = std::min(layer + 1, whole_.layer_count - plan.first_layer);
-}
+void PieceBuilder::enter_layer(size_t layer) { builder_.plan().layer_starts.resize(layer + 1, op_count()); }
 
 ValueId PieceBuilder::copy(Op op, const Cut& cut) {
   for_each_weight(op, [&](WeightId& weight) { weight = builder_.add(cut(weight)); });

@@ -12,7 +12,7 @@ void for_each_weight(Op& op, const std::function<void(WeightId&)>& visit);
 
 class PieceBuilder {
  public:
-  PieceBuilder(const Plan& whole, size_t first_layer);
+  PieceBuilder(const Plan& whole, Range layers);
 
   // The next op belongs to this layer of the piece.
   void enter_layer(size_t layer);

@@ -100,7 +100,7 @@ class TensorCutter {
         lacks_term_(plan.ops.size()),
         wanted_(plan.ops.size()),
         made_(plan.ops.size()),
-        builder_(plan, 0) {}
+        builder_(plan, {0, plan.layer_count}) {}
 
   Piece run() && {
     const std::vector<Range>& division = roles_.back().division;

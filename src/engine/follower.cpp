@@ -33,14 +33,16 @@ class Follower {
     ModelOptions own = options_.model;
     own.quantize = order.quantize;
     order.wanted.budget = own.memory.budget;
-    order.wanted.buffers = 0;
+    extras_ = with_copies_of_logits(order.piece.outputs.size());
     plan_ = std::move(order.piece.plan);
-    fitted_ = fit(plan_, own, order.wanted, resident_memory());
+    fitted_ = fit(plan_, own, order.wanted, resident_memory(), extras_);
     fitted_.rank_name = link_.name(link_.rank());
     answer(fitted_);
   }
 
-  void obey(const rank_orders::Measure& order) { answer(footprints_as(fitted_, plan_, options_.model, order.limits)); }
+  void obey(const rank_orders::Measure& order) {
+    answer(footprints_as(fitted_, plan_, options_.model, order.limits, extras_));
+  }
 
   void obey(const rank_orders::Identify& /*order*/) {
     copy_.reset();
@@ -74,7 +76,8 @@ class Follower {
   const FollowerOptions& options_;
   cluster::Link& link_;
   cluster::TensorStubs tensors_;
-  Plan plan_;  // these two are of the last Fit
+  Plan plan_;  // these three are of the last Fit
+  Extras extras_;
   MemoryPlan fitted_;
   std::optional<Checkpoint> copy_;
 };

@@ -1,5 +1,7 @@
 #include "engine/leader.h"
 
+#include <numeric>
+
 #include "base/log.h"
 #include "cluster/cluster_backend.h"
 #include "cluster/weight_transfer.h"
@@ -10,6 +12,8 @@
 
 namespace samovar {
 namespace {
+
+constexpr size_t kMostRounds = 4;  // in which ranks choose anew
 
 template <class MakeOrder>
 void tell_others(cluster::Link& link, MakeOrder order_for) {
@@ -29,6 +33,26 @@ std::vector<Answer> answers_of_others(cluster::Link& link) {
 BackendLimits limits_of_a_rank(BackendLimits limits, size_t stages) {
   limits.rows /= stages;
   return limits;
+}
+
+// A rank chooses by its own piece, but the pool is measured in the whole model's pages, and can cost it more.
+void allow_for(const MemoryPlan& together, const MemoryPlan& alone, MemoryOptions& wish) {
+  const auto excess = [](uint64_t need, uint64_t expected) { return need - std::min(need, expected); };
+  wish.buffers += excess(together.total(), alone.total());
+  wish.device_margin += excess(together.device_total(), alone.device_total());
+}
+
+void report_split(const Plan& plan, const std::vector<cluster::Piece>& pieces, const cluster::Split& split) {
+  const auto heads_in = [](const Plan& some) {
+    return std::transform_reduce(some.stores.begin(), some.stores.end(), size_t{0}, std::plus(),
+                                 std::mem_fn(&Store::head_count));
+  };
+  size_t kept = 0;
+  for (const cluster::Piece& piece : pieces) kept += heads_in(piece.plan);
+  log_info("The model is split by {} over {} ranks.", split.name(), pieces.size());
+  if (kept > heads_in(plan))
+    log_info("Several ranks read the same keys and values, so together they cache {} heads for the model's {}.", kept,
+             heads_in(plan));
 }
 
 // Returns those that have no copy of the model.
@@ -54,35 +78,40 @@ MemoryPlan fit_on_ranks(const Plan& plan, const ModelOptions& options, const Mem
                         const Extras& extras) {
   cluster::Link& link = *options.ranks.link;
   const std::vector<cluster::Piece> pieces = pieces_of(plan, options.ranks.split);
-  const Extras with_logits = [&](const BackendLimits& limits) {
-    Footprint more = extras(limits);
-    more.scratch += 2 * limits.outputs * plan.output_width() * sizeof(float);
-    return more;
-  };
-  const MemoryPlan own = fit(pieces.front().plan, options, wanted, program, with_logits);
-  tell_others(link, [&](size_t rank) { return rank_orders::Fit{pieces[rank], wanted, options.quantize}; });
-
+  const Extras with_logits = with_copies_of_logits(plan.output_width(), extras);
   MemoryOptions for_all = wanted;
   for_all.stages = options.ranks.stage_count(plan);
-  MemoryPlan start{.offload = own.offload, .program = program, .rank_name = link.name(0)};
-  start.other_ranks = answers_of_others<MemoryPlan>(link);
-  return plan_memory(plan, for_all, std::move(start), [&](const BackendLimits& of_a_step) {
+  const auto footprints = [&](const MemoryPlan& own, const BackendLimits& of_a_step) {
     const BackendLimits limits = limits_of_a_rank(of_a_step, for_all.stages);
     tell_others(link, [&](size_t) { return rank_orders::Measure{limits}; });
     Footprints all = footprints_as(own, pieces.front().plan, options, limits, with_logits);
     all.other_ranks = answers_of_others<Footprints>(link);
     return all;
-  });
+  };
+
+  std::vector<MemoryOptions> wishes(link.size(), wanted);
+  for (size_t rank = 1; rank < link.size(); ++rank) wishes[rank].buffers = 0;
+  for (size_t round = 1;; ++round) {
+    const MemoryPlan own = fit(pieces.front().plan, options, wishes.front(), program, with_logits);
+    tell_others(link, [&](size_t rank) { return rank_orders::Fit{pieces[rank], wishes[rank], options.quantize}; });
+    const std::vector<MemoryPlan> others = answers_of_others<MemoryPlan>(link);
+    MemoryPlan memory = plan_memory(
+        plan, for_all, {.offload = own.offload, .program = program, .rank_name = link.name(0), .other_ranks = others},
+        [&](const BackendLimits& limits) { return footprints(own, limits); });
+    if (memory.fits() || round == kMostRounds) return memory;
+    allow_for(memory, own, wishes.front());
+    for (size_t i = 0; i < others.size(); ++i) allow_for(memory.other_ranks[i], others[i], wishes[i + 1]);
+  }
 }
 
 std::unique_ptr<Backend> start_on_ranks(const Plan& plan, const Checkpoint& checkpoint, const MemoryPlan& memory,
                                         const RankOptions& ranks, const CpuOptions& cpu) {
   cluster::Link& link = *ranks.link;
   const std::vector<size_t> without_copies = compare_copies(checkpoint, link);
-  log_info("The model is split by {} over {} ranks.", ranks.split.name(), link.size());
   return link.or_abandon([&] {
     std::vector<cluster::Piece> pieces = pieces_of(plan, ranks.split);
     const BackendLimits limits = limits_of_a_rank(memory.limits, ranks.stage_count(plan));
+    report_split(plan, pieces, ranks.split);
     report_piece(pieces.front(), memory, cpu.thread_count);
     tell_others(link, [&](size_t rank) {
       return rank_orders::Load{pieces[rank], memory.other_ranks[rank - 1], limits};

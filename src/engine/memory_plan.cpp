@@ -25,10 +25,11 @@ MemoryUse use_of(const Footprint& footprint, const MemoryPlan& memory) {
   return use;
 }
 
-void set_own_sizes(const Footprints& both, uint64_t buffers, MemoryPlan& memory) {
+void set_own_sizes(const Footprints& both, const MemoryOptions& options, MemoryPlan& memory) {
   memory.host = use_of(both.cpu, memory);
-  memory.host.scratch += buffers;
+  memory.host.scratch += options.buffers;
   memory.device = use_of(both.device, memory);
+  if (memory.offload.device) memory.device.scratch += options.device_margin;
   memory.weights = memory.host.weights + memory.device.weights;
   memory.scratch = memory.host.scratch + memory.device.scratch;
   memory.mapped = both.cpu.mapped;
@@ -44,15 +45,15 @@ size_t page_bytes_in(const Footprints& all, Group group) {
   return bytes;
 }
 
-void set_sizes(const Footprints& all, uint64_t buffers, MemoryPlan& memory) {
+void set_sizes(const Footprints& all, const MemoryOptions& options, MemoryPlan& memory) {
   const auto bytes = [&](Group group) { return page_bytes_in(all, group); };
   memory.page = std::max(bytes(Group::full), kSmallestPage);
   memory.shape.cost = {1, divide_up(bytes(Group::window), memory.page), divide_up(bytes(Group::state), memory.page)};
-  set_own_sizes(all, buffers, memory);
+  set_own_sizes(all, options, memory);
   for (size_t i = 0; i < memory.other_ranks.size(); ++i) {
     MemoryPlan& rank = memory.other_ranks[i];
     rank.limits = memory.limits, rank.shape = memory.shape, rank.page = memory.page;
-    set_own_sizes(all.other_ranks[i], 0, rank);
+    set_own_sizes(all.other_ranks[i], {}, rank);
   }
 }
 
@@ -112,7 +113,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
     // An encoder takes an input in one step, and all of its rows may be wanted.
     if (!plan.is_causal()) memory.limits.rows = memory.limits.outputs = std::max(usual_rows, context + options.outputs);
     memory.limits.frees_windows = context > memory.shape.window;
-    set_sizes(footprints_of(memory.limits), options.buffers, memory);
+    set_sizes(footprints_of(memory.limits), options, memory);
   };
   set_context(
       std::min(options.context.value_or(std::min(plan.trained_context, options.longest_default_context)), limit));

@@ -5,6 +5,14 @@
 
 namespace samovar {
 
+Extras with_copies_of_logits(size_t width, Extras extras) {
+  return [width, extras = std::move(extras)](const BackendLimits& limits) {
+    Footprint more = extras ? extras(limits) : Footprint{};
+    more.scratch += 2 * limits.outputs * width * sizeof(float);
+    return more;
+  };
+}
+
 void report_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count) {
   const Plan& plan = piece.plan;
   const std::string prefix = fmt::format("R{}: ", memory.rank_name.substr(1));

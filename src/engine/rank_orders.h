@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "cluster/piece.h"
-#include "engine/memory_plan.h"
+#include "engine/fitting.h"
 
 namespace samovar {
 
@@ -40,6 +40,9 @@ struct ModelCopy {
   std::string path;
   std::string hash;
 };
+
+// Logits lie in two more places on their way to rank 0's sampler.
+Extras with_copies_of_logits(size_t width, Extras extras = {});
 
 // Each rank logs what it is about to load.
 void report_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count);

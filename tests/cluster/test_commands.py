@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.disk_cache import SCORED, ask, from_disk, is_warm
 from support.ranks import ranks_of
@@ -39,6 +40,7 @@ def test_a_real_model_chats_in_both_modes(spread, smollm2):
         words = ["chat", "-m", smollm2, "--quant", "q8_0", "--temp", 0, "-n", 16, "-t", 1, "-sm", split]
         result = spread(words, words, stdin="What is the capital of France?\n")
         assert result.returncode == 0 and b"Paris" in result.stdout
+        assert (b"layers 0 to 14," if split == "layer" else b"layers 0 to 29,") in result.stderr
 
 
 def test_bench_names_the_split(spread, tiny):
@@ -79,6 +81,39 @@ def test_the_context_is_what_fits_on_the_smallest_rank(spread, small_model):
         log = spread(words, [*words, "--memory", memory]).stderr.decode()
         contexts.append(int(re.search(r"The context is (\d+) tokens", log)[1]))
     assert contexts[0] < contexts[1] == 65536
+
+
+def test_ranks_can_stay_apart(spread, tiny):
+    words = ["run", "-m", tiny, *CONTINUE, "-sm", "none"]
+    result = spread(words, words)
+    assert result.returncode == 0 and result.stderr.count(b"runs the whole model by itself") == 2
+
+
+def test_a_cache_that_ranks_cannot_divide_is_reported(spread, small_model):
+    words = ["run", "-m", small_model("minicpm3"), *CONTINUE, "-sm", "tensor"]
+    assert b"cache 4 heads for the model's 2" in spread(words, words).stderr
+
+
+def test_gpus_take_only_the_layers_that_fit_beside_the_common_pool(gpu, spread, small_model):
+    words = ["run", "-m", small_model("gemma3"), *CONTINUE, "-c", 30000, "-n", 0]
+    for mebibytes in (22, 23, 28, 34):
+        gpu.set(memory=mebibytes * 2**20)
+        result = spread(words, words)
+        assert result.returncode == 0, result.stderr.decode()
+
+
+def test_encoders_embed_as_in_one_process(mpirun, serve_spread, minilm):
+    body = {"input": ["Tea is a drink.", "Coal is not. " * 30]}
+    vectors = []
+    for launcher, flags in [
+        ([*mpirun, "-np", "1"], []),
+        ([*mpirun, "-np", "3"], []),
+        ([*mpirun, "-np", "2"], ["-sm", "tensor"]),
+    ]:
+        server = serve_spread(launcher, "-m", minilm, "-c", 256, "-ctk", "f32", "-ctv", "f32", *flags)
+        vectors.append([row["embedding"] for row in server.ask("/v1/embeddings", body)["data"]])
+    assert vectors[1] == vectors[0]
+    assert np.abs(np.array(vectors[2]) - vectors[0]).max() < 1e-5
 
 
 def test_a_single_process_says_that_it_is_one(samovar, tiny):

@@ -35,13 +35,6 @@ def load(build_folder):
     library.samovar_free(model)
 
 
-@pytest.fixture(scope="module")
-def minilm(download):
-    files = ("config.json", "model.safetensors", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
-    tokenizer = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
-    return download("sentence-transformers/all-MiniLM-L6-v2", *files, *tokenizer)
-
-
 def test_tokens_and_embeddings_are_those_of_the_server(load, minilm, build_folder, tmp_path):
     server = Server(build_folder / "samovar", ["-m", minilm], tmp_path / "log")
     try:

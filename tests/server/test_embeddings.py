@@ -336,14 +336,12 @@ def test_settings_that_are_not_implemented(refusal, encoder, decoder, tmp_path):
         assert saying in refusal("info", "-m", folder)
 
 
-def test_minilm_matches_sentence_transformers(serve, download):
+def test_minilm_matches_sentence_transformers(serve, minilm):
     from sentence_transformers import SentenceTransformer
 
-    files = ("config.json", "model.safetensors", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
-    folder = download("sentence-transformers/all-MiniLM-L6-v2", *files, *TOKENIZER_FILES)
-    expected = SentenceTransformer(str(folder), device="cpu").encode(PASSAGES)
-    assert_close(embed(serve("-m", folder, *EXACT), PASSAGES), expected, 1e-5)
-    assert_close(embed(serve("-m", folder), PASSAGES), expected, 5e-4)  # an f16 cache rounds by up to that share
+    expected = SentenceTransformer(str(minilm), device="cpu").encode(PASSAGES)
+    assert_close(embed(serve("-m", minilm, *EXACT), PASSAGES), expected, 1e-5)
+    assert_close(embed(serve("-m", minilm), PASSAGES), expected, 5e-4)  # an f16 cache rounds by up to that share
 
 
 def test_the_ms_marco_cross_encoder_matches_sentence_transformers(serve, download):

@@ -18,6 +18,16 @@ Program program_for(const Plan& plan, const BackendLimits& limits, const CpuOpti
   return compile(plan, options.share ? *options.share : whole_of(plan), *options.kernels, limits, options.repacks);
 }
 
+// A rank may pack its rows of a tied table for the output, and read all rows from the file. What that maps would soon
+// hold the table a second time. Empty if there is no such table.
+std::span<const std::byte> table_held_twice(const Plan& plan, const Program& program) {
+  const auto* embed = std::get_if<ops::Embed>(&plan.ops.front().kind);
+  if (embed == nullptr || !program.repacks || program.matrices.empty()) return {};
+  const WeightId output = program.matrices.back().weight;
+  const Tensor* table = plan[embed->table].tensor;
+  return output != embed->table && plan[output].tensor == table ? table->data : std::span<const std::byte>();
+}
+
 class CpuBackend final : public TurnTaker {
  public:
   CpuBackend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options)
@@ -27,7 +37,9 @@ class CpuBackend final : public TurnTaker {
         products_(space_),
         remember_(space_, options.watcher),
         attention_(space_, options.widen_from),
-        states_(space_) {
+        states_(space_),
+        copied_(options.copied),
+        table_held_twice_(table_held_twice(plan, space_.program)) {
     load_weights(space_, *team_, options.copied);
     if (options.profile != nullptr) profiler_.emplace(space_, *team_, *options.profile);
   }
@@ -46,6 +58,7 @@ class CpuBackend final : public TurnTaker {
     next_stage_ = turn == 0 ? 0 : space_.program.turn_ends[turn - 1];
     turn_end_ = space_.program.turn_ends[turn];
     team_->run([this](size_t member) { walk(member); });
+    if (turn == 0 && !table_held_twice_.empty()) copied_(table_held_twice_);
   }
 
   Logits wait() override {
@@ -114,6 +127,8 @@ class CpuBackend final : public TurnTaker {
   RememberRunner remember_;
   AttentionRunner attention_;
   StateRunner states_;
+  std::function<void(std::span<const std::byte>)> copied_;
+  std::span<const std::byte> table_held_twice_;
   std::optional<Profiler> profiler_;
   size_t next_stage_ = 0;
   size_t turn_end_ = 0;
