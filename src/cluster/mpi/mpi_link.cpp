@@ -23,17 +23,21 @@ using Clock = std::chrono::steady_clock;
 constexpr int kGreetingTag = 1000;  // the host's name, a line end, and the version
 constexpr int kPulseTag = 1001;     // empty, except for the last
 
-constexpr Clock::duration kSpinningTime = 2ms;  // the usual wait within a step
-constexpr Clock::duration kLongestBusyNap = 500us;
-constexpr Clock::duration kLongestIdleNap = 50ms;
+// MPI cannot wake a sleeper, so a rank that waits spins at first, and then looks between naps.
+struct Polling {
+  Clock::duration spinning_time;
+  Clock::duration longest_nap;
+};
+constexpr Polling kBusy{50ms, 500us};  // a core that naps between the layers of a prompt comes back slowly
+constexpr Polling kIdle{2ms, 50ms};
 
-// MPI cannot wake a sleeper. A nap is a small part of the time waited so far, so it lengthens no wait by much.
+// A nap is a small part of the time waited so far, so it lengthens no wait by much.
 template <class Condition>
-void poll_until(Clock::duration longest_nap, Condition condition) {
+void poll_until(Polling polling, Condition condition) {
   for (const Clock::time_point start = Clock::now(); !condition();) {
     const Clock::duration waited = Clock::now() - start;
-    waited < kSpinningTime ? std::this_thread::yield()
-                           : std::this_thread::sleep_for(std::min(waited / 32, longest_nap));
+    waited < polling.spinning_time ? std::this_thread::yield()
+                                   : std::this_thread::sleep_for(std::min(waited / 32, polling.longest_nap));
   }
 }
 
@@ -74,15 +78,14 @@ class MpiLink final : public Link {
   }
 
   void flush() override {
-    poll_until(kLongestBusyNap, [this] { return post_.has_sent(kGreetingTag); });
+    poll_until(kBusy, [this] { return post_.has_sent(kGreetingTag); });
   }
 
   Bytes receive(size_t from, Channel channel) override {
     Post::Arrival& arrival = arrivals_[static_cast<size_t>(channel)];
     const auto has_come = [&] { return post_.has_received(from, static_cast<int>(channel), arrival); };
-    poll_until(channel == Channel::orders ? kLongestIdleNap : kLongestBusyNap,
-               [&] { return has_come() || arrival.is_under_way(); });
-    if (arrival.is_under_way()) poll_until(kLongestBusyNap, has_come);
+    poll_until(channel == Channel::orders ? kIdle : kBusy, [&] { return has_come() || arrival.is_under_way(); });
+    if (arrival.is_under_way()) poll_until(kBusy, has_come);
     return arrival.message;
   }
 
@@ -117,7 +120,7 @@ class MpiLink final : public Link {
     for (size_t other = rank() + 1; other < size(); ++other) send_greeting(other);
     const Clock::time_point deadline = Clock::now() + patience_;
     for_others([&](size_t other, Peer& peer) {
-      poll_until(kLongestBusyNap, [&] {
+      poll_until(kBusy, [&] {
         if (Clock::now() > deadline)
           abandon(fmt::format("Rank {} does not answer {}. Check the network and the firewall.", other, name(rank())));
         return post_.has_received(other, kGreetingTag, peer.pulse);
@@ -166,7 +169,7 @@ class MpiLink final : public Link {
     const auto is_over = [&] { return has_left && has_sent && std::ranges::all_of(peers_, &Peer::has_left); };
     std::unique_lock lock(mutex_);
     for (Clock::time_point next_pulse = Clock::now(); !is_over();) {
-      wake_.wait_until(lock, is_sending_ || leaves_ ? Clock::now() + kLongestBusyNap : next_pulse);
+      wake_.wait_until(lock, is_sending_ || leaves_ ? Clock::now() + kBusy.longest_nap : next_pulse);
       const bool is_due = Clock::now() >= next_pulse;
       if (is_due || leaves_) listen();
       if (is_due) {
