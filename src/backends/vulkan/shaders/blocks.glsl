@@ -1,6 +1,8 @@
 // Every quantized type unpacks, without loss, into groups of 32 signed bytes. src/formats/*_codecs.cpp describe the
 // blocks. Here a block has lost a factor that would misalign it, so what follows that factor lies earlier.
 
+#include "small_floats.glsl"
+
 layout(constant_id = 3) const uint kBlockWords = 1;
 layout(constant_id = 4) const uint kBlockGroups = 1;
 
@@ -26,7 +28,7 @@ uint group;   // in the block
 
 uint bits(uint value, uint first, int count) { return bitfieldExtract(value, int(first), count); }
 uint byte_at(uint index) { return bits(word(origin + index / 4), index % 4 * 8, 8); }
-float factor() { return unpackHalf2x16(word(the.matrix.factors_at + block / 2) >> block % 2 * 16).x; }
+float factor() { return widen_scales(word(the.matrix.factors_at + block / 2) >> block % 2 * 16).x; }
 
 uvec4 spread_to_bytes(uvec4 four_bits) { return (four_bits & 15u) * 0x00204081u & 0x01010101u; }
 
@@ -65,7 +67,7 @@ Weights without_bits(vec4 factors) { return Weights(uvec4(0), uvec4(0), factors)
 
 Weights unpack_q2_k() {
   const uvec2 both = uvec2(byte_at(2 * group), byte_at(2 * group + 1));
-  precise vec4 factors = unpackHalf2x16(word(origin + 20)).xxyy * vec4(both & 15u, -vec2(both >> 4));
+  precise vec4 factors = widen_scales(word(origin + 20)).xxyy * vec4(both & 15u, -vec2(both >> 4));
   return with_bits(without_bits(factors), 4, 2, 0);
 }
 
@@ -83,7 +85,7 @@ vec4 six_bit_factors() {
   const uvec4 head = four_words(origin);
   const uvec3 bytes = head.yzw >> group % 4 * 8 & 255u;
   const uvec2 six = group < 4 ? bytes.xy & 63u : uvec2(bytes.z & 15u, bytes.z >> 4) | bytes.xy >> 6 << 4;
-  precise vec2 factors = unpackHalf2x16(head.x) * vec2(six.x, -float(six.y));
+  precise vec2 factors = widen_scales(head.x) * vec2(six.x, -float(six.y));
   return factors.xxyy;
 }
 
@@ -132,7 +134,7 @@ Weights nibble_levels(uint first, float scale) {
 Weights unpack_iq4_xs() {
   const uvec2 head = two_words(origin);
   const int scale = int(bits(head.y, 4 * group, 4) | bits(head.x, 16 + 2 * group, 2) << 4) - 32;
-  return nibble_levels(2 + 4 * group, unpackHalf2x16(head.x).x * scale);
+  return nibble_levels(2 + 4 * group, widen_scales(head.x).x * scale);
 }
 
 Weights unpack_mxfp4() {
@@ -143,7 +145,7 @@ Weights unpack_mxfp4() {
 Weights unpack_nvfp4() {
   const uvec2 stored = uvec2(byte_at(2 * group), byte_at(2 * group + 1));
   const uvec2 halves = mix((stored & 127u) << 7, uvec2(0), equal(stored, uvec2(127)));
-  const Weights mixed = eights(four_words(origin + 1 + 4 * group), unpackHalf2x16(halves.x | halves.y << 16) * 128);
+  const Weights mixed = eights(four_words(origin + 1 + 4 * group), widen_scales(halves.x | halves.y << 16) * 128);
   return Weights(mixed.low.xzyw, mixed.high.xzyw, mixed.factors);
 }
 
@@ -196,9 +198,9 @@ Weights unpack_group(uint index) {
   group = index % kBlockGroups;
   if (kType == kQ8_0) return Weights(four_words(origin), four_words(origin + 4), vec4(factor()));
   if (kType == kQ4_0) return nibbles(0, factors_around(vec2(factor()), 8));
-  if (kType == kQ4_1) return nibbles(1, unpackHalf2x16(word(origin)).xxyy);
+  if (kType == kQ4_1) return nibbles(1, widen_scales(word(origin)).xxyy);
   if (kType == kQ5_0) return five_bits(0, factors_around(vec2(factor()), 16));
-  if (kType == kQ5_1) return five_bits(1, unpackHalf2x16(word(origin)).xxyy);
+  if (kType == kQ5_1) return five_bits(1, widen_scales(word(origin)).xxyy);
   if (kType == kQ2_K) return unpack_q2_k();
   if (kType == kQ3_K) return unpack_q3_k();
   if (kType == kQ4_K) return with_bits(without_bits(six_bit_factors()), 4, 4, 0);

@@ -31,7 +31,7 @@ vec4 read_quad(uint type, uint size, SlotCells cells, uint quad) {
   const uint group = quad / 8;
   uint codes = type == kCacheQ8 ? words.at[place_of(cells, quad)] : words.at[place_of(cells, quad / 2)] >> quad % 2 * 4 & 0x0F0F0F0Fu;
   if (type == kCacheQ5) codes |= (words.at[place_of(cells, first_fifths(size) + group)] >> quad % 8 & 0x01010101u) << 4;
-  const float scale = unpackHalf2x16(words.at[place_of(cells, first_scales(type, size) + group / 2)] >> group % 2 * 16).x;
+  const float scale = widen_scales(words.at[place_of(cells, first_scales(type, size) + group / 2)] >> group % 2 * 16).x;
   precise vec4 numbers = (vec4(uvec4(codes) >> uvec4(0, 8, 16, 24) & 255u) - (1 << code_bits(type) - 1)) * scale;
   return numbers;
 }

@@ -3,6 +3,13 @@
 vec4 widen_f16(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
 vec4 widen_bf16(uvec2 words) { return uintBitsToFloat(uvec4(words << 16, words & 0xFFFF0000u).xzyw); }
 
+// Two f16s. A device may flush subnormal ones, and most scales of a Q6_K matrix are that small.
+vec2 widen_scales(uint pair) {
+  const uvec2 halves = uvec2(pair, pair >> 16);
+  const vec2 subnormal = uintBitsToFloat(floatBitsToUint(vec2(halves & 0x3FFu) * exp2(-24)) | (halves & 0x8000u) << 16);
+  return mix(unpackHalf2x16(pair), subnormal, equal(halves & 0x7C00u, uvec2(0)));
+}
+
 // An FP8's bits, moved into an f16, are 1/256 of it. Its NaN alone carries into the next bit, which makes an f16's NaN.
 vec4 widen_f8(uint word) {
   const uvec2 pairs = uvec2(word, word >> 8);
