@@ -5,7 +5,7 @@
 namespace samovar::cluster {
 namespace {
 
-std::vector<Partner> with_exchanger(std::vector<Partner> partners, const Plan& plan, Share share, Link& link) {
+std::vector<Partner> with_exchanger(std::vector<Partner> partners, const Plan& plan, const Share& share, Link& link) {
   partners.push_back({share, make_exchanger(plan, share, link)});
   return partners;
 }

@@ -69,7 +69,7 @@ std::vector<size_t> WeightStore::missing() const {
 void WeightStore::make_room() const {
   std::error_code ignored;
   uint64_t total = 0;
-  for (size_t i = 0; i < entries_.size(); ++i) total += entries_[i].size;
+  for (const StoreEntry& entry : entries_) total += entry.size;
   std::multimap<fs::file_time_type, fs::path, std::greater<>> others;
   for (const fs::path& path : paths_in(folder_)) {
     const std::string name = path.stem().string();

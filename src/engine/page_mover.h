@@ -43,11 +43,12 @@ class PageMover {
   // still copies go after it.
   Logits evaluate(const Scheduler::Step& step) const {
     std::vector<GroupPage> surplus = scheduler_.tree().take_surplus();
-    const auto later = std::ranges::partition(surplus, [&](GroupPage page) { return !touches(step, page); });
-    discard({surplus.begin(), later.begin()});
+    const auto later =
+        std::partition(surplus.begin(), surplus.end(), [&](GroupPage page) { return !touches(step, page); });
+    discard({surplus.begin(), later});
     backend_.submit({step.copies, step.runs, step.replays});
     const Logits logits = backend_.wait();
-    discard(later);
+    discard({later, surplus.end()});
     return logits;
   }
 

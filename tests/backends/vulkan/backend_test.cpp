@@ -139,6 +139,7 @@ TEST(DevicePages, KeepTheirBytesWhenOthersAreDiscardedOrCopiedAndWhenFetchedToge
     }
     if (round % 10 != 0) continue;
     std::vector<GroupPage> all;
+    all.reserve(held.size());
     for (const auto& entry : held) all.push_back({Group::full, entry.first});
     backend->expect_exports(all);
     for (const auto& [id, bytes] : held)
