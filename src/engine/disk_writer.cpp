@@ -35,7 +35,8 @@ void DiskWriter::open(Source source) {
   disk::KeyedText keyed(source.owner.salt, tokens.first(skipped));
   Text& text = texts_.emplace_back(Text{std::move(source), std::move(keyed), tokens.size(), skipped});
   const disk::SharedPass& pass = text.source.pass;
-  if (skipped > 0) text.gaps = pass->store().note_use(pass, text.keyed, scheduler_.shape(), skipped, text.time_of_use);
+  store_ = &pass->store();
+  if (skipped > 0) text.gaps = store_->note_use(pass, text.keyed, scheduler_.shape(), skipped, text.time_of_use);
 }
 
 void DiskWriter::grow(Text& text, std::span<const TokenId> tokens) {
@@ -148,12 +149,10 @@ void DiskWriter::advance() {
 }
 
 void DiskWriter::flush(std::chrono::steady_clock::time_point deadline) {
-  while (!texts_.empty()) {
-    disk::Store& store = texts_.front().source.pass->store();
-    advance();
-    if (store.await_writes(deadline)) continue;
-    while (!texts_.empty()) give_up_oldest(kTooSlow);
-  }
+  if (store_ == nullptr || (texts_.empty() && !store_->has_queued_writes())) return;
+  advance();
+  while (store_->await_writes(deadline) && !texts_.empty()) advance();
+  while (!texts_.empty()) give_up_oldest(kTooSlow);
 }
 
 }  // namespace samovar

@@ -39,7 +39,7 @@ class DiskWriter {
   void advance();
   size_t backlog() const { return texts_.size(); }
 
-  // With all texts closed: returns once they are on the disk, or at the deadline.
+  // With all texts closed: returns once they and those before them are on the disk, or at the deadline.
   void flush(std::chrono::steady_clock::time_point deadline);
 
  private:
@@ -69,7 +69,8 @@ class DiskWriter {
 
   Scheduler& scheduler_;
   PageMover mover_;
-  std::list<Text> texts_;  // oldest first
+  std::list<Text> texts_;         // oldest first
+  disk::Store* store_ = nullptr;  // of all passes; a text is forgotten once it is in the store's queue
 };
 
 }  // namespace samovar

@@ -18,7 +18,7 @@ from support.disk_cache import (
     from_disk,
     is_warm,
 )
-from support.serving import CHAT, eventually, say, words
+from support.serving import CHAT, PATIENCE, eventually, say, words
 
 KILLS = 200
 
@@ -197,6 +197,19 @@ def test_a_slow_disk_holds_up_no_request_and_its_queue_is_bounded(serve, tmp_pat
     fault(None)
     await_disk(server)
     assert server.metric("disk_dropped_writes_total") > 0 and "being dropped" in server.log
+
+
+def test_a_normal_stop_waits_for_pages_that_are_in_the_queue_already(serve_kept, fault):
+    server = serve_kept(env=fault.env)
+    fault("slow-writes")
+    ask(server, 1)
+    eventually(lambda: server.metric("disk_backlog") == 0 < server.metric("disk_queue_bytes"))
+    server.process.terminate()
+    eventually(lambda: "to take what is left" in server.log)
+    time.sleep(0.3)  # in which a server that did not wait would drop its queue
+    fault(None)
+    assert server.process.wait(PATIENCE) == 0
+    assert is_warm(ask(serve_kept(), 1))
 
 
 def test_others_are_served_while_a_restore_waits(serve_kept, fault, cold):

@@ -109,6 +109,9 @@ class Store {
   std::future<std::vector<EntryKey>> note_use(SharedPass pass, KeyedText text, const CacheShape& shape,
                                               size_t carry_length, FileTime time_of_use);
 
+  // What is still queued when the store ends is lost.
+  bool has_queued_writes() const { return status().queued_bytes > 0 || queued_notes_ > 0; }
+
   // Returns whether the queue has emptied.
   bool await_writes(std::chrono::steady_clock::time_point deadline);
 
