@@ -63,6 +63,7 @@ typedef struct samovar_model_options {
   const char* chat_template_file; /* Jinja; the model's own */
   const char* device;             /* such as "Vulkan0", or "none"; the best real GPU */
   size_t gpu_layers;              /* the most layers on it; as many as fit */
+  size_t ignore_unknown;          /* 1 runs a model despite settings or tensors that samovar has no use for; 0 */
 } samovar_model_options;
 
 /* `path` is a GGUF file or a Hugging Face folder, which must not change until the model is freed. `options` may be

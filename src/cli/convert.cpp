@@ -13,6 +13,7 @@ namespace {
 
 struct ConvertFlags {
   ModelSource source;
+  DescribeOptions describing;
   ConvertOptions options{.thread_count = usable_core_count()};
   std::optional<std::filesystem::path> cache_scales;
 };
@@ -38,8 +39,8 @@ void convert(const ConvertFlags& flags) {
   options.source_name = flags.source.hub_name;
 
   const Checkpoint checkpoint =
-      Checkpoint::open(flags.source.locate([](const Checkpoint& head) { describe_model(head); }));
-  Plan plan = describe_model(checkpoint);
+      Checkpoint::open(flags.source.locate([&](const Checkpoint& head) { describe_model(head, flags.describing); }));
+  Plan plan = describe_model(checkpoint, flags.describing);
   if (flags.cache_scales) {
     apply_cache_options(
         {.key_type = CacheType::f8_e4m3, .value_type = CacheType::f8_e4m3, .scales = flags.cache_scales}, plan);
@@ -62,6 +63,7 @@ void add_convert(Command& parent) {
   command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
                  [&options](const std::string& value) { options.thread_count = read_thread_count(value); });
   flags.source.declare(command);
+  declare_ignore_unknown(command, flags.describing.ignores_unknown);
 }
 
 }  // namespace samovar::cli

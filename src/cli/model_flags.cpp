@@ -63,6 +63,11 @@ size_t read_thread_count(std::string_view value) {
   return count > 0 ? count : usable_core_count();
 }
 
+void declare_ignore_unknown(Command& command, bool& ignores) {
+  command.flag("--ignore-unknown", "Pass over settings and tensors that samovar has no use for; results may be wrong",
+               ignores);
+}
+
 void ModelSource::declare(Command& command) {
   command.section("Model");
   command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_only(path));
@@ -97,6 +102,7 @@ void ModelFlags::declare_options(Command& command) {
   command.flag("-nr,--no-repack", "Read the weights from the file at each step (default: if they do not fit)",
                [this] { options.repacks = false; });
   command.flag("--repack", "Never do that", [this] { options.repacks = true; });
+  declare_ignore_unknown(command, options.ignores_unknown);
   command.flag("-v,--verbose", "Log more", verbose);
   declare_device(command, options.device, into_both(options.device.layers, gpu_layers, takes_lists, read_gpu_layers));
   declare_cache(command, *this);

@@ -14,6 +14,8 @@ namespace samovar::cli {
 // 0 and -1 stand for the physical cores that may be used.
 size_t read_thread_count(std::string_view value);
 
+void declare_ignore_unknown(Command& command, bool& ignores);
+
 struct ModelSource {
   std::string path;
   std::string hub_name;

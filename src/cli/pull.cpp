@@ -23,6 +23,7 @@ void add_pull(Command& parent) {
                  [&flags](const std::string& value) { flags.options.memory.budget = read_mebibytes(value); });
   command.flag("-nr,--no-repack", "Allow weights that are larger than that",
                [&flags] { flags.options.repacks = false; });
+  declare_ignore_unknown(command, flags.options.ignores_unknown);
 }
 
 }  // namespace samovar::cli

@@ -62,7 +62,7 @@ void check_apart(const std::vector<std::filesystem::path>& sources, const std::f
 void check_loads(const std::string& path) {
   try {
     const Checkpoint written = Checkpoint::open(path);
-    describe_model(written);
+    describe_model(written, {.ignores_unknown = true});  // the source has been judged
     Tokenizer::load(written);
   } catch (const Error& error) {
     fail("The converted model would not load, so it is not kept; run the source itself. The cause: {}", error.what());

@@ -116,7 +116,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
     set_sizes(footprints_of(memory.limits), options, memory);
   };
   set_context(
-      std::min(options.context.value_or(std::min(plan.trained_context, options.longest_default_context)), limit));
+      std::min(options.context.value_or(std::min(plan.default_context(), options.longest_default_context)), limit));
   if (!options.context && !has_room(memory)) {
     size_t fitting = std::min(kShortestContext, memory.limits.context);
     for (size_t step = std::bit_floor(memory.limits.context), longest = memory.limits.context; step >= kPageTokens;

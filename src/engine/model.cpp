@@ -43,7 +43,8 @@ void report_unquantized(const Plan& plan, BlockType wanted) {
 ModelOptions for_draft(const ModelOptions& options) {
   const auto unscaled = [](CacheType type) { return type == CacheType::f8_e4m3 ? CacheType::q8_0 : type; };
   return {.quantize = options.quantize,
-          .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)}};
+          .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)},
+          .ignores_unknown = options.ignores_unknown};
 }
 
 BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
@@ -69,7 +70,7 @@ DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
 }
 
 Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
-  Plan plan = describe_model(checkpoint, options.quantize, options.purpose);
+  Plan plan = describe_model(checkpoint, {options.quantize, options.purpose, options.ignores_unknown});
   if (options.draft_model && pooling_of(checkpoint, options.purpose))
     fail("A model that embeds or reranks generates no tokens for a draft model to guess. Leave out -md.");
   apply_cache_options(options.cache, plan);
@@ -168,6 +169,9 @@ void Model::report_choices() const {
     log_warning("The model was trained on {} tokens of context. Expect nonsense beyond that.", plan_.trained_context);
   } else if (options_.memory.context > context()) {
     log_info("The context is {} tokens, since the model has no more positions.", context());
+  } else if (!options_.memory.context && context() == plan_.default_context() && context() < plan_.trained_context) {
+    log_info("The context is {} tokens. -c allows up to {}, with LongRoPE's factors for long texts at every position.",
+             context(), plan_.trained_context);
   } else if (!options_.memory.context && context() < options_.memory.longest_default_context) {
     log_info("The context is {} tokens, {}. Set it with -c.", context(),
              context() == plan_.trained_context

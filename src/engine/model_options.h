@@ -27,6 +27,7 @@ struct ModelOptions {
   SpeculationOptions speculation{.looks_up = true};
   std::optional<std::filesystem::path> draft_model;
   Purpose purpose{Purpose::Kind::generation};
+  bool ignores_unknown = false;  // settings and tensors
 };
 
 }  // namespace samovar

@@ -35,6 +35,7 @@ ModelOptions model_options_of(const samovar_model_options& given) {
   if (given.pooling != nullptr) options.purpose.pooling = pooling_named(given.pooling);
   if (given.device != nullptr) options.device.name = given.device;
   if (given.gpu_layers > 0) options.device.layers = given.gpu_layers;
+  options.ignores_unknown = given.ignore_unknown != 0;
   blaming_arguments([&] {
     if (given.key_type != nullptr) options.cache.key_type = cache_type_named(given.key_type);
     if (given.value_type != nullptr) options.cache.value_type = cache_type_named(given.value_type);

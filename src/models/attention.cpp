@@ -28,13 +28,9 @@ StoreSide store_side(Scope layer, std::string_view projection, std::string_view 
 
 Projected project(Scope layer, Value x, const Heads& heads, size_t query_width) {
   const size_t kv_width = heads.kv_count * heads.size;
-  const bool is_fused = layer.model.has(layer, "attn_qkv");
-  const auto part = [&](std::string_view name, size_t first, size_t count, size_t rotary_head) {
-    if (!is_fused) return linear(layer, name, x, {.count = count, .rotary_head = rotary_head});
-    return linear(layer, "attn_qkv", x, {count, first, query_width + 2 * kv_width, rotary_head});
-  };
-  return {part("attn_q", 0, query_width, heads.size), part("attn_k", query_width, kv_width, heads.size),
-          part("attn_v", query_width + kv_width, kv_width, 0)};
+  return {linear(layer, "attn_q", x, {.count = query_width, .rotary_head = heads.size}),
+          linear(layer, "attn_k", x, {.count = kv_width, .rotary_head = heads.size}),
+          linear(layer, "attn_v", x, {kv_width})};
 }
 
 Value attend_to_own(Scope layer, Projected own, const AttentionOptions& options) {
@@ -63,7 +59,9 @@ Heads Heads::read(Scope layer, std::string_view suffix) {
   if (heads.size == 0 || heads.size > kLargestHead) {
     settings.refuse(size_key, fmt::format("is {}, and should be 1 to {}", heads.size, kLargestHead));
   }
-  settings.derive_size(fmt::format("attention.value_length{}", suffix), heads.size);
+  const std::string value_key = fmt::format("attention.value_length{}", suffix);
+  settings.accept(value_key, static_cast<int64_t>(heads.size));
+  settings.derive_size(value_key, heads.size);
   return heads;
 }
 
@@ -98,6 +96,7 @@ StoreId remember(Scope layer, Value keys, Value values, const AttentionOptions& 
 Value attend(Scope layer, Value queries, StoreId store, const AttentionOptions& options) {
   const Heads& heads = options.heads;
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(heads.size)));
+  layer.model.settings().accept("attention.scale", scale);
   ops::Attend op{
       .store = store, .head_count = heads.count, .scale = static_cast<float>(scale), .is_causal = options.is_causal};
   if (options.has_sinks) op.sinks = layer.model.vector(layer, "attn_sinks", "weight", {heads.count});

@@ -27,7 +27,7 @@ struct AttentionOptions {
   bool is_causal = true;
 };
 
-// attn_q, attn_k and attn_v, or attn_qkv for all three; then attn_output.
+// attn_q, attn_k and attn_v; then attn_output.
 Value self_attention(Scope layer, Value x, const AttentionOptions& options);
 
 // Beside each head's query, attn_q gives a gate for that head's result.

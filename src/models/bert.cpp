@@ -16,13 +16,17 @@ void score_pair(ModelBuilder& model, Value x) {
   if (model.rows_of("token_types") < 2)
     fail("{} has one token type, and pairs of texts are supported only with two. Use another cross-encoder.", source);
 
-  if (model.has(top, "cls")) {
-    x = model.ops().linear(x, {model.float_projection(top, "cls", x.width, {x.width}), Activation::soft_cap});  // tanh
-  } else {
-    model.ops().plan().notes.emplace_back(
-        "The file lacks BERT's pooler (cls.weight), so its scores differ from those of the model that it was made "
-        "from. Use that model's folder, or 'samovar convert'.");
+  if (!model.has(top, "cls")) {
+    fail(
+        "{} lacks BERT's pooler (cls.weight), which its converter left out, so its scores would not be the model's. "
+        "Use "
+        "the model's folder, or convert that with 'samovar convert'.",
+        source);
   }
+  model.settings().accept("classifier.activation", std::string("tanh"));
+  model.settings().accept("classifier.pooling_type", static_cast<int64_t>(Pooling::cls));
+
+  x = model.ops().linear(x, {model.float_projection(top, "cls", x.width, {x.width}), Activation::soft_cap});  // tanh
   model.ops().linear(x, {model.float_projection(top, "cls.output", x.width, {1})});
 }
 

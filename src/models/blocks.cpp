@@ -62,14 +62,6 @@ Value gated_mlp(Scope layer, Value x, Activation activation) {
                       layer.model.projection(layer, "ffn_up", x.width, rows)});
 }
 
-Value fused_gated_mlp(Scope layer, Value x, Activation activation) {
-  const size_t width = hidden_width_of(layer);
-  const auto half = [&](size_t first) {
-    return layer.model.projection(layer, "ffn_up", x.width, {.count = width, .first = first, .of = 2 * width});
-  };
-  return up_and_down(layer, x, {half(0), activation, half(width)});
-}
-
 Activation read_activation(const ModelSettings& settings, Activation usual) {
   using Named = std::pair<std::string_view, Activation>;
   constexpr std::array kNames{Named{"silu", Activation::silu},

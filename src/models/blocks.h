@@ -21,10 +21,9 @@ Value rms_norm(Scope scope, std::string_view name, Value x, std::optional<size_t
 Value rms_norm_without_gain(Value x, size_t size, float epsilon, double factor = 1);
 Value layer_norm(Scope scope, std::string_view name, Value x);
 
-// ffn_up and ffn_down; the gated one has ffn_gate too, and the fused one has it as the first half of ffn_up.
+// ffn_up and ffn_down; the gated one has ffn_gate too.
 Value mlp(Scope layer, Value x, Activation activation);
 Value gated_mlp(Scope layer, Value x, Activation activation);
-Value fused_gated_mlp(Scope layer, Value x, Activation activation);
 
 // The setting "activation", which GGUF files seldom have.
 Activation read_activation(const ModelSettings& settings, Activation usual);

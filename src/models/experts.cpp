@@ -15,6 +15,15 @@ ops::Expert read_expert(Scope scope, std::string_view ending, size_t width, size
   return {up, projection("down", hidden_width, width)};
 }
 
+void accept_routing_keys(const ModelSettings& settings, const ops::Choosing& choosing) {
+  constexpr int64_t kSoftmax = 1;
+  constexpr int64_t kSigmoid = 2;
+  constexpr int64_t kSoftmaxOfChosen = 3;
+  settings.accept("expert_gating_func", choosing.by_sigmoid ? kSigmoid : kSoftmax);
+  if (!choosing.by_sigmoid && choosing.renormalizes) settings.accept("expert_gating_func", kSoftmaxOfChosen);
+  settings.accept("expert_weights_norm", choosing.renormalizes);
+}
+
 }  // namespace
 
 Value route(Scope layer, Value x) {
@@ -31,6 +40,7 @@ Value mixture_of_experts(Scope layer, Value x, Value scores, const ExpertOptions
   if (mixture.choosing.active > scores.width) {
     settings.refuse("expert_used_count", fmt::format("is more than the {} experts", scores.width));
   }
+  accept_routing_keys(settings, mixture.choosing);
   for (size_t index = 0; index < scores.width; ++index) {
     mixture.experts.push_back(read_expert({layer.model, layer.layer, index}, "exps", x.width, hidden_width, options));
   }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "models/model_builder.h"
+#include "models/ollama_form.h"
 
 namespace samovar {
 namespace {
@@ -30,6 +31,7 @@ const Family& family_of(const Checkpoint& checkpoint) {
   const std::string key = gguf ? "general.architecture" : fmt::format("{}model_type", text_model_prefix(settings));
   const auto name = settings.text(key);
   if (!name) settings.fail_missing(key);
+  if (gguf) refuse_ollama_form(checkpoint);
   const Family* found = nullptr;
   std::vector<std::string_view> known;
   for (const Family& family : all_families()) {
@@ -43,25 +45,30 @@ const Family& family_of(const Checkpoint& checkpoint) {
        fmt::join(known, ", "));
 }
 
+// MLX names no method.
+std::optional<std::string> quantization_method(const Settings& config) {
+  return config.has("quantization.bits") ? "mlx" : config.text("quantization_config.quant_method");
+}
+
 Plan describe(const Checkpoint& checkpoint, ModelBuilder& model) {
   try {
     model.family().describe(model);
-    return model.finish();
   } catch (const Error&) {
     // Such a model runs if all that it adds is FP8 or MXFP4. Otherwise its odd tensors are only a symptom.
-    const auto method = checkpoint.settings().text("quantization_config.quant_method");
+    const auto method = quantization_method(checkpoint.settings());
     const auto is_fp8 = [](const auto& entry) { return entry.second.type == BlockType::f8_e4m3; };
     const bool has_fp8 = std::ranges::any_of(checkpoint.tensors(), is_fp8) && !has_tensor(checkpoint, "_packed");
     if (!method || has_fp8 || has_tensor(checkpoint, "_blocks")) throw;
     fail("{} describes a model quantized with '{}', which samovar cannot run. Use its plain or its GGUF version.",
          checkpoint.settings().source(), *method);
   }
+  return model.finish();
 }
 
 }  // namespace
 
-Plan describe_model(const Checkpoint& checkpoint, std::optional<BlockType> quantize, const Purpose& purpose) {
-  ModelBuilder model(checkpoint, family_of(checkpoint), quantize, purpose);
+Plan describe_model(const Checkpoint& checkpoint, const DescribeOptions& options) {
+  ModelBuilder model(checkpoint, family_of(checkpoint), options);
   return describe(checkpoint, model);
 }
 
@@ -71,7 +78,7 @@ std::optional<Pooling> pooling_of(const Checkpoint& checkpoint, const Purpose& p
 
 GgufView view_as_gguf(const Checkpoint& checkpoint) {
   GgufView view;
-  ModelBuilder model(checkpoint, family_of(checkpoint), {}, {}, &view);
+  ModelBuilder model(checkpoint, family_of(checkpoint), {.ignores_unknown = true}, &view);
   describe(checkpoint, model);
   view.settings = model.settings().as_gguf();
   if (model.has(model.top(), "token_types"))

@@ -11,6 +11,8 @@ void describe_gpt_oss(ModelBuilder& model) {
   if (model.settings().own("swiglu_slope", kSwigluSlope) != kSwigluSlope) {
     model.settings().refuse("swiglu_slope", fmt::format("must be {}", kSwigluSlope));
   }
+  model.settings().accept("rope.freq_base_swa", model.settings().positive("rope.freq_base", 10000));
+  model.settings().accept("swiglu_clamp_exp", limit);
   Value x = model.embed_tokens(config.width);
   for (const Scope layer : model.layers()) {
     x = x +

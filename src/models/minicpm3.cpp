@@ -26,6 +26,7 @@ LatentHeads read_latent_heads(ModelBuilder& model) {
                     .turning_size = settings.size("rope.dimension_count"),
                     .key_size = settings.size("attention.key_length")};
   heads.value_size = settings.size("attention.value_length", settings.size("embedding_length") / heads.count);
+  settings.accept("attention.head_count_kv", static_cast<int64_t>(heads.count));
   if (heads.key_size <= heads.turning_size)
     settings.refuse("attention.key_length", "is no more than the part that turns");
   if (heads.rank + heads.turning_size > kLargestHead) {

@@ -12,6 +12,8 @@ namespace {
 
 using Use = GgufTensor::Use;
 
+constexpr size_t kMostNamesShown = 6;
+
 TensorName name_in(Scope scope, std::string_view name, std::string_view suffix = "weight") {
   return {scope.layer, scope.expert, name, suffix};
 }
@@ -31,20 +33,25 @@ Weight in_floats(const Weight& weight) {
 
 }  // namespace
 
-ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize,
-                           const Purpose& purpose, GgufView* view)
+ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, const DescribeOptions& options,
+                           GgufView* view)
     : checkpoint_(checkpoint),
       family_(family),
-      quantize_(quantize),
+      options_(options),
       view_(view),
       settings_(checkpoint, family),
       finder_(checkpoint, family) {
   const size_t count = settings_.block_count();
   if (settings_.count("nextn_predict_layers") >= count) settings_.refuse("nextn_predict_layers", "leaves no layer");
   ops_.plan().layer_count = count - settings_.count("nextn_predict_layers");
-  PoolingChoice choice = choose_pooling(checkpoint, family, purpose);
+  PoolingChoice choice = choose_pooling(checkpoint, family, options.purpose);
   pooling_ = choice.pooling;
   ops_.plan().notes = std::move(choice.notes);
+  if (!family.is_encoder) {
+    if (settings_.flag("attention.causal") == false)
+      settings_.refuse("attention.causal", "must be true in this family");
+    if (settings_.config().flag("is_causal") == false) settings_.refuse("is_causal", "must be true in this family");
+  }
   if (pooling_) settings_.derive_size("pooling_type", static_cast<size_t>(*pooling_));
 }
 
@@ -55,6 +62,7 @@ std::vector<Scope> ModelBuilder::layers() {
 }
 
 Value ModelBuilder::embed_tokens(size_t width) {
+  settings_.accept("embedding_length_out", static_cast<int64_t>(width));
   token_table_ = ops_.add(unquantized(matrix(top(), "token_embd", width, {rows_of("token_embd")}, Use::table)));
   return ops_.embed({*token_table_, ops::Embed::By::token});
 }
@@ -81,7 +89,7 @@ void ModelBuilder::logits(Value x, std::optional<double> soft_cap) {
 }
 
 bool ModelBuilder::has(Scope scope, std::string_view name, std::string_view suffix) const {
-  return finder_.has(name_in(scope, name, suffix));
+  return merged_.has(name_in(scope, name, suffix));
 }
 
 size_t ModelBuilder::rows_of(std::string_view name) {
@@ -93,6 +101,7 @@ void ModelBuilder::skip(Scope scope, std::string_view name) {
   for (const char* suffix :
        {"weight", "bias", "scale", "weight_scale", "weight_scale_inv", "input_scale", "k_scale", "v_scale"}) {
     finder_.find(name_in(scope, name, suffix));
+    merged_.skip(name_in(scope, name, suffix));
   }
 }
 
@@ -139,10 +148,35 @@ void ModelBuilder::derive_tensor(std::string_view name, const std::vector<float>
 
 Plan ModelBuilder::finish() {
   Plan& plan = ops_.plan();
-  for (std::string& note : finder_.check_unused(plan.layer_count, settings_.count("nextn_predict_layers")))
-    plan.notes.push_back(std::move(note));
+  merged_.check_sizes();
+  const UnusedTensors tensors = finder_.unused(plan.layer_count, settings_.count("nextn_predict_layers"));
+  plan.notes.insert(plan.notes.end(), tensors.notes.begin(), tensors.notes.end());
   plan.trained_context = settings_.size("context_length");
+  check_unknown("setting", settings_.unread_keys());
+  check_unknown("tensor", tensors.unknown);
   return std::move(plan);
+}
+
+void ModelBuilder::check_unknown(std::string_view kind, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  const size_t shown = std::min(names.size(), kMostNamesShown);
+  const std::string list = fmt::format("the {}{} {:.100}{}", kind, names.size() > 1 ? "s" : "",
+                                       fmt::join(std::span(names).first(shown), ", "),
+                                       shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
+  if (!options_.ignores_unknown) {
+    fail(
+        "{} has {}, which samovar's {} family has no use for, so its results could be wrong. Use another version of "
+        "the model, or run this one anyway with --ignore-unknown.",
+        checkpoint_.settings().source(), list, family_.architecture);
+  }
+  ops_.plan().notes.push_back(fmt::format("Ignoring {}, as asked. The results may be wrong.", list));
+}
+
+std::pair<TensorName, RowChoice> ModelBuilder::within_merged(const TensorName& name, RowChoice rows) {
+  const RowsInTensor place = merged_.locate(name, rows.of);
+  rows.first += place.first;
+  rows.of = place.of;
+  return {place.name, rows};
 }
 
 ExpertChoice ModelBuilder::expert_of(Scope scope) const {
@@ -155,8 +189,10 @@ std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view nam
   std::optional<TileScales> result;
   // These are for engines that round inputs more coarsely than this one does.
   for (const char* suffix : {"input_scale", "activation_scale"}) finder_.take(found.stem, suffix);
+  // In a folder, a scale beside wider floats is for a quantization that has yet to be applied.
+  const bool is_scaled = settings_.from_gguf() || matrix.type == BlockType::f8_e4m3;
   for (const char* suffix : {"scale", "scale_inv", "weight_scale", "weight_scale_inv"}) {
-    const Tensor* tensor = result ? nullptr : finder_.take(found.stem, suffix);
+    const Tensor* tensor = result || !is_scaled ? nullptr : finder_.take(found.stem, suffix);
     if (tensor != nullptr && !vectors_.contains(tensor)) result = tile_scales(*tensor, matrix, checkpoint_.settings());
   }
   if (!result && matrix.type == BlockType::f8_e4m3 && checkpoint_.settings().has("quantization_config.quant_method")) {
@@ -171,8 +207,9 @@ std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view nam
   return result;
 }
 
-Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows, Use use) {
-  const FoundTensor found = finder_.require(name_in(scope, name));
+Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& wanted, Use use) {
+  const auto [stored_name, rows] = within_merged(name_in(scope, name), wanted);
+  const FoundTensor found = finder_.require(stored_name);
   const Tensor* exponents = found.tensor->name.ends_with("_blocks") ? finder_.take(found.stem, "scales") : nullptr;
   Weight whole = exponents != nullptr ? stored_mxfp4_matrix(found, *exponents, rows.of, columns, expert_of(scope))
                                       : stored_matrix(found, rows.of, columns, expert_of(scope));
@@ -184,9 +221,10 @@ Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, 
          found.tensor->name);
   }
 
-  Weight weight = chosen(name_in(scope, name), whole, rows, {.shape = {rows.of, columns}, .use = use});
+  Weight weight = chosen(stored_name, whole, rows, {.shape = {rows.of, columns}, .use = use});
   const bool holds_floats = format_of(weight.type).weights == 1;
-  if (quantize_ && holds_floats && columns % format_of(*quantize_).weights == 0) weight.type = *quantize_;
+  const std::optional<BlockType> quantize = options_.quantize;
+  if (quantize && holds_floats && columns % format_of(*quantize).weights == 0) weight.type = *quantize;
   return weight;
 }
 
@@ -220,7 +258,10 @@ Weight ModelBuilder::chosen(const TensorName& name, Weight whole, const RowChoic
 
 Projection ModelBuilder::with_bias(Scope scope, std::string_view name, const Weight& weight, const RowChoice& rows) {
   Projection result{ops_.add(weight)};
-  if (has(scope, name, "bias")) result.bias = ops_.add(vector_part(name_in(scope, name, "bias"), rows, {rows.of}));
+  if (has(scope, name, "bias")) {
+    const auto [stored_name, part] = within_merged(name_in(scope, name, "bias"), rows);
+    result.bias = ops_.add(vector_part(stored_name, part, {part.of}));
+  }
   return result;
 }
 

@@ -5,11 +5,13 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "models/describe_options.h"
 #include "models/gguf_view.h"
+#include "models/merged_tensors.h"
 #include "models/model_settings.h"
-#include "models/pooling.h"
 #include "models/stored_weights.h"
 #include "plan/plan_builder.h"
 
@@ -34,9 +36,9 @@ struct RowChoice {
 
 class ModelBuilder {
  public:
-  // With `quantize`, float matrices are computed with in that type. A `view` is told of each tensor that is used.
-  ModelBuilder(const Checkpoint& checkpoint, const Family& family, std::optional<BlockType> quantize,
-               const Purpose& purpose, GgufView* view = nullptr);
+  // A `view` is told of each tensor that is used.
+  ModelBuilder(const Checkpoint& checkpoint, const Family& family, const DescribeOptions& options,
+               GgufView* view = nullptr);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   ModelSettings& settings() { return settings_; }
@@ -80,24 +82,27 @@ class ModelBuilder {
   // A tensor that only GGUF files have, where config.json has settings for it.
   void derive_tensor(std::string_view name, const std::vector<float>& values);
 
-  // Throws if a tensor went unused that would have changed the model's results.
+  // Throws if a setting or a tensor went unused that could have changed the model's results.
   Plan finish();
 
  private:
+  void check_unknown(std::string_view kind, const std::vector<std::string>& names);
+  std::pair<TensorName, RowChoice> within_merged(const TensorName& name, RowChoice rows);
   ExpertChoice expert_of(Scope scope) const;
   std::optional<TileScales> scales(Scope scope, std::string_view name, const FoundTensor& found, size_t columns);
-  Weight matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& rows, GgufTensor::Use use);
+  Weight matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& wanted, GgufTensor::Use use);
   Weight vector_part(const TensorName& name, const RowChoice& rows, const std::vector<uint64_t>& shape);
   Weight chosen(const TensorName& name, Weight whole, const RowChoice& rows, GgufTensor in_view);
   Projection with_bias(Scope scope, std::string_view name, const Weight& weight, const RowChoice& rows);
 
   const Checkpoint& checkpoint_;
   const Family& family_;
-  std::optional<BlockType> quantize_;
+  DescribeOptions options_;
   std::optional<Pooling> pooling_;
   GgufView* view_;
   ModelSettings settings_;
   TensorFinder finder_;
+  MergedTensors merged_{finder_};
   PlanBuilder ops_;
   std::optional<WeightId> token_table_;
   std::set<const Tensor*> vectors_;  // none of these scales a matrix, whatever its name

@@ -1,14 +1,31 @@
 #include "models/model_settings.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+
+#include "base/strings.h"
+#include "models/harmless_settings.h"
 
 namespace samovar {
 namespace {
 
 constexpr size_t kMostLayers = 4096;
 constexpr int64_t kLargestSize = int64_t{1} << 30;  // the product of two cannot overflow
+
+// People still add rope_scaling by hand to turn YaRN on, so it comes last and counts most.
+constexpr std::array<std::string_view, 3> kRopeGroups{"rope_parameters.", "rope_parameters.full_attention.",
+                                                      "rope_scaling."};
+
+// What other converters call a GGUF key.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kGgufSynonyms{{
+    {"activation", "hidden_activation"},
+    {"expert_weights_norm", "norm_top_k_prob"},
+    {"rope.layers", "attention.rope_pattern"},
+    {"rope.scaling.factor", "rope.scale_linear"},
+    {"rope.scaling.truncate", "rope.scaling.yarn_truncate"},
+}};
 
 // Copies the values whose keys start with `from`, with `to` in its place.
 void overlay(Settings& target, const Settings& source, std::string_view from, std::string_view to) {
@@ -24,13 +41,24 @@ Settings text_config(const Settings& file, const Family& family) {
   if (!text_model_prefix(file).empty())
     text.set("tie_word_embeddings", file.flag("tie_word_embeddings").value_or(true));
 
-  // People still add rope_scaling by hand to turn YaRN on, so it counts most.
   Settings config = text;
-  for (const std::string group : {"rope_parameters.", "rope_parameters.full_attention.", "rope_scaling."}) {
-    if (const auto type = text.text(group + "type")) config.set("rope_parameters.rope_type", *type);
+  for (const std::string_view group : kRopeGroups) {
+    if (const auto type = text.text(fmt::format("{}type", group))) config.set("rope_parameters.rope_type", *type);
     overlay(config, text, group, "rope_parameters.");
   }
   return config;
+}
+
+// The name that text_config() gives a key of the text model. Older files call quantization compression.
+std::string name_in_config(std::string_view key) {
+  const auto group = std::ranges::find_if(kRopeGroups.rbegin(), kRopeGroups.rend(),
+                                          [&](std::string_view prefix) { return key.starts_with(prefix); });
+  if (group != kRopeGroups.rend()) {
+    key.remove_prefix(group->size());
+    return fmt::format("rope_parameters.{}", key == "type" ? "rope_type" : key);
+  }
+  constexpr std::string_view kOlder = "compression_config.";
+  return key.starts_with(kOlder) ? fmt::format("quantization_config.{}", key.substr(kOlder.size())) : std::string(key);
 }
 
 double as_float(double value) {
@@ -93,19 +121,31 @@ double ModelSettings::positive(std::string_view key, std::optional<double> fallb
 }
 
 std::optional<double> ModelSettings::real(std::string_view key) const {
-  const Place place = locate(key);
+  const Place place = locate_to_read(key);
   const auto value = place.settings.real(place.key);
   return noted(key, value ? std::optional(as_float(*value)) : value);
 }
 
 std::optional<bool> ModelSettings::flag(std::string_view key) const {
-  const Place place = locate(key);
+  const Place place = locate_to_read(key);
   return noted(key, place.settings.flag(place.key));
 }
 
 std::optional<std::string> ModelSettings::text(std::string_view key) const {
-  const Place place = locate(key);
+  const Place place = locate_to_read(key);
   return noted(key, place.settings.text(place.key));
+}
+
+void ModelSettings::accept(std::string_view key, const Settings::Value& value) const {
+  if (!from_gguf()) return;
+  const auto& values = checkpoint_.settings().values();
+  const auto stated = values.find(spelled(key));
+  if (stated != values.end() && has_value(stated->second, value)) read_in_file_.insert(stated->first);
+}
+
+const Settings& ModelSettings::config_to_read(std::string_view key) const {
+  read_in_file_.emplace(key);
+  return config_;
 }
 
 void ModelSettings::refuse(std::string_view key, std::string_view complaint) const {
@@ -141,6 +181,45 @@ std::vector<std::string> ModelSettings::unusual_keys() const {
   return keys;
 }
 
+std::vector<std::string> ModelSettings::unread_keys() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : checkpoint_.settings().values()) {
+    if (from_gguf() ? is_unread_in_gguf(key, value) : is_unread_in_config(key, value)) keys.push_back(key);
+  }
+  return keys;
+}
+
+// Tools leave notes under names of their own, which llama.cpp passes over too. But some say there that the weights are
+// stored in a rotated basis, as under prism.hadamard.
+bool ModelSettings::is_unread_in_gguf(std::string_view key, const Settings::Value& value) const {
+  const std::string prefix = fmt::format("{}.", family_.architecture);
+  if (!key.starts_with(prefix)) return contains(key, "hadamard") || contains(key, "rotation");
+  return !read_in_file_.contains(key) && !is_harmless_in_gguf(family_.architecture, key.substr(prefix.size()), value);
+}
+
+bool ModelSettings::is_unread_in_config(std::string_view key, const Settings::Value& value) const {
+  const std::string_view prefix = text_model_prefix(checkpoint_.settings());
+  const std::string name = name_in_config(key.substr(key.starts_with(prefix) ? prefix.size() : 0));
+  const std::string words = fmt::format("_{}_", name.substr(0, name.find('.')));
+  const auto is_about = [&](std::string_view word) { return contains(words, word); };
+  return (is_about("rope_") || is_about("_rotary_") || is_about("_quantization_")) && !read_in_file_.contains(name) &&
+         !is_harmless_in_config(family_.architecture, name, value);
+}
+
+// Where a key has several names, the first that is there overrules the others.
+ModelSettings::Place ModelSettings::locate_to_read(std::string_view key) const {
+  Place place = locate(key);
+  if (&place.settings == &derived_) return place;
+  read_in_file_.insert(place.key);
+  for (const SettingAlias& alias : family_.settings) {
+    if (!from_gguf() && alias.gguf == key) read_in_file_.emplace(alias.hugging_face);
+  }
+  for (const auto& [ours, theirs] : kGgufSynonyms) {
+    if (from_gguf() && ours == key) read_in_file_.insert(fmt::format("{}.{}", family_.architecture, theirs));
+  }
+  return place;
+}
+
 ModelSettings::Place ModelSettings::locate(std::string_view key) const {
   if (derived_.has(key)) return {derived_, std::string(key)};
   if (from_gguf()) return {checkpoint_.settings(), spelled(key)};
@@ -149,7 +228,14 @@ ModelSettings::Place ModelSettings::locate(std::string_view key) const {
 }
 
 std::string ModelSettings::spelled(std::string_view key) const {
-  if (from_gguf()) return fmt::format("{}.{}", family_.architecture, key);
+  if (from_gguf()) {
+    const auto in_full = [&](std::string_view name) { return fmt::format("{}.{}", family_.architecture, name); };
+    const auto is_there = [&](std::string_view name) { return checkpoint_.settings().has(in_full(name)); };
+    for (const auto& [ours, theirs] : kGgufSynonyms) {
+      if (ours == key && !is_there(ours) && is_there(theirs)) return in_full(theirs);
+    }
+    return in_full(key);
+  }
   std::optional<std::string_view> usual;
   for (const SettingAlias& alias : family_.settings) {
     if (alias.gguf != key) continue;
@@ -170,7 +256,7 @@ size_t ModelSettings::checked(std::string_view key, std::optional<int64_t> value
 }
 
 std::optional<int64_t> ModelSettings::integer(std::string_view key, std::optional<size_t> layer) const {
-  const Place place = locate(key);
+  const Place place = locate_to_read(key);
   if (!layer || !is_list(key)) return noted(key, place.settings.integer(place.key));
   const Settings::Integers& list = *place.settings.integers(place.key);
   if (*layer >= list.size()) refuse(key, "does not list every layer");

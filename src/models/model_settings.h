@@ -1,9 +1,10 @@
-// A checkpoint's settings under their GGUF names, whichever format it has, checked for range. It notes what is read,
-// because that is what a GGUF file of the model must state.
+// A checkpoint's settings under their GGUF names, whichever format it has, checked for range. It notes what is read:
+// a GGUF file of the model must state that, and what is left over may be a feature that samovar lacks.
 #pragma once
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,13 +39,18 @@ class ModelSettings {
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
 
+  // For a GGUF key that only restates what the family does: it counts as read if it has this value.
+  void accept(std::string_view key, const Settings::Value& value) const;
+
   // Throws "FILE: KEY <complaint>.", with the key as the file spells it.
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
 
   // The text model's part of config.json, with the family's defaults and RoPE's keys under rope_parameters. Empty for
   // GGUF.
   const Settings& config() const { return config_; }
-  size_t config_size(std::string_view key) const { return checked(key, config_.integer(key), 1, {}); }
+  // The same, for reading this key. Only so does a key of RoPE's count as read.
+  const Settings& config_to_read(std::string_view key) const;
+  size_t config_size(std::string_view key) const { return checked(key, config_to_read(key).integer(key), 1, {}); }
   void derive(std::string_view key, Settings::Value value) { derived_.set(std::string(key), std::move(value)); }
   void derive_size(std::string_view key, size_t size) { derive(key, static_cast<int64_t>(size)); }
 
@@ -55,6 +61,10 @@ class ModelSettings {
   Settings as_gguf() const;
   std::vector<std::string> unusual_keys() const;
 
+  // The keys that could change the model's results and that nothing has read, as the file spells them. In GGUF these
+  // are the architecture's keys; in config.json, those of RoPE and of quantization.
+  std::vector<std::string> unread_keys() const;
+
  private:
   struct Place {
     const Settings& settings;
@@ -62,6 +72,9 @@ class ModelSettings {
   };
 
   Place locate(std::string_view key) const;
+  Place locate_to_read(std::string_view key) const;
+  bool is_unread_in_gguf(std::string_view key, const Settings::Value& value) const;
+  bool is_unread_in_config(std::string_view key, const Settings::Value& value) const;
   std::string spelled(std::string_view key) const;
   size_t checked(std::string_view key, std::optional<int64_t> value, int64_t least,
                  std::optional<size_t> fallback) const;
@@ -73,7 +86,8 @@ class ModelSettings {
   const Family& family_;
   Settings config_;
   Settings derived_;
-  mutable Settings read_;
+  mutable Settings read_;                                    // under GGUF's names
+  mutable std::set<std::string, std::less<>> read_in_file_;  // under the names in the metadata, or in config()
   mutable std::map<std::string, bool, std::less<>> own_is_usual_;
 };
 

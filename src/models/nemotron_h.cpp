@@ -12,7 +12,7 @@ namespace {
 Value nemotron_experts(Scope layer, Value x, Activation activation) {
   ModelBuilder& model = layer.model;
   const ModelSettings& settings = model.settings();
-  if (settings.size("expert_group_count", 1) > 1)
+  if (settings.count("expert_group_count") > 1)
     settings.refuse("expert_group_count", "is over 1, which is not supported");
   const Value scores = route(layer, x);
   const ExpertOptions options{.activation = activation,

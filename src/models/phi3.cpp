@@ -9,7 +9,7 @@ void describe_phi3(ModelBuilder& model) {
   Value x = model.embed_tokens(config.width);
   for (const Scope layer : model.layers()) {
     x = x + self_attention(layer, rms_norm(layer, "attn_norm", x), config.attention(layer));
-    x = x + fused_gated_mlp(layer, rms_norm(layer, "ffn_norm", x), config.activation);
+    x = x + gated_mlp(layer, rms_norm(layer, "ffn_norm", x), config.activation);
   }
   model.logits(rms_norm(model.top(), "output_norm", x));
 }

@@ -81,16 +81,6 @@ void check_text_steps(const Checkpoint& checkpoint, std::vector<std::string>& no
   if (!prompt.empty()) notes.push_back(fmt::format("Clients should put the model's prompt '{}' before texts.", prompt));
 }
 
-void check_decoder(const Checkpoint& checkpoint, const Family& family, Pooling pooling) {
-  const Settings& settings = checkpoint.settings();
-  for (const std::string& key : {fmt::format("{}.attention.causal", family.architecture), std::string("is_causal")}) {
-    if (settings.flag(key) == false) fail("{}: {} must be true in this family.", settings.source(), key);
-  }
-  if (pooling != Pooling::rank) return;
-  fail("{} is a decoder, and pooling by 'rank' is not supported for those. Rerank with a BERT cross-encoder.",
-       settings.source());
-}
-
 }  // namespace
 
 PoolingChoice choose_pooling(const Checkpoint& checkpoint, const Family& family, const Purpose& purpose) {
@@ -119,7 +109,10 @@ PoolingChoice choose_pooling(const Checkpoint& checkpoint, const Family& family,
     fail("{} has a module '{:.80}', which is not supported. samovar has Transformer, Pooling and Normalize.",
          modules.source, *modules.unknown);
   }
-  if (!family.is_encoder) check_decoder(checkpoint, family, *choice.pooling);
+  if (!family.is_encoder && choice.pooling == Pooling::rank) {
+    fail("{} is a decoder, and pooling by 'rank' is not supported for those. Rerank with a BERT cross-encoder.",
+         checkpoint.settings().source());
+  }
   check_text_steps(checkpoint, choice.notes);
   return choice;
 }

@@ -27,6 +27,8 @@ Value qwen35_experts(Scope layer, Value x, Activation activation) {
 void describe_qwen35(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model);
   if (config.activation != Activation::silu) model.settings().refuse("activation", "must be silu");
+  if (model.settings().count("attention.sliding_window") > 0)
+    model.settings().refuse("attention.sliding_window", "is not supported in this family");
   const AttentionOptions attention{.heads = config.heads, .rope = config.rope, .qk_norm = true};
   Value x = model.embed_tokens(config.width);
   for (const Scope layer : model.layers()) {

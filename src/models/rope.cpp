@@ -29,9 +29,17 @@ double original_context(const ModelSettings& settings) {
   return static_cast<double>(settings.size("rope.scaling.original_context_length", settings.size("context_length")));
 }
 
+std::optional<double> config_real(const ModelSettings& settings, std::string_view key) {
+  return settings.config_to_read(key).real(key);
+}
+
+std::string config_rope_type(const ModelSettings& settings, std::string_view key = "rope_parameters.rope_type") {
+  return settings.config_to_read(key).text(key).value_or("default");
+}
+
 double config_number(const ModelSettings& settings, std::string_view name, std::optional<double> fallback = {}) {
   const std::string key = fmt::format("rope_parameters.{}", name);
-  const std::optional<double> value = settings.config().has(key) ? settings.config().real(key) : fallback;
+  const std::optional<double> value = settings.config().has(key) ? config_real(settings, key) : fallback;
   if (!value) settings.config().fail_missing(key);
   if (*value < 1e-20 || *value > 1e20) settings.refuse(key, fmt::format("is {:g}, which is out of range", *value));
   return *value;
@@ -44,7 +52,7 @@ double context_factor(const ModelSettings& settings) {
 
 double turning_share(const ModelSettings& settings) {
   const double share =
-      config_number(settings, "partial_rotary_factor", settings.config().real("partial_rotary_factor").value_or(1));
+      config_number(settings, "partial_rotary_factor", config_real(settings, "partial_rotary_factor").value_or(1));
   if (share > 1) settings.refuse("partial_rotary_factor", "is over 1");
   return share;
 }
@@ -74,7 +82,7 @@ std::vector<float> proportional_divisors(const ModelSettings& settings, size_t p
 
 std::vector<float> listed_divisors(const ModelSettings& settings, std::string_view name, size_t pairs) {
   const std::string key = fmt::format("rope_parameters.{}", name);
-  const auto entry = settings.config().values().find(key);
+  const auto entry = settings.config_to_read(key).values().find(key);
   if (entry == settings.config().values().end()) settings.config().fail_missing(key);
   const auto* integers = std::get_if<Settings::Integers>(&entry->second);
   const Settings::Reals list =
@@ -87,10 +95,19 @@ std::vector<float> listed_divisors(const ModelSettings& settings, std::string_vi
 
 double yarn_growth(double factor, double weight = 1) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); }
 
-void translate_yarn(ModelSettings& settings) {
+// DeepSeek-R1-0528-Qwen3-8B has such a factor. Neither transformers nor llama.cpp applies it.
+void pass_over_attn_factor(ModelBuilder& model, double factor) {
+  model.ops().plan().notes.push_back(
+      fmt::format("YaRN's attn_factor of {:g} is not applied, as in transformers and llama.cpp.", factor));
+}
+
+void translate_yarn(ModelBuilder& model) {
+  ModelSettings& settings = model.settings();
+  const double attn_factor = config_real(settings, "rope_parameters.attn_factor").value_or(1);
+  if (attn_factor != 1) pass_over_attn_factor(model, attn_factor);
   const double factor = context_factor(settings);
-  const double numerator = settings.config().real("rope_parameters.mscale").value_or(0);
-  const double denominator = settings.config().real("rope_parameters.mscale_all_dim").value_or(0);
+  const double numerator = config_real(settings, "rope_parameters.mscale").value_or(0);
+  const double denominator = config_real(settings, "rope_parameters.mscale_all_dim").value_or(0);
   const double usual = numerator != 0 && denominator != 0
                            ? yarn_growth(factor, numerator) / yarn_growth(factor, denominator)
                            : yarn_growth(factor);
@@ -113,7 +130,7 @@ Divisors translate_longrope(ModelBuilder& model, size_t pairs) {
 // Puts config.json's scaling in GGUF's terms.
 Divisors translate_scaling(ModelBuilder& model, const std::vector<double>& frequencies) {
   ModelSettings& settings = model.settings();
-  const std::string type = settings.config().text("rope_parameters.rope_type").value_or("default");
+  const std::string type = config_rope_type(settings);
   // Phi-3's first files call it 'su' or 'yarn'.
   if (type == "longrope" || settings.config().has("rope_parameters.long_factor")) {
     return translate_longrope(model, frequencies.size());
@@ -123,7 +140,7 @@ Divisors translate_scaling(ModelBuilder& model, const std::vector<double>& frequ
     settings.derive("rope.scaling.type", type);
     settings.derive("rope.scaling.factor", config_number(settings, "factor"));
   } else if (type == "yarn") {
-    translate_yarn(settings);
+    translate_yarn(model);
   } else if (type == "llama3") {
     divisors.usual = llama3_divisors(settings, frequencies);
   } else if (type == "proportional") {
@@ -169,12 +186,22 @@ void scale_as_yarn(ModelBuilder& model, double base, RopeTable& table) {
     table.frequencies[i] *= std::lerp(1, 1 / factor, std::clamp((static_cast<double>(i) - first) / length, 0.0, 1.0));
   }
   const double damping = yarn_growth(factor, settings.real("rope.scaling.yarn_log_multiplier").value_or(0));
-  table.magnitude = settings.positive("rope.scaling.yarn_attn_factor", yarn_growth(factor) / damping);
+  table.magnitude = yarn_growth(factor) / damping;
+
+  // llama.cpp's converter writes this key for two of config.json's. attention_factor is the magnitude itself, which
+  // sharpens attention and so is at least 1. What is less than 1 came from attn_factor.
+  if (!settings.has("rope.scaling.yarn_attn_factor")) return;
+  const double stated = settings.positive("rope.scaling.yarn_attn_factor");
+  if (stated >= 1) {
+    table.magnitude = stated;
+  } else {
+    pass_over_attn_factor(model, stated);
+  }
 }
 
 size_t turning_size(ModelBuilder& model, size_t head_size) {
   ModelSettings& settings = model.settings();
-  const bool is_proportional = settings.config().text("rope_parameters.rope_type") == "proportional";
+  const bool is_proportional = config_rope_type(settings) == "proportional";
   if (!settings.from_gguf()) {
     const double share = is_proportional ? 1 : turning_share(settings);
     settings.derive_size("rope.dimension_count", static_cast<size_t>(share * static_cast<double>(head_size)));
@@ -201,13 +228,13 @@ RopeTable read_rope_table(ModelBuilder& model, size_t head_size) {
   }
 
   const std::string scaling = settings.text("rope.scaling.type").value_or("linear");
-  if (scaling == "linear") {
-    const char* key = settings.has("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
-    const double factor = settings.real(key).value_or(0) != 0 ? settings.positive(key) : 1;
+  if (scaling == "linear" || scaling == "none") {
+    const bool is_scaled = settings.real("rope.scaling.factor").value_or(0) != 0 && scaling == "linear";
+    const double factor = is_scaled ? settings.positive("rope.scaling.factor") : 1;
     for (double& frequency : table.frequencies) frequency /= factor;
   } else if (scaling == "yarn") {
     scale_as_yarn(model, base, table);
-  } else if (scaling != "none" && scaling != "longrope") {
+  } else if (scaling != "longrope") {
     settings.refuse("rope.scaling.type", fmt::format("is '{}'; samovar has linear, yarn and longrope", scaling));
   }
   table.magnitude *= settings.positive("rope.scaling.attn_factor", 1);
@@ -217,7 +244,7 @@ RopeTable read_rope_table(ModelBuilder& model, size_t head_size) {
 RopeTable read_window_rope_table(ModelBuilder& model, size_t head_size) {
   ModelSettings& settings = model.settings();
   constexpr std::string_view kType = "rope_parameters.sliding_attention.rope_type";
-  if (settings.config().text(kType).value_or("default") != "default") settings.refuse(kType, "must be 'default'");
+  if (config_rope_type(settings, kType) != "default") settings.refuse(kType, "must be 'default'");
   if (settings.size("rope.dimension_count_swa", head_size) != head_size) {
     settings.refuse("rope.dimension_count_swa", "differs from the head size, which is not supported");
   }

@@ -16,11 +16,6 @@ constexpr std::array<std::string_view, 4> kDerivedTensors{".rotary_emb.inv_freq"
 constexpr std::array<std::string_view, 6> kOtherBodies{
     "", "model.language_model.", "language_model.model.", "language_model.", "backbone.", "language_model.backbone."};
 
-// The names on the right are GGUF's too.
-constexpr std::array kFusedInGguf{
-    TensorAlias{"blk.#.ffn_gate_exps", "blk.#.ffn_gate_up_exps", {Storage::Part::first_half}},
-    TensorAlias{"blk.#.ffn_up_exps", "blk.#.ffn_gate_up_exps", {Storage::Part::second_half}}};
-
 std::string pattern_of(const TensorName& name) { return fmt::format("{}{}", name.layer ? "blk.#." : "", name.stem); }
 
 std::string filled(std::string pattern, const TensorName& name) {
@@ -82,33 +77,31 @@ const Tensor* TensorFinder::take(const std::string& stem, std::string_view suffi
   return tensor;
 }
 
-std::vector<std::string> TensorFinder::check_unused(size_t layer_count, size_t extra_layers) const {
+UnusedTensors TensorFinder::unused(size_t layer_count, size_t extra_layers) const {
   const bool is_multimodal = !from_gguf() && !text_model_prefix(checkpoint_.settings()).empty();
-  std::set<std::string> notes;
+  UnusedTensors unused;
   for (const auto& entry : checkpoint_.tensors()) {
     const Tensor& tensor = entry.second;
     const auto ends_name = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
     if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
     if (predicts_further_tokens(tensor.name, layer_count, extra_layers)) {
-      notes.insert("The model's multi-token prediction block is skipped.");
+      unused.notes.insert("The model's multi-token prediction block is skipped.");
     } else if (family_.is_encoder && !from_gguf() && tensor.name.starts_with("cls.")) {
-      notes.insert("The heads that the model was pre-trained with are skipped.");
+      unused.notes.insert("The heads that the model was pre-trained with are skipped.");
     } else if (is_multimodal && !tensor.name.starts_with(body_) && !contains(tensor.name, "lm_head")) {
-      notes.insert("Only the text model is loaded. The parts for images and sound are skipped.");
+      unused.notes.insert("Only the text model is loaded. The parts for images and sound are skipped.");
     } else {
-      fail(
-          "{} has the tensor {}, which samovar's {} family has no use for. This variant of the model is not supported.",
-          tensor.file, tensor.name, family_.architecture);
+      unused.unknown.push_back(tensor.name);
     }
   }
-  return {notes.begin(), notes.end()};
+  return unused;
 }
 
 std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const {
   const std::string pattern = pattern_of(name);
+  if (from_gguf()) return {{nullptr, filled(pattern, name), {}, name.expert.has_value()}};
   std::vector<FoundTensor> list;
-  if (from_gguf()) list.push_back({nullptr, filled(pattern, name), {}, name.expert.has_value()});
-  for (const TensorAlias& alias : from_gguf() ? std::span<const TensorAlias>(kFusedInGguf) : family_.tensors) {
+  for (const TensorAlias& alias : family_.tensors) {
     if (alias.gguf != pattern) continue;
     std::string stem(alias.hugging_face);
     if (stem.starts_with(family_.body)) stem.replace(0, family_.body.size(), body_);

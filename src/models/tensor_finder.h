@@ -28,6 +28,11 @@ struct FoundTensor {
   bool is_stacked = false;  // it holds all of a layer's experts
 };
 
+struct UnusedTensors {
+  std::vector<std::string> unknown;  // the names of those that could have changed the model's results
+  std::set<std::string> notes;       // a sentence for each kind of the others
+};
+
 class TensorFinder {
  public:
   TensorFinder(const Checkpoint& checkpoint, const Family& family);
@@ -40,9 +45,8 @@ class TensorFinder {
   // The tensor with this stem and suffix, however the checkpoint joins them. Null if there is none.
   const Tensor* take(const std::string& stem, std::string_view suffix);
 
-  // Throws if a tensor went unused that would have changed the model's results. Returns a sentence for each kind of
-  // tensor that would not. `extra_layers` follow the model's own in a GGUF file, and predict further tokens.
-  std::vector<std::string> check_unused(size_t layer_count, size_t extra_layers) const;
+  // `extra_layers` follow the model's own in a GGUF file, and predict further tokens.
+  UnusedTensors unused(size_t layer_count, size_t extra_layers) const;
 
  private:
   std::vector<FoundTensor> candidates(const TensorName& name) const;

@@ -25,6 +25,14 @@ size_t Plan::layer_of(size_t op) const {
   return std::max<size_t>(std::ranges::upper_bound(layer_starts, op) - layer_starts.begin(), 1) - 1;
 }
 
+size_t Plan::default_context() const {
+  size_t context = trained_context;
+  for (const RopeTable& table : ropes) {
+    if (table.frequencies_in(context) != table.frequencies) context = table.original_context;
+  }
+  return context;
+}
+
 size_t Plan::longest_window() const {
   size_t longest = 0;
   for (const Store& store : stores) longest = std::max(longest, store.window.value_or(0));

@@ -252,7 +252,9 @@ struct Plan {
   size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }
   size_t output_width() const { return ops.back().width; }
   size_t layer_of(size_t op) const;  // ops before the layers count as the first, and those after them as one more
-  size_t longest_window() const;     // 0 if no store has one
+  // The trained context, or less where a longer one would change RoPE's table, and with it the results for short texts.
+  size_t default_context() const;
+  size_t longest_window() const;  // 0 if no store has one
   bool has_experts() const;
   bool is_recurrent() const;
   bool is_causal() const;
