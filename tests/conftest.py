@@ -15,6 +15,23 @@ from support.ranks import MPIRUN
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def fail_if_skipped(report):
+    """CI installs and downloads all that the tests need, so a skip there means that something is broken."""
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"With CI=true no test may skip itself. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
+
+
 @pytest.fixture(scope="session")
 def build_folder():
     """Holds `samovar` and the drivers. SAMOVAR_BUILD names another one."""
@@ -25,7 +42,7 @@ def build_folder():
 def shared():
     folder = ROOT.parent / "shared"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{folder} is missing")
+        pytest.skip(f"{folder} is missing")
     return folder
 
 
@@ -42,7 +59,7 @@ def without_gpus():
 def lavapipe(build_folder, monkeypatch):
     """Programs find it as Vulkan0, and fail on any finding of the validation layer."""
     if not software_driver() or not (build_folder / "libfake_gpu.so").exists():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("lavapipe or the Vulkan back end is missing")
+        pytest.skip("lavapipe or the Vulkan back end is missing")
     for name, value in software_driver().items():
         monkeypatch.setenv(name, value)
 
@@ -59,7 +76,7 @@ def gpu(lavapipe, build_folder, tmp_path, monkeypatch):
 def mpirun(build_folder):
     """The launcher's words."""
     if "libmpi" not in subprocess.check_output(["readelf", "-d", build_folder / "samovar"], text=True):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("this build has no MPI")
+        pytest.skip("this build has no MPI")
     return MPIRUN
 
 

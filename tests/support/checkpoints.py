@@ -49,8 +49,8 @@ def randomize(model):
 
 def tiny_config(family, **settings):
     ends = {"bos_token_id": 257, "eos_token_id": 258, "pad_token_id": 0}
-    settings = (GPT2 if family == "gpt2" else DECODER) | ends | settings
-    return transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **copy.deepcopy(settings))
+    settings = (GPT2 if family == "gpt2" else DECODER) | ends | {"vocab_size": VOCABULARY} | settings
+    return transformers.AutoConfig.for_model(family, **copy.deepcopy(settings))
 
 
 def save_tiny(family, folder, dtype=torch.float32, shard_size="1GB", **settings):
