@@ -1,12 +1,16 @@
 #include "base/text_file.h"
 
+#include <iconv.h>
+
 #include <array>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <memory>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/sizes.h"
 #include "base/utf8.h"
 
@@ -19,23 +23,50 @@ struct FileCloser {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
 
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return kReplacementCharacter;
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return little_endian ? first | second << 8 : first << 8 | second;
-  };
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, code);
+// `bytes` begin with their byte order mark.
+std::string from_utf16(std::string bytes, const std::filesystem::path& path) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    fail("{} is UTF-16, which this system cannot convert. Save it as UTF-8.", path.string());
   }
+  std::string text(bytes.size() / 2 * 3, '\0');  // a unit of two bytes becomes at most three
+  char* input = bytes.data();
+  char* output = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv(converter, &input, &unread, &output, &room);
+  iconv_close(converter);
+  if (unread > 0) {
+    fail("{} begins as UTF-16, but is something else from byte {} on. Save it as UTF-8.", path.string(),
+         bytes.size() - unread);
+  }
+  text.resize(text.size() - room);
   return text;
+}
+
+std::string with_plain_line_ends(std::string_view text) {
+  std::string plain;
+  plain.reserve(text.size());
+  char previous = '\0';
+  for (const char c : text) {
+    if (c != '\n' || previous != '\r') plain += c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  return plain;
+}
+
+// Zero bytes are valid UTF-8, but in a text they mean a wider encoding that lacks its mark.
+void warn_unless_utf8(std::string_view text, const std::filesystem::path& path) {
+  for (size_t line = 1; !text.empty();) {
+    const Utf8Character character = first_character(text);
+    if (character.state != Utf8Character::State::whole || character.code == 0) {
+      log_warning("{}, line {}, is not UTF-8 text, so some letters will be misread. Save the file as UTF-8.",
+                  path.string(), line);
+      return;
+    }
+    line += character.code == '\n' ? 1 : 0;
+    text.remove_prefix(character.size);
+  }
 }
 
 }  // namespace
@@ -52,9 +83,14 @@ std::string read_text_file(const std::filesystem::path& path) {
     }
   }
   if (std::ferror(file.get()) != 0) fail("Cannot read {}: {}.", path.string(), std::strerror(errno));
-  const bool little_endian = text.starts_with("\xFF\xFE");
-  if (little_endian || text.starts_with("\xFE\xFF")) return from_utf16(std::string_view(text).substr(2), little_endian);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(std::move(text), path);
   text.erase(0, text.size() - without_byte_order_mark(text).size());
+  return text;
+}
+
+std::string read_plain_text(const std::filesystem::path& path) {
+  std::string text = with_plain_line_ends(read_text_file(path));
+  warn_unless_utf8(text, path);
   return text;
 }
 

@@ -1,9 +1,7 @@
 #include "cli/prompt_flags.h"
 
 #include "base/error.h"
-#include "base/log.h"
 #include "base/text_file.h"
-#include "base/utf8.h"
 
 namespace samovar::cli {
 
@@ -17,11 +15,8 @@ void PromptFlags::declare(Command& command, const std::string& what) {
 std::optional<std::string> PromptFlags::text() const {
   if (prompt && file) fail("Both -p and -f give a text. Use one of them.");
   if (!file) return prompt && escapes ? unescape(*prompt) : prompt;
-  std::string content = read_text_file(*file);
-  if (Utf8Stream().push(content) != content) {
-    log_warning("{} is neither UTF-8 nor UTF-16, so the model will misread some of its letters.", *file);
-  }
-  if (content.ends_with('\n')) content.resize(content.size() - (content.ends_with("\r\n") ? 2 : 1));
+  std::string content = read_plain_text(*file);
+  if (content.ends_with('\n')) content.pop_back();
   return content;
 }
 

@@ -15,7 +15,7 @@ struct PromptFlags {
 
   void declare(Command& command, const std::string& what);
 
-  // Nothing if neither flag was given. A file loses its last line end, as in llama.cpp.
+  // Nothing if neither flag was given. A file's line ends become "\n", and it loses the last, as in llama.cpp.
   std::optional<std::string> text() const;
   std::string required_text() const;
 };

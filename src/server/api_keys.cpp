@@ -3,13 +3,48 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
+#include <cctype>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/sha256.h"
+#include "base/strings.h"
 #include "base/text_file.h"
 
 namespace samovar::server {
+namespace {
+
+// As in a shell's or a container's file of variables: API_KEY=sk-3f9a1c. A key in base64 has = only at its end.
+bool is_assignment(std::string_view word) {
+  const size_t sign = word.find('=');
+  return sign != std::string_view::npos && contains(lower_cased(word.substr(0, sign)), "key") &&
+         word.find_first_not_of('=', sign) != std::string_view::npos;
+}
+
+// Forms from other kinds of file. Taken as they stand, they would shut out the real keys, or let in a word such as
+// "export". Null if the line has none of them.
+const char* mistake_in(const std::vector<std::string>& words) {
+  const std::string& key = words.front();
+  const std::string second = words.size() > 1 ? words[1] : "";
+  const auto is_quote = [](char c) { return c == '"' || c == '\''; };
+  if (contains(key, ",")) return "has a comma in its key";
+  if ((is_quote(key.front()) && is_quote(key.back())) || key.starts_with("[\"") || key.starts_with("{\""))
+    return "has quotation marks around its key";
+  if (is_assignment(key) || second == "=" || (key == "export" && contains(second, "="))) return "sets a variable";
+  if (lower_cased(key) == "key" && lower_cased(second) == "name") return "is a heading without a # before it";
+  if (std::ranges::all_of(key, [](unsigned char c) { return std::ispunct(c) != 0; }))
+    return "begins with punctuation in place of a key";
+  if (std::ranges::any_of(key, [](unsigned char c) { return c < ' '; })) return "has a control character in its key";
+  return words.size() > 3 ? "has more words than 'key name tenant'" : nullptr;
+}
+
+// These may belong to a key, but more often come from a spreadsheet or a web page.
+bool has_doubtful_character(std::string_view key) {
+  return std::ranges::any_of(key, [](unsigned char c) { return c == ';' || c > '~'; });
+}
+
+}  // namespace
 
 ApiKeys::ApiKeys(std::vector<std::string> keys, std::optional<std::filesystem::path> file)
     : fixed_keys_(std::move(keys)), file_(std::move(file)) {
@@ -25,9 +60,7 @@ ApiKeys::Entry ApiKeys::make_entry(std::string_view key, std::string name, const
 }
 
 void ApiKeys::read_file(const std::filesystem::path& file, std::vector<Entry>& entries) {
-  std::string text = read_text_file(file);
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::istringstream lines(text);
+  std::istringstream lines(read_plain_text(file));
   size_t number = 0;
   for (std::string line; std::getline(lines, line);) {
     ++number;
@@ -35,7 +68,14 @@ void ApiKeys::read_file(const std::filesystem::path& file, std::vector<Entry>& e
     std::istringstream stream(line);
     for (std::string word; stream >> word && !word.starts_with('#');) words.push_back(word);
     if (words.empty()) continue;
-    if (words.size() > 3) fail("{}, line {}, has more words than 'key name tenant'.", file.string(), number);
+    if (const char* mistake = mistake_in(words)) {
+      fail("{}, line {}, {}. Write each key bare on a line of its own, with spaces before its name and tenant.",
+           file.string(), number, mistake);
+    }
+    if (has_doubtful_character(words.front())) {
+      log_warning("{}, line {}, has a semicolon or a character beyond ASCII, which counts as part of its key.",
+                  file.string(), number);
+    }
     words.resize(3);
     Entry entry = make_entry(words[0], words[1].empty() ? fmt::format("line {}", number) : words[1], words[2]);
     const auto twin = std::ranges::find(entries, entry.digest, &Entry::digest);

@@ -81,7 +81,19 @@ TEST(TextFile, ConvertsUtf16OfEitherOrder) {
   EXPECT_EQ(read_back("\xFF\xFE\xE9\0\x3C\xD8\x75\xDF\r\0\n\0"s), "é🍵\r\n");
   EXPECT_EQ(read_back("\xFE\xFF\0\xE9\xD8\x3C\xDF\x75\0\r\0\n"s), "é🍵\r\n");
   EXPECT_EQ(read_back("\xFF\xFE"), "");
-  EXPECT_EQ(read_back("\xFF\xFE\x3C\xD8z\0\x75\xDFz"s), "\uFFFDz\uFFFD\uFFFD");  // lone surrogates, and half a unit
+  EXPECT_EQ(read_back("\xFF\xFE\x36\x83\x36\x83"), "茶茶");
+}
+
+TEST(TextFile, RefusesBrokenUtf16) {
+  // A lone surrogate, and what `echo >>` appends to a file that PowerShell began.
+  for (const std::string& bytes : {"\xFF\xFEz\0\x3C\xD8z\0"s, "\xFF\xFEz\0\n"s}) {
+    EXPECT_THAT(error_of([&] { read_back(bytes); }), HasSubstr("UTF-16, but is something else from byte 4 on"));
+  }
+}
+
+TEST(TextFile, PlainTextHasOneKindOfLineEnd) {
+  const test::ScratchFolder folder;
+  EXPECT_EQ(read_plain_text(folder.write("text", "\uFEFFa\r\n\r\nb\r\rc\n\nd\r\n")), "a\n\nb\n\nc\n\nd\n");
 }
 
 TEST(TextFile, ReadsAPipe) {

@@ -347,6 +347,14 @@ def test_files_with_a_bom_and_crlf_read_as_clean_ones(serve_scripted, server, en
         assert saved.ask("/apply-template", body, {"x-api-key": key})["prompt"] == server.prompt(HELLO)
 
 
+def test_keys_with_marks_in_them_work_and_a_doubtful_one_gets_a_warning(serve_scripted, tmp_path):
+    keys = ["aKey+b/c==", "it's\"odd", "sk-a;ann"]
+    (tmp_path / "keys").write_text("\n".join(keys))
+    server = serve_scripted("--api-key-file", tmp_path / "keys")
+    assert all(server.ask("/v1/models", headers={"x-api-key": key})["data"] for key in keys)
+    assert server.log.count("has a semicolon") == 1 and "line 3, has a semicolon" in server.log
+
+
 def test_stop_strings_leave_reasoning_and_calls_alone(serve_template, scripted, weather):
     server = serve_template(QWEN)
     reply = both_ways(server, stop=["me", " 4"], **scripted.says("thought"))

@@ -27,6 +27,8 @@ TemplateSources templates_in_file(const std::filesystem::path& path) {
 }
 
 jinja::Template compile(const TemplateSource& source) {
+  // UTF-16 without its byte order mark is valid UTF-8, with a zero byte beside each letter.
+  if (source.text.find('\0') < 2) fail("{} is not UTF-8 text. Save it as UTF-8.", source.origin);
   // A template's name, or a template in another language, is valid Jinja that prints itself.
   if (source.text.find("messages") == std::string::npos) {
     fail("{} never reads `messages`, so it is not a chat template. {}", source.origin, kRemedy);

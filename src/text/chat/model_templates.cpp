@@ -88,8 +88,9 @@ TemplateSources find_chat_templates(const Checkpoint& checkpoint) {
   if (checkpoint.path().empty()) return sources;
   add_file(sources, "default", checkpoint.path() / "chat_template.jinja");
   add_file(sources, "tool_use", checkpoint.path() / "additional_chat_templates" / "tool_use.jinja");
-  if (sources.empty()) sources = templates_in_json(checkpoint.side_settings("tokenizer_config.json"));
-  if (sources.empty()) sources = templates_in_json(checkpoint.side_settings("chat_template.json"));
+  for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
+    if (!sources.contains("default")) sources.merge(templates_in_json(checkpoint.side_settings(file)));
+  }
   return sources;
 }
 

@@ -53,6 +53,13 @@ def test_the_users_file_comes_before_the_models_file_and_that_before_the_config(
     assert prompts(model_folder, tmp_path / "mine.jinja") == [prompt("mine")] * 2
 
 
+def test_a_file_for_tools_goes_with_the_usual_template_of_the_config(prompts, model_folder):
+    configure(model_folder, chat_template=template("config"))
+    (model_folder / "additional_chat_templates").mkdir()
+    (model_folder / "additional_chat_templates/tool_use.jinja").write_text(template("tools"))
+    assert prompts(model_folder) == [prompt("config"), prompt("tools")]
+
+
 def test_named_templates_in_the_config(prompts, chat_driver, model_folder):
     configure(model_folder, chat_template=NAMED, bos_token={"__type": "AddedToken", "content": "<s>"})
     assert prompts(model_folder) == [prompt("default"), prompt("tool_use")]
@@ -97,6 +104,7 @@ def test_files_as_editors_save_them(prompts, model_folder, tmp_path, encoding, l
         (b"", "not a chat template"),
         (b"chatml", "not a chat template"),
         (b"{{ messages }}\ncaf\xe9", "line 2: the text is not UTF-8"),
+        ("{{ messages }}".encode("utf-16-le"), "Save it as UTF-8"),
         (b"\n{% for m in messages %}\n{% endif %}", "line 3: 'endif' does not belong"),
     ],
 )
