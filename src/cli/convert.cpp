@@ -38,8 +38,10 @@ void convert(const ConvertFlags& flags) {
   if (!flags.source.hub_name.empty()) check_output(options);  // before the download
   options.source_name = flags.source.hub_name;
 
-  const Checkpoint checkpoint =
-      Checkpoint::open(flags.source.locate([&](const Checkpoint& head) { describe_model(head, flags.describing); }));
+  const Checkpoint checkpoint = Checkpoint::open(flags.source.locate([&](const Checkpoint& head) {
+    describe_model(head, flags.describing);
+    Tokenizer::load(head);
+  }));
   Plan plan = describe_model(checkpoint, flags.describing);
   if (flags.cache_scales) {
     apply_cache_options(

@@ -92,9 +92,8 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   ModelOptions options = flags.model.options;
   options.device.see_devices();
   const Plan plan = plan_for(checkpoint, options);
-  std::optional<Tokenizer> tokenizer;  // for the memory that it takes
-  if (!checkpoint.path().empty()) tokenizer = Tokenizer::load(checkpoint);
-  const auto draft = options.draft_model && tokenizer ? std::make_unique<DraftFiles>(options, *tokenizer) : nullptr;
+  const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // for the memory that it takes
+  const auto draft = options.draft_model ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;
   const MemoryPlan memory = memory_for(plan, options, resident_memory(), draft.get());
 
   for (const std::string& note : memory.offload.notes) log_warning("{}", note);
@@ -189,7 +188,7 @@ void info(const InfoFlags& flags) {
     });
     description = describe(flags, Checkpoint::open(path));
   } catch (const HeadersSuffice&) {
-    log_info("The model is not downloaded. These figures come from its headers, and leave out its tokenizer.");
+    log_info("The model is not downloaded. These figures come from its headers.");
   }
   flags.json ? print_json(description) : print_text(description);
 }

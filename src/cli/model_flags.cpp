@@ -72,7 +72,7 @@ void ModelSource::declare(Command& command) {
   command.section("Model");
   command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_only(path));
   command.option("-hf,--hf-repo", "OWNER/REPO[:QUANT]", "A model on Hugging Face, downloaded once",
-                 into_only(hub_name));
+                 [this](const std::string& value) { into_only(hub_name)(plain_model_name(value)); });
 }
 
 std::string ModelSource::name() const { return path.empty() ? hub_name : name_of_model_at(path); }
@@ -171,7 +171,9 @@ Model ModelFlags::open_for_one_text(const StorageOptions& storage) const {
 }
 
 void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options) {
-  require_fit(memory_for(plan_for(checkpoint, options), options));
+  const Plan plan = plan_for(checkpoint, options);
+  const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // kept, so that its memory counts
+  require_fit(memory_for(plan, options));
 }
 
 // Running from the file is slow, so nothing that large is downloaded unless --no-repack says so.

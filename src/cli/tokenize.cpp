@@ -38,7 +38,8 @@ std::string readable(std::string_view piece) {
 
 void tokenize(const TokenizeFlags& flags) {
   if (flags.from_stdin && flags.prompt.text()) fail("Both --stdin and -p or -f give a text. Use one of them.");
-  const Tokenizer tokenizer = Tokenizer::open(flags.source.locate([](const Checkpoint&) {}));
+  const Tokenizer tokenizer =
+      Tokenizer::open(flags.source.locate([](const Checkpoint& head) { Tokenizer::load(head); }));
   const std::string text =
       flags.from_stdin ? std::string(std::istreambuf_iterator<char>(std::cin), {}) : flags.prompt.required_text();
   const std::vector<TokenId> tokens =

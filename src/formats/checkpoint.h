@@ -27,9 +27,12 @@ class Checkpoint {
   static Checkpoint from_gguf(std::span<const FileHead> shards);
   static Checkpoint from_safetensors(Settings config, std::span<const FileHead> shards);
 
+  // Tells one that was made from safetensors headers where its tokenizer and its other small files are.
+  void set_folder(std::filesystem::path folder) { path_ = std::move(folder); }
+
   CheckpointFormat format() const { return format_; }
 
-  // The first GGUF file, or the folder. Empty for a checkpoint made from headers.
+  // The first GGUF file, or the folder. Empty for a checkpoint made from headers, until it is given one.
   const std::filesystem::path& path() const { return path_; }
 
   // GGUF's metadata, or config.json.

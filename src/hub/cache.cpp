@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <map>
 #include <random>
 #include <set>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text_file.h"
-#include "hub/environment.h"
 #include "hub/model_name.h"
 
 namespace samovar::hub {
@@ -29,24 +29,37 @@ std::string read_reference(const fs::path& path) {
 
 }  // namespace
 
-RepositoryCache::RepositoryCache(std::string repository) : repository_(std::move(repository)) {
-  std::string name = repository_;
-  folder_ = cache_folder() / name.replace(name.find('/'), 1, "--").insert(0, kFolderPrefix);
+Listing listing_of(const fs::path& folder) {
+  Listing listing;
+  for (const fs::path& path : entries_of(folder, /*descend=*/true)) {
+    if (const auto size = size_on_disk(path)) listing[path.lexically_relative(folder).string()].size = *size;
+  }
+  return listing;
 }
 
-std::vector<RepositoryCache> RepositoryCache::all() {
+RepositoryCache::RepositoryCache(std::string repository, const fs::path& root) : repository_(std::move(repository)) {
+  std::string name = repository_;
+  folder_ = root / name.replace(name.find('/'), 1, "--").insert(0, kFolderPrefix);
+}
+
+std::vector<RepositoryCache> RepositoryCache::all(const fs::path& root) {
   std::vector<RepositoryCache> caches;
-  for (const fs::path& folder : entries_of(cache_folder())) {
+  for (const fs::path& folder : entries_of(root)) {
     std::string name = folder.filename().string();
     if (!name.starts_with(kFolderPrefix)) continue;
     const size_t joint = name.erase(0, kFolderPrefix.size()).find("--");
-    if (joint != std::string::npos && is_repository_name(name.replace(joint, 2, "/"))) caches.emplace_back(name);
+    if (joint != std::string::npos && is_repository_name(name.replace(joint, 2, "/"))) caches.emplace_back(name, root);
   }
   return caches;
 }
 
-std::vector<Snapshot> RepositoryCache::snapshots() const {
-  const std::string main = read_reference(folder_ / "refs" / "main");
+std::vector<Snapshot> RepositoryCache::snapshots(const std::string& revision) const {
+  if (!revision.empty()) {
+    const std::string commit = is_git_hash(revision) ? revision : read_reference(reference_path(revision));
+    if (!is_git_hash(commit)) return {};
+    return {read_snapshot(snapshot_folder(commit))};
+  }
+  const std::string main = read_reference(reference_path(""));
   std::set<std::string> named;
   for (const fs::path& reference : entries_of(folder_ / "refs", /*descend=*/true)) {
     named.insert(read_reference(reference));
@@ -65,6 +78,18 @@ std::vector<Snapshot> RepositoryCache::snapshots() const {
   return snapshots;
 }
 
+std::vector<std::string> RepositoryCache::revisions() const {
+  std::map<std::string, std::string> names;  // by commit
+  for (const auto& [revision, file] : listing_of(folder_ / "refs")) {
+    std::string& name = names[read_reference(reference_path(revision))];
+    if (name.empty() || is_git_hash(name)) name = revision;
+  }
+  names.erase(read_reference(reference_path("")));
+  std::vector<std::string> revisions{""};
+  for (const auto& [commit, name] : names) revisions.push_back(name);
+  return revisions;
+}
+
 Snapshot RepositoryCache::read_snapshot(const fs::path& folder) const {
   const fs::path stored = listing_path(folder.filename().string());
   // huggingface_hub writes it for its owner's eyes only.
@@ -72,11 +97,7 @@ Snapshot RepositoryCache::read_snapshot(const fs::path& folder) const {
     if (auto listing = parse_stored_listing(read_text_file(stored))) return {folder, std::move(*listing), true};
     log_debug("{} cannot be understood; going by the files that are there.", stored.string());
   }
-  Snapshot snapshot{folder};
-  for (const fs::path& path : entries_of(folder, /*descend=*/true)) {
-    if (const auto size = size_on_disk(path)) snapshot.listing[path.lexically_relative(folder).string()].size = *size;
-  }
-  return snapshot;
+  return {folder, listing_of(folder)};
 }
 
 FileLock RepositoryCache::lock_blob(const ListedFile& file, std::string_view path) {
@@ -85,8 +106,12 @@ FileLock RepositoryCache::lock_blob(const ListedFile& file, std::string_view pat
 
 FileLock RepositoryCache::lock_repository(FileLock::Kind kind) { return {lock_path("samovar"), kind, repository_}; }
 
-void RepositoryCache::begin_snapshot(const std::string& commit, const Listing& listing) {
+void RepositoryCache::begin_snapshot(const std::string& revision, const std::string& commit, const Listing& listing) {
+  std::error_code ignored;
+  const bool is_new = !fs::exists(snapshot_folder(commit), ignored);
   make_folders(snapshot_folder(commit));
+  // A snapshot that nothing names would pass for an older state of the main branch.
+  if (is_new && !revision.empty()) set_reference(commit, commit);
   const fs::path tag = folder_.parent_path() / "CACHEDIR.TAG";
   if (!size_on_disk(tag)) replace_file(tag, kCacheTag);
   // Other programs take a stored listing's checksums on trust.
@@ -106,7 +131,13 @@ void RepositoryCache::link(const std::string& commit, const std::string& path, c
   if (std::rename(source.c_str(), place.c_str()) != 0) fail_to_write(place, errno);
 }
 
-void RepositoryCache::set_main(const std::string& commit) { replace_file(folder_ / "refs" / "main", commit); }
+void RepositoryCache::set_reference(const std::string& revision, const std::string& commit) {
+  replace_file(reference_path(revision), commit);
+}
+
+fs::path RepositoryCache::reference_path(const std::string& revision) const {
+  return folder_ / "refs" / (revision.empty() ? kMainBranch : revision);
+}
 
 fs::path RepositoryCache::lock_path(const std::string& name) const {
   return folder_.parent_path() / ".locks" / folder_.filename() / (name + ".lock");

@@ -3,7 +3,7 @@
 //   models--OWNER--NAME/blobs/CHECKSUM             a file's bytes; CHECKSUM.incomplete while they arrive
 //   models--OWNER--NAME/snapshots/COMMIT/PATH      a relative link to its blob
 //   models--OWNER--NAME/trees/COMMIT.json          the commit's listing, which says offline what a model consists of
-//   models--OWNER--NAME/refs/main                  the newest commit
+//   models--OWNER--NAME/refs/main                  the newest commit; other branches and tags lie beside it
 //   .locks/models--OWNER--NAME/CHECKSUM.lock
 //
 // The const functions write nothing, so a cache may be read-only.
@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "hub/disk.h"
+#include "hub/environment.h"
 #include "hub/listing.h"
 
 namespace samovar::hub {
@@ -24,12 +25,15 @@ struct Snapshot {
   bool is_listed = false;  // if not, `listing` holds only the files that are there, without checksums
 };
 
+// The files under a folder, with their sizes alone.
+Listing listing_of(const std::filesystem::path& folder);
+
 class RepositoryCache {
  public:
-  explicit RepositoryCache(std::string repository);
+  explicit RepositoryCache(std::string repository, const std::filesystem::path& root = cache_folder());
 
   // All that the cache has.
-  static std::vector<RepositoryCache> all();
+  static std::vector<RepositoryCache> all(const std::filesystem::path& root = cache_folder());
 
   const std::string& repository() const { return repository_; }
   const std::filesystem::path& folder() const { return folder_; }
@@ -37,20 +41,25 @@ class RepositoryCache {
   std::filesystem::path partial_blob(const ListedFile& file) const { return blob(file) += ".incomplete"; }
   std::filesystem::path snapshot_folder(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
-  // The main branch's first, then the others from new to old. Those that only another branch names are left out.
-  std::vector<Snapshot> snapshots() const;
+  // Those of a revision. An empty one has the main branch's first, and then from new to old all that no other
+  // revision names.
+  std::vector<Snapshot> snapshots(const std::string& revision) const;
+
+  // The empty one, and a name for each further commit that a branch, a tag or a download has pinned.
+  std::vector<std::string> revisions() const;
 
   FileLock lock_blob(const ListedFile& file, std::string_view path);
   // Downloads share this lock, and removal takes it alone.
   FileLock lock_repository(FileLock::Kind kind);
 
-  void begin_snapshot(const std::string& commit, const Listing& listing);
+  void begin_snapshot(const std::string& revision, const std::string& commit, const Listing& listing);
   void link(const std::string& commit, const std::string& path, const ListedFile& file);
-  void set_main(const std::string& commit);
+  void set_reference(const std::string& revision, const std::string& commit);
 
  private:
   std::filesystem::path lock_path(const std::string& name) const;
   std::filesystem::path listing_path(const std::string& commit) const { return folder_ / "trees" / (commit + ".json"); }
+  std::filesystem::path reference_path(const std::string& revision) const;
   std::filesystem::path scratch_path() const;
   void replace_file(const std::filesystem::path& path, std::string_view content);
   Snapshot read_snapshot(const std::filesystem::path& folder) const;

@@ -9,6 +9,8 @@
 #include "base/sizes.h"
 #include "formats/checkpoint.h"
 #include "hub/cache.h"
+#include "hub/foreign_models.h"
+#include "hub/preview.h"
 #include "hub/remote.h"
 #include "hub/variants.h"
 
@@ -52,12 +54,13 @@ void discard(const fs::path& path) {
 class Download {
  public:
   Download(const ModelName& name, Scrutiny scrutiny)
-      : name_(name), scrutiny_(scrutiny), cache_(name.repository), remote_(name.repository) {}
+      : name_(name), scrutiny_(scrutiny), cache_(name.repository), remote_(name) {}
 
   fs::path run(const ModelCheck& check) {
     const Variant variant = choose_variant(variants_in(remote_.listing()), name_);
-    if (name_.quant.empty() && variant.is_gguf() && variant.quant != kDefaultQuant) {
-      log_info("{} has no {}; using its only model, {}.", name_.repository, kDefaultQuant, variant.entry);
+    if (variants_named({variant}, name_.quant).empty()) {
+      const std::string_view wanted = name_.quant.empty() || name_.quant == kLatest ? kDefaultQuant : name_.quant;
+      log_info("{} has no {}; using {}.", name_.repository, wanted, variant.entry);
     }
     for (const std::string& path : variant.side_files) add_file(path);
     const std::vector<std::string> weights = variant.entry == kSafetensorsIndex
@@ -65,9 +68,14 @@ class Download {
                                                  : gguf_shard_names(variant.entry);
     for (const std::string& path : weights) add_file(path);
 
-    check(read_headers(variant, weights));
-    if (!variant.is_gguf() && !remote_.listing().contains("tokenizer.json")) {
-      fail("{} has no tokenizer.json. Use a GGUF version of the model.", name_.repository);
+    if (const std::optional<ForeignModel> copy = find_foreign_copy(variant, weights)) {
+      check(Checkpoint::open(copy->path));
+      return use_foreign_model(*copy);
+    }
+    if (variant.is_gguf()) {
+      check(read_headers(weights, Checkpoint::from_gguf));
+    } else {
+      check_folder(variant, weights, check);
     }
     store_files(variant.side_files, weights);
     const fs::path snapshot = cache_.snapshot_folder(remote_.commit());
@@ -105,6 +113,19 @@ class Download {
     return hasher.hex_digest() == file.listed.checksum;
   }
 
+  // Another program's download of the very files, unless the cache has them itself.
+  std::optional<ForeignModel> find_foreign_copy(const Variant& variant, const std::vector<std::string>& weights) const {
+    if (missing_bytes() == 0) return std::nullopt;
+    for (const ForeignModel& model : foreign_models_of(name_)) {
+      if (model.variant.entry != variant.entry) continue;
+      const auto is_same = [&](const std::string& path, const fs::path& copy) {
+        return is_sound(files_.at(path), copy);
+      };
+      if (std::ranges::equal(weights, gguf_shard_names(model.path), is_same)) return model;
+    }
+    return std::nullopt;
+  }
+
   void extend_head(File& file, uint64_t size) {
     const uint64_t begin = file.head.size();
     const uint64_t end = std::min(size, file.listed.size);
@@ -121,14 +142,30 @@ class Download {
     }
   }
 
-  Settings read_settings(const std::string& path) {
+  std::string_view read_whole(const std::string& path) {
     File& file = files_.at(path);
     extend_head(file, file.listed.size);
-    return Settings::from_json(name_.repository + '/' + path, file.head);
+    return file.head;
   }
 
-  Checkpoint read_headers(const Variant& variant, const std::vector<std::string>& weights) {
-    const Settings config = variant.is_gguf() ? Settings() : read_settings("config.json");
+  Settings read_settings(const std::string& path) {
+    return Settings::from_json(name_.repository + '/' + path, read_whole(path));
+  }
+
+  void check_folder(const Variant& variant, const std::vector<std::string>& weights, const ModelCheck& check) {
+    if (!remote_.listing().contains("tokenizer.json")) {
+      fail("{} has no tokenizer.json. Use a GGUF version of the model.", name_.repository);
+    }
+    const Settings config = read_settings("config.json");
+    Checkpoint headers = read_headers(
+        weights, [&](std::span<const FileHead> heads) { return Checkpoint::from_safetensors(config, heads); });
+    SideFiles side_files;
+    for (const std::string& path : variant.side_files) side_files[path] = read_whole(path);
+    check_with_side_files(std::move(headers), side_files, name_.repository, check);
+  }
+
+  Checkpoint read_headers(const std::vector<std::string>& weights,
+                          const std::function<Checkpoint(std::span<const FileHead>)>& parse) {
     for (const std::string& path : weights) {
       File& file = files_.at(path);
       if (file.head.empty()) extend_head(file, kFirstHeadBytes);
@@ -140,7 +177,7 @@ class Download {
         heads.push_back({path, std::as_bytes(std::span(file.head)), file.listed.size});
       }
       try {
-        return variant.is_gguf() ? Checkpoint::from_gguf(heads) : Checkpoint::from_safetensors(config, heads);
+        return parse(heads);
       } catch (const HeaderIncomplete& request) {
         File& file = files_.at(request.file_name());
         if (file.head.size() == file.listed.size) throw;
@@ -164,10 +201,10 @@ class Download {
     check_disk_space(cache_.folder(), missing, name_.text());
     const FileLock lock = cache_.lock_repository(FileLock::Kind::shared);
     if (missing > 0) log_info("Downloading {} ({}).", name_.text(), format_bytes(missing));
-    cache_.begin_snapshot(remote_.commit(), remote_.listing());
+    cache_.begin_snapshot(name_.revision, remote_.commit(), remote_.listing());
     for (const std::string& path : side_files) store(files_.at(path));
     for (const std::string& path : weights) store(files_.at(path));
-    cache_.set_main(remote_.commit());
+    if (name_.revision != remote_.commit()) cache_.set_reference(name_.revision, remote_.commit());
   }
 
   void store(const File& file) {

@@ -1,5 +1,5 @@
 // Brings one model from the hub into the cache. Nothing is written before the model has passed its check, and the
-// cache's main branch moves only once every file is whole, so an older revision stays usable until then.
+// cache's branch moves only once every file is whole, so an older revision stays usable until then.
 #pragma once
 
 #include <filesystem>

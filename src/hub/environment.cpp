@@ -32,10 +32,14 @@ fs::path path_in(std::initializer_list<const char*> names) {
   return value;
 }
 
+fs::path user_caches() {
+  const fs::path caches = path_in({"XDG_CACHE_HOME"});
+  return caches.empty() ? home_folder() / ".cache" : caches;
+}
+
 fs::path hugging_face_home() {
   if (fs::path home = path_in({"HF_HOME"}); !home.empty()) return home;
-  const fs::path caches = path_in({"XDG_CACHE_HOME"});
-  return (caches.empty() ? home_folder() / ".cache" : caches) / "huggingface";
+  return user_caches() / "huggingface";
 }
 
 std::string stored_token() {
@@ -58,6 +62,16 @@ std::string first_variable(std::initializer_list<const char*> names) {
 fs::path cache_folder() {
   const fs::path folder = path_in({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
   return fs::absolute(folder.empty() ? hugging_face_home() / "hub" : folder);
+}
+
+fs::path llama_cpp_folder() {
+  const fs::path folder = path_in({"LLAMA_CACHE"});
+  return fs::absolute(folder.empty() ? user_caches() / "llama.cpp" : folder);
+}
+
+std::vector<fs::path> lm_studio_folders() {
+  const fs::path home = fs::absolute(home_folder());
+  return {home / ".lmstudio/models", home / ".cache/lm-studio/models"};
 }
 
 std::string endpoint() {

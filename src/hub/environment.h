@@ -1,10 +1,12 @@
-// The environment variables that Hugging Face's own tools read, with the same meanings. An empty one counts as unset.
+// The environment variables that Hugging Face's tools and llama.cpp read, with the same meanings. An empty one counts
+// as unset.
 #pragma once
 
 #include <chrono>
 #include <filesystem>
 #include <initializer_list>
 #include <string>
+#include <vector>
 
 namespace samovar::hub {
 
@@ -13,6 +15,10 @@ std::string first_variable(std::initializer_list<const char*> names);
 
 // Absolute. It may not exist yet.
 std::filesystem::path cache_folder();
+
+// Where those programs keep their downloads. Absolute; they may not exist.
+std::filesystem::path llama_cpp_folder();
+std::vector<std::filesystem::path> lm_studio_folders();
 
 // Without a slash at the end.
 std::string endpoint();

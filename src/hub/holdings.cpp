@@ -50,17 +50,24 @@ Holding holding_of(const RepositoryCache& cache, const Snapshot& snapshot, const
   for (const std::string& path : variant.side_files) {
     const Stock stock = stock_of(cache, snapshot, path);
     holding.size += stock.size.value_or(0);
-    holding.complete &= stock.whole || path == "README.md";  // transformers leaves the model card out
     holding.files.push_back(path);
+    if (stock.whole || path == "README.md") continue;  // transformers leaves the model card out
+    if (is_additional_template(path) && !stock.size) {
+      holding.absent_templates.push_back(path);
+    } else {
+      holding.complete = false;
+    }
   }
   return holding;
 }
 
-std::optional<Holding> find_complete(const RepositoryCache& cache, std::string_view quant) {
-  for (const Snapshot& snapshot : cache.snapshots()) {
-    const std::vector<Variant> variants = variants_in(snapshot.listing);
-    std::vector<Variant> named = variants_named(variants, quant);
-    if (named.empty() && quant.empty() && snapshot.is_listed) named = variants;
+std::vector<Variant> variants_for(const Snapshot& snapshot, std::string_view quant) {
+  return (snapshot.is_listed ? variants_meant : variants_named)(variants_in(snapshot.listing), quant);
+}
+
+std::optional<Holding> find_complete(const RepositoryCache& cache, const ModelName& name) {
+  for (const Snapshot& snapshot : cache.snapshots(name.revision)) {
+    const std::vector<Variant> named = variants_for(snapshot, name.quant);
     if (named.size() != 1) continue;
     Holding holding = holding_of(cache, snapshot, named.front());
     if (holding.complete) return holding;
@@ -68,9 +75,9 @@ std::optional<Holding> find_complete(const RepositoryCache& cache, std::string_v
   return std::nullopt;
 }
 
-std::vector<Holding> holdings_in(const RepositoryCache& cache) {
+std::vector<Holding> holdings_in(const RepositoryCache& cache, const std::string& revision) {
   std::vector<Holding> holdings;
-  for (const Snapshot& snapshot : cache.snapshots()) {
+  for (const Snapshot& snapshot : cache.snapshots(revision)) {
     const std::vector<Variant> variants = variants_in(snapshot.listing);
     for (const Variant& variant : variants) {
       Holding holding = holding_of(cache, snapshot, variant);

@@ -58,6 +58,9 @@ struct Transfer {
   void read_headers() {
     if (response.status != 0) return;
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response.status);
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
+    response.retry_after = std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
     for (curl_header* at = nullptr; (at = curl_easy_nextheader(handle, CURLH_HEADER, -1, at)) != nullptr;) {
       std::string name = at->name;
       std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
@@ -100,6 +103,16 @@ int on_tick(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   }
   if (code == CURLE_ABORTED_BY_CALLBACK) detail = "silent for longer than HF_HUB_DOWNLOAD_TIMEOUT";
   throw Unreachable(fmt::format("The connection to {} failed ({}).", origin, detail));
+}
+
+std::string escape_all_but(std::string_view text, std::string_view marks) {
+  std::string escaped;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool plain = byte < 0x80 && (std::isalnum(byte) != 0 || marks.find(c) != std::string_view::npos);
+    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
+  }
+  return escaped;
 }
 
 }  // namespace
@@ -185,15 +198,9 @@ Response HttpClient::perform(const std::string& url, const std::string& range, c
   return std::move(transfer.response);
 }
 
-std::string escape_url_path(std::string_view path) {
-  std::string escaped;
-  for (const char c : path) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool plain = byte < 0x80 && (std::isalnum(byte) != 0 || c == '/' || c == '-' || c == '.' || c == '_');
-    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return escaped;
-}
+std::string escape_url_path(std::string_view path) { return escape_all_but(path, "-._/"); }
+
+std::string escape_url_component(std::string_view text) { return escape_all_but(text, "-._"); }
 
 std::string resolve_url(const std::string& base, const std::string& link) {
   Url url(base);

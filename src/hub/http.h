@@ -23,6 +23,7 @@ struct Response {
   long status = 0;
   std::string origin;                          // "https://host:port" of the server that answered
   std::map<std::string, std::string> headers;  // names in lower case
+  std::chrono::seconds retry_after{0};         // from that header, which may hold a date
 
   bool succeeded() const { return status >= 200 && status < 300; }
   // Empty if it is absent.
@@ -61,6 +62,9 @@ class HttpClient {
 
 // Percent-encodes all but the slashes.
 std::string escape_url_path(std::string_view path);
+
+// And the slashes too.
+std::string escape_url_component(std::string_view text);
 
 // `link` may be relative to `base`.
 std::string resolve_url(const std::string& base, const std::string& link);

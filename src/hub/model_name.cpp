@@ -1,8 +1,12 @@
 #include "hub/model_name.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/error.h"
+#include "base/percent_encoding.h"
+#include "base/strings.h"
+#include "hub/environment.h"
 
 namespace samovar::hub {
 namespace {
@@ -20,6 +24,97 @@ bool is_part(std::string_view part) {
          part.find("..") == std::string_view::npos;
 }
 
+// It becomes a path under refs/.
+bool is_revision(std::string_view text) {
+  const std::string framed = fmt::format("/{}/", text);
+  return !contains(framed, "//") && !contains(framed, "/.") &&
+         std::ranges::all_of(text, [](unsigned char c) { return c > ' ' && c != 0x7F && c != ':' && c != '@'; });
+}
+
+bool skip_prefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+// Removes and returns all that precedes the first of `ends`.
+std::string_view take_until(std::string_view& text, std::string_view ends) {
+  const std::string_view taken = text.substr(0, text.find_first_of(ends));
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+// Whether `text` began with the address of the hub, or of the mirror in use.
+bool skip_hub_address(std::string_view& text) {
+  if (skip_prefix(text, "hf://models/") || skip_prefix(text, "hf://")) return true;
+  if (contains(text, "://") && skip_prefix(text, endpoint() + '/')) return true;
+  for (const char* scheme : {"https://", "http://", ""}) {
+    for (const char* host : {"huggingface.co/", "www.huggingface.co/", "hf.co/"}) {
+      if (skip_prefix(text, std::string(scheme) + host)) return true;
+    }
+  }
+  return false;
+}
+
+// In an address a revision is one component, except for those of pull requests, such as refs/pr/3.
+std::string take_revision(std::string_view& path) {
+  const std::string prefix = skip_prefix(path, "refs/pr/") ? "refs/pr/" : "";
+  return prefix + percent_decoded(take_until(path, "/:"));
+}
+
+// What picks the model that a file belongs to.
+std::string quant_of_file(const std::string& path) {
+  if (contains(path, "/") || path.ends_with(".gguf")) return path;
+  if (path.starts_with("model") && contains(path, ".safetensors")) return std::string(kSafetensors);
+  return path.ends_with(".json") || path.ends_with(".md") ? std::string(kLatest) : path;
+}
+
+// Reads what follows the repository in an address: "tree/REVISION/FOLDER", "blob/REVISION/FILE", or a GGUF file alone.
+bool read_page(std::string_view path, ModelName& name) {
+  const bool is_folder = skip_prefix(path, "tree/") || skip_prefix(path, "commit/");
+  if (!is_folder && !skip_prefix(path, "blob/") && !skip_prefix(path, "resolve/") && !skip_prefix(path, "raw/")) {
+    name.quant = percent_decoded(path);
+    return path.ends_with(".gguf");
+  }
+  name.revision = take_revision(path);
+  if (!skip_prefix(path, "/")) return path.empty();
+  name.quant = is_folder ? percent_decoded(path) + '/' : quant_of_file(percent_decoded(path));
+  return true;
+}
+
+// Reads "@REVISION" and ":QUANT", in either order. A file's name may have an @ of its own.
+bool read_suffixes(std::string_view text, ModelName& name) {
+  if (skip_prefix(text, "@")) {
+    name.revision = percent_decoded(take_until(text, ":"));
+    if (name.revision.empty()) return false;
+  }
+  if (!skip_prefix(text, ":")) return true;
+  name.quant = take_until(text, name.revision.empty() && !text.ends_with(".gguf") ? "@" : "");
+  return !name.quant.empty() && read_suffixes(text, name);
+}
+
+std::optional<ModelName> read_name(std::string_view text) {
+  ModelName name;
+  if (skip_hub_address(text)) {
+    std::string_view query = text;
+    text = take_until(query, "?#");
+    while (text.ends_with('/')) text.remove_suffix(1);
+    // A model's page names the quant that was clicked in its query.
+    constexpr std::string_view kShownFile = "show_file_info=";
+    if (const size_t at = query.find(kShownFile); at != std::string_view::npos) {
+      query.remove_prefix(at + kShownFile.size());
+      name.quant = quant_of_file(percent_decoded(take_until(query, "&#")));
+    }
+  }
+  const std::string_view owner = take_until(text, "/");
+  skip_prefix(text, "/");
+  name.repository = fmt::format("{}/{}", owner, take_until(text, "/@:"));
+  const bool is_understood = skip_prefix(text, "/") ? text.empty() || read_page(text, name) : read_suffixes(text, name);
+  if (name.revision == kMainBranch) name.revision.clear();
+  const bool is_safe = is_repository_name(name.repository) && (name.revision.empty() || is_revision(name.revision));
+  return is_understood && is_safe ? std::optional(name) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_repository_name(std::string_view text) {
@@ -28,12 +123,24 @@ bool is_repository_name(std::string_view text) {
 }
 
 ModelName ModelName::parse(std::string_view text) {
-  const size_t colon = text.find(':');
-  const std::string_view repository = text.substr(0, colon);
-  if (!is_repository_name(repository) || colon == text.size() - 1) {
-    fail("'{}' is not a Hugging Face model's name. Write owner/repository or owner/repository:quant.", text);
+  if (const std::optional<ModelName> name = read_name(trimmed(text))) return *name;
+  // An address is not quoted, since it may carry credentials.
+  if (contains(text, "://")) {
+    fail(
+        "That address is not of a model or its files on Hugging Face, or on the mirror in HF_ENDPOINT. Write "
+        "owner/repository, or download the file and use -m.");
   }
-  return {std::string(repository), colon == std::string_view::npos ? "" : std::string(text.substr(colon + 1))};
+  fail(
+      "'{}' is not a Hugging Face model's name. Write owner/repository or owner/repository:quant, or paste its "
+      "address.",
+      text);
+}
+
+std::string ModelName::text() const {
+  std::string whole = repository;
+  append_apart(whole, "@", revision);
+  append_apart(whole, ":", quant);
+  return whole;
 }
 
 }  // namespace samovar::hub

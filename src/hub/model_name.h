@@ -1,4 +1,4 @@
-// A model's name as users write it. A parsed repository is safe to use in a path and in a URL.
+// A model's name as users write or paste it. A parsed repository or revision is safe to use in a path and in a URL.
 #pragma once
 
 #include <string>
@@ -6,13 +6,20 @@
 
 namespace samovar::hub {
 
+constexpr std::string_view kMainBranch = "main";
+constexpr std::string_view kLatest = "latest";  // Ollama's tag for a repository's default model
+constexpr std::string_view kSafetensors = "safetensors";
+
 struct ModelName {
   std::string repository;  // "owner/name"
-  std::string quant;       // a quant, a file's name or path, or empty for the default
+  std::string quant;       // a quant, a file's name or path, a folder and a slash, or empty for the default
+  std::string revision;    // a branch, tag or commit; empty for the main branch
 
-  // "owner/name" or "owner/name:quant".
+  // "owner/name[@revision][:quant]", or the address of the repository, or of one of its folders or files.
   static ModelName parse(std::string_view text);
-  std::string text() const { return quant.empty() ? repository : repository + ':' + quant; }
+
+  // The first of those forms.
+  std::string text() const;
 };
 
 bool is_repository_name(std::string_view text);

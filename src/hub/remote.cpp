@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kMostFailures = 5;
 constexpr std::chrono::milliseconds kFirstPause{250};
-constexpr uint64_t kLongestPauseSeconds = 60;
+constexpr std::chrono::seconds kLongestPause{310};  // the hub counts requests in windows of five minutes
 constexpr size_t kLargestPage = 64 * kMiB;
 constexpr int kMostPages = 1000;
 constexpr size_t kMostFiles = 200'000;
@@ -24,6 +24,26 @@ std::optional<uint64_t> leading_number(std::string_view text) {
   uint64_t number = 0;
   const bool found = std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc();
   return found ? std::optional(number) : std::nullopt;
+}
+
+// An answer that asks the client to come again.
+struct Busy : Unreachable {
+  Busy(const std::string& answer, std::chrono::seconds wanted, bool limits_rate)
+      : Unreachable(answer), pause(wanted), is_rate_limit(limits_rate) {}
+
+  std::chrono::seconds pause;
+  bool is_rate_limit;
+};
+
+// The hub sends `RateLimit: "api";r=0;t=10`: no request remains, for 10 seconds. Mirrors send Retry-After.
+std::chrono::seconds requested_pause(const Response& response) {
+  std::string limits = response.header("ratelimit");
+  std::erase(limits, ' ');
+  constexpr std::string_view kUsedUp = ";r=0;t=";
+  const size_t at = limits.find(kUsedUp);
+  const auto seconds = at != std::string::npos ? leading_number(limits.substr(at + kUsedUp.size())) : std::nullopt;
+  if (!seconds) return response.retry_after;
+  return std::chrono::seconds(std::min<uint64_t>(*seconds, INT32_MAX) + 1);  // it is rounded down
 }
 
 // From a header such as `<first>; rel="prev", <second>; rel="next"`.
@@ -49,17 +69,19 @@ uint64_t body_offset(const Response& response, uint64_t requested) {
 
 }  // namespace
 
-Remote::Remote(std::string repository)
-    : repository_(std::move(repository)), endpoint_(endpoint()), http_(endpoint_, access_token(), stall_limit()) {
+Remote::Remote(const ModelName& name)
+    : repository_(name.repository), endpoint_(endpoint()), http_(endpoint_, access_token(), stall_limit()) {
   const std::string api = endpoint_ + "/api/models/" + repository_;
-  commit_ = parse_commit(get_page(api + "/revision/main").body, http_.hub_origin());
+  const std::string revision = escape_url_component(name.revision.empty() ? kMainBranch : name.revision);
+  const std::string subject = ModelName{.repository = repository_, .revision = name.revision}.text();
+  commit_ = parse_commit(get_page(api + "/revision/" + revision, subject).body, http_.hub_origin());
   std::string url = api + "/tree/" + commit_ + "?recursive=true";
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == kMostPages || listing_.size() > kMostFiles) {
       fail("{} lists more than {} files or {} pages of them. Download the model by hand and use -m.", repository_,
            kMostFiles, kMostPages);
     }
-    Page page = get_page(url);
+    Page page = get_page(url, subject);
     add_tree_page(listing_, page.body, http_.hub_origin());
     url = std::move(page.next);
   }
@@ -114,7 +136,7 @@ void Remote::read(const std::string& path, uint64_t begin, uint64_t end, const S
       &position);
 }
 
-Remote::Page Remote::get_page(const std::string& url) {
+Remote::Page Remote::get_page(const std::string& url, const std::string& subject) {
   Page page;
   persist([&] {
     page.body.clear();
@@ -123,7 +145,7 @@ Remote::Page Remote::get_page(const std::string& url) {
       if (page.body.size() <= kLargestPage) return true;
       fail("{} answered with more than {} of text. Check HF_ENDPOINT.", from.origin, format_bytes(kLargestPage));
     });
-    check_status(response, repository_);
+    check_status(response, subject);
     const std::string link = next_link(response.header("link"));
     if (!link.empty()) page.next = resolve_url(url, link);
   });
@@ -139,11 +161,8 @@ void Remote::check_status(const Response& response, const std::string& subject) 
   if (response.succeeded()) return;
   const long status = response.status;
   const std::string answer = fmt::format("{} answered HTTP {} for {}", response.origin, status, subject);
-  if (status == 408 || status == 429 || status >= 500) {
-    const uint64_t seconds = leading_number(response.header("retry-after")).value_or(0);
-    requested_pause_ = std::chrono::seconds(std::min(seconds, kLongestPauseSeconds));
-    throw Unreachable(answer + ".");
-  }
+  if (status == 429) throw Busy(answer + ": its rate limit is reached.", requested_pause(response), true);
+  if (status == 408 || status >= 500) throw Busy(answer + ".", requested_pause(response), false);
   if (status == 404) fail("{}: it does not exist. Check the name's spelling.", answer);
   if (status == 407) fail("{}: the proxy wants a login. Write it as user:password@ in the proxy's address.", answer);
   if ((status != 401 && status != 403) || response.origin != http_.hub_origin()) {
@@ -158,6 +177,11 @@ void Remote::check_status(const Response& response, const std::string& subject) 
   fail("{}: it is private, gated or does not exist. Check the name's spelling, and {}.", answer, remedy);
 }
 
+std::string_view Remote::rate_advice() const {
+  return http_.has_token() ? "The limit is shared by all that use this token (HF_TOKEN)."
+                           : "Set HF_TOKEN to a token of your account, which has a higher limit.";
+}
+
 void Remote::persist(const std::function<void()>& attempt, const uint64_t* position) {
   for (int failures = 0;;) {
     const uint64_t before = position != nullptr ? *position : 0;
@@ -165,18 +189,22 @@ void Remote::persist(const std::function<void()>& attempt, const uint64_t* posit
       return attempt();
     } catch (const Unreachable& fault) {
       failures = position != nullptr && *position > before ? 1 : failures + 1;
+      const auto* busy = dynamic_cast<const Busy*>(&fault);
+      const std::chrono::seconds pause = busy != nullptr ? busy->pause : std::chrono::seconds(0);
+      const bool is_rate_limit = busy != nullptr && busy->is_rate_limit;
+      const std::string when = pause.count() > 0 ? fmt::format(" in {} s", pause.count()) : "";
       // Someone without a network should hear so at once.
-      if (!has_answered_ || failures == kMostFailures) {
-        throw Unreachable(
-            fmt::format("Cannot download {}: {} Check the network, the proxy and HF_ENDPOINT, and try "
-                        "again; a download goes on where it stopped.",
-                        repository_, fault.what()));
+      if (!has_answered_ || failures == kMostFailures || pause > kLongestPause) {
+        throw Unreachable(fmt::format(
+            "Cannot download {}: {} {} Try again{}; a download goes on where it stopped.", repository_, fault.what(),
+            is_rate_limit ? rate_advice() : "Check the network, the proxy and HF_ENDPOINT.", when));
       }
+      std::string notice = fmt::format("{} Trying again{}.", fault.what(), when);
+      if (is_rate_limit) notice += fmt::format(" {}", rate_advice());
       Progress::end_line();
-      log_warning("{} Trying again.", fault.what());
+      log_warning("{}", notice);
+      std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(kFirstPause * (1 << (failures - 1)), pause));
     }
-    const std::chrono::milliseconds pause = kFirstPause * (1 << (failures - 1));
-    std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(pause, std::exchange(requested_pause_, {})));
   }
 }
 

@@ -1,4 +1,4 @@
-// One repository on the hub, pinned to the newest commit of its main branch. Passing faults are retried, and a
+// One repository on the hub, pinned to the commit that a revision names now. Passing faults are retried, and a
 // transfer that breaks goes on from the byte where it stopped. Throws Unreachable once it gives up.
 #pragma once
 
@@ -9,6 +9,7 @@
 
 #include "hub/http.h"
 #include "hub/listing.h"
+#include "hub/model_name.h"
 
 namespace samovar::hub {
 
@@ -16,7 +17,7 @@ class Remote {
  public:
   using Sink = std::function<void(std::string_view)>;
 
-  explicit Remote(std::string repository);
+  explicit Remote(const ModelName& name);
 
   const std::string& commit() const { return commit_; }
   const Listing& listing() const { return listing_; }
@@ -33,10 +34,12 @@ class Remote {
     std::string next;  // a URL, or empty on the last page
   };
 
-  Page get_page(const std::string& url);
+  Page get_page(const std::string& url, const std::string& subject);
   std::string file_url(const std::string& path) const;
   // Throws unless the request succeeded. `subject` is what was asked for.
   void check_status(const Response& response, const std::string& subject);
+  // Says how to get a higher rate limit.
+  std::string_view rate_advice() const;
   // Repeats `attempt` until it returns. Only failures that leave `position` where it was count towards giving up.
   void persist(const std::function<void()>& attempt, const uint64_t* position = nullptr);
 
@@ -44,7 +47,6 @@ class Remote {
   std::string endpoint_;
   HttpClient http_;
   bool has_answered_ = false;
-  std::chrono::seconds requested_pause_{0};
   std::string commit_;
   Listing listing_;
 };

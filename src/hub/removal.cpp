@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "hub/foreign_models.h"
 #include "hub/holdings.h"
 
 namespace samovar::hub {
@@ -67,51 +68,57 @@ struct Parts {
   std::set<fs::path> blobs;
 };
 
-Parts parts_of(const RepositoryCache& cache, std::string_view quant) {
-  const ModelName name{cache.repository(), std::string(quant)};
+void add_parts(Parts& parts, const RepositoryCache& cache, const Snapshot& snapshot, const Variant& variant) {
   const fs::path blob_folder = (cache.folder() / "blobs").lexically_normal();
+  for (const std::string& path : holding_of(cache, snapshot, variant).files) {
+    parts.places.insert(snapshot.folder / path);
+    const fs::path target = link_target(snapshot.folder / path);
+    if (target.parent_path() == blob_folder) parts.blobs.insert(target);
+    const auto listed = snapshot.listing.find(path);
+    if (snapshot.is_listed && listed != snapshot.listing.end()) parts.blobs.insert(cache.partial_blob(listed->second));
+  }
+}
+
+Parts parts_of(const RepositoryCache& cache, const ModelName& name) {
   Parts parts;
-  for (const Snapshot& snapshot : cache.snapshots()) {
-    std::vector<Variant> named = variants_named(variants_in(snapshot.listing), quant);
+  for (const Snapshot& snapshot : cache.snapshots(name.revision)) {
+    std::vector<Variant> named =
+        name.quant.empty() ? variants_in(snapshot.listing) : variants_for(snapshot, name.quant);
     std::erase_if(named, [&](const Variant& variant) { return !holding_of(cache, snapshot, variant).begun; });
-    if (named.empty()) continue;
-    for (const std::string& path : holding_of(cache, snapshot, choose_variant(named, name)).files) {
-      parts.places.insert(snapshot.folder / path);
-      const fs::path target = link_target(snapshot.folder / path);
-      if (target.parent_path() == blob_folder) parts.blobs.insert(target);
-      const auto listed = snapshot.listing.find(path);
-      if (snapshot.is_listed && listed != snapshot.listing.end()) {
-        parts.blobs.insert(cache.partial_blob(listed->second));
-      }
-    }
+    if (!named.empty() && !name.quant.empty()) named = {choose_variant(named, name)};
+    for (const Variant& variant : named) add_parts(parts, cache, snapshot, variant);
   }
   return parts;
 }
 
 [[noreturn]] void fail_not_cached(const ModelName& name) {
+  if (const auto model = find_foreign_model(name)) {
+    fail("{} is {}'s download, which samovar leaves alone. Remove it there, or delete {}.", name.text(), model->program,
+         model->path.string());
+  }
   fail("{} is not in the cache. 'samovar list' shows what is.", name.text());
 }
 
-void require_folder(const RepositoryCache& cache, std::string_view quant) {
+void require_folder(const RepositoryCache& cache, const ModelName& name) {
   std::error_code ignored;
-  if (!fs::is_directory(cache.folder(), ignored)) fail_not_cached({cache.repository(), std::string(quant)});
+  if (!fs::is_directory(cache.folder(), ignored)) fail_not_cached(name);
 }
 
 }  // namespace
 
 uint64_t remove_repository(RepositoryCache& cache) {
-  require_folder(cache, "");
+  require_folder(cache, {cache.repository()});
   const FileLock lock = cache.lock_repository(FileLock::Kind::exclusive);
   Sweeper sweeper(cache);
   sweeper.remove_folder(cache.folder());
   return sweeper.finish();
 }
 
-uint64_t remove_variant(RepositoryCache& cache, std::string_view quant) {
-  require_folder(cache, quant);
+uint64_t remove_variant(RepositoryCache& cache, const ModelName& name) {
+  require_folder(cache, name);
   const FileLock lock = cache.lock_repository(FileLock::Kind::exclusive);
-  Parts parts = parts_of(cache, quant);
-  if (parts.places.empty()) fail_not_cached({cache.repository(), std::string(quant)});
+  Parts parts = parts_of(cache, name);
+  if (parts.places.empty()) fail_not_cached(name);
 
   Sweeper sweeper(cache);
   for (const fs::path& place : parts.places) sweeper.remove(place);

@@ -2,15 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "hub/cache.h"
+#include "hub/model_name.h"
 
 namespace samovar::hub {
 
 uint64_t remove_repository(RepositoryCache& cache);
 
-// From every snapshot. Throws if `quant` names no cached model, or several.
-uint64_t remove_variant(RepositoryCache& cache, std::string_view quant);
+// From every snapshot of the name's revision. Without a quant, all of that revision's models go. Throws if the name
+// means no cached model, or its quant several.
+uint64_t remove_variant(RepositoryCache& cache, const ModelName& name);
 
 }  // namespace samovar::hub

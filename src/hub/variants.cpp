@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
-#include <set>
+#include <map>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace samovar::hub {
 namespace {
 
+constexpr std::string_view kSecondQuant = "Q8_0";
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kShardSuffix = "-#####-of-#####.gguf";
 
@@ -46,7 +48,7 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 std::string stem_of(std::string_view path) { return upper_case(without_suffix(file_name(path))); }
 
 bool starts_like_quant(std::string_view word) {
-  constexpr std::array<std::string_view, 8> kStarts{"Q#", "IQ#", "TQ#", "F##", "BF##", "FP#", "MXFP#", "NVFP#"};
+  constexpr std::array<std::string_view, 9> kStarts{"Q#", "IQ#", "TQ#", "F##", "F8_", "BF##", "FP#", "MXFP#", "NVFP#"};
   return std::ranges::any_of(kStarts, [&](std::string_view start) { return starts_like(word, start); });
 }
 
@@ -68,35 +70,66 @@ std::string quant_in(std::string_view path) {
 }
 
 bool is_model_file(std::string_view path) {
-  if (!path.ends_with(kExtension) || upper_case(path).find("MMPROJ") != std::string::npos) return false;
+  if (!path.ends_with(kExtension) || is_companion_file(path)) return false;
   // "NAME-Q4_K_M-imatrix.gguf" is a model that was made with one; "NAME-BF16-imatrix.gguf" is the matrix itself.
   return stem_of(path).find("IMATRIX") == std::string::npos || quant_in(file_name(path)).find('Q') != std::string::npos;
 }
 
+// Whether the path has a word that some publishers give to companion files, and others to whole models.
+bool hints_at_companion(std::string_view path) {
+  std::string words = fmt::format("-{}-", upper_case(path));
+  std::ranges::replace_if(
+      words, [](char c) { return c == '/' || c == '.' || c == '_'; }, '-');
+  constexpr std::array kHints{"-MTP-",   "-EAGLE3-",    "-DFLASH-", "-DSPARK-",
+                              "-DRAFT-", "-PROJECTOR-", "-VISION-", "-LORA-"};
+  return std::ranges::any_of(kHints, [&](const char* hint) { return contains(words, hint); });
+}
+
+// The size of each model, by its first file. Where a name leaves doubt the size decides: "m-MTP-Q8_0.gguf" is a draft
+// head if it is far smaller than every plain model, and otherwise a model that includes one.
+std::map<std::string, uint64_t> gguf_models(const Listing& listing) {
+  std::map<std::string, uint64_t> sizes;
+  for (const auto& [path, file] : listing) {
+    if (is_model_file(path)) sizes[first_shard(path)] += file.size;
+  }
+  uint64_t smallest_plain = 0;
+  for (const auto& [entry, size] : sizes) {
+    if (!hints_at_companion(entry) && (smallest_plain == 0 || size < smallest_plain)) smallest_plain = size;
+  }
+  std::erase_if(
+      sizes, [&](const auto& model) { return hints_at_companion(model.first) && model.second < smallest_plain / 2; });
+  return sizes;
+}
+
+// Without what says how it was made: Unsloth's "UD-" for a dynamic mix, and the "_MOE" of MXFP4_MOE.
+std::string_view plain_quant(std::string_view quant) {
+  if (quant.starts_with("UD-")) quant.remove_prefix(3);
+  if (quant.ends_with("_MOE")) quant.remove_suffix(4);
+  return quant;
+}
+
+bool asks_for_default(std::string_view quant) { return quant.empty() || lower_cased(quant) == kLatest; }
+
 bool is_side_file(std::string_view path) {
-  constexpr std::array<std::string_view, 10> kNames{"README.md",
-                                                    "config.json",
-                                                    "generation_config.json",
-                                                    "tokenizer.json",
-                                                    "tokenizer_config.json",
-                                                    "special_tokens_map.json",
-                                                    "modules.json",
-                                                    "1_Pooling/config.json",
-                                                    "sentence_bert_config.json",
-                                                    "config_sentence_transformers.json"};
-  return std::ranges::find(kNames, path) != kNames.end() ||
+  constexpr std::array<std::string_view, 9> kNames{"README.md",
+                                                   "config.json",
+                                                   "generation_config.json",
+                                                   "tokenizer.json",
+                                                   "tokenizer_config.json",
+                                                   "special_tokens_map.json",
+                                                   "modules.json",
+                                                   "sentence_bert_config.json",
+                                                   "config_sentence_transformers.json"};
+  const bool is_pooling = starts_like(path, "#_Pooling/") && path.substr(path.find('/')) == "/config.json";
+  return std::ranges::find(kNames, path) != kNames.end() || is_additional_template(path) || is_pooling ||
          (path.starts_with("chat_template.") && path == file_name(path));
 }
 
 std::vector<Variant> gguf_variants(const Listing& listing) {
-  std::set<std::string> entries;
-  for (const auto& file : listing) {
-    if (is_model_file(file.first)) entries.insert(first_shard(file.first));
-  }
   std::vector<Variant> variants;
   std::map<std::string, int> quant_uses;
   std::map<std::string, int> stem_uses;
-  for (const std::string& entry : entries) {
+  for (const auto& [entry, size] : gguf_models(listing)) {
     variants.push_back({.entry = entry, .quant = quant_in(entry)});
     ++quant_uses[variants.back().quant];
     ++stem_uses[stem_of(entry)];
@@ -120,11 +153,22 @@ std::vector<Variant> those(const std::vector<Variant>& variants, Test test) {
 
 }  // namespace
 
+bool is_companion_file(std::string_view path) {
+  constexpr std::array kDraftPrefixes{"mtp-", "eagle3-", "dflash-", "dspark-"};
+  return contains(upper_case(path), "MMPROJ") ||
+         std::ranges::any_of(kDraftPrefixes, [&](const char* prefix) { return file_name(path).starts_with(prefix); });
+}
+
+bool is_additional_template(std::string_view path) {
+  return path.starts_with("additional_chat_templates/") && path.ends_with(".jinja");
+}
+
 std::vector<Variant> variants_in(const Listing& listing) {
   std::vector<Variant> variants = gguf_variants(listing);
   const std::string entry(listing.contains("model.safetensors") ? "model.safetensors" : kSafetensorsIndex);
   if (!listing.contains(entry) || !listing.contains("config.json")) return variants;
-  Variant& variant = variants.emplace_back(Variant{.entry = entry, .quant = "safetensors", .tag = "safetensors"});
+  const std::string tag(kSafetensors);
+  Variant& variant = variants.emplace_back(Variant{.entry = entry, .quant = tag, .tag = tag});
   for (const auto& file : listing) {
     if (is_side_file(file.first)) variant.side_files.push_back(file.first);
   }
@@ -133,6 +177,9 @@ std::vector<Variant> variants_in(const Listing& listing) {
 }
 
 std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::string_view quant) {
+  if (quant.ends_with('/')) {
+    return those(variants, [&](const Variant& variant) { return variant.entry.starts_with(quant); });
+  }
   const std::string path = first_shard(std::string(quant));
   const std::string upper = upper_case(quant.empty() ? kDefaultQuant : quant);
   std::vector<Variant> found = those(variants, [&](const Variant& variant) { return variant.entry == path; });
@@ -142,25 +189,38 @@ std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::s
   if (!found.empty()) return found;
   if (quant.empty()) return those(variants, [](const Variant& variant) { return !variant.is_gguf(); });
   const std::string stem = upper_case(without_suffix(quant));
-  return those(variants, [&](const Variant& variant) { return variant.is_gguf() && stem_of(variant.entry) == stem; });
+  found = those(variants, [&](const Variant& variant) { return variant.is_gguf() && stem_of(variant.entry) == stem; });
+  return found.empty() && asks_for_default(quant) ? variants_named(variants, "") : found;
+}
+
+std::vector<Variant> variants_meant(const std::vector<Variant>& variants, std::string_view quant) {
+  std::vector<Variant> found = variants_named(variants, quant);
+  if (!found.empty()) return found;
+  const std::string upper = upper_case(asks_for_default(quant) ? kDefaultQuant : quant);
+  found = those(variants, [&](const Variant& variant) { return plain_quant(variant.quant) == upper; });
+  if (!found.empty() || !asks_for_default(quant)) return found;
+  return variants.size() == 1 ? variants : variants_meant(variants, kSecondQuant);
 }
 
 Variant choose_variant(const std::vector<Variant>& variants, const ModelName& name) {
-  const std::string& repository = name.repository;
+  const std::string repository = ModelName{.repository = name.repository, .revision = name.revision}.text();
   if (variants.empty()) {
     fail("{} has no GGUF model, and no config.json with model.safetensors or its index. Choose a repository that does.",
          repository);
   }
-  const std::vector<Variant> found = variants_named(variants, name.quant);
+  const std::vector<Variant> found = variants_meant(variants, name.quant);
   if (found.size() == 1) return found.front();
-  if (found.empty() && name.quant.empty() && variants.size() == 1) return variants.front();
 
-  const std::string_view quant = name.quant.empty() ? kDefaultQuant : name.quant;
+  const std::string_view quant = asks_for_default(name.quant) ? kDefaultQuant : name.quant;
   if (!found.empty()) {
-    fail("{} has {} models that match {}. Write {}:NAME with one of: {}.", repository, found.size(), quant, repository,
-         list_tags(found));
+    fail("{} has {} models that match {}. Write {}:NAME with one of: {}.", repository, found.size(),
+         asks_for_default(name.quant) ? found.front().quant : quant, repository, list_tags(found));
   }
-  if (std::ranges::none_of(variants, &Variant::is_gguf)) {
+  if (is_companion_file(quant)) {
+    fail("{} is a projector or a draft head, and no model by itself. Write {}:NAME with one of: {}.", quant, repository,
+         list_tags(variants));
+  }
+  if (std::ranges::none_of(variants, &Variant::is_gguf) && !quant_in(quant).empty()) {
     fail("{} has safetensors only, and no {} file. Leave out ':{}'; --quant q8_0 or q4_0 quantizes while loading.",
          repository, quant, quant);
   }

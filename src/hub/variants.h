@@ -1,4 +1,4 @@
-// The models that a repository offers, and which of them a name means. Decided from the files' names alone.
+// The models that a repository offers, and which of them a name means. Decided from the listing alone.
 #pragma once
 
 #include <string>
@@ -20,16 +20,26 @@ struct Variant {
   std::string tag;                      // what picks this variant alone, after the colon
   std::vector<std::string> side_files;  // settings and tokenizer, beside safetensors
 
-  bool is_gguf() const { return quant != "safetensors"; }
+  bool is_gguf() const { return quant != kSafetensors; }
 };
 
-// Multimodal projectors and importance matrices are GGUF files too, but no models.
+// Whether its name alone says that a GGUF file only serves a model, as a multimodal projector or a draft head does.
+bool is_companion_file(std::string_view path);
+
+// A chat template for a special use, such as tools.
+bool is_additional_template(std::string_view path);
+
+// Companion files and importance matrices are GGUF files too, but no models.
 std::vector<Variant> variants_in(const Listing& listing);
 
-// Those that `quant` names, by path, file name or quant. An empty one means Q4_K_M, or failing that safetensors.
+// Those that `quant` names outright, by path, quant, file name or folder. An empty one, or "latest", means Q4_K_M, or
+// failing that safetensors. This is safe where `variants` are only some of a repository's.
 std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::string_view quant);
 
-// The same, or failing that the only variant when no quant is given. Throws unless that makes exactly one.
+// The same, or failing that the nearest: UD-Q4_K_M for Q4_K_M; and for the default Q8_0, or else the only model.
+std::vector<Variant> variants_meant(const std::vector<Variant>& variants, std::string_view quant);
+
+// Throws unless the name means exactly one.
 Variant choose_variant(const std::vector<Variant>& variants, const ModelName& name);
 
 // "Q4_K_M, Q8_0", for messages.

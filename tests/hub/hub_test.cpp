@@ -50,10 +50,65 @@ TEST(ModelName, SplitsAtTheFirstColon) {
   EXPECT_EQ(ModelName::parse("o/r:q8_0").text(), "o/r:q8_0");
 }
 
+TEST(ModelName, TakesWhatPeoplePaste) {
+  const std::pair<const char*, const char*> cases[]{
+      {" o/r\r\n", "o/r"},
+      {"o/r/", "o/r"},
+      {"hf.co/o/r", "o/r"},
+      {"hf.co/o/r:Q8_0", "o/r:Q8_0"},
+      {"huggingface.co/o/r:latest", "o/r:latest"},
+      {"https://www.huggingface.co/o/r/", "o/r"},
+      {"https://huggingface.co/o/r?local-app=llama.cpp#usage", "o/r"},
+      {"https://huggingface.co/o/r?show_file_info=Q8_0%2Fm.gguf&x=y", "o/r:Q8_0/m.gguf"},
+      {"https://huggingface.co/o/r/tree/main", "o/r"},
+      {"https://huggingface.co/o/r/tree/main/UD-Q2_K_XL", "o/r:UD-Q2_K_XL/"},
+      {"https://huggingface.co/o/r/tree/refs%2Fpr%2F3", "o/r@refs/pr/3"},
+      {"https://huggingface.co/o/r/blob/refs/pr/3/m.gguf", "o/r@refs/pr/3:m.gguf"},
+      {"https://huggingface.co/o/r/blob/main/a%20b/m.gguf", "o/r:a b/m.gguf"},
+      {"https://huggingface.co/o/r/resolve/v2/m.gguf?download=true", "o/r@v2:m.gguf"},
+      {"https://huggingface.co/o/r/blob/main/model-00002-of-00004.safetensors", "o/r:safetensors"},
+      {"https://huggingface.co/o/r/blob/main/README.md", "o/r:latest"},
+      {"hf://o/r@v2", "o/r@v2"},
+      {"hf://o/r/m.gguf", "o/r:m.gguf"},
+      {"o/r/Q8_0/m.gguf", "o/r:Q8_0/m.gguf"},
+      {"o/r@main", "o/r"},
+      {"o/r@v2:Q8_0", "o/r@v2:Q8_0"},
+      {"o/r:Q8_0@v2", "o/r@v2:Q8_0"},
+      {"o/r:m@2.gguf", "o/r:m@2.gguf"},
+  };
+  for (const auto& [pasted, plain] : cases) {
+    EXPECT_EQ(ModelName::parse(pasted).text(), plain) << pasted;
+    EXPECT_EQ(ModelName::parse(plain).text(), plain);
+  }
+  EXPECT_EQ(ModelName::parse("o/r:m@2.gguf").revision, "");
+}
+
 TEST(ModelName, RefusesWhatIsNoRepository) {
   const std::string too_long = "o/" + std::string(97, 'r');
-  for (const char* text : {"", "gpt2", "/r", "o/", "o/r:", ":Q8_0", "o/r/x", "../r", "o/..", "o/a..b", "a--b/r", "o-/r",
-                           "o/r?x", "o /r", "https://huggingface.co/o/r", too_long.c_str()}) {
+  for (const char* text : {"",
+                           "gpt2",
+                           "/r",
+                           "o/",
+                           "o/r:",
+                           ":Q8_0",
+                           "o/r/x",
+                           "../r",
+                           "o/..",
+                           "o/a..b",
+                           "a--b/r",
+                           "o-/r",
+                           "o/r?x",
+                           "o /r",
+                           "o/r@",
+                           "o/r@../x",
+                           "o/r@a//b",
+                           "o/r@a@b",
+                           "hf.co/o",
+                           "hf.co/datasets/o/r",
+                           "hf.co/o/r/discussions/3",
+                           "hf.co/o/r/tree/%2E%2E",
+                           "https://example.org/o/r",
+                           too_long.c_str()}) {
     EXPECT_THAT(error_of([&] { ModelName::parse(text); }), HasSubstr("owner/repository")) << text;
   }
 }
@@ -68,12 +123,47 @@ TEST(Variants, AQuantMatchesWholeWordsInAnyCase) {
   EXPECT_EQ(choice({"Q2.5-f16-Q8_0.gguf", "Q2.5-f16.gguf"}, "Q8_0"), "Q2.5-f16-Q8_0.gguf");
   EXPECT_THAT(choice(many_quants(), "Q4_K"), HasSubstr("has no Q4_K model"));
   EXPECT_THAT(choice({"m-BF16.gguf"}, "F16"), HasSubstr("has no F16 model"));
-  EXPECT_THAT(choice({"m-UD-Q4_K_M.gguf"}, "Q4_K_M"), HasSubstr("one of: UD-Q4_K_M."));
+}
+
+TEST(Variants, APlainQuantFindsItsDynamicMixWhereThereIsNoOther) {
+  const Paths paths{"m-UD-Q4_K_M.gguf", "m-UD-Q4_K_XL.gguf", "m-Q8_0.gguf", "m-MXFP4_MOE.gguf"};
+  for (const char* quant : {"", "latest", "Q4_K_M", "ud-q4_k_m"}) EXPECT_EQ(choice(paths, quant), "m-UD-Q4_K_M.gguf");
+  EXPECT_EQ(choice(paths, "q4_k_xl"), "m-UD-Q4_K_XL.gguf");
+  EXPECT_EQ(choice(paths, "MXFP4"), "m-MXFP4_MOE.gguf");
+  EXPECT_THAT(choice(paths, "UD-Q8_0"), HasSubstr("has no UD-Q8_0 model"));
+}
+
+TEST(Variants, TheSmallestTypesAreQuantsToo) {
+  const Paths quants{"IQ1_S", "IQ1_M", "Q1_0", "Q2_0", "TQ1_0", "TQ2_0"};
+  for (const std::string prefix : {"m-1.7B-", "m-UD-", "m."}) {
+    Paths paths;
+    for (const std::string& quant : quants) paths.push_back(prefix + quant + ".gguf");
+    for (size_t i = 0; i < quants.size(); ++i) EXPECT_EQ(choice(paths, quants[i]), paths[i]);
+  }
+}
+
+TEST(Variants, DraftHeadsAreNoModels) {
+  const Paths paths{"MTP/mtp-m-Q8_0.gguf", "eagle3-m-Q8_0.gguf", "dflash-m-Q4_K_M.gguf", "dspark-m-BF16.gguf",
+                    "m-MXFP4.gguf"};
+  EXPECT_EQ(choice(paths, ""), "m-MXFP4.gguf");
+  EXPECT_THAT(choice(paths, "Q8_0"), HasSubstr("one of: MXFP4."));
+  EXPECT_THAT(choice(paths, "eagle3-m-Q8_0.gguf"), HasSubstr("draft head"));
+}
+
+TEST(Variants, SizeTellsADraftHeadFromAModelThatIncludesOne) {
+  const Listing listing{{"m-Q4_K_M.gguf", {4000}},
+                        {"m-MTP-Q6_K-00001-of-00002.gguf", {10}},
+                        {"m-MTP-Q6_K-00002-of-00002.gguf", {6000}},
+                        {"MTP/m-Q8_0.gguf", {400}},
+                        {"m-eagle3-F16.gguf", {800}}};
+  EXPECT_EQ(list_tags(variants_in(listing)), "Q6_K, Q4_K_M");
+  EXPECT_EQ(list_tags(variants_in({{"m-MTP-IQ1_S.gguf", {1000}}, {"m-MTP-BF16.gguf", {16000}}})), "BF16, IQ1_S");
 }
 
 TEST(Variants, SubfoldersAndShardsMakeOneModel) {
   EXPECT_EQ(choice(many_quants(), "bf16"), "BF16/Qwen3-BF16-00001-of-00002.gguf");
   EXPECT_EQ(choice(many_quants(), "Q6_K"), "Q6_K/model.gguf");
+  EXPECT_EQ(choice({"new/m-Q8_0.gguf", "newer/m-Q8_0.gguf"}, "new/"), "new/m-Q8_0.gguf");
   EXPECT_EQ(choice(many_quants(), "UD-Q2_K_XL"), "UD-Q2_K_XL/Qwen3-UD-Q2_K_XL-00001-of-00001.gguf");
 }
 
@@ -89,9 +179,10 @@ TEST(Variants, ProjectorsAndMatricesAreNoModels) {
   EXPECT_THAT(choice({"mmproj-Q4_K_M.gguf", "pytorch_model.bin", "config.json"}, ""), HasSubstr("has no GGUF model"));
 }
 
-TEST(Variants, WithoutTheDefaultOnlyASingleModelIsChosen) {
+TEST(Variants, WithoutTheDefaultComeEightBitsAndThenTheOnlyModel) {
   EXPECT_EQ(choice({"tiny.gguf", "mmproj.gguf"}, ""), "tiny.gguf");
-  EXPECT_THAT(choice({"m-Q8_0.gguf", "m-F16.gguf"}, ""), HasSubstr("one of: F16, Q8_0."));
+  EXPECT_EQ(choice({"m-Q8_0.gguf", "m-F16.gguf"}, ""), "m-Q8_0.gguf");
+  EXPECT_THAT(choice({"m-Q6_K.gguf", "m-F16.gguf"}, ""), HasSubstr("one of: F16, Q6_K."));
 }
 
 TEST(Variants, EachListedCandidatePicksItself) {
@@ -114,6 +205,7 @@ TEST(Variants, AMixedRepositoryPrefersTheDefaultQuantAndThenSafetensors) {
   EXPECT_EQ(choice({"config.json", "model.safetensors", "m-Q4_K_M.gguf"}, ""), "m-Q4_K_M.gguf");
   EXPECT_EQ(choice({"config.json", "model.safetensors", "m-Q4_K_M.gguf"}, "safetensors"), "model.safetensors");
   EXPECT_EQ(choice({"config.json", "model.safetensors", "m-Q8_0.gguf"}, ""), "model.safetensors");
+  EXPECT_EQ(choice({"config.json", "model.safetensors", "m-UD-Q4_K_M.gguf"}, ""), "model.safetensors");
 }
 
 TEST(Listing, SurvivesBeingStored) {

@@ -71,7 +71,8 @@ class Server(ThreadingHTTPServer):
 
 class MockHub:
     def __init__(self, tls=None):
-        self.commits = {}  # repository -> {commit: {path: content}}, newest last
+        self.commits = {}  # repository -> {commit: {path: content}}
+        self.references = {}  # (repository, branch or tag) -> commit
         self.requests = []
         self.redirects = True  # large files come from the file server, as on huggingface.co
         self.honours_ranges = True
@@ -90,9 +91,10 @@ class MockHub:
             server.shutdown()
             server.server_close()
 
-    def publish(self, repository, files):
+    def publish(self, repository, files, revision="main"):
         commit = git_hash(json.dumps({path: checksum(path, content) for path, content in files.items()}).encode())
         self.commits.setdefault(repository, {})[commit] = files
+        self.references[repository, revision] = commit
         return commit
 
     def bytes_sent(self, path=""):
@@ -102,12 +104,13 @@ class MockHub:
         if self.intercept(handler):
             return None
         url = urlsplit(handler.path)
-        path = unquote(url.path)
-        route = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve)/([^/]+)/?(.*)", path)
+        route = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve)/([^/]+)/?(.*)", url.path)
         if not route or route[1] not in self.commits:
             return handler.reply(404, headers={"X-Error-Code": "RepoNotFound"})
-        repository, action, commit, path = route.groups()
-        commit = list(self.commits[repository])[-1] if commit == "main" else commit
+        repository, action, commit, path = map(unquote, route.groups())
+        commit = self.references.get((repository, commit), commit)
+        if commit not in self.commits[repository]:
+            return handler.reply(404, headers={"X-Error-Code": "RevisionNotFound"})
         files = self.commits[repository][commit]
         if action == "revision":
             info = {"id": repository, "sha": commit, "siblings": [{"rfilename": name} for name in files]}

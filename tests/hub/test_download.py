@@ -51,7 +51,7 @@ def test_safetensors_come_without_other_copies_and_each_byte_once(hub, client, s
     snapshot = Path(client("pull", "o/r"))
     assert snapshot == client.cache / "models--o--r/snapshots" / commit
     assert files_in(snapshot) == wanted
-    assert hub.bytes_sent() == sum(map(len, set(wanted.values())))
+    assert hub.bytes_sent() == sum(map(len, wanted.values()))
     assert f"Checked {2 if sharded else 1} tensors" in client.log
 
 
@@ -77,7 +77,7 @@ def test_a_split_model_in_a_subfolder_with_a_long_header(hub, client, honours_ra
 def test_the_only_model_is_used_with_a_word_and_found_again(hub, client):
     hub.publish("o/r", {"m-Q8_0.gguf": MODEL})
     path = client("find", "o/r")
-    assert "no Q4_K_M; using its only model, m-Q8_0.gguf" in client.log
+    assert "no Q4_K_M; using m-Q8_0.gguf" in client.log
     hub.requests.clear()
     assert (client("find", "o/r"), hub.requests) == (path, [])
 
@@ -89,7 +89,8 @@ def test_the_only_model_is_used_with_a_word_and_found_again(hub, client):
         (folder(family="t5"), "o/r", "t5 family"),
         (folder(), "o/r:Q4_0", "--quant"),
         ({name: content for name, content in folder().items() if name != "tokenizer.json"}, "o/r", "tokenizer.json"),
-        ({"m-Q8_0.gguf": MODEL, "m-F16.gguf": MODEL}, "o/r", "one of: F16, Q8_0"),
+        ({"m-Q6_K.gguf": MODEL, "m-F16.gguf": MODEL}, "o/r", "one of: F16, Q6_K"),
+        ({FILE: MODEL}, "o/r@v9", "HTTP 404 for o/r@v9: it does not exist"),
         ({"m-00001-of-00002.gguf": gguf(shards=2)}, "o/r", "lacks m-00002-of-00002.gguf"),
         ({FILE: MODEL[:-1]}, "o/r", "incomplete"),
         ({FILE: b""}, "o/r", "empty"),
@@ -155,6 +156,42 @@ def test_a_busy_hub_is_asked_again(hub, client):
     statuses = [503, 429]
     hub.intercept = lambda handler: bool(statuses) and not handler.reply(statuses.pop(), headers={"Retry-After": 0})
     assert Path(client("pull", "o/r")).read_bytes() == MODEL
+
+
+@pytest.mark.parametrize("headers", [{"RateLimit": '"api";r=0;t=1'}, {"Retry-After": 2}], ids=repr)
+def test_a_rate_limit_is_waited_out(hub, client, headers):
+    ends = []
+
+    def limit(handler):
+        ends.append(time.monotonic() + 1)
+        return time.monotonic() < ends[0] and not handler.reply(429, headers=headers)
+
+    hub.intercept = limit
+    assert Path(client("pull", "o/r")).read_bytes() == MODEL
+    assert client.log.count("Trying again") == 1
+    assert re.search("rate limit.* in 2 s. Set HF_TOKEN", client.log)
+
+
+@pytest.mark.parametrize(
+    "headers", [{"RateLimit": '"api"; r=0; t=3600'}, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}, {}], ids=repr
+)
+def test_a_lasting_rate_limit_is_not_blamed_on_the_network(hub, client, headers):
+    hub.intercept = lambda handler: not handler.reply(429, headers=headers)
+    error = client.error("pull", "o/r")
+    assert "rate limit" in error and "Set HF_TOKEN" in error and "network" not in error
+    assert len(hub.requests) == (1 if headers else 5)
+
+
+def test_additional_templates_come_too_and_a_copy_without_them_still_starts(hub, client):
+    template = "additional_chat_templates/tool_use.jinja"
+    hub.publish("o/r", folder() | {template: b"tools"})
+    snapshot = Path(client("find", "o/r"))
+    assert (snapshot / template).read_bytes() == b"tools"
+    (snapshot / template).unlink()
+    assert client("find", "o/r", HF_HUB_OFFLINE=1) == str(snapshot)
+    assert f"lacks {template}. Get it with 'samovar pull o/r'" in client.log
+    client("pull", "o/r")
+    assert (snapshot / template).read_bytes() == b"tools"
 
 
 def test_a_failed_update_leaves_the_older_revision_and_resumes_later(hub, client):
