@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/private_files.h"
 #include "base/strings.h"
+#include "cli/models_folder.h"
 #include "cli/storage_flags.h"
 
 namespace samovar::cli {
@@ -12,42 +12,11 @@ namespace {
 
 using Offers = std::vector<server::OfferedModel>;
 
-// Neither a later shard nor a projector for images.
-bool begins_gguf_model(const std::filesystem::path& path) {
-  const std::string name = path.filename().string();
-  return name.ends_with(".gguf") && !name.starts_with("mmproj") && gguf_shard_names(name).front() == name;
-}
-
-std::vector<std::filesystem::path> visible_paths_in(const std::filesystem::path& folder) {
-  std::vector<std::filesystem::path> paths = paths_in(folder);
-  std::erase_if(paths, [](const auto& path) { return path.filename().string().starts_with('.'); });
-  std::ranges::sort(paths);
-  return paths;
-}
-
-// A folder within it that holds one GGUF model lends that its name.
-Offers candidates_in(const std::filesystem::path& folder) {
-  std::error_code ignored;
-  if (!is_directory(folder, ignored)) fail("--models-dir is {}, which is no folder.", folder.string());
-  Offers offers;
-  for (const std::filesystem::path& path : visible_paths_in(folder)) {
-    if (!is_directory(path, ignored)) {
-      if (begins_gguf_model(path)) offers.push_back({path.filename(), path});
-      continue;
-    }
-    std::vector<std::filesystem::path> files = visible_paths_in(path);
-    std::erase_if(files, std::not_fn(begins_gguf_model));
-    if (files.empty() && exists(path / "config.json", ignored)) offers.push_back({path.filename(), path});
-    for (const std::filesystem::path& file : files)
-      offers.push_back({files.size() == 1 ? path.filename() : path.filename() / file.filename(), file});
-  }
-  return offers;
-}
-
-std::filesystem::path locate_one_of_several(const ModelSource& source, const ModelOptions& options) {
+std::filesystem::path locate_one_of_several(const ModelSource& source, const ModelOptions& options,
+                                            const ModelCheck& check) {
   try {
     std::filesystem::path path = source.locate(runnable_with(options));
-    require_runnable(Checkpoint::open(path), options);
+    check(Checkpoint::open(path));
     return path;
   } catch (const Error& error) {
     fail("{} cannot be served. {}", source.name(), error.what());
@@ -79,7 +48,7 @@ void ModelListFlags::declare(Command& command) {
   command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder; repeat it for several",
                  [this](const std::string& value) { into_path(sources_.emplace_back().path)(value); });
   command.option("-hf,--hf-repo", "OWNER/REPO[:QUANT]", "A model on Hugging Face, downloaded once; likewise",
-                 [this](const std::string& value) { sources_.push_back({.hub_name = value}); });
+                 [this](const std::string& value) { sources_.push_back({.hub_name = plain_model_name(value)}); });
   command.option("--models-dir", "DIR", "Serve every model in this folder", into_path(folder_));
   command.option("--default-model", "NAME", "Of several, the one for requests that name none of them",
                  into_text(default_name_));
@@ -89,7 +58,7 @@ void ModelListFlags::declare(Command& command) {
   command.option("-a,--alias", "NAME", "The name of a single model, in replies and in /v1/models", into_text(alias_));
 }
 
-server::PoolOptions ModelListFlags::resolve(ModelOptions options) const {
+server::PoolOptions ModelListFlags::resolve(ModelOptions options, const ModelCheck& check_template) const {
   if (sources_.empty() && !folder_)
     fail("Name a model with -m PATH or -hf OWNER/REPO, or a folder of them with --models-dir.");
   const bool is_single =
@@ -100,15 +69,21 @@ server::PoolOptions ModelListFlags::resolve(ModelOptions options) const {
 
   options.memory.caps_context = !is_single;
 
+  // Of several, most are loaded only when a request names them. What would fail then should fail now.
+  const ModelCheck require_servable = [&](const Checkpoint& checkpoint) {
+    require_runnable(checkpoint, options);
+    check_template(checkpoint);
+  };
+
   Offers offers;
   for (const ModelSource& source : sources_) {
     const std::filesystem::path path =
-        is_single ? source.locate(runnable_with(options)) : locate_one_of_several(source, options);
+        is_single ? source.locate(runnable_with(options)) : locate_one_of_several(source, options, require_servable);
     add_offer(offers, {alias_.value_or("").empty() ? source.name() : *alias_, path});
   }
-  for (server::OfferedModel& offer : folder_ ? candidates_in(*folder_) : Offers()) {
+  for (server::OfferedModel& offer : folder_ ? models_in(*folder_) : Offers()) {
     try {
-      require_runnable(Checkpoint::open(offer.path), options);
+      require_servable(Checkpoint::open(offer.path));
       add_offer(offers, offer);
     } catch (const Error& error) {
       log_warning("{} is not served. {}", offer.name, error.what());

@@ -15,7 +15,8 @@ class ModelListFlags {
   void declare(Command& command);
 
   // Downloads what is missing. Throws for a model that was named and cannot run; one in the folder is left out.
-  server::PoolOptions resolve(ModelOptions options) const;
+  // `check_template` throws for a model whose chat template is of no use.
+  server::PoolOptions resolve(ModelOptions options, const ModelCheck& check_template) const;
 
   ModelSource first_source() const { return sources_.empty() ? ModelSource() : sources_.front(); }
 

@@ -14,7 +14,9 @@
 #include "cli/rank_flags.h"
 #include "cli/storage_flags.h"
 #include "engine/stored_cache.h"
+#include "models/families.h"
 #include "server/server.h"
+#include "text/chat/model_templates.h"
 
 namespace samovar::cli {
 namespace {
@@ -91,6 +93,13 @@ ChatTemplate template_of(const ServeFlags& flags, const Model& model) {
   return ChatTemplate::load(model.checkpoint(), flags.template_file);
 }
 
+// A model that lacks a template gets its warning when it is loaded.
+void check_template(const ServeFlags& flags, const Checkpoint& checkpoint) {
+  const bool uses_its_own = !flags.template_file && !pooling_of(checkpoint, flags.model.options.purpose) &&
+                            !find_chat_templates(checkpoint).empty();
+  if (flags.template_file || uses_its_own) ChatTemplate::load(checkpoint, flags.template_file);
+}
+
 Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
   const bool has_tls = !flags.tls.key.empty();
   if (has_tls == flags.tls.certificate.empty()) fail("TLS needs both --ssl-key-file and --ssl-cert-file.");
@@ -102,7 +111,8 @@ Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
 }
 
 PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& model_options) {
-  PoolOptions options = flags.models.resolve(model_options);
+  PoolOptions options = flags.models.resolve(
+      model_options, [&flags](const Checkpoint& checkpoint) { check_template(flags, checkpoint); });
   options.longest_queue = flags.longest_queue;
   options.template_of = [&flags](const Model& model) { return template_of(flags, model); };
   options.defaults_of = [&flags](const Model& model, const std::string& name) {

@@ -106,8 +106,33 @@ def test_a_folder_may_hold_other_things(serve_all, models, small_model, tiny):
     )
     assert server.ask("/props?model=hugging+face")["model_alias"] == "hugging face"
     (models / "a.gguf").unlink()
-    assert "does not exist" in server.chat(model="a", status=500)["error"]["message"]
+    assert "does not exist" in server.chat(model="a", status=503)["error"]["message"]
     assert server.chat(model="nested")["choices"]
+
+
+def test_the_folders_of_lm_studio_and_llama_cpp_are_served(serve, small_model, tmp_path):
+    names = {
+        f"models--o--r/snapshots/{'c' * 40}/m-Q8_0.gguf": "o/r:Q8_0",
+        "publisher/one/m-Q4_K_M.gguf": "publisher/one",
+        "publisher/one/mmproj-m.gguf": None,
+        "publisher/one/MTP/mtp-m-Q8_0.gguf": None,
+        "publisher/two/Q6_K/m-Q6_K.gguf": "publisher/two/Q6_K",
+        "publisher/two/m-F16.gguf": "publisher/two/m-F16.gguf",
+        "publisher/two/m-Q8_0.gguf": "publisher/two/m-Q8_0.gguf",
+    }
+    for path in names:
+        (tmp_path / "models" / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(small_model(), tmp_path / "models" / path)
+    server = serve("--models-dir", tmp_path / "models", "-t", 1, "-c", 512)
+    assert having(server, "unloaded") == [name for name in names.values() if name]
+    assert server.chat(model="publisher/one")["model"] == server.ask("/v1/models/publisher/one")["id"]
+
+
+@pytest.mark.parametrize("file", ["tokenizer.json", "chat_template.jinja"])
+def test_a_model_that_would_fail_to_load_is_not_offered(serve_all, models, tiny, file):
+    (shutil.copytree(tiny, models / "broken") / file).write_text("{% for message in messages %}")
+    server = serve_all()
+    assert having(server, "unloaded") == NAMES and f"broken is not served. {models}/broken/{file}" in server.log
 
 
 def test_what_cannot_work_is_refused_at_the_start(samovar, models, tmp_path):
