@@ -1,5 +1,7 @@
 #include "text/tokenizer/characters.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 
 #include "base/utf8.h"
@@ -17,6 +19,19 @@ std::string_view last_character(std::string_view text) {
     if (first_character(tail).size == size) return tail;
   }
   return {};
+}
+
+std::string_view first_grapheme(std::string_view text) {
+  utf8proc_int32_t state = 0;
+  Utf8Character last = first_character(text);
+  size_t size = last.size;
+  while (size < text.size()) {
+    const Utf8Character next = first_character(text.substr(size));
+    if (utf8proc_grapheme_break_stateful(last.code, next.code, &state)) break;
+    size += next.size;
+    last = next;
+  }
+  return text.substr(0, size);
 }
 
 size_t leading_space(std::string_view text) {

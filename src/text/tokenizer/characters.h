@@ -11,6 +11,9 @@ bool is_space(char32_t code);
 // The bytes of the last character. Empty for an empty text.
 std::string_view last_character(std::string_view text);
 
+// The bytes of the first extended grapheme cluster. `text` must not be empty.
+std::string_view first_grapheme(std::string_view text);
+
 // In bytes.
 size_t leading_space(std::string_view text);
 size_t trailing_space(std::string_view text);

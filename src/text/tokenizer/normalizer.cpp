@@ -120,6 +120,40 @@ void rewrite(Rewriter& rewriter, Normalizer::Strip step) {
   rewriter.replace({text.size() - right, text.size()}, "");
 }
 
+void apply_longest_rules(Rewriter& rewriter, const Charsmap& charsmap) {
+  const std::string_view text = rewriter.text();
+  for (size_t at = 0; at < text.size();) {
+    const auto rule = charsmap.longest_rule(text.substr(at));
+    if (rule) rewriter.replace({at, at + rule->size}, rule->replacement);
+    at += rule ? rule->size : first_character(text.substr(at)).size;
+  }
+}
+
+// A short cluster is replaced whole by the first rule that matches its start. Others go character by character.
+void apply_rules_by_grapheme(Rewriter& rewriter, const Charsmap& charsmap) {
+  constexpr size_t kLongestShortCluster = 5;
+  const std::string_view text = rewriter.text();
+  const auto replace_whole = [&](ByteRange range) {
+    const auto rule = charsmap.shortest_rule(part_of(text, range));
+    if (rule) rewriter.replace(range, rule->replacement);
+    return rule.has_value();
+  };
+  for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
+    end = begin + first_grapheme(text.substr(begin)).size();
+    if (end - begin <= kLongestShortCluster && replace_whole({begin, end})) continue;
+    for (size_t at = begin; at < end;) {
+      const size_t size = first_character(text.substr(at)).size;
+      replace_whole({at, at + size});
+      at += size;
+    }
+  }
+}
+
+void rewrite(Rewriter& rewriter, const Normalizer::Precompiled& step) {
+  if (step.by_grapheme) return apply_rules_by_grapheme(rewriter, step.charsmap);
+  apply_longest_rules(rewriter, step.charsmap);
+}
+
 bool is_invisible(char32_t code) {
   if (code == '\t' || code == '\n' || code == '\r') return false;
   const utf8proc_category_t category = utf8proc_category(code);

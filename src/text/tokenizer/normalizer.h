@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "text/marked_text.h"
+#include "text/tokenizer/charsmap.h"
 #include "text/tokenizer/pattern.h"
 
 namespace samovar {
@@ -28,6 +29,12 @@ struct Normalizer {
     bool left = false;
     bool right = false;
   };
+  // SentencePiece applies the longest rule at each place. Hugging Face's tokenizers looks at one grapheme cluster at a
+  // time, and so differs where marks follow a letter.
+  struct Precompiled {
+    Charsmap charsmap;
+    bool by_grapheme = false;
+  };
   enum class EachCharacter {
     lowercase,
     drop_marks,
@@ -35,7 +42,7 @@ struct Normalizer {
     clean,  // drops control characters, and turns all white space into U+0020
     put_spaces_around_ideographs,
   };
-  using Step = std::variant<UnicodeForm, Replace, Prepend, Strip, EachCharacter>;
+  using Step = std::variant<UnicodeForm, Replace, Prepend, Strip, Precompiled, EachCharacter>;
 
   struct BertOptions {
     bool clean = true;

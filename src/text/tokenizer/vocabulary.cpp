@@ -48,6 +48,8 @@ std::optional<uint8_t> spelled_byte(std::string_view spelling) {
   return byte;
 }
 
+std::string byte_spelling(uint8_t byte) { return fmt::format("<0x{:02X}>", byte); }
+
 Vocabulary::Vocabulary(std::string source, std::span<const TokenEntry> entries, const Orthography& orthography)
     : source_(std::move(source)), slots_(std::bit_ceil(2 * entries.size() + 1), kFreeSlot) {
   if (entries.empty()) damaged("has no tokens");

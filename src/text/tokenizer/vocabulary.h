@@ -36,8 +36,9 @@ struct Orthography {
   std::optional<std::string> continuation_mark;  // if set, a token that does not start with it starts a word
 };
 
-// The byte that "<0x0A>" and its like name.
+// From "<0x0A>" and its like to the byte that they name, and back.
 std::optional<uint8_t> spelled_byte(std::string_view spelling);
+std::string byte_spelling(uint8_t byte);
 
 class Vocabulary {
  public:
