@@ -50,24 +50,28 @@ constexpr std::string_view kDeepSeekCasedLetters =
 
 constexpr auto kPipelines = std::to_array<NamedPipeline>({
     {.names = "default", .splits = {R"([\p{P}$+<=>^|~]+)", kGpt2Pattern, kDigits, kThreeAsciiDigits}},
-    {.names = "gpt-2 phi-2 jais gigachat a.x-4.0 mellum exaone4 trillion granite-docling", .splits = {kGpt2Pattern}},
+    {.names = "gpt-2 phi-2 jais gigachat a.x-4.0 mellum exaone4 trillion granite-docling roberta-bpe",
+     .splits = {kGpt2Pattern}},
     {.names = "mpt olmo", .splits = {kGpt2Pattern}, .nfc = true},
     {.names = "smollm starcoder refact codeshell exaone minerva-7b mellum2", .splits = {kDigit, kGpt2Pattern}},
     {.names = "command-r", .splits = {kDigit, kGpt2Pattern}, .nfc = true},
     {.names = "falcon",
      .splits = {R"([\p{P}$+<=>^`|~]+)", kGpt2Pattern},
      .spelled_splits = {kDigits, kThreeAsciiDigits}},
-    {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral midm-2.0 lfm2",
+    {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2",
      .splits = {kLlama3},
      .ignore_merges = true,
      .adds_bos = true},
-    {.names = "dbrx smaug-bpe glm4 chatglm-bpe", .splits = {kLlama3}},
+    // Llama 3's vocabulary without its BOS, as in SmolLM3. Merges alone do not reach some of its tokens.
+    {.names = "smaug-bpe", .splits = {kLlama3}, .ignore_merges = true},
+    {.names = "dbrx glm4 chatglm-bpe", .splits = {kLlama3}},
     {.names = "qwen2 deepseek-r1-qwen", .splits = {kQwen2}, .nfc = true},
     {.names = "stablelm2 megrez kormo f2llmv2 hunyuan solar-open grok-2", .splits = {kQwen2}},
     {.names = "qwen35", .splits = {kQwen35}, .nfc = true},
     {.names = "minicpm5", .splits = {kUpToThreeDigits, kMiniCpm5}, .ignore_merges = true},
     {.names = "seed-coder", .splits = {kSeedCoder}},
-    {.names = "tekken", .splits = {kTekken}, .ignore_merges = true, .adds_bos = true},
+    // llama.cpp gives "pixtral" Llama 3's pattern, but the vocabulary behind that name is Tekken.
+    {.names = "tekken pixtral", .splits = {kTekken}, .ignore_merges = true, .adds_bos = true},
     {.names = "gpt-4o llama4", .splits = {kGpt4o}, .ignore_merges = true},
     {.names = "kanana2 talkie minimax-m2", .splits = {kGpt4o}},
     {.names = "deepseek-llm",
@@ -76,6 +80,21 @@ constexpr auto kPipelines = std::to_array<NamedPipeline>({
     {.names = "deepseek-v3 hunyuan-dense joyai-llm", .splits = {kUpToThreeDigits, kDeepSeekV3Asian, kDeepSeekV3}},
     {.names = "bloom poro-chat gpt3-finnish", .splits = {kBloom}},
     {.names = "viking", .splits = {kBloom, kDigit}},
+});
+
+// A token whose id gives a vocabulary away.
+struct Landmark {
+  TokenId id;
+  std::string_view spelling;
+  std::string_view pipeline;
+};
+
+constexpr auto kLandmarks = std::to_array<Landmark>({
+    {TokenId{128000}, "<|begin_of_text|>", "llama-bpe"},
+    {TokenId{151643}, "<|endoftext|>", "qwen2"},
+    {TokenId{200002}, "<|return|>", "gpt-4o"},
+    {TokenId{999}, "<SPECIAL_999>", "tekken"},
+    {TokenId{3}, "<repo_name>", "smollm"},
 });
 
 }  // namespace
@@ -102,6 +121,13 @@ const NamedPipeline* find_named_pipeline(std::string_view name) {
       if (first == name) return &pipeline;
       rest.remove_prefix(std::min(first.size() + 1, rest.size()));
     }
+  }
+  return nullptr;
+}
+
+const NamedPipeline* recognize_pipeline(const Vocabulary& vocabulary) {
+  for (const Landmark& landmark : kLandmarks) {
+    if (vocabulary.spelling(landmark.id) == landmark.spelling) return find_named_pipeline(landmark.pipeline);
   }
   return nullptr;
 }

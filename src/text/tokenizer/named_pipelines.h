@@ -1,5 +1,5 @@
 // A GGUF file does not hold a byte-level tokenizer's pipeline, only a name for it in tokenizer.ggml.pre. These are
-// the pipelines behind the names.
+// the pipelines behind the names. Where llama.cpp's differs from that of the model's publisher, it is the publisher's.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/vocabulary.h"
 
 namespace samovar {
 
@@ -25,5 +26,8 @@ std::span<const NamedPipeline> named_pipelines();
 
 // Null for an unknown name.
 const NamedPipeline* find_named_pipeline(std::string_view name);
+
+// For a file that names none: the pipeline of a well-known vocabulary, or null.
+const NamedPipeline* recognize_pipeline(const Vocabulary& vocabulary);
 
 }  // namespace samovar
