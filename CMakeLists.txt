@@ -43,7 +43,8 @@ samovar_part(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog Iconv:
 samovar_part(formats PUBLIC samovar_base PRIVATE simdjson::simdjson)
 samovar_part(hub PUBLIC samovar_formats PRIVATE CURL::libcurl OpenSSL::Crypto simdjson::simdjson)
 samovar_part(text PUBLIC samovar_base nlohmann_json::nlohmann_json)
-samovar_part(text/tokenizer PUBLIC samovar_formats PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)
+samovar_part(text/tokenizer PUBLIC samovar_formats PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson
+             OpenSSL::Crypto)
 samovar_part(text/jinja PUBLIC samovar_base nlohmann_json::nlohmann_json PRIVATE PkgConfig::utf8proc)
 samovar_part(text/grammar PUBLIC samovar_text samovar_tokenizer)
 samovar_part(text/reply PUBLIC samovar_grammar)

@@ -20,7 +20,7 @@ from text.tokenizer.test_against_tokenizers import (
     split,
     train,
 )
-from tokenizers import AddedToken, Tokenizer, processors
+from tokenizers import AddedToken, Regex, Tokenizer, processors
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
@@ -88,10 +88,39 @@ def test_a_published_tokenizer_survives(repository, download, model_with, check)
 @pytest.mark.parametrize("repository", ["google-bert/bert-base-uncased", "google-bert/bert-base-cased"])
 def test_word_pieces_survive(repository, download, model_with, check):
     """This llama.cpp puts every text in lower case."""
-    check(
+    model = check(
         model_with(Tokenizer.from_file(str(download(repository, "tokenizer.json") / "tokenizer.json"))),
         "uncased" in repository,
     )
+    # With add_sep_token, llama.cpp's reranker would put a second [SEP] after the query.
+    fields = gguf.GGUFReader(model).fields
+    flags = [fields[f"tokenizer.ggml.add_{role}_token"].contents() for role in ("bos", "eos", "sep")]
+    assert flags == [True, True, False]
+
+
+@pytest.fixture
+def unigram(download):
+    return Tokenizer.from_file(str(download("google-t5/t5-small", "tokenizer.json") / "tokenizer.json"))
+
+
+@pytest.mark.parametrize("spaces", ["split", "replaced", "kept"])
+def test_a_unigram_tokenizer_survives(spaces, unigram, model_with, convert, samovar):
+    """The three ways in which published files treat a run of spaces."""
+    if spaces != "split":
+        unigram.pre_tokenizer = pre.Metaspace()
+    if spaces == "replaced":
+        unigram.normalizer = norm.Sequence([unigram.normalizer, norm.Replace(Regex(" {2,}"), " ")])
+    model = convert(model_with(unigram), "f16")
+    assert "unlike in SentencePiece" in convert.log
+    texts = [*PLAIN_TEXTS, "ｆｕｌｌ ﬁt ½ नमस्ते مرحبا"]
+    expected = [unigram.encode(text).ids for text in texts]
+    assert [json.loads(samovar("tokenize", "-m", model, "--stdin", "--ids", stdin=t).stdout) for t in texts] == expected
+    assert llama_cpp_tokens(model, texts) == expected
+
+
+def test_further_steps_before_unigram_are_refused(unigram, model_with, refusal):
+    unigram.pre_tokenizer = pre.Sequence([pre.Metaspace(), pre.Digits()])
+    assert "does more than Precompiled and Metaspace" in refusal(model_with(unigram))
 
 
 @pytest.mark.parametrize("name", PIPELINES)

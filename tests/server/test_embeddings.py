@@ -28,6 +28,14 @@ PASSAGES = [
     "Paging keeps memory from fragmenting, since every page is as good as any other. " * 14,
     "",
 ]
+IN_FIVE_SCRIPTS = [
+    "tea",
+    "A samovar boils 2.5 litres of water for tea.",
+    "В самоваре кипятят воду для чая.",
+    "समोवर में चाय के लिए पानी उबाला जाता है।",
+    "يُستخدم السماور لغلي الماء من أجل الشاي.",
+    "茶炊是用来烧水泡茶的金属容器。",
+]
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 
 
@@ -342,6 +350,23 @@ def test_minilm_matches_sentence_transformers(serve, minilm):
     expected = SentenceTransformer(str(minilm), device="cpu").encode(PASSAGES)
     assert_close(embed(serve("-m", minilm, *EXACT), PASSAGES), expected, 1e-5)
     assert_close(embed(serve("-m", minilm), PASSAGES), expected, 5e-4)  # an f16 cache rounds by up to that share
+
+
+def test_minilm_in_llama_cpps_form_matches_sentence_transformers(serve, minilm, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    expected = SentenceTransformer(str(minilm), device="cpu").encode(IN_FIVE_SCRIPTS)
+    path = convert_bert_to_gguf(minilm, tmp_path / "minilm.gguf", gguf.PoolingType.MEAN)
+    assert_close(embed(serve("-m", path, *EXACT), IN_FIVE_SCRIPTS), expected, 1e-5)
+
+
+def test_the_multilingual_minilm_matches_sentence_transformers(serve, download):
+    from sentence_transformers import SentenceTransformer
+
+    files = ("config.json", "model.safetensors", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
+    folder = download("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", *files, *TOKENIZER_FILES)
+    expected = SentenceTransformer(str(folder), device="cpu").encode(IN_FIVE_SCRIPTS)
+    assert_close(embed(serve("-m", folder, *EXACT), IN_FIVE_SCRIPTS), unit(expected), 1e-5)
 
 
 def test_the_ms_marco_cross_encoder_matches_sentence_transformers(serve, download):

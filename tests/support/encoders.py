@@ -45,7 +45,10 @@ def save_tiny_bert(model_class, folder, **settings):
 
 
 def convert_bert_to_gguf(folder, path, pooling=None, heads=()):
-    """In F32. `heads` are those to keep, of "pooler.dense" and "classifier"."""
+    """In F32, with the tokenizer's keys as llama.cpp's converter writes them.
+
+    `heads` are those to keep, of "pooler.dense" and "classifier".
+    """
     config = transformers.AutoConfig.from_pretrained(folder)
     writer = gguf.GGUFWriter(path, "bert")
     writer.add_block_count(config.num_hidden_layers)
@@ -61,13 +64,19 @@ def convert_bert_to_gguf(folder, path, pooling=None, heads=()):
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokens, types = gguf_word_pieces(tokenizer)
     writer.add_tokenizer_model("bert")
+    writer.add_tokenizer_pre("jina-v2-en")  # its name for BERT's uncased vocabulary
     writer.add_token_list(tokens)
     writer.add_token_types(types)
     writer.add_token_type_count(config.type_vocab_size)
     writer.add_unk_token_id(tokenizer.token_to_id("[UNK]"))
     writer.add_bos_token_id(tokenizer.token_to_id("[CLS]"))
     writer.add_sep_token_id(tokenizer.token_to_id("[SEP]"))
+    writer.add_eos_token_id(tokenizer.token_to_id("[SEP]"))
+    writer.add_pad_token_id(tokenizer.token_to_id("[PAD]"))
     writer.add_mask_token_id(tokenizer.token_to_id("[MASK]"))
+    writer.add_add_bos_token(True)
+    writer.add_add_eos_token(True)
+    writer.add_add_sep_token(False)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, config.num_hidden_layers)
     head_names = {"pooler.dense": "cls", "classifier": "cls.output"}

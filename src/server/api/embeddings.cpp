@@ -125,15 +125,6 @@ std::vector<std::string> read_documents(const Fields& request, const std::string
   return documents;
 }
 
-// [CLS] query [SEP] document [SEP]
-PoolingInput pair_of(const std::vector<TokenId>& query, const std::string& document, const Tokenizer& tokenizer) {
-  PoolingInput pair{query, query.size()};
-  const std::vector<TokenId> second = tokenizer.encode(document);
-  const bool is_opened = !second.empty() && second.front() == tokenizer.bos();
-  pair.tokens.insert(pair.tokens.end(), second.begin() + (is_opened ? 1 : 0), second.end());
-  return pair;
-}
-
 // The best first, and equals in the order in which they came.
 std::vector<size_t> ranking_of(const Pooled& pooled, size_t most) {
   std::vector<size_t> ranking(pooled.results.size());
@@ -183,11 +174,12 @@ PoolingTranslation translate_rerank(const Fields& request, const ServedModel& mo
     fail("This server's model does not rerank. Start one with a cross-encoder and --reranking.");
   const bool is_tei = request.find("documents") == nullptr && request.find("texts") != nullptr;
   const std::string key = is_tei ? "texts" : "documents";
-  const std::vector<TokenId> query = model.tokenizer().encode(request.required_text("query"));
+  const std::string query = request.required_text("query");
   std::vector<std::string> documents = read_documents(request, key);
   PoolingOrder order = begin_pooling_order(request, model);
   for (const std::string& document : documents) {
-    add_input(order, pair_of(query, document, model.tokenizer()), fmt::format("{}[{}]", key, order.inputs.size()),
+    auto [tokens, second_segment] = model.tokenizer().encode_pair(query, document);
+    add_input(order, {std::move(tokens), second_segment}, fmt::format("{}[{}]", key, order.inputs.size()),
               model.model());
   }
   const auto most = static_cast<size_t>(request.integer("top_n", 1).value_or(kMostInputs));

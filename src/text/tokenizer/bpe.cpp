@@ -153,7 +153,7 @@ Bpe::Bpe(const Vocabulary& vocabulary, BpeOptions options) : options_(options) {
     common_letters_[code] = vocabulary.find_text(letter).value_or(kNone);
   }
   for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-    const auto id = vocabulary.find(fmt::format("<0x{:02X}>", byte));
+    const auto id = vocabulary.find(byte_spelling(byte));
     byte_tokens_[byte] = options.byte_fallback ? id.value_or(kNone) : kNone;
   }
   // A dropped character would let its neighbours join across a seam, and an unknown mark would fuse across it.
@@ -182,9 +182,7 @@ Bpe Bpe::from_merges(const Vocabulary& vocabulary, std::span<const MergeRule> ru
 }
 
 Bpe Bpe::from_scores(const Vocabulary& vocabulary, std::span<const double> scores, BpeOptions options) {
-  if (scores.size() != vocabulary.size()) {
-    vocabulary.damaged(fmt::format("has {} scores for {} tokens", scores.size(), vocabulary.size()));
-  }
+  ensure(scores.size() == vocabulary.size(), "each token has a score");
   if (std::ranges::any_of(scores, [](double score) { return std::isnan(score); })) {
     vocabulary.damaged("has a score that is not a number");
   }

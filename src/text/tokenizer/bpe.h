@@ -36,7 +36,8 @@ class Bpe {
   // Hugging Face's kind: only listed pairs join, and earlier ones first.
   static Bpe from_merges(const Vocabulary& vocabulary, std::span<const MergeRule> rules, BpeOptions options);
 
-  // SentencePiece's kind: any pair that spells a token joins, and the token with the highest score first.
+  // SentencePiece's kind: any pair that spells a token joins, and the token with the highest score first. There
+  // must be a score for each token.
   static Bpe from_scores(const Vocabulary& vocabulary, std::span<const double> scores, BpeOptions options);
 
   // Appends to `tokens`. `vocabulary` is the one that this was made from.

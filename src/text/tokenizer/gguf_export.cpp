@@ -22,16 +22,18 @@ class GgufExporter {
 
   Settings run() {
     list_tokens();
-    const auto* bpe = std::get_if<Bpe>(&parts_.word_model);
-    if (bpe == nullptr) {
-      write_word_piece(std::get<WordPiece>(parts_.word_model));
+    if (const auto* word_piece = std::get_if<WordPiece>(&parts_.word_model)) {
+      write_word_piece(*word_piece);
+    } else if (const auto* unigram = std::get_if<Unigram>(&parts_.word_model)) {
+      write_unigram(*unigram);
     } else if (parts_.pre_tokenizer.find<PreTokenizer::ToByteAlphabet>() != nullptr) {
-      write_byte_level(*bpe);
+      write_byte_level(std::get<Bpe>(parts_.word_model));
     } else {
-      write_sentence_piece(*bpe);
+      write_sentence_piece(std::get<Bpe>(parts_.word_model));
     }
     write_roles();
     check_added_tokens();
+    check_token_types();
     set("tokens", std::move(spellings_));
     set("token_type", std::move(types_));
     return std::move(settings_);
@@ -183,6 +185,7 @@ class GgufExporter {
     const bool lists_merges = use_.architecture == "gemma4" && !parts_.adds_space_prefix;
     set("model", lists_merges ? "gemma4" : "llama");
     if (lists_merges) {
+      if (parts_.opening.empty() && parts_.bos) warn("Gemma 4 puts no BOS before a text");
       write_merges(bpe);
     } else {
       write_scores(bpe);
@@ -190,6 +193,40 @@ class GgufExporter {
     set("add_space_prefix", parts_.adds_space_prefix);
     if (const auto unknown = bpe.options().unknown) write_unknown(*unknown);
     strips_like_phi3_ = use_.architecture == "phi3";
+    write_frame();
+  }
+
+  // Returns the steps that are left.
+  Normalizer write_charsmap() {
+    Normalizer rest = parts_.normalizer;
+    const auto* first = rest.steps.empty() ? nullptr : std::get_if<Normalizer::Precompiled>(&rest.steps.front());
+    if (first == nullptr) return rest;
+    const std::string& bytes = first->charsmap.bytes();
+    set("precompiled_charsmap", Settings::Integers(bytes.begin(), bytes.end()));
+    rest.steps.erase(rest.steps.begin());
+    return rest;
+  }
+
+  // tokenizer.json imitates SentencePiece's handling of spaces in several ways. GGUF has two flags for the original.
+  void write_space_flags(WordSplitter splitter) {
+    const std::string prefix(parts_.adds_space_prefix ? kSpaceMark : "");
+    const std::string spaced_once = fmt::format("{}a{}b", prefix, kSpaceMark);
+    if (!changes_only_spaces(splitter) || joined_words(splitter, "a b") != spaced_once) {
+      refuse("has a normalizer or a pre_tokenizer that does more than Precompiled and Metaspace before Unigram");
+    }
+    set("add_space_prefix", parts_.adds_space_prefix);
+    set("remove_extra_whitespaces", joined_words(splitter, "a  b") == spaced_once);
+  }
+
+  void write_unigram(const Unigram& unigram) {
+    const Normalizer after_charsmap = write_charsmap();
+    write_space_flags({after_charsmap, parts_.pre_tokenizer});
+    warn("combining marks and white space at a text's ends are treated unlike in SentencePiece");
+    Settings::Reals scores(unigram.scores().begin(), unigram.scores().end());
+    scores.resize(use_.token_count);
+    set("model", "t5");
+    set("scores", std::move(scores));
+    write_unknown(unigram.options().unknown);
     write_frame();
   }
 
@@ -202,6 +239,7 @@ class GgufExporter {
     if (parts_.opening.size() > 1 || parts_.closing.size() > 1) refuse("puts several tokens before or after a text");
     set("add_bos_token", !parts_.opening.empty());
     set("add_eos_token", !parts_.closing.empty());
+    if (!parts_.closing.empty()) set("add_sep_token", parts_.pair.separator.size() > 1);
     set_token("bos", parts_.opening.empty() ? parts_.bos : parts_.opening.front());
     write_ends(parts_.closing.empty() ? parts_.eos : parts_.closing.front());
   }
@@ -239,7 +277,9 @@ class GgufExporter {
         !give_same_words({parts_.normalizer, parts_.pre_tokenizer}, {normalizer, pre_tokenizer})) {
       refuse("has another normalizer or pre_tokenizer than BERT's before WordPiece");
     }
-    if (parts_.opening.size() > 1 || parts_.closing.size() > 1) refuse("puts several tokens before or after a text");
+    if (parts_.opening.size() != 1 || parts_.closing.size() != 1) {
+      refuse("does not put one token before a text and one after it, as BERT does");
+    }
     if (word_piece.most_characters != WordPiece().most_characters) {
       warn(fmt::format("max_input_chars_per_word is {}", word_piece.most_characters));
     }
@@ -254,14 +294,11 @@ class GgufExporter {
     set("normalizer.lowercase", options.lowercase);
     set("normalizer.strip_accents", options.strip_accents);
     write_unknown(word_piece.unknown);
-    set("add_bos_token", !parts_.opening.empty());
-    set("add_sep_token", !parts_.closing.empty());
-    for (const TokenId id : parts_.opening) {
-      for (const char* role : {"bos", "cls"}) set_token(role, id);
-    }
-    for (const TokenId id : parts_.closing) {
-      for (const char* role : {"eos", "seperator"}) set_token(role, id);  // GGUF's spelling
-    }
+    set("add_bos_token", true);
+    set("add_eos_token", true);
+    set("add_sep_token", false);  // which would be a second [SEP] between two texts
+    for (const char* role : {"bos", "cls"}) set_token(role, parts_.opening.front());
+    for (const char* role : {"eos", "seperator"}) set_token(role, parts_.closing.front());  // GGUF's spelling
   }
 
   void write_roles() {
@@ -271,6 +308,14 @@ class GgufExporter {
       const auto named = use_.special_tokens.find(variable);
       if (named == use_.special_tokens.end() || settings_.has(gguf_tokenizer_key(role) + "_token_id")) continue;
       set_token(role, parts_.vocabulary.find(named->second));
+    }
+  }
+
+  // Readers give the second text of a pair type 1 with WordPiece, and type 0 with any other tokenizer.
+  void check_token_types() const {
+    const bool has_type_1 = parts_.pair.second_has_type_1;
+    if (use_.architecture == "bert" && has_type_1 != std::holds_alternative<WordPiece>(parts_.word_model)) {
+      warn(fmt::format("the second text of a pair has token type {}", int{has_type_1}));
     }
   }
 

@@ -1,7 +1,11 @@
 // Reads a tokenizer from the tokenizer.ggml.* keys of a GGUF file.
+#include <algorithm>
+#include <cmath>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "text/tokenizer/gguf_conventions.h"
+#include "text/tokenizer/gguf_keys.h"
 #include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/turn_ends.h"
@@ -39,6 +43,19 @@ Vocabulary read_vocabulary(const Settings& metadata, bool byte_level) {
   return {metadata.source(), entries, {byte_level, std::string(byte_level ? "" : kSpaceMark)}};
 }
 
+std::string kind_of_tokenizer(const Settings& metadata) {
+  const auto model = metadata.text(key_of("model"));
+  if (!model) metadata.fail_missing(key_of("model"));
+  if (model == "llama" && metadata.text(key_of("pre")) == "gemma4") return "gemma4";  // as Ollama writes it
+  if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "t5" && model != "bert") {
+    fail(
+        "{} has a tokenizer of the kind '{:.80}', and samovar reads 'gpt2', 'llama', 'gemma4', 't5' and 'bert'. Use "
+        "another model.",
+        metadata.source(), escape_controls(*model));
+  }
+  return *model;
+}
+
 class GgufReader {
  public:
   GgufReader(const Settings& metadata, TokenizerParts& parts) : metadata_(metadata), parts_(parts) {}
@@ -46,47 +63,68 @@ class GgufReader {
   void read_byte_level() {
     const NamedPipeline& pipeline = named_pipeline();
     if (pipeline.nfc) parts_.normalizer.steps.emplace_back(Normalizer::UnicodeForm{.compose = true});
+    read_case_and_accents();
+    read_charsmap_and_spaces();
+    if (flag("add_space_prefix", false)) {
+      // Converters copy the flag from tokenizer_config.json, whether or not the tokenizer heeds it.
+      log_warning("{} sets add_space_prefix for byte-level BPE. As in llama.cpp, no space is added.",
+                  metadata_.source());
+    }
     parts_.pre_tokenizer = pipeline.pre_tokenizer();
     parts_.word_model = Bpe::from_merges(parts_.vocabulary, merges(), {.ignore_merges = pipeline.ignore_merges});
 
     parts_.bos = token("bos");
     parts_.eos = token("eos");
-    open_and_close(pipeline.adds_bos && parts_.bos);
+    frame(flag("add_bos_token", pipeline.adds_bos && parts_.bos), flag("add_eos_token", false));
   }
 
-  // Gemma 4's kind is the same, except that it lists its merges.
-  void read_sentence_piece(bool has_merges) {
-    parts_.adds_space_prefix = flag("add_space_prefix", !has_merges);
-    if (parts_.adds_space_prefix) parts_.normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
-    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{std::string(kSpaceMark)});
-
-    const Settings::Reals* scores = metadata_.reals(key_of("scores"));
-    if (scores == nullptr && !has_merges) metadata_.fail_missing(key_of("scores"));
-    const TokenId unknown = token("unknown", "<unk>").value_or(TokenId{0});
-    const BpeOptions options{.byte_fallback = true, .unknown = unknown, .fuse_unknown = true};
-    parts_.word_model = has_merges ? Bpe::from_merges(parts_.vocabulary, merges(), options)
-                                   : Bpe::from_scores(parts_.vocabulary, *scores, options);
+  void read_sentence_piece() {
+    // Gemma puts no space before a text, and Ollama's files of it do not say so.
+    read_sentence_piece_steps(!is_gemma());
+    parts_.word_model = Bpe::from_scores(parts_.vocabulary, scores(), byte_fallback_options());
 
     parts_.bos = token("bos", "<s>");
     parts_.eos = token("eos", "</s>");
-    open_and_close(parts_.bos.has_value());
+    frame(flag("add_bos_token", parts_.bos.has_value()), flag("add_eos_token", false));
+  }
+
+  void read_gemma4() {
+    read_sentence_piece_steps(false);
+    parts_.word_model = Bpe::from_merges(parts_.vocabulary, merges(), byte_fallback_options());
+
+    parts_.bos = token("bos", "<bos>");
+    parts_.eos = token("eos", "<eos>");
+    // The model needs its BOS, though its first files say add_bos_token = false.
+    frame(parts_.bos.has_value(), flag("add_eos_token", false));
+  }
+
+  void read_unigram() {
+    read_sentence_piece_steps(false);
+    const bool has_bytes = parts_.vocabulary.find(byte_spelling(0)).has_value();
+    parts_.word_model = Unigram(parts_.vocabulary, scores(),
+                                {.unknown = required_token("unknown", "<unk>"), .byte_fallback = has_bytes});
+
+    parts_.bos = token("bos", "<s>");
+    parts_.eos = token("eos", "</s>");
+    frame(flag("add_bos_token", false), flag("add_eos_token", true));
   }
 
   void read_word_piece() {
-    const bool lowercase = flag("normalizer.lowercase", true);
+    // Older converters do not write the key. Only a cased vocabulary has capital letters.
+    const bool lowercase = flag("normalizer.lowercase", !parts_.vocabulary.find(std::string(kSpaceMark) + 'A'));
+    read_charsmap_and_spaces();
     parts_.normalizer.add_bert_steps(
         {.strip_accents = flag("normalizer.strip_accents", lowercase), .lowercase = lowercase});
     parts_.pre_tokenizer.add_bert_steps();
     parts_.adds_space_prefix = true;
+    parts_.word_model = WordPiece{.start_mark = std::string(kSpaceMark), .unknown = required_token("unknown", "[UNK]")};
 
-    const auto unknown = token("unknown", "[UNK]");
-    if (!unknown) metadata_.fail_missing(key_of("unknown_token_id"));
-    parts_.word_model = WordPiece{.start_mark = std::string(kSpaceMark), .unknown = *unknown};
-
+    // BERT has both whatever the add_*_token flags say, and one [SEP] between two texts.
     parts_.bos = token("cls") ? token("cls") : token("bos", "[CLS]");
     parts_.eos = token("seperator") ? token("seperator") : token("eos", "[SEP]");  // GGUF's spelling
-    if (parts_.bos && flag("add_bos_token", true)) parts_.opening = {*parts_.bos};
-    if (parts_.eos && flag("add_sep_token", true)) parts_.closing = {*parts_.eos};
+    if (parts_.bos) parts_.opening = {*parts_.bos};
+    if (parts_.eos) parts_.closing = {*parts_.eos};
+    parts_.pair.separator = parts_.closing;
   }
 
   void read_added_tokens() {
@@ -101,6 +139,7 @@ class GgufReader {
       tokens.push_back(
           {.name = std::string(name), .id = id, .control = kind == TokenKind::control, .strip_right = strip_right});
     }
+    add_unmarked_symbols(tokens);
     parts_.raw_tokens = AddedTokens(parts_.vocabulary, std::move(tokens));
   }
 
@@ -108,6 +147,10 @@ class GgufReader {
     parts_.generation_ends = well_known_turn_ends(parts_.vocabulary);
     for (const auto id : {parts_.eos, token("eot"), token("eom")}) {
       if (id) parts_.generation_ends.push_back(*id);
+    }
+    const std::string list = key_of("eos_token_ids");  // Ollama's
+    for (const int64_t number : metadata_.one_or_more_integers(list)) {
+      parts_.generation_ends.push_back(parts_.vocabulary.checked_id(number, list));
     }
   }
 
@@ -122,9 +165,19 @@ class GgufReader {
     return parts_.vocabulary.checked_id(*number, key);
   }
 
+  TokenId required_token(std::string_view role, std::string_view usual_name) const {
+    const auto id = token(role, usual_name);
+    if (!id) metadata_.fail_missing(key_of(fmt::format("{}_token_id", role)));
+    return *id;
+  }
+
+  bool is_gemma() const { return metadata_.text("general.architecture").value_or("").starts_with("gemma"); }
+
+  // Old files name no pipeline, and Ollama writes "default" for each that it does not know.
   const NamedPipeline& named_pipeline() const {
     std::string name = metadata_.text(key_of("pre")).value_or("");
-    if (name.empty()) {
+    if (name.empty() || name == "default") {
+      if (const NamedPipeline* recognized = recognize_pipeline(parts_.vocabulary)) return *recognized;
       log_warning(
           "{} does not name its pre-tokenizer, so text may be split unlike in training. Get a newer conversion.",
           metadata_.source());
@@ -147,14 +200,71 @@ class GgufReader {
     return rules;
   }
 
-  void open_and_close(bool usually_adds_bos) {
-    if (flag("add_bos_token", usually_adds_bos)) {
-      if (!parts_.bos) metadata_.fail_missing(key_of("bos_token_id"));
-      parts_.opening = {*parts_.bos};
+  const Settings::Reals& scores() const {
+    const Settings::Reals* scores = metadata_.reals(key_of("scores"));
+    if (scores == nullptr) metadata_.fail_missing(key_of("scores"));
+    if (scores->size() != parts_.vocabulary.size()) {
+      parts_.vocabulary.damaged(fmt::format("has {} scores for {} tokens", scores->size(), parts_.vocabulary.size()));
     }
-    if (flag("add_eos_token", false)) {
-      if (!parts_.eos) metadata_.fail_missing(key_of("eos_token_id"));
-      parts_.closing = {*parts_.eos};
+    return *scores;
+  }
+
+  BpeOptions byte_fallback_options() const {
+    return {.byte_fallback = true, .unknown = token("unknown", "<unk>").value_or(TokenId{0}), .fuse_unknown = true};
+  }
+
+  void read_case_and_accents() {
+    parts_.normalizer.add_bert_steps({.clean = false,
+                                      .separate_ideographs = false,
+                                      .strip_accents = flag("normalizer.strip_accents", false),
+                                      .lowercase = flag("normalizer.lowercase", false)});
+  }
+
+  void read_charsmap_and_spaces() {
+    auto& steps = parts_.normalizer.steps;
+    const Settings::Integers* bytes = metadata_.integers(key_of("precompiled_charsmap"));
+    if (bytes != nullptr && !bytes->empty()) {
+      auto charsmap = Charsmap::parse({bytes->begin(), bytes->end()});
+      if (!charsmap) parts_.vocabulary.damaged("has a precompiled_charsmap that is no charsmap of SentencePiece");
+      steps.emplace_back(Normalizer::Precompiled{std::move(*charsmap)});
+    }
+    if (flag("remove_extra_whitespaces", false)) {
+      steps.emplace_back(Normalizer::Replace{Pattern::regex(" {2,}"), " "});
+      steps.emplace_back(Normalizer::Replace{Pattern::regex(R"(\A | \z)"), ""});
+    }
+  }
+
+  void read_sentence_piece_steps(bool usually_adds_space_prefix) {
+    read_case_and_accents();
+    read_charsmap_and_spaces();
+    parts_.adds_space_prefix = flag("add_space_prefix", usually_adds_space_prefix);
+    if (parts_.adds_space_prefix) parts_.normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
+    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{std::string(kSpaceMark)});
+  }
+
+  // SentencePiece finds user-defined symbols, such as Gemma's <table>, before it merges. Ollama calls them normal
+  // tokens, but their score still tells them apart: it is +0, and those of merged tokens count down from -0.
+  void add_unmarked_symbols(std::vector<AddedToken>& tokens) const {
+    if (!is_gemma() || metadata_.has(key_of("add_space_prefix")) || kind_of_tokenizer(metadata_) != "llama") return;
+    const Settings::Reals& all = scores();
+    if (std::ranges::none_of(all, [](double score) { return score < 0; })) return;
+    for (size_t index = 0; index < all.size(); ++index) {
+      const auto id = id_at<TokenId>(index);
+      if (all[index] != 0 || std::signbit(all[index]) || parts_.vocabulary.kind(id) != TokenKind::normal) continue;
+      tokens.push_back({.name = std::string(parts_.vocabulary.piece(id)), .id = id});
+    }
+  }
+
+  // add_sep_token concerns pairs only: it puts a separator after the first text's EOS, as RoBERTa has it.
+  void frame(bool adds_bos, bool adds_eos) {
+    if (adds_bos && !parts_.bos) metadata_.fail_missing(key_of("bos_token_id"));
+    if (adds_eos && !parts_.eos) metadata_.fail_missing(key_of("eos_token_id"));
+    if (adds_bos) parts_.opening = {*parts_.bos};
+    if (adds_eos) parts_.closing = {*parts_.eos};
+    parts_.pair = {.separator = parts_.closing, .second_has_type_1 = false};
+    if (!flag("add_sep_token", false)) return;
+    if (const auto separator = token("seperator") ? token("seperator") : parts_.eos) {
+      parts_.pair.separator.push_back(*separator);
     }
   }
 
@@ -165,19 +275,15 @@ class GgufReader {
 }  // namespace
 
 TokenizerParts read_gguf_tokenizer(const Settings& metadata) {
-  const auto model = metadata.text(key_of("model"));
-  if (!model) metadata.fail_missing(key_of("model"));
-  if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert") {
-    fail(
-        "{} has a tokenizer of the kind '{:.80}', and samovar reads 'gpt2', 'llama', 'gemma4' and 'bert'. Use another "
-        "model.",
-        metadata.source(), escape_controls(*model));
-  }
-  TokenizerParts parts{read_vocabulary(metadata, model == "gpt2")};
+  const std::string kind = kind_of_tokenizer(metadata);
+  refuse_unknown_tokenizer_keys(metadata);
+  TokenizerParts parts{read_vocabulary(metadata, kind == "gpt2")};
   GgufReader reader(metadata, parts);
-  if (model == "gpt2") reader.read_byte_level();
-  if (model == "llama" || model == "gemma4") reader.read_sentence_piece(model == "gemma4");
-  if (model == "bert") reader.read_word_piece();
+  if (kind == "gpt2") reader.read_byte_level();
+  if (kind == "llama") reader.read_sentence_piece();
+  if (kind == "gemma4") reader.read_gemma4();
+  if (kind == "t5") reader.read_unigram();
+  if (kind == "bert") reader.read_word_piece();
   reader.read_added_tokens();
   reader.read_generation_ends();
   return parts;

@@ -86,6 +86,19 @@ void JsonNode::for_each_integer_field(const std::function<void(std::string_view,
   }
 }
 
+void JsonNode::for_each_scored_text(const std::function<void(std::string_view, double)>& visit) const {
+  for (const dom::element item : as<dom::array>("a list")) {
+    dom::array pair;
+    std::string_view text;
+    double score = 0;
+    if (item.get(pair) != simdjson::SUCCESS || pair.size() != 2 || pair.at(0).get(text) != simdjson::SUCCESS ||
+        pair.at(1).get(score) != simdjson::SUCCESS) {
+      should_be("a list of pairs of a text and a score");
+    }
+    visit(text, score);
+  }
+}
+
 void JsonNode::for_each_text_or_pair(const std::function<void(std::string_view)>& visit_text,
                                      const std::function<void(std::string_view, std::string_view)>& visit_pair) const {
   for (const dom::element item : as<dom::array>("a list")) {

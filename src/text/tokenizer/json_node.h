@@ -28,8 +28,9 @@ class JsonNode {
   bool flag_or(bool otherwise) const;
   std::vector<JsonNode> items() const;
 
-  // For the two huge collections, without a node for each element.
+  // For the huge collections, without a node for each element.
   void for_each_integer_field(const std::function<void(std::string_view, int64_t)>& visit) const;
+  void for_each_scored_text(const std::function<void(std::string_view, double)>& visit) const;
   void for_each_text_or_pair(const std::function<void(std::string_view)>& visit_text,
                              const std::function<void(std::string_view, std::string_view)>& visit_pair) const;
 

@@ -23,31 +23,41 @@ Settings settings_beside(const fs::path& file, std::string_view name) {
   return fs::exists(path, ignored) ? Settings::from_json(path.string(), read_text_file(path)) : Settings(path.string());
 }
 
+enum class WordModelType { bpe, word_piece, unigram };
+
 // Files from the first years have no "type".
-bool is_word_piece(const JsonNode& model) {
+WordModelType type_of(const JsonNode& model) {
   const std::string_view guess = model["merges"]                     ? "BPE"
                                  : model["max_input_chars_per_word"] ? "WordPiece"
                                  : model["unk_id"]                   ? "Unigram"
                                                                      : "WordLevel";
   const std::string_view type = model["type"].text_or(guess);
-  if (type != "BPE" && type != "WordPiece") model.unsupported(fmt::format("of the type '{:.80}'", type));
-  return type == "WordPiece";
+  if (type == "BPE") return WordModelType::bpe;
+  if (type == "WordPiece") return WordModelType::word_piece;
+  if (type == "Unigram") return WordModelType::unigram;
+  model.unsupported(fmt::format("of the type '{:.80}'", type));
 }
 
 // Collects the tokens of the model and the added ones, which come in any order.
 class TokenList {
  public:
   std::vector<TokenEntry> entries;
+  std::vector<double> scores;          // of a Unigram model's tokens
   std::vector<AddedToken> raw;         // to be found in the text as it is
   std::vector<AddedToken> normalized;  // to be found in the normalized text
 
   void read_model(const JsonNode& model) {
     const bool byte_fallback = model["byte_fallback"].flag_or(false);
     const JsonNode vocab = model["vocab"];
-    vocab.for_each_integer_field([&](std::string_view spelling, int64_t id) {
+    const auto add_token = [&](std::string_view spelling, int64_t id) {
       TokenEntry& entry = entry_at(id, vocab);
       if (entry.kind != TokenKind::unused) vocab.should_be(fmt::format("free of repeated ids, but has {} twice", id));
       entry = {spelling, byte_fallback && spelled_byte(spelling) ? TokenKind::byte : TokenKind::normal};
+    };
+    if (type_of(model) != WordModelType::unigram) return vocab.for_each_integer_field(add_token);
+    vocab.for_each_scored_text([&](std::string_view spelling, double score) {
+      add_token(spelling, std::ssize(scores));
+      scores.push_back(score);
     });
   }
 
@@ -108,7 +118,9 @@ class TokenList {
 Orthography orthography_of(const JsonNode& model, const Normalizer& normalizer, const PreTokenizer& pre_tokenizer) {
   if (pre_tokenizer.find<PreTokenizer::ToByteAlphabet>() != nullptr) return {.byte_alphabet = true};
   if (const auto* step = pre_tokenizer.find<PreTokenizer::MarkSpaces>()) return {.space_mark = step->mark};
-  if (is_word_piece(model)) return {.continuation_mark = std::string(model["continuing_subword_prefix"].text_or("##"))};
+  if (type_of(model) == WordModelType::word_piece) {
+    return {.continuation_mark = std::string(model["continuing_subword_prefix"].text_or("##"))};
+  }
   const bool marks_spaces = normalizer.apply({"a b"}).text.find(kSpaceMark) != std::string::npos;
   return {.space_mark = std::string(marks_spaces ? kSpaceMark : "")};
 }
@@ -144,21 +156,46 @@ Bpe read_bpe(const JsonNode& model, const Vocabulary& vocabulary) {
                            .fuse_unknown = model["fuse_unk"].flag_or(false)});
 }
 
-void read_template(const JsonNode& node, TokenizerParts& parts) {
-  size_t texts = 0;
-  for (const JsonNode& item : node["single"].items()) {
+Unigram read_unigram(const JsonNode& model, const Vocabulary& vocabulary, std::vector<double> scores) {
+  if (!model["unk_id"]) model.unsupported("a Unigram model without an unk_id");
+  return {vocabulary,
+          std::move(scores),
+          {.unknown = vocabulary.checked_id(model["unk_id"].integer(), "unk_id"),
+           .byte_fallback = model["byte_fallback"].flag_or(false)}};
+}
+
+// The runs of special tokens before, between and after the texts of the template `name`.
+std::vector<std::vector<TokenId>> tokens_around_texts(const JsonNode& node, std::string_view name,
+                                                      const Vocabulary& vocabulary) {
+  std::vector<std::vector<TokenId>> runs(1);
+  for (const JsonNode& item : node[name].items()) {
     if (item["Sequence"]) {
-      ++texts;
+      runs.emplace_back();
       continue;
     }
-    std::vector<TokenId>& side = texts == 0 ? parts.opening : parts.closing;
     const JsonNode token = node["special_tokens"][item["SpecialToken"]["id"].text()];
     for (const JsonNode& id : token["ids"].items()) {
-      side.push_back(parts.vocabulary.checked_id(id.integer(), "a token of its post_processor"));
+      runs.back().push_back(vocabulary.checked_id(id.integer(), "a token of its post_processor"));
     }
-    if (side.size() > kMostFramingTokens) node.unsupported(fmt::format("longer than {} tokens", kMostFramingTokens));
+    if (runs.back().size() > kMostFramingTokens) {
+      node.unsupported(fmt::format("longer than {} tokens", kMostFramingTokens));
+    }
   }
-  if (texts != 1) node["single"].unsupported("a template that does not hold the text exactly once");
+  return runs;
+}
+
+void read_template(const JsonNode& node, TokenizerParts& parts) {
+  const auto single = tokens_around_texts(node, "single", parts.vocabulary);
+  if (single.size() != 2) node["single"].unsupported("a template that does not hold the text exactly once");
+  parts.opening = single.front();
+  parts.closing = single.back();
+  // Only an encoder is given pairs, and its texts have a closing.
+  if (parts.closing.empty()) return;
+  const auto pair = tokens_around_texts(node, "pair", parts.vocabulary);
+  parts.pair.separator = pair.size() == 3 ? pair[1] : parts.closing;
+  for (const JsonNode& item : node["pair"].items()) {
+    if (const JsonNode text = item["Sequence"]) parts.pair.second_has_type_1 = text["type_id"].integer() != 0;
+  }
 }
 
 // Returns whether the post-processor says which tokens go around a text.
@@ -182,6 +219,8 @@ bool read_post_processor(const JsonNode& node, TokenizerParts& parts) {
     };
     parts.opening = {token("cls")};
     parts.closing = {token("sep")};
+    const bool is_bert = type == "BertProcessing";
+    parts.pair = {.separator = std::vector(is_bert ? 1 : 2, token("sep")), .second_has_type_1 = is_bert};
   } else {
     node.unsupported(fmt::format("of the type '{:.80}'", type));
   }
@@ -233,7 +272,7 @@ TokenizerParts read_json_tokenizer(const fs::path& file) {
                             settings_beside(file, "generation_config.json"), settings_beside(file, "config.json")};
   const Settings& config = settings.front();
   const JsonNode model = root["model"];
-  const bool word_piece = is_word_piece(model);
+  const WordModelType type = type_of(model);
   Normalizer normalizer = read_normalizer(root["normalizer"]);
   PreTokenizer pre_tokenizer = read_pre_tokenizer(root["pre_tokenizer"]);
 
@@ -246,21 +285,22 @@ TokenizerParts read_json_tokenizer(const fs::path& file) {
   TokenizerParts parts{{file.string(), tokens.entries, orthography_of(model, normalizer, pre_tokenizer)}};
   parts.raw_tokens = AddedTokens(parts.vocabulary, std::move(tokens.raw));
   parts.normalized_tokens = AddedTokens(parts.vocabulary, std::move(tokens.normalized));
-  parts.adds_space_prefix = word_piece || pre_tokenizer.find<PreTokenizer::AddPrefix>() != nullptr ||
+  parts.adds_space_prefix = type == WordModelType::word_piece ||
+                            pre_tokenizer.find<PreTokenizer::AddPrefix>() != nullptr ||
                             normalizer.apply({"a"}).text.starts_with(kSpaceMark);
   parts.normalizer = std::move(normalizer);
   parts.pre_tokenizer = std::move(pre_tokenizer);
-  if (word_piece) {
-    parts.word_model = read_word_piece(model, parts.vocabulary);
-  } else {
-    parts.word_model = read_bpe(model, parts.vocabulary);
-  }
+  if (type == WordModelType::bpe) parts.word_model = read_bpe(model, parts.vocabulary);
+  if (type == WordModelType::word_piece) parts.word_model = read_word_piece(model, parts.vocabulary);
+  if (type == WordModelType::unigram)
+    parts.word_model = read_unigram(model, parts.vocabulary, std::move(tokens.scores));
 
   const bool framed = root["post_processor"] && read_post_processor(root["post_processor"], parts);
   read_roles(settings, parts);
   if (!framed) {
     parts.opening = token_if_asked(config, "bos", parts.bos);
     parts.closing = token_if_asked(config, "eos", parts.eos);
+    parts.pair.separator = parts.closing;
   }
   return parts;
 }

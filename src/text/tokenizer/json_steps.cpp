@@ -1,6 +1,9 @@
 #include "text/tokenizer/json_steps.h"
 
+#include <openssl/evp.h>
+
 #include "base/error.h"
+#include "base/sizes.h"
 #include "base/utf8.h"
 
 namespace samovar {
@@ -9,6 +12,7 @@ namespace {
 using Behavior = PreTokenizer::Behavior;
 
 constexpr size_t kMostSteps = 64;
+constexpr size_t kLongestBase64 = 16 * kMiB;
 
 void limit_steps(const JsonNode& node, size_t count) {
   if (count > kMostSteps) node.unsupported(fmt::format("a step beyond the first {}", kMostSteps));
@@ -28,6 +32,25 @@ std::string read_character(const JsonNode& node) {
   const std::string_view text = node.text();
   if (text.empty() || first_character(text).size != text.size()) node.should_be("one character");
   return std::string(text);
+}
+
+std::string read_base64(const JsonNode& node) {
+  const std::string_view text = node.text();
+  if (text.size() > kLongestBase64) node.unsupported(fmt::format("longer than {}", format_bytes(kLongestBase64)));
+  std::vector<unsigned char> bytes(text.size());
+  const int size =
+      EVP_DecodeBlock(bytes.data(), reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
+  const int padding = int{text.ends_with('=')} + int{text.ends_with("==")};  // which OpenSSL decodes as zero bytes
+  if (size < padding) node.should_be("base64");
+  return {bytes.begin(), bytes.begin() + (size - padding)};
+}
+
+// Models that normalize nothing have the step without any rules.
+void add_precompiled(Normalizer& normalizer, const JsonNode& node) {
+  if (node.text_or("").empty()) return;
+  auto charsmap = Charsmap::parse(read_base64(node));
+  if (!charsmap) node.should_be("a charsmap of SentencePiece");
+  normalizer.steps.emplace_back(Normalizer::Precompiled{.charsmap = std::move(*charsmap), .by_grapheme = true});
 }
 
 Behavior read_behavior(const JsonNode& node) {
@@ -53,6 +76,8 @@ void add_steps(Normalizer& normalizer, const JsonNode& node) {
     steps.emplace_back(Normalizer::Prepend{std::string(node["prepend"].text())});
   } else if (type == "Strip") {
     steps.emplace_back(Normalizer::Strip{node["strip_left"].flag_or(true), node["strip_right"].flag_or(true)});
+  } else if (type == "Precompiled") {
+    add_precompiled(normalizer, node["precompiled_charsmap"]);
   } else if (type == "Lowercase") {
     steps.emplace_back(Normalizer::EachCharacter::lowercase);
   } else if (type == "StripAccents") {

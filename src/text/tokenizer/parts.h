@@ -12,10 +12,17 @@
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/unigram.h"
 #include "text/tokenizer/vocabulary.h"
 #include "text/tokenizer/word_piece.h"
 
 namespace samovar {
+
+// How a cross-encoder's two texts are joined, between the opening and the closing of a single text.
+struct PairTemplate {
+  std::vector<TokenId> separator;
+  bool second_has_type_1 = true;  // as in BERT; RoBERTa gives all tokens type 0
+};
 
 struct TokenizerParts {
   Vocabulary vocabulary;
@@ -24,9 +31,10 @@ struct TokenizerParts {
   Normalizer normalizer;
   AddedTokens normalized_tokens;
   PreTokenizer pre_tokenizer;
-  std::variant<WordPiece, Bpe> word_model;
+  std::variant<WordPiece, Bpe, Unigram> word_model;
   std::vector<TokenId> opening;  // goes before the text, like BOS
   std::vector<TokenId> closing;
+  PairTemplate pair;
 
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;

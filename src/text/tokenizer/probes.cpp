@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/utf8.h"
+#include "text/tokenizer/vocabulary.h"
 
 namespace samovar {
 namespace {
@@ -50,6 +51,21 @@ bool give_same_words(WordSplitter one, WordSplitter other) {
   static const std::vector<std::string> kProbes = make_probes();
   return std::ranges::all_of(kProbes,
                              [&](const std::string& probe) { return words_of(one, probe) == words_of(other, probe); });
+}
+
+bool changes_only_spaces(WordSplitter splitter) {
+  const auto then_cut_at_spaces = [](PreTokenizer pre_tokenizer) {
+    pre_tokenizer.add_split(std::string(R"([\s)").append(kSpaceMark).append("]+"), PreTokenizer::Behavior::removed);
+    return pre_tokenizer;
+  };
+  return give_same_words({splitter.normalizer, then_cut_at_spaces(splitter.pre_tokenizer)},
+                         {Normalizer{}, then_cut_at_spaces({})});
+}
+
+std::string joined_words(WordSplitter splitter, const std::string& text) {
+  std::string joined;
+  for (const std::string& word : words_of(splitter, text)) joined += word;
+  return joined;
 }
 
 }  // namespace samovar

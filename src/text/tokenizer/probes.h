@@ -15,4 +15,9 @@ struct WordSplitter {
 // Every text starts with a letter, and is taken as the start of the input.
 bool give_same_words(WordSplitter one, WordSplitter other);
 
+// Whether a text's words are the same as before, once both are cut at white space and at SentencePiece's mark for it.
+bool changes_only_spaces(WordSplitter splitter);
+
+std::string joined_words(WordSplitter splitter, const std::string& text);
+
 }  // namespace samovar

@@ -21,6 +21,11 @@ struct EncodeOptions {
   bool parse_special = true;  // read the names of control tokens in the text as those tokens
 };
 
+struct EncodedPair {
+  std::vector<TokenId> tokens;
+  size_t second_segment = 0;  // tokens from this index on have token type 1; there may be none
+};
+
 class Tokenizer {
  public:
   // From GGUF metadata, or from tokenizer.json and the settings files beside it.
@@ -34,6 +39,9 @@ class Tokenizer {
   ~Tokenizer();
 
   std::vector<TokenId> encode(std::string_view text, EncodeOptions options = {}) const;
+
+  // Two texts as one input of a cross-encoder, such as [CLS] first [SEP] second [SEP].
+  EncodedPair encode_pair(std::string_view first, std::string_view second) const;
 
   // Encodes a rendered chat template. A control token is matched only where it overlaps no byte from a message; the
   // marks change nothing else. A BOS that the model wants is added unless the template wrote it. No EOS is added.

@@ -25,5 +25,17 @@ def encode(ask):
 
 
 @pytest.fixture(scope="module")
+def encode_pair(ask):
+    """encode_pair(path, first, second) gives the ids and their token types."""
+
+    def run(path, first, second):
+        [answer] = ask(path, [f"pair x{first.encode().hex()} x{second.encode().hex()}"])
+        second_segment, *ids = map(int, answer)
+        return ids, [int(index >= second_segment) for index in range(len(ids))]
+
+    return run
+
+
+@pytest.fixture(scope="module")
 def pieces(ask):
     return lambda path: [bytes.fromhex(piece[1:]) for piece in ask(path, ["pieces"])[0]]

@@ -171,8 +171,8 @@ PIPELINES = {
 }
 
 
-def write_gguf(path, model, tokens, types, fill):
-    writer = gguf.GGUFWriter(path, "llama")
+def write_gguf(path, model, tokens, types, fill, architecture="llama"):
+    writer = gguf.GGUFWriter(path, architecture)
     writer.add_tokenizer_model(model)
     writer.add_token_list(tokens)
     writer.add_token_types(types)
@@ -183,8 +183,10 @@ def write_gguf(path, model, tokens, types, fill):
     return path
 
 
-def test_word_piece_matches_in_the_spelling_of_gguf(download, compare, tmp_path):
-    oracle = Tokenizer.from_file(str(download("google-bert/bert-base-uncased", "tokenizer.json") / "tokenizer.json"))
+@pytest.mark.parametrize("repository", ["google-bert/bert-base-uncased", "google-bert/bert-base-cased"])
+def test_word_piece_matches_in_the_spelling_of_gguf(repository, download, compare, tmp_path):
+    """As from older converters, no key says whether the model is cased."""
+    oracle = Tokenizer.from_file(str(download(repository, "tokenizer.json") / "tokenizer.json"))
     path = write_gguf(tmp_path / "bert.gguf", "bert", *gguf_word_pieces(oracle), lambda writer: None)
     compare(oracle, path, [*TEXTS, "the▁cat", "a" * 100, "a" * 101])
 
@@ -336,33 +338,95 @@ def test_unknown_characters_match(fuse_unk, character_model, compare):
     compare(fallback_tokenizer(character_model, byte_fallback=False, fuse_unk=fuse_unk))
 
 
-def test_gguf_scores_match_sentencepiece(encode, tmp_path):
+def train_sentencepiece(**options):
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(text for text in CORPUS if "\0" not in text),
         model_writer=model,
-        model_type="bpe",
-        vocab_size=1500,
-        byte_fallback=True,
         character_coverage=0.98,
-        normalization_rule_name="identity",
-        remove_extra_whitespaces=False,
-        allow_whitespace_only_pieces=True,
         minloglevel=2,
+        **options,
     )
-    oracle = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+
+
+def write_sentencepiece_gguf(path, model, oracle, fill=lambda writer: None, architecture="llama"):
+    """As converters do, it calls user-defined symbols normal tokens."""
     ids = range(oracle.vocab_size())
     kinds = gguf.TokenType
-    types = [kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL]
-    types += [kinds.BYTE if oracle.is_byte(id) else kinds.NORMAL for id in ids[3:]]
-    path = write_gguf(
-        tmp_path / "vocabulary.gguf",
-        "llama",
-        [oracle.id_to_piece(id) for id in ids],
-        types,
-        lambda writer: writer.add_token_scores([oracle.get_score(id) for id in ids]),
-    )
+    tests = {kinds.UNKNOWN: oracle.is_unknown, kinds.CONTROL: oracle.is_control, kinds.BYTE: oracle.is_byte}
+    types = [next((kind for kind, test in tests.items() if test(id)), kinds.NORMAL) for id in ids]
+
+    def fill_with_scores(writer):
+        writer.add_token_scores([oracle.get_score(id) for id in ids])
+        fill(writer)
+
+    return write_gguf(path, model, [oracle.id_to_piece(id) for id in ids], types, fill_with_scores, architecture)
+
+
+LLAMA2_TRAINING = {
+    "model_type": "bpe",
+    "vocab_size": 1500,
+    "byte_fallback": True,
+    "normalization_rule_name": "identity",
+    "remove_extra_whitespaces": False,
+    "allow_whitespace_only_pieces": True,
+}
+
+
+def test_gguf_scores_match_sentencepiece(encode, tmp_path):
+    oracle = train_sentencepiece(**LLAMA2_TRAINING)
+    path = write_sentencepiece_gguf(tmp_path / "vocabulary.gguf", "llama", oracle)
     assert encode(path, "plain", TEXTS) == oracle.encode(TEXTS)
+
+
+def test_ollamas_gemma3_matches_sentencepiece(encode, tmp_path):
+    """It has no add_space_prefix, and flags for tokens that no one adds."""
+    symbols = ["<think>", "\n\n", "▁▁", "▁▁▁"]
+    oracle = train_sentencepiece(**LLAMA2_TRAINING, add_dummy_prefix=False, user_defined_symbols=symbols)
+
+    def fill(writer):
+        writer.add_tokenizer_pre("default")
+        for role in ("padding", "unknown"):
+            writer.add_bool(f"tokenizer.ggml.add_{role}_token", False)
+
+    path = write_sentencepiece_gguf(tmp_path / "vocabulary.gguf", "llama", oracle, fill, "gemma3")
+    texts = [text.replace("▁", " ") for text in TEXTS]
+    assert encode(path, "plain", texts) == oracle.encode(texts)
+
+
+def test_ollamas_gemma4_matches_though_it_calls_itself_llama(character_model, compare, tmp_path):
+    oracle = fallback_tokenizer(character_model)
+    oracle.normalizer = norm.Replace(" ", "▁")
+    oracle.add_special_tokens(["<unk>", "<s>", "</s>"])
+    tokens = [oracle.id_to_token(id) for id in range(oracle.get_vocab_size())]
+
+    def fill(writer):
+        writer.add_tokenizer_pre("gemma4")
+        writer.add_token_merges([" ".join(pair) for pair in character_model[1]])
+        writer.add_token_scores(list(map(float, range(len(tokens)))))
+        writer.add_bos_token_id(1)
+        writer.add_add_bos_token(False)
+
+    types = [gguf.TokenType.CONTROL] * 3 + [gguf.TokenType.NORMAL] * (len(tokens) - 3)
+    compare(oracle, write_gguf(tmp_path / "vocabulary.gguf", "llama", tokens, types, fill, "gemma4"))
+
+
+@pytest.mark.parametrize(
+    "post_processor",
+    [
+        processors.BertProcessing(("</s>", 2), ("<s>", 1)),
+        processors.RobertaProcessing(("</s>", 2), ("<s>", 1)),
+        processors.TemplateProcessing("<s> $A </s>", "<s> $A </s> $B:1 </s>:1", [("<s>", 1), ("</s>", 2)]),
+        processors.TemplateProcessing("<s> $A </s>", "<s> $A </s> </s> $B </s>", [("<s>", 1), ("</s>", 2)]),
+    ],
+)
+def test_pairs_match(post_processor, character_model, encode_pair, tmp_path):
+    oracle = fallback_tokenizer(character_model)
+    oracle.post_processor = post_processor
+    oracle.save(str(tmp_path / "tokenizer.json"))
+    expected = oracle.encode("the", "quick")
+    assert encode_pair(tmp_path, "the", "quick") == (expected.ids, expected.type_ids)
 
 
 def test_marks_change_nothing_where_messages_hold_no_control_token(byte_model, ask, tmp_path):

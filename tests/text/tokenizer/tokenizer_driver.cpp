@@ -3,16 +3,31 @@
 //   full BYTES                 the ids, with special tokens added and parsed
 //   plain BYTES                the ids, with neither
 //   chat BYTES [BEGIN END]...  the ids of a chat, in which these ranges came from messages
+//   pair BYTES BYTES           the index at which token type 1 begins, and the ids of the two texts as a pair
 //   pieces                     the bytes of every token
+//   names                      every name that tokenizer.ggml.pre may hold
 #include <iostream>
 #include <sstream>
 #include <string>
 
 #include "base/error.h"
+#include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace samovar {
 namespace {
+
+std::string bytes_of(const std::string& hex) {
+  std::string bytes;
+  for (size_t at = 1; at < hex.size(); at += 2) bytes += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  return bytes;
+}
+
+std::string list_of(const std::vector<TokenId>& tokens) {
+  std::string list;
+  for (const TokenId id : tokens) list += fmt::format(" {}", index_of(id));
+  return list;
+}
 
 std::string answer(const Tokenizer& tokenizer, const std::string& line) {
   std::istringstream request(line);
@@ -27,16 +42,18 @@ std::string answer(const Tokenizer& tokenizer, const std::string& line) {
     }
     return reply;
   }
-  MarkedText text;
-  for (size_t at = 1; at < hex.size(); at += 2) {
-    text.text += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  if (mode == "names") {
+    for (const NamedPipeline& pipeline : named_pipelines()) reply += fmt::format(" {}", pipeline.names);
+    return reply;
   }
+  if (std::string second; mode == "pair" && request >> second) {
+    const EncodedPair pair = tokenizer.encode_pair(bytes_of(hex), bytes_of(second));
+    return std::to_string(pair.second_segment) + list_of(pair.tokens);
+  }
+  MarkedText text{bytes_of(hex)};
   for (ByteRange range; request >> range.begin >> range.end;) text.from_messages.push_back(range);
   const EncodeOptions options{.add_special = mode == "full", .parse_special = mode == "full"};
-  for (const TokenId id : mode == "chat" ? tokenizer.encode_chat(text) : tokenizer.encode(text.text, options)) {
-    reply += fmt::format(" {}", index_of(id));
-  }
-  return reply;
+  return list_of(mode == "chat" ? tokenizer.encode_chat(text) : tokenizer.encode(text.text, options));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace samovar::test {
 namespace {
 
-constexpr std::string_view kSample = "ab <s>a's  Ab\n12 e\u0301中\xFF <t> ＜s＞";
+constexpr std::string_view kSample = "ab <s>a's  Ab\n12 e\u0301中\xFF\x01 <t> ＜s＞";
 
 std::string key(const std::string& name) { return counted("tokenizer.ggml." + name); }
 
@@ -18,13 +18,19 @@ std::string text_list(const std::vector<std::string>& texts) {
   return list;
 }
 
+// One rule, which turns the byte 1 into "ab": the trie's size, a root, a node and a value, and the replacement.
+std::string tiny_charsmap() { return raw(uint32_t{12}, uint32_t{0}, uint32_t{0xD01}, uint32_t{1} << 31) + "ab" + '\0'; }
+constexpr std::string_view kCharsmapInBase64 = "DAAAAAAAAAABDQAAAAAAgGFiAA==";
+
 std::string gguf_vocabulary(const std::string& model) {
   return GgufFile{.values = {key("model") + raw(kText) + counted(model), key("pre") + raw(kText) + counted("qwen2"),
                              key("tokens") + text_list({"a", "b", "ab", "▁", "<s>", "<0xFF>"}),
                              key("token_type") + raw(kList, kU32, uint64_t{6}, 1, 1, 1, 1, 3, 1),
                              key("scores") + raw(kList, kF32, uint64_t{6}, 0.F, -1.F, -2.F, -3.F, 0.F, 0.F),
                              key("merges") + text_list({"a b"}), key("bos_token_id") + raw(kU32, 4),
-                             key("unknown_token_id") + raw(kU32, 0), key("add_bos_token") + raw(kBool, true)}}
+                             key("unknown_token_id") + raw(kU32, 0), key("add_bos_token") + raw(kBool, true),
+                             key("eos_token_id") + raw(kU32, 4), key("remove_extra_whitespaces") + raw(kBool, true),
+                             key("precompiled_charsmap") + raw(kList, kU8) + counted(tiny_charsmap())}}
       .bytes();
 }
 
@@ -33,6 +39,14 @@ std::string json_tokenizer(std::string_view sections, std::string_view model) {
                      R"({{"id":8,"content":"<t>","single_word":true,"rstrip":true}}],"model":{{{},"unk_token":"a",)"
                      R"("vocab":{{"a":0,"b":1,"ab":2,"▁":3,"Ġ":4,"##b":5,"<0xFF>":6}}}}}})",
                      sections, model);
+}
+
+std::string json_unigram() {
+  return fmt::format(
+      R"({{"normalizer":{{"type":"Precompiled","precompiled_charsmap":"{}"}},)"
+      R"("pre_tokenizer":{{"type":"Metaspace","replacement":"▁"}},"model":{{"type":"Unigram","unk_id":0,)"
+      R"("byte_fallback":true,"vocab":[["<unk>",0],["a",-1],["b",-2.5],["▁ab",-3],["<0xFF>",0]]}}}})",
+      kCharsmapInBase64);
 }
 
 Tokenizer load(std::string_view file) {
@@ -53,6 +67,8 @@ std::vector<std::string> fuzz_seeds() {
       gguf_vocabulary("gpt2"),
       gguf_vocabulary("llama"),
       gguf_vocabulary("bert"),
+      gguf_vocabulary("t5"),
+      json_unigram(),
       json_tokenizer(R"("normalizer":{"type":"NFKC"},"pre_tokenizer":{"type":"ByteLevel"})", kBpe) + '\0' +
           R"({"add_bos_token":true,"bos_token":"<s>","eos_token_id":[1],"added_tokens_decoder":{"9":{"content":"A"}}})",
       json_tokenizer(R"j("pre_tokenizer":{"type":"Split","behavior":"Contiguous","invert":true,"pattern":)j"
@@ -75,7 +91,7 @@ std::vector<std::string> fuzz_words() {
   return words_in(R"w(NFC NFD NFKD Lowercase StripAccents Digits Punctuation Whitespace WhitespaceSplit Removed )w"
                   R"w(CharDelimiterSplit MergedWithPrevious MergedWithNext String "normalized":true, null false -1 )w"
                   R"w(\\p{ \\p{^Han} \\w \\W \\h \\B \\K \\z \\u4E00 \\x{ (?<= (?= (?m: (?i) (?: && [^ [:alpha:] )w"
-                  R"w({,2} {2}? ++ *? ▁ <|im_end|> <0x41> llama-bpe tekken falcon )w"
+                  R"w({,2} {2}? ++ *? ▁ <|im_end|> <0x41> llama-bpe tekken falcon gemma4 default 1e308 )w"
                   "\u0323 \u0307 \u1112\u1161 \uFDFA İ 😀");
 }
 
@@ -90,6 +106,7 @@ void fuzz(std::string_view input) {
   };
   check(tokenizer.encode(text));
   check(tokenizer.encode(text, {.add_special = false, .parse_special = false}));
+  check(tokenizer.encode_pair(text, text).tokens);
   if (text.size() >= 3) check(tokenizer.encode_chat({text, {{text.size() / 3, text.size() - 1}}}));
 }
 

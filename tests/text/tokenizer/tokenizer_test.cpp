@@ -7,6 +7,7 @@
 
 #include "base/sizes.h"
 #include "base/text_file.h"
+#include "formats/model_bytes.h"
 #include "support/files.h"
 #include "support/sanitizers.h"
 #include "text/tokenizer/named_pipelines.h"
@@ -208,6 +209,25 @@ TEST(Normalizer, KeepsBrokenBytesAndMarks) {
   EXPECT_THAT(result.from_messages, ElementsAre(ByteRange{5, 8}));
 }
 
+// The trie's size, its units, and the replacement "x". A node holds its byte, 0x100 if a rule ends there, and from
+// bit 10 on the offset to its children.
+std::optional<Charsmap> charsmap_of(uint32_t node, uint32_t value) {
+  return Charsmap::parse(test::raw(uint32_t{12}, uint32_t{0}, node, value | 1U << 31) + 'x' + '\0');
+}
+
+TEST(Charsmap, RulesThatLeadOutsideItAreRefused) {
+  constexpr uint32_t kRuleForByte1 = 0x101;
+  EXPECT_EQ(charsmap_of(kRuleForByte1 | 3 << 10, 0).value().longest_rule("\x01z").value().replacement, "x");
+  EXPECT_FALSE(charsmap_of(kRuleForByte1 | 3 << 10, 2));
+  EXPECT_FALSE(charsmap_of(kRuleForByte1 | 4 << 10, 0));
+}
+
+TEST(Charsmap, ACycleInTheTrieDoesNotMakeTheWorkQuadratic) {
+  const Normalizer normalizer{{Normalizer::Precompiled{charsmap_of(1 | 1 << 10, 0).value()}}};
+  const std::string text = repeat("\x01", kLongRun);
+  EXPECT_TRUE(normalizer.apply({text}).text == text);
+}
+
 class JsonTokenizer : public testing::Test {
  protected:
   // A small valid file. Of two equal keys the first counts, so `sections` and `model` override its own.
@@ -240,6 +260,19 @@ TEST_F(JsonTokenizer, MergingMakesNoControlToken) {
   const Tokenizer tokenizer = open("", R"("vocab": {"<": 0, "s": 1, ">": 2, "<s": 3, "<s>": 6},
                                           "merges": [["<", "s"], ["<s", ">"]], "ignore_merges": true,)");
   EXPECT_THAT(numbers(tokenizer.encode("<s>", kPlain)), ElementsAre(3, 2));
+}
+
+constexpr std::string_view kUnigram = R"("type": "Unigram", "unk_id": 0,
+    "vocab": [["?", 0], ["a", -1], ["aa", -1.5], ["<", -9], ["s", -9], [">", -9], ["<s>", 0]],)";
+
+TEST_F(JsonTokenizer, UnigramMakesNoControlToken) {
+  EXPECT_THAT(numbers(open("", kUnigram).encode_chat(marked("«<s>»<s>"))), ElementsAre(3, 4, 5, 6));
+}
+
+TEST_F(JsonTokenizer, UnigramEncodesAMegabyteOfOneThing) {
+  const Tokenizer tokenizer = open("", kUnigram);
+  EXPECT_TRUE(tokenizer.encode(repeat("a", kLongRun)) == std::vector(kLongRun / 2, TokenId{2}));
+  EXPECT_THAT(numbers(tokenizer.encode("a" + repeat("\xFF中", kLongRun) + "a")), ElementsAre(1, 0, 1));
 }
 
 TEST_F(JsonTokenizer, ReadsTheSettingsBesideIt) {
@@ -310,8 +343,15 @@ TEST_F(JsonTokenizer, RefusesWhatItCannotRead) {
   };
   for (const Case& bad : std::initializer_list<Case>{
            {"[", "", "is not valid JSON"},
-           {"", R"("type": "Unigram",)", "model is of the type 'Unigram'"},
-           {R"("normalizer": {"type": "Precompiled"},)", "", "'Precompiled'"},
+           {"", R"("type": "WordLevel",)", "model is of the type 'WordLevel'"},
+           {R"("normalizer": {"type": "Nmt"},)", "", "'Nmt'"},
+           {R"("normalizer": {"type": "Precompiled", "precompiled_charsmap": "a?=="},)", "", "should be base64"},
+           {R"("normalizer": {"type": "Precompiled", "precompiled_charsmap": "BAAAAAA="},)", "",
+            "should be a charsmap"},
+           {"", R"("type": "Unigram", "vocab": [["a", 0]],)", "without an unk_id"},
+           {"", R"("type": "Unigram", "unk_id": 9, "vocab": [["a", 0]],)", "gives unk_id the id 9"},
+           {"", R"("type": "Unigram", "unk_id": 0, "vocab": [["a", "b"]],)", "pairs of a text and a score"},
+           {"", R"("type": "Unigram", "unk_id": 0, "vocab": [["a", -1e300]],)", "gives token 0 the score -1e+300"},
            {R"("pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "UnicodeScripts"}]},)", "",
             "pretokenizers[0] is of the type 'UnicodeScripts'"},
            {R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a"}},)", "", "the pattern '[a'"},
@@ -347,10 +387,11 @@ Settings small_metadata(const char* model) {
 TEST(GgufTokenizer, GenerationEndsOnListedAndWellKnownTokens) {
   Settings metadata = small_metadata("gpt2");
   metadata.set("tokenizer.ggml.tokens", Settings::Texts{"a", "b", "ab", "x", "y", "z", "<|im_start|>", "<|im_end|>"});
+  metadata.set("tokenizer.ggml.eos_token_ids", Settings::Integers{1, 2});
   metadata.set("tokenizer.ggml.eos_token_id", int64_t{3});
   metadata.set("tokenizer.ggml.eot_token_id", int64_t{4});
   metadata.set("tokenizer.ggml.eom_token_id", int64_t{5});
-  EXPECT_THAT(numbers(read_gguf_tokenizer(metadata).generation_ends), testing::UnorderedElementsAre(3, 4, 5, 7));
+  EXPECT_THAT(numbers(read_gguf_tokenizer(metadata).generation_ends), testing::UnorderedElementsAre(1, 2, 3, 4, 5, 7));
 }
 
 TEST(GgufTokenizer, RefusesWhatItCannotRead) {
@@ -361,7 +402,11 @@ TEST(GgufTokenizer, RefusesWhatItCannotRead) {
   };
   EXPECT_EQ(error_with("gpt2", "pre", std::string()), "no error");
   EXPECT_THAT(error_with("gpt2", "pre", std::string("gpt")), HasSubstr("pre-tokenizer 'gpt'"));
-  EXPECT_THAT(error_with("t5", "pre", std::string()), HasSubstr("kind 't5'"));
+  EXPECT_THAT(error_with("rwkv", "pre", std::string()), HasSubstr("kind 'rwkv'"));
+  EXPECT_THAT(error_with("gpt2", "normalizer.nfkc", true), HasSubstr("sets tokenizer.ggml.normalizer.nfkc"));
+  EXPECT_THAT(error_with("t5", "pre", std::string()), HasSubstr("unknown_token_id"));
+  EXPECT_THAT(error_with("t5", "precompiled_charsmap", Settings::Integers{8, 0, 0, 0, 0}), HasSubstr("no charsmap"));
+  EXPECT_THAT(error_with("t5", "precompiled_charsmap", Settings::Texts{"A"}), HasSubstr("precompiled_charsmap"));
   EXPECT_THAT(error_with("gpt2", "tokens", Settings::Texts{}), HasSubstr("has no tokens"));
   EXPECT_THAT(error_with("gpt2", "merges", Settings::Texts{"a c"}), HasSubstr("a merge"));
   EXPECT_THAT(error_with("gpt2", "eos_token_id", int64_t{3}), HasSubstr("the id 3, but has 3 tokens"));

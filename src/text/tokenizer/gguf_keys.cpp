@@ -1,0 +1,47 @@
+#include "text/tokenizer/gguf_keys.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "text/tokenizer/gguf_conventions.h"
+
+namespace samovar {
+namespace {
+
+constexpr auto kKeysInEffect = std::to_array<std::string_view>(
+    {"model", "pre", "tokens", "token_type", "scores", "merges", "add_bos_token", "add_eos_token", "add_sep_token",
+     "add_space_prefix", "remove_extra_whitespaces", "precompiled_charsmap", "normalizer.lowercase",
+     "normalizer.strip_accents", "suppress_tokens"});
+
+constexpr auto kHarmlessKeys = std::to_array<std::string_view>({
+    "token_type_count",  // the model's table of token types says the same
+    "added_tokens",      // they are among the tokens too
+    // Ollama writes such a flag for every special token, and neither it nor llama.cpp acts on these.
+    "add_unknown_token",
+    "add_padding_token",
+    "add_mask_token",
+    "add_cls_token",
+    "add_seperator_token",
+});
+
+bool is_known_key(std::string_view name) {
+  const bool gives_a_token_a_role = name.ends_with("_token_id") || name.ends_with("_token_ids");
+  return gives_a_token_a_role || std::ranges::count(kKeysInEffect, name) + std::ranges::count(kHarmlessKeys, name) > 0;
+}
+
+}  // namespace
+
+void refuse_unknown_tokenizer_keys(const Settings& metadata) {
+  const std::string prefix = gguf_tokenizer_key("");
+  for (const auto& [key, value] : metadata.values()) {
+    if (!key.starts_with(prefix) || is_known_key(key.substr(prefix.size()))) continue;
+    fail(
+        "{} sets {:.80}, which samovar does not know and which may change the tokens. Use the model's Hugging Face "
+        "folder.",
+        metadata.source(), escape_controls(key));
+  }
+}
+
+}  // namespace samovar
