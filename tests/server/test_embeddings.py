@@ -149,8 +149,14 @@ def test_a_cross_encoder_matches_transformers(reranker, cross_encoder, serve, tm
     assert_close(scores(reranker, *ask), cross_encoder.scores, 1e-4)
     whole = convert_bert_to_gguf(cross_encoder.folder, tmp_path / "a.gguf", heads=("pooler.dense", "classifier"))
     assert scores(serve("-m", whole, *EXACT), *ask) == scores(reranker, *ask)
-    partial = convert_bert_to_gguf(cross_encoder.folder, tmp_path / "b.gguf", heads=("classifier",))
-    assert "lacks BERT's pooler" in serve("-m", partial).log
+
+
+def test_a_cross_encoder_without_its_pooler_is_refused_with_the_remedy(refusal, cross_encoder, tmp_path):
+    """llama.cpp's converter writes it so."""
+    path = convert_bert_to_gguf(cross_encoder.folder, tmp_path / "a.gguf", heads=("classifier",))
+    message = refusal("serve", "-m", path)
+    assert "lacks BERT's pooler" in message
+    assert "'samovar convert'" in message
 
 
 def test_a_pooled_decoder_matches_transformers_and_reuses_its_cache(serve, decoder, tmp_path):
