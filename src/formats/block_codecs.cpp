@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <utility>
 
 #include "formats/block_bytes.h"
 
@@ -38,6 +39,13 @@ int group_nibble(const std::byte* nibbles, int group, int i) {
 
 // Each 32 bytes hold four groups, two bits above each other.
 int bit_pair(const std::byte* pairs, int i) { return bits(pairs[i / 128 * 32 + i % 32], i % 128 / 32 * 2, 2); }
+
+// A byte is a fraction of 256, and this is one of its digits in base 3.
+int ternary_digit(std::byte fraction, int place) {
+  int rest = std::to_integer<int>(fraction);
+  for (int i = 0; i < place; ++i) rest = rest * 3 % 256;
+  return rest * 3 / 256;
+}
 
 // A block with a NaN or an infinity gets a scale that is one too, so that it is not hidden.
 float largest_by_magnitude(const float* weights) {
@@ -131,6 +139,35 @@ void decode_q6_k(const std::byte* block, float* weights) {
     const float scale = factor * static_cast<float>(read<int8_t>(block + 192 + i / 16));
     weights[i] = scale * static_cast<float>((low | high << 4) - 32);
   }
+}
+
+// An f16 scale, and a bit for each weight's sign.
+void decode_q1_0(const std::byte* block, float* weights) {
+  const float scale = read_f16(block);
+  for (int i = 0; i < 128; ++i) weights[i] = bits(block[2 + i / 8], i % 8, 1) != 0 ? scale : -scale;
+}
+
+// An f16 scale, and four consecutive weights in each byte.
+void decode_q2_0(const std::byte* block, float* weights) {
+  const float scale = read_f16(block);
+  for (int i = 0; i < 64; ++i) weights[i] = scale * static_cast<float>(bits(block[2 + i / 4], i % 4 * 2, 2) - 1);
+}
+
+// Three rows of bytes, and an f16 scale. The weights are a row's first digits, then its second digits, and so on.
+void decode_tq1_0(const std::byte* block, float* weights) {
+  const float scale = read_f16(block + 52);
+  for (const auto& [length, digits] : {std::pair{32, 5}, std::pair{16, 5}, std::pair{4, 4}}) {
+    for (int i = 0; i < length * digits; ++i) {
+      *weights++ = scale * static_cast<float>(ternary_digit(block[i % length], i / length) - 1);
+    }
+    block += length;
+  }
+}
+
+// The bit pairs, and an f16 scale.
+void decode_tq2_0(const std::byte* block, float* weights) {
+  const float scale = read_f16(block + 64);
+  for (int i = 0; i < 256; ++i) weights[i] = scale * static_cast<float>(bit_pair(block, i) - 1);
 }
 
 void encode_f32(const float* weights, std::byte* block) { write(block, *weights); }

@@ -34,12 +34,17 @@ constexpr std::array kFormats{
     BlockFormat{BlockType::iq4_xs, "IQ4_XS", 256, 136, decode_iq4_xs, encode_iq4_xs},
     BlockFormat{BlockType::mxfp4, "MXFP4", 32, 17, decode_mxfp4, nullptr},
     BlockFormat{BlockType::nvfp4, "NVFP4", 64, 36, decode_nvfp4, nullptr},
+    BlockFormat{BlockType::iq1_s, "IQ1_S", 256, 50, decode_iq1_s, nullptr},
+    BlockFormat{BlockType::iq1_m, "IQ1_M", 256, 56, decode_iq1_m, nullptr},
+    BlockFormat{BlockType::q1_0, "Q1_0", 128, 18, decode_q1_0, nullptr},
+    BlockFormat{BlockType::q2_0, "Q2_0", 64, 18, decode_q2_0, nullptr},
+    BlockFormat{BlockType::tq1_0, "TQ1_0", 256, 54, decode_tq1_0, nullptr},
+    BlockFormat{BlockType::tq2_0, "TQ2_0", 256, 66, decode_tq2_0, nullptr},
 };
 
 // Types that are only ever named, in the message that refuses them.
 constexpr std::pair<uint32_t, std::string_view> kOtherTypes[]{
-    {9, "Q8_1"}, {15, "Q8_K"},  {19, "IQ1_S"}, {24, "I8"},    {25, "I16"},  {26, "I32"},  {27, "I64"},
-    {28, "F64"}, {29, "IQ1_M"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {41, "Q1_0"}, {42, "Q2_0"},
+    {9, "Q8_1"}, {15, "Q8_K"}, {24, "I8"}, {25, "I16"}, {26, "I32"}, {27, "I64"}, {28, "F64"},
 };
 
 }  // namespace

@@ -27,13 +27,19 @@ enum class BlockType : uint32_t {
   iq2_xxs = 16,
   iq2_xs = 17,
   iq3_xxs = 18,
+  iq1_s = 19,
   iq4_nl = 20,
   iq3_s = 21,
   iq2_s = 22,
   iq4_xs = 23,
+  iq1_m = 29,
   bf16 = 30,
+  tq1_0 = 34,
+  tq2_0 = 35,
   mxfp4 = 39,
   nvfp4 = 40,
+  q1_0 = 41,
+  q2_0 = 42,
   f8_e4m3 = 43,
 };
 
@@ -50,6 +56,11 @@ struct BlockFormat {
 
 std::span<const BlockFormat> block_formats();
 const BlockFormat& format_of(BlockType type);
+
+// Whether a block ends with its one f16 scale. Most begin with it.
+constexpr bool has_scale_last(BlockType type) {
+  return type == BlockType::q3_k || type == BlockType::q6_k || type == BlockType::tq1_0 || type == BlockType::tq2_0;
+}
 
 // Nothing for a type that samovar cannot compute with.
 std::optional<BlockType> block_type_with_id(uint32_t gguf_id);

@@ -11,11 +11,11 @@ using namespace block_bytes;
 
 namespace {
 
-// Eight weights of an IQ2 or IQ3 block.
+// Eight weights of an IQ1, IQ2 or IQ3 block.
 struct Eight {
   float scale;
   uint32_t entry;
-  uint32_t signs;  // a bit for each
+  uint32_t signs;  // the top bit of each one's nibble
 };
 
 template <class Read>
@@ -34,6 +34,11 @@ uint32_t with_eighth_sign(uint32_t signs) { return (signs & 127U) | (std::popcou
 
 float half_step_scale(const std::byte* block, uint32_t step, float unit) {
   return read_f16(block) * (0.5F + static_cast<float>(step)) * unit;
+}
+
+// `index` has eleven bits, and `step` three. All eight weights are shifted the same way.
+Eight iq1_eight(float factor, uint32_t step, uint32_t index, bool is_shifted_down) {
+  return {factor * static_cast<float>(2 * (step & 7U) + 1) / 8, kIq1Book.entries[index], is_shifted_down ? 255U : 0U};
 }
 
 int nibble_in_turn(const std::byte* nibbles, int i) { return bits(nibbles[i / 2], i % 2 * 4, 4); }
@@ -69,6 +74,28 @@ void decode_nvfp4(const std::byte* block, float* weights) {
     const int code = bits(block[4 + i / 16 * 8 + i % 8], i % 16 / 8 * 4, 4);
     weights[i] = scale * static_cast<float>(kTwiceFp4Levels.of[code]);
   }
+}
+
+// A factor, 32 indices, and for each group 16 bits: three more for each of its indices, three of scale, and the shift.
+void decode_iq1_s(const std::byte* block, float* weights) {
+  decode_eights(kIq1Levels, weights, [&](int i) {
+    const uint32_t high = read<uint16_t>(block + 34 + i / 4 * 2);
+    const uint32_t index = read<uint8_t>(block + 2 + i) | (high >> i % 4 * 3 & 7U) << 8;
+    return iq1_eight(read_f16(block), high >> 12, index, high >> 15 != 0);
+  });
+}
+
+// 32 indices, and for each a nibble: three more bits, and the shift. Then four times 16 bits: the 3-bit scales of four
+// runs of 16 weights, and a nibble of the f16 factor.
+void decode_iq1_m(const std::byte* block, float* weights) {
+  const auto scales = [&](int i) -> uint32_t { return read<uint16_t>(block + 48 + 2 * i); };
+  uint16_t factor = 0;
+  for (int i = 0; i < 4; ++i) factor |= scales(i) >> 12 << 4 * i;
+  decode_eights(kIq1Levels, weights, [&](int i) {
+    const int high = nibble_in_turn(block + 32, i);
+    const uint32_t index = read<uint8_t>(block + i) | (high & 7) << 8;
+    return iq1_eight(from_f16(factor), scales(i / 8) >> i / 2 % 4 * 3, index, high >= 8);
+  });
 }
 
 // After the factor, each group has four indices, and a word of four times seven signs and a scale.

@@ -159,21 +159,33 @@ Entry read_entry(Reader& reader) {
   return {std::move(tensor), reader.read<uint64_t>()};
 }
 
-// Tensors that overlap mean a damaged header, or a fork's type that has taken a known id.
-std::vector<Tensor> locate_all(const Reader& reader, std::vector<Entry> entries, uint64_t data_start) {
+// Forks of llama.cpp have other layouts under the newest ids. Only a tensor's size gives them away.
+void check_layout(const Tensor& tensor, uint64_t room, uint64_t alignment) {
+  const bool id_is_shared = tensor.type && *tensor.type >= BlockType::q1_0;
+  if (!id_is_shared || (room >= tensor.size && room <= round_up(tensor.size, alignment))) return;
+  fail(
+      "{}: tensor {} takes {} bytes, but as {} it would take {}. The file is for a fork of llama.cpp that gives this "
+      "type's number another meaning; use a file for llama.cpp itself.",
+      tensor.file, tensor.name, room, tensor.type_name, tensor.size);
+}
+
+std::vector<Tensor> locate_all(const Reader& reader, std::vector<Entry> entries, uint64_t alignment) {
+  const uint64_t data_start = round_up(reader.offset(), alignment);
   std::ranges::stable_sort(entries, {}, &Entry::offset);
   std::vector<Tensor> tensors;
-  uint64_t previous_end = 0;
+  uint64_t previous_start = 0;
   for (auto& [tensor, offset] : entries) {
-    if (offset < previous_end) {
+    if (!tensors.empty()) check_layout(tensors.back(), offset - previous_start, alignment);
+    if (!tensors.empty() && offset - previous_start < tensors.back().size) {
       reader.damaged(
           fmt::format("has less room for tensor {} than type {} needs", tensors.back().name, tensors.back().type_name));
     }
     if (offset > UINT64_MAX - data_start) reader.damaged(fmt::format("puts tensor {} beyond any file", tensor.name));
     locate_tensor(tensor, reader.file(), data_start + offset);
-    previous_end = offset + tensor.size;
+    previous_start = offset;
     tensors.push_back(std::move(tensor));
   }
+  if (!tensors.empty()) check_layout(tensors.back(), reader.file().size - data_start - previous_start, alignment);
   return tensors;
 }
 
@@ -197,7 +209,7 @@ GgufHeader parse_gguf(const FileHead& file) {
   if (!std::has_single_bit(alignment) || alignment > kGiB) {
     reader.damaged(fmt::format("has an alignment of {}, which is no usable power of two", alignment));
   }
-  return {std::move(metadata), locate_all(reader, std::move(entries), round_up(reader.offset(), alignment))};
+  return {std::move(metadata), locate_all(reader, std::move(entries), alignment)};
 }
 
 std::vector<GgufValue> stored_gguf_values(const FileHead& file) {

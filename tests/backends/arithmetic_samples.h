@@ -28,6 +28,16 @@ inline PlanShape narrow_shape(CacheType type) {
   return {.layer_count = 1, .width = 32, .hidden_width = 32, .head_count = 2, .store = {1, {32, type}, {32, type}}};
 }
 
+// Of up to eight: a layer has seven matrices, and the embedding is the eighth.
+inline Sample sample_of_types(std::span<const BlockType> types) {
+  return {{.types = {types.begin(), types.end()},
+           .layer_count = 1,
+           .width = 256,
+           .hidden_width = 256,
+           .store = {1, {64, CacheType::f16}, {64, CacheType::f16}}}};
+}
+
+// That every back end has.
 inline std::vector<Sample> samples_of_every_kernel() {
   std::vector<Sample> samples{{narrow_shape(CacheType::f16), 261}, {{.expert_count = 5, .has_extras = true}, 9}};
   for (const CacheType type : kCacheTypes) samples.push_back({narrow_shape(type), kPageTokens + 5});
@@ -36,26 +46,18 @@ inline std::vector<Sample> samples_of_every_kernel() {
   Sample& windowed = samples.emplace_back(Sample{narrow_shape(CacheType::f16), 20});
   windowed.shape.store.window = 7;
 
-  // A layer has seven matrices, and the embedding is the eighth.
-  for (size_t first = 0; first < block_formats().size(); first += 8) {
-    PlanShape shape{.types = {},
-                    .layer_count = 1,
-                    .width = 256,
-                    .hidden_width = 256,
-                    .store = {1, {64, CacheType::f16}, {64, CacheType::f16}}};
-    for (const BlockFormat& format :
-         block_formats().subspan(first, std::min<size_t>(8, block_formats().size() - first)))
-      shape.types.push_back(format.type);
-    samples.push_back({shape});
-  }
+  const std::vector<BlockType> types = types_of_every_backend();
+  for (size_t first = 0; first < types.size(); first += 8)
+    samples.push_back(sample_of_types(std::span(types).subspan(first, std::min<size_t>(8, types.size() - first))));
   return samples;
 }
 
 // Of their logits and pages. 0 if a logit is no number.
 inline uint64_t hash_of_samples(
+    const std::vector<Sample>& samples,
     const std::function<std::unique_ptr<Backend>(const Plan&, const BackendLimits&)>& make) {
   uint64_t hash = 1;
-  for (const Sample& sample : samples_of_every_kernel()) {
+  for (const Sample& sample : samples) {
     RandomPlan model(sample.shape);
     const auto backend = make(model.plan(), limits_for(sample.length));
     const auto tokens = random_tokens(sample.length, RandomPlan::kVocabulary, 1);

@@ -20,6 +20,7 @@ struct Subject {
                                          std::optional<size_t> widen_from)>
       make;
   bool has_threads = true;
+  bool runs_low_bit_types = true;
   bool rounds = true;  // its cache, whose pages it can export
 };
 
@@ -118,22 +119,25 @@ TEST_P(OpTest, AnEncoderMatchesTheReferenceAndIgnoresItsNeighbours) {
   EXPECT_NE(evaluate(*backend, tokens).front(), alone.front()) << "the first token sees the last";
 }
 
-// A plan has 14 matrices, so two plans hold all types.
-inline std::array<PlanShape, 2> all_weight_types() {
-  const PlanShape wide{
+// A plan has 14 matrices, so two plans hold the types that every back end runs.
+inline std::vector<PlanShape> all_weight_types(bool with_low_bit_types = true) {
+  PlanShape wide{
       .types = {}, .width = 256, .hidden_width = 256, .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
-  std::array shapes{wide, wide};
+  std::vector shapes{wide, wide};
   size_t count = 0;
-  for (const BlockFormat& format : block_formats()) {
+  for (const BlockType type : types_of_every_backend()) {
     std::vector<BlockType>& types = shapes[count++ % 2].types;
-    types.insert(types.begin(), format.type);
+    types.insert(types.begin(), type);
   }
+  wide.types.assign(kLowBitTypes.begin(), kLowBitTypes.end());
+  if (with_low_bit_types) shapes.push_back(wide);
   return shapes;
 }
 
 // Each of the nine products between a token and its logits adds up to 0.7%, and they add as squares.
 TEST_P(OpTest, MatchesTheReferenceWithAllWeightTypesMixed) {
-  for (const PlanShape& shape : all_weight_types()) EXPECT_LT(error_of(shape, brief(20)), 0.021);
+  for (const PlanShape& shape : all_weight_types(GetParam().runs_low_bit_types))
+    EXPECT_LT(error_of(shape, brief(20)), 0.021);
 }
 
 TEST_P(OpTest, MatchesTheReferenceWithExperts) {
@@ -229,7 +233,8 @@ TEST_P(OpTest, Fp8ScalesMoveItsRange) {
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
-  for (const PlanShape& shape : all_weight_types()) expect_same_logits_in_every_manner(shape, brief(70));
+  for (const PlanShape& shape : all_weight_types(GetParam().runs_low_bit_types))
+    expect_same_logits_in_every_manner(shape, brief(70));
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {

@@ -19,7 +19,7 @@ TEST(Gguf, ListsOfListsAndUnsupportedTypesAreReadPast) {
   const Checkpoint model = Checkpoint::open(folder.write("m.gguf", sample_gguf().bytes()));
   EXPECT_FALSE(model.settings().has("nested"));
   EXPECT_FALSE(model.tensors().at("other").type);
-  EXPECT_EQ(model.tensors().at("other").type_name, "IQ1_S");
+  EXPECT_EQ(model.tensors().at("other").type_name, "Q8_K");
   EXPECT_EQ(as_text(model.tensors().at("matrix").data), std::string(68, 'm'));
   EXPECT_EQ(model.find("absent"), nullptr);
 }
@@ -46,7 +46,19 @@ TEST(Gguf, AFileCutAnywhereIsIncomplete) {
 }
 
 TEST(Gguf, ACutIsNoticedAmongUnsupportedTensorsToo) {
-  EXPECT_THAT(error_of_tensors({gguf_tensor("w", {256}, kTensorIq1S, 4096)}), explains("tensor w", "incomplete"));
+  EXPECT_THAT(error_of_tensors({gguf_tensor("w", {256}, kTensorQ8K, 4096)}), explains("tensor w", "incomplete"));
+}
+
+TEST(Gguf, AForksLayoutUnderAKnownIdIsToldByItsSize) {
+  const auto error_with = [](uint64_t next_offset, size_t data_size) {
+    GgufFile file{.tensors = {gguf_tensor("w", {1024}, kTensorQ2, 0)}, .data = std::string(data_size, 'w')};
+    if (next_offset > 0) file.tensors.push_back(gguf_tensor("next", {8}, kTensorF32, next_offset));
+    return error_of_file(file.bytes());
+  };
+  const auto foreign = explains("tensor w takes .* as Q2_0 it would take 288", "fork of llama.cpp");
+  EXPECT_THAT(error_with(256, 512), foreign);
+  EXPECT_THAT(error_with(448, 512), foreign);
+  EXPECT_THAT(error_with(0, 448), foreign);
 }
 
 TEST(Gguf, CountsThatTheFileCannotHoldAreNamed) {

@@ -12,7 +12,7 @@ namespace samovar::test {
 
 // GGUF's numbers for the types of values and of tensors.
 enum GgufValue : uint32_t { kU8 = 0, kU16 = 2, kU32 = 4, kF32 = 6, kBool = 7, kText = 8, kList = 9 };
-enum GgufTensor : uint32_t { kTensorF32 = 0, kTensorQ8 = 8, kTensorQ4K = 12, kTensorIq1S = 19 };
+enum GgufTensor : uint32_t { kTensorF32 = 0, kTensorQ8 = 8, kTensorQ4K = 12, kTensorQ8K = 15, kTensorQ2 = 42 };
 
 // The values one after another, as they lie in memory.
 template <class... Numbers>
@@ -52,7 +52,7 @@ inline GgufFile sample_gguf() {
                      counted("tokens") + raw(kList, kText, uint64_t{2}) + counted("a") + counted("bc"),
                      counted("scores") + raw(kList, kF32, uint64_t{2}, 1.0F, 2.0F),
                      counted("nested") + raw(kList, kList, uint64_t{1}, kU8, uint64_t{1}, uint8_t{7})},
-          .tensors = {gguf_tensor("norm", {8}, kTensorF32, 0), gguf_tensor("other", {256}, kTensorIq1S, 32),
+          .tensors = {gguf_tensor("norm", {8}, kTensorF32, 0), gguf_tensor("other", {256}, kTensorQ8K, 32),
                       gguf_tensor("matrix", {32, 2}, kTensorQ8, 192)},
           .data = std::string(192, 'n') + std::string(68, 'm')};
 }

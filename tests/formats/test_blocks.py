@@ -11,9 +11,10 @@ from gguf import GGMLQuantizationType as Type
 
 ENCODED = ["F32", "F16", "BF16", "Q8_0", "Q4_0"]
 PACKAGE_ENCODES = [*ENCODED, "Q4_1", "Q5_0", "Q5_1"]
-CODEBOOKS = ["IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4"]
-DECODED = [*PACKAGE_ENCODES, "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", *CODEBOOKS]
-FP8 = 43  # newer than the package
+TERNARY = ["TQ1_0", "TQ2_0"]
+CODEBOOKS = ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4"]
+DECODED = [*PACKAGE_ENCODES, "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", *TERNARY, *CODEBOOKS]
+Q1_0, Q2_0, FP8 = 41, 42, 43  # the package does not decode these
 
 
 def bits_of(floats):
@@ -55,7 +56,7 @@ def test_the_comparison_sees_a_sign_and_a_nan():
 
 def test_every_type_has_the_packages_name_and_is_tested_here(driver):
     types = json.loads(driver("types"))
-    assert {Type(number).name for number in types["decoded"] if number != FP8} == set(DECODED)
+    assert {Type(number).name for number in types["decoded"] if number not in (Q1_0, Q2_0, FP8)} == set(DECODED)
     assert [types["names"][known] for known in Type] == [known.name for known in Type]
 
 
@@ -66,6 +67,17 @@ def test_random_bytes_decode_exactly(driver, name):
     blocks = np.random.default_rng(1).integers(0, 256, ((1 << 21) // weights, size), np.uint8)
     blocks[:256] = np.arange(256)[:, None]
     check_decoding(driver, name, blocks.reshape(64, -1))
+
+
+@pytest.mark.parametrize(("number", "levels"), [(Q1_0, [-1, 1]), (Q2_0, [-1, 0, 1, 2])])
+def test_consecutive_bits_decode_lowest_first(driver, number, levels):
+    blocks = np.random.default_rng(1).integers(0, 256, (1 << 12, 18), np.uint8)
+    width = len(levels) // 2
+    codes = np.unpackbits(blocks[:, 2:], axis=1, bitorder="little").reshape(len(blocks), -1, width) @ [1, 2][:width]
+    with np.errstate(all="ignore"):
+        expected = np.float32(levels)[codes] * blocks[:, :2].copy().view(np.float16).astype(np.float32)
+    decoded = np.frombuffer(driver("decode", number, stdin=blocks.tobytes()), np.float32)
+    np.testing.assert_array_equal(bits_of(decoded), bits_of(expected))
 
 
 def test_fp8_decodes_as_in_pytorch(driver):

@@ -59,9 +59,8 @@ def add_prediction_block(folder):
     weights = load_file(folder / "model.safetensors")
     block = {name.split(".layers.3.")[1]: weight for name, weight in weights.items() if ".layers.3." in name}
     weights |= {f"mtp.layers.0.{name}": weight.clone() for name, weight in block.items()}
-    weights |= {
-        f"mtp.{name}.weight": torch.ones(32) for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")
-    }
+    for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
+        weights[f"mtp.{name}.weight"] = torch.ones(32)
     save_file(weights | {"mtp.fc.weight": torch.ones(32, 64)}, folder / "model.safetensors", {"format": "pt"})
 
 

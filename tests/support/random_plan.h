@@ -1,6 +1,8 @@
 // Small plans with seeded random weights, for tests of back ends.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <deque>
@@ -11,6 +13,18 @@
 #include "plan/plan_builder.h"
 
 namespace samovar::test {
+
+// Only the reference and the CPU run these.
+constexpr std::array kLowBitTypes{BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0,
+                                  BlockType::q2_0,  BlockType::tq1_0, BlockType::tq2_0};
+
+inline std::vector<BlockType> types_of_every_backend() {
+  std::vector<BlockType> types;
+  for (const BlockFormat& format : block_formats()) {
+    if (std::ranges::count(kLowBitTypes, format.type) == 0) types.push_back(format.type);
+  }
+  return types;
+}
 
 // Gives a block's factors about this value, and leaves its codes alone.
 inline void set_factors(BlockType type, std::byte* block, float value) {
@@ -29,7 +43,15 @@ inline void set_factors(BlockType type, std::byte* block, float value) {
       return set({80, 82});
     case BlockType::q3_k:
     case BlockType::q6_k:
+    case BlockType::tq1_0:
+    case BlockType::tq2_0:
       return set({format_of(type).bytes - 2});
+    case BlockType::iq1_m:
+      for (size_t i = 0; i < 4; ++i) {
+        std::byte& holder = block[49 + 2 * i];
+        holder = (holder & std::byte{15}) | static_cast<std::byte>(to_f16(value) >> 4 * i << 4);
+      }
+      return;
     case BlockType::mxfp4:
       *block = static_cast<std::byte>(128 + exponent);
       return;

@@ -44,7 +44,7 @@ PanelLayout::PanelLayout(const Weight& matrix, const Kernels& kernels)
       row_bytes_(matrix.row_bytes()),
       block_bytes_(format_of(matrix.type).bytes),
       rest_bytes_(block_bytes_ % 4) {
-  const bool rest_comes_last = matrix.type == BlockType::q3_k || matrix.type == BlockType::q6_k;
+  const bool rest_comes_last = has_scale_last(matrix.type);
   first_word_ = rest_comes_last ? 0 : rest_bytes_;
   rest_ = rest_comes_last ? block_bytes_ - rest_bytes_ : 0;
 }

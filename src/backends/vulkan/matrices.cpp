@@ -1,6 +1,7 @@
 #include "backends/vulkan/matrices.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -25,6 +26,12 @@ std::vector<uint> tables_from(const Levels& levels, const Codebook* book = nullp
 }  // namespace
 
 bool is_quantized(BlockType type) { return format_of(type).weights > 1; }
+
+bool has_shaders(BlockType type) {
+  constexpr std::array kWithout{BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0,
+                                BlockType::q2_0,  BlockType::tq1_0, BlockType::tq2_0};
+  return std::ranges::count(kWithout, type) == 0;
+}
 
 size_t block_words(BlockType type) { return format_of(type).bytes / kWord; }
 
@@ -59,7 +66,7 @@ void PanelPacker::read_blocks(const Weight& weight, size_t row, const MatrixLayo
   if (factor_size == 0) return static_cast<void>(std::ranges::copy(stored, body));
 
   const size_t body_size = block_words(weight.type) * kWord;
-  const bool factor_is_last = weight.type == BlockType::q3_k || weight.type == BlockType::q6_k;
+  const bool factor_is_last = has_scale_last(weight.type);
   std::byte* factor = body + layout.factors_at * kWord;
   for (size_t block = 0; block < stored.size(); block += body_size + factor_size) {
     body = std::copy_n(&stored[block + (factor_is_last ? 0 : factor_size)], body_size, body);

@@ -10,6 +10,7 @@
 namespace samovar::vulkan {
 
 bool is_quantized(BlockType type);
+bool has_shaders(BlockType type);
 
 // Of a quantized block, without a factor that would misalign the next.
 size_t block_words(BlockType type);

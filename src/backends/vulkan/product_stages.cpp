@@ -55,6 +55,7 @@ Matrices matrices_of(Builder& builder, const std::vector<Projection>& projection
   if (std::ranges::count(projections, form_of(first), form_of) != std::ssize(projections))
     builder.object("its experts are stored in different types");
   const Weight& weight = builder.plan[first.matrix];
+  if (!has_shaders(weight.type)) builder.object(fmt::format("no shader reads {} weights", format_of(weight.type).name));
   if (weight.scale_count() > 1 && weight.scales->tile_columns % unit_columns(weight.type) != 0)
     builder.object(fmt::format("its weights have a scale for each {} columns", weight.scales->tile_columns));
   if (weight.rows > kLongestGrid * kPanelRows) builder.object(fmt::format("a matrix has {} rows", weight.rows));

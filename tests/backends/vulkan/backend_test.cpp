@@ -53,7 +53,8 @@ Subject on_device() {
                 options.widen_from = widen_from.value_or(options.widen_from);
                 return make_vulkan_backend(plan, limits, options);
               },
-          .has_threads = false};
+          .has_threads = false,
+          .runs_low_bit_types = false};
 }
 
 INSTANTIATE_TEST_SUITE_P(Vulkan, OpTest, testing::Values(on_device()), testing::PrintToStringParamName());
@@ -109,8 +110,9 @@ TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
 
 TEST(Shaders, TheArithmeticIsThatOfItsVersion) {
   if (kSanitized || !kHasRecordedWeights) GTEST_SKIP();
-  const uint64_t hash = hash_of_samples(
-      [](const Plan& plan, const BackendLimits& limits) { return make_vulkan_backend(plan, limits, usual()); });
+  const uint64_t hash = hash_of_samples(samples_of_every_kernel(), [](const Plan& plan, const BackendLimits& limits) {
+    return make_vulkan_backend(plan, limits, usual());
+  });
   const std::string line = fmt::format("{{{{VERSION, \"{}\"}}, 0x{:X}U}},", OpenDevice::info.identity, hash);
   const auto recorded = kShaderHashes.find({kShaderArithmeticVersion, OpenDevice::info.identity});
   if (recorded == kShaderHashes.end()) GTEST_SKIP() << "Nothing is recorded for this driver: " << line;

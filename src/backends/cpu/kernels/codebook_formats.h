@@ -86,7 +86,7 @@ struct NvFp4Blocks : LevelCodes<kTwiceFp4Levels, 16> {
   }
 };
 
-// ---- IQ2 and IQ3 ----
+// ---- IQ1, IQ2 and IQ3 ----
 //
 // index(block, group, i) is the group's i-th place in the codebook, whose entry has the nibbles of kEntryQuads quads.
 // signs(block, group, i) has the top bits of the nibbles of quads 2i and 2i + 1.
@@ -115,6 +115,54 @@ template <size_t kBytes>
 inline Floats half_step_scale(Block<kBytes> block, Floats step, float unit) {
   return load_f16(block.rest()) * multiply_add(step, splat(unit), splat(unit / 2));
 }
+
+// One bit of each lane, as the top bit of all its nibbles.
+inline Words common_sign(Words bits, size_t place) { return Words(Ints(bits << (31 - place)) >> 31) & 0x88888888U; }
+
+// An odd number of eighths, from three bits.
+inline Floats odd_eighths(Words step) { return multiply_add(to_floats(Ints(step & 7U)), splat(0.25F), splat(0.125F)); }
+
+struct Iq1SBlocks : LevelCodes<kIq1Levels> {
+  static constexpr size_t kBytes = 50;
+  static constexpr size_t kGroups = 8;
+  static constexpr const auto& kBook = kIq1Book;
+  static constexpr size_t kEntryQuads = 2;
+
+  static Words index(Block<kBytes> block, size_t group, size_t i) {
+    return Words(byte_of(block.word(group), i)) | (high_bits(block, group) >> 3 * i << 8 & 0x700U);
+  }
+  static Words signs(Block<kBytes> block, size_t group, size_t /*i*/) {
+    return common_sign(high_bits(block, group), 15);
+  }
+  static Floats scale(Block<kBytes> block, size_t group) {
+    return load_f16(block.rest()) * odd_eighths(high_bits(block, group) >> 12);
+  }
+
+ private:
+  static Words high_bits(Block<kBytes> block, size_t group) { return block.word(8 + group / 2) >> group % 2 * 16; }
+};
+
+struct Iq1MBlocks : LevelCodes<kIq1Levels, 16> {
+  static constexpr size_t kBytes = 56;
+  static constexpr size_t kGroups = 8;
+  static constexpr const auto& kBook = kIq1Book;
+  static constexpr size_t kEntryQuads = 2;
+
+  static Words index(Block<kBytes> block, size_t group, size_t i) {
+    return Words(byte_of(block.word(group), i)) | (high_bits(block, group) >> 4 * i << 8 & 0x700U);
+  }
+  static Words signs(Block<kBytes> block, size_t group, size_t i) {
+    return common_sign(high_bits(block, group), 4 * i + 3);
+  }
+  static Floats scale(Block<kBytes> block, size_t run) {
+    const auto top_nibbles = [](Words halves) { return (halves >> 12 & 0x0FU) | (halves >> 24 & 0xF0U); };
+    const Floats factor = widen_f16(top_nibbles(block.word(12)) | top_nibbles(block.word(13)) << 8);
+    return factor * odd_eighths(block.word(12 + run / 8) >> (run / 4 % 2 * 16 + run % 4 * 3));
+  }
+
+ private:
+  static Words high_bits(Block<kBytes> block, size_t group) { return block.word(8 + group / 2) >> group % 2 * 16; }
+};
 
 struct Iq2XxsBlocks : LevelCodes<kIq2Levels> {
   static constexpr size_t kBytes = 66;

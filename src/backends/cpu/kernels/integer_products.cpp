@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/codebook_formats.h"
 #include "backends/cpu/kernels/parts.h"
 #include "backends/cpu/kernels/product_inputs.h"
+#include "backends/cpu/kernels/ternary_formats.h"
 #include "backends/cpu/kernels/weight_formats.h"
 
 namespace samovar::SAMOVAR_ISA {
@@ -336,6 +337,12 @@ WeightKernels integer_weight_kernels(BlockType type) {
     case BlockType::q4_k:    return kForCodes<GroupedBlocks<4>>;
     case BlockType::q5_k:    return kForCodes<GroupedBlocks<5>>;
     case BlockType::q6_k:    return kForCodes<SixBitBlocks>;
+    case BlockType::q1_0:    return kForCodes<ConsecutiveBitBlocks<1>>;
+    case BlockType::q2_0:    return kForCodes<ConsecutiveBitBlocks<2>>;
+    case BlockType::tq1_0:   return kForCodes<TernaryDigitBlocks>;
+    case BlockType::tq2_0:   return kForCodes<TernaryPairBlocks>;
+    case BlockType::iq1_s:   return kForCodes<Iq1SBlocks>;
+    case BlockType::iq1_m:   return kForCodes<Iq1MBlocks>;
     case BlockType::iq2_xxs: return kForCodes<Iq2XxsBlocks>;
     case BlockType::iq2_xs:  return kForCodes<Iq2XsBlocks>;
     case BlockType::iq2_s:   return kForCodes<Iq2SBlocks>;

@@ -32,6 +32,9 @@ struct InputForm {
   size_t run = kGroup;     // columns that the weights give one scale
   int zero = 0;            // the weights' code for 0
   bool wide_sums = false;  // a run's products may not fit 16 bits
+  // Where a byte holds this many consecutive weights, a shift and a mask take weights that lie so far apart. The
+  // inputs are then put in that order.
+  size_t weights_in_byte = 1;
   bool operator==(const InputForm&) const = default;
 };
 

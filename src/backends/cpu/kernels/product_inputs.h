@@ -27,6 +27,20 @@ inline float round_to_codes(const float* values, int8_t* codes) {
   return largest[0] * (1.F / 127);
 }
 
+// Within the columns of one word of weights, from [byte][place in the byte] to [place in the byte][byte].
+template <size_t kInByte>
+inline void transpose_codes(int8_t* codes) {
+  using GroupCodes = int8_t __attribute__((vector_size(kGroup)));
+  constexpr size_t kInWord = 4 * kInByte;
+  GroupCodes group;
+  std::memcpy(&group, codes, kGroup);
+  [&]<size_t... kTo>(std::index_sequence<kTo...>) {
+    group = __builtin_shufflevector(group, group, (kTo / kInWord * kInWord + kTo % 4 * kInByte + kTo % kInWord / 4)...);
+  }
+  (std::make_index_sequence<kGroup>());
+  std::memcpy(codes, &group, kGroup);
+}
+
 // The runs' sums are made by the product's own instruction, so that they have the shape of its running sums.
 template <InputForm kForm>
 inline void add_up_runs(CodeChunk& chunk, size_t count) {
@@ -55,6 +69,9 @@ void prepare_codes(const float* values, const ProductInput& input, size_t row) {
     const size_t count = least(kChunk, input.columns - column);
     for (size_t i = 0; i < count; i += kGroup) {
       chunk.scales[i / kGroup] = round_to_codes(values + column + i, chunk.codes + i);
+    }
+    if constexpr (kForm.weights_in_byte > 1) {
+      for (size_t i = 0; i < count; i += kGroup) transpose_codes<kForm.weights_in_byte>(chunk.codes + i);
     }
     add_up_runs<kForm>(chunk, count);
   }
