@@ -20,7 +20,12 @@ const Hashes kRecordedHashes{
     {{1, "arm64 dotprod"}, 0x6CFB66BE7AEE78FFU},     {{1, "arm64 portable"}, 0x678EEB7623B0714EU},
 };
 
-const Hashes kRecordedLowBitHashes{};
+const Hashes kRecordedLowBitHashes{
+    {{1, "x86-64 avx512vnni"}, 0x402DD5BFD870C9E2U}, {{1, "x86-64 avx512"}, 0x402DD5BFD870C9E2U},
+    {{1, "x86-64 avxvnni"}, 0x402DD5BFD870C9E2U},    {{1, "x86-64 avx2"}, 0x402DD5BFD870C9E2U},
+    {{1, "x86-64 portable"}, 0xF627A82019B1CA4U},    {{1, "arm64 i8mm"}, 0x402DD5BFD870C9E2U},
+    {{1, "arm64 dotprod"}, 0x402DD5BFD870C9E2U},     {{1, "arm64 portable"}, 0xF627A82019B1CA4U},
+};
 
 class StoredPagesTest : public testing::TestWithParam<Kernels> {
  protected:
