@@ -174,7 +174,7 @@ PoolingTranslation translate_rerank(const Fields& request, const ServedModel& mo
     fail("This server's model does not rerank. Start one with a cross-encoder and --reranking.");
   const bool is_tei = request.find("documents") == nullptr && request.find("texts") != nullptr;
   const std::string key = is_tei ? "texts" : "documents";
-  const std::string query = request.required_text("query");
+  const std::vector<TokenId> query = model.tokenizer().encode(request.required_text("query"), {.add_special = false});
   std::vector<std::string> documents = read_documents(request, key);
   PoolingOrder order = begin_pooling_order(request, model);
   for (const std::string& document : documents) {

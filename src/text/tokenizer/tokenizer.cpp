@@ -83,13 +83,12 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, EncodeOptions opti
   return tokens;
 }
 
-EncodedPair Tokenizer::encode_pair(std::string_view first, std::string_view second) const {
+EncodedPair Tokenizer::encode_pair(std::span<const TokenId> first, std::string_view second) const {
   std::vector<TokenId> tokens = parts_->opening;
-  Encoder encoder{*parts_, true, tokens};
-  encoder.encode({std::string(first)});
+  tokens.insert(tokens.end(), first.begin(), first.end());
   tokens.insert(tokens.end(), parts_->pair.separator.begin(), parts_->pair.separator.end());
   const size_t second_begin = tokens.size();
-  encoder.encode({std::string(second)});
+  Encoder{*parts_, true, tokens}.encode({std::string(second)});
   tokens.insert(tokens.end(), parts_->closing.begin(), parts_->closing.end());
   const size_t second_segment = parts_->pair.second_has_type_1 ? second_begin : tokens.size();
   return {std::move(tokens), second_segment};

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -40,8 +41,9 @@ class Tokenizer {
 
   std::vector<TokenId> encode(std::string_view text, EncodeOptions options = {}) const;
 
-  // Two texts as one input of a cross-encoder, such as [CLS] first [SEP] second [SEP].
-  EncodedPair encode_pair(std::string_view first, std::string_view second) const;
+  // Two texts as one input of a cross-encoder, such as [CLS] first [SEP] second [SEP]. The first is encoded already,
+  // without special tokens, since one query goes with many documents.
+  EncodedPair encode_pair(std::span<const TokenId> first, std::string_view second) const;
 
   // Encodes a rendered chat template. A control token is matched only where it overlaps no byte from a message; the
   // marks change nothing else. A BOS that the model wants is added unless the template wrote it. No EOS is added.

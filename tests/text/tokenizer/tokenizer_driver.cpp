@@ -47,7 +47,8 @@ std::string answer(const Tokenizer& tokenizer, const std::string& line) {
     return reply;
   }
   if (std::string second; mode == "pair" && request >> second) {
-    const EncodedPair pair = tokenizer.encode_pair(bytes_of(hex), bytes_of(second));
+    const EncodedPair pair =
+        tokenizer.encode_pair(tokenizer.encode(bytes_of(hex), {.add_special = false}), bytes_of(second));
     return std::to_string(pair.second_segment) + list_of(pair.tokens);
   }
   MarkedText text{bytes_of(hex)};

@@ -106,7 +106,7 @@ void fuzz(std::string_view input) {
   };
   check(tokenizer.encode(text));
   check(tokenizer.encode(text, {.add_special = false, .parse_special = false}));
-  check(tokenizer.encode_pair(text, text).tokens);
+  check(tokenizer.encode_pair(tokenizer.encode(text, {.add_special = false}), text).tokens);
   if (text.size() >= 3) check(tokenizer.encode_chat({text, {{text.size() / 3, text.size() - 1}}}));
 }
 
