@@ -10,6 +10,7 @@
 #include "cli/model_flags.h"
 #include "cli/output.h"
 #include "cli/prompt_flags.h"
+#include "text/tokenizer/gguf_keys.h"
 
 namespace samovar::cli {
 namespace {
@@ -21,6 +22,7 @@ struct TokenizeFlags {
   bool ids = false;
   bool no_bos = false;
   bool no_parse_special = false;
+  bool ignores_unknown = false;
 };
 
 // A token may be part of a character. Such bytes, and control characters, are written as \xNN.
@@ -36,10 +38,24 @@ std::string readable(std::string_view piece) {
   return text;
 }
 
+Tokenizer open_tokenizer(const TokenizeFlags& flags) {
+  const auto load = [&](const Checkpoint& checkpoint) {
+    const std::vector<std::string> unknown = unknown_tokenizer_keys(checkpoint.settings());
+    if (!unknown.empty() && !flags.ignores_unknown) {
+      fail("{} has the setting {:.100}, which may change its tokens. Pass over it with --ignore-unknown.",
+           checkpoint.settings().source(), unknown.front());
+    }
+    return Tokenizer::load(checkpoint);
+  };
+  const std::filesystem::path path = flags.source.locate(load);
+  std::error_code ignored;
+  return is_directory(path, ignored) || path.extension() == ".json" ? Tokenizer::open(path)
+                                                                    : load(Checkpoint::open(path));
+}
+
 void tokenize(const TokenizeFlags& flags) {
   if (flags.from_stdin && flags.prompt.text()) fail("Both --stdin and -p or -f give a text. Use one of them.");
-  const Tokenizer tokenizer =
-      Tokenizer::open(flags.source.locate([](const Checkpoint& head) { Tokenizer::load(head); }));
+  const Tokenizer tokenizer = open_tokenizer(flags);
   const std::string text =
       flags.from_stdin ? std::string(std::istreambuf_iterator<char>(std::cin), {}) : flags.prompt.required_text();
   const std::vector<TokenId> tokens =
@@ -65,6 +81,7 @@ void add_tokenize(Command& parent) {
   command.flag("--no-bos", "Add no token before or after the text", flags.no_bos);
   command.flag("--no-parse-special", "Read the names of control tokens as plain text", flags.no_parse_special);
   flags.source.declare(command);
+  declare_ignore_unknown(command, flags.ignores_unknown);
 }
 
 }  // namespace samovar::cli

@@ -24,26 +24,12 @@ bool lists_flags(std::string_view key) {
   return key.ends_with(".attention.sliding_window_pattern") || key.ends_with(".attention.recurrent_layers");
 }
 
-// llama.cpp takes a charsmap only as a list of bytes, where Settings hold numbers without a width.
-void set_byte_list(GgufMetadata& metadata, const std::string& key, const Settings::Integers& list) {
-  struct {
-    GgufValueType type = GgufValueType::list;
-    GgufValueType element_type = GgufValueType::u8;
-    uint64_t count = 0;
-  } const head{.count = list.size()};
-  std::string bytes(reinterpret_cast<const char*>(&head), sizeof head);
-  bytes.append(list.begin(), list.end());
-  std::vector<GgufValue> values(metadata.values().begin(), metadata.values().end());
-  values.push_back({key, std::move(bytes)});
-  metadata = GgufMetadata(std::move(values));
-}
-
 void add_settings(GgufMetadata& metadata, const Settings& settings) {
   for (const auto& [key, value] : settings.values()) {
     if (const auto* list = std::get_if<Settings::Integers>(&value); list != nullptr && lists_flags(key)) {
       metadata.set_flags(key, *list);
     } else if (list != nullptr && key == "tokenizer.ggml.precompiled_charsmap") {
-      set_byte_list(metadata, key, *list);
+      metadata.set_byte_list(key, *list);  // llama.cpp takes no wider numbers
     } else {
       metadata.set(key, value);
     }

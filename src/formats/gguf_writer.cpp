@@ -68,6 +68,10 @@ void GgufMetadata::set_flags(std::string_view key, const Settings::Integers& fla
   set_bytes(key, list_value<bool>(GgufValueType::boolean, flags));
 }
 
+void GgufMetadata::set_byte_list(std::string_view key, const Settings::Integers& bytes) {
+  set_bytes(key, list_value<uint8_t>(GgufValueType::u8, bytes));
+}
+
 void GgufMetadata::erase_starting_with(std::string_view prefix) {
   std::erase_if(values_, [&](const GgufValue& value) { return value.key.starts_with(prefix); });
 }

@@ -20,6 +20,7 @@ class GgufMetadata {
   void set(std::string_view key, const Settings::Value& value);
   void set_signed(std::string_view key, int32_t value);
   void set_flags(std::string_view key, const Settings::Integers& flags);
+  void set_byte_list(std::string_view key, const Settings::Integers& bytes);
   void erase_starting_with(std::string_view prefix);
 
   std::span<const GgufValue> values() const { return values_; }

@@ -19,8 +19,7 @@ void score_pair(ModelBuilder& model, Value x) {
   if (!model.has(top, "cls")) {
     fail(
         "{} lacks BERT's pooler (cls.weight), which its converter left out, so its scores would not be the model's. "
-        "Use "
-        "the model's folder, or convert that with 'samovar convert'.",
+        "Use the model's folder, or convert that with 'samovar convert'.",
         source);
   }
   model.settings().accept("classifier.activation", std::string("tanh"));

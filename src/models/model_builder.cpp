@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "models/tile_scales.h"
+#include "text/tokenizer/gguf_keys.h"
 
 namespace samovar {
 namespace {
@@ -153,6 +154,7 @@ Plan ModelBuilder::finish() {
   plan.notes.insert(plan.notes.end(), tensors.notes.begin(), tensors.notes.end());
   plan.trained_context = settings_.size("context_length");
   check_unknown("setting", settings_.unread_keys());
+  check_unknown("setting", unknown_tokenizer_keys(checkpoint_.settings()));
   check_unknown("tensor", tensors.unknown);
   return std::move(plan);
 }

@@ -40,6 +40,7 @@ def save_folder(name, folder, change):
     [
         ("qwen35", "prism.hadamard.version", 1),
         ("qwen3", "prism.hadamard.transform", "normalized-sylvester-walsh-hadamard"),
+        ("llama", "tokenizer.ggml.yet_to_be_invented", True),
         ("llama", "llama.yet_to_be_invented", False),
         ("llama", "llama.logit_scale", 8.0),
         ("llama", "llama.attention.scale", 0.01),
@@ -69,6 +70,13 @@ def test_a_gguf_key_that_the_family_cannot_follow_is_refused(name, key, value, s
     assert key in refusal(samovar, edited(fixture(name), tmp_path / "m.gguf", {key: value}), "--ignore-unknown")
 
 
+def test_tokenize_refuses_a_key_of_the_tokenizer_that_it_does_not_know(samovar, tmp_path):
+    model = edited(fixture("qwen3"), tmp_path / "m.gguf", {"tokenizer.ggml.yet_to_be_invented": True})
+    words = ["tokenize", "-m", model, "-p", "th", "--ids"]
+    assert "yet_to_be_invented" in samovar(*words, check=False).stderr
+    assert samovar(*words, "--ignore-unknown").stdout == "[256]\n"
+
+
 def test_tensors_that_nothing_reads_are_refused_by_name(samovar, tmp_path):
     names = [f"blk.1.attn_extra_{index}.weight" for index in range(9)]
     model = edited(fixture("llama"), tmp_path / "m.gguf", tensors=adding(*names))
@@ -94,6 +102,7 @@ def test_a_file_that_was_converted_despite_an_unknown_key_keeps_it(samovar, tmp_
             {"llama.attention.causal": True, "llama.attention.scale": 8**-0.5, "llama.hidden_activation": "silu"},
         ),
         ("gemma3", {"gemma3.mm.tokens_per_image": 256, "gemma3.vision.block_count": 27}),
+        ("qwen35", {"tokenizer.ggml.normalizer.nfc": True, "tokenizer.ggml.clean_spaces": False}),
         ("smollm3", {"smollm3.attention.rope_pattern": [True, True, True, False]}),
         ("qwen3moe", {"qwen3moe.norm_top_k_prob": True, "qwen3moe.expert_gating_func": 1}),
         ("gpt-oss", {"gpt-oss.rope.scaling.yarn_truncate": False, "gpt-oss.expert_gating_func": 3}),

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/error.h"
-#include "base/log.h"
 #include "text/tokenizer/gguf_conventions.h"
 
 namespace samovar {
@@ -12,12 +10,13 @@ namespace {
 
 constexpr auto kKeysInEffect = std::to_array<std::string_view>(
     {"model", "pre", "tokens", "token_type", "scores", "merges", "add_bos_token", "add_eos_token", "add_sep_token",
-     "add_space_prefix", "remove_extra_whitespaces", "precompiled_charsmap", "normalizer.lowercase",
-     "normalizer.strip_accents", "suppress_tokens"});
+     "add_space_prefix", "remove_extra_whitespaces", "precompiled_charsmap", "metaspace.prepend_scheme",
+     "normalizer.nfc", "normalizer.nfkc", "normalizer.lowercase", "normalizer.strip_accents", "suppress_tokens"});
 
 constexpr auto kHarmlessKeys = std::to_array<std::string_view>({
     "token_type_count",  // the model's table of token types says the same
     "added_tokens",      // they are among the tokens too
+    "clean_spaces",      // tidies decoded text; samovar gives the model's own bytes
     // Ollama writes such a flag for every special token, and neither it nor llama.cpp acts on these.
     "add_unknown_token",
     "add_padding_token",
@@ -33,15 +32,13 @@ bool is_known_key(std::string_view name) {
 
 }  // namespace
 
-void refuse_unknown_tokenizer_keys(const Settings& metadata) {
+std::vector<std::string> unknown_tokenizer_keys(const Settings& metadata) {
   const std::string prefix = gguf_tokenizer_key("");
+  std::vector<std::string> keys;
   for (const auto& [key, value] : metadata.values()) {
-    if (!key.starts_with(prefix) || is_known_key(key.substr(prefix.size()))) continue;
-    fail(
-        "{} sets {:.80}, which samovar does not know and which may change the tokens. Use the model's Hugging Face "
-        "folder.",
-        metadata.source(), escape_controls(key));
+    if (key.starts_with(prefix) && !is_known_key(key.substr(prefix.size()))) keys.push_back(key);
   }
+  return keys;
 }
 
 }  // namespace samovar

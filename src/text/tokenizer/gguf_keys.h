@@ -1,10 +1,13 @@
-// The tokenizer.ggml.* keys that samovar knows. Any other might change the tokens, so a file that has one is refused.
+// The tokenizer.ggml.* keys that samovar knows. Any other might change the tokens.
 #pragma once
+
+#include <string>
+#include <vector>
 
 #include "formats/settings.h"
 
 namespace samovar {
 
-void refuse_unknown_tokenizer_keys(const Settings& metadata);
+std::vector<std::string> unknown_tokenizer_keys(const Settings& metadata);
 
 }  // namespace samovar

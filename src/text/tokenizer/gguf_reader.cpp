@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "text/tokenizer/gguf_conventions.h"
-#include "text/tokenizer/gguf_keys.h"
 #include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/turn_ends.h"
@@ -62,7 +61,7 @@ class GgufReader {
 
   void read_byte_level() {
     const NamedPipeline& pipeline = named_pipeline();
-    if (pipeline.nfc) parts_.normalizer.steps.emplace_back(Normalizer::UnicodeForm{.compose = true});
+    read_unicode_form(pipeline.nfc);
     read_case_and_accents();
     read_charsmap_and_spaces();
     if (flag("add_space_prefix", false)) {
@@ -112,6 +111,7 @@ class GgufReader {
   void read_word_piece() {
     // Older converters do not write the key. Only a cased vocabulary has capital letters.
     const bool lowercase = flag("normalizer.lowercase", !parts_.vocabulary.find(std::string(kSpaceMark) + 'A'));
+    read_unicode_form();
     read_charsmap_and_spaces();
     parts_.normalizer.add_bert_steps(
         {.strip_accents = flag("normalizer.strip_accents", lowercase), .lowercase = lowercase});
@@ -213,6 +213,12 @@ class GgufReader {
     return {.byte_fallback = true, .unknown = token("unknown", "<unk>").value_or(TokenId{0}), .fuse_unknown = true};
   }
 
+  void read_unicode_form(bool usually_nfc = false) {
+    const bool nfkc = flag("normalizer.nfkc", false);
+    if (!nfkc && !flag("normalizer.nfc", usually_nfc)) return;
+    parts_.normalizer.steps.emplace_back(Normalizer::UnicodeForm{.compose = true, .compatibility = nfkc});
+  }
+
   void read_case_and_accents() {
     parts_.normalizer.add_bert_steps({.clean = false,
                                       .separate_ideographs = false,
@@ -234,12 +240,25 @@ class GgufReader {
     }
   }
 
+  // Newer converters copy prepend_scheme from tokenizer.json's Metaspace. With "first", as in Mistral, a text that
+  // follows a control token gets no space.
   void read_sentence_piece_steps(bool usually_adds_space_prefix) {
+    read_unicode_form();
     read_case_and_accents();
     read_charsmap_and_spaces();
-    parts_.adds_space_prefix = flag("add_space_prefix", usually_adds_space_prefix);
-    if (parts_.adds_space_prefix) parts_.normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
-    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{std::string(kSpaceMark)});
+    const std::string mark(kSpaceMark);
+    const std::string scheme = metadata_.text(key_of("metaspace.prepend_scheme")).value_or("never");
+    if (scheme != "always" && scheme != "first" && scheme != "never") {
+      parts_.vocabulary.damaged("has a metaspace.prepend_scheme other than always, first or never");
+    }
+    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{mark});
+    parts_.adds_space_prefix = flag("add_space_prefix", usually_adds_space_prefix || scheme != "never");
+    if (!parts_.adds_space_prefix) return;
+    if (scheme == "never") {
+      parts_.normalizer.steps.emplace_back(Normalizer::Prepend{mark});
+    } else {
+      parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::AddPrefix{mark, scheme == "first"});
+    }
   }
 
   // SentencePiece finds user-defined symbols, such as Gemma's <table>, before it merges. Ollama calls them normal
@@ -276,7 +295,6 @@ class GgufReader {
 
 TokenizerParts read_gguf_tokenizer(const Settings& metadata) {
   const std::string kind = kind_of_tokenizer(metadata);
-  refuse_unknown_tokenizer_keys(metadata);
   TokenizerParts parts{read_vocabulary(metadata, kind == "gpt2")};
   GgufReader reader(metadata, parts);
   if (kind == "gpt2") reader.read_byte_level();

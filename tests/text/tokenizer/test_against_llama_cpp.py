@@ -21,7 +21,7 @@ from text.tokenizer.test_against_tokenizers import (
     split,
     write_gguf,
 )
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 NORMAL, UNKNOWN, CONTROL = gguf.TokenType.NORMAL, gguf.TokenType.UNKNOWN, gguf.TokenType.CONTROL
 
@@ -177,7 +177,7 @@ def write_small_gguf(path, model, **flags):
         for role, id in {"unknown": UNK, "bos": BOS, "eos": EOS, "seperator": SEP, "mask": UNK}.items():
             writer.add_uint32(f"tokenizer.ggml.{role}_token_id", id)
         for name, value in flags.items():
-            writer.add_bool(f"tokenizer.ggml.{name}", value)
+            writer.add_key_value(f"tokenizer.ggml.{name}", value, gguf.GGUFValueType.get_type(value))
 
     return write_gguf(path, model, tokens, [UNKNOWN, *[CONTROL] * 3, *[NORMAL] * 5], fill)
 
@@ -226,3 +226,28 @@ def test_add_sep_token_is_a_second_separator_except_in_bert(model, add_sep_token
 def test_the_normalizers_keys_take_effect_with_every_model(model, encode, tmp_path):
     flags = {"normalizer.lowercase": True, "normalizer.strip_accents": True, "remove_extra_whitespaces": True}
     assert encode(write_small_gguf(tmp_path / "small.gguf", model, **flags), "plain", ["  Á "]) == [[A]]
+
+
+@pytest.mark.parametrize("model", ["llama", "t5"])
+@pytest.mark.parametrize(("form", "texts"), [("nfc", ["\u212b", "\u00c5"]), ("nfkc", ["ａ", "a"])])
+def test_a_stated_unicode_form_takes_effect(model, form, texts, encode, tmp_path):
+    tokens = ["<unk>", "<s>", "</s>", "▁", "a", "\u00c5"]
+
+    def fill(writer):
+        writer.add_token_scores([-1.0] * len(tokens))
+        writer.add_bool(f"tokenizer.ggml.normalizer.{form}", True)
+
+    path = write_gguf(tmp_path / "small.gguf", model, tokens, [UNKNOWN, CONTROL, CONTROL, *[NORMAL] * 3], fill)
+    assert [ids[-1] for ids in encode(path, "plain", texts)] == [tokens.index(texts[1])] * 2
+
+
+@pytest.mark.parametrize("scheme", ["first", "always"])
+def test_a_stated_prepend_scheme_places_spaces_as_metaspace_does(scheme, encode, tmp_path):
+    vocabulary = {token: id for id, token in enumerate(["<unk>", "<s>", "</s>", "<sep>", "▁a", "▁", "b", "bb"])}
+    oracle = Tokenizer(models.BPE(vocabulary, [("b", "b")]))
+    oracle.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)
+    oracle.add_special_tokens(["<sep>"])
+    flags = {"metaspace.prepend_scheme": scheme, "add_bos_token": False}
+    texts = ["b<sep>bb", " b<sep> b", "<sep>b"]
+    ours = encode(write_small_gguf(tmp_path / "small.gguf", "llama", **flags), "full", texts)
+    assert ours == [oracle.encode(text).ids for text in texts]

@@ -403,7 +403,7 @@ TEST(GgufTokenizer, RefusesWhatItCannotRead) {
   EXPECT_EQ(error_with("gpt2", "pre", std::string()), "no error");
   EXPECT_THAT(error_with("gpt2", "pre", std::string("gpt")), HasSubstr("pre-tokenizer 'gpt'"));
   EXPECT_THAT(error_with("rwkv", "pre", std::string()), HasSubstr("kind 'rwkv'"));
-  EXPECT_THAT(error_with("gpt2", "normalizer.nfkc", true), HasSubstr("sets tokenizer.ggml.normalizer.nfkc"));
+  EXPECT_THAT(error_with("llama", "metaspace.prepend_scheme", std::string("last")), HasSubstr("prepend_scheme"));
   EXPECT_THAT(error_with("t5", "pre", std::string()), HasSubstr("unknown_token_id"));
   EXPECT_THAT(error_with("t5", "precompiled_charsmap", Settings::Integers{8, 0, 0, 0, 0}), HasSubstr("no charsmap"));
   EXPECT_THAT(error_with("t5", "precompiled_charsmap", Settings::Texts{"A"}), HasSubstr("precompiled_charsmap"));
