@@ -10,7 +10,7 @@ add_dependencies(installable samovar samovar_shared)
 install(TARGETS samovar)
 install(TARGETS samovar_shared EXPORT samovar INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES include/samovar.h TYPE INCLUDE)
-install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -45,7 +45,9 @@ def test_the_commands_in_the_readme_have_their_flags(samovar):
         assert {word for word in words.split() if word.startswith("-")} <= spellings(samovar(command, "--help").stdout)
 
 
-@pytest.mark.parametrize("page", ["README.md", "CONTRIBUTING.md", GUIDE, "docs/install.md", "docs/library.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", GUIDE, "docs/install.md", "docs/library.md"]
+)
 def test_links_lead_to_a_file_and_a_heading(page):
     links = re.findall(r"\]\(([^)#:]*)(?:#([-\w]+))?\)", (ROOT / page).read_text("utf-8"))
     assert links
