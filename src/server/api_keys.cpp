@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <sstream>
 
@@ -18,8 +19,21 @@ namespace {
 // As in a shell's or a container's file of variables: API_KEY=sk-3f9a1c. A key in base64 has = only at its end.
 bool is_assignment(std::string_view word) {
   const size_t sign = word.find('=');
-  return sign != std::string_view::npos && contains(lower_cased(word.substr(0, sign)), "key") &&
-         word.find_first_not_of('=', sign) != std::string_view::npos;
+  return sign != std::string_view::npos && word.find_first_not_of('=', sign) != std::string_view::npos;
+}
+
+// What people write above or before a key: "API key", "Bearer", "token:".
+bool is_label(std::string_view word) {
+  constexpr std::array kLabels{"api", "apikey", "apikeys", "bearer", "key", "keys", "token", "tokens"};
+  std::string letters = lower_cased(word);
+  std::erase_if(letters, [](unsigned char c) { return std::ispunct(c) != 0; });
+  return word.ends_with(':') || std::ranges::count(kLabels, letters) > 0;
+}
+
+// A list's "-" or "1.", or a line of dashes.
+bool is_list_marker(std::string_view word) {
+  word.remove_prefix(std::min(word.find_first_not_of("0123456789"), word.size()));
+  return !word.empty() && std::ranges::all_of(word, [](unsigned char c) { return std::ispunct(c) != 0; });
 }
 
 // Forms from other kinds of file. Taken as they stand, they would shut out the real keys, or let in a word such as
@@ -31,10 +45,9 @@ const char* mistake_in(const std::vector<std::string>& words) {
   if (contains(key, ",")) return "has a comma in its key";
   if ((is_quote(key.front()) && is_quote(key.back())) || key.starts_with("[\"") || key.starts_with("{\""))
     return "has quotation marks around its key";
-  if (is_assignment(key) || second == "=" || (key == "export" && contains(second, "="))) return "sets a variable";
-  if (lower_cased(key) == "key" && lower_cased(second) == "name") return "is a heading without a # before it";
-  if (std::ranges::all_of(key, [](unsigned char c) { return std::ispunct(c) != 0; }))
-    return "begins with punctuation in place of a key";
+  if (is_assignment(key) || contains(second, "=")) return "sets a variable";
+  if (is_label(key)) return "begins with a label, or is a heading without a # before it";
+  if (is_list_marker(key)) return "begins with punctuation or a list's number in place of a key";
   if (std::ranges::any_of(key, [](unsigned char c) { return c < ' '; })) return "has a control character in its key";
   return words.size() > 3 ? "has more words than 'key name tenant'" : nullptr;
 }
@@ -42,6 +55,12 @@ const char* mistake_in(const std::vector<std::string>& words) {
 // These may belong to a key, but more often come from a spreadsheet or a web page.
 bool has_doubtful_character(std::string_view key) {
   return std::ranges::any_of(key, [](unsigned char c) { return c == ';' || c > '~'; });
+}
+
+// This may be meant as a key, or be a label that is_label() does not know.
+bool is_plain_word(std::string_view key) {
+  constexpr size_t kLongestWord = 15;
+  return key.size() <= kLongestWord && std::ranges::all_of(key, [](unsigned char c) { return std::isalpha(c) != 0; });
 }
 
 }  // namespace
@@ -76,6 +95,8 @@ void ApiKeys::read_file(const std::filesystem::path& file, std::vector<Entry>& e
       log_warning("{}, line {}, has a semicolon or a character beyond ASCII, which counts as part of its key.",
                   file.string(), number);
     }
+    if (is_plain_word(words.front()))
+      log_warning("{}, line {}, begins with a plain word. That is its key, and easy to guess.", file.string(), number);
     words.resize(3);
     Entry entry = make_entry(words[0], words[1].empty() ? fmt::format("line {}", number) : words[1], words[2]);
     const auto twin = std::ranges::find(entries, entry.digest, &Entry::digest);
