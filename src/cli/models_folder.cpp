@@ -12,10 +12,10 @@ namespace {
 // LM Studio's PUBLISHER/REPOSITORY, and a subfolder for a quant's shards.
 constexpr int kDeepestFolder = 3;
 
-// Neither a later shard, nor a projector or a draft head.
+// Neither a later shard, nor a projector, a draft head or an importance matrix.
 bool begins_gguf_model(const std::filesystem::path& path) {
   const std::string name = path.filename().string();
-  return name.ends_with(".gguf") && !hub::is_companion_file(name) && gguf_shard_names(name).front() == name;
+  return hub::is_model_file(name) && gguf_shard_names(name).front() == name;
 }
 
 std::vector<std::filesystem::path> visible_paths_in(const std::filesystem::path& folder) {
@@ -53,7 +53,8 @@ void add_models(std::vector<server::OfferedModel>& models, const std::filesystem
   }
   for (const std::filesystem::path& path : paths) {
     if (std::error_code ignored; is_directory(path, ignored)) {
-      if (depth < kDeepestFolder && !is_cached_repository(path))
+      const bool holds_drafts = depth > 0 && hub::is_draft_folder(path.filename().string());
+      if (depth < kDeepestFolder && !is_cached_repository(path) && !holds_drafts)
         add_models(models, path, name / path.filename(), depth + 1);
     } else if (begins_gguf_model(path)) {
       models.push_back({depth > 0 && gguf_count == 1 ? name : name / path.filename(), path});

@@ -137,7 +137,7 @@ std::optional<ForeignModel> find_foreign_model(const ModelName& name) {
   std::optional<ForeignModel> found;
   for (const ForeignModel& model : foreign_models_of(name)) {
     if (variants_named({model.variant}, name.quant).empty()) continue;
-    if (found && found->variant.entry != model.variant.entry) return std::nullopt;
+    if (found && !are_one_model({found->variant, model.variant})) return std::nullopt;
     if (!found) found = model;
   }
   return found;

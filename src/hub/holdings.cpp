@@ -68,9 +68,11 @@ std::vector<Variant> variants_for(const Snapshot& snapshot, std::string_view qua
 std::optional<Holding> find_complete(const RepositoryCache& cache, const ModelName& name) {
   for (const Snapshot& snapshot : cache.snapshots(name.revision)) {
     const std::vector<Variant> named = variants_for(snapshot, name.quant);
-    if (named.size() != 1) continue;
-    Holding holding = holding_of(cache, snapshot, named.front());
-    if (holding.complete) return holding;
+    if (!are_one_model(named)) continue;
+    for (const Variant& variant : named) {
+      Holding holding = holding_of(cache, snapshot, variant);
+      if (holding.complete) return holding;
+    }
   }
   return std::nullopt;
 }

@@ -42,7 +42,7 @@ std::filesystem::path make_do_offline(const ModelName& name, const Error& cause)
   const auto name_of = [&](const hub::Variant& variant) {
     return ModelName{name.repository, variant.tag, name.revision}.text();
   };
-  if (const auto meant = hub::variants_meant(variants, name.quant); meant.size() == 1) {
+  if (const auto meant = hub::variants_meant(variants, name.quant); hub::are_one_model(meant)) {
     log_warning("The hub cannot be reached; using the cached {}.", name_of(meant.front()));
     return paths.at(meant.front().entry);
   }

@@ -95,10 +95,12 @@ bool read_suffixes(std::string_view text, ModelName& name) {
 
 std::optional<ModelName> read_name(std::string_view text) {
   ModelName name;
+  const bool is_uri = text.starts_with("hf://");
   if (skip_hub_address(text)) {
     std::string_view query = text;
     text = take_until(query, "?#");
     while (text.ends_with('/')) text.remove_suffix(1);
+    if (constexpr std::string_view kGit = ".git"; text.ends_with(kGit)) text.remove_suffix(kGit.size());
     // A model's page names the quant that was clicked in its query.
     constexpr std::string_view kShownFile = "show_file_info=";
     if (const size_t at = query.find(kShownFile); at != std::string_view::npos) {
@@ -109,6 +111,8 @@ std::optional<ModelName> read_name(std::string_view text) {
   const std::string_view owner = take_until(text, "/");
   skip_prefix(text, "/");
   name.repository = fmt::format("{}/{}", owner, take_until(text, "/@:"));
+  // In hf://OWNER/NAME@REVISION/FILE a slash ends the revision.
+  if (is_uri && skip_prefix(text, "@")) name.revision = take_revision(text);
   const bool is_understood = skip_prefix(text, "/") ? text.empty() || read_page(text, name) : read_suffixes(text, name);
   if (name.revision == kMainBranch) name.revision.clear();
   const bool is_safe = is_repository_name(name.repository) && (name.revision.empty() || is_revision(name.revision));

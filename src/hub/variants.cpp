@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <iterator>
 #include <map>
+#include <optional>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -14,6 +16,7 @@ namespace {
 constexpr std::string_view kSecondQuant = "Q8_0";
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kShardSuffix = "-#####-of-#####.gguf";
+constexpr std::array<std::string_view, 4> kDraftKinds{"mtp", "eagle3", "dflash", "dspark"};
 
 std::string upper_case(std::string_view text) {
   std::string upper(text);
@@ -69,12 +72,6 @@ std::string quant_in(std::string_view path) {
   return quant;
 }
 
-bool is_model_file(std::string_view path) {
-  if (!path.ends_with(kExtension) || is_companion_file(path)) return false;
-  // "NAME-Q4_K_M-imatrix.gguf" is a model that was made with one; "NAME-BF16-imatrix.gguf" is the matrix itself.
-  return stem_of(path).find("IMATRIX") == std::string::npos || quant_in(file_name(path)).find('Q') != std::string::npos;
-}
-
 // Whether the path has a word that some publishers give to companion files, and others to whole models.
 bool hints_at_companion(std::string_view path) {
   std::string words = fmt::format("-{}-", upper_case(path));
@@ -85,19 +82,33 @@ bool hints_at_companion(std::string_view path) {
   return std::ranges::any_of(kHints, [&](const char* hint) { return contains(words, hint); });
 }
 
+// From the bits that the quant's name states, so that a Q4_K_M file can be compared with a BF16 one.
+double rough_weight_count(std::string_view path, uint64_t size) {
+  const std::string quant = quant_in(path);
+  const std::string digits = quant.substr(std::min(quant.find_first_of("123456789"), quant.size()));
+  int bits = 8;
+  std::from_chars(digits.data(), digits.data() + digits.size(), bits);
+  return static_cast<double>(size) * 8 / (bits + 0.5);
+}
+
 // The size of each model, by its first file. Where a name leaves doubt the size decides: "m-MTP-Q8_0.gguf" is a draft
-// head if it is far smaller than every plain model, and otherwise a model that includes one.
+// head if it has far fewer weights than every plain model, and otherwise a model that includes one. With no plain
+// model to compare, as in a cache that has only some files, its folder decides.
 std::map<std::string, uint64_t> gguf_models(const Listing& listing) {
   std::map<std::string, uint64_t> sizes;
   for (const auto& [path, file] : listing) {
     if (is_model_file(path)) sizes[first_shard(path)] += file.size;
   }
-  uint64_t smallest_plain = 0;
+  std::optional<double> smallest_plain;
   for (const auto& [entry, size] : sizes) {
-    if (!hints_at_companion(entry) && (smallest_plain == 0 || size < smallest_plain)) smallest_plain = size;
+    const double count = rough_weight_count(entry, size);
+    if (!hints_at_companion(entry)) smallest_plain = std::min(count, smallest_plain.value_or(count));
   }
-  std::erase_if(
-      sizes, [&](const auto& model) { return hints_at_companion(model.first) && model.second < smallest_plain / 2; });
+  std::erase_if(sizes, [&](const auto& model) {
+    const auto& [entry, size] = model;
+    if (!smallest_plain) return is_draft_folder(entry.substr(0, entry.find('/')));
+    return hints_at_companion(entry) && rough_weight_count(entry, size) < *smallest_plain / 4;
+  });
   return sizes;
 }
 
@@ -154,9 +165,16 @@ std::vector<Variant> those(const std::vector<Variant>& variants, Test test) {
 }  // namespace
 
 bool is_companion_file(std::string_view path) {
-  constexpr std::array kDraftPrefixes{"mtp-", "eagle3-", "dflash-", "dspark-"};
-  return contains(upper_case(path), "MMPROJ") ||
-         std::ranges::any_of(kDraftPrefixes, [&](const char* prefix) { return file_name(path).starts_with(prefix); });
+  const std::string_view name = file_name(path);
+  return contains(upper_case(path), "MMPROJ") || std::ranges::count(kDraftKinds, name.substr(0, name.find('-'))) > 0;
+}
+
+bool is_draft_folder(std::string_view name) { return std::ranges::count(kDraftKinds, lower_cased(name)) > 0; }
+
+bool is_model_file(std::string_view path) {
+  if (!path.ends_with(kExtension) || is_companion_file(path)) return false;
+  // "NAME-Q4_K_M-imatrix.gguf" is a model that was made with one; "NAME-BF16-imatrix.gguf" is the matrix itself.
+  return !contains(stem_of(path), "IMATRIX") || contains(quant_in(file_name(path)), "Q");
 }
 
 bool is_additional_template(std::string_view path) {
@@ -198,8 +216,18 @@ std::vector<Variant> variants_meant(const std::vector<Variant>& variants, std::s
   if (!found.empty()) return found;
   const std::string upper = upper_case(asks_for_default(quant) ? kDefaultQuant : quant);
   found = those(variants, [&](const Variant& variant) { return plain_quant(variant.quant) == upper; });
-  if (!found.empty() || !asks_for_default(quant)) return found;
-  return variants.size() == 1 ? variants : variants_meant(variants, kSecondQuant);
+  if (!found.empty()) return found;
+  if (asks_for_default(quant)) return are_one_model(variants) ? variants : variants_meant(variants, kSecondQuant);
+  return those(variants, [&](const Variant& variant) {
+    const std::string stem = stem_of(variant.entry);
+    return stem.ends_with('-' + upper) || stem.ends_with('.' + upper);
+  });
+}
+
+bool are_one_model(const std::vector<Variant>& variants) {
+  return !variants.empty() && std::ranges::all_of(variants, [&](const Variant& variant) {
+    return without_suffix(variant.entry) == without_suffix(variants.front().entry);
+  });
 }
 
 Variant choose_variant(const std::vector<Variant>& variants, const ModelName& name) {
@@ -209,7 +237,7 @@ Variant choose_variant(const std::vector<Variant>& variants, const ModelName& na
          repository);
   }
   const std::vector<Variant> found = variants_meant(variants, name.quant);
-  if (found.size() == 1) return found.front();
+  if (are_one_model(found)) return std::ranges::min(found, {}, [](const Variant& one) { return is_shard(one.entry); });
 
   const std::string_view quant = asks_for_default(name.quant) ? kDefaultQuant : name.quant;
   if (!found.empty()) {

@@ -26,6 +26,12 @@ struct Variant {
 // Whether its name alone says that a GGUF file only serves a model, as a multimodal projector or a draft head does.
 bool is_companion_file(std::string_view path);
 
+// Whether a folder's name, such as "MTP", says that it holds draft heads.
+bool is_draft_folder(std::string_view name);
+
+// Whether its name allows a file to be a GGUF model, or a shard of one.
+bool is_model_file(std::string_view path);
+
 // A chat template for a special use, such as tools.
 bool is_additional_template(std::string_view path);
 
@@ -36,10 +42,14 @@ std::vector<Variant> variants_in(const Listing& listing);
 // failing that safetensors. This is safe where `variants` are only some of a repository's.
 std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::string_view quant);
 
-// The same, or failing that the nearest: UD-Q4_K_M for Q4_K_M; and for the default Q8_0, or else the only model.
+// The same, or failing that the nearest: UD-Q4_K_M for Q4_K_M; a name that ends as `quant` does, such as i1-Q4_K_M; and
+// for the default Q8_0, or else the only model.
 std::vector<Variant> variants_meant(const std::vector<Variant>& variants, std::string_view quant);
 
-// Throws unless the name means exactly one.
+// Whether there is just one, or one that is published both whole and split.
+bool are_one_model(const std::vector<Variant>& variants);
+
+// Throws unless the name means exactly one model.
 Variant choose_variant(const std::vector<Variant>& variants, const ModelName& name);
 
 // "Q4_K_M, Q8_0", for messages.

@@ -69,6 +69,9 @@ TEST(ModelName, TakesWhatPeoplePaste) {
       {"https://huggingface.co/o/r/blob/main/model-00002-of-00004.safetensors", "o/r:safetensors"},
       {"https://huggingface.co/o/r/blob/main/README.md", "o/r:latest"},
       {"hf://o/r@v2", "o/r@v2"},
+      {"hf://o/r@v2/Q8_0/m.gguf", "o/r@v2:Q8_0/m.gguf"},
+      {"hf://o/r@refs/pr/3/m.gguf", "o/r@refs/pr/3:m.gguf"},
+      {"https://hf.co/o/r.git", "o/r"},
       {"hf://o/r/m.gguf", "o/r:m.gguf"},
       {"o/r/Q8_0/m.gguf", "o/r:Q8_0/m.gguf"},
       {"o/r@main", "o/r"},
@@ -158,6 +161,20 @@ TEST(Variants, SizeTellsADraftHeadFromAModelThatIncludesOne) {
                         {"m-eagle3-F16.gguf", {800}}};
   EXPECT_EQ(list_tags(variants_in(listing)), "Q6_K, Q4_K_M");
   EXPECT_EQ(list_tags(variants_in({{"m-MTP-IQ1_S.gguf", {1000}}, {"m-MTP-BF16.gguf", {16000}}})), "BF16, IQ1_S");
+  EXPECT_EQ(list_tags(variants_in({{"m-MTP-Q4_K_M.gguf", {4500}}, {"m-BF16.gguf", {16000}}})), "BF16, Q4_K_M");
+}
+
+TEST(Variants, ADraftHeadIsNoModelWhereItIsTheOnlyFile) {
+  EXPECT_TRUE(variants_in({{"MTP/m-Q8_0-MTP.gguf", {400}}}).empty());
+}
+
+TEST(Variants, AModelThatIsPublishedWholeAndSplitIsOne) {
+  EXPECT_EQ(choice({"m-q4_k_m-00001-of-00002.gguf", "m-q4_k_m-00002-of-00002.gguf", "m-q4_k_m.gguf"}, ""),
+            "m-q4_k_m.gguf");
+}
+
+TEST(Variants, TheEndOfANamePicksItsModel) {
+  EXPECT_EQ(choice({"m.i1-Q4_K_M.gguf", "m.i1-Q6_K.gguf"}, "i1-Q4_K_M"), "m.i1-Q4_K_M.gguf");
 }
 
 TEST(Variants, SubfoldersAndShardsMakeOneModel) {

@@ -18,6 +18,8 @@ FILE = "m-Q4_K_M.gguf"
         (DYNAMIC, "o/r:Q4_K_M", "m-UD-Q4_K_M.gguf"),
         (DYNAMIC, "o/r:Q4_K_XL", "m-UD-Q4_K_XL.gguf"),
         (DYNAMIC + DRAFTS, "o/r:Q8_0", "m-Q8_0.gguf"),
+        (["m-Q4_K_M-00001-of-00001.gguf", FILE], "o/r", FILE),
+        (["m.i1-Q4_K_M.gguf", "m.i1-Q6_K.gguf"], "o/r:i1-Q6_K", "m.i1-Q6_K.gguf"),
         (["m-F16.gguf", "m-Q8_0.gguf"], "o/r", "m-Q8_0.gguf"),
         (["m-mxfp4.gguf", *DRAFTS], "o/r", "m-mxfp4.gguf"),
         (DYNAMIC, "hf.co/o/r:latest", "m-UD-Q4_K_M.gguf"),
