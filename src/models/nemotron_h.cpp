@@ -33,8 +33,10 @@ Value nemotron_block(Scope layer, Value x, Activation activation) {
   if (settings.count_at("feed_forward_length", *layer.layer) > 0) {
     return layer.model.has(layer, "ffn_gate_inp") ? nemotron_experts(layer, x, activation) : mlp(layer, x, activation);
   }
-  if (settings.count_at("attention.head_count_kv", *layer.layer) == 0) return mamba2(layer, x);
-  return self_attention(layer, x, {Heads::read(layer)});
+  constexpr std::string_view kKvHeads = "attention.head_count_kv";
+  if (settings.count_at(kKvHeads, *layer.layer) > 0) return self_attention(layer, x, {Heads::read(layer)});
+  if (layer.model.has(layer, "attn_q")) settings.refuse(kKvHeads, "is 0 for a layer that has attention");
+  return mamba2(layer, x);
 }
 
 void describe_nemotron_h(ModelBuilder& model) {

@@ -24,6 +24,10 @@ std::optional<std::string> sign_in_keys(const Settings& metadata, const std::str
     if (metadata.has(key_of(name))) return "the key " + key_of(name);
   }
   if (architecture == "gemma3" && !metadata.has(key_of("rope.freq_base"))) return "no key " + key_of("rope.freq_base");
+  constexpr std::string_view kCharacterMap = "tokenizer.ggml.precompiled_charsmap";
+  const auto map = metadata.values().find(kCharacterMap);
+  if (map != metadata.values().end() && std::holds_alternative<Settings::Texts>(map->second))
+    return fmt::format("text for {}", kCharacterMap);
   const auto kv_heads = metadata.values().find(key_of("attention.head_count_kv"));
   const auto* list = kv_heads != metadata.values().end() ? std::get_if<Settings::Integers>(&kv_heads->second) : nullptr;
   if (architecture.starts_with("qwen35") && list != nullptr && std::ranges::count(*list, 0) > 0)

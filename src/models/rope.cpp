@@ -189,11 +189,13 @@ void scale_as_yarn(ModelBuilder& model, double base, RopeTable& table) {
   table.magnitude = yarn_growth(factor) / damping;
 
   // llama.cpp's converter writes this key for two of config.json's. attention_factor is the magnitude itself, which
-  // sharpens attention and so is at least 1. What is less than 1 came from attn_factor.
+  // sharpens attention and so is more than 1. Any other value came from attn_factor.
   if (!settings.has("rope.scaling.yarn_attn_factor")) return;
   const double stated = settings.positive("rope.scaling.yarn_attn_factor");
-  if (stated >= 1) {
+  if (stated > 1) {
     table.magnitude = stated;
+    model.ops().plan().notes.push_back(
+        fmt::format("The file's yarn_attn_factor of {:g} is applied as YaRN's attention_factor.", stated));
   } else {
     pass_over_attn_factor(model, stated);
   }

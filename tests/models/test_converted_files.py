@@ -118,6 +118,12 @@ def test_a_folder_with_yarns_attn_factor_gives_what_its_gguf_file_gives(logits, 
         assert "attn_factor of 0.878249 is not applied" in samovar("run", "-m", model, "-p", "a", "-n", 0).stderr
 
 
+def test_a_yarn_attn_factor_of_one_changes_nothing(logits, tmp_path):
+    name = "qwen3 attn_factor"
+    model = edited(fixture(name), tmp_path / "m.gguf", {"qwen3.rope.scaling.yarn_attn_factor": 1.0})
+    assert deviation(logits(model, TOKENS, VOCABULARY, cache="f32")[0], expected_logits(name)) < 1e-4
+
+
 @pytest.mark.parametrize("memory", [[], ["--memory", "200M"]])
 def test_long_rope_takes_its_short_factors_whatever_memory_is_free(memory, serve, samovar, tmp_path):
     model = edited(fixture("phi3"), tmp_path / "m.gguf", {"phi3.context_length": 1 << 22})

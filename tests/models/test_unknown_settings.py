@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 from models.test_published_forms import edit_config, edit_weights
 from support.checkpoints import deviation, save_tokenizer
 from support.converted import TOKENS, VOCABULARY, build_model, edited, expected_logits, fixture
@@ -149,6 +150,11 @@ def test_a_folders_rope_or_quantization_setting_that_nothing_reads_is_refused(ch
     ("name", "change"),
     [
         ("llama", {"rope_interleaved": False, "rope_theta": 1e4, "rope_scaling": None}),
+        ("llama", {"quantization_config": transformers.FineGrainedFP8Config().to_dict()}),
+        (
+            "llama",
+            {"quantization_config": {"quant_library": "modelopt", "quantized_layers": {"a": {"quant_algo": "FP8"}}}},
+        ),
         ("qwen2", {"use_mrope": False, "vision_config": {"rope_theta": 100.0}}),
         ("nemotron_h", {"rope_theta": 10000, "partial_rotary_factor": 1.0}),
     ],
@@ -172,6 +178,11 @@ def test_a_folder_that_mlx_quantized_is_refused_as_such(samovar, tmp_path):
     assert "quantized with 'mlx'" in refusal(samovar, tmp_path)
 
 
+def test_an_attention_layer_without_kv_heads_is_refused_by_its_key(samovar, tmp_path):
+    keys = {"nemotron_h_moe.attention.head_count_kv": [0, 0, 0, 0]}
+    assert "head_count_kv" in refusal(samovar, edited(fixture("nemotron_h_moe"), tmp_path / "m.gguf", keys))
+
+
 def without_bias_suffix(tensors):
     for name in [name for name in tensors if name.endswith("ssm_dt.bias")]:
         tensors[name.removesuffix(".bias")] = tensors.pop(name)
@@ -193,6 +204,7 @@ GEMMA3_1B |= {"gemma3.rope.global.freq_base": 1e6, "gemma3.rope.local.freq_base"
         ("qwen35", {"keys": {"qwen35.attention.head_count_kv": [0, 0, 0, 2]}}, "qwen35.attention.head_count_kv"),
         ("qwen35moe", {"tensors": without_bias_suffix}, "blk.0.ssm_dt"),
         ("gpt-oss", {"keys": {"general.architecture": "gptoss"}}, "architecture gptoss"),
+        ("bert", {"keys": {"tokenizer.ggml.precompiled_charsmap": list("ALQC")}}, "precompiled_charsmap"),
     ],
 )
 def test_ollamas_own_form_is_refused_as_such(name, form, sign, samovar, tmp_path):
