@@ -16,8 +16,11 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def fail_if_skipped(report):
-    """CI installs and downloads all that the tests need, so a skip there means that something is broken."""
-    if report.skipped and os.environ.get("CI") == "true":
+    """CI installs and downloads all that the tests need, so a skip there means that something is broken.
+
+    No install gives what the operating system withholds. Such a skip says "this system", and stands.
+    """
+    if report.skipped and os.environ.get("CI") == "true" and "this system" not in report.longrepr[-1]:
         report.outcome, report.longrepr = "failed", f"With CI=true no test may skip itself. {report.longrepr[-1]}"
     return report
 

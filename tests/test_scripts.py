@@ -23,6 +23,24 @@ def test_the_include_check(folder, include, passes, tmp_path):
     assert ("a.h:2" in result.stderr) != passes
 
 
+@pytest.mark.parametrize(
+    ("source", "ci", "passes"),
+    [
+        ("def test_a(): pytest.skip('no model')", "", True),
+        ("def test_a(): pytest.skip('no model')", "true", False),
+        ("pytest.importorskip('no_such_package')", "true", False),
+        ("def test_a(): pytest.skip('this system allows no namespaces')", "true", True),
+    ],
+)
+def test_in_ci_a_skip_for_want_of_a_package_or_a_model_fails(source, ci, passes, tmp_path):
+    (tmp_path / "test_a.py").write_text(f"import pytest\n{source}\n")
+    environment = os.environ | {"CI": ci, "PYTHONPATH": str(Path(__file__).parent)}
+    command = [sys.executable, "-m", "pytest", "-p", "conftest"]
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (result.returncode == 0) == passes
+    assert ("no test may skip itself" in result.stdout) != passes
+
+
 @pytest.fixture
 def packages(tmp_path):
     """Runs scripts/packages with nothing on the PATH but a few tools and the given stand-ins."""

@@ -110,7 +110,7 @@ def test_disk_space_is_checked_before_the_weights(hub, client):
     assert hub.bytes_sent() == FIRST_HEAD
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
 def test_a_full_disk_is_named(client):
     partial = write_partial(client, b"")
     partial.unlink()
