@@ -28,6 +28,7 @@ constexpr std::string_view kGpt4o =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
     R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kPunctuation = R"([\p{P}$+<=>^`|~]+)";
 constexpr std::string_view kBloom = " ?[^(\\s|.,!?\u2026\u3002\uFF0C\u3001\u0964\u06D4\u060C)]+";
 
 constexpr std::string_view kDeepSeekV3 =
@@ -55,10 +56,14 @@ constexpr auto kPipelines = std::to_array<NamedPipeline>({
     {.names = "mpt olmo", .splits = {kGpt2Pattern}, .nfc = true},
     {.names = "smollm starcoder refact codeshell exaone minerva-7b mellum2", .splits = {kDigit, kGpt2Pattern}},
     {.names = "command-r", .splits = {kDigit, kGpt2Pattern}, .nfc = true},
-    {.names = "falcon",
-     .splits = {R"([\p{P}$+<=>^`|~]+)", kGpt2Pattern},
-     .spelled_splits = {kDigits, kThreeAsciiDigits}},
-    {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2",
+    {.names = "falcon", .splits = {kPunctuation, kGpt2Pattern}, .spelled_splits = {kDigits, kThreeAsciiDigits}},
+    // llama.cpp gives "falcon3" Llama 3's pattern, but Falcon 3 splits as Falcon does, with each digit alone.
+    {.names = "falcon3",
+     .splits = {kPunctuation, kGpt2Pattern},
+     .spelled_splits = {kDigit},
+     .ignore_merges = true,
+     .adds_bos = true},
+    {.names = "llama-bpe llama3 llama-v3 falcon-h1 midm-2.0 lfm2",
      .splits = {kLlama3},
      .ignore_merges = true,
      .adds_bos = true},

@@ -50,6 +50,8 @@ PUBLISHERS_PIPELINES = {
     "smaug-bpe": PIPELINES["llama-bpe"],
     # It splits digits before it spells bytes.
     "falcon": PIPELINES["falcon"],
+    # It has Llama 3's pattern.
+    "falcon3": ([pre_tokenizers.Punctuation("contiguous"), byte_level(True), DIGIT], {"ignore_merges": True}),
     # It takes ~ for no symbol.
     **dict.fromkeys(["deepseek-v3", "hunyuan-dense", "joyai-llm"], PIPELINES["deepseek-v3"]),
     # It misses U+3000 in a range of characters.
