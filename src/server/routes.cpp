@@ -135,7 +135,7 @@ Lease Call::acquire_model(const Fields* request) const {
     throw;
   } catch (const Error& error) {
     log_line(LogLevel::error, error.what());
-    throw HttpError(503, fmt::format("The model cannot be loaded. {}", error.what()));
+    throw HttpError(500, fmt::format("The model cannot be loaded. {}", error.what()));
   }
 }
 

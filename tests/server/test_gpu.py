@@ -84,7 +84,7 @@ def test_a_loss_in_the_middle_of_streams_ends_them_all_and_stores_nothing_wrong(
 def test_after_a_failure_several_models_go_by_the_memory_that_is_left(gpu, serve, small_model, home):
     server = serve("-m", small_model("llama"), "-m", small_model("qwen3"), "-c", 512)
     gpu.set(full=1, memory=1000)
-    server.chat(model="llama", status=503)
+    server.chat(model="llama", status=500)
     server.chat(model="llama")
     assert server.ask("/props?model=llama")["offload"]["gpu_layers"] == 0
 

@@ -106,7 +106,7 @@ def test_a_folder_may_hold_other_things(serve_all, models, small_model, tiny):
     )
     assert server.ask("/props?model=hugging+face")["model_alias"] == "hugging face"
     (models / "a.gguf").unlink()
-    assert "does not exist" in server.chat(model="a", status=503)["error"]["message"]
+    assert "does not exist" in server.chat(model="a", status=500)["error"]["message"]
     assert server.chat(model="nested")["choices"]
 
 
