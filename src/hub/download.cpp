@@ -59,7 +59,7 @@ class Download {
   fs::path run(const ModelCheck& check) {
     const Variant variant = choose_variant(variants_in(remote_.listing()), name_);
     if (variants_named({variant}, name_.quant).empty()) {
-      const std::string_view wanted = name_.quant.empty() || name_.quant == kLatest ? kDefaultQuant : name_.quant;
+      const std::string_view wanted = asks_for_default(name_.quant) ? kDefaultQuant : name_.quant;
       log_info("{} has no {}; using {}.", name_.repository, wanted, variant.entry);
     }
     for (const std::string& path : variant.side_files) add_file(path);

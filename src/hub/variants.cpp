@@ -119,8 +119,6 @@ std::string_view plain_quant(std::string_view quant) {
   return quant;
 }
 
-bool asks_for_default(std::string_view quant) { return quant.empty() || lower_cased(quant) == kLatest; }
-
 bool is_side_file(std::string_view path) {
   constexpr std::array<std::string_view, 9> kNames{"README.md",
                                                    "config.json",
@@ -163,6 +161,8 @@ std::vector<Variant> those(const std::vector<Variant>& variants, Test test) {
 }
 
 }  // namespace
+
+bool asks_for_default(std::string_view quant) { return quant.empty() || lower_cased(quant) == kLatest; }
 
 bool is_companion_file(std::string_view path) {
   const std::string_view name = file_name(path);

@@ -23,6 +23,9 @@ struct Variant {
   bool is_gguf() const { return quant != kSafetensors; }
 };
 
+// Whether `quant` is empty or "latest".
+bool asks_for_default(std::string_view quant);
+
 // Whether its name alone says that a GGUF file only serves a model, as a multimodal projector or a draft head does.
 bool is_companion_file(std::string_view path);
 

@@ -48,7 +48,7 @@ class ModelSettings {
   // The text model's part of config.json, with the family's defaults and RoPE's keys under rope_parameters. Empty for
   // GGUF.
   const Settings& config() const { return config_; }
-  // The same, for reading this key. Only so does a key of RoPE's count as read.
+  // The same, and marks `key` as read. A RoPE key that is read through config() alone would be refused as unknown.
   const Settings& config_to_read(std::string_view key) const;
   size_t config_size(std::string_view key) const { return checked(key, config_to_read(key).integer(key), 1, {}); }
   void derive(std::string_view key, Settings::Value value) { derived_.set(std::string(key), std::move(value)); }

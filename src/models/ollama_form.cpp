@@ -17,6 +17,13 @@ constexpr std::array<std::string_view, 8> kOllamaKeys{
 constexpr std::array<std::string_view, 4> kTowerPrefixes{"v.", "a.", "mm.", "model.vision_tower."};
 constexpr std::array<std::string_view, 3> kOllamaTensorEndings{".ssm_dt", ".ffn_latent_in.weight", ".per_expert_scale"};
 
+// Null if the key is missing or of another type, where the getters of Settings would throw.
+template <class List>
+const List* list_at(const Settings& metadata, std::string_view key) {
+  const auto entry = metadata.values().find(key);
+  return entry != metadata.values().end() ? std::get_if<List>(&entry->second) : nullptr;
+}
+
 std::optional<std::string> sign_in_keys(const Settings& metadata, const std::string& architecture) {
   const auto key_of = [&](std::string_view name) { return fmt::format("{}.{}", architecture, name); };
   if (std::ranges::count(kOllamaArchitectures, architecture) > 0) return "the architecture " + architecture;
@@ -24,14 +31,12 @@ std::optional<std::string> sign_in_keys(const Settings& metadata, const std::str
     if (metadata.has(key_of(name))) return "the key " + key_of(name);
   }
   if (architecture == "gemma3" && !metadata.has(key_of("rope.freq_base"))) return "no key " + key_of("rope.freq_base");
-  constexpr std::string_view kCharacterMap = "tokenizer.ggml.precompiled_charsmap";
-  const auto map = metadata.values().find(kCharacterMap);
-  if (map != metadata.values().end() && std::holds_alternative<Settings::Texts>(map->second))
-    return fmt::format("text for {}", kCharacterMap);
-  const auto kv_heads = metadata.values().find(key_of("attention.head_count_kv"));
-  const auto* list = kv_heads != metadata.values().end() ? std::get_if<Settings::Integers>(&kv_heads->second) : nullptr;
-  if (architecture.starts_with("qwen35") && list != nullptr && std::ranges::count(*list, 0) > 0)
-    return "a list for " + kv_heads->first;
+  const std::string charsmap = "tokenizer.ggml.precompiled_charsmap";
+  if (list_at<Settings::Texts>(metadata, charsmap) != nullptr) return "text for " + charsmap;
+  const std::string kv_heads = key_of("attention.head_count_kv");
+  const auto* counts = list_at<Settings::Integers>(metadata, kv_heads);
+  if (architecture.starts_with("qwen35") && counts != nullptr && std::ranges::count(*counts, 0) > 0)
+    return "a list for " + kv_heads;
   return {};
 }
 

@@ -122,6 +122,12 @@ inline Words common_sign(Words bits, size_t place) { return Words(Ints(bits << (
 // An odd number of eighths, from three bits.
 inline Floats odd_eighths(Words step) { return multiply_add(to_floats(Ints(step & 7U)), splat(0.25F), splat(0.125F)); }
 
+// After their 32 bytes of indices, both IQ1 types have 16 more bits for each group.
+template <size_t kBytes>
+inline Words iq1_high_bits(Block<kBytes> block, size_t group) {
+  return block.word(8 + group / 2) >> group % 2 * 16;
+}
+
 struct Iq1SBlocks : LevelCodes<kIq1Levels> {
   static constexpr size_t kBytes = 50;
   static constexpr size_t kGroups = 8;
@@ -129,17 +135,14 @@ struct Iq1SBlocks : LevelCodes<kIq1Levels> {
   static constexpr size_t kEntryQuads = 2;
 
   static Words index(Block<kBytes> block, size_t group, size_t i) {
-    return Words(byte_of(block.word(group), i)) | (high_bits(block, group) >> 3 * i << 8 & 0x700U);
+    return Words(byte_of(block.word(group), i)) | (iq1_high_bits(block, group) >> 3 * i << 8 & 0x700U);
   }
   static Words signs(Block<kBytes> block, size_t group, size_t /*i*/) {
-    return common_sign(high_bits(block, group), 15);
+    return common_sign(iq1_high_bits(block, group), 15);
   }
   static Floats scale(Block<kBytes> block, size_t group) {
-    return load_f16(block.rest()) * odd_eighths(high_bits(block, group) >> 12);
+    return load_f16(block.rest()) * odd_eighths(iq1_high_bits(block, group) >> 12);
   }
-
- private:
-  static Words high_bits(Block<kBytes> block, size_t group) { return block.word(8 + group / 2) >> group % 2 * 16; }
 };
 
 struct Iq1MBlocks : LevelCodes<kIq1Levels, 16> {
@@ -149,19 +152,16 @@ struct Iq1MBlocks : LevelCodes<kIq1Levels, 16> {
   static constexpr size_t kEntryQuads = 2;
 
   static Words index(Block<kBytes> block, size_t group, size_t i) {
-    return Words(byte_of(block.word(group), i)) | (high_bits(block, group) >> 4 * i << 8 & 0x700U);
+    return Words(byte_of(block.word(group), i)) | (iq1_high_bits(block, group) >> 4 * i << 8 & 0x700U);
   }
   static Words signs(Block<kBytes> block, size_t group, size_t i) {
-    return common_sign(high_bits(block, group), 4 * i + 3);
+    return common_sign(iq1_high_bits(block, group), 4 * i + 3);
   }
   static Floats scale(Block<kBytes> block, size_t run) {
     const auto top_nibbles = [](Words halves) { return (halves >> 12 & 0x0FU) | (halves >> 24 & 0xF0U); };
     const Floats factor = widen_f16(top_nibbles(block.word(12)) | top_nibbles(block.word(13)) << 8);
     return factor * odd_eighths(block.word(12 + run / 8) >> (run / 4 % 2 * 16 + run % 4 * 3));
   }
-
- private:
-  static Words high_bits(Block<kBytes> block, size_t group) { return block.word(8 + group / 2) >> group % 2 * 16; }
 };
 
 struct Iq2XxsBlocks : LevelCodes<kIq2Levels> {
