@@ -23,6 +23,8 @@ size_t parts_needed(const Rule& rule) {
 RuleId Grammar::add(Rule rule) {
   size_ += 1 + rule.parts.size() + (rule.texts.empty() ? 0 : rule.texts.front().size() / sizeof(Rule));
   if (size_ > kLargestGrammar) fail("The grammar has more than {} parts. Simplify it.", kLargestGrammar);
+  bytes_ += 2 * sizeof(Rule) + rule.parts.size() * sizeof(RuleId);
+  for (const std::string& text : rule.texts) bytes_ += sizeof(text) + text.size();
   rules_.push_back(std::move(rule));
   return top();
 }

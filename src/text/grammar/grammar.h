@@ -68,6 +68,8 @@ class Grammar {
   void note_loosened(const Loosened& keywords) { loosened_.insert(keywords.begin(), keywords.end()); }
   const Loosened& loosened() const { return loosened_; }
 
+  size_t bytes() const { return bytes_; }  // of memory that it holds
+
   RuleId top() const { return id_at<RuleId>(rules_.size() - 1); }  // once finished: a sequence of the root alone
   const Rule& operator[](RuleId id) const { return rules_[index_of(id)]; }
 
@@ -81,6 +83,7 @@ class Grammar {
   Loosened loosened_;
   size_t spare_steps_ = 1'000'000;
   size_t size_ = 0;  // rules and their parts
+  size_t bytes_ = 0;
 };
 
 }  // namespace samovar

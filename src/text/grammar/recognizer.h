@@ -36,6 +36,8 @@ class Recognizer {
   // from their bounds make no difference to it. It lasts until keep_only().
   size_t likeness(State state, size_t horizon);
 
+  size_t bytes() const { return bytes_; }  // of memory that it holds, without the grammar
+
   // Forgets all states but this one, and returns its new name.
   bool is_crowded() const { return bytes_ > crowded_from_; }
   State keep_only(State state);

@@ -92,6 +92,10 @@ const TokenMask& TokenFilter::allowed() {
   return allowed_;
 }
 
+size_t TokenFilter::bytes() const {
+  return recognizer_.bytes() + (masks_.size() + 1) * divide_up(trie_.tokenizer().size() + 1, 8);
+}
+
 bool TokenFilter::is_finished() { return recognizer_.row(state_) == Recognizer::Row{}; }
 
 }  // namespace samovar

@@ -52,6 +52,8 @@ class TokenTrie {
   std::array<Part, 2> parts_;
 };
 
+// One thread at a time may use a filter, and any thread will do. Filters only read the grammar and trie that they
+// share.
 class TokenFilter {
  public:
   struct SpecialTokens {
@@ -70,6 +72,9 @@ class TokenFilter {
 
   // Whether the text is complete, and no byte can follow.
   bool is_finished();
+
+  // The memory that it holds, without the grammar and the trie. Any call that is not const may change it.
+  size_t bytes() const;
 
  private:
   const TokenTrie& trie_;
