@@ -1,0 +1,37 @@
+#include "server/lost_bytes.h"
+
+#include <fmt/format.h>
+
+#include <bitset>
+
+#include "base/strings.h"
+
+namespace samovar::server {
+namespace {
+
+using ByteSet = std::bitset<256>;
+
+void add_bytes_of_texts(const Json& json, ByteSet& bytes) {
+  if (json.is_string()) {
+    for (const char byte : json.get_ref<const std::string&>()) bytes.set(static_cast<unsigned char>(byte));
+  } else if (json.is_structured()) {
+    for (const Json& item : json) add_bytes_of_texts(item, bytes);
+  }
+}
+
+}  // namespace
+
+void name_lost_bytes(const Json& request, const Tokenizer& tokenizer, Omissions& omissions) {
+  ByteSet bytes;
+  add_bytes_of_texts(request, bytes);
+  for (size_t byte = 0; byte < bytes.size(); ++byte) {
+    const std::string alone(1, static_cast<char>(byte));
+    // Some normalizers strip white space that stands alone, and keep it between words.
+    if (!bytes[byte] || contains(kWhiteSpace, alone)) continue;
+    if (tokenizer.encode(alone, {.add_special = false}).empty()) {
+      omissions.add(Omissions::Kind::left_out, fmt::format("byte=0x{:02X}", byte));
+    }
+  }
+}
+
+}  // namespace samovar::server
