@@ -46,7 +46,7 @@ samovar_part(text PUBLIC samovar_base nlohmann_json::nlohmann_json)
 samovar_part(text/tokenizer PUBLIC samovar_formats PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson
              OpenSSL::Crypto)
 samovar_part(text/jinja PUBLIC samovar_base nlohmann_json::nlohmann_json PRIVATE PkgConfig::utf8proc)
-samovar_part(text/grammar PUBLIC samovar_text samovar_tokenizer)
+samovar_part(text/grammar PUBLIC samovar_text samovar_tokenizer PRIVATE PkgConfig::utf8proc)
 samovar_part(text/reply PUBLIC samovar_grammar)
 samovar_part(text/chat PUBLIC samovar_jinja samovar_reply)
 samovar_part(plan PUBLIC samovar_formats)

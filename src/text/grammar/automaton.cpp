@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "base/error.h"
@@ -11,6 +12,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kWorkOfEdge = 10;  // for the rules that it becomes
+constexpr size_t kWorkOfRange = 4;
 
 // The subset construction, where each thread of the pattern also carries the look-aheads that it has passed. Each of
 // those is itself a set of threads, which reads the same text until it has matched or failed.
@@ -36,16 +38,18 @@ class SubsetBuilder {
 
   // The characters that no part of the pattern tells apart.
   std::vector<CharacterSet> character_classes() {
+    std::set<CharacterSet> distinct;
+    for (const CharacterSet* set : character_sets_) distinct.insert(*set);
     std::set<char32_t> firsts{0, kLastCharacter + 1};
-    for (const CharacterSet* set : character_sets_) {
-      for (const auto [first, last] : set->ranges()) firsts.insert({first, last + 1});
+    for (const CharacterSet& set : distinct) {
+      for (const auto [first, last] : set.ranges()) firsts.insert({first, last + 1});
     }
     std::map<std::vector<bool>, std::vector<CharacterSet::Range>> alike;
     for (auto first = firsts.begin(); std::next(first) != firsts.end(); ++first) {
-      spend(character_sets_.size());
+      spend(1 + distinct.size() / 4);
       std::vector<bool> membership;
-      membership.reserve(character_sets_.size());
-      for (const CharacterSet* set : character_sets_) membership.push_back(set->has(*first));
+      membership.reserve(distinct.size());
+      for (const CharacterSet& set : distinct) membership.push_back(set.has(*first));
       alike[membership].push_back({*first, *std::next(first) - 1});
     }
     std::vector<CharacterSet> classes;
@@ -79,12 +83,31 @@ class SubsetBuilder {
   }
 
  private:
+  static constexpr size_t kNoRepeat = SIZE_MAX;
+
   struct Node {
     enum class Kind { accept, character, fork, at_start, ahead, not_ahead };
 
     Kind kind;
     std::vector<size_t> next;  // of a look-ahead: what follows it, and its own first node
     const CharacterSet* characters = nullptr;
+    size_t repeat = kNoRepeat;  // the innermost one that has several copies
+  };
+
+  // A repeat's part is compiled once for each count. The copies lie in a row, the last one first.
+  struct Repeat {
+    Bounds count;
+    size_t outer;
+    size_t first_node;
+    size_t copy_count;
+    size_t copy_size = 0;
+
+    // How many more times the part must and may come after the copy that has this node.
+    std::pair<size_t, size_t> left_after(size_t node) const {
+      const size_t done = copy_count - (node - first_node) / copy_size;
+      return {count.lowest - std::min<size_t>(count.lowest, done),
+              count.highest == kUnbounded ? kUnbounded : count.highest - done};
+    }
   };
 
   using Condition = std::pair<SetId, bool>;  // a look-ahead under way, and whether it must match
@@ -95,6 +118,7 @@ class SubsetBuilder {
 
   size_t add(Node node) {
     spend(1);
+    node.repeat = open_repeat_;
     nodes_.push_back(std::move(node));
     return nodes_.size() - 1;
   }
@@ -130,17 +154,50 @@ class SubsetBuilder {
 
   size_t compile_repeat(const Regex& part, Bounds count, size_t next) {
     if (count.lowest > count.highest) return add({Node::Kind::fork});
-    size_t first = next;
-    if (count.highest == kUnbounded) {
-      first = add({Node::Kind::fork});
-      const size_t again = compile(part, first);
-      nodes_[first].next = {again, next};
-    } else {
-      for (size_t i = count.lowest; i < count.highest; ++i)
-        first = add({Node::Kind::fork, {compile(part, first), next}});
+    const bool is_endless = count.highest == kUnbounded;
+    const size_t copy_count = is_endless ? std::max(count.lowest, 1U) : count.highest;
+    const size_t outer = open_repeat_;
+    if (copy_count > 1) {
+      open_repeat_ = repeats_.size();
+      repeats_.push_back({count, outer, nodes_.size(), copy_count});
     }
-    for (size_t i = 0; i < count.lowest; ++i) first = compile(part, first);
-    return first;
+    size_t first = next;
+    for (size_t done = copy_count; done > 0; --done) {
+      const size_t after_copy = add({Node::Kind::fork, {first}});
+      first = compile(part, after_copy);
+      if (done == copy_count && is_endless) nodes_[after_copy].next.push_back(first);
+      if (done < copy_count && done >= count.lowest) nodes_[after_copy].next.push_back(next);
+      if (copy_count > 1) repeats_[open_repeat_].copy_size = nodes_.size() - after_copy;
+    }
+    open_repeat_ = outer;
+    return count.lowest == 0 ? add({Node::Kind::fork, {first, next}}) : first;
+  }
+
+  // Threads at one place in different copies differ only in how many more times the part may come. One is not needed
+  // if its neighbours allow all of its counts. That leaves two threads of (\S+\s*){30,100}, and not a hundred.
+  void drop_covered(std::set<Thread>& threads) {
+    std::map<std::pair<size_t, size_t>, std::vector<size_t>> at_place;  // the later copies first
+    for (const auto& [node, conditions] : threads) {
+      if (!conditions.empty()) continue;
+      for (size_t repeat = nodes_[node].repeat; repeat != kNoRepeat; repeat = repeats_[repeat].outer) {
+        spend(1);
+        at_place[{repeat, (node - repeats_[repeat].first_node) % repeats_[repeat].copy_size}].push_back(node);
+      }
+    }
+    for (auto& [place, nodes] : at_place) {
+      std::erase_if(nodes, [&](size_t node) { return !threads.contains({node, {}}); });
+      const Repeat& repeat = repeats_[place.first];
+      std::optional<size_t> covered_to;  // the highest count that the threads kept so far allow
+      for (size_t i = 0; i < nodes.size(); ++i) {
+        const auto [fewest, most] = repeat.left_after(nodes[i]);
+        const size_t uncovered = covered_to ? std::max(fewest, *covered_to + 1) : fewest;
+        if (uncovered > most || (i + 1 < nodes.size() && repeat.left_after(nodes[i + 1]).first <= uncovered)) {
+          threads.erase({nodes[i], {}});
+        } else {
+          covered_to = most;
+        }
+      }
+    }
   }
 
   // Returns false if the thread has failed. A look-ahead that is decided need not be carried.
@@ -173,6 +230,7 @@ class SubsetBuilder {
     std::erase_if(seen, [&](const Thread& thread) {
       return nodes_[thread.first].kind > Node::Kind::character && thread.first != kAnyRest;
     });
+    drop_covered(seen);
     return intern(std::move(seen));
   }
 
@@ -185,6 +243,8 @@ class SubsetBuilder {
   size_t& budget_;
   const CharacterSet any_character_ = CharacterSet::all();
   std::vector<Node> nodes_;
+  std::vector<Repeat> repeats_;
+  size_t open_repeat_ = kNoRepeat;
   std::set<const CharacterSet*> character_sets_;
   std::map<std::set<Thread>, SetId> ids_;
   std::vector<const std::set<Thread>*> sets_;
@@ -194,25 +254,43 @@ class SubsetBuilder {
 
 }  // namespace
 
+// One that fails costs all the steps that it was given, so it is not given all that the grammar has.
+Automaton Automaton::for_grammar(const Regex& regex, Grammar& grammar, size_t reserve) {
+  size_t budget = std::min(kBudget, grammar.spare_steps() - std::min(reserve, grammar.spare_steps()));
+  grammar.set_spare_steps(grammar.spare_steps() - budget);
+  Automaton automaton(regex, budget);
+  grammar.set_spare_steps(grammar.spare_steps() + budget);
+  return automaton;
+}
+
 Automaton::Automaton(const Regex& regex, size_t& budget) {
   SubsetBuilder builder(regex, budget);
   const std::vector<CharacterSet> classes = builder.character_classes();
   std::vector<SubsetBuilder::SetId> sets{builder.start()};
   std::map<SubsetBuilder::SetId, size_t> states{{builder.start(), 0}};
+  std::map<std::vector<size_t>, size_t> unions;  // of classes, as indexes of sets_
+  const auto union_of = [&](const std::vector<size_t>& members) {
+    const auto [entry, is_new] = unions.try_emplace(members, sets_.size());
+    if (!is_new) return entry->second;
+    std::vector<CharacterSet::Range> ranges;
+    for (const size_t member : members) std::ranges::copy(classes[member].ranges(), std::back_inserter(ranges));
+    const size_t range_count = ranges.size();
+    builder.spend(range_count + kWorkOfRange * sets_.emplace_back(std::move(ranges)).ranges().size());
+    return entry->second;
+  };
   while (states_.size() < sets.size()) {
     const SubsetBuilder::SetId set = sets[states_.size()];
-    std::map<size_t, std::vector<CharacterSet::Range>> ranges_to;
-    for (const CharacterSet& characters : classes) {
-      const SubsetBuilder::SetId next = builder.after(set, characters.ranges().front().first);
+    std::map<size_t, std::vector<size_t>> classes_to;
+    for (size_t i = 0; i < classes.size(); ++i) {
+      const SubsetBuilder::SetId next = builder.after(set, classes[i].ranges().front().first);
       if (next == SubsetBuilder::kFailed) continue;
       const auto [entry, is_new] = states.emplace(next, sets.size());
       if (is_new) sets.push_back(next);
-      builder.spend(characters.ranges().size());
-      std::ranges::copy(characters.ranges(), std::back_inserter(ranges_to[entry->second]));
+      classes_to[entry->second].push_back(i);
     }
-    builder.spend(kWorkOfEdge * ranges_to.size());
+    builder.spend(kWorkOfEdge * classes_to.size());
     State& state = states_.emplace_back(State{.accepts = builder.accepts(set)});
-    for (auto& [to, ranges] : ranges_to) state.edges.push_back({CharacterSet(std::move(ranges)), to});
+    for (const auto& [to, members] : classes_to) state.edges.push_back({union_of(members), to});
   }
 }
 
@@ -220,8 +298,8 @@ bool Automaton::matches(std::string_view text) const {
   size_t state = 0;
   for (; !text.empty(); text.remove_prefix(first_character(text).size)) {
     const std::vector<Edge>& edges = states_[state].edges;
-    const auto edge =
-        std::ranges::find_if(edges, [&](const Edge& one) { return one.characters.has(first_character(text).code); });
+    const auto edge = std::ranges::find_if(
+        edges, [&](const Edge& one) { return sets_[one.characters].has(first_character(text).code); });
     if (edge == edges.end()) return false;
     state = edge->to;
   }
@@ -230,6 +308,8 @@ bool Automaton::matches(std::string_view text) const {
 
 // A state's rule stands for the texts that lead to it. Such rules recur on their left, which the recognizer likes best.
 RuleId Automaton::add_to(Grammar& grammar, const Regex::Spelling& spell) const {
+  std::vector<RuleId> characters(sets_.size());
+  std::ranges::transform(sets_, characters.begin(), spell);
   std::vector<RuleId> rules(states_.size());
   for (RuleId& rule : rules) rule = grammar.declare();
   std::vector<std::vector<RuleId>> ways_in(states_.size());
@@ -238,7 +318,7 @@ RuleId Automaton::add_to(Grammar& grammar, const Regex::Spelling& spell) const {
   for (size_t from = 0; from < states_.size(); ++from) {
     if (states_[from].accepts) accepted.push_back(rules[from]);
     for (const Edge& edge : states_[from].edges) {
-      ways_in[edge.to].push_back(grammar.sequence({rules[from], spell(edge.characters)}));
+      ways_in[edge.to].push_back(grammar.sequence({rules[from], characters[edge.characters]}));
     }
   }
   for (size_t i = 0; i < states_.size(); ++i) grammar.define(rules[i], grammar.choice(std::move(ways_in[i])));

@@ -14,15 +14,15 @@ class Automaton {
   // The steps that one automaton may take to build: a few hundredths of a second.
   static constexpr size_t kBudget = 500'000;
 
-  // Throws if the budget, which it draws on, runs out.
-  Automaton(const Regex& regex, size_t& budget);
+  // Draws on the grammar's spare steps, apart from the `reserve`. Throws if they run out.
+  static Automaton for_grammar(const Regex& regex, Grammar& grammar, size_t reserve = 0);
 
   bool matches(std::string_view text) const;
   RuleId add_to(Grammar& grammar, const Regex::Spelling& spell) const;
 
  private:
   struct Edge {
-    CharacterSet characters;
+    size_t characters;  // an index of sets_
     size_t to;
   };
 
@@ -31,6 +31,9 @@ class Automaton {
     bool accepts = false;
   };
 
+  Automaton(const Regex& regex, size_t& budget);
+
+  std::vector<CharacterSet> sets_;
   std::vector<State> states_;  // the first is the start
 };
 

@@ -32,9 +32,14 @@ CharacterSet CharacterSet::without(const CharacterSet& other) const {
   return CharacterSet(std::move(outside)).complement();
 }
 
-bool CharacterSet::has(char32_t character) const {
-  const auto range = std::ranges::lower_bound(ranges_, character, {}, &Range::last);
-  return range != ranges_.end() && range->first <= character;
+bool CharacterSet::has_any(Range range) const {
+  const auto own = std::ranges::lower_bound(ranges_, range.first, {}, &Range::last);
+  return own != ranges_.end() && own->first <= range.last;
+}
+
+bool CharacterSet::has_all(Range range) const {
+  const auto own = std::ranges::lower_bound(ranges_, range.last, {}, &Range::last);
+  return own != ranges_.end() && own->first <= range.first;
 }
 
 }  // namespace samovar

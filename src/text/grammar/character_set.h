@@ -26,7 +26,9 @@ class CharacterSet {
 
   CharacterSet complement() const;
   CharacterSet without(const CharacterSet& other) const;
-  bool has(char32_t character) const;
+  bool has(char32_t character) const { return has_any({character, character}); }
+  bool has_any(Range range) const;
+  bool has_all(Range range) const;
 
   std::span<const Range> ranges() const { return ranges_; }
   bool operator<(const CharacterSet& other) const { return ranges_ < other.ranges_; }

@@ -3,14 +3,16 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/utf8.h"
+#include "text/grammar/number_automaton.h"
 
 namespace samovar {
 namespace {
 
 constexpr size_t kLargestGrammar = 1'000'000;
+constexpr size_t kPartsOfRange = 4;        // of a character set, for the time that it takes
+constexpr size_t kBytesOfAllocation = 24;  // that the allocator may add
 
-bool is_terminal(const Rule& rule) { return rule.kind >= Rule::Kind::byte; }
+bool is_terminal(const Rule& rule) { return rule.kind >= Rule::Kind::character; }
 
 // How many of its parts must match for the rule to match.
 size_t parts_needed(const Rule& rule) {
@@ -20,14 +22,18 @@ size_t parts_needed(const Rule& rule) {
 
 }  // namespace
 
-RuleId Grammar::add(Rule rule) {
-  size_ += 1 + rule.parts.size() + (rule.texts.empty() ? 0 : rule.texts.front().size() / sizeof(Rule));
+void Grammar::grow(size_t parts) {
+  size_ += parts;
   if (size_ > kLargestGrammar) fail("The grammar has more than {} parts. Simplify it.", kLargestGrammar);
-  bytes_ += 2 * sizeof(Rule) + rule.parts.size() * sizeof(RuleId);
-  for (const std::string& text : rule.texts) bytes_ += sizeof(text) + text.size();
+}
+
+RuleId Grammar::add(Rule rule) {
+  grow(1 + rule.parts.size() + (rule.texts.empty() ? 0 : rule.texts.front().size() / sizeof(Rule)));
   rules_.push_back(std::move(rule));
   return top();
 }
+
+bool Grammar::has_room_for(size_t parts) const { return size_ + parts <= kLargestGrammar / 4; }
 
 bool Grammar::take_spare_parts(size_t parts) {
   if (2 * parts > spare_steps_) return false;
@@ -36,10 +42,6 @@ bool Grammar::take_spare_parts(size_t parts) {
 }
 
 RuleId Grammar::text(std::string_view text) { return add({.kind = Rule::Kind::text, .texts = {std::string(text)}}); }
-
-RuleId Grammar::byte(uint8_t lowest, uint8_t highest) {
-  return lowest > highest ? choice({}) : add({.kind = Rule::Kind::byte, .bounds = {lowest, highest}});
-}
 
 RuleId Grammar::choice(std::vector<RuleId> parts) {
   return parts.size() == 1 ? parts.front() : add({.kind = Rule::Kind::choice, .parts = std::move(parts)});
@@ -60,36 +62,33 @@ RuleId Grammar::without(std::vector<std::string> markers, Bounds length) {
   return add({.kind = Rule::Kind::without, .bounds = length, .texts = std::move(markers)});
 }
 
-// Splits the range until each byte of its encodings runs through a range of its own.
-void Grammar::add_encodings(CharacterSet::Range range, std::vector<RuleId>& encodings) {
-  const auto split_after = [&](char32_t last) {
-    add_encodings({range.first, last}, encodings);
-    add_encodings({last + 1, range.last}, encodings);
-  };
-  for (const char32_t longest : {U'\x7F', U'\x7FF', U'\xFFFF'}) {
-    if (range.first <= longest && longest < range.last) return split_after(longest);
-  }
-  std::string first;
-  std::string last;
-  append_utf8(first, range.first);
-  append_utf8(last, range.last);
-  for (size_t tail = 1; tail < first.size(); ++tail) {
-    const char32_t low_bits = (1U << 6 * tail) - 1;
-    if ((range.first | low_bits) == (range.last | low_bits)) break;
-    if ((range.first & low_bits) != 0) return split_after(range.first | low_bits);
-    if ((range.last & low_bits) != low_bits) return split_after((range.last & ~low_bits) - 1);
-  }
-  std::vector<RuleId> bytes;
-  for (size_t i = 0; i < first.size(); ++i) bytes.push_back(byte(first[i], last[i]));
-  encodings.push_back(sequence(std::move(bytes)));
+RuleId Grammar::character(const CharacterSet& set, Encoding encoding) {
+  std::map<CharacterSet, RuleId>& rules = characters_[encoding];
+  if (const auto known = rules.find(set); known != rules.end()) return known->second;
+  const size_t bytes_before = byte_graph_.bytes();
+  const ByteGraph::Node start = byte_graph_.add(set, encoding);
+  grow(kPartsOfRange * set.ranges().size() + (byte_graph_.bytes() - bytes_before) / sizeof(Rule));
+  return rules[set] = start == ByteGraph::kNowhere ? choice({}) : add({.kind = Rule::Kind::character, .start = start});
 }
 
-RuleId Grammar::character(const CharacterSet& set) {
-  if (const auto known = characters_.find(set); known != characters_.end()) return known->second;
-  const CharacterSet encodable = set.without({{0xD800, 0xDFFF}});
-  std::vector<RuleId> encodings;
-  for (const CharacterSet::Range range : encodable.ranges()) add_encodings(range, encodings);
-  return characters_[set] = choice(std::move(encodings));
+RuleId Grammar::number(NumberAutomaton automaton) {
+  if (automaton.is_empty()) return choice({});
+  grow(automaton.bytes() / sizeof(Rule));
+  numbers_.push_back(std::make_shared<const NumberAutomaton>(std::move(automaton)));
+  return add({.kind = Rule::Kind::number, .start = static_cast<uint32_t>(numbers_.size() - 1)});
+}
+
+size_t Grammar::count_bytes() const {
+  const auto bytes_of = [](const auto& list) {
+    return list.capacity() == 0 ? 0 : list.capacity() * sizeof(list[0]) + kBytesOfAllocation;
+  };
+  size_t total = sizeof(*this) + bytes_of(rules_) + bytes_of(numbers_) + byte_graph_.bytes();
+  for (const Rule& rule : rules_) {
+    total += bytes_of(rule.parts) + bytes_of(rule.texts);
+    for (const std::string& text : rule.texts) total += bytes_of(text);
+  }
+  for (const auto& number : numbers_) total += number->bytes() + 3 * kBytesOfAllocation;
+  return total;
 }
 
 // The rules that can be built up from the terminals that pass a test.
@@ -129,6 +128,9 @@ void Grammar::finish(RuleId root) {
     if (rule.may_be_empty) rule.bounds.lowest = 0;
     if (!can_end[index_of(rule.parts.front())]) rule.bounds.highest = 0;
   }
+  characters_.clear();
+  rules_.shrink_to_fit();
+  bytes_ = count_bytes();
 }
 
 }  // namespace samovar

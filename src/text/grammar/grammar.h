@@ -4,15 +4,18 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/ids.h"
-#include "text/grammar/character_set.h"
+#include "text/grammar/byte_graph.h"
 
 namespace samovar {
+
+class NumberAutomaton;
 
 enum class RuleId : uint32_t {};
 
@@ -26,11 +29,12 @@ struct Bounds {
 };
 
 struct Rule {
-  enum class Kind : uint8_t { choice, sequence, repeat, byte, text, without };
+  enum class Kind : uint8_t { choice, sequence, repeat, character, number, text, without };
 
   Kind kind = Kind::choice;
   bool may_be_empty = false;
-  Bounds bounds;                   // of a repeat's count, of a byte, or of the length of `without`
+  uint32_t start = 0;              // a character's node in the byte graph, or a number's automaton
+  Bounds bounds;                   // of a repeat's count, or of the length of `without`
   std::vector<RuleId> parts;       // of a choice, a sequence or a repeat
   std::vector<std::string> texts;  // the text, or those that may not appear
 };
@@ -41,8 +45,8 @@ using Loosened = std::set<std::string>;
 class Grammar {
  public:
   RuleId text(std::string_view text);
-  RuleId byte(uint8_t lowest, uint8_t highest);
-  RuleId character(const CharacterSet& set);  // in UTF-8
+  RuleId character(const CharacterSet& set, Encoding encoding = Encoding::utf8);
+  RuleId number(NumberAutomaton automaton);
   RuleId choice(std::vector<RuleId> parts);
   RuleId sequence(std::vector<RuleId> parts);
   RuleId repeat(RuleId part, Bounds count = {});
@@ -65,21 +69,29 @@ class Grammar {
   void set_spare_steps(size_t steps) { spare_steps_ = steps; }
   bool take_spare_parts(size_t parts);  // takes nothing if there are too few
 
+  // Whether the grammar is still so small that it can afford that many parts which it could do without.
+  bool has_room_for(size_t parts) const;
+
   void note_loosened(const Loosened& keywords) { loosened_.insert(keywords.begin(), keywords.end()); }
   const Loosened& loosened() const { return loosened_; }
 
-  size_t bytes() const { return bytes_; }  // of memory that it holds
+  size_t bytes() const { return bytes_; }  // of memory that it holds, once finished
 
   RuleId top() const { return id_at<RuleId>(rules_.size() - 1); }  // once finished: a sequence of the root alone
   const Rule& operator[](RuleId id) const { return rules_[index_of(id)]; }
+  const ByteGraph& byte_graph() const { return byte_graph_; }
+  const NumberAutomaton& automaton_of(const Rule& number) const { return *numbers_[number.start]; }
 
  private:
   RuleId add(Rule rule);
-  void add_encodings(CharacterSet::Range range, std::vector<RuleId>& encodings);
+  void grow(size_t parts);
+  size_t count_bytes() const;
   std::vector<bool> rules_that_match(bool (*terminal_matches)(const Rule&)) const;
 
   std::vector<Rule> rules_;
-  std::map<CharacterSet, RuleId> characters_;
+  ByteGraph byte_graph_;
+  std::vector<std::shared_ptr<const NumberAutomaton>> numbers_;
+  std::map<Encoding, std::map<CharacterSet, RuleId>> characters_;
   Loosened loosened_;
   size_t spare_steps_ = 1'000'000;
   size_t size_ = 0;  // rules and their parts

@@ -2,24 +2,24 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
+#include <cctype>
 #include <deque>
 #include <map>
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "text/grammar/number_automaton.h"
 #include "text/grammar/regex.h"
 #include "text/grammar/string_rules.h"
 
 namespace samovar {
 namespace {
 
-constexpr size_t kMostDecimals = 9;  // of a number with bounds
-
-constexpr size_t kMostSetValues = 10;  // a set takes a rule for each subset
+constexpr size_t kMostRespelledNumbers = 2000;  // of enum and const. The recognizer tries each of them on each digit.
+constexpr size_t kMostSetValues = 10;           // a set takes a rule for each subset
 constexpr size_t kMostMemberPatterns = 16;
 
-// Keywords that say something about one type. A schema without a type is taken to mean those that it speaks of.
+// Keywords that say something about one type.
 struct KeywordGroup {
   unsigned types;
   std::vector<const char*> enforced;
@@ -59,9 +59,7 @@ class SchemaWriter {
         quote_(grammar.text(is_json() ? "\"" : notation.quote)),
         space_(add_regex(grammar, is_json() ? R"( |\n[ \t]{0,40}|)" : "")),
         comma_(grammar.sequence({grammar.text(","), space_})),
-        colon_(add_regex(grammar, is_json() ? ": ?" : ":")),
-        integer_(add_regex(grammar, R"(0|-?[1-9]\d{0,17})")),
-        number_(add_regex(grammar, R"(-?(0|[1-9]\d{0,17})(\.\d{1,17})?([eE][+-]?\d{1,2})?)")) {}
+        colon_(add_regex(grammar, is_json() ? ": ?" : ":")) {}
 
   // Subschemas wait in a queue, so that neither cycles nor long chains of references deepen the stack.
   RuleId write(const Schema& root, Place place) {
@@ -101,8 +99,8 @@ class SchemaWriter {
     if (const auto values = schema.values(); values && place != Place::arguments) {
       for (const Json* value : *values) {
         if ((type_of(*value) & possible) == 0 || !fits(*value, schema)) continue;
-        options.push_back(grammar_.text(place == Place::between_tags ? notation_.write_between_tags(*value)
-                                                                     : notation_.write(*value)));
+        const bool is_bare = place == Place::between_tags && value->is_string();
+        options.push_back(is_bare ? grammar_.text(notation_.write_between_tags(*value)) : literal(*value));
       }
       return options;
     }
@@ -129,19 +127,22 @@ class SchemaWriter {
     return place == Place::arguments ? json_type::object : json_type::any;
   }
 
+  // A schema without a type that speaks of members or items is taken to mean only the types that it speaks of.
   static unsigned meant_types(const Schema& schema) {
     unsigned spoken_of = 0;
     for (const KeywordGroup& group : keyword_groups()) {
       if (std::ranges::any_of(group.enforced, [&](const char* keyword) { return schema.has(keyword); }))
         spoken_of |= group.types;
     }
-    return spoken_of != 0 ? spoken_of : json_type::any;
+    return (spoken_of & (json_type::array | json_type::object)) != 0 ? spoken_of : json_type::any;
   }
 
   // Whether a listed value also meets the rest of the schema, as far as that is simple to tell.
   bool fits(const Json& value, const Schema& schema) {
-    if (value.is_number())
-      return is_multiple(value.get<double>(), schema) && schema.range().holds(value.get<long double>());
+    if (is_any_number(value)) {
+      const std::optional<Step> step = step_of(schema);
+      return (!step || step->divides(Decimal::written(value))) && schema.range().holds(Decimal::exact(value));
+    }
     if (value.is_string()) return quoted_.fits(value.get<std::string>(), schema);
     for (const KeywordGroup& group : keyword_groups()) {
       if (group.types != type_of(value)) continue;
@@ -156,8 +157,8 @@ class SchemaWriter {
   // What all of the schema's multipleOf come to, if there are any.
   static std::optional<Step> step_of(const Schema& schema) {
     std::optional<Step> common;
-    for (const Json* value : schema.all("multipleOf", &Json::is_number)) {
-      std::optional<Step> step = Step::of(value->get<double>());
+    for (const Json* value : schema.numbers("multipleOf")) {
+      std::optional<Step> step = Step::of(Decimal::written(*value));
       if (step && common) step = step->common_multiple(*common);
       if (step) {
         common = step;
@@ -168,22 +169,34 @@ class SchemaWriter {
     return common;
   }
 
-  static bool is_multiple(double number, const Schema& schema) {
-    const std::optional<Step> step = step_of(schema);
-    if (!step || number == 0) return true;
-    const std::optional<Step> exact = Step::of(std::abs(number));
-    if (!exact) schema.loosen("multipleOf");
-    return !exact || step->divides(*exact);
+  RuleId number(const NumberRange& range, const std::optional<Step>& step) {
+    return grammar_.choice({grammar_.number({NumberAutomaton::Form::integer, range, step}),
+                            grammar_.number({NumberAutomaton::Form::floating, range, step})});
   }
 
   RuleId number(const Schema& schema, bool with_fractions) {
-    const NumberRange range = schema.range();
-    if (const std::optional<Step> step = step_of(schema)) {
-      if (const std::optional<RuleId> rule = add_multiples(grammar_, range, *step, with_fractions)) return *rule;
-      schema.loosen("multipleOf");
+    const std::optional<Step> step = step_of(schema);
+    return number(schema.range(), with_fractions ? step : step.value_or(Step{}).for_integers());
+  }
+
+  // A value of enum or const, however it is spelled.
+  RuleId literal(const Json& value) {
+    if (value.is_string())
+      return grammar_.sequence({quote_, quoted_.literal(value.get_ref<const std::string&>()), quote_});
+    if (is_any_number(value) && grammar_.has_room_for(0) && ++respelled_numbers_ <= kMostRespelledNumbers) {
+      const NumberRange::End only{Decimal::exact(value)};
+      return number({only, only}, Step{.place = std::min<int64_t>(Decimal::written(value).last_place(), 0)});
     }
-    if (range.holds(-1e200) && range.holds(1e200)) return with_fractions ? number_ : integer_;
-    return add_number_range(grammar_, range, with_fractions ? kMostDecimals : 0);
+    if (!value.is_structured() || value.empty() || !grammar_.has_room_for(2 * value.size()))
+      return grammar_.text(notation_.write(value));
+    std::vector<RuleId> parts;
+    for (const auto& item : value.items()) {
+      if (!parts.empty()) parts.push_back(comma_);
+      if (value.is_object()) parts.insert(parts.end(), {listed_key(item.key(), false), colon_});
+      parts.push_back(literal(item.value()));
+    }
+    const RuleId inside = grammar_.sequence(std::move(parts));
+    return value.is_object() ? bracketed("{", inside, "}", false) : bracketed("[", inside, "]", false);
   }
 
   RuleId string(const Schema& schema, Place place) {
@@ -203,6 +216,7 @@ class SchemaWriter {
   // The values that a schema allows, if they are so few that a grammar can tell which of them a set has had.
   std::optional<std::vector<Json>> few_values(const Schema& schema) {
     std::vector<Json> found;
+    std::set<std::string> identities;
     rule_for(schema);  // to learn which of its keywords are loosened
     for (const Schema& leaf : schema.leaves()) {
       const auto listed = leaf.values();
@@ -210,7 +224,7 @@ class SchemaWriter {
       for (const Json* value : *listed) {
         if (value->is_structured() || found.size() > kMostSetValues) return {};
         const bool is_allowed = (type_of(*value) & leaf.types()) != 0 && fits(*value, leaf);
-        if (is_allowed && std::ranges::count(found, *value) == 0) found.push_back(*value);
+        if (is_allowed && identities.insert(identity_of(*value)).second) found.push_back(*value);
       }
     }
     return found.size() > kMostSetValues ? std::nullopt : std::optional(std::move(found));
@@ -222,7 +236,7 @@ class SchemaWriter {
   RuleId set_of(const std::vector<Json>& values, Bounds count) {
     std::vector<RuleId> texts;
     texts.reserve(values.size());
-    for (const Json& value : values) texts.push_back(grammar_.text(notation_.write(value)));
+    for (const Json& value : values) texts.push_back(literal(value));
     std::vector<RuleId> rest(size_t{1} << values.size());
     for (size_t had = rest.size(); had-- > 0;) {
       const auto size = static_cast<uint32_t>(std::popcount(had));
@@ -266,14 +280,15 @@ class SchemaWriter {
                               rule_for(value, Place::between_tags), grammar_.text(tags.value_close)});
   }
 
-  // An escape could spell a listed name, so other names have none.
   RuleId other_key(const Schema& schema, const std::vector<std::string>& names, bool in_tags) {
     const bool has_quotes = is_json() && !in_tags;
     if (has_quotes && names.empty()) return rule_for(schema.under("propertyNames"), Place::key);
     loosen_if_present(schema, {"propertyNames"});
-    if (!has_quotes) return add_other_name(grammar_, {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}, names);
-    const CharacterSet unescaped = CharacterSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}.complement();
-    return grammar_.sequence({quote_, add_other_name(grammar_, unescaped, names), quote_});
+    if (has_quotes) return grammar_.sequence({quote_, add_other_name(grammar_, {}, names), quote_});
+    // A name without quotes cannot hold what would end it.
+    std::vector<CharacterSet::Range> ends{{0, 0x1F}};
+    for (const char32_t end : std::u32string_view(in_tags ? U"<>\"" : U"<:=,{}[]()\"'")) ends.push_back({end, end});
+    return add_other_name(grammar_, {CharacterSet(std::move(ends)).complement(), Encoding::utf8}, names);
   }
 
   // The rules of an object's members: one for each listed name, and one for all others if there may be any.
@@ -286,7 +301,14 @@ class SchemaWriter {
     return schema.has("additionalProperties") || (!schema.has("properties") && !schema.has("patternProperties"));
   }
 
+  // No writer of JSON escapes a name like these.
+  static bool is_identifier(std::string_view name) {
+    return std::ranges::all_of(name,
+                               [](uint8_t byte) { return byte < 0x80 && (std::isalnum(byte) != 0 || byte == '_'); });
+  }
+
   RuleId listed_key(const std::string& name, bool in_tags) {
+    if (is_json() && !in_tags && !is_identifier(name)) return literal(name);
     return grammar_.text(in_tags ? name : notation_.write_key(name));
   }
 
@@ -318,7 +340,7 @@ class SchemaWriter {
       std::vector<Regex> unwanted;
       std::ranges::transform(names, std::back_inserter(unwanted), Regex::literal);
       for (const std::string& pattern : patterns) {
-        (matched.contains(pattern) ? wanted : unwanted).push_back(Regex::parse(pattern, Regex::Match::anywhere));
+        (matched.contains(pattern) ? wanted : unwanted).push_back(quoted_.parse(pattern));
       }
       const RuleId key = quoted_.content(Regex::meeting(std::move(wanted), std::move(unwanted), {}));
       others.push_back(member(grammar_.sequence({quote_, key, quote_}), value, false));
@@ -388,8 +410,7 @@ class SchemaWriter {
   const RuleId space_;
   const RuleId comma_;
   const RuleId colon_;
-  const RuleId integer_;
-  const RuleId number_;
+  size_t respelled_numbers_ = 0;
   Rules rules_;
   std::deque<Rules::iterator> unwritten_;
 };

@@ -1,5 +1,6 @@
 // A JSON schema as a rule. Every text that the rule allows satisfies the schema, apart from the keywords that it
-// reports as loosened. The reverse does not hold: members come in the schema's order, and white space is limited.
+// reports as loosened. It allows every valid number and string. Members come in the schema's order, and white space
+// is limited.
 #pragma once
 
 #include "text/grammar/notation.h"

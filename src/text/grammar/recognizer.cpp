@@ -6,17 +6,16 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/sizes.h"
 
 namespace samovar {
 namespace {
 
-// Work is counted in items that scan a byte. The limit is a few tenths of a second.
+// Work is counted in steps of a few nanoseconds. The limit is a few tenths of a second.
 constexpr size_t kMostWork = 40'000'000;
-constexpr size_t kWorkOfRow = 1000;
+constexpr size_t kWorkOfRow = 500;
 constexpr size_t kWorkOfItem = 20;
-constexpr size_t kSpareBytes = 16 * kMiB;
-constexpr size_t kMostLiveBytes = 128 * kMiB;
+constexpr size_t kSpareBytes = 8 * kMiB;
+constexpr size_t kBytesOfEntry = 96;  // in a map, with what the allocator adds
 
 [[noreturn]] void too_ambiguous() { fail("The grammar is too ambiguous to follow. Simplify it."); }
 
@@ -60,12 +59,18 @@ struct FreeText {
 Recognizer::Recognizer(std::shared_ptr<const Grammar> grammar)
     : grammar_(std::move(grammar)), crowded_from_(kSpareBytes) {
   intern({});
+  intern_number({});
   start_ = close({{grammar_->top(), 0, kHere}});
 }
 
 void Recognizer::spend(size_t work) {
   work_ += work;
   if (work_ > kMostWork) too_ambiguous();
+}
+
+void Recognizer::hold(size_t bytes) {
+  bytes_ += bytes;
+  if (bytes_ > kMostBytes) too_ambiguous();
 }
 
 bool Recognizer::is_complete(State state) const {
@@ -103,12 +108,14 @@ size_t Recognizer::likeness(State state, size_t horizon) {
   auto& [of_states, by_items] = likenesses_[horizon];
   while (of_states.size() <= index_of(state)) {
     std::vector<std::array<uint32_t, 4>> items;
+    items.reserve(sets_[of_states.size()].items.size());
     for (const auto& [awaited, progress] : sets_[of_states.size()].items) {
       items.push_back({static_cast<uint32_t>(awaited), static_cast<uint32_t>(progress.rule), blurred(progress, horizon),
                        progress.origin == kHere ? UINT32_MAX : of_states[index_of(progress.origin)]});
     }
-    bytes_ += items.size() * sizeof(Item);
-    of_states.push_back(by_items.emplace(std::move(items), by_items.size()).first->second);
+    const auto [entry, is_new] = by_items.emplace(std::move(items), by_items.size());
+    of_states.push_back(entry->second);
+    hold(2 * sizeof(uint32_t) + (is_new ? entry->first.size() * sizeof(Item) + kBytesOfEntry : 0));
   }
   return of_states[index_of(state)];
 }
@@ -144,9 +151,16 @@ Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
         complete = progress.done >= rule.bounds.lowest;
         if (progress.done < rule.bounds.highest) await(rule.parts.front());
         break;
-      case Rule::Kind::byte:
+      case Rule::Kind::character:
+        complete = progress.done == ByteGraph::kEnd;
+        if (!complete) await(kAByte);
+        break;
+      case Rule::Kind::number:
+        complete = grammar_->automaton_of(rule).accepts(numbers_[progress.done]);
+        await(kAByte);
+        break;
       case Rule::Kind::text:
-        complete = progress.done == (rule.texts.empty() ? 1 : rule.texts.front().size());
+        complete = progress.done == rule.texts.front().size();
         if (!complete) await(kAByte);
         break;
       case Rule::Kind::without:
@@ -168,19 +182,49 @@ Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
 
 Recognizer::State Recognizer::intern(std::vector<Item> items) {
   std::sort(items.begin(), items.end());
+  items.shrink_to_fit();
   const std::string_view key(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item));
-  const auto [place, is_new] = by_items_.emplace(key, id_at<State>(sets_.size()));
+  const auto [place, is_new] = by_items_.try_emplace(key, id_at<State>(sets_.size()));
   if (is_new) {
-    bytes_ += key.size() + 2 * sizeof(Set);
     sets_.push_back({std::move(items)});
+    hold(key.size() + 2 * sizeof(Set) + kBytesOfEntry);
   }
   return place->second;
 }
 
-void Recognizer::scan(Progress progress, std::array<std::vector<Progress>, 256>& after_byte) {
+uint32_t Recognizer::intern_number(const NumberState& number) {
+  const auto [place, is_new] = number_indexes_.try_emplace(number, numbers_.size());
+  if (is_new) {
+    numbers_.push_back(number);
+    hold(2 * sizeof(NumberState) + kBytesOfEntry);
+  }
+  return place->second;
+}
+
+void Recognizer::scan(Progress progress, std::vector<Move>& moves) {
   const Rule& rule = (*grammar_)[progress.rule];
-  if (rule.kind == Rule::Kind::without) {
-    spend(kWorkOfItem * after_byte.size());
+  const auto move = [&](uint8_t first, uint8_t last, uint32_t done) {
+    spend(kWorkOfItem);
+    const Progress next{progress.rule, done, progress.origin};
+    if (!moves.empty() && moves.back().progress == next && moves.back().last + 1 == first) {
+      moves.back().last = last;
+    } else {
+      moves.push_back({first, last, next});
+    }
+  };
+  if (rule.kind == Rule::Kind::text) {
+    const char byte = rule.texts.front()[progress.done];
+    move(byte, byte, progress.done + 1);
+  } else if (rule.kind == Rule::Kind::character) {
+    const ByteGraph::Node node = progress.done == 0 ? rule.start : progress.done;
+    for (const auto [first, last, to] : grammar_->byte_graph().edges(node)) move(first, last, to);
+  } else if (rule.kind == Rule::Kind::number) {
+    spend(kWorkOfItem * NumberAutomaton::kAlphabet.size());
+    for (const char byte : NumberAutomaton::kAlphabet) {
+      const std::optional<NumberState> next = grammar_->automaton_of(rule).after(numbers_[progress.done], byte);
+      if (next) move(byte, byte, intern_number(*next));
+    }
+  } else {
     bool in_a_marker[256] = {};
     for (const std::string& marker : rule.texts) {
       for (const uint8_t byte : marker) in_a_marker[byte] = true;
@@ -193,38 +237,54 @@ void Recognizer::scan(Progress progress, std::array<std::vector<Progress>, 256>&
       } else if (!text.match(rule.texts, static_cast<char>(byte))) {
         continue;
       }
-      after_byte[byte].push_back({progress.rule, std::bit_cast<uint32_t>(text), progress.origin});
+      move(byte, byte, std::bit_cast<uint32_t>(text));
     }
-    return;
   }
-  Bounds bytes = rule.bounds;
-  if (rule.kind == Rule::Kind::text) bytes.lowest = bytes.highest = static_cast<uint8_t>(rule.texts[0][progress.done]);
-  spend(bytes.highest + 1 - bytes.lowest);
-  for (size_t byte = bytes.lowest; byte <= bytes.highest; ++byte) after_byte[byte].push_back(advanced(progress));
 }
 
+// Sweeps over the bytes. The next state can only change where a move begins or ends.
 const Recognizer::Row& Recognizer::make_row(State state) {
   spend(kWorkOfRow);
-  thread_local std::array<std::vector<Progress>, 256> after_byte;  // kept for its capacity
-  for (std::vector<Progress>& agenda : after_byte) agenda.clear();
+  std::vector<Move> moves;
   for (Item item : sets_[index_of(state)].items) {
     if (item.progress.origin == kHere) item.progress.origin = state;
-    if (item.awaited == kAByte) scan(item.progress, after_byte);
+    if (item.awaited == kAByte) scan(item.progress, moves);
   }
+  std::sort(moves.begin(), moves.end(), [](const Move& left, const Move& right) { return left.first < right.first; });
+
   auto row = std::make_unique<Row>();
-  for (size_t byte = 0; byte < row->size(); ++byte) {
-    if (after_byte[byte].empty()) continue;
-    (*row)[byte] = byte > 0 && after_byte[byte] == after_byte[byte - 1] ? (*row)[byte - 1] : close(after_byte[byte]);
+  std::vector<Move> open;
+  std::map<std::vector<Progress>, State> closed;
+  auto unopened = moves.begin();
+  for (size_t byte = 0; byte < row->size();) {
+    std::erase_if(open, [&](const Move& move) { return move.last < byte; });
+    for (; unopened != moves.end() && unopened->first == byte; ++unopened) open.push_back(*unopened);
+    size_t end = unopened == moves.end() ? row->size() : unopened->first;
+    std::vector<Progress> agenda;
+    agenda.reserve(open.size());
+    for (const Move& move : open) {
+      agenda.push_back(move.progress);
+      end = std::min<size_t>(end, move.last + 1);
+    }
+    spend(kWorkOfItem * agenda.size());
+    std::sort(agenda.begin(), agenda.end());
+    const auto [next, is_new] = closed.try_emplace(agenda);
+    if (is_new) next->second = close(std::move(agenda));
+    std::fill(row->begin() + byte, row->begin() + end, next->second);
+    byte = end;
   }
-  bytes_ += sizeof(Row);
+  hold(sizeof(Row));
   return *(sets_[index_of(state)].row = std::move(row));
 }
 
 Recognizer::State Recognizer::keep_only(State state) {
   std::vector<Set> old = std::exchange(sets_, {});
-  by_items_.clear();
+  const std::vector<NumberState> old_numbers = std::exchange(numbers_, {});
+  by_items_ = decltype(by_items_)();  // clear() would keep the buckets
   likenesses_.clear();
+  number_indexes_.clear();
   bytes_ = 0;
+  intern_number({});
   std::vector<bool> live(old.size());
   live[index_of(State::dead)] = live[index_of(start_)] = live[index_of(state)] = true;
   for (size_t i = old.size(); i-- > 0;) {
@@ -237,11 +297,14 @@ Recognizer::State Recognizer::keep_only(State state) {
     if (!live[i]) continue;
     for (Item& item : old[i].items) {
       if (item.progress.origin != kHere) item.progress.origin = renamed[index_of(item.progress.origin)];
+      if ((*grammar_)[item.progress.rule].kind == Rule::Kind::number) {
+        item.progress.done = intern_number(old_numbers[item.progress.done]);
+      }
     }
     renamed[i] = intern(std::move(old[i].items));
   }
-  if (bytes_ > kMostLiveBytes) too_ambiguous();
-  crowded_from_ = 2 * bytes_ + kSpareBytes;
+  if (bytes_ > kMostBytes / 2) too_ambiguous();
+  crowded_from_ = std::min(2 * bytes_ + kSpareBytes, kMostBytes / 4 * 3);
   return renamed[index_of(state)];
 }
 

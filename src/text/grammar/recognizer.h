@@ -13,7 +13,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/sizes.h"
 #include "text/grammar/grammar.h"
+#include "text/grammar/number_automaton.h"
 
 namespace samovar {
 
@@ -22,12 +24,16 @@ class Recognizer {
   enum class State : uint32_t { dead = 0 };
   using Row = std::array<State, 256>;  // the state after each byte
 
+  static constexpr size_t kMostBytes = 128 * kMiB;
+
   explicit Recognizer(std::shared_ptr<const Grammar> grammar);
 
   State start() const { return start_; }
   bool is_complete(State state) const;
+  const Row* known_row(State state) const { return sets_[index_of(state)].row.get(); }
 
-  // These throw once the work since the last renew_budget() shows that the grammar is too ambiguous to follow.
+  // These throw once the work since the last renew_budget() shows that the grammar is too ambiguous to follow, or
+  // once its states outgrow kMostBytes.
   const Row& row(State state) { return sets_[index_of(state)].row ? *sets_[index_of(state)].row : make_row(state); }
   State after(State state, std::string_view bytes);
   void renew_budget() { work_ = 0; }
@@ -50,7 +56,9 @@ class Recognizer {
   // A rule that is under way.
   struct Progress {
     RuleId rule;
-    uint32_t done;  // parts, bytes or repeats so far; for `without`, a FreeText
+    // Parts, bytes or repeats so far. Beyond 0, a character has its node here, a number the index of its state, and
+    // `without` a FreeText.
+    uint32_t done;
     State origin;
     auto operator<=>(const Progress&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
   };
@@ -59,6 +67,13 @@ class Recognizer {
     RuleId awaited;
     Progress progress;
     auto operator<=>(const Item&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
+  };
+
+  // What becomes of an item after any of a range of bytes.
+  struct Move {
+    uint8_t first;
+    uint8_t last;
+    Progress progress;
   };
 
   struct Set {
@@ -73,16 +88,20 @@ class Recognizer {
 
   Progress advanced(Progress progress) const;
   uint32_t blurred(Progress progress, size_t horizon) const;
-  void scan(Progress progress, std::array<std::vector<Progress>, 256>& after_byte);
+  void scan(Progress progress, std::vector<Move>& moves);
+  uint32_t intern_number(const NumberState& number);
   State close(std::vector<Progress> agenda);
   State intern(std::vector<Item> items);
   const Row& make_row(State state);
   void spend(size_t work);
+  void hold(size_t bytes);
 
   std::shared_ptr<const Grammar> grammar_;
   std::vector<Set> sets_;                                 // a set's origins come before it
   std::unordered_map<std::string_view, State> by_items_;  // the keys are the items' bytes
   std::map<size_t, Likenesses> likenesses_;               // by horizon
+  std::vector<NumberState> numbers_;
+  std::map<NumberState, uint32_t> number_indexes_;
   State start_{};
   size_t work_ = 0;
   size_t bytes_ = 0;

@@ -1,11 +1,14 @@
 #include "text/grammar/schema.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "base/error.h"
 #include "base/percent_encoding.h"
+#include "text/long_integer.h"
 
 namespace samovar {
 namespace {
@@ -16,11 +19,8 @@ constexpr size_t kMostSchemaWork = 5'000'000;  // in look-ups: a few tenths of a
 
 std::vector<const Json*> values_in_both(const std::vector<const Json*>& left, std::vector<const Json*> right) {
   std::set<std::string> texts;
-  const auto text_of = [](const Json& value) {
-    return write_json(value.is_number() ? Json(value.get<double>()) : value);
-  };
-  for (const Json* value : left) texts.insert(text_of(*value));
-  std::erase_if(right, [&](const Json* value) { return !texts.contains(text_of(*value)); });
+  for (const Json* value : left) texts.insert(identity_of(*value));
+  std::erase_if(right, [&](const Json* value) { return !texts.contains(identity_of(*value)); });
   return right;
 }
 
@@ -36,8 +36,23 @@ unsigned type_named(const Json& name) {
 }
 
 unsigned type_of(const Json& value) {
+  if (is_long_integer(value)) return json_type::integer;
   if (!value.is_number()) return type_named(value.type_name());
   return std::trunc(value.get<double>()) == value.get<double>() ? json_type::integer : json_type::fraction;
+}
+
+std::string identity_of(const Json& value) {
+  if (is_any_number(value)) {
+    const Decimal number = Decimal::exact(value);
+    return fmt::format("{}.{}e{}", number.is_negative ? "-" : "", number.digits, number.order);
+  }
+  if (!value.is_structured()) return write_json(value);
+  std::vector<std::string> items;
+  for (const auto& item : value.items())
+    items.push_back((value.is_object() ? write_json(item.key()) : "") + identity_of(item.value()));
+  if (value.is_array()) return fmt::format("[{}]", fmt::join(items, ","));
+  std::sort(items.begin(), items.end());
+  return fmt::format("{{{}}}", fmt::join(items, ","));
 }
 
 Schema::Schema(const Json& root, Loosened& loosened) : root_(&root), loosened_(&loosened) { add(root); }
@@ -226,28 +241,29 @@ std::optional<std::vector<const Json*>> Schema::values() const {
   return allowed;
 }
 
+std::vector<const Json*> Schema::numbers(const char* keyword) const {
+  std::vector<const Json*> found = all(keyword);
+  if (std::erase_if(found, [](const Json* value) { return !is_any_number(*value); }) > 0) loosen(keyword);
+  for (const Json* value : found) spend(is_long_integer(*value) ? value->get_binary().size() : 0);
+  return found;
+}
+
 NumberRange Schema::range() const {
   NumberRange range;
-  const auto tighten = [&](const char* keyword, long double& bound, int direction) {
-    for (const Json* value : all(keyword, &Json::is_number)) {
-      bound = direction * std::max(direction * bound, direction * value->get<long double>());
-    }
-  };
-  tighten("minimum", range.at_least, 1);
-  tighten("exclusiveMinimum", range.above, 1);
-  tighten("maximum", range.at_most, -1);
-  tighten("exclusiveMaximum", range.below, -1);
+  for (const Json* value : numbers("minimum")) range.raise_lower({Decimal::exact(*value)});
+  for (const Json* value : numbers("exclusiveMinimum")) range.raise_lower({Decimal::exact(*value), true});
+  for (const Json* value : numbers("maximum")) range.reduce_upper({Decimal::exact(*value)});
+  for (const Json* value : numbers("exclusiveMaximum")) range.reduce_upper({Decimal::exact(*value), true});
   return range;
 }
 
 Bounds Schema::bounds(const char* lowest_keyword, const char* highest_keyword) const {
   const auto count = [](const Json* value) {
-    return static_cast<uint32_t>(std::clamp<double>(value->get<double>(), 0, kUnbounded));
+    return static_cast<uint32_t>(std::clamp<double>(Decimal::written(*value).nearest_double(), 0, kUnbounded));
   };
   Bounds bounds;
-  for (const Json* value : all(lowest_keyword, &Json::is_number)) bounds.lowest = std::max(bounds.lowest, count(value));
-  for (const Json* value : all(highest_keyword, &Json::is_number))
-    bounds.highest = std::min(bounds.highest, count(value));
+  for (const Json* value : numbers(lowest_keyword)) bounds.lowest = std::max(bounds.lowest, count(value));
+  for (const Json* value : numbers(highest_keyword)) bounds.highest = std::min(bounds.highest, count(value));
   return bounds;
 }
 

@@ -23,6 +23,9 @@ enum : unsigned { null = 1, boolean = 2, integer = 4, fraction = 8, string = 16,
 unsigned type_of(const Json& value);
 unsigned type_named(const Json& name);  // 0 if it names none
 
+// A text that is the same for values that JSON Schema takes as equal, such as 1 and 1.0, and differs for all others.
+std::string identity_of(const Json& value);
+
 class Schema {
  public:
   // Both must outlive the schema and all that come from it. A keyword with a malformed value counts as loosened.
@@ -34,8 +37,9 @@ class Schema {
   std::vector<Schema> leaves() const;  // the branches of all branches, or the schema itself if they are many
 
   unsigned types() const;
-  unsigned types_of_member(const std::string& name) const;  // in any branch, of this schema and of the member's
-  std::optional<std::vector<const Json*>> values() const;   // that enum and const allow
+  unsigned types_of_member(const std::string& name) const;      // in any branch, of this schema and of the member's
+  std::optional<std::vector<const Json*>> values() const;       // that enum and const allow
+  std::vector<const Json*> numbers(const char* keyword) const;  // the keyword's values
   NumberRange range() const;
   Bounds bounds(const char* lowest_keyword, const char* highest_keyword) const;
 

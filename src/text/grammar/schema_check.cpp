@@ -36,14 +36,17 @@ const std::map<std::string, KeywordForm>& keyword_forms() {
            const auto is_type = [](const Json& name) { return type_named(name) != 0; };
            return is_type(value) || (!value.empty() && is_list_of(value, is_type));
          }});
-    add({"minimum", "maximum"}, {"a number", [](const Json& value) { return value.is_number(); }});
+    add({"minimum", "maximum"}, {"a number", is_any_number});
     add({"exclusiveMinimum", "exclusiveMaximum"},  // draft 4 has them as switches
-        {"a number", [](const Json& value) { return value.is_number() || value.is_boolean(); }});
-    add({"multipleOf"}, {"a number above 0", [](const Json& value) { return value.is_number() && value > 0; }});
+        {"a number", [](const Json& value) { return is_any_number(value) || value.is_boolean(); }});
+    add({"multipleOf"}, {"a number above 0", [](const Json& value) {
+                           return is_any_number(value) && Decimal::written(value).is_positive();
+                         }});
     add({"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "minContains",
          "maxContains"},
-        {"a whole number from 0 up",
-         [](const Json& value) { return type_of(value) == json_type::integer && value >= 0; }});
+        {"a whole number from 0 up", [](const Json& value) {
+           return type_of(value) == json_type::integer && !Decimal::written(value).is_negative;
+         }});
     add({"pattern", "format", "$ref"}, {"a string", [](const Json& value) { return value.is_string(); }});
     add({"uniqueItems"}, {"true or false", [](const Json& value) { return value.is_boolean(); }});
     add({"enum"}, {"a list", [](const Json& value) { return value.is_array(); }});

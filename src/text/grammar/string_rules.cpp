@@ -4,117 +4,97 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "text/grammar/regex.h"
+#include "text/grammar/string_formats.h"
 
 namespace samovar {
 namespace {
 
 constexpr uint32_t kLongestCountedMatch = 1024;  // an automaton has states for each length
 
-// Other formats are annotations, as JSON Schema says.
-std::optional<std::string> pattern_of_format(const std::string& format) {
-  static const std::map<std::string, std::string> kPatterns = [] {
-    const std::string leap_year = R"([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)";
-    const std::string day = R"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)";
-    const std::string date = R"(([1-9]\d{3}-()" + day + ")|(" + leap_year + ")-02-29)";
-    const std::string minute = R"(([01]\d|2[0-3]):[0-5]\d)";
-    const std::string time = minute + R"(:[0-5]\d(\.\d{1,6})?(Z|[+-])" + minute + ")";
-    const std::string label = "[a-zA-Z0-9]([a-zA-Z0-9-]{0,28}[a-zA-Z0-9])?";
-    const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
-    const std::string clock = R"(T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S))";
-    return std::map<std::string, std::string>{
-        {"date", date},
-        {"time", time},
-        {"date-time", date + "T" + time},
-        {"duration", R"(P(\d+W|(\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)()" + clock + ")?|" + clock + ")"},
-        {"uuid", "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"},
-        {"hostname", label + R"((\.)" + label + "){0,7}"},
-        {"email", R"([\w+-]+(\.[\w+-]+)*@)" + label + R"((\.)" + label + "){1,7}"},
-        {"ipv4", octet + R"((\.)" + octet + "){3}"},
-        {"ipv6", "[0-9a-fA-F]{1,4}(:[0-9a-fA-F]{1,4}){7}"},
-    };
-  }();
-  const auto found = kPatterns.find(format);
-  return found == kPatterns.end() ? std::nullopt : std::optional(found->second);
+constexpr size_t kStepsOfWordClass = 20;
+constexpr size_t kPartsOfSpelledByte = 8;  // at most, where each character is a new one
+
+}  // namespace
+
+// \w has hundreds of ranges, and so costs far more than its two bytes.
+Regex StringRules::parse(std::string_view pattern) {
+  size_t steps = 0;
+  for (size_t i = 1; i < pattern.size(); ++i) {
+    if (pattern[i - 1] == '\\' && (pattern[i] == 'w' || pattern[i] == 'W')) steps += kStepsOfWordClass;
+  }
+  if (steps > grammar_.spare_steps()) fail("The schema has too many patterns to follow. Simplify it.");
+  grammar_.set_spare_steps(grammar_.spare_steps() - steps);
+  return Regex::parse(pattern, Regex::Use::in_schema);
 }
 
-struct Patterns {
-  std::vector<Regex> regexes;
-  const char* keyword = "pattern";  // that they come from
-};
-
-Patterns patterns_of(const Schema& schema) {
+StringRules::Patterns StringRules::patterns_of(const Schema& schema) {
   Patterns patterns;
   for (const Json* pattern : schema.all("pattern", &Json::is_string)) {
     try {
-      patterns.regexes.push_back(Regex::parse(pattern->get<std::string>(), Regex::Match::anywhere));
+      patterns.regexes.push_back(parse(pattern->get_ref<const std::string&>()));
     } catch (const Error&) {
       schema.loosen("pattern");
     }
   }
   if (!patterns.regexes.empty()) return patterns;
   for (const Json* format : schema.all("format", &Json::is_string)) {
-    if (const std::optional<std::string> pattern = pattern_of_format(*format)) {
-      return {{Regex::parse(*pattern, Regex::Match::whole_text)}, "format"};
-    }
+    if (std::optional<Regex> regex = regex_of_format(*format)) return {{std::move(*regex)}, "format"};
   }
   return {};
 }
 
-}  // namespace
-
 RuleId StringRules::character(const CharacterSet& set) {
-  if (!closing_.empty()) return grammar_.character(set.without(CharacterSet::only(first_character(closing_).code)));
-  if (const auto known = characters_.find(set); known != characters_.end()) return known->second;
-
-  std::vector<RuleId> escapes;
-  for (const char32_t code : std::u32string_view(U"\"\\\b\f\n\r\t")) {
-    if (!set.has(code)) continue;
-    const std::string quoted = write_json(std::string(1, static_cast<char>(code)));
-    escapes.push_back(grammar_.text(quoted.substr(2, 1)));
-  }
-  if (set.has('/')) escapes.push_back(grammar_.text("/"));
-  if (set.complement().ranges().empty()) {
-    escapes.push_back(add_regex(grammar_, "u([0-9a-cA-CefEF][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2}"));  // no surrogate
-  }
-  const RuleId plain = grammar_.character(set.without({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}));
-  const RuleId escaped = grammar_.sequence({grammar_.text("\\"), grammar_.choice(std::move(escapes))});
-  return characters_[set] = grammar_.choice({plain, escaped});
+  if (closing_.empty()) return grammar_.character(set, Encoding::json_string);
+  return grammar_.character(closing_.size() == 1 ? set.without(CharacterSet::only(closing_.front())) : set);
 }
 
-// One that fails costs all the steps that it was given, so it is not given all that the grammar has.
-Automaton StringRules::automaton_of(const Regex& regex) {
-  size_t budget = std::min(Automaton::kBudget, grammar_.spare_steps());
-  grammar_.set_spare_steps(grammar_.spare_steps() - budget);
-  Automaton automaton(regex, budget);
-  grammar_.set_spare_steps(grammar_.spare_steps() + budget);
-  return automaton;
+// A closing marker of one character is simply left out of each set.
+bool StringRules::may_hold_closing(const Regex& regex) const {
+  return closing_.size() > 1 && std::ranges::all_of(closing_, [&](char byte) { return regex.mentions(byte); });
+}
+
+RuleId StringRules::literal(std::string_view text) {
+  if (!closing_.empty()) return grammar_.text(text);
+  if (!grammar_.has_room_for(kPartsOfSpelledByte * text.size())) {
+    const std::string quoted = write_json(text);
+    return grammar_.text(quoted.substr(1, quoted.size() - 2));
+  }
+  std::vector<RuleId> characters;
+  for (; !text.empty(); text.remove_prefix(first_character(text).size)) {
+    characters.push_back(character(CharacterSet::only(first_character(text).code)));
+  }
+  return grammar_.sequence(std::move(characters));
 }
 
 RuleId StringRules::content(const Regex& regex) {
-  const auto spell = [this](const CharacterSet& set) { return character(set); };
-  return regex.is_plain() ? regex.add_to(grammar_, spell) : automaton_of(regex).add_to(grammar_, spell);
+  return add_regex(grammar_, regex, [this](const CharacterSet& set) { return character(set); });
 }
 
 std::optional<RuleId> StringRules::content_meeting(const std::vector<Regex>& regexes, Bounds length) {
-  if (Regex only = regexes.front(); regexes.size() == 1 && only.is_plain() && only.limit_length(length)) {
+  std::vector<Regex> unwanted;
+  if (may_hold_closing(regexes.front())) unwanted.push_back(Regex::containing(closing_));
+  if (Regex only = regexes.front();
+      regexes.size() == 1 && unwanted.empty() && only.is_plain() && only.limit_length(length)) {
     return content(only);
   }
-  if ((length.highest == kUnbounded ? length.lowest : length.highest) > kLongestCountedMatch) return {};
+  const auto counted = [](Bounds bounds) { return bounds.highest == kUnbounded ? bounds.lowest : bounds.highest; };
+  if (counted(length) > kLongestCountedMatch) return {};
+  if (!unwanted.empty() && counted(regexes.front().length()) > kLongestCountedMatch) return {};
   try {
-    return content(Regex::meeting(regexes, {}, length));
+    return content(Regex::meeting(regexes, std::move(unwanted), length));
   } catch (const Error&) {
     return {};
   }
 }
 
 RuleId StringRules::content(const Schema& schema) {
-  const Bounds length = schema.bounds("minLength", "maxLength");
+  Bounds length = schema.bounds("minLength", "maxLength");
   auto [regexes, keyword] = patterns_of(schema);
   if (!regexes.empty()) {
     if (const std::optional<RuleId> rule = content_meeting(regexes, length)) return *rule;
     Regex& first = regexes.front();
-    if (regexes.size() > 1 || !first.is_plain()) {
+    const bool needs_automaton = !first.is_plain() || may_hold_closing(first);
+    if (regexes.size() > 1 || needs_automaton) {
       const bool is_bounded = length.highest != kUnbounded;
       if (const auto rule = is_bounded ? content_meeting(regexes, {length.lowest, kUnbounded}) : std::nullopt) {
         schema.loosen("maxLength");
@@ -122,10 +102,13 @@ RuleId StringRules::content(const Schema& schema) {
       }
       schema.loosen(keyword);
     }
-    if (first.is_plain()) {
+    if (!needs_automaton) {
       if (!first.limit_length({length.lowest, kUnbounded})) schema.loosen("minLength");
       if (!first.limit_length({0, length.highest})) schema.loosen("maxLength");
       return content(first);
+    }
+    if (first.is_plain()) {
+      length = {std::max(length.lowest, first.length().lowest), std::min(length.highest, first.length().highest)};
     }
   }
   return closing_.empty() ? grammar_.repeat(character(CharacterSet::all()), length)
@@ -135,7 +118,7 @@ RuleId StringRules::content(const Schema& schema) {
 bool StringRules::matches(const std::string& pattern, const std::string& text) {
   auto known = automata_.find(pattern);
   if (known == automata_.end()) {
-    known = automata_.emplace(pattern, automaton_of(Regex::parse(pattern, Regex::Match::anywhere))).first;
+    known = automata_.emplace(pattern, Automaton::for_grammar(parse(pattern), grammar_)).first;
   }
   return known->second.matches(text);
 }
@@ -155,32 +138,40 @@ bool StringRules::fits(const std::string& text, const Schema& schema) {
 }
 
 // Walks a trie of the names. A text is none of them once it leaves the trie, or if it ends where no name does.
-RuleId add_other_name(Grammar& grammar, const CharacterSet& alphabet, std::span<const std::string> names) {
+RuleId add_other_name(Grammar& grammar, const NameAlphabet& alphabet, std::span<const std::string> names) {
   struct Node {
     RuleId rule;
     std::map<char32_t, size_t> children;
-    bool ends_name = false;
+    bool may_end;
   };
-  std::vector<Node> trie{{grammar.declare(), {}, true}};
+  std::vector<Node> trie{{grammar.declare(), {}, !alphabet.is_bare()}};
   for (std::string_view name : names) {
     size_t node = 0;
     for (; !name.empty(); name.remove_prefix(first_character(name).size)) {
       node = trie[node].children.emplace(first_character(name).code, trie.size()).first->second;
-      if (node == trie.size()) trie.push_back({grammar.declare()});
+      if (node == trie.size()) trie.push_back({grammar.declare(), {}, !alphabet.is_bare() || name.front() != ' '});
     }
-    trie[node].ends_name = true;
+    trie[node].may_end = false;
   }
-  const RuleId anything = grammar.repeat(grammar.character(alphabet));
+  const auto one_of = [&](const CharacterSet& set) { return grammar.character(set, alphabet.encoding); };
+  const CharacterSet space = alphabet.is_bare() ? CharacterSet::only(' ') : CharacterSet();
+  const CharacterSet solid = alphabet.characters.without(space);
+  const RuleId spaces = grammar.repeat(one_of(space));
+  const RuleId one_more = alphabet.is_bare() ? grammar.sequence({spaces, one_of(solid)}) : one_of(solid);
+  const RuleId anything = grammar.repeat(one_more);
   for (const Node& node : trie) {
     std::vector<RuleId> options;
     std::vector<CharacterSet::Range> taken;
     for (const auto& [code, child] : node.children) {
       taken.push_back({code, code});
-      if (!alphabet.has(code)) continue;
-      options.push_back(grammar.sequence({grammar.character(CharacterSet::only(code)), trie[child].rule}));
+      if (!alphabet.characters.has(code)) continue;
+      options.push_back(grammar.sequence({one_of(CharacterSet::only(code)), trie[child].rule}));
     }
-    options.push_back(grammar.sequence({grammar.character(alphabet.without(CharacterSet(taken))), anything}));
-    if (!node.ends_name) options.push_back(grammar.text(""));
+    options.push_back(grammar.sequence({one_of(solid.without(CharacterSet(taken))), anything}));
+    if (alphabet.is_bare() && &node != &trie.front() && !node.children.contains(' ')) {
+      options.push_back(grammar.sequence({one_of(space), one_more, anything}));
+    }
+    if (node.may_end) options.push_back(grammar.text(""));
     grammar.define(node.rule, grammar.choice(std::move(options)));
   }
   return trie.front().rule;

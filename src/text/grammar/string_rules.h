@@ -22,22 +22,39 @@ class StringRules {
   // Whether the text meets the schema's lengths and patterns.
   bool fits(const std::string& text, const Schema& schema);
 
-  // These two throw for a pattern that is not supported, or once the patterns have become too much to follow.
+  // The text itself, with or without escapes.
+  RuleId literal(std::string_view text);
+
+  // These throw for a pattern that is not supported, or once the patterns have become too much to follow.
+  Regex parse(std::string_view pattern);
   RuleId content(const Regex& regex);
   bool matches(const std::string& pattern, const std::string& text);
 
  private:
+  struct Patterns {
+    std::vector<Regex> regexes;
+    const char* keyword = "pattern";  // that they come from
+  };
+
+  Patterns patterns_of(const Schema& schema);
   RuleId character(const CharacterSet& set);
-  Automaton automaton_of(const Regex& regex);
+  bool may_hold_closing(const Regex& regex) const;
   std::optional<RuleId> content_meeting(const std::vector<Regex>& regexes, Bounds length);
 
   Grammar& grammar_;
   std::string closing_;
-  std::map<CharacterSet, RuleId> characters_;
   std::map<std::string, Automaton> automata_;
 };
 
-// One or more characters of `alphabet` that spell none of the names.
-RuleId add_other_name(Grammar& grammar, const CharacterSet& alphabet, std::span<const std::string> names);
+// The characters of a member's name. One that stands without quotes may not be empty, and its reader trims it.
+struct NameAlphabet {
+  CharacterSet characters = CharacterSet::all();
+  Encoding encoding = Encoding::json_string;
+
+  bool is_bare() const { return encoding == Encoding::utf8; }
+};
+
+// A name that is none of these.
+RuleId add_other_name(Grammar& grammar, const NameAlphabet& alphabet, std::span<const std::string> names);
 
 }  // namespace samovar

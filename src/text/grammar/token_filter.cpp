@@ -53,8 +53,10 @@ TokenMask TokenTrie::Part::allowed(Recognizer& recognizer, Recognizer::State sta
       continue;
     }
     mask.add(node.token);  // even no token: a branch here would be mispredicted half the time
-    rows[node.depth + 1] = &recognizer.row(next);
+    const Recognizer::Row* row = recognizer.known_row(next);
     ++i;
+    if (row == nullptr && i < node.end) row = &recognizer.row(next);  // no token needs the row of a leaf
+    rows[node.depth + 1] = row;
   }
   mask.remove(no_token_);
   return mask;

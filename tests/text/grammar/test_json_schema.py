@@ -12,7 +12,9 @@ from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker, Sch
 from openai.lib._pydantic import to_strict_json_schema
 
 FORMATS = FormatChecker()
-FORMATS.checks("date-time", ValueError)(lambda text: not isinstance(text, str) or datetime.fromisoformat(text).tzinfo)
+FORMATS.checks("date-time", ValueError)(
+    lambda text: not isinstance(text, str) or datetime.fromisoformat(text.upper()).tzinfo
+)
 STRING, INTEGER, NUMBER, NULL = ({"type": name} for name in ["string", "integer", "number", "null"])
 
 
@@ -108,7 +110,7 @@ RANGES = [
 LOOSENED = [
     ({"not": NULL}, "not", 1),
     ({"if": NULL, "then": False}, "if", 1),
-    (INTEGER | {"multipleOf": 100_003}, "multipleOf", 100_003),
+    ({"allOf": [{"multipleOf": 2**61 - 1}, {"multipleOf": 997}]}, "multipleOf", 997 * (2**61 - 1)),
     ({"type": "array", "uniqueItems": True}, "uniqueItems", [1, 2]),
     ({"type": "array", "contains": NULL}, "contains", [None]),
     ({"enum": [[1, 1], [1]], "uniqueItems": True}, "uniqueItems", [1]),
@@ -254,7 +256,7 @@ def test_costly_keywords_are_loosened_before_they_fill_a_grammar(reply_driver):
     letters = {"type": "array", "uniqueItems": True, "items": {"enum": list("abcdefghij")}}
     tools = {f"f{i}": record(a=INTEGER | {"multipleOf": 389}, b=letters) for i in range(60)}
     answer = reply_driver(syntax=["Qwen JSON", "<think>"], tools=tools, strict=True)
-    assert answer["loosened"] == ["multipleOf", "uniqueItems"]
+    assert answer["loosened"] == ["uniqueItems"]
 
 
 def test_a_grammar_names_what_it_loosens_in_tools(reply_driver):
