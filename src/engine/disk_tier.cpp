@@ -33,7 +33,11 @@ void DiskTier::leave(RequestId id, std::span<const TokenId> tokens) {
   writer_.close(id, tokens);
 }
 
-void DiskTier::forget(RequestId id) { writer_.drop(id); }
+void DiskTier::forget(RequestId id) {
+  reader_.drop(id);
+  restoring_.erase(id);
+  writer_.drop(id);
+}
 
 std::vector<DiskReader::Result> DiskTier::restore() {
   std::vector<DiskReader::Result> results = reader_.advance();

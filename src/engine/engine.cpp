@@ -12,6 +12,16 @@ namespace {
 constexpr size_t kFewestPromptTokens = 24;  // below this, a step's time goes to reading the weights anyway
 constexpr size_t kFirstPromptTokens = 96;   // before any step has been timed
 constexpr uint64_t kMemoryToLeave = 256 * kMiB;
+constexpr std::string_view kOutOfMemory = "Out of memory.";  // so short that a string holds it without allocating
+
+// How long a step waits for masks. A request whose mask is later sits out the next step, and loses its draft.
+constexpr std::chrono::milliseconds kMaskWaitAlone{20};
+constexpr std::chrono::milliseconds kShortestMaskWait{1};
+constexpr int kStepsPerMaskWait = 4;  // beside others, it adds a quarter to a step at most
+
+RequestId first_choice_of(RequestId id, const Request& request) {
+  return id_at<RequestId>(index_of(id) - request.choice);
+}
 
 template <class Duration>
 double seconds(Duration duration) {
@@ -28,29 +38,78 @@ Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::opt
       disk_(std::make_unique<DiskTier>(*scheduler_, mover_)),
       draft_model_(std::move(draft_model)) {}
 
+// A failure may come in the middle of any bookkeeping, so the scheduler and the cache are not used after it.
+template <class Work>
+void Engine::keep_books(const Work& work) {
+  try {
+    if (!breakdown_) work();
+  } catch (const BackendFailure& failure) {
+    break_down({failure.what()});
+  } catch (const std::bad_alloc&) {
+    break_down({std::string(kOutOfMemory), true});
+  }
+}
+
+// For work that touches only the job, so that a lack of memory ends that job alone. The work may return an ending.
+// Returns false if the job has ended.
+template <class Work>
+bool Engine::run_for(Job& job, const Work& work) {
+  std::optional<Ending> ending = Ending::failed;
+  try {
+    ending = work();
+  } catch (const std::bad_alloc&) {
+    job.outcome.error = kOutOfMemory;
+    job.outcome.lacked_memory = true;
+  }
+  if (ending) end(job, *ending);
+  return !ending;
+}
+
+void Engine::break_down(Breakdown breakdown) {
+  breakdown_ = std::move(breakdown);
+  disk_->abandon();
+  log_line(LogLevel::error, breakdown_->error);
+}
+
+void Engine::fail_all_jobs() {
+  for (auto job = jobs_.begin(); job != jobs_.end(); job = jobs_.erase(job)) {
+    Outcome& outcome = job->second.outcome;
+    outcome.ending = Ending::failed;
+    outcome.error = breakdown_.value().error;
+    outcome.lacked_memory = breakdown_.value().lacked_memory;
+    outcomes_.push_back(std::move(outcome));
+  }
+}
+
 RequestId Engine::submit(Request request) {
   check_request(request, options_.scheduling.limits.context, options_.vocabulary_size);
   if (!options_.scheduling.is_causal && request.max_tokens > 0) fail("An encoder cannot generate text.");
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
-  if (breakdown_) {
-    outcomes_.push_back({.request = id, .ending = Ending::failed, .error = *breakdown_, .prompt_tokens = size});
-    return id;
-  }
-  Sampler sampler(request.sampling, request.prompt);
-  scheduler_->add(id, {.tokens = std::move(request.prompt),
-                       .first_output = std::min(request.logits_from, size - 1),
-                       .owner = request.owner,
-                       .reuses_cache = request.reuses_cache,
-                       .leaves_snapshots = request.leaves_snapshots,
-                       .boundaries = request.boundaries,
-                       .second_segment = request.second_segment});
-  jobs_.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
+  Sampler sampler(request.sampling, request.prompt, request.choice);
+  Scheduler::Prompt prompt{.tokens = std::move(request.prompt),
+                           .first_output = std::min(request.logits_from, size - 1),
+                           .owner = request.owner,
+                           .reuses_cache = request.reuses_cache,
+                           .leaves_snapshots = request.leaves_snapshots,
+                           .boundaries = request.boundaries,
+                           .second_segment = request.second_segment,
+                           .shift_keeping = request.shift_keeping};
+  const auto first_choice = jobs_.find(first_choice_of(id, request));
+  if (first_choice != jobs_.end() && first_choice->second.request.logits_from != SIZE_MAX)
+    prompt.starts_after = first_choice->first;
+
+  // Of the two allocations that may fail, neither leaves half a request behind.
+  std::map<RequestId, Job> job;
+  job.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
+  if (!breakdown_) scheduler_->add(id, std::move(prompt));
+  jobs_.merge(job);
   return id;
 }
 
 void Engine::cancel(RequestId request) {
-  if (const auto job = jobs_.find(request); job != jobs_.end()) end(job->second, Ending::cancelled);
+  const auto job = jobs_.find(request);
+  if (job != jobs_.end()) keep_books([&] { end(job->second, Ending::cancelled); });
 }
 
 size_t Engine::prompt_budget() const {
@@ -69,7 +128,7 @@ void Engine::propose_drafts() {
   const auto count = static_cast<double>(scheduler_->running_count());
   const double least_chance = count / (count + 1 / speculation.token_cost - 1);
   for (auto& [id, job] : jobs_) {
-    if (!job.prompt_done) continue;
+    if (!job.prompt_done || !scheduler_->is_generating(id)) continue;
     const std::span<const TokenId> text = scheduler_->tokens(id);
     const DraftLimits limits{
         std::min({speculation.most_tokens, job.request.max_tokens - job.outcome.generated_tokens - 1,
@@ -84,7 +143,8 @@ void Engine::propose_drafts() {
 }
 
 // Returns how many guesses were right.
-size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits) {
+size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits,
+                            Clock::time_point deadline) {
   for (const Scheduler::Output& output : outputs) {
     if (output.is_drafted) ++jobs_.at(output.request).outcome.drafted_tokens;
   }
@@ -95,24 +155,33 @@ size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Lo
     if (drafted == 1) ++step_counts_.drafts;
     if (drafted > 0) ++step_counts_.drafted_tokens;
     if (drafted > step_counts_.accepted_tokens.size()) step_counts_.accepted_tokens.push_back(0);
-    const auto job = jobs_.find(outputs[row].request);
-    if (job == jobs_.end() || !scheduler_->stands(outputs[row])) continue;
+    const Scheduler::Output& output = outputs[row];
+    const auto stands = [&] { return jobs_.contains(output.request) && scheduler_->stands(output); };
+    if (drafted > 0 && stands()) append_token(jobs_.at(output.request), deadline);
+    if (!stands()) continue;
+    Job& job = jobs_.at(output.request);
     if (drafted > 0) {
-      ++job->second.outcome.accepted_tokens;
+      ++job.outcome.accepted_tokens;
       ++step_counts_.accepted_tokens[drafted - 1];
       ++accepted;
     }
-    take_logits(job->second, outputs[row], logits[row]);
+    run_for(job, [&] { return take_logits(job, output, logits[row]); });
   }
+  append_tokens(deadline);
   return accepted;
 }
 
 // What has just left the running requests goes to the disk before others can take its pages.
 void Engine::choose_who_runs() {
   for (const RequestId id : scheduler_->make_room()) disk_->leave(id, scheduler_->tokens(id));
+  const std::vector<RequestId> full = scheduler_->due_shifts();
+  for (const RequestId id : full) disk_->leave(id, scheduler_->tokens(id));
   disk_->write();
+  for (const RequestId id : full) shift_context(jobs_.at(id));
   const std::vector<RequestId> admitted = scheduler_->admit();
-  for (const RequestId id : admitted) disk_->enter(id, jobs_.at(id).request);
+  for (const RequestId id : admitted) {
+    if (!scheduler_->is_shifted(id)) disk_->enter(id, jobs_.at(id).request);
+  }
   for (const DiskReader::Result& result : disk_->restore()) {
     Job& job = jobs_.at(result.request);
     if (!job.prompt_done) job.outcome.restored_prompt_tokens += result.restored_tokens;
@@ -120,38 +189,44 @@ void Engine::choose_who_runs() {
   for (const RequestId id : admitted) report_progress(jobs_.at(id));
 }
 
+void Engine::shift_context(Job& job) {
+  const RequestId id = job.outcome.request;
+  log_info("The context is full; {} of its oldest tokens were dropped.", scheduler_->shift(id));
+  if (options_.speculation.looks_up) job.lookup.follow(scheduler_->tokens(id));
+}
+
 void Engine::report_progress(Job& job) {
   if (job.prompt_done) return;
   const RequestId id = job.outcome.request;
   job.progress = {scheduler_->evaluated_count(id), scheduler_->computed_count(id), job.outcome.restored_prompt_tokens};
-  if (job.request.on_prompt_progress) job.request.on_prompt_progress(*job.progress);
-}
-
-// A failure may come in the middle of any bookkeeping, so the scheduler and the cache are not used after it.
-void Engine::use_backend(const std::function<void()>& work) {
-  try {
-    if (!breakdown_) work();
-  } catch (const BackendFailure& failure) {
-    log_line(LogLevel::error, breakdown_.emplace(failure.what()));
-    disk_->abandon();
-    for (auto& [id, job] : std::exchange(jobs_, {})) {
-      job.outcome.ending = Ending::failed;
-      job.outcome.error = *breakdown_;
-      outcomes_.push_back(std::move(job.outcome));
-    }
-  }
+  run_for(job, [&] {
+    if (job.request.on_prompt_progress) job.request.on_prompt_progress(*job.progress);
+    return std::nullopt;
+  });
 }
 
 std::vector<Outcome> Engine::step() {
-  if (!jobs_.empty()) use_backend([this] { evaluate_step(); });
+  if (!jobs_.empty()) keep_books([this] { evaluate_step(); });
+  if (breakdown_) fail_all_jobs();
   return std::exchange(outcomes_, {});
 }
 
 void Engine::tend() {
-  use_backend([this] { disk_->backlog() > 0 ? disk_->write() : relieve_memory(); });
+  keep_books([this] {
+    if (disk_->backlog() == 0) return relieve_memory();
+    disk_->write();
+  });
+}
+
+// After a step that had nothing to evaluate.
+void Engine::await_others() {
+  const auto held = std::ranges::find_if(jobs_, [](const auto& job) { return job.second.is_held; });
+  if (held == jobs_.end()) return disk_->await_restores();
+  held->second.mask.wait_for(kShortestMaskWait);
 }
 
 void Engine::evaluate_step() {
+  append_tokens({});
   const bool generates_alone = jobs_.size() == 1 && jobs_.begin()->second.prompt_done;
   choose_who_runs();
   propose_drafts();
@@ -162,7 +237,7 @@ void Engine::evaluate_step() {
   scheduler_->commit();
   mover_.discard(scheduler_->tree().take_surplus());
   if (step.runs.empty()) {
-    disk_->await_restores();
+    await_others();
   } else {
     ++step_counts_.steps;
     step_counts_.sequences += step.runs.size();
@@ -172,29 +247,33 @@ void Engine::evaluate_step() {
   }
   if (now - memory_checked_ > std::chrono::seconds(1)) relieve_memory();
 
-  for (auto& [id, job] : jobs_) {
+  for (auto next = jobs_.begin(); next != jobs_.end();) {
+    Job& job = (next++)->second;
     if (job.progress) report_progress(job);
   }
-  const size_t accepted = take_outputs(step.outputs, logits);
+  const Clock::duration mask_wait =
+      jobs_.size() == 1 ? kMaskWaitAlone
+                        : std::max<Clock::duration>(kShortestMaskWait, (now - start) / kStepsPerMaskWait);
+  const size_t accepted = take_outputs(step.outputs, logits, Clock::now() + mask_wait);
   if (draft_model_ && generates_alone && step.token_count > 0 && step.prompt_token_count == 0) {
     draft_model_->account_for({seconds(now - start), step.token_count - 1, accepted});
   }
 }
 
-void Engine::take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits) {
+std::optional<Ending> Engine::take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits) {
   if (!all_finite(logits)) {
     job.outcome.error = fmt::format(
         "The model's output after token {} is not a number. Its weights may be damaged, or its keys and values too "
         "large for the cache type; try -ctk bf16 -ctv bf16.",
         output.slot + 1);
-    return end(job, Ending::failed);
+    return Ending::failed;
   }
   if (job.request.on_logits) job.request.on_logits(output.slot, logits);
-  if (!output.is_last) return;
+  if (!output.is_last) return {};
   end_prompt(job);
-  if (job.request.max_tokens == 0) return end(job, Ending::max_tokens);
-  if (is_out_of_context(job)) return end(job, Ending::context_full);
-  generate(job, logits);
+  if (job.request.max_tokens == 0) return Ending::max_tokens;
+  if (is_out_of_context(job)) return Ending::context_full;
+  return choose_token(job, logits);
 }
 
 // The reply's last token is never evaluated, but it counts: clients compare the sum of both counts with the context.
@@ -212,25 +291,49 @@ void Engine::end_prompt(Job& job) {
       std::min(outcome.restored_prompt_tokens, outcome.prompt_tokens - outcome.computed_prompt_tokens);
 }
 
-void Engine::generate(Job& job, std::span<const float> logits) {
+std::optional<Ending> Engine::choose_token(Job& job, std::span<const float> logits) {
   const Request& request = job.request;
   const RequestId id = job.outcome.request;
-  const std::optional<TokenId> chosen =
-      job.sampler.choose_among(logits, request.allowed_tokens ? request.allowed_tokens() : nullptr);
-  if (!chosen) return end(job, Ending::no_token_allowed);
-  const TokenId token = *chosen;
+  job.chosen = job.sampler.choose_among(logits, request.allowed_tokens ? request.allowed_tokens() : nullptr);
+  if (!job.chosen) return Ending::no_token_allowed;
+  const TokenId token = *job.chosen;
   ++job.outcome.generated_tokens;
-  if (std::ranges::count(request.stop_tokens, token) > 0) return end(job, Ending::stopped);
-  if (request.on_token && !request.on_token(token)) return end(job, Ending::stopped);
-  if (job.outcome.generated_tokens == request.max_tokens) return end(job, Ending::max_tokens);
-  if (is_out_of_context(job)) return end(job, Ending::context_full);
-  if (request.shift_keeping && scheduler_->token_count(id) == limits().context) {
-    disk_->leave(id, scheduler_->tokens(id));
-    log_info("The context is full; {} of its oldest tokens were dropped.",
-             scheduler_->shift(id, *request.shift_keeping));
+  if (std::ranges::count(request.stop_tokens, token) > 0) return Ending::stopped;
+  if (request.on_token && !request.on_token(token)) return Ending::stopped;
+  if (request.prepare_mask)
+    job.mask = mask_workers_->run({request.owner.tenant, first_choice_of(id, request), id}, request.prepare_mask);
+  return {};
+}
+
+// A grammar that is complete ends the reply before any limit does.
+std::optional<Ending> Engine::ending_after_token(Job& job) const {
+  try {
+    if (job.mask.valid() && !job.mask.get()) return Ending::stopped;
+  } catch (const Error& error) {
+    job.outcome.error = error.what();
+    return Ending::no_token_allowed;
   }
+  if (job.outcome.generated_tokens == job.request.max_tokens) return Ending::max_tokens;
+  if (is_out_of_context(job)) return Ending::context_full;
+  return {};
+}
+
+// Goes on from the chosen token, or holds the job if its mask is not there by the deadline. None is waited for twice.
+void Engine::append_token(Job& job, Clock::time_point deadline) {
+  if (!job.chosen) return;
+  const RequestId id = job.outcome.request;
+  job.is_held = job.mask.valid() &&
+                job.mask.wait_until(job.is_held ? Clock::time_point() : deadline) != std::future_status::ready;
+  if (job.is_held) return scheduler_->hold(id);
+  const TokenId token = *job.chosen;
+  job.chosen.reset();
+  if (!run_for(job, [&] { return ending_after_token(job); })) return;
   scheduler_->append(id, token);
   if (options_.speculation.looks_up) job.lookup.follow(scheduler_->tokens(id));
+}
+
+void Engine::append_tokens(Clock::time_point deadline) {
+  for (auto next = jobs_.begin(); next != jobs_.end();) append_token((next++)->second, deadline);
 }
 
 void Engine::end(Job& job, Ending ending) {
@@ -240,7 +343,12 @@ void Engine::end(Job& job, Ending ending) {
   const RequestId id = job.outcome.request;
   job.outcome.text =
       scheduler_->remove(id, ending == Ending::failed ? Scheduler::Cache::forget : Scheduler::Cache::keep);
-  ending == Ending::failed ? disk_->forget(id) : disk_->leave(id, job.outcome.text);
+  if (ending == Ending::failed) {
+    disk_->forget(id);
+  } else {
+    disk_->leave(id, job.outcome.text);
+  }
+  if (job.mask.valid()) mask_workers_->cancel(id);
   outcomes_.push_back(std::move(job.outcome));
   jobs_.erase(id);
 }
@@ -283,7 +391,7 @@ EngineLoad Engine::load() const {
 }
 
 void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
-  use_backend([&] {
+  keep_books([&] {
     disk_->write();
     mover_.catch_up();
     scheduler_->tree().erase_text(owner, tokens);

@@ -10,6 +10,7 @@
 #include "base/platform.h"
 #include "engine/disk_tier.h"
 #include "engine/draft_model.h"
+#include "engine/mask_workers.h"
 #include "engine/request.h"
 #include "engine/scheduler.h"
 #include "plan/backend.h"
@@ -61,7 +62,7 @@ struct EngineLoad {
   size_t busy_pages = 0;         // held by requests
   size_t idle_pages = 0;         // kept for reuse
   size_t unsent_texts = 0;       // of which the disk cache has yet to be given something
-  bool has_broken_down = false;  // its back end has failed, and every request ends with that error
+  bool has_broken_down = false;  // its back end or its own memory has failed, and every request ends with that error
 };
 
 class Engine {
@@ -76,7 +77,7 @@ class Engine {
   // What has been evaluated stays cached. Does nothing if the request has ended.
   void cancel(RequestId request);
 
-  // Runs one step. Returns the requests that have ended since the last.
+  // Runs one step. Returns the requests that have ended since the last. After std::bad_alloc it may be called again.
   std::vector<Outcome> step();
   bool is_idle() const { return jobs_.empty() && outcomes_.empty(); }
 
@@ -115,19 +116,37 @@ class Engine {
     bool prompt_done = false;
     PromptLookup lookup;
     std::optional<PromptProgress> progress;  // once it has been admitted
+    std::optional<TokenId> chosen;           // and not yet given to the scheduler
+    std::future<bool> mask;                  // for the token after that one, from Request::prepare_mask
+    bool is_held = false;                    // the mask has missed a step
   };
 
-  void use_backend(const std::function<void()>& work);
+  struct Breakdown {
+    std::string error;
+    bool lacked_memory = false;
+  };
+
+  template <class Work>
+  void keep_books(const Work& work);
+  template <class Work>
+  bool run_for(Job& job, const Work& work);
+  void break_down(Breakdown breakdown);
+  void fail_all_jobs();
   void evaluate_step();
+  void await_others();
   size_t prompt_budget() const;
   void choose_who_runs();
+  void shift_context(Job& job);
   void propose_drafts();
   void report_progress(Job& job);
-  size_t take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits);
+  size_t take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits, Clock::time_point deadline);
   bool is_out_of_context(const Job& job) const;
   void end_prompt(Job& job);
-  void take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits);
-  void generate(Job& job, std::span<const float> logits);
+  std::optional<Ending> take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits);
+  std::optional<Ending> choose_token(Job& job, std::span<const float> logits);
+  std::optional<Ending> ending_after_token(Job& job) const;
+  void append_token(Job& job, Clock::time_point deadline);
+  void append_tokens(Clock::time_point deadline);
   void end(Job& job, Ending ending);
 
   std::unique_ptr<Backend> backend_;
@@ -136,9 +155,10 @@ class Engine {
   PageMover mover_;
   std::unique_ptr<DiskTier> disk_;
   std::optional<DraftModel> draft_model_;
+  std::unique_ptr<MaskWorkers> mask_workers_ = std::make_unique<MaskWorkers>();
   std::map<RequestId, Job> jobs_;
   std::vector<Outcome> outcomes_;
-  std::optional<std::string> breakdown_;
+  std::optional<Breakdown> breakdown_;
   size_t request_count_ = 0;
   StepCounts step_counts_;
   std::optional<double> seconds_per_token_;  // in the last step that was mostly prompt

@@ -54,6 +54,15 @@ struct Request {
 
   // Gets each generated token. Returning false ends the reply. No callback may call the engine.
   std::function<bool(TokenId token)> on_token;
+
+  // Slow work that must follow each on_token() before the next allowed_tokens(). It runs on another thread while other
+  // requests go on, and may outlast the request, so it must own what it uses. Returning false ends the reply. So does
+  // an Error, as `no_token_allowed`.
+  std::function<bool()> prepare_mask;
+
+  // Which of a prompt's choices it is. They must be submitted one after another, and each draws its own random
+  // numbers. If the first has `logits_from`, the others wait for it and find the prompt in the cache.
+  size_t choice = 0;
 };
 
 enum class Ending { stopped, max_tokens, context_full, no_token_allowed, cancelled, failed };
@@ -70,7 +79,8 @@ struct Outcome {
   size_t accepted_tokens = 0;  // of those
   double prompt_seconds = 0;   // until the prompt's last logits
   double generation_seconds = 0;
-  std::vector<TokenId> text;  // the prompt, and all of the reply but its last token
+  std::vector<TokenId> text;   // the prompt, and all of the reply but its last token
+  bool lacked_memory = false;  // it failed for that, and may succeed later
 };
 
 // Throws unless a model with this context and vocabulary can serve the request.

@@ -55,12 +55,22 @@ void ban_others(const TokenMask& allowed, std::span<float> logits) {
   }
 }
 
-// SplitMix64, as a number in [0, 1).
-double next_uniform(uint64_t& state) {
+// SplitMix64.
+uint64_t next_random(uint64_t& state) {
   uint64_t x = state += 0x9E3779B97F4A7C15U;
   x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9U;
   x = (x ^ x >> 27) * 0x94D049BB133111EBU;
-  return static_cast<double>((x ^ x >> 31) >> 11) * 0x1p-53;
+  return x ^ x >> 31;
+}
+
+// In [0, 1).
+double next_uniform(uint64_t& state) { return static_cast<double>(next_random(state) >> 11) * 0x1p-53; }
+
+// The seed is hashed before the choice is added, or else seed 1's second choice would be seed 2's first.
+uint64_t seed_of_choice(uint64_t seed, size_t choice) {
+  if (choice == 0) return seed;
+  uint64_t state = next_random(seed) + choice;
+  return next_random(state);
 }
 
 bool is_turned_on(SamplerKind kind, const SamplingOptions& options) {
@@ -113,10 +123,10 @@ bool all_finite(std::span<const float> logits) {
   return !any_is(logits, [](float logit) { return !(std::abs(logit) <= kLargest); });
 }
 
-Sampler::Sampler(SamplingOptions options, std::span<const TokenId> prompt)
+Sampler::Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_t choice)
     : options_(std::move(options)),
       steps_(steps_that_matter(options_)),
-      random_state_(options_.seed ? *options_.seed : std::random_device()()),
+      random_state_(seed_of_choice(options_.seed ? *options_.seed : std::random_device()(), choice)),
       mirostat_limit_(2.0 * options_.mirostat.tau),
       history_(prompt.end() - std::min(prompt.size(), std::max(options_.penalty_window, options_.dry.window)),
                prompt.end()) {}
@@ -428,7 +438,18 @@ TokenId Sampler::draw_with_mirostat() {
 }
 
 std::optional<TokenId> Sampler::choose_among(std::span<const float> logits, const TokenMask* allowed) {
+  thread_local std::vector<float> spare_logits;
+  thread_local std::vector<Candidate> spare_candidates;
+  adjusted_ = std::exchange(spare_logits, {});
+  candidates_ = std::exchange(spare_candidates, {});
   logits_ = logits;
+  const std::optional<TokenId> token = run_samplers(allowed);
+  spare_logits = std::exchange(adjusted_, {});
+  spare_candidates = std::exchange(candidates_, {});
+  return token;
+}
+
+std::optional<TokenId> Sampler::run_samplers(const TokenMask* allowed) {
   candidates_.clear();
   divisor_ = 1;
   ban_and_bias(allowed);

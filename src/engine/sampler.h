@@ -11,7 +11,8 @@ bool all_finite(std::span<const float> logits);
 
 class Sampler {
  public:
-  Sampler(SamplingOptions options, std::span<const TokenId> prompt);
+  // Each of a prompt's choices gets a seed of its own from the options' seed. The first gets that seed itself.
+  Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_t choice = 0);
 
   // The logits must be finite. The token counts for later penalties.
   TokenId choose(std::span<const float> logits) { return *choose_among(logits, nullptr); }
@@ -53,6 +54,7 @@ class Sampler {
   const Candidate& draw();
   size_t mirostat_count();
   TokenId draw_with_mirostat();
+  std::optional<TokenId> run_samplers(const TokenMask* allowed);
 
   SamplingOptions options_;
   SamplerOrder steps_;  // those that can change the choice
@@ -60,7 +62,7 @@ class Sampler {
   double mirostat_limit_;  // of a candidate's surprise: the paper's mu
   std::vector<TokenId> history_;
 
-  // Of the token that is being chosen.
+  // Of the token that is being chosen. The buffers are on loan from the thread, so an idle sampler holds none.
   std::span<const float> logits_;      // the caller's, or adjusted_
   std::vector<float> adjusted_;        // [vocabulary]
   std::vector<Candidate> candidates_;  // the likeliest first, and the others in any order; empty until the first cut

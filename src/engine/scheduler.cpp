@@ -34,19 +34,24 @@ void Scheduler::add(RequestId request, Prompt prompt) {
                     PrefixTree::Path(prompt.owner),
                     prompt.reuses_cache,
                     prompt.leaves_snapshots,
-                    prompt.second_segment};
+                    prompt.second_segment,
+                    prompt.shift_keeping,
+                    prompt.starts_after};
   if (options_.shape.needs_snapshots() && prompt.leaves_snapshots) {
     sequence.marks = {prompt.boundaries.begin(), prompt.boundaries.end()};
     if (!sequence.marks.empty()) sequence.last_boundary = *sequence.marks.rbegin();
     sequence.marks.insert(sequence.tokens.size() - 1);
     for (size_t mark = kMarkEvery; mark < sequence.tokens.size(); mark += kMarkEvery) sequence.marks.insert(mark);
   }
-  waiting_.push_back(&sequences_.emplace(request, std::move(sequence)).first->second);
+  std::list<Sequence*> place(1);
+  place.front() = &sequences_.emplace(request, std::move(sequence)).first->second;
+  waiting_.splice(waiting_.end(), place);
 }
 
 void Scheduler::append(RequestId request, TokenId token) {
   Sequence& sequence = sequences_.at(request);
-  ensure(sequence.tokens.size() < options_.limits.context, "a sequence stays within the context");
+  const bool is_full = sequence.tokens.size() == options_.limits.context;
+  ensure(!is_full || sequence.shift_keeping.has_value(), "a sequence stays within the context");
   const size_t next = sequence.confirmed;
   if (next > 0 && next < sequence.guessed.size() && sequence.guessed[next] == token) {
     ++sequence.confirmed;
@@ -54,7 +59,16 @@ void Scheduler::append(RequestId request, TokenId token) {
     settle(sequence);
   }
   sequence.first_output = sequence.tokens.size();
-  sequence.tokens.push_back(token);
+  (is_full ? sequence.overflow : sequence.tokens).push_back(token);
+  sequence.is_held = false;
+  sequence.has_generated = true;
+  ++sequence.turn.generated;
+}
+
+void Scheduler::hold(RequestId request) {
+  Sequence& sequence = sequences_.at(request);
+  settle(sequence);
+  sequence.is_held = true;
 }
 
 void Scheduler::propose(RequestId request, std::span<const TokenId> draft) {
@@ -76,105 +90,27 @@ void Scheduler::settle(Sequence& sequence) {
   sequence.guessed.clear();
 }
 
-size_t Scheduler::shift(RequestId request, size_t keep) {
-  Sequence& sequence = sequences_.at(request);
-  settle(sequence);
-  const size_t size = sequence.tokens.size();
-  ensure(keep < size && sequence.path.length() == size, "a shift follows a step and has something to drop");
-
-  // Whole pages can be dropped as they are. Otherwise what remains is evaluated again, as a new prompt.
-  const size_t kept_pages = pages_for(keep);
-  const size_t dropped_pages = size / kPageTokens > kept_pages ? divide_up(size / kPageTokens - kept_pages, 2) : 0;
-  const bool by_pages = options_.relative_positions && !options_.shape.needs_snapshots() && dropped_pages > 0;
-  const size_t first = by_pages ? kept_pages * kPageTokens : keep;
-  const size_t count = by_pages ? dropped_pages * kPageTokens : divide_up(size - keep, 2);
-  sequence.tokens.erase(sequence.tokens.begin() + first, sequence.tokens.begin() + first + count);
-  sequence.marks.clear();
-  if (by_pages && tree_.cut_out(sequence.path, kept_pages, dropped_pages)) {
-    sequence.position_offset += count;
-    sequence.kept = first;
-    sequence.refreshed = 0;
-  } else {
-    tree_.release(sequence.path);
-    restart(sequence);
-  }
-  return count;
-}
-
-void Scheduler::restart(Sequence& sequence) {
-  sequence.position_offset = sequence.kept = sequence.refreshed = sequence.last_snapshot = 0;
+void Scheduler::release(Sequence& sequence) {
+  tree_.release(sequence.path);
+  sequence.last_snapshot = 0;
+  if (sequence.is_shifted()) undo_shifts(sequence);
 }
 
 std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
   Sequence& sequence = sequences_.at(request);
   settle(sequence);
   if (cache == Cache::forget) tree_.forget(sequence.path);
-  sequence.leaves_snapshots ? tree_.release(sequence.path) : tree_.abandon(sequence.path);
+  if (sequence.leaves_snapshots) {
+    tree_.release(sequence.path);
+  } else {
+    tree_.abandon(sequence.path);
+  }
   std::erase(running_, &sequence);
   waiting_.remove(&sequence);
   return std::move(sequences_.extract(request).mapped().tokens);
 }
 
-bool Scheduler::anyone_generating() const {
-  return std::ranges::any_of(running_, [](const Sequence* sequence) { return sequence->is_generating(); });
-}
-
-size_t Scheduler::carry_cost() const {
-  size_t count = 0;
-  for (const Sequence* sequence : running_)
-    count += options_.shape.carry_cost(sequence->tokens.size(), options_.limits.rows);
-  return count;
-}
-
-size_t Scheduler::pages_promised() const {
-  size_t count = carry_cost();
-  for (const Sequence* sequence : running_) count += pages_for(sequence->tokens.size()) - sequence->path.pages().size();
-  return count;
-}
-
-std::vector<RequestId> Scheduler::make_room() {
-  std::vector<RequestId> preempted;
-  while (pages_promised() > tree_.available()) {
-    Sequence& sequence = *running_.back();
-    running_.pop_back();
-    tree_.release(sequence.path);
-    restart(sequence);
-    sequence.reuses_cache = true;
-    sequence.is_paused = false;
-    waiting_.push_front(&sequence);
-    preempted.push_back(sequence.request);
-    ++preemptions_;
-  }
-  return preempted;
-}
-
-size_t Scheduler::pages_needed(const Sequence& waiting) const {
-  const size_t skipped = tree_.reach(waiting.owner, waiting.reusable()).resumable;
-  return pages_for(waiting.tokens.size()) - tree_.pages_in_use(waiting.owner, waiting.reusable().first(skipped)) +
-         options_.shape.carry_cost(waiting.tokens.size(), options_.limits.rows);
-}
-
-// The tenant with the fewest running requests goes next. Nobody passes a request that waits for pages.
-std::vector<RequestId> Scheduler::admit() {
-  for (Sequence* sequence : running_) {
-    if (!sequence->is_paused) skip_ahead(*sequence);
-  }
-  std::vector<RequestId> admitted;
-  const auto tenants_share = [&](const Sequence* waiting) {
-    return std::ranges::count(running_, waiting->owner.tenant, [](const Sequence* s) { return s->owner.tenant; });
-  };
-  while (!waiting_.empty() && running_.size() < options_.parallel) {
-    const auto next = std::ranges::min_element(waiting_, {}, tenants_share);
-    Sequence& sequence = **next;
-    if (pages_promised() + pages_needed(sequence) > tree_.available()) break;
-    waiting_.erase(next);
-    if (options_.shape.needs_snapshots()) mark_partings(sequence);
-    running_.push_back(&sequence);
-    skip_ahead(sequence);
-    admitted.push_back(sequence.request);
-  }
-  return admitted;
-}
+bool Scheduler::anyone_generating() const { return std::ranges::any_of(running_, &Sequence::is_replying); }
 
 PrefixTree::Path& Scheduler::pause(RequestId request) {
   Sequence& sequence = sequences_.at(request);
@@ -216,7 +152,7 @@ void Scheduler::mark_partings(Sequence& sequence) {
 std::vector<Scheduler::Sequence*> Scheduler::prompts_in_turn() {
   std::vector<Sequence*> prompts;
   std::ranges::copy_if(running_, std::back_inserter(prompts),
-                       [](const Sequence* s) { return !s->is_generating() && !s->is_paused; });
+                       [](const Sequence* s) { return !s->is_replying() && !s->is_paused; });
   if (prompts.empty()) return prompts;
   const auto first = prompts.begin() + (++step_count_ % kOldestFirstEvery == 0 ? 1 : 0);
   std::ranges::stable_sort(first, prompts.end(), {}, [&](const Sequence* sequence) {
@@ -234,9 +170,9 @@ bool Scheduler::follows_another(const Sequence& sequence) const {
            leader->second.marks.contains(sequence.awaited->mark);
   }
   const size_t next = sequence.path.length();
-  if (next >= sequence.reusable().size() || sequence.position_offset != 0) return false;
+  if (next >= sequence.reusable().size() || sequence.is_shifted()) return false;
   return std::ranges::any_of(scheduled_, [&](const Sequence* other) {
-    return other->owner == sequence.owner && other->position_offset == 0 && other->path.length() == next &&
+    return other->owner == sequence.owner && !other->is_shifted() && other->path.length() == next &&
            std::equal(sequence.tokens.begin(), sequence.tokens.begin() + next + 1, other->tokens.begin());
   });
 }
@@ -266,7 +202,7 @@ size_t Scheduler::add_run(Sequence& sequence, size_t most) {
                         .first_slot = first,
                         .page_table = sequence.path.pages(),
                         .output_count = end - std::min(end, first_output),
-                        .position_offset = sequence.position_offset,
+                        .position_offset = sequence.dropped.size(),
                         .window_table = sequence.path.window_pages(),
                         .state = sequence.path.state(),
                         .second_segment = sequence.second_segment});
@@ -320,7 +256,7 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
   scheduled_.clear();
 
   // Beside a prompt, a guess would cost as much as any token, and lengthen a step that others wait for.
-  const bool all_generate = std::ranges::all_of(running_, &Sequence::is_generating);
+  const bool all_generate = std::ranges::all_of(running_, &Sequence::is_replying);
   size_t spare_outputs = all_generate ? options_.limits.outputs - running_.size() : 0;
   if (options_.shape.has_states()) spare_outputs = std::min(spare_outputs, options_.limits.tentative_rows);
   for (Sequence* sequence : running_) {
@@ -346,6 +282,10 @@ void Scheduler::commit() {
     const Run& run = step_.runs[i];
     sequence.computed += run.tokens.size();
     if (!options_.is_causal) continue;
+    if (!sequence.has_generated && run.end_slot() > sequence.furthest) {
+      sequence.turn.prompt_tokens += run.end_slot() - std::max(run.first_slot, sequence.furthest);
+      sequence.furthest = run.end_slot();
+    }
     if (sequence.refreshed < sequence.kept) {
       sequence.refreshed += run.tokens.size();
       continue;

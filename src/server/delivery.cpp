@@ -14,6 +14,7 @@ constexpr size_t kInputsInTurn = 64;
 
 void throw_if_failed(const Delta& delta) {
   if (!delta.finish || delta.finish->outcome.error.empty()) return;
+  if (delta.finish->outcome.lacked_memory) throw std::bad_alloc();
   throw HttpError(delta.finish->outcome.ending == Ending::failed ? 500 : 400, delta.finish->outcome.error);
 }
 
@@ -185,7 +186,7 @@ void Delivery::deliver(const PoolingTranslation& translation) {
   for (size_t first = 0; first < size; first += turn) {
     const size_t count = std::min(turn, size - first);
     const std::shared_ptr<Job> job = model.prepare(translation.order, first, count);
-    engine.submit(job);
+    engine.submit(job, first == 0 ? EngineThread::Place::new_one : EngineThread::Place::kept);
     try {
       collect(*job, std::span(pooled.results).subspan(first, count), pooled);
     } catch (...) {

@@ -3,7 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <condition_variable>
 #include <map>
+#include <mutex>
 
 #include "engine/fake_backend.h"
 #include "support/random_plan.h"
@@ -42,18 +44,51 @@ struct Transcript {
   }
 };
 
+// Stands in for a slow grammar: a mask worker waits here until the test lets it go on.
+class Gate {
+ public:
+  void wait() {
+    std::unique_lock lock(mutex_);
+    has_news_.wait(lock, [this, round = round_] { return is_open_ || round_ != round; });
+  }
+
+  // Those that wait now.
+  void let_pass() {
+    const std::lock_guard lock(mutex_);
+    ++round_;
+    has_news_.notify_all();
+  }
+
+  void open() {
+    const std::lock_guard lock(mutex_);
+    is_open_ = true;
+    has_news_.notify_all();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable has_news_;
+  size_t round_ = 0;
+  bool is_open_ = false;
+};
+
 // Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
-// Half of the crowds guess tokens recklessly, and some have windows, states or both.
+// Half of the crowds guess tokens recklessly, and some have windows, states or both. In some, masks come late.
 class Crowd {
  public:
   // With a store, requests use the disk. A later crowd of the same seed begins with the same requests.
   explicit Crowd(unsigned seed, disk::Store* store = nullptr)
       : random_(seed),
         store_(store),
+        has_late_masks_(seed % 9 == 0),
         options_(random_room()),
         fake_(options_, {.looks_up = seed % 2 == 0, .token_cost = 0.001}) {
-    fake_.backend->may_wait = store != nullptr;
+    fake_.backend->may_wait = store != nullptr || has_late_masks_;
   }
+
+  Crowd(const Crowd&) = delete;
+  Crowd& operator=(const Crowd&) = delete;
+  ~Crowd() { gate_->open(); }
 
   void run() {
     for (size_t step = 0; clients_.size() < kClients || !fake_.engine.is_idle(); ++step) {
@@ -61,6 +96,7 @@ class Crowd {
       while (clients_.size() < kClients && below(6) == 0) arrive();
       if (below(40) == 0) fake_.engine.cancel(id_at<RequestId>(below(kClients)));
       if (below(50) == 0) run_short_of_memory();
+      if (step % 4 == 0) gate_->let_pass();
       for (const Outcome& outcome : fake_.engine.step()) check(outcome);
     }
     EXPECT_EQ(ended_, kClients);
@@ -110,15 +146,21 @@ class Crowd {
     if (below(30) == 0) prompt[below(prompt.size())] = kNanToken;
 
     Request request{.prompt = prompt,
-                    .max_tokens = below(150),
+                    .max_tokens = below(below(8) == 0 ? 500 : 150),
                     .sampling = {.seed = below(2)},
-                    .owner = {id_at<TenantId>(below(5) / 4), below(7) / 6},
+                    .owner = {id_at<TenantId>(below(5) < 3 ? 0 : below(4)), below(7) / 6},
                     .reuses_cache = below(8) > 0,
                     .leaves_snapshots = below(10) > 0};
     if (below(8) == 0) request.logits_from = below(prompt.size());
     while (below(2) == 0) request.boundaries.push_back(below(prompt.size() + 1));
     if (below(5) == 0) request.shift_keeping = below(80);
     Client& client = clients_[id_at<RequestId>(clients_.size())] = {request};
+    if (has_late_masks_ && clients_.size() % 8 == 0) {
+      request.prepare_mask = [gate = gate_, count = std::make_shared<size_t>()] {
+        if (++*count % 16 == 0) gate->wait();
+        return true;
+      };
+    }
     if (store_ != nullptr)
       request.disk_pass = store_->pass_for({.tenant = {std::to_string(index_of(request.owner.tenant))}});
     fake_.engine.submit(client.transcript.listen(request));
@@ -130,30 +172,26 @@ class Crowd {
     fake_.free_memory = UINT64_MAX;
   }
 
-  // What follows a context shift may differ from a solo run, so the solo run ends there.
+  // How a context is shifted depends on the model's shape, so the solo run has the same.
   void check(const Outcome& outcome) {
     ++ended_;
     restored_tokens_ += outcome.restored_prompt_tokens;
     const Client& client = clients_.at(outcome.request);
-    Request request = client.request;
-    request.shift_keeping.reset();
+    const SchedulerOptions plain = room(options_.limits.context, pages_for(options_.limits.context), 1);
     Transcript alone;
-    FakeEngine solo(room(options_.limits.context, pages_for(options_.limits.context), 1));
-    solo.engine.submit(alone.listen(request));
+    FakeEngine solo(client.request.shift_keeping ? with_shape(plain, options_.shape) : plain);
+    solo.engine.submit(alone.listen(client.request));
     const Ending ending = solo.finish().front().ending;
-    if (outcome.ending == Ending::cancelled) {
-      EXPECT_TRUE(client.transcript.starts(alone) || (client.request.shift_keeping && alone.starts(client.transcript)));
-    } else if (ending == Ending::context_full && client.request.shift_keeping) {
-      EXPECT_TRUE(alone.starts(client.transcript));
-      EXPECT_EQ(client.transcript.tokens.size(), request.max_tokens);
-    } else {
-      EXPECT_EQ(outcome.ending, ending);
-      EXPECT_TRUE(client.transcript.starts(alone) && alone.starts(client.transcript));
-    }
+    EXPECT_TRUE(client.transcript.starts(alone));
+    if (outcome.ending == Ending::cancelled) return;
+    EXPECT_EQ(outcome.ending, ending);
+    EXPECT_TRUE(alone.starts(client.transcript));
   }
 
   std::mt19937 random_;
   disk::Store* store_;
+  bool has_late_masks_;
+  std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
   SchedulerOptions options_;
   FakeEngine fake_;
   std::map<RequestId, Client> clients_;

@@ -6,14 +6,23 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kMostPreEncodings = 16;  // that wait; the oldest are dropped
+constexpr size_t kMostPreEncodings = 16;  // that wait; the tenant with the most loses its oldest
 constexpr std::chrono::seconds kMemoryCheckInterval{2};
 
-}  // namespace
-
-HttpError queue_is_full() {
-  return {503, "The server's queue is full. Try again shortly; --max-queue sets its length."};
+// Returns false if the work ran out of memory.
+template <class Work>
+bool finds_memory_for(const Work& work) {
+  try {
+    work();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
 }
+
+TenantId tenant_of(const Request& request) { return request.owner.tenant; }
+
+}  // namespace
 
 EngineThread::EngineThread(Engine engine, size_t capacity)
     : capacity_(capacity), engine_(std::move(engine)), status_{engine_.load()}, thread_([this] { run(); }) {}
@@ -27,22 +36,29 @@ EngineThread::~EngineThread() {
   thread_.join();
 }
 
-void EngineThread::submit(std::shared_ptr<Job> job) {
+void EngineThread::submit(std::shared_ptr<Job> job, Place place) {
+  std::list<Entry> arrival(1);
+  Entry& entry = arrival.front();
+  entry.unfinished = job->task_count();
+  entry.status.prompt_tokens = job->prompt_tokens();
+  entry.job = std::move(job);
+
   const std::lock_guard lock(mutex_);
-  size_t taken = 0;
-  for (size_t i = 0; i < unfinished_.size(); ++i) {
-    if (i == 0 || unfinished_[i] != unfinished_[i - 1] || !unfinished_[i]->pools()) ++taken;
+  if (place == Place::new_one) {
+    std::map<TenantId, size_t> taken;
+    for (const Entry& other : entries_) taken[other.job->tenant()] += other.job->pools() ? 1 : other.unfinished;
+    require_room_in_queue(capacity_, taken, entry.job->tenant());
   }
-  if (taken >= capacity_) throw queue_is_full();
-  unfinished_.insert(unfinished_.end(), job->tasks().size(), job);
-  mail_.arrivals.push_back(std::move(job));
+  mail_.arrivals.push_back(arrival.begin());
+  entries_.splice(entries_.end(), arrival);
   has_mail_.notify_one();
 }
 
-void EngineThread::cancel(std::shared_ptr<Job> job) {
+// While a job has an entry, the engine's thread is awake.
+void EngineThread::cancel(const std::shared_ptr<Job>& job) noexcept {
   const std::lock_guard lock(mutex_);
-  mail_.cancellations.push_back(std::move(job));
-  has_mail_.notify_one();
+  const auto entry = std::ranges::find(entries_, job, &Entry::job);
+  if (entry != entries_.end()) entry->is_cancelled = true;
 }
 
 void EngineThread::pre_encode(const Request& last_turn, std::vector<TokenId> tokens) {
@@ -90,26 +106,24 @@ void EngineThread::erase_text(CacheOwner owner, std::span<const TokenId> tokens)
 EngineStatus EngineThread::status() const {
   const std::lock_guard lock(mutex_);
   EngineStatus status = status_;
-  status.load.running = std::min(status.load.running, unfinished_.size());
-  status.load.waiting = unfinished_.size() - status.load.running;
+  size_t unfinished = 0;
+  for (const Entry& entry : entries_) unfinished += entry.unfinished;
+  status.load.running = std::min(status.load.running, unfinished);
+  status.load.waiting = unfinished - status.load.running;
   status.pending_pre_encodings = pre_encoders_.size() + mail_.pre_encodings.size();
   return status;
 }
 
 size_t EngineThread::pre_encodings_of(TenantId tenant) const {
   const std::lock_guard lock(mutex_);
-  return pre_encoders_.count(tenant) +
-         std::ranges::count(mail_.pre_encodings, tenant, [](const Request& request) { return request.owner.tenant; });
+  return pre_encoders_.count(tenant) + std::ranges::count(mail_.pre_encodings, tenant, tenant_of);
 }
 
 std::vector<JobStatus> EngineThread::jobs_of(TenantId tenant) const {
   const std::lock_guard lock(mutex_);
   std::vector<JobStatus> jobs;
-  const Job* last = nullptr;
-  for (const auto& job : unfinished_) {
-    if (job->tenant() != tenant || std::exchange(last, job.get()) == job.get()) continue;
-    const auto known = job_statuses_.find(job.get());
-    jobs.push_back(known != job_statuses_.end() ? known->second : JobStatus{job->prompt_tokens()});
+  for (const Entry& entry : entries_) {
+    if (entry.job->tenant() == tenant) jobs.push_back(entry.status);
   }
   return jobs;
 }
@@ -119,32 +133,61 @@ EngineThread::Mail EngineThread::await_mail() {
   while (engine_.is_idle() && pre_encodings_.empty() &&
          !has_mail_.wait_for(lock, engine_.next_rest(kMemoryCheckInterval), [this] { return !mail_.empty(); })) {
     lock.unlock();
-    engine_.tend();
+    finds_memory_for([this] { engine_.tend(); });
     lock.lock();
     publish();
   }
-  for (const Request& request : mail_.pre_encodings) pre_encoders_.insert(request.owner.tenant);
+  finds_memory_for([this] {
+    for (const Request& request : mail_.pre_encodings) pre_encoders_.insert(request.owner.tenant);
+  });
   return std::exchange(mail_, {});
 }
 
-void EngineThread::start(const std::shared_ptr<Job>& job) {
-  // What the pre-encoding has done so far stays in the cache, and it resumes from there.
-  if (pre_encoding_) engine_.cancel(*std::exchange(pre_encoding_, {}));
-  for (const std::unique_ptr<Task>& task : job->tasks()) {
-    Request request = task->take_request();
-    std::erase_if(pre_encodings_, [&](const Request& foreseen) {
-      // Its turn has come. Its last token may have merged with the new text.
-      const auto common_end = std::ranges::mismatch(foreseen.prompt, request.prompt).in1;
-      return foreseen.owner == request.owner && foreseen.prompt.end() - common_end <= 1;
-    });
-    running_.emplace(engine_.submit(std::move(request)), Running{job, task.get()});
-  }
+void EngineThread::start(EntryPlace entry, std::unique_ptr<Task> task) {
+  Request request = task->take_request();
+  std::erase_if(pre_encodings_, [&](const Request& foreseen) {
+    // Its turn has come. Its last token may have merged with the new text.
+    const auto common_end = std::ranges::mismatch(foreseen.prompt, request.prompt).in1;
+    return foreseen.owner == request.owner && foreseen.prompt.end() - common_end <= 1;
+  });
+  // The map's node comes first, so that the engine never has a request whose task is gone.
+  std::map<RequestId, Running> made;
+  auto node = made.extract(made.emplace(RequestId{}, Running{entry, entry->job, std::move(task)}).first);
+  node.key() = engine_.submit(std::move(request));
+  running_.insert(std::move(node));
+}
+
+void EngineThread::start(EntryPlace entry) {
+  const std::shared_ptr<Job> job = entry->job;  // so that it does not end under the lock
+  std::vector<std::unique_ptr<Task>> tasks = job->take_tasks();
+  size_t started = 0;
+  const bool has_started_all = finds_memory_for([&] {
+    // What the pre-encoding has done so far stays in the cache, and it resumes from there.
+    if (pre_encoding_) engine_.cancel(*std::exchange(pre_encoding_, {}));
+    for (; started < tasks.size(); ++started) start(entry, std::move(tasks[started]));
+  });
+  if (has_started_all) return;
+  const size_t unstarted = tasks.size() - started;
+  tasks.clear();
+  job->give_up();
+  const std::lock_guard lock(mutex_);
+  count_ended(entry, unstarted);
 }
 
 void EngineThread::take_turns_with_pre_encoding() {
   if (pre_encoding_) return;
-  while (pre_encodings_.size() > kMostPreEncodings) pre_encodings_.pop_front();
+  while (pre_encodings_.size() > kMostPreEncodings) {
+    pre_encodings_.erase(std::ranges::max_element(pre_encodings_, {}, [&](const Request& request) {
+      return std::ranges::count(pre_encodings_, tenant_of(request), tenant_of);
+    }));
+  }
   if (running_.empty() && !pre_encodings_.empty()) pre_encoding_ = engine_.submit(pre_encodings_.front());
+}
+
+// Under the lock.
+void EngineThread::count_ended(EntryPlace entry, size_t tasks) {
+  entry->unfinished -= tasks;
+  if (entry->unfinished == 0) entries_.erase(entry);
 }
 
 void EngineThread::record(const std::vector<Outcome>& outcomes) {
@@ -159,7 +202,7 @@ void EngineThread::record(const std::vector<Outcome>& outcomes) {
       }
       continue;
     }
-    unfinished_.erase(std::ranges::find(unfinished_, running->second.job.get(), &std::shared_ptr<const Job>::get));
+    count_ended(running->second.entry, 1);
     status_.computed_tokens += outcome.computed_prompt_tokens;
     if (outcome.ending != Ending::cancelled) {
       status_.cached_tokens += outcome.prompt_tokens - outcome.computed_prompt_tokens;
@@ -176,33 +219,42 @@ void EngineThread::record(const std::vector<Outcome>& outcomes) {
 // Under the lock.
 void EngineThread::publish() {
   status_.load = engine_.load();
-  status_.step_counts = engine_.step_counts();
-  job_statuses_.clear();
+  for (Entry& entry : entries_) entry.status.request.reset();
   for (const auto& [id, running] : running_) {
-    if (const std::optional<RequestProgress> progress = engine_.progress(id))
-      job_statuses_.try_emplace(running.job.get(), JobStatus{running.job->prompt_tokens(), id, *progress});
+    const std::optional<RequestProgress> progress = engine_.progress(id);
+    if (progress && !running.entry->status.request)
+      running.entry->status = {running.job->prompt_tokens(), id, *progress};
   }
-  pre_encoders_.clear();
-  for (const Request& request : pre_encodings_) pre_encoders_.insert(request.owner.tenant);
+  finds_memory_for([this] {
+    status_.step_counts = engine_.step_counts();
+    pre_encoders_.clear();
+    for (const Request& request : pre_encodings_) pre_encoders_.insert(request.owner.tenant);
+  });
+}
+
+void EngineThread::step() {
+  for (const auto& [id, running] : running_) {
+    if (running.entry->is_cancelled) engine_.cancel(id);
+  }
+  // The status comes first, so that a client that has its reply finds it counted.
+  const std::vector<Outcome> outcomes = engine_.step();
+  record(outcomes);
+  for (const Outcome& outcome : outcomes) {
+    const auto ended = running_.extract(outcome.request);
+    if (ended && !finds_memory_for([&] { ended.mapped().task->end(outcome); })) ended.mapped().job->give_up();
+  }
 }
 
 void EngineThread::run() {
   for (Mail mail = await_mail(); !mail.stop; mail = await_mail()) {
-    std::ranges::move(mail.pre_encodings, std::back_inserter(pre_encodings_));
-    for (const auto& job : mail.arrivals) start(job);
-    for (const auto& [id, running] : running_) {
-      if (std::ranges::count(mail.cancellations, running.job) > 0) engine_.cancel(id);
-    }
+    finds_memory_for([&] { std::ranges::move(mail.pre_encodings, std::back_inserter(pre_encodings_)); });
+    for (const EntryPlace entry : mail.arrivals) start(entry);
     for (auto& errand : mail.errands) errand();
-    take_turns_with_pre_encoding();
-    if (engine_.is_idle()) continue;
+    if (!finds_memory_for([this] { take_turns_with_pre_encoding(); })) pre_encodings_.clear();
+    if (engine_.is_idle() || finds_memory_for([this] { step(); })) continue;
 
-    // The status comes first, so that a client that has its reply finds it counted.
-    const std::vector<Outcome> outcomes = engine_.step();
-    record(outcomes);
-    for (const Outcome& outcome : outcomes) {
-      if (auto ended = running_.extract(outcome.request)) ended.mapped().task->end(outcome);
-    }
+    // Not even the outcomes found room. The clients need not wait for that, and free some memory as they leave.
+    for (const auto& [id, running] : running_) running.job->give_up();
   }
 }
 

@@ -1,9 +1,12 @@
 // Runs the engine on a thread of its own. Other threads leave it messages, and wait for a step only where it says so.
+// A failed allocation ends the requests that it concerns, and never the thread.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <future>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -13,8 +16,8 @@
 
 #include "engine/cache_outline.h"
 #include "engine/engine.h"
-#include "server/http/http_error.h"
 #include "server/service/job.h"
+#include "server/service/queue_shares.h"
 
 namespace samovar::server {
 
@@ -40,8 +43,6 @@ struct JobStatus {
   RequestProgress progress;
 };
 
-HttpError queue_is_full();
-
 class EngineThread {
  public:
   // `capacity` counts the choices that run or wait. A job of inputs to pool counts as one.
@@ -50,11 +51,13 @@ class EngineThread {
   EngineThread& operator=(const EngineThread&) = delete;
   ~EngineThread();
 
-  // Its requests must have been checked. Throws a 503 if the queue is full.
-  void submit(std::shared_ptr<Job> job);
+  // Its requests must have been checked. Throws a 503 if the queue has no room for its tenant, unless the job is a
+  // later part of an order, and takes over the place of the part before it.
+  enum class Place { new_one, kept };
+  void submit(std::shared_ptr<Job> job, Place place = Place::new_one);
 
   // Takes effect before the next step. Does nothing if the job has ended.
-  void cancel(std::shared_ptr<Job> job);
+  void cancel(const std::shared_ptr<Job>& job) noexcept;
 
   // Evaluates the tokens into the last turn's cache while there is nothing else to do.
   void pre_encode(const Request& last_turn, std::vector<TokenId> tokens);
@@ -69,27 +72,37 @@ class EngineThread {
   std::vector<JobStatus> jobs_of(TenantId tenant) const;
 
  private:
+  // A job of which not all tasks have ended.
+  struct Entry {
+    std::shared_ptr<Job> job;
+    size_t unfinished = 0;
+    JobStatus status;  // as of the last step
+    std::atomic<bool> is_cancelled = false;
+  };
+  using EntryPlace = std::list<Entry>::iterator;
+
   struct Mail {
-    std::vector<std::shared_ptr<Job>> arrivals;
-    std::vector<std::shared_ptr<Job>> cancellations;
+    std::vector<EntryPlace> arrivals;
     std::vector<Request> pre_encodings;
     std::vector<std::packaged_task<void()>> errands;
     bool stop = false;
 
-    bool empty() const {
-      return arrivals.empty() && cancellations.empty() && pre_encodings.empty() && errands.empty() && !stop;
-    }
+    bool empty() const { return arrivals.empty() && pre_encodings.empty() && errands.empty() && !stop; }
   };
 
   struct Running {
-    std::shared_ptr<Job> job;
-    Task* task;
+    EntryPlace entry;          // until the task's end has been recorded
+    std::shared_ptr<Job> job;  // which the task posts to
+    std::unique_ptr<Task> task;
   };
 
   void run();
   Mail await_mail();
   void run_errand(std::function<void()> errand);
-  void start(const std::shared_ptr<Job>& job);
+  void start(EntryPlace entry);
+  void start(EntryPlace entry, std::unique_ptr<Task> task);
+  void step();
+  void count_ended(EntryPlace entry, size_t tasks);
   void take_turns_with_pre_encoding();
   void record(const std::vector<Outcome>& outcomes);
   void publish();
@@ -106,9 +119,8 @@ class EngineThread {
   std::condition_variable has_mail_;
   Mail mail_;
   EngineStatus status_;
-  std::map<const Job*, JobStatus> job_statuses_;        // as of the last step
-  std::multiset<TenantId> pre_encoders_;                // of those that have left the mail
-  std::vector<std::shared_ptr<const Job>> unfinished_;  // a job is here once for each task
+  std::multiset<TenantId> pre_encoders_;  // of those that have left the mail
+  std::list<Entry> entries_;              // oldest first
 
   std::thread thread_;
 };

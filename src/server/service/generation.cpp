@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "base/error.h"
-
 namespace samovar::server {
 
 Generation::Generation(const Tokenizer& tokenizer, Setup setup, std::function<void(Delta)> post)
@@ -16,8 +14,8 @@ Generation::Generation(const Tokenizer& tokenizer, Setup setup, std::function<vo
       reader_(setup_.reading),
       answer_(setup_.stop_texts),
       lines_(setup_.line_limits),
-      steering_(std::move(setup_.filter), std::move(setup_.limiter), std::move(setup_.budget),
-                reader_ && reader_->is_reasoning()) {
+      steering_(std::make_shared<Steering>(std::move(setup_.filter), std::move(setup_.limiter),
+                                           std::move(setup_.budget), reader_ && reader_->is_reasoning())) {
   if (setup_.request.logits_from == 0) scored_prompt_ = setup_.request.prompt;
 }
 
@@ -25,8 +23,9 @@ Request Generation::take_request() {
   Request request = std::move(setup_.request);
   request.on_prompt_progress = [this](PromptProgress progress) { report(progress); };
   request.on_logits = [this](size_t slot, std::span<const float> logits) { see(slot, logits); };
-  request.allowed_tokens = [this] { return steering_.allowed(); };
+  request.allowed_tokens = [this] { return steering_->allowed(); };
   request.on_token = [this](TokenId token) { return take(token); };
+  if (steering_->needs_look_ahead()) request.prepare_mask = [steering = steering_] { return steering->look_ahead(); };
   return request;
 }
 
@@ -77,7 +76,7 @@ void Generation::add_answer(std::string_view text) {
 }
 
 void Generation::add_text(const std::string& text) {
-  if (!steering_.may_end()) return add_answer(text);
+  if (!steering_->may_end()) return add_answer(text);
   add_answer(answer_.push(text));
   if (answer_.stopped() && setup_.keeps_stop_text) add_answer(answer_.stop_text());
 }
@@ -118,12 +117,8 @@ bool Generation::take(TokenId token) {
   read(text_.push(bytes));
   post();
   if (text_.stopped() || is_over()) return false;
-  try {
-    return steering_.follow(token, bytes, reader_ && reader_->is_reasoning());
-  } catch (const Error& error) {
-    problem_ = error.what();
-    return false;
-  }
+  steering_->follow(token, bytes, reader_ && reader_->is_reasoning());
+  return true;
 }
 
 void Generation::end(Outcome outcome) {
@@ -132,15 +127,12 @@ void Generation::end(Outcome outcome) {
   add_answer(answer_.finish());
   // A client that classifies by its one token wants the score even of white space or a control token.
   if (is_all_text_ && !is_over()) std::ranges::move(aligner_.take_rest(), std::back_inserter(next_.text_scores));
-  if (outcome.ending == Ending::no_token_allowed) {
+  if (outcome.ending == Ending::no_token_allowed && outcome.error.empty()) {
     outcome.error =
         "No token can go on with the grammar: the vocabulary lacks it, or the logit bias or a limit on tokens bans it.";
-  } else if (!problem_.empty()) {
-    outcome.ending = Ending::no_token_allowed;
-    outcome.error = problem_;
   }
 
-  Finish& finish = next_.finish.emplace(Finish{.reasoning_tokens = steering_.reasoning_tokens()});
+  Finish& finish = next_.finish.emplace(Finish{.reasoning_tokens = steering_->reasoning_tokens()});
   if (lines_.has_ended() || (outcome.ending != Ending::stopped && !answer_.stopped())) {
     finish.reason = Finish::Reason::length;
   } else if (has_called_) {

@@ -1,8 +1,9 @@
 // One choice while the engine works on it: turns logits and tokens into deltas. Once it has been given to the engine,
-// only the engine's thread touches it.
+// only the engine's thread touches it. A mask worker shares its steering.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -62,14 +63,13 @@ class Generation : public Task {
   std::optional<ReplyReader> reader_;
   ReplyText answer_;
   LineWatcher lines_;
-  Steering steering_;
+  std::shared_ptr<Steering> steering_;
   ScoreAligner aligner_;
   std::vector<TokenId> scored_prompt_;
   std::span<const float> logits_;    // valid during a step
   std::optional<size_t> evaluated_;  // as last reported
   bool has_called_ = false;
   bool is_all_text_ = true;
-  std::string problem_;
   Delta next_;
 };
 

@@ -26,8 +26,14 @@ void Job::post(Delta delta) {
   deltas_.push_back(std::move(delta));
 }
 
+void Job::give_up() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(is_given_up_, true)) bell_.ring();
+}
+
 std::vector<Delta> Job::take_deltas() {
   const std::lock_guard lock(mutex_);
+  if (is_given_up_) throw std::bad_alloc();
   bell_.silence();
   return std::exchange(deltas_, {});
 }

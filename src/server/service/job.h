@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "models/pooling.h"
@@ -20,9 +21,11 @@ class Job {
   std::span<const Tool> keep(std::vector<Tool> tools) { return tools_ = std::move(tools); }
   void add_choice(const Tokenizer& tokenizer, Generation::Setup setup);
   void add_input(Request request, Pooling pooling);
+  size_t task_count() const { return tasks_.size(); }
 
   // For the engine's thread.
-  const std::vector<std::unique_ptr<Task>>& tasks() { return tasks_; }
+  std::vector<std::unique_ptr<Task>> take_tasks() { return std::exchange(tasks_, {}); }
+  void give_up() noexcept;  // for lack of memory; take_deltas() then throws std::bad_alloc
 
   // For the client's thread. The bell rings while deltas wait.
   const Bell& bell() const { return bell_; }
@@ -44,6 +47,7 @@ class Job {
   Bell bell_;
   std::mutex mutex_;
   std::vector<Delta> deltas_;
+  bool is_given_up_ = false;
 };
 
 }  // namespace samovar::server

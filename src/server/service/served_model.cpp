@@ -136,7 +136,7 @@ Generation::Setup ServedModel::setup_for(const Order& order, std::vector<TokenId
     throw PromptTooLong(prompt.size() + 1, model_.context());
   Request request = order.request;
   request.prompt = std::move(prompt);
-  if (request.sampling.seed) *request.sampling.seed += choice;
+  request.choice = choice;
   if (choice > 0) request.reuses_cache = true;
   if (order.scores_prompt) request.logits_from = 0;
   if (std::optional<size_t>& keep = request.shift_keeping) {

@@ -10,11 +10,12 @@ Steering::Steering(std::optional<TokenFilter> filter, std::optional<TokenLimiter
       limiter_(std::move(limiter)),
       budget_(std::move(budget)),
       is_reasoning_(is_reasoning) {
-  look_ahead();
+  update_mask();
 }
 
-void Steering::look_ahead() {
+void Steering::update_mask() {
   const TokenMask* from_grammar = filter_ ? &filter_->allowed() : nullptr;
+  if (filter_) grammar_bytes_ = filter_->bytes();
   unforced_ = limiter_ ? &limiter_->narrow(from_grammar) : from_grammar;
   if (forced_.empty() && is_reasoning_ && reasoning_tokens_ >= budget_.tokens) {
     forced_.assign(budget_.close.begin(), budget_.close.end());
@@ -26,12 +27,17 @@ void Steering::look_ahead() {
   only_forced_.add(forced_.front());
 }
 
-bool Steering::follow(TokenId token, std::string_view text, bool is_reasoning) {
+void Steering::follow(TokenId token, std::string_view text, bool is_reasoning) {
   if (std::exchange(is_reasoning_, is_reasoning)) ++reasoning_tokens_;
   if (!forced_.empty()) forced_.pop_front();
   if (limiter_) limiter_->follow(token);
-  if (filter_ && (!filter_->accept(text) || filter_->is_finished())) return false;
-  look_ahead();
+  last_text_ = text;
+  if (!needs_look_ahead()) update_mask();
+}
+
+bool Steering::look_ahead() {
+  if (filter_ && (!filter_->accept(last_text_) || filter_->is_finished())) return false;
+  update_mask();
   return true;
 }
 

@@ -63,7 +63,7 @@ const ServedModel& served() {
 Outcome answer(const Request& request, std::string_view wish) {
   const size_t size = request.prompt.size();
   Outcome outcome{.ending = Ending::max_tokens, .prompt_tokens = size, .computed_prompt_tokens = size};
-  Sampler sampler(request.sampling, request.prompt);
+  Sampler sampler(request.sampling, request.prompt, request.choice);
   std::vector<float> logits(served().tokenizer().size());
   request.on_prompt_progress({size, size});
   for (size_t slot = request.logits_from; slot < size - 1; ++slot) request.on_logits(slot, logits);
@@ -72,7 +72,8 @@ Outcome answer(const Request& request, std::string_view wish) {
     logits[count < wish.size() ? static_cast<uint8_t>(wish[count]) : index_of(*served().tokenizer().eos())] = 50;
     request.on_logits(size - 1 + count++, logits);
     const std::optional<TokenId> token = sampler.choose_among(logits, request.allowed_tokens());
-    if (token && std::ranges::count(request.stop_tokens, *token) == 0 && request.on_token(*token)) continue;
+    const bool is_taken = token && std::ranges::count(request.stop_tokens, *token) == 0 && request.on_token(*token);
+    if (is_taken && (!request.prepare_mask || request.prepare_mask())) continue;
     outcome.ending = token ? Ending::stopped : Ending::no_token_allowed;
     break;
   }
@@ -85,7 +86,7 @@ void serve(const Translation& translation, std::string_view wish) {
   ReplyWriter& writer = *translation.writer;
   if (writer.streams()) writer.begin(reply);
   if (writer.streams()) writer.heartbeat(reply);
-  for (const std::unique_ptr<Task>& task : job->tasks()) task->end(answer(task->take_request(), wish));
+  for (const std::unique_ptr<Task>& task : job->take_tasks()) task->end(answer(task->take_request(), wish));
   for (const Delta& delta : job->take_deltas()) {
     reply.add(delta);
     writer.add(delta, reply);

@@ -1,0 +1,84 @@
+// The part of the scheduler that makes room in a full context.
+//
+// Where it can, a shift drops whole pages and keeps the others as they are. Their keys and values then depend on tokens
+// that are gone, so evaluating what remains would give other logits. A shifted sequence that loses its pages therefore
+// goes back to its first full context, and through each of its shifts again.
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/sizes.h"
+#include "engine/scheduler.h"
+
+namespace samovar {
+
+// It depends on the options alone, and never on the load.
+Scheduler::Cut Scheduler::cut_for(const Sequence& sequence) const {
+  const size_t context = options_.limits.context;
+  const size_t keep = sequence.shift_keeping.value_or(0);
+  const size_t kept_pages = pages_for(keep);
+  const size_t full_pages = context / kPageTokens;
+  if (options_.relative_positions && !options_.shape.needs_snapshots() && full_pages > kept_pages)
+    return {kept_pages * kPageTokens, divide_up(full_pages - kept_pages, 2) * kPageTokens, true};
+  return {keep, divide_up(context - keep, 2), false};
+}
+
+bool Scheduler::is_due_to_shift(const Sequence& sequence) const {
+  return !sequence.overflow.empty() &&
+         (!cut_for(sequence).keeps_pages || sequence.path.length() == sequence.tokens.size());
+}
+
+std::vector<RequestId> Scheduler::due_shifts() const {
+  std::vector<RequestId> requests;
+  for (const auto& [request, sequence] : sequences_) {
+    if (is_due_to_shift(sequence)) requests.push_back(request);
+  }
+  return requests;
+}
+
+size_t Scheduler::shared_page_count(const Sequence& sequence) const {
+  const std::span<const PageId> pages = sequence.path.pages();
+  size_t count = 0;
+  for (const Sequence* other : running_) {
+    if (other != &sequence)
+      count = std::max<size_t>(count, std::ranges::mismatch(pages, other->path.pages()).in1 - pages.begin());
+  }
+  return count;
+}
+
+size_t Scheduler::shift(RequestId request) {
+  Sequence& sequence = sequences_.at(request);
+  std::vector<TokenId>& tokens = sequence.tokens;
+  const Cut cut = cut_for(sequence);
+  const auto first = tokens.begin() + cut.first;
+  if (cut.keeps_pages) {
+    const bool has_pages = tree_.cut_out(sequence.path, cut.first / kPageTokens, cut.count / kPageTokens);
+    ensure(has_pages, "a shift has been promised its pages");
+    sequence.dropped.insert(sequence.dropped.end(), first, first + cut.count);
+    sequence.kept = cut.first;
+    sequence.refreshed = 0;
+  } else {
+    release(sequence);
+  }
+  tokens.erase(first, first + cut.count);
+  sequence.marks.clear();
+
+  std::vector<TokenId>& overflow = sequence.overflow;
+  const auto fitting = overflow.begin() + std::min(overflow.size(), cut.count);
+  tokens.insert(tokens.end(), overflow.begin(), fitting);
+  overflow.erase(overflow.begin(), fitting);
+  sequence.first_output = overflow.empty() ? tokens.size() - 1 : tokens.size();
+  return cut.count;
+}
+
+void Scheduler::undo_shifts(Sequence& sequence) const {
+  std::vector<TokenId>& tokens = sequence.tokens;
+  const size_t context = options_.limits.context;
+  const std::vector<TokenId> dropped = std::exchange(sequence.dropped, {});
+  tokens.insert(tokens.begin() + sequence.kept, dropped.begin(), dropped.end());
+  sequence.overflow.insert(sequence.overflow.begin(), tokens.begin() + context, tokens.end());
+  tokens.resize(context);
+  sequence.first_output = context;
+  sequence.kept = sequence.refreshed = 0;
+}
+
+}  // namespace samovar

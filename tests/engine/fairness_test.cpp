@@ -1,0 +1,247 @@
+// What one tenant can and cannot do to another. Waits are counted in steps.
+#include <gtest/gtest.h>
+
+#include "engine/crowd.h"
+
+namespace samovar::test {
+namespace {
+
+constexpr CacheOwner kAnn{TenantId{0}};
+constexpr CacheOwner kBob{TenantId{1}};
+constexpr size_t kTooManySteps = 2000;
+
+Request order_of(CacheOwner owner, size_t prompt_tokens, size_t max_tokens, unsigned seed = 1) {
+  return {.prompt = text(prompt_tokens, seed), .max_tokens = max_tokens, .sampling = {.seed = seed}, .owner = owner};
+}
+
+void run_steps(FakeEngine& fake, size_t count) {
+  for (size_t step = 0; step < count; ++step) fake.engine.step();
+}
+
+size_t steps_to_serve(FakeEngine& fake, Request request) {
+  const RequestId id = fake.engine.submit(std::move(request));
+  size_t steps = 1;
+  while (std::ranges::count(fake.engine.step(), id, &Outcome::request) == 0 && steps < kTooManySteps) ++steps;
+  return steps;
+}
+
+void expect_solo_run(const Transcript& transcript, const Request& request, const SchedulerOptions& options) {
+  Transcript alone;
+  FakeEngine(options).engine.run(alone.listen(request));
+  EXPECT_EQ(transcript.tokens, alone.tokens);
+  EXPECT_EQ(transcript.logits, alone.logits);
+}
+
+TEST(Fairness, ATenantThatHoldsAllPlacesGivesOneUpAtOnceAndLosesNoWork) {
+  const SchedulerOptions options = room(500, 100);
+  FakeEngine fake(options);
+  std::array<Transcript, 6> replies;
+  for (unsigned i = 0; i < replies.size(); ++i) fake.engine.submit(replies[i].listen(order_of(kAnn, 70, 100, i)));
+  run_steps(fake, 20);
+  EXPECT_EQ(steps_to_serve(fake, order_of(kBob, 10, 5)), 5);
+  fake.finish();
+  EXPECT_LE(fake.backend->token_count, replies.size() * (70 + 99) + 10 + 4);
+  for (unsigned i = 0; i < replies.size(); ++i) expect_solo_run(replies[i], order_of(kAnn, 70, 100, i), options);
+}
+
+TEST(Fairness, BusyTenantsShareThePlacesEvenly) {
+  FakeEngine fake(room(500, 100, 6));
+  std::array<Transcript, 3> tenants;
+  for (size_t tenant = 0; tenant < tenants.size(); ++tenant) {
+    for (unsigned i = 0; i < 8; ++i)
+      fake.engine.submit(tenants[tenant].listen(order_of({id_at<TenantId>(tenant)}, 5, 400, i)));
+    run_steps(fake, 10);
+  }
+  tenants = {};
+  run_steps(fake, 50);
+  for (const Transcript& tenant : tenants) EXPECT_EQ(tenant.tokens.size(), 2 * 50);
+}
+
+TEST(Fairness, TenantsTakeTurnsAtASinglePlace) {
+  FakeEngine fake(room(3000, 100, 1));
+  for (unsigned i = 0; i < 5; ++i) fake.engine.submit(order_of(kAnn, 10, 2900, i));
+  run_steps(fake, 1);
+  EXPECT_LT(steps_to_serve(fake, order_of(kBob, 10, 5)), 140);
+  EXPECT_LT(steps_to_serve(fake, order_of(kBob, 10, 200)), 2 * 140 + 200);
+}
+
+TEST(Fairness, ALongPromptAtASinglePlaceIsInterruptedAndNotReadTwice) {
+  FakeEngine fake(room(6000, 100, 1));
+  fake.engine.submit(order_of(kAnn, 5000, 0));
+  run_steps(fake, 1);
+  EXPECT_LT(steps_to_serve(fake, order_of(kBob, 10, 1)), 20);
+  fake.finish();
+  EXPECT_EQ(fake.backend->token_count, 5010);
+}
+
+TEST(Fairness, ATenantThatHoldsAllPagesGivesSomeUp) {
+  FakeEngine many(room(1000, 16, 8));
+  for (unsigned i = 0; i < 4; ++i) many.engine.submit(order_of(kAnn, 200, 700, i));
+  run_steps(many, 20);
+  EXPECT_EQ(steps_to_serve(many, order_of(kBob, 300, 1)), pages_for(300));
+
+  const SchedulerOptions options = room(2000, pages_for(2000));
+  FakeEngine one(options);
+  Transcript reply;
+  one.engine.submit(reply.listen(order_of(kAnn, 1200, 800)));
+  run_steps(one, 1);
+  EXPECT_LT(steps_to_serve(one, order_of(kBob, 900, 1)), 100);
+  one.finish();
+  expect_solo_run(reply, order_of(kAnn, 1200, 800), options);
+}
+
+TEST(Fairness, ARequestThatWaitsForMoreThanItsTenantsShareHoldsUpNoOtherTenant) {
+  FakeEngine fake(room(2000, pages_for(2000)));
+  fake.engine.submit(order_of(kAnn, 10, 900));
+  fake.engine.submit(order_of(kBob, 10, 900));
+  fake.engine.submit(order_of(kAnn, 1990, 1, 2));
+  run_steps(fake, 5);
+  EXPECT_EQ(steps_to_serve(fake, order_of(kBob, 10, 3, 3)), 3);
+}
+
+TEST(Fairness, TwoTextsThatDoNotFitTogetherDoNotEvictEachOtherOften) {
+  FakeEngine fake(room(3000, pages_for(3000)));
+  for (const CacheOwner owner : {kAnn, kBob}) fake.engine.submit(order_of(owner, 2400, 500));
+  fake.finish();
+  EXPECT_LT(fake.backend->token_count, 2 * (2 * 2900));
+}
+
+Request shifting_order(unsigned seed = 1) {
+  Request request = order_of(kAnn, 250, 1200, seed);
+  request.shift_keeping = 20;
+  return request;
+}
+
+TEST(ContextShift, ARequestThatLosesItsPagesGoesOnAsIfItHadNot) {
+  for (const size_t context : {300, 320}) {
+    const SchedulerOptions options = room(context, pages_for(context));
+    FakeEngine fake(options);
+    Transcript reply;
+    fake.engine.submit(reply.listen(shifting_order()));
+    for (unsigned i = 0; i < 3; ++i) {
+      run_steps(fake, 300);
+      EXPECT_LT(steps_to_serve(fake, order_of(kBob, 200, 1, i)), 300);
+    }
+    fake.finish();
+    EXPECT_GE(fake.engine.load().preemptions, 2);
+    expect_solo_run(reply, shifting_order(), options);
+  }
+}
+
+TEST(ContextShift, ARequestThatLosesOnlyItsPlaceComputesNothingAgain) {
+  const SchedulerOptions options = room(300, 20, 1);
+  FakeEngine alone(options);
+  alone.engine.run(shifting_order());
+  FakeEngine fake(options);
+  fake.engine.submit(shifting_order());
+  run_steps(fake, 500);
+  EXPECT_EQ(steps_to_serve(fake, order_of(kBob, 10, 1)), 1);
+  fake.finish();
+  EXPECT_EQ(fake.backend->token_count, alone.backend->token_count + 10);
+}
+
+TEST(ContextShift, ChoicesThatSharePagesInATightPoolEqualTheirSoloRuns) {
+  const SchedulerOptions options = room(300, 7);
+  FakeEngine fake(options);
+  std::array<Transcript, 3> replies;
+  const auto order = [](size_t i) {
+    Request request = shifting_order();
+    request.sampling.seed = i;
+    request.max_tokens = 400;
+    return request;
+  };
+  for (size_t i = 0; i < replies.size(); ++i) fake.engine.submit(replies[i].listen(order(i)));
+  fake.finish();
+  for (size_t i = 0; i < replies.size(); ++i) expect_solo_run(replies[i], order(i), options);
+}
+
+TEST(Choices, NeighbouringSeedsShareNoneAndTheFirstIsTheSeedsOwn) {
+  std::set<Tokens> texts;
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    FakeEngine fake(room(100, 20));
+    Request request = order_of(kAnn, 5, 40);
+    request.sampling.seed = seed;
+    std::array<Transcript, 8> replies;
+    for (request.choice = 0; request.choice < replies.size(); ++request.choice)
+      fake.engine.submit(replies[request.choice].listen(request));
+    fake.finish();
+    for (const Transcript& reply : replies) texts.insert(reply.tokens);
+    request.choice = 0;
+    expect_solo_run(replies.front(), request, room(100, 20));
+  }
+  EXPECT_EQ(texts.size(), 64);
+}
+
+TEST(Choices, APromptThatTheFirstScoresIsComputedOnce) {
+  for (const CacheShape& shape : {CacheShape(), kWindowShape, kRecurrentShape}) {
+    FakeEngine fake(with_shape(room(500, 100), shape));
+    for (size_t choice = 0; choice < 6; ++choice) {
+      Request request = order_of(kAnn, 300, 1);
+      request.choice = choice;
+      if (choice == 0) request.logits_from = 0;
+      fake.engine.submit(request);
+    }
+    EXPECT_EQ(fake.finish().front().request, RequestId{0});
+    EXPECT_EQ(fake.backend->token_count, 300 + 5) << "each other choice computes the last token";
+  }
+}
+
+TEST(Masks, OneThatIsLateHoldsUpNoOtherRequestAndChangesNoToken) {
+  const SchedulerOptions options{{.rows = 64, .outputs = 24, .context = 300, .pages = 50}, 8};
+  FakeEngine fake(options, {.looks_up = true, .token_cost = 0.001});
+  fake.backend->may_wait = true;
+  const auto gate = std::make_shared<Gate>();
+  std::array<Transcript, 4> slow;
+  for (unsigned i = 0; i < slow.size(); ++i) {
+    Request request = order_of(kAnn, 20, 100, i);
+    request.prepare_mask = [gate] {
+      gate->wait();
+      return true;
+    };
+    fake.engine.submit(slow[i].listen(request));
+  }
+  Request quick = order_of(kBob, 20, 100);
+  quick.prepare_mask = [engine_thread = std::this_thread::get_id()] {
+    return std::this_thread::get_id() != engine_thread;
+  };
+  Transcript reply;
+  fake.engine.submit(reply.listen(quick));
+  while (fake.engine.step().empty()) continue;
+  for (const Transcript& held : slow) EXPECT_EQ(held.tokens.size(), 1);
+  gate->open();
+  fake.finish();
+  expect_solo_run(reply, order_of(kBob, 20, 100), options);
+  for (unsigned i = 0; i < slow.size(); ++i) expect_solo_run(slow[i], order_of(kAnn, 20, 100, i), options);
+}
+
+TEST(Masks, TheirVerdictOnTheLastTokenDecidesTheEnding) {
+  const auto outcome_with = [](std::function<bool()> prepare_mask) {
+    FakeEngine fake(room(100, 4));
+    fake.backend->may_wait = true;
+    Request request = order_of(kAnn, 5, 1);
+    request.prepare_mask = std::move(prepare_mask);
+    fake.engine.submit(request);
+    return fake.finish().front();
+  };
+  EXPECT_EQ(outcome_with([] { return true; }).ending, Ending::max_tokens);
+  EXPECT_EQ(outcome_with([] { return false; }).ending, Ending::stopped);
+  EXPECT_EQ(outcome_with([]() -> bool { fail("Too ambiguous."); }).error, "Too ambiguous.");
+  EXPECT_TRUE(outcome_with([]() -> bool { throw std::bad_alloc(); }).lacked_memory);
+}
+
+TEST(LackOfMemory, InACallbackEndsThatRequestAlone) {
+  const SchedulerOptions options = room(300, 20);
+  FakeEngine fake(options);
+  std::array requests{order_of(kAnn, 100, 9), order_of(kAnn, 100, 9), order_of(kAnn, 100, 9)};
+  requests[0].on_prompt_progress = [](PromptProgress) { throw std::bad_alloc(); };
+  requests[1].on_logits = [](size_t, std::span<const float>) { throw std::bad_alloc(); };
+  requests[2].on_token = [](TokenId) -> bool { throw std::bad_alloc(); };
+  for (const Request& request : requests) fake.engine.submit(request);
+  Transcript reply;
+  fake.engine.submit(reply.listen(order_of(kAnn, 100, 30)));
+  EXPECT_EQ(std::ranges::count(fake.finish(), true, &Outcome::lacked_memory), 3);
+  expect_solo_run(reply, order_of(kAnn, 100, 30), options);
+}
+
+}  // namespace
+}  // namespace samovar::test
