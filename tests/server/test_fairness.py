@@ -1,0 +1,64 @@
+"""No tenant shuts out another, and a seed means one text whatever else is served."""
+
+from contextlib import ExitStack
+
+import pytest
+from support.serving import bearing, eventually, words
+
+ANN, BOB, EVE = bearing("sk-ann"), bearing("sk-bob"), bearing("sk-eve")  # ann and bob are one tenant
+COMPLETIONS = "/v1/completions"
+WITHOUT_END = {"prompt": "a", "ignore_eos": True, "max_tokens": 1 << 30, "stream": True}
+
+
+def texts(server, key=None, **fields):
+    reply = server.ask(COMPLETIONS, {"prompt": "abc", "max_tokens": 20, "ignore_eos": True} | fields, key)
+    return [choice["text"] for choice in reply["choices"]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "choices"),
+    [(["-np", 4], 4), (["-np", 1], 1), (["-np", 4, "--cache-ram", 0], 1)],
+    ids=["all places", "the only place", "all pages"],
+)
+def test_a_tenant_is_served_beside_replies_that_never_end(serve_small, key_file, flags, choices):
+    server = serve_small("--api-key-file", key_file, "-c", 256, "--context-shift", *flags)
+    request = {"prompt": words(200, 1), "seed": 1}
+    alone = texts(server, EVE, **request)
+    with server.open(COMPLETIONS, WITHOUT_END | {"n": choices}, ANN):
+        eventually(lambda: "The context is full" in server.log)
+        assert texts(server, EVE, **request) == alone
+
+
+def test_a_queue_that_one_tenant_has_filled_keeps_an_even_share_for_another(serve_small, key_file):
+    server = serve_small("--api-key-file", key_file, "-c", 256, "--context-shift", "-np", 1, "--max-queue", 3)
+    with ExitStack() as streams:
+
+        def status_for(key):
+            return streams.enter_context(server.open(COMPLETIONS, WITHOUT_END, key)).status
+
+        assert [status_for(key) for key in [ANN] * 4 + [BOB]] == [200] * 4 + [503]
+        assert [status_for(key) for key in [EVE] * 3 + [ANN]] == [200, 200, 503, 503]
+
+
+def test_a_shifted_reply_that_is_preempted_keeps_its_text(serve_kept, key_file):
+    server = serve_kept("--api-key-file", key_file, "-c", 256, "--context-shift", "--cache-ram", 0)
+    request = {"prompt": words(250, 1), "max_tokens": 700, "seed": 1}
+    alone = texts(server, ANN, **request)
+    with server.open(COMPLETIONS, WITHOUT_END | {"prompt": words(250, 2)}, EVE):
+        assert texts(server, ANN, **request) == alone
+
+
+def test_neighbouring_seeds_share_no_choices_and_the_first_is_the_seeds_own(serve_small):
+    server = serve_small()
+    replies = {seed: texts(server, n=4, seed=seed, temperature=2) for seed in (1, 2, 3)}
+    assert len({text for choices in replies.values() for text in choices}) == 12
+    assert texts(server, n=4, seed=2, temperature=2) == replies[2]
+    assert texts(server, seed=2, temperature=2) == replies[2][:1]
+
+
+def test_replies_under_grammars_equal_their_solo_runs_beside_an_ambiguous_one(serve_small, key_file):
+    server = serve_small("--api-key-file", key_file)
+    request = {"grammar": 'root ::= ([a-c]{3} " "){8}', "max_tokens": 32, "n": 3, "seed": 1, "ignore_eos": False}
+    alone = texts(server, EVE, **request)
+    with server.open(COMPLETIONS, WITHOUT_END | {"grammar": "root ::= root root | [a-g]", "n": 4}, ANN):
+        assert texts(server, EVE, **request) == alone
