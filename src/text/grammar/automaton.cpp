@@ -11,8 +11,32 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kWorkOfEdge = 10;  // for the rules that it becomes
+constexpr size_t kWorkOfEdge = 4;
 constexpr size_t kWorkOfRange = 4;
+
+[[noreturn]] void too_many_combinations() { fail("The pattern has too many combinations to follow. Simplify it."); }
+
+// Searches back from the states that accept, and drops the edges to those that it does not reach.
+void measure_distances(StateTable& table) {
+  std::vector<std::vector<size_t>> sources(table.states.size());
+  std::vector<size_t> reached;
+  for (size_t i = 0; i < table.states.size(); ++i) {
+    if (table.states[i].distance == 0) reached.push_back(i);
+    for (const StateTable::Edge& edge : table.states[i].edges) sources[edge.to].push_back(i);
+  }
+  for (size_t next = 0; next < reached.size(); ++next) {
+    table.farthest = table.states[reached[next]].distance;
+    for (const size_t source : sources[reached[next]]) {
+      if (table.states[source].distance != kUnbounded) continue;
+      table.states[source].distance = table.farthest + 1;
+      reached.push_back(source);
+    }
+  }
+  for (StateTable::State& state : table.states) {
+    std::erase_if(state.edges,
+                  [&](const StateTable::Edge& edge) { return table.states[edge.to].distance == kUnbounded; });
+  }
+}
 
 // The subset construction, where each thread of the pattern also carries the look-aheads that it has passed. Each of
 // those is itself a set of threads, which reads the same text until it has matched or failed.
@@ -32,7 +56,7 @@ class SubsetBuilder {
   SetId start() const { return start_; }
 
   void spend(size_t work) {
-    if (work > budget_) fail("The pattern has too many combinations to follow. Simplify it.");
+    if (work > budget_) too_many_combinations();
     budget_ -= work;
   }
 
@@ -288,6 +312,7 @@ Automaton::Automaton(const Regex& regex, size_t& budget) {
       if (is_new) sets.push_back(next);
       classes_to[entry->second].push_back(i);
     }
+    if (sets.size() > StateTable::kMostStates) too_many_combinations();
     builder.spend(kWorkOfEdge * classes_to.size());
     State& state = states_.emplace_back(State{.accepts = builder.accepts(set)});
     for (const auto& [to, members] : classes_to) state.edges.push_back({union_of(members), to});
@@ -306,23 +331,21 @@ bool Automaton::matches(std::string_view text) const {
   return states_[state].accepts;
 }
 
-// A state's rule stands for the texts that lead to it. Such rules recur on their left, which the recognizer likes best.
-RuleId Automaton::add_to(Grammar& grammar, const Regex::Spelling& spell) const {
+RuleId Automaton::add_to(Grammar& grammar, const Regex::Spelling& spell, uint32_t longest) const {
   std::vector<RuleId> characters(sets_.size());
   std::ranges::transform(sets_, characters.begin(), spell);
-  std::vector<RuleId> rules(states_.size());
-  for (RuleId& rule : rules) rule = grammar.declare();
-  std::vector<std::vector<RuleId>> ways_in(states_.size());
-  ways_in.front().push_back(grammar.sequence({}));
-  std::vector<RuleId> accepted;
-  for (size_t from = 0; from < states_.size(); ++from) {
-    if (states_[from].accepts) accepted.push_back(rules[from]);
-    for (const Edge& edge : states_[from].edges) {
-      ways_in[edge.to].push_back(grammar.sequence({rules[from], characters[edge.characters]}));
+  StateTable table;
+  table.states.reserve(states_.size());
+  for (const State& state : states_) {
+    StateTable::State& copy = table.states.emplace_back();
+    if (state.accepts) copy.distance = 0;
+    for (const Edge& edge : state.edges) {
+      const bool can_be_written = grammar[characters[edge.characters]].kind == Rule::Kind::character;
+      if (can_be_written) copy.edges.push_back({characters[edge.characters], static_cast<uint32_t>(edge.to)});
     }
   }
-  for (size_t i = 0; i < states_.size(); ++i) grammar.define(rules[i], grammar.choice(std::move(ways_in[i])));
-  return grammar.choice(std::move(accepted));
+  measure_distances(table);
+  return grammar.automaton(std::move(table), longest);
 }
 
 }  // namespace samovar

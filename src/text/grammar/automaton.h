@@ -18,7 +18,9 @@ class Automaton {
   static Automaton for_grammar(const Regex& regex, Grammar& grammar, size_t reserve = 0);
 
   bool matches(std::string_view text) const;
-  RuleId add_to(Grammar& grammar, const Regex::Spelling& spell) const;
+
+  // A bound on the length takes no states. It may be up to StateTable::kLongestText.
+  RuleId add_to(Grammar& grammar, const Regex::Spelling& spell, uint32_t longest = kUnbounded) const;
 
  private:
   struct Edge {

@@ -78,16 +78,30 @@ RuleId Grammar::number(NumberAutomaton automaton) {
   return add({.kind = Rule::Kind::number, .start = static_cast<uint32_t>(numbers_.size() - 1)});
 }
 
+RuleId Grammar::automaton(StateTable table, uint32_t longest) {
+  const uint32_t shortest = table.states.front().distance;
+  if (shortest == kUnbounded || shortest > longest) return choice({});
+  for (const StateTable::State& state : table.states) grow(1 + state.edges.size());
+  tables_.push_back(std::move(table));
+  return add({.kind = Rule::Kind::automaton,
+              .start = static_cast<uint32_t>(tables_.size() - 1),
+              .bounds = {shortest, longest}});
+}
+
 size_t Grammar::count_bytes() const {
   const auto bytes_of = [](const auto& list) {
     return list.capacity() == 0 ? 0 : list.capacity() * sizeof(list[0]) + kBytesOfAllocation;
   };
-  size_t total = sizeof(*this) + bytes_of(rules_) + bytes_of(numbers_) + byte_graph_.bytes();
+  size_t total = sizeof(*this) + bytes_of(rules_) + bytes_of(numbers_) + bytes_of(tables_) + byte_graph_.bytes();
   for (const Rule& rule : rules_) {
     total += bytes_of(rule.parts) + bytes_of(rule.texts);
     for (const std::string& text : rule.texts) total += bytes_of(text);
   }
   for (const auto& number : numbers_) total += number->bytes() + 3 * kBytesOfAllocation;
+  for (const StateTable& table : tables_) {
+    total += bytes_of(table.states);
+    for (const StateTable::State& state : table.states) total += bytes_of(state.edges);
+  }
   return total;
 }
 
@@ -117,7 +131,7 @@ void Grammar::finish(RuleId root) {
   const std::vector<bool> can_end = rules_that_match([](const Rule&) { return true; });
   if (!can_end[index_of(root)]) fail("No text at all can satisfy the grammar or schema.");
   const std::vector<bool> may_be_empty = rules_that_match([](const Rule& rule) {
-    if (rule.kind == Rule::Kind::without) return rule.bounds.lowest == 0;
+    if (rule.kind == Rule::Kind::without || rule.kind == Rule::Kind::automaton) return rule.bounds.lowest == 0;
     return rule.kind == Rule::Kind::text && rule.texts.front().empty();
   });
   for (size_t i = 0; i < rules_.size(); ++i) {

@@ -29,14 +29,33 @@ struct Bounds {
 };
 
 struct Rule {
-  enum class Kind : uint8_t { choice, sequence, repeat, character, number, text, without };
+  enum class Kind : uint8_t { choice, sequence, repeat, character, number, automaton, text, without };
 
   Kind kind = Kind::choice;
   bool may_be_empty = false;
-  uint32_t start = 0;              // a character's node in the byte graph, or a number's automaton
-  Bounds bounds;                   // of a repeat's count, or of the length of `without`
+  uint32_t start = 0;              // a character's node in the byte graph, or the index of a number or an automaton
+  Bounds bounds;                   // of a repeat's count, or of the length of an automaton's text or of `without`
   std::vector<RuleId> parts;       // of a choice, a sequence or a repeat
   std::vector<std::string> texts;  // the text, or those that may not appear
+};
+
+// A deterministic automaton over characters, which starts in its first state.
+struct StateTable {
+  static constexpr uint32_t kMostStates = 1U << 15;
+  static constexpr uint32_t kLongestText = (1U << 17) - 1;  // if its length has a bound
+
+  struct Edge {
+    RuleId character;
+    uint32_t to;
+  };
+
+  struct State {
+    std::vector<Edge> edges;         // none leads to a dead end
+    uint32_t distance = kUnbounded;  // to the nearest state that accepts
+  };
+
+  std::vector<State> states;
+  uint32_t farthest = 0;  // of the distances that are not kUnbounded
 };
 
 // The keywords of JSON Schema that a grammar does not enforce in full. `*` stands for a whole schema.
@@ -47,6 +66,7 @@ class Grammar {
   RuleId text(std::string_view text);
   RuleId character(const CharacterSet& set, Encoding encoding = Encoding::utf8);
   RuleId number(NumberAutomaton automaton);
+  RuleId automaton(StateTable table, uint32_t longest);  // for its texts of up to that many characters
   RuleId choice(std::vector<RuleId> parts);
   RuleId sequence(std::vector<RuleId> parts);
   RuleId repeat(RuleId part, Bounds count = {});
@@ -80,7 +100,8 @@ class Grammar {
   RuleId top() const { return id_at<RuleId>(rules_.size() - 1); }  // once finished: a sequence of the root alone
   const Rule& operator[](RuleId id) const { return rules_[index_of(id)]; }
   const ByteGraph& byte_graph() const { return byte_graph_; }
-  const NumberAutomaton& automaton_of(const Rule& number) const { return *numbers_[number.start]; }
+  const NumberAutomaton& number_of(const Rule& rule) const { return *numbers_[rule.start]; }
+  const StateTable& table_of(const Rule& rule) const { return tables_[rule.start]; }
 
  private:
   RuleId add(Rule rule);
@@ -91,6 +112,7 @@ class Grammar {
   std::vector<Rule> rules_;
   ByteGraph byte_graph_;
   std::vector<std::shared_ptr<const NumberAutomaton>> numbers_;
+  std::vector<StateTable> tables_;
   std::map<Encoding, std::map<CharacterSet, RuleId>> characters_;
   Loosened loosened_;
   size_t spare_steps_ = 1'000'000;

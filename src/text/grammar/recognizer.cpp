@@ -19,6 +19,12 @@ constexpr size_t kBytesOfEntry = 96;  // in a map, with what the allocator adds
 
 [[noreturn]] void too_ambiguous() { fail("The grammar is too ambiguous to follow. Simplify it."); }
 
+// How far an automaton has come.
+struct Walk {
+  uint32_t state : std::bit_width(StateTable::kMostStates - 1);
+  uint32_t length : std::bit_width(StateTable::kLongestText);  // stays 0 without a bound, so that sets come back
+};
+
 // How far a `without` rule has come.
 struct FreeText {
   uint32_t marker : 3;      // whose start is the longest one that the text ends with
@@ -83,8 +89,15 @@ Recognizer::State Recognizer::after(State state, std::string_view bytes) {
 }
 
 // A repeat without an upper bound stops counting at its lower one, so that its sets come back.
-Recognizer::Progress Recognizer::advanced(Progress progress) const {
+Recognizer::Progress Recognizer::advanced(Progress progress, RuleId part) const {
   const Rule& rule = (*grammar_)[progress.rule];
+  if (rule.kind == Rule::Kind::automaton) {
+    auto walk = std::bit_cast<Walk>(progress.done);
+    walk.state =
+        std::ranges::find(grammar_->table_of(rule).states[walk.state].edges, part, &StateTable::Edge::character)->to;
+    if (rule.bounds.highest != kUnbounded) ++walk.length;
+    return {progress.rule, std::bit_cast<uint32_t>(walk), progress.origin};
+  }
   const bool endless = rule.kind == Rule::Kind::repeat && rule.bounds.highest == kUnbounded;
   if (!endless || progress.done < rule.bounds.lowest) ++progress.done;
   return progress;
@@ -98,6 +111,11 @@ uint32_t Recognizer::blurred(Progress progress, size_t horizon) const {
     return count >= rule.bounds.lowest && count + horizon < rule.bounds.highest ? rule.bounds.lowest : count;
   };
   if (rule.kind == Rule::Kind::repeat) return blur(progress.done);
+  if (rule.kind == Rule::Kind::automaton) {
+    auto walk = std::bit_cast<Walk>(progress.done);
+    if (walk.length + horizon + grammar_->table_of(rule).farthest < rule.bounds.highest) walk.length = 0;
+    return std::bit_cast<uint32_t>(walk);
+  }
   if (rule.kind != Rule::Kind::without) return progress.done;
   auto text = std::bit_cast<FreeText>(progress.done);
   text.length = blur(text.length);
@@ -135,7 +153,7 @@ Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
       items.push_back({part, progress});
       if (part == kAByte) return;
       agenda.push_back({part, 0, kHere});
-      if ((*grammar_)[part].may_be_empty && rule.kind != Rule::Kind::repeat) agenda.push_back(advanced(progress));
+      if ((*grammar_)[part].may_be_empty && rule.kind != Rule::Kind::repeat) agenda.push_back(advanced(progress, part));
     };
     bool complete = false;
     switch (rule.kind) {
@@ -156,9 +174,18 @@ Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
         if (!complete) await(kAByte);
         break;
       case Rule::Kind::number:
-        complete = grammar_->automaton_of(rule).accepts(numbers_[progress.done]);
+        complete = grammar_->number_of(rule).accepts(numbers_[progress.done]);
         await(kAByte);
         break;
+      case Rule::Kind::automaton: {
+        const auto walk = std::bit_cast<Walk>(progress.done);
+        const std::vector<StateTable::State>& states = grammar_->table_of(rule).states;
+        complete = states[walk.state].distance == 0;
+        for (const auto [character, to] : states[walk.state].edges) {
+          if (walk.length + states[to].distance < rule.bounds.highest) await(character);
+        }
+        break;
+      }
       case Rule::Kind::text:
         complete = progress.done == rule.texts.front().size();
         if (!complete) await(kAByte);
@@ -173,7 +200,7 @@ Recognizer::State Recognizer::close(std::vector<Progress> agenda) {
     const std::vector<Item>& earlier = sets_[index_of(progress.origin)].items;
     auto waiting = std::ranges::lower_bound(earlier, progress.rule, {}, &Item::awaited);
     for (; waiting != earlier.end() && waiting->awaited == progress.rule; ++waiting) {
-      agenda.push_back(advanced(waiting->progress));
+      agenda.push_back(advanced(waiting->progress, progress.rule));
       if (agenda.back().origin == kHere) agenda.back().origin = progress.origin;
     }
   }
@@ -221,7 +248,7 @@ void Recognizer::scan(Progress progress, std::vector<Move>& moves) {
   } else if (rule.kind == Rule::Kind::number) {
     spend(kWorkOfItem * NumberAutomaton::kAlphabet.size());
     for (const char byte : NumberAutomaton::kAlphabet) {
-      const std::optional<NumberState> next = grammar_->automaton_of(rule).after(numbers_[progress.done], byte);
+      const std::optional<NumberState> next = grammar_->number_of(rule).after(numbers_[progress.done], byte);
       if (next) move(byte, byte, intern_number(*next));
     }
   } else {

@@ -56,8 +56,8 @@ class Recognizer {
   // A rule that is under way.
   struct Progress {
     RuleId rule;
-    // Parts, bytes or repeats so far. Beyond 0, a character has its node here, a number the index of its state, and
-    // `without` a FreeText.
+    // Parts, bytes or repeats so far. Beyond 0, a character has its node here, a number the index of its state, an
+    // automaton a Walk, and `without` a FreeText.
     uint32_t done;
     State origin;
     auto operator<=>(const Progress&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
@@ -86,7 +86,7 @@ class Recognizer {
     std::map<std::vector<std::array<uint32_t, 4>>, uint32_t> by_items;
   };
 
-  Progress advanced(Progress progress) const;
+  Progress advanced(Progress progress, RuleId part) const;
   uint32_t blurred(Progress progress, size_t horizon) const;
   void scan(Progress progress, std::vector<Move>& moves);
   uint32_t intern_number(const NumberState& number);

@@ -82,6 +82,17 @@ Outline outline_of(const Regex& regex) {
   return outline;
 }
 
+// A length is simple to change if all its freedom lies in one repeat of a single character. Null if it does not.
+Regex* free_repeat(Regex& regex) {
+  if (regex.kind == Regex::Kind::repeat) {
+    const Bounds one = regex.parts.front().length();
+    return one.lowest == 1 && one.highest == 1 ? &regex : nullptr;
+  }
+  const auto varies = [](const Regex& part) { return part.length().lowest != part.length().highest; };
+  if (regex.kind != Regex::Kind::sequence || std::ranges::count_if(regex.parts, varies) != 1) return nullptr;
+  return free_repeat(*std::ranges::find_if(regex.parts, varies));
+}
+
 }  // namespace
 
 Regex Regex::parse(std::string_view pattern, Use use) {
@@ -151,22 +162,23 @@ Bounds Regex::length() const {
 
 bool Regex::counts_ambiguously() const { return outline_of(*this).counts_ambiguously; }
 
-// It is simple if all the freedom lies in one repeat of a single character.
-bool Regex::limit_length(Bounds length) {
-  const Bounds own = this->length();
-  if (own.lowest >= length.lowest && own.highest <= length.highest) return true;
-  if (kind == Kind::repeat) {
-    const Bounds one = parts.front().length();
-    if (one.lowest != 1 || one.highest != 1) return false;
-    count = {std::max(count.lowest, length.lowest), std::min(count.highest, length.highest)};
-    return true;
-  }
-  const auto varies = [](const Regex& part) { return part.length().lowest != part.length().highest; };
-  if (kind != Kind::sequence || std::ranges::count_if(parts, varies) != 1 || own.lowest > length.highest) return false;
-  Regex& free = *std::ranges::find_if(parts, varies);
-  const uint32_t fixed = own.lowest - free.length().lowest;
-  return free.limit_length({length.lowest - std::min(length.lowest, fixed),
-                            length.highest == kUnbounded ? kUnbounded : length.highest - fixed});
+bool Regex::limit_length(Bounds limits) {
+  const Bounds own = length();
+  if (own.lowest >= limits.lowest && own.highest <= limits.highest) return true;
+  Regex* free = free_repeat(*this);
+  if (free == nullptr || own.lowest > limits.highest) return false;
+  const uint32_t fixed = own.lowest - free->count.lowest;
+  free->count.lowest = std::max(own.lowest, limits.lowest) - fixed;
+  if (limits.highest < own.highest) free->count.highest = limits.highest - fixed;
+  return true;
+}
+
+std::optional<uint32_t> Regex::lift_longest() {
+  const uint32_t longest = length().highest;
+  Regex* free = free_repeat(*this);
+  if (free == nullptr) return {};
+  free->count.highest = kUnbounded;
+  return longest;
 }
 
 RuleId Regex::add_to(Grammar& grammar, const Spelling& spell) const { return add_after({}, grammar, spell); }

@@ -44,7 +44,10 @@ struct Regex {
   bool counts_ambiguously() const;
 
   // Narrows it to texts of this length, in characters. Returns false, and changes nothing, if that is not simple.
-  bool limit_length(Bounds length);
+  bool limit_length(Bounds limits);
+
+  // The reverse: lets it have texts of any greater length, if that is simple. Returns the limit that it had then.
+  std::optional<uint32_t> lift_longest();
 
   RuleId add_to(Grammar& grammar, const Spelling& spell) const;
   RuleId add_after(std::optional<RuleId> before, Grammar& grammar, const Spelling& spell) const;

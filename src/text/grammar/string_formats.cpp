@@ -7,6 +7,8 @@
 namespace samovar {
 namespace {
 
+constexpr uint32_t kLongestHostname = 253;
+
 // RFC 3339, from the year 1 on.
 std::string date_pattern() {
   const std::string year = R"([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])";
@@ -58,7 +60,7 @@ std::string ipv6_pattern() {
 
 }  // namespace
 
-std::optional<Regex> regex_of_format(const std::string& format) {
+std::optional<StringFormat> format_named(const std::string& name) {
   static const std::map<std::string, std::string> kPatterns{
       {"date", date_pattern()},
       {"time", time_pattern()},
@@ -70,9 +72,10 @@ std::optional<Regex> regex_of_format(const std::string& format) {
       {"ipv4", ipv4_pattern()},
       {"ipv6", ipv6_pattern()},
   };
-  const auto found = kPatterns.find(format);
+  const auto found = kPatterns.find(name);
   if (found == kPatterns.end()) return {};
-  return Regex::parse(found->second, Regex::Use::whole_text);
+  return StringFormat{Regex::parse(found->second, Regex::Use::whole_text),
+                      name == "hostname" ? kLongestHostname : kUnbounded};
 }
 
 }  // namespace samovar

@@ -8,7 +8,12 @@
 
 namespace samovar {
 
+struct StringFormat {
+  Regex regex;
+  uint32_t longest = kUnbounded;  // in characters
+};
+
 // Nothing for any other format, which is an annotation, as JSON Schema says.
-std::optional<Regex> regex_of_format(const std::string& format);
+std::optional<StringFormat> format_named(const std::string& name);
 
 }  // namespace samovar

@@ -9,7 +9,8 @@
 namespace samovar {
 namespace {
 
-constexpr uint32_t kLongestCountedMatch = 1024;  // an automaton has states for each length
+constexpr uint32_t kHighestMinimum =
+    1024;  // of a length beside a pattern: an automaton has states for each one below it
 
 constexpr size_t kStepsOfWordClass = 20;
 constexpr size_t kPartsOfSpelledByte = 8;  // at most, where each character is a new one
@@ -38,14 +39,17 @@ StringRules::Patterns StringRules::patterns_of(const Schema& schema) {
   }
   if (!patterns.regexes.empty()) return patterns;
   for (const Json* format : schema.all("format", &Json::is_string)) {
-    if (std::optional<Regex> regex = regex_of_format(*format)) return {{std::move(*regex)}, "format"};
+    if (std::optional<StringFormat> known = format_named(*format))
+      return {{std::move(known->regex)}, "format", known->longest};
   }
   return {};
 }
 
-RuleId StringRules::character(const CharacterSet& set) {
-  if (closing_.empty()) return grammar_.character(set, Encoding::json_string);
-  return grammar_.character(closing_.size() == 1 ? set.without(CharacterSet::only(closing_.front())) : set);
+Regex::Spelling StringRules::spelling() const {
+  return [this](const CharacterSet& set) {
+    if (closing_.empty()) return grammar_.character(set, Encoding::json_string);
+    return grammar_.character(closing_.size() == 1 ? set.without(CharacterSet::only(closing_.front())) : set);
+  };
 }
 
 // A closing marker of one character is simply left out of each set.
@@ -61,27 +65,26 @@ RuleId StringRules::literal(std::string_view text) {
   }
   std::vector<RuleId> characters;
   for (; !text.empty(); text.remove_prefix(first_character(text).size)) {
-    characters.push_back(character(CharacterSet::only(first_character(text).code)));
+    characters.push_back(spelling()(CharacterSet::only(first_character(text).code)));
   }
   return grammar_.sequence(std::move(characters));
 }
 
-RuleId StringRules::content(const Regex& regex) {
-  return add_regex(grammar_, regex, [this](const CharacterSet& set) { return character(set); });
-}
+RuleId StringRules::content(const Regex& regex) { return add_regex(grammar_, regex, spelling()); }
 
-std::optional<RuleId> StringRules::content_meeting(const std::vector<Regex>& regexes, Bounds length) {
+std::optional<RuleId> StringRules::content_meeting(std::vector<Regex> regexes, Bounds length) {
+  Regex& first = regexes.front();
   std::vector<Regex> unwanted;
-  if (may_hold_closing(regexes.front())) unwanted.push_back(Regex::containing(closing_));
-  if (Regex only = regexes.front();
-      regexes.size() == 1 && unwanted.empty() && only.is_plain() && only.limit_length(length)) {
-    return content(only);
+  if (may_hold_closing(first)) unwanted.push_back(Regex::containing(closing_));
+  if (first.is_plain()) {
+    if (regexes.size() == 1 && unwanted.empty() && first.limit_length(length)) return content(first);
+    length.highest = std::min(length.highest, first.lift_longest().value_or(kUnbounded));
   }
-  const auto counted = [](Bounds bounds) { return bounds.highest == kUnbounded ? bounds.lowest : bounds.highest; };
-  if (counted(length) > kLongestCountedMatch) return {};
-  if (!unwanted.empty() && counted(regexes.front().length()) > kLongestCountedMatch) return {};
+  if (length.lowest > kHighestMinimum || (length.highest != kUnbounded && length.highest > StateTable::kLongestText))
+    return {};
   try {
-    return content(Regex::meeting(regexes, std::move(unwanted), length));
+    const Regex all = Regex::meeting(std::move(regexes), std::move(unwanted), {length.lowest, kUnbounded});
+    return Automaton::for_grammar(all, grammar_).add_to(grammar_, spelling(), length.highest);
   } catch (const Error&) {
     return {};
   }
@@ -89,29 +92,29 @@ std::optional<RuleId> StringRules::content_meeting(const std::vector<Regex>& reg
 
 RuleId StringRules::content(const Schema& schema) {
   Bounds length = schema.bounds("minLength", "maxLength");
-  auto [regexes, keyword] = patterns_of(schema);
+  auto [regexes, keyword, longest] = patterns_of(schema);
+  length.highest = std::min(length.highest, longest);
   if (!regexes.empty()) {
     if (const std::optional<RuleId> rule = content_meeting(regexes, length)) return *rule;
     Regex& first = regexes.front();
     const bool needs_automaton = !first.is_plain() || may_hold_closing(first);
-    if (regexes.size() > 1 || needs_automaton) {
-      const bool is_bounded = length.highest != kUnbounded;
-      if (const auto rule = is_bounded ? content_meeting(regexes, {length.lowest, kUnbounded}) : std::nullopt) {
+    if (length.highest != kUnbounded && length.highest > StateTable::kLongestText) {
+      if (const std::optional<RuleId> rule = content_meeting(regexes, {length.lowest, kUnbounded})) {
         schema.loosen("maxLength");
         return *rule;
       }
-      schema.loosen(keyword);
     }
+    if (regexes.size() > 1 || needs_automaton) schema.loosen(keyword);
     if (!needs_automaton) {
       if (!first.limit_length({length.lowest, kUnbounded})) schema.loosen("minLength");
-      if (!first.limit_length({0, length.highest})) schema.loosen("maxLength");
+      if (!first.limit_length({0, length.highest})) schema.loosen(length.highest == longest ? keyword : "maxLength");
       return content(first);
     }
     if (first.is_plain()) {
       length = {std::max(length.lowest, first.length().lowest), std::min(length.highest, first.length().highest)};
     }
   }
-  return closing_.empty() ? grammar_.repeat(character(CharacterSet::all()), length)
+  return closing_.empty() ? grammar_.repeat(spelling()(CharacterSet::all()), length)
                           : grammar_.without({closing_}, length);
 }
 

@@ -34,12 +34,13 @@ class StringRules {
   struct Patterns {
     std::vector<Regex> regexes;
     const char* keyword = "pattern";  // that they come from
+    uint32_t longest = kUnbounded;
   };
 
   Patterns patterns_of(const Schema& schema);
-  RuleId character(const CharacterSet& set);
+  Regex::Spelling spelling() const;
   bool may_hold_closing(const Regex& regex) const;
-  std::optional<RuleId> content_meeting(const std::vector<Regex>& regexes, Bounds length);
+  std::optional<RuleId> content_meeting(std::vector<Regex> regexes, Bounds length);
 
   Grammar& grammar_;
   std::string closing_;

@@ -71,6 +71,7 @@ ENFORCED = {
     "slug": (STRING | {"pattern": "^[a-z]+(-[a-z]+)*$", "maxLength": 5}, ["ab-cd", "ab-cde", "ab-"]),
     "two patterns": ({"allOf": [{"pattern": "^a"}, {"pattern": "b$"}]}, ["ab", "a", "b"]),
     "short email": (STRING | {"format": "email", "maxLength": 12}, ["a@b.org", "a@example.org"]),
+    "long email": (STRING | {"format": "email", "maxLength": 254}, ["a" * 250 + "@b.c", "a" * 251 + "@b.c"]),
     "filtered enum": (
         {"enum": [0, 1.5, 2, -3, "a", "b"], "multipleOf": 1.5, "pattern": "a"},
         [0, 1.5, 2, -3, "a", "b"],
@@ -246,10 +247,11 @@ def test_the_ways_of_draft_3_are_loosened(reply_driver):
 
 
 @pytest.mark.parametrize(("pattern", "text"), [(r"\S", " "), ("^(?!b)", "b")])
-def test_a_generous_length_beside_a_pattern_never_shortens_a_string(reply_driver, pattern, text):
-    schema = STRING | {"pattern": pattern, "maxLength": 65536}
+@pytest.mark.parametrize(("longest", "loosened"), [(65536, []), (1_000_000, ["maxLength"])])
+def test_a_generous_length_beside_a_pattern_never_shortens_a_string(reply_driver, pattern, text, longest, loosened):
+    schema = STRING | {"pattern": pattern, "maxLength": longest}
     answer = reply_driver(schema=schema, texts=[json.dumps("a" * 2000), json.dumps(text)])
-    assert (answer["loosened"], answer["accepted"]) == (["maxLength"], [True, False])
+    assert (answer["loosened"], answer["accepted"]) == (loosened, [True, False])
 
 
 def test_costly_keywords_are_loosened_before_they_fill_a_grammar(reply_driver):

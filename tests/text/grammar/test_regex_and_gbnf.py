@@ -103,13 +103,23 @@ def test_errors_say_what_and_where(reply_driver, kind, source, error):
 @pytest.mark.parametrize(
     "grammar",
     [
-        {"schema": {"type": "array", "items": {"maxLength": 3}, "maxItems": 2}},
+        {"schema": {"type": "array", "items": {"type": "string", "maxLength": 3}, "maxItems": 2}},
         {"gbnf": 'root ::= root root | "[" root "]" | "ab" | "😀" | "<|end|>" | "<|return|>"'},
         {"syntax": ["gpt-oss", "<|channel|>analysis<|message|>"], "reasoning": 2, "regex": "a+é"},
         {"gbnf": 'root ::= ([a-z ]{30,70} "."){2}'},
         {"gbnf": 'root ::= [a-z ]{0,60} "!" [^!]{90}'},
+        {"schema": {"type": "string", "pattern": "^([a-z]+ )+[0-9]{9}$", "maxLength": 60}},
+        {"schema": {"type": "array", "items": {"type": "number", "maximum": 2.5, "multipleOf": 0.07}, "maxItems": 2}},
     ],
-    ids=["schema", "ambiguous", "reasoning", "counts within counts", "counts far from their bounds"],
+    ids=[
+        "schema",
+        "ambiguous",
+        "reasoning",
+        "counts within counts",
+        "counts far from their bounds",
+        "automaton",
+        "numbers",
+    ],
 )
 def test_a_mask_equals_trying_each_token_on_a_recognizer_that_forgets(reply_driver, grammar):
     assert reply_driver(**grammar, walks=2, audit=True)["walked"]
