@@ -6,25 +6,13 @@
 
 namespace samovar {
 
-PrefixTree::Match PrefixTree::best_child(const Node& parent, std::span<const TokenId> tokens, const Node* except) {
-  Match best;
-  for (Node* child : parent.children) {
-    const size_t length = child == except ? 0 : common_length(child->tokens, tokens);
-    if (length > best.length) best = {child, length};
-  }
-  return best;
-}
-
 PrefixTree::Node& PrefixTree::end_of(const Path& path) {
   return path.nodes_.empty() ? roots_[path.owner_] : *path.nodes_.back();
 }
 
 bool PrefixTree::make_room(size_t count, double worth_below) {
   do {
-    for (auto next = idle_.begin(); next != idle_.end() && pool_.free_count() < count;) {
-      Node& node = *next++;
-      if (node.children.empty() && node.snapshots.empty()) erase(node);
-    }
+    while (!evictable_.empty() && pool_.free_count() < count) erase(*evictable_.begin()->second);
   } while (pool_.free_count() < count && evict_snapshot(worth_below));
   return pool_.free_count() >= count;
 }
@@ -46,32 +34,60 @@ void PrefixTree::copy(PageId from, PageId to, Group group) {
 }
 
 // The new node has one user.
-PrefixTree::Node& PrefixTree::add_child(Node& parent, PageId page) {
-  Node& node = busy_.emplace_back(Node{.parent = &parent, .page = page, .users = 1});
-  node.place = std::prev(busy_.end());
-  parent.children.push_back(&node);
+PrefixTree::Node& PrefixTree::add_child(Node& parent, PageId page, std::span<const TokenId> tokens) {
+  Node& node = nodes_.emplace_back(Node{.parent = &parent, .page = page, .users = 1});
+  node.place = std::prev(nodes_.end());
+  node.tokens.reserve(kPageTokens);
+  node.tokens.assign(tokens.begin(), tokens.end());
+  node.entry = parent.children.insert(node.tokens, &node);
   return node;
 }
 
+void PrefixTree::append(Node& node, std::span<const TokenId> tokens) {
+  node.parent->children.erase(node.entry);
+  node.tokens.insert(node.tokens.end(), tokens.begin(), tokens.end());
+  node.entry = node.parent->children.insert(node.tokens, &node);
+}
+
+void PrefixTree::update_evictable(Node& node) {
+  if (node.parent == nullptr) return;
+  if (node.users == 0 && node.children.empty() && node.snapshots.empty()) {
+    evictable_.emplace(node.idle_since, &node);
+  } else {
+    evictable_.erase(node.idle_since);
+  }
+}
+
 void PrefixTree::hold(Node& node) {
-  if (node.users++ == 0) busy_.splice(busy_.end(), idle_, node.place);
+  if (node.users++ > 0) return;
+  --idle_count_;
+  update_evictable(node);
 }
 
 void PrefixTree::let_go(Node& node) {
-  if (--node.users == 0) idle_.splice(idle_.end(), busy_, node.place);
+  if (--node.users > 0) return;
+  ++idle_count_;
+  node.idle_since = ++releases_;
+  update_evictable(node);
 }
 
 void PrefixTree::erase(Node& node) {
   ensure(node.users == 0 && node.children.empty(), "only an idle leaf is erased");
-  std::erase(node.parent->children, &node);
-  for (Snapshot& snapshot : node.snapshots) drop(snapshot.carry);
+  while (!node.snapshots.empty()) {
+    Snapshot snapshot = detach(node, 0);
+    drop(snapshot.carry);
+  }
+  node.parent->children.erase(node.entry);
+  update_evictable(*node.parent);
   give_back(node.page);
-  idle_.erase(node.place);
+  evictable_.erase(node.idle_since);
+  --idle_count_;
+  nodes_.erase(node.place);
 }
 
 // The heir begins with all of the node's tokens.
 void PrefixTree::merge(Node& node, Node& heir) {
-  for (Snapshot& snapshot : std::exchange(node.snapshots, {})) attach(heir, std::move(snapshot));
+  while (!node.snapshots.empty()) attach(heir, detach(node, 0));
   erase(node);
 }
 
@@ -83,15 +99,14 @@ void PrefixTree::pop(Path& path) {
   path.length_ = path.nodes_.size() * kPageTokens;
   let_go(node);
   if (node.tokens.size() == kPageTokens) return;
-  const Match longer = best_child(*node.parent, node.tokens, &node);
-  if (longer.length == node.tokens.size()) return merge(node, *longer.node);
+  const Match longer = node.parent->children.closest_to(node.tokens, &node);
+  if (longer.length == node.tokens.size()) return merge(node, *longer.value);
   remove_prefixes_of(node);
 }
 
 void PrefixTree::remove_prefixes_of(Node& node) {
-  for (Node* sibling : std::vector(node.parent->children)) {
-    const bool is_prefix = sibling != &node && common_length(sibling->tokens, node.tokens) == sibling->tokens.size();
-    if (is_prefix && sibling->users == 0) merge(*sibling, node);
+  for (const Match shorter : node.parent->children.prefixes_of(std::span(node.tokens).first(node.tokens.size() - 1))) {
+    if (shorter.value->users == 0) merge(*shorter.value, node);
   }
 }
 
@@ -100,9 +115,9 @@ size_t PrefixTree::pages_in_use(CacheOwner owner, std::span<const TokenId> token
   if (root == roots_.end()) return 0;
   size_t count = 0;
   for (const Node* node = &root->second;; ++count) {
-    const Match match = best_child(*node, tokens.subspan(count * kPageTokens));
-    if (match.length < kPageTokens || match.node->users == 0) return count;
-    node = match.node;
+    const Match match = node->children.closest_to(tokens.subspan(count * kPageTokens));
+    if (match.length < kPageTokens || match.value->users == 0) return count;
+    node = match.value;
   }
 }
 
@@ -113,21 +128,20 @@ void PrefixTree::skip_ahead(Path& path, std::span<const TokenId> tokens) {
 
 void PrefixTree::share_pages(Path& path, std::span<const TokenId> tokens) {
   if (const size_t filled = path.length_ % kPageTokens; filled != 0) {
-    if (best_child(*end_of(path).parent, tokens.subspan(path.length_ - filled)).length <= filled) return;
+    if (end_of(path).parent->children.closest_to(tokens.subspan(path.length_ - filled)).length <= filled) return;
     pop(path);
   }
   while (path.length_ % kPageTokens == 0) {
     Node& parent = end_of(path);
     const std::span rest = tokens.subspan(path.length_);
-    auto [node, length] = best_child(parent, rest);
+    auto [node, length] = parent.children.closest_to(rest);
     if (length == 0) return;
     // A partly filled page has one user, who writes to it.
     if (length == kPageTokens || (length == node->tokens.size() && node->users == 0)) {
       hold(*node);
     } else {
       const PageId source = node->page;
-      node = &add_child(parent, take_page());
-      node->tokens.assign(rest.begin(), rest.begin() + length);
+      node = &add_child(parent, take_page(), rest.first(length));
       copy(source, node->page);
     }
     path.nodes_.push_back(node);
@@ -150,24 +164,30 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
     path.length_ += tokens.size();
     return;
   }
-  for (const TokenId token : tokens) {
-    const size_t index = path.length_++ / kPageTokens;
-    if (index == path.nodes_.size()) path.nodes_.push_back(&add_child(end_of(path), path.pages_[index]));
+  while (!tokens.empty()) {
+    const size_t index = path.length_ / kPageTokens;
+    const std::span piece = tokens.first(std::min(tokens.size(), kPageTokens - path.length_ % kPageTokens));
+    tokens = tokens.subspan(piece.size());
+    path.length_ += piece.size();
+    if (index == path.nodes_.size()) {
+      path.nodes_.push_back(&add_child(end_of(path), path.pages_[index], piece));
+    } else {
+      append(*path.nodes_.back(), piece);
+    }
     Node& node = *path.nodes_.back();
-    node.tokens.push_back(token);
     if (node.tokens.size() < kPageTokens) continue;
 
     // Same tokens, same bytes: a page that exists already can stand in for this one.
-    const Match twin = best_child(*node.parent, node.tokens, &node);
-    if (twin.length < kPageTokens) {
+    const auto [twin, length] = node.parent->children.closest_to(node.tokens, &node);
+    if (length < kPageTokens) {
       remove_prefixes_of(node);
       continue;
     }
-    hold(*twin.node);
+    hold(*twin);
     let_go(node);
-    merge(node, *twin.node);
-    path.nodes_.back() = twin.node;
-    path.pages_[index] = twin.node->page;
+    merge(node, *twin);
+    path.nodes_.back() = twin;
+    path.pages_[index] = twin->page;
   }
   for (const Save& save : snapshots) {
     keep_snapshot(path, save.length, shape_.has_states() ? std::optional(save.state) : std::nullopt);
@@ -187,7 +207,7 @@ void PrefixTree::abandon(Path& path) {
   while (!path.nodes_.empty()) pop(path);
   path = Path(path.owner_);
   // Owners come and go with their salts. At least half of these roots are bare.
-  if (roots_.size() > 2 * (busy_.size() + idle_.size())) {
+  if (roots_.size() > 2 * nodes_.size()) {
     std::erase_if(roots_, [](const auto& root) { return root.second.children.empty(); });
   }
 }

@@ -7,6 +7,8 @@
 // Window and recurrent layers keep only what the next token needs, the carry. A model that has them can go on only from
 // a snapshot: a copy of the carry, kept in the node of its last token. Leaves that lead to no snapshot are evicted
 // first, and then the snapshots that save the least work for their size and age.
+//
+// Only view() walks over all that is stored. The other calls cost at most the logarithm of its size for each page.
 #pragma once
 
 #include <algorithm>
@@ -20,6 +22,7 @@
 #include <vector>
 
 #include "cache/page_pool.h"
+#include "cache/token_index.h"
 #include "plan/step_batch.h"
 
 namespace samovar {
@@ -59,7 +62,7 @@ class PrefixTree {
   PrefixTree(size_t page_count, const CacheShape& shape) : shape_(shape), pool_(page_count, shape.cost) {}
 
   // All but the full pages that paths hold. Calls that take pages need enough of these beside the paths' carries.
-  size_t available() const { return pool_.capacity() - full_pages_ + idle_.size(); }
+  size_t available() const { return pool_.capacity() - full_pages_ + idle_count_; }
   const PagePool& pool() const { return pool_; }
 
   struct Reach {
@@ -139,25 +142,28 @@ class PrefixTree {
   std::vector<GroupPage> take_surplus() { return pool_.decommit(pool_.capacity()); }
 
  private:
+  using NodeIndex = TokenIndex<Node*>;
+  using Match = NodeIndex::Match;
+
   struct Snapshot {
     size_t length;
     Carry carry;
     size_t last_used;
+    NodeIndex::Place entry;  // in the snapshot_holders of its node's parent
   };
 
   struct Node {
     Node* parent = nullptr;
     PageId page{};
-    std::vector<TokenId> tokens;
-    std::vector<Node*> children;
+    std::vector<TokenId> tokens;  // have room for a whole page, since the parent's indexes point into them
+    NodeIndex children;
+    NodeIndex snapshot_holders;       // the children, by their tokens up to each of their snapshots
     std::vector<Snapshot> snapshots;  // shortest first
     size_t users = 0;
-    std::list<Node>::iterator place;  // in busy_ or idle_
-  };
-
-  struct Match {
-    Node* node = nullptr;
-    size_t length = 0;
+    size_t idle_since = 0;
+    std::list<Node>::iterator place;  // in nodes_
+    std::list<Node*>::iterator turn;  // in with_snapshots_, while it has any
+    NodeIndex::Place entry;           // among its parent's children
   };
 
   struct Trail {
@@ -165,13 +171,14 @@ class PrefixTree {
     Snapshot* snapshot = nullptr;  // the last on the way
   };
 
-  static Match best_child(const Node& parent, std::span<const TokenId> tokens, const Node* except = nullptr);
   Node& end_of(const Path& path);
   bool make_room(size_t count, double worth_below = INFINITY);
   PageId take_page(Group group = Group::full);
   void give_back(PageId page);
   void copy(PageId from, PageId to, Group group = Group::full);
-  Node& add_child(Node& parent, PageId page);
+  Node& add_child(Node& parent, PageId page, std::span<const TokenId> tokens);
+  static void append(Node& node, std::span<const TokenId> tokens);
+  void update_evictable(Node& node);
   void hold(Node& node);
   void let_go(Node& node);
   void erase(Node& node);
@@ -182,25 +189,30 @@ class PrefixTree {
 
   // In snapshots.cpp.
   static Trail follow(const Node& from, size_t length, std::span<const TokenId> tokens);
+  static Snapshot& snapshot_at(Match holder, size_t first_slot);
   void resume(Path& path, std::span<const TokenId> tokens);
   Carry share_window(const Carry& carry, size_t length);
   void drop_window_before(size_t page, Carry& carry);
   void drop(Carry& carry);
   void keep_snapshot(const Path& path, size_t length, std::optional<PageId> state);
   void attach(Node& node, Snapshot snapshot);
+  Snapshot detach(Node& node, size_t index);
   double worth(const Node& node, size_t index) const;
   bool evict_snapshot(double worth_below);
 
   // In transfers.cpp.
-  void erase_idle_below(Node& node);
+  void erase_idle_from(Node& node);
 
   CacheShape shape_;
   PagePool pool_;
   size_t full_pages_ = 0;  // that are taken
   size_t uses_ = 0;        // of snapshots, so far: their clock
   std::map<CacheOwner, Node> roots_;
-  std::list<Node> busy_;
-  std::list<Node> idle_;  // longest idle first. Paths are let go from their ends, so a node comes after its children.
+  std::list<Node> nodes_;
+  size_t idle_count_ = 0;
+  size_t releases_ = 0;                // of nodes, so far: the clock of idle_since
+  std::map<size_t, Node*> evictable_;  // the idle leaves without a snapshot, by idle_since
+  std::list<Node*> with_snapshots_;    // in the order in which eviction will look at them
   std::vector<PageCopy> copies_;
 };
 

@@ -8,23 +8,28 @@
 #include "cache/prefix_tree.h"
 
 namespace samovar {
+namespace {
+
+// A snapshot's worth changes with time, so there is no lasting order to evict by. An eviction compares those of this
+// many nodes, and the next goes on with the following ones.
+constexpr size_t kEvictionSample = 128;
+
+}  // namespace
+
+PrefixTree::Snapshot& PrefixTree::snapshot_at(Match holder, size_t first_slot) {
+  return *std::ranges::find(holder.value->snapshots, first_slot + holder.length, &Snapshot::length);
+}
 
 // `from` ends after `length` of the tokens. Siblings that share their first tokens may each hold a snapshot of them.
 PrefixTree::Trail PrefixTree::follow(const Node& from, size_t length, std::span<const TokenId> tokens) {
   Trail trail{.known = length};
   for (const Node* parent = &from; parent != nullptr; length += kPageTokens) {
-    const Node* next = nullptr;
-    for (Node* child : parent->children) {
-      const size_t end = length + common_length(child->tokens, tokens.subspan(length));
-      trail.known = std::max(trail.known, end);
-      if (end == length + kPageTokens) next = child;
-      for (Snapshot& snapshot : child->snapshots) {
-        if (snapshot.length <= end && (trail.snapshot == nullptr || snapshot.length > trail.snapshot->length)) {
-          trail.snapshot = &snapshot;
-        }
-      }
-    }
-    parent = next;
+    const std::span rest = tokens.subspan(length);
+    const std::vector<Match> holders = parent->snapshot_holders.prefixes_of(rest);
+    if (!holders.empty()) trail.snapshot = &snapshot_at(holders.front(), length);
+    const Match match = parent->children.closest_to(rest);
+    trail.known = length + match.length;
+    parent = match.length == kPageTokens ? match.value : nullptr;
   }
   return trail;
 }
@@ -99,11 +104,24 @@ void PrefixTree::keep_snapshot(const Path& path, size_t length, std::optional<Pa
 void PrefixTree::attach(Node& node, Snapshot snapshot) {
   const auto place = std::ranges::lower_bound(node.snapshots, snapshot.length, {}, &Snapshot::length);
   if (place == node.snapshots.end() || place->length != snapshot.length) {
+    const size_t own_tokens = (snapshot.length - 1) % kPageTokens + 1;
+    snapshot.entry = node.parent->snapshot_holders.insert(std::span(node.tokens).first(own_tokens), &node);
+    if (node.snapshots.empty()) node.turn = with_snapshots_.insert(with_snapshots_.end(), &node);
     node.snapshots.insert(place, std::move(snapshot));
+    update_evictable(node);
     return;
   }
   place->last_used = std::max(place->last_used, snapshot.last_used);
   drop(snapshot.carry);
+}
+
+PrefixTree::Snapshot PrefixTree::detach(Node& node, size_t index) {
+  Snapshot snapshot = std::move(node.snapshots[index]);
+  node.snapshots.erase(node.snapshots.begin() + index);
+  node.parent->snapshot_holders.erase(snapshot.entry);
+  if (node.snapshots.empty()) with_snapshots_.erase(node.turn);
+  update_evictable(node);
+  return snapshot;
 }
 
 // The tokens that it saves beyond the snapshot before it, for each page that it keeps from others, and less with age.
@@ -124,16 +142,20 @@ bool PrefixTree::evict_snapshot(double worth_below) {
   Node* holder = nullptr;
   size_t index = 0;
   double least = worth_below;
-  for (std::list<Node>* nodes : {&idle_, &busy_}) {
-    for (Node& node : *nodes) {
-      for (size_t i = 0; i < node.snapshots.size(); ++i) {
-        if (const double value = worth(node, i); value < least) least = value, holder = &node, index = i;
-      }
+  for (size_t left = std::min(with_snapshots_.size(), kEvictionSample); left > 0; --left) {
+    Node& node = *with_snapshots_.front();
+    with_snapshots_.splice(with_snapshots_.end(), with_snapshots_, node.turn);
+    for (size_t i = 0; i < node.snapshots.size(); ++i) {
+      const double value = worth(node, i);
+      if (value >= least) continue;
+      least = value;
+      holder = &node;
+      index = i;
     }
   }
   if (holder == nullptr) return false;
-  drop(holder->snapshots[index].carry);
-  holder->snapshots.erase(holder->snapshots.begin() + index);
+  Snapshot evicted = detach(*holder, index);
+  drop(evicted.carry);
   return true;
 }
 

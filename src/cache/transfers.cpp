@@ -10,16 +10,14 @@ PrefixTree::Location PrefixTree::locate(CacheOwner owner, std::span<const TokenI
   const auto root = roots_.find(owner);
   for (const Node* parent = root == roots_.end() ? nullptr : &root->second; parent != nullptr;) {
     const std::span rest = tokens.subspan(location.known);
-    for (const Node* child : parent->children) {
-      const size_t end = location.known + common_length(child->tokens, rest);
-      for (const auto& [length, carry, last_used] : child->snapshots) {
-        if (length <= end) location.snapshots.push_back({length, carry.window, carry.state.value_or(PageId{})});
-      }
+    for (const Match holder : parent->snapshot_holders.prefixes_of(rest)) {
+      const Snapshot& snapshot = snapshot_at(holder, location.known);
+      location.snapshots.push_back({snapshot.length, snapshot.carry.window, snapshot.carry.state.value_or(PageId{})});
     }
-    const Match match = best_child(*parent, rest);
-    if (match.length > 0) location.pages.push_back(match.node->page);
+    const Match match = parent->children.closest_to(rest);
+    if (match.length > 0) location.pages.push_back(match.value->page);
     location.known += match.length;
-    parent = match.length == kPageTokens ? match.node : nullptr;
+    parent = match.length == kPageTokens ? match.value : nullptr;
   }
   std::ranges::sort(location.snapshots, {}, &Location::Snapshot::length);
   return location;
@@ -42,9 +40,12 @@ void PrefixTree::end_import(Path& path) {
   keep_snapshot(path, path.length_, shape_.has_states() ? std::optional(save->state) : std::nullopt);
 }
 
-void PrefixTree::erase_idle_below(Node& node) {
-  std::vector<Node*> below = node.children;
-  for (size_t i = 0; i < below.size(); ++i) std::ranges::copy(below[i]->children, std::back_inserter(below));
+// The node goes too, if it is idle.
+void PrefixTree::erase_idle_from(Node& node) {
+  std::vector<Node*> below{&node};
+  for (size_t i = 0; i < below.size(); ++i) {
+    for (const auto& [tokens, child] : below[i]->children) below.push_back(child);
+  }
   for (; !below.empty(); below.pop_back()) {
     if (below.back()->users == 0) erase(*below.back());
   }
@@ -53,16 +54,13 @@ void PrefixTree::erase_idle_below(Node& node) {
 void PrefixTree::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
   Node* node = &roots_[owner];
   while (tokens.size() > kPageTokens) {
-    const Match match = best_child(*node, tokens);
+    const Match match = node->children.closest_to(tokens);
     if (match.length < kPageTokens) break;
-    node = match.node;
+    node = match.value;
     tokens = tokens.subspan(kPageTokens);
   }
-  for (Node* child : std::vector(node->children)) {
-    if (common_length(child->tokens, tokens) < std::min(child->tokens.size(), tokens.size())) continue;
-    erase_idle_below(*child);
-    if (child->users == 0) erase(*child);
-  }
+  for (Node* longer : node->children.extensions_of(tokens)) erase_idle_from(*longer);
+  for (const Match shorter : node->children.prefixes_of(tokens)) erase_idle_from(*shorter.value);
   while (node->parent != nullptr && node->users == 0 && node->children.empty())
     erase(*std::exchange(node, node->parent));
 }
@@ -71,7 +69,7 @@ std::vector<PrefixTree::PageView> PrefixTree::view(TenantId tenant) const {
   std::vector<PageView> views;
   std::vector<const Node*> nodes;
   const auto add_children = [&](const Node& node, std::optional<size_t> index, uint64_t salt) {
-    for (const Node* child : node.children) {
+    for (const auto& [tokens, child] : node.children) {
       views.push_back({index, salt, child->tokens, child->users, child->snapshots.size()});
       nodes.push_back(child);
     }
