@@ -12,7 +12,7 @@
 #include <cstring>
 #include <random>
 
-#include "base/error.h"
+#include "base/file_error.h"
 
 namespace samovar {
 namespace {
@@ -20,8 +20,8 @@ namespace {
 constexpr std::string_view kTemporaryPrefix = ".unfinished-";
 
 [[noreturn]] void fail_to(std::string_view action, const std::filesystem::path& path) {
-  const char* cause = std::strerror(errno);
-  fail("Cannot {} {}: {}.", action, path.string(), cause);
+  const int cause = errno;
+  throw FileError(cause, fmt::format("Cannot {} {}: {}.", action, path.string(), std::strerror(cause)));
 }
 
 std::filesystem::path xdg_folder(const char* variable, const char* in_home) {
@@ -91,8 +91,8 @@ std::optional<std::string> read_file_start(const std::filesystem::path& path, si
   try {
     const OpenFile file(path, O_RDONLY | O_NONBLOCK);  // a pipe in its place must not hang the reader
     return file.read(std::min<uint64_t>(most, file.size()));
-  } catch (const Error&) {
-    if (access(path.c_str(), F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+  } catch (const FileError& error) {
+    if (error.cause() == ENOENT || error.cause() == ENOTDIR) return std::nullopt;
     throw;
   }
 }
@@ -131,7 +131,7 @@ void make_private_folder(const std::filesystem::path& path) {
   const int cause = errno;
   std::error_code ignored;
   if (!std::filesystem::is_directory(path, ignored))
-    fail("Cannot make the folder {}: {}.", path.string(), std::strerror(cause));
+    throw FileError(cause, fmt::format("Cannot make the folder {}: {}.", path.string(), std::strerror(cause)));
 }
 
 void make_private_folders(const std::filesystem::path& path) {

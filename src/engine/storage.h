@@ -29,7 +29,7 @@ struct StorageOptions {
   enum class MissingKey { refused, made };
   disk::Secret load_key(MissingKey missing) const;
 
-  // Sets aside the memory that the cache's queues take.
+  // Sets aside the memory that the cache's queues and index take.
   ModelOptions applied_to(ModelOptions options) const;
 };
 

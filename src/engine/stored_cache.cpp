@@ -44,7 +44,8 @@ StoredCache::StoredCache(const StorageOptions& options)
 std::vector<StoredCache::Part> StoredCache::list(const Filter& filter) const {
   std::vector<Part> parts;
   for (const std::filesystem::path& path : folder_.shelf_paths()) {
-    Part part{path, folder_.label_at(path), folder_.read_label(path).has_value()};
+    const std::optional<disk::Label> label = folder_.read_label(path);
+    Part part{path, label ? *label : folder_.label_at(path), label.has_value()};
     if (part.is_labelled && !passes(part.label, filter)) continue;
     for (const disk::StoredFile& file : disk::CacheFolder::entries_in(path)) {
       part.amount.add(file.size);

@@ -32,6 +32,8 @@ class StoredCache {
     disk::Amount amount;
     std::optional<disk::FileTime> last_use;
   };
+
+  // Throws if a label cannot be read, since that part may be another tenant's.
   std::vector<Part> list(const Filter& filter) const;
 
   // Reads every entry, and discards those that are damaged. Returns how many were, and 1 more for a missing label.

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +18,7 @@ from support.disk_cache import (
     entries_in,
     from_disk,
     is_warm,
+    size_of,
 )
 from support.serving import CHAT, PATIENCE, eventually, say, words
 
@@ -281,3 +283,80 @@ def test_saving_a_slot_says_if_its_state_was_not_stored(serve_kept, fault, tmp_p
     assert server.ask("/slots/0?action=save", {"filename": "a"})["state_is_stored"]
     assert [line["kind"] for line in audit_events(tmp_path / "audit", "write")].count("slot") == 2
     assert audit_events(tmp_path / "audit")[-1]["action"] == "save"
+
+
+@pytest.mark.parametrize("name", ["small", "few-inodes", "quota"])
+def test_a_small_disk_keeps_room_and_the_newest_texts(name, serve_kept, fault, cache_dir):
+    """The disk has 600 KiB or 60 files, which is about eight texts."""
+    fault(name)
+    server = serve_kept(env=fault.env)
+    for seed in range(20):
+        ask(server, seed)
+        await_disk(server)
+        assert name != "small" or size_of(cache_dir) <= 0.95 * (600 << 10)
+        assert name != "few-inodes" or len(entries_in(cache_dir)) <= 0.95 * 60
+    assert server.metric("disk_dropped_writes_total") == 0 and "does not fill up" in server.log
+    server.stop()
+    server = serve_kept()
+    assert [is_warm(ask(server, seed)) for seed in (0, 16, 17, 18, 19)] == [False, True, True, True, True]
+
+
+def test_the_cache_gives_way_when_others_fill_its_disk(serve_kept, fault, cache_dir):
+    fault("small")
+    server = serve_kept(env=fault.env)
+    for seed in range(6):
+        ask(server, seed)
+    await_disk(server)
+    other = cache_dir / "another program's"
+    other.write_bytes(bytes((600 << 10) - size_of(cache_dir)))
+    ask(server, "late")
+    server.stop()
+    assert size_of(cache_dir) + other.stat().st_size <= 0.95 * (600 << 10)
+    assert is_warm(ask(serve_kept(), "late"))
+
+
+def test_entries_from_before_the_clock_was_set_back_are_replaced(serve_kept, cache_dir):
+    server = serve_kept()
+    ask(server, 1), ask(server, 2)
+    server.stop()
+    for path in entries_in(cache_dir):
+        os.utime(path, (time.time() + 86400,) * 2)
+    server = serve_kept("--cache-disk", f"{size_of(cache_dir) >> 10}K")
+    ask(server, 3)
+    server.stop()
+    assert is_warm(ask(serve_kept(), 3))
+
+
+@pytest.mark.parametrize("error", ["EIO", "EMFILE", "ENOMEM", "EACCES"])
+def test_what_cannot_be_read_is_not_taken_for_damaged(error, serve_kept, samovar, fault, cache_dir, cold):
+    before = set(contents_of(cache_dir))
+    fault(error)
+    server = serve_kept(env=fault.env)
+    assert ask(server, 1)["choices"] == cold["choices"]
+    server.stop()
+    assert "discarded" not in server.log and "Cannot open" in server.log
+    for action in (["verify"], ["clear", "--tenant", "another"], ["clear", "--model", "another"]):
+        result = samovar("cache", *action, "--cache-dir", cache_dir, env=fault.env, check=False)
+        assert result.returncode == 1 and "Cannot open" in result.stderr
+    assert before <= set(contents_of(cache_dir)) and is_warm(ask(serve_kept(), 1))
+
+
+def test_a_request_touches_no_more_files_among_many_conversations(serve_kept, fault, cache_dir):
+    def calls_of_a_request_among(first, count):
+        for start in range(first, count, 100):
+            prompts = [words(30, seed) for seed in range(start, start + 100)]
+            server.ask("/v1/completions", {"prompt": prompts, "max_tokens": 0})
+            await_disk(server)
+        fault("counted")
+        counts = []
+        for seed in range(5):  # a median, since a folder is still listed now and then
+            calls.write_text("")
+            server.ask("/v1/completions", {"prompt": words(30, f"{count} {seed}"), "max_tokens": 0})
+            await_disk(server)
+            counts.append(calls.stat().st_size)
+        fault(None)
+        return statistics.median(counts)
+
+    server, calls = serve_kept(env=fault.env), cache_dir.with_suffix(".calls")
+    among_few = calls_of_a_request_among(0, 200)
+    assert 0 < calls_of_a_request_among(200, 1000) < 1.25 * among_few

@@ -31,8 +31,9 @@ std::vector<fs::path> entry_folders_in(const fs::path& shelf) {
 void remove_litter_in(const fs::path& folder) {
   for (const fs::path& path : paths_in(folder)) {
     std::error_code error;
-    if (is_temporary(path) && fs::last_write_time(path, error) < FileTime::clock::now() - kLongestWrite)
-      fs::remove_all(path, error);
+    if (!is_temporary(path)) continue;
+    const FileTime written = fs::last_write_time(path, error);
+    if (!error && written < FileTime::clock::now() - kLongestWrite) fs::remove_all(path, error);
   }
 }
 
@@ -73,42 +74,46 @@ std::vector<fs::path> CacheFolder::shelf_paths() const {
 }
 
 std::optional<Label> CacheFolder::read_label(const fs::path& shelf) const {
+  const std::string box = read_file_start(shelf / kLabelFile, 64 * kKiB).value_or("");
+  const std::optional<std::string> text = secret_.derived("labels").opened(box, shelf.filename().native());
+  return text ? std::optional(Label::from_text(*text)) : std::nullopt;
+}
+
+std::optional<Label> CacheFolder::sound_label(const fs::path& shelf) const {
   try {
-    const std::string box = read_file_start(shelf / kLabelFile, 64 * kKiB).value_or("");
-    const std::optional<std::string> text = secret_.derived("labels").opened(box, shelf.filename().native());
-    return text ? std::optional(Label::from_text(*text)) : std::nullopt;
+    return read_label(shelf);
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
 Label CacheFolder::label_at(const fs::path& path) const {
-  return read_label(path).value_or(Label{.model = "unknown", .tenant = {.name = "unknown"}});
+  return sound_label(path).value_or(Label{.model = "unknown", .tenant = {.name = "unknown"}});
 }
 
-Shelf CacheFolder::shelf_at(const fs::path& path) const { return {path, secret_, label_at(path), {}, ledger_}; }
+Shelf CacheFolder::shelf_at(const fs::path& path) const { return {path, secret_, label_at(path), {}, ledger_, index_}; }
 
 std::shared_ptr<const Shelf> CacheFolder::open(const Label& label, Lifetime lifetime) const {
   const fs::path path = path_for(label);
   make_private_folders(path);
-  return std::make_shared<const Shelf>(path, secret_, label, lifetime, ledger_);
+  return std::make_shared<const Shelf>(path, secret_, label, lifetime, ledger_, index_);
 }
 
 bool CacheFolder::has_label(const Shelf& shelf) const {
-  const std::optional<Label> stored = read_label(path_for(shelf.label()));
+  const std::optional<Label> stored = sound_label(path_for(shelf.label()));
   return stored && stored->text() == shelf.label().text();
 }
 
 void CacheFolder::write_label(const Shelf& shelf) const {
   if (shelf.is_cleared()) return;
   const fs::path path = path_for(shelf.label());
-  if (std::error_code ignored; fs::exists(path / kLabelFile, ignored) && !read_label(path))
-    shelf.discard(path / kLabelFile, "it is not the label that was written");
   try {
+    if (std::error_code ignored; fs::exists(path / kLabelFile, ignored) && !read_label(path))
+      shelf.discard(path / kLabelFile, "it is not the label that was written");
     write_private_file(path / kLabelFile,
                        secret_.derived("labels").sealed(shelf.label().text(), path.filename().native()));
   } catch (const Error& error) {
-    ledger_.warn("label", fmt::format("The disk cache cannot be added to. {}", error.what()));
+    ledger_.warn("label", fmt::format("A label of the disk cache is not written. {}", error.what()));
   }
 }
 

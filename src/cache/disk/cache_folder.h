@@ -39,6 +39,9 @@ class CacheFolder {
   // For a shelf of any conditions. Without a sound label, it has one that says "unknown".
   Shelf shelf_at(const std::filesystem::path& path) const;
   Label label_at(const std::filesystem::path& path) const;
+  std::optional<Label> sound_label(const std::filesystem::path& shelf) const;
+
+  // Nothing if it is missing or damaged. Throws if it cannot be read, which says nothing about its bytes.
   std::optional<Label> read_label(const std::filesystem::path& shelf) const;
 
   // Ends early once `stops` says so.
@@ -55,6 +58,7 @@ class CacheFolder {
   std::filesystem::path own_folder_;
   Secret secret_;
   Ledger& ledger_;
+  mutable SiblingIndex index_;  // outlasts the shelves, which last only as long as their requests
 };
 
 }  // namespace samovar::disk

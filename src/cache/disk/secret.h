@@ -34,7 +34,8 @@ class Secret {
   // Keys for different purposes say nothing about each other.
   Secret derived(std::string_view purpose) const { return Secret(digest(purpose)); }
 
-  // 32 hexadecimal digits that only this key can connect with `thing`.
+  // A hash that only this key can connect with the bytes, and its first half in 32 hexadecimal digits.
+  Digest digest(std::string_view bytes) const;
   std::string name_for(std::string_view thing) const;
 
   // In place. A box opens only in the context in which it was sealed.
@@ -49,7 +50,6 @@ class Secret {
 
  private:
   explicit Secret(const Digest& key) : key_(key) {}
-  Digest digest(std::string_view bytes) const;
 
   Digest key_;
 };

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <bitset>
 #include <cstring>
 
 #include "base/error.h"
@@ -20,16 +21,32 @@ constexpr std::string_view kWrongSize = "its size is wrong";
 std::string token_context(const fs::path& file) { return "tokens " + file.filename().string(); }
 std::string content_context(const fs::path& file) { return "content " + file.filename().string(); }
 
+// The key's siblings among the names in a folder, those that may agree longest first. Nothing if the folder is crowded.
+std::optional<std::vector<Sibling>> few_siblings_in(const fs::path& folder, const SiblingNames& names,
+                                                    const EntryKey& key) {
+  const std::optional<std::vector<std::string>> listed = names_in(folder, SiblingIndex::kFewNames);
+  if (!listed) return std::nullopt;
+  std::vector<Sibling> siblings;
+  for (const std::string& name : *listed) {
+    if (const std::optional<Sibling> sibling = names.sibling_named(name, key.group)) siblings.push_back(*sibling);
+  }
+  const Sibling wanted = names.sibling_for(key);
+  std::ranges::sort(siblings, std::greater(), [&](const Sibling& sibling) { return sibling.most_in_common(wanted); });
+  return siblings;
+}
+
 }  // namespace
 
-Shelf::Shelf(const fs::path& folder, const Secret& secret, Label label, Lifetime lifetime, Ledger& ledger)
+Shelf::Shelf(const fs::path& folder, const Secret& secret, Label label, Lifetime lifetime, Ledger& ledger,
+             SiblingIndex& index)
     : folder_(folder),
       pin_(folder, O_RDONLY | O_DIRECTORY),
       naming_(secret.derived("names " + folder.filename().string())),
       sealing_(secret.derived("entries " + folder.filename().string())),
       label_(std::move(label)),
       lifetime_(lifetime),
-      ledger_(ledger) {}
+      ledger_(ledger),
+      index_(index) {}
 
 fs::path Shelf::path_of(const EntryKey& key) const {
   const SiblingNames names(naming_, key.before);
@@ -60,16 +77,6 @@ bool Shelf::touch(const fs::path& file, FileTime time) const {
   return true;
 }
 
-std::vector<Shelf::Sibling> Shelf::list_siblings(const EntryKey& key) const {
-  const SiblingNames names(naming_, key.before);
-  std::vector<Sibling> siblings;
-  for (fs::path& file : paths_in(folder_ / names.folder())) {
-    if (const auto guess = names.compare(file.filename().native(), key)) siblings.push_back({std::move(file), *guess});
-  }
-  std::ranges::sort(siblings, std::greater(), [](const Sibling& sibling) { return sibling.guess.most_in_common; });
-  return siblings;
-}
-
 // A file that cannot be read now is not known to be damaged, and stays.
 std::optional<std::string> Shelf::read_start(const fs::path& file, size_t most) const {
   try {
@@ -96,32 +103,57 @@ std::optional<EntryKey> Shelf::read_key(const fs::path& file, const EntryKey& si
 }
 
 std::optional<EntryKey> Shelf::closest_to(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
   std::optional<EntryKey> closest;
-  size_t longest = 0;
-  for (const Sibling& sibling : list_siblings(key)) {
-    if (sibling.guess.most_in_common <= longest) break;
-    std::optional<EntryKey> stored = read_key(sibling.file, key);
+  std::optional<std::vector<Sibling>> candidates = few_siblings_in(folder, names, key);
+  if (!candidates) {
+    candidates = index_.closest_to(folder, names, key);
+    // The index may not know it yet, but a text that goes on from a stored one must not miss that.
+    if (std::vector<EntryKey> prefixes = prefixes_of(key); !prefixes.empty()) closest = std::move(prefixes.front());
+  }
+  const Sibling wanted = names.sibling_for(key);
+  size_t longest = closest ? closest->tokens.size() : 0;
+  for (const Sibling& sibling : *candidates) {
+    if (sibling.most_in_common(wanted) <= longest) break;
+    std::optional<EntryKey> stored = read_key(folder / names.name_of(sibling, key.group), key);
+    if (!stored) index_.remove(folder, key, sibling);
     const size_t common = stored ? common_length(stored->tokens, key.tokens) : 0;
-    if (common > longest) longest = common, closest = std::move(stored);
+    if (common <= longest) continue;
+    longest = common;
+    closest = std::move(stored);
   }
   return closest;
 }
 
+// In a crowded folder it is quicker to try every length than to list the names.
 std::vector<EntryKey> Shelf::prefixes_of(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
+  std::bitset<kPageTokens + 1> lengths;
+  if (const std::optional<std::vector<Sibling>> siblings = few_siblings_in(folder, names, key)) {
+    const Sibling wanted = names.sibling_for(key);
+    for (const Sibling& sibling : *siblings) {
+      if (sibling.most_in_common(wanted) == sibling.token_count) lengths.set(sibling.token_count);
+    }
+  } else {
+    lengths.set();
+  }
   std::vector<EntryKey> prefixes;
-  for (const Sibling& sibling : list_siblings(key)) {
-    if (sibling.guess.most_in_common < sibling.guess.token_count) continue;
-    EntryKey prefix = key;
-    prefix.tokens.resize(sibling.guess.token_count);
-    if (path_of(prefix) == sibling.file && is_fresh(sibling.file)) prefixes.push_back(std::move(prefix));
+  for (EntryKey prefix = key; !prefix.tokens.empty(); prefix.tokens.pop_back()) {
+    if (lengths[prefix.tokens.size()] && is_fresh(folder / names.name_of(prefix))) prefixes.push_back(prefix);
   }
   return prefixes;
 }
 
-std::vector<EntryKey> Shelf::siblings_of(const EntryKey& key) const {
+std::vector<EntryKey> Shelf::siblings_of(const EntryKey& key, size_t most) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
   std::vector<EntryKey> keys;
-  for (const Sibling& sibling : list_siblings(key)) {
-    if (std::optional<EntryKey> stored = read_key(sibling.file, key)) keys.push_back(std::move(*stored));
+  for (const std::string& name : names_in(folder).value_or(std::vector<std::string>())) {
+    if (keys.size() == most) break;
+    if (!names.sibling_named(name, key.group)) continue;
+    if (std::optional<EntryKey> stored = read_key(folder / name, key)) keys.push_back(std::move(*stored));
   }
   return keys;
 }
@@ -157,20 +189,23 @@ std::optional<std::string> Shelf::read_note(std::string_view key) const {
   return std::nullopt;
 }
 
-void Shelf::write(const EntryKey& key, Parcel parcel, FileTime time_of_use) const {
-  write_file(path_of(key), key.tokens, std::move(parcel), time_of_use);
+void Shelf::write(const EntryKey& key, Parcel& parcel, FileTime time_of_use) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
+  write_file(folder / names.name_of(key), key.tokens, parcel, time_of_use);
+  index_.add(folder, key, names.sibling_for(key));
 }
 
 void Shelf::write(const Note& note, FileTime time_of_use) const {
   Parcel parcel(note.text.size());
   std::ranges::copy(std::as_bytes(std::span(note.text)), parcel.content().begin());
-  write_file(path_of_note(note.key), {}, std::move(parcel), time_of_use);
+  write_file(path_of_note(note.key), {}, parcel, time_of_use);
 }
 
-void Shelf::write_file(const fs::path& file, std::vector<TokenId> tokens, Parcel parcel, FileTime time_of_use) const {
+void Shelf::write_file(const fs::path& file, std::vector<TokenId> tokens, Parcel& parcel, FileTime time_of_use) const {
   tokens.resize(kPageTokens, kNoToken);
   std::ranges::copy(sealing_.sealed(bytes_of(tokens), token_context(file)), parcel.token_box().begin());
-  sealing_.seal(parcel.content_box(), content_context(file));
+  if (!std::exchange(parcel.is_sealed_, true)) sealing_.seal(parcel.content_box(), content_context(file));
   make_private_folder(file.parent_path());
   // Clearing moves the folder away. If that comes after this check, the temporary file goes with it.
   const auto finish = [&](const fs::path& temporary) {
@@ -182,8 +217,11 @@ void Shelf::write_file(const fs::path& file, std::vector<TokenId> tokens, Parcel
 }
 
 void Shelf::erase(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
   std::error_code ignored;
-  fs::remove(path_of(key), ignored);
+  fs::remove(folder / names.name_of(key), ignored);
+  index_.remove(folder, key, names.sibling_for(key));
 }
 
 std::string Shelf::problem_of(const fs::path& file) const {

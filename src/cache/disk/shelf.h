@@ -11,8 +11,8 @@
 
 #include "base/private_files.h"
 #include "base/sizes.h"
-#include "cache/disk/entry_names.h"
 #include "cache/disk/ledger.h"
+#include "cache/disk/sibling_index.h"
 
 namespace samovar::disk {
 
@@ -46,12 +46,14 @@ class Parcel {
   std::span<char> content_box() { return std::span(file_).subspan(kTokenBoxBytes); }
 
   std::string file_;
+  bool is_sealed_ = false;
 };
 
 class Shelf {
  public:
   // Throws unless the folder exists. Entries that were not used within the lifetime count as absent.
-  Shelf(const std::filesystem::path& folder, const Secret& secret, Label label, Lifetime lifetime, Ledger& ledger);
+  Shelf(const std::filesystem::path& folder, const Secret& secret, Label label, Lifetime lifetime, Ledger& ledger,
+        SiblingIndex& index);
 
   const Label& label() const { return label_; }
 
@@ -64,16 +66,16 @@ class Shelf {
   bool note_use(const EntryKey& key, FileTime time) const;
 
   // Of the key's siblings: the one that agrees with it longest, those that it begins with (longest first, and itself
-  // too), and all.
+  // too), and any `most` of them.
   std::optional<EntryKey> closest_to(const EntryKey& key) const;
   std::vector<EntryKey> prefixes_of(const EntryKey& key) const;
-  std::vector<EntryKey> siblings_of(const EntryKey& key) const;
+  std::vector<EntryKey> siblings_of(const EntryKey& key, size_t most) const;
 
-  // Nothing if the entry is gone. A damaged one is discarded.
+  // Nothing if the entry is gone or cannot be read. It is discarded only if its bytes show damage.
   std::optional<Parcel> read(const EntryKey& key, size_t content_size) const;
 
-  // Throws if it fails.
-  void write(const EntryKey& key, Parcel parcel, FileTime time_of_use) const;
+  // Encrypts the parcel in place. Throws if it fails, and may then be tried again with the same key and parcel.
+  void write(const EntryKey& key, Parcel& parcel, FileTime time_of_use) const;
   void erase(const EntryKey& key) const;
 
   // As read(), note_use() and write(), for a note. It counts as used only if it has the same text.
@@ -86,18 +88,12 @@ class Shelf {
   void discard(const std::filesystem::path& file, std::string_view problem) const;
 
  private:
-  struct Sibling {
-    std::filesystem::path file;
-    SiblingNames::Guess guess;
-  };
-
   std::filesystem::path path_of(const EntryKey& key) const;
   std::filesystem::path path_of_note(std::string_view key) const;
   bool touch(const std::filesystem::path& file, FileTime time) const;
-  void write_file(const std::filesystem::path& file, std::vector<TokenId> tokens, Parcel parcel,
+  void write_file(const std::filesystem::path& file, std::vector<TokenId> tokens, Parcel& parcel,
                   FileTime time_of_use) const;
   bool is_fresh(const std::filesystem::path& file) const;
-  std::vector<Sibling> list_siblings(const EntryKey& key) const;
   std::optional<EntryKey> read_key(const std::filesystem::path& file, const EntryKey& sibling) const;
   std::optional<std::string> read_start(const std::filesystem::path& file, size_t most) const;
   std::string_view unseal(Parcel& parcel, const std::filesystem::path& file) const;
@@ -109,6 +105,7 @@ class Shelf {
   Label label_;
   Lifetime lifetime_;
   Ledger& ledger_;
+  SiblingIndex& index_;
 };
 
 }  // namespace samovar::disk

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
-#include "base/error.h"
+#include "base/file_error.h"
 #include "base/log.h"
 #include "base/platform.h"
 
@@ -12,6 +13,27 @@ namespace {
 
 constexpr size_t kMostReaders = 4;
 constexpr size_t kMostQueuedUses = 256;
+constexpr const char* kNoMemory = "There is no memory for them.";
+constexpr const char* kUnaudited = "The audit log cannot be written.";
+
+// The cache only saves work, so a lack of memory is a miss or a dropped write, and fails no request.
+template <class Task>
+auto unless_out_of_memory(Ledger& ledger, Task task) {
+  try {
+    return task();
+  } catch (const std::bad_alloc&) {
+    ledger.warn("memory", "The disk cache is passed over for lack of memory.");
+    return decltype(task())();
+  }
+}
+
+void drop_if_out_of_memory(Ledger& ledger, const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const std::bad_alloc&) {
+    ledger.dropped(1, kNoMemory);
+  }
+}
 
 // A page that says the same and more makes a shorter one needless.
 bool note_use_of_cover(const Shelf& shelf, const EntryKey& key, FileTime time) {
@@ -42,7 +64,7 @@ Store::Store(const StoreOptions& options, const Secret& secret, AuditLog& audit)
 void Store::explain_misses(const Label& label, bool is_new) const {
   std::string fewest;
   for (const std::filesystem::path& path : folder_.shelf_paths()) {
-    const std::optional<Label> other = folder_.read_label(path);
+    const std::optional<Label> other = folder_.sound_label(path);
     if (!other || (!is_new && (other->weights() != label.weights() || other->tenant.identity != label.tenant.identity)))
       continue;
     const std::string differences = describe_differences(*other, label);
@@ -94,20 +116,23 @@ std::shared_ptr<const Shelf> Store::existing_shelf(const Label& label) {
 std::future<Finding> Store::find(SharedPass pass, KeyedText text, const CacheShape& shape, Known in_memory) {
   return finders_.run([this, pass = std::move(pass), text = std::move(text), shape, in_memory] {
     const uint64_t discarded = ledger_.counts().discarded;
-    Finding finding = ledger_.is_open() ? find_text(pass->shelf(), text, shape, in_memory) : Finding{};
+    Finding finding = unless_out_of_memory(
+        ledger_, [&] { return ledger_.is_open() ? find_text(pass->shelf(), text, shape, in_memory) : Finding{}; });
     finding.met_damage = ledger_.counts().discarded > discarded;
     return finding;
   });
 }
 
 std::future<std::optional<Parcel>> Store::read(SharedPass pass, EntryKey key, size_t content_size) {
-  return readers_.run([pass = std::move(pass), key = std::move(key), content_size] {
-    std::optional<Parcel> parcel = pass->shelf().read(key, content_size);
-    if (parcel) {
-      pass->bytes_read_ += parcel->size();
-      pass->shelf().note_use(key, time_for(key, FileTime::clock::now()));
-    }
-    return parcel;
+  return readers_.run([this, pass = std::move(pass), key = std::move(key), content_size] {
+    return unless_out_of_memory(ledger_, [&] {
+      std::optional<Parcel> parcel = pass->shelf().read(key, content_size);
+      if (parcel) {
+        pass->bytes_read_ += parcel->size();
+        pass->shelf().note_use(key, time_for(key, FileTime::clock::now()));
+      }
+      return parcel;
+    });
   });
 }
 
@@ -117,34 +142,43 @@ bool Store::has_room(size_t content_size) const {
          queued_bytes_ + Parcel::size_for(content_size) <= options_.queue_bytes;
 }
 
+void Store::write_within_limits(const Shelf& shelf, const NewFile& file, const std::function<void()>& write) {
+  if (!ledger_.is_open()) throw Error(kUnaudited);
+  sweeper_.make_room(file.size, file.time);
+  if (!ledger_.will_write(shelf.label(), file.kind, file.tokens, file.size)) throw Error(kUnaudited);
+  try {
+    write();
+  } catch (const FileError& error) {
+    if (error.cause() != EDQUOT) throw;
+    sweeper_.note_exceeded_quota();
+    sweeper_.make_room(file.size, file.time);
+    write();
+  }
+}
+
 // Returns whether it has been written.
 bool Store::add_file(Pass& pass, const NewFile& file, const std::function<void()>& write) {
   const Shelf& shelf = pass.shelf();
   try {
-    constexpr const char* kUnaudited = "The audit log cannot be written.";
-    if (!ledger_.is_open()) fail(kUnaudited);
-    if (!sweeper_.make_room(file.size, file.time))
-      fail("A text does not fit in {}. Raise --cache-disk.", format_bytes(sweeper_.limit()));
-    if (!ledger_.will_write(shelf.label(), file.kind, file.tokens, file.size)) fail(kUnaudited);
-    write();
+    write_within_limits(shelf, file, write);
   } catch (const Error& error) {
     if (!shelf.is_cleared()) ledger_.dropped(1, error.what());
     return false;
   }
-  sweeper_.count(file.size);
+  sweeper_.count(file.size, file.time);
   ledger_.written(file.size);
   pass.bytes_written_ += file.size;
   return true;
 }
 
-void Store::put_on_shelf(const Write& write, Parcel parcel) {
+void Store::put_on_shelf(const Write& write, Parcel& parcel) {
   const Shelf& shelf = write.pass->shelf();
   const FileTime time = time_for(write.key, write.time_of_use);
   if (shelf.is_cleared()) return;
   if (ledger_.is_open() && !write.replaces && note_use_of_cover(shelf, write.key, time)) return;
   const PerGroup<const char*> kinds{"page", "window page", "states"};
   const NewFile file{kinds[write.key.group], write.key.tokens.size(), parcel.size(), time};
-  if (!add_file(*write.pass, file, [&] { shelf.write(write.key, std::move(parcel), time); })) return;
+  if (!add_file(*write.pass, file, [&] { shelf.write(write.key, parcel, time); })) return;
   if (write.key.group != Group::full) return;
   for (const EntryKey& shorter : shelf.prefixes_of(write.key)) {
     if (shorter != write.key) shelf.erase(shorter);
@@ -160,16 +194,18 @@ void Store::write(Write write, size_t content_size, const std::function<void(std
   std::unique_lock lock(mutex_);
   if (queued_.contains(name)) return;
   lock.unlock();
-  Parcel parcel(content_size);
-  fill(parcel.content());  // may throw
+  std::optional<Parcel> parcel =
+      unless_out_of_memory(ledger_, [&] { return std::make_optional<Parcel>(content_size); });
+  if (!parcel) return ledger_.dropped(1, kNoMemory);
+  fill(parcel->content());  // may throw
   lock.lock();
   const auto added = queued_.insert(name);
   if (!added.second) return;
   queued_bytes_ += size;
   lock.unlock();
 
-  writer_.run([this, write = std::move(write), parcel = std::move(parcel), place = added.first, size]() mutable {
-    put_on_shelf(write, std::move(parcel));
+  writer_.run([this, write = std::move(write), parcel = std::move(*parcel), place = added.first, size]() mutable {
+    drop_if_out_of_memory(ledger_, [&] { put_on_shelf(write, parcel); });
     const std::lock_guard done(mutex_);
     queued_.erase(place);
     queued_bytes_ -= size;
@@ -185,8 +221,10 @@ void Store::write_note(SharedPass pass, Note note) {
   }
   writer_.run([this, pass = std::move(pass), note = std::move(note), file] {
     const Shelf& shelf = pass->shelf();
-    if (!shelf.is_cleared() && !shelf.note_use(note, file.time))
-      add_file(*pass, file, [&] { shelf.write(note, file.time); });
+    drop_if_out_of_memory(ledger_, [&] {
+      if (!shelf.is_cleared() && !shelf.note_use(note, file.time))
+        add_file(*pass, file, [&] { shelf.write(note, file.time); });
+    });
     const std::lock_guard done(mutex_);
     queued_bytes_ -= file.size;
   });
@@ -208,7 +246,8 @@ std::future<std::vector<EntryKey>> Store::note_use(SharedPass pass, KeyedText te
   return writer_.run([this, pass = std::move(pass), text = std::move(text), shape, carry_length, time_of_use] {
     --queued_uses_;
     if (pass->shelf().is_cleared()) return std::vector<EntryKey>();
-    return note_use_of(pass->shelf(), text, shape, carry_length, time_of_use);
+    return unless_out_of_memory(ledger_,
+                                [&] { return note_use_of(pass->shelf(), text, shape, carry_length, time_of_use); });
   });
 }
 

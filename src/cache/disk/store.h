@@ -133,8 +133,9 @@ class Store {
     size_t size;
     FileTime time;
   };
+  void write_within_limits(const Shelf& shelf, const NewFile& file, const std::function<void()>& write);
   bool add_file(Pass& pass, const NewFile& file, const std::function<void()>& write);
-  void put_on_shelf(const Write& write, Parcel parcel);
+  void put_on_shelf(const Write& write, Parcel& parcel);
 
   StoreOptions options_;
   Ledger ledger_;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/log.h"
+
 namespace samovar::disk {
 
 Workers::Workers(size_t count, std::function<void()> when_idle) : when_idle_(std::move(when_idle)) {
@@ -37,7 +39,11 @@ void Workers::work() {
     if (!tasks_.empty()) task = std::move(tasks_.front()), tasks_.pop_front();
     const auto start = starts_.insert(starts_.end(), std::chrono::steady_clock::now());
     lock.unlock();
-    if (task) std::exchange(task, nullptr)();
+    try {
+      if (task) std::exchange(task, nullptr)();
+    } catch (const std::bad_alloc&) {  // from the idle task, which has no future to take it, and soon runs again
+      log_debug("The disk cache had no memory for its upkeep.");
+    }
     lock.lock();
     starts_.erase(start);
   }

@@ -1,0 +1,20 @@
+// A call on a file that the system has refused, for callers that treat some causes differently.
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+
+namespace samovar {
+
+class FileError : public Error {
+ public:
+  FileError(int cause, const std::string& message) : Error(message), cause_(cause) {}
+
+  int cause() const { return cause_; }  // a value of errno
+
+ private:
+  int cause_;
+};
+
+}  // namespace samovar
