@@ -47,6 +47,7 @@ class FlagRereader {
 
 OfferedModel offer_with(const SharedFlags& flags, ModelOptions options) {
   options.memory.caps_context = true;
+  options.memory.buffers += NoteCache::kMostBytes;
   return {.tags = flags->models.tags,
           .options = std::move(options),
           .template_of = [flags](const Model& model) { return flags->template_of(model); },

@@ -3,41 +3,18 @@
 #include <algorithm>
 
 namespace samovar {
-namespace {
-
-size_t memory_of(const disk::Note& note) {
-  constexpr size_t kNodeBytes = 200;  // in the list and the map
-  return kNodeBytes + 2 * note.key.size() + note.text.size();
-}
-
-}  // namespace
-
-void NoteCache::TenantNotes::erase(const std::string& key) {
-  const auto entry = by_key.extract(key);
-  if (entry.empty()) return;
-  bytes -= memory_of(*entry.mapped());
-  by_use.erase(entry.mapped());
-}
 
 void NoteCache::put(const Request& request, const disk::Note& note) {
   if (note.text.size() > disk::kLargestNote) return;
   if (request.disk_pass) request.disk_pass->store().write_note(request.disk_pass, note);
   const std::lock_guard lock(mutex_);
-  TenantNotes& notes = tenants_[request.owner.tenant];
-  notes.erase(note.key);
-  notes.by_key[note.key] = notes.by_use.insert(notes.by_use.end(), note);
-  notes.bytes += memory_of(note);
-  while (notes.bytes > kBytesOfTenant) notes.erase(notes.by_use.front().key);
+  in_memory_.put(request.owner.tenant, note.key, note.text);
 }
 
 std::optional<disk::Note> NoteCache::find_in_memory(TenantId tenant, std::span<const std::string> keys) {
   const std::lock_guard lock(mutex_);
-  TenantNotes& notes = tenants_[tenant];
   for (const std::string& key : keys) {
-    const auto found = notes.by_key.find(key);
-    if (found == notes.by_key.end()) continue;
-    notes.by_use.splice(notes.by_use.end(), notes.by_use, found->second);
-    return *found->second;
+    if (std::optional<std::string> text = in_memory_.find(tenant, key)) return disk::Note{key, std::move(*text)};
   }
   return std::nullopt;
 }

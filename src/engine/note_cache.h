@@ -2,8 +2,6 @@
 // used go first, and in the disk cache if the request has one. Any thread may use it.
 #pragma once
 
-#include <list>
-#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -11,12 +9,13 @@
 
 #include "cache/disk/store.h"
 #include "engine/request.h"
+#include "engine/tenant_lru.h"
 
 namespace samovar {
 
 class NoteCache {
  public:
-  static constexpr size_t kBytesOfTenant = 16 * kMiB;
+  static constexpr size_t kMostBytes = 16 * kMiB;  // in memory, of all tenants
 
   // The request gives the tenant and the pass. A text beyond disk::kLargestNote is not kept.
   void put(const Request& request, const disk::Note& note);
@@ -25,18 +24,10 @@ class NoteCache {
   std::optional<disk::Note> find(const Request& request, std::span<const std::string> keys);
 
  private:
-  struct TenantNotes {
-    std::list<disk::Note> by_use;  // the oldest first
-    std::map<std::string, std::list<disk::Note>::iterator> by_key;
-    size_t bytes = 0;
-
-    void erase(const std::string& key);
-  };
-
   std::optional<disk::Note> find_in_memory(TenantId tenant, std::span<const std::string> keys);
 
   std::mutex mutex_;
-  std::map<TenantId, TenantNotes> tenants_;
+  TenantLru in_memory_{kMostBytes};
 };
 
 }  // namespace samovar

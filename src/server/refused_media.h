@@ -3,12 +3,10 @@
 // remembers what it has refused, and takes a placeholder for it once it comes with more text.
 #pragma once
 
-#include <deque>
-#include <map>
 #include <mutex>
-#include <string>
 
-#include "base/ids.h"
+#include "base/sizes.h"
+#include "engine/tenant_lru.h"
 #include "server/api/content.h"
 
 namespace samovar::server {
@@ -20,11 +18,8 @@ class RefusedMedia {
   void check(TenantId tenant, const NewMedia& media);
 
  private:
-  using Key = std::pair<TenantId, std::string>;  // with a digest of the parts
-
   std::mutex mutex_;
-  std::map<Key, size_t> text_sizes_;
-  std::deque<Key> oldest_first_;
+  TenantLru text_sizes_{2 * kMiB};  // in decimal, by a digest of the parts
 };
 
 }  // namespace samovar::server
