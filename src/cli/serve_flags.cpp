@@ -79,6 +79,8 @@ void declare_network(Command& command, ServeFlags& flags) {
   command.flag("--no-webui,--no-ui", "Do not", server.serves_page, false);
   command.flag("--slots", "Serve /slots and /cache (default)", server.serves_slots);
   command.flag("--no-slots", "Do not", server.serves_slots, false);
+  command.flag("--share-cache-text", "Let /cache show a tenant's text to all its callers, unless it has a cache_salt",
+               server.shares_cache_text);
   command.flag("--metrics", "Serve /metrics (default)", server.serves_metrics);
   command.flag("--no-metrics", "Do not", server.serves_metrics, false);
   command.option("--ssl-key-file", "FILE", "A private key in PEM, for TLS", into_text(flags.tls.key));

@@ -23,7 +23,7 @@ struct CacheOutline {
     State state = State::idle;
     bool is_on_disk = false;
     size_t snapshots = 0;
-    std::vector<TokenId> excerpt;  // from where it differs from its siblings
+    std::vector<TokenId> excerpt;  // from where it differs from its siblings, as far as the viewer may see it
   };
 
   std::vector<Branch> branches;
@@ -33,7 +33,18 @@ struct CacheOutline {
   size_t idle_pages = 0;
 };
 
+// The text that a viewer may see. The server cannot tell who sent what is cached, since people share keys or have none.
+// So a viewer shows what it knows by bringing it, and gets nothing beyond that.
+struct VisibleTexts {
+  struct Text {
+    uint64_t salt = 0;
+    std::vector<TokenId> tokens;
+  };
+  std::vector<Text> brought;
+  bool all_without_salt = false;
+};
+
 // It reads the shelf, if there is one, and so is not for the engine's thread.
-CacheOutline outline_cache(const PageViews& memory, const disk::Shelf* shelf);
+CacheOutline outline_cache(const PageViews& memory, const disk::Shelf* shelf, const VisibleTexts& visible);
 
 }  // namespace samovar

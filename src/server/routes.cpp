@@ -7,7 +7,7 @@
 namespace samovar::server {
 namespace {
 
-auto route_tables() { return std::array{inference_routes(), model_routes(), status_routes()}; }
+auto route_tables() { return std::array{inference_routes(), model_routes(), status_routes(), cache_routes()}; }
 
 // `pattern` may end in a placeholder in capitals, which stands for the rest of the path.
 bool matches_placeholder(std::string_view pattern, std::string_view path) {
@@ -30,6 +30,15 @@ std::vector<const Route*> routes_of(std::string_view path) {
     }
   }
   return exact.empty() ? with_placeholder : exact;
+}
+
+void require_switch(bool is_on, std::string_view flag) {
+  if (!is_on) throw HttpError(501, fmt::format("This route is turned off. Start the server with {}.", flag));
+}
+
+bool is_asked_for(const Call& call, std::string_view name) {
+  const std::string value = call.exchange.query(name).value_or("");
+  return !value.empty() && value != "0" && value != "false";
 }
 
 std::string route_list() {

@@ -46,10 +46,17 @@ struct Route {
 std::span<const Route> inference_routes();
 std::span<const Route> model_routes();
 std::span<const Route> status_routes();
+std::span<const Route> cache_routes();
 
 // One for each method that the path takes.
 std::vector<const Route*> routes_of(std::string_view path);
 std::string route_list();
+
+// Throws a 501 that names the flag, unless the route is on.
+void require_switch(bool is_on, std::string_view flag);
+
+// Whether the query turns that option on.
+bool is_asked_for(const Call& call, std::string_view name);
 
 // Reads the body with `reader`, and gives `use` the result. The model stays loaded until then.
 template <class Reader, class User>

@@ -16,6 +16,7 @@ struct ServerOptions {
   std::string prefix;  // of every path: empty, or a slash and more, with no slash at its end
   bool serves_page = true;
   bool serves_slots = true;
+  bool shares_cache_text = false;  // among the callers of a tenant
   bool serves_metrics = true;
   std::optional<std::filesystem::path> slot_folder;
   bool only_slots_use_disk = false;

@@ -16,6 +16,12 @@ class SlotAction {
     if (model_->model.pooling()) fail("A model that generates no text has no slots.");
   }
 
+  Json perform(std::string_view action) {
+    if (action == "save") return save();
+    return action == "restore" ? restore() : erase();
+  }
+
+ private:
   Json save() {
     if (call_.storage.audit().is_broken())
       throw HttpError(503, "The audit log cannot be written, so nothing goes to disk.");
@@ -56,7 +62,6 @@ class SlotAction {
     return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
   }
 
- private:
   struct Effort {
     size_t reusable = 0;
     size_t computed = 0;
@@ -152,8 +157,8 @@ void act_on_slot(const Call& call) {
   if (action != "save" && action != "restore" && action != "erase")
     fail("The query must have action=save, action=restore or action=erase.");
   call.receipt.action = action.value();
-  SlotAction slot(call, request);
-  call.respond(action == "save" ? slot.save() : action == "restore" ? slot.restore() : slot.erase());
+  const Json answer = SlotAction(call, request).perform(action.value());
+  call.respond(answer);  // with no lease held, however slowly the client reads
 }
 
 }  // namespace samovar::server

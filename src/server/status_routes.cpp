@@ -10,15 +10,6 @@ namespace {
 
 const std::time_t kStartTime = std::time(nullptr);
 
-void require_switch(bool is_on, std::string_view flag) {
-  if (!is_on) throw HttpError(501, fmt::format("This route is turned off. Start the server with {}.", flag));
-}
-
-bool is_asked_for(const Call& call, std::string_view name) {
-  const std::string value = call.exchange.query(name).value_or("");
-  return !value.empty() && value != "0" && value != "false";
-}
-
 // Monitors ask for these all day, so asking neither wakes a model nor keeps it awake. Nor does it undo an unload,
 // unless the request names the model. The clients of a single model count on its properties, and wait while it loads.
 Json properties_of_model(const Call& call, bool is_named) {
@@ -81,13 +72,6 @@ void set_adapters(const Call& call) {
   call.respond({{"success", true}});
 }
 
-void show_cache(const Call& call) {
-  require_switch(call.options.serves_slots, "--slots");
-  const size_t place = call.pool.find(call.exchange.query("model"));
-  const Detail detail = is_asked_for(call, "brief") ? Detail::brief : Detail::whole;
-  call.respond(describe_cache(call.pool.glance(place), call.storage, call.caller, detail));
-}
-
 void show_metrics(const Call& call) {
   require_switch(call.options.serves_metrics, "--metrics");
   std::optional<size_t> place;
@@ -110,7 +94,6 @@ constexpr Route kStatusRoutes[] = {
     {"/health", "GET", show_health},
     {"/slots", "GET", show_slots},
     {"/slots/ID", "POST", act_on_slot, Capability::generation},
-    {"/cache", "GET", show_cache},
     {"/metrics", "GET", show_metrics},
     {"/props", "POST", change_properties},
     {"/lora-adapters", "GET", show_adapters},

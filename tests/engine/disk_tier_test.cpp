@@ -79,6 +79,30 @@ TEST(DiskTier, ReuseAfterARestartIsExactToTheToken) {
   EXPECT_EQ(disk.run({.prompt = first, .max_tokens = 0, .owner = {.salt = 1}}).computed_prompt_tokens, 200);
 }
 
+TEST(DiskTier, ATextIsFoundAmongManySiblingsAlsoIfAnotherProcessWroteIt) {
+  for (const CacheShape& shape : {CacheShape(), kRecurrentShape}) {
+    Disk disk;
+    const size_t count = 3 * disk::SiblingIndex::kFewNames;
+    for (unsigned seed = 0; seed < count; ++seed) disk.computed(text(40, seed), shape);
+    for (unsigned seed = 0; seed < count; seed += 7) {
+      EXPECT_EQ(disk.computed(text(40, seed) + text(9, 1), shape), 9);
+      Tokens edited = text(40, seed + 1);
+      edited[30] = id_at<TokenId>(edited[30] == TokenId{0} ? 1 : 0);
+      if (shape.needs_snapshots()) continue;
+      EXPECT_EQ(disk.computed(edited), 10);
+    }
+
+    disk::Store other({.folder = disk.scratch.path() / "cache"}, disk::Secret::from_file(disk.scratch.path() / "key"),
+                      disk.audit);
+    {
+      FakeEngine fake(with_shape(room(1000, 60), shape));
+      fake.backend->may_wait = true;
+      fake.engine.run({.prompt = text(40, count), .max_tokens = 0, .disk_pass = other.pass_for({})});
+    }
+    EXPECT_EQ(disk.computed(text(40, count) + text(9, 1), shape), 9);
+  }
+}
+
 TEST(DiskTier, WindowsAndStatesGoOnFromTheLastMessageThePromptOrTheReply) {
   for (const CacheShape& shape : {kWindowShape, kRecurrentShape}) {
     Disk disk;
@@ -131,8 +155,8 @@ TEST(CacheOutline, ShowsWhereTextsPartAndWhereTheyLie) {
   for (const int token : {1, 2})
     fake.engine.run({.prompt = prefix + Tokens(3, TokenId{0}) + Tokens(7, TokenId{token}), .max_tokens = 0});
   fake.engine.run({.prompt = prefix, .max_tokens = 0, .owner = {TenantId{1}}});
-  const CacheOutline outline =
-      outline_cache(fake.engine.scheduler().tree().view({}), disk.store.existing_shelf({}).get());
+  const CacheOutline outline = outline_cache(fake.engine.scheduler().tree().view({}),
+                                             disk.store.existing_shelf({}).get(), {.all_without_salt = true});
 
   using State = CacheOutline::State;
   using Row = std::tuple<std::optional<size_t>, size_t, size_t, State, bool, TokenId>;

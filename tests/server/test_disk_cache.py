@@ -236,10 +236,11 @@ def test_what_is_cleared_is_not_written_back(serve_kept, samovar, cache_dir):
 
 def test_the_cache_view_shows_a_tenant_its_own_entries(serve_kept, key_file):
     def view(key):
-        return server.ask("/cache", headers=bearing(key))
+        return server.ask("/cache", {"texts": [{"messages": messages}]}, bearing(key))
 
     server = serve_kept("--api-key-file", key_file)
-    reply = server.chat([say("user", "A secret. " + words(300, 1))], bearing("sk-ann"), **SCORED)
+    messages = [say("user", "A secret. " + words(300, 1))]
+    reply = server.chat(messages, bearing("sk-ann"), **SCORED)
     await_disk(server, bearing("sk-ann"))
     (branch,) = view("sk-bob")["tree"]
     assert (branch["state"], branch["on_disk"]) == ("idle", True) and "A secret" in branch["text"]

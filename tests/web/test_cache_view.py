@@ -21,7 +21,7 @@ def as_key(key):
 
 
 def test_the_view_shows_a_tenant_its_own_tree_and_follows_it(visit, serve):
-    server = serve("--api-key", "ann", "--api-key", "bob", "--no-pre-encode", "--timeout", 600)
+    server = serve("--api-key", "ann", "--api-key", "bob", "--no-pre-encode", "--timeout", 600, "--share-cache-text")
     for ending in ("first", "second"):
         server.chat([say("user", OPENING + ending * 30)], as_key("ann"))
     server.chat([say("user", "Bob's secret" * 20)], as_key("bob"))
@@ -60,6 +60,17 @@ def test_the_view_shows_a_tenant_its_own_tree_and_follows_it(visit, serve):
     page.enter_key("bob")
     expect(bars(page).first).to_contain_text("Bob's secret")
     assert "ooo" not in page.tab.content()
+
+
+def test_the_view_shows_the_text_of_this_browsers_conversations_and_of_no_others(visit, serve, reciter):
+    server = serve()
+    server.chat([say("user", "A secret " * 20)])
+    page = visit(server.url)
+    page.ask("My own words " * 10, reciter.says("greeting"))
+    page.go_to("Cache")
+    expect(bars(page).filter(has_text="My own words")).to_have_count(1)
+    expect(bars(page)).to_have_count(len(server.ask("/cache")["tree"]))
+    assert "secret" not in page.tab.content()
 
 
 def test_what_is_on_disk_shows_after_a_restart_and_a_reply_says_that_it_came_from_there(

@@ -62,7 +62,7 @@ function describe({ start, tokens, state, on_disk: isOnDisk, snapshots }) {
 
 /** @param {Branch} branch */
 function showDetail(branch) {
-  const text = element("code", {}, branch.text.replace(/\n/g, "↵") || "Its text is not shown.");
+  const text = element("code", {}, branch.text.replace(/\n/g, "↵") || "Its text is not shown, since this browser did not send it.");
   fill(detail, [element("b", {}, describe(branch)), text]);
 }
 
@@ -89,7 +89,7 @@ function barsAndLines(length) {
       type: "button",
       class: look,
       tabindex: "-1",
-      "aria-label": `${describe(branch)}: ${branch.text}`,
+      "aria-label": [describe(branch), branch.text].filter(Boolean).join(": "),
     };
     const bar = sized(element("button", attributes, element("span", {}, branch.text)), where);
     bar.addEventListener("click", () => choose(index, { takesFocus: true }));

@@ -6,11 +6,13 @@ import { ServerError, getJson } from "../server/client.js";
 import { modelFor, server } from "../server/models.js";
 import { drawRequests } from "./charts.js";
 import { drawMemory, drawPool } from "./memory.js";
+import { forgetOwnTexts, withOwnTexts } from "./texts.js";
 import { drawTree } from "./tree.js";
 
 /**
  * The answer of GET /cache for a loaded model; see docs/api.md.
  * @typedef {object} Report
+ * @property {string} model
  * @property {number} page_tokens
  * @property {number} page_bytes
  * @property {{ budget: number, weights: number, scratch: number, pool: number }} memory
@@ -29,8 +31,10 @@ let watch = 0; // changes whenever the view opens or closes, which ends the loop
 async function askForReport() {
   if (server.needsKey) return "The cache is shown once the server has a key."; // asking would only fill its log
   try {
-    const report = await getJson("cache", { model: modelFor(chat.conversation.model)?.id ?? "" });
-    return report.loaded ? report : `${report.model} is not loaded. A message to it loads it.`;
+    const model = modelFor(chat.conversation.model)?.id ?? "";
+    const report = await getJson("cache", { model });
+    if (!report.loaded) return `${report.model} is not loaded. A message to it loads it.`;
+    return await withOwnTexts(report, model);
   } catch (error) {
     const isOff = error instanceof ServerError && error.status === 501;
     return isOff
@@ -53,6 +57,7 @@ function draw(report) {
 /** @param {boolean} isOpen */
 export async function watchCache(isOpen) {
   const own = ++watch;
+  forgetOwnTexts();
   while (isOpen && own === watch) {
     const report = document.hidden ? undefined : await askForReport();
     if (report && own === watch) draw(report);

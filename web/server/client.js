@@ -38,6 +38,13 @@ async function ask(path, options) {
   return response;
 }
 
+/** @param {Response} response */
+function jsonIn(response) {
+  return response.json().catch(() => {
+    throw new ServerError("The server's answer is cut short, or is not JSON.", 0);
+  });
+}
+
 /**
  * @param {string} path
  * @param {Record<string, string>} query  empty values are left out
@@ -45,10 +52,16 @@ async function ask(path, options) {
  */
 export async function getJson(path, query = {}) {
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
-  const response = await ask(search ? `${path}?${search}` : path, {});
-  return response.json().catch(() => {
-    throw new ServerError("The server's answer is cut short, or is not JSON.", 0);
-  });
+  return jsonIn(await ask(search ? `${path}?${search}` : path, {}));
+}
+
+/**
+ * @param {string} path
+ * @param {object} request
+ * @returns {Promise<any>}
+ */
+export async function postJson(path, request) {
+  return jsonIn(await ask(path, { method: "POST", body: JSON.stringify(request) }));
 }
 
 /**

@@ -1,4 +1,4 @@
-// The routes that generate nothing. All but the cache's view are llama-server's.
+// The routes that generate nothing. They are llama-server's.
 #pragma once
 
 #include <string>
@@ -19,10 +19,6 @@ Json describe_server(const ServerOptions& options);
 
 // A tenant's own jobs, and as many idle slots as it could still fill.
 Json list_slots(const ServedModel& model, std::span<const JobStatus> jobs);
-
-// What the web page shows of the caller's part of the cache. A brief one has neither tree nor requests.
-enum class Detail { brief, whole };
-Json describe_cache(const ModelPool::Glance& model, const Storage& storage, const Caller& caller, Detail detail);
 
 // In Prometheus's text format. With a place, they leave out the other models.
 std::string write_metrics(ModelPool& pool, const Storage& storage, std::optional<size_t> only_place);

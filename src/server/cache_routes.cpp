@@ -1,0 +1,119 @@
+// /cache: the caller's part of the cache, for the web page. It has the shape of all that the tenant has stored, but
+// only text that the request itself brings.
+#include "server/routes.h"
+
+namespace samovar::server {
+namespace {
+
+constexpr size_t kMostBroughtTexts = 64;
+
+Json describe_branch(const CacheOutline::Branch& branch, const Tokenizer& tokenizer) {
+  constexpr std::array kStates{"shared", "active", "idle", "disk"};
+  std::string text;
+  for (const TokenId token : branch.excerpt) text += tokenizer.piece(token);
+  return {{"parent", branch.parent ? static_cast<int64_t>(*branch.parent) : -1},
+          {"start", branch.start},
+          {"tokens", branch.token_count},
+          {"state", kStates.at(index_of(branch.state))},
+          {"on_disk", branch.is_on_disk},
+          {"snapshots", branch.snapshots},
+          {"text", std::move(text)}};
+}
+
+Json describe_request(const PastRequest& request) {
+  const Usage& usage = request.usage;
+  return {{"time", std::chrono::duration<double>(request.end.time_since_epoch()).count()},
+          {"prompt_tokens", usage.prompt_tokens},
+          {"cached_tokens", usage.cached_tokens},
+          {"disk_tokens", usage.restored_tokens},
+          {"generated_tokens", usage.generated_tokens},
+          {"prompt_seconds", usage.prompt_seconds},
+          {"generation_seconds", usage.generation_seconds}};
+}
+
+// The prompts that a chat or completion request would have.
+void add_prompts(const Call& call, LoadedModel& model, const Fields& request, std::vector<VisibleTexts::Text>& texts) {
+  const Translator translate = request.find("messages") != nullptr ? translate_chat_completion : translate_completion;
+  Order order = translate(request, model.served).order;
+  order.request.owner.tenant = call.caller.tenant;
+  if (!call.options.only_slots_use_disk) order.request.disk_pass = model.storage.pass_for(call.caller.on_disk);
+  model.conversations.resume(order, *model.engine);
+  const auto add = [&](std::span<const TokenId> tokens) {
+    if (texts.size() == kMostBroughtTexts) fail("A request may bring {} prompts. Send fewer.", kMostBroughtTexts);
+    tokens = tokens.first(std::min(tokens.size(), model.model.context()));
+    texts.push_back({order.request.owner.salt, {tokens.begin(), tokens.end()}});
+  };
+  if (const Chat* chat = std::get_if<Chat>(&order.input))
+    return add(model.served.tokenizer().encode_chat(model.served.render(*chat).text));
+  for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(order.input)) add(prompt.tokens);
+}
+
+// One that the server refuses cannot be in the cache, and need not keep the others from being shown.
+VisibleTexts visible_texts(const Call& call, LoadedModel& model, const Fields& request, Json& refusals) {
+  VisibleTexts visible{.all_without_salt = call.options.shares_cache_text};
+  const std::vector<Fields> texts = request.objects("texts");
+  if (texts.size() > kMostBroughtTexts) request.refuse("texts", fmt::format("a list of at most {}", kMostBroughtTexts));
+  for (size_t i = 0; i < texts.size(); ++i) {
+    try {
+      add_prompts(call, model, Fields(texts[i].json(), ""), visible.brought);
+    } catch (const Error& error) {
+      refusals.push_back({{"index", i}, {"message", error.what()}});
+    }
+  }
+  return visible;
+}
+
+Json describe_cache(const Call& call, const Fields& request) {
+  const std::optional<std::string> name = request.text("model");
+  const ModelPool::Glance model = call.pool.glance(call.pool.find(name ? name : call.exchange.query("model")));
+  Json json{{"model", model.name}, {"loaded", model.lease != nullptr}};
+  if (!model.lease) return json;
+  const Caller& caller = call.caller;
+  LoadedModel& loaded = *model.lease;
+  CacheOutline outline;
+  Json tree = Json::array();
+  Json requests = Json::array();
+  Json refusals = Json::array();
+  if (!is_asked_for(call, "brief")) {
+    const VisibleTexts visible = visible_texts(call, loaded, request, refusals);
+    outline =
+        outline_cache(loaded.engine->view(caller.tenant), loaded.storage.existing_shelf(caller.on_disk).get(), visible);
+    for (const auto& branch : outline.branches) tree.push_back(describe_branch(branch, loaded.model.tokenizer()));
+    for (const PastRequest& past : loaded.recollections.requests_of(caller.tenant))
+      requests.push_back(describe_request(past));
+  }
+  const MemoryPlan& memory = loaded.model.memory();
+  const std::optional<disk::StoreStatus> disk = call.storage.cache_status();
+  json.update(
+      {{"page_tokens", kPageTokens},
+       {"page_bytes", memory.page},
+       {"memory",
+        {{"budget", memory.budget}, {"weights", memory.weights}, {"scratch", memory.scratch}, {"pool", memory.pool()}}},
+       {"pool",
+        {{"pages", memory.limits.pages},
+         {"shared", outline.shared_pages},
+         {"active", outline.active_pages},
+         {"idle", outline.idle_pages}}},
+       {"disk", disk ? Json{{"bytes", disk->stored_bytes}, {"limit", disk->limit}} : Json()},
+       {"tree", std::move(tree)},
+       {"tree_is_cut", outline.is_cut},
+       {"refused_texts", std::move(refusals)},
+       {"requests", std::move(requests)},
+       {"pre_encodings_pending", loaded.engine->pre_encodings_of(caller.tenant)}});
+  return json;
+}
+
+void show_cache(const Call& call) {
+  require_switch(call.options.serves_slots, "--slots");
+  const Json body = call.body.empty() ? Json::object() : parse_json(call.body, "The request's body");
+  const Json report = describe_cache(call, Fields(body, ""));
+  call.respond(report);  // with no lease held, however slowly the client reads
+}
+
+constexpr Route kCacheRoutes[] = {{"/cache", "GET", show_cache}, {"/cache", "POST", show_cache}};
+
+}  // namespace
+
+std::span<const Route> cache_routes() { return kCacheRoutes; }
+
+}  // namespace samovar::server
