@@ -12,6 +12,9 @@ namespace samovar {
 // The physical cores that the process may run on, and no more than its cgroup's CPU quota.
 size_t usable_core_count();
 
+// `wanted`, or as many threads as can run at once if that is fewer. Here a core counts with all its hardware threads.
+size_t usable_thread_count(size_t wanted);
+
 // What can still be allocated without swapping or meeting a cgroup's limit.
 uint64_t available_memory();
 

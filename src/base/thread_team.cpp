@@ -2,89 +2,154 @@
 
 #include <chrono>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 #include "base/platform.h"
+#include "base/preemption.h"
 
 namespace samovar {
 namespace {
 
-constexpr int kSpins = 512;                            // some microseconds: the usual wait inside a step
-constexpr std::chrono::milliseconds kYieldingTime{2};  // the usual wait between two steps
+constexpr int kSpins = 512;                               // some microseconds: the usual wait inside a step
+constexpr std::chrono::milliseconds kYieldingTime{2};     // the usual wait between two steps
+constexpr std::chrono::microseconds kShortestStall{100};  // a shorter wait is not for a thread that has lost its core
+constexpr uint64_t kTaskLimit = uint64_t{1} << 31;        // of a loop; it leaves room for claims that come too late
+
+constexpr uint64_t share_of_tasks(uint64_t next, uint64_t end) { return end << 32 | next; }
+constexpr size_t next_task(uint64_t share) { return share & UINT32_MAX; }
+constexpr bool has_task(uint64_t share) { return next_task(share) < share >> 32; }
 
 }  // namespace
 
-ThreadTeam::ThreadTeam(size_t size) : shares_(size) {
+// Spins, then yields, and at last sleeps. Returns how long the last two took.
+template <class Condition>
+ThreadTeam::Duration ThreadTeam::Event::spin_until(Condition holds) {
+  for (int spin = 0; spin < kSpins; ++spin) {
+    if (holds()) return {};
+    relax_core();
+  }
+  const auto start = std::chrono::steady_clock::now();
+  for (Duration waited{}; waited < kYieldingTime; waited = std::chrono::steady_clock::now() - start) {
+    if (holds()) return std::chrono::steady_clock::now() - start;
+    std::this_thread::yield();
+  }
+  sleep_until(holds);
+  return std::chrono::steady_clock::now() - start;
+}
+
+// The flag is set before the condition is read, and notify() reads it after the condition is set, so no call is missed.
+template <class Condition>
+void ThreadTeam::Event::sleep_until(Condition holds) {
+  std::unique_lock lock(mutex_);
+  wake_.wait(lock, [&] {
+    has_sleepers_ = true;
+    return holds();
+  });
+}
+
+void ThreadTeam::Event::notify() {
+  if (!has_sleepers_) return;
+  {
+    const std::lock_guard lock(mutex_);
+    has_sleepers_ = false;
+  }
+  wake_.notify_all();
+}
+
+ThreadTeam::ThreadTeam(size_t size) : shares_(size), working_members_(size), governor_(size) {
   ensure(size > 0, "a team has a member");
   try {
     for (size_t member = 1; member < size; ++member) threads_.emplace_back([this, member] { serve(member); });
   } catch (const std::system_error& error) {
     stop();
     fail("Cannot start {} threads ({}). Lower -t.", size, error.what());
+  } catch (...) {
+    stop();
+    throw;
   }
 }
 
 ThreadTeam::~ThreadTeam() { stop(); }
 
-// The members wait at a meeting that the caller has not joined, so ending it sends them all home.
 void ThreadTeam::stop() {
   stopping_ = true;
-  end_meeting();
+  loop_begun_.notify();
+  members_recalled_.notify();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void ThreadTeam::serve(size_t member) {
-  for (;;) {
-    meet([] {});
-    if (stopping_) return;
-    (*job_)(member);
-    meet([] {});
+  for (uint64_t last_loop = 0; !stopping_;) {
+    const Duration waited = loop_begun_.spin_until([&] { return loop_count_ != last_loop || stopping_; });
+    last_loop = loop_count_;
+    if (member < working_members_) {
+      work_off(member);
+      note_delays(waited);
+    } else {
+      members_recalled_.sleep_until([&] { return member < working_members_ || stopping_; });
+    }
   }
+}
+
+void ThreadTeam::for_each(size_t task_count, const Work& work) {
+  const ThreadGovernor::Time start = std::chrono::steady_clock::now();
+  if (task_count <= 1 || governor_.thread_count() == 1) {
+    for (size_t task = 0; task < task_count; ++task) work(0, task);
+  } else {
+    work_ = &work;
+    deal(task_count);
+    work_off(0);
+    note_delays(loop_ended_.spin_until([this] { return unfinished_tasks_ == 0; }));
+  }
+  govern(start);
 }
 
 void ThreadTeam::run(const std::function<void(size_t)>& job) {
-  job_ = &job;
-  meet([] {});
-  job(0);
-  meet([] {});
-}
-
-void ThreadTeam::for_each(size_t task_count, const std::function<void(size_t, size_t)>& work) {
-  deal(task_count);
-  run([&](size_t member) { work_off(member, [&](size_t task) { work(member, task); }); });
+  for_each(size(), [&job](size_t /*member*/, size_t part) { job(part); });
 }
 
 void ThreadTeam::deal(size_t task_count) {
-  for (size_t member = 0; member < size(); ++member) {
-    shares_[member].next.store(task_count * member / size(), std::memory_order_relaxed);
-    shares_[member].end = task_count * (member + 1) / size();
+  ensure(task_count < kTaskLimit, "a loop's tasks can be counted in half a word");
+  unfinished_tasks_.store(task_count, std::memory_order_relaxed);
+  const size_t members = governor_.thread_count();
+  for (size_t member = 0; member < members; ++member) {
+    const uint64_t share = share_of_tasks(task_count * member / members, task_count * (member + 1) / members);
+    shares_[member].end_and_next.store(share, std::memory_order_release);
   }
+  ++loop_count_;
+  loop_begun_.notify();
 }
 
-void ThreadTeam::end_meeting() {
-  arrived_.store(0, std::memory_order_relaxed);
-  ++meetings_;
-  if (sleepers_ == 0) return;
-  const std::lock_guard lock(mutex_);
-  wake_.notify_all();
+// A loop cannot end before this member has reported its tasks, so all that it claims here belong to one loop.
+void ThreadTeam::work_off(size_t member) {
+  const size_t members = working_members_.load(std::memory_order_relaxed);
+  size_t done = 0;
+  for (size_t turn = 0; turn < members; ++turn) {
+    std::atomic<uint64_t>& share = shares_[(member + turn) % members].end_and_next;
+    while (has_task(share.load(std::memory_order_relaxed))) {
+      const uint64_t claim = share.fetch_add(1, std::memory_order_acquire);
+      if (!has_task(claim)) break;
+      (*work_)(member, next_task(claim));
+      ++done;
+    }
+  }
+  if (done > 0 && unfinished_tasks_.fetch_sub(done) == done) loop_ended_.notify();
 }
 
-void ThreadTeam::await_end_of(uint32_t meeting) {
-  const auto over = [&] { return meetings_ != meeting || stopping_; };
-  for (int spin = 0; spin < kSpins; ++spin) {
-    if (over()) return;
-    relax_core();
-  }
-  // Yielding lets a member that has lost its core catch up.
-  const auto deadline = std::chrono::steady_clock::now() + kYieldingTime;
-  while (std::chrono::steady_clock::now() < deadline) {
-    if (over()) return;
-    std::this_thread::yield();
-  }
-  std::unique_lock lock(mutex_);
-  ++sleepers_;
-  wake_.wait(lock, over);
-  --sleepers_;
+void ThreadTeam::note_delays(Duration waited) {
+  if (waited >= kShortestStall) waited_ += waited.count();
+  if (const Duration preempted = take_preempted_time(); preempted.count() > 0) preempted_ += preempted.count();
+}
+
+// Only the time inside loops counts, so that a team's idle hours do not pass for calm work.
+void ThreadTeam::govern(ThreadGovernor::Time loop_start) {
+  const ThreadGovernor::Time now = std::chrono::steady_clock::now();
+  window_length_ += now - loop_start;
+  if (window_length_ < ThreadGovernor::kWindowLength) return;
+  governor_.review({std::exchange(window_length_, {}), Duration(preempted_.exchange(0)), Duration(waited_.exchange(0))},
+                   now);
+  if (working_members_.exchange(governor_.thread_count()) < governor_.thread_count()) members_recalled_.notify();
 }
 
 }  // namespace samovar

@@ -1,5 +1,6 @@
-// A fixed set of threads that run one job together and meet at barriers inside it. A waiting member spins briefly, so
-// that meetings are cheap, and then sleeps, so that an idle team uses no CPU.
+// A thread pool for parallel loops that may last only microseconds. The caller works too, and a loop is over when its
+// tasks are done: nobody waits for a thread that is asleep or has no core, unless that has begun a task. On a busy
+// machine some members sit out, as the ThreadGovernor decides. An idle team uses no CPU.
 #pragma once
 
 #include <atomic>
@@ -12,66 +13,77 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/thread_governor.h"
 
 namespace samovar {
 
+// One thread at a time may use it.
 class ThreadTeam {
  public:
+  using Work = std::function<void(size_t member, size_t task)>;
+
   explicit ThreadTeam(size_t size);
   ~ThreadTeam();
 
   size_t size() const { return shares_.size(); }
 
-  // Calls job(member) on every member, with the caller as member 0, and returns when all have. It must not throw.
-  void run(const std::function<void(size_t member)>& job);
+  // Calls work(member, task) once for each task. The caller is member 0, and no member runs two tasks at once. Each
+  // takes a run of neighbouring tasks in order, and then what the others have not begun. `work` must not throw.
+  void for_each(size_t task_count, const Work& work);
 
-  // Calls work(member, task) once for each task. It must not throw.
-  void for_each(size_t task_count, const std::function<void(size_t member, size_t task)>& work);
-
-  // Inside a job: waits for all members. The last to arrive calls `alone` before any goes on.
-  template <class Alone>
-  void meet(Alone alone) {
-    const uint32_t meeting = meetings_.load(std::memory_order_relaxed);
-    if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < size()) return await_end_of(meeting);
-    alone();
-    end_meeting();
-  }
-
-  // Divides tasks into one run for each member, so that each reads memory in order. Call it while alone.
-  void deal(size_t task_count);
-
-  // Calls work(task) for the member's own run, and then for what the others have not begun.
-  template <class Work>
-  void work_off(size_t member, Work work) {
-    for (size_t turn = 0; turn < size(); ++turn) {
-      Share& share = shares_[(member + turn) % size()];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const size_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < share.end) work(task);
-      }
-    }
-  }
+  // The same, for a job that is cut into size() parts. They need not run at the same time.
+  void run(const std::function<void(size_t part)>& job);
 
  private:
+  using Duration = ThreadGovernor::Duration;
+
+  // The tasks that were dealt to one member. Its bounds lie in one word, so that a claim is valid even from a member
+  // that has been away since an earlier loop.
   struct alignas(2 * kCacheLine) Share {
-    std::atomic<size_t> next = 0;
-    size_t end = 0;
+    std::atomic<uint64_t> end_and_next = 0;
+  };
+
+  // Lets threads wait for a condition on atomics. While none of them sleeps, notifying costs one load.
+  class alignas(2 * kCacheLine) Event {
+   public:
+    template <class Condition>
+    Duration spin_until(Condition holds);
+    template <class Condition>
+    void sleep_until(Condition holds);
+    void notify();
+
+   private:
+    std::atomic<bool> has_sleepers_ = false;
+    std::mutex mutex_;
+    std::condition_variable wake_;
   };
 
   void serve(size_t member);
   void stop();
-  void end_meeting();
-  void await_end_of(uint32_t meeting);
+  void deal(size_t task_count);
+  void work_off(size_t member);
+  void note_delays(Duration waited);
+  void govern(ThreadGovernor::Time loop_start);
 
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
-  const std::function<void(size_t)>* job_ = nullptr;
+
+  // The caller writes these, and waiting members watch them.
+  alignas(2 * kCacheLine) std::atomic<uint64_t> loop_count_ = 0;
+  std::atomic<size_t> working_members_;  // those with higher numbers sit out
   std::atomic<bool> stopping_ = false;
-  alignas(2 * kCacheLine) std::atomic<size_t> arrived_ = 0;
-  alignas(2 * kCacheLine) std::atomic<uint32_t> meetings_ = 0;
-  std::atomic<size_t> sleepers_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
+  const Work* work_ = nullptr;  // only for a member that has claimed a task
+
+  alignas(2 * kCacheLine) std::atomic<size_t> unfinished_tasks_ = 0;
+  Event loop_begun_;
+  Event loop_ended_;
+  Event members_recalled_;
+
+  // Of the governor's current window. The first two are in nanoseconds.
+  std::atomic<int64_t> preempted_ = 0;
+  std::atomic<int64_t> waited_ = 0;
+  Duration window_length_{};
+  ThreadGovernor governor_;
 };
 
 }  // namespace samovar

@@ -1,11 +1,17 @@
-// What the members share here is plain memory on purpose: ThreadSanitizer then checks that meetings order it.
+// What the members share here is plain memory on purpose: ThreadSanitizer then checks that loops order it.
 #include "base/thread_team.h"
 
 #include <gtest/gtest.h>
+#include <pthread.h>
+#include <unistd.h>
 
 #include <chrono>
+#include <csignal>
+#include <latch>
 #include <numeric>
 #include <set>
+
+#include "base/platform.h"
 
 namespace samovar {
 namespace {
@@ -14,15 +20,51 @@ using Counts = std::vector<size_t>;
 
 void outlast_the_spinning() { std::this_thread::sleep_for(std::chrono::milliseconds(10)); }
 
+// Each member takes one task, since none ends before all have begun. No member of a new team sits out.
+std::vector<pthread_t> threads_of_new(ThreadTeam& team) {
+  std::vector<pthread_t> threads(team.size());
+  std::latch all_have_begun(static_cast<ptrdiff_t>(team.size()));
+  team.for_each(team.size(), [&](size_t member, size_t /*task*/) {
+    threads[member] = pthread_self();
+    all_have_begun.arrive_and_wait();
+  });
+  return threads;
+}
+
+// Holds threads in a signal handler while it lasts, as if the system had given their cores to others.
+class Suspension {
+ public:
+  explicit Suspension(const std::vector<pthread_t>& threads) {
+    lasts_ = true;
+    earlier_handler_ = std::signal(SIGUSR1, [](int) {
+      ++held_;
+      while (lasts_) usleep(1000);
+      --held_;
+    });
+    for (const pthread_t thread : threads) pthread_kill(thread, SIGUSR1);
+    while (held_ < threads.size()) std::this_thread::yield();
+  }
+
+  ~Suspension() {
+    lasts_ = false;
+    while (held_ > 0) std::this_thread::yield();
+    std::signal(SIGUSR1, earlier_handler_);
+  }
+
+ private:
+  static inline std::atomic<bool> lasts_;
+  static inline std::atomic<size_t> held_;
+  void (*earlier_handler_)(int);
+};
+
 class Team : public testing::TestWithParam<size_t> {
  protected:
   ThreadTeam team{GetParam()};
 };
 
 TEST_P(Team, EachMemberHasItsOwnThreadAndTheCallerIsTheFirst) {
-  std::vector<std::thread::id> threads(team.size());
-  team.run([&](size_t member) { threads[member] = std::this_thread::get_id(); });
-  EXPECT_EQ(threads[0], std::this_thread::get_id());
+  const std::vector<pthread_t> threads = threads_of_new(team);
+  EXPECT_EQ(threads[0], pthread_self());
   EXPECT_EQ(std::set(threads.begin(), threads.end()).size(), GetParam());
 }
 
@@ -34,70 +76,69 @@ TEST_P(Team, EachTaskIsDoneOnce) {
   }
 }
 
-TEST_P(Team, AMeetingShowsEveryoneWhatWasWrittenBeforeIt) {
-  constexpr size_t kRounds = 300;
-  Counts written(team.size());
-  Counts right_sums(team.size());
-  size_t sum = 0;
-  size_t times_alone = 0;
-  const auto add_up = [&] {
-    sum = std::accumulate(written.begin(), written.end(), size_t{0});
-    ++times_alone;
-  };
-  team.run([&](size_t member) {
-    for (size_t round = 1; round <= kRounds; ++round) {
-      written[member] = round;
-      team.meet(add_up);
-      if (sum == round * team.size()) ++right_sums[member];
-    }
-  });
-  EXPECT_EQ(right_sums, Counts(team.size(), kRounds));
-  EXPECT_EQ(times_alone, kRounds);
+TEST_P(Team, EachPartOfAJobIsDoneOnce) {
+  Counts visits(team.size());
+  team.run([&](size_t part) { ++visits.at(part); });
+  EXPECT_EQ(visits, Counts(team.size(), 1));
 }
 
-TEST_P(Team, TasksAreDealtAgainInsideAJob) {
-  constexpr size_t kPhases = 40;
-  Counts visits(kPhases);
-  team.run([&](size_t member) {
-    for (size_t task_count = 1; task_count <= kPhases; ++task_count) {
-      team.meet([&] { team.deal(task_count); });
-      team.work_off(member, [&](size_t task) { ++visits[task]; });
-    }
-  });
-  for (size_t task = 0; task < kPhases; ++task) EXPECT_EQ(visits[task], kPhases - task);
-}
-
-TEST_P(Team, AMemberTakesItsOwnRunInOrderAndThenWhatOthersLeave) {
-  const size_t last = team.size() - 1;
-  Counts order;
-  team.deal(12);
-  team.work_off(last, [&](size_t task) { order.push_back(task); });
-  ASSERT_EQ(order.size(), 12U);
-  for (size_t turn = 0; turn < 12; ++turn) EXPECT_EQ(order[turn], (12 / team.size() * last + turn) % 12);
-}
-
-TEST_P(Team, SleepersWakeForAJobAMeetingAndTheEnd) {
-  Counts jobs(team.size());
-  for (size_t late = 0; late < team.size(); ++late) {
-    team.run([&](size_t member) {
-      if (member == late) outlast_the_spinning();
-      ++jobs[member];
+// Members that yield inside tasks come late to loops, and are preempted enough for some to sit out.
+TEST_P(Team, ALoopSeesAllThatTheLastOneWrote) {
+  constexpr size_t kLoops = 1000;
+  Counts last(13, 0);
+  Counts tasks_of_member(team.size());
+  for (size_t loop = 0; loop < kLoops; ++loop) {
+    Counts next(last.size());
+    team.for_each(last.size(), [&](size_t member, size_t task) {
+      next[task] = last[(task + loop) % last.size()] + 1;
+      ++tasks_of_member[member];
+      if ((task + loop) % 101 == 0) std::this_thread::yield();
     });
-    EXPECT_EQ(jobs, Counts(team.size(), late + 1));
-    outlast_the_spinning();
+    last = next;
   }
+  EXPECT_EQ(last, Counts(last.size(), kLoops));
+  EXPECT_EQ(std::reduce(tasks_of_member.begin(), tasks_of_member.end()), kLoops * last.size());
 }
 
-TEST_P(Team, EndsBeforeAnyJobOrStraightAfterOne) {
+// The test's own thread may be inside the team, so it holds no lock of the team's that a held member could want.
+TEST_P(Team, NoLoopWaitsForAMemberWithoutATask) {
+  std::vector<pthread_t> others = threads_of_new(team);
+  others.erase(others.begin());
+  outlast_the_spinning();
+  const Suspension suspension(others);
+  Counts order;
+  team.for_each(12, [&](size_t member, size_t task) { order.push_back(task + 100 * member); });
+  EXPECT_EQ(order, (Counts{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}));
+}
+
+TEST_P(Team, SleepersWakeForALoopAndForItsEnd) {
+  outlast_the_spinning();
+  Counts visits(team.size());
+  std::latch all_have_begun(static_cast<ptrdiff_t>(team.size()));
+  team.for_each(team.size(), [&](size_t member, size_t task) {
+    all_have_begun.arrive_and_wait();
+    if (member > 0) outlast_the_spinning();
+    ++visits[task];
+  });
+  EXPECT_EQ(visits, Counts(team.size(), 1));
+}
+
+TEST_P(Team, EndsBeforeAnyLoopOrStraightAfterOne) {
   std::atomic<size_t> calls = 0;
   for (int round = 0; round < 100; ++round) {
     ThreadTeam brief(GetParam());
-    if (round % 2 == 1) brief.run([&](size_t /*member*/) { ++calls; });
+    if (round % 2 == 1) brief.run([&](size_t /*part*/) { ++calls; });
   }
   EXPECT_EQ(calls, 50 * GetParam());
 }
 
-INSTANTIATE_TEST_SUITE_P(Threads, Team, testing::Range<size_t>(1, 5), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Threads, Team, testing::Values<size_t>(1, 2, 3, 4, 9), testing::PrintToStringParamName());
+
+TEST(UsableThreads, AreNoMoreThanCanRunAtOnce) {
+  EXPECT_EQ(usable_thread_count(1), 1U);
+  EXPECT_EQ(usable_thread_count(usable_core_count()), usable_core_count());
+  EXPECT_LE(usable_thread_count(SIZE_MAX), std::thread::hardware_concurrency());
+}
 
 }  // namespace
 }  // namespace samovar

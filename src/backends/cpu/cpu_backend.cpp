@@ -55,9 +55,12 @@ class CpuBackend final : public TurnTaker {
 
   void take_turn(size_t turn, float* baton) override {
     space_.baton = baton;
-    next_stage_ = turn == 0 ? 0 : space_.program.turn_ends[turn - 1];
-    turn_end_ = space_.program.turn_ends[turn];
-    team_->run([this](size_t member) { walk(member); });
+    const Program& program = space_.program;
+    for (size_t index = turn == 0 ? 0 : program.turn_ends[turn - 1]; index < program.turn_ends[turn]; ++index) {
+      if (profiler_) profiler_->enter(&program.stages[index]);
+      std::visit([this](const auto& stage) { run(stage); }, program.stages[index]);
+    }
+    if (profiler_) profiler_->enter(nullptr);
     if (turn == 0 && !table_held_twice_.empty()) copied_(table_held_twice_);
   }
 
@@ -89,35 +92,15 @@ class CpuBackend final : public TurnTaker {
   AttentionRunner& runner(const AttendStage& /*stage*/) { return attention_; }
   StateRunner& runner(const StateStage& /*stage*/) { return states_; }
 
-  // Every member walks the whole program. They meet before each stage that they share.
-  void walk(size_t member) {
-    for (;;) {
-      team_->meet([&] { shared_ = advance(member); });
-      if (shared_ == nullptr) return;
-      std::visit(
-          [&](const auto& stage) {
-            team_->work_off(member, [&](size_t task) { runner(stage).run(stage, member, task); });
-          },
-          *shared_);
+  template <class Kind>
+  void run(const Kind& stage) {
+    const Work work = runner(stage).begin(stage);
+    if (work.brief) {
+      for (size_t task = 0; task < work.task_count; ++task) runner(stage).run(stage, 0, task);
+      return;
     }
-  }
-
-  // The last member to arrive runs the brief stages that come next, and deals out the tasks of the one after them.
-  const Stage* advance(size_t member) {
-    while (next_stage_ < turn_end_) {
-      const Stage& next = space_.program.stages[next_stage_++];
-      if (profiler_) profiler_->enter(&next);
-      const Work work = std::visit([&](const auto& stage) { return runner(stage).begin(stage); }, next);
-      if (!work.brief) {
-        team_->deal(work.task_count);
-        return &next;
-      }
-      for (size_t task = 0; task < work.task_count; ++task) {
-        std::visit([&](const auto& stage) { runner(stage).run(stage, member, task); }, next);
-      }
-    }
-    if (profiler_) profiler_->enter(nullptr);
-    return nullptr;
+    team_->for_each(work.task_count,
+                    [this, &stage](size_t member, size_t task) { runner(stage).run(stage, member, task); });
   }
 
   Workspace space_;
@@ -130,9 +113,6 @@ class CpuBackend final : public TurnTaker {
   std::function<void(std::span<const std::byte>)> copied_;
   std::span<const std::byte> table_held_twice_;
   std::optional<Profiler> profiler_;
-  size_t next_stage_ = 0;
-  size_t turn_end_ = 0;
-  const Stage* shared_ = nullptr;
 };
 
 }  // namespace
@@ -154,6 +134,18 @@ Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const Cpu
           .output = program.logit_stride * sizeof(float),
           .page = program.page_bytes,
           .mapped = mapped};
+}
+
+bool cpu_steps_read_checkpoint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
+  const auto reads_table = [](const cpu::RowOp& op) {
+    const auto* embed = std::get_if<cpu::row_ops::Embed>(&op.kind);
+    return embed != nullptr && !embed->tied;
+  };
+  const cpu::Program program = cpu::program_for(plan, limits, options);
+  return !program.repacks || std::ranges::any_of(program.stages, [&](const cpu::Stage& stage) {
+    const auto* rows = std::get_if<cpu::RowStage>(&stage);
+    return rows != nullptr && std::ranges::any_of(rows->ops, reads_table);
+  });
 }
 
 std::unique_ptr<TurnTaker> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {

@@ -37,6 +37,9 @@ struct CpuOptions {
 // Needs no weights. The number of pages makes no difference to it.
 Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
 
+// False if the back end has its own copy of every weight once it is made.
+bool cpu_steps_read_checkpoint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
+
 // The plan and its tensors must outlive the back end.
 std::unique_ptr<TurnTaker> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
 

@@ -51,11 +51,11 @@ void StateRunner::advance(const StateStage& stage, size_t tile, const Stretch& r
 
 void StateRunner::replay(std::span<const Replay> replays, ThreadTeam& team) const {
   for (const Replay& replay : replays) {
-    team.run([this, &replay](size_t member) {
+    team.run([this, &replay](size_t part) {
       std::array<float, kTileChannels> unwanted{};
       for (const Stage& any : space_.program.stages) {
         const auto* stage = std::get_if<StateStage>(&any);
-        for (size_t tile = member; stage != nullptr && tile < stage->tile_count; tile += space_.thread_count) {
+        for (size_t tile = part; stage != nullptr && tile < stage->tile_count; tile += space_.thread_count) {
           advance(*stage, tile, {&StateInput::journal, replay.first, replay.count, {unwanted.data(), 0}},
                   tile_of(*stage, replay.state, tile));
         }

@@ -21,7 +21,7 @@ struct StepRow {
 // A stage's work in one step.
 struct Work {
   size_t task_count;
-  bool brief = false;  // not worth a meeting of its own: one thread does it while the others wait
+  bool brief = false;  // not worth dealing out: one thread does it while the others wait
 };
 
 struct Workspace {
