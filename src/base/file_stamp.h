@@ -3,6 +3,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 
 namespace samovar {
 
@@ -13,8 +15,16 @@ struct FileStamp {
   uint64_t size = 0;
   std::chrono::nanoseconds changed_at{};  // since 1970; 0 if it is not known
   std::chrono::nanoseconds written_at{};  // likewise; renaming or removing the file leaves it as it is
+
+  bool operator==(const FileStamp&) const = default;
 };
 
+// Both are all zeros for a file that cannot be looked at.
 FileStamp stamp_of(int descriptor);
+FileStamp stamp_of(const std::filesystem::path& path);
+
+// By any process. `descriptor` must be open only for reading. Nothing if the system does not tell, as for the files of
+// other users.
+std::optional<bool> is_open_for_writing(int descriptor);
 
 }  // namespace samovar

@@ -47,6 +47,7 @@ class ClusterBackend final : public Backend {
         place({reinterpret_cast<const float*>(message.data()), width, width}, count, ranks_[rank], row);
       }
     }
+    if (total > 0) require_unchanged_weights();
     return {logits_.at<float>(0), shape_.output_width, shape_.output_width};
   }
 
@@ -66,6 +67,7 @@ class ClusterBackend final : public Backend {
       ensure(part.size() == ranks_[rank].page_bytes[group], "a rank's part of a page keeps its size");
       std::ranges::copy(part, bytes.begin() + static_cast<ptrdiff_t>(part_of_page(group, rank).first));
     }
+    require_unchanged_weights();
   }
 
   void import_page(Group group, PageId page, Bytes bytes) override {
@@ -84,6 +86,18 @@ class ClusterBackend final : public Backend {
   void tell_all(const StepOrder& order) {
     link_.send_to_others(Channel::orders, encode_(order));
     link_.flush();
+  }
+
+  // It hears every rank before it throws, so that no answer is left for a later question.
+  void require_unchanged_weights() {
+    std::optional<size_t> spoiled;
+    for (size_t rank = 1; rank < ranks_.size(); ++rank) {
+      if (receive_value<WeightsState>(link_, rank, Channel::replies).have_changed) spoiled = rank;
+    }
+    if (!spoiled) return;
+    throw BackendFailure(fmt::format(
+        "The model's file of {} has been overwritten or cut while in use, so the model must be loaded again.",
+        link_.name(*spoiled)));
   }
 
   void place(const Logits& part, size_t count, const Readiness& rank, size_t& row) const {
@@ -112,7 +126,8 @@ std::unique_ptr<Backend> lead_steps(std::unique_ptr<PieceRunner> own, const Clus
   return std::make_unique<ClusterBackend>(std::move(own), shape, link);
 }
 
-void follow_steps(PieceRunner& own, Link& link) {
+void follow_steps(PieceRunner& own, Link& link, const std::function<bool()>& weights_have_changed) {
+  const auto send_state = [&] { send_value(link, 0, Channel::replies, WeightsState{weights_have_changed()}); };
   std::vector<std::byte> answer;
   const auto send_logits = [&](const Logits& logits, size_t count) {
     answer.clear();
@@ -123,12 +138,16 @@ void follow_steps(PieceRunner& own, Link& link) {
     link.send(0, Channel::replies, answer);
   };
   const Overloaded obey{
-      [&](const orders::Step& step) { own.run(step.chunks, std::ref(send_logits)); },
+      [&](const orders::Step& step) {
+        own.run(step.chunks, std::ref(send_logits));
+        if (std::ranges::any_of(step.chunks, [](const Chunk& chunk) { return chunk.output_count() > 0; })) send_state();
+      },
       [&](const orders::Discard& order) { own.pages().discard(order.page.group, order.page.page); },
       [&](const orders::Export& order) {
         answer.resize(own.pages().page_bytes(order.page.group));
         own.pages().export_page(order.page.group, order.page.page, order.slot_count, answer);
         link.send(0, Channel::replies, answer);
+        send_state();
       },
       [&](const orders::Import& order) { own.pages().import_page(order.page.group, order.page.page, order.bytes); },
       [](const orders::Unload&) {}};

@@ -18,6 +18,6 @@ struct ClusterShape {
 std::unique_ptr<Backend> lead_steps(std::unique_ptr<PieceRunner> own, const ClusterShape& shape, Link& link);
 
 // On the others. It returns when rank 0's back end ends.
-void follow_steps(PieceRunner& own, Link& link);
+void follow_steps(PieceRunner& own, Link& link, const std::function<bool()>& weights_have_changed);
 
 }  // namespace samovar::cluster

@@ -15,6 +15,11 @@ struct Readiness {
   PerGroup<size_t> page_bytes;
 };
 
+// A rank says this after each step that has outputs, and after each exported page: whenever rank 0 would use a result.
+struct WeightsState {
+  bool have_changed;  // in their file, at any time since they were opened
+};
+
 namespace orders {
 
 // The answers are the rank's columns of the logits, for each chunk that has any.

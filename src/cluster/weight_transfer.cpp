@@ -1,5 +1,7 @@
 #include "cluster/weight_transfer.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/sha256.h"
@@ -71,5 +73,8 @@ SuppliedWeights::SuppliedWeights(Plan& plan, const WeightStoreOptions& options, 
 void SuppliedWeights::release(Bytes data) const {
   for (const auto& file : files_) file->release(data);
 }
+
+// The files' times say nothing here, since each rank that shares the store sets them to mark its use.
+bool SuppliedWeights::have_lost_bytes() const { return std::ranges::any_of(files_, &MappedFile::has_lost_bytes); }
 
 }  // namespace samovar::cluster

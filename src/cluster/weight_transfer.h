@@ -19,6 +19,7 @@ class SuppliedWeights {
   SuppliedWeights(Plan& plan, const WeightStoreOptions& options, Link& link);
 
   void release(Bytes data) const;
+  bool have_lost_bytes() const;
 
  private:
   std::vector<std::unique_ptr<MappedFile>> files_;

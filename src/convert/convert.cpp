@@ -114,6 +114,7 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
     TensorWriter writer(reader, file, contents.alignment, file.size() + data_size);
     for (const Conversion& conversion : conversions) writer.write(conversion);
   }
+  checkpoint.require_unchanged();
   check_loads(file.temporary_path());
   file.publish();
   log_info("Wrote {}: {}, {:.2f} bits a weight.", options.output.string(), format_bytes(file.size()),

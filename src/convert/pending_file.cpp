@@ -59,8 +59,8 @@ PendingFile::PendingFile(fs::path destination, IfExists if_exists, uint64_t expe
   descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor_ < 0) fail_to_write();
   ensure(path_to_remove.exchange(temporary_.c_str()) == nullptr, "one file is pending at a time");
-  // SIGBUS comes if a mapped source shrinks. What is ignored, as under nohup, stays so.
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGBUS}) {
+  // What is ignored, as under nohup, stays so.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
     earlier_handlers_.emplace_back(signal, std::signal(signal, remove_and_end));
     if (earlier_handlers_.back().second == SIG_IGN) std::signal(signal, SIG_IGN);
   }

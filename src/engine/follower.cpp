@@ -51,7 +51,7 @@ class Follower {
   }
 
   void obey(rank_orders::Load& order) {
-    const size_t thread_count = options_.model.thread_count;
+    const size_t thread_count = usable_thread_count(options_.model.thread_count);
     report_piece(order.piece, order.memory, thread_count);
     std::optional<cluster::SuppliedWeights> supplied;
     copy_ ? use_own_copy() : static_cast<void>(supplied.emplace(order.piece.plan, options_.store, link_));
@@ -63,7 +63,7 @@ class Follower {
     const Offload& offload = order.memory.offload;
     cluster::PieceRunner runner(std::move(order.piece), offload.placement, order.limits, link_,
                                 [&](const Plan& piece) { return partners_for(piece, order.limits, offload, cpu); });
-    follow_steps(runner, link_);
+    follow_steps(runner, link_, [&] { return supplied ? supplied->have_lost_bytes() : copy_->is_overwritten(); });
     tensors_.clear();
   }
 

@@ -5,6 +5,7 @@
 #include "backends/reference/reference_backend.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "engine/checked_backend.h"
 #include "engine/deployment.h"
 #include "engine/fitting.h"
 #include "engine/leader.h"
@@ -45,6 +46,12 @@ ModelOptions for_draft(const ModelOptions& options) {
   return {.quantize = options.quantize,
           .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)},
           .ignores_unknown = options.ignores_unknown};
+}
+
+// More threads could only take turns, and would cut each stage into needlessly small tasks.
+ModelOptions with_usable_threads(ModelOptions options) {
+  options.thread_count = usable_thread_count(options.thread_count);
+  return options;
 }
 
 BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
@@ -106,7 +113,8 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
     : checkpoint_(Checkpoint::open(path, options.overrides)),
-      options_(std::move(options)),
+      wanted_threads_(options.thread_count),
+      options_(with_usable_threads(std::move(options))),
       plan_(plan_for(checkpoint_, options_)),
       pooling_(pooling_of(checkpoint_, options_.purpose)),
       tokenizer_(Tokenizer::load(checkpoint_)),
@@ -118,10 +126,12 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
 }
 
 bool Model::is_overwritten() const {
-  const auto has_overwritten_file = [](const Checkpoint& checkpoint) {
-    return std::ranges::any_of(checkpoint.files(), &MappedFile::is_overwritten);
-  };
-  return has_overwritten_file(checkpoint_) || (draft_ && has_overwritten_file(draft_->checkpoint));
+  return checkpoint_.is_overwritten() || (draft_ && draft_->checkpoint.is_overwritten());
+}
+
+void Model::require_unchanged() const {
+  checkpoint_.require_unchanged();
+  if (draft_) draft_->checkpoint.require_unchanged();
 }
 
 Request Model::make_request(std::vector<TokenId> prompt) const {
@@ -160,6 +170,10 @@ void Model::report_choices() const {
     log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
              options_.thread_count);
   }
+  if (wanted_threads_ > options_.thread_count) {
+    log_warning("{} threads were asked for, but only {} can run at once here, so no more are used.", wanted_threads_,
+                options_.thread_count);
+  }
   if (draft_ && offload().device) log_info("The draft model runs on the CPU.");
   log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
   if (!memory_.repacks() && !options_.repacks) {
@@ -185,6 +199,17 @@ void Model::report_choices() const {
   }
 }
 
+// A draft model needs no check: whatever it guesses, the reply is the same.
+std::unique_ptr<Backend> Model::start_backend(const CpuOptions& cpu) const {
+  if (options_.ranks.link)
+    return checking_files(start_on_ranks(plan_, checkpoint_, memory_, options_.ranks, cpu), checkpoint_);
+  if (options_.backend == BackendKind::reference)
+    return checking_files(make_reference_backend(plan_, memory_.limits, options_.thread_count), checkpoint_);
+  std::unique_ptr<Backend> backend = deploy(plan_, memory_.limits, offload(), cpu);
+  if (!offload().device && !cpu_steps_read_checkpoint(plan_, memory_.limits, cpu)) return backend;
+  return checking_files(std::move(backend), checkpoint_);
+}
+
 Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   require_fit(memory_);
   if ((watcher || profile != nullptr) && (options_.backend != BackendKind::cpu || offload().device))
@@ -192,6 +217,7 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
          offload().device ? "--device" : "--backend");
   if (profile != nullptr && options_.ranks.link)
     fail("Only a single process can measure its ops. Leave out --profile.");
+  require_unchanged();
   report_choices();
   const auto options_for = [team = std::make_shared<ThreadTeam>(options_.thread_count)](const Checkpoint& checkpoint) {
     return CpuOptions{.thread_count = team->size(),
@@ -216,13 +242,10 @@ Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
       .speculation = speculation,
       .vocabulary_size = plan_.vocabulary_size(),
       .page_bytes = memory_.host.page};
-  if (options_.ranks.link) {
-    engine.prompt_chunks = options_.ranks.chunk_count(plan_);
-    return {start_on_ranks(plan_, checkpoint_, memory_, options_.ranks, cpu), std::move(engine), std::move(draft)};
-  }
-  return {options_.backend == BackendKind::cpu ? deploy(plan_, memory_.limits, offload(), cpu)
-                                               : make_reference_backend(plan_, memory_.limits, options_.thread_count),
-          std::move(engine), std::move(draft)};
+  if (options_.ranks.link) engine.prompt_chunks = options_.ranks.chunk_count(plan_);
+  std::unique_ptr<Backend> backend = start_backend(cpu);
+  require_unchanged();
+  return {std::move(backend), std::move(engine), std::move(draft)};
 }
 
 std::string name_of_model_at(const std::filesystem::path& path) {

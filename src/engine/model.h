@@ -13,6 +13,8 @@
 
 namespace samovar {
 
+struct CpuOptions;
+
 struct DraftFiles {
   // Throws unless its tokens mean what they mean to `tokenizer`.
   DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer);
@@ -38,7 +40,8 @@ class Model {
   size_t context() const { return memory_.limits.context; }
   bool context_is_at_limit() const { return context() == plan_.position_limit; }
 
-  // Some weights are read from their files for as long as the model runs. Once this holds, its results are void.
+  // Whether one of its files, or of its draft model's, has been written to or cut. An engine that still reads weights
+  // from them breaks down at its next step, before anything of that step is used.
   bool is_overwritten() const;
 
   // A request that ends where the model ends its text, with the sampling that its makers recommend.
@@ -55,8 +58,11 @@ class Model {
 
  private:
   void report_choices() const;
+  void require_unchanged() const;
+  std::unique_ptr<Backend> start_backend(const CpuOptions& cpu) const;
 
   Checkpoint checkpoint_;
+  size_t wanted_threads_;  // options_ has no more than can run at once
   ModelOptions options_;
   Plan plan_;
   std::optional<Pooling> pooling_;

@@ -65,6 +65,7 @@ Checkpoint Checkpoint::open(const fs::path& path) {
   const auto finish = [](Checkpoint checkpoint, fs::path where, OpenFiles& open) {
     checkpoint.path_ = std::move(where);
     checkpoint.files_ = std::move(open.files);
+    checkpoint.require_unchanged();
     return checkpoint;
   };
   std::error_code ignored;
@@ -130,6 +131,13 @@ void Checkpoint::add(std::vector<Tensor> tensors) {
 const Tensor* Checkpoint::find(std::string_view name) const {
   const auto entry = tensors_.find(name);
   return entry != tensors_.end() ? &entry->second : nullptr;
+}
+
+bool Checkpoint::is_overwritten() const { return std::ranges::any_of(files_, &MappedFile::is_overwritten); }
+
+void Checkpoint::require_unchanged() const {
+  if (!is_overwritten()) return;
+  fail("{} has been overwritten or cut while it was being read. Try again once it is complete.", path_.string());
 }
 
 Settings Checkpoint::side_settings(std::string_view file_name) const {

@@ -53,6 +53,10 @@ class Checkpoint {
   // Those that hold the tensors, in order.
   const std::vector<std::unique_ptr<MappedFile>>& files() const { return files_; }
 
+  // Whether one of them has been written to or cut. Whatever was read from the tensors may then be wrong.
+  bool is_overwritten() const;
+  void require_unchanged() const;
+
   // A JSON file beside the weights, such as generation_config.json. Empty if there is none, as always for GGUF.
   Settings side_settings(std::string_view file_name) const;
 

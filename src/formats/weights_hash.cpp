@@ -56,10 +56,10 @@ std::string file_sha256(const MappedFile& file) {
 }
 
 std::string weights_sha256(const Checkpoint& checkpoint) {
-  if (checkpoint.files().size() == 1) return hash_of(*checkpoint.files().front());
   std::string lines;
   for (const auto& file : checkpoint.files()) lines += hash_of(*file) + '\n';
-  return sha256_of(lines);
+  checkpoint.require_unchanged();
+  return checkpoint.files().size() == 1 ? lines.substr(0, kHashDigits) : sha256_of(lines);
 }
 
 }  // namespace samovar

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -149,6 +150,20 @@ def test_the_job_ends_with_a_rank(fault, said, mpirun, serve_spread, small_model
     os.kill(ranks_of(server.process)[1], fault)
     assert server.process.wait(PATIENCE) != 0 and said in server.log
     assert b"[DONE]" not in b"".join(iter(lambda: stream.fp.read1(), b""))
+
+
+def test_a_file_that_is_cut_under_one_rank_fails_the_request_and_not_the_job(
+    mpirun, serve_spread, build_folder, small_model, tmp_path
+):
+    ours, theirs = (shutil.copytree(small_model("llama"), tmp_path / name) for name in ("ours", "theirs"))
+    flags = ["-t", "1", "-c", "4096", "--no-repack"]
+    leader = [build_folder / "samovar", "serve", "--port", "0", "-m", ours, *flags]
+    server = serve_spread([*mpirun, "-np", "1", *leader, ":", "-np", "1"], "-m", theirs, "--no-repack")
+    expected = ask(server, 1)["choices"]
+    os.truncate(theirs / "model.safetensors", 0)
+    assert "file of rank 1" in server.chat(status=500)["error"]["message"]
+    shutil.copy(ours / "model.safetensors", theirs)
+    assert ask(server, 1)["choices"] == expected
 
 
 def test_two_machines(mpirun, small_model):

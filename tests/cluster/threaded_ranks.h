@@ -28,7 +28,8 @@ class ThreadedRanks {
           });
     };
     for (size_t rank = 1; rank < pieces.size(); ++rank)
-      followers_.emplace_back([this, rank, own = runner(rank)] { follow_steps(*own, links_[rank]); });
+      followers_.emplace_back(
+          [this, rank, own = runner(rank)] { follow_steps(*own, links_[rank], [] { return false; }); });
     backend = lead_steps(runner(0), {plan.output_width(), limits.outputs, most_chunks}, links_[0]);
   }
 
