@@ -112,7 +112,7 @@ Lease Call::acquire_model(const Fields* request, const std::function<void(const 
   };
   Lease model;
   try {
-    model = pool.acquire(place, await_bell, loads);
+    model = pool.acquire(place, caller.tenant, await_bell, loads);
   } catch (const HttpError&) {
     throw;
   } catch (const Error& error) {

@@ -80,11 +80,24 @@ void show_metrics(const Call& call) {
   call.exchange.respond(200, "text/plain; version=0.0.4", write_metrics(call.pool, call.storage, place));
 }
 
-// Without its audit log the server still answers requests, so the status stays 200.
+// The status is 200 for as long as some request can be served. This route needs no key, so it names no model or file.
 void show_health(const Call& call) {
-  if (call.pool.is_starting()) throw HttpError(503, "Loading model");
-  if (!call.storage.audit().is_broken()) return call.respond({{"status", "ok"}});
-  call.respond({{"status", "degraded"}, {"reason", "The audit log cannot be written, so the disk cache is not used."}});
+  const auto degraded = [&](std::string_view reason) { call.respond({{"status", "degraded"}, {"reason", reason}}); };
+  switch (call.pool.examine()) {
+    case PoolHealth::loading:
+      throw HttpError(503, "Loading model");
+    case PoolHealth::failed:
+      throw HttpError(503, "No model can be loaded. /v1/models and the server's log have the cause.");
+    case PoolHealth::unloaded:
+      throw HttpError(503, "The model is unloaded, and requests may not load it. Use POST /models/load.");
+    case PoolHealth::degraded:
+      return degraded("Some models cannot be loaded. /v1/models says which, and why.");
+    case PoolHealth::ok:
+      break;
+  }
+  if (call.storage.audit().is_broken())
+    return degraded("The audit log cannot be written, so the disk cache is not used.");
+  call.respond({{"status", "ok"}});
 }
 
 constexpr Route kStatusRoutes[] = {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/private_files.h"
 #include "base/strings.h"
 #include "models/families.h"
 
@@ -63,6 +64,18 @@ void refuse_if_left_out(const Catalog& catalog, const std::string& name) {
   }
 }
 
+void add_file_stamps(const std::filesystem::path& model, std::vector<FileStamp>& stamps) {
+  if (std::error_code ignored; !is_directory(model, ignored)) {
+    for (const std::string& name : gguf_shard_names(model.filename().string()))
+      stamps.push_back(stamp_of(model.parent_path() / name));
+    return;
+  }
+  for (const std::filesystem::path& path : paths_in(model)) {
+    const std::filesystem::path ending = path.extension();
+    if (ending == ".safetensors" || ending == ".json" || ending == ".jinja") stamps.push_back(stamp_of(path));
+  }
+}
+
 }  // namespace
 
 Capability capability_of(std::optional<Pooling> pooling) {
@@ -83,6 +96,13 @@ ModelFacts ModelFacts::of(const Model& model) {
 
 bool OfferedModel::answers_to(std::string_view given) const {
   return is_name_of_model(given, name) || std::ranges::count(aliases, given) > 0;
+}
+
+std::vector<FileStamp> OfferedModel::file_stamps() const {
+  std::vector<FileStamp> stamps;
+  add_file_stamps(path, stamps);
+  if (options.draft_model) add_file_stamps(*options.draft_model, stamps);
+  return stamps;
 }
 
 const OfferedModel* Catalog::named(std::string_view name) const {

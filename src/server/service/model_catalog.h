@@ -33,6 +33,9 @@ struct ModelFacts {
 struct OfferedModel {
   bool answers_to(std::string_view given) const;
 
+  // Of the files that are now at its path and its draft model's. They differ once any is changed, replaced or removed.
+  std::vector<FileStamp> file_stamps() const;
+
   std::string name;
   std::filesystem::path path;
   std::vector<std::string> aliases;

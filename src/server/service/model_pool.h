@@ -1,6 +1,10 @@
 // Loads and unloads a server's models. Each is loaded when a request asks for it. To stay within the memory budget, the
-// idle one that was asked for least recently is unloaded. If all are busy, one takes no more requests and goes once it
-// has finished. Whatever the reason, no model is unloaded under a request.
+// idle one that was asked for least recently is unloaded. No model is unloaded under a request.
+//
+// A model that needs the room of busy ones first waits for the requests that came before its own, and holds up nobody
+// meanwhile. Then it claims those models: they take no more requests, and go once they have finished.
+//
+// model_pool.cpp is the requests' side, model_loader.cpp the thread that loads, and model_health.cpp answers /health.
 #pragma once
 
 #include <atomic>
@@ -9,8 +13,10 @@
 #include <exception>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 
 #include "engine/storage.h"
@@ -40,7 +46,8 @@ struct PoolOptions {
   bool autoloads = true;                  // if not, only an operator loads a model
 };
 
-struct LoadedModel {
+// shared_from_this() keeps all but its engine alive, and holds up nobody. Only the holder of a Lease may use `engine`.
+struct LoadedModel : std::enable_shared_from_this<LoadedModel> {
   // Reads no weights.
   LoadedModel(const OfferedModel& offered, Recollections& lasting);
 
@@ -49,13 +56,22 @@ struct LoadedModel {
   ConversationMemory conversations{served};
   Recollections& recollections;  // outlast it
   ModelStorage storage;
-  std::unique_ptr<EngineThread> engine;  // null while it sleeps
+  std::unique_ptr<EngineThread> engine;  // null once it sleeps or is unloaded
 };
 
-// The model stays loaded while this is held. It must not outlive the pool.
+// The model stays loaded while this is held, so nobody may wait for a client with one. It must not outlive the pool. It
+// may end on any thread, but takes the pool's lock, under which an EngineThread's is taken.
 using Lease = std::shared_ptr<LoadedModel>;
 
 enum class ModelStatus { unloaded, loading, loaded, sleeping };
+
+enum class PoolHealth {
+  ok,
+  degraded,  // some models cannot be loaded, and others can
+  loading,   // at the start, or anew since all that there is has changed or broken down
+  failed,    // no model can be loaded
+  unloaded,  // the only model is, and requests may not load it
+};
 
 // A model's place is a number below size(), which it keeps for as long as the pool lasts.
 class ModelPool {
@@ -82,7 +98,10 @@ class ModelPool {
 
   // If the model has to be loaded, `wait` must return once the bell rings, or throw. Throws what loading has thrown.
   // Without `may_load`, a model that is neither asleep nor being loaded is refused.
-  Lease acquire(size_t place, const std::function<void(const Bell&)>& wait, bool may_load = true);
+  Lease acquire(size_t place, TenantId tenant, const std::function<void(const Bell&)>& wait, bool may_load = true);
+
+  // For a brief errand after a lease has ended, such as to cancel a job. Null if that engine has gone or is about to.
+  Lease renew(const LoadedModel& model);
 
   // Each begins its work, and waits for the end until the deadline. False if there is nothing to do.
   bool load(size_t place, Clock::time_point deadline);
@@ -98,60 +117,101 @@ class ModelPool {
     std::vector<std::string> tags;
     ModelFacts facts;
     ModelStatus status = ModelStatus::unloaded;
-    std::string failure;  // of its last loading, if that failed
-    Lease lease;          // null unless it is loaded and awake
-    Lease sleeper;        // null unless it sleeps; it has no engine
-    size_t waiting = 0;   // requests, for it to be loaded
+    std::string failure;                   // of its last loading, if that failed
+    Lease lease;                           // null unless it is loaded and awake
+    std::shared_ptr<LoadedModel> sleeper;  // null unless it sleeps; it has no engine
+    size_t waiting = 0;                    // requests, for it to be loaded
   };
   Glance glance(size_t place);
   std::vector<Glance> glance_at_catalog();
 
+  // Looks at the models' files, and tries again those models that have changed or failed. So the answer follows the
+  // facts even if no request comes. It waits briefly for the outcome.
+  PoolHealth examine();
+
  private:
+  using Ticket = uint64_t;  // of a request or an order, in the order of arrival
+
   struct Waiter {
+    Ticket ticket;
+    TenantId tenant;
     Bell bell;
-    Lease lease;
     std::exception_ptr failure;
   };
 
   struct Entry {
     bool is_awake() const { return loaded && loaded->engine; }
     bool takes_requests() const { return is_awake() && !is_making_room && !reason_to_unload; }
-    bool is_wanted() const { return is_ordered || !waiters.empty(); }
+    bool is_wanted() const { return order || !waiters.empty(); }
+    bool is_busy() const { return !requests.empty(); }
+    bool is_in_use() const { return is_busy() || glances > 0; }
+    bool allows_glances() const { return takes_requests() || (is_awake() && is_busy()); }
+    bool has_request_before(Ticket ticket) const { return is_busy() && requests.begin()->first < ticket; }
+    Ticket first_ticket() const;  // of those that want it
 
     OfferedModel offered;
     Recollections recollections;
-    std::unique_ptr<LoadedModel> opened;  // before its first loading, if it was opened for its facts
-    std::unique_ptr<LoadedModel> loaded;
-    size_t leases = 0;
+    std::shared_ptr<LoadedModel> opened;    // before its first loading, if it was opened for its facts
+    std::shared_ptr<LoadedModel> newcomer;  // opened and admitted, while it waits for room
+    std::shared_ptr<LoadedModel> loaded;
+
+    // Those that hold a lease, and waiters that were promised one, with the time at which the promise lapses.
+    std::map<Ticket, std::optional<Clock::time_point>> requests;
+    size_t glances = 0;
+    std::list<Waiter*> waiters;
+    std::optional<Ticket> order;  // to load it, though no request may wait for it
     Clock::time_point last_asked;
     Clock::time_point idle_since;
-    bool is_ordered = false;  // to be loaded, though no request may wait for it
+    std::optional<Clock::time_point> time_to_remark;  // that it waits for room
     bool is_making_room = false;
     bool is_being_freed = false;
     std::optional<std::string_view> reason_to_unload;  // once its requests have ended
+
+    std::vector<FileStamp> file_stamps;  // from when it was last opened or examined
+    bool is_in_doubt = false;            // it has changed or broken down, and has not been tried since
     std::string failure;
-    std::list<Waiter*> waiters;
+    Clock::time_point failed_at;
+  };
+
+  // The models that are to make room for a newcomer.
+  struct Claim {
+    static bool any_takes(std::span<const Claim> claims, const Entry& leaver);
+
+    const Entry* entry;
+    std::vector<Entry*> leavers;
   };
 
   using Lock = std::unique_lock<std::mutex>;
-  enum class Use { glance, work };
 
+  // All of these are called under the lock. Those that are given it let go of it meanwhile.
   size_t place_of(const OfferedModel& offered) const;
   void adopt(const OfferedModel& offered);
-  Lease lease(Entry& entry, Use use);
-  void enqueue(Entry& entry);
+  void order_loading(Entry& entry);
+  Lease lease_for_request(Entry& entry, Ticket ticket);
+  Lease lease_for_glance(Entry& entry);
+  void await_turn(Entry& entry, Waiter& waiter, const std::function<void(const Bell&)>& wait, Lock& lock);
+  bool find_defect(Entry& entry);
+
   void answer_waiters(Entry& entry, const std::exception_ptr& failure);
-  void find_defect(Entry& entry);
+  void free_engine(LoadedModel& model, Lock& lock);
   void unload_now(Entry& entry, Lock& lock);
-  void put_to_sleep(Entry& entry, Lock& lock);
-  Clock::time_point retire_idle_models(Lock& lock);
-  Entry* next_to_leave(const MemoryPlan& newcomer);
-  bool unload_while(const std::function<Entry*()>& next_leaver, const Entry& newcomer);
+  bool retire_one(Lock& lock);
+  Clock::time_point next_deadline() const;
+  bool has_room(const Entry& entry, std::span<Entry* const> leavers, std::span<const Claim> claims) const;
+  std::optional<std::vector<Entry*>> leavers_for(const Entry& entry, std::span<const Claim> claims);
   void see_devices_anew();
-  std::unique_ptr<LoadedModel> open(Entry& entry);
-  std::unique_ptr<LoadedModel> start(Entry& entry);
-  void load_now(Entry& entry, Lock& lock);
+  std::shared_ptr<LoadedModel> open(Entry& entry, Lock& lock);
+  void admit(Entry& entry, Lock& lock);
+  void start(Entry& entry, Lock& lock);
+  void probe(Entry& entry, Lock& lock);
+  void attempt(void (ModelPool::*step)(Entry&, Lock&), Entry& entry, Lock& lock);
+  bool advance(Entry& entry, std::vector<Claim>& claims, Lock& lock);
+  bool advance_wanted(Lock& lock);
+  bool probe_one(Lock& lock);
   void run();
+
+  bool raise_doubts(Entry& entry, std::vector<FileStamp> file_stamps);
+  PoolHealth health_of(std::span<Entry* const> entries) const;
 
   PoolOptions options_;  // its catalog is under the mutex
   Storage& storage_;
@@ -159,10 +219,10 @@ class ModelPool {
   mutable std::mutex mutex_;
   std::condition_variable has_news_;
   std::deque<Entry> entries_;  // with those that a reload has taken out of the catalog
-  std::deque<Entry*> wanted_;  // in the order in which they were first asked for
+  Ticket next_ticket_ = 0;
   bool stops_ = false;
   std::atomic<bool> is_starting_ = true;
-  std::atomic<bool> device_has_failed_ = false;
+  bool device_has_failed_ = false;
   std::thread loader_;
 };
 
