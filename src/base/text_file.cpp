@@ -1,10 +1,7 @@
 #include "base/text_file.h"
 
-#include <iconv.h>
-
 #include <array>
 #include <cerrno>
-#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <memory>
@@ -12,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/sizes.h"
+#include "base/utf16.h"
 #include "base/utf8.h"
 
 namespace samovar {
@@ -22,27 +20,6 @@ constexpr size_t kLargestTextFile = kGiB;
 struct FileCloser {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
-
-// `bytes` begin with their byte order mark.
-std::string from_utf16(std::string bytes, const std::filesystem::path& path) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    fail("{} is UTF-16, which this system cannot convert. Save it as UTF-8.", path.string());
-  }
-  std::string text(bytes.size() / 2 * 3, '\0');  // a unit of two bytes becomes at most three
-  char* input = bytes.data();
-  char* output = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  iconv(converter, &input, &unread, &output, &room);
-  iconv_close(converter);
-  if (unread > 0) {
-    fail("{} begins as UTF-16, but is something else from byte {} on. Save it as UTF-8.", path.string(),
-         bytes.size() - unread);
-  }
-  text.resize(text.size() - room);
-  return text;
-}
 
 std::string with_plain_line_ends(std::string_view text) {
   std::string plain;
@@ -83,7 +60,7 @@ std::string read_text_file(const std::filesystem::path& path) {
     }
   }
   if (std::ferror(file.get()) != 0) fail("Cannot read {}: {}.", path.string(), std::strerror(errno));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(std::move(text), path);
+  text = utf16_to_utf8_if_marked(std::move(text), path.string());
   text.erase(0, text.size() - without_byte_order_mark(text).size());
   return text;
 }

@@ -9,9 +9,12 @@
 #include <clocale>
 #include <csignal>
 #include <iostream>
+#include <iterator>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/text_file.h"
+#include "base/utf16.h"
 #include "cli/output.h"
 
 namespace samovar::cli {
@@ -122,9 +125,39 @@ class Terminal::Editor {
   HistEvent event_{};
 };
 
+// Lines of UTF-8 or UTF-16, with any line ends. It never reads beyond a line of UTF-8, since the program that writes
+// may be waiting for the reply.
+class Terminal::Pipe {
+ public:
+  std::optional<std::string> read() {
+    if (source_ == nullptr) choose_source();
+    if (last_ == '\r' && source_->peek() == '\n') source_->ignore();
+    std::string line;
+    while (source_->get(last_) && last_ != '\r' && last_ != '\n') line += last_;
+    if (!*source_ && line.empty()) return std::nullopt;
+    return std::string(without_byte_order_mark(line));
+  }
+
+ private:
+  void choose_source() {
+    source_ = &std::cin;
+    const int first = std::cin.peek();
+    if (first != 0xFE && first != 0xFF) return;  // UTF-8 has neither byte
+    decoded_.str(utf16_to_utf8_if_marked({std::istreambuf_iterator<char>(std::cin), {}}, "Standard input"));
+    source_ = &decoded_;
+  }
+
+  std::istream* source_ = nullptr;
+  std::istringstream decoded_;
+  char last_ = '\0';
+};
+
 Terminal::Terminal() {
   std::FILE* screen = output_is_terminal() ? stdout : stderr;
-  if (isatty(STDIN_FILENO) == 0 || isatty(fileno(screen)) == 0) return;
+  if (isatty(STDIN_FILENO) == 0 || isatty(fileno(screen)) == 0) {
+    pipe_ = std::make_unique<Pipe>();
+    return;
+  }
   use_utf8();
   catch_interrupts();
   editor_ = std::make_unique<Editor>(screen);
@@ -139,11 +172,7 @@ void Terminal::remark(std::string_view text) const {
 bool Terminal::interrupted() { return interrupt_seen; }
 
 std::optional<std::string> Terminal::read_line(bool continues) {
-  if (editor_) return editor_->read(continues);
-  std::string line;
-  if (!std::getline(std::cin, line)) return std::nullopt;
-  if (line.ends_with('\r')) line.pop_back();
-  return std::string(without_byte_order_mark(line));
+  return editor_ ? editor_->read(continues) : pipe_->read();
 }
 
 std::optional<std::string> Terminal::read_message() {

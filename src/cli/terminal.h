@@ -27,9 +27,11 @@ class Terminal {
 
  private:
   class Editor;
+  class Pipe;
   std::optional<std::string> read_line(bool continues);
 
   std::unique_ptr<Editor> editor_;
+  std::unique_ptr<Pipe> pipe_;  // if there is no editor
 };
 
 }  // namespace samovar::cli

@@ -112,6 +112,17 @@ def test_a_reply_that_outgrows_the_context_keeps_the_system_prompt(keep, dropped
     assert int(re.search(r"(\d+) of its oldest tokens", result.stderr)[1]) == dropped
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_pipe_may_have_any_line_ends_and_be_utf16(encoding, line_end, build_folder, small_model):
+    def chat(data):
+        command = [build_folder / "samovar", "chat", "-m", small_model(), "-c", "512", "-n", "16", "--temp", "0"]
+        return subprocess.run(command, input=data, capture_output=True, check=True, timeout=PATIENCE).stdout
+
+    lines = "Größe \\\n😀\n\nTwo\nThree"
+    assert chat(("\ufeff" + lines).replace("\n", line_end).encode(encoding)) == chat(lines.encode())
+
+
 def test_commands_never_reach_the_model(samovar, tiny):
     result = samovar("chat", "-m", tiny, "-n", 1, *FORCED, stdin="/claer\n/etc/hosts is what?\n /exit \nhello\n")
     assert result.stdout == "th\n"
