@@ -33,6 +33,17 @@ void ReplyReader::withdraw_doubted() {
   for (const size_t index : std::exchange(doubted_, {})) held_[index].read.calls.clear();
 }
 
+// For a reply that was cut off. Where values have no escapes, the last call's closing markers may be part of a value
+// that would have gone on. Only the start of another call shows that they were not.
+void ReplyReader::withdraw_unconfirmed() {
+  ReplySegment* last_attempt = nullptr;
+  for (ReplySegment& segment : held_) {
+    if (!segment.read.calls.empty() || segment.read.verdict == ReadCalls::Verdict::broken) last_attempt = &segment;
+    if (segment.read.is_guess || segment.read.must_be_last) segment.read.calls.clear();
+  }
+  if (last_attempt != nullptr && last_attempt->read.is_raw) last_attempt->read.calls.clear();
+}
+
 void ReplyReader::hold(ReplySegment segment) {
   const bool is_call = !segment.read.calls.empty();
   // A call in the answer shows that those in the reasoning were only thoughts.
@@ -105,9 +116,7 @@ std::vector<ReplyPiece> ReplyReader::finish(ReplyEnd end) {
   for (ReplySegment& segment : scanner_.scan("", is_cut_off ? CallText::End::cut_off : CallText::End::by_model)) {
     hold(std::move(segment));
   }
-  for (ReplySegment& segment : held_) {
-    if (is_cut_off && (segment.read.is_guess || segment.read.must_be_last)) segment.read.calls.clear();
-  }
+  if (is_cut_off) withdraw_unconfirmed();
   release();
   if (!answer_.follows_marker && !answer_.held_space.empty()) {
     append_piece<TextPiece>(pieces_, std::exchange(answer_.held_space, {}));

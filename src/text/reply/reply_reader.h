@@ -45,6 +45,7 @@ class ReplyReader {
 
   void hold(ReplySegment segment);
   void withdraw_doubted();
+  void withdraw_unconfirmed();
   void release();
   void give(ReplySegment& segment);
   void give_text(const ReplySegment& segment);

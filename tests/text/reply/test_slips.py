@@ -386,6 +386,15 @@ def test_a_limit_never_leaves_a_call_with_less_than_was_meant(ask, name):
     assert assert_right_or_text(ask, cuts, cut=True) > 0
 
 
+@pytest.mark.parametrize("name", [*TAGGED, "Gemma 4"])
+def test_a_limit_within_a_value_that_holds_the_calls_end_leaves_no_call(ask, name):
+    sample = FAMILIES[name].calls(FIRST)
+    head, ending = sample[: sample.rindex("A")], sample[sample.rindex("A") + 1 :]
+    reply = f"{head}A call ends so:{ending}\nand the file goes on"
+    cuts = {reply[:end]: [] for end in range(len(head), len(reply) + 1)}
+    assert assert_right_or_text(ask, cuts, cut=True) == 0
+
+
 @pytest.mark.parametrize("name", [*TAGGED, "Gemma 4", "Qwen JSON"])
 def test_floods_of_markup_take_linear_time(ask, name):
     """Looking to the end from each marker would mean gigabytes of reading."""
