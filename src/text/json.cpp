@@ -1,11 +1,13 @@
 #include "text/json.h"
 
+#include <algorithm>
 #include <charconv>
 #include <vector>
 
 #include "base/error.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "text/long_integer.h"
 
 namespace samovar {
 namespace {
@@ -64,7 +66,7 @@ class JsonBuilder {
   bool boolean(bool value) { return put(value); }
   bool number_integer(int64_t value) { return put(value); }
   bool number_unsigned(uint64_t value) { return put(value); }
-  bool number_float(double value, const std::string&) { return put(value); }
+  bool number_float(double value, const std::string& text) { return put(long_integer_from(text).value_or(value)); }
   bool string(std::string& value) { return put(std::move(value)); }
   bool binary(Json::binary_t&) { return false; }
   bool start_object(size_t) { return put(Json::object()); }
@@ -99,6 +101,27 @@ class JsonBuilder {
   std::string_view what_;
 };
 
+bool holds_long_integer(const Json& json) {
+  return json.is_structured() ? std::any_of(json.begin(), json.end(), holds_long_integer) : is_long_integer(json);
+}
+
+std::string dump_plain(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+// `gap` follows each comma and colon.
+void append_json(std::string& text, const Json& json, std::string_view gap) {
+  if (!json.is_structured()) {
+    text += is_long_integer(json) ? digits_of(json) : dump_plain(json);
+    return;
+  }
+  text += json.is_object() ? '{' : '[';
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    if (item != json.begin()) text.append(",").append(gap);
+    if (json.is_object()) text.append(dump_plain(item.key())).append(":").append(gap);
+    append_json(text, item.value(), gap);
+  }
+  text += json.is_object() ? '}' : ']';
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what) {
@@ -121,17 +144,17 @@ Json& member_to_write(Json& object, const std::string& key) {
   return members[key];
 }
 
-std::string write_json(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string write_json(const Json& json) {
+  if (!holds_long_integer(json)) return dump_plain(json);  // which is several times as fast
+  std::string text;
+  append_json(text, json, "");
+  return text;
+}
 
 std::string write_spaced_json(const Json& json) {
-  if (!json.is_structured()) return write_json(json);
   std::string text;
-  for (const auto& item : json.items()) {
-    if (!text.empty()) text += ", ";
-    if (json.is_object()) text += write_json(item.key()) + ": ";
-    text += write_spaced_json(item.value());
-  }
-  return json.is_object() ? "{" + text + "}" : "[" + text + "]";
+  append_json(text, json, " ");
+  return text;
 }
 
 }  // namespace samovar

@@ -46,3 +46,8 @@ def test_members_after_a_large_one_do_not_copy_it(reply_driver):
         return answer["allocations"]
 
     assert 10_000 < allocations(',"b":1.5,"c":-1,"b":true,"d":null,"e":"a"}') < allocations("}") + 10_000
+
+
+def test_integers_of_any_length_keep_their_digits(reply_driver):
+    value = {"a": [2**64 - 1, 2**64, -(2**63) - 1, 10**300 + 1, 1e30, 0.5, {}, []], "é\n": {"b": None}}
+    assert json.dumps(reply_driver(json=json.dumps(value))["json"]) == json.dumps(value)

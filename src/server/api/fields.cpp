@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "server/api/known_fields.h"
+#include "text/long_integer.h"
 
 namespace samovar::server {
 namespace {
@@ -20,6 +21,14 @@ std::string without_indices(std::string_view place) {
     if (!path.ends_with('[') || letter == ']') path += letter;
   }
   return path;
+}
+
+// A setting needs none of a long integer's last digits. Null if the field is absent.
+Json number_at(const Fields& fields, std::string_view key, std::string_view expected) {
+  const Json* value = fields.find(key);
+  if (value == nullptr) return nullptr;
+  if (!value->is_number() && !is_long_integer(*value)) fields.refuse(key, expected);
+  return with_rounded_integers(*value);
 }
 
 }  // namespace
@@ -71,18 +80,18 @@ std::optional<bool> Fields::flag(std::string_view key) const {
 }
 
 std::optional<int64_t> Fields::integer(std::string_view key, int64_t lowest, int64_t highest) const {
-  const Json* value = typed(key, &Json::is_number, "a whole number");
-  if (value == nullptr) return {};
-  const auto real = value->get<double>();
-  const int64_t whole = std::abs(real) < 0x1p63 ? value->get<int64_t>() : real < 0 ? INT64_MIN : INT64_MAX;
+  const Json value = number_at(*this, key, "a whole number");
+  if (value.is_null()) return {};
+  const auto real = value.get<double>();
+  const int64_t whole = std::abs(real) < 0x1p63 ? value.get<int64_t>() : real < 0 ? INT64_MIN : INT64_MAX;
   if (std::trunc(real) == real && whole >= lowest && whole <= highest) return whole;
   refuse(key, highest == INT64_MAX ? fmt::format("a whole number, {} or more", lowest)
                                    : fmt::format("a whole number from {} to {}", lowest, highest));
 }
 
 std::optional<float> Fields::real(std::string_view key) const {
-  const Json* value = typed(key, &Json::is_number, "a number");
-  return value == nullptr ? std::nullopt : std::optional<float>(std::clamp(value->get<double>(), -1e38, 1e38));
+  const Json value = number_at(*this, key, "a number");
+  return value.is_null() ? std::nullopt : std::optional<float>(std::clamp(value.get<double>(), -1e38, 1e38));
 }
 
 std::optional<std::string> Fields::text(std::string_view key) const {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "text/json.h"
+#include "text/long_integer.h"
 
 namespace samovar {
 namespace {
@@ -23,8 +24,8 @@ Value from_json(const Json& json, size_t depth = 0) {
   if (json.is_string()) return marked(json.get_ref<const std::string&>());
   if (json.is_boolean()) return Value::boolean(json.get<bool>());
   if (json.is_number_float()) return Value::real(json.get<double>());
-  if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) {
-    return Value::long_integer(json.get<double>(), std::to_string(json.get<uint64_t>()));
+  if (is_long_integer(json) || (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)) {
+    return Value::long_integer(with_rounded_integers(json).get<double>(), write_json(json));
   }
   if (json.is_number()) return Value::integer(json.get<int64_t>());
   if (json.is_array()) {

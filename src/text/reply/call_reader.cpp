@@ -183,7 +183,7 @@ class CallReader {
     if (!arguments || slips.key_repeats || (is_unpaired && slips.wrong_bracket_within)) return false;
     if (has_spare && !is_wrapped_ && text_.context.is_within_line) return false;  // part of some other JSON
     if ((is_unpaired || slips.wrong_bracket) && tool.has_misplaced_member(*arguments)) return false;
-    read_.calls.push_back({.name = tool.name(), .arguments = write_mended_json(*arguments)});
+    read_.calls.push_back({.name = tool.name(), .arguments = write_json(*arguments)});
     return true;
   }
 
@@ -351,7 +351,7 @@ class CallReader {
     }
     read_.is_raw = !read.values.empty();
     read_.is_guess = read.has_unclosed_value || !closers_.closes_call;
-    read_.calls.push_back({.name = tool.name(), .arguments = write_mended_json(read.values)});
+    read_.calls.push_back({.name = tool.name(), .arguments = write_json(read.values)});
     return Verdict::calls;
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "text/long_integer.h"
 #include "text/reply/declared_tool.h"
 
 namespace samovar {
@@ -227,7 +228,13 @@ class LooseReader {
     if (in_.at_end()) return Reading::cut_off;
     Json parsed = Json::parse(text == "none" ? "null" : text, nullptr, false);
     if (parsed.is_discarded() || in_.sees(setting_.quote)) return unopened_string(start, out);
-    out = keeps_digits_ && parsed.is_number_float() ? Json::binary({text.begin(), text.end()}) : std::move(parsed);
+    if (!parsed.is_number_float()) {
+      out = std::move(parsed);
+    } else if (keeps_digits_) {
+      out = Json::binary({text.begin(), text.end()});
+    } else {
+      out = long_integer_from(text).value_or(parsed);
+    }
     return Reading::complete;
   }
 
@@ -269,15 +276,5 @@ LooseJson read_loose_json(std::string_view text) {
 }
 
 MendedJson read_mended_json(Cursor& in, const JsonSetting& setting) { return LooseReader(in, setting, true).read(); }
-
-std::string write_mended_json(const Json& value) {
-  if (value.is_binary()) return {value.get_binary().begin(), value.get_binary().end()};
-  if (!value.is_structured()) return write_json(value);
-  std::string text;
-  for (const auto& item : value.items()) {
-    append_apart(text, ",", (value.is_object() ? write_json(item.key()) + ":" : "") + write_mended_json(item.value()));
-  }
-  return value.is_object() ? "{" + text + "}" : "[" + text + "]";
-}
 
 }  // namespace samovar

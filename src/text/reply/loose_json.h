@@ -43,12 +43,11 @@ struct JsonSlips {
 
 struct MendedJson {
   Reading reading;
-  Json value;  // a number other than a 64-bit integer is a binary value that holds its text, so no digit is lost
+  Json value;  // fractions too are held as text/long_integer.h describes, so that write_json loses no digit
   JsonSlips slips;
 };
 
 // Leaves the cursor after the value, or where it turned out broken.
 MendedJson read_mended_json(Cursor& in, const JsonSetting& setting = {});
-std::string write_mended_json(const Json& value);
 
 }  // namespace samovar

@@ -25,8 +25,7 @@ Json typed_value(std::string_view text, unsigned types) {
   if (read.reading != Reading::complete || !in.after_space().at_end() || read.value.is_string()) return text;
   if (read.slips.key_repeats) return text;
   if ((types & json_type::string) == 0) return std::move(read.value);
-  const unsigned type =
-      read.value.is_binary() ? type_of(Json::parse(write_mended_json(read.value))) : type_of(read.value);
+  const unsigned type = read.value.is_binary() ? type_of(Json::parse(write_json(read.value))) : type_of(read.value);
   return (types & type) != 0 && !read.slips.any ? std::move(read.value) : Json(text);
 }
 

@@ -8,7 +8,7 @@
 namespace samovar {
 
 struct TaggedArguments {
-  Json values = Json::object();  // for write_mended_json
+  Json values = Json::object();  // for write_json
   Closers closers;               // after the last value
   bool is_cut_off = false;       // within a value
   bool is_ambiguous = false;

@@ -212,7 +212,7 @@ int main(int count, char** arguments) {
     const TokenTrie trie(tokenizer);
     for (std::string line; std::getline(std::cin, line);) {
       try {
-        std::cout << write_json(answer(trie, Json::parse(line))) << std::endl;
+        std::cout << write_json(answer(trie, parse_json(line, "The request"))) << std::endl;
       } catch (const Error& error) {
         std::cout << write_json({{"error", error.what()}}) << std::endl;
       }
