@@ -46,8 +46,14 @@ def test_a_compaction_without_tools_reuses_the_history(template, serve_template,
 def test_codex_reuses_the_history(serve_template, weather):
     server = serve_template(QWEN3)
     items = [say("developer", words(300, 1)), say("user", words(300, 2))]
-    first = server.ask("/v1/responses", {"input": items, "tools": weather.responses, "max_output_tokens": 16})
-    body = {"input": [*items, *first["output"], SUMMARIZE], "tools": [], "tool_choice": "auto", "max_output_tokens": 16}
+    first = server.ask("/v1/responses", {"input": items, "tools": weather.responses} | MUST_CALL)
+    result = {"type": "function_call_output", "call_id": first["output"][-1]["call_id"], "output": "Rain"}
+    body = {
+        "input": [*items, *first["output"], result, SUMMARIZE],
+        "tools": [],
+        "tool_choice": "auto",
+        "max_output_tokens": 16,
+    }
     usage = server.ask("/v1/responses", body)["usage"]
     assert usage["input_tokens_details"]["cached_tokens"] >= first["usage"]["input_tokens"] - 1
 
@@ -95,27 +101,27 @@ def test_a_header_names_what_was_kept(serve_template, work, weather):
             assert response.headers["Samovar-Kept"] == "reasoning, tools"
 
 
-def test_tools_stay_with_their_conversation(serve_template, weather):
+def test_tools_stay_with_their_conversation(serve_template, work, weather):
     server = serve_template(QWEN3)
-    system, question = HISTORY[:2]
-    reply = server.chat([system, question], tools=weather.chat)["choices"][0]["message"]
-    assert "in a city" in server.prompt([system, question, reply, SUMMARIZE])
-    for history in [
-        [say("user", "Another question"), reply],
-        [question, say("assistant", "Another reply")],
-        [question, *HISTORY[2:]],
-        [question, reply, say("user", "And then?"), say("assistant", "Nothing.")],
-    ]:
-        assert "in a city" not in server.prompt([system, *history, SUMMARIZE])
+    messages, _ = work(server)
+    assert "in a city" in server.prompt(messages)
+    assert "in a city" not in server.prompt([messages[0], say("user", "Another question"), *messages[2:]])
+    answer = server.chat(messages[:-1], tools=weather.chat)["choices"][0]["message"]
+    assert "in a city" in server.prompt([*messages[:-1], answer, SUMMARIZE]), "the call may lie some turns back"
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_users_who_say_and_hear_the_same_share_no_tools(order, serve_template, weather):
+def test_whoever_guesses_a_history_and_its_reply_gets_no_tools(serve_template, work, weather):
     server = serve_template(QWEN3)
-    offers = [{"tools": weather.chat}, {}][::order] * 2
-    replies = [server.chat(HISTORY[:2], **offer)["choices"][0]["message"] for offer in offers]
-    assert all(reply == replies[0] for reply in replies)
-    assert "in a city" not in server.prompt([*HISTORY[:2], replies[0], SUMMARIZE])
+    for history in (HISTORY[:2], HISTORY):
+        reply = server.chat(history, tools=weather.chat)["choices"][0]["message"]
+        assert "in a city" not in server.prompt([*history, reply, SUMMARIZE])
+
+    messages, _ = work(server)
+    other_tools = [{"type": "function", "function": {"name": "f", "parameters": weather.parameters}}]
+    own_call = server.chat(tools=other_tools, **MUST_CALL)["choices"][0]["message"]["tool_calls"][0]
+    for guess in ("call00002", own_call["id"]):
+        messages[-3]["tool_calls"][0]["id"] = messages[-2]["tool_call_id"] = guess
+        assert "in a city" not in server.prompt(messages)
 
 
 def test_no_call_can_be_made_with_the_tools_that_were_put_back(serve_template, work, scripted):

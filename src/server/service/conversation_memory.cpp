@@ -14,6 +14,7 @@ namespace samovar::server {
 namespace {
 
 constexpr size_t kLongestSummary = 4096;  // tokens, for which a compaction's prompt must leave room
+constexpr size_t kMostCallsBack = 64;
 
 // Claude Code keeps its tools when it asks for a summary, and says so in these words.
 constexpr std::string_view kSummaryRequest = "Your task is to create a detailed summary of";
@@ -57,6 +58,22 @@ Json setup_of(const Chat& chat, const ChatRenderer& renderer) {
   return {{"tools", std::move(tools)}, {"variables", renderer.variables_of(chat)}};
 }
 
+// A stranger may guess a short history and its reply, but not the random id that the server gave a call. So a setup
+// goes only to a request that repeats such an id, and a note under this key says that the setup made that call.
+std::string call_key(const std::string& setup_key, const ToolCall& call) {
+  return sha256_of(fmt::format("call {} {}", setup_key, call.id));
+}
+
+// The latest first.
+std::vector<std::string> call_keys_of(const Chat& chat, const std::string& setup_key) {
+  std::vector<std::string> keys;
+  const std::vector<Message>& messages = chat.conversation.messages;
+  for (auto message = messages.rbegin(); message != messages.rend() && keys.size() < kMostCallsBack; ++message) {
+    if (!message->calls.empty()) keys.push_back(call_key(setup_key, message->calls.front()));
+  }
+  return keys;
+}
+
 Chat as_compaction(Chat chat, const Json& setup) {
   chat.is_compaction = true;
   if (!chat.conversation.tools.empty()) return chat;
@@ -81,13 +98,11 @@ std::optional<Json> ConversationMemory::find_setup(const Chat& chat, const Conve
                                                    const Request& request) {
   const std::optional<disk::Note> found = notes_.find(request, keys.exact());
   if (!found) return std::nullopt;
-  const bool has_calls =
-      std::ranges::any_of(chat.conversation.messages, [](const Message& message) { return !message.calls.empty(); });
-  const Json turn = Json::parse(found->text);
-  if (!turn.contains("setup") || (!has_calls && found->key != keys.exact().front())) return std::nullopt;
-  const std::optional<disk::Note> setup = notes_.find(request, std::array{turn.at("setup").get<std::string>()});
+  const std::string setup_key = Json::parse(found->text).value("setup", "");
+  if (setup_key.empty() || !notes_.find(request, call_keys_of(chat, setup_key))) return std::nullopt;
+  const std::optional<disk::Note> setup = notes_.find(request, std::array{setup_key});
   if (!setup) return std::nullopt;
-  return std::make_optional<Json>(Json::parse(setup->text));
+  return std::make_optional<Json>(parse_json(setup->text, "A note"));
 }
 
 std::vector<ConversationMemory::Variant> ConversationMemory::variants_of(const Chat& chat, const Request& request) {
@@ -213,6 +228,9 @@ void ConversationMemory::remember(const Order& order, const Reply& reply) {
   const Json turn = note_turn(*chat, order.request);
   for (const Choice& choice : reply.choices) {
     put_exact(keys.exact_with(choice.message), turn, order.request);
+    if (turn.contains("setup") && !choice.message.calls.empty()) {
+      notes_.put(order.request, {call_key(turn.at("setup"), choice.message.calls.front()), "{}"});
+    }
     const std::optional<std::string> loose = keys.loose_with(choice.message);
     if (loose && keeps_clock_time(*chat)) notes_.put(order.request, {*loose, write_json(time_note(*chat))});
   }
