@@ -25,7 +25,7 @@ def spelling(piece):
     return "".join(chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in data)
 
 
-def write_scripted_model(path, scripts, adds_bos=False, noise_seed=None):
+def write_scripted_model(path, scripts, adds_bos=False, noise_seed=None, layers=1, heads=1):
     """`scripts` maps names to lists of pieces. Returns for each name the logit bias that starts it.
 
     With a seed, noise is added to the weights, so that the logits depend on the whole text.
@@ -57,11 +57,11 @@ def write_scripted_model(path, scripts, adds_bos=False, noise_seed=None):
         output[follower, index] = 50
 
     writer = gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(1)
+    writer.add_block_count(layers)
     writer.add_context_length(1 << 20)
     writer.add_embedding_length(width)
     writer.add_feed_forward_length(32)
-    writer.add_head_count(1)
+    writer.add_head_count(heads)
     writer.add_key_length(32)
     writer.add_value_length(32)
     writer.add_layer_norm_rms_eps(1e-9)
@@ -77,12 +77,20 @@ def write_scripted_model(path, scripts, adds_bos=False, noise_seed=None):
     writer.add_chat_template(CHATML)
     add_matrix("token_embd.weight", embedding)
     add_matrix("output.weight", output)
-    for name in ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"):
-        writer.add_tensor(f"{name}.weight", np.full(width, width**-0.5, np.float32))
-    for name in ("attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"):
-        add_matrix(f"blk.0.{name}.weight", np.zeros((32, width), np.float32))
-    for name in ("attn_output", "ffn_down"):
-        add_matrix(f"blk.0.{name}.weight", np.zeros((width, 32), np.float32))
+    gain = np.full(width, width**-0.5, np.float32)
+    writer.add_tensor("output_norm.weight", gain)
+    shapes = dict.fromkeys(["attn_q", "attn_k", "attn_v"], (32 * heads, width))
+    shapes |= {
+        "ffn_gate": (32, width),
+        "ffn_up": (32, width),
+        "attn_output": (width, 32 * heads),
+        "ffn_down": (width, 32),
+    }
+    for layer in range(layers):
+        for name in ("attn_norm", "ffn_norm"):
+            writer.add_tensor(f"blk.{layer}.{name}.weight", gain)
+        for name, shape in shapes.items():
+            add_matrix(f"blk.{layer}.{name}.weight", np.zeros(shape, np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -1,0 +1,184 @@
+"""Several tenants strain one server in every way at once. Each reply must equal its solo run, within the budget.
+
+`scripts/soak` runs these with many more requests.
+"""
+
+import contextlib
+import http.client
+import os
+import random
+import re
+import resource
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import soak_traffic as traffic
+from support.scripted_model import write_scripted_model
+from support.serving import PATIENCE, bearing, eventually
+
+REQUESTS = int(os.environ.get("SAMOVAR_SOAK_REQUESTS", "1000")) // 10  # in each test
+CLIENTS = 24
+BUDGET_MIB = 256
+IS_SANITIZED = "TSAN_OPTIONS" in os.environ  # the sanitizer's own memory is beyond any budget or cap
+MODELS = ["main", "other"]
+
+
+def mib_of(server, field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
+
+
+def cap_address_space(server, mib):
+    if not IS_SANITIZED:
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (int(mib * 2**20), resource.RLIM_INFINITY))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The models' caches take 4 KiB a token, so that a short run fills the budget."""
+    folder = tmp_path_factory.mktemp("soak")
+    for seed, name in enumerate(MODELS):
+        write_scripted_model(folder / f"{name}.gguf", {}, noise_seed=seed, layers=2, heads=8)
+    (folder / "keys").write_text("".join(f"{name} {name}\n" for name in [*traffic.TENANTS, "greedy"]))
+    return folder
+
+
+def flags_for(folder, models):
+    flags = ["-c", traffic.CONTEXT, "--context-shift", "-ctk", "f32", "-ctv", "f32", "--memory", BUDGET_MIB]
+    for name in models:
+        flags += ["-m", folder / f"{name}.gguf"]
+    return [*flags, "--models-max", 1, "--api-key-file", folder / "keys"]
+
+
+@pytest.fixture(scope="module")
+def solo_runs(serve_for_module, folder):
+    """Requests, each with the digest of its reply from a server that does nothing else and reuses nothing."""
+    server = serve_for_module(*flags_for(folder, MODELS), "-t", 1, "--no-cache-prompt")
+    requests = traffic.make_requests(REQUESTS // 2, MODELS)
+    return [(request, traffic.digest_of_reply(server, request)) for request in requests]
+
+
+class Crowd:
+    """Clients that compare each reply with its solo run. They try again after a 503, as real ones do."""
+
+    def __init__(self, server, runs):
+        self.server, self.runs = server, runs
+        self.refusals = Counter()
+
+    def answer(self, request, pause, tolerated):
+        deadline = time.monotonic() + 3 * PATIENCE
+        while True:
+            try:
+                return traffic.digest_of_reply(self.server, request, pause)
+            except (traffic.Refused, ConnectionError, http.client.HTTPException) as error:
+                cause = error.status if isinstance(error, traffic.Refused) else "closed"
+                assert self.server.process.poll() is None, self.server.log[-3000:]
+                assert cause in tolerated and time.monotonic() < deadline, (request.kind, error)
+                self.refusals[cause] += 1
+                time.sleep(0.2)
+
+    def send_one(self, number, tolerated):
+        choose = random.Random(number)
+        request, solo = self.runs[number % len(self.runs)]
+        if choose.random() < 0.1:
+            with contextlib.suppress(ConnectionError, http.client.HTTPException):
+                traffic.leave_midway(self.server, request)
+                traffic.check_views(self.server, request.tenant)
+        pause = choose.choice([0, 2]) if request.kind in ("many logprobs", "large text") else 0
+        assert self.answer(request, pause, tolerated) == solo, f"{request.kind}, seed {request.body['seed']}"
+
+    def send_all(self, tolerated=(503,)):
+        with ThreadPoolExecutor(CLIENTS) as clients:
+            list(clients.map(lambda number: self.send_one(number, tolerated), range(REQUESTS)))
+
+
+@pytest.fixture
+def crowd_on(serve, folder, solo_runs, cache_dir):
+    """crowd_on(models) starts a server with too many threads and a small disk cache. It is checked afterwards."""
+    crowds = []
+
+    def start(models):
+        threads = 2 * len(os.sched_getaffinity(0))
+        server = serve(*flags_for(folder, models), "-t", threads, "--cache-dir", cache_dir, "--cache-disk", 32)
+        crowds.append(Crowd(server, [run for run in solo_runs if run[0].body["model"] in models]))
+        return crowds[-1]
+
+    yield start
+    for crowd in crowds:
+        server = crowd.server
+        peak = mib_of(server, "VmHWM")
+        print(f"{REQUESTS} replies; tried again after {dict(crowd.refusals)}; peak {peak:.0f} of {BUDGET_MIB} MiB")
+        assert peak <= 1.1 * BUDGET_MIB or IS_SANITIZED
+        crowd.answer(crowd.runs[0][0], 0, tolerated=(503,))
+        assert server.ask("/health")["status"] == "ok"
+        for tenant in traffic.TENANTS:
+            traffic.check_views(server, tenant)
+            assert traffic.secret_of(tenant) not in server.log
+        assert "discarded" not in server.log, "nothing on the disk was damaged"
+
+
+@contextlib.contextmanager
+def again_and_again(fault, seconds):
+    """Calls `fault` on a thread of its own, with so long a rest between the calls."""
+    ended = threading.Event()
+
+    def repeat():
+        while not ended.wait(seconds):
+            fault()
+
+    with ThreadPoolExecutor(1) as thread:
+        repeating = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            ended.set()
+            repeating.result()
+
+
+def test_tenants_are_served_beside_one_that_asks_for_all_places_without_end(crowd_on):
+    crowd = crowd_on(MODELS[:1])
+    body = {"prompt": "x", "n": 16, "max_tokens": -1, "ignore_eos": True, "stream": True}
+    with crowd.server.open(traffic.COMPLETIONS, body, bearing("greedy")) as endless:
+        assert endless.status == 200
+        with again_and_again(lambda: endless.read(2**16), 0):
+            crowd.send_all()
+    eventually(lambda: crowd.server.metric("requests_processing", bearing("greedy")) == 0)
+
+
+def test_models_take_turns_beside_slow_readers(crowd_on):
+    crowd_on(MODELS).send_all()
+
+
+def test_a_model_file_that_is_cut_or_overwritten_changes_no_reply(crowd_on, folder):
+    crowd = crowd_on(MODELS[:1])
+    right, wrong = ((folder / f"{name}.gguf").read_bytes() for name in MODELS)
+    choose = random.Random(1)
+
+    def damage_and_repair():
+        # The first byte is wrong for as long as any other is, so that the server can never load other weights.
+        with open(folder / "main.gguf", choose.choice(["wb", "r+b"]), buffering=0) as file:
+            file.write(b"?" + wrong[1 : choose.choice([1000, len(wrong)])])
+            time.sleep(0.2)
+            file.seek(0)
+            file.write(b"?" + right[1:])
+            file.seek(0)
+            file.write(right[:1])
+
+    with again_and_again(damage_and_repair, 3):
+        crowd.send_all(tolerated=(500, 503))
+
+
+def test_allocations_that_fail_change_no_reply_and_end_no_process(crowd_on):
+    crowd = crowd_on(MODELS[:1])
+    choose = random.Random(1)
+
+    def starve():
+        cap_address_space(crowd.server, mib_of(crowd.server, "VmSize") - choose.choice([0, 64]))
+        time.sleep(0.5)
+        cap_address_space(crowd.server, 2**20)
+
+    with again_and_again(starve, 1):
+        crowd.send_all(tolerated=(503, "closed"))  # a connection may find no room for its thread
