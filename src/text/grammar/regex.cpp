@@ -11,6 +11,16 @@
 namespace samovar {
 namespace {
 
+constexpr uint32_t kMostCopies = 1000;  // of a repeat's part
+
+// About how many parts of a grammar it takes.
+size_t size_of(const Regex& regex) {
+  size_t size = 4;
+  for (const Regex& part : regex.parts) size += size_of(part);
+  if (regex.count.highest <= kMostCopies) size *= std::max(regex.count.highest, 1U);
+  return std::min<size_t>(size, kUnbounded);
+}
+
 Regex any_text(Bounds length = {}) {
   return Regex::around(Regex::Kind::repeat, Regex::one_of(CharacterSet::all()), length);
 }
@@ -197,6 +207,12 @@ RuleId Regex::add_after(std::optional<RuleId> before, Grammar& grammar, const Sp
     options.reserve(parts.size());
     for (const Regex& part : parts) options.push_back(part.add_after(before, grammar, spell));
     return grammar.choice(std::move(options));
+  }
+  if (count.highest <= kMostCopies && counts_ambiguously() && grammar.has_room_for(size_of(*this))) {
+    // With a copy of the part for each count, the recognizer follows each count once, wherever its repeats began.
+    std::vector<RuleId> counted{before ? *before : grammar.sequence({})};
+    while (counted.size() <= count.highest) counted.push_back(parts[0].add_after(counted.back(), grammar, spell));
+    return grammar.choice({counted.begin() + std::min<size_t>(count.lowest, counted.size()), counted.end()});
   }
   if (count.highest != kUnbounded || count.lowest > 1)
     return then(grammar.repeat(parts[0].add_to(grammar, spell), count));

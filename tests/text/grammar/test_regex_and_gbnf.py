@@ -148,3 +148,9 @@ def test_look_ahead_and_anchors_match_as_python_has_them(reply_driver):
         assert whole["accepted"] == [bool(re.fullmatch(pattern, text)) for text in texts], pattern
         within = reply_driver(schema={"pattern": f"{pattern}|z"}, texts=[f'"{text}"' for text in texts])
         assert within["accepted"] == [bool(re.search(pattern, text)) for text in texts], pattern
+
+
+def test_a_count_that_is_too_open_for_an_automaton_is_still_followed(reply_driver):
+    texts = ["a" * 89, "a" * 90, "ab " * 92, "ab " * 93, "ab " * 44, "ab " * 45]
+    answer = reply_driver(regex=r"(\S+\s*){90,92}", texts=texts)
+    assert answer["accepted"] == [False, True, True, False, False, True]
