@@ -5,6 +5,11 @@
 #include <string>
 #include <string_view>
 
+// The library's destructor allocates, to take apart any depth without recursion, and so aborts the process when memory
+// is short. This one recurses instead. Whatever builds a Json from outside input must therefore limit its depth.
+template <>
+void nlohmann::ordered_json::json_value::destroy(value_t t);
+
 namespace samovar {
 
 using Json = nlohmann::ordered_json;
