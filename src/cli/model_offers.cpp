@@ -304,19 +304,22 @@ Catalog CatalogReader::read() && {
 }  // namespace
 
 server::PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& options, const StorageOptions& storage,
-                                    std::span<char* const> arguments) {
+                                    size_t request_memory, std::span<char* const> arguments) {
   const ModelListFlags& list = flags.models;
   const SharedFlags kept = std::make_shared<ServeFlags>(flags);
   server::PoolOptions pool{
       .most_loaded = list.most_loaded, .longest_queue = flags.longest_queue, .autoloads = list.autoloads};
   if (list.name_one_model()) {
-    pool.catalog = catalog_of_one(kept, storage.applied_to(options));
+    ModelOptions alone = storage.applied_to(options);
+    alone.memory.buffers += request_memory;
+    pool.catalog = catalog_of_one(kept, alone);
     return pool;
   }
   if (!list.aliases.empty() || options.draft_model)
     fail("--alias and -md are for a single model. Name one, or give them in its section of --models-preset.");
   if (options.ranks.link) fail("Several ranks serve one model. Name one, or leave out mpirun.");
-  const auto shared = server::SharedMemory::measure(options);
+  auto shared = server::SharedMemory::measure(options);
+  shared.program += request_memory;
   pool.shared = shared;
   pool.read_catalog = [=] { return CatalogReader(kept, arguments, storage, shared).read(); };
   pool.catalog = pool.read_catalog();

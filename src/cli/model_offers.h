@@ -11,6 +11,6 @@ namespace samovar::cli {
 // warning. `options` are those of `flags` on the joined ranks. `arguments` are the program's, which are read again for
 // each model that has a preset.
 server::PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& options, const StorageOptions& storage,
-                                    std::span<char* const> arguments);
+                                    size_t request_memory, std::span<char* const> arguments);
 
 }  // namespace samovar::cli

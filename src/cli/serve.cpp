@@ -5,7 +5,9 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/heap.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/model_offers.h"
@@ -80,6 +82,7 @@ void announce(ModelPool& pool, const std::string& url, const ApiKeys& keys) {
 void serve(const Serving& serving) {
   const ServeFlags& flags = serving.flags;
   for (const int signal : {SIGPIPE, SIGHUP}) std::signal(signal, SIG_IGN);
+  keep_heap_small();
   flags.log.apply();
   if (flags.model.verbose) set_log_level(LogLevel::debug);
   ModelFlags model_flags = flags.model;
@@ -89,6 +92,9 @@ void serve(const Serving& serving) {
   ApiKeys keys(flags.keys, flags.operator_keys, flags.key_file);
   if (flags.key_file && keys.count() == 0) fail("{} holds no key. Write one on each line.", flags.key_file->string());
   ServerOptions options = flags.server;
+  if (options.request_memory == 0)
+    options.request_memory = default_request_memory(model_flags.options.memory.budget.value_or(available_memory()));
+  const size_t request_memory = options.request_memory;
   const StorageOptions storage_options =
       flags.storage.options(options.slot_folder ? *options.slot_folder / kCacheOfSlots : "");
   options.only_slots_use_disk = !flags.storage.names_cache();
@@ -100,7 +106,9 @@ void serve(const Serving& serving) {
   // The server comes first, so that it answers during a download, and ends first.
   std::optional<ModelPool> pool;
   Server server(std::move(listener), std::move(options), keys, storage);
-  pool.emplace(pool_options_of(flags, model_flags.options, storage_options, serving.program->arguments()), storage);
+  pool.emplace(
+      pool_options_of(flags, model_flags.options, storage_options, request_memory, serving.program->arguments()),
+      storage);
   server.start(*pool);
   pool->load_first_models();
   const SignalBells signals;

@@ -89,6 +89,11 @@ void declare_network(Command& command, ServeFlags& flags) {
   command.section("Limits");
   command.option("--max-body", "SIZE", "The largest request, in MiB or as in 1G (32)",
                  [&](const std::string& value) { server.limits.body = read_mebibytes(value); });
+  command.option("--request-memory", "SIZE", "The part of --memory for bodies, prompts and replies (usually 1/16)",
+                 [&](const std::string& value) {
+                   server.request_memory = read_mebibytes(value);
+                   if (server.request_memory < server::kLeastRequestMemory) throw Expected("8 MiB or more");
+                 });
   command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(flags.longest_queue, 0));
   command.option("--max-connections", "N", "Open connections (1024)",
                  into_integer(server.limits.connections, 1, 100'000));

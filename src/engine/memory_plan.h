@@ -20,7 +20,7 @@ struct MemoryOptions {
   std::optional<uint64_t> budget;       // without it, what is free
   uint64_t spare_cache = 8 * kGiB;      // the most that the pool holds beyond one context
   std::optional<size_t> most_contexts;  // a further limit on the pool, for work that never returns to an old text
-  uint64_t buffers = 0;                 // for pages on their way to and from the disk
+  uint64_t buffers = 0;                 // for a server's requests, and pages on their way to and from the disk
   uint64_t device_margin = 0;           // to leave free on a GPU
   size_t sharers = 1;                   // models that may be loaded at once; a spare cache stays within an even share
   std::optional<uint64_t> program;      // what the process holds besides its models; without it, all that it holds now

@@ -105,8 +105,11 @@ Json describe_cache(const Call& call, const Fields& request) {
 
 void show_cache(const Call& call) {
   require_switch(call.options.serves_slots, "--slots");
-  const Json body = call.body.empty() ? Json::object() : parse_json(call.body, "The request's body");
-  const Json report = describe_cache(call, Fields(body, ""));
+  const Json report = call.memory.prepare([&](const HeapLimit& /*heap*/) {
+    const std::string& body = call.memory.body();
+    const Json json = body.empty() ? Json::object() : parse_json(body, "The request's body");
+    return describe_cache(call, Fields(json, ""));
+  });
   call.respond(report);  // with no lease held, however slowly the client reads
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "server/api/reply_json.h"
@@ -41,22 +42,29 @@ std::string reason_to_log(const HttpError& error) {
   return valid_utf8(std::string_view(error.reason()).substr(0, kLongestReason));
 }
 
+void ModelWait::begin_stream() {
+  if (exchange_.has_responded()) return;
+  exchange_.begin_stream();
+  writer_->begin({});
+}
+
 void ModelWait::wait(const Bell& bell) {
-  const Reply nothing_yet;
   while (writer_->streams()) {
     exchange_.wait(bell, Clock::now() + silence_for(*writer_, longest_silence_));
     if (bell.is_ringing()) return;
-    if (!exchange_.has_responded()) {
-      exchange_.begin_stream();
-      writer_->begin(nothing_yet);
-    }
-    writer_->heartbeat(nothing_yet);
+    begin_stream();
+    writer_->heartbeat({});
     exchange_.stream(writer_->take_events());
   }
   exchange_.wait(bell, Clock::time_point::max());
 }
 
+bool ModelWait::streams(const HttpError& error) const {
+  return writer_->streams() && (exchange_.has_responded() || writer_->streams_refusal(error));
+}
+
 void ModelWait::fail(const HttpError& error) {
+  begin_stream();
   writer_->fail(error, {});
   exchange_.stream(writer_->take_events());
   exchange_.end_stream();
@@ -76,9 +84,22 @@ void Delivery::log(const Reply& reply, std::string_view ending) const {
 void Delivery::pre_encode_next_turn(const Order& order, Reply& reply) {
   const Chat* chat = std::get_if<Chat>(&order.input);
   if (chat == nullptr || !order.pre_encodes || order.request.max_tokens == 0) return;
-  std::vector<TokenId> next_turn = model.foresee_next_turn(*chat, reply.choices.front().message);
+  const Lease lease = pool.renew(model);
+  if (!lease) return;
+  std::vector<TokenId> next_turn;
+  try {
+    Reservation room(budget, order.request.owner.tenant);
+    const HeapLimit heap([&room](size_t bytes) { return room.try_overdraw(bytes); });
+    next_turn = model.served.foresee_next_turn(*chat, reply.choices.front().message);
+  } catch (const std::bad_alloc&) {
+    log_debug("A next turn is not pre-encoded, for lack of memory.");
+  }
   reply.pre_encoded_tokens = next_turn.size();
-  if (!next_turn.empty()) engine.pre_encode(order.request, std::move(next_turn));
+  if (!next_turn.empty()) lease->engine->pre_encode(order.request, std::move(next_turn));
+}
+
+void Delivery::cancel(const std::shared_ptr<Job>& job) {
+  if (const std::shared_ptr<void> lease = job->take_lease()) model.engine->cancel(job);
 }
 
 void Delivery::follow(const Order& order, Job& job, Reply& reply, ReplyWriter& writer) {
@@ -96,57 +117,70 @@ void Delivery::follow(const Order& order, Job& job, Reply& reply, ReplyWriter& w
       reply.add(delta);
       if (delta.finish && reply.is_finished()) pre_encode_next_turn(order, reply);
       writer.add(delta, reply);
+      const bool forgets_tokens = delta.finish && writer.streams() && !reply.is_finished();
+      if (forgets_tokens) reply.forget_tokens(delta.choice);
+      job.note_sent(delta, forgets_tokens);
     }
   }
 }
 
-void Delivery::deliver(Translation& translation) {
+void Delivery::end_stream_with(const HttpError& error, const Reply& reply, ReplyWriter& writer) {
+  log(reply, fmt::format("ended with error {} ({})", error.status(), reason_to_log(error)));
+  receipt.stream_error = error.status();
+  writer.fail(error, reply);
+  exchange.stream(writer.take_events());
+  exchange.end_stream();
+}
+
+void Delivery::deliver(Lease lease, Translation& translation, PreparedJob& prepared) {
   const Order& order = translation.order;
   ReplyWriter& writer = *translation.writer;
-  PreparedJob prepared;
   Reply& reply = prepared.reply;
-  const auto begin_stream = [&] {
-    if (exchange.has_responded()) return;
-    exchange.begin_stream();
-    writer.begin(reply);
-  };
   try {
-    prepared = model.prepare(order);
-    engine.submit(prepared.job);
+    prepared.job->hold_lease(lease);
+    lease->engine->submit(prepared.job);
+    lease.reset();
     for (const std::string& keyword : prepared.loosened_keywords)
       translation.omissions.add(Omissions::Kind::loosened_keyword, keyword);
     announce(translation.omissions, exchange);
-    if (writer.streams()) begin_stream();
+    if (writer.streams() && !exchange.has_responded()) {
+      exchange.begin_stream();
+      writer.begin(reply);
+    }
+    writer.spill_into([this](std::string_view events) { exchange.stream(events); });
     follow(order, *prepared.job, reply, writer);
   } catch (const HttpError& error) {
-    engine.cancel(prepared.job);
+    cancel(prepared.job);
+    lease.reset();
     receipt.usage = reply.usage();
-    if (!exchange.has_responded() && !(writer.streams() && writer.streams_refusal(error))) throw;
-    begin_stream();
-    log(reply, fmt::format("ended with error {} ({})", error.status(), reason_to_log(error)));
-    receipt.stream_error = error.status();
-    writer.fail(error, reply);
-    exchange.stream(writer.take_events());
-    return exchange.end_stream();
+    if (!exchange.has_responded()) throw;
+    return end_stream_with(error, reply, writer);
+  } catch (const std::bad_alloc&) {
+    cancel(prepared.job);
+    lease.reset();
+    if (!exchange.has_responded()) throw;
+    return end_stream_with(out_of_memory(), reply, writer);
   } catch (const ConnectionLost&) {
-    engine.cancel(prepared.job);
+    cancel(prepared.job);
     log(reply, "the client left");
     throw;
   } catch (...) {
-    engine.cancel(prepared.job);
+    cancel(prepared.job);
     throw;
   }
 
   on_reply(order, reply);
   log(reply, openai_finish_reason(reply.choices.front().finish).get<std::string>());
   const Json whole = writer.end(reply);
-  if (!writer.streams()) return exchange.respond(200, kJsonType, writer.write(whole));
+  if (!writer.streams())
+    return exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { writer.write(whole, sink); });
   exchange.stream(writer.take_events());
   exchange.end_stream();
 }
 
 Usage Delivery::evaluate(const Order& order) {
-  PreparedJob prepared = model.prepare(order);
+  EngineThread& engine = *model.engine;
+  PreparedJob prepared = model.served.prepare(order);
   engine.submit(prepared.job);
   try {
     while (!prepared.reply.is_finished()) {
@@ -178,14 +212,15 @@ void Delivery::collect(Job& job, std::span<std::vector<float>> results, Pooled& 
   }
 }
 
-void Delivery::deliver(const PoolingTranslation& translation) {
+void Delivery::deliver(Lease lease, const PoolingTranslation& translation) {
+  EngineThread& engine = *lease->engine;
   const Clock::time_point start = Clock::now();
   const size_t size = translation.order.inputs.size();
-  const size_t turn = std::max(kInputsInTurn, model.model().options().parallel);
+  const size_t turn = std::max(kInputsInTurn, model.model.options().parallel);
   Pooled pooled{std::vector<std::vector<float>>(size)};
   for (size_t first = 0; first < size; first += turn) {
     const size_t count = std::min(turn, size - first);
-    const std::shared_ptr<Job> job = model.prepare(translation.order, first, count);
+    const std::shared_ptr<Job> job = model.served.prepare(translation.order, first, count);
     engine.submit(job, first == 0 ? EngineThread::Place::new_one : EngineThread::Place::kept);
     try {
       collect(*job, std::span(pooled.results).subspan(first, count), pooled);
@@ -197,7 +232,10 @@ void Delivery::deliver(const PoolingTranslation& translation) {
   }
   log_info("{}: {} input{} of {} tokens, {} reused, in {:.2f} s.", label, size, size == 1 ? "" : "s", pooled.tokens,
            pooled.cached_tokens, std::chrono::duration<double>(Clock::now() - start).count());
-  exchange.respond(200, kJsonType, write_json(translation.write(std::move(pooled))));
+  lease.reset();
+  LazyDocument response;
+  response.root = translation.write(pooled, response.lists);
+  exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { response.write(sink); });
 }
 
 }  // namespace samovar::server

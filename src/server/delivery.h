@@ -7,7 +7,8 @@
 #include "server/api/dialects.h"
 #include "server/api/embeddings.h"
 #include "server/http/exchange.h"
-#include "server/service/engine_thread.h"
+#include "server/service/memory_budget.h"
+#include "server/service/model_pool.h"
 
 namespace samovar::server {
 
@@ -27,7 +28,7 @@ void announce(const Omissions& omissions, Exchange& exchange);
 // An error's reason, cut to a length that suits the log.
 std::string reason_to_log(const HttpError& error);
 
-// Sends a stream's heartbeats while its request waits for the model.
+// Sends a stream's heartbeats while its request waits for the model, or for memory.
 class ModelWait {
  public:
   ModelWait(Exchange& exchange, std::unique_ptr<ReplyWriter> writer, std::chrono::milliseconds longest_silence)
@@ -36,10 +37,13 @@ class ModelWait {
   void wait(const Bell& bell);
   ReplyWriter& writer() { return *writer_; }
 
-  // Ends the stream, which must have begun.
+  // Whether the client must hear of this error in a stream. If so, fail() tells it, and ends the stream.
+  bool streams(const HttpError& error) const;
   void fail(const HttpError& error);
 
  private:
+  void begin_stream();
+
   Exchange& exchange_;
   std::unique_ptr<ReplyWriter> writer_;
   std::chrono::milliseconds longest_silence_;
@@ -47,22 +51,26 @@ class ModelWait {
 
 struct Delivery {
   Exchange& exchange;
-  const ServedModel& model;
-  EngineThread& engine;
+  LoadedModel& model;  // its engine is there only under a lease
+  ModelPool& pool;
+  std::shared_ptr<MemoryBudget> budget;
   std::chrono::milliseconds longest_silence;  // of a stream
   std::string label;                          // of the request, for the log
   Receipt& receipt;
   std::function<void(const Order&, const Reply&)> on_reply;  // that has ended well, before its last byte is sent
 
   // Throws for what goes wrong before the response has begun. However it ends, the engine's work ends too.
-  void deliver(Translation& translation);
-  void deliver(const PoolingTranslation& translation);
+  // Nothing is sent under the lease, so a slow reader keeps no model loaded.
+  void deliver(Lease lease, Translation& translation, PreparedJob& prepared);
+  void deliver(Lease lease, const PoolingTranslation& translation);
 
-  // For an order of which the client hears nothing.
+  // For an order of which the client hears nothing. The caller has a lease.
   Usage evaluate(const Order& order);
 
  private:
   void pre_encode_next_turn(const Order& order, Reply& reply);
+  void cancel(const std::shared_ptr<Job>& job);
+  void end_stream_with(const HttpError& error, const Reply& reply, ReplyWriter& writer);
   void follow(const Order& order, Job& job, Reply& reply, ReplyWriter& writer);
   void collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled);
   void log(const Reply& reply, std::string_view ending) const;

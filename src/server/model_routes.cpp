@@ -60,7 +60,7 @@ void show_model(const Call& call) {
 }
 
 size_t model_to_change(const Call& call) {
-  const Json json = call.body.empty() ? Json::object() : parse_json(call.body, "The request's body");
+  const Json json = call.parse_body();
   const Fields request(json, "");
   const std::optional<std::string> name = request.text("model");
   request.note_unknown_fields();
@@ -104,6 +104,7 @@ std::string name_of_chosen_model(const Call& call, const Fields* request) {
 }
 
 Lease Call::acquire_model(const Fields* request, const std::function<void(const Bell&)>& wait) const {
+  const HeapLimit none;  // the pool is shared
   const size_t place = pool.find(model_named_by(*this, request), route.needs);
   const bool loads = may_load(*this);
   const auto await_bell = [&](const Bell& bell) {

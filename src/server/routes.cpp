@@ -17,6 +17,15 @@ bool matches_placeholder(std::string_view pattern, std::string_view path) {
 
 }  // namespace
 
+Json Call::parse_body() const {
+  if (memory.body().empty()) return Json::object();
+  return memory.prepare([&](const HeapLimit& /*heap*/) { return parse_json(memory.body(), "The request's body"); });
+}
+
+void Call::respond_with(LazyJson lists, const Json& json) const {
+  exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { lists.write(json, sink); });
+}
+
 std::vector<const Route*> routes_of(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
   if (path == "/completions" || path == "/embeddings") path.remove_suffix(1);  // without /v1, llama-server's own

@@ -6,6 +6,7 @@
 
 #include "server/delivery.h"
 #include "server/refused_media.h"
+#include "server/request_memory.h"
 #include "server/server_options.h"
 #include "server/service/caller.h"
 #include "server/service/model_pool.h"
@@ -19,7 +20,7 @@ struct Call {
   const Route& route;
   Exchange& exchange;
   const Caller& caller;
-  std::string body;
+  RequestMemory& memory;  // with the body
   Receipt& receipt;
   const ServerOptions& options;
   ModelPool& pool;
@@ -30,8 +31,12 @@ struct Call {
   // if there is one.
   Lease acquire_model(const Fields* request = nullptr, const std::function<void(const Bell&)>& wait = {}) const;
 
+  // For a route that makes little of its body. An empty one is an empty object. See RequestMemory::prepare().
+  Json parse_body() const;
+
   Delivery delivery_by(LoadedModel& model) const;
-  void respond(const Json& json) const { exchange.respond(200, kJsonType, write_json(json)); }
+  void respond(const Json& json) const { respond_with({}, json); }
+  void respond_with(LazyJson lists, const Json& json) const;
 };
 
 struct Route {
@@ -58,22 +63,40 @@ void require_switch(bool is_on, std::string_view flag);
 // Whether the query turns that option on.
 bool is_asked_for(const Call& call, std::string_view name);
 
-// Reads the body with `reader`, and gives `use` the result. The model stays loaded until then.
-template <class Reader, class User>
-void with_request(const Call& call, Reader reader, User use) {
-  Json json = parse_json(call.body, "The request's body");
-  const Fields request(json, "");
-  const Lease model = call.acquire_model(&request);
-  auto result = reader(request, model->served);
-  request.note_unknown_fields();
-  announce(request.omissions(), call.exchange);
-  json = nullptr;
-  use(*model, result);
+// What has been made of a request for its model.
+template <class Result>
+struct ModelRequest {
+  std::shared_ptr<LoadedModel> model;  // keeps the tokenizer that the result may refer to, but not the engine
+  Lease lease;
+  Result result;
+  Omissions omissions;
+};
+
+// Gives `reader` the body's fields and the model that they name, within the memory for requests.
+template <class Reader>
+auto read_request(const Call& call, Reader reader) {
+  auto read = call.memory.prepare([&](const HeapLimit& /*heap*/) {
+    const Json json = parse_json(call.memory.body(), "The request's body");
+    const Fields request(json, "");
+    Lease lease = call.acquire_model(&request);
+    auto result = reader(request, *lease);
+    request.note_unknown_fields();
+    return ModelRequest<decltype(result)>{lease->shared_from_this(), lease, std::move(result), request.omissions()};
+  });
+  announce(read.omissions, call.exchange);
+  return read;
 }
 
-template <Json (*kQuery)(const Fields&, const ServedModel&)>
+template <class Reader>
+void answer_query(const Call& call, Reader reader) {
+  ModelRequest<LazyDocument> read = read_request(call, reader);
+  read.lease.reset();
+  call.respond_with(std::move(read.result.lists), read.result.root);
+}
+
+template <LazyDocument (*kQuery)(const Fields&, const ServedModel&)>
 void query(const Call& call) {
-  with_request(call, kQuery, [&](LoadedModel& /*model*/, const Json& answer) { call.respond(answer); });
+  answer_query(call, [](const Fields& request, const LoadedModel& model) { return kQuery(request, model.served); });
 }
 
 }  // namespace samovar::server

@@ -18,13 +18,25 @@ const Route& route_for_method(const std::vector<const Route*>& routes, Exchange&
   throw HttpError(405, fmt::format("This route takes {}.", methods));
 }
 
+// A connection holds its thread's stack and its headers before anyone knows whose it is, so no budget can count them.
+HttpLimits limits_within_memory(const ServerOptions& options) {
+  constexpr size_t kMemoryForConnection = 128 * kKiB;
+  HttpLimits limits = options.limits;
+  if (const size_t most = options.request_memory / kMemoryForConnection; most < limits.connections) {
+    log_info("The memory for requests allows only {} connections. Raise --request-memory for more.", most);
+    limits.connections = most;
+  }
+  return limits;
+}
+
 }  // namespace
 
 Server::Server(Listener listener, ServerOptions options, const ApiKeys& keys, Storage& storage)
     : options_(std::move(options)),
       keys_(keys),
       storage_(storage),
-      http_(std::move(listener), options_.limits, *this) {}
+      budgets_(options_.request_memory),
+      http_(std::move(listener), limits_within_memory(options_), *this) {}
 
 Caller Server::identify(Exchange& exchange, std::string_view route) {
   if (!keys_.are_required()) return {};
@@ -80,7 +92,8 @@ void Server::handle(Exchange& exchange) {
   const Caller caller = is_public ? Caller{} : identify(exchange, name);
   const auto receipt = std::make_shared<Receipt>();
   if (!is_public) audit_at_end(exchange, name, caller, receipt);
-  std::string body = is_public ? "" : exchange.read_body();
+  RequestMemory memory(budgets_, caller.tenant, exchange);
+  if (!is_public) memory.read_body();
   const Route& route = route_for_method(routes, exchange);
   if (route.changes_server && keys_.are_required() && !caller.is_operator) {
     throw HttpError(403,
@@ -88,7 +101,7 @@ void Server::handle(Exchange& exchange) {
                     "that the key file marks as 'operator'.");
   }
   if (pool_ == nullptr) throw HttpError(503, "Loading model");
-  route.answer({route, exchange, caller, std::move(body), *receipt, options_, *pool_, storage_, refused_media_});
+  route.answer({route, exchange, caller, memory, *receipt, options_, *pool_, storage_, refused_media_});
 }
 
 void Server::refuse(Exchange& exchange, const HttpError& error) {

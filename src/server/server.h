@@ -28,6 +28,7 @@ class Server : HttpHandler {
   ServerOptions options_;
   const ApiKeys& keys_;
   Storage& storage_;
+  RequestBudgets budgets_;
   RefusedMedia refused_media_;
   std::atomic<ModelPool*> pool_ = nullptr;
   HttpServer http_;  // last, so that its threads end first

@@ -12,6 +12,7 @@ namespace samovar::server {
 
 struct ServerOptions {
   HttpLimits limits;
+  size_t request_memory = 0;  // for all requests together
   BrowserGuard browsers;
   std::string prefix;  // of every path: empty, or a slash and more, with no slash at its end
   bool serves_page = true;

@@ -151,7 +151,7 @@ SlotText slot_text_of(const Order& order, const Reply& reply) {
 void act_on_slot(const Call& call) {
   if (!call.options.slot_folder)
     throw HttpError(501, "This server does not save slots. Start it with --slot-save-path.");
-  const Json json = call.body.empty() ? Json::object() : parse_json(call.body, "The request's body");
+  const Json json = call.parse_body();
   const Fields request(json, "");
   const std::optional<std::string> action = call.exchange.query("action");
   if (action != "save" && action != "restore" && action != "erase")

@@ -67,7 +67,7 @@ void show_slots(const Call& call) {
 void show_adapters(const Call& call) { call.respond(Json::array()); }
 
 void set_adapters(const Call& call) {
-  if (parse_json(call.body, "The request's body") != Json::array())
+  if (call.parse_body() != Json::array())
     fail("The list of adapters must be empty, since LoRA adapters are not supported. Merge them into the model.");
   call.respond({{"success", true}});
 }

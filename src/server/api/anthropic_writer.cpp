@@ -137,7 +137,7 @@ class MessageWriter : public ReplyWriter {
 
   void add_call(const ToolCall& call) {
     open_block({{"type", "tool_use"}, {"id", call.id}, {"name", call.name}, {"input", Json::object()}});
-    blocks_.back()["input"] = verbatim(call.arguments);
+    blocks_.back()["input"] = LazyJson::verbatim(call.arguments);
     send_delta("input_json", "partial_json", call.arguments);
   }
 

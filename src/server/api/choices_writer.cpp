@@ -53,11 +53,9 @@ void ChoicesWriter::add(const Delta& delta, const Reply& reply) {
 }
 
 Json ChoicesWriter::end(const Reply& reply) {
-  Json choices = Json::array();
-  for (size_t i = 0; i < reply.choices.size() && !streams(); ++i) {
-    choices.push_back(choice_with(i, whole(i, reply.choices[i]), reply.choices[i].finish));
-  }
-  Json response = frame(std::move(choices));
+  Json response = frame(lazy_.list(streams() ? 0 : reply.choices.size(), [this, &reply](size_t i) {
+    return choice_with(i, whole(i, reply.choices[i]), reply.choices[i].finish);
+  }));
   response["usage"] = openai_usage(reply);
   response["timings"] = timings_of(reply);
   if (streams_usage_) send(response);

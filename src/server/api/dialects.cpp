@@ -23,6 +23,7 @@ std::string_view error_type(int status) {
 }
 
 constexpr int64_t kLongestPingInterval = 1'000'000;  // seconds
+constexpr size_t kMostUnsentEvents = 32 * kKiB;
 
 class CommentWriter : public ReplyWriter {
  public:
@@ -58,27 +59,13 @@ void ReplyWriter::add_timings(Json& event, const Reply& reply) const {
 }
 
 void ReplyWriter::send(const Json& data) {
-  if (streams_) events_ += fmt::format("data: {}\n\n", write(data));
-}
-
-Json ReplyWriter::verbatim(std::string text) {
-  verbatim_texts_.push_back(std::move(text));
-  return verbatim_mark_ + std::to_string(verbatim_texts_.size() - 1);
-}
-
-std::string ReplyWriter::write(const Json& response) const {
-  std::string marked = write_json(response);
-  if (verbatim_texts_.empty()) return marked;
-  const std::string opening = '"' + verbatim_mark_;
-  std::string text;
-  size_t done = 0;
-  for (size_t at = marked.find(opening); at != std::string::npos; at = marked.find(opening, done)) {
-    const size_t number = at + opening.size();
-    const size_t end = marked.find('"', number);
-    text.append(marked, done, at - done).append(verbatim_texts_.at(std::stoul(marked.substr(number, end - number))));
-    done = end + 1;
-  }
-  return text.append(marked, done);
+  if (!streams_) return;
+  events_ += "data: ";
+  lazy_.write(data, [this](std::string_view text) {
+    events_ += text;
+    if (spill_ && events_.size() >= kMostUnsentEvents) spill_(take_events());
+  });
+  events_ += "\n\n";
 }
 
 void ReplyWriter::send_named(const Json& data) {

@@ -8,6 +8,7 @@
 
 #include "server/api/content.h"
 #include "server/api/fields.h"
+#include "server/api/lazy_json.h"
 #include "server/service/served_model.h"
 
 namespace samovar::server {
@@ -32,8 +33,8 @@ class ReplyWriter {
   // Sends the last events. Returns the response of a request that does not stream.
   virtual Json end(const Reply& reply) = 0;
 
-  // The text of that response.
-  std::string write(const Json& response) const;
+  // Gives the text of that response. The reply must be as it was.
+  void write(const Json& response, const TextSink& sink) { lazy_.write(response, sink); }
 
   // Ends a stream that has begun.
   virtual void fail(const HttpError& error, const Reply& reply);
@@ -44,13 +45,13 @@ class ReplyWriter {
   // The server-sent events since the last call.
   std::string take_events() { return std::exchange(events_, {}); }
 
+  // From now on, events that grow long go to `sink` as they are written.
+  void spill_into(TextSink sink) { spill_ = std::move(sink); }
+
  protected:
   void send(const Json& data);
   void send_named(const Json& data);  // with its type as the event's name
   void send_done();
-
-  // Stands for JSON text that is to be written as it is. Parsing it would round its longest numbers.
-  Json verbatim(std::string text);
 
   // llama-server's prompt_progress, if the client has asked for it and the delta has news.
   std::optional<Json> progress_in(const Delta& delta, const Reply& reply) const;
@@ -60,6 +61,7 @@ class ReplyWriter {
 
   const std::string model_name_;
   const int64_t created_;
+  LazyJson lazy_;
 
  private:
   const bool streams_;
@@ -68,8 +70,7 @@ class ReplyWriter {
   std::optional<std::chrono::seconds> ping_interval_;
   const Clock::time_point start_ = Clock::now();
   std::string events_;
-  const std::string verbatim_mark_ = random_id("verbatim_");
-  std::vector<std::string> verbatim_texts_;
+  TextSink spill_;
 };
 
 struct Translation {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/base64.h"
+#include "base/heap.h"
 #include "engine/pooler.h"
 #include "server/api/order_fields.h"
 #include "server/api/pooling_inputs.h"
@@ -55,6 +56,7 @@ Json pooled_usage(const Pooled& pooled) { return {{"prompt_tokens", pooled.token
 
 struct FittedOrder {
   void add(FittedInput fitted) {
+    HeapLimit::claim(fitted.input.tokens.size() * sizeof(TokenId));  // for the engine's copy
     order.inputs.push_back(std::move(fitted.input));
     were_cut.push_back(fitted.was_cut);
   }
@@ -114,6 +116,8 @@ FittedOrder read_embedding_order(const Fields& request, const ServedModel& serve
     rows += model.pooling() == Pooling::none ? input.tokens.size() : 1;
   if (rows * model.plan().output_width() > kMostNumbers)
     fail("The response would hold more than {} numbers. Send less at once.", kMostNumbers);
+  // Rows that are not pooled are gathered in a list that doubles, and then copied.
+  HeapLimit::claim(rows * model.plan().output_width() * sizeof(float) * (model.pooling() == Pooling::none ? 2 : 1));
   return fitted;
 }
 
@@ -189,13 +193,13 @@ PoolingTranslation translate_embeddings(const Fields& request, const ServedModel
   if (model.model().pooling() == Pooling::none)
     fail("With --pooling none there is a vector for each token, which this route cannot hold. Use /embedding.");
   FittedOrder fitted = read_embedding_order(request, model);
-  const auto write = [&model, were_cut = fitted.were_cut, form = read_vector_form(request, model)](Pooled pooled) {
-    Json data = Json::array();
-    for (std::vector<float>& row : pooled.results) {
-      const size_t index = data.size();
-      data.push_back(marked_if_cut({{"object", "embedding"}, {"index", index}, {"embedding", write_vector(row, form)}},
-                                   were_cut[index]));
-    }
+  const auto write = [&model, were_cut = fitted.were_cut, form = read_vector_form(request, model)](Pooled& pooled,
+                                                                                                   LazyJson& lazy) {
+    Json data = lazy.list(pooled.results.size(), [&](size_t index) {
+      return marked_if_cut(
+          {{"object", "embedding"}, {"index", index}, {"embedding", write_vector(pooled.results[index], form)}},
+          were_cut[index]);
+    });
     return Json{{"object", "list"},
                 {"model", model.defaults().name},
                 {"data", std::move(data)},
@@ -207,16 +211,15 @@ PoolingTranslation translate_embeddings(const Fields& request, const ServedModel
 PoolingTranslation translate_llama_embedding(const Fields& request, const ServedModel& model) {
   FittedOrder fitted = read_embedding_order(request, model);
   const size_t width = model.model().plan().output_width();
-  const auto write = [width, were_cut = fitted.were_cut, form = read_vector_form(request, model)](Pooled pooled) {
-    Json list = Json::array();
-    for (std::vector<float>& result : pooled.results) {
-      Json rows = Json::array();
-      for (size_t at = 0; at < result.size(); at += width)
-        rows.push_back(write_vector(std::span(result).subspan(at, width), form));
-      const size_t index = list.size();
-      list.push_back(marked_if_cut({{"index", index}, {"embedding", std::move(rows)}}, were_cut[index]));
-    }
-    return list;
+  const auto write = [width, were_cut = fitted.were_cut, form = read_vector_form(request, model)](Pooled& pooled,
+                                                                                                  LazyJson& lazy) {
+    return lazy.list(pooled.results.size(), [&](size_t index) {
+      const std::span<float> numbers = pooled.results[index];
+      Json rows = lazy.list(numbers.size() / width, [&, numbers](size_t row) {
+        return write_vector(numbers.subspan(row * width, width), form);
+      });
+      return marked_if_cut({{"index", index}, {"embedding", std::move(rows)}}, were_cut[index]);
+    });
   };
   return {std::move(fitted.order), write};
 }
@@ -236,15 +239,17 @@ PoolingTranslation translate_rerank(const Fields& request, const ServedModel& mo
   const RankingForm form = read_ranking_form(request, is_tei);
   if (!form.echoes) documents.clear();
 
-  auto write = [&model, form, were_cut = fitted.were_cut, echoed = std::move(documents)](const Pooled& pooled) -> Json {
-    Json results = Json::array();
-    for (const size_t index : ranking_of(pooled, form.most)) {
+  auto write = [&model, form, were_cut = fitted.were_cut, echoed = std::move(documents)](const Pooled& pooled,
+                                                                                         LazyJson& lazy) -> Json {
+    const std::vector<size_t> ranking = ranking_of(pooled, form.most);
+    Json results = lazy.list(ranking.size(), [&, ranking](size_t rank) {
+      const size_t index = ranking[rank];
       const double logit = pooled.results[index].front();
       const double score = form.applies_sigmoid ? 1 / (1 + std::exp(-logit)) : logit;
       Json result{{"index", index}, {form.is_tei ? "score" : "relevance_score", score}};
       if (form.echoes) (form.is_tei ? result : result["document"])["text"] = echoed[index];
-      results.push_back(marked_if_cut(std::move(result), were_cut[index]));
-    }
+      return marked_if_cut(std::move(result), were_cut[index]);
+    });
     if (form.is_tei) return results;
     return {{"object", "list"},
             {"model", model.defaults().name},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/api/fields.h"
+#include "server/api/lazy_json.h"
 #include "server/service/served_model.h"
 
 namespace samovar::server {
@@ -17,7 +18,7 @@ struct Pooled {
 
 struct PoolingTranslation {
   PoolingOrder order;
-  std::function<Json(Pooled pooled)> write;
+  std::function<Json(Pooled& pooled, LazyJson& lazy)> write;  // its lists refer to `pooled`
 };
 
 // These throw for a request that is malformed or too long. The model must embed, or for the last one rerank.

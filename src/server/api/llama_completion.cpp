@@ -9,6 +9,13 @@
 namespace samovar::server {
 namespace {
 
+// Null if there is no such object, or it has no such value.
+const Json* member_of(const Json* object, const std::string& key) {
+  if (object == nullptr) return nullptr;
+  const auto found = object->find(key);
+  return found == object->end() || found->is_null() ? nullptr : &*found;
+}
+
 class LlamaWriter : public ReplyWriter {
  public:
   LlamaWriter(const Fields& request, const ServedModel& model, const Order& order)
@@ -38,9 +45,9 @@ class LlamaWriter : public ReplyWriter {
   }
 
   Json end(const Reply& reply) override {
-    Json results = Json::array();
-    for (size_t i = 0; i < reply.choices.size() && !streams(); ++i) results.push_back(result(i, reply));
-    return results.size() == 1 ? results.front() : results;
+    if (streams()) return {};
+    if (reply.choices.size() == 1) return result(0, reply);
+    return lazy_.list(reply.choices.size(), [this, &reply](size_t i) { return result(i, reply); });
   }
 
  private:
@@ -51,7 +58,7 @@ class LlamaWriter : public ReplyWriter {
     bool is_cut;
   };
 
-  Json part(size_t index, const Reply& reply, const std::string& text, Tokens tokens) const {
+  Json part(size_t index, const Reply& reply, const std::string& text, Tokens tokens) {
     Json ids = Json::array();
     for (const ScoredToken& token : streams() || returns_tokens_ ? tokens : Tokens()) ids.push_back(token.token);
     Json json{{"index", index},
@@ -61,11 +68,11 @@ class LlamaWriter : public ReplyWriter {
               {"id_slot", slot_},
               {"tokens_predicted", reply.choices[index].tokens.size()},
               {"tokens_evaluated", reply.choices[index].prompt_tokens}};
-    if (is_scored_ && !tokens.empty()) json["completion_probabilities"] = scores_of(tokens, model_.tokenizer());
+    if (is_scored_ && !tokens.empty()) json["completion_probabilities"] = scores_of(tokens, model_.tokenizer(), lazy_);
     return json;
   }
 
-  Json result(size_t index, const Reply& reply) const {
+  Json result(size_t index, const Reply& reply) {
     const Choice& choice = reply.choices[index];
     const Finish& finish = *choice.finish;
     const SeenPrompt& prompt = prompts_[index / reply.choices_per_prompt];
@@ -98,11 +105,9 @@ class LlamaWriter : public ReplyWriter {
     Json wanted = Json::object();
     for (const std::string& name : wanted_fields_) {
       const size_t slash = name.find('/');
-      const Json outer = whole.value(name.substr(0, slash), Json());
-      const Json value = slash == std::string::npos ? outer
-                         : outer.is_object()        ? outer.value(name.substr(slash + 1), Json())
-                                                    : Json();
-      if (!value.is_null()) wanted[name] = value;
+      const Json* value = member_of(&whole, name.substr(0, slash));
+      if (slash != std::string::npos) value = member_of(value, name.substr(slash + 1));
+      if (value != nullptr && !wanted.contains(name)) wanted[name] = *value;
     }
     return wanted;
   }

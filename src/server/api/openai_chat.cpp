@@ -144,8 +144,8 @@ class ChatWriter : public ChoicesWriter {
     return {{"message", std::move(message)}, {"logprobs", logprobs_of(choice.text_scores)}};
   }
 
-  Json logprobs_of(std::span<const ScoredToken> tokens) const {
-    return is_scored_ ? Json{{"content", scores_of(tokens, model_.tokenizer())}} : Json();
+  Json logprobs_of(std::span<const ScoredToken> tokens) {
+    return is_scored_ ? Json{{"content", scores_of(tokens, model_.tokenizer(), lazy_)}} : Json();
   }
 
   bool is_scored_;

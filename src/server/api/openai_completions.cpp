@@ -18,6 +18,23 @@ std::string token_name(std::string_view piece) {
   return name;
 }
 
+// The tokens of one `logprobs` object: those of an echo, of which the first has no score, and then generated ones.
+struct ListedTokens {
+  size_t size() const { return (first ? 1 : 0) + prompt.size() + generated.size(); }
+  TokenId id(size_t index) const { return first && index == 0 ? *first : scored(index)->token; }
+
+  // Null for that first token.
+  const ScoredToken* scored(size_t index) const {
+    if (first && index == 0) return nullptr;
+    if (first) --index;
+    return index < prompt.size() ? &prompt[index] : &generated[index - prompt.size()];
+  }
+
+  std::optional<TokenId> first;
+  std::span<const ScoredToken> prompt;
+  std::span<const ScoredToken> generated;
+};
+
 class CompletionWriter : public ChoicesWriter {
  public:
   CompletionWriter(const Fields& request, const ServedModel& model, const Order& order, bool echoes)
@@ -52,38 +69,44 @@ class CompletionWriter : public ChoicesWriter {
     return {{"text", std::exchange(sent.echo, {}) + text}, {"logprobs", std::move(scores)}};
   }
 
-  Json unsent_scores(Sent& sent, const Choice& choice) const {
-    const auto generated = std::span(choice.tokens).subspan(std::exchange(sent.scores, choice.tokens.size()));
-    Json scores{{"tokens", Json::array()},
-                {"token_logprobs", Json::array()},
-                {"top_logprobs", Json::array()},
-                {"text_offset", Json::array()},
-                {"content", scores_of(generated, model_.tokenizer())}};  // llama-server's shape
+  // Where each token begins, in characters. It moves `sent` past them.
+  std::vector<size_t> offsets_of(const ListedTokens& tokens, Sent& sent) const {
+    const Tokenizer& tokenizer = model_.tokenizer();
     std::string_view echo = sent.echo;
-    const auto add_token = [&](TokenId token, Json logprob, Json rivals) {
-      const Tokenizer& tokenizer = model_.tokenizer();
-      const std::string_view piece = tokenizer.piece(token);
-      std::string_view shown = tokenizer.is_control(token) ? "" : piece;
+    std::vector<size_t> offsets;
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      const TokenId token = tokens.id(i);
+      std::string_view shown = tokenizer.is_control(token) ? "" : tokenizer.piece(token);
       if (!echo.empty()) shown = echo.substr(0, size_at_start_of(echo, token, tokenizer));
       echo.remove_prefix(std::min(shown.size(), echo.size()));
-      scores["tokens"].push_back(token_name(piece));
-      scores["token_logprobs"].push_back(std::move(logprob));
-      scores["top_logprobs"].push_back(std::move(rivals));
-      scores["text_offset"].push_back(std::exchange(sent.characters, sent.characters + character_count(shown)));
-    };
-    const auto add_scored = [&](const ScoredToken& token) {
-      Json rivals = Json::object();
-      for (const TokenScore& rival : token.likeliest)
-        rivals.emplace(token_name(model_.tokenizer().piece(rival.token)), rival.logprob);
-      rivals.emplace(token_name(model_.tokenizer().piece(token.token)), token.logprob);
-      add_token(token.token, token.logprob, std::move(rivals));
-    };
-    if (const std::optional<TokenId> first = std::exchange(sent.first_token, {})) {
-      add_token(*first, nullptr, nullptr);
-      std::ranges::for_each(choice.prompt_scores, add_scored);
+      offsets.push_back(std::exchange(sent.characters, sent.characters + character_count(shown)));
     }
-    std::ranges::for_each(generated, add_scored);
-    return scores;
+    return offsets;
+  }
+
+  std::string name_of(TokenId token) const { return token_name(model_.tokenizer().piece(token)); }
+
+  Json rivals_of(const ScoredToken* token) const {
+    if (token == nullptr) return nullptr;
+    Json rivals = Json::object();
+    for (const TokenScore& rival : token->likeliest()) rivals.emplace(name_of(rival.token), rival.logprob);
+    rivals.emplace(name_of(token->token), token->logprob);
+    return rivals;
+  }
+
+  Json unsent_scores(Sent& sent, const Choice& choice) {
+    ListedTokens tokens{.first = std::exchange(sent.first_token, {})};
+    if (tokens.first) tokens.prompt = choice.prompt_scores;
+    tokens.generated = std::span(choice.tokens).subspan(std::exchange(sent.scores, choice.tokens.size()));
+    const auto logprob_at = [tokens](size_t i) {
+      return tokens.scored(i) == nullptr ? Json() : Json(tokens.scored(i)->logprob);
+    };
+    return {
+        {"tokens", lazy_.list(tokens.size(), [this, tokens](size_t i) { return name_of(tokens.id(i)); })},
+        {"token_logprobs", lazy_.list(tokens.size(), logprob_at)},
+        {"top_logprobs", lazy_.list(tokens.size(), [this, tokens](size_t i) { return rivals_of(tokens.scored(i)); })},
+        {"text_offset", lazy_.list(tokens.size(), [all = offsets_of(tokens, sent)](size_t i) { return all[i]; })},
+        {"content", scores_of(tokens.generated, model_.tokenizer(), lazy_)}};  // llama-server's shape
   }
 
   bool is_scored_;

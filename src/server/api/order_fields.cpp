@@ -7,6 +7,7 @@
 #include "base/sha256.h"
 #include "server/api/format_fields.h"
 #include "server/api/known_fields.h"
+#include "server/service/prompt_length.h"
 
 namespace samovar::server {
 namespace {
@@ -74,8 +75,13 @@ void read_sampling(const Fields& request, const ServedModel& model, SamplingOpti
   }
   if (const auto count = request.integer("min_keep", 0)) sampling.min_keep = *count;
   if (const auto version = request.integer("mirostat", 0, 2)) sampling.mirostat.version = *version;
-  if (const auto names = short_texts(request, "samplers"))
-    sampling.order = request.holds_text("samplers") ? samplers_lettered(names->front()) : samplers_named(*names);
+  if (const auto names = short_texts(request, "samplers")) {
+    try {
+      sampling.order = request.holds_text("samplers") ? samplers_lettered(names->front()) : samplers_named(*names);
+    } catch (const Error& error) {
+      throw HttpError(400, error.what(), "'samplers' names a sampler that does not exist.");
+    }
+  }
   if (const auto seed = request.integer("seed", INT64_MIN)) {
     sampling.seed = *seed == -1 || *seed == UINT32_MAX ? std::nullopt : std::optional<uint64_t>(*seed);
   }
@@ -171,6 +177,7 @@ TextPrompt read_prompt(const Json& value, const std::string& place, const Served
       continue;
     }
     const auto& text = part.get_ref<const std::string&>();
+    if (order.prompt_cut.most_tokens == SIZE_MAX) refuse_if_far_too_long(text, "the prompt", model);
     const std::vector<TokenId> tokens = prompt.tokens.empty() && adds_start
                                             ? tokenizer.encode_chat({text})
                                             : tokenizer.encode(text, {.add_special = false});

@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "server/api/order_fields.h"
+#include "server/service/prompt_length.h"
 
 namespace samovar::server {
 namespace {
@@ -149,6 +150,8 @@ Truncation Truncation::of_pairs(const Fields& request, const ServedModel& model)
 
 FittedInput fit_input(const Json& value, const std::string& place, bool adds_special, const Truncation& truncation,
                       const ServedModel& model) {
+  if (value.is_string() && !truncation.is_allowed)
+    refuse_if_far_too_long(value.get_ref<const std::string&>(), fmt::format("'{}'", place), model);
   std::vector<TokenId> tokens = read_mixed_input(value, place, adds_special, model);
   const bool is_cut = truncation.is_allowed && tokens.size() > truncation.most_tokens;
   if (is_cut) tokens = cut_within_frame(tokens, truncation, model.tokenizer());
@@ -159,6 +162,8 @@ FittedInput fit_input(const Json& value, const std::string& place, bool adds_spe
 FittedInput fit_pair(TokenSpan query, std::string_view document, const std::string& place, const Truncation& truncation,
                      const ServedModel& model) {
   const Tokenizer& tokenizer = model.tokenizer();
+  if (!truncation.is_allowed && !truncation.most_of_document)
+    refuse_if_far_too_long(document, fmt::format("'{}'", place), model);
   const std::vector<TokenId> whole_document = tokenizer.encode(document, {.add_special = false});
   TokenSpan first = shortened(query, truncation.most_of_query.value_or(SIZE_MAX), truncation);
   TokenSpan second = shortened(whole_document, truncation.most_of_document.value_or(SIZE_MAX), truncation);

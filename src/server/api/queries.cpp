@@ -44,25 +44,27 @@ std::vector<TokenId> tokens_of_content(const Fields& request, const ServedModel&
 
 }  // namespace
 
-Json tokenize(const Fields& request, const ServedModel& model) {
-  const Tokenizer& tokenizer = model.tokenizer();
+LazyDocument tokenize(const Fields& request, const ServedModel& model) {
   const bool with_pieces = request.flag("with_pieces").value_or(false);
-  Json tokens = Json::array();
-  for (const TokenId token : tokens_of_content(request, model)) {
-    const std::string_view piece = tokenizer.piece(token);
-    tokens.push_back(with_pieces
-                         ? Json{{"id", token}, {"piece", valid_utf8(piece) == piece ? Json(piece) : bytes_of(piece)}}
-                         : Json(token));
-  }
-  return {{"tokens", std::move(tokens)}};
+  std::vector<TokenId> tokens = tokens_of_content(request, model);
+  const size_t count = tokens.size();
+  LazyDocument answer;
+  answer.root["tokens"] = answer.lists.list(count, [&model, with_pieces, ids = std::move(tokens)](size_t i) -> Json {
+    if (!with_pieces) return ids[i];
+    const std::string_view piece = model.tokenizer().piece(ids[i]);
+    return {{"id", ids[i]}, {"piece", valid_utf8(piece) == piece ? Json(piece) : bytes_of(piece)}};
+  });
+  return answer;
 }
 
-Json detokenize(const Fields& request, const ServedModel& model) {
+LazyDocument detokenize(const Fields& request, const ServedModel& model) {
   const Json* tokens = request.find("tokens");
   if (tokens == nullptr || !tokens->is_array()) request.refuse("tokens", "a list of token ids");
   std::string text;
   for (const Json& token : *tokens) text += model.tokenizer().piece(read_token(token, "tokens", model));
-  return {{"content", std::move(text)}};
+  LazyDocument answer;
+  answer.root["content"] = std::move(text);
+  return answer;
 }
 
 Json list_slots(const ServedModel& model, std::span<const JobStatus> jobs) {

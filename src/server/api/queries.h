@@ -4,14 +4,15 @@
 #include <string>
 
 #include "server/api/fields.h"
+#include "server/api/lazy_json.h"
 #include "server/server_options.h"
 #include "server/service/caller.h"
 #include "server/service/model_pool.h"
 
 namespace samovar::server {
 
-Json tokenize(const Fields& request, const ServedModel& model);
-Json detokenize(const Fields& request, const ServedModel& model);
+LazyDocument tokenize(const Fields& request, const ServedModel& model);
+LazyDocument detokenize(const Fields& request, const ServedModel& model);
 
 // The two parts of /props.
 Json describe_properties(const ServedModel& served);

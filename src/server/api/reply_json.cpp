@@ -51,13 +51,15 @@ Json openai_finish_reason(const std::optional<Finish>& finish) {
 
 Json bytes_of(std::string_view piece) { return std::vector<uint8_t>(piece.begin(), piece.end()); }
 
-Json scores_of(std::span<const ScoredToken> tokens, const Tokenizer& tokenizer) {
-  Json scores = Json::array();
-  for (const ScoredToken& token : tokens) {
-    Json& rivals = scores.emplace_back(score_of(token, tokenizer))["top_logprobs"] = Json::array();
-    for (const TokenScore& rival : token.likeliest) rivals.push_back(score_of(rival, tokenizer));
-  }
-  return scores;
+Json score_with_rivals(const ScoredToken& token, const Tokenizer& tokenizer) {
+  Json score = score_of(token, tokenizer);
+  Json& rivals = score["top_logprobs"] = Json::array();
+  for (const TokenScore& rival : token.likeliest()) rivals.push_back(score_of(rival, tokenizer));
+  return score;
+}
+
+Json scores_of(std::span<const ScoredToken> tokens, const Tokenizer& tokenizer, LazyJson& lazy) {
+  return lazy.list(tokens.size(), [tokens, &tokenizer](size_t i) { return score_with_rivals(tokens[i], tokenizer); });
 }
 
 std::string text_in(const Delta& delta) {

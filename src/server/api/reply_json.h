@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "server/api/lazy_json.h"
 #include "server/service/reply.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -14,8 +15,11 @@ Json timings_of(const Reply& reply);
 Json openai_usage(const Reply& reply);
 Json openai_finish_reason(const std::optional<Finish>& finish);
 
-// Each token with its true bytes, its score and its likeliest rivals.
-Json scores_of(std::span<const ScoredToken> tokens, const Tokenizer& tokenizer);
+// A token with its true bytes, its score and its likeliest rivals.
+Json score_with_rivals(const ScoredToken& token, const Tokenizer& tokenizer);
+
+// A list of those. The tokens must stay in place until it has been written.
+Json scores_of(std::span<const ScoredToken> tokens, const Tokenizer& tokenizer, LazyJson& lazy);
 
 Json bytes_of(std::string_view piece);
 

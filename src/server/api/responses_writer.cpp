@@ -116,14 +116,19 @@ class ResponsesWriter : public ReplyWriter {
     part_["text"].get_ref<std::string&>() += text;
     Json news{{"delta", text}};
     if (type == "output_text") {
-      news["logprobs"] = scorer_ != nullptr ? scores_of(scores, *scorer_) : Json::array();
-      for (const Json& score : news["logprobs"]) part_["logprobs"].push_back(score);
+      news["logprobs"] = scorer_ != nullptr && streams() ? scores_of(scores, *scorer_, lazy_) : Json::array();
+      part_scores_.insert(part_scores_.end(), scores.begin(), scores.end());
     }
     send_about_item(type + ".delta", std::move(news));
   }
 
   void close_text(const std::string& status) {
     if (part_.is_null()) return;
+    if (const size_t count = part_scores_.size(); count > 0) {
+      part_["logprobs"] = lazy_.lasting_list(count, [this, scores = std::exchange(part_scores_, {})](size_t i) {
+        return score_with_rivals(scores[i], *scorer_);
+      });
+    }
     Json whole{{"text", part_["text"]}};
     if (part_.contains("logprobs")) whole["logprobs"] = part_["logprobs"];
     send_about_item(part_["type"].get<std::string>() + ".done", std::move(whole));
@@ -158,7 +163,7 @@ class ResponsesWriter : public ReplyWriter {
   // The API's own tools have items of their own, with the arguments as an object.
   void add_builtin_call(const ToolCall& call, const std::string& type) {
     item_ = {{"id", random_id("fc_")}, {"type", type + "_call"}, {"status", "in_progress"}, {"call_id", call.id}};
-    Json arguments = type == "local_shell" ? Json::parse(call.arguments) : verbatim(call.arguments);
+    Json arguments = type == "local_shell" ? Json::parse(call.arguments) : LazyJson::verbatim(call.arguments);
     if (type == "tool_search") item_["execution"] = "client";
     if (type == "local_shell") arguments.update({{"type", "exec"}, {"env", arguments.value("env", Json::object())}});
     item_[type == "tool_search" ? "arguments" : type == "apply_patch" ? "operation" : "action"] = std::move(arguments);
@@ -183,8 +188,9 @@ class ResponsesWriter : public ReplyWriter {
                  {"tools", Json::array()},
                  {"store", false},
                  {"usage", nullptr}};
-  Json item_;                      // that is open
-  Json part_;                      // of that item, if it holds text
+  Json item_;  // that is open
+  Json part_;  // of that item, if it holds text
+  std::vector<ScoredToken> part_scores_;
   Json timings_ = Json::object();  // for each event, if the client has asked for them
   size_t sequence_number_ = 0;
 };

@@ -5,7 +5,7 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kMostReadAhead = 256 * kKiB;
+constexpr size_t kMostReadAhead = 16 * kKiB;
 constexpr std::chrono::seconds kLingering{2};
 
 HttpError shutting_down() { return {503, "The server is shutting down."}; }

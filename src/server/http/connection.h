@@ -1,7 +1,6 @@
 // One client's connection, on a thread of its own. Every wait has a deadline, and ends when the server closes.
 #pragma once
 
-#include <atomic>
 #include <string>
 #include <string_view>
 
@@ -21,7 +20,6 @@ struct HttpCommons {
   HttpLimits limits;
   Bell draining;  // no new request is begun
   Bell closing;   // those under way must end now
-  std::atomic<size_t> body_bytes = 0;
 };
 
 class Connection {

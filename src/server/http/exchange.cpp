@@ -16,7 +16,8 @@ namespace http = boost::beast::http;
 constexpr size_t kLargestHead = 64 * kKiB;
 constexpr std::chrono::seconds kLongestHeadTime{10};
 constexpr size_t kSlowestBodyRate = 10 * kKiB;  // a second
-constexpr size_t kLargestBodiesAtOnce = 16;
+constexpr size_t kSmallBody = 16 * kKiB;        // which needs no room until it proves longer
+constexpr size_t kResponsePiece = 32 * kKiB;
 constexpr int kClientLeft = 499;  // as in nginx's logs
 
 }  // namespace
@@ -29,8 +30,10 @@ Exchange::Exchange(Connection& connection) : connection_(connection), parser_(st
 }
 
 Exchange::~Exchange() {
-  connection_.commons().body_bytes -= body_bytes_;
-  announce_end(kClientLeft);
+  try {
+    announce_end(kClientLeft);
+  } catch (const std::bad_alloc&) {  // the listener misses this one
+  }
 }
 
 void Exchange::announce_end(int status) {
@@ -101,24 +104,26 @@ std::optional<std::string_view> Exchange::header(std::string_view name) const {
   return field == parser_->get().end() ? std::nullopt : std::optional<std::string_view>(field->value());
 }
 
-std::string Exchange::read_body() {
+std::string Exchange::read_body(const RoomMaker& make_room) {
   if (lower_cased(header("Content-Encoding").value_or("identity")) != "identity") {
     throw HttpError(415, "The request's body is compressed. Send it as it is.");
   }
+  const HttpCommons& commons = connection_.commons();
+  size_t room = kSmallBody;
+  if (const size_t length = parser_->content_length().value_or(0); length > room) room = make_room(length, length);
   if (!parser_->is_done() && lower_cased(header("Expect").value_or("")) == "100-continue") {
     connection_.send("HTTP/1.1 100 Continue\r\n\r\n");
   }
-  HttpCommons& commons = connection_.commons();
   Clock::time_point deadline = Clock::now() + commons.limits.patience;
   while (!parser_->is_done()) {
+    if (const size_t size = parser_->get().body().size(); size > room) {
+      room = make_room(size, commons.limits.body);
+      deadline = Clock::now() + commons.limits.patience;
+    }
     if (parse_unread()) continue;
     const size_t count = connection_.receive(deadline);
     deadline = std::min(deadline + std::chrono::microseconds(count * 1'000'000 / kSlowestBodyRate),
                         Clock::now() + commons.limits.patience);
-    body_bytes_ += count;
-    if ((commons.body_bytes += count) > kLargestBodiesAtOnce * commons.limits.body) {
-      throw HttpError(503, "The server holds too many large requests. Try again shortly.");
-    }
   }
   return std::move(parser_->get().body());
 }
@@ -148,11 +153,36 @@ void Exchange::respond(int status, std::string_view content_type, std::string_vi
   connection_.send(head(status).append(method() == "HEAD" ? "" : body));
 }
 
+void Exchange::respond_in_pieces(int status, std::string_view content_type,
+                                 const std::function<void(const Sink&)>& write) {
+  std::string unsent;
+  write([&](std::string_view piece) {
+    if (unsent.size() >= kResponsePiece && method() != "HEAD") {
+      if (!has_responded_) begin_chunks(status, content_type);
+      stream(unsent);
+      unsent.clear();
+    }
+    unsent += piece;
+  });
+  if (!has_responded_) return respond(status, content_type, unsent);
+  announce_end(status);
+  stream(unsent);
+  end_stream();
+}
+
+void Exchange::begin_chunks(int status, std::string_view content_type) {
+  add_header("Content-Type", content_type);
+  if (is_chunked()) {
+    add_header("Transfer-Encoding", "chunked");
+  } else {
+    close_afterwards();
+  }
+  connection_.send(head(status));
+}
+
 void Exchange::begin_stream() {
-  add_header("Content-Type", "text/event-stream; charset=utf-8");
   add_header("X-Accel-Buffering", "no");  // for nginx
-  is_chunked() ? add_header("Transfer-Encoding", "chunked") : close_afterwards();
-  connection_.send(head(200));
+  begin_chunks(200, "text/event-stream; charset=utf-8");
 }
 
 void Exchange::stream(std::string_view text) {

@@ -28,10 +28,17 @@ class Exchange {
   bool enter(std::string_view prefix);
 
   std::optional<std::string_view> header(std::string_view name) const;
-  std::string read_body();
+
+  // `make_room` is called before a body is received. It returns how many bytes may be held, from `least` to `most`.
+  using RoomMaker = std::function<size_t(size_t least, size_t most)>;
+  std::string read_body(const RoomMaker& make_room);
 
   void add_header(std::string_view name, std::string_view value);
   void respond(int status, std::string_view content_type, std::string_view body);
+
+  // For a body that `write` gives in pieces. A long one is sent as it is written.
+  using Sink = std::function<void(std::string_view piece)>;
+  void respond_in_pieces(int status, std::string_view content_type, const std::function<void(const Sink&)>& write);
 
   // A response of server-sent events.
   void begin_stream();
@@ -53,6 +60,7 @@ class Exchange {
   bool parse_unread();
   bool is_chunked() const;
   std::string head(int status);
+  void begin_chunks(int status, std::string_view content_type);
   void announce_end(int status);
 
   Connection& connection_;
@@ -60,7 +68,6 @@ class Exchange {
   std::string headers_;
   size_t prefix_size_ = 0;
   std::function<void(int status)> listener_;
-  size_t body_bytes_ = 0;  // that count against the limit on all bodies
   bool has_responded_ = false;
   bool may_keep_alive_ = true;
   bool keeps_alive_ = false;

@@ -23,6 +23,8 @@ class HttpError : public Error {
   Error reason_;  // and not a string, since copying an exception must not throw
 };
 
+inline HttpError out_of_memory() { return {503, "The server is out of memory. Try again shortly."}; }
+
 // Nothing more can be said to the client.
 class ConnectionLost : public std::exception {};
 

@@ -65,6 +65,8 @@ void HttpServer::accept_all() {
     try {
       while (std::optional<Socket> socket = listener_.accept()) start_thread(std::move(*socket));
       if (errno == EMFILE || errno == ENFILE) throw std::system_error(errno, std::generic_category());
+    } catch (const std::bad_alloc&) {  // a warning would need memory too
+      wait_for_any({commons_.draining.awaited()}, Clock::now() + std::chrono::milliseconds(10));
     } catch (const std::exception& error) {
       log_warning("A connection cannot be served: {}.", error.what());
       wait_for_any({commons_.draining.awaited()}, Clock::now() + std::chrono::seconds(1));
@@ -73,41 +75,50 @@ void HttpServer::accept_all() {
 }
 
 void HttpServer::start_thread(Socket socket) {
-  const std::lock_guard lock(mutex_);
+  auto connection = std::make_shared<Connection>(std::move(socket), commons_);
+  std::unique_lock lock(mutex_);
   if (running_.size() >= commons_.limits.connections + kMostBeingRefused) return;
-  const bool has_room = running_.size() < commons_.limits.connections;
+  std::optional<HttpError> refusal;
+  if (running_.size() >= commons_.limits.connections)
+    refusal.emplace(503, "The server has too many connections. Try again shortly.");
   std::list<std::thread> fresh(1);
-  fresh.front() = std::thread([this, has_room, self = fresh.begin(), own = std::move(socket)]() mutable {
-    try {
-      Connection connection(std::move(own), commons_);
-      serve(connection, has_room);
-    } catch (const std::exception&) {  // the client has gone, or cannot be told
-    }
-    const std::lock_guard ending(mutex_);
-    ended_.splice(ended_.end(), running_, self);
-    thread_ended_.ring();
-  });
-  running_.splice(running_.end(), fresh);
-}
-
-void HttpServer::serve(Connection& connection, bool has_room) {
-  for (auto longest = std::min(kLongestFirstWait, commons_.limits.patience); connection.await_request(longest);
-       longest = kLongestIdleTime) {
-    Exchange exchange(connection);
-    answer(exchange, has_room);
-    if (!exchange.keeps_alive()) return connection.linger();
+  try {
+    fresh.front() = std::thread([this, refusal, self = fresh.begin(), connection] {
+      serve(*connection, refusal);
+      const std::lock_guard ending(mutex_);
+      ended_.splice(ended_.end(), running_, self);
+      thread_ended_.ring();
+    });
+    running_.splice(running_.end(), fresh);
+  } catch (const std::system_error&) {
+    // No other connection could be served meanwhile, so this thread may as well tell the client.
+    lock.unlock();
+    serve(*connection, HttpError(503, "The system cannot start another thread. Try again shortly."));
   }
 }
 
-void HttpServer::answer(Exchange& exchange, bool has_room) {
+void HttpServer::serve(Connection& connection, const std::optional<HttpError>& refusal) {
+  try {
+    for (auto longest = std::min(kLongestFirstWait, commons_.limits.patience); connection.await_request(longest);
+         longest = kLongestIdleTime) {
+      Exchange exchange(connection);
+      answer(exchange, refusal);
+      if (!exchange.keeps_alive()) return connection.linger();
+    }
+  } catch (const std::exception&) {  // the client has gone, or cannot be told
+  }
+}
+
+void HttpServer::answer(Exchange& exchange, const std::optional<HttpError>& refusal) {
   const auto refuse = [&](const HttpError& error) {
-    exchange.has_responded() ? throw ConnectionLost() : handler_.refuse(exchange, error);
+    if (exchange.has_responded()) throw ConnectionLost();
+    handler_.refuse(exchange, error);
   };
   try {
     exchange.read_head();
-    if (has_room) return handler_.handle(exchange);
+    if (!refusal) return handler_.handle(exchange);
     exchange.close_afterwards();
-    refuse({503, "The server has too many connections. Try again shortly."});
+    refuse(*refusal);
   } catch (const ConnectionLost&) {
     throw;
   } catch (const HttpError& error) {
@@ -115,7 +126,7 @@ void HttpServer::answer(Exchange& exchange, bool has_room) {
   } catch (const Error& error) {
     refuse({400, error.what()});
   } catch (const std::bad_alloc&) {
-    refuse({503, "The server is out of memory. Try again shortly."});
+    refuse(out_of_memory());
   } catch (const std::exception& error) {
     log_line(LogLevel::error, fmt::format("A request met a bug: {}", typeid(error).name()));
     refuse({500, fmt::format("The server has a bug: {}", error.what())});

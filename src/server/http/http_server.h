@@ -36,8 +36,8 @@ class HttpServer {
  private:
   void accept_all();
   void start_thread(Socket socket);
-  void serve(Connection& connection, bool has_room);
-  void answer(Exchange& exchange, bool has_room);
+  void serve(Connection& connection, const std::optional<HttpError>& refusal);
+  void answer(Exchange& exchange, const std::optional<HttpError>& refusal);
   size_t join_ended_threads();
 
   Listener listener_;

@@ -31,6 +31,7 @@ Request Generation::take_request() {
 
 void Generation::post() {
   next_.choice = setup_.choice;
+  next_.state_bytes = steering_->grammar_bytes();
   post_(std::exchange(next_, {}));
 }
 
@@ -61,7 +62,7 @@ ScoredToken Generation::score(TokenId token) const {
   const auto logprob_of = [&](float logit) { return static_cast<float>(double{logit} - top - std::log(total)); };
   best.resize(std::min(best.size(), *setup_.top_logprobs));
   for (TokenScore& one : best) one.logprob = logprob_of(one.logprob);
-  return {{token, logprob_of(logits_[index_of(token)])}, std::move(best)};
+  return {{token, logprob_of(logits_[index_of(token)])}, std::make_shared<const std::vector<TokenScore>>(best)};
 }
 
 bool Generation::is_over() const {

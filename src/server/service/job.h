@@ -2,6 +2,8 @@
 // thread takes them, so a client that reads slowly never holds up the engine.
 #pragma once
 
+#include <deque>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -10,6 +12,7 @@
 #include "models/pooling.h"
 #include "server/http/descriptor.h"
 #include "server/service/generation.h"
+#include "server/service/reply_memory.h"
 
 namespace samovar::server {
 
@@ -22,6 +25,10 @@ class Job {
   void add_choice(const Tokenizer& tokenizer, Generation::Setup setup);
   void add_input(Request request, Pooling pooling);
   size_t task_count() const { return tasks_.size(); }
+  void count_in(std::unique_ptr<ReplyMemory> memory) { memory_ = std::move(memory); }
+
+  // The job lets go of its model when its last task ends, however slowly the client reads.
+  void hold_lease(std::shared_ptr<void> lease);
 
   // For the engine's thread.
   std::vector<std::unique_ptr<Task>> take_tasks() { return std::exchange(tasks_, {}); }
@@ -29,7 +36,9 @@ class Job {
 
   // For the client's thread. The bell rings while deltas wait.
   const Bell& bell() const { return bell_; }
-  std::vector<Delta> take_deltas();
+  std::vector<Delta> take_deltas();  // the next few; it throws if memory has run out
+  void note_sent(const Delta& delta, bool forgets_tokens);
+  std::shared_ptr<void> take_lease();  // null if every task has ended
 
   // For any thread.
   TenantId tenant() const { return tenant_; }
@@ -46,8 +55,11 @@ class Job {
   size_t prompt_tokens_ = 0;
   Bell bell_;
   std::mutex mutex_;
-  std::vector<Delta> deltas_;
-  bool is_given_up_ = false;
+  std::deque<Delta> deltas_;
+  std::unique_ptr<ReplyMemory> memory_;  // may be null
+  std::exception_ptr failure_;
+  size_t running_tasks_ = 0;
+  std::shared_ptr<void> lease_;
 };
 
 }  // namespace samovar::server

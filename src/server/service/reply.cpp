@@ -23,6 +23,12 @@ void Reply::add(const Delta& delta) {
                piece);
   }
   choice.finish = delta.finish;
+  if (choice.finish && delta.choice > 0) choice.finish->outcome.text = std::vector<TokenId>();  // a slot has the first
+}
+
+void Reply::forget_tokens(size_t choice) {
+  choices[choice].tokens = std::vector<ScoredToken>();
+  choices[choice].text_scores = std::vector<ScoredToken>();
 }
 
 bool Reply::is_finished() const {

@@ -3,7 +3,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +22,9 @@ struct TokenScore {
 };
 
 struct ScoredToken : TokenScore {
-  std::vector<TokenScore> likeliest;
+  std::span<const TokenScore> likeliest() const { return rivals ? *rivals : std::span<const TokenScore>(); }
+
+  std::shared_ptr<const std::vector<TokenScore>> rivals;  // all copies share them; null unless scores were ordered
 };
 
 struct Finish {
@@ -42,6 +46,7 @@ struct Delta {
   std::vector<ScoredToken> text_scores;  // of the tokens that spell those pieces' text, if scores were ordered
   std::optional<Finish> finish;
   std::vector<float> pooled;  // with the finish, from a model that pools
+  size_t state_bytes = 0;     // with a token: what the choice's grammar holds
 };
 
 struct Choice {
@@ -82,6 +87,7 @@ struct Reply {
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 
   void add(const Delta& delta);
+  void forget_tokens(size_t choice);  // of one that has ended, with their scores
   bool is_finished() const;
   Usage usage() const;  // so far
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "server/service/prompt_length.h"
 
 namespace samovar::server {
 namespace {
@@ -98,6 +100,7 @@ ServedModel::ServedModel(const Model& model, ChatTemplate chat_template, ModelDe
 }
 
 const TokenTrie& ServedModel::trie() const {
+  const HeapLimit none;  // it outlasts the request that first needs it
   std::call_once(trie_made_, [this] { trie_.emplace(tokenizer()); });
   return *trie_;
 }
@@ -178,6 +181,7 @@ void ServedModel::prepare_chat(const Order& order, PreparedJob& prepared) const 
   const TemplateTraits& traits = prompter().traits();
   const ReasoningOptions reasoning = renderer_.reasoning_of(chat);
   const ChatPrompt prompt = render(chat);
+  if (order.prompt_cut.most_tokens == SIZE_MAX) refuse_if_far_too_long(prompt.text.text, "the prompt", *this);
   std::vector<TokenId> tokens = tokenizer().encode_chat(prompt.text);
   const std::span<const Tool> tools = prepared.job->keep(
       chat.choice.kind == ToolChoice::Kind::none && order.callable_tools.empty() ? chat.conversation.tools

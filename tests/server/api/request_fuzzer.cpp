@@ -87,12 +87,17 @@ void serve(const Translation& translation, std::string_view wish) {
   if (writer.streams()) writer.begin(reply);
   if (writer.streams()) writer.heartbeat(reply);
   for (const std::unique_ptr<Task>& task : job->take_tasks()) task->end(answer(task->take_request(), wish));
-  for (const Delta& delta : job->take_deltas()) {
-    reply.add(delta);
-    writer.add(delta, reply);
+  while (job->bell().is_ringing()) {
+    for (const Delta& delta : job->take_deltas()) {
+      reply.add(delta);
+      writer.add(delta, reply);
+    }
   }
   ensure(reply.is_finished(), "every choice ends");
-  ensure(Json::accept(writer.write(writer.end(reply))), "a response is JSON");
+  const Json whole = writer.end(reply);
+  std::string response;
+  if (!writer.streams()) writer.write(whole, [&](std::string_view piece) { response += piece; });
+  ensure(writer.streams() || Json::accept(response), "a response is JSON");
   if (const Chat* chat = std::get_if<Chat>(&translation.order.input))
     served().foresee_next_turn(*chat, reply.choices.front().message);
 }
@@ -156,7 +161,7 @@ void fuzz(std::string_view input) {
     request.note_unknown_fields();
     return serve(translation, input);
   }
-  write_json(kQueries[route - kTranslators.size()](request, served()));
+  kQueries[route - kTranslators.size()](request, served()).write([](std::string_view /*piece*/) {});
 }
 
 }  // namespace samovar::test

@@ -33,10 +33,10 @@ void fuzz(std::string_view input) {
   shutdown(client.number(), SHUT_WR);
   try {
     for (bool goes_on = true; goes_on;) {
-      ensure(commons.body_bytes == 0, "an exchange gives back its share of the limit");
       Exchange exchange(connection);
       exchange.read_head();
-      ensure(exchange.read_body().size() <= commons.limits.body, "a body keeps to the limit");
+      const std::string body = exchange.read_body([](size_t /*least*/, size_t most) { return most; });
+      ensure(body.size() <= commons.limits.body, "a body keeps to the limit");
       exchange.add_header("Access-Control-Allow-Origin", exchange.header("Origin").value_or(""));
       exchange.respond(200, "text/plain", exchange.path());
       goes_on = exchange.keeps_alive();

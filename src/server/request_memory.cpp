@@ -1,0 +1,70 @@
+#include "server/request_memory.h"
+
+#include <algorithm>
+
+namespace samovar::server {
+namespace {
+
+constexpr size_t kBytesOfExchange = 96 * kKiB;  // its thread's stack, and a piece of its response
+constexpr size_t kUsualCopiesOfBody = 4;
+
+}  // namespace
+
+size_t default_request_memory(uint64_t budget) {
+  constexpr uint64_t kEnoughForSmallBudgets = 128 * kMiB;
+  constexpr uint64_t kEnoughForAny = 4 * kGiB;
+  return std::clamp(budget / 16, std::clamp<uint64_t>(budget / 4, kLeastRequestMemory, kEnoughForSmallBudgets),
+                    kEnoughForAny);
+}
+
+RequestBudgets::RequestBudgets(size_t capacity)
+    : bodies(std::make_shared<MemoryBudget>(capacity / 4)),
+      work(std::make_shared<MemoryBudget>(capacity - capacity / 4)) {}
+
+RequestMemory::RequestMemory(const RequestBudgets& budgets, TenantId tenant, Exchange& exchange)
+    : exchange_(exchange),
+      for_body_(budgets.bodies, tenant),
+      work_(std::make_shared<Reservation>(budgets.work, tenant)) {
+  keep_spare_memory();
+}
+
+RequestMemory::~RequestMemory() {
+  std::string().swap(body_);
+  const std::shared_ptr<MemoryBudget> budget = work_->budget();
+  work_.reset();
+  budget->trim_if_due();
+}
+
+BellWait RequestMemory::silent_wait() const {
+  return [this](const Bell& bell) { exchange_.wait(bell, Clock::time_point::max()); };
+}
+
+void RequestMemory::read_body() {
+  body_ = exchange_.read_body([this](size_t least, size_t most) {
+    const size_t bytes = std::max(least, std::min(most, for_body_.largest()));
+    for_body_.await(bytes, silent_wait());
+    return bytes;
+  });
+  for_body_.shrink_to(body_.size());
+}
+
+void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait) {
+  const size_t largest = work_->largest();
+  for (size_t bytes = kBytesOfExchange + kUsualCopiesOfBody * body_.size();;) {
+    work_->await(std::min(bytes, largest), wait);
+    try {
+      const HeapLimit heap([this](size_t wanted) { return work_->try_reserve(wanted); });
+      HeapLimit::claim(kBytesOfExchange);
+      step(heap);
+      work_->shrink_to(round_up(heap.held(), HeapLimit::kStep));
+      break;
+    } catch (const HeapLimitReached& shortage) {
+      if (shortage.wanted > largest) throw needs_too_much_memory(largest);
+      bytes = 2 * shortage.wanted;  // so that all attempts together cost no more than two
+    }
+  }
+  std::string().swap(body_);
+  for_body_.shrink_to(0);
+}
+
+}  // namespace samovar::server

@@ -1,0 +1,61 @@
+// What one request holds of the memory for requests: its body, and all that is made of it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
+
+#include "base/heap.h"
+#include "server/http/exchange.h"
+#include "server/service/memory_budget.h"
+
+namespace samovar::server {
+
+constexpr size_t kLeastRequestMemory = 8 * kMiB;
+
+// The part of the whole memory budget that requests get, unless the user sets it.
+size_t default_request_memory(uint64_t budget);
+
+// Bodies have a budget of their own, so a request that waits with its body holds nothing that others need to finish.
+struct RequestBudgets {
+  explicit RequestBudgets(size_t capacity);
+
+  std::shared_ptr<MemoryBudget> bodies;
+  std::shared_ptr<MemoryBudget> work;
+};
+
+class RequestMemory {
+ public:
+  RequestMemory(const RequestBudgets& budgets, TenantId tenant, Exchange& exchange);
+  RequestMemory(const RequestMemory&) = delete;
+  RequestMemory& operator=(const RequestMemory&) = delete;
+  ~RequestMemory();
+
+  // Waits until there is room for it.
+  void read_body();
+  const std::string& body() const { return body_; }
+
+  // Returns what `step` makes, with its allocations counted; they stay reserved until the request ends. If memory runs
+  // short, the step is unwound, and called again once more is free, so it must not have told the client anything.
+  // Afterwards the body is gone. Call it once, with no lease held. Throws a 413 for a step that cannot fit.
+  template <class Step>
+  auto prepare(Step step, const BellWait& wait = {}) {
+    std::optional<std::invoke_result_t<Step, const HeapLimit&>> result;
+    repeat_until_it_fits([&](const HeapLimit& heap) { result.emplace(step(heap)); }, wait ? wait : silent_wait());
+    return std::move(result).value();
+  }
+
+  const std::shared_ptr<Reservation>& work() const { return work_; }
+
+ private:
+  BellWait silent_wait() const;
+  void repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait);
+
+  Exchange& exchange_;
+  Reservation for_body_;
+  std::shared_ptr<Reservation> work_;  // a job may outlive its request by a step
+  std::string body_;
+};
+
+}  // namespace samovar::server

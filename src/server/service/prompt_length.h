@@ -1,0 +1,14 @@
+// Refuses a text that is far longer than the context, at a cost that follows the context and not the text.
+#pragma once
+
+#include <string_view>
+
+#include "server/service/served_model.h"
+
+namespace samovar::server {
+
+// Throws PromptTooLong, with an estimated count, if the text's start alone has twice the context's tokens. A text that
+// passes may still be too long. `subject` is as in "the prompt".
+void refuse_if_far_too_long(std::string_view text, std::string_view subject, const ServedModel& model);
+
+}  // namespace samovar::server

@@ -1,0 +1,115 @@
+#include "server/service/reply_memory.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace samovar::server {
+namespace {
+
+// These allow for lists that double as they grow, and for the copies that the engine and a writer keep.
+constexpr size_t kBytesOfChoice = 4 * kKiB;
+constexpr size_t kBytesOfPromptToken = 3 * sizeof(TokenId);
+constexpr size_t kBytesOfReplyToken = 2 * sizeof(ScoredToken) + 4 * sizeof(TokenId);
+constexpr size_t kBytesOfScore = 2 * sizeof(ScoredToken);
+constexpr size_t kBytesOfRivalList = 80;  // besides its entries
+constexpr size_t kCopiesOfText = 8;
+constexpr size_t kBytesOfDelta = sizeof(Delta) + sizeof(ReplyPiece) + kBytesOfScore;
+
+constexpr size_t kUsualTokenSize = 4;
+constexpr size_t kUsualGrammarState = 2 * kMiB;
+constexpr size_t kUsualUnsent = 32 * kKiB;
+
+// Most requests set no limit and end early. Text is small beside its cache, so a longer one can count on an overdraft.
+constexpr size_t kLongestForeseenText = 16'384;  // tokens
+
+size_t text_size_of(const ReplyPiece& piece) {
+  if (const auto* call = std::get_if<ToolCall>(&piece)) return call->name.size() + call->arguments.size();
+  if (const auto* thought = std::get_if<ReasoningPiece>(&piece)) return thought->text.size();
+  return std::get<TextPiece>(piece).text.size();
+}
+
+bool has_grammar(const Order& order) { return order.format || !order.callable_tools.empty(); }
+
+// How many of `most` tokens a choice will certainly generate.
+size_t fewest_tokens(const Order& order, size_t most) {
+  const Request& request = order.request;
+  if (has_grammar(order) || order.line_limits.least_indent > 0 || order.line_limits.time) return 0;
+  const bool ignores_eos = std::ranges::all_of(request.stop_tokens, [&](TokenId token) {
+    const auto bias = request.sampling.logit_bias.find(token);
+    return bias != request.sampling.logit_bias.end() && bias->second == -INFINITY;
+  });
+  if (ignores_eos && order.stop_texts.empty() && request.max_tokens != SIZE_MAX) return most;
+  return order.token_limits ? std::min(order.token_limits->min_tokens, most) : 0;
+}
+
+}  // namespace
+
+ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLimit& heap, const Order& order,
+                         const Reply& reply, size_t context)
+    : reservation_(std::move(reservation)),
+      choices_per_prompt_(reply.choices_per_prompt),
+      bytes_of_rivals_(order.top_logprobs ? kBytesOfRivalList + *order.top_logprobs * sizeof(TokenScore) : 0),
+      uses_(reply.choices.size()) {
+  const size_t of_score = order.top_logprobs ? kBytesOfScore + bytes_of_rivals_ : 0;
+  const size_t of_grammar = has_grammar(order) ? std::min(kUsualGrammarState, reservation_->largest() / 16) : 0;
+  size_t certain = 0;
+  for (size_t i = 0; i < uses_.size(); ++i) {
+    const size_t prompt = reply.choices[i].prompt_tokens;
+    const size_t most = std::min(order.request.max_tokens, context - (order.request.shift_keeping ? 0 : prompt));
+    const size_t of_prompt =
+        kBytesOfChoice + prompt * kBytesOfPromptToken + bytes_of_prompt_scores(i, order.scores_prompt ? prompt : 0);
+    const size_t of_text =
+        std::min(most, kLongestForeseenText) * (kBytesOfReplyToken + kCopiesOfText * kUsualTokenSize);
+    certain += of_prompt + fewest_tokens(order, most) * (kBytesOfReplyToken + of_score);
+    set_use(i,
+            {.foreseen = of_prompt + of_text + most * of_score + of_grammar, .tokens = prompt * kBytesOfPromptToken});
+  }
+  prepared_ = heap.held();
+  if (prepared_ + certain > reservation_->largest()) throw needs_too_much_memory(reservation_->largest());
+  HeapLimit::claim(wanted() - prepared_);
+}
+
+// A request that may come to need more than one can have gets all that one can have. It then fails only if it would
+// alone.
+size_t ReplyMemory::wanted() const {
+  const size_t bytes = prepared_ + planned_ + std::max(unsent_, kUsualUnsent);
+  return std::min(round_up(bytes, HeapLimit::kStep), reservation_->largest());
+}
+
+// The choices of a prompt share its scores.
+size_t ReplyMemory::bytes_of_prompt_scores(size_t choice, size_t count) const {
+  return choice % choices_per_prompt_ == 0 ? count * (kBytesOfScore + bytes_of_rivals_) : 0;
+}
+
+void ReplyMemory::set_use(size_t choice, Use use) {
+  const Use old = std::exchange(uses_[choice], use);
+  used_ = used_ - old.held() + use.held();
+  planned_ = planned_ - old.planned() + use.planned();
+}
+
+void ReplyMemory::add(const Delta& delta) {
+  const std::lock_guard lock(mutex_);
+  Use use = uses_[delta.choice];
+  use.text += bytes_of_prompt_scores(delta.choice, delta.prompt_scores.size());
+  for (const ReplyPiece& piece : delta.pieces) use.text += kCopiesOfText * text_size_of(piece);
+  use.tokens += delta.text_scores.size() * kBytesOfScore;
+  if (delta.token) {
+    use.tokens += kBytesOfReplyToken + bytes_of_rivals_;
+    use.state = delta.state_bytes;
+  }
+  if (delta.finish) use = {.tokens = use.tokens, .text = use.text};
+  set_use(delta.choice, use);
+  unsent_ += kBytesOfDelta;
+  if (needed() > reservation_->largest()) throw needs_too_much_memory(reservation_->largest());
+  if (!reservation_->try_overdraw(needed()))
+    throw HttpError(503, "The reply has outgrown its memory, and other requests hold the rest. Try again shortly.");
+}
+
+void ReplyMemory::remove(const Delta& delta, bool forgets_tokens) {
+  const std::lock_guard lock(mutex_);
+  unsent_ -= kBytesOfDelta;
+  if (forgets_tokens) set_use(delta.choice, {.text = uses_[delta.choice].text});
+  reservation_->shrink_to(wanted());
+}
+
+}  // namespace samovar::server
