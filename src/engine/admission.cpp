@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kTurnTokens = 128;          // that a request generates before another tenant may have its room
 constexpr size_t kPromptTokensForOne = 8;    // that count as one generated token
+constexpr size_t kHeldStepsForOne = 8;       // likewise, so that a slow grammar cannot stretch a turn
 constexpr size_t kLostTokensForOneMore = 4;  // a turn is longer if tokens must be computed again after it
 
 }  // namespace
@@ -94,8 +95,9 @@ Scheduler::Sequence& Scheduler::most_dispensable() const {
 bool Scheduler::has_had_its_turn(const Sequence& sequence, size_t evicted_pages) const {
   size_t lost = evicted_pages == 0 ? 0 : sequence.dropped.size() + sequence.tokens.size() + sequence.overflow.size();
   if (!sequence.is_shifted() && !options_.shape.needs_snapshots()) lost = std::min(lost, evicted_pages * kPageTokens);
-  return sequence.turn.generated + sequence.turn.prompt_tokens / kPromptTokensForOne >=
-         kTurnTokens + lost / kLostTokensForOneMore;
+  const Sequence::Turn& turn = sequence.turn;
+  const size_t used = turn.generated + turn.prompt_tokens / kPromptTokensForOne + turn.held_steps / kHeldStepsForOne;
+  return used >= kTurnTokens + lost / kLostTokensForOneMore;
 }
 
 // The running sequence of another tenant that must now make way for this one, if there is any.

@@ -265,6 +265,7 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
       spare_outputs -= add_draft(*sequence, spare_outputs);
     } else {
       sequence->guessed.clear();
+      if (sequence->is_held) ++sequence->turn.held_steps;
     }
   }
   prompt_budget = std::min(prompt_budget, options_.limits.rows - step_.token_count);

@@ -137,10 +137,11 @@ class Scheduler {
     bool is_paused = false;
     bool is_held = false;
 
-    // Its progress since it was last admitted. What is computed again does not count.
+    // Since it was last admitted. Tokens that are computed again do not count.
     struct Turn {
       size_t prompt_tokens = 0;
       size_t generated = 0;
+      size_t held_steps = 0;
     } turn;
 
     std::vector<TokenId> guessed;  // the last token, and then the draft

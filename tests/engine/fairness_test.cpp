@@ -214,6 +214,20 @@ TEST(Masks, OneThatIsLateHoldsUpNoOtherRequestAndChangesNoToken) {
   for (unsigned i = 0; i < slow.size(); ++i) expect_solo_run(slow[i], order_of(kAnn, 20, 100, i), options);
 }
 
+TEST(Masks, OneThatNeverComesDoesNotKeepTheOnlyPlace) {
+  Scheduler scheduler(room(100, 10, 1));
+  scheduler.add(RequestId{0}, {.tokens = text(1, 1), .owner = kAnn});
+  scheduler.add(RequestId{1}, {.tokens = text(1, 1), .owner = kBob});
+  scheduler.admit();
+  size_t steps = 0;
+  for (; scheduler.make_room().empty() && steps < kTooManySteps; ++steps) {
+    scheduler.schedule(24);
+    scheduler.commit();
+    scheduler.hold(RequestId{0});
+  }
+  EXPECT_EQ(scheduler.admit(), std::vector{RequestId{1}});
+}
+
 TEST(Masks, TheirVerdictOnTheLastTokenDecidesTheEnding) {
   const auto outcome_with = [](std::function<bool()> prepare_mask) {
     FakeEngine fake(room(100, 4));
@@ -241,6 +255,17 @@ TEST(LackOfMemory, InACallbackEndsThatRequestAlone) {
   fake.engine.submit(reply.listen(order_of(kAnn, 100, 30)));
   EXPECT_EQ(std::ranges::count(fake.finish(), true, &Outcome::lacked_memory), 3);
   expect_solo_run(reply, order_of(kAnn, 100, 30), options);
+}
+
+TEST(LackOfMemory, InTheMiddleOfAStepEndsAllRequestsAndIsReported) {
+  FakeEngine fake(room(300, 20));
+  for (const CacheOwner owner : {kAnn, kBob}) fake.engine.submit(order_of(owner, 100, 30));
+  run_steps(fake, 5);
+  fake.backend->lacks_memory = true;
+  EXPECT_EQ(std::ranges::count(fake.finish(), true, &Outcome::lacked_memory), 2);
+  EXPECT_TRUE(fake.engine.load().has_broken_down);
+  fake.engine.cancel(fake.engine.submit(order_of(kAnn, 100, 30)));
+  EXPECT_TRUE(fake.finish().front().lacked_memory);
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ class FakeBackend final : public Backend {
   explicit FakeBackend(const BackendLimits& limits, const CacheShape& shape = {}) : limits_(limits), shape_(shape) {}
 
   void submit(const StepBatch& batch) override {
+    if (lacks_memory) throw std::bad_alloc();
     size_t committed = 0;
     for (const Group group : kGroups) committed += pages_[group].size() * shape_.cost[group];
     EXPECT_LE(committed, limits_.pages) << "the groups together hold more memory than the budget";
@@ -85,7 +86,8 @@ class FakeBackend final : public Backend {
     std::ranges::copy(bytes, std::as_writable_bytes(std::span(page(group, id))).begin());
   }
 
-  bool may_wait = false;  // for the disk
+  bool may_wait = false;  // for the disk, or for a mask
+  bool lacks_memory = false;
   size_t token_count = 0;
   size_t discard_count = 0;
   std::vector<FakeSlot> last_seen;  // by the last token evaluated, itself included

@@ -62,3 +62,20 @@ def test_replies_under_grammars_equal_their_solo_runs_beside_an_ambiguous_one(se
     alone = texts(server, EVE, **request)
     with server.open(COMPLETIONS, WITHOUT_END | {"grammar": "root ::= root root | [a-g]", "n": 4}, ANN):
         assert texts(server, EVE, **request) == alone
+
+
+@pytest.mark.parametrize("max_tokens", [0, 3])
+def test_choices_with_echo_compute_each_prompt_once_and_all_get_its_scores(serve_small, max_tokens):
+    server = serve_small("-np", 3)
+    prompts = [words(300, 1), words(200, 2)]
+    request = {"echo": True, "logprobs": 2, "max_tokens": max_tokens, "temperature": 0, "ignore_eos": True}
+    reply = server.ask(COMPLETIONS, request | {"prompt": prompts, "n": 4})
+    assert server.metric("prompt_tokens_total") == reply["usage"]["prompt_tokens"] + 2 * 3  # and 3 last tokens each
+
+    alone = [server.ask(COMPLETIONS, request | {"prompt": prompt})["choices"][0]["logprobs"] for prompt in prompts]
+    assert [choice["logprobs"] for choice in reply["choices"]] == [alone[0]] * 4 + [alone[1]] * 4
+
+    streamed = [[] for _ in range(8)]  # the prompts are cached by now, so the other choices could be done first
+    for event in server.stream(COMPLETIONS, request | {"prompt": prompts, "n": 4}):
+        streamed[event["choices"][0]["index"]] += event["choices"][0]["logprobs"]["token_logprobs"]
+    assert streamed == [choice["logprobs"]["token_logprobs"] for choice in reply["choices"]]

@@ -36,9 +36,8 @@ Json ChoicesWriter::chunk(size_t index, const Json& fields, const std::optional<
 
 void ChoicesWriter::add(const Delta& delta, const Reply& reply) {
   if (!streams()) return;
-  const Choice& choice = reply.choices[delta.choice];
   const std::optional<Json> progress = progress_in(delta, reply);
-  if (const Json news = news_in(delta, choice, progress.has_value()); !news.is_null()) {
+  if (const Json news = news_in(delta, reply, progress.has_value()); !news.is_null()) {
     Json event = chunk(delta.choice, news);
     if (progress) event["prompt_progress"] = *progress;
     if (repeats_usage_) event["usage"] = openai_usage(reply);
@@ -46,7 +45,7 @@ void ChoicesWriter::add(const Delta& delta, const Reply& reply) {
     send(event);
   }
   if (!delta.finish) return;
-  Json last = chunk(delta.choice, news_in({delta.choice}, choice, true), delta.finish);
+  Json last = chunk(delta.choice, news_in({delta.choice}, reply, true), delta.finish);
   add_timings(last, reply);
   if (reply.is_finished() && !streams_usage_) last["timings"] = timings_of(reply);
   send(last);
@@ -54,7 +53,7 @@ void ChoicesWriter::add(const Delta& delta, const Reply& reply) {
 
 Json ChoicesWriter::end(const Reply& reply) {
   Json response = frame(lazy_.list(streams() ? 0 : reply.choices.size(), [this, &reply](size_t i) {
-    return choice_with(i, whole(i, reply.choices[i]), reply.choices[i].finish);
+    return choice_with(i, whole(i, reply), reply.choices[i].finish);
   }));
   response["usage"] = openai_usage(reply);
   response["timings"] = timings_of(reply);

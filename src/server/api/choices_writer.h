@@ -20,8 +20,8 @@ class ChoicesWriter : public ReplyWriter {
 
  protected:
   // A choice's fields besides its index and finish reason. The first gives null if there is no news.
-  virtual Json news_in(const Delta& delta, const Choice& choice, bool is_needed) = 0;
-  virtual Json whole(size_t index, const Choice& choice) = 0;
+  virtual Json news_in(const Delta& delta, const Reply& reply, bool is_needed) = 0;
+  virtual Json whole(size_t index, const Reply& reply) = 0;
 
   Json chunk(size_t index, const Json& fields, const std::optional<Finish>& finish = {}) const;
 

@@ -118,8 +118,9 @@ class ChatWriter : public ChoicesWriter {
     return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
   }
 
-  Json news_in(const Delta& delta, const Choice& choice, bool is_needed) override {
+  Json news_in(const Delta& delta, const Reply& reply, bool is_needed) override {
     if (delta.pieces.empty() && !is_needed) return nullptr;
+    const Choice& choice = reply.choices[delta.choice];
     Sent& sent = sent_[delta.choice];
     Json news = Json::object();
     const auto append = [&](const char* key, const std::string& text) { news[key] = news.value(key, "") + text; };
@@ -135,12 +136,13 @@ class ChatWriter : public ChoicesWriter {
     return {{"delta", std::move(news)}, {"logprobs", unsent.empty() ? Json() : logprobs_of(unsent)}};
   }
 
-  Json whole(size_t /*index*/, const Choice& choice) override {
-    const Message& reply = choice.message;
+  Json whole(size_t index, const Reply& reply) override {
+    const Choice& choice = reply.choices[index];
+    const Message& answer = choice.message;
     Json message{{"role", "assistant"},
-                 {"content", reply.text.empty() && !reply.calls.empty() ? Json() : Json(reply.text)}};
-    if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
-    for (const ToolCall& call : reply.calls) message["tool_calls"].push_back(call_json(call));
+                 {"content", answer.text.empty() && !answer.calls.empty() ? Json() : Json(answer.text)}};
+    if (!answer.reasoning.empty()) message["reasoning_content"] = answer.reasoning;
+    for (const ToolCall& call : answer.calls) message["tool_calls"].push_back(call_json(call));
     return {{"message", std::move(message)}, {"logprobs", logprobs_of(choice.text_scores)}};
   }
 

@@ -56,16 +56,19 @@ class CompletionWriter : public ChoicesWriter {
     size_t characters = 0;
   };
 
-  Json news_in(const Delta& delta, const Choice& choice, bool is_needed) override {
+  Json news_in(const Delta& delta, const Reply& reply, bool is_needed) override {
     if (delta.progress && is_needed) return {{"text", ""}};
     if (delta.pieces.empty() && !is_needed) return nullptr;
-    return unsent(sent_[delta.choice], choice, text_in(delta));
+    return unsent(delta.choice, reply, text_in(delta));
   }
 
-  Json whole(size_t index, const Choice& choice) override { return unsent(sent_[index], choice, choice.message.text); }
+  Json whole(size_t index, const Reply& reply) override {
+    return unsent(index, reply, reply.choices[index].message.text);
+  }
 
-  Json unsent(Sent& sent, const Choice& choice, const std::string& text) {
-    Json scores = is_scored_ ? unsent_scores(sent, choice) : Json();
+  Json unsent(size_t index, const Reply& reply, const std::string& text) {
+    Sent& sent = sent_[index];
+    Json scores = is_scored_ ? unsent_scores(sent, reply.choices[index], reply.prompt_scores(index)) : Json();
     return {{"text", std::exchange(sent.echo, {}) + text}, {"logprobs", std::move(scores)}};
   }
 
@@ -94,9 +97,9 @@ class CompletionWriter : public ChoicesWriter {
     return rivals;
   }
 
-  Json unsent_scores(Sent& sent, const Choice& choice) {
+  Json unsent_scores(Sent& sent, const Choice& choice, std::span<const ScoredToken> prompt_scores) {
     ListedTokens tokens{.first = std::exchange(sent.first_token, {})};
-    if (tokens.first) tokens.prompt = choice.prompt_scores;
+    if (tokens.first) tokens.prompt = prompt_scores;
     tokens.generated = std::span(choice.tokens).subspan(std::exchange(sent.scores, choice.tokens.size()));
     const auto logprob_at = [tokens](size_t i) {
       return tokens.scored(i) == nullptr ? Json() : Json(tokens.scored(i)->logprob);

@@ -81,7 +81,9 @@ void EngineThread::run_errand(std::function<void()> errand) {
 
 PageViews EngineThread::view(TenantId tenant) {
   PageViews views;
-  run_errand([&] { views = engine_.scheduler().tree().view(tenant); });
+  run_errand([&] {
+    if (!engine_.load().has_broken_down) views = engine_.scheduler().tree().view(tenant);
+  });
   return views;
 }
 

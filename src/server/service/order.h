@@ -36,6 +36,8 @@ struct PromptCut {
 };
 
 struct Order {
+  bool may_have_grammar() const { return format || !callable_tools.empty(); }
+
   std::variant<Chat, std::vector<TextPrompt>> input;
   Request request;     // all but the prompt and the callbacks
   size_t choices = 1;  // for each prompt

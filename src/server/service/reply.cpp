@@ -31,6 +31,10 @@ void Reply::forget_tokens(size_t choice) {
   choices[choice].text_scores = std::vector<ScoredToken>();
 }
 
+std::span<const ScoredToken> Reply::prompt_scores(size_t choice) const {
+  return choices[choice - choice % choices_per_prompt].prompt_scores;
+}
+
 bool Reply::is_finished() const {
   return std::ranges::all_of(choices, [](const Choice& choice) { return choice.finish.has_value(); });
 }

@@ -52,7 +52,7 @@ struct Delta {
 struct Choice {
   size_t prompt_tokens = 0;
   PromptProgress progress;
-  std::vector<ScoredToken> prompt_scores;
+  std::vector<ScoredToken> prompt_scores;  // a prompt's first choice has them for all, before any other has news
   std::vector<ScoredToken> tokens;
   Message message{Role::assistant};
   std::optional<Finish> finish;
@@ -88,6 +88,7 @@ struct Reply {
 
   void add(const Delta& delta);
   void forget_tokens(size_t choice);  // of one that has ended, with their scores
+  std::span<const ScoredToken> prompt_scores(size_t choice) const;
   bool is_finished() const;
   Usage usage() const;  // so far
 

@@ -28,12 +28,10 @@ size_t text_size_of(const ReplyPiece& piece) {
   return std::get<TextPiece>(piece).text.size();
 }
 
-bool has_grammar(const Order& order) { return order.format || !order.callable_tools.empty(); }
-
 // How many of `most` tokens a choice will certainly generate.
 size_t fewest_tokens(const Order& order, size_t most) {
   const Request& request = order.request;
-  if (has_grammar(order) || order.line_limits.least_indent > 0 || order.line_limits.time) return 0;
+  if (order.may_have_grammar() || order.line_limits.least_indent > 0 || order.line_limits.time) return 0;
   const bool ignores_eos = std::ranges::all_of(request.stop_tokens, [&](TokenId token) {
     const auto bias = request.sampling.logit_bias.find(token);
     return bias != request.sampling.logit_bias.end() && bias->second == -INFINITY;
@@ -51,7 +49,7 @@ ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLim
       bytes_of_rivals_(order.top_logprobs ? kBytesOfRivalList + *order.top_logprobs * sizeof(TokenScore) : 0),
       uses_(reply.choices.size()) {
   const size_t of_score = order.top_logprobs ? kBytesOfScore + bytes_of_rivals_ : 0;
-  const size_t of_grammar = has_grammar(order) ? std::min(kUsualGrammarState, reservation_->largest() / 16) : 0;
+  const size_t of_grammar = order.may_have_grammar() ? std::min(kUsualGrammarState, reservation_->largest() / 16) : 0;
   size_t certain = 0;
   for (size_t i = 0; i < uses_.size(); ++i) {
     const size_t prompt = reply.choices[i].prompt_tokens;

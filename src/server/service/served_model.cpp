@@ -4,6 +4,7 @@
 
 #include "base/heap.h"
 #include "base/log.h"
+#include "base/platform.h"
 #include "base/strings.h"
 #include "server/service/prompt_length.h"
 
@@ -91,7 +92,8 @@ ServedModel::ServedModel(const Model& model, ChatTemplate chat_template, ModelDe
     : model_(model),
       defaults_(std::move(defaults)),
       renderer_(std::move(chat_template), defaults_.reasoning, defaults_.template_variables),
-      shows_names_(template_shows_names(prompter())) {
+      shows_names_(template_shows_names(prompter())),
+      grammar_work_(std::max<size_t>(usable_core_count() / 4, 2)) {
   for (size_t i = 0; i < tokenizer().size(); ++i) {
     const auto token = id_at<TokenId>(i);
     if (!tokenizer().is_control(token) || tokenizer().ends_generation(token)) continue;
@@ -103,6 +105,12 @@ const TokenTrie& ServedModel::trie() const {
   const HeapLimit none;  // it outlasts the request that first needs it
   std::call_once(trie_made_, [this] { trie_.emplace(tokenizer()); });
   return *trie_;
+}
+
+// A turn covers compiling the grammar, or one choice's first mask.
+std::optional<Turnstile::Turn> ServedModel::await_grammar_turn(const Order& order) const {
+  if (!order.may_have_grammar()) return std::nullopt;
+  return std::make_optional<Turnstile::Turn>(grammar_work_, order.request.owner.tenant);
 }
 
 // A template's error may quote the conversation, after the template's name and the line.
@@ -141,7 +149,7 @@ Generation::Setup ServedModel::setup_for(const Order& order, std::vector<TokenId
   request.prompt = std::move(prompt);
   request.choice = choice;
   if (choice > 0) request.reuses_cache = true;
-  if (order.scores_prompt) request.logits_from = 0;
+  if (order.scores_prompt && choice == 0) request.logits_from = 0;
   if (std::optional<size_t>& keep = request.shift_keeping) {
     keep = std::max<size_t>(std::min({*keep, request.prompt.size(), model_.context() / 2}), 1);
   }
@@ -160,10 +168,15 @@ Generation::Setup ServedModel::setup_for(const Order& order, std::vector<TokenId
 }
 
 void ServedModel::prepare_texts(const Order& order, PreparedJob& prepared) const {
-  const std::shared_ptr<const Grammar> grammar =
-      compile_grammar([&] { return order.format ? answer_grammar(*order.format) : nullptr; }, prepared);
+  const std::shared_ptr<const Grammar> grammar = compile_grammar(
+      [&] {
+        const auto turn = await_grammar_turn(order);
+        return order.format ? answer_grammar(*order.format) : nullptr;
+      },
+      prepared);
   for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(order.input)) {
     for (size_t choice = 0; choice < order.choices; ++choice) {
+      const auto turn = await_grammar_turn(order);
       Generation::Setup setup = setup_for(order, prompt.tokens, choice);
       if (grammar) setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{order.request.stop_tokens});
       prepared.job->add_choice(tokenizer(), std::move(setup));
@@ -201,9 +214,15 @@ void ServedModel::prepare_chat(const Order& order, PreparedJob& prepared) const 
   if (traits.reasons && !prompt.reasoning_is_over && reasoning.budget > 0 && !is_own_grammar)
     rules.reasoning = ReplyRules::Reasoning::optional;
   if (prompt.start == ReplyStart::in_reasoning) rules.reasoning = ReplyRules::Reasoning::open;
-  const std::shared_ptr<const Grammar> grammar = compile_grammar([&] { return reply_grammar(rules); }, prepared);
+  const std::shared_ptr<const Grammar> grammar = compile_grammar(
+      [&] {
+        const auto turn = await_grammar_turn(order);
+        return reply_grammar(rules);
+      },
+      prepared);
 
   for (size_t choice = 0; choice < order.choices; ++choice) {
+    const auto turn = await_grammar_turn(order);
     Generation::Setup setup = setup_for(order, tokens, choice);
     for (const MessageEnd& end : prepared.reply.message_ends) setup.request.boundaries.push_back(end.tokens);
     setup.turn_ends = prompter().chat_template().stop_texts();

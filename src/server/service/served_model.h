@@ -10,6 +10,7 @@
 #include "server/http/http_error.h"
 #include "server/service/job.h"
 #include "server/service/order.h"
+#include "server/service/turnstile.h"
 
 namespace samovar::server {
 
@@ -82,12 +83,14 @@ class ServedModel {
   void prepare_texts(const Order& order, PreparedJob& prepared) const;
   ReasoningBudget budget_of(const ReasoningOptions& reasoning, const std::string& message) const;
   const TokenTrie& trie() const;
+  std::optional<Turnstile::Turn> await_grammar_turn(const Order& order) const;
 
   const Model& model_;
   ModelDefaults defaults_;
   ChatRenderer renderer_;
   bool shows_names_;
   std::vector<TokenId> markers_;  // the control tokens that are part of the reply's syntax
+  mutable Turnstile grammar_work_;
   mutable std::once_flag trie_made_;
   mutable std::optional<TokenTrie> trie_;
 };
