@@ -22,6 +22,7 @@ from support.serving import PATIENCE, bearing, eventually
 
 REQUESTS = int(os.environ.get("SAMOVAR_SOAK_REQUESTS", "1000")) // 10  # in each test
 CLIENTS = 24
+REPLIES_FOR_EACH_FAULT = 16
 BUDGET_MIB = 256
 IS_SANITIZED = "TSAN_OPTIONS" in os.environ  # the sanitizer's own memory is beyond any budget or cap
 MODELS = ["main", "other"]
@@ -90,19 +91,29 @@ class Crowd:
         pause = choose.choice([0, 2]) if request.kind in ("many logprobs", "large text") else 0
         assert self.answer(request, pause, tolerated) == solo, f"{request.kind}, seed {request.body['seed']}"
 
-    def send_all(self, tolerated=(503,)):
+    def send_all(self, tolerated=(503,), fault=lambda: None):
+        """Faults follow replies and not the clock, so that even a slow machine gets through."""
+        one_at_a_time = threading.Lock()
+
+        def send(number):
+            self.send_one(number, tolerated)
+            if number % REPLIES_FOR_EACH_FAULT == 0:
+                with one_at_a_time:
+                    fault()
+
         with ThreadPoolExecutor(CLIENTS) as clients:
-            list(clients.map(lambda number: self.send_one(number, tolerated), range(REQUESTS)))
+            list(clients.map(send, range(REQUESTS)))
 
 
 @pytest.fixture
 def crowd_on(serve, folder, solo_runs, cache_dir):
-    """crowd_on(models) starts a server with too many threads and a small disk cache. It is checked afterwards."""
+    """crowd_on(models) starts a server with too many threads, which is checked after the test."""
     crowds = []
 
-    def start(models):
+    def start(models, has_disk=True):
         threads = 2 * len(os.sched_getaffinity(0))
-        server = serve(*flags_for(folder, models), "-t", threads, "--cache-dir", cache_dir, "--cache-disk", 32)
+        disk = ["--cache-dir", cache_dir, "--cache-disk", 32] if has_disk else []
+        server = serve(*flags_for(folder, models), "-t", threads, *disk)
         crowds.append(Crowd(server, [run for run in solo_runs if run[0].body["model"] in models]))
         return crowds[-1]
 
@@ -120,31 +131,27 @@ def crowd_on(serve, folder, solo_runs, cache_dir):
         assert "discarded" not in server.log, "nothing on the disk was damaged"
 
 
-@contextlib.contextmanager
-def again_and_again(fault, seconds):
-    """Calls `fault` on a thread of its own, with so long a rest between the calls."""
-    ended = threading.Event()
+def test_tenants_are_served_beside_one_that_asks_for_all_places_without_end(crowd_on):
+    crowd = crowd_on(MODELS[:1], has_disk=False)  # whose queue would leave a part of the budget unused
+    body = {"prompt": "x", "n": 16, "max_tokens": -1, "ignore_eos": True, "stream": True}
 
-    def repeat():
-        while not ended.wait(seconds):
-            fault()
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def ask_without_end():  # such a reply ends only when it has outgrown its memory
+        while not may_end.is_set():
+            with crowd.server.open(traffic.COMPLETIONS, body, bearing("greedy")) as response:
+                assert response.status == 200
+                while response.read1(2**16) and not may_end.is_set():
+                    has_begun.set()
 
     with ThreadPoolExecutor(1) as thread:
-        repeating = thread.submit(repeat)
+        greedy = thread.submit(ask_without_end)
         try:
-            yield
-        finally:
-            ended.set()
-            repeating.result()
-
-
-def test_tenants_are_served_beside_one_that_asks_for_all_places_without_end(crowd_on):
-    crowd = crowd_on(MODELS[:1])
-    body = {"prompt": "x", "n": 16, "max_tokens": -1, "ignore_eos": True, "stream": True}
-    with crowd.server.open(traffic.COMPLETIONS, body, bearing("greedy")) as endless:
-        assert endless.status == 200
-        with again_and_again(lambda: endless.read(2**16), 0):
+            assert has_begun.wait(PATIENCE)
             crowd.send_all()
+        finally:
+            may_end.set()
+        greedy.result()
     eventually(lambda: crowd.server.metric("requests_processing", bearing("greedy")) == 0)
 
 
@@ -167,8 +174,7 @@ def test_a_model_file_that_is_cut_or_overwritten_changes_no_reply(crowd_on, fold
             file.seek(0)
             file.write(right[:1])
 
-    with again_and_again(damage_and_repair, 3):
-        crowd.send_all(tolerated=(500, 503))
+    crowd.send_all(tolerated=(500, 503), fault=damage_and_repair)
 
 
 def test_allocations_that_fail_change_no_reply_and_end_no_process(crowd_on):
@@ -180,5 +186,4 @@ def test_allocations_that_fail_change_no_reply_and_end_no_process(crowd_on):
         time.sleep(0.5)
         cap_address_space(crowd.server, 2**20)
 
-    with again_and_again(starve, 1):
-        crowd.send_all(tolerated=(503, "closed"))  # a connection may find no room for its thread
+    crowd.send_all(tolerated=(503, "closed"), fault=starve)  # even a refusal may find no memory
