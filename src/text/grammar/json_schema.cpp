@@ -63,12 +63,12 @@ class SchemaWriter {
 
   // Subschemas wait in a queue, so that neither cycles nor long chains of references deepen the stack.
   RuleId write(const Schema& root, Place place) {
-    const RuleId rule = rule_for(root, place);
+    root_ = rule_for(root, place);
     for (; !unwritten_.empty(); unwritten_.pop_front()) {
       const auto& [key, declared] = *unwritten_.front();
-      grammar_.define(declared, grammar_.choice(options_for(key.first, key.second)));
+      grammar_.define(declared, grammar_.choice(options_for(key.first, key.second, declared == root_)));
     }
-    return rule;
+    return root_;
   }
 
  private:
@@ -85,7 +85,7 @@ class SchemaWriter {
     return entry->second;
   }
 
-  std::vector<RuleId> options_for(const Schema& schema, Place place) {
+  std::vector<RuleId> options_for(const Schema& schema, Place place, bool is_root) {
     std::vector<RuleId> options;
     if (const auto branches = schema.branches()) {
       for (const Schema& branch : *branches) options.push_back(rule_for(branch, place));
@@ -99,8 +99,12 @@ class SchemaWriter {
     if (const auto values = schema.values(); values && place != Place::arguments) {
       for (const Json* value : *values) {
         if ((type_of(*value) & possible) == 0 || !fits(*value, schema)) continue;
-        const bool is_bare = place == Place::between_tags && value->is_string();
-        options.push_back(is_bare ? grammar_.text(notation_.write_between_tags(*value)) : literal(*value));
+        if (place == Place::between_tags && value->is_string()) {
+          options.push_back(grammar_.text(notation_.write_between_tags(*value)));
+        } else {
+          // Where the whole text can have only one value, no spelling could lead to another.
+          options.push_back(is_root && values->size() == 1 ? grammar_.text(notation_.write(*value)) : literal(*value));
+        }
       }
       return options;
     }
@@ -410,6 +414,7 @@ class SchemaWriter {
   const RuleId space_;
   const RuleId comma_;
   const RuleId colon_;
+  RuleId root_{};
   size_t respelled_numbers_ = 0;
   Rules rules_;
   std::deque<Rules::iterator> unwritten_;

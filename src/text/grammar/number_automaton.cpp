@@ -11,9 +11,9 @@ constexpr int64_t kEndlessOrder = INT32_MAX;
 constexpr int64_t kTiniestOrder = -999;  // far below the smallest double
 constexpr int32_t kMostExponentDigits = 4;
 
-// A model that wants a number beyond the range is not stopped by its digits, since an exponent may still mend them.
-// It has to come to that exponent after this many. A double needs 17.
-constexpr int32_t kMostDigitsBeforeExponent = 24;
+// A model could write digits for ever where an exponent may still bring them into the range, or where they are zeros
+// below a step's last place. It has to go on to something else after this many. A double needs 17.
+constexpr int32_t kMostIdleDigits = 24;
 
 int8_t compared(int digit, const Decimal& bound, size_t index) {
   const int own = index < bound.digits.size() ? bound.digits[index] - '0' : 0;
@@ -104,10 +104,11 @@ bool NumberAutomaton::read_mantissa_digit(NumberState& state, int digit) const {
   } else if (state.phase == Phase::fraction) {
     --state.order;
   }
-  if (can_end_plainly(state)) return true;
-  if (mantissa_length(before) >= kMostDigitsBeforeExponent && before.phase != Phase::point) {
-    if (state.significant == 0 || after(before, 'e')) return false;
+  if (can_end_plainly(state)) {
+    return !step_ || state.order - state.significant >= std::min<int64_t>(step_->place, 0) - kMostIdleDigits;
   }
+  const bool is_long = mantissa_length(before) >= kMostIdleDigits && before.phase != Phase::point;
+  if (is_long && (state.significant == 0 || after(before, 'e'))) return false;
   return can_end_by_exponent(state);
 }
 

@@ -115,8 +115,8 @@ def test_a_listed_number_is_reached_in_each_spelling(reply_driver):
     for _ in range(25):
         listed = [random_number(chance) for _ in range(3)]
         texts = [text for one in listed for number in neighbours(one) for text in spellings(number)]
-        for schema in [{"enum": listed}, {"const": listed[0], "enum": [float(listed[0])]}]:
-            assert all(json.loads(text) in listed for text in agree(reply_driver, schema, texts, walks=2))
+        for schema in [{"enum": listed}, {"allOf": [{"enum": [*listed, None]}, {"enum": [*map(float, listed), None]}]}]:
+            assert all(json.loads(text) in [*listed, None] for text in agree(reply_driver, schema, texts, walks=2))
 
 
 def test_only_an_integer_may_lie_beyond_the_doubles(reply_driver):
@@ -124,11 +124,12 @@ def test_only_an_integer_may_lie_beyond_the_doubles(reply_driver):
     assert reply_driver(schema={"type": "number"}, texts=texts)["accepted"] == [True, True, False, True] + [False] * 6
 
 
-def test_a_number_beyond_the_range_does_not_run_on(reply_driver):
-    """Each of these is valid, but its first digits are those of a model that wants a number which is not."""
+def test_a_number_does_not_run_on(reply_driver):
+    """Each of these is valid, but its first digits are those of a model that wants an invalid number, or is stuck."""
     for schema, text in [
         ({"type": "integer", "maximum": 100}, "150e-1"),
         ({"type": "integer"}, "19.99e2"),
+        ({"type": "integer"}, "7." + "0" * 25),
         ({"type": "number", "maximum": 1}, "5" * 25 + "e-25"),
         ({"type": "number", "minimum": 1}, "0." + "0" * 25 + "1e26"),
     ]:
@@ -174,7 +175,7 @@ def test_listed_strings_and_names_are_reached_with_any_escapes(reply_driver):
 
 
 def test_a_listed_structure_is_reached_in_each_spelling(reply_driver):
-    schema = {"enum": [{"é": [1, "😀"], "b": -0.0}, [2]], "const": {"b": 0, "é": [1.0, "😀"]}}
+    schema = {"enum": [{"b": -0.0, "é": [1, "😀"]}, [2], 3], "allOf": [{"enum": [{"é": [1.0, "😀"], "b": 0}, 3]}]}
     texts = [r'{"\u00e9":[1.0,"\ud83d\ude00"],"b":0}', '{ "é": [1e0, "😀"], "b": -0.0 }', '{"é":[2,"😀"],"b":0}', "[2]"]
     agree(reply_driver, schema, texts)
 
