@@ -5,6 +5,7 @@
 
 import contextlib
 import http.client
+import itertools
 import os
 import random
 import re
@@ -30,11 +31,6 @@ MODELS = ["main", "other"]
 
 def mib_of(server, field):
     return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
-
-
-def cap_address_space(server, mib):
-    if not IS_SANITIZED:
-        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (int(mib * 2**20), resource.RLIM_INFINITY))
 
 
 @pytest.fixture(scope="module")
@@ -179,11 +175,17 @@ def test_a_model_file_that_is_cut_or_overwritten_changes_no_reply(crowd_on, fold
 
 def test_allocations_that_fail_change_no_reply_and_end_no_process(crowd_on):
     crowd = crowd_on(MODELS[:1])
-    choose = random.Random(1)
+    # Under `ulimit -v` the heap can still grow into addresses that it has reserved. Under `ulimit -d` it cannot.
+    caps = itertools.cycle([(resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")])
 
     def starve():
-        cap_address_space(crowd.server, mib_of(crowd.server, "VmSize") - choose.choice([0, 64]))
-        time.sleep(0.5)
-        cap_address_space(crowd.server, 2**20)
+        if IS_SANITIZED:
+            return
+        cap, field = next(caps)
+        pid = crowd.server.process.pid
+        usual = resource.prlimit(pid, cap)
+        resource.prlimit(pid, cap, (int(mib_of(crowd.server, field) * 2**19), usual[1]))  # half of what it holds
+        time.sleep(1)
+        resource.prlimit(pid, cap, usual)
 
     crowd.send_all(tolerated=(503, "closed"), fault=starve)  # even a refusal may find no memory
