@@ -135,10 +135,10 @@ Regex Regex::containing(std::string_view text) { return {.parts = {any_text(), l
 
 Regex Regex::meeting(std::vector<Regex> wanted, std::vector<Regex> unwanted, Bounds length) {
   Regex all;
-  const auto look = [&](Kind kind, Regex& regex) {
+  const auto look = [&](Kind ahead, Regex& regex) {
     Regex whole = around(Kind::sequence, std::move(regex));
     whole.parts.push_back({.kind = Kind::end});
-    all.parts.push_back(around(kind, std::move(whole)));
+    all.parts.push_back(around(ahead, std::move(whole)));
   };
   for (Regex& regex : wanted) look(Kind::ahead, regex);
   for (Regex& regex : unwanted) look(Kind::not_ahead, regex);
