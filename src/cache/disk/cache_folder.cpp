@@ -124,7 +124,7 @@ std::vector<StoredFile> CacheFolder::entries_in(const fs::path& shelf, const std
     for (const fs::path& path : paths_in(folder)) {
       std::error_code no_size;
       std::error_code no_time;
-      StoredFile file{path, fs::file_size(path, no_size), fs::last_write_time(path, no_time)};
+      StoredFile file{path.string(), fs::file_size(path, no_size), fs::last_write_time(path, no_time)};
       if (!no_size && !no_time && !is_temporary(path)) files.push_back(std::move(file));
     }
   }

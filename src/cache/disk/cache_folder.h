@@ -13,7 +13,7 @@
 namespace samovar::disk {
 
 struct StoredFile {
-  std::filesystem::path path;
+  std::string path;  // a sweep holds all of them, and a path object takes several times the memory
   uint64_t size = 0;
   FileTime used;
 };

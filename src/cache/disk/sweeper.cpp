@@ -105,9 +105,10 @@ void Sweeper::sweep(Amount wanted_room, FileTime evicts_before) {
       oldest_ = std::min(oldest_, used);
       continue;
     }
+    const std::filesystem::path path = file.path;
     std::error_code error;
-    if (std::filesystem::remove(file.path, error))
-      evicted[{file.path.parent_path().parent_path(), is_expired ? "age" : "size"}].add(file.size);
+    if (std::filesystem::remove(path, error))
+      evicted[{path.parent_path().parent_path(), is_expired ? "age" : "size"}].add(file.size);
     if (error) continue;
     --stored_entries_;
     stored_bytes_ -= file.size;
