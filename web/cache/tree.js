@@ -62,7 +62,7 @@ function describe({ start, tokens, state, on_disk: isOnDisk, snapshots }) {
 
 /** @param {Branch} branch */
 function showDetail(branch) {
-  const text = element("code", {}, branch.text.replace(/\n/g, "↵") || "Its text is not shown, since this browser did not send it.");
+  const text = element("code", {}, branch.text.replace(/\n/g, "↵") || "This browser did not send its text.");
   fill(detail, [element("b", {}, describe(branch)), text]);
 }
 

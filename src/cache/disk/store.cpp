@@ -35,6 +35,13 @@ void drop_if_out_of_memory(Ledger& ledger, const std::function<void()>& write) {
   }
 }
 
+// Calls `release` when its last copy ends. A task that holds one gives back its place in the queue even if it throws,
+// or could not be queued at all.
+template <class Release>
+std::shared_ptr<void> place_in_queue(Release release) {
+  return {nullptr, [release](void* /*nothing*/) { release(); }};
+}
+
 // A page that says the same and more makes a shorter one needless.
 bool note_use_of_cover(const Shelf& shelf, const EntryKey& key, FileTime time) {
   if (shelf.note_use(key, time)) return true;
@@ -204,11 +211,13 @@ void Store::write(Write write, size_t content_size, const std::function<void(std
   queued_bytes_ += size;
   lock.unlock();
 
-  writer_.run([this, write = std::move(write), parcel = std::move(*parcel), place = added.first, size]() mutable {
-    drop_if_out_of_memory(ledger_, [&] { put_on_shelf(write, parcel); });
+  std::shared_ptr<void> place = place_in_queue([this, entry = added.first, size] {
     const std::lock_guard done(mutex_);
-    queued_.erase(place);
+    queued_.erase(entry);
     queued_bytes_ -= size;
+  });
+  writer_.run([this, write = std::move(write), parcel = std::move(*parcel), place = std::move(place)]() mutable {
+    drop_if_out_of_memory(ledger_, [&] { put_on_shelf(write, parcel); });
   });
 }
 
@@ -219,14 +228,16 @@ void Store::write_note(SharedPass pass, Note note) {
     const std::lock_guard lock(mutex_);
     queued_bytes_ += file.size;
   }
-  writer_.run([this, pass = std::move(pass), note = std::move(note), file] {
+  std::shared_ptr<void> place = place_in_queue([this, size = file.size] {
+    const std::lock_guard done(mutex_);
+    queued_bytes_ -= size;
+  });
+  writer_.run([this, pass = std::move(pass), note = std::move(note), file, place = std::move(place)] {
     const Shelf& shelf = pass->shelf();
     drop_if_out_of_memory(ledger_, [&] {
       if (!shelf.is_cleared() && !shelf.note_use(note, file.time))
         add_file(*pass, file, [&] { shelf.write(note, file.time); });
     });
-    const std::lock_guard done(mutex_);
-    queued_bytes_ -= file.size;
   });
 }
 
@@ -243,8 +254,9 @@ std::future<std::vector<EntryKey>> Store::note_use(SharedPass pass, KeyedText te
                                                    size_t carry_length, FileTime time_of_use) {
   if (queued_uses_ >= kMostQueuedUses) return {};
   ++queued_uses_;
-  return writer_.run([this, pass = std::move(pass), text = std::move(text), shape, carry_length, time_of_use] {
-    --queued_uses_;
+  std::shared_ptr<void> place = place_in_queue([this] { --queued_uses_; });
+  return writer_.run([this, pass = std::move(pass), text = std::move(text), shape, carry_length, time_of_use,
+                      place = std::move(place)] {
     if (pass->shelf().is_cleared()) return std::vector<EntryKey>();
     return unless_out_of_memory(ledger_,
                                 [&] { return note_use_of(pass->shelf(), text, shape, carry_length, time_of_use); });

@@ -1,13 +1,18 @@
 #include "cache/disk/workers.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "base/log.h"
-
 namespace samovar::disk {
+namespace {
 
-Workers::Workers(size_t count, std::function<void()> when_idle) : when_idle_(std::move(when_idle)) {
-  while (threads_.size() < count) threads_.emplace_back([this] { work(); });
+constexpr auto kNoTask = std::chrono::steady_clock::time_point::max();
+
+}  // namespace
+
+Workers::Workers(size_t count, std::function<void()> when_idle)
+    : when_idle_(std::move(when_idle)), starts_(count, kNoTask) {
+  for (size_t index = 0; index < count; ++index) threads_.emplace_back([this, index] { work(index); });
 }
 
 Workers::~Workers() {
@@ -28,24 +33,31 @@ void Workers::add(std::function<void()> task) {
 std::chrono::steady_clock::duration Workers::longest_wait() const {
   const std::lock_guard lock(mutex_);
   const auto now = std::chrono::steady_clock::now();
-  return now - (starts_.empty() ? now : starts_.front());
+  return now - std::min(now, std::ranges::min(starts_));
 }
 
-void Workers::work() {
+// The loop itself allocates nothing, since an exception here would end the process.
+void Workers::work(size_t index) {
   for (std::unique_lock lock(mutex_);;) {
     has_news_.wait_for(lock, std::chrono::seconds(1), [this] { return stops_ || !tasks_.empty(); });
     if (stops_) return;
-    std::function<void()> task = when_idle_;
-    if (!tasks_.empty()) task = std::move(tasks_.front()), tasks_.pop_front();
-    const auto start = starts_.insert(starts_.end(), std::chrono::steady_clock::now());
+    std::function<void()> task;
+    if (!tasks_.empty()) {
+      task = std::move(tasks_.front());
+      tasks_.pop_front();
+    }
+    starts_[index] = std::chrono::steady_clock::now();
     lock.unlock();
     try {
-      if (task) std::exchange(task, nullptr)();
+      if (task) {
+        std::exchange(task, nullptr)();
+      } else if (when_idle_) {
+        when_idle_();
+      }
     } catch (const std::bad_alloc&) {  // from the idle task, which has no future to take it, and soon runs again
-      log_debug("The disk cache had no memory for its upkeep.");
     }
     lock.lock();
-    starts_.erase(start);
+    starts_[index] = kNoTask;
   }
 }
 

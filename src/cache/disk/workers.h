@@ -5,7 +5,6 @@
 #include <deque>
 #include <functional>
 #include <future>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -43,13 +42,14 @@ class Workers {
 
  private:
   void add(std::function<void()> task);
-  void work();
+  void work(size_t index);
 
   std::function<void()> when_idle_;
   mutable std::mutex mutex_;
   std::condition_variable has_news_;
   std::deque<std::function<void()>> tasks_;
-  std::list<std::chrono::steady_clock::time_point> starts_;  // of the running tasks
+  std::vector<std::chrono::steady_clock::time_point>
+      starts_;  // of each thread's task; the latest time while it has none
   bool stops_ = false;
   std::vector<std::thread> threads_;
 };
