@@ -12,7 +12,7 @@
 #include <string_view>
 #include <thread>
 
-#include "base/error.h"
+#include "base/transient_error.h"
 
 namespace samovar {
 namespace {
@@ -22,12 +22,18 @@ constexpr size_t kSampleBytes = 512;
 constexpr std::chrono::seconds kLongestWritersPause{10};
 constexpr std::chrono::milliseconds kUsualWritersPause{200};
 
+[[noreturn]] void fail_to_map(std::string_view step, const std::filesystem::path& path, int cause) {
+  const std::string message = fmt::format("Cannot {} {}: {}.", step, path.string(), std::strerror(cause));
+  if (cause == ENOMEM || cause == EMFILE || cause == ENFILE) throw TransientError(message);
+  throw Error(message);
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   // O_NONBLOCK, or opening a pipe by mistake would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) fail("Cannot open {}: {}.", path.string(), std::strerror(errno));
+  if (descriptor < 0) fail_to_map("open", path, errno);
   struct stat status {};
   const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   stamp_ = stamp_of(descriptor);
@@ -36,7 +42,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   const int cause = errno;
   if (!regular || start == MAP_FAILED) close(descriptor);
   if (!regular) fail("{} is not a regular file.", path.string());
-  if (start == MAP_FAILED) fail("Cannot map {}: {}.", path.string(), std::strerror(cause));
+  if (start == MAP_FAILED) fail_to_map("map", path, cause);
   bytes_ = {static_cast<const std::byte*>(start), size};
   descriptor_ = descriptor;
   samples_hash_ = hash_of_samples();

@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <cstring>
 
-#include "base/error.h"
 #include "base/platform.h"
 #include "base/sizes.h"
+#include "base/transient_error.h"
 
 namespace samovar {
 namespace {
@@ -22,8 +22,8 @@ constexpr size_t kHugePage = 2 * kMiB;
 Region::Region(size_t size) : mapped_size_(std::min(size, SIZE_MAX - kHugePage) + kHugePage) {
   mapping_ = mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping_ == MAP_FAILED) {
-    fail("Cannot reserve {} of memory ({}). Use a smaller model or context, or lower --cache-ram.", format_bytes(size),
-         std::strerror(errno));
+    fail_for_now("Cannot reserve {} of memory ({}). Use a smaller model or context, or lower --cache-ram.",
+                 format_bytes(size), std::strerror(errno));
   }
   const auto address = reinterpret_cast<uintptr_t>(mapping_);
   start_ = static_cast<std::byte*>(mapping_) + (round_up(address, kHugePage) - address);

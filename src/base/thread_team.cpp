@@ -4,9 +4,9 @@
 #include <system_error>
 #include <utility>
 
-#include "base/error.h"
 #include "base/platform.h"
 #include "base/preemption.h"
+#include "base/transient_error.h"
 
 namespace samovar {
 namespace {
@@ -63,7 +63,7 @@ ThreadTeam::ThreadTeam(size_t size) : shares_(size), working_members_(size), gov
     for (size_t member = 1; member < size; ++member) threads_.emplace_back([this, member] { serve(member); });
   } catch (const std::system_error& error) {
     stop();
-    fail("Cannot start {} threads ({}). Lower -t.", size, error.what());
+    fail_for_now("Cannot start {} threads ({}). Lower -t.", size, error.what());
   } catch (...) {
     stop();
     throw;
@@ -101,6 +101,10 @@ void ThreadTeam::for_each(size_t task_count, const Work& work) {
     deal(task_count);
     work_off(0);
     note_delays(loop_ended_.spin_until([this] { return unfinished_tasks_ == 0; }));
+    if (has_failed_) {
+      has_failed_ = false;
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
   }
   govern(start);
 }
@@ -130,7 +134,11 @@ void ThreadTeam::work_off(size_t member) {
     while (has_task(share.load(std::memory_order_relaxed))) {
       const uint64_t claim = share.fetch_add(1, std::memory_order_acquire);
       if (!has_task(claim)) break;
-      (*work_)(member, next_task(claim));
+      try {
+        (*work_)(member, next_task(claim));
+      } catch (...) {
+        if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+      }
       ++done;
     }
   }

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -28,7 +29,8 @@ class ThreadTeam {
   size_t size() const { return shares_.size(); }
 
   // Calls work(member, task) once for each task. The caller is member 0, and no member runs two tasks at once. Each
-  // takes a run of neighbouring tasks in order, and then what the others have not begun. `work` must not throw.
+  // takes a run of neighbouring tasks in order, and then what the others have not begun. If tasks throw, so does
+  // this, once no task is running any more.
   void for_each(size_t task_count, const Work& work);
 
   // The same, for a job that is cut into size() parts. They need not run at the same time.
@@ -75,6 +77,9 @@ class ThreadTeam {
   const Work* work_ = nullptr;  // only for a member that has claimed a task
 
   alignas(2 * kCacheLine) std::atomic<size_t> unfinished_tasks_ = 0;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;  // of the first task that threw
+
   Event loop_begun_;
   Event loop_ended_;
   Event members_recalled_;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text_file.h"
+#include "base/transient_error.h"
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
 
@@ -137,7 +138,8 @@ bool Checkpoint::is_overwritten() const { return std::ranges::any_of(files_, &Ma
 
 void Checkpoint::require_unchanged() const {
   if (!is_overwritten()) return;
-  fail("{} has been overwritten or cut while it was being read. Try again once it is complete.", path_.string());
+  fail_for_now("{} has been overwritten or cut while it was being read. Try again once it is complete.",
+               path_.string());
 }
 
 Settings Checkpoint::side_settings(std::string_view file_name) const {

@@ -82,6 +82,18 @@ TEST_P(Team, EachPartOfAJobIsDoneOnce) {
   EXPECT_EQ(visits, Counts(team.size(), 1));
 }
 
+TEST_P(Team, AnyMembersFailureReachesTheCallerAndSparesTheNextLoop) {
+  std::latch all_have_begun(static_cast<ptrdiff_t>(team.size()));
+  const auto fail_late = [&](size_t /*member*/, size_t /*task*/) {
+    all_have_begun.arrive_and_wait();
+    throw std::bad_alloc();
+  };
+  EXPECT_THROW(team.for_each(team.size(), fail_late), std::bad_alloc);
+  Counts visits(20);
+  team.for_each(visits.size(), [&](size_t /*member*/, size_t task) { ++visits[task]; });
+  EXPECT_EQ(visits, Counts(20, 1));
+}
+
 // Members that yield inside tasks come late to loops, and are preempted enough for some to sit out.
 TEST_P(Team, ALoopSeesAllThatTheLastOneWrote) {
   constexpr size_t kLoops = 1000;
@@ -100,7 +112,6 @@ TEST_P(Team, ALoopSeesAllThatTheLastOneWrote) {
   EXPECT_EQ(std::reduce(tasks_of_member.begin(), tasks_of_member.end()), kLoops * last.size());
 }
 
-// The test's own thread may be inside the team, so it holds no lock of the team's that a held member could want.
 TEST_P(Team, NoLoopWaitsForAMemberWithoutATask) {
   std::vector<pthread_t> others = threads_of_new(team);
   others.erase(others.begin());

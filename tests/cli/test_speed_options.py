@@ -1,6 +1,7 @@
 """Speculation, repacking and profiling. None of them changes the output."""
 
 import json
+import os
 import re
 
 import pytest
@@ -61,3 +62,9 @@ def test_the_memory_plan_counts_a_draft_once_and_leaves_room_for_a_mapped_file(s
     assert info(smollm2, "--memory", 250)["total_bytes"] <= 125 << 20
     save_tiny("llama", tmp_path, num_hidden_layers=4)
     assert info(tmp_path, "-md", tiny, "--cache-f16-layers", 3, "-ctk", "q8_0", "--draft-max", 64)["fits"]
+
+
+def test_more_threads_than_can_run_are_reported_and_change_nothing(samovar, tiny):
+    words = ["run", "-m", tiny, "-p", "abc", "-n", 20, "--seed", 1, "--ignore-eos"]
+    many = samovar(*words, "-t", os.cpu_count() + 1)
+    assert "can run at once" in many.stderr and many.stdout == samovar(*words, "-t", 1).stdout

@@ -113,23 +113,16 @@ def test_a_file_that_is_half_overwritten_gives_no_answer(serve, serve_small, sma
 
 @pytest.mark.parametrize("change", [cut, scramble])
 def test_a_change_between_opening_and_loading_is_refused(change, build_folder, small_model, tmp_path):
-    """The chat template comes from a pipe, which is read once the model has been opened."""
-    model, _ = copy_of(small_model(), tmp_path)
-    os.mkfifo(tmp_path / "template")
-    command = [
-        build_folder / "samovar",
-        "chat",
-        "-m",
-        model,
-        "--chat-template-file",
-        tmp_path / "template",
-        "-c",
-        "512",
-    ]
+    """The draft model's tokenizer comes from a pipe, which is read once the large model has been opened."""
+    model, weights = copy_of(small_model("llama"), tmp_path)
+    pipe = shutil.copytree(model, tmp_path / "draft") / "tokenizer.json"
+    pipe.unlink()
+    os.mkfifo(pipe)
+    command = [build_folder / "samovar", "run", "-m", model, "-md", pipe.parent, "-p", "a", "-n", "1", "-c", "512"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        with open(tmp_path / "template", "w") as template:
-            change(model)
-            template.write("{% for message in messages %}{{ message.content }}{% endfor %}")
+        with open(pipe, "w") as tokenizer:
+            change(weights)
+            tokenizer.write((model / "tokenizer.json").read_text())
         assert "has been overwritten or cut" in process.stderr.read() and process.wait(PATIENCE) == 1
 
 

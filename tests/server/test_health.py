@@ -1,7 +1,9 @@
 """/health says whether requests can be served, also when it is all that is asked."""
 
 import os
+import resource
 import shutil
+from pathlib import Path
 
 import pytest
 from support.serving import eventually
@@ -48,16 +50,19 @@ def test_a_running_model_needs_no_path_but_a_sleeping_one_does(serve, model, sma
     assert sleeping.ask("/props")["is_sleeping"] and sleeping.chat()["choices"]
 
 
-def test_a_cause_outside_the_models_files_is_tried_again(serve, model, tmp_path):
-    template = tmp_path / "template.jinja"
-    template.write_text("{% for message in messages %}{{ message.content }}{% endfor %}")
-    server = serve("-m", model, "-t", 1, "-c", 512, "--chat-template-file", template)
-    hidden = template.rename(tmp_path / "hidden")
+def test_a_load_that_lacks_memory_is_a_503_and_is_tried_again(serve, model):
+    server = serve("-m", model, "-t", 1, "-c", 1 << 22, "-ctk", "f32", "-ctv", "f32", "--memory", 4000)
     server.ask("/models/unload", {})
-    server.chat(status=500)
+    eventually(lambda: server.ask("/v1/models/private")["status"]["value"] == "unloaded")
+    pid, page = server.process.pid, os.sysconf("SC_PAGESIZE")
+    size = int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * page
+    usual = resource.prlimit(pid, resource.RLIMIT_AS)
+    resource.prlimit(pid, resource.RLIMIT_AS, (size + 2**29, usual[1]))  # the cache alone takes twice that
+    assert "Cannot reserve" in server.chat(status=503)["error"]["message"]
     assert health_of(server)[0] == 503
-    hidden.rename(template)
+    resource.prlimit(pid, resource.RLIMIT_AS, usual)
     eventually(lambda: health_of(server) == OK)
+    assert server.ask("/v1/models/private")["status"] == {"value": "loaded"}
 
 
 def test_several_models_are_degraded_until_none_is_left(serve, model, small_model):

@@ -1,10 +1,13 @@
 """While one model waits for the room of another, nobody else has to."""
 
+import http.client
+import json
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.serving import CHAT, HELLO, bearing, events_of, eventually
+from support.serving import CHAT, HELLO, PATIENCE, bearing, events_of, eventually
 
 ENDLESS = {"messages": HELLO, "ignore_eos": True, "stream": True}
 
@@ -36,6 +39,35 @@ def begin_endless(server, model):
 
 def await_waiters(server, count):
     eventually(lambda: server.metric("requests_awaiting_model") == count)
+
+
+def post(path, **fields):
+    body = json.dumps({"model": "a"} | fields).encode()
+    return b"POST %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (path.encode(), len(body), body)
+
+
+SCORED = {"messages": HELLO, "max_tokens": 1000, "ignore_eos": True, "logprobs": True, "top_logprobs": 100}
+LARGE_ANSWERS = {  # each is more than the sockets hold
+    "whole reply": post(CHAT, **SCORED),
+    "stream": post(CHAT, **SCORED, stream=True),
+    "tokens": post("/tokenize", content="a" * 300_000, with_pieces=True),
+}
+
+
+@pytest.mark.parametrize("kind", LARGE_ANSWERS)
+def test_a_client_that_does_not_read_holds_up_no_swap_and_loses_nothing(kind, one_at_a_time):
+    server = one_at_a_time
+    with socket.socket() as slow:
+        slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        slow.settimeout(PATIENCE)
+        slow.connect(("127.0.0.1", server.port))
+        slow.sendall(LARGE_ANSWERS[kind])
+        response = http.client.HTTPResponse(slow)
+        response.begin()
+        assert server.chat(model="b")["choices"] and server.chat(model="a")["choices"]
+        answer = response.read()
+    assert response.status == 200 and len(answer) > 5_000_000
+    assert answer.endswith(b"data: [DONE]\n\n") if kind == "stream" else json.loads(answer)
 
 
 def test_a_model_serves_on_while_an_earlier_request_keeps_another_waiting(one_at_a_time, clients):

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "base/log.h"
+#include "base/transient_error.h"
 #include "server/service/model_pool.h"
 
 namespace samovar::server {
@@ -29,12 +30,11 @@ bool fits_beside(const MemoryPlan& newcomer, const std::vector<const MemoryPlan*
 }
 
 // A file that is half written over an older one may have a sound header, and the weights of two models.
-void require_complete_files(const Model& model) {
-  for (const Checkpoint* checkpoint : {&model.checkpoint(), model.draft_checkpoint()}) {
-    if (checkpoint == nullptr || std::ranges::none_of(checkpoint->files(), &MappedFile::is_being_written)) continue;
-    throw HttpError(
-        503, fmt::format("{} is still being written. Try again shortly.", checkpoint->path().filename().string()));
-  }
+bool is_being_written(const Model& model) {
+  const auto has_such_a_file = [](const Checkpoint* checkpoint) {
+    return checkpoint != nullptr && std::ranges::any_of(checkpoint->files(), &MappedFile::is_being_written);
+  };
+  return has_such_a_file(&model.checkpoint()) || has_such_a_file(model.draft_checkpoint());
 }
 
 }  // namespace
@@ -171,9 +171,11 @@ std::shared_ptr<LoadedModel> ModelPool::open(Entry& entry, Lock& lock) {
   entry.file_stamps = std::move(file_stamps);
   lock.unlock();
   auto model = std::make_shared<LoadedModel>(offered, entry.recollections);
-  if (!is_starting_) require_complete_files(model->model);
+  const bool is_complete = is_starting_ || !is_being_written(model->model);
   lock.lock();
-  return model;
+  if (is_complete) return model;
+  entry.file_stamps.clear();  // closing a file leaves its stamp as it is, so it has to be examined again
+  fail_for_now("A file of {} is still being written. Try again shortly.", offered.name);
 }
 
 void ModelPool::admit(Entry& entry, Lock& lock) {
@@ -217,6 +219,8 @@ void ModelPool::attempt(void (ModelPool::*step)(Entry&, Lock&), Entry& entry, Lo
       (this->*step)(entry, lock);
     } catch (const std::bad_alloc&) {
       throw HttpError(503, "There is not enough free memory to load the model. Try again, or use a smaller one.");
+    } catch (const TransientError& error) {
+      throw HttpError(503, error.what());
     } catch (const std::system_error& error) {
       throw HttpError(503, fmt::format("The system refuses what it takes to load the model ({}).", error.what()));
     }

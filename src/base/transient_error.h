@@ -1,0 +1,18 @@
+// An error that may well be gone at the next attempt: the system is short of something, or a file is being written.
+#pragma once
+
+#include "base/error.h"
+
+namespace samovar {
+
+class TransientError : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class... Args>
+[[noreturn]] void fail_for_now(fmt::format_string<Args...> format, Args&&... args) {
+  throw TransientError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace samovar
