@@ -14,6 +14,7 @@ namespace {
 namespace http = boost::beast::http;
 
 constexpr size_t kLargestHead = 64 * kKiB;
+constexpr size_t kMostHeaders = 256;  // each takes many times its bytes
 constexpr std::chrono::seconds kLongestHeadTime{10};
 constexpr size_t kSlowestBodyRate = 10 * kKiB;  // a second
 constexpr size_t kSmallBody = 16 * kKiB;        // which needs no room until it proves longer
@@ -45,13 +46,22 @@ bool Exchange::parse_unread() {
   std::string& unread = connection_.unread();
   if (unread.empty()) return false;
   boost::beast::error_code problem;
+  const bool is_in_head = !parser_->is_header_done();
   const size_t used = parser_->put(boost::asio::buffer(unread), problem);
+  if (is_in_head) {  // the parser's own limit forgets the lines that it has taken
+    head_bytes_ += used;
+    head_lines_ += std::ranges::count(std::string_view(unread).substr(0, used), '\n');
+  }
   unread.erase(0, used);
   if (problem == http::error::body_limit) {
     throw HttpError(413, fmt::format("The request's body is larger than {}. --max-body sets this limit.",
                                      format_bytes(connection_.commons().limits.body)));
   }
-  if (problem == http::error::header_limit || (problem == http::error::need_more && unread.size() > kLargestHead)) {
+  if (head_lines_ > kMostHeaders + 2) {  // with the request line and the empty one
+    throw HttpError(431, fmt::format("The request has more than {} headers.", kMostHeaders));
+  }
+  if (problem == http::error::header_limit || head_bytes_ > kLargestHead ||
+      (problem == http::error::need_more && unread.size() + (is_in_head ? head_bytes_ : 0) > kLargestHead)) {
     throw HttpError(431, fmt::format("The request's headers are larger than {}.", format_bytes(kLargestHead)));
   }
   if (problem && problem != http::error::need_more) {

@@ -66,6 +66,8 @@ class Exchange {
   Connection& connection_;
   std::unique_ptr<Parser> parser_;
   std::string headers_;
+  size_t head_bytes_ = 0;  // these two have been parsed
+  size_t head_lines_ = 0;
   size_t prefix_size_ = 0;
   std::function<void(int status)> listener_;
   bool has_responded_ = false;
