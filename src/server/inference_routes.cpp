@@ -4,6 +4,7 @@
 #include "server/model_choice.h"
 #include "server/routes.h"
 #include "server/service/history_truncation.h"
+#include "server/service/prompt_length.h"
 #include "server/slots.h"
 
 namespace samovar::server {
@@ -24,6 +25,7 @@ Translation translate_for(const Call& call, LoadedModel& model, const Fields& re
   if (!order.format) order.format = model.served.defaults().format;
   order.request.owner.tenant = call.caller.tenant;
   if (!call.options.only_slots_use_disk) order.request.disk_pass = model.storage.pass_for(call.caller.on_disk);
+  if (purpose == Purpose::generate) refuse_if_last_message_is_far_too_long(order, model.served);
   for (const std::string_view name : model.conversations.resume(order, *model.engine)) {
     translation.omissions.add(Omissions::Kind::kept, name);
   }

@@ -21,18 +21,23 @@ RequestBudgets::RequestBudgets(size_t capacity)
     : bodies(std::make_shared<MemoryBudget>(capacity / 4)),
       work(std::make_shared<MemoryBudget>(capacity - capacity / 4)) {}
 
-RequestMemory::RequestMemory(const RequestBudgets& budgets, TenantId tenant, Exchange& exchange)
-    : exchange_(exchange),
+RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, Exchange& exchange)
+    : budgets_(budgets),
+      exchange_(exchange),
       for_body_(budgets.bodies, tenant),
       work_(std::make_shared<Reservation>(budgets.work, tenant)) {
   keep_spare_memory();
 }
 
-RequestMemory::~RequestMemory() {
-  std::string().swap(body_);
-  const std::shared_ptr<MemoryBudget> budget = work_->budget();
-  work_.reset();
-  budget->trim_if_due();
+RequestMemory::~RequestMemory() { note_freed(std::max(prepared_bytes_, work_->bytes())); }
+
+// The next request may run on another of the allocator's arenas, and so not reuse what this one has freed. The system
+// therefore gets it back before the budget does.
+void RequestMemory::note_freed(size_t bytes) {
+  constexpr size_t kTrimsForLargestRequest = 8;
+  if ((budgets_.freed_since_trim += bytes) < work_->largest() / kTrimsForLargestRequest) return;
+  budgets_.freed_since_trim = 0;
+  trim_heap();
 }
 
 BellWait RequestMemory::silent_wait() const {
@@ -56,14 +61,17 @@ void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimi
       const HeapLimit heap([this](size_t wanted) { return work_->try_reserve(wanted); });
       HeapLimit::claim(kBytesOfExchange);
       step(heap);
-      work_->shrink_to(round_up(heap.held(), HeapLimit::kStep));
+      prepared_bytes_ = round_up(heap.held(), HeapLimit::kStep);
       break;
     } catch (const HeapLimitReached& shortage) {
       if (shortage.wanted > largest) throw needs_too_much_memory(largest);
+      note_freed(work_->bytes());
       bytes = 2 * shortage.wanted;  // so that all attempts together cost no more than two
     }
   }
   std::string().swap(body_);
+  note_freed(work_->bytes() - std::min(work_->bytes(), prepared_bytes_));
+  work_->shrink_to(prepared_bytes_);
   for_body_.shrink_to(0);
 }
 

@@ -1,6 +1,7 @@
 // What one request holds of the memory for requests: its body, and all that is made of it.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,11 +24,12 @@ struct RequestBudgets {
 
   std::shared_ptr<MemoryBudget> bodies;
   std::shared_ptr<MemoryBudget> work;
+  std::atomic<size_t> freed_since_trim = 0;
 };
 
 class RequestMemory {
  public:
-  RequestMemory(const RequestBudgets& budgets, TenantId tenant, Exchange& exchange);
+  RequestMemory(RequestBudgets& budgets, TenantId tenant, Exchange& exchange);
   RequestMemory(const RequestMemory&) = delete;
   RequestMemory& operator=(const RequestMemory&) = delete;
   ~RequestMemory();
@@ -50,12 +52,15 @@ class RequestMemory {
 
  private:
   BellWait silent_wait() const;
+  void note_freed(size_t bytes);
   void repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait);
 
+  RequestBudgets& budgets_;
   Exchange& exchange_;
   Reservation for_body_;
   std::shared_ptr<Reservation> work_;  // a job may outlive its request by a step
   std::string body_;
+  size_t prepared_bytes_ = 0;
 };
 
 }  // namespace samovar::server

@@ -1,6 +1,5 @@
 #include "server/service/memory_budget.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/heap.h"
@@ -64,7 +63,6 @@ void MemoryBudget::set(Reservation& reservation, size_t bytes) {
   const size_t before = std::exchange(reservation.bytes_, bytes);
   held_ = held_ - before + bytes;
   *reservation.held_by_tenant_ = *reservation.held_by_tenant_ - before + bytes;
-  freed_since_trim_ += before - std::min(before, bytes);
 }
 
 // One who is served no longer stands in the way of those who had to yield, so they are asked again.
@@ -143,15 +141,6 @@ void Reservation::shrink_to(size_t bytes) {
   if (bytes >= bytes_) return;
   budget_->set(*this, bytes);
   budget_->wake_waiters();
-}
-
-// The next request may run on another of the allocator's arenas, and so not reuse what this one has freed.
-void MemoryBudget::trim_if_due() {
-  std::unique_lock lock(mutex_);
-  if (freed_since_trim_ < sixteenths(2)) return;
-  freed_since_trim_ = 0;
-  lock.unlock();
-  trim_heap();
 }
 
 }  // namespace samovar::server

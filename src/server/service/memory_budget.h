@@ -29,9 +29,6 @@ class MemoryBudget {
   // The most that one reservation can hold.
   size_t largest() const;
 
-  // Gives freed memory back to the system once there is much of it. That may take milliseconds.
-  void trim_if_due();
-
  private:
   friend class Reservation;
 
@@ -50,7 +47,6 @@ class MemoryBudget {
   size_t held_ = 0;
   size_t waiter_count_ = 0;
   size_t arrivals_ = 0;
-  size_t freed_since_trim_ = 0;
 };
 
 // One request's part. It begins empty. Only await() allocates or throws.

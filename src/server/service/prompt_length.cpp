@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
+
 namespace samovar::server {
 
 // Cutting a text changes only the tokens near the cut, which the margin of a whole context covers.
@@ -18,6 +20,13 @@ void refuse_if_far_too_long(std::string_view text, std::string_view subject, con
                                     "length is {} tokens, but {} has about {} tokens. Shorten it.",
                                     context, subject, estimate));
   }
+}
+
+void refuse_if_last_message_is_far_too_long(const Order& order, const ServedModel& model) {
+  const Chat* chat = std::get_if<Chat>(&order.input);
+  if (chat == nullptr || chat->conversation.messages.empty() || order.prompt_cut.most_tokens != SIZE_MAX) return;
+  const Message& last = chat->conversation.messages.back();
+  if (last.role != Role::assistant) refuse_if_far_too_long(trimmed(last.text), "the last message", model);
 }
 
 }  // namespace samovar::server

@@ -11,4 +11,7 @@ namespace samovar::server {
 // passes may still be too long. `subject` is as in "the prompt".
 void refuse_if_far_too_long(std::string_view text, std::string_view subject, const ServedModel& model);
 
+// The same for a chat that may not be cut, before it is rendered. A template may drop any message but the last.
+void refuse_if_last_message_is_far_too_long(const Order& order, const ServedModel& model);
+
 }  // namespace samovar::server
