@@ -1,11 +1,17 @@
 # The Vulkan back end needs the headers and glslc to build, and links to nothing: it finds the loader when it runs.
 option(SAMOVAR_VULKAN "Build the Vulkan back end, if its packages are there" ON)
 if(SAMOVAR_VULKAN)
-  find_path(vulkan_headers vulkan/vulkan_raii.hpp HINTS $ENV{VULKAN_SDK}/include)
-  find_program(glslc glslc HINTS $ENV{VULKAN_SDK}/bin)
+  # scripts/vulkan-sdk makes .vulkan. The sanitized build keeps to the system's packages, so that both ways are tested.
+  set(own_sdk ${PROJECT_SOURCE_DIR}/.vulkan)
+  set(sdks $ENV{VULKAN_SDK})
+  if(NOT SAMOVAR_SANITIZE)
+    list(APPEND sdks ${own_sdk})
+  endif()
+  find_path(vulkan_include vulkan/vulkan_raii.hpp HINTS ${sdks} PATH_SUFFIXES include NO_CACHE)
+  find_program(glslc_program glslc HINTS ${sdks} PATH_SUFFIXES bin NO_CACHE)
 endif()
 
-if(NOT SAMOVAR_VULKAN OR NOT vulkan_headers OR NOT glslc)
+if(NOT SAMOVAR_VULKAN OR NOT vulkan_include OR NOT glslc_program)
   if(SAMOVAR_VULKAN)
     message(WARNING "This build will not use GPUs: the Vulkan headers or glslc are missing. See docs/gpu.md.")
   endif()
@@ -19,14 +25,17 @@ set(shader_folder ${PROJECT_BINARY_DIR}/generated/shaders)
 file(GLOB shader_headers CONFIGURE_DEPENDS ${shader_sources}/*.glsl)
 file(MAKE_DIRECTORY ${shader_folder})
 set(shader_cases)
+set(shader_names)
 set(shader_words)
 
-# samovar_shader(NAME SOURCE definitions...) compiles Shader::NAME.
+# samovar_shader(NAME SOURCE definitions...) compiles Shader::NAME. Optimizing is left to the driver, which knows the
+# specialization constants.
 macro(samovar_shader name source)
   add_custom_command(OUTPUT ${shader_folder}/${name}.inc
-                     COMMAND ${glslc} --target-env=vulkan1.2 -O -mfmt=num ${ARGN} ${shader_sources}/${source}.comp
+                     COMMAND ${glslc_program} --target-env=vulkan1.2 -mfmt=num ${ARGN} ${shader_sources}/${source}.comp
                              -o ${shader_folder}/${name}.inc
                      DEPENDS ${shader_sources}/${source}.comp ${shader_headers} COMMENT "Compiling shader ${name}" VERBATIM)
+  string(APPEND shader_names "  if (shader == Shader::${name}) return \"${source}\";\n")
   list(APPEND shader_words ${shader_folder}/${name}.inc)
   string(APPEND shader_cases "    case Shader::${name}: {
       static constexpr uint32_t kWords[]{
@@ -39,12 +48,24 @@ endmacro()
 foreach(name IN ITEMS pointwise norm rope copy choose list_routes combine remember rotate attend merge convolve recur)
   samovar_shader(${name} ${name})
 endforeach()
-foreach(name IN ITEMS product_few product_many)
+foreach(name IN ITEMS gemv gemm)
   samovar_shader(${name} ${name})
-  samovar_shader(${name}_halves ${name} -DHALVES)
   samovar_shader(${name}_quantized ${name} -DQUANTIZED)
   samovar_shader(${name}_packed_dot ${name} -DQUANTIZED -DPACKED_DOT)
 endforeach()
+
+# Cooperative matrices need newer headers and a newer glslc than Debian 12 has.
+file(WRITE ${shader_folder}/has_tiles.comp "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+execute_process(COMMAND ${glslc_program} --target-env=vulkan1.3 has_tiles.comp -o has_tiles.spv WORKING_DIRECTORY ${shader_folder}
+                RESULT_VARIABLE glslc_lacks_tiles ERROR_QUIET)
+file(STRINGS ${vulkan_include}/vulkan/vulkan_core.h headers_have_tiles REGEX "define VK_KHR_cooperative_matrix")
+if(headers_have_tiles AND NOT glslc_lacks_tiles)
+  samovar_shader(gemm_tiles gemm_tiles --target-env=vulkan1.3 -DQUANTIZED)
+  samovar_shader(attend_tiles attend_tiles --target-env=vulkan1.3)
+else()
+  message(STATUS "This build will not use a GPU's matrix units: glslc or the Vulkan headers are too old. See docs/gpu.md.")
+  string(APPEND shader_cases "    case Shader::gemm_tiles:\n    case Shader::attend_tiles:\n      break;\n")
+endif()
 file(CONFIGURE OUTPUT ${shader_folder}/spirv.cpp @ONLY CONTENT "#include \"backends/vulkan/interface.h\"
 
 std::span<const uint32_t> samovar::vulkan::spirv_of(Shader shader) {
@@ -52,10 +73,14 @@ std::span<const uint32_t> samovar::vulkan::spirv_of(Shader shader) {
 ${shader_cases}  }
   return {};
 }
+
+std::string_view samovar::vulkan::name_of(Shader shader) {
+${shader_names}  return {};
+}
 ")
 
 samovar_part(backends/vulkan PUBLIC samovar_plan PRIVATE ${CMAKE_DL_LIBS})
-target_include_directories(samovar_vulkan SYSTEM PRIVATE ${vulkan_headers})
+target_include_directories(samovar_vulkan SYSTEM PRIVATE ${vulkan_include})
 if(SAMOVAR_FOR_LINT)
   target_sources(samovar_vulkan PRIVATE src/backends/vulkan/absent/absent.cpp)
 else()
@@ -64,8 +89,18 @@ endif()
 
 if(SAMOVAR_TESTS)
   target_link_libraries(test_vulkan PRIVATE samovar_cpu samovar_reference)
-  set_tests_properties(vulkan PROPERTIES ENVIRONMENT SAMOVAR_VULKAN_VALIDATION=1 FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Perf)")
+  set(findings "Validation (Error|Warning|Perf)")
+  set_tests_properties(vulkan PROPERTIES ENVIRONMENT SAMOVAR_VULKAN_VALIDATION=1 FAIL_REGULAR_EXPRESSION ${findings})
+  # Only a newer lavapipe has cooperative matrices. It compiles them slowly, so it runs just the tests that reach them.
+  file(GLOB newer_lavapipe ${own_sdk}/share/vulkan/icd.d/lvp_icd*.json)
+  if(newer_lavapipe AND headers_have_tiles AND NOT glslc_lacks_tiles)
+    add_test(NAME vulkan_tiles COMMAND test_vulkan
+             --gtest_filter=Shaders.*Tiles*:*EverySize*:*LongRuns*:*AllWeightTypesMixed*:*HiddenSlots*:*ReferenceWithScales*)
+    set(variables SAMOVAR_VULKAN_VALIDATION=1 SAMOVAR_VULKAN_TILES=1 VK_DRIVER_FILES=${newer_lavapipe}
+        VK_LAYER_PATH=${own_sdk}/share/vulkan/explicit_layer.d LD_LIBRARY_PATH=${own_sdk}/lib)
+    set_tests_properties(vulkan_tiles PROPERTIES ENVIRONMENT "${variables}" FAIL_REGULAR_EXPRESSION ${findings} COST 300)
+  endif()
   add_library(fake_gpu MODULE tests/backends/vulkan/fake_gpu.cpp)
-  target_include_directories(fake_gpu SYSTEM PRIVATE ${vulkan_headers})
+  target_include_directories(fake_gpu SYSTEM PRIVATE ${vulkan_include})
   target_link_libraries(fake_gpu PRIVATE ${CMAKE_DL_LIBS})
 endif()

@@ -236,7 +236,7 @@ void add_bench(Command& parent) {
   command.option("-o,--output", "FORMAT", "md (default) or json", [&flags](const std::string& value) {
     flags.json = read_choice(value, {"md", "json"}) == 1;
   });
-  command.flag("--profile", "Show each op's time on the CPU beside the least that it could take", flags.profiles);
+  command.flag("--profile", "Show each op's time; on the CPU unless --device names a GPU", flags.profiles);
   flags.model.options.speculation.looks_up = false;  // random models repeat themselves
   flags.model.takes_lists = true;
   flags.model.declare(command);

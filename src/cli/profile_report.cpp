@@ -26,9 +26,10 @@ Table profile_table(const std::string& test, const Profile& profile, size_t toke
   }
   Table table{{test, "ms a token", "at least", "of the ceiling",
                fmt::format("GB/s of {:.1f}", profile.bytes_per_second / 1e9), "GMAC/s"}};
+  const bool has_ceilings = profile.bytes_per_second > 0;
   const auto add_row = [&](const OpTime& op) {
     const auto for_a_token = [&](double seconds) {
-      return fmt::format("{:.3f}", 1000 * seconds / static_cast<double>(token_count));
+      return fmt::format("{:.{}f}", 1000 * seconds / static_cast<double>(token_count), has_ceilings ? 3 : 4);
     };
     table.push_back({op.name, for_a_token(op.seconds), for_a_token(op.least_seconds),
                      fmt::format("{:.0f}%", 100 * op.least_seconds / op.seconds),
@@ -38,6 +39,7 @@ Table profile_table(const std::string& test, const Profile& profile, size_t toke
   };
   std::ranges::for_each(profile.ops, add_row);
   add_row(all);
+  for (std::vector<std::string>& row : table) row.resize(has_ceilings ? row.size() : 2);
   return table;
 }
 

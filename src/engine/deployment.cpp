@@ -10,7 +10,7 @@ namespace samovar {
 namespace {
 
 VulkanOptions device_side(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
-  return {offload.device.value(), share_of(plan, offload.placement, Side::device), cpu.team, cpu.copied};
+  return {offload.device.value(), share_of(plan, offload.placement, Side::device), cpu.team, cpu.copied, cpu.profile};
 }
 
 std::string describe_own_hardware(const Offload& offload) {
@@ -35,6 +35,10 @@ Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Of
     both.cpu.scratch += vulkan.host;
   }
   return both;
+}
+
+bool can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
+  return !offload.device || vulkan_obstacles(plan, limits, device_side(plan, offload, {})).empty();
 }
 
 std::vector<Partner> partners_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,

@@ -16,6 +16,9 @@ std::vector<Partner> partners_for(const Plan& plan, const BackendLimits& limits,
                                   CpuOptions cpu);
 std::unique_ptr<Backend> deploy(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu);
 
+// Whether the device can take its share in steps of this size.
+bool can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload);
+
 // Besides the plan, these decide the bits of a page.
 std::string describe_hardware(const MemoryPlan& memory);
 std::string arithmetic_version(const MemoryPlan& memory);

@@ -6,6 +6,7 @@
 namespace samovar {
 namespace {
 
+constexpr size_t kGpuStepFactor = 4;
 constexpr size_t kContextBeforeLayers = 8192;  // without -c, a device gives up layers for so many tokens
 
 // Lets the device take as many layers as it can hold.
@@ -54,6 +55,19 @@ MemoryPlan fit(const Plan& plan, const ModelOptions& options, const MemoryOption
   });
   const MemoryPlan memory = plan_with(wanted, offload, repacks);
   return may_choose && !memory.weights_fit() ? plan_with(wanted, offload, false) : memory;
+}
+
+MemoryPlan fit_alone(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
+                     const Extras& extras) {
+  MemoryPlan usual = fit(plan, options, wanted, program, extras);
+  if (usual.offload.uses_cpu() || usual.offload.device->uses_host_memory()) return usual;
+  const auto footprints = [&](const BackendLimits& limits) {
+    return footprints_as(usual, plan, options, limits, extras);
+  };
+  MemoryPlan larger =
+      plan_memory(plan, wanted, {.offload = usual.offload, .program = program}, footprints, kGpuStepFactor);
+  const bool is_free = larger.fits() && larger.limits.context == usual.limits.context;
+  return is_free && can_run(plan, larger.limits, larger.offload) ? larger : usual;
 }
 
 Footprints footprints_as(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,

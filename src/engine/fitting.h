@@ -11,6 +11,11 @@ using Extras = std::function<Footprint(const BackendLimits&)>;
 MemoryPlan fit(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
                const Extras& extras = {});
 
+// For a process without other ranks. Only larger steps keep a large GPU busy, so one that has the whole model takes
+// them where they cost no context.
+MemoryPlan fit_alone(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
+                     const Extras& extras);
+
 // With the choices that `fitted` has made, under other limits.
 Footprints footprints_as(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,
                          const BackendLimits& limits, const Extras& extras = {});

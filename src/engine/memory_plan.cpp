@@ -96,7 +96,7 @@ bool MemoryPlan::weights_fit() const {
 }
 
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPlan memory,
-                       const FootprintsOf& footprints_of) {
+                       const FootprintsOf& footprints_of, size_t step_factor) {
   const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kLongestContext);
   if (options.context > limit && !options.caps_context)
     fail("-c is {}, but this model has at most {} positions. Lower -c.", *options.context, limit);
@@ -104,7 +104,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
   memory.limits = {.outputs = options.outputs};
   memory.budget = options.budget ? *options.budget : available_memory() + memory.program;
   if (plan.has_experts()) memory.limits.rows = kRowsWithExperts;
-  memory.limits.rows = options.stages * std::max(memory.limits.rows, 2 * options.outputs);
+  memory.limits.rows = options.stages * std::max(step_factor * memory.limits.rows, 2 * options.outputs);
   if (plan.is_recurrent()) memory.limits.tentative_rows = options.guesses;
   memory.shape.window = plan.longest_window();
   const size_t usual_rows = memory.limits.rows;

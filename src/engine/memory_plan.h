@@ -76,9 +76,9 @@ struct Footprints {
 using FootprintsOf = std::function<Footprints(const BackendLimits&)>;
 
 // Completes `memory`, which has its offload, program and other ranks. The result may not fit; require_fit() says why.
-// Throws for a context that the model cannot have.
+// Throws for a context that the model cannot have. A step may have `step_factor` times the usual tokens.
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPlan memory,
-                       const FootprintsOf& footprints_of);
+                       const FootprintsOf& footprints_of, size_t step_factor = 1);
 
 void require_fit(const MemoryPlan& memory);
 

@@ -108,7 +108,7 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
     return Footprint{more.weights,
                      more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state};
   };
-  return (options.ranks.link ? fit_on_ranks : fit)(plan, options, wanted, program, extras);
+  return (options.ranks.link ? fit_on_ranks : fit_alone)(plan, options, wanted, program, extras);
 }
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
@@ -212,9 +212,9 @@ std::unique_ptr<Backend> Model::start_backend(const CpuOptions& cpu) const {
 
 Engine Model::start(const StoreWatcher& watcher, Profile* profile) const {
   require_fit(memory_);
-  if ((watcher || profile != nullptr) && (options_.backend != BackendKind::cpu || offload().device))
-    fail("Only the CPU back end can measure the cache or its ops. Leave out {}.",
-         offload().device ? "--device" : "--backend");
+  if ((watcher || profile != nullptr) && options_.backend != BackendKind::cpu)
+    fail("The reference back end cannot measure the cache or its ops. Leave out --backend.");
+  if (watcher && offload().device) fail("Only the CPU back end can measure the cache. Leave out --device.");
   if (profile != nullptr && options_.ranks.link)
     fail("Only a single process can measure its ops. Leave out --profile.");
   require_unchanged();

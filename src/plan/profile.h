@@ -1,7 +1,9 @@
 // Where a back end's time goes, beside the least that the same work could take on this machine.
 #pragma once
 
+#include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace samovar {
@@ -15,8 +17,19 @@ struct OpTime {
 };
 
 struct Profile {
-  double bytes_per_second = 0;  // the memory's, as measured
+  double bytes_per_second = 0;  // the memory's, as measured. A GPU's profile has only times.
   std::vector<OpTime> ops;      // in the order in which they first ran
+
+  OpTime& operator[](const std::string& name) {
+    const auto known = std::ranges::find(ops, name, &OpTime::name);
+    return known != ops.end() ? *known : ops.emplace_back(OpTime{name});
+  }
 };
+
+// "blk.3.attn_q.weight" is "attn_q".
+inline std::string_view short_name(std::string_view tensor) {
+  tensor = tensor.substr(0, tensor.rfind('.'));
+  return tensor.substr(tensor.rfind('.') + 1);
+}
 
 }  // namespace samovar

@@ -35,19 +35,12 @@ double measure_memory(const Kernels& kernels, ThreadTeam& team) {
          shortest_time(team, [&](size_t member) { kernels.read_memory(memory.at(member * share), share); });
 }
 
-// "blk.3.attn_q.weight" is "attn_q".
-std::string_view short_name(const Plan& plan, const Operand& operand) {
-  std::string_view name = plan[operand.matrix.weight].tensor->name;
-  name = name.substr(0, name.rfind('.'));
-  return name.substr(name.rfind('.') + 1);
-}
-
 std::string name_of(const Plan& plan, const ProductStage& stage) {
   if (!stage.products.front().out) return "logits";
   std::string name;
   for (const Product& product : stage.products) {
-    append_apart(name, ", ", short_name(plan, product.main));
-    if (product.multiplier) append_apart(name, ", ", short_name(plan, *product.multiplier));
+    append_apart(name, ", ", short_name(plan[product.main.matrix.weight].tensor->name));
+    if (product.multiplier) append_apart(name, ", ", short_name(plan[product.multiplier->matrix.weight].tensor->name));
     if (product.expert) break;
   }
   return name;
@@ -124,9 +117,7 @@ Profiler::Cost Profiler::cost_of(const StateStage& stage) const {
 void Profiler::enter(const Stage* stage) {
   if (const Stage* ended = std::exchange(stage_, stage)) {
     const std::chrono::duration<double> time = Clock::now() - since_;
-    const std::string& name = names_[ended - space_.program.stages.data()];
-    const auto known = std::ranges::find(profile_.ops, name, &OpTime::name);
-    OpTime& op = known != profile_.ops.end() ? *known : profile_.ops.emplace_back(OpTime{name});
+    OpTime& op = profile_[names_[ended - space_.program.stages.data()]];
     const Cost cost = std::visit([&](const auto& kind) { return cost_of(kind); }, *ended);
     op.seconds += time.count();
     op.bytes += cost.bytes;

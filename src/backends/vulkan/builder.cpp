@@ -13,6 +13,12 @@ size_t rounded_bytes(size_t rows, size_t width) { return rows * width / 32 * kRo
 
 }  // namespace
 
+std::vector<uint> with_tile(std::vector<uint> constants, const TileShape& tile) {
+  constants.resize(kFirstTileConstant);
+  for (const size_t size : {tile.subgroup_size, tile.m, tile.n, tile.k}) constants.push_back(narrow(size));
+  return constants;
+}
+
 std::vector<Binding> Target::bindings(std::initializer_list<Binding> more) const {
   std::vector<Binding> all{written(floats), written(rounded), {addends}};
   all.insert(all.end(), more);
@@ -36,7 +42,8 @@ Program Builder::build() && {
     if (share_.holds_store[i]) layout = lay_out(plan.stores[i], group, program.page_bytes[group]);
   }
   for (const Turn& turn : share_.turns) {
-    for (size_t i = turn.begin; i < turn.end; ++i) note_wanted_rounding(plan.ops[i]);
+    for (size_t i = turn.begin; i < turn.end; ++i) note_wanted_forms(plan.ops[i]);
+    for (const Handover& given : turn.gives) values_[index_of(given.value)].wants_floats = true;
   }
   for (const Turn& turn : share_.turns) add_turn(turn);
   return std::move(program);
@@ -49,11 +56,16 @@ void Builder::add_step_buffers() {
   }
 }
 
-void Builder::note_wanted_rounding(const Op& op) {
+// Quantized matrices read rounded values, and all else reads floats.
+void Builder::note_wanted_forms(const Op& op) {
   const auto* linear = std::get_if<ops::Linear>(&op.kind);
   if (const auto* mixture = std::get_if<ops::Mixture>(&op.kind)) linear = &mixture->experts.front().up;
-  if (linear != nullptr && is_quantized(plan[linear->projection.matrix].type))
-    values_[index_of(op.inputs.front())].wants_rounding = true;
+  for (size_t i = linear == nullptr ? 0 : 1; i < op.inputs.size(); ++i)
+    values_[index_of(op.inputs[i])].wants_floats = true;
+  if (linear == nullptr) return;
+  Held& input = values_[index_of(op.inputs.front())];
+  for (const Projection& projection : {linear->projection, linear->multiplier.value_or(linear->projection)})
+    (is_quantized(plan[projection.matrix].type) ? input.wants_rounding : input.wants_floats) = true;
 }
 
 // Tables stay in the host's memory: a step needs only one of their rows for each token.
@@ -140,7 +152,7 @@ BufferId Builder::temporary(size_t bytes) { return temporaries_.emplace_back(tak
 
 Target Builder::temporary_rows(size_t width, size_t repeat, bool rounds) {
   const BufferId floats = temporary(float_bytes(row_limit() * repeat, width));
-  return {{counted(), narrow(repeat), narrow(width), 0, flag(rounds)},
+  return {{counted(), narrow(repeat), narrow(width), 0, flag(rounds), flag(rounds)},
           floats,
           rounds ? temporary(rounded_bytes(row_limit() * repeat, width)) : floats};
 }
@@ -148,27 +160,44 @@ Target Builder::temporary_rows(size_t width, size_t repeat, bool rounds) {
 BufferId Builder::rounded_input() {
   const ValueId value = op().inputs.front();
   if (!values_[index_of(value)].rounded) {
-    const Target target{{counted_for(value), 1, narrow(input_width()), 0, 1},
+    const Target target{{counted_for(value), 1, narrow(input_width()), 0, 1, 1},
                         temporary(float_bytes(limit_of(counted_for(value)), input_width())),
                         take_rounded(value)};
-    add_pointwise(*this, target, {.factor = 1}, input());
+    stage(pointwise_stage(*this, target, {.factor = 1}, input()));
   }
   return *values_[index_of(value)].rounded;
 }
 
-std::optional<ValueId> Builder::addend_of_next() const {
+// The next op, if it reads this one's result once, and nothing else does.
+const Op* Builder::only_reader() const {
   const auto own = id_at<ValueId>(current_);
   const size_t next = current_ + 1;
-  if (next == turn_->end || !std::holds_alternative<ops::Add>(plan.ops[next].kind)) return std::nullopt;
-  const std::vector<ValueId>& summands = plan.ops[next].inputs;
-  if (share_.last_uses[current_] != next || is_given(own) || summands[0] == summands[1]) return std::nullopt;
-  return summands[summands[0] == own ? 1 : 0];
+  if (next == turn_->end || share_.last_uses[current_] != next || is_given(own)) return nullptr;
+  return std::ranges::count(plan.ops[next].inputs, own) == 1 ? &plan.ops[next] : nullptr;
+}
+
+std::optional<ValueId> Builder::addend_of_next() const {
+  const Op* next = only_reader();
+  if (next == nullptr || !std::holds_alternative<ops::Add>(next->kind)) return std::nullopt;
+  return next->inputs[index_of(next->inputs[0]) == current_ ? 1 : 0];
+}
+
+const ops::Remember* Builder::take_on_remember(size_t head_size) {
+  const Op* next = only_reader();
+  const auto* remember = next == nullptr ? nullptr : std::get_if<ops::Remember>(&next->kind);
+  if (remember == nullptr || index_of(next->inputs[0]) != current_ || plan[remember->store].keys.size != head_size)
+    return nullptr;
+  takes_on_next_ = true;
+  return remember;
 }
 
 Target Builder::target_for(ValueId value, Rounding rounding) {
   const bool rounds = rounding == Rounding::if_wanted && values_[index_of(value)].wants_rounding;
   const BufferId floats = take_floats(value);
-  return {{counted(), 1, narrow(op().width), 0, flag(rounds)}, floats, rounds ? take_rounded(value) : floats};
+  const bool skips_floats = rounds && !values_[index_of(value)].wants_floats;
+  return {{counted(), 1, narrow(op().width), 0, flag(rounds), flag(skips_floats)},
+          floats,
+          rounds ? take_rounded(value) : floats};
 }
 
 Target Builder::result(Rounding rounding) {
@@ -209,8 +238,9 @@ BufferId Builder::angles(RopeId table) {
   return angles_[table];
 }
 
-KernelId Builder::kernel(Shader shader, std::vector<uint> constants, std::vector<Binding> bindings) {
-  program.kernels.push_back({{shader, std::move(constants)}, std::move(bindings)});
+KernelId Builder::kernel(Shader shader, std::vector<uint> constants, std::vector<Binding> bindings, std::string name) {
+  if (name.empty()) name = name_of(shader);
+  program.kernels.push_back({{shader, std::move(constants)}, std::move(bindings), std::move(name)});
   return id_at<KernelId>(program.kernels.size() - 1);
 }
 

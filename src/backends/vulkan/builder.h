@@ -17,7 +17,7 @@ struct Target {
   BufferId rounded;  // the same as `floats` if it does not round
   BufferId addends = BufferId::nothing;
 
-  // The first bindings of shaders/emit.glsl, and then `more`.
+  // The bindings of shaders/rounding.glsl, and then `more`.
   std::vector<Binding> bindings(std::initializer_list<Binding> more) const;
 };
 
@@ -41,6 +41,10 @@ class Builder {
   Target result(Rounding rounding);
   Target unfused_result(Rounding rounding = Rounding::never) { return target_for(id_at<ValueId>(current_), rounding); }
 
+  // If this op's result serves only as the next op's keys, with heads of this size, the caller does that op's work too.
+  const ops::Remember* take_on_remember(size_t head_size);
+  BufferId next_input(size_t which) const { return *values_[index_of(plan.ops[current_ + 1].inputs[which])].floats; }
+
   // These last until the op ends.
   BufferId temporary(size_t bytes);
   Target temporary_rows(size_t width, size_t repeat = 1, bool rounds = false);
@@ -54,7 +58,7 @@ class Builder {
   BufferId constants(const std::vector<std::optional<WeightId>>& parts);  // `nothing` without the first
   BufferId tables(BlockType type);
   BufferId angles(RopeId table);
-  KernelId kernel(Shader shader, std::vector<uint> constants, std::vector<Binding> bindings);
+  KernelId kernel(Shader shader, std::vector<uint> constants, std::vector<Binding> bindings, std::string name = {});
   void stage(Stage stage) { program.turns.back().stages.push_back(std::move(stage)); }
 
   const Plan& plan;
@@ -67,12 +71,14 @@ class Builder {
     std::optional<BufferId> floats;
     std::optional<BufferId> rounded;
     bool wants_rounding = false;
+    bool wants_floats = false;
   };
 
   void add_step_buffers();
-  void note_wanted_rounding(const Op& op);
+  void note_wanted_forms(const Op& op);
   void add_turn(const Turn& turn);
   void upload(ValueId value, const decltype(RowTransfer::what)& what);
+  const Op* only_reader() const;
   std::optional<ValueId> addend_of_next() const;
   Target target_for(ValueId value, Rounding rounding);
   void end_op();
@@ -101,11 +107,17 @@ class Builder {
 
 // ---- row_stages.cpp ----
 
-// Of a shader that gives each lane four of `count` values.
-uint lanes_for(size_t count);
+// What a workgroup of shaders/emit.glsl has of `size` values.
+struct RowRange {
+  uint lanes;
+  uint own;  // values of each lane
 
-void add_pointwise(Builder& builder, const Target& target, PointwiseArguments arguments, BufferId input,
-                   BufferId multipliers = BufferId::nothing);
+  RowRange(size_t size, size_t most_own, size_t most_lanes = kMostLanes);
+  size_t count_in(size_t size) const { return divide_up(size, size_t{lanes} * own); }
+};
+
+Stage pointwise_stage(Builder& builder, const Target& target, PointwiseArguments arguments, BufferId input,
+                      BufferId multipliers = BufferId::nothing);
 void add_combine(Builder& builder, const Target& target, size_t active, BufferId routed, BufferId choices);
 void add_copy(Builder& builder, const CopyArguments& arguments, BufferId from, BufferId to);
 
@@ -117,14 +129,15 @@ void add_stages(Builder& builder, const ops::Slice& slice);
 void add_stages(Builder& builder, const ops::Join& join);
 void add_stages(Builder& builder, const ops::Rope& rope);
 
-// ---- product_stages.cpp ----
+// ---- matmul_stages.cpp ----
 
 void add_stages(Builder& builder, const ops::Linear& linear);
 void add_stages(Builder& builder, const ops::Mixture& mixture);
 
 // ---- attention_stages.cpp ----
 
-void add_stages(Builder& builder, const ops::Remember& remember);
+// With `rope`, the current op is a Rope of the keys, and the Remember is the next.
+void add_stages(Builder& builder, const ops::Remember& remember, const ops::Rope* rope = nullptr);
 void add_stages(Builder& builder, const ops::Attend& attend);
 
 // ---- state_stages.cpp ----

@@ -1,5 +1,7 @@
 #include "backends/vulkan/device.h"
 
+#include "backends/vulkan/tiles.h"
+
 namespace samovar::vulkan {
 namespace {
 
@@ -17,12 +19,13 @@ vk::raii::Device make_device(const vk::raii::PhysicalDevice& physical, uint32_t 
   vk::PhysicalDeviceShaderIntegerDotProductFeaturesKHR dot(VK_TRUE);
   vk::PhysicalDeviceVulkan12Features features;
   features.bufferDeviceAddress = VK_TRUE;
-  features.shaderFloat16 = flag(info.has_halves);
   std::vector<const char*> extensions;
   if (info.has_packed_dot) {
     features.pNext = &dot;
     extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
   }
+  TileFeatures tiles;
+  if (info.integer_tile || info.float_tile) tiles.enable(features, extensions);
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue({}, queue_family, 1, &priority);
   return physical.createDevice({{}, queue, {}, extensions, nullptr, &features});
@@ -93,8 +96,9 @@ Allocation Device::allocate(size_t size, Memory where) const {
 }
 
 vk::Pipeline Device::pipeline(const Pipeline& wanted) {
-  const std::lock_guard lock(pipelines_mutex_);
+  std::unique_lock lock(pipelines_mutex_);
   if (const auto known = pipelines_.find(wanted); known != pipelines_.end()) return *known->second;
+  lock.unlock();  // so that several threads can compile
 
   std::vector<vk::SpecializationMapEntry> entries;
   for (uint32_t i = 0; i < wanted.constants.size(); ++i) entries.emplace_back(i, i * sizeof(uint), sizeof(uint));
@@ -103,10 +107,12 @@ vk::Pipeline Device::pipeline(const Pipeline& wanted) {
   const std::vector<uint32_t> code = with_exact_fma(spirv_of(wanted.shader));
   const vk::raii::ShaderModule shader = device_.createShaderModule({{}, code});
   const vk::ComputePipelineCreateInfo info({}, {{}, kCompute, *shader, "main", &constants}, *pipeline_layout_);
-  return *pipelines_.emplace(wanted, device_.createComputePipeline(nullptr, info)).first->second;
+  vk::raii::Pipeline made = device_.createComputePipeline(nullptr, info);
+  lock.lock();
+  return *pipelines_.try_emplace(wanted, std::move(made)).first->second;
 }
 
-void Device::submit(vk::CommandBuffer commands, vk::Fence done) {
+void Device::submit(const std::vector<vk::CommandBuffer>& commands, vk::Fence done) {
   const std::lock_guard lock(queue_mutex_);
   queue_.submit(vk::SubmitInfo({}, {}, commands), done);
 }

@@ -35,13 +35,14 @@ class Device {
   Device(std::shared_ptr<Instance> instance, const DeviceInfo& info);
 
   const vk::raii::Device& handle() const { return device_; }
+  double seconds_per_tick() const { return physical_.getProperties().limits.timestampPeriod * 1e-9; }
   uint32_t queue_family() const { return queue_family_; }
   vk::DescriptorSetLayout set_layout() const { return *set_layout_; }
   vk::PipelineLayout pipeline_layout() const { return *pipeline_layout_; }
 
   Allocation allocate(size_t size, Memory where) const;
   vk::Pipeline pipeline(const Pipeline& wanted);
-  void submit(vk::CommandBuffer commands, vk::Fence done);
+  void submit(const std::vector<vk::CommandBuffer>& commands, vk::Fence done);
 
   void note_loss() { is_lost_ = true; }
   bool has_complaints() const { return instance_->has_complaints(); }

@@ -9,6 +9,14 @@
 
 namespace samovar {
 
+// A cooperative matrix: a subgroup multiplies `m` by `k` numbers with `k` by `n` on the device's matrix units.
+struct TileShape {
+  size_t subgroup_size = 0;
+  size_t m = 0;
+  size_t n = 0;
+  size_t k = 0;
+};
+
 struct DeviceInfo {
   enum class Kind { discrete, integrated, software };  // the better ones first
 
@@ -22,8 +30,10 @@ struct DeviceInfo {
 
   size_t largest_binding = 0;
   size_t largest_allocation = 0;
+  size_t shared_bytes = 0;  // of a workgroup
   bool has_packed_dot = false;
-  bool has_halves = false;
+  std::optional<TileShape> integer_tile;  // of 8-bit operands
+  std::optional<TileShape> float_tile;    // of 16-bit operands
 
   std::string name() const { return "Vulkan" + std::to_string(index); }
   bool uses_host_memory() const { return kind != Kind::discrete; }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "backends/vulkan/interface.h"
+#include "backends/vulkan/tiles.h"
 #include "base/log.h"
 
 namespace samovar::vulkan {
@@ -23,11 +24,6 @@ VKAPI_ATTR VkBool32 VKAPI_CALL complain(VkDebugUtilsMessageSeverityFlagBitsEXT /
   log_line(LogLevel::error, data->pMessage);
   *static_cast<std::atomic<bool>*>(has_complaints) = true;
   return VK_FALSE;
-}
-
-bool has_extension(const vk::raii::PhysicalDevice& device, std::string_view name) {
-  return std::ranges::any_of(device.enumerateDeviceExtensionProperties(),
-                             [&](const vk::ExtensionProperties& one) { return one.extensionName.data() == name; });
 }
 
 DeviceInfo::Kind kind_of(vk::PhysicalDeviceType type) {
@@ -65,7 +61,7 @@ void read_abilities(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
   info.largest_allocation =
       std::min<uint64_t>(properties.get<vk::PhysicalDeviceVulkan11Properties>().maxMemoryAllocationSize, kGiB);
   info.largest_binding = std::min<size_t>(limits.maxStorageBufferRange, info.largest_allocation);
-  info.has_halves = features.shaderFloat16 == VK_TRUE;
+  info.shared_bytes = limits.maxComputeSharedMemorySize;
   info.has_packed_dot =
       has_extension(device, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
       device.getFeatures2<vk::PhysicalDeviceFeatures2, Dot>().get<Dot>().shaderIntegerDotProduct == VK_TRUE;
@@ -74,7 +70,7 @@ void read_abilities(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
       {compute_queue_family(device).has_value(), "a compute queue"},
       {features.bufferDeviceAddress == VK_TRUE, "buffer device addresses"},
       {newer.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE, "arithmetic that keeps NaNs"},
-      {limits.maxComputeSharedMemorySize >= kMostSharedBytes, "32 KiB of shared memory"},
+      {info.shared_bytes >= kMostSharedBytes, "32 KiB of shared memory"},
       {std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]) >= kMostLanes,
        "workgroups of 256"},
       {limits.maxPerStageDescriptorStorageBuffers >= kMostBindings, "enough storage buffers"}};
@@ -99,7 +95,7 @@ void Instance::keep_open() {
 }
 
 Instance::Instance() {
-  const vk::ApplicationInfo application("samovar", 1, nullptr, 0, VK_API_VERSION_1_2);
+  const vk::ApplicationInfo application("samovar", 1, nullptr, 0, VK_API_VERSION_1_3);
   if (!validates()) {
     instance_ = context_.createInstance({{}, &application});
     return;
@@ -117,6 +113,11 @@ Instance::Instance() {
       .pfnUserCallback = complain,
       .pUserData = &has_complaints_};
   messenger_ = instance_.createDebugUtilsMessengerEXT(listener);
+}
+
+bool has_extension(const vk::raii::PhysicalDevice& device, std::string_view name) {
+  return std::ranges::any_of(device.enumerateDeviceExtensionProperties(),
+                             [&](const vk::ExtensionProperties& one) { return one.extensionName.data() == name; });
 }
 
 std::optional<uint32_t> compute_queue_family(const vk::raii::PhysicalDevice& device) {
@@ -142,6 +143,7 @@ DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index) {
   try {
     measure_memory(device, info);
     read_abilities(device, info);
+    if (!info.lack) find_tiles(device, info);
   } catch (const vk::SystemError& error) {
     info.lack = fmt::format("a driver that answers ({})", error.code().message());
   }

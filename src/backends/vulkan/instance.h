@@ -28,6 +28,8 @@ class Instance {
   vk::raii::DebugUtilsMessengerEXT messenger_ = nullptr;
 };
 
+bool has_extension(const vk::raii::PhysicalDevice& device, std::string_view name);
+
 DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index);
 
 // One that has no graphics if possible, so that the desktop stays responsive.

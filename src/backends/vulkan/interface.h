@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "plan/plan.h"
@@ -21,7 +22,7 @@ static_assert(kGeluTanh == index_of(Activation::gelu_tanh) && kClampedSwiglu == 
 
 constexpr size_t kMostBindings = 11;
 constexpr size_t kMostArgumentBytes = 128;
-constexpr size_t kMostLanes = 256;
+constexpr size_t kMostLanes = 256;  // these two are what every device must have
 constexpr size_t kMostSharedBytes = 32768;
 constexpr size_t kLongestGrid = 65535;
 
@@ -31,26 +32,29 @@ enum class Shader {
   norm,
   rope,
   copy,
-  product_few,
-  product_few_halves,
-  product_few_quantized,
-  product_few_packed_dot,
-  product_many,
-  product_many_halves,
-  product_many_quantized,
-  product_many_packed_dot,
+  gemv,
+  gemv_quantized,
+  gemv_packed_dot,
+  gemm,
+  gemm_quantized,
+  gemm_packed_dot,
+  gemm_tiles,
   choose,
   list_routes,
   combine,
   remember,
   rotate,
   attend,
+  attend_tiles,
   merge,
   convolve,
   recur,
 };
 
+// Empty for the shaders with tiles, if the build's glslc or Vulkan headers are too old for them.
 std::span<const uint32_t> spirv_of(Shader shader);
+
+std::string_view name_of(Shader shader);
 
 // glslang's `precise` passes over fma(), which a driver could then split in one pipeline and fuse in its twin.
 std::vector<uint32_t> with_exact_fma(std::span<const uint32_t> code);

@@ -24,12 +24,13 @@ std::vector<size_t> piece_sizes(const BufferPlan& buffer) {
 
 class Loader {
  public:
-  Loader(const Plan& plan, const ProgramMemory& memory, Submission& submission, const VulkanOptions& options)
+  Loader(const Plan& plan, const ProgramMemory& memory, Submission& submission, ThreadTeam& team,
+         const VulkanOptions& options)
       : plan_(plan),
         submission_(submission),
         options_(options),
-        team_(options.team ? options.team : std::make_shared<ThreadTeam>(1)),
-        packers_(team_->size()),
+        team_(team),
+        packers_(team.size()),
         pieces_(memory.pieces),
         progress_("Loading onto " + options.device.name(), total_of(memory.pieces), Progress::Unit::bytes) {
     progress_.update(0);
@@ -81,7 +82,7 @@ class Loader {
     const size_t slice = submission_.largest_upload() / size * size;
     for (size_t offset = 0; offset < to.size; offset += slice) {
       const std::span<std::byte> out = submission_.upload(to.part(offset, std::min(slice, to.size - offset)));
-      team_->for_each(out.size() / size, [&](size_t member, size_t panel) {
+      team_.for_each(out.size() / size, [&](size_t member, size_t panel) {
         packers_[member].pack(plan_, projection, layout, first_panel + offset / size + panel,
                               out.subspan(panel * size, size));
       });
@@ -95,7 +96,7 @@ class Loader {
   const Plan& plan_;
   Submission& submission_;
   const VulkanOptions& options_;
-  std::shared_ptr<ThreadTeam> team_;
+  ThreadTeam& team_;
   std::vector<PanelPacker> packers_;
   std::span<const Range> pieces_;  // that are still to be loaded
   Progress progress_;
@@ -124,11 +125,17 @@ ProgramMemory::ProgramMemory(const Program& program, const Device& device, size_
     for (size_t offset = 0; next < end; offset += aligned(sizes[next++]))
       (next < program.buffers.size() ? buffers : pieces).push_back(whole.part(offset, sizes[next]));
   }
+  size_t first = 0;
+  for (size_t i = 0; i < program.buffers.size(); ++i) {
+    const size_t count = piece_sizes(program.buffers[i]).size();
+    if (count > 0) pieces_of[id_at<BufferId>(i)] = std::span(pieces).subspan(first, count);
+    first += count;
+  }
 }
 
 void load_weights(const Plan& plan, const Program& program, const ProgramMemory& memory, Submission& submission,
-                  const VulkanOptions& options) {
-  Loader loader(plan, memory, submission, options);
+                  ThreadTeam& team, const VulkanOptions& options) {
+  Loader loader(plan, memory, submission, team, options);
   for (size_t i = 0; i < program.buffers.size(); ++i)
     std::visit([&](const auto& content) { loader.load(content, memory.buffers[i]); }, program.buffers[i].content);
   submission.finish();

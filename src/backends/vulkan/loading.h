@@ -1,6 +1,7 @@
 // Gives a program's buffers their memory and their content.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "backends/vulkan/submission.h"
@@ -14,6 +15,7 @@ struct ProgramMemory {
   std::vector<Allocation> allocations;
   std::vector<Range> buffers;
   std::vector<Range> pieces;  // of all matrices, in the order of their buffers
+  std::map<BufferId, std::span<const Range>> pieces_of;
 
   ProgramMemory(const Program& program, const Device& device, size_t largest_allocation);
 
@@ -21,6 +23,6 @@ struct ProgramMemory {
 };
 
 void load_weights(const Plan& plan, const Program& program, const ProgramMemory& memory, Submission& submission,
-                  const VulkanOptions& options);
+                  ThreadTeam& team, const VulkanOptions& options);
 
 }  // namespace samovar::vulkan

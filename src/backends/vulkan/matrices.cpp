@@ -1,8 +1,6 @@
 #include "backends/vulkan/matrices.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
 
 #include "formats/codebooks.h"
@@ -14,6 +12,13 @@ constexpr size_t kWord = sizeof(uint);
 constexpr size_t kFloatUnit = 8;
 
 size_t factor_bytes(BlockType type) { return is_quantized(type) ? format_of(type).bytes % kWord : 0; }
+
+bool is_one_of(BlockType type, std::initializer_list<BlockType> types) { return std::ranges::count(types, type) > 0; }
+
+// Of a block's words that fill no quad: these types have them before their codes, and the others after.
+bool has_tail_first(BlockType type) {
+  return is_one_of(type, {BlockType::q4_1, BlockType::q5_0, BlockType::q5_1, BlockType::iq4_xs, BlockType::nvfp4});
+}
 
 std::vector<uint> tables_from(const Levels& levels, const Codebook* book = nullptr) {
   std::vector<uint> words;
@@ -28,9 +33,17 @@ std::vector<uint> tables_from(const Levels& levels, const Codebook* book = nullp
 bool is_quantized(BlockType type) { return format_of(type).weights > 1; }
 
 bool has_shaders(BlockType type) {
-  constexpr std::array kWithout{BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0,
-                                BlockType::q2_0,  BlockType::tq1_0, BlockType::tq2_0};
-  return std::ranges::count(kWithout, type) == 0;
+  return !is_one_of(
+      type, {BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0, BlockType::q2_0, BlockType::tq1_0, BlockType::tq2_0});
+}
+
+bool has_scale_for_each_half(BlockType type) {
+  return is_one_of(
+      type, {BlockType::q2_k, BlockType::q3_k, BlockType::q6_k, BlockType::iq2_xs, BlockType::iq2_s, BlockType::nvfp4});
+}
+
+bool has_offsets(BlockType type) {
+  return is_one_of(type, {BlockType::q4_1, BlockType::q5_1, BlockType::q2_k, BlockType::q4_k, BlockType::q5_k});
 }
 
 size_t block_words(BlockType type) { return format_of(type).bytes / kWord; }
@@ -38,13 +51,17 @@ size_t block_words(BlockType type) { return format_of(type).bytes / kWord; }
 MatrixLayout lay_out(const Weight& weight, bool has_bias, size_t piece_bytes) {
   const BlockFormat& format = format_of(weight.type);
   const size_t blocks = weight.columns / format.weights;
-  const size_t factors_at = is_quantized(weight.type) ? blocks * block_words(weight.type)
-                                                      : round_up(blocks, kFloatUnit) * format.bytes / kWord;
-  const size_t scales_at = factors_at + divide_up(blocks * factor_bytes(weight.type), kWord);
-  const size_t bias_at = scales_at + weight.scale_count();
+  const size_t tail_bytes = is_quantized(weight.type) ? block_words(weight.type) * kWord % kQuadBytes : 0;
+  const size_t tails_at = is_quantized(weight.type)
+                              ? blocks * (format.bytes / kQuadBytes)
+                              : divide_up(round_up(blocks, kFloatUnit) * format.bytes, kQuadBytes);
+  const size_t factors_at = tails_at + divide_up(blocks * tail_bytes, kQuadBytes);
+  const size_t scales_at = factors_at + divide_up(blocks * factor_bytes(weight.type), kQuadBytes);
+  const size_t bias_at = scales_at + divide_up(weight.scale_count() * sizeof(float), kQuadBytes);
   MatrixLayout layout{.rows = narrow(weight.rows),
                       .columns = narrow(weight.columns),
-                      .row_words = narrow(bias_at + flag(has_bias)),
+                      .row_quads = narrow(bias_at + flag(has_bias)),
+                      .tails_at = narrow(tails_at),
                       .factors_at = narrow(factors_at),
                       .scales_at = narrow(scales_at),
                       .scale_columns = narrow(weight.scale_count() > 1 ? weight.scales->tile_columns : weight.columns),
@@ -61,34 +78,45 @@ size_t panels_in_piece(const MatrixLayout& layout, size_t piece) {
 
 void PanelPacker::read_blocks(const Weight& weight, size_t row, const MatrixLayout& layout) {
   const std::span<const std::byte> stored = reader_.blocks(weight, row);
-  std::byte* body = std::as_writable_bytes(std::span(row_)).data();
-  const size_t factor_size = factor_bytes(weight.type);
-  if (factor_size == 0) return static_cast<void>(std::ranges::copy(stored, body));
+  const size_t size = format_of(weight.type).bytes;
+  if (!is_quantized(weight.type) || size % kQuadBytes == 0)
+    return static_cast<void>(std::ranges::copy(stored, row_.begin()));
 
-  const size_t body_size = block_words(weight.type) * kWord;
-  const bool factor_is_last = has_scale_last(weight.type);
-  std::byte* factor = body + layout.factors_at * kWord;
-  for (size_t block = 0; block < stored.size(); block += body_size + factor_size) {
-    body = std::copy_n(&stored[block + (factor_is_last ? 0 : factor_size)], body_size, body);
-    factor = std::copy_n(&stored[block + (factor_is_last ? body_size : 0)], factor_size, factor);
+  const size_t factor_size = factor_bytes(weight.type);
+  const size_t quads_size = size / kQuadBytes * kQuadBytes;
+  const size_t tail_size = size - quads_size - factor_size;
+  const size_t words_start = has_scale_last(weight.type) ? 0 : factor_size;
+  const size_t factor_start = has_scale_last(weight.type) ? size - factor_size : 0;
+  const size_t quads_start = words_start + (has_tail_first(weight.type) ? tail_size : 0);
+  const size_t tail_start = words_start + (has_tail_first(weight.type) ? 0 : quads_size);
+  std::byte* quads = row_.data();
+  std::byte* tails = quads + layout.tails_at * kQuadBytes;
+  std::byte* factors = quads + layout.factors_at * kQuadBytes;
+  for (const std::byte* block = stored.data(); block < stored.data() + stored.size(); block += size) {
+    quads = std::copy_n(block + quads_start, quads_size, quads);
+    tails = std::copy_n(block + tail_start, tail_size, tails);
+    factors = std::copy_n(block + factor_start, factor_size, factors);
   }
 }
 
 void PanelPacker::pack(const Plan& plan, const Projection& projection, const MatrixLayout& layout, size_t panel,
                        std::span<std::byte> out) {
   const Weight& weight = plan[projection.matrix];
+  const auto put = [&](size_t quad, size_t index, float value) {
+    std::memcpy(&row_[quad * kQuadBytes + index * sizeof value], &value, sizeof value);
+  };
   for (size_t lane = 0; lane < kPanelRows; ++lane) {
     const size_t row = std::min(panel * kPanelRows + lane, weight.rows - 1);
-    row_.assign(layout.row_words, 0);
+    row_.assign(layout.row_quads * kQuadBytes, std::byte{});
     read_blocks(weight, row, layout);
-    for (size_t i = 0; i < weight.scale_count(); ++i)
-      row_[layout.scales_at + i] = std::bit_cast<uint>(weight.scale(row, i));
+    for (size_t i = 0; i < weight.scale_count(); ++i) put(layout.scales_at, i, weight.scale(row, i));
     if (projection.bias) {
       float bias = 0;
       reader_.decode(plan[*projection.bias], row, {&bias, 1});
-      row_[layout.bias_at] = std::bit_cast<uint>(bias);
+      put(layout.bias_at, 0, bias);
     }
-    for (size_t i = 0; i < row_.size(); ++i) std::memcpy(&out[(i * kPanelRows + lane) * kWord], &row_[i], kWord);
+    for (size_t i = 0; i < layout.row_quads; ++i)
+      std::memcpy(&out[(i * kPanelRows + lane) * kQuadBytes], &row_[i * kQuadBytes], kQuadBytes);
   }
 }
 

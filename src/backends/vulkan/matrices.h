@@ -1,5 +1,5 @@
 // Matrices in a device's memory. They keep the file's bits, in an order that lets neighbouring lanes read neighbouring
-// words; shaders/interface.glsl describes it.
+// quads; shaders/interface.glsl describes it.
 #pragma once
 
 #include <span>
@@ -9,15 +9,21 @@
 
 namespace samovar::vulkan {
 
+constexpr size_t kQuadBytes = 16;
+
 bool is_quantized(BlockType type);
 bool has_shaders(BlockType type);
+
+// kHalvesDiffer and kHasOffsets of shaders/blocks.glsl.
+bool has_scale_for_each_half(BlockType type);
+bool has_offsets(BlockType type);
 
 // Of a quantized block, without a factor that would misalign the next.
 size_t block_words(BlockType type);
 
 MatrixLayout lay_out(const Weight& weight, bool has_bias, size_t piece_bytes);
 
-inline size_t panel_bytes(const MatrixLayout& layout) { return size_t{layout.row_words} * kPanelRows * sizeof(uint); }
+inline size_t panel_bytes(const MatrixLayout& layout) { return size_t{layout.row_quads} * kPanelRows * kQuadBytes; }
 size_t panels_in_piece(const MatrixLayout& layout, size_t piece);
 
 // It holds buffers, so use one for each thread.
@@ -30,7 +36,7 @@ class PanelPacker {
   void read_blocks(const Weight& weight, size_t row, const MatrixLayout& layout);
 
   WeightReader reader_;
-  std::vector<uint> row_;
+  std::vector<std::byte> row_;
 };
 
 // What shaders/blocks.glsl looks a type's codes up in. Empty if they are plain integers.

@@ -1,8 +1,8 @@
 // A plan as a device runs it: buffers, kernels that are bound to them, and stages that launch those. A program is made
 // from headers alone, so it tells a model's memory, and what the device cannot do, before anything is loaded.
 //
-// A decoder layer becomes: norm, products (Q, K, V), RoPE, remember, attend, merge, product (output), norm, products
-// (gate, up), pointwise, product (down). Residuals are added, and inputs rounded, by the kernel before.
+// For a lone token, a decoder layer is nine rounds of kernels: norm, GEMVs (Q, K, V), RoPE and remember, attend, merge,
+// GEMV (output), norm, GEMV (gate, up), GEMV (down). Residuals are added, and inputs rounded, by the kernel before.
 #pragma once
 
 #include <array>
@@ -26,8 +26,8 @@ enum class BufferId : uint32_t {
   order,
   tentative_rows,
   page_tables,
-  lone_bands,
-  wide_bands,
+  short_run_bands,
+  long_run_bands,
   state_runs,
   replays,
   saves,
@@ -74,19 +74,24 @@ struct Pipeline {
   }
 };
 
+// Fills a shader's constants up to kFirstTileConstant, and appends the tile's.
+std::vector<uint> with_tile(std::vector<uint> constants, const TileShape& tile);
+
 struct Kernel {
   Pipeline pipeline;
   std::vector<Binding> bindings;  // from 1 on
+  std::string name;               // in a profile
 };
 
 // Commands are recorded for a shape, and serve every step that is no larger. Each figure is 0, a power of two or
 // its limit.
 struct StepShape {
   std::array<size_t, kCountKinds> counts{};
-  size_t segments = 0;  // of the longest sequence
+  size_t slots = 0;         // of the longest sequence
+  size_t short_tokens = 0;  // in the longest band of a short run
 
   bool operator<(const StepShape& other) const {
-    return std::tie(counts, segments) < std::tie(other.counts, other.segments);
+    return std::tie(counts, slots, short_tokens) < std::tie(other.counts, other.slots, other.short_tokens);
   }
 };
 
@@ -95,6 +100,8 @@ struct Grid {
   size_t x = 1;
   size_t y = 1;
   size_t z = 1;
+
+  size_t size() const { return x * y * z; }
 };
 
 struct Launch {
@@ -104,7 +111,7 @@ struct Launch {
 
   template <class Arguments>
   Launch(KernelId what, const Arguments& with, Grid over) : kernel(what), grid(over) {
-    static_assert(sizeof with <= kMostArgumentBytes);
+    static_assert(sizeof with <= kMostArgumentBytes && sizeof(MatmulArguments) <= kFirstPiecesOffset);
     const auto bytes = std::as_bytes(std::span(&with, 1));
     arguments.assign(bytes.begin(), bytes.end());
   }

@@ -7,38 +7,43 @@
 namespace samovar::vulkan {
 namespace {
 
-// For emit_own_part().
+constexpr size_t kFewestLanes = 32;
+constexpr size_t kMostNormValues = 16;  // of a lane
+
+// For own_part.glsl.
 template <class Arguments>
-void add_over_rows(Builder& builder, Shader shader, const Arguments& arguments, std::vector<Binding> bindings) {
-  const Outlet outlet = arguments.outlet;
-  const uint lanes = lanes_for(outlet.width);
-  const KernelId kernel = builder.kernel(shader, {lanes}, std::move(bindings));
-  builder.stage([=](const StepShape& step) {
+Stage over_rows(Builder& builder, Shader shader, Outlet outlet, const Arguments& arguments,
+                std::vector<Binding> bindings, uint own_constant = 0) {
+  const RowRange range(outlet.width, 4);
+  const KernelId kernel = builder.kernel(shader, {range.lanes, range.own, own_constant}, std::move(bindings));
+  return [=](const StepShape& step) {
     const size_t rows = step.counts[outlet.counted] * outlet.repeat;
-    return Launches{{kernel, arguments, {divide_up(outlet.width, size_t{4} * lanes), rows}}};
-  });
+    return Launches{{kernel, arguments, {range.count_in(outlet.width), rows}}};
+  };
 }
 
 }  // namespace
 
-uint lanes_for(size_t count) { return narrow(std::clamp<size_t>(std::bit_ceil(divide_up(count, 4)), 32, kMostLanes)); }
+RowRange::RowRange(size_t size, size_t most_own, size_t most_lanes)
+    : lanes(narrow(std::clamp<size_t>(std::bit_ceil(size), kFewestLanes, most_lanes))),
+      own(narrow(std::min(divide_up(size, lanes), most_own))) {}
 
-void add_pointwise(Builder& builder, const Target& target, PointwiseArguments arguments, BufferId input,
-                   BufferId multipliers) {
+Stage pointwise_stage(Builder& builder, const Target& target, PointwiseArguments arguments, BufferId input,
+                      BufferId multipliers) {
   arguments.outlet = target.outlet;
   if (arguments.input_width == 0) arguments.input_width = target.outlet.width;
   arguments.multiplies = flag(multipliers != BufferId::nothing);
-  add_over_rows(builder, Shader::pointwise, arguments, target.bindings({{input}, {multipliers}}));
+  return over_rows(builder, Shader::pointwise, target.outlet, arguments, target.bindings({{input}, {multipliers}}));
 }
 
 void add_combine(Builder& builder, const Target& target, size_t active, BufferId routed, BufferId choices) {
-  add_over_rows(builder, Shader::combine, CombineArguments{target.outlet, narrow(active)},
-                target.bindings({{routed}, {choices}}));
+  builder.stage(over_rows(builder, Shader::combine, target.outlet, target.outlet,
+                          target.bindings({{routed}, {choices}}), narrow(active)));
 }
 
 void add_copy(Builder& builder, const CopyArguments& arguments, BufferId from, BufferId to) {
   const size_t count = size_t{arguments.run_count} * arguments.run_size;
-  const uint lanes = lanes_for(4 * count);
+  const uint lanes = RowRange(count, 1).lanes;
   const KernelId kernel = builder.kernel(Shader::copy, {lanes}, {written(to), {from}, {BufferId::tentative_rows}});
   builder.stage([=](const StepShape& step) {
     return Launches{{kernel, arguments, {divide_up(count, lanes), step.counts[arguments.counted]}}};
@@ -55,12 +60,15 @@ void add_stages(Builder& builder, const ops::Norm& norm) {
                                 .bias_count = count_of(norm.bias),
                                 .epsilon = norm.epsilon,
                                 .factor = norm.factor};
+  const RowRange range(norm.size, kMostNormValues, norm.size <= kMostLanes ? kFewestLanes : kMostLanes);
   const KernelId kernel = builder.kernel(
-      Shader::norm, {lanes_for(norm.size)},
+      Shader::norm, {range.lanes, range.own},
       target.bindings({{builder.input()}, {builder.constants({norm.gain})}, {builder.constants({norm.bias})}}));
   builder.stage([=](const StepShape& step) {
-    return Launches{
-        {kernel, arguments, {arguments.outlet.width / arguments.size, step.counts[arguments.outlet.counted]}}};
+    return Launches{{kernel,
+                     arguments,
+                     {arguments.outlet.width / arguments.size * range.count_in(arguments.size),
+                      step.counts[arguments.outlet.counted]}}};
   });
 }
 
@@ -68,11 +76,12 @@ void add_stages(Builder& builder, const ops::Add& /*add*/) {
   Target target = builder.unfused_result(Rounding::if_wanted);
   target.outlet.adds = 1;
   target.addends = builder.input(1);
-  add_pointwise(builder, target, {.factor = 1}, builder.input());
+  builder.stage(pointwise_stage(builder, target, {.factor = 1}, builder.input()));
 }
 
 void add_stages(Builder& builder, const ops::Scale& scale) {
-  add_pointwise(builder, builder.result(Rounding::if_wanted), {.factor = scale.factor}, builder.input());
+  builder.stage(
+      pointwise_stage(builder, builder.result(Rounding::if_wanted), {.factor = scale.factor}, builder.input()));
 }
 
 void add_stages(Builder& builder, const ops::Gate& gate) {
@@ -80,7 +89,8 @@ void add_stages(Builder& builder, const ops::Gate& gate) {
                                      .activation = narrow(index_of(gate.activation)),
                                      .limit = 1,
                                      .factor = 1};
-  add_pointwise(builder, builder.result(Rounding::if_wanted), arguments, builder.input(), builder.input(1));
+  builder.stage(
+      pointwise_stage(builder, builder.result(Rounding::if_wanted), arguments, builder.input(), builder.input(1)));
 }
 
 void add_stages(Builder& builder, const ops::Slice& slice) {
@@ -108,10 +118,13 @@ void add_stages(Builder& builder, const ops::Join& join) {
 }
 
 void add_stages(Builder& builder, const ops::Rope& rope) {
+  if (const ops::Remember* remember = builder.take_on_remember(rope.head_size))
+    return add_stages(builder, *remember, &rope);
   const Target target = builder.result(Rounding::if_wanted);
   const RopeArguments arguments{target.outlet, narrow(rope.head_size),
                                 narrow(builder.plan[rope.table].frequencies.size())};
-  add_over_rows(builder, Shader::rope, arguments, target.bindings({{builder.input()}, {builder.angles(rope.table)}}));
+  builder.stage(over_rows(builder, Shader::rope, target.outlet, arguments,
+                          target.bindings({{builder.input()}, {builder.angles(rope.table)}})));
 }
 
 }  // namespace samovar::vulkan

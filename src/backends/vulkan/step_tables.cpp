@@ -12,11 +12,11 @@ size_t shape_for(size_t count) { return count == 0 ? 0 : std::bit_ceil(count); }
 
 }  // namespace
 
-StepTables::StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t widen_from,
+StepTables::StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t long_run,
                        AddressOf address_of)
     : program_(program),
       limits_(limits),
-      widen_from_(widen_from),
+      long_run_(long_run),
       window_(plan.longest_window()),
       address_of_(std::move(address_of)) {}
 
@@ -31,8 +31,8 @@ size_t StepTables::most_bytes(BufferId table, const BackendLimits& limits) {
       return limits.rows * sizeof(uint);
     case BufferId::page_tables:
       return limits.rows * divide_up(limits.context, kPageTokens) * (limits.frees_windows ? 2 : 1) * sizeof(uvec2);
-    case BufferId::lone_bands:
-    case BufferId::wide_bands:
+    case BufferId::short_run_bands:
+    case BufferId::long_run_bands:
       return limits.rows * sizeof(Band);
     case BufferId::state_runs:
     case BufferId::replays:
@@ -46,8 +46,9 @@ size_t StepTables::most_bytes(BufferId table, const BackendLimits& limits) {
 
 std::span<const std::byte> StepTables::bytes(BufferId table) const {
   const auto of = [](const auto& items) { return std::as_bytes(std::span(items.data(), items.size())); };
-  const std::array all{of(counts_),     of(rows_),       of(order_),      of(tentative_rows_), of(page_tables_),
-                       of(lone_bands_), of(wide_bands_), of(state_runs_), of(replays_),        of(saves_)};
+  const std::array all{
+      of(counts_),          of(rows_),           of(order_),      of(tentative_rows_), of(page_tables_),
+      of(short_run_bands_), of(long_run_bands_), of(state_runs_), of(replays_),        of(saves_)};
   static_assert(std::tuple_size_v<decltype(all)> == index_of(BufferId::nothing));
   ensure(all.at(index_of(table)).size() <= most_bytes(table, limits_), "a step's tables fit their buffers");
   return all.at(index_of(table));
@@ -74,6 +75,7 @@ void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_othe
   for (size_t slot = run.first_slot; slot < run.end_slot(); ++slot) {
     const size_t row = slot + run.output_count >= run.end_slot() ? next_output++ : next_other++;
     place.slot = narrow(slot);
+    place.short_row = is_long(run) ? kInLongRun : short_run_rows_++;
     rows_[row] = place;
     sources_[row] = {&run, slot, order_.size()};
     order_.push_back(narrow(row));
@@ -81,13 +83,12 @@ void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_othe
   }
 }
 
+// Of the run whose rows were added last.
 void StepTables::add_bands(const Run& run) {
-  const size_t count = run.tokens.size();
-  const bool is_wide = count >= widen_from_;
-  const size_t size = is_wide ? kBandTokens : 1;
-  for (size_t first = 0; first < count; first += size)
-    (is_wide ? wide_bands_ : lone_bands_)
-        .push_back({narrow(order_.size() + first), narrow(std::min(size, count - first))});
+  for (size_t token = order_.size() - run.tokens.size(); token < order_.size(); token += kBandTokens) {
+    const Band band{narrow(token), narrow(std::min(kBandTokens, order_.size() - token)), rows_[order_[token]]};
+    (is_long(run) ? long_run_bands_ : short_run_bands_).push_back(band);
+  }
 }
 
 void StepTables::add_state_run(const Run& run) {
@@ -115,10 +116,11 @@ void StepTables::add_replay(const Replay& replay) {
 
 void StepTables::fill(const StepBatch& batch) {
   const auto clear = [](auto&... tables) { (tables.clear(), ...); };
-  clear(order_, tentative_rows_, page_tables_, lone_bands_, wide_bands_, state_runs_, replays_, saves_);
+  clear(order_, tentative_rows_, page_tables_, short_run_bands_, long_run_bands_, state_runs_, replays_, saves_);
   size_t row_count = 0;
   size_t output_count = 0;
   longest_ = 0;
+  short_run_rows_ = 0;
   for (const Run& run : batch.runs) {
     row_count += run.tokens.size();
     output_count += run.output_count;
@@ -131,9 +133,9 @@ void StepTables::fill(const StepBatch& batch) {
   size_t next_output = 0;
   size_t next_other = output_count;
   for (const Run& run : batch.runs) {
-    add_bands(run);
     if (has_states) add_state_run(run);
     add_rows(run, next_output, next_other);
+    add_bands(run);
   }
   for (const Replay& replay : batch.replays) {
     if (has_states) add_replay(replay);
@@ -141,13 +143,20 @@ void StepTables::fill(const StepBatch& batch) {
   ensure(
       row_count <= limits_.rows && output_count <= limits_.outputs && tentative_rows_.size() <= limits_.tentative_rows,
       "a step keeps to the limits");
-  counts_ = {narrow(row_count),          narrow(output_count),       narrow(tentative_rows_.size()),
-             narrow(lone_bands_.size()), narrow(wide_bands_.size()), narrow(state_runs_.size()),
+  counts_ = {narrow(row_count),
+             narrow(output_count),
+             narrow(tentative_rows_.size()),
+             short_run_rows_,
+             narrow(short_run_bands_.size()),
+             narrow(long_run_bands_.size()),
+             narrow(state_runs_.size()),
              narrow(replays_.size())};
 }
 
 StepShape StepTables::shape() const {
-  StepShape shape{.segments = shape_for(divide_up(longest_, kSegmentLength))};
+  StepShape shape{.slots = shape_for(round_up(longest_, 2 * kPageTokens))};
+  for (const Band& band : short_run_bands_)
+    shape.short_tokens = std::max(shape.short_tokens, shape_for(band.token_count));
   for (size_t kind = 0; kind < kReplays; ++kind) shape.counts[kind] = std::min(shape_for(counts_[kind]), limits_.rows);
   shape.counts[kOutputRows] = std::min(shape.counts[kOutputRows], limits_.outputs);
   return shape;

@@ -6,11 +6,18 @@
 
 namespace samovar::vulkan {
 
+void record_full_barrier(const vk::raii::CommandBuffer& commands) {
+  using Access = vk::AccessFlagBits;
+  using Stages = vk::PipelineStageFlagBits;
+  const vk::AccessFlags writes = Access::eTransferWrite | Access::eShaderWrite;
+  const vk::PipelineStageFlags work = Stages::eTransfer | Stages::eComputeShader;
+  const vk::MemoryBarrier all(writes, writes | Access::eTransferRead | Access::eShaderRead | Access::eHostRead);
+  commands.pipelineBarrier(work, work | Stages::eHost, {}, all, {}, {});
+}
+
 Submission::Submission(Device& device, size_t upload_bytes)
     : device_(device),
       pool_(device.handle(), {vk::CommandPoolCreateFlagBits::eTransient, device.queue_family()}),
-      commands_(
-          std::move(device.handle().allocateCommandBuffers({*pool_, vk::CommandBufferLevel::ePrimary, 1}).front())),
       done_(device.handle(), vk::FenceCreateInfo()),
       uploads_(device.allocate(upload_bytes, Device::Memory::host)) {}
 
@@ -22,23 +29,36 @@ Submission::~Submission() {
   }
 }
 
-const vk::raii::CommandBuffer& Submission::commands() {
-  if (state_ == State::gathering) return commands_;
+void Submission::gather() {
+  if (state_ == State::gathering) return;
   await();
   pool_.reset();
-  commands_.begin({vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
   state_ = State::gathering;
+  used_buffers_ = 0;
   uploaded_ = 0;
-  return commands_;
+}
+
+const vk::raii::CommandBuffer& Submission::commands() {
+  gather();
+  if (!std::exchange(is_recording_, true)) {
+    if (used_buffers_ == buffers_.size())
+      buffers_.push_back(
+          std::move(device_.handle().allocateCommandBuffers({*pool_, vk::CommandBufferLevel::ePrimary, 1}).front()));
+    buffers_[used_buffers_++].begin({vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
+  }
+  return buffers_[used_buffers_ - 1];
+}
+
+void Submission::end_commands() {
+  if (!is_recording_) return;
+  barrier();
+  commands().end();
+  unsent_.push_back(*commands());
+  is_recording_ = false;
 }
 
 void Submission::barrier() {
-  using Access = vk::AccessFlagBits;
-  using Stages = vk::PipelineStageFlagBits;
-  const vk::AccessFlags writes = Access::eTransferWrite | Access::eShaderWrite;
-  const vk::PipelineStageFlags work = Stages::eTransfer | Stages::eComputeShader;
-  const vk::MemoryBarrier all(writes, writes | Access::eTransferRead | Access::eShaderRead | Access::eHostRead);
-  commands().pipelineBarrier(work, work | Stages::eHost, {}, all, {}, {});
+  record_full_barrier(commands());
   read_.clear();
   written_.clear();
 }
@@ -47,7 +67,7 @@ std::span<std::byte> Submission::upload(Range to) {
   ensure(to.size <= largest_upload(), "an upload fits its buffer");
   if (to.size == 0) return {};
   if (uploaded_ + to.size > largest_upload()) finish();
-  commands();
+  gather();
   const size_t offset = std::exchange(uploaded_, uploaded_ + round_up(to.size, kTransferAlignment));
   copy(uploads_.range.part(offset, to.size), to);
   return uploads_.mapped.subspan(offset, to.size);
@@ -71,19 +91,19 @@ void Submission::clear(Range range) {
 }
 
 void Submission::run(std::span<const vk::raii::CommandBuffer> parts) {
+  gather();
+  end_commands();
   for (const vk::raii::CommandBuffer& part : parts) {
-    barrier();
-    commands().executeCommands(*part);
-    &part == &parts.back() ? barrier() : send();
+    unsent_.push_back(*part);
+    if (&part != &parts.back()) device_.submit(std::exchange(unsent_, {}), nullptr);
   }
 }
 
 void Submission::send() {
   if (state_ != State::gathering) return;
-  barrier();
-  commands_.end();
+  end_commands();
   state_ = State::empty;
-  device_.submit(*commands_, *done_);
+  device_.submit(std::exchange(unsent_, {}), *done_);
   state_ = State::sent;
 }
 
@@ -96,7 +116,8 @@ void Submission::await() {
 void Submission::finish() {
   send();
   await();
-  if (device_.has_complaints()) throw vk::ValidationFailedEXTError("the log has its findings");
+  if (device_.has_complaints())
+    throw vk::SystemError(vk::Result::eErrorValidationFailedEXT, "the log has its findings");
 }
 
 }  // namespace samovar::vulkan

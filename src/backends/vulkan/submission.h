@@ -8,6 +8,9 @@
 
 namespace samovar::vulkan {
 
+// Later work sees all that earlier work has written.
+void record_full_barrier(const vk::raii::CommandBuffer& commands);
+
 class Submission {
  public:
   Submission(Device& device, size_t upload_bytes);
@@ -22,7 +25,7 @@ class Submission {
   // Two ranges must be the same, or lie apart.
   void copy(Range from, Range to);
   void clear(Range range);
-  // Each part but the last is sent at once.
+  // Each part but the last is sent at once, and the host does not wait between them.
   void run(std::span<const vk::raii::CommandBuffer> parts);
 
   void send();
@@ -30,13 +33,18 @@ class Submission {
   void finish();
 
  private:
+  void gather();
   const vk::raii::CommandBuffer& commands();
+  void end_commands();
   void barrier();
   void await();
 
   Device& device_;
   vk::raii::CommandPool pool_;
-  vk::raii::CommandBuffer commands_;
+  std::vector<vk::raii::CommandBuffer> buffers_;  // for transfers
+  size_t used_buffers_ = 0;                       // since the last wait
+  bool is_recording_ = false;                     // into the last of those
+  std::vector<vk::CommandBuffer> unsent_;
   vk::raii::Fence done_;
   Allocation uploads_;
   size_t uploaded_ = 0;

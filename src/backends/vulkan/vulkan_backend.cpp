@@ -10,6 +10,7 @@ namespace samovar::vulkan {
 namespace {
 
 constexpr size_t kBatchBytes = 32 * kMiB;  // of pages or weights in one transfer
+constexpr size_t kRowsForTheTeam = 32;     // fewer are made sooner than its threads wake
 constexpr size_t kMostSlabs = 1024;        // of a group; drivers allow 4096 allocations
 
 // The buffers in the host's memory.
@@ -55,19 +56,21 @@ class VulkanBackend final : public TurnTaker {
       : plan_(plan),
         limits_(limits),
         info_(options.device),
+        team_(options.team ? options.team : std::make_shared<ThreadTeam>(1)),
+        readers_(team_->size()),
         program_(runnable_program(plan, limits, options)),
-        tables_(plan, program_, limits_, options.widen_from,
+        tables_(plan, program_, limits_, options.long_run,
                 [this](Group group, PageId page) { return pages_[group]->page(page).address; }),
         device_(std::move(device)),
         memory_(program_, *device_, info_.largest_allocation),
         downloads_(device_->allocate(HostBytes(program_).downloads, Device::Memory::host)),
         exports_(device_->allocate(HostBytes(program_).pages, Device::Memory::host)),
-        recordings_(program_, memory_, *device_),
+        recordings_(program_, memory_, *device_, *team_, options.profile),
         submission_(*device_, HostBytes(program_).uploads) {
     for (const Group group : kGroups)
       pages_[group].emplace(*device_, submission_, program_.page_bytes[group],
                             slab_bytes(program_, limits, options, group));
-    load_weights(plan, program_, memory_, submission_, options);
+    load_weights(plan, program_, memory_, submission_, *team_, options);
   }
 
   void begin(const StepBatch& batch) override {
@@ -105,7 +108,10 @@ class VulkanBackend final : public TurnTaker {
   }
 
   Logits wait() override {
-    guard([&] { submission_.finish(); });
+    guard([&] {
+      submission_.finish();
+      recordings_.note_times();
+    });
     return {downloaded(), row_stride(plan_.output_width()), plan_.output_width()};
   }
 
@@ -164,19 +170,23 @@ class VulkanBackend final : public TurnTaker {
   }
 
   void upload(const RowTransfer& rows, const float* baton) {
-    std::span row(reinterpret_cast<float*>(submission_.upload(range_of(rows)).data()), rows.width);
-    for (const RowSource& source : tables_.sources(rows.counted)) {
+    auto* first = reinterpret_cast<float*>(submission_.upload(range_of(rows)).data());
+    const std::span<const RowSource> sources = tables_.sources(rows.counted);
+    const auto make_row = [&](size_t member, size_t index) {
+      const std::span row(first + index * row_stride(rows.width), rows.width);
+      const RowSource& source = sources[index];
       const Run& run = *source.run;
       if (const auto* embed = std::get_if<ops::Embed>(&rows.what)) {
         const std::optional<size_t> found = table_row(plan_, *embed, run, source.slot);
-        found ? reader_.decode(plan_[embed->table], *found, row) : std::fill(row.begin(), row.end(), 0.F);
+        found ? readers_[member].decode(plan_[embed->table], *found, row) : std::fill(row.begin(), row.end(), 0.F);
       } else if (const auto* table = std::get_if<RopeId>(&rows.what)) {
         plan_[*table].write_angles(source.slot + run.position_offset, limits_.context, row.data());
       } else {
         std::copy_n(baton + place_in_baton(rows, source), rows.width, row.begin());
       }
-      row = {row.data() + row_stride(rows.width), rows.width};
-    }
+    };
+    if (sources.size() >= kRowsForTheTeam) return team_->for_each(sources.size(), make_row);
+    for (size_t index = 0; index < sources.size(); ++index) make_row(0, index);
   }
 
   void hand_over(const DeviceTurn& turn, float* baton) const {
@@ -210,9 +220,10 @@ class VulkanBackend final : public TurnTaker {
   const Plan& plan_;
   const BackendLimits limits_;
   const DeviceInfo info_;
+  std::shared_ptr<ThreadTeam> team_;
+  std::vector<WeightReader> readers_;  // for each member
   const Program program_;
   StepTables tables_;
-  WeightReader reader_;
   std::vector<GroupPage> expected_;
   std::vector<Export> exported_;  // in exports_, and still true
   std::optional<std::string> failure_;

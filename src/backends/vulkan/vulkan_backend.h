@@ -10,13 +10,14 @@
 #include "backends/vulkan/device_info.h"
 #include "base/sizes.h"
 #include "base/thread_team.h"
+#include "plan/profile.h"
 #include "plan/share.h"
 
 namespace samovar {
 
 // Stored pages are used only under the version that computed them. Raise it with any change to the bits of a shader's
 // result, or to the layout of a page.
-constexpr int kShaderArithmeticVersion = 1;
+constexpr int kShaderArithmeticVersion = 2;
 
 struct VulkanOptions {
   DeviceInfo device;
@@ -24,9 +25,11 @@ struct VulkanOptions {
   std::shared_ptr<ThreadTeam> team;  // packs the weights; without it, the caller does
   // Hears of tensor bytes that the back end has made its own copy of.
   std::function<void(std::span<const std::byte>)> copied = [](std::span<const std::byte>) {};
+  Profile* profile = nullptr;  // gets the time of each kernel
 
   // These change no bit of a result.
-  size_t widen_from = 3;             // a run of so many tokens takes the prompts' side of attention's switch
+  size_t long_run = 64;              // from so many tokens on, a run's attention is not split by segments
+  size_t enough_workgroups = 120;    // a matmul that would have fewer takes smaller ones
   size_t piece_bytes = 256 * kMiB;   // a larger matrix lies in several places
   size_t partial_bytes = 32 * kMiB;  // for one pass of attention
   size_t slab_bytes = 16 * kMiB;     // in which pages are committed

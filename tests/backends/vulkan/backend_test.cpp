@@ -1,5 +1,5 @@
 // The op suite on a Vulkan device, and what only that back end has. CTest turns the validation layer on, whose findings
-// fail a back end. SAMOVAR_TEST_DEVICE=1 chooses Vulkan1.
+// fail a back end. SAMOVAR_TEST_DEVICE=1 chooses Vulkan1, and SAMOVAR_VULKAN_TILES=1 tests its cooperative matrices.
 #include <gmock/gmock.h>
 
 #include <cstdlib>
@@ -29,6 +29,7 @@ class OpenDevice : public testing::Environment {
     const size_t index = chosen == nullptr ? 0 : std::stoul(chosen);
     if (index >= list.devices.size()) fail("The tests have no Vulkan{}: {}.", index, list.why_none);
     info = list.devices[index];
+    if (info.lack) fail("{} lacks {}.", info.identity, *info.lack);
     idle_ = make_vulkan_backend(model_.plan(), limits_for(1), {info});
   }
 
@@ -50,7 +51,7 @@ Subject on_device() {
           .make =
               [](const Plan& plan, const BackendLimits& limits, size_t /*threads*/, std::optional<size_t> widen_from) {
                 VulkanOptions options = usual();
-                options.widen_from = widen_from.value_or(options.widen_from);
+                options.long_run = widen_from.value_or(options.long_run);
                 return make_vulkan_backend(plan, limits, options);
               },
           .has_threads = false,
@@ -70,9 +71,10 @@ void expect_same_logits_with(const VulkanOptions& options, const PlanShape& shap
   EXPECT_TRUE(same_bits(logits_with(options), logits_with(usual())));
 }
 
-TEST(Shaders, ADeviceWithoutPackedDotsOrHalvesGivesTheSameBits) {
+TEST(Shaders, ADeviceWithoutPackedDotsOrIntegerTilesGivesTheSameBits) {
   VulkanOptions plain = usual();
-  plain.device.has_packed_dot = plain.device.has_halves = false;
+  plain.device.has_packed_dot = false;
+  plain.device.integer_tile.reset();
   expect_same_logits_with(
       plain, {.types = {BlockType::q4_k, BlockType::f16, BlockType::q8_0}, .width = 256, .hidden_width = 256}, 20);
 }
@@ -87,6 +89,7 @@ TEST(Shaders, AMatrixInManyPiecesAndAllocationsGivesTheSameBits) {
 TEST(Shaders, AttentionInManyPassesGivesTheSameBits) {
   VulkanOptions cramped = usual();
   cramped.partial_bytes = 1;
+  cramped.long_run = SIZE_MAX;
   PlanShape shape = with_cache(CacheType::f16, CacheType::f16);
   expect_same_logits_with(cramped, shape, 3 * kSegment);
   shape.store.window = 270;
@@ -106,6 +109,37 @@ TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
   const std::vector<float> whole = evaluate(*backend, tokens);
   EXPECT_LT(relative_error(whole, evaluate(*make_cpu_backend(model.plan(), limits_for(35), {}), tokens)), 0.021);
   EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 6, 28}}), whole));
+}
+
+// The op suite's matrices are too small for any but the smallest workgroups. These end within a workgroup and a span.
+TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
+  VulkanOptions large = usual();
+  large.enough_workgroups = 1;
+  for (const PlanShape& shape :
+       {PlanShape{.types = {BlockType::q4_k, BlockType::q6_k},
+       .layer_count = 1,
+       .width = 512,
+       .hidden_width = 256,
+       .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}},
+        PlanShape{
+            .types = {BlockType::q8_0}, .layer_count = 1, .width = 288, .hidden_width = 160, .expert_count = 3}}) {
+    RandomPlan model(shape);
+    const auto tokens = random_tokens(250, kVocabulary, 10);
+    const auto backend = make_vulkan_backend(model.plan(), limits_for(250), large);
+    EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {140, 60, 30, 14, 4, 2}}),
+                          evaluate(*backend, tokens, {.chunks = {1}})));
+  }
+}
+
+// With the heads of a published model, so that a band has several chunks and a subgroup several tiles.
+TEST(Shaders, LongRunsShortRunsAndLoneTokensAttendAlikeInOneStep) {
+  RandomPlan model({.layer_count = 1, .head_count = 8, .store = {2, {128, CacheType::f16}, {128, CacheType::f16}}});
+  const auto tokens = random_tokens(300, kVocabulary, 11);
+  const auto backend = make_vulkan_backend(model.plan(), limits_for(300), usual());
+  const std::vector<float> alone = evaluate(*backend, tokens, {.chunks = {1}});
+  EXPECT_LT(relative_error(alone, evaluate(*make_reference_backend(model.plan(), limits_for(300)), tokens)),
+            std::sqrt(2) * rounding_error(CacheType::f16));
+  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {70, 3, 40, 150}, .neighbours = 2}), alone));
 }
 
 TEST(Shaders, TheArithmeticIsThatOfItsVersion) {
@@ -181,7 +215,7 @@ Placement random_placement(const Plan& plan, std::mt19937& random, unsigned usua
 
 TEST(Shaders, HaveEachFmaMarkedAsExact) {
   using vulkan::Shader;
-  for (const Shader shader : {Shader::product_few, Shader::product_many_quantized, Shader::attend}) {
+  for (const Shader shader : {Shader::gemv, Shader::gemm_quantized, Shader::attend}) {
     const std::vector<uint32_t> code = vulkan::with_exact_fma(vulkan::spirv_of(shader));
     std::vector<uint32_t> fused;
     std::vector<uint32_t> exact;

@@ -53,7 +53,7 @@ VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* submissions, 
 }
 
 VkResult begin(VkCommandBuffer commands, const VkCommandBufferBeginInfo* info) {
-  if (info->pInheritanceInfo != nullptr) note('r');
+  if ((info->flags & VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT) == 0) note('r');
   return real<PFN_vkBeginCommandBuffer>(commands, info);
 }
 

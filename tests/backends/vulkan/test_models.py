@@ -1,6 +1,9 @@
 """Whole models on lavapipe, alone and split with the CPU."""
 
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,6 +55,33 @@ def test_the_divergence_from_the_cpu_can_be_measured(samovar, tiny, prose, tmp_p
     flags = ["eval", "kl", "-m", tiny, "-f", tmp_path / "text", "-c", 64, "--chunks", 1, "--json", *ON_DEVICE]
     assert json.loads(samovar(*flags).stdout)["mean_kl"] == 0
     assert 0 < json.loads(samovar(*flags, "--against-cpu").stdout)["mean_kl"] < 1e-6
+
+
+def test_tiles_that_a_device_lacks_are_refused_by_name(samovar, tiny, monkeypatch):
+    monkeypatch.setenv("SAMOVAR_VULKAN_TILES", "1")
+    result = samovar("run", "-m", tiny, "-p", "a", "-n", 1, *ON_DEVICE, check=False)
+    assert result.returncode == 1
+    assert "SAMOVAR_VULKAN_TILES" in result.stderr
+
+
+def test_a_profile_has_the_time_of_each_round_of_kernels(samovar, tiny):
+    flags = ["bench", "-m", tiny, "-p", 0, "-n", 4, "-r", 1, "--profile", *ON_DEVICE]
+    [row] = json.loads(samovar(*flags, "-o", "json").stdout)
+    seconds = {op["name"]: op["seconds"] for op in row["profile"]["ops"]}
+    assert {"norm", "rope, remember", "attend", "merge", "logits"} <= set(seconds)
+    assert 0 < sum(seconds.values()) < 4 / row["avg_ts"], "the kernels run within the test"
+    assert "ceiling" not in samovar(*flags).stdout
+
+
+def test_the_report_goes_on_after_a_step_that_fails(build_folder):
+    sizes = {"SHAPE": "tiny", "PROMPT": "8", "GENERATION": "2", "DEPTHS": "0", "USERS": "2"}
+    environment = os.environ | sizes | {"SAMOVAR_BUILD": str(build_folder), "LLAMA_BENCH": "false"}
+    script = Path(__file__).parents[3] / "scripts" / "gpu-report"
+    result = subprocess.run([script, "peer", "devices", "speed"], env=environment, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stdout.count("It failed") == 1
+    assert "llvmpipe" in result.stdout
+    assert result.stdout.count("| tg2") == 2
 
 
 def test_bench_runs_on_it(samovar, tiny):

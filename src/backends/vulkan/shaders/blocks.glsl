@@ -1,10 +1,10 @@
 // Every quantized type unpacks, without loss, into groups of 32 signed bytes. src/formats/*_codecs.cpp describe the
-// blocks. Here a block has lost a factor that would misalign it, so what follows that factor lies earlier.
+// blocks. Here a block has lost a factor of less than a word, and what else came before its whole quads follows them.
 
 #include "small_floats.glsl"
 
-layout(constant_id = 3) const uint kBlockWords = 1;
-layout(constant_id = 4) const uint kBlockGroups = 1;
+layout(constant_id = 4) const uint kBlockWords = 4;
+layout(constant_id = 5) const uint kBlockGroups = 1;
 
 const uint kQ4_0 = 2, kQ4_1 = 3, kQ5_0 = 6, kQ5_1 = 7, kQ8_0 = 8;
 const uint kQ2_K = 10, kQ3_K = 11, kQ4_K = 12, kQ5_K = 13, kQ6_K = 14;
@@ -12,7 +12,7 @@ const uint kIq2Xxs = 16, kIq2Xs = 17, kIq3Xxs = 18, kIq4Nl = 20, kIq3S = 21, kIq
 const uint kMxfp4 = 39, kNvfp4 = 40;
 
 const bool kHasLevels = kType >= kIq2Xxs;
-const bool kHasOffsets = !kHasLevels && kType != kQ8_0;
+const bool kHasOffsets = kType == kQ4_1 || kType == kQ5_1 || kType == kQ2_K || kType == kQ4_K || kType == kQ5_K;
 const bool kHalvesDiffer =
     kType == kQ2_K || kType == kQ3_K || kType == kQ6_K || kType == kIq2Xs || kType == kIq2S || kType == kNvfp4;
 
@@ -22,44 +22,77 @@ struct Weights {
   vec4 factors;  // two scales and two offsets
 };
 
+const uint kWholeQuads = kBlockWords / 4;
+const uint kSpanBlocks = kSpanUnits / kBlockGroups;
+const uint kQuadFactors = kType == kMxfp4 ? 16 : 8;
+
 uint block;
-uint origin;  // the block's first word
-uint group;   // in the block
+uint block_in_span;
+uint group;  // in the block
+
+// Compilers read a quad anew for each group that needs it, and only then. So a GEMV first reads a whole span, with all
+// reads under way at once.
+bool has_span = false;
+uvec4 span_quads[kSpanBlocks * kWholeQuads];
+uvec4 span_factors;
+
+void read_span(uint span) {
+  UNROLLED(i, kSpanBlocks * kWholeQuads) span_quads[i] = row_quad(span * kSpanBlocks * kWholeQuads + i);
+  if (the.matrix.scales_at > the.matrix.factors_at)
+    span_factors = row_quad(the.matrix.factors_at + span * kSpanBlocks / kQuadFactors);
+  has_span = true;
+}
+
+uvec4 block_quad(uint index) {
+  return has_span ? span_quads[block_in_span * kWholeQuads + index] : row_quad(block * kWholeQuads + index);
+}
+
+uint tail_word(uint index) { return row_word(the.matrix.tails_at, block * (kBlockWords % 4) + index); }
+uint word(uint index) { return index < 4 * kWholeQuads ? word_in(block_quad(index / 4), index) : tail_word(index % 4); }
 
 uint bits(uint value, uint first, int count) { return bitfieldExtract(value, int(first), count); }
-uint byte_at(uint index) { return bits(word(origin + index / 4), index % 4 * 8, 8); }
-float factor() { return widen_scales(word(the.matrix.factors_at + block / 2) >> block % 2 * 16).x; }
+uint byte_at(uint index) { return bits(word(index / 4), index % 4 * 8, 8); }
+
+uvec4 factor_quad() { return has_span ? span_factors : row_quad(the.matrix.factors_at + block / kQuadFactors); }
+
+float factor() {
+  const uint in_quad = kSpanBlocks == 8 ? block_in_span : block % 8;
+  return widen_scales(word_in(factor_quad(), in_quad / 2) >> in_quad % 2 * 16).x;
+}
 
 uvec4 spread_to_bytes(uvec4 four_bits) { return (four_bits & 15u) * 0x00204081u & 0x01010101u; }
 
-vec4 factors_around(vec2 scales, float zero) {
-  precise vec4 factors = vec4(scales, scales * -zero);
-  return factors;
-}
-
 // ---- Plain integers ----
 
+// For codes of `count` bits whose middle stands for zero. At the top of a byte, with the first bit flipped, they are
+// signed numbers, so these types need no offsets.
+Weights centred(Weights weights, uint count) {
+  const uint shift = 8 - count;
+  precise vec4 factors = weights.factors * (1.0 / (1u << shift));
+  return Weights(weights.low << shift ^ 0x80808080u, weights.high << shift ^ 0x80808080u, factors);
+}
+
 // 16 bytes hold the first half in their low nibbles, and the second in their high ones.
-Weights nibbles(uint first, vec4 factors) {
-  const uvec4 words = four_words(origin + first);
+Weights nibbles(vec4 factors) {
+  const uvec4 words = block_quad(0);
   return Weights(words & 0x0F0F0F0Fu, words >> 4 & 0x0F0F0F0Fu, factors);
 }
 
-Weights five_bits(uint first, vec4 factors) {
-  Weights weights = nibbles(first + 1, factors);
-  const uvec4 fifths = uvec4(word(origin + first)) >> uvec4(0, 4, 8, 12);
+Weights five_bits(uint fifth_bits, vec4 factors) {
+  Weights weights = nibbles(factors);
+  const uvec4 fifths = uvec4(fifth_bits) >> uvec4(0, 4, 8, 12);
   weights.low |= spread_to_bytes(fifths) << 4;
   weights.high |= spread_to_bytes(fifths >> 16) << 4;
   return weights;
 }
 
-// From `first` on, each 32 bytes hold `count` bits of each code of 8 / count groups.
+// From quad `first` on, each 32 bytes hold `count` bits of each code of 8 / count groups.
 Weights with_bits(Weights weights, uint first, uint count, uint place) {
-  const uint start = origin + first + group * count / 8 * 8;
+  const uint start = first + group * count / 8 * 2;
   const uint shift = group * count % 8;
   const uint mask = ((1u << count) - 1) * 0x01010101u;
-  weights.low |= (four_words(start) >> shift & mask) << place;
-  weights.high |= (four_words(start + 4) >> shift & mask) << place;
+  weights.low |= (block_quad(start) >> shift & mask) << place;
+  weights.high |= (block_quad(start + 1) >> shift & mask) << place;
   return weights;
 }
 
@@ -67,8 +100,8 @@ Weights without_bits(vec4 factors) { return Weights(uvec4(0), uvec4(0), factors)
 
 Weights unpack_q2_k() {
   const uvec2 both = uvec2(byte_at(2 * group), byte_at(2 * group + 1));
-  precise vec4 factors = widen_scales(word(origin + 20)).xxyy * vec4(both & 15u, -vec2(both >> 4));
-  return with_bits(without_bits(factors), 4, 2, 0);
+  precise vec4 factors = widen_scales(tail_word(0)).xxyy * vec4(both & 15u, -vec2(both >> 4));
+  return with_bits(without_bits(factors), 1, 2, 0);
 }
 
 float q3_k_scale(uint run) {
@@ -76,31 +109,32 @@ float q3_k_scale(uint run) {
 }
 
 Weights unpack_q3_k() {
-  const vec4 factors = factors_around(factor() * vec2(q3_k_scale(2 * group), q3_k_scale(2 * group + 1)), 4);
-  return with_bits(with_bits(without_bits(factors), 8, 2, 0), 0, 1, 2);
+  precise vec2 scales = factor() * vec2(q3_k_scale(2 * group), q3_k_scale(2 * group + 1));
+  return centred(with_bits(with_bits(without_bits(scales.xyxy), 2, 2, 0), 0, 1, 2), 3);
 }
 
-// Of Q4_K and Q5_K.
+// Of Q4_K and Q5_K. The scales and the offsets of four groups are unpacked at once, a byte each.
 vec4 six_bit_factors() {
-  const uvec4 head = four_words(origin);
-  const uvec3 bytes = head.yzw >> group % 4 * 8 & 255u;
-  const uvec2 six = group < 4 ? bytes.xy & 63u : uvec2(bytes.z & 15u, bytes.z >> 4) | bytes.xy >> 6 << 4;
+  const uvec4 head = block_quad(0);
+  const uvec2 later = uvec2(head.w, head.w >> 4) & 0x0F0F0F0Fu | head.yz >> 2 & 0x30303030u;
+  const uvec2 six = (group < 4 ? head.yz & 0x3F3F3F3Fu : later) >> group % 4 * 8 & 255u;
   precise vec2 factors = widen_scales(head.x) * vec2(six.x, -float(six.y));
   return factors.xxyy;
 }
 
 Weights unpack_q6_k() {
-  const int scales = int(word(origin + 48 + group / 2) >> group % 2 * 16);
-  const vec4 factors = factors_around(factor() * vec2(bitfieldExtract(scales, 0, 8), bitfieldExtract(scales, 8, 8)), 32);
-  const uint start = origin + group / 4 * 16 + group % 2 * 8;
+  const int both = int(word(48 + group / 2) >> group % 2 * 16);
+  precise vec2 scales = factor() * vec2(bitfieldExtract(both, 0, 8), bitfieldExtract(both, 8, 8));
+  const uint start = group / 4 * 4 + group % 2 * 2;
   const uint shift = group % 4 / 2 * 4;
-  return with_bits(Weights(four_words(start) >> shift & 0x0F0F0F0Fu, four_words(start + 4) >> shift & 0x0F0F0F0Fu, factors),
-                   32, 2, 4);
+  const Weights low_bits =
+      Weights(block_quad(start) >> shift & 0x0F0F0F0Fu, block_quad(start + 1) >> shift & 0x0F0F0F0Fu, scales.xyxy);
+  return centred(with_bits(low_bits, 8, 2, 4), 6);
 }
 
 // ---- Codes that are looked up ----
 
-layout(binding = 6) readonly buffer Tables {
+layout(binding = 7) readonly buffer Tables {
   uint stored_level_pairs[kLevelPairs];
   uint codebook[];
 };
@@ -109,7 +143,7 @@ shared uint level_pairs[kLevelPairs];  // for a byte, its low nibble's level, an
 
 void load_levels() {
   if (!kHasLevels) return;
-  level_pairs[LANE] = stored_level_pairs[LANE];
+  for (uint i = LANE; i < kLevelPairs; i += kLanes) level_pairs[i] = stored_level_pairs[i];
   barrier();
 }
 
@@ -127,25 +161,25 @@ Weights eights(uvec4 codes, vec2 scales) {
 }
 
 Weights nibble_levels(uint first, float scale) {
-  const Weights mixed = eights(four_words(origin + first), vec2(scale));
+  const Weights mixed = eights(block_quad(first), vec2(scale));
   return Weights(uvec4(mixed.low.xz, mixed.high.xz), uvec4(mixed.low.yw, mixed.high.yw), mixed.factors);
 }
 
 Weights unpack_iq4_xs() {
-  const uvec2 head = two_words(origin);
+  const uvec2 head = uvec2(tail_word(0), tail_word(1));
   const int scale = int(bits(head.y, 4 * group, 4) | bits(head.x, 16 + 2 * group, 2) << 4) - 32;
-  return nibble_levels(2 + 4 * group, widen_scales(head.x).x * scale);
+  return nibble_levels(group, widen_scales(head.x).x * scale);
 }
 
 Weights unpack_mxfp4() {
-  const uint exponent = bits(word(the.matrix.factors_at + block / 4), block % 4 * 8, 8);
+  const uint exponent = bits(word_in(factor_quad(), block / 4), block % 4 * 8, 8);
   return nibble_levels(0, uintBitsToFloat(exponent < 2 ? 0x00200000u << exponent : exponent - 1 << 23));
 }
 
 Weights unpack_nvfp4() {
-  const uvec2 stored = uvec2(byte_at(2 * group), byte_at(2 * group + 1));
+  const uvec2 stored = uvec2(tail_word(0)) >> 16 * group + uvec2(0, 8) & 255u;
   const uvec2 halves = mix((stored & 127u) << 7, uvec2(0), equal(stored, uvec2(127)));
-  const Weights mixed = eights(four_words(origin + 1 + 4 * group), widen_scales(halves.x | halves.y << 16) * 128);
+  const Weights mixed = eights(block_quad(group), widen_scales(halves.x | halves.y << 16) * 128);
   return Weights(mixed.low.xzyw, mixed.high.xzyw, mixed.factors);
 }
 
@@ -171,48 +205,48 @@ Weights with_xxs_tail(uvec4 entries, uint tail, float unit) {
 }
 
 Weights unpack_iq2_xs() {
-  const uvec4 codes = two_words(origin + 2 * group).xxyy >> uvec4(0, 16, 0, 16);
+  const uvec4 codes = uvec2(word(2 * group), word(2 * group + 1)).xxyy >> uvec4(0, 16, 0, 16);
   return signed_eights(entries_at(codes & 511u), with_eighth_sign(codes >> 9), two_half_step_scales(byte_at(64 + group)));
 }
 
 Weights unpack_iq2_s() {
-  const uvec4 indices = bytes_of(word(origin + group)) | (uvec4(byte_at(64 + group)) >> uvec4(0, 2, 4, 6) & 3u) << 8;
-  return signed_eights(entries_at(indices), bytes_of(word(origin + 8 + group)), two_half_step_scales(byte_at(72 + group)));
+  const uvec4 indices = bytes_of(word(group)) | (uvec4(byte_at(64 + group)) >> uvec4(0, 2, 4, 6) & 3u) << 8;
+  return signed_eights(entries_at(indices), bytes_of(word(8 + group)), two_half_step_scales(byte_at(72 + group)));
 }
 
 uvec4 iq3_entries(uint ninth_bits) {
   const uvec4 ninths = uvec4(ninth_bits) >> uvec4(0, 1, 2, 3);
-  const uvec4 front = entries_at(bytes_of(word(origin + 2 * group)) | (ninths & 1u) << 8);
-  const uvec4 back = entries_at(bytes_of(word(origin + 2 * group + 1)) | (ninths & 16u) << 4);
+  const uvec4 front = entries_at(bytes_of(word(2 * group)) | (ninths & 1u) << 8);
+  const uvec4 back = entries_at(bytes_of(word(2 * group + 1)) | (ninths & 16u) << 4);
   return uvec4(front.xz, back.xz) | uvec4(front.yw, back.yw) << 4;
 }
 
 Weights unpack_iq3_s() {
-  const float scale = factor() * (1 + 2 * bits(word(origin + 26), 4 * group, 4));
-  return signed_eights(iq3_entries(byte_at(64 + group)), bytes_of(word(origin + 18 + group)), vec2(scale));
+  const float scale = factor() * (1 + 2 * bits(word(26), 4 * group, 4));
+  return signed_eights(iq3_entries(byte_at(64 + group)), bytes_of(word(18 + group)), vec2(scale));
 }
 
-Weights unpack_group(uint index) {
-  block = index / kBlockGroups;
-  origin = block * kBlockWords;
-  group = index % kBlockGroups;
-  if (kType == kQ8_0) return Weights(four_words(origin), four_words(origin + 4), vec4(factor()));
-  if (kType == kQ4_0) return nibbles(0, factors_around(vec2(factor()), 8));
-  if (kType == kQ4_1) return nibbles(1, widen_scales(word(origin)).xxyy);
-  if (kType == kQ5_0) return five_bits(0, factors_around(vec2(factor()), 16));
-  if (kType == kQ5_1) return five_bits(1, widen_scales(word(origin)).xxyy);
+Weights unpack_group(uint span, uint unit) {
+  block_in_span = unit / kBlockGroups;
+  block = span * kSpanBlocks + block_in_span;
+  group = unit % kBlockGroups;
+  if (kType == kQ8_0) return Weights(block_quad(0), block_quad(1), vec4(factor()));
+  if (kType == kQ4_0) return centred(nibbles(vec4(factor())), 4);
+  if (kType == kQ4_1) return nibbles(widen_scales(tail_word(0)).xxyy);
+  if (kType == kQ5_0) return centred(five_bits(tail_word(0), vec4(factor())), 5);
+  if (kType == kQ5_1) return five_bits(tail_word(1), widen_scales(tail_word(0)).xxyy);
   if (kType == kQ2_K) return unpack_q2_k();
   if (kType == kQ3_K) return unpack_q3_k();
-  if (kType == kQ4_K) return with_bits(without_bits(six_bit_factors()), 4, 4, 0);
-  if (kType == kQ5_K) return with_bits(with_bits(without_bits(six_bit_factors()), 12, 4, 0), 4, 1, 4);
+  if (kType == kQ4_K) return with_bits(without_bits(six_bit_factors()), 1, 4, 0);
+  if (kType == kQ5_K) return with_bits(with_bits(without_bits(six_bit_factors()), 3, 4, 0), 1, 1, 4);
   if (kType == kQ6_K) return unpack_q6_k();
   if (kType == kIq4Nl) return nibble_levels(0, factor());
   if (kType == kIq4Xs) return unpack_iq4_xs();
   if (kType == kMxfp4) return unpack_mxfp4();
   if (kType == kNvfp4) return unpack_nvfp4();
-  if (kType == kIq2Xxs) return with_xxs_tail(entries_at(bytes_of(word(origin + 2 * group))), word(origin + 2 * group + 1), 0.25);
+  if (kType == kIq2Xxs) return with_xxs_tail(entries_at(bytes_of(word(2 * group))), word(2 * group + 1), 0.25);
   if (kType == kIq2Xs) return unpack_iq2_xs();
   if (kType == kIq2S) return unpack_iq2_s();
-  if (kType == kIq3Xxs) return with_xxs_tail(iq3_entries(0), word(origin + 16 + group), 0.5);
+  if (kType == kIq3Xxs) return with_xxs_tail(iq3_entries(0), word(16 + group), 0.5);
   return unpack_iq3_s();
 }

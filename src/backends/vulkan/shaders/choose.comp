@@ -30,7 +30,7 @@ float total_share() {
 
 void main() {
   const uint row = gl_WorkGroupID.x;
-  if (row >= counts[the.counted]) return;
+  if (!has_row(the.counted, row)) return;
   for (uint expert = LANE; expert < the.expert_count; expert += kRoutingLanes) {
     const float score = all_scores[row_start(row, the.expert_count) + expert];
     scores[expert] = score;

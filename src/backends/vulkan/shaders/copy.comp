@@ -15,7 +15,7 @@ uint place_in(CopyEnd end, uint row, uint index) {
 void main() {
   const uint row = gl_WorkGroupID.y;
   const uint index = gl_GlobalInvocationID.x;
-  if (row >= counts[the.counted] || index >= the.run_count * the.run_size) return;
+  if (!has_row(the.counted, row) || index >= the.run_count * the.run_size) return;
   const uint source = the.counted == kTentativeRows ? tentative_rows[row] : row;
   results[place_in(the.to, row, index)] = inputs[place_in(the.from, source, index)];
 }

@@ -1,49 +1,48 @@
-// Float weights take float inputs. With HALVES, F16 weights stay 16 bits wide until they are multiplied, which halves
-// their share of a tile. Sums are always 32 bits wide.
+// Float weights take float inputs, and all of their arithmetic is 32 bits wide.
 #include "small_floats.glsl"
 
 const uint kF32 = 0, kF16 = 1, kBf16 = 30;  // any other is FP8
 const uint kUnitColumns = 8;
 
-layout(binding = 5) readonly buffer InputRows { vec4 input_quads[]; };
+layout(binding = 4) readonly buffer InputRows { vec4 input_quads[]; };
+
+struct Weights {
+  vec4 low, high;
+};
 
 struct Inputs {
   vec4 low, high;
 };
 
 void prepare_operands() {}
+void read_span(uint span) {}
 
-#ifdef HALVES
-struct Weights {
-  f16vec4 low, high;
-};
+Weights stored_weights(uint unit) {
+  if (kType == kF32) return Weights(uintBitsToFloat(row_quad(2 * unit)), uintBitsToFloat(row_quad(2 * unit + 1)));
+  if (kType == kF16) return Weights(widen_f16(row_quad(unit).xy), widen_f16(row_quad(unit).zw));
+  if (kType == kBf16) return Weights(widen_bf16(row_quad(unit).xy), widen_bf16(row_quad(unit).zw));
+  return Weights(widen_f8(row_word(0, 2 * unit)), widen_f8(row_word(0, 2 * unit + 1)));
+}
 
-f16vec4 read_quad(uint quad) { return f16vec4(unpackFloat2x16(word(2 * quad)), unpackFloat2x16(word(2 * quad + 1))); }
-#else
-struct Weights {
-  vec4 low, high;
-};
-
-vec4 read_quad(uint quad) {
-  precise vec4 weights = kType == kF32    ? uintBitsToFloat(four_words(4 * quad))
-                         : kType == kF16  ? widen_f16(two_words(2 * quad))
-                         : kType == kBf16 ? widen_bf16(two_words(2 * quad))
-                                          : widen_f8(word(quad));
-  if (kIsScaled) weights *= scale_at(quad / 2 * kUnitColumns);
+Weights read_weights(uint span, uint unit_in_span) {
+  const uint unit = span * kSpanUnits + unit_in_span;
+  precise Weights weights = stored_weights(unit);
+  if (kIsScaled) {
+    const float scale = scale_at(unit * kUnitColumns);
+    weights.low *= scale;
+    weights.high *= scale;
+  }
   return weights;
 }
-#endif
-
-Weights read_weights(uint unit) { return Weights(read_quad(2 * unit), read_quad(2 * unit + 1)); }
 
 // What lies past a row's end may be a NaN.
 vec4 read_input_quad(uint row, uint column) {
   const vec4 quad = input_quads[(row_start(row, the.matrix.columns) + column) / 4];
-  return mix(vec4(0), quad, lessThan(column + uvec4(0, 1, 2, 3), uvec4(the.matrix.columns)));
+  return kHasWholeSpans ? quad : mix(vec4(0), quad, lessThan(column + uvec4(0, 1, 2, 3), uvec4(the.matrix.columns)));
 }
 
 Inputs read_inputs(uint row, uint unit) { return Inputs(read_input_quad(row, 8 * unit), read_input_quad(row, 8 * unit + 4)); }
 
 float add_unit(float sum, Weights weights, Inputs inputs) {
-  return add_products(add_products(sum, vec4(weights.low), inputs.low), vec4(weights.high), inputs.high);
+  return add_products(add_products(sum, weights.low, inputs.low), weights.high, inputs.high);
 }

@@ -1,15 +1,15 @@
 // Quantized weights take inputs of 8 bits. Their codes' products are summed as integers, which is exact, so
-// PACKED_DOT changes no bit.
+// packed dot products and cooperative matrices change no bit.
 #include "blocks.glsl"
 
 const uint kUnitColumns = 32;
 
 struct Inputs {
   uvec4 low, high;
-  vec4 factors;  // the scale, and the scaled sum of each half
+  vec4 factors;  // for each half, the scale and the scaled sum
 };
 
-layout(binding = 5) readonly buffer InputRows { Inputs input_units[]; };
+layout(binding = 4) readonly buffer InputRows { uvec4 input_quads[]; };
 
 #ifdef PACKED_DOT
 // OpSDot, for which older compilers have no name.
@@ -25,26 +25,46 @@ int dot_bytes(uint left, uint right) {
 }
 #endif
 
-int dot_half(uvec4 left, uvec4 right) {
-  return dot_bytes(left.x, right.x) + dot_bytes(left.y, right.y) + dot_bytes(left.z, right.z) + dot_bytes(left.w, right.w);
+int add_dots(int sum, uvec4 left, uvec4 right) {
+  UNROLLED(i, 4) sum += dot_bytes(left[i], right[i]);
+  return sum;
 }
 
 void prepare_operands() { load_levels(); }
 
-Weights read_weights(uint unit) {
-  precise Weights weights = unpack_group(unit);
-  if (kIsScaled) weights.factors *= scale_at(unit * kUnitColumns);
+Weights read_weights(uint span, uint unit) {
+  precise Weights weights = unpack_group(span, unit);
+  if (kIsScaled) weights.factors *= scale_at((span * kSpanUnits + unit) * kUnitColumns);
   return weights;
 }
 
-Inputs read_inputs(uint row, uint unit) { return input_units[row * (the.matrix.columns / kUnitColumns) + unit]; }
+uvec4 read_input_codes(uint row, uint half_unit) { return input_quads[the.matrix.columns / 32 * 3 * row + half_unit]; }
+vec4 read_input_factors(uint row, uint unit) { return uintBitsToFloat(input_quads[the.matrix.columns / 32 * (3 * row + 2) + unit]); }
+
+Inputs read_inputs(uint row, uint unit) {
+  return Inputs(read_input_codes(row, 2 * unit), read_input_codes(row, 2 * unit + 1), read_input_factors(row, unit));
+}
+
+// A term is the weights that share a scale: a unit, or each of its halves. These give its scale and its scaled sum.
+const uint kUnitTerms = kHalvesDiffer ? 2 : 1;
+
+vec2 input_term(vec4 factors, uint term) {
+  precise float whole_sum = factors.y + factors.w;
+  return !kHalvesDiffer ? vec2(factors.x, whole_sum) : term == 0 ? factors.xy : factors.zw;
+}
+
+// `scaled_dot` is the weights' scale times the dot product of the codes.
+float add_term(float sum, float scaled_dot, float offset, vec2 inputs) {
+  const float result = fma(scaled_dot, inputs.x, sum);
+  return kHasOffsets ? fma(offset, inputs.y, result) : result;
+}
 
 float add_unit(float sum, Weights weights, Inputs inputs) {
-  const int low = dot_half(weights.low, inputs.low);
-  const int high = dot_half(weights.high, inputs.high);
-  const vec4 w = weights.factors;
-  const vec4 x = inputs.factors;
-  precise float result = fma(kHalvesDiffer ? fma(w.x, low, w.y * high) : w.x * (low + high), x.x, sum);
-  if (kHasOffsets) result = kHalvesDiffer ? fma(w.z, x.y, fma(w.w, x.z, result)) : fma(w.z, x.y + x.z, result);
-  return result;
+  const int low = add_dots(0, weights.low, inputs.low);
+  const int high = add_dots(kHalvesDiffer ? 0 : low, weights.high, inputs.high);
+  UNROLLED(term, kUnitTerms) {
+    precise float scaled_dot = weights.factors[term] * (term + 1 < kUnitTerms ? low : high);
+    sum = add_term(sum, scaled_dot, weights.factors[2 + term], input_term(inputs.factors, term));
+  }
+  return sum;
 }

@@ -7,25 +7,30 @@
 const uint kAllRows = 0;
 const uint kOutputRows = 1;
 const uint kTentativeRows = 2;
-const uint kLoneBands = 3;
-const uint kWideBands = 4;
-const uint kStateRuns = 5;
-const uint kReplays = 6;
-const uint kCountKinds = 7;
+const uint kShortRunRows = 3;
+const uint kShortRunBands = 4;
+const uint kLongRunBands = 5;
+const uint kStateRuns = 6;
+const uint kReplays = 7;
+const uint kCountKinds = 8;
 
 const uint kRowAlignment = 32;  // in floats
+
+const uint kInLongRun = 0xFFFFFFFFu;
 
 struct StepRow {
   uint slot;
   uint run_begin;  // slots
   uint run_end;
   uint tables[2];  // where its run's page addresses begin: of the full group, and of the window group
+  uint short_row;  // its place among the rows of short runs, or kInLongRun
 };
 
 // Consecutive tokens of one run, which attend together.
 struct Band {
   uint first_token;
   uint token_count;
+  StepRow lead;  // the first token's row, here so that a shader waits for one read less
 };
 
 struct StateRun {
@@ -62,10 +67,12 @@ struct Outlet {
   uint repeat;  // rows for each that is counted: the active experts, or 1
   uint width;
   uint adds;
-  uint rounds;  // to 8 bits, for the next product
+  uint rounds;        // to 8 bits, for the next matmul
+  uint skips_floats;  // nothing reads them, only the rounded values
 };
 
-const uint kRoundedWords = 12;  // for 32 values: their codes, the scale, the scaled sum of each half, and a gap
+// A rounded row is its codes, and then four floats for each 32 values: for each half, the scale and the scaled sum.
+const uint kRoundedWords = 12;  // for 32 values
 
 struct PointwiseArguments {
   Outlet outlet;
@@ -74,7 +81,6 @@ struct PointwiseArguments {
   float limit;
   float factor;
   uint multiplies;
-  uint clamps_multiplier;
 };
 
 struct NormArguments {
@@ -107,20 +113,23 @@ struct CopyArguments {
   CopyEnd to;
 };
 
-// ---- Products ----
+// ---- Matmuls ----
 
 const uint kPanelRows = 16;
 const uint kSumParts = 16;
-const uint kTileRows = 64;
-const uint kTileLanes = 16;     // along each edge of a tile
-const uint kLevelPairs = 256;   // in front of a codebook
+const uint kSpanUnits = 8;
+const uint kGemmRows = 64;
+const uint kGemmLanes = 16;    // along each edge of a workgroup's results
+const uint kLevelPairs = 256;  // in front of a codebook
 
 // A matrix is cut into pieces, each somewhere in the device's memory. A piece is panels of 16 rows, which take turns
-// word by word. A row is its blocks, then factors that would have misaligned them, then its scales, then its bias.
+// quad by quad; a quad is 16 bytes. A row starts with the whole quads of each block. Then come each block's other words,
+// each block's factor if that is less than a word, the row's scales, and its bias. Places and sizes are in quads.
 struct MatrixLayout {
   uint rows;
   uint columns;
-  uint row_words;
+  uint row_quads;
+  uint tails_at;
   uint factors_at;
   uint scales_at;
   uint scale_columns;
@@ -129,14 +138,23 @@ struct MatrixLayout {
   uint piece_count;
 };
 
-struct ProductArguments {
+struct MatmulArguments {
   Outlet outlet;
   MatrixLayout matrix;
   uint part_units;      // the length of each part of a sum
-  uint is_routed;       // there is a matrix for each expert
+  uint expert_count;    // 0 if the rows are not routed
+  uint first_matrix;    // a gated unit's multipliers follow its main matrices
   uint rows_per_input;  // routed rows that share a row of the input
   uint list_stride;
+  uint activation;
+  float limit;
 };
+
+// The addresses of a matmul's first two pieces follow its arguments, which spares most matmuls a read.
+const uint kFirstPiecesOffset = 112;
+
+// The specialization constants from this one on are a cooperative matrix's subgroup size, M, N and K.
+const uint kFirstTileConstant = 12;
 
 const uint kMostExperts = 1024;
 const uint kRoutingLanes = 128;
@@ -157,11 +175,6 @@ struct RoutingArguments {
   float factor;
 };
 
-struct CombineArguments {
-  Outlet outlet;
-  uint active_count;
-};
-
 // ---- Attention ----
 
 // The values of CacheType.
@@ -174,7 +187,6 @@ const uint kCacheQ5 = 5;
 const uint kCacheQ4 = 6;
 
 const uint kSheetSlots = 64;
-const uint kSegmentLength = 256;
 const uint kLongestHead = 1024;
 
 // A page's keys or values of one store. A cell is four numbers of a float type, or one word of an integer type.
@@ -193,6 +205,8 @@ struct RememberArguments {
   Sheet sheets[2];  // keys and values
   uint head_count;
   uint group;
+  uint rope_pairs;    // that it turns in each key first
+  uint keeps_finite;  // values are stored as zeros, with a NaN in their key, unless all are finite in f16
 };
 
 struct RotateArguments {

@@ -1,4 +1,4 @@
-// Norm. The grid is [row][run].
+// Norm. The grid is [row][run][range]. Where a run has several ranges, each workgroup sums all of it.
 #version 460
 #include "common.glsl"
 #include "emit.glsl"
@@ -10,45 +10,48 @@ layout(binding = 6) readonly buffer Biases { float biases[]; };
 
 const uint kCollectors = 16;
 
-shared float lane_sums[gl_WorkGroupSize.x];
+shared float lane_sums[kLanes];
 shared float collected[kCollectors];
 
-float mean = 0;
-float factor;
-
 // Of the run's values less `mean`, or of their squares.
-float average(uint start, bool squares) {
+float average(uint start, float mean, bool squares) {
   precise float sum = 0;
-  for (uint i = LANE; i < the.size; i += gl_WorkGroupSize.x) {
-    const float value = inputs[start + i] - mean;
-    sum = fma(value, squares ? value : 1, sum);
+  for (uint first = 0; first < the.size; first += kRange) {
+    UNROLLED(i, kOwn) {
+      precise float value = inputs[start + index_in(first, the.size, i)] - mean;
+      sum = first + i * kLanes + LANE < the.size ? fma(value, squares ? value : 1, sum) : sum;
+    }
   }
   lane_sums[LANE] = sum;
   barrier();
   if (LANE < kCollectors) {
-    for (uint i = LANE + kCollectors; i < gl_WorkGroupSize.x; i += kCollectors) sum += lane_sums[i];
+    UNROLLED(i, kLanes / kCollectors - 1) sum += lane_sums[LANE + (i + 1) * kCollectors];
     collected[LANE] = sum;
   }
   barrier();
   sum = 0;
-  for (uint i = 0; i < kCollectors; ++i) sum += collected[i];
+  UNROLLED(i, kCollectors) sum += collected[i];
   return sum / the.size;
 }
 
-float result_at(uint row, uint index) {
-  float value = (inputs[row_start(row, the.outlet.width) + index] - mean) * factor;
-  const uint within_run = index - gl_WorkGroupID.x * the.size;
-  if (the.gain_count > 0) value *= gains[the.gain_count > the.size ? index : within_run];
-  if (the.bias_count > 0) value += biases[the.bias_count > the.size ? index : within_run];
-  return value;
-}
-
 void main() {
-  const uint row = gl_WorkGroupID.y;
-  if (row >= row_count(the.outlet)) return;
-  const uint begin = gl_WorkGroupID.x * the.size;
-  const uint start = row_start(row, the.outlet.width) + begin;
-  if (the.is_centred != 0) mean = average(start, false);
-  factor = the.factor / sqrt(average(start, true) + the.epsilon);
-  emit(the.outlet, row, begin, begin + the.size);
+  if (!has_row(the.outlet, ROW)) return;
+  const uint ranges = divide_up(the.size, kRange);
+  const uint run = gl_WorkGroupID.x / ranges * the.size;
+  const uint begin = run + gl_WorkGroupID.x % ranges * kRange;
+  const uint end = min(begin + kRange, run + the.size);
+  const uint start = row_start(ROW, the.outlet.width);
+
+  // These reads are under way while the sums are taken.
+  float own_gains[kOwn];
+  UNROLLED(i, kOwn) {
+    const uint index = index_in(begin, end, i);
+    own[i] = inputs[start + index];
+    own_gains[i] = the.gain_count > 0 ? gains[the.gain_count > the.size ? index : index - run] : 1;
+  }
+  const float mean = the.is_centred != 0 ? average(start + run, 0, false) : 0;
+  const float factor = the.factor / sqrt(average(start + run, mean, true) + the.epsilon);
+  UNROLLED(i, kOwn) own[i] = (own[i] - mean) * factor * own_gains[i];
+  if (the.bias_count > 0) UNROLLED(i, kOwn) own[i] += biases[index_in(begin, end, i) - (the.bias_count > the.size ? 0 : run)];
+  emit(the.outlet, begin, end);
 }

@@ -1,4 +1,4 @@
-// Remember. The grid is [keys, values][row][head].
+// Remember, and the keys' RoPE before it. The grid is [keys, values][row][head].
 #version 460
 #include "common.glsl"
 
@@ -8,12 +8,20 @@ layout(local_size_x = 32) in;
 #include "sheet.glsl"
 
 layout(push_constant) uniform Arguments { RememberArguments the; };
-layout(binding = 1) readonly buffer Keys { float keys[]; };
+layout(binding = 1) readonly buffer Keys { float inputs[]; };
 layout(binding = 2) readonly buffer Values { float values[]; };
 layout(binding = 3) readonly buffer Rows { StepRow rows[]; };
 layout(binding = 4) readonly buffer Tables { uvec2 tables[]; };
+layout(binding = 5) readonly buffer Angles { float angles[]; };
+
+#include "rope.glsl"
+
+layout(constant_id = 0) const uint kOwn = 1;  // numbers of a head that a lane reads
+layout(constant_id = 1) const uint kKeyType = 0;
+layout(constant_id = 2) const uint kValueType = 0;
 
 shared uint scales[kLongestHead / 32];
+shared bool is_spoiled;
 
 vec4 quad_at(uint quad) { return vec4(head[4 * quad], head[4 * quad + 1], head[4 * quad + 2], head[4 * quad + 3]); }
 uint as_word(uvec4 bytes) { return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24; }
@@ -22,7 +30,7 @@ void write_floats(Sheet sheet, SlotCells cells) {
   for (uint quad = LANE; quad < sheet.padded_size / 4; quad += gl_WorkGroupSize.x) {
     const vec4 numbers = quad_at(quad);
     uvec4 narrow;
-    [[dont_unroll]] for (uint i = 0; i < 4; ++i) {
+    UNROLLED(i, 4) {
       narrow[i] = sheet.type == kCacheF8    ? narrow_to_f8(numbers[i] / sheet.scale)
                   : sheet.type == kCacheF16 ? narrow_to_f16(numbers[i])
                                             : narrow_to_bf16(numbers[i]);
@@ -76,21 +84,52 @@ void write_integers(Sheet sheet, SlotCells cells) {
   Words(cells.page).at[place_of(cells, cell)] = scales[LANE] | scales[LANE + 1] << 16;
 }
 
-void main() {
-  const uint row = gl_WorkGroupID.y;
-  if (row >= counts[kAllRows]) return;
-  const bool is_key = gl_WorkGroupID.z == 0;
-  const Sheet sheet = the.sheets[gl_WorkGroupID.z];
-  const uint start = row_start(row, the.head_count * sheet.size) + gl_WorkGroupID.x * sheet.size;
-  for (uint i = LANE; i < sheet.padded_size; i += gl_WorkGroupSize.x)
-    head[i] = i >= sheet.size ? 0 : is_key ? keys[start + i] : values[start + i];
-  barrier();
+// A rotation can gather all of a head's length in one number.
+bool fits_halves(float value, Sheet sheet) {
+  if (sheet.type == kCacheF8) return !is_nan(value);
+  return magnitude_bits(value) <= floatBitsToUint(sheet.type == kCacheF16 ? 65504 : 60000 * inversesqrt(sheet.padded_size));
+}
 
-  const uint slot = rows[row].slot;
-  const SlotCells cells = cells_of(sheet, tables[rows[row].tables[the.group] + slot / kSheetSlots], gl_WorkGroupID.x, slot);
+void write(Sheet sheet, uvec2 page, uint slot) {
+  const SlotCells cells = cells_of(sheet, page, gl_WorkGroupID.x, slot);
   if (sheet.type >= kCacheQ8) {
     write_integers(sheet, cells);
   } else {
     write_floats(sheet, cells);
+  }
+}
+
+void main() {
+  const uint row = gl_WorkGroupID.y;
+  if (!has_row(kAllRows, row)) return;
+  const bool is_key = gl_WorkGroupID.z == 0;
+  Sheet keys = the.sheets[0];
+  Sheet value_sheet = the.sheets[1];
+  keys.type = kKeyType;
+  value_sheet.type = kValueType;
+  const uint slot = rows[row].slot;
+  const uvec2 page = tables[rows[row].tables[the.group] + slot / kSheetSlots];
+  const uint key_start = row_start(row, the.head_count * keys.size) + gl_WorkGroupID.x * keys.size;
+  const uint value_start = row_start(row, the.head_count * value_sheet.size) + gl_WorkGroupID.x * value_sheet.size;
+
+  float own[kOwn];
+  bool all_fit = true;
+  UNROLLED(i, kOwn) {
+    const uint index = 32 * i + LANE;
+    const float value = values[value_start + min(index, value_sheet.size - 1)];
+    const float key = turned(row, key_start, min(index, keys.size - 1), the.rope_pairs);
+    own[i] = index >= (is_key ? keys.size : value_sheet.size) ? 0 : is_key ? key : value;
+    all_fit = all_fit && fits_halves(value, value_sheet);
+  }
+  if (LANE == 0) is_spoiled = false;
+  barrier();
+  if (!all_fit && the.keeps_finite != 0) is_spoiled = true;
+  barrier();
+  UNROLLED(i, kOwn) head[32 * i + LANE] = is_spoiled ? uintBitsToFloat(is_key ? 0x7FC00000u : 0) : own[i];
+  barrier();
+  if (is_key) {
+    write(keys, page, slot);
+  } else {
+    write(value_sheet, page, slot);
   }
 }

@@ -12,7 +12,7 @@ layout(binding = 2) readonly buffer Inputs { float inputs[]; };
 
 void main() {
   const uint row = gl_WorkGroupID.y;
-  if (row >= counts[the.counted]) return;
+  if (!has_row(the.counted, row)) return;
   const uint from = row_start(row, the.head_count * the.size) + gl_WorkGroupID.x * the.size;
   const uint to = (row * the.head_count + gl_WorkGroupID.x) * the.padded_size;
   for (uint i = LANE; i < the.padded_size; i += gl_WorkGroupSize.x) head[i] = i < the.size ? inputs[from + i] : 0;

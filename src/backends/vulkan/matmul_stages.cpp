@@ -1,0 +1,147 @@
+// Linear and Mixture. An expert's matmul is an ordinary one, of the routed rows that chose it.
+#include <algorithm>
+
+#include "backends/vulkan/matmul_kernels.h"
+#include "base/strings.h"
+
+namespace samovar::vulkan {
+namespace {
+
+struct MatmulInput {
+  BufferId floats;
+  std::function<BufferId()> rounded;
+  uint rows_per_input = 1;
+  std::optional<Routes> routes;
+};
+
+// Whether one kernel can read them all.
+bool are_alike(const Plan& plan, const std::vector<Projection>& projections) {
+  const auto form_of = [&](const Projection& projection) {
+    const Weight& weight = plan[projection.matrix];
+    return std::tuple(weight.type, weight.rows, weight.scale_count() > 0 ? weight.scales->tile_columns : 0,
+                      projection.bias.has_value());
+  };
+  return std::ranges::count(projections, form_of(projections.front()), form_of) == std::ssize(projections);
+}
+
+Matmul make_matmul(Builder& builder, const std::vector<Projection>& projections, const MatmulInput& input) {
+  if (!are_alike(builder.plan, projections)) builder.object("its experts are stored in different types");
+  const Projection& first = projections.front();
+  const Weight& weight = builder.plan[first.matrix];
+  if (!has_shaders(weight.type)) builder.object(fmt::format("no shader reads {} weights", format_of(weight.type).name));
+  if (weight.scale_count() > 1 && weight.scales->tile_columns % unit_columns(weight.type) != 0)
+    builder.object(fmt::format("its weights have a scale for each {} columns", weight.scales->tile_columns));
+  if (weight.rows > kLongestGrid * kPanelRows) builder.object(fmt::format("a matrix has {} rows", weight.rows));
+
+  const MatrixLayout layout = lay_out(weight, first.bias.has_value(),
+                                      std::min(builder.options.piece_bytes, builder.options.device.largest_allocation));
+  std::string name(&builder.op() == &builder.plan.ops.back() ? "logits" : short_name(weight.tensor->name));
+  const std::string_view last_name = short_name(builder.plan[projections.back().matrix].tensor->name);
+  if (projections.size() > 1 && last_name != name) append_apart(name, ", ", last_name);
+  return {.weight = &weight,
+          .name = std::move(name),
+          .layout = layout,
+          .pieces = builder.add_buffer(
+              {projections.size() * layout.piece_count * sizeof(uvec2), Matrices{projections, layout}}),
+          .inputs = is_quantized(weight.type) ? input.rounded() : input.floats,
+          .rows_per_input = input.rows_per_input,
+          .routes = input.routes};
+}
+
+void add_matmul(Builder& builder, const std::vector<Projection>& projections, const MatmulInput& input,
+                const Target& target) {
+  const Matmul matmul = make_matmul(builder, projections, input);
+  builder.stage([gemv = Gemv(builder, matmul, target), gemm = Gemm(builder, matmul, target)](const StepShape& step) {
+    return Launches{gemv.suits(step) ? gemv.launch(step) : gemm.launch(step)};
+  });
+}
+
+// All have the first one's activation.
+void add_activated(Builder& builder, const std::vector<ops::Linear>& linears, const MatmulInput& input,
+                   const Target& target) {
+  const ops::Linear& first = linears.front();
+  std::vector<Projection> mains;
+  std::vector<Projection> multipliers;
+  for (const ops::Linear& linear : linears) {
+    mains.push_back(linear.projection);
+    if (first.multiplier) multipliers.push_back(linear.multiplier.value());
+  }
+  std::vector<Projection> both = mains;
+  both.insert(both.end(), multipliers.begin(), multipliers.end());
+
+  const auto temporary = [&] { return builder.temporary_rows(target.outlet.width, target.outlet.repeat); };
+  const Target main_rows = temporary();
+  const Target multiplier_rows = first.multiplier ? temporary() : Target{.floats = BufferId::nothing};
+  const PointwiseArguments arguments{
+      .activation = narrow(index_of(first.activation)), .limit = first.limit, .factor = 1};
+  const Stage activate = pointwise_stage(builder, target, arguments, main_rows.floats, multiplier_rows.floats);
+  if (!are_alike(builder.plan, both)) {
+    add_matmul(builder, mains, input, main_rows);
+    if (first.multiplier) add_matmul(builder, multipliers, input, multiplier_rows);
+    return builder.stage(activate);
+  }
+
+  const Matmul matmul = make_matmul(builder, both, input);
+  std::vector<Gemm> gemms{{builder, matmul, main_rows}};
+  if (first.multiplier) gemms.emplace_back(builder, matmul, multiplier_rows, true);
+  builder.stage([gemv = Gemv(builder, matmul, target, &first), gemms, activate](const StepShape& step) {
+    if (gemv.suits(step)) return Launches{gemv.launch(step)};
+    Launches launches;
+    for (const Gemm& gemm : gemms) launches.push_back(gemm.launch(step));
+    launches.push_back(activate(step).front());
+    return launches;
+  });
+}
+
+Routes add_routing(Builder& builder, size_t expert_count, const ops::Choosing& choosing) {
+  const size_t rows = builder.row_limit();
+  if (expert_count > kMostExperts) builder.object(fmt::format("it has over {} experts", kMostExperts));
+  if (rows * choosing.active > kLongestGrid) builder.object(fmt::format("{} experts are active", choosing.active));
+  const Routes routes{builder.temporary(rows * choosing.active * sizeof(Choice)),
+                      builder.temporary(expert_count * (rows + 1) * sizeof(uint)),
+                      {.counted = builder.counted(),
+                       .expert_count = narrow(expert_count),
+                       .active_count = narrow(choosing.active),
+                       .list_stride = narrow(rows + 1),
+                       .by_sigmoid = flag(choosing.by_sigmoid),
+                       .renormalizes = flag(choosing.renormalizes),
+                       .has_bias = flag(choosing.bias.has_value()),
+                       .factor = choosing.factor}};
+  const KernelId choose = builder.kernel(
+      Shader::choose, {}, {written(routes.choices), {builder.input(1)}, {builder.constants({choosing.bias})}});
+  const KernelId list = builder.kernel(Shader::list_routes, {}, {written(routes.lists), {routes.choices}});
+  builder.stage([=](const StepShape& step) {
+    return Launches{{choose, routes.arguments, {step.counts[routes.arguments.counted]}},
+                    {list, routes.arguments, {routes.are_few(step) ? 0 : expert_count}}};
+  });
+  return routes;
+}
+
+MatmulInput first_input(Builder& builder, size_t rows_per_input = 1, const std::optional<Routes>& routes = {}) {
+  return {builder.input(), [&builder] { return builder.rounded_input(); }, narrow(rows_per_input), routes};
+}
+
+}  // namespace
+
+void add_stages(Builder& builder, const ops::Linear& linear) {
+  if (linear.activation == Activation::none && !linear.multiplier)
+    return add_matmul(builder, {linear.projection}, first_input(builder), builder.result(Rounding::never));
+  add_activated(builder, {linear}, first_input(builder), builder.result(Rounding::if_wanted));
+}
+
+void add_stages(Builder& builder, const ops::Mixture& mixture) {
+  std::vector<ops::Linear> ups;
+  std::vector<Projection> downs;
+  for (const ops::Expert& expert : mixture.experts) ups.push_back(expert.up), downs.push_back(expert.down);
+  const size_t active = mixture.choosing.active;
+  const Weight& down = builder.plan[downs.front().matrix];
+
+  const Routes routes = add_routing(builder, ups.size(), mixture.choosing);
+  const Target hidden = builder.temporary_rows(down.columns, active, is_quantized(down.type));
+  add_activated(builder, ups, first_input(builder, active, routes), hidden);
+  const Target routed = builder.temporary_rows(down.rows, active);
+  add_matmul(builder, downs, {hidden.floats, [&] { return hidden.rounded; }, 1, routes}, routed);
+  add_combine(builder, builder.result(Rounding::if_wanted), active, routed.floats, routes.choices);
+}
+
+}  // namespace samovar::vulkan
