@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <numeric>
 #include <random>
 
@@ -12,6 +11,7 @@
 #include "cli/output.h"
 #include "cli/profile_report.h"
 #include "cli/rank_flags.h"
+#include "text/json.h"
 
 namespace samovar::cli {
 namespace {

@@ -4,13 +4,13 @@
 #include <bit>
 #include <cmath>
 #include <deque>
-#include <nlohmann/json.hpp>
 
 #include "base/log.h"
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/text_windows.h"
+#include "text/json.h"
 
 namespace samovar::cli {
 namespace {

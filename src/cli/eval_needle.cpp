@@ -1,6 +1,5 @@
 // samovar eval needle: hides a number in a context's worth of text, and sees whether the model can repeat it.
 // The question is a sentence to complete, so that base, chat and reasoning models all answer at once.
-#include <nlohmann/json.hpp>
 #include <random>
 
 #include "base/progress.h"
@@ -8,6 +7,7 @@
 #include "cli/model_flags.h"
 #include "cli/output.h"
 #include "cli/prompt_flags.h"
+#include "text/json.h"
 
 namespace samovar::cli {
 namespace {

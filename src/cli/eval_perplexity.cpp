@@ -1,11 +1,11 @@
 // samovar eval perplexity. As in llama.cpp, only the second half of each window counts, so every token has a context.
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/text_windows.h"
+#include "text/json.h"
 
 namespace samovar::cli {
 namespace {

@@ -1,6 +1,5 @@
 // samovar info: what a model is, and whether it will fit. It reads no weights, and downloads none.
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
 
@@ -10,6 +9,7 @@
 #include "cli/model_flags.h"
 #include "cli/output.h"
 #include "models/families.h"
+#include "text/json.h"
 
 namespace samovar::cli {
 namespace {

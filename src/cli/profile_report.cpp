@@ -1,8 +1,8 @@
 #include "cli/profile_report.h"
 
-#include <fmt/core.h>
+#include "text/json.h"
 
-#include <nlohmann/json.hpp>
+#include <fmt/core.h>
 
 namespace samovar::cli {
 
