@@ -117,4 +117,9 @@ void Device::submit(const std::vector<vk::CommandBuffer>& commands, vk::Fence do
   queue_.submit(vk::SubmitInfo({}, {}, commands), done);
 }
 
+void Device::wait_until_idle() {
+  const std::lock_guard lock(queue_mutex_);
+  queue_.waitIdle();
+}
+
 }  // namespace samovar::vulkan

@@ -43,6 +43,7 @@ class Device {
   Allocation allocate(size_t size, Memory where) const;
   vk::Pipeline pipeline(const Pipeline& wanted);
   void submit(const std::vector<vk::CommandBuffer>& commands, vk::Fence done);
+  void wait_until_idle();
 
   void note_loss() { is_lost_ = true; }
   bool has_complaints() const { return instance_->has_complaints(); }

@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kMostShapes = 128;
 constexpr size_t kMostRowsInOnePart = 16;
 constexpr size_t kPromptParts = 16;
+constexpr size_t kMostScoresInLargeParts = size_t{1} << 24;  // of a head; with more, each round is a part
 
 // A round's kernels run side by side. Each launch joins the first round after those that touch what it needs.
 std::vector<Launches> in_rounds(const Program& program, const std::vector<Stage>& stages, const StepShape& shape) {
@@ -39,6 +40,12 @@ std::vector<Launches> in_rounds(const Program& program, const std::vector<Stage>
     }
   }
   return rounds;
+}
+
+size_t part_count_for(const StepShape& shape, size_t round_count) {
+  const size_t rows = shape.counts[kAllRows];
+  if (rows <= kMostRowsInOnePart || round_count == 0) return 1;
+  return rows * shape.slots > kMostScoresInLargeParts ? round_count : std::min(round_count, kPromptParts);
 }
 
 std::string name_of(const Program& program, const Launches& round) {
@@ -156,9 +163,7 @@ const Recordings::Parts& Recordings::of(const std::vector<Stage>& stages, const 
   auto found = recorded_.find(key);
   if (found == recorded_.end()) {
     const std::vector<Launches> rounds = in_rounds(program_, stages, shape);
-    const size_t parts =
-        shape.counts[kAllRows] > kMostRowsInOnePart ? std::clamp<size_t>(rounds.size(), 1, kPromptParts) : 1;
-    found = recorded_.emplace(key, record(rounds, parts)).first;
+    found = recorded_.emplace(key, record(rounds, part_count_for(shape, rounds.size()))).first;
   }
   if (!found->second.round_names.empty()) untimed_.push_back(&found->second);
   return found->second.parts;

@@ -23,6 +23,7 @@ Submission::Submission(Device& device, size_t upload_bytes)
 
 Submission::~Submission() {
   try {
+    if (has_unfenced_parts_) device_.wait_until_idle();  // a failure has come in the middle of a step
     await();
   } catch (const std::exception&) {
     device_.note_loss();  // and so it does nothing any more
@@ -95,7 +96,9 @@ void Submission::run(std::span<const vk::raii::CommandBuffer> parts) {
   end_commands();
   for (const vk::raii::CommandBuffer& part : parts) {
     unsent_.push_back(*part);
-    if (&part != &parts.back()) device_.submit(std::exchange(unsent_, {}), nullptr);
+    if (&part == &parts.back()) return;
+    has_unfenced_parts_ = true;
+    device_.submit(std::exchange(unsent_, {}), nullptr);
   }
 }
 
@@ -105,6 +108,7 @@ void Submission::send() {
   state_ = State::empty;
   device_.submit(std::exchange(unsent_, {}), *done_);
   state_ = State::sent;
+  has_unfenced_parts_ = false;
 }
 
 void Submission::await() {

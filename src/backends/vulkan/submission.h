@@ -45,6 +45,7 @@ class Submission {
   size_t used_buffers_ = 0;                       // since the last wait
   bool is_recording_ = false;                     // into the last of those
   std::vector<vk::CommandBuffer> unsent_;
+  bool has_unfenced_parts_ = false;  // they have been sent, and no fence follows them yet
   vk::raii::Fence done_;
   Allocation uploads_;
   size_t uploaded_ = 0;
