@@ -1,5 +1,5 @@
 // What the operating system knows about this process's share of the machine. Linux's own calls and files are used
-// here and nowhere else; other systems get the POSIX answer.
+// only here, in preemption.cpp and in file_stamp.cpp; other systems get the POSIX answer.
 #pragma once
 
 #include <cstddef>
