@@ -17,7 +17,7 @@ namespace {
 
 // Never change a line. Raise kShaderArithmeticVersion, and replace them all.
 const std::map<std::pair<int, std::string>, uint64_t> kShaderHashes{
-    {{1, "llvmpipe (LLVM 15.0.6, 256 bits) (10005:0000, 1), llvmpipe Mesa 22.3.6 (LLVM 15.0.6)"}, 0x66632D39141BBF9EU},
+    {{2, "llvmpipe (LLVM 15.0.6, 256 bits) (10005:0000, 1), llvmpipe Mesa 22.3.6 (LLVM 15.0.6)"}, 0x93EEE8670D5EA75U},
 };
 
 // An idle back end keeps the device open, and with it the pipelines that the tests have compiled.
