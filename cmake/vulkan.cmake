@@ -7,11 +7,11 @@ if(SAMOVAR_VULKAN)
   if(NOT SAMOVAR_SANITIZE)
     list(APPEND sdks ${own_sdk})
   endif()
-  find_path(vulkan_include vulkan/vulkan_raii.hpp HINTS ${sdks} PATH_SUFFIXES include NO_CACHE)
-  find_program(glslc_program glslc HINTS ${sdks} PATH_SUFFIXES bin NO_CACHE)
+  find_path(vulkan_headers vulkan/vulkan_raii.hpp HINTS ${sdks} PATH_SUFFIXES include NO_CACHE)
+  find_program(glslc glslc HINTS ${sdks} PATH_SUFFIXES bin NO_CACHE)
 endif()
 
-if(NOT SAMOVAR_VULKAN OR NOT vulkan_include OR NOT glslc_program)
+if(NOT SAMOVAR_VULKAN OR NOT vulkan_headers OR NOT glslc)
   if(SAMOVAR_VULKAN)
     message(WARNING "This build will not use GPUs: the Vulkan headers or glslc are missing. See docs/gpu.md.")
   endif()
@@ -32,7 +32,7 @@ set(shader_words)
 # specialization constants.
 macro(samovar_shader name source)
   add_custom_command(OUTPUT ${shader_folder}/${name}.inc
-                     COMMAND ${glslc_program} --target-env=vulkan1.2 -mfmt=num ${ARGN} ${shader_sources}/${source}.comp
+                     COMMAND ${glslc} --target-env=vulkan1.2 -mfmt=num ${ARGN} ${shader_sources}/${source}.comp
                              -o ${shader_folder}/${name}.inc
                      DEPENDS ${shader_sources}/${source}.comp ${shader_headers} COMMENT "Compiling shader ${name}" VERBATIM)
   string(APPEND shader_names "  if (shader == Shader::${name}) return \"${source}\";\n")
@@ -56,9 +56,9 @@ endforeach()
 
 # Cooperative matrices need newer headers and a newer glslc than Debian 12 has.
 file(WRITE ${shader_folder}/has_tiles.comp "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
-execute_process(COMMAND ${glslc_program} --target-env=vulkan1.3 has_tiles.comp -o has_tiles.spv WORKING_DIRECTORY ${shader_folder}
+execute_process(COMMAND ${glslc} --target-env=vulkan1.3 has_tiles.comp -o has_tiles.spv WORKING_DIRECTORY ${shader_folder}
                 RESULT_VARIABLE glslc_lacks_tiles ERROR_QUIET)
-file(STRINGS ${vulkan_include}/vulkan/vulkan_core.h headers_have_tiles REGEX "define VK_KHR_cooperative_matrix")
+file(STRINGS ${vulkan_headers}/vulkan/vulkan_core.h headers_have_tiles REGEX "define VK_KHR_cooperative_matrix")
 if(headers_have_tiles AND NOT glslc_lacks_tiles)
   samovar_shader(gemm_tiles gemm_tiles --target-env=vulkan1.3 -DQUANTIZED)
   samovar_shader(attend_tiles attend_tiles --target-env=vulkan1.3)
@@ -80,7 +80,7 @@ ${shader_names}  return {};
 ")
 
 samovar_part(backends/vulkan PUBLIC samovar_plan PRIVATE ${CMAKE_DL_LIBS})
-target_include_directories(samovar_vulkan SYSTEM PRIVATE ${vulkan_include})
+target_include_directories(samovar_vulkan SYSTEM PRIVATE ${vulkan_headers})
 if(SAMOVAR_FOR_LINT)
   target_sources(samovar_vulkan PRIVATE src/backends/vulkan/absent/absent.cpp)
 else()
@@ -101,6 +101,6 @@ if(SAMOVAR_TESTS)
     set_tests_properties(vulkan_tiles PROPERTIES ENVIRONMENT "${variables}" FAIL_REGULAR_EXPRESSION ${findings} COST 300)
   endif()
   add_library(fake_gpu MODULE tests/backends/vulkan/fake_gpu.cpp)
-  target_include_directories(fake_gpu SYSTEM PRIVATE ${vulkan_include})
+  target_include_directories(fake_gpu SYSTEM PRIVATE ${vulkan_headers})
   target_link_libraries(fake_gpu PRIVATE ${CMAKE_DL_LIBS})
 endif()

@@ -96,7 +96,8 @@ void add_engine_metrics(Exposition& metrics, const EngineStatus& status, const s
   add("samovar:cache_pages", "Pages of 64 tokens in the pool.", status.load.pages);
   add("samovar:cache_pages_busy", "Pages that requests hold.", status.load.busy_pages);
   add("samovar:cache_pages_idle", "Pages that are kept for reuse.", status.load.idle_pages);
-  add("samovar:device_failed", "1 if the GPU has failed. The next request loads the model anew.",
+  add("samovar:device_failed",
+      "1 if the engine has stopped, as when its GPU fails. The next request loads the model anew.",
       status.load.has_broken_down ? 1 : 0);
   add("samovar:disk_backlog", "Requests of which something has yet to join the disk's queue.",
       status.load.unsent_texts);

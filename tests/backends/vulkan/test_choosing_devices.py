@@ -23,6 +23,20 @@ def plan(samovar, small_model):
 
 
 @pytest.fixture
+def least_need(gpu, plan):
+    """least_need(*flags) is what the whole model takes of a GPU that has no room for larger steps."""
+
+    def run(*flags):
+        gpu.set(memory=(plan(*flags)["device_bytes"] - 100) * 8 // 7)
+        tight = plan(*flags)
+        gpu.set(memory=None)
+        assert tight["cpu_layers"] == 0, "larger steps cost no layer"
+        return tight["device_bytes"]
+
+    return run
+
+
+@pytest.fixture
 def refusal(samovar, tiny):
     def run(*flags):
         result = samovar("run", "-m", tiny, "-p", "a", "-n", 1, *flags, check=False)
@@ -67,16 +81,17 @@ def test_patterns_of_tensor_names_keep_experts_on_the_cpu(gpu, plan, refusal):
     assert "regular expression" in refusal("-ot", "(=CPU")
 
 
-def test_the_fit_flags_set_the_reserve_and_the_shortest_context(gpu, plan):
+def test_the_fit_flags_set_the_reserve_and_the_shortest_context(gpu, plan, least_need):
+    need = least_need("-c", 10000)
     gpu.set(memory=100 << 20)
     assert plan("--fit-target", 30)["device_budget_bytes"] == 70 << 20
-    gpu.set(memory=plan("-c", 10000)["device_bytes"] * 8 // 7 + 100)
+    gpu.set(memory=need * 8 // 7 + 100)
     chosen = plan("--fit-ctx", 30000)
     assert chosen["context"] >= 30000 and chosen["gpu_layers"] < 5
 
 
-def test_as_many_layers_as_fit_go_to_it(gpu, plan):
-    needs = [plan("-c", 2048, "-ngl", layers)["device_bytes"] for layers in range(1, 6)]
+def test_as_many_layers_as_fit_go_to_it(gpu, plan, least_need):
+    needs = [plan("-c", 2048, "-ngl", layers)["device_bytes"] for layers in range(1, 5)] + [least_need("-c", 2048)]
     for layers, need in enumerate(needs):
         gpu.set(memory=(need - 100) * 8 // 7)
         short = plan("-c", 2048, "-ngl", 99)
@@ -84,8 +99,12 @@ def test_as_many_layers_as_fit_go_to_it(gpu, plan):
         assert f"Only {layers} of 5 layers fit" in short["log"]
 
 
-def test_without_a_context_the_layers_come_first_and_the_pool_stays_within_the_device(gpu, plan):
-    gpu.set(memory=plan("-c", 10000)["device_bytes"] * 8 // 7 + 100)
+def test_a_gpu_with_room_to_spare_takes_larger_steps(plan, least_need):
+    assert plan("-c", 2048)["device_bytes"] > least_need("-c", 2048)
+
+
+def test_without_a_context_the_layers_come_first_and_the_pool_stays_within_the_device(gpu, plan, least_need):
+    gpu.set(memory=least_need("-c", 10000) * 8 // 7 + 100)
     chosen = plan()
     assert chosen["gpu_layers"] == 5 and 9900 < chosen["context"] < 10100
     assert chosen["device_bytes"] + chosen["pool_bytes"] - chosen["kv_cache_bytes"] <= chosen["device_budget_bytes"]
