@@ -41,7 +41,7 @@ class LazyJson {
 struct LazyDocument {
   void write(const TextSink& sink) { lists.write(root, sink); }
 
-  Json root;
+  Json root = Json::object();
   LazyJson lists;
 };
 
