@@ -91,6 +91,11 @@ if(SAMOVAR_TESTS)
   target_link_libraries(test_vulkan PRIVATE samovar_cpu samovar_reference)
   set(findings "Validation (Error|Warning|Perf)")
   set_tests_properties(vulkan PROPERTIES ENVIRONMENT SAMOVAR_VULKAN_VALIDATION=1 FAIL_REGULAR_EXPRESSION ${findings})
+  if(SAMOVAR_SANITIZE)
+    # Sanitizers do not see into shaders, and make compiling them slow. These tests add only further shaders.
+    set_property(TEST vulkan APPEND PROPERTY ENVIRONMENT
+                 GTEST_FILTER=-Shaders.ADeviceWithout*:Shaders.EverySize*:*SameLogitsWithAllWeightTypes*)
+  endif()
   # Only a newer lavapipe has cooperative matrices. It compiles them slowly, so it runs just the tests that reach them.
   file(GLOB newer_lavapipe ${own_sdk}/share/vulkan/icd.d/lvp_icd*.json)
   if(newer_lavapipe AND headers_have_tiles AND NOT glslc_lacks_tiles)
