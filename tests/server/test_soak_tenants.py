@@ -24,8 +24,8 @@ from support.serving import PATIENCE, bearing, eventually
 REQUESTS = int(os.environ.get("SAMOVAR_SOAK_REQUESTS", "1000")) // 10  # in each test
 CLIENTS = 24
 REPLIES_FOR_EACH_FAULT = 16
-BUDGET_MIB = 256
 IS_SANITIZED = "TSAN_OPTIONS" in os.environ  # the sanitizer's own memory is beyond any budget or cap
+BUDGET_MIB = 1024 if IS_SANITIZED else 256  # what the process holds at its start counts, and so does the sanitizer
 MODELS = ["main", "other"]
 
 
