@@ -27,8 +27,12 @@ FileStamp stamp_from(const struct stat& status) {
   const auto duration_of = [](timespec time) {
     return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   };
-  return {static_cast<uint64_t>(status.st_dev), status.st_ino, static_cast<uint64_t>(status.st_size),
-          duration_of(changed), duration_of(written)};
+  return {static_cast<uint64_t>(status.st_dev),
+          status.st_ino,
+          static_cast<uint64_t>(status.st_size),
+          duration_of(changed),
+          duration_of(written),
+          status.st_nlink == 0};
 }
 
 }  // namespace

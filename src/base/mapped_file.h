@@ -10,6 +10,8 @@
 
 #include "base/file_stamp.h"
 #include "base/mapping_guard.h"
+#include "base/private_files.h"
+#include "base/write_watch.h"
 
 namespace samovar {
 
@@ -23,8 +25,9 @@ class MappedFile {
   std::span<const std::byte> bytes() const { return bytes_; }
   const FileStamp& stamp() const { return stamp_; }  // from when it was opened
 
-  // Whether it has been written to or cut since it was opened, or could not be read. Renaming or removing it does not
-  // count. Once true, it stays so. It takes one system call, and any thread may ask.
+  // Whether it has been written to or cut since it was opened, or could not be read. Removing it does not count, nor
+  // does renaming it where a WriteWatch works. Once true, it stays so. It takes one system call, and any thread may
+  // ask.
   bool is_overwritten() const;
 
   // Whether a read has found a part of the file gone. All its bytes are then zeros.
@@ -37,14 +40,13 @@ class MappedFile {
   void release(std::span<const std::byte> part) const;
 
  private:
-  size_t hash_of_samples() const;
-
+  const OpenFile file_;
+  const WriteWatch watch_{file_.descriptor()};
+  const FileStamp stamp_ = stamp_of(file_.descriptor());
   std::span<const std::byte> bytes_;
-  int descriptor_;
-  FileStamp stamp_;
   std::optional<MappingGuard> guard_;  // unless it is empty
-  size_t samples_hash_;
-  mutable std::atomic<std::chrono::nanoseconds> harmless_change_at_;  // the last that left the content as it was
+  // The time of the last change that left the content as it was.
+  mutable std::atomic<std::chrono::nanoseconds> harmless_change_at_ = stamp_.changed_at;
   mutable std::atomic<bool> is_overwritten_ = false;
 };
 

@@ -21,6 +21,7 @@ class OpenFile {
   OpenFile& operator=(OpenFile&&) = delete;
   ~OpenFile();
 
+  int descriptor() const { return number_; }
   std::string read(size_t most) const;
   void write(std::string_view bytes) const;
   void flush_to_disk() const;

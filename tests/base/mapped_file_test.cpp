@@ -25,6 +25,14 @@ class ChangedFile : public testing::Test {
     std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(offset)) << text;
   }
 
+  // Again until the file system's clock has moved on.
+  void change_keeping_the_time(const MappedFile& file, const std::function<void()>& change) const {
+    while (stamp_of(path).changed_at == file.stamp().changed_at) {
+      change();
+      last_write_time(path, old_time);
+    }
+  }
+
   // Through a mapping that no guard knows.
   void read_beyond_an_end() const {
     const std::filesystem::path empty = folder.write("empty", "");
@@ -59,13 +67,26 @@ TEST_F(ChangedFile, CountsAsOverwrittenAfterOneByteAndStaysSo) {
   EXPECT_TRUE(file.is_overwritten());
 }
 
-TEST_F(ChangedFile, CountsAsOverwrittenThoughItsSizeAndTimeAreKept) {
+TEST_F(ChangedFile, CountsAsOverwrittenAfterOneByteThoughItsTimeIsPutBack) {
   const MappedFile file(path);
-  while (stamp_of(path).changed_at == file.stamp().changed_at) {
-    write_in_place(0, std::string(kSize, 'y'));
-    last_write_time(path, old_time);
-  }
+  std::optional<MappedFile>(std::in_place, path).reset();  // another of the same file leaves its watch alone
+  change_keeping_the_time(file, [&] { write_in_place(1, "y"); });
+  rename(path, folder.path() / "moved");
   EXPECT_TRUE(file.is_overwritten());
+  EXPECT_FALSE(MappedFile(folder.path() / "moved").is_overwritten());
+}
+
+TEST_F(ChangedFile, CountsAsOverwrittenThroughAMappingThoughItsTimeIsPutBack) {
+  const MappedFile asked_early(path);
+  const MappedFile asked_late(path);
+  {
+    const OpenFile writer(path, O_RDWR);
+    void* start = mmap(nullptr, kSize, PROT_WRITE, MAP_SHARED, writer.descriptor(), 0);
+    change_keeping_the_time(asked_early, [&] { *static_cast<char*>(start) = 'y'; });
+    EXPECT_TRUE(asked_early.is_overwritten());
+    munmap(start, kSize);
+  }
+  EXPECT_TRUE(asked_late.is_overwritten());
 }
 
 TEST_F(ChangedFile, DoesNotCountAsOverwrittenForANewNameModeOrSuccessor) {

@@ -1,0 +1,25 @@
+// Notices writes to a file, also those after which the writer puts the file's old time back, as `cp -p` does.
+#pragma once
+
+#include <optional>
+
+namespace samovar {
+
+class WriteWatch {
+ public:
+  // `descriptor` must be open only for reading, and outlive the watch.
+  explicit WriteWatch(int descriptor);
+  ~WriteWatch();
+  WriteWatch(const WriteWatch&) = delete;
+  WriteWatch& operator=(const WriteWatch&) = delete;
+
+  // Whether any process has had the file open for writing since the watch began. Nothing if the system cannot tell:
+  // only Linux can, and only for a local disk. Any thread may ask.
+  std::optional<bool> has_seen_writer() const;
+
+ private:
+  int descriptor_;
+  std::optional<int> id_;
+};
+
+}  // namespace samovar
