@@ -11,6 +11,7 @@
 #include "cli/output.h"
 #include "cli/prompt_flags.h"
 #include "text/tokenizer/gguf_keys.h"
+#include "text/tokenizer/unnamed_pipeline.h"
 
 namespace samovar::cli {
 namespace {
@@ -45,6 +46,9 @@ Tokenizer open_tokenizer(const TokenizeFlags& flags) {
       fail("{} has the setting {:.100}, which may change its tokens. Pass over it with --ignore-unknown.",
            checkpoint.settings().source(), unknown.front());
     }
+    if (const auto objection = objection_to_default_pipeline(checkpoint.settings());
+        objection && !flags.ignores_unknown)
+      fail("{} Get a newer conversion, or use the default anyway with --ignore-unknown.", *objection);
     return Tokenizer::load(checkpoint);
   };
   const std::filesystem::path path = flags.source.locate(load);

@@ -215,3 +215,18 @@ def test_ollamas_own_form_is_refused_as_such(name, form, sign, samovar, tmp_path
 def test_a_blob_of_ollamas_that_llama_cpp_converted_runs(logits, tmp_path):
     blob = edited(fixture("qwen3"), tmp_path / "sha256-0123")
     assert deviation(logits(blob, TOKENS, VOCABULARY, cache="f32")[0], expected_logits("qwen3")) < 1e-4
+
+
+@pytest.mark.parametrize("name", [None, "default"])
+def test_a_vocabulary_that_the_default_pre_tokenizer_cannot_have_trained_is_refused(samovar, tmp_path, name):
+    def with_merge(left, right):
+        tokens = ["a", "(", "Ġ", left + right, *(f"[PAD{id}]" for id in range(4, VOCABULARY))]
+        keys = {"model": "gpt2", "pre": name, "tokens": tokens, "merges": [f"{left} {right}"], "token_type": None}
+        return edited(fixture("llama"), tmp_path / "m.gguf", {f"tokenizer.ggml.{key}": keys[key] for key in keys})
+
+    assert "does not name" in samovar("run", "-m", with_merge("Ġ", "a"), "-p", "a", "-n", 1).stderr
+    model = with_merge("Ġ", "(")
+    assert "its token ' ('" in refusal(samovar, model)
+    assert "its token ' ('" in samovar("tokenize", "-m", model, "-p", "a", check=False).stderr
+    for remedy in [["--ignore-unknown"], ["--override-kv", "tokenizer.ggml.pre=str:gpt-2"]]:
+        samovar("run", "-m", model, "-p", "a", "-n", 1, *remedy)

@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "text/tokenizer/gguf_conventions.h"
-#include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/turn_ends.h"
+#include "text/tokenizer/unnamed_pipeline.h"
 
 namespace samovar {
 namespace {
@@ -65,7 +65,8 @@ class GgufReader {
     read_case_and_accents();
     read_charsmap_and_spaces();
     if (flag("add_space_prefix", false)) {
-      // Converters copy the flag from tokenizer_config.json, whether or not the tokenizer heeds it.
+      // Converters copy the flag from tokenizer_config.json, whether or not the tokenizer heeds it. They choose the
+      // pipeline's name by the real tokenizer's output, so the name decides.
       log_warning("{} sets add_space_prefix for byte-level BPE. As in llama.cpp, no space is added.",
                   metadata_.source());
     }
@@ -173,11 +174,10 @@ class GgufReader {
 
   bool is_gemma() const { return metadata_.text("general.architecture").value_or("").starts_with("gemma"); }
 
-  // Old files name no pipeline, and Ollama writes "default" for each that it does not know.
   const NamedPipeline& named_pipeline() const {
     std::string name = metadata_.text(key_of("pre")).value_or("");
-    if (name.empty() || name == "default") {
-      if (const NamedPipeline* recognized = recognize_pipeline(parts_.vocabulary)) return *recognized;
+    if (!names_pipeline(metadata_)) {
+      if (const NamedPipeline* recognized = recognize_pipeline(metadata_)) return *recognized;
       log_warning(
           "{} does not name its pre-tokenizer, so text may be split unlike in training. Get a newer conversion.",
           metadata_.source());

@@ -87,21 +87,6 @@ constexpr auto kPipelines = std::to_array<NamedPipeline>({
     {.names = "viking", .splits = {kBloom, kDigit}},
 });
 
-// A token whose id gives a vocabulary away.
-struct Landmark {
-  TokenId id;
-  std::string_view spelling;
-  std::string_view pipeline;
-};
-
-constexpr auto kLandmarks = std::to_array<Landmark>({
-    {TokenId{128000}, "<|begin_of_text|>", "llama-bpe"},
-    {TokenId{151643}, "<|endoftext|>", "qwen2"},
-    {TokenId{200002}, "<|return|>", "gpt-4o"},
-    {TokenId{999}, "<SPECIAL_999>", "tekken"},
-    {TokenId{3}, "<repo_name>", "smollm"},
-});
-
 }  // namespace
 
 PreTokenizer NamedPipeline::pre_tokenizer() const {
@@ -126,13 +111,6 @@ const NamedPipeline* find_named_pipeline(std::string_view name) {
       if (first == name) return &pipeline;
       rest.remove_prefix(std::min(first.size() + 1, rest.size()));
     }
-  }
-  return nullptr;
-}
-
-const NamedPipeline* recognize_pipeline(const Vocabulary& vocabulary) {
-  for (const Landmark& landmark : kLandmarks) {
-    if (vocabulary.spelling(landmark.id) == landmark.spelling) return find_named_pipeline(landmark.pipeline);
   }
   return nullptr;
 }

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "text/tokenizer/pre_tokenizer.h"
-#include "text/tokenizer/vocabulary.h"
 
 namespace samovar {
 
@@ -26,8 +25,5 @@ std::span<const NamedPipeline> named_pipelines();
 
 // Null for an unknown name.
 const NamedPipeline* find_named_pipeline(std::string_view name);
-
-// For a file that names none: the pipeline of a well-known vocabulary, or null.
-const NamedPipeline* recognize_pipeline(const Vocabulary& vocabulary);
 
 }  // namespace samovar

@@ -154,12 +154,13 @@ def test_pixtral_and_ollamas_default_are_tekken_for_its_vocabulary(encode, tmp_p
     assert encode(unnamed, "full", texts) == expected
 
 
-def test_smollm2_is_recognized_where_ollama_names_no_pre_tokenizer(download, encode, tmp_path):
-    source = download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json") / "tokenizer.json"
-    oracle = Tokenizer.from_file(str(source))
+@pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+def test_a_vocabulary_is_recognized_where_ollama_names_no_pre_tokenizer(model, download, encode, tmp_path):
+    oracle = Tokenizer.from_file(str(download(model, "tokenizer.json") / "tokenizer.json"))
     tokens = [oracle.id_to_token(id) for id in range(oracle.get_vocab_size())]
     merges = json.loads(oracle.to_str())["model"]["merges"]
-    controls = len(oracle.get_added_tokens_decoder())
+    added = oracle.get_added_tokens_decoder()
+    controls = next(id for id in range(len(tokens)) if id not in added)
     path = write_byte_level_gguf(tmp_path / "unnamed.gguf", tokens, merges, controls, bos=1, eos=2)
     assert encode(path, "full", TEXTS) == [encoding.ids for encoding in oracle.encode_batch(TEXTS)]
 
