@@ -9,7 +9,7 @@
 namespace samovar::cluster {
 
 // Raise it with any change to what ranks say to each other. tests/cluster/wire_test.cpp notices most such changes.
-constexpr int kProtocolVersion = 3;
+constexpr int kProtocolVersion = 4;
 
 using Bytes = std::span<const std::byte>;
 

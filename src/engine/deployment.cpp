@@ -9,6 +9,9 @@
 namespace samovar {
 namespace {
 
+// glibc 2.36 on x86-64 with FMA. In the disk cache's format, an entry that names no library was computed with this one.
+constexpr std::string_view kUsualMathLibrary = "9ab983577685c06f";
+
 VulkanOptions device_side(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
   return {offload.device.value(), share_of(plan, offload.placement, Side::device), cpu.team, cpu.copied, cpu.profile};
 }
@@ -66,10 +69,16 @@ std::string describe_hardware(const MemoryPlan& memory) {
 }
 
 std::string arithmetic_version(const MemoryPlan& memory) {
+  std::string version = std::to_string(kArithmeticVersion);
   const auto has_device = [](const MemoryPlan& rank) { return rank.offload.device.has_value(); };
-  if (!has_device(memory) && std::ranges::none_of(memory.other_ranks, has_device))
-    return std::to_string(kArithmeticVersion);
-  return fmt::format("{}, shaders {}", kArithmeticVersion, kShaderArithmeticVersion);
+  if (has_device(memory) || std::ranges::any_of(memory.other_ranks, has_device))
+    version += fmt::format(", shaders {}", kShaderArithmeticVersion);
+  const auto add_math_library = [&](size_t rank, const Offload& offload) {
+    if (offload.math_library != kUsualMathLibrary) version += fmt::format(", libm{} {}", rank, offload.math_library);
+  };
+  add_math_library(0, memory.offload);
+  for (size_t i = 0; i < memory.other_ranks.size(); ++i) add_math_library(i + 1, memory.other_ranks[i].offload);
+  return version;
 }
 
 }  // namespace samovar

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/vulkan/device_info.h"
+#include "plan/math_library.h"
 #include "plan/share.h"
 
 namespace samovar {
@@ -37,8 +38,9 @@ struct Offload {
   std::string cpu;    // with its instruction set
   size_t layers = 0;  // on the device
   size_t layer_count = 0;
-  size_t cpu_expert_layers = 0;    // of those on the device
-  std::vector<std::string> notes;  // sentences on what stays on the CPU although it was not asked to
+  size_t cpu_expert_layers = 0;                    // of those on the device
+  std::vector<std::string> notes;                  // sentences on what stays on the CPU although it was not asked to
+  std::string math_library = math_library_hash();  // of the process that has made this choice
 
   bool uses_cpu() const;
   std::string device_name() const { return device ? device->name() : "none"; }

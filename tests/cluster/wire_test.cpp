@@ -54,8 +54,8 @@ TEST(Wire, HasTheShapeOfItsProtocolVersion) {
   const cluster::Chunk chunk{{{}}, {{}}, {{}}};
   const std::vector sizes{encoded(RankOrder(rank_orders::Load{piece, memory})).size(),
                           encoded(rank_orders::Fit{}).size(), encoded(Footprints{}).size(), encoded(chunk).size()};
-  EXPECT_EQ(cluster::kProtocolVersion, 3);
-  EXPECT_THAT(sizes, testing::ElementsAre(21369, 176, 120, 132));
+  EXPECT_EQ(cluster::kProtocolVersion, 4);
+  EXPECT_THAT(sizes, testing::ElementsAre(21393, 176, 120, 132));
 }
 
 }  // namespace

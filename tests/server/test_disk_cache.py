@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import time
@@ -43,6 +44,15 @@ def test_what_memory_has_lost_comes_from_the_disk(family, serve_kept):
     for seed, cold in enumerate(first):
         again = ask(server, seed, 800)
         assert is_warm(again) and again["choices"] == cold["choices"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="this system's glibc has one version of each function")
+def test_entries_of_another_mathematics_library_are_a_logged_miss(serve_kept):
+    server = serve_kept()
+    ask(server, 1)
+    server.stop()
+    server = serve_kept(env={"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-FMA4"})
+    assert from_disk(ask(server, 1)) == 0 and re.search("differ in arithmetic.*libm", server.log)
 
 
 def test_a_stream_says_what_is_pre_encoded(serve_small):
