@@ -106,8 +106,7 @@ Json describe_cache(const Call& call, const Fields& request) {
 void show_cache(const Call& call) {
   require_switch(call.options.serves_slots, "--slots");
   const Json report = call.memory.prepare([&](const HeapLimit& /*heap*/) {
-    const std::string& body = call.memory.body();
-    const Json json = body.empty() ? Json::object() : parse_json(body, "The request's body");
+    const Json json = call.memory.parsed_body();
     return describe_cache(call, Fields(json, ""));
   });
   call.respond(report);  // with no lease held, however slowly the client reads

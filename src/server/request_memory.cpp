@@ -21,6 +21,12 @@ RequestBudgets::RequestBudgets(size_t capacity)
     : bodies(std::make_shared<MemoryBudget>(capacity / 4)),
       work(std::make_shared<MemoryBudget>(capacity - capacity / 4)) {}
 
+MemoryBudget::Status RequestBudgets::status() const {
+  const MemoryBudget::Status first = bodies->status();
+  const MemoryBudget::Status second = work->status();
+  return {first.held_bytes + second.held_bytes, first.waiting_requests + second.waiting_requests};
+}
+
 RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, Exchange& exchange)
     : budgets_(budgets),
       exchange_(exchange),
@@ -51,6 +57,10 @@ void RequestMemory::read_body() {
     return bytes;
   });
   for_body_.shrink_to(body_.size());
+}
+
+Json RequestMemory::parsed_body() const {
+  return body_.empty() ? Json::object() : parse_json(body_, "The request's body");
 }
 
 void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait) {

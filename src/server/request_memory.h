@@ -10,6 +10,7 @@
 #include "base/heap.h"
 #include "server/http/exchange.h"
 #include "server/service/memory_budget.h"
+#include "text/json.h"
 
 namespace samovar::server {
 
@@ -21,6 +22,8 @@ size_t default_request_memory(uint64_t budget);
 // Bodies have a budget of their own, so a request that waits with its body holds nothing that others need to finish.
 struct RequestBudgets {
   explicit RequestBudgets(size_t capacity);
+
+  MemoryBudget::Status status() const;  // of both together
 
   std::shared_ptr<MemoryBudget> bodies;
   std::shared_ptr<MemoryBudget> work;
@@ -37,6 +40,7 @@ class RequestMemory {
   // Waits until there is room for it.
   void read_body();
   const std::string& body() const { return body_; }
+  Json parsed_body() const;  // an empty one is an empty object
 
   // Returns what `step` makes, with its allocations counted; they stay reserved until the request ends. If memory runs
   // short, the step is unwound, and called again once more is free, so it must not have told the client anything.
@@ -49,6 +53,7 @@ class RequestMemory {
   }
 
   const std::shared_ptr<Reservation>& work() const { return work_; }
+  const RequestBudgets& budgets() const { return budgets_; }
 
  private:
   BellWait silent_wait() const;

@@ -19,7 +19,7 @@ bool matches_placeholder(std::string_view pattern, std::string_view path) {
 
 Json Call::parse_body() const {
   if (memory.body().empty()) return Json::object();
-  return memory.prepare([&](const HeapLimit& /*heap*/) { return parse_json(memory.body(), "The request's body"); });
+  return memory.prepare([&](const HeapLimit& /*heap*/) { return memory.parsed_body(); });
 }
 
 void Call::respond_with(LazyJson lists, const Json& json) const {

@@ -19,8 +19,9 @@ const Route& route_for_method(const std::vector<const Route*>& routes, Exchange&
 }
 
 // A connection holds its thread's stack and its headers before anyone knows whose it is, so no budget can count them.
+// That is up to about 110 KiB, and so with the default --request-memory less than a tenth of --memory for all of them.
 HttpLimits limits_within_memory(const ServerOptions& options) {
-  constexpr size_t kMemoryForConnection = 128 * kKiB;
+  constexpr size_t kMemoryForConnection = kMiB / 3;
   HttpLimits limits = options.limits;
   if (const size_t most = options.request_memory / kMemoryForConnection; most < limits.connections) {
     log_info("The memory for requests allows only {} connections. Raise --request-memory for more.", most);

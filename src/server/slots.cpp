@@ -9,31 +9,44 @@
 namespace samovar::server {
 namespace {
 
+// For its copies as a prompt, and as JSON on the way to the file.
+constexpr size_t kBytesOfSlotToken = 96;
+
 class SlotAction {
  public:
-  SlotAction(const Call& call, const Fields& request)
-      : call_(call), request_(request), model_(call.acquire_model(&request)), slot_(read_slot()) {
+  // Reads the request and the slot's text, within the memory for requests.
+  SlotAction(const Call& call, std::string_view action, const Fields& request)
+      : call_(call), action_(action), model_(call.acquire_model(&request)), slot_(read_slot()) {
     if (model_->model.pooling()) fail("A model that generates no text has no slots.");
+    if (action != "erase") name_ = request.required_text("filename");
+    if (action == "save") check_save();
+    if (action == "restore") {
+      content_ = file().read(model_->model.tokenizer());
+    } else {
+      content_.text = model_->recollections.slot(call.caller.tenant, slot_);
+    }
+    HeapLimit::claim(kBytesOfSlotToken * content_.text.tokens.size());
   }
 
-  Json perform(std::string_view action) {
-    if (action == "save") return save();
-    return action == "restore" ? restore() : erase();
+  Json perform() && {
+    if (action_ == "save") return save();
+    return action_ == "restore" ? restore() : erase();
   }
 
  private:
-  Json save() {
+  void check_save() const {
     if (call_.storage.audit().is_broken())
       throw HttpError(503, "The audit log cannot be written, so nothing goes to disk.");
-    const std::string name = request_.required_text("filename");
-    const SlotFile file = file_named(name);
-    file.check_replaceable();
-    const SlotText text = model_->recollections.slot(call_.caller.tenant, slot_);
+    file().check_replaceable();
+  }
+
+  Json save() {
+    const SlotText& text = content_.text;
     const Effort effort = bring_into_cache(text);
-    const size_t size = file.write(text, model_->model.tokenizer());
+    const size_t size = file().write(text, model_->model.tokenizer());
     audit("write", text, size);
     return {{"id_slot", slot_},
-            {"filename", name},
+            {"filename", name_},
             {"n_saved", text.tokens.size()},
             {"n_written", size + effort.traffic.bytes_written},
             {"state_is_stored", effort.is_stored},
@@ -41,22 +54,20 @@ class SlotAction {
   }
 
   Json restore() {
-    const std::string name = request_.required_text("filename");
-    SlotFile::Content saved = file_named(name).read(model_->model.tokenizer());
-    audit("restore", saved.text, saved.bytes);
-    const Effort effort = bring_into_cache(saved.text);
-    saved.text.tokens.resize(effort.reusable);
-    model_->recollections.set_slot(call_.caller.tenant, slot_, std::move(saved.text));
+    audit("restore", content_.text, content_.bytes);
+    const Effort effort = bring_into_cache(content_.text);
+    content_.text.tokens.resize(effort.reusable);
+    model_->recollections.set_slot(call_.caller.tenant, slot_, std::move(content_.text));
     return {{"id_slot", slot_},
-            {"filename", name},
+            {"filename", name_},
             {"n_restored", effort.reusable},
             {"n_computed", effort.computed},
-            {"n_read", saved.bytes + effort.traffic.bytes_read},
+            {"n_read", content_.bytes + effort.traffic.bytes_read},
             {"timings", {{"restore_ms", milliseconds()}}}};
   }
 
   Json erase() {
-    const SlotText text = model_->recollections.slot(call_.caller.tenant, slot_);
+    const SlotText& text = content_.text;
     if (!text.tokens.empty()) model_->engine->erase_text({call_.caller.tenant, text.salt}, text.tokens);
     model_->recollections.set_slot(call_.caller.tenant, slot_, {});
     return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
@@ -80,9 +91,7 @@ class SlotAction {
     return slot;
   }
 
-  SlotFile file_named(const std::string& name) const {
-    return {*call_.options.slot_folder, name, call_.storage.secret(), call_.caller.on_disk};
-  }
+  SlotFile file() const { return {*call_.options.slot_folder, name_, call_.storage.secret(), call_.caller.on_disk}; }
 
   void audit(std::string_view event, const SlotText& text, size_t bytes) const {
     call_.storage.audit().record(event, {{"tenant", call_.caller.on_disk.name},
@@ -131,9 +140,11 @@ class SlotAction {
   }
 
   const Call& call_;
-  const Fields& request_;
+  const std::string_view action_;
   const Lease model_;
   const size_t slot_;
+  std::string name_;  // of the file
+  SlotFile::Content content_{};
   const Clock::time_point start_ = Clock::now();
 };
 
@@ -151,13 +162,15 @@ SlotText slot_text_of(const Order& order, const Reply& reply) {
 void act_on_slot(const Call& call) {
   if (!call.options.slot_folder)
     throw HttpError(501, "This server does not save slots. Start it with --slot-save-path.");
-  const Json json = call.parse_body();
-  const Fields request(json, "");
   const std::optional<std::string> action = call.exchange.query("action");
   if (action != "save" && action != "restore" && action != "erase")
     fail("The query must have action=save, action=restore or action=erase.");
   call.receipt.action = action.value();
-  const Json answer = SlotAction(call, request).perform(action.value());
+  const auto read = [&](const HeapLimit& /*heap*/) {
+    const Json json = call.memory.parsed_body();
+    return SlotAction(call, action.value(), Fields(json, ""));
+  };
+  const Json answer = call.memory.prepare(read).perform();
   call.respond(answer);  // with no lease held, however slowly the client reads
 }
 

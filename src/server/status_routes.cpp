@@ -77,7 +77,8 @@ void show_metrics(const Call& call) {
   std::optional<size_t> place;
   if (const std::string name = call.exchange.query("model").value_or(""); !name.empty()) place = call.pool.find(name);
   call.exchange.add_header("Process-Start-Time-Unix", std::to_string(kStartTime));
-  call.exchange.respond(200, "text/plain; version=0.0.4", write_metrics(call.pool, call.storage, place));
+  call.exchange.respond(200, "text/plain; version=0.0.4",
+                        write_metrics(call.pool, call.storage, call.memory.budgets().status(), place));
 }
 
 // The status is 200 for as long as some request can be served. This route needs no key, so it names no model or file.

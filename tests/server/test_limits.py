@@ -69,12 +69,12 @@ def test_the_number_of_headers(server):
             assert status_of(client) == status
 
 
-@pytest.mark.parametrize("flags", [("--max-connections", 64), ("--request-memory", 8)])
+@pytest.mark.parametrize("flags", [("--max-connections", 48), ("--request-memory", 16)])
 def test_connections(serve_scripted, flags):
     server = serve_scripted(*flags)
     with contextlib.ExitStack() as kept:
-        statuses = [status_of(kept.enter_context(server.connect(b"GET /health HTTP/1.1\r\n\r\n"))) for _ in range(65)]
-    assert statuses == [200] * 64 + [503]
+        statuses = [status_of(kept.enter_context(server.connect(b"GET /health HTTP/1.1\r\n\r\n"))) for _ in range(49)]
+    assert statuses == [200] * 48 + [503]
 
 
 def test_inputs_to_embed_and_the_numbers_in_their_response(serve, tmp_path):

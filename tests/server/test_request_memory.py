@@ -132,10 +132,24 @@ def test_a_tenant_that_wants_all_memory_waits_while_others_are_served(serve_scri
         second = streams.enter_context(server.open("/completion", ENDLESS_SCORES, ann))
         assert [second.readline() for _ in range(4)] == [b": ping\n", b"\n"] * 2
         assert server.metric("requests_processing", eve) + server.metric("requests_deferred", eve) == 1
+        assert server.metric("requests_awaiting_memory", eve) == 1 and server.metric("request_memory_bytes", eve) > MIB
         server.chat(headers=eve)
         server.chat(headers=ann)
         first.close()
         assert next(line for line in second if line.startswith(b"data: "))
+
+
+def test_all_connections_with_the_longest_headers_take_a_tenth_of_the_memory(serve_scripted):
+    server = serve_scripted("--memory", MEMORY)
+    at_rest = status_of(server, "VmRSS")
+    head = (b"GET /health HTTP/1.1\r\nA: " + b"a" * 32_000 + b"\r\nB: ").ljust((64 << 10) - 4, b"b")
+    with contextlib.ExitStack() as kept:
+        clients = [kept.enter_context(server.connect(head)) for _ in range(3 * MEMORY // 4)]
+        assert "too many connections" in server.ask("/health", status=503)["error"]["message"]
+        for client in clients:
+            client.sendall(b"\r\n\r\n")
+            assert client.recv(12) == b"HTTP/1.1 200"
+    assert status_of(server, "VmHWM") - at_rest < MEMORY / 10 * MIB
 
 
 def test_an_allocation_that_the_system_refuses_is_a_503(serve_scripted):

@@ -65,6 +65,16 @@ def test_a_slot_is_cut_to_a_smaller_context_and_refused_by_another_vocabulary(se
     assert "vocabulary" in act(other, "restore", status=400)["error"]["message"]
 
 
+def test_a_slot_counts_in_the_memory_for_requests(serve_scripted, tmp_path):
+    flags = ["--slot-save-path", tmp_path, "-c", 40_000]
+    server = serve_scripted(*flags)
+    server.ask("/completion", {"prompt": "a" * 32_000, "n_predict": 1})
+    act(server, "save")
+    server.stop()
+    server = serve_scripted(*flags, "--request-memory", 8)
+    assert "--request-memory" in act(server, "restore", status=413)["error"]["message"]
+
+
 def test_no_file_but_the_tenants_own_is_read_or_replaced(serve_small, key_file, tmp_path):
     server = serve_small("--slot-save-path", tmp_path, "--api-key-file", key_file)
     ann, bob, eve = map(bearing, ("sk-ann", "sk-bob", "sk-eve"))

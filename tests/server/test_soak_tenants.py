@@ -151,6 +151,32 @@ def test_tenants_are_served_beside_one_that_asks_for_all_places_without_end(crow
     eventually(lambda: crowd.server.metric("requests_processing", bearing("greedy")) == 0)
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="the sanitizer's budget is too large to fill")
+def test_the_budget_holds_with_a_full_cache_and_requests_that_wait_for_memory(crowd_on):
+    crowd = crowd_on(MODELS[:1], has_disk=False)
+    server, greedy = crowd.server, bearing("greedy")
+    for salt in itertools.count():
+        server.ask("/completion", {"prompt": "a" * 255, "n_predict": 0, "cache_salt": str(salt)}, greedy)
+        if server.metric("cache_pages_idle", greedy) + 4 >= server.metric("cache_pages", greedy):
+            break
+
+    may_end = threading.Event()
+
+    def hoard():
+        while not may_end.is_set():
+            server.ask("/tokenize", {"content": "a" * 2**19, "with_pieces": True}, greedy)
+
+    with ThreadPoolExecutor(6) as threads, contextlib.ExitStack() as idle:
+        idle.callback(may_end.set)
+        for _ in range(120):
+            idle.enter_context(server.connect(b"GET /health HTTP/1.1\r\nA: " + b"a" * 60_000 + b"\r\n\r\n"))
+        hoarders = [threads.submit(hoard) for _ in range(6)]
+        eventually(lambda: server.metric("requests_awaiting_memory", greedy) > 0)
+        crowd.send_all()
+    assert [hoarder.result() for hoarder in hoarders] == [None] * 6
+    assert mib_of(server, "VmHWM") > 0.8 * BUDGET_MIB, "the test no longer fills the budget"
+
+
 def test_models_take_turns_beside_slow_readers(crowd_on):
     crowd_on(MODELS).send_all()
 

@@ -128,7 +128,8 @@ void add_disk_metrics(Exposition& metrics, const disk::StoreStatus& status) {
 
 }  // namespace
 
-std::string write_metrics(ModelPool& pool, const Storage& storage, std::optional<size_t> only_place) {
+std::string write_metrics(ModelPool& pool, const Storage& storage, MemoryBudget::Status memory,
+                          std::optional<size_t> only_place) {
   Exposition metrics;
   size_t waiting = 0;
   for (size_t place = 0; place < pool.size(); ++place) {
@@ -141,6 +142,8 @@ std::string write_metrics(ModelPool& pool, const Storage& storage, std::optional
     add_offload_metrics(metrics, model.lease->model.offload(), label);
   }
   metrics.add("samovar:requests_awaiting_model", "Requests that wait for their model to be loaded.", waiting);
+  metrics.add("samovar:requests_awaiting_memory", "Requests that wait for memory.", memory.waiting_requests);
+  metrics.add("samovar:request_memory_bytes", "Memory that requests have reserved.", memory.held_bytes);
   if (const auto status = storage.cache_status()) add_disk_metrics(metrics, *status);
   metrics.add("process_resident_memory_bytes", "Resident memory.", resident_memory());
   return metrics.text();

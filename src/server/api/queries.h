@@ -7,6 +7,7 @@
 #include "server/api/lazy_json.h"
 #include "server/server_options.h"
 #include "server/service/caller.h"
+#include "server/service/memory_budget.h"
 #include "server/service/model_pool.h"
 
 namespace samovar::server {
@@ -22,7 +23,8 @@ Json describe_server(const ServerOptions& options);
 Json list_slots(const ServedModel& model, std::span<const JobStatus> jobs);
 
 // In Prometheus's text format. With a place, they leave out the other models.
-std::string write_metrics(ModelPool& pool, const Storage& storage, std::optional<size_t> only_place);
+std::string write_metrics(ModelPool& pool, const Storage& storage, MemoryBudget::Status memory,
+                          std::optional<size_t> only_place);
 
 // llama-server's generation_settings.
 Json settings_of(const Order& order);

@@ -12,6 +12,9 @@ class ResponsesWriter : public ReplyWriter {
   ResponsesWriter(const Fields& request, const std::string& model_name, ClientTools tools, const Tokenizer* scorer)
       : ReplyWriter(request, model_name), tools_(std::move(tools)), scorer_(scorer) {
     if (const auto cache = request.object("prompt_cache_options")) only_warms_ = cache->flag("prewarm") == true;
+  }
+
+  void repeat_settings(const Fields& request) {
     for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls", "reasoning",
                             "temperature", "text", "tool_choice", "tools", "top_logprobs", "top_p", "truncation"}) {
       if (const Json* value = request.find(key)) response_[key] = *value;
@@ -200,9 +203,12 @@ class ResponsesWriter : public ReplyWriter {
 std::unique_ptr<ReplyWriter> make_responses_writer(const Fields& request, const ServedModel& model, const Order& order,
                                                    ClientTools tools) {
   const Tokenizer* scorer = order.top_logprobs ? &model.tokenizer() : nullptr;
-  return std::make_unique<ResponsesWriter>(request, model.defaults().name, std::move(tools), scorer);
+  auto writer = std::make_unique<ResponsesWriter>(request, model.defaults().name, std::move(tools), scorer);
+  writer->repeat_settings(request);
+  return writer;
 }
 
+// It repeats none of the request's settings, since it lives on while the request waits for memory.
 std::unique_ptr<ReplyWriter> make_early_responses_writer(const Fields& request, const std::string& model_name) {
   return std::make_unique<ResponsesWriter>(request, model_name, ClientTools(), nullptr);
 }

@@ -28,6 +28,11 @@ MemoryBudget::MemoryBudget(size_t capacity) : sixteenth_(round_up(capacity / 16,
 
 size_t MemoryBudget::largest() const { return sixteenths(kShareOfOneRequest); }
 
+MemoryBudget::Status MemoryBudget::status() {
+  const std::lock_guard lock(mutex_);
+  return {held_, waiter_count_};
+}
+
 // Whether a younger request of the waiter's tenant may take more.
 bool MemoryBudget::lets_pass(const Reservation& waiter, size_t more, bool is_small) const {
   size_t passed = more;

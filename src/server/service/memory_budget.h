@@ -29,6 +29,12 @@ class MemoryBudget {
   // The most that one reservation can hold.
   size_t largest() const;
 
+  struct Status {
+    size_t held_bytes;
+    size_t waiting_requests;
+  };
+  Status status();
+
  private:
   friend class Reservation;
 
