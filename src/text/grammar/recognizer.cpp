@@ -308,7 +308,7 @@ Recognizer::State Recognizer::keep_only(State state) {
   std::vector<Set> old = std::exchange(sets_, {});
   const std::vector<NumberState> old_numbers = std::exchange(numbers_, {});
   by_items_ = decltype(by_items_)();  // clear() would keep the buckets
-  likenesses_.clear();
+  for (auto& [horizon, known] : likenesses_) known = {};
   number_indexes_.clear();
   bytes_ = 0;
   intern_number({});
@@ -330,6 +330,8 @@ Recognizer::State Recognizer::keep_only(State state) {
     }
     renamed[i] = intern(std::move(old[i].items));
   }
+  // The next token needs these again. Left out of the count, they could crowd the states anew at each token.
+  for (const auto& [horizon, known] : likenesses_) likeness(renamed[index_of(state)], horizon);
   if (bytes_ > kMostBytes / 2) too_ambiguous();
   crowded_from_ = std::min(2 * bytes_ + kSpareBytes, kMostBytes / 4 * 3);
   return renamed[index_of(state)];

@@ -78,6 +78,22 @@ TEST(GrammarMemory, ACountOfWordsTakesOneSmallStateForEachCharacter) {
   EXPECT_LT(recognizer.bytes(), 4 * kKiB * text.size());
 }
 
+TEST(GrammarMemory, StatesThatAllStayAliveAreSweptOnlyAFewTimes) {
+  Recognizer recognizer(gbnf_grammar(R"(root ::= "a" root "b" | "a"{999999999})"));
+  size_t sweeps = 0;
+  const auto read_until_the_limit = [&] {
+    for (Recognizer::State state = recognizer.start(); sweeps < 20; state = recognizer.after(state, "a")) {
+      recognizer.renew_budget();
+      if (recognizer.is_crowded()) {
+        state = recognizer.keep_only(state);
+        ++sweeps;
+      }
+      for (const size_t horizon : {4, 12, 80}) recognizer.likeness(state, horizon);
+    }
+  };
+  EXPECT_THAT(test::error_of(read_until_the_limit), testing::HasSubstr("too ambiguous"));
+}
+
 TEST(GrammarMemory, StatesEndInAnErrorAtTheirLimit) {
   Recognizer recognizer(gbnf_grammar("root ::= [a]{999999999}"));
   const auto read_for_ever = [&] {
