@@ -34,14 +34,6 @@ std::string hostname_pattern() {
   return fmt::format(R"({0}(\.{0})*\.?)", "[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?");
 }
 
-// The mailbox of RFC 5321, with the characters beyond ASCII that RFC 6531 adds.
-std::string email_pattern() {
-  const std::string atom = R"([\w!#$%&'*+/=?^`{|}~\x80-\u{10FFFF}-]+)";
-  const std::string quoted = R"("([^\x00-\x1F\x7F"\\]|\\[ -~])*")";
-  const std::string word = R"([a-zA-Z0-9\x80-\u{10FFFF}]+)";
-  return fmt::format(R"(({0}(\.{0})*|{1})@({2}((\.|-+){2})*|\[[!-Z^-~]+\]))", atom, quoted, word);
-}
-
 std::string ipv4_pattern() { return fmt::format(R"({0}(\.{0}){{3}})", R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))"); }
 
 // RFC 4291: eight groups, of which `::` stands for one or more, and an IPv4 address for the last two.
@@ -68,7 +60,7 @@ std::optional<StringFormat> format_named(const std::string& name) {
       {"duration", duration_pattern()},
       {"uuid", "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"},
       {"hostname", hostname_pattern()},
-      {"email", email_pattern()},
+      {"email", R"([^@]*@[\s\S]*)"},  // addresses in use break RFC 5321, so jsonschema asks no more
       {"ipv4", ipv4_pattern()},
       {"ipv6", ipv6_pattern()},
   };

@@ -200,8 +200,9 @@ def random_address(chance):
         ("ipv4", lambda chance: str(ipaddress.IPv4Address(chance.getrandbits(32)))),
         ("ipv6", random_address),
         ("uuid", lambda chance: str(uuid.UUID(int=chance.getrandbits(128)))),
+        ("email", lambda chance: f"{random_text(chance)}@{random_text(chance)}"),
     ],
-    ids=["date", "leap day", "ipv4", "ipv6", "uuid"],
+    ids=["date", "leap day", "ipv4", "ipv6", "uuid", "email"],
 )
 def test_a_format_agrees_with_the_checker_of_jsonschema(reply_driver, name, make):
     chance = random.Random(name)
@@ -236,13 +237,8 @@ def test_times_and_durations_are_reached_as_libraries_write_them(reply_driver):
             ["a" * 63 + ".org.", "localhost", "a." * 126 + "b"],
             ["a." * 126 + "bc", "a" * 64, "-a", "a-.b", "a..b", ""],
         ),
-        (
-            "email",
-            ["o'neil@a.org", "root@localhost", '"a <b>"@c', "a%b=c@[10.0.0.1]", "jörg@bücher.de", "a@xn--b-c.d"],
-            ["a", "a@", "@b", "a b@c", "a..b@c"],
-        ),
     ],
-    ids=["time", "duration", "hostname", "email"],
+    ids=["time", "duration", "hostname"],
 )
 def test_a_format_has_the_rare_forms_of_its_standard(reply_driver, name, valid, invalid):
     answer = reply_driver(schema={"type": "string", "format": name}, texts=list(map(json.dumps, valid + invalid)))
