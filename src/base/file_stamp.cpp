@@ -32,7 +32,7 @@ FileStamp stamp_from(const struct stat& status) {
           static_cast<uint64_t>(status.st_size),
           duration_of(changed),
           duration_of(written),
-          status.st_nlink == 0};
+          status.st_nlink};
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ struct FileStamp {
   uint64_t size = 0;
   std::chrono::nanoseconds changed_at{};  // since 1970; 0 if it is not known
   std::chrono::nanoseconds written_at{};  // likewise; renaming or removing the file leaves it as it is
-  bool is_removed = false;                // it has no name any more
+  uint64_t names = 0;                     // its hard links
 
   bool operator==(const FileStamp&) const = default;
 };

@@ -54,14 +54,14 @@ MappedFile::~MappedFile() {
 
 // The system stamps a file before it changes the bytes, so a reader that has seen new bytes sees the new stamp.
 bool MappedFile::is_overwritten() const {
+  const std::lock_guard lock(mutex_);
   const FileStamp now = stamp_of(file_.descriptor());
   if (has_lost_bytes() || now.size != stamp_.size || now.written_at != stamp_.written_at) is_overwritten_ = true;
   // A writer may have put the old time back. Where no watch tells that from a new name or owner, the only change that
-  // passes is the file's removal, as when another is renamed to take its place.
-  if (!is_overwritten_ && now.changed_at != harmless_change_at_.load()) {
-    if (watch_.has_seen_writer().value_or(!now.is_removed)) is_overwritten_ = true;
-    harmless_change_at_ = now.changed_at;
-  }
+  // passes is the loss of a name, as when another is renamed to take its place.
+  if (!is_overwritten_ && now.changed_at != last_stamp_.changed_at)
+    is_overwritten_ = watch_.has_seen_writer().value_or(now.names >= last_stamp_.names);
+  last_stamp_ = now;
   return is_overwritten_;
 }
 

@@ -2,9 +2,9 @@
 // other bytes, so whoever relies on what it has read asks is_overwritten() afterwards.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <filesystem>
+#include <mutex>
 #include <optional>
 #include <span>
 
@@ -45,9 +45,9 @@ class MappedFile {
   const FileStamp stamp_ = stamp_of(file_.descriptor());
   std::span<const std::byte> bytes_;
   std::optional<MappingGuard> guard_;  // unless it is empty
-  // The time of the last change that left the content as it was.
-  mutable std::atomic<std::chrono::nanoseconds> harmless_change_at_ = stamp_.changed_at;
-  mutable std::atomic<bool> is_overwritten_ = false;
+  mutable std::mutex mutex_;
+  mutable FileStamp last_stamp_ = stamp_;  // that is_overwritten() has judged
+  mutable bool is_overwritten_ = false;
 };
 
 }  // namespace samovar

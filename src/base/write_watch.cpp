@@ -102,7 +102,8 @@ WriteWatch::~WriteWatch() {
 // In this order, a writer that closes the file meanwhile is found by the second question.
 std::optional<bool> WriteWatch::has_seen_writer() const {
   if (!id_) return {};
-  return is_open_for_writing(descriptor_) == true || Inotify::shared().has_fired(*id_);
+  const std::optional<bool> has_writer = is_open_for_writing(descriptor_);
+  return Inotify::shared().has_fired(*id_) ? true : has_writer;
 }
 
 #else

@@ -14,7 +14,7 @@ class WriteWatch {
   WriteWatch& operator=(const WriteWatch&) = delete;
 
   // Whether any process has had the file open for writing since the watch began. Nothing if the system cannot tell:
-  // only Linux can, and only for a local disk. Any thread may ask.
+  // only Linux can, and only to the file's owner on a local disk. Any thread may ask.
   std::optional<bool> has_seen_writer() const;
 
  private:
