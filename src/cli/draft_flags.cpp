@@ -28,8 +28,8 @@ struct DraftChoice {
       log_warning("samovar cannot draft with a head of the kind {}, so it is left out. The output is the same.", *head);
       options.draft_model.reset();
     } else if (!hub_name.empty()) {
-      options.draft_model =
-          find_or_download_model(hub_name, runnable_with({.ignores_unknown = options.ignores_unknown}));
+      options.draft_model = find_or_download_model(
+          hub_name, runnable_with({.ignores_unknown = options.ignores_unknown, .is_draft = true}));
     }
   }
 };

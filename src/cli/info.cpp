@@ -182,7 +182,8 @@ struct HeadersSuffice : std::exception {};
 void info(const InfoFlags& flags) {
   Json description;
   try {
-    const auto path = flags.model.source.locate([&](const Checkpoint& headers) {
+    const auto path = flags.model.source.locate([&](Checkpoint headers) {
+      headers.set_overrides(flags.model.options.overrides);
       description = describe(flags, headers);
       throw HeadersSuffice();
     });

@@ -187,7 +187,10 @@ void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options)
 // Running from the file is slow, so nothing that large is downloaded unless --no-repack says so.
 ModelCheck runnable_with(ModelOptions options) {
   options.repacks = options.repacks.value_or(true);
-  return [options](const Checkpoint& checkpoint) { require_runnable(checkpoint, options); };
+  return [options](Checkpoint checkpoint) {
+    checkpoint.set_overrides(options.overrides);
+    require_runnable(checkpoint, options);
+  };
 }
 
 }  // namespace samovar::cli

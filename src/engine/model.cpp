@@ -10,6 +10,7 @@
 #include "engine/fitting.h"
 #include "engine/leader.h"
 #include "models/families.h"
+#include "text/tokenizer/unnamed_pipeline.h"
 
 namespace samovar {
 namespace {
@@ -45,7 +46,17 @@ ModelOptions for_draft(const ModelOptions& options) {
   const auto unscaled = [](CacheType type) { return type == CacheType::f8_e4m3 ? CacheType::q8_0 : type; };
   return {.quantize = options.quantize,
           .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)},
-          .ignores_unknown = options.ignores_unknown};
+          .ignores_unknown = options.ignores_unknown,
+          .is_draft = true};
+}
+
+void check_pre_tokenizer(const Checkpoint& checkpoint) {
+  if (const std::optional<std::string> objection = objection_to_default_pipeline(checkpoint.settings())) {
+    fail(
+        "{} Get a newer conversion, or run it with --override-kv tokenizer.ggml.pre=str:NAME. --ignore-unknown takes "
+        "it as it is.",
+        *objection);
+  }
 }
 
 // More threads could only take turns, and would cut each stage into needlessly small tasks.
@@ -78,6 +89,7 @@ DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
 
 Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
   Plan plan = describe_model(checkpoint, {options.quantize, options.purpose, options.ignores_unknown});
+  if (!options.ignores_unknown && !options.is_draft) check_pre_tokenizer(checkpoint);
   if (options.draft_model && pooling_of(checkpoint, options.purpose))
     fail("A model that embeds or reranks generates no tokens for a draft model to guess. Leave out -md.");
   apply_cache_options(options.cache, plan);

@@ -29,6 +29,7 @@ struct ModelOptions {
   std::optional<std::filesystem::path> draft_model;
   Purpose purpose{Purpose::Kind::generation};
   bool ignores_unknown = false;         // settings and tensors
+  bool is_draft = false;                // it gets tokens, and so splits no text
   Settings overrides{"--override-kv"};  // as Checkpoint::open takes them
 };
 

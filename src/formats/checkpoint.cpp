@@ -89,12 +89,15 @@ Checkpoint Checkpoint::open(const fs::path& path) {
 
 Checkpoint Checkpoint::open(const fs::path& path, Settings overrides) {
   Checkpoint checkpoint = open(path);
-  for (const auto& [key, value] : overrides.values()) {
-    if (checkpoint.format_ == CheckpointFormat::gguf && !key.starts_with(kAnyArchitecture))
-      checkpoint.settings_.set(key, value);
-  }
-  checkpoint.overrides_ = std::move(overrides);
+  checkpoint.set_overrides(std::move(overrides));
   return checkpoint;
+}
+
+void Checkpoint::set_overrides(Settings overrides) {
+  for (const auto& [key, value] : overrides.values()) {
+    if (format_ == CheckpointFormat::gguf && !key.starts_with(kAnyArchitecture)) settings_.set(key, value);
+  }
+  overrides_ = std::move(overrides);
 }
 
 Checkpoint Checkpoint::from_gguf(std::span<const FileHead> shards) {

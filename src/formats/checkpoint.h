@@ -36,6 +36,8 @@ class Checkpoint {
   // Tells one that was made from safetensors headers where its tokenizer and its other small files are.
   void set_folder(std::filesystem::path folder) { path_ = std::move(folder); }
 
+  void set_overrides(Settings overrides);  // once, for one that was made without any
+
   CheckpointFormat format() const { return format_; }
 
   // The first GGUF file, or the folder. Empty for a checkpoint made from headers, until it is given one.

@@ -56,9 +56,9 @@ CachedModel::State state_of(const Holding& holding, const ModelCheck& check) {
   if (!holding.has_weights) return State::incomplete;
   State state_if_thrown = State::incomplete;
   try {
-    const Checkpoint checkpoint = Checkpoint::open(holding.path);
+    Checkpoint checkpoint = Checkpoint::open(holding.path);
     state_if_thrown = State::refused;
-    check(checkpoint);
+    check(std::move(checkpoint));
   } catch (const Error& error) {
     log_debug("{}", error.what());
     return state_if_thrown;

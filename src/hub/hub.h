@@ -17,7 +17,7 @@ namespace samovar {
 class Checkpoint;
 
 // Sees a checkpoint made from headers and small files, before any weights are downloaded. Throws to refuse the model.
-using ModelCheck = std::function<void(const Checkpoint&)>;
+using ModelCheck = std::function<void(Checkpoint)>;
 
 // The name in the form "owner/repository[@revision][:quant]". Throws if it is none.
 std::string plain_model_name(std::string_view name);

@@ -49,7 +49,7 @@ void check_with_side_files(Checkpoint headers, const SideFiles& files, const std
   for (const auto& [path, content] : files) GrowingFile(fs::path(folder.path()) / path).append(content);
   headers.set_folder(folder.path());
   try {
-    check(headers);
+    check(std::move(headers));
   } catch (const Error& error) {
     std::string message = error.what();
     for (size_t at = 0; (at = message.find(folder.path(), at)) != std::string::npos; at += repository.size()) {

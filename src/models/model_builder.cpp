@@ -7,7 +7,6 @@
 
 #include "models/tile_scales.h"
 #include "text/tokenizer/gguf_keys.h"
-#include "text/tokenizer/unnamed_pipeline.h"
 
 namespace samovar {
 namespace {
@@ -158,7 +157,6 @@ Plan ModelBuilder::finish() {
   check_unknown("setting", settings_.unread_keys());
   check_unknown("setting", unknown_tokenizer_keys(checkpoint_.settings()));
   check_unknown("tensor", tensors.unknown);
-  check_pre_tokenizer();
   return std::move(plan);
 }
 
@@ -189,16 +187,6 @@ void ModelBuilder::check_unknown(std::string_view kind, const std::vector<std::s
         checkpoint_.settings().source(), list, family_.architecture);
   }
   ops_.plan().notes.push_back(fmt::format("Ignoring {}, as asked. The results may be wrong.", list));
-}
-
-void ModelBuilder::check_pre_tokenizer() const {
-  if (options_.ignores_unknown) return;
-  if (const std::optional<std::string> objection = objection_to_default_pipeline(checkpoint_.settings())) {
-    fail(
-        "{} Get a newer conversion, name it with --override-kv tokenizer.ggml.pre=str:NAME, or run the model anyway "
-        "with --ignore-unknown.",
-        *objection);
-  }
 }
 
 std::pair<TensorName, RowChoice> ModelBuilder::within_merged(const TensorName& name, RowChoice rows) {

@@ -88,7 +88,6 @@ class ModelBuilder {
  private:
   void check_overrides();
   void check_unknown(std::string_view kind, const std::vector<std::string>& names);
-  void check_pre_tokenizer() const;
   std::pair<TensorName, RowChoice> within_merged(const TensorName& name, RowChoice rows);
   ExpertChoice expert_of(Scope scope) const;
   std::optional<TileScales> scales(Scope scope, std::string_view name, const FoundTensor& found, size_t columns);

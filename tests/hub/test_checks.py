@@ -46,6 +46,13 @@ def test_a_gguf_file_with_an_unknown_pre_tokenizer(hub, program, tiny_gguf, comm
     assert_no_weights_came(hub, program)
 
 
+@pytest.mark.parametrize("words", [COMMANDS["info"], [*COMMANDS["run"], "-n", "0"]], ids=["info", "run"])
+def test_an_override_counts_before_the_download(hub, program, tiny_gguf, words):
+    hub.publish("o/r", {"m.gguf": tiny_gguf.read_bytes().replace(b"gpt-2", b"novel", 1)})
+    assert "'novel'" in program.error(*words)
+    program(*words, "--override-kv", "tokenizer.ggml.pre=str:gpt-2")
+
+
 @pytest.mark.parametrize(
     ("module", "mode", "cause"),
     [("Dense", "mean", "o/r/modules.json has a module 'Dense'"), ("Normalize", "max", "pools by 'max'")],

@@ -230,3 +230,4 @@ def test_a_vocabulary_that_the_default_pre_tokenizer_cannot_have_trained_is_refu
     assert "its token ' ('" in samovar("tokenize", "-m", model, "-p", "a", check=False).stderr
     for remedy in [["--ignore-unknown"], ["--override-kv", "tokenizer.ggml.pre=str:gpt-2"]]:
         samovar("run", "-m", model, "-p", "a", "-n", 1, *remedy)
+    samovar("run", "-m", model, "-md", model, "-p", "a", "-n", 1, *remedy)
