@@ -165,7 +165,12 @@ size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Lo
       ++step_counts_.accepted_tokens[drafted - 1];
       ++accepted;
     }
-    run_for(job, [&] { return take_logits(job, output, logits[row]); });
+    run_for(job, [&] {
+      const auto start = Clock::now();
+      const std::optional<Ending> ending = take_logits(job, output, logits[row]);
+      job.due_step = sampling_shares_.charge(job.request.owner.tenant, seconds(Clock::now() - start));
+      return ending;
+    });
   }
   append_tokens(deadline);
   return accepted;
@@ -220,9 +225,23 @@ void Engine::tend() {
 
 // After a step that had nothing to evaluate.
 void Engine::await_others() {
-  const auto held = std::ranges::find_if(jobs_, [](const auto& job) { return job.second.is_held; });
-  if (held == jobs_.end()) return disk_->await_restores();
-  held->second.mask.wait_for(kShortestMaskWait);
+  const Job* next = nullptr;
+  for (const auto& [id, job] : jobs_) {
+    if (job.is_held && !sampling_shares_.is_due(job.due_step) && (next == nullptr || job.due_step < next->due_step))
+      next = &job;
+  }
+  if (next != nullptr) return sampling_shares_.skip_to(next->due_step);
+  const auto awaits_mask = [](const auto& job) { return job.second.is_held && job.second.mask.valid(); };
+  if (const auto held = std::ranges::find_if(jobs_, awaits_mask); held != jobs_.end()) {
+    held->second.mask.wait_for(kShortestMaskWait);
+  } else {
+    disk_->await_restores();
+  }
+}
+
+bool Engine::has_several_tenants() const {
+  const auto tenant_of = [](const auto& job) { return job.second.request.owner.tenant; };
+  return std::ranges::adjacent_find(jobs_, std::not_equal_to(), tenant_of) != jobs_.end();
 }
 
 void Engine::evaluate_step() {
@@ -254,6 +273,7 @@ void Engine::evaluate_step() {
   const Clock::duration mask_wait =
       jobs_.size() == 1 ? kMaskWaitAlone
                         : std::max<Clock::duration>(kShortestMaskWait, (now - start) / kStepsPerMaskWait);
+  sampling_shares_.begin_step(std::max(seconds(now - start), options_.seconds_of_sampling), has_several_tenants());
   const size_t accepted = take_outputs(step.outputs, logits, Clock::now() + mask_wait);
   if (draft_model_ && generates_alone && step.token_count > 0 && step.prompt_token_count == 0) {
     draft_model_->account_for({seconds(now - start), step.token_count - 1, accepted});
@@ -318,12 +338,16 @@ std::optional<Ending> Engine::ending_after_token(Job& job) const {
   return {};
 }
 
-// Goes on from the chosen token, or holds the job if its mask is not there by the deadline. None is waited for twice.
+// Goes on from the chosen token, or holds the job if it is not due or its mask is not there by the deadline. No mask is
+// waited for twice.
 void Engine::append_token(Job& job, Clock::time_point deadline) {
   if (!job.chosen) return;
   const RequestId id = job.outcome.request;
-  job.is_held = job.mask.valid() &&
-                job.mask.wait_until(job.is_held ? Clock::time_point() : deadline) != std::future_status::ready;
+  const auto lacks_mask = [&] {
+    return job.mask.valid() &&
+           job.mask.wait_until(job.is_held ? Clock::time_point() : deadline) != std::future_status::ready;
+  };
+  job.is_held = !sampling_shares_.is_due(job.due_step) || lacks_mask();
   if (job.is_held) return scheduler_->hold(id);
   const TokenId token = *job.chosen;
   job.chosen.reset();

@@ -12,6 +12,7 @@
 #include "engine/draft_model.h"
 #include "engine/mask_workers.h"
 #include "engine/request.h"
+#include "engine/sampling_shares.h"
 #include "engine/scheduler.h"
 #include "plan/backend.h"
 
@@ -33,6 +34,8 @@ struct EngineOptions {
   // How long a step with prompts in it should take. Replies that are under way wait for it, and so does a cancellation.
   double seconds_beside_replies = 0.1;
   double seconds_alone = 2;
+  // Beside other tenants, one may sample for as long as the model's step takes, or for this long if that is more.
+  double seconds_of_sampling = 0.001;
   std::function<uint64_t()> free_memory = available_memory;
   size_t prompt_chunks =
       1;  // that the back end would keep in flight. While nobody waits, a step has tokens for them all.
@@ -118,7 +121,8 @@ class Engine {
     std::optional<PromptProgress> progress;  // once it has been admitted
     std::optional<TokenId> chosen;           // and not yet given to the scheduler
     std::future<bool> mask;                  // for the token after that one, from Request::prepare_mask
-    bool is_held = false;                    // the mask has missed a step
+    double due_step = 0;                     // from SamplingShares
+    bool is_held = false;                    // the mask has missed a step, or the job is not due
   };
 
   struct Breakdown {
@@ -134,6 +138,7 @@ class Engine {
   void fail_all_jobs();
   void evaluate_step();
   void await_others();
+  bool has_several_tenants() const;
   size_t prompt_budget() const;
   void choose_who_runs();
   void shift_context(Job& job);
@@ -156,6 +161,7 @@ class Engine {
   std::unique_ptr<DiskTier> disk_;
   std::optional<DraftModel> draft_model_;
   std::unique_ptr<MaskWorkers> mask_workers_ = std::make_unique<MaskWorkers>();
+  SamplingShares sampling_shares_;
   std::map<RequestId, Job> jobs_;
   std::vector<Outcome> outcomes_;
   std::optional<Breakdown> breakdown_;

@@ -11,10 +11,14 @@ ReplyText::ReplyText(std::vector<std::string> stop_texts) : stop_texts_(std::mov
 
 std::string ReplyText::push(std::string_view bytes) {
   if (stopped()) return {};
+  const size_t searched = held_.size();  // no stop text lies wholly within this part
   held_ += characters_.push(bytes);
   size_t stop = std::string::npos;
   for (const std::string& text : stop_texts_) {
-    if (const size_t at = held_.find(text); at < stop) stop = at, stop_text_ = text;
+    const size_t at = held_.find(text, searched - std::min(searched, text.size() - 1));
+    if (at >= stop) continue;
+    stop = at;
+    stop_text_ = text;
   }
   if (stopped()) return std::exchange(held_, {}).substr(0, stop);
   size_t safe = 0;

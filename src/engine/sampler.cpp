@@ -1,6 +1,7 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -14,7 +15,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr size_t kScanBlock = 64;
 constexpr size_t kLongestRepeat = 256;   // that DRY tells from a longer one
-constexpr size_t kFirstSorted = 64;      // candidates, among which top-p mostly ends
+constexpr size_t kFirstSorted = 64;      // candidates, among which top-p or a draw mostly ends
 constexpr size_t kZipfSample = 100;      // candidates, to which the first mirostat fits its law
 constexpr size_t kMostMerged = 256;      // candidates, among which the infill sampler looks for prefixes
 constexpr double kConfidentShare = 0.2;  // that the infill sampler asks of a token
@@ -52,6 +53,27 @@ void ban_others(const TokenMask& allowed, std::span<float> logits) {
     for (uint64_t banned = ~bits; banned != 0; banned &= banned - 1) {
       if (const size_t i = std::countr_zero(banned); i < block.size()) block[i] = -kInfinity;
     }
+  }
+}
+
+// For each earlier place in the text, reports the token there, and how many of the text's last `longest` tokens also
+// stand before it. This is the Z algorithm, run backwards, so the work does not grow with the repeats' lengths.
+template <class Report>
+void for_each_repeat(std::span<const TokenId> tokens, size_t longest, Report report) {
+  const auto from_end = tokens.rbegin();
+  std::array<size_t, kLongestRepeat> known{};  // the lengths at the first distances
+  size_t match_start = 0;                      // of the match that reaches furthest back, as distances from the end
+  size_t match_end = 0;
+  for (size_t distance = 1; distance < tokens.size(); ++distance) {
+    size_t length = distance < match_end ? std::min(known[distance - match_start], match_end - distance) : 0;
+    while (length < longest && distance + length < tokens.size() && from_end[length] == from_end[distance + length])
+      ++length;
+    if (distance < known.size()) known[distance] = length;
+    if (distance + length > match_end) {
+      match_start = distance;
+      match_end = distance + length;
+    }
+    report(from_end[distance - 1], length);
   }
 }
 
@@ -180,10 +202,9 @@ void Sampler::penalize_repeats() {
       std::find_if(tokens.rbegin(), tokens.rbegin() + std::min(tokens.size(), kLongestRepeat), is_break);
 
   std::map<TokenId, size_t> lengths;  // of the longest repeat that each token would lengthen
-  for (auto next = tokens.rbegin(); next != tokens.rend(); ++next) {
-    const size_t length = std::mismatch(tokens.rbegin(), tail_end, next + 1, tokens.rend()).first - tokens.rbegin();
-    if (length > 0 && length >= dry.allowed_length) lengths[*next] = std::max(lengths[*next], length);
-  }
+  for_each_repeat(tokens, tail_end - tokens.rbegin(), [&](TokenId next, size_t length) {
+    if (length > 0 && length >= dry.allowed_length) lengths[next] = std::max(lengths[next], length);
+  });
   for (const auto& [token, length] : lengths) {
     float& logit = writable_logits()[index_of(token)];
     if (!is_break(token))
@@ -222,6 +243,15 @@ void Sampler::put_likeliest_first() {
 void Sampler::sort_candidates() {
   keep_top_k(logits_.size());
   std::ranges::sort(candidates_, likelier);
+}
+
+// Without top-k the candidates are the whole vocabulary, so a walk from the likeliest sorts only as far as it comes.
+// `sorted` of them are in their places. Returns how many are afterwards.
+size_t Sampler::sort_further(size_t sorted) {
+  const auto end = candidates_.begin() + std::min(sorted * kFirstSorted, candidates_.size());
+  std::nth_element(candidates_.begin() + sorted, end, candidates_.end(), likelier);
+  std::sort(candidates_.begin() + sorted, end, likelier);
+  return end - candidates_.begin();
 }
 
 // Gives the likeliest candidate the weight 1. Returns the sum of all weights.
@@ -271,16 +301,12 @@ void Sampler::keep_typical() {
   put_likeliest_first();
 }
 
-// Sorts only as far as it has to, since without top-k the candidates are the whole vocabulary.
 void Sampler::keep_top_p() {
   const double wanted = options_.top_p * weigh();
   size_t sorted = 1;
   size_t count = 1;
   for (double mass = 1; count < candidates_.size() && (mass < wanted || count < options_.min_keep); ++count) {
-    if (count == sorted) {
-      sorted = std::min(sorted * kFirstSorted, candidates_.size());
-      std::partial_sort(candidates_.begin() + count, candidates_.begin() + sorted, candidates_.end(), likelier);
-    }
+    if (count == sorted) sorted = sort_further(sorted);
     mass += candidates_[count].weight;
   }
   candidates_.resize(count);
@@ -297,12 +323,13 @@ void Sampler::keep_min_p() {
 }
 
 void Sampler::exclude_top_choices() {
-  sort_candidates();
   const double least = options_.xtc_threshold * weigh();
   const size_t count = std::ranges::count_if(candidates_, [&](const Candidate& one) { return one.weight >= least; });
   if (count > 1 && next_uniform(random_state_) < options_.xtc_probability &&
-      candidates_.size() - count + 1 >= options_.min_keep)
+      candidates_.size() - count + 1 >= options_.min_keep) {
+    std::ranges::nth_element(candidates_, candidates_.begin() + count - 1, likelier);
     candidates_.erase(candidates_.begin(), candidates_.begin() + count - 1);
+  }
 }
 
 void Sampler::apply_temperature() {
@@ -396,11 +423,11 @@ void Sampler::apply(SamplerKind kind) {
 }
 
 const Sampler::Candidate& Sampler::draw() {
-  sort_candidates();
   double point = next_uniform(random_state_) * weigh();
-  for (const Candidate& candidate : candidates_) {
-    point -= candidate.weight;
-    if (point < 0) return candidate;
+  for (size_t i = 0, sorted = 1; i < candidates_.size(); ++i) {
+    if (i == sorted) sorted = sort_further(sorted);
+    point -= candidates_[i].weight;
+    if (point < 0) return candidates_[i];
   }
   return candidates_.front();
 }

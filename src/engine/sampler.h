@@ -39,6 +39,7 @@ class Sampler {
   void gather_likeliest(size_t count);
   void put_likeliest_first();
   void sort_candidates();
+  size_t sort_further(size_t sorted);
   double weigh();
   void keep_top_k(size_t count);
   void keep_top_n_sigma();

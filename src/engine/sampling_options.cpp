@@ -13,7 +13,7 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostSamplers = 32;
+constexpr ptrdiff_t kMostUsesOfSampler = 2;  // each may sort the whole vocabulary
 
 struct SamplerName {
   std::string_view name;
@@ -134,7 +134,10 @@ void SamplingOptions::check(size_t vocabulary_size) const {
   within("mirostat target", mirostat.tau, 0, FLT_MAX, "0 or more");
   within("mirostat learning rate", mirostat.eta, 0, FLT_MAX, "0 or more");
   if (mirostat.version > 2) fail("The mirostat version is {}, and must be 0, 1 or 2.", mirostat.version);
-  if (order.size() > kMostSamplers) fail("{} samplers are listed. List at most {}.", order.size(), kMostSamplers);
+  for (const SamplerKind kind : order) {
+    if (std::ranges::count(order, kind) > kMostUsesOfSampler)
+      fail("The sampler {} is listed too often. List each at most {} times.", name_of(kind), kMostUsesOfSampler);
+  }
   size_t banned = 0;
   for (const auto& [token, bias] : logit_bias) {
     if (index_of(token) >= vocabulary_size) {

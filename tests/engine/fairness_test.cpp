@@ -112,6 +112,42 @@ Request shifting_order(unsigned seed = 1) {
   return request;
 }
 
+TEST(SamplingShares, ATenantsRequestsSitOutInTurnWhatTheySpendBeyondTheAllowance) {
+  SamplingShares shares;
+  shares.begin_step(1, false);
+  EXPECT_TRUE(shares.is_due(shares.charge(kAnn.tenant, 100)));
+  shares.begin_step(1, true);
+  EXPECT_TRUE(shares.is_due(shares.charge(kBob.tenant, 0.5)));
+  const std::array due{shares.charge(kAnn.tenant, 3), shares.charge(kAnn.tenant, 3)};
+  for (int step = 1; step <= 6; ++step) {
+    shares.begin_step(1, true);
+    EXPECT_TRUE(shares.is_due(shares.charge(kBob.tenant, 0.5)));
+    EXPECT_EQ(shares.is_due(due[0]), step >= 3);
+    EXPECT_EQ(shares.is_due(due[1]), step >= 6);
+  }
+}
+
+TEST(Fairness, SlowSamplingSitsOutStepsBesideAnotherTenantAndChangesNoToken) {
+  const SchedulerOptions options{{.rows = 64, .outputs = 24, .context = 300, .pages = 50}, 8};
+  FakeEngine fake(options, {.looks_up = true, .token_cost = 0.001}, {}, 0);
+  fake.backend->may_wait = true;
+  std::array<Transcript, 4> slow;
+  for (unsigned i = 0; i < slow.size(); ++i) {
+    Request request = slow[i].listen(order_of(kAnn, 10, 30, i));
+    request.allowed_tokens = [] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(3));
+      return nullptr;
+    };
+    fake.engine.submit(std::move(request));
+  }
+  Transcript reply;
+  fake.engine.submit(reply.listen(order_of(kBob, 10, 30)));
+  fake.finish();
+  EXPECT_GT(fake.engine.step_counts().steps, 31) << "all five would have gone in step";
+  expect_solo_run(reply, order_of(kBob, 10, 30), options);
+  for (unsigned i = 0; i < slow.size(); ++i) expect_solo_run(slow[i], order_of(kAnn, 10, 30, i), options);
+}
+
 TEST(ContextShift, ARequestThatLosesItsPagesGoesOnAsIfItHadNot) {
   for (const size_t context : {300, 320}) {
     const SchedulerOptions options = room(context, pages_for(context));

@@ -207,6 +207,36 @@ TEST(Sampler, DryPenalizesARepeatByItsLength) {
   EXPECT_EQ(first(0.1F, {.is_break = breaks_at(0)}), 0);
 }
 
+TEST(Sampler, DryFindsTheLongestRepeatInAnyText) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<TokenId> text(1 + random() % 700);
+    const size_t period = 1 + random() % 5;
+    for (size_t i = 0; i < text.size(); ++i)
+      text[i] = i < period || random() % (2 + round) == 0 ? id_at<TokenId>(random() % 2) : text[i - period];
+    size_t longest = 0;  // that token 0 would lengthen
+    for (auto at = text.rbegin(); at != text.rend(); ++at) {
+      const size_t length = std::mismatch(at + 1, text.rend(), text.rbegin()).second - text.rbegin();
+      if (*at == TokenId{0}) longest = std::clamp<size_t>(length, longest, 256);
+    }
+    const auto is_penalized = [&](size_t allowed) {
+      const DryOptions dry{.multiplier = 2, .base = 1, .allowed_length = allowed, .window = SIZE_MAX};
+      return greedy_tokens({.dry = dry}, {1, -9, 0}, text).front() != 0;
+    };
+    EXPECT_EQ(is_penalized(longest), longest > 0) << round;
+    EXPECT_FALSE(is_penalized(longest + 1)) << round;
+  }
+}
+
+TEST(Sampler, ADrawFromAWholeVocabularyReachesItsTail) {
+  std::vector<float> logits(10'000);
+  for (size_t i = 0; i < logits.size(); i += 2) logits[i] = std::log(3.0F);
+  Sampler sampler(kPlain, {});
+  double odd_share = 0;
+  for (int i = 0; i < 400; ++i) odd_share += static_cast<double>(index_of(sampler.choose(logits)) % 2) / 400;
+  EXPECT_NEAR(odd_share, 0.25, 0.07);
+}
+
 TEST(Sampler, TheSeedDecidesTheTokens) {
   const auto tokens = [](uint64_t seed) {
     Sampler sampler(with(&SamplingOptions::seed, seed), {});
@@ -219,6 +249,8 @@ TEST(Sampler, TheSeedDecidesTheTokens) {
 }
 
 TEST(Sampler, MeaninglessOptionsAreRefused) {
+  with(&SamplingOptions::order, samplers_lettered("kyyk")).check(4);
+  EXPECT_THAT(error_of([] { with(&SamplingOptions::order, samplers_lettered("ykyy")).check(4); }), HasSubstr("typ_p"));
   EXPECT_THAT(error_of([] { with(&SamplingOptions::top_p, 1.5F).check(4); }), HasSubstr("top-p is 1.5"));
   EXPECT_THAT(error_of([] { with(&SamplingOptions::temperature, NAN).check(4); }), HasSubstr("temperature"));
   EXPECT_THAT(error_of([] { with(&SamplingOptions::repeat_penalty, 0).check(4); }), HasSubstr("repeat penalty"));
@@ -250,6 +282,30 @@ TEST(ReplyText, HoldsBackHalfCharactersAndBeginningsOfStopTexts) {
   EXPECT_EQ(text.push("r: more"), "");
   EXPECT_TRUE(text.stopped());
   EXPECT_EQ(text.finish(), "");
+}
+
+TEST(ReplyText, EndsAtTheFirstStopTextHoweverTheTokensAreCut) {
+  std::mt19937 random(1);
+  const auto letters = [&](size_t count) {
+    std::string text;
+    while (text.size() < count) text += "aab"[random() % 3];
+    return text;
+  };
+  for (int round = 0; round < 500; ++round) {
+    const std::vector stops{letters(3 + random() % 6), letters(3 + random() % 6)};
+    ReplyText text(stops);
+    std::string all;
+    std::string shown;
+    size_t first = std::string::npos;
+    while (first == std::string::npos && all.size() < 100) {
+      const std::string token = letters(random() % 4);
+      shown += text.push(token);
+      all += token;
+      first = std::min(all.find(stops[0]), all.find(stops[1]));
+      ASSERT_EQ(text.stopped(), first != std::string::npos);
+    }
+    EXPECT_EQ(shown + text.finish(), all.substr(0, first));
+  }
 }
 
 TEST(ReplyText, GivesUpWhatItHeldAtTheEnd) {
