@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <vector>
 
 #include "base/error.h"
@@ -13,8 +14,9 @@ namespace samovar {
 namespace {
 
 constexpr size_t kMostJsonValues = 2'000'000;
-constexpr size_t kMostKeyComparisons = 50'000'000;  // each new key is compared with all before it: 10,000 in one object
-constexpr size_t kEscapeSize = 6;                   // of \uXXXX
+constexpr size_t kMostKeyComparisons = 50'000'000;  // a look-up compares its key with each: 10,000 in one object
+constexpr size_t kFewKeys = 64;
+constexpr size_t kEscapeSize = 6;  // of \uXXXX
 
 // The top six bits of the code that an escape at the start of `text` names.
 unsigned escape_block(std::string_view text) {
@@ -57,6 +59,15 @@ void mend_and_measure(std::string& text, std::string_view what) {
   }
 }
 
+// The vector itself would copy the members, since their keys are const.
+void make_room_for_member(Json::object_t& members) {
+  if (members.size() < members.capacity()) return;
+  Json::object_t roomier;
+  roomier.reserve(2 * members.size() + 1);
+  for (auto& [name, value] : members) roomier.emplace_back(name, std::move(value));
+  members.swap(roomier);
+}
+
 // The library's own builder, but for member_to_write: with its copies, a deep text of 3 MB would take a minute.
 class JsonBuilder {
  public:
@@ -79,7 +90,19 @@ class JsonBuilder {
   }
 
   bool key(const std::string& name) {
-    next_ = &member_to_write(*open_.back(), name);
+    auto& [object, places] = open_.back();
+    auto& members = object->get_ref<Json::object_t&>();
+    if (members.size() < kFewKeys) {
+      next_ = &member_to_write(*object, name);
+      return true;
+    }
+    while (places.size() < members.size()) places.emplace(members.data()[places.size()].first, places.size());
+    const auto [place, is_new] = places.try_emplace(name, members.size());
+    if (is_new) {
+      make_room_for_member(members);
+      members.emplace_back(name, nullptr);
+    }
+    next_ = &members.data()[place->second].second;
     return true;
   }
 
@@ -90,13 +113,19 @@ class JsonBuilder {
 
  private:
   bool put(Json value) {
-    Json& place = !open_.empty() && open_.back()->is_array() ? open_.back()->emplace_back() : *next_;
+    Json* around = open_.empty() ? nullptr : open_.back().value;
+    Json& place = around != nullptr && around->is_array() ? around->emplace_back() : *next_;
     place = std::move(value);
-    if (place.is_structured()) open_.push_back(&place);
+    if (place.is_structured()) open_.push_back({&place});
     return true;
   }
 
-  std::vector<Json*> open_;
+  struct Open {
+    Json* value;
+    std::map<std::string, size_t> places;  // of an object's keys, once they are too many to search one by one
+  };
+
+  std::vector<Open> open_;
   Json* next_;  // the root, or the member whose key was the last
   std::string_view what_;
 };
@@ -135,12 +164,7 @@ Json parse_json(std::string_view text, std::string_view what) {
 
 Json& member_to_write(Json& object, const std::string& key) {
   auto& members = object.get_ref<Json::object_t&>();
-  if (members.size() == members.capacity()) {
-    Json::object_t roomier;
-    roomier.reserve(2 * members.size() + 1);
-    for (auto& [name, value] : members) roomier.emplace_back(name, std::move(value));
-    members.swap(roomier);
-  }
+  make_room_for_member(members);
   return members[key];
 }
 

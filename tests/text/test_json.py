@@ -1,6 +1,7 @@
 """parse_json, the way in for a client's JSON."""
 
 import json
+import random
 
 import pytest
 
@@ -51,3 +52,10 @@ def test_members_after_a_large_one_do_not_copy_it(reply_driver):
 def test_integers_of_any_length_keep_their_digits(reply_driver):
     value = {"a": [2**64 - 1, 2**64, -(2**63) - 1, 10**300 + 1, 1e30, 0.5, {}, []], "é\n": {"b": None}}
     assert json.dumps(reply_driver(json=json.dumps(value))["json"]) == json.dumps(value)
+
+
+@pytest.mark.parametrize("names", [63, 65, 500])
+def test_a_repeated_key_keeps_its_first_place_and_its_last_value(reply_driver, names):
+    chance = random.Random(names)
+    text = "{" + ",".join(f'"{chance.randrange(names)}": {{"a": [{value}]}}' for value in range(1000)) + "}"
+    assert json.dumps(reply_driver(json=text)["json"]) == json.dumps(json.loads(text))
