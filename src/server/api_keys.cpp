@@ -126,6 +126,12 @@ void ApiKeys::reload() {
   entries_ = std::move(entries);
 }
 
+bool ApiKeys::has_several_tenants() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(entries_,
+                             [&](const Entry& entry) { return entry.caller.tenant != entries_.front().caller.tenant; });
+}
+
 std::optional<Caller> ApiKeys::find(std::string_view key) const {
   const std::string digest = sha256_of(key);
   const std::lock_guard lock(mutex_);

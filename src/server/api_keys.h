@@ -25,6 +25,8 @@ class ApiKeys {
 
   size_t count() const { return entries_.size(); }  // for the thread that reloads
 
+  bool has_several_tenants() const;
+
   // Reads the file again. If it throws, the old keys stay.
   void reload();
 

@@ -50,6 +50,7 @@ void add_prompts(const Call& call, LoadedModel& model, const Fields& request, st
 
 // One that the server refuses cannot be in the cache, and need not keep the others from being shown.
 VisibleTexts visible_texts(const Call& call, LoadedModel& model, const Fields& request, Json& refusals) {
+  const auto turn = call.memory.await_turn();
   VisibleTexts visible{.all_without_salt = call.options.shares_cache_text};
   const std::vector<Fields> texts = request.objects("texts");
   if (texts.size() > kMostBroughtTexts) request.refuse("texts", fmt::format("a list of at most {}", kMostBroughtTexts));
@@ -106,7 +107,7 @@ Json describe_cache(const Call& call, const Fields& request) {
 void show_cache(const Call& call) {
   require_switch(call.options.serves_slots, "--slots");
   const Json report = call.memory.prepare([&](const HeapLimit& /*heap*/) {
-    const Json json = call.memory.parsed_body();
+    const Json json = call.memory.parsed_body_if_any();
     return describe_cache(call, Fields(json, ""));
   });
   call.respond(report);  // with no lease held, however slowly the client reads

@@ -72,11 +72,12 @@ class GenerationCall {
 
  private:
   ReadyToGenerate prepare(const HeapLimit& heap) {
-    Json json = parse_json(call_.memory.body(), "The request's body");
+    Json json = call_.memory.parsed_body();
     const Fields request(json, "");
     std::unique_ptr<ReplyWriter> early_writer = make_early_writer_(request, name_of_chosen_model(call_, &request));
     if (!early_) early_.emplace(call_.exchange, std::move(early_writer), call_.options.longest_silence);
     const Lease lease = call_.acquire_model(&request, [this](const Bell& bell) { wait(bell); });
+    const auto turn = call_.memory.await_turn();
     ReadyToGenerate ready{lease->shared_from_this(), lease,
                           translate_for(call_, *lease, request, translate_, Purpose::generate)};
     json = nullptr;

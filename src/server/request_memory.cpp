@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t kBytesOfExchange = 96 * kKiB;  // its thread's stack, and a piece of its response
 constexpr size_t kUsualCopiesOfBody = 4;
+constexpr size_t kLargeBody = 16 * kKiB;  // a few milliseconds of work
 
 }  // namespace
 
@@ -29,6 +30,7 @@ MemoryBudget::Status RequestBudgets::status() const {
 
 RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, Exchange& exchange)
     : budgets_(budgets),
+      tenant_(tenant),
       exchange_(exchange),
       for_body_(budgets.bodies, tenant),
       work_(std::make_shared<Reservation>(budgets.work, tenant)) {
@@ -59,8 +61,14 @@ void RequestMemory::read_body() {
   for_body_.shrink_to(body_.size());
 }
 
+std::optional<Turnstile::Turn> RequestMemory::await_turn() const {
+  if (body_.size() < kLargeBody) return std::nullopt;
+  return std::make_optional<Turnstile::Turn>(budgets_.large_bodies, tenant_);
+}
+
 Json RequestMemory::parsed_body() const {
-  return body_.empty() ? Json::object() : parse_json(body_, "The request's body");
+  const auto turn = await_turn();
+  return parse_json(body_, "The request's body");
 }
 
 void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait) {

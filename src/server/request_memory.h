@@ -10,6 +10,7 @@
 #include "base/heap.h"
 #include "server/http/exchange.h"
 #include "server/service/memory_budget.h"
+#include "server/service/turnstile.h"
 #include "text/json.h"
 
 namespace samovar::server {
@@ -28,6 +29,7 @@ struct RequestBudgets {
   std::shared_ptr<MemoryBudget> bodies;
   std::shared_ptr<MemoryBudget> work;
   std::atomic<size_t> freed_since_trim = 0;
+  Turnstile large_bodies;
 };
 
 class RequestMemory {
@@ -40,7 +42,12 @@ class RequestMemory {
   // Waits until there is room for it.
   void read_body();
   const std::string& body() const { return body_; }
-  Json parsed_body() const;  // an empty one is an empty object
+  Json parsed_body() const;
+  Json parsed_body_if_any() const { return body_.empty() ? Json::object() : parsed_body(); }
+
+  // Parsing, rendering and tokenizing a large body take a core, so only a few of a tenant's requests do that at once.
+  // Do not wait for a model while holding the turn.
+  std::optional<Turnstile::Turn> await_turn() const;
 
   // Returns what `step` makes, with its allocations counted; they stay reserved until the request ends. If memory runs
   // short, the step is unwound, and called again once more is free, so it must not have told the client anything.
@@ -61,6 +68,7 @@ class RequestMemory {
   void repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait);
 
   RequestBudgets& budgets_;
+  TenantId tenant_;
   Exchange& exchange_;
   Reservation for_body_;
   std::shared_ptr<Reservation> work_;  // a job may outlive its request by a step

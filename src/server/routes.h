@@ -76,9 +76,10 @@ struct ModelRequest {
 template <class Reader>
 auto read_request(const Call& call, Reader reader) {
   auto read = call.memory.prepare([&](const HeapLimit& /*heap*/) {
-    const Json json = parse_json(call.memory.body(), "The request's body");
+    const Json json = call.memory.parsed_body();
     const Fields request(json, "");
     Lease lease = call.acquire_model(&request);
+    const auto turn = call.memory.await_turn();
     auto result = reader(request, *lease);
     request.note_unknown_fields();
     return ModelRequest<decltype(result)>{lease->shared_from_this(), lease, std::move(result), request.omissions()};

@@ -1,11 +1,29 @@
 #include "server/server.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/log.h"
 #include "base/strings.h"
 #include "server/web/page.h"
 
 namespace samovar::server {
 namespace {
+
+constexpr size_t kRequestsOfTenantBeyondLimit = 16;
+
+std::array<std::string_view, 2> keys_in(const Exchange& exchange) {
+  std::string_view bearer = exchange.header("Authorization").value_or("");
+  if (lower_cased(bearer).starts_with("bearer ")) bearer = trimmed(bearer.substr(bearer.find(' ')));
+  return {bearer, exchange.header("X-Api-Key").value_or("")};
+}
+
+std::optional<Caller> find_caller(const ApiKeys& keys, const Exchange& exchange) {
+  for (const std::string_view key : keys_in(exchange)) {
+    if (std::optional<Caller> caller = keys.find(key)) return caller;
+  }
+  return {};
+}
 
 const Route& route_for_method(const std::vector<const Route*>& routes, Exchange& exchange) {
   if (routes.empty()) throw HttpError(404, fmt::format("There is no such route. There are: {}.", route_list()));
@@ -39,17 +57,20 @@ Server::Server(Listener listener, ServerOptions options, const ApiKeys& keys, St
       budgets_(options_.request_memory),
       http_(std::move(listener), limits_within_memory(options_), *this) {}
 
+// Or else one tenant could hold all connections, and keep the others out.
+bool Server::spares(Exchange& exchange) {
+  if (!keys_.has_several_tenants()) return false;
+  const std::optional<Caller> caller = find_caller(keys_, exchange);
+  if (caller) return budgets_.bodies->count_reservations(caller->tenant) < kRequestsOfTenantBeyondLimit;
+  return exchange.path().ends_with("/health");
+}
+
 Caller Server::identify(Exchange& exchange, std::string_view route) {
   if (!keys_.are_required()) return {};
-  std::string_view bearer = exchange.header("Authorization").value_or("");
-  if (lower_cased(bearer).starts_with("bearer ")) bearer = trimmed(bearer.substr(bearer.find(' ')));
-  const std::string_view plain = exchange.header("X-Api-Key").value_or("");
-  for (const std::string_view key : {bearer, plain}) {
-    if (std::optional<Caller> caller = keys_.find(key)) return std::move(*caller);
-  }
-  storage_.audit().record(
-      "failed authentication",
-      {{"route", std::string(route)}, {"reason", bearer.empty() && plain.empty() ? "no key" : "unknown key"}});
+  if (std::optional<Caller> caller = find_caller(keys_, exchange)) return std::move(*caller);
+  const bool has_key = std::ranges::any_of(keys_in(exchange), [](std::string_view key) { return !key.empty(); });
+  storage_.audit().record("failed authentication",
+                          {{"route", std::string(route)}, {"reason", has_key ? "unknown key" : "no key"}});
   exchange.add_header("WWW-Authenticate", "Bearer");
   throw HttpError(401, "Invalid API key. Send a valid one as 'Authorization: Bearer KEY' or as 'x-api-key: KEY'.");
 }

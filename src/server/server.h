@@ -20,6 +20,7 @@ class Server : HttpHandler {
 
  private:
   void handle(Exchange& exchange) override;
+  bool spares(Exchange& exchange) override;
   void refuse(Exchange& exchange, const HttpError& error) override;
   Caller identify(Exchange& exchange, std::string_view route);
   void audit_at_end(Exchange& exchange, std::string_view route, const Caller& caller,

@@ -25,7 +25,7 @@ class SlotAction {
     } else {
       content_.text = model_->recollections.slot(call.caller.tenant, slot_);
     }
-    HeapLimit::claim(kBytesOfSlotToken * content_.text.tokens.size());
+    if (action != "erase") HeapLimit::claim(kBytesOfSlotToken * content_.text.tokens.size());
   }
 
   Json perform() && {
@@ -167,7 +167,7 @@ void act_on_slot(const Call& call) {
     fail("The query must have action=save, action=restore or action=erase.");
   call.receipt.action = action.value();
   const auto read = [&](const HeapLimit& /*heap*/) {
-    const Json json = call.memory.parsed_body();
+    const Json json = call.memory.parsed_body_if_any();
     return SlotAction(call, action.value(), Fields(json, ""));
   };
   const Json answer = call.memory.prepare(read).perform();

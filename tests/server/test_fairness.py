@@ -40,6 +40,22 @@ def test_a_queue_that_one_tenant_has_filled_keeps_an_even_share_for_another(serv
         assert [status_for(key) for key in [EVE] * 3 + [ANN]] == [200, 200, 503, 503]
 
 
+def test_a_tenant_that_holds_all_connections_keeps_no_other_out(serve_small, key_file):
+    server = serve_small("--api-key-file", key_file, "-c", 256, "--context-shift", "--max-connections", 2)
+    with ExitStack() as streams:
+        statuses = [streams.enter_context(server.open(COMPLETIONS, WITHOUT_END, ANN)).status for _ in range(17)]
+        assert statuses == [200] * 16 + [503]
+        assert texts(server, EVE) and server.ask("/health")["status"] == "ok"
+        server.ask("/props", headers=bearing("sk-unknown"), status=503)
+
+
+def test_seeds_beyond_63_bits_give_texts_of_their_own(serve_small):
+    server = serve_small()
+    seeds = [2**63 - 2, 2**63 - 1, 2**63, 2**64 - 2, 2**100 + 1, 2**100 + 2, -(2**100) - 3]
+    replies = [texts(server, seed=seed, temperature=2)[0] for seed in seeds * 2]
+    assert len(set(replies)) == len(seeds) and replies[: len(seeds)] == replies[len(seeds) :]
+
+
 def test_a_shifted_reply_that_is_preempted_keeps_its_text(serve_kept, key_file):
     server = serve_kept("--api-key-file", key_file, "-c", 256, "--context-shift", "--cache-ram", 0)
     request = {"prompt": words(250, 1), "max_tokens": 700, "seed": 1}

@@ -29,6 +29,8 @@ def nested(depth):
         pytest.param(256, lambda count: {"stop": [f"s{number}" for number in range(count)]}, id="stop strings"),
         pytest.param(1024, lambda size: {"stop": ["s" * size]}, id="bytes of a stop string"),
         pytest.param(100, lambda count: {"logprobs": True, "top_logprobs": count}, id="top_logprobs"),
+        pytest.param(256, lambda count: {"chat_template_kwargs": dict.fromkeys(range(count), 1)}, id="variables"),
+        pytest.param(2, lambda count: {"samplers": ["top_k"] * count}, id="uses of a sampler"),
         pytest.param(100, lambda depth: {"unknown": nested(depth - 1)}, id="depth of JSON"),
     ],
 )

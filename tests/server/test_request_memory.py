@@ -139,6 +139,14 @@ def test_a_tenant_that_wants_all_memory_waits_while_others_are_served(serve_scri
         assert next(line for line in second if line.startswith(b"data: "))
 
 
+def test_two_tenants_run_together_though_each_might_need_all_that_one_may_take(serve_scripted, key_file):
+    server = serve_scripted("-c", 1 << 20, "--request-memory", 512, "--api-key-file", key_file)
+    ann, eve = bearing("sk-ann"), bearing("sk-eve")
+    with server.open("/completion", ENDLESS_SCORES, ann), server.open("/completion", ENDLESS_SCORES, eve) as second:
+        assert second.readline().startswith(b"data: ")
+        eventually(lambda: server.metric("requests_processing", eve) == 2)
+
+
 def test_all_connections_with_the_longest_headers_take_a_tenth_of_the_memory(serve_scripted):
     server = serve_scripted("--memory", MEMORY)
     at_rest = status_of(server, "VmRSS")

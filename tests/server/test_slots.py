@@ -73,6 +73,8 @@ def test_a_slot_counts_in_the_memory_for_requests(serve_scripted, tmp_path):
     server.stop()
     server = serve_scripted(*flags, "--request-memory", 8)
     assert "--request-memory" in act(server, "restore", status=413)["error"]["message"]
+    server.ask("/completion", {"prompt": "a" * 32_000, "n_predict": 1})
+    assert act(server, "erase")["n_erased"] >= 32_000
 
 
 def test_no_file_but_the_tenants_own_is_read_or_replaced(serve_small, key_file, tmp_path):

@@ -8,6 +8,8 @@
 namespace samovar::server {
 namespace {
 
+constexpr size_t kMostTemplateVariables = 256;
+
 void read_reasoning(const Fields& request, const ServedModel& model, ReasoningOptions& reasoning, Order& order) {
   if (const auto thinking = request.object("thinking")) {
     const std::string type = thinking->text("type").value_or("enabled");
@@ -78,7 +80,11 @@ void read_openai_reasoning(const Fields& options, ReasoningOptions& reasoning) {
 Chat read_chat(const Fields& request, const ServedModel& model, Order& order) {
   Chat chat;
   Conversation& conversation = chat.conversation;
-  if (const Json* variables = request.whole_object("chat_template_kwargs")) conversation.variables = *variables;
+  if (const Json* variables = request.whole_object("chat_template_kwargs")) {
+    if (variables->size() > kMostTemplateVariables)
+      request.refuse("chat_template_kwargs", fmt::format("an object of at most {} variables", kMostTemplateVariables));
+    conversation.variables = *variables;
+  }
   if (const Json* documents = request.find("documents"); documents != nullptr && !documents->empty()) {
     if (!contains(model.prompter().chat_template().source(), "documents"))
       request.refuse("documents", "left out: this model's template shows none, so put them in a message");

@@ -8,12 +8,22 @@
 #include "server/api/format_fields.h"
 #include "server/api/known_fields.h"
 #include "server/service/prompt_length.h"
+#include "text/long_integer.h"
 
 namespace samovar::server {
 namespace {
 
 constexpr size_t kMostStopTexts = 256;
 constexpr size_t kLongestStopText = 1024;
+
+// Clients draw seeds of 64 bits and more, all of which Fields::integer() would read as the largest that has 63.
+uint64_t low_bits_of(const Json& number, int64_t saturated) {
+  if (number.is_number_integer()) return number.get<uint64_t>();
+  if (!is_long_integer(number)) return saturated;
+  uint64_t bits = 0;
+  for (const char digit : digits_of(number)) bits = digit == '-' ? 0 : 10 * bits + (digit - '0');
+  return saturated < 0 ? -bits : bits;
+}
 
 std::optional<std::vector<std::string>> short_texts(const Fields& request, std::string_view key) {
   auto texts = request.texts(key);
@@ -83,7 +93,8 @@ void read_sampling(const Fields& request, const ServedModel& model, SamplingOpti
     }
   }
   if (const auto seed = request.integer("seed", INT64_MIN)) {
-    sampling.seed = *seed == -1 || *seed == UINT32_MAX ? std::nullopt : std::optional<uint64_t>(*seed);
+    sampling.seed =
+        *seed == -1 || *seed == UINT32_MAX ? std::nullopt : std::optional(low_bits_of(*request.find("seed"), *seed));
   }
   if (const auto texts = short_texts(request, "dry_sequence_breakers"))
     sampling.dry.is_break = model.model().token_holds(*texts);

@@ -9,9 +9,9 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kMostBeingRefused = 64;  // connections beyond the limit that are told so; further ones are closed
+constexpr size_t kSpareConnections = 64;  // beyond the limit, which get an answer; further ones are closed
 constexpr size_t kDescriptorsOfConnection = 3;
-constexpr size_t kOtherDescriptors = 64 + kMostBeingRefused;
+constexpr size_t kOtherDescriptors = 64 + kSpareConnections * kDescriptorsOfConnection;
 constexpr std::chrono::seconds kLongestIdleTime{120};
 constexpr std::chrono::seconds kLongestFirstWait{10};
 
@@ -77,14 +77,13 @@ void HttpServer::accept_all() {
 void HttpServer::start_thread(Socket socket) {
   auto connection = std::make_shared<Connection>(std::move(socket), commons_);
   std::unique_lock lock(mutex_);
-  if (running_.size() >= commons_.limits.connections + kMostBeingRefused) return;
-  std::optional<HttpError> refusal;
-  if (running_.size() >= commons_.limits.connections)
-    refusal.emplace(503, "The server has too many connections. Try again shortly.");
+  if (running_.size() >= commons_.limits.connections + kSpareConnections) return;
+  const Standing standing =
+      running_.size() < commons_.limits.connections ? Standing::within_limit : Standing::beyond_limit;
   std::list<std::thread> fresh(1);
   try {
-    fresh.front() = std::thread([this, refusal, self = fresh.begin(), connection] {
-      serve(*connection, refusal);
+    fresh.front() = std::thread([this, standing, self = fresh.begin(), connection] {
+      serve(*connection, standing);
       const std::lock_guard ending(mutex_);
       ended_.splice(ended_.end(), running_, self);
       thread_ended_.ring();
@@ -93,32 +92,35 @@ void HttpServer::start_thread(Socket socket) {
   } catch (const std::system_error&) {
     // No other connection could be served meanwhile, so this thread may as well tell the client.
     lock.unlock();
-    serve(*connection, HttpError(503, "The system cannot start another thread. Try again shortly."));
+    serve(*connection, Standing::without_thread);
   }
 }
 
-void HttpServer::serve(Connection& connection, const std::optional<HttpError>& refusal) {
+void HttpServer::serve(Connection& connection, Standing standing) {
   try {
     for (auto longest = std::min(kLongestFirstWait, commons_.limits.patience); connection.await_request(longest);
          longest = kLongestIdleTime) {
       Exchange exchange(connection);
-      answer(exchange, refusal);
+      answer(exchange, standing);
       if (!exchange.keeps_alive()) return connection.linger();
     }
   } catch (const std::exception&) {  // the client has gone, or cannot be told
   }
 }
 
-void HttpServer::answer(Exchange& exchange, const std::optional<HttpError>& refusal) {
+void HttpServer::answer(Exchange& exchange, Standing standing) {
   const auto refuse = [&](const HttpError& error) {
     if (exchange.has_responded()) throw ConnectionLost();
     handler_.refuse(exchange, error);
   };
   try {
     exchange.read_head();
-    if (!refusal) return handler_.handle(exchange);
-    exchange.close_afterwards();
-    refuse(*refusal);
+    if (standing != Standing::within_limit) exchange.close_afterwards();
+    if (standing == Standing::without_thread)
+      return refuse({503, "The system cannot start another thread. Try again shortly."});
+    if (standing == Standing::beyond_limit && !handler_.spares(exchange))
+      return refuse({503, "The server has too many connections. Try again shortly."});
+    handler_.handle(exchange);
   } catch (const ConnectionLost&) {
     throw;
   } catch (const HttpError& error) {

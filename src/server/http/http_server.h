@@ -18,6 +18,8 @@ class HttpHandler {
 
   // The head has been read. What this throws before it responds goes to refuse().
   virtual void handle(Exchange& exchange) = 0;
+  // For a connection beyond the limit, whose head has been read: whether its one request is handled all the same.
+  virtual bool spares(Exchange& exchange) = 0;
   virtual void refuse(Exchange& exchange, const HttpError& error) = 0;
 };
 
@@ -36,8 +38,9 @@ class HttpServer {
  private:
   void accept_all();
   void start_thread(Socket socket);
-  void serve(Connection& connection, const std::optional<HttpError>& refusal);
-  void answer(Exchange& exchange, const std::optional<HttpError>& refusal);
+  enum class Standing { within_limit, beyond_limit, without_thread };
+  void serve(Connection& connection, Standing standing);
+  void answer(Exchange& exchange, Standing standing);
   size_t join_ended_threads();
 
   Listener listener_;

@@ -1,5 +1,6 @@
 #include "server/service/memory_budget.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/heap.h"
@@ -31,6 +32,12 @@ size_t MemoryBudget::largest() const { return sixteenths(kShareOfOneRequest); }
 MemoryBudget::Status MemoryBudget::status() {
   const std::lock_guard lock(mutex_);
   return {held_, waiter_count_};
+}
+
+size_t MemoryBudget::count_reservations(TenantId tenant) {
+  const std::lock_guard lock(mutex_);
+  const auto held = held_by_.find(tenant);
+  return held == held_by_.end() ? 0 : std::ranges::count(reservations_, &held->second, &Reservation::held_by_tenant_);
 }
 
 // Whether a younger request of the waiter's tenant may take more.

@@ -34,6 +34,7 @@ class MemoryBudget {
     size_t waiting_requests;
   };
   Status status();
+  size_t count_reservations(TenantId tenant);
 
  private:
   friend class Reservation;

@@ -49,6 +49,7 @@ class ReplyMemory {
   std::mutex mutex_;
   std::vector<Use> uses_;
   size_t prepared_ = 0;
+  size_t most_foreseen_ = 0;
   size_t used_ = 0;     // by all choices
   size_t planned_ = 0;  // the same, but no less for each than was foreseen
   size_t unsent_ = 0;

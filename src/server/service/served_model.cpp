@@ -92,8 +92,7 @@ ServedModel::ServedModel(const Model& model, ChatTemplate chat_template, ModelDe
     : model_(model),
       defaults_(std::move(defaults)),
       renderer_(std::move(chat_template), defaults_.reasoning, defaults_.template_variables),
-      shows_names_(template_shows_names(prompter())),
-      grammar_work_(std::max<size_t>(usable_core_count() / 4, 2)) {
+      shows_names_(template_shows_names(prompter())) {
   for (size_t i = 0; i < tokenizer().size(); ++i) {
     const auto token = id_at<TokenId>(i);
     if (!tokenizer().is_control(token) || tokenizer().ends_generation(token)) continue;

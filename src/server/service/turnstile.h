@@ -2,16 +2,19 @@
 // the cores between threads, so a tenant with many connections would otherwise leave the engine next to none.
 #pragma once
 
+#include <algorithm>
 #include <condition_variable>
 #include <map>
 #include <mutex>
 
 #include "base/ids.h"
+#include "base/platform.h"
 
 namespace samovar::server {
 
 class Turnstile {
  public:
+  Turnstile() : Turnstile(std::max<size_t>(usable_core_count() / 4, 2)) {}
   explicit Turnstile(size_t most_at_once) : most_at_once_(most_at_once) {}
 
   // Waits for the tenant's turn, and holds it until it ends.
