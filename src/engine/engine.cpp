@@ -227,8 +227,7 @@ void Engine::tend() {
 void Engine::await_others() {
   const Job* next = nullptr;
   for (const auto& [id, job] : jobs_) {
-    if (job.is_held && !sampling_shares_.is_due(job.due_step) && (next == nullptr || job.due_step < next->due_step))
-      next = &job;
+    if (!sampling_shares_.is_due(job.due_step) && (next == nullptr || job.due_step < next->due_step)) next = &job;
   }
   if (next != nullptr) return sampling_shares_.skip_to(next->due_step);
   const auto awaits_mask = [](const auto& job) { return job.second.is_held && job.second.mask.valid(); };
@@ -244,12 +243,21 @@ bool Engine::has_several_tenants() const {
   return std::ranges::adjacent_find(jobs_, std::not_equal_to(), tenant_of) != jobs_.end();
 }
 
+// Those that have taken too long to score their tokens.
+std::vector<RequestId> Engine::resting_prompts() const {
+  std::vector<RequestId> resting;
+  for (const auto& [id, job] : jobs_) {
+    if (!job.prompt_done && !sampling_shares_.is_due(job.due_step)) resting.push_back(id);
+  }
+  return resting;
+}
+
 void Engine::evaluate_step() {
   append_tokens({});
   const bool generates_alone = jobs_.size() == 1 && jobs_.begin()->second.prompt_done;
   choose_who_runs();
   propose_drafts();
-  const Scheduler::Step& step = scheduler_->schedule(prompt_budget());
+  const Scheduler::Step& step = scheduler_->schedule(prompt_budget(), resting_prompts());
   const auto start = Clock::now();
   const Logits logits = mover_.evaluate(step);
   const auto now = Clock::now();

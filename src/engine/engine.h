@@ -139,6 +139,7 @@ class Engine {
   void evaluate_step();
   void await_others();
   bool has_several_tenants() const;
+  std::vector<RequestId> resting_prompts() const;
   size_t prompt_budget() const;
   void choose_who_runs();
   void shift_context(Job& job);

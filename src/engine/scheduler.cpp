@@ -249,7 +249,7 @@ void Scheduler::add_saves(Sequence& sequence, Run& run) {
   if (options_.shape.has_states()) run.saves = sequence.saves;
 }
 
-const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
+const Scheduler::Step& Scheduler::schedule(size_t prompt_budget, std::span<const RequestId> resting) {
   step_.runs.clear();
   step_.outputs.clear();
   step_.token_count = step_.prompt_token_count = step_.tentative_count = 0;
@@ -269,8 +269,10 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget) {
     }
   }
   prompt_budget = std::min(prompt_budget, options_.limits.rows - step_.token_count);
-  for (Sequence* sequence : prompts_in_turn())
-    step_.prompt_token_count += add_run(*sequence, share_of(*sequence, prompt_budget));
+  for (Sequence* sequence : prompts_in_turn()) {
+    if (std::ranges::count(resting, sequence->request) == 0)
+      step_.prompt_token_count += add_run(*sequence, share_of(*sequence, prompt_budget));
+  }
   for (size_t i = 0; i < scheduled_.size(); ++i) add_saves(*scheduled_[i], step_.runs[i]);
   step_.replays = std::exchange(replays_, {});
   step_.copies = tree_.take_copies();

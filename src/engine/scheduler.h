@@ -100,8 +100,8 @@ class Scheduler {
   Step take_chores() { return {std::exchange(replays_, {}), tree_.take_copies()}; }
 
   // Each step must be evaluated and committed before any other call. It may have no runs while requests are paused or
-  // held.
-  const Step& schedule(size_t prompt_budget);
+  // held. The prompts of `resting` sit it out.
+  const Step& schedule(size_t prompt_budget, std::span<const RequestId> resting = {});
   void commit();
 
   bool is_idle() const { return sequences_.empty(); }

@@ -77,7 +77,7 @@ class GenerationCall {
     std::unique_ptr<ReplyWriter> early_writer = make_early_writer_(request, name_of_chosen_model(call_, &request));
     if (!early_) early_.emplace(call_.exchange, std::move(early_writer), call_.options.longest_silence);
     const Lease lease = call_.acquire_model(&request, [this](const Bell& bell) { wait(bell); });
-    const auto turn = call_.memory.await_turn();
+    const auto turn = call_.memory.await_turn([this](const Bell& bell) { wait(bell); });
     ReadyToGenerate ready{lease->shared_from_this(), lease,
                           translate_for(call_, *lease, request, translate_, Purpose::generate)};
     json = nullptr;

@@ -7,7 +7,10 @@ namespace {
 
 constexpr size_t kBytesOfExchange = 96 * kKiB;  // its thread's stack, and a piece of its response
 constexpr size_t kUsualCopiesOfBody = 4;
-constexpr size_t kLargeBody = 16 * kKiB;  // a few milliseconds of work
+
+// Sizes of bodies that take a few milliseconds.
+constexpr size_t kLargeToParse = 256 * kKiB;
+constexpr size_t kLargeToPrepare = 16 * kKiB;
 
 }  // namespace
 
@@ -28,9 +31,10 @@ MemoryBudget::Status RequestBudgets::status() const {
   return {first.held_bytes + second.held_bytes, first.waiting_requests + second.waiting_requests};
 }
 
-RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, Exchange& exchange)
+RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, bool takes_turns, Exchange& exchange)
     : budgets_(budgets),
       tenant_(tenant),
+      takes_turns_(takes_turns),
       exchange_(exchange),
       for_body_(budgets.bodies, tenant),
       work_(std::make_shared<Reservation>(budgets.work, tenant)) {
@@ -61,13 +65,14 @@ void RequestMemory::read_body() {
   for_body_.shrink_to(body_.size());
 }
 
-std::optional<Turnstile::Turn> RequestMemory::await_turn() const {
-  if (body_.size() < kLargeBody) return std::nullopt;
-  return std::make_optional<Turnstile::Turn>(budgets_.large_bodies, tenant_);
+std::optional<Turnstile::Turn> RequestMemory::await_turn(const BellWait& wait) const {
+  if (!takes_turns_ || body_.size() < kLargeToPrepare) return std::nullopt;
+  return std::make_optional<Turnstile::Turn>(budgets_.preparing, tenant_, wait ? wait : silent_wait());
 }
 
 Json RequestMemory::parsed_body() const {
-  const auto turn = await_turn();
+  std::optional<Turnstile::Turn> turn;
+  if (takes_turns_ && body_.size() >= kLargeToParse) turn.emplace(budgets_.parsing, tenant_, silent_wait());
   return parse_json(body_, "The request's body");
 }
 
@@ -85,6 +90,7 @@ void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimi
       if (shortage.wanted > largest) throw needs_too_much_memory(largest);
       note_freed(work_->bytes());
       bytes = 2 * shortage.wanted;  // so that all attempts together cost no more than two
+      if (const size_t guess = budgets_.work->largest_guess(); shortage.wanted <= guess) bytes = std::min(bytes, guess);
     }
   }
   std::string().swap(body_);

@@ -29,12 +29,13 @@ struct RequestBudgets {
   std::shared_ptr<MemoryBudget> bodies;
   std::shared_ptr<MemoryBudget> work;
   std::atomic<size_t> freed_since_trim = 0;
-  Turnstile large_bodies;
+  Turnstile parsing;
+  Turnstile preparing;
 };
 
 class RequestMemory {
  public:
-  RequestMemory(RequestBudgets& budgets, TenantId tenant, Exchange& exchange);
+  RequestMemory(RequestBudgets& budgets, TenantId tenant, bool takes_turns, Exchange& exchange);
   RequestMemory(const RequestMemory&) = delete;
   RequestMemory& operator=(const RequestMemory&) = delete;
   ~RequestMemory();
@@ -45,9 +46,9 @@ class RequestMemory {
   Json parsed_body() const;
   Json parsed_body_if_any() const { return body_.empty() ? Json::object() : parsed_body(); }
 
-  // Parsing, rendering and tokenizing a large body take a core, so only a few of a tenant's requests do that at once.
-  // Do not wait for a model while holding the turn.
-  std::optional<Turnstile::Turn> await_turn() const;
+  // Rendering and tokenizing a large body take a core, so only a few of a tenant's requests do that at once, if the
+  // server has other tenants. Do not wait for a model while holding the turn.
+  std::optional<Turnstile::Turn> await_turn(const BellWait& wait = {}) const;
 
   // Returns what `step` makes, with its allocations counted; they stay reserved until the request ends. If memory runs
   // short, the step is unwound, and called again once more is free, so it must not have told the client anything.
@@ -69,6 +70,7 @@ class RequestMemory {
 
   RequestBudgets& budgets_;
   TenantId tenant_;
+  bool takes_turns_;
   Exchange& exchange_;
   Reservation for_body_;
   std::shared_ptr<Reservation> work_;  // a job may outlive its request by a step

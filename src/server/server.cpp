@@ -60,9 +60,9 @@ Server::Server(Listener listener, ServerOptions options, const ApiKeys& keys, St
 // Or else one tenant could hold all connections, and keep the others out.
 bool Server::spares(Exchange& exchange) {
   if (!keys_.has_several_tenants()) return false;
+  if (exchange.path().ends_with("/health")) return true;
   const std::optional<Caller> caller = find_caller(keys_, exchange);
-  if (caller) return budgets_.bodies->count_reservations(caller->tenant) < kRequestsOfTenantBeyondLimit;
-  return exchange.path().ends_with("/health");
+  return caller && budgets_.bodies->count_reservations(caller->tenant) < kRequestsOfTenantBeyondLimit;
 }
 
 Caller Server::identify(Exchange& exchange, std::string_view route) {
@@ -114,7 +114,7 @@ void Server::handle(Exchange& exchange) {
   const Caller caller = is_public ? Caller{} : identify(exchange, name);
   const auto receipt = std::make_shared<Receipt>();
   if (!is_public) audit_at_end(exchange, name, caller, receipt);
-  RequestMemory memory(budgets_, caller.tenant, exchange);
+  RequestMemory memory(budgets_, caller.tenant, keys_.has_several_tenants(), exchange);
   if (!is_public) memory.read_body();
   const Route& route = route_for_method(routes, exchange);
   if (route.changes_server && keys_.are_required() && !caller.is_operator) {

@@ -148,6 +148,23 @@ TEST(Fairness, SlowSamplingSitsOutStepsBesideAnotherTenantAndChangesNoToken) {
   for (unsigned i = 0; i < slow.size(); ++i) expect_solo_run(slow[i], order_of(kAnn, 10, 30, i), options);
 }
 
+TEST(Fairness, APromptThatIsSlowToScoreSitsOutStepsBesideAnotherTenant) {
+  FakeEngine fake(room(300, 50), {}, {}, 0);
+  fake.backend->may_wait = true;
+  Request scored = order_of(kAnn, 40, 0);
+  size_t rows = 0;
+  scored.logits_from = 0;
+  scored.on_logits = [&](size_t /*slot*/, std::span<const float> /*logits*/) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(3));
+    ++rows;
+  };
+  fake.engine.submit(order_of(kBob, 10, 20));
+  fake.engine.submit(std::move(scored));
+  const std::vector<Outcome> outcomes = fake.finish();
+  EXPECT_EQ(outcomes.front().generated_tokens, 20) << "at three rows a step, the prompt would have ended first";
+  EXPECT_EQ(rows, 40);
+}
+
 TEST(ContextShift, ARequestThatLosesItsPagesGoesOnAsIfItHadNot) {
   for (const size_t context : {300, 320}) {
     const SchedulerOptions options = room(context, pages_for(context));

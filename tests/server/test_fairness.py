@@ -1,5 +1,6 @@
 """No tenant shuts out another, and a seed means one text whatever else is served."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -45,8 +46,16 @@ def test_a_tenant_that_holds_all_connections_keeps_no_other_out(serve_small, key
     with ExitStack() as streams:
         statuses = [streams.enter_context(server.open(COMPLETIONS, WITHOUT_END, ANN)).status for _ in range(17)]
         assert statuses == [200] * 16 + [503]
-        assert texts(server, EVE) and server.ask("/health")["status"] == "ok"
+        assert texts(server, EVE) and server.ask("/health", headers=ANN)["status"] == "ok"
         server.ask("/props", headers=bearing("sk-unknown"), status=503)
+
+
+def test_large_bodies_that_take_turns_all_get_their_answers(serve_small, key_file):
+    server = serve_small("--api-key-file", key_file)
+    body = {"content": words(300_000, 1)}
+    alone = server.ask("/tokenize", body, EVE)
+    with ThreadPoolExecutor(8) as clients:
+        assert all(clients.map(lambda _: server.ask("/tokenize", body, ANN) == alone, range(8)))
 
 
 def test_seeds_beyond_63_bits_give_texts_of_their_own(serve_small):

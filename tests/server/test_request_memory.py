@@ -139,12 +139,21 @@ def test_a_tenant_that_wants_all_memory_waits_while_others_are_served(serve_scri
         assert next(line for line in second if line.startswith(b"data: "))
 
 
-def test_two_tenants_run_together_though_each_might_need_all_that_one_may_take(serve_scripted, key_file):
-    server = serve_scripted("-c", 1 << 20, "--request-memory", 512, "--api-key-file", key_file)
-    ann, eve = bearing("sk-ann"), bearing("sk-eve")
-    with server.open("/completion", ENDLESS_SCORES, ann), server.open("/completion", ENDLESS_SCORES, eve) as second:
-        assert second.readline().startswith(b"data: ")
-        eventually(lambda: server.metric("requests_processing", eve) == 2)
+def test_two_tenants_run_together_though_each_might_need_all_that_one_may_take(serve_scripted):
+    flags = ["-c", 1 << 20, "--request-memory", 512, "--timeout", 10 * PATIENCE, "--sse-ping-interval", 0.02]
+    server = serve_scripted(*flags, "--api-key", "a,b,c,d")
+    with contextlib.ExitStack() as streams:
+
+        def start(key, **fields):
+            return streams.enter_context(server.open("/completion", ENDLESS_SCORES | fields, bearing(key)))
+
+        first = start("a")
+        start("b"), start("c", n_probs=0)
+        eventually(lambda: server.metric("requests_processing", bearing("a")) == 3)
+        last = start("d")
+        assert server.metric("requests_awaiting_memory", bearing("a")) == 1
+        first.close()
+        assert next(line for line in last if line.startswith(b"data: "))
 
 
 def test_all_connections_with_the_longest_headers_take_a_tenth_of_the_memory(serve_scripted):

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <utility>
@@ -47,5 +48,8 @@ class Bell {
   Descriptor reading_end_;
   Descriptor writing_end_;
 };
+
+// Returns once the bell rings, or throws.
+using BellWait = std::function<void(const Bell& bell)>;
 
 }  // namespace samovar::server

@@ -9,12 +9,14 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kSpareConnections = 64;  // beyond the limit, which get an answer; further ones are closed
+constexpr size_t kMostSpareConnections = 64;  // beyond the limit, which get an answer; further ones are closed
 constexpr size_t kDescriptorsOfConnection = 3;
-constexpr size_t kOtherDescriptors = 64 + kSpareConnections * kDescriptorsOfConnection;
+constexpr size_t kOtherDescriptors = 64;
 constexpr std::chrono::seconds kLongestIdleTime{120};
 constexpr std::chrono::seconds kLongestFirstWait{10};
+constexpr std::chrono::seconds kLongestFirstWaitOfSpare{1};
 
+// Raises the limit on open files as far as it takes and can.
 size_t connections_that_fit(size_t wanted) {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -22,17 +24,21 @@ size_t connections_that_fit(size_t wanted) {
   files.rlim_cur = std::max(files.rlim_cur, std::min(needed, files.rlim_max));
   setrlimit(RLIMIT_NOFILE, &files);
   if (files.rlim_cur >= needed) return wanted;
-  const size_t fitting =
-      (std::max<size_t>(files.rlim_cur, 2 * kOtherDescriptors) - kOtherDescriptors) / kDescriptorsOfConnection;
-  log_warning("The limit on open files allows only {} connections. Raise ulimit -n for more.", fitting);
-  return fitting;
+  return (std::max<size_t>(files.rlim_cur, 2 * kOtherDescriptors) - kOtherDescriptors) / kDescriptorsOfConnection;
 }
 
 }  // namespace
 
 HttpServer::HttpServer(Listener listener, const HttpLimits& limits, HttpHandler& handler)
-    : listener_(std::move(listener)), handler_(handler), commons_{limits} {
-  commons_.limits.connections = connections_that_fit(limits.connections);
+    : listener_(std::move(listener)),
+      handler_(handler),
+      commons_{limits},
+      most_threads_(connections_that_fit(limits.connections + kMostSpareConnections)) {
+  const size_t usual = most_threads_ - std::min(kMostSpareConnections, most_threads_ / 4);
+  if (usual < limits.connections) {
+    log_warning("The limit on open files allows only {} connections. Raise ulimit -n for more.", usual);
+    commons_.limits.connections = usual;
+  }
   acceptor_ = std::thread([this] { accept_all(); });
 }
 
@@ -77,7 +83,7 @@ void HttpServer::accept_all() {
 void HttpServer::start_thread(Socket socket) {
   auto connection = std::make_shared<Connection>(std::move(socket), commons_);
   std::unique_lock lock(mutex_);
-  if (running_.size() >= commons_.limits.connections + kSpareConnections) return;
+  if (running_.size() >= most_threads_) return;
   const Standing standing =
       running_.size() < commons_.limits.connections ? Standing::within_limit : Standing::beyond_limit;
   std::list<std::thread> fresh(1);
@@ -97,8 +103,9 @@ void HttpServer::start_thread(Socket socket) {
 }
 
 void HttpServer::serve(Connection& connection, Standing standing) {
+  const auto first_wait = standing == Standing::within_limit ? kLongestFirstWait : kLongestFirstWaitOfSpare;
   try {
-    for (auto longest = std::min(kLongestFirstWait, commons_.limits.patience); connection.await_request(longest);
+    for (auto longest = std::min(first_wait, commons_.limits.patience); connection.await_request(longest);
          longest = kLongestIdleTime) {
       Exchange exchange(connection);
       answer(exchange, standing);

@@ -46,6 +46,7 @@ class HttpServer {
   Listener listener_;
   HttpHandler& handler_;
   HttpCommons commons_;
+  const size_t most_threads_;  // for the connections within the limit, and the spare ones
   Bell thread_ended_;
   std::mutex mutex_;
   std::list<std::thread> running_;

@@ -9,6 +9,7 @@ namespace samovar::server {
 namespace {
 
 // In sixteenths of the capacity. What one kind of request may not take is left to the next.
+constexpr size_t kShareOfGuess = 7;
 constexpr size_t kShareOfOneRequest = 8;
 constexpr size_t kShareOfTenant = 10;
 constexpr size_t kShareOfTenantWithSmall = 12;
@@ -28,6 +29,8 @@ HttpError needs_too_much_memory(size_t largest) {
 MemoryBudget::MemoryBudget(size_t capacity) : sixteenth_(round_up(capacity / 16, HeapLimit::kStep)) {}
 
 size_t MemoryBudget::largest() const { return sixteenths(kShareOfOneRequest); }
+
+size_t MemoryBudget::largest_guess() const { return sixteenths(kShareOfGuess); }
 
 MemoryBudget::Status MemoryBudget::status() {
   const std::lock_guard lock(mutex_);

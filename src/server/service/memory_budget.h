@@ -3,7 +3,6 @@
 // Any thread may use it.
 #pragma once
 
-#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -15,9 +14,6 @@
 
 namespace samovar::server {
 
-// Returns once the bell rings, or throws.
-using BellWait = std::function<void(const Bell& bell)>;
-
 HttpError needs_too_much_memory(size_t largest);
 
 class Reservation;
@@ -28,6 +24,9 @@ class MemoryBudget {
 
   // The most that one reservation can hold.
   size_t largest() const;
+
+  // The most for what a request only may come to need. Two tenants can hold so much each, with room for small ones.
+  size_t largest_guess() const;
 
   struct Status {
     size_t held_bytes;

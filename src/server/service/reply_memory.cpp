@@ -64,12 +64,10 @@ ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLim
   }
   prepared_ = heap.held();
   if (prepared_ + certain > reservation_->largest()) throw needs_too_much_memory(reservation_->largest());
-  most_foreseen_ = std::max(prepared_ + certain, reservation_->largest() / 8 * 7);
+  most_foreseen_ = std::max(prepared_ + certain, reservation_->budget()->largest_guess());
   HeapLimit::claim(wanted() - prepared_);
 }
 
-// What a request only may come to need is capped a little below the most that one can have, so that two tenants'
-// largest requests run together. The rest is as large as the margin for overdrafts.
 size_t ReplyMemory::wanted() const {
   const size_t foreseen = prepared_ + planned_ + std::max(unsent_, kUsualUnsent);
   const size_t bytes = std::max(std::min(foreseen, most_foreseen_), needed());

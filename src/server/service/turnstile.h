@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <list>
 #include <map>
 #include <mutex>
 
 #include "base/ids.h"
 #include "base/platform.h"
+#include "server/http/descriptor.h"
 
 namespace samovar::server {
 
@@ -17,29 +19,29 @@ class Turnstile {
   Turnstile() : Turnstile(std::max<size_t>(usable_core_count() / 4, 2)) {}
   explicit Turnstile(size_t most_at_once) : most_at_once_(most_at_once) {}
 
-  // Waits for the tenant's turn, and holds it until it ends.
+  // Waits for the tenant's turn, with `wait` if there is one, and holds the turn until it ends.
   class Turn {
    public:
-    Turn(Turnstile& turnstile, TenantId tenant);
+    Turn(Turnstile& turnstile, TenantId tenant, const BellWait& wait = {});
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
    private:
+    void leave();  // under the lock
+
     Turnstile& turnstile_;
-    TenantId tenant_;
+    std::list<Turn*>* line_;
+    std::list<Turn*>::iterator place_;
+    bool has_begun_;
+    const Bell* bell_ = nullptr;
+    std::condition_variable has_news_;
   };
 
  private:
-  struct Line {
-    size_t arrived = 0;
-    size_t left = 0;
-    std::condition_variable has_moved;
-  };
-
   size_t most_at_once_;
   std::mutex mutex_;
-  std::map<TenantId, Line> lines_;
+  std::map<TenantId, std::list<Turn*>> lines_;  // those whose turn has begun come first
 };
 
 }  // namespace samovar::server

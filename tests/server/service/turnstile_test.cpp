@@ -28,5 +28,19 @@ TEST(Turnstile, LetsFewOfATenantWorkAtOnceAndKeepsNoOtherTenantWaiting) {
   for (std::thread& thread : threads) thread.join();
 }
 
+TEST(Turnstile, AWaiterHearsItsBellOrLeavesTheLine) {
+  Turnstile turnstile(1);
+  std::optional<Turnstile::Turn> first(std::in_place, turnstile, TenantId{0});
+  const auto give_up = [](const Bell& /*bell*/) { throw std::runtime_error("The client has left."); };
+  EXPECT_THROW(Turnstile::Turn(turnstile, TenantId{0}, give_up), std::runtime_error);
+  std::vector<bool> rings;
+  const Turnstile::Turn second(turnstile, TenantId{0}, [&](const Bell& bell) {
+    rings.push_back(bell.is_ringing());
+    first.reset();
+    rings.push_back(bell.is_ringing());
+  });
+  EXPECT_EQ(rings, (std::vector{false, true}));
+}
+
 }  // namespace
 }  // namespace samovar::server
