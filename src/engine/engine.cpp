@@ -168,7 +168,7 @@ size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Lo
     run_for(job, [&] {
       const auto start = Clock::now();
       const std::optional<Ending> ending = take_logits(job, output, logits[row]);
-      job.due_step = sampling_shares_.charge(job.request.owner.tenant, seconds(Clock::now() - start));
+      job.due_at = sampling_shares_.charge(job.request.owner.tenant, seconds(Clock::now() - start));
       return ending;
     });
   }
@@ -227,9 +227,9 @@ void Engine::tend() {
 void Engine::await_others() {
   const Job* next = nullptr;
   for (const auto& [id, job] : jobs_) {
-    if (!sampling_shares_.is_due(job.due_step) && (next == nullptr || job.due_step < next->due_step)) next = &job;
+    if (!sampling_shares_.is_due(job.due_at) && (next == nullptr || job.due_at < next->due_at)) next = &job;
   }
-  if (next != nullptr) return sampling_shares_.skip_to(next->due_step);
+  if (next != nullptr) return sampling_shares_.skip_to(next->due_at);
   const auto awaits_mask = [](const auto& job) { return job.second.is_held && job.second.mask.valid(); };
   if (const auto held = std::ranges::find_if(jobs_, awaits_mask); held != jobs_.end()) {
     held->second.mask.wait_for(kShortestMaskWait);
@@ -247,7 +247,7 @@ bool Engine::has_several_tenants() const {
 std::vector<RequestId> Engine::resting_prompts() const {
   std::vector<RequestId> resting;
   for (const auto& [id, job] : jobs_) {
-    if (!job.prompt_done && !sampling_shares_.is_due(job.due_step)) resting.push_back(id);
+    if (!job.prompt_done && !sampling_shares_.is_due(job.due_at)) resting.push_back(id);
   }
   return resting;
 }
@@ -355,7 +355,7 @@ void Engine::append_token(Job& job, Clock::time_point deadline) {
     return job.mask.valid() &&
            job.mask.wait_until(job.is_held ? Clock::time_point() : deadline) != std::future_status::ready;
   };
-  job.is_held = !sampling_shares_.is_due(job.due_step) || lacks_mask();
+  job.is_held = !sampling_shares_.is_due(job.due_at) || lacks_mask();
   if (job.is_held) return scheduler_->hold(id);
   const TokenId token = *job.chosen;
   job.chosen.reset();

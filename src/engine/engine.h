@@ -121,7 +121,7 @@ class Engine {
     std::optional<PromptProgress> progress;  // once it has been admitted
     std::optional<TokenId> chosen;           // and not yet given to the scheduler
     std::future<bool> mask;                  // for the token after that one, from Request::prepare_mask
-    double due_step = 0;                     // from SamplingShares
+    double due_at = 0;                       // from SamplingShares
     bool is_held = false;                    // the mask has missed a step, or the job is not due
   };
 

@@ -122,8 +122,8 @@ TEST(SamplingShares, ATenantsRequestsSitOutInTurnWhatTheySpendBeyondTheAllowance
   for (int step = 1; step <= 6; ++step) {
     shares.begin_step(1, true);
     EXPECT_TRUE(shares.is_due(shares.charge(kBob.tenant, 0.5)));
-    EXPECT_EQ(shares.is_due(due[0]), step >= 3);
-    EXPECT_EQ(shares.is_due(due[1]), step >= 6);
+    EXPECT_EQ(shares.is_due(due[0]), step >= 2);
+    EXPECT_EQ(shares.is_due(due[1]), step >= 5);
   }
 }
 
