@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/vulkan/device_info.h"
-#include "plan/math_library.h"
+#include "engine/math_library.h"
 #include "plan/share.h"
 
 namespace samovar {

@@ -1,4 +1,4 @@
-#include "plan/math_library.h"
+#include "engine/math_library.h"
 
 #include <cmath>
 #include <vector>
