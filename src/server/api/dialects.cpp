@@ -58,20 +58,29 @@ void ReplyWriter::add_timings(Json& event, const Reply& reply) const {
   timings["prompt_n"] = timings["prompt_n"].get<size_t>() - std::min(unread, timings["prompt_n"].get<size_t>());
 }
 
-void ReplyWriter::send(const Json& data) {
+// An error's event may follow a failure, and must not land within half of this one.
+void ReplyWriter::write_event(std::string_view name, const Json& data) {
   if (!streams_) return;
-  events_ += "data: ";
-  lazy_.write(data, [this](std::string_view text) {
-    events_ += text;
-    if (spill_ && events_.size() >= kMostUnsentEvents) spill_(take_events());
-  });
-  events_ += "\n\n";
+  const size_t start = events_.size();
+  bool has_spilled = false;
+  try {
+    if (!name.empty()) events_.append("event: ").append(name).append("\n");
+    events_ += "data: ";
+    lazy_.write(data, [&](std::string_view text) {
+      events_ += text;
+      if (!spill_ || events_.size() < kMostUnsentEvents) return;
+      has_spilled = true;
+      spill_(take_events());
+    });
+    events_ += "\n\n";
+  } catch (...) {
+    if (has_spilled) throw ConnectionLost();
+    events_.resize(start);
+    throw;
+  }
 }
 
-void ReplyWriter::send_named(const Json& data) {
-  if (streams_) events_ += fmt::format("event: {}\n", data.at("type").get<std::string>());
-  send(data);
-}
+void ReplyWriter::send_named(const Json& data) { write_event(data.at("type").get_ref<const std::string&>(), data); }
 
 void ReplyWriter::send_done() { events_ += "data: [DONE]\n\n"; }
 

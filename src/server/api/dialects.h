@@ -49,7 +49,7 @@ class ReplyWriter {
   void spill_into(TextSink sink) { spill_ = std::move(sink); }
 
  protected:
-  void send(const Json& data);
+  void send(const Json& data) { write_event("", data); }
   void send_named(const Json& data);  // with its type as the event's name
   void send_done();
 
@@ -64,6 +64,8 @@ class ReplyWriter {
   LazyJson lazy_;
 
  private:
+  void write_event(std::string_view name, const Json& data);
+
   const bool streams_;
   const bool reports_progress_;
   const bool reports_timings_;

@@ -197,7 +197,17 @@ void Exchange::begin_stream() {
 
 void Exchange::stream(std::string_view text) {
   if (text.empty()) return;
-  connection_.send(is_chunked() ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : std::string(text));
+  if (!is_chunked()) return connection_.send(text);
+  std::string chunk;
+  try {
+    chunk = fmt::format("{:x}\r\n{}\r\n", text.size(), text);
+  } catch (const std::bad_alloc&) {
+    // The text may end an event that has been begun, so it must not be lost. Its size fits a string's own buffer.
+    connection_.send(fmt::format("{:x}\r\n", text.size()));
+    connection_.send(text);
+    chunk = "\r\n";
+  }
+  connection_.send(chunk);
 }
 
 void Exchange::end_stream() {
