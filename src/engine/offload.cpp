@@ -12,6 +12,7 @@
 #include "backends/vulkan/vulkan_backend.h"
 #include "base/log.h"
 #include "base/platform.h"
+#include "engine/math_library.h"
 
 namespace samovar {
 namespace {
@@ -111,6 +112,7 @@ class Placer {
     const uint64_t reserve = options_.reserve.value_or(std::min(device_.free_memory / 8, kMostReserve));
     Offload offload{.budget = device_.free_memory - std::min(device_.free_memory, reserve),
                     .cpu = describe_device(chosen_kernels()),
+                    .math_library = math_library_hash(),
                     .layer_count = layer_count(plan_)};
     std::set<size_t> layers;
     std::set<size_t> without_experts;
@@ -179,6 +181,7 @@ Offload choose_offload(const Plan& plan, const BackendLimits& limits, const Devi
                        const std::function<bool(const Offload&)>& fits) {
   Offload on_cpu{.placement = all_on_cpu(plan),
                  .cpu = describe_device(chosen_kernels()),
+                 .math_library = math_library_hash(),
                  .layer_count = Placer::layer_count(plan)};
   if (wants_no_device(options)) return on_cpu;
   const DeviceList list = devices_for(options);

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "backends/vulkan/device_info.h"
-#include "engine/math_library.h"
 #include "plan/share.h"
 
 namespace samovar {
@@ -35,12 +34,12 @@ struct Offload {
   std::optional<DeviceInfo> device;  // if any op is on it
   uint64_t budget = 0;               // of its memory
   Placement placement;
-  std::string cpu;    // with its instruction set
-  size_t layers = 0;  // on the device
+  std::string cpu;           // with its instruction set
+  std::string math_library;  // its hash, in the process that has made this choice
+  size_t layers = 0;         // on the device
   size_t layer_count = 0;
-  size_t cpu_expert_layers = 0;                    // of those on the device
-  std::vector<std::string> notes;                  // sentences on what stays on the CPU although it was not asked to
-  std::string math_library = math_library_hash();  // of the process that has made this choice
+  size_t cpu_expert_layers = 0;    // of those on the device
+  std::vector<std::string> notes;  // sentences on what stays on the CPU although it was not asked to
 
   bool uses_cpu() const;
   std::string device_name() const { return device ? device->name() : "none"; }

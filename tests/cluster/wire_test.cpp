@@ -55,7 +55,7 @@ TEST(Wire, HasTheShapeOfItsProtocolVersion) {
   const std::vector sizes{encoded(RankOrder(rank_orders::Load{piece, memory})).size(),
                           encoded(rank_orders::Fit{}).size(), encoded(Footprints{}).size(), encoded(chunk).size()};
   EXPECT_EQ(cluster::kProtocolVersion, 4);
-  EXPECT_THAT(sizes, testing::ElementsAre(21393, 176, 120, 132));
+  EXPECT_THAT(sizes, testing::ElementsAre(21377, 176, 120, 132));
 }
 
 }  // namespace
