@@ -96,11 +96,14 @@ def without_varying(value):
 def read_stream(response):
     """Each choice's deltas. Those of different choices may interleave in any way."""
     deltas = defaultdict(list)
-    for event in events_of(response):
+    lines = list(response)  # which ends without an error if the connection is cut
+    for event in events_of(line for line in lines if line.endswith(b"\n")):
         if error := event.get("error"):
             raise Refused(error["code"], error)
         for choice in event["choices"]:
             deltas[choice["index"]].append(choice)
+    if lines[-2:] != [b"data: [DONE]\n", b"\n"]:
+        raise ConnectionError("The stream was cut.")
     return {"choices": [deltas[index] for index in sorted(deltas)]}
 
 
