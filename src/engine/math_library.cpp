@@ -8,7 +8,7 @@
 namespace samovar {
 namespace {
 
-// Two good implementations round about one result in a thousand differently.
+// Many, because two good implementations differ in the last bit of only a few results.
 constexpr int kProbeCount = 8192;
 
 std::string hash_of_probes() {
