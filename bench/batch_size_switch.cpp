@@ -67,7 +67,7 @@ class Head {
     return row_.data();
   }
 
-  StoreSide side_;
+  KvCacheSide side_;
   CacheKernels kernels_;
   Region sheets_;
   Region prepared_;

@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "engine/model.h"
+#include "runtime/model.h"
 
 namespace samovar {
 

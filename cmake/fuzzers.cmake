@@ -19,7 +19,7 @@ function(samovar_fuzzers folder library)
   endif()
 
   # The unit tests share these libraries. Tracing each comparison would slow them; dictionaries do that job instead.
-  if(can_fuzz AND (fuzzers OR folder MATCHES "^(text|server/)"))
+  if(can_fuzz AND (fuzzers OR folder MATCHES "^(text|service|api|server/)"))
     target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link
                            -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
   endif()

@@ -1,5 +1,5 @@
 # libsamovar, the C API over the engine.
-samovar_part(library PUBLIC samovar_engine samovar_chat)
+samovar_part(library PUBLIC samovar_api)
 target_include_directories(samovar_library PUBLIC include)
 target_compile_definitions(samovar_library PRIVATE SAMOVAR_VERSION="${PROJECT_VERSION}")
 

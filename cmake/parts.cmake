@@ -29,17 +29,20 @@ function(samovar_sources variable name pattern)
   set(${variable} ${units} PARENT_SCOPE)
 endfunction()
 
-# samovar_part(FOLDER PUBLIC libraries... PRIVATE libraries...)
+# samovar_part(FOLDER [WITH subfolders...] PUBLIC libraries... PRIVATE libraries...)
 #
-# Makes the library samovar_NAME from src/FOLDER/*.cpp, where NAME is the folder's last component. With tests on,
-# tests/FOLDER/*_test.cpp become the program test_NAME, and each tests/FOLDER/*_driver.cpp becomes a program of its
-# own, through which the Python tests compare the library with an oracle. So does each *_fuzzer.cpp.
+# Makes the library samovar_NAME from src/FOLDER/*.cpp and those of the subfolders, where NAME is the folder's last
+# component. With tests on, tests/FOLDER/*_test.cpp become the program test_NAME, and each tests/FOLDER/*_driver.cpp
+# becomes a program of its own, through which the Python tests compare the library with an oracle. So does each
+# *_fuzzer.cpp.
 function(samovar_part folder)
   cmake_path(GET folder FILENAME name)
-  samovar_sources(sources ${name} src/${folder}/*.cpp)
+  cmake_parse_arguments(part "" "" "WITH;PUBLIC;PRIVATE" ${ARGN})
+  list(TRANSFORM part_WITH REPLACE ".+" "src/${folder}/\\0/*.cpp")
+  samovar_sources(sources ${name} "src/${folder}/*.cpp;${part_WITH}")
   add_library(samovar_${name} STATIC ${sources})
   target_include_directories(samovar_${name} PUBLIC src)
-  target_link_libraries(samovar_${name} ${ARGN})
+  target_link_libraries(samovar_${name} PUBLIC ${part_PUBLIC} PRIVATE ${part_PRIVATE})
   if(SAMOVAR_SANITIZE AND name STREQUAL "reference")
     target_compile_options(samovar_${name} PRIVATE -O1)  # little code, in which the back ends' tests spend long
   endif()

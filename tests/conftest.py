@@ -137,7 +137,7 @@ def samovar(build_folder):
 
 @pytest.fixture(scope="session")
 def logits(build_folder):
-    """logits(model, tokens, vocabulary, **job) gives [way, position, token]. See engine/logits_driver.cpp."""
+    """logits(model, tokens, vocabulary, **job) gives [way, position, token]. See runtime/logits_driver.cpp."""
 
     def run(model, tokens, vocabulary, **job):
         job |= {"model": str(model), "tokens": list(map(int, tokens))}

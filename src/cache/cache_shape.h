@@ -27,7 +27,7 @@ struct CacheShape {
   size_t first_window_page(size_t slot) const { return (slot + 1 - std::min(window, slot + 1)) / kPageTokens; }
 
   // The most that a sequence of `length` tokens holds besides its full pages, while a step evaluates `rows` of them.
-  size_t carry_cost(size_t length, size_t rows = 0) const {
+  size_t resume_state_cost(size_t length, size_t rows = 0) const {
     return std::min(pages_for(length), pages_for(window + rows) + 1) * cost.window + cost.state;
   }
 };

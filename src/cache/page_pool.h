@@ -20,7 +20,7 @@ class PagePool {
 
   // There must be room for the page. It has one holder.
   PageId take(Group group);
-  void share(Group group, PageId page) { ++shelves_[group].holders[index_of(page)]; }
+  void share(Group group, PageId page) { ++namespaces_[group].holders[index_of(page)]; }
   void give_back(Group group, PageId page);
 
   // Returns free pages that still hold memory, and counts them as holding none from now on. It stops once all the
@@ -28,7 +28,7 @@ class PagePool {
   std::vector<GroupPage> decommit(size_t most);
 
  private:
-  struct Shelf {
+  struct Namespace {
     std::vector<uint32_t> holders;  // for each page that was ever used
     std::vector<PageId> warm;
     std::vector<PageId> cold;
@@ -38,7 +38,7 @@ class PagePool {
   PerGroup<size_t> cost_;
   size_t taken_ = 0;
   size_t committed_ = 0;
-  PerGroup<Shelf> shelves_;
+  PerGroup<Namespace> namespaces_;
 };
 
 }  // namespace samovar

@@ -75,7 +75,7 @@ void PrefixTree::erase(Node& node) {
   ensure(node.users == 0 && node.children.empty(), "only an idle leaf is erased");
   while (!node.snapshots.empty()) {
     Snapshot snapshot = detach(node, 0);
-    drop(snapshot.carry);
+    drop(snapshot.resume_state);
   }
   node.parent->children.erase(node.entry);
   update_evictable(*node.parent);
@@ -152,10 +152,10 @@ void PrefixTree::share_pages(Path& path, std::span<const TokenId> tokens) {
 
 void PrefixTree::reserve(Path& path, size_t slots) {
   while (path.pages_.size() < pages_for(slots)) path.pages_.push_back(take_page());
-  Carry& carry = path.carry_;
-  while (shape_.has_windows() && carry.window.size() < pages_for(slots))
-    carry.window.push_back(take_page(Group::window));
-  if (shape_.has_states() && !carry.state) carry.state = take_page(Group::state);
+  ResumeState& resume_state = path.resume_state_;
+  while (shape_.has_windows() && resume_state.window.size() < pages_for(slots))
+    resume_state.window.push_back(take_page(Group::window));
+  if (shape_.has_states() && !resume_state.state) resume_state.state = take_page(Group::state);
 }
 
 void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<const Save> snapshots) {
@@ -192,17 +192,17 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
   for (const Save& save : snapshots) {
     keep_snapshot(path, save.length, shape_.has_states() ? std::optional(save.state) : std::nullopt);
   }
-  drop_window_before(shape_.first_window_page(path.length_), path.carry_);
+  drop_window_before(shape_.first_window_page(path.length_), path.resume_state_);
 }
 
 void PrefixTree::release(Path& path) {
   if (shape_.needs_snapshots() && path.length_ > 0 && !path.importing_)
-    keep_snapshot(path, path.length_, std::exchange(path.carry_.state, {}));
+    keep_snapshot(path, path.length_, std::exchange(path.resume_state_.state, {}));
   abandon(path);
 }
 
 void PrefixTree::abandon(Path& path) {
-  drop(path.carry_);
+  drop(path.resume_state_);
   for (; path.pages_.size() > path.nodes_.size(); path.pages_.pop_back()) give_back(path.pages_.back());
   while (!path.nodes_.empty()) pop(path);
   path = Path(path.owner_);

@@ -30,7 +30,7 @@ namespace samovar {
 class PrefixTree {
   struct Node;
 
-  struct Carry {
+  struct ResumeState {
     std::vector<PageId> window;  // by page of the sequence; those before `first_window_page` are not held
     size_t first_window_page = 0;
     std::optional<PageId> state;
@@ -44,8 +44,8 @@ class PrefixTree {
 
     size_t length() const { return length_; }  // slots that have been evaluated
     std::span<const PageId> pages() const { return pages_; }
-    std::span<const PageId> window_pages() const { return carry_.window; }
-    PageId state() const { return carry_.state.value_or(PageId{}); }
+    std::span<const PageId> window_pages() const { return resume_state_.window; }
+    PageId state() const { return resume_state_.state.value_or(PageId{}); }
 
    private:
     friend class PrefixTree;
@@ -54,7 +54,7 @@ class PrefixTree {
     size_t length_ = 0;
     std::vector<PageId> pages_;
     std::vector<Node*> nodes_;  // one for each page that is in the tree; only the last may be partly filled
-    Carry carry_;
+    ResumeState resume_state_;
     bool withdrawn_ = false;
     bool importing_ = false;  // its carry is not whole
   };
@@ -147,7 +147,7 @@ class PrefixTree {
 
   struct Snapshot {
     size_t length;
-    Carry carry;
+    ResumeState resume_state;
     size_t last_used;
     NodeIndex::Place entry;  // in the snapshot_holders of its node's parent
   };
@@ -191,9 +191,9 @@ class PrefixTree {
   static Trail follow(const Node& from, size_t length, std::span<const TokenId> tokens);
   static Snapshot& snapshot_at(Match holder, size_t first_slot);
   void resume(Path& path, std::span<const TokenId> tokens);
-  Carry share_window(const Carry& carry, size_t length);
-  void drop_window_before(size_t page, Carry& carry);
-  void drop(Carry& carry);
+  ResumeState share_window(const ResumeState& resume_state, size_t length);
+  void drop_window_before(size_t page, ResumeState& resume_state);
+  void drop(ResumeState& resume_state);
   void keep_snapshot(const Path& path, size_t length, std::optional<PageId> state);
   void attach(Node& node, Snapshot snapshot);
   Snapshot detach(Node& node, size_t index);

@@ -51,53 +51,54 @@ void PrefixTree::resume(Path& path, std::span<const TokenId> tokens) {
 
   // From here on, taking a page may evict the snapshot.
   const size_t length = snapshot->length;
-  const std::optional<PageId> state = snapshot->carry.state;
-  Carry& carry = path.carry_;
-  drop(carry);
-  carry = share_window(snapshot->carry, length);
+  const std::optional<PageId> state = snapshot->resume_state.state;
+  ResumeState& resume_state = path.resume_state_;
+  drop(resume_state);
+  resume_state = share_window(snapshot->resume_state, length);
   share_pages(path, tokens.first(length));
   ensure(path.length_ == length, "a snapshot's tokens have pages");
   if (shape_.has_windows() && length % kPageTokens != 0) {
-    const PageId source = carry.window.back();
+    const PageId source = resume_state.window.back();
     pool_.give_back(Group::window, source);
-    carry.window.back() = take_page(Group::window);
-    copy(source, carry.window.back(), Group::window);
+    resume_state.window.back() = take_page(Group::window);
+    copy(source, resume_state.window.back(), Group::window);
   }
   if (!state) return;
-  carry.state = take_page(Group::state);
-  copy(*state, *carry.state, Group::state);
+  resume_state.state = take_page(Group::state);
+  copy(*state, *resume_state.state, Group::state);
 }
 
 // The window pages that the token after the first `length` needs.
-PrefixTree::Carry PrefixTree::share_window(const Carry& carry, size_t length) {
+PrefixTree::ResumeState PrefixTree::share_window(const ResumeState& resume_state, size_t length) {
   if (!shape_.has_windows()) return {};
-  Carry shared{{carry.window.begin(), carry.window.begin() + pages_for(length)}, shape_.first_window_page(length)};
+  ResumeState shared{{resume_state.window.begin(), resume_state.window.begin() + pages_for(length)},
+                     shape_.first_window_page(length)};
   for (const PageId page : std::span(shared.window).subspan(shared.first_window_page)) pool_.share(Group::window, page);
   return shared;
 }
 
-void PrefixTree::drop_window_before(size_t page, Carry& carry) {
-  for (size_t& first = carry.first_window_page; first < std::min(page, carry.window.size()); ++first) {
-    pool_.give_back(Group::window, carry.window[first]);
+void PrefixTree::drop_window_before(size_t page, ResumeState& resume_state) {
+  for (size_t& first = resume_state.first_window_page; first < std::min(page, resume_state.window.size()); ++first) {
+    pool_.give_back(Group::window, resume_state.window[first]);
   }
 }
 
-void PrefixTree::drop(Carry& carry) {
-  drop_window_before(carry.window.size(), carry);
-  if (carry.state) pool_.give_back(Group::state, *carry.state);
-  carry = {};
+void PrefixTree::drop(ResumeState& resume_state) {
+  drop_window_before(resume_state.window.size(), resume_state);
+  if (resume_state.state) pool_.give_back(Group::state, *resume_state.state);
+  resume_state = {};
 }
 
 std::optional<Save> PrefixTree::prepare_snapshot(size_t length, size_t saved) {
   if (!shape_.has_states()) return Save{length};
-  const double own_worth = static_cast<double>(saved) / static_cast<double>(shape_.carry_cost(length));
+  const double own_worth = static_cast<double>(saved) / static_cast<double>(shape_.resume_state_cost(length));
   if (!make_room(shape_.cost.state, own_worth)) return std::nullopt;
   return Save{length, take_page(Group::state)};
 }
 
 void PrefixTree::keep_snapshot(const Path& path, size_t length, std::optional<PageId> state) {
-  Snapshot snapshot{length, share_window(path.carry_, length), ++uses_};
-  snapshot.carry.state = state;
+  Snapshot snapshot{length, share_window(path.resume_state_, length), ++uses_};
+  snapshot.resume_state.state = state;
   attach(*path.nodes_[(length - 1) / kPageTokens], std::move(snapshot));
 }
 
@@ -112,7 +113,7 @@ void PrefixTree::attach(Node& node, Snapshot snapshot) {
     return;
   }
   place->last_used = std::max(place->last_used, snapshot.last_used);
-  drop(snapshot.carry);
+  drop(snapshot.resume_state);
 }
 
 PrefixTree::Snapshot PrefixTree::detach(Node& node, size_t index) {
@@ -134,7 +135,7 @@ double PrefixTree::worth(const Node& node, size_t index) const {
   }
   const size_t saved = snapshot.length - before;
   const bool ends_its_text = node.users == 0 && node.children.empty() && index + 1 == node.snapshots.size();
-  const size_t kept = shape_.carry_cost(snapshot.length) + (ends_its_text ? saved / kPageTokens : 0);
+  const size_t kept = shape_.resume_state_cost(snapshot.length) + (ends_its_text ? saved / kPageTokens : 0);
   return static_cast<double>(saved) / static_cast<double>(kept * (1 + uses_ - snapshot.last_used));
 }
 
@@ -155,7 +156,7 @@ bool PrefixTree::evict_snapshot(double worth_below) {
   }
   if (holder == nullptr) return false;
   Snapshot evicted = detach(*holder, index);
-  drop(evicted.carry);
+  drop(evicted.resume_state);
   return true;
 }
 

@@ -12,7 +12,8 @@ PrefixTree::Location PrefixTree::locate(CacheOwner owner, std::span<const TokenI
     const std::span rest = tokens.subspan(location.known);
     for (const Match holder : parent->snapshot_holders.prefixes_of(rest)) {
       const Snapshot& snapshot = snapshot_at(holder, location.known);
-      location.snapshots.push_back({snapshot.length, snapshot.carry.window, snapshot.carry.state.value_or(PageId{})});
+      location.snapshots.push_back(
+          {snapshot.length, snapshot.resume_state.window, snapshot.resume_state.state.value_or(PageId{})});
     }
     const Match match = parent->children.closest_to(rest);
     if (match.length > 0) location.pages.push_back(match.value->page);
@@ -24,10 +25,11 @@ PrefixTree::Location PrefixTree::locate(CacheOwner owner, std::span<const TokenI
 }
 
 void PrefixTree::begin_import(Path& path, std::span<const TokenId> tokens) {
-  Carry& carry = path.carry_;
-  drop(carry);
+  ResumeState& resume_state = path.resume_state_;
+  drop(resume_state);
   share_pages(path, tokens);
-  if (shape_.has_windows()) carry.window.resize(carry.first_window_page = shape_.first_window_page(tokens.size()));
+  if (shape_.has_windows())
+    resume_state.window.resize(resume_state.first_window_page = shape_.first_window_page(tokens.size()));
   path.importing_ = true;
 }
 
@@ -36,7 +38,7 @@ void PrefixTree::end_import(Path& path) {
   if (!shape_.needs_snapshots()) return;
   const std::optional<Save> save = prepare_snapshot(path.length_, path.length_);
   if (!save) return;
-  if (path.carry_.state) copy(*path.carry_.state, save->state, Group::state);
+  if (path.resume_state_.state) copy(*path.resume_state_.state, save->state, Group::state);
   keep_snapshot(path, path.length_, shape_.has_states() ? std::optional(save->state) : std::nullopt);
 }
 

@@ -2,8 +2,8 @@
 #include <new>
 
 #include "base/log.h"
-#include "cli/commands.h"
-#include "cli/device_flags.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/device_flags.h"
 
 int main(int argc, char** argv) {
   using namespace samovar;

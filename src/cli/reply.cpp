@@ -1,7 +1,7 @@
 #include "cli/reply.h"
 
 #include "base/progress.h"
-#include "engine/reply_text.h"
+#include "service/stop_filter.h"
 
 namespace samovar::cli {
 
@@ -22,9 +22,9 @@ void Replier::audit(const Outcome& outcome) {
 }
 
 Reply Replier::generate(Request request, const ReplyOptions& options) {
-  request.disk_pass = on_disk_.pass_for();
+  request.disk_lease = on_disk_.lease_for();
   Reply reply;
-  ReplyText text(options.stop_texts);
+  StopFilter text(options.stop_texts);
   const auto add = [&](std::string piece) {
     if (options.trim_start && reply.text.empty()) piece.erase(0, piece.find_first_not_of(" \n"));
     reply.text += piece;

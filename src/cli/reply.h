@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/storage.h"
+#include "runtime/storage.h"
 
 namespace samovar::cli {
 

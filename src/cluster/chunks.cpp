@@ -31,7 +31,7 @@ void cut_into_chunks(const StepBatch& batch, size_t most, std::vector<Chunk>& ch
   size_t tokens = 0;
   for (const Run& run : batch.runs) {
     tokens += run.tokens.size();
-    if (run.tentative_count > 0) most = 1;
+    if (run.draft_count > 0) most = 1;
   }
   chunks.resize(std::clamp<size_t>(tokens / kFewestChunkTokens, 1, most));
   for (Chunk& chunk : chunks) chunk.copies.clear(), chunk.runs.clear(), chunk.replays.clear();

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/overloaded.h"
-#include "cluster/step_orders.h"
+#include "cluster/step_commands.h"
 #include "cluster/wire.h"
 
 namespace samovar::cluster {
@@ -22,12 +22,12 @@ class ClusterBackend final : public Backend {
       ranks_.push_back(receive_value<Readiness>(link, rank, Channel::replies));
   }
 
-  ~ClusterBackend() override { tell_all(orders::Unload{}); }
+  ~ClusterBackend() override { tell_all(commands::Unload{}); }
 
   void submit(const StepBatch& batch) override {
     link_.flush();  // a step without outputs waits for nobody, so this rank could run ahead without end
     cut_into_chunks(batch, shape_.most_chunks, chunks());
-    link_.send_to_others(Channel::orders, encode_(step_));
+    link_.send_to_others(Channel::commands, encode_(step_));
     link_.send_meanwhile();
     size_t row = 0;
     link_.or_abandon([&] {
@@ -52,14 +52,14 @@ class ClusterBackend final : public Backend {
   }
 
   void discard(Group group, PageId page) override {
-    tell_all(orders::Discard{{group, page}});
+    tell_all(commands::Discard{{group, page}});
     own_->pages().discard(group, page);
   }
 
   size_t page_bytes(Group group) const override { return part_of_page(group, ranks_.size() - 1).end; }
 
   void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) override {
-    tell_all(orders::Export{{group, page}, slot_count});
+    tell_all(commands::Export{{group, page}, slot_count});
     link_.or_abandon(
         [&] { own_->pages().export_page(group, page, slot_count, bytes.first(part_of_page(group, 0).end)); });
     for (size_t rank = 1; rank < ranks_.size(); ++rank) {
@@ -73,18 +73,18 @@ class ClusterBackend final : public Backend {
   void import_page(Group group, PageId page, Bytes bytes) override {
     for (size_t rank = 1; rank < ranks_.size(); ++rank) {
       const Range part = part_of_page(group, rank);
-      const StepOrder order = orders::Import{{group, page}, bytes.subspan(part.first, part.size())};
-      link_.send(rank, Channel::orders, encode_(order));
+      const StepCommand order = commands::Import{{group, page}, bytes.subspan(part.first, part.size())};
+      link_.send(rank, Channel::commands, encode_(order));
     }
     link_.flush();
     link_.or_abandon([&] { own_->pages().import_page(group, page, bytes.first(part_of_page(group, 0).end)); });
   }
 
  private:
-  std::vector<Chunk>& chunks() { return std::get<orders::Step>(step_).chunks; }
+  std::vector<Chunk>& chunks() { return std::get<commands::Step>(step_).chunks; }
 
-  void tell_all(const StepOrder& order) {
-    link_.send_to_others(Channel::orders, encode_(order));
+  void tell_all(const StepCommand& order) {
+    link_.send_to_others(Channel::commands, encode_(order));
     link_.flush();
   }
 
@@ -116,7 +116,7 @@ class ClusterBackend final : public Backend {
   Link& link_;
   std::vector<Readiness> ranks_;
   Region logits_;
-  StepOrder step_;
+  StepCommand step_;
   Encoder encode_;
 };
 
@@ -138,23 +138,23 @@ void follow_steps(PieceRunner& own, Link& link, const std::function<bool()>& wei
     link.send(0, Channel::replies, answer);
   };
   const Overloaded obey{
-      [&](const orders::Step& step) {
+      [&](const commands::Step& step) {
         own.run(step.chunks, std::ref(send_logits));
         if (std::ranges::any_of(step.chunks, [](const Chunk& chunk) { return chunk.output_count() > 0; })) send_state();
       },
-      [&](const orders::Discard& order) { own.pages().discard(order.page.group, order.page.page); },
-      [&](const orders::Export& order) {
+      [&](const commands::Discard& order) { own.pages().discard(order.page.group, order.page.page); },
+      [&](const commands::Export& order) {
         answer.resize(own.pages().page_bytes(order.page.group));
         own.pages().export_page(order.page.group, order.page.page, order.slot_count, answer);
         link.send(0, Channel::replies, answer);
         send_state();
       },
-      [&](const orders::Import& order) { own.pages().import_page(order.page.group, order.page.page, order.bytes); },
-      [](const orders::Unload&) {}};
+      [&](const commands::Import& order) { own.pages().import_page(order.page.group, order.page.page, order.bytes); },
+      [](const commands::Unload&) {}};
 
   send_value(link, 0, Channel::replies, Readiness{own.outputs(), own.page_bytes()});
-  for (StepOrder order; !std::holds_alternative<orders::Unload>(order); link.flush()) {
-    Decoder::read(link.receive(0, Channel::orders), order);
+  for (StepCommand order; !std::holds_alternative<commands::Unload>(order); link.flush()) {
+    Decoder::read(link.receive(0, Channel::commands), order);
     std::visit(obey, order);
   }
 }

@@ -11,9 +11,9 @@ namespace {
 // From this many floats on, a sum is worth a second trip over the network for less traffic.
 constexpr size_t kFloatsForTwoTrips = 32 * kKiB;
 
-class Exchanger final : public TurnTaker {
+class Exchanger final : public PartitionBackend {
  public:
-  Exchanger(const Plan& plan, Share share, Link& link) : plan_(plan), share_(std::move(share)), link_(link) {}
+  Exchanger(const Plan& plan, Partition share, Link& link) : plan_(plan), share_(std::move(share)), link_(link) {}
 
   void begin(const StepBatch& batch) override {
     all_rows_.clear();
@@ -26,25 +26,25 @@ class Exchanger final : public TurnTaker {
     }
   }
 
-  void take_turn(size_t index, float* baton) override {
-    const Turn& turn = share_.turns[index];
+  void run_split(size_t index, float* staging) override {
+    const GraphSplit& turn = share_.splits[index];
     const Op& op = plan_.ops[turn.begin];
     const auto& exchange = std::get<ops::Exchange>(op.kind);
     const std::vector<size_t>& rows = exchange.rows == Rows::all ? all_rows_ : output_rows_;
     if (rows.empty()) return;
 
     own_.clear();
-    for (const Handover& taken : turn.takes) {
+    for (const BoundaryTensor& taken : turn.inputs) {
       for (const size_t row : rows) {
-        const float* from = baton + row * share_.baton_width + taken.offset;
+        const float* from = staging + row * share_.staging_width + taken.offset;
         own_.insert(own_.end(), from, from + plan_[taken.value].width);
       }
     }
     const Floats result = carry_out(exchange, rows.size() * op.width);
-    for (const Handover& given : turn.gives) {
+    for (const BoundaryTensor& given : turn.outputs) {
       ensure(result.size() == rows.size() * op.width, "ranks agree on the rows that they exchange");
       for (size_t i = 0; i < rows.size(); ++i)
-        std::copy_n(&result[i * op.width], op.width, baton + rows[i] * share_.baton_width + given.offset);
+        std::copy_n(&result[i * op.width], op.width, staging + rows[i] * share_.staging_width + given.offset);
     }
   }
 
@@ -120,7 +120,7 @@ class Exchanger final : public TurnTaker {
   }
 
   const Plan& plan_;
-  const Share share_;
+  const Partition share_;
   Link& link_;
   std::vector<size_t> all_rows_;
   std::vector<size_t> output_rows_;
@@ -130,7 +130,7 @@ class Exchanger final : public TurnTaker {
 
 }  // namespace
 
-std::unique_ptr<TurnTaker> make_exchanger(const Plan& plan, Share share, Link& link) {
+std::unique_ptr<PartitionBackend> make_exchanger(const Plan& plan, Partition share, Link& link) {
   return std::make_unique<Exchanger>(plan, std::move(share), link);
 }
 

@@ -64,8 +64,8 @@ class LayerSplitter {
     };
     for (size_t i = 0; i < body_end_; ++i) {
       assign(i, owner(i));
-      if (const auto* attend = std::get_if<ops::Attend>(&plan_.ops[i].kind))
-        assign(writers[index_of(attend->store)], owner(i));
+      if (const auto* attend = std::get_if<ops::Attention>(&plan_.ops[i].kind))
+        assign(writers[index_of(attend->kv_cache)], owner(i));
     }
   }
 
@@ -79,16 +79,16 @@ class LayerSplitter {
   }
 
   void copy_ops(size_t rank, PieceBuilder& builder, std::map<ValueId, ValueId>& values) const {
-    std::map<StoreId, StoreId> stores;
+    std::map<KvCacheId, KvCacheId> kv_caches;
     for (const size_t i : own_ops_[rank]) {
       builder.enter_layer(std::max(plan_.layer_of(i), layers_[rank].first) - layers_[rank].first);
       Op op = plan_.ops[i];
       for (ValueId& input : op.inputs) input = values.at(input);
-      if (const auto* remember = std::get_if<ops::Remember>(&op.kind)) {
-        stores[remember->store] = builder.remember(op.inputs[0], op.inputs[1], plan_[remember->store]);
+      if (const auto* remember = std::get_if<ops::KvWrite>(&op.kind)) {
+        kv_caches[remember->kv_cache] = builder.write_kv(op.inputs[0], op.inputs[1], plan_[remember->kv_cache]);
         continue;
       }
-      if (auto* attend = std::get_if<ops::Attend>(&op.kind)) attend->store = stores.at(attend->store);
+      if (auto* attend = std::get_if<ops::Attention>(&op.kind)) attend->kv_cache = kv_caches.at(attend->kv_cache);
       values[id_at<ValueId>(i)] = builder.copy(std::move(op));
     }
   }

@@ -14,7 +14,7 @@ constexpr int kProtocolVersion = 4;
 using Bytes = std::span<const std::byte>;
 
 // When rank 0 lets go of its link, the others get an empty order.
-enum class Channel { orders, replies, rows, weights };
+enum class Channel { commands, replies, rows, weights };
 constexpr size_t kChannelCount = 4;
 
 class Link {

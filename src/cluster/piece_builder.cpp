@@ -60,19 +60,19 @@ ValueId PieceBuilder::append(Op op) {
   return id_at<ValueId>(op_count() - 1);
 }
 
-StoreId PieceBuilder::remember(ValueId keys, ValueId values, Store store) {
+KvCacheId PieceBuilder::write_kv(ValueId keys, ValueId values, KvCache kv_cache) {
   Plan& plan = builder_.plan();
-  store.layer = plan.layer_starts.size() - 1;
-  plan.stores.push_back(store);
-  const auto id = id_at<StoreId>(plan.stores.size() - 1);
-  append({ops::Remember{id}, {keys, values}});
+  kv_cache.layer = plan.layer_starts.size() - 1;
+  plan.kv_caches.push_back(kv_cache);
+  const auto id = id_at<KvCacheId>(plan.kv_caches.size() - 1);
+  append({ops::KvWrite{id}, {keys, values}});
   return id;
 }
 
 std::vector<size_t> writers_of_stores(const Plan& plan) {
-  std::vector<size_t> writers(plan.stores.size());
+  std::vector<size_t> writers(plan.kv_caches.size());
   for (size_t i = 0; i < plan.ops.size(); ++i) {
-    if (const auto* remember = std::get_if<ops::Remember>(&plan.ops[i].kind)) writers[index_of(remember->store)] = i;
+    if (const auto* remember = std::get_if<ops::KvWrite>(&plan.ops[i].kind)) writers[index_of(remember->kv_cache)] = i;
   }
   return writers;
 }

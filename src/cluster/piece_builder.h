@@ -24,7 +24,7 @@ class PieceBuilder {
   ValueId copy_rows(Op op, Range rows);
 
   ValueId append(Op op);
-  StoreId remember(ValueId keys, ValueId values, Store store);
+  KvCacheId write_kv(ValueId keys, ValueId values, KvCache kv_cache);
 
   size_t op_count() { return builder_.plan().ops.size(); }
   Plan finish() { return std::move(builder_.plan()); }

@@ -5,17 +5,18 @@
 namespace samovar::cluster {
 namespace {
 
-std::vector<Partner> with_exchanger(std::vector<Partner> partners, const Plan& plan, const Share& share, Link& link) {
-  partners.push_back({share, make_exchanger(plan, share, link)});
-  return partners;
+std::vector<BackendPart> with_exchanger(std::vector<BackendPart> parts, const Plan& plan, const Partition& share,
+                                        Link& link) {
+  parts.push_back({share, make_exchanger(plan, share, link)});
+  return parts;
 }
 
 }  // namespace
 
 PieceRunner::PieceRunner(Piece piece, const Placement& placement, const BackendLimits& limits, Link& link,
-                         const std::function<std::vector<Partner>(const Plan&)>& deploy)
+                         const std::function<std::vector<BackendPart>(const Plan&)>& deploy)
     : piece_(std::move(piece)),
-      backend_(with_exchanger(deploy(piece_.plan), piece_.plan, share_of(piece_.plan, placement, Side::link), link),
+      backend_(with_exchanger(deploy(piece_.plan), piece_.plan, partition_of(piece_.plan, placement, Side::link), link),
                limits) {}
 
 void PieceRunner::run(std::span<const Chunk> chunks, const std::function<void(const Logits&, size_t)>& deliver) {

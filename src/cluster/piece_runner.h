@@ -14,7 +14,7 @@ class PieceRunner {
  public:
   // `deploy` makes the partners for all ops of the piece's plan but the exchanges. The link must outlive the runner.
   PieceRunner(Piece piece, const Placement& placement, const BackendLimits& limits, Link& link,
-              const std::function<std::vector<Partner>(const Plan&)>& deploy);
+              const std::function<std::vector<BackendPart>(const Plan&)>& deploy);
 
   // Calls `deliver` with the piece's columns of each chunk's logits, in order, where there are any.
   void run(std::span<const Chunk> chunks, const std::function<void(const Logits&, size_t count)>& deliver);

@@ -31,8 +31,8 @@ Grain grain_of(const Plan& plan, ValueId value) {
       Overloaded{[&](const ops::Linear&) { return Grain{}.with(kUsualUnit); },
                  [&](const ops::Norm& norm) { return of_input(0).with(norm.size); },
                  [&](const ops::Gate&) { return of_input(0).with(of_input(1)); },
-                 [&](const ops::Attend& attend) {
-                   return of_heads(attend.head_count, attend.head_count / plan[attend.store].head_count);
+                 [&](const ops::Attention& attend) {
+                   return of_heads(attend.head_count, attend.head_count / plan[attend.kv_cache].head_count);
                  },
                  [&](const ops::Recur& recur) { return of_heads(recur.head_count, recur.heads_in_group()); },
                  [&](const auto&) { return Grain{}; }},
@@ -80,7 +80,7 @@ class Casting {
       return even_.divide(plan_[embed->table].rows, kUsualUnit);
     std::vector<WeightId> matrices;
     Grain grain = Grain{}.with(kUsualUnit);
-    if (const auto* mixture = std::get_if<ops::Mixture>(&op.kind)) {
+    if (const auto* mixture = std::get_if<ops::Moe>(&op.kind)) {
       for (const ops::Expert& expert : mixture->experts) matrices.push_back(expert.down.matrix);
     } else if (ends_block(i)) {
       matrices.push_back(std::get<ops::Linear>(op.kind).projection.matrix);
@@ -124,8 +124,8 @@ class Casting {
       const bool begins_block = std::holds_alternative<ops::Linear>(op.kind);
       if (!ends_block(i) && (!roles_[i].is_inside_block || begins_block)) continue;
       for (const ValueId input : op.inputs) roles_[index_of(input)].is_inside_block = !roles_[index_of(input)].is_term;
-      if (const auto* attend = std::get_if<ops::Attend>(&op.kind))
-        roles_[writers[index_of(attend->store)]].is_inside_block = true;
+      if (const auto* attend = std::get_if<ops::Attention>(&op.kind))
+        roles_[writers[index_of(attend->kv_cache)]].is_inside_block = true;
     }
   }
 

@@ -33,7 +33,8 @@ struct Part {
 Part whole_part(const Plan& plan, const Op& op) {
   Part part{op, {0, op.width}};
   for (const ValueId input : op.inputs) part.inputs.push_back({0, plan[input].width});
-  if (const auto* attend = std::get_if<ops::Attend>(&op.kind)) part.stored_heads = {0, plan[attend->store].head_count};
+  if (const auto* attend = std::get_if<ops::Attention>(&op.kind))
+    part.stored_heads = {0, plan[attend->kv_cache].head_count};
   return part;
 }
 
@@ -63,12 +64,12 @@ Part narrowed_part(const Plan& plan, const Op& op, Range wanted) {
                                                ? Range{slice.first + wanted.first, slice.first + wanted.end}
                                                : runs * slice.period};
                           },
-                          [&](ops::Attend& attend) {
-                            const Store& store = plan[attend.store];
-                            const size_t group = attend.head_count / store.head_count;
-                            const Range heads = heads_around(wanted, store.values.size, group);
-                            part.columns = heads * store.values.size;
-                            part.inputs = {heads * store.keys.size};
+                          [&](ops::Attention& attend) {
+                            const KvCache& kv_cache = plan[attend.kv_cache];
+                            const size_t group = attend.head_count / kv_cache.head_count;
+                            const Range heads = heads_around(wanted, kv_cache.values.size, group);
+                            part.columns = heads * kv_cache.values.size;
+                            part.inputs = {heads * kv_cache.keys.size};
                             part.weight_rows = heads;
                             part.stored_heads = units_around(heads, group);
                             attend.head_count = heads.size();
@@ -127,9 +128,9 @@ class TensorCutter {
   // For the op that writes a store, the wanted range is of heads.
   Part part_of(size_t i, Range wanted) const {
     const Op& op = plan_.ops[i];
-    if (const auto* remember = std::get_if<ops::Remember>(&op.kind)) {
-      const Store& store = plan_[remember->store];
-      return {.op = op, .inputs = {wanted * store.keys.size, wanted * store.values.size}, .stored_heads = wanted};
+    if (const auto* remember = std::get_if<ops::KvWrite>(&op.kind)) {
+      const KvCache& kv_cache = plan_[remember->kv_cache];
+      return {.op = op, .inputs = {wanted * kv_cache.keys.size, wanted * kv_cache.values.size}, .stored_heads = wanted};
     }
     if (roles_[i].is_inside_block) return narrowed_part(plan_, op, wanted);
     Part part = whole_part(plan_, op);
@@ -145,8 +146,8 @@ class TensorCutter {
     for (const Range wanted : wanted_[i]) {
       const Part part = part_of(i, wanted);
       for (size_t k = 0; k < op.inputs.size(); ++k) wanted_[index_of(op.inputs[k])].insert(part.inputs[k]);
-      if (const auto* attend = std::get_if<ops::Attend>(&op.kind))
-        wanted_[writers_[index_of(attend->store)]].insert(part.stored_heads);
+      if (const auto* attend = std::get_if<ops::Attention>(&op.kind))
+        wanted_[writers_[index_of(attend->kv_cache)]].insert(part.stored_heads);
     }
   }
 
@@ -155,8 +156,8 @@ class TensorCutter {
     std::map<Range, ValueId>& made = made_[i];
     for (const Range wanted : wanted_[i]) {
       Part part = part_of(i, wanted);
-      if (std::holds_alternative<ops::Remember>(part.op.kind)) {
-        add_store(part);
+      if (std::holds_alternative<ops::KvWrite>(part.op.kind)) {
+        add_kv_cache(part);
         continue;
       }
       const Range given = part.columns;
@@ -176,12 +177,12 @@ class TensorCutter {
     return inputs;
   }
 
-  void add_store(const Part& part) {
-    const StoreId id = std::get<ops::Remember>(part.op.kind).store;
-    Store store = plan_[id];
-    store.head_count = part.stored_heads.size();
+  void add_kv_cache(const Part& part) {
+    const KvCacheId id = std::get<ops::KvWrite>(part.op.kind).kv_cache;
+    KvCache kv_cache = plan_[id];
+    kv_cache.head_count = part.stored_heads.size();
     const std::vector<ValueId> inputs = inputs_of(part);
-    stores_[{id, part.stored_heads}] = builder_.remember(inputs[0], inputs[1], store);
+    kv_caches_[{id, part.stored_heads}] = builder_.write_kv(inputs[0], inputs[1], kv_cache);
   }
 
   ValueId add_sum(size_t i, Part& part) {
@@ -194,8 +195,8 @@ class TensorCutter {
     Op& op = part.op;
     op.inputs = inputs_of(part);
     if (part.is_its_input || op.inputs.size() < part.inputs.size()) return op.inputs.front();
-    if (auto* attend = std::get_if<ops::Attend>(&op.kind))
-      attend->store = stores_.at({attend->store, part.stored_heads});
+    if (auto* attend = std::get_if<ops::Attention>(&op.kind))
+      attend->kv_cache = kv_caches_.at({attend->kv_cache, part.stored_heads});
     if (part.weight_rows) return builder_.copy_rows(op, *part.weight_rows);
     return roles_[i].division.empty() ? builder_.copy(op) : add_term(op, roles_[i].division[rank_]);
   }
@@ -213,9 +214,9 @@ class TensorCutter {
       if (own.first > 0) projection.bias.reset();
       if (projection.bias) whole.insert(*projection.bias);
     };
-    if (auto* mixture = std::get_if<ops::Mixture>(&op.kind)) {
+    if (auto* mixture = std::get_if<ops::Moe>(&op.kind)) {
       for (ops::Expert& expert : mixture->experts) end_with(expert.down);
-      if (mixture->choosing.bias) whole.insert(*mixture->choosing.bias);
+      if (mixture->router.bias) whole.insert(*mixture->router.bias);
     } else {
       end_with(std::get<ops::Linear>(op.kind).projection);
     }
@@ -233,7 +234,7 @@ class TensorCutter {
   std::vector<bool> lacks_term_;  // where a block has fewer parts than there are ranks
   std::vector<std::set<Range>> wanted_;
   std::vector<std::map<Range, ValueId>> made_;
-  std::map<std::pair<StoreId, Range>, StoreId> stores_;
+  std::map<std::pair<KvCacheId, Range>, KvCacheId> kv_caches_;
   PieceBuilder builder_;
 };
 

@@ -31,15 +31,15 @@ Contents contents_of(const Checkpoint& checkpoint, const std::string& source_nam
 }
 
 // A scale of 1 goes without saying, and readers that know no FP8 refuse a file that has any.
-void add_cache_scales(std::vector<GgufTensor>& tensors, std::span<const Store> stores) {
-  for (const Store& store : stores) {
-    if (store.keys.fp8_scale == 1 && store.values.fp8_scale == 1) continue;
-    const auto add = [&](std::string_view name, const StoreSide& side) {
+void add_cache_scales(std::vector<GgufTensor>& tensors, std::span<const KvCache> kv_caches) {
+  for (const KvCache& kv_cache : kv_caches) {
+    if (kv_cache.keys.fp8_scale == 1 && kv_cache.values.fp8_scale == 1) continue;
+    const auto add = [&](std::string_view name, const KvCacheSide& side) {
       tensors.push_back(
-          {.name = fmt::format("blk.{}.{}", store.layer, name), .shape = {1}, .computed = {side.fp8_scale}});
+          {.name = fmt::format("blk.{}.{}", kv_cache.layer, name), .shape = {1}, .computed = {side.fp8_scale}});
     };
-    add("attn_k.k_scale", store.keys);
-    add("attn_v.v_scale", store.values);
+    add("attn_k.k_scale", kv_cache.keys);
+    add("attn_v.v_scale", kv_cache.values);
   }
 }
 
@@ -87,7 +87,7 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
   Contents contents = contents_of(checkpoint, source_name);
   contents.metadata.set("general.file_type", options.file_type.gguf_id);
   contents.metadata.set("general.quantization_version", kQuantizationVersion);
-  add_cache_scales(contents.tensors, plan.stores);
+  add_cache_scales(contents.tensors, plan.kv_caches);
   // They say what the view leaves out. A GGUF file is copied whole.
   if (checkpoint.format() != CheckpointFormat::gguf) {
     for (const std::string& note : plan.notes) log_info("{}", note);

@@ -18,15 +18,15 @@ constexpr size_t kLostTokensForOneMore = 4;  // a turn is longer if tokens must 
 
 }  // namespace
 
-size_t Scheduler::carry_cost() const {
+size_t Scheduler::resume_state_cost() const {
   size_t count = 0;
   for (const Sequence* sequence : running_)
-    count += options_.shape.carry_cost(sequence->tokens.size(), options_.limits.rows);
+    count += options_.shape.resume_state_cost(sequence->tokens.size(), options_.limits.rows);
   return count;
 }
 
 size_t Scheduler::pages_promised() const {
-  size_t count = carry_cost();
+  size_t count = resume_state_cost();
   for (const Sequence* sequence : running_) {
     count += pages_for(sequence->tokens.size()) - sequence->path.pages().size();
     if (is_due_to_shift(*sequence)) count += shared_page_count(*sequence);
@@ -37,7 +37,7 @@ size_t Scheduler::pages_promised() const {
 // A sequence that is on its way to a shift will need pages of its own for what it shares.
 size_t Scheduler::pages_needed(const Sequence& waiting) const {
   const size_t size = waiting.tokens.size();
-  const size_t whole = pages_for(size) + options_.shape.carry_cost(size, options_.limits.rows);
+  const size_t whole = pages_for(size) + options_.shape.resume_state_cost(size, options_.limits.rows);
   if (waiting.is_shifted() || !waiting.overflow.empty()) return whole - waiting.path.pages().size();
   const size_t skipped = tree_.reach(waiting.owner, waiting.reusable()).resumable;
   return whole - tree_.pages_in_use(waiting.owner, waiting.reusable().first(skipped));
@@ -165,7 +165,7 @@ std::vector<RequestId> Scheduler::admit() {
     Sequence* sequence = next_in_line();
     if (sequence == nullptr || pages_missing(*sequence) > 0) break;
     waiting_.remove(sequence);
-    if (options_.shape.needs_snapshots()) mark_partings(*sequence);
+    if (options_.shape.needs_snapshots()) mark_branch_points(*sequence);
     running_.push_back(sequence);
     sequence->turn = {};
     last_turn_[sequence->owner.tenant] = ++turn_count_;

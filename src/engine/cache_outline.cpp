@@ -39,13 +39,13 @@ class Outliner {
     }
   }
 
-  void add_disk(const disk::Shelf& shelf) {
-    for (size_t i = root_count_; i < pages_.size(); ++i) pages_[i].is_on_disk = shelf.has(pages_[i].key);
+  void add_disk(const disk::Namespace& space) {
+    for (size_t i = root_count_; i < pages_.size(); ++i) pages_[i].is_on_disk = space.has(pages_[i].key);
     size_t listings = 0;
     size_t reads = 0;
     for (size_t i = 0; i < pages_.size() && !outline_.is_cut; ++i) {
       if (i >= root_count_ && (!pages_[i].is_on_disk || pages_[i].key.tokens.size() < kPageTokens)) continue;
-      for (const disk::EntryKey& key : shelf.siblings_of(key_after(i, {}), kMostReads - reads)) {
+      for (const disk::EntryKey& key : space.siblings_of(key_after(i, {}), kMostReads - reads)) {
         add_stored(i, key.tokens);
         ++reads;
       }
@@ -154,9 +154,9 @@ class Outliner {
 
 }  // namespace
 
-CacheOutline outline_cache(const PageViews& memory, const disk::Shelf* shelf, const VisibleTexts& visible) {
+CacheOutline outline_cache(const PageViews& memory, const disk::Namespace* space, const VisibleTexts& visible) {
   Outliner outliner(memory, visible);
-  if (shelf != nullptr) outliner.add_disk(*shelf);
+  if (space != nullptr) outliner.add_disk(*space);
   if (visible.all_without_salt) outliner.reveal_all_without_salt();
   for (const VisibleTexts::Text& text : visible.brought) outliner.reveal(text);
   return outliner.finish();

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "cache/disk/shelf.h"
+#include "cache/disk/namespace.h"
 #include "cache/prefix_tree.h"
 
 namespace samovar {
@@ -45,6 +45,6 @@ struct VisibleTexts {
 };
 
 // It reads the shelf, if there is one, and so is not for the engine's thread.
-CacheOutline outline_cache(const PageViews& memory, const disk::Shelf* shelf, const VisibleTexts& visible);
+CacheOutline outline_cache(const PageViews& memory, const disk::Namespace* space, const VisibleTexts& visible);
 
 }  // namespace samovar

@@ -112,12 +112,12 @@ void Engine::cancel(RequestId request) {
   if (job != jobs_.end()) keep_books([&] { end(job->second, Ending::cancelled); });
 }
 
-size_t Engine::prompt_budget() const {
-  const bool is_awaited = scheduler_->anyone_generating() || disk_->is_restoring() ||
+size_t Engine::prefill_budget() const {
+  const bool is_awaited = scheduler_->anyone_decoding() || disk_->is_restoring() ||
                           std::ranges::any_of(jobs_, [](const auto& job) { return job.second.request.gives_way; });
-  const size_t fewest = kFewestPromptTokens * (is_awaited ? 1 : options_.prompt_chunks);
+  const size_t fewest = kFewestPromptTokens * (is_awaited ? 1 : options_.prefill_chunks);
   if (!seconds_per_token_) return is_awaited ? fewest : std::max(kFirstPromptTokens, fewest);
-  const double time = is_awaited ? options_.seconds_beside_replies : options_.seconds_alone;
+  const double time = is_awaited ? options_.seconds_beside_decode : options_.seconds_alone;
   const double tokens = std::min(time / *seconds_per_token_, static_cast<double>(options_.scheduling.limits.rows));
   return std::max(static_cast<size_t>(tokens), fewest);
 }
@@ -128,7 +128,7 @@ void Engine::propose_drafts() {
   const auto count = static_cast<double>(scheduler_->running_count());
   const double least_chance = count / (count + 1 / speculation.token_cost - 1);
   for (auto& [id, job] : jobs_) {
-    if (!job.prompt_done || !scheduler_->is_generating(id)) continue;
+    if (!job.prompt_done || !scheduler_->is_decoding(id)) continue;
     const std::span<const TokenId> text = scheduler_->tokens(id);
     const DraftLimits limits{
         std::min({speculation.most_tokens, job.request.max_tokens - job.outcome.generated_tokens - 1,
@@ -257,7 +257,7 @@ void Engine::evaluate_step() {
   const bool generates_alone = jobs_.size() == 1 && jobs_.begin()->second.prompt_done;
   choose_who_runs();
   propose_drafts();
-  const Scheduler::Step& step = scheduler_->schedule(prompt_budget(), resting_prompts());
+  const Scheduler::Step& step = scheduler_->schedule(prefill_budget(), resting_prompts());
   const auto start = Clock::now();
   const Logits logits = mover_.evaluate(step);
   const auto now = Clock::now();
@@ -269,7 +269,7 @@ void Engine::evaluate_step() {
     ++step_counts_.steps;
     step_counts_.sequences += step.runs.size();
   }
-  if (step.prompt_token_count >= kFewestPromptTokens) {
+  if (step.prefill_token_count >= kFewestPromptTokens) {
     seconds_per_token_ = std::max(seconds(now - start) / static_cast<double>(step.token_count), 1e-9);
   }
   if (now - memory_checked_ > std::chrono::seconds(1)) relieve_memory();
@@ -283,7 +283,7 @@ void Engine::evaluate_step() {
                         : std::max<Clock::duration>(kShortestMaskWait, (now - start) / kStepsPerMaskWait);
   sampling_shares_.begin_step(std::max(seconds(now - start), options_.seconds_of_sampling), has_several_tenants());
   const size_t accepted = take_outputs(step.outputs, logits, Clock::now() + mask_wait);
-  if (draft_model_ && generates_alone && step.token_count > 0 && step.prompt_token_count == 0) {
+  if (draft_model_ && generates_alone && step.token_count > 0 && step.prefill_token_count == 0) {
     draft_model_->account_for({seconds(now - start), step.token_count - 1, accepted});
   }
 }
@@ -412,7 +412,7 @@ EngineLoad Engine::load() const {
   if (breakdown_) return {.pages = limits().pages, .has_broken_down = true};
   const PrefixTree& tree = scheduler_->tree();
   const size_t used = limits().pages - tree.pool().free_count();
-  const size_t busy = std::min(limits().pages - tree.available() + scheduler_->carry_cost(), used);
+  const size_t busy = std::min(limits().pages - tree.available() + scheduler_->resume_state_cost(), used);
   return {.running = scheduler_->running_count(),
           .waiting = jobs_.size() - scheduler_->running_count(),
           .preemptions = scheduler_->preemption_count(),

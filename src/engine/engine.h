@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "base/platform.h"
-#include "engine/disk_tier.h"
-#include "engine/draft_model.h"
-#include "engine/mask_workers.h"
+#include "engine/disk/disk_tier.h"
+#include "engine/drafts/draft_model.h"
 #include "engine/request.h"
-#include "engine/sampling_shares.h"
+#include "engine/sampling/mask_workers.h"
+#include "engine/sampling/sampling_shares.h"
 #include "engine/scheduler.h"
 #include "plan/backend.h"
 
@@ -32,12 +32,12 @@ struct EngineOptions {
   size_t vocabulary_size = 0;
   size_t page_bytes = 1;  // in the host's memory
   // How long a step with prompts in it should take. Replies that are under way wait for it, and so does a cancellation.
-  double seconds_beside_replies = 0.1;
+  double seconds_beside_decode = 0.1;
   double seconds_alone = 2;
   // Beside other tenants, one may sample for as long as the model's step takes, or for this long if that is more.
   double seconds_of_sampling = 0.001;
   std::function<uint64_t()> free_memory = available_memory;
-  size_t prompt_chunks =
+  size_t prefill_chunks =
       1;  // that the back end would keep in flight. While nobody waits, a step has tokens for them all.
 };
 
@@ -140,7 +140,7 @@ class Engine {
   void await_others();
   bool has_several_tenants() const;
   std::vector<RequestId> resting_prompts() const;
-  size_t prompt_budget() const;
+  size_t prefill_budget() const;
   void choose_who_runs();
   void shift_context(Job& job);
   void propose_drafts();

@@ -54,9 +54,9 @@ class PageMover {
 
   // Makes the pages hold what the tree says of them.
   void catch_up() const {
-    const Scheduler::Step chores = scheduler_.take_chores();
-    if (!chores.copies.empty() || !chores.replays.empty()) {
-      backend_.submit({.copies = chores.copies, .replays = chores.replays});
+    const Scheduler::Step pending = scheduler_.take_pending_copies();
+    if (!pending.copies.empty() || !pending.replays.empty()) {
+      backend_.submit({.copies = pending.copies, .replays = pending.replays});
       backend_.wait();
     }
     discard(scheduler_.tree().take_surplus());

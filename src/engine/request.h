@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 
 namespace samovar {
 
 namespace disk {
-class Pass;
+class Lease;
 }
 
 struct PromptProgress {
@@ -35,7 +35,7 @@ struct Request {
   bool gives_way = false;          // it will be cancelled when other work comes, so its steps are short
 
   // With this, it is restored from the disk cache and written to it. It must be for the owner's tenant and this model.
-  std::shared_ptr<disk::Pass> disk_pass;
+  std::shared_ptr<disk::Lease> disk_lease;
 
   size_t second_segment = SIZE_MAX;  // the slot at which the second text of a pair begins
 

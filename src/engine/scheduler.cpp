@@ -17,7 +17,7 @@ constexpr size_t kLeastShared = 32;      // tokens; fewer are not worth a snapsh
 
 Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), tree_(options.limits.pages, options.shape) {
   const BackendLimits& limits = options.limits;
-  ensure(limits.pages >= pages_for(limits.context) + options.shape.carry_cost(limits.context, limits.rows),
+  ensure(limits.pages >= pages_for(limits.context) + options.shape.resume_state_cost(limits.context, limits.rows),
          "the pool holds a whole context");
   ensure(options.parallel >= 1 && options.parallel <= limits.outputs && limits.outputs <= limits.rows,
          "a step holds a token of every sequence");
@@ -83,7 +83,7 @@ bool Scheduler::stands(const Output& output) const {
 
 void Scheduler::settle(Sequence& sequence) {
   if (sequence.confirmed > 1 && options_.shape.has_states()) {
-    replays_.push_back({sequence.path.state(), sequence.first_tentative, sequence.confirmed - 1});
+    replays_.push_back({sequence.path.state(), sequence.first_draft_row, sequence.confirmed - 1});
   }
   if (sequence.confirmed > 0) tree_.extend(sequence.path, std::span(sequence.guessed).first(sequence.confirmed));
   sequence.confirmed = 0;
@@ -110,7 +110,7 @@ std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
   return std::move(sequences_.extract(request).mapped().tokens);
 }
 
-bool Scheduler::anyone_generating() const { return std::ranges::any_of(running_, &Sequence::is_replying); }
+bool Scheduler::anyone_decoding() const { return std::ranges::any_of(running_, &Sequence::is_replying); }
 
 PrefixTree::Path& Scheduler::pause(RequestId request) {
   Sequence& sequence = sequences_.at(request);
@@ -134,7 +134,7 @@ void Scheduler::skip_ahead(Sequence& sequence) {
 }
 
 // Where one text has parted from another, a third is likely to. If the other is still being read, it takes the mark.
-void Scheduler::mark_partings(Sequence& sequence) {
+void Scheduler::mark_branch_points(Sequence& sequence) {
   const PrefixTree::Reach reach = tree_.reach(sequence.owner, sequence.reusable());
   size_t least = reach.resumable + kLeastShared;
   if (reach.known >= least) sequence.marks.insert(reach.known);
@@ -178,10 +178,10 @@ bool Scheduler::follows_another(const Sequence& sequence) const {
 }
 
 // The most tokens that the prompt may add to the step. An encoder's first input overruns the budget if it must.
-size_t Scheduler::share_of(const Sequence& sequence, size_t prompt_budget) const {
-  const size_t left = prompt_budget - std::min(prompt_budget, step_.prompt_token_count);
+size_t Scheduler::share_of(const Sequence& sequence, size_t prefill_budget) const {
+  const size_t left = prefill_budget - std::min(prefill_budget, step_.prefill_token_count);
   if (options_.is_causal) return follows_another(sequence) ? 0 : left;
-  return step_.prompt_token_count == 0 || sequence.remaining() <= left ? sequence.remaining() : 0;
+  return step_.prefill_token_count == 0 || sequence.remaining() <= left ? sequence.remaining() : 0;
 }
 
 // Returns the number of tokens in the run.
@@ -222,8 +222,8 @@ size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
   step_.runs.back().output_count += count;
   step_.token_count += count;
   if (options_.shape.has_states()) {
-    step_.runs.back().tentative_count = count;
-    sequence.first_tentative = std::exchange(step_.tentative_count, step_.tentative_count + count);
+    step_.runs.back().draft_count = count;
+    sequence.first_draft_row = std::exchange(step_.draft_count, step_.draft_count + count);
   }
   for (size_t i = 0; i < count; ++i) step_.outputs.push_back({sequence.request, size + i, true, true});
   return count;
@@ -249,18 +249,18 @@ void Scheduler::add_saves(Sequence& sequence, Run& run) {
   if (options_.shape.has_states()) run.saves = sequence.saves;
 }
 
-const Scheduler::Step& Scheduler::schedule(size_t prompt_budget, std::span<const RequestId> resting) {
+const Scheduler::Step& Scheduler::schedule(size_t prefill_budget, std::span<const RequestId> resting) {
   step_.runs.clear();
   step_.outputs.clear();
-  step_.token_count = step_.prompt_token_count = step_.tentative_count = 0;
+  step_.token_count = step_.prefill_token_count = step_.draft_count = 0;
   scheduled_.clear();
 
   // Beside a prompt, a guess would cost as much as any token, and lengthen a step that others wait for.
   const bool all_generate = std::ranges::all_of(running_, &Sequence::is_replying);
   size_t spare_outputs = all_generate ? options_.limits.outputs - running_.size() : 0;
-  if (options_.shape.has_states()) spare_outputs = std::min(spare_outputs, options_.limits.tentative_rows);
+  if (options_.shape.has_states()) spare_outputs = std::min(spare_outputs, options_.limits.draft_rows);
   for (Sequence* sequence : running_) {
-    if (sequence->is_generating()) {
+    if (sequence->is_decoding()) {
       add_run(*sequence, 1);
       spare_outputs -= add_draft(*sequence, spare_outputs);
     } else {
@@ -268,10 +268,10 @@ const Scheduler::Step& Scheduler::schedule(size_t prompt_budget, std::span<const
       if (sequence->is_held) ++sequence->turn.held_steps;
     }
   }
-  prompt_budget = std::min(prompt_budget, options_.limits.rows - step_.token_count);
+  prefill_budget = std::min(prefill_budget, options_.limits.rows - step_.token_count);
   for (Sequence* sequence : prompts_in_turn()) {
     if (std::ranges::count(resting, sequence->request) == 0)
-      step_.prompt_token_count += add_run(*sequence, share_of(*sequence, prompt_budget));
+      step_.prefill_token_count += add_run(*sequence, share_of(*sequence, prefill_budget));
   }
   for (size_t i = 0; i < scheduled_.size(); ++i) add_saves(*scheduled_[i], step_.runs[i]);
   step_.replays = std::exchange(replays_, {});

@@ -51,8 +51,8 @@ class Scheduler {
     std::vector<Run> runs;
     std::vector<Output> outputs;
     size_t token_count = 0;
-    size_t prompt_token_count = 0;
-    size_t tentative_count = 0;
+    size_t prefill_token_count = 0;
+    size_t draft_count = 0;
   };
 
   explicit Scheduler(const SchedulerOptions& options);
@@ -97,16 +97,16 @@ class Scheduler {
   std::span<const TokenId> reusable(RequestId request) const { return sequences_.at(request).reusable(); }
 
   // What must be done to pages before they are read or written outside a step. It is a step without runs.
-  Step take_chores() { return {std::exchange(replays_, {}), tree_.take_copies()}; }
+  Step take_pending_copies() { return {std::exchange(replays_, {}), tree_.take_copies()}; }
 
   // Each step must be evaluated and committed before any other call. It may have no runs while requests are paused or
   // held. The prompts of `resting` sit it out.
-  const Step& schedule(size_t prompt_budget, std::span<const RequestId> resting = {});
+  const Step& schedule(size_t prefill_budget, std::span<const RequestId> resting = {});
   void commit();
 
   bool is_idle() const { return sequences_.empty(); }
-  bool anyone_generating() const;
-  bool is_generating(RequestId request) const { return sequences_.at(request).is_generating(); }
+  bool anyone_decoding() const;
+  bool is_decoding(RequestId request) const { return sequences_.at(request).is_decoding(); }
   bool is_shifted(RequestId request) const { return sequences_.at(request).is_shifted(); }  // out of the tree
   const CacheShape& shape() const { return options_.shape; }
   std::span<const TokenId> tokens(RequestId request) const { return sequences_.at(request).tokens; }
@@ -114,7 +114,7 @@ class Scheduler {
   size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
   size_t computed_count(RequestId request) const { return sequences_.at(request).computed; }
   size_t running_count() const { return running_.size(); }
-  size_t carry_cost() const;  // the most that the running sequences hold besides full pages
+  size_t resume_state_cost() const;  // the most that the running sequences hold besides full pages
   size_t preemption_count() const { return preemptions_; }
   PrefixTree& tree() { return tree_; }
   const PrefixTree& tree() const { return tree_; }
@@ -146,7 +146,7 @@ class Scheduler {
 
     std::vector<TokenId> guessed;  // the last token, and then the draft
     size_t confirmed = 0;          // of those, once they are evaluated, and until the tree hears of them
-    size_t first_tentative = 0;    // where the draft lies among the step's
+    size_t first_draft_row = 0;    // where the draft lies among the step's
 
     std::set<size_t> marks;
     size_t last_boundary = 0;  // the mark from which the next turn is likely to go on
@@ -165,10 +165,10 @@ class Scheduler {
     size_t refreshed = 0;
 
     bool is_shifted() const { return !dropped.empty(); }
-    bool is_generating() const {
+    bool is_decoding() const {
       return !is_paused && !is_held && overflow.empty() && refreshed == kept && path.length() + 1 == tokens.size();
     }
-    bool is_replying() const { return is_held || is_generating(); }
+    bool is_replying() const { return is_held || is_decoding(); }
     size_t remaining() const { return kept - refreshed + tokens.size() - path.length(); }
     std::span<const TokenId> reusable() const {
       return std::span(tokens).first(reuses_cache ? std::min(first_output, tokens.size() - 1) : 0);
@@ -177,10 +177,10 @@ class Scheduler {
 
   void release(Sequence& sequence);
   void skip_ahead(Sequence& sequence);
-  void mark_partings(Sequence& sequence);
+  void mark_branch_points(Sequence& sequence);
   std::vector<Sequence*> prompts_in_turn();
   bool follows_another(const Sequence& sequence) const;
-  size_t share_of(const Sequence& sequence, size_t prompt_budget) const;
+  size_t share_of(const Sequence& sequence, size_t prefill_budget) const;
   size_t add_run(Sequence& sequence, size_t most);
   size_t add_draft(Sequence& sequence, size_t most);
   void add_saves(Sequence& sequence, Run& run);

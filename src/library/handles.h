@@ -6,8 +6,8 @@
 #include <atomic>
 #include <optional>
 
-#include "engine/model.h"
 #include "library/shared_engine.h"
+#include "runtime/model.h"
 #include "text/chat/prompter.h"
 
 struct samovar_model {

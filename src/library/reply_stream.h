@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "engine/reply_text.h"
 #include "library/handles.h"
+#include "service/stop_filter.h"
 
 namespace samovar::library {
 
@@ -30,8 +30,8 @@ class ReplyStream {
   samovar_reply_options options_;
   std::optional<ReplyReader> reader_;
   bool drops_space_ = false;  // with which some tokenizers begin every text
-  ReplyText turn_;
-  ReplyText answer_;
+  StopFilter turn_;
+  StopFilter answer_;
   std::vector<ReplyPiece> gathered_;   // by the thread that steps
   std::vector<ReplyPiece> collected_;  // for the caller's thread
   std::atomic<bool> was_declined_ = false;

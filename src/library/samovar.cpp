@@ -8,12 +8,12 @@
 
 #include "base/log.h"
 #include "base/utf8.h"
-#include "engine/pooler.h"
 #include "library/arguments.h"
 #include "library/handles.h"
 #include "library/plain_locale.h"
 #include "library/reply_stream.h"
 #include "library/requests.h"
+#include "service/pooler.h"
 
 namespace samovar::library {
 namespace {

@@ -12,8 +12,8 @@ struct Projected {
 };
 
 // A checkpoint made for an FP8 cache keeps the scale beside the projection, or beside the whole attention.
-StoreSide store_side(Scope layer, std::string_view projection, std::string_view scale_name, size_t size) {
-  StoreSide side{size};
+KvCacheSide store_side(Scope layer, std::string_view projection, std::string_view scale_name, size_t size) {
+  KvCacheSide side{size};
   using Name = std::pair<std::string_view, std::string_view>;
   for (const auto& [name, suffix] :
        {Name{"attn", "kv_scale"}, Name{"attn", scale_name}, Name{projection, scale_name}}) {
@@ -43,7 +43,7 @@ Value attend_to_own(Scope layer, Projected own, const AttentionOptions& options)
     own.queries = layer.model.ops().rope(own.queries, {options.query_rope.value(), size});
     own.keys = layer.model.ops().rope(own.keys, {*options.rope, size});
   }
-  return attend(layer, own.queries, remember(layer, own.keys, own.values, options), options);
+  return attend(layer, own.queries, write_kv(layer, own.keys, own.values, options), options);
 }
 
 }  // namespace
@@ -80,11 +80,11 @@ Value gated_self_attention(Scope layer, Value x, const AttentionOptions& options
   return block_output(layer, "attn_output", ops.gate(gates, Activation::sigmoid, attended), {x.width});
 }
 
-StoreId remember(Scope layer, Value keys, Value values, const AttentionOptions& options) {
+KvCacheId write_kv(Scope layer, Value keys, Value values, const AttentionOptions& options) {
   const bool is_latent = keys.id == values.id;
-  const StoreSide key_side = store_side(layer, "attn_k", "k_scale", options.heads.size);
-  const StoreSide value_side = store_side(layer, "attn_v", "v_scale", options.heads.size);
-  return layer.model.ops().remember(keys, values,
+  const KvCacheSide key_side = store_side(layer, "attn_k", "k_scale", options.heads.size);
+  const KvCacheSide value_side = store_side(layer, "attn_v", "v_scale", options.heads.size);
+  return layer.model.ops().write_kv(keys, values,
                                     {.head_count = options.heads.kv_count,
                                      .keys = key_side,
                                      .values = is_latent ? key_side : value_side,
@@ -93,12 +93,14 @@ StoreId remember(Scope layer, Value keys, Value values, const AttentionOptions& 
                                      .layer = layer.layer.value()});
 }
 
-Value attend(Scope layer, Value queries, StoreId store, const AttentionOptions& options) {
+Value attend(Scope layer, Value queries, KvCacheId kv_cache, const AttentionOptions& options) {
   const Heads& heads = options.heads;
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(heads.size)));
   layer.model.settings().accept("attention.scale", scale);
-  ops::Attend op{
-      .store = store, .head_count = heads.count, .scale = static_cast<float>(scale), .is_causal = options.is_causal};
+  ops::Attention op{.kv_cache = kv_cache,
+                    .head_count = heads.count,
+                    .scale = static_cast<float>(scale),
+                    .is_causal = options.is_causal};
   if (options.has_sinks) op.sinks = layer.model.vector(layer, "attn_sinks", "weight", {heads.count});
   return layer.model.ops().attend(queries, op);
 }

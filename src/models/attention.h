@@ -34,9 +34,9 @@ Value self_attention(Scope layer, Value x, const AttentionOptions& options);
 Value gated_self_attention(Scope layer, Value x, const AttentionOptions& options);
 
 // Writes to a new store, with the FP8 scales that the checkpoint has for it.
-StoreId remember(Scope layer, Value keys, Value values, const AttentionOptions& options);
+KvCacheId write_kv(Scope layer, Value keys, Value values, const AttentionOptions& options);
 
 // Without the output matrix.
-Value attend(Scope layer, Value queries, StoreId store, const AttentionOptions& options);
+Value attend(Scope layer, Value queries, KvCacheId kv_cache, const AttentionOptions& options);
 
 }  // namespace samovar

@@ -15,13 +15,13 @@ ops::Expert read_expert(Scope scope, std::string_view ending, size_t width, size
   return {up, projection("down", hidden_width, width)};
 }
 
-void accept_routing_keys(const ModelSettings& settings, const ops::Choosing& choosing) {
+void accept_routing_keys(const ModelSettings& settings, const ops::Router& router) {
   constexpr int64_t kSoftmax = 1;
   constexpr int64_t kSigmoid = 2;
   constexpr int64_t kSoftmaxOfChosen = 3;
-  settings.accept("expert_gating_func", choosing.by_sigmoid ? kSigmoid : kSoftmax);
-  if (!choosing.by_sigmoid && choosing.renormalizes) settings.accept("expert_gating_func", kSoftmaxOfChosen);
-  settings.accept("expert_weights_norm", choosing.renormalizes);
+  settings.accept("expert_gating_func", router.by_sigmoid ? kSigmoid : kSoftmax);
+  if (!router.by_sigmoid && router.renormalizes) settings.accept("expert_gating_func", kSoftmaxOfChosen);
+  settings.accept("expert_weights_norm", router.renormalizes);
 }
 
 }  // namespace
@@ -35,12 +35,12 @@ Value route(Scope layer, Value x) {
 Value mixture_of_experts(Scope layer, Value x, Value scores, const ExpertOptions& options) {
   const ModelSettings& settings = layer.model.settings();
   const size_t hidden_width = settings.size("expert_feed_forward_length");
-  ops::Mixture mixture{.choosing = options.choosing};
-  mixture.choosing.active = settings.size("expert_used_count");
-  if (mixture.choosing.active > scores.width) {
+  ops::Moe mixture{.router = options.router};
+  mixture.router.active = settings.size("expert_used_count");
+  if (mixture.router.active > scores.width) {
     settings.refuse("expert_used_count", fmt::format("is more than the {} experts", scores.width));
   }
-  accept_routing_keys(settings, mixture.choosing);
+  accept_routing_keys(settings, mixture.router);
   for (size_t index = 0; index < scores.width; ++index) {
     mixture.experts.push_back(read_expert({layer.model, layer.layer, index}, "exps", x.width, hidden_width, options));
   }

@@ -9,7 +9,7 @@ struct ExpertOptions {
   Activation activation;
   float limit = 1;  // for an activation that has one
   bool is_gated = true;
-  ops::Choosing choosing{.renormalizes = true};  // how many are active comes from the settings
+  ops::Router router{.renormalizes = true};  // how many are active comes from the settings
 };
 
 // ffn_gate_inp.

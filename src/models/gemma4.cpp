@@ -14,7 +14,7 @@ namespace {
 struct LayerKind {
   std::string_view key_suffix;
   RopeId rope;
-  std::optional<StoreId> last_store;
+  std::optional<KvCacheId> last_store;
 };
 
 Value gemma4_attention(Scope layer, Value x, std::optional<size_t> window, LayerKind& kind) {
@@ -32,7 +32,7 @@ Value gemma4_attention(Scope layer, Value x, std::optional<size_t> window, Layer
     Value values = model.has(layer, "attn_v") ? linear(layer, "attn_v", x, rows) : keys;
     values = rms_norm_without_gain(values, heads.size, rms_epsilon(layer));
     queries = turned("attn_q_norm", queries);
-    kind.last_store = remember(layer, turned("attn_k_norm", keys), values, options);
+    kind.last_store = write_kv(layer, turned("attn_k_norm", keys), values, options);
   } else {
     if (!kind.last_store || heads.count % model.ops().plan()[*kind.last_store].head_count != 0) {
       model.settings().refuse("attention.shared_kv_layers", "leaves a layer no cache of its kind to read");

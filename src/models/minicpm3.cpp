@@ -54,7 +54,7 @@ Value latent_attention(Scope layer, Value x, const LatentHeads& heads) {
   const Value position = linear(layer, "attn_kv_a_mqa", x, {heads.turning_size, heads.rank, stored_size});
   const Value stored = ops.join({rms_norm(layer, "attn_kv_a_norm", latent, {}, kLatentEpsilon), turned(position)});
   const AttentionOptions options{.heads = {heads.count, 1, stored_size}, .scale = 1 / std::sqrt(heads.key_size)};
-  const StoreId store = remember(layer, stored, stored, options);
+  const KvCacheId kv_cache = write_kv(layer, stored, stored, options);
 
   queries = rms_norm(layer, "attn_q_a_norm", queries, {}, kLatentEpsilon);
   queries = linear(layer, "attn_q_b", queries, {heads.count * heads.key_size});
@@ -67,7 +67,7 @@ Value latent_attention(Scope layer, Value x, const LatentHeads& heads) {
   queries = ops.join({ops.join(parts), turned(ops.slice(queries, {still_size, heads.turning_size, heads.key_size}))},
                      heads.count);
 
-  const Value attended = attend(layer, queries, store, options);
+  const Value attended = attend(layer, queries, kv_cache, options);
   for (size_t head = 0; head < heads.count; ++head) {
     parts[head] = linear(layer, "attn_kv_b", ops.slice(attended, {head * stored_size, heads.rank, attended.width}),
                          rows_of_head(heads, head, still_size, heads.value_size));

@@ -17,10 +17,10 @@ Value nemotron_experts(Scope layer, Value x, Activation activation) {
   const Value scores = route(layer, x);
   const ExpertOptions options{.activation = activation,
                               .is_gated = false,
-                              .choosing = {.renormalizes = settings.flag("expert_weights_norm").value_or(false),
-                                           .by_sigmoid = true,
-                                           .bias = model.vector(layer, "exp_probs_b", "bias", {scores.width}),
-                                           .factor = static_cast<float>(settings.positive("expert_weights_scale", 1))}};
+                              .router = {.renormalizes = settings.flag("expert_weights_norm").value_or(false),
+                                         .by_sigmoid = true,
+                                         .bias = model.vector(layer, "exp_probs_b", "bias", {scores.width}),
+                                         .factor = static_cast<float>(settings.positive("expert_weights_scale", 1))}};
   const size_t latent_width = settings.count("moe_latent_size");
   Value routed = latent_width > 0 ? linear(layer, "ffn_latent_down", x, {latent_width}) : x;
   routed = mixture_of_experts(layer, routed, scores, options);

@@ -9,7 +9,7 @@ Value qwen3_experts(Scope layer, Value x, Activation activation) {
   const bool renormalizes = layer.model.settings().flag("expert_weights_norm").value_or(true);
   layer.model.settings().mark_own("expert_weights_norm", renormalizes);
   return mixture_of_experts(layer, x, route(layer, x),
-                            {.activation = activation, .choosing = {.renormalizes = renormalizes}});
+                            {.activation = activation, .router = {.renormalizes = renormalizes}});
 }
 
 void describe_qwen3(ModelBuilder& model) {

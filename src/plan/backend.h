@@ -21,10 +21,12 @@ struct BackendLimits {
   size_t pages = 0;
   size_t window_pages = 0;
   size_t states = 0;
-  size_t tentative_rows = 0;
+  size_t draft_rows = 0;
   bool frees_windows = false;  // if not, stores with a window are in the full group
 
-  Group group_of(const Store& store) const { return frees_windows && store.window ? Group::window : Group::full; }
+  Group group_of(const KvCache& kv_cache) const {
+    return frees_windows && kv_cache.window ? Group::window : Group::full;
+  }
 };
 
 // In bytes.
@@ -56,7 +58,7 @@ inline std::optional<size_t> table_row(const Plan& plan, const ops::Embed& embed
 }
 
 // Sees each token's keys and values on their way into a store, before they are rounded. Calls do not overlap.
-using StoreWatcher = std::function<void(StoreId store, std::span<const float> keys, std::span<const float> values)>;
+using KvWatcher = std::function<void(KvCacheId kv_cache, std::span<const float> keys, std::span<const float> values)>;
 
 // A device has run out of memory, or is lost. Any call but discard() may throw this, and then all later ones do.
 class BackendFailure : public Error {

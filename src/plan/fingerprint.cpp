@@ -82,13 +82,13 @@ class Spelling {
     const auto& [up, down] = whole;
     add_all(up, down);
   }
-  void add(const ops::Choosing& whole) {
+  void add(const ops::Router& whole) {
     const auto& [active, renormalizes, by_sigmoid, bias, factor] = whole;
     add_all(active, renormalizes, by_sigmoid, bias, factor);
   }
-  void add(const ops::Mixture& whole) {
-    const auto& [experts, choosing] = whole;
-    add_all(experts, choosing);
+  void add(const ops::Moe& whole) {
+    const auto& [experts, router] = whole;
+    add_all(experts, router);
   }
   void add(const ops::Scale& whole) {
     const auto& [factor] = whole;
@@ -110,13 +110,13 @@ class Spelling {
     const auto& [table, head_size] = whole;
     add_all(table, head_size);
   }
-  void add(const ops::Remember& whole) {
-    const auto& [store] = whole;
-    add_all(store);
+  void add(const ops::KvWrite& whole) {
+    const auto& [kv_cache] = whole;
+    add_all(kv_cache);
   }
-  void add(const ops::Attend& whole) {
-    const auto& [store, head_count, scale, sinks, is_causal] = whole;
-    add_all(store, head_count, scale, sinks, is_causal);
+  void add(const ops::Attention& whole) {
+    const auto& [kv_cache, head_count, scale, sinks, is_causal] = whole;
+    add_all(kv_cache, head_count, scale, sinks, is_causal);
   }
   void add(const ops::Convolve& whole) {
     const auto& [taps, bias] = whole;
@@ -136,7 +136,7 @@ Fingerprint fingerprint_of(const Plan& plan, size_t context) {
   Spelling scales;
   Spelling ropes;
   structure.add_all(plan.ops, plan.weights);
-  for (const auto& [head_count, keys, values, window, is_latent, layer] : plan.stores) {
+  for (const auto& [head_count, keys, values, window, is_latent, layer] : plan.kv_caches) {
     structure.add_all(head_count, window, is_latent, layer);
     for (const auto& [size, type, scale] : {keys, values}) {
       structure.add_all(size);

@@ -35,7 +35,7 @@ size_t Plan::default_context() const {
 
 size_t Plan::longest_window() const {
   size_t longest = 0;
-  for (const Store& store : stores) longest = std::max(longest, store.window.value_or(0));
+  for (const KvCache& kv_cache : kv_caches) longest = std::max(longest, kv_cache.window.value_or(0));
   return longest;
 }
 
@@ -43,19 +43,19 @@ bool Plan::is_recurrent() const { return std::ranges::any_of(ops, &Op::keeps_sta
 
 bool Plan::is_causal() const {
   return std::ranges::all_of(ops, [](const Op& op) {
-    const auto* attend = std::get_if<ops::Attend>(&op.kind);
+    const auto* attend = std::get_if<ops::Attention>(&op.kind);
     return attend == nullptr || attend->is_causal;
   });
 }
 
 bool Plan::has_experts() const {
-  return std::ranges::any_of(ops, [](const Op& op) { return std::holds_alternative<ops::Mixture>(op.kind); });
+  return std::ranges::any_of(ops, [](const Op& op) { return std::holds_alternative<ops::Moe>(op.kind); });
 }
 
 std::vector<Rows> rows_needed(const Plan& plan) {
   std::vector<Rows> rows(plan.ops.size(), Rows::outputs);
   for (size_t i = plan.ops.size(); i-- > 0;) {
-    if (std::holds_alternative<ops::Remember>(plan.ops[i].kind) || plan.ops[i].keeps_state()) rows[i] = Rows::all;
+    if (std::holds_alternative<ops::KvWrite>(plan.ops[i].kind) || plan.ops[i].keeps_state()) rows[i] = Rows::all;
     if (const auto* exchange = std::get_if<ops::Exchange>(&plan.ops[i].kind)) rows[i] = exchange->rows;
     if (rows[i] != Rows::all) continue;
     for (const ValueId input : plan.ops[i].inputs) rows[index_of(input)] = Rows::all;

@@ -17,13 +17,13 @@ namespace samovar {
 
 enum class ValueId : uint32_t {};  // the result of the op with this index
 enum class WeightId : uint32_t {};
-enum class StoreId : uint32_t {};
+enum class KvCacheId : uint32_t {};
 enum class RopeId : uint32_t {};
 
 constexpr size_t kLargestHead = 1024;
 
 // The keys or the values of a store.
-struct StoreSide {
+struct KvCacheSide {
   size_t size = 0;  // of one head
   CacheType type = CacheType::f16;
   float fp8_scale = 1;  // an f8_e4m3 cache holds each number divided by this; positive
@@ -33,10 +33,10 @@ constexpr bool is_usable_scale(double scale) { return scale >= 1e-20 && scale <=
 
 // What a layer keeps of each token. Stores stand apart from the ops that fill and read them, so that layers can differ
 // in shape, and one layer can read another's.
-struct Store {
+struct KvCache {
   size_t head_count = 0;
-  StoreSide keys;
-  StoreSide values;
+  KvCacheSide keys;
+  KvCacheSide values;
   std::optional<size_t> window;  // a token sees this many, itself included; without it, all
   bool is_latent = false;        // its keys are its values too, and are held once
   size_t layer = 0;
@@ -122,7 +122,7 @@ struct Expert {
 };
 
 // How scores become experts' shares: by their softmax, or by each one's sigmoid. Among equals the first expert wins.
-struct Choosing {
+struct Router {
   size_t active;
   bool renormalizes;  // the active shares add up to 1, before the factor
   bool by_sigmoid = false;
@@ -131,9 +131,9 @@ struct Choosing {
 };
 
 // Two inputs: x, and a score for each expert. The sum of the active experts' down(up(x)), each times its share.
-struct Mixture {
+struct Moe {
   std::vector<Expert> experts;
-  Choosing choosing;
+  Router router;
 };
 
 // Two inputs.
@@ -166,13 +166,13 @@ struct Rope {
 };
 
 // Writes its two inputs, keys and values, to the row's slot. It has no result.
-struct Remember {
-  StoreId store;
+struct KvWrite {
+  KvCacheId kv_cache;
 };
 
 // Attention of its input, the queries, over a store. Consecutive query heads share a stored head.
-struct Attend {
-  StoreId store;
+struct Attention {
+  KvCacheId kv_cache;
   size_t head_count;
   float scale;
   std::optional<WeightId> sinks;  // for each head, a score that takes part in the softmax and has no value
@@ -220,8 +220,8 @@ struct Exchange {
 }  // namespace ops
 
 struct Op {
-  std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Mixture, ops::Add, ops::Scale, ops::Gate, ops::Slice, ops::Join,
-               ops::Rope, ops::Remember, ops::Attend, ops::Convolve, ops::Recur, ops::Exchange>
+  std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Moe, ops::Add, ops::Scale, ops::Gate, ops::Slice, ops::Join,
+               ops::Rope, ops::KvWrite, ops::Attention, ops::Convolve, ops::Recur, ops::Exchange>
       kind;
   std::vector<ValueId> inputs;
   size_t width = 0;  // of the result
@@ -234,7 +234,7 @@ struct Op {
 struct Plan {
   std::vector<Op> ops;  // each uses earlier ones only; the first embeds the tokens, and the last gives the output
   std::vector<Weight> weights;
-  std::vector<Store> stores;
+  std::vector<KvCache> kv_caches;
   std::vector<RopeTable> ropes;
   size_t layer_count = 0;
   std::vector<size_t> layer_starts;  // each layer's first op, and then the first after the layers, if there is one
@@ -246,7 +246,7 @@ struct Plan {
 
   const Op& operator[](ValueId id) const { return ops[index_of(id)]; }
   const Weight& operator[](WeightId id) const { return weights[index_of(id)]; }
-  const Store& operator[](StoreId id) const { return stores[index_of(id)]; }
+  const KvCache& operator[](KvCacheId id) const { return kv_caches[index_of(id)]; }
   const RopeTable& operator[](RopeId id) const { return ropes[index_of(id)]; }
 
   size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }

@@ -62,8 +62,8 @@ Value PlanBuilder::end_block(Value x, const Projection& projection) {
   return result;
 }
 
-Value PlanBuilder::mixture(Value x, Value scores, ops::Mixture op) {
-  ensure(scores.width == op.experts.size() && op.choosing.active - 1 < scores.width, "each expert has a score");
+Value PlanBuilder::mixture(Value x, Value scores, ops::Moe op) {
+  ensure(scores.width == op.experts.size() && op.router.active - 1 < scores.width, "each expert has a score");
   const size_t width = plan_[op.experts.front().down.matrix].rows;
   return append({std::move(op), {x.id, scores.id}, width});
 }
@@ -99,21 +99,22 @@ Value PlanBuilder::rope(Value x, const ops::Rope& op) {
   return append({op, {x.id}, x.width});
 }
 
-StoreId PlanBuilder::remember(Value keys, Value values, const Store& store) {
-  ensure(keys.width == store.head_count * store.keys.size && values.width == store.head_count * store.values.size,
+KvCacheId PlanBuilder::write_kv(Value keys, Value values, const KvCache& kv_cache) {
+  ensure(keys.width == kv_cache.head_count * kv_cache.keys.size &&
+             values.width == kv_cache.head_count * kv_cache.values.size,
          "keys and values fit their store");
-  const auto id = id_at<StoreId>(plan_.stores.size());
-  plan_.stores.push_back(store);
-  ensure(!store.is_latent || keys.id == values.id, "a latent is both keys and values");
-  append({ops::Remember{id}, {keys.id, values.id}});
+  const auto id = id_at<KvCacheId>(plan_.kv_caches.size());
+  plan_.kv_caches.push_back(kv_cache);
+  ensure(!kv_cache.is_latent || keys.id == values.id, "a latent is both keys and values");
+  append({ops::KvWrite{id}, {keys.id, values.id}});
   return id;
 }
 
-Value PlanBuilder::attend(Value queries, const ops::Attend& op) {
-  const Store& store = plan_[op.store];
-  ensure(queries.width == op.head_count * store.keys.size && op.head_count % store.head_count == 0,
+Value PlanBuilder::attend(Value queries, const ops::Attention& op) {
+  const KvCache& kv_cache = plan_[op.kv_cache];
+  ensure(queries.width == op.head_count * kv_cache.keys.size && op.head_count % kv_cache.head_count == 0,
          "queries fit their store");
-  return append({op, {queries.id}, op.head_count * store.values.size});
+  return append({op, {queries.id}, op.head_count * kv_cache.values.size});
 }
 
 Value PlanBuilder::convolve(Value x, const ops::Convolve& op) {

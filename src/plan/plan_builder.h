@@ -34,15 +34,15 @@ class PlanBuilder {
   Value linear(Value x, const ops::Linear& op);
   // The last projection of attention, an MLP or their like. Ranks can divide the block from here back to its first.
   Value end_block(Value x, const Projection& projection);
-  Value mixture(Value x, Value scores, ops::Mixture op);
+  Value mixture(Value x, Value scores, ops::Moe op);
   Value sum(Value left, Value right);
   Value scale(Value x, float factor);
   Value gate(Value gate, Activation activation, Value x);
   Value slice(Value x, const ops::Slice& op);
   Value join(const std::vector<Value>& parts, size_t run_count = 1);
   Value rope(Value x, const ops::Rope& op);
-  StoreId remember(Value keys, Value values, const Store& store);
-  Value attend(Value queries, const ops::Attend& op);
+  KvCacheId write_kv(Value keys, Value values, const KvCache& kv_cache);
+  Value attend(Value queries, const ops::Attention& op);
   Value convolve(Value x, const ops::Convolve& op);
   Value recur(const std::vector<Value>& inputs, const ops::Recur& op);
 

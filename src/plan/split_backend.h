@@ -3,21 +3,21 @@
 
 #include <memory>
 
-#include "plan/share.h"
+#include "plan/partition.h"
 
 namespace samovar {
 
-struct Partner {
-  Share share;
-  std::unique_ptr<TurnTaker> backend;
+struct BackendPart {
+  Partition share;
+  std::unique_ptr<PartitionBackend> backend;
 };
 
-size_t baton_bytes(const Share& share, const BackendLimits& limits);
+size_t staging_bytes(const Partition& share, const BackendLimits& limits);
 
 class SplitBackend final : public Backend {
  public:
   // Each partner has a turn, and together they have all.
-  SplitBackend(std::vector<Partner> partners, const BackendLimits& limits);
+  SplitBackend(std::vector<BackendPart> parts, const BackendLimits& limits);
 
   void submit(const StepBatch& batch) override { submit_ops(batch, 0, SIZE_MAX); }
   // Only the turns that begin within these ops. They may use no value from before them.
@@ -33,13 +33,13 @@ class SplitBackend final : public Backend {
  private:
   struct Call {
     size_t first_op;
-    TurnTaker* side;
+    PartitionBackend* side;
     size_t turn;
   };
 
-  std::vector<Partner> partners_;
+  std::vector<BackendPart> parts_;
   std::vector<Call> calls_;  // in order
-  std::vector<float> baton_;
+  std::vector<float> staging_;
 };
 
 }  // namespace samovar

@@ -51,7 +51,7 @@ struct Run {
   std::span<const PageId> window_table;  // likewise; entries before the first token's window mean nothing
   PageId state{};                        // is updated in place; a run from slot 0 starts it
   std::span<const Save> saves;           // in order, and before the tentative tokens
-  size_t tentative_count = 0;            // this many of the last tokens leave the state as it was before them
+  size_t draft_count = 0;                // this many of the last tokens leave the state as it was before them
   size_t second_segment = SIZE_MAX;      // the slot at which the second text of a pair begins
 
   size_t end_slot() const { return first_slot + tokens.size(); }

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/service/caller.h"
+#include "server/caller.h"
 
 namespace samovar::server {
 

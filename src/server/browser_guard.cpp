@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "api/http_error.h"
 #include "base/strings.h"
-#include "server/http/http_error.h"
 
 namespace samovar::server {
 namespace {

@@ -32,28 +32,28 @@ Json describe_request(const PastRequest& request) {
 }
 
 // The prompts that a chat or completion request would have.
-void add_prompts(const Call& call, LoadedModel& model, const Fields& request, std::vector<VisibleTexts::Text>& texts) {
-  const Translator translate = request.find("messages") != nullptr ? translate_chat_completion : translate_completion;
-  Order order = translate(request, model.served).order;
-  order.request.owner.tenant = call.caller.tenant;
-  if (!call.options.only_slots_use_disk) order.request.disk_pass = model.storage.pass_for(call.caller.on_disk);
-  model.conversations.resume(order, *model.engine);
+void add_prompts(const Call& call, LoadedModel& model, const Fields& body, std::vector<VisibleTexts::Text>& texts) {
+  const RequestParser parse = body.find("messages") != nullptr ? parse_chat_completion : parse_completion;
+  GenerationRequest request = parse(body, model.served).request;
+  request.params.owner.tenant = call.caller.tenant;
+  if (!call.options.only_slots_use_disk) request.params.disk_lease = model.storage.lease_for(call.caller.on_disk);
+  model.conversations.resume(request, *model.engine);
   const auto add = [&](std::span<const TokenId> tokens) {
     if (texts.size() == kMostBroughtTexts) fail("A request may bring {} prompts. Send fewer.", kMostBroughtTexts);
     tokens = tokens.first(std::min(tokens.size(), model.model.context()));
-    texts.push_back({order.request.owner.salt, {tokens.begin(), tokens.end()}});
+    texts.push_back({request.params.owner.salt, {tokens.begin(), tokens.end()}});
   };
-  if (const Chat* chat = std::get_if<Chat>(&order.input))
+  if (const Chat* chat = std::get_if<Chat>(&request.input))
     return add(model.served.tokenizer().encode_chat(model.served.render(*chat).text));
-  for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(order.input)) add(prompt.tokens);
+  for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) add(prompt.tokens);
 }
 
 // One that the server refuses cannot be in the cache, and need not keep the others from being shown.
-VisibleTexts visible_texts(const Call& call, LoadedModel& model, const Fields& request, Json& refusals) {
-  const auto turn = call.memory.await_turn();
+VisibleTexts visible_texts(const Call& call, LoadedModel& model, const Fields& body, Json& refusals) {
+  const auto turn = call.memory.await_permit();
   VisibleTexts visible{.all_without_salt = call.options.shares_cache_text};
-  const std::vector<Fields> texts = request.objects("texts");
-  if (texts.size() > kMostBroughtTexts) request.refuse("texts", fmt::format("a list of at most {}", kMostBroughtTexts));
+  const std::vector<Fields> texts = body.objects("texts");
+  if (texts.size() > kMostBroughtTexts) body.refuse("texts", fmt::format("a list of at most {}", kMostBroughtTexts));
   for (size_t i = 0; i < texts.size(); ++i) {
     try {
       add_prompts(call, model, Fields(texts[i].json(), ""), visible.brought);
@@ -64,8 +64,8 @@ VisibleTexts visible_texts(const Call& call, LoadedModel& model, const Fields& r
   return visible;
 }
 
-Json describe_cache(const Call& call, const Fields& request) {
-  const std::optional<std::string> name = request.text("model");
+Json describe_cache(const Call& call, const Fields& body) {
+  const std::optional<std::string> name = body.text("model");
   const ModelPool::Glance model = call.pool.glance(call.pool.find(name ? name : call.exchange.query("model")));
   Json json{{"model", model.name}, {"loaded", model.lease != nullptr}};
   if (!model.lease) return json;
@@ -76,11 +76,11 @@ Json describe_cache(const Call& call, const Fields& request) {
   Json requests = Json::array();
   Json refusals = Json::array();
   if (!is_asked_for(call, "brief")) {
-    const VisibleTexts visible = visible_texts(call, loaded, request, refusals);
-    outline =
-        outline_cache(loaded.engine->view(caller.tenant), loaded.storage.existing_shelf(caller.on_disk).get(), visible);
+    const VisibleTexts visible = visible_texts(call, loaded, body, refusals);
+    outline = outline_cache(loaded.engine->view(caller.tenant), loaded.storage.existing_namespace(caller.on_disk).get(),
+                            visible);
     for (const auto& branch : outline.branches) tree.push_back(describe_branch(branch, loaded.model.tokenizer()));
-    for (const PastRequest& past : loaded.recollections.requests_of(caller.tenant))
+    for (const PastRequest& past : loaded.history.requests_of(caller.tenant))
       requests.push_back(describe_request(past));
   }
   const MemoryPlan& memory = loaded.model.memory();

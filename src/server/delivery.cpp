@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "api/reply_json.h"
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/utf8.h"
-#include "server/api/reply_json.h"
 
 namespace samovar::server {
 namespace {
@@ -26,9 +26,9 @@ std::chrono::milliseconds silence_for(const ReplyWriter& writer, std::chrono::mi
 
 }  // namespace
 
-void announce(const Omissions& omissions, Exchange& exchange) {
-  omissions.log_new_names();
-  for (const auto& [name, value] : omissions.headers()) {
+void announce(const Notices& notices, Exchange& exchange) {
+  notices.log_new_names();
+  for (const auto& [name, value] : notices.headers()) {
     if (exchange.has_responded()) {
       exchange.stream(fmt::format(": {}: {}\n\n", name, value));
     } else {
@@ -48,15 +48,15 @@ void ModelWait::begin_stream() {
   writer_->begin({});
 }
 
-void ModelWait::wait(const Bell& bell) {
+void ModelWait::wait(const WakeEvent& wakeup) {
   while (writer_->streams()) {
-    exchange_.wait(bell, Clock::now() + silence_for(*writer_, longest_silence_));
-    if (bell.is_ringing()) return;
+    exchange_.wait(wakeup, Clock::now() + silence_for(*writer_, longest_silence_));
+    if (wakeup.is_set()) return;
     begin_stream();
     writer_->heartbeat({});
     exchange_.stream(writer_->take_events());
   }
-  exchange_.wait(bell, Clock::time_point::max());
+  exchange_.wait(wakeup, Clock::time_point::max());
 }
 
 bool ModelWait::streams(const HttpError& error) const {
@@ -81,28 +81,28 @@ void Delivery::log(const Reply& reply, std::string_view ending) const {
 }
 
 // Before the last byte, so that the client's next request can never come first.
-void Delivery::pre_encode_next_turn(const Order& order, Reply& reply) {
-  const Chat* chat = std::get_if<Chat>(&order.input);
-  if (chat == nullptr || !order.pre_encodes || order.request.max_tokens == 0) return;
-  const Lease lease = pool.renew(model);
+void Delivery::pre_encode_next_turn(const GenerationRequest& request, Reply& reply) {
+  const Chat* chat = std::get_if<Chat>(&request.input);
+  if (chat == nullptr || !request.pre_encodes || request.params.max_tokens == 0) return;
+  const ModelLease lease = pool.renew(model);
   if (!lease) return;
   std::vector<TokenId> next_turn;
   try {
-    Reservation room(budget, order.request.owner.tenant);
+    Reservation room(budget, request.params.owner.tenant);
     const HeapLimit heap([&room](size_t bytes) { return room.try_overdraw(bytes); });
     next_turn = model.served.foresee_next_turn(*chat, reply.choices.front().message);
   } catch (const std::bad_alloc&) {
     log_debug("A next turn is not pre-encoded, for lack of memory.");
   }
   reply.pre_encoded_tokens = next_turn.size();
-  if (!next_turn.empty()) lease->engine->pre_encode(order.request, std::move(next_turn));
+  if (!next_turn.empty()) lease->engine->pre_encode(request.params, std::move(next_turn));
 }
 
 void Delivery::cancel(const std::shared_ptr<Job>& job) {
   if (const std::shared_ptr<void> lease = job->take_lease()) model.engine->cancel(job);
 }
 
-void Delivery::follow(const Order& order, Job& job, Reply& reply, ReplyWriter& writer) {
+void Delivery::follow(const GenerationRequest& request, Job& job, Reply& reply, ReplyWriter& writer) {
   const std::chrono::milliseconds silence = silence_for(writer, longest_silence);
   Clock::time_point last_sent = Clock::now();
   while (!reply.is_finished()) {
@@ -111,11 +111,11 @@ void Delivery::follow(const Order& order, Job& job, Reply& reply, ReplyWriter& w
       exchange.stream(events);
       last_sent = Clock::now();
     }
-    exchange.wait(job.bell(), writer.streams() ? last_sent + silence : Clock::time_point::max());
+    exchange.wait(job.wakeup(), writer.streams() ? last_sent + silence : Clock::time_point::max());
     for (const Delta& delta : job.take_deltas()) {
       throw_if_failed(delta);
       reply.add(delta);
-      if (delta.finish && reply.is_finished()) pre_encode_next_turn(order, reply);
+      if (delta.finish && reply.is_finished()) pre_encode_next_turn(request, reply);
       writer.add(delta, reply);
       const bool forgets_tokens = delta.finish && writer.streams() && !reply.is_finished();
       if (forgets_tokens) reply.forget_tokens(delta.choice);
@@ -132,29 +132,29 @@ void Delivery::end_stream_with(const HttpError& error, const Reply& reply, Reply
   exchange.end_stream();
 }
 
-void Delivery::deliver(Lease lease, Translation& translation, PreparedJob& prepared) {
-  const Order& order = translation.order;
-  ReplyWriter& writer = *translation.writer;
+void Delivery::deliver(ModelLease lease, ParsedRequest& parsed, PreparedJob& prepared) {
+  const GenerationRequest& request = parsed.request;
+  ReplyWriter& writer = *parsed.writer;
   Reply& reply = prepared.reply;
   try {
     prepared.job->hold_lease(lease);
     lease->engine->submit(prepared.job);
     lease.reset();
     for (const std::string& keyword : prepared.loosened_keywords)
-      translation.omissions.add(Omissions::Kind::loosened_keyword, keyword);
-    announce(translation.omissions, exchange);
+      parsed.notices.add(Notices::Kind::loosened_keyword, keyword);
+    announce(parsed.notices, exchange);
     if (writer.streams() && !exchange.has_responded()) {
       exchange.begin_stream();
       writer.begin(reply);
     }
     writer.spill_into([this](std::string_view events) { exchange.stream(events); });
-    follow(order, *prepared.job, reply, writer);
-  } catch (const HttpError& error) {
+    follow(request, *prepared.job, reply, writer);
+  } catch (const Error& error) {
     cancel(prepared.job);
     lease.reset();
     receipt.usage = reply.usage();
     if (!exchange.has_responded()) throw;
-    return end_stream_with(error, reply, writer);
+    return end_stream_with(HttpError::from(error), reply, writer);
   } catch (const std::bad_alloc&) {
     cancel(prepared.job);
     lease.reset();
@@ -169,7 +169,7 @@ void Delivery::deliver(Lease lease, Translation& translation, PreparedJob& prepa
     throw;
   }
 
-  on_reply(order, reply);
+  on_reply(request, reply);
   log(reply, openai_finish_reason(reply.choices.front().finish).get<std::string>());
   const Json whole = writer.end(reply);
   if (!writer.streams())
@@ -178,13 +178,13 @@ void Delivery::deliver(Lease lease, Translation& translation, PreparedJob& prepa
   exchange.end_stream();
 }
 
-Usage Delivery::evaluate(const Order& order) {
+Usage Delivery::evaluate(const GenerationRequest& request) {
   EngineThread& engine = *model.engine;
-  PreparedJob prepared = model.served.prepare(order);
+  PreparedJob prepared = model.served.prepare(request);
   engine.submit(prepared.job);
   try {
     while (!prepared.reply.is_finished()) {
-      exchange.wait(prepared.job->bell(), Clock::time_point::max());
+      exchange.wait(prepared.job->wakeup(), Clock::time_point::max());
       for (const Delta& delta : prepared.job->take_deltas()) {
         throw_if_failed(delta);
         prepared.reply.add(delta);
@@ -199,7 +199,7 @@ Usage Delivery::evaluate(const Order& order) {
 
 void Delivery::collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled) {
   for (size_t done = 0; done < results.size();) {
-    exchange.wait(job.bell(), Clock::time_point::max());
+    exchange.wait(job.wakeup(), Clock::time_point::max());
     for (Delta& delta : job.take_deltas()) {
       throw_if_failed(delta);
       const Outcome& outcome = delta.finish.value().outcome;
@@ -212,15 +212,15 @@ void Delivery::collect(Job& job, std::span<std::vector<float>> results, Pooled& 
   }
 }
 
-void Delivery::deliver(Lease lease, const PoolingTranslation& translation) {
+void Delivery::deliver(ModelLease lease, const ParsedEmbeddingRequest& parsed) {
   EngineThread& engine = *lease->engine;
   const Clock::time_point start = Clock::now();
-  const size_t size = translation.order.inputs.size();
+  const size_t size = parsed.request.inputs.size();
   const size_t turn = std::max(kInputsInTurn, model.model.options().parallel);
   Pooled pooled{std::vector<std::vector<float>>(size)};
   for (size_t first = 0; first < size; first += turn) {
     const size_t count = std::min(turn, size - first);
-    const std::shared_ptr<Job> job = model.served.prepare(translation.order, first, count);
+    const std::shared_ptr<Job> job = model.served.prepare(parsed.request, first, count);
     engine.submit(job, first == 0 ? EngineThread::Place::new_one : EngineThread::Place::kept);
     try {
       collect(*job, std::span(pooled.results).subspan(first, count), pooled);
@@ -234,7 +234,7 @@ void Delivery::deliver(Lease lease, const PoolingTranslation& translation) {
            pooled.cached_tokens, std::chrono::duration<double>(Clock::now() - start).count());
   lease.reset();
   LazyDocument response;
-  response.root = translation.write(pooled, response.lists);
+  response.root = parsed.write(pooled, response.lists);
   exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { response.write(sink); });
 }
 

@@ -4,11 +4,11 @@
 #include <functional>
 #include <string>
 
-#include "server/api/dialects.h"
-#include "server/api/embeddings.h"
+#include "api/dialects.h"
+#include "api/embeddings.h"
 #include "server/http/exchange.h"
-#include "server/service/memory_budget.h"
-#include "server/service/model_pool.h"
+#include "service/memory_budget.h"
+#include "service/model_pool.h"
 
 namespace samovar::server {
 
@@ -23,7 +23,7 @@ struct Receipt {
 };
 
 // In headers, or in comments if the stream has begun.
-void announce(const Omissions& omissions, Exchange& exchange);
+void announce(const Notices& notices, Exchange& exchange);
 
 // An error's reason, cut to a length that suits the log.
 std::string reason_to_log(const HttpError& error);
@@ -34,7 +34,7 @@ class ModelWait {
   ModelWait(Exchange& exchange, std::unique_ptr<ReplyWriter> writer, std::chrono::milliseconds longest_silence)
       : exchange_(exchange), writer_(std::move(writer)), longest_silence_(longest_silence) {}
 
-  void wait(const Bell& bell);
+  void wait(const WakeEvent& wakeup);
   ReplyWriter& writer() { return *writer_; }
 
   // Whether the client must hear of this error in a stream. If so, fail() tells it, and ends the stream.
@@ -57,21 +57,22 @@ struct Delivery {
   std::chrono::milliseconds longest_silence;  // of a stream
   std::string label;                          // of the request, for the log
   Receipt& receipt;
-  std::function<void(const Order&, const Reply&)> on_reply;  // that has ended well, before its last byte is sent
+  std::function<void(const GenerationRequest&, const Reply&)>
+      on_reply;  // that has ended well, before its last byte is sent
 
   // Throws for what goes wrong before the response has begun. However it ends, the engine's work ends too.
   // Nothing is sent under the lease, so a slow reader keeps no model loaded.
-  void deliver(Lease lease, Translation& translation, PreparedJob& prepared);
-  void deliver(Lease lease, const PoolingTranslation& translation);
+  void deliver(ModelLease lease, ParsedRequest& parsed, PreparedJob& prepared);
+  void deliver(ModelLease lease, const ParsedEmbeddingRequest& parsed);
 
   // For an order of which the client hears nothing. The caller has a lease.
-  Usage evaluate(const Order& order);
+  Usage evaluate(const GenerationRequest& request);
 
  private:
-  void pre_encode_next_turn(const Order& order, Reply& reply);
+  void pre_encode_next_turn(const GenerationRequest& request, Reply& reply);
   void cancel(const std::shared_ptr<Job>& job);
   void end_stream_with(const HttpError& error, const Reply& reply, ReplyWriter& writer);
-  void follow(const Order& order, Job& job, Reply& reply, ReplyWriter& writer);
+  void follow(const GenerationRequest& request, Job& job, Reply& reply, ReplyWriter& writer);
   void collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled);
   void log(const Reply& reply, std::string_view ending) const;
 };

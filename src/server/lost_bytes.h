@@ -2,13 +2,13 @@
 // as the publishers' own do. A refusal would stop an agent whose history holds one, so the reply names them instead.
 #pragma once
 
-#include "server/api/omissions.h"
+#include "api/notices.h"
 #include "text/json.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace samovar::server {
 
 // Adds a name such as `byte=0x04` for each byte in the request's texts that the tokenizer drops.
-void name_lost_bytes(const Json& request, const Tokenizer& tokenizer, Omissions& omissions);
+void name_lost_bytes(const Json& body, const Tokenizer& tokenizer, Notices& notices);
 
 }  // namespace samovar::server

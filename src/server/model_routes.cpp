@@ -1,7 +1,7 @@
 // The routes that list, load and unload the models, and the choice of a model for a request.
+#include "api/model_list.h"
 #include "base/log.h"
 #include "base/percent_encoding.h"
-#include "server/api/model_list.h"
 #include "server/model_choice.h"
 
 namespace samovar::server {
@@ -12,8 +12,8 @@ constexpr auto kPatienceWithChanges = std::chrono::seconds(5);
 
 HttpError cannot_load(std::string_view cause) { return {500, fmt::format("The model cannot be loaded. {}", cause)}; }
 
-std::optional<std::string> model_named_by(const Call& call, const Fields* request) {
-  if (request != nullptr && request->holds_text("model")) return request->text("model");
+std::optional<std::string> model_named_by(const Call& call, const Fields* body) {
+  if (body != nullptr && body->holds_text("model")) return body->text("model");
   return call.exchange.query("model");
 }
 
@@ -61,10 +61,10 @@ void show_model(const Call& call) {
 
 size_t model_to_change(const Call& call) {
   const Json json = call.parse_body();
-  const Fields request(json, "");
-  const std::optional<std::string> name = request.text("model");
-  request.note_unknown_fields();
-  announce(request.omissions(), call.exchange);
+  const Fields body(json, "");
+  const std::optional<std::string> name = body.text("model");
+  body.note_unknown_fields();
+  announce(body.notices(), call.exchange);
   const size_t place = call.pool.find_exactly(name ? name : call.exchange.query("model"));
   call.receipt.model = call.pool.glance(place).name;
   return place;
@@ -99,22 +99,24 @@ constexpr Route kModelRoutes[] = {
 
 std::span<const Route> model_routes() { return kModelRoutes; }
 
-std::string name_of_chosen_model(const Call& call, const Fields* request) {
-  return call.pool.glance(call.pool.find(model_named_by(call, request), call.route.needs)).name;
+std::string name_of_chosen_model(const Call& call, const Fields* body) {
+  return call.pool.glance(call.pool.find(model_named_by(call, body), call.route.needs)).name;
 }
 
-Lease Call::acquire_model(const Fields* request, const std::function<void(const Bell&)>& wait) const {
+ModelLease Call::acquire_model(const Fields* body, const std::function<void(const WakeEvent&)>& wait) const {
   const HeapLimit none;  // the pool is shared
-  const size_t place = pool.find(model_named_by(*this, request), route.needs);
+  const size_t place = pool.find(model_named_by(*this, body), route.needs);
   const bool loads = may_load(*this);
-  const auto await_bell = [&](const Bell& bell) {
-    if (wait) return wait(bell);
-    exchange.wait(bell, Clock::time_point::max());
+  const auto await_wakeup = [&](const WakeEvent& wakeup) {
+    if (wait) return wait(wakeup);
+    exchange.wait(wakeup, Clock::time_point::max());
   };
-  Lease model;
+  ModelLease model;
   try {
-    model = pool.acquire(place, caller.tenant, await_bell, loads);
-  } catch (const HttpError&) {
+    model = pool.acquire(place, caller.tenant, await_wakeup, loads);
+  } catch (const HttpError&) {  // from the wait
+    throw;
+  } catch (const RequestError&) {
     throw;
   } catch (const Error& error) {
     log_line(LogLevel::error, error.what());

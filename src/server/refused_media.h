@@ -5,9 +5,9 @@
 
 #include <mutex>
 
+#include "api/content.h"
 #include "base/sizes.h"
-#include "engine/tenant_lru.h"
-#include "server/api/content.h"
+#include "service/tenant_lru.h"
 
 namespace samovar::server {
 

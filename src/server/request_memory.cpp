@@ -52,8 +52,8 @@ void RequestMemory::note_freed(size_t bytes) {
   trim_heap();
 }
 
-BellWait RequestMemory::silent_wait() const {
-  return [this](const Bell& bell) { exchange_.wait(bell, Clock::time_point::max()); };
+EventWait RequestMemory::silent_wait() const {
+  return [this](const WakeEvent& wakeup) { exchange_.wait(wakeup, Clock::time_point::max()); };
 }
 
 void RequestMemory::read_body() {
@@ -65,18 +65,18 @@ void RequestMemory::read_body() {
   for_body_.shrink_to(body_.size());
 }
 
-std::optional<Turnstile::Turn> RequestMemory::await_turn(const BellWait& wait) const {
+std::optional<TenantSemaphore::Permit> RequestMemory::await_permit(const EventWait& wait) const {
   if (!takes_turns_ || body_.size() < kLargeToPrepare) return std::nullopt;
-  return std::make_optional<Turnstile::Turn>(budgets_.preparing, tenant_, wait ? wait : silent_wait());
+  return std::make_optional<TenantSemaphore::Permit>(budgets_.preparing, tenant_, wait ? wait : silent_wait());
 }
 
 Json RequestMemory::parsed_body() const {
-  std::optional<Turnstile::Turn> turn;
+  std::optional<TenantSemaphore::Permit> turn;
   if (takes_turns_ && body_.size() >= kLargeToParse) turn.emplace(budgets_.parsing, tenant_, silent_wait());
   return parse_json(body_, "The request's body");
 }
 
-void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait) {
+void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const EventWait& wait) {
   const size_t largest = work_->largest();
   for (size_t bytes = kBytesOfExchange + kUsualCopiesOfBody * body_.size();;) {
     work_->await(std::min(bytes, largest), wait);

@@ -9,8 +9,8 @@
 
 #include "base/heap.h"
 #include "server/http/exchange.h"
-#include "server/service/memory_budget.h"
-#include "server/service/turnstile.h"
+#include "service/memory_budget.h"
+#include "service/tenant_semaphore.h"
 #include "text/json.h"
 
 namespace samovar::server {
@@ -29,8 +29,8 @@ struct RequestBudgets {
   std::shared_ptr<MemoryBudget> bodies;
   std::shared_ptr<MemoryBudget> work;
   std::atomic<size_t> freed_since_trim = 0;
-  Turnstile parsing;
-  Turnstile preparing;
+  TenantSemaphore parsing;
+  TenantSemaphore preparing;
 };
 
 class RequestMemory {
@@ -48,13 +48,13 @@ class RequestMemory {
 
   // Rendering and tokenizing a large body take a core, so only a few of a tenant's requests do that at once, if the
   // server has other tenants. Do not wait for a model while holding the turn.
-  std::optional<Turnstile::Turn> await_turn(const BellWait& wait = {}) const;
+  std::optional<TenantSemaphore::Permit> await_permit(const EventWait& wait = {}) const;
 
   // Returns what `step` makes, with its allocations counted; they stay reserved until the request ends. If memory runs
   // short, the step is unwound, and called again once more is free, so it must not have told the client anything.
   // Afterwards the body is gone. Call it once, with no lease held. Throws a 413 for a step that cannot fit.
   template <class Step>
-  auto prepare(Step step, const BellWait& wait = {}) {
+  auto prepare(Step step, const EventWait& wait = {}) {
     std::optional<std::invoke_result_t<Step, const HeapLimit&>> result;
     repeat_until_it_fits([&](const HeapLimit& heap) { result.emplace(step(heap)); }, wait ? wait : silent_wait());
     return std::move(result).value();
@@ -64,9 +64,9 @@ class RequestMemory {
   const RequestBudgets& budgets() const { return budgets_; }
 
  private:
-  BellWait silent_wait() const;
+  EventWait silent_wait() const;
   void note_freed(size_t bytes);
-  void repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const BellWait& wait);
+  void repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const EventWait& wait);
 
   RequestBudgets& budgets_;
   TenantId tenant_;

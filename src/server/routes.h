@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "server/caller.h"
 #include "server/delivery.h"
 #include "server/refused_media.h"
 #include "server/request_memory.h"
 #include "server/server_options.h"
-#include "server/service/caller.h"
-#include "server/service/model_pool.h"
+#include "service/model_pool.h"
 
 namespace samovar::server {
 
@@ -29,7 +29,7 @@ struct Call {
 
   // The model that the request's fields or else its query name. It waits for that to be loaded, with `wait`
   // if there is one.
-  Lease acquire_model(const Fields* request = nullptr, const std::function<void(const Bell&)>& wait = {}) const;
+  ModelLease acquire_model(const Fields* body = nullptr, const std::function<void(const WakeEvent&)>& wait = {}) const;
 
   // For a route that makes little of its body. An empty one is an empty object. See RequestMemory::prepare().
   Json parse_body() const;
@@ -67,9 +67,9 @@ bool is_asked_for(const Call& call, std::string_view name);
 template <class Result>
 struct ModelRequest {
   std::shared_ptr<LoadedModel> model;  // keeps the tokenizer that the result may refer to, but not the engine
-  Lease lease;
+  ModelLease lease;
   Result result;
-  Omissions omissions;
+  Notices notices;
 };
 
 // Gives `reader` the body's fields and the model that they name, within the memory for requests.
@@ -77,14 +77,14 @@ template <class Reader>
 auto read_request(const Call& call, Reader reader) {
   auto read = call.memory.prepare([&](const HeapLimit& /*heap*/) {
     const Json json = call.memory.parsed_body();
-    const Fields request(json, "");
-    Lease lease = call.acquire_model(&request);
-    const auto turn = call.memory.await_turn();
-    auto result = reader(request, *lease);
-    request.note_unknown_fields();
-    return ModelRequest<decltype(result)>{lease->shared_from_this(), lease, std::move(result), request.omissions()};
+    const Fields body(json, "");
+    ModelLease lease = call.acquire_model(&body);
+    const auto turn = call.memory.await_permit();
+    auto result = reader(body, *lease);
+    body.note_unknown_fields();
+    return ModelRequest<decltype(result)>{lease->shared_from_this(), lease, std::move(result), body.notices()};
   });
-  announce(read.omissions, call.exchange);
+  announce(read.notices, call.exchange);
   return read;
 }
 
@@ -97,7 +97,7 @@ void answer_query(const Call& call, Reader reader) {
 
 template <LazyDocument (*kQuery)(const Fields&, const ServedModel&)>
 void query(const Call& call) {
-  answer_query(call, [](const Fields& request, const LoadedModel& model) { return kQuery(request, model.served); });
+  answer_query(call, [](const Fields& body, const LoadedModel& model) { return kQuery(body, model.served); });
 }
 
 }  // namespace samovar::server

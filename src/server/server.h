@@ -16,7 +16,7 @@ class Server : HttpHandler {
   Server(Listener listener, ServerOptions options, const ApiKeys& keys, Storage& storage);
 
   void start(ModelPool& pool) { pool_ = &pool; }
-  void drain(Clock::time_point deadline, const Bell& hurry) { http_.drain(deadline, hurry); }
+  void drain(Clock::time_point deadline, const WakeEvent& hurry) { http_.drain(deadline, hurry); }
 
  private:
   void handle(Exchange& exchange) override;

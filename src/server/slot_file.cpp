@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "api/http_error.h"
 #include "base/log.h"
 #include "base/sha256.h"
-#include "server/http/http_error.h"
 #include "text/json.h"
 
 namespace samovar::server {

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string>
 
-#include "engine/storage.h"
-#include "server/service/recollections.h"
+#include "runtime/storage.h"
+#include "service/request_history.h"
 
 namespace samovar::server {
 

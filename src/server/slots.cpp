@@ -15,15 +15,15 @@ constexpr size_t kBytesOfSlotToken = 96;
 class SlotAction {
  public:
   // Reads the request and the slot's text, within the memory for requests.
-  SlotAction(const Call& call, std::string_view action, const Fields& request)
-      : call_(call), action_(action), model_(call.acquire_model(&request)), slot_(read_slot()) {
+  SlotAction(const Call& call, std::string_view action, const Fields& body)
+      : call_(call), action_(action), model_(call.acquire_model(&body)), slot_(read_slot()) {
     if (model_->model.pooling()) fail("A model that generates no text has no slots.");
-    if (action != "erase") name_ = request.required_text("filename");
+    if (action != "erase") name_ = body.required_text("filename");
     if (action == "save") check_save();
     if (action == "restore") {
       content_ = file().read(model_->model.tokenizer());
     } else {
-      content_.text = model_->recollections.slot(call.caller.tenant, slot_);
+      content_.text = model_->history.slot(call.caller.tenant, slot_);
     }
     if (action != "erase") HeapLimit::claim(kBytesOfSlotToken * content_.text.tokens.size());
   }
@@ -57,7 +57,7 @@ class SlotAction {
     audit("restore", content_.text, content_.bytes);
     const Effort effort = bring_into_cache(content_.text);
     content_.text.tokens.resize(effort.reusable);
-    model_->recollections.set_slot(call_.caller.tenant, slot_, std::move(content_.text));
+    model_->history.set_slot(call_.caller.tenant, slot_, std::move(content_.text));
     return {{"id_slot", slot_},
             {"filename", name_},
             {"n_restored", effort.reusable},
@@ -69,14 +69,14 @@ class SlotAction {
   Json erase() {
     const SlotText& text = content_.text;
     if (!text.tokens.empty()) model_->engine->erase_text({call_.caller.tenant, text.salt}, text.tokens);
-    model_->recollections.set_slot(call_.caller.tenant, slot_, {});
+    model_->history.set_slot(call_.caller.tenant, slot_, {});
     return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
   }
 
   struct Effort {
     size_t reusable = 0;
     size_t computed = 0;
-    disk::Pass::Traffic traffic{};
+    disk::Lease::Traffic traffic{};
     bool is_stored = false;
   };
 
@@ -106,14 +106,14 @@ class SlotAction {
   double milliseconds() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
 
   // A prompt that has one token more resumes at the stop, or else leaves all that it takes to resume there.
-  size_t evaluate_up_to(const SlotText& text, size_t stop, const disk::SharedPass& pass) const {
+  size_t evaluate_up_to(const SlotText& text, size_t stop, const disk::SharedLease& lease) const {
     TextPrompt prompt{{text.tokens.begin(), text.tokens.begin() + stop}};
     prompt.tokens.push_back(text.tokens[std::min(stop, text.tokens.size() - 1)]);
-    const Order order{
+    const GenerationRequest request{
         .input = std::vector{std::move(prompt)},
-        .request = {
-            .max_tokens = 0, .owner = {call_.caller.tenant, text.salt}, .boundaries = {stop}, .disk_pass = pass}};
-    return stop - call_.delivery_by(*model_).evaluate(order).cached_tokens;
+        .params = {
+            .max_tokens = 0, .owner = {call_.caller.tenant, text.salt}, .boundaries = {stop}, .disk_lease = lease}};
+    return stop - call_.delivery_by(*model_).evaluate(request).cached_tokens;
   }
 
   // Returns once the disk has it too.
@@ -121,15 +121,15 @@ class SlotAction {
     Effort effort{std::min(text.tokens.size(), model_->model.context() - 1)};
     std::set<size_t> stops{effort.reusable};
     if (model_->model.memory().shape.needs_snapshots()) stops.insert(text.stops.begin(), text.stops.end());
-    disk::SharedPass pass = model_->storage.pass_for(call_.caller.on_disk);
-    std::future<disk::Pass::Traffic> released = pass ? pass->when_released() : std::future<disk::Pass::Traffic>();
-    effort.is_stored = pass != nullptr;
+    disk::SharedLease lease = model_->storage.lease_for(call_.caller.on_disk);
+    std::future<disk::Lease::Traffic> released = lease ? lease->when_released() : std::future<disk::Lease::Traffic>();
+    effort.is_stored = lease != nullptr;
     const uint64_t dropped = dropped_writes();
     for (const size_t stop : stops) {
-      if (stop > 0 && stop <= effort.reusable) effort.computed += evaluate_up_to(text, stop, pass);
+      if (stop > 0 && stop <= effort.reusable) effort.computed += evaluate_up_to(text, stop, lease);
     }
-    pass.reset();
-    for (const Bell never; released.valid(); call_.exchange.wait(never, Clock::now())) {
+    lease.reset();
+    for (const WakeEvent never; released.valid(); call_.exchange.wait(never, Clock::now())) {
       if (released.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready)
         effort.traffic = released.get();
     }
@@ -141,7 +141,7 @@ class SlotAction {
 
   const Call& call_;
   const std::string_view action_;
-  const Lease model_;
+  const ModelLease model_;
   const size_t slot_;
   std::string name_;  // of the file
   SlotFile::Content content_{};
@@ -151,10 +151,10 @@ class SlotAction {
 }  // namespace
 
 // A client goes on after the reply, or after the last message, or sends the same prompt again.
-SlotText slot_text_of(const Order& order, const Reply& reply) {
+SlotText slot_text_of(const GenerationRequest& request, const Reply& reply) {
   const Choice& choice = reply.choices.front();
-  SlotText text{order.request.owner.salt, choice.finish.value().outcome.text, {choice.prompt_tokens - 1}};
-  if (std::holds_alternative<Chat>(order.input) && !reply.message_ends.empty())
+  SlotText text{request.params.owner.salt, choice.finish.value().outcome.text, {choice.prompt_tokens - 1}};
+  if (std::holds_alternative<Chat>(request.input) && !reply.message_ends.empty())
     text.stops.push_back(reply.message_ends.back().tokens);
   return text;
 }

@@ -6,7 +6,7 @@
 
 namespace samovar::server {
 
-SlotText slot_text_of(const Order& order, const Reply& reply);
+SlotText slot_text_of(const GenerationRequest& request, const Reply& reply);
 
 void act_on_slot(const Call& call);
 

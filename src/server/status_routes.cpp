@@ -1,7 +1,7 @@
 // The routes that show the server's state or use only a tokenizer, and llama-server's slots.
 #include <ctime>
 
-#include "server/api/queries.h"
+#include "api/queries.h"
 #include "server/routes.h"
 #include "server/slots.h"
 
@@ -16,7 +16,7 @@ Json properties_of_model(const Call& call, bool is_named) {
   const bool is_starting = call.pool.is_starting();
   const ModelPool::Glance glance = call.pool.glance(call.pool.find(call.exchange.query("model")));
   const bool is_coming = is_starting || glance.status == ModelStatus::loading;
-  Lease model = glance.lease ? glance.lease : glance.sleeper;
+  ModelLease model = glance.lease ? glance.lease : glance.sleeper;
   if (!model && (is_named || (is_coming && !call.pool.is_router()))) model = call.acquire_model();
   if (!model) return Json::object();
   Json properties = describe_properties(model->served);
@@ -30,8 +30,8 @@ Json properties_of_router(const Call& call) {
       {"role", "router"}, {"max_instances", call.pool.most_loaded()}, {"models_autoload", call.pool.autoloads()}};
   try {
     properties.update(properties_of_model(call, false));
-  } catch (const HttpError& refusal) {
-    if (refusal.status() >= 500) throw;
+  } catch (const Error& refusal) {
+    if (HttpError::from(refusal).status() >= 500) throw;
   }
   return properties;
 }
@@ -40,7 +40,11 @@ void show_properties(const Call& call) {
   const bool names_model = !call.exchange.query("model").value_or("").empty();
   Json properties =
       call.pool.is_router() && !names_model ? properties_of_router(call) : properties_of_model(call, names_model);
-  properties.update(describe_server(call.options));
+  properties.update({{"build_info", describe_build()},
+                     {"endpoint_slots", call.options.serves_slots},
+                     {"endpoint_metrics", call.options.serves_metrics},
+                     {"endpoint_props", false},
+                     {"ui", call.options.serves_page}});
   call.respond(properties);
 }
 

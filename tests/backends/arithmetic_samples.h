@@ -25,7 +25,7 @@ struct Sample {
 };
 
 inline PlanShape narrow_shape(CacheType type) {
-  return {.layer_count = 1, .width = 32, .hidden_width = 32, .head_count = 2, .store = {1, {32, type}, {32, type}}};
+  return {.layer_count = 1, .width = 32, .hidden_width = 32, .head_count = 2, .kv_cache = {1, {32, type}, {32, type}}};
 }
 
 // Of up to eight: a layer has seven matrices, and the embedding is the eighth.
@@ -34,7 +34,7 @@ inline Sample sample_of_types(std::span<const BlockType> types) {
            .layer_count = 1,
            .width = 256,
            .hidden_width = 256,
-           .store = {1, {64, CacheType::f16}, {64, CacheType::f16}}}};
+           .kv_cache = {1, {64, CacheType::f16}, {64, CacheType::f16}}}};
 }
 
 // That every back end has.
@@ -44,7 +44,7 @@ inline std::vector<Sample> samples_of_every_kernel() {
   for (const auto rule : {ops::Recur::Rule::delta, ops::Recur::Rule::mamba})
     samples.push_back({{.layer_count = 1, .recurrence = ops::Recur{rule, 4, 2, 24, 40}}, 9});
   Sample& windowed = samples.emplace_back(Sample{narrow_shape(CacheType::f16), 20});
-  windowed.shape.store.window = 7;
+  windowed.shape.kv_cache.window = 7;
 
   const std::vector<BlockType> types = types_of_every_backend();
   for (size_t first = 0; first < types.size(); first += 8)

@@ -47,7 +47,7 @@ inline PlanShape with_cache(CacheType keys, CacheType values, size_t key_size = 
           .width = 32,
           .hidden_width = 32,
           .head_count = 3,
-          .store = {1, {key_size, keys}, {value_size, values}}};
+          .kv_cache = {1, {key_size, keys}, {value_size, values}}};
 }
 
 inline std::array<PlanShape, 2> recurrent_shapes() {
@@ -100,7 +100,7 @@ TEST_P(OpTest, MatchesTheReferenceInFloats) {
 TEST_P(OpTest, MatchesTheReferenceWithAWindow) {
   for (const size_t window : unless_sanitized<Sizes>({1, 50, 300}, {50})) {
     PlanShape shape = with_cache(CacheType::f32, CacheType::f32);
-    shape.store.window = window;
+    shape.kv_cache.window = window;
     EXPECT_LT(error_of(shape, kLength), 1e-5) << window;
   }
 }
@@ -122,7 +122,7 @@ TEST_P(OpTest, AnEncoderMatchesTheReferenceAndIgnoresItsNeighbours) {
 // A plan has 14 matrices, so two plans hold the types that every back end runs.
 inline std::vector<PlanShape> all_weight_types(bool with_low_bit_types = true) {
   PlanShape wide{
-      .types = {}, .width = 256, .hidden_width = 256, .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
+      .types = {}, .width = 256, .hidden_width = 256, .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
   std::vector shapes{wide, wide};
   size_t count = 0;
   for (const BlockType type : types_of_every_backend()) {
@@ -153,7 +153,7 @@ TEST_P(OpTest, MatchesTheReferenceWithTheRarerOps) {
 TEST_P(OpTest, ALatentLosesOnlyItsRounding) {
   for (const CacheType type : kCacheTypes) {
     PlanShape shape = with_cache(type, type, 96, 96);
-    shape.store.is_latent = true;
+    shape.kv_cache.is_latent = true;
     EXPECT_LT(error_of(shape, 70), std::sqrt(2) * rounding_error(type)) << name_of(type);
   }
 }
@@ -181,7 +181,7 @@ TEST_P(OpTest, SavedAndReplayedStatesGoOnAsIfUninterrupted) {
                              .page_table = pages,
                              .output_count = 7,
                              .saves = saves,
-                             .tentative_count = 6};
+                             .draft_count = 6};
     backend->submit({.runs = {&start, 1}});
     backend->wait();
     EXPECT_TRUE(same_bits(rest_from(24, PageId{0}, std::array{Replay{PageId{0}, 0, 4}}, {}), expected));
@@ -224,11 +224,11 @@ TEST_P(OpTest, EveryCacheTypeServesEveryHeadSize) {
 
 TEST_P(OpTest, Fp8ScalesMoveItsRange) {
   PlanShape shape = with_cache(CacheType::f8_e4m3, CacheType::f8_e4m3);
-  shape.store.keys.fp8_scale = 0.03F;
-  shape.store.values.fp8_scale = 0.07F;
+  shape.kv_cache.keys.fp8_scale = 0.03F;
+  shape.kv_cache.values.fp8_scale = 0.07F;
   EXPECT_LT(error_of(shape, 70), std::sqrt(2) * rounding_error(CacheType::f8_e4m3));
   if (!GetParam().rounds) return;
-  shape.store.values.fp8_scale = 1e-4F;
+  shape.kv_cache.values.fp8_scale = 1e-4F;
   EXPECT_GT(error_of(shape, 70), 0.1) << "values should saturate";
 }
 
@@ -257,7 +257,7 @@ TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithEveryCacheType) {
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAWindow) {
   for (const CacheType type : {CacheType::f16, CacheType::q5_0}) {
     PlanShape shape = with_cache(type, type);
-    shape.store.window = 270;
+    shape.kv_cache.window = 270;
     expect_same_logits_in_every_manner(shape, kLength);
   }
 }

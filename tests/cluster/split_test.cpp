@@ -20,9 +20,9 @@ constexpr size_t kVocabulary = RandomPlan::kVocabulary;
 PlanShape random_shape(std::mt19937& random) {
   const auto up_to = [&](size_t most) { return 1 + random() % most; };
   PlanShape shape{.layer_count = 3, .hidden_width = 20 * up_to(8), .has_extras = random() % 3 == 0};
-  shape.store.head_count = up_to(3);
-  shape.head_count = shape.store.head_count * up_to(3);
-  if (random() % 3 == 0) shape.store.window = 20;
+  shape.kv_cache.head_count = up_to(3);
+  shape.head_count = shape.kv_cache.head_count * up_to(3);
+  if (random() % 3 == 0) shape.kv_cache.window = 20;
   if (random() % 3 == 0) shape.expert_count = 4;
   if (random() % 3 == 0) shape.scaling = {nullptr, 5, 16 * up_to(4)};
   if (const size_t key_heads = up_to(3); random() % 2 == 0)
@@ -95,14 +95,14 @@ TEST(ByTensor, BothWaysToSumGiveTheSameBits) {
 TEST(ByTensor, HoldsEachMatrixAndHeadOnceWithTwoSumsALayer) {
   PlanShape shape{.types = {BlockType::q4_k, BlockType::q6_k}, .layer_count = 4, .width = 256, .hidden_width = 768};
   shape.head_count = 12;
-  shape.store = {.head_count = 3, .keys = {64}, .values = {64}};
+  shape.kv_cache = {.head_count = 3, .keys = {64}, .values = {64}};
   RandomPlan model(shape);
   const std::vector<Piece> pieces = cluster::split_by_tensor(model.plan(), {1, 1});
   EXPECT_EQ(matrix_bytes(pieces[0].plan) + matrix_bytes(pieces[1].plan), matrix_bytes(model.plan()));
   EXPECT_NEAR(static_cast<double>(matrix_bytes(pieces[0].plan)) / static_cast<double>(matrix_bytes(model.plan())), 0.5,
               0.1);
   for (size_t i = 0; i < shape.layer_count; ++i)
-    EXPECT_EQ(pieces[0].plan.stores[i].head_count + pieces[1].plan.stores[i].head_count, 3);
+    EXPECT_EQ(pieces[0].plan.kv_caches[i].head_count + pieces[1].plan.kv_caches[i].head_count, 3);
   EXPECT_EQ(exchange_count(pieces[0].plan), 2 * shape.layer_count + 1);
 }
 

@@ -21,10 +21,10 @@ class ThreadedRanks {
     const auto runner = [&](size_t rank) {
       return std::make_unique<cluster::PieceRunner>(
           pieces[rank], all_on_cpu(pieces[rank].plan), limits, links_[rank], [&](const Plan& piece) {
-            std::vector<Partner> partners;
-            if (!whole_of(piece).turns.empty())
-              partners.push_back({whole_of(piece), make_cpu_backend(piece, limits, {})});
-            return partners;
+            std::vector<BackendPart> parts;
+            if (!whole_partition(piece).splits.empty())
+              parts.push_back({whole_partition(piece), make_cpu_backend(piece, limits, {})});
+            return parts;
           });
     };
     for (size_t rank = 1; rank < pieces.size(); ++rank)

@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "cluster/step_orders.h"
-#include "engine/rank_orders.h"
+#include "cluster/step_commands.h"
 #include "plan/fingerprint.h"
+#include "runtime/ranks/rank_commands.h"
 #include "support/random_plan.h"
 
 namespace samovar::test {
@@ -36,10 +36,11 @@ TEST(Wire, CarriesAPieceWhole) {
 
 TEST(Wire, RefusesAMessageOfAnotherLength) {
   const std::vector<TokenId> tokens = random_tokens(5, 100, 1);
-  std::vector<std::byte> message = encoded(cluster::StepOrder(cluster::orders::Step{{{.runs = {{tokens}}}}}));
-  cluster::StepOrder order;
+  std::vector<std::byte> message = encoded(cluster::StepCommand(cluster::commands::Step{{{.runs = {{tokens}}}}}));
+  cluster::StepCommand order;
   Decoder::read(message, order);
-  EXPECT_THAT(std::get<cluster::orders::Step>(order).chunks.at(0).runs.at(0).tokens, testing::ElementsAreArray(tokens));
+  EXPECT_THAT(std::get<cluster::commands::Step>(order).chunks.at(0).runs.at(0).tokens,
+              testing::ElementsAreArray(tokens));
   for (size_t size = 0; size < message.size(); ++size)
     EXPECT_THROW(Decoder::read(cluster::Bytes(message).first(size), order), Error);
   message.emplace_back();
@@ -52,8 +53,8 @@ TEST(Wire, HasTheShapeOfItsProtocolVersion) {
   const cluster::Piece piece = cluster::split_by_tensor(model.plan(), {1, 1}).back();
   const MemoryPlan memory{.offload = {DeviceInfo{}}};
   const cluster::Chunk chunk{{{}}, {{}}, {{}}};
-  const std::vector sizes{encoded(RankOrder(rank_orders::Load{piece, memory})).size(),
-                          encoded(rank_orders::Fit{}).size(), encoded(Footprints{}).size(), encoded(chunk).size()};
+  const std::vector sizes{encoded(RankCommand(rank_commands::Load{piece, memory})).size(),
+                          encoded(rank_commands::Fit{}).size(), encoded(Footprints{}).size(), encoded(chunk).size()};
   EXPECT_EQ(cluster::kProtocolVersion, 4);
   EXPECT_THAT(sizes, testing::ElementsAre(21377, 176, 120, 132));
 }

@@ -128,7 +128,7 @@ class Crowd {
     options.limits.outputs += below(options.limits.rows - parallel);
     if (below(3) == 0) return with_shape(options, {});
     const CacheShape shape{{.full = 1, .window = below(3), .state = below(2) * below(6)}, 1 + below(150)};
-    options.limits.pages += below(4) * shape.carry_cost(context);
+    options.limits.pages += below(4) * shape.resume_state_cost(context);
     return with_shape(options, shape);
   }
 
@@ -162,7 +162,7 @@ class Crowd {
       };
     }
     if (store_ != nullptr)
-      request.disk_pass = store_->pass_for({.tenant = {std::to_string(index_of(request.owner.tenant))}});
+      request.disk_lease = store_->lease_for({.tenant = {std::to_string(index_of(request.owner.tenant))}});
     fake_.engine.submit(client.transcript.listen(request));
   }
 

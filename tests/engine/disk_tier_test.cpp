@@ -19,8 +19,8 @@ struct Disk {
   std::vector<disk::StoredFile> entries() const {
     std::vector<disk::StoredFile> files;
     for (const fs::path& own : paths_in(scratch.path() / "cache")) {
-      for (const fs::path& shelf : paths_in(own))
-        std::ranges::move(disk::CacheFolder::entries_in(shelf), std::back_inserter(files));
+      for (const fs::path& space : paths_in(own))
+        std::ranges::move(disk::CacheFolder::entries_in(space), std::back_inserter(files));
     }
     std::ranges::sort(files, {}, &disk::StoredFile::path);
     return files;
@@ -32,7 +32,7 @@ struct Disk {
   Outcome run(Request request, const CacheShape& shape = {}) {
     FakeEngine fake(with_shape(room(1000, 60), shape));
     fake.backend->may_wait = true;
-    request.disk_pass = store.pass_for({});
+    request.disk_lease = store.lease_for({});
     return fake.engine.run(std::move(request));
   }
 
@@ -97,7 +97,7 @@ TEST(DiskTier, ATextIsFoundAmongManySiblingsAlsoIfAnotherProcessWroteIt) {
     {
       FakeEngine fake(with_shape(room(1000, 60), shape));
       fake.backend->may_wait = true;
-      fake.engine.run({.prompt = text(40, count), .max_tokens = 0, .disk_pass = other.pass_for({})});
+      fake.engine.run({.prompt = text(40, count), .max_tokens = 0, .disk_lease = other.lease_for({})});
     }
     EXPECT_EQ(disk.computed(text(40, count) + text(9, 1), shape), 9);
   }
@@ -119,12 +119,13 @@ TEST(DiskTier, WhatIsEvictedOrPreemptedIsNotComputedAgain) {
   for (const CacheShape& shape : {CacheShape(), kWindowShape, kRecurrentShape}) {
     Disk disk;
     SchedulerOptions options = room(640, 10);
-    options.limits.pages += 2 * shape.carry_cost(640, 64);
+    options.limits.pages += 2 * shape.resume_state_cost(640, 64);
     FakeEngine fake(with_shape(options, shape));
     fake.backend->may_wait = true;
     for (unsigned i = 0; i < 3; ++i) {
-      fake.engine.submit(
-          {.prompt = Tokens{id_at<TokenId>(i)} + text(99, i), .max_tokens = 500, .disk_pass = disk.store.pass_for({})});
+      fake.engine.submit({.prompt = Tokens{id_at<TokenId>(i)} + text(99, i),
+                          .max_tokens = 500,
+                          .disk_lease = disk.store.lease_for({})});
     }
     for (; !fake.engine.is_idle(); disk.settle()) fake.engine.step();
     EXPECT_GT(fake.engine.load().preemptions, 0);
@@ -140,7 +141,7 @@ TEST(DiskTier, RequestsThatArriveTogetherReadAPrefixOnce) {
   fake.backend->may_wait = true;
   for (unsigned i = 0; i < 4; ++i)
     fake.engine.submit(
-        {.prompt = prefix + Tokens(5, id_at<TokenId>(i)), .max_tokens = 0, .disk_pass = disk.store.pass_for({})});
+        {.prompt = prefix + Tokens(5, id_at<TokenId>(i)), .max_tokens = 0, .disk_lease = disk.store.lease_for({})});
   size_t restored = 0;
   for (const Outcome& outcome : fake.finish()) restored += outcome.restored_prompt_tokens;
   EXPECT_EQ(restored, 640);
@@ -156,7 +157,7 @@ TEST(CacheOutline, ShowsWhereTextsPartAndWhereTheyLie) {
     fake.engine.run({.prompt = prefix + Tokens(3, TokenId{0}) + Tokens(7, TokenId{token}), .max_tokens = 0});
   fake.engine.run({.prompt = prefix, .max_tokens = 0, .owner = {TenantId{1}}});
   const CacheOutline outline = outline_cache(fake.engine.scheduler().tree().view({}),
-                                             disk.store.existing_shelf({}).get(), {.all_without_salt = true});
+                                             disk.store.existing_namespace({}).get(), {.all_without_salt = true});
 
   using State = CacheOutline::State;
   using Row = std::tuple<std::optional<size_t>, size_t, size_t, State, bool, TokenId>;

@@ -63,7 +63,7 @@ class FakeBackend final : public Backend {
     EXPECT_TRUE(rows > 0 || may_wait) << "a step must make headway";
     EXPECT_LE(rows, limits_.rows);
     EXPECT_LE(logits_.size(), limits_.outputs * kFakeVocabulary);
-    EXPECT_LE(tentative_.size(), limits_.tentative_rows);
+    EXPECT_LE(tentative_.size(), limits_.draft_rows);
     token_count += rows;
   }
 
@@ -120,7 +120,7 @@ class FakeBackend final : public Backend {
       return hash;
     };
     ASSERT_TRUE(run.first_slot == 0 || state(run.state) == state_after(run.first_slot)) << "a wrong state";
-    const size_t firm = run.end_slot() - run.tentative_count;
+    const size_t firm = run.end_slot() - run.draft_count;
     for (const Save& save : run.saves) {
       ASSERT_TRUE(save.length > run.first_slot && save.length <= firm);
       state(save.state) = state_after(save.length);
@@ -164,10 +164,10 @@ class FakeBackend final : public Backend {
 inline SchedulerOptions with_shape(SchedulerOptions options, const CacheShape& shape) {
   BackendLimits& limits = options.limits;
   options.shape = shape;
-  limits.pages += shape.carry_cost(limits.context, limits.rows);
+  limits.pages += shape.resume_state_cost(limits.context, limits.rows);
   limits.window_pages = shape.has_windows() ? limits.pages / shape.cost.window : 0;
   limits.states = shape.has_states() ? limits.pages / shape.cost.state : 0;
-  limits.tentative_rows = 5;
+  limits.draft_rows = 5;
   return options;
 }
 
@@ -184,7 +184,7 @@ struct FakeEngine {
                 .speculation = speculation,
                 .vocabulary_size = kFakeVocabulary,
                 .page_bytes = size_t{1} << 26,
-                .seconds_beside_replies = 1e9,
+                .seconds_beside_decode = 1e9,
                 .seconds_alone = 1e9,
                 .seconds_of_sampling = seconds_of_sampling,
                 .free_memory = [this] { return free_memory; }},

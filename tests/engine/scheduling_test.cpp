@@ -150,10 +150,10 @@ TEST_P(Snapshots, AnEditedChatIsEvaluatedFromTheEditedMessage) {
 
 TEST_P(Snapshots, AreLeftWhereTextsPartAndAlongALongPrompt) {
   FakeEngine fake = engine(400);
-  const auto parting = [](size_t token) { return text(4500, 1) + Tokens(100, id_at<TokenId>(token)); };
-  EXPECT_EQ(computed(fake, parting(0)), 4600);
-  EXPECT_EQ(computed(fake, parting(1)), 4600 - 4096);
-  EXPECT_EQ(computed(fake, parting(2)), 100);
+  const auto branch_point = [](size_t token) { return text(4500, 1) + Tokens(100, id_at<TokenId>(token)); };
+  EXPECT_EQ(computed(fake, branch_point(0)), 4600);
+  EXPECT_EQ(computed(fake, branch_point(1)), 4600 - 4096);
+  EXPECT_EQ(computed(fake, branch_point(2)), 100);
 }
 
 TEST_P(Snapshots, RequestsThatArriveTogetherComputeTheirPrefixOnce) {
@@ -165,7 +165,7 @@ TEST_P(Snapshots, RequestsThatArriveTogetherComputeTheirPrefixOnce) {
 }
 
 TEST_P(Snapshots, ALongChatInATightPoolKeepsItsNewest) {
-  FakeEngine fake = engine(pages_for(6000) + 2 * GetParam().carry_cost(6000));
+  FakeEngine fake = engine(pages_for(6000) + 2 * GetParam().resume_state_cost(6000));
   std::vector<size_t> messages;
   while (messages.size() < 66) {
     messages.push_back(messages.size() % 7);

@@ -24,7 +24,7 @@ inline BackendLimits limits_for(size_t length) {
           .context = length,
           .pages = 3 * divide_up(length, kPageTokens),
           .states = 3,
-          .tentative_rows = 8};
+          .draft_rows = 8};
 }
 
 inline std::vector<std::byte> exported(Backend& backend, Group group, size_t slot_count, PageId page = {}) {

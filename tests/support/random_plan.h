@@ -97,7 +97,7 @@ struct PlanShape {
   size_t width = 64;
   size_t hidden_width = 96;
   size_t head_count = 4;
-  Store store{.head_count = 2, .keys = {16, CacheType::f32}, .values = {16, CacheType::f32}};
+  KvCache kv_cache{.head_count = 2, .keys = {16, CacheType::f32}, .values = {16, CacheType::f32}};
   size_t expert_count = 0;               // of which three are active
   std::optional<TileScales> scaling;     // of each matrix; its tensor is made here
   bool has_extras = false;               // sinks, sigmoid routing, and a block of the rarer row ops in each layer
@@ -160,8 +160,8 @@ class RandomPlan {
   }
 
   Value mixture(Value x, bool odd) {
-    ops::Mixture op{.choosing = {.active = 3, .renormalizes = odd}};
-    if (shape_.has_extras) op.choosing = {3, odd, true, weight(shape_.expert_count, 1, 0.3F), 2.5F};
+    ops::Moe op{.router = {.active = 3, .renormalizes = odd}};
+    if (shape_.has_extras) op.router = {3, odd, true, weight(shape_.expert_count, 1, 0.3F), 2.5F};
     for (size_t i = 0; i < shape_.expert_count; ++i) {
       op.experts.push_back({{projection(x.width, shape_.hidden_width, odd), Activation::silu,
                              projection(x.width, shape_.hidden_width, odd)},
@@ -187,18 +187,18 @@ class RandomPlan {
   }
 
   Value attention(Value x) {
-    const Store& store = shape_.store;
-    const size_t size = store.keys.size;
+    const KvCache& kv_cache = shape_.kv_cache;
+    const size_t size = kv_cache.keys.size;
     RopeTable table{.magnitude = 1.1};
     for (size_t i = 0; i < size / 2 - 1; ++i) table.frequencies.push_back(std::pow(0.7, i));
     const ops::Rope rope{ops_.add(table), size};
     const Value queries = linear(x, shape_.head_count * size, false);
-    const Value keys = linear(x, store.head_count * size, false);
-    const Value values = linear(x, store.head_count * store.values.size, false);
+    const Value keys = linear(x, kv_cache.head_count * size, false);
+    const Value values = linear(x, kv_cache.head_count * kv_cache.values.size, false);
     const Value turned = ops_.rope(norm(queries, size, false), rope);
     const Value turned_keys = ops_.rope(keys, rope);
-    const StoreId id = ops_.remember(turned_keys, store.is_latent ? turned_keys : values, store);
-    ops::Attend op{id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))};
+    const KvCacheId id = ops_.write_kv(turned_keys, kv_cache.is_latent ? turned_keys : values, kv_cache);
+    ops::Attention op{id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))};
     op.is_causal = shape_.is_causal;
     if (shape_.has_extras) op.sinks = weight(shape_.head_count, 1, 1);
     return ops_.attend(turned, op);

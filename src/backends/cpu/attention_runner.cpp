@@ -16,7 +16,7 @@ constexpr size_t kAttentionTasksPerThread = 16;
 size_t latent_sheet_bytes(size_t size) { return kPageTokens * padded_head(size) * sizeof(float); }
 
 // The end of the slots that a row sees.
-size_t end_of_sight(const ops::Attend& op, const StepRow& row) {
+size_t end_of_sight(const ops::Attention& op, const StepRow& row) {
   return op.is_causal ? row.slot + 1 : row.run->end_slot();
 }
 
@@ -55,8 +55,8 @@ class AttentionRunner::BlockReader {
       : space_(runner.space_),
         stage_(stage),
         block_(block),
-        layout_(space_.program.stores[index_of(stage.op.store)]),
-        store_(layout_.store),
+        layout_(space_.program.kv_caches[index_of(stage.op.kv_cache)]),
+        store_(layout_.kv_cache),
         offsets_(space_.program),
         scratch_(runner.scratch_.at(member * offsets_.size)),
         widen_from_(runner.widen_from_) {
@@ -190,7 +190,7 @@ class AttentionRunner::BlockReader {
   const AttendStage& stage_;
   const Block& block_;
   const StoreLayout& layout_;
-  const Store& store_;
+  const KvCache& store_;
   const MemberLayout offsets_;
   std::byte* scratch_;
   std::optional<size_t> widen_from_;
@@ -213,17 +213,17 @@ AttentionRunner::AttentionRunner(const Workspace& workspace, std::optional<size_
 }
 
 void AttentionRunner::list_blocks(const AttendStage& stage) {
-  const Store& store = space_.plan[stage.op.store];
-  const size_t group = stage.op.head_count / store.head_count;
+  const KvCache& kv_cache = space_.plan[stage.op.kv_cache];
+  const size_t group = stage.op.head_count / kv_cache.head_count;
   blocks_.clear();
-  for (size_t head = 0; head < store.head_count; ++head) {
+  for (size_t head = 0; head < kv_cache.head_count; ++head) {
     size_t end = 0;
     for (const Run& run : space_.runs) {
       end += run.tokens.size() * group;
       const size_t wanted = stage.rows == Rows::all ? run.tokens.size() : run.output_count;
       for (size_t first = end - wanted * group; first < end; first += kMostQueries) {
         const size_t count = std::min(kMostQueries, end - first);
-        const size_t first_slot = store.first_visible(space_.rows[first / group].slot);
+        const size_t first_slot = kv_cache.first_visible(space_.rows[first / group].slot);
         const size_t last_slot = end_of_sight(stage.op, space_.rows[(first + count - 1) / group]) - 1;
         blocks_.push_back({head, first, count, {first_slot / kSegmentSlots, last_slot / kSegmentSlots + 1}});
       }
@@ -247,7 +247,7 @@ Work AttentionRunner::begin(const AttendStage& stage) {
   for (size_t index = 0; index < blocks_.size(); ++index) {
     Block& block = blocks_[index];
     const size_t segments = block.segments.end - block.segments.begin;
-    const size_t bytes = partial_count(block) * partial_bytes(space_.plan[stage.op.store].values.size);
+    const size_t bytes = partial_count(block) * partial_bytes(space_.plan[stage.op.kv_cache].values.size);
     const size_t parts =
         kept + bytes > kept_end ? 1 : std::clamp<size_t>(partial_count(block) / task_size, 1, segments);
     if (parts > 1) {
@@ -271,7 +271,7 @@ void AttentionRunner::run(const AttendStage& stage, size_t member, size_t task) 
     }
     return reader.conclude();
   }
-  const size_t segment_bytes = block.query_count * partial_bytes(space_.plan[stage.op.store].values.size);
+  const size_t segment_bytes = block.query_count * partial_bytes(space_.plan[stage.op.kv_cache].values.size);
   const auto kept = [&](size_t segment) { return block.kept + (segment - block.segments.begin) * segment_bytes; };
   for (size_t segment = segments.begin; segment < segments.end; ++segment) reader.read(segment, kept(segment));
   if (tasks_left_[index].fetch_sub(1, std::memory_order_acq_rel) > 1) return;

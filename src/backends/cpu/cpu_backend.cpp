@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "backends/cpu/attention_runner.h"
+#include "backends/cpu/kv_write_runner.h"
 #include "backends/cpu/loading.h"
 #include "backends/cpu/product_runner.h"
 #include "backends/cpu/profiler.h"
-#include "backends/cpu/remember_runner.h"
 #include "backends/cpu/row_runner.h"
 #include "backends/cpu/state_runner.h"
 
@@ -15,7 +15,8 @@ namespace samovar::cpu {
 namespace {
 
 Program program_for(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
-  return compile(plan, options.share ? *options.share : whole_of(plan), *options.kernels, limits, options.repacks);
+  return compile(plan, options.share ? *options.share : whole_partition(plan), *options.kernels, limits,
+                 options.repacks);
 }
 
 // A rank may pack its rows of a tied table for the output, and read all rows from the file. What that maps would soon
@@ -28,7 +29,7 @@ std::span<const std::byte> table_held_twice(const Plan& plan, const Program& pro
   return output != embed->table && plan[output].tensor == table ? table->data : std::span<const std::byte>();
 }
 
-class CpuBackend final : public TurnTaker {
+class CpuBackend final : public PartitionBackend {
  public:
   CpuBackend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options)
       : space_(plan, *options.kernels, limits, options.thread_count, program_for(plan, limits, options)),
@@ -53,8 +54,8 @@ class CpuBackend final : public TurnTaker {
     if (!batch.runs.empty()) space_.begin_step(batch.runs);
   }
 
-  void take_turn(size_t turn, float* baton) override {
-    space_.baton = baton;
+  void run_split(size_t turn, float* staging) override {
+    space_.staging = staging;
     const Program& program = space_.program;
     for (size_t index = turn == 0 ? 0 : program.turn_ends[turn - 1]; index < program.turn_ends[turn]; ++index) {
       if (profiler_) profiler_->enter(&program.stages[index]);
@@ -88,7 +89,7 @@ class CpuBackend final : public TurnTaker {
   RowRunner& runner(const RowStage& /*stage*/) { return rows_; }
   RowRunner& runner(const RoutedStage& /*stage*/) { return rows_; }
   ProductRunner& runner(const ProductStage& /*stage*/) { return products_; }
-  RememberRunner& runner(const RememberStage& /*stage*/) { return remember_; }
+  KvWriteRunner& runner(const KvWriteStage& /*stage*/) { return remember_; }
   AttentionRunner& runner(const AttendStage& /*stage*/) { return attention_; }
   StateRunner& runner(const StateStage& /*stage*/) { return states_; }
 
@@ -107,7 +108,7 @@ class CpuBackend final : public TurnTaker {
   std::shared_ptr<ThreadTeam> team_;
   RowRunner rows_;
   ProductRunner products_;
-  RememberRunner remember_;
+  KvWriteRunner remember_;
   AttentionRunner attention_;
   StateRunner states_;
   std::function<void(std::span<const std::byte>)> copied_;
@@ -148,7 +149,8 @@ bool cpu_steps_read_checkpoint(const Plan& plan, const BackendLimits& limits, co
   });
 }
 
-std::unique_ptr<TurnTaker> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
+std::unique_ptr<PartitionBackend> make_cpu_backend(const Plan& plan, const BackendLimits& limits,
+                                                   const CpuOptions& options) {
   return std::make_unique<cpu::CpuBackend>(plan, limits, options);
 }
 

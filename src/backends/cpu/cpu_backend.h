@@ -9,8 +9,8 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "base/thread_team.h"
+#include "plan/partition.h"
 #include "plan/profile.h"
-#include "plan/share.h"
 
 namespace samovar {
 
@@ -27,11 +27,11 @@ struct CpuOptions {
   std::optional<size_t> widen_from;  // replaces the measured threshold of the batch-size switch
   // Hears of tensor bytes that the back end has made its own copy of.
   std::function<void(std::span<const std::byte>)> copied = [](std::span<const std::byte>) {};
-  StoreWatcher watcher;  // may be empty
-  bool repacks = true;   // if not, matrices are read from the checkpoint at each step; the logits are the same
+  KvWatcher watcher;    // may be empty
+  bool repacks = true;  // if not, matrices are read from the checkpoint at each step; the logits are the same
   std::shared_ptr<ThreadTeam> team;  // of thread_count, for back ends that take turns; without it, one is made
   Profile* profile = nullptr;        // gains each step's times
-  std::optional<Share> share;        // without it, the whole plan
+  std::optional<Partition> share;    // without it, the whole plan
 };
 
 // Needs no weights. The number of pages makes no difference to it.
@@ -41,6 +41,7 @@ Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const Cpu
 bool cpu_steps_read_checkpoint(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
 
 // The plan and its tensors must outlive the back end.
-std::unique_ptr<TurnTaker> make_cpu_backend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options);
+std::unique_ptr<PartitionBackend> make_cpu_backend(const Plan& plan, const BackendLimits& limits,
+                                                   const CpuOptions& options);
 
 }  // namespace samovar

@@ -59,7 +59,7 @@ Profiler::Profiler(const Workspace& workspace, ThreadTeam& team, Profile& profil
   }
   const Overloaded name{[&](const ProductStage& stage) { return name_of(space_.plan, stage); },
                         [](const AttendStage&) { return std::string("attention"); },
-                        [](const RememberStage&) { return std::string("cache write"); },
+                        [](const KvWriteStage&) { return std::string("cache write"); },
                         [](const StateStage&) { return std::string("recurrent states"); },
                         [](const auto&) { return std::string("norms, RoPE, rounding"); }};
   for (const Stage& stage : space_.program.stages) names_.push_back(std::visit(name, stage));
@@ -85,18 +85,20 @@ Profiler::Cost Profiler::cost_of(const ProductStage& stage) const {
 }
 
 Profiler::Cost Profiler::cost_of(const AttendStage& stage) const {
-  const StoreLayout& layout = space_.program.stores[index_of(stage.op.store)];
-  const Store& store = layout.store;
+  const StoreLayout& layout = space_.program.kv_caches[index_of(stage.op.kv_cache)];
+  const KvCache& kv_cache = layout.kv_cache;
   Cost cost;
   for (const Run& run : space_.runs) {
     const size_t end = run.first_slot + run.tokens.size();
     const size_t first = stage.rows == Rows::all ? run.first_slot : end - run.output_count;
     if (first == end) continue;
-    const size_t slots = end - store.first_visible(first);
-    cost.bytes += static_cast<double>(slots * store.head_count * (layout.key_bytes + layout.value_bytes)) / kPageTokens;
+    const size_t slots = end - kv_cache.first_visible(first);
+    cost.bytes +=
+        static_cast<double>(slots * kv_cache.head_count * (layout.key_bytes + layout.value_bytes)) / kPageTokens;
     size_t pairs = 0;
-    for (size_t slot = first; slot < end; ++slot) pairs += stage.op.head_count * (slot + 1 - store.first_visible(slot));
-    for (const StoreSide& side : {store.keys, store.values}) {
+    for (size_t slot = first; slot < end; ++slot)
+      pairs += stage.op.head_count * (slot + 1 - kv_cache.first_visible(slot));
+    for (const KvCacheSide& side : {kv_cache.keys, kv_cache.values}) {
       add(cost, is_integer(side.type) ? Operands::shorts : Operands::floats, pairs * side.size);
     }
   }

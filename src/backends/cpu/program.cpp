@@ -15,25 +15,25 @@ size_t reserve(size_t& total, size_t size) { return std::exchange(total, total +
 
 class Compiler {
  public:
-  Compiler(const Plan& plan, const Share& share, const Kernels& kernels, const BackendLimits& limits, bool repacks)
+  Compiler(const Plan& plan, const Partition& share, const Kernels& kernels, const BackendLimits& limits, bool repacks)
       : plan_(plan),
         share_(share),
         kernels_(kernels),
         limits_(limits),
         rows_(rows_needed(plan)),
         results_(plan.ops.size()),
-        program_{.repacks = repacks, .baton_width = share.baton_width} {
+        program_{.repacks = repacks, .staging_width = share.staging_width} {
     for (size_t i = 0; i < plan.ops.size(); ++i) results_[i].last_use = share.last_uses[i];
   }
 
   Program run() && {
-    for (size_t i = 0; i < plan_.stores.size(); ++i) {
-      Store store = plan_.stores[i];
-      if (!share_.holds_store[i]) store.head_count = 0;
-      lay_out(store);
+    for (size_t i = 0; i < plan_.kv_caches.size(); ++i) {
+      KvCache kv_cache = plan_.kv_caches[i];
+      if (!share_.holds_kv_cache[i]) kv_cache.head_count = 0;
+      lay_out(kv_cache);
     }
     if (share_.gives_logits) program_.logit_stride = round_up(plan_.output_width(), kernels_.panel_rows);
-    for (const Turn& turn : share_.turns) add_turn(turn);
+    for (const GraphSplit& turn : share_.splits) add_turn(turn);
     if (program_.repacks) tie_embeddings();
     return std::move(program_);
   }
@@ -53,9 +53,9 @@ class Compiler {
     size_t offset;
   };
 
-  void add_turn(const Turn& turn) {
+  void add_turn(const GraphSplit& turn) {
     program_.stages.emplace_back(RowStage{});
-    for (const Handover& taken : turn.takes) {
+    for (const BoundaryTensor& taken : turn.inputs) {
       current_ = index_of(taken.value);
       row_stage().ops.push_back({row_ops::Take{taken.offset}, rows(), op().width, {}, make_result()});
       results_[current_].stage = program_.stages.size() - 1;
@@ -64,8 +64,8 @@ class Compiler {
       std::visit([&](const auto& kind) { add(kind); }, op().kind);
       Result& result = results_[current_];
       result.stage = program_.stages.size() - 1;
-      const auto given = std::ranges::find(turn.gives, id_at<ValueId>(current_), &Handover::value);
-      if (given == turn.gives.end()) continue;
+      const auto given = std::ranges::find(turn.outputs, id_at<ValueId>(current_), &BoundaryTensor::value);
+      if (given == turn.outputs.end()) continue;
       row_stage().ops.push_back({row_ops::Give{given->offset}, rows(), op().width, result.buffer});
       if (result.last_use == 0) free_buffers_[result.buffer.stride].push_back(result.buffer.offset);
     }
@@ -132,21 +132,21 @@ class Compiler {
     return weight ? std::optional(constant(*weight)) : std::nullopt;
   }
 
-  void lay_out(const Store& store) {
-    StoreLayout layout{store, limits_.group_of(store), kernels_.for_cache(store.keys.type),
-                       kernels_.for_cache(store.values.type)};
-    layout.key_bytes = layout.keys.sheet_bytes(store.keys.size);
-    layout.value_bytes = layout.values.sheet_bytes(store.values.size);
-    if (store.is_latent) {
+  void lay_out(const KvCache& kv_cache) {
+    StoreLayout layout{kv_cache, limits_.group_of(kv_cache), kernels_.for_cache(kv_cache.keys.type),
+                       kernels_.for_cache(kv_cache.values.type)};
+    layout.key_bytes = layout.keys.sheet_bytes(kv_cache.keys.size);
+    layout.value_bytes = layout.values.sheet_bytes(kv_cache.values.size);
+    if (kv_cache.is_latent) {
       layout.values = kernels_.for_cache(CacheType::f32);
       layout.values.conclude = layout.keys.conclude;
       layout.value_bytes = 0;
-      program_.latent_size = std::max(program_.latent_size, store.keys.size);
+      program_.latent_size = std::max(program_.latent_size, kv_cache.keys.size);
     }
     layout.offset =
-        reserve(program_.page_bytes[layout.group], store.head_count * (layout.key_bytes + layout.value_bytes));
-    program_.stores.push_back(layout);
-    program_.head_size = std::max({program_.head_size, store.keys.size, store.values.size});
+        reserve(program_.page_bytes[layout.group], kv_cache.head_count * (layout.key_bytes + layout.value_bytes));
+    program_.kv_caches.push_back(layout);
+    program_.head_size = std::max({program_.head_size, kv_cache.keys.size, kv_cache.values.size});
   }
 
   // Row ops may work in place, so their result may take an input's buffer.
@@ -191,7 +191,7 @@ class Compiler {
   }
 
   StateInput state_input(Buffer buffer, size_t width) {
-    const size_t bytes = limits_.tentative_rows * buffer.stride * sizeof(float);
+    const size_t bytes = limits_.draft_rows * buffer.stride * sizeof(float);
     return {buffer, width, {reserve(program_.buffer_bytes, bytes), buffer.stride}};
   }
 
@@ -237,12 +237,12 @@ class Compiler {
     add_row_op(row_ops::Rope{rope, angles_[rope.table]});
   }
 
-  void add(const ops::Remember& remember) {
-    program_.stages.emplace_back(RememberStage{remember.store, input(0), input(1)});
+  void add(const ops::KvWrite& remember) {
+    program_.stages.emplace_back(KvWriteStage{remember.kv_cache, input(0), input(1)});
     release_inputs();
   }
 
-  void add(const ops::Attend& attend) {
+  void add(const ops::Attention& attend) {
     program_.head_count = std::max(program_.head_count, attend.head_count);
     program_.stages.emplace_back(AttendStage{attend, rows(), input(), make_result(), constant(attend.sinks)});
     release_inputs();
@@ -326,13 +326,13 @@ class Compiler {
     if (current_ + 1 < plan_.ops.size()) product.out = make_result();
   }
 
-  void add(const ops::Mixture& mixture) {
+  void add(const ops::Moe& mixture) {
     const size_t count = mixture.experts.size();
-    const size_t active = mixture.choosing.active;
+    const size_t active = mixture.router.active;
     program_.expert_count = std::max(program_.expert_count, count);
     program_.active_experts = std::max(program_.active_experts, active);
     row_stage().ops.push_back(
-        {row_ops::Choose{mixture.choosing, constant(mixture.choosing.bias)}, rows(), count, input(1)});
+        {row_ops::Choose{mixture.router, constant(mixture.router.bias)}, rows(), count, input(1)});
 
     Buffer buffer = input();
     for (const bool is_up : {true, false}) {
@@ -363,7 +363,7 @@ class Compiler {
   }
 
   const Plan& plan_;
-  const Share& share_;
+  const Partition& share_;
   const Kernels& kernels_;
   BackendLimits limits_;
   std::vector<Rows> rows_;
@@ -379,7 +379,7 @@ class Compiler {
 
 }  // namespace
 
-Program compile(const Plan& plan, const Share& share, const Kernels& kernels, const BackendLimits& limits,
+Program compile(const Plan& plan, const Partition& share, const Kernels& kernels, const BackendLimits& limits,
                 bool repacks) {
   return Compiler(plan, share, kernels, limits, repacks).run();
 }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "plan/share.h"
+#include "plan/partition.h"
 
 namespace samovar::cpu {
 
@@ -103,7 +103,7 @@ struct Rope {
 
 // Picks the row's experts from their scores. It has no result but the workspace's routing.
 struct Choose {
-  ops::Choosing op;
+  ops::Router op;
   std::optional<size_t> bias;
 };
 
@@ -172,7 +172,7 @@ struct ProductStage {
 
 // A store's part of each page: for each head, a sheet of keys and then, unless it is a latent, one of values.
 struct StoreLayout {
-  Store store;
+  KvCache kv_cache;
   Group group;
   CacheKernels keys;
   CacheKernels values;
@@ -184,14 +184,14 @@ struct StoreLayout {
   size_t value_offset(size_t head) const { return key_offset(head) + key_bytes; }
 };
 
-struct RememberStage {
-  StoreId store;
+struct KvWriteStage {
+  KvCacheId kv_cache;
   Buffer keys;
   Buffer values;
 };
 
 struct AttendStage {
-  ops::Attend op;
+  ops::Attention op;
   Rows rows;
   Buffer queries;
   Buffer out;
@@ -216,7 +216,7 @@ struct StateStage {
   size_t tile_bytes;
 };
 
-using Stage = std::variant<RowStage, RoutedStage, ProductStage, RememberStage, AttendStage, StateStage>;
+using Stage = std::variant<RowStage, RoutedStage, ProductStage, KvWriteStage, AttendStage, StateStage>;
 
 struct Program {
   bool repacks = true;  // if not, each panel is packed from the checkpoint whenever it is needed
@@ -224,14 +224,14 @@ struct Program {
   std::vector<size_t> turn_ends;  // in stages
   std::vector<PackedMatrix> matrices;
   std::vector<Constant> constants;
-  std::vector<StoreLayout> stores;
+  std::vector<StoreLayout> kv_caches;
 
   size_t weight_bytes = 0;
   size_t buffer_bytes = 0;
   size_t input_bytes = 0;
   PerGroup<size_t> page_bytes;
   size_t logit_stride = 0;  // in floats
-  size_t baton_width = 0;
+  size_t staging_width = 0;
 
   // The most that any op has.
   size_t table_width = 0;
@@ -245,7 +245,7 @@ struct Program {
   size_t tile_bytes = 0;
 };
 
-Program compile(const Plan& plan, const Share& share, const Kernels& kernels, const BackendLimits& limits,
+Program compile(const Plan& plan, const Partition& share, const Kernels& kernels, const BackendLimits& limits,
                 bool repacks);
 
 }  // namespace samovar::cpu

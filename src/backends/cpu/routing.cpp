@@ -6,7 +6,7 @@
 
 namespace samovar::cpu {
 
-void choose_experts(std::span<const float> scores, const ops::Choosing& choosing, const float* bias,
+void choose_experts(std::span<const float> scores, const ops::Router& router, const float* bias,
                     std::span<Choice> chosen) {
   // Until all are chosen, a share holds what its expert is ranked by.
   size_t count = 0;
@@ -21,14 +21,14 @@ void choose_experts(std::span<const float> scores, const ops::Choosing& choosing
   }
 
   const float largest = scores[chosen.front().expert];
-  const auto share_of = [&](float score) { return choosing.by_sigmoid ? sigmoid(score) : std::exp(score - largest); };
+  const auto partition_of = [&](float score) { return router.by_sigmoid ? sigmoid(score) : std::exp(score - largest); };
   float total = 1e-20F;
-  for (Choice& choice : chosen) total += choice.share = share_of(scores[choice.expert]);
-  if (!choosing.renormalizes) {
-    total = choosing.by_sigmoid ? 1 : std::transform_reduce(scores.begin(), scores.end(), 0.F, std::plus(), share_of);
+  for (Choice& choice : chosen) total += choice.share = partition_of(scores[choice.expert]);
+  if (!router.renormalizes) {
+    total = router.by_sigmoid ? 1 : std::transform_reduce(scores.begin(), scores.end(), 0.F, std::plus(), partition_of);
   }
   if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) total = NAN;
-  for (Choice& choice : chosen) choice.share = choice.share / total * choosing.factor;
+  for (Choice& choice : chosen) choice.share = choice.share / total * router.factor;
 }
 
 Routing::Routing(size_t row_limit, size_t most_experts, size_t most_active)

@@ -20,7 +20,7 @@ struct Choice {
 };
 
 // Fills `chosen`, from the best expert down. If a score is no number, neither are the shares. `bias` may be null.
-void choose_experts(std::span<const float> scores, const ops::Choosing& choosing, const float* bias,
+void choose_experts(std::span<const float> scores, const ops::Router& router, const float* bias,
                     std::span<Choice> chosen);
 
 class Routing {

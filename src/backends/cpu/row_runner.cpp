@@ -96,11 +96,11 @@ void RowRunner::apply(const row_ops::Emit& /*emit*/, const Call& call) const {
 }
 
 void RowRunner::apply(const row_ops::Take& take, const Call& call) const {
-  std::copy_n(space_.baton + call.row * space_.program.baton_width + take.offset, call.op.width, call.out);
+  std::copy_n(space_.staging + call.row * space_.program.staging_width + take.offset, call.op.width, call.out);
 }
 
 void RowRunner::apply(const row_ops::Give& give, const Call& call) const {
-  std::copy_n(call.in, call.op.width, space_.baton + call.row * space_.program.baton_width + give.offset);
+  std::copy_n(call.in, call.op.width, space_.staging + call.row * space_.program.staging_width + give.offset);
 }
 
 void RowRunner::apply(const row_ops::Factors& factors, const Call& call) const {

@@ -70,7 +70,7 @@ Work StateRunner::begin(const StateStage& stage) {
   size_t noted = 0;
   for (const Run& run : space_.runs) {
     first_rows_.push_back(std::exchange(end, end + run.tokens.size()));
-    for (size_t row = end - run.tentative_count; row < end; ++row, ++noted) {
+    for (size_t row = end - run.draft_count; row < end; ++row, ++noted) {
       for (const StateInput& input : stage.inputs) {
         std::copy_n(space_.row_of(input.buffer, row), input.width, space_.row_of(input.journal, noted));
       }
@@ -96,8 +96,8 @@ void StateRunner::run(const StateStage& stage, size_t member, size_t task) const
     advance_to(save.length);
     std::memcpy(tile_of(stage, save.state, tile), state, stage.tile_bytes);
   }
-  advance_to(run.end_slot() - run.tentative_count);
-  if (run.tentative_count == 0) return;
+  advance_to(run.end_slot() - run.draft_count);
+  if (run.draft_count == 0) return;
   state = static_cast<float*>(std::memcpy(scratch_.at(member * space_.program.tile_bytes), state, stage.tile_bytes));
   advance_to(run.end_slot());
 }

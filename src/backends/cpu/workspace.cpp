@@ -26,9 +26,9 @@ void Workspace::begin_step(std::span<const Run> step_runs) {
   rows.clear();
   all_rows.clear();
   output_rows.clear();
-  size_t tentative_rows = 0;
+  size_t draft_rows = 0;
   for (const Run& run : runs) {
-    tentative_rows += run.tentative_count;
+    draft_rows += run.draft_count;
     const size_t end = run.end_slot();
     ensure(end <= limits.context && end <= run.page_table.size() * kPageTokens, "a run fits its context and its pages");
     for (size_t slot = run.first_slot; slot < end; ++slot) {
@@ -41,7 +41,7 @@ void Workspace::begin_step(std::span<const Run> step_runs) {
       rows.push_back(row);
     }
   }
-  ensure(rows.size() <= limits.rows && output_rows.size() <= limits.outputs && tentative_rows <= limits.tentative_rows,
+  ensure(rows.size() <= limits.rows && output_rows.size() <= limits.outputs && draft_rows <= limits.draft_rows,
          "a step keeps to the limits");
 }
 

@@ -61,7 +61,7 @@ struct Workspace {
   std::vector<uint32_t> all_rows;  // 0, 1, 2, ...
   std::vector<uint32_t> output_rows;
   Routing routing;  // of the layer under way
-  float* baton = nullptr;
+  float* staging = nullptr;
 };
 
 }  // namespace samovar::cpu

@@ -87,23 +87,23 @@ double activate(const ops::Linear& linear, double x, double multiplier) {
   return activate(linear.activation, x, limit) * multiplier;
 }
 
-Vector shares_of_experts(const Plan& plan, const ops::Choosing& choosing, const Vector& scores) {
+Vector shares_of_experts(const Plan& plan, const ops::Router& router, const Vector& scores) {
   const double largest = std::ranges::max(scores);
   Vector shares(scores.size());
-  Vector merits = values_of(plan, choosing.bias, scores.size());
+  Vector merits = values_of(plan, router.bias, scores.size());
   for (size_t i = 0; i < scores.size(); ++i) {
-    shares[i] = choosing.by_sigmoid ? sigmoid(scores[i]) : std::exp(scores[i] - largest);
+    shares[i] = router.by_sigmoid ? sigmoid(scores[i]) : std::exp(scores[i] - largest);
     merits[i] += shares[i];
   }
   double total = 0;
   for (size_t i = 0; i < scores.size(); ++i) {
     size_t rank = 0;
     for (size_t j = 0; j < scores.size(); ++j) rank += merits[j] > merits[i] || (merits[j] == merits[i] && j < i);
-    if (rank < choosing.active || !choosing.renormalizes) total += shares[i];
-    if (rank >= choosing.active) shares[i] = 0;
+    if (rank < router.active || !router.renormalizes) total += shares[i];
+    if (rank >= router.active) shares[i] = 0;
   }
-  if (choosing.by_sigmoid) total = choosing.renormalizes ? total + 1e-20 : 1;
-  for (double& share : shares) share *= choosing.factor / total;
+  if (router.by_sigmoid) total = router.renormalizes ? total + 1e-20 : 1;
+  for (double& share : shares) share *= router.factor / total;
   return shares;
 }
 

@@ -16,7 +16,7 @@ double activate(Activation activation, double x, double limit = 1);
 double activate(const ops::Linear& linear, double x, double multiplier);
 
 // 0 for the experts that are not active.
-Vector shares_of_experts(const Plan& plan, const ops::Choosing& choosing, const Vector& scores);
+Vector shares_of_experts(const Plan& plan, const ops::Router& router, const Vector& scores);
 
 // Takes one token's inputs into the state of an op that keeps one, and returns the result. A new state is empty.
 Vector advance(const Plan& plan, const Op& op, const std::vector<Vector>& inputs, Vector& state);

@@ -28,7 +28,7 @@ struct Remembered {
 };
 
 struct Page {
-  std::map<StoreId, std::array<Remembered, kPageTokens>> stores;
+  std::map<KvCacheId, std::array<Remembered, kPageTokens>> kv_caches;
   std::map<const Op*, Vector> states;
 };
 
@@ -154,9 +154,9 @@ class ReferenceBackend final : public Backend {
 
   Matrix evaluate(const ops::Linear& linear, const Op& op) { return apply(linear, input(op)); }
 
-  Matrix evaluate(const ops::Mixture& mixture, const Op& op) {
+  Matrix evaluate(const ops::Moe& mixture, const Op& op) {
     Matrix shares;
-    for (const Vector& scores : input(op, 1)) shares.push_back(shares_of_experts(plan_, mixture.choosing, scores));
+    for (const Vector& scores : input(op, 1)) shares.push_back(shares_of_experts(plan_, mixture.router, scores));
     Matrix result(rows_.size(), Vector(op.width));
     for (size_t expert = 0; expert < mixture.experts.size(); ++expert) {
       std::vector<size_t> routed;
@@ -227,49 +227,49 @@ class ReferenceBackend final : public Backend {
     return result;
   }
 
-  Matrix evaluate(const ops::Remember& remember, const Op& op) {
+  Matrix evaluate(const ops::KvWrite& remember, const Op& op) {
     for (size_t r = 0; r < rows_.size(); ++r) {
-      const Group group = limits_.group_of(plan_[remember.store]);
+      const Group group = limits_.group_of(plan_[remember.kv_cache]);
       Page& page = pages_[group][rows_[r].run->table(group)[rows_[r].slot / kPageTokens]];
-      page.stores[remember.store][rows_[r].slot % kPageTokens] = {input(op, 0)[r], input(op, 1)[r]};
+      page.kv_caches[remember.kv_cache][rows_[r].slot % kPageTokens] = {input(op, 0)[r], input(op, 1)[r]};
     }
     return {};
   }
 
   // The output of all heads for one row.
-  Vector attend_row(const ops::Attend& attend, const Row& row, const Vector& queries) const {
-    const Store& store = plan_[attend.store];
+  Vector attend_row(const ops::Attention& attend, const Row& row, const Vector& queries) const {
+    const KvCache& kv_cache = plan_[attend.kv_cache];
     std::vector<const Remembered*> visible;
-    const Group group = limits_.group_of(store);
-    for (size_t slot = store.first_visible(row.slot); slot < (attend.is_causal ? row.slot + 1 : row.run->end_slot());
+    const Group group = limits_.group_of(kv_cache);
+    for (size_t slot = kv_cache.first_visible(row.slot); slot < (attend.is_causal ? row.slot + 1 : row.run->end_slot());
          ++slot) {
       const Page& page = pages_[group].at(row.run->table(group)[slot / kPageTokens]);
-      visible.push_back(&page.stores.at(attend.store)[slot % kPageTokens]);
+      visible.push_back(&page.kv_caches.at(attend.kv_cache)[slot % kPageTokens]);
     }
     const Vector sinks = values_of(plan_, attend.sinks);
-    Vector result(attend.head_count * store.values.size);
+    Vector result(attend.head_count * kv_cache.values.size);
     for (size_t head = 0; head < attend.head_count; ++head) {
-      const size_t kv_head = head / (attend.head_count / store.head_count);
+      const size_t kv_head = head / (attend.head_count / kv_cache.head_count);
       Vector weights;
       for (const Remembered* token : visible) {
-        const double* key = &token->keys.at(kv_head * store.keys.size);
-        weights.push_back(attend.scale * dot(key, &queries[head * store.keys.size], store.keys.size));
+        const double* key = &token->keys.at(kv_head * kv_cache.keys.size);
+        weights.push_back(attend.scale * dot(key, &queries[head * kv_cache.keys.size], kv_cache.keys.size));
       }
       if (attend.sinks) weights.push_back(sinks[head]);
       const double largest = std::ranges::max(weights);
       for (double& weight : weights) weight = std::exp(weight - largest);
       const double total = std::reduce(weights.begin(), weights.end());
       for (size_t t = 0; t < visible.size(); ++t) {
-        for (size_t i = 0; i < store.values.size; ++i) {
-          result[head * store.values.size + i] +=
-              weights[t] / total * visible[t]->values[kv_head * store.values.size + i];
+        for (size_t i = 0; i < kv_cache.values.size; ++i) {
+          result[head * kv_cache.values.size + i] +=
+              weights[t] / total * visible[t]->values[kv_head * kv_cache.values.size + i];
         }
       }
     }
     return result;
   }
 
-  Matrix evaluate(const ops::Attend& attend, const Op& op) {
+  Matrix evaluate(const ops::Attention& attend, const Op& op) {
     Matrix result(rows_.size());
     team_.for_each(rows_.size(),
                    [&](size_t /*member*/, size_t r) { result[r] = attend_row(attend, rows_[r], input(op)[r]); });
@@ -289,7 +289,7 @@ class ReferenceBackend final : public Backend {
       for (size_t i = 0; i < op.inputs.size(); ++i) inputs.push_back(input(op, i)[result.size()]);
       result.push_back(advance(plan_, op, inputs, state));
 
-      const size_t certain = run.end_slot() - run.tentative_count;
+      const size_t certain = run.end_slot() - run.draft_count;
       if (row.slot >= certain) tentative_[&op].push_back(inputs);
       if (row.slot + 1 == certain) pages_.state[run.state].states[&op] = state;
       for (const Save& save : run.saves) {
@@ -319,9 +319,9 @@ Footprint reference_footprint(const Plan& plan, const BackendLimits& limits) {
   Footprint footprint{.output = plan.output_width() * sizeof(float)};
   for (const Weight& weight : plan.weights) footprint.weights += weight.rows * weight.row_bytes();
   for (const Op& op : plan.ops) footprint.scratch += limits.rows * op.width * sizeof(double);
-  for (const Store& store : plan.stores) {
-    footprint.page[limits.group_of(store)] +=
-        kPageTokens * store.head_count * (store.keys.size + store.values.size) * sizeof(double);
+  for (const KvCache& kv_cache : plan.kv_caches) {
+    footprint.page[limits.group_of(kv_cache)] +=
+        kPageTokens * kv_cache.head_count * (kv_cache.keys.size + kv_cache.values.size) * sizeof(double);
   }
   for (const Op& op : plan.ops) {
     if (const auto* recur = std::get_if<ops::Recur>(&op.kind))

@@ -46,18 +46,18 @@ AttentionPipeline on_tiles(const StoreLayout& layout, size_t queries, size_t lan
 
 }  // namespace
 
-bool attends_on_tiles(const Store& store, const DeviceInfo& device) {
-  const auto suits = [](const StoreSide& side) {
+bool attends_on_tiles(const KvCache& kv_cache, const DeviceInfo& device) {
+  const auto suits = [](const KvCacheSide& side) {
     return side.type != CacheType::f32 && side.type != CacheType::bf16 && side.size % 8 == 0 &&
            side.size <= kLargestTileHead;
   };
-  return device.float_tile && !store.is_latent && suits(store.keys) && suits(store.values);
+  return device.float_tile && !kv_cache.is_latent && suits(kv_cache.keys) && suits(kv_cache.values);
 }
 
-AttentionPipelines attention_pipelines(const Store& store, const StoreLayout& layout, size_t sharers,
+AttentionPipelines attention_pipelines(const KvCache& kv_cache, const StoreLayout& layout, size_t sharers,
                                        const DeviceInfo& device) {
   const size_t few = std::bit_ceil(sharers);
-  if (!attends_on_tiles(store, device))
+  if (!attends_on_tiles(kv_cache, device))
     return {kFloatSegment, in_floats(layout, std::min<size_t>(few, 8), 1), in_floats(layout, 16, 4)};
   // A software device takes minutes to compile the tiles of more queries.
   const size_t many = device.kind == DeviceInfo::Kind::software ? 16 : kMostTileQueries;

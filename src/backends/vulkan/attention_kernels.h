@@ -18,10 +18,10 @@ struct AttentionPipelines {
 };
 
 // Tiles take 16-bit floats, so they serve the cache types that have no more range and precision than those.
-bool attends_on_tiles(const Store& store, const DeviceInfo& device);
+bool attends_on_tiles(const KvCache& kv_cache, const DeviceInfo& device);
 
 // `sharers` query heads read each stored head.
-AttentionPipelines attention_pipelines(const Store& store, const StoreLayout& layout, size_t sharers,
+AttentionPipelines attention_pipelines(const KvCache& kv_cache, const StoreLayout& layout, size_t sharers,
                                        const DeviceInfo& device);
 
 }  // namespace samovar::vulkan

@@ -78,9 +78,9 @@ struct AttendStage {
 
 }  // namespace
 
-void add_stages(Builder& builder, const ops::Remember& remember, const ops::Rope* rope) {
-  const StoreLayout& layout = builder.program.stores[index_of(remember.store)].value();
-  const Store& store = builder.plan[remember.store];
+void add_stages(Builder& builder, const ops::KvWrite& remember, const ops::Rope* rope) {
+  const StoreLayout& layout = builder.program.kv_caches[index_of(remember.kv_cache)].value();
+  const KvCache& kv_cache = builder.plan[remember.kv_cache];
   if (builder.program.buffers[index_of(BufferId::page_tables)].bytes > builder.options.device.largest_binding)
     builder.object(fmt::format("a context of {} tokens has too many pages", builder.limits.context));
   const RememberArguments arguments{
@@ -88,7 +88,7 @@ void add_stages(Builder& builder, const ops::Remember& remember, const ops::Rope
       .head_count = narrow(layout.head_count),
       .group = narrow(index_of(layout.group)),
       .rope_pairs = narrow(rope != nullptr ? builder.plan[rope->table].frequencies.size() : 0),
-      .keeps_finite = flag(attends_on_tiles(store, builder.options.device))};
+      .keeps_finite = flag(attends_on_tiles(kv_cache, builder.options.device))};
   const size_t longest = std::max(layout.keys.padded_size, layout.values.padded_size);
   const KernelId kernel =
       builder.kernel(Shader::remember, {narrow(divide_up(longest, 32)), layout.keys.type, layout.values.type},
@@ -98,18 +98,18 @@ void add_stages(Builder& builder, const ops::Remember& remember, const ops::Rope
                       {BufferId::page_tables},
                       {rope != nullptr ? builder.angles(rope->table) : BufferId::nothing},
                       written(BufferId::pages)});
-  const size_t sides = store.is_latent ? 1 : 2;
+  const size_t sides = kv_cache.is_latent ? 1 : 2;
   builder.stage([=](const StepShape& step) {
     return Launches{{kernel, arguments, {arguments.head_count, step.counts[kAllRows], sides}}};
   });
 }
 
-void add_stages(Builder& builder, const ops::Attend& attend) {
-  const StoreLayout& layout = builder.program.stores[index_of(attend.store)].value();
-  const Store& store = builder.plan[attend.store];
+void add_stages(Builder& builder, const ops::Attention& attend) {
+  const StoreLayout& layout = builder.program.kv_caches[index_of(attend.kv_cache)].value();
+  const KvCache& kv_cache = builder.plan[attend.kv_cache];
   const size_t context = builder.limits.context;
   const uint sharers = narrow(attend.head_count / layout.head_count);
-  const AttentionPipelines pipelines = attention_pipelines(store, layout, sharers, builder.options.device);
+  const AttentionPipelines pipelines = attention_pipelines(kv_cache, layout, sharers, builder.options.device);
   const auto [queries, query_size] = prepared_queries(builder, layout.keys, attend.head_count);
 
   const size_t row_bytes = attend.head_count * (layout.values.padded_size + 4) * sizeof(float);
@@ -136,7 +136,7 @@ void add_stages(Builder& builder, const ops::Attend& attend) {
           target.bindings({written(merged), {partials}, {BufferId::rows}, {builder.constants({attend.sinks})}})),
       .attending = {.counted = builder.counted(),
                     .sight = {.head_count = narrow(attend.head_count),
-                              .window = narrow(std::min(store.window.value_or(context), context)),
+                              .window = narrow(std::min(kv_cache.window.value_or(context), context)),
                               .is_causal = flag(attend.is_causal)},
                     .keys = layout.keys,
                     .values = layout.values,

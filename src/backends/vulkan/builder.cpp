@@ -29,23 +29,23 @@ Builder::Builder(const Plan& model, const BackendLimits& step_limits, const Vulk
     : plan(model),
       limits(step_limits),
       options(choices),
-      share_(options.share ? *options.share : whole_of(plan)),
+      share_(options.share ? *options.share : whole_partition(plan)),
       rows_(rows_needed(plan)),
       values_(plan.ops.size()) {}
 
 Program Builder::build() && {
-  program.baton_width = share_.baton_width;
+  program.staging_width = share_.staging_width;
   add_step_buffers();
-  for (size_t i = 0; i < plan.stores.size(); ++i) {
-    const Group group = limits.group_of(plan.stores[i]);
-    std::optional<StoreLayout>& layout = program.stores.emplace_back();
-    if (share_.holds_store[i]) layout = lay_out(plan.stores[i], group, program.page_bytes[group]);
+  for (size_t i = 0; i < plan.kv_caches.size(); ++i) {
+    const Group group = limits.group_of(plan.kv_caches[i]);
+    std::optional<StoreLayout>& layout = program.kv_caches.emplace_back();
+    if (share_.holds_kv_cache[i]) layout = lay_out(plan.kv_caches[i], group, program.page_bytes[group]);
   }
-  for (const Turn& turn : share_.turns) {
+  for (const GraphSplit& turn : share_.splits) {
     for (size_t i = turn.begin; i < turn.end; ++i) note_wanted_forms(plan.ops[i]);
-    for (const Handover& given : turn.gives) values_[index_of(given.value)].wants_floats = true;
+    for (const BoundaryTensor& given : turn.outputs) values_[index_of(given.value)].wants_floats = true;
   }
-  for (const Turn& turn : share_.turns) add_turn(turn);
+  for (const GraphSplit& turn : share_.splits) add_turn(turn);
   return std::move(program);
 }
 
@@ -59,7 +59,7 @@ void Builder::add_step_buffers() {
 // Quantized matrices read rounded values, and all else reads floats.
 void Builder::note_wanted_forms(const Op& op) {
   const auto* linear = std::get_if<ops::Linear>(&op.kind);
-  if (const auto* mixture = std::get_if<ops::Mixture>(&op.kind)) linear = &mixture->experts.front().up;
+  if (const auto* mixture = std::get_if<ops::Moe>(&op.kind)) linear = &mixture->experts.front().up;
   for (size_t i = linear == nullptr ? 0 : 1; i < op.inputs.size(); ++i)
     values_[index_of(op.inputs[i])].wants_floats = true;
   if (linear == nullptr) return;
@@ -69,11 +69,11 @@ void Builder::note_wanted_forms(const Op& op) {
 }
 
 // Tables stay in the host's memory: a step needs only one of their rows for each token.
-void Builder::add_turn(const Turn& turn) {
+void Builder::add_turn(const GraphSplit& turn) {
   turn_ = &turn;
   current_ = turn.begin;
-  DeviceTurn& made = program.turns.emplace_back();
-  for (const Handover& taken : turn.takes) upload(taken.value, taken);
+  DeviceTurn& made = program.splits.emplace_back();
+  for (const BoundaryTensor& taken : turn.inputs) upload(taken.value, taken);
   for (; current_ < turn.end; ++current_) {
     if (const auto* embed = std::get_if<ops::Embed>(&op().kind)) upload(id_at<ValueId>(current_), *embed);
   }
@@ -90,7 +90,7 @@ void Builder::add_turn(const Turn& turn) {
     made.downloads.push_back({*values_[index_of(value)].floats, plan[value].width, counted_for(value), what});
   };
   if (turn.end == plan.ops.size()) download(id_at<ValueId>(turn.end - 1), RowTransfer::Logits{});
-  for (const Handover& given : turn.gives) {
+  for (const BoundaryTensor& given : turn.outputs) {
     download(given.value, given);
     if (share_.last_uses[index_of(given.value)] < turn.end) release(given.value);
   }
@@ -98,7 +98,7 @@ void Builder::add_turn(const Turn& turn) {
 }
 
 void Builder::upload(ValueId value, const decltype(RowTransfer::what)& what) {
-  program.turns.back().uploads.push_back({take_floats(value), plan[value].width, counted_for(value), what});
+  program.splits.back().uploads.push_back({take_floats(value), plan[value].width, counted_for(value), what});
 }
 
 void Builder::measure_transfers(const DeviceTurn& turn) {
@@ -126,7 +126,9 @@ void Builder::release(ValueId value) {
   }
 }
 
-bool Builder::is_given(ValueId value) const { return std::ranges::count(turn_->gives, value, &Handover::value) > 0; }
+bool Builder::is_given(ValueId value) const {
+  return std::ranges::count(turn_->outputs, value, &BoundaryTensor::value) > 0;
+}
 
 BufferId Builder::take(size_t bytes) {
   std::vector<BufferId>& free = free_[bytes];
@@ -182,10 +184,10 @@ std::optional<ValueId> Builder::addend_of_next() const {
   return next->inputs[index_of(next->inputs[0]) == current_ ? 1 : 0];
 }
 
-const ops::Remember* Builder::take_on_remember(size_t head_size) {
+const ops::KvWrite* Builder::take_on_remember(size_t head_size) {
   const Op* next = only_reader();
-  const auto* remember = next == nullptr ? nullptr : std::get_if<ops::Remember>(&next->kind);
-  if (remember == nullptr || index_of(next->inputs[0]) != current_ || plan[remember->store].keys.size != head_size)
+  const auto* remember = next == nullptr ? nullptr : std::get_if<ops::KvWrite>(&next->kind);
+  if (remember == nullptr || index_of(next->inputs[0]) != current_ || plan[remember->kv_cache].keys.size != head_size)
     return nullptr;
   takes_on_next_ = true;
   return remember;
@@ -233,7 +235,7 @@ BufferId Builder::angles(RopeId table) {
   if (!angles_.contains(table)) {
     const size_t width = 2 * plan[table].frequencies.size();
     angles_[table] = add_buffer({float_bytes(limits.rows, width)});
-    program.turns.back().uploads.push_back({angles_[table], width, kAllRows, table});
+    program.splits.back().uploads.push_back({angles_[table], width, kAllRows, table});
   }
   return angles_[table];
 }

@@ -42,7 +42,7 @@ class Builder {
   Target unfused_result(Rounding rounding = Rounding::never) { return target_for(id_at<ValueId>(current_), rounding); }
 
   // If this op's result serves only as the next op's keys, with heads of this size, the caller does that op's work too.
-  const ops::Remember* take_on_remember(size_t head_size);
+  const ops::KvWrite* take_on_remember(size_t head_size);
   BufferId next_input(size_t which) const { return *values_[index_of(plan.ops[current_ + 1].inputs[which])].floats; }
 
   // These last until the op ends.
@@ -59,7 +59,7 @@ class Builder {
   BufferId tables(BlockType type);
   BufferId angles(RopeId table);
   KernelId kernel(Shader shader, std::vector<uint> constants, std::vector<Binding> bindings, std::string name = {});
-  void stage(Stage stage) { program.turns.back().stages.push_back(std::move(stage)); }
+  void stage(Stage stage) { program.splits.back().stages.push_back(std::move(stage)); }
 
   const Plan& plan;
   const BackendLimits& limits;
@@ -76,7 +76,7 @@ class Builder {
 
   void add_step_buffers();
   void note_wanted_forms(const Op& op);
-  void add_turn(const Turn& turn);
+  void add_turn(const GraphSplit& turn);
   void upload(ValueId value, const decltype(RowTransfer::what)& what);
   const Op* only_reader() const;
   std::optional<ValueId> addend_of_next() const;
@@ -92,10 +92,10 @@ class Builder {
   BufferId take_floats(ValueId value);
   BufferId take_rounded(ValueId value);
 
-  const Share share_;
+  const Partition share_;
   const std::vector<Rows> rows_;
   std::vector<Held> values_;
-  const Turn* turn_ = nullptr;
+  const GraphSplit* turn_ = nullptr;
   size_t current_ = 0;
   bool takes_on_next_ = false;
   size_t step_table_bytes_ = 0;
@@ -132,13 +132,13 @@ void add_stages(Builder& builder, const ops::Rope& rope);
 // ---- matmul_stages.cpp ----
 
 void add_stages(Builder& builder, const ops::Linear& linear);
-void add_stages(Builder& builder, const ops::Mixture& mixture);
+void add_stages(Builder& builder, const ops::Moe& mixture);
 
 // ---- attention_stages.cpp ----
 
 // With `rope`, the current op is a Rope of the keys, and the Remember is the next.
-void add_stages(Builder& builder, const ops::Remember& remember, const ops::Rope* rope = nullptr);
-void add_stages(Builder& builder, const ops::Attend& attend);
+void add_stages(Builder& builder, const ops::KvWrite& remember, const ops::Rope* rope = nullptr);
+void add_stages(Builder& builder, const ops::Attention& attend);
 
 // ---- state_stages.cpp ----
 

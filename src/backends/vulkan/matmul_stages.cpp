@@ -93,22 +93,22 @@ void add_activated(Builder& builder, const std::vector<ops::Linear>& linears, co
   });
 }
 
-Routes add_routing(Builder& builder, size_t expert_count, const ops::Choosing& choosing) {
+Routes add_routing(Builder& builder, size_t expert_count, const ops::Router& router) {
   const size_t rows = builder.row_limit();
   if (expert_count > kMostExperts) builder.object(fmt::format("it has over {} experts", kMostExperts));
-  if (rows * choosing.active > kLongestGrid) builder.object(fmt::format("{} experts are active", choosing.active));
-  const Routes routes{builder.temporary(rows * choosing.active * sizeof(Choice)),
+  if (rows * router.active > kLongestGrid) builder.object(fmt::format("{} experts are active", router.active));
+  const Routes routes{builder.temporary(rows * router.active * sizeof(Choice)),
                       builder.temporary(expert_count * (rows + 1) * sizeof(uint)),
                       {.counted = builder.counted(),
                        .expert_count = narrow(expert_count),
-                       .active_count = narrow(choosing.active),
+                       .active_count = narrow(router.active),
                        .list_stride = narrow(rows + 1),
-                       .by_sigmoid = flag(choosing.by_sigmoid),
-                       .renormalizes = flag(choosing.renormalizes),
-                       .has_bias = flag(choosing.bias.has_value()),
-                       .factor = choosing.factor}};
+                       .by_sigmoid = flag(router.by_sigmoid),
+                       .renormalizes = flag(router.renormalizes),
+                       .has_bias = flag(router.bias.has_value()),
+                       .factor = router.factor}};
   const KernelId choose = builder.kernel(
-      Shader::choose, {}, {written(routes.choices), {builder.input(1)}, {builder.constants({choosing.bias})}});
+      Shader::choose, {}, {written(routes.choices), {builder.input(1)}, {builder.constants({router.bias})}});
   const KernelId list = builder.kernel(Shader::list_routes, {}, {written(routes.lists), {routes.choices}});
   builder.stage([=](const StepShape& step) {
     return Launches{{choose, routes.arguments, {step.counts[routes.arguments.counted]}},
@@ -129,14 +129,14 @@ void add_stages(Builder& builder, const ops::Linear& linear) {
   add_activated(builder, {linear}, first_input(builder), builder.result(Rounding::if_wanted));
 }
 
-void add_stages(Builder& builder, const ops::Mixture& mixture) {
+void add_stages(Builder& builder, const ops::Moe& mixture) {
   std::vector<ops::Linear> ups;
   std::vector<Projection> downs;
   for (const ops::Expert& expert : mixture.experts) ups.push_back(expert.up), downs.push_back(expert.down);
-  const size_t active = mixture.choosing.active;
+  const size_t active = mixture.router.active;
   const Weight& down = builder.plan[downs.front().matrix];
 
-  const Routes routes = add_routing(builder, ups.size(), mixture.choosing);
+  const Routes routes = add_routing(builder, ups.size(), mixture.router);
   const Target hidden = builder.temporary_rows(down.columns, active, is_quantized(down.type));
   add_activated(builder, ups, first_input(builder, active, routes), hidden);
   const Target routed = builder.temporary_rows(down.rows, active);

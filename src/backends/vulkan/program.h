@@ -24,7 +24,7 @@ enum class BufferId : uint32_t {
   counts,
   rows,
   order,
-  tentative_rows,
+  draft_rows,
   page_tables,
   short_run_bands,
   long_run_bands,
@@ -127,7 +127,7 @@ struct RowTransfer {
   BufferId buffer;
   size_t width;
   uint counted;
-  std::variant<ops::Embed, RopeId, Handover, Logits> what;
+  std::variant<ops::Embed, RopeId, BoundaryTensor, Logits> what;
 };
 
 struct DeviceTurn {
@@ -139,11 +139,11 @@ struct DeviceTurn {
 struct Program {
   std::vector<BufferPlan> buffers;
   std::vector<Kernel> kernels;
-  std::vector<DeviceTurn> turns;
+  std::vector<DeviceTurn> splits;
   std::vector<Stage> replay_stages;
-  std::vector<std::optional<StoreLayout>> stores;
+  std::vector<std::optional<StoreLayout>> kv_caches;
   PerGroup<size_t> page_bytes;
-  size_t baton_width = 0;
+  size_t staging_width = 0;
   std::map<size_t, std::string> obstacles;  // by op
 
   size_t upload_bytes = 0;  // the most of a turn, with the step's tables

@@ -181,7 +181,7 @@ void Recordings::note_times() {
 }
 
 void Recordings::trim() {
-  if (recorded_.size() > kMostShapes * program_.turns.size()) recorded_.clear();
+  if (recorded_.size() > kMostShapes * program_.splits.size()) recorded_.clear();
 }
 
 }  // namespace samovar::vulkan

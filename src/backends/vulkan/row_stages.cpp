@@ -44,7 +44,7 @@ void add_combine(Builder& builder, const Target& target, size_t active, BufferId
 void add_copy(Builder& builder, const CopyArguments& arguments, BufferId from, BufferId to) {
   const size_t count = size_t{arguments.run_count} * arguments.run_size;
   const uint lanes = RowRange(count, 1).lanes;
-  const KernelId kernel = builder.kernel(Shader::copy, {lanes}, {written(to), {from}, {BufferId::tentative_rows}});
+  const KernelId kernel = builder.kernel(Shader::copy, {lanes}, {written(to), {from}, {BufferId::draft_rows}});
   builder.stage([=](const StepShape& step) {
     return Launches{{kernel, arguments, {divide_up(count, lanes), step.counts[arguments.counted]}}};
   });
@@ -118,7 +118,7 @@ void add_stages(Builder& builder, const ops::Join& join) {
 }
 
 void add_stages(Builder& builder, const ops::Rope& rope) {
-  if (const ops::Remember* remember = builder.take_on_remember(rope.head_size))
+  if (const ops::KvWrite* remember = builder.take_on_remember(rope.head_size))
     return add_stages(builder, *remember, &rope);
   const Target target = builder.result(Rounding::if_wanted);
   const RopeArguments arguments{target.outlet, narrow(rope.head_size),

@@ -9,7 +9,7 @@ size_t cell_bytes(uint type) { return type == kCacheF32 ? 16 : type == kCacheF16
 
 enum class Lying { by_cell, by_slot };
 
-Sheet append_sheet(const StoreSide& side, size_t head_count, Lying lying, size_t& page_bytes) {
+Sheet append_sheet(const KvCacheSide& side, size_t head_count, Lying lying, size_t& page_bytes) {
   const uint type = narrow(index_of(side.type));
   const size_t size = round_up(side.size, is_integer(side.type) ? 32 : 4);
   const size_t code_bits = type == kCacheQ8 ? 8 : type == kCacheQ5 ? 5 : 4;
@@ -27,10 +27,10 @@ Sheet append_sheet(const StoreSide& side, size_t head_count, Lying lying, size_t
 
 }  // namespace
 
-StoreLayout lay_out(const Store& store, Group group, size_t& page_bytes) {
-  const Sheet keys = append_sheet(store.keys, store.head_count, Lying::by_cell, page_bytes);
-  return {group, store.head_count, keys,
-          store.is_latent ? keys : append_sheet(store.values, store.head_count, Lying::by_slot, page_bytes)};
+StoreLayout lay_out(const KvCache& kv_cache, Group group, size_t& page_bytes) {
+  const Sheet keys = append_sheet(kv_cache.keys, kv_cache.head_count, Lying::by_cell, page_bytes);
+  return {group, kv_cache.head_count, keys,
+          kv_cache.is_latent ? keys : append_sheet(kv_cache.values, kv_cache.head_count, Lying::by_slot, page_bytes)};
 }
 
 // In either way of lying, the later slots are the tail of each stripe.

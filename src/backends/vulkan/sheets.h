@@ -16,7 +16,7 @@ struct StoreLayout {
 };
 
 // Appends the store to a page of `page_bytes`.
-StoreLayout lay_out(const Store& store, Group group, size_t& page_bytes);
+StoreLayout lay_out(const KvCache& kv_cache, Group group, size_t& page_bytes);
 
 // Zeroes the store's slots from `first_slot` on.
 void blank(const StoreLayout& layout, std::span<std::byte> page, size_t first_slot);

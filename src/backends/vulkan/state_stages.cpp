@@ -8,7 +8,7 @@ constexpr size_t kLargestKey = 256;  // a lane keeps so many numbers in register
 
 BufferId journal_of(Builder& builder, size_t which) {
   const uint width = narrow(builder.input_width(which));
-  const BufferId journal = builder.add_buffer({builder.limits.tentative_rows * row_stride(width) * sizeof(float)});
+  const BufferId journal = builder.add_buffer({builder.limits.draft_rows * row_stride(width) * sizeof(float)});
   add_copy(builder, {kTentativeRows, 1, width, {width}, {width}}, builder.input(which), journal);
   return journal;
 }
@@ -42,7 +42,7 @@ void add_state_op(Builder& builder, StateOp op) {
     };
   };
   builder.stage(stage_for(kStateRuns, BufferId::state_runs, [&](size_t i) { return builder.input(i); }));
-  if (builder.limits.tentative_rows == 0) return;
+  if (builder.limits.draft_rows == 0) return;
   builder.program.replay_stages.emplace_back(
       stage_for(kReplays, BufferId::replays, [&](size_t i) { return journal_of(builder, i); }));
 }

@@ -27,7 +27,7 @@ size_t StepTables::most_bytes(BufferId table, const BackendLimits& limits) {
     case BufferId::rows:
       return limits.rows * sizeof(StepRow);
     case BufferId::order:
-    case BufferId::tentative_rows:
+    case BufferId::draft_rows:
       return limits.rows * sizeof(uint);
     case BufferId::page_tables:
       return limits.rows * divide_up(limits.context, kPageTokens) * (limits.frees_windows ? 2 : 1) * sizeof(uvec2);
@@ -46,9 +46,8 @@ size_t StepTables::most_bytes(BufferId table, const BackendLimits& limits) {
 
 std::span<const std::byte> StepTables::bytes(BufferId table) const {
   const auto of = [](const auto& items) { return std::as_bytes(std::span(items.data(), items.size())); };
-  const std::array all{
-      of(counts_),          of(rows_),           of(order_),      of(tentative_rows_), of(page_tables_),
-      of(short_run_bands_), of(long_run_bands_), of(state_runs_), of(replays_),        of(saves_)};
+  const std::array all{of(counts_),          of(rows_),           of(order_),      of(draft_rows_), of(page_tables_),
+                       of(short_run_bands_), of(long_run_bands_), of(state_runs_), of(replays_),    of(saves_)};
   static_assert(std::tuple_size_v<decltype(all)> == index_of(BufferId::nothing));
   ensure(all.at(index_of(table)).size() <= most_bytes(table, limits_), "a step's tables fit their buffers");
   return all.at(index_of(table));
@@ -79,7 +78,7 @@ void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_othe
     rows_[row] = place;
     sources_[row] = {&run, slot, order_.size()};
     order_.push_back(narrow(row));
-    if (slot + run.tentative_count >= run.end_slot()) tentative_rows_.push_back(narrow(row));
+    if (slot + run.draft_count >= run.end_slot()) draft_rows_.push_back(narrow(row));
   }
 }
 
@@ -98,7 +97,7 @@ void StepTables::add_state_run(const Run& run) {
       saves_.push_back({address_of_(Group::state, page), narrow(order_.size() + length - run.first_slot - 1)});
   };
   for (const Save& wanted : run.saves) save(wanted.length, wanted.state);
-  save(run.end_slot() - run.tentative_count, run.state);
+  save(run.end_slot() - run.draft_count, run.state);
   state_runs_.push_back({.state = address_of_(Group::state, run.state),
                          .resumes = flag(run.first_slot > 0),
                          .first_token = narrow(order_.size()),
@@ -116,7 +115,7 @@ void StepTables::add_replay(const Replay& replay) {
 
 void StepTables::fill(const StepBatch& batch) {
   const auto clear = [](auto&... tables) { (tables.clear(), ...); };
-  clear(order_, tentative_rows_, page_tables_, short_run_bands_, long_run_bands_, state_runs_, replays_, saves_);
+  clear(order_, draft_rows_, page_tables_, short_run_bands_, long_run_bands_, state_runs_, replays_, saves_);
   size_t row_count = 0;
   size_t output_count = 0;
   longest_ = 0;
@@ -140,12 +139,11 @@ void StepTables::fill(const StepBatch& batch) {
   for (const Replay& replay : batch.replays) {
     if (has_states) add_replay(replay);
   }
-  ensure(
-      row_count <= limits_.rows && output_count <= limits_.outputs && tentative_rows_.size() <= limits_.tentative_rows,
-      "a step keeps to the limits");
+  ensure(row_count <= limits_.rows && output_count <= limits_.outputs && draft_rows_.size() <= limits_.draft_rows,
+         "a step keeps to the limits");
   counts_ = {narrow(row_count),
              narrow(output_count),
-             narrow(tentative_rows_.size()),
+             narrow(draft_rows_.size()),
              short_run_rows_,
              narrow(short_run_bands_.size()),
              narrow(long_run_bands_.size()),

@@ -56,7 +56,7 @@ class StepTables {
   std::vector<RowSource> sources_;
   std::vector<StepRow> rows_;
   std::vector<uint> order_;
-  std::vector<uint> tentative_rows_;
+  std::vector<uint> draft_rows_;
   std::vector<uvec2> page_tables_;
   std::vector<Band> short_run_bands_;
   std::vector<Band> long_run_bands_;

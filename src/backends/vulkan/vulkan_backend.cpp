@@ -49,7 +49,7 @@ Program runnable_program(const Plan& plan, const BackendLimits& limits, const Vu
   return program;
 }
 
-class VulkanBackend final : public TurnTaker {
+class VulkanBackend final : public PartitionBackend {
  public:
   VulkanBackend(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options,
                 std::shared_ptr<Device> device)
@@ -91,19 +91,19 @@ class VulkanBackend final : public TurnTaker {
     });
   }
 
-  void take_turn(size_t index, float* baton) override {
+  void run_split(size_t index, float* staging) override {
     guard([&] {
-      const DeviceTurn& turn = program_.turns[index];
-      for (const RowTransfer& rows : turn.uploads) upload(rows, baton);
+      const DeviceTurn& turn = program_.splits[index];
+      for (const RowTransfer& rows : turn.uploads) upload(rows, staging);
       submission_.run(recordings_.of(turn.stages, tables_.shape()));
       size_t offset = 0;
       for (const RowTransfer& rows : turn.downloads) {
         const Range from = range_of(rows);
         submission_.copy(from, downloads_.range.part(std::exchange(offset, offset + from.size), from.size));
       }
-      if (baton == nullptr) return submission_.send();
+      if (staging == nullptr) return submission_.send();
       submission_.finish();
-      hand_over(turn, baton);
+      hand_over(turn, staging);
     });
   }
 
@@ -134,7 +134,7 @@ class VulkanBackend final : public TurnTaker {
       std::copy_n(exports_.mapped.data() + std::ranges::find(exported_, wanted, &Export::page)->offset, bytes.size(),
                   bytes.begin());
     });
-    for (const std::optional<StoreLayout>& layout : program_.stores) {
+    for (const std::optional<StoreLayout>& layout : program_.kv_caches) {
       if (layout && layout->group == group) blank(*layout, bytes, slot_count);
     }
   }
@@ -169,7 +169,7 @@ class VulkanBackend final : public TurnTaker {
     return memory_[rows.buffer].part(0, tables_.sources(rows.counted).size() * row_stride(rows.width) * sizeof(float));
   }
 
-  void upload(const RowTransfer& rows, const float* baton) {
+  void upload(const RowTransfer& rows, const float* staging) {
     auto* first = reinterpret_cast<float*>(submission_.upload(range_of(rows)).data());
     const std::span<const RowSource> sources = tables_.sources(rows.counted);
     const auto make_row = [&](size_t member, size_t index) {
@@ -182,24 +182,25 @@ class VulkanBackend final : public TurnTaker {
       } else if (const auto* table = std::get_if<RopeId>(&rows.what)) {
         plan_[*table].write_angles(source.slot + run.position_offset, limits_.context, row.data());
       } else {
-        std::copy_n(baton + place_in_baton(rows, source), rows.width, row.begin());
+        std::copy_n(staging + place_in_staging(rows, source), rows.width, row.begin());
       }
     };
     if (sources.size() >= kRowsForTheTeam) return team_->for_each(sources.size(), make_row);
     for (size_t index = 0; index < sources.size(); ++index) make_row(0, index);
   }
 
-  void hand_over(const DeviceTurn& turn, float* baton) const {
+  void hand_over(const DeviceTurn& turn, float* staging) const {
     const float* row = downloaded();
     for (const RowTransfer& rows : turn.downloads) {
-      if (!std::holds_alternative<Handover>(rows.what)) return;
+      if (!std::holds_alternative<BoundaryTensor>(rows.what)) return;
       for (const RowSource& source : tables_.sources(rows.counted))
-        std::copy_n(std::exchange(row, row + row_stride(rows.width)), rows.width, baton + place_in_baton(rows, source));
+        std::copy_n(std::exchange(row, row + row_stride(rows.width)), rows.width,
+                    staging + place_in_staging(rows, source));
     }
   }
 
-  size_t place_in_baton(const RowTransfer& rows, const RowSource& source) const {
-    return source.token * program_.baton_width + std::get<Handover>(rows.what).offset;
+  size_t place_in_staging(const RowTransfer& rows, const RowSource& source) const {
+    return source.token * program_.staging_width + std::get<BoundaryTensor>(rows.what).offset;
   }
 
   // Brings the page, and as many of those that are expected after it as there is room for.
@@ -260,8 +261,8 @@ std::map<size_t, std::string> vulkan_obstacles(const Plan& plan, const BackendLi
   return vulkan::compile(plan, limits, options).obstacles;
 }
 
-std::unique_ptr<TurnTaker> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,
-                                               const VulkanOptions& options) {
+std::unique_ptr<PartitionBackend> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,
+                                                      const VulkanOptions& options) {
   std::shared_ptr<vulkan::Device> device;
   try {
     device = vulkan::Device::open(options.device);

@@ -10,8 +10,8 @@
 #include "backends/vulkan/device_info.h"
 #include "base/sizes.h"
 #include "base/thread_team.h"
+#include "plan/partition.h"
 #include "plan/profile.h"
-#include "plan/share.h"
 
 namespace samovar {
 
@@ -21,7 +21,7 @@ constexpr int kShaderArithmeticVersion = 2;
 
 struct VulkanOptions {
   DeviceInfo device;
-  std::optional<Share> share;        // without it, the whole plan
+  std::optional<Partition> share;    // without it, the whole plan
   std::shared_ptr<ThreadTeam> team;  // packs the weights; without it, the caller does
   // Hears of tensor bytes that the back end has made its own copy of.
   std::function<void(std::span<const std::byte>)> copied = [](std::span<const std::byte>) {};
@@ -47,7 +47,7 @@ std::map<size_t, std::string> vulkan_obstacles(const Plan& plan, const BackendLi
                                                const VulkanOptions& options);
 
 // The plan and its tensors must outlive the back end. Throws a BackendFailure if the device does not take it.
-std::unique_ptr<TurnTaker> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,
-                                               const VulkanOptions& options);
+std::unique_ptr<PartitionBackend> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,
+                                                      const VulkanOptions& options);
 
 }  // namespace samovar

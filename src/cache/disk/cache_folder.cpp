@@ -21,8 +21,8 @@ bool has_hex_name(const fs::path& path, size_t digits) {
 
 bool is_named_by_key(const fs::path& path) { return has_hex_name(path, 32); }
 
-std::vector<fs::path> entry_folders_in(const fs::path& shelf) {
-  std::vector<fs::path> folders = paths_in(shelf);
+std::vector<fs::path> entry_folders_in(const fs::path& space) {
+  std::vector<fs::path> folders = paths_in(space);
   std::error_code ignored;
   std::erase_if(folders, [&](const fs::path& path) { return !has_hex_name(path, 2) || fs::is_symlink(path, ignored); });
   return folders;
@@ -39,8 +39,8 @@ void remove_litter_in(const fs::path& folder) {
 
 }  // namespace
 
-CacheFolder::CacheFolder(const fs::path& folder, const Secret& secret, Ledger& ledger)
-    : own_folder_(fs::absolute(folder) / secret.name_for("folder")), secret_(secret), ledger_(ledger) {}
+CacheFolder::CacheFolder(const fs::path& folder, const Secret& secret, Statistics& statistics)
+    : own_folder_(fs::absolute(folder) / secret.name_for("folder")), secret_(secret), statistics_(statistics) {}
 
 size_t CacheFolder::count_other_keys() const {
   return std::ranges::count_if(paths_in(own_folder_.parent_path()), [&](const fs::path& path) {
@@ -50,9 +50,9 @@ size_t CacheFolder::count_other_keys() const {
 
 void CacheFolder::check_listable() const {
   std::vector folders{own_folder_.parent_path(), own_folder_};
-  for (const fs::path& shelf : shelf_paths()) {
-    folders.push_back(shelf);
-    std::ranges::move(entry_folders_in(shelf), std::back_inserter(folders));
+  for (const fs::path& space : namespace_paths()) {
+    folders.push_back(space);
+    std::ranges::move(entry_folders_in(space), std::back_inserter(folders));
   }
   for (const fs::path& folder : folders) {
     std::error_code error;
@@ -66,22 +66,22 @@ fs::path CacheFolder::path_for(const Label& label) const {
   return own_folder_ / secret_.name_for("shelf " + label.identity());
 }
 
-std::vector<fs::path> CacheFolder::shelf_paths() const {
+std::vector<fs::path> CacheFolder::namespace_paths() const {
   std::vector<fs::path> paths = paths_in(own_folder_);
   std::erase_if(paths, [](const fs::path& path) { return !is_named_by_key(path); });
   std::ranges::sort(paths);
   return paths;
 }
 
-std::optional<Label> CacheFolder::read_label(const fs::path& shelf) const {
-  const std::string box = read_file_start(shelf / kLabelFile, 64 * kKiB).value_or("");
-  const std::optional<std::string> text = secret_.derived("labels").opened(box, shelf.filename().native());
+std::optional<Label> CacheFolder::read_label(const fs::path& space) const {
+  const std::string box = read_file_start(space / kLabelFile, 64 * kKiB).value_or("");
+  const std::optional<std::string> text = secret_.derived("labels").opened(box, space.filename().native());
   return text ? std::optional(Label::from_text(*text)) : std::nullopt;
 }
 
-std::optional<Label> CacheFolder::sound_label(const fs::path& shelf) const {
+std::optional<Label> CacheFolder::sound_label(const fs::path& space) const {
   try {
-    return read_label(shelf);
+    return read_label(space);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -91,35 +91,37 @@ Label CacheFolder::label_at(const fs::path& path) const {
   return sound_label(path).value_or(Label{.model = "unknown", .tenant = {.name = "unknown"}});
 }
 
-Shelf CacheFolder::shelf_at(const fs::path& path) const { return {path, secret_, label_at(path), {}, ledger_, index_}; }
+Namespace CacheFolder::namespace_at(const fs::path& path) const {
+  return {path, secret_, label_at(path), {}, statistics_, index_};
+}
 
-std::shared_ptr<const Shelf> CacheFolder::open(const Label& label, Lifetime lifetime) const {
+std::shared_ptr<const Namespace> CacheFolder::open(const Label& label, Lifetime lifetime) const {
   const fs::path path = path_for(label);
   make_private_folders(path);
-  return std::make_shared<const Shelf>(path, secret_, label, lifetime, ledger_, index_);
+  return std::make_shared<const Namespace>(path, secret_, label, lifetime, statistics_, index_);
 }
 
-bool CacheFolder::has_label(const Shelf& shelf) const {
-  const std::optional<Label> stored = sound_label(path_for(shelf.label()));
-  return stored && stored->text() == shelf.label().text();
+bool CacheFolder::has_label(const Namespace& space) const {
+  const std::optional<Label> stored = sound_label(path_for(space.label()));
+  return stored && stored->text() == space.label().text();
 }
 
-void CacheFolder::write_label(const Shelf& shelf) const {
-  if (shelf.is_cleared()) return;
-  const fs::path path = path_for(shelf.label());
+void CacheFolder::write_label(const Namespace& space) const {
+  if (space.is_cleared()) return;
+  const fs::path path = path_for(space.label());
   try {
     if (std::error_code ignored; fs::exists(path / kLabelFile, ignored) && !read_label(path))
-      shelf.discard(path / kLabelFile, "it is not the label that was written");
+      space.discard(path / kLabelFile, "it is not the label that was written");
     write_private_file(path / kLabelFile,
-                       secret_.derived("labels").sealed(shelf.label().text(), path.filename().native()));
+                       secret_.derived("labels").sealed(space.label().text(), path.filename().native()));
   } catch (const Error& error) {
-    ledger_.warn("label", fmt::format("A label of the disk cache is not written. {}", error.what()));
+    statistics_.warn("label", fmt::format("A label of the disk cache is not written. {}", error.what()));
   }
 }
 
-std::vector<StoredFile> CacheFolder::entries_in(const fs::path& shelf, const std::function<bool()>& stops) {
+std::vector<StoredFile> CacheFolder::entries_in(const fs::path& space, const std::function<bool()>& stops) {
   std::vector<StoredFile> files;
-  for (const fs::path& folder : entry_folders_in(shelf)) {
+  for (const fs::path& folder : entry_folders_in(space)) {
     if (stops && stops()) break;
     for (const fs::path& path : paths_in(folder)) {
       std::error_code no_size;
@@ -131,16 +133,16 @@ std::vector<StoredFile> CacheFolder::entries_in(const fs::path& shelf, const std
   return files;
 }
 
-Amount CacheFolder::clear(const fs::path& shelf) const {
-  const Label label = label_at(shelf);
-  const fs::path doomed = temporary_name_beside(shelf);
+Amount CacheFolder::clear(const fs::path& space) const {
+  const Label label = label_at(space);
+  const fs::path doomed = temporary_name_beside(space);
   std::error_code error;
-  fs::rename(shelf, doomed, error);
+  fs::rename(space, doomed, error);
   if (error == std::errc::no_such_file_or_directory) return {};
-  if (error) fail("Cannot clear {}: {}.", shelf.string(), error.message());
+  if (error) fail("Cannot clear {}: {}.", space.string(), error.message());
   Amount amount;
   for (const StoredFile& file : entries_in(doomed)) amount.add(file.size);
-  ledger_.cleared(label, amount);
+  statistics_.cleared(label, amount);
   for (int attempt = 0; attempt < kRemovalAttempts; ++attempt) {
     fs::remove_all(doomed, error);
     if (!error) return amount;
@@ -152,9 +154,9 @@ void CacheFolder::remove_litter() const {
   for (const fs::path& path : paths_in(own_folder_)) {
     if (std::error_code ignored; is_temporary(path)) fs::remove_all(path, ignored);  // a shelf that was being cleared
   }
-  for (const fs::path& shelf : shelf_paths()) {
-    remove_litter_in(shelf);
-    for (const fs::path& folder : entry_folders_in(shelf)) remove_litter_in(folder);
+  for (const fs::path& space : namespace_paths()) {
+    remove_litter_in(space);
+    for (const fs::path& folder : entry_folders_in(space)) remove_litter_in(folder);
   }
 }
 

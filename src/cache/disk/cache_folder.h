@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "cache/disk/shelf.h"
+#include "cache/disk/namespace.h"
 
 namespace samovar::disk {
 
@@ -20,7 +20,7 @@ struct StoredFile {
 
 class CacheFolder {
  public:
-  CacheFolder(const std::filesystem::path& folder, const Secret& secret, Ledger& ledger);
+  CacheFolder(const std::filesystem::path& folder, const Secret& secret, Statistics& statistics);
 
   const std::filesystem::path& own_folder() const { return own_folder_; }
   size_t count_other_keys() const;
@@ -29,27 +29,27 @@ class CacheFolder {
   void check_listable() const;
 
   std::filesystem::path path_for(const Label& label) const;
-  std::vector<std::filesystem::path> shelf_paths() const;
+  std::vector<std::filesystem::path> namespace_paths() const;
 
   // Makes the shelf if it is missing. Throws if there can be no such shelf.
-  std::shared_ptr<const Shelf> open(const Label& label, Lifetime lifetime) const;
-  bool has_label(const Shelf& shelf) const;
-  void write_label(const Shelf& shelf) const;
+  std::shared_ptr<const Namespace> open(const Label& label, Lifetime lifetime) const;
+  bool has_label(const Namespace& space) const;
+  void write_label(const Namespace& space) const;
 
   // For a shelf of any conditions. Without a sound label, it has one that says "unknown".
-  Shelf shelf_at(const std::filesystem::path& path) const;
+  Namespace namespace_at(const std::filesystem::path& path) const;
   Label label_at(const std::filesystem::path& path) const;
-  std::optional<Label> sound_label(const std::filesystem::path& shelf) const;
+  std::optional<Label> sound_label(const std::filesystem::path& space) const;
 
   // Nothing if it is missing or damaged. Throws if it cannot be read, which says nothing about its bytes.
-  std::optional<Label> read_label(const std::filesystem::path& shelf) const;
+  std::optional<Label> read_label(const std::filesystem::path& space) const;
 
   // Ends early once `stops` says so.
-  static std::vector<StoredFile> entries_in(const std::filesystem::path& shelf,
+  static std::vector<StoredFile> entries_in(const std::filesystem::path& space,
                                             const std::function<bool()>& stops = {});
 
   // Throws if anything is left.
-  Amount clear(const std::filesystem::path& shelf) const;
+  Amount clear(const std::filesystem::path& space) const;
 
   // What killed processes have left behind.
   void remove_litter() const;
@@ -57,7 +57,7 @@ class CacheFolder {
  private:
   std::filesystem::path own_folder_;
   Secret secret_;
-  Ledger& ledger_;
+  Statistics& statistics_;
   mutable SiblingIndex index_;  // outlasts the shelves, which last only as long as their requests
 };
 

@@ -28,7 +28,7 @@ EntryKey KeyedText::key(Group group, size_t length) const {
   return {group, digests_[page], page * kPageTokens, {own.begin(), own.end()}};
 }
 
-std::vector<EntryKey> KeyedText::carry_keys(const CacheShape& shape, size_t length) const {
+std::vector<EntryKey> KeyedText::snapshot_keys(const CacheShape& shape, size_t length) const {
   std::vector<EntryKey> keys;
   for (size_t page = shape.first_window_page(length); shape.has_windows() && page < pages_for(length); ++page)
     keys.push_back(key(Group::window, std::min((page + 1) * kPageTokens, length)));

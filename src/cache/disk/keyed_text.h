@@ -38,7 +38,7 @@ class KeyedText {
   EntryKey key(Group group, size_t length) const;
 
   // Of all that a sequence needs besides full pages to go on after `length` tokens.
-  std::vector<EntryKey> carry_keys(const CacheShape& shape, size_t length) const;
+  std::vector<EntryKey> snapshot_keys(const CacheShape& shape, size_t length) const;
 
  private:
   std::vector<TokenId> tokens_;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cache/disk/shelf.h"
+#include "cache/disk/namespace.h"
 
 namespace samovar::disk {
 
@@ -20,14 +20,14 @@ struct Finding {
   bool met_damage = false;
 };
 
-Finding find_text(const Shelf& shelf, const KeyedText& text, const CacheShape& shape, Known in_memory);
+Finding find_text(const Namespace& space, const KeyedText& text, const CacheShape& shape, Known in_memory);
 
 // Deeper entries count as a little older, so that a text is evicted from its end.
 FileTime time_for(const EntryKey& key, FileTime time_of_use);
 
-// Notes the use of the text's whole pages, and of the carry after `carry_length` tokens unless that is 0. Returns those
-// that the shelf lacks.
-std::vector<EntryKey> note_use_of(const Shelf& shelf, const KeyedText& text, const CacheShape& shape,
-                                  size_t carry_length, FileTime time_of_use);
+// Notes the use of the text's whole pages, and of the carry after `snapshot_length` tokens unless that is 0. Returns
+// those that the shelf lacks.
+std::vector<EntryKey> note_use_of(const Namespace& space, const KeyedText& text, const CacheShape& shape,
+                                  size_t snapshot_length, FileTime time_of_use);
 
 }  // namespace samovar::disk

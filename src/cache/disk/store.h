@@ -1,4 +1,4 @@
-// The disk cache of a process, for all its models and tenants. Any thread may use it. Apart from pass_for() and
+// The disk cache of a process, for all its models and tenants. Any thread may use it. Apart from lease_for() and
 // await_writes(), no call waits for the disk.
 #pragma once
 
@@ -30,19 +30,19 @@ struct StoreOptions {
 class Store;
 
 // A request's right to use one shelf. It is held until the last of the request's entries has been written.
-class Pass {
+class Lease {
  public:
   // Whether all that has been computed so far was computed under the shelf's conditions.
-  using Voucher = std::function<bool()>;
+  using ValidityCheck = std::function<bool()>;
 
-  Pass(Store& store, std::shared_ptr<const Shelf> shelf, Voucher vouches)
-      : store_(store), shelf_(std::move(shelf)), vouches_(std::move(vouches)) {}
-  Pass(const Pass&) = delete;
-  Pass& operator=(const Pass&) = delete;
-  ~Pass() { released_.set_value({bytes_read_, bytes_written_}); }
+  Lease(Store& store, std::shared_ptr<const Namespace> space, ValidityCheck is_valid)
+      : store_(store), space_(std::move(space)), is_valid_(std::move(is_valid)) {}
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() { released_.set_value({bytes_read_, bytes_written_}); }
 
   Store& store() const { return store_; }
-  const Shelf& shelf() const { return *shelf_; }
+  const Namespace& space() const { return *space_; }
 
   struct Traffic {
     uint64_t bytes_read;
@@ -54,17 +54,17 @@ class Pass {
   friend class Store;
 
   Store& store_;
-  std::shared_ptr<const Shelf> shelf_;
-  Voucher vouches_;
+  std::shared_ptr<const Namespace> space_;
+  ValidityCheck is_valid_;
   std::atomic<uint64_t> bytes_read_ = 0;
   std::atomic<uint64_t> bytes_written_ = 0;
   std::promise<Traffic> released_;
 };
 
-using SharedPass = std::shared_ptr<Pass>;
+using SharedLease = std::shared_ptr<Lease>;
 
 struct Write {
-  SharedPass pass;
+  SharedLease lease;
   EntryKey key;
   FileTime time_of_use;
   bool replaces = false;  // an entry of the same key, which may be damaged
@@ -87,17 +87,17 @@ class Store {
   ~Store() { sweeper_.give_up(); }
 
   // Null, with a warning, if the disk cannot be used now.
-  SharedPass pass_for(
-      const Label& label, Pass::Voucher vouches = [] { return true; });
+  SharedLease lease_for(
+      const Label& label, Lease::ValidityCheck is_valid = [] { return true; });
 
   // Whether a search or a read has been under way for longer than kPatience.
   bool is_stalled() const;
 
   // Null unless the shelf exists.
-  std::shared_ptr<const Shelf> existing_shelf(const Label& label);
+  std::shared_ptr<const Namespace> existing_namespace(const Label& label);
 
-  std::future<Finding> find(SharedPass pass, KeyedText text, const CacheShape& shape, Known in_memory);
-  std::future<std::optional<Parcel>> read(SharedPass pass, EntryKey key, size_t content_size);
+  std::future<Finding> find(SharedLease lease, KeyedText text, const CacheShape& shape, Known in_memory);
+  std::future<std::optional<EntryFile>> read(SharedLease lease, EntryKey key, size_t content_size);
 
   // The queue takes an entry of any size while it is empty.
   bool has_room(size_t content_size) const;
@@ -106,14 +106,14 @@ class Store {
   void write(Write write, size_t content_size, const std::function<void(std::span<std::byte>)>& fill);
 
   // It is dropped if the queue has no room.
-  void write_note(SharedPass pass, Note note);
+  void write_note(SharedLease lease, Note note);
 
   // The note of the first key that has one.
-  std::future<std::optional<Note>> find_note(SharedPass pass, std::vector<std::string> keys);
+  std::future<std::optional<Note>> find_note(SharedLease lease, std::vector<std::string> keys);
 
   // As note_use_of(), once the writes before it are done. The future is not valid if the disk is too far behind.
-  std::future<std::vector<EntryKey>> note_use(SharedPass pass, KeyedText text, const CacheShape& shape,
-                                              size_t carry_length, FileTime time_of_use);
+  std::future<std::vector<EntryKey>> note_use(SharedLease lease, KeyedText text, const CacheShape& shape,
+                                              size_t snapshot_length, FileTime time_of_use);
 
   // What is still queued when the store ends is lost.
   bool has_queued_writes() const { return status().queued_bytes > 0 || queued_uses_ > 0; }
@@ -121,11 +121,11 @@ class Store {
   // Returns whether the queue has emptied.
   bool await_writes(std::chrono::steady_clock::time_point deadline);
 
-  Ledger& ledger() { return ledger_; }
+  Statistics& statistics() { return statistics_; }
   StoreStatus status() const;
 
  private:
-  std::shared_ptr<const Shelf> shelf_for(const Label& label);
+  std::shared_ptr<const Namespace> namespace_for(const Label& label);
   void explain_misses(const Label& label, bool is_new) const;
   struct NewFile {
     const char* kind;
@@ -133,17 +133,17 @@ class Store {
     size_t size;
     FileTime time;
   };
-  void write_within_limits(const Shelf& shelf, const NewFile& file, const std::function<void()>& write);
-  bool add_file(Pass& pass, const NewFile& file, const std::function<void()>& write);
-  void put_on_shelf(const Write& write, Parcel& parcel);
+  void write_within_limits(const Namespace& space, const NewFile& file, const std::function<void()>& write);
+  bool add_file(Lease& lease, const NewFile& file, const std::function<void()>& write);
+  void write_entry(const Write& write, EntryFile& entry_file);
 
   StoreOptions options_;
-  Ledger ledger_;
+  Statistics statistics_;
   CacheFolder folder_;
   Sweeper sweeper_;
-  std::map<std::string, std::weak_ptr<const Shelf>> shelves_;  // by their labels' identities; the opener's own
+  std::map<std::string, std::weak_ptr<const Namespace>> namespaces_;  // by their labels' identities; the opener's own
   mutable std::mutex mutex_;
-  std::set<std::pair<const Shelf*, std::string>> queued_;
+  std::set<std::pair<const Namespace*, std::string>> queued_;
   size_t queued_bytes_ = 0;
   std::atomic<size_t> queued_uses_ = 0;
 

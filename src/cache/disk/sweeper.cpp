@@ -61,8 +61,8 @@ Amount Sweeper::allowed() {
 // Files from the future were used before the clock was set back. Counted as the newest, they would never be replaced.
 std::vector<StoredFile> Sweeper::list_oldest_first() const {
   std::vector<StoredFile> files;
-  for (const std::filesystem::path& shelf : folder_.shelf_paths())
-    std::ranges::move(CacheFolder::entries_in(shelf, [this] { return gives_up_.load(); }), std::back_inserter(files));
+  for (const std::filesystem::path& space : folder_.namespace_paths())
+    std::ranges::move(CacheFolder::entries_in(space, [this] { return gives_up_.load(); }), std::back_inserter(files));
   std::ranges::sort(files, {}, &StoredFile::used);
   const FileTime future = FileTime::clock::now() + kLargestClockSkew;
   std::rotate(files.begin(), std::ranges::upper_bound(files, future, {}, &StoredFile::used), files.end());
@@ -113,7 +113,7 @@ void Sweeper::sweep(Amount wanted_room, FileTime evicts_before) {
     --stored_entries_;
     stored_bytes_ -= file.size;
   }
-  for (const auto& [kind, amount] : evicted) ledger_.evicted(folder_.label_at(kind.first), amount, kind.second);
+  for (const auto& [kind, amount] : evicted) statistics_.evicted(folder_.label_at(kind.first), amount, kind.second);
   if (!evicted.empty()) allowed_at_sweep_ = most;
   added_ = 0;
   due_ = Clock::now() + std::min(lifetime_.value_or(kLongestPause * 4) / 4, kLongestPause);

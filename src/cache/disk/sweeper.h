@@ -17,12 +17,12 @@ constexpr uint64_t kUsualLimit = 32 * kGiB;
 class Sweeper {
  public:
   // Without a limit it has the usual one, unless it finds that another process has allowed much more.
-  Sweeper(const CacheFolder& folder, std::optional<uint64_t> limit, Lifetime lifetime, Ledger& ledger)
+  Sweeper(const CacheFolder& folder, std::optional<uint64_t> limit, Lifetime lifetime, Statistics& statistics)
       : folder_(folder),
         limit_(limit.value_or(kUsualLimit)),
         limit_is_chosen_(limit.has_value()),
         lifetime_(lifetime),
-        ledger_(ledger) {}
+        statistics_(statistics) {}
 
   void sweep_if_due();
 
@@ -51,7 +51,7 @@ class Sweeper {
   uint64_t limit_;
   bool limit_is_chosen_;
   Lifetime lifetime_;
-  Ledger& ledger_;
+  Statistics& statistics_;
   std::atomic<uint64_t> allowed_bytes_ = limit_;
   std::atomic<uint64_t> stored_bytes_ = 0;
   uint64_t stored_entries_ = 0;

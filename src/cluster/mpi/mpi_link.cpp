@@ -55,7 +55,7 @@ class MpiLink final : public Link {
   }
 
   ~MpiLink() override {
-    if (rank() == 0) send_to_others(Channel::orders, {});
+    if (rank() == 0) send_to_others(Channel::commands, {});
     flush();
     log_debug("The end of {}: it has sent {} bytes in {} messages, and held at most {}.", name(rank()), sent_bytes_,
               sent_messages_, format_bytes(peak_resident_memory()));
@@ -84,7 +84,7 @@ class MpiLink final : public Link {
   Bytes receive(size_t from, Channel channel) override {
     Post::Arrival& arrival = arrivals_[static_cast<size_t>(channel)];
     const auto has_come = [&] { return post_.has_received(from, static_cast<int>(channel), arrival); };
-    poll_until(channel == Channel::orders ? kIdle : kBusy, [&] { return has_come() || arrival.is_under_way(); });
+    poll_until(channel == Channel::commands ? kIdle : kBusy, [&] { return has_come() || arrival.is_under_way(); });
     if (arrival.is_under_way()) poll_until(kBusy, has_come);
     return arrival.message;
   }

@@ -1,6 +1,6 @@
 #include "server/http/connection.h"
 
-#include "server/http/http_error.h"
+#include "api/http_error.h"
 
 namespace samovar::server {
 namespace {
@@ -42,11 +42,11 @@ void Connection::send(std::string_view bytes) {
 }
 
 // Only reading shows that a client has left, so a request that it has sent ahead is read and kept.
-void Connection::wait(const Bell& bell, Clock::time_point deadline) {
+void Connection::wait(const WakeEvent& wakeup, Clock::time_point deadline) {
   for (;;) {
     while (unread_.size() < kMostReadAhead && socket_.read_into(unread_) > 0) continue;
     const Awaited client = unread_.size() < kMostReadAhead ? socket_.blocker() : Awaited{};
-    const std::optional<size_t> ready = wait_for_any({commons_.closing.awaited(), bell.awaited(), client}, deadline);
+    const std::optional<size_t> ready = wait_for_any({commons_.closing.awaited(), wakeup.awaited(), client}, deadline);
     if (ready == 0) throw shutting_down();
     if (ready != 2) return;
   }

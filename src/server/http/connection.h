@@ -18,8 +18,8 @@ struct HttpLimits {
 // What all connections share.
 struct HttpCommons {
   HttpLimits limits;
-  Bell draining;  // no new request is begun
-  Bell closing;   // those under way must end now
+  WakeEvent draining;  // no new request is begun
+  WakeEvent closing;   // those under way must end now
 };
 
 class Connection {
@@ -40,7 +40,7 @@ class Connection {
   void send(std::string_view bytes);
 
   // Waits for the bell or the deadline. Throws ConnectionLost if the client leaves, and a 503 if the server closes.
-  void wait(const Bell& bell, Clock::time_point deadline);
+  void wait(const WakeEvent& wakeup, Clock::time_point deadline);
 
   // Closing with unread input would reset the connection, and the client might never see its answer.
   void linger();

@@ -4,9 +4,9 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
+#include "api/http_error.h"
 #include "base/percent_encoding.h"
 #include "base/strings.h"
-#include "server/http/http_error.h"
 
 namespace samovar::server {
 namespace {
@@ -147,7 +147,7 @@ bool Exchange::is_chunked() const { return parser_->get().version() >= 11; }
 std::string Exchange::head(int status) {
   has_responded_ = true;
   keeps_alive_ =
-      may_keep_alive_ && parser_->is_done() && parser_->keep_alive() && !connection_.commons().draining.is_ringing();
+      may_keep_alive_ && parser_->is_done() && parser_->keep_alive() && !connection_.commons().draining.is_set();
   add_header("Connection", keeps_alive_ ? "keep-alive" : "close");
   add_header("Cache-Control", "no-store");
   add_header("X-Content-Type-Options", "nosniff");

@@ -48,7 +48,7 @@ class Exchange {
   // The listener gets the status once, before the response's last bytes are sent. It is 499 if they never are.
   void before_end(std::function<void(int status)> listener) { listener_ = std::move(listener); }
 
-  void wait(const Bell& bell, Clock::time_point deadline) { connection_.wait(bell, deadline); }
+  void wait(const WakeEvent& wakeup, Clock::time_point deadline) { connection_.wait(wakeup, deadline); }
 
   bool has_responded() const { return has_responded_; }
   bool keeps_alive() const { return keeps_alive_; }

@@ -43,12 +43,12 @@ HttpServer::HttpServer(Listener listener, const HttpLimits& limits, HttpHandler&
 }
 
 HttpServer::~HttpServer() {
-  commons_.closing.ring();
-  drain(Clock::time_point::max(), Bell());
+  commons_.closing.set();
+  drain(Clock::time_point::max(), WakeEvent());
 }
 
-void HttpServer::drain(Clock::time_point deadline, const Bell& hurry) {
-  commons_.draining.ring();
+void HttpServer::drain(Clock::time_point deadline, const WakeEvent& hurry) {
+  commons_.draining.set();
   if (acceptor_.joinable()) acceptor_.join();
   listener_.close();
   while (join_ended_threads() > 0 && wait_for_any({hurry.awaited(), thread_ended_.awaited()}, deadline) == 1) continue;
@@ -56,7 +56,7 @@ void HttpServer::drain(Clock::time_point deadline, const Bell& hurry) {
 
 // Returns how many still run.
 size_t HttpServer::join_ended_threads() {
-  thread_ended_.silence();
+  thread_ended_.reset();
   std::unique_lock lock(mutex_);
   std::list<std::thread> ended = std::exchange(ended_, {});
   const size_t running = running_.size();
@@ -92,7 +92,7 @@ void HttpServer::start_thread(Socket socket) {
       serve(*connection, standing);
       const std::lock_guard ending(mutex_);
       ended_.splice(ended_.end(), running_, self);
-      thread_ended_.ring();
+      thread_ended_.set();
     });
     running_.splice(running_.end(), fresh);
   } catch (const std::system_error&) {
@@ -130,10 +130,8 @@ void HttpServer::answer(Exchange& exchange, Standing standing) {
     handler_.handle(exchange);
   } catch (const ConnectionLost&) {
     throw;
-  } catch (const HttpError& error) {
-    refuse(error);
   } catch (const Error& error) {
-    refuse({400, error.what()});
+    refuse(HttpError::from(error));
   } catch (const std::bad_alloc&) {
     refuse(out_of_memory());
   } catch (const std::exception& error) {

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
+#include "api/http_error.h"
 #include "server/http/exchange.h"
-#include "server/http/http_error.h"
 
 namespace samovar::server {
 
@@ -33,7 +33,7 @@ class HttpServer {
   ~HttpServer();
 
   // Takes no more requests, and waits for those under way until the deadline or the bell.
-  void drain(Clock::time_point deadline, const Bell& hurry);
+  void drain(Clock::time_point deadline, const WakeEvent& hurry);
 
  private:
   void accept_all();
@@ -47,7 +47,7 @@ class HttpServer {
   HttpHandler& handler_;
   HttpCommons commons_;
   const size_t most_threads_;  // for the connections within the limit, and the spare ones
-  Bell thread_ended_;
+  WakeEvent thread_ended_;
   std::mutex mutex_;
   std::list<std::thread> running_;
   std::list<std::thread> ended_;

@@ -12,9 +12,9 @@
 #include <cerrno>
 #include <system_error>
 
+#include "api/http_error.h"
 #include "base/sizes.h"
 #include "base/strings.h"
-#include "server/http/http_error.h"
 
 namespace samovar::server {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/http/descriptor.h"
+#include "base/descriptor.h"
 
 struct ssl_ctx_st;
 struct ssl_st;

@@ -51,7 +51,7 @@ class KernelTest : public testing::TestWithParam<Kernels> {
   }
 
   // What a cache gives back for one head's value.
-  Floats round_trip(const StoreSide& side, const Floats& value) const {
+  Floats round_trip(const KvCacheSide& side, const Floats& value) const {
     const CacheKernels cache = kernels().for_cache(side.type);
     const Region sheet(cache.sheet_bytes(side.size));
     std::memset(sheet.at(0), 0xFF, cache.sheet_bytes(side.size));
@@ -191,7 +191,7 @@ TEST_P(KernelTest, ActivationsHoldAtTheEndsOfTheirRange) {
 float fp8_value(int code) { return code < 8 ? std::ldexp(code, -9) : std::ldexp(8 + code % 8, code / 8 - 10); }
 
 TEST_P(KernelTest, Fp8RoundsToNearestEvenAndSaturates) {
-  const StoreSide side{4, CacheType::f8_e4m3};
+  const KvCacheSide side{4, CacheType::f8_e4m3};
   for (int code = 0; code < 0x7E; ++code) {
     const float low = fp8_value(code);
     const float high = fp8_value(code + 1);

@@ -92,7 +92,7 @@ TEST(Shaders, AttentionInManyPassesGivesTheSameBits) {
   cramped.long_run = SIZE_MAX;
   PlanShape shape = with_cache(CacheType::f16, CacheType::f16);
   expect_same_logits_with(cramped, shape, 3 * kSegment);
-  shape.store.window = 270;
+  shape.kv_cache.window = 270;
   shape.has_extras = true;
   expect_same_logits_with(cramped, shape, 3 * kSegment);
 }
@@ -103,7 +103,7 @@ TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
                     .layer_count = 1,
                     .width = 2304,
                     .hidden_width = 256,
-                    .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}});
+                    .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}});
   const auto tokens = random_tokens(35, kVocabulary, 8);
   const auto backend = make_vulkan_backend(model.plan(), limits_for(35), usual());
   const std::vector<float> whole = evaluate(*backend, tokens);
@@ -120,7 +120,7 @@ TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
        .layer_count = 1,
        .width = 512,
        .hidden_width = 256,
-       .store = {2, {64, CacheType::f32}, {64, CacheType::f32}}},
+       .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}},
         PlanShape{
             .types = {BlockType::q8_0}, .layer_count = 1, .width = 288, .hidden_width = 160, .expert_count = 3}}) {
     RandomPlan model(shape);
@@ -133,7 +133,7 @@ TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
 
 // With the heads of a published model, so that a band has several chunks and a subgroup several tiles.
 TEST(Shaders, LongRunsShortRunsAndLoneTokensAttendAlikeInOneStep) {
-  RandomPlan model({.layer_count = 1, .head_count = 8, .store = {2, {128, CacheType::f16}, {128, CacheType::f16}}});
+  RandomPlan model({.layer_count = 1, .head_count = 8, .kv_cache = {2, {128, CacheType::f16}, {128, CacheType::f16}}});
   const auto tokens = random_tokens(300, kVocabulary, 11);
   const auto backend = make_vulkan_backend(model.plan(), limits_for(300), usual());
   const std::vector<float> alone = evaluate(*backend, tokens, {.chunks = {1}});
@@ -207,8 +207,8 @@ Placement random_placement(const Plan& plan, std::mt19937& random, unsigned usua
   Side of_store = side;
   for (const Op& op : plan.ops) {
     if (random() % usual_run == 0) side = side == Side::cpu ? Side::device : Side::cpu;
-    if (std::holds_alternative<ops::Remember>(op.kind)) of_store = side;
-    placement.push_back(std::holds_alternative<ops::Attend>(op.kind) ? of_store : side);
+    if (std::holds_alternative<ops::KvWrite>(op.kind)) of_store = side;
+    placement.push_back(std::holds_alternative<ops::Attention>(op.kind) ? of_store : side);
   }
   return placement;
 }
@@ -239,13 +239,13 @@ TEST(Split, AnyPlacementMatchesTheReferenceAndKeepsItsBitsInEveryManner) {
     std::mt19937 random(seed);
     const Placement placement = random_placement(plan, random, 1 + 2 * seed);
     const auto split = [&] {
-      const CpuOptions cpu{.thread_count = 2, .share = share_of(plan, placement, Side::cpu)};
+      const CpuOptions cpu{.thread_count = 2, .share = partition_of(plan, placement, Side::cpu)};
       VulkanOptions device = usual();
-      device.share = share_of(plan, placement, Side::device);
-      std::vector<Partner> partners;
-      partners.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});
-      partners.push_back({*device.share, make_vulkan_backend(plan, limits, device)});
-      return std::make_unique<SplitBackend>(std::move(partners), limits);
+      device.share = partition_of(plan, placement, Side::device);
+      std::vector<BackendPart> parts;
+      parts.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});
+      parts.push_back({*device.share, make_vulkan_backend(plan, limits, device)});
+      return std::make_unique<SplitBackend>(std::move(parts), limits);
     };
     const auto backend = split();
     const std::vector<float> whole = evaluate(*backend, tokens);

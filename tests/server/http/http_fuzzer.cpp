@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "api/http_error.h"
 #include "server/http/exchange.h"
-#include "server/http/http_error.h"
 #include "support/fuzzer.h"
 
 namespace samovar::test {

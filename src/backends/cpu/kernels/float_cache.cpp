@@ -18,12 +18,12 @@ constexpr size_t value_width(size_t head_size) {
 
 // What a number was divided by on its way in, and what it must be multiplied by once read.
 template <class Format>
-float divisor(const StoreSide& side) {
+float divisor(const KvCacheSide& side) {
   return std::is_same_v<Format, FP8> ? side.fp8_scale : 1;
 }
 
 template <class Format>
-float unit(const StoreSide& side) {
+float unit(const KvCacheSide& side) {
   return std::is_same_v<Format, FP8> ? side.fp8_scale * FP8::kUnit : 1;
 }
 
@@ -153,7 +153,7 @@ void mix(const SegmentRead& values, const float* weights, std::byte* partials) {
 }
 
 template <class Format>
-void write_key(const float* key, const StoreSide& side, std::byte* sheet, size_t slot) {
+void write_key(const float* key, const KvCacheSide& side, std::byte* sheet, size_t slot) {
   auto* numbers = reinterpret_cast<typename Format::Bits*>(sheet) + slot;
   const size_t size = side.size;
   for (size_t first = 0; first < size; first += kLanes) {
@@ -164,7 +164,7 @@ void write_key(const float* key, const StoreSide& side, std::byte* sheet, size_t
 }
 
 template <class Format>
-void write_value(const float* value, const StoreSide& side, std::byte* sheet, size_t slot) {
+void write_value(const float* value, const KvCacheSide& side, std::byte* sheet, size_t slot) {
   auto* numbers = reinterpret_cast<typename Format::Bits*>(sheet) + slot * value_width(side.size);
   for (size_t i = 0; i < side.size; i += kLanes) {
     Format::write(numbers + i, load_up_to(value + i, side.size - i) / divisor<Format>(side));
@@ -172,13 +172,13 @@ void write_value(const float* value, const StoreSide& side, std::byte* sheet, si
 }
 
 template <class Format>
-float prepare_query(const float* query, const StoreSide& keys, float* prepared) {
+float prepare_query(const float* query, const KvCacheSide& keys, float* prepared) {
   std::memcpy(prepared, query, keys.size * sizeof(float));
   return unit<Format>(keys);
 }
 
 template <class Format>
-void conclude(Partial& total, const StoreSide& values, float* out) {
+void conclude(Partial& total, const KvCacheSide& values, float* out) {
   const float factor = unit<Format>(values) / total.weight;
   for (size_t i = 0; i < values.size; i += kLanes)
     store_up_to(out + i, load(sums_of(total) + i) * factor, values.size - i);

@@ -227,7 +227,7 @@ void write_head(const float* head, size_t size, std::byte* sheet, size_t slot, P
 }
 
 template <size_t kBits>
-[[gnu::flatten]] void write_key(const float* key, const StoreSide& side, std::byte* sheet, size_t slot) {
+[[gnu::flatten]] void write_key(const float* key, const KvCacheSide& side, std::byte* sheet, size_t slot) {
   write_head<kBits>(key, side.size, sheet, slot, [slot](Codes<kBits>& codes, const RoundedGroup& group) {
     uint32_t pairs[kPairs];
     UNROLLED for (size_t i = 0; i < kGroup; i += kLanes) store_shorts(pairs + i / 2, group.codes[i / kLanes]);
@@ -236,20 +236,20 @@ template <size_t kBits>
 }
 
 template <size_t kBits>
-[[gnu::flatten]] void write_value(const float* value, const StoreSide& side, std::byte* sheet, size_t slot) {
+[[gnu::flatten]] void write_value(const float* value, const KvCacheSide& side, std::byte* sheet, size_t slot) {
   write_head<kBits>(value, side.size, sheet, slot, [slot](Codes<kBits>& codes, const RoundedGroup& group) {
     UNROLLED for (size_t i = 0; i < kGroup; i += kLanes) codes.write_line(slot % kGroup, i, group.codes[i / kLanes]);
   });
 }
 
-float prepare_query(const float* query, const StoreSide& keys, float* prepared) {
+float prepare_query(const float* query, const KvCacheSide& keys, float* prepared) {
   alignas(kLine) float rotated[kLargestHead];
   hadamard(query, keys.size, rotated);
   const auto number = [&](size_t i) { return load(rotated + i); };
   return round_to_shorts({0, padded_head(keys.size)}, number, reinterpret_cast<int16_t*>(prepared));
 }
 
-void conclude(Partial& total, const StoreSide& values, float* out) {
+void conclude(Partial& total, const KvCacheSide& values, float* out) {
   float* sums = sums_of(total);
   hadamard(sums, padded_head(values.size), sums);
   const float factor = 1 / total.weight;

@@ -135,15 +135,15 @@ constexpr size_t widened_bytes(size_t size) {
 struct CacheKernels {
   size_t (*sheet_bytes)(size_t head_size);
   // Two threads may write to one sheet at once only if their slots are in different groups of kGroup.
-  void (*write_key)(const float* key, const StoreSide& side, std::byte* sheet, size_t slot);
-  void (*write_value)(const float* value, const StoreSide& side, std::byte* sheet, size_t slot);
+  void (*write_key)(const float* key, const KvCacheSide& side, std::byte* sheet, size_t slot);
+  void (*write_value)(const float* value, const KvCacheSide& side, std::byte* sheet, size_t slot);
   // Returns what turns the query's scores into true dot products.
-  float (*prepare_query)(const float* query, const StoreSide& keys, float* prepared);
+  float (*prepare_query)(const float* query, const KvCacheSide& keys, float* prepared);
   // scores[query][slot]. Slots outside a query's range get any value.
   void (*score)(const SegmentRead& keys, const float* prepared, float* scores);
   // Sets the sums behind each query's partial.
   void (*mix)(const SegmentRead& values, const float* weights, std::byte* partials);
-  void (*conclude)(Partial& total, const StoreSide& values, float* out);
+  void (*conclude)(Partial& total, const KvCacheSide& values, float* out);
   // For a latent: a sheet of keys as an f32 sheet of values, of a padded head. This type's `conclude` fits their sums.
   void (*keys_as_values)(const std::byte* sheet, size_t head_size, float* values);
   size_t widen_from;  // this many queries or more are faster on widened sheets

@@ -17,8 +17,8 @@ std::map<size_t, std::string> vulkan_obstacles(const Plan& /*plan*/, const Backe
   abort_on_bug(kNeedsDevice);
 }
 
-std::unique_ptr<TurnTaker> make_vulkan_backend(const Plan& /*plan*/, const BackendLimits& /*limits*/,
-                                               const VulkanOptions& /*options*/) {
+std::unique_ptr<PartitionBackend> make_vulkan_backend(const Plan& /*plan*/, const BackendLimits& /*limits*/,
+                                                      const VulkanOptions& /*options*/) {
   abort_on_bug(kNeedsDevice);
 }
 

@@ -6,7 +6,7 @@ layout(local_size_x_id = 0) in;
 layout(push_constant) uniform Arguments { CopyArguments the; };
 layout(binding = 1) writeonly buffer Results { float results[]; };
 layout(binding = 2) readonly buffer Inputs { float inputs[]; };
-layout(binding = 3) readonly buffer Tentative { uint tentative_rows[]; };
+layout(binding = 3) readonly buffer Tentative { uint draft_rows[]; };
 
 uint place_in(CopyEnd end, uint row, uint index) {
   return row_start(row, end.width) + end.first + index / the.run_size * end.step + index % the.run_size;
@@ -16,6 +16,6 @@ void main() {
   const uint row = gl_WorkGroupID.y;
   const uint index = gl_GlobalInvocationID.x;
   if (!has_row(the.counted, row) || index >= the.run_count * the.run_size) return;
-  const uint source = the.counted == kTentativeRows ? tentative_rows[row] : row;
+  const uint source = the.counted == kTentativeRows ? draft_rows[row] : row;
   results[place_in(the.to, row, index)] = inputs[place_in(the.from, source, index)];
 }

@@ -1,0 +1,195 @@
+#include "api/content.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/base64.h"
+#include "base/sha256.h"
+#include "base/strings.h"
+#include "base/utf8.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::string_view kOpaqueKeys[] = {"type",
+                                            "id",
+                                            "signature",
+                                            "fingerprint",
+                                            "caller",
+                                            "cache_control",
+                                            "prompt_cache_breakpoint",
+                                            "internal_chat_message_metadata_passthrough"};
+constexpr std::string_view kMediaKeys[] = {"image_url", "audio_url", "video_url", "file_data"};
+
+bool is_media_type(std::string_view type) {
+  const bool is_item = type.ends_with("_call") || type.ends_with("_output") || type.ends_with("_result");
+  const auto names = [&](std::string_view word) { return contains(type, word); };
+  return !is_item && (std::ranges::any_of(std::array{"image", "audio", "video", "screenshot", "upload"}, names) ||
+                      type == "file" || type == "input_file" || type == "document");
+}
+
+std::string placeholder_text(std::string_view type) {
+  return fmt::format("[{} omitted: this model reads text only]", as_identifier(type));
+}
+
+bool is_text_media_type(std::string_view type) {
+  return type.starts_with("text/") || type.starts_with("application/json") || type.starts_with("application/xml");
+}
+
+std::optional<std::string> text_in_base64(std::string_view data) {
+  std::optional<std::string> text = base64_decoded(data);
+  return text && !text->empty() && valid_utf8(*text) == *text && text->find('\0') == std::string::npos ? text
+                                                                                                       : std::nullopt;
+}
+
+bool is_data_url(std::string_view text) {
+  return text.starts_with("data:") && text.substr(0, text.find(',')).ends_with(";base64");
+}
+
+// A file comes as in "data:text/plain;base64,SGk=", or as bare base64 beside its name.
+std::optional<std::string> text_in_file(const Fields& file) {
+  const std::string data = file.text("file_data").value_or("");
+  if (!is_data_url(data))
+    return lower_cased(file.text("filename").value_or(".pdf")).ends_with(".pdf") ? std::nullopt : text_in_base64(data);
+  if (!is_text_media_type(std::string_view(data).substr(data.find(':') + 1))) return {};
+  return text_in_base64(std::string_view(data).substr(data.find(',') + 1));
+}
+
+// Titles, sources and file names stand above their text.
+std::string with_heading(const Fields& part, std::initializer_list<std::string_view> keys, const std::string& text) {
+  std::string whole;
+  for (const std::string_view key : keys) append_apart(whole, "\n", part.text(key).value_or(""));
+  append_apart(whole, "\n", text);
+  return whole;
+}
+
+// Nothing if the document or file is not text.
+std::optional<std::string> read_text_document(const Fields& part, const std::string& type, NewMedia* new_media) {
+  std::optional<std::string> text;
+  if (const auto source = type == "document" ? part.object("source") : std::nullopt) {
+    if (is_text_media_type(source->text("media_type").value_or("")) && source->text("type") == "base64")
+      text = text_in_base64(source->required_text("data"));
+    if (source->text("type") == "text") text = source->required_text("data");
+    if (source->text("type") == "content") text = read_content(*source, "content", new_media);
+    if (!text) source->ignore_rest();
+    return text ? std::optional(with_heading(part, {"title", "context"}, *text)) : std::nullopt;
+  }
+  const Fields file = part.object("file").value_or(part);
+  file.ignore_rest();
+  text = text_in_file(file);
+  return text ? std::optional(with_heading(file, {"filename"}, *text)) : std::nullopt;
+}
+
+// Writes JSON as lines of `key: value`.
+class LineWriter {
+ public:
+  explicit LineWriter(const Fields& reporter) : reporter_(reporter) {}
+
+  // In a call's arguments every key is the tool's own, and none is bookkeeping.
+  void add_members(const Json& object, bool is_in_arguments, std::string& text) const {
+    const Json type = object.value("type", Json());
+    const bool holds_media = type.is_string() && (type == "base64" || (is_media_type(type.get<std::string>())));
+    for (const auto& member : object.items()) {
+      const std::string& key = member.key();
+      const bool is_opaque =
+          std::ranges::count(kOpaqueKeys, key) > 0 || key.ends_with("_id") || key.starts_with("encrypted");
+      if (member.value().is_null() || (is_opaque && !is_in_arguments)) continue;
+      const bool is_media = (holds_media && key == "data") || (type == "image_generation_call" && key == "result") ||
+                            std::ranges::count(kMediaKeys, key) > 0;
+      if (is_media && !is_in_arguments) {
+        add_placeholder(key, text);
+      } else {
+        add_value(key, member.value(), is_in_arguments || key == "input" || key == "arguments", text);
+      }
+    }
+  }
+
+ private:
+  void add_placeholder(const std::string& key, std::string& text) const {
+    reporter_.leave_out(key);
+    append_apart(text, "\n", placeholder_text(key));
+  }
+
+  // The items of a list share its key, so a long key is cut.
+  void add_value(const std::string& key, const Json& value, bool is_in_arguments, std::string& text) const {
+    if (value.is_object()) return add_members(value, is_in_arguments, text);
+    if (value.is_array() &&
+        std::ranges::any_of(value, [](const Json& item) { return item.is_structured() || item.is_string(); })) {
+      for (const Json& item : value) add_value(as_identifier(key), item, is_in_arguments, text);
+      return;
+    }
+    const std::string words = value.is_string() ? value.get<std::string>() : write_json(value);
+    if (is_data_url(words)) return add_placeholder(key, text);
+    append_apart(text, "\n", key + ": " + words);
+  }
+
+  const Fields& reporter_;
+};
+
+// Clients move their marks for the cache from one request to the next.
+std::string digest_of_part(const Fields& part) {
+  Json bare = part.json();
+  bare.erase("cache_control");
+  bare.erase("prompt_cache_breakpoint");
+  return sha256_of(write_json(bare));
+}
+
+}  // namespace
+
+size_t newest_input(std::span<const Fields> messages) {
+  for (size_t i = messages.size(); i-- > 0;) {
+    const std::string role = messages[i].text("role").value_or("tool");  // items of /v1/responses have none
+    if (role != "assistant" && role != "system" && role != "developer") return i;
+  }
+  return messages.size();
+}
+
+std::string placeholder_for(const Fields& part, const std::string& type) {
+  part.leave_out_whole(type);
+  return placeholder_text(type);
+}
+
+std::string read_unknown(const Fields& object, const std::string& type) {
+  object.ignore_rest();
+  std::string text = fmt::format("[{}]", as_identifier(type));
+  LineWriter(object).add_members(object.json(), false, text);
+  return text;
+}
+
+std::string read_part(const Fields& part, NewMedia* new_media) {
+  if (part.find("type") == nullptr && part.find("text") == nullptr) {  // a tool's own JSON
+    part.ignore_rest();
+    return write_spaced_json(part.json());
+  }
+  const std::string type = part.text("type").value_or("text");
+  if (const Json* citations = part.find("citations"); citations != nullptr && citations->is_object()) {
+    if (citations->value("enabled", Json()) == true) part.leave_out("citations");
+  }
+  if (type == "text" || (type.ends_with("_text") && part.holds_text("text"))) return part.required_text("text");
+  if (type == "refusal") return part.required_text("refusal");
+  if (type == "tool_reference") return part.required_text("tool_name");
+  if (type == "compaction") return part.text("content").value_or("");
+  if (type == "encrypted_content") return placeholder_for(part, type);
+  if (type == "search_result") return with_heading(part, {"title", "source"}, read_content(part, "content", new_media));
+  if (!is_media_type(type)) return read_unknown(part, type);
+  if (std::optional<std::string> text = read_text_document(part, type, new_media)) return std::move(*text);
+  if (new_media != nullptr) new_media->parts.push_back({part.place(), as_identifier(type), digest_of_part(part)});
+  return with_heading(part, {"title", "context", "transcript"}, placeholder_for(part, type));
+}
+
+std::string read_content(const Fields& holder, std::string_view key, NewMedia* new_media) {
+  const Json* content = holder.find(key);
+  if (content == nullptr || content->is_string()) return holder.text(key).value_or("");
+  if (content->is_object()) return read_part(holder.required_object(key), new_media);
+  if (!content->is_array()) holder.refuse(key, "a string or a list of parts");
+  std::string text;
+  for (size_t i = 0; i < content->size(); ++i) {
+    const Json& part = (*content)[i];
+    append_apart(text, "\n",
+                 part.is_string() ? part.get<std::string>() : read_part(holder.item(key, i, part), new_media));
+  }
+  return text;
+}
+
+}  // namespace samovar

@@ -1,0 +1,243 @@
+#include "cache/disk/namespace.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <bitset>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace samovar::disk {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr TokenId kNoToken{-1};  // fills the token box
+constexpr std::string_view kNotAuthentic = "it was changed, cut short or renamed";
+constexpr std::string_view kWrongSize = "its size is wrong";
+
+// A box opens only under the name that it was written under, and only in its own place.
+std::string token_context(const fs::path& file) { return "tokens " + file.filename().string(); }
+std::string content_context(const fs::path& file) { return "content " + file.filename().string(); }
+
+// The key's siblings among the names in a folder, those that may agree longest first. Nothing if the folder is crowded.
+std::optional<std::vector<Sibling>> few_siblings_in(const fs::path& folder, const SiblingNames& names,
+                                                    const EntryKey& key) {
+  const std::optional<std::vector<std::string>> listed = names_in(folder, SiblingIndex::kFewNames);
+  if (!listed) return std::nullopt;
+  std::vector<Sibling> siblings;
+  for (const std::string& name : *listed) {
+    if (const std::optional<Sibling> sibling = names.sibling_named(name, key.group)) siblings.push_back(*sibling);
+  }
+  const Sibling wanted = names.sibling_for(key);
+  std::ranges::sort(siblings, std::greater(), [&](const Sibling& sibling) { return sibling.most_in_common(wanted); });
+  return siblings;
+}
+
+}  // namespace
+
+Namespace::Namespace(const fs::path& folder, const Secret& secret, Label label, Lifetime lifetime,
+                     Statistics& statistics, SiblingIndex& index)
+    : folder_(folder),
+      pin_(folder, O_RDONLY | O_DIRECTORY),
+      naming_(secret.derived("names " + folder.filename().string())),
+      sealing_(secret.derived("entries " + folder.filename().string())),
+      label_(std::move(label)),
+      lifetime_(lifetime),
+      statistics_(statistics),
+      index_(index) {}
+
+fs::path Namespace::path_of(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  return folder_ / names.folder() / names.name_of(key);
+}
+
+fs::path Namespace::path_of_note(std::string_view key) const {
+  const std::string name = naming_.derived("notes").name_for(key);
+  return folder_ / name.substr(0, 2) / name;
+}
+
+bool Namespace::is_fresh(const fs::path& file) const {
+  std::error_code error;
+  const FileTime used = fs::last_write_time(file, error);
+  return !error && (!lifetime_ || used + *lifetime_ > FileTime::clock::now());
+}
+
+bool Namespace::note_use(const EntryKey& key, FileTime time) const { return touch(path_of(key), time); }
+
+bool Namespace::note_use(const Note& note, FileTime time) const {
+  return read_note(note.key) == note.text && touch(path_of_note(note.key), time);
+}
+
+bool Namespace::touch(const fs::path& file, FileTime time) const {
+  if (!is_fresh(file)) return false;
+  std::error_code ignored;  // a read-only cache can still be read
+  if (fs::last_write_time(file, ignored) < time) fs::last_write_time(file, time, ignored);
+  return true;
+}
+
+// A file that cannot be read now is not known to be damaged, and stays.
+std::optional<std::string> Namespace::read_start(const fs::path& file, size_t most) const {
+  try {
+    return read_file_start(file, most);
+  } catch (const Error& error) {
+    statistics_.warn("unreadable", fmt::format("An entry of the disk cache is left out. {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+std::optional<EntryKey> Namespace::read_key(const fs::path& file, const EntryKey& sibling) const {
+  const std::optional<std::string> box = is_fresh(file) ? read_start(file, EntryFile::kTokenBoxBytes) : std::nullopt;
+  if (!box) return std::nullopt;
+  const std::optional<std::string> content = sealing_.opened(*box, token_context(file));
+  if (!content) {
+    discard(file, box->size() < EntryFile::kTokenBoxBytes ? kWrongSize : kNotAuthentic);
+    return std::nullopt;
+  }
+  EntryKey key = sibling;
+  key.tokens.resize(content->size() / sizeof(TokenId));
+  std::memcpy(key.tokens.data(), content->data(), bytes_of(key.tokens).size());
+  std::erase(key.tokens, kNoToken);
+  return path_of(key) == file ? std::optional(key) : std::nullopt;
+}
+
+std::optional<EntryKey> Namespace::closest_to(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
+  std::optional<EntryKey> closest;
+  std::optional<std::vector<Sibling>> candidates = few_siblings_in(folder, names, key);
+  if (!candidates) {
+    candidates = index_.closest_to(folder, names, key);
+    // The index may not know it yet, but a text that goes on from a stored one must not miss that.
+    if (std::vector<EntryKey> prefixes = prefixes_of(key); !prefixes.empty()) closest = std::move(prefixes.front());
+  }
+  const Sibling wanted = names.sibling_for(key);
+  size_t longest = closest ? closest->tokens.size() : 0;
+  for (const Sibling& sibling : *candidates) {
+    if (sibling.most_in_common(wanted) <= longest) break;
+    std::optional<EntryKey> stored = read_key(folder / names.name_of(sibling, key.group), key);
+    if (!stored) index_.remove(folder, key, sibling);
+    const size_t common = stored ? common_length(stored->tokens, key.tokens) : 0;
+    if (common <= longest) continue;
+    longest = common;
+    closest = std::move(stored);
+  }
+  return closest;
+}
+
+// In a crowded folder it is quicker to try every length than to list the names.
+std::vector<EntryKey> Namespace::prefixes_of(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
+  std::bitset<kPageTokens + 1> lengths;
+  if (const std::optional<std::vector<Sibling>> siblings = few_siblings_in(folder, names, key)) {
+    const Sibling wanted = names.sibling_for(key);
+    for (const Sibling& sibling : *siblings) {
+      if (sibling.most_in_common(wanted) == sibling.token_count) lengths.set(sibling.token_count);
+    }
+  } else {
+    lengths.set();
+  }
+  std::vector<EntryKey> prefixes;
+  for (EntryKey prefix = key; !prefix.tokens.empty(); prefix.tokens.pop_back()) {
+    if (lengths[prefix.tokens.size()] && is_fresh(folder / names.name_of(prefix))) prefixes.push_back(prefix);
+  }
+  return prefixes;
+}
+
+std::vector<EntryKey> Namespace::siblings_of(const EntryKey& key, size_t most) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
+  std::vector<EntryKey> keys;
+  for (const std::string& name : names_in(folder).value_or(std::vector<std::string>())) {
+    if (keys.size() == most) break;
+    if (!names.sibling_named(name, key.group)) continue;
+    if (std::optional<EntryKey> stored = read_key(folder / name, key)) keys.push_back(std::move(*stored));
+  }
+  return keys;
+}
+
+// Returns what is wrong, if anything.
+std::string_view Namespace::unseal(EntryFile& entry_file, const fs::path& file) const {
+  if (entry_file.size() < EntryFile::size_for(0)) return kWrongSize;
+  const bool opens = sealing_.open(entry_file.token_box(), token_context(file)) &&
+                     sealing_.open(entry_file.content_box(), content_context(file));
+  return opens ? "" : kNotAuthentic;
+}
+
+std::optional<EntryFile> Namespace::read(const EntryKey& key, size_t content_size) const {
+  const fs::path file = path_of(key);
+  const size_t size = EntryFile::size_for(content_size);
+  std::optional<std::string> bytes = read_start(file, size + 1);
+  if (!bytes) return std::nullopt;
+  EntryFile entry_file(std::move(*bytes));
+  const std::string_view problem = entry_file.size() == size ? unseal(entry_file, file) : kWrongSize;
+  if (problem.empty()) return entry_file;
+  discard(file, problem);
+  return std::nullopt;
+}
+
+std::optional<std::string> Namespace::read_note(std::string_view key) const {
+  const fs::path file = path_of_note(key);
+  std::optional<std::string> bytes =
+      is_fresh(file) ? read_start(file, EntryFile::size_for(kLargestNote)) : std::nullopt;
+  if (!bytes) return std::nullopt;
+  EntryFile entry_file(std::move(*bytes));
+  const std::string_view problem = unseal(entry_file, file);
+  if (problem.empty())
+    return std::string(entry_file.content_box().subspan(kNonceBytes).data(), entry_file.content().size());
+  discard(file, problem);
+  return std::nullopt;
+}
+
+void Namespace::write(const EntryKey& key, EntryFile& entry_file, FileTime time_of_use) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
+  write_file(folder / names.name_of(key), key.tokens, entry_file, time_of_use);
+  index_.add(folder, key, names.sibling_for(key));
+}
+
+void Namespace::write(const Note& note, FileTime time_of_use) const {
+  EntryFile entry_file(note.text.size());
+  std::ranges::copy(std::as_bytes(std::span(note.text)), entry_file.content().begin());
+  write_file(path_of_note(note.key), {}, entry_file, time_of_use);
+}
+
+void Namespace::write_file(const fs::path& file, std::vector<TokenId> tokens, EntryFile& entry_file,
+                           FileTime time_of_use) const {
+  tokens.resize(kPageTokens, kNoToken);
+  std::ranges::copy(sealing_.sealed(bytes_of(tokens), token_context(file)), entry_file.token_box().begin());
+  if (!std::exchange(entry_file.is_sealed_, true)) sealing_.seal(entry_file.content_box(), content_context(file));
+  make_private_folder(file.parent_path());
+  // Clearing moves the folder away. If that comes after this check, the temporary file goes with it.
+  const auto finish = [&](const fs::path& temporary) {
+    if (is_cleared()) fail("The cache was cleared.");
+    std::error_code ignored;
+    fs::last_write_time(temporary, time_of_use, ignored);
+  };
+  write_private_file(file, entry_file.file_, {.before_naming = finish});
+}
+
+void Namespace::erase(const EntryKey& key) const {
+  const SiblingNames names(naming_, key.before);
+  const fs::path folder = folder_ / names.folder();
+  std::error_code ignored;
+  fs::remove(folder / names.name_of(key), ignored);
+  index_.remove(folder, key, names.sibling_for(key));
+}
+
+std::string Namespace::problem_of(const fs::path& file) const {
+  std::optional<std::string> bytes = read_file_start(file, SIZE_MAX);
+  if (!bytes) return "";
+  EntryFile entry_file(std::move(*bytes));
+  return std::string(unseal(entry_file, file));
+}
+
+void Namespace::discard(const fs::path& file, std::string_view problem) const {
+  std::error_code ignored;
+  fs::remove(file, ignored);
+  statistics_.discarded(label_, file, problem);
+}
+
+}  // namespace samovar::disk

@@ -1,0 +1,111 @@
+// The entries of one tenant under one set of conditions: a folder with a file for each. A file appears whole and never
+// changes, so threads and processes share a shelf without locks. Its modification time is its last use.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/private_files.h"
+#include "base/sizes.h"
+#include "cache/disk/sibling_index.h"
+#include "cache/disk/statistics.h"
+
+namespace samovar::disk {
+
+using FileTime = std::filesystem::file_time_type;
+using Lifetime = std::optional<std::chrono::seconds>;
+
+// A short text that lies among the entries, and is sealed, aged and cleared like them.
+struct Note {
+  std::string key;
+  std::string text;
+};
+constexpr size_t kLargestNote = 4 * kMiB;
+
+// An entry's file in memory: a box with its tokens, and a box with its content.
+class EntryFile {
+ public:
+  explicit EntryFile(size_t content_size) : file_(size_for(content_size), '\0') {}
+
+  static size_t size_for(size_t content_size) { return kTokenBoxBytes + box_size(content_size); }
+  size_t size() const { return file_.size(); }
+  std::span<std::byte> content() {
+    return std::as_writable_bytes(content_box().subspan(kNonceBytes, size() - size_for(0)));
+  }
+
+ private:
+  friend class Namespace;
+  static constexpr size_t kTokenBoxBytes = box_size(kPageTokens * sizeof(TokenId));
+
+  explicit EntryFile(std::string file) : file_(std::move(file)) {}
+  std::span<char> token_box() { return std::span(file_).first(kTokenBoxBytes); }
+  std::span<char> content_box() { return std::span(file_).subspan(kTokenBoxBytes); }
+
+  std::string file_;
+  bool is_sealed_ = false;
+};
+
+class Namespace {
+ public:
+  // Throws unless the folder exists. Entries that were not used within the lifetime count as absent.
+  Namespace(const std::filesystem::path& folder, const Secret& secret, Label label, Lifetime lifetime,
+            Statistics& statistics, SiblingIndex& index);
+
+  const Label& label() const { return label_; }
+
+  // Once it is, it takes no more entries, even if a folder of the same name has been made since.
+  bool is_cleared() const { return !pin_.is_in_place(); }
+
+  bool has(const EntryKey& key) const { return is_fresh(path_of(key)); }
+
+  // Returns whether the entry is there.
+  bool note_use(const EntryKey& key, FileTime time) const;
+
+  // Of the key's siblings: the one that agrees with it longest, those that it begins with (longest first, and itself
+  // too), and any `most` of them.
+  std::optional<EntryKey> closest_to(const EntryKey& key) const;
+  std::vector<EntryKey> prefixes_of(const EntryKey& key) const;
+  std::vector<EntryKey> siblings_of(const EntryKey& key, size_t most) const;
+
+  // Nothing if the entry is gone or cannot be read. It is discarded only if its bytes show damage.
+  std::optional<EntryFile> read(const EntryKey& key, size_t content_size) const;
+
+  // Encrypts the parcel in place. Throws if it fails, and may then be tried again with the same key and parcel.
+  void write(const EntryKey& key, EntryFile& entry_file, FileTime time_of_use) const;
+  void erase(const EntryKey& key) const;
+
+  // As read(), note_use() and write(), for a note. It counts as used only if it has the same text.
+  std::optional<std::string> read_note(std::string_view key) const;
+  bool note_use(const Note& note, FileTime time) const;
+  void write(const Note& note, FileTime time_of_use) const;
+
+  // Reads any file of the shelf whole. Empty if it is sound.
+  std::string problem_of(const std::filesystem::path& file) const;
+  void discard(const std::filesystem::path& file, std::string_view problem) const;
+
+ private:
+  std::filesystem::path path_of(const EntryKey& key) const;
+  std::filesystem::path path_of_note(std::string_view key) const;
+  bool touch(const std::filesystem::path& file, FileTime time) const;
+  void write_file(const std::filesystem::path& file, std::vector<TokenId> tokens, EntryFile& entry_file,
+                  FileTime time_of_use) const;
+  bool is_fresh(const std::filesystem::path& file) const;
+  std::optional<EntryKey> read_key(const std::filesystem::path& file, const EntryKey& sibling) const;
+  std::optional<std::string> read_start(const std::filesystem::path& file, size_t most) const;
+  std::string_view unseal(EntryFile& entry_file, const std::filesystem::path& file) const;
+
+  std::filesystem::path folder_;
+  OpenFile pin_;
+  Secret naming_;
+  Secret sealing_;
+  Label label_;
+  Lifetime lifetime_;
+  Statistics& statistics_;
+  SiblingIndex& index_;
+};
+
+}  // namespace samovar::disk

@@ -1,0 +1,101 @@
+#include "cli/args/environment.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+
+extern "C" char** environ;  // NOLINT(readability-redundant-declaration): not every system's headers have it
+
+namespace samovar::cli {
+
+std::string Environment::name_for(const std::string& key) const {
+  if (irregular.contains(key)) return irregular.at(key);
+  if (flags.contains("-" + key)) return "-" + key;
+  std::string name = "--" + (key.starts_with(prefix) ? lower_cased(key.substr(prefix.size())) : key);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+const Environment::Flag* Environment::named(const std::string& name) const {
+  const auto found = flags.find(name);
+  return found == flags.end() ? nullptr : &found->second;
+}
+
+const Environment::Flag* Environment::opposite_of(const std::string& name) const {
+  for (const std::string& each : flags.contains(name) ? flags.at(name).names : std::vector{name}) {
+    if (!each.starts_with("--")) continue;
+    if (const Flag* flag = named(each.starts_with("--no-") ? "--" + each.substr(5) : "--no-" + each.substr(2)))
+      return flag;
+  }
+  return nullptr;
+}
+
+const Environment::Flag* Environment::find(const Setting& line) const {
+  const std::string name = name_for(line.key);
+  return flags.contains(name) || !is_off(line.value) ? named(name) : opposite_of(name);
+}
+
+bool Environment::yields_to_rival(const std::string& key, const Names& stronger) const {
+  const Flag* const flag = named(name_for(key));
+  if (flag == nullptr) return false;
+  const auto is_this_flag = [&](const std::string& name) { return std::ranges::count(flag->names, name) > 0; };
+  const auto goes_first = [&](const std::string& name) {
+    const Flag& rival = flags.at(name);
+    return rival.is_given() || stronger.contains(rival.names.front());
+  };
+  return std::ranges::any_of(rivals, [&](const std::vector<std::string>& group) {
+    return std::ranges::any_of(group, is_this_flag) && std::ranges::any_of(group, goes_first);
+  });
+}
+
+// `taken` has the flags that have been set so far. `in_force` lacks the switches among them that were turned off,
+// which leave the matter to their rivals.
+void Environment::apply(const std::string& key, const std::string& value, Names& taken, Names& in_force) const {
+  const std::string name = name_for(key);
+  const Flag* const flag = named(name);
+  const Flag* const opposite = opposite_of(name);
+  const auto refuse = [&](const std::string& lacking) {
+    fail("{} is set, but there is no {} here. {}", key, lacking,
+         remedies.contains(lacking) ? remedies.at(lacking) : "Unset it.");
+  };
+  if (flag == nullptr && (opposite == nullptr || !is_off(value))) refuse(name);
+  for (const Flag* either : {flag, opposite}) {
+    if (either != nullptr && (either->is_given() || !taken.insert(either->names.front()).second)) return;
+  }
+  if (flag != nullptr && (flag->takes_value || !is_off(value))) in_force.insert(flag->names.front());
+  if (flag != nullptr && flag->takes_value) return read_value(key, value, flag->read);
+  read_value(key, value, [&](const std::string& word) {
+    const bool is_on = read_switch(word);
+    if (const Flag* chosen = is_on ? flag : opposite) return chosen->read("");
+    if (const std::string negated = "--no-" + name.substr(2); remedies.contains(negated)) refuse(negated);
+  });
+}
+
+void Environment::apply(std::span<const Setting> settings) const {
+  Names taken;
+  Names in_force;
+  const auto apply_all = [&](std::span<const Setting> some) {
+    for (const Setting& setting : some) {
+      try {
+        if (!yields_to_rival(setting.key, in_force)) apply(setting.key, setting.value, taken, in_force);
+      } catch (const MalformedValue& error) {
+        throw MalformedValue(fmt::format("{}: {}", setting.place, error.what()));
+      } catch (const Error& error) {
+        fail("{}: {}", setting.place, error.what());
+      }
+    }
+  };
+  apply_all(settings);
+  const Names from_settings = in_force;  // variables have no order, so none goes before another
+  for (char** entry = environ; !prefix.empty() && *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    const std::string variable = text.substr(0, text.find('='));
+    const bool is_for_flag = variable.starts_with(prefix) || irregular.contains(variable);
+    if (is_for_flag && text.size() > variable.size() + 1 && !yields_to_rival(variable, from_settings))
+      apply(variable, text.substr(variable.size() + 1), taken, in_force);
+  }
+  apply_all(implied);
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,71 @@
+// samovar convert: writes a model as a GGUF file of a chosen type.
+#include "convert/convert.h"
+
+#include <fmt/format.h>
+
+#include "base/strings.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/model_flags.h"
+#include "models/families.h"
+
+namespace samovar::cli {
+namespace {
+
+struct ConvertFlags {
+  ModelSource source;
+  DescribeOptions describing;
+  ConvertOptions options{.thread_count = usable_core_count()};
+  std::optional<std::filesystem::path> cache_scales;
+};
+
+std::string file_type_names() {
+  std::string names;
+  for (const FileType& type : file_types())
+    append_apart(names, &type == &file_types().back() ? " or " : ", ", type.name);
+  return names;
+}
+
+FileType read_file_type(const std::string& value) {
+  const auto type = std::ranges::find(file_types(), lower_cased(value), &FileType::name);
+  if (type == file_types().end()) throw Expected(file_type_names());
+  return *type;
+}
+
+void convert(const ConvertFlags& flags) {
+  ConvertOptions options = flags.options;
+  if (options.output.empty()) fail("Name the file to write, with -o FILE.gguf.");
+  if (options.file_type.name.empty()) fail("Choose the weights' type with --type: {}.", file_type_names());
+  if (!flags.source.hub_name.empty()) check_output(options);  // before the download
+  options.source_name = flags.source.hub_name;
+
+  const Checkpoint checkpoint = Checkpoint::open(flags.source.locate([&](const Checkpoint& head) {
+    describe_model(head, flags.describing);
+    Tokenizer::load(head);
+  }));
+  Plan plan = describe_model(checkpoint, flags.describing);
+  if (flags.cache_scales) {
+    apply_cache_options(
+        {.key_type = CacheType::f8_e4m3, .value_type = CacheType::f8_e4m3, .scales = flags.cache_scales}, plan);
+  }
+  convert_checkpoint(checkpoint, plan, options);
+}
+
+}  // namespace
+
+void add_convert(Command& parent) {
+  Command command = parent.subcommand("convert", "Write a model as a GGUF file, quantized or not");
+  ConvertFlags& flags = command.runs(convert);
+  ConvertOptions& options = flags.options;
+  command.option("-o,--output", "FILE", "The GGUF file to write", into_text(options.output));
+  command.option("--type", "TYPE", file_type_names(),
+                 [&options](const std::string& value) { options.file_type = read_file_type(value); });
+  command.option("--cache-scales", "FILE", "Embed these scales for an f8_e4m3 cache, from 'samovar calibrate'",
+                 into_text(flags.cache_scales));
+  command.flag("--force", "Replace the file if it exists", [&options] { options.if_exists = IfExists::replace; });
+  command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
+                 [&options](const std::string& value) { options.thread_count = read_thread_count(value); });
+  flags.source.declare(command);
+  declare_ignore_unknown(command, flags.describing.ignores_unknown);
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,208 @@
+// samovar info: what a model is, and whether it will fit. It reads no weights, and downloads none.
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "base/log.h"
+#include "base/text_file.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/model_flags.h"
+#include "cli/output.h"
+#include "models/families.h"
+#include "text/json.h"
+
+namespace samovar::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kShortestInTable = 2048;
+
+struct InfoFlags {
+  ModelFlags model;
+  bool json = false;
+};
+
+Json first_text(const Settings& settings, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) {
+    if (const auto text = settings.text(key)) return *text;
+  }
+  return nullptr;
+}
+
+// A Hugging Face folder names its licence in the front matter of its model card.
+Json licence_of(const Checkpoint& checkpoint) {
+  const std::filesystem::path card = checkpoint.path() / "README.md";
+  if (checkpoint.path().empty() || !std::filesystem::is_regular_file(card)) {
+    return first_text(checkpoint.settings(), {"general.license.name", "general.license"});
+  }
+  std::istringstream lines(read_text_file(card));
+  std::string word;
+  if (!(lines >> word) || word != "---") return nullptr;
+  while (lines >> word && word != "---") {
+    if (word == "license:" && lines >> word && (word != "-" || lines >> word)) return word;
+  }
+  return nullptr;
+}
+
+Json describe_shape(const Plan& plan) {
+  const auto attention =
+      std::ranges::find_if(plan.ops, [](const Op& op) { return std::holds_alternative<ops::Attention>(op.kind); });
+  size_t parameters = 0;
+  std::set<std::string_view> types;
+  for (const Weight& weight : plan.weights) {
+    parameters += weight.rows * weight.columns;
+    if (weight.columns > 1) types.insert(format_of(weight.type).name);
+  }
+  const bool attends = attention != plan.ops.end();
+  const KvCache kv_cache = attends ? plan.kv_caches.front() : KvCache{};
+  return {{"parameters", parameters},
+          {"weight_types", types},
+          {"layers", plan.layer_count},
+          {"width", plan.ops.front().width},
+          {"heads", attends ? std::get<ops::Attention>(attention->kind).head_count : 0},
+          {"kv_heads", kv_cache.head_count},
+          {"head_size", kv_cache.keys.size},
+          {"vocabulary", plan.vocabulary_size()},
+          {"trained_context", plan.trained_context}};
+}
+
+// The cache's size for a range of contexts, in each type.
+Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen, const DraftFiles* draft) {
+  std::set<size_t> contexts{plan.trained_context, chosen.limits.context};
+  for (size_t context = kShortestInTable; context < plan.trained_context; context *= 2) contexts.insert(context);
+  options.memory.budget = chosen.budget;
+  options.repacks = chosen.repacks();
+  Json rows = Json::array();
+  for (const size_t context : contexts) {
+    options.memory.context = context;
+    for (const CacheType type : kCacheTypes) {
+      apply_cache_options({.key_type = type, .value_type = type, .f16_layers = options.cache.f16_layers}, plan);
+      const MemoryPlan memory = memory_for(plan, options, chosen.program, draft);
+      rows.push_back({{"context", context},
+                      {"type", name_of(type)},
+                      {"kv_cache_bytes", memory.context_cache()},
+                      {"fits", memory.fits() && memory.offload.layers >= chosen.offload.layers}});
+    }
+  }
+  return rows;
+}
+
+Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
+  ModelOptions options = flags.model.options;
+  options.device.see_devices();
+  const Plan plan = plan_for(checkpoint, options);
+  const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // for the memory that it takes
+  const auto draft = options.draft_model ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;
+  const MemoryPlan memory = memory_for(plan, options, resident_memory(), draft.get());
+
+  for (const std::string& note : memory.offload.notes) log_warning("{}", note);
+
+  const std::string& hub_name = flags.model.source.hub_name;
+  const Json source = first_text(
+      checkpoint.settings(),
+      {"general.source.url", "general.repo_url", "general.base_model.0.repo_url", "general.name", "_name_or_path"});
+  Json info{{"model", hub_name.empty() ? flags.model.source.path : hub_name},
+            {"source", hub_name.empty() ? source : Json(hub_name)},
+            {"license", licence_of(checkpoint)},
+            {"family", family_name(checkpoint)}};
+  info.update(describe_shape(plan));
+  info.update(Json{{"context", memory.limits.context},
+                   {"type_k", name_of(options.cache.key_type)},
+                   {"type_v", name_of(options.cache.value_type)},
+                   {"weights_bytes", memory.weights},
+                   {"repacks", memory.repacks()},
+                   {"kv_cache_bytes", memory.context_cache()},
+                   {"scratch_bytes", memory.scratch},
+                   {"program_bytes", memory.program},
+                   {"total_bytes", memory.total()},
+                   {"budget_bytes", memory.budget},
+                   {"pool_bytes", memory.pool()},
+                   {"fits", memory.fits()},
+                   {"device", memory.offload.device_name()},
+                   {"gpu_layers", memory.offload.layers},
+                   {"cpu_layers", memory.offload.layer_count - memory.offload.layers},
+                   {"device_bytes", memory.device_total()},
+                   {"device_budget_bytes", memory.offload.budget},
+                   {"choices", describe_choices(plan, options, memory, draft.get())}});
+  return info;
+}
+
+void print_text(const Json& info) {
+  const auto text = [&](const char* key) {
+    const Json& value = info.at(key);
+    return value.is_null()     ? "not stated"
+           : value.is_string() ? escape_controls(value.get<std::string>())
+                               : value.dump();
+  };
+  const auto size = [&](const char* key) { return format_bytes(info.at(key).get<uint64_t>()); };
+  const auto line = [](std::string_view label, const std::string& value) {
+    print(fmt::format("{:9} {}\n", label, value));
+  };
+  std::string types;
+  for (const Json& type : info.at("weight_types")) types += (types.empty() ? "" : ", ") + type.get<std::string>();
+
+  line("Model", text("model"));
+  line("Source", text("source"));
+  line("Licence", text("license"));
+  line("Family", fmt::format("{}, {:.0f} million weights in {}", text("family"),
+                             info.at("parameters").get<double>() / 1e6, types));
+  line("Shape", fmt::format("{} layers of width {}; {} heads of size {}, {} of them cached; {} tokens", text("layers"),
+                            text("width"), text("heads"), text("head_size"), text("kv_heads"), text("vocabulary")));
+  line("Context", fmt::format("{} tokens; trained on {}\n", text("context"), text("trained_context")));
+  line("Weights",
+       size("weights_bytes") + (info.at("repacks").get<bool>() ? "" : ", and the matrices stay in the file"));
+  line("Cache", fmt::format("{} when the context is full, with {} keys and {} values", size("kv_cache_bytes"),
+                            text("type_k"), text("type_v")));
+  line("Scratch", size("scratch_bytes"));
+  line("Program", size("program_bytes"));
+  if (info.at("device") != "none") {
+    line("GPU",
+         fmt::format("{} has {} layers and the CPU {}; that takes {} of the {} that it can spare", text("device"),
+                     text("gpu_layers"), text("cpu_layers"), size("device_bytes"), size("device_budget_bytes")));
+  }
+  line(info.at("device") == "none" ? "Total" : "Host",
+       fmt::format("{}, which {} the budget of {}\n", size("total_bytes"),
+                   info.at("fits").get<bool>() ? "fits" : "DOES NOT FIT", size("budget_bytes")));
+
+  Table table{{"context"}};
+  for (const CacheType type : kCacheTypes) table.front().emplace_back(name_of(type));
+  for (const Json& choice : info.at("choices")) {
+    if (table.back().size() == table.front().size()) table.push_back({choice.at("context").dump()});
+    const std::string bytes = format_bytes(choice.at("kv_cache_bytes").get<uint64_t>());
+    table.back().push_back(choice.at("fits").get<bool>() ? bytes : "(" + bytes + ")");
+  }
+  print("The cache by context and type. Sizes in brackets do not fit.\n\n");
+  print_table(table);
+}
+
+// Ends a download before its weights.
+struct HeadersSuffice : std::exception {};
+
+void info(const InfoFlags& flags) {
+  Json description;
+  try {
+    const auto path = flags.model.source.locate([&](Checkpoint headers) {
+      headers.set_overrides(flags.model.options.overrides);
+      description = describe(flags, headers);
+      throw HeadersSuffice();
+    });
+    description = describe(flags, Checkpoint::open(path, flags.model.options.overrides));
+  } catch (const HeadersSuffice&) {
+    log_info("The model is not downloaded. These figures come from its headers.");
+  }
+  flags.json ? print_json(description) : print_text(description);
+}
+
+}  // namespace
+
+void add_info(Command& parent) {
+  Command command = parent.subcommand("info", "Show a model's shape and the memory that it needs");
+  InfoFlags& flags = command.runs(info);
+  command.flag("--json", "Print JSON", flags.json);
+  flags.model.declare(command);
+  flags.model.declare_speculation(command);
+  flags.model.declare_pooling(command);
+}
+
+}  // namespace samovar::cli

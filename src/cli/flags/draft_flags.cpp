@@ -1,0 +1,69 @@
+#include "cli/flags/draft_flags.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/flags/model_flags.h"
+
+namespace samovar::cli {
+namespace {
+
+// These read the large model's hidden rows, and are no models by themselves.
+constexpr std::string_view kDraftHeads[] = {"mtp", "eagle3", "dflash", "dspark"};
+
+struct DraftChoice {
+  std::string hub_name;
+  std::set<std::string> types;  // llama.cpp's
+
+  void settle(ModelOptions& options) const {
+    if (options.draft_model && !hub_name.empty()) fail("Both -md and -hfd name a draft model. Name one.");
+    const std::string file = options.draft_model.value_or("").filename().string();
+    const auto is_wanted = [&](std::string_view head) {
+      return types.contains(fmt::format("draft-{}", head)) || file.starts_with(fmt::format("{}-", head));
+    };
+    if (types == std::set<std::string>{"none"}) options.speculation.looks_up = false;
+    if (const auto* head = std::ranges::find_if(kDraftHeads, is_wanted); head != std::end(kDraftHeads)) {
+      log_warning("samovar cannot draft with a head of the kind {}, so it is left out. The output is the same.", *head);
+      options.draft_model.reset();
+    } else if (!hub_name.empty()) {
+      options.draft_model = find_or_download_model(
+          hub_name, runnable_with({.ignores_unknown = options.ignores_unknown, .is_draft = true}));
+    }
+  }
+};
+
+}  // namespace
+
+void declare_drafts(Command& command, ModelOptions& options) {
+  const auto choice = std::make_shared<DraftChoice>();
+  command.section("Speculation (it never changes the output)");
+  command.flag("--lookup", "Guess tokens from repeats in the context (default, except in bench)",
+               options.speculation.looks_up);
+  command.flag("--no-lookup", "Do not", options.speculation.looks_up, false);
+  command.option("-md,--model-draft,--spec-draft-model", "PATH",
+                 "A small model of the same family, to guess tokens while one request runs alone",
+                 into_text(options.draft_model));
+  command.option("-hfd,-hfrd,--hf-repo-draft,--spec-draft-hf", "OWNER/REPO[:QUANT]", "Such a model on Hugging Face",
+                 [choice](const std::string& value) { choice->hub_name = plain_model_name(value); });
+  command.rivals("--model-draft,--hf-repo-draft");
+  command.option("--draft-max,--draft,--draft-n,--spec-draft-n-max", "N",
+                 "The most tokens to guess at a time (16); a draft ends with its page of 64",
+                 [&options](const std::string& value) {
+                   options.speculation.most_tokens = std::min<size_t>(read_integer(value, 0), kPageTokens - 1);
+                 });
+  command.option("--spec-type", "TYPE,...", "llama.cpp's kinds: none is --no-lookup, and any ngram-* is --lookup",
+                 [choice, &options](const std::string& value) {
+                   for (const std::string& type : split_list(value)) {
+                     const bool looks_up = type.starts_with("ngram");
+                     if (!looks_up && type != "none" && !type.starts_with("draft") && type != "mtp")
+                       throw Expected("none, draft-KIND or ngram-KIND");
+                     options.speculation.looks_up = options.speculation.looks_up || looks_up;
+                     choice->types.insert(type == "mtp" ? "draft-mtp" : type);
+                   }
+                 });
+  command.after_reading([choice, &options] { choice->settle(options); });
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,65 @@
+// The flags that say which model to use, and how to run it.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/args/command.h"
+#include "hub/hub.h"
+#include "runtime/storage.h"
+
+namespace samovar::cli {
+
+// 0 and -1 stand for the physical cores that may be used.
+size_t read_thread_count(std::string_view value);
+
+void declare_ignore_unknown(Command& command, bool& ignores);
+
+struct ModelSource {
+  std::string path;
+  std::string hub_name;
+
+  void declare(Command& command);
+
+  bool operator==(const ModelSource&) const = default;
+  std::string name() const;
+
+  // Downloads the model if need be, once `check` has passed its headers.
+  std::filesystem::path locate(const ModelCheck& check) const;
+};
+
+struct ModelFlags {
+  ModelSource source;
+  ModelOptions options;
+  bool verbose = false;
+
+  // With this, -t, -ngl, -ctk and -ctv take lists, and add to them when they are given again.
+  bool takes_lists = false;
+  std::vector<size_t> thread_counts;
+  std::vector<std::optional<size_t>> gpu_layers;
+  std::vector<CacheType> key_types;
+  std::vector<CacheType> value_types;
+
+  void declare(Command& command);
+  void declare_options(Command& command);  // all but the source
+  void declare_speculation(Command& command);
+  void declare_pooling(Command& command);  // without it, a model that cannot generate is refused
+
+  // The options for each combination of the lists' values.
+  std::vector<ModelOptions> combinations() const;
+
+  std::filesystem::path locate(const ModelOptions& chosen) const;
+  Model open(const ModelOptions& chosen) const { return {locate(chosen), chosen}; }
+
+  // With a pool of one context, for a text or a conversation that never returns to what it has dropped.
+  Model open_for_one_text(const StorageOptions& storage) const;
+};
+
+// Throws unless samovar can run the model, and it fits with these options.
+void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options);
+
+// The same, for a download.
+ModelCheck runnable_with(ModelOptions options);
+
+}  // namespace samovar::cli

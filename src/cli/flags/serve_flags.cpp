@@ -1,0 +1,226 @@
+#include "cli/flags/serve_flags.h"
+
+#include <algorithm>
+
+#include "base/strings.h"
+#include "base/text_file.h"
+
+namespace samovar::cli {
+namespace {
+
+using namespace server;
+
+constexpr size_t kUsualParallel = 16;
+constexpr size_t kScoredRows = 64;           // in a step, so that a prompt with echo and logprobs is read at full speed
+constexpr int64_t kLongestWait = 1'000'000;  // seconds
+
+Reader into_list(std::vector<std::string>& list) {
+  return [&list](const std::string& value) {
+    for (const std::string& item : split_list(value)) {
+      if (trimmed(item).empty())
+        fail("A list of keys, origins or hosts has an empty entry. Check for an unset variable.");
+      list.emplace_back(trimmed(item));
+    }
+  };
+}
+
+Reader into_seconds(std::chrono::seconds& target) {
+  return [&target](const std::string& value) { target = std::chrono::seconds(read_integer(value, 0, kLongestWait)); };
+}
+
+// Command lines for llama-server say "never" with 0, -1 or a huge number.
+Reader into_patience(std::chrono::seconds& target) {
+  return [&target](const std::string& value) {
+    const int64_t seconds = read_integer(value, -1);
+    target = std::chrono::seconds(seconds > 0 ? std::min(seconds, kLongestWait) : kLongestWait);
+  };
+}
+
+Reader into_header(std::string& target) {
+  return [&target](const std::string& value) {
+    if (escape_controls(value) != value) throw Expected("a list on one line");
+    target = value;
+  };
+}
+
+std::string read_prefix(std::string text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || contains("/-_.~", std::string(1, static_cast<char>(letter)));
+  };
+  if (!std::ranges::all_of(text, is_plain) || contains(text, "//"))
+    throw Expected("a path of letters, digits and /-_.~");
+  if (text.ends_with('/')) text.pop_back();
+  return text.empty() || text.starts_with('/') ? text : "/" + text;
+}
+
+void declare_network(Command& command, ServeFlags& flags) {
+  ServerOptions& server = flags.server;
+  command.section("Network and access");
+  command.option("--host", "HOST", "The address to listen on (127.0.0.1)", into_text(flags.host));
+  command.option("--port", "N", "The port (8080); 0 takes a free one", into_integer(flags.port, 0, UINT16_MAX));
+  command.option("--api-key", "KEY,...", "Keys that clients must send", into_list(flags.keys));
+  command.option("--operator-key", "KEY,...", "Keys that may also load and unload models",
+                 into_list(flags.operator_keys));
+  command.option("--api-key-file", "FILE", "Lines of 'key [name [tenant [operator]]]', reloaded on SIGHUP",
+                 into_text(flags.key_file));
+  command.option("--cors-origins", "ORIGIN,...", "Web origins that may use the server; * for all",
+                 into_list(server.browsers.origins));
+  command.option("--cors-methods", "METHOD,...", "The methods that they may use (GET, POST, DELETE)",
+                 into_header(server.browsers.methods));
+  command.option("--cors-headers", "NAME,...", "The headers that they may send (*)",
+                 into_header(server.browsers.headers));
+  command.flag("--cors-credentials", "Let them send cookies", server.browsers.allows_credentials);
+  command.flag("--no-cors-credentials", "Do not (default)", server.browsers.allows_credentials, false);
+  command.option("--allow-host", "NAME,...", "Further names by which the server may be reached",
+                 into_list(server.browsers.hosts));
+  command.option("--api-prefix", "PREFIX", "What every route's path begins with, as in /llm",
+                 [&](const std::string& value) { server.prefix = read_prefix(value); });
+  command.flag("--webui,--ui", "Serve the web page (default)", server.serves_page);
+  command.flag("--no-webui,--no-ui", "Do not", server.serves_page, false);
+  command.flag("--slots", "Serve /slots and /cache (default)", server.serves_slots);
+  command.flag("--no-slots", "Do not", server.serves_slots, false);
+  command.flag("--share-cache-text", "Let /cache show a tenant's text to all its callers, unless it has a cache_salt",
+               server.shares_cache_text);
+  command.flag("--metrics", "Serve /metrics (default)", server.serves_metrics);
+  command.flag("--no-metrics", "Do not", server.serves_metrics, false);
+  command.option("--ssl-key-file", "FILE", "A private key in PEM, for TLS", into_text(flags.tls.key));
+  command.option("--ssl-cert-file", "FILE", "Its certificate chain in PEM", into_text(flags.tls.certificate));
+
+  command.section("Limits");
+  command.option("--max-body", "SIZE", "The largest request, in MiB or as in 1G (32)",
+                 [&](const std::string& value) { server.limits.body = read_mebibytes(value); });
+  command.option("--request-memory", "SIZE", "The part of --memory for bodies, prompts and replies (usually 1/16)",
+                 [&](const std::string& value) {
+                   server.request_memory = read_mebibytes(value);
+                   if (server.request_memory < server::kLeastRequestMemory) throw Expected("8 MiB or more");
+                 });
+  command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(flags.longest_queue, 0));
+  command.option("--max-connections", "N", "Open connections (1024)",
+                 into_integer(server.limits.connections, 1, 100'000));
+  command.option("-to,--timeout", "SECONDS",
+                 "Patience with a client that neither sends nor reads (30); 0 or -1 for no limit",
+                 into_patience(server.limits.patience));
+  command.option("--drain-timeout", "SECONDS", "Time for requests to finish after SIGTERM (30)",
+                 into_seconds(flags.drain_time));
+  command.option("--sse-ping-interval", "SECONDS", "The longest silence in a stream (10); -1 for no heartbeat",
+                 [&](const std::string& value) {
+                   const double seconds = value == "-1" ? kLongestWait : read_real(value);
+                   if (!(seconds >= 0.01 && seconds <= kLongestWait))
+                     throw Expected("a number of seconds from 0.01, or -1");
+                   server.longest_silence = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+                 });
+}
+
+void declare_chat(Command& command, ServeFlags& flags) {
+  ModelDefaults& defaults = flags.defaults;
+  command.section("Chat");
+  flags.templates.declare(command);
+  command.option("--chat-template-kwargs", "JSON", "Further variables for the template", [&](const std::string& value) {
+    const Json variables = parse_json(value, "--chat-template-kwargs");
+    if (!variables.is_object()) throw Expected("a JSON object");
+    defaults.template_variables.update(variables);
+  });
+  command.flag("--reasoning-preserve", "Keep the reasoning of earlier turns in the prompt, where the template can",
+               [&] { defaults.template_variables["preserve_reasoning"] = true; });
+  command.flag("--no-reasoning-preserve", "Drop it (default: as the template does)",
+               [&] { defaults.template_variables["preserve_reasoning"] = false; });
+  command.option(
+      "--reasoning-format", "NAME", "auto or deepseek: reasoning has its own field; none: it stays in the text",
+      [&](const std::string& value) {
+        defaults.reasoning.is_inline = read_choice(value, {"none", "auto", "deepseek", "deepseek-legacy"}) == 0;
+        if (value == "deepseek-legacy")
+          log_warning("deepseek-legacy is read as deepseek: reasoning is only in its own field.");
+      });
+  command.option("-rea,--reasoning", "on|off|auto", "Whether the model reasons, unless a request says",
+                 [&](const std::string& value) {
+                   defaults.reasoning.enabled = value == "auto" ? std::nullopt : std::optional(read_switch(value));
+                 });
+  command.option("--reasoning-effort", "LEVEL", "For requests that name none", [&](const std::string& value) {
+    read_choice(value, {"default", "none", "minimal", "low", "medium", "high", "xhigh", "max"});
+    defaults.reasoning.effort = value == "default" ? "" : value;
+  });
+  command.option("--reasoning-budget", "N", "The most tokens of reasoning (-1: no limit)",
+                 into_integer(defaults.reasoning.budget, -1));
+  command.option("--reasoning-budget-message", "TEXT", "What ends reasoning that has used up its budget",
+                 into_text(defaults.reasoning_budget_message));
+  command.flag("--prefill-assistant", "Continue a last message from the assistant (default)",
+               defaults.continues_assistant);
+  command.flag("--no-prefill-assistant", "Answer it", defaults.continues_assistant, false);
+  command.flag("--pre-encode", "While idle, evaluate each conversation's next turn (default)", defaults.pre_encodes);
+  command.flag("--no-pre-encode", "Do not", defaults.pre_encodes, false);
+  command.flag("--cache-prompt", "Reuse cached prefixes (default)", flags.reuses_cache);
+  command.flag("--no-cache-prompt", "Do not, unless a request asks; for measuring", flags.reuses_cache, false);
+}
+
+void declare_request_defaults(Command& command, ModelDefaults& defaults) {
+  const auto set_format = [&defaults](AnswerFormat::Kind kind, Json source) {
+    defaults.format = {kind, std::move(source)};
+    answer_grammar(*defaults.format);  // a faulty one should stop the start, and not each request
+  };
+  const auto set_grammar = [=](const std::string& text) { set_format(AnswerFormat::Kind::gbnf, text); };
+  const auto set_schema = [=](const std::string& text) {
+    set_format(AnswerFormat::Kind::json_schema, parse_json(text, "The JSON schema"));
+  };
+  command.section("Defaults for requests");
+  command.option("--grammar", "GBNF", "A grammar that replies follow", set_grammar);
+  command.option("--grammar-file", "FILE", "The same from a file",
+                 [=](const std::string& path) { set_grammar(read_text_file(path)); });
+  command.option("-j,--json-schema", "JSON", "A JSON schema that replies follow", set_schema);
+  command.option("-jf,--json-schema-file", "FILE", "The same from a file",
+                 [=](const std::string& path) { set_schema(read_text_file(path)); });
+  command.rivals("--grammar,--grammar-file,--json-schema,--json-schema-file");
+  command.option("-r,--reverse-prompt", "TEXT", "A text at which replies stop; repeat it for several",
+                 [&](const std::string& value) {
+                   if (value.empty()) throw Expected("a text");
+                   defaults.stop_texts.push_back(unescape(value));
+                 });
+  command.flag("-sp,--special", "Show control tokens in replies", defaults.shows_control_tokens);
+  command.flag("--spm-infill", "In /infill, put the suffix before the prefix", defaults.infills_suffix_first);
+  command.option("--embd-normalize", "N", "The norm of embeddings (2); -1 for none",
+                 into_integer(defaults.embedding_norm, -1));
+}
+
+}  // namespace
+
+void ServeFlags::declare(Command& command) {
+  model.options.parallel = kUsualParallel;
+  model.options.memory.outputs = kScoredRows;
+  models.declare(command);
+  model.declare_options(command);
+  model.declare_speculation(command);
+  ranks.declare(command);
+  model.declare_pooling(command);
+  storage.declare(command);
+  command.option("--slot-save-path", "DIR", "The folder of /slots/ID?action=save and restore",
+                 into_path(server.slot_folder));
+  declare_network(command, *this);
+  declare_chat(command, *this);
+  declare_request_defaults(command, defaults);
+  generation.declare(command);
+  log.declare(command);
+  llama_server.declare(command, model.options, generation);
+}
+
+// Sampling flags that are given for several models need not suit one that pools.
+ModelDefaults ServeFlags::defaults_of(const Model& opened) const {
+  ModelDefaults result = defaults;
+  if (!opened.pooling()) {
+    result.params = generation.make_request(opened, {}, std::nullopt);
+    result.params.sampling.check(opened.plan().vocabulary_size());
+  }
+  result.params.reuses_cache = reuses_cache;
+  if (result.params.shift_keeping) result.params.shift_keeping = generation.most_to_keep();
+  return result;
+}
+
+// A model that pools needs none, and should not be blamed for lacking one.
+ChatTemplate ServeFlags::template_of(const Model& opened) const {
+  if (opened.pooling()) return ChatTemplate::plain_transcript();
+  return templates.template_for(opened.checkpoint());
+}
+
+void ServeFlags::check_template(const Model& opened) const {
+  if (templates.are_given() || !find_chat_templates(opened.checkpoint()).empty()) template_of(opened);
+}
+
+}  // namespace samovar::cli

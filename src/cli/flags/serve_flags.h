@@ -1,0 +1,45 @@
+// The flags of samovar serve.
+#pragma once
+
+#include "cli/flags/generation_flags.h"
+#include "cli/flags/llama_server_flags.h"
+#include "cli/flags/log_flags.h"
+#include "cli/flags/model_list_flags.h"
+#include "cli/flags/rank_flags.h"
+#include "cli/flags/storage_flags.h"
+#include "cli/flags/template_flags.h"
+#include "server/server.h"
+
+namespace samovar::cli {
+
+struct ServeFlags {
+  std::string host = "127.0.0.1";
+  uint16_t port = 8080;
+  server::TlsFiles tls;
+  std::vector<std::string> keys;
+  std::vector<std::string> operator_keys;
+  std::optional<std::filesystem::path> key_file;
+  server::ServerOptions server;
+  std::chrono::seconds drain_time{30};
+  TemplateFlags templates;
+  ModelDefaults defaults;
+  bool reuses_cache = true;
+  GenerationFlags generation;
+  size_t longest_queue = PoolOptions().longest_queue;
+  ModelListFlags models;
+  ModelFlags model;
+  RankFlags ranks;
+  StorageFlags storage;
+  LogFlags log;
+  LlamaServerFlags llama_server;
+
+  void declare(Command& command);
+
+  ModelDefaults defaults_of(const Model& opened) const;  // all but its name
+  ChatTemplate template_of(const Model& opened) const;
+
+  // Throws for a template that is of no use. A model that lacks one gets its warning when it is loaded.
+  void check_template(const Model& opened) const;
+};
+
+}  // namespace samovar::cli

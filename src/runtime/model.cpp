@@ -1,0 +1,278 @@
+#include "runtime/model.h"
+
+#include <algorithm>
+
+#include "backends/reference/reference_backend.h"
+#include "base/log.h"
+#include "base/strings.h"
+#include "models/families.h"
+#include "runtime/checked_backend.h"
+#include "runtime/placement/deployment.h"
+#include "runtime/placement/fitting.h"
+#include "runtime/ranks/leader.h"
+#include "text/tokenizer/unnamed_pipeline.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kSpareTokens = 512;
+constexpr double kTokenCostWithExperts = 0.7;  // a further token mostly reads further experts
+
+void report_unquantized(const Plan& plan, BlockType wanted) {
+  size_t count = 0;
+  size_t left = 0;
+  const auto look_at = [&](const Projection& projection) {
+    const Weight& matrix = plan[projection.matrix];
+    if (matrix.is_quantizable) ++count, left += matrix.type != wanted ? 1 : 0;
+  };
+  const auto look_at_both = [&](const ops::Linear& linear) {
+    look_at(linear.projection);
+    if (linear.multiplier) look_at(*linear.multiplier);
+  };
+  for (const Op& op : plan.ops) {
+    if (const auto* linear = std::get_if<ops::Linear>(&op.kind)) look_at_both(*linear);
+    if (const auto* mixture = std::get_if<ops::Moe>(&op.kind)) {
+      for (const ops::Expert& expert : mixture->experts) look_at_both(expert.up), look_at(expert.down);
+    }
+  }
+  if (left == 0) return;
+  log_warning(
+      "{} of {} matrices are not made {}: they are quantized already, or their rows are no multiple of 32 long.", left,
+      count, format_of(wanted).name);
+}
+
+// Scales and layer numbers are the large model's own.
+ModelOptions for_draft(const ModelOptions& options) {
+  const auto unscaled = [](CacheType type) { return type == CacheType::f8_e4m3 ? CacheType::q8_0 : type; };
+  return {.quantize = options.quantize,
+          .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)},
+          .ignores_unknown = options.ignores_unknown,
+          .is_draft = true};
+}
+
+void check_pre_tokenizer(const Checkpoint& checkpoint) {
+  if (const std::optional<std::string> objection = objection_to_default_pipeline(checkpoint.settings())) {
+    fail(
+        "{} Get a newer conversion, or run it with --override-kv tokenizer.ggml.pre=str:NAME. --ignore-unknown takes "
+        "it as it is.",
+        *objection);
+  }
+}
+
+// More threads could only take turns, and would cut each stage into needlessly small tasks.
+ModelOptions with_usable_threads(ModelOptions options) {
+  options.thread_count = usable_thread_count(options.thread_count);
+  return options;
+}
+
+BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
+  return {.outputs = 1,
+          .context = limits.context,
+          .pages = pages_for(limits.context),
+          .states = plan.is_recurrent() ? 2U : 0U};
+}
+
+}  // namespace
+
+// Sizes of one family may differ in a few spare tokens at the end.
+DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
+    : checkpoint(Checkpoint::open(options.draft_model.value())), plan(plan_for(checkpoint, for_draft(options))) {
+  const Tokenizer own = Tokenizer::load(checkpoint);
+  for (size_t i = 0; i < std::min(own.size(), tokenizer.size()); ++i) {
+    const auto token = id_at<TokenId>(i);
+    if (own.piece(token) == tokenizer.piece(token) || i + kSpareTokens >= std::max(own.size(), tokenizer.size()))
+      continue;
+    fail("The draft model {} has another vocabulary, from token {} on. Give -md a smaller model of the same family.",
+         checkpoint.path().string(), i);
+  }
+}
+
+Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
+  Plan plan = describe_model(checkpoint, {options.quantize, options.purpose, options.ignores_unknown});
+  if (!options.ignores_unknown && !options.is_draft) check_pre_tokenizer(checkpoint);
+  if (options.draft_model && pooling_of(checkpoint, options.purpose))
+    fail("A model that embeds or reranks generates no tokens for a draft model to guess. Leave out -md.");
+  apply_cache_options(options.cache, plan);
+  const bool default_cache = options.cache.key_type == CacheType::f16 && options.cache.value_type == CacheType::f16;
+  if (options.backend == BackendKind::reference && !default_cache) {
+    fail("The reference back end keeps its cache in 64-bit floats, not as {} and {}. Leave out -ctk and -ctv.",
+         name_of(options.cache.key_type), name_of(options.cache.value_type));
+  }
+  if (options.backend == BackendKind::reference && options.device.name.value_or("none") != "none")
+    fail("The reference back end runs on the CPU. Leave out --backend or --device.");
+  if (options.backend == BackendKind::reference && options.ranks.link)
+    fail("The reference back end runs in one process. Leave out --backend or mpirun.");
+  if (options.repacks == false && options.quantize) {
+    fail("With --no-repack, --quant would quantize the model again at every step. Use a quantized file.");
+  }
+  return plan;
+}
+
+MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft) {
+  MemoryOptions wanted = options.memory;
+  const bool drafts = options.speculation.looks_up || options.draft_model;
+  wanted.draft_tokens = drafts ? options.speculation.most_tokens : 0;
+  wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.draft_tokens);
+  const Extras extras = [&](const BackendLimits& limits) {
+    if (draft == nullptr) return Footprint{};
+    const BackendLimits own = draft_limits(draft->plan, limits);
+    const Footprint more = cpu_footprint(draft->plan, own, {options.thread_count});
+    return Footprint{more.weights,
+                     more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state};
+  };
+  return (options.ranks.link ? fit_on_ranks : fit_alone)(plan, options, wanted, program, extras);
+}
+
+Model::Model(const std::filesystem::path& path, ModelOptions options)
+    : checkpoint_(Checkpoint::open(path, options.overrides)),
+      wanted_threads_(options.thread_count),
+      options_(with_usable_threads(std::move(options))),
+      plan_(plan_for(checkpoint_, options_)),
+      pooling_(pooling_of(checkpoint_, options_.purpose)),
+      tokenizer_(Tokenizer::load(checkpoint_)),
+      draft_(options_.draft_model ? std::make_unique<DraftFiles>(options_, tokenizer_) : nullptr),
+      memory_(memory_for(plan_, options_, options_.memory.program.value_or(resident_memory()), draft_.get())) {
+  if (draft_ && context() > draft_->plan.position_limit.value_or(SIZE_MAX)) {
+    fail("The draft model has at most {} positions. Lower -c, or leave out -md.", *draft_->plan.position_limit);
+  }
+}
+
+bool Model::is_overwritten() const {
+  return checkpoint_.is_overwritten() || (draft_ && draft_->checkpoint.is_overwritten());
+}
+
+void Model::require_unchanged() const {
+  checkpoint_.require_unchanged();
+  if (draft_) draft_->checkpoint.require_unchanged();
+}
+
+Request Model::make_request(std::vector<TokenId> prompt) const {
+  Request request{.prompt = std::move(prompt),
+                  .sampling = SamplingOptions::recommended_for(checkpoint_, plan_.vocabulary_size())};
+  for (size_t token = 0; token < std::min(tokenizer_.size(), plan_.vocabulary_size()); ++token) {
+    if (tokenizer_.ends_generation(id_at<TokenId>(token))) request.stop_tokens.push_back(id_at<TokenId>(token));
+  }
+  request.sampling.dry.is_break = token_holds({"\n", ":", "\"", "*"});
+  request.sampling.infill.text_of = [this](TokenId token) -> std::optional<std::string_view> {
+    if (tokenizer_.ends_generation(token)) return std::nullopt;
+    return tokenizer_.is_control(token) ? "" : tokenizer_.piece(token);
+  };
+  if (!request.stop_tokens.empty()) request.sampling.infill.end = request.stop_tokens.front();
+  return request;
+}
+
+std::function<bool(TokenId)> Model::token_holds(std::vector<std::string> texts) const {
+  std::erase(texts, "");
+  return [this, texts = std::move(texts)](TokenId token) {
+    return std::ranges::any_of(texts, [&](const std::string& text) { return contains(tokenizer_.piece(token), text); });
+  };
+}
+
+void Model::check(const Request& request) const {
+  if (plan_.position_limit && request.prompt.size() > *plan_.position_limit) {
+    fail("The prompt has {} tokens, but this model has at most {} positions. Shorten the prompt.",
+         request.prompt.size(), *plan_.position_limit);
+  }
+  check_request(request, context(), plan_.vocabulary_size());
+}
+
+void Model::report_choices() const {
+  if (!options_.ranks.link) report(offload());
+  if (!options_.ranks.link && offload().uses_cpu()) {
+    log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
+             options_.thread_count);
+  }
+  if (wanted_threads_ > options_.thread_count) {
+    log_warning("{} threads were asked for, but only {} can run at once here, so no more are used.", wanted_threads_,
+                options_.thread_count);
+  }
+  if (draft_ && offload().device) log_info("The draft model runs on the CPU.");
+  log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
+  if (!memory_.repacks() && !options_.repacks) {
+    log_warning(
+        "The packed weights would not fit in {}, so they are read from the file at each step, as with "
+        "--no-repack. That is slower.",
+        format_bytes(memory_.budget));
+  }
+  for (const std::string& note : plan_.notes) log_info("{}", note);
+  if (options_.quantize) report_unquantized(plan_, *options_.quantize);
+  if (context() > plan_.trained_context) {
+    log_warning("The model was trained on {} tokens of context. Expect nonsense beyond that.", plan_.trained_context);
+  } else if (options_.memory.context > context()) {
+    log_warning("The context is {} tokens, since the model has no more positions.", context());
+  } else if (!options_.memory.context && context() == plan_.default_context() && context() < plan_.trained_context) {
+    log_info("The context is {} tokens. -c allows up to {}, with LongRoPE's factors for long texts at every position.",
+             context(), plan_.trained_context);
+  } else if (!options_.memory.context && context() < options_.memory.longest_default_context) {
+    log_info("The context is {} tokens, {}. Set it with -c.", context(),
+             context() == plan_.trained_context
+                 ? "the model's own"
+                 : fmt::format("which is what fits of the model's {}", plan_.trained_context));
+  }
+}
+
+// A draft model needs no check: whatever it guesses, the reply is the same.
+std::unique_ptr<Backend> Model::start_backend(const CpuOptions& cpu) const {
+  if (options_.ranks.link)
+    return checking_files(start_on_ranks(plan_, checkpoint_, memory_, options_.ranks, cpu), checkpoint_);
+  if (options_.backend == BackendKind::reference)
+    return checking_files(make_reference_backend(plan_, memory_.limits, options_.thread_count), checkpoint_);
+  std::unique_ptr<Backend> backend = deploy(plan_, memory_.limits, offload(), cpu);
+  if (!offload().device && !cpu_steps_read_checkpoint(plan_, memory_.limits, cpu)) return backend;
+  return checking_files(std::move(backend), checkpoint_);
+}
+
+Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
+  require_fit(memory_);
+  if ((watcher || profile != nullptr) && options_.backend != BackendKind::cpu)
+    fail("The reference back end cannot measure the cache or its ops. Leave out --backend.");
+  if (watcher && offload().device) fail("Only the CPU back end can measure the cache. Leave out --device.");
+  if (profile != nullptr && options_.ranks.link)
+    fail("Only a single process can measure its ops. Leave out --profile.");
+  require_unchanged();
+  report_choices();
+  const auto options_for = [team = std::make_shared<ThreadTeam>(options_.thread_count)](const Checkpoint& checkpoint) {
+    return CpuOptions{.thread_count = team->size(),
+                      .copied = [&checkpoint](std::span<const std::byte> bytes) { checkpoint.release(bytes); },
+                      .team = team};
+  };
+  CpuOptions cpu = options_for(checkpoint_);
+  cpu.watcher = watcher;
+  cpu.repacks = memory_.repacks();
+  cpu.profile = profile;
+
+  std::optional<DraftModel> draft;
+  if (draft_) {
+    const BackendLimits limits = draft_limits(draft_->plan, memory_.limits);
+    draft.emplace(make_cpu_backend(draft_->plan, limits, options_for(draft_->checkpoint)), limits,
+                  std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
+  }
+  SpeculationOptions speculation = options_.speculation;
+  if (plan_.has_experts()) speculation.token_cost = kTokenCostWithExperts;
+  EngineOptions engine{
+      .scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape, plan_.is_causal()},
+      .speculation = speculation,
+      .vocabulary_size = plan_.vocabulary_size(),
+      .page_bytes = memory_.host.page};
+  if (options_.ranks.link) engine.prefill_chunks = options_.ranks.chunk_count(plan_);
+  std::unique_ptr<Backend> backend = start_backend(cpu);
+  require_unchanged();
+  return {std::move(backend), std::move(engine), std::move(draft)};
+}
+
+std::string name_of_model_at(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::filesystem::path whole = absolute(path, ignored).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename().string();
+}
+
+bool is_name_of_model(std::string_view given, std::string_view name) {
+  const auto bare = [](std::string_view text) {
+    return text.ends_with(".gguf") ? text.substr(0, text.size() - 5) : text;
+  };
+  return bare(given) == bare(name);
+}
+
+std::string_view instruction_set() { return chosen_kernels().name; }
+
+}  // namespace samovar

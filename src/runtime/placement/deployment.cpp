@@ -1,0 +1,85 @@
+#include "runtime/placement/deployment.h"
+
+#include <algorithm>
+
+#include "backends/vulkan/vulkan_backend.h"
+#include "base/sha256.h"
+#include "cluster/exchanger.h"
+
+namespace samovar {
+namespace {
+
+// glibc 2.36 on x86-64 with FMA. In the disk cache's format, an entry that names no library was computed with this one.
+constexpr std::string_view kUsualMathLibrary = "9ab983577685c06f";
+
+VulkanOptions device_side(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
+  return {offload.device.value(), partition_of(plan, offload.placement, Side::device), cpu.team, cpu.copied,
+          cpu.profile};
+}
+
+std::string describe_own_hardware(const Offload& offload) {
+  if (!offload.device) return offload.cpu;
+  if (!offload.uses_cpu()) return offload.device->identity;
+  std::string sides;
+  for (const Side side : offload.placement) sides += side == Side::cpu ? 'c' : 'd';
+  return fmt::format("{} with {} layers ({}), and {}", offload.device->identity, offload.layers,
+                     sha256_of(sides).substr(0, 16), offload.cpu);
+}
+
+}  // namespace
+
+Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
+  Footprints both;
+  cpu.share = partition_of(plan, offload.placement, Side::cpu);
+  if (offload.uses_cpu()) both.cpu = cpu_footprint(plan, limits, cpu);
+  both.cpu.scratch += staging_bytes(*cpu.share, limits) + cluster::exchange_bytes(plan, limits);
+  if (offload.device) {
+    const VulkanFootprint vulkan = vulkan_footprint(plan, limits, device_side(plan, offload, cpu));
+    both.device = vulkan.device;
+    both.cpu.scratch += vulkan.host;
+  }
+  return both;
+}
+
+bool can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
+  return !offload.device || vulkan_obstacles(plan, limits, device_side(plan, offload, {})).empty();
+}
+
+std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
+                                           CpuOptions cpu) {
+  std::vector<BackendPart> parts;
+  if (offload.device) {
+    const VulkanOptions vulkan = device_side(plan, offload, cpu);
+    parts.push_back({*vulkan.share, make_vulkan_backend(plan, limits, vulkan)});
+  }
+  cpu.share = partition_of(plan, offload.placement, Side::cpu);
+  if (!cpu.share->splits.empty()) parts.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});
+  return parts;
+}
+
+std::unique_ptr<Backend> deploy(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
+  std::vector<BackendPart> parts = backend_parts_for(plan, limits, offload, std::move(cpu));
+  if (parts.size() == 1) return std::move(parts.front().backend);
+  return std::make_unique<SplitBackend>(std::move(parts), limits);
+}
+
+std::string describe_hardware(const MemoryPlan& memory) {
+  std::string text = describe_own_hardware(memory.offload);
+  for (const MemoryPlan& rank : memory.other_ranks) text += "; " + describe_own_hardware(rank.offload);
+  return text;
+}
+
+std::string arithmetic_version(const MemoryPlan& memory) {
+  std::string version = std::to_string(kArithmeticVersion);
+  const auto has_device = [](const MemoryPlan& rank) { return rank.offload.device.has_value(); };
+  if (has_device(memory) || std::ranges::any_of(memory.other_ranks, has_device))
+    version += fmt::format(", shaders {}", kShaderArithmeticVersion);
+  const auto add_math_library = [&](size_t rank, const Offload& offload) {
+    if (offload.math_library != kUsualMathLibrary) version += fmt::format(", libm{} {}", rank, offload.math_library);
+  };
+  add_math_library(0, memory.offload);
+  for (size_t i = 0; i < memory.other_ranks.size(); ++i) add_math_library(i + 1, memory.other_ranks[i].offload);
+  return version;
+}
+
+}  // namespace samovar

@@ -1,0 +1,162 @@
+#include "runtime/placement/memory_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "base/platform.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kShortestContext = 512;  // that is chosen unasked
+constexpr size_t kLongestContext = size_t{1} << 24;
+constexpr size_t kMostPages = INT32_MAX;
+constexpr size_t kRowsWithExperts = 512;  // each expert gets few of them, and must be read for those
+constexpr size_t kSmallestPage = 1024;  // bytes; about what a node of the tree takes where no layer has full attention
+constexpr size_t kSnapshotsForOneText = 4;
+
+MemoryUse use_of(const Footprint& footprint, const MemoryPlan& memory) {
+  MemoryUse use{footprint.weights, footprint.scratch + memory.limits.outputs * footprint.output};
+  for (const Group group : kGroups) {
+    if (const size_t cost = memory.shape.cost[group]; cost > 0)
+      use.page = std::max<uint64_t>(use.page, divide_up(footprint.page[group], cost));
+  }
+  return use;
+}
+
+void set_own_sizes(const Footprints& both, const MemoryOptions& options, MemoryPlan& memory) {
+  memory.host = use_of(both.cpu, memory);
+  memory.host.scratch += options.buffers;
+  memory.device = use_of(both.device, memory);
+  if (memory.offload.device) memory.device.scratch += options.device_margin;
+  memory.weights = memory.host.weights + memory.device.weights;
+  memory.scratch = memory.host.scratch + memory.device.scratch;
+  memory.mapped = both.cpu.mapped;
+  const std::optional<DeviceInfo>& device = memory.offload.device;
+  if (!device || device->uses_host_memory())
+    memory.host = {memory.weights, memory.scratch,
+                   std::max<uint64_t>(memory.host.page + memory.device.page, kSmallestPage)};
+}
+
+size_t page_bytes_in(const Footprints& all, Group group) {
+  size_t bytes = all.cpu.page[group] + all.device.page[group];
+  for (const Footprints& rank : all.other_ranks) bytes += page_bytes_in(rank, group);
+  return bytes;
+}
+
+void set_sizes(const Footprints& all, const MemoryOptions& options, MemoryPlan& memory) {
+  const auto bytes = [&](Group group) { return page_bytes_in(all, group); };
+  memory.page = std::max(bytes(Group::full), kSmallestPage);
+  memory.shape.cost = {1, divide_up(bytes(Group::window), memory.page), divide_up(bytes(Group::state), memory.page)};
+  set_own_sizes(all, options, memory);
+  for (size_t i = 0; i < memory.other_ranks.size(); ++i) {
+    MemoryPlan& rank = memory.other_ranks[i];
+    rank.limits = memory.limits, rank.shape = memory.shape, rank.page = memory.page;
+    set_own_sizes(all.other_ranks[i], {}, rank);
+  }
+}
+
+size_t pages_in(uint64_t room, uint64_t taken, uint64_t page) {
+  return page == 0 ? SIZE_MAX : (room - std::min(room, taken)) / page;
+}
+
+// What is chosen unasked leaves up to half of the budget to a mapped file.
+uint64_t room_of(const MemoryPlan& memory) { return memory.budget - std::min(memory.mapped, memory.budget / 2); }
+
+bool has_room(const MemoryPlan& memory) {
+  return memory.total() <= room_of(memory) && memory.fits_device() && std::ranges::all_of(memory.other_ranks, has_room);
+}
+
+size_t spare_pages(const MemoryPlan& memory, size_t sharers) {
+  const uint64_t room = room_of(memory);
+  const uint64_t share = memory.program + (room - std::min(room, memory.program)) / sharers;
+  size_t pages = std::min(pages_in(share, memory.total(), memory.host.page),
+                          pages_in(memory.offload.budget / sharers, memory.device_total(), memory.device.page));
+  for (const MemoryPlan& rank : memory.other_ranks) pages = std::min(pages, spare_pages(rank, sharers));
+  return pages;
+}
+
+// Any group may come to fill the pool.
+void set_pool(size_t pages, MemoryPlan& memory) {
+  memory.limits.pages = pages;
+  if (memory.shape.has_windows()) memory.limits.window_pages = pages / memory.shape.cost.window;
+  if (memory.shape.has_states()) memory.limits.states = pages / memory.shape.cost.state;
+  for (MemoryPlan& rank : memory.other_ranks) rank.limits = memory.limits;
+}
+
+}  // namespace
+
+bool MemoryPlan::fits() const {
+  return total() <= budget && fits_device() && std::ranges::all_of(other_ranks, &MemoryPlan::fits);
+}
+
+bool MemoryPlan::weights_fit() const {
+  return program + host.with(pages_to_run(std::min(limits.context, kShortestContext))) <= budget;
+}
+
+MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPlan memory,
+                       const FootprintsOf& footprints_of, size_t step_factor) {
+  const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kLongestContext);
+  if (options.context > limit && !options.caps_context)
+    fail("-c is {}, but this model has at most {} positions. Lower -c.", *options.context, limit);
+
+  memory.limits = {.outputs = options.outputs};
+  memory.budget = options.budget ? *options.budget : available_memory() + memory.program;
+  if (plan.has_experts()) memory.limits.rows = kRowsWithExperts;
+  memory.limits.rows = options.stages * std::max(step_factor * memory.limits.rows, 2 * options.outputs);
+  if (plan.is_recurrent()) memory.limits.draft_rows = options.draft_tokens;
+  memory.shape.window = plan.longest_window();
+  const size_t usual_rows = memory.limits.rows;
+  const auto set_context = [&](size_t context) {
+    memory.limits.context = context;
+    // An encoder takes an input in one step, and all of its rows may be wanted.
+    if (!plan.is_causal()) memory.limits.rows = memory.limits.outputs = std::max(usual_rows, context + options.outputs);
+    memory.limits.frees_windows = context > memory.shape.window;
+    set_sizes(footprints_of(memory.limits), options, memory);
+  };
+  set_context(
+      std::min(options.context.value_or(std::min(plan.default_context(), options.longest_default_context)), limit));
+  if (!options.context && !has_room(memory)) {
+    size_t fitting = std::min(options.shortest_default_context.value_or(kShortestContext), memory.limits.context);
+    for (size_t step = std::bit_floor(memory.limits.context), longest = memory.limits.context; step >= kPageTokens;
+         step /= 2) {
+      if (fitting + step > longest) continue;
+      set_context(fitting + step);
+      if (has_room(memory)) fitting += step;
+    }
+    set_context(fitting);
+  }
+  const size_t spare = std::min(pages_in(options.spare_cache, 0, memory.page), spare_pages(memory, options.sharers));
+  size_t pages = std::min(memory.pages_to_run(memory.limits.context) + spare, kMostPages);
+  if (options.most_contexts) {
+    const size_t context = memory.limits.context;
+    const size_t one_text =
+        memory.pages_to_run(context) + 1 + kSnapshotsForOneText * memory.shape.resume_state_cost(context);
+    pages = std::min(pages, *options.most_contexts * one_text);
+  }
+  set_pool(pages, memory);
+  return memory;
+}
+
+void require_fit(const MemoryPlan& memory) {
+  for (const MemoryPlan& rank : memory.other_ranks) require_fit(rank);
+  if (memory.fits()) return;
+  const std::string subject = memory.rank_name.empty() ? "The model" : "The share of " + memory.rank_name;
+  if (!memory.fits_device()) {
+    fail("{} needs {} on {}, which can spare {}. Lower -c or -ngl.", subject, format_bytes(memory.device_total()),
+         memory.offload.device_name(), format_bytes(memory.offload.budget));
+  }
+  const uint64_t cache = memory.pages_to_run(memory.limits.context) * memory.host.page;
+  const bool cache_is_cause = memory.total() - cache < memory.budget;
+  fail("{} needs {} ({} of weights, {} of cache for {} tokens, {} besides), but the memory budget is {}. {}", subject,
+       format_bytes(memory.total()), format_bytes(memory.host.weights), format_bytes(cache), memory.limits.context,
+       format_bytes(memory.host.scratch + memory.program), format_bytes(memory.budget),
+       fmt::format("{}{}, or raise --memory.",
+                   cache_is_cause             ? "Lower -c, use -ctk q8_0 -ctv q8_0"
+                   : memory.rank_name.empty() ? "Use a smaller model"
+                                              : "Add ranks, change --tensor-split",
+                   memory.repacks() ? ", run from the file with --no-repack" : ""));
+}
+
+}  // namespace samovar

@@ -1,0 +1,21 @@
+#include "runtime/ranks/rank_options.h"
+
+#include "base/sha256.h"
+#include "cluster/chunks.h"
+#include "plan/fingerprint.h"
+
+namespace samovar {
+
+size_t RankOptions::chunk_count(const Plan& plan) const {
+  return stage_count(plan) > 1 ? cluster::kChunksForEachRank * count() : 1;
+}
+
+std::string describe_split(const Plan& plan, const RankOptions& ranks) {
+  if (!ranks.link) return "";
+  std::string structures;
+  for (const cluster::Piece& piece : pieces_of(plan, ranks.split))
+    structures += fingerprint_of(piece.plan, 0).structure;
+  return fmt::format(", split by {} ({})", ranks.split.name(), sha256_of(structures).substr(0, 16));
+}
+
+}  // namespace samovar

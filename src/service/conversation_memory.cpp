@@ -1,0 +1,239 @@
+#include "service/conversation_memory.h"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/log.h"
+#include "base/sha256.h"
+#include "base/strings.h"
+
+namespace samovar {
+namespace {
+
+constexpr size_t kLongestSummary = 4096;  // tokens, for which a compaction's prompt must leave room
+constexpr size_t kMostCallsBack = 64;
+
+// Claude Code keeps its tools when it asks for a summary, and says so in these words.
+constexpr std::string_view kSummaryRequest = "Your task is to create a detailed summary of";
+
+bool may_call(const Chat& chat) {
+  return !chat.conversation.tools.empty() && chat.choice.kind != ToolChoice::Kind::none;
+}
+
+// Of a chat whose last turn could call tools.
+bool asks_for_summary(const Chat& chat) {
+  const std::vector<Message>& messages = chat.conversation.messages;
+  if (chat.choice.kind == ToolChoice::Kind::required || !chat.choice.names.empty()) return false;
+  const auto question = std::find_if_not(messages.rbegin(), messages.rend(), instructs);
+  if (question == messages.rend() || question->role != Role::user) return false;
+  return !may_call(chat) || contains(question->text, kSummaryRequest);
+}
+
+// A note keeps the time as the local clock showed it, so that the date stays the same in another time zone.
+std::time_t to_wall_clock(std::time_t time) {
+  std::tm local = fmt::localtime(time);
+  return timegm(&local);
+}
+
+std::time_t from_wall_clock(std::time_t shown) {
+  std::tm local = fmt::gmtime(shown);
+  local.tm_isdst = -1;
+  return std::mktime(&local);
+}
+
+// A turn's note may have a "time" from the clock. Under an exact key it may have a client's "date" instead, and a
+// "setup", which is the key of a note that many turns share: {"tools", "variables"}.
+Json time_note(const Chat& chat) {
+  return {{chat.has_chosen_date ? "date" : "time", to_wall_clock(chat.conversation.now.value_or(std::time(nullptr)))}};
+}
+
+Json setup_of(const Chat& chat, const ChatRenderer& renderer) {
+  Json tools = Json::array();
+  for (const Tool& tool : chat.conversation.tools) {
+    tools.push_back({{"name", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}});
+  }
+  return {{"tools", std::move(tools)}, {"variables", renderer.variables_of(chat)}};
+}
+
+// A stranger may guess a short history and its reply, but not the random id that the server gave a call. So a setup
+// goes only to a request that repeats such an id, and a note under this key says that the setup made that call.
+std::string call_key(const std::string& setup_key, const ToolCall& call) {
+  return sha256_of(fmt::format("call {} {}", setup_key, call.id));
+}
+
+// The latest first.
+std::vector<std::string> call_keys_of(const Chat& chat, const std::string& setup_key) {
+  std::vector<std::string> keys;
+  const std::vector<Message>& messages = chat.conversation.messages;
+  for (auto message = messages.rbegin(); message != messages.rend() && keys.size() < kMostCallsBack; ++message) {
+    if (!message->calls.empty()) keys.push_back(call_key(setup_key, message->calls.front()));
+  }
+  return keys;
+}
+
+Chat as_compaction(Chat chat, const Json& setup) {
+  chat.is_compaction = true;
+  if (!chat.conversation.tools.empty()) return chat;
+  for (const Json& tool : setup.at("tools")) {
+    chat.conversation.tools.push_back({tool.at("name"), tool.at("description"), tool.at("parameters")});
+  }
+  chat.choice.kind = ToolChoice::Kind::none;
+  return chat;
+}
+
+size_t count_cached(const Request& params, std::span<const TokenId> tokens, EngineThread& engine) {
+  const size_t in_memory = engine.cached_length(params.owner, tokens);
+  const disk::SharedLease& pass = params.disk_lease;
+  if (!pass) return in_memory;
+  auto search = pass->store().find(pass, {params.owner.salt, tokens}, {}, {.paged = in_memory});
+  return search.wait_for(disk::kPatience) == std::future_status::ready ? search.get().paged : in_memory;
+}
+
+}  // namespace
+
+std::optional<Json> ConversationMemory::find_setup(const Chat& chat, const ConversationKeys& keys,
+                                                   const Request& params) {
+  const std::optional<disk::Note> found = notes_.find(params, keys.exact());
+  if (!found) return std::nullopt;
+  const std::string setup_key = Json::parse(found->text).value("setup", "");
+  if (setup_key.empty() || !notes_.find(params, call_keys_of(chat, setup_key))) return std::nullopt;
+  const std::optional<disk::Note> setup = notes_.find(params, std::array{setup_key});
+  if (!setup) return std::nullopt;
+  return std::make_optional<Json>(parse_json(setup->text, "A note"));
+}
+
+std::vector<ConversationMemory::Variant> ConversationMemory::variants_of(const Chat& chat, const Request& params) {
+  if (!keeps_clock_time(chat) && !asks_for_summary(chat)) return {};
+  const ConversationKeys keys(params.owner.salt, chat.conversation);
+  if (keys.all().empty()) return {};
+
+  std::vector<Variant> variants;
+  Chat variant = chat;
+  if (const auto found = keeps_clock_time(chat) ? notes_.find(params, keys.all()) : std::nullopt) {
+    const Json turn = Json::parse(found->text);
+    variant.has_chosen_date = turn.contains("date");
+    if (const auto time = turn.find(variant.has_chosen_date ? "date" : "time"); time != turn.end()) {
+      variant.conversation.now = from_wall_clock(*time);
+      variants.push_back({"date", variant});
+    }
+  }
+  if (!asks_for_summary(chat)) return variants;
+  if (const std::optional<Json> setup = find_setup(chat, keys, params)) {
+    variant = as_compaction(std::move(variant), *setup);
+    variants.push_back({"tools", variant});
+    variant.history_variables = model_.renderer().variables_of(chat);
+    variants.push_back({"reasoning", variant});
+    variant.history_variables = model_.renderer().history_variables_of(chat, setup->at("variables"));
+    variants.push_back({"variables", std::move(variant)});
+  }
+  return variants;
+}
+
+std::vector<std::string_view> ConversationMemory::take_best_cached(Chat& chat, std::span<Variant> variants,
+                                                                   const Request& params, EngineThread& engine) const {
+  struct Weight {
+    size_t cached;
+    size_t computed;
+  };
+  const auto weigh = [&](const MarkedText& prompt) {
+    const std::vector<TokenId> tokens = model_.tokenizer().encode_chat(prompt);
+    const size_t cached = count_cached(params, tokens, engine);
+    return Weight{cached, tokens.size() - cached};
+  };
+  const size_t context = model_.model().context();
+  const size_t room = std::min({params.max_tokens, kLongestSummary, context / 16});
+  const MarkedText sent = model_.renderer().render(chat).text;
+  std::string last_text = sent.text;
+  std::optional<Weight> best;
+  std::optional<Chat> winner;
+  std::vector<std::string_view> changes;
+  std::vector<std::string_view> kept;
+  for (auto& [keeps, variant] : variants) {
+    const MarkedText prompt = model_.renderer().render(variant).text;
+    if (std::exchange(last_text, prompt.text) == prompt.text) continue;
+    changes.push_back(keeps);
+    if (!best) best = weigh(sent);
+    const Weight weight = weigh(prompt);
+    const bool fits = !variant.is_compaction || weight.cached + weight.computed + room <= context;
+    if (!fits || weight.cached <= best->cached || weight.computed >= best->computed) continue;
+    best = weight;
+    winner = std::move(variant);
+    kept = changes;
+  }
+  if (winner) chat = std::move(*winner);
+  return kept;
+}
+
+std::vector<std::string_view> ConversationMemory::resume(GenerationRequest& request, EngineThread& engine) {
+  Chat* chat = std::get_if<Chat>(&request.input);
+  if (chat == nullptr) return {};
+  chat->has_chosen_date = chat->conversation.now.has_value();
+  if (!chat->has_chosen_date) chat->conversation.now = std::time(nullptr);
+  std::vector<std::string_view> kept;
+  try {
+    std::vector<Variant> variants = variants_of(*chat, request.params);
+    if (!variants.empty()) kept = take_best_cached(*chat, variants, request.params, engine);
+  } catch (const Error&) {
+    log_debug("A conversation is rendered as it was sent: the template refuses it as it was before.");
+  }
+  if (chat->is_compaction) request.pre_encodes = false;  // the summary will replace the history
+  return kept;
+}
+
+bool ConversationMemory::keeps_clock_time(const Chat& chat) const {
+  return model_.prompter().traits().reads_date && !chat.has_chosen_date;
+}
+
+// Stores the turn's setup, and returns the note for its exact keys.
+Json ConversationMemory::note_turn(const Chat& chat, const Request& params) {
+  Json turn = model_.prompter().traits().reads_date ? time_note(chat) : Json::object();
+  if (may_call(chat) && !chat.is_compaction) {
+    const std::string setup = write_json(setup_of(chat, model_.renderer()));
+    turn["setup"] = sha256_of(fmt::format("setup {} {}", params.owner.salt, setup));
+    notes_.put(params, {turn["setup"], setup});
+  }
+  return turn;
+}
+
+// Two users may say the same and get the same reply. Nothing tells them apart then, so the note keeps only what both
+// have sent. That is why even a turn with nothing to keep leaves a note, though not on the disk.
+void ConversationMemory::put_exact(const std::string& key, Json turn, const Request& params) {
+  Request in_memory;
+  in_memory.owner = params.owner;
+  bool matters = !turn.empty();
+  if (const std::optional<disk::Note> found = notes_.find(in_memory, std::array{key})) {
+    const Json other = Json::parse(found->text);
+    matters |= !other.empty();
+    for (const char* name : {"date", "setup"}) {
+      if (turn.value(name, Json()) != other.value(name, Json())) turn.erase(name);
+    }
+  }
+  notes_.put(matters ? params : in_memory, {key, write_json(turn)});
+}
+
+void ConversationMemory::remember(const GenerationRequest& request) {
+  const Chat* chat = std::get_if<Chat>(&request.input);
+  if (chat == nullptr || !keeps_clock_time(*chat)) return;
+  const ConversationKeys keys(request.params.owner.salt, chat->conversation);
+  notes_.put(request.params, {keys.of_question(), write_json(time_note(*chat))});
+}
+
+void ConversationMemory::remember(const GenerationRequest& request, const Reply& reply) {
+  const Chat* chat = std::get_if<Chat>(&request.input);
+  if (chat == nullptr) return;
+  const ConversationKeys keys(request.params.owner.salt, chat->conversation);
+  const Json turn = note_turn(*chat, request.params);
+  for (const Choice& choice : reply.choices) {
+    put_exact(keys.exact_with(choice.message), turn, request.params);
+    if (turn.contains("setup") && !choice.message.calls.empty()) {
+      notes_.put(request.params, {call_key(turn.at("setup"), choice.message.calls.front()), "{}"});
+    }
+    const std::optional<std::string> loose = keys.loose_with(choice.message);
+    if (loose && keeps_clock_time(*chat)) notes_.put(request.params, {*loose, write_json(time_note(*chat))});
+  }
+}
+
+}  // namespace samovar

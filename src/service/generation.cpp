@@ -1,0 +1,151 @@
+#include "service/generation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace samovar {
+
+Generation::Generation(const Tokenizer& tokenizer, Setup setup, std::function<void(Delta)> post)
+    : tokenizer_(tokenizer),
+      setup_(std::move(setup)),
+      post_(std::move(post)),
+      text_(setup_.turn_ends),
+      reader_(setup_.reading),
+      answer_(setup_.stop_texts),
+      lines_(setup_.line_limits),
+      constraints_(std::make_shared<ConstrainedDecoding>(std::move(setup_.filter), std::move(setup_.limiter),
+                                                         std::move(setup_.budget),
+                                                         reader_ && reader_->is_reasoning())) {
+  if (setup_.request.logits_from == 0) scored_prompt_ = setup_.request.prompt;
+}
+
+Request Generation::take_request() {
+  Request request = std::move(setup_.request);
+  request.on_prompt_progress = [this](PromptProgress progress) { report(progress); };
+  request.on_logits = [this](size_t slot, std::span<const float> logits) { see(slot, logits); };
+  request.allowed_tokens = [this] { return constraints_->allowed(); };
+  request.on_token = [this](TokenId token) { return take(token); };
+  if (constraints_->needs_look_ahead())
+    request.prepare_mask = [constraints = constraints_] { return constraints->look_ahead(); };
+  return request;
+}
+
+void Generation::post() {
+  next_.choice = setup_.choice;
+  next_.state_bytes = constraints_->grammar_bytes();
+  post_(std::exchange(next_, {}));
+}
+
+void Generation::report(PromptProgress progress) {
+  if (evaluated_ && progress.evaluated <= *evaluated_) return;
+  evaluated_ = progress.evaluated;
+  post_({.choice = setup_.choice, .progress = progress});
+}
+
+void Generation::see(size_t slot, std::span<const float> logits) {
+  logits_ = logits;
+  if (slot + 1 < scored_prompt_.size()) next_.prompt_scores.push_back(score(scored_prompt_[slot + 1]));
+}
+
+ScoredToken Generation::score(TokenId token) const {
+  if (!setup_.top_logprobs) return {{token}};
+  std::vector<TokenScore> best;  // in order, and with logits until the end
+  const size_t count = std::max<size_t>(*setup_.top_logprobs, 1);
+  for (size_t i = 0; i < logits_.size(); ++i) {
+    if (best.size() == count && logits_[i] <= best.back().logprob) continue;
+    const auto place = std::ranges::upper_bound(best, logits_[i], std::greater(), &TokenScore::logprob);
+    best.insert(place, {id_at<TokenId>(i), logits_[i]});
+    if (best.size() > count) best.pop_back();
+  }
+  const float top = best.front().logprob;
+  double total = 0;
+  for (const float logit : logits_) total += std::exp(logit - top);
+  const auto logprob_of = [&](float logit) { return static_cast<float>(double{logit} - top - std::log(total)); };
+  best.resize(std::min(best.size(), *setup_.top_logprobs));
+  for (TokenScore& one : best) one.logprob = logprob_of(one.logprob);
+  return {{token, logprob_of(logits_[index_of(token)])}, std::make_shared<const std::vector<TokenScore>>(best)};
+}
+
+bool Generation::is_over() const {
+  return answer_.stopped() || lines_.has_ended() || (has_called_ && setup_.stops_after_call);
+}
+
+void Generation::add_answer(std::string_view text) {
+  text = lines_.take(text);
+  if (text.empty()) return;
+  next_.pieces.emplace_back(TextPiece{std::string(text)});
+  if (setup_.top_logprobs) std::ranges::move(aligner_.take(text), std::back_inserter(next_.text_scores));
+}
+
+void Generation::add_text(const std::string& text) {
+  if (!constraints_->may_end()) return add_answer(text);
+  add_answer(answer_.push(text));
+  if (answer_.stopped() && setup_.keeps_stop_text) add_answer(answer_.stop_text());
+}
+
+void Generation::add_pieces(std::vector<ReplyPiece> pieces) {
+  for (ReplyPiece& piece : pieces) {
+    if (is_over()) return;
+    if (const auto* more = std::get_if<TextPiece>(&piece)) {
+      add_text(more->text);
+      continue;
+    }
+    add_answer(answer_.finish());
+    is_all_text_ = false;
+    if (const auto* thought = std::get_if<ReasoningPiece>(&piece)) {
+      if (setup_.top_logprobs) aligner_.take(thought->text);
+      if (setup_.hides_reasoning) continue;
+    }
+    if (auto* call = std::get_if<ToolCall>(&piece)) {
+      call->id = random_id("call_");
+      has_called_ = true;
+    }
+    next_.pieces.push_back(std::move(piece));
+  }
+}
+
+void Generation::read(const std::string& text) {
+  if (text.empty()) return;
+  add_pieces(reader_ ? reader_->push(text) : std::vector<ReplyPiece>{TextPiece{text}});
+}
+
+bool Generation::take(TokenId token) {
+  const bool is_hidden =
+      tokenizer_.is_control(token) && !setup_.shows_control_tokens && std::ranges::count(setup_.markers, token) == 0;
+  std::string_view bytes = is_hidden ? "" : tokenizer_.piece(token);
+  if (std::exchange(setup_.drops_first_space, false) && bytes.starts_with(' ')) bytes.remove_prefix(1);
+  next_.token = score(token);
+  if (setup_.top_logprobs) aligner_.add(*next_.token, bytes);
+  read(text_.push(bytes));
+  post();
+  if (text_.stopped() || is_over()) return false;
+  constraints_->follow(token, bytes, reader_ && reader_->is_reasoning());
+  return true;
+}
+
+void Generation::end(Outcome outcome) {
+  read(text_.finish());
+  if (reader_) add_pieces(reader_->finish(outcome.ending == Ending::stopped ? ReplyEnd::by_model : ReplyEnd::cut_off));
+  add_answer(answer_.finish());
+  // A client that classifies by its one token wants the score even of white space or a control token.
+  if (is_all_text_ && !is_over()) std::ranges::move(aligner_.take_rest(), std::back_inserter(next_.text_scores));
+  if (outcome.ending == Ending::no_token_allowed && outcome.error.empty()) {
+    outcome.error =
+        "No token can go on with the grammar: the vocabulary lacks it, or the logit bias or a limit on tokens bans it.";
+  }
+
+  Finish& finish = next_.finish.emplace(Finish{.reasoning_tokens = constraints_->reasoning_tokens()});
+  if (lines_.has_ended() || (outcome.ending != Ending::stopped && !answer_.stopped())) {
+    finish.reason = Finish::Reason::length;
+  } else if (has_called_) {
+    finish.reason = Finish::Reason::calls;
+  } else if (answer_.stopped()) {
+    finish.reason = Finish::Reason::stop_text;
+    finish.stop_text = answer_.stop_text();
+  }
+  finish.outcome = std::move(outcome);
+  post();
+}
+
+}  // namespace samovar

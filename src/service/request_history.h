@@ -1,0 +1,59 @@
+// What the server remembers of each tenant's last requests to one model. Any thread may use it.
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "service/reply.h"
+
+namespace samovar {
+
+// What one of llama-server's slots would hold.
+struct SlotText {
+  uint64_t salt = 0;
+  std::vector<TokenId> tokens;
+  std::vector<size_t> stops;  // lengths from which a later prompt is likely to go on, besides the whole
+};
+
+struct PastRequest {
+  std::chrono::system_clock::time_point end;
+  Usage usage;
+};
+
+class RequestHistory {
+ public:
+  void add_request(TenantId tenant, const Usage& usage) {
+    const std::lock_guard lock(mutex_);
+    std::deque<PastRequest>& requests = requests_[tenant];
+    if (requests.size() == kMostRequests) requests.pop_front();
+    requests.push_back({std::chrono::system_clock::now(), usage});
+  }
+
+  // Oldest first.
+  std::deque<PastRequest> requests_of(TenantId tenant) {
+    const std::lock_guard lock(mutex_);
+    return requests_[tenant];
+  }
+
+  void set_slot(TenantId tenant, size_t slot, SlotText text) {
+    const std::lock_guard lock(mutex_);
+    slots_[{tenant, slot}] = std::move(text);
+  }
+
+  SlotText slot(TenantId tenant, size_t slot) {
+    const std::lock_guard lock(mutex_);
+    return slots_[{tenant, slot}];
+  }
+
+ private:
+  static constexpr size_t kMostRequests = 200;
+
+  std::mutex mutex_;
+  std::map<TenantId, std::deque<PastRequest>> requests_;
+  std::map<std::pair<TenantId, size_t>, SlotText> slots_;
+};
+
+}  // namespace samovar

@@ -1,0 +1,74 @@
+// What a client asks for, whatever its dialect.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/request.h"
+#include "service/chat_renderer.h"
+#include "service/line_limits.h"
+#include "service/token_limits.h"
+#include "text/reply/reply_grammar.h"
+
+namespace samovar {
+
+struct TextPrompt {
+  std::vector<TokenId> tokens;
+  std::string text;     // for echoes
+  bool is_cut = false;  // as the client asked
+};
+
+// For a client that would rather lose a part of its prompt than be refused.
+struct PromptCut {
+  size_t most_tokens = SIZE_MAX;
+  bool keeps_start = false;  // and not the end
+
+  // Returns whether it has cut anything.
+  bool apply(std::vector<TokenId>& tokens) const {
+    if (tokens.size() <= most_tokens) return false;
+    if (!keeps_start) tokens.erase(tokens.begin(), tokens.end() - static_cast<ptrdiff_t>(most_tokens));
+    tokens.resize(most_tokens);
+    return true;
+  }
+};
+
+struct GenerationRequest {
+  bool may_have_grammar() const { return format || !callable_tools.empty(); }
+
+  std::variant<Chat, std::vector<TextPrompt>> input;
+  Request params;      // all but the prompt and the callbacks
+  size_t choices = 1;  // for each prompt
+  std::vector<std::string> stop_texts;
+  std::optional<AnswerFormat> format;
+  std::optional<size_t> top_logprobs;  // with this, tokens are scored
+  bool scores_prompt = false;
+  bool pre_encodes = true;
+  size_t slot = 0;  // under which its text can be saved afterwards
+
+  std::vector<Tool> callable_tools;  // of a chat: those that are listed or loaded, and not withdrawn
+  PromptCut prompt_cut;
+  bool truncates_history = false;  // a chat that is too long loses its oldest messages
+
+  std::shared_ptr<const TokenLimits> token_limits;  // may be null
+  LineLimits line_limits;
+  std::string budget_message;  // ends reasoning that has spent its budget
+  bool keeps_stop_text = false;
+  bool hides_reasoning = false;
+  bool shows_control_tokens = false;
+  std::vector<TokenId> shown_tokens;  // control tokens that stay in the text in any case
+};
+
+struct PoolingInput {
+  std::vector<TokenId> tokens;
+  size_t second_segment = SIZE_MAX;  // where the second text of a pair begins
+};
+
+struct EmbeddingRequest {
+  std::vector<PoolingInput> inputs;  // the model has checked each
+  Request params;                    // whose cache they may use, and whether they do
+};
+
+}  // namespace samovar

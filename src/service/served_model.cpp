@@ -1,0 +1,279 @@
+#include "service/served_model.h"
+
+#include <algorithm>
+
+#include "base/heap.h"
+#include "base/log.h"
+#include "base/platform.h"
+#include "base/strings.h"
+#include "service/prompt_length.h"
+
+namespace samovar {
+namespace {
+
+std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const MarkedText& prompt,
+                                        std::span<const TokenId> tokens, const Conversation& conversation) {
+  const std::string_view text = prompt.text;
+  std::vector<MessageEnd> ends;
+  size_t count = 0;
+  size_t bytes = 0;
+  const auto end_at = [&](size_t end, const std::string& place) {
+    for (; count < tokens.size() && bytes < end; ++count) {
+      bytes += size_at_start_of(text.substr(bytes), tokens[count], tokenizer);
+    }
+    ends.push_back({count, place});
+  };
+  const std::vector<size_t> byte_ends = find_message_ends(prompt, conversation.messages);
+  bool seeks_tools = !conversation.tools.empty();
+  for (size_t i = 0; i < byte_ends.size(); ++i) {
+    const Message& message = conversation.messages[i];
+    const size_t start = std::max(byte_ends[i] - std::min(byte_ends[i], trimmed(message.text).size()), bytes);
+    if (seeks_tools && contains(text.substr(bytes, start - bytes), conversation.tools.front().name)) {
+      end_at(start, "tools");
+      seeks_tools = false;
+    }
+    end_at(byte_ends[i], message.place);
+  }
+  return ends;
+}
+
+void check_choice(const ToolChoice& choice, const std::vector<Tool>& tools) {
+  if (choice.kind == ToolChoice::Kind::required && tools.empty()) {
+    fail("tool_choice asks for a call, but the request has no tool that this server can offer.");
+  }
+  std::set<std::string_view> names;
+  for (const Tool& tool : tools) names.insert(tool.name);
+  for (const std::string& name : choice.names) {
+    if (names.contains(name)) continue;
+    throw RequestError(RequestError::Kind::invalid,
+                       fmt::format("tool_choice names '{}', which is not among the tools.", name),
+                       "tool_choice names a tool that is not among the tools.");
+  }
+}
+
+PromptTooLong prompt_too_long(size_t tokens, size_t context) {
+  return {{tokens, context},
+          fmt::format("The request exceeds the available context size. This model's maximum context length is {} "
+                      "tokens, but the prompt has {} tokens. Shorten it, or start the server with a larger -c.",
+                      context, tokens)};
+}
+
+bool template_shows_names(const Prompter& prompter) {
+  try {
+    return contains(prompter.render({{{.role = Role::user, .text = "Hello", .name = "NAME_OF_USER"}}}).text.text,
+                    "NAME_OF_USER");
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A grammar's errors quote the client's source.
+template <class Compiler>
+std::shared_ptr<const Grammar> compile_grammar(Compiler compile, PreparedJob& prepared) {
+  try {
+    std::shared_ptr<const Grammar> grammar = compile();
+    if (grammar) prepared.loosened_keywords = grammar->loosened();
+    return grammar;
+  } catch (const Error& error) {
+    throw RequestError(RequestError::Kind::invalid, error.what(),
+                       "Its grammar, pattern or schema is not valid, or cannot be enforced.");
+  }
+}
+
+}  // namespace
+
+size_t size_at_start_of(std::string_view text, TokenId token, const Tokenizer& tokenizer) {
+  const std::string_view piece = tokenizer.piece(token);
+  if (text.starts_with(piece)) return piece.size();
+  return tokenizer.is_control(token) ? 0 : std::min(piece.size() - (piece.starts_with(' ') ? 1 : 0), text.size());
+}
+
+ServedModel::ServedModel(const Model& model, ChatTemplate chat_template, ModelDefaults defaults)
+    : model_(model),
+      defaults_(std::move(defaults)),
+      renderer_(std::move(chat_template), defaults_.reasoning, defaults_.template_variables),
+      shows_names_(template_shows_names(prompter())) {
+  for (size_t i = 0; i < tokenizer().size(); ++i) {
+    const auto token = id_at<TokenId>(i);
+    if (!tokenizer().is_control(token) || tokenizer().ends_generation(token)) continue;
+    if (prompter().traits().syntax.uses(tokenizer().piece(token))) markers_.push_back(token);
+  }
+}
+
+const TokenTrie& ServedModel::trie() const {
+  const HeapLimit none;  // it outlasts the request that first needs it
+  std::call_once(trie_made_, [this] { trie_.emplace(tokenizer()); });
+  return *trie_;
+}
+
+// A turn covers compiling the grammar, or one choice's first mask.
+std::optional<TenantSemaphore::Permit> ServedModel::await_grammar_permit(const GenerationRequest& request) const {
+  if (!request.may_have_grammar()) return std::nullopt;
+  return std::make_optional<TenantSemaphore::Permit>(grammar_work_, request.params.owner.tenant);
+}
+
+// A template's error may quote the conversation, after the template's name and the line.
+ChatPrompt ServedModel::render(const Chat& chat) const {
+  try {
+    return renderer_.render(chat);
+  } catch (const Error& error) {
+    const std::string_view text = error.what();
+    throw RequestError(RequestError::Kind::invalid, error.what(),
+                       fmt::format("The chat template refuses the conversation: {}", text.substr(0, text.find(": "))));
+  }
+}
+
+size_t ServedModel::room_for_prompt(const GenerationRequest& request) const {
+  constexpr size_t kLeastShareOfReply = 8;
+  return model_.context() - std::min(request.params.max_tokens, divide_up(model_.context(), kLeastShareOfReply));
+}
+
+ReasoningBudget ServedModel::budget_of(const ReasoningOptions& reasoning, const std::string& message) const {
+  if (reasoning.budget == SIZE_MAX) return {};
+  const ReasoningSyntax& syntax = *prompter().traits().syntax.reasoning;
+  const std::string close = fmt::format("{}{}", syntax.close, syntax.after_close);
+  std::vector<TokenId> first_close =
+      tokenizer().encode(reasoning.budget > 0 ? message : "", {.add_special = false, .parse_special = false});
+  std::ranges::copy(tokenizer().encode(close, {.add_special = false}), std::back_inserter(first_close));
+  return {reasoning.budget, std::move(first_close),
+          tokenizer().encode(close + std::string(syntax.answer_open), {.add_special = false})};
+}
+
+Generation::Setup ServedModel::setup_for(const GenerationRequest& request, std::vector<TokenId> prompt,
+                                         size_t choice) const {
+  if (prompt.size() > model_.context()) throw prompt_too_long(prompt.size(), model_.context());
+  // An agent compacts only when it is refused, so an empty reply would leave it stuck.
+  if (prompt.size() == model_.context() && request.params.max_tokens > 0 && !request.params.shift_keeping)
+    throw prompt_too_long(prompt.size() + 1, model_.context());
+  Request params = request.params;
+  params.prompt = std::move(prompt);
+  params.choice = choice;
+  if (choice > 0) params.reuses_cache = true;
+  if (request.scores_prompt && choice == 0) params.logits_from = 0;
+  if (std::optional<size_t>& keep = params.shift_keeping) {
+    keep = std::max<size_t>(std::min({*keep, params.prompt.size(), model_.context() / 2}), 1);
+  }
+  model_.check(params);
+  std::optional<TokenLimiter> limiter;
+  if (request.token_limits) limiter.emplace(request.token_limits, params.stop_tokens, model_.plan().vocabulary_size());
+  return {.request = std::move(params),
+          .stop_texts = request.stop_texts,
+          .markers = request.shown_tokens,
+          .top_logprobs = request.top_logprobs,
+          .limiter = std::move(limiter),
+          .line_limits = request.line_limits,
+          .keeps_stop_text = request.keeps_stop_text,
+          .hides_reasoning = request.hides_reasoning,
+          .shows_control_tokens = request.shows_control_tokens};
+}
+
+void ServedModel::prepare_texts(const GenerationRequest& request, PreparedJob& prepared) const {
+  const std::shared_ptr<const Grammar> grammar = compile_grammar(
+      [&] {
+        const auto turn = await_grammar_permit(request);
+        return request.format ? answer_grammar(*request.format) : nullptr;
+      },
+      prepared);
+  for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) {
+    for (size_t choice = 0; choice < request.choices; ++choice) {
+      const auto turn = await_grammar_permit(request);
+      Generation::Setup setup = setup_for(request, prompt.tokens, choice);
+      if (grammar) setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{request.params.stop_tokens});
+      prepared.job->add_choice(tokenizer(), std::move(setup));
+      prepared.reply.choices.push_back({prompt.tokens.size()});
+    }
+  }
+  // Each prompt's last token is always computed.
+  const size_t prompt_count = std::get<std::vector<TextPrompt>>(request.input).size();
+  prepared.reply.message_ends = {{prepared.reply.usage().prompt_tokens - prompt_count, "prompt"}};
+}
+
+void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& prepared) const {
+  const Chat& chat = std::get<Chat>(request.input);
+  check_choice(chat.choice, request.callable_tools);
+  const TemplateTraits& traits = prompter().traits();
+  const ReasoningOptions reasoning = renderer_.reasoning_of(chat);
+  const ChatPrompt prompt = render(chat);
+  if (request.prompt_cut.most_tokens == SIZE_MAX) refuse_if_far_too_long(prompt.text.text, "the prompt", *this);
+  std::vector<TokenId> tokens = tokenizer().encode_chat(prompt.text);
+  const std::span<const Tool> tools = prepared.job->keep(
+      chat.choice.kind == ToolChoice::Kind::none && request.callable_tools.empty() ? chat.conversation.tools
+                                                                                   : request.callable_tools);
+  prepared.reply.message_ends = message_ends_of(tokenizer(), prompt.text, tokens, chat.conversation);
+  if (request.prompt_cut.apply(tokens)) prepared.reply.message_ends = {{tokens.size() - 1, "prompt"}};
+  prepared.reply.begins_with_reasoning = prompt.start == ReplyStart::in_reasoning && reasoning.budget > 0 &&
+                                         !reasoning.is_inline && !request.hides_reasoning;
+
+  // A client's own grammar describes the reply from its first byte, unless the prompt has begun the reasoning.
+  const bool is_own_grammar = request.format && request.format->kind != AnswerFormat::Kind::json_schema;
+  ReplyRules rules{.syntax = traits.syntax,
+                   .opens_answer = prompt.start != ReplyStart::in_answer,
+                   .tools = tools,
+                   .choice = chat.choice,
+                   .format = request.format};
+  if (traits.reasons && !prompt.reasoning_is_over && reasoning.budget > 0 && !is_own_grammar)
+    rules.reasoning = ReplyRules::Reasoning::optional;
+  if (prompt.start == ReplyStart::in_reasoning) rules.reasoning = ReplyRules::Reasoning::open;
+  const std::shared_ptr<const Grammar> grammar = compile_grammar(
+      [&] {
+        const auto turn = await_grammar_permit(request);
+        return reply_grammar(rules);
+      },
+      prepared);
+
+  for (size_t choice = 0; choice < request.choices; ++choice) {
+    const auto turn = await_grammar_permit(request);
+    Generation::Setup setup = setup_for(request, tokens, choice);
+    for (const MessageEnd& end : prepared.reply.message_ends) setup.request.boundaries.push_back(end.tokens);
+    setup.turn_ends = prompter().chat_template().stop_texts();
+    setup.turn_ends.emplace_back(traits.syntax.calls->turn_end);
+    setup.reading = {.syntax = traits.syntax,
+                     .tools = chat.choice.kind == ToolChoice::Kind::none ? std::span<const Tool>() : tools,
+                     .start = prompt.start,
+                     .inlines_reasoning = reasoning.is_inline,
+                     .answer_is_verbatim = request.format && chat.choice.kind != ToolChoice::Kind::required,
+                     .follows_grammar = grammar != nullptr,
+                     .takes_one_call = !chat.choice.parallel};
+    setup.markers.insert(setup.markers.end(), markers_.begin(), markers_.end());
+    setup.drops_first_space = tokenizer().adds_space_prefix() && prompt.start != ReplyStart::in_answer && !grammar;
+    setup.stops_after_call = !chat.choice.parallel;
+    setup.budget = budget_of(reasoning, request.budget_message);
+    if (grammar)
+      setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{request.params.stop_tokens, markers_});
+    if (grammar && chat.choice.kind != ToolChoice::Kind::required && !setup.filter->accept(prompt.begun)) {
+      fail("The last message is the assistant's and would be continued, but it does not begin as the format demands.");
+    }
+    prepared.job->add_choice(tokenizer(), std::move(setup));
+    prepared.reply.choices.push_back({tokens.size()});
+  }
+}
+
+PreparedJob ServedModel::prepare(const GenerationRequest& request) const {
+  PreparedJob prepared{std::make_shared<Job>(request.params.owner.tenant), {.choices_per_prompt = request.choices}};
+  std::holds_alternative<Chat>(request.input) ? prepare_chat(request, prepared) : prepare_texts(request, prepared);
+  return prepared;
+}
+
+std::shared_ptr<Job> ServedModel::prepare(const EmbeddingRequest& request, size_t first, size_t count) const {
+  auto job = std::make_shared<Job>(request.params.owner.tenant);
+  for (const PoolingInput& input : std::span(request.inputs).subspan(first, count)) {
+    Request params = request.params;
+    params.prompt = input.tokens;
+    params.second_segment = input.second_segment;
+    job->add_input(std::move(params), model_.pooling().value());
+  }
+  return job;
+}
+
+std::vector<TokenId> ServedModel::foresee_next_turn(const Chat& chat, Message reply) const {
+  try {
+    Request params{.prompt = tokenizer().encode_chat(renderer_.render_next_turn(chat, std::move(reply)))};
+    model_.check(params);
+    return std::move(params.prompt);
+  } catch (const Error&) {
+    log_debug("A next turn is not pre-encoded: it does not fit the context, or the template refuses it.");
+    return {};
+  }
+}
+
+}  // namespace samovar

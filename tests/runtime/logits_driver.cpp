@@ -1,0 +1,133 @@
+// Reads a job as JSON, and writes the logits of a model's tokens as raw floats, once for each way of evaluating them.
+// Under mpirun its argument is a list of jobs, whose "split" says how to spread the model.
+#include <algorithm>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "backends/cpu/cpu_backend.h"
+#include "cluster/launch.h"
+#include "runtime/model.h"
+#include "runtime/ranks/follower.h"
+#include "support/evaluation.h"
+
+namespace samovar::test {
+namespace {
+
+using Tokens = std::vector<TokenId>;
+using Floats = std::vector<float>;
+
+// Asks for the logits from `first` on.
+Request request_for(const Tokens& tokens, size_t first, Floats& logits) {
+  const auto keep = [&logits](size_t /*slot*/, std::span<const float> row) {
+    logits.insert(logits.end(), row.begin(), row.end());
+  };
+  return {.prompt = tokens, .max_tokens = 0, .on_logits = keep, .logits_from = first};
+}
+
+// The request also generates until the context is full, and those logits count too. Its reply is the prompt with every
+// 25th token left out, so that drafts are right for a while and then wrong.
+Floats through_engine(const Model& model, const std::string& way, const Tokens& tokens, size_t first) {
+  Engine engine = model.start();
+  const Tokens other(tokens.rbegin(), tokens.rend());
+  Floats logits;
+  Request request = request_for(tokens, first, logits);
+  request.max_tokens = model.context() - tokens.size();
+  request.sampling.temperature = 0;
+  TokenMask next;
+  request.allowed_tokens = [&, count = size_t{0}]() mutable {
+    next = TokenMask(model.plan().vocabulary_size());
+    next.add(tokens[(count + count / 24) % tokens.size()]);
+    ++count;
+    return &next;
+  };
+  if (way == "cached prefix") {
+    Tokens relative(tokens.begin(), tokens.begin() + first - 5);
+    relative.insert(relative.end(), other.begin(), other.begin() + 5);
+    engine.run({.prompt = relative, .max_tokens = 0, .boundaries = {first - 5}});
+  } else if (way == "mixed batch") {
+    engine.submit({.prompt = {other.front()}, .max_tokens = request.max_tokens});
+    engine.submit({.prompt = other, .max_tokens = 3});
+  } else if (way == "preempted") {
+    // An older reply that outgrows its page takes one from this request, in a pool of one context.
+    engine.submit({.prompt = {other.begin(), other.begin() + kPageTokens - 6}, .max_tokens = 12});
+  }
+  const RequestId id = engine.submit(std::move(request));
+  while (!engine.is_idle()) {
+    for (const Outcome& outcome : engine.step()) {
+      if (outcome.ending == Ending::failed) throw Error(outcome.error);
+      const bool reused = outcome.computed_prompt_tokens + first - 5 == tokens.size();
+      const bool guessed_both_ways = outcome.accepted_tokens > 0 && outcome.accepted_tokens < outcome.drafted_tokens;
+      if (way == "drafted" && !guessed_both_ways) fail("The drafts were not partly right.");
+      if (outcome.request == id && way == "cached prefix" && !reused) fail("The prefix was not reused.");
+    }
+  }
+  if ((way == "preempted") != (engine.scheduler().preemption_count() > 0)) fail("The way '{}' was not taken.", way);
+  return logits;
+}
+
+Floats through_backend(const Model& model, const nlohmann::json& way, const Tokens& tokens, size_t first) {
+  const auto backend = make_cpu_backend(model.plan(), limits_for(tokens.size()), {way.at("threads").get<size_t>()});
+  return evaluate(*backend, tokens, {way.at("chunks").get<std::vector<size_t>>(), way.value("neighbours", 0U), first});
+}
+
+void run(const nlohmann::json& job, const std::shared_ptr<cluster::Link>& link) {
+  const auto tokens = job.at("tokens").get<Tokens>();
+  const size_t first = job.value("first", 0U);
+  const CacheType cache = cache_type_named(job.value("cache", "f16"));
+  for (const nlohmann::json& way : job.value("ways", nlohmann::json{"cold"})) {
+    ModelOptions options{.cache = {cache, cache},
+                         .memory = {.context = tokens.size() + job.value("generate", 0U),
+                                    .spare_cache = way == "preempted" ? 0 : kGiB,
+                                    .outputs = 64},
+                         .parallel = 3,
+                         .backend = job.value("backend", "cpu") == "cpu" ? BackendKind::cpu : BackendKind::reference};
+    options.device = {job.value("device", "none"), job.value("gpu_layers", SIZE_MAX), job.value("cpu_moe", 0U)};
+    if (link) {
+      const auto mode = job.at("split") == "layer" ? cluster::SplitMode::layer : cluster::SplitMode::tensor;
+      options.ranks = {link, {mode, job.value("shares", std::vector<double>(link->size(), 1))}};
+      options.thread_count = 1;
+    }
+    options.speculation.looks_up = way != "cold";
+    if (job.contains("quant")) options.quantize = job.at("quant") == "q8_0" ? BlockType::q8_0 : BlockType::q4_0;
+    const auto path = job.at("model").get<std::string>();
+    if (way == "preempted") {
+      const MemoryPlan memory = Model(path, options).memory();
+      options.memory.spare_cache = memory.shape.cost.state * memory.page;  // or only one request could run
+    }
+    const Model model(path, options);
+    const Floats logits =
+        way.is_string() ? through_engine(model, way, tokens, first) : through_backend(model, way, tokens, first);
+    std::cout.write(reinterpret_cast<const char*>(logits.data()),
+                    static_cast<std::streamsize>(logits.size() * sizeof(float)));
+  }
+}
+
+// Each way of each job loads the model once.
+void run_on_ranks(const nlohmann::json& jobs) {
+  const std::shared_ptr<cluster::Link> link = cluster::join_ranks({jobs.front().value("version", "test")});
+  if (link->rank() == 0) {
+    for (const nlohmann::json& job : jobs) run(job, link);
+    return;
+  }
+  std::vector<std::optional<std::filesystem::path>> copies;
+  for (const nlohmann::json& job : jobs) {
+    const auto copy = job.value("has_copy", true) ? std::optional(job.at("model").get<std::string>()) : std::nullopt;
+    copies.insert(copies.end(), job.value("ways", nlohmann::json{"cold"}).size(), copy);
+  }
+  const DeviceOptions device{jobs.front().value("device", "none"), jobs.front().value("gpu_layers", SIZE_MAX)};
+  follow({.model = {.thread_count = 1, .device = device, .ranks = {link}},
+          .find_copy = [&, next = size_t{0}]() mutable { return copies.at(next++); }});
+}
+
+}  // namespace
+}  // namespace samovar::test
+
+int main(int argc, char** argv) {
+  try {
+    if (argc == 1) samovar::test::run(nlohmann::json::parse(std::cin), nullptr);
+    if (argc > 1) samovar::test::run_on_ranks(nlohmann::json::parse(argv[1]));
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << "\n";
+    return 1;
+  }
+}
