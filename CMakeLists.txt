@@ -50,7 +50,7 @@ samovar_part(text/grammar PUBLIC samovar_text samovar_tokenizer PRIVATE PkgConfi
 samovar_part(text/reply PUBLIC samovar_grammar)
 samovar_part(text/chat PUBLIC samovar_jinja samovar_reply)
 samovar_part(plan PUBLIC samovar_formats)
-samovar_part(models PUBLIC samovar_plan PRIVATE samovar_tokenizer)
+samovar_part(models WITH blocks checkpoint text PUBLIC samovar_plan PRIVATE samovar_tokenizer)
 samovar_part(convert PUBLIC samovar_models PRIVATE samovar_chat)
 samovar_part(backends/reference PUBLIC samovar_plan)
 samovar_part(backends/cpu PUBLIC samovar_plan)

@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "base/strings.h"
+#include "models/checkpoint/ollama_form.h"
 #include "models/model_builder.h"
-#include "models/ollama_form.h"
 
 namespace samovar {
 namespace {

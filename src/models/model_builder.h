@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
+#include "models/checkpoint/fused_tensors.h"
+#include "models/checkpoint/model_settings.h"
+#include "models/checkpoint/stored_weights.h"
 #include "models/describe_options.h"
 #include "models/gguf_view.h"
-#include "models/merged_tensors.h"
-#include "models/model_settings.h"
-#include "models/stored_weights.h"
 #include "plan/plan_builder.h"
 
 namespace samovar {

@@ -1,0 +1,108 @@
+#include "models/blocks/attention.h"
+
+#include <cmath>
+
+namespace samovar {
+namespace {
+
+struct Projected {
+  Value queries;
+  Value keys;
+  Value values;
+};
+
+// A checkpoint made for an FP8 cache keeps the scale beside the projection, or beside the whole attention.
+KvCacheSide store_side(Scope layer, std::string_view projection, std::string_view scale_name, size_t size) {
+  KvCacheSide side{size};
+  using Name = std::pair<std::string_view, std::string_view>;
+  for (const auto& [name, suffix] :
+       {Name{"attn", "kv_scale"}, Name{"attn", scale_name}, Name{projection, scale_name}}) {
+    for (const float scale : layer.model.constants(layer, name, suffix, 1)) {
+      side.fp8_scale = std::abs(scale);  // FP8 is symmetric
+      if (is_usable_scale(side.fp8_scale)) continue;
+      fail("The {} of layer {} is {}, which cannot scale a cache. The model is damaged.", suffix, *layer.layer, scale);
+    }
+  }
+  return side;
+}
+
+Projected project(Scope layer, Value x, const Heads& heads, size_t query_width) {
+  const size_t kv_width = heads.kv_count * heads.size;
+  return {linear(layer, "attn_q", x, {.count = query_width, .rotary_head = heads.size}),
+          linear(layer, "attn_k", x, {.count = kv_width, .rotary_head = heads.size}),
+          linear(layer, "attn_v", x, {kv_width})};
+}
+
+Value attend_to_own(Scope layer, Projected own, const AttentionOptions& options) {
+  const size_t size = options.heads.size;
+  if (options.qk_norm) {
+    own.queries = rms_norm(layer, "attn_q_norm", own.queries, size);
+    own.keys = rms_norm(layer, "attn_k_norm", own.keys, size);
+  }
+  if (options.rope) {
+    own.queries = layer.model.ops().rope(own.queries, {options.query_rope.value(), size});
+    own.keys = layer.model.ops().rope(own.keys, {*options.rope, size});
+  }
+  return attend(layer, own.queries, write_kv(layer, own.keys, own.values, options), options);
+}
+
+}  // namespace
+
+Heads Heads::read(Scope layer, std::string_view suffix) {
+  ModelSettings& settings = layer.model.settings();
+  const std::string size_key = fmt::format("attention.key_length{}", suffix);
+  const size_t count = settings.size_at("attention.head_count", layer.layer.value());
+  const Heads heads{.count = count,
+                    .kv_count = settings.size_at("attention.head_count_kv", *layer.layer, count),
+                    .size = settings.size(size_key, settings.size("embedding_length") / count)};
+  if (count % heads.kv_count != 0) settings.refuse("attention.head_count_kv", "does not divide the number of heads");
+  if (heads.size == 0 || heads.size > kLargestHead) {
+    settings.refuse(size_key, fmt::format("is {}, and should be 1 to {}", heads.size, kLargestHead));
+  }
+  const std::string value_key = fmt::format("attention.value_length{}", suffix);
+  settings.accept(value_key, static_cast<int64_t>(heads.size));
+  settings.derive_size(value_key, heads.size);
+  return heads;
+}
+
+Value self_attention(Scope layer, Value x, const AttentionOptions& options) {
+  const Projected own = project(layer, x, options.heads, options.heads.count * options.heads.size);
+  return block_output(layer, "attn_output", attend_to_own(layer, own, options), {x.width});
+}
+
+Value gated_self_attention(Scope layer, Value x, const AttentionOptions& options) {
+  PlanBuilder& ops = layer.model.ops();
+  const size_t size = options.heads.size;
+  Projected own = project(layer, x, options.heads, 2 * options.heads.count * size);
+  const Value gates = ops.slice(own.queries, {size, size, 2 * size});
+  own.queries = ops.slice(own.queries, {0, size, 2 * size});
+  const Value attended = attend_to_own(layer, own, options);
+  return block_output(layer, "attn_output", ops.gate(gates, Activation::sigmoid, attended), {x.width});
+}
+
+KvCacheId write_kv(Scope layer, Value keys, Value values, const AttentionOptions& options) {
+  const bool is_latent = keys.id == values.id;
+  const KvCacheSide key_side = store_side(layer, "attn_k", "k_scale", options.heads.size);
+  const KvCacheSide value_side = store_side(layer, "attn_v", "v_scale", options.heads.size);
+  return layer.model.ops().write_kv(keys, values,
+                                    {.head_count = options.heads.kv_count,
+                                     .keys = key_side,
+                                     .values = is_latent ? key_side : value_side,
+                                     .window = options.window,
+                                     .is_latent = is_latent,
+                                     .layer = layer.layer.value()});
+}
+
+Value attend(Scope layer, Value queries, KvCacheId kv_cache, const AttentionOptions& options) {
+  const Heads& heads = options.heads;
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(heads.size)));
+  layer.model.settings().accept("attention.scale", scale);
+  ops::Attention op{.kv_cache = kv_cache,
+                    .head_count = heads.count,
+                    .scale = static_cast<float>(scale),
+                    .is_causal = options.is_causal};
+  if (options.has_sinks) op.sinks = layer.model.vector(layer, "attn_sinks", "weight", {heads.count});
+  return layer.model.ops().attend(queries, op);
+}
+
+}  // namespace samovar

@@ -1,0 +1,124 @@
+#include "models/checkpoint/tensor_finder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/strings.h"
+#include "models/checkpoint/model_settings.h"
+
+namespace samovar {
+namespace {
+
+// Old checkpoints hold buffers that transformers computes for itself.
+constexpr std::array<std::string_view, 4> kDerivedTensors{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
+                                                          ".position_ids"};
+
+constexpr std::array<std::string_view, 6> kOtherBodies{
+    "", "model.language_model.", "language_model.model.", "language_model.", "backbone.", "language_model.backbone."};
+
+std::string pattern_of(const TensorName& name) { return fmt::format("{}{}", name.layer ? "blk.#." : "", name.stem); }
+
+std::string filled(std::string pattern, const TensorName& name) {
+  if (contains(pattern, "#")) pattern.replace(pattern.find('#'), 1, std::to_string(name.layer.value()));
+  if (contains(pattern, "@")) pattern.replace(pattern.find('@'), 1, std::to_string(name.expert.value()));
+  return pattern;
+}
+
+std::string joined(const std::string& stem, std::string_view suffix) {
+  return suffix.empty() ? stem : fmt::format("{}.{}", stem, suffix);
+}
+
+bool predicts_further_tokens(std::string_view name, size_t layer_count, size_t extra_layers) {
+  for (size_t layer = layer_count; layer < layer_count + extra_layers; ++layer) {
+    if (name.starts_with(fmt::format("blk.{}.", layer))) return true;
+  }
+  return name.starts_with("mtp.") || contains(name, ".mtp.");
+}
+
+}  // namespace
+
+std::string TensorName::in_gguf() const { return joined(filled(pattern_of(*this), *this), suffix); }
+
+TensorFinder::TensorFinder(const Checkpoint& checkpoint, const Family& family)
+    : checkpoint_(checkpoint), family_(family), body_(family.body) {
+  const TensorName embedding{.stem = "token_embd", .suffix = "weight"};
+  for (const std::string_view other : kOtherBodies) {
+    if (has(embedding)) return;
+    body_ = other;
+  }
+  if (!has(embedding)) body_ = family.body;
+}
+
+bool TensorFinder::has(const TensorName& name) const {
+  const auto is_there = [&](const FoundTensor& candidate) { return look_up(candidate.stem, name.suffix) != nullptr; };
+  return std::ranges::any_of(candidates(name), is_there);
+}
+
+std::optional<FoundTensor> TensorFinder::find(const TensorName& name) {
+  for (FoundTensor& candidate : candidates(name)) {
+    candidate.tensor = take(candidate.stem, name.suffix);
+    if (candidate.tensor != nullptr) return std::move(candidate);
+  }
+  return {};
+}
+
+FoundTensor TensorFinder::require(const TensorName& name) {
+  if (auto found = find(name)) return std::move(*found);
+  const std::string& source = checkpoint_.settings().source();
+  if (checkpoint_.tensors().empty()) fail("{} holds no weights. Only 'samovar tokenize' can use it.", source);
+  const std::vector<FoundTensor> expected = candidates(name);
+  fail("{} describes a model with the tensor {}, which is not there. The model is incomplete; download it again.",
+       source, expected.empty() ? name.in_gguf() : joined(expected.front().stem, name.suffix));
+}
+
+const Tensor* TensorFinder::take(const std::string& stem, std::string_view suffix) {
+  const Tensor* tensor = look_up(stem, suffix);
+  if (tensor != nullptr) used_.insert(tensor);
+  return tensor;
+}
+
+UnusedTensors TensorFinder::unused(size_t layer_count, size_t extra_layers) const {
+  const bool is_multimodal = !from_gguf() && !text_model_prefix(checkpoint_.settings()).empty();
+  UnusedTensors unused;
+  for (const auto& entry : checkpoint_.tensors()) {
+    const Tensor& tensor = entry.second;
+    const auto ends_name = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
+    if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
+    if (predicts_further_tokens(tensor.name, layer_count, extra_layers)) {
+      unused.notes.insert("The model's multi-token prediction block is skipped.");
+    } else if (family_.is_encoder && !from_gguf() && tensor.name.starts_with("cls.")) {
+      unused.notes.insert("The heads that the model was pre-trained with are skipped.");
+    } else if (is_multimodal && !tensor.name.starts_with(body_) && !contains(tensor.name, "lm_head")) {
+      unused.notes.insert("Only the text model is loaded. The parts for images and sound are skipped.");
+    } else {
+      unused.unknown.push_back(tensor.name);
+    }
+  }
+  return unused;
+}
+
+std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const {
+  const std::string pattern = pattern_of(name);
+  if (from_gguf()) return {{nullptr, filled(pattern, name), {}, name.expert.has_value()}};
+  std::vector<FoundTensor> list;
+  for (const TensorAlias& alias : family_.tensors) {
+    if (alias.gguf != pattern) continue;
+    std::string stem(alias.hugging_face);
+    if (stem.starts_with(family_.body)) stem.replace(0, family_.body.size(), body_);
+    list.push_back({nullptr, filled(stem, name), alias.storage, name.expert && !contains(stem, "@")});
+  }
+  return list;
+}
+
+// PyTorch names a module's weight "stem.weight". A bare parameter is "stem", with "stem_bias" and so on beside it.
+// The oldest BERT checkpoints call a norm's weight and bias gamma and beta.
+const Tensor* TensorFinder::look_up(const std::string& stem, std::string_view suffix) const {
+  const Tensor* tensor = checkpoint_.find(joined(stem, suffix));
+  if (tensor != nullptr || from_gguf()) return tensor;
+  if (stem.ends_with(".LayerNorm")) return checkpoint_.find(joined(stem, suffix == "weight" ? "gamma" : "beta"));
+  if (suffix != "weight") return checkpoint_.find(fmt::format("{}_{}", stem, suffix));
+  tensor = checkpoint_.find(stem);
+  return tensor != nullptr ? tensor : checkpoint_.find(stem + "_blocks");
+}
+
+}  // namespace samovar

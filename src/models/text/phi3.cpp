@@ -1,0 +1,29 @@
+// Phi-3 and Phi-4: a Llama with one matrix for queries, keys and values, and one for the MLP's gate and input.
+#include "models/blocks/decoder.h"
+
+namespace samovar {
+namespace {
+
+void describe_phi3(ModelBuilder& model) {
+  const auto config = DecoderConfig::read(model);
+  Value x = model.embed_tokens(config.width);
+  for (const Scope layer : model.layers()) {
+    x = x + self_attention(layer, rms_norm(layer, "attn_norm", x), config.attention(layer));
+    x = x + gated_mlp(layer, rms_norm(layer, "ffn_norm", x), config.activation);
+  }
+  model.logits(rms_norm(model.top(), "output_norm", x));
+}
+
+}  // namespace
+
+Family phi3_family() {
+  return with_decoder_names({.architecture = "phi3",
+                             .model_types = {"phi3"},
+                             .describe = describe_phi3,
+                             .defaults = R"({"rms_norm_eps": 1e-5})",
+                             .tensors = {{"blk.#.attn_qkv", "model.layers.#.self_attn.qkv_proj"},
+                                         {"blk.#.ffn_up", "model.layers.#.mlp.gate_up_proj"}},
+                             .may_turn_part_of_heads = true});
+}
+
+}  // namespace samovar

@@ -1,0 +1,94 @@
+// Qwen3.5 to 3.8: a gated delta net in most layers, and gated attention in the rest. The mixture of experts has a
+// shared expert too, behind a gate of its own.
+#include <algorithm>
+
+#include "models/blocks/decoder.h"
+#include "models/blocks/moe.h"
+#include "models/blocks/recurrent.h"
+
+namespace samovar {
+namespace {
+
+constexpr std::string_view kRecurrentLayers = "attention.recurrent_layers";
+
+bool has_delta_net(Scope layer) {
+  const ModelSettings& settings = layer.model.settings();
+  if (settings.has(kRecurrentLayers)) return settings.count_at(kRecurrentLayers, *layer.layer) != 0;
+  return (*layer.layer + 1) % settings.size("full_attention_interval", 4) != 0;
+}
+
+Value qwen35_experts(Scope layer, Value x, Activation activation) {
+  PlanBuilder& ops = layer.model.ops();
+  const Value routed = mixture_of_experts(layer, x, route(layer, x), {activation});
+  const Value gate = ops.linear(x, {layer.model.float_projection(layer, "ffn_gate_inp_shexp", x.width, {1})});
+  return routed + ops.gate(gate, Activation::sigmoid, shared_expert(layer, x, {activation}));
+}
+
+void describe_qwen35(ModelBuilder& model) {
+  const auto config = DecoderConfig::read(model);
+  if (config.activation != Activation::silu) model.settings().refuse("activation", "must be silu");
+  if (model.settings().count("attention.sliding_window") > 0)
+    model.settings().refuse("attention.sliding_window", "is not supported in this family");
+  const AttentionOptions attention{.heads = config.heads, .rope = config.rope, .qk_norm = true};
+  Value x = model.embed_tokens(config.width);
+  for (const Scope layer : model.layers()) {
+    Value normed = rms_norm(layer, "attn_norm", x);
+    x = x + (has_delta_net(layer) ? gated_delta_net(layer, normed) : gated_self_attention(layer, normed, attention));
+    normed = rms_norm(layer, "post_attention_norm", x);
+    x = x + (model.family().has_experts ? qwen35_experts(layer, normed, config.activation)
+                                        : gated_mlp(layer, normed, config.activation));
+  }
+  model.logits(rms_norm(model.top(), "output_norm", x));
+}
+
+void translate_qwen35(ModelSettings& settings) {
+  settings.derive_size("ssm.inner_size",
+                       settings.size("ssm.time_step_rank") * settings.config_size("linear_value_head_dim"));
+  if (const auto listed = layers_of_type(settings, "linear_attention")) {
+    const auto period = static_cast<size_t>(std::ranges::find(*listed, 0) - listed->begin()) + 1;
+    settings.derive_size("full_attention_interval", period);
+    if (*listed != periodic_layers(listed->size(), period)) settings.derive(kRecurrentLayers, *listed);
+  }
+  // Images split the pairs among three positions. For text all three are the same.
+  Settings::Integers sections = settings.config().one_or_more_integers("rope_parameters.mrope_section");
+  sections.resize(4);
+  settings.derive("rope.dimension_sections", sections);
+}
+
+Family qwen35_names(Family family) {
+  family.describe = describe_qwen35;
+  family.translate = translate_qwen35;
+  family.defaults = R"({"rms_norm_eps": 1e-6, "head_dim": 256, "partial_rotary_factor": 0.25,
+                        "rope_parameters": {"mrope_section": [11, 11, 10]}})";
+  family.settings = {{"full_attention_interval", "full_attention_interval"},
+                     {"ssm.conv_kernel", "linear_conv_kernel_dim"},
+                     {"ssm.state_size", "linear_key_head_dim"},
+                     {"ssm.group_count", "linear_num_key_heads"},
+                     {"ssm.time_step_rank", "linear_num_value_heads"},
+                     {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"}};
+  family.tensors = {{"blk.#.attn_qkv", "model.layers.#.linear_attn.in_proj_qkv"},
+                    {"blk.#.attn_gate", "model.layers.#.linear_attn.in_proj_z"},
+                    {"blk.#.ssm_alpha", "model.layers.#.linear_attn.in_proj_a"},
+                    {"blk.#.ssm_beta", "model.layers.#.linear_attn.in_proj_b"},
+                    {"blk.#.ssm_conv1d", "model.layers.#.linear_attn.conv1d"},
+                    {"blk.#.ssm_dt", "model.layers.#.linear_attn.dt"},
+                    {"blk.#.ssm_a", "model.layers.#.linear_attn.A_log", {.change = Change::negated_exponential}},
+                    {"blk.#.ssm_norm", "model.layers.#.linear_attn.norm"},
+                    {"blk.#.ssm_out", "model.layers.#.linear_attn.out_proj"},
+                    {"blk.#.ffn_gate_inp_shexp", "model.layers.#.mlp.shared_expert_gate"},
+                    {"blk.#.ffn_gate_shexp", "model.layers.#.mlp.shared_expert.gate_proj"},
+                    {"blk.#.ffn_up_shexp", "model.layers.#.mlp.shared_expert.up_proj"},
+                    {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"}};
+  family.may_turn_part_of_heads = true;
+  return with_gains_from_zero(with_decoder_names(std::move(family)));
+}
+
+}  // namespace
+
+Family qwen35_family() { return qwen35_names({.architecture = "qwen35", .model_types = {"qwen3_5_text"}}); }
+
+Family qwen35_moe_family() {
+  return qwen35_names({.architecture = "qwen35moe", .model_types = {"qwen3_5_moe_text"}, .has_experts = true});
+}
+
+}  // namespace samovar
