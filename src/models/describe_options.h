@@ -8,9 +8,10 @@
 namespace samovar {
 
 struct DescribeOptions {
-  std::optional<BlockType> quantize;  // float matrices are computed with in this type
+  std::optional<BlockType> quantize;  // quantize float matrices to this type while loading
   Purpose purpose;
-  bool ignores_unknown = false;  // settings and tensors that the family has no use for are noted, and not refused
+  // Log the settings and tensors that the family does not read, instead of refusing the model.
+  bool ignores_unknown = false;
 };
 
 }  // namespace samovar

@@ -37,7 +37,7 @@ const Family& family_of(const Checkpoint& checkpoint) {
   for (const Family& family : all_families()) {
     known.push_back(family.architecture);
     if (gguf ? family.architecture != name : std::ranges::count(family.model_types, *name) == 0) continue;
-    // One model_type may cover a dense family and its mixture of experts.
+    // A dense family and its MoE variant may share a model_type. The checkpoint's tensors then decide.
     if (found == nullptr || family.has_experts == has_tensor(checkpoint, ".experts.")) found = &family;
   }
   if (found != nullptr) return *found;
@@ -45,7 +45,7 @@ const Family& family_of(const Checkpoint& checkpoint) {
        fmt::join(known, ", "));
 }
 
-// MLX names no method.
+// MLX's config.json has no quant_method, so it is recognized by its bit count.
 std::optional<std::string> quantization_method(const Settings& config) {
   return config.has("quantization.bits") ? "mlx" : config.text("quantization_config.quant_method");
 }
@@ -54,7 +54,8 @@ Plan describe(const Checkpoint& checkpoint, ModelBuilder& model) {
   try {
     model.family().describe(model);
   } catch (const Error&) {
-    // Such a model runs if all that it adds is FP8 or MXFP4. Otherwise its odd tensors are only a symptom.
+    // A model that is quantized to FP8 or MXFP4 is supported, so its error stands. With any other method, the missing
+    // or misshapen tensor is only a symptom, and the method is what the user needs to hear about.
     const auto method = quantization_method(checkpoint.settings());
     const auto is_fp8 = [](const auto& entry) { return entry.second.type == BlockType::f8_e4m3; };
     const bool has_fp8 = std::ranges::any_of(checkpoint.tensors(), is_fp8) && !has_tensor(checkpoint, "_packed");
@@ -83,7 +84,7 @@ GgufView view_as_gguf(const Checkpoint& checkpoint) {
   view.settings = model.settings().as_gguf();
   if (model.has(model.top(), "token_types"))
     view.settings.set("tokenizer.ggml.token_type_count", static_cast<int64_t>(model.rows_of("token_types")));
-  if (const std::vector<std::string> keys = model.settings().unusual_keys(); !keys.empty()) {
+  if (const std::vector<std::string> keys = model.settings().non_default_extensions(); !keys.empty()) {
     log_warning("Only samovar reads the model's {} from a GGUF file. Other engines may give other results with it.",
                 fmt::join(keys, " and "));
   }

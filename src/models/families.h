@@ -1,4 +1,8 @@
-// From a checkpoint to its plan.
+// The entry to models/: finds a checkpoint's family, and builds its plan, which is the forward pass as a list of ops.
+//
+//   text/        one file for each family
+//   blocks/      the layers that families share: attention, MLPs, MoE, RoPE and so on
+//   checkpoint/  settings and tensors under their GGUF names, whichever format holds them
 #pragma once
 
 #include <optional>
@@ -11,16 +15,17 @@
 
 namespace samovar {
 
-// Needs headers only, and throws for whatever cannot run: family, settings, shapes, types. The plan points into the
-// checkpoint. If the model pools, the plan ends in hidden rows or scores, and not in logits.
+// Needs only the files' headers, not the weights. Throws if the family, a setting, a shape or a type is not supported.
+// The plan points into the checkpoint, which must outlive it. If the model pools, the plan outputs hidden states or
+// scores instead of logits.
 Plan describe_model(const Checkpoint& checkpoint, const DescribeOptions& options = {});
 
-// Nothing if the model generates.
+// How the model pools its hidden states. Empty if it generates text.
 std::optional<Pooling> pooling_of(const Checkpoint& checkpoint, const Purpose& purpose);
 
-// For a model that describe_model has passed. The view points into the checkpoint. It leaves out the cache's scales,
-// which are in the plan's stores. Logs a warning if the model has a setting that other engines do not read from GGUF
-// files.
+// The checkpoint as a GGUF file, for conversion. describe_model must have accepted it. The view points into the
+// checkpoint. It omits the KV cache's FP8 scales, which are in Plan::kv_caches. Logs a warning if the model has a
+// setting that other engines do not read from GGUF files.
 GgufView view_as_gguf(const Checkpoint& checkpoint);
 
 // The family's GGUF name.

@@ -1,5 +1,6 @@
-// A model family: the function that describes it, and how Hugging Face checkpoints differ from GGUF files.
-// Families speak GGUF's names. To add one, write its file and add it to the table in families.cpp.
+// A model family (architecture): the function that describes its forward pass, and how its Hugging Face checkpoints
+// differ from GGUF files. Families name settings and tensors as GGUF does. To add one, write its file under text/,
+// declare it below and list it in families.cpp; see docs/adding-a-family.md.
 #pragma once
 
 #include <string_view>
@@ -12,42 +13,46 @@ namespace samovar {
 class ModelBuilder;
 class ModelSettings;
 
-// Where a GGUF name has several aliases, the first that the checkpoint has counts.
+// The config.json key for a GGUF key. If a GGUF key has several aliases, the first that the checkpoint has is used.
 struct SettingAlias {
-  std::string_view gguf;  // without the architecture in front
+  std::string_view gguf;  // without the "ARCHITECTURE." prefix
   std::string_view hugging_face;
 };
 
-// How a tensor holds the one that a GGUF name stands for.
-struct Storage {
+// How a Hugging Face tensor stores the weight that a GGUF name stands for.
+struct TensorLayout {
   enum class Part { whole, first_half, second_half, even, odd };
-  Part part = Part::whole;  // of its rows
+  Part part = Part::whole;  // which of the tensor's rows hold the weight
   bool is_transposed = false;
-  Change change = Change::none;
+  Change change = Change::none;  // applied to each stored number
 };
 
-// Without .weight or .bias. '#' stands for a layer's number, and '@' for an expert's.
+// The Hugging Face name of a GGUF tensor, both without .weight or .bias. '#' stands for the layer's index, and '@' for
+// the expert's.
 struct TensorAlias {
   std::string_view gguf;
   std::string_view hugging_face;
-  Storage storage;
+  TensorLayout layout;
 };
 
 struct Family {
-  std::string_view architecture;              // GGUF's general.architecture
-  std::vector<std::string_view> model_types;  // config.json's model_type, or that of its text model
-  void (*describe)(ModelBuilder& model);
-  void (*translate)(ModelSettings& settings);  // derives the settings that config.json has in another form, if any
+  std::string_view architecture;               // GGUF's general.architecture
+  std::vector<std::string_view> model_types;   // config.json's model_type, or that of its text model
+  void (*describe)(ModelBuilder& model);       // appends the forward pass to the plan
+  void (*translate)(ModelSettings& settings);  // optional: computes GGUF settings from config.json
 
-  std::string_view defaults = "{}";  // JSON: what transformers assumes where config.json is silent
+  std::string_view defaults = "{}";  // JSON: transformers' defaults for keys that config.json lacks
   std::vector<SettingAlias> settings;
   std::vector<TensorAlias> tensors;
-  std::string_view body;    // in front of most aliases; checkpoints may have another prefix, or none
-  bool is_encoder = false;  // it gives hidden rows, and cannot generate
-  bool has_experts = false;
-  bool gguf_interleaves_rotary_rows = false;
-  bool may_turn_part_of_heads = false;
-  bool yarn_keeps_fractions = false;  // of the pairs at which its blend begins and ends
+  // The prefix of most tensor aliases, such as "model.". A checkpoint may have another prefix, or none.
+  std::string_view base_model_prefix;
+  bool is_encoder = false;   // outputs hidden states, and cannot generate
+  bool has_experts = false;  // is a mixture of experts (MoE)
+  // Its GGUF files permute the rows of the Q and K matrices, so that the two dimensions of each RoPE pair are adjacent.
+  bool gguf_interleaves_rope_rows = false;
+  bool allows_partial_rope = false;  // RoPE may rotate only the first part of each head
+  // By default, the ends of YaRN's ramp are not rounded to whole dimensions.
+  bool yarn_skips_truncation = false;
 };
 
 Family llama_family();

@@ -6,8 +6,8 @@ namespace samovar {
 
 void GgufView::add(GgufTensor tensor, size_t part_index, const Weight& part) {
   const auto known = std::ranges::find(tensors.rbegin(), tensors.rend(), tensor.name, &GgufTensor::name);
-  std::vector<Weight>& parts = (known != tensors.rend() ? *known : tensors.emplace_back(std::move(tensor))).parts;
-  if (parts.size() == part_index) parts.push_back(part);
+  GgufTensor& entry = known != tensors.rend() ? *known : tensors.emplace_back(std::move(tensor));
+  if (entry.parts.size() == part_index) entry.parts.push_back(part);
 }
 
 }  // namespace samovar

@@ -13,20 +13,22 @@ namespace {
 
 using Use = GgufTensor::Use;
 
-constexpr size_t kMostNamesShown = 6;
+constexpr size_t kMaxNamesShown = 6;
 
 TensorName name_in(Scope scope, std::string_view name, std::string_view suffix = "weight") {
   return {scope.layer, scope.expert, name, suffix};
 }
 
-// Nothing multiplies with it, or its results decide too much: quantizing would only cost accuracy.
+// Exempts a weight from quantization at load. This is for lookup tables, which no matmul reads, and for sensitive
+// matrices such as routers: there, quantizing would only cost accuracy.
 Weight unquantized(Weight weight) {
   weight.type = weight.stored_type();
   weight.is_quantizable = false;
   return weight;
 }
 
-Weight in_floats(const Weight& weight) {
+// Also dequantizes a weight that the checkpoint stores in blocks.
+Weight as_float_weight(const Weight& weight) {
   Weight result = unquantized(weight);
   if (format_of(result.type).weights > 1) result.type = BlockType::f32;
   return result;
@@ -75,12 +77,16 @@ Value ModelBuilder::embed(std::string_view name, ops::Embed::By by, size_t width
 }
 
 void ModelBuilder::logits(Value x, std::optional<double> soft_cap) {
-  // A converted file keeps an output matrix of its own, so that it can still generate.
-  if (pooling_ && (view_ == nullptr || !has(top(), "output"))) return skip(top(), "output");
-  const RowChoice rows{ops_.plan().vocabulary_size()};
+  // A model that pools needs no LM head. Conversion still keeps an untied one, so that the file can generate too.
+  if (pooling_ && (view_ == nullptr || !has(top(), "output"))) {
+    skip(top(), "output");
+    return;
+  }
+  const RowSlice rows{ops_.plan().vocabulary_size()};
   ops::Linear output{.activation = soft_cap ? Activation::soft_cap : Activation::none,
                      .limit = static_cast<float>(soft_cap.value_or(1))};
   if (!has(top(), "output") && settings_.config().flag("tie_word_embeddings").value_or(true)) {
+    // Tied embeddings: the table now feeds a matmul as well, so it may be quantized after all.
     output.projection = {token_table_.value()};
     ops_.plan().weights[index_of(*token_table_)] = matrix(top(), "token_embd", x.width, rows, Use::table);
   } else {
@@ -90,7 +96,7 @@ void ModelBuilder::logits(Value x, std::optional<double> soft_cap) {
 }
 
 bool ModelBuilder::has(Scope scope, std::string_view name, std::string_view suffix) const {
-  return merged_.has(name_in(scope, name, suffix));
+  return fused_.has(name_in(scope, name, suffix));
 }
 
 size_t ModelBuilder::rows_of(std::string_view name) {
@@ -102,21 +108,21 @@ void ModelBuilder::skip(Scope scope, std::string_view name) {
   for (const char* suffix :
        {"weight", "bias", "scale", "weight_scale", "weight_scale_inv", "input_scale", "k_scale", "v_scale"}) {
     finder_.find(name_in(scope, name, suffix));
-    merged_.skip(name_in(scope, name, suffix));
+    fused_.skip(name_in(scope, name, suffix));
   }
 }
 
-Projection ModelBuilder::projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
+Projection ModelBuilder::projection(Scope scope, std::string_view name, size_t columns, const RowSlice& rows) {
   return with_bias(scope, name, matrix(scope, name, columns, rows, Use::matrix), rows);
 }
 
-Projection ModelBuilder::float_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows) {
-  return with_bias(scope, name, in_floats(matrix(scope, name, columns, rows, Use::floats)), rows);
+Projection ModelBuilder::float_projection(Scope scope, std::string_view name, size_t columns, const RowSlice& rows) {
+  return with_bias(scope, name, as_float_weight(matrix(scope, name, columns, rows, Use::floats)), rows);
 }
 
 Projection ModelBuilder::transposed_projection(Scope scope, std::string_view name, size_t columns,
-                                               const RowChoice& rows) {
-  Weight weight = in_floats(matrix(scope, name, columns, rows, Use::matrix));
+                                               const RowSlice& rows) {
+  Weight weight = as_float_weight(matrix(scope, name, columns, rows, Use::matrix));
   if (weight.scales) weight.type = BlockType::f32;
   weight.transposed_from = std::exchange(weight.first_row, 0);
   std::swap(weight.rows, weight.columns);
@@ -125,7 +131,7 @@ Projection ModelBuilder::transposed_projection(Scope scope, std::string_view nam
 
 WeightId ModelBuilder::vector(Scope scope, std::string_view name, std::string_view suffix,
                               const std::vector<uint64_t>& shape, const Reordering& hugging_face_order) {
-  const RowChoice rows{.count = element_count(shape), .hugging_face_order = hugging_face_order};
+  const RowSlice rows{.count = element_count(shape), .hugging_face_order = hugging_face_order};
   return ops_.add(vector_part(name_in(scope, name, suffix), rows, shape));
 }
 
@@ -149,7 +155,7 @@ void ModelBuilder::derive_tensor(std::string_view name, const std::vector<float>
 
 Plan ModelBuilder::finish() {
   Plan& plan = ops_.plan();
-  merged_.check_sizes();
+  fused_.check_sizes();
   const UnusedTensors tensors = finder_.unused(plan.layer_count, settings_.count("nextn_predict_layers"));
   plan.notes.insert(plan.notes.end(), tensors.notes.begin(), tensors.notes.end());
   plan.trained_context = std::max(plan.trained_context, settings_.size("context_length"));
@@ -160,8 +166,9 @@ Plan ModelBuilder::finish() {
   return std::move(plan);
 }
 
-// A key of another architecture changes nothing in llama.cpp either, and neither does a RoPE flag that the model's
-// scaling has no use for. A key of the model's own might.
+// An unread override under the model's own architecture is refused, since it might change llama.cpp's results. Other
+// overrides only get a note: a key of another architecture changes nothing in llama.cpp either, and neither does a RoPE
+// flag that the model's scaling does not use.
 void ModelBuilder::check_overrides() {
   for (const std::string& key : settings_.unread_overrides()) {
     if (key.starts_with(fmt::format("{}.", family_.architecture)) && !options_.ignores_unknown) {
@@ -176,7 +183,7 @@ void ModelBuilder::check_overrides() {
 
 void ModelBuilder::check_unknown(std::string_view kind, const std::vector<std::string>& names) {
   if (names.empty()) return;
-  const size_t shown = std::min(names.size(), kMostNamesShown);
+  const size_t shown = std::min(names.size(), kMaxNamesShown);
   const std::string list = fmt::format("the {}{} {:.100}{}", kind, names.size() > 1 ? "s" : "",
                                        fmt::join(std::span(names).first(shown), ", "),
                                        shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
@@ -189,24 +196,25 @@ void ModelBuilder::check_unknown(std::string_view kind, const std::vector<std::s
   ops_.plan().notes.push_back(fmt::format("Ignoring {}, as asked. The results may be wrong.", list));
 }
 
-std::pair<TensorName, RowChoice> ModelBuilder::within_merged(const TensorName& name, RowChoice rows) {
-  const RowsInTensor place = merged_.locate(name, rows.of);
+std::pair<TensorName, RowSlice> ModelBuilder::locate_in_fused(const TensorName& name, RowSlice rows) {
+  const RowsInTensor place = fused_.locate(name, rows.total);
   rows.first += place.first;
-  rows.of = place.of;
+  rows.total = place.total;
   return {place.name, rows};
 }
 
-ExpertChoice ModelBuilder::expert_of(Scope scope) const {
-  return scope.expert ? ExpertChoice{*scope.expert, settings_.size("expert_count")} : ExpertChoice{};
+ExpertIndex ModelBuilder::expert_of(Scope scope) const {
+  return scope.expert ? ExpertIndex{*scope.expert, settings_.size("expert_count")} : ExpertIndex{};
 }
 
 std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view name, const FoundTensor& found,
                                                size_t columns) {
   const Tensor& matrix = *found.tensor;
   std::optional<TileScales> result;
-  // These are for engines that round inputs more coarsely than this one does.
+  // Activation scales are for engines that quantize activations more coarsely than this one. Mark them as used.
   for (const char* suffix : {"input_scale", "activation_scale"}) finder_.take(found.stem, suffix);
-  // In a folder, a scale beside wider floats is for a quantization that has yet to be applied.
+  // In a Hugging Face folder, only FP8 matrices are scaled. A scale beside wider floats belongs to a quantization that
+  // has not been applied yet, and must not multiply them.
   const bool is_scaled = settings_.from_gguf() || matrix.type == BlockType::f8_e4m3;
   for (const char* suffix : {"scale", "scale_inv", "weight_scale", "weight_scale_inv"}) {
     const Tensor* tensor = result || !is_scaled ? nullptr : finder_.take(found.stem, suffix);
@@ -215,22 +223,23 @@ std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view nam
   if (!result && matrix.type == BlockType::f8_e4m3 && checkpoint_.settings().has("quantization_config.quant_method")) {
     fail("{}: the FP8 tensor {} has no scale. The model is incomplete; download it again.", matrix.file, matrix.name);
   }
-  // GGUF files count a factor for each expert among the scales. Checkpoints keep it apart.
+  // A factor for each expert (Gemma 4's per_expert_scale) is part of the matrix's scales in a GGUF file, but a separate
+  // tensor in a Hugging Face checkpoint.
   if (scope.expert && !settings_.from_gguf()) {
-    const auto factors = constants({*this, scope.layer}, fmt::format("{}_factors", name), "", expert_of(scope).of);
+    const auto factors = constants({*this, scope.layer}, fmt::format("{}_factors", name), "", expert_of(scope).total);
     if (!factors.empty() && !result) result = {nullptr, 1, columns};
     if (!factors.empty()) result->factor = factors[*scope.expert];
   }
   return result;
 }
 
-Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& wanted, Use use) {
-  const auto [stored_name, rows] = within_merged(name_in(scope, name), wanted);
+Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowSlice& wanted, Use use) {
+  const auto [stored_name, rows] = locate_in_fused(name_in(scope, name), wanted);
   const FoundTensor found = finder_.require(stored_name);
   const Tensor* exponents = found.tensor->name.ends_with("_blocks") ? finder_.take(found.stem, "scales") : nullptr;
-  Weight whole = exponents != nullptr ? stored_mxfp4_matrix(found, *exponents, rows.of, columns, expert_of(scope))
-                                      : stored_matrix(found, rows.of, columns, expert_of(scope));
-  if (!found.storage.is_transposed) whole.scales = scales(scope, name, found, columns);
+  Weight whole = exponents != nullptr ? stored_mxfp4_matrix(found, *exponents, rows.total, columns, expert_of(scope))
+                                      : stored_matrix(found, rows.total, columns, expert_of(scope));
+  if (!found.layout.is_transposed) whole.scales = scales(scope, name, found, columns);
   if (!settings_.from_gguf()) whole.column_order = rows.hugging_face_column_order;
   const size_t tile = whole.scales ? whole.scales->tile_columns : columns;
   if (!whole.column_order.is_none() && tile < columns && whole.column_order.unit % tile != 0) {
@@ -238,46 +247,48 @@ Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, 
          found.tensor->name);
   }
 
-  Weight weight = chosen(stored_name, whole, rows, {.shape = {rows.of, columns}, .use = use});
+  Weight weight = select_rows(stored_name, whole, rows, {.shape = {rows.total, columns}, .use = use});
   const bool holds_floats = format_of(weight.type).weights == 1;
   const std::optional<BlockType> quantize = options_.quantize;
   if (quantize && holds_floats && columns % format_of(*quantize).weights == 0) weight.type = *quantize;
   return weight;
 }
 
-Weight ModelBuilder::vector_part(const TensorName& name, const RowChoice& rows, const std::vector<uint64_t>& shape) {
+Weight ModelBuilder::vector_part(const TensorName& name, const RowSlice& rows, const std::vector<uint64_t>& shape) {
   const FoundTensor found = finder_.require(name);
   vectors_.insert(found.tensor);
-  Weight whole = stored_vector(found, rows.of, expert_of({*this, name.layer, name.expert}));
+  Weight whole = stored_vector(found, rows.total, expert_of({*this, name.layer, name.expert}));
   whole.is_quantizable = false;
-  return chosen(name, whole, rows, {.shape = shape});
+  return select_rows(name, whole, rows, {.shape = shape});
 }
 
-// The plan keeps the halves of a rotary head apart, as transformers does. In all else it follows GGUF.
-Weight ModelBuilder::chosen(const TensorName& name, Weight whole, const RowChoice& rows, GgufTensor in_view) {
+// Puts the rows of `whole` in the plan's order, adds the tensor to the GGUF view if there is one, and narrows it to
+// `rows`. The plan orders rows as GGUF does, except for RoPE: it pairs dimension i with i + rope_dim / 2, as
+// transformers' rotate_half does, where some families' GGUF files interleave the pairs.
+Weight ModelBuilder::select_rows(const TensorName& name, Weight whole, const RowSlice& rows, GgufTensor view_tensor) {
   ops_.enter_layer(name.layer);
-  const bool interleaves = family_.gguf_interleaves_rotary_rows && rows.rotary_head > 0;
-  const Reordering gguf_order = interleaves ? Reordering{2, rows.rotary_head / 2} : Reordering{};
+  const bool interleaves = family_.gguf_interleaves_rope_rows && rows.rope_head_size > 0;
+  const Reordering gguf_order = interleaves ? Reordering{2, rows.rope_head_size / 2} : Reordering{};
   const Reordering& order = settings_.from_gguf() ? gguf_order : rows.hugging_face_order;
   if (!order.is_none()) whole.row_order = order;
   if (view_ != nullptr) {
-    in_view.name = name.in_gguf();
-    in_view.layer = name.layer;
-    if (name.expert) in_view.shape.insert(in_view.shape.begin(), settings_.size("expert_count"));
+    view_tensor.name = name.in_gguf();
+    view_tensor.layer = name.layer;
+    if (name.expert) view_tensor.shape.insert(view_tensor.shape.begin(), settings_.size("expert_count"));
     Weight part = whole;
     if (interleaves) part.row_order = gguf_order.inverse();
-    view_->add(std::move(in_view), name.expert.value_or(0), part);
+    view_->add(std::move(view_tensor), name.expert.value_or(0), part);
   }
   whole.first_row += rows.first;
   whole.rows = rows.count;
   return whole;
 }
 
-Projection ModelBuilder::with_bias(Scope scope, std::string_view name, const Weight& weight, const RowChoice& rows) {
+Projection ModelBuilder::with_bias(Scope scope, std::string_view name, const Weight& weight, const RowSlice& rows) {
   Projection result{ops_.add(weight)};
   if (has(scope, name, "bias")) {
-    const auto [stored_name, part] = within_merged(name_in(scope, name, "bias"), rows);
-    result.bias = ops_.add(vector_part(stored_name, part, {part.of}));
+    const auto [stored_name, part] = locate_in_fused(name_in(scope, name, "bias"), rows);
+    result.bias = ops_.add(vector_part(stored_name, part, {part.total}));
   }
   return result;
 }

@@ -1,4 +1,6 @@
-// What a family describes itself to. It hands weights to the plan by their GGUF names, whichever format holds them.
+// ModelBuilder is what a family's describe function works with: it gives the checkpoint's settings, and adds weights to
+// the plan by their GGUF names, whichever format holds them. It checks each tensor's shape and type, and finish()
+// refuses a model with a setting or a tensor that nothing read.
 #pragma once
 
 #include <optional>
@@ -17,26 +19,27 @@
 
 namespace samovar {
 
-// Where names are looked up: in one layer, or outside all layers.
+// Where a tensor's name is looked up: in one layer ("blk.N."), or outside all layers.
 struct Scope {
   ModelBuilder& model;
   std::optional<size_t> layer;
-  std::optional<size_t> expert;  // of that layer
+  std::optional<size_t> expert;  // index among that layer's experts
 };
 
-// Which rows of a tensor a projection uses.
-struct RowChoice {
+// The rows (output features) of a tensor that a projection uses.
+struct RowSlice {
   size_t count;
   size_t first = 0;
-  size_t of = count;       // the tensor's rows
-  size_t rotary_head = 0;  // the head size, if RoPE turns the result
+  size_t total = count;       // rows in the whole tensor
+  size_t rope_head_size = 0;  // the head size if RoPE is applied to the output, otherwise 0
+  // How a Hugging Face checkpoint orders the rows and the columns, where that differs from GGUF.
   Reordering hugging_face_order;
   Reordering hugging_face_column_order;
 };
 
 class ModelBuilder {
  public:
-  // A `view` is told of each tensor that is used.
+  // If `view` is given, each tensor that the family uses is also added to it.
   ModelBuilder(const Checkpoint& checkpoint, const Family& family, const DescribeOptions& options,
                GgufView* view = nullptr);
 
@@ -46,40 +49,43 @@ class ModelBuilder {
   std::optional<Pooling> pooling() const { return pooling_; }
   PlanBuilder& ops() { return ops_; }
 
+  // The scope of the tensors outside all layers, such as the embedding and the final norm.
   Scope top() { return {*this, std::nullopt}; }
   std::vector<Scope> layers();
 
-  // Begins the description.
+  // The token embedding. A description must begin with this.
   Value embed_tokens(size_t width);
-  // From a further table. One that is looked up by token has as many rows as the first.
+  // A lookup in another embedding table. Without `rows`, it has one row for each token of the vocabulary.
   Value embed(std::string_view name, ops::Embed::By by, size_t width, std::optional<size_t> rows = {});
 
-  // Ends the description with the output matrix, which is the token embedding where the checkpoint has no other.
-  // A model that pools ends with `x`, which must be the last value.
+  // Ends the description with the LM head, which is tied to the token embedding if the checkpoint has no output matrix.
+  // A model that pools gets no LM head and outputs `x`, which must then be the last op's result.
   void logits(Value x, std::optional<double> soft_cap = {});
 
   bool has(Scope scope, std::string_view name, std::string_view suffix = "weight") const;
-  // Of a matrix outside the layers, where no setting gives them.
+  // The row count of a matrix outside the layers, for sizes that no setting states.
   size_t rows_of(std::string_view name);
-  // The checkpoint may have NAME.weight, and the model does not use it.
+  // Marks NAME's weight, bias and scales as deliberately unused, so that finish() does not refuse them.
   void skip(Scope scope, std::string_view name);
 
-  // NAME.weight, with its scales and its bias if they are there.
-  Projection projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
-  // The same, with weights that stay floats, and so take inputs that are not rounded.
-  Projection float_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
-  // In floats too, and from the chosen rows back to the columns.
-  Projection transposed_projection(Scope scope, std::string_view name, size_t columns, const RowChoice& rows);
+  // The matrix NAME.weight, with its scales and its bias if the checkpoint has them. `columns` is the input width.
+  Projection projection(Scope scope, std::string_view name, size_t columns, const RowSlice& rows);
+  // Like projection(), but the weights are always floats, so the activations are not quantized either.
+  Projection float_projection(Scope scope, std::string_view name, size_t columns, const RowSlice& rows);
+  // The transpose of the selected rows, in floats: it maps `rows.count` inputs to `columns` outputs.
+  Projection transposed_projection(Scope scope, std::string_view name, size_t columns, const RowSlice& rows);
 
-  // `shape` is the one in GGUF files.
+  // A small float tensor, such as a norm's gain or a bias. `shape` is its shape in GGUF files.
   WeightId vector(Scope scope, std::string_view name, std::string_view suffix, const std::vector<uint64_t>& shape,
                   const Reordering& hugging_face_order = {});
 
-  // The values of a small tensor that describes the model. Empty if it is absent or only the header is at hand.
+  // Reads a small tensor whose values shape the plan, such as RoPE's factors. Empty if the tensor is absent, or if only
+  // the file's header is available, as before a download.
   std::vector<float> constants(Scope scope, std::string_view name, std::string_view suffix, size_t size);
-  // The same for NAME.weight, which must be there, and which a GGUF file of the model needs too.
+  // Reads the single value of NAME.weight. Unlike with constants(), the tensor must exist, and is added to the GGUF
+  // view. Empty if only the header is available.
   std::optional<float> scalar(Scope scope, std::string_view name);
-  // A tensor that only GGUF files have, where config.json has settings for it.
+  // Adds a tensor to the GGUF view that is computed from config.json's settings, such as rope_freqs.
   void derive_tensor(std::string_view name, const std::vector<float>& values);
 
   // Throws if a setting or a tensor went unused that could have changed the model's results.
@@ -88,13 +94,13 @@ class ModelBuilder {
  private:
   void check_overrides();
   void check_unknown(std::string_view kind, const std::vector<std::string>& names);
-  std::pair<TensorName, RowChoice> within_merged(const TensorName& name, RowChoice rows);
-  ExpertChoice expert_of(Scope scope) const;
+  std::pair<TensorName, RowSlice> locate_in_fused(const TensorName& name, RowSlice rows);
+  ExpertIndex expert_of(Scope scope) const;
   std::optional<TileScales> scales(Scope scope, std::string_view name, const FoundTensor& found, size_t columns);
-  Weight matrix(Scope scope, std::string_view name, size_t columns, const RowChoice& wanted, GgufTensor::Use use);
-  Weight vector_part(const TensorName& name, const RowChoice& rows, const std::vector<uint64_t>& shape);
-  Weight chosen(const TensorName& name, Weight whole, const RowChoice& rows, GgufTensor in_view);
-  Projection with_bias(Scope scope, std::string_view name, const Weight& weight, const RowChoice& rows);
+  Weight matrix(Scope scope, std::string_view name, size_t columns, const RowSlice& wanted, GgufTensor::Use use);
+  Weight vector_part(const TensorName& name, const RowSlice& rows, const std::vector<uint64_t>& shape);
+  Weight select_rows(const TensorName& name, Weight whole, const RowSlice& rows, GgufTensor view_tensor);
+  Projection with_bias(Scope scope, std::string_view name, const Weight& weight, const RowSlice& rows);
 
   const Checkpoint& checkpoint_;
   const Family& family_;
@@ -103,10 +109,11 @@ class ModelBuilder {
   GgufView* view_;
   ModelSettings settings_;
   TensorFinder finder_;
-  MergedTensors merged_{finder_};
+  FusedTensors fused_{finder_};
   PlanBuilder ops_;
-  std::optional<WeightId> token_table_;
-  std::set<const Tensor*> vectors_;  // none of these scales a matrix, whatever its name
+  std::optional<WeightId> token_table_;  // the token embedding
+  // Tensors in use as vectors; never taken for a matrix's scales, whatever their names.
+  std::set<const Tensor*> vectors_;
 };
 
 }  // namespace samovar

@@ -9,11 +9,11 @@
 namespace samovar {
 namespace {
 
-// The steps that sentence-transformers takes a text through, from modules.json.
+// The pipeline of sentence-transformers modules that modules.json lists.
 struct Modules {
   std::string source;
   std::optional<std::string> pooling_folder;
-  std::optional<std::string> unknown;
+  std::optional<std::string> unknown;  // the name of a module that is not implemented
 };
 
 Modules read_modules(const Checkpoint& checkpoint) {
@@ -33,7 +33,7 @@ Modules read_modules(const Checkpoint& checkpoint) {
   return modules;
 }
 
-// Older files have a flag for each mode, and newer ones name theirs.
+// Older files have a flag pooling_mode_NAME for each mode. Newer ones have one key, pooling_mode.
 Pooling read_pooling_mode(const Checkpoint& checkpoint, const std::string& folder) {
   const std::filesystem::path path = checkpoint.path() / std::filesystem::path(folder).filename() / "config.json";
   const Settings file = Settings::from_json(path.string(), read_text_file(path));
@@ -63,18 +63,20 @@ std::optional<Pooling> pooling_in_gguf(const Settings& metadata, const Family& f
   return number == 0 ? std::nullopt : std::optional(static_cast<Pooling>(number));
 }
 
-// A decoder that was saved without its output matrix, and cannot use its embedding for one.
+// Whether this is a decoder that was saved without its LM head, and whose embeddings are not tied.
 bool is_headless(const Checkpoint& checkpoint) {
   return checkpoint.find("embed_tokens.weight") != nullptr && checkpoint.find("lm_head.weight") == nullptr &&
          checkpoint.settings().flag("tie_word_embeddings") == false;
 }
 
-void check_text_steps(const Checkpoint& checkpoint, std::vector<std::string>& notes) {
-  const Settings steps = checkpoint.side_settings("sentence_bert_config.json");
-  if (steps.flag("do_lower_case") == true &&
+// sentence-transformers can lower-case a text and put a default prompt before it. samovar does neither, so it refuses
+// the first unless the tokenizer does it anyway, and logs the second.
+void check_preprocessing(const Checkpoint& checkpoint, std::vector<std::string>& notes) {
+  const Settings preprocessing = checkpoint.side_settings("sentence_bert_config.json");
+  if (preprocessing.flag("do_lower_case") == true &&
       checkpoint.side_settings("tokenizer_config.json").flag("do_lower_case") != true) {
     fail("{}: do_lower_case is not supported where the tokenizer keeps case. Turn it off, and send lower-case text.",
-         steps.source());
+         preprocessing.source());
   }
   const Settings prompts = checkpoint.side_settings("config_sentence_transformers.json");
   const std::string prompt = prompts.text("prompts." + prompts.text("default_prompt_name").value_or("")).value_or("");
@@ -96,7 +98,7 @@ PoolingChoice choose_pooling(const Checkpoint& checkpoint, const Family& family,
   if (!choice.pooling && gguf) choice.pooling = pooling_in_gguf(checkpoint.settings(), family);
   if (!choice.pooling && modules.pooling_folder)
     choice.pooling = read_pooling_mode(checkpoint, *modules.pooling_folder);
-  if (!choice.pooling && can_generate && purpose.kind == Purpose::Kind::its_own) return {};
+  if (!choice.pooling && can_generate && purpose.kind == Purpose::Kind::model_default) return {};
 
   if (!choice.pooling && checkpoint.find(gguf ? "cls.output.weight" : "classifier.weight") != nullptr)
     choice.pooling = Pooling::rank;
@@ -113,7 +115,7 @@ PoolingChoice choose_pooling(const Checkpoint& checkpoint, const Family& family,
     fail("{} is a decoder, and pooling by 'rank' is not supported for those. Rerank with a BERT cross-encoder.",
          checkpoint.settings().source());
   }
-  check_text_steps(checkpoint, choice.notes);
+  check_preprocessing(checkpoint, choice.notes);
   return choice;
 }
 

@@ -1,4 +1,5 @@
-// Whether a model generates or gives vectors, and how its tokens' last hidden rows become one vector.
+// Decides whether a model generates text, embeds or reranks, and how it pools: how the final hidden states of an
+// input's tokens become one vector.
 #pragma once
 
 #include <optional>
@@ -9,25 +10,26 @@
 
 namespace samovar {
 
-// Numbered as in GGUF files. With `none` every row is kept. With `rank` a row is one score, and the first counts.
+// Numbered as GGUF's pooling_type. `none` keeps every token's hidden state. With `rank` the model outputs a score for
+// each token, and the first token's is the result.
 enum class Pooling { none, mean, cls, last, rank };
 
 // What a model is opened for.
 struct Purpose {
-  enum class Kind { its_own, generation, embedding };
-  Kind kind = Kind::its_own;
-  std::optional<Pooling> pooling;  // in place of the model's own; it makes any kind an embedding
+  enum class Kind { model_default, generation, embedding };
+  Kind kind = Kind::model_default;
+  std::optional<Pooling> pooling;  // overrides the model's pooling; if set, the model pools whatever `kind` is
 };
 
 struct PoolingChoice {
-  std::optional<Pooling> pooling;  // without it, the model generates
+  std::optional<Pooling> pooling;  // empty if the model generates
   std::vector<std::string> notes;  // for the log
 };
 
 struct Family;
 
-// From GGUF's pooling_type, or from the files that sentence-transformers keeps beside the weights. Throws if the model
-// cannot serve the purpose, or has a step after pooling that is not implemented.
+// Reads the pooling from GGUF's pooling_type, or from the files that sentence-transformers keeps beside the weights.
+// Throws if the model cannot serve the purpose, or has a sentence-transformers module that is not implemented.
 PoolingChoice choose_pooling(const Checkpoint& checkpoint, const Family& family, const Purpose& purpose);
 
 }  // namespace samovar

@@ -5,12 +5,14 @@
 namespace samovar {
 namespace {
 
+// Scales are floats, or bytes that hold exponents (E8M0).
 bool holds_scales(const Tensor& scales) {
   if (scales.type) return format_of(*scales.type).weights == 1;
   return (scales.type_name == "U8" || scales.type_name == "F8_E8M0") && scales.size == element_count(scales.shape);
 }
 
-// Each tool that quantizes has its own key, and some have one for each group of layers. Older ones write a text.
+// The block sizes in quantization_config, each [rows, columns]. Each quantization tool has its own key, and some have
+// one for each group of layers. Older tools write the string "128x128".
 std::vector<Settings::Integers> block_sizes(const Settings& settings) {
   constexpr std::string_view kGroup = "quantization_config.";
   std::vector<Settings::Integers> sizes;

@@ -1,4 +1,4 @@
-// Works out which part of a matrix each number of its scale tensor belongs to.
+// Works out the granularity of a scaled matrix, such as an FP8 one: which tile of it each scale applies to.
 #pragma once
 
 #include "formats/settings.h"
@@ -6,8 +6,8 @@
 
 namespace samovar {
 
-// One scale for the tensor, for each expert, for each row, or for each block of the size that `settings` name. Throws
-// if the shapes fit none of these.
+// Recognizes one scale per tensor, per expert, per row, or per block of a size that `settings` state. Throws if the
+// shapes fit none of these.
 TileScales tile_scales(const Tensor& scales, const Tensor& matrix, const Settings& settings);
 
 }  // namespace samovar

@@ -5,14 +5,15 @@
 namespace samovar {
 namespace {
 
-struct Projected {
+struct Qkv {
   Value queries;
   Value keys;
   Value values;
 };
 
-// A checkpoint made for an FP8 cache keeps the scale beside the projection, or beside the whole attention.
-KvCacheSide store_side(Scope layer, std::string_view projection, std::string_view scale_name, size_t size) {
+// The key side or the value side of a layer's KV cache. A checkpoint that was calibrated for an FP8 cache has the scale
+// under the attention module or under the projection. If it has several, the last in the list below is used.
+KvCacheSide kv_cache_side(Scope layer, std::string_view projection, std::string_view scale_name, size_t size) {
   KvCacheSide side{size};
   using Name = std::pair<std::string_view, std::string_view>;
   for (const auto& [name, suffix] :
@@ -26,24 +27,25 @@ KvCacheSide store_side(Scope layer, std::string_view projection, std::string_vie
   return side;
 }
 
-Projected project(Scope layer, Value x, const Heads& heads, size_t query_width) {
+Qkv project_qkv(Scope layer, Value x, const Heads& heads, size_t query_width) {
   const size_t kv_width = heads.kv_count * heads.size;
-  return {linear(layer, "attn_q", x, {.count = query_width, .rotary_head = heads.size}),
-          linear(layer, "attn_k", x, {.count = kv_width, .rotary_head = heads.size}),
+  return {linear(layer, "attn_q", x, {.count = query_width, .rope_head_size = heads.size}),
+          linear(layer, "attn_k", x, {.count = kv_width, .rope_head_size = heads.size}),
           linear(layer, "attn_v", x, {kv_width})};
 }
 
-Value attend_to_own(Scope layer, Projected own, const AttentionOptions& options) {
+// QK-norm, RoPE, the KV write and attention.
+Value attend_to_qkv(Scope layer, Qkv qkv, const AttentionOptions& options) {
   const size_t size = options.heads.size;
   if (options.qk_norm) {
-    own.queries = rms_norm(layer, "attn_q_norm", own.queries, size);
-    own.keys = rms_norm(layer, "attn_k_norm", own.keys, size);
+    qkv.queries = rms_norm(layer, "attn_q_norm", qkv.queries, size);
+    qkv.keys = rms_norm(layer, "attn_k_norm", qkv.keys, size);
   }
   if (options.rope) {
-    own.queries = layer.model.ops().rope(own.queries, {options.query_rope.value(), size});
-    own.keys = layer.model.ops().rope(own.keys, {*options.rope, size});
+    qkv.queries = layer.model.ops().rope(qkv.queries, {options.query_rope.value(), size});
+    qkv.keys = layer.model.ops().rope(qkv.keys, {*options.rope, size});
   }
-  return attend(layer, own.queries, write_kv(layer, own.keys, own.values, options), options);
+  return attend(layer, qkv.queries, write_kv(layer, qkv.keys, qkv.values, options), options);
 }
 
 }  // namespace
@@ -66,24 +68,24 @@ Heads Heads::read(Scope layer, std::string_view suffix) {
 }
 
 Value self_attention(Scope layer, Value x, const AttentionOptions& options) {
-  const Projected own = project(layer, x, options.heads, options.heads.count * options.heads.size);
-  return block_output(layer, "attn_output", attend_to_own(layer, own, options), {x.width});
+  const Qkv qkv = project_qkv(layer, x, options.heads, options.heads.count * options.heads.size);
+  return block_output(layer, "attn_output", attend_to_qkv(layer, qkv, options), {x.width});
 }
 
 Value gated_self_attention(Scope layer, Value x, const AttentionOptions& options) {
   PlanBuilder& ops = layer.model.ops();
   const size_t size = options.heads.size;
-  Projected own = project(layer, x, options.heads, 2 * options.heads.count * size);
-  const Value gates = ops.slice(own.queries, {size, size, 2 * size});
-  own.queries = ops.slice(own.queries, {0, size, 2 * size});
-  const Value attended = attend_to_own(layer, own, options);
+  Qkv qkv = project_qkv(layer, x, options.heads, 2 * options.heads.count * size);
+  const Value gates = ops.slice(qkv.queries, {size, size, 2 * size});
+  qkv.queries = ops.slice(qkv.queries, {0, size, 2 * size});
+  const Value attended = attend_to_qkv(layer, qkv, options);
   return block_output(layer, "attn_output", ops.gate(gates, Activation::sigmoid, attended), {x.width});
 }
 
 KvCacheId write_kv(Scope layer, Value keys, Value values, const AttentionOptions& options) {
   const bool is_latent = keys.id == values.id;
-  const KvCacheSide key_side = store_side(layer, "attn_k", "k_scale", options.heads.size);
-  const KvCacheSide value_side = store_side(layer, "attn_v", "v_scale", options.heads.size);
+  const KvCacheSide key_side = kv_cache_side(layer, "attn_k", "k_scale", options.heads.size);
+  const KvCacheSide value_side = kv_cache_side(layer, "attn_v", "v_scale", options.heads.size);
   return layer.model.ops().write_kv(keys, values,
                                     {.head_count = options.heads.kv_count,
                                      .keys = key_side,

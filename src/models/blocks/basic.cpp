@@ -13,7 +13,7 @@ Value norm_with_gain(Scope scope, std::string_view name, Value x, ops::Norm norm
   return model.ops().norm(x, norm);
 }
 
-size_t hidden_width_of(Scope layer) {
+size_t intermediate_size_of(Scope layer) {
   return layer.model.settings().size_at("feed_forward_length", layer.layer.value());
 }
 
@@ -23,11 +23,11 @@ Value up_and_down(Scope layer, Value x, const ops::Linear& up) {
 
 }  // namespace
 
-Value linear(Scope scope, std::string_view name, Value x, const RowChoice& rows) {
+Value linear(Scope scope, std::string_view name, Value x, const RowSlice& rows) {
   return scope.model.ops().linear(x, {.projection = scope.model.projection(scope, name, x.width, rows)});
 }
 
-Value block_output(Scope scope, std::string_view name, Value x, const RowChoice& rows) {
+Value block_output(Scope scope, std::string_view name, Value x, const RowSlice& rows) {
   return scope.model.ops().end_block(x, scope.model.projection(scope, name, x.width, rows));
 }
 
@@ -52,17 +52,17 @@ Value layer_norm(Scope scope, std::string_view name, Value x) {
 
 Value mlp(Scope layer, Value x, Activation activation) {
   return up_and_down(layer, x,
-                     {layer.model.projection(layer, "ffn_up", x.width, {hidden_width_of(layer)}), activation});
+                     {layer.model.projection(layer, "ffn_up", x.width, {intermediate_size_of(layer)}), activation});
 }
 
 Value gated_mlp(Scope layer, Value x, Activation activation) {
-  const RowChoice rows{hidden_width_of(layer)};
+  const RowSlice rows{intermediate_size_of(layer)};
   return up_and_down(layer, x,
                      {layer.model.projection(layer, "ffn_gate", x.width, rows), activation,
                       layer.model.projection(layer, "ffn_up", x.width, rows)});
 }
 
-Activation read_activation(const ModelSettings& settings, Activation usual) {
+Activation read_activation(const ModelSettings& settings, Activation default_value) {
   using Named = std::pair<std::string_view, Activation>;
   constexpr std::array kNames{Named{"silu", Activation::silu},
                               Named{"swish", Activation::silu},
@@ -71,12 +71,12 @@ Activation read_activation(const ModelSettings& settings, Activation usual) {
                               Named{"gelu_pytorch_tanh", Activation::gelu_tanh},
                               Named{"relu2", Activation::relu_squared}};
   const auto name = settings.text("activation");
-  if (!name) return usual;
+  if (!name) return default_value;
   const auto* known = std::ranges::find(kNames, *name, &Named::first);
   if (known == kNames.end()) {
     settings.refuse("activation", fmt::format("is '{}'; samovar has silu, gelu, gelu_new and relu2", *name));
   }
-  settings.mark_own("activation", known->second == usual);
+  settings.mark_extension("activation", known->second == default_value);
   return known->second;
 }
 

@@ -7,17 +7,18 @@
 namespace samovar {
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
-constexpr float kStandingStill = 1e30F;      // GGUF's divisor for a pair that does not turn
-constexpr double kLongestStretch = 1 << 24;  // of a context
+constexpr double kTwoPi = 2 * std::numbers::pi;
+constexpr float kNoRotationDivisor = 1e30F;    // GGUF's divisor for a pair that is not rotated
+constexpr double kMaxScaledContext = 1 << 24;  // in tokens
 
-// What each frequency is divided by. GGUF holds three kinds of scaling as this result. Empty for none.
-struct Divisors {
-  std::vector<float> usual;
-  std::vector<float> in_long_contexts;
+// What each frequency is divided by, [rope_dim / 2] each; empty for no division. GGUF files store Llama 3's scaling,
+// proportional RoPE and LongRoPE in this form, as tensors.
+struct FrequencyDivisors {
+  std::vector<float> standard;
+  std::vector<float> long_context;  // LongRoPE's long factors
 };
 
-std::vector<double> plain_frequencies(const ModelSettings& settings, double base, size_t size) {
+std::vector<double> unscaled_frequencies(const ModelSettings& settings, double base, size_t size) {
   if (size % 2 != 0 || size == 0) settings.refuse("attention.key_length", "leaves RoPE no whole pairs to turn");
   std::vector<double> frequencies;
   for (size_t i = 0; i < size; i += 2) {
@@ -51,33 +52,36 @@ double context_factor(const ModelSettings& settings) {
                        static_cast<double>(settings.size("context_length")) / original_context(settings));
 }
 
-double turning_share(const ModelSettings& settings) {
-  const double share =
+double partial_rotary_factor(const ModelSettings& settings) {
+  const double fraction =
       config_number(settings, "partial_rotary_factor", config_real(settings, "partial_rotary_factor").value_or(1));
-  if (share > 1) settings.refuse("partial_rotary_factor", "is over 1");
-  return share;
+  if (fraction > 1) settings.refuse("partial_rotary_factor", "is over 1");
+  return fraction;
 }
 
-// Dimensions that turn often within the original context stay, those that turn seldom slow down.
+// Llama 3's scaling. Pairs that complete many rotations within the original context keep their frequency, those that
+// complete few are slowed by `factor`, and those between are blended.
 std::vector<float> llama3_divisors(const ModelSettings& settings, const std::vector<double>& frequencies) {
   const double factor = config_number(settings, "factor");
-  const double few_turns = config_number(settings, "low_freq_factor");
-  const double many_turns = config_number(settings, "high_freq_factor");
+  const double low_freq_factor = config_number(settings, "low_freq_factor");
+  const double high_freq_factor = config_number(settings, "high_freq_factor");
   std::vector<float> divisors;
   for (const double frequency : frequencies) {
-    const double turns = original_context(settings) * frequency / kTurn;
-    const double share = turns >= many_turns  ? 0
-                         : turns <= few_turns ? 1
-                                              : (many_turns - turns) / (many_turns - few_turns);
-    divisors.push_back(static_cast<float>(1 / std::lerp(1, 1 / factor, share)));
+    const double rotations = original_context(settings) * frequency / kTwoPi;
+    const double blend = rotations >= high_freq_factor ? 0
+                         : rotations <= low_freq_factor
+                             ? 1
+                             : (high_freq_factor - rotations) / (high_freq_factor - low_freq_factor);
+    divisors.push_back(static_cast<float>(1 / std::lerp(1, 1 / factor, blend)));
   }
   return divisors;
 }
 
+// Proportional RoPE (Gemma 4): frequencies are spaced as for the whole head, but only the first pairs are rotated.
 std::vector<float> proportional_divisors(const ModelSettings& settings, size_t pairs) {
-  const auto turning = static_cast<size_t>(turning_share(settings) * static_cast<double>(pairs));
-  std::vector<float> divisors(turning, static_cast<float>(config_number(settings, "factor", 1)));
-  divisors.resize(pairs, kStandingStill);
+  const auto rotated_pairs = static_cast<size_t>(partial_rotary_factor(settings) * static_cast<double>(pairs));
+  std::vector<float> divisors(rotated_pairs, static_cast<float>(config_number(settings, "factor", 1)));
+  divisors.resize(pairs, kNoRotationDivisor);
   return divisors;
 }
 
@@ -94,10 +98,11 @@ std::vector<float> listed_divisors(const ModelSettings& settings, std::string_vi
   return {list.begin(), list.end()};
 }
 
-double yarn_growth(double factor, double weight = 1) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); }
+// YaRN's mscale: the factor for queries and keys that corrects the attention temperature in a scaled context.
+double yarn_mscale(double factor, double weight = 1) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); }
 
-// DeepSeek-R1-0528-Qwen3-8B has such a factor. Neither transformers nor llama.cpp applies it.
-void pass_over_attn_factor(ModelBuilder& model, double factor) {
+// DeepSeek-R1-0528-Qwen3-8B sets attn_factor. Neither transformers nor llama.cpp applies it.
+void note_ignored_attn_factor(ModelBuilder& model, double factor) {
   model.ops().plan().notes.push_back(
       fmt::format("YaRN's attn_factor of {:g} is not applied, as in transformers and llama.cpp.", factor));
 }
@@ -105,60 +110,62 @@ void pass_over_attn_factor(ModelBuilder& model, double factor) {
 void translate_yarn(ModelBuilder& model) {
   ModelSettings& settings = model.settings();
   const double attn_factor = config_real(settings, "rope_parameters.attn_factor").value_or(1);
-  if (attn_factor != 1) pass_over_attn_factor(model, attn_factor);
+  if (attn_factor != 1) note_ignored_attn_factor(model, attn_factor);
   const double stated = context_factor(settings);
   const double factor =
       settings.is_overridden("rope.scaling.factor") ? settings.positive("rope.scaling.factor") : stated;
   const double numerator = config_real(settings, "rope_parameters.mscale").value_or(0);
   const double denominator = config_real(settings, "rope_parameters.mscale_all_dim").value_or(0);
-  const double usual = numerator != 0 && denominator != 0
-                           ? yarn_growth(factor, numerator) / yarn_growth(factor, denominator)
-                           : yarn_growth(factor);
+  const double default_mscale = numerator != 0 && denominator != 0
+                                    ? yarn_mscale(factor, numerator) / yarn_mscale(factor, denominator)
+                                    : yarn_mscale(factor);
   settings.derive("rope.scaling.type", "yarn");
   settings.derive("rope.scaling.factor", factor);
-  const double magnitude = config_number(settings, "attention_factor", usual);
+  const double magnitude = config_number(settings, "attention_factor", default_mscale);
   if (settings.text("rope.scaling.type") == "yarn")
-    settings.derive("rope.scaling.attn_factor", magnitude / yarn_growth(factor));
+    settings.derive("rope.scaling.attn_factor", magnitude / yarn_mscale(factor));
 }
 
-Divisors translate_longrope(ModelBuilder& model, size_t pairs) {
+FrequencyDivisors translate_longrope(ModelBuilder& model, size_t pairs) {
   ModelSettings& settings = model.settings();
   const double factor = context_factor(settings);
-  const double usual = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context(settings)));
-  settings.derive("rope.scaling.attn_factor", config_number(settings, "attention_factor", usual));
-  Divisors divisors{listed_divisors(settings, "short_factor", pairs), listed_divisors(settings, "long_factor", pairs)};
-  model.derive_tensor("rope_factors_short", divisors.usual);
-  model.derive_tensor("rope_factors_long", divisors.in_long_contexts);
+  const double default_mscale =
+      factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context(settings)));
+  settings.derive("rope.scaling.attn_factor", config_number(settings, "attention_factor", default_mscale));
+  FrequencyDivisors divisors{listed_divisors(settings, "short_factor", pairs),
+                             listed_divisors(settings, "long_factor", pairs)};
+  model.derive_tensor("rope_factors_short", divisors.standard);
+  model.derive_tensor("rope_factors_long", divisors.long_context);
   return divisors;
 }
 
-// Puts config.json's scaling in GGUF's terms.
-Divisors translate_scaling(ModelBuilder& model, const std::vector<double>& frequencies) {
+// Translates config.json's RoPE scaling into GGUF's settings and divisors.
+FrequencyDivisors translate_scaling(ModelBuilder& model, const std::vector<double>& frequencies) {
   ModelSettings& settings = model.settings();
   const std::string type = config_rope_type(settings);
-  // Phi-3's first files call it 'su' or 'yarn'.
+  // Phi-3's first checkpoints call LongRoPE 'su' or 'yarn', so it is also recognized by its factors.
   if (type == "longrope" || settings.config().has("rope_parameters.long_factor")) {
     return translate_longrope(model, frequencies.size());
   }
-  Divisors divisors;
+  FrequencyDivisors divisors;
   if (type == "linear") {
     settings.derive("rope.scaling.type", type);
     settings.derive("rope.scaling.factor", config_number(settings, "factor"));
   } else if (type == "yarn") {
     translate_yarn(model);
   } else if (type == "llama3") {
-    divisors.usual = llama3_divisors(settings, frequencies);
+    divisors.standard = llama3_divisors(settings, frequencies);
   } else if (type == "proportional") {
-    divisors.usual = proportional_divisors(settings, frequencies.size());
+    divisors.standard = proportional_divisors(settings, frequencies.size());
   } else if (type != "default") {
     settings.refuse("rope_parameters.rope_type",
                     fmt::format("is '{}'; samovar has linear, proportional, llama3, yarn and longrope", type));
   }
-  if (!divisors.usual.empty()) model.derive_tensor("rope_freqs", divisors.usual);
+  if (!divisors.standard.empty()) model.derive_tensor("rope_freqs", divisors.standard);
   return divisors;
 }
 
-Divisors stored_divisors(ModelBuilder& model, size_t pairs) {
+FrequencyDivisors stored_divisors(ModelBuilder& model, size_t pairs) {
   const auto read = [&](std::string_view name) { return model.constants(model.top(), name, "weight", pairs); };
   return {model.has(model.top(), "rope_freqs") ? read("rope_freqs") : read("rope_factors_short"),
           read("rope_factors_long")};
@@ -169,40 +176,43 @@ std::vector<double> divided(std::vector<double> frequencies, const std::vector<f
   return frequencies;
 }
 
-// A setting that only the user can give.
+// Reads a setting from the user's overrides only, never from the checkpoint.
 std::optional<double> overridden(const ModelSettings& settings, std::string_view key) {
   return settings.is_overridden(key) ? settings.real(key) : std::nullopt;
 }
 
-// As Llama 3's, but the blend is linear in the dimension's index, and attention is sharpened to make up for it.
+// YaRN. Like Llama 3's scaling, it keeps the high frequencies (extrapolation) and divides the low ones by the factor
+// (interpolation), but the ramp between them is linear in the pair's index. It also scales queries and keys by mscale.
 void scale_as_yarn(ModelBuilder& model, double base, RopeTable& table) {
   const ModelSettings& settings = model.settings();
   const double context = original_context(settings);
   const double implied = static_cast<double>(settings.size("context_length")) / context;
   const double factor =
       settings.positive("rope.scaling.factor", settings.is_overridden("rope.scaling.type") ? 1 : implied);
-  const double extrapolation = overridden(settings, "rope.scaling.yarn_ext_factor").value_or(1);  // of the fast pairs
+  // How far the high frequencies are kept: 1 is YaRN, and 0 is linear scaling.
+  const double extrapolation = overridden(settings, "rope.scaling.yarn_ext_factor").value_or(1);
   const auto pairs = static_cast<double>(table.frequencies.size());
-  const auto pair_that_turns = [&](double turns) {
-    return pairs * std::log(context / (turns * kTurn)) / std::log(base);
+  // The fractional index of the pair that completes this many rotations within the original context.
+  const auto correction_dim = [&](double rotations) {
+    return pairs * std::log(context / (rotations * kTwoPi)) / std::log(base);
   };
-  double first = pair_that_turns(settings.own("rope.scaling.yarn_beta_fast", 32));
-  double last = pair_that_turns(settings.own("rope.scaling.yarn_beta_slow", 1));
-  const bool usually_truncates = !model.family().yarn_keeps_fractions;
-  const bool truncates = settings.flag("rope.scaling.truncate").value_or(usually_truncates);
-  settings.mark_own("rope.scaling.truncate", truncates == usually_truncates);
-  first = std::max(truncates ? std::floor(first) : first, 0.0);
-  last = std::min(truncates ? std::ceil(last) : last, 2 * pairs - 1);
-  const double length = last != first ? last - first : 0.001;
+  double low = correction_dim(settings.read_extension("rope.scaling.yarn_beta_fast", 32));
+  double high = correction_dim(settings.read_extension("rope.scaling.yarn_beta_slow", 1));
+  const bool truncates_by_default = !model.family().yarn_skips_truncation;
+  const bool truncates = settings.flag("rope.scaling.truncate").value_or(truncates_by_default);
+  settings.mark_extension("rope.scaling.truncate", truncates == truncates_by_default);
+  low = std::max(truncates ? std::floor(low) : low, 0.0);
+  high = std::min(truncates ? std::ceil(high) : high, 2 * pairs - 1);
+  const double length = high != low ? high - low : 0.001;
   for (size_t i = 0; i < table.frequencies.size(); ++i) {
-    const double ramp = std::clamp((static_cast<double>(i) - first) / length, 0.0, 1.0);
+    const double ramp = std::clamp((static_cast<double>(i) - low) / length, 0.0, 1.0);
     table.frequencies[i] *= std::lerp(1, 1 / factor, std::lerp(1 - extrapolation, 1.0, ramp));
   }
-  const double damping = yarn_growth(factor, settings.real("rope.scaling.yarn_log_multiplier").value_or(0));
-  table.magnitude = extrapolation == 0 ? 1 : yarn_growth(factor) / damping;
+  const double all_dim_mscale = yarn_mscale(factor, settings.real("rope.scaling.yarn_log_multiplier").value_or(0));
+  table.magnitude = extrapolation == 0 ? 1 : yarn_mscale(factor) / all_dim_mscale;
 
-  // llama.cpp's converter writes this key for two of config.json's. attention_factor is the magnitude itself, which
-  // sharpens attention and so is more than 1. Any other value came from attn_factor.
+  // llama.cpp's converter writes yarn_attn_factor for two different keys of config.json. attention_factor is the
+  // magnitude itself, which sharpens attention and so is above 1. Any other value came from attn_factor.
   if (!settings.has("rope.scaling.yarn_attn_factor")) return;
   const double stated = settings.positive("rope.scaling.yarn_attn_factor");
   if (stated > 1) {
@@ -210,11 +220,12 @@ void scale_as_yarn(ModelBuilder& model, double base, RopeTable& table) {
     model.ops().plan().notes.push_back(
         fmt::format("The file's yarn_attn_factor of {:g} is applied as YaRN's attention_factor.", stated));
   } else {
-    pass_over_attn_factor(model, stated);
+    note_ignored_attn_factor(model, stated);
   }
 }
 
-// A scaling that the user chooses replaces the model's, whose details then count as read. A factor alone is linear.
+// The scaling in effect. A type that the user chooses replaces the model's, whose YaRN settings are then marked as read
+// so that they are not refused. A factor without a type means linear scaling, unless the model has YaRN.
 std::string scaling_type(const ModelSettings& settings) {
   std::string type = settings.text("rope.scaling.type").value_or("linear");
   if (!settings.is_overridden("rope.scaling.type"))
@@ -227,21 +238,22 @@ std::string scaling_type(const ModelSettings& settings) {
   return type;
 }
 
-// Whoever scales RoPE does so for a longer context.
-void stretch_context(ModelBuilder& model) {
+// A user who sets the scaling factor wants a longer context, so the model's context grows by that factor.
+void extend_context(ModelBuilder& model) {
   const double context = original_context(model.settings()) * model.settings().positive("rope.scaling.factor");
-  model.ops().plan().trained_context = static_cast<size_t>(std::min(context, kLongestStretch));
+  model.ops().plan().trained_context = static_cast<size_t>(std::min(context, kMaxScaledContext));
 }
 
-size_t turning_size(ModelBuilder& model, size_t head_size) {
+// rope_dim: how many dimensions of each head RoPE rotates.
+size_t read_rope_dim(ModelBuilder& model, size_t head_size) {
   ModelSettings& settings = model.settings();
   const bool is_proportional = config_rope_type(settings) == "proportional";
   if (!settings.from_gguf()) {
-    const double share = is_proportional ? 1 : turning_share(settings);
-    settings.derive_size("rope.dimension_count", static_cast<size_t>(share * static_cast<double>(head_size)));
+    const double fraction = is_proportional ? 1 : partial_rotary_factor(settings);
+    settings.derive_size("rope.dimension_count", static_cast<size_t>(fraction * static_cast<double>(head_size)));
   }
   const size_t size = settings.size("rope.dimension_count", head_size);
-  if (size > head_size || (size < head_size && !model.family().may_turn_part_of_heads)) {
+  if (size > head_size || (size < head_size && !model.family().allows_partial_rope)) {
     settings.refuse("rope.dimension_count", "makes RoPE turn other than whole heads, which this family does not");
   }
   return size;
@@ -252,12 +264,12 @@ size_t turning_size(ModelBuilder& model, size_t head_size) {
 RopeTable read_rope_table(ModelBuilder& model, size_t head_size) {
   const ModelSettings& settings = model.settings();
   const double base = settings.positive("rope.freq_base", 10000);
-  const std::vector<double> plain = plain_frequencies(settings, base, turning_size(model, head_size));
-  const Divisors divisors =
-      settings.from_gguf() ? stored_divisors(model, plain.size()) : translate_scaling(model, plain);
-  RopeTable table{divided(plain, divisors.usual)};
-  if (!divisors.in_long_contexts.empty()) {
-    table.long_frequencies = divided(plain, divisors.in_long_contexts);
+  const std::vector<double> unscaled = unscaled_frequencies(settings, base, read_rope_dim(model, head_size));
+  const FrequencyDivisors divisors =
+      settings.from_gguf() ? stored_divisors(model, unscaled.size()) : translate_scaling(model, unscaled);
+  RopeTable table{divided(unscaled, divisors.standard)};
+  if (!divisors.long_context.empty()) {
+    table.long_frequencies = divided(unscaled, divisors.long_context);
     table.original_context = static_cast<size_t>(original_context(settings));
   }
 
@@ -273,11 +285,11 @@ RopeTable read_rope_table(ModelBuilder& model, size_t head_size) {
   }
   table.magnitude *= settings.positive("rope.scaling.attn_factor", 1) *
                      overridden(settings, "rope.scaling.further_attn_factor").value_or(1);
-  if (scaling != "none" && settings.is_overridden("rope.scaling.factor")) stretch_context(model);
+  if (scaling != "none" && settings.is_overridden("rope.scaling.factor")) extend_context(model);
   return table;
 }
 
-RopeTable read_window_rope_table(ModelBuilder& model, size_t head_size) {
+RopeTable read_sliding_window_rope_table(ModelBuilder& model, size_t head_size) {
   ModelSettings& settings = model.settings();
   constexpr std::string_view kType = "rope_parameters.sliding_attention.rope_type";
   if (config_rope_type(settings, kType) != "default") settings.refuse(kType, "must be 'default'");
@@ -285,7 +297,7 @@ RopeTable read_window_rope_table(ModelBuilder& model, size_t head_size) {
     settings.refuse("rope.dimension_count_swa", "differs from the head size, which is not supported");
   }
   settings.derive_size("rope.dimension_count_swa", head_size);
-  return {plain_frequencies(settings, settings.positive("rope.freq_base_swa", 10000), head_size)};
+  return {unscaled_frequencies(settings, settings.positive("rope.freq_base_swa", 10000), head_size)};
 }
 
 std::vector<SettingAlias> rope_aliases() {

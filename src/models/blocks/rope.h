@@ -1,5 +1,5 @@
-// A model's table of rotary frequencies: plain, linearly scaled, proportional, Llama 3's, YaRN or LongRoPE. Any other
-// scaling is refused.
+// Builds a model's RoPE (rotary position embedding) frequencies from its settings and the user's overrides. The scaling
+// may be none, linear, proportional, Llama 3's, YaRN or LongRoPE. Any other is refused.
 #pragma once
 
 #include <vector>
@@ -10,10 +10,10 @@ namespace samovar {
 
 RopeTable read_rope_table(ModelBuilder& model, size_t head_size);
 
-// The table of Gemma's window layers, which is never scaled.
-RopeTable read_window_rope_table(ModelBuilder& model, size_t head_size);
+// The table for Gemma's sliding-window layers, which has its own base and is never scaled.
+RopeTable read_sliding_window_rope_table(ModelBuilder& model, size_t head_size);
 
-// Where config.json keeps what these read.
+// The config.json keys of the RoPE settings.
 std::vector<SettingAlias> rope_aliases();
 
 }  // namespace samovar

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::string_view kWindowPattern = "attention.sliding_window_pattern";
 
-// Gemma 3's older files give a period, and Qwen's the first layer with a window.
+// Without layer_types, Gemma 3's older files give a period, and Qwen's give the first layer that has a window.
 Settings::Integers sliding_layers_in_config(const ModelSettings& settings, size_t layer_count, size_t period) {
   if (auto listed = layers_of_type(settings, "sliding_attention")) return std::move(*listed);
   if (settings.config().has("sliding_window_pattern")) period = settings.config_size("sliding_window_pattern");
@@ -19,20 +19,20 @@ Settings::Integers sliding_layers_in_config(const ModelSettings& settings, size_
 
 }  // namespace
 
-Windows read_windows(ModelBuilder& model, size_t period) {
+SlidingWindows read_sliding_windows(ModelBuilder& model, size_t period) {
   ModelSettings& settings = model.settings();
-  Windows windows(model.layers().size());
+  SlidingWindows windows(model.layers().size());
   if (settings.config().flag("use_sliding_window") == false || settings.config().text("model_type") == "llama" ||
       settings.count("attention.sliding_window") == 0) {
     return windows;
   }
   const size_t size = settings.size("attention.sliding_window");
-  if (period == 0 && size < settings.size("context_length")) settings.mark_own("attention.sliding_window", false);
+  if (period == 0 && size < settings.size("context_length")) settings.mark_extension("attention.sliding_window", false);
 
   if (!settings.from_gguf() && !settings.has(kWindowPattern)) {
     const Settings::Integers sliding = sliding_layers_in_config(settings, windows.size(), period);
     settings.derive(kWindowPattern, sliding);
-    settings.mark_own(kWindowPattern, sliding == periodic_layers(windows.size(), period));
+    settings.mark_extension(kWindowPattern, sliding == periodic_layers(windows.size(), period));
   }
   const bool is_listed = settings.is_list(kWindowPattern);
   if (!is_listed && settings.has(kWindowPattern)) period = settings.count(kWindowPattern);

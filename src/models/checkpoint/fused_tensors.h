@@ -1,5 +1,6 @@
-// Converters join matrices that take the same input, such as attn_q, attn_k and attn_v into attn_qkv. A family asks for
-// each by its own name, and this finds its rows in whichever tensor holds them.
+// Fused tensors: some checkpoints concatenate matrices that take the same input, such as attn_q, attn_k and attn_v into
+// attn_qkv. A family asks for each matrix by its own name, and FusedTensors finds its rows in whichever tensor holds
+// them.
 #pragma once
 
 #include <array>
@@ -12,23 +13,23 @@ namespace samovar {
 struct RowsInTensor {
   TensorName name;
   size_t first;
-  size_t of;  // the tensor's rows; for experts, those of one
+  size_t total;  // rows in the whole tensor; for stacked experts, in one expert
 };
 
-class MergedTensors {
+class FusedTensors {
  public:
-  explicit MergedTensors(TensorFinder& finder) : finder_(finder) {}
+  explicit FusedTensors(TensorFinder& finder) : finder_(finder) {}
 
   // Whether the checkpoint has the tensor, by itself or within another.
   bool has(const TensorName& name) const;
 
-  // A tensor that is not merged, or is missing, is said to hold itself.
+  // Where the `rows` rows of `name` are. A tensor that is not fused, or is missing, is returned as itself.
   RowsInTensor locate(const TensorName& name, size_t rows);
 
-  // The model does not use this tensor's rows.
+  // Declares that the model does not use this part, which exempts its fused tensor from check_sizes().
   void skip(const TensorName& name);
 
-  // Throws unless the parts that were located add up to their tensors.
+  // Throws unless the located parts of each fused tensor add up to its row count.
   void check_sizes() const;
 
  private:

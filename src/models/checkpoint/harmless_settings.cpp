@@ -12,9 +12,9 @@ namespace samovar {
 namespace {
 
 struct Harmless {
-  std::vector<std::string_view> keys;   // one that ends in a dot stands for all that begin so
-  std::vector<Settings::Value> values;  // if there are any, only these are harmless
-  std::string_view family;              // if there is one, only in architectures that begin so
+  std::vector<std::string_view> keys;   // a key that ends in a dot matches every key with that prefix
+  std::vector<Settings::Value> values;  // the harmless values; empty for any
+  std::string_view family;              // a prefix of the architectures that this applies to; empty for all
 };
 
 // From the keys in llama.cpp's llama-arch.cpp, and those that Ollama's and Google's converters add.
@@ -27,13 +27,13 @@ const std::vector<Harmless>& harmless_in_gguf() {
       // The epsilon of the other kind of norm, and details of a window or a scaling that is off.
       {{"attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon", "attention.sliding_window_pattern",
         "rope.scaling.original_context_length"}},
-      // Descriptions, and what choose_pooling() and the requests for embeddings decide.
+      // Descriptive keys, and those that choose_pooling() or an embedding request decides.
       {{"tensor_data_layout", "rope.scaling.finetuned", "classifier.output_labels", "pooling_type",
         "normalize_embeddings"}},
-      // Only for pictures and sound. A text token has the same position in each of RoPE's sections.
+      // Keys that matter only for images and audio. A text token has the same position in every section of M-RoPE.
       {{"vision.", "audio.", "mm.", "n_deepstack_layers", "deepstack_mapping", "rope.dimension_sections",
         "rope.section_order", "rope.mrope_section"}},
-      // The list of recurrent layers goes first, and Nemotron-H has no RoPE.
+      // Qwen3.5's list of recurrent layers overrides the interval. Nemotron-H has no RoPE.
       {{"full_attention_interval"}, {}, "qwen35"},
       {{"rope."}, {}, "nemotron_h"},
       // Features that are off.
@@ -67,11 +67,11 @@ const std::vector<Harmless>& harmless_in_config() {
         "rope_parameters.sliding_attention.partial_rotary_factor", "rotary_pct"},
        {1.0}},
       {{"rope_interleaved", "rope_interleave", "rope_traditional", "use_mrope"}, {0.0}},
-      {{"no_rope_layer_interval"}, {}, "smollm3"},  // no_rope_layers goes first
+      {{"no_rope_layer_interval"}, {}, "smollm3"},  // no_rope_layers overrides it
       {{"rope_theta", "partial_rotary_factor", "rope_parameters."}, {}, "nemotron_h"},
 
-      // These methods store each weight as a number times a scale, and the tensors' types and shapes say how. What
-      // they ask of activations is a coarser rounding than samovar's.
+      // These methods store each weight as a number times a scale, and the tensors' types and shapes say how. Their
+      // settings for activations ask for a coarser quantization than samovar's, so they can be ignored.
       {{"quantization_config.quant_method"},
        {Text("fp8"), Text("fbgemm_fp8"), Text("mxfp4"), Text("mxfp8"), Text("compressed-tensors"), Text("modelopt")}},
       {{"quantization_config.fmt"}, {Text("e4m3")}},

@@ -1,4 +1,5 @@
-// A setting that nothing has read may change what the model computes, so it is refused. These are the exceptions.
+// A setting that nothing has read may change what the model computes, so the model is refused. This is the allowlist of
+// settings that are known to change nothing.
 #pragma once
 
 #include <string_view>
@@ -7,13 +8,15 @@
 
 namespace samovar {
 
-// `key` is without the architecture in front.
+// `key` is without the "ARCHITECTURE." prefix.
 bool is_harmless_in_gguf(std::string_view architecture, std::string_view key, const Settings::Value& value);
 
-// For the text model's RoPE and quantization keys, with all of RoPE's groups as rope_parameters.
+// For config.json's RoPE and quantization keys. `key` is spelled as in ModelSettings::config(), where all RoPE keys are
+// under rope_parameters.
 bool is_harmless_in_config(std::string_view architecture, std::string_view key, const Settings::Value& value);
 
-// Numbers are compared as GGUF's floats, with false as 0. A list has the value if each of its elements does.
+// Whether `stated` equals `wanted`. Numbers are compared at float precision, with false as 0. A list matches if every
+// element does.
 bool has_value(const Settings::Value& stated, const Settings::Value& wanted);
 
 }  // namespace samovar

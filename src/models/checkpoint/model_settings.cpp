@@ -11,14 +11,14 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostLayers = 4096;
-constexpr int64_t kLargestSize = int64_t{1} << 30;  // the product of two cannot overflow
+constexpr size_t kMaxLayers = 4096;
+constexpr int64_t kMaxSize = int64_t{1} << 30;  // the product of two cannot overflow
 
-// People still add rope_scaling by hand to turn YaRN on, so it comes last and counts most.
+// Later groups override earlier ones. rope_scaling is last because users still add it by hand to turn YaRN on.
 constexpr std::array<std::string_view, 3> kRopeGroups{"rope_parameters.", "rope_parameters.full_attention.",
                                                       "rope_scaling."};
 
-// What other converters call a GGUF key.
+// Pairs of a GGUF key and the name that other converters give it.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kGgufSynonyms{{
     {"activation", "hidden_activation"},
     {"expert_weights_norm", "norm_top_k_prob"},
@@ -27,7 +27,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kGgufSyno
     {"rope.scaling.truncate", "rope.scaling.yarn_truncate"},
 }};
 
-// Copies the values whose keys start with `from`, with `to` in its place.
+// Copies the values whose keys start with `from`, replacing that prefix with `to`.
 void overlay(Settings& target, const Settings& source, std::string_view from, std::string_view to) {
   for (const auto& [key, value] : source.values()) {
     if (key.starts_with(from)) target.set(std::string(to) + key.substr(from.size()), value);
@@ -49,7 +49,8 @@ Settings text_config(const Settings& file, const Family& family) {
   return config;
 }
 
-// The name that text_config() gives a key of the text model. Older files call quantization compression.
+// The name that text_config() gives a key of the text model. Older files say compression_config for
+// quantization_config.
 std::string name_in_config(std::string_view key) {
   const auto group = std::ranges::find_if(kRopeGroups.rbegin(), kRopeGroups.rend(),
                                           [&](std::string_view prefix) { return key.starts_with(prefix); });
@@ -57,8 +58,9 @@ std::string name_in_config(std::string_view key) {
     key.remove_prefix(group->size());
     return fmt::format("rope_parameters.{}", key == "type" ? "rope_type" : key);
   }
-  constexpr std::string_view kOlder = "compression_config.";
-  return key.starts_with(kOlder) ? fmt::format("quantization_config.{}", key.substr(kOlder.size())) : std::string(key);
+  constexpr std::string_view kLegacyPrefix = "compression_config.";
+  return key.starts_with(kLegacyPrefix) ? fmt::format("quantization_config.{}", key.substr(kLegacyPrefix.size()))
+                                        : std::string(key);
 }
 
 double as_float(double value) {
@@ -87,65 +89,65 @@ ModelSettings::ModelSettings(const Checkpoint& checkpoint, const Family& family)
 }
 
 bool ModelSettings::has(std::string_view key) const {
-  const Place place = locate(key);
-  return place.settings.has(place.key);
+  const Location location = locate(key);
+  return location.settings.has(location.key);
 }
 
 size_t ModelSettings::size(std::string_view key, std::optional<size_t> fallback) const {
-  return checked(key, integer(key), 1, fallback);
+  return checked_size(key, integer(key), 1, fallback);
 }
 
-size_t ModelSettings::count(std::string_view key) const { return checked(key, integer(key), 0, 0); }
+size_t ModelSettings::count(std::string_view key) const { return checked_size(key, integer(key), 0, 0); }
 
 size_t ModelSettings::block_count() const {
   const size_t layers = size("block_count");
-  if (layers > kMostLayers) refuse("block_count", fmt::format("is {}, over the limit of {}", layers, kMostLayers));
+  if (layers > kMaxLayers) refuse("block_count", fmt::format("is {}, over the limit of {}", layers, kMaxLayers));
   return layers;
 }
 
 size_t ModelSettings::size_at(std::string_view key, size_t layer, std::optional<size_t> fallback) const {
-  return checked(key, integer(key, layer), 1, fallback);
+  return checked_size(key, integer(key, layer), 1, fallback);
 }
 
 size_t ModelSettings::count_at(std::string_view key, size_t layer) const {
-  return checked(key, integer(key, layer), 0, 0);
+  return checked_size(key, integer(key, layer), 0, 0);
 }
 
 bool ModelSettings::is_list(std::string_view key) const {
-  const Place place = locate(key);
-  const auto entry = place.settings.values().find(place.key);
-  return entry != place.settings.values().end() && std::holds_alternative<Settings::Integers>(entry->second);
+  const Location location = locate(key);
+  const auto entry = location.settings.values().find(location.key);
+  return entry != location.settings.values().end() && std::holds_alternative<Settings::Integers>(entry->second);
 }
 
 double ModelSettings::positive(std::string_view key, std::optional<double> fallback) const {
   const auto value = real(key);
-  if (!value && !fallback) derived_.fail_missing(spelled(key));
+  if (!value && !fallback) derived_.fail_missing(key_in_file(key));
   if (!value) return *fallback;
   if (!std::isfinite(*value) || *value <= 0) refuse(key, fmt::format("is {:g}, and should be above 0", *value));
   return *value;
 }
 
 std::optional<double> ModelSettings::real(std::string_view key) const {
-  const Place place = locate_to_read(key);
-  const auto value = place.settings.real(place.key);
-  return noted(key, value ? std::optional(as_float(*value)) : value);
+  const Location location = locate_to_read(key);
+  const auto value = location.settings.real(location.key);
+  return record_read(key, value ? std::optional(as_float(*value)) : value);
 }
 
 std::optional<bool> ModelSettings::flag(std::string_view key) const {
-  const Place place = locate_to_read(key);
-  return noted(key, place.settings.flag(place.key));
+  const Location location = locate_to_read(key);
+  return record_read(key, location.settings.flag(location.key));
 }
 
 std::optional<std::string> ModelSettings::text(std::string_view key) const {
-  const Place place = locate_to_read(key);
-  return noted(key, place.settings.text(place.key));
+  const Location location = locate_to_read(key);
+  return record_read(key, location.settings.text(location.key));
 }
 
 void ModelSettings::accept(std::string_view key, const Settings::Value& value) const {
   if (!from_gguf()) return;
   const auto& values = checkpoint_.settings().values();
-  const auto stated = values.find(spelled(key));
-  if (stated != values.end() && has_value(stated->second, value)) read_in_file_.insert(stated->first);
+  const auto entry = values.find(key_in_file(key));
+  if (entry != values.end() && has_value(entry->second, value)) read_in_file_.insert(entry->first);
 }
 
 const Settings& ModelSettings::config_to_read(std::string_view key) const {
@@ -155,34 +157,36 @@ const Settings& ModelSettings::config_to_read(std::string_view key) const {
 
 void ModelSettings::refuse(std::string_view key, std::string_view complaint) const {
   if (is_overridden(key)) fail("The override of {} {}.", key, complaint);
-  fail("{}: {} {}.", derived_.source(), spelled(key), complaint);
+  fail("{}: {} {}.", derived_.source(), key_in_file(key), complaint);
 }
 
-double ModelSettings::own(std::string_view key, double usual) const {
-  const double value = positive(key, as_float(usual));
-  mark_own(key, value == as_float(usual));
+double ModelSettings::read_extension(std::string_view key, double default_value) const {
+  const double value = positive(key, as_float(default_value));
+  mark_extension(key, value == as_float(default_value));
   return value;
 }
 
-void ModelSettings::mark_own(std::string_view key, bool is_usual) const { own_is_usual_[std::string(key)] = is_usual; }
-
-Settings ModelSettings::as_gguf() const {
-  Settings stated(derived_.source());
-  stated.set("general.architecture", std::string(family_.architecture));
-  for (const Settings* source : {&derived_, static_cast<const Settings*>(&read_)}) {
-    for (const auto& [key, value] : source->values()) {
-      const auto own_key = own_is_usual_.find(key);
-      if (own_key != own_is_usual_.end() && own_key->second) continue;
-      stated.set(fmt::format("{}.{}", family_.architecture, key), value);
-    }
-  }
-  return stated;
+void ModelSettings::mark_extension(std::string_view key, bool is_default) const {
+  extension_is_default_[std::string(key)] = is_default;
 }
 
-std::vector<std::string> ModelSettings::unusual_keys() const {
+Settings ModelSettings::as_gguf() const {
+  Settings metadata(derived_.source());
+  metadata.set("general.architecture", std::string(family_.architecture));
+  for (const Settings* source : {&derived_, static_cast<const Settings*>(&read_)}) {
+    for (const auto& [key, value] : source->values()) {
+      const auto extension = extension_is_default_.find(key);
+      if (extension != extension_is_default_.end() && extension->second) continue;
+      metadata.set(fmt::format("{}.{}", family_.architecture, key), value);
+    }
+  }
+  return metadata;
+}
+
+std::vector<std::string> ModelSettings::non_default_extensions() const {
   std::vector<std::string> keys;
-  for (const auto& [key, is_usual] : own_is_usual_) {
-    if (!is_usual) keys.push_back(spelled(key));
+  for (const auto& [key, is_default] : extension_is_default_) {
+    if (!is_default) keys.push_back(key_in_file(key));
   }
   return keys;
 }
@@ -202,14 +206,14 @@ std::vector<std::string> ModelSettings::unread_overrides() const {
     if (owner == "general" || owner == "tokenizer") continue;
     const bool is_own = owner == family_.architecture || key.starts_with(kAnyArchitecture);
     const std::string name = key.substr(key.find('.') + 1);
-    // The pooling is chosen from the metadata itself.
+    // choose_pooling() reads pooling_type directly from the metadata, so that read is not recorded.
     if (!is_own || !(read_.has(name) || (from_gguf() && name == "pooling_type"))) keys.push_back(key);
   }
   return keys;
 }
 
-// Tools leave notes under names of their own, which llama.cpp passes over too. But some say there that the weights are
-// stored in a rotated basis, as under prism.hadamard.
+// Keys outside the architecture's prefix are usually notes that tools leave, which llama.cpp ignores too. The exception
+// is a key that says that the weights are stored in a rotated basis, such as those under prism.hadamard.
 bool ModelSettings::is_unread_in_gguf(std::string_view key, const Settings::Value& value) const {
   const std::string prefix = fmt::format("{}.", family_.architecture);
   if (!key.starts_with(prefix)) return contains(key, "hadamard") || contains(key, "rotation");
@@ -225,67 +229,67 @@ bool ModelSettings::is_unread_in_config(std::string_view key, const Settings::Va
          !is_harmless_in_config(family_.architecture, name, value);
 }
 
-// Where a key has several names, the first that is there overrules the others.
-ModelSettings::Place ModelSettings::locate_to_read(std::string_view key) const {
-  Place place = locate(key);
-  if (&place.settings == &derived_) return place;
-  read_in_file_.insert(spelled(key));
+// Like locate(), and marks every name of the key as read: the first name that is present overrides the others.
+ModelSettings::Location ModelSettings::locate_to_read(std::string_view key) const {
+  Location location = locate(key);
+  if (&location.settings == &derived_) return location;
+  read_in_file_.insert(key_in_file(key));
   for (const SettingAlias& alias : family_.settings) {
     if (!from_gguf() && alias.gguf == key) read_in_file_.emplace(alias.hugging_face);
   }
   for (const auto& [ours, theirs] : kGgufSynonyms) {
     if (from_gguf() && ours == key) read_in_file_.insert(fmt::format("{}.{}", family_.architecture, theirs));
   }
-  return place;
+  return location;
 }
 
-ModelSettings::Place ModelSettings::locate(std::string_view key) const {
+ModelSettings::Location ModelSettings::locate(std::string_view key) const {
   if (is_overridden(key)) return {overrides_, std::string(key)};
   if (derived_.has(key)) return {derived_, std::string(key)};
-  if (from_gguf()) return {checkpoint_.settings(), spelled(key)};
+  if (from_gguf()) return {checkpoint_.settings(), key_in_file(key)};
   const bool has_alias = std::ranges::count(family_.settings, key, &SettingAlias::gguf) > 0;
-  return {has_alias ? config_ : derived_, spelled(key)};
+  return {has_alias ? config_ : derived_, key_in_file(key)};
 }
 
-std::string ModelSettings::spelled(std::string_view key) const {
+std::string ModelSettings::key_in_file(std::string_view key) const {
   if (from_gguf()) {
-    const auto in_full = [&](std::string_view name) { return fmt::format("{}.{}", family_.architecture, name); };
-    const auto is_there = [&](std::string_view name) { return checkpoint_.settings().has(in_full(name)); };
+    const auto full_key = [&](std::string_view name) { return fmt::format("{}.{}", family_.architecture, name); };
+    const auto exists = [&](std::string_view name) { return checkpoint_.settings().has(full_key(name)); };
     for (const auto& [ours, theirs] : kGgufSynonyms) {
-      if (ours == key && !is_there(ours) && is_there(theirs)) return in_full(theirs);
+      if (ours == key && !exists(ours) && exists(theirs)) return full_key(theirs);
     }
-    return in_full(key);
+    return full_key(key);
   }
-  std::optional<std::string_view> usual;
+  std::optional<std::string_view> first_alias;
   for (const SettingAlias& alias : family_.settings) {
     if (alias.gguf != key) continue;
     if (config_.has(alias.hugging_face)) return std::string(alias.hugging_face);
-    if (!usual) usual = alias.hugging_face;
+    if (!first_alias) first_alias = alias.hugging_face;
   }
-  return std::string(usual.value_or(key));
+  return std::string(first_alias.value_or(key));
 }
 
-size_t ModelSettings::checked(std::string_view key, std::optional<int64_t> value, int64_t least,
-                              std::optional<size_t> fallback) const {
-  if (!value && !fallback) derived_.fail_missing(spelled(key));
+size_t ModelSettings::checked_size(std::string_view key, std::optional<int64_t> value, int64_t minimum,
+                                   std::optional<size_t> fallback) const {
+  if (!value && !fallback) derived_.fail_missing(key_in_file(key));
   if (!value) return *fallback;
-  if (*value < least || *value > kLargestSize) {
-    refuse(key, fmt::format("is {}, and should be between {} and {}", *value, least, kLargestSize));
+  if (*value < minimum || *value > kMaxSize) {
+    refuse(key, fmt::format("is {}, and should be between {} and {}", *value, minimum, kMaxSize));
   }
   return static_cast<size_t>(*value);
 }
 
 std::optional<int64_t> ModelSettings::integer(std::string_view key, std::optional<size_t> layer) const {
-  const Place place = locate_to_read(key);
-  if (!layer || !is_list(key)) return noted(key, place.settings.integer(place.key));
-  const Settings::Integers& list = *place.settings.integers(place.key);
+  const Location location = locate_to_read(key);
+  if (!layer || !is_list(key)) return record_read(key, location.settings.integer(location.key));
+  const Settings::Integers& list = *location.settings.integers(location.key);
   if (*layer >= list.size()) refuse(key, "does not list every layer");
   read_.set(std::string(key), list);
   return list[*layer];
 }
 
 template <class T>
-std::optional<T> ModelSettings::noted(std::string_view key, std::optional<T> value) const {
+std::optional<T> ModelSettings::record_read(std::string_view key, std::optional<T> value) const {
   if (value) read_.set(std::string(key), *value);
   return value;
 }

@@ -1,5 +1,8 @@
-// A checkpoint's settings under their GGUF names, whichever format it has, checked for range. It notes what is read:
-// a GGUF file of the model must state that, and what is left over may be a feature that samovar lacks.
+// A checkpoint's hyperparameters under their GGUF keys, whichever format it has, checked for range. A user's override
+// comes first, then a value that was derived, then the file's.
+//
+// Every read is recorded, for two reasons: a converted GGUF file must state the keys that were read, and a key that was
+// never read may be a feature that samovar lacks.
 #pragma once
 
 #include <map>
@@ -14,7 +17,7 @@
 
 namespace samovar {
 
-// What a multimodal checkpoint's config.json has in front of its text model's keys. Empty for any other.
+// The prefix of the text model's keys in a multimodal config.json, such as "text_config.". Empty for other models.
 std::string_view text_model_prefix(const Settings& config);
 
 class ModelSettings {
@@ -25,7 +28,7 @@ class ModelSettings {
   bool has(std::string_view key) const;
   bool is_overridden(std::string_view key) const { return overrides_.has(key); }  // by the user
 
-  // Sizes are at least 1, and numbers are finite and above 0. Without a fallback the key must be there.
+  // size() is at least 1, and positive() is finite and above 0. Without a fallback, a missing key throws.
   size_t size(std::string_view key, std::optional<size_t> fallback = {}) const;
   double positive(std::string_view key, std::optional<double> fallback = {}) const;
   size_t count(std::string_view key) const;  // 0 if it is absent
@@ -36,64 +39,71 @@ class ModelSettings {
   size_t count_at(std::string_view key, size_t layer) const;
   bool is_list(std::string_view key) const;
 
-  std::optional<double> real(std::string_view key) const;  // as precise as GGUF holds it
+  std::optional<double> real(std::string_view key) const;  // rounded to float, as GGUF stores it
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
 
-  // For a GGUF key that only restates what the family does: it counts as read if it has this value.
+  // For a GGUF key that only restates what the family does anyway: marks it as read if it has this value.
   void accept(std::string_view key, const Settings::Value& value) const;
 
   // Throws "FILE: KEY <complaint>.", with the key as the file spells it.
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
 
-  // The text model's part of config.json, with the family's defaults and RoPE's keys under rope_parameters. Empty for
-  // GGUF.
+  // The text model's part of config.json, with the family's defaults filled in and all RoPE keys gathered under
+  // rope_parameters. Empty for a GGUF file.
   const Settings& config() const { return config_; }
-  // The same, and marks `key` as read. A RoPE key that is read through config() alone would be refused as unknown.
+  // Like config(), and marks `key` as read. A RoPE key that is read through config() alone would be refused as unknown.
   const Settings& config_to_read(std::string_view key) const;
-  size_t config_size(std::string_view key) const { return checked(key, config_to_read(key).integer(key), 1, {}); }
+  size_t config_size(std::string_view key) const { return checked_size(key, config_to_read(key).integer(key), 1, {}); }
+  // Sets a GGUF key to a value that was computed from other settings.
   void derive(std::string_view key, Settings::Value value) { derived_.set(std::string(key), std::move(value)); }
   void derive_size(std::string_view key, size_t size) { derive(key, static_cast<int64_t>(size)); }
 
-  // Other engines do not read these keys, and assume the usual value. A GGUF file states only an unusual one.
-  double own(std::string_view key, double usual) const;
-  void mark_own(std::string_view key, bool is_usual) const;
+  // An extension is a key that other engines do not read from GGUF files: they assume its default. A converted file
+  // states it only if its value differs. read_extension() reads a positive number and marks it; mark_extension() is for
+  // keys of other types.
+  double read_extension(std::string_view key, double default_value) const;
+  void mark_extension(std::string_view key, bool is_default) const;
 
+  // The keys that a GGUF file of this model must state: all that were read or derived, but for extensions at their
+  // default.
   Settings as_gguf() const;
-  std::vector<std::string> unusual_keys() const;
+  std::vector<std::string> non_default_extensions() const;
 
   // The keys that could change the model's results and that nothing has read, as the file spells them. In GGUF these
   // are the architecture's keys; in config.json, those of RoPE and of quantization.
   std::vector<std::string> unread_keys() const;
 
-  // Of the checkpoint's overrides, as they are spelled there. Those of the tokenizer and general ones are not judged.
+  // The user's overrides that nothing has read, as the user spelled them. Keys under general. and tokenizer. are not
+  // checked here.
   std::vector<std::string> unread_overrides() const;
 
  private:
-  struct Place {
+  struct Location {
     const Settings& settings;
     std::string key;
   };
 
-  Place locate(std::string_view key) const;
-  Place locate_to_read(std::string_view key) const;
+  Location locate(std::string_view key) const;
+  Location locate_to_read(std::string_view key) const;
   bool is_unread_in_gguf(std::string_view key, const Settings::Value& value) const;
   bool is_unread_in_config(std::string_view key, const Settings::Value& value) const;
-  std::string spelled(std::string_view key) const;
-  size_t checked(std::string_view key, std::optional<int64_t> value, int64_t least,
-                 std::optional<size_t> fallback) const;
+  std::string key_in_file(std::string_view key) const;
+  size_t checked_size(std::string_view key, std::optional<int64_t> value, int64_t minimum,
+                      std::optional<size_t> fallback) const;
   std::optional<int64_t> integer(std::string_view key, std::optional<size_t> layer = {}) const;
   template <class T>
-  std::optional<T> noted(std::string_view key, std::optional<T> value) const;
+  std::optional<T> record_read(std::string_view key, std::optional<T> value) const;
 
   const Checkpoint& checkpoint_;
   const Family& family_;
-  Settings overrides_;  // without the architecture in their keys
+  Settings overrides_;  // keys without the "ARCHITECTURE." prefix
   Settings config_;
   Settings derived_;
-  mutable Settings read_;                                    // under GGUF's names
-  mutable std::set<std::string, std::less<>> read_in_file_;  // under the names in the metadata, or in config()
-  mutable std::map<std::string, bool, std::less<>> own_is_usual_;
+  mutable Settings read_;  // the values that were read, by GGUF key
+  // The keys that were read, as the GGUF metadata or config() spells them.
+  mutable std::set<std::string, std::less<>> read_in_file_;
+  mutable std::map<std::string, bool, std::less<>> extension_is_default_;
 };
 
 }  // namespace samovar

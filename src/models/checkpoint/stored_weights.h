@@ -1,24 +1,23 @@
-// From a tensor that was found to the weight that it holds. Each function throws if the tensor's shape or type is
-// wrong.
+// Turns a tensor that TensorFinder found into a Weight: where in the tensor the weight lies, and how to read it. Each
+// function throws if the tensor's shape or type is wrong.
 #pragma once
 
 #include "models/checkpoint/tensor_finder.h"
 
 namespace samovar {
 
-// Which of a layer's experts is meant. Only a stacked tensor cares.
-struct ExpertChoice {
+// One of a layer's `total` experts. It matters only for a tensor that stacks all of them.
+struct ExpertIndex {
   size_t index = 0;
-  size_t of = 1;
+  size_t total = 1;
 };
 
-Weight stored_matrix(const FoundTensor& found, size_t rows, size_t columns, ExpertChoice expert);
+Weight stored_matrix(const FoundTensor& found, size_t rows, size_t columns, ExpertIndex expert);
 
-// Hugging Face's MXFP4: one tensor of codes, and one of their blocks' exponents.
-Weight stored_mxfp4_matrix(FoundTensor codes, const Tensor& exponents, size_t rows, size_t columns,
-                           ExpertChoice expert);
+// MXFP4 as Hugging Face stores it: one tensor of 4-bit codes, and another with each block's exponent.
+Weight stored_mxfp4_matrix(FoundTensor codes, const Tensor& exponents, size_t rows, size_t columns, ExpertIndex expert);
 
-// Any shape will do that has the right number of floats.
-Weight stored_vector(const FoundTensor& found, size_t size, ExpertChoice expert);
+// The tensor may have any shape, as long as it has the right number of floats.
+Weight stored_vector(const FoundTensor& found, size_t size, ExpertIndex expert);
 
 }  // namespace samovar

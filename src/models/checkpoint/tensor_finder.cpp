@@ -9,27 +9,28 @@
 namespace samovar {
 namespace {
 
-// Old checkpoints hold buffers that transformers computes for itself.
+// Buffers that old checkpoints store, and that transformers recomputes. They are ignored.
 constexpr std::array<std::string_view, 4> kDerivedTensors{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
                                                           ".position_ids"};
 
-constexpr std::array<std::string_view, 6> kOtherBodies{
+// Prefixes to try when the token embedding is not under the family's own, as in a multimodal checkpoint.
+constexpr std::array<std::string_view, 6> kOtherModelPrefixes{
     "", "model.language_model.", "language_model.model.", "language_model.", "backbone.", "language_model.backbone."};
 
 std::string pattern_of(const TensorName& name) { return fmt::format("{}{}", name.layer ? "blk.#." : "", name.stem); }
 
-std::string filled(std::string pattern, const TensorName& name) {
+std::string fill_indices(std::string pattern, const TensorName& name) {
   if (contains(pattern, "#")) pattern.replace(pattern.find('#'), 1, std::to_string(name.layer.value()));
   if (contains(pattern, "@")) pattern.replace(pattern.find('@'), 1, std::to_string(name.expert.value()));
   return pattern;
 }
 
-std::string joined(const std::string& stem, std::string_view suffix) {
+std::string join_suffix(const std::string& stem, std::string_view suffix) {
   return suffix.empty() ? stem : fmt::format("{}.{}", stem, suffix);
 }
 
-bool predicts_further_tokens(std::string_view name, size_t layer_count, size_t extra_layers) {
-  for (size_t layer = layer_count; layer < layer_count + extra_layers; ++layer) {
+bool is_mtp_tensor(std::string_view name, size_t layer_count, size_t mtp_layers) {
+  for (size_t layer = layer_count; layer < layer_count + mtp_layers; ++layer) {
     if (name.starts_with(fmt::format("blk.{}.", layer))) return true;
   }
   return name.starts_with("mtp.") || contains(name, ".mtp.");
@@ -37,21 +38,21 @@ bool predicts_further_tokens(std::string_view name, size_t layer_count, size_t e
 
 }  // namespace
 
-std::string TensorName::in_gguf() const { return joined(filled(pattern_of(*this), *this), suffix); }
+std::string TensorName::in_gguf() const { return join_suffix(fill_indices(pattern_of(*this), *this), suffix); }
 
 TensorFinder::TensorFinder(const Checkpoint& checkpoint, const Family& family)
-    : checkpoint_(checkpoint), family_(family), body_(family.body) {
+    : checkpoint_(checkpoint), family_(family), prefix_(family.base_model_prefix) {
   const TensorName embedding{.stem = "token_embd", .suffix = "weight"};
-  for (const std::string_view other : kOtherBodies) {
+  for (const std::string_view other : kOtherModelPrefixes) {
     if (has(embedding)) return;
-    body_ = other;
+    prefix_ = other;
   }
-  if (!has(embedding)) body_ = family.body;
+  if (!has(embedding)) prefix_ = family.base_model_prefix;
 }
 
 bool TensorFinder::has(const TensorName& name) const {
-  const auto is_there = [&](const FoundTensor& candidate) { return look_up(candidate.stem, name.suffix) != nullptr; };
-  return std::ranges::any_of(candidates(name), is_there);
+  const auto exists = [&](const FoundTensor& candidate) { return look_up(candidate.stem, name.suffix) != nullptr; };
+  return std::ranges::any_of(candidates(name), exists);
 }
 
 std::optional<FoundTensor> TensorFinder::find(const TensorName& name) {
@@ -68,7 +69,7 @@ FoundTensor TensorFinder::require(const TensorName& name) {
   if (checkpoint_.tensors().empty()) fail("{} holds no weights. Only 'samovar tokenize' can use it.", source);
   const std::vector<FoundTensor> expected = candidates(name);
   fail("{} describes a model with the tensor {}, which is not there. The model is incomplete; download it again.",
-       source, expected.empty() ? name.in_gguf() : joined(expected.front().stem, name.suffix));
+       source, expected.empty() ? name.in_gguf() : join_suffix(expected.front().stem, name.suffix));
 }
 
 const Tensor* TensorFinder::take(const std::string& stem, std::string_view suffix) {
@@ -77,18 +78,18 @@ const Tensor* TensorFinder::take(const std::string& stem, std::string_view suffi
   return tensor;
 }
 
-UnusedTensors TensorFinder::unused(size_t layer_count, size_t extra_layers) const {
+UnusedTensors TensorFinder::unused(size_t layer_count, size_t mtp_layers) const {
   const bool is_multimodal = !from_gguf() && !text_model_prefix(checkpoint_.settings()).empty();
   UnusedTensors unused;
   for (const auto& entry : checkpoint_.tensors()) {
     const Tensor& tensor = entry.second;
     const auto ends_name = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
     if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
-    if (predicts_further_tokens(tensor.name, layer_count, extra_layers)) {
+    if (is_mtp_tensor(tensor.name, layer_count, mtp_layers)) {
       unused.notes.insert("The model's multi-token prediction block is skipped.");
     } else if (family_.is_encoder && !from_gguf() && tensor.name.starts_with("cls.")) {
       unused.notes.insert("The heads that the model was pre-trained with are skipped.");
-    } else if (is_multimodal && !tensor.name.starts_with(body_) && !contains(tensor.name, "lm_head")) {
+    } else if (is_multimodal && !tensor.name.starts_with(prefix_) && !contains(tensor.name, "lm_head")) {
       unused.notes.insert("Only the text model is loaded. The parts for images and sound are skipped.");
     } else {
       unused.unknown.push_back(tensor.name);
@@ -99,13 +100,13 @@ UnusedTensors TensorFinder::unused(size_t layer_count, size_t extra_layers) cons
 
 std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const {
   const std::string pattern = pattern_of(name);
-  if (from_gguf()) return {{nullptr, filled(pattern, name), {}, name.expert.has_value()}};
+  if (from_gguf()) return {{nullptr, fill_indices(pattern, name), {}, name.expert.has_value()}};
   std::vector<FoundTensor> list;
   for (const TensorAlias& alias : family_.tensors) {
     if (alias.gguf != pattern) continue;
     std::string stem(alias.hugging_face);
-    if (stem.starts_with(family_.body)) stem.replace(0, family_.body.size(), body_);
-    list.push_back({nullptr, filled(stem, name), alias.storage, name.expert && !contains(stem, "@")});
+    if (stem.starts_with(family_.base_model_prefix)) stem.replace(0, family_.base_model_prefix.size(), prefix_);
+    list.push_back({nullptr, fill_indices(stem, name), alias.layout, name.expert && !contains(stem, "@")});
   }
   return list;
 }
@@ -113,9 +114,9 @@ std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const 
 // PyTorch names a module's weight "stem.weight". A bare parameter is "stem", with "stem_bias" and so on beside it.
 // The oldest BERT checkpoints call a norm's weight and bias gamma and beta.
 const Tensor* TensorFinder::look_up(const std::string& stem, std::string_view suffix) const {
-  const Tensor* tensor = checkpoint_.find(joined(stem, suffix));
+  const Tensor* tensor = checkpoint_.find(join_suffix(stem, suffix));
   if (tensor != nullptr || from_gguf()) return tensor;
-  if (stem.ends_with(".LayerNorm")) return checkpoint_.find(joined(stem, suffix == "weight" ? "gamma" : "beta"));
+  if (stem.ends_with(".LayerNorm")) return checkpoint_.find(join_suffix(stem, suffix == "weight" ? "gamma" : "beta"));
   if (suffix != "weight") return checkpoint_.find(fmt::format("{}_{}", stem, suffix));
   tensor = checkpoint_.find(stem);
   return tensor != nullptr ? tensor : checkpoint_.find(stem + "_blocks");

@@ -1,4 +1,4 @@
-// Finds a checkpoint's tensors by their GGUF names in either format, and knows which ones nobody asked for.
+// Finds a checkpoint's tensors by their GGUF names in either format, and tracks which ones were never used.
 #pragma once
 
 #include <optional>
@@ -14,23 +14,23 @@ namespace samovar {
 
 struct TensorName {
   std::optional<size_t> layer;
-  std::optional<size_t> expert;  // of that layer
-  std::string_view stem;
-  std::string_view suffix;  // may be empty
+  std::optional<size_t> expert;  // index among that layer's experts
+  std::string_view stem;         // such as "attn_q"
+  std::string_view suffix;       // such as "weight"; may be empty
 
   std::string in_gguf() const;
 };
 
 struct FoundTensor {
   const Tensor* tensor;
-  std::string stem;  // its name without the suffix
-  Storage storage;
-  bool is_stacked = false;  // it holds all of a layer's experts
+  std::string stem;  // its name in the checkpoint, without the suffix
+  TensorLayout layout;
+  bool is_stacked = false;  // holds all of a layer's experts: [expert][rows][columns]
 };
 
 struct UnusedTensors {
-  std::vector<std::string> unknown;  // the names of those that could have changed the model's results
-  std::set<std::string> notes;       // a sentence for each kind of the others
+  std::vector<std::string> unknown;  // names of unused tensors that could change the results
+  std::set<std::string> notes;       // a log line for each kind that is safe to skip
 };
 
 class TensorFinder {
@@ -39,14 +39,14 @@ class TensorFinder {
 
   bool has(const TensorName& name) const;
 
-  // What these return counts as used.
+  // These three mark the tensor that they return as used.
   std::optional<FoundTensor> find(const TensorName& name);
   FoundTensor require(const TensorName& name);
   // The tensor with this stem and suffix, however the checkpoint joins them. Null if there is none.
   const Tensor* take(const std::string& stem, std::string_view suffix);
 
-  // `extra_layers` follow the model's own in a GGUF file, and predict further tokens.
-  UnusedTensors unused(size_t layer_count, size_t extra_layers) const;
+  // In a GGUF file, `mtp_layers` layers for multi-token prediction (MTP) follow the model's `layer_count` layers.
+  UnusedTensors unused(size_t layer_count, size_t mtp_layers) const;
 
  private:
   std::vector<FoundTensor> candidates(const TensorName& name) const;
@@ -55,7 +55,7 @@ class TensorFinder {
 
   const Checkpoint& checkpoint_;
   const Family& family_;
-  std::string_view body_;  // what the checkpoint has for the family's
+  std::string_view prefix_;  // this checkpoint's replacement for Family::base_model_prefix
   std::set<const Tensor*> used_;
 };
 

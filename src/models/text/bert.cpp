@@ -1,11 +1,12 @@
-// BERT: an encoder. Each token sees the whole input, and the norms come after the sums. A cross-encoder reads two texts
-// as one input, and has a head that scores them.
+// BERT: an encoder with bidirectional attention, learned positions, and LayerNorm after each residual sum (post-norm).
+// A cross-encoder, for reranking, reads two texts as one input and has a classification head that scores the pair.
 #include "models/blocks/attention.h"
 
 namespace samovar {
 namespace {
 
-void score_pair(ModelBuilder& model, Value x) {
+// BERT's pooler (cls, with tanh), and then the classifier (cls.output).
+void classification_head(ModelBuilder& model, Value x) {
   const Scope top = model.top();
   const std::string& source = model.checkpoint().settings().source();
   if (!model.has(top, "cls.output"))
@@ -25,7 +26,8 @@ void score_pair(ModelBuilder& model, Value x) {
   model.settings().accept("classifier.activation", std::string("tanh"));
   model.settings().accept("classifier.pooling_type", static_cast<int64_t>(Pooling::cls));
 
-  x = model.ops().linear(x, {model.float_projection(top, "cls", x.width, {x.width}), Activation::soft_cap});  // tanh
+  // A soft cap with its default limit of 1 is tanh.
+  x = model.ops().linear(x, {model.float_projection(top, "cls", x.width, {x.width}), Activation::soft_cap});
   model.ops().linear(x, {model.float_projection(top, "cls.output", x.width, {1})});
 }
 
@@ -44,8 +46,11 @@ void describe_bert(ModelBuilder& model) {
     x = layer_norm(layer, "attn_output_norm", x + attended);
     x = layer_norm(layer, "layer_output_norm", x + mlp(layer, x, activation));
   }
-  if (model.pooling() == Pooling::rank) return score_pair(model, x);
-  for (const char* head : {"cls", "cls.output"}) model.skip(model.top(), head);
+  if (model.pooling() == Pooling::rank) {
+    classification_head(model, x);
+  } else {
+    for (const char* head : {"cls", "cls.output"}) model.skip(model.top(), head);
+  }
 }
 
 void translate_bert(ModelSettings& settings) {
@@ -84,7 +89,7 @@ Family bert_family() {
                       {"blk.#.layer_output_norm", "bert.encoder.layer.#.output.LayerNorm"},
                       {"cls", "bert.pooler.dense"},
                       {"cls.output", "classifier"}},
-          .body = "bert.",
+          .base_model_prefix = "bert.",
           .is_encoder = true};
 }
 

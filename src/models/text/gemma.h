@@ -5,12 +5,14 @@
 
 namespace samovar {
 
-constexpr size_t kGemmaWindowPeriod = 6;
+constexpr size_t kGemmaWindowPeriod = 6;  // five sliding-window layers, then one with full attention
 
-// Refuses the settings that samovar does not implement, and embeds the tokens.
-Value begin_gemma(ModelBuilder& model);
-void end_gemma(ModelBuilder& model, Value x);
+// Refuses the settings that samovar does not implement. Then embeds the tokens, scaled by sqrt(hidden size).
+Value gemma_embedding(ModelBuilder& model);
 
-Family with_gemma_names(Family family);
+// The final norm and the LM head, with logit soft-capping if the model has it.
+void gemma_lm_head(ModelBuilder& model, Value x);
+
+Family with_gemma_aliases(Family family);
 
 }  // namespace samovar

@@ -1,4 +1,5 @@
-// Gemma 3: a window in most layers, with a RoPE table of its own, and a norm after each block too.
+// Gemma 3: most layers have sliding-window attention, with a RoPE table of their own. It has QK-norm, a GeGLU MLP, and
+// an RMSNorm both before and after each block.
 #include <cmath>
 
 #include "models/blocks/rope.h"
@@ -7,8 +8,9 @@
 namespace samovar {
 namespace {
 
-// GGUF files do not state it, and the 27B model is known by its layers.
-double usual_score_scale(const DecoderConfig& config) {
+// GGUF files do not state the attention scale. It is 1 / sqrt(head size), except in the 27B model, which is recognized
+// by its layer count.
+double default_attention_scale(const DecoderConfig& config) {
   constexpr size_t kLayersOf27B = 62;
   const size_t size = config.windows.size() == kLayersOf27B ? config.width / config.heads.count : config.heads.size;
   return 1 / std::sqrt(size);
@@ -16,20 +18,20 @@ double usual_score_scale(const DecoderConfig& config) {
 
 void describe_gemma3(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model, Activation::gelu_tanh, kGemmaWindowPeriod);
-  const RopeId window_rope = model.ops().add(read_window_rope_table(model, config.heads.size));
-  const double scale = model.settings().own("attention.scale", usual_score_scale(config));
-  Value x = begin_gemma(model);
+  const RopeId sliding_rope = model.ops().add(read_sliding_window_rope_table(model, config.heads.size));
+  const double scale = model.settings().read_extension("attention.scale", default_attention_scale(config));
+  Value x = gemma_embedding(model);
   for (const Scope layer : model.layers()) {
     const Value attended = self_attention(layer, rms_norm(layer, "attn_norm", x),
                                           {.heads = config.heads,
-                                           .rope = config.window(layer) ? window_rope : config.rope,
+                                           .rope = config.window(layer) ? sliding_rope : config.rope,
                                            .qk_norm = true,
                                            .window = config.window(layer),
                                            .scale = scale});
     x = x + rms_norm(layer, "post_attention_norm", attended);
     x = x + rms_norm(layer, "post_ffw_norm", gated_mlp(layer, rms_norm(layer, "ffn_norm", x), config.activation));
   }
-  end_gemma(model, x);
+  gemma_lm_head(model, x);
 }
 
 void translate_gemma3(ModelSettings& settings) {
@@ -39,7 +41,7 @@ void translate_gemma3(ModelSettings& settings) {
 }  // namespace
 
 Family gemma3_family() {
-  return with_gains_from_zero(with_gemma_names(
+  return with_zero_centered_norms(with_gemma_aliases(
       {.architecture = "gemma3",
        .model_types = {"gemma3_text"},
        .describe = describe_gemma3,

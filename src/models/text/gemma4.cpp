@@ -1,5 +1,5 @@
-// Gemma 4: Gemma 3's layout with wider heads in the layers that see everything. The small models feed each layer an
-// embedding of its own, and their last layers read earlier layers' caches. 26B-A4B has experts beside its MLP.
+// Gemma 4: Gemma 3's layout, with wider heads in the full-attention layers. The small models have per-layer embeddings
+// (PLE) and KV sharing: their last layers read earlier layers' KV caches. 26B-A4B has an MoE beside each dense MLP.
 #include <cmath>
 #include <numbers>
 
@@ -10,37 +10,38 @@
 namespace samovar {
 namespace {
 
-// The layers with a window are one kind, and those without are the other.
+// What the sliding-window layers have in common, or the full-attention layers.
 struct LayerKind {
   std::string_view key_suffix;
   RopeId rope;
-  std::optional<KvCacheId> last_store;
+  std::optional<KvCacheId> last_kv_cache;  // the latest of this kind, which KV-sharing layers read
 };
 
 Value gemma4_attention(Scope layer, Value x, std::optional<size_t> window, LayerKind& kind) {
   ModelBuilder& model = layer.model;
   const Heads heads = Heads::read(layer, kind.key_suffix);
   const AttentionOptions options{.heads = heads, .window = window, .scale = 1};
-  const auto turned = [&](std::string_view norm, Value y) {
+  const auto norm_and_rope = [&](std::string_view norm, Value y) {
     return model.ops().rope(rms_norm(layer, norm, y, heads.size), {kind.rope, heads.size});
   };
 
   Value queries = linear(layer, "attn_q", x, {heads.count * heads.size});
   if (*layer.layer + model.settings().count("attention.shared_kv_layers") < model.ops().plan().layer_count) {
-    const RowChoice rows{heads.kv_count * heads.size};
+    const RowSlice rows{heads.kv_count * heads.size};
     const Value keys = linear(layer, "attn_k", x, rows);
+    // A layer without a V projection (attention_k_eq_v) takes its values from the K projection.
     Value values = model.has(layer, "attn_v") ? linear(layer, "attn_v", x, rows) : keys;
     values = rms_norm_without_gain(values, heads.size, rms_epsilon(layer));
-    queries = turned("attn_q_norm", queries);
-    kind.last_store = write_kv(layer, turned("attn_k_norm", keys), values, options);
+    queries = norm_and_rope("attn_q_norm", queries);
+    kind.last_kv_cache = write_kv(layer, norm_and_rope("attn_k_norm", keys), values, options);
   } else {
-    if (!kind.last_store || heads.count % model.ops().plan()[*kind.last_store].head_count != 0) {
+    if (!kind.last_kv_cache || heads.count % model.ops().plan()[*kind.last_kv_cache].head_count != 0) {
       model.settings().refuse("attention.shared_kv_layers", "leaves a layer no cache of its kind to read");
     }
-    for (const char* leftover : {"attn_k", "attn_v", "attn_k_norm"}) model.skip(layer, leftover);
-    queries = turned("attn_q_norm", queries);
+    for (const char* unused : {"attn_k", "attn_v", "attn_k_norm"}) model.skip(layer, unused);
+    queries = norm_and_rope("attn_q_norm", queries);
   }
-  return block_output(layer, "attn_output", attend(layer, queries, *kind.last_store, options), {x.width});
+  return block_output(layer, "attn_output", attend(layer, queries, *kind.last_kv_cache, options), {x.width});
 }
 
 Value gemma4_feed_forward(Scope layer, Value x, Activation activation) {
@@ -51,21 +52,22 @@ Value gemma4_feed_forward(Scope layer, Value x, Activation activation) {
                               .epsilon = rms_epsilon(layer),
                               .gain = layer.model.vector(layer, "ffn_gate_inp", "scale", {x.width}),
                               .factor = static_cast<float>(1 / std::sqrt(x.width))};
-  const Value scores = route(layer, layer.model.ops().norm(x, router_norm));
-  Value routed = mixture_of_experts(layer, rms_norm(layer, "pre_ffw_norm_2", x), scores, {activation});
+  const Value logits = router_logits(layer, layer.model.ops().norm(x, router_norm));
+  Value routed = mixture_of_experts(layer, rms_norm(layer, "pre_ffw_norm_2", x), logits, {activation});
   routed = rms_norm(layer, "post_ffw_norm_2", routed);
   return routed + rms_norm(layer, "post_ffw_norm_1", dense);
 }
 
-// [layer][size], for each token.
-Value inputs_of_layers(ModelBuilder& model, Value x, size_t size) {
+// The per-layer embeddings of all layers: [layer][size] for each token.
+Value per_layer_inputs(ModelBuilder& model, Value x, size_t size) {
   const size_t width = model.layers().size() * size;
   const Value looked_up = model.embed("per_layer_token_embd", ops::Embed::By::token, width) * std::sqrt(size);
   const Value projected = linear(model.top(), "per_layer_model_proj", x, {width}) * (1 / std::sqrt(x.width));
   return (looked_up + rms_norm(model.top(), "per_layer_proj_norm", projected, size)) * (1 / std::numbers::sqrt2);
 }
 
-Value own_embedding(Scope layer, Value x, Value inputs, size_t size, Activation activation) {
+// This layer's slice of `inputs`, gated by the hidden state and projected back to the model's width.
+Value per_layer_embedding(Scope layer, Value x, Value inputs, size_t size, Activation activation) {
   PlanBuilder& ops = layer.model.ops();
   const Value gate = linear(layer, "inp_gate", x, {size});
   const Value gated = ops.gate(gate, activation, ops.slice(inputs, {*layer.layer * size, size, inputs.width}));
@@ -74,25 +76,26 @@ Value own_embedding(Scope layer, Value x, Value inputs, size_t size, Activation 
 
 void describe_gemma4(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model, Activation::gelu_tanh, kGemmaWindowPeriod);
-  const size_t window_head = Heads::read(model.layers().front(), "_swa").size;
+  const size_t sliding_head_size = Heads::read(model.layers().front(), "_swa").size;
   LayerKind full{"", config.rope};
-  LayerKind windowed{"_swa", model.ops().add(read_window_rope_table(model, window_head))};
+  LayerKind sliding{"_swa", model.ops().add(read_sliding_window_rope_table(model, sliding_head_size))};
   const size_t input_size = model.settings().count("embedding_length_per_layer_input");
 
-  Value x = begin_gemma(model);
-  const Value inputs = input_size > 0 ? inputs_of_layers(model, x, input_size) : x;
+  Value x = gemma_embedding(model);
+  const Value inputs = input_size > 0 ? per_layer_inputs(model, x, input_size) : x;
   for (const Scope layer : model.layers()) {
     const auto window = config.window(layer);
     x = x + rms_norm(layer, "post_attention_norm",
-                     gemma4_attention(layer, rms_norm(layer, "attn_norm", x), window, window ? windowed : full));
+                     gemma4_attention(layer, rms_norm(layer, "attn_norm", x), window, window ? sliding : full));
     x = x + rms_norm(layer, "post_ffw_norm", gemma4_feed_forward(layer, x, config.activation));
-    if (input_size > 0) x = x + own_embedding(layer, x, inputs, input_size, config.activation);
+    if (input_size > 0) x = x + per_layer_embedding(layer, x, inputs, input_size, config.activation);
     if (model.has(layer, "layer_output_scale")) x = x * model.scalar(layer, "layer_output_scale").value_or(1);
   }
-  end_gemma(model, x);
+  gemma_lm_head(model, x);
 }
 
-// Newer files list what differs for each layer, under a number that may have leading zeros.
+// A size of the full-attention layers from per_layer_config, where newer files list what differs for each layer. The
+// layer numbers in its keys may have leading zeros, so keys are matched by their ending.
 std::optional<size_t> size_in_full_layers(const ModelSettings& settings, std::string_view name) {
   std::optional<size_t> size;
   for (const auto& entry : settings.config().values()) {
@@ -118,8 +121,8 @@ void translate_gemma4(ModelSettings& settings) {
   Settings::Integers kv_counts;
   Settings::Integers widths;
   for (size_t layer = 0; layer < layer_count; ++layer) {
-    const bool shares = layer + settings.count("attention.shared_kv_layers") >= layer_count;
-    const size_t multiple = shares && config.flag("use_double_wide_mlp") == true ? 2 : 1;
+    const bool shares_kv = layer + settings.count("attention.shared_kv_layers") >= layer_count;
+    const size_t multiple = shares_kv && config.flag("use_double_wide_mlp") == true ? 2 : 1;
     kv_counts.push_back(static_cast<int64_t>(sliding[layer] != 0 ? kv_count : full_kv_count));
     widths.push_back(static_cast<int64_t>(settings.config_size("intermediate_size") * multiple));
   }
@@ -134,8 +137,8 @@ void translate_gemma4(ModelSettings& settings) {
 }  // namespace
 
 Family gemma4_family() {
-  using Part = Storage::Part;
-  return with_gemma_names(
+  using Part = TensorLayout::Part;
+  return with_gemma_aliases(
       {.architecture = "gemma4",
        .model_types = {"gemma4_text", "gemma4_unified_text"},
        .describe = describe_gemma4,

@@ -1,4 +1,4 @@
-// GPT-2: learned positions, layer norms, and one matrix for queries, keys and values.
+// GPT-2: learned position embeddings, LayerNorm, and a fused QKV matrix.
 #include "models/blocks/attention.h"
 
 namespace samovar {
@@ -30,7 +30,7 @@ void translate_gpt2(ModelSettings& settings) {
 }  // namespace
 
 Family gpt2_family() {
-  constexpr Storage kTransposed{.is_transposed = true};
+  constexpr TensorLayout kTransposed{.is_transposed = true};
   return {.architecture = "gpt2",
           .model_types = {"gpt2"},
           .describe = describe_gpt2,
@@ -53,7 +53,7 @@ Family gpt2_family() {
                       {"blk.#.ffn_down", "transformer.h.#.mlp.c_proj", kTransposed},
                       {"output_norm", "transformer.ln_f"},
                       {"output", "lm_head"}},
-          .body = "transformer."};
+          .base_model_prefix = "transformer."};
 }
 
 }  // namespace samovar

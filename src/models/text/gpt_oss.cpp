@@ -1,4 +1,4 @@
-// gpt-oss: a window in every other layer, attention sinks, and experts with a clamped activation.
+// gpt-oss: sliding-window attention in every other layer, attention sinks, and an MoE with a clamped SwiGLU.
 #include "models/blocks/decoder.h"
 #include "models/blocks/moe.h"
 
@@ -7,8 +7,8 @@ namespace {
 
 void describe_gpt_oss(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model, Activation::silu, 2);
-  const auto limit = static_cast<float>(model.settings().own("swiglu_limit", 7));
-  if (model.settings().own("swiglu_slope", kSwigluSlope) != kSwigluSlope) {
+  const auto limit = static_cast<float>(model.settings().read_extension("swiglu_limit", 7));
+  if (model.settings().read_extension("swiglu_slope", kSwigluSlope) != kSwigluSlope) {
     model.settings().refuse("swiglu_slope", fmt::format("must be {}", kSwigluSlope));
   }
   model.settings().accept("rope.freq_base_swa", model.settings().positive("rope.freq_base", 10000));
@@ -19,7 +19,7 @@ void describe_gpt_oss(ModelBuilder& model) {
         self_attention(layer, rms_norm(layer, "attn_norm", x),
                        {.heads = config.heads, .rope = config.rope, .window = config.window(layer), .has_sinks = true});
     const Value normed = rms_norm(layer, "post_attention_norm", x);
-    x = x + mixture_of_experts(layer, normed, route(layer, normed), {Activation::clamped_swiglu, limit});
+    x = x + mixture_of_experts(layer, normed, router_logits(layer, normed), {Activation::clamped_swiglu, limit});
   }
   model.logits(rms_norm(model.top(), "output_norm", x));
 }
@@ -31,8 +31,8 @@ void translate_gpt_oss(ModelSettings& settings) {
 }  // namespace
 
 Family gpt_oss_family() {
-  using Part = Storage::Part;
-  return with_decoder_names(
+  using Part = TensorLayout::Part;
+  return with_decoder_aliases(
       {.architecture = "gpt-oss",
        .model_types = {"gpt_oss"},
        .describe = describe_gpt_oss,
@@ -47,7 +47,7 @@ Family gpt_oss_family() {
                    {"blk.#.ffn_up_exps", "model.layers.#.mlp.experts.gate_up_proj", {Part::odd, true}},
                    {"blk.#.ffn_down_exps", "model.layers.#.mlp.experts.down_proj", {Part::whole, true}}},
        .has_experts = true,
-       .yarn_keeps_fractions = true});
+       .yarn_skips_truncation = true});
 }
 
 }  // namespace samovar

@@ -19,11 +19,11 @@ void describe_llama(ModelBuilder& model) {
 }
 
 Family llama_family() {
-  return with_decoder_names({.architecture = "llama",
-                             .model_types = {"llama", "mistral"},
-                             .describe = describe_llama,
-                             .defaults = R"({"rms_norm_eps": 1e-6})",
-                             .gguf_interleaves_rotary_rows = true});
+  return with_decoder_aliases({.architecture = "llama",
+                               .model_types = {"llama", "mistral"},
+                               .describe = describe_llama,
+                               .defaults = R"({"rms_norm_eps": 1e-6})",
+                               .gguf_interleaves_rope_rows = true});
 }
 
 }  // namespace samovar

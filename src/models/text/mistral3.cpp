@@ -7,12 +7,12 @@ namespace {
 
 void describe_mistral3(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model);
-  RopeTable growing = model.ops().plan()[config.rope];
+  RopeTable query_table = model.ops().plan()[config.rope];
   if (model.settings().real("attention.temperature_scale").value_or(0) != 0) {
-    growing.growth = model.settings().positive("attention.temperature_scale");
-    growing.original_context = model.settings().size("rope.scaling.original_context_length");
+    query_table.growth = model.settings().positive("attention.temperature_scale");
+    query_table.original_context = model.settings().size("rope.scaling.original_context_length");
   }
-  const RopeId query_rope = model.ops().add(growing);
+  const RopeId query_rope = model.ops().add(query_table);
   describe_llama_layers(model, config, [&](Scope layer) {
     AttentionOptions options = config.attention(layer);
     options.query_rope = query_rope;
@@ -23,12 +23,12 @@ void describe_mistral3(ModelBuilder& model) {
 }  // namespace
 
 Family mistral3_family() {
-  return with_decoder_names({.architecture = "mistral3",
-                             .model_types = {"ministral3"},
-                             .describe = describe_mistral3,
-                             .defaults = R"({"rms_norm_eps": 1e-5, "head_dim": 128})",
-                             .settings = {{"attention.temperature_scale", "rope_parameters.llama_4_scaling_beta"}},
-                             .gguf_interleaves_rotary_rows = true});
+  return with_decoder_aliases({.architecture = "mistral3",
+                               .model_types = {"ministral3"},
+                               .describe = describe_mistral3,
+                               .defaults = R"({"rms_norm_eps": 1e-5, "head_dim": 128})",
+                               .settings = {{"attention.temperature_scale", "rope_parameters.llama_4_scaling_beta"}},
+                               .gguf_interleaves_rope_rows = true});
 }
 
 }  // namespace samovar

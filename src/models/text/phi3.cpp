@@ -1,4 +1,4 @@
-// Phi-3 and Phi-4: a Llama with one matrix for queries, keys and values, and one for the MLP's gate and input.
+// Phi-3 and Phi-4: Llama with a fused QKV matrix, and a fused matrix for the MLP's gate and up projections.
 #include "models/blocks/decoder.h"
 
 namespace samovar {
@@ -17,13 +17,13 @@ void describe_phi3(ModelBuilder& model) {
 }  // namespace
 
 Family phi3_family() {
-  return with_decoder_names({.architecture = "phi3",
-                             .model_types = {"phi3"},
-                             .describe = describe_phi3,
-                             .defaults = R"({"rms_norm_eps": 1e-5})",
-                             .tensors = {{"blk.#.attn_qkv", "model.layers.#.self_attn.qkv_proj"},
-                                         {"blk.#.ffn_up", "model.layers.#.mlp.gate_up_proj"}},
-                             .may_turn_part_of_heads = true});
+  return with_decoder_aliases({.architecture = "phi3",
+                               .model_types = {"phi3"},
+                               .describe = describe_phi3,
+                               .defaults = R"({"rms_norm_eps": 1e-5})",
+                               .tensors = {{"blk.#.attn_qkv", "model.layers.#.self_attn.qkv_proj"},
+                                           {"blk.#.ffn_up", "model.layers.#.mlp.gate_up_proj"}},
+                               .allows_partial_rope = true});
 }
 
 }  // namespace samovar

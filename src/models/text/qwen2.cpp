@@ -5,10 +5,10 @@
 namespace samovar {
 
 Family qwen2_family() {
-  return with_decoder_names({.architecture = "qwen2",
-                             .model_types = {"qwen2"},
-                             .describe = describe_llama,
-                             .defaults = R"({"rms_norm_eps": 1e-6, "use_sliding_window": false})"});
+  return with_decoder_aliases({.architecture = "qwen2",
+                               .model_types = {"qwen2"},
+                               .describe = describe_llama,
+                               .defaults = R"({"rms_norm_eps": 1e-6, "use_sliding_window": false})"});
 }
 
 }  // namespace samovar

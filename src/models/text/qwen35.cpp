@@ -1,5 +1,5 @@
-// Qwen3.5 to 3.8: a gated delta net in most layers, and gated attention in the rest. The mixture of experts has a
-// shared expert too, behind a gate of its own.
+// Qwen3.5 to 3.8: a hybrid with Gated DeltaNet in most layers, and gated attention in the rest. The MoE variant also
+// has a shared expert, which a sigmoid gate of its own scales.
 #include <algorithm>
 
 #include "models/blocks/decoder.h"
@@ -17,9 +17,9 @@ bool has_delta_net(Scope layer) {
   return (*layer.layer + 1) % settings.size("full_attention_interval", 4) != 0;
 }
 
-Value qwen35_experts(Scope layer, Value x, Activation activation) {
+Value qwen35_moe(Scope layer, Value x, Activation activation) {
   PlanBuilder& ops = layer.model.ops();
-  const Value routed = mixture_of_experts(layer, x, route(layer, x), {activation});
+  const Value routed = mixture_of_experts(layer, x, router_logits(layer, x), {activation});
   const Value gate = ops.linear(x, {layer.model.float_projection(layer, "ffn_gate_inp_shexp", x.width, {1})});
   return routed + ops.gate(gate, Activation::sigmoid, shared_expert(layer, x, {activation}));
 }
@@ -35,7 +35,7 @@ void describe_qwen35(ModelBuilder& model) {
     Value normed = rms_norm(layer, "attn_norm", x);
     x = x + (has_delta_net(layer) ? gated_delta_net(layer, normed) : gated_self_attention(layer, normed, attention));
     normed = rms_norm(layer, "post_attention_norm", x);
-    x = x + (model.family().has_experts ? qwen35_experts(layer, normed, config.activation)
+    x = x + (model.family().has_experts ? qwen35_moe(layer, normed, config.activation)
                                         : gated_mlp(layer, normed, config.activation));
   }
   model.logits(rms_norm(model.top(), "output_norm", x));
@@ -49,13 +49,14 @@ void translate_qwen35(ModelSettings& settings) {
     settings.derive_size("full_attention_interval", period);
     if (*listed != periodic_layers(listed->size(), period)) settings.derive(kRecurrentLayers, *listed);
   }
-  // Images split the pairs among three positions. For text all three are the same.
+  // M-RoPE divides the pairs among three positions, for images. A text token has the same value in all three, so the
+  // sections are only passed on to a converted file.
   Settings::Integers sections = settings.config().one_or_more_integers("rope_parameters.mrope_section");
   sections.resize(4);
   settings.derive("rope.dimension_sections", sections);
 }
 
-Family qwen35_names(Family family) {
+Family complete_qwen35_family(Family family) {
   family.describe = describe_qwen35;
   family.translate = translate_qwen35;
   family.defaults = R"({"rms_norm_eps": 1e-6, "head_dim": 256, "partial_rotary_factor": 0.25,
@@ -79,16 +80,17 @@ Family qwen35_names(Family family) {
                     {"blk.#.ffn_gate_shexp", "model.layers.#.mlp.shared_expert.gate_proj"},
                     {"blk.#.ffn_up_shexp", "model.layers.#.mlp.shared_expert.up_proj"},
                     {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"}};
-  family.may_turn_part_of_heads = true;
-  return with_gains_from_zero(with_decoder_names(std::move(family)));
+  family.allows_partial_rope = true;
+  return with_zero_centered_norms(with_decoder_aliases(std::move(family)));
 }
 
 }  // namespace
 
-Family qwen35_family() { return qwen35_names({.architecture = "qwen35", .model_types = {"qwen3_5_text"}}); }
+Family qwen35_family() { return complete_qwen35_family({.architecture = "qwen35", .model_types = {"qwen3_5_text"}}); }
 
 Family qwen35_moe_family() {
-  return qwen35_names({.architecture = "qwen35moe", .model_types = {"qwen3_5_moe_text"}, .has_experts = true});
+  return complete_qwen35_family(
+      {.architecture = "qwen35moe", .model_types = {"qwen3_5_moe_text"}, .has_experts = true});
 }
 
 }  // namespace samovar

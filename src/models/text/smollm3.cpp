@@ -7,15 +7,15 @@ namespace {
 void describe_smollm3(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model);
   const ModelSettings& settings = model.settings();
-  const Settings::Integers usual = periodic_layers(config.windows.size(), 4);
-  Settings::Integers turns = usual;
-  for (size_t layer = 0; settings.has("rope.layers") && layer < turns.size(); ++layer) {
-    turns[layer] = settings.count_at("rope.layers", layer) != 0 ? 1 : 0;
+  const Settings::Integers default_pattern = periodic_layers(config.windows.size(), 4);
+  Settings::Integers has_rope = default_pattern;
+  for (size_t layer = 0; settings.has("rope.layers") && layer < has_rope.size(); ++layer) {
+    has_rope[layer] = settings.count_at("rope.layers", layer) != 0 ? 1 : 0;
   }
-  settings.mark_own("rope.layers", turns == usual);
+  settings.mark_extension("rope.layers", has_rope == default_pattern);
   describe_llama_layers(model, config, [&](Scope layer) {
     AttentionOptions options = config.attention(layer);
-    if (turns[*layer.layer] == 0) options.rope.reset();
+    if (has_rope[*layer.layer] == 0) options.rope.reset();
     return options;
   });
 }
@@ -33,14 +33,14 @@ void translate_smollm3(ModelSettings& settings) {
 }  // namespace
 
 Family smollm3_family() {
-  return with_decoder_names({.architecture = "smollm3",
-                             .model_types = {"smollm3"},
-                             .describe = describe_smollm3,
-                             .translate = translate_smollm3,
-                             .defaults = R"({"rms_norm_eps": 1e-6, "rope_theta": 2e6, "use_sliding_window": false,
+  return with_decoder_aliases({.architecture = "smollm3",
+                               .model_types = {"smollm3"},
+                               .describe = describe_smollm3,
+                               .translate = translate_smollm3,
+                               .defaults = R"({"rms_norm_eps": 1e-6, "rope_theta": 2e6, "use_sliding_window": false,
                                              "no_rope_layer_interval": 4})",
-                             .settings = {{"rope.layers", "no_rope_layers"}},
-                             .gguf_interleaves_rotary_rows = true});
+                               .settings = {{"rope.layers", "no_rope_layers"}},
+                               .gguf_interleaves_rope_rows = true});
 }
 
 }  // namespace samovar
