@@ -1,8 +1,9 @@
-"""Writes the files of support/converted.py again, through llama.cpp's converter. No test runs this.
+"""Regenerates the GGUF fixtures that support/converted.py lists, with llama.cpp's converter. No test runs this.
 
     PYTHONPATH=tests .venv/bin/python tests/models/make_fixtures.py PATH/TO/convert_hf_to_gguf.py [NAME...]
 
-The converter knows a tokenizer by a hash of its tokens, so it is told the name for the tiny one. All else is its own.
+The converter recognizes a pre-tokenizer by a hash, which the tiny tokenizer does not match, so this script supplies the
+name. Nothing else in the converter is changed.
 """
 
 import io
@@ -76,7 +77,7 @@ def as_published(name, folder):
         config |= {"hybrid_override_pattern": pattern, "num_hidden_layers": len(pattern), "rms_norm_eps": 1e-5}
         config |= {"rope_theta": 10000, "partial_rotary_factor": 1.0}
         if name == "nemotron_h":
-            del config["model_type"]  # or the converter takes transformers' defaults for experts
+            del config["model_type"]  # otherwise the converter takes transformers' defaults for experts
             config = {key: value for key, value in config.items() if "expert" not in key and "moe" not in key}
     elif name == "gemma4 12b":
         config |= {"architectures": ["Gemma4UnifiedForConditionalGeneration"], "moe_intermediate_size": None}

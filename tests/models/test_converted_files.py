@@ -30,10 +30,12 @@ def serve(build_folder, tmp_path):
         server.stop()
 
 
-def merging(*merges, suffixes=("weight", "bias")):
+def fusing(*fusions, suffixes=("weight", "bias")):
+    """Returns an edit that concatenates tensors. Each fusion is (the fused name, the names of its parts)."""
+
     def edit(tensors):
         count = len(tensors)
-        for whole, parts in merges:
+        for whole, parts in fusions:
             for layer, suffix in ((layer, suffix) for layer in range(8) for suffix in suffixes):
                 names = [f"blk.{layer}.{part}.{suffix}" for part in parts]
                 if all(name in tensors for name in names):
@@ -71,38 +73,38 @@ def test_a_cross_encoder_without_its_pooler_is_refused_with_the_remedy(samovar):
 @pytest.mark.parametrize(
     ("name", "edit"),
     [
-        ("qwen35", merging(QKV_GATE, BETA_ALPHA)),
-        ("qwen35moe", merging(QKV_GATE, BETA_ALPHA, QKV, EXPERTS_GATE_UP)),
-        ("gemma4 e2b", merging(QKV)),
-        ("gemma4 26b", merging(QKV)),
-        ("gemma3", merging(QKV, GATE_UP)),
-        ("llama", merging(QKV, GATE_UP)),
-        ("qwen2", merging(QKV)),
-        ("qwen2", merging(QKV, suffixes=["weight"])),
-        ("gpt-oss", merging(QKV, EXPERTS_GATE_UP)),
-        ("nemotron_h", merging(QKV)),
+        ("qwen35", fusing(QKV_GATE, BETA_ALPHA)),
+        ("qwen35moe", fusing(QKV_GATE, BETA_ALPHA, QKV, EXPERTS_GATE_UP)),
+        ("gemma4 e2b", fusing(QKV)),
+        ("gemma4 26b", fusing(QKV)),
+        ("gemma3", fusing(QKV, GATE_UP)),
+        ("llama", fusing(QKV, GATE_UP)),
+        ("qwen2", fusing(QKV)),
+        ("qwen2", fusing(QKV, suffixes=["weight"])),
+        ("gpt-oss", fusing(QKV, EXPERTS_GATE_UP)),
+        ("nemotron_h", fusing(QKV)),
     ],
 )
-def test_merged_tensors_give_the_same_logits(name, edit, logits, tmp_path):
-    merged = logits(edited(fixture(name), tmp_path / "m.gguf", tensors=edit), TOKENS, VOCABULARY, cache="f32")[0]
-    assert deviation(merged, expected_logits(name)) < 1e-4
-    assert np.array_equal(merged, logits(fixture(name), TOKENS, VOCABULARY, cache="f32")[0])
+def test_fused_tensors_give_the_same_logits(name, edit, logits, tmp_path):
+    fused = logits(edited(fixture(name), tmp_path / "m.gguf", tensors=edit), TOKENS, VOCABULARY, cache="f32")[0]
+    assert deviation(fused, expected_logits(name)) < 1e-4
+    assert np.array_equal(fused, logits(fixture(name), TOKENS, VOCABULARY, cache="f32")[0])
 
 
-def test_a_layer_that_reads_anothers_cache_may_have_unused_rows_in_its_merged_tensor(logits, tmp_path):
-    def add_leftovers(tensors):
+def test_a_layer_that_shares_a_kv_cache_may_have_unused_rows_in_its_fused_tensor(logits, tmp_path):
+    def add_unused_kv(tensors):
         for name in ("attn_k", "attn_v"):
             tensors[f"blk.2.{name}.weight"] = tensors[f"blk.0.{name}.weight"]
-        merging(QKV)(tensors)
+        fusing(QKV)(tensors)
 
-    model = edited(fixture("gemma4 e2b"), tmp_path / "m.gguf", tensors=add_leftovers)
+    model = edited(fixture("gemma4 e2b"), tmp_path / "m.gguf", tensors=add_unused_kv)
     assert deviation(logits(model, TOKENS, VOCABULARY, cache="f32")[0], expected_logits("gemma4 e2b")) < 1e-4
 
 
 @pytest.mark.parametrize("change", [-8, 8])
-def test_a_merged_tensor_of_the_wrong_size_is_refused(change, samovar, tmp_path):
+def test_a_fused_tensor_of_the_wrong_size_is_refused(change, samovar, tmp_path):
     def edit(tensors):
-        merging(QKV)(tensors)
+        fusing(QKV)(tensors)
         tensors["blk.1.attn_qkv.weight"] = np.zeros((64 + change, 32), np.float16)
 
     result = samovar("info", "-m", edited(fixture("llama"), tmp_path / "m.gguf", tensors=edit), check=False)
@@ -131,6 +133,8 @@ def test_long_rope_takes_its_short_factors_whatever_memory_is_free(memory, serve
     server = serve("-m", model, *memory)
     reply = server.ask("/completion", {"prompt": TOKENS[:40].tolist(), "n_predict": 1, "n_probs": 20})
     expected = torch.log_softmax(torch.tensor(expected_logits("phi3", TOKENS[:40])[-1]), 0)
-    likeliest = reply["completion_probabilities"][0]["top_logprobs"]
-    assert len(likeliest) == 20 and all(abs(entry["logprob"] - expected[entry["id"]]) < 1e-4 for entry in likeliest)
+    top_logprobs = reply["completion_probabilities"][0]["top_logprobs"]
+    assert len(top_logprobs) == 20 and all(
+        abs(entry["logprob"] - expected[entry["id"]]) < 1e-4 for entry in top_logprobs
+    )
     assert "-c allows up to 4194304" in server.log

@@ -1,4 +1,4 @@
-"""Files that llama-quantize wrote in the types of under 2.3 bits, which it mixes with wider ones as Unsloth does."""
+"""Files that llama-quantize wrote in types of under 2.3 bits a weight, mixed with wider types as in Unsloth's."""
 
 import functools
 

@@ -19,15 +19,15 @@ from support.checkpoints import (
 from support.families import FAMILIES
 
 TOKENS = np.random.default_rng(1).integers(0, 250, 70)
-EYES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-QWEN_EYES = {"hidden_size": 32, "intermediate_size": 32, "depth": 1, "num_heads": 2, "out_hidden_size": 96}
+VISION = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+QWEN_VISION = {"hidden_size": 32, "intermediate_size": 32, "depth": 1, "num_heads": 2, "out_hidden_size": 96}
 MULTIMODAL = {
-    "gemma3": ("gemma3", {"vision_config": EYES}),
-    "gemma4 e2b": ("gemma4", {"vision_config": EYES | {"num_key_value_heads": 2, "position_embedding_size": 8}}),
+    "gemma3": ("gemma3", {"vision_config": VISION}),
+    "gemma4 e2b": ("gemma4", {"vision_config": VISION | {"num_key_value_heads": 2, "position_embedding_size": 8}}),
     "gemma4 12b": ("gemma4_unified", {"vision_config": {"mm_embed_dim": 32, "output_proj_dims": 32}}),
-    "qwen35": ("qwen3_5", {"vision_config": QWEN_EYES}),
-    "qwen35moe": ("qwen3_5_moe", {"vision_config": QWEN_EYES}),
-    "mistral3": ("mistral3", {"vision_config": EYES | {"model_type": "pixtral"}}),
+    "qwen35": ("qwen3_5", {"vision_config": QWEN_VISION}),
+    "qwen35moe": ("qwen3_5_moe", {"vision_config": QWEN_VISION}),
+    "mistral3": ("mistral3", {"vision_config": VISION | {"model_type": "pixtral"}}),
 }
 
 
@@ -47,7 +47,7 @@ def save_family(name, folder):
 
 
 def save_multimodal(family, folder, tokens):
-    """Returns its logits for the tokens."""
+    """Saves a tiny multimodal model of the family, and returns its logits for the tokens."""
     (text_type, text_settings), (model_type, settings) = FAMILIES[family], MULTIMODAL[family]
     config = transformers.AutoConfig.for_model(
         model_type, text_config=tiny_config(text_type, **text_settings).to_dict(), **settings
@@ -73,7 +73,7 @@ def test_gpt_oss_runs_with_its_experts_in_mxfp4(logits, tmp_path):
     save_family("gpt-oss", tmp_path)
     packed = {}
 
-    def round_experts(weights):
+    def randomize_as_mxfp4(weights):
         for name in [name for name in weights if name.endswith("_proj") and ".experts." in name]:
             experts, columns, rows = weights[name].shape
             blocks = packed[f"{name}_blocks"] = torch.randint(
@@ -87,12 +87,12 @@ def test_gpt_oss_runs_with_its_experts_in_mxfp4(logits, tmp_path):
             weights.pop(name.rsplit("_", 1)[0], None)
         weights |= packed
 
-    edit_weights(tmp_path, round_experts)
+    edit_weights(tmp_path, randomize_as_mxfp4)
     expected = transformers_logits(tmp_path, TOKENS)
     edit_weights(tmp_path, pack_experts)
     edit_config(tmp_path, {"quantization_config": {"quant_method": "mxfp4"}})
     assert deviation(logits(tmp_path, TOKENS, VOCABULARY, backend="reference")[0], expected) < 1e-4
-    # The CPU rounds the experts' inputs to 8 bits, and a token near a tie then takes another expert.
+    # The CPU quantizes activations to 8 bits, so a token near a tie in the router may take another expert.
     assert np.median(np.abs(logits(tmp_path, TOKENS, VOCABULARY)[0] - expected)) < 0.01 * expected.std()
 
 

@@ -1,4 +1,4 @@
-"""FP8 weights, and the scales that any weights may have. The oracle is transformers on the multiplied-out weights."""
+"""FP8 weights, and the scales that any weights may have. The oracle is transformers on the dequantized weights."""
 
 import json
 
@@ -9,11 +9,11 @@ from models.test_families import TOKENS, deviation
 from safetensors.torch import load_file, save_file
 from support.checkpoints import EXPERTS, VOCABULARY, convert_to_gguf, save_tiny, transformers_logits
 
-BLOCK = [40, 64]  # divides neither side of every matrix
+BLOCK = [40, 64]  # leaves partial blocks at the edges of some matrices
 
 
 def quantize(weight, kind):
-    """Gives the FP8 numbers, the scales as they are stored, and what both mean together."""
+    """Returns the FP8 numbers, the scales as they are stored, and the dequantized weight."""
     rows, columns = {"tensor": weight.shape, "row": (1, weight.shape[1])}.get(kind, BLOCK)
     largest = torch.nn.functional.max_pool2d(weight.abs()[None], (rows, columns), ceil_mode=True)[0]
     scales = stored = (largest / 440).bfloat16()
@@ -26,7 +26,7 @@ def quantize(weight, kind):
 
 
 def save_as_fp8(folder, kind, suffix):
-    """Returns the logits that the folder should give."""
+    """Quantizes the folder's projections to FP8, and returns the logits that it should then give."""
     path = folder / "model.safetensors"
     plain = load_file(path)
     stored = dict(plain)

@@ -1,4 +1,4 @@
-"""What nothing reads is refused by name, what is harmless loads, and Ollama's own form is told from the rest."""
+"""Unread settings and tensors are refused by name, harmless ones load, and Ollama's own GGUF form is recognized."""
 
 import numpy as np
 import pytest
