@@ -1,21 +1,23 @@
-// Reaching into a value. What is not there is undefined, and reaching into the undefined is an error.
+// Attribute access, subscripts and slices, as in jinja2's sandbox. A missing attribute or item is undefined, and any
+// access to an undefined value is an error.
 #pragma once
 
 #include "text/jinja/value.h"
 
 namespace samovar::jinja {
 
-// owner.name prefers a method to a key of the same name, and owner[key] prefers the key.
-Value attribute_of(const Value& owner, const Value& name);
-Value item_of(const Value& owner, const Value& key);
+// jinja2's getattr and getitem: object.name tries a method first and then a key, and object[key] does the reverse.
+Value get_attribute(const Value& object, const Value& name);
+Value get_item(const Value& object, const Value& key);
 
-// Follows a path such as "function.name" or "0", as filters take it.
-Value item_at_path(const Value& owner, const Value& path);
+// Follows a dotted path such as "function.name" or "0", as given in a filter's `attribute` argument.
+Value item_at_path(const Value& object, const Value& path);
 
-// Each bound is an integer or none.
-Value slice_of(const Value& owner, const Value& start, const Value& stop, const Value& step);
+// object[start:stop:step], where each of the three is an integer or none.
+Value slice_of(const Value& object, const Value& start, const Value& stop, const Value& step);
 
-// Whether a method of that name would change a list or dict. As in jinja2's immutable sandbox, those are undefined.
-bool is_changing_method(std::string_view name);
+// Whether a method of that name would mutate a list or dict. As in jinja2's ImmutableSandboxedEnvironment, such methods
+// are undefined.
+bool is_mutating_method(std::string_view name);
 
 }  // namespace samovar::jinja

@@ -23,7 +23,7 @@ void Budget::spend(uint64_t steps) {
 
 void Budget::spend_on_bytes(size_t bytes) { spend(1 + bytes / kBytesInAStep); }
 
-void Reservation::grow(size_t bytes) {
+void MemoryReservation::grow(size_t bytes) {
   if (current == nullptr) return;
   budget_ = current;
   bytes_ += bytes;
@@ -33,6 +33,6 @@ void Reservation::grow(size_t bytes) {
   }
 }
 
-void Nesting::fail_too_deep(size_t limit, const char* what) { fail("{} nest more than {} deep", what, limit); }
+void DepthGuard::fail_too_deep(size_t limit, const char* what) { fail("{} nest more than {} deep", what, limit); }
 
 }  // namespace samovar::jinja

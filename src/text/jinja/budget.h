@@ -1,5 +1,6 @@
-// The limits that keep a template, which comes with a downloaded model, from hanging or exhausting the process.
-// Texts, lists and dicts pay for their own work and memory, so no filter can forget to.
+// Resource limits for rendering. A template comes with a downloaded model and is untrusted, so it must not be able to
+// hang the process or exhaust its memory or stack. Text, List and Dict charge their own work and memory to the budget,
+// so a filter cannot forget to.
 #pragma once
 
 #include <cstddef>
@@ -11,19 +12,20 @@
 namespace samovar::jinja {
 
 constexpr size_t kLargestSource = kMiB;
-constexpr size_t kDeepestSyntax = 40;  // so that parsing fits the 512 KiB stack of a macOS thread
-constexpr size_t kDeepestValue = 128;
-constexpr size_t kDeepestEvaluation = 600;
+constexpr size_t kDeepestSyntax = 40;       // so that parsing fits in the 512 KiB stack of a macOS thread
+constexpr size_t kDeepestValue = 128;       // nesting of lists and dicts
+constexpr size_t kDeepestEvaluation = 600;  // the height of an expression's AST, and the interpreter's recursion
 constexpr size_t kLongestText = 128 * kMiB;
 constexpr size_t kLongestList = 4'000'000;
 constexpr size_t kLongestRange = 100'000;  // as in jinja2's sandbox
 
 struct Limits {
-  uint64_t steps = 100'000'000;
+  uint64_t steps = 100'000'000;  // a step is about one AST node, one list item, or 64 copied bytes
   size_t memory = 512 * kMiB;
 };
 
-// While a Budget lives, its thread's work counts against it. Work outside any budget is free.
+// While a Budget exists, the work of the thread that created it is charged to it, and throws once it exceeds a limit.
+// Work on a thread without a Budget is unlimited.
 class Budget {
  public:
   explicit Budget(Limits limits);
@@ -35,25 +37,25 @@ class Budget {
   static void spend_on_bytes(size_t bytes);
 
  private:
-  friend class Reservation;
+  friend class MemoryReservation;
 
   Limits limits_;
   uint64_t steps_ = 0;
   size_t memory_ = 0;
-  Budget* outer_;
+  Budget* outer_;  // the thread's previous budget, which the destructor restores
 };
 
-// Memory that counts against the thread's budget until this is destroyed, which must be before the budget is.
-class Reservation {
+// Charges memory to the current thread's Budget, and releases it on destruction. It must not outlive that Budget.
+class MemoryReservation {
  public:
-  Reservation() = default;
-  Reservation(Reservation&& other) noexcept { *this = std::move(other); }
-  Reservation& operator=(Reservation&& other) noexcept {
+  MemoryReservation() = default;
+  MemoryReservation(MemoryReservation&& other) noexcept { *this = std::move(other); }
+  MemoryReservation& operator=(MemoryReservation&& other) noexcept {
     std::swap(budget_, other.budget_);
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~Reservation() {
+  ~MemoryReservation() {
     if (budget_ != nullptr) budget_->memory_ -= bytes_;
   }
 
@@ -64,16 +66,17 @@ class Reservation {
   size_t bytes_ = 0;
 };
 
-// Counts one level of a recursion for as long as it lives.
-class Nesting {
+// Increments a recursion depth for its own lifetime, and throws if that would exceed `limit`. `what` is a plural noun
+// for the error message.
+class DepthGuard {
  public:
-  Nesting(size_t& depth, size_t limit, const char* what) : depth_(depth) {
+  DepthGuard(size_t& depth, size_t limit, const char* what) : depth_(depth) {
     if (depth == limit) fail_too_deep(limit, what);
     ++depth_;
   }
-  ~Nesting() { --depth_; }
-  Nesting(const Nesting&) = delete;
-  Nesting& operator=(const Nesting&) = delete;
+  ~DepthGuard() { --depth_; }
+  DepthGuard(const DepthGuard&) = delete;
+  DepthGuard& operator=(const DepthGuard&) = delete;
 
   [[noreturn]] static void fail_too_deep(size_t limit, const char* what);
 

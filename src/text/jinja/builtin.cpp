@@ -15,7 +15,7 @@ void check_arguments(const Builtin& builtin, const Arguments& arguments) {
   if (builtin.parameters[0] == kAnyArguments) return;
   const size_t count = position_of(builtin, "");
   if (arguments.positional.size() > count) fail("{} takes at most {} arguments", builtin.name, count);
-  for (const Dict::Entry& entry : arguments.named) {
+  for (const Dict::Entry& entry : arguments.keywords) {
     const size_t position = position_of(builtin, entry.key.bytes());
     if (position >= count) fail("{} has no parameter {}", builtin.name, quote(entry.key.bytes()));
     if (position < arguments.positional.size()) fail("{} is given {} twice", builtin.name, quote(entry.key.bytes()));
@@ -25,9 +25,10 @@ void check_arguments(const Builtin& builtin, const Arguments& arguments) {
 }  // namespace
 
 Value Builtin::operator()(const Value& self, const Arguments& arguments) const {
-  // Builtins recurse without the evaluator, as in map('map', 'map', ...).
+  // Builtins can call each other without going through the interpreter, as in map('map', 'map', ...), so they need a
+  // depth limit of their own.
   thread_local size_t depth = 0;
-  const Nesting nesting(depth, kDeepestSyntax, "filters");
+  const DepthGuard guard(depth, kDeepestSyntax, "filters");
   Budget::spend();
   check_arguments(*this, arguments);
   return run(Call{*this, self, arguments});
@@ -36,10 +37,10 @@ Value Builtin::operator()(const Value& self, const Arguments& arguments) const {
 const Value* Call::find(std::string_view parameter) const {
   const size_t position = position_of(builtin, parameter);
   const bool by_position = position < std::min(builtin.parameters.size(), arguments.positional.size());
-  return by_position ? &arguments.positional[position] : arguments.named.find(parameter);
+  return by_position ? &arguments.positional[position] : arguments.keywords.find(parameter);
 }
 
-const Value* Call::given(std::string_view parameter) const {
+const Value* Call::find_not_none(std::string_view parameter) const {
   const Value* value = find(parameter);
   return value != nullptr && !value->is(Kind::none) ? value : nullptr;
 }
@@ -52,16 +53,16 @@ const Value& Call::required(std::string_view parameter) const {
 
 bool Call::flag(std::string_view parameter) const {
   const Value* value = find(parameter);
-  return value != nullptr && value->is_true();
+  return value != nullptr && value->is_truthy();
 }
 
 int64_t Call::integer(std::string_view parameter, int64_t otherwise) const {
-  const Value* value = given(parameter);
+  const Value* value = find_not_none(parameter);
   return value != nullptr ? value->as_integer() : otherwise;
 }
 
 std::optional<std::string_view> Call::bytes(std::string_view parameter) const {
-  const Value* value = given(parameter);
+  const Value* value = find_not_none(parameter);
   return value != nullptr ? std::optional(value->bytes()) : std::nullopt;
 }
 

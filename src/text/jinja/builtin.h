@@ -1,5 +1,5 @@
-// Filters, tests and methods. Each is a row in a table that names its parameters, so that arguments are checked and
-// found by name in one place.
+// The calling convention of filters, tests, methods and global functions. Each is a Builtin: a row in a table that
+// lists its parameters, so that positional and keyword arguments are checked and bound in one place.
 #pragma once
 
 #include <array>
@@ -13,7 +13,7 @@ namespace samovar::jinja {
 
 class Call;
 
-// As a builtin's only parameter: it takes any arguments and reads them itself.
+// A builtin with this as its only parameter accepts any arguments (*args, **kwargs), and checks them itself.
 constexpr std::string_view kAnyArguments = "*";
 
 struct Builtin {
@@ -24,16 +24,17 @@ struct Builtin {
   Value operator()(const Value& self, const Arguments& arguments) const;
 };
 
+// One call of a builtin. Looks up arguments by parameter name, whether they were passed by position or by keyword.
 class Call {
  public:
   const Builtin& builtin;
-  const Value& self;
+  const Value& self;  // the value that is filtered or tested, or the method's object
   const Arguments& arguments;
 
-  // Null where the argument was left out.
+  // Returns null if the argument was omitted.
   const Value* find(std::string_view parameter) const;
-  // Null also where it is none.
-  const Value* given(std::string_view parameter) const;
+  // Returns null if the argument was omitted or is none.
+  const Value* find_not_none(std::string_view parameter) const;
   const Value& required(std::string_view parameter) const;
 
   bool flag(std::string_view parameter) const;
@@ -41,14 +42,14 @@ class Call {
   std::optional<std::string_view> bytes(std::string_view parameter) const;
 };
 
-// Each gives null for a name that it does not know.
+// These return null for an unknown name.
 const Builtin* find_in(std::span<const Builtin> table, std::string_view name);
 const Builtin* find_filter(std::string_view name);
 const Builtin* find_list_filter(std::string_view name);
 const Builtin* find_test(std::string_view name);
-const Builtin* find_method(const Value& owner, std::string_view name);
+const Builtin* find_method(const Value& object, std::string_view name);
 
-// These throw instead.
+// These throw on an unknown name.
 const Builtin& filter_named(std::string_view name);
 const Builtin& test_named(std::string_view name);
 

@@ -22,15 +22,16 @@ bool is_upper(char32_t code) { return in_categories(code, UTF8PROC_CATEGORY_LU, 
 bool is_lower(char32_t code) { return in_categories(code, UTF8PROC_CATEGORY_LL, UTF8PROC_CATEGORY_LL); }
 bool is_cased(char32_t code) { return in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LT); }
 
-std::string lowered(char32_t code, bool ends_word) {
+std::string to_lower_case(char32_t code, bool ends_word) {
   if (code == kDottedCapitalI) return "i\u0307";
   std::string result;
   append_utf8(result, code == kCapitalSigma && ends_word ? kFinalSigma : utf8proc_tolower(static_cast<int32_t>(code)));
   return result;
 }
 
-// utf8proc maps one character to one. Those that become several, as sharp s does, also fold to several.
-std::string raised(char32_t code, bool only_first) {
+// utf8proc's case mappings are one to one. A character whose upper case is several characters (ß to SS) also case-folds
+// to several, so it is folded first. `title_case` capitalizes only the first of them.
+std::string to_upper_case(char32_t code, bool title_case) {
   std::array<int32_t, 4> folded{};
   ptrdiff_t count =
       utf8proc_decompose_char(static_cast<int32_t>(code), folded.data(), folded.size(), UTF8PROC_CASEFOLD, nullptr);
@@ -39,8 +40,8 @@ std::string raised(char32_t code, bool only_first) {
     count = 1;
   }
   std::string result;
-  append_utf8(result, only_first ? utf8proc_totitle(folded[0]) : utf8proc_toupper(folded[0]));
-  for (ptrdiff_t i = 1; i < count; ++i) append_utf8(result, only_first ? folded[i] : utf8proc_toupper(folded[i]));
+  append_utf8(result, title_case ? utf8proc_totitle(folded[0]) : utf8proc_toupper(folded[0]));
+  for (ptrdiff_t i = 1; i < count; ++i) append_utf8(result, title_case ? folded[i] : utf8proc_toupper(folded[i]));
   return result;
 }
 
@@ -123,10 +124,10 @@ Text with_casing(const Text& text, Casing casing) {
     if (character.code == kReplacementCharacter) {
       result.append(text, {character.begin, character.end});
     } else if (casing == Casing::upper || starts_word(casing, character.begin, previous)) {
-      result.append(raised(character.code, casing == Casing::title || casing == Casing::capitalized), origin);
+      result.append(to_upper_case(character.code, casing == Casing::title || casing == Casing::capitalized), origin);
     } else {
       const bool last = character.end == bytes.size() || !is_cased(character_at(bytes, character.end).code);
-      result.append(lowered(character.code, last && is_cased(previous)), origin);
+      result.append(to_lower_case(character.code, last && is_cased(previous)), origin);
     }
     previous = character.code;
   });

@@ -1,5 +1,5 @@
-// Python's view of a string as Unicode characters: their classes, their case, and offsets counted in them.
-// A broken UTF-8 sequence counts as one character and passes through unchanged.
+// Treats a UTF-8 string as Python treats a str: character classes, case conversion, and indexing by code point. An
+// invalid UTF-8 sequence counts as one character and passes through unchanged.
 #pragma once
 
 #include <cstddef>
@@ -9,13 +9,14 @@
 
 namespace samovar::jinja {
 
+// A code point and its byte range in the string.
 struct Character {
   char32_t code;
   size_t begin;
   size_t end;
 };
 
-// `offset` must be inside `bytes`; for character_before, it must be above 0.
+// The character that starts, or ends, at byte `offset`. It must be inside `bytes`, or above 0 for character_before.
 Character character_at(std::string_view bytes, size_t offset);
 Character character_before(std::string_view bytes, size_t offset);
 
@@ -31,7 +32,7 @@ void for_each_character(std::string_view bytes, Visit visit) {
 
 size_t count_characters(std::string_view bytes);
 
-// The offset of character number `index`, or the size if there are not that many.
+// The byte offset of the character at `index`, or bytes.size() if the string is shorter.
 size_t offset_of_character(std::string_view bytes, size_t index);
 
 bool is_space(char32_t code);
@@ -51,7 +52,7 @@ enum class Casing {
 
 Text with_casing(const Text& text, Casing casing);
 
-// Whether there are cased letters, and all of them are of that case.
+// str.islower and str.isupper: there is at least one cased letter, and all cased letters have that case.
 bool is_all_lower(std::string_view bytes);
 bool is_all_upper(std::string_view bytes);
 

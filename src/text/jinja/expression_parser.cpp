@@ -10,7 +10,7 @@ namespace {
 
 using Type = Token::Type;
 
-// A higher level binds tighter.
+// Precedence levels of the binary operators. A higher level binds tighter.
 constexpr int kComparisonLevel = 0;
 constexpr int kTightestLevel = 4;
 
@@ -49,7 +49,7 @@ Value integer_from(std::string_view written) {
   return Value::integer(number);
 }
 
-// As in `x is divisibleby 3`.
+// Whether a test's argument follows without parentheses, as in `x is divisibleby 3`.
 bool at_bare_argument(const TokenStream& tokens) {
   if (tokens.at(Type::name)) return !tokens.at("else") && !tokens.at("or") && !tokens.at("and");
   return tokens.at(Type::string) || tokens.at(Type::integer) || tokens.at(Type::real) || tokens.at("[") ||
@@ -59,193 +59,194 @@ bool at_bare_argument(const TokenStream& tokens) {
 }  // namespace
 
 void add_operand(Expression& expression, Expression operand) {
-  if (operand.height >= kDeepestEvaluation) Nesting::fail_too_deep(kDeepestEvaluation, "operations");
+  if (operand.height >= kDeepestEvaluation) DepthGuard::fail_too_deep(kDeepestEvaluation, "operations");
   expression.height = std::max(expression.height, operand.height + 1);
   expression.operands.push_back(std::move(operand));
 }
 
-Expression ExpressionParser::tuple_of(Rule element) {
+Expression ExpressionParser::parse_tuple_of(Rule element) {
   Expression first = (this->*element)();
   if (!tokens_.at(",")) return first;
-  Expression tuple = make(Form::tuple, std::move(first));
+  Expression tuple = make(ExpressionKind::tuple, std::move(first));
   while (tokens_.take(",") && !tokens_.at(")") && !tokens_.at("}}") && !tokens_.at("%}") && !tokens_.at("in")) {
     add_operand(tuple, (this->*element)());
   }
   return tuple;
 }
 
-Expression ExpressionParser::target() {
-  const Nesting nesting(depth_, kDeepestSyntax, "expressions");
+Expression ExpressionParser::parse_target() {
+  const DepthGuard guard(depth_, kDeepestSyntax, "expressions");
   if (tokens_.take("(")) {
-    Expression inner = targets();
+    Expression inner = parse_targets();
     tokens_.expect(")");
     return inner;
   }
-  Expression variable = make(Form::variable);
+  Expression variable = make(ExpressionKind::variable);
   variable.value = tokens_.expect_name();
   if (!tokens_.take(".")) return variable;
-  Expression attribute = make(Form::attribute, std::move(variable));
+  Expression attribute = make(ExpressionKind::attribute, std::move(variable));
   attribute.value = tokens_.expect_name();
   return attribute;
 }
 
-Expression ExpressionParser::expression() {
-  const Nesting nesting(depth_, kDeepestSyntax, "expressions");
-  Expression result = disjunction();
+Expression ExpressionParser::parse_expression() {
+  const DepthGuard guard(depth_, kDeepestSyntax, "expressions");
+  Expression result = parse_or();
   while (tokens_.take("if")) {
-    Expression condition = disjunction();
-    Expression other = tokens_.take("else") ? expression() : literal(Value());
-    result = make(Form::choice, std::move(condition), std::move(result), std::move(other));
+    Expression condition = parse_or();
+    Expression other = tokens_.take("else") ? parse_expression() : make_literal(Value());
+    result = make(ExpressionKind::conditional, std::move(condition), std::move(result), std::move(other));
   }
   return result;
 }
 
-Expression ExpressionParser::disjunction() {
-  Expression left = conjunction();
-  while (tokens_.take("or")) left = make(Form::disjunction, std::move(left), conjunction());
+Expression ExpressionParser::parse_or() {
+  Expression left = parse_and();
+  while (tokens_.take("or")) left = make(ExpressionKind::logical_or, std::move(left), parse_and());
   return left;
 }
 
-Expression ExpressionParser::conjunction() {
-  Expression left = negation();
-  while (tokens_.take("and")) left = make(Form::conjunction, std::move(left), negation());
+Expression ExpressionParser::parse_and() {
+  Expression left = parse_not();
+  while (tokens_.take("and")) left = make(ExpressionKind::logical_and, std::move(left), parse_not());
   return left;
 }
 
-Expression ExpressionParser::negation() {
-  if (!tokens_.take("not")) return comparison();
-  const Nesting nesting(depth_, kDeepestSyntax, "expressions");
-  return make(Form::negation, negation());
+Expression ExpressionParser::parse_not() {
+  if (!tokens_.take("not")) return parse_compare();
+  const DepthGuard guard(depth_, kDeepestSyntax, "expressions");
+  return make(ExpressionKind::logical_not, parse_not());
 }
 
-Expression ExpressionParser::comparison() {
-  Expression chain = make(Form::chain);
-  add_operand(chain, arithmetic(kComparisonLevel + 1));
+Expression ExpressionParser::parse_compare() {
+  Expression chain = make(ExpressionKind::compare);
+  add_operand(chain, parse_binary(kComparisonLevel + 1));
   while (const std::optional<Operator> operation = take_operator(tokens_, kComparisonLevel)) {
-    Expression link = make(Form::link);
-    link.operation = *operation;
-    add_operand(link, arithmetic(kComparisonLevel + 1));
-    add_operand(chain, std::move(link));
+    Expression operand = make(ExpressionKind::compare_operand);
+    operand.operation = *operation;
+    add_operand(operand, parse_binary(kComparisonLevel + 1));
+    add_operand(chain, std::move(operand));
   }
   return std::move(chain.operands.size() == 1 ? chain.operands[0] : chain);
 }
 
-Expression ExpressionParser::arithmetic(int level) {
-  if (level > kTightestLevel) return with_filters_and_tests(signed_value());
-  Expression left = arithmetic(level + 1);
+Expression ExpressionParser::parse_binary(int level) {
+  if (level > kTightestLevel) return parse_filters_and_tests(parse_unary());
+  Expression left = parse_binary(level + 1);
   while (const std::optional<Operator> operation = take_operator(tokens_, level)) {
-    left = make(Form::binary, std::move(left));
+    left = make(ExpressionKind::binary, std::move(left));
     left.operation = *operation;
-    add_operand(left, arithmetic(level + 1));
+    add_operand(left, parse_binary(level + 1));
   }
   return left;
 }
 
-Expression ExpressionParser::signed_value() {
-  if (!tokens_.at("-") && !tokens_.at("+")) return with_suffixes(primary());
-  const Nesting nesting(depth_, kDeepestSyntax, "expressions");
-  const Form form = tokens_.next().text == "-" ? Form::minus : Form::plus;
-  return make(form, signed_value());
+Expression ExpressionParser::parse_unary() {
+  if (!tokens_.at("-") && !tokens_.at("+")) return parse_postfix(parse_primary());
+  const DepthGuard guard(depth_, kDeepestSyntax, "expressions");
+  const ExpressionKind kind = tokens_.next().text == "-" ? ExpressionKind::minus : ExpressionKind::plus;
+  return make(kind, parse_unary());
 }
 
-Expression ExpressionParser::with_filters_and_tests(Expression subject) {
+Expression ExpressionParser::parse_filters_and_tests(Expression subject) {
   while (true) {
     if (tokens_.take("|")) {
-      subject = filters(std::move(subject));
+      subject = parse_filters(std::move(subject));
     } else if (tokens_.take("is")) {
-      subject = tokens_.take("not") ? make(Form::negation, test(std::move(subject))) : test(std::move(subject));
+      subject = tokens_.take("not") ? make(ExpressionKind::logical_not, parse_test(std::move(subject)))
+                                    : parse_test(std::move(subject));
     } else if (tokens_.at("(")) {
-      subject = with_arguments(make(Form::call, std::move(subject)));
+      subject = parse_arguments(make(ExpressionKind::call, std::move(subject)));
     } else {
       return subject;
     }
   }
 }
 
-Expression ExpressionParser::filters(Expression subject) {
+Expression ExpressionParser::parse_filters(Expression subject) {
   do {
-    subject = make(Form::filter, std::move(subject));
+    subject = make(ExpressionKind::filter, std::move(subject));
     subject.value = tokens_.expect_name();
     subject.builtin = find_filter(subject.value.bytes());
-    if (tokens_.at("(")) subject = with_arguments(std::move(subject));
+    if (tokens_.at("(")) subject = parse_arguments(std::move(subject));
   } while (tokens_.take("|"));
   return subject;
 }
 
-Expression ExpressionParser::test(Expression subject) {
-  Expression result = make(Form::test, std::move(subject));
+Expression ExpressionParser::parse_test(Expression subject) {
+  Expression result = make(ExpressionKind::test, std::move(subject));
   result.value = tokens_.expect_name();
   result.builtin = find_test(result.value.bytes());
-  if (tokens_.at("(")) return with_arguments(std::move(result));
-  if (at_bare_argument(tokens_)) add_operand(result, with_suffixes(primary()));
+  if (tokens_.at("(")) return parse_arguments(std::move(result));
+  if (at_bare_argument(tokens_)) add_operand(result, parse_postfix(parse_primary()));
   return result;
 }
 
-Expression ExpressionParser::with_suffixes(Expression subject) {
+Expression ExpressionParser::parse_postfix(Expression subject) {
   while (true) {
     if (tokens_.at("(")) {
-      subject = with_arguments(make(Form::call, std::move(subject)));
+      subject = parse_arguments(make(ExpressionKind::call, std::move(subject)));
     } else if (tokens_.take("[")) {
-      subject = subscript(std::move(subject));
+      subject = parse_subscript(std::move(subject));
       tokens_.expect("]");
     } else if (!tokens_.take(".")) {
       return subject;
     } else if (tokens_.at(Type::integer)) {
-      subject = make(Form::item, std::move(subject), primary());
+      subject = make(ExpressionKind::item, std::move(subject), parse_primary());
     } else {
-      subject = make(Form::attribute, std::move(subject));
+      subject = make(ExpressionKind::attribute, std::move(subject));
       subject.value = tokens_.expect_name();
     }
   }
 }
 
-Expression ExpressionParser::subscript(Expression owner) {
-  Expression result = make(Form::item, std::move(owner));
-  add_operand(result, tokens_.at(":") ? literal(Value::none()) : expressions());
+Expression ExpressionParser::parse_subscript(Expression object) {
+  Expression result = make(ExpressionKind::item, std::move(object));
+  add_operand(result, tokens_.at(":") ? make_literal(Value::none()) : parse_tuple());
   if (!tokens_.at(":")) return result;
-  result.form = Form::slice;
+  result.kind = ExpressionKind::slice;
   for (int bound = 0; bound < 2; ++bound) {
     const bool given = tokens_.take(":") && !tokens_.at(":") && !tokens_.at("]");
-    add_operand(result, given ? expression() : literal(Value::none()));
+    add_operand(result, given ? parse_expression() : make_literal(Value::none()));
   }
   return result;
 }
 
-Expression ExpressionParser::primary() {
-  if (tokens_.at(Type::name)) return word();
-  if (tokens_.at(Type::integer)) return literal(integer_from(tokens_.next().text));
-  if (tokens_.at(Type::real)) return literal(Value::real(std::strtod(tokens_.next().text.c_str(), nullptr)));
+Expression ExpressionParser::parse_primary() {
+  if (tokens_.at(Type::name)) return parse_name();
+  if (tokens_.at(Type::integer)) return make_literal(integer_from(tokens_.next().text));
+  if (tokens_.at(Type::real)) return make_literal(Value::real(std::strtod(tokens_.next().text.c_str(), nullptr)));
   if (tokens_.at(Type::string)) {
     Text joined;
     while (tokens_.at(Type::string)) joined.append(tokens_.next().text);
-    return literal(Value(std::move(joined)));
+    return make_literal(Value(std::move(joined)));
   }
-  if (tokens_.take("[")) return collection(Form::list, "]");
-  if (tokens_.take("{")) return collection(Form::dict, "}");
+  if (tokens_.take("[")) return parse_collection(ExpressionKind::list, "]");
+  if (tokens_.take("{")) return parse_collection(ExpressionKind::dict, "}");
   if (!tokens_.take("(")) tokens_.fail_expected("an expression");
-  Expression inner = tokens_.at(")") ? make(Form::tuple) : expressions();
+  Expression inner = tokens_.at(")") ? make(ExpressionKind::tuple) : parse_tuple();
   tokens_.expect(")");
   return inner;
 }
 
-Expression ExpressionParser::word() {
-  if (tokens_.take("true") || tokens_.take("True")) return literal(Value::boolean(true));
-  if (tokens_.take("false") || tokens_.take("False")) return literal(Value::boolean(false));
-  if (tokens_.take("none") || tokens_.take("None")) return literal(Value::none());
+Expression ExpressionParser::parse_name() {
+  if (tokens_.take("true") || tokens_.take("True")) return make_literal(Value::boolean(true));
+  if (tokens_.take("false") || tokens_.take("False")) return make_literal(Value::boolean(false));
+  if (tokens_.take("none") || tokens_.take("None")) return make_literal(Value::none());
   if (tokens_.at("varargs")) ++varargs_mentions;
   if (tokens_.at("kwargs")) ++kwargs_mentions;
-  Expression variable = make(Form::variable);
+  Expression variable = make(ExpressionKind::variable);
   variable.value = tokens_.expect_name();
   return variable;
 }
 
-Expression ExpressionParser::collection(Form form, std::string_view closing) {
-  Expression result = make(form);
+Expression ExpressionParser::parse_collection(ExpressionKind kind, std::string_view closing) {
+  Expression result = make(kind);
   while (!tokens_.at(closing)) {
-    add_operand(result, expression());
-    if (form == Form::dict) {
+    add_operand(result, parse_expression());
+    if (kind == ExpressionKind::dict) {
       tokens_.expect(":");
-      add_operand(result, expression());
+      add_operand(result, parse_expression());
     }
     if (!tokens_.take(",")) break;
   }
@@ -253,27 +254,27 @@ Expression ExpressionParser::collection(Form form, std::string_view closing) {
   return result;
 }
 
-Expression ExpressionParser::literal(Value value) const {
-  Expression result = make(Form::literal);
+Expression ExpressionParser::make_literal(Value value) const {
+  Expression result = make(ExpressionKind::literal);
   result.value = std::move(value);
   return result;
 }
 
-Expression ExpressionParser::with_arguments(Expression call) {
+Expression ExpressionParser::parse_arguments(Expression call) {
   tokens_.expect("(");
   while (!tokens_.at(")")) {
     if (tokens_.take("*")) {
-      add_operand(call, make(Form::spread, expression()));
+      add_operand(call, make(ExpressionKind::star_args, parse_expression()));
     } else if (tokens_.take("**")) {
-      add_operand(call, make(Form::spread_named, expression()));
+      add_operand(call, make(ExpressionKind::star_kwargs, parse_expression()));
     } else if (tokens_.at("=", 1)) {
-      Expression named = make(Form::named);
+      Expression named = make(ExpressionKind::keyword_argument);
       named.value = tokens_.expect_name();
       tokens_.expect("=");
-      add_operand(named, expression());
+      add_operand(named, parse_expression());
       add_operand(call, std::move(named));
     } else {
-      add_operand(call, expression());
+      add_operand(call, parse_expression());
     }
     if (!tokens_.take(",")) break;
   }

@@ -1,63 +1,64 @@
-// Reads expressions by Jinja's precedence, which is not Python's: filters and tests bind tighter than any binary
-// operator, ~ stands between + and *, and ** groups to the left.
+// A recursive-descent parser for expressions. It follows Jinja's precedence, which differs from Python's: filters and
+// tests bind tighter than any binary operator, ~ is between + and *, and ** is left-associative.
 #pragma once
 
-#include "text/jinja/syntax.h"
+#include "text/jinja/ast.h"
 #include "text/jinja/token_stream.h"
 
 namespace samovar::jinja {
 
-// Throws if the expression becomes too tall to evaluate.
+// Adds a child to an AST node. Throws if the tree becomes too deep to evaluate.
 void add_operand(Expression& expression, Expression operand);
 
 class ExpressionParser {
  public:
   explicit ExpressionParser(TokenStream& tokens) : tokens_(tokens) {}
 
-  Expression expression();
+  Expression parse_expression();
 
-  // One expression, or several between commas as a tuple. In the tags `if` and `for`, a following `if` is not theirs.
-  Expression expressions() { return tuple_of(&ExpressionParser::expression); }
-  Expression expressions_before_if() { return tuple_of(&ExpressionParser::disjunction); }
+  // Parse one expression, or several separated by commas as a tuple. The second stops at `if` and does not read a
+  // conditional expression, as the tags `if` and `for` require: `for x in xs if x`.
+  Expression parse_tuple() { return parse_tuple_of(&ExpressionParser::parse_expression); }
+  Expression parse_tuple_before_if() { return parse_tuple_of(&ExpressionParser::parse_or); }
 
-  // What stands left of = or `in`.
-  Expression targets() { return tuple_of(&ExpressionParser::target); }
+  // Parses the target of an assignment or a for loop: the part before `=` or `in`.
+  Expression parse_targets() { return parse_tuple_of(&ExpressionParser::parse_target); }
 
-  // Reads `name(arguments) | name ...`, applied to `subject`.
-  Expression filters(Expression subject);
+  // Parses the filter chain `name(arguments) | name ...`, applied to `subject`.
+  Expression parse_filters(Expression subject);
 
-  // An expression of that form at the current line.
+  // Makes an AST node at the current line.
   template <class... Operands>
-  Expression make(Form form, Operands... operands) const {
-    Expression made{.form = form, .line = tokens_.line()};
+  Expression make(ExpressionKind kind, Operands... operands) const {
+    Expression made{.kind = kind, .line = tokens_.line()};
     (add_operand(made, std::move(operands)), ...);
     return made;
   }
 
-  // How often each of these variables has been mentioned so far.
+  // How often `varargs` and `kwargs` have occurred so far. A macro accepts extra arguments only if its body uses them.
   size_t varargs_mentions = 0;
   size_t kwargs_mentions = 0;
 
  private:
   using Rule = Expression (ExpressionParser::*)();
 
-  Expression tuple_of(Rule element);
-  Expression target();
-  Expression disjunction();
-  Expression conjunction();
-  Expression negation();
-  Expression comparison();
-  Expression arithmetic(int level);
-  Expression signed_value();
-  Expression with_filters_and_tests(Expression subject);
-  Expression test(Expression subject);
-  Expression with_suffixes(Expression subject);
-  Expression subscript(Expression owner);
-  Expression primary();
-  Expression word();
-  Expression collection(Form form, std::string_view closing);
-  Expression literal(Value value) const;
-  Expression with_arguments(Expression call);
+  Expression parse_tuple_of(Rule element);
+  Expression parse_target();
+  Expression parse_or();
+  Expression parse_and();
+  Expression parse_not();
+  Expression parse_compare();
+  Expression parse_binary(int level);
+  Expression parse_unary();
+  Expression parse_filters_and_tests(Expression subject);
+  Expression parse_test(Expression subject);
+  Expression parse_postfix(Expression subject);
+  Expression parse_subscript(Expression object);
+  Expression parse_primary();
+  Expression parse_name();
+  Expression parse_collection(ExpressionKind kind, std::string_view closing);
+  Expression make_literal(Value value) const;
+  Expression parse_arguments(Expression call);
 
   TokenStream& tokens_;
   size_t depth_ = 0;

@@ -1,4 +1,5 @@
-// The filters for strings and numbers. `tojson` is transformers' own, which does not escape HTML.
+// The built-in filters for strings and numbers; list_filters.cpp has those for sequences. `tojson` follows the version
+// in transformers, which unlike jinja2's does not escape HTML.
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -16,7 +17,7 @@ namespace samovar::jinja {
 namespace {
 
 Value or_default(const Call& call) {
-  const bool missing = call.self.is(Kind::undefined) || (call.flag("boolean") && !call.self.is_true());
+  const bool missing = call.self.is(Kind::undefined) || (call.flag("boolean") && !call.self.is_truthy());
   if (!missing) return call.self;
   const Value* fallback = call.find("default_value");
   return fallback != nullptr ? *fallback : Value::string("");
@@ -24,7 +25,7 @@ Value or_default(const Call& call) {
 
 Value string(const Call& call) { return to_string(call.self); }
 
-// The string method of the same name, on any value.
+// Converts the value to a string, and calls the string method that has the filter's name.
 Value as_method(const Call& call) {
   const Value self = to_string(call.self);
   return (*find_method(self, call.builtin.name))(self, call.arguments);
@@ -32,7 +33,7 @@ Value as_method(const Call& call) {
 
 Value trim(const Call& call) {
   const Value self = to_string(call.self);
-  return Value(self.text().part(stripped(self.bytes(), Side::both, call.bytes("chars"))), self.kind());
+  return Value(self.text().part(strip_range(self.bytes(), Side::both, call.bytes("chars"))), self.kind());
 }
 
 Value title(const Call& call) { return Value(with_casing(to_string(call.self).text(), Casing::title_words)); }
@@ -54,18 +55,19 @@ Value escape(const Call& call) {
 
 Value format(const Call& call) {
   const Arguments& arguments = call.arguments;
-  if (!arguments.positional.empty() && !arguments.named.empty()) fail("format takes values or named values, not both");
+  if (!arguments.positional.empty() && !arguments.keywords.empty())
+    fail("format takes values or named values, not both");
   Value values(List(), Kind::tuple);
   values.extend(arguments.positional);
-  if (!arguments.named.empty()) {
+  if (!arguments.keywords.empty()) {
     Dict named;
-    for (const Dict::Entry& entry : arguments.named) named.set(entry.key, entry.value);
+    for (const Dict::Entry& entry : arguments.keywords) named.set(entry.key, entry.value);
     values = Value(std::move(named));
   }
   return Value(format_with_percent(to_string(call.self).text(), values));
 }
 
-// An indentation is given as its text or as a number of spaces.
+// `width` is either the indentation string itself or a number of spaces.
 Text indentation(const Value& width) {
   if (width.is_string()) return width.text().copy();
   Text spaces;
@@ -74,7 +76,7 @@ Text indentation(const Value& width) {
 }
 
 Value indent(const Call& call) {
-  const Text margin = call.given("width") != nullptr ? indentation(call.required("width")) : Text("    ");
+  const Text margin = call.find_not_none("width") != nullptr ? indentation(call.required("width")) : Text("    ");
   Text whole = call.self.text().copy();
   whole.append("\n");
   const List lines = split_lines(whole, /*keep_ends=*/false);
@@ -82,14 +84,14 @@ Value indent(const Call& call) {
   for (const Value& line : lines) {
     const bool first = &line == lines.begin();
     if (!first) result.append("\n");
-    if (first ? call.flag("first") : line.is_true() || call.flag("blank")) result.append(margin);
+    if (first ? call.flag("first") : line.is_truthy() || call.flag("blank")) result.append(margin);
     result.append(line.text());
   }
   return Value(std::move(result), call.self.kind());
 }
 
 Value truncate(const Call& call) {
-  const Value end = call.given("end") != nullptr ? call.required("end") : Value::string("...");
+  const Value end = call.find_not_none("end") != nullptr ? call.required("end") : Value::string("...");
   const auto end_length = static_cast<int64_t>(end.length());
   const int64_t length = call.integer("length", 255);
   const int64_t leeway = call.integer("leeway", 5);
@@ -114,9 +116,9 @@ Value count_words(const Call& call) {
 
 Value json(const Call& call) {
   JsonStyle style{.ensure_ascii = call.flag("ensure_ascii"), .sort_keys = call.flag("sort_keys")};
-  if (const Value* width = call.given("indent")) style.indent = indentation(*width);
-  if (const Value* separators = call.given("separators")) {
-    const Value both = separators->iterated();
+  if (const Value* width = call.find_not_none("indent")) style.indent = indentation(*width);
+  if (const Value* separators = call.find_not_none("separators")) {
+    const Value both = separators->to_sequence();
     if (both.items().size() != 2) fail("tojson needs two separators");
     style.after_item = both.items()[0].text().copy();
     style.after_key = both.items()[1].text().copy();
@@ -127,10 +129,10 @@ Value json(const Call& call) {
   return Value(to_json(call.self, style));
 }
 
-// Without the spaces around it and the underscores between its digits, both of which Python allows.
-std::string bare_number(std::string_view bytes) {
+// Removes the surrounding white space and the underscores between digits, which Python's int() and float() allow.
+std::string clean_number(std::string_view bytes) {
   Budget::spend(bytes.size());
-  const ByteRange range = stripped(bytes, Side::both);
+  const ByteRange range = strip_range(bytes, Side::both);
   std::string bare;
   for (size_t at = range.begin; at < range.end; ++at) {
     const bool between_digits =
@@ -143,10 +145,10 @@ std::string bare_number(std::string_view bytes) {
 std::optional<double> read_real(const Value& value) {
   if (value.is_number() || value.is(Kind::undefined)) return value.as_real();
   if (!value.is_string()) return std::nullopt;
-  const std::string bare = bare_number(value.bytes());
+  const std::string bare = clean_number(value.bytes());
   char* end = nullptr;
   const double number = std::strtod(bare.c_str(), &end);
-  const bool whole = !bare.empty() && end == bare.data() + bare.size() && bare.find_first_of("xX(") == kNowhere;
+  const bool whole = !bare.empty() && end == bare.data() + bare.size() && bare.find_first_of("xX(") == kNotFound;
   return whole ? std::optional(number) : std::nullopt;
 }
 
@@ -160,7 +162,7 @@ Value to_integer(const Call& call) {
   const int64_t base = call.integer("base", 10);
   if (base < 2 || base > 36) fail("int supports the bases 2 to 36");
   if (call.self.is_string()) {
-    std::string bare = bare_number(call.self.bytes());
+    std::string bare = clean_number(call.self.bytes());
     if (bare.starts_with(base == 16 ? "0x" : base == 8 ? "0o" : "0b") && (base == 16 || base == 8 || base == 2)) {
       bare.erase(0, 2);
     }
@@ -169,13 +171,13 @@ Value to_integer(const Call& call) {
     if (read.ec == std::errc() && read.ptr == bare.data() + bare.size()) return Value::integer(number);
   }
   const std::optional<double> number = read_real(call.self);
-  if (number && std::isfinite(*number)) return Value::integer(whole_part(*number));
+  if (number && std::isfinite(*number)) return Value::integer(truncate_to_integer(*number));
   return call.find("default") != nullptr ? call.required("default") : Value::integer(0);
 }
 
 Value absolute(const Call& call) {
   if (!call.self.is_integer()) return Value::real(std::abs(call.self.as_real()));
-  return operate(Operator::multiply, call.self, Value::integer(call.self.as_integer() < 0 ? -1 : 1));
+  return apply_operator(Operator::multiply, call.self, Value::integer(call.self.as_integer() < 0 ? -1 : 1));
 }
 
 Value round(const Call& call) {
@@ -187,13 +189,13 @@ Value round(const Call& call) {
   if (method == "floor") return Value::real(std::floor(number * scale) / scale);
   if (method != "common") fail("round knows the methods common, ceil and floor");
   if (precision >= 0) {
-    // Printing rounds the exact value, as Python does; scaling first would round twice.
+    // Formatting to decimal rounds the exact value once, as Python does. Scaling first would round twice.
     if (call.self.is_integer()) return Value::integer(call.self.as_integer());
     return Value::real(std::strtod(fmt::format("{:.{}f}", number, precision).c_str(), nullptr));
   }
   const double unit = std::pow(10.0, static_cast<double>(-precision));
   const double rounded = std::nearbyint(number / unit) * unit;
-  return call.self.is_integer() ? Value::integer(whole_part(rounded)) : Value::real(rounded);
+  return call.self.is_integer() ? Value::integer(truncate_to_integer(rounded)) : Value::real(rounded);
 }
 
 constexpr Builtin kFilters[] = {

@@ -11,18 +11,18 @@
 namespace samovar::jinja {
 namespace {
 
-// The arguments of Python's dict: a dict or a list of pairs, then names.
+// Builds a Dict from the arguments of Python's dict(): an optional dict or list of pairs, then keyword arguments.
 Dict entries_of(const Arguments& arguments) {
   if (arguments.positional.size() > 1) fail("a dict or namespace is made from at most one unnamed argument");
   Dict result;
   for (const Value& source : arguments.positional) {
-    const Value pairs = source.is(Kind::dict) ? Value(source.dict().pairs()) : source.iterated();
+    const Value pairs = source.is(Kind::dict) ? Value(source.dict().pairs()) : source.to_sequence();
     for (const Value& pair : pairs.items()) {
       if (pair.items().size() != 2) pair.fail_expected("a key and its value");
       result.set(pair.items()[0], pair.items()[1]);
     }
   }
-  for (const Dict::Entry& entry : arguments.named) result.set(entry.key, entry.value);
+  for (const Dict::Entry& entry : arguments.keywords) result.set(entry.key, entry.value);
   return result;
 }
 
@@ -43,7 +43,7 @@ Value range(const Call& call) {
   return Value(std::move(numbers), Kind::range);
 }
 
-// A function that gives nothing at its first call, and the separator from then on.
+// jinja2's joiner: a function that returns "" on its first call, and the separator on every later one.
 Value joiner(const Call& call) {
   const Value separator = call.find("sep") != nullptr ? call.required("sep") : Value::string(", ");
   const auto next = [separator, used = false](const Arguments&) mutable {
@@ -66,13 +66,13 @@ Value strftime_now(const Call& call) {
   if (localtime_r(&now, &local) == nullptr) fail("the time {} has no date", now);
   std::array<char, kKiB> buffer{};
   Budget::spend(buffer.size() + format.size());
-  // The space tells an empty result from one that does not fit.
+  // strftime returns 0 both for an empty result and on overflow. The leading space makes 0 mean overflow.
   const size_t size = std::strftime(buffer.data(), buffer.size(), fmt::format(" {}", format.bytes()).c_str(), &local);
   if (size == 0) fail("strftime_now gives more than {}", format_bytes(buffer.size()));
   return Value::string({buffer.data() + 1, size - 1}, format.has_marks() ? Origin::message : Origin::template_itself);
 }
 
-// Each gets the time of the rendering as `self`.
+// Each is called with the current time as `self`. Only strftime_now uses it.
 constexpr Builtin kFunctions[] = {
     {"dict", dict, {kAnyArguments}},
     {"range", range, {"start", "stop", "step"}},

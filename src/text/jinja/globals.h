@@ -1,4 +1,4 @@
-// The functions that every template can call: Jinja's, and transformers' raise_exception and strftime_now.
+// The global functions that every template can call: Jinja's, and raise_exception and strftime_now from transformers.
 #pragma once
 
 #include <ctime>
@@ -8,7 +8,8 @@
 
 namespace samovar::jinja {
 
-// One rendering has one. It owns the namespaces that the template makes, and so must outlive every other scope.
+// The outermost scope of one rendering. It owns the namespace() objects that the template creates, and so must outlive
+// every other scope.
 class Globals {
  public:
   explicit Globals(std::time_t now);
@@ -20,7 +21,7 @@ class Globals {
 
   Scope scope_{nullptr};
   std::deque<Dict> namespaces_;
-  Reservation memory_;
+  MemoryReservation memory_;
 };
 
 }  // namespace samovar::jinja

@@ -17,8 +17,8 @@ constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kSymbols[] = {"//", "**", "==", "!=", "<=", ">=", "+", "-", "*", "/", "%", "~", "<",
                                          ">",  "=",  ".",  ":",  ",",  "|",  "(", ")", "[", "]", "{", "}"};
 
-// Every line ends in \n, except the last.
-std::string with_plain_line_ends(std::string_view source) {
+// Converts \r\n and \r to \n, and drops one trailing newline, as jinja2 does by default.
+std::string normalize_newlines(std::string_view source) {
   std::string plain;
   for (size_t at = 0; at < source.size(); ++at) {
     if (!source.substr(at).starts_with("\r\n")) plain += source[at] == '\r' ? '\n' : source[at];
@@ -40,7 +40,7 @@ void check_encoding(std::string_view source) {
 }
 
 std::string_view without_spaces(std::string_view text, Side side) {
-  const ByteRange kept = stripped(text, side);
+  const ByteRange kept = strip_range(text, side);
   return text.substr(kept.begin, kept.end - kept.begin);
 }
 
@@ -51,22 +51,26 @@ bool take(std::string_view& rest, std::string_view wanted) {
 }
 
 bool starts_with_one_of(std::string_view text, std::string_view characters) {
-  return !text.empty() && characters.find(text[0]) != kNowhere;
+  return !text.empty() && characters.find(text[0]) != kNotFound;
 }
 
-// Takes what follows a backslash in a string, and appends what it stands for in Python.
+// Consumes the escape sequence after a backslash in a string literal, and appends its value by Python's rules.
 void take_escape(std::string_view& rest, std::string& out) {
-  constexpr std::string_view kLetters = "\\'\"abfnrtv";
-  constexpr std::string_view kMeanings = "\\'\"\a\b\f\n\r\t\v";
+  constexpr std::string_view kEscapeLetters = "\\'\"abfnrtv";
+  constexpr std::string_view kEscapeValues = "\\'\"\a\b\f\n\r\t\v";
   if (take(rest, "\n")) return;
   if (take(rest, "N")) fail("the escape \\N is not supported");
-  if (starts_with_one_of(rest, kLetters)) {
-    out += kMeanings[kLetters.find(rest[0])];
-    return rest.remove_prefix(1);
+  if (starts_with_one_of(rest, kEscapeLetters)) {
+    out += kEscapeValues[kEscapeLetters.find(rest[0])];
+    rest.remove_prefix(1);
+    return;
   }
   const bool octal = starts_with_one_of(rest, "01234567");
   const size_t length = octal ? 3 : take(rest, "x") ? 2 : take(rest, "u") ? 4 : take(rest, "U") ? 8 : 0;
-  if (length == 0) return out.push_back('\\');
+  if (length == 0) {  // Python keeps the backslash of an unknown escape
+    out.push_back('\\');
+    return;
+  }
   uint32_t code = 0;
   const char* limit = rest.data() + std::min(length, rest.size());
   const size_t read = std::from_chars(rest.data(), limit, code, octal ? 8 : 16).ptr - rest.data();
@@ -75,8 +79,8 @@ void take_escape(std::string_view& rest, std::string& out) {
   rest.remove_prefix(read);
 }
 
-// Where `rest` starts with the whole tag {% word %}, gives what follows the word and its spaces.
-std::optional<std::string_view> after_lone_word(std::string_view rest, std::string_view word) {
+// If `rest` starts with the tag {% word %}, returns the input from that tag's closing delimiter on.
+std::optional<std::string_view> match_bare_tag(std::string_view rest, std::string_view word) {
   if (!take(rest, "{%")) return std::nullopt;
   if (starts_with_one_of(rest, "-+")) rest.remove_prefix(1);
   rest = without_spaces(rest, Side::left);
@@ -113,12 +117,12 @@ class Lexer {
 
   void read_text_and_tag() {
     size_t length = 0;
-    while ((length = rest_.find('{', length)) != kNowhere && !starts_with_one_of(rest_.substr(length + 1), "{%#")) {
+    while ((length = rest_.find('{', length)) != kNotFound && !starts_with_one_of(rest_.substr(length + 1), "{%#")) {
       ++length;
     }
     read_text(std::min(length, rest_.size()));
     if (rest_.empty()) return;
-    if (const auto closing = after_lone_word(rest_, "raw")) return read_raw(*closing);
+    if (const auto closing = match_bare_tag(rest_, "raw")) return read_raw(*closing);
     const char kind = rest_[1];
     rest_.remove_prefix(starts_with_one_of(rest_.substr(2), "-+") ? 3 : 2);
     if (kind == '#') return skip_comment();
@@ -126,7 +130,8 @@ class Lexer {
     read_tag(Type::open_statement, "{%", Type::close_statement, "%}");
   }
 
-  // Reads up to a tag or the end, and leaves out the white space that the tag claims.
+  // Emits the `length` bytes of text before a tag or the end of input. Drops the white space that a `-` in the tag's
+  // opening delimiter, or lstrip_blocks, removes.
   void read_text(size_t length) {
     std::string_view text = rest_.substr(0, length);
     const std::string_view opening = rest_.substr(length, 3);
@@ -143,7 +148,7 @@ class Lexer {
     begin_token();
   }
 
-  // Takes a tag's end, if it is next, with the white space that it claims.
+  // Consumes the closing delimiter if it comes next, and the white space that a `-` in it, or trim_blocks, removes.
   bool take_closing(std::string_view closing) {
     const bool trims = closing != "}}";
     const char sign = starts_with_one_of(rest_, trims ? "-+" : "-") ? rest_[0] : '\0';
@@ -156,16 +161,16 @@ class Lexer {
 
   void skip_comment() {
     const size_t end = rest_.find("#}");
-    if (end == kNowhere) fail("a comment is never closed");
+    if (end == kNotFound) fail("a comment is never closed");
     rest_.remove_prefix(end > 0 && starts_with_one_of(rest_.substr(end - 1), "-+") ? end - 1 : end);
     take_closing("#}");
   }
 
   void read_raw(std::string_view closing) {
     rest_ = closing;
-    if (!take(rest_, "%}")) take_closing("%}");  // this one tag keeps the line end after it
-    for (size_t at = 0; (at = rest_.find("{%", at)) != kNowhere; ++at) {
-      if (const auto end = after_lone_word(rest_.substr(at), "endraw")) {
+    if (!take(rest_, "%}")) take_closing("%}");  // trim_blocks does not apply after {% raw %}
+    for (size_t at = 0; (at = rest_.find("{%", at)) != kNotFound; ++at) {
+      if (const auto end = match_bare_tag(rest_.substr(at), "endraw")) {
         read_text(at);
         rest_ = *end;
         take_closing("%}");
@@ -178,7 +183,7 @@ class Lexer {
   void read_tag(Type open, std::string_view opening, Type close, std::string_view closing) {
     const uint32_t first_line = line_;
     add(open, opening);
-    // In {{ {'a': {}} }}, the first pair of braces does not end the tag.
+    // Count braces, so that the first }} in {{ {'a': {}} }} does not close the tag.
     for (int open_braces = 0;;) {
       rest_ = without_spaces(rest_, Side::left);
       if (rest_.empty()) {
@@ -217,12 +222,17 @@ class Lexer {
       if (rest_.empty()) fail("a string is never closed");
       const char byte = rest_[0];
       rest_.remove_prefix(1);
-      byte == '\\' ? take_escape(rest_, content) : content.push_back(byte);
+      if (byte == '\\') {
+        take_escape(rest_, content);
+      } else {
+        content.push_back(byte);
+      }
     }
     add(Type::string, content);
   }
 
-  // Takes `skipped` characters and the digits after them, if there are any such digits.
+  // If digits follow the first `skipped` characters (a prefix such as "0x", "." or "e-"), moves both to `number`,
+  // without underscores, and returns true.
   bool take_digits(size_t skipped, std::string_view digits, std::string& number) {
     if (skipped > rest_.size() || !starts_with_one_of(rest_.substr(skipped), digits)) return false;
     number += rest_.substr(0, skipped);
@@ -235,7 +245,7 @@ class Lexer {
   }
 
   void read_number() {
-    const bool is_index = source_[position() - 1] == '.';  // rows.0.1 holds no fraction
+    const bool is_index = source_[position() - 1] == '.';  // in rows.0.1, "0.1" is two indices and not a float
     std::string number;
     const bool has_base = rest_[0] == '0' && starts_with_one_of(rest_.substr(1), "xob");
     if (has_base && take_digits(2, "0123456789abcdefABCDEF", number)) return add(Type::integer, number);
@@ -250,7 +260,7 @@ class Lexer {
 
   std::string_view source_;
   std::string_view rest_;
-  uint32_t line_ = 1;  // of the byte at counted_
+  uint32_t line_ = 1;  // the line number at offset counted_
   size_t counted_ = 0;
   std::vector<Token> tokens_;
 };
@@ -258,7 +268,7 @@ class Lexer {
 }  // namespace
 
 std::vector<Token> tokenize(std::string_view source) {
-  const std::string plain = with_plain_line_ends(source);
+  const std::string plain = normalize_newlines(source);
   check_encoding(plain);
   return Lexer(plain).run();
 }

@@ -1,5 +1,5 @@
-// Cuts a template into text and the tokens inside its tags. White space is dealt with here, by Jinja's rules with
-// trim_blocks and lstrip_blocks on. Comments and raw tags leave no token.
+// The lexer: splits a template into literal text and the tokens inside its tags. It also applies Jinja's white space
+// control, with trim_blocks and lstrip_blocks on. Comments and the {% raw %} tags themselves produce no tokens.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,10 @@ namespace samovar::jinja {
 struct Token {
   enum class Type : uint8_t {
     text,
-    open_output,
-    close_output,
-    open_statement,
-    close_statement,
+    open_output,      // {{
+    close_output,     // }}
+    open_statement,   // {%
+    close_statement,  // %}
     name,
     symbol,
     string,
@@ -26,10 +26,10 @@ struct Token {
 
   Type type;
   uint32_t line;
-  std::string text;  // a string's escapes are resolved, and a number has lost its underscores
+  std::string text;  // with a string's escapes resolved, and a number's underscores removed
 };
 
-// The last token is the end. Errors start with "line N: ".
+// The last token has the type `end`. Errors start with "line N: ".
 std::vector<Token> tokenize(std::string_view source);
 
 }  // namespace samovar::jinja

@@ -1,4 +1,4 @@
-// The state of one for loop, which its body sees as `loop`.
+// The state of one for loop, which its body sees as the variable `loop` (jinja2's LoopContext).
 #pragma once
 
 #include <functional>
@@ -13,14 +13,15 @@ class Loop {
  public:
   using Condition = std::function<bool(const Value&)>;
 
-  // `source` has items(). An item meets `condition`, if there is one, as late as possible: the body may change what
-  // the condition reads.
+  // `source` must have items(). `condition` is the optional loop filter, as in `for x in xs if x`. It is evaluated
+  // lazily, item by item, because the loop's body may change what it reads.
   Loop(Value source, Condition condition, size_t depth);
 
-  // Moves to the next item and gives it, or nothing at the end.
+  // Advances to the next item and returns it, or nullopt at the end.
   std::optional<Value> advance();
 
-  // Forgets the condition and the recursion, which may refer to things that end with the loop statement.
+  // Call this when the for statement ends. It drops both callbacks, which refer to that statement's local variables,
+  // while a namespace may keep this object alive for longer.
   void close() {
     condition_ = nullptr;
     recursion = nullptr;
@@ -33,7 +34,7 @@ class Loop {
   // Whether `values` differ from those of the previous call.
   bool changed(const List& values);
 
-  Function recursion;  // empty unless the loop is recursive
+  Function recursion;  // implements loop(items); empty unless the loop is recursive
 
  private:
   const List& kept() const { return filtered_ ? kept_ : source_.items(); }
@@ -43,11 +44,11 @@ class Loop {
   Condition condition_;
   bool filtered_;
   size_t depth_;
-  size_t examined_ = 0;
-  size_t visited_ = 0;
-  List kept_;
-  std::optional<Text> last_values_;  // printed, since the values themselves could hold this loop
-  Reservation memory_;
+  size_t examined_ = 0;              // items of source_ that the condition has been evaluated on
+  size_t visited_ = 0;               // items that advance() has returned
+  List kept_;                        // the examined items that met the condition
+  std::optional<Text> last_values_;  // for changed(); a repr, since the values could refer back to this loop
+  MemoryReservation memory_;
 };
 
 }  // namespace samovar::jinja

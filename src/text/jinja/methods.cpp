@@ -1,4 +1,4 @@
-// The methods of Python's strings, lists and dicts that leave their object unchanged, and those of `loop`.
+// The non-mutating methods of Python's strings, lists and dicts, and the methods of `loop`.
 #include <algorithm>
 
 #include "base/error.h"
@@ -14,7 +14,7 @@ namespace {
 
 template <Side side>
 Value strip(const Call& call) {
-  return Value(call.self.text().part(stripped(call.self.bytes(), side, call.bytes("chars"))), call.self.kind());
+  return Value(call.self.text().part(strip_range(call.self.bytes(), side, call.bytes("chars"))), call.self.kind());
 }
 
 template <Side from>
@@ -31,7 +31,7 @@ Value partition(const Call& call) {
   if (separator.empty()) fail("a string cannot be split at an empty separator");
   const size_t at = from == Side::left ? find_first(text.bytes(), separator) : find_last(text.bytes(), separator);
   const size_t edge = from == Side::left ? text.size() : 0;
-  const ByteRange gap = at == kNowhere ? ByteRange{edge, edge} : ByteRange{at, at + separator.size()};
+  const ByteRange gap = at == kNotFound ? ByteRange{edge, edge} : ByteRange{at, at + separator.size()};
   List parts;
   for (const ByteRange range : {ByteRange{0, gap.begin}, gap, ByteRange{gap.end, text.size()}}) {
     parts.push(Value(text.part(range)));
@@ -39,9 +39,9 @@ Value partition(const Call& call) {
   return Value(std::move(parts), Kind::tuple);
 }
 
-// The part of the string that the arguments `start` and `end` choose.
+// The slice of the string that the optional arguments `start` and `end` select.
 Value searched_part(const Call& call) {
-  if (call.given("start") == nullptr && call.given("end") == nullptr) return call.self;
+  if (call.find_not_none("start") == nullptr && call.find_not_none("end") == nullptr) return call.self;
   return slice_of(call.self, Value::integer(call.integer("start", 0)),
                   Value::integer(call.integer("end", kLongestText)), Value::none());
 }
@@ -74,7 +74,7 @@ Value find(const Call& call) {
   const Value part = searched_part(call);
   const std::string_view needle = call.required("sub").bytes();
   const size_t at = from == Side::left ? find_first(part.bytes(), needle) : find_last(part.bytes(), needle);
-  if (at == kNowhere) return Value::integer(-1);
+  if (at == kNotFound) return Value::integer(-1);
   const auto length = static_cast<int64_t>(call.self.length());
   const int64_t start = call.integer("start", 0);
   if (start > length) return Value::integer(-1);
@@ -94,7 +94,7 @@ Value count_in_string(const Call& call) {
   const std::string_view needle = call.required("sub").bytes();
   if (needle.empty()) return Value::integer(static_cast<int64_t>(part.length()) + 1);
   int64_t count = 0;
-  for (size_t at = 0; (at = find_first(part.bytes(), needle, at)) != kNowhere; at += needle.size()) ++count;
+  for (size_t at = 0; (at = find_first(part.bytes(), needle, at)) != kNotFound; at += needle.size()) ++count;
   return Value::integer(count);
 }
 
@@ -104,7 +104,7 @@ Value replace_method(const Call& call) {
 }
 
 Value join_method(const Call& call) {
-  const Value parts = call.required("iterable").iterated();
+  const Value parts = call.required("iterable").to_sequence();
   Text text;
   for (const Value& part : parts.items()) {
     if (&part != parts.items().begin()) text.append(call.self.text());
@@ -127,7 +127,7 @@ Value whole_string(const Call& call) {
 
 template <bool (*holds)(char32_t)>
 Value every_character(const Call& call) {
-  bool all = call.self.is_true();
+  bool all = call.self.is_truthy();
   for_each_character(call.self.bytes(), [&](Character character) { all = all && holds(character.code); });
   return Value::boolean(all);
 }
@@ -173,7 +173,7 @@ Value get(const Call& call) {
 Value pairs(const Call& call) { return Value(call.self.dict().pairs(), Kind::view); }
 
 template <Value Dict::Entry::*member>
-Value column(const Call& call) {
+Value dict_view(const Call& call) {
   List items;
   for (const Dict::Entry& entry : call.self.dict()) items.push(entry.*member);
   return Value(std::move(items), Kind::view);
@@ -232,8 +232,8 @@ constexpr Builtin kListMethods[] = {
 };
 
 constexpr Builtin kDictMethods[] = {
-    {"get", get, {"key", "default"}},        {"items", pairs}, {"keys", column<&Dict::Entry::key>},
-    {"values", column<&Dict::Entry::value>}, {"copy", itself},
+    {"get", get, {"key", "default"}},           {"items", pairs}, {"keys", dict_view<&Dict::Entry::key>},
+    {"values", dict_view<&Dict::Entry::value>}, {"copy", itself},
 };
 
 constexpr Builtin kLoopMethods[] = {
@@ -243,11 +243,11 @@ constexpr Builtin kLoopMethods[] = {
 
 }  // namespace
 
-const Builtin* find_method(const Value& owner, std::string_view name) {
-  if (owner.is_string()) return find_in(kStringMethods, name);
-  if (owner.is_indexed()) return find_in(kListMethods, name);
-  if (owner.is(Kind::dict)) return find_in(kDictMethods, name);
-  return owner.is(Kind::loop) ? find_in(kLoopMethods, name) : nullptr;
+const Builtin* find_method(const Value& object, std::string_view name) {
+  if (object.is_string()) return find_in(kStringMethods, name);
+  if (object.is_indexable()) return find_in(kListMethods, name);
+  if (object.is(Kind::dict)) return find_in(kDictMethods, name);
+  return object.is(Kind::loop) ? find_in(kLoopMethods, name) : nullptr;
 }
 
 }  // namespace samovar::jinja

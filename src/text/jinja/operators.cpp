@@ -34,9 +34,9 @@ std::partial_ordering compare(const Value& left, const Value& right) {
 }
 
 bool contains(const Value& whole, const Value& part) {
-  if (whole.is_string()) return find_first(whole.bytes(), part.bytes()) != kNowhere;
+  if (whole.is_string()) return find_first(whole.bytes(), part.bytes()) != kNotFound;
   if (whole.is(Kind::dict)) return whole.dict().find(part) != nullptr;
-  const Value visited = whole.iterated();
+  const Value visited = whole.to_sequence();
   const List& items = visited.items();
   return std::any_of(items.begin(), items.end(), [&](const Value& item) { return equal(item, part); });
 }
@@ -54,7 +54,7 @@ int64_t integer_power(int64_t base, int64_t exponent) {
   return result;
 }
 
-int64_t on_integers(Operator operation, int64_t left, int64_t right) {
+int64_t integer_arithmetic(Operator operation, int64_t left, int64_t right) {
   int64_t result = 0;
   if (operation == Operator::add) {
     refuse_overflow(__builtin_add_overflow(left, right, &result));
@@ -64,9 +64,10 @@ int64_t on_integers(Operator operation, int64_t left, int64_t right) {
     refuse_overflow(__builtin_mul_overflow(left, right, &result));
   } else if (operation == Operator::power) {
     result = integer_power(left, right);
-  } else if (right == -1) {  // dividing the lowest integer by it would trap
-    result = operation == Operator::modulo ? 0 : on_integers(Operator::subtract, 0, left);
+  } else if (right == -1) {  // INT64_MIN / -1 would trap
+    result = operation == Operator::modulo ? 0 : integer_arithmetic(Operator::subtract, 0, left);
   } else {
+    // C++ rounds the quotient toward zero, and Python toward negative infinity.
     const bool round_down = left % right != 0 && (left < 0) != (right < 0);
     result =
         operation == Operator::modulo ? left % right + (round_down ? right : 0) : left / right - (round_down ? 1 : 0);
@@ -74,7 +75,7 @@ int64_t on_integers(Operator operation, int64_t left, int64_t right) {
   return result;
 }
 
-double on_reals(Operator operation, double left, double right) {
+double float_arithmetic(Operator operation, double left, double right) {
   if (operation == Operator::add) return left + right;
   if (operation == Operator::subtract) return left - right;
   if (operation == Operator::multiply) return left * right;
@@ -89,18 +90,19 @@ double on_reals(Operator operation, double left, double right) {
   return operation == Operator::modulo ? std::copysign(remainder, right) : std::round((left - remainder) / right);
 }
 
-Value on_numbers(Operator operation, const Value& left, const Value& right) {
+Value number_arithmetic(Operator operation, const Value& left, const Value& right) {
   const double first = left.as_real();
   const double second = right.as_real();
   const bool divides = operation >= Operator::divide && operation <= Operator::modulo;
   if (divides && second == 0) fail("a number is divided by zero");
   const bool fractional = operation == Operator::divide || (operation == Operator::power && second < 0);
-  if (fractional || !left.is_integer() || !right.is_integer()) return Value::real(on_reals(operation, first, second));
-  return Value::integer(on_integers(operation, left.as_integer(), right.as_integer()));
+  if (fractional || !left.is_integer() || !right.is_integer())
+    return Value::real(float_arithmetic(operation, first, second));
+  return Value::integer(integer_arithmetic(operation, left.as_integer(), right.as_integer()));
 }
 
 Value add(Value left, const Value& right) {
-  if (left.is_number() && right.is_number()) return on_numbers(Operator::add, left, right);
+  if (left.is_number() && right.is_number()) return number_arithmetic(Operator::add, left, right);
   if (left.is_string() && right.is_string()) {
     if (left.is(Kind::string) && right.is(Kind::markup)) left = Value(html_escaped(left.text()), Kind::markup);
     if (left.kind() == right.kind()) {
@@ -123,11 +125,11 @@ Value concatenate(Value left, const Value& right) {
 }
 
 Value multiply(const Value& left, const Value& right) {
-  if (left.is_number() && right.is_number()) return on_numbers(Operator::multiply, left, right);
+  if (left.is_number() && right.is_number()) return number_arithmetic(Operator::multiply, left, right);
   const Value& unit = left.is_number() ? right : left;
   if (!unit.is_string() && !is_list_or_tuple(unit)) unit.fail_expected("something to multiply");
   const int64_t count = (left.is_number() ? left : right).as_integer();
-  if (!unit.is_true()) return unit;
+  if (!unit.is_truthy()) return unit;
   Value result = unit.is_string() ? Value(Text(), unit.kind()) : Value(List(), unit.kind());
   for (int64_t i = 0; i < count; ++i) result = add(std::move(result), unit);
   return result;
@@ -135,7 +137,7 @@ Value multiply(const Value& left, const Value& right) {
 
 }  // namespace
 
-Value operate(Operator operation, Value left, const Value& right) {
+Value apply_operator(Operator operation, Value left, const Value& right) {
   switch (operation) {
     case Operator::add:
       return add(std::move(left), right);
@@ -144,7 +146,8 @@ Value operate(Operator operation, Value left, const Value& right) {
     case Operator::multiply:
       return multiply(left, right);
     case Operator::modulo:
-      return left.is_string() ? Value(format_with_percent(left.text(), right)) : on_numbers(operation, left, right);
+      return left.is_string() ? Value(format_with_percent(left.text(), right))
+                              : number_arithmetic(operation, left, right);
     case Operator::equal:
       return Value::boolean(equal(left, right));
     case Operator::not_equal:
@@ -162,7 +165,7 @@ Value operate(Operator operation, Value left, const Value& right) {
     case Operator::not_in:
       return Value::boolean(!contains(right, left));
     default:
-      return on_numbers(operation, left, right);
+      return number_arithmetic(operation, left, right);
   }
 }
 

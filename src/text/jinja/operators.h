@@ -24,8 +24,8 @@ enum class Operator {
   not_in,
 };
 
-// A string or list that is moved in as `left` is extended in place.
-Value operate(Operator operation, Value left, const Value& right);
+// If a string or list is moved in as `left` and nothing else shares it, + and ~ extend it in place.
+Value apply_operator(Operator operation, Value left, const Value& right);
 
 bool less(const Value& left, const Value& right);
 

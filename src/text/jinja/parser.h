@@ -1,10 +1,11 @@
-// Reads a template's statements: Jinja's own, `break` and `continue`, and transformers' `generation`.
+// The parser: builds a template's AST from its tokens. It supports Jinja's statements, `break` and `continue` from the
+// loopcontrols extension, and `generation` from transformers.
 #pragma once
 
 #include <span>
 
+#include "text/jinja/ast.h"
 #include "text/jinja/lexer.h"
-#include "text/jinja/syntax.h"
 
 namespace samovar::jinja {
 

@@ -10,7 +10,8 @@
 namespace samovar::jinja {
 namespace {
 
-// fmt, like Python, writes the fewest digits that read back, with an exponent below 1e-4 and from 1e16 on.
+// Formats a float as Python's repr does. fmt also writes the shortest digits that round-trip, and uses an exponent
+// below 1e-4 and from 1e16 on, but it omits ".0".
 std::string real_digits(const Value& value) {
   if (!value.spelling().empty()) return std::string(value.spelling());
   if (std::isnan(value.as_real())) return "nan";
@@ -18,7 +19,8 @@ std::string real_digits(const Value& value) {
   return digits.find_first_of(".ei") == std::string::npos ? digits + ".0" : digits;
 }
 
-// `escape` gives the sequence for a character, or an empty one to keep it.
+// Prints `text` in quotes, and escapes backslashes, the quote mark, \n, \r and \t. For any other character outside
+// printable ASCII, `escape` returns the escape sequence, or an empty string to keep the character.
 template <class Escape>
 void print_quoted(const Text& text, std::string_view quote_mark, Text& out, Escape escape) {
   out.append(quote_mark);
@@ -49,15 +51,15 @@ class ReprWriter {
   explicit ReprWriter(Text& out) : out_(out) {}
 
   void write(const Value& value) {
-    // A namespace can hold itself.
-    const Nesting nesting(depth_, kDeepestValue + 2, "values");
+    // A namespace can contain itself, so the recursion needs a limit.
+    const DepthGuard guard(depth_, kDeepestValue + 2, "values");
     switch (value.kind()) {
       case Kind::undefined:
         return out_.append("Undefined");
       case Kind::none:
         return out_.append("None");
       case Kind::boolean:
-        return out_.append(value.is_true() ? "True" : "False");
+        return out_.append(value.is_truthy() ? "True" : "False");
       case Kind::integer:
         return out_.append(std::to_string(value.as_integer()));
       case Kind::real:
@@ -130,7 +132,7 @@ class JsonWriter {
  private:
   static std::string scalar(const Value& value) {
     if (value.is(Kind::none)) return "null";
-    if (value.is(Kind::boolean)) return value.is_true() ? "true" : "false";
+    if (value.is(Kind::boolean)) return value.is_truthy() ? "true" : "false";
     if (value.is(Kind::integer)) return std::to_string(value.as_integer());
     if (!value.is(Kind::real)) value.fail_expected("something that JSON can hold");
     if (std::isnan(value.as_real())) return "NaN";

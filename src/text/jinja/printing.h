@@ -1,4 +1,5 @@
-// Values as text: Python's str, repr and json.dumps. An escape sequence has the origin of the character it stands for.
+// Converts values to text, as Python's str, repr and json.dumps do. An escape sequence keeps the Origin of the
+// character that it replaces.
 #pragma once
 
 #include <optional>
@@ -7,12 +8,14 @@
 
 namespace samovar::jinja {
 
+// Append str(value) and repr(value) to `out`. The str of an undefined value is empty.
 void print(const Value& value, Text& out);
 void print_repr(const Value& value, Text& out);
 
-// A string stays as it is, and anything else is printed.
+// Python's str. A string, or markup, is returned unchanged.
 Value to_string(const Value& value);
 
+// The options of json.dumps. `after_item` and `after_key` are its two separators.
 struct JsonStyle {
   bool ensure_ascii = false;
   bool sort_keys = false;

@@ -1,5 +1,5 @@
-// The variables of a template's top level, of one pass through a loop, or of one call of a macro. Assignments go to the
-// innermost scope, and so end with it.
+// A lexical scope: the variables of a template's top level, of one loop iteration, or of one macro call. Look-ups walk
+// outward through the enclosing scopes. Assignments go to the innermost scope, and end with it.
 #pragma once
 
 #include <memory>
@@ -23,8 +23,9 @@ class Scope {
     return Value::undefined(name);
   }
 
-  // Expires with the scope. A macro holds this, since owning the scope that holds the macro would be a cycle.
-  std::weak_ptr<const Scope> watch() {
+  // Returns a pointer that expires when the scope ends. A macro refers to its defining scope this way: that scope holds
+  // the macro, so a strong reference would be a cycle.
+  std::weak_ptr<const Scope> weak_ref() {
     if (!self_) self_ = std::shared_ptr<const Scope>(this, [](const Scope*) {});
     return self_;
   }
@@ -32,7 +33,7 @@ class Scope {
  private:
   const Scope* outer_;
   Dict variables_;
-  std::shared_ptr<const Scope> self_;
+  std::shared_ptr<const Scope> self_;  // owns nothing; only backs weak_ref()
 };
 
 }  // namespace samovar::jinja

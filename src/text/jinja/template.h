@@ -1,5 +1,8 @@
-// A Jinja template, run as transformers runs chat templates. The output says which of its bytes stem from strings that
-// were marked as coming from messages. No template can read a file, hang, or exhaust the memory or the stack.
+// The entry point of the Jinja engine: parses a template, and renders it as transformers renders chat templates. The
+// output marks the bytes that came from strings with Origin::message. No template can read a file, hang, or exhaust the
+// memory or the stack.
+//
+// lexer.h turns the source into tokens, parser.h turns those into an AST (ast.h), and interpreter.h runs it.
 #pragma once
 
 #include <ctime>
@@ -15,7 +18,7 @@ namespace samovar::jinja {
 struct Program;
 
 struct RenderOptions {
-  std::optional<std::time_t> now;  // what strftime_now sees, in place of the clock
+  std::optional<std::time_t> now;  // the time for strftime_now; by default, the system clock
   Limits limits;
 };
 

@@ -1,5 +1,6 @@
-// The bytes of a template's string, each of which remembers whether it came from a message. Every operation on
-// strings builds its result from these few, so marks survive them all.
+// The string type of templates. It marks the bytes that came from chat messages (taint tracking), so that the tokenizer
+// can refuse to read control tokens in them. Every string operation builds its result with the few methods here, so the
+// marks survive all of them.
 #pragma once
 
 #include <string>
@@ -22,7 +23,7 @@ class Text {
   Origin origin_at(size_t offset) const;
   bool has_marks() const { return !content_.from_messages.empty(); }
 
-  // No argument may be, or point into, this text.
+  // The arguments must not alias this Text.
   void append(std::string_view bytes, Origin origin = Origin::template_itself);
   void append(const Text& other) { append(other, {0, other.size()}); }
   void append(const Text& other, ByteRange range);
@@ -36,7 +37,7 @@ class Text {
   void mark(ByteRange range);
 
   MarkedText content_;
-  Reservation memory_;
+  MemoryReservation memory_;
 };
 
 }  // namespace samovar::jinja

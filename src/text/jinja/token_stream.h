@@ -1,4 +1,5 @@
-// The parsers' position in a template's tokens. It never moves past the end token.
+// A cursor over a template's tokens, shared by the statement and expression parsers. Reading past the end keeps
+// returning the end token.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +18,8 @@ class TokenStream {
   const Token& next();
   uint32_t line() const { return peek().line; }
 
-  // A word is a name, a symbol or a tag's delimiter, and never a string or text that reads the same.
+  // `word` matches a name, a symbol or a tag's delimiter, and never a string literal or text with the same content.
+  // at() only looks, take() consumes the token if it matches, and expect() throws if it does not.
   bool at(std::string_view word, size_t ahead = 0) const;
   bool at(Token::Type type) const { return peek().type == type; }
   bool take(std::string_view word);

@@ -11,15 +11,16 @@
 namespace samovar::jinja {
 namespace {
 
-// About what an allocation, with its reference counts, takes beyond its content.
+// The approximate size of an allocation's bookkeeping and reference counts, for the memory budget.
 constexpr size_t kObjectOverhead = 128;
-constexpr size_t kFewKeys = 8;
+constexpr size_t kFewKeys = 8;  // a Dict up to this size is searched linearly
 
+// Moves `content` to a reference-counted allocation, and charges the overhead to the budget.
 template <class Content>
-std::shared_ptr<void> share(Content content) {
+std::shared_ptr<void> make_object(Content content) {
   struct Object {
     Content content;
-    Reservation memory;
+    MemoryReservation memory;
   };
   Budget::spend(2);
   auto object = std::make_shared<Object>();
@@ -47,23 +48,23 @@ bool equal_dicts(const Dict& left, const Dict& right) {
 
 }  // namespace
 
-Value::Value(Text text, Kind kind) : kind_(kind), object_(share(std::move(text))) {}
+Value::Value(Text text, Kind kind) : kind_(kind), object_(make_object(std::move(text))) {}
 
 Value::Value(List items, Kind kind) : kind_(kind) {
-  for (const Value& item : items) nest(item);
-  object_ = share(std::move(items));
+  for (const Value& item : items) track_depth(item);
+  object_ = make_object(std::move(items));
 }
 
 Value::Value(Dict dict) : kind_(Kind::dict) {
   for (const Dict::Entry& entry : dict) {
-    nest(entry.key);
-    nest(entry.value);
+    track_depth(entry.key);
+    track_depth(entry.value);
   }
-  object_ = share(std::move(dict));
+  object_ = make_object(std::move(dict));
 }
 
-void Value::nest(const Value& inner) {
-  if (inner.depth_ >= kDeepestValue) Nesting::fail_too_deep(kDeepestValue, "values");
+void Value::track_depth(const Value& inner) {
+  if (inner.depth_ >= kDeepestValue) DepthGuard::fail_too_deep(kDeepestValue, "values");
   depth_ = std::max<uint8_t>(depth_, inner.depth_ + 1);
 }
 
@@ -77,7 +78,7 @@ Value Value::real(double value) { return {Kind::real, std::bit_cast<int64_t>(val
 
 Value Value::long_integer(double value, std::string_view digits) {
   Value result = real(value);
-  result.object_ = share(Text(digits));
+  result.object_ = make_object(Text(digits));
   return result;
 }
 
@@ -98,23 +99,23 @@ Value Value::name_space(Dict& attributes) {
 
 Value Value::loop(std::shared_ptr<Loop> loop, const Value& held) {
   Value result(Kind::loop, 0);
-  result.nest(held);
+  result.track_depth(held);
   result.object_ = std::move(loop);
   return result;
 }
 
 Value Value::function(Function function, const Value& held) {
   Value result(Kind::function, 0);
-  result.nest(held);
-  result.object_ = share(std::move(function));
+  result.track_depth(held);
+  result.object_ = make_object(std::move(function));
   return result;
 }
 
-bool Value::is_true() const {
+bool Value::is_truthy() const {
   if (is(Kind::undefined) || is(Kind::none)) return false;
   if (is_number()) return as_real() != 0;
   if (is_string()) return !bytes().empty();
-  if (is_indexed() || is(Kind::view)) return !items().empty();
+  if (is_indexable() || is(Kind::view)) return !items().empty();
   return !is(Kind::dict) || !dict().empty();
 }
 
@@ -167,8 +168,8 @@ std::string_view Value::spelling() const {
   return spelled ? static_cast<const Text*>(object_.get())->bytes() : std::string_view();
 }
 
-Value Value::iterated(size_t most) const {
-  if (is_indexed() || is(Kind::view)) return *this;
+Value Value::to_sequence(size_t most) const {
+  if (is_indexable() || is(Kind::view)) return *this;
   List visited;
   if (is(Kind::generator)) {
     List& rest = *static_cast<List*>(object_.get());
@@ -187,12 +188,12 @@ size_t Value::length() const {
   if (is(Kind::undefined)) return 0;
   if (is_string()) return count_characters(bytes());
   if (is(Kind::dict)) return dict().size();
-  if (!is_indexed() && !is(Kind::view)) fail_expected("something with a length");
+  if (!is_indexable() && !is(Kind::view)) fail_expected("something with a length");
   return items().size();
 }
 
 void Value::extend(const Text& tail) {
-  if (object_.use_count() > 1) object_ = share(text().copy());
+  if (object_.use_count() > 1) object_ = make_object(text().copy());
   static_cast<Text*>(object_.get())->append(tail);
 }
 
@@ -200,10 +201,10 @@ void Value::extend(const List& tail) {
   if (object_.use_count() > 1) {
     List own;
     for (const Value& item : items()) own.push(item);
-    object_ = share(std::move(own));
+    object_ = make_object(std::move(own));
   }
   for (const Value& item : tail) {
-    nest(item);
+    track_depth(item);
     static_cast<List*>(object_.get())->push(item);
   }
 }
@@ -292,7 +293,7 @@ bool equal(const Value& left, const Value& right) {
   if (left.kind() != right.kind()) return false;
   if (left.is(Kind::undefined) || left.is_same_object(right)) return true;
   if (left.is(Kind::dict)) return equal_dicts(left.dict(), right.dict());
-  if (!left.is_indexed() && !left.is(Kind::view)) return false;
+  if (!left.is_indexable() && !left.is(Kind::view)) return false;
   return std::equal(left.items().begin(), left.items().end(), right.items().begin(), right.items().end(), equal);
 }
 

@@ -1,8 +1,7 @@
-// The values that templates compute with, modelled on Python's. Copies share their content.
+// The runtime values of templates, modelled on Python's. Copies of a Value share their content by reference counting.
 //
-// Only namespaces change once they are shared, and a value merely points to its namespace, which the rendering owns.
-// So no reference count is ever part of a cycle. Values nest at most kDeepestValue deep, so none is too deep to
-// destroy.
+// Reference counts never form a cycle: only a namespace can be mutated once it is shared, and a Value does not own its
+// namespace (Globals does). Values nest at most kDeepestValue deep, so destroying one cannot overflow the stack.
 #pragma once
 
 #include <cstdint>
@@ -32,14 +31,14 @@ enum class Kind : uint8_t {
   none,
   boolean,
   integer,
-  real,
+  real,  // Python's float
   string,
-  markup,  // a string after `safe` or `escape`; what is added to it gets HTML-escaped
+  markup,  // a string after `safe` or `escape`; a plain string joined to it with + is HTML-escaped
   list,
   tuple,
   range,
   view,       // a dict's keys, values or items
-  generator,  // what `map` and `select` give: always true, without a length, and used up by reading
+  generator,  // the result of `map` or `select`: always truthy, has no length, and is consumed by reading
   dict,
   name_space,
   loop,
@@ -59,12 +58,12 @@ class Value {
   static Value boolean(bool value) { return {Kind::boolean, value ? 1 : 0}; }
   static Value integer(int64_t value) { return {Kind::integer, value}; }
   static Value real(double value);
-  // An integer beyond 64 bits. It computes as a float, and prints as `digits`.
+  // An integer that does not fit in 64 bits. It is a float in arithmetic, but prints exactly, as `digits`.
   static Value long_integer(double value, std::string_view digits);
   static Value string(std::string_view bytes, Origin origin = Origin::template_itself);
   static Value pair(Value first, Value second);
   static Value name_space(Dict& attributes);
-  // Each of these keeps `held` alive, and so counts as nesting it.
+  // `held` is a value that the loop or the function keeps alive. It counts toward the result's nesting depth.
   static Value loop(std::shared_ptr<Loop> loop, const Value& held);
   static Value function(Function function, const Value& held);
 
@@ -73,12 +72,12 @@ class Value {
   bool is_integer() const { return is(Kind::boolean) || is(Kind::integer); }
   bool is_number() const { return is_integer() || is(Kind::real); }
   bool is_string() const { return is(Kind::string) || is(Kind::markup); }
-  bool is_indexed() const { return kind_ >= Kind::list && kind_ <= Kind::range; }
+  bool is_indexable() const { return kind_ >= Kind::list && kind_ <= Kind::range; }
   bool has_items() const { return kind_ >= Kind::list && kind_ <= Kind::generator; }
-  bool is_true() const;
+  bool is_truthy() const;
   bool is_same_object(const Value& other) const;
 
-  // Each throws where the value is of another kind.
+  // These throw if the value has another kind.
   int64_t as_integer() const;
   double as_real() const;
   const Text& text() const;
@@ -89,29 +88,30 @@ class Value {
   Loop& as_loop() const;
   const Function& as_function() const;
 
-  // The name of an undefined value, or the digits of a long integer. Empty if it has none.
+  // The name that an undefined value was looked up by, or the digits of a long integer. Empty for any other value.
   std::string_view spelling() const;
 
-  // A value with items() that a for loop would visit. It uses up a generator, or the first `most` of its items.
-  Value iterated(size_t most = kLongestList) const;
+  // Returns a value whose items() are those that a for loop would visit. Consumes up to `most` items of a generator.
+  Value to_sequence(size_t most = kLongestList) const;
   size_t length() const;
 
-  // Both work in place if no other value shares the content, so that building up a result takes linear time.
+  // Append to a string or a list, with copy on write. Appending is in place if no other value shares the content, so
+  // that building up a result takes linear time.
   void extend(const Text& tail);
   void extend(const List& tail);
 
-  // "a list", "none", "'name', which is undefined".
+  // Describes the value for an error message: "a list", "none", "the undefined 'name'".
   std::string describe() const;
   [[noreturn]] void fail_expected(std::string_view expected) const;
 
  private:
   Value(Kind kind, int64_t number) : kind_(kind), number_(number) {}
-  void nest(const Value& inner);
+  void track_depth(const Value& inner);
 
   Kind kind_ = Kind::undefined;
-  uint8_t depth_ = 0;
-  int64_t number_ = 0;  // an integer, or a float's bits
-  std::shared_ptr<void> object_;
+  uint8_t depth_ = 0;             // how deeply values nest inside this one
+  int64_t number_ = 0;            // an integer, or a float's bits
+  std::shared_ptr<void> object_;  // a Text, List, Dict, Loop or Function, depending on kind_
 };
 
 class List {
@@ -128,11 +128,11 @@ class List {
 
  private:
   std::vector<Value> values_;
-  size_t first_ = 0;
-  Reservation memory_;
+  size_t first_ = 0;  // items before this index were removed by take_first()
+  MemoryReservation memory_;
 };
 
-// Keeps its entries in the order in which their keys were first set.
+// A dict that keeps insertion order, as Python's does.
 class Dict {
  public:
   struct Entry {
@@ -149,28 +149,28 @@ class Dict {
   const Entry* begin() const { return entries_.data(); }
   const Entry* end() const { return entries_.data() + entries_.size(); }
 
-  // Tuples of a key and its value.
+  // The entries as (key, value) tuples.
   List pairs() const;
 
  private:
-  // Both give size() where the key is absent.
+  // Both return size() if the key is absent.
   size_t position_of(const Value& key) const;
   size_t position_of(std::string_view key) const;
 
   std::vector<Entry> entries_;
-  std::map<std::string_view, size_t> positions_;  // of the string keys, once there are many
-  Reservation memory_;
+  std::map<std::string_view, size_t> positions_;  // an index of the string keys; built only for a large dict
+  MemoryReservation memory_;
 };
 
 struct Arguments {
   List positional;
-  Dict named;
+  Dict keywords;
 };
 
 // Python's ==.
 bool equal(const Value& left, const Value& right);
 
-// A name or key in quotes, cut to a length that suits an error message.
+// Quotes a name or key for an error message, and truncates a long one.
 std::string quote(std::string_view name);
 
 }  // namespace samovar::jinja

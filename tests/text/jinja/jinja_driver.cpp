@@ -1,5 +1,5 @@
 // jinja_driver: renders each template on standard input, without variables. A zero byte ends each template and each
-// answer. An answer is + and the output, or - and the error.
+// result. A result is "+" followed by the output, or "-" followed by the error message.
 #include <iostream>
 #include <string>
 

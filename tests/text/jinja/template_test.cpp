@@ -1,4 +1,4 @@
-// What jinja2 cannot be the oracle for: marks, limits and the wording of errors.
+// Tests what cannot be compared with jinja2: the marks on message text, the resource limits, and error messages.
 #include "text/jinja/template.h"
 
 #include <thread>
@@ -10,8 +10,8 @@ namespace {
 
 using testing::HasSubstr;
 
-// The output with each marked range in « and ». The variable `m` is text from a message.
-std::string shown(const Template& compiled, std::string_view message) {
+// Renders with `message` as the variable `m`, and wraps each marked range of the output in « and ».
+std::string render_marked(const Template& compiled, std::string_view message) {
   Dict variables;
   variables.set(Value::string("m"), Value::string(message, Origin::message));
   MarkedText output = compiled.render(variables);
@@ -21,8 +21,8 @@ std::string shown(const Template& compiled, std::string_view message) {
   return output.text;
 }
 
-std::string shown(std::string_view source, std::string_view message = "a b") {
-  return shown(Template("t", source), message);
+std::string render_marked(std::string_view source, std::string_view message = "a b") {
+  return render_marked(Template("t", source), message);
 }
 
 std::string error_in(std::string_view source, Limits limits = {}) {
@@ -35,31 +35,33 @@ std::string repeated(std::string_view text, size_t count) {
   return result;
 }
 
-TEST(Marks, FollowJoiningAndCutting) {
-  EXPECT_EQ(shown("{{ '<' + m ~ '>' }}{{ m }}{{ m * 2 }}"), "<«a b»>«a ba ba b»");
-  EXPECT_EQ(shown("{{ '<' + m + '>' }}", ""), "<>");
-  EXPECT_EQ(shown("{{ ('<é' + m + '>')[1:4] }}|{{ ('<' + m)[::-1] }}|{{ m[0] }}"), "é«a »|«b a»<|«a»");
-  EXPECT_EQ(shown("{{ ('<' + m + '>').split() | join('-') }}|{{ m.partition(' ')[2] }}"), "<«a»-«b»>|«b»");
-  EXPECT_EQ(shown("{{ (' ' + m) | trim }}|{% for c in m.strip() %}{{ c }},{% endfor %}", " ab "), "«ab»|«a»,«b»,");
+TEST(Marks, SurviveConcatenationAndSlicing) {
+  EXPECT_EQ(render_marked("{{ '<' + m ~ '>' }}{{ m }}{{ m * 2 }}"), "<«a b»>«a ba ba b»");
+  EXPECT_EQ(render_marked("{{ '<' + m + '>' }}", ""), "<>");
+  EXPECT_EQ(render_marked("{{ ('<é' + m + '>')[1:4] }}|{{ ('<' + m)[::-1] }}|{{ m[0] }}"), "é«a »|«b a»<|«a»");
+  EXPECT_EQ(render_marked("{{ ('<' + m + '>').split() | join('-') }}|{{ m.partition(' ')[2] }}"), "<«a»-«b»>|«b»");
+  EXPECT_EQ(render_marked("{{ (' ' + m) | trim }}|{% for c in m.strip() %}{{ c }},{% endfor %}", " ab "),
+            "«ab»|«a»,«b»,");
 }
 
-TEST(Marks, FollowRewriting) {
-  EXPECT_EQ(shown("{{ ('x' + m) | upper }}", "ßa"), "X«SSA»");
-  EXPECT_EQ(shown("{{ m | replace(' ', '_') }}|{{ '<x>'.replace('x', m) }}"), "«a»_«b»|<«a b»>");
-  EXPECT_EQ(shown("{{ m | indent(1) }}|{{ m | e }}", "a\n<"), "«a»\n «<»|«a\n&lt;»");
-  EXPECT_EQ(shown("{{ '<%4s>' % m }}{{ '<{}>'.format(m) }}{{ m.format('x') }}", "a{}"), "< «a{}»><«a{}»>«a»x");
-  EXPECT_EQ(shown("{{ strftime_now(m) }}", "<%%>"), "«<%>»");
+TEST(Marks, SurviveFiltersAndFormatting) {
+  EXPECT_EQ(render_marked("{{ ('x' + m) | upper }}", "ßa"), "X«SSA»");
+  EXPECT_EQ(render_marked("{{ m | replace(' ', '_') }}|{{ '<x>'.replace('x', m) }}"), "«a»_«b»|<«a b»>");
+  EXPECT_EQ(render_marked("{{ m | indent(1) }}|{{ m | e }}", "a\n<"), "«a»\n «<»|«a\n&lt;»");
+  EXPECT_EQ(render_marked("{{ '<%4s>' % m }}{{ '<{}>'.format(m) }}{{ m.format('x') }}", "a{}"), "< «a{}»><«a{}»>«a»x");
+  EXPECT_EQ(render_marked("{{ strftime_now(m) }}", "<%%>"), "«<%>»");
 }
 
 TEST(Marks, CoverEscapesButNotThePunctuationOfPrintedValues) {
-  EXPECT_EQ(shown("{{ {m: ['x', m]} | tojson }}", "\"\n"), R"({"«\"\n»": ["x", "«\"\n»"]})");
-  EXPECT_EQ(shown("{{ [m] }}{{ m | tojson(true) }}", "é\t"), R"(['«é\t»']"«\u00e9\t»")");
+  EXPECT_EQ(render_marked("{{ {m: ['x', m]} | tojson }}", "\"\n"), R"({"«\"\n»": ["x", "«\"\n»"]})");
+  EXPECT_EQ(render_marked("{{ [m] }}{{ m | tojson(true) }}", "é\t"), R"(['«é\t»']"«\u00e9\t»")");
 }
 
 TEST(Marks, PassThroughMacrosBlocksAndNamespaces) {
-  EXPECT_EQ(shown("{% macro f(x) %}<{{ x }}>{% endmacro %}{% set ns = namespace() %}"
-                  "{% set ns.text | upper %}{{ f(m) }}{% endset %}{% generation %}{{ ns.text }}{% endgeneration %}"),
-            "<«A B»>");
+  EXPECT_EQ(
+      render_marked("{% macro f(x) %}<{{ x }}>{% endmacro %}{% set ns = namespace() %}"
+                    "{% set ns.text | upper %}{{ f(m) }}{% endset %}{% generation %}{{ ns.text }}{% endgeneration %}"),
+      "<«A B»>");
 }
 
 TEST(Errors, NameTheLineOfTheOperation) {
@@ -73,7 +75,7 @@ TEST(Errors, NameTheLineOfTheOperation) {
   EXPECT_THAT(error_in("{{ 2 ** 64 }}"), HasSubstr("beyond 64 bits"));
 }
 
-TEST(Errors, NothingOutlivesItsBlock) {
+TEST(Errors, MacrosAndLoopsCannotBeCalledAfterTheirScopeEnds) {
   const std::string start = "{% set ns = namespace() %}{% for x in [1] recursive %}";
   EXPECT_THAT(error_in(start + "{% macro f() %}{% endmacro %}{% set ns.f = f %}{% endfor %}{{ ns.f() }}"),
               HasSubstr("after the end of its block"));
@@ -117,7 +119,8 @@ TEST(Template, RendersOnSeveralThreadsAtOnce) {
   const Template compiled("t", "{% for i in range(500) %}{{ '<' + m }}{% endfor %}");
   std::vector<std::thread> threads;
   for (const std::string message : {"a", "b", "c"}) {
-    threads.emplace_back([&, message] { EXPECT_EQ(shown(compiled, message), repeated("<«" + message + "»", 500)); });
+    threads.emplace_back(
+        [&, message] { EXPECT_EQ(render_marked(compiled, message), repeated("<«" + message + "»", 500)); });
   }
   for (std::thread& thread : threads) thread.join();
 }

@@ -71,7 +71,7 @@ STATEMENTS = [
     "{{ '}}' }}{{ '{% x %}' }}{ {}} %} #}{{ 'a\\\nb\r\nc' }}{",
 ]
 
-MISTAKES = [
+INVALID_TEMPLATES = [
     *("{{ 1", "{{ }}", "{{ 'a }}", "{# a", "{% raw %}a", "{{ (1 }}", "{{ 1 + }}", "{{ 1 ? 2 }}", r"{{ '\x4' }}"),
     *("{% if 1 %}", "{% endif %}", "{% for x in n %}{% endif %}", "{% break %}", "{% do 1 %}", "{% set 1 = 2 %}"),
     *("{% include 'x' %}", "{{ 1 | unknown }}", "{{ 1 is unknown }}", "{{ raise_exception('no') }}", "{{ 1 / 0 }}"),
@@ -82,7 +82,7 @@ MISTAKES = [
 ]
 
 
-def by_transformers(source):
+def render_with_transformers(source):
     """The output, or None for an error."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Python warns of unknown escapes
@@ -103,7 +103,7 @@ def render(build_folder):
 
 def assert_same(answers):
     for source, answer in answers.items():
-        expected = by_transformers(source)
+        expected = render_with_transformers(source)
         assert expected is not None, source
         assert answer == "+" + expected, source
 
@@ -118,9 +118,9 @@ def test_statements(render, source):
     assert_same(render([VARIABLES + source]))
 
 
-def test_mistakes_are_errors_that_name_the_line(render):
-    for source, answer in render([VARIABLES + "\n" + mistake for mistake in MISTAKES]).items():
-        assert by_transformers(source) is None, source
+def test_invalid_templates_give_errors_that_name_the_line(render):
+    for source, answer in render([VARIABLES + "\n" + invalid for invalid in INVALID_TEMPLATES]).items():
+        assert render_with_transformers(source) is None, source
         assert answer.startswith("-template, line 4: "), source
 
 
@@ -142,7 +142,7 @@ def test_white_space_around_random_tags(render):
     assert_same(render([choose(pieces)() + choose(pieces)() for _ in range(600)]))
 
 
-def test_damaged_templates_get_an_answer_or_an_error(render, shared):
+def test_damaged_templates_render_or_give_an_error(render, shared):
     generator = random.Random(2)
     sources = [VARIABLES + source for source in STATEMENTS]
     conversation = "{% set messages = [{'role': 'user', 'content': 'a'}] %}"

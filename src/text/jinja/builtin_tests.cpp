@@ -1,4 +1,4 @@
-// What may follow `is`.
+// Jinja's built-in tests: the predicates that follow `is`, as in `x is defined`.
 #include "text/jinja/builtin.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/operators.h"
@@ -14,19 +14,19 @@ Value is_one_of(const Call& call) {
 
 template <Operator operation>
 Value compares(const Call& call) {
-  return operate(operation, call.self, call.required("other"));
+  return apply_operator(operation, call.self, call.required("other"));
 }
 
-Value leaves_remainder(const Value& value, const Value& divisor, int64_t remainder) {
-  return Value::boolean(equal(operate(Operator::modulo, value, divisor), Value::integer(remainder)));
+Value has_remainder(const Value& value, const Value& divisor, int64_t remainder) {
+  return Value::boolean(equal(apply_operator(Operator::modulo, value, divisor), Value::integer(remainder)));
 }
 
 template <int64_t remainder>
 Value has_parity(const Call& call) {
-  return leaves_remainder(call.self, Value::integer(2), remainder);
+  return has_remainder(call.self, Value::integer(2), remainder);
 }
 
-Value divisible(const Call& call) { return leaves_remainder(call.self, call.required("num"), 0); }
+Value divisible(const Call& call) { return has_remainder(call.self, call.required("num"), 0); }
 
 template <bool truth>
 Value is_exactly(const Call& call) {
@@ -38,16 +38,16 @@ Value same_as(const Call& call) { return Value::boolean(call.self.is_same_object
 Value defined(const Call& call) { return Value::boolean(!call.self.is(Kind::undefined)); }
 
 template <bool (*holds)(std::string_view)>
-Value printed_form(const Call& call) {
+Value test_as_string(const Call& call) {
   return Value::boolean(holds(to_string(call.self).bytes()));
 }
 
 template <const Builtin* (*find)(std::string_view)>
-Value names(const Call& call) {
+Value is_builtin_name(const Call& call) {
   return Value::boolean(call.self.is_string() && find(call.self.bytes()) != nullptr);
 }
 
-// jinja2's undefined value can be called, measured and looped over, so it passes those tests.
+// jinja2's Undefined has __call__, __len__ and __iter__, so it passes `callable`, `sequence` and `iterable`.
 constexpr Builtin kTests[] = {
     {"defined", defined},
     {"undefined", is_one_of<Kind::undefined>},
@@ -70,10 +70,10 @@ constexpr Builtin kTests[] = {
     {"even", has_parity<0>},
     {"odd", has_parity<1>},
     {"divisibleby", divisible, {"num"}},
-    {"lower", printed_form<is_all_lower>},
-    {"upper", printed_form<is_all_upper>},
-    {"filter", names<find_filter>},
-    {"test", names<find_test>},
+    {"lower", test_as_string<is_all_lower>},
+    {"upper", test_as_string<is_all_upper>},
+    {"filter", is_builtin_name<find_filter>},
+    {"test", is_builtin_name<find_test>},
     {"in", compares<Operator::in>, {"other"}},
     {"==", compares<Operator::equal>, {"other"}},
     {"eq", compares<Operator::equal>, {"other"}},
