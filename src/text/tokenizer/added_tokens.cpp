@@ -6,13 +6,13 @@
 #include "base/error.h"
 #include "base/utf8.h"
 #include "text/tokenizer/characters.h"
-#include "text/tokenizer/marks.h"
+#include "text/tokenizer/message_marks.h"
 #include "text/tokenizer/pattern.h"
 
 namespace samovar {
 namespace {
 
-constexpr size_t kLongestName = 1024;  // bounds the work at each position of a text
+constexpr size_t kLongestName = 1024;  // bounds the matching work at each position of a text
 
 bool is_word_character(std::string_view character) {
   static const Pattern kWordCharacter = Pattern::regex(R"([\w\x{200C}\x{200D}])");
@@ -21,7 +21,7 @@ bool is_word_character(std::string_view character) {
   return found;
 }
 
-bool stands_alone(std::string_view text, ByteRange range) {
+bool is_whole_word(std::string_view text, ByteRange range) {
   const std::string_view after = text.substr(range.end);
   return !is_word_character(last_character(text.substr(0, range.begin))) &&
          (after.empty() || !is_word_character(after.substr(0, first_character(after).size)));
@@ -42,7 +42,8 @@ AddedTokens::AddedTokens(const Vocabulary& vocabulary, std::vector<AddedToken> t
   }
 }
 
-// The sorted list serves as a trie: names that share a prefix are neighbours, and the prefix itself comes first.
+// Returns the longest added token that starts at byte `at`, or null. The sorted list serves as a trie: names that share
+// a prefix are adjacent, and a name that equals the prefix comes first among them.
 const AddedToken* AddedTokens::longest_at(const MarkedText& text, size_t at) const {
   const AddedToken* longest = nullptr;
   std::span<const AddedToken> candidates = tokens_;
@@ -68,9 +69,9 @@ std::optional<AddedTokens::Match> AddedTokens::find(const MarkedText& text, size
     }
     ByteRange range{at, at + token->name.size()};
     at = range.end;
-    if ((token->control && !allow_control) || (token->single_word && !stands_alone(bytes, range))) continue;
-    if (token->strip_left) range.begin -= trailing_space(part_of(bytes, {from, range.begin}));
-    if (token->strip_right) range.end += leading_space(bytes.substr(range.end));
+    if ((token->control && !allow_control) || (token->single_word && !is_whole_word(bytes, range))) continue;
+    if (token->lstrip) range.begin -= trailing_space(part_of(bytes, {from, range.begin}));
+    if (token->rstrip) range.end += leading_space(bytes.substr(range.end));
     return Match{range, token->id};
   }
   return std::nullopt;

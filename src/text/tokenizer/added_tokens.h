@@ -1,5 +1,6 @@
-// Tokens that are found in the text by name, before it is split into words: control tokens, and whatever else was
-// added to a vocabulary after training. The leftmost name wins, and of those the longest.
+// Added tokens, as Hugging Face calls them: tokens that are matched in the text as whole strings, before
+// pre-tokenization. They are the control tokens (Hugging Face's special tokens) and any others that were added to the
+// vocabulary after training (GGUF's user-defined tokens). Matching is leftmost-longest.
 #pragma once
 
 #include <bitset>
@@ -14,12 +15,12 @@
 namespace samovar {
 
 struct AddedToken {
-  std::string name;
+  std::string name;  // the string to match; "content" in tokenizer.json
   TokenId id{};
-  bool control = false;
-  bool single_word = false;  // is not found next to a letter or digit
-  bool strip_left = false;   // takes the white space before it along
-  bool strip_right = false;
+  bool control = false;      // "special" in tokenizer.json
+  bool single_word = false;  // does not match next to a word character, such as a letter or digit
+  bool lstrip = false;       // the match also consumes the white space before it
+  bool rstrip = false;       // the match also consumes the white space after it
 };
 
 class AddedTokens {
@@ -32,7 +33,8 @@ class AddedTokens {
   AddedTokens() = default;
   AddedTokens(const Vocabulary& vocabulary, std::vector<AddedToken> tokens);
 
-  // The first match from `from` on. A control token needs `allow_control`, and may touch no byte of a message.
+  // Returns the first match at or after byte `from`. A control token matches only if `allow_control` is set and it
+  // overlaps no byte that came from a chat message.
   std::optional<Match> find(const MarkedText& text, size_t from, bool allow_control) const;
 
   const std::vector<AddedToken>& tokens() const { return tokens_; }
@@ -41,7 +43,7 @@ class AddedTokens {
   const AddedToken* longest_at(const MarkedText& text, size_t at) const;
 
   std::vector<AddedToken> tokens_;  // sorted by name
-  std::bitset<256> first_bytes_;
+  std::bitset<256> first_bytes_;    // the bytes with which some name starts, to skip other positions quickly
 };
 
 }  // namespace samovar

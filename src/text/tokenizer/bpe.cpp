@@ -12,23 +12,25 @@
 namespace samovar {
 namespace {
 
-constexpr uint32_t kNowhere = UINT32_MAX;
+constexpr uint32_t kNoSymbol = UINT32_MAX;
 
-// One character, or several that have been joined. The symbols of a word form a linked list.
+// One character, or several that have been merged. The symbols of a word form a doubly linked list, by index.
 struct Symbol {
-  TokenId id;
-  uint32_t offset;  // in the word; it ends where the next symbol starts
+  TokenId id;       // kNone for a character that has no token
+  uint32_t offset;  // in bytes from the word's start; the symbol ends where the next one starts
   uint32_t previous;
-  uint32_t next;  // kNowhere once its left neighbour has absorbed it
+  uint32_t next;  // kNoSymbol once this symbol has been merged into its left neighbour
 };
 
+// A pair of adjacent symbols that could merge (a bigram, in llama.cpp's terms).
 struct Candidate {
   float cost;
   uint32_t left;
-  uint32_t after;  // the symbol behind the pair; if that has changed, so has the pair
+  uint32_t after;  // the symbol after the pair; if that has changed, the candidate is stale
   TokenId result;
 };
 
+// The heap's order: the lowest cost merges first, and the leftmost pair wins a tie.
 constexpr auto kIsWorse = [](const Candidate& a, const Candidate& b) {
   return a.cost != b.cost ? a.cost > b.cost : a.left > b.left;
 };
@@ -38,11 +40,12 @@ void warn_of_dropped_text() {
   std::call_once(once, [] { log_warning("The model has no token for some bytes of the text. They are left out."); });
 }
 
-std::bitset<256> bytes_before_space_marks(const Vocabulary& vocabulary) {
+// The bytes that directly precede a metaspace inside some token.
+std::bitset<256> bytes_before_metaspace(const Vocabulary& vocabulary) {
   std::bitset<256> bytes;
   for (size_t index = 0; index < vocabulary.size(); ++index) {
     const std::string_view spelling = vocabulary.spelling(id_at<TokenId>(index));
-    for (size_t at = spelling.find(kSpaceMark, 1); at != spelling.npos; at = spelling.find(kSpaceMark, at + 1)) {
+    for (size_t at = spelling.find(kMetaspace, 1); at != spelling.npos; at = spelling.find(kMetaspace, at + 1)) {
       bytes.set(static_cast<unsigned char>(spelling[at - 1]));
     }
   }
@@ -51,7 +54,8 @@ std::bitset<256> bytes_before_space_marks(const Vocabulary& vocabulary) {
 
 }  // namespace
 
-// One word on its way from characters to tokens.
+// The state of BPE on one word: its symbols, and a priority queue of candidate merges. A candidate that an earlier
+// merge made stale stays in the queue, and is skipped when it is popped.
 class Bpe::Word {
  public:
   Word(const Bpe& bpe, const Vocabulary& vocabulary, std::string_view text)
@@ -61,9 +65,9 @@ class Bpe::Word {
     for (size_t at = 0; at < text.size();) {
       const Utf8Character character = first_character(text.substr(at));
       const std::string_view bytes = text.substr(at, character.size);
-      const TokenId id = character.code < bpe.common_letters_.size() ? bpe.common_letters_[character.code]
-                                                                     : vocabulary.find_text(bytes).value_or(kNone);
-      if (id != kNone || bpe.options_.unknown || bpe.has_bytes_of(bytes)) {
+      const TokenId id = character.code < bpe.char_tokens_.size() ? bpe.char_tokens_[character.code]
+                                                                  : vocabulary.find_text(bytes).value_or(kNone);
+      if (id != kNone || bpe.options_.unknown || bpe.has_byte_tokens(bytes)) {
         add_symbol(id, at);
       } else {
         warn_of_dropped_text();
@@ -72,20 +76,20 @@ class Bpe::Word {
     }
   }
 
-  void join_all() {
-    for (uint32_t left = 0; left < end(); ++left) propose(left);
+  void merge_all() {
+    for (uint32_t left = 0; left < end(); ++left) push_candidate(left);
     while (!heap_.empty()) {
       std::ranges::pop_heap(heap_, kIsWorse);
       const Candidate best = heap_.back();
       heap_.pop_back();
       Symbol& left = symbols_[best.left];
       if (left.next >= end() || symbols_[left.next].next != best.after) continue;
-      symbols_[left.next].next = kNowhere;
+      symbols_[left.next].next = kNoSymbol;
       left.id = best.result;
       left.next = best.after;
       if (best.after != end()) symbols_[best.after].previous = best.left;
-      if (left.previous != kNowhere) propose(left.previous);
-      propose(best.left);
+      if (left.previous != kNoSymbol) push_candidate(left.previous);
+      push_candidate(best.left);
     }
   }
 
@@ -96,7 +100,7 @@ class Bpe::Word {
       bool unknown = false;
       if (symbol.id != kNone) {
         tokens.push_back(symbol.id);
-      } else if (const std::string_view bytes = first_character_of(symbol); bpe_.has_bytes_of(bytes)) {
+      } else if (const std::string_view bytes = first_character_of(symbol); bpe_.has_byte_tokens(bytes)) {
         for (const char byte : bytes) tokens.push_back(bpe_.byte_tokens_[static_cast<unsigned char>(byte)]);
       } else {
         unknown = true;
@@ -110,26 +114,26 @@ class Bpe::Word {
   uint32_t end() const { return symbols_.size(); }
 
   void add_symbol(TokenId id, size_t offset) {
-    symbols_.push_back({id, static_cast<uint32_t>(offset), symbols_.empty() ? kNowhere : end() - 1, end() + 1});
+    symbols_.push_back({id, static_cast<uint32_t>(offset), symbols_.empty() ? kNoSymbol : end() - 1, end() + 1});
   }
 
   std::string_view first_character_of(const Symbol& symbol) const {
     return text_.substr(symbol.offset, first_character(text_.substr(symbol.offset)).size);
   }
 
-  Join join_of(const Symbol& left, const Symbol& right) const {
-    if (!bpe_.merges_.empty()) return bpe_.merges_[bpe_.slot_of(left.id, right.id)].join;
+  MergeResult find_merge(const Symbol& left, const Symbol& right) const {
+    if (!bpe_.merges_.empty()) return bpe_.merges_[bpe_.slot_of(left.id, right.id)].outcome;
     const size_t stop = right.next != end() ? symbols_[right.next].offset : text_.size();
     const auto id = vocabulary_.find_text(text_.substr(left.offset, stop - left.offset));
-    return id ? Join{-bpe_.scores_[index_of(*id)], *id} : Join{};
+    return id ? MergeResult{-bpe_.scores_[index_of(*id)], *id} : MergeResult{};
   }
 
-  void propose(uint32_t left) {
+  void push_candidate(uint32_t left) {
     if (symbols_[left].next == end()) return;
     const Symbol& right = symbols_[symbols_[left].next];
-    const Join join = join_of(symbols_[left], right);
-    if (join.result == kNone) return;
-    heap_.push_back({join.cost, left, right.next, join.result});
+    const MergeResult outcome = find_merge(symbols_[left], right);
+    if (outcome.result == kNone) return;
+    heap_.push_back({outcome.cost, left, right.next, outcome.result});
     std::ranges::push_heap(heap_, kIsWorse);
   }
 
@@ -147,30 +151,32 @@ MergeRule MergeRule::parse(std::string_view line) {
 }
 
 Bpe::Bpe(const Vocabulary& vocabulary, BpeOptions options) : options_(options) {
-  for (char32_t code = 0; code < common_letters_.size(); ++code) {
-    std::string letter;
-    append_utf8(letter, code);
-    common_letters_[code] = vocabulary.find_text(letter).value_or(kNone);
+  for (char32_t code = 0; code < char_tokens_.size(); ++code) {
+    std::string character;
+    append_utf8(character, code);
+    char_tokens_[code] = vocabulary.find_text(character).value_or(kNone);
   }
   for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-    const auto id = vocabulary.find(byte_spelling(byte));
+    const auto id = vocabulary.find(byte_token_spelling(byte));
     byte_tokens_[byte] = options.byte_fallback ? id.value_or(kNone) : kNone;
   }
-  // A dropped character would let its neighbours join across a seam, and an unknown mark would fuse across it.
-  if (options.unknown && vocabulary.find_text(kSpaceMark)) seam_after_ = ~bytes_before_space_marks(vocabulary);
+  // Splitting before a metaspace (see first_split_point) needs two guarantees. No character may be dropped, or its
+  // neighbours could merge across the split. The metaspace must have a token, or it could fuse with unknown characters
+  // before it.
+  if (options.unknown && vocabulary.find_text(kMetaspace)) can_split_after_ = ~bytes_before_metaspace(vocabulary);
 }
 
 Bpe Bpe::from_merges(const Vocabulary& vocabulary, std::span<const MergeRule> rules, BpeOptions options) {
-  // The limit also keeps every rank exact as a float.
+  // The limit also ensures that a float holds every rank exactly.
   if (rules.size() > kMostTokens) vocabulary.damaged(fmt::format("has more than {} merges", kMostTokens));
   Bpe bpe(vocabulary, options);
   bpe.merges_.resize(std::bit_ceil(rules.size() * 3 / 2 + 1));
-  std::string joined;
+  std::string merged;
   for (size_t rank = 0; rank < rules.size(); ++rank) {
     const MergeRule& rule = rules[rank];
     const auto left = vocabulary.find(rule.left);
     const auto right = vocabulary.find(rule.right);
-    const auto result = vocabulary.find(joined.assign(rule.left).append(rule.right));
+    const auto result = vocabulary.find(merged.assign(rule.left).append(rule.right));
     if (!left || !right || !result) {
       vocabulary.damaged(
           fmt::format("has a merge (number {}) that does not join two of its tokens into a third", rank));
@@ -192,15 +198,16 @@ Bpe Bpe::from_scores(const Vocabulary& vocabulary, std::span<const double> score
 }
 
 std::vector<std::pair<TokenId, TokenId>> Bpe::merges() const {
-  std::vector<Merge> used = merges_;
-  std::erase_if(used, [](const Merge& merge) { return merge.left == kNone; });
-  std::ranges::sort(used, {}, [](const Merge& merge) { return merge.join.cost; });
+  std::vector<MergeSlot> used = merges_;
+  std::erase_if(used, [](const MergeSlot& merge) { return merge.left == kNone; });
+  std::ranges::sort(used, {}, [](const MergeSlot& merge) { return merge.outcome.cost; });
   std::vector<std::pair<TokenId, TokenId>> pairs;
   pairs.reserve(used.size());
-  for (const Merge& merge : used) pairs.emplace_back(merge.left, merge.right);
+  for (const MergeSlot& merge : used) pairs.emplace_back(merge.left, merge.right);
   return pairs;
 }
 
+// Returns the slot of merges_ that holds the pair, or the free slot where it would go. The hash is Fibonacci hashing.
 size_t Bpe::slot_of(TokenId left, TokenId right) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const size_t mask = merges_.size() - 1;
@@ -211,29 +218,33 @@ size_t Bpe::slot_of(TokenId left, TokenId right) const {
   return slot;
 }
 
-bool Bpe::has_bytes_of(std::string_view character) const {
+bool Bpe::has_byte_tokens(std::string_view character) const {
   return std::ranges::all_of(character, [&](unsigned char byte) { return byte_tokens_[byte] != kNone; });
 }
 
-// SentencePiece takes a whole text as one word. Cutting it where no token could reach across changes no token, and
-// keeps the heap small enough for the processor's cache.
-size_t Bpe::first_seam(std::string_view word) const {
-  for (size_t at = word.find(kSpaceMark, 1); at != word.npos; at = word.find(kSpaceMark, at + 1)) {
-    if (seam_after_[static_cast<unsigned char>(word[at - 1])]) return at;
+// SentencePiece has no pre-tokenizer, so a whole text arrives as one word. Splitting it where no token can span the
+// boundary gives the same tokens, and keeps the priority queue small enough for the CPU cache. Returns the offset of
+// the first such boundary, or the word's size.
+size_t Bpe::first_split_point(std::string_view word) const {
+  for (size_t at = word.find(kMetaspace, 1); at != word.npos; at = word.find(kMetaspace, at + 1)) {
+    if (can_split_after_[static_cast<unsigned char>(word[at - 1])]) return at;
   }
   return word.size();
 }
 
 void Bpe::encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const {
   if (options_.ignore_merges) {
-    if (const auto whole = vocabulary.find_text(word)) return tokens.push_back(*whole);
+    if (const auto whole = vocabulary.find_text(word)) {
+      tokens.push_back(*whole);
+      return;
+    }
   }
   while (!word.empty()) {
-    const size_t seam = first_seam(word);
-    Word symbols(*this, vocabulary, word.substr(0, seam));
-    symbols.join_all();
+    const size_t split_point = first_split_point(word);
+    Word symbols(*this, vocabulary, word.substr(0, split_point));
+    symbols.merge_all();
     symbols.write(tokens);
-    word.remove_prefix(seam);
+    word.remove_prefix(split_point);
   }
 }
 

@@ -1,5 +1,6 @@
-// Byte-pair encoding: a word starts as single characters, and the best pair of neighbours is joined until no pair
-// can be. A word of n characters takes O(n log n). No control token is ever the result of a join.
+// Byte-pair encoding (BPE), for both byte-level and SentencePiece vocabularies. A word starts as single characters, and
+// the best adjacent pair is merged until no pair can merge. A word of n characters takes O(n log n) time. A merge never
+// produces a control token.
 #pragma once
 
 #include <array>
@@ -18,61 +19,62 @@ struct MergeRule {
   std::string_view left;
   std::string_view right;
 
-  // From "left right". Without a space, `right` is empty, which no vocabulary accepts.
+  // Parses "left right". A line without a space gives an empty `right`, which Bpe::from_merges refuses.
   static MergeRule parse(std::string_view line);
 };
 
-// A character without a token becomes its bytes if `byte_fallback` is set and they have tokens, or else `unknown`.
-// Without either it is dropped, as it was in training, and the first time with a warning.
+// A character that has no token becomes byte tokens (<0x0A>) if `byte_fallback` is set and the vocabulary has them, or
+// else the `unknown` token. With neither it is dropped, as it was in training; the first drop logs a warning.
 struct BpeOptions {
-  bool ignore_merges = false;  // a word that is a token is taken whole
+  bool ignore_merges = false;  // a word that is itself a token is emitted whole, without merging
   bool byte_fallback = false;
   std::optional<TokenId> unknown;
-  bool fuse_unknown = false;  // a run of unknown characters is one token
+  bool fuse_unknown = false;  // consecutive unknown characters give a single unknown token
 };
 
 class Bpe {
  public:
-  // Hugging Face's kind: only listed pairs join, and earlier ones first.
+  // Hugging Face's BPE: only the pairs in `rules` merge, in order of rank (their index in `rules`).
   static Bpe from_merges(const Vocabulary& vocabulary, std::span<const MergeRule> rules, BpeOptions options);
 
-  // SentencePiece's kind: any pair that spells a token joins, and the token with the highest score first. There
-  // must be a score for each token.
+  // SentencePiece's BPE: any pair whose concatenation is a token merges, the highest score first. `scores` must have
+  // one entry for each token.
   static Bpe from_scores(const Vocabulary& vocabulary, std::span<const double> scores, BpeOptions options);
 
-  // Appends to `tokens`. `vocabulary` is the one that this was made from.
+  // Appends the word's tokens to `tokens`. `vocabulary` must be the one that this Bpe was built from.
   void encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const;
 
   const BpeOptions& options() const { return options_; }
 
-  // The pairs that join, best first. Empty if scores decide.
+  // The merges in order of rank. Empty for a Bpe made by from_scores.
   std::vector<std::pair<TokenId, TokenId>> merges() const;
 
  private:
   class Word;
   static constexpr TokenId kNone{-1};
 
-  struct Join {
-    float cost = 0;
+  struct MergeResult {
+    float cost = 0;  // the merge's rank, or the result's negated score; the lowest merges first
     TokenId result = kNone;
   };
-  struct Merge {
+  struct MergeSlot {
     TokenId left = kNone;
     TokenId right = kNone;
-    Join join;
+    MergeResult outcome;
   };
 
   Bpe(const Vocabulary& vocabulary, BpeOptions options);
   size_t slot_of(TokenId left, TokenId right) const;
-  bool has_bytes_of(std::string_view character) const;
-  size_t first_seam(std::string_view word) const;
+  bool has_byte_tokens(std::string_view character) const;
+  size_t first_split_point(std::string_view word) const;
 
   BpeOptions options_;
-  std::vector<Merge> merges_;                    // a hash table with linear probing, or empty if scores decide
-  std::vector<float> scores_;                    // by id
-  std::array<TokenId, 0x200> common_letters_{};  // by code point; covers the byte alphabet
-  std::array<TokenId, 256> byte_tokens_{};
-  std::bitset<256> seam_after_;  // the bytes that no token joins to a following space mark
+  // A hash table by (left, right), with linear probing. Empty for a Bpe made by from_scores.
+  std::vector<MergeSlot> merges_;
+  std::vector<float> scores_;                 // [token id]; empty for a Bpe made by from_merges
+  std::array<TokenId, 0x200> char_tokens_{};  // [code point]; a fast path that covers the byte-level alphabet
+  std::array<TokenId, 256> byte_tokens_{};    // [byte]; kNone where there is no byte fallback
+  std::bitset<256> can_split_after_;          // [byte]; set if no token has that byte right before a metaspace
 };
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-// Questions about characters that several stages of a tokenizer ask. The text may be any bytes.
+// Unicode helpers that several stages of the tokenizer share. They accept any bytes, including invalid UTF-8.
 #pragma once
 
 #include <string_view>
@@ -14,7 +14,7 @@ std::string_view last_character(std::string_view text);
 // The bytes of the first extended grapheme cluster. `text` must not be empty.
 std::string_view first_grapheme(std::string_view text);
 
-// In bytes.
+// The length in bytes of the white space at the start, or at the end, of `text`.
 size_t leading_space(std::string_view text);
 size_t trailing_space(std::string_view text);
 

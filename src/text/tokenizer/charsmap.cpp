@@ -6,7 +6,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kUnitBytes = sizeof(uint32_t);
-constexpr size_t kLongestRule = 64;  // far beyond any published rule; a damaged trie may have a cycle
+constexpr size_t kLongestRule = 64;  // far beyond any published rule; stops the walk if a damaged trie has a cycle
 
 uint32_t u32_at(std::string_view bytes, size_t offset) {
   uint32_t number = 0;
@@ -16,8 +16,8 @@ uint32_t u32_at(std::string_view bytes, size_t offset) {
 
 }  // namespace
 
-// A node of the trie, or a value. The node at index i has its child for byte b at i ^ offset ^ b. If a rule ends at
-// the node, the unit at i ^ offset is a value: the place of the replacement.
+// One element of the double array: a trie node or a value. The node at index i has its child for byte b at index i ^
+// offset ^ b. If a rule ends at the node, the unit at i ^ offset is a value: the byte offset of the rule's replacement.
 struct Charsmap::Unit {
   uint32_t bits;
 

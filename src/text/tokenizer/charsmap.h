@@ -1,6 +1,6 @@
-// SentencePiece's "precompiled charsmap": the rules of a normalizer, each from a few characters to their replacement.
-// Its bytes are the size of a trie as a u32, that trie as a double array of darts-clone, and then the replacements,
-// each ended by a zero byte. Whatever they hold, a look-up stays within them and takes a bounded time.
+// SentencePiece's precompiled_charsmap: a normalizer's rules, each of which replaces a short character sequence. The
+// layout is the trie's size in bytes as a u32, then the trie as a darts-clone double array, then the replacements, each
+// terminated by a zero byte. Even on damaged data, a look-up stays in bounds and takes bounded time.
 #pragma once
 
 #include <cstdint>
@@ -13,14 +13,14 @@ namespace samovar {
 class Charsmap {
  public:
   struct Rule {
-    size_t size;  // of the text that it replaces
+    size_t size;  // the number of input bytes that the rule replaces
     std::string_view replacement;
   };
 
-  // Nothing if the bytes are damaged.
+  // Returns nullopt if the bytes are damaged.
   static std::optional<Charsmap> parse(std::string bytes);
 
-  // Of the rules that match at the start of `text`.
+  // The shortest, or the longest, of the rules that match at the start of `text`.
   std::optional<Rule> shortest_rule(std::string_view text) const { return find_rule(text, true); }
   std::optional<Rule> longest_rule(std::string_view text) const { return find_rule(text, false); }
 

@@ -6,11 +6,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "text/tokenizer/end_of_turn.h"
 #include "text/tokenizer/gguf_conventions.h"
-#include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/parts.h"
+#include "text/tokenizer/pre_tokenizer_presets.h"
 #include "text/tokenizer/probes.h"
-#include "text/tokenizer/turn_ends.h"
 
 namespace samovar {
 namespace {
@@ -22,14 +22,14 @@ class GgufExporter {
 
   Settings run() {
     list_tokens();
-    if (const auto* word_piece = std::get_if<WordPiece>(&parts_.word_model)) {
+    if (const auto* word_piece = std::get_if<WordPiece>(&parts_.subword_model)) {
       write_word_piece(*word_piece);
-    } else if (const auto* unigram = std::get_if<Unigram>(&parts_.word_model)) {
+    } else if (const auto* unigram = std::get_if<Unigram>(&parts_.subword_model)) {
       write_unigram(*unigram);
-    } else if (parts_.pre_tokenizer.find<PreTokenizer::ToByteAlphabet>() != nullptr) {
-      write_byte_level(std::get<Bpe>(parts_.word_model));
+    } else if (parts_.pre_tokenizer.find<PreTokenizer::ByteLevel>() != nullptr) {
+      write_byte_level(std::get<Bpe>(parts_.subword_model));
     } else {
-      write_sentence_piece(std::get<Bpe>(parts_.word_model));
+      write_sentence_piece(std::get<Bpe>(parts_.subword_model));
     }
     write_roles();
     check_added_tokens();
@@ -58,9 +58,10 @@ class GgufExporter {
     log_warning("GGUF cannot say that {}. Some texts will get other tokens than from {}.", what, source_);
   }
 
-  std::vector<AddedToken> added_tokens() const {
-    std::vector<AddedToken> all = parts_.raw_tokens.tokens();
-    all.insert(all.end(), parts_.normalized_tokens.tokens().begin(), parts_.normalized_tokens.tokens().end());
+  std::vector<AddedToken> all_added_tokens() const {
+    std::vector<AddedToken> all = parts_.added_tokens.tokens();
+    all.insert(all.end(), parts_.normalized_added_tokens.tokens().begin(),
+               parts_.normalized_added_tokens.tokens().end());
     return all;
   }
 
@@ -72,10 +73,11 @@ class GgufExporter {
                                                      : std::string(vocabulary.spelling(id_at<TokenId>(index))));
       types_.push_back(static_cast<int64_t>(gguf_type_of(kind)));
     }
-    // Readers would print such a token's space marks as they are. Merges reach it all the same.
-    for (const AddedToken& token : added_tokens()) {
+    // An added token that the subword model also has is written as user-defined, unless it contains a metaspace: GGUF
+    // readers would print that as it is, and not as a space. Merges still produce such a token.
+    for (const AddedToken& token : all_added_tokens()) {
       const bool in_model = vocabulary.kind(token.id) == TokenKind::normal;
-      if (in_model && !contains(token.name, kSpaceMark)) set_type(token.id, GgufTokenType::user_defined);
+      if (in_model && !contains(token.name, kMetaspace)) set_type(token.id, GgufTokenType::user_defined);
     }
     if (vocabulary.size() <= use_.token_count) return;
     for (size_t index = use_.token_count; index < vocabulary.size(); ++index) {
@@ -87,7 +89,8 @@ class GgufExporter {
              use_.token_count);
   }
 
-  // A pair with a space in it cannot be written, and no word holds one by then.
+  // GGUF stores a merge as "left right", so a merge whose tokens contain a space is left out. It could never apply,
+  // because spaces are replaced before BPE runs.
   void write_merges(const Bpe& bpe) {
     Settings::Texts lines;
     for (const auto& [left, right] : bpe.merges()) {
@@ -107,17 +110,19 @@ class GgufExporter {
     return !steps.empty();
   }
 
+  // GGUF stores only the name of a pre-tokenizer. Of the presets that split text as this tokenizer does, picks the one
+  // with the fewest other differences; a difference in ignore_merges weighs more than one in NFC.
   void write_byte_level(const Bpe& bpe) {
     const bool nfc = normalizes_to_nfc();
     const bool ignores_merges = bpe.options().ignore_merges;
-    const auto misses = [&](const NamedPipeline& pipeline) {
-      return 2 * int{pipeline.ignore_merges != ignores_merges} + int{pipeline.nfc != nfc};
+    const auto mismatch = [&](const PreTokenizerPreset& preset) {
+      return 2 * int{preset.ignore_merges != ignores_merges} + int{preset.nfc != nfc};
     };
     const Normalizer none;
-    const NamedPipeline* best = nullptr;
-    for (const NamedPipeline& pipeline : named_pipelines()) {
-      if (best != nullptr && misses(pipeline) >= misses(*best)) continue;
-      if (give_same_words({none, parts_.pre_tokenizer}, {none, pipeline.pre_tokenizer()})) best = &pipeline;
+    const PreTokenizerPreset* best = nullptr;
+    for (const PreTokenizerPreset& preset : pre_tokenizer_presets()) {
+      if (best != nullptr && mismatch(preset) >= mismatch(*best)) continue;
+      if (give_same_words({none, parts_.pre_tokenizer}, {none, preset.pre_tokenizer()})) best = &preset;
     }
     if (best == nullptr) refuse("has a pre_tokenizer that splits text unlike any with a name");
     if (best->nfc != nfc) warn(nfc ? "this pre-tokenizer comes after NFC" : "this pre-tokenizer comes without NFC");
@@ -127,18 +132,18 @@ class GgufExporter {
     set("model", "gpt2");
     set("pre", std::string(best->names.substr(0, best->names.find(' '))));
     write_merges(bpe);
-    write_frame();
+    write_special_tokens();
   }
 
   void check_sentence_piece_steps() const {
     Normalizer normalizer;
-    if (parts_.adds_space_prefix) normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
-    const PreTokenizer pre_tokenizer{{PreTokenizer::MarkSpaces{std::string(kSpaceMark)}}};
-    // A second replacement might concern a character that no probe holds.
+    if (parts_.adds_space_prefix) normalizer.steps.emplace_back(Normalizer::Prepend{std::string(kMetaspace)});
+    const PreTokenizer pre_tokenizer{{PreTokenizer::Metaspace{std::string(kMetaspace)}}};
+    // Allow only the one step that replaces spaces. Another might affect a character that no probe text contains.
     const auto replacements = std::ranges::count_if(
         parts_.normalizer.steps, [](const auto& step) { return !std::holds_alternative<Normalizer::Prepend>(step); });
-    const bool marks_later = parts_.pre_tokenizer.find<PreTokenizer::MarkSpaces>() != nullptr;
-    if (replacements > (marks_later ? 0 : 1) ||
+    const bool has_metaspace_step = parts_.pre_tokenizer.find<PreTokenizer::Metaspace>() != nullptr;
+    if (replacements > (has_metaspace_step ? 0 : 1) ||
         !give_same_words({parts_.normalizer, parts_.pre_tokenizer}, {normalizer, pre_tokenizer})) {
       refuse("has a normalizer or a pre_tokenizer that does more than mark spaces before BPE with byte fallback");
     }
@@ -147,7 +152,8 @@ class GgufExporter {
     }
   }
 
-  // In SentencePiece any two tokens that spell a third join, and a token's score says how soon.
+  // Converts ranked merges to SentencePiece's scores: a token scores minus the rank of its first merge. SentencePiece
+  // merges any two tokens whose concatenation is a token, so this warns if the list omits such a pair.
   void write_scores(const Bpe& bpe) {
     const Vocabulary& vocabulary = parts_.vocabulary;
     const auto merges = bpe.merges();
@@ -158,21 +164,22 @@ class GgufExporter {
       const auto id = vocabulary.find(std::string(vocabulary.spelling(left)).append(vocabulary.spelling(right)));
       if (index_of(id.value()) >= scores.size()) continue;
       scores[index_of(*id)] = -static_cast<double>(rank);
-      listed += is_plain(index_of(*id)) && vocabulary.is_text(left) && vocabulary.is_text(right) ? 1 : 0;
+      listed += is_normal(index_of(*id)) && vocabulary.is_text(left) && vocabulary.is_text(right) ? 1 : 0;
     }
     if (listed < possible_merge_count()) warn("only some of the pairs that spell a token may merge");
     set("scores", std::move(scores));
   }
 
-  bool is_plain(size_t index) const { return types_[index] == static_cast<int64_t>(GgufTokenType::normal); }
+  bool is_normal(size_t index) const { return types_[index] == static_cast<int64_t>(GgufTokenType::normal); }
 
   size_t possible_merge_count() const {
     size_t count = 0;
     for (size_t index = 0; index < spellings_.size(); ++index) {
       const std::string_view spelling = spellings_[index];
-      for (size_t cut = 1; is_plain(index) && cut < spelling.size(); ++cut) {
+      for (size_t split = 1; is_normal(index) && split < spelling.size(); ++split) {
         const Vocabulary& vocabulary = parts_.vocabulary;
-        count += vocabulary.find_text(spelling.substr(0, cut)) && vocabulary.find_text(spelling.substr(cut)) ? 1 : 0;
+        count +=
+            vocabulary.find_text(spelling.substr(0, split)) && vocabulary.find_text(spelling.substr(split)) ? 1 : 0;
       }
     }
     return count;
@@ -185,18 +192,18 @@ class GgufExporter {
     const bool lists_merges = use_.architecture == "gemma4" && !parts_.adds_space_prefix;
     set("model", lists_merges ? "gemma4" : "llama");
     if (lists_merges) {
-      if (parts_.opening.empty() && parts_.bos) warn("Gemma 4 puts no BOS before a text");
+      if (parts_.prefix_tokens.empty() && parts_.bos) warn("Gemma 4 puts no BOS before a text");
       write_merges(bpe);
     } else {
       write_scores(bpe);
     }
     set("add_space_prefix", parts_.adds_space_prefix);
     if (const auto unknown = bpe.options().unknown) write_unknown(*unknown);
-    strips_like_phi3_ = use_.architecture == "phi3";
-    write_frame();
+    uses_phi3_rstrip_ = use_.architecture == "phi3";
+    write_special_tokens();
   }
 
-  // Returns the steps that are left.
+  // Writes the normalizer's first step if it is Precompiled, and returns the remaining steps.
   Normalizer write_charsmap() {
     Normalizer rest = parts_.normalizer;
     const auto* first = rest.steps.empty() ? nullptr : std::get_if<Normalizer::Precompiled>(&rest.steps.front());
@@ -207,10 +214,11 @@ class GgufExporter {
     return rest;
   }
 
-  // tokenizer.json imitates SentencePiece's handling of spaces in several ways. GGUF has two flags for the original.
+  // tokenizer.json has several ways to imitate SentencePiece's handling of spaces, while GGUF has SentencePiece's own
+  // two flags. Their values are found by running sample texts through the pipeline.
   void write_space_flags(WordSplitter splitter) {
-    const std::string prefix(parts_.adds_space_prefix ? kSpaceMark : "");
-    const std::string spaced_once = fmt::format("{}a{}b", prefix, kSpaceMark);
+    const std::string prefix(parts_.adds_space_prefix ? kMetaspace : "");
+    const std::string spaced_once = fmt::format("{}a{}b", prefix, kMetaspace);
     if (!changes_only_spaces(splitter) || joined_words(splitter, "a b") != spaced_once) {
       refuse("has a normalizer or a pre_tokenizer that does more than Precompiled and Metaspace before Unigram");
     }
@@ -227,7 +235,7 @@ class GgufExporter {
     set("model", "t5");
     set("scores", std::move(scores));
     write_unknown(unigram.options().unknown);
-    write_frame();
+    write_special_tokens();
   }
 
   void write_unknown(TokenId id) {
@@ -235,20 +243,22 @@ class GgufExporter {
     if (parts_.vocabulary.kind(id) == TokenKind::control) set_type(id, GgufTokenType::unknown);
   }
 
-  void write_frame() {
-    if (parts_.opening.size() > 1 || parts_.closing.size() > 1) refuse("puts several tokens before or after a text");
-    set("add_bos_token", !parts_.opening.empty());
-    set("add_eos_token", !parts_.closing.empty());
-    if (!parts_.closing.empty()) set("add_sep_token", parts_.pair.separator.size() > 1);
-    set_token("bos", parts_.opening.empty() ? parts_.bos : parts_.opening.front());
-    write_ends(parts_.closing.empty() ? parts_.eos : parts_.closing.front());
+  void write_special_tokens() {
+    if (parts_.prefix_tokens.size() > 1 || parts_.suffix_tokens.size() > 1)
+      refuse("puts several tokens before or after a text");
+    set("add_bos_token", !parts_.prefix_tokens.empty());
+    set("add_eos_token", !parts_.suffix_tokens.empty());
+    if (!parts_.suffix_tokens.empty()) set("add_sep_token", parts_.pair.separator.size() > 1);
+    set_token("bos", parts_.prefix_tokens.empty() ? parts_.bos : parts_.prefix_tokens.front());
+    write_eog_tokens(parts_.suffix_tokens.empty() ? parts_.eos : parts_.suffix_tokens.front());
   }
 
-  // Readers know the usual ends of a turn by name. Two more keys hold any others.
-  void write_ends(std::optional<TokenId> eos) {
+  // GGUF readers recognize the usual end-of-turn tokens by name. Up to two others go into eot_token_id and
+  // eom_token_id.
+  void write_eog_tokens(std::optional<TokenId> eos) {
     set_token("eos", eos);
-    std::set<TokenId> others(parts_.generation_ends.begin(), parts_.generation_ends.end());
-    for (const TokenId known : well_known_turn_ends(parts_.vocabulary)) others.erase(known);
+    std::set<TokenId> others(parts_.eog_tokens.begin(), parts_.eog_tokens.end());
+    for (const TokenId known : well_known_eot_tokens(parts_.vocabulary)) others.erase(known);
     if (eos) others.erase(*eos);
     for (const char* role : {"eot", "eom"}) {
       if (!others.empty()) set_token(role, others.extract(others.begin()).value());
@@ -265,7 +275,7 @@ class GgufExporter {
     });
   }
 
-  // GGUF marks the start of a word, where BERT marks its continuation.
+  // BERT prefixes the tokens that continue a word ("##pot"). GGUF instead prefixes those that start one ("▁tea").
   void write_word_piece(const WordPiece& word_piece) {
     const Normalizer::BertOptions options{.strip_accents = has_step(Normalizer::EachCharacter::drop_nonspacing_marks),
                                           .lowercase = has_step(Normalizer::EachCharacter::lowercase)};
@@ -277,18 +287,18 @@ class GgufExporter {
         !give_same_words({parts_.normalizer, parts_.pre_tokenizer}, {normalizer, pre_tokenizer})) {
       refuse("has another normalizer or pre_tokenizer than BERT's before WordPiece");
     }
-    if (parts_.opening.size() != 1 || parts_.closing.size() != 1) {
+    if (parts_.prefix_tokens.size() != 1 || parts_.suffix_tokens.size() != 1) {
       refuse("does not put one token before a text and one after it, as BERT does");
     }
-    if (word_piece.most_characters != WordPiece().most_characters) {
-      warn(fmt::format("max_input_chars_per_word is {}", word_piece.most_characters));
+    if (word_piece.max_chars_per_word != WordPiece().max_chars_per_word) {
+      warn(fmt::format("max_input_chars_per_word is {}", word_piece.max_chars_per_word));
     }
-    const std::string& mark = word_piece.continuation_mark;
+    const std::string& prefix = word_piece.continuing_subword_prefix;
     for (size_t index = 0; index < spellings_.size(); ++index) {
-      if (!is_plain(index)) continue;
+      if (!is_normal(index)) continue;
       std::string& spelling = spellings_[index];
-      const bool continues = spelling.size() > mark.size() && spelling.starts_with(mark);
-      spelling.replace(0, continues ? mark.size() : 0, continues ? "" : kSpaceMark);
+      const bool continues = spelling.size() > prefix.size() && spelling.starts_with(prefix);
+      spelling.replace(0, continues ? prefix.size() : 0, continues ? "" : kMetaspace);
     }
     set("model", "bert");
     set("normalizer.lowercase", options.lowercase);
@@ -296,9 +306,9 @@ class GgufExporter {
     write_unknown(word_piece.unknown);
     set("add_bos_token", true);
     set("add_eos_token", true);
-    set("add_sep_token", false);  // which would be a second [SEP] between two texts
-    for (const char* role : {"bos", "cls"}) set_token(role, parts_.opening.front());
-    for (const char* role : {"eos", "seperator"}) set_token(role, parts_.closing.front());  // GGUF's spelling
+    set("add_sep_token", false);  // true would put a second [SEP] between the texts of a pair
+    for (const char* role : {"bos", "cls"}) set_token(role, parts_.prefix_tokens.front());
+    for (const char* role : {"eos", "seperator"}) set_token(role, parts_.suffix_tokens.front());  // GGUF's spelling
   }
 
   void write_roles() {
@@ -311,19 +321,19 @@ class GgufExporter {
     }
   }
 
-  // Readers give the second text of a pair type 1 with WordPiece, and type 0 with any other tokenizer.
+  // GGUF readers give the second text of a pair token type 1 with WordPiece, and type 0 with any other tokenizer.
   void check_token_types() const {
     const bool has_type_1 = parts_.pair.second_has_type_1;
-    if (use_.architecture == "bert" && has_type_1 != std::holds_alternative<WordPiece>(parts_.word_model)) {
+    if (use_.architecture == "bert" && has_type_1 != std::holds_alternative<WordPiece>(parts_.subword_model)) {
       warn(fmt::format("the second text of a pair has token type {}", int{has_type_1}));
     }
   }
 
   void check_added_tokens() const {
-    for (const AddedToken& token : added_tokens()) {
+    for (const AddedToken& token : all_added_tokens()) {
       const std::string_view name = parts_.vocabulary.spelling(token.id);
-      const bool strips_right = strips_like_phi3_ && phi3_strips_after(name);
-      if (token.strip_left || token.single_word || token.strip_right != strips_right || token.name != name) {
+      const bool rstrip = uses_phi3_rstrip_ && phi3_has_rstrip(name);
+      if (token.lstrip || token.single_word || token.rstrip != rstrip || token.name != name) {
         return warn(fmt::format("lstrip, rstrip, single_word or normalized change where '{:.80}' is found", name));
       }
     }
@@ -334,7 +344,7 @@ class GgufExporter {
   TokenizerParts parts_;
   Settings::Texts spellings_;
   Settings::Integers types_;
-  bool strips_like_phi3_ = false;
+  bool uses_phi3_rstrip_ = false;
   Settings settings_;
 };
 

@@ -1,5 +1,6 @@
-// A Hugging Face folder's tokenizer as the tokenizer.ggml.* keys of a GGUF file. GGUF knows only a few fixed pipelines.
-// A tokenizer that is none of them is refused; one that differs on rare texts only gets a warning that says which.
+// Converts a Hugging Face folder's tokenizer to the tokenizer.ggml.* keys of a GGUF file. GGUF can express only a few
+// fixed pipelines. A tokenizer that matches none is refused. One that differs only on rare texts is converted, with a
+// warning that names the difference.
 #pragma once
 
 #include <filesystem>
@@ -10,10 +11,11 @@
 
 namespace samovar {
 
+// What the export needs to know about the model that the tokenizer belongs to.
 struct TokenizerUse {
-  std::string architecture;                           // some families' files follow conventions of their own
-  size_t token_count = 0;                             // the model's; GGUF needs a token for each row of the embedding
-  std::map<std::string, std::string> special_tokens;  // from "pad_token" and so on to their texts
+  std::string architecture;                           // some families have GGUF conventions of their own
+  size_t token_count = 0;                             // the embedding's rows; GGUF needs a token for each
+  std::map<std::string, std::string> special_tokens;  // by role, such as "pad_token"
 };
 
 Settings export_gguf_tokenizer(const std::filesystem::path& folder, const TokenizerUse& use);

@@ -13,11 +13,12 @@ constexpr auto kKeysInEffect = std::to_array<std::string_view>(
      "add_space_prefix", "remove_extra_whitespaces", "precompiled_charsmap", "metaspace.prepend_scheme",
      "normalizer.nfc", "normalizer.nfkc", "normalizer.lowercase", "normalizer.strip_accents", "suppress_tokens"});
 
+// Keys that are safe to ignore.
 constexpr auto kHarmlessKeys = std::to_array<std::string_view>({
-    "token_type_count",  // the model's table of token types says the same
-    "added_tokens",      // they are among the tokens too
-    "clean_spaces",      // tidies decoded text; samovar gives the model's own bytes
-    // Ollama writes such a flag for every special token, and neither it nor llama.cpp acts on these.
+    "token_type_count",  // repeats the size of the model's token type embedding
+    "added_tokens",      // these are also listed in "tokens"
+    "clean_spaces",      // tidies decoded text; samovar returns the model's bytes unchanged
+    // Ollama writes an add_*_token flag for every special token. Neither Ollama nor llama.cpp acts on these five.
     "add_unknown_token",
     "add_padding_token",
     "add_mask_token",

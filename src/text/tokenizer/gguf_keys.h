@@ -1,4 +1,5 @@
-// The tokenizer.ggml.* keys that samovar knows. Any other might change the tokens.
+// Finds the tokenizer.ggml.* keys that samovar does not know. Such a key might change tokenization, so callers refuse
+// the file unless told to ignore unknown settings.
 #pragma once
 
 #include <string>

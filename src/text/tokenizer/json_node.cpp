@@ -23,13 +23,13 @@ struct Document {
 
 }  // namespace
 
-struct JsonNode::Place {
+struct JsonNode::Impl {
   std::shared_ptr<const Document> document;
   std::string path;
   std::optional<dom::element> element;
 };
 
-JsonNode::JsonNode(Place place) : place_(std::make_shared<Place>(std::move(place))) {}
+JsonNode::JsonNode(Impl impl) : impl_(std::make_shared<Impl>(std::move(impl))) {}
 
 JsonNode JsonNode::parse(const std::filesystem::path& file) {
   const auto document = std::make_shared<Document>();
@@ -49,14 +49,14 @@ JsonNode JsonNode::parse(const std::filesystem::path& file) {
 template <class T>
 T JsonNode::as(std::string_view expected) const {
   T value{};
-  if (!place_->element || place_->element->get(value) != simdjson::SUCCESS) should_be(expected);
+  if (!impl_->element || impl_->element->get(value) != simdjson::SUCCESS) should_be(expected);
   return value;
 }
 
-JsonNode::operator bool() const { return place_->element && !place_->element->is_null(); }
+JsonNode::operator bool() const { return impl_->element && !impl_->element->is_null(); }
 
 JsonNode JsonNode::operator[](std::string_view key) const {
-  Place field{place_->document, fmt::format("{}{}{:.80}", place_->path, place_->path.empty() ? "" : ".", key)};
+  Impl field{impl_->document, fmt::format("{}{}{:.80}", impl_->path, impl_->path.empty() ? "" : ".", key)};
   dom::element element;
   if (as<dom::object>("an object").at_key(key).get(element) == simdjson::SUCCESS) field.element = element;
   return JsonNode(std::move(field));
@@ -73,7 +73,7 @@ std::vector<JsonNode> JsonNode::items() const {
   const auto list = as<dom::array>("a list");
   if (list.size() > kLongestList) should_be(fmt::format("a list of at most {} items", kLongestList));
   for (const dom::element item : list) {
-    items.push_back(JsonNode({place_->document, fmt::format("{}[{}]", place_->path, items.size()), item}));
+    items.push_back(JsonNode({impl_->document, fmt::format("{}[{}]", impl_->path, items.size()), item}));
   }
   return items;
 }
@@ -117,13 +117,13 @@ void JsonNode::for_each_text_or_pair(const std::function<void(std::string_view)>
 }
 
 void JsonNode::should_be(std::string_view expected) const {
-  fail("{}: {} should be {}. Repair the file or download it again.", place_->document->file,
-       escape_controls(place_->path), expected);
+  fail("{}: {} should be {}. Repair the file or download it again.", impl_->document->file,
+       escape_controls(impl_->path), expected);
 }
 
 void JsonNode::unsupported(std::string_view what) const {
-  fail("{}: {} is {}, which samovar does not support. Use another model.", place_->document->file,
-       escape_controls(place_->path), escape_controls(what));
+  fail("{}: {} is {}, which samovar does not support. Use another model.", impl_->document->file,
+       escape_controls(impl_->path), escape_controls(what));
 }
 
 }  // namespace samovar

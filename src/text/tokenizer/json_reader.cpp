@@ -1,50 +1,50 @@
-// Reads a tokenizer from Hugging Face's tokenizer.json and the settings files beside it.
+// Reads a tokenizer from Hugging Face's tokenizer.json and the config files next to it.
 #include <array>
 #include <charconv>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text_file.h"
+#include "text/tokenizer/end_of_turn.h"
 #include "text/tokenizer/json_node.h"
 #include "text/tokenizer/json_steps.h"
 #include "text/tokenizer/parts.h"
-#include "text/tokenizer/turn_ends.h"
 
 namespace samovar {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostFramingTokens = 64;
+constexpr size_t kMostTemplateTokens = 64;  // before, between or after the texts
 
-Settings settings_beside(const fs::path& file, std::string_view name) {
+Settings read_sibling_config(const fs::path& file, std::string_view name) {
   const fs::path path = file.parent_path() / name;
   std::error_code ignored;
   return fs::exists(path, ignored) ? Settings::from_json(path.string(), read_text_file(path)) : Settings(path.string());
 }
 
-enum class WordModelType { bpe, word_piece, unigram };
+enum class SubwordModelType { bpe, word_piece, unigram };
 
-// Files from the first years have no "type".
-WordModelType type_of(const JsonNode& model) {
+// Early tokenizer.json files have no model.type, so the type is inferred from the keys that are present.
+SubwordModelType type_of(const JsonNode& model) {
   const std::string_view guess = model["merges"]                     ? "BPE"
                                  : model["max_input_chars_per_word"] ? "WordPiece"
                                  : model["unk_id"]                   ? "Unigram"
                                                                      : "WordLevel";
   const std::string_view type = model["type"].text_or(guess);
-  if (type == "BPE") return WordModelType::bpe;
-  if (type == "WordPiece") return WordModelType::word_piece;
-  if (type == "Unigram") return WordModelType::unigram;
+  if (type == "BPE") return SubwordModelType::bpe;
+  if (type == "WordPiece") return SubwordModelType::word_piece;
+  if (type == "Unigram") return SubwordModelType::unigram;
   model.unsupported(fmt::format("of the type '{:.80}'", type));
 }
 
-// Collects the tokens of the model and the added ones, which come in any order.
+// Collects the subword model's tokens and the added tokens by id. The files may list them in any order.
 class TokenList {
  public:
   std::vector<TokenEntry> entries;
-  std::vector<double> scores;          // of a Unigram model's tokens
-  std::vector<AddedToken> raw;         // to be found in the text as it is
-  std::vector<AddedToken> normalized;  // to be found in the normalized text
+  std::vector<double> scores;          // [token id]; only for Unigram
+  std::vector<AddedToken> raw;         // matched before normalization
+  std::vector<AddedToken> normalized;  // matched after normalization
 
   void read_model(const JsonNode& model) {
     const bool byte_fallback = model["byte_fallback"].flag_or(false);
@@ -52,9 +52,9 @@ class TokenList {
     const auto add_token = [&](std::string_view spelling, int64_t id) {
       TokenEntry& entry = entry_at(id, vocab);
       if (entry.kind != TokenKind::unused) vocab.should_be(fmt::format("free of repeated ids, but has {} twice", id));
-      entry = {spelling, byte_fallback && spelled_byte(spelling) ? TokenKind::byte : TokenKind::normal};
+      entry = {spelling, byte_fallback && parse_byte_token(spelling) ? TokenKind::byte : TokenKind::normal};
     };
-    if (type_of(model) != WordModelType::unigram) return vocab.for_each_integer_field(add_token);
+    if (type_of(model) != SubwordModelType::unigram) return vocab.for_each_integer_field(add_token);
     vocab.for_each_scored_text([&](std::string_view spelling, double score) {
       add_token(spelling, std::ssize(scores));
       scores.push_back(score);
@@ -104,25 +104,26 @@ class TokenList {
     const bool control = flag("special", false);
     if (entries[id].kind == TokenKind::unused) entries[id] = {name, TokenKind::added};
     if (control) entries[id].kind = TokenKind::control;
-    (flag("normalized", !control) ? normalized : raw)
-        .push_back({.name = std::string(name),
+    std::vector<AddedToken>& list = flag("normalized", !control) ? normalized : raw;
+    list.push_back({.name = std::string(name),
                     .id = id_at<TokenId>(id),
                     .control = control,
                     .single_word = flag("single_word", false),
-                    .strip_left = flag("lstrip", false),
-                    .strip_right = flag("rstrip", false)});
+                    .lstrip = flag("lstrip", false),
+                    .rstrip = flag("rstrip", false)});
   }
 };
 
-// The pipeline that spelled the tokens also says how to read them, so the file's "decoder" is not needed.
-Orthography orthography_of(const JsonNode& model, const Normalizer& normalizer, const PreTokenizer& pre_tokenizer) {
-  if (pre_tokenizer.find<PreTokenizer::ToByteAlphabet>() != nullptr) return {.byte_alphabet = true};
-  if (const auto* step = pre_tokenizer.find<PreTokenizer::MarkSpaces>()) return {.space_mark = step->mark};
-  if (type_of(model) == WordModelType::word_piece) {
-    return {.continuation_mark = std::string(model["continuing_subword_prefix"].text_or("##"))};
+// Infers how to turn tokens back into bytes from the steps that encode text, so the file's "decoder" is not needed.
+DetokenizeRules infer_detokenize_rules(const JsonNode& model, const Normalizer& normalizer,
+                                       const PreTokenizer& pre_tokenizer) {
+  if (pre_tokenizer.find<PreTokenizer::ByteLevel>() != nullptr) return {.byte_level = true};
+  if (const auto* step = pre_tokenizer.find<PreTokenizer::Metaspace>()) return {.metaspace = step->replacement};
+  if (type_of(model) == SubwordModelType::word_piece) {
+    return {.continuing_subword_prefix = std::string(model["continuing_subword_prefix"].text_or("##"))};
   }
-  const bool marks_spaces = normalizer.apply({"a b"}).text.find(kSpaceMark) != std::string::npos;
-  return {.space_mark = std::string(marks_spaces ? kSpaceMark : "")};
+  const bool uses_metaspace = normalizer.apply({"a b"}).text.find(kMetaspace) != std::string::npos;
+  return {.metaspace = std::string(uses_metaspace ? kMetaspace : "")};
 }
 
 TokenId named_token(const JsonNode& name, const Vocabulary& vocabulary) {
@@ -132,9 +133,9 @@ TokenId named_token(const JsonNode& name, const Vocabulary& vocabulary) {
 }
 
 WordPiece read_word_piece(const JsonNode& model, const Vocabulary& vocabulary) {
-  WordPiece word_piece{.continuation_mark = std::string(model["continuing_subword_prefix"].text_or("##")),
+  WordPiece word_piece{.continuing_subword_prefix = std::string(model["continuing_subword_prefix"].text_or("##")),
                        .unknown = named_token(model["unk_token"], vocabulary)};
-  if (const JsonNode limit = model["max_input_chars_per_word"]) word_piece.most_characters = limit.integer();
+  if (const JsonNode limit = model["max_input_chars_per_word"]) word_piece.max_chars_per_word = limit.integer();
   return word_piece;
 }
 
@@ -164,50 +165,51 @@ Unigram read_unigram(const JsonNode& model, const Vocabulary& vocabulary, std::v
            .byte_fallback = model["byte_fallback"].flag_or(false)}};
 }
 
-// The runs of special tokens before, between and after the texts of the template `name`.
+// Returns the special tokens before, between and after the texts of a TemplateProcessing template: n + 1 lists for n
+// texts. `name` is "single" or "pair".
 std::vector<std::vector<TokenId>> tokens_around_texts(const JsonNode& node, std::string_view name,
                                                       const Vocabulary& vocabulary) {
-  std::vector<std::vector<TokenId>> runs(1);
+  std::vector<std::vector<TokenId>> groups(1);
   for (const JsonNode& item : node[name].items()) {
     if (item["Sequence"]) {
-      runs.emplace_back();
+      groups.emplace_back();
       continue;
     }
     const JsonNode token = node["special_tokens"][item["SpecialToken"]["id"].text()];
     for (const JsonNode& id : token["ids"].items()) {
-      runs.back().push_back(vocabulary.checked_id(id.integer(), "a token of its post_processor"));
+      groups.back().push_back(vocabulary.checked_id(id.integer(), "a token of its post_processor"));
     }
-    if (runs.back().size() > kMostFramingTokens) {
-      node.unsupported(fmt::format("longer than {} tokens", kMostFramingTokens));
+    if (groups.back().size() > kMostTemplateTokens) {
+      node.unsupported(fmt::format("longer than {} tokens", kMostTemplateTokens));
     }
   }
-  return runs;
+  return groups;
 }
 
 void read_template(const JsonNode& node, TokenizerParts& parts) {
   const auto single = tokens_around_texts(node, "single", parts.vocabulary);
   if (single.size() != 2) node["single"].unsupported("a template that does not hold the text exactly once");
-  parts.opening = single.front();
-  parts.closing = single.back();
-  // Only an encoder is given pairs, and its texts have a closing.
-  if (parts.closing.empty()) return;
+  parts.prefix_tokens = single.front();
+  parts.suffix_tokens = single.back();
+  // Only encoder models take pairs, and they always end a text with a special token.
+  if (parts.suffix_tokens.empty()) return;
   const auto pair = tokens_around_texts(node, "pair", parts.vocabulary);
-  parts.pair.separator = pair.size() == 3 ? pair[1] : parts.closing;
+  parts.pair.separator = pair.size() == 3 ? pair[1] : parts.suffix_tokens;
   for (const JsonNode& item : node["pair"].items()) {
     if (const JsonNode text = item["Sequence"]) parts.pair.second_has_type_1 = text["type_id"].integer() != 0;
   }
 }
 
-// Returns whether the post-processor says which tokens go around a text.
+// Returns whether the post-processor defines the special tokens around a text.
 bool read_post_processor(const JsonNode& node, TokenizerParts& parts) {
   const std::string_view type = node["type"].text();
   if (type == "ByteLevel") return false;  // it only adjusts offsets
   if (type == "Sequence") {
-    size_t framing = 0;
+    size_t template_count = 0;
     for (const JsonNode& item : node["processors"].items()) {
-      if (read_post_processor(item, parts) && ++framing > 1) item.unsupported("a second template");
+      if (read_post_processor(item, parts) && ++template_count > 1) item.unsupported("a second template");
     }
-    return framing > 0;
+    return template_count > 0;
   }
   if (type == "TemplateProcessing") {
     read_template(node, parts);
@@ -217,8 +219,8 @@ bool read_post_processor(const JsonNode& node, TokenizerParts& parts) {
       if (name_and_id.size() != 2) node[role].should_be("a name and an id");
       return parts.vocabulary.checked_id(name_and_id[1].integer(), role);
     };
-    parts.opening = {token("cls")};
-    parts.closing = {token("sep")};
+    parts.prefix_tokens = {token("cls")};
+    parts.suffix_tokens = {token("sep")};
     const bool is_bert = type == "BertProcessing";
     parts.pair = {.separator = std::vector(is_bert ? 1 : 2, token("sep")), .second_has_type_1 = is_bert};
   } else {
@@ -227,13 +229,17 @@ bool read_post_processor(const JsonNode& node, TokenizerParts& parts) {
   return true;
 }
 
-// The tokens that the settings files give a role such as "eos": first by name, then by id.
+// The tokens that the config files assign to a role such as "eos". Within each file, those given by name (eos_token)
+// come before those given by id (eos_token_id).
 std::vector<TokenId> tokens_in_role(const std::string& role, std::span<const Settings> files,
                                     const Vocabulary& vocabulary) {
   std::vector<TokenId> ids;
   for (const Settings& file : files) {
     const auto add = [&](std::optional<TokenId> id) {
-      if (id) return ids.push_back(*id);
+      if (id) {
+        ids.push_back(*id);
+        return;
+      }
       log_warning("{} has an entry for the {} token that is not in the vocabulary. It is ignored.", file.source(),
                   role);
     };
@@ -241,7 +247,7 @@ std::vector<TokenId> tokens_in_role(const std::string& role, std::span<const Set
       if (const auto name = file.text(key); name && !name->empty()) add(vocabulary.find(*name));
     }
     for (const int64_t number : file.one_or_more_integers(role + "_token_id")) {
-      if (number < 0) continue;  // stands for none
+      if (number < 0) continue;  // a negative id means "no token"
       add(static_cast<size_t>(number) < vocabulary.size() ? std::optional(id_at<TokenId>(number)) : std::nullopt);
     }
   }
@@ -251,14 +257,17 @@ std::vector<TokenId> tokens_in_role(const std::string& role, std::span<const Set
 void read_roles(std::span<const Settings> files, TokenizerParts& parts) {
   const std::vector<TokenId> starts = tokens_in_role("bos", files, parts.vocabulary);
   const std::vector<TokenId> ends = tokens_in_role("eos", files, parts.vocabulary);
-  if (!starts.empty() || !parts.opening.empty()) parts.bos = starts.empty() ? parts.opening.front() : starts.front();
-  if (!ends.empty() || !parts.closing.empty()) parts.eos = ends.empty() ? parts.closing.back() : ends.front();
-  parts.generation_ends = well_known_turn_ends(parts.vocabulary);
-  parts.generation_ends.insert(parts.generation_ends.end(), ends.begin(), ends.end());
-  if (parts.eos) parts.generation_ends.push_back(*parts.eos);
+  if (!starts.empty() || !parts.prefix_tokens.empty())
+    parts.bos = starts.empty() ? parts.prefix_tokens.front() : starts.front();
+  if (!ends.empty() || !parts.suffix_tokens.empty())
+    parts.eos = ends.empty() ? parts.suffix_tokens.back() : ends.front();
+  parts.eog_tokens = well_known_eot_tokens(parts.vocabulary);
+  parts.eog_tokens.insert(parts.eog_tokens.end(), ends.begin(), ends.end());
+  if (parts.eos) parts.eog_tokens.push_back(*parts.eos);
 }
 
-std::vector<TokenId> token_if_asked(const Settings& config, std::string_view role, std::optional<TokenId> id) {
+// Returns `id` if tokenizer_config.json sets add_<role>_token, and otherwise no tokens.
+std::vector<TokenId> token_if_enabled(const Settings& config, std::string_view role, std::optional<TokenId> id) {
   if (!config.flag(fmt::format("add_{}_token", role)).value_or(false)) return {};
   if (!id) config.fail_missing(fmt::format("{}_token", role));
   return {*id};
@@ -268,11 +277,12 @@ std::vector<TokenId> token_if_asked(const Settings& config, std::string_view rol
 
 TokenizerParts read_json_tokenizer(const fs::path& file) {
   const JsonNode root = JsonNode::parse(file);
-  const std::array settings{settings_beside(file, "tokenizer_config.json"),
-                            settings_beside(file, "generation_config.json"), settings_beside(file, "config.json")};
+  const std::array settings{read_sibling_config(file, "tokenizer_config.json"),
+                            read_sibling_config(file, "generation_config.json"),
+                            read_sibling_config(file, "config.json")};
   const Settings& config = settings.front();
   const JsonNode model = root["model"];
-  const WordModelType type = type_of(model);
+  const SubwordModelType type = type_of(model);
   Normalizer normalizer = read_normalizer(root["normalizer"]);
   PreTokenizer pre_tokenizer = read_pre_tokenizer(root["pre_tokenizer"]);
 
@@ -282,25 +292,25 @@ TokenizerParts read_json_tokenizer(const fs::path& file) {
   tokens.read_added(config);
   for (AddedToken& token : tokens.normalized) token.name = normalizer.apply({token.name}).text;
 
-  TokenizerParts parts{{file.string(), tokens.entries, orthography_of(model, normalizer, pre_tokenizer)}};
-  parts.raw_tokens = AddedTokens(parts.vocabulary, std::move(tokens.raw));
-  parts.normalized_tokens = AddedTokens(parts.vocabulary, std::move(tokens.normalized));
-  parts.adds_space_prefix = type == WordModelType::word_piece ||
+  TokenizerParts parts{{file.string(), tokens.entries, infer_detokenize_rules(model, normalizer, pre_tokenizer)}};
+  parts.added_tokens = AddedTokens(parts.vocabulary, std::move(tokens.raw));
+  parts.normalized_added_tokens = AddedTokens(parts.vocabulary, std::move(tokens.normalized));
+  parts.adds_space_prefix = type == SubwordModelType::word_piece ||
                             pre_tokenizer.find<PreTokenizer::AddPrefix>() != nullptr ||
-                            normalizer.apply({"a"}).text.starts_with(kSpaceMark);
+                            normalizer.apply({"a"}).text.starts_with(kMetaspace);
   parts.normalizer = std::move(normalizer);
   parts.pre_tokenizer = std::move(pre_tokenizer);
-  if (type == WordModelType::bpe) parts.word_model = read_bpe(model, parts.vocabulary);
-  if (type == WordModelType::word_piece) parts.word_model = read_word_piece(model, parts.vocabulary);
-  if (type == WordModelType::unigram)
-    parts.word_model = read_unigram(model, parts.vocabulary, std::move(tokens.scores));
+  if (type == SubwordModelType::bpe) parts.subword_model = read_bpe(model, parts.vocabulary);
+  if (type == SubwordModelType::word_piece) parts.subword_model = read_word_piece(model, parts.vocabulary);
+  if (type == SubwordModelType::unigram)
+    parts.subword_model = read_unigram(model, parts.vocabulary, std::move(tokens.scores));
 
-  const bool framed = root["post_processor"] && read_post_processor(root["post_processor"], parts);
+  const bool has_template = root["post_processor"] && read_post_processor(root["post_processor"], parts);
   read_roles(settings, parts);
-  if (!framed) {
-    parts.opening = token_if_asked(config, "bos", parts.bos);
-    parts.closing = token_if_asked(config, "eos", parts.eos);
-    parts.pair.separator = parts.closing;
+  if (!has_template) {
+    parts.prefix_tokens = token_if_enabled(config, "bos", parts.bos);
+    parts.suffix_tokens = token_if_enabled(config, "eos", parts.eos);
+    parts.pair.separator = parts.suffix_tokens;
   }
   return parts;
 }

@@ -41,7 +41,7 @@ std::string read_base64(const JsonNode& node) {
   return std::move(*bytes);
 }
 
-// Models that normalize nothing have the step without any rules.
+// Some models that do not normalize still have a Precompiled step, with an empty charsmap.
 void add_precompiled(Normalizer& normalizer, const JsonNode& node) {
   if (node.text_or("").empty()) return;
   auto charsmap = Charsmap::parse(read_base64(node));
@@ -77,7 +77,7 @@ void add_steps(Normalizer& normalizer, const JsonNode& node) {
   } else if (type == "Lowercase") {
     steps.emplace_back(Normalizer::EachCharacter::lowercase);
   } else if (type == "StripAccents") {
-    steps.emplace_back(Normalizer::EachCharacter::drop_marks);
+    steps.emplace_back(Normalizer::EachCharacter::drop_combining_marks);
   } else if (type == "BertNormalizer") {
     const bool lowercase = node["lowercase"].flag_or(true);
     normalizer.add_bert_steps({.clean = node["clean_text"].flag_or(true),
@@ -91,25 +91,26 @@ void add_steps(Normalizer& normalizer, const JsonNode& node) {
 }
 
 void add_byte_level(PreTokenizer& pre_tokenizer, const JsonNode& node) {
-  // Each one can double the text.
-  if (pre_tokenizer.find<PreTokenizer::ToByteAlphabet>() != nullptr) node.unsupported("a second ByteLevel step");
+  // Each ByteLevel step can double the text's size, so only one is allowed.
+  if (pre_tokenizer.find<PreTokenizer::ByteLevel>() != nullptr) node.unsupported("a second ByteLevel step");
   if (node["add_prefix_space"].flag_or(true)) pre_tokenizer.steps.emplace_back(PreTokenizer::AddPrefix{" "});
   if (node["use_regex"].flag_or(true)) pre_tokenizer.add_split(kGpt2Pattern);
-  pre_tokenizer.steps.emplace_back(PreTokenizer::ToByteAlphabet{});
+  pre_tokenizer.steps.emplace_back(PreTokenizer::ByteLevel{});
 }
 
 void add_metaspace(PreTokenizer& pre_tokenizer, const JsonNode& node) {
-  const std::string mark = read_character(node["replacement"]);
-  pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{mark});
+  const std::string replacement = read_character(node["replacement"]);
+  pre_tokenizer.steps.emplace_back(PreTokenizer::Metaspace{replacement});
   const std::string_view scheme = node["prepend_scheme"].text_or("always");
   if (scheme != "always" && scheme != "first" && scheme != "never") {
     node["prepend_scheme"].should_be("always, first or never");
   }
   if (scheme != "never" && node["add_prefix_space"].flag_or(true)) {
-    pre_tokenizer.steps.emplace_back(PreTokenizer::AddPrefix{.prefix = mark, .only_at_start = scheme == "first"});
+    pre_tokenizer.steps.emplace_back(
+        PreTokenizer::AddPrefix{.prefix = replacement, .only_at_start = scheme == "first"});
   }
   if (node["split"].flag_or(true)) {
-    pre_tokenizer.steps.emplace_back(PreTokenizer::Split{Pattern::literal(mark), Behavior::merged_with_next});
+    pre_tokenizer.steps.emplace_back(PreTokenizer::Split{Pattern::literal(replacement), Behavior::merged_with_next});
   }
 }
 

@@ -1,4 +1,4 @@
-// The "normalizer" and "pre_tokenizer" sections of tokenizer.json. A step that is not implemented is refused by name.
+// Reads the "normalizer" and "pre_tokenizer" sections of tokenizer.json. An unsupported step is an error that names it.
 #pragma once
 
 #include "text/tokenizer/json_node.h"

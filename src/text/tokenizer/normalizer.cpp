@@ -9,15 +9,16 @@
 #include "base/sizes.h"
 #include "base/utf8.h"
 #include "text/tokenizer/characters.h"
-#include "text/tokenizer/marks.h"
+#include "text/tokenizer/message_marks.h"
 
 namespace samovar {
 namespace {
 
-// NFKD, the worst of the real steps, can make a text 11 times as long.
+// The limit on how many times longer normalization may make a text. NFKD, the worst of the real steps, reaches 11.
 constexpr size_t kMostGrowth = 32;
 
-// Copies a text, with some ranges replaced. They must come in order.
+// Copies a text while replacing some of its ranges, which must be given from left to right. A replacement counts as
+// message text if the range that it replaces overlaps a message.
 class Rewriter {
  public:
   Rewriter(const MarkedText& source, size_t size_limit) : source_(source), size_limit_(size_limit) {}
@@ -49,19 +50,19 @@ class Rewriter {
 
 int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
-bool is_mark(int32_t code) {
+bool is_combining_mark(int32_t code) {
   const utf8proc_category_t category = utf8proc_category(code);
   return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_MC || category == UTF8PROC_CATEGORY_ME;
 }
 
-// Whether normalization may move the character, or fuse it with one before it.
-bool leans_left(int32_t code) {
+// Whether normalization may reorder the character, or compose it with the one before it.
+bool combines_with_previous(int32_t code) {
   const bool hangul_vowel_or_tail = (code >= 0x1161 && code <= 0x1175) || (code >= 0x11A8 && code <= 0x11C2);
-  return hangul_vowel_or_tail || is_mark(code);
+  return hangul_vowel_or_tail || is_combining_mark(code);
 }
 
-// utf8proc's own ordering takes quadratic time on a long run of marks.
-void sort_marks(std::vector<int32_t>& codes) {
+// Unicode's canonical ordering of combining marks. utf8proc's own takes quadratic time on a long run of them.
+void sort_combining_marks(std::vector<int32_t>& codes) {
   const auto is_starter = [](int32_t code) { return combining_class(code) == 0; };
   for (auto run = codes.begin(); run != codes.end();) {
     const auto end = std::find_if(run, codes.end(), is_starter);
@@ -70,14 +71,15 @@ void sort_marks(std::vector<int32_t>& codes) {
   }
 }
 
-// Works on clusters, each a character with those that lean on it, since no form reaches across their borders.
+// Normalizes one cluster at a time: a base character and the characters that combine with it. No normalization form
+// works across a cluster boundary.
 void rewrite(Rewriter& rewriter, Normalizer::UnicodeForm form) {
   const std::string_view text = rewriter.text();
   std::vector<int32_t> cluster;
   size_t cluster_begin = 0;
   const auto finish_cluster = [&](size_t end) {
     if (!cluster.empty() && end - cluster_begin > 1) {
-      sort_marks(cluster);
+      sort_combining_marks(cluster);
       constexpr auto kCompose = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
       if (form.compose) cluster.resize(utf8proc_normalize_utf32(cluster.data(), std::ssize(cluster), kCompose));
       std::string normal;
@@ -89,12 +91,12 @@ void rewrite(Rewriter& rewriter, Normalizer::UnicodeForm form) {
   };
 
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (form.compatibility ? UTF8PROC_COMPAT : 0));
-  std::array<int32_t, 32> parts{};  // the longest decomposition has 18
+  std::array<int32_t, 32> parts{};  // the longest decomposition has 18 code points
   for (size_t at = 0; at < text.size();) {
     const Utf8Character character = first_character(text.substr(at));
     if (character.state == Utf8Character::State::whole) {
       const auto count = utf8proc_decompose_char(character.code, parts.data(), parts.size(), options, nullptr);
-      if (cluster.empty() || !leans_left(parts[0])) finish_cluster(at);
+      if (cluster.empty() || !combines_with_previous(parts[0])) finish_cluster(at);
       cluster.insert(cluster.end(), parts.begin(), parts.begin() + count);
     } else {
       finish_cluster(at);
@@ -129,7 +131,8 @@ void apply_longest_rules(Rewriter& rewriter, const Charsmap& charsmap) {
   }
 }
 
-// A short cluster is replaced whole by the first rule that matches its start. Others go character by character.
+// Follows Hugging Face's Precompiled: a grapheme cluster of up to 5 bytes is replaced whole by the shortest rule that
+// matches its start. Any other cluster is normalized character by character.
 void apply_rules_by_grapheme(Rewriter& rewriter, const Charsmap& charsmap) {
   constexpr size_t kLongestShortCluster = 5;
   const std::string_view text = rewriter.text();
@@ -161,7 +164,7 @@ bool is_invisible(char32_t code) {
          code == kReplacementCharacter;
 }
 
-// The blocks that BERT's tokenizer counts as Chinese.
+// Whether the character is in one of the Unicode blocks that BERT's handle_chinese_chars covers.
 bool is_ideograph(char32_t code) {
   constexpr std::array<std::array<char32_t, 2>, 7> kBlocks{{{0x3400, 0x4DBF},
                                                             {0x4E00, 0x9FFF},
@@ -180,8 +183,8 @@ std::string replacement_of(char32_t code, Normalizer::EachCharacter step) {
   switch (step) {
     case Step::lowercase:
       return code == U'\u0130' ? "i\u0307" : text;  // the only letter whose lower case is two characters
-    case Step::drop_marks:
-      return is_mark(code) ? "" : text;
+    case Step::drop_combining_marks:
+      return is_combining_mark(code) ? "" : text;
     case Step::drop_nonspacing_marks:
       return utf8proc_category(code) == UTF8PROC_CATEGORY_MN ? "" : text;
     case Step::clean:

@@ -1,5 +1,5 @@
-// Rewrites text before it is split into words. Bytes that are not UTF-8 pass through, and whatever is made from a
-// message's bytes stays marked as the message's.
+// The normalizer: a sequence of steps that rewrite text before pre-tokenization, as in Hugging Face's tokenizers.
+// Invalid UTF-8 passes through unchanged. Output that derives from a chat message's bytes stays marked as message text.
 #pragma once
 
 #include <string>
@@ -29,21 +29,23 @@ struct Normalizer {
     bool left = false;
     bool right = false;
   };
-  // SentencePiece applies the longest rule at each place. Hugging Face's tokenizers looks at one grapheme cluster at a
-  // time, and so differs where marks follow a letter.
+  // Applies a SentencePiece charsmap. SentencePiece uses the longest rule at each position. Hugging Face's tokenizers
+  // works on one grapheme cluster at a time (`by_grapheme`), and so differs where combining marks follow a letter.
   struct Precompiled {
     Charsmap charsmap;
     bool by_grapheme = false;
   };
+  // Steps that map each character independently.
   enum class EachCharacter {
     lowercase,
-    drop_marks,
-    drop_nonspacing_marks,
-    clean,  // drops control characters, and turns all white space into U+0020
+    drop_combining_marks,   // Hugging Face's StripAccents: drops all combining marks
+    drop_nonspacing_marks,  // BERT's strip_accents: drops only the category Mn
+    clean,                  // drops control characters, and turns all white space into U+0020
     put_spaces_around_ideographs,
   };
   using Step = std::variant<UnicodeForm, Replace, Prepend, Strip, Precompiled, EachCharacter>;
 
+  // The options of Hugging Face's BertNormalizer.
   struct BertOptions {
     bool clean = true;
     bool separate_ideographs = true;

@@ -12,17 +12,18 @@ namespace {
 
 constexpr int kDeepestNesting = 32;
 
-// Members of classes. PCRE2's own \s also holds U+180E.
+// The members of \s and \w, for use inside brackets. PCRE2's own \s differs: it also matches U+180E.
 constexpr std::string_view kSpaces =
     R"(\t-\r \x{85}\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})";
 constexpr std::string_view kWordCharacters = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc})";
-// Outside a class, Oniguruma also takes Latin-1's superscripts and fractions for parts of words.
+// Outside a character class, Oniguruma's \w also matches Latin-1's superscripts and fractions.
 constexpr std::string_view kLatinNumbers = R"(\x{B2}\x{B3}\x{B9}\x{BC}-\x{BE})";
 
-// Names of more than two letters that are not scripts.
+// The \p{...} names of more than two letters that are not scripts.
 constexpr std::array<std::string_view, 6> kBinaryProperties{"Alphabetic", "Emoji",     "Extended_Pictographic",
                                                             "Lowercase",  "Uppercase", "White_Space"};
 
+// A recursive-descent parser of Oniguruma's syntax. Each method consumes one construct and returns it in PCRE2's.
 class Translator {
  public:
   explicit Translator(std::string_view pattern) : rest_(pattern) {}
@@ -60,7 +61,7 @@ class Translator {
   std::string sequence(int depth) {
     if (depth > kDeepestNesting) refuse("groups that nest too deep");
     std::string result;
-    while (!rest_.empty() && rest_[0] != ')') result += take("|") ? "|" : repeated(atom(depth));
+    while (!rest_.empty() && rest_[0] != ')') result += take("|") ? "|" : with_quantifiers(atom(depth));
     return result;
   }
 
@@ -72,8 +73,9 @@ class Translator {
     return take_character();
   }
 
-  // Behind an interval, + and the ? of {n}? are quantifiers of their own.
-  std::string repeated(std::string item) {
+  // Appends the quantifiers that follow `item`. In Oniguruma, a + after an interval and the ? in {n}? are separate
+  // quantifiers. PCRE2 would read them as possessive and lazy modifiers, so the item is wrapped in a group first.
+  std::string with_quantifiers(std::string item) {
     for (bool quantified = false;; quantified = true) {
       std::string quantifier = interval();
       if (quantifier.find(',') != std::string::npos && take("?")) quantifier += '?';
@@ -103,8 +105,8 @@ class Translator {
       const size_t size = rest_.starts_with('<') ? 2 : rest_.find_first_not_of("im-") + 1;
       std::string kind = take_bytes(size);
       if (kind.empty() || kind.find_last_of(":=!>)") != kind.size() - 1) refuse("a group that starts with (?" + kind);
-      std::ranges::replace(kind, 'm', 's');
-      // Options without a group of their own open one that lasts to the end of the enclosing group.
+      std::ranges::replace(kind, 'm', 's');  // Oniguruma's (?m) is PCRE2's (?s): the dot matches a newline
+      // Bare options such as (?i) open an implicit group, which lasts to the end of the enclosing group.
       if (kind.ends_with(')')) return fmt::format("(?{}:{})", kind.substr(0, kind.size() - 1), sequence(depth));
       opening = "(?" + kind;
     }
@@ -113,7 +115,7 @@ class Translator {
     return opening + body + ')';
   }
 
-  // PCRE2's classes are flat, so nested ones become alternatives, and intersections become look-aheads.
+  // PCRE2's character classes cannot nest, so nested classes become alternatives, and intersections (&&) look-aheads.
   std::string character_class(int depth) {
     if (depth > kDeepestNesting) refuse("classes that nest too deep");
     const bool negated = take("^");
@@ -143,7 +145,7 @@ class Translator {
     return fmt::format("(?:{}{})", conditions, either());
   }
 
-  // What follows a backslash outside a class.
+  // Translates the escape after a backslash, outside a character class.
   std::string escape() {
     const std::string word = fmt::format("{}{}", kWordCharacters, kLatinNumbers);
     if (take("w")) return fmt::format("[{}]", word);
@@ -155,7 +157,7 @@ class Translator {
     return fmt::format("[{}]", escaped_members());
   }
 
-  // What follows a backslash, as members of a class.
+  // Translates the escape after a backslash into members of a character class, without the brackets.
   std::string escaped_members() {
     if (take("s")) return std::string(kSpaces);
     if (take("S")) return "\\P{White_Space}";
@@ -168,7 +170,7 @@ class Translator {
     if (take("P{")) return property(!take("^"));
     if (take("u")) return fmt::format("\\x{{{}}}", take_bytes(4));
     if (take("x{")) return fmt::format("\\x{{{}}}", take_until('}'));
-    // From \x80 on, Oniguruma means a byte and not a character.
+    // Only \x00 to \x7F are accepted. From \x80 on, Oniguruma means a raw byte and not a character.
     if (rest_.find_first_of("01234567", 1) == 1 && take("x")) return fmt::format("\\x{{{}}}", take_bytes(2));
     const bool plain = rest_.find_first_of("aefnrt") == 0;
     const std::string character = take_character();
@@ -176,7 +178,7 @@ class Translator {
     return '\\' + character;
   }
 
-  // To PCRE2, a bare script name also covers the punctuation that is used with the script.
+  // In PCRE2 a bare script name means Script_Extensions, which includes shared punctuation. "sc:" selects Script.
   std::string property(bool negated) {
     const std::string name = take_until('}');
     const bool script = name == "Yi" || (name.size() > 2 && std::ranges::count(kBinaryProperties, name) == 0);
@@ -189,7 +191,8 @@ class Translator {
 }  // namespace
 
 std::string oniguruma_to_pcre2(std::string_view pattern) {
-  // DeepSeek's pattern would scan a run of spaces again from each of its positions.
+  // DeepSeek's pattern would rescan a run of spaces from each of its positions, in quadratic time. The look-behind
+  // prevents that.
   if (pattern == R"(\s+$)") pattern = R"((?<!\s)\s+$)";
   return Translator(pattern).all();
 }

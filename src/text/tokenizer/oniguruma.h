@@ -1,5 +1,5 @@
-// Hugging Face's patterns are written for Oniguruma, in Ruby's syntax. Much of it looks the same in PCRE2 and means
-// something else there: \s, \w, \h, \p{Han}, nested classes, &&, {1,3}+ and (?m).
+// Translates regexes from Oniguruma's Ruby syntax, which Hugging Face's tokenizers uses, to PCRE2's. Many constructs
+// look the same in both and mean different things: \s, \w, \h, \p{Han}, nested classes, &&, {1,3}+ and (?m).
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace samovar {
 
-// A pattern that means the same to PCRE2 in UTF and multiline mode. Throws on syntax that it cannot carry over.
+// Returns an equivalent pattern for PCRE2 in UTF and multiline mode. Throws on syntax that it cannot translate.
 std::string oniguruma_to_pcre2(std::string_view pattern);
 
 }  // namespace samovar

@@ -1,4 +1,5 @@
-// What a tokenizer is made of, in the order that text passes through. Both file formats are read into this one form.
+// The stages of a tokenizer, modelled on Hugging Face's pipeline. GGUF metadata and tokenizer.json are both read into
+// this one form, which tokenizer.cpp runs.
 #pragma once
 
 #include <filesystem>
@@ -18,33 +19,34 @@
 
 namespace samovar {
 
-// How a cross-encoder's two texts are joined, between the opening and the closing of a single text.
+// How the two texts of a cross-encoder's input are joined: prefix_tokens, first, separator, second, suffix_tokens.
 struct PairTemplate {
   std::vector<TokenId> separator;
-  bool second_has_type_1 = true;  // as in BERT; RoBERTa gives all tokens type 0
+  bool second_has_type_1 = true;  // the token type id, as in BERT; RoBERTa gives all tokens type 0
 };
 
 struct TokenizerParts {
   Vocabulary vocabulary;
 
-  AddedTokens raw_tokens;
+  // The stages, in the order in which text passes through them.
+  AddedTokens added_tokens;  // matched before normalization
   Normalizer normalizer;
-  AddedTokens normalized_tokens;
+  AddedTokens normalized_added_tokens;  // matched after normalization
   PreTokenizer pre_tokenizer;
-  std::variant<WordPiece, Bpe, Unigram> word_model;
-  std::vector<TokenId> opening;  // goes before the text, like BOS
-  std::vector<TokenId> closing;
+  std::variant<WordPiece, Bpe, Unigram> subword_model;  // Hugging Face's "model": splits a word into tokens
+  std::vector<TokenId> prefix_tokens;  // the post-processor's special tokens before a text, such as BOS or [CLS]
+  std::vector<TokenId> suffix_tokens;  // those after it, such as EOS or [SEP]
   PairTemplate pair;
 
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
-  std::vector<TokenId> generation_ends;
+  std::vector<TokenId> eog_tokens;  // end of generation: EOS, end of turn and the like; may have duplicates
   bool adds_space_prefix = false;
 };
 
 TokenizerParts read_gguf_tokenizer(const Settings& metadata);
 
-// Also reads tokenizer_config.json, generation_config.json and config.json, where they lie beside `file`.
+// Both also read tokenizer_config.json, generation_config.json and config.json, if those are next to tokenizer.json.
 TokenizerParts read_json_tokenizer(const std::filesystem::path& file);
 TokenizerParts read_folder_tokenizer(const std::filesystem::path& folder);
 

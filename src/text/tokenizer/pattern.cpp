@@ -11,15 +11,15 @@
 #include "base/sizes.h"
 #include "base/utf8.h"
 #include "text/tokenizer/oniguruma.h"
-#include "text/tokenizer/recent_characters.h"
+#include "text/tokenizer/unicode_compat.h"
 
 namespace samovar {
 namespace {
 
 constexpr size_t kLongestPattern = 16 * kKiB;
-constexpr size_t kLargestStack = 256 * kMiB;  // of address space; only the part that a match uses is committed
+constexpr size_t kLargestStack = 256 * kMiB;  // address space for the JIT stack; only the used part is committed
 
-// Published patterns take a few steps a byte. The limit stops those that backtrack without end.
+// PCRE2's match limit. Published patterns take a few steps for each byte; the limit stops catastrophic backtracking.
 constexpr size_t kLeastStepLimit = 1'000'000;
 constexpr size_t kStepsPerByte = 64;
 
@@ -29,8 +29,9 @@ std::string message_of(int code) {
   return reinterpret_cast<const char*>(message.data());
 }
 
-// A copy of `text` for PCRE2 to search, in which every offset is the same. It is valid UTF-8, so that PCRE2 need not
-// check that on every call, and holds no character that is too recent for it. Empty if `text` itself will do.
+// Returns a copy of `text` for PCRE2 to search, or an empty string if `text` can be searched as it is. Invalid UTF-8 is
+// replaced by control characters, so that PCRE2 can skip its validity check on every call. Characters newer than
+// Unicode 14 are replaced by older ones. Every byte offset stays the same.
 std::string searchable_copy(std::string_view text) {
   constexpr char kSubstitute = '\x1A';
   std::string copy;
@@ -43,7 +44,7 @@ std::string searchable_copy(std::string_view text) {
     std::string replacement;
     if (character.state != Utf8Character::State::whole) {
       replacement.assign(character.size, kSubstitute);
-    } else if (const auto older = older_look_alike(character.code)) {
+    } else if (const auto older = unicode14_substitute(character.code)) {
       append_utf8(replacement, *older);
     }
     if (!replacement.empty()) {
@@ -55,7 +56,7 @@ std::string searchable_copy(std::string_view text) {
   return copy;
 }
 
-// The memory that a thread needs to search.
+// PCRE2's match data and match context. Each thread has its own.
 class Searcher {
  public:
   Searcher() {
@@ -71,7 +72,7 @@ class Searcher {
     };
     int result = match();
     if (result == PCRE2_ERROR_JIT_STACKLIMIT) {
-      // A repeated group needs stack for each repetition, and the default is 32 KiB.
+      // A repeated group uses JIT stack for each repetition, and the default is 32 KiB. Retry with a larger stack.
       pcre2_jit_stack* stack = pcre2_jit_stack_create(kMiB, kLargestStack, nullptr);
       pcre2_jit_stack_assign(context_.get(), nullptr, stack);
       result = match();
@@ -105,7 +106,7 @@ Pattern Pattern::regex(std::string_view oniguruma) {
   pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
                                    PCRE2_UTF | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &offset, nullptr);
   if (code == nullptr) fail("{}", message_of(error));
-  // Where the system forbids a JIT, the interpreter finds the same matches.
+  // Failure is harmless: where the system forbids JIT compilation, PCRE2's interpreter finds the same matches.
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
   Pattern pattern;
   pattern.code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
@@ -132,7 +133,7 @@ void Pattern::for_each_match(std::string_view text, const std::function<void(Byt
   thread_local Searcher searcher;
   size_t previous_end = text.npos;
   for (size_t from = 0; const auto match = searcher.find(code_.get(), text, from);) {
-    // An empty match that touches the previous one does not count.
+    // An empty match right at the end of the previous match is not reported.
     if (match->end != previous_end) report(*match);
     if (match->end == text.size()) return;
     from = previous_end = match->end;

@@ -1,5 +1,5 @@
-// What tokenizers search for: a fixed string, or a regular expression with the meaning that it has in Hugging Face's
-// tokenizers. The text may be any bytes; one that is not valid UTF-8 counts as a control character.
+// A pattern for normalizers and pre-tokenizers to search for: a literal string, or a regex that matches as it does in
+// Hugging Face's tokenizers. The text may be any bytes; a regex sees invalid UTF-8 as control characters.
 #pragma once
 
 #include <functional>
@@ -15,7 +15,7 @@ namespace samovar {
 
 class Pattern {
  public:
-  // Both throw an Error whose text is a clause, which the caller completes with the file's name.
+  // On a bad pattern, both throw an Error whose message is a clause ("it is empty"). The caller adds the file name.
   static Pattern regex(std::string_view oniguruma);
   static Pattern literal(std::string_view text);
 

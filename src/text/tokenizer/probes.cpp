@@ -16,8 +16,8 @@ constexpr size_t kPiecesInProbe = 48;
 constexpr auto kProbeWords = std::to_array<std::string_view>(
     {"the", "The", "THE", "'s", "'S", "'t", "'re", "'VE", "'m", "'ll", "'d", "1", "12345", "e\u0301", "/", "\r\n"});
 constexpr std::u32string_view kProbeSpaces = U"      \n\n\r\t\v\u0085\u00A0\u2028\u3000";
-// Letters of each case and of none, marks, numbers, punctuation, symbols and controls, from several scripts.
-constexpr std::u32string_view kProbeRarities =
+// Cased and uncased letters, combining marks, numbers, punctuation, symbols and controls, from several scripts.
+constexpr std::u32string_view kProbeCharacters =
     U"\u00E9\u00C9\u00DF\u01C5\u02B0\u0301\u03A9\u0436\u0627\u0915\u093F\u0E01\u4E2D\u3072\u30AB\uD55C\uFB01\uFF21"
     U"\u00B2\u0663\u2163\uFF11\u2019\u2026\u3002\uFF0C\u0964\u20AC\u2581\u200B\u200D\uFFFD\U0001F600\U00020000\x01\x7F";
 
@@ -30,7 +30,7 @@ std::vector<std::string> make_probes() {
       const auto kind = random() % 4;
       std::string piece(kind == 0 ? any_of(kProbeWords) : "");
       if (kind == 1) append_utf8(piece, any_of(kProbeSpaces));
-      if (kind == 2) append_utf8(piece, any_of(kProbeRarities));
+      if (kind == 2) append_utf8(piece, any_of(kProbeCharacters));
       if (kind == 3) append_utf8(piece, '!' + random() % ('~' - '!' + 1));
       for (auto repeats = random() % 4 == 0 ? 2 + random() % 4 : 1; repeats > 0; --repeats) probe += piece;
     }
@@ -54,12 +54,12 @@ bool give_same_words(WordSplitter one, WordSplitter other) {
 }
 
 bool changes_only_spaces(WordSplitter splitter) {
-  const auto then_cut_at_spaces = [](PreTokenizer pre_tokenizer) {
-    pre_tokenizer.add_split(std::string(R"([\s)").append(kSpaceMark).append("]+"), PreTokenizer::Behavior::removed);
+  const auto then_split_at_spaces = [](PreTokenizer pre_tokenizer) {
+    pre_tokenizer.add_split(std::string(R"([\s)").append(kMetaspace).append("]+"), PreTokenizer::Behavior::removed);
     return pre_tokenizer;
   };
-  return give_same_words({splitter.normalizer, then_cut_at_spaces(splitter.pre_tokenizer)},
-                         {Normalizer{}, then_cut_at_spaces({})});
+  return give_same_words({splitter.normalizer, then_split_at_spaces(splitter.pre_tokenizer)},
+                         {Normalizer{}, then_split_at_spaces({})});
 }
 
 std::string joined_words(WordSplitter splitter, const std::string& text) {

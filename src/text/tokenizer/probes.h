@@ -1,5 +1,6 @@
-// Tells whether two ways to split text are the same. One pattern has many spellings, so they are compared by what they
-// do to a few hundred texts, which mix the kinds of character that published patterns tell apart.
+// Tests whether two pipelines split text alike, so that the GGUF export can match a tokenizer to a preset. Equivalent
+// regexes can be written in many ways, so pipelines are compared by their output on a few hundred probe texts. The
+// probes are pseudo-random mixes of the character classes that published patterns distinguish.
 #pragma once
 
 #include "text/tokenizer/normalizer.h"
@@ -12,12 +13,13 @@ struct WordSplitter {
   const PreTokenizer& pre_tokenizer;
 };
 
-// Every text starts with a letter, and is taken as the start of the input.
+// Whether both give the same words for every probe. A probe starts with a letter, and counts as the input's start.
 bool give_same_words(WordSplitter one, WordSplitter other);
 
-// Whether a text's words are the same as before, once both are cut at white space and at SentencePiece's mark for it.
+// Whether `splitter` leaves every probe unchanged, apart from white space and metaspaces, and splits only at those.
 bool changes_only_spaces(WordSplitter splitter);
 
+// The words of `text`, concatenated.
 std::string joined_words(WordSplitter splitter, const std::string& text);
 
 }  // namespace samovar

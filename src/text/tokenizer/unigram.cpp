@@ -10,13 +10,14 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kLongestUnigram = 512;  // bounds the work at each position of a text
+constexpr size_t kLongestUnigram = 512;  // in bytes; bounds the work at each position of a text
 constexpr double kUnknownPenalty = 10;   // how far below the rarest token SentencePiece scores an unknown character
 
 }  // namespace
 
-// The best cut of a word's first bytes, as its last token and the place where the cut before that ends.
-struct Unigram::Path {
+// The best segmentation of a prefix of the word: its total score, its last token, and a back pointer to the byte at
+// which that token begins.
+struct Unigram::ViterbiNode {
   double score = -std::numeric_limits<double>::infinity();
   uint32_t last_begin = 0;
   TokenId last{};
@@ -43,37 +44,38 @@ Unigram::Unigram(const Vocabulary& vocabulary, std::vector<double> scores, Unigr
   unknown_score_ = lowest - kUnknownPenalty;
 }
 
-// Element i is for the first i bytes. Of two cuts with one score, that with the longer last token wins.
-std::vector<Unigram::Path> Unigram::best_paths(const Vocabulary& vocabulary, std::string_view word) const {
+// The forward pass of the Viterbi algorithm. Returns [word.size() + 1] nodes; node i is for the first i bytes. Of two
+// segmentations with equal scores, the one with the longer last token wins.
+std::vector<Unigram::ViterbiNode> Unigram::viterbi(const Vocabulary& vocabulary, std::string_view word) const {
   const auto after_character = [&](size_t at) { return at + first_character(word.substr(at)).size; };
-  std::vector<Path> paths(word.size() + 1);
-  paths.front().score = 0;
+  std::vector<ViterbiNode> best(word.size() + 1);
+  best.front().score = 0;
   for (size_t begin = 0; begin < word.size(); begin = after_character(begin)) {
-    const auto offer = [&](size_t end, TokenId id, double score) {
-      score += paths[begin].score;
-      if (score > paths[end].score) paths[end] = {score, static_cast<uint32_t>(begin), id};
+    const auto relax = [&](size_t end, TokenId id, double score) {
+      score += best[begin].score;
+      if (score > best[end].score) best[end] = {score, static_cast<uint32_t>(begin), id};
     };
-    const size_t reach = std::min(begin + longest_starting_with_[static_cast<unsigned char>(word[begin])], word.size());
+    const size_t limit = std::min(begin + longest_starting_with_[static_cast<unsigned char>(word[begin])], word.size());
     size_t end = begin;
     do {
       const bool is_one_character = end == begin;
       end = after_character(end);
       const auto id = vocabulary.find_text(word.substr(begin, end - begin));
       if (id && index_of(*id) < scores_.size()) {
-        offer(end, *id, scores_[index_of(*id)]);
+        relax(end, *id, scores_[index_of(*id)]);
       } else if (is_one_character) {
-        offer(end, options_.unknown, unknown_score_);
+        relax(end, options_.unknown, unknown_score_);
       }
-    } while (end < reach);
+    } while (end < limit);
   }
-  return paths;
+  return best;
 }
 
 std::vector<TokenId> Unigram::tokens_for_unknown(const Vocabulary& vocabulary, std::string_view run) const {
   if (!options_.byte_fallback) return {options_.unknown};
   std::vector<TokenId> tokens;
   for (const unsigned char byte : run) {
-    const auto id = vocabulary.find(byte_spelling(byte));
+    const auto id = vocabulary.find(byte_token_spelling(byte));
     if (!id) return {options_.unknown};
     tokens.push_back(*id);
   }
@@ -81,17 +83,17 @@ std::vector<TokenId> Unigram::tokens_for_unknown(const Vocabulary& vocabulary, s
 }
 
 void Unigram::encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const {
-  const std::vector<Path> paths = best_paths(vocabulary, word);
+  const std::vector<ViterbiNode> best = viterbi(vocabulary, word);
   const auto earlier_count = std::ssize(tokens);
-  // The links lead from the word's end to its start, so the tokens come last first.
+  // Follow the back pointers from the word's end. That yields the tokens in reverse order.
   for (size_t end = word.size(); end > 0;) {
-    size_t begin = paths[end].last_begin;
-    if (paths[end].last == options_.unknown) {
-      while (begin > 0 && paths[begin].last == options_.unknown) begin = paths[begin].last_begin;
+    size_t begin = best[end].last_begin;
+    if (best[end].last == options_.unknown) {
+      while (begin > 0 && best[begin].last == options_.unknown) begin = best[begin].last_begin;
       const std::vector<TokenId> run = tokens_for_unknown(vocabulary, word.substr(begin, end - begin));
       tokens.insert(tokens.end(), run.rbegin(), run.rend());
     } else {
-      tokens.push_back(paths[end].last);
+      tokens.push_back(best[end].last);
     }
     end = begin;
   }

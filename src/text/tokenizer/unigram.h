@@ -1,5 +1,6 @@
-// SentencePiece's Unigram model: each token has a log probability, and a word is cut into the tokens with the highest
-// sum, which the Viterbi algorithm finds in linear time. No control token is ever part of a cut.
+// SentencePiece's Unigram model. Each token's score is its log probability, and a word is segmented into the tokens
+// with the highest total score, which the Viterbi algorithm finds in linear time. A segmentation never uses a control
+// token.
 #pragma once
 
 #include <array>
@@ -12,8 +13,8 @@
 
 namespace samovar {
 
-// A run of characters without tokens becomes its bytes if `byte_fallback` is set and they have tokens, or else one
-// `unknown`.
+// A run of characters that have no tokens becomes byte tokens if `byte_fallback` is set and the vocabulary has them, or
+// else a single `unknown` token.
 struct UnigramOptions {
   TokenId unknown{};
   bool byte_fallback = false;
@@ -21,25 +22,25 @@ struct UnigramOptions {
 
 class Unigram {
  public:
-  // `scores` are by id. Tokens beyond them were added after training, and are no part of the model.
+  // `scores` is indexed by token id. Tokens past its end were added after training, and are not part of the model.
   Unigram(const Vocabulary& vocabulary, std::vector<double> scores, UnigramOptions options);
 
-  // Appends to `tokens`. `vocabulary` is the one that this was made from.
+  // Appends the word's tokens to `tokens`. `vocabulary` must be the one that this Unigram was built from.
   void encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const;
 
   const UnigramOptions& options() const { return options_; }
   std::span<const double> scores() const { return scores_; }
 
  private:
-  struct Path;
+  struct ViterbiNode;
 
-  std::vector<Path> best_paths(const Vocabulary& vocabulary, std::string_view word) const;
+  std::vector<ViterbiNode> viterbi(const Vocabulary& vocabulary, std::string_view word) const;
   std::vector<TokenId> tokens_for_unknown(const Vocabulary& vocabulary, std::string_view run) const;
 
   std::vector<double> scores_;
   UnigramOptions options_;
   double unknown_score_ = 0;
-  std::array<size_t, 256> longest_starting_with_{};  // by a token's first byte, the most bytes that it has
+  std::array<size_t, 256> longest_starting_with_{};  // [byte]; the size of the longest token that starts with it
 };
 
 }  // namespace samovar

@@ -9,14 +9,14 @@
 namespace samovar {
 namespace {
 
-// A token whose id gives a vocabulary away.
-struct Landmark {
+// Identifies a well-known vocabulary by the spelling of one token at a fixed id.
+struct VocabularySignature {
   size_t id;
   std::string_view spelling;
-  std::string_view pipeline;
+  std::string_view preset;
 };
 
-constexpr auto kLandmarks = std::to_array<Landmark>({
+constexpr auto kSignatures = std::to_array<VocabularySignature>({
     {128000, "<|begin_of_text|>", "llama-bpe"},
     {151643, "<|endoftext|>", "qwen2"},
     {200002, "<|return|>", "gpt-4o"},
@@ -25,7 +25,8 @@ constexpr auto kLandmarks = std::to_array<Landmark>({
     {50255, "Ġgazed", "gpt-2"},
 });
 
-// The text of the token that a merge makes, if that is printable ASCII. Others may end within a character.
+// Decodes the token that a byte-level merge produces, if it is printable ASCII. Other tokens are skipped, because they
+// may end in the middle of a character.
 std::optional<std::string> ascii_text_of_merge(std::string_view merge) {
   constexpr std::string_view kSpelledSpace = "Ġ";
   std::string text;
@@ -40,26 +41,27 @@ std::optional<std::string> ascii_text_of_merge(std::string_view merge) {
 
 }  // namespace
 
-bool names_pipeline(const Settings& metadata) {
+bool has_pre_tokenizer_name(const Settings& metadata) {
   const std::string name = metadata.text(gguf_tokenizer_key("pre")).value_or("");
   return !name.empty() && name != "default";
 }
 
-const NamedPipeline* recognize_pipeline(const Settings& metadata) {
+const PreTokenizerPreset* detect_preset(const Settings& metadata) {
   const Settings::Texts* tokens = metadata.texts(gguf_tokenizer_key("tokens"));
-  for (const Landmark& landmark : kLandmarks) {
-    if (tokens != nullptr && landmark.id < tokens->size() && (*tokens)[landmark.id] == landmark.spelling)
-      return find_named_pipeline(landmark.pipeline);
+  for (const VocabularySignature& signature : kSignatures) {
+    if (tokens != nullptr && signature.id < tokens->size() && (*tokens)[signature.id] == signature.spelling)
+      return find_preset(signature.preset);
   }
   return nullptr;
 }
 
-// Training merges only within words. So a merged token that the default would cut in two cannot have come from it.
+// BPE training merges only within words. So if the default pre-tokenizer would split a merged token in two, the
+// vocabulary was trained with another one.
 std::optional<std::string> objection_to_default_pipeline(const Settings& metadata) {
-  if (metadata.text(gguf_tokenizer_key("model")) != "gpt2" || names_pipeline(metadata)) return {};
+  if (metadata.text(gguf_tokenizer_key("model")) != "gpt2" || has_pre_tokenizer_name(metadata)) return {};
   const Settings::Texts* merges = metadata.texts(gguf_tokenizer_key("merges"));
-  if (merges == nullptr || recognize_pipeline(metadata) != nullptr) return {};
-  const PreTokenizer splitter = find_named_pipeline("default")->pre_tokenizer();
+  if (merges == nullptr || detect_preset(metadata) != nullptr) return {};
+  const PreTokenizer splitter = find_preset("default")->pre_tokenizer();
   for (const std::string& merge : *merges) {
     const std::string text = ascii_text_of_merge(merge).value_or("");
     size_t words = 0;

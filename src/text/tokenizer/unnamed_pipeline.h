@@ -1,21 +1,24 @@
-// Old GGUF files name no pre-tokenizer, and Ollama writes "default" for each that it does not know. Such a file gets
-// the pipeline of a well-known vocabulary if it has one, and otherwise llama.cpp's default.
+// Chooses a pre-tokenizer for a GGUF file that names none. Old files lack tokenizer.ggml.pre, and Ollama writes
+// "default" for any pre-tokenizer that it does not know. A well-known vocabulary gets its own preset, and any other
+// gets llama.cpp's default.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "formats/settings.h"
-#include "text/tokenizer/named_pipelines.h"
+#include "text/tokenizer/pre_tokenizer_presets.h"
 
 namespace samovar {
 
-bool names_pipeline(const Settings& metadata);
+// Whether tokenizer.ggml.pre is present, and is neither empty nor "default".
+bool has_pre_tokenizer_name(const Settings& metadata);
 
-// Null unless the vocabulary is well known.
-const NamedPipeline* recognize_pipeline(const Settings& metadata);
+// Returns the preset of a well-known vocabulary, or null.
+const PreTokenizerPreset* detect_preset(const Settings& metadata);
 
-// If the file would get the default although its vocabulary was trained with another pipeline, a sentence that says so.
+// Returns an error message if the file would get the default preset although its merges show that it was trained with
+// another.
 std::optional<std::string> objection_to_default_pipeline(const Settings& metadata);
 
 }  // namespace samovar

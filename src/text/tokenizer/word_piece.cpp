@@ -11,12 +11,13 @@ size_t count_characters(std::string_view text) {
   return count;
 }
 
-// Removes the longest token from the start of `rest`.
-std::optional<TokenId> take_longest(const Vocabulary& vocabulary, const std::string& mark, std::string_view& rest) {
-  std::string spelling = mark;
-  for (spelling += rest.substr(0, vocabulary.longest_spelling()); spelling.size() > mark.size(); spelling.pop_back()) {
+// Finds the longest token that is `prefix` followed by the start of `rest`, and removes that start from `rest`.
+std::optional<TokenId> take_longest(const Vocabulary& vocabulary, const std::string& prefix, std::string_view& rest) {
+  std::string spelling = prefix;
+  for (spelling += rest.substr(0, vocabulary.longest_spelling()); spelling.size() > prefix.size();
+       spelling.pop_back()) {
     if (const auto id = vocabulary.find_text(spelling)) {
-      rest.remove_prefix(spelling.size() - mark.size());
+      rest.remove_prefix(spelling.size() - prefix.size());
       return id;
     }
   }
@@ -26,17 +27,22 @@ std::optional<TokenId> take_longest(const Vocabulary& vocabulary, const std::str
 }  // namespace
 
 void WordPiece::encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const {
-  if (count_characters(word) > most_characters) return tokens.push_back(unknown);
+  if (count_characters(word) > max_chars_per_word) {
+    tokens.push_back(unknown);
+    return;
+  }
   const size_t start = tokens.size();
   while (!word.empty()) {
     const bool is_first = tokens.size() == start;
-    // A start mark in the text must not pass for the start of another word's token.
-    const bool is_false_start = !is_first && !start_mark.empty() && word.starts_with(start_mark);
-    const auto id =
-        is_false_start ? std::nullopt : take_longest(vocabulary, is_first ? start_mark : continuation_mark, word);
+    // A literal word-start prefix in the middle of a word must not match a token that starts a word.
+    const bool is_false_start = !is_first && !word_start_prefix.empty() && word.starts_with(word_start_prefix);
+    const auto id = is_false_start
+                        ? std::nullopt
+                        : take_longest(vocabulary, is_first ? word_start_prefix : continuing_subword_prefix, word);
     if (!id) {
       tokens.resize(start);
-      return tokens.push_back(unknown);
+      tokens.push_back(unknown);
+      return;
     }
     tokens.push_back(*id);
   }

@@ -1,5 +1,5 @@
-// BERT's way to cut a word: take the longest token that fits, again and again. A word that cannot be covered, or is
-// too long, becomes the unknown token as a whole.
+// BERT's WordPiece: splits a word by greedy longest match, from left to right. A word that the vocabulary cannot cover,
+// or that is too long, becomes a single unknown token.
 #pragma once
 
 #include <string>
@@ -11,12 +11,12 @@
 namespace samovar {
 
 struct WordPiece {
-  std::string start_mark;         // precedes the spelling of a word's first token
-  std::string continuation_mark;  // precedes that of the others
+  std::string word_start_prefix;          // on a word's first token: "▁" in GGUF, empty in tokenizer.json
+  std::string continuing_subword_prefix;  // on its other tokens: "##" in tokenizer.json, empty in GGUF
   TokenId unknown{};
-  size_t most_characters = 100;
+  size_t max_chars_per_word = 100;
 
-  // Appends to `tokens`.
+  // Appends the word's tokens to `tokens`.
   void encode(const Vocabulary& vocabulary, std::string_view word, std::vector<TokenId>& tokens) const;
 };
 

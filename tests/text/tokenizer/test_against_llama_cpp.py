@@ -25,7 +25,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 NORMAL, UNKNOWN, CONTROL = gguf.TokenType.NORMAL, gguf.TokenType.UNKNOWN, gguf.TokenType.CONTROL
 
-WHOLE_WORD = "zzz"  # a token that no merge reaches
+WHOLE_WORD = "zzz"  # a token that no merge produces, so it needs ignore_merges
 SAMPLES = [
     *["नमस्ते दुनिया।", "हिंदी १२३४", "مَرْحَبًا، بك", "عام ٢٠٢٤؟", "你好，世界。", "中文abc１２3", "かなカナー 한국어"],
     *["1234567 3.14", "x2 10,000 ½²", "It's I'LL they'd", "camelCase HTTPServer", "Привет, Éva!"],
@@ -40,21 +40,21 @@ SAMPLES = [
 ]
 
 
-# Where llama.cpp departs from the publisher, whose pipeline then is the oracle.
+# Names for which llama.cpp differs from the model's publisher. The publisher's pipeline is then the oracle.
 PUBLISHERS_PIPELINES = {
-    # Its patterns for these take no combining mark for part of a word, and for "pixtral" it has Llama 3's.
+    # llama.cpp's patterns for these split words at combining marks, and its "pixtral" has Llama 3's pattern.
     **dict.fromkeys(["tekken", "pixtral"], PIPELINES["tekken"]),
     **dict.fromkeys(["gpt-4o", "llama4"], PIPELINES["gpt-4o"]),
     **dict.fromkeys(["kanana2", "talkie", "minimax-m2"], ([*split(GPT4O), byte_level()], {})),
-    # It does not take a word that is a token whole.
+    # llama.cpp does not set ignore_merges.
     "smaug-bpe": PIPELINES["llama-bpe"],
-    # It splits digits before it spells bytes.
+    # llama.cpp splits digits before the byte-level mapping, not after it.
     "falcon": PIPELINES["falcon"],
-    # It has Llama 3's pattern.
+    # llama.cpp uses Llama 3's pattern.
     "falcon3": ([pre_tokenizers.Punctuation("contiguous"), byte_level(True), DIGIT], {"ignore_merges": True}),
-    # It takes ~ for no symbol.
+    # llama.cpp does not count ~ as a symbol.
     **dict.fromkeys(["deepseek-v3", "hunyuan-dense", "joyai-llm"], PIPELINES["deepseek-v3"]),
-    # It misses U+3000 in a range of characters.
+    # llama.cpp misses U+3000 in a character range.
     "deepseek-coder": PIPELINES["deepseek-coder"],
     "deepseek-llm": (
         [
@@ -66,7 +66,7 @@ PUBLISHERS_PIPELINES = {
         ],
         {},
     ),
-    # These are newer than conda-forge's build.
+    # These names are newer than conda-forge's build of llama.cpp.
     "mellum2": PIPELINES["smollm"],
     "minicpm5": ([*split(r"\p{N}{1,3}", LLAMA3.replace("{1,3}", "+")), byte_level()], {"ignore_merges": True}),
 }
@@ -74,7 +74,7 @@ NEWER_THAN_THE_ORACLE = {"mellum2", "minicpm5", "talkie"}
 
 
 def llama_tokenize(path, text):
-    """Starts sooner than llama_cpp_tokens, but adds an EOS only where it adds a BOS."""
+    """Runs llama-tokenize. It starts faster than llama_cpp_tokens, but adds an EOS only where it adds a BOS."""
     command = [find_program("llama-tokenize"), "-m", path, "--stdin", "--ids", "--no-escape", "--log-disable"]
     return json.loads(subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout)
 
@@ -84,7 +84,7 @@ def spelled(text):
 
 
 def with_pre_tokenizer(path, name):
-    """A copy of a file whose pre-tokenizer is "default". That is far quicker than writing it again."""
+    """Copies a GGUF file with its pre-tokenizer changed from "default" to `name`; far quicker than writing it again."""
     key = b"tokenizer.ggml.pre"
     default, wanted = (
         key + struct.pack("<IQ", gguf.GGUFValueType.STRING, len(text)) + text.encode() for text in ("default", name)
@@ -95,7 +95,7 @@ def with_pre_tokenizer(path, name):
 
 
 def write_byte_level_gguf(path, tokens, merges, control_count, bos, eos):
-    """No key says whether to add BOS."""
+    """Omits add_bos_token, so that the pre-tokenizer's default applies."""
 
     def fill(writer):
         writer.add_tokenizer_pre("default")
@@ -108,16 +108,16 @@ def write_byte_level_gguf(path, tokens, merges, control_count, bos, eos):
 
 
 @pytest.fixture(scope="module")
-def word_model():
-    """Every part of a sample is a token, and merges grow one token until it fills its word. So ids show each split."""
+def substring_bpe():
+    """A BPE model in which every substring of a sample is a token, so each word merges into one and ids show splits."""
     parts = {text[begin:end] for text in map(spelled, SAMPLES) for end in range(len(text) + 1) for begin in range(end)}
     tokens = sorted(parts | set(byte_level().alphabet()), key=lambda token: (-len(token), token))
     merges = [(token[:cut], token[cut:]) for token in tokens if len(token) > 1 for cut in {1, len(token) - 1}]
     return {token: id for id, token in enumerate(["<s>", "</s>", WHOLE_WORD, *tokens])}, merges
 
 
-def test_every_pre_tokenizer_name_splits_and_opens_a_text_rightly(word_model, ask, encode, tmp_path, subtests):
-    vocab, merges = word_model
+def test_every_pre_tokenizer_name_gives_the_right_splits_and_bos(substring_bpe, ask, encode, tmp_path, subtests):
+    vocab, merges = substring_bpe
     unnamed = write_byte_level_gguf(tmp_path / "unnamed.gguf", list(vocab), merges, control_count=2, bos=0, eos=1)
     [names] = ask(unnamed, ["names"])
     assert set(PUBLISHERS_PIPELINES) < set(names)
@@ -127,10 +127,10 @@ def test_every_pre_tokenizer_name_splits_and_opens_a_text_rightly(word_model, as
             path = with_pre_tokenizer(unnamed, name)
             if name in PUBLISHERS_PIPELINES:
                 steps, options = PUBLISHERS_PIPELINES[name]
-                publishers = byte_tokenizer(word_model, steps, **options)
+                publishers = byte_tokenizer(substring_bpe, steps, **options)
                 publishers.add_special_tokens(["</s>"])
-                opening = [] if name in NEWER_THAN_THE_ORACLE else llama_tokenize(path, "</s>")[:-1]
-                expected = opening + publishers.encode(text).ids
+                prefix = [] if name in NEWER_THAN_THE_ORACLE else llama_tokenize(path, "</s>")[:-1]
+                expected = prefix + publishers.encode(text).ids
             else:
                 expected = llama_tokenize(path, text)
             assert encode(path, "full", [text]) == [expected]
@@ -196,7 +196,7 @@ def write_small_gguf(path, model, **flags):
     ],
     ids=lambda flags: "-".join(map(str, flags.values())) or "unset",
 )
-def test_bos_eos_and_separator_are_llama_cpps(model, flags, encode, tmp_path):
+def test_bos_eos_and_separator_match_llama_cpp(model, flags, encode, tmp_path):
     path = write_small_gguf(tmp_path / "small.gguf", model, **flags)
     [ours] = encode(path, "full", ["a"])
     assert A in ours
@@ -233,7 +233,7 @@ def test_the_normalizers_keys_take_effect_with_every_model(model, encode, tmp_pa
 
 @pytest.mark.parametrize("model", ["llama", "t5"])
 @pytest.mark.parametrize(("form", "texts"), [("nfc", ["\u212b", "\u00c5"]), ("nfkc", ["ａ", "a"])])
-def test_a_stated_unicode_form_takes_effect(model, form, texts, encode, tmp_path):
+def test_the_nfc_and_nfkc_keys_take_effect(model, form, texts, encode, tmp_path):
     tokens = ["<unk>", "<s>", "</s>", "▁", "a", "\u00c5"]
 
     def fill(writer):
@@ -245,7 +245,7 @@ def test_a_stated_unicode_form_takes_effect(model, form, texts, encode, tmp_path
 
 
 @pytest.mark.parametrize("scheme", ["first", "always"])
-def test_a_stated_prepend_scheme_places_spaces_as_metaspace_does(scheme, encode, tmp_path):
+def test_the_prepend_scheme_key_places_spaces_as_metaspace_does(scheme, encode, tmp_path):
     vocabulary = {token: id for id, token in enumerate(["<unk>", "<s>", "</s>", "<sep>", "▁a", "▁", "b", "bb"])}
     oracle = Tokenizer(models.BPE(vocabulary, [("b", "b")]))
     oracle.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)

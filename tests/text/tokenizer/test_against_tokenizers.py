@@ -38,7 +38,8 @@ FRAGMENTS = [
     ],
     *["<s>", "</s>", "<|end|>", "<|endoftext|>", "<|im_start|>", "[CLS]", "<mask>", "<think>", "<|"],
 ]
-# Outside its patterns, `tokenizers` uses old tables, so random characters are old ones whose category never changed.
+# Outside regexes, `tokenizers` uses old Unicode tables. So random characters are limited to those whose category is
+# unchanged since Unicode 3.2.
 OLD_CHARACTERS = [
     c
     for c in map(chr, [*range(0x3400), *range(0xF900, 0x10000)])
@@ -150,7 +151,7 @@ DEEPSEEK_V3 = (
 )
 DIGIT = pre.Digits(individual_digits=True)
 
-# By their names in GGUF: the steps, and the other arguments of byte_tokenizer.
+# By tokenizer.ggml.pre name: the pre-tokenizer's steps, and the other arguments of byte_tokenizer.
 PIPELINES = {
     "gpt-2": ([byte_level(use_regex=True)], {}),
     "olmo": ([byte_level(use_regex=True)], {"normalizer": norm.NFC()}),
@@ -184,8 +185,8 @@ def write_gguf(path, model, tokens, types, fill, architecture="llama"):
 
 
 @pytest.mark.parametrize("repository", ["google-bert/bert-base-uncased", "google-bert/bert-base-cased"])
-def test_word_piece_matches_in_the_spelling_of_gguf(repository, download, compare, tmp_path):
-    """As from older converters, no key says whether the model is cased."""
+def test_word_piece_matches_with_gguf_token_spellings(repository, download, compare, tmp_path):
+    """Like a file from an older converter, this one has no key that says whether the model is cased."""
     oracle = Tokenizer.from_file(str(download(repository, "tokenizer.json") / "tokenizer.json"))
     path = write_gguf(tmp_path / "bert.gguf", "bert", *gguf_word_pieces(oracle), lambda writer: None)
     compare(oracle, path, [*TEXTS, "the▁cat", "a" * 100, "a" * 101])
@@ -351,7 +352,7 @@ def train_sentencepiece(**options):
 
 
 def write_sentencepiece_gguf(path, model, oracle, fill=lambda writer: None, architecture="llama"):
-    """As converters do, it calls user-defined symbols normal tokens."""
+    """Writes user-defined symbols as normal tokens, as converters do."""
     ids = range(oracle.vocab_size())
     kinds = gguf.TokenType
     tests = {kinds.UNKNOWN: oracle.is_unknown, kinds.CONTROL: oracle.is_control, kinds.BYTE: oracle.is_byte}
@@ -381,7 +382,7 @@ def test_gguf_scores_match_sentencepiece(encode, tmp_path):
 
 
 def test_ollamas_gemma3_matches_sentencepiece(encode, tmp_path):
-    """It has no add_space_prefix, and flags for tokens that no one adds."""
+    """Ollama's file lacks add_space_prefix, and has add_*_token flags for tokens that are never added."""
     symbols = ["<think>", "\n\n", "▁▁", "▁▁▁"]
     oracle = train_sentencepiece(**LLAMA2_TRAINING, add_dummy_prefix=False, user_defined_symbols=symbols)
 
@@ -429,7 +430,7 @@ def test_pairs_match(post_processor, character_model, encode_pair, tmp_path):
     assert encode_pair(tmp_path, "the", "quick") == (expected.ids, expected.type_ids)
 
 
-def test_marks_change_nothing_where_messages_hold_no_control_token(byte_model, ask, tmp_path):
+def test_message_marks_change_nothing_where_messages_hold_no_control_token(byte_model, ask, tmp_path):
     oracle = byte_tokenizer(byte_model, [*split(QWEN2), byte_level()], normalizer=norm.NFC())
     oracle.add_special_tokens([AddedToken("<｜User｜>", normalized=True), AddedToken("<|eot|>", normalized=False)])
     oracle.save(str(tmp_path / "tokenizer.json"))

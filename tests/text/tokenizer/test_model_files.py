@@ -1,4 +1,4 @@
-"""What whole models' tokenizers do with text that their vocabularies were not made for."""
+"""How the tokenizers of complete models encode bytes that their vocabularies were not trained on."""
 
 import string
 import subprocess

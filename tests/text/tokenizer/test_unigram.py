@@ -10,7 +10,7 @@ from support.llama_cpp import llama_cpp_tokens
 from text.tokenizer.test_against_tokenizers import LEGACY, TEXTS, train_sentencepiece, write_sentencepiece_gguf
 from tokenizers import Tokenizer, models
 
-# Decomposed letters are where the two ways to apply a charsmap differ.
+# SentencePiece and `tokenizers` apply a charsmap differently to decomposed letters, so include some.
 UNIGRAM_TEXTS = [*TEXTS, unicodedata.normalize("NFD", "Tiếng Việt, 한국어, ऩ, ｶﾞ"), "ﬁ\u0301 \xa0\u0301 a\r\nb"]
 
 
@@ -36,7 +36,7 @@ def test_byte_fallback_matches_tokenizers(encode, tmp_path):
     oracle = Tokenizer(models.Unigram(vocab, trained.unk_id(), byte_fallback=True))
     oracle.normalizer = LEGACY
     oracle.save(str(tmp_path / "tokenizer.json"))
-    texts = [text.replace("s>", "") for text in TEXTS]  # `tokenizers` would cut a word into control tokens too
+    texts = [text.replace("s>", "") for text in TEXTS]  # `tokenizers` lets Unigram emit <s> and </s>
     expected = [oracle.encode(text).ids for text in texts]
     assert encode(tmp_path, "plain", texts) == expected
 
@@ -48,7 +48,7 @@ def test_byte_fallback_matches_tokenizers(encode, tmp_path):
 
 @pytest.fixture
 def t5_in_gguf(download, tmp_path):
-    """t5_in_gguf(remove_extra_whitespaces) gives T5's tokenizer with the keys of llama.cpp's converter, and itself."""
+    """t5_in_gguf(remove_extra_whitespaces) gives a GGUF with llama.cpp's keys for T5, and its SentencePiece model."""
     folder = download("google-t5/t5-small", "spiece.model", "tokenizer.json")
     original = sentencepiece.SentencePieceProcessor(str(folder / "spiece.model"))
     charsmap = json.loads((folder / "tokenizer.json").read_bytes())["normalizer"]["precompiled_charsmap"]

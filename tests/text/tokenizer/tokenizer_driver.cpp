@@ -11,7 +11,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "text/tokenizer/named_pipelines.h"
+#include "text/tokenizer/pre_tokenizer_presets.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace samovar {
@@ -43,7 +43,7 @@ std::string answer(const Tokenizer& tokenizer, const std::string& line) {
     return reply;
   }
   if (mode == "names") {
-    for (const NamedPipeline& pipeline : named_pipelines()) reply += fmt::format(" {}", pipeline.names);
+    for (const PreTokenizerPreset& preset : pre_tokenizer_presets()) reply += fmt::format(" {}", preset.names);
     return reply;
   }
   if (std::string second; mode == "pair" && request >> second) {

@@ -18,7 +18,7 @@ std::string text_list(const std::vector<std::string>& texts) {
   return list;
 }
 
-// One rule, which turns the byte 1 into "ab": the trie's size, a root, a node and a value, and the replacement.
+// A charsmap whose one rule turns the byte 1 into "ab": the trie's size, its root, a node, a value, the replacement.
 std::string tiny_charsmap() { return raw(uint32_t{12}, uint32_t{0}, uint32_t{0xD01}, uint32_t{1} << 31) + "ab" + '\0'; }
 constexpr std::string_view kCharsmapInBase64 = "DAAAAAAAAAABDQAAAAAAgGFiAA==";
 

@@ -10,8 +10,8 @@
 #include "formats/model_bytes.h"
 #include "support/files.h"
 #include "support/sanitizers.h"
-#include "text/tokenizer/named_pipelines.h"
 #include "text/tokenizer/parts.h"
+#include "text/tokenizer/pre_tokenizer_presets.h"
 
 namespace samovar {
 namespace {
@@ -21,7 +21,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr EncodeOptions kPlain{.add_special = false, .parse_special = false};
-constexpr size_t kLongRun = test::kSanitized ? 16 * kKiB : kMiB;  // shows linear time, which the release build checks
+constexpr size_t kLongRun = test::kSanitized ? 16 * kKiB : kMiB;  // long enough to expose quadratic time
 
 std::vector<int> numbers(const std::vector<TokenId>& tokens) {
   std::vector<int> result;
@@ -47,7 +47,7 @@ std::string repeat(std::string_view unit, size_t bytes) {
   return text;
 }
 
-// The text between « and » is marked as a message's.
+// Marks the text between « and » as coming from a message.
 MarkedText marked(std::string_view text) {
   MarkedText result;
   for (size_t open = text.find("«"); open != text.npos; open = text.find("«")) {
@@ -67,7 +67,7 @@ class PublishedVocabulary : public test::SharedDataTest {
   }
 };
 
-TEST_F(PublishedVocabulary, MatchesEveryVector) {
+TEST_F(PublishedVocabulary, MatchesLlamaCppTestVectors) {
   constexpr std::string_view kSeparator = "\n__ggml_vocab_test__\n";
   size_t files = 0;
   for (const auto& entry : std::filesystem::directory_iterator(test::shared_data() / "vocab")) {
@@ -90,7 +90,7 @@ TEST_F(PublishedVocabulary, MatchesEveryVector) {
   EXPECT_GE(files, 5);
 }
 
-TEST_F(PublishedVocabulary, AddsTheTokensThatTheModelWants) {
+TEST_F(PublishedVocabulary, AddsTheSpecialTokensThatTheModelExpects) {
   EXPECT_THAT(numbers(open("llama-spm").encode("Hello")), ElementsAre(1, 15043));
   EXPECT_THAT(numbers(open("bert-bge").encode("Hello")), ElementsAre(101, 7592, 102));
   EXPECT_THAT(numbers(open("gpt-2").encode("Hello<|endoftext|>")), ElementsAre(15496, 50256));
@@ -127,7 +127,7 @@ TEST_F(PublishedVocabulary, OnlyTheTemplateWritesControlTokens) {
   EXPECT_EQ(gpt2.encode_chat(marked("Hel«lo»<|endoftext|>«wor»ld")), gpt2.encode("Hello<|endoftext|>world"));
 }
 
-TEST_F(PublishedVocabulary, LosesNoByteOfBrokenText) {
+TEST_F(PublishedVocabulary, InvalidUtf8SurvivesARoundTrip) {
   constexpr std::array kParts{"a", " ", "\n", "7", "é", "中", "😀", "\xF0\x9F", "\x80", "\xED\xA0\x80", "<s>", "<0x41>"};
   for (const char* name : {"gpt-2", "llama-spm"}) {
     const Tokenizer tokenizer = open(name);
@@ -143,7 +143,7 @@ TEST_F(PublishedVocabulary, LosesNoByteOfBrokenText) {
   EXPECT_THAT(numbers(open("bert-bge").encode("hello \xFF\xC3 hello", kPlain)), ElementsAre(7592, 100, 7592));
 }
 
-TEST_F(PublishedVocabulary, EncodesAMegabyteOfOneThing) {
+TEST_F(PublishedVocabulary, EncodesAMegabyteOfOneRepeatedCharacter) {
   for (const char* name : {"gpt-2", "llama-spm"}) {
     const Tokenizer tokenizer = open(name);
     for (const char* unit : {"a", " ", "7", "\xFF"}) {
@@ -174,7 +174,7 @@ TEST(PreTokenizer, PublishedPatternsSplitLongRuns) {
   for (const char* name :
        {"default", "falcon", "llama-bpe", "qwen35", "tekken", "gpt-4o", "deepseek-llm", "deepseek-v3", "bloom"}) {
     PreTokenizer pre_tokenizer;
-    for (const std::string_view pattern : find_named_pipeline(name)->splits) {
+    for (const std::string_view pattern : find_preset(name)->patterns) {
       if (!pattern.empty()) pre_tokenizer.add_split(pattern);
     }
     for (const char* unit : {"a", "A", " ", "\n", " \n", "7", "!", "中", "\u0301"}) {
@@ -190,32 +190,32 @@ TEST(PreTokenizer, RepeatedGroupsGetTheStackThatTheyNeed) {
   EXPECT_EQ(bytes_in_words(pre_tokenizer, repeat("a", kMiB) + "中"), 3);
 }
 
-TEST(PreTokenizer, EndlessBacktrackingIsAnError) {
+TEST(PreTokenizer, CatastrophicBacktrackingIsAnError) {
   PreTokenizer pre_tokenizer;
   pre_tokenizer.add_split(R"((a|aa)+\d)");
   EXPECT_THAT(error_of([&] { bytes_in_words(pre_tokenizer, repeat("a", 200)); }), HasSubstr("cannot split"));
 }
 
-TEST(Normalizer, OrdersAMegabyteOfMarks) {
+TEST(Normalizer, OrdersAMegabyteOfCombiningMarks) {
   const Normalizer nfc{{Normalizer::UnicodeForm{.compose = true}}};
   const std::string ordered = "q" + repeat("\u0323", kMiB / 2) + repeat("\u0307", kMiB / 2);
   EXPECT_TRUE(nfc.apply({"q" + repeat("\u0307\u0323", kMiB)}).text == ordered);
 }
 
-TEST(Normalizer, KeepsBrokenBytesAndMarks) {
+TEST(Normalizer, KeepsInvalidUtf8AndMessageMarks) {
   const Normalizer nfc{{Normalizer::UnicodeForm{.compose = true}}};
   const MarkedText result = nfc.apply(marked("e\u0301\xFF\u0301«e\u0301x»y"));
   EXPECT_EQ(result.text, "é\xFF\u0301éxy");
   EXPECT_THAT(result.from_messages, ElementsAre(ByteRange{5, 8}));
 }
 
-// The trie's size, its units, and the replacement "x". A node holds its byte, 0x100 if a rule ends there, and from
-// bit 10 on the offset to its children.
+// A charsmap with three trie units (the root, `node` and `value`) and the replacement "x". A node's bits are its byte,
+// 0x100 if a rule ends there, and from bit 10 up the offset to its children.
 std::optional<Charsmap> charsmap_of(uint32_t node, uint32_t value) {
   return Charsmap::parse(test::raw(uint32_t{12}, uint32_t{0}, node, value | 1U << 31) + 'x' + '\0');
 }
 
-TEST(Charsmap, RulesThatLeadOutsideItAreRefused) {
+TEST(Charsmap, OutOfBoundsRulesAreRefused) {
   constexpr uint32_t kRuleForByte1 = 0x101;
   EXPECT_EQ(charsmap_of(kRuleForByte1 | 3 << 10, 0).value().longest_rule("\x01z").value().replacement, "x");
   EXPECT_FALSE(charsmap_of(kRuleForByte1 | 3 << 10, 2));
@@ -230,7 +230,7 @@ TEST(Charsmap, ACycleInTheTrieDoesNotMakeTheWorkQuadratic) {
 
 class JsonTokenizer : public testing::Test {
  protected:
-  // A small valid file. Of two equal keys the first counts, so `sections` and `model` override its own.
+  // Opens a small valid tokenizer.json. The first of two equal keys wins, so `sections` and `model` override its keys.
   Tokenizer open(std::string_view sections, std::string_view model = "") const {
     folder_.write("tokenizer.json", fmt::format(R"({{{} "added_tokens": [
         {{"id": 6, "content": "<s>", "special": true, "normalized": true}},
@@ -243,7 +243,7 @@ class JsonTokenizer : public testing::Test {
   test::ScratchFolder folder_;
 };
 
-TEST_F(JsonTokenizer, AddedTextMatchesEvenWhereControlTokensDoNot) {
+TEST_F(JsonTokenizer, AddedTokensMatchEvenWhereControlTokensDoNot) {
   const Tokenizer tokenizer = open("");
   EXPECT_THAT(numbers(tokenizer.encode("ab<s><t>")), ElementsAre(2, 6, 8));
   EXPECT_THAT(numbers(tokenizer.encode("ab<s><t>", kPlain)), ElementsAre(2, 3, 4, 5, 8));
@@ -269,13 +269,13 @@ TEST_F(JsonTokenizer, UnigramMakesNoControlToken) {
   EXPECT_THAT(numbers(open("", kUnigram).encode_chat(marked("«<s>»<s>"))), ElementsAre(3, 4, 5, 6));
 }
 
-TEST_F(JsonTokenizer, UnigramEncodesAMegabyteOfOneThing) {
+TEST_F(JsonTokenizer, UnigramEncodesAMegabyteOfRepeatedCharacters) {
   const Tokenizer tokenizer = open("", kUnigram);
   EXPECT_TRUE(tokenizer.encode(repeat("a", kLongRun)) == std::vector(kLongRun / 2, TokenId{2}));
   EXPECT_THAT(numbers(tokenizer.encode("a" + repeat("\xFF中", kLongRun) + "a")), ElementsAre(1, 0, 1));
 }
 
-TEST_F(JsonTokenizer, ReadsTheSettingsBesideIt) {
+TEST_F(JsonTokenizer, ReadsTheConfigFilesInItsFolder) {
   folder_.write("tokenizer_config.json", R"({"add_bos_token": true, "bos_token": {"content": "<s>"}, "eos_token": "<t>",
       "added_tokens_decoder": {"10": {"content": "<new>", "special": true}}})");
   folder_.write("generation_config.json", R"({"eos_token_id": [4, 5, 99]})");
@@ -317,7 +317,7 @@ TEST_F(JsonTokenizer, FindsThousandsOfAddedTokensInAMegabyte) {
   EXPECT_EQ(tokenizer.encode(text).size(), text.size() / 25 * 4);
 }
 
-TEST_F(JsonTokenizer, DamagedFileWorksOrGetsOneSentence) {
+TEST_F(JsonTokenizer, DamagedFileLoadsOrGivesAOneLineError) {
   constexpr std::string_view kSections = R"j("normalizer": {"type": "Prepend", "prepend": "a"},
       "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(?i:'s)|[^\\s\\p{L}&&[<>]]{1,3}|\\s+(?!\\S)"}},
       "post_processor": {"type": "BertProcessing", "cls": ["<s>", 6], "sep": ["<t>", 8]},)j";
@@ -391,7 +391,7 @@ TEST(GgufTokenizer, GenerationEndsOnListedAndWellKnownTokens) {
   metadata.set("tokenizer.ggml.eos_token_id", int64_t{3});
   metadata.set("tokenizer.ggml.eot_token_id", int64_t{4});
   metadata.set("tokenizer.ggml.eom_token_id", int64_t{5});
-  EXPECT_THAT(numbers(read_gguf_tokenizer(metadata).generation_ends), testing::UnorderedElementsAre(1, 2, 3, 4, 5, 7));
+  EXPECT_THAT(numbers(read_gguf_tokenizer(metadata).eog_tokens), testing::UnorderedElementsAre(1, 2, 3, 4, 5, 7));
 }
 
 TEST(GgufTokenizer, RefusesWhatItCannotRead) {

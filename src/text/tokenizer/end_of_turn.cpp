@@ -1,4 +1,4 @@
-#include "text/tokenizer/turn_ends.h"
+#include "text/tokenizer/end_of_turn.h"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,10 @@
 namespace samovar {
 namespace {
 
-// </s> is missing on purpose: in some vocabularies it is an HTML tag, and files that end on it say so.
+// </s> is omitted on purpose. In some vocabularies it is an HTML tag, and models that do stop on it declare it as EOS.
 constexpr auto kNames = std::to_array<std::string_view>({
     "<|im_end|>",             // ChatML
-    "<|endoftext|>",          // GPT-2 and its heirs
+    "<|endoftext|>",          // GPT-2 and its descendants
     "<|eot_id|>",             // Llama 3
     "<|eom_id|>",             // Llama 3, after a tool call
     "<|end_of_text|>",        // Llama 3, Granite
@@ -26,17 +26,17 @@ constexpr auto kNames = std::to_array<std::string_view>({
 
 }  // namespace
 
-bool is_turn_end_name(std::string_view name) { return std::ranges::find(kNames, name) != kNames.end(); }
+bool is_eot_name(std::string_view name) { return std::ranges::find(kNames, name) != kNames.end(); }
 
-std::vector<TokenId> well_known_turn_ends(const Vocabulary& vocabulary) {
-  // In gpt-oss and Solar, <|end|> closes one of the several messages in a reply.
+std::vector<TokenId> well_known_eot_tokens(const Vocabulary& vocabulary) {
+  // In gpt-oss and Solar a reply has several messages, and <|end|> closes only one of them.
   const bool has_channels = vocabulary.find("<|return|>") || vocabulary.find("<|flush|>");
   std::vector<TokenId> ids;
   for (const std::string_view name : kNames) {
     const auto id = vocabulary.find(name);
     if (id && !(has_channels && name == "<|end|>")) ids.push_back(*id);
   }
-  // Gemma 4 opens the tool's answer after a call, and must not go on to write it.
+  // After a tool call, Gemma 4 emits the token that opens the tool's response. It must stop there and not invent one.
   if (const auto id = vocabulary.find("<|tool_response>")) ids.push_back(*id);
   return ids;
 }

@@ -1,4 +1,4 @@
-#include "text/tokenizer/named_pipelines.h"
+#include "text/tokenizer/pre_tokenizer_presets.h"
 
 #include <algorithm>
 
@@ -49,66 +49,66 @@ constexpr std::string_view kDeepSeekCasedLetters =
     "\uFF41-\uFF5A\U00010400-\U0001044F\U000104B0-\U000104D3\U000104D8-\U000104FB\U00010C80-\U00010CB2"
     "\U00010CC0-\U00010CF2\U000118A0-\U000118DF\U0001E900-\U0001E943]+";
 
-constexpr auto kPipelines = std::to_array<NamedPipeline>({
-    {.names = "default", .splits = {R"([\p{P}$+<=>^|~]+)", kGpt2Pattern, kDigits, kThreeAsciiDigits}},
+constexpr auto kPresets = std::to_array<PreTokenizerPreset>({
+    {.names = "default", .patterns = {R"([\p{P}$+<=>^|~]+)", kGpt2Pattern, kDigits, kThreeAsciiDigits}},
     {.names = "gpt-2 phi-2 jais gigachat a.x-4.0 mellum exaone4 trillion granite-docling roberta-bpe",
-     .splits = {kGpt2Pattern}},
-    {.names = "mpt olmo", .splits = {kGpt2Pattern}, .nfc = true},
-    {.names = "smollm starcoder refact codeshell exaone minerva-7b mellum2", .splits = {kDigit, kGpt2Pattern}},
-    {.names = "command-r", .splits = {kDigit, kGpt2Pattern}, .nfc = true},
-    {.names = "falcon", .splits = {kPunctuation, kGpt2Pattern}, .spelled_splits = {kDigits, kThreeAsciiDigits}},
+     .patterns = {kGpt2Pattern}},
+    {.names = "mpt olmo", .patterns = {kGpt2Pattern}, .nfc = true},
+    {.names = "smollm starcoder refact codeshell exaone minerva-7b mellum2", .patterns = {kDigit, kGpt2Pattern}},
+    {.names = "command-r", .patterns = {kDigit, kGpt2Pattern}, .nfc = true},
+    {.names = "falcon", .patterns = {kPunctuation, kGpt2Pattern}, .byte_level_patterns = {kDigits, kThreeAsciiDigits}},
     // llama.cpp gives "falcon3" Llama 3's pattern, but Falcon 3 splits as Falcon does, with each digit alone.
     {.names = "falcon3",
-     .splits = {kPunctuation, kGpt2Pattern},
-     .spelled_splits = {kDigit},
+     .patterns = {kPunctuation, kGpt2Pattern},
+     .byte_level_patterns = {kDigit},
      .ignore_merges = true,
      .adds_bos = true},
     {.names = "llama-bpe llama3 llama-v3 falcon-h1 midm-2.0 lfm2",
-     .splits = {kLlama3},
+     .patterns = {kLlama3},
      .ignore_merges = true,
      .adds_bos = true},
-    // Llama 3's vocabulary without its BOS, as in SmolLM3. Merges alone do not reach some of its tokens.
-    {.names = "smaug-bpe", .splits = {kLlama3}, .ignore_merges = true},
-    {.names = "dbrx glm4 chatglm-bpe", .splits = {kLlama3}},
-    {.names = "qwen2 deepseek-r1-qwen", .splits = {kQwen2}, .nfc = true},
-    {.names = "stablelm2 megrez kormo f2llmv2 hunyuan solar-open grok-2", .splits = {kQwen2}},
-    {.names = "qwen35", .splits = {kQwen35}, .nfc = true},
-    {.names = "minicpm5", .splits = {kUpToThreeDigits, kMiniCpm5}, .ignore_merges = true},
-    {.names = "seed-coder", .splits = {kSeedCoder}},
+    // Llama 3's vocabulary without its BOS, as in SmolLM3. Some of its tokens can be produced only with ignore_merges.
+    {.names = "smaug-bpe", .patterns = {kLlama3}, .ignore_merges = true},
+    {.names = "dbrx glm4 chatglm-bpe", .patterns = {kLlama3}},
+    {.names = "qwen2 deepseek-r1-qwen", .patterns = {kQwen2}, .nfc = true},
+    {.names = "stablelm2 megrez kormo f2llmv2 hunyuan solar-open grok-2", .patterns = {kQwen2}},
+    {.names = "qwen35", .patterns = {kQwen35}, .nfc = true},
+    {.names = "minicpm5", .patterns = {kUpToThreeDigits, kMiniCpm5}, .ignore_merges = true},
+    {.names = "seed-coder", .patterns = {kSeedCoder}},
     // llama.cpp gives "pixtral" Llama 3's pattern, but the vocabulary behind that name is Tekken.
-    {.names = "tekken pixtral", .splits = {kTekken}, .ignore_merges = true, .adds_bos = true},
-    {.names = "gpt-4o llama4", .splits = {kGpt4o}, .ignore_merges = true},
-    {.names = "kanana2 talkie minimax-m2", .splits = {kGpt4o}},
+    {.names = "tekken pixtral", .patterns = {kTekken}, .ignore_merges = true, .adds_bos = true},
+    {.names = "gpt-4o llama4", .patterns = {kGpt4o}, .ignore_merges = true},
+    {.names = "kanana2 talkie minimax-m2", .patterns = {kGpt4o}},
     {.names = "deepseek-llm",
-     .splits = {kLineEnd, kDeepSeekCasedLetters, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekAsian, kDigit}},
-    {.names = "deepseek-coder", .splits = {kLineEnd, R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekAsian, kDigit}},
-    {.names = "deepseek-v3 hunyuan-dense joyai-llm", .splits = {kUpToThreeDigits, kDeepSeekV3Asian, kDeepSeekV3}},
-    {.names = "bloom poro-chat gpt3-finnish", .splits = {kBloom}},
-    {.names = "viking", .splits = {kBloom, kDigit}},
+     .patterns = {kLineEnd, kDeepSeekCasedLetters, kDeepSeekPunctuation, R"(\s+$)", kDeepSeekAsian, kDigit}},
+    {.names = "deepseek-coder", .patterns = {kLineEnd, R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeekAsian, kDigit}},
+    {.names = "deepseek-v3 hunyuan-dense joyai-llm", .patterns = {kUpToThreeDigits, kDeepSeekV3Asian, kDeepSeekV3}},
+    {.names = "bloom poro-chat gpt3-finnish", .patterns = {kBloom}},
+    {.names = "viking", .patterns = {kBloom, kDigit}},
 });
 
 }  // namespace
 
-PreTokenizer NamedPipeline::pre_tokenizer() const {
+PreTokenizer PreTokenizerPreset::pre_tokenizer() const {
   PreTokenizer result;
-  const auto add_splits = [&](std::span<const std::string_view> patterns) {
-    for (const std::string_view pattern : patterns) {
+  const auto add_splits = [&](std::span<const std::string_view> regexes) {
+    for (const std::string_view pattern : regexes) {
       if (!pattern.empty()) result.add_split(pattern);
     }
   };
-  add_splits(splits);
-  result.steps.emplace_back(PreTokenizer::ToByteAlphabet{});
-  add_splits(spelled_splits);
+  add_splits(patterns);
+  result.steps.emplace_back(PreTokenizer::ByteLevel{});
+  add_splits(byte_level_patterns);
   return result;
 }
 
-std::span<const NamedPipeline> named_pipelines() { return kPipelines; }
+std::span<const PreTokenizerPreset> pre_tokenizer_presets() { return kPresets; }
 
-const NamedPipeline* find_named_pipeline(std::string_view name) {
-  for (const NamedPipeline& pipeline : kPipelines) {
-    for (std::string_view rest = pipeline.names; !rest.empty();) {
+const PreTokenizerPreset* find_preset(std::string_view name) {
+  for (const PreTokenizerPreset& preset : kPresets) {
+    for (std::string_view rest = preset.names; !rest.empty();) {
       const std::string_view first = rest.substr(0, rest.find(' '));
-      if (first == name) return &pipeline;
+      if (first == name) return &preset;
       rest.remove_prefix(std::min(first.size() + 1, rest.size()));
     }
   }

@@ -1,4 +1,4 @@
-#include "text/tokenizer/recent_characters.h"
+#include "text/tokenizer/unicode_compat.h"
 
 #include <algorithm>
 #include <array>
@@ -9,10 +9,10 @@ namespace {
 struct RecentRange {
   char32_t first;
   char32_t last;
-  char32_t look_alike;
+  char32_t substitute;
 };
 
-// A test compares the category of every code point with the tokenizers package.
+// Sorted by code point. A test checks every code point's category against the `tokenizers` package.
 constexpr std::array<RecentRange, 127> kRecentRanges{{
     {0x897, 0x897, 0x898},       {0xCF3, 0xCF3, 0xD02},       {0xECE, 0xECE, 0xECD},       {0x1B4E, 0x1B4F, 0x1B5A},
     {0x1B7F, 0x1B7F, 0x1B7E},    {0x1C89, 0x1C89, 0x1C90},    {0x1C8A, 0x1C8A, 0x1C88},    {0x2427, 0x2429, 0x2426},
@@ -50,10 +50,10 @@ constexpr std::array<RecentRange, 127> kRecentRanges{{
 
 }  // namespace
 
-std::optional<char32_t> older_look_alike(char32_t code) {
+std::optional<char32_t> unicode14_substitute(char32_t code) {
   const auto range = std::ranges::lower_bound(kRecentRanges, code, {}, &RecentRange::last);
   if (range == kRecentRanges.end() || code < range->first) return std::nullopt;
-  return range->look_alike;
+  return range->substitute;
 }
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-#include "text/tokenizer/marks.h"
+#include "text/tokenizer/message_marks.h"
 
 #include <algorithm>
 
