@@ -1,4 +1,4 @@
-// The one part of platform.h that needs hwloc.
+// The functions of platform.h that count cores. They are in a file of their own because they need hwloc.
 #include <hwloc.h>
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 namespace samovar {
 namespace {
 
-// Of those that the process may run on. 0 if that is not known.
+// Counts the cores or hardware threads in the process's CPU affinity mask. Returns 0 if hwloc cannot tell.
 size_t count_in_topology(hwloc_obj_type_t type) {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) return 0;

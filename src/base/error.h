@@ -1,5 +1,5 @@
-// How the program reports what it cannot do. Bad input throws an Error, whose text is one line that names the cause
-// and the remedy. Only a broken invariant of the program's own aborts.
+// Error handling. Bad input throws an Error, whose message is one line that names the cause and the remedy. Only a
+// broken internal invariant aborts the process.
 #pragma once
 
 #include <fmt/core.h>
@@ -21,7 +21,7 @@ template <class... Args>
 
 [[noreturn]] void abort_on_bug(const char* invariant);
 
-// Aborts unless `holds`. No input may be able to make it fail.
+// An assertion that stays on in release builds: aborts unless `holds`. No input may be able to trigger it.
 inline void ensure(bool holds, const char* invariant) {
   if (!holds) abort_on_bug(invariant);
 }

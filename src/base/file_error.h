@@ -1,4 +1,4 @@
-// A call on a file that the system has refused, for callers that treat some causes differently.
+// An Error from a failed file system call. It carries errno, for callers that handle some causes specially.
 #pragma once
 
 #include <string>

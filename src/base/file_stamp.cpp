@@ -1,4 +1,4 @@
-// A platform file: systems name the precise time of a file's last change differently, and only Linux has leases.
+// Platform-specific: systems name stat's nanosecond timestamps differently, and only Linux has file leases.
 #include "base/file_stamp.h"
 
 #include <fcntl.h>
@@ -47,8 +47,8 @@ FileStamp stamp_of(const std::filesystem::path& path) {
   return stat(path.c_str(), &status) == 0 ? stamp_from(status) : FileStamp();
 }
 
-// A read lease is refused while the file has a writer. One that comes during the lease causes a signal, so that is set
-// to one which is ignored by default.
+// Linux refuses a read lease while any process has the file open for writing. A writer that opens the file during our
+// brief lease triggers a signal, so SIGURG is chosen, which is ignored by default.
 std::optional<bool> is_open_for_writing([[maybe_unused]] int descriptor) {
 #ifdef F_SETLEASE
   if (fcntl(descriptor, F_SETSIG, SIGURG) != 0) return std::nullopt;

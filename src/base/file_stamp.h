@@ -1,4 +1,4 @@
-// What tells one state of a file from another, without reading it.
+// Detects that a file has changed from its metadata (stat), without reading it.
 #pragma once
 
 #include <chrono>
@@ -8,24 +8,24 @@
 
 namespace samovar {
 
-// Whatever writes to a file, or puts another in its place, changes this.
+// Writing to a file, or replacing it with another, changes its stamp.
 struct FileStamp {
   uint64_t device = 0;
   uint64_t inode = 0;
   uint64_t size = 0;
-  std::chrono::nanoseconds changed_at{};  // since 1970; 0 if it is not known
-  std::chrono::nanoseconds written_at{};  // likewise; renaming or removing the file leaves it as it is
-  uint64_t names = 0;                     // its hard links
+  std::chrono::nanoseconds changed_at{};  // ctime, since 1970; 0 if unknown
+  std::chrono::nanoseconds written_at{};  // mtime, likewise; renaming or removing the file does not change it
+  uint64_t link_count = 0;                // hard links
 
   bool operator==(const FileStamp&) const = default;
 };
 
-// Both are all zeros for a file that cannot be looked at.
+// Both return all zeros if stat fails.
 FileStamp stamp_of(int descriptor);
 FileStamp stamp_of(const std::filesystem::path& path);
 
-// By any process. `descriptor` must be open only for reading. Nothing if the system does not tell, as for the files of
-// other users.
+// Whether any process has the file open for writing. `descriptor` must be read-only. Returns nullopt if the system
+// cannot tell, as for files that another user owns.
 std::optional<bool> is_open_for_writing(int descriptor);
 
 }  // namespace samovar

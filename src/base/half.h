@@ -1,4 +1,4 @@
-// Conversions between float and the two 16-bit float formats. Narrowing rounds to nearest even.
+// Conversions between float and the two 16-bit formats, F16 and BF16. Narrowing rounds to nearest even.
 #pragma once
 
 #include <bit>
@@ -10,7 +10,7 @@ inline float from_f16(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000U) << 16;
   const uint32_t moved = (bits & 0x7FFFU) << 13;
   if ((bits & 0x7C00U) == 0x7C00U) return std::bit_cast<float>(sign | 0x7F800000U | moved);
-  // The multiplication corrects the exponent's bias, and normalizes subnormal halves on the way.
+  // The multiplication corrects the exponent's bias, and also normalizes subnormal values.
   return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(std::bit_cast<float>(moved) * 0x1p112F));
 }
 
@@ -19,7 +19,8 @@ inline uint16_t to_f16(float value) {
   const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7FFFFFFFU;
   if (magnitude > 0x7F800000U) return sign | 0x7E00U;
   if (magnitude >= 0x477FF000U) return sign | 0x7C00U;  // 65520 and up round to infinity
-  if (magnitude < 0x38800000U) {                        // subnormal: floats near 0.5 are spaced as these are
+  if (magnitude < 0x38800000U) {
+    // A subnormal. Floats near 0.5 are 2^-24 apart, as F16 subnormals are, so adding 0.5 does the rounding.
     return sign | (std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) - std::bit_cast<uint32_t>(0.5F));
   }
   return sign | (magnitude - (112U << 23) + 0xFFFU + (magnitude >> 13 & 1U)) >> 13;

@@ -15,17 +15,18 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kSpareMemory = 16 * kMiB;  // of addresses; it is never written
+constexpr size_t kSpareMemory = 16 * kMiB;  // address space only; it is never written
 
-// Code that changes a shared structure allocates little, and is best not interrupted. So small blocks may pass the
-// limit for a while, and it is nearly always a large one that fails.
+// Code that updates a shared data structure makes small allocations, and should not be interrupted by an exception. So
+// small blocks may exceed the limit by kSmallBlockAllowance, and the allocation that fails is nearly always a large
+// one.
 constexpr size_t kSmallBlock = kKiB;
-constexpr size_t kOverdraft = 64 * kKiB;
+constexpr size_t kSmallBlockAllowance = 64 * kKiB;
 
 thread_local HeapLimit* current_heap_limit = nullptr;
 std::atomic<void*> spare_memory = nullptr;
 
-// With the allocator's own header.
+// The block's size, including the allocator's header.
 size_t size_on_heap(void* block) {
 #ifdef __APPLE__
   return malloc_size(block);
@@ -61,7 +62,7 @@ void* allocate_on_heap(size_t size) {
   HeapLimit* limit = current_heap_limit;
   if (limit != nullptr && !limit->make_room(size) && std::uncaught_exceptions() == 0) {
     const size_t wanted = limit->held_ + size;
-    if (size > kSmallBlock || wanted > limit->allowed_ + kOverdraft) throw HeapLimitReached(wanted);
+    if (size > kSmallBlock || wanted > limit->allowed_ + kSmallBlockAllowance) throw HeapLimitReached(wanted);
   }
   void* block = std::malloc(size);
   if (block == nullptr && limit == nullptr) {
@@ -83,7 +84,7 @@ void keep_spare_memory() {
   if (spare_memory.load() == nullptr) std::free(spare_memory.exchange(std::malloc(kSpareMemory)));
 }
 
-// Left alone, glibc makes eight arenas for each core, and each keeps freed blocks of up to 32 MiB.
+// By default glibc makes eight arenas per core, and each keeps freed blocks of up to 32 MiB.
 void keep_heap_small() {
 #ifdef __GLIBC__
   constexpr int kArenas = 4;

@@ -1,5 +1,7 @@
-// Limits what one thread takes from the heap, so that the cost of work on a client's input need not be foreseen.
-// It counts only in a program whose operator new calls allocate_on_heap(), as samovar's does. The library's does not.
+// A per-thread limit on heap memory. It bounds work on a client's input without predicting what the work will allocate.
+//
+// Limits apply only in a program whose operator new calls allocate_on_heap(). The samovar executable's does; the shared
+// library's does not.
 #pragma once
 
 #include <cstddef>
@@ -14,19 +16,19 @@ class HeapLimitReached : public std::bad_alloc {
  public:
   explicit HeapLimitReached(size_t bytes) : wanted(bytes) {}
 
-  size_t wanted;  // in all
+  size_t wanted;  // the total that the thread would have held
 };
 
-// While it lives, its thread's allocations count against it, and no longer against an outer one.
+// While a HeapLimit exists, its thread's allocations count against it instead of any enclosing HeapLimit.
 class HeapLimit {
  public:
   static constexpr size_t kStep = 16 * kKiB;
 
-  // No limit, for work on things that outlive the input or that threads share.
+  // Suspends the enclosing limit, for data that outlives the request or is shared between threads.
   HeapLimit() : HeapLimit(nullptr) {}
 
-  // `allows` is asked, in multiples of kStep, whenever the thread is about to hold more than it has allowed so far.
-  // It must not allocate. If it declines, the allocation throws HeapLimitReached.
+  // `allows` is called with the new total, rounded up to a multiple of kStep, whenever the thread is about to exceed
+  // what has been allowed so far. It must not allocate. If it returns false, the allocation throws HeapLimitReached.
   explicit HeapLimit(std::function<bool(size_t bytes)> allows);
   HeapLimit(const HeapLimit&) = delete;
   HeapLimit& operator=(const HeapLimit&) = delete;
@@ -52,11 +54,11 @@ class HeapLimit {
 void* allocate_on_heap(size_t size);
 void free_on_heap(void* block) noexcept;
 
-// Sets a little memory aside, unless that has been done. When the system refuses an allocation, a thread with a limit
-// fails at once, and any other thread gets this memory first.
+// Sets aside an emergency reserve, unless there is one already. When malloc fails, a thread with a HeapLimit throws at
+// once, and any other thread frees the reserve and tries again.
 void keep_spare_memory();
 
-// Makes the allocator keep little of what is freed. Call it before threads start.
+// Tunes malloc to retain little freed memory. Call it before starting threads.
 void keep_heap_small();
 
 // Gives the heap's free pages back to the system.

@@ -1,4 +1,4 @@
-// Integers that must not be mixed up with each other or with counts.
+// Strongly typed ids, which the compiler keeps from being mixed up with each other or with counts.
 #pragma once
 
 #include <compare>
@@ -13,7 +13,8 @@ enum class PageId : int32_t {};
 enum class RequestId : uint64_t {};
 enum class TenantId : uint32_t {};
 
-// Requests share cached text only if they have the same owner. A tenant may keep some of its own apart with a salt.
+// Requests share cached prefixes only if they have the same owner. A tenant can use salts to isolate groups of its own
+// requests from each other.
 struct CacheOwner {
   TenantId tenant{};
   uint64_t salt = 0;

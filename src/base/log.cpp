@@ -16,7 +16,7 @@ constexpr const char* kLinePattern = "%^%l%$: %v";
 
 spdlog::logger& logger() {
   static const std::shared_ptr<spdlog::logger> instance = [] {
-    // Outside spdlog's registry, which a program that has the library may use for itself.
+    // Not entered in spdlog's global registry, which a program that embeds samovar may use itself.
     auto made = std::make_shared<spdlog::logger>("samovar", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
     made->set_pattern(kLinePattern);
     return made;

@@ -1,11 +1,11 @@
-// Where the log goes and how its lines look. Both are for a program's start, before other threads log.
+// Configures the log's destinations and format. Call these at start-up, before other threads log.
 #pragma once
 
 #include <filesystem>
 
 namespace samovar {
 
-// Appends each line to this file too. Throws if it cannot be opened.
+// Also appends each line to this file. Throws if the file cannot be opened.
 void add_log_file(const std::filesystem::path& path);
 
 // Begins each line with the local time.

@@ -17,8 +17,8 @@
 namespace samovar {
 namespace {
 
-constexpr std::chrono::seconds kLongestWritersPause{10};
-constexpr std::chrono::milliseconds kUsualWritersPause{200};
+constexpr std::chrono::seconds kLongestPauseInWriting{10};
+constexpr std::chrono::milliseconds kUsualPauseInWriting{200};
 
 [[noreturn]] void fail_to_map(int cause, const std::string& message) {
   if (cause == ENOMEM || cause == EMFILE || cause == ENFILE) throw TransientError(message);
@@ -27,7 +27,7 @@ constexpr std::chrono::milliseconds kUsualWritersPause{200};
 
 OpenFile open_to_map(const std::filesystem::path& path) {
   try {
-    return {path, O_RDONLY | O_NONBLOCK};  // or opening a pipe by mistake would wait for a writer
+    return {path, O_RDONLY | O_NONBLOCK};  // without O_NONBLOCK, opening a pipe would wait for a writer
   } catch (const FileError& error) {
     fail_to_map(error.cause(), error.what());
   }
@@ -52,25 +52,26 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
-// The system stamps a file before it changes the bytes, so a reader that has seen new bytes sees the new stamp.
+// The kernel updates a file's timestamps before its bytes, so a reader that has seen new bytes also sees a new stamp.
 bool MappedFile::is_overwritten() const {
   const std::lock_guard lock(mutex_);
   const FileStamp now = stamp_of(file_.descriptor());
   if (has_lost_bytes() || now.size != stamp_.size || now.written_at != stamp_.written_at) is_overwritten_ = true;
-  // A writer may have put the old time back. Where no watch tells that from a new name or owner, the only change that
-  // passes is the loss of a name, as when another is renamed to take its place.
+  // The ctime changed but the mtime did not: either a writer restored the mtime, or the file was only renamed or given
+  // a new owner. The watch can tell which. Without a watch, assume a write unless the link count fell, as it does when
+  // another file is renamed over this one.
   if (!is_overwritten_ && now.changed_at != last_stamp_.changed_at)
-    is_overwritten_ = watch_.has_seen_writer().value_or(now.names >= last_stamp_.names);
+    is_overwritten_ = watch_.has_seen_writer().value_or(now.link_count >= last_stamp_.link_count);
   last_stamp_ = now;
   return is_overwritten_;
 }
 
 bool MappedFile::is_being_written() const {
   const auto age = std::chrono::system_clock::now().time_since_epoch() - stamp_.changed_at;
-  if (std::chrono::abs(age) < kLongestWritersPause) {
+  if (std::chrono::abs(age) < kLongestPauseInWriting) {
     const std::optional<bool> has_writer = is_open_for_writing(file_.descriptor());
     if (has_writer == true) return true;
-    if (!has_writer && age < kUsualWritersPause) std::this_thread::sleep_for(kUsualWritersPause);
+    if (!has_writer && age < kUsualPauseInWriting) std::this_thread::sleep_for(kUsualPauseInWriting);
   }
   return is_overwritten();
 }

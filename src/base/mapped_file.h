@@ -1,5 +1,5 @@
-// A whole file, mapped read-only. Another program may overwrite or cut it at any time. Reading stays safe, but gives
-// other bytes, so whoever relies on what it has read asks is_overwritten() afterwards.
+// A read-only mmap of a whole file. Another program may overwrite or truncate the file at any time. Reading then stays
+// safe but returns different bytes, so code that relies on what it has read must check is_overwritten() afterwards.
 #pragma once
 
 #include <cstddef>
@@ -23,20 +23,20 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
 
   std::span<const std::byte> bytes() const { return bytes_; }
-  const FileStamp& stamp() const { return stamp_; }  // from when it was opened
+  const FileStamp& stamp() const { return stamp_; }  // taken when the file was opened
 
-  // Whether it has been written to or cut since it was opened, or could not be read. Removing it does not count, nor
-  // does renaming it where a WriteWatch works. Once true, it stays so. It takes one system call, and any thread may
-  // ask.
+  // Whether the file has been written to or truncated since it was opened, or a read from it has failed. Deleting the
+  // file does not count, nor does renaming it where WriteWatch is supported. Once true, it stays true. It is
+  // thread-safe, and normally costs one system call.
   bool is_overwritten() const;
 
-  // Whether a read has found a part of the file gone. All its bytes are then zeros.
+  // Whether a read has hit a part of the file that is gone (SIGBUS). The whole mapping then reads as zeros.
   bool has_lost_bytes() const { return guard_ && guard_->has_faulted(); }
 
-  // Whether another program seems to be in the middle of writing it. It may wait a fraction of a second to see.
+  // Whether another program appears to be writing the file now. May wait a fraction of a second to find out.
   bool is_being_written() const;
 
-  // Takes `part` out of the process's resident memory. It stays readable. A part of another file is ignored.
+  // Drops `part` from the process's resident memory. It stays readable. A span outside this mapping is ignored.
   void release(std::span<const std::byte> part) const;
 
  private:
@@ -44,9 +44,9 @@ class MappedFile {
   const WriteWatch watch_{file_.descriptor()};
   const FileStamp stamp_ = stamp_of(file_.descriptor());
   std::span<const std::byte> bytes_;
-  std::optional<MappingGuard> guard_;  // unless it is empty
+  std::optional<MappingGuard> guard_;  // absent for an empty file
   mutable std::mutex mutex_;
-  mutable FileStamp last_stamp_ = stamp_;  // that is_overwritten() has judged
+  mutable FileStamp last_stamp_ = stamp_;  // as is_overwritten() last saw it
   mutable bool is_overwritten_ = false;
 };
 

@@ -10,10 +10,11 @@
 
 namespace samovar {
 
-// The handler may walk the list at any moment and can take no lock, so entries are reused and never freed.
+// A node in the list of guarded mappings. The signal handler may walk the list at any moment and cannot lock, so nodes
+// are reused and never freed.
 struct GuardedRange {
   GuardedRange* next = nullptr;
-  std::atomic<const std::byte*> start = nullptr;  // null while it is unused
+  std::atomic<const std::byte*> start = nullptr;  // null while the node is unused
   std::atomic<size_t> size = 0;
   std::atomic<bool> has_faulted = false;
 };
@@ -23,11 +24,11 @@ namespace {
 std::atomic<GuardedRange*> guarded_ranges = nullptr;
 struct sigaction earlier_bus_action;
 
-std::mutex guards_mutex;  // for all changes to the above and below
+std::mutex guards_mutex;  // held for every change to this file's globals
 size_t guard_count = 0;
 bool handles_bus_errors = false;
 
-// Returns false if no guarded mapping has the address.
+// Maps zero pages over the whole guarded mapping that contains `address`. Returns false if there is none.
 bool replace_by_zeros(const void* address) {
   for (GuardedRange* range = guarded_ranges; range != nullptr; range = range->next) {
     const std::byte* start = range->start;
@@ -41,7 +42,7 @@ bool replace_by_zeros(const void* address) {
   return false;
 }
 
-void pass_on(int signal, siginfo_t* info, void* context) {
+void forward_signal(int signal, siginfo_t* info, void* context) {
   const struct sigaction& earlier = earlier_bus_action;
   if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
     sigaction(signal, &earlier, nullptr);
@@ -55,19 +56,19 @@ void pass_on(int signal, siginfo_t* info, void* context) {
 
 void handle_bus_error(int signal, siginfo_t* info, void* context) {
   const int earlier_errno = errno;
-  const bool is_fault = info->si_code > 0;  // and not sent by a program, which gives no address
-  if (!is_fault || !replace_by_zeros(info->si_addr)) pass_on(signal, info, context);
+  const bool is_fault = info->si_code > 0;  // as opposed to a signal sent with kill(), which has no address
+  if (!is_fault || !replace_by_zeros(info->si_addr)) forward_signal(signal, info, context);
   errno = earlier_errno;
 }
 
 void install_bus_handler() {
   struct sigaction action {};
   action.sa_sigaction = handle_bus_error;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;  // Go's runtime, for one, demands the second
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;  // some runtimes, such as Go's, require SA_ONSTACK
   handles_bus_errors = sigaction(SIGBUS, &action, &earlier_bus_action) == 0;
 }
 
-// A handler that was installed later may pass signals on to this one, which must then stay as it is.
+// If the program has installed another handler since, that one may chain to ours, so ours must stay.
 void remove_bus_handler() {
   struct sigaction current {};
   if (sigaction(SIGBUS, nullptr, &current) != 0 || current.sa_sigaction != handle_bus_error) return;

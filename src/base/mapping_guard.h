@@ -1,6 +1,6 @@
-// Keeps the process alive when a mapped file shrinks or its disk fails. Reading a page that has gone raises SIGBUS; a
-// guarded mapping then turns into zeros, and its guard tells so. Any other SIGBUS goes where it went before, and the
-// handler is removed with the last guard.
+// Keeps the process alive when a mapped file is truncated or its disk fails. Reading a page that is gone raises SIGBUS.
+// For a guarded mapping, the handler replaces the whole mapping with zeros and sets has_faulted(). Any other SIGBUS
+// goes to the previous handler. The handler is removed when the last guard is destroyed.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@ struct GuardedRange;
 
 class MappingGuard {
  public:
-  // The guard must end before the mapping does.
+  // The guard must be destroyed before the mapping is unmapped.
   explicit MappingGuard(std::span<const std::byte> mapping);
   ~MappingGuard();
   MappingGuard(const MappingGuard&) = delete;

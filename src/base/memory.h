@@ -1,4 +1,4 @@
-// Large blocks of zeroed memory that cost nothing until they are written.
+// Large zeroed allocations from anonymous mmap. Physical memory is committed only when a page is first written.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,7 @@ namespace samovar {
 
 constexpr size_t kCacheLine = 64;
 
-// Aligned for, and where the system allows placed on, huge pages.
+// A block of memory that is aligned for huge pages, and backed by them where the system allows.
 class Region {
  public:
   explicit Region(size_t size);
@@ -20,7 +20,7 @@ class Region {
     return reinterpret_cast<T*>(start_ + offset);
   }
 
-  // Gives back the system's pages that lie wholly in the range. Their content is then unspecified.
+  // Returns to the system the OS pages that lie entirely within the range. Their content is then unspecified.
   void release(size_t offset, size_t size) const;
 
  private:

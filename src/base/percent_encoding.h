@@ -1,4 +1,4 @@
-// The escapes of URIs.
+// Percent-encoding (%XX), as used in URLs.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace samovar {
 
-// A % that two hexadecimal digits do not follow stays as it is.
+// A % that is not followed by two hexadecimal digits is kept as it is.
 std::string percent_decoded(std::string_view text);
 
 }  // namespace samovar

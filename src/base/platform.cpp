@@ -69,7 +69,7 @@ void read_memory_limit(const fs::path& group, const MemoryFiles& files, CgroupLi
 void read_group(const fs::path& group, CgroupLimits& limits) {
   read_memory_limit(group, {"memory.max", "memory.current", ""}, limits);
   read_memory_limit(group, {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}, limits);
-  std::vector<double> quota;  // microseconds, then their period
+  std::vector<double> quota;  // the quota and then its period, in microseconds
   for (const char* name : {"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
     for (const double number : numbers_in(group / name)) quota.push_back(number);
   }
@@ -94,7 +94,7 @@ CgroupLimits read_cgroup_limits(const fs::path& root) {
 
 uint64_t available_memory() {
   const auto kibibytes = field_in("/proc/meminfo", "MemAvailable:");
-  // POSIX knows only the total, of which the system and other programs need their part.
+  // Without /proc, POSIX gives only the total, so leave a quarter to the system and other programs.
   const uint64_t total = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<uint64_t>(getpagesize());
   const uint64_t free = kibibytes ? static_cast<uint64_t>(*kibibytes) * kKiB : total / 4 * 3;
   return std::min(free, read_cgroup_limits().memory_left.value_or(free));
@@ -134,7 +134,7 @@ void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t siz
 }
 
 #if defined(__x86_64__)
-// Not every compiler can ask about it by name.
+// Uses CPUID directly, because not every compiler's __builtin_cpu_supports knows AVX-VNNI.
 bool has_avx_vnni() {
   unsigned features = 0;
   unsigned other = 0;
@@ -157,7 +157,7 @@ ArmFeatures arm_features() {
 ArmFeatures arm_features() { return {}; }
 #endif
 
-void relax_core() {
+void cpu_relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)

@@ -1,5 +1,7 @@
-// What the operating system knows about this process's share of the machine. Linux's own calls and files are used
-// only here, in preemption.cpp and in file_stamp.cpp; other systems get the POSIX answer.
+// What the operating system reports about the cores, memory and CPU features available to this process.
+//
+// Linux-specific calls and files are used only here and in preemption.cpp, file_stamp.cpp and write_watch.cpp. Other
+// systems get a POSIX fallback.
 #pragma once
 
 #include <cstddef>
@@ -9,13 +11,13 @@
 
 namespace samovar {
 
-// The physical cores that the process may run on, and no more than its cgroup's CPU quota.
+// The number of physical cores that the process may run on, capped by its cgroup's CPU quota.
 size_t usable_core_count();
 
-// `wanted`, or as many threads as can run at once if that is fewer. Here a core counts with all its hardware threads.
+// `wanted`, capped by the number of hardware threads (counting SMT) that the process may use.
 size_t usable_thread_count(size_t wanted);
 
-// What can still be allocated without swapping or meeting a cgroup's limit.
+// The bytes that can still be allocated without swapping or reaching a cgroup's limit.
 uint64_t available_memory();
 
 uint64_t resident_memory();
@@ -31,16 +33,16 @@ struct ArmFeatures {
   bool i8mm = false;
 };
 
-// Each exists on its own kind of CPU.
+// The first is defined only on x86-64, and the second only on other CPUs.
 bool has_avx_vnni();
 ArmFeatures arm_features();
 
-// Tells the core that this is a waiting loop.
-void relax_core();
+// Tells the CPU that this is a spin-wait loop (PAUSE or YIELD).
+void cpu_relax();
 
 struct CgroupLimits {
   std::optional<double> cores;
-  std::optional<uint64_t> memory_left;  // page cache that can be dropped counts as left
+  std::optional<uint64_t> memory_left;  // includes page cache that the kernel can drop
 };
 
 // The tightest limits on the process's cgroup and its ancestors, version 1 or 2. `root` holds proc/ and sys/.

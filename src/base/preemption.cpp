@@ -1,4 +1,4 @@
-// A platform file: only some systems count a single thread's context switches.
+// Platform-specific: only some systems count context switches per thread.
 #include "base/preemption.h"
 
 #include <sys/resource.h>
@@ -13,7 +13,7 @@ namespace samovar {
 namespace {
 
 constexpr std::chrono::milliseconds kSamplingInterval{2};      // a sample takes two system calls
-constexpr std::chrono::microseconds kShortestPreemption{250};  // less is the system's own chores, which never cease
+constexpr std::chrono::microseconds kShortestPreemption{250};  // shorter gaps are routine kernel work
 
 struct ThreadUsage {
   std::chrono::steady_clock::time_point time;
@@ -37,7 +37,7 @@ std::chrono::nanoseconds take_preempted_time() {
   const auto now = std::chrono::steady_clock::now();
   if (now - last.time < kSamplingInterval) return {};
   const ThreadUsage before = std::exchange(last, thread_usage_at(now));
-  // A thread that has slept, or waited for the disk, did not want its core all the time.
+  // If the thread slept or waited for I/O, the time off the CPU was not all due to preemption, so report none.
   if (last.sleeps != before.sleeps || last.preemptions == before.preemptions) return {};
   const std::chrono::nanoseconds lost = (last.time - before.time) - (last.cpu_time - before.cpu_time);
   return lost < kShortestPreemption ? std::chrono::nanoseconds() : lost;

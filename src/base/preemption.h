@@ -1,12 +1,12 @@
-// How long a thread has been kept from its core by other threads.
+// Measures how long the operating system's scheduler has kept a runnable thread off the CPU.
 #pragma once
 
 #include <chrono>
 
 namespace samovar {
 
-// The time for which the calling thread was ready to run but had no core, since it last asked. A thread that asks often
-// gets the sum every few milliseconds, and zero in between. Always zero where the system does not tell.
+// The time that the calling thread spent runnable but not running since its last call. A thread that calls often gets
+// the accumulated time every few milliseconds, and zero in between. Always zero where the system cannot tell.
 std::chrono::nanoseconds take_preempted_time();
 
 }  // namespace samovar

@@ -65,7 +65,8 @@ std::string_view cut_to(std::string_view text, size_t bytes) {
   return text.substr(0, end);
 }
 
-// A frame that wrapped could not be redrawn, so the bar gives way first, then the label, then the figures.
+// One frame of the progress bar. A line that wraps cannot be redrawn, so on a narrow terminal the bar is dropped first,
+// then the label is cut, and then the figures.
 std::string frame(std::string_view label, double fraction, std::string_view figures) {
   const size_t width = terminal_width() - 1;
   const size_t room = width - std::min(width, figures.size() + 1);

@@ -19,10 +19,11 @@ class Progress {
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
-  // Cheap enough to call for each small step. The rate counts from the first call, so a job may start halfway.
+  // Cheap enough to call for each small step. The rate is measured from the first call, so a resumed job may start at
+  // any value.
   void update(uint64_t done);
 
-  // Call this before logging in the middle of a job. The bar goes on below the message.
+  // Call this before logging in the middle of a job. The bar continues below the message.
   static void end_line();
 
  private:

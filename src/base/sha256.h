@@ -17,7 +17,7 @@ class Hasher {
   static Hasher git_blob_sha1(uint64_t size);
 
   void add(std::string_view bytes);
-  // Of all that has been added so far, in lower case.
+  // The digest of everything added so far, in lower-case hexadecimal. More may be added afterwards.
   std::string hex_digest() const;
 
  private:

@@ -1,4 +1,4 @@
-// Arithmetic on sizes, and sizes as people read them.
+// Byte units, rounding of sizes, and human-readable formatting of them.
 #pragma once
 
 #include <cstddef>

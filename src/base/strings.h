@@ -1,4 +1,4 @@
-// Small questions about ASCII text.
+// Small helpers for ASCII strings.
 #pragma once
 
 #include <algorithm>
@@ -27,7 +27,7 @@ inline std::string lower_cased(std::string_view text) {
   return lower;
 }
 
-// Appends `more`, after the separator if both have text.
+// Appends `more` to `text`, with `separator` between them if neither is empty.
 inline void append_apart(std::string& text, std::string_view separator, std::string_view more) {
   if (!text.empty() && !more.empty()) text += separator;
   text += more;

@@ -21,7 +21,7 @@ struct FileCloser {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
 
-std::string with_plain_line_ends(std::string_view text) {
+std::string with_unix_line_endings(std::string_view text) {
   std::string plain;
   plain.reserve(text.size());
   char previous = '\0';
@@ -32,7 +32,7 @@ std::string with_plain_line_ends(std::string_view text) {
   return plain;
 }
 
-// Zero bytes are valid UTF-8, but in a text they mean a wider encoding that lacks its mark.
+// NUL bytes are valid UTF-8, but in a text file they indicate UTF-16 or UTF-32 without a byte order mark.
 void warn_unless_utf8(std::string_view text, const std::filesystem::path& path) {
   for (size_t line = 1; !text.empty();) {
     const Utf8Character character = first_character(text);
@@ -66,7 +66,7 @@ std::string read_text_file(const std::filesystem::path& path) {
 }
 
 std::string read_plain_text(const std::filesystem::path& path) {
-  std::string text = with_plain_line_ends(read_text_file(path));
+  std::string text = with_unix_line_endings(read_text_file(path));
   warn_unless_utf8(text, path);
   return text;
 }

@@ -11,23 +11,23 @@
 namespace samovar {
 namespace {
 
-constexpr int kSpins = 512;                               // some microseconds: the usual wait inside a step
+constexpr int kSpins = 512;                               // a few microseconds: the usual wait within a step
 constexpr std::chrono::milliseconds kYieldingTime{2};     // the usual wait between two steps
-constexpr std::chrono::microseconds kShortestStall{100};  // a shorter wait is not for a thread that has lost its core
-constexpr uint64_t kTaskLimit = uint64_t{1} << 31;        // of a loop; it leaves room for claims that come too late
+constexpr std::chrono::microseconds kShortestStall{100};  // shorter waits are not caused by a preempted thread
+constexpr uint64_t kTaskLimit = uint64_t{1} << 31;        // per loop; leaves room for increments past a range's end
 
-constexpr uint64_t share_of_tasks(uint64_t next, uint64_t end) { return end << 32 | next; }
-constexpr size_t next_task(uint64_t share) { return share & UINT32_MAX; }
-constexpr bool has_task(uint64_t share) { return next_task(share) < share >> 32; }
+constexpr uint64_t pack_range(uint64_t next, uint64_t end) { return end << 32 | next; }
+constexpr size_t next_task(uint64_t range) { return range & UINT32_MAX; }
+constexpr bool has_task(uint64_t range) { return next_task(range) < range >> 32; }
 
 }  // namespace
 
-// Spins, then yields, and at last sleeps. Returns how long the last two took.
+// Spins, then yields, and finally sleeps. Returns the time spent yielding and sleeping.
 template <class Condition>
 ThreadTeam::Duration ThreadTeam::Event::spin_until(Condition holds) {
   for (int spin = 0; spin < kSpins; ++spin) {
     if (holds()) return {};
-    relax_core();
+    cpu_relax();
   }
   const auto start = std::chrono::steady_clock::now();
   for (Duration waited{}; waited < kYieldingTime; waited = std::chrono::steady_clock::now() - start) {
@@ -38,7 +38,8 @@ ThreadTeam::Duration ThreadTeam::Event::spin_until(Condition holds) {
   return std::chrono::steady_clock::now() - start;
 }
 
-// The flag is set before the condition is read, and notify() reads it after the condition is set, so no call is missed.
+// No wake-up is lost: a sleeper sets has_sleepers_ before it checks the condition, and the notifier makes the condition
+// true before it reads has_sleepers_.
 template <class Condition>
 void ThreadTeam::Event::sleep_until(Condition holds) {
   std::unique_lock lock(mutex_);
@@ -57,10 +58,10 @@ void ThreadTeam::Event::notify() {
   wake_.notify_all();
 }
 
-ThreadTeam::ThreadTeam(size_t size) : shares_(size), working_members_(size), governor_(size) {
+ThreadTeam::ThreadTeam(size_t size) : ranges_(size), active_members_(size), governor_(size) {
   ensure(size > 0, "a team has a member");
   try {
-    for (size_t member = 1; member < size; ++member) threads_.emplace_back([this, member] { serve(member); });
+    for (size_t member = 1; member < size; ++member) threads_.emplace_back([this, member] { worker_loop(member); });
   } catch (const std::system_error& error) {
     stop();
     fail_for_now("Cannot start {} threads ({}). Lower -t.", size, error.what());
@@ -75,19 +76,19 @@ ThreadTeam::~ThreadTeam() { stop(); }
 void ThreadTeam::stop() {
   stopping_ = true;
   loop_begun_.notify();
-  members_recalled_.notify();
+  members_unparked_.notify();
   for (std::thread& thread : threads_) thread.join();
 }
 
-void ThreadTeam::serve(size_t member) {
+void ThreadTeam::worker_loop(size_t member) {
   for (uint64_t last_loop = 0; !stopping_;) {
     const Duration waited = loop_begun_.spin_until([&] { return loop_count_ != last_loop || stopping_; });
     last_loop = loop_count_;
-    if (member < working_members_) {
-      work_off(member);
-      note_delays(waited);
+    if (member < active_members_) {
+      run_tasks(member);
+      record_delays(waited);
     } else {
-      members_recalled_.sleep_until([&] { return member < working_members_ || stopping_; });
+      members_unparked_.sleep_until([&] { return member < active_members_ || stopping_; });
     }
   }
 }
@@ -98,41 +99,42 @@ void ThreadTeam::for_each(size_t task_count, const Work& work) {
     for (size_t task = 0; task < task_count; ++task) work(0, task);
   } else {
     work_ = &work;
-    deal(task_count);
-    work_off(0);
-    note_delays(loop_ended_.spin_until([this] { return unfinished_tasks_ == 0; }));
+    assign_tasks(task_count);
+    run_tasks(0);
+    record_delays(loop_ended_.spin_until([this] { return unfinished_tasks_ == 0; }));
     if (has_failed_) {
       has_failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
     }
   }
-  govern(start);
+  update_governor(start);
 }
 
 void ThreadTeam::run(const std::function<void(size_t)>& job) {
   for_each(size(), [&job](size_t /*member*/, size_t part) { job(part); });
 }
 
-void ThreadTeam::deal(size_t task_count) {
+void ThreadTeam::assign_tasks(size_t task_count) {
   ensure(task_count < kTaskLimit, "a loop's tasks can be counted in half a word");
   unfinished_tasks_.store(task_count, std::memory_order_relaxed);
   const size_t members = governor_.thread_count();
   for (size_t member = 0; member < members; ++member) {
-    const uint64_t share = share_of_tasks(task_count * member / members, task_count * (member + 1) / members);
-    shares_[member].end_and_next.store(share, std::memory_order_release);
+    const uint64_t range = pack_range(task_count * member / members, task_count * (member + 1) / members);
+    ranges_[member].end_and_next.store(range, std::memory_order_release);
   }
   ++loop_count_;
   loop_begun_.notify();
 }
 
-// A loop cannot end before this member has reported its tasks, so all that it claims here belong to one loop.
-void ThreadTeam::work_off(size_t member) {
-  const size_t members = working_members_.load(std::memory_order_relaxed);
+// Runs the member's own tasks, and then steals from the other members. A loop cannot end until this member has reported
+// its finished tasks, so every task claimed here belongs to the same loop.
+void ThreadTeam::run_tasks(size_t member) {
+  const size_t members = active_members_.load(std::memory_order_relaxed);
   size_t done = 0;
-  for (size_t turn = 0; turn < members; ++turn) {
-    std::atomic<uint64_t>& share = shares_[(member + turn) % members].end_and_next;
-    while (has_task(share.load(std::memory_order_relaxed))) {
-      const uint64_t claim = share.fetch_add(1, std::memory_order_acquire);
+  for (size_t i = 0; i < members; ++i) {
+    std::atomic<uint64_t>& range = ranges_[(member + i) % members].end_and_next;
+    while (has_task(range.load(std::memory_order_relaxed))) {
+      const uint64_t claim = range.fetch_add(1, std::memory_order_acquire);
       if (!has_task(claim)) break;
       try {
         (*work_)(member, next_task(claim));
@@ -145,19 +147,19 @@ void ThreadTeam::work_off(size_t member) {
   if (done > 0 && unfinished_tasks_.fetch_sub(done) == done) loop_ended_.notify();
 }
 
-void ThreadTeam::note_delays(Duration waited) {
+void ThreadTeam::record_delays(Duration waited) {
   if (waited >= kShortestStall) waited_ += waited.count();
   if (const Duration preempted = take_preempted_time(); preempted.count() > 0) preempted_ += preempted.count();
 }
 
-// Only the time inside loops counts, so that a team's idle hours do not pass for calm work.
-void ThreadTeam::govern(ThreadGovernor::Time loop_start) {
+// Only time inside loops counts towards a window. Otherwise idle time would look like work without contention.
+void ThreadTeam::update_governor(ThreadGovernor::Time loop_start) {
   const ThreadGovernor::Time now = std::chrono::steady_clock::now();
   window_length_ += now - loop_start;
   if (window_length_ < ThreadGovernor::kWindowLength) return;
-  governor_.review({std::exchange(window_length_, {}), Duration(preempted_.exchange(0)), Duration(waited_.exchange(0))},
+  governor_.update({std::exchange(window_length_, {}), Duration(preempted_.exchange(0)), Duration(waited_.exchange(0))},
                    now);
-  if (working_members_.exchange(governor_.thread_count()) < governor_.thread_count()) members_recalled_.notify();
+  if (active_members_.exchange(governor_.thread_count()) < governor_.thread_count()) members_unparked_.notify();
 }
 
 }  // namespace samovar

@@ -1,6 +1,8 @@
-// A thread pool for parallel loops that may last only microseconds. The caller works too, and a loop is over when its
-// tasks are done: nobody waits for a thread that is asleep or has no core, unless that has begun a task. On a busy
-// machine some members sit out, as the ThreadGovernor decides. An idle team uses no CPU.
+// A work-stealing thread pool for parallel-for loops that may last only microseconds. Its threads are called members,
+// and the calling thread is one of them.
+//
+// There is no barrier: a loop ends when its tasks are done, so nobody waits for a sleeping or preempted member unless
+// it has started a task. On a busy machine the ThreadGovernor parks some members. An idle team uses no CPU.
 #pragma once
 
 #include <atomic>
@@ -18,7 +20,7 @@
 
 namespace samovar {
 
-// One thread at a time may use it.
+// Only one thread at a time may call a team's functions.
 class ThreadTeam {
  public:
   using Work = std::function<void(size_t member, size_t task)>;
@@ -26,26 +28,26 @@ class ThreadTeam {
   explicit ThreadTeam(size_t size);
   ~ThreadTeam();
 
-  size_t size() const { return shares_.size(); }
+  size_t size() const { return ranges_.size(); }
 
   // Calls work(member, task) once for each task. The caller is member 0, and no member runs two tasks at once. Each
-  // takes a run of neighbouring tasks in order, and then what the others have not begun. If tasks throw, so does
-  // this, once no task is running any more.
+  // member runs its own range of consecutive tasks in order, and then steals tasks that others have not started. If
+  // tasks throw, the first exception is rethrown once no task is running.
   void for_each(size_t task_count, const Work& work);
 
-  // The same, for a job that is cut into size() parts. They need not run at the same time.
+  // Like for_each(), for a job that is split into size() parts. The parts need not run concurrently.
   void run(const std::function<void(size_t part)>& job);
 
  private:
   using Duration = ThreadGovernor::Duration;
 
-  // The tasks that were dealt to one member. Its bounds lie in one word, so that a claim is valid even from a member
-  // that has been away since an earlier loop.
-  struct alignas(2 * kCacheLine) Share {
+  // The tasks assigned to one member: the end in the high 32 bits, and the next task in the low 32. With both in one
+  // atomic word, a claim is valid even from a member that was preempted during an earlier loop.
+  struct alignas(2 * kCacheLine) TaskRange {
     std::atomic<uint64_t> end_and_next = 0;
   };
 
-  // Lets threads wait for a condition on atomics. While none of them sleeps, notifying costs one load.
+  // Lets threads wait for a condition on atomics. While no thread is asleep, notify() costs one load.
   class alignas(2 * kCacheLine) Event {
    public:
     template <class Condition>
@@ -60,31 +62,31 @@ class ThreadTeam {
     std::condition_variable wake_;
   };
 
-  void serve(size_t member);
+  void worker_loop(size_t member);
   void stop();
-  void deal(size_t task_count);
-  void work_off(size_t member);
-  void note_delays(Duration waited);
-  void govern(ThreadGovernor::Time loop_start);
+  void assign_tasks(size_t task_count);
+  void run_tasks(size_t member);
+  void record_delays(Duration waited);
+  void update_governor(ThreadGovernor::Time loop_start);
 
-  std::vector<Share> shares_;
+  std::vector<TaskRange> ranges_;
   std::vector<std::thread> threads_;
 
-  // The caller writes these, and waiting members watch them.
+  // Written by the caller, and polled by waiting members.
   alignas(2 * kCacheLine) std::atomic<uint64_t> loop_count_ = 0;
-  std::atomic<size_t> working_members_;  // those with higher numbers sit out
+  std::atomic<size_t> active_members_;  // members with this index or higher are parked
   std::atomic<bool> stopping_ = false;
-  const Work* work_ = nullptr;  // only for a member that has claimed a task
+  const Work* work_ = nullptr;  // valid only for a member that has claimed a task
 
   alignas(2 * kCacheLine) std::atomic<size_t> unfinished_tasks_ = 0;
   std::atomic<bool> has_failed_ = false;
-  std::exception_ptr failure_;  // of the first task that threw
+  std::exception_ptr failure_;  // from the first task that threw
 
   Event loop_begun_;
   Event loop_ended_;
-  Event members_recalled_;
+  Event members_unparked_;
 
-  // Of the governor's current window. The first two are in nanoseconds.
+  // Measurements for the governor's current window. The first two are in nanoseconds.
   std::atomic<int64_t> preempted_ = 0;
   std::atomic<int64_t> waited_ = 0;
   Duration window_length_{};

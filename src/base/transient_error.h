@@ -1,4 +1,4 @@
-// An error that may well be gone at the next attempt: the system is short of something, or a file is being written.
+// An error that a retry may fix: the system is short of a resource, or a file is still being written.
 #pragma once
 
 #include "base/error.h"

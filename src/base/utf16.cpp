@@ -14,7 +14,7 @@ std::string utf16_to_utf8_if_marked(std::string bytes, std::string_view source) 
   if (reinterpret_cast<intptr_t>(converter) == -1) {
     fail("{} is UTF-16, which this system cannot convert. Save it as UTF-8.", source);
   }
-  std::string text(bytes.size() / 2 * 3, '\0');  // a unit of two bytes becomes at most three
+  std::string text(bytes.size() / 2 * 3, '\0');  // a UTF-16 code unit becomes at most 3 bytes
   char* input = bytes.data();
   char* output = text.data();
   size_t unread = bytes.size();

@@ -1,4 +1,4 @@
-// Text as Windows saves it: UTF-16 after a byte order mark.
+// Converts UTF-16 with a byte order mark, as Windows saves text, to UTF-8 through iconv.
 #pragma once
 
 #include <string>
@@ -6,7 +6,8 @@
 
 namespace samovar {
 
-// As UTF-8, without the mark. Bytes without such a mark stay as they are. `source` names the text in errors.
+// The result has no byte order mark. Input without a UTF-16 mark is returned unchanged. `source` names the text in
+// errors.
 std::string utf16_to_utf8_if_marked(std::string bytes, std::string_view source);
 
 }  // namespace samovar

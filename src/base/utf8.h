@@ -1,4 +1,4 @@
-// UTF-8, read so that broken input has one defined meaning.
+// UTF-8 decoding and encoding. Invalid input is replaced with U+FFFD, in the way that Unicode recommends.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ constexpr char32_t kReplacementCharacter = 0xFFFD;
 struct Utf8Character {
   enum class State { whole, cut_off, broken };
   char32_t code;  // kReplacementCharacter unless whole
-  size_t size;    // at least 1; of a bad sequence, its longest part that could start a character, as Unicode advises
+  size_t size;    // in bytes, at least 1; for an invalid sequence, its longest prefix that could start a character
   State state;
 };
 
@@ -24,7 +24,7 @@ void append_utf8(std::string& text, char32_t code);
 // `bytes` with U+FFFD in place of each broken sequence.
 std::string valid_utf8(std::string_view bytes);
 
-// The bytes that begin a character.
+// The number of code points, counted as the bytes that are not continuation bytes.
 size_t character_count(std::string_view text);
 
 // Turns a stream of bytes into valid UTF-8, holding back a character until its last byte has come.

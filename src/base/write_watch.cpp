@@ -1,4 +1,4 @@
-// A platform file: only Linux has inotify.
+// Platform-specific: only Linux has inotify.
 #include "base/write_watch.h"
 
 #include "base/file_stamp.h"
@@ -23,7 +23,7 @@ namespace samovar {
 
 namespace {
 
-// Elsewhere another machine may write, and inotify would not hear of it.
+// On a network file system another machine may write to the file, and inotify would not report it.
 bool is_on_local_disk(int descriptor) {
   constexpr auto kLocalTypes = std::to_array<uint32_t>({
       0xEF53,      // ext2 to ext4
@@ -38,15 +38,15 @@ bool is_on_local_disk(int descriptor) {
   return fstatfs(descriptor, &volume) == 0 && std::ranges::count(kLocalTypes, static_cast<uint32_t>(volume.f_type)) > 0;
 }
 
-// One for the process, since a user may have only 128, and a model can have more files than that.
+// The process's single inotify instance. A user may have only 128, and a model can have more files than that.
 class Inotify {
  public:
   static Inotify& shared() {
-    static auto* const kInstance = new Inotify;  // a model in a static variable may end after any other
+    static auto* const kInstance = new Inotify;  // leaked, so that it outlives models in static variables
     return *kInstance;
   }
 
-  // A write through a mapping shows only when the file is closed. Watches of one file get the same id.
+  // A write through mmap is reported only when the writer closes the file. Watches on the same file share an id.
   std::optional<int> watch(int descriptor) {
     const std::string path = fmt::format("/proc/self/fd/{}", descriptor);
     const HeapLimit none;
@@ -62,7 +62,7 @@ class Inotify {
     if (--watches_.at(id).users > 0) return;
     watches_.erase(id);
     inotify_rm_watch(queue_, id);
-    read_events();  // the removal is one too
+    read_events();  // the removal queues an event too
   }
 
   bool has_fired(int id) {
@@ -77,7 +77,8 @@ class Inotify {
     bool has_fired = false;
   };
 
-  // Events of files have no names, and so one size. With at most two for each watch, the queue does not overflow.
+  // Events on files carry no name, so they have a fixed size. Each watch queues at most two, so the queue cannot
+  // overflow.
   void read_events() {
     for (inotify_event event{}; read(queue_, &event, sizeof(event)) > 0;) {
       if (const auto found = watches_.find(event.wd); found != watches_.end()) found->second.has_fired = true;
@@ -99,7 +100,7 @@ WriteWatch::~WriteWatch() {
   if (id_) Inotify::shared().unwatch(*id_);
 }
 
-// In this order, a writer that closes the file meanwhile is found by the second question.
+// The order matters: a writer that closes the file between the two checks is caught by the second.
 std::optional<bool> WriteWatch::has_seen_writer() const {
   if (!id_) return {};
   const std::optional<bool> has_writer = is_open_for_writing(descriptor_);

@@ -1,4 +1,4 @@
-// Notices writes to a file, also those after which the writer puts the file's old time back, as `cp -p` does.
+// Detects writes to a file with inotify, even if the writer restores the file's mtime afterwards, as `cp -p` does.
 #pragma once
 
 #include <optional>
@@ -13,8 +13,8 @@ class WriteWatch {
   WriteWatch(const WriteWatch&) = delete;
   WriteWatch& operator=(const WriteWatch&) = delete;
 
-  // Whether any process has had the file open for writing since the watch began. Nothing if the system cannot tell:
-  // only Linux can, and only to the file's owner on a local disk. Any thread may ask.
+  // Whether any process has had the file open for writing since the watch began. Returns nullopt if the system cannot
+  // tell: only Linux can, and only for the file's owner on a local disk. Thread-safe.
   std::optional<bool> has_seen_writer() const;
 
  private:

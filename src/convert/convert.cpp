@@ -17,20 +17,21 @@ constexpr int64_t kQuantizationVersion = 2;  // of GGUF's block layouts
 struct Contents {
   GgufMetadata metadata;
   std::vector<GgufTensor> tensors;
-  uint64_t alignment = kUsualGgufAlignment;
+  uint64_t alignment = kDefaultGgufAlignment;
 };
 
 Contents contents_of(const Checkpoint& checkpoint, const std::string& source_name) {
   if (checkpoint.format() == CheckpointFormat::gguf) {
-    Tokenizer::load(checkpoint);  // to refuse a damaged one before the work
-    const int64_t alignment = checkpoint.settings().integer("general.alignment").value_or(kUsualGgufAlignment);
+    Tokenizer::load(checkpoint);  // refuses a damaged tokenizer before the long conversion
+    const int64_t alignment = checkpoint.settings().integer("general.alignment").value_or(kDefaultGgufAlignment);
     return {metadata_of_gguf(checkpoint), tensors_of_gguf(checkpoint), static_cast<uint64_t>(alignment)};
   }
   GgufView view = view_as_gguf(checkpoint);
   return {metadata_of_folder(checkpoint, view, source_name), std::move(view.tensors)};
 }
 
-// A scale of 1 goes without saying, and readers that know no FP8 refuse a file that has any.
+// Adds the FP8 KV cache's scales. Scales of 1 are the default and are omitted, because readers without FP8 support
+// refuse a file that has any.
 void add_cache_scales(std::vector<GgufTensor>& tensors, std::span<const KvCache> kv_caches) {
   for (const KvCache& kv_cache : kv_caches) {
     if (kv_cache.keys.fp8_scale == 1 && kv_cache.values.fp8_scale == 1) continue;
@@ -43,16 +44,16 @@ void add_cache_scales(std::vector<GgufTensor>& tensors, std::span<const KvCache>
   }
 }
 
-std::vector<GgufTensorHead> heads_of(const std::vector<Conversion>& conversions) {
-  std::vector<GgufTensorHead> heads;
+std::vector<GgufTensorInfo> infos_of(const std::vector<Conversion>& conversions) {
+  std::vector<GgufTensorInfo> infos;
   for (const Conversion& conversion : conversions) {
-    heads.push_back(conversion.head);
-    if (conversion.scale_head) heads.push_back(*conversion.scale_head);
+    infos.push_back(conversion.info);
+    if (conversion.scale_info) infos.push_back(*conversion.scale_info);
   }
-  return heads;
+  return infos;
 }
 
-void check_apart(const std::vector<std::filesystem::path>& sources, const std::filesystem::path& output) {
+void check_not_a_source(const std::vector<std::filesystem::path>& sources, const std::filesystem::path& output) {
   for (const std::filesystem::path& source : sources) {
     if (std::error_code ignored; !std::filesystem::equivalent(source, output, ignored)) continue;
     fail("{} is the source, or a part of it, and is never replaced. Give -o another name.", output.string());
@@ -62,7 +63,7 @@ void check_apart(const std::vector<std::filesystem::path>& sources, const std::f
 void check_loads(const std::string& path) {
   try {
     const Checkpoint written = Checkpoint::open(path);
-    describe_model(written, {.ignores_unknown = true});  // the source has been judged
+    describe_model(written, {.ignores_unknown = true});  // unknown settings were checked in the source
     Tokenizer::load(written);
   } catch (const Error& error) {
     fail("The converted model would not load, so it is not kept; run the source itself. The cause: {}", error.what());
@@ -81,14 +82,14 @@ void check_output(const ConvertOptions& options) {
 
 void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const ConvertOptions& options) {
   const std::vector<std::filesystem::path> sources = source_files(checkpoint);
-  check_apart(sources, options.output);
+  check_not_a_source(sources, options.output);
   check_output(options);
   const std::string source_name = options.source_name.empty() ? source_name_of(checkpoint.path()) : options.source_name;
   Contents contents = contents_of(checkpoint, source_name);
   contents.metadata.set("general.file_type", options.file_type.gguf_id);
   contents.metadata.set("general.quantization_version", kQuantizationVersion);
   add_cache_scales(contents.tensors, plan.kv_caches);
-  // They say what the view leaves out. A GGUF file is copied whole.
+  // The notes say which parts of a folder are left out. Nothing is left out of a GGUF source.
   if (checkpoint.format() != CheckpointFormat::gguf) {
     for (const std::string& note : plan.notes) log_info("{}", note);
   }
@@ -97,15 +98,15 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
   const std::vector<BlockType> types = choose_types(contents.tensors, options.file_type, reader);
   std::vector<Conversion> conversions;
   for (size_t i = 0; i < types.size(); ++i) conversions.emplace_back(std::move(contents.tensors[i]), types[i]);
-  const std::vector<GgufTensorHead> heads = heads_of(conversions);
+  const std::vector<GgufTensorInfo> infos = infos_of(conversions);
   uint64_t data_size = 0;
   uint64_t weight_count = 0;
-  for (const GgufTensorHead& head : heads) {
-    data_size += round_up(head.size(), contents.alignment);
-    weight_count += head.weight_count();
+  for (const GgufTensorInfo& info : infos) {
+    data_size += round_up(info.size(), contents.alignment);
+    weight_count += info.weight_count();
   }
 
-  const auto header = [&] { return gguf_header(contents.metadata, heads, contents.alignment); };
+  const auto header = [&] { return gguf_header(contents.metadata, infos, contents.alignment); };
   PendingFile file(options.output, options.if_exists, header().size() + data_size);
   record_source(contents.metadata, source_name, sources);
   file.append(std::as_bytes(std::span<const char>(header())));

@@ -1,4 +1,5 @@
-// Writes a checkpoint as one GGUF file, which appears under its name only once it is whole and samovar can load it.
+// Converts and quantizes a checkpoint into one GGUF file. The file gets its final name only once it is complete and
+// samovar can load it.
 #pragma once
 
 #include <filesystem>
@@ -14,14 +15,14 @@ struct ConvertOptions {
   std::filesystem::path output;
   IfExists if_exists = IfExists::refuse;
   FileType file_type;
-  std::string source_name;  // if empty, it comes from the path
+  std::string source_name;  // recorded in the metadata; if empty, derived from the path
   size_t thread_count = 1;
 };
 
-// The plan is the checkpoint's, and brings the cache's scales.
+// `plan` must have been built from `checkpoint`. It supplies the FP8 KV cache's scales.
 void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const ConvertOptions& options);
 
-// Throws unless the output can be written, and would be found again under its name.
+// Throws if the output cannot be created, or if its name would be mistaken for safetensors or a shard.
 void check_output(const ConvertOptions& options);
 
 }  // namespace samovar

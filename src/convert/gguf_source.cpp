@@ -11,7 +11,7 @@
 namespace samovar {
 namespace {
 
-// These have two dimensions, but are small, decide too much, or are no operand of a matrix product.
+// Tensors that stay F32 although they have two dimensions: they are small, too sensitive, or not used in a matmul.
 constexpr std::string_view kStayFloats[]{"norm.", "ffn_gate_inp", "position_embd", "token_types", "conv1d", "cls."};
 
 GgufTensor::Use use_of(const Tensor& tensor) {
@@ -33,8 +33,8 @@ bool is_cache_scale(std::string_view name) {
   return name.ends_with(".k_scale") || name.ends_with(".v_scale") || name.ends_with(".kv_scale");
 }
 
-// A stack of experts has a part for each.
-GgufTensor in_parts(const Checkpoint& checkpoint, const Tensor& tensor) {
+// A 3-D tensor of stacked MoE experts gets one part for each expert.
+GgufTensor to_gguf_tensor(const Checkpoint& checkpoint, const Tensor& tensor) {
   if (!tensor.type || tensor.size == 0) {
     fail("{}: tensor {} is empty or has the type {}, which samovar cannot read. Convert another version of the model.",
          tensor.file, tensor.name, tensor.type_name);
@@ -57,13 +57,13 @@ std::string scale_name_of(const std::string& matrix_name) {
 
 std::vector<GgufTensor> tensors_of_gguf(const Checkpoint& checkpoint) {
   std::vector<GgufTensor> tensors;
-  std::set<const Tensor*> taken_along;
+  std::set<const Tensor*> scale_tensors;
   for (const auto& [name, tensor] : checkpoint.tensors()) {
     if (is_cache_scale(name)) continue;
-    const Weight& part = tensors.emplace_back(in_parts(checkpoint, tensor)).parts.front();
-    if (part.scales) taken_along.insert(part.scales->tensor);
+    const Weight& part = tensors.emplace_back(to_gguf_tensor(checkpoint, tensor)).parts.front();
+    if (part.scales) scale_tensors.insert(part.scales->tensor);
   }
-  std::erase_if(tensors, [&](const GgufTensor& tensor) { return taken_along.contains(tensor.parts.front().tensor); });
+  std::erase_if(tensors, [&](const GgufTensor& tensor) { return scale_tensors.contains(tensor.parts.front().tensor); });
   std::ranges::stable_sort(tensors, {}, &GgufTensor::layer);
   return tensors;
 }

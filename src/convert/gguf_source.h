@@ -1,4 +1,5 @@
-// A GGUF file's tensors in the form that a Hugging Face checkpoint's have in its view.
+// Presents a GGUF source's tensors as GgufTensors, the form in which models/gguf_view.h presents a Hugging Face
+// folder's.
 #pragma once
 
 #include <vector>
@@ -7,7 +8,8 @@
 
 namespace samovar {
 
-// Layer by layer. A matrix takes its scales along. Like the view, it leaves out the cache's scales.
+// Sorted by layer. A matrix's scale tensor is attached to the matrix instead of being listed. As in the view of a
+// folder, the KV cache's scales are left out.
 std::vector<GgufTensor> tensors_of_gguf(const Checkpoint& checkpoint);
 
 // "blk.0.attn_q.scale" for "blk.0.attn_q.weight".

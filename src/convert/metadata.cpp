@@ -19,7 +19,7 @@ constexpr const char* kSideFiles[]{"config.json",           "generation_config.j
                                    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
                                    "chat_template.json"};
 
-// Settings hold a list of flags as numbers.
+// The keys that hold boolean arrays, which Settings stores as integers.
 bool lists_flags(std::string_view key) {
   return key.ends_with(".attention.sliding_window_pattern") || key.ends_with(".attention.recurrent_layers");
 }
@@ -29,7 +29,7 @@ void add_settings(GgufMetadata& metadata, const Settings& settings) {
     if (const auto* list = std::get_if<Settings::Integers>(&value); list != nullptr && lists_flags(key)) {
       metadata.set_flags(key, *list);
     } else if (list != nullptr && key == "tokenizer.ggml.precompiled_charsmap") {
-      metadata.set_byte_list(key, *list);  // llama.cpp takes no wider numbers
+      metadata.set_byte_list(key, *list);  // llama.cpp requires an array of bytes here
     } else {
       metadata.set(key, value);
     }
@@ -133,11 +133,13 @@ std::string source_name_of(const fs::path& path) {
   if (!whole.has_filename()) whole = whole.parent_path();
   constexpr std::string_view kPrefix = "models--";
   const std::string repository = whole.parent_path().parent_path().filename().string();
-  const size_t seam = repository.find("--", kPrefix.size());
-  if (whole.parent_path().filename() != "snapshots" || !repository.starts_with(kPrefix) || seam == std::string::npos) {
+  const size_t separator = repository.find("--", kPrefix.size());
+  if (whole.parent_path().filename() != "snapshots" || !repository.starts_with(kPrefix) ||
+      separator == std::string::npos) {
     return whole.filename().string();
   }
-  return fmt::format("{}/{}", repository.substr(kPrefix.size(), seam - kPrefix.size()), repository.substr(seam + 2));
+  return fmt::format("{}/{}", repository.substr(kPrefix.size(), separator - kPrefix.size()),
+                     repository.substr(separator + 2));
 }
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-// The metadata of a converted file.
+// Builds the GGUF metadata of a converted file.
 #pragma once
 
 #include <filesystem>
@@ -13,16 +13,16 @@ namespace samovar {
 // The view's settings, and the folder's name, sampling defaults, tokenizer and chat templates.
 GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& view, const std::string& source_name);
 
-// All of it as it is stored, except what says how the file is split.
+// A GGUF source's metadata, byte for byte, except the split.* keys.
 GgufMetadata metadata_of_gguf(const Checkpoint& checkpoint);
 
 // The files that a conversion reads.
 std::vector<std::filesystem::path> source_files(const Checkpoint& checkpoint);
 
-// Reads each file for its SHA-256.
+// Records the source's name, file names and SHA-256 sums under samovar.source.*. Reads every file in full.
 void record_source(GgufMetadata& metadata, const std::string& name, const std::vector<std::filesystem::path>& files);
 
-// "owner/repository" for a folder in the hub's cache, and else the last part of the path.
+// "owner/repository" for a folder in the Hugging Face cache, and otherwise the path's last component.
 std::string source_name_of(const std::filesystem::path& path);
 
 }  // namespace samovar

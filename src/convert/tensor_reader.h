@@ -1,5 +1,5 @@
-// Reads tensors as rows of floats on a team of threads. It takes a few megabytes at a time, and lets go of the source's
-// memory behind it. No result depends on the thread count.
+// Dequantizes tensors to rows of floats, in parallel. It works in chunks of a few million weights, and drops the
+// source's pages from memory as it goes. No result depends on the thread count.
 #pragma once
 
 #include <functional>
@@ -14,42 +14,42 @@ namespace samovar {
 class TensorReader {
  public:
   struct Row {
-    size_t index;              // in the part
-    std::span<float> weights;  // with their scales applied; they may be changed
-    float largest;             // magnitude
+    size_t index;              // within the part
+    std::span<float> weights;  // [columns], with scales applied; the callback may change them
+    float largest;             // the largest magnitude
     WeightReader& reader;      // the thread's own
   };
-  struct Run {
+  struct Chunk {
     size_t row_count;
     float largest;
   };
-  struct RowSize {
+  struct RowStats {
     float largest;
-    double squares;
+    double squares;  // the sum of the squared weights
   };
 
   TensorReader(const Checkpoint& source, size_t thread_count);
 
-  // Each run but a part's last has so many.
-  static size_t rows_in_run(const Weight& part);
+  // The rows in each chunk of a part, except perhaps the last.
+  static size_t rows_in_chunk(const Weight& part);
 
-  // `each_row` is called on any thread, and `after_run` on the caller's. Throws if a weight is no finite number.
+  // `each_row` is called on any thread, and `after_chunk` on the caller's. Throws if a weight is a NaN or infinite.
   void read(const Weight& part, const std::function<void(const Row&)>& each_row,
-            const std::function<void(const Run&)>& after_run);
+            const std::function<void(const Chunk&)>& after_chunk);
 
-  // Of each row of each part.
-  std::vector<RowSize> measure(const GgufTensor& tensor);
+  // Statistics for every row of every part, in order.
+  std::vector<RowStats> measure(const GgufTensor& tensor);
 
  private:
-  struct alignas(kCacheLine) Member {
+  struct alignas(kCacheLine) ThreadState {
     WeightReader reader;
     std::vector<float> row;
-    float largest = 0;  // in this run
+    float largest = 0;  // in the current chunk
   };
 
   const Checkpoint& source_;
   ThreadTeam team_;
-  std::vector<Member> members_;
+  std::vector<ThreadState> threads_;
 };
 
 }  // namespace samovar

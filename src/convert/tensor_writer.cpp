@@ -14,7 +14,8 @@ constexpr float kLargestF16 = 65504;
 
 size_t matrix_count(const GgufTensor& tensor) { return tensor.shape.size() == 3 ? tensor.shape.front() : 1; }
 
-// One for each matrix of the tensor if that says it all, or else one for each row. Empty if it has none.
+// The source's scales: one per matrix (expert) if all its rows share it, and otherwise one per row. Empty if the source
+// has none.
 std::vector<float> stored_scales(const GgufTensor& tensor) {
   std::vector<float> by_row;
   if (std::ranges::all_of(tensor.parts, [](const Weight& part) { return part.scale_count() == 0; })) return by_row;
@@ -30,15 +31,15 @@ std::vector<float> stored_scales(const GgufTensor& tensor) {
   return by_matrix;
 }
 
-// A power of two, so that dividing by it rounds nothing.
+// The scale is a power of two, so that dividing by it is exact.
 float fp8_scale_for(float largest) {
   constexpr float kSmallestScale = 0x1p-100F;
   return std::exp2(std::ceil(std::log2(std::max(largest / kLargestF8, kSmallestScale))));
 }
 
 void check_range(const Conversion& conversion, const Weight& part, float largest) {
-  // Blocks have their scales in f16 too.
-  const BlockType type = conversion.head.type;
+  // Quantized blocks store their scales in F16, so F16's range limits them too.
+  const BlockType type = conversion.info.type;
   if (largest > kLargestF16 && !conversion.copies && (type == BlockType::f16 || format_of(type).weights > 1)) {
     fail("{}: tensor {} holds a weight of {:g}, which is too large for {}. Use --type bf16.", part.tensor->file,
          part.tensor->name, largest, format_of(type).name);
@@ -49,11 +50,11 @@ void check_range(const Conversion& conversion, const Weight& part, float largest
 
 Conversion::Conversion(GgufTensor tensor, BlockType type)
     : source(std::move(tensor)),
-      head{source.name, source.shape, type},
+      info{source.name, source.shape, type},
       copies(source.use != GgufTensor::Use::floats && is_stored_as(source, type)) {
   if (copies) copied_scales = stored_scales(source);
   const size_t count = !copies && type == BlockType::f8_e4m3 ? matrix_count(source) : copied_scales.size();
-  if (count > 0) scale_head = {scale_name_of(source.name), {count}};
+  if (count > 0) scale_info = {scale_name_of(source.name), {count}};
 }
 
 TensorWriter::TensorWriter(TensorReader& reader, PendingFile& file, uint64_t alignment, uint64_t file_size)
@@ -62,7 +63,7 @@ TensorWriter::TensorWriter(TensorReader& reader, PendingFile& file, uint64_t ali
 }
 
 std::vector<float> TensorWriter::fp8_scales(const GgufTensor& tensor) {
-  const std::vector<TensorReader::RowSize> rows = reader_.measure(tensor);
+  const std::vector<TensorReader::RowStats> rows = reader_.measure(tensor);
   std::vector<float> scales(matrix_count(tensor));
   for (size_t row = 0; row < rows.size(); ++row) {
     float& scale = scales[row * scales.size() / rows.size()];
@@ -71,28 +72,29 @@ std::vector<float> TensorWriter::fp8_scales(const GgufTensor& tensor) {
   return scales;
 }
 
-// The part starts at `first_row` of its tensor, whose matrices are to be divided by `scales` if there are any.
+// The part starts at row `first_row` of its tensor. Unless the blocks are copied, each matrix is divided by its entry
+// in `scales`, if there are any.
 void TensorWriter::write_part(const Conversion& conversion, const Weight& part, std::span<const float> scales,
                               size_t first_row) {
-  const size_t row_bytes = format_of(conversion.head.type).row_bytes(part.columns);
-  const size_t tensor_rows = conversion.head.weight_count() / part.columns;
-  const size_t run_rows = TensorReader::rows_in_run(part);
-  blocks_.resize(std::max(blocks_.size(), run_rows * row_bytes));
-  const auto encode = [&](const TensorReader::Row& row) {
-    const auto place = std::span(blocks_).subspan(row.index % run_rows * row_bytes, row_bytes);
+  const size_t row_bytes = format_of(conversion.info.type).row_bytes(part.columns);
+  const size_t tensor_rows = conversion.info.weight_count() / part.columns;
+  const size_t chunk_rows = TensorReader::rows_in_chunk(part);
+  blocks_.resize(std::max(blocks_.size(), chunk_rows * row_bytes));
+  const auto quantize_row = [&](const TensorReader::Row& row) {
+    const auto destination = std::span(blocks_).subspan(row.index % chunk_rows * row_bytes, row_bytes);
     if (conversion.copies) {
-      std::ranges::copy(row.reader.blocks(part, row.index), place.begin());
+      std::ranges::copy(row.reader.blocks(part, row.index), destination.begin());
       return;
     }
     if (!scales.empty()) {
       const float inverse = 1 / scales[(first_row + row.index) * scales.size() / tensor_rows];
       for (float& weight : row.weights) weight *= inverse;
     }
-    encode_blocks(conversion.head.type, row.weights, place);
+    encode_blocks(conversion.info.type, row.weights, destination);
   };
-  reader_.read(part, encode, [&](const TensorReader::Run& run) {
-    check_range(conversion, part, run.largest);
-    file_.append(std::span(blocks_).first(run.row_count * row_bytes));
+  reader_.read(part, quantize_row, [&](const TensorReader::Chunk& chunk) {
+    check_range(conversion, part, chunk.largest);
+    file_.append(std::span(blocks_).first(chunk.row_count * row_bytes));
     progress_.update(file_.size());
   });
 }
@@ -100,14 +102,14 @@ void TensorWriter::write_part(const Conversion& conversion, const Weight& part, 
 void TensorWriter::write(const Conversion& conversion) {
   const uint64_t start = file_.size();
   const std::vector<float> scales =
-      conversion.scale_head && !conversion.copies ? fp8_scales(conversion.source) : conversion.copied_scales;
+      conversion.scale_info && !conversion.copies ? fp8_scales(conversion.source) : conversion.copied_scales;
   size_t first_row = 0;
   for (const Weight& part : conversion.source.parts) {
     write_part(conversion, part, scales, first_row);
     first_row += part.rows;
   }
   file_.append(std::as_bytes(std::span(conversion.source.computed)));
-  ensure(file_.size() - start == conversion.head.size(), "a tensor's parts fill its shape");
+  ensure(file_.size() - start == conversion.info.size(), "a tensor's parts fill its shape");
   file_.pad_to_multiple_of(alignment_);
   file_.append(std::as_bytes(std::span(scales)));
   file_.pad_to_multiple_of(alignment_);

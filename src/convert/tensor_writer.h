@@ -1,4 +1,4 @@
-// Encodes tensors and appends them to a file, a few megabytes at a time.
+// Quantizes tensors and appends them to the output file, a few megabytes at a time.
 #pragma once
 
 #include <optional>
@@ -12,23 +12,23 @@
 
 namespace samovar {
 
-// A tensor, and what the file will hold of it.
+// A source tensor, and how the output file will store it.
 struct Conversion {
   Conversion(GgufTensor tensor, BlockType type);
 
   GgufTensor source;
-  GgufTensorHead head;
-  bool copies = false;                       // the source's own blocks
-  std::optional<GgufTensorHead> scale_head;  // for the tensor, each expert or each row; it follows the tensor
+  GgufTensorInfo info;
+  bool copies = false;                       // whether the source's blocks are copied as they are
+  std::optional<GgufTensorInfo> scale_info;  // the scales that follow: one per tensor, expert or row
   std::vector<float> copied_scales;
 };
 
 class TensorWriter {
  public:
-  // `file_size` is what the file will have in the end.
+  // `file_size` is the file's final size, for the progress bar.
   TensorWriter(TensorReader& reader, PendingFile& file, uint64_t alignment, uint64_t file_size);
 
-  // Throws if a weight is no finite number, or too large for its type.
+  // Throws if a weight is a NaN or infinite, or too large for its type.
   void write(const Conversion& conversion);
 
  private:

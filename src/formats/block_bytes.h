@@ -1,4 +1,4 @@
-// Reading and writing the fields of a block, which need no alignment.
+// Helpers that read and write the unaligned fields of a quantized block.
 #pragma once
 
 #include <bit>
@@ -29,7 +29,7 @@ inline int bits(std::byte byte, int first, int count) {
   return std::to_integer<int>(byte) >> first & ((1 << count) - 1);
 }
 
-// Code `i` of 32: 16 bytes hold the first half in their low nibbles, the second in their high ones.
+// Quant `i` of 32 in 16 bytes: quants 0 to 15 are the low nibbles, and 16 to 31 the high nibbles.
 inline int nibble(const std::byte* nibbles, int i) { return bits(nibbles[i % 16], i / 16 * 4, 4); }
 
 }  // namespace samovar::block_bytes

@@ -1,4 +1,5 @@
-// The ways in which weights are stored: fixed-size blocks of consecutive weights of one row.
+// The GGUF tensor types (F16, Q8_0, Q4_K, IQ4_XS ...). Each stores a row as fixed-size blocks of consecutive weights;
+// for a float type a block is one weight. block_codecs.h explains the layouts.
 #pragma once
 
 #include <cstddef>
@@ -46,10 +47,10 @@ enum class BlockType : uint32_t {
 struct BlockFormat {
   BlockType type;
   std::string_view name;
-  size_t weights;  // in a block
-  size_t bytes;    // of a block
+  size_t weights;  // per block, or per super-block for K-quants and i-quants
+  size_t bytes;    // per block
   void (*decode)(const std::byte* block, float* weights);
-  void (*encode)(const float* weights, std::byte* block);  // null where samovar only reads the type
+  void (*encode)(const float* weights, std::byte* block);  // null for types that samovar only reads
 
   size_t row_bytes(size_t columns) const { return columns / weights * bytes; }
 };
@@ -57,18 +58,18 @@ struct BlockFormat {
 std::span<const BlockFormat> block_formats();
 const BlockFormat& format_of(BlockType type);
 
-// Whether a block ends with its one f16 scale. Most begin with it.
+// Whether the block's single F16 scale is its last field. Most types store it first.
 constexpr bool has_scale_last(BlockType type) {
   return type == BlockType::q3_k || type == BlockType::q6_k || type == BlockType::tq1_0 || type == BlockType::tq2_0;
 }
 
-// Nothing for a type that samovar cannot compute with.
+// Returns nullopt for a type that samovar cannot compute with.
 std::optional<BlockType> block_type_with_id(uint32_t gguf_id);
 
 // The name of any GGUF type, for messages.
 std::string gguf_type_name(uint32_t gguf_id);
 
-// Both take whole blocks.
+// Dequantization and quantization. The weights must be a whole number of blocks.
 void decode_blocks(BlockType type, std::span<const std::byte> blocks, std::span<float> weights);
 void encode_blocks(BlockType type, std::span<const float> weights, std::span<std::byte> blocks);
 

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A path that cannot be looked at counts as present, so that opening it reports the real cause.
+// A path that stat fails on counts as present, so that opening it reports the real cause.
 bool is_present(const fs::path& path) {
   std::error_code error;
   return fs::exists(path, error) || error;

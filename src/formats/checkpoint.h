@@ -18,51 +18,52 @@ namespace samovar {
 
 enum class CheckpointFormat { gguf, hugging_face };
 
-// In an override's key, this stands for the model's own architecture.
+// An override's key may start with this prefix, which stands for the model's own architecture name.
 constexpr std::string_view kAnyArchitecture = "*.";
 
 class Checkpoint {
  public:
-  // `path` is a GGUF file, any shard of a split one, or a folder with config.json and safetensors files.
+  // `path` is a GGUF file, any shard of a split GGUF model, or a folder with config.json and safetensors files.
   static Checkpoint open(const std::filesystem::path& path);
 
-  // With values that replace the model's own. Their keys are GGUF's, also for a folder.
+  // `overrides` replace the model's own settings. They use GGUF's key names, even for a folder.
   static Checkpoint open(const std::filesystem::path& path, Settings overrides);
 
-  // From headers alone, to judge a model before it is downloaded. These throw HeaderIncomplete to ask for more.
+  // These need only the files' headers, so a model can be checked before it is downloaded. They throw HeaderIncomplete
+  // to ask for more bytes.
   static Checkpoint from_gguf(std::span<const FileHead> shards);
   static Checkpoint from_safetensors(Settings config, std::span<const FileHead> shards);
 
-  // Tells one that was made from safetensors headers where its tokenizer and its other small files are.
+  // For a checkpoint from from_safetensors(): sets the folder that holds its tokenizer and other small files.
   void set_folder(std::filesystem::path folder) { path_ = std::move(folder); }
 
-  void set_overrides(Settings overrides);  // once, for one that was made without any
+  void set_overrides(Settings overrides);  // at most once, and only if open() was given none
 
   CheckpointFormat format() const { return format_; }
 
-  // The first GGUF file, or the folder. Empty for a checkpoint made from headers, until it is given one.
+  // The first GGUF file, or the folder. For a checkpoint made from headers, empty until set_folder() is called.
   const std::filesystem::path& path() const { return path_; }
 
   // GGUF's metadata, or config.json.
   const Settings& settings() const { return settings_; }
 
-  // GGUF's metadata has those already that name their architecture.
+  // For GGUF, settings() already includes the overrides, except those that start with kAnyArchitecture.
   const Settings& overrides() const { return overrides_; }
 
   const std::map<std::string, Tensor, std::less<>>& tensors() const { return tensors_; }
   const Tensor* find(std::string_view name) const;
 
-  // Those that hold the tensors, in order.
+  // The mapped files that hold the tensors, in shard order.
   const std::vector<std::unique_ptr<MappedFile>>& files() const { return files_; }
 
-  // Whether one of them has been written to or cut. Whatever was read from the tensors may then be wrong.
+  // Whether any of the files has been written to or truncated. Data read from the tensors may then be wrong.
   bool is_overwritten() const;
   void require_unchanged() const;
 
   // A JSON file beside the weights, such as generation_config.json. Empty if there is none, as always for GGUF.
   Settings side_settings(std::string_view file_name) const;
 
-  // Takes tensor bytes that have been copied elsewhere out of the process's resident memory.
+  // Drops tensor data from the process's resident memory, once it has been copied elsewhere.
   void release(std::span<const std::byte> data) const;
 
  private:
@@ -77,7 +78,8 @@ class Checkpoint {
   std::vector<std::unique_ptr<MappedFile>> files_;
 };
 
-// The names of all shards, given any one of them: "m-00001-of-00002.gguf" and so on. Any other name stands alone.
+// Given the name of any shard, returns the names of all: "m-00001-of-00002.gguf" and so on. A name that is not a
+// shard's is returned alone.
 std::vector<std::string> gguf_shard_names(const std::string& name);
 
 // The files that a model.safetensors.index.json lists, sorted.

@@ -1,5 +1,5 @@
 // The entries are constants of the GGUF format. They were designed for llama.cpp (MIT licence, the ggml authors), and
-// are as the gguf package 0.19 gives them. Each is written as the levels of its weights, in order.
+// are as the gguf package 0.19 gives them. Each word below is one entry: a digit per weight, which indexes its Levels.
 #include "formats/codebooks.h"
 
 #include <string_view>
@@ -14,7 +14,8 @@ constexpr Book read_entries(std::string_view text) {
   size_t weight = 0;
   for (const char digit : text) {
     if (digit == ' ') {
-      ++entry, weight = 0;
+      ++entry;
+      weight = 0;
     } else {
       *entry |= static_cast<uint32_t>(digit - '0') << nibble_place(weight++);
     }

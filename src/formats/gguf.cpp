@@ -36,14 +36,14 @@ class Reader {
   std::string name() { return characters(count("bytes of a name", 1, kLongestName)); }
   std::string text() { return characters(count("bytes of text", 1, kLongestText)); }
 
-  // Reads a count of things that each take at least `least_bytes` of the rest of the file.
-  uint64_t count(std::string_view things, uint64_t least_bytes, uint64_t limit) {
+  // Reads a count, and checks that the rest of the file can hold that many items of at least `least_bytes` each.
+  uint64_t count(std::string_view items, uint64_t least_bytes, uint64_t limit) {
     const auto number = read<uint64_t>();
     if (number > (file_.size - offset_) / least_bytes) {
       fail("{} announces {} {}, more than its {} can hold. The file is incomplete or damaged; download it again.",
-           file_.name, number, things, format_bytes(file_.size));
+           file_.name, number, items, format_bytes(file_.size));
     }
-    if (number > limit) damaged(fmt::format("announces {} {}, where the limit is {}", number, things, limit));
+    if (number > limit) damaged(fmt::format("announces {} {}, where the limit is {}", number, items, limit));
     return number;
   }
 
@@ -98,7 +98,7 @@ double read_real(Reader& reader, ValueType type) {
   return type == ValueType::f32 ? reader.read<float>() : reader.read<double>();
 }
 
-// A wrong count often fits a large file, so the list grows only with what has really been read.
+// A corrupt count may still fit in a large file, so nothing is reserved: the list grows only as elements are read.
 template <class List, class Read>
 List read_elements(uint64_t count, Read read) {
   List list;
@@ -106,7 +106,7 @@ List read_elements(uint64_t count, Read read) {
   return list;
 }
 
-// Lists of lists are legal and no model uses them: they are read past, and give nothing.
+// Nested arrays are legal but no model uses them, so they are skipped and the result is nullopt.
 std::optional<Settings::Value> read_list(Reader& reader, int depth) {
   if (depth > kDeepestList) reader.damaged(fmt::format("nests lists more than {} deep", kDeepestList));
   const auto type = reader.read<ValueType>();
@@ -131,7 +131,7 @@ std::optional<Settings::Value> read_value(Reader& reader) {
 
 void check_magic_and_version(Reader& reader) {
   const FileHead& file = reader.file();
-  if (file.size < 4 || reader.read<uint32_t>() != 0x46554747) fail_foreign_file(file, "GGUF");
+  if (file.size < 4 || reader.read<uint32_t>() != 0x46554747) fail_wrong_format(file, "GGUF");
   const auto version = reader.read<uint32_t>();
   if (version != 0 && (version & 0xFFFF) == 0) {
     fail("{} is a big-endian GGUF file. Download the usual little-endian one.", file.name);
@@ -142,12 +142,12 @@ void check_magic_and_version(Reader& reader) {
   }
 }
 
-struct Entry {
+struct TensorInfo {
   Tensor tensor;
   uint64_t offset;  // from the start of the data
 };
 
-Entry read_entry(Reader& reader) {
+TensorInfo read_tensor_info(Reader& reader) {
   Tensor tensor{.name = reader.name(), .file = reader.file().name};
   const auto dimensions = reader.read<uint32_t>();
   if (dimensions > kMostDimensions) reader.damaged(fmt::format("gives a tensor {} dimensions", dimensions));
@@ -159,7 +159,8 @@ Entry read_entry(Reader& reader) {
   return {std::move(tensor), reader.read<uint64_t>()};
 }
 
-// Forks of llama.cpp have other layouts under the newest ids. Only a tensor's size gives them away.
+// Forks of llama.cpp use the newest type ids for other layouts. The only sign of that is a tensor whose size does not
+// match the space that it occupies in the file.
 void check_layout(const Tensor& tensor, uint64_t room, uint64_t alignment) {
   const bool id_is_shared = tensor.type && *tensor.type >= BlockType::q1_0;
   if (!id_is_shared || (room >= tensor.size && room <= round_up(tensor.size, alignment))) return;
@@ -169,9 +170,9 @@ void check_layout(const Tensor& tensor, uint64_t room, uint64_t alignment) {
       tensor.file, tensor.name, room, tensor.type_name, tensor.size);
 }
 
-std::vector<Tensor> locate_all(const Reader& reader, std::vector<Entry> entries, uint64_t alignment) {
+std::vector<Tensor> locate_all(const Reader& reader, std::vector<TensorInfo> entries, uint64_t alignment) {
   const uint64_t data_start = round_up(reader.offset(), alignment);
-  std::ranges::stable_sort(entries, {}, &Entry::offset);
+  std::ranges::stable_sort(entries, {}, &TensorInfo::offset);
   std::vector<Tensor> tensors;
   uint64_t previous_start = 0;
   for (auto& [tensor, offset] : entries) {
@@ -203,9 +204,9 @@ GgufHeader parse_gguf(const FileHead& file) {
     if (metadata.has(key)) reader.damaged(fmt::format("has the key '{:.80}' twice", key));
     if (auto value = read_value(reader)) metadata.set(std::move(key), std::move(*value));
   }
-  auto entries = read_elements<std::vector<Entry>>(tensor_count, [&] { return read_entry(reader); });
+  auto entries = read_elements<std::vector<TensorInfo>>(tensor_count, [&] { return read_tensor_info(reader); });
 
-  const auto alignment = static_cast<uint64_t>(metadata.integer("general.alignment").value_or(kUsualGgufAlignment));
+  const auto alignment = static_cast<uint64_t>(metadata.integer("general.alignment").value_or(kDefaultGgufAlignment));
   if (!std::has_single_bit(alignment) || alignment > kGiB) {
     reader.damaged(fmt::format("has an alignment of {}, which is no usable power of two", alignment));
   }

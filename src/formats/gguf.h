@@ -1,4 +1,4 @@
-// The header of one GGUF file, version 2 or 3.
+// Parses and validates the header of one GGUF file, version 2 or 3: its metadata and its tensor infos.
 #pragma once
 
 #include <string>
@@ -11,22 +11,22 @@ namespace samovar {
 
 enum class GgufValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, text, list, u64, i64, f64 };
 
-constexpr uint64_t kUsualGgufAlignment = 32;
+constexpr uint64_t kDefaultGgufAlignment = 32;
 
 struct GgufHeader {
   Settings metadata;
   std::vector<Tensor> tensors;
 };
 
-// Allocates for what it has read, never for what a count announces.
+// Memory use is bounded by the bytes actually read, whatever counts the header claims.
 GgufHeader parse_gguf(const FileHead& file);
 
 struct GgufValue {
   std::string key;
-  std::string bytes;  // its type and content, as a file holds them
+  std::string bytes;  // the type tag and the value, exactly as in the file
 };
 
-// The metadata as it is stored, to be copied. Settings know neither a number's width nor lists of lists.
+// The metadata in its raw form, for copying to another file. Settings would lose integer widths and nested arrays.
 std::vector<GgufValue> stored_gguf_values(const FileHead& file);
 
 }  // namespace samovar

@@ -1,7 +1,6 @@
 #include "formats/gguf_writer.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/overloaded.h"
@@ -78,14 +77,11 @@ void GgufMetadata::erase_starting_with(std::string_view prefix) {
 
 void GgufMetadata::set_bytes(std::string_view key, std::string bytes) {
   const auto old = std::ranges::find(values_, key, &GgufValue::key);
-  (old != values_.end() ? *old : values_.emplace_back()) = {std::string(key), std::move(bytes)};
+  GgufValue& value = old != values_.end() ? *old : values_.emplace_back();
+  value = {std::string(key), std::move(bytes)};
 }
 
-uint64_t GgufTensorHead::weight_count() const {
-  return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies());
-}
-
-std::string gguf_header(const GgufMetadata& metadata, std::span<const GgufTensorHead> tensors, uint64_t alignment) {
+std::string gguf_header(const GgufMetadata& metadata, std::span<const GgufTensorInfo> tensors, uint64_t alignment) {
   std::string bytes = "GGUF";
   append_field(bytes, uint32_t{3});
   append_field(bytes, uint64_t{tensors.size()});
@@ -95,7 +91,7 @@ std::string gguf_header(const GgufMetadata& metadata, std::span<const GgufTensor
     bytes += value.bytes;
   }
   uint64_t offset = 0;
-  for (const GgufTensorHead& tensor : tensors) {
+  for (const GgufTensorInfo& tensor : tensors) {
     append_field(bytes, std::string_view(tensor.name));
     append_field(bytes, static_cast<uint32_t>(tensor.shape.size()));
     std::for_each(tensor.shape.rbegin(), tensor.shape.rend(), [&](uint64_t extent) { append_field(bytes, extent); });

@@ -1,4 +1,5 @@
-// Makes the header of a GGUF file, version 3. The tensors' bytes follow it in order, each padded to the alignment.
+// Builds the header of a GGUF file, version 3. The caller appends the tensors' data in order, each padded to the
+// alignment.
 #pragma once
 
 #include <span>
@@ -16,7 +17,7 @@ class GgufMetadata {
   GgufMetadata() = default;
   explicit GgufMetadata(std::vector<GgufValue> values) : values_(std::move(values)) {}
 
-  // With the types that readers expect: u32 for a whole number that fits it, f32, and lists of i32 and of f32.
+  // Uses the types that GGUF readers expect: u32 for an integer that fits, f32 for a real, and arrays of i32 or f32.
   void set(std::string_view key, const Settings::Value& value);
   void set_signed(std::string_view key, int32_t value);
   void set_flags(std::string_view key, const Settings::Integers& flags);
@@ -31,16 +32,16 @@ class GgufMetadata {
   std::vector<GgufValue> values_;
 };
 
-struct GgufTensorHead {
+struct GgufTensorInfo {
   std::string name;
   std::vector<uint64_t> shape;  // outermost first
   BlockType type = BlockType::f32;
 
-  uint64_t weight_count() const;
+  uint64_t weight_count() const { return element_count(shape); }
   uint64_t size() const { return format_of(type).row_bytes(weight_count()); }
 };
 
-// Without the padding behind it. `alignment` must be the metadata's general.alignment, where it has one.
-std::string gguf_header(const GgufMetadata& metadata, std::span<const GgufTensorHead> tensors, uint64_t alignment);
+// The result excludes the padding before the data. `alignment` must equal general.alignment, if the metadata has it.
+std::string gguf_header(const GgufMetadata& metadata, std::span<const GgufTensorInfo> tensors, uint64_t alignment);
 
 }  // namespace samovar

@@ -12,9 +12,9 @@ constexpr uint64_t kLargestJsonHeader = 100'000'000;  // the format's own limit
 constexpr size_t kLengthBytes = 8;
 
 std::string_view header_json(const FileHead& file) {
-  if (file.size <= kLengthBytes) fail_foreign_file(file, "safetensors");
+  if (file.size <= kLengthBytes) fail_wrong_format(file, "safetensors");
   if (file.bytes.size() <= kLengthBytes) throw HeaderIncomplete(file);
-  if (file.bytes[kLengthBytes] != std::byte{'{'}) fail_foreign_file(file, "safetensors");
+  if (file.bytes[kLengthBytes] != std::byte{'{'}) fail_wrong_format(file, "safetensors");
   uint64_t length = 0;
   std::memcpy(&length, file.bytes.data(), kLengthBytes);
   if (const uint64_t room = std::min(file.size - kLengthBytes, kLargestJsonHeader); length > room) {

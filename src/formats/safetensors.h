@@ -1,4 +1,4 @@
-// The header of one safetensors file.
+// Parses and validates the JSON header of one safetensors file.
 #pragma once
 
 #include <vector>

@@ -13,7 +13,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kDeepestJson = 64;
-constexpr size_t kKeyGrowth = 16;  // each value repeats its parents' keys; this bounds them all by the file's size
+constexpr size_t kKeyGrowth = 16;  // flattened keys may total this many times the JSON's size
 
 template <class List, class Element>
 std::optional<List> as_list(simdjson::dom::array array) {
@@ -26,6 +26,7 @@ std::optional<List> as_list(simdjson::dom::array array) {
   return list;
 }
 
+// Turns nested JSON into dotted keys. Every value repeats its parents' keys, so the keys' total size is limited.
 class Flattener {
  public:
   Flattener(Settings& settings, size_t json_size) : settings_(settings), key_room_(kMiB + kKeyGrowth * json_size) {}
@@ -113,7 +114,7 @@ const T* Settings::find(std::string_view key, std::string_view expected) const {
   const auto entry = values_.find(key);
   if (entry == values_.end()) return nullptr;
   if (const T* value = std::get_if<T>(&entry->second)) return value;
-  // An empty list is a list of anything.
+  // An empty list is stored as Integers, but is valid for any list type.
   static const T kEmpty{};
   const auto* integers = std::get_if<Integers>(&entry->second);
   constexpr bool kIsList = std::is_same_v<T, Reals> || std::is_same_v<T, Texts>;

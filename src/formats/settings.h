@@ -1,4 +1,4 @@
-// A checkpoint's named values: a GGUF file's metadata, or a JSON file with nested keys joined by dots.
+// A checkpoint's key-value settings: a GGUF file's metadata, or a JSON file with nested keys joined by dots.
 #pragma once
 
 #include <cstdint>
@@ -21,8 +21,8 @@ class Settings {
   // `source` names the file in errors.
   explicit Settings(std::string source = {}) : source_(std::move(source)) {}
 
-  // Nulls are left out. Elements of a list that is not all numbers or all texts get their index as a key.
-  // Python's Infinity is the largest double, and its NaN is a text.
+  // Nulls are left out. If a list is not all numbers or all strings, each element gets its index as a key. Python's
+  // Infinity becomes the largest double, and its NaN becomes a string.
   static Settings from_json(std::string source, std::string_view json);
 
   const std::string& source() const { return source_; }
@@ -30,7 +30,7 @@ class Settings {
   void set(std::string key, Value value) { values_.insert_or_assign(std::move(key), std::move(value)); }
   bool has(std::string_view key) const { return values_.contains(key); }
 
-  // Each returns nothing where the key is absent, and throws where its value is of another kind.
+  // Each getter returns nullopt or null if the key is absent, and throws if its value has another type.
   std::optional<bool> flag(std::string_view key) const;
   std::optional<int64_t> integer(std::string_view key) const;
   std::optional<double> real(std::string_view key) const;
@@ -39,7 +39,7 @@ class Settings {
   const Reals* reals(std::string_view key) const;
   const Texts* texts(std::string_view key) const;
 
-  // A key that holds one integer or a list of them, as token ids do. Empty where it is absent.
+  // For a key that holds either one integer or a list of them, as token ids do. Empty if the key is absent.
   Integers one_or_more_integers(std::string_view key) const;
 
   [[noreturn]] void fail_missing(std::string_view key) const;

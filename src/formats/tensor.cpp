@@ -45,7 +45,7 @@ void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset) {
   if (file.bytes.size() == file.size) tensor.data = file.bytes.subspan(offset, tensor.size);
 }
 
-void fail_foreign_file(const FileHead& file, std::string_view expected) {
+void fail_wrong_format(const FileHead& file, std::string_view expected) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
   std::string_view text = without_byte_order_mark(bytes.substr(0, 256));
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));

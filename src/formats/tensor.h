@@ -1,4 +1,4 @@
-// A tensor as a file stores it, and the first bytes of such a file.
+// What the GGUF and safetensors parsers share: the start of a file as their input, and tensors as their output.
 #pragma once
 
 #include <cstddef>
@@ -13,14 +13,14 @@
 
 namespace samovar {
 
-// A mapped file, or as much of a remote file's start as has been fetched.
+// The first bytes of a file: all of a mapped file, or as much of a remote file as has been fetched.
 struct FileHead {
   std::string name;  // for messages
   std::span<const std::byte> bytes;
   uint64_t size = 0;  // of the whole file
 };
 
-// The header goes on beyond FileHead::bytes, inside the file. Fetch more and try again.
+// Thrown when the header continues beyond FileHead::bytes. The caller should fetch more of the file and try again.
 class HeaderIncomplete : public Error {
  public:
   explicit HeaderIncomplete(const FileHead& file) : Error(file.name + " has a longer header."), name_(file.name) {}
@@ -33,20 +33,21 @@ class HeaderIncomplete : public Error {
 struct Tensor {
   std::string name;
   std::string file;
-  std::optional<BlockType> type;  // nothing if unsupported; that is an error only once a model uses the tensor
+  std::optional<BlockType> type;  // nullopt if unsupported, which is an error only if a model uses the tensor
   std::string type_name;
   std::vector<uint64_t> shape;      // outermost first, so a matrix is [rows, columns]
   uint64_t size = 0;                // in bytes
-  std::span<const std::byte> data;  // empty if only the file's header is at hand
+  std::span<const std::byte> data;  // empty if only the file's header is available
 };
 
 uint64_t element_count(std::span<const uint64_t> shape);
 
-// Sets the size and data of a tensor that starts at `offset` in `file`. One of an unsupported type keeps the size that
-// it has. Throws if the file cannot hold it.
+// Sets the size and data of a tensor that starts at `offset` in `file`. A tensor of an unsupported type keeps the size
+// that the caller set. Throws if the tensor extends past the end of the file.
 void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset);
 
-// Throws an error that says what `file` is instead of a file of the `expected` format.
-[[noreturn]] void fail_foreign_file(const FileHead& file, std::string_view expected);
+// For a file that is not in the `expected` format: throws an error that says what it is instead, such as a Git LFS
+// pointer or a web page.
+[[noreturn]] void fail_wrong_format(const FileHead& file, std::string_view expected);
 
 }  // namespace samovar

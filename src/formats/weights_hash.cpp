@@ -11,29 +11,30 @@ namespace {
 
 constexpr size_t kHashDigits = 64;
 
-// A second change within one tick of the file system's clock would leave the stamp as it is.
+// Whether the file's ctime is older than one tick of the file system's clock. Until then, a second write could leave
+// the stamp unchanged, so the hash must not be cached.
 bool has_settled(const FileStamp& stamp) {
   using namespace std::chrono_literals;
   const std::chrono::nanoseconds tick = stamp.changed_at % 1s == 0s ? 2s : 20ms;
   return stamp.changed_at != 0s && stamp.changed_at + tick < std::chrono::system_clock::now().time_since_epoch();
 }
 
-// A memo holds the hash, and a check of the hash and the stamp.
-std::string memo_of(const FileStamp& stamp, const std::string& hash) {
+// The content of a cached hash's file: the hash, and a checksum over the hash and the file's stamp.
+std::string cache_record_of(const FileStamp& stamp, const std::string& hash) {
   return fmt::format("{} {}\n", hash, sha256_of(fmt::format("{} {} {}", hash, stamp.size, stamp.changed_at.count())));
 }
 
 std::string hash_of(const MappedFile& file) {
   const FileStamp& stamp = file.stamp();
-  const bool may_remember = has_settled(stamp);
+  const bool may_cache = has_settled(stamp);
   std::string hash;
   try {
     const std::filesystem::path path = memo_folder() / "hashes" / fmt::format("{}-{}", stamp.device, stamp.inode);
-    const std::string memo = read_file_start(path, kKiB).value_or("");
-    if (memo == memo_of(stamp, memo.substr(0, kHashDigits))) return memo.substr(0, kHashDigits);
+    const std::string record = read_file_start(path, kKiB).value_or("");
+    if (record == cache_record_of(stamp, record.substr(0, kHashDigits))) return record.substr(0, kHashDigits);
     hash = file_sha256(file);
     make_private_folders(path.parent_path());
-    if (may_remember) write_private_file(path, memo_of(stamp, hash));
+    if (may_cache) write_private_file(path, cache_record_of(stamp, hash));
   } catch (const Error& error) {
     log_warning("The weights will be hashed again at each start. {}", error.what());
   }

@@ -1,4 +1,4 @@
-// Names a model by the content of its weights.
+// Identifies a model by the SHA-256 of its weight files.
 #pragma once
 
 #include <string>
@@ -7,11 +7,11 @@
 
 namespace samovar {
 
-// Reads it whole, each time.
+// Reads the whole file on every call.
 std::string file_sha256(const MappedFile& file);
 
-// What sha256sum prints for a single file. For shards, the SHA-256 of their own, each on a line. A file is read whole
-// once; its hash is remembered for as long as it does not change.
+// For a single file, what sha256sum prints. For shards, the SHA-256 of their hashes, one on each line. Each file is
+// read only once: its hash is cached on disk until the file changes.
 std::string weights_sha256(const Checkpoint& checkpoint);
 
 }  // namespace samovar

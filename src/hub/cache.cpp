@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kFolderPrefix = "models--";
-constexpr std::string_view kCacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n";  // backups skip the folder
+constexpr std::string_view kCacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n";  // tells backups to skip it
 
 std::string read_reference(const fs::path& path) {
   const std::string text = size_on_disk(path) ? read_text_file(path) : std::string();
@@ -47,8 +47,9 @@ std::vector<RepositoryCache> RepositoryCache::all(const fs::path& root) {
   for (const fs::path& folder : entries_of(root)) {
     std::string name = folder.filename().string();
     if (!name.starts_with(kFolderPrefix)) continue;
-    const size_t joint = name.erase(0, kFolderPrefix.size()).find("--");
-    if (joint != std::string::npos && is_repository_name(name.replace(joint, 2, "/"))) caches.emplace_back(name, root);
+    const size_t separator = name.erase(0, kFolderPrefix.size()).find("--");
+    if (separator != std::string::npos && is_repository_name(name.replace(separator, 2, "/")))
+      caches.emplace_back(name, root);
   }
   return caches;
 }
@@ -60,14 +61,14 @@ std::vector<Snapshot> RepositoryCache::snapshots(const std::string& revision) co
     return {read_snapshot(snapshot_folder(commit))};
   }
   const std::string main = read_reference(reference_path(""));
-  std::set<std::string> named;
+  std::set<std::string> referenced;
   for (const fs::path& reference : entries_of(folder_ / "refs", /*descend=*/true)) {
-    named.insert(read_reference(reference));
+    referenced.insert(read_reference(reference));
   }
   std::vector<std::pair<fs::file_time_type, fs::path>> folders;
   for (const fs::path& folder : entries_of(folder_ / "snapshots")) {
     const std::string commit = folder.filename().string();
-    if (!is_git_hash(commit) || (commit != main && named.contains(commit))) continue;
+    if (!is_git_hash(commit) || (commit != main && referenced.contains(commit))) continue;
     std::error_code ignored;
     folders.emplace_back(commit == main ? fs::file_time_type::max() : fs::last_write_time(folder, ignored), folder);
   }
@@ -92,7 +93,7 @@ std::vector<std::string> RepositoryCache::revisions() const {
 
 Snapshot RepositoryCache::read_snapshot(const fs::path& folder) const {
   const fs::path stored = listing_path(folder.filename().string());
-  // huggingface_hub writes it for its owner's eyes only.
+  // huggingface_hub makes this file readable only by its owner.
   if (access(stored.c_str(), R_OK) == 0) {
     if (auto listing = parse_stored_listing(read_text_file(stored))) return {folder, std::move(*listing), true};
     log_debug("{} cannot be understood; going by the files that are there.", stored.string());
@@ -110,25 +111,25 @@ void RepositoryCache::begin_snapshot(const std::string& revision, const std::str
   std::error_code ignored;
   const bool is_new = !fs::exists(snapshot_folder(commit), ignored);
   make_folders(snapshot_folder(commit));
-  // A snapshot that nothing names would pass for an older state of the main branch.
+  // A snapshot that no ref points to would be mistaken for an older commit of the main branch.
   if (is_new && !revision.empty()) set_reference(commit, commit);
   const fs::path tag = folder_.parent_path() / "CACHEDIR.TAG";
   if (!size_on_disk(tag)) replace_file(tag, kCacheTag);
-  // Other programs take a stored listing's checksums on trust.
+  // Other programs trust the checksums in a stored listing, so store it only if all of them are known.
   if (std::ranges::none_of(listing, [](const auto& entry) { return entry.second.checksum.empty(); })) {
     replace_file(listing_path(commit), format_stored_listing(listing));
   }
 }
 
 void RepositoryCache::link(const std::string& commit, const std::string& path, const ListedFile& file) {
-  const fs::path place = snapshot_folder(commit) / path;
-  make_folders(place.parent_path());
+  const fs::path destination = snapshot_folder(commit) / path;
+  make_folders(destination.parent_path());
   fs::path source = scratch_path();
-  if (symlink(blob(file).lexically_relative(place.parent_path()).c_str(), source.c_str()) != 0) {
-    if (errno != EPERM && errno != ENOTSUP && errno != ENOSYS) fail_to_write(place, errno);
-    source = blob(file);  // the file system has no links, so the snapshot holds the file itself
+  if (symlink(blob(file).lexically_relative(destination.parent_path()).c_str(), source.c_str()) != 0) {
+    if (errno != EPERM && errno != ENOTSUP && errno != ENOSYS) fail_to_write(destination, errno);
+    source = blob(file);  // the file system has no symlinks, so move the blob itself into the snapshot
   }
-  if (std::rename(source.c_str(), place.c_str()) != 0) fail_to_write(place, errno);
+  if (std::rename(source.c_str(), destination.c_str()) != 0) fail_to_write(destination, errno);
 }
 
 void RepositoryCache::set_reference(const std::string& revision, const std::string& commit) {
@@ -143,7 +144,8 @@ fs::path RepositoryCache::lock_path(const std::string& name) const {
   return folder_.parent_path() / ".locks" / folder_.filename() / (name + ".lock");
 }
 
-// Outside refs and snapshots, where other programs give every file a meaning. Process ids repeat across containers.
+// A name for a temporary file. It is outside refs/ and snapshots/, where other programs interpret every file, and it is
+// random because process ids repeat across containers.
 fs::path RepositoryCache::scratch_path() const {
   std::random_device random;
   return folder_ / fmt::format("{:08x}{:08x}.tmp", random(), random());

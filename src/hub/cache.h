@@ -1,8 +1,8 @@
 // One repository's folder in the Hugging Face cache, laid out as huggingface_hub lays it out:
 //
-//   models--OWNER--NAME/blobs/CHECKSUM             a file's bytes; CHECKSUM.incomplete while they arrive
+//   models--OWNER--NAME/blobs/CHECKSUM             a file's content; CHECKSUM.incomplete while it downloads
 //   models--OWNER--NAME/snapshots/COMMIT/PATH      a relative link to its blob
-//   models--OWNER--NAME/trees/COMMIT.json          the commit's listing, which says offline what a model consists of
+//   models--OWNER--NAME/trees/COMMIT.json          the commit's listing, so that a model's files are known offline
 //   models--OWNER--NAME/refs/main                  the newest commit; other branches and tags lie beside it
 //   .locks/models--OWNER--NAME/CHECKSUM.lock
 //
@@ -22,17 +22,17 @@ namespace samovar::hub {
 struct Snapshot {
   std::filesystem::path folder;
   Listing listing;
-  bool is_listed = false;  // if not, `listing` holds only the files that are there, without checksums
+  bool is_listed = false;  // if false, `listing` has only the files on disk, without checksums
 };
 
-// The files under a folder, with their sizes alone.
+// Lists the files under a folder, with sizes but no checksums.
 Listing listing_of(const std::filesystem::path& folder);
 
 class RepositoryCache {
  public:
   explicit RepositoryCache(std::string repository, const std::filesystem::path& root = cache_folder());
 
-  // All that the cache has.
+  // Every repository in the cache.
   static std::vector<RepositoryCache> all(const std::filesystem::path& root = cache_folder());
 
   const std::string& repository() const { return repository_; }
@@ -41,15 +41,15 @@ class RepositoryCache {
   std::filesystem::path partial_blob(const ListedFile& file) const { return blob(file) += ".incomplete"; }
   std::filesystem::path snapshot_folder(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
-  // Those of a revision. An empty one has the main branch's first, and then from new to old all that no other
-  // revision names.
+  // The snapshots of a revision. For the empty revision: the main branch's snapshot first, and then, from newest to
+  // oldest, every snapshot that no other ref points to.
   std::vector<Snapshot> snapshots(const std::string& revision) const;
 
-  // The empty one, and a name for each further commit that a branch, a tag or a download has pinned.
+  // The empty revision (main), and one name for each other commit that a branch, a tag or a download has pinned.
   std::vector<std::string> revisions() const;
 
   FileLock lock_blob(const ListedFile& file, std::string_view path);
-  // Downloads share this lock, and removal takes it alone.
+  // Downloads take this lock shared, and removal takes it exclusive.
   FileLock lock_repository(FileLock::Kind kind);
 
   void begin_snapshot(const std::string& revision, const std::string& commit, const Listing& listing);

@@ -55,7 +55,7 @@ void GrowingFile::publish(const fs::path& destination) {
 
 FileLock::FileLock(const fs::path& path, Kind kind, std::string_view subject) {
   const int operation = kind == Kind::shared ? LOCK_SH : LOCK_EX;
-  // Python's lock may delete the file as it lets go, and a lock on a deleted file keeps nobody out.
+  // Python's filelock may delete the lock file when it unlocks, and a lock on a deleted file excludes nobody.
   do {
     if (descriptor_ >= 0) close(descriptor_);
     descriptor_ = open_for_writing(path);
@@ -103,7 +103,7 @@ void check_disk_space(const fs::path& folder, uint64_t bytes, std::string_view s
   fs::path present = folder;
   while (!fs::exists(present, error) && present.has_relative_path()) present = present.parent_path();
   const fs::space_info space = fs::space(present, error);
-  // A file system that does not know its size reports none.
+  // A file system that does not know its size reports a capacity of 0.
   if (error || space.capacity == 0 || bytes <= space.available) return;
   fail("{} needs {} of disk space, but {} has {} free. Make room, or set HF_HUB_CACHE to a folder on another disk.",
        subject, format_bytes(bytes), present.string(), format_bytes(space.available));

@@ -1,4 +1,5 @@
-// Writing files that other processes read and write too. Failures name the file, and a full disk says so.
+// File system helpers for the Hugging Face cache, which other processes read and write too. Errors name the file, and a
+// full disk gets a message of its own.
 #pragma once
 
 #include <cstdint>
@@ -28,12 +29,12 @@ class GrowingFile {
   uint64_t size_;
 };
 
-// An flock, as huggingface_hub takes it. It ends with the object or the process.
+// A flock() lock, compatible with huggingface_hub's. It is released when the object is destroyed or the process ends.
 class FileLock {
  public:
   enum class Kind { shared, exclusive };
 
-  // Waits for it. `subject` is what it guards, for the log.
+  // Blocks until it has the lock. `subject` names what the lock guards, for the log.
   FileLock(const std::filesystem::path& path, Kind kind, std::string_view subject);
   ~FileLock();
   FileLock(const FileLock&) = delete;
@@ -43,10 +44,10 @@ class FileLock {
   int descriptor_ = -1;
 };
 
-// Of a regular file, through links. Nothing if there is none.
+// The size of a regular file, following symlinks. Returns nullopt if there is no such file.
 std::optional<uint64_t> size_on_disk(const std::filesystem::path& path);
 
-// A folder's entries, or with `descend` those of its subfolders too. Links are not followed. Empty if it is absent.
+// A folder's entries, recursively if `descend` is set. Symlinks are not followed. Empty if the folder is absent.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder, bool descend = false);
 
 void make_folders(const std::filesystem::path& path);

@@ -9,7 +9,7 @@
 #include "base/sizes.h"
 #include "formats/checkpoint.h"
 #include "hub/cache.h"
-#include "hub/foreign_models.h"
+#include "hub/external_models.h"
 #include "hub/preview.h"
 #include "hub/remote.h"
 #include "hub/variants.h"
@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kFirstHeadBytes = 64 * kKiB;
 constexpr uint64_t kHeadGrowth = 4;
-constexpr uint64_t kMostHeadBytes = 512 * kMiB;  // of all files together, settings included
+constexpr uint64_t kMostHeadBytes = 512 * kMiB;  // in total over all files, including the small JSON files
 
 Hasher hasher_for(const ListedFile& file) {
   return is_sha256(file.checksum) ? Hasher::sha256() : Hasher::git_blob_sha1(file.size);
@@ -53,12 +53,12 @@ void discard(const fs::path& path) {
 
 class Download {
  public:
-  Download(const ModelName& name, Scrutiny scrutiny)
-      : name_(name), scrutiny_(scrutiny), cache_(name.repository), remote_(name) {}
+  Download(const ModelName& name, Verification verification)
+      : name_(name), verification_(verification), cache_(name.repository), remote_(name) {}
 
   fs::path run(const ModelCheck& check) {
     const Variant variant = choose_variant(variants_in(remote_.listing()), name_);
-    if (variants_named({variant}, name_.quant).empty()) {
+    if (exact_matches({variant}, name_.quant).empty()) {
       const std::string_view wanted = asks_for_default(name_.quant) ? kDefaultQuant : name_.quant;
       log_info("{} has no {}; using {}.", name_.repository, wanted, variant.entry);
     }
@@ -68,9 +68,9 @@ class Download {
                                                  : gguf_shard_names(variant.entry);
     for (const std::string& path : weights) add_file(path);
 
-    if (const std::optional<ForeignModel> copy = find_foreign_copy(variant, weights)) {
+    if (const std::optional<ExternalModel> copy = find_external_copy(variant, weights)) {
       check(Checkpoint::open(copy->path));
-      return use_foreign_model(*copy);
+      return use_external_model(*copy);
     }
     if (variant.is_gguf()) {
       check(read_headers(weights, Checkpoint::from_gguf));
@@ -86,40 +86,41 @@ class Download {
   struct File {
     std::string path;
     ListedFile listed;
-    fs::path cached;   // a sound copy; empty if there is none
-    std::string head;  // its first bytes, as far as the check has needed them
+    fs::path cached;   // an intact copy in the cache; empty if there is none
+    std::string head;  // the file's first bytes, as many as the model check has needed
   };
 
   void add_file(const std::string& path) {
     if (files_.contains(path)) return;
     File& file = files_[path] = {path, remote_.describe(path)};
-    const fs::path place = cache_.snapshot_folder(remote_.commit()) / path;
-    const fs::path copy = size_on_disk(cache_.blob(file.listed)) ? cache_.blob(file.listed) : place;
+    const fs::path snapshot_path = cache_.snapshot_folder(remote_.commit()) / path;
+    const fs::path copy = size_on_disk(cache_.blob(file.listed)) ? cache_.blob(file.listed) : snapshot_path;
     if (!size_on_disk(copy)) return;
-    if (is_sound(file, copy)) {
+    if (is_intact(file, copy)) {
       file.cached = copy;
       return;
     }
     log_warning("The cached {} is damaged; downloading it again.", path);
-    discard(place);
+    discard(snapshot_path);
     discard(copy);
   }
 
-  bool is_sound(const File& file, const fs::path& copy) const {
+  bool is_intact(const File& file, const fs::path& copy) const {
     if (size_on_disk(copy) != file.listed.size) return false;
-    if (scrutiny_ == Scrutiny::size) return true;
+    if (verification_ == Verification::size) return true;
     Hasher hasher = hasher_for(file.listed);
     hash_file(hasher, copy, file.path);
     return hasher.hex_digest() == file.listed.checksum;
   }
 
-  // Another program's download of the very files, unless the cache has them itself.
-  std::optional<ForeignModel> find_foreign_copy(const Variant& variant, const std::vector<std::string>& weights) const {
+  // Finds the same files among other programs' downloads, unless the cache already has all of them.
+  std::optional<ExternalModel> find_external_copy(const Variant& variant,
+                                                  const std::vector<std::string>& weights) const {
     if (missing_bytes() == 0) return std::nullopt;
-    for (const ForeignModel& model : foreign_models_of(name_)) {
+    for (const ExternalModel& model : external_models_of(name_)) {
       if (model.variant.entry != variant.entry) continue;
       const auto is_same = [&](const std::string& path, const fs::path& copy) {
-        return is_sound(files_.at(path), copy);
+        return is_intact(files_.at(path), copy);
       };
       if (std::ranges::equal(weights, gguf_shard_names(model.path), is_same)) return model;
     }
@@ -195,7 +196,7 @@ class Download {
     return bytes;
   }
 
-  // The weights come last: where no listing is stored, their presence is all that tells that a model is whole.
+  // The weights are stored last: without a stored listing, their presence is the only sign that a model is complete.
   void store_files(const std::vector<std::string>& side_files, const std::vector<std::string>& weights) {
     const uint64_t missing = missing_bytes();
     check_disk_space(cache_.folder(), missing, name_.text());
@@ -209,7 +210,7 @@ class Download {
 
   void store(const File& file) {
     const FileLock lock = cache_.lock_blob(file.listed, file.path);
-    // Another process may have brought the file, or removed it, since it was looked for.
+    // Another process may have downloaded or removed the file since add_file() looked for it.
     if (size_on_disk(cache_.blob(file.listed)) != file.listed.size) {
       if (size_on_disk(cache_.snapshot_folder(remote_.commit()) / file.path) == file.listed.size) return;
       fetch(file);
@@ -229,7 +230,7 @@ class Download {
         file.path, name_.repository, is_sha256(file.listed.checksum) ? "SHA-256 checksum" : "SHA-1 checksum");
   }
 
-  // False if the checksum is wrong; nothing of the file is left then.
+  // Downloads the file, resuming any partial download. If the checksum is wrong, deletes it and returns false.
   bool try_to_fetch(const File& file) {
     const fs::path partial_path = cache_.partial_blob(file.listed);
     GrowingFile partial(partial_path);
@@ -255,7 +256,7 @@ class Download {
   }
 
   ModelName name_;
-  Scrutiny scrutiny_;
+  Verification verification_;
   RepositoryCache cache_;
   Remote remote_;
   std::map<std::string, File> files_;
@@ -264,8 +265,8 @@ class Download {
 
 }  // namespace
 
-fs::path download(const ModelName& name, const ModelCheck& check, Scrutiny scrutiny) {
-  return Download(name, scrutiny).run(check);
+fs::path download(const ModelName& name, const ModelCheck& check, Verification verification) {
+  return Download(name, verification).run(check);
 }
 
 }  // namespace samovar::hub

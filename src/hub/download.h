@@ -1,5 +1,5 @@
-// Brings one model from the hub into the cache. Nothing is written before the model has passed its check, and the
-// cache's branch moves only once every file is whole, so an older revision stays usable until then.
+// Downloads one model from the hub into the cache. Nothing is written to the cache until the model has passed its
+// check. The branch's ref is updated only once every file is complete, so an older revision stays usable until then.
 #pragma once
 
 #include <filesystem>
@@ -9,9 +9,9 @@
 
 namespace samovar::hub {
 
-// How a file that is in the cache already is judged.
-enum class Scrutiny { size, checksum };
+// How to verify a file that is already in the cache.
+enum class Verification { size, checksum };
 
-std::filesystem::path download(const ModelName& name, const ModelCheck& check, Scrutiny scrutiny);
+std::filesystem::path download(const ModelName& name, const ModelCheck& check, Verification verification);
 
 }  // namespace samovar::hub

@@ -25,7 +25,7 @@ fs::path home_folder() {
   return user->pw_dir;
 }
 
-// Service files and containers set variables without a shell, so a leading ~ may still be there.
+// Service files and containers set variables without a shell, so a leading ~ may not have been expanded.
 fs::path path_in(std::initializer_list<const char*> names) {
   const std::string value = first_variable(names);
   if (value == "~" || value.starts_with("~/")) return home_folder().string() + value.substr(1);

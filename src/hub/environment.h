@@ -1,5 +1,5 @@
-// The environment variables that Hugging Face's tools and llama.cpp read, with the same meanings. An empty one counts
-// as unset.
+// The environment variables that Hugging Face's tools and llama.cpp read, with the same meanings. An empty variable
+// counts as unset.
 #pragma once
 
 #include <chrono>
@@ -10,17 +10,17 @@
 
 namespace samovar::hub {
 
-// The value of the first that is set, or an empty string.
+// The value of the first of these variables that is set, or an empty string.
 std::string first_variable(std::initializer_list<const char*> names);
 
-// Absolute. It may not exist yet.
+// The Hugging Face cache, as an absolute path. It may not exist yet.
 std::filesystem::path cache_folder();
 
-// Where those programs keep their downloads. Absolute; they may not exist.
+// Where llama.cpp and LM Studio keep their downloads, as absolute paths. They may not exist.
 std::filesystem::path llama_cpp_folder();
 std::vector<std::filesystem::path> lm_studio_folders();
 
-// Without a slash at the end.
+// The hub's URL, without a trailing slash.
 std::string endpoint();
 
 // Empty if there is none.
@@ -28,7 +28,7 @@ std::string access_token();
 
 bool is_offline();
 
-// How long a connection may stay silent.
+// How long a connection may deliver no data before it is dropped.
 std::chrono::seconds stall_limit();
 
 }  // namespace samovar::hub

@@ -44,7 +44,7 @@ class Url {
   std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url_{curl_url(), curl_url_cleanup};
 };
 
-// One request's state, for libcurl's callbacks. An exception may not pass through C, so it waits in `failure`.
+// One request's state, for libcurl's callbacks. An exception must not unwind through C, so it is stored in `failure`.
 struct Transfer {
   CURL* handle;
   const HttpClient::Receiver* receive;
@@ -95,7 +95,7 @@ int on_tick(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
 }
 
 [[noreturn]] void fail_transfer(CURLcode code, std::string detail, const std::string& origin) {
-  // libcurl quotes a malformed proxy address whole, with its password.
+  // libcurl's message quotes a malformed proxy URL in full, including its password.
   if (detail.empty() || detail.find('@') != std::string::npos) detail = curl_easy_strerror(code);
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     fail("Cannot verify the certificate of {} ({}). Set SSL_CERT_FILE to a file with its authority's certificate.",
@@ -156,13 +156,13 @@ void HttpClient::configure(const std::string& url) {
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, static_cast<long>(256 * kKiB));
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, static_cast<long>(std::min(stall_limit_, kLongestConnect).count()));
 
-  // The curl program reads these variables; the library does not.
+  // The curl command reads these variables, but libcurl does not.
   const std::string bundle = first_variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
   if (!bundle.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, bundle.c_str());
   const std::string certificates = first_variable({"SSL_CERT_DIR"});
   if (!certificates.empty()) curl_easy_setopt(handle, CURLOPT_CAPATH, certificates.c_str());
 
-  // The library reads every proxy variable but HTTP_PROXY in capitals.
+  // libcurl reads every proxy variable except upper-case HTTP_PROXY.
   const std::string proxy = first_variable({"http_proxy", "HTTP_PROXY"});
   if (!proxy.empty() && url.starts_with("http://")) curl_easy_setopt(handle, CURLOPT_PROXY, proxy.c_str());
 }
@@ -192,7 +192,7 @@ Response HttpClient::perform(const std::string& url, const std::string& range, c
 
   const CURLcode code = curl_easy_perform(handle);
   transfer.read_headers();
-  curl_easy_reset(handle);  // it points into this frame
+  curl_easy_reset(handle);  // the handle holds pointers to this function's locals
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (code != CURLE_OK && !transfer.had_enough) fail_transfer(code, detail.data(), origin);
   return std::move(transfer.response);

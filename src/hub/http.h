@@ -1,5 +1,5 @@
-// HTTP requests to a hub, over connections that are kept open. The token goes to the hub's own scheme, host and port,
-// and nowhere else. No message holds more of a URL than those three, since the rest may carry credentials.
+// An HTTP client for the hub, on libcurl, with keep-alive. The token is sent only to the hub's own origin (scheme, host
+// and port). Messages never show more of a URL than its origin, since the rest may carry credentials.
 #pragma once
 
 #include <chrono>
@@ -23,16 +23,16 @@ struct Response {
   long status = 0;
   std::string origin;                          // "https://host:port" of the server that answered
   std::map<std::string, std::string> headers;  // names in lower case
-  std::chrono::seconds retry_after{0};         // from that header, which may hold a date
+  std::chrono::seconds retry_after{0};         // from Retry-After, which may also be a date
 
   bool succeeded() const { return status >= 200 && status < 300; }
-  // Empty if it is absent.
+  // Empty if the header is absent.
   std::string header(const std::string& name) const;
 };
 
 class HttpClient {
  public:
-  // Takes a successful response's body piece by piece. Returns false when it has had enough.
+  // Receives a successful response's body piece by piece. Returning false ends the transfer.
   using Receiver = std::function<bool(const Response&, std::string_view)>;
 
   HttpClient(const std::string& hub_url, std::string token, std::chrono::seconds stall_limit);
@@ -60,10 +60,10 @@ class HttpClient {
   std::chrono::seconds stall_limit_;
 };
 
-// Percent-encodes all but the slashes.
+// Percent-encodes a path, keeping its slashes.
 std::string escape_url_path(std::string_view path);
 
-// And the slashes too.
+// Percent-encodes slashes too.
 std::string escape_url_component(std::string_view text);
 
 // `link` may be relative to `base`.

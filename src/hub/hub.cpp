@@ -8,66 +8,66 @@
 #include "formats/checkpoint.h"
 #include "hub/download.h"
 #include "hub/environment.h"
-#include "hub/foreign_models.h"
-#include "hub/holdings.h"
+#include "hub/external_models.h"
 #include "hub/http.h"
+#include "hub/local_models.h"
 #include "hub/removal.h"
 
 namespace samovar {
 namespace {
 
-using hub::Holding;
+using hub::LocalModel;
 using hub::ModelName;
 using hub::RepositoryCache;
 
-std::filesystem::path download_if_allowed(const ModelName& name, const ModelCheck& check, hub::Scrutiny scrutiny) {
+std::filesystem::path download_if_allowed(const ModelName& name, const ModelCheck& check,
+                                          hub::Verification verification) {
   if (hub::is_offline()) {
     throw hub::Unreachable(
         fmt::format("Cannot download {} in offline mode. Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE.", name.text()));
   }
-  return hub::download(name, check, scrutiny);
+  return hub::download(name, check, verification);
 }
 
-// Without the hub, a name means the nearest of the models that are at hand.
-std::filesystem::path make_do_offline(const ModelName& name, const Error& cause) {
-  std::vector<Holding> holdings = hub::holdings_in(RepositoryCache(name.repository), name.revision);
-  for (const Holding& foreign : hub::foreign_models_of(name)) holdings.push_back(foreign);
+// When the hub is unreachable, picks the best match for the name among the complete models on disk.
+std::filesystem::path choose_offline(const ModelName& name, const Error& cause) {
+  std::vector<LocalModel> models = hub::local_models_in(RepositoryCache(name.repository), name.revision);
+  for (const LocalModel& external : hub::external_models_of(name)) models.push_back(external);
 
   std::map<std::string, std::filesystem::path> paths;  // by entry
   std::vector<hub::Variant> variants;
-  for (const Holding& holding : holdings) {
-    if (holding.complete && paths.emplace(holding.variant.entry, holding.path).second)
-      variants.push_back(holding.variant);
+  for (const LocalModel& local : models) {
+    if (local.complete && paths.emplace(local.variant.entry, local.path).second) variants.push_back(local.variant);
   }
   const auto name_of = [&](const hub::Variant& variant) {
     return ModelName{name.repository, variant.tag, name.revision}.text();
   };
-  if (const auto meant = hub::variants_meant(variants, name.quant); hub::are_one_model(meant)) {
-    log_warning("The hub cannot be reached; using the cached {}.", name_of(meant.front()));
-    return paths.at(meant.front().entry);
+  if (const auto matches = hub::best_matches(variants, name.quant); hub::are_one_model(matches)) {
+    log_warning("The hub cannot be reached; using the cached {}.", name_of(matches.front()));
+    return paths.at(matches.front().entry);
   }
   std::string names;
   for (const hub::Variant& variant : variants) append_apart(names, ", ", name_of(variant));
   fail("{}{}", cause.what(), names.empty() ? "" : fmt::format(" The cache has {}.", names));
 }
 
-CachedModel::State state_of(const Holding& holding, const ModelCheck& check) {
+CachedModel::State state_of(const LocalModel& local, const ModelCheck& check) {
   using State = CachedModel::State;
-  if (!holding.has_weights) return State::incomplete;
+  if (!local.has_weights) return State::incomplete;
   State state_if_thrown = State::incomplete;
   try {
-    Checkpoint checkpoint = Checkpoint::open(holding.path);
+    Checkpoint checkpoint = Checkpoint::open(local.path);
     state_if_thrown = State::refused;
     check(std::move(checkpoint));
   } catch (const Error& error) {
     log_debug("{}", error.what());
     return state_if_thrown;
   }
-  return holding.complete ? State::ready : State::incomplete;
+  return local.complete ? State::ready : State::incomplete;
 }
 
-CachedModel describe(const ModelName& name, const Holding& holding, const ModelCheck& check) {
-  return {name.text(), holding.size, holding.path, state_of(holding, check)};
+CachedModel describe(const ModelName& name, const LocalModel& local, const ModelCheck& check) {
+  return {name.text(), local.size, local.path, state_of(local, check)};
 }
 
 }  // namespace
@@ -76,33 +76,33 @@ std::string plain_model_name(std::string_view name) { return ModelName::parse(na
 
 std::optional<std::filesystem::path> find_cached_model(std::string_view name) {
   const ModelName model = ModelName::parse(name);
-  if (const auto holding = hub::find_complete(RepositoryCache(model.repository), model)) {
-    for (const std::string& path : holding->absent_templates) {
+  if (const auto local = hub::find_complete(RepositoryCache(model.repository), model)) {
+    for (const std::string& path : local->absent_templates) {
       log_warning("The cached {} lacks {}. Get it with 'samovar pull {}'.", model.text(), path, model.text());
     }
-    return holding->path;
+    return local->path;
   }
-  const auto foreign = hub::find_foreign_model(model);
-  return foreign ? std::optional(hub::use_foreign_model(*foreign)) : std::nullopt;
+  const auto external = hub::find_external_model(model);
+  return external ? std::optional(hub::use_external_model(*external)) : std::nullopt;
 }
 
 std::filesystem::path find_or_download_model(std::string_view name, const ModelCheck& check) {
   if (const auto path = find_cached_model(name)) return *path;
   const ModelName model = ModelName::parse(name);
   try {
-    return download_if_allowed(model, check, hub::Scrutiny::size);
+    return download_if_allowed(model, check, hub::Verification::size);
   } catch (const hub::Unreachable& cause) {
-    return make_do_offline(model, cause);
+    return choose_offline(model, cause);
   }
 }
 
 std::filesystem::path pull_model(std::string_view name, const ModelCheck& check) {
-  return download_if_allowed(ModelName::parse(name), check, hub::Scrutiny::checksum);
+  return download_if_allowed(ModelName::parse(name), check, hub::Verification::checksum);
 }
 
 std::vector<CachedModel> cached_models(const ModelCheck& check) {
   std::vector<CachedModel> models = cached_models_in(hub::cache_folder(), check);
-  for (const hub::ForeignModel& model : hub::foreign_models()) {
+  for (const hub::ExternalModel& model : hub::external_models()) {
     models.push_back(describe({model.repository, model.variant.tag}, model, check));
   }
   std::ranges::stable_sort(models, {}, &CachedModel::name);
@@ -114,8 +114,8 @@ std::vector<CachedModel> cached_models_in(const std::filesystem::path& folder, c
   for (const RepositoryCache& cache : RepositoryCache::all(folder)) {
     try {
       for (const std::string& revision : cache.revisions()) {
-        for (const Holding& holding : hub::holdings_in(cache, revision)) {
-          models.push_back(describe({cache.repository(), holding.variant.tag, revision}, holding, check));
+        for (const LocalModel& local : hub::local_models_in(cache, revision)) {
+          models.push_back(describe({cache.repository(), local.variant.tag, revision}, local, check));
         }
       }
     } catch (const Error& error) {

@@ -19,19 +19,19 @@ bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-bool is_inner_path(std::string_view path) {
+bool is_safe_relative_path(std::string_view path) {
   const std::string framed = fmt::format("/{}/", path);
   const auto has = [&](std::string_view part) { return framed.find(part) != std::string::npos; };
   return path.size() <= kLongestPath && !has("//") && !has("/./") && !has("/../") &&
          std::ranges::none_of(path, [](char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; });
 }
 
-bool is_sound(std::string_view path, const ListedFile& file) {
-  return is_inner_path(path) && file.size <= kLargestFile && is_git_hash(file.git_id) &&
+bool is_valid(std::string_view path, const ListedFile& file) {
+  return is_safe_relative_path(path) && file.size <= kLargestFile && is_git_hash(file.git_id) &&
          (file.checksum.empty() || file.checksum == file.git_id || is_sha256(file.checksum));
 }
 
-// Empty where the value is absent or is no text.
+// Empty if the value is absent or not a string.
 std::string text_of(simdjson::simdjson_result<element> value) {
   std::string_view text;
   return value.get(text) == simdjson::SUCCESS ? std::string(text) : std::string();
@@ -48,7 +48,7 @@ std::string json_string(std::string_view text) {
   return json + '"';
 }
 
-[[noreturn]] void fail_foreign_answer(std::string_view source, std::string_view expected) {
+[[noreturn]] void fail_unexpected_response(std::string_view source, std::string_view expected) {
   fail("{} did not answer with {}, as a Hugging Face hub does. Check HF_ENDPOINT and the proxy.", source, expected);
 }
 
@@ -61,7 +61,7 @@ std::string parse_commit(std::string_view json, std::string_view source) {
   simdjson::dom::parser parser;
   const simdjson::padded_string padded(json);
   std::string commit = text_of(parser.parse(padded)["sha"]);
-  if (!is_git_hash(commit)) fail_foreign_answer(source, "a commit");
+  if (!is_git_hash(commit)) fail_unexpected_response(source, "a commit");
   return commit;
 }
 
@@ -76,14 +76,14 @@ void add_tree_page(Listing& listing, std::string_view json, std::string_view sou
       if (file.checksum.starts_with('*')) file.checksum.clear();
       file.xet_hash = hash_or_nothing(text_of(entry["xetHash"]));
       std::string path = text_of(entry["path"]);
-      if (!is_sound(path, file)) {
+      if (!is_valid(path, file)) {
         fail("{} lists the file '{}' with an invalid path, size or hash. Check HF_ENDPOINT and the proxy.", source,
              escape_controls(path.substr(0, kLongestPath)));
       }
       listing.insert_or_assign(std::move(path), std::move(file));
     }
   } catch (const simdjson::simdjson_error&) {
-    fail_foreign_answer(source, "a list of files");
+    fail_unexpected_response(source, "a list of files");
   }
 }
 
@@ -100,7 +100,7 @@ std::optional<Listing> parse_stored_listing(std::string_view json) {
                       .git_id = text_of(field.value["blob_id"]),
                       .xet_hash = hash_or_nothing(text_of(field.value["xet_hash"]))};
       if (file.checksum.empty()) file.checksum = file.git_id;
-      if (!is_sound(field.key, file)) return std::nullopt;
+      if (!is_valid(field.key, file)) return std::nullopt;
       listing.emplace(field.key, std::move(file));
     }
     return listing;

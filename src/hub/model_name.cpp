@@ -13,7 +13,8 @@ namespace {
 
 constexpr size_t kLongestPart = 96;
 
-// The cache joins the parts with "--", so a part may neither contain that nor start or end with a dash.
+// Validates an owner or repository name. The cache joins the two with "--", so neither may contain that, or start or
+// end with a dash.
 bool is_part(std::string_view part) {
   const auto is_inner = [](char c) { return c == '-' || c == '.'; };
   const auto is_allowed = [&](char c) {
@@ -24,7 +25,7 @@ bool is_part(std::string_view part) {
          part.find("..") == std::string_view::npos;
 }
 
-// It becomes a path under refs/.
+// A revision becomes a path under refs/, so it must not be able to leave that folder.
 bool is_revision(std::string_view text) {
   const std::string framed = fmt::format("/{}/", text);
   return !contains(framed, "//") && !contains(framed, "/.") &&
@@ -44,7 +45,7 @@ std::string_view take_until(std::string_view& text, std::string_view ends) {
   return taken;
 }
 
-// Whether `text` began with the address of the hub, or of the mirror in use.
+// Removes a leading URL of the hub, or of the mirror in use, and returns whether there was one.
 bool skip_hub_address(std::string_view& text) {
   if (skip_prefix(text, "hf://models/") || skip_prefix(text, "hf://")) return true;
   if (contains(text, "://") && skip_prefix(text, endpoint() + '/')) return true;
@@ -56,20 +57,20 @@ bool skip_hub_address(std::string_view& text) {
   return false;
 }
 
-// In an address a revision is one component, except for those of pull requests, such as refs/pr/3.
+// In a URL, a revision is one path component, except for a pull request's, such as refs/pr/3.
 std::string take_revision(std::string_view& path) {
   const std::string prefix = skip_prefix(path, "refs/pr/") ? "refs/pr/" : "";
   return prefix + percent_decoded(take_until(path, "/:"));
 }
 
-// What picks the model that a file belongs to.
+// The ModelName::quant that selects the model which this file belongs to.
 std::string quant_of_file(const std::string& path) {
   if (contains(path, "/") || path.ends_with(".gguf")) return path;
   if (path.starts_with("model") && contains(path, ".safetensors")) return std::string(kSafetensors);
   return path.ends_with(".json") || path.ends_with(".md") ? std::string(kLatest) : path;
 }
 
-// Reads what follows the repository in an address: "tree/REVISION/FOLDER", "blob/REVISION/FILE", or a GGUF file alone.
+// Parses what follows the repository in a URL: "tree/REVISION/FOLDER", "blob/REVISION/FILE", or just a GGUF file.
 bool read_page(std::string_view path, ModelName& name) {
   const bool is_folder = skip_prefix(path, "tree/") || skip_prefix(path, "commit/");
   if (!is_folder && !skip_prefix(path, "blob/") && !skip_prefix(path, "resolve/") && !skip_prefix(path, "raw/")) {
@@ -101,7 +102,7 @@ std::optional<ModelName> read_name(std::string_view text) {
     text = take_until(query, "?#");
     while (text.ends_with('/')) text.remove_suffix(1);
     if (constexpr std::string_view kGit = ".git"; text.ends_with(kGit)) text.remove_suffix(kGit.size());
-    // A model's page names the quant that was clicked in its query.
+    // On a model's web page, the query string names the file that was clicked.
     constexpr std::string_view kShownFile = "show_file_info=";
     if (const size_t at = query.find(kShownFile); at != std::string_view::npos) {
       query.remove_prefix(at + kShownFile.size());
@@ -128,7 +129,7 @@ bool is_repository_name(std::string_view text) {
 
 ModelName ModelName::parse(std::string_view text) {
   if (const std::optional<ModelName> name = read_name(trimmed(text))) return *name;
-  // An address is not quoted, since it may carry credentials.
+  // A URL is not quoted in the message, since it may carry credentials.
   if (contains(text, "://")) {
     fail(
         "That address is not of a model or its files on Hugging Face, or on the mirror in HF_ENDPOINT. Write "

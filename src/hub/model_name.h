@@ -1,4 +1,4 @@
-// A model's name as users write or paste it. A parsed repository or revision is safe to use in a path and in a URL.
+// Parses a model's name as users type or paste it. A parsed repository or revision is safe to use in a path or URL.
 #pragma once
 
 #include <string>
@@ -12,13 +12,13 @@ constexpr std::string_view kSafetensors = "safetensors";
 
 struct ModelName {
   std::string repository;  // "owner/name"
-  std::string quant;       // a quant, a file's name or path, a folder and a slash, or empty for the default
+  std::string quant;       // a quant, a file's name or path, "FOLDER/", or empty for the default
   std::string revision;    // a branch, tag or commit; empty for the main branch
 
-  // "owner/name[@revision][:quant]", or the address of the repository, or of one of its folders or files.
+  // Accepts "owner/name[@revision][:quant]", or the URL of the repository or of one of its folders or files.
   static ModelName parse(std::string_view text);
 
-  // The first of those forms.
+  // Formats the name as "owner/name[@revision][:quant]".
   std::string text() const;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In a container, the cache may be the only place that can be written.
+// In a container, the cache may be the only writable folder.
 fs::path place_for_temporary_files() {
   std::error_code error;
   fs::path place = fs::temp_directory_path(error);

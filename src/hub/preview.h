@@ -1,4 +1,5 @@
-// Lets a check read a safetensors model's tokenizer, pooling and templates before anything enters the cache.
+// Lets a ModelCheck read a safetensors model's small files (tokenizer, pooling config, chat templates) before anything
+// is written to the cache.
 #pragma once
 
 #include <map>
@@ -12,7 +13,7 @@ namespace samovar::hub {
 
 using SideFiles = std::map<std::string, std::string_view>;  // contents by path
 
-// The files lie in a temporary folder while `check` runs. Its errors name `repository` in that folder's place.
+// Writes `files` to a temporary folder while `check` runs. In errors, that folder's path is replaced with `repository`.
 void check_with_side_files(Checkpoint headers, const SideFiles& files, const std::string& repository,
                            const ModelCheck& check);
 

@@ -26,9 +26,9 @@ std::optional<uint64_t> leading_number(std::string_view text) {
   return found ? std::optional(number) : std::nullopt;
 }
 
-// An answer that asks the client to come again.
-struct Busy : Unreachable {
-  Busy(const std::string& answer, std::chrono::seconds wanted, bool limits_rate)
+// A response that asks the client to retry later: HTTP 408, 429 or 5xx.
+struct RetryLater : Unreachable {
+  RetryLater(const std::string& answer, std::chrono::seconds wanted, bool limits_rate)
       : Unreachable(answer), pause(wanted), is_rate_limit(limits_rate) {}
 
   std::chrono::seconds pause;
@@ -43,7 +43,7 @@ std::chrono::seconds requested_pause(const Response& response) {
   const size_t at = limits.find(kUsedUp);
   const auto seconds = at != std::string::npos ? leading_number(limits.substr(at + kUsedUp.size())) : std::nullopt;
   if (!seconds) return response.retry_after;
-  return std::chrono::seconds(std::min<uint64_t>(*seconds, INT32_MAX) + 1);  // it is rounded down
+  return std::chrono::seconds(std::min<uint64_t>(*seconds, INT32_MAX) + 1);  // the hub rounds down
 }
 
 // From a header such as `<first>; rel="prev", <second>; rel="next"`.
@@ -96,7 +96,7 @@ ListedFile Remote::describe(const std::string& path) {
   if (!file.checksum.empty()) return file;
 
   Response response;
-  persist([&] {
+  with_retries([&] {
     response = http_.head(file_url(path));
     if (response.status / 100 != 3) check_status(response, path + " in " + repository_);
   });
@@ -129,7 +129,7 @@ void Remote::read(const std::string& path, uint64_t begin, uint64_t end, const S
     check_status(response, path + " in " + repository_);
     if (position < end) throw Unreachable(fmt::format("{} sent only part of {}.", response.origin, path));
   };
-  persist(
+  with_retries(
       [&] {
         if (position < end) attempt();
       },
@@ -138,7 +138,7 @@ void Remote::read(const std::string& path, uint64_t begin, uint64_t end, const S
 
 Remote::Page Remote::get_page(const std::string& url, const std::string& subject) {
   Page page;
-  persist([&] {
+  with_retries([&] {
     page.body.clear();
     const Response response = http_.get(url, "", [&](const Response& from, std::string_view piece) {
       page.body += piece;
@@ -161,8 +161,8 @@ void Remote::check_status(const Response& response, const std::string& subject) 
   if (response.succeeded()) return;
   const long status = response.status;
   const std::string answer = fmt::format("{} answered HTTP {} for {}", response.origin, status, subject);
-  if (status == 429) throw Busy(answer + ": its rate limit is reached.", requested_pause(response), true);
-  if (status == 408 || status >= 500) throw Busy(answer + ".", requested_pause(response), false);
+  if (status == 429) throw RetryLater(answer + ": its rate limit is reached.", requested_pause(response), true);
+  if (status == 408 || status >= 500) throw RetryLater(answer + ".", requested_pause(response), false);
   if (status == 404) fail("{}: it does not exist. Check the name's spelling.", answer);
   if (status == 407) fail("{}: the proxy wants a login. Write it as user:password@ in the proxy's address.", answer);
   if ((status != 401 && status != 403) || response.origin != http_.hub_origin()) {
@@ -173,7 +173,7 @@ void Remote::check_status(const Response& response, const std::string& subject) 
   if (response.header("x-error-code") == "GatedRepo") {
     fail("{}: the model is gated. Accept its terms at {}/{}, and {}.", answer, response.origin, repository_, remedy);
   }
-  // To hide which private repositories exist, the hub answers a misspelt name in the same way.
+  // To hide which private repositories exist, the hub gives the same response for a misspelt name.
   fail("{}: it is private, gated or does not exist. Check the name's spelling, and {}.", answer, remedy);
 }
 
@@ -182,18 +182,18 @@ std::string_view Remote::rate_advice() const {
                            : "Set HF_TOKEN to a token of your account, which has a higher limit.";
 }
 
-void Remote::persist(const std::function<void()>& attempt, const uint64_t* position) {
+void Remote::with_retries(const std::function<void()>& attempt, const uint64_t* position) {
   for (int failures = 0;;) {
     const uint64_t before = position != nullptr ? *position : 0;
     try {
       return attempt();
     } catch (const Unreachable& fault) {
       failures = position != nullptr && *position > before ? 1 : failures + 1;
-      const auto* busy = dynamic_cast<const Busy*>(&fault);
+      const auto* busy = dynamic_cast<const RetryLater*>(&fault);
       const std::chrono::seconds pause = busy != nullptr ? busy->pause : std::chrono::seconds(0);
       const bool is_rate_limit = busy != nullptr && busy->is_rate_limit;
       const std::string when = pause.count() > 0 ? fmt::format(" in {} s", pause.count()) : "";
-      // Someone without a network should hear so at once.
+      // If the hub has never answered, there is probably no network, so fail at once.
       if (!has_answered_ || failures == kMostFailures || pause > kLongestPause) {
         throw Unreachable(fmt::format(
             "Cannot download {}: {} {} Try again{}; a download goes on where it stopped.", repository_, fault.what(),

@@ -1,5 +1,6 @@
-// One repository on the hub, pinned to the commit that a revision names now. Passing faults are retried, and a
-// transfer that breaks goes on from the byte where it stopped. Throws Unreachable once it gives up.
+// One repository on the hub, pinned to the commit that a revision points to at construction. Transient failures are
+// retried with exponential backoff, and a broken transfer resumes at the byte where it stopped. Throws Unreachable when
+// it gives up.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +23,10 @@ class Remote {
   const std::string& commit() const { return commit_; }
   const Listing& listing() const { return listing_; }
 
-  // The listing's entry, always with a checksum.
+  // The file's entry in the listing. If the listing lacks its checksum, that is fetched with a HEAD request.
   ListedFile describe(const std::string& path);
 
-  // Gives `sink` each byte from `begin` up to `end` once, in order, whether or not the server knows ranges.
+  // Passes the bytes [begin, end) to `sink`, once and in order, whether or not the server supports Range requests.
   void read(const std::string& path, uint64_t begin, uint64_t end, const Sink& sink);
 
  private:
@@ -40,8 +41,8 @@ class Remote {
   void check_status(const Response& response, const std::string& subject);
   // Says how to get a higher rate limit.
   std::string_view rate_advice() const;
-  // Repeats `attempt` until it returns. Only failures that leave `position` where it was count towards giving up.
-  void persist(const std::function<void()>& attempt, const uint64_t* position = nullptr);
+  // Repeats `attempt` while it throws Unreachable. The count of failures restarts whenever `*position` has advanced.
+  void with_retries(const std::function<void()>& attempt, const uint64_t* position = nullptr);
 
   std::string repository_;
   std::string endpoint_;

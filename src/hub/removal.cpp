@@ -4,25 +4,25 @@
 #include <set>
 
 #include "base/error.h"
-#include "hub/foreign_models.h"
-#include "hub/holdings.h"
+#include "hub/external_models.h"
+#include "hub/local_models.h"
 
 namespace samovar::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-// One step along a link, as written. Empty for anything else.
+// The target of a symlink, without following further links. Empty if `path` is not a symlink.
 fs::path link_target(const fs::path& path) {
   std::error_code error;
   const fs::path target = fs::read_symlink(path, error);
   return error ? fs::path() : (path.parent_path() / target).lexically_normal();
 }
 
-// Deletes files, never through a link, and keeps count.
-class Sweeper {
+// Deletes files without following symlinks, and counts the bytes freed.
+class FileRemover {
  public:
-  explicit Sweeper(const RepositoryCache& cache) : root_(cache.folder().parent_path().lexically_normal()) {}
+  explicit FileRemover(const RepositoryCache& cache) : root_(cache.folder().parent_path().lexically_normal()) {}
 
   void remove(const fs::path& path) {
     const fs::path target = link_target(path);
@@ -39,7 +39,8 @@ class Sweeper {
     remove(folder);
   }
 
-  // huggingface_hub may keep a blob in a store that all repositories share, blobs/XX/HASH, and link to it.
+  // huggingface_hub may keep a blob in a folder that all repositories share, blobs/XX/HASH, and link to it. This
+  // deletes those that have lost their last link, and returns the total bytes freed.
   uint64_t finish() {
     for (const fs::path& blob : std::set(shared_blobs_)) {
       const FileLock lock(fs::path(blob) += ".lock", FileLock::Kind::exclusive, blob.string());
@@ -63,36 +64,37 @@ class Sweeper {
   uint64_t freed_ = 0;
 };
 
-struct Parts {
-  std::set<fs::path> places;  // in snapshots
+struct VariantPaths {
+  std::set<fs::path> snapshot_paths;  // their paths in snapshots/
   std::set<fs::path> blobs;
 };
 
-void add_parts(Parts& parts, const RepositoryCache& cache, const Snapshot& snapshot, const Variant& variant) {
+void add_paths(VariantPaths& paths, const RepositoryCache& cache, const Snapshot& snapshot, const Variant& variant) {
   const fs::path blob_folder = (cache.folder() / "blobs").lexically_normal();
-  for (const std::string& path : holding_of(cache, snapshot, variant).files) {
-    parts.places.insert(snapshot.folder / path);
+  for (const std::string& path : local_model_of(cache, snapshot, variant).files) {
+    paths.snapshot_paths.insert(snapshot.folder / path);
     const fs::path target = link_target(snapshot.folder / path);
-    if (target.parent_path() == blob_folder) parts.blobs.insert(target);
+    if (target.parent_path() == blob_folder) paths.blobs.insert(target);
     const auto listed = snapshot.listing.find(path);
-    if (snapshot.is_listed && listed != snapshot.listing.end()) parts.blobs.insert(cache.partial_blob(listed->second));
+    if (snapshot.is_listed && listed != snapshot.listing.end()) paths.blobs.insert(cache.partial_blob(listed->second));
   }
 }
 
-Parts parts_of(const RepositoryCache& cache, const ModelName& name) {
-  Parts parts;
+VariantPaths paths_of(const RepositoryCache& cache, const ModelName& name) {
+  VariantPaths paths;
   for (const Snapshot& snapshot : cache.snapshots(name.revision)) {
-    std::vector<Variant> named =
-        name.quant.empty() ? variants_in(snapshot.listing) : variants_for(snapshot, name.quant);
-    std::erase_if(named, [&](const Variant& variant) { return !holding_of(cache, snapshot, variant).begun; });
-    if (!named.empty() && !name.quant.empty()) named = {choose_variant(named, name)};
-    for (const Variant& variant : named) add_parts(parts, cache, snapshot, variant);
+    std::vector<Variant> matches =
+        name.quant.empty() ? variants_in(snapshot.listing) : matches_in_snapshot(snapshot, name.quant);
+    std::erase_if(matches,
+                  [&](const Variant& variant) { return !local_model_of(cache, snapshot, variant).is_started; });
+    if (!matches.empty() && !name.quant.empty()) matches = {choose_variant(matches, name)};
+    for (const Variant& variant : matches) add_paths(paths, cache, snapshot, variant);
   }
-  return parts;
+  return paths;
 }
 
 [[noreturn]] void fail_not_cached(const ModelName& name) {
-  if (const auto model = find_foreign_model(name)) {
+  if (const auto model = find_external_model(name)) {
     fail("{} is {}'s download, which samovar leaves alone. Remove it there, or delete {}.", name.text(), model->program,
          model->path.string());
   }
@@ -109,30 +111,30 @@ void require_folder(const RepositoryCache& cache, const ModelName& name) {
 uint64_t remove_repository(RepositoryCache& cache) {
   require_folder(cache, {cache.repository()});
   const FileLock lock = cache.lock_repository(FileLock::Kind::exclusive);
-  Sweeper sweeper(cache);
-  sweeper.remove_folder(cache.folder());
-  return sweeper.finish();
+  FileRemover remover(cache);
+  remover.remove_folder(cache.folder());
+  return remover.finish();
 }
 
 uint64_t remove_variant(RepositoryCache& cache, const ModelName& name) {
   require_folder(cache, name);
   const FileLock lock = cache.lock_repository(FileLock::Kind::exclusive);
-  Parts parts = parts_of(cache, name);
-  if (parts.places.empty()) fail_not_cached(name);
+  VariantPaths paths = paths_of(cache, name);
+  if (paths.snapshot_paths.empty()) fail_not_cached(name);
 
-  Sweeper sweeper(cache);
-  for (const fs::path& place : parts.places) sweeper.remove(place);
+  FileRemover remover(cache);
+  for (const fs::path& path : paths.snapshot_paths) remover.remove(path);
   for (const fs::path& path : entries_of(cache.folder() / "snapshots", /*descend=*/true)) {
-    parts.blobs.erase(link_target(path));
+    paths.blobs.erase(link_target(path));
   }
-  for (const fs::path& blob : parts.blobs) sweeper.remove(blob);
+  for (const fs::path& blob : paths.blobs) remover.remove(blob);
 
   const auto holds_files = [&](const char* part) {
     return std::ranges::any_of(entries_of(cache.folder() / part, /*descend=*/true),
                                [](const fs::path& path) { return size_on_disk(path).has_value(); });
   };
-  if (!holds_files("blobs") && !holds_files("snapshots")) sweeper.remove_folder(cache.folder());
-  return sweeper.finish();
+  if (!holds_files("blobs") && !holds_files("snapshots")) remover.remove_folder(cache.folder());
+  return remover.finish();
 }
 
 }  // namespace samovar::hub

@@ -1,4 +1,4 @@
-// Takes models out of the cache. A blob stays for as long as anything else links to it. Both return the bytes freed.
+// Removes models from the cache. A blob is kept while anything else links to it. Both functions return the bytes freed.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +10,8 @@ namespace samovar::hub {
 
 uint64_t remove_repository(RepositoryCache& cache);
 
-// From every snapshot of the name's revision. Without a quant, all of that revision's models go. Throws if the name
-// means no cached model, or its quant several.
+// Removes the quant from every snapshot of the name's revision, or all of that revision's models if the name has no
+// quant. Throws if the name matches no cached model, or its quant matches several.
 uint64_t remove_variant(RepositoryCache& cache, const ModelName& name);
 
 }  // namespace samovar::hub

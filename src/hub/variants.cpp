@@ -47,7 +47,7 @@ std::string_view without_suffix(std::string_view path) {
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-// What the file is called, whichever shard is meant and however it is capitalized.
+// The file's name in upper case, without its shard suffix or extension.
 std::string stem_of(std::string_view path) { return upper_case(without_suffix(file_name(path))); }
 
 bool starts_like_quant(std::string_view word) {
@@ -55,8 +55,8 @@ bool starts_like_quant(std::string_view word) {
   return std::ranges::any_of(kStarts, [&](std::string_view start) { return starts_like(word, start); });
 }
 
-// The last word of the path that reads like a quant. It runs to the next dash, dot or slash, so that Q4_K_M_L is not
-// taken for Q4_K_M.
+// The last word of the path that looks like a quant name. A word runs to the next dash, dot, slash or space, so that
+// Q4_K_M_L is not mistaken for Q4_K_M.
 std::string quant_in(std::string_view path) {
   const std::string name = upper_case(without_suffix(path));
   constexpr std::string_view kWordEnds = "-./ ";
@@ -82,7 +82,8 @@ bool hints_at_companion(std::string_view path) {
   return std::ranges::any_of(kHints, [&](const char* hint) { return contains(words, hint); });
 }
 
-// From the bits that the quant's name states, so that a Q4_K_M file can be compared with a BF16 one.
+// Estimates the parameter count from the file's size and the bits in its quant's name, so that a Q4_K_M file can be
+// compared with a BF16 one.
 double rough_weight_count(std::string_view path, uint64_t size) {
   const std::string quant = quant_in(path);
   const std::string digits = quant.substr(std::min(quant.find_first_of("123456789"), quant.size()));
@@ -91,9 +92,11 @@ double rough_weight_count(std::string_view path, uint64_t size) {
   return static_cast<double>(size) * 8 / (bits + 0.5);
 }
 
-// The size of each model, by its first file. Where a name leaves doubt the size decides: "m-MTP-Q8_0.gguf" is a draft
-// head if it has far fewer weights than every plain model, and otherwise a model that includes one. With no plain
-// model to compare, as in a cache that has only some files, its folder decides.
+// The total size of each GGUF model, keyed by its first shard.
+//
+// An ambiguous name is settled by size: "m-MTP-Q8_0.gguf" is a draft head if it has under a quarter of the parameters
+// of the smallest unambiguous model, and otherwise a model that includes one. If there is no unambiguous model, as in a
+// cache that has only some files, the folder's name decides.
 std::map<std::string, uint64_t> gguf_models(const Listing& listing) {
   std::map<std::string, uint64_t> sizes;
   for (const auto& [path, file] : listing) {
@@ -112,7 +115,7 @@ std::map<std::string, uint64_t> gguf_models(const Listing& listing) {
   return sizes;
 }
 
-// Without what says how it was made: Unsloth's "UD-" for a dynamic mix, and the "_MOE" of MXFP4_MOE.
+// Strips the parts of a quant's name that describe its recipe: Unsloth's "UD-" (dynamic), and the "_MOE" of MXFP4_MOE.
 std::string_view plain_quant(std::string_view quant) {
   if (quant.starts_with("UD-")) quant.remove_prefix(3);
   if (quant.ends_with("_MOE")) quant.remove_suffix(4);
@@ -154,7 +157,7 @@ std::vector<Variant> gguf_variants(const Listing& listing) {
 }
 
 template <class Test>
-std::vector<Variant> those(const std::vector<Variant>& variants, Test test) {
+std::vector<Variant> filtered(const std::vector<Variant>& variants, Test test) {
   std::vector<Variant> found;
   std::ranges::copy_if(variants, std::back_inserter(found), test);
   return found;
@@ -173,7 +176,7 @@ bool is_draft_folder(std::string_view name) { return std::ranges::count(kDraftKi
 
 bool is_model_file(std::string_view path) {
   if (!path.ends_with(kExtension) || is_companion_file(path)) return false;
-  // "NAME-Q4_K_M-imatrix.gguf" is a model that was made with one; "NAME-BF16-imatrix.gguf" is the matrix itself.
+  // "NAME-Q4_K_M-imatrix.gguf" is a model quantized with an importance matrix. "NAME-BF16-imatrix.gguf" is the matrix.
   return !contains(stem_of(path), "IMATRIX") || contains(quant_in(file_name(path)), "Q");
 }
 
@@ -194,31 +197,32 @@ std::vector<Variant> variants_in(const Listing& listing) {
   return variants;
 }
 
-std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::string_view quant) {
+std::vector<Variant> exact_matches(const std::vector<Variant>& variants, std::string_view quant) {
   if (quant.ends_with('/')) {
-    return those(variants, [&](const Variant& variant) { return variant.entry.starts_with(quant); });
+    return filtered(variants, [&](const Variant& variant) { return variant.entry.starts_with(quant); });
   }
   const std::string path = first_shard(std::string(quant));
   const std::string upper = upper_case(quant.empty() ? kDefaultQuant : quant);
-  std::vector<Variant> found = those(variants, [&](const Variant& variant) { return variant.entry == path; });
+  std::vector<Variant> found = filtered(variants, [&](const Variant& variant) { return variant.entry == path; });
   if (found.empty()) {
-    found = those(variants, [&](const Variant& variant) { return upper_case(variant.quant) == upper; });
+    found = filtered(variants, [&](const Variant& variant) { return upper_case(variant.quant) == upper; });
   }
   if (!found.empty()) return found;
-  if (quant.empty()) return those(variants, [](const Variant& variant) { return !variant.is_gguf(); });
+  if (quant.empty()) return filtered(variants, [](const Variant& variant) { return !variant.is_gguf(); });
   const std::string stem = upper_case(without_suffix(quant));
-  found = those(variants, [&](const Variant& variant) { return variant.is_gguf() && stem_of(variant.entry) == stem; });
-  return found.empty() && asks_for_default(quant) ? variants_named(variants, "") : found;
+  found =
+      filtered(variants, [&](const Variant& variant) { return variant.is_gguf() && stem_of(variant.entry) == stem; });
+  return found.empty() && asks_for_default(quant) ? exact_matches(variants, "") : found;
 }
 
-std::vector<Variant> variants_meant(const std::vector<Variant>& variants, std::string_view quant) {
-  std::vector<Variant> found = variants_named(variants, quant);
+std::vector<Variant> best_matches(const std::vector<Variant>& variants, std::string_view quant) {
+  std::vector<Variant> found = exact_matches(variants, quant);
   if (!found.empty()) return found;
   const std::string upper = upper_case(asks_for_default(quant) ? kDefaultQuant : quant);
-  found = those(variants, [&](const Variant& variant) { return plain_quant(variant.quant) == upper; });
+  found = filtered(variants, [&](const Variant& variant) { return plain_quant(variant.quant) == upper; });
   if (!found.empty()) return found;
-  if (asks_for_default(quant)) return are_one_model(variants) ? variants : variants_meant(variants, kSecondQuant);
-  return those(variants, [&](const Variant& variant) {
+  if (asks_for_default(quant)) return are_one_model(variants) ? variants : best_matches(variants, kSecondQuant);
+  return filtered(variants, [&](const Variant& variant) {
     const std::string stem = stem_of(variant.entry);
     return stem.ends_with('-' + upper) || stem.ends_with('.' + upper);
   });
@@ -236,7 +240,7 @@ Variant choose_variant(const std::vector<Variant>& variants, const ModelName& na
     fail("{} has no GGUF model, and no config.json with model.safetensors or its index. Choose a repository that does.",
          repository);
   }
-  const std::vector<Variant> found = variants_meant(variants, name.quant);
+  const std::vector<Variant> found = best_matches(variants, name.quant);
   if (are_one_model(found)) return std::ranges::min(found, {}, [](const Variant& one) { return is_shard(one.entry); });
 
   const std::string_view quant = asks_for_default(name.quant) ? kDefaultQuant : name.quant;

@@ -1,4 +1,4 @@
-// The models that a repository offers, and which of them a name means. Decided from the listing alone.
+// The models (variants) that a repository offers, and which of them a name selects. Uses only the file listing.
 #pragma once
 
 #include <string>
@@ -13,12 +13,12 @@ namespace samovar::hub {
 constexpr std::string_view kDefaultQuant = "Q4_K_M";
 constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
 
-// One GGUF model, split or not, or the safetensors model at the repository's top.
+// One GGUF model, whether sharded or not, or the safetensors model in the repository's root.
 struct Variant {
   std::string entry;                    // the first GGUF file, model.safetensors, or the index of its shards
   std::string quant;                    // "Q4_K_M", "UD-Q2_K_XL", "safetensors"; empty if the path names none
-  std::string tag;                      // what picks this variant alone, after the colon
-  std::vector<std::string> side_files;  // settings and tokenizer, beside safetensors
+  std::string tag;                      // the text after the colon that selects only this variant
+  std::vector<std::string> side_files;  // config and tokenizer files; only for safetensors
 
   bool is_gguf() const { return quant != kSafetensors; }
 };
@@ -26,33 +26,33 @@ struct Variant {
 // Whether `quant` is empty or "latest".
 bool asks_for_default(std::string_view quant);
 
-// Whether its name alone says that a GGUF file only serves a model, as a multimodal projector or a draft head does.
+// Whether the name alone shows that a GGUF file is an add-on to a model: a multimodal projector or a draft head.
 bool is_companion_file(std::string_view path);
 
 // Whether a folder's name, such as "MTP", says that it holds draft heads.
 bool is_draft_folder(std::string_view name);
 
-// Whether its name allows a file to be a GGUF model, or a shard of one.
+// Whether, going by its name, a file can be a GGUF model or a shard of one.
 bool is_model_file(std::string_view path);
 
 // A chat template for a special use, such as tools.
 bool is_additional_template(std::string_view path);
 
-// Companion files and importance matrices are GGUF files too, but no models.
+// Leaves out companion files and importance matrices, which are GGUF files but not models.
 std::vector<Variant> variants_in(const Listing& listing);
 
-// Those that `quant` names outright, by path, quant, file name or folder. An empty one, or "latest", means Q4_K_M, or
-// failing that safetensors. This is safe where `variants` are only some of a repository's.
-std::vector<Variant> variants_named(const std::vector<Variant>& variants, std::string_view quant);
+// The variants that `quant` matches exactly, by path, quant, file name or folder. An empty `quant`, or "latest", means
+// Q4_K_M, or else safetensors. Safe to use when `variants` is only a subset of the repository's.
+std::vector<Variant> exact_matches(const std::vector<Variant>& variants, std::string_view quant);
 
-// The same, or failing that the nearest: UD-Q4_K_M for Q4_K_M; a name that ends as `quant` does, such as i1-Q4_K_M; and
-// for the default Q8_0, or else the only model.
-std::vector<Variant> variants_meant(const std::vector<Variant>& variants, std::string_view quant);
+// The exact matches, or else the closest ones: UD-Q4_K_M for Q4_K_M, or a file name that ends in `quant`, such as
+// i1-Q4_K_M. For the default quant, the last fallbacks are the only model and Q8_0.
+std::vector<Variant> best_matches(const std::vector<Variant>& variants, std::string_view quant);
 
-// Whether there is just one, or one that is published both whole and split.
+// Whether `variants` is exactly one model, which may be published both as a single file and in shards.
 bool are_one_model(const std::vector<Variant>& variants);
 
-// Throws unless the name means exactly one model.
+// Throws unless the name selects exactly one model.
 Variant choose_variant(const std::vector<Variant>& variants, const ModelName& name);
 
 // "Q4_K_M, Q8_0", for messages.

@@ -46,7 +46,7 @@ TEST_P(Halves, EveryValueWidensExactlyAndComesBack) {
   }
 }
 
-TEST_P(Halves, NarrowingTurnsAtEveryMidpointAndTiesGoToEven) {
+TEST_P(Halves, NarrowingRoundsToNearestAndTiesToEven) {
   const Half& half = GetParam();
   for (uint16_t below = 0; below < half.infinity(); ++below) {
     const auto midpoint = static_cast<float>((half.magnitude(below) + half.magnitude(below + 1)) / 2);
@@ -59,7 +59,7 @@ TEST_P(Halves, NarrowingTurnsAtEveryMidpointAndTiesGoToEven) {
   }
 }
 
-TEST_P(Halves, ExtremeFloatsKeepTheirKind) {
+TEST_P(Halves, OverflowUnderflowAndNanNarrowCorrectly) {
   const Half& half = GetParam();
   EXPECT_EQ(half.narrow(std::numeric_limits<float>::max()), half.infinity());
   EXPECT_EQ(half.narrow(-std::numeric_limits<float>::denorm_min()), kSign);

@@ -25,7 +25,7 @@ class ChangedFile : public testing::Test {
     std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(offset)) << text;
   }
 
-  // Again until the file system's clock has moved on.
+  // Repeats `change` until the file system's clock has ticked, and restores the mtime each time.
   void change_keeping_the_time(const MappedFile& file, const std::function<void()>& change) const {
     while (stamp_of(path).changed_at == file.stamp().changed_at) {
       change();
@@ -33,7 +33,7 @@ class ChangedFile : public testing::Test {
     }
   }
 
-  // Through a mapping that no guard knows.
+  // Causes a SIGBUS in a mapping that has no guard.
   void read_beyond_an_end() const {
     const std::filesystem::path empty = folder.write("empty", "");
     const void* start = mmap(nullptr, kSize, PROT_READ, MAP_PRIVATE, open(empty.c_str(), O_RDONLY), 0);
@@ -45,7 +45,7 @@ class ChangedFile : public testing::Test {
   const std::filesystem::file_time_type old_time = last_write_time(path) - std::chrono::hours(1);
 };
 
-TEST_F(ChangedFile, ReadsAsZerosOnAnyThreadOnceItIsCut) {
+TEST_F(ChangedFile, ReadsAsZerosOnAnyThreadOnceItIsTruncated) {
   const MappedFile other(folder.write("other", "y"));
   const MappedFile file(path);
   resize_file(path, 0);
@@ -69,7 +69,7 @@ TEST_F(ChangedFile, CountsAsOverwrittenAfterOneByteAndStaysSo) {
 
 TEST_F(ChangedFile, CountsAsOverwrittenAfterOneByteThoughItsTimeIsPutBack) {
   const MappedFile file(path);
-  std::optional<MappedFile>(std::in_place, path).reset();  // another of the same file leaves its watch alone
+  std::optional<MappedFile>(std::in_place, path).reset();  // closing a second mapping must not end the first's watch
   change_keeping_the_time(file, [&] { write_in_place(1, "y"); });
   rename(path, folder.path() / "moved");
   EXPECT_TRUE(file.is_overwritten());
@@ -89,7 +89,7 @@ TEST_F(ChangedFile, CountsAsOverwrittenThroughAMappingThoughItsTimeIsPutBack) {
   EXPECT_TRUE(asked_late.is_overwritten());
 }
 
-TEST_F(ChangedFile, DoesNotCountAsOverwrittenForANewNameModeOrSuccessor) {
+TEST_F(ChangedFile, DoesNotCountAsOverwrittenAfterRenameChmodOrReplacement) {
   const MappedFile file(path);
   permissions(path, std::filesystem::perms::owner_read);
   EXPECT_FALSE(file.is_overwritten());

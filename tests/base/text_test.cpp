@@ -111,9 +111,9 @@ TEST(TextFile, SaysWhyItCannotBeRead) {
   EXPECT_THAT(error_of([&] { read_text_file(folder.path()); }), HasSubstr("Is a directory"));
 }
 
-TEST(Log, ControlCharactersAreSpeltOut) { EXPECT_EQ(escape_controls("é\n\x1B[\x7F"), R"(é\x0A\x1B[\x7F)"); }
+TEST(Log, ControlCharactersAreEscaped) { EXPECT_EQ(escape_controls("é\n\x1B[\x7F"), R"(é\x0A\x1B[\x7F)"); }
 
-TEST(Sizes, ReadAsPeopleWriteThem) {
+TEST(Sizes, AreFormattedInBinaryUnits) {
   EXPECT_EQ(format_bytes(1023), "1023 B");
   EXPECT_EQ(format_bytes(1536), "1.5 KiB");
   EXPECT_EQ(format_bytes(90 * kMiB), "90.0 MiB");

@@ -13,9 +13,9 @@ namespace {
 struct SimulatedMachine {
   size_t cores = 2;
   size_t busy_cores = 0;
-  double stall_share = 1;  // of the time that one thread is preempted, for which the others have nothing to do
+  double stall_fraction = 1;  // the fraction of a preemption during which the other threads are stalled
 
-  // A thread on a busy core has it half of the time, and one without any core of its own takes turns with another.
+  // A thread on a busy core runs half of the time. A thread beyond the number of cores shares a core with another.
   double preempted(size_t threads) const {
     const size_t sharing = std::min(threads - std::min(threads, cores - busy_cores), busy_cores);
     return 0.5 * static_cast<double>(sharing) + static_cast<double>(threads - std::min(threads, cores));
@@ -23,7 +23,7 @@ struct SimulatedMachine {
 
   double working(size_t threads) const {
     const double running = static_cast<double>(threads) - preempted(threads);
-    return running * (1 - stall_share * (1 - std::exp(-2 * preempted(threads))));
+    return running * (1 - stall_fraction * (1 - std::exp(-2 * preempted(threads))));
   }
 
   double best_speed() const {
@@ -35,7 +35,7 @@ struct SimulatedMachine {
 
 class Governor : public testing::Test {
  protected:
-  // The mean speed over so many seconds, as a share of the best.
+  // The mean speed over `seconds`, as a fraction of the best fixed thread count's.
   double run(ThreadGovernor& governor, const SimulatedMachine& machine, int seconds) {
     constexpr auto kLength = ThreadGovernor::kWindowLength;
     const auto lasting = [&](double cores) {
@@ -48,7 +48,7 @@ class Governor : public testing::Test {
       const double waiting = static_cast<double>(threads) - machine.preempted(threads) - machine.working(threads);
       sum += machine.working(threads);
       now_ += kLength;
-      governor.review({kLength, lasting(machine.preempted(threads)), lasting(waiting)}, now_);
+      governor.update({kLength, lasting(machine.preempted(threads)), lasting(waiting)}, now_);
     }
     return sum / static_cast<double>(count) / machine.best_speed();
   }
@@ -63,7 +63,7 @@ TEST_F(Governor, KeepsAllThreadsOnAQuietMachineHoweverMuchTheyWait) {
   using namespace std::chrono_literals;
   ThreadGovernor governor(64);
   for (int window = 0; window < 100; ++window)
-    governor.review({24ms, 1ms, 1000ms}, ThreadGovernor::Time(window * 24ms));
+    governor.update({24ms, 1ms, 1000ms}, ThreadGovernor::Time(window * 24ms));
   EXPECT_EQ(governor.thread_count(), 64U);
 }
 
@@ -82,9 +82,9 @@ TEST_F(Governor, NearsTheBestCountWithMoreThreadsThanCores) {
   EXPECT_GE(run(governor, {.cores = 2}, 10), 0.9);
 }
 
-TEST_F(Governor, KeepsAThreadOnABusyCoreWhileLongLoopsHideItsAbsence) {
+TEST_F(Governor, KeepsAThreadOnABusyCoreIfItRarelyStallsTheOthers) {
   ThreadGovernor governor(2);
-  EXPECT_GE(run(governor, {.busy_cores = 1, .stall_share = 0.05}, 10), 0.99);
+  EXPECT_GE(run(governor, {.busy_cores = 1, .stall_fraction = 0.05}, 10), 0.99);
 }
 
 }  // namespace

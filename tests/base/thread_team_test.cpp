@@ -1,4 +1,4 @@
-// What the members share here is plain memory on purpose: ThreadSanitizer then checks that loops order it.
+// The threads share plain, non-atomic memory on purpose, so that ThreadSanitizer checks that loops synchronize it.
 #include "base/thread_team.h"
 
 #include <gtest/gtest.h>
@@ -20,7 +20,8 @@ using Counts = std::vector<size_t>;
 
 void outlast_the_spinning() { std::this_thread::sleep_for(std::chrono::milliseconds(10)); }
 
-// Each member takes one task, since none ends before all have begun. No member of a new team sits out.
+// The threads of a new team, in which no member is parked yet. Each member runs exactly one task, since no task ends
+// before all have begun.
 std::vector<pthread_t> threads_of_new(ThreadTeam& team) {
   std::vector<pthread_t> threads(team.size());
   std::latch all_have_begun(static_cast<ptrdiff_t>(team.size()));
@@ -31,7 +32,7 @@ std::vector<pthread_t> threads_of_new(ThreadTeam& team) {
   return threads;
 }
 
-// Holds threads in a signal handler while it lasts, as if the system had given their cores to others.
+// Blocks threads in a signal handler while it exists, as if the OS had preempted them.
 class Suspension {
  public:
   explicit Suspension(const std::vector<pthread_t>& threads) {
@@ -82,7 +83,7 @@ TEST_P(Team, EachPartOfAJobIsDoneOnce) {
   EXPECT_EQ(visits, Counts(team.size(), 1));
 }
 
-TEST_P(Team, AnyMembersFailureReachesTheCallerAndSparesTheNextLoop) {
+TEST_P(Team, AnExceptionReachesTheCallerAndTheNextLoopWorks) {
   std::latch all_have_begun(static_cast<ptrdiff_t>(team.size()));
   const auto fail_late = [&](size_t /*member*/, size_t /*task*/) {
     all_have_begun.arrive_and_wait();
@@ -94,7 +95,7 @@ TEST_P(Team, AnyMembersFailureReachesTheCallerAndSparesTheNextLoop) {
   EXPECT_EQ(visits, Counts(20, 1));
 }
 
-// Members that yield inside tasks come late to loops, and are preempted enough for some to sit out.
+// Members that yield inside tasks arrive late at loops, and are preempted enough for the governor to park some.
 TEST_P(Team, ALoopSeesAllThatTheLastOneWrote) {
   constexpr size_t kLoops = 1000;
   Counts last(13, 0);

@@ -1,4 +1,4 @@
-"""A converted file means what its folder means: to samovar, and to llama.cpp, which checks GGUF's conventions."""
+"""A converted file gives its source folder's logits: in samovar, and in llama.cpp, which checks GGUF's conventions."""
 
 import shutil
 
@@ -12,7 +12,7 @@ from support.checkpoints import VOCABULARY, deviation, save_tiny
 from support.families import FAMILIES, YARN, long_rope, variant
 from support.llama_cpp import llama_cpp_logits
 
-# llama.cpp ignores a setting of these, and the converter says so.
+# llama.cpp ignores one setting of each of these models, and the converter warns of that.
 WITH_A_WARNING = {
     "tuned yarn",
     "experts beside a dense layer",
@@ -24,7 +24,7 @@ WITH_A_WARNING = {
 }
 # llama.cpp has one size for a delta net's keys and values.
 FOR_LLAMA_CPP = {name: CASES[name] for name in CASES if name not in WITH_A_WARNING | {"qwen 3.5 with uneven heads"}} | {
-    # llama.cpp always rounds the ends of YaRN's blend to whole pairs. gpt-oss is trained without that.
+    # llama.cpp always rounds the bounds of YaRN's ramp to whole pairs. gpt-oss is trained without that.
     "gpt-oss": variant("gpt-oss", rope_parameters=YARN | {"truncate": True}),
     "gemma 3 with linear rope": variant("gemma3", rope_scaling={"rope_type": "linear", "factor": 8.0}),
     "minicpm3 with rope factors": variant(
@@ -51,7 +51,7 @@ def folder_of(tmp_path_factory):
     return save
 
 
-def leave_gelus_table(source, folder):
+def bypass_gelu_table(source, folder):
     """llama.cpp looks GELU up in a table of f16 between -10 and 10, so its inputs are made far larger than that.
 
     Gemma normalizes the block's result, and GPT-2's is scaled back.
@@ -79,7 +79,7 @@ def test_llama_cpp_agrees_on_the_logits(case, folder_of, convert, logits, tmp_pa
     family, settings = FOR_LLAMA_CPP[case]
     folder = folder_of(family, settings)
     if family.startswith(("gemma", "gpt2")):
-        folder = leave_gelus_table(folder, tmp_path / "folder")
+        folder = bypass_gelu_table(folder, tmp_path / "folder")
     expected = logits(folder, TOKENS, VOCABULARY, cache="f32")[0]
     difference = deviation(llama_cpp_logits(convert(folder), TOKENS), expected)
     print(f"{case}: {difference:.1e}")

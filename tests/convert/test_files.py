@@ -1,4 +1,4 @@
-"""What a file says of itself and its source, and that it appears whole or not at all."""
+"""A converted file's metadata and record of its source, and that it is written atomically."""
 
 import hashlib
 import json
@@ -151,7 +151,7 @@ def test_a_write_that_fails_leaves_nothing(build_folder, tiny, tmp_path):
 
 
 def stop_while_writing(process, folder):
-    """Looks only while the process stands still, and leaves it so. Returns False if it ends unseen."""
+    """Leaves the process stopped while its partial file has data. Returns False if it exits before that is seen."""
     while True:
         os.kill(process.pid, signal.SIGSTOP)
         _, status = os.waitpid(process.pid, os.WUNTRACED)

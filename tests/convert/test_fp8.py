@@ -37,7 +37,7 @@ def test_an_fp8_checkpoints_scales_are_applied_or_kept(family, settings, kind, s
 
 @pytest.mark.parametrize("family", ["llama", "qwen3moe"])
 def test_floats_are_rounded_to_fp8_as_pytorch_rounds_them(family, convert, tmp_path):
-    """The gguf package cannot read FP8, so the file is widened again."""
+    """The gguf package cannot read FP8, so the file is converted back to F32."""
     save_tiny(FAMILIES[family][0], tmp_path, **FAMILIES[family][1])
     before = gguf.GGUFReader(convert(tmp_path)).tensors
     after = {tensor.name: tensor.data for tensor in gguf.GGUFReader(convert(convert(tmp_path, "f8_e4m3"))).tensors}

@@ -1,4 +1,4 @@
-"""Each type of file, and how much its rounding loses beside llama-quantize's."""
+"""Each type of file, and its quantization error compared with llama-quantize's."""
 
 import os
 
@@ -12,8 +12,8 @@ from support.checkpoints import save_tiny
 from support.files import MODEL_FILES
 from support.llama_cpp import run_program
 
-# The types of an ordinary matrix, of a down projection with an outlier and of the output, and then those that stand in
-# for them where rows are no multiple of 256.
+# The types of an ordinary matrix, of a down projection with an outlier and of the output, and then their fallbacks for
+# rows that are not a multiple of 256.
 MIXES = {
     "f16": "F16 F16 F16  F16 F16 F16",
     "bf16": "BF16 BF16 BF16  BF16 BF16 BF16",
@@ -24,7 +24,7 @@ MIXES = {
     "q4_0": "Q4_0 Q4_0 Q6_K  Q4_0 Q4_0 Q8_0",
     "iq4_xs": "IQ4_XS Q5_K Q6_K  IQ4_NL Q5_1 Q8_0",
 }
-# Two windows of one model give the verdict. The figures in docs/convert.md come from SAMOVAR_TEST_TYPES.
+# By default, two windows of one model. The figures in docs/convert.md come from SAMOVAR_TEST_TYPES.
 REAL_TYPES = os.environ.get("SAMOVAR_TEST_TYPES", "q4_k_m").split(",")
 REAL_MODELS, WINDOWS = ["HuggingFaceTB/SmolLM2-135M-Instruct"], 2
 if "SAMOVAR_TEST_TYPES" in os.environ:
@@ -63,7 +63,7 @@ def test_matrices_get_their_types_and_lose_no_more_than_in_llama_quantize(file_t
         assert our_error <= 1.01 * their_error
 
 
-def test_the_finer_type_follows_the_outliers(convert, tmp_path):
+def test_matrices_with_outliers_get_the_upgraded_type(convert, tmp_path):
     def add_outliers(weights):
         for layer in (1, 2):
             weights[f"model.layers.{layer}.mlp.down_proj.weight"][3, 5] = -2
@@ -78,7 +78,7 @@ def test_the_bytes_do_not_depend_on_the_threads(floats, convert):
     assert convert(floats, "q4_k_m", "-t", 1).read_bytes() == convert(floats, "q4_k_m", "-t", 3).read_bytes()
 
 
-def test_quantized_weights_are_copied_widened_exactly_or_rounded_again_with_a_warning(floats, convert):
+def test_quantized_weights_are_copied_dequantized_exactly_or_requantized_with_a_warning(floats, convert):
     quantized = convert(floats, "q4_k_m")
     expected = weights_of(quantized)
     for file_type in ("q4_k_m", "f32"):
@@ -105,7 +105,7 @@ def real_model(request, download, logits, prose):
 
 
 @pytest.mark.parametrize("file_type", REAL_TYPES)
-def test_a_real_model_strays_no_further_than_with_llama_quantize(file_type, real_model, convert, tmp_path):
+def test_a_real_model_diverges_no_more_than_with_llama_quantize(file_type, real_model, convert, tmp_path):
     folder, divergence_of = real_model
     ours, floats, theirs = convert(folder, file_type), convert(folder), tmp_path / "theirs.gguf"
     run_program("llama-quantize", floats, theirs, file_type, 2)

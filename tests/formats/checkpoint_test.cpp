@@ -1,4 +1,4 @@
-// Files that must be refused, and what is said about them. test_checkpoints.py reads sound ones from other writers.
+// Files that must be refused, and their error messages. test_checkpoints.py reads valid files from other writers.
 #include "formats/model_files.h"
 
 namespace samovar::test {
@@ -14,7 +14,7 @@ std::string error_of_tensors(const std::vector<std::string>& tensors) {
   return error_of_file(GgufFile{.tensors = tensors, .data = std::string(256, 'x')}.bytes());
 }
 
-TEST(Gguf, ListsOfListsAndUnsupportedTypesAreReadPast) {
+TEST(Gguf, NestedArraysAndUnsupportedTypesAreSkipped) {
   const ScratchFolder folder;
   const Checkpoint model = Checkpoint::open(folder.write("m.gguf", sample_gguf().bytes()));
   EXPECT_FALSE(model.settings().has("nested"));
@@ -30,7 +30,7 @@ TEST(Gguf, OtherVersionsAreNamed) {
   EXPECT_THAT(error_of_file(GgufFile{.version = 3 << 24}.bytes()), explains("big-endian", "Download"));
 }
 
-TEST(Gguf, ForeignFilesAreRecognized) {
+TEST(Gguf, OtherFormatsAreRecognized) {
   EXPECT_THAT(error_of_file(""), explains("m.gguf is empty", "Download"));
   EXPECT_THAT(error_of_file("version https://git-lfs.github.com/spec/v1\n"), explains("LFS pointer", "git lfs pull"));
   EXPECT_THAT(error_of_file("\uFEFF\r\n<!DOCTYPE html>"), explains("a web page", "samovar pull"));
@@ -39,17 +39,17 @@ TEST(Gguf, ForeignFilesAreRecognized) {
   EXPECT_THAT(error_of_file(sample_safetensors()), explains("not a GGUF file", "folder with config.json"));
 }
 
-TEST(Gguf, AFileCutAnywhereIsIncomplete) {
+TEST(Gguf, AFileTruncatedAnywhereIsIncomplete) {
   const std::string whole = sample_gguf().bytes();
   const auto incomplete = explains("m.gguf .* incomplete", "download it again");
   for (size_t size = 4; size < whole.size(); ++size) ASSERT_THAT(error_of_file(whole.substr(0, size)), incomplete);
 }
 
-TEST(Gguf, ACutIsNoticedAmongUnsupportedTensorsToo) {
+TEST(Gguf, TruncationIsDetectedAmongUnsupportedTensorsToo) {
   EXPECT_THAT(error_of_tensors({gguf_tensor("w", {256}, kTensorQ8K, 4096)}), explains("tensor w", "incomplete"));
 }
 
-TEST(Gguf, AForksLayoutUnderAKnownIdIsToldByItsSize) {
+TEST(Gguf, AForksLayoutUnderAKnownIdIsDetectedByItsSize) {
   const auto error_with = [](uint64_t next_offset, size_t data_size) {
     GgufFile file{.tensors = {gguf_tensor("w", {1024}, kTensorQ2, 0)}, .data = std::string(data_size, 'w')};
     if (next_offset > 0) file.tensors.push_back(gguf_tensor("next", {8}, kTensorF32, next_offset));
@@ -170,7 +170,7 @@ TEST_F(Folder, ABadIndexOrAMissingShardIsNamed) {
   EXPECT_THAT(error_with_map("{}"), explains("lacks the setting weight_map", "download it again"));
 }
 
-TEST_F(Folder, WeightsCutAnywhereAreIncomplete) {
+TEST_F(Folder, WeightsTruncatedAnywhereAreIncomplete) {
   const std::string whole = sample_safetensors();
   const auto incomplete = explains("model.safetensors .* incomplete", "download it again");
   for (size_t size = 9; size < whole.size(); ++size) {
@@ -178,7 +178,7 @@ TEST_F(Folder, WeightsCutAnywhereAreIncomplete) {
   }
 }
 
-TEST_F(Folder, ForeignWeightsAreRecognized) {
+TEST_F(Folder, OtherFormatsAreRecognized) {
   EXPECT_THAT(error_with("model.safetensors", ""), explains("is empty", "Download"));
   EXPECT_THAT(error_with("model.safetensors", "version https://git-lfs"), explains("LFS pointer", "git lfs pull"));
   EXPECT_THAT(error_with("model.safetensors", sample_gguf().bytes()), explains("not a safetensors file", "Give -m"));

@@ -14,13 +14,13 @@ namespace samovar::test {
 enum GgufValue : uint32_t { kU8 = 0, kU16 = 2, kU32 = 4, kF32 = 6, kBool = 7, kText = 8, kList = 9 };
 enum GgufTensor : uint32_t { kTensorF32 = 0, kTensorQ8 = 8, kTensorQ4K = 12, kTensorQ8K = 15, kTensorQ2 = 42 };
 
-// The values one after another, as they lie in memory.
+// The numbers' raw bytes, concatenated.
 template <class... Numbers>
 std::string raw(Numbers... numbers) {
   return (std::string(reinterpret_cast<const char*>(&numbers), sizeof numbers) + ...);
 }
 
-// GGUF's text, and also a safetensors header.
+// A string with a 64-bit length prefix, as in GGUF strings and the safetensors header.
 inline std::string counted(const std::string& text) { return raw(uint64_t{text.size()}) + text; }
 
 inline std::string gguf_tensor(const std::string& name, const std::vector<uint64_t>& columns_first, uint32_t type,

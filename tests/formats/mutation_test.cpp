@@ -1,4 +1,4 @@
-// Damaged headers end in an Error or in a usable checkpoint, and cost little memory either way.
+// A damaged header gives either an Error or a usable checkpoint, and allocates little memory in both cases.
 #include <algorithm>
 #include <array>
 #include <new>
@@ -13,7 +13,8 @@ size_t allocated_bytes = 0;
 
 }  // namespace
 
-// These count what is asked for, which resident memory would not show. Inlined, g++ takes them for a mismatched pair.
+// These count the bytes requested, which resident memory would not show. If they are inlined, g++ warns of a mismatched
+// new and delete.
 [[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
   allocated_bytes += size;
   return std::malloc(std::max<size_t>(size, 1));
@@ -56,13 +57,14 @@ std::string mutated(std::string file, std::mt19937_64& random) {
   return file;
 }
 
-// Gives `read` damaged copies of `sound`, each in a buffer of its exact size so that AddressSanitizer sees an overrun.
+// Calls `read` on damaged copies of `valid`, each in a buffer of its exact size so that AddressSanitizer sees an
+// overrun.
 template <class Read>
-void survive_mutations(const std::string& sound, Read read) {
+void survive_mutations(const std::string& valid, Read read) {
   std::mt19937_64 random(1);
   int accepted = 0;
   for (int round = 0; round < kRounds; ++round) {
-    const std::string text = mutated(sound, random);
+    const std::string text = mutated(valid, random);
     const std::vector<char> bytes(text.begin(), text.end());
     allocated_bytes = 0;
     if (error_of([&] { read(std::span(bytes)); }) == "no error") ++accepted;

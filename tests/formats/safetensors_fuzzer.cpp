@@ -1,5 +1,5 @@
-// The input is a safetensors file, or the index of several. A header without its length gets one, so that it can grow
-// and shrink; a zero byte ends it.
+// The input is a safetensors file, or the index of a sharded model. An input that starts with '{' is a header up to its
+// first zero byte, and gets the right length prefix, so that the fuzzer can grow and shrink it.
 #include "base/sizes.h"
 #include "formats/model_bytes.h"
 #include "support/fuzzer.h"

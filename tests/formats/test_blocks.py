@@ -1,4 +1,4 @@
-"""Blocks are decoded and encoded bit for bit as the gguf package does it."""
+"""Blocks are dequantized and quantized bit for bit as the gguf package does it."""
 
 import json
 
@@ -18,7 +18,7 @@ Q1_0, Q2_0, FP8 = 41, 42, 43  # the package does not decode these
 
 
 def bits_of(floats):
-    """Tells the two zeros apart, and takes all NaNs for one."""
+    """The floats' bit patterns, so that +0 and -0 differ. All NaNs are made equal."""
     return np.where(np.isnan(floats), np.float32("nan"), floats).view(np.uint32).ravel()
 
 
@@ -61,7 +61,7 @@ def test_every_type_has_the_packages_name_and_is_tested_here(driver):
 
 
 @pytest.mark.parametrize("name", DECODED)
-def test_random_bytes_decode_exactly(driver, name):
+def test_random_bytes_dequantize_exactly(driver, name):
     """Their scales include subnormals, infinities and NaNs."""
     weights, size = gguf.GGML_QUANT_SIZES[Type[name]]
     blocks = np.random.default_rng(1).integers(0, 256, ((1 << 21) // weights, size), np.uint8)
@@ -70,7 +70,7 @@ def test_random_bytes_decode_exactly(driver, name):
 
 
 @pytest.mark.parametrize(("number", "levels"), [(Q1_0, [-1, 1]), (Q2_0, [-1, 0, 1, 2])])
-def test_consecutive_bits_decode_lowest_first(driver, number, levels):
+def test_consecutive_bits_dequantize_lowest_first(driver, number, levels):
     blocks = np.random.default_rng(1).integers(0, 256, (1 << 12, 18), np.uint8)
     width = len(levels) // 2
     codes = np.unpackbits(blocks[:, 2:], axis=1, bitorder="little").reshape(len(blocks), -1, width) @ [1, 2][:width]
@@ -80,31 +80,31 @@ def test_consecutive_bits_decode_lowest_first(driver, number, levels):
     np.testing.assert_array_equal(bits_of(decoded), bits_of(expected))
 
 
-def test_fp8_decodes_as_in_pytorch(driver):
+def test_fp8_dequantizes_as_in_pytorch(driver):
     expected = torch.arange(256, dtype=torch.uint8).view(torch.float8_e4m3fn).float().numpy()
     decoded = np.frombuffer(driver("decode", FP8, stdin=bytes(range(256))), np.float32)
     np.testing.assert_array_equal(bits_of(decoded), bits_of(expected))
 
 
 @pytest.mark.parametrize("name", PACKAGE_ENCODES)
-def test_real_weights_decode_exactly(driver, name, real_weights):
+def test_real_weights_dequantize_exactly(driver, name, real_weights):
     check_decoding(driver, name, gguf.quantize(real_weights, Type[name]))
 
 
 @pytest.mark.parametrize("name", ENCODED)
-def test_real_weights_encode_exactly(driver, name, real_weights):
+def test_real_weights_quantize_exactly(driver, name, real_weights):
     check_encoding(driver, name, real_weights)
 
 
 @pytest.mark.parametrize("name", ENCODED)
-def test_weights_of_any_size_encode_exactly(driver, name):
+def test_weights_of_any_size_quantize_exactly(driver, name):
     random = np.random.default_rng(2)
     weights = random.standard_normal((1 << 15, 32)) * 10 ** random.uniform(-12, 8, (1 << 15, 1))
     check_encoding(driver, name, weights.astype(np.float32))
 
 
 @pytest.mark.parametrize(("name", "largest"), [("Q8_0", 127), ("Q4_0", 8)])
-def test_ties_and_zeros_encode_exactly(driver, name, largest):
+def test_ties_and_zeros_quantize_exactly(driver, name, largest):
     """With a scale of one: each half-way value and its neighbours, and largest weights of both signs."""
     halves = np.arange(-largest, largest + 0.5, 0.5, dtype=np.float32)
     values = np.concatenate([halves, np.nextafter(halves, 0), np.nextafter(halves, 2 * halves)])
@@ -116,7 +116,7 @@ def test_ties_and_zeros_encode_exactly(driver, name, largest):
 
 @pytest.mark.parametrize("name", ENCODED)
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_encoding_does_not_hide_a_broken_weight(driver, name, bad):
+def test_quantizing_does_not_hide_a_broken_weight(driver, name, bad):
     weights = np.ones((32, 32), np.float32)
     np.fill_diagonal(weights, bad)
     decoded = decode(driver, name, encode(driver, name, weights)).reshape(32, 32)

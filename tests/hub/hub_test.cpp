@@ -145,7 +145,7 @@ TEST(Variants, TheSmallestTypesAreQuantsToo) {
   }
 }
 
-TEST(Variants, DraftHeadsAreNoModels) {
+TEST(Variants, DraftHeadsAreNotModels) {
   const Paths paths{"MTP/mtp-m-Q8_0.gguf", "eagle3-m-Q8_0.gguf", "dflash-m-Q4_K_M.gguf", "dspark-m-BF16.gguf",
                     "m-MXFP4.gguf"};
   EXPECT_EQ(choice(paths, ""), "m-MXFP4.gguf");
@@ -153,7 +153,7 @@ TEST(Variants, DraftHeadsAreNoModels) {
   EXPECT_THAT(choice(paths, "eagle3-m-Q8_0.gguf"), HasSubstr("draft head"));
 }
 
-TEST(Variants, SizeTellsADraftHeadFromAModelThatIncludesOne) {
+TEST(Variants, SizeDistinguishesADraftHeadFromAModelThatIncludesOne) {
   const Listing listing{{"m-Q4_K_M.gguf", {4000}},
                         {"m-MTP-Q6_K-00001-of-00002.gguf", {10}},
                         {"m-MTP-Q6_K-00002-of-00002.gguf", {6000}},
@@ -190,13 +190,13 @@ TEST(Variants, AFileNameOrPathPicksItsModel) {
   }
 }
 
-TEST(Variants, ProjectorsAndMatricesAreNoModels) {
+TEST(Variants, ProjectorsAndImportanceMatricesAreNotModels) {
   EXPECT_EQ(list_tags(variants_of(many_quants())),
             "BF16, Q6_K, IQ4_XS, Q4_K_M, Q4_K_M_L, UD-Q4_K_M, F16, UD-Q2_K_XL, Q5_0");
   EXPECT_THAT(choice({"mmproj-Q4_K_M.gguf", "pytorch_model.bin", "config.json"}, ""), HasSubstr("has no GGUF model"));
 }
 
-TEST(Variants, WithoutTheDefaultComeEightBitsAndThenTheOnlyModel) {
+TEST(Variants, TheDefaultFallsBackToQ8OrTheOnlyModel) {
   EXPECT_EQ(choice({"tiny.gguf", "mmproj.gguf"}, ""), "tiny.gguf");
   EXPECT_EQ(choice({"m-Q8_0.gguf", "m-F16.gguf"}, ""), "m-Q8_0.gguf");
   EXPECT_THAT(choice({"m-Q6_K.gguf", "m-F16.gguf"}, ""), HasSubstr("one of: F16, Q6_K."));

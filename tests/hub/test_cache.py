@@ -19,7 +19,7 @@ def python_download(hub, client, repository, **options):
     )
 
 
-def assert_sound(cache):
+def assert_valid(cache):
     scan = huggingface_hub.scan_cache_dir(cache)
     assert scan.warnings == []
     return {repository.repo_id: set(repository.refs) for repository in scan.repos}
@@ -43,7 +43,7 @@ def test_python_reads_what_was_pulled(hub, client):
     hub.publish("o/folder", folder(sharded=True))
     hub.publish("o/r", QUANTS)
     snapshot, quant = client("pull", "o/folder"), client("pull", "o/r:Q8_0")
-    assert assert_sound(client.cache) == {"o/folder": {"main"}, "o/r": {"main"}}
+    assert assert_valid(client.cache) == {"o/folder": {"main"}, "o/r": {"main"}}
     assert os.readlink(quant) == "../../../blobs/" + checksum(quant, QUANTS["Q8_0/m-Q8_0.gguf"])
     hub.requests.clear()
     assert huggingface_hub.try_to_load_from_cache("o/r", "Q8_0/m-Q8_0.gguf", cache_dir=client.cache) == quant
@@ -133,9 +133,9 @@ def test_rm_keeps_blobs_that_others_use(hub, client):
     assert client.states() == {"o/r:Q4_K_M": "ready", "o/r:Q6_K": "ready"}
     assert "o/r:Q8_0 is not in the cache" in client.error("rm", "o/r:Q8_0")
     assert client("rm", "o/r:Q6_K") == str(len(gguf()))
-    assert assert_sound(client.cache) == {"o/r": {"main"}}
+    assert assert_valid(client.cache) == {"o/r": {"main"}}
     client("rm", "o/r:Q4_K_M")
-    assert assert_sound(client.cache) == {}
+    assert assert_valid(client.cache) == {}
     assert "o/r is not in the cache" in client.error("rm", "o/r")
 
 

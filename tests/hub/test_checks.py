@@ -66,7 +66,7 @@ def test_an_embedding_model_with_an_unknown_step(hub, program, tiny, module, mod
     assert_no_weights_came(hub, program)
 
 
-def test_a_sound_model_passes_and_runs_as_its_folder_does(hub, program, tiny):
+def test_a_valid_model_passes_and_runs_as_its_folder_does(hub, program, tiny):
     hub.publish("o/r", files_in(tiny) | {"README.md": b"---\nlicense: mit\n---\n"})
     info = json.loads(program("info", "--json", "-hf", "https://huggingface.co/o/r/tree/main"))
     assert (info["model"], info["license"]) == ("o/r", "mit")

@@ -74,7 +74,7 @@ def test_a_split_model_in_a_subfolder_with_a_long_header(hub, client, honours_ra
     assert "Checked 2 tensors" in client.log
 
 
-def test_the_only_model_is_used_with_a_word_and_found_again(hub, client):
+def test_the_only_model_is_used_with_a_notice_and_found_again(hub, client):
     hub.publish("o/r", {"m-Q8_0.gguf": MODEL})
     path = client("find", "o/r")
     assert "no Q4_K_M; using m-Q8_0.gguf" in client.log
@@ -119,7 +119,7 @@ def test_a_full_disk_is_named(client):
     assert BLOB not in client.blobs()
 
 
-def test_dropped_connections_resume_for_as_long_as_they_make_headway(hub, client):
+def test_dropped_connections_resume_for_as_long_as_they_make_progress(hub, client):
     hub.send = lambda handler, path, start, body: break_off(handler, body[:150_000])
     assert Path(client("pull", "o/r")).read_bytes() == MODEL
     assert hub.bytes_sent() == len(MODEL)
@@ -136,7 +136,7 @@ def test_a_stalled_connection_is_replaced(hub, client):
             over.wait()
 
     def pull_as_far_as_the_stall():
-        """A hub that takes a second over its very first answer counts as out of reach."""
+        """Repeated on a slow machine: a hub whose very first response takes a second counts as unreachable."""
         with client.start("pull", "o/r", HF_HUB_DOWNLOAD_TIMEOUT=1) as process:
             try:
                 path, log = process.communicate(timeout=PATIENCE)
@@ -213,7 +213,7 @@ def test_a_failed_update_leaves_the_older_revision_and_resumes_later(hub, client
 
 @pytest.mark.parametrize("honours_ranges", [True, False])
 @pytest.mark.parametrize("partial", [MODEL[:10], MODEL[:300_000], MODEL, MODEL + b"x", bytes(300_000)], ids=len)
-def test_any_partial_file_ends_as_the_right_one(hub, client, partial, honours_ranges):
+def test_any_partial_file_is_resumed_or_replaced(hub, client, partial, honours_ranges):
     write_partial(client, partial)
     hub.honours_ranges = honours_ranges
     assert Path(client("pull", "o/r")).read_bytes() == MODEL
@@ -232,7 +232,7 @@ def test_altered_bytes_never_enter_the_cache(hub, client, victim, algorithm):
 
 
 @pytest.mark.parametrize(("command", "damaged"), [("pull", bytes(len(MODEL))), ("find", MODEL[:-5])], ids=len)
-def test_a_damaged_copy_is_replaced_and_a_sound_one_kept(hub, client, command, damaged):
+def test_a_damaged_copy_is_replaced_and_an_intact_one_kept(hub, client, command, damaged):
     Path(client("pull", "o/r")).write_bytes(damaged)
     assert client.states() == {"o/r:Q4_K_M": "incomplete"}
     assert Path(client(command, "o/r")).read_bytes() == MODEL
@@ -309,12 +309,12 @@ def test_a_bad_listing_writes_nothing(hub, client, change):
         (401, b"", {}, "private, gated or does not exist"),
     ],
 )
-def test_foreign_answers_are_explained(hub, client, status, body, headers, message):
+def test_unexpected_responses_are_explained(hub, client, status, body, headers, message):
     hub.intercept = lambda handler: not handler.reply(status, body, headers)
     assert message in client.error("pull", "o/r")
 
 
-def test_without_a_network_the_cache_stands_in(hub, client):
+def test_without_a_network_a_cached_model_is_used(hub, client):
     hub.publish("o/r", {FILE: MODEL, "m-Q8_0.gguf": gguf(1)})
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -339,7 +339,7 @@ def test_proxies_are_used_unless_excepted(hub, client, variable):
     assert {request.server for request in hub.requests} == {"hub"}
 
 
-def test_https_needs_a_known_authority_and_is_never_left(client, tmp_path):
+def test_https_needs_a_known_authority_and_is_never_downgraded(client, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)

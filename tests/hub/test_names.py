@@ -63,7 +63,7 @@ def test_a_revision_is_kept_apart_from_the_main_branch(hub, client, revision):
     assert client.states() == {"o/r:Q4_K_M": "ready"}
 
 
-def test_an_older_state_of_a_branch_never_passes_for_the_main_one(hub, client):
+def test_an_older_state_of_a_branch_is_never_mistaken_for_main(hub, client):
     hub.publish("o/r", {FILE: gguf(0)})
     for seed in (1, 2):
         hub.publish("o/r", {FILE: gguf(seed)}, "dev")

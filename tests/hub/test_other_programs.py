@@ -1,4 +1,4 @@
-"""What llama.cpp and LM Studio have downloaded is used where it lies, and never changed."""
+"""What llama.cpp and LM Studio have downloaded is used in place, and never changed."""
 
 import json
 import shutil
@@ -54,7 +54,7 @@ def test_a_download_is_found_without_the_network_and_left_alone(hub, client, dow
     assert (hub.requests, files_in(client.home)) == ([], before)
 
 
-def test_the_hub_settles_a_loose_name_and_sends_no_weights(hub, client, download_elsewhere):
+def test_the_hub_resolves_an_inexact_name_and_sends_no_weights(hub, client, download_elsewhere):
     [copy] = download_elsewhere(DYNAMIC)
     hub.publish("o/r", DYNAMIC | SHARDS)
     assert client("find", "o/r") == client("pull", "o/r") == str(copy)
@@ -63,7 +63,7 @@ def test_the_hub_settles_a_loose_name_and_sends_no_weights(hub, client, download
     assert Path(client("find", "o/r:Q4_K_M")).read_bytes() == gguf(2)
 
 
-def test_pull_takes_an_outdated_copy_for_none(hub, client, download_elsewhere):
+def test_pull_ignores_an_outdated_copy(hub, client, download_elsewhere):
     [copy] = download_elsewhere(DYNAMIC)
     hub.publish("o/r", {"m-UD-Q4_K_M.gguf": gguf(2)})
     client("pull", "o/r")

@@ -1,4 +1,4 @@
-"""Model files that are sound in form and small enough to serve many times."""
+"""Model files that are well-formed and small enough to serve many times."""
 
 import json
 import random
