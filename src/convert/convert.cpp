@@ -60,7 +60,7 @@ void check_not_a_source(const std::vector<std::filesystem::path>& sources, const
   }
 }
 
-void check_loads(const std::string& path) {
+void check_loads(const std::filesystem::path& path) {
   try {
     const Checkpoint written = Checkpoint::open(path);
     describe_model(written, {.ignores_unknown = true});  // unknown settings were checked in the source
@@ -107,18 +107,19 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
   }
 
   const auto header = [&] { return gguf_header(contents.metadata, infos, contents.alignment); };
-  PendingFile file(options.output, options.if_exists, header().size() + data_size);
+  check_disk_space(options.output, header().size() + data_size);
+  PendingFile file(options.output, options.if_exists);
   record_source(contents.metadata, source_name, sources);
   file.append(std::as_bytes(std::span<const char>(header())));
   file.pad_to_multiple_of(contents.alignment);
   {
-    TensorWriter writer(reader, file, contents.alignment, file.size() + data_size);
+    TensorWriter writer(reader, file, contents.alignment, file.position() + data_size);
     for (const Conversion& conversion : conversions) writer.write(conversion);
   }
   checkpoint.require_unchanged();
-  check_loads(file.temporary_path());
+  check_loads(file.path());
   file.publish();
-  log_info("Wrote {}: {}, {:.2f} bits a weight.", options.output.string(), format_bytes(file.size()),
+  log_info("Wrote {}: {}, {:.2f} bits a weight.", options.output.string(), format_bytes(file.position()),
            8 * static_cast<double>(data_size) / static_cast<double>(weight_count));
 }
 

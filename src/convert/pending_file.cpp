@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <random>
 
@@ -26,13 +27,14 @@ void remove_and_end(int signal) {
 
 fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
 
-void check_room(const fs::path& destination, uint64_t size) {
-  std::error_code error;
-  const fs::space_info space = fs::space(folder_of(destination), error);
-  // A file system that does not know its size reports none.
-  if (error || space.capacity == 0 || size <= space.available) return;
-  fail("{} needs {} of disk space, but only {} is free there. Make room, or give -o a file on another disk.",
-       destination.string(), format_bytes(size), format_bytes(space.available));
+OpenFile create_partial_file(const fs::path& destination) {
+  const auto fail_to_write = [destination](const fs::path& /*temporary*/, int cause) {
+    const bool full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+    fail("Cannot write {}: {}. {}", destination.string(), std::strerror(cause),
+         full ? "Make room, or give -o a file on another disk." : "Give -o a path where that is possible.");
+  };
+  const std::string name = fmt::format("{}.{:08x}.partial", destination.string(), std::random_device()());
+  return {name, O_WRONLY | O_CREAT | O_EXCL, 0666, fail_to_write};
 }
 
 }  // namespace
@@ -51,55 +53,42 @@ void check_destination(const fs::path& destination, IfExists if_exists) {
   }
 }
 
-PendingFile::PendingFile(fs::path destination, IfExists if_exists, uint64_t expected_size)
-    : destination_(std::move(destination)),
-      if_exists_(if_exists),
-      temporary_(fmt::format("{}.{:08x}.partial", destination_.string(), std::random_device()())) {
-  check_room(destination_, expected_size);
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail_to_write();
-  ensure(path_to_remove.exchange(temporary_.c_str()) == nullptr, "one file is pending at a time");
-  // What is ignored, as under nohup, stays so.
+void check_disk_space(const fs::path& destination, uint64_t size) {
+  std::error_code error;
+  const fs::space_info space = fs::space(folder_of(destination), error);
+  // A file system that does not know its size reports a capacity of 0.
+  if (error || space.capacity == 0 || size <= space.available) return;
+  fail("{} needs {} of disk space, but only {} is free there. Make room, or give -o a file on another disk.",
+       destination.string(), format_bytes(size), format_bytes(space.available));
+}
+
+PendingFile::PendingFile(const fs::path& destination, IfExists if_exists)
+    : AtomicFile(create_partial_file(destination)), destination_(destination), if_exists_(if_exists) {
+  ensure(path_to_remove.exchange(path().c_str()) == nullptr, "one file is pending at a time");
+  // A signal that is ignored, as under nohup, stays ignored.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
     earlier_handlers_.emplace_back(signal, std::signal(signal, remove_and_end));
     if (earlier_handlers_.back().second == SIG_IGN) std::signal(signal, SIG_IGN);
   }
-  earlier_handlers_.emplace_back(SIGXFSZ, std::signal(SIGXFSZ, SIG_IGN));  // the write then fails, with a message
+  // With SIGXFSZ ignored, exceeding the file size limit is a write error, which gets a message.
+  earlier_handlers_.emplace_back(SIGXFSZ, std::signal(SIGXFSZ, SIG_IGN));
 }
 
 PendingFile::~PendingFile() {
-  close(descriptor_);
-  unlink(temporary_.c_str());
+  unlink(path().c_str());  // ~AtomicFile() would do it only after the handlers are gone
   path_to_remove = nullptr;
   for (const auto& [signal, handler] : earlier_handlers_) std::signal(signal, handler);
 }
 
-void PendingFile::append(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) fail_to_write();
-    size_ += written;
-    bytes = bytes.subspan(written);
-  }
-}
-
 void PendingFile::pad_to_multiple_of(uint64_t alignment) {
-  const uint64_t end = round_up(size_, alignment);
-  while (size_ < end) append(std::vector<std::byte>(std::min<uint64_t>(end - size_, kMiB)));
+  const uint64_t end = round_up(position(), alignment);
+  while (position() < end) append(std::vector<std::byte>(std::min<uint64_t>(end - position(), kMiB)));
 }
 
 void PendingFile::publish() {
-  if (fsync(descriptor_) != 0) fail_to_write();
-  check_destination(destination_, if_exists_);  // a file may have come meanwhile
-  if (rename(temporary_.c_str(), destination_.c_str()) != 0) fail_to_write();
-}
-
-void PendingFile::fail_to_write() const {
-  const int cause = errno;
-  const bool full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
-  fail("Cannot write {}: {}. {}", destination_.string(), std::strerror(cause),
-       full ? "Make room, or give -o a file on another disk." : "Give -o a path where that is possible.");
+  // Another program may have created the destination since it was first checked.
+  const auto check_again = [this](const fs::path& /*temporary*/) { check_destination(destination_, if_exists_); };
+  commit(destination_, {.is_durable = true, .before_naming = check_again});
 }
 
 }  // namespace samovar

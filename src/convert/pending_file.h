@@ -1,46 +1,38 @@
-// A file that gets its name only once it is whole and on the disk. Until then it has a temporary name beside it, and is
-// removed if the object ends or a signal ends the process. A process may have one at a time.
+// The output file of `convert` and `calibrate`: an AtomicFile whose errors refer to the -o flag, and whose temporary
+// file, DESTINATION.XXXXXXXX.partial, is also removed if a signal ends the process. A process may have one at a time.
 #pragma once
 
-#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
+
+#include "base/file_io.h"
 
 namespace samovar {
 
 enum class IfExists { refuse, replace };
 
-// Throws unless a file could get this name. It is cheap, and meant to come before any work.
+// Throws unless a file can be given this name. It is cheap, so call it before any long work.
 void check_destination(const std::filesystem::path& destination, IfExists if_exists);
 
-class PendingFile {
+// Throws unless the destination's disk has room for `size` bytes.
+void check_disk_space(const std::filesystem::path& destination, uint64_t size);
+
+class PendingFile : public AtomicFile {
  public:
-  // Throws unless the disk has room for `expected_size`.
-  PendingFile(std::filesystem::path destination, IfExists if_exists, uint64_t expected_size);
+  PendingFile(const std::filesystem::path& destination, IfExists if_exists);
   ~PendingFile();
-  PendingFile(const PendingFile&) = delete;
-  PendingFile& operator=(const PendingFile&) = delete;
 
-  const std::string& temporary_path() const { return temporary_; }
-  uint64_t size() const { return size_; }
-
-  void append(std::span<const std::byte> bytes);
+  void append(std::span<const std::byte> bytes) { write({reinterpret_cast<const char*>(bytes.data()), bytes.size()}); }
   void pad_to_multiple_of(uint64_t alignment);
-  void publish();
+  void publish();  // flushes the file to disk, and renames it to the destination
 
  private:
-  [[noreturn]] void fail_to_write() const;
-
   std::filesystem::path destination_;
   IfExists if_exists_;
-  std::string temporary_;
-  int descriptor_ = -1;
-  uint64_t size_ = 0;
-  std::vector<std::pair<int, void (*)(int)>> earlier_handlers_;
+  std::vector<std::pair<int, void (*)(int)>> earlier_handlers_;  // by signal
 };
 
 }  // namespace samovar

@@ -59,7 +59,7 @@ Conversion::Conversion(GgufTensor tensor, BlockType type)
 
 TensorWriter::TensorWriter(TensorReader& reader, PendingFile& file, uint64_t alignment, uint64_t file_size)
     : reader_(reader), file_(file), alignment_(alignment), progress_("Writing", file_size, Progress::Unit::bytes) {
-  progress_.update(file.size());
+  progress_.update(file.position());
 }
 
 std::vector<float> TensorWriter::fp8_scales(const GgufTensor& tensor) {
@@ -95,12 +95,12 @@ void TensorWriter::write_part(const Conversion& conversion, const Weight& part, 
   reader_.read(part, quantize_row, [&](const TensorReader::Chunk& chunk) {
     check_range(conversion, part, chunk.largest);
     file_.append(std::span(blocks_).first(chunk.row_count * row_bytes));
-    progress_.update(file_.size());
+    progress_.update(file_.position());
   });
 }
 
 void TensorWriter::write(const Conversion& conversion) {
-  const uint64_t start = file_.size();
+  const uint64_t start = file_.position();
   const std::vector<float> scales =
       conversion.scale_info && !conversion.copies ? fp8_scales(conversion.source) : conversion.copied_scales;
   size_t first_row = 0;
@@ -109,11 +109,11 @@ void TensorWriter::write(const Conversion& conversion) {
     first_row += part.rows;
   }
   file_.append(std::as_bytes(std::span(conversion.source.computed)));
-  ensure(file_.size() - start == conversion.info.size(), "a tensor's parts fill its shape");
+  ensure(file_.position() - start == conversion.info.size(), "a tensor's parts fill its shape");
   file_.pad_to_multiple_of(alignment_);
   file_.append(std::as_bytes(std::span(scales)));
   file_.pad_to_multiple_of(alignment_);
-  progress_.update(file_.size());
+  progress_.update(file_.position());
 }
 
 }  // namespace samovar

@@ -152,9 +152,10 @@ fs::path RepositoryCache::scratch_path() const {
 }
 
 void RepositoryCache::replace_file(const fs::path& path, std::string_view content) {
-  GrowingFile file(scratch_path());
-  file.append(content);
-  file.publish(path);
+  AtomicFile file(open_for_writing(scratch_path()));
+  file.write(content);
+  make_folders(path.parent_path());
+  file.commit(path, {.is_durable = true});
 }
 
 }  // namespace samovar::hub

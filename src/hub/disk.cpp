@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
@@ -17,13 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int open_for_writing(const fs::path& path) {
-  make_folders(path.parent_path());
-  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail_to_write(path, errno);
-  return descriptor;
-}
-
 bool is_unlinked(int descriptor) {
   struct stat status {};
   return fstat(descriptor, &status) == 0 && status.st_nlink == 0;
@@ -31,47 +23,28 @@ bool is_unlinked(int descriptor) {
 
 }  // namespace
 
-GrowingFile::GrowingFile(fs::path path)
-    : path_(std::move(path)), descriptor_(open_for_writing(path_)), size_(size_on_disk(path_).value_or(0)) {}
-
-GrowingFile::~GrowingFile() { close(descriptor_); }
-
-// Some network file systems grant every lock. Writing at positions makes two writers of one file harmless there.
-void GrowingFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(size_));
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) fail_to_write(path_, errno);
-    size_ += written;
-    bytes.remove_prefix(written);
-  }
-}
-
-void GrowingFile::publish(const fs::path& destination) {
-  if (fsync(descriptor_) != 0) fail_to_write(path_, errno);
-  make_folders(destination.parent_path());
-  if (rename(path_.c_str(), destination.c_str()) != 0) fail_to_write(destination, errno);
+OpenFile open_for_writing(const fs::path& path) {
+  make_folders(path.parent_path());
+  return {path, O_RDWR | O_CREAT, 0666, fail_to_write};
 }
 
 FileLock::FileLock(const fs::path& path, Kind kind, std::string_view subject) {
   const int operation = kind == Kind::shared ? LOCK_SH : LOCK_EX;
+  int descriptor = -1;
   // Python's filelock may delete the lock file when it unlocks, and a lock on a deleted file excludes nobody.
   do {
-    if (descriptor_ >= 0) close(descriptor_);
-    descriptor_ = open_for_writing(path);
-    int result = flock(descriptor_, operation | LOCK_NB);
+    descriptor = file_.emplace(open_for_writing(path)).descriptor();
+    int result = flock(descriptor, operation | LOCK_NB);
     if (result != 0 && errno == EWOULDBLOCK) log_info("Waiting for another process that is working on {}.", subject);
     if (result != 0) {
-      do result = flock(descriptor_, operation);
+      do result = flock(descriptor, operation);
       while (result != 0 && errno == EINTR);
     }
     if (result != 0) {
       log_warning("Cannot lock {}: {}. Do not download it from two processes at once.", subject, std::strerror(errno));
     }
-  } while (is_unlinked(descriptor_));
+  } while (is_unlinked(descriptor));
 }
-
-FileLock::~FileLock() { close(descriptor_); }
 
 std::optional<uint64_t> size_on_disk(const fs::path& path) {
   std::error_code error;

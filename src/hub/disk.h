@@ -8,26 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "base/file_io.h"
+
 namespace samovar::hub {
 
-// A file that is written from where it ended when it was opened. It is made, with its folders, if it is absent.
-class GrowingFile {
- public:
-  explicit GrowingFile(std::filesystem::path path);
-  ~GrowingFile();
-  GrowingFile(const GrowingFile&) = delete;
-  GrowingFile& operator=(const GrowingFile&) = delete;
-
-  uint64_t size() const { return size_; }
-  void append(std::string_view bytes);
-  // Moves it to `destination` once its bytes are on the disk, so that a power cut leaves all of it there or nothing.
-  void publish(const std::filesystem::path& destination);
-
- private:
-  std::filesystem::path path_;
-  int descriptor_;
-  uint64_t size_;
-};
+// Creates the file and its folders if they are absent, and keeps any existing content. Errors go to fail_to_write().
+OpenFile open_for_writing(const std::filesystem::path& path);
 
 // A flock() lock, compatible with huggingface_hub's. It is released when the object is destroyed or the process ends.
 class FileLock {
@@ -36,12 +22,9 @@ class FileLock {
 
   // Blocks until it has the lock. `subject` names what the lock guards, for the log.
   FileLock(const std::filesystem::path& path, Kind kind, std::string_view subject);
-  ~FileLock();
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
 
  private:
-  int descriptor_ = -1;
+  std::optional<OpenFile> file_;
 };
 
 // The size of a regular file, following symlinks. Returns nullopt if there is no such file.

@@ -233,25 +233,25 @@ class Download {
   // Downloads the file, resuming any partial download. If the checksum is wrong, deletes it and returns false.
   bool try_to_fetch(const File& file) {
     const fs::path partial_path = cache_.partial_blob(file.listed);
-    GrowingFile partial(partial_path);
+    AtomicFile partial(open_for_writing(partial_path), AtomicFile::IfUnfinished::keep);
     Hasher hasher = hasher_for(file.listed);
-    if (partial.size() > 0) hash_file(hasher, partial_path, file.path);
+    if (partial.position() > 0) hash_file(hasher, partial_path, file.path);
 
     Progress progress(fs::path(file.path).filename().string(), file.listed.size, Progress::Unit::bytes);
-    progress.update(partial.size());
+    progress.update(partial.position());
     const auto take = [&](std::string_view piece) {
-      partial.append(piece);
+      partial.write(piece);
       hasher.add(piece);
-      progress.update(partial.size());
+      progress.update(partial.position());
     };
-    if (partial.size() < file.head.size()) take(std::string_view(file.head).substr(partial.size()));
-    remote_.read(file.path, partial.size(), file.listed.size, take);
+    if (partial.position() < file.head.size()) take(std::string_view(file.head).substr(partial.position()));
+    remote_.read(file.path, partial.position(), file.listed.size, take);
 
     if (hasher.hex_digest() != file.listed.checksum) {
       discard(partial_path);
       return false;
     }
-    partial.publish(cache_.blob(file.listed));
+    partial.commit(cache_.blob(file.listed), {.is_durable = true});
     return true;
   }
 

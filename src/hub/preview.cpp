@@ -46,7 +46,7 @@ class TemporaryFolder {
 void check_with_side_files(Checkpoint headers, const SideFiles& files, const std::string& repository,
                            const ModelCheck& check) {
   const TemporaryFolder folder;
-  for (const auto& [path, content] : files) GrowingFile(fs::path(folder.path()) / path).append(content);
+  for (const auto& [path, content] : files) open_for_writing(fs::path(folder.path()) / path).write(content);
   headers.set_folder(folder.path());
   try {
     check(std::move(headers));

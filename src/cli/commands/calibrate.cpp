@@ -70,8 +70,8 @@ class OutputFile {
       fail("{} exists and holds no cache scales, so it stays as it is. Give -o another name.", path);
     }
     if (replaces || old.type() == std::filesystem::file_type::not_found) {
-      file_.emplace(link_target(path), IfExists::replace, 0);
-      if (replaces) std::filesystem::permissions(file_->temporary_path(), old.permissions(), ignored);
+      file_.emplace(link_target(path), IfExists::replace);
+      if (replaces) std::filesystem::permissions(file_->path(), old.permissions(), ignored);
     } else {
       stream_.open(path);
       check_stream();
