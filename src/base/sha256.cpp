@@ -2,9 +2,13 @@
 
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
+#include "base/progress.h"
+#include "base/sizes.h"
 
 namespace samovar {
 
@@ -26,6 +30,18 @@ Hasher Hasher::git_blob_sha1(uint64_t size) {
 
 void Hasher::add(std::string_view bytes) {
   ensure(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1, "a started digest takes bytes");
+}
+
+void Hasher::add_file(const MappedFile& file, Progress& progress, uint64_t done) {
+  progress.update(done);
+  for (std::span<const std::byte> rest = file.bytes(); !rest.empty();) {
+    const std::span<const std::byte> piece = rest.first(std::min(rest.size(), 4 * kMiB));
+    add({reinterpret_cast<const char*>(piece.data()), piece.size()});
+    file.release(piece);
+    rest = rest.subspan(piece.size());
+    done += piece.size();
+    progress.update(done);
+  }
 }
 
 std::string Hasher::hex_digest() const {

@@ -10,6 +10,9 @@ struct evp_md_ctx_st;
 
 namespace samovar {
 
+class MappedFile;
+class Progress;
+
 class Hasher {
  public:
   static Hasher sha256();
@@ -17,6 +20,8 @@ class Hasher {
   static Hasher git_blob_sha1(uint64_t size);
 
   void add(std::string_view bytes);
+  // Adds a whole file, and drops its pages from memory as it goes. `progress` counts bytes, starting from `done`.
+  void add_file(const MappedFile& file, Progress& progress, uint64_t done = 0);
   // The digest of everything added so far, in lower-case hexadecimal. More may be added afterwards.
   std::string hex_digest() const;
 

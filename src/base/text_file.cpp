@@ -1,12 +1,9 @@
 #include "base/text_file.h"
 
-#include <array>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <memory>
+#include <fcntl.h>
 
 #include "base/error.h"
+#include "base/file_io.h"
 #include "base/log.h"
 #include "base/sizes.h"
 #include "base/utf16.h"
@@ -16,10 +13,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kLargestTextFile = kGiB;
-
-struct FileCloser {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
+constexpr size_t kReadSize = 64 * kKiB;
 
 std::string with_unix_line_endings(std::string_view text) {
   std::string plain;
@@ -49,17 +43,16 @@ void warn_unless_utf8(std::string_view text, const std::filesystem::path& path) 
 }  // namespace
 
 std::string read_text_file(const std::filesystem::path& path) {
-  const std::unique_ptr<std::FILE, FileCloser> file(std::fopen(path.c_str(), "rb"));
-  if (!file) fail("Cannot open {}: {}.", path.string(), std::strerror(errno));
+  const OpenFile file(path, O_RDONLY);
   std::string text;
-  std::array<char, 64 * kKiB> buffer{};
-  while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get())) {
-    text.append(buffer.data(), count);
+  for (bool is_at_end = false; !is_at_end;) {
+    const std::string piece = file.read(kReadSize);
+    is_at_end = piece.size() < kReadSize;
+    text += piece;
     if (text.size() > kLargestTextFile) {
       fail("{} is larger than {}, the limit for a text file.", path.string(), format_bytes(kLargestTextFile));
     }
   }
-  if (std::ferror(file.get()) != 0) fail("Cannot read {}: {}.", path.string(), std::strerror(errno));
   text = utf16_to_utf8_if_marked(std::move(text), path.string());
   text.erase(0, text.size() - without_byte_order_mark(text).size());
   return text;

@@ -13,8 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kBytesHashedAtOnce = 16 * kMiB;
-
 constexpr const char* kSideFiles[]{"config.json",           "generation_config.json",  "tokenizer.json",
                                    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
                                    "chat_template.json"};
@@ -113,13 +111,8 @@ void record_source(GgufMetadata& metadata, const std::string& name, const std::v
   for (const fs::path& path : files) {
     const MappedFile file(path);
     Hasher hasher = Hasher::sha256();
-    for (auto rest = file.bytes(); !rest.empty();) {
-      const auto piece = rest.first(std::min(rest.size(), kBytesHashedAtOnce));
-      hasher.add({reinterpret_cast<const char*>(piece.data()), piece.size()});
-      file.release(piece);
-      rest = rest.subspan(piece.size());
-      progress.update(done += piece.size());
-    }
+    hasher.add_file(file, progress, done);
+    done += file.bytes().size();
     names.push_back(path.filename().string());
     digests.push_back(hasher.hex_digest());
   }

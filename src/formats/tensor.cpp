@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "base/text_file.h"
 
 namespace samovar {
@@ -47,8 +48,7 @@ void locate_tensor(Tensor& tensor, const FileHead& file, uint64_t offset) {
 
 void fail_wrong_format(const FileHead& file, std::string_view expected) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
-  std::string_view text = without_byte_order_mark(bytes.substr(0, 256));
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  const std::string_view text = trimmed_start(without_byte_order_mark(bytes.substr(0, 256)));
 
   const auto refuse = [&](std::string_view what, std::string_view remedy) {
     fail("{} is {}, not a {} file. {}", file.name, what, expected, remedy);

@@ -45,14 +45,8 @@ std::string hash_of(const MappedFile& file) {
 
 std::string file_sha256(const MappedFile& file) {
   Hasher hasher = Hasher::sha256();
-  const std::span<const std::byte> bytes = file.bytes();
-  Progress progress("Hashing the weights", bytes.size(), Progress::Unit::bytes);
-  for (size_t done = 0; done < bytes.size();) {
-    const std::span<const std::byte> piece = bytes.subspan(done, std::min(16 * kMiB, bytes.size() - done));
-    hasher.add({reinterpret_cast<const char*>(piece.data()), piece.size()});
-    file.release(piece);
-    progress.update(done += piece.size());
-  }
+  Progress progress("Hashing the weights", file.bytes().size(), Progress::Unit::bytes);
+  hasher.add_file(file, progress);
   return hasher.hex_digest();
 }
 

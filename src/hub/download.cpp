@@ -33,16 +33,8 @@ std::string_view as_text(std::span<const std::byte> bytes) {
 
 void hash_file(Hasher& hasher, const fs::path& path, const std::string& label) {
   const MappedFile file(path);
-  const size_t size = file.bytes().size();
-  Progress progress("Verifying " + label, size, Progress::Unit::bytes);
-  for (size_t done = 0; done < size;) {
-    const auto piece = file.bytes().subspan(done, std::min(size - done, 4 * kMiB));
-    progress.update(done);
-    hasher.add(as_text(piece));
-    file.release(piece);
-    done += piece.size();
-  }
-  progress.update(size);
+  Progress progress("Verifying " + label, file.bytes().size(), Progress::Unit::bytes);
+  hasher.add_file(file, progress);
 }
 
 void discard(const fs::path& path) {

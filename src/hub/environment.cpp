@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/text_file.h"
 
 namespace samovar::hub {
@@ -87,9 +88,7 @@ std::string endpoint() {
 std::string access_token() {
   std::string token = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) token = stored_token();
-  constexpr const char* kSpace = " \t\r\n";
-  token.erase(token.find_last_not_of(kSpace) + 1);
-  token.erase(0, token.find_first_not_of(kSpace));
+  token = std::string(trimmed(token));
   if (!std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
     fail("The Hugging Face token has a space or a stray character in it. Correct HF_TOKEN or the token file.");
   }
