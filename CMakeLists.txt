@@ -39,7 +39,8 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 include(cmake/dependencies.cmake)
 
-samovar_part(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog Iconv::Iconv OpenSSL::Crypto PkgConfig::hwloc)
+samovar_part(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog Iconv::Iconv OpenSSL::Crypto PkgConfig::hwloc
+             PkgConfig::sodium)
 samovar_part(formats PUBLIC samovar_base PRIVATE simdjson::simdjson)
 samovar_part(hub PUBLIC samovar_formats PRIVATE CURL::libcurl OpenSSL::Crypto simdjson::simdjson)
 samovar_part(text PUBLIC samovar_base nlohmann_json::nlohmann_json)

@@ -1,4 +1,4 @@
-// Base64 with padding, as in RFC 4648.
+// Base64 with padding, as in RFC 4648, through libsodium.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@ namespace samovar {
 
 std::string base64_encoded(std::string_view bytes);
 
-// Nothing if the text is not base64.
+// White space is ignored. Returns nullopt if the rest is not canonical base64.
 std::optional<std::string> base64_decoded(std::string_view text);
 
 }  // namespace samovar

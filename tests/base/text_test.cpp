@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/base64.h"
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/sizes.h"
@@ -109,6 +110,25 @@ TEST(TextFile, SaysWhyItCannotBeRead) {
   const test::ScratchFolder folder;
   EXPECT_THAT(error_of([&] { read_text_file(folder.path() / "absent"); }), HasSubstr("absent: No such file"));
   EXPECT_THAT(error_of([&] { read_text_file(folder.path()); }), HasSubstr("Is a directory"));
+}
+
+TEST(Base64, MatchesTheExamplesOfRfc4648) {
+  const std::array texts{"", "Zg==", "Zm8=", "Zm9v", "Zm9vYg==", "Zm9vYmE=", "Zm9vYmFy"};
+  for (size_t size = 0; size < texts.size(); ++size) {
+    EXPECT_EQ(base64_encoded(std::string("foobar", size)), texts.at(size));
+    EXPECT_EQ(base64_decoded(texts.at(size)), std::string("foobar", size));
+  }
+}
+
+TEST(Base64, IgnoresWhiteSpace) {
+  for (const char* text : {" Zm9vYg==", "Zm9vYg==\r\n", "Zm9v\nYg=\n="})
+    EXPECT_EQ(base64_decoded(text), "foob") << text;
+}
+
+TEST(Base64, RefusesBadPaddingAndOtherCharacters) {
+  for (const std::string& text : {"Zg"s, "Zg="s, "Zh=="s, "===="s, "Zg==Zg=="s, "-_-_"s, "Zmé"s, "Zm\0\x39v"s}) {
+    EXPECT_EQ(base64_decoded(text), std::nullopt) << text;
+  }
 }
 
 TEST(Log, ControlCharactersAreEscaped) { EXPECT_EQ(escape_controls("é\n\x1B[\x7F"), R"(é\x0A\x1B[\x7F)"); }
