@@ -30,13 +30,13 @@ double seconds(Duration duration) {
 
 }  // namespace
 
-Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::optional<DraftModel> draft_model)
+Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, Drafters drafters)
     : backend_(std::move(backend)),
       options_(std::move(options)),
       scheduler_(std::make_unique<Scheduler>(options_.scheduling)),
       mover_(*backend_, *scheduler_),
       disk_(std::make_unique<DiskTier>(*scheduler_, mover_)),
-      draft_model_(std::move(draft_model)) {}
+      drafters_(std::move(drafters)) {}
 
 // A failure may come in the middle of any bookkeeping, so the scheduler and the cache are not used after it.
 template <class Work>
@@ -87,6 +87,9 @@ RequestId Engine::submit(Request request) {
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt, request.choice);
+  std::vector<std::unique_ptr<Drafter::Session>> sessions;
+  sessions.reserve(drafters_.size());
+  for (const auto& drafter : drafters_) sessions.push_back(drafter->start_session(request.owner, size));
   Scheduler::Prompt prompt{.tokens = std::move(request.prompt),
                            .first_output = std::min(request.logits_from, size - 1),
                            .owner = request.owner,
@@ -101,7 +104,8 @@ RequestId Engine::submit(Request request) {
 
   // Of the two allocations that may fail, neither leaves half a request behind.
   std::map<RequestId, Job> job;
-  job.emplace(id, Job{std::move(request), std::move(sampler), {.request = id, .prompt_tokens = size}});
+  job.emplace(id,
+              Job{std::move(request), std::move(sampler), std::move(sessions), {.request = id, .prompt_tokens = size}});
   if (!breakdown_) scheduler_->add(id, std::move(prompt));
   jobs_.merge(job);
   return id;
@@ -126,20 +130,27 @@ size_t Engine::prefill_budget() const {
 void Engine::propose_drafts() {
   const SpeculationOptions& speculation = options_.speculation;
   const auto count = static_cast<double>(scheduler_->running_count());
-  const double least_chance = count / (count + 1 / speculation.token_cost - 1);
+  const double min_acceptance = count / (count + 1 / speculation.token_cost - 1);
   for (auto& [id, job] : jobs_) {
     if (!job.prompt_done || !scheduler_->is_decoding(id)) continue;
-    const std::span<const TokenId> text = scheduler_->tokens(id);
-    const DraftLimits limits{
-        std::min({speculation.most_tokens, job.request.max_tokens - job.outcome.generated_tokens - 1,
-                  std::min(round_up(text.size(), kPageTokens), this->limits().context) - text.size()}),
-        least_chance};
-    std::vector<TokenId> draft = job.lookup.draft(text, limits);
-    if (draft.empty() && draft_model_ && jobs_.size() == 1) {
-      draft = draft_model_->draft(job.request.owner, text, job.outcome.prompt_tokens, limits);
+    const std::span<const TokenId> tokens = scheduler_->tokens(id);
+    const size_t left_in_reply = job.request.max_tokens - job.outcome.generated_tokens - 1;
+    const size_t left_in_page = std::min(round_up(tokens.size(), kPageTokens), limits().context) - tokens.size();
+    const DraftInput input{.tokens = tokens,
+                           .max_tokens = std::min({speculation.most_tokens, left_in_reply, left_in_page}),
+                           .min_acceptance = min_acceptance,
+                           .is_alone = jobs_.size() == 1};
+    for (const auto& session : job.draft_sessions) {
+      const std::vector<TokenId> draft = session->draft(input);
+      if (draft.empty()) continue;
+      scheduler_->propose(id, draft);
+      break;
     }
-    if (!draft.empty()) scheduler_->propose(id, draft);
   }
+}
+
+void Engine::show_tokens_to_drafters(Job& job) {
+  for (const auto& session : job.draft_sessions) session->observe(scheduler_->tokens(job.outcome.request));
 }
 
 // Returns how many guesses were right.
@@ -197,7 +208,7 @@ void Engine::choose_who_runs() {
 void Engine::shift_context(Job& job) {
   const RequestId id = job.outcome.request;
   log_info("The context is full; {} of its oldest tokens were dropped.", scheduler_->shift(id));
-  if (options_.speculation.looks_up) job.lookup.follow(scheduler_->tokens(id));
+  show_tokens_to_drafters(job);
 }
 
 void Engine::report_progress(Job& job) {
@@ -283,8 +294,8 @@ void Engine::evaluate_step() {
                         : std::max<Clock::duration>(kShortestMaskWait, (now - start) / kStepsPerMaskWait);
   sampling_shares_.begin_step(std::max(seconds(now - start), options_.seconds_of_sampling), has_several_tenants());
   const size_t accepted = take_outputs(step.outputs, logits, Clock::now() + mask_wait);
-  if (draft_model_ && generates_alone && step.token_count > 0 && step.prefill_token_count == 0) {
-    draft_model_->account_for({seconds(now - start), step.token_count - 1, accepted});
+  if (generates_alone && step.token_count > 0 && step.prefill_token_count == 0) {
+    for (const auto& drafter : drafters_) drafter->record_step({seconds(now - start), step.token_count - 1, accepted});
   }
 }
 
@@ -361,7 +372,7 @@ void Engine::append_token(Job& job, Clock::time_point deadline) {
   job.chosen.reset();
   if (!run_for(job, [&] { return ending_after_token(job); })) return;
   scheduler_->append(id, token);
-  if (options_.speculation.looks_up) job.lookup.follow(scheduler_->tokens(id));
+  show_tokens_to_drafters(job);
 }
 
 void Engine::append_tokens(Clock::time_point deadline) {

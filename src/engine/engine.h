@@ -9,7 +9,7 @@
 
 #include "base/platform.h"
 #include "engine/disk/disk_tier.h"
-#include "engine/drafts/draft_model.h"
+#include "engine/drafts/speculation.h"
 #include "engine/request.h"
 #include "engine/sampling/mask_workers.h"
 #include "engine/sampling/sampling_shares.h"
@@ -17,14 +17,6 @@
 #include "plan/backend.h"
 
 namespace samovar {
-
-// Guessed tokens are evaluated beside the last one, and count only if the sampler then chooses them. So they change
-// nothing but the speed.
-struct SpeculationOptions {
-  bool looks_up = false;
-  size_t most_tokens = 16;
-  double token_cost = 0.4;  // of a guessed token, as a share of a step without any
-};
 
 struct EngineOptions {
   SchedulerOptions scheduling;
@@ -70,7 +62,7 @@ struct EngineLoad {
 
 class Engine {
  public:
-  Engine(std::unique_ptr<Backend> backend, EngineOptions options, std::optional<DraftModel> draft_model = {});
+  Engine(std::unique_ptr<Backend> backend, EngineOptions options, Drafters drafters = {});
   Engine(Engine&&) = default;
   Engine& operator=(Engine&&) = delete;
 
@@ -114,10 +106,10 @@ class Engine {
   struct Job {
     Request request;
     Sampler sampler;
+    std::vector<std::unique_ptr<Drafter::Session>> draft_sessions;  // one for each drafter, in their order
     Outcome outcome;
     Clock::time_point since = Clock::now();  // the start of the prompt, and then of generation
     bool prompt_done = false;
-    PromptLookup lookup;
     std::optional<PromptProgress> progress;  // once it has been admitted
     std::optional<TokenId> chosen;           // and not yet given to the scheduler
     std::future<bool> mask;                  // for the token after that one, from Request::prepare_mask
@@ -144,6 +136,7 @@ class Engine {
   void choose_who_runs();
   void shift_context(Job& job);
   void propose_drafts();
+  void show_tokens_to_drafters(Job& job);
   void report_progress(Job& job);
   size_t take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits, Clock::time_point deadline);
   bool is_out_of_context(const Job& job) const;
@@ -160,7 +153,7 @@ class Engine {
   std::unique_ptr<Scheduler> scheduler_;  // these refer to each other, and stay in place when the engine is moved
   PageMover mover_;
   std::unique_ptr<DiskTier> disk_;
-  std::optional<DraftModel> draft_model_;
+  Drafters drafters_;  // declared before jobs_, so that the drafters outlive their sessions
   std::unique_ptr<MaskWorkers> mask_workers_ = std::make_unique<MaskWorkers>();
   SamplingShares sampling_shares_;
   std::map<RequestId, Job> jobs_;

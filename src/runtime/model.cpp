@@ -5,6 +5,7 @@
 #include "backends/reference/reference_backend.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "engine/drafts/draft_model.h"
 #include "models/families.h"
 #include "runtime/checked_backend.h"
 #include "runtime/placement/deployment.h"
@@ -241,11 +242,11 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
   cpu.repacks = memory_.repacks();
   cpu.profile = profile;
 
-  std::optional<DraftModel> draft;
+  std::unique_ptr<DraftModel> draft;
   if (draft_) {
     const BackendLimits limits = draft_limits(draft_->plan, memory_.limits);
-    draft.emplace(make_cpu_backend(draft_->plan, limits, options_for(draft_->checkpoint)), limits,
-                  std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
+    draft = std::make_unique<DraftModel>(make_cpu_backend(draft_->plan, limits, options_for(draft_->checkpoint)),
+                                         limits, std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
   }
   SpeculationOptions speculation = options_.speculation;
   if (plan_.has_experts()) speculation.token_cost = kTokenCostWithExperts;
@@ -257,7 +258,7 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
   if (options_.ranks.link) engine.prefill_chunks = options_.ranks.chunk_count(plan_);
   std::unique_ptr<Backend> backend = start_backend(cpu);
   require_unchanged();
-  return {std::move(backend), std::move(engine), std::move(draft)};
+  return {std::move(backend), std::move(engine), make_drafters(speculation, std::move(draft))};
 }
 
 std::string name_of_model_at(const std::filesystem::path& path) {

@@ -176,7 +176,7 @@ constexpr CacheShape kRecurrentShape{{.full = 1, .state = 5}};
 
 struct FakeEngine {
   explicit FakeEngine(const SchedulerOptions& options, const SpeculationOptions& speculation = {},
-                      std::optional<DraftModel> draft_model = {}, double seconds_of_sampling = 1e9)
+                      std::unique_ptr<Drafter> draft_model = {}, double seconds_of_sampling = 1e9)
       : backend(new FakeBackend(options.limits, options.shape)),
         engine(std::unique_ptr<Backend>(backend),
                // Steps are as large as the limits allow, whatever the clock says.
@@ -188,7 +188,7 @@ struct FakeEngine {
                 .seconds_alone = 1e9,
                 .seconds_of_sampling = seconds_of_sampling,
                 .free_memory = [this] { return free_memory; }},
-               std::move(draft_model)) {
+               make_drafters(speculation, std::move(draft_model))) {
     set_log_level(LogLevel::error);
   }
 

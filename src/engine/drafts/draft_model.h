@@ -1,62 +1,59 @@
-// A small model that guesses the large one's next tokens. It keeps the cache of one text.
+// Drafts with a small model that shares the target model's vocabulary. It has a KV cache for one sequence, and drafts
+// only for a request that is alone in the engine.
 //
-// It must earn its time. An account gains what the accepted tokens would have taken one by one, and loses what they
-// took. While it is in debt there are no drafts, and a small share of each step's time pays for the next try.
-// Reading a prompt cannot pay at once, so it is a loan. Until that is repaid, no other conversation is read.
+// Speculation is adaptive, with a budget in seconds. The budget grows by the time that accepted draft tokens save, and
+// shrinks by the time spent on making and verifying drafts. While it is negative there are no drafts. Every step adds a
+// small fraction of its time, so that drafting is tried again later.
+//
+// The draft model must prefill the prompt too, which saves nothing at first, so that cost is tracked apart. Until it
+// has been recovered, the draft model does not start on another conversation.
 #pragma once
 
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "engine/drafts/prompt_lookup.h"
+#include "engine/drafts/drafter.h"
 #include "plan/backend.h"
 
 namespace samovar {
 
-class DraftModel {
+class DraftModel final : public Drafter {
  public:
-  // The back end has pages for one context, two states if it is recurrent, and one row of logits.
-  // Both models know `vocabulary_size` tokens.
+  // The back end needs pages for one context, two states if the model is recurrent, and one row of logits.
+  // `vocabulary_size` counts the tokens that both models have.
   DraftModel(std::unique_ptr<Backend> backend, const BackendLimits& limits, size_t vocabulary_size);
 
-  // Reads a bounded part of what it has not seen of `text`. It drafts once it has seen all.
-  std::vector<TokenId> draft(CacheOwner owner, std::span<const TokenId> text, size_t prompt_tokens,
-                             const DraftLimits& limits);
-
-  struct Step {
-    double seconds;  // of the large model
-    size_t drafted;
-    size_t accepted;
-  };
-
-  // Call it after each step in which one request generated alone.
-  void account_for(const Step& step);
+  std::unique_ptr<Session> start_session(CacheOwner owner, size_t prompt_tokens) override;
+  void record_step(const SoloStep& step) override;
 
  private:
-  enum class Tokens { known, guessed };
+  class ModelSession;
+  enum class Tokens { verified, drafted };
+
+  std::vector<TokenId> draft(CacheOwner owner, size_t prompt_tokens, const DraftInput& input);
   void rewind(size_t length);
-  std::span<const float> evaluate(std::span<const TokenId> tokens, size_t output_count, Tokens kind = Tokens::known);
+  std::span<const float> evaluate(std::span<const TokenId> tokens, size_t output_count, Tokens kind = Tokens::verified);
 
   std::unique_ptr<Backend> backend_;
-  size_t most_rows_;
+  size_t chunk_tokens_;  // the most tokens that one pass of the draft model evaluates
   size_t vocabulary_size_;
-  std::vector<PageId> pages_;
-  CacheOwner owner_;
-  std::vector<TokenId> seen_;
+  std::vector<PageId> pages_;  // a fixed page table for one context
+  CacheOwner owner_;           // whose tokens the KV cache holds; it outlasts a request, for the conversation's next
+  std::vector<TokenId> cached_;
 
-  // A recurrent state cannot be cut back. So it is copied before the first guess, and may be copied back.
+  // A recurrent state cannot be rewound. So it is saved before the first draft token, and restored on a rejection.
   bool is_recurrent_;
-  size_t known_ = 0;  // tokens of seen_ that are no guesses
-  std::vector<PageCopy> copies_;
+  size_t verified_ = 0;           // how many tokens at the start of cached_ are not draft tokens
+  std::vector<PageCopy> copies_;  // state copies for the next pass
 
-  double plain_seconds_ = 0;  // of a step without a draft
+  double plain_seconds_ = 0;  // moving average of the time of a "plain" step, which has no draft tokens
   size_t steps_since_plain_ = 0;
-  double balance_ = 0;
-  double loan_ = 0;
-  bool is_reading_ = false;
-  double spent_ = 0;  // on the current step's draft
-  size_t longest_draft_ = 2;
+  double budget_seconds_ = 0;
+  double unrecovered_prefill_seconds_ = 0;
+  bool is_prefilling_ = false;
+  double draft_seconds_ = 0;     // spent on the current step's draft
+  size_t max_draft_length_ = 2;  // grows by one when a draft this long is accepted, and up to halves on a rejection
 };
 
 }  // namespace samovar

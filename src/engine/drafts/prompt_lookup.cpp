@@ -1,66 +1,94 @@
 #include "engine/drafts/prompt_lookup.h"
 
 #include <algorithm>
+#include <array>
 
 namespace samovar {
 namespace {
 
+// Matches of similar length share one estimate of how often their prediction is right.
 struct MatchClass {
-  size_t shortest;
-  double usual_chance;
+  size_t min_length;
+  double prior_hit_rate;
 };
 
 constexpr std::array<MatchClass, 8> kMatchClasses{
     {{1, 0.1}, {2, 0.25}, {3, 0.35}, {4, 0.5}, {6, 0.6}, {10, 0.75}, {16, 0.85}, {32, 0.95}}};
-constexpr double kFirstTries = 4;  // that the usual chance counts for
-constexpr double kFading = 0.98;   // of a record, at each try
+constexpr double kPriorTries = 4;       // the prior weighs as much as this many observed predictions
+constexpr double kHitRateDecay = 0.98;  // each new observation scales the weight of the earlier ones by this
 
 size_t class_of_match(size_t length) {
-  return std::ranges::upper_bound(kMatchClasses, length, {}, &MatchClass::shortest) - kMatchClasses.begin() - 1;
+  return std::ranges::upper_bound(kMatchClasses, length, {}, &MatchClass::min_length) - kMatchClasses.begin() - 1;
 }
+
+class LookupSession final : public Drafter::Session {
+ public:
+  LookupSession() {
+    std::ranges::transform(kMatchClasses, hit_rates_.begin(), [](const MatchClass& match) {
+      return HitRate{kPriorTries * match.prior_hit_rate, kPriorTries};
+    });
+  }
+
+  void observe(std::span<const TokenId> tokens) override {
+    // After a context shift the tokens have moved, and the old match means nothing.
+    const bool had_prediction = match_length_ > 0 && tokens.size() == observed_size_ + 1;
+    observed_size_ = tokens.size();
+    if (!had_prediction) return search(tokens);
+    const bool hit = tokens[match_end_] == tokens.back();
+    HitRate& rate = hit_rates_[class_of_match(match_length_)];
+    rate = {kHitRateDecay * rate.hits + (hit ? 1 : 0), kHitRateDecay * rate.tries + 1};
+    if (!hit) return search(tokens);
+    ++match_end_;
+    ++match_length_;
+  }
+
+  std::vector<TokenId> draft(const DraftInput& input) override {
+    const std::span<const TokenId> tokens = input.tokens;
+    std::vector<TokenId> drafted;
+    for (double acceptance = 1; match_length_ > 0 && drafted.size() < input.max_tokens;) {
+      const HitRate& rate = hit_rates_[class_of_match(match_length_ + drafted.size())];
+      acceptance *= rate.hits / rate.tries;
+      if (acceptance < input.min_acceptance) break;
+      // With a short period of repetition, the source runs past the sequence's end and into the draft itself.
+      const size_t source = match_end_ + drafted.size();
+      const TokenId next = source < tokens.size() ? tokens[source] : drafted[source - tokens.size()];
+      drafted.push_back(next);
+    }
+    return drafted;
+  }
+
+ private:
+  struct HitRate {
+    double hits;
+    double tries;
+  };
+
+  // Finds the longest earlier occurrence of the last tokens, and among equals the latest. It needs no index, since a
+  // scan takes less than a microsecond for a thousand tokens.
+  void search(std::span<const TokenId> tokens) {
+    match_length_ = 0;
+    const size_t enough = kMatchClasses.back().min_length;
+    const size_t last = tokens.size() - 1;
+    for (size_t end = last; end > match_length_ && match_length_ < enough; --end) {
+      size_t length = 0;
+      while (length < std::min(end, enough) && tokens[end - 1 - length] == tokens[last - length]) ++length;
+      if (length > match_length_) {
+        match_end_ = end;
+        match_length_ = length;
+      }
+    }
+  }
+
+  std::array<HitRate, kMatchClasses.size()> hit_rates_;
+  size_t observed_size_ = 0;  // the sequence's length at the last observe()
+  size_t match_end_ = 0;      // the index of the token after the match, which is the predicted next token
+  size_t match_length_ = 0;   // 0 if there is no match
+};
 
 }  // namespace
 
-PromptLookup::PromptLookup() {
-  std::ranges::transform(kMatchClasses, records_.begin(), [](const MatchClass& match) {
-    return Record{kFirstTries * match.usual_chance, kFirstTries};
-  });
-}
-
-void PromptLookup::follow(std::span<const TokenId> text) {
-  const bool had_guess = match_length_ > 0 && text.size() == text_size_ + 1;  // a context shift moves the text
-  text_size_ = text.size();
-  if (!had_guess) return search(text);
-  const bool hit = text[guess_] == text.back();
-  Record& record = records_[class_of_match(match_length_)];
-  record = {kFading * record.hits + (hit ? 1 : 0), kFading * record.tries + 1};
-  if (!hit) return search(text);
-  ++guess_;
-  ++match_length_;
-}
-
-// The longest match, and of those the latest. A scan takes less than a microsecond for a thousand tokens.
-void PromptLookup::search(std::span<const TokenId> text) {
-  match_length_ = 0;
-  const size_t enough = kMatchClasses.back().shortest;
-  for (size_t guess = text.size() - 1; guess > match_length_ && match_length_ < enough; --guess) {
-    size_t length = 0;
-    while (length < std::min(guess, enough) && text[guess - 1 - length] == text[text.size() - 1 - length]) ++length;
-    if (length > match_length_) guess_ = guess, match_length_ = length;
-  }
-}
-
-std::vector<TokenId> PromptLookup::draft(std::span<const TokenId> text, const DraftLimits& limits) const {
-  std::vector<TokenId> tokens;
-  for (double chance = 1; match_length_ > 0 && tokens.size() < limits.tokens;) {
-    const Record& record = records_[class_of_match(match_length_ + tokens.size())];
-    chance *= record.hits / record.tries;
-    if (chance < limits.least_chance) break;
-    const size_t place = guess_ + tokens.size();  // a text that repeats itself closely runs into its own draft
-    const TokenId next = place < text.size() ? text[place] : tokens[place - text.size()];
-    tokens.push_back(next);
-  }
-  return tokens;
+std::unique_ptr<Drafter::Session> PromptLookup::start_session(CacheOwner /*owner*/, size_t /*prompt_tokens*/) {
+  return std::make_unique<LookupSession>();
 }
 
 }  // namespace samovar
