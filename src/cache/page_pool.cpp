@@ -6,13 +6,13 @@ namespace samovar {
 
 PageId PagePool::take(Group group) {
   ensure(free_count() >= cost_[group], "a page is taken only when there is room for it");
-  Namespace& space = namespaces_[group];
+  GroupState& state = groups_[group];
   taken_ += cost_[group];
-  if (space.warm.empty()) committed_ += cost_[group];
-  std::vector<PageId>& list = space.warm.empty() ? space.cold : space.warm;
+  if (state.warm.empty()) committed_ += cost_[group];
+  std::vector<PageId>& list = state.warm.empty() ? state.cold : state.warm;
   if (list.empty()) {
-    list.push_back(id_at<PageId>(space.holders.size()));
-    space.holders.push_back(0);
+    list.push_back(id_at<PageId>(state.ref_counts.size()));
+    state.ref_counts.push_back(0);
   }
   const PageId page = list.back();
   list.pop_back();
@@ -21,18 +21,18 @@ PageId PagePool::take(Group group) {
 }
 
 void PagePool::give_back(Group group, PageId page) {
-  Namespace& space = namespaces_[group];
-  if (--space.holders[index_of(page)] > 0) return;
+  GroupState& state = groups_[group];
+  if (--state.ref_counts[index_of(page)] > 0) return;
   taken_ -= cost_[group];
-  space.warm.push_back(page);
+  state.warm.push_back(page);
 }
 
 std::vector<GroupPage> PagePool::decommit(size_t most) {
   std::vector<GroupPage> pages;
   for (const Group group : kGroups) {
-    for (Namespace& space = namespaces_[group]; committed_ > most && !space.warm.empty(); space.warm.pop_back()) {
-      pages.push_back({group, space.warm.back()});
-      space.cold.push_back(space.warm.back());
+    for (GroupState& state = groups_[group]; committed_ > most && !state.warm.empty(); state.warm.pop_back()) {
+      pages.push_back({group, state.warm.back()});
+      state.cold.push_back(state.warm.back());
       committed_ -= cost_[group];
     }
   }

@@ -1,5 +1,6 @@
-// Hands out the numbers of a back end's pages, for all groups from one budget, and counts who holds each. Pages that
-// have been used come first, so that memory is committed only as far as it is needed.
+// The allocator of the paged KV cache (a page is vLLM's "block"). It hands out reference-counted page ids for all
+// groups from one budget; the back end owns the memory. Freed pages are reused before fresh ones, so that memory is
+// committed only as far as it is needed.
 #pragma once
 
 #include <cstddef>
@@ -14,22 +15,23 @@ class PagePool {
  public:
   PagePool(size_t capacity, const PerGroup<size_t>& cost) : capacity_(capacity), cost_(cost) {}
 
-  // In pages of the full group.
+  // Both are in units of one full-attention page.
   size_t capacity() const { return capacity_; }
   size_t free_count() const { return capacity_ - taken_; }
 
-  // There must be room for the page. It has one holder.
+  // The pool must have room. The new page's reference count is 1; share() raises it and give_back() lowers it.
   PageId take(Group group);
-  void share(Group group, PageId page) { ++namespaces_[group].holders[index_of(page)]; }
+  void share(Group group, PageId page) { ++groups_[group].ref_counts[index_of(page)]; }
   void give_back(Group group, PageId page);
 
-  // Returns free pages that still hold memory, and counts them as holding none from now on. It stops once all the
-  // memory that is held comes to at most `most`.
+  // Returns free pages whose memory the caller must release, until at most `most` of the budget is committed or no such
+  // page is left.
   std::vector<GroupPage> decommit(size_t most);
 
  private:
-  struct Namespace {
-    std::vector<uint32_t> holders;  // for each page that was ever used
+  struct GroupState {
+    std::vector<uint32_t> ref_counts;  // [page id], for every id handed out so far
+    // Free pages. Warm ones still have memory committed, and cold ones do not.
     std::vector<PageId> warm;
     std::vector<PageId> cold;
   };
@@ -38,7 +40,7 @@ class PagePool {
   PerGroup<size_t> cost_;
   size_t taken_ = 0;
   size_t committed_ = 0;
-  PerGroup<Namespace> namespaces_;
+  PerGroup<GroupState> groups_;
 };
 
 }  // namespace samovar

@@ -10,10 +10,11 @@ PrefixTree::Node& PrefixTree::end_of(const Path& path) {
   return path.nodes_.empty() ? roots_[path.owner_] : *path.nodes_.back();
 }
 
-bool PrefixTree::make_room(size_t count, double worth_below) {
+// Evicts until `count` pages are free: idle leaves first, then snapshots that score below `score_below`.
+bool PrefixTree::make_room(size_t count, double score_below) {
   do {
     while (!evictable_.empty() && pool_.free_count() < count) erase(*evictable_.begin()->second);
-  } while (pool_.free_count() < count && evict_snapshot(worth_below));
+  } while (pool_.free_count() < count && evict_snapshot(score_below));
   return pool_.free_count() >= count;
 }
 
@@ -28,7 +29,8 @@ void PrefixTree::give_back(PageId page) {
   pool_.give_back(Group::full, page);
 }
 
-// Taking the page may have evicted the source. Its bytes last until a later copy or a run writes to it.
+// Queues a copy. Allocating `to` may have evicted `from`, or even reused it. That is safe, because a freed page keeps
+// its bytes until a later copy or run writes to it.
 void PrefixTree::copy(PageId from, PageId to, Group group) {
   if (from != to) copies_.push_back({from, to, group});
 }
@@ -36,7 +38,7 @@ void PrefixTree::copy(PageId from, PageId to, Group group) {
 // The new node has one user.
 PrefixTree::Node& PrefixTree::add_child(Node& parent, PageId page, std::span<const TokenId> tokens) {
   Node& node = nodes_.emplace_back(Node{.parent = &parent, .page = page, .users = 1});
-  node.place = std::prev(nodes_.end());
+  node.position = std::prev(nodes_.end());
   node.tokens.reserve(kPageTokens);
   node.tokens.assign(tokens.begin(), tokens.end());
   node.entry = parent.children.insert(node.tokens, &node);
@@ -58,13 +60,13 @@ void PrefixTree::update_evictable(Node& node) {
   }
 }
 
-void PrefixTree::hold(Node& node) {
+void PrefixTree::add_user(Node& node) {
   if (node.users++ > 0) return;
   --idle_count_;
   update_evictable(node);
 }
 
-void PrefixTree::let_go(Node& node) {
+void PrefixTree::remove_user(Node& node) {
   if (--node.users > 0) return;
   ++idle_count_;
   node.idle_since = ++releases_;
@@ -82,28 +84,29 @@ void PrefixTree::erase(Node& node) {
   give_back(node.page);
   evictable_.erase(node.idle_since);
   --idle_count_;
-  nodes_.erase(node.place);
+  nodes_.erase(node.position);
 }
 
-// The heir begins with all of the node's tokens.
-void PrefixTree::merge(Node& node, Node& heir) {
-  while (!node.snapshots.empty()) attach(heir, detach(node, 0));
+// Erases `node`, and moves its snapshots to `survivor`, whose tokens must begin with all of the node's.
+void PrefixTree::merge(Node& node, Node& survivor) {
+  while (!node.snapshots.empty()) attach(survivor, detach(node, 0));
   erase(node);
 }
 
-// Lets go of the path's last node. A partly filled page is not worth keeping beside one that says the same and more.
+// Releases the path's last node. A partly filled page is redundant if a sibling begins with the same tokens.
 void PrefixTree::pop(Path& path) {
   Node& node = *path.nodes_.back();
   path.nodes_.pop_back();
   path.pages_.pop_back();
   path.length_ = path.nodes_.size() * kPageTokens;
-  let_go(node);
+  remove_user(node);
   if (node.tokens.size() == kPageTokens) return;
   const Match longer = node.parent->children.closest_to(node.tokens, &node);
   if (longer.length == node.tokens.size()) return merge(node, *longer.value);
   remove_prefixes_of(node);
 }
 
+// Erases the idle siblings whose tokens are a proper prefix of the node's.
 void PrefixTree::remove_prefixes_of(Node& node) {
   for (const Match shorter : node.parent->children.prefixes_of(std::span(node.tokens).first(node.tokens.size() - 1))) {
     if (shorter.value->users == 0) merge(*shorter.value, node);
@@ -121,11 +124,16 @@ size_t PrefixTree::pages_in_use(CacheOwner owner, std::span<const TokenId> token
   }
 }
 
-void PrefixTree::skip_ahead(Path& path, std::span<const TokenId> tokens) {
-  if (path.withdrawn_ || path.importing_ || tokens.size() <= path.length_) return;
-  shape_.needs_snapshots() ? resume(path, tokens) : share_pages(path, tokens);
+void PrefixTree::skip_cached_prefix(Path& path, std::span<const TokenId> tokens) {
+  if (path.is_private_ || path.is_importing_ || tokens.size() <= path.length_) return;
+  if (shape_.needs_snapshots()) {
+    resume(path, tokens);
+  } else {
+    share_pages(path, tokens);
+  }
 }
 
+// Extends the path over the cached pages that match `tokens`: shares whole pages, and copies a partial match.
 void PrefixTree::share_pages(Path& path, std::span<const TokenId> tokens) {
   if (const size_t filled = path.length_ % kPageTokens; filled != 0) {
     if (end_of(path).parent->children.closest_to(tokens.subspan(path.length_ - filled)).length <= filled) return;
@@ -136,9 +144,9 @@ void PrefixTree::share_pages(Path& path, std::span<const TokenId> tokens) {
     const std::span rest = tokens.subspan(path.length_);
     auto [node, length] = parent.children.closest_to(rest);
     if (length == 0) return;
-    // A partly filled page has one user, who writes to it.
+    // A partly filled page can have only one user, because that user appends to it.
     if (length == kPageTokens || (length == node->tokens.size() && node->users == 0)) {
-      hold(*node);
+      add_user(*node);
     } else {
       const PageId source = node->page;
       node = &add_child(parent, take_page(), rest.first(length));
@@ -160,7 +168,7 @@ void PrefixTree::reserve(Path& path, size_t slots) {
 
 void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<const Save> snapshots) {
   ensure(path.pages_.size() == pages_for(path.length_ + tokens.size()), "a path has just the pages that it fills");
-  if (path.withdrawn_) {
+  if (path.is_private_) {
     path.length_ += tokens.size();
     return;
   }
@@ -177,17 +185,17 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
     Node& node = *path.nodes_.back();
     if (node.tokens.size() < kPageTokens) continue;
 
-    // Same tokens, same bytes: a page that exists already can stand in for this one.
-    const auto [twin, length] = node.parent->children.closest_to(node.tokens, &node);
+    // Deduplication: equal tokens give bit-identical KV, so an existing page can replace the one just filled.
+    const auto [duplicate, length] = node.parent->children.closest_to(node.tokens, &node);
     if (length < kPageTokens) {
       remove_prefixes_of(node);
       continue;
     }
-    hold(*twin);
-    let_go(node);
-    merge(node, *twin);
-    path.nodes_.back() = twin;
-    path.pages_[index] = twin->page;
+    add_user(*duplicate);
+    remove_user(node);
+    merge(node, *duplicate);
+    path.nodes_.back() = duplicate;
+    path.pages_[index] = duplicate->page;
   }
   for (const Save& save : snapshots) {
     keep_snapshot(path, save.length, shape_.has_states() ? std::optional(save.state) : std::nullopt);
@@ -196,7 +204,7 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
 }
 
 void PrefixTree::release(Path& path) {
-  if (shape_.needs_snapshots() && path.length_ > 0 && !path.importing_)
+  if (shape_.needs_snapshots() && path.length_ > 0 && !path.is_importing_)
     keep_snapshot(path, path.length_, std::exchange(path.resume_state_.state, {}));
   abandon(path);
 }
@@ -206,7 +214,7 @@ void PrefixTree::abandon(Path& path) {
   for (; path.pages_.size() > path.nodes_.size(); path.pages_.pop_back()) give_back(path.pages_.back());
   while (!path.nodes_.empty()) pop(path);
   path = Path(path.owner_);
-  // Owners come and go with their salts. At least half of these roots are bare.
+  // Every cache salt gets a root, so empty roots pile up. This runs only when at least half of them are empty.
   if (roots_.size() > 2 * nodes_.size()) {
     std::erase_if(roots_, [](const auto& root) { return root.second.children.empty(); });
   }
@@ -216,7 +224,7 @@ void PrefixTree::forget(Path& path) {
   for (Node* node = &end_of(path); node->users == 1 && node->children.empty(); node = &end_of(path)) {
     path.pages_.erase(path.pages_.begin() + path.nodes_.size() - 1);
     path.nodes_.pop_back();
-    let_go(*node);
+    remove_user(*node);
     erase(*node);
   }
   abandon(path);
@@ -226,7 +234,7 @@ bool PrefixTree::cut_out(Path& path, size_t first, size_t count) {
   std::vector<PageId> pages = path.pages_;
   const size_t length = path.length_ - count * kPageTokens;
   const auto cut = pages.begin() + first;
-  if (path.withdrawn_) {
+  if (path.is_private_) {
     std::for_each(cut, cut + count, [&](PageId page) { give_back(page); });
     pages.erase(cut, cut + count);
   } else {
@@ -241,12 +249,12 @@ bool PrefixTree::cut_out(Path& path, size_t first, size_t count) {
   }
   path.pages_ = std::move(pages);
   path.length_ = length;
-  path.withdrawn_ = true;
+  path.is_private_ = true;
   return true;
 }
 
 std::vector<GroupPage> PrefixTree::shrink(size_t count) {
-  if (!copies_.empty()) return {};  // their sources may be idle or free
+  if (!copies_.empty()) return {};  // a pending copy may still read an idle or free page
   make_room(pool_.free_count() + std::min(count, pool_.capacity()));
   return pool_.decommit(0);
 }

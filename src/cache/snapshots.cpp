@@ -1,7 +1,7 @@
-// The part of the prefix tree that keeps and resumes carries.
+// The part of the prefix tree that saves, restores and evicts snapshots of sliding-window and recurrent state.
 //
-// Window pages are shared. A snapshot may end inside one that its sequence goes on writing, since it reads only the
-// slots before its end. Whoever resumes from it writes to a copy.
+// Snapshots share window pages by reference count. A snapshot may end inside a page that its sequence is still writing,
+// since it only covers the slots before its end. A sequence that resumes from it writes to a copy of that page.
 #include <algorithm>
 
 #include "base/error.h"
@@ -10,8 +10,8 @@
 namespace samovar {
 namespace {
 
-// A snapshot's worth changes with time, so there is no lasting order to evict by. An eviction compares those of this
-// many nodes, and the next goes on with the following ones.
+// A snapshot's score changes with time, so snapshots cannot be kept sorted. Each eviction compares the snapshots of
+// this many nodes, and the next one continues with the following nodes.
 constexpr size_t kEvictionSample = 128;
 
 }  // namespace
@@ -20,32 +20,34 @@ PrefixTree::Snapshot& PrefixTree::snapshot_at(Match holder, size_t first_slot) {
   return *std::ranges::find(holder.value->snapshots, first_slot + holder.length, &Snapshot::length);
 }
 
-// `from` ends after `length` of the tokens. Siblings that share their first tokens may each hold a snapshot of them.
-PrefixTree::Trail PrefixTree::follow(const Node& from, size_t length, std::span<const TokenId> tokens) {
-  Trail trail{.known = length};
+// Walks down the tree along `tokens`, from the node `from`, which ends after `length` of them. A matching snapshot may
+// be in any sibling that begins with the right tokens, not only in the closest one.
+PrefixTree::Walk PrefixTree::walk_down(const Node& from, size_t length, std::span<const TokenId> tokens) {
+  Walk walk{.cached = length};
   for (const Node* parent = &from; parent != nullptr; length += kPageTokens) {
     const std::span rest = tokens.subspan(length);
     const std::vector<Match> holders = parent->snapshot_holders.prefixes_of(rest);
-    if (!holders.empty()) trail.snapshot = &snapshot_at(holders.front(), length);
+    if (!holders.empty()) walk.snapshot = &snapshot_at(holders.front(), length);
     const Match match = parent->children.closest_to(rest);
-    trail.known = length + match.length;
+    walk.cached = length + match.length;
     parent = match.length == kPageTokens ? match.value : nullptr;
   }
-  return trail;
+  return walk;
 }
 
-PrefixTree::Reach PrefixTree::reach(CacheOwner owner, std::span<const TokenId> tokens) const {
+PrefixTree::PrefixMatch PrefixTree::match_prefix(CacheOwner owner, std::span<const TokenId> tokens) const {
   const auto root = roots_.find(owner);
   if (root == roots_.end()) return {};
-  const Trail trail = follow(root->second, 0, tokens);
-  if (!shape_.needs_snapshots()) return {trail.known, trail.known};
-  return {trail.known, trail.snapshot != nullptr ? trail.snapshot->length : 0};
+  const Walk walk = walk_down(root->second, 0, tokens);
+  if (!shape_.needs_snapshots()) return {walk.cached, walk.cached};
+  return {walk.cached, walk.snapshot != nullptr ? walk.snapshot->length : 0};
 }
 
+// Moves the path to the deepest snapshot along `tokens`, if that is ahead of it.
 void PrefixTree::resume(Path& path, std::span<const TokenId> tokens) {
   const size_t full_pages = path.length_ / kPageTokens;
   const Node& last_full = full_pages == 0 ? roots_[path.owner_] : *path.nodes_[full_pages - 1];
-  Snapshot* snapshot = follow(last_full, full_pages * kPageTokens, tokens).snapshot;
+  Snapshot* snapshot = walk_down(last_full, full_pages * kPageTokens, tokens).snapshot;
   if (snapshot == nullptr || snapshot->length <= path.length_) return;
   snapshot->last_used = ++uses_;
 
@@ -68,7 +70,7 @@ void PrefixTree::resume(Path& path, std::span<const TokenId> tokens) {
   copy(*state, *resume_state.state, Group::state);
 }
 
-// The window pages that the token after the first `length` needs.
+// Takes references to the window pages that the token after the first `length` tokens attends to.
 PrefixTree::ResumeState PrefixTree::share_window(const ResumeState& resume_state, size_t length) {
   if (!shape_.has_windows()) return {};
   ResumeState shared{{resume_state.window.begin(), resume_state.window.begin() + pages_for(length)},
@@ -91,8 +93,8 @@ void PrefixTree::drop(ResumeState& resume_state) {
 
 std::optional<Save> PrefixTree::prepare_snapshot(size_t length, size_t saved) {
   if (!shape_.has_states()) return Save{length};
-  const double own_worth = static_cast<double>(saved) / static_cast<double>(shape_.resume_state_cost(length));
-  if (!make_room(shape_.cost.state, own_worth)) return std::nullopt;
+  const double own_score = static_cast<double>(saved) / static_cast<double>(shape_.resume_state_cost(length));
+  if (!make_room(shape_.cost.state, own_score)) return std::nullopt;
   return Save{length, take_page(Group::state)};
 }
 
@@ -103,16 +105,16 @@ void PrefixTree::keep_snapshot(const Path& path, size_t length, std::optional<Pa
 }
 
 void PrefixTree::attach(Node& node, Snapshot snapshot) {
-  const auto place = std::ranges::lower_bound(node.snapshots, snapshot.length, {}, &Snapshot::length);
-  if (place == node.snapshots.end() || place->length != snapshot.length) {
+  const auto position = std::ranges::lower_bound(node.snapshots, snapshot.length, {}, &Snapshot::length);
+  if (position == node.snapshots.end() || position->length != snapshot.length) {
     const size_t own_tokens = (snapshot.length - 1) % kPageTokens + 1;
     snapshot.entry = node.parent->snapshot_holders.insert(std::span(node.tokens).first(own_tokens), &node);
-    if (node.snapshots.empty()) node.turn = with_snapshots_.insert(with_snapshots_.end(), &node);
-    node.snapshots.insert(place, std::move(snapshot));
+    if (node.snapshots.empty()) node.snapshot_position = with_snapshots_.insert(with_snapshots_.end(), &node);
+    node.snapshots.insert(position, std::move(snapshot));
     update_evictable(node);
     return;
   }
-  place->last_used = std::max(place->last_used, snapshot.last_used);
+  position->last_used = std::max(position->last_used, snapshot.last_used);
   drop(snapshot.resume_state);
 }
 
@@ -120,14 +122,14 @@ PrefixTree::Snapshot PrefixTree::detach(Node& node, size_t index) {
   Snapshot snapshot = std::move(node.snapshots[index]);
   node.snapshots.erase(node.snapshots.begin() + index);
   node.parent->snapshot_holders.erase(snapshot.entry);
-  if (node.snapshots.empty()) with_snapshots_.erase(node.turn);
+  if (node.snapshots.empty()) with_snapshots_.erase(node.snapshot_position);
   update_evictable(node);
   return snapshot;
 }
 
-// The tokens that it saves beyond the snapshot before it, for each page that it keeps from others, and less with age.
-// So snapshots that lie close together are thinned first.
-double PrefixTree::worth(const Node& node, size_t index) const {
+// A snapshot's value for eviction: the tokens that it saves beyond the previous snapshot, divided by the pages that it
+// pins and by its age. So snapshots that lie close together are thinned first.
+double PrefixTree::eviction_score(const Node& node, size_t index) const {
   const Snapshot& snapshot = node.snapshots[index];
   size_t before = index > 0 ? node.snapshots[index - 1].length : 0;
   for (const Node* above = node.parent; before == 0 && above != nullptr; above = above->parent) {
@@ -139,15 +141,15 @@ double PrefixTree::worth(const Node& node, size_t index) const {
   return static_cast<double>(saved) / static_cast<double>(kept * (1 + uses_ - snapshot.last_used));
 }
 
-bool PrefixTree::evict_snapshot(double worth_below) {
+bool PrefixTree::evict_snapshot(double score_below) {
   Node* holder = nullptr;
   size_t index = 0;
-  double least = worth_below;
+  double least = score_below;
   for (size_t left = std::min(with_snapshots_.size(), kEvictionSample); left > 0; --left) {
     Node& node = *with_snapshots_.front();
-    with_snapshots_.splice(with_snapshots_.end(), with_snapshots_, node.turn);
+    with_snapshots_.splice(with_snapshots_.end(), with_snapshots_, node.snapshot_position);
     for (size_t i = 0; i < node.snapshots.size(); ++i) {
-      const double value = worth(node, i);
+      const double value = eviction_score(node, i);
       if (value >= least) continue;
       least = value;
       holder = &node;

@@ -1,5 +1,5 @@
-// Values by short sequences of tokens, in lexicographic order. The sequences that agree longest with a text are its
-// neighbours in that order, so no query looks at the others.
+// A map from short token sequences to values, for longest-common-prefix queries. Keys are in lexicographic order, so
+// the best matches for a query are its neighbours, and no query scans the other keys.
 #pragma once
 
 #include <algorithm>
@@ -21,22 +21,23 @@ class TokenIndex {
   using Entries = std::multimap<Tokens, Value, Order>;
 
  public:
-  using Place = typename Entries::const_iterator;
+  using Iterator = typename Entries::const_iterator;
 
   bool empty() const { return entries_.empty(); }
-  Place begin() const { return entries_.begin(); }
-  Place end() const { return entries_.end(); }
+  Iterator begin() const { return entries_.begin(); }
+  Iterator end() const { return entries_.end(); }
 
   // The tokens are not copied, and must stay where they are until the entry is erased.
-  Place insert(Tokens key, Value value) { return entries_.emplace(key, value); }
-  void erase(Place place) { entries_.erase(place); }
+  Iterator insert(Tokens key, Value value) { return entries_.emplace(key, value); }
+  void erase(Iterator position) { entries_.erase(position); }
 
   struct Match {
     Value value{};
     size_t length = 0;
   };
 
-  // The entry that has the most first tokens in common with `tokens`.
+  // The entry with the longest common prefix with `tokens`, ignoring the value `except`. Its length is 0 if there is
+  // none.
   Match closest_to(Tokens tokens, Value except = {}) const {
     Match best;
     const auto try_first_of = [&](auto first, auto last) {
@@ -45,17 +46,17 @@ class TokenIndex {
       if (const size_t length = common_length(first->first, tokens); length > best.length)
         best = {first->second, length};
     };
-    const Place next = entries_.lower_bound(tokens);
+    const Iterator next = entries_.lower_bound(tokens);
     try_first_of(std::make_reverse_iterator(next), entries_.rend());
     try_first_of(next, end());
     return best;
   }
 
-  // One entry for each key that `tokens` begin with, longest first. The length is the key's.
+  // One entry for each key that is a prefix of `tokens`, longest first. The length is the key's.
   std::vector<Match> prefixes_of(Tokens tokens) const {
     std::vector<Match> prefixes;
     while (!tokens.empty()) {
-      const Place next = entries_.upper_bound(tokens);
+      const Iterator next = entries_.upper_bound(tokens);
       if (next == begin()) break;
       const auto& [key, value] = *std::prev(next);
       const size_t common = common_length(key, tokens);
@@ -70,7 +71,7 @@ class TokenIndex {
   // The values of the keys that begin with `tokens`.
   std::vector<Value> extensions_of(Tokens tokens) const {
     std::vector<Value> values;
-    for (Place next = entries_.lower_bound(tokens); next != end(); ++next) {
+    for (Iterator next = entries_.lower_bound(tokens); next != end(); ++next) {
       if (common_length(next->first, tokens) < tokens.size()) break;
       values.push_back(next->second);
     }

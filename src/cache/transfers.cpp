@@ -1,4 +1,5 @@
-// The part of the prefix tree through which texts are looked at, taken in and taken out, apart from any step.
+// The part of the prefix tree that works outside steps: locating a sequence's pages for export, importing pages from
+// disk, erasing a sequence, and listing the tree.
 #include <algorithm>
 
 #include "cache/prefix_tree.h"
@@ -9,15 +10,15 @@ PrefixTree::Location PrefixTree::locate(CacheOwner owner, std::span<const TokenI
   Location location;
   const auto root = roots_.find(owner);
   for (const Node* parent = root == roots_.end() ? nullptr : &root->second; parent != nullptr;) {
-    const std::span rest = tokens.subspan(location.known);
+    const std::span rest = tokens.subspan(location.cached);
     for (const Match holder : parent->snapshot_holders.prefixes_of(rest)) {
-      const Snapshot& snapshot = snapshot_at(holder, location.known);
+      const Snapshot& snapshot = snapshot_at(holder, location.cached);
       location.snapshots.push_back(
           {snapshot.length, snapshot.resume_state.window, snapshot.resume_state.state.value_or(PageId{})});
     }
     const Match match = parent->children.closest_to(rest);
     if (match.length > 0) location.pages.push_back(match.value->page);
-    location.known += match.length;
+    location.cached += match.length;
     parent = match.length == kPageTokens ? match.value : nullptr;
   }
   std::ranges::sort(location.snapshots, {}, &Location::Snapshot::length);
@@ -28,13 +29,15 @@ void PrefixTree::begin_import(Path& path, std::span<const TokenId> tokens) {
   ResumeState& resume_state = path.resume_state_;
   drop(resume_state);
   share_pages(path, tokens);
-  if (shape_.has_windows())
-    resume_state.window.resize(resume_state.first_window_page = shape_.first_window_page(tokens.size()));
-  path.importing_ = true;
+  if (shape_.has_windows()) {
+    resume_state.first_window_page = shape_.first_window_page(tokens.size());
+    resume_state.window.resize(resume_state.first_window_page);
+  }
+  path.is_importing_ = true;
 }
 
 void PrefixTree::end_import(Path& path) {
-  path.importing_ = false;
+  path.is_importing_ = false;
   if (!shape_.needs_snapshots()) return;
   const std::optional<Save> save = prepare_snapshot(path.length_, path.length_);
   if (!save) return;
@@ -42,7 +45,7 @@ void PrefixTree::end_import(Path& path) {
   keep_snapshot(path, path.length_, shape_.has_states() ? std::optional(save->state) : std::nullopt);
 }
 
-// The node goes too, if it is idle.
+// Erases the idle nodes of a subtree, including its root.
 void PrefixTree::erase_idle_from(Node& node) {
   std::vector<Node*> below{&node};
   for (size_t i = 0; i < below.size(); ++i) {

@@ -1,8 +1,10 @@
-// The part of the scheduler that decides who runs: it shares the places and the pages between tenants.
+// Admission and preemption: the part of the scheduler that decides which requests run. It shares the batch's places
+// (SchedulerOptions::parallel) and the KV cache's pages fairly between tenants.
 //
-// The tenant with the fewest running requests goes next. If there is no room for it, a tenant that has two more running
-// gives up its newest at once. Where that is not enough, as with one place or one huge request, tenants take turns. A
-// turn is measured in new tokens, so whoever is preempted has always come closer to its end.
+// The tenant with the fewest running requests is admitted next. If there is no room, and another tenant has at least
+// two more running, that tenant's newest request is preempted at once. Where that is not enough, as with one place or
+// one huge request, tenants get time slices. A slice is measured in new tokens, so a request always makes progress
+// before its slice ends.
 #include <algorithm>
 #include <tuple>
 
@@ -11,10 +13,10 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kTurnTokens = 128;          // that a request generates before another tenant may have its room
-constexpr size_t kPromptTokensForOne = 8;    // that count as one generated token
-constexpr size_t kHeldStepsForOne = 8;       // likewise, so that a slow grammar cannot stretch a turn
-constexpr size_t kLostTokensForOneMore = 4;  // a turn is longer if tokens must be computed again after it
+constexpr size_t kTimeSliceTokens = 128;           // a time slice, in generated tokens
+constexpr size_t kPrefillTokensPerSliceToken = 8;  // this many prefilled tokens count as one generated token
+constexpr size_t kHeldStepsPerSliceToken = 8;   // so do this many held steps, or a slow grammar could stretch a slice
+constexpr size_t kLostTokensPerSliceToken = 4;  // a slice is one token longer for this many that must be recomputed
 
 }  // namespace
 
@@ -25,6 +27,7 @@ size_t Scheduler::resume_state_cost() const {
   return count;
 }
 
+// The pages that running sequences are guaranteed, beyond the full-attention pages that they already hold.
 size_t Scheduler::pages_promised() const {
   size_t count = resume_state_cost();
   for (const Sequence* sequence : running_) {
@@ -34,12 +37,13 @@ size_t Scheduler::pages_promised() const {
   return count;
 }
 
-// A sequence that is on its way to a shift will need pages of its own for what it shares.
+// The pages that admitting a sequence would take from the pool. A prefix that running sequences hold is free, unless
+// the sequence is shifted or about to be, and so needs its own copies.
 size_t Scheduler::pages_needed(const Sequence& waiting) const {
   const size_t size = waiting.tokens.size();
   const size_t whole = pages_for(size) + options_.shape.resume_state_cost(size, options_.limits.rows);
   if (waiting.is_shifted() || !waiting.overflow.empty()) return whole - waiting.path.pages().size();
-  const size_t skipped = tree_.reach(waiting.owner, waiting.reusable()).resumable;
+  const size_t skipped = tree_.match_prefix(waiting.owner, waiting.reusable()).resumable;
   return whole - tree_.pages_in_use(waiting.owner, waiting.reusable().first(skipped));
 }
 
@@ -64,17 +68,18 @@ bool Scheduler::may_start(const Sequence& waiting) const {
   return !waiting.is_held && (leader == sequences_.end() || leader->second.has_generated);
 }
 
-// Nobody passes a request that waits for pages, unless its tenant already runs and would exceed an even share of them.
+// The next request to admit. One that waits for pages blocks those behind it, so that it cannot starve, unless its
+// tenant has something running and would exceed an even share of the pool.
 Scheduler::Sequence* Scheduler::next_in_line() {
   if (waiting_.empty()) return nullptr;
   const std::map<TenantId, Usage> usages = usage_by_tenant();
   std::set<TenantId> tenants;
-  std::vector<Sequence*> firsts;  // of each tenant
+  std::vector<Sequence*> firsts;  // each tenant's first waiting request
   for (Sequence* sequence : waiting_) {
     if (may_start(*sequence) && tenants.insert(sequence->owner.tenant).second) firsts.push_back(sequence);
   }
   std::ranges::stable_sort(firsts, {}, [&](const Sequence* sequence) {
-    return std::tuple(usages.at(sequence->owner.tenant).places, last_turn_[sequence->owner.tenant]);
+    return std::tuple(usages.at(sequence->owner.tenant).places, last_slice_[sequence->owner.tenant]);
   });
   const auto next = std::ranges::find_if(firsts, [&](const Sequence* sequence) {
     const Usage& usage = usages.at(sequence->owner.tenant);
@@ -85,38 +90,41 @@ Scheduler::Sequence* Scheduler::next_in_line() {
 }
 
 // The newest sequence of the tenant that has the most running.
-Scheduler::Sequence& Scheduler::most_dispensable() const {
+Scheduler::Sequence& Scheduler::newest_of_busiest_tenant() const {
   const std::map<TenantId, Usage> usages = usage_by_tenant();
   return **std::ranges::max_element(running_.rbegin(), running_.rend(), {},
                                     [&](const Sequence* sequence) { return usages.at(sequence->owner.tenant).places; });
 }
 
-// Evicting pages costs a plain text only its end. One with snapshots may lose all, and a shifted one does.
-bool Scheduler::has_had_its_turn(const Sequence& sequence, size_t evicted_pages) const {
+// The more that preemption would lose, the longer the slice. With full attention only, evicting pages loses just the
+// sequence's end. A sequence that needs snapshots may lose everything, and a shifted one always does.
+bool Scheduler::has_used_time_slice(const Sequence& sequence, size_t evicted_pages) const {
   size_t lost = evicted_pages == 0 ? 0 : sequence.dropped.size() + sequence.tokens.size() + sequence.overflow.size();
   if (!sequence.is_shifted() && !options_.shape.needs_snapshots()) lost = std::min(lost, evicted_pages * kPageTokens);
-  const Sequence::Turn& turn = sequence.turn;
-  const size_t used = turn.generated + turn.prompt_tokens / kPromptTokensForOne + turn.held_steps / kHeldStepsForOne;
-  return used >= kTurnTokens + lost / kLostTokensForOneMore;
+  const Sequence::TimeSlice& slice = sequence.slice;
+  const size_t used =
+      slice.generated + slice.prompt_tokens / kPrefillTokensPerSliceToken + slice.held_steps / kHeldStepsPerSliceToken;
+  return used >= kTimeSliceTokens + lost / kLostTokensPerSliceToken;
 }
 
-// The running sequence of another tenant that must now make way for this one, if there is any.
-Scheduler::Sequence* Scheduler::rival_of(const Sequence& waiting, size_t missing_pages) const {
+// The running sequence of another tenant to preempt in favour of `waiting`, or null if `waiting` must go on waiting.
+Scheduler::Sequence* Scheduler::preemption_victim_for(const Sequence& waiting, size_t missing_pages) const {
   if (running_.empty()) return nullptr;
   const std::map<TenantId, Usage> usages = usage_by_tenant();
   const size_t places = usages.at(waiting.owner.tenant).places;
-  Sequence& dispensable = most_dispensable();
-  if (usages.at(dispensable.owner.tenant).places >= places + 2) return &dispensable;
+  Sequence& newest = newest_of_busiest_tenant();
+  if (usages.at(newest.owner.tenant).places >= places + 2) return &newest;
   if (places > 0) return nullptr;
   if (missing_pages > 0) {
     Sequence* longest = std::ranges::max(running_, {}, [](const Sequence* s) { return s->tokens.size(); });
-    return has_had_its_turn(*longest, missing_pages) ? longest : nullptr;
+    return has_used_time_slice(*longest, missing_pages) ? longest : nullptr;
   }
-  const auto oldest = std::ranges::find_if(running_, [&](const Sequence* s) { return has_had_its_turn(*s, 0); });
+  const auto oldest = std::ranges::find_if(running_, [&](const Sequence* s) { return has_used_time_slice(*s, 0); });
   return oldest == running_.end() ? nullptr : *oldest;
 }
 
-// The tree cannot keep a shifted sequence's pages, so it holds on to them until they are needed.
+// The sequence's pages go to the prefix cache. A shifted sequence's pages cannot be cached, so it keeps them until
+// another request needs them.
 void Scheduler::preempt(Sequence& sequence) {
   waiting_.push_front(&sequence);
   std::erase(running_, &sequence);
@@ -126,7 +134,7 @@ void Scheduler::preempt(Sequence& sequence) {
   ++preemptions_;
 }
 
-// Returns false if no waiting sequence holds pages, apart from the one that needs them.
+// Releases the pages of one waiting, shifted sequence other than `needy`. Returns false if there is none.
 bool Scheduler::take_pages_from_waiting(const Sequence* needy) {
   const auto holder = std::ranges::find_if(waiting_, [&](const Sequence* s) { return s->is_shifted() && s != needy; });
   if (holder == waiting_.end()) return false;
@@ -136,40 +144,42 @@ bool Scheduler::take_pages_from_waiting(const Sequence* needy) {
 
 std::vector<RequestId> Scheduler::make_room() {
   std::vector<RequestId> preempted;
+  // Running sequences have grown beyond the pool.
   while (pages_promised() > tree_.available()) {
     if (take_pages_from_waiting(nullptr)) continue;
-    Sequence& sequence = most_dispensable();
+    Sequence& sequence = newest_of_busiest_tenant();
     preempt(sequence);
     preempted.push_back(sequence.request);
   }
+  // A waiting tenant is owed room.
   while (const Sequence* next = next_in_line()) {
     const size_t missing = pages_missing(*next);
     const bool has_place = running_.size() < options_.parallel;
     if (has_place && missing == 0) break;
-    Sequence* rival = rival_of(*next, missing);
-    if (missing > 0 && (has_place || rival != nullptr) && take_pages_from_waiting(next)) continue;
-    if (rival == nullptr) break;
-    last_turn_[rival->owner.tenant] = ++turn_count_;
-    preempt(*rival);
-    preempted.push_back(rival->request);
+    Sequence* victim = preemption_victim_for(*next, missing);
+    if (missing > 0 && (has_place || victim != nullptr) && take_pages_from_waiting(next)) continue;
+    if (victim == nullptr) break;
+    last_slice_[victim->owner.tenant] = ++slice_clock_;
+    preempt(*victim);
+    preempted.push_back(victim->request);
   }
   return preempted;
 }
 
 std::vector<RequestId> Scheduler::admit() {
   for (Sequence* sequence : running_) {
-    if (!sequence->is_paused) skip_ahead(*sequence);
+    if (!sequence->is_paused) skip_cached_prefix(*sequence);
   }
   std::vector<RequestId> admitted;
   while (running_.size() < options_.parallel) {
     Sequence* sequence = next_in_line();
     if (sequence == nullptr || pages_missing(*sequence) > 0) break;
     waiting_.remove(sequence);
-    if (options_.shape.needs_snapshots()) mark_branch_points(*sequence);
+    if (options_.shape.needs_snapshots()) add_branch_points(*sequence);
     running_.push_back(sequence);
-    sequence->turn = {};
-    last_turn_[sequence->owner.tenant] = ++turn_count_;
-    skip_ahead(*sequence);
+    sequence->slice = {};
+    last_slice_[sequence->owner.tenant] = ++slice_clock_;
+    skip_cached_prefix(*sequence);
     admitted.push_back(sequence->request);
   }
   return admitted;

@@ -9,9 +9,9 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostBranches = 2000;
-constexpr size_t kMostListings = 2048;  // each reads a folder
-constexpr size_t kMostReads = 4096;     // of entries' tokens
+constexpr size_t kMaxBranches = 2000;
+constexpr size_t kMaxListings = 2048;  // each reads a folder
+constexpr size_t kMaxReads = 4096;     // each reads one entry's tokens
 constexpr size_t kExcerptTokens = 32;
 
 class Outliner {
@@ -33,9 +33,9 @@ class Outliner {
         page.state = State::shared;
         pages_[page.parent].forks = true;
       }
-      ++(page.state == State::shared   ? outline_.shared_pages
-         : page.state == State::active ? outline_.active_pages
-                                       : outline_.idle_pages);
+      if (page.state == State::shared) ++outline_.shared_pages;
+      if (page.state == State::active) ++outline_.active_pages;
+      if (page.state == State::idle) ++outline_.idle_pages;
     }
   }
 
@@ -45,15 +45,15 @@ class Outliner {
     size_t reads = 0;
     for (size_t i = 0; i < pages_.size() && !outline_.is_cut; ++i) {
       if (i >= root_count_ && (!pages_[i].is_on_disk || pages_[i].key.tokens.size() < kPageTokens)) continue;
-      for (const disk::EntryKey& key : space.siblings_of(key_after(i, {}), kMostReads - reads)) {
+      for (const disk::EntryKey& key : space.siblings_of(key_after(i, {}), kMaxReads - reads)) {
         add_stored(i, key.tokens);
         ++reads;
       }
-      outline_.is_cut = ++listings == kMostListings || reads == kMostReads;
+      outline_.is_cut = ++listings == kMaxListings || reads == kMaxReads;
     }
   }
 
-  // The viewer knows the pages along a text, and the start of the one where the cache parts from it.
+  // Makes visible the pages along a sequence, and the matching start of the page where the cache diverges from it.
   void reveal(const VisibleTexts::Text& text) {
     std::span<const TokenId> rest = text.tokens;
     for (size_t parent = roots_.at(text.salt);; rest = rest.subspan(kPageTokens)) {
@@ -100,9 +100,9 @@ class Outliner {
     disk::Digest after{};
     State state = State::disk;
     bool is_on_disk = false;
-    bool forks = false;  // in memory, here or further on
+    bool forks = false;  // the tree in memory branches at this page or below it
     size_t snapshots = 0;
-    size_t visible = 0;  // of its first tokens
+    size_t visible = 0;  // how many of its first tokens the viewer may see
     TokenIndex<size_t> children;
     size_t child_count = 0;
     std::optional<size_t> branch;
@@ -131,7 +131,7 @@ class Outliner {
   }
 
   std::optional<size_t> begin_branch(size_t index) {
-    if (outline_.branches.size() == kMostBranches) {
+    if (outline_.branches.size() == kMaxBranches) {
       outline_.is_cut = true;
       return std::nullopt;
     }

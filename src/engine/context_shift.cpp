@@ -1,8 +1,8 @@
-// The part of the scheduler that makes room in a full context.
+// Context shift: the part of the scheduler that makes room in a full context.
 //
-// Where it can, a shift drops whole pages and keeps the others as they are. Their keys and values then depend on tokens
-// that are gone, so evaluating what remains would give other logits. A shifted sequence that loses its pages therefore
-// goes back to its first full context, and through each of its shifts again.
+// Where it can, a shift drops whole pages and keeps the later ones as they are. Their keys and values then depend on
+// tokens that are gone, so recomputing the remaining tokens would give other logits. A shifted sequence that loses its
+// pages therefore goes back to its first full context, and repeats each of its shifts.
 #include <algorithm>
 
 #include "base/error.h"
@@ -11,7 +11,7 @@
 
 namespace samovar {
 
-// It depends on the options alone, and never on the load.
+// Which tokens a shift drops. This never depends on the load, so that the reply does not either.
 Scheduler::Cut Scheduler::cut_for(const Sequence& sequence) const {
   const size_t context = options_.limits.context;
   const size_t keep = sequence.shift_keeping.value_or(0);
@@ -35,6 +35,7 @@ std::vector<RequestId> Scheduler::due_shifts() const {
   return requests;
 }
 
+// How many of the sequence's pages another running sequence holds too. A shift needs private copies of these.
 size_t Scheduler::shared_page_count(const Sequence& sequence) const {
   const std::span<const PageId> pages = sequence.path.pages();
   size_t count = 0;
@@ -55,12 +56,12 @@ size_t Scheduler::shift(RequestId request) {
     ensure(has_pages, "a shift has been promised its pages");
     sequence.dropped.insert(sequence.dropped.end(), first, first + cut.count);
     sequence.kept = cut.first;
-    sequence.refreshed = 0;
+    sequence.recomputed = 0;
   } else {
     release(sequence);
   }
   tokens.erase(first, first + cut.count);
-  sequence.marks.clear();
+  sequence.snapshot_points.clear();
 
   std::vector<TokenId>& overflow = sequence.overflow;
   const auto fitting = overflow.begin() + std::min(overflow.size(), cut.count);
@@ -70,6 +71,7 @@ size_t Scheduler::shift(RequestId request) {
   return cut.count;
 }
 
+// Puts the dropped tokens back. Those beyond the first full context become overflow, and so are shifted in again.
 void Scheduler::undo_shifts(Sequence& sequence) const {
   std::vector<TokenId>& tokens = sequence.tokens;
   const size_t context = options_.limits.context;
@@ -78,7 +80,7 @@ void Scheduler::undo_shifts(Sequence& sequence) const {
   sequence.overflow.insert(sequence.overflow.begin(), tokens.begin() + context, tokens.end());
   tokens.resize(context);
   sequence.first_output = context;
-  sequence.kept = sequence.refreshed = 0;
+  sequence.kept = sequence.recomputed = 0;
 }
 
 }  // namespace samovar

@@ -9,16 +9,18 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kFewestPromptTokens = 24;  // below this, a step's time goes to reading the weights anyway
-constexpr size_t kFirstPromptTokens = 96;   // before any step has been timed
+constexpr size_t kMinPrefillTokens = 24;      // a smaller chunk is no faster, since reading the weights dominates
+constexpr size_t kInitialPrefillTokens = 96;  // the prefill budget before any step has been timed
 constexpr uint64_t kMemoryToLeave = 256 * kMiB;
-constexpr std::string_view kOutOfMemory = "Out of memory.";  // so short that a string holds it without allocating
+// Short enough for std::string to hold without allocating.
+constexpr std::string_view kOutOfMemory = "Out of memory.";
 
-// How long a step waits for masks. A request whose mask is later sits out the next step, and loses its draft.
+// How long a step waits for grammar masks. A request whose mask is late skips the next step, and loses its draft.
 constexpr std::chrono::milliseconds kMaskWaitAlone{20};
 constexpr std::chrono::milliseconds kShortestMaskWait{1};
-constexpr int kStepsPerMaskWait = 4;  // beside others, it adds a quarter to a step at most
+constexpr int kStepsPerMaskWait = 4;  // with other requests, the wait adds at most a quarter to a step
 
+// The choices of one prompt have consecutive ids.
 RequestId first_choice_of(RequestId id, const Request& request) {
   return id_at<RequestId>(index_of(id) - request.choice);
 }
@@ -38,45 +40,46 @@ Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, Drafters
       disk_(std::make_unique<DiskTier>(*scheduler_, mover_)),
       drafters_(std::move(drafters)) {}
 
-// A failure may come in the middle of any bookkeeping, so the scheduler and the cache are not used after it.
+// Runs work that changes shared state. A failure can leave the scheduler and the cache half updated, so it is fatal,
+// and no work runs after it.
 template <class Work>
-void Engine::keep_books(const Work& work) {
+void Engine::guard_engine(const Work& work) {
   try {
-    if (!breakdown_) work();
+    if (!fatal_error_) work();
   } catch (const BackendFailure& failure) {
-    break_down({failure.what()});
+    set_fatal_error({failure.what()});
   } catch (const std::bad_alloc&) {
-    break_down({std::string(kOutOfMemory), true});
+    set_fatal_error({std::string(kOutOfMemory), true});
   }
 }
 
-// For work that touches only the job, so that a lack of memory ends that job alone. The work may return an ending.
-// Returns false if the job has ended.
+// Runs work that touches only one request, so that a failed allocation ends that request alone. The work may return an
+// Ending to finish the request. Returns false if the request has ended, which invalidates the reference.
 template <class Work>
-bool Engine::run_for(Job& job, const Work& work) {
+bool Engine::guard_request(ActiveRequest& active, const Work& work) {
   std::optional<Ending> ending = Ending::failed;
   try {
     ending = work();
   } catch (const std::bad_alloc&) {
-    job.outcome.error = kOutOfMemory;
-    job.outcome.lacked_memory = true;
+    active.outcome.error = kOutOfMemory;
+    active.outcome.lacked_memory = true;
   }
-  if (ending) end(job, *ending);
+  if (ending) finish(active, *ending);
   return !ending;
 }
 
-void Engine::break_down(Breakdown breakdown) {
-  breakdown_ = std::move(breakdown);
+void Engine::set_fatal_error(FatalError error) {
+  fatal_error_ = std::move(error);
   disk_->abandon();
-  log_line(LogLevel::error, breakdown_->error);
+  log_line(LogLevel::error, fatal_error_->message);
 }
 
-void Engine::fail_all_jobs() {
-  for (auto job = jobs_.begin(); job != jobs_.end(); job = jobs_.erase(job)) {
-    Outcome& outcome = job->second.outcome;
+void Engine::fail_all_requests() {
+  for (auto active = requests_.begin(); active != requests_.end(); active = requests_.erase(active)) {
+    Outcome& outcome = active->second.outcome;
     outcome.ending = Ending::failed;
-    outcome.error = breakdown_.value().error;
-    outcome.lacked_memory = breakdown_.value().lacked_memory;
+    outcome.error = fatal_error_.value().message;
+    outcome.lacked_memory = fatal_error_.value().lacked_memory;
     outcomes_.push_back(std::move(outcome));
   }
 }
@@ -98,49 +101,55 @@ RequestId Engine::submit(Request request) {
                            .boundaries = request.boundaries,
                            .second_segment = request.second_segment,
                            .shift_keeping = request.shift_keeping};
-  const auto first_choice = jobs_.find(first_choice_of(id, request));
-  if (first_choice != jobs_.end() && first_choice->second.request.logits_from != SIZE_MAX)
+  const auto first_choice = requests_.find(first_choice_of(id, request));
+  if (first_choice != requests_.end() && first_choice->second.request.logits_from != SIZE_MAX)
     prompt.starts_after = first_choice->first;
 
-  // Of the two allocations that may fail, neither leaves half a request behind.
-  std::map<RequestId, Job> job;
-  job.emplace(id,
-              Job{std::move(request), std::move(sampler), std::move(sessions), {.request = id, .prompt_tokens = size}});
-  if (!breakdown_) scheduler_->add(id, std::move(prompt));
-  jobs_.merge(job);
+  // A failed allocation must not leave half a request behind. So the map node is allocated first, add() changes nothing
+  // if it throws, and merge() cannot fail.
+  ActiveRequest active{std::move(request), std::move(sampler), std::move(sessions)};
+  active.outcome = {.request = id, .prompt_tokens = size};
+  std::map<RequestId, ActiveRequest> staged;
+  staged.emplace(id, std::move(active));
+  if (!fatal_error_) scheduler_->add(id, std::move(prompt));
+  requests_.merge(staged);
   return id;
 }
 
 void Engine::cancel(RequestId request) {
-  const auto job = jobs_.find(request);
-  if (job != jobs_.end()) keep_books([&] { end(job->second, Ending::cancelled); });
+  const auto active = requests_.find(request);
+  if (active != requests_.end()) guard_engine([&] { finish(active->second, Ending::cancelled); });
 }
 
+// The size of the next step's chunked prefill, in tokens: as many as fit the target duration at the last measured
+// speed. Chunks are short while anything waits for the step to end, which keeps decode latency low.
 size_t Engine::prefill_budget() const {
-  const bool is_awaited = scheduler_->anyone_decoding() || disk_->is_restoring() ||
-                          std::ranges::any_of(jobs_, [](const auto& job) { return job.second.request.gives_way; });
-  const size_t fewest = kFewestPromptTokens * (is_awaited ? 1 : options_.prefill_chunks);
-  if (!seconds_per_token_) return is_awaited ? fewest : std::max(kFirstPromptTokens, fewest);
-  const double time = is_awaited ? options_.seconds_beside_decode : options_.seconds_alone;
+  const bool needs_short_steps =
+      scheduler_->anyone_decoding() || disk_->is_restoring() ||
+      std::ranges::any_of(requests_, [](const auto& active) { return active.second.request.gives_way; });
+  const size_t min_tokens = kMinPrefillTokens * (needs_short_steps ? 1 : options_.prefill_chunks);
+  if (!seconds_per_token_) return needs_short_steps ? min_tokens : std::max(kInitialPrefillTokens, min_tokens);
+  const double time = needs_short_steps ? options_.prefill_seconds_with_decode : options_.prefill_seconds_alone;
   const double tokens = std::min(time / *seconds_per_token_, static_cast<double>(options_.scheduling.limits.rows));
-  return std::max(static_cast<size_t>(tokens), fewest);
+  return std::max(static_cast<size_t>(tokens), min_tokens);
 }
 
-// With more requests, a step is bound more by arithmetic, and a guess costs nearly as much as any other token.
+// Speculative decoding: gives the scheduler a draft for each decoding request. The larger the batch, the more
+// compute-bound a step is and the more a draft token costs, so the likelier its acceptance must be.
 void Engine::propose_drafts() {
   const SpeculationOptions& speculation = options_.speculation;
   const auto count = static_cast<double>(scheduler_->running_count());
   const double min_acceptance = count / (count + 1 / speculation.token_cost - 1);
-  for (auto& [id, job] : jobs_) {
-    if (!job.prompt_done || !scheduler_->is_decoding(id)) continue;
+  for (auto& [id, active] : requests_) {
+    if (!active.prefill_done || !scheduler_->is_decoding(id)) continue;
     const std::span<const TokenId> tokens = scheduler_->tokens(id);
-    const size_t left_in_reply = job.request.max_tokens - job.outcome.generated_tokens - 1;
+    const size_t left_in_reply = active.request.max_tokens - active.outcome.generated_tokens - 1;
     const size_t left_in_page = std::min(round_up(tokens.size(), kPageTokens), limits().context) - tokens.size();
     const DraftInput input{.tokens = tokens,
                            .max_tokens = std::min({speculation.most_tokens, left_in_reply, left_in_page}),
                            .min_acceptance = min_acceptance,
-                           .is_alone = jobs_.size() == 1};
-    for (const auto& session : job.draft_sessions) {
+                           .is_alone = requests_.size() == 1};
+    for (const auto& session : active.draft_sessions) {
       const std::vector<TokenId> draft = session->draft(input);
       if (draft.empty()) continue;
       scheduler_->propose(id, draft);
@@ -149,37 +158,38 @@ void Engine::propose_drafts() {
   }
 }
 
-void Engine::show_tokens_to_drafters(Job& job) {
-  for (const auto& session : job.draft_sessions) session->observe(scheduler_->tokens(job.outcome.request));
+void Engine::show_tokens_to_drafters(ActiveRequest& active) {
+  for (const auto& session : active.draft_sessions) session->observe(scheduler_->tokens(active.outcome.request));
 }
 
-// Returns how many guesses were right.
-size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits,
-                            Clock::time_point deadline) {
+// Samples from each row of the step's logits, which also verifies the drafts: a draft token's row is used only if the
+// token sampled before it equals that draft token. Returns the number of accepted draft tokens.
+size_t Engine::process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits,
+                               Clock::time_point deadline) {
   for (const Scheduler::Output& output : outputs) {
-    if (output.is_drafted) ++jobs_.at(output.request).outcome.drafted_tokens;
+    if (output.is_drafted) ++requests_.at(output.request).outcome.drafted_tokens;
   }
   size_t accepted = 0;
-  size_t drafted = 0;  // rows of the current draft, which follow the row of its sequence's last token
+  size_t drafted = 0;  // this row's position in its draft, from 1; 0 for a row that is not a draft token's
   for (size_t row = 0; row < outputs.size(); ++row) {
     drafted = outputs[row].is_drafted ? drafted + 1 : 0;
     if (drafted == 1) ++step_counts_.drafts;
     if (drafted > 0) ++step_counts_.drafted_tokens;
     if (drafted > step_counts_.accepted_tokens.size()) step_counts_.accepted_tokens.push_back(0);
     const Scheduler::Output& output = outputs[row];
-    const auto stands = [&] { return jobs_.contains(output.request) && scheduler_->stands(output); };
-    if (drafted > 0 && stands()) append_token(jobs_.at(output.request), deadline);
-    if (!stands()) continue;
-    Job& job = jobs_.at(output.request);
+    const auto is_valid = [&] { return requests_.contains(output.request) && scheduler_->is_valid(output); };
+    if (drafted > 0 && is_valid()) append_token(requests_.at(output.request), deadline);
+    if (!is_valid()) continue;
+    ActiveRequest& active = requests_.at(output.request);
     if (drafted > 0) {
-      ++job.outcome.accepted_tokens;
+      ++active.outcome.accepted_tokens;
       ++step_counts_.accepted_tokens[drafted - 1];
       ++accepted;
     }
-    run_for(job, [&] {
+    guard_request(active, [&] {
       const auto start = Clock::now();
-      const std::optional<Ending> ending = take_logits(job, output, logits[row]);
-      job.due_at = sampling_shares_.charge(job.request.owner.tenant, seconds(Clock::now() - start));
+      const std::optional<Ending> ending = process_logits(active, output, logits[row]);
+      active.resume_at = sampling_throttle_.charge(active.request.owner.tenant, seconds(Clock::now() - start));
       return ending;
     });
   }
@@ -187,62 +197,65 @@ size_t Engine::take_outputs(std::span<const Scheduler::Output> outputs, const Lo
   return accepted;
 }
 
-// What has just left the running requests goes to the disk before others can take its pages.
-void Engine::choose_who_runs() {
+// Decides which requests run in this step. Preempted and full sequences are queued for the disk first, before other
+// requests can take their pages.
+void Engine::preempt_and_admit() {
   for (const RequestId id : scheduler_->make_room()) disk_->leave(id, scheduler_->tokens(id));
   const std::vector<RequestId> full = scheduler_->due_shifts();
   for (const RequestId id : full) disk_->leave(id, scheduler_->tokens(id));
   disk_->write();
-  for (const RequestId id : full) shift_context(jobs_.at(id));
+  for (const RequestId id : full) shift_context(requests_.at(id));
   const std::vector<RequestId> admitted = scheduler_->admit();
   for (const RequestId id : admitted) {
-    if (!scheduler_->is_shifted(id)) disk_->enter(id, jobs_.at(id).request);
+    if (!scheduler_->is_shifted(id)) disk_->enter(id, requests_.at(id).request);
   }
   for (const DiskReader::Result& result : disk_->restore()) {
-    Job& job = jobs_.at(result.request);
-    if (!job.prompt_done) job.outcome.restored_prompt_tokens += result.restored_tokens;
+    ActiveRequest& active = requests_.at(result.request);
+    if (!active.prefill_done) active.outcome.restored_prompt_tokens += result.restored_tokens;
   }
-  for (const RequestId id : admitted) report_progress(jobs_.at(id));
+  for (const RequestId id : admitted) report_progress(requests_.at(id));
 }
 
-void Engine::shift_context(Job& job) {
-  const RequestId id = job.outcome.request;
+void Engine::shift_context(ActiveRequest& active) {
+  const RequestId id = active.outcome.request;
   log_info("The context is full; {} of its oldest tokens were dropped.", scheduler_->shift(id));
-  show_tokens_to_drafters(job);
+  show_tokens_to_drafters(active);
 }
 
-void Engine::report_progress(Job& job) {
-  if (job.prompt_done) return;
-  const RequestId id = job.outcome.request;
-  job.progress = {scheduler_->evaluated_count(id), scheduler_->computed_count(id), job.outcome.restored_prompt_tokens};
-  run_for(job, [&] {
-    if (job.request.on_prompt_progress) job.request.on_prompt_progress(*job.progress);
+void Engine::report_progress(ActiveRequest& active) {
+  if (active.prefill_done) return;
+  const RequestId id = active.outcome.request;
+  active.progress = {scheduler_->evaluated_count(id), scheduler_->computed_count(id),
+                     active.outcome.restored_prompt_tokens};
+  guard_request(active, [&] {
+    if (active.request.on_prompt_progress) active.request.on_prompt_progress(*active.progress);
     return std::nullopt;
   });
 }
 
 std::vector<Outcome> Engine::step() {
-  if (!jobs_.empty()) keep_books([this] { evaluate_step(); });
-  if (breakdown_) fail_all_jobs();
+  if (!requests_.empty()) guard_engine([this] { evaluate_step(); });
+  if (fatal_error_) fail_all_requests();
   return std::exchange(outcomes_, {});
 }
 
 void Engine::tend() {
-  keep_books([this] {
-    if (disk_->backlog() == 0) return relieve_memory();
+  guard_engine([this] {
+    if (disk_->backlog() == 0) return trim_cache_if_memory_is_low();
     disk_->write();
   });
 }
 
-// After a step that had nothing to evaluate.
-void Engine::await_others() {
-  const Job* next = nullptr;
-  for (const auto& [id, job] : jobs_) {
-    if (!sampling_shares_.is_due(job.due_at) && (next == nullptr || job.due_at < next->due_at)) next = &job;
+// Called after an empty step. Lifts the earliest throttle, or else waits briefly for a mask or for the disk.
+void Engine::wait_for_blocked_requests() {
+  const ActiveRequest* next = nullptr;
+  for (const auto& [id, active] : requests_) {
+    if (!sampling_throttle_.may_resume(active.resume_at) && (next == nullptr || active.resume_at < next->resume_at))
+      next = &active;
   }
-  if (next != nullptr) return sampling_shares_.skip_to(next->due_at);
-  const auto awaits_mask = [](const auto& job) { return job.second.is_held && job.second.mask.valid(); };
-  if (const auto held = std::ranges::find_if(jobs_, awaits_mask); held != jobs_.end()) {
+  if (next != nullptr) return sampling_throttle_.skip_to(next->resume_at);
+  const auto awaits_mask = [](const auto& active) { return active.second.is_held && active.second.mask.valid(); };
+  if (const auto held = std::ranges::find_if(requests_, awaits_mask); held != requests_.end()) {
     held->second.mask.wait_for(kShortestMaskWait);
   } else {
     disk_->await_restores();
@@ -250,150 +263,154 @@ void Engine::await_others() {
 }
 
 bool Engine::has_several_tenants() const {
-  const auto tenant_of = [](const auto& job) { return job.second.request.owner.tenant; };
-  return std::ranges::adjacent_find(jobs_, std::not_equal_to(), tenant_of) != jobs_.end();
+  const auto tenant_of = [](const auto& active) { return active.second.request.owner.tenant; };
+  return std::ranges::adjacent_find(requests_, std::not_equal_to(), tenant_of) != requests_.end();
 }
 
-// Those that have taken too long to score their tokens.
-std::vector<RequestId> Engine::resting_prompts() const {
-  std::vector<RequestId> resting;
-  for (const auto& [id, job] : jobs_) {
-    if (!job.prompt_done && !sampling_shares_.is_due(job.due_at)) resting.push_back(id);
+// The prefilling requests that skip this step, because their tenant has spent too long on processing logits.
+std::vector<RequestId> Engine::throttled_prefills() const {
+  std::vector<RequestId> throttled;
+  for (const auto& [id, active] : requests_) {
+    if (!active.prefill_done && !sampling_throttle_.may_resume(active.resume_at)) throttled.push_back(id);
   }
-  return resting;
+  return throttled;
 }
 
+// One iteration of continuous batching: admit, draft, schedule, run the model, commit, sample.
 void Engine::evaluate_step() {
+  // Held requests rejoin the batch if they can do so without waiting.
   append_tokens({});
-  const bool generates_alone = jobs_.size() == 1 && jobs_.begin()->second.prompt_done;
-  choose_who_runs();
+  const bool decodes_alone = requests_.size() == 1 && requests_.begin()->second.prefill_done;
+  preempt_and_admit();
   propose_drafts();
-  const Scheduler::Step& step = scheduler_->schedule(prefill_budget(), resting_prompts());
+  const Scheduler::Step& step = scheduler_->schedule(prefill_budget(), throttled_prefills());
   const auto start = Clock::now();
   const Logits logits = mover_.evaluate(step);
   const auto now = Clock::now();
   scheduler_->commit();
   mover_.discard(scheduler_->tree().take_surplus());
   if (step.runs.empty()) {
-    await_others();
+    wait_for_blocked_requests();
   } else {
     ++step_counts_.steps;
     step_counts_.sequences += step.runs.size();
   }
-  if (step.prefill_token_count >= kFewestPromptTokens) {
+  if (step.prefill_token_count >= kMinPrefillTokens) {
     seconds_per_token_ = std::max(seconds(now - start) / static_cast<double>(step.token_count), 1e-9);
   }
-  if (now - memory_checked_ > std::chrono::seconds(1)) relieve_memory();
+  if (now - memory_checked_ > std::chrono::seconds(1)) trim_cache_if_memory_is_low();
 
-  for (auto next = jobs_.begin(); next != jobs_.end();) {
-    Job& job = (next++)->second;
-    if (job.progress) report_progress(job);
+  for (auto next = requests_.begin(); next != requests_.end();) {
+    ActiveRequest& active = (next++)->second;
+    if (active.progress) report_progress(active);
   }
   const Clock::duration mask_wait =
-      jobs_.size() == 1 ? kMaskWaitAlone
-                        : std::max<Clock::duration>(kShortestMaskWait, (now - start) / kStepsPerMaskWait);
-  sampling_shares_.begin_step(std::max(seconds(now - start), options_.seconds_of_sampling), has_several_tenants());
-  const size_t accepted = take_outputs(step.outputs, logits, Clock::now() + mask_wait);
-  if (generates_alone && step.token_count > 0 && step.prefill_token_count == 0) {
+      requests_.size() == 1 ? kMaskWaitAlone
+                            : std::max<Clock::duration>(kShortestMaskWait, (now - start) / kStepsPerMaskWait);
+  sampling_throttle_.begin_step(std::max(seconds(now - start), options_.min_sampling_seconds), has_several_tenants());
+  const size_t accepted = process_outputs(step.outputs, logits, Clock::now() + mask_wait);
+  if (decodes_alone && step.token_count > 0 && step.prefill_token_count == 0) {
     for (const auto& drafter : drafters_) drafter->record_step({seconds(now - start), step.token_count - 1, accepted});
   }
 }
 
-std::optional<Ending> Engine::take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits) {
+std::optional<Ending> Engine::process_logits(ActiveRequest& active, const Scheduler::Output& output,
+                                             std::span<const float> logits) {
   if (!all_finite(logits)) {
-    job.outcome.error = fmt::format(
+    active.outcome.error = fmt::format(
         "The model's output after token {} is not a number. Its weights may be damaged, or its keys and values too "
         "large for the cache type; try -ctk bf16 -ctv bf16.",
         output.slot + 1);
     return Ending::failed;
   }
-  if (job.request.on_logits) job.request.on_logits(output.slot, logits);
+  if (active.request.on_logits) active.request.on_logits(output.slot, logits);
   if (!output.is_last) return {};
-  end_prompt(job);
-  if (job.request.max_tokens == 0) return Ending::max_tokens;
-  if (is_out_of_context(job)) return Ending::context_full;
-  return choose_token(job, logits);
+  finish_prefill(active);
+  if (active.request.max_tokens == 0) return Ending::max_tokens;
+  if (is_out_of_context(active)) return Ending::context_full;
+  return sample_token(active, logits);
 }
 
 // The reply's last token is never evaluated, but it counts: clients compare the sum of both counts with the context.
-bool Engine::is_out_of_context(const Job& job) const {
-  return !job.request.shift_keeping && job.outcome.prompt_tokens + job.outcome.generated_tokens >= limits().context;
+bool Engine::is_out_of_context(const ActiveRequest& active) const {
+  return !active.request.shift_keeping &&
+         active.outcome.prompt_tokens + active.outcome.generated_tokens >= limits().context;
 }
 
-void Engine::end_prompt(Job& job) {
-  if (std::exchange(job.prompt_done, true)) return;
+void Engine::finish_prefill(ActiveRequest& active) {
+  if (std::exchange(active.prefill_done, true)) return;
   const auto now = Clock::now();
-  Outcome& outcome = job.outcome;
-  outcome.prompt_seconds = seconds(now - std::exchange(job.since, now));
+  Outcome& outcome = active.outcome;
+  outcome.prompt_seconds = seconds(now - std::exchange(active.phase_start, now));
   outcome.computed_prompt_tokens = std::min(scheduler_->computed_count(outcome.request), outcome.prompt_tokens);
   outcome.restored_prompt_tokens =
       std::min(outcome.restored_prompt_tokens, outcome.prompt_tokens - outcome.computed_prompt_tokens);
 }
 
-std::optional<Ending> Engine::choose_token(Job& job, std::span<const float> logits) {
-  const Request& request = job.request;
-  const RequestId id = job.outcome.request;
-  job.chosen = job.sampler.choose_among(logits, request.allowed_tokens ? request.allowed_tokens() : nullptr);
-  if (!job.chosen) return Ending::no_token_allowed;
-  const TokenId token = *job.chosen;
-  ++job.outcome.generated_tokens;
+std::optional<Ending> Engine::sample_token(ActiveRequest& active, std::span<const float> logits) {
+  const Request& request = active.request;
+  const RequestId id = active.outcome.request;
+  active.sampled = active.sampler.choose_among(logits, request.allowed_tokens ? request.allowed_tokens() : nullptr);
+  if (!active.sampled) return Ending::no_token_allowed;
+  const TokenId token = *active.sampled;
+  ++active.outcome.generated_tokens;
   if (std::ranges::count(request.stop_tokens, token) > 0) return Ending::stopped;
   if (request.on_token && !request.on_token(token)) return Ending::stopped;
   if (request.prepare_mask)
-    job.mask = mask_workers_->run({request.owner.tenant, first_choice_of(id, request), id}, request.prepare_mask);
+    active.mask = mask_workers_->run({request.owner.tenant, first_choice_of(id, request), id}, request.prepare_mask);
   return {};
 }
 
-// A grammar that is complete ends the reply before any limit does.
-std::optional<Ending> Engine::ending_after_token(Job& job) const {
+// Whether the request ends with the token just sampled. A completed grammar takes precedence over the limits.
+std::optional<Ending> Engine::ending_after_token(ActiveRequest& active) const {
   try {
-    if (job.mask.valid() && !job.mask.get()) return Ending::stopped;
+    if (active.mask.valid() && !active.mask.get()) return Ending::stopped;
   } catch (const Error& error) {
-    job.outcome.error = error.what();
+    active.outcome.error = error.what();
     return Ending::no_token_allowed;
   }
-  if (job.outcome.generated_tokens == job.request.max_tokens) return Ending::max_tokens;
-  if (is_out_of_context(job)) return Ending::context_full;
+  if (active.outcome.generated_tokens == active.request.max_tokens) return Ending::max_tokens;
+  if (is_out_of_context(active)) return Ending::context_full;
   return {};
 }
 
-// Goes on from the chosen token, or holds the job if it is not due or its mask is not there by the deadline. No mask is
-// waited for twice.
-void Engine::append_token(Job& job, Clock::time_point deadline) {
-  if (!job.chosen) return;
-  const RequestId id = job.outcome.request;
+// Passes the sampled token to the scheduler. Holds the request instead if it is throttled, or if its mask is not ready
+// by the deadline. A mask that has missed one deadline is only polled afterwards.
+void Engine::append_token(ActiveRequest& active, Clock::time_point deadline) {
+  if (!active.sampled) return;
+  const RequestId id = active.outcome.request;
   const auto lacks_mask = [&] {
-    return job.mask.valid() &&
-           job.mask.wait_until(job.is_held ? Clock::time_point() : deadline) != std::future_status::ready;
+    return active.mask.valid() &&
+           active.mask.wait_until(active.is_held ? Clock::time_point() : deadline) != std::future_status::ready;
   };
-  job.is_held = !sampling_shares_.is_due(job.due_at) || lacks_mask();
-  if (job.is_held) return scheduler_->hold(id);
-  const TokenId token = *job.chosen;
-  job.chosen.reset();
-  if (!run_for(job, [&] { return ending_after_token(job); })) return;
+  active.is_held = !sampling_throttle_.may_resume(active.resume_at) || lacks_mask();
+  if (active.is_held) return scheduler_->hold(id);
+  const TokenId token = *active.sampled;
+  active.sampled.reset();
+  if (!guard_request(active, [&] { return ending_after_token(active); })) return;
   scheduler_->append(id, token);
-  show_tokens_to_drafters(job);
+  show_tokens_to_drafters(active);
 }
 
 void Engine::append_tokens(Clock::time_point deadline) {
-  for (auto next = jobs_.begin(); next != jobs_.end();) append_token((next++)->second, deadline);
+  for (auto next = requests_.begin(); next != requests_.end();) append_token((next++)->second, deadline);
 }
 
-void Engine::end(Job& job, Ending ending) {
-  end_prompt(job);
-  job.outcome.ending = ending;
-  job.outcome.generation_seconds = seconds(Clock::now() - job.since);
-  const RequestId id = job.outcome.request;
-  job.outcome.text =
+void Engine::finish(ActiveRequest& active, Ending ending) {
+  finish_prefill(active);
+  active.outcome.ending = ending;
+  active.outcome.generation_seconds = seconds(Clock::now() - active.phase_start);
+  const RequestId id = active.outcome.request;
+  active.outcome.text =
       scheduler_->remove(id, ending == Ending::failed ? Scheduler::Cache::forget : Scheduler::Cache::keep);
   if (ending == Ending::failed) {
     disk_->forget(id);
   } else {
-    disk_->leave(id, job.outcome.text);
+    disk_->leave(id, active.outcome.text);
   }
-  if (job.mask.valid()) mask_workers_->cancel(id);
-  outcomes_.push_back(std::move(job.outcome));
-  jobs_.erase(id);
+  if (active.mask.valid()) mask_workers_->cancel(id);
+  outcomes_.push_back(std::move(active.outcome));
+  requests_.erase(id);
 }
 
 Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
@@ -409,23 +426,24 @@ Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
 }
 
 size_t Engine::cached_length(CacheOwner owner, std::span<const TokenId> tokens) const {
-  return breakdown_ ? 0 : scheduler_->tree().reach(owner, tokens).known;
+  return fatal_error_ ? 0 : scheduler_->tree().match_prefix(owner, tokens).cached;
 }
 
 std::optional<RequestProgress> Engine::progress(RequestId request) const {
-  const auto found = jobs_.find(request);
-  if (found == jobs_.end()) return {};
-  const Job& job = found->second;
-  return RequestProgress{job.progress.value_or(PromptProgress()), job.outcome.generated_tokens, job.request.max_tokens};
+  const auto found = requests_.find(request);
+  if (found == requests_.end()) return {};
+  const ActiveRequest& active = found->second;
+  return RequestProgress{active.progress.value_or(PromptProgress()), active.outcome.generated_tokens,
+                         active.request.max_tokens};
 }
 
 EngineLoad Engine::load() const {
-  if (breakdown_) return {.pages = limits().pages, .has_broken_down = true};
+  if (fatal_error_) return {.pages = limits().pages, .has_broken_down = true};
   const PrefixTree& tree = scheduler_->tree();
   const size_t used = limits().pages - tree.pool().free_count();
   const size_t busy = std::min(limits().pages - tree.available() + scheduler_->resume_state_cost(), used);
   return {.running = scheduler_->running_count(),
-          .waiting = jobs_.size() - scheduler_->running_count(),
+          .waiting = requests_.size() - scheduler_->running_count(),
           .preemptions = scheduler_->preemption_count(),
           .pages = limits().pages,
           .busy_pages = busy,
@@ -434,14 +452,14 @@ EngineLoad Engine::load() const {
 }
 
 void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
-  keep_books([&] {
+  guard_engine([&] {
     disk_->write();
     mover_.catch_up();
     scheduler_->tree().erase_text(owner, tokens);
   });
 }
 
-void Engine::relieve_memory() {
+void Engine::trim_cache_if_memory_is_low() {
   memory_checked_ = Clock::now();
   const uint64_t free = options_.free_memory();
   if (free >= kMemoryToLeave || options_.page_bytes == 0) return;

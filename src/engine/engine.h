@@ -1,4 +1,7 @@
-// Serves requests on one back end. Its loop is: admit, schedule, evaluate, sample. One thread at a time may use it.
+// The inference loop: serves many requests on one back end by continuous batching. Each step admits or preempts
+// requests, has the scheduler build one batch of decode tokens and prefill chunks, evaluates it, and samples.
+//
+// A request's tokens never depend on what else is in the batch. Only one thread at a time may use an engine.
 #pragma once
 
 #include <chrono>
@@ -12,7 +15,7 @@
 #include "engine/drafts/speculation.h"
 #include "engine/request.h"
 #include "engine/sampling/mask_workers.h"
-#include "engine/sampling/sampling_shares.h"
+#include "engine/sampling/sampling_throttle.h"
 #include "engine/scheduler.h"
 #include "plan/backend.h"
 
@@ -22,27 +25,32 @@ struct EngineOptions {
   SchedulerOptions scheduling;
   SpeculationOptions speculation;
   size_t vocabulary_size = 0;
-  size_t page_bytes = 1;  // in the host's memory
-  // How long a step with prompts in it should take. Replies that are under way wait for it, and so does a cancellation.
-  double seconds_beside_decode = 0.1;
-  double seconds_alone = 2;
-  // Beside other tenants, one may sample for as long as the model's step takes, or for this long if that is more.
-  double seconds_of_sampling = 0.001;
+  size_t page_bytes = 1;  // the host memory that one full-attention page takes
+
+  // Chunked prefill: the target duration of a step that prefills, while other requests decode and while none does.
+  // Decoding requests wait for the step to end, and so does a cancellation.
+  double prefill_seconds_with_decode = 0.1;
+  double prefill_seconds_alone = 2;
+
+  // With several tenants, each may sample for as long as the model's step took, and for at least this long.
+  double min_sampling_seconds = 0.001;
+
   std::function<uint64_t()> free_memory = available_memory;
-  size_t prefill_chunks =
-      1;  // that the back end would keep in flight. While nobody waits, a step has tokens for them all.
+
+  // How many chunks a pipelined back end keeps in flight. While no request waits for the step, it has tokens for all.
+  size_t prefill_chunks = 1;
 };
 
-// Of all steps so far that evaluated something.
+// Totals over all steps that evaluated at least one token.
 struct StepCounts {
   size_t steps = 0;
   size_t sequences = 0;  // summed over the steps
   size_t drafts = 0;
   size_t drafted_tokens = 0;
-  std::vector<size_t> accepted_tokens;  // for each position in a draft
+  std::vector<size_t> accepted_tokens;  // [position in the draft]: how often the token there was accepted
 };
 
-// How far a request that has not ended has come.
+// The progress of a request that has not ended.
 struct RequestProgress {
   PromptProgress prompt;
   size_t generated_tokens = 0;
@@ -52,12 +60,12 @@ struct RequestProgress {
 struct EngineLoad {
   size_t running = 0;
   size_t waiting = 0;
-  size_t preemptions = 0;  // so far
+  size_t preemptions = 0;  // since the engine started
   size_t pages = 0;
   size_t busy_pages = 0;         // held by requests
-  size_t idle_pages = 0;         // kept for reuse
-  size_t unsent_texts = 0;       // of which the disk cache has yet to be given something
-  bool has_broken_down = false;  // its back end or its own memory has failed, and every request ends with that error
+  size_t idle_pages = 0;         // held only by the prefix cache
+  size_t unsent_texts = 0;       // sequences that are not yet wholly in the disk cache's write queue
+  bool has_broken_down = false;  // the back end or an allocation has failed; every request ends with that error
 };
 
 class Engine {
@@ -66,32 +74,36 @@ class Engine {
   Engine(Engine&&) = default;
   Engine& operator=(Engine&&) = delete;
 
-  // Throws if the request cannot be served. Once accepted, it can only end with an outcome.
+  // Throws if the request cannot be served, and then leaves no trace of it. An accepted request always ends with an
+  // Outcome from step().
   RequestId submit(Request request);
 
-  // What has been evaluated stays cached. Does nothing if the request has ended.
+  // The request's evaluated tokens stay in the prefix cache. Does nothing if the request has ended.
   void cancel(RequestId request);
 
-  // Runs one step. Returns the requests that have ended since the last. After std::bad_alloc it may be called again.
+  // Runs one step, and returns the requests that have ended since the last call. May be called again after it has
+  // thrown std::bad_alloc.
   std::vector<Outcome> step();
-  bool is_idle() const { return jobs_.empty() && outcomes_.empty(); }
+  bool is_idle() const { return requests_.empty() && outcomes_.empty(); }
 
-  // Serves a request on an idle engine, to its end or until `cancelled` says so. Throws if it fails.
+  // Serves one request on an idle engine, until it ends or `cancelled` returns true. Throws if the request fails.
   Outcome run(Request request, const std::function<bool()>& cancelled = {});
 
-  // Gives idle pages back if the system is short of memory. Steps call this about once a second.
-  void relieve_memory();
+  // Returns idle pages of the prefix cache to the system if that is short of memory. Steps call this about once a
+  // second.
+  void trim_cache_if_memory_is_low();
 
-  // While it is idle, call tend() after each rest. That sends the disk what is left, or else relieves memory.
+  // While the engine is idle, its owner should sleep for next_rest() and then call tend(), repeatedly. tend() queues
+  // the remaining disk writes, or trims the cache if there are none.
   std::chrono::milliseconds next_rest(std::chrono::milliseconds longest) const {
-    return disk_->backlog() > 0 && !breakdown_ ? std::chrono::milliseconds(5) : longest;
+    return disk_->backlog() > 0 && !fatal_error_ ? std::chrono::milliseconds(5) : longest;
   }
   void tend();
 
-  // Takes a text out of memory, as far as no other text needs it.
+  // Removes a sequence from the prefix cache, except for the pages that other sequences need.
   void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
 
-  // How many of the first tokens the memory has pages for. Asking does not count as a use of them.
+  // The length of the longest prefix of `tokens` that has pages in memory. Does not affect the eviction order.
   size_t cached_length(CacheOwner owner, std::span<const TokenId> tokens) const;
 
   std::optional<RequestProgress> progress(RequestId request) const;
@@ -103,65 +115,68 @@ class Engine {
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct Job {
+  // The engine's state for a request, from submit() until it ends. The scheduler has its tokens and pages.
+  struct ActiveRequest {
     Request request;
     Sampler sampler;
     std::vector<std::unique_ptr<Drafter::Session>> draft_sessions;  // one for each drafter, in their order
     Outcome outcome;
-    Clock::time_point since = Clock::now();  // the start of the prompt, and then of generation
-    bool prompt_done = false;
-    std::optional<PromptProgress> progress;  // once it has been admitted
-    std::optional<TokenId> chosen;           // and not yet given to the scheduler
-    std::future<bool> mask;                  // for the token after that one, from Request::prepare_mask
-    double due_at = 0;                       // from SamplingShares
-    bool is_held = false;                    // the mask has missed a step, or the job is not due
+    Clock::time_point phase_start = Clock::now();  // the start of prefill (including the queue), and later of decode
+    bool prefill_done = false;
+    std::optional<PromptProgress> progress;  // set once the request has been admitted
+    std::optional<TokenId> sampled;          // the token that is sampled but not yet appended in the scheduler
+    std::future<bool> mask;                  // Request::prepare_mask, running for the token after the sampled one
+    double resume_at = 0;                    // from SamplingThrottle::charge()
+    bool is_held = false;                    // skips steps, because its mask is late or its tenant is throttled
   };
 
-  struct Breakdown {
-    std::string error;
+  // A failure that the engine cannot recover from.
+  struct FatalError {
+    std::string message;
     bool lacked_memory = false;
   };
 
   template <class Work>
-  void keep_books(const Work& work);
+  void guard_engine(const Work& work);
   template <class Work>
-  bool run_for(Job& job, const Work& work);
-  void break_down(Breakdown breakdown);
-  void fail_all_jobs();
+  bool guard_request(ActiveRequest& active, const Work& work);
+  void set_fatal_error(FatalError error);
+  void fail_all_requests();
   void evaluate_step();
-  void await_others();
+  void wait_for_blocked_requests();
   bool has_several_tenants() const;
-  std::vector<RequestId> resting_prompts() const;
+  std::vector<RequestId> throttled_prefills() const;
   size_t prefill_budget() const;
-  void choose_who_runs();
-  void shift_context(Job& job);
+  void preempt_and_admit();
+  void shift_context(ActiveRequest& active);
   void propose_drafts();
-  void show_tokens_to_drafters(Job& job);
-  void report_progress(Job& job);
-  size_t take_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits, Clock::time_point deadline);
-  bool is_out_of_context(const Job& job) const;
-  void end_prompt(Job& job);
-  std::optional<Ending> take_logits(Job& job, const Scheduler::Output& output, std::span<const float> logits);
-  std::optional<Ending> choose_token(Job& job, std::span<const float> logits);
-  std::optional<Ending> ending_after_token(Job& job) const;
-  void append_token(Job& job, Clock::time_point deadline);
+  void show_tokens_to_drafters(ActiveRequest& active);
+  void report_progress(ActiveRequest& active);
+  size_t process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits, Clock::time_point deadline);
+  bool is_out_of_context(const ActiveRequest& active) const;
+  void finish_prefill(ActiveRequest& active);
+  std::optional<Ending> process_logits(ActiveRequest& active, const Scheduler::Output& output,
+                                       std::span<const float> logits);
+  std::optional<Ending> sample_token(ActiveRequest& active, std::span<const float> logits);
+  std::optional<Ending> ending_after_token(ActiveRequest& active) const;
+  void append_token(ActiveRequest& active, Clock::time_point deadline);
   void append_tokens(Clock::time_point deadline);
-  void end(Job& job, Ending ending);
+  void finish(ActiveRequest& active, Ending ending);
 
   std::unique_ptr<Backend> backend_;
   EngineOptions options_;
-  std::unique_ptr<Scheduler> scheduler_;  // these refer to each other, and stay in place when the engine is moved
+  std::unique_ptr<Scheduler> scheduler_;  // on the heap, like disk_, so that references to it survive a move
   PageMover mover_;
   std::unique_ptr<DiskTier> disk_;
-  Drafters drafters_;  // declared before jobs_, so that the drafters outlive their sessions
+  Drafters drafters_;  // declared before requests_, so that the drafters outlive their sessions
   std::unique_ptr<MaskWorkers> mask_workers_ = std::make_unique<MaskWorkers>();
-  SamplingShares sampling_shares_;
-  std::map<RequestId, Job> jobs_;
+  SamplingThrottle sampling_throttle_;
+  std::map<RequestId, ActiveRequest> requests_;
   std::vector<Outcome> outcomes_;
-  std::optional<Breakdown> breakdown_;
+  std::optional<FatalError> fatal_error_;
   size_t request_count_ = 0;
   StepCounts step_counts_;
-  std::optional<double> seconds_per_token_;  // in the last step that was mostly prompt
+  std::optional<double> seconds_per_token_;  // measured in the last step that had a sizeable prefill
   Clock::time_point memory_checked_ = Clock::now();
 };
 

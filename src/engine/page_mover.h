@@ -1,4 +1,5 @@
-// Reads, writes and frees a back end's pages between steps.
+// Keeps the back end's KV cache pages in line with the scheduler, which only does the bookkeeping. Pending page copies
+// are made before a page is exported or imported, and the memory of surplus pages is freed.
 #pragma once
 
 #include <algorithm>
@@ -29,7 +30,7 @@ class PageMover {
     backend_.import_page(to.group, to.page, bytes);
   }
 
-  // Returns their worth in pages of the full group.
+  // Frees the pages' memory. Returns their total size, in full-attention pages.
   size_t discard(std::span<const GroupPage> pages) const {
     size_t count = 0;
     for (const auto& [group, page] : pages) {
@@ -39,8 +40,8 @@ class PageMover {
     return count;
   }
 
-  // Frees the surplus before the step takes new pages, which a device may have no other room for. Pages that the step
-  // still copies go after it.
+  // Runs a step. Surplus pages are freed first, because a device may need their memory for the step's new pages. Those
+  // that the step still copies or replays are freed afterwards.
   Logits evaluate(const Scheduler::Step& step) const {
     std::vector<GroupPage> surplus = scheduler_.tree().take_surplus();
     const auto later =
@@ -52,7 +53,7 @@ class PageMover {
     return logits;
   }
 
-  // Makes the pages hold what the tree says of them.
+  // Carries out the pending copies and replays, so that each page holds what the prefix tree says it does.
   void catch_up() const {
     const Scheduler::Step pending = scheduler_.take_pending_copies();
     if (!pending.copies.empty() || !pending.replays.empty()) {

@@ -9,9 +9,9 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kOldestFirstEvery = 4;  // steps; otherwise a stream of short prompts would starve a long one
-constexpr size_t kMarkEvery = 2048;      // tokens of a prompt
-constexpr size_t kLeastShared = 32;      // tokens; fewer are not worth a snapshot where two texts part
+constexpr size_t kOldestFirstEvery = 4;     // in steps; without it, a stream of short prompts would starve a long one
+constexpr size_t kSnapshotInterval = 2048;  // prompt tokens between regular snapshots
+constexpr size_t kMinBranchTokens = 32;     // a branch point gets a snapshot only if that saves this many tokens
 
 }  // namespace
 
@@ -38,56 +38,59 @@ void Scheduler::add(RequestId request, Prompt prompt) {
                     prompt.shift_keeping,
                     prompt.starts_after};
   if (options_.shape.needs_snapshots() && prompt.leaves_snapshots) {
-    sequence.marks = {prompt.boundaries.begin(), prompt.boundaries.end()};
-    if (!sequence.marks.empty()) sequence.last_boundary = *sequence.marks.rbegin();
-    sequence.marks.insert(sequence.tokens.size() - 1);
-    for (size_t mark = kMarkEvery; mark < sequence.tokens.size(); mark += kMarkEvery) sequence.marks.insert(mark);
+    sequence.snapshot_points = {prompt.boundaries.begin(), prompt.boundaries.end()};
+    if (!sequence.snapshot_points.empty()) sequence.last_boundary = *sequence.snapshot_points.rbegin();
+    sequence.snapshot_points.insert(sequence.tokens.size() - 1);
+    for (size_t point = kSnapshotInterval; point < sequence.tokens.size(); point += kSnapshotInterval)
+      sequence.snapshot_points.insert(point);
   }
-  std::list<Sequence*> place(1);
-  place.front() = &sequences_.emplace(request, std::move(sequence)).first->second;
-  waiting_.splice(waiting_.end(), place);
+  // The list node is allocated first, so that nothing can throw once the sequence is in the map.
+  std::list<Sequence*> node(1);
+  node.front() = &sequences_.emplace(request, std::move(sequence)).first->second;
+  waiting_.splice(waiting_.end(), node);
 }
 
 void Scheduler::append(RequestId request, TokenId token) {
   Sequence& sequence = sequences_.at(request);
   const bool is_full = sequence.tokens.size() == options_.limits.context;
   ensure(!is_full || sequence.shift_keeping.has_value(), "a sequence stays within the context");
-  const size_t next = sequence.confirmed;
-  if (next > 0 && next < sequence.guessed.size() && sequence.guessed[next] == token) {
-    ++sequence.confirmed;
+  const size_t next = sequence.accepted;
+  if (next > 0 && next < sequence.draft_run.size() && sequence.draft_run[next] == token) {
+    ++sequence.accepted;
   } else {
-    settle(sequence);
+    commit_accepted(sequence);
   }
   sequence.first_output = sequence.tokens.size();
   (is_full ? sequence.overflow : sequence.tokens).push_back(token);
   sequence.is_held = false;
   sequence.has_generated = true;
-  ++sequence.turn.generated;
+  ++sequence.slice.generated;
 }
 
 void Scheduler::hold(RequestId request) {
   Sequence& sequence = sequences_.at(request);
-  settle(sequence);
+  commit_accepted(sequence);
   sequence.is_held = true;
 }
 
 void Scheduler::propose(RequestId request, std::span<const TokenId> draft) {
   Sequence& sequence = sequences_.at(request);
-  sequence.guessed.assign(1, sequence.tokens.back());
-  sequence.guessed.insert(sequence.guessed.end(), draft.begin(), draft.end());
+  sequence.draft_run.assign(1, sequence.tokens.back());
+  sequence.draft_run.insert(sequence.draft_run.end(), draft.begin(), draft.end());
 }
 
-bool Scheduler::stands(const Output& output) const {
-  return !output.is_drafted || sequences_.at(output.request).confirmed > 0;
+bool Scheduler::is_valid(const Output& output) const {
+  return !output.is_drafted || sequences_.at(output.request).accepted > 0;
 }
 
-void Scheduler::settle(Sequence& sequence) {
-  if (sequence.confirmed > 1 && options_.shape.has_states()) {
-    replays_.push_back({sequence.path.state(), sequence.first_draft_row, sequence.confirmed - 1});
+// Ends a draft: adds its accepted tokens to the prefix tree, and has the next step apply them to the recurrent state.
+void Scheduler::commit_accepted(Sequence& sequence) {
+  if (sequence.accepted > 1 && options_.shape.has_states()) {
+    replays_.push_back({sequence.path.state(), sequence.first_draft_row, sequence.accepted - 1});
   }
-  if (sequence.confirmed > 0) tree_.extend(sequence.path, std::span(sequence.guessed).first(sequence.confirmed));
-  sequence.confirmed = 0;
-  sequence.guessed.clear();
+  if (sequence.accepted > 0) tree_.extend(sequence.path, std::span(sequence.draft_run).first(sequence.accepted));
+  sequence.accepted = 0;
+  sequence.draft_run.clear();
 }
 
 void Scheduler::release(Sequence& sequence) {
@@ -98,7 +101,7 @@ void Scheduler::release(Sequence& sequence) {
 
 std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
   Sequence& sequence = sequences_.at(request);
-  settle(sequence);
+  commit_accepted(sequence);
   if (cache == Cache::forget) tree_.forget(sequence.path);
   if (sequence.leaves_snapshots) {
     tree_.release(sequence.path);
@@ -110,7 +113,7 @@ std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
   return std::move(sequences_.extract(request).mapped().tokens);
 }
 
-bool Scheduler::anyone_decoding() const { return std::ranges::any_of(running_, &Sequence::is_replying); }
+bool Scheduler::anyone_decoding() const { return std::ranges::any_of(running_, &Sequence::is_in_decode_phase); }
 
 PrefixTree::Path& Scheduler::pause(RequestId request) {
   Sequence& sequence = sequences_.at(request);
@@ -122,52 +125,58 @@ void Scheduler::resume(RequestId request, size_t known) {
   Sequence& sequence = sequences_.at(request);
   sequence.is_paused = false;
   sequence.last_snapshot = sequence.path.length();
-  if (options_.shape.needs_snapshots() && known >= sequence.path.length() + kLeastShared) sequence.marks.insert(known);
-  skip_ahead(sequence);
+  if (options_.shape.needs_snapshots() && known >= sequence.path.length() + kMinBranchTokens)
+    sequence.snapshot_points.insert(known);
+  skip_cached_prefix(sequence);
 }
 
-void Scheduler::skip_ahead(Sequence& sequence) {
+void Scheduler::skip_cached_prefix(Sequence& sequence) {
   const size_t before = sequence.path.length();
-  tree_.skip_ahead(sequence.path, sequence.reusable());
+  tree_.skip_cached_prefix(sequence.path, sequence.reusable());
   if (sequence.path.length() > before) sequence.last_snapshot = sequence.path.length();
-  sequence.marks.erase(sequence.marks.begin(), sequence.marks.upper_bound(sequence.path.length()));
+  sequence.snapshot_points.erase(sequence.snapshot_points.begin(),
+                                 sequence.snapshot_points.upper_bound(sequence.path.length()));
 }
 
-// Where one text has parted from another, a third is likely to. If the other is still being read, it takes the mark.
-void Scheduler::mark_branch_points(Sequence& sequence) {
-  const PrefixTree::Reach reach = tree_.reach(sequence.owner, sequence.reusable());
-  size_t least = reach.resumable + kLeastShared;
-  if (reach.known >= least) sequence.marks.insert(reach.known);
-  sequence.awaited.reset();
+// Where one sequence branches off another, a third is likely to, so that length becomes a snapshot point. If a running
+// sequence has yet to prefill that far, it makes the snapshot, and this one waits for it.
+void Scheduler::add_branch_points(Sequence& sequence) {
+  const PrefixTree::PrefixMatch match = tree_.match_prefix(sequence.owner, sequence.reusable());
+  size_t least = match.resumable + kMinBranchTokens;
+  if (match.cached >= least) sequence.snapshot_points.insert(match.cached);
+  sequence.awaited_snapshot.reset();
   for (const Sequence* other : running_) {
     const size_t shared = other->owner == sequence.owner ? common_length(other->tokens, sequence.reusable()) : 0;
     if (shared < least || shared <= other->path.length()) continue;
-    sequence.awaited = {other->request, shared};
+    sequence.awaited_snapshot = {other->request, shared};
     least = shared + 1;
   }
-  if (sequence.awaited) sequences_.at(sequence.awaited->leader).marks.insert(sequence.awaited->mark);
+  if (sequence.awaited_snapshot)
+    sequences_.at(sequence.awaited_snapshot->producer).snapshot_points.insert(sequence.awaited_snapshot->length);
 }
 
-// Tenants take turns, and within a tenant a short prompt overtakes a long one.
-std::vector<Scheduler::Sequence*> Scheduler::prompts_in_turn() {
+// The order in which prompts get the prefill budget: round robin between tenants, and within a tenant the shortest
+// remainder first. Every few steps the oldest prompt goes first.
+std::vector<Scheduler::Sequence*> Scheduler::prefill_order() {
   std::vector<Sequence*> prompts;
   std::ranges::copy_if(running_, std::back_inserter(prompts),
-                       [](const Sequence* s) { return !s->is_replying() && !s->is_paused; });
+                       [](const Sequence* s) { return !s->is_in_decode_phase() && !s->is_paused; });
   if (prompts.empty()) return prompts;
   const auto first = prompts.begin() + (++step_count_ % kOldestFirstEvery == 0 ? 1 : 0);
   std::ranges::stable_sort(first, prompts.end(), {}, [&](const Sequence* sequence) {
-    return std::tuple(last_served_[sequence->owner.tenant], sequence->remaining());
+    return std::tuple(last_prefill_step_[sequence->owner.tenant], sequence->remaining());
   });
-  last_served_[prompts.front()->owner.tenant] = step_count_;
+  last_prefill_step_[prompts.front()->owner.tenant] = step_count_;
   return prompts;
 }
 
-// Whether another sequence is about to put this one's next token into the tree.
-bool Scheduler::follows_another(const Sequence& sequence) const {
+// Whether another sequence is about to compute this one's next tokens, so that waiting turns them into a cache hit.
+bool Scheduler::waits_for_shared_prefix(const Sequence& sequence) const {
   if (options_.shape.needs_snapshots()) {
-    const auto leader = sequence.awaited ? sequences_.find(sequence.awaited->leader) : sequences_.end();
-    return leader != sequences_.end() && sequence.path.length() < sequence.awaited->mark &&
-           leader->second.marks.contains(sequence.awaited->mark);
+    const auto producer =
+        sequence.awaited_snapshot ? sequences_.find(sequence.awaited_snapshot->producer) : sequences_.end();
+    return producer != sequences_.end() && sequence.path.length() < sequence.awaited_snapshot->length &&
+           producer->second.snapshot_points.contains(sequence.awaited_snapshot->length);
   }
   const size_t next = sequence.path.length();
   if (next >= sequence.reusable().size() || sequence.is_shifted()) return false;
@@ -177,21 +186,22 @@ bool Scheduler::follows_another(const Sequence& sequence) const {
   });
 }
 
-// The most tokens that the prompt may add to the step. An encoder's first input overruns the budget if it must.
-size_t Scheduler::share_of(const Sequence& sequence, size_t prefill_budget) const {
+// The most tokens that the sequence's prefill chunk may have in this step. An encoder's input cannot be chunked, so the
+// first one in a step may exceed the budget.
+size_t Scheduler::prefill_chunk_size(const Sequence& sequence, size_t prefill_budget) const {
   const size_t left = prefill_budget - std::min(prefill_budget, step_.prefill_token_count);
-  if (options_.is_causal) return follows_another(sequence) ? 0 : left;
+  if (options_.is_causal) return waits_for_shared_prefix(sequence) ? 0 : left;
   return step_.prefill_token_count == 0 || sequence.remaining() <= left ? sequence.remaining() : 0;
 }
 
-// Returns the number of tokens in the run.
+// Adds up to `most` of the sequence's next tokens to the step, and gives them pages. Returns how many it added.
 size_t Scheduler::add_run(Sequence& sequence, size_t most) {
-  const bool refreshing = sequence.refreshed < sequence.kept;
-  const size_t first = refreshing ? sequence.refreshed : sequence.path.length();
+  const bool recomputing = sequence.recomputed < sequence.kept;
+  const size_t first = recomputing ? sequence.recomputed : sequence.path.length();
   const size_t first_output = std::max(first, sequence.first_output);
   const size_t outputs_left = options_.limits.outputs - step_.outputs.size();
   const size_t end =
-      std::min({refreshing ? sequence.kept : sequence.tokens.size(), first + most, first_output + outputs_left});
+      std::min({recomputing ? sequence.kept : sequence.tokens.size(), first + most, first_output + outputs_left});
   if (end == first) return 0;
 
   tree_.reserve(sequence.path, end);
@@ -211,14 +221,14 @@ size_t Scheduler::add_run(Sequence& sequence, size_t most) {
   return end - first;
 }
 
-// Lengthens the run that has just been added. Returns by how much.
+// Appends up to `most` draft tokens to the decode run that was just added. Returns how many.
 size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
-  if (sequence.guessed.empty()) return 0;
+  if (sequence.draft_run.empty()) return 0;
   const size_t size = sequence.tokens.size();
   const size_t end = std::min(round_up(size, kPageTokens), options_.limits.context);
-  const size_t count = std::min({sequence.guessed.size() - 1, end - size, most});
-  sequence.guessed.resize(1 + count);
-  step_.runs.back().tokens = sequence.guessed;
+  const size_t count = std::min({sequence.draft_run.size() - 1, end - size, most});
+  sequence.draft_run.resize(1 + count);
+  step_.runs.back().tokens = sequence.draft_run;
   step_.runs.back().output_count += count;
   step_.token_count += count;
   if (options_.shape.has_states()) {
@@ -229,50 +239,60 @@ size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
   return count;
 }
 
-// The last boundary has the first claim on what room there is.
+// Plans a snapshot at each snapshot point that the run reaches. The last boundary goes first, in case room is short.
 void Scheduler::add_saves(Sequence& sequence, Run& run) {
   sequence.saves.clear();
-  if (!sequence.guessed.empty()) return;
-  const auto save_at = [&](size_t mark) {
-    const auto place = std::ranges::lower_bound(sequence.saves, mark, {}, &Save::length);
-    const size_t before = place == sequence.saves.begin() ? sequence.last_snapshot : place[-1].length;
-    if (const std::optional<Save> save = tree_.prepare_snapshot(mark, mark - before))
-      sequence.saves.insert(place, *save);
+  if (!sequence.draft_run.empty()) return;
+  const auto save_at = [&](size_t point) {
+    const auto position = std::ranges::lower_bound(sequence.saves, point, {}, &Save::length);
+    const size_t before = position == sequence.saves.begin() ? sequence.last_snapshot : position[-1].length;
+    if (const std::optional<Save> save = tree_.prepare_snapshot(point, point - before))
+      sequence.saves.insert(position, *save);
   };
-  if (sequence.last_boundary <= run.end_slot() && sequence.marks.contains(sequence.last_boundary))
+  if (sequence.last_boundary <= run.end_slot() && sequence.snapshot_points.contains(sequence.last_boundary))
     save_at(sequence.last_boundary);
-  for (const size_t mark : sequence.marks) {
-    if (mark > run.end_slot()) break;
-    if (mark != sequence.last_boundary) save_at(mark);
+  for (const size_t point : sequence.snapshot_points) {
+    if (point > run.end_slot()) break;
+    if (point != sequence.last_boundary) save_at(point);
   }
   if (!sequence.saves.empty()) sequence.last_snapshot = sequence.saves.back().length;
   if (options_.shape.has_states()) run.saves = sequence.saves;
 }
 
-const Scheduler::Step& Scheduler::schedule(size_t prefill_budget, std::span<const RequestId> resting) {
-  step_.runs.clear();
-  step_.outputs.clear();
-  step_.token_count = step_.prefill_token_count = step_.draft_count = 0;
-  scheduled_.clear();
-
-  // Beside a prompt, a guess would cost as much as any token, and lengthen a step that others wait for.
-  const bool all_generate = std::ranges::all_of(running_, &Sequence::is_replying);
-  size_t spare_outputs = all_generate ? options_.limits.outputs - running_.size() : 0;
+// Decode: adds the last token of every decoding sequence to the step, each followed by its draft if there is room.
+void Scheduler::schedule_decodes() {
+  // A step that prefills is compute-bound: a draft token would cost as much as any other, and delay every request.
+  const bool all_decode = std::ranges::all_of(running_, &Sequence::is_in_decode_phase);
+  size_t spare_outputs = all_decode ? options_.limits.outputs - running_.size() : 0;
   if (options_.shape.has_states()) spare_outputs = std::min(spare_outputs, options_.limits.draft_rows);
   for (Sequence* sequence : running_) {
     if (sequence->is_decoding()) {
       add_run(*sequence, 1);
       spare_outputs -= add_draft(*sequence, spare_outputs);
     } else {
-      sequence->guessed.clear();
-      if (sequence->is_held) ++sequence->turn.held_steps;
+      sequence->draft_run.clear();
+      if (sequence->is_held) ++sequence->slice.held_steps;
     }
   }
+}
+
+// Chunked prefill: adds the next chunk of each unfinished prompt to the step, until the token budget is spent.
+void Scheduler::schedule_prefill_chunks(size_t prefill_budget, std::span<const RequestId> throttled) {
   prefill_budget = std::min(prefill_budget, options_.limits.rows - step_.token_count);
-  for (Sequence* sequence : prompts_in_turn()) {
-    if (std::ranges::count(resting, sequence->request) == 0)
-      step_.prefill_token_count += add_run(*sequence, share_of(*sequence, prefill_budget));
+  for (Sequence* sequence : prefill_order()) {
+    if (std::ranges::count(throttled, sequence->request) == 0)
+      step_.prefill_token_count += add_run(*sequence, prefill_chunk_size(*sequence, prefill_budget));
   }
+}
+
+const Scheduler::Step& Scheduler::schedule(size_t prefill_budget, std::span<const RequestId> throttled) {
+  step_.runs.clear();
+  step_.outputs.clear();
+  step_.token_count = step_.prefill_token_count = step_.draft_count = 0;
+  scheduled_.clear();
+
+  schedule_decodes();
+  schedule_prefill_chunks(prefill_budget, throttled);
   for (size_t i = 0; i < scheduled_.size(); ++i) add_saves(*scheduled_[i], step_.runs[i]);
   step_.replays = std::exchange(replays_, {});
   step_.copies = tree_.take_copies();
@@ -285,16 +305,16 @@ void Scheduler::commit() {
     const Run& run = step_.runs[i];
     sequence.computed += run.tokens.size();
     if (!options_.is_causal) continue;
-    if (!sequence.has_generated && run.end_slot() > sequence.furthest) {
-      sequence.turn.prompt_tokens += run.end_slot() - std::max(run.first_slot, sequence.furthest);
-      sequence.furthest = run.end_slot();
+    if (!sequence.has_generated && run.end_slot() > sequence.max_prefilled) {
+      sequence.slice.prompt_tokens += run.end_slot() - std::max(run.first_slot, sequence.max_prefilled);
+      sequence.max_prefilled = run.end_slot();
     }
-    if (sequence.refreshed < sequence.kept) {
-      sequence.refreshed += run.tokens.size();
+    if (sequence.recomputed < sequence.kept) {
+      sequence.recomputed += run.tokens.size();
       continue;
     }
-    if (!sequence.guessed.empty()) {
-      sequence.confirmed = 1;
+    if (!sequence.draft_run.empty()) {
+      sequence.accepted = 1;
       continue;
     }
     tree_.extend(sequence.path, run.tokens, sequence.saves);

@@ -1,18 +1,20 @@
-// Decides which tokens each step evaluates, and in which pages. It holds integers only, and knows no clock.
+// The continuous-batching scheduler: decides which tokens each step evaluates, and in which pages of the paged KV
+// cache. It holds only integers and never reads a clock, so it can be tested without a model.
 //
-// A step takes one token of every sequence that is generating, and then pieces of prompts. Every running sequence is
-// sure of pages for all the tokens that it has. When that can no longer hold, the newest of the tenant with the most
-// goes back to waiting; what it has evaluated stays in the tree for as long as there is room. admission.cpp has the
-// rules by which every request finishes, and no tenant shuts out another.
+// A step takes one decode token from every generating sequence, and then prefill chunks up to a token budget (chunked
+// prefill). Every running sequence is guaranteed pages for all the tokens that it has. When that can no longer hold,
+// the newest sequence of the tenant with the most running is preempted. Its evaluated tokens stay in the prefix cache
+// while there is room. admission.cpp has the rules by which every request finishes and no tenant shuts out another.
 //
-// A generating sequence may have a draft: guesses of its next tokens, which the step evaluates too. A draft never
-// leaves the sequence's last page, so it takes no page, and the tree hears only of the tokens that prove right.
+// A decoding sequence may have draft tokens (speculative decoding), which the step evaluates too. A draft ends within
+// the sequence's last page, so it needs no new page. Only accepted tokens enter the prefix tree.
 //
-// Where the model needs snapshots, a sequence has marks: the lengths at which it leaves one. They are the request's
-// boundaries, the point before its last token, regular points between, and where it parts from another text.
+// A model with sliding-window or recurrent layers can reuse a prefix only from a snapshot (see prefix_tree.h). A
+// sequence's snapshot points are the lengths at which it saves one: the request's boundaries, just before the prompt's
+// last token, at regular intervals, and where it branches off another sequence.
 //
-// In an encoder every token sees the whole input. So a step takes an input whole or not at all, the tree never hears of
-// it, and it must be removed after that step.
+// In an encoder every token attends to the whole input. So a step takes an input whole or not at all, the input never
+// enters the prefix tree, and the caller must remove it after that step.
 #pragma once
 
 #include <list>
@@ -32,12 +34,13 @@ struct SchedulerOptions {
   size_t parallel = 1;             // the most sequences that run at once; at most limits.outputs
   bool relative_positions = true;  // whether cached keys stay valid when the tokens before them are dropped
   CacheShape shape;
-  bool is_causal = true;  // if not, the limits on rows and outputs cover a context and a token of every other sequence
+  // False for an encoder; limits.rows and limits.outputs must then be at least context + parallel.
+  bool is_causal = true;
 };
 
 class Scheduler {
  public:
-  // What a row of a step's logits follows.
+  // Says which token a row of the step's logits belongs to.
   struct Output {
     RequestId request;
     size_t slot;
@@ -45,6 +48,7 @@ class Scheduler {
     bool is_drafted = false;
   };
 
+  // One batch. The first three members make up the back end's StepBatch.
   struct Step {
     std::vector<Replay> replays;
     std::vector<PageCopy> copies;
@@ -52,6 +56,7 @@ class Scheduler {
     std::vector<Output> outputs;
     size_t token_count = 0;
     size_t prefill_token_count = 0;
+    // Draft tokens are counted here only for a model with recurrent states, which must replay the accepted ones.
     size_t draft_count = 0;
   };
 
@@ -66,55 +71,62 @@ class Scheduler {
     std::vector<size_t> boundaries;
     size_t second_segment = SIZE_MAX;
     std::optional<size_t> shift_keeping;    // with this, tokens may be appended to a full context
-    std::optional<RequestId> starts_after;  // it waits until that one has generated a token, or has gone
+    std::optional<RequestId> starts_after;  // not admitted until that request has generated a token or ended
   };
   void add(RequestId request, Prompt prompt);  // changes nothing if it throws
+
+  // Adds a sampled token. If it equals the next draft token, that draft token is accepted.
   void append(RequestId request, TokenId token);
 
-  // Its next token is not known yet. It sits out the steps until append(), and the rest of its draft is lost.
+  // For a sequence whose next token is not ready. It skips steps until append(), and the rest of its draft is dropped.
   void hold(RequestId request);
 
-  // For the next step, which may use a part of it or none.
+  // Offers draft tokens for the next step, which may use all, some or none of them.
   void propose(RequestId request, std::span<const TokenId> draft);
 
-  // False for a row that follows a wrong guess. Ask once the rows before it have had their append().
-  bool stands(const Output& output) const;
+  // False for the row of a rejected draft token, and for the rest of that draft. Call it after the tokens sampled from
+  // the earlier rows have been appended.
+  bool is_valid(const Output& output) const;
 
   enum class Cache { keep, forget };
   std::vector<TokenId> remove(RequestId request, Cache cache);  // returns its tokens
 
-  // A step begins with make_room(), a shift() for each of due_shifts(), and admit(), in this order. The first and the
-  // last return the requests that stop and start to run. Until a shift() or admit(), the tree loses nothing.
+  // A step begins with make_room(), a shift() for each of due_shifts(), and admit(), in this order. make_room() returns
+  // the preempted requests, and admit() the admitted ones. Nothing is evicted until shift() or admit(), so the caller
+  // can first save the pages of preempted requests.
   std::vector<RequestId> make_room();
   std::vector<RequestId> due_shifts() const;
-  size_t shift(RequestId request);  // drops half of what follows the kept tokens, and returns how many went
+  size_t shift(RequestId request);  // context shift; returns the number of tokens dropped
   std::vector<RequestId> admit();
 
-  // A running request keeps its place and its claim to pages while it is paused, and the caller may move its path along
-  // its reusable tokens, after any make_room(). `known` is how many of them another text is known to share.
+  // For restoring from disk. A paused request counts as running and keeps its claim to pages, but is not scheduled.
+  // After any make_room(), the caller may extend its path along its reusable tokens. `known` is how many of those
+  // tokens another sequence is known to share, which makes that length a snapshot point.
   PrefixTree::Path& pause(RequestId request);
   void resume(RequestId request, size_t known);
   std::span<const TokenId> reusable(RequestId request) const { return sequences_.at(request).reusable(); }
 
-  // What must be done to pages before they are read or written outside a step. It is a step without runs.
+  // A step without runs: the copies and replays that must be made before pages are read or written outside a step.
   Step take_pending_copies() { return {std::exchange(replays_, {}), tree_.take_copies()}; }
 
-  // Each step must be evaluated and committed before any other call. It may have no runs while requests are paused or
-  // held. The prompts of `resting` sit it out.
-  const Step& schedule(size_t prefill_budget, std::span<const RequestId> resting = {});
-  void commit();
+  // Builds the next batch: all decodes, and then prefill chunks of up to `prefill_budget` tokens in all, for requests
+  // that are not `throttled`. The step must be evaluated and committed before any other call. It may have no runs while
+  // requests are paused or held.
+  const Step& schedule(size_t prefill_budget, std::span<const RequestId> throttled = {});
+  void commit();  // records the evaluated tokens in the prefix tree
 
   bool is_idle() const { return sequences_.empty(); }
   bool anyone_decoding() const;
   bool is_decoding(RequestId request) const { return sequences_.at(request).is_decoding(); }
-  bool is_shifted(RequestId request) const { return sequences_.at(request).is_shifted(); }  // out of the tree
+  // Whether a context shift has taken the sequence's pages out of the prefix tree.
+  bool is_shifted(RequestId request) const { return sequences_.at(request).is_shifted(); }
   const CacheShape& shape() const { return options_.shape; }
   std::span<const TokenId> tokens(RequestId request) const { return sequences_.at(request).tokens; }
   size_t token_count(RequestId request) const { return tokens(request).size(); }
   size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
   size_t computed_count(RequestId request) const { return sequences_.at(request).computed; }
   size_t running_count() const { return running_.size(); }
-  size_t resume_state_cost() const;  // the most that the running sequences hold besides full pages
+  size_t resume_state_cost() const;  // the most that running sequences need for window pages and recurrent states
   size_t preemption_count() const { return preemptions_; }
   PrefixTree& tree() { return tree_; }
   const PrefixTree& tree() const { return tree_; }
@@ -131,75 +143,80 @@ class Scheduler {
     size_t second_segment;
     std::optional<size_t> shift_keeping;
     std::optional<RequestId> starts_after;
-    size_t computed = 0;  // tokens that steps have evaluated for it
-    size_t furthest = 0;  // that they have ever come in its prompt
+    size_t computed = 0;       // tokens that steps have evaluated, as opposed to cache hits
+    size_t max_prefilled = 0;  // the furthest that prefill has ever come, across preemptions
     bool has_generated = false;
     bool is_paused = false;
     bool is_held = false;
 
-    // Since it was last admitted. Tokens that are computed again do not count.
-    struct Turn {
+    // The work done since the sequence was last admitted. Recomputed tokens do not count.
+    struct TimeSlice {
       size_t prompt_tokens = 0;
       size_t generated = 0;
       size_t held_steps = 0;
-    } turn;
+    } slice;
 
-    std::vector<TokenId> guessed;  // the last token, and then the draft
-    size_t confirmed = 0;          // of those, once they are evaluated, and until the tree hears of them
-    size_t first_draft_row = 0;    // where the draft lies among the step's
+    std::vector<TokenId> draft_run;  // the last token, followed by the draft tokens
+    size_t accepted = 0;             // how many of draft_run are evaluated and accepted, but not yet in the tree
+    size_t first_draft_row = 0;      // the index of its first draft token among all of the step's
 
-    std::set<size_t> marks;
-    size_t last_boundary = 0;  // the mark from which the next turn is likely to go on
-    size_t last_snapshot = 0;  // that it has made or resumed from
-    std::vector<Save> saves;   // of the current step
-    struct Lead {
-      RequestId leader;
-      size_t mark;
+    std::set<size_t> snapshot_points;
+    size_t last_boundary = 0;  // the snapshot point from which a chat's next turn is likely to resume
+    size_t last_snapshot = 0;  // the length of the last snapshot that it saved or resumed from
+    std::vector<Save> saves;   // the snapshots that the current step makes
+    struct AwaitedSnapshot {
+      RequestId producer;
+      size_t length;
     };
-    std::optional<Lead> awaited;  // an older sequence's snapshot of the tokens that they share
+    // Set while an older sequence is about to snapshot a prefix that the two share.
+    std::optional<AwaitedSnapshot> awaited_snapshot;
 
-    // After a shift, the kept tokens are evaluated again, at positions that close the gap.
+    // Context shift. The `kept` tokens at the start are recomputed at positions that close the gap; `recomputed` of
+    // them are done.
     std::vector<TokenId> overflow;  // follows `tokens`, and waits for a shift to make room
-    std::vector<TokenId> dropped;   // by shifts that kept pages; they stood after the kept tokens
+    std::vector<TokenId> dropped;   // removed by shifts that kept pages; they came right after the kept tokens
     size_t kept = 0;
-    size_t refreshed = 0;
+    size_t recomputed = 0;
 
     bool is_shifted() const { return !dropped.empty(); }
     bool is_decoding() const {
-      return !is_paused && !is_held && overflow.empty() && refreshed == kept && path.length() + 1 == tokens.size();
+      return !is_paused && !is_held && overflow.empty() && recomputed == kept && path.length() + 1 == tokens.size();
     }
-    bool is_replying() const { return is_held || is_decoding(); }
-    size_t remaining() const { return kept - refreshed + tokens.size() - path.length(); }
+    bool is_in_decode_phase() const { return is_held || is_decoding(); }
+    size_t remaining() const { return kept - recomputed + tokens.size() - path.length(); }
+    // The prefix that may come from the cache. A token whose logits are wanted must be computed.
     std::span<const TokenId> reusable() const {
       return std::span(tokens).first(reuses_cache ? std::min(first_output, tokens.size() - 1) : 0);
     }
   };
 
   void release(Sequence& sequence);
-  void skip_ahead(Sequence& sequence);
-  void mark_branch_points(Sequence& sequence);
-  std::vector<Sequence*> prompts_in_turn();
-  bool follows_another(const Sequence& sequence) const;
-  size_t share_of(const Sequence& sequence, size_t prefill_budget) const;
+  void skip_cached_prefix(Sequence& sequence);
+  void add_branch_points(Sequence& sequence);
+  void schedule_decodes();
+  void schedule_prefill_chunks(size_t prefill_budget, std::span<const RequestId> throttled);
+  std::vector<Sequence*> prefill_order();
+  bool waits_for_shared_prefix(const Sequence& sequence) const;
+  size_t prefill_chunk_size(const Sequence& sequence, size_t prefill_budget) const;
   size_t add_run(Sequence& sequence, size_t most);
   size_t add_draft(Sequence& sequence, size_t most);
   void add_saves(Sequence& sequence, Run& run);
-  void settle(Sequence& sequence);
+  void commit_accepted(Sequence& sequence);
 
   // In admission.cpp.
   struct Usage {
     size_t places = 0;
     size_t pages = 0;
   };
-  std::map<TenantId, Usage> usage_by_tenant() const;  // of each that runs or waits
+  std::map<TenantId, Usage> usage_by_tenant() const;  // of every tenant with a running or waiting request
   size_t pages_promised() const;
   size_t pages_needed(const Sequence& waiting) const;
   size_t pages_missing(const Sequence& waiting) const;
   bool may_start(const Sequence& waiting) const;
   Sequence* next_in_line();
-  Sequence& most_dispensable() const;
-  bool has_had_its_turn(const Sequence& sequence, size_t evicted_pages) const;
-  Sequence* rival_of(const Sequence& waiting, size_t missing_pages) const;
+  Sequence& newest_of_busiest_tenant() const;
+  bool has_used_time_slice(const Sequence& sequence, size_t evicted_pages) const;
+  Sequence* preemption_victim_for(const Sequence& waiting, size_t missing_pages) const;
   void preempt(Sequence& sequence);
   bool take_pages_from_waiting(const Sequence* needy);
 
@@ -207,7 +224,7 @@ class Scheduler {
   struct Cut {
     size_t first;
     size_t count;
-    bool keeps_pages;  // if not, what remains is evaluated again, as a new prompt
+    bool keeps_pages;  // if false, the remaining tokens are prefilled again, like a new prompt
   };
   Cut cut_for(const Sequence& sequence) const;
   bool is_due_to_shift(const Sequence& sequence) const;
@@ -219,12 +236,13 @@ class Scheduler {
   std::map<RequestId, Sequence> sequences_;
   std::vector<Sequence*> running_;  // oldest first
   std::list<Sequence*> waiting_;
-  std::map<TenantId, size_t> last_served_;  // the step in which each tenant's prompts last came first
-  std::map<TenantId, size_t> last_turn_;    // when each tenant last began a turn, or had one ended
-  size_t turn_count_ = 0;
+  std::map<TenantId, size_t> last_prefill_step_;  // the step in which each tenant was last first in the prefill order
+  // The value of slice_clock_ when each tenant was last admitted, or preempted for another.
+  std::map<TenantId, size_t> last_slice_;
+  size_t slice_clock_ = 0;
   Step step_;
-  std::vector<Sequence*> scheduled_;  // for each of the step's runs
-  std::vector<Replay> replays_;       // for the next step
+  std::vector<Sequence*> scheduled_;  // the sequence of each of the step's runs
+  std::vector<Replay> replays_;       // accepted draft tokens that the next step must apply to recurrent states
   size_t step_count_ = 0;
   size_t preemptions_ = 0;
 };

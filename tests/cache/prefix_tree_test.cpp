@@ -1,4 +1,4 @@
-// The tree's indexes, against plain searches through everything that was stored.
+// Compares the prefix tree's look-ups with brute-force searches through everything that was stored.
 #include "cache/prefix_tree.h"
 
 #include <gtest/gtest.h>
@@ -22,7 +22,7 @@ bool begins_with(const Tokens& text, const Tokens& start) { return common_length
 
 void store(PrefixTree& tree, const Tokens& tokens) {
   PrefixTree::Path path({});
-  tree.skip_ahead(path, tokens);
+  tree.skip_cached_prefix(path, tokens);
   tree.reserve(path, tokens.size());
   tree.extend(path, std::span(tokens).subspan(path.length()));
   tree.release(path);
@@ -66,13 +66,13 @@ TEST(PrefixTree, FindsTheLongestPrefixAndSnapshotAmongThousandsOfSiblings) {
   for (size_t turn = 0; turn < 100; ++turn) {
     Tokens text = stored[turn];
     text.resize(1 + random() % 110);
-    PrefixTree::Reach expected;
+    PrefixTree::PrefixMatch expected;
     for (const Tokens& other : stored) {
-      expected.known = std::max(expected.known, common_length(other, text));
+      expected.cached = std::max(expected.cached, common_length(other, text));
       if (begins_with(text, other)) expected.resumable = std::max(expected.resumable, other.size());
     }
-    EXPECT_EQ(tree.reach({}, text).known, expected.known);
-    EXPECT_EQ(tree.reach({}, text).resumable, expected.resumable);
+    EXPECT_EQ(tree.match_prefix({}, text).cached, expected.cached);
+    EXPECT_EQ(tree.match_prefix({}, text).resumable, expected.resumable);
   }
 }
 
@@ -82,8 +82,8 @@ TEST(PrefixTree, AFullPoolKeepsTheRecentTextsWithOrWithoutSnapshots) {
     const auto text = [](size_t number) { return Tokens(10, id_at<TokenId>(number)); };
     for (size_t number = 0; number < 3000; ++number) store(tree, text(number));
     for (size_t number = 0; number < 200; ++number) {
-      EXPECT_EQ(tree.reach({}, text(number)).known, 0);
-      EXPECT_EQ(tree.reach({}, text(2999 - number)).resumable, 10);
+      EXPECT_EQ(tree.match_prefix({}, text(number)).cached, 0);
+      EXPECT_EQ(tree.match_prefix({}, text(2999 - number)).resumable, 10);
     }
     EXPECT_EQ(tree.available(), 1000);
   }

@@ -1,4 +1,4 @@
-// Seeded random traffic on a fake back end, and the small parts that tests of the engine are made of.
+// Seeded random traffic on a fake back end, and small helpers for the engine's tests.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -25,13 +25,16 @@ inline SchedulerOptions room(size_t context, size_t pages, size_t parallel = 4, 
   return {{.rows = rows, .outputs = parallel, .context = context, .pages = pages}, parallel};
 }
 
-// All that a request was told.
+// Records the tokens and logits that a request's callbacks receive.
 struct Transcript {
   Tokens tokens;
   std::vector<std::pair<size_t, float>> logits;
 
   Request listen(Request request) {
-    request.on_token = [this](TokenId token) { return tokens.push_back(token), true; };
+    request.on_token = [this](TokenId token) {
+      tokens.push_back(token);
+      return true;
+    };
     request.on_logits = [this](size_t slot, std::span<const float> row) {
       logits.emplace_back(slot, row[0] + 4 * row[1]);
     };
@@ -49,35 +52,36 @@ class Gate {
  public:
   void wait() {
     std::unique_lock lock(mutex_);
-    has_news_.wait(lock, [this, round = round_] { return is_open_ || round_ != round; });
+    wakeup_.wait(lock, [this, round = round_] { return is_open_ || round_ != round; });
   }
 
-  // Those that wait now.
+  // Releases only the threads that are waiting now.
   void let_pass() {
     const std::lock_guard lock(mutex_);
     ++round_;
-    has_news_.notify_all();
+    wakeup_.notify_all();
   }
 
   void open() {
     const std::lock_guard lock(mutex_);
     is_open_ = true;
-    has_news_.notify_all();
+    wakeup_.notify_all();
   }
 
  private:
   std::mutex mutex_;
-  std::condition_variable has_news_;
+  std::condition_variable wakeup_;
   size_t round_ = 0;
   bool is_open_ = false;
 };
 
 // Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
-// Half of the crowds guess tokens recklessly, and some have windows, states or both. In some, masks come late.
-class Crowd {
+// Each must give the same tokens and logits as when it runs alone. Half of the seeds draft aggressively, some have
+// sliding windows, recurrent states or both, and in some the grammar masks come late.
+class RandomTraffic {
  public:
-  // With a store, requests use the disk. A later crowd of the same seed begins with the same requests.
-  explicit Crowd(unsigned seed, disk::Store* store = nullptr)
+  // With a store, requests use the disk cache. The same seed begins with the same requests.
+  explicit RandomTraffic(unsigned seed, disk::Store* store = nullptr)
       : random_(seed),
         store_(store),
         has_late_masks_(seed % 9 == 0),
@@ -86,9 +90,9 @@ class Crowd {
     fake_.backend->may_wait = store != nullptr || has_late_masks_;
   }
 
-  Crowd(const Crowd&) = delete;
-  Crowd& operator=(const Crowd&) = delete;
-  ~Crowd() { gate_->open(); }
+  RandomTraffic(const RandomTraffic&) = delete;
+  RandomTraffic& operator=(const RandomTraffic&) = delete;
+  ~RandomTraffic() { gate_->open(); }
 
   void run() {
     for (size_t step = 0; clients_.size() < kClients || !fake_.engine.is_idle(); ++step) {
@@ -168,7 +172,7 @@ class Crowd {
 
   void run_short_of_memory() {
     fake_.free_memory = 0;
-    fake_.engine.relieve_memory();
+    fake_.engine.trim_cache_if_memory_is_low();
     fake_.free_memory = UINT64_MAX;
   }
 

@@ -53,9 +53,9 @@ TEST(DiskTier, EveryRequestEqualsItsSoloRunAcrossRestartsAndDamage) {
     std::mt19937 random(seed);
     for (int start = 0; start < 3; ++start) {
       {
-        Crowd crowd(seed, &disk.store);
-        crowd.run();
-        restored += crowd.restored_tokens();
+        RandomTraffic traffic(seed, &disk.store);
+        traffic.run();
+        restored += traffic.restored_tokens();
       }
       disk.settle();
       for (const disk::StoredFile& file : disk.entries()) {
@@ -148,7 +148,7 @@ TEST(DiskTier, RequestsThatArriveTogetherReadAPrefixOnce) {
   EXPECT_EQ(fake.backend->token_count, 4 * 5);
 }
 
-TEST(CacheOutline, ShowsWhereTextsPartAndWhereTheyLie) {
+TEST(CacheOutline, ShowsBranchPointsAndWhatIsOnDisk) {
   Disk disk;
   const Tokens prefix = text(128, 1);
   disk.computed(prefix + Tokens(100, TokenId{0}));

@@ -42,10 +42,10 @@ class FakeBackend final : public Backend {
     EXPECT_LE(committed, limits_.pages) << "the groups together hold more memory than the budget";
     for (const Replay& replay : batch.replays) {
       for (size_t i = 0; i < replay.count; ++i)
-        state(replay.state) = mix(state(replay.state), tentative_.at(replay.first + i));
+        state(replay.state) = mix(state(replay.state), draft_hashes_.at(replay.first + i));
     }
     for (const PageCopy& copy : batch.copies) page(copy.group, copy.to) = page(copy.group, copy.from);
-    tentative_.clear();
+    draft_hashes_.clear();
     logits_.clear();
     std::set<PageId> written;
     size_t rows = 0;
@@ -63,7 +63,7 @@ class FakeBackend final : public Backend {
     EXPECT_TRUE(rows > 0 || may_wait) << "a step must make headway";
     EXPECT_LE(rows, limits_.rows);
     EXPECT_LE(logits_.size(), limits_.outputs * kFakeVocabulary);
-    EXPECT_LE(tentative_.size(), limits_.draft_rows);
+    EXPECT_LE(draft_hashes_.size(), limits_.draft_rows);
     token_count += rows;
   }
 
@@ -86,11 +86,11 @@ class FakeBackend final : public Backend {
     std::ranges::copy(bytes, std::as_writable_bytes(std::span(page(group, id))).begin());
   }
 
-  bool may_wait = false;  // for the disk, or for a mask
+  bool may_wait = false;  // allows empty steps, as when requests wait for the disk or for a mask
   bool lacks_memory = false;
   size_t token_count = 0;
   size_t discard_count = 0;
-  std::vector<FakeSlot> last_seen;  // by the last token evaluated, itself included
+  std::vector<FakeSlot> last_seen;  // the slots that the last evaluated token attended to, including its own
 
  private:
   using Page = std::array<FakeSlot, kPageTokens>;
@@ -120,13 +120,13 @@ class FakeBackend final : public Backend {
       return hash;
     };
     ASSERT_TRUE(run.first_slot == 0 || state(run.state) == state_after(run.first_slot)) << "a wrong state";
-    const size_t firm = run.end_slot() - run.draft_count;
+    const size_t verified = run.end_slot() - run.draft_count;
     for (const Save& save : run.saves) {
-      ASSERT_TRUE(save.length > run.first_slot && save.length <= firm);
+      ASSERT_TRUE(save.length > run.first_slot && save.length <= verified);
       state(save.state) = state_after(save.length);
     }
-    state(run.state) = state_after(firm);
-    for (const FakeSlot& slot : std::span(last_seen).subspan(firm)) tentative_.push_back(slot.hash);
+    state(run.state) = state_after(verified);
+    for (const FakeSlot& slot : std::span(last_seen).subspan(verified)) draft_hashes_.push_back(slot.hash);
   }
 
   void evaluate(const Run& run) {
@@ -155,8 +155,8 @@ class FakeBackend final : public Backend {
 
   BackendLimits limits_;
   CacheShape shape_;
-  PerGroup<std::map<PageId, Page>> pages_;  // that hold memory
-  std::vector<uint64_t> tentative_;
+  PerGroup<std::map<PageId, Page>> pages_;  // the pages that have memory committed
+  std::vector<uint64_t> draft_hashes_;
   std::vector<float> logits_;
 };
 
@@ -176,7 +176,7 @@ constexpr CacheShape kRecurrentShape{{.full = 1, .state = 5}};
 
 struct FakeEngine {
   explicit FakeEngine(const SchedulerOptions& options, const SpeculationOptions& speculation = {},
-                      std::unique_ptr<Drafter> draft_model = {}, double seconds_of_sampling = 1e9)
+                      std::unique_ptr<Drafter> draft_model = {}, double min_sampling_seconds = 1e9)
       : backend(new FakeBackend(options.limits, options.shape)),
         engine(std::unique_ptr<Backend>(backend),
                // Steps are as large as the limits allow, whatever the clock says.
@@ -184,9 +184,9 @@ struct FakeEngine {
                 .speculation = speculation,
                 .vocabulary_size = kFakeVocabulary,
                 .page_bytes = size_t{1} << 26,
-                .seconds_beside_decode = 1e9,
-                .seconds_alone = 1e9,
-                .seconds_of_sampling = seconds_of_sampling,
+                .prefill_seconds_with_decode = 1e9,
+                .prefill_seconds_alone = 1e9,
+                .min_sampling_seconds = min_sampling_seconds,
                 .free_memory = [this] { return free_memory; }},
                make_drafters(speculation, std::move(draft_model))) {
     set_log_level(LogLevel::error);

@@ -13,19 +13,19 @@ namespace {
 using testing::DoubleNear;
 using testing::HasSubstr;
 using testing::Pointwise;
-using Shares = std::vector<double>;
+using Frequencies = std::vector<double>;
 
 const std::vector<float> kLogits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
 const SamplingOptions kPlain{.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0, .seed = 1};
 
-// Of 20,000 draws, so a share's standard error is under 0.004.
-void expect_shares(const SamplingOptions& options, const Shares& expected) {
+// Compares each token's frequency in 20,000 draws with `expected`. The standard error is under 0.004.
+void expect_frequencies(const SamplingOptions& options, const Frequencies& expected) {
   constexpr int kDraws = 20'000;
   Sampler sampler(options, {});
-  Shares shares(kLogits.size());
-  for (int i = 0; i < kDraws; ++i) shares.at(index_of(sampler.choose(kLogits))) += 1.0 / kDraws;
-  EXPECT_THAT(shares, Pointwise(DoubleNear(0.015), expected));
-  for (size_t i = 0; i < shares.size(); ++i) EXPECT_EQ(shares[i] == 0, expected[i] == 0) << i;
+  Frequencies frequencies(kLogits.size());
+  for (int i = 0; i < kDraws; ++i) frequencies.at(index_of(sampler.choose(kLogits))) += 1.0 / kDraws;
+  EXPECT_THAT(frequencies, Pointwise(DoubleNear(0.015), expected));
+  for (size_t i = 0; i < frequencies.size(); ++i) EXPECT_EQ(frequencies[i] == 0, expected[i] == 0) << i;
 }
 
 template <class T>
@@ -35,91 +35,92 @@ SamplingOptions with(T SamplingOptions::*member, std::type_identity_t<T> value, 
 }
 
 TEST(Sampler, DrawsFromWhatEachFilterLeaves) {
-  expect_shares(kPlain, {0.1, 0.4, 0.2, 0.3});
-  expect_shares(with(&SamplingOptions::temperature, 0.5F), {1 / 30., 16 / 30., 4 / 30., 9 / 30.});
-  expect_shares(with(&SamplingOptions::temperature, 0), {0, 1, 0, 0});
-  expect_shares(with(&SamplingOptions::temperature, -1), {0, 1, 0, 0});
-  expect_shares(with(&SamplingOptions::temperature, 1e-38F), {0, 1, 0, 0});
-  expect_shares(with(&SamplingOptions::top_k, 2), {0, 4 / 7., 0, 3 / 7.});
-  expect_shares(with(&SamplingOptions::top_p, 0.75F), {0, 4 / 9., 2 / 9., 3 / 9.});
-  expect_shares(with(&SamplingOptions::top_p, 0), {0, 1, 0, 0});
-  expect_shares(with(&SamplingOptions::min_p, 0.6F), {0, 4 / 7., 0, 3 / 7.});
-  expect_shares(with(&SamplingOptions::logit_bias, {{TokenId{1}, -INFINITY}, {TokenId{0}, std::log(5.F)}}),
-                {0.5, 0, 0.2, 0.3});
-  expect_shares(with(&SamplingOptions::logit_bias, {{TokenId{2}, INFINITY}}), {0, 0, 1, 0});
+  expect_frequencies(kPlain, {0.1, 0.4, 0.2, 0.3});
+  expect_frequencies(with(&SamplingOptions::temperature, 0.5F), {1 / 30., 16 / 30., 4 / 30., 9 / 30.});
+  expect_frequencies(with(&SamplingOptions::temperature, 0), {0, 1, 0, 0});
+  expect_frequencies(with(&SamplingOptions::temperature, -1), {0, 1, 0, 0});
+  expect_frequencies(with(&SamplingOptions::temperature, 1e-38F), {0, 1, 0, 0});
+  expect_frequencies(with(&SamplingOptions::top_k, 2), {0, 4 / 7., 0, 3 / 7.});
+  expect_frequencies(with(&SamplingOptions::top_p, 0.75F), {0, 4 / 9., 2 / 9., 3 / 9.});
+  expect_frequencies(with(&SamplingOptions::top_p, 0), {0, 1, 0, 0});
+  expect_frequencies(with(&SamplingOptions::min_p, 0.6F), {0, 4 / 7., 0, 3 / 7.});
+  expect_frequencies(with(&SamplingOptions::logit_bias, {{TokenId{1}, -INFINITY}, {TokenId{0}, std::log(5.F)}}),
+                     {0.5, 0, 0.2, 0.3});
+  expect_frequencies(with(&SamplingOptions::logit_bias, {{TokenId{2}, INFINITY}}), {0, 0, 1, 0});
 }
 
 TEST(Sampler, TopPFollowsTopKAndPrecedesTemperature) {
-  expect_shares(with(&SamplingOptions::top_p, 0.75F, with(&SamplingOptions::top_k, 3)), {0, 4 / 7., 0, 3 / 7.});
-  expect_shares(with(&SamplingOptions::top_p, 0.6F, with(&SamplingOptions::temperature, 1e6F)), {0, 0.5, 0, 0.5});
+  expect_frequencies(with(&SamplingOptions::top_p, 0.75F, with(&SamplingOptions::top_k, 3)), {0, 4 / 7., 0, 3 / 7.});
+  expect_frequencies(with(&SamplingOptions::top_p, 0.6F, with(&SamplingOptions::temperature, 1e6F)), {0, 0.5, 0, 0.5});
 }
 
 // The entropy is 1.28, and the surprises are 2.30, 0.92, 1.61 and 1.20.
 TEST(Sampler, TypicalKeepsTheTokensNearestToTheExpectedSurprise) {
-  expect_shares(with(&SamplingOptions::typical_p, 0.2F), {0, 0, 0, 1});
-  expect_shares(with(&SamplingOptions::typical_p, 0.4F), {0, 0, 0.4, 0.6});
-  expect_shares(with(&SamplingOptions::typical_p, 0.6F), {0, 4 / 9., 2 / 9., 3 / 9.});
+  expect_frequencies(with(&SamplingOptions::typical_p, 0.2F), {0, 0, 0, 1});
+  expect_frequencies(with(&SamplingOptions::typical_p, 0.4F), {0, 0, 0.4, 0.6});
+  expect_frequencies(with(&SamplingOptions::typical_p, 0.6F), {0, 4 / 9., 2 / 9., 3 / 9.});
 }
 
 TEST(Sampler, XtcSparesTheLeastLikelyOfTheTopChoices) {
   const SamplingOptions always = with(&SamplingOptions::xtc_probability, 1);
-  expect_shares(with(&SamplingOptions::xtc_threshold, 0.15F, always), {1 / 3., 0, 2 / 3., 0});
-  expect_shares(with(&SamplingOptions::xtc_threshold, 0.35F, always), {0.1, 0.4, 0.2, 0.3});
-  expect_shares(with(&SamplingOptions::xtc_threshold, 0.25F, with(&SamplingOptions::xtc_probability, 0.5F)),
-                {0.05 + 1 / 12., 0.2, 0.1 + 2 / 12., 0.15 + 3 / 12.});
+  expect_frequencies(with(&SamplingOptions::xtc_threshold, 0.15F, always), {1 / 3., 0, 2 / 3., 0});
+  expect_frequencies(with(&SamplingOptions::xtc_threshold, 0.35F, always), {0.1, 0.4, 0.2, 0.3});
+  expect_frequencies(with(&SamplingOptions::xtc_threshold, 0.25F, with(&SamplingOptions::xtc_probability, 0.5F)),
+                     {0.05 + 1 / 12., 0.2, 0.1 + 2 / 12., 0.15 + 3 / 12.});
 }
 
 SamplingOptions in_order(std::string_view letters, const SamplingOptions& options) {
   return with(&SamplingOptions::order, samplers_lettered(letters), options);
 }
 
-// In this test and the next three, the shares are those of llama.cpp's samplers, through llama-cpp-python 0.3.38.
+// In this test and the next three, the expected frequencies come from llama.cpp's samplers, through llama-cpp-python
+// 0.3.38.
 TEST(Sampler, SamplersRunInTheOrderThatIsGiven) {
   const SamplingOptions cool = with(&SamplingOptions::top_p, 0.5F, with(&SamplingOptions::temperature, 0.5F));
-  expect_shares(in_order("tp", cool), {0, 1, 0, 0});
-  expect_shares(in_order("pt", cool), {0, 0.64, 0, 0.36});
-  expect_shares(in_order("", cool), {0.1, 0.4, 0.2, 0.3});
+  expect_frequencies(in_order("tp", cool), {0, 1, 0, 0});
+  expect_frequencies(in_order("pt", cool), {0, 0.64, 0, 0.36});
+  expect_frequencies(in_order("", cool), {0.1, 0.4, 0.2, 0.3});
   const SamplingOptions min_p = with(&SamplingOptions::min_p, 0.6F);
-  expect_shares(in_order("tm", with(&SamplingOptions::temperature, 2, min_p)), {0, 0.3886, 0.2748, 0.3366});
-  expect_shares(in_order("mp", with(&SamplingOptions::top_p, 0.55F, min_p)), {0, 1, 0, 0});
+  expect_frequencies(in_order("tm", with(&SamplingOptions::temperature, 2, min_p)), {0, 0.3886, 0.2748, 0.3366});
+  expect_frequencies(in_order("mp", with(&SamplingOptions::top_p, 0.55F, min_p)), {0, 1, 0, 0});
 }
 
 TEST(Sampler, TopNSigmaAndADynamicTemperatureFollowTheSpreadOfTheLogits) {
-  expect_shares(with(&SamplingOptions::top_n_sigma, 0.5F), {0, 1, 0, 0});
-  expect_shares(with(&SamplingOptions::top_n_sigma, 1), {0, 0.5714, 0, 0.4286});
-  expect_shares(with(&SamplingOptions::top_n_sigma, 1.5F), {0, 0.4444, 0.2222, 0.3333});
+  expect_frequencies(with(&SamplingOptions::top_n_sigma, 0.5F), {0, 1, 0, 0});
+  expect_frequencies(with(&SamplingOptions::top_n_sigma, 1), {0, 0.5714, 0, 0.4286});
+  expect_frequencies(with(&SamplingOptions::top_n_sigma, 1.5F), {0, 0.4444, 0.2222, 0.3333});
   const SamplingOptions cool = with(&SamplingOptions::temperature, 0.5F);
-  expect_shares(with(&SamplingOptions::dynatemp_range, 0.4F, cool), {0.0819, 0.4276, 0.1871, 0.3034});
-  expect_shares(with(&SamplingOptions::dynatemp_exponent, 8, with(&SamplingOptions::dynatemp_range, 0.45F, cool)),
-                {0.0372, 0.5218, 0.1393, 0.3017});
+  expect_frequencies(with(&SamplingOptions::dynatemp_range, 0.4F, cool), {0.0819, 0.4276, 0.1871, 0.3034});
+  expect_frequencies(with(&SamplingOptions::dynatemp_exponent, 8, with(&SamplingOptions::dynatemp_range, 0.45F, cool)),
+                     {0.0372, 0.5218, 0.1393, 0.3017});
 }
 
 TEST(Sampler, MinKeepLimitsEachCut) {
   const SamplingOptions two = with(&SamplingOptions::min_keep, 2);
   const SamplingOptions three = with(&SamplingOptions::min_keep, 3);
-  expect_shares(with(&SamplingOptions::top_p, 0.1F, two), {0, 0.5714, 0, 0.4286});
-  expect_shares(with(&SamplingOptions::min_p, 0.9F, three), {0, 0.4444, 0.2222, 0.3333});
-  expect_shares(with(&SamplingOptions::typical_p, 0.2F, two), {0, 0, 0.4, 0.6});
-  expect_shares(with(&SamplingOptions::xtc_threshold, 0.15F, with(&SamplingOptions::xtc_probability, 1, three)),
-                {0.1, 0.4, 0.2, 0.3});
+  expect_frequencies(with(&SamplingOptions::top_p, 0.1F, two), {0, 0.5714, 0, 0.4286});
+  expect_frequencies(with(&SamplingOptions::min_p, 0.9F, three), {0, 0.4444, 0.2222, 0.3333});
+  expect_frequencies(with(&SamplingOptions::typical_p, 0.2F, two), {0, 0, 0.4, 0.6});
+  expect_frequencies(with(&SamplingOptions::xtc_threshold, 0.15F, with(&SamplingOptions::xtc_probability, 1, three)),
+                     {0.1, 0.4, 0.2, 0.3});
 }
 
 TEST(Sampler, MirostatHoldsTheSurpriseNearItsTarget) {
   for (const size_t version : {1, 2}) {
     const SamplingOptions greedy_cut = with(&SamplingOptions::top_k, 1);  // which mirostat replaces
-    expect_shares(with(&SamplingOptions::mirostat, {version, 0.6F}, greedy_cut), {0, 0.74, 0, 0.26});
-    expect_shares(with(&SamplingOptions::mirostat, {version, 1.2F}), {0, 0.521, 0.087, 0.392});
+    expect_frequencies(with(&SamplingOptions::mirostat, {version, 0.6F}, greedy_cut), {0, 0.74, 0, 0.26});
+    expect_frequencies(with(&SamplingOptions::mirostat, {version, 1.2F}), {0, 0.521, 0.087, 0.392});
   }
 }
 
 TEST(Sampler, InfillEndsTheTextUnlessATokenOrItsPrefixIsLikely) {
-  const auto choices = [](const std::vector<float>& shares, const TokenMask* allowed = nullptr) {
+  const auto choices = [](const std::vector<float>& probabilities, const TokenMask* allowed = nullptr) {
     static const std::vector<std::optional<std::string_view>> kTexts{std::nullopt, "a", "ab", "c", "d", "e", "f", "g"};
     SamplingOptions options = in_order("mi", with(&SamplingOptions::min_p, 1e-3F));
     options.infill = {[](TokenId token) { return kTexts.at(index_of(token)); }, TokenId{0}};
     std::vector<float> logits;
-    logits.reserve(shares.size());
-    for (const float share : shares) logits.push_back(std::log(share));
+    logits.reserve(probabilities.size());
+    for (const float probability : probabilities) logits.push_back(std::log(probability));
     Sampler sampler(options, {});
     std::set<size_t> drawn;
     for (int i = 0; i < 100; ++i) drawn.insert(index_of(*sampler.choose_among(logits, allowed)));
@@ -183,7 +184,7 @@ TEST(Sampler, APenaltyAfterTopKReordersOnlyWhatIsLeft) {
 TEST(Sampler, NamesHaveSeveralSpellings) {
   const std::vector<std::string> names{"Top-K", "tfs_z", "nucleus", " minp", "temp", "typical_p", ""};
   EXPECT_EQ(samplers_named(names), samplers_lettered("kpmty"));
-  EXPECT_EQ(samplers_lettered("edskypmxt"), usual_sampler_order());
+  EXPECT_EQ(samplers_lettered("edskypmxt"), default_sampler_order());
   EXPECT_THAT(error_of([] { samplers_named(std::vector<std::string>{"top_a"}); }), HasSubstr("'top_a'"));
 }
 
@@ -213,7 +214,7 @@ TEST(Sampler, DryFindsTheLongestRepeatInAnyText) {
     const size_t period = 1 + random() % 5;
     for (size_t i = 0; i < text.size(); ++i)
       text[i] = i < period || random() % (2 + round) == 0 ? id_at<TokenId>(random() % 2) : text[i - period];
-    size_t longest = 0;  // that token 0 would lengthen
+    size_t longest = 0;  // the longest repeat that token 0 would extend
     for (auto at = text.rbegin(); at != text.rend(); ++at) {
       const size_t length = std::mismatch(at + 1, text.rend(), text.rbegin()).second - text.rbegin();
       if (*at == TokenId{0}) longest = std::clamp<size_t>(length, longest, 256);
@@ -231,9 +232,9 @@ TEST(Sampler, ADrawFromAWholeVocabularyReachesItsTail) {
   std::vector<float> logits(10'000);
   for (size_t i = 0; i < logits.size(); i += 2) logits[i] = std::log(3.0F);
   Sampler sampler(kPlain, {});
-  double odd_share = 0;
-  for (int i = 0; i < 400; ++i) odd_share += static_cast<double>(index_of(sampler.choose(logits)) % 2) / 400;
-  EXPECT_NEAR(odd_share, 0.25, 0.07);
+  double odd_fraction = 0;
+  for (int i = 0; i < 400; ++i) odd_fraction += static_cast<double>(index_of(sampler.choose(logits)) % 2) / 400;
+  EXPECT_NEAR(odd_fraction, 0.25, 0.07);
 }
 
 TEST(Sampler, TheSeedDecidesTheTokens) {

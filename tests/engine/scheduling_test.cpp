@@ -1,3 +1,4 @@
+// Continuous batching, chunked prefill, the prefix cache and snapshots, on a fake back end.
 #include <gtest/gtest.h>
 
 #include <map>
@@ -11,9 +12,9 @@ TEST(Scheduling, EveryRequestEqualsItsSoloRunAndNoPageLeaks) {
   size_t preemptions = 0;
   for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    Crowd crowd(seed);
-    crowd.run();
-    preemptions += crowd.preemptions();
+    RandomTraffic traffic(seed);
+    traffic.run();
+    preemptions += traffic.preemptions();
   }
   EXPECT_GT(preemptions, 100) << "the pools were not tight enough to test anything";
 }
@@ -83,7 +84,7 @@ TEST(Scheduling, ANanEndsItsRequestAloneAndIsNotCached) {
   EXPECT_EQ(fake.engine.scheduler().tree().pool().free_count(), 15);
 }
 
-TEST(Scheduling, AReplyGetsATokenInEveryStepWhileAPromptIsRead) {
+TEST(Scheduling, ChunkedPrefillLetsADecodeAdvanceInEveryStep) {
   FakeEngine fake(room(2000, 64));
   Transcript reply;
   fake.engine.submit(reply.listen({.prompt = text(10, 1)}));
@@ -116,10 +117,10 @@ TEST(Scheduling, TenantsTakeTurns) {
 TEST(Scheduling, IdlePagesGoBackWhenTheSystemRunsShort) {
   FakeEngine fake(room(500, 20));
   computed(fake, text(448, 1));
-  fake.engine.relieve_memory();
+  fake.engine.trim_cache_if_memory_is_low();
   EXPECT_EQ(fake.backend->discard_count, 0);
   fake.free_memory = size_t{1} << 27;  // two pages less than the engine leaves free
-  fake.engine.relieve_memory();
+  fake.engine.trim_cache_if_memory_is_low();
   EXPECT_EQ(fake.backend->discard_count, 2);
   EXPECT_EQ(computed(fake, text(448, 1)), 128);
 }
@@ -148,7 +149,7 @@ TEST_P(Snapshots, AnEditedChatIsEvaluatedFromTheEditedMessage) {
   EXPECT_EQ(fake.engine.run(chat({0, 6})).computed_prompt_tokens, 90);
 }
 
-TEST_P(Snapshots, AreLeftWhereTextsPartAndAlongALongPrompt) {
+TEST_P(Snapshots, AreSavedAtBranchPointsAndAlongALongPrompt) {
   FakeEngine fake = engine(400);
   const auto branch_point = [](size_t token) { return text(4500, 1) + Tokens(100, id_at<TokenId>(token)); };
   EXPECT_EQ(computed(fake, branch_point(0)), 4600);
@@ -230,7 +231,8 @@ TEST(Scheduling, APromptAndItsReplyTogetherStayWithinTheContext) {
   }
 }
 
-// Whichever way it is done, a token then sees the kept start and the latest tokens, at consecutive positions.
+// Whether a shift keeps pages or recomputes, a token then sees the kept start and the latest tokens, at consecutive
+// positions.
 TEST(Scheduling, AContextShiftKeepsTheStartAndTheEnd) {
   for (const size_t context : {50, 300, 320}) {
     for (const bool relative_positions : {true, false}) {

@@ -28,7 +28,7 @@ std::vector<fs::path> entry_folders_in(const fs::path& space) {
   return folders;
 }
 
-void remove_litter_in(const fs::path& folder) {
+void remove_stale_temporaries_in(const fs::path& folder) {
   for (const fs::path& path : paths_in(folder)) {
     std::error_code error;
     if (!is_temporary(path)) continue;
@@ -63,6 +63,7 @@ void CacheFolder::check_listable() const {
 }
 
 fs::path CacheFolder::path_for(const Label& label) const {
+  // "shelf" is format 1's word for a namespace. It is hashed into the folder's name, so it must not change.
   return own_folder_ / secret_.name_for("shelf " + label.identity());
 }
 
@@ -79,7 +80,7 @@ std::optional<Label> CacheFolder::read_label(const fs::path& space) const {
   return text ? std::optional(Label::from_text(*text)) : std::nullopt;
 }
 
-std::optional<Label> CacheFolder::sound_label(const fs::path& space) const {
+std::optional<Label> CacheFolder::valid_label(const fs::path& space) const {
   try {
     return read_label(space);
   } catch (const Error&) {
@@ -88,7 +89,7 @@ std::optional<Label> CacheFolder::sound_label(const fs::path& space) const {
 }
 
 Label CacheFolder::label_at(const fs::path& path) const {
-  return sound_label(path).value_or(Label{.model = "unknown", .tenant = {.name = "unknown"}});
+  return valid_label(path).value_or(Label{.model = "unknown", .tenant = {.name = "unknown"}});
 }
 
 Namespace CacheFolder::namespace_at(const fs::path& path) const {
@@ -102,7 +103,7 @@ std::shared_ptr<const Namespace> CacheFolder::open(const Label& label, Lifetime 
 }
 
 bool CacheFolder::has_label(const Namespace& space) const {
-  const std::optional<Label> stored = sound_label(path_for(space.label()));
+  const std::optional<Label> stored = valid_label(path_for(space.label()));
   return stored && stored->text() == space.label().text();
 }
 
@@ -135,28 +136,28 @@ std::vector<StoredFile> CacheFolder::entries_in(const fs::path& space, const std
 
 Amount CacheFolder::clear(const fs::path& space) const {
   const Label label = label_at(space);
-  const fs::path doomed = temporary_name_beside(space);
+  const fs::path renamed = temporary_name_beside(space);
   std::error_code error;
-  fs::rename(space, doomed, error);
+  fs::rename(space, renamed, error);
   if (error == std::errc::no_such_file_or_directory) return {};
   if (error) fail("Cannot clear {}: {}.", space.string(), error.message());
   Amount amount;
-  for (const StoredFile& file : entries_in(doomed)) amount.add(file.size);
+  for (const StoredFile& file : entries_in(renamed)) amount.add(file.size);
   statistics_.cleared(label, amount);
   for (int attempt = 0; attempt < kRemovalAttempts; ++attempt) {
-    fs::remove_all(doomed, error);
+    fs::remove_all(renamed, error);
     if (!error) return amount;
   }
-  fail("Cannot remove {}: {}.", doomed.string(), error.message());
+  fail("Cannot remove {}: {}.", renamed.string(), error.message());
 }
 
 void CacheFolder::remove_litter() const {
   for (const fs::path& path : paths_in(own_folder_)) {
-    if (std::error_code ignored; is_temporary(path)) fs::remove_all(path, ignored);  // a shelf that was being cleared
+    if (std::error_code ignored; is_temporary(path)) fs::remove_all(path, ignored);  // a half-cleared namespace
   }
   for (const fs::path& space : namespace_paths()) {
-    remove_litter_in(space);
-    for (const fs::path& folder : entry_folders_in(space)) remove_litter_in(folder);
+    remove_stale_temporaries_in(space);
+    for (const fs::path& folder : entry_folders_in(space)) remove_stale_temporaries_in(folder);
   }
 }
 

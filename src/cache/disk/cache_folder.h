@@ -1,5 +1,5 @@
-// The folder of a disk cache, as one key sees it: FOLDER/KEY/SHELF/label, and entries in FOLDER/KEY/SHELF/XX/. Each key
-// has a folder of its own, and nothing outside it is ever changed.
+// The folder layout of the disk cache: DIR/KEY/NAMESPACE/label, and entries in DIR/KEY/NAMESPACE/XX/. Each cache key
+// has a folder of its own, and nothing outside that folder is ever changed.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@
 namespace samovar::disk {
 
 struct StoredFile {
-  std::string path;  // a sweep holds all of them, and a path object takes several times the memory
+  std::string path;  // not a std::filesystem::path, which is several times larger; a sweep holds one for each file
   uint64_t size = 0;
   FileTime used;
 };
@@ -25,40 +25,41 @@ class CacheFolder {
   const std::filesystem::path& own_folder() const { return own_folder_; }
   size_t count_other_keys() const;
 
-  // The other calls take what cannot be listed for empty. This one throws.
+  // Throws if a folder cannot be listed. The other calls treat such a folder as empty.
   void check_listable() const;
 
   std::filesystem::path path_for(const Label& label) const;
   std::vector<std::filesystem::path> namespace_paths() const;
 
-  // Makes the shelf if it is missing. Throws if there can be no such shelf.
+  // Creates the namespace's folder if it is missing. Throws if that fails.
   std::shared_ptr<const Namespace> open(const Label& label, Lifetime lifetime) const;
   bool has_label(const Namespace& space) const;
   void write_label(const Namespace& space) const;
 
-  // For a shelf of any conditions. Without a sound label, it has one that says "unknown".
+  // These work on any namespace's folder. If its label is missing, damaged or unreadable, the first two use a label
+  // that says "unknown", and valid_label() returns nothing.
   Namespace namespace_at(const std::filesystem::path& path) const;
   Label label_at(const std::filesystem::path& path) const;
-  std::optional<Label> sound_label(const std::filesystem::path& space) const;
+  std::optional<Label> valid_label(const std::filesystem::path& space) const;
 
-  // Nothing if it is missing or damaged. Throws if it cannot be read, which says nothing about its bytes.
+  // Returns nothing if the label is missing or damaged. Throws if it cannot be read, which does not imply damage.
   std::optional<Label> read_label(const std::filesystem::path& space) const;
 
-  // Ends early once `stops` says so.
+  // Lists a namespace's entries. Ends early once `stops` returns true.
   static std::vector<StoredFile> entries_in(const std::filesystem::path& space,
                                             const std::function<bool()>& stops = {});
 
-  // Throws if anything is left.
+  // Removes a namespace, and returns how much it held. Throws if anything is left.
   Amount clear(const std::filesystem::path& space) const;
 
-  // What killed processes have left behind.
+  // Removes the temporary files that killed processes have left behind.
   void remove_litter() const;
 
  private:
   std::filesystem::path own_folder_;
   Secret secret_;
   Statistics& statistics_;
-  mutable SiblingIndex index_;  // outlasts the shelves, which last only as long as their requests
+  mutable SiblingIndex index_;  // outlives the Namespace objects, which last only as long as their requests
 };
 
 }  // namespace samovar::disk

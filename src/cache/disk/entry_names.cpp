@@ -19,7 +19,7 @@ std::string summary_start(Group group) { return std::string(kZeros, '\0') + stat
 
 }  // namespace
 
-size_t Sibling::most_in_common(const Sibling& other) const {
+size_t Sibling::max_common_length(const Sibling& other) const {
   const auto [ours, theirs] = std::ranges::mismatch(hints, other.hints);
   size_t common = 2 * (ours - hints.begin());
   if (ours != hints.end() && *ours >> 4 == *theirs >> 4) ++common;

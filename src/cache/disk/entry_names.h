@@ -1,7 +1,8 @@
 // The file names of entries. They are the cache's only index on disk, and without the key they look random.
 //
-// Entries that follow the same tokens are siblings, and lie in the same one of 256 folders. Whoever has the key and
-// those tokens can tell siblings from the rest by their names, and guess how far each agrees with a text.
+// Entries that follow the same prefix are siblings, and are stored in the same one of 256 folders. With the key and
+// that prefix, the names alone show which files are siblings, and roughly how many tokens each shares with a given
+// page.
 #pragma once
 
 #include <array>
@@ -14,14 +15,14 @@
 
 namespace samovar::disk {
 
-// What an entry's name says. In their order, siblings that begin alike lie together.
+// The decoded name of an entry. The sort order puts siblings with a common prefix next to each other.
 struct Sibling {
-  std::array<uint8_t, kPageTokens / 2> hints{};  // four bits for each token, the earlier in a byte's upper half
+  std::array<uint8_t, kPageTokens / 2> hints{};  // a 4-bit rolling hash per token; the earlier is the high nibble
   uint8_t token_count = 0;
   std::array<char, 16> id{};
 
-  // Seldom more than the number of first tokens that they share, and never less.
-  size_t most_in_common(const Sibling& other) const;
+  // An upper bound on the length of the two entries' common prefix, which is usually exact.
+  size_t max_common_length(const Sibling& other) const;
 
   auto operator<=>(const Sibling&) const = default;  // NOLINT(modernize-use-nullptr): about generated code
 };

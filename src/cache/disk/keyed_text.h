@@ -1,4 +1,5 @@
-// What an entry of the disk cache is known by: its group, and all the tokens up to its end.
+// The keys of the disk cache. An entry is identified by its group and by all tokens up to its end. Earlier pages enter
+// the key through a hash chain, so a key has a bounded size.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +12,10 @@
 
 namespace samovar::disk {
 
-// A page, which may be filled in part, or the states after its last token.
+// Identifies a page, which may be partly filled, or the recurrent states after its last token.
 struct EntryKey {
   Group group = Group::full;
-  Digest before{};  // of the salt and the tokens of all earlier pages
+  Digest before{};  // the chained hash of the salt and of all earlier pages' tokens
   size_t first_slot = 0;
   std::vector<TokenId> tokens;  // from 1 to kPageTokens
 
@@ -26,6 +27,7 @@ std::string_view bytes_of(std::span<const TokenId> tokens);
 Digest digest_of_salt(uint64_t salt);
 Digest digest_after(const Digest& before, std::span<const TokenId> page);
 
+// A token sequence with the chained hash before each of its pages, from which its entries' keys are made.
 class KeyedText {
  public:
   KeyedText(uint64_t salt, std::span<const TokenId> tokens) : digests_{digest_of_salt(salt)} { append(tokens); }
@@ -34,15 +36,15 @@ class KeyedText {
   std::span<const TokenId> tokens() const { return tokens_; }
   size_t size() const { return tokens_.size(); }
 
-  // Of the entry that ends after `length` tokens, at least one.
+  // The key of the entry that ends after `length` tokens. `length` must be at least 1.
   EntryKey key(Group group, size_t length) const;
 
-  // Of all that a sequence needs besides full pages to go on after `length` tokens.
+  // The keys of the window pages and recurrent states that a sequence needs to resume after `length` tokens.
   std::vector<EntryKey> snapshot_keys(const CacheShape& shape, size_t length) const;
 
  private:
   std::vector<TokenId> tokens_;
-  std::vector<Digest> digests_;  // of what comes before each page
+  std::vector<Digest> digests_;  // [page]: the hash of everything before that page
 };
 
 }  // namespace samovar::disk

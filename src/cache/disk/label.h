@@ -1,4 +1,4 @@
-// Whose entries a shelf holds, and under which conditions they were computed.
+// A namespace's label: which tenant its entries belong to, and under which conditions they were computed.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@ namespace samovar::disk {
 
 constexpr int kFormatVersion = 1;
 
-// All that changes an entry's bytes apart from its tokens, by names that a user understands.
+// Everything apart from the tokens that affects an entry's bytes, such as weights and cache types, by readable names.
 using Conditions = std::map<std::string, std::string>;
 constexpr const char* kWeightsCondition = "weights";
 
@@ -23,7 +23,7 @@ struct Label {
   Conditions conditions;
   Tenant tenant;
 
-  // Equal if, and only if, the entries of two labels can stand in for each other.
+  // Two labels have the same identity exactly if their entries are interchangeable.
   std::string identity() const;
   std::string weights() const;
 
@@ -32,7 +32,7 @@ struct Label {
   static Label from_text(std::string_view text);
 };
 
-// As in "cache types (f16 there, q8_0 here)". Empty if there are none.
+// Lists the differences, as in "cache types (f16 there, q8_0 here)". Empty if there are none.
 std::string describe_differences(const Label& there, const Label& here);
 
 }  // namespace samovar::disk

@@ -13,15 +13,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr TokenId kNoToken{-1};  // fills the token box
+constexpr TokenId kNoToken{-1};  // pads the token box of a partly filled page
 constexpr std::string_view kNotAuthentic = "it was changed, cut short or renamed";
 constexpr std::string_view kWrongSize = "its size is wrong";
 
-// A box opens only under the name that it was written under, and only in its own place.
+// The associated data for encryption. It binds a box to its file's name and to its role in the file.
 std::string token_context(const fs::path& file) { return "tokens " + file.filename().string(); }
 std::string content_context(const fs::path& file) { return "content " + file.filename().string(); }
 
-// The key's siblings among the names in a folder, those that may agree longest first. Nothing if the folder is crowded.
+// Lists the key's siblings in a folder, best possible match first. Returns nothing if the folder has too many names.
 std::optional<std::vector<Sibling>> few_siblings_in(const fs::path& folder, const SiblingNames& names,
                                                     const EntryKey& key) {
   const std::optional<std::vector<std::string>> listed = names_in(folder, SiblingIndex::kFewNames);
@@ -31,7 +31,8 @@ std::optional<std::vector<Sibling>> few_siblings_in(const fs::path& folder, cons
     if (const std::optional<Sibling> sibling = names.sibling_named(name, key.group)) siblings.push_back(*sibling);
   }
   const Sibling wanted = names.sibling_for(key);
-  std::ranges::sort(siblings, std::greater(), [&](const Sibling& sibling) { return sibling.most_in_common(wanted); });
+  std::ranges::sort(siblings, std::greater(),
+                    [&](const Sibling& sibling) { return sibling.max_common_length(wanted); });
   return siblings;
 }
 
@@ -40,7 +41,7 @@ std::optional<std::vector<Sibling>> few_siblings_in(const fs::path& folder, cons
 Namespace::Namespace(const fs::path& folder, const Secret& secret, Label label, Lifetime lifetime,
                      Statistics& statistics, SiblingIndex& index)
     : folder_(folder),
-      pin_(folder, O_RDONLY | O_DIRECTORY),
+      open_folder_(folder, O_RDONLY | O_DIRECTORY),
       naming_(secret.derived("names " + folder.filename().string())),
       sealing_(secret.derived("entries " + folder.filename().string())),
       label_(std::move(label)),
@@ -64,9 +65,9 @@ bool Namespace::is_fresh(const fs::path& file) const {
   return !error && (!lifetime_ || used + *lifetime_ > FileTime::clock::now());
 }
 
-bool Namespace::note_use(const EntryKey& key, FileTime time) const { return touch(path_of(key), time); }
+bool Namespace::record_use(const EntryKey& key, FileTime time) const { return touch(path_of(key), time); }
 
-bool Namespace::note_use(const Note& note, FileTime time) const {
+bool Namespace::record_use(const Note& note, FileTime time) const {
   return read_note(note.key) == note.text && touch(path_of_note(note.key), time);
 }
 
@@ -109,13 +110,13 @@ std::optional<EntryKey> Namespace::closest_to(const EntryKey& key) const {
   std::optional<std::vector<Sibling>> candidates = few_siblings_in(folder, names, key);
   if (!candidates) {
     candidates = index_.closest_to(folder, names, key);
-    // The index may not know it yet, but a text that goes on from a stored one must not miss that.
+    // The index may be stale, but a sequence that continues a stored page must always find that page.
     if (std::vector<EntryKey> prefixes = prefixes_of(key); !prefixes.empty()) closest = std::move(prefixes.front());
   }
   const Sibling wanted = names.sibling_for(key);
   size_t longest = closest ? closest->tokens.size() : 0;
   for (const Sibling& sibling : *candidates) {
-    if (sibling.most_in_common(wanted) <= longest) break;
+    if (sibling.max_common_length(wanted) <= longest) break;
     std::optional<EntryKey> stored = read_key(folder / names.name_of(sibling, key.group), key);
     if (!stored) index_.remove(folder, key, sibling);
     const size_t common = stored ? common_length(stored->tokens, key.tokens) : 0;
@@ -126,7 +127,7 @@ std::optional<EntryKey> Namespace::closest_to(const EntryKey& key) const {
   return closest;
 }
 
-// In a crowded folder it is quicker to try every length than to list the names.
+// In a large folder it is quicker to probe for every length than to list the names.
 std::vector<EntryKey> Namespace::prefixes_of(const EntryKey& key) const {
   const SiblingNames names(naming_, key.before);
   const fs::path folder = folder_ / names.folder();
@@ -134,7 +135,7 @@ std::vector<EntryKey> Namespace::prefixes_of(const EntryKey& key) const {
   if (const std::optional<std::vector<Sibling>> siblings = few_siblings_in(folder, names, key)) {
     const Sibling wanted = names.sibling_for(key);
     for (const Sibling& sibling : *siblings) {
-      if (sibling.most_in_common(wanted) == sibling.token_count) lengths.set(sibling.token_count);
+      if (sibling.max_common_length(wanted) == sibling.token_count) lengths.set(sibling.token_count);
     }
   } else {
     lengths.set();
@@ -158,7 +159,7 @@ std::vector<EntryKey> Namespace::siblings_of(const EntryKey& key, size_t most) c
   return keys;
 }
 
-// Returns what is wrong, if anything.
+// Decrypts both boxes in place. Returns what is wrong, or an empty string.
 std::string_view Namespace::unseal(EntryFile& entry_file, const fs::path& file) const {
   if (entry_file.size() < EntryFile::size_for(0)) return kWrongSize;
   const bool opens = sealing_.open(entry_file.token_box(), token_context(file)) &&

@@ -1,5 +1,6 @@
-// The entries of one tenant under one set of conditions: a folder with a file for each. A file appears whole and never
-// changes, so threads and processes share a shelf without locks. Its modification time is its last use.
+// A namespace of the disk cache: the entries of one tenant under one set of conditions, as a folder with one file for
+// each entry. A file appears atomically and its content never changes, so threads and processes share a namespace
+// without locks. A file's modification time records its last use.
 #pragma once
 
 #include <chrono>
@@ -19,14 +20,14 @@ namespace samovar::disk {
 using FileTime = std::filesystem::file_time_type;
 using Lifetime = std::optional<std::chrono::seconds>;
 
-// A short text that lies among the entries, and is sealed, aged and cleared like them.
+// A small key-value record that is stored among the entries, and is encrypted, evicted and cleared like them.
 struct Note {
   std::string key;
   std::string text;
 };
 constexpr size_t kLargestNote = 4 * kMiB;
 
-// An entry's file in memory: a box with its tokens, and a box with its content.
+// An entry's file in memory: two encrypted boxes (see secret.h), one with its tokens and one with its content.
 class EntryFile {
  public:
   explicit EntryFile(size_t content_size) : file_(size_for(content_size), '\0') {}
@@ -57,16 +58,16 @@ class Namespace {
 
   const Label& label() const { return label_; }
 
-  // Once it is, it takes no more entries, even if a folder of the same name has been made since.
-  bool is_cleared() const { return !pin_.is_in_place(); }
+  // Whether the folder has been removed. This object then accepts no more entries, even if the folder is created again.
+  bool is_cleared() const { return !open_folder_.is_in_place(); }
 
   bool has(const EntryKey& key) const { return is_fresh(path_of(key)); }
 
-  // Returns whether the entry is there.
-  bool note_use(const EntryKey& key, FileTime time) const;
+  // Updates the entry's time of last use. Returns whether the entry exists.
+  bool record_use(const EntryKey& key, FileTime time) const;
 
-  // Of the key's siblings: the one that agrees with it longest, those that it begins with (longest first, and itself
-  // too), and any `most` of them.
+  // Queries among the key's siblings (see entry_names.h). closest_to() finds the longest common prefix with the key.
+  // prefixes_of() finds the key's prefixes, longest first and including itself. siblings_of() lists up to `most`.
   std::optional<EntryKey> closest_to(const EntryKey& key) const;
   std::vector<EntryKey> prefixes_of(const EntryKey& key) const;
   std::vector<EntryKey> siblings_of(const EntryKey& key, size_t most) const;
@@ -74,16 +75,16 @@ class Namespace {
   // Nothing if the entry is gone or cannot be read. It is discarded only if its bytes show damage.
   std::optional<EntryFile> read(const EntryKey& key, size_t content_size) const;
 
-  // Encrypts the parcel in place. Throws if it fails, and may then be tried again with the same key and parcel.
+  // Encrypts `entry_file` in place and writes it. Throws on failure, and may then be retried with the same arguments.
   void write(const EntryKey& key, EntryFile& entry_file, FileTime time_of_use) const;
   void erase(const EntryKey& key) const;
 
-  // As read(), note_use() and write(), for a note. It counts as used only if it has the same text.
+  // Like read(), record_use() and write(), for a note. record_use() succeeds only if the stored text is the same.
   std::optional<std::string> read_note(std::string_view key) const;
-  bool note_use(const Note& note, FileTime time) const;
+  bool record_use(const Note& note, FileTime time) const;
   void write(const Note& note, FileTime time_of_use) const;
 
-  // Reads any file of the shelf whole. Empty if it is sound.
+  // Verifies a whole file of this namespace. Returns what is wrong with it, or an empty string.
   std::string problem_of(const std::filesystem::path& file) const;
   void discard(const std::filesystem::path& file, std::string_view problem) const;
 
@@ -99,7 +100,7 @@ class Namespace {
   std::string_view unseal(EntryFile& entry_file, const std::filesystem::path& file) const;
 
   std::filesystem::path folder_;
-  OpenFile pin_;
+  OpenFile open_folder_;
   Secret naming_;
   Secret sealing_;
   Label label_;

@@ -1,4 +1,5 @@
-// All the cryptography of the disk cache, by libsodium: BLAKE2b to name things, XChaCha20-Poly1305 to seal them.
+// All the cryptography of the disk cache, from libsodium: keyed BLAKE2b for names and key derivation, and
+// XChaCha20-Poly1305 for authenticated encryption ("sealing").
 #pragma once
 
 #include <array>
@@ -18,7 +19,7 @@ Digest digest_of(std::string_view bytes);
 std::string hexadecimal(std::string_view bytes);
 std::optional<std::string> from_hexadecimal(std::string_view digits);
 
-// A box is a nonce, the content and a tag.
+// A box is a sealed message: a nonce, the ciphertext and an authentication tag.
 constexpr size_t kNonceBytes = 24;
 constexpr size_t kTagBytes = 16;
 constexpr size_t box_size(size_t content) { return kNonceBytes + content + kTagBytes; }
@@ -31,21 +32,22 @@ class Secret {
   // Writes a new key unless the file exists.
   static void make_file(const std::filesystem::path& file);
 
-  // Keys for different purposes say nothing about each other.
+  // Derives a subkey. Subkeys for different purposes reveal nothing about each other.
   Secret derived(std::string_view purpose) const { return Secret(digest(purpose)); }
 
-  // A hash that only this key can connect with the bytes, and its first half in 32 hexadecimal digits.
+  // digest() is a keyed hash. name_for() is the first half of that hash, as 32 hexadecimal digits.
   Digest digest(std::string_view bytes) const;
   std::string name_for(std::string_view thing) const;
 
-  // In place. A box opens only in the context in which it was sealed.
+  // Encrypt and decrypt in place. `context` is the associated data: open() fails unless it is the same as in seal().
   void seal(std::span<char> box, std::string_view context) const;
   bool open(std::span<char> box, std::string_view context) const;
 
   std::string sealed(std::string_view content, std::string_view context) const;
   std::optional<std::string> opened(std::string box, std::string_view context) const;
 
-  // Encrypts and decrypts, without a tag. One nonce must always go with the same content.
+  // XORs with a key stream, which both encrypts and decrypts, without authentication. Never reuse a nonce for different
+  // content.
   std::string masked(std::string bytes, std::string nonce) const;
 
  private:

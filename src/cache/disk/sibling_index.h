@@ -1,9 +1,10 @@
-// Finds the siblings that may agree longest with a page, without listing their folder each time. Conversations that
-// part within the same page are all siblings, so there can be as many as the cache has conversations.
+// An in-memory index that finds the siblings with the longest common prefix with a page, without listing their folder
+// each time. Conversations that diverge within the same page are all siblings, so there can be one for every
+// conversation in the cache.
 //
-// A folder with few names is simply listed. For a crowded one, the siblings' hints are kept in order in memory. That
-// is only a guide: a file that it names may be gone, and one from another process is unknown until the next listing.
-// The larger a folder is, the more searches pass between its listings, so their cost for each search stays the same.
+// Callers simply list a small folder. For a large one, this index keeps the siblings' hints in sorted order. It may be
+// stale: a file that it names may be gone, and one from another process is unknown until the next listing. A larger
+// folder is listed less often, so the amortized cost of a search is constant.
 #pragma once
 
 #include <filesystem>
@@ -23,35 +24,35 @@ namespace samovar::disk {
 // The names in a folder, as far as it can be listed. Nothing if there are more than `most`.
 std::optional<std::vector<std::string>> names_in(const std::filesystem::path& folder, size_t most = SIZE_MAX);
 
-// Any thread may use it. In each call, `folder` is that of the key's siblings.
+// Thread-safe. In each call, `folder` is the folder of the key's siblings.
 class SiblingIndex {
  public:
-  static constexpr size_t kFewNames = 64;  // in a folder that is not crowded
-  static constexpr size_t kMostBytes = 8 * kMiB;
+  static constexpr size_t kFewNames = 64;  // a folder with at most this many names needs no index
+  static constexpr size_t kMaxBytes = 8 * kMiB;
 
-  // Those whose hints agree longest with the key's, best first. A hint has four bits, so among N siblings some agree
-  // by chance for log16(N) tokens. A true match that is shorter than that can be missing.
+  // The siblings whose hints match the key's longest, best first. A hint has four bits, so among N siblings some match
+  // by chance for log16(N) tokens. A true match shorter than that may be missed.
   std::vector<Sibling> closest_to(const std::filesystem::path& folder, const SiblingNames& names, const EntryKey& key);
 
   void add(const std::filesystem::path& folder, const EntryKey& key, const Sibling& sibling);
   void remove(const std::filesystem::path& folder, const EntryKey& key, const Sibling& sibling);
 
  private:
-  struct Crowd {
+  struct SiblingSet {
     std::string id;
     std::set<Sibling> siblings;
     size_t searches_left = 0;  // before the folder is listed again
   };
-  using Crowds = std::list<Crowd>;
+  using SiblingSets = std::list<SiblingSet>;
 
-  static Crowd list_crowd(const std::filesystem::path& folder, const SiblingNames& names, const EntryKey& key);
-  Crowd* find(const std::string& id);
-  void erase(Crowds::iterator crowd);
+  static SiblingSet list_siblings(const std::filesystem::path& folder, const SiblingNames& names, const EntryKey& key);
+  SiblingSet* find(const std::string& id);
+  void erase(SiblingSets::iterator set);
   void trim();
 
   std::mutex mutex_;
-  Crowds by_use_;  // the least recent first
-  std::map<std::string_view, Crowds::iterator> by_id_;
+  SiblingSets by_use_;  // the least recent first
+  std::map<std::string_view, SiblingSets::iterator> by_id_;
   size_t bytes_ = 0;
 };
 

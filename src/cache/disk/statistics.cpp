@@ -11,8 +11,8 @@ void Statistics::record(std::string_view event, const Label& label, std::vector<
 }
 
 bool Statistics::will_write(const Label& label, const char* kind, uint64_t tokens, uint64_t bytes) {
-  if (is_open()) record("write", label, {{"kind", kind}, {"tokens", tokens}, {"bytes", bytes}});
-  return is_open();
+  if (can_audit()) record("write", label, {{"kind", kind}, {"tokens", tokens}, {"bytes", bytes}});
+  return can_audit();
 }
 
 void Statistics::written(uint64_t bytes) {
@@ -23,7 +23,7 @@ void Statistics::written(uint64_t bytes) {
 void Statistics::dropped(uint64_t count, std::string_view cause) {
   if (count == 0) return;
   warn("dropped", fmt::format("Writes to the disk cache are being dropped. {}", cause));
-  if (is_open()) audit_.record("drop", {{"entries", count}, {"reason", std::string(cause)}});
+  if (can_audit()) audit_.record("drop", {{"entries", count}, {"reason", std::string(cause)}});
   const std::lock_guard lock(mutex_);
   counts_.dropped += count;
 }

@@ -1,4 +1,4 @@
-// Hears of all that happens to entries, from any thread, and tells the metrics, the log and the audit log.
+// Records every event of the disk cache in the metrics, the log and the audit log. Thread-safe.
 #pragma once
 
 #include <chrono>
@@ -18,10 +18,13 @@ struct Amount {
   uint64_t entries = 0;
   uint64_t bytes = 0;
 
-  void add(uint64_t size) { ++entries, bytes += size; }
+  void add(uint64_t size) {
+    ++entries;
+    bytes += size;
+  }
 };
 
-// Since the program began.
+// Totals since the program started.
 struct Counts {
   Amount written;
   uint64_t dropped = 0;
@@ -34,9 +37,9 @@ class Statistics {
   explicit Statistics(AuditLog& audit) : audit_(audit) {}
 
   // Nothing may be written or restored that the audit log cannot record.
-  bool is_open() const { return !audit_.is_broken(); }
+  bool can_audit() const { return !audit_.is_broken(); }
 
-  // Before the write. Returns whether it may go ahead.
+  // Records a write in the audit log before it happens. Returns whether the write may go ahead.
   bool will_write(const Label& label, const char* kind, uint64_t tokens, uint64_t bytes);
   void written(uint64_t bytes);
   void dropped(uint64_t count, std::string_view cause);
@@ -46,7 +49,7 @@ class Statistics {
   void discarded(const Label& label, const std::filesystem::path& file, std::string_view problem);
   void cleared(const Label& label, Amount amount);
 
-  // Logs it, unless one of its kind was logged in the last minute.
+  // Logs a warning, at most once a minute for each `kind`.
   void warn(const std::string& kind, std::string_view message);
 
   Counts counts() const;

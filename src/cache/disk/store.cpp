@@ -11,8 +11,8 @@
 namespace samovar::disk {
 namespace {
 
-constexpr size_t kMostReaders = 4;
-constexpr size_t kMostQueuedUses = 256;
+constexpr size_t kMaxReaders = 4;
+constexpr size_t kMaxQueuedUses = 256;
 constexpr const char* kNoMemory = "There is no memory for them.";
 constexpr const char* kUnaudited = "The audit log cannot be written.";
 
@@ -35,19 +35,20 @@ void drop_if_out_of_memory(Statistics& statistics, const std::function<void()>& 
   }
 }
 
-// Calls `release` when its last copy ends. A task that holds one gives back its place in the queue even if it throws,
-// or could not be queued at all.
+// A guard that calls `release` when its last copy is destroyed. A task that holds one frees its room in the queue even
+// if it throws, or could not be queued at all.
 template <class Release>
-std::shared_ptr<void> place_in_queue(Release release) {
+std::shared_ptr<void> queue_reservation(Release release) {
   return {nullptr, [release](void* /*nothing*/) { release(); }};
 }
 
-// A page that says the same and more makes a shorter one needless.
-bool note_use_of_cover(const Namespace& space, const EntryKey& key, FileTime time) {
-  if (space.note_use(key, time)) return true;
+// Returns whether a write is unnecessary, because the entry or a longer page with the same start exists. If so, it
+// records a use of that entry.
+bool record_use_if_covered(const Namespace& space, const EntryKey& key, FileTime time) {
+  if (space.record_use(key, time)) return true;
   if (key.group != Group::full || key.tokens.size() == kPageTokens) return false;
   const std::optional<EntryKey> closest = space.closest_to(key);
-  return closest && common_length(closest->tokens, key.tokens) == key.tokens.size() && space.note_use(*closest, time);
+  return closest && common_length(closest->tokens, key.tokens) == key.tokens.size() && space.record_use(*closest, time);
 }
 
 }  // namespace
@@ -56,22 +57,23 @@ Store::Store(const StoreOptions& options, const Secret& secret, AuditLog& audit)
     : options_(options),
       statistics_(audit),
       folder_(options.folder, secret, statistics_),
-      sweeper_(folder_, options.limit, options.lifetime, statistics_),
-      writer_(1, [this] { sweeper_.sweep_if_due(); }),
+      evictor_(folder_, options.limit, options.lifetime, statistics_),
+      writer_(1, [this] { evictor_.sweep_if_due(); }),
       opener_(1),
-      finders_(2),
-      readers_(std::min(usable_core_count(), kMostReaders)) {
+      searchers_(2),
+      readers_(std::min(usable_core_count(), kMaxReaders)) {
   if (folder_.count_other_keys() > 0) {
     log_warning("{} holds entries that were written with another cache key. They are neither used nor removed.",
                 options.folder.string());
   }
 }
 
-// A new shelf is compared with the likest of all others, and an old one with the tenant's others of the same weights.
+// Logs why stored entries will not be hit. A new namespace is compared with the most similar of all others, and an
+// existing one with the tenant's other namespaces for the same weights.
 void Store::explain_misses(const Label& label, bool is_new) const {
   std::string fewest;
   for (const std::filesystem::path& path : folder_.namespace_paths()) {
-    const std::optional<Label> other = folder_.sound_label(path);
+    const std::optional<Label> other = folder_.valid_label(path);
     if (!other || (!is_new && (other->weights() != label.weights() || other->tenant.identity != label.tenant.identity)))
       continue;
     const std::string differences = describe_differences(*other, label);
@@ -83,24 +85,24 @@ void Store::explain_misses(const Label& label, bool is_new) const {
 }
 
 std::shared_ptr<const Namespace> Store::namespace_for(const Label& label) {
-  const auto [place, is_first] = namespaces_.try_emplace(label.identity());
-  std::shared_ptr<const Namespace> space = place->second.lock();
+  const auto [known, is_first] = namespaces_.try_emplace(label.identity());
+  std::shared_ptr<const Namespace> space = known->second.lock();
   if (space && !space->is_cleared()) return space;
   if (std::error_code ignored; is_first)
     explain_misses(label, !std::filesystem::exists(folder_.path_for(label), ignored));
   space = folder_.open(label, options_.lifetime);
   if (!folder_.has_label(*space)) writer_.run([this, space] { folder_.write_label(*space); });
-  place->second = space;
+  known->second = space;
   return space;
 }
 
 bool Store::is_stalled() const {
-  return std::ranges::any_of(std::array{&opener_, &finders_, &readers_},
+  return std::ranges::any_of(std::array{&opener_, &searchers_, &readers_},
                              [](const Workers* workers) { return workers->longest_wait() > kPatience; });
 }
 
 SharedLease Store::lease_for(const Label& label, Lease::ValidityCheck is_valid) {
-  if (!statistics_.is_open()) return nullptr;
+  if (!statistics_.can_audit()) return nullptr;
   try {
     std::future<std::shared_ptr<const Namespace>> space;
     if (!is_stalled()) space = opener_.run([this, label] { return namespace_for(label); });
@@ -120,14 +122,14 @@ std::shared_ptr<const Namespace> Store::existing_namespace(const Label& label) {
   }
 }
 
-std::future<Finding> Store::find(SharedLease lease, KeyedText text, const CacheShape& shape, Known in_memory) {
-  return finders_.run([this, lease = std::move(lease), text = std::move(text), shape, in_memory] {
+std::future<SearchResult> Store::find(SharedLease lease, KeyedText text, const CacheShape& shape, InMemory in_memory) {
+  return searchers_.run([this, lease = std::move(lease), text = std::move(text), shape, in_memory] {
     const uint64_t discarded = statistics_.counts().discarded;
-    Finding finding = unless_out_of_memory(statistics_, [&] {
-      return statistics_.is_open() ? find_text(lease->space(), text, shape, in_memory) : Finding{};
+    SearchResult found = unless_out_of_memory(statistics_, [&] {
+      return statistics_.can_audit() ? find_text(lease->space(), text, shape, in_memory) : SearchResult{};
     });
-    finding.met_damage = statistics_.counts().discarded > discarded;
-    return finding;
+    found.met_damage = statistics_.counts().discarded > discarded;
+    return found;
   });
 }
 
@@ -137,7 +139,7 @@ std::future<std::optional<EntryFile>> Store::read(SharedLease lease, EntryKey ke
       std::optional<EntryFile> entry_file = lease->space().read(key, content_size);
       if (entry_file) {
         lease->bytes_read_ += entry_file->size();
-        lease->space().note_use(key, time_for(key, FileTime::clock::now()));
+        lease->space().record_use(key, time_for(key, FileTime::clock::now()));
       }
       return entry_file;
     });
@@ -151,20 +153,20 @@ bool Store::has_room(size_t content_size) const {
 }
 
 void Store::write_within_limits(const Namespace& space, const NewFile& file, const std::function<void()>& write) {
-  if (!statistics_.is_open()) throw Error(kUnaudited);
-  sweeper_.make_room(file.size, file.time);
+  if (!statistics_.can_audit()) throw Error(kUnaudited);
+  evictor_.make_room(file.size, file.time);
   if (!statistics_.will_write(space.label(), file.kind, file.tokens, file.size)) throw Error(kUnaudited);
   try {
     write();
   } catch (const FileError& error) {
     if (error.cause() != EDQUOT) throw;
-    sweeper_.note_exceeded_quota();
-    sweeper_.make_room(file.size, file.time);
+    evictor_.record_exceeded_quota();
+    evictor_.make_room(file.size, file.time);
     write();
   }
 }
 
-// Returns whether it has been written.
+// Returns whether the file was written.
 bool Store::add_file(Lease& lease, const NewFile& file, const std::function<void()>& write) {
   const Namespace& space = lease.space();
   try {
@@ -173,7 +175,7 @@ bool Store::add_file(Lease& lease, const NewFile& file, const std::function<void
     if (!space.is_cleared()) statistics_.dropped(1, error.what());
     return false;
   }
-  sweeper_.count(file.size, file.time);
+  evictor_.count(file.size, file.time);
   statistics_.written(file.size);
   lease.bytes_written_ += file.size;
   return true;
@@ -183,7 +185,7 @@ void Store::write_entry(const Write& write, EntryFile& entry_file) {
   const Namespace& space = write.lease->space();
   const FileTime time = time_for(write.key, write.time_of_use);
   if (space.is_cleared()) return;
-  if (statistics_.is_open() && !write.replaces && note_use_of_cover(space, write.key, time)) return;
+  if (statistics_.can_audit() && !write.replaces && record_use_if_covered(space, write.key, time)) return;
   const PerGroup<const char*> kinds{"page", "window page", "states"};
   const NewFile file{kinds[write.key.group], write.key.tokens.size(), entry_file.size(), time};
   if (!add_file(*write.lease, file, [&] { space.write(write.key, entry_file, time); })) return;
@@ -213,15 +215,15 @@ void Store::write(Write write, size_t content_size, const std::function<void(std
   queued_bytes_ += size;
   lock.unlock();
 
-  std::shared_ptr<void> place = place_in_queue([this, entry = added.first, size] {
+  std::shared_ptr<void> reservation = queue_reservation([this, entry = added.first, size] {
     const std::lock_guard done(mutex_);
     queued_.erase(entry);
     queued_bytes_ -= size;
   });
-  writer_.run(
-      [this, write = std::move(write), entry_file = std::move(*entry_file), place = std::move(place)]() mutable {
-        drop_if_out_of_memory(statistics_, [&] { write_entry(write, entry_file); });
-      });
+  writer_.run([this, write = std::move(write), entry_file = std::move(*entry_file),
+               reservation = std::move(reservation)]() mutable {
+    drop_if_out_of_memory(statistics_, [&] { write_entry(write, entry_file); });
+  });
 }
 
 void Store::write_note(SharedLease lease, Note note) {
@@ -231,21 +233,21 @@ void Store::write_note(SharedLease lease, Note note) {
     const std::lock_guard lock(mutex_);
     queued_bytes_ += file.size;
   }
-  std::shared_ptr<void> place = place_in_queue([this, size = file.size] {
+  std::shared_ptr<void> reservation = queue_reservation([this, size = file.size] {
     const std::lock_guard done(mutex_);
     queued_bytes_ -= size;
   });
-  writer_.run([this, lease = std::move(lease), note = std::move(note), file, place = std::move(place)] {
+  writer_.run([this, lease = std::move(lease), note = std::move(note), file, reservation = std::move(reservation)] {
     const Namespace& space = lease->space();
     drop_if_out_of_memory(statistics_, [&] {
-      if (!space.is_cleared() && !space.note_use(note, file.time))
+      if (!space.is_cleared() && !space.record_use(note, file.time))
         add_file(*lease, file, [&] { space.write(note, file.time); });
     });
   });
 }
 
 std::future<std::optional<Note>> Store::find_note(SharedLease lease, std::vector<std::string> keys) {
-  return finders_.run([lease = std::move(lease), keys = std::move(keys)]() -> std::optional<Note> {
+  return searchers_.run([lease = std::move(lease), keys = std::move(keys)]() -> std::optional<Note> {
     for (const std::string& key : keys) {
       if (std::optional<std::string> text = lease->space().read_note(key)) return Note{key, std::move(*text)};
     }
@@ -253,16 +255,16 @@ std::future<std::optional<Note>> Store::find_note(SharedLease lease, std::vector
   });
 }
 
-std::future<std::vector<EntryKey>> Store::note_use(SharedLease lease, KeyedText text, const CacheShape& shape,
-                                                   size_t snapshot_length, FileTime time_of_use) {
-  if (queued_uses_ >= kMostQueuedUses) return {};
+std::future<std::vector<EntryKey>> Store::record_use(SharedLease lease, KeyedText text, const CacheShape& shape,
+                                                     size_t snapshot_length, FileTime time_of_use) {
+  if (queued_uses_ >= kMaxQueuedUses) return {};
   ++queued_uses_;
-  std::shared_ptr<void> place = place_in_queue([this] { --queued_uses_; });
+  std::shared_ptr<void> reservation = queue_reservation([this] { --queued_uses_; });
   return writer_.run([this, lease = std::move(lease), text = std::move(text), shape, snapshot_length, time_of_use,
-                      place = std::move(place)] {
+                      reservation = std::move(reservation)] {
     if (lease->space().is_cleared()) return std::vector<EntryKey>();
-    return unless_out_of_memory(statistics_,
-                                [&] { return note_use_of(lease->space(), text, shape, snapshot_length, time_of_use); });
+    return unless_out_of_memory(
+        statistics_, [&] { return record_use_of(lease->space(), text, shape, snapshot_length, time_of_use); });
   });
 }
 
@@ -273,7 +275,7 @@ bool Store::await_writes(std::chrono::steady_clock::time_point deadline) {
 StoreStatus Store::status() const {
   const Counts counts = statistics_.counts();
   const std::lock_guard lock(mutex_);
-  return {counts, sweeper_.stored_bytes(), sweeper_.limit(), queued_bytes_};
+  return {counts, evictor_.stored_bytes(), evictor_.limit(), queued_bytes_};
 }
 
 }  // namespace samovar::disk

@@ -1,5 +1,5 @@
-// The disk cache of a process, for all its models and tenants. Any thread may use it. Apart from lease_for() and
-// await_writes(), no call waits for the disk.
+// The disk cache of a process, for all its models and tenants. It is thread-safe, and does its I/O on worker threads:
+// apart from lease_for(), existing_namespace() and await_writes(), no call waits for the disk.
 #pragma once
 
 #include <atomic>
@@ -10,15 +10,15 @@
 #include <set>
 
 #include "base/sizes.h"
+#include "cache/disk/evictor.h"
 #include "cache/disk/search.h"
-#include "cache/disk/sweeper.h"
 #include "cache/disk/workers.h"
 
 namespace samovar::disk {
 
 constexpr size_t kWriteQueueBytes = 64 * kMiB;
 constexpr size_t kReadAheadBytes = 32 * kMiB;
-constexpr std::chrono::seconds kPatience{10};  // of a request with the disk
+constexpr std::chrono::seconds kPatience{10};  // how long a request waits for the disk before it goes on without it
 
 struct StoreOptions {
   std::filesystem::path folder;
@@ -29,10 +29,10 @@ struct StoreOptions {
 
 class Store;
 
-// A request's right to use one shelf. It is held until the last of the request's entries has been written.
+// A request's handle on one namespace. It lives until the last of the request's entries has been written.
 class Lease {
  public:
-  // Whether all that has been computed so far was computed under the shelf's conditions.
+  // Returns whether everything computed so far matches the namespace's conditions, such as the hash of the weights.
   using ValidityCheck = std::function<bool()>;
 
   Lease(Store& store, std::shared_ptr<const Namespace> space, ValidityCheck is_valid)
@@ -67,7 +67,7 @@ struct Write {
   SharedLease lease;
   EntryKey key;
   FileTime time_of_use;
-  bool replaces = false;  // an entry of the same key, which may be damaged
+  bool replaces = false;  // overwrite an existing entry, which may be damaged
 };
 
 struct StoreStatus {
@@ -79,12 +79,12 @@ struct StoreStatus {
 
 class Store {
  public:
-  // Lists no entry until the first write or idle second. The audit log must outlive the store, and the store its
-  // passes.
+  // Does not list the folder's entries until the first write or idle second. The audit log must outlive the store, and
+  // the store must outlive its leases.
   Store(const StoreOptions& options, const Secret& secret, AuditLog& audit);
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
-  ~Store() { sweeper_.give_up(); }
+  ~Store() { evictor_.stop(); }
 
   // Null, with a warning, if the disk cannot be used now.
   SharedLease lease_for(
@@ -93,27 +93,28 @@ class Store {
   // Whether a search or a read has been under way for longer than kPatience.
   bool is_stalled() const;
 
-  // Null unless the shelf exists.
+  // Null unless the namespace exists.
   std::shared_ptr<const Namespace> existing_namespace(const Label& label);
 
-  std::future<Finding> find(SharedLease lease, KeyedText text, const CacheShape& shape, Known in_memory);
+  std::future<SearchResult> find(SharedLease lease, KeyedText text, const CacheShape& shape, InMemory in_memory);
   std::future<std::optional<EntryFile>> read(SharedLease lease, EntryKey key, size_t content_size);
 
-  // The queue takes an entry of any size while it is empty.
+  // Whether the write queue can take an entry. An empty queue takes one of any size.
   bool has_room(size_t content_size) const;
 
-  // Calls the voucher and `fill` before it returns, unless the same entry is in the queue already.
+  // Queues a write. Before it returns, it runs the lease's validity check, and has `fill` produce the content unless
+  // the same entry is already queued.
   void write(Write write, size_t content_size, const std::function<void(std::span<std::byte>)>& fill);
 
-  // It is dropped if the queue has no room.
+  // The note is dropped if the queue has no room.
   void write_note(SharedLease lease, Note note);
 
   // The note of the first key that has one.
   std::future<std::optional<Note>> find_note(SharedLease lease, std::vector<std::string> keys);
 
-  // As note_use_of(), once the writes before it are done. The future is not valid if the disk is too far behind.
-  std::future<std::vector<EntryKey>> note_use(SharedLease lease, KeyedText text, const CacheShape& shape,
-                                              size_t snapshot_length, FileTime time_of_use);
+  // Runs record_use_of() after the writes queued before it. The future is invalid if the disk is too far behind.
+  std::future<std::vector<EntryKey>> record_use(SharedLease lease, KeyedText text, const CacheShape& shape,
+                                                size_t snapshot_length, FileTime time_of_use);
 
   // What is still queued when the store ends is lost.
   bool has_queued_writes() const { return status().queued_bytes > 0 || queued_uses_ > 0; }
@@ -140,17 +141,18 @@ class Store {
   StoreOptions options_;
   Statistics statistics_;
   CacheFolder folder_;
-  Sweeper sweeper_;
-  std::map<std::string, std::weak_ptr<const Namespace>> namespaces_;  // by their labels' identities; the opener's own
+  Evictor evictor_;
+  // By label identity; only the opener thread uses it.
+  std::map<std::string, std::weak_ptr<const Namespace>> namespaces_;
   mutable std::mutex mutex_;
   std::set<std::pair<const Namespace*, std::string>> queued_;
   size_t queued_bytes_ = 0;
   std::atomic<size_t> queued_uses_ = 0;
 
-  // Apart, so that a new request never waits behind another's pages.
+  // Separate thread pools, so that a new request never waits behind another's pages.
   Workers writer_;
-  Workers opener_;  // gives the writer tasks, and so ends before it
-  Workers finders_;
+  Workers opener_;  // queues tasks for writer_, and so must be destroyed before it
+  Workers searchers_;
   Workers readers_;
 };
 

@@ -18,16 +18,16 @@ Workers::Workers(size_t count, std::function<void()> when_idle)
 Workers::~Workers() {
   {
     const std::lock_guard lock(mutex_);
-    stops_ = true;
+    is_stopping_ = true;
   }
-  has_news_.notify_all();
+  wakeup_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void Workers::add(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
   tasks_.push_back(std::move(task));
-  has_news_.notify_one();
+  wakeup_.notify_one();
 }
 
 std::chrono::steady_clock::duration Workers::longest_wait() const {
@@ -39,8 +39,8 @@ std::chrono::steady_clock::duration Workers::longest_wait() const {
 // The loop itself allocates nothing, since an exception here would end the process.
 void Workers::work(size_t index) {
   for (std::unique_lock lock(mutex_);;) {
-    has_news_.wait_for(lock, std::chrono::seconds(1), [this] { return stops_ || !tasks_.empty(); });
-    if (stops_) return;
+    wakeup_.wait_for(lock, std::chrono::seconds(1), [this] { return is_stopping_ || !tasks_.empty(); });
+    if (is_stopping_) return;
     std::function<void()> task;
     if (!tasks_.empty()) {
       task = std::move(tasks_.front());
@@ -54,7 +54,7 @@ void Workers::work(size_t index) {
       } else if (when_idle_) {
         when_idle_();
       }
-    } catch (const std::bad_alloc&) {  // from the idle task, which has no future to take it, and soon runs again
+    } catch (const std::bad_alloc&) {  // only the idle task can throw here, and it soon runs again
     }
     lock.lock();
     starts_[index] = kNoTask;

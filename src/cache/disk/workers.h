@@ -1,4 +1,4 @@
-// Threads that wait for the disk in the engine's stead. Tasks begin in the order in which they came.
+// A thread pool for disk I/O, so that the engine's thread never blocks on the disk. Tasks start in FIFO order.
 #pragma once
 
 #include <condition_variable>
@@ -27,7 +27,7 @@ class Workers {
   // Tasks that have not begun are dropped.
   ~Workers();
 
-  // What the task holds is released once it has run.
+  // The task's captures are destroyed once it has run, even if the future lives on.
   template <class Task>
   auto run(Task task) {
     const auto own = std::make_shared<Task>(std::move(task));
@@ -46,11 +46,11 @@ class Workers {
 
   std::function<void()> when_idle_;
   mutable std::mutex mutex_;
-  std::condition_variable has_news_;
+  std::condition_variable wakeup_;
   std::deque<std::function<void()>> tasks_;
-  std::vector<std::chrono::steady_clock::time_point>
-      starts_;  // of each thread's task; the latest time while it has none
-  bool stops_ = false;
+  // When each thread began its current task, or time_point::max() while it has none.
+  std::vector<std::chrono::steady_clock::time_point> starts_;
+  bool is_stopping_ = false;
   std::vector<std::thread> threads_;
 };
 

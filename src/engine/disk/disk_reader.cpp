@@ -7,7 +7,8 @@
 namespace samovar {
 namespace {
 
-constexpr std::chrono::milliseconds kUsualSearch{2};  // worth waiting for, rather than sitting out a whole step
+// A search this short is cheaper to wait for than skipping a step.
+constexpr std::chrono::milliseconds kTypicalSearchTime{2};
 
 }  // namespace
 
@@ -19,8 +20,8 @@ void DiskReader::drop(RequestId request) {
   restores_.remove_if([&](const Restore& restore) { return restore.result.request == request; });
 }
 
-// What an older request is about to restore need not be read twice.
-bool DiskReader::follows_another(const Restore& restore) const {
+// Whether an older request is about to restore the same pages, which then need not be read twice.
+bool DiskReader::waits_for_shared_prefix(const Restore& restore) const {
   for (const Restore& older : restores_) {
     if (&older == &restore) break;
     if (older.owner == restore.owner &&
@@ -31,36 +32,37 @@ bool DiskReader::follows_another(const Restore& restore) const {
 }
 
 void DiskReader::start_search(Restore& restore) {
-  const size_t paged = scheduler_.tree().reach(restore.owner, restore.wanted).known;
+  const size_t cached = scheduler_.tree().match_prefix(restore.owner, restore.wanted).cached;
   restore.search = restore.lease->store().find(restore.lease, {restore.owner.salt, restore.wanted}, scheduler_.shape(),
-                                               {paged, restore.path.length()});
-  restore.last_news = Clock::now();
-  restore.search.wait_for(kUsualSearch);
+                                               {cached, restore.path.length()});
+  restore.last_progress = Clock::now();
+  restore.search.wait_for(kTypicalSearchTime);
 }
 
-// Memory may have lost pages that the search counted on.
+// Starts over if pages that the search assumed to be in memory have been evicted since.
 void DiskReader::start_import(Restore& restore) {
-  const disk::Finding& finding = restore.finding;
+  const disk::SearchResult& found = restore.found;
   if (!restore.start) restore.start = restore.path.length();
-  scheduler_.tree().begin_import(restore.path, restore.wanted.first(finding.length));
-  const disk::EntryKey& first = finding.entries.front();
-  if (restore.path.length() < (first.group == Group::full ? first.first_slot : finding.length))
+  scheduler_.tree().begin_import(restore.path, restore.wanted.first(found.length));
+  const disk::EntryKey& first = found.entries.front();
+  if (restore.path.length() < (first.group == Group::full ? first.first_slot : found.length))
     start_over(restore, restore.wanted.size());
 }
 
-// The pages that it has imported stay in the tree. It takes them up again after the next make_room().
-void DiskReader::start_over(Restore& restore, size_t most_tokens) {
+// Restarts the restore for a prefix of `max_tokens`. Pages already imported stay in the tree, and the next advance()
+// picks them up again, after the scheduler's make_room().
+void DiskReader::start_over(Restore& restore, size_t max_tokens) {
   scheduler_.tree().abandon(restore.path);
-  restore.wanted = restore.wanted.first(most_tokens);
-  restore.finding = {};
+  restore.wanted = restore.wanted.first(max_tokens);
+  restore.found = {};
   restore.imported = 0;
   restore.reads.clear();
 }
 
 void DiskReader::read_ahead(Restore& restore) {
   size_t bytes = 0;
-  for (size_t i = restore.imported; i < restore.finding.entries.size(); ++i) {
-    const disk::EntryKey& key = restore.finding.entries[i];
+  for (size_t i = restore.imported; i < restore.found.entries.size(); ++i) {
+    const disk::EntryKey& key = restore.found.entries[i];
     if (bytes >= disk::kReadAheadBytes / restores_.size()) return;
     bytes += mover_.page_bytes(key.group);
     if (i == restore.imported + restore.reads.size())
@@ -78,7 +80,7 @@ void DiskReader::import(Restore& restore, const disk::EntryKey& key, std::span<c
     return mover_.import_page({key.group, key.group == Group::window ? path.window_pages()[index] : path.state()},
                               bytes);
   }
-  const size_t end = std::min(key.end(), restore.finding.length);
+  const size_t end = std::min(key.end(), restore.found.length);
   if (end <= path.length()) return;
   tree.reserve(path, end);
   mover_.import_page({Group::full, path.pages()[index]}, bytes);
@@ -87,40 +89,41 @@ void DiskReader::import(Restore& restore, const disk::EntryKey& key, std::span<c
 
 DiskReader::State DiskReader::advance(Restore& restore) {
   PrefixTree& tree = scheduler_.tree();
-  disk::Finding& finding = restore.finding;
-  if (!restore.search.valid() && finding.length == 0) {
-    tree.skip_ahead(restore.path, restore.wanted);
+  disk::SearchResult& found = restore.found;
+  if (!restore.search.valid() && found.length == 0) {
+    tree.skip_cached_prefix(restore.path, restore.wanted);
     if (restore.path.length() >= restore.wanted.size()) return State::done;
-    if (follows_another(restore)) return State::waiting;
+    if (waits_for_shared_prefix(restore)) return State::waiting;
     start_search(restore);
   }
   if (disk::is_ready(restore.search)) {
-    finding = restore.search.get();
-    if (finding.met_damage) restore.result.met_damage = true;
-    if (finding.length == 0) return State::done;
-    restore.last_news = Clock::now();
+    found = restore.search.get();
+    if (found.met_damage) restore.result.met_damage = true;
+    if (found.length == 0) return State::done;
+    restore.last_progress = Clock::now();
     start_import(restore);
   }
-  // No more than has been read ahead, so that the next step is not held up by a fast disk.
+  // Imports only the reads that were already queued, so that a fast disk cannot keep this loop going and delay the
+  // step.
   for (size_t count = restore.reads.size(); count > 0 && disk::is_ready(restore.reads.front()); --count) {
     std::optional<disk::EntryFile> entry_file = restore.reads.front().get();
-    const disk::EntryKey& key = finding.entries[restore.imported++];
+    const disk::EntryKey& key = found.entries[restore.imported++];
     restore.reads.pop_front();
-    restore.last_news = Clock::now();
+    restore.last_progress = Clock::now();
     if (!entry_file) {
       restore.result.met_damage = true;
-      start_over(restore, key.group == Group::full ? key.first_slot : finding.length - 1);
+      start_over(restore, key.group == Group::full ? key.first_slot : found.length - 1);
       return State::waiting;
     }
     import(restore, key, entry_file->content());
     read_ahead(restore);
   }
-  if (finding.length > 0 && restore.imported == finding.entries.size()) {
+  if (found.length > 0 && restore.imported == found.entries.size()) {
     tree.end_import(restore.path);
     return State::done;
   }
   read_ahead(restore);
-  if (Clock::now() - restore.last_news > disk::kPatience || restore.lease->store().is_stalled()) {
+  if (Clock::now() - restore.last_progress > disk::kPatience || restore.lease->store().is_stalled()) {
     log_warning("The disk cache has not answered for {} s, so a request goes on without it.", disk::kPatience.count());
     restore.search = {};
     start_over(restore, 0);
@@ -141,7 +144,7 @@ std::vector<DiskReader::Result> DiskReader::advance() {
     if (restore.bytes > 0)
       restore.lease->store().statistics().restored(restore.lease->space().label(), restore.result.restored_tokens,
                                                    restore.bytes);
-    scheduler_.resume(restore.result.request, restore.finding.paged);
+    scheduler_.resume(restore.result.request, restore.found.cached);
     results.push_back(restore.result);
     next = restores_.erase(next);
   }

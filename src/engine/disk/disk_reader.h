@@ -1,5 +1,6 @@
-// Brings what the disk has of a request's text into memory, when the request starts to run. The request is paused
-// meanwhile, and steps go on without it: other threads search, read and decrypt, and this one copies what has arrived.
+// Restores a request's cached prefix from the disk cache when the request is admitted. The request is paused meanwhile,
+// and steps go on without it. Other threads search, read and decrypt; the engine's thread only copies finished reads
+// into pages.
 #pragma once
 
 #include <chrono>
@@ -24,15 +25,15 @@ class DiskReader {
 
   void begin(RequestId request, CacheOwner owner, disk::SharedLease lease);
 
-  // For a request that has stopped running.
+  // Abandons the restore of a request that has stopped running.
   void drop(RequestId request);
 
-  // Returns the requests that it has resumed.
+  // Imports what has arrived, and starts further reads. Returns the requests that are done, which it has resumed.
   std::vector<Result> advance();
 
   bool is_busy() const { return !restores_.empty(); }
 
-  // Returns early if advance() would make headway.
+  // Waits up to `longest` for the oldest restore's next search or read.
   void await(std::chrono::milliseconds longest) const;
 
  private:
@@ -45,25 +46,25 @@ class DiskReader {
     PrefixTree::Path& path;
     std::span<const TokenId> wanted;
 
-    // It searches while `search` is valid, and then imports while `finding` has a length.
-    std::future<disk::Finding> search;
-    disk::Finding finding;
-    size_t imported = 0;  // of its entries
+    // A restore is searching while `search` is valid, and then importing while `found.length` is not 0.
+    std::future<disk::SearchResult> search;
+    disk::SearchResult found;
+    size_t imported = 0;  // how many of found.entries are imported
     std::deque<std::future<std::optional<disk::EntryFile>>> reads;
 
     std::optional<size_t> start;  // the path's length before the first import
     uint64_t bytes = 0;
-    Clock::time_point last_news;
+    Clock::time_point last_progress;
   };
 
   enum class State { waiting, done };
   State advance(Restore& restore);
-  bool follows_another(const Restore& restore) const;
+  bool waits_for_shared_prefix(const Restore& restore) const;
   void start_search(Restore& restore);
   void start_import(Restore& restore);
   void read_ahead(Restore& restore);
   void import(Restore& restore, const disk::EntryKey& key, std::span<const std::byte> bytes);
-  void start_over(Restore& restore, size_t most_tokens);
+  void start_over(Restore& restore, size_t max_tokens);
 
   Scheduler& scheduler_;
   PageMover mover_;

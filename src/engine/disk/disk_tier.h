@@ -1,4 +1,5 @@
-// The engine's side of the disk cache. A request that has a pass is first restored, and then written as it goes.
+// The engine's side of the disk cache. A request that has a disk lease is first restored from disk, and its pages are
+// then written as they are computed.
 #pragma once
 
 #include <map>
@@ -16,20 +17,21 @@ class DiskTier {
   DiskTier(const DiskTier&) = delete;
   DiskTier& operator=(const DiskTier&) = delete;
 
-  // Takes the requests that still run out of the scheduler, and waits for the disk to have all that was evaluated.
+  // Removes the running requests from the scheduler, and waits up to 30 s for their evaluated pages to be written.
   ~DiskTier();
 
-  // The request has been admitted.
+  // Call when a request is admitted. Starts its restore.
   void enter(RequestId id, const Request& request);
 
-  // It runs no more, at least not on these tokens. What a failed request has evaluated is not kept.
+  // Call leave() when a request ends, is preempted or is about to shift its context: its remaining pages are queued.
+  // Call forget() when it fails: they are dropped.
   void leave(RequestId id, std::span<const TokenId> tokens);
   void forget(RequestId id);
 
-  // The back end's pages are lost.
+  // Drops all pending writes, for when the back end has failed and its pages are lost.
   void abandon() { writer_.drop_all(); }
 
-  // Returns the requests whose restores have ended.
+  // Advances all restores, and returns those that have finished.
   std::vector<DiskReader::Result> restore();
   bool is_restoring() const { return reader_.is_busy(); }
   void await_restores() const { reader_.await(std::chrono::milliseconds(20)); }

@@ -1,8 +1,8 @@
-// Sends what requests evaluate to the disk: each page once it is full, the last when its request stops running, and the
-// snapshots from which a later request is likely to go on.
+// Writes evaluated pages to the disk cache: each page once it is full, the last partial page when its request stops
+// running, and the snapshots from which a later request is likely to resume.
 //
-// It holds no page back. What does not fit the store's queue is looked up in the tree again later, and is dropped if it
-// has been evicted by then.
+// The writer pins no page. An entry that does not fit the store's queue is looked up in the prefix tree again later,
+// and is dropped if it has been evicted by then.
 #pragma once
 
 #include <chrono>
@@ -22,14 +22,15 @@ class DiskWriter {
     RequestId request;
     CacheOwner owner;
     disk::SharedLease lease;
-    size_t last_boundary = 0;  // from which the next turn is likely to go on
-    bool replaces = false;     // whether the disk may have damaged entries of this text
+    size_t last_boundary = 0;  // where a chat's next turn is likely to resume
+    bool replaces = false;     // overwrite existing entries, because some may be damaged
   };
 
-  // Once the request has skipped what it can.
+  // Starts to follow a request, once it has skipped its cached prefix.
   void open(Source source);
 
-  // Once it has stopped running. These do nothing for a request that is not open.
+  // For a request that has stopped running: close() queues its remaining entries, and drop() discards them. close()
+  // does nothing unless the request is open.
   void close(RequestId request, std::span<const TokenId> tokens);
   void drop(RequestId request);
   void drop_all();
@@ -37,40 +38,40 @@ class DiskWriter {
   std::vector<RequestId> open_requests() const;
 
   void advance();
-  size_t backlog() const { return texts_.size(); }
+  size_t backlog() const { return sequences_.size(); }
 
-  // With all texts closed: returns once they and those before them are on the disk, or at the deadline.
+  // Returns once all pending and queued entries are on disk, or at the deadline. Every request must be closed.
   void flush(std::chrono::steady_clock::time_point deadline);
 
  private:
-  struct Due {
+  struct PendingEntry {
     disk::EntryKey key;
-    size_t snapshot_length = 0;  // of the snapshot that it is part of
+    size_t snapshot_length = 0;  // for a window page or states: the length of their snapshot
   };
 
-  struct Text {
+  struct Sequence {
     Source source;
-    disk::KeyedText keyed;  // as far as it has been evaluated
+    disk::KeyedText keyed;  // the tokens evaluated so far
     size_t prompt_size;
-    size_t last_snapshot;  // that is on disk or due; at first, the length at which the request began
+    size_t last_snapshot;  // the length of the last snapshot on disk or pending; at first, the cached prefix's
     disk::FileTime time_of_use = disk::FileTime::clock::now();
     bool is_open = true;
-    std::future<std::vector<disk::EntryKey>> gaps;  // in what the request has skipped
+    std::future<std::vector<disk::EntryKey>> missing;  // entries of the cached prefix that the disk lacks
     size_t start = last_snapshot;
-    std::deque<Due> due;
+    std::deque<PendingEntry> pending;
   };
 
-  Text* find_open(RequestId request);
-  void grow(Text& text, std::span<const TokenId> tokens);
-  void add_carries(Text& text);
-  void note_use(Text& text);
-  void send(Text& text);
-  void give_up_oldest(std::string_view cause);
+  Sequence* find_open(RequestId request);
+  void grow(Sequence& sequence, std::span<const TokenId> tokens);
+  void queue_snapshots(Sequence& sequence);
+  void record_use(Sequence& sequence);
+  void send(Sequence& sequence);
+  void drop_oldest(std::string_view cause);
 
   Scheduler& scheduler_;
   PageMover mover_;
-  std::list<Text> texts_;         // oldest first
-  disk::Store* store_ = nullptr;  // of all passes; a text is forgotten once it is in the store's queue
+  std::list<Sequence> sequences_;  // oldest first
+  disk::Store* store_ = nullptr;   // the store of every lease, kept so that flush() can wait for its queue
 };
 
 }  // namespace samovar

@@ -38,9 +38,9 @@ class DraftModel final : public Drafter {
   std::unique_ptr<Backend> backend_;
   size_t chunk_tokens_;  // the most tokens that one pass of the draft model evaluates
   size_t vocabulary_size_;
-  std::vector<PageId> pages_;  // a fixed page table for one context
-  CacheOwner owner_;           // whose tokens the KV cache holds; it outlasts a request, for the conversation's next
-  std::vector<TokenId> cached_;
+  std::vector<PageId> pages_;    // a fixed page table for one context
+  CacheOwner owner_;             // whose tokens the KV cache holds
+  std::vector<TokenId> cached_;  // the tokens in the KV cache; kept between requests, for a conversation's next turn
 
   // A recurrent state cannot be rewound. So it is saved before the first draft token, and restored on a rejection.
   bool is_recurrent_;
@@ -53,7 +53,7 @@ class DraftModel final : public Drafter {
   double unrecovered_prefill_seconds_ = 0;
   bool is_prefilling_ = false;
   double draft_seconds_ = 0;     // spent on the current step's draft
-  size_t max_draft_length_ = 2;  // grows by one when a draft this long is accepted, and up to halves on a rejection
+  size_t max_draft_length_ = 2;  // grows by one when a draft this long is accepted, and shrinks on a rejection
 };
 
 }  // namespace samovar

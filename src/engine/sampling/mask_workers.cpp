@@ -6,17 +6,17 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostWorkersOfTenant = 2;
+constexpr size_t kMaxWorkersPerTenant = 2;
 
 }  // namespace
 
 MaskWorkers::~MaskWorkers() {
   {
     const std::lock_guard lock(mutex_);
-    stops_ = true;
+    is_stopping_ = true;
   }
   for (Worker& worker : workers_) {
-    worker.has_news.notify_one();
+    worker.wakeup.notify_one();
     worker.thread.join();
   }
 }
@@ -27,7 +27,7 @@ std::future<bool> MaskWorkers::run(Origin origin, std::function<bool()> work) {
   const std::lock_guard lock(mutex_);
   Worker& worker = worker_for(origin);
   worker.tasks.push_back(std::move(task));
-  worker.has_news.notify_one();
+  worker.wakeup.notify_one();
   return result;
 }
 
@@ -42,7 +42,7 @@ void MaskWorkers::cancel(RequestId request) {
 MaskWorkers::Worker& MaskWorkers::worker_for(Origin origin) {
   const auto is_of_same_prompt = [&](const Task& task) { return task.origin.first_choice == origin.first_choice; };
   Worker* idle = nullptr;
-  Worker* least_busy = nullptr;  // of the tenant's
+  Worker* least_busy = nullptr;  // among the tenant's workers
   size_t count = 0;
   for (Worker& worker : workers_) {
     if (worker.tasks.empty()) {
@@ -53,7 +53,7 @@ MaskWorkers::Worker& MaskWorkers::worker_for(Origin origin) {
       ++count;
     }
   }
-  if (least_busy != nullptr && count >= kMostWorkersOfTenant) return *least_busy;
+  if (least_busy != nullptr && count >= kMaxWorkersPerTenant) return *least_busy;
   return idle != nullptr ? *idle : start_worker();
 }
 
@@ -72,12 +72,12 @@ MaskWorkers::Worker& MaskWorkers::start_worker() {
 void MaskWorkers::serve(Worker& worker) {
   std::unique_lock lock(mutex_);
   for (;;) {
-    worker.has_news.wait(lock, [&] { return stops_ || !worker.tasks.empty(); });
-    if (stops_) return;
+    worker.wakeup.wait(lock, [&] { return is_stopping_ || !worker.tasks.empty(); });
+    if (is_stopping_) return;
     std::packaged_task<bool()> work = std::move(worker.tasks.front().work);
     lock.unlock();
     work();
-    work = {};  // it may be the last owner of a large grammar state, which is not freed under the lock
+    work = {};  // the task may be the last owner of a large grammar state; free that outside the lock
     lock.lock();
     worker.tasks.pop_front();
   }

@@ -1,7 +1,7 @@
-// Threads that work out token masks, so that no step waits long for a grammar.
+// Threads that compute token masks for constrained decoding, so that no step waits long for a grammar.
 //
-// Tenants never share a thread that has work, so one's costly grammar delays no other's masks. A tenant gets two
-// threads at most, and the choices of one prompt get one, which bounds the cores that they take from the model.
+// A busy thread serves only one tenant, so one tenant's costly grammar never delays another's masks. A tenant gets at
+// most two threads, and the choices of one prompt get one, which bounds the cores taken from the model.
 #pragma once
 
 #include <condition_variable>
@@ -42,7 +42,7 @@ class MaskWorkers {
 
   struct Worker {
     std::list<Task> tasks;  // of one tenant; the first stays here while it runs
-    std::condition_variable has_news;
+    std::condition_variable wakeup;
     std::thread thread;
   };
 
@@ -52,7 +52,7 @@ class MaskWorkers {
 
   std::mutex mutex_;
   std::list<Worker> workers_;
-  bool stops_ = false;
+  bool is_stopping_ = false;
 };
 
 }  // namespace samovar

@@ -14,11 +14,11 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr size_t kScanBlock = 64;
-constexpr size_t kLongestRepeat = 256;   // that DRY tells from a longer one
-constexpr size_t kFirstSorted = 64;      // candidates, among which top-p or a draw mostly ends
-constexpr size_t kZipfSample = 100;      // candidates, to which the first mirostat fits its law
-constexpr size_t kMostMerged = 256;      // candidates, among which the infill sampler looks for prefixes
-constexpr double kConfidentShare = 0.2;  // that the infill sampler asks of a token
+constexpr size_t kLongestRepeat = 256;         // DRY treats longer repeats as being this long
+constexpr size_t kSortGrowth = 64;             // growth factor of the sorted prefix; most draws end in the first 64
+constexpr size_t kZipfSample = 100;            // Mirostat 1 fits Zipf's law to this many candidates
+constexpr size_t kMaxMerged = 256;             // the infill sampler merges prefixes among this many candidates
+constexpr double kConfidentProbability = 0.2;  // the probability that the infill sampler requires of a token
 
 // Whether any of up to kScanBlock values passes a test. A fixed count with no early exit lets the compiler vectorize.
 template <class Test>
@@ -38,7 +38,7 @@ bool any_is(std::span<const float> values, Test test) {
 }
 
 // Logits stay finite, except that a banned token's is minus infinity.
-void change(float& logit, double value) {
+void set_logit(float& logit, double value) {
   if (logit != -kInfinity) logit = static_cast<float>(std::clamp<double>(value, -kLargest, kLargest));
 }
 
@@ -56,13 +56,13 @@ void ban_others(const TokenMask& allowed, std::span<float> logits) {
   }
 }
 
-// For each earlier place in the text, reports the token there, and how many of the text's last `longest` tokens also
-// stand before it. This is the Z algorithm, run backwards, so the work does not grow with the repeats' lengths.
+// For each earlier position, reports the token there and the length, up to `longest`, of the sequence's suffix that
+// also occurs just before it. This is the Z algorithm run backwards, so the work is linear however long repeats are.
 template <class Report>
 void for_each_repeat(std::span<const TokenId> tokens, size_t longest, Report report) {
   const auto from_end = tokens.rbegin();
-  std::array<size_t, kLongestRepeat> known{};  // the lengths at the first distances
-  size_t match_start = 0;                      // of the match that reaches furthest back, as distances from the end
+  std::array<size_t, kLongestRepeat> known{};  // the Z array: the match length at each small distance from the end
+  size_t match_start = 0;                      // the match that reaches furthest back, as distances from the end
   size_t match_end = 0;
   for (size_t distance = 1; distance < tokens.size(); ++distance) {
     size_t length = distance < match_end ? std::min(known[distance - match_start], match_end - distance) : 0;
@@ -126,17 +126,17 @@ bool only_cuts_the_tail(SamplerKind kind) {
   return kind == top_n_sigma || kind == top_k || kind == top_p || kind == min_p;
 }
 
-SamplerOrder steps_that_matter(const SamplingOptions& options) {
+SamplerOrder effective_chain(const SamplingOptions& options) {
   if (options.mirostat.version != 0) return {SamplerKind::temperature};
   const bool is_greedy = options.temperature <= 0 && options.dynatemp_range <= 0;
-  SamplerOrder steps;
+  SamplerOrder chain;
   for (const SamplerKind kind : options.order) {
-    // A greedy choice then needs one pass over the logits.
-    while (is_greedy && kind == SamplerKind::temperature && !steps.empty() && only_cuts_the_tail(steps.back()))
-      steps.pop_back();
-    if (is_turned_on(kind, options)) steps.push_back(kind);
+    // Cutting the tail cannot change a greedy pick. Without those samplers, it takes one pass over the logits.
+    while (is_greedy && kind == SamplerKind::temperature && !chain.empty() && only_cuts_the_tail(chain.back()))
+      chain.pop_back();
+    if (is_turned_on(kind, options)) chain.push_back(kind);
   }
-  return steps;
+  return chain;
 }
 
 }  // namespace
@@ -147,9 +147,9 @@ bool all_finite(std::span<const float> logits) {
 
 Sampler::Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_t choice)
     : options_(std::move(options)),
-      steps_(steps_that_matter(options_)),
+      chain_(effective_chain(options_)),
       random_state_(seed_of_choice(options_.seed ? *options_.seed : std::random_device()(), choice)),
-      mirostat_limit_(2.0 * options_.mirostat.tau),
+      mirostat_mu_(2.0 * options_.mirostat.tau),
       history_(prompt.end() - std::min(prompt.size(), std::max(options_.penalty_window, options_.dry.window)),
                prompt.end()) {}
 
@@ -176,25 +176,27 @@ void Sampler::ban_and_bias(const TokenMask* allowed) {
     if (bias == -kInfinity) {
       logit = bias;
     } else {
-      change(logit, double{logit} + bias);
+      set_logit(logit, double{logit} + bias);
     }
   }
 }
 
-// A penalty that follows the temperature counts in the divided logits.
-void Sampler::penalize_recent() {
+// The repetition, presence and frequency penalties. Logits are stored undivided by the temperature, so a penalty that
+// comes after the temperature in the chain is multiplied by divisor_.
+void Sampler::apply_penalties() {
   std::map<TokenId, double> counts;
   for (const TokenId token : recent(options_.penalty_window)) ++counts[token];
   for (const auto& [token, count] : counts) {
     float& logit = writable_logits()[index_of(token)];
     const double repeated =
         logit > 0 ? double{logit} / options_.repeat_penalty : double{logit} * options_.repeat_penalty;
-    change(logit, repeated - divisor_ * options_.presence_penalty - divisor_ * count * options_.frequency_penalty);
+    set_logit(logit, repeated - divisor_ * options_.presence_penalty - divisor_ * count * options_.frequency_penalty);
   }
   reread_logits();
 }
 
-void Sampler::penalize_repeats() {
+// DRY ("don't repeat yourself"): penalizes each token that would extend a repeat. See DryOptions.
+void Sampler::apply_dry() {
   const DryOptions& dry = options_.dry;
   const auto is_break = [&](TokenId token) { return dry.is_break && dry.is_break(token); };
   const std::span<const TokenId> tokens = recent(dry.window);
@@ -208,7 +210,7 @@ void Sampler::penalize_repeats() {
   for (const auto& [token, length] : lengths) {
     float& logit = writable_logits()[index_of(token)];
     if (!is_break(token))
-      change(logit, logit - divisor_ * dry.multiplier * std::pow(double{dry.base}, length - dry.allowed_length));
+      set_logit(logit, logit - divisor_ * dry.multiplier * std::pow(double{dry.base}, length - dry.allowed_length));
   }
   reread_logits();
 }
@@ -218,6 +220,7 @@ void Sampler::reread_logits() {
   put_likeliest_first();
 }
 
+// Top-k selection over the whole vocabulary, in one pass that skips blocks with no logit above the current floor.
 void Sampler::gather_likeliest(size_t count) {
   float floor = -kInfinity;  // what a logit must exceed to be among the likeliest so far
   const auto prune = [&] {
@@ -245,21 +248,24 @@ void Sampler::sort_candidates() {
   std::ranges::sort(candidates_, likelier);
 }
 
-// Without top-k the candidates are the whole vocabulary, so a walk from the likeliest sorts only as far as it comes.
-// `sorted` of them are in their places. Returns how many are afterwards.
+// Sorts lazily, because without top-k the candidates are the whole vocabulary. The first `sorted` candidates are in
+// their final order. Returns how many are afterwards.
 size_t Sampler::sort_further(size_t sorted) {
-  const auto end = candidates_.begin() + std::min(sorted * kFirstSorted, candidates_.size());
+  const auto end = candidates_.begin() + std::min(sorted * kSortGrowth, candidates_.size());
   std::nth_element(candidates_.begin() + sorted, end, candidates_.end(), likelier);
   std::sort(candidates_.begin() + sorted, end, likelier);
   return end - candidates_.begin();
 }
 
-// Gives the likeliest candidate the weight 1. Returns the sum of all weights.
-double Sampler::weigh() {
+// Softmax without the division: the likeliest candidate gets weight 1. Returns the sum of all weights.
+double Sampler::compute_weights() {
   keep_top_k(logits_.size());
   const double top = candidates_.front().logit;
   double total = 0;
-  for (Candidate& candidate : candidates_) total += candidate.weight = std::exp((candidate.logit - top) / divisor_);
+  for (Candidate& candidate : candidates_) {
+    candidate.weight = std::exp((candidate.logit - top) / divisor_);
+    total += candidate.weight;
+  }
   return total;
 }
 
@@ -285,9 +291,9 @@ void Sampler::keep_top_n_sigma() {
   std::erase_if(candidates_, [floor](const Candidate& candidate) { return candidate.logit < floor; });
 }
 
-// Keeps the tokens whose surprise is nearest to the expected one.
+// Locally typical sampling: keeps the tokens whose surprise is nearest to the entropy.
 void Sampler::keep_typical() {
-  const double total = weigh();
+  const double total = compute_weights();
   double mean_logit = 0;
   for (const Candidate& candidate : candidates_) mean_logit += candidate.weight / total * candidate.logit;
   std::ranges::sort(candidates_, {}, [&](const Candidate& candidate) {
@@ -302,7 +308,7 @@ void Sampler::keep_typical() {
 }
 
 void Sampler::keep_top_p() {
-  const double wanted = options_.top_p * weigh();
+  const double wanted = options_.top_p * compute_weights();
   size_t sorted = 1;
   size_t count = 1;
   for (double mass = 1; count < candidates_.size() && (mass < wanted || count < options_.min_keep); ++count) {
@@ -313,7 +319,7 @@ void Sampler::keep_top_p() {
 }
 
 void Sampler::keep_min_p() {
-  weigh();
+  compute_weights();
   const auto is_unlikely = [&](const Candidate& candidate) { return candidate.weight < options_.min_p; };
   if (candidates_.size() - std::ranges::count_if(candidates_, is_unlikely) < options_.min_keep) {
     keep_top_k(options_.min_keep);
@@ -322,8 +328,9 @@ void Sampler::keep_min_p() {
   }
 }
 
-void Sampler::exclude_top_choices() {
-  const double least = options_.xtc_threshold * weigh();
+// XTC ("exclude top choices"): sometimes removes all but the least likely of the tokens above a threshold.
+void Sampler::apply_xtc() {
+  const double least = options_.xtc_threshold * compute_weights();
   const size_t count = std::ranges::count_if(candidates_, [&](const Candidate& one) { return one.weight >= least; });
   if (count > 1 && next_uniform(random_state_) < options_.xtc_probability &&
       candidates_.size() - count + 1 >= options_.min_keep) {
@@ -335,15 +342,16 @@ void Sampler::exclude_top_choices() {
 void Sampler::apply_temperature() {
   double temperature = options_.temperature;
   if (options_.dynatemp_range > 0 && options_.mirostat.version == 0) {
-    const double total = weigh();
+    const double total = compute_weights();
     double entropy = 0;
     for (const Candidate& candidate : candidates_) {
-      if (const double share = candidate.weight / total; share > 0) entropy -= share * std::log(share);
+      if (const double probability = candidate.weight / total; probability > 0)
+        entropy -= probability * std::log(probability);
     }
-    const double evenness = entropy > 0 ? std::min(entropy / std::log(candidates_.size()), 1.0) : 0;
+    const double relative_entropy = entropy > 0 ? std::min(entropy / std::log(candidates_.size()), 1.0) : 0;
     const double lowest = std::max(temperature - options_.dynatemp_range, 0.0);
     const double highest = temperature + options_.dynatemp_range;
-    temperature = lowest + (highest - lowest) * std::pow(evenness, options_.dynatemp_exponent);
+    temperature = lowest + (highest - lowest) * std::pow(relative_entropy, options_.dynatemp_exponent);
   }
   if (temperature > 0) {
     divisor_ = std::clamp<double>(divisor_ * temperature, std::numeric_limits<float>::denorm_min(), kLargest);
@@ -353,9 +361,9 @@ void Sampler::apply_temperature() {
   }
 }
 
-// Of two tokens of which one begins the other, the likelier takes the weight of both. The candidates are in order.
+// Where one token's text is a prefix of another's, the likelier takes the weight of both. Needs sorted candidates.
 void Sampler::merge_prefixes() {
-  const std::span merged = std::span(candidates_).first(std::min(candidates_.size(), kMostMerged));
+  const std::span merged = std::span(candidates_).first(std::min(candidates_.size(), kMaxMerged));
   std::vector<std::string_view> texts;
   for (const Candidate& candidate : merged) texts.push_back(options_.infill.text_of(candidate.token).value_or(""));
   for (size_t prefix = 0; prefix < merged.size(); ++prefix) {
@@ -367,7 +375,7 @@ void Sampler::merge_prefixes() {
   }
 }
 
-// For completions in an editor, which should end as soon as the model is unsure.
+// The infill sampler, for code completion in an editor, which should end as soon as the model is unsure.
 void Sampler::keep_confident_infill() {
   const auto is_text = [&](const Candidate& candidate) { return options_.infill.text_of(candidate.token).has_value(); };
   const auto weight_of_all = [&] {
@@ -379,16 +387,16 @@ void Sampler::keep_confident_infill() {
     std::erase_if(candidates_, [&](const Candidate& one) { return one.weight < least && is_text(one); });
   };
   sort_candidates();
-  const double total = weigh();
+  const double total = compute_weights();
   const Candidate likeliest = candidates_.front();
-  double of_ends = 0;
-  for (const Candidate& candidate : candidates_) of_ends += is_text(candidate) ? 0 : candidate.weight;
-  if (3 * of_ends * static_cast<double>(candidates_.size()) > total - of_ends) {
+  double end_weight = 0;
+  for (const Candidate& candidate : candidates_) end_weight += is_text(candidate) ? 0 : candidate.weight;
+  if (3 * end_weight * static_cast<double>(candidates_.size()) > total - end_weight) {
     std::erase_if(candidates_, is_text);
     return;
   }
   merge_prefixes();
-  drop_text_below(kConfidentShare * total);
+  drop_text_below(kConfidentProbability * total);
   if (const auto texts = std::ranges::count_if(candidates_, is_text); texts > 0) {
     drop_text_below(weight_of_all() / static_cast<double>(texts + 1));
   } else if (const auto end = options_.infill.end; end && logits_[index_of(*end)] != -kInfinity) {
@@ -400,9 +408,9 @@ void Sampler::keep_confident_infill() {
 void Sampler::apply(SamplerKind kind) {
   switch (kind) {
     case SamplerKind::penalties:
-      return penalize_recent();
+      return apply_penalties();
     case SamplerKind::dry:
-      return penalize_repeats();
+      return apply_dry();
     case SamplerKind::top_n_sigma:
       return keep_top_n_sigma();
     case SamplerKind::top_k:
@@ -414,7 +422,7 @@ void Sampler::apply(SamplerKind kind) {
     case SamplerKind::min_p:
       return keep_min_p();
     case SamplerKind::xtc:
-      return exclude_top_choices();
+      return apply_xtc();
     case SamplerKind::temperature:
       return apply_temperature();
     case SamplerKind::infill:
@@ -423,7 +431,7 @@ void Sampler::apply(SamplerKind kind) {
 }
 
 const Sampler::Candidate& Sampler::draw() {
-  double point = next_uniform(random_state_) * weigh();
+  double point = next_uniform(random_state_) * compute_weights();
   for (size_t i = 0, sorted = 1; i < candidates_.size(); ++i) {
     if (i == sorted) sorted = sort_further(sorted);
     point -= candidates_[i].weight;
@@ -432,12 +440,12 @@ const Sampler::Candidate& Sampler::draw() {
   return candidates_.front();
 }
 
-// The second version drops each candidate that is too surprising. The first fits Zipf's law to the likeliest ones, and
-// works out how many give the wanted surprise (Basu et al., 2021).
+// How many candidates Mirostat keeps. Version 2 drops each candidate whose surprise exceeds mu. Version 1 fits Zipf's
+// law to the likeliest candidates, and derives the count that gives the target surprise (Basu et al., 2021).
 size_t Sampler::mirostat_count() {
-  const double total = weigh();
+  const double total = compute_weights();
   if (options_.mirostat.version == 2) {
-    const double least = total * std::exp2(-mirostat_limit_);
+    const double least = total * std::exp2(-mirostat_mu_);
     return std::ranges::count_if(candidates_, [least](const Candidate& one) { return one.weight >= least; });
   }
   const size_t sample = std::min(candidates_.size(), kZipfSample);
@@ -452,15 +460,15 @@ size_t Sampler::mirostat_count() {
   const double exponent = products / squares;
   const double excess = exponent - 1;
   const auto size = static_cast<double>(logits_.size());
-  const double count = std::pow(excess * std::exp2(mirostat_limit_) / (1 - std::pow(size, -excess)), 1 / exponent);
+  const double count = std::pow(excess * std::exp2(mirostat_mu_) / (1 - std::pow(size, -excess)), 1 / exponent);
   return count >= 1 ? static_cast<size_t>(std::min(count, size)) : 0;
 }
 
 TokenId Sampler::draw_with_mirostat() {
   keep_top_k(std::max<size_t>(mirostat_count(), 1));
   const Candidate& chosen = draw();
-  const double surprise = std::log2(weigh() / chosen.weight);
-  mirostat_limit_ -= options_.mirostat.eta * (surprise - options_.mirostat.tau);
+  const double surprise = std::log2(compute_weights() / chosen.weight);
+  mirostat_mu_ -= options_.mirostat.eta * (surprise - options_.mirostat.tau);
   return chosen.token;
 }
 
@@ -481,7 +489,7 @@ std::optional<TokenId> Sampler::run_samplers(const TokenMask* allowed) {
   divisor_ = 1;
   ban_and_bias(allowed);
   if (!any_is(logits_, [](float logit) { return logit != -kInfinity; })) return {};
-  for (const SamplerKind kind : steps_) {
+  for (const SamplerKind kind : chain_) {
     apply(kind);
     if (divisor_ == 0) return history_.emplace_back(candidates_.front().token);
   }

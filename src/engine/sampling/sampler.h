@@ -1,5 +1,6 @@
-// Chooses the next token from a row of logits: the mask and the bias first, then the samplers in the order that the
-// options give, and a draw. The same seed and logits give the same tokens on every platform.
+// Samples the next token from a row of logits. It applies the grammar's mask and the logit bias, then the sampler chain
+// in the options' order, and draws from the remaining candidates. The same seed and logits give the same tokens on
+// every platform.
 #pragma once
 
 #include "engine/sampling/sampling_options.h"
@@ -11,19 +12,20 @@ bool all_finite(std::span<const float> logits);
 
 class Sampler {
  public:
-  // Each of a prompt's choices gets a seed of its own from the options' seed. The first gets that seed itself.
+  // `choice` numbers the completions of one prompt. Choice 0 uses the options' seed, and the others derive their own.
   Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_t choice = 0);
 
-  // The logits must be finite. The token counts for later penalties.
+  // The logits must be finite. The sampled token joins the history that penalties look at.
   TokenId choose(std::span<const float> logits) { return *choose_among(logits, nullptr); }
 
-  // As if the model knew the allowed tokens only. Gives nothing if the bias bans them all.
+  // Samples among the allowed tokens only; null allows all. Returns nothing if the logit bias bans all of them.
   std::optional<TokenId> choose_among(std::span<const float> logits, const TokenMask* allowed);
 
  private:
   struct Candidate {
     float logit;
     TokenId token;
+    // The unnormalized probability, set by compute_weights().
     double weight = 0;
   };
 
@@ -32,21 +34,21 @@ class Sampler {
 
   std::span<float> writable_logits();
   void ban_and_bias(const TokenMask* allowed);
-  void penalize_recent();
-  void penalize_repeats();
+  void apply_penalties();
+  void apply_dry();
   void reread_logits();
 
   void gather_likeliest(size_t count);
   void put_likeliest_first();
   void sort_candidates();
   size_t sort_further(size_t sorted);
-  double weigh();
+  double compute_weights();
   void keep_top_k(size_t count);
   void keep_top_n_sigma();
   void keep_typical();
   void keep_top_p();
   void keep_min_p();
-  void exclude_top_choices();
+  void apply_xtc();
   void apply_temperature();
   void merge_prefixes();
   void keep_confident_infill();
@@ -58,16 +60,17 @@ class Sampler {
   std::optional<TokenId> run_samplers(const TokenMask* allowed);
 
   SamplingOptions options_;
-  SamplerOrder steps_;  // those that can change the choice
+  SamplerOrder chain_;  // the sampler chain, without the samplers that cannot change the result
   uint64_t random_state_;
-  double mirostat_limit_;  // of a candidate's surprise: the paper's mu
+  double mirostat_mu_;  // the limit on a candidate's surprise, in bits
   std::vector<TokenId> history_;
 
-  // Of the token that is being chosen. The buffers are on loan from the thread, so an idle sampler holds none.
+  // Scratch state for the token being sampled. The buffers are thread-local between calls, so an idle sampler holds no
+  // vocabulary-sized memory.
   std::span<const float> logits_;      // the caller's, or adjusted_
   std::vector<float> adjusted_;        // [vocabulary]
-  std::vector<Candidate> candidates_;  // the likeliest first, and the others in any order; empty until the first cut
-  double divisor_ = 1;                 // of all logits: the temperature so far, or 0 once the likeliest is taken
+  std::vector<Candidate> candidates_;  // the likeliest first, the rest unordered; empty until a sampler needs them
+  double divisor_ = 1;                 // the product of the temperatures so far; 0 after a greedy pick
 };
 
 }  // namespace samovar

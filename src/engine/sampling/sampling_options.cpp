@@ -13,7 +13,7 @@
 namespace samovar {
 namespace {
 
-constexpr ptrdiff_t kMostUsesOfSampler = 2;  // each may sort the whole vocabulary
+constexpr ptrdiff_t kMaxUsesOfSampler = 2;  // each may sort the whole vocabulary
 
 struct SamplerName {
   std::string_view name;
@@ -50,7 +50,7 @@ std::string bare_sampler_name(std::string_view name) {
 
 }  // namespace
 
-SamplerOrder usual_sampler_order() {
+SamplerOrder default_sampler_order() {
   using enum SamplerKind;
   return {penalties, dry, top_n_sigma, top_k, typical_p, top_p, min_p, xtc, temperature};
 }
@@ -135,8 +135,8 @@ void SamplingOptions::check(size_t vocabulary_size) const {
   within("mirostat learning rate", mirostat.eta, 0, FLT_MAX, "0 or more");
   if (mirostat.version > 2) fail("The mirostat version is {}, and must be 0, 1 or 2.", mirostat.version);
   for (const SamplerKind kind : order) {
-    if (std::ranges::count(order, kind) > kMostUsesOfSampler)
-      fail("The sampler {} is listed too often. List each at most {} times.", name_of(kind), kMostUsesOfSampler);
+    if (std::ranges::count(order, kind) > kMaxUsesOfSampler)
+      fail("The sampler {} is listed too often. List each at most {} times.", name_of(kind), kMaxUsesOfSampler);
   }
   size_t banned = 0;
   for (const auto& [token, bias] : logit_bias) {

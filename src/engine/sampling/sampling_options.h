@@ -1,4 +1,4 @@
-// How a request wants its tokens to be chosen. The samplers, their names and their usual order are llama.cpp's.
+// A request's sampling parameters. The samplers, their names and their default order are llama.cpp's.
 #pragma once
 
 #include <cstdint>
@@ -20,11 +20,12 @@ enum class SamplerKind { penalties, dry, top_n_sigma, top_k, typical_p, top_p, m
 
 using SamplerOrder = std::vector<SamplerKind>;
 
-SamplerOrder usual_sampler_order();
+SamplerOrder default_sampler_order();
 std::string_view name_of(SamplerKind kind);
 
-// From names such as "top_k" and "min-p", or from letters as in "kpmt". Both throw for one that nobody knows. They pass
-// over tail-free and adaptive-p sampling, which clients list out of habit, and which do nothing without a parameter.
+// Parse a sampler chain from names such as "top_k" and "min-p", or from letters as in "kpmt". Both throw for an unknown
+// sampler. They skip tail-free and adaptive-p sampling, which clients list by default and which do nothing without a
+// parameter.
 SamplerOrder samplers_named(std::span<const std::string> names);
 SamplerOrder samplers_lettered(std::string_view letters);
 
@@ -33,15 +34,15 @@ struct DryOptions {
   float multiplier = 0;
   float base = 1.75F;
   size_t allowed_length = 2;
-  size_t window = 64;                     // the last tokens that it looks at
-  std::function<bool(TokenId)> is_break;  // no repeat reaches across these tokens
+  size_t window = 64;                     // how many recent tokens are searched for repeats
+  std::function<bool(TokenId)> is_break;  // sequence breakers: no repeat extends across these tokens
 };
 
 // Cuts the candidates so that the surprise of the chosen tokens stays near a target.
 struct MirostatOptions {
-  size_t version = 0;  // 1 or 2. The temperature is then the only other sampler.
+  size_t version = 0;  // 1 or 2, or 0 for off; when on, temperature is the only other sampler
   float tau = 5;       // the target, in bits
-  float eta = 0.1F;    // how fast the cut follows
+  float eta = 0.1F;    // the learning rate
 };
 
 // What the infill sampler knows of the vocabulary.
@@ -71,12 +72,12 @@ struct SamplingOptions {
   size_t min_keep = 0;          // the fewest candidates that typical-p, top-p, min-p and XTC leave
   MirostatOptions mirostat;
   InfillVocabulary infill;
-  SamplerOrder order = usual_sampler_order();  // a sampler that is not listed does not run
+  SamplerOrder order = default_sampler_order();  // a sampler that is not listed does not run
 
   // The defaults, with what the model's makers recommend in generation_config.json or in GGUF metadata.
   static SamplingOptions recommended_for(const Checkpoint& checkpoint, size_t vocabulary_size);
 
-  // Throws for a value that means nothing.
+  // Throws if a value is out of range.
   void check(size_t vocabulary_size) const;
 };
 

@@ -1,4 +1,4 @@
-#include "cache/disk/sweeper.h"
+#include "cache/disk/evictor.h"
 
 #include <sys/statvfs.h>
 
@@ -11,22 +11,23 @@
 namespace samovar::disk {
 namespace {
 
-constexpr uint64_t kSweepsForEachFilling = 16;
+constexpr uint64_t kSweepsPerFill = 16;
 constexpr std::chrono::seconds kLongestPause{60};
 constexpr std::chrono::minutes kQuotaIsTriedEvery{10};
 constexpr std::chrono::minutes kLargestClockSkew{1};  // between machines that share a folder
-constexpr Amount kMostLeftFree{.entries = 65536, .bytes = 4 * kGiB};
+constexpr Amount kMaxLeftFree{.entries = 65536, .bytes = 4 * kGiB};
 
-// What the cache may hold of a disk's bytes or inodes. It leaves a tenth of them free, up to `most_left_free`. On a
+// How many of a disk's bytes or inodes the cache may use. It leaves a tenth of them free, up to `max_left_free`. On a
 // disk that others have nearly filled, it takes half of what they left.
 //
-// Some file systems show the room of a removed file only later, and each write would evict more meanwhile. So the share
-// from before the last eviction holds, as long as that takes less than half of what is free.
-uint64_t share_of(uint64_t capacity, uint64_t available, uint64_t stored, uint64_t most_left_free, uint64_t earlier) {
+// Some file systems report a removed file's space only later, and each write would evict more meanwhile. So the
+// `earlier` result, from before the last eviction, still applies, but may exceed the new one by only half the free
+// space.
+uint64_t share_of(uint64_t capacity, uint64_t available, uint64_t stored, uint64_t max_left_free, uint64_t earlier) {
   if (capacity == 0) return UINT64_MAX;  // the file system does not say
   available = std::min(available, capacity);
   const uint64_t room = stored + available;
-  const uint64_t share = room - std::min({capacity / 10, most_left_free, room / 2});
+  const uint64_t share = room - std::min({capacity / 10, max_left_free, room / 2});
   return std::clamp(earlier, share, share + available / 2);
 }
 
@@ -34,8 +35,8 @@ Amount room_on_disk(const std::filesystem::path& folder, Amount stored, Amount e
   struct statvfs disk {};
   if (statvfs(folder.c_str(), &disk) != 0) return {UINT64_MAX, UINT64_MAX};
   const uint64_t block = disk.f_frsize;
-  return {share_of(disk.f_files, disk.f_favail, stored.entries, kMostLeftFree.entries, earlier.entries),
-          share_of(disk.f_blocks * block, disk.f_bavail * block, stored.bytes, kMostLeftFree.bytes, earlier.bytes)};
+  return {share_of(disk.f_files, disk.f_favail, stored.entries, kMaxLeftFree.entries, earlier.entries),
+          share_of(disk.f_blocks * block, disk.f_bavail * block, stored.bytes, kMaxLeftFree.bytes, earlier.bytes)};
 }
 
 bool fits(Amount stored, Amount added, Amount most) {
@@ -44,7 +45,7 @@ bool fits(Amount stored, Amount added, Amount most) {
 
 }  // namespace
 
-Amount Sweeper::allowed() {
+Amount Evictor::allowed() {
   Amount most = room_on_disk(folder_.own_folder(), stored(), allowed_at_sweep_);
   if (Clock::now() < quota_ends_) most.bytes = std::min(most.bytes, quota_);
   const bool lacks_bytes = most.bytes < limit_;
@@ -58,18 +59,19 @@ Amount Sweeper::allowed() {
   return most;
 }
 
-// Files from the future were used before the clock was set back. Counted as the newest, they would never be replaced.
-std::vector<StoredFile> Sweeper::list_oldest_first() const {
+// Files with future times were used before the clock was set back. They go first, or they would never be evicted.
+std::vector<StoredFile> Evictor::list_oldest_first() const {
   std::vector<StoredFile> files;
   for (const std::filesystem::path& space : folder_.namespace_paths())
-    std::ranges::move(CacheFolder::entries_in(space, [this] { return gives_up_.load(); }), std::back_inserter(files));
+    std::ranges::move(CacheFolder::entries_in(space, [this] { return is_stopping_.load(); }),
+                      std::back_inserter(files));
   std::ranges::sort(files, {}, &StoredFile::used);
   const FileTime future = FileTime::clock::now() + kLargestClockSkew;
   std::rotate(files.begin(), std::ranges::upper_bound(files, future, {}, &StoredFile::used), files.end());
   return files;
 }
 
-void Sweeper::choose_limit() {
+void Evictor::choose_limit() {
   if (stored_bytes_ > limit_ + limit_ / 4) {
     limit_ = stored_bytes_;
     log_info("The disk cache keeps its size of {}. --cache-disk sets another.", format_bytes(limit_));
@@ -82,9 +84,9 @@ void Sweeper::choose_limit() {
   }
 }
 
-void Sweeper::sweep(Amount wanted_room, FileTime evicts_before) {
+void Evictor::sweep(Amount wanted_room, FileTime evicts_before) {
   const std::vector<StoredFile> files = list_oldest_first();
-  if (gives_up_) return;
+  if (is_stopping_) return;
   folder_.remove_litter();
   Amount total;
   for (const StoredFile& file : files) total.add(file.size);
@@ -119,15 +121,15 @@ void Sweeper::sweep(Amount wanted_room, FileTime evicts_before) {
   due_ = Clock::now() + std::min(lifetime_.value_or(kLongestPause * 4) / 4, kLongestPause);
 }
 
-void Sweeper::sweep_if_due() {
+void Evictor::sweep_if_due() {
   if (Clock::now() >= due_) sweep({}, FileTime::max());
 }
 
-void Sweeper::make_room(uint64_t size, FileTime time_of_use) {
+void Evictor::make_room(uint64_t size, FileTime time_of_use) {
   sweep_if_due();
   const Amount entry{1, size};
   const Amount most = allowed();
-  const Amount batch{most.entries / kSweepsForEachFilling + 1, std::max(most.bytes / kSweepsForEachFilling, size)};
+  const Amount batch{most.entries / kSweepsPerFill + 1, std::max(most.bytes / kSweepsPerFill, size)};
   const bool is_full = !fits(stored(), entry, most);
   if (fits({}, entry, most) && (added_ + size > batch.bytes || (is_full && oldest_ < time_of_use)))
     sweep(batch, time_of_use);
@@ -136,14 +138,14 @@ void Sweeper::make_room(uint64_t size, FileTime time_of_use) {
   fail("A text does not fit in the room that the disk has left. Free some, or choose another --cache-dir.");
 }
 
-void Sweeper::count(uint64_t size, FileTime time_of_use) {
+void Evictor::count(uint64_t size, FileTime time_of_use) {
   ++stored_entries_;
   stored_bytes_ += size;
   added_ += size;
   oldest_ = std::min(oldest_, time_of_use);
 }
 
-void Sweeper::note_exceeded_quota() {
+void Evictor::record_exceeded_quota() {
   quota_ = stored_bytes_ - stored_bytes_ / 10;
   quota_ends_ = Clock::now() + kQuotaIsTriedEvery;
 }
