@@ -6,14 +6,14 @@ namespace samovar::disk {
 namespace {
 
 SearchResult find_pages(const Namespace& space, const KeyedText& text, size_t in_memory) {
-  SearchResult found{.cached = in_memory};
-  while (found.cached < text.size()) {
-    const EntryKey wanted = text.key(Group::full, std::min(pages_for(found.cached + 1) * kPageTokens, text.size()));
+  SearchResult found{.paged = in_memory};
+  while (found.paged < text.size()) {
+    const EntryKey wanted = text.key(Group::full, std::min(pages_for(found.paged + 1) * kPageTokens, text.size()));
     std::optional<EntryKey> stored = space.has(wanted) ? wanted : space.closest_to(wanted);
     const size_t end = stored ? wanted.first_slot + common_length(stored->tokens, wanted.tokens) : 0;
-    if (!stored || end <= found.cached) break;
+    if (!stored || end <= found.paged) break;
     found.entries.push_back(std::move(*stored));
-    found.cached = end;
+    found.paged = end;
     if (end < wanted.end()) break;
   }
   return found;
@@ -35,14 +35,14 @@ size_t find_snapshot(const Namespace& space, const KeyedText& text, const CacheS
 }  // namespace
 
 SearchResult find_text(const Namespace& space, const KeyedText& text, const CacheShape& shape, InMemory in_memory) {
-  SearchResult found = find_pages(space, text, in_memory.cached);
+  SearchResult found = find_pages(space, text, in_memory.paged);
   if (!shape.needs_snapshots()) {
-    found.length = found.entries.empty() ? 0 : found.cached;
+    found.length = found.entries.empty() ? 0 : found.paged;
     return found;
   }
-  found.length = find_snapshot(space, text, shape, in_memory.resumable, found.cached);
+  found.length = find_snapshot(space, text, shape, in_memory.resumable, found.paged);
   std::erase_if(found.entries,
-                [&](const EntryKey& page) { return std::max(page.first_slot, in_memory.cached) >= found.length; });
+                [&](const EntryKey& page) { return std::max(page.first_slot, in_memory.paged) >= found.length; });
   if (found.length > 0) std::ranges::move(text.snapshot_keys(shape, found.length), std::back_inserter(found.entries));
   return found;
 }

@@ -9,12 +9,12 @@ namespace samovar::disk {
 
 // How much of a sequence the prefix cache in memory has.
 struct InMemory {
-  size_t cached = 0;     // the length of the prefix that has full-attention pages
+  size_t paged = 0;      // the length of the prefix that has full-attention pages
   size_t resumable = 0;  // how much of it can be skipped; less if the model needs a snapshot
 };
 
 struct SearchResult {
-  size_t cached = 0;              // the length of the prefix that has full-attention pages, in memory or on disk
+  size_t paged = 0;               // the length of the prefix that has full-attention pages, in memory or on disk
   size_t length = 0;              // the length from which the sequence can resume; 0 unless that beats memory
   std::vector<EntryKey> entries;  // what to read for that: full-attention pages in order, then the snapshot
   bool met_damage = false;

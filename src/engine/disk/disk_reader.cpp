@@ -144,7 +144,7 @@ std::vector<DiskReader::Result> DiskReader::advance() {
     if (restore.bytes > 0)
       restore.lease->store().statistics().restored(restore.lease->space().label(), restore.result.restored_tokens,
                                                    restore.bytes);
-    scheduler_.resume(restore.result.request, restore.found.cached);
+    scheduler_.resume(restore.result.request, restore.found.paged);
     results.push_back(restore.result);
     next = restores_.erase(next);
   }
