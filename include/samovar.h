@@ -77,7 +77,7 @@ typedef struct samovar_model_info {
   size_t size;
   size_t context;
   size_t vocabulary_size;
-  size_t embedding_size; /* 0 if the model generates text */
+  size_t embedding_size; /* 0 unless the model embeds */
 } samovar_model_info;
 
 samovar_status samovar_get_info(const samovar_model* model, samovar_model_info* info);
@@ -176,6 +176,26 @@ typedef struct samovar_message {
  * reply continues it. */
 samovar_status samovar_chat(samovar_model* model, const samovar_message* messages, size_t count,
                             const samovar_reply_options* options, samovar_outcome* outcome);
+
+/* ---- Requests in JSON ---- */
+
+/* Zero and NULL choose the default. */
+typedef struct samovar_request_options {
+  size_t size;
+  samovar_text_callback on_event;  /* gets one whole JSON document at a time */
+  samovar_text_callback on_notice; /* gets each header that the server would add, such as "Samovar-Unknown-Fields: x",
+                                      before the first event; without it, they are logged as warnings */
+  void* user_data;
+  const samovar_cancellation* cancellation;
+} samovar_request_options;
+
+/* Answers `json` as `samovar serve` answers a POST to `route`, with tools, schemas, log probabilities and all its other
+ * fields. The routes are "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/completion",
+ * "/infill", "/v1/embeddings" and "/v1/rerank". With "stream": true, the events are those of the server's stream,
+ * without its [DONE]. Otherwise the one event is the response. An error is a status, and no event. A cancelled request
+ * gives no further event, and is no failure. `options` may be NULL. */
+samovar_status samovar_request(samovar_model* model, const char* route, const char* json,
+                               const samovar_request_options* options);
 
 /* ---- Embedding ---- */
 

@@ -36,11 +36,11 @@ void read_tool_change(const Fields& block, ToolSet& tools, Message& message) {
 
 Message read_tool_result(const Fields& block, const std::string& place, ToolSet& tools) {
   Message result{.role = Role::tool,
-                 .text = read_content(block, "content"),
+                 .content = read_content(block, "content"),
                  .call_id = block.required_text("tool_use_id"),
                  .place = place};
   const bool has_failed = block.flag("is_error") == true || block.text("status") == "failed";
-  if (has_failed && !contains(lower_cased(result.text), "error")) result.text.insert(0, "Error: ");
+  if (has_failed && !contains(lower_cased(result.content.text()), "error")) result.content.flatten().insert(0, "Error: ");
   if (const Json* content = block.find("content"); content != nullptr && content->is_array()) {
     for (const Json& part : *content) {
       if (part.is_object() && part.value("type", Json()) == "tool_reference") tools.load(part.at("tool_name"), result);
@@ -55,15 +55,9 @@ std::string read_thinking(const Fields& block) {
 }
 
 // Tools' results are blocks of a user's message here, and messages of their own everywhere else.
-// `new_media` is null unless this is the newest input.
-void read_blocks(const Fields& fields, Message& message, NewMedia* new_media, ToolSet& tools,
-                 std::vector<Message>& results) {
-  const std::vector<Fields> blocks = fields.objects("content");
-  // A file beside a result is one that a tool has read. Refusing it would end the agent's work for good.
-  if (std::ranges::any_of(blocks, [](const Fields& block) { return block.text("type") == "tool_result"; }))
-    new_media = nullptr;
+void read_blocks(const Fields& fields, Message& message, ToolSet& tools, std::vector<Message>& results) {
   const bool is_assistants = message.role == Role::assistant;
-  for (const Fields& block : blocks) {
+  for (const Fields& block : fields.objects("content")) {
     const std::string type = block.required_text("type");
     if (type == "tool_result") {
       results.push_back(read_tool_result(block, fields.place(), tools));
@@ -76,7 +70,7 @@ void read_blocks(const Fields& fields, Message& message, NewMedia* new_media, To
     } else if (type == "tool_addition" || type == "tool_removal") {
       read_tool_change(block, tools, message);
     } else {
-      append_apart(message.text, "\n", read_part(block, new_media));
+      message.content.add(read_part(block));
       for (const Fields& change : block.objects("tool_changes")) read_tool_change(change, tools, message);
     }
   }
@@ -94,13 +88,15 @@ void read_anthropic_messages(const Fields& body, Chat& chat, ToolSet& tools, New
                             i < newest && newest < given.size();
     const size_t before = messages.size();
     if (fields.holds_text("content")) {
-      message.text = fields.required_text("content");
+      message.content = fields.required_text("content");
     } else {
-      read_blocks(fields, message, i == newest ? &new_media : nullptr, tools, messages);
+      read_blocks(fields, message, tools, messages);
     }
-    if (i == newest) new_media.text_size = message.text.size();
-    if (is_cleared) message.text.clear();
-    if (messages.size() > before || message.role == Role::system) {
+    const bool has_results = messages.size() > before;
+    // A file beside a result is one that a tool has read. Refusing it would end the agent's work for good.
+    if (i == newest && !has_results) new_media = NewMedia::in(message.content);
+    if (is_cleared) message.content = {};
+    if (has_results || message.role == Role::system) {
       add_unless_empty(std::move(message), messages);
     } else {
       messages.push_back(std::move(message));
@@ -152,7 +148,7 @@ ParsedRequest parse_message(const Fields& body, const ServedModel& model) {
   ToolSet tools;
   for (const Fields& tool : body.objects("tools")) read_anthropic_tool(tool, tools, nullptr);
   std::vector<Message>& messages = chat.conversation.messages;
-  add_unless_empty({.role = Role::system, .text = read_content(body, "system"), .place = "system"}, messages);
+  add_unless_empty({.role = Role::system, .content = read_content(body, "system"), .place = "system"}, messages);
   read_anthropic_messages(body, chat, tools, parsed.new_media);
   read_context_edits(body, messages);
   chat.choice = read_anthropic_choice(body);

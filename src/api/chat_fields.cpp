@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMostTemplateVariables = 256;
 
-void read_reasoning(const Fields& body, const ServedModel& model, ReasoningOptions& reasoning,
+void read_reasoning(const Fields& body, ReasoningOptions& reasoning,
                     GenerationRequest& request) {
   if (const auto thinking = body.object("thinking")) {
     const std::string type = thinking->text("type").value_or("enabled");
@@ -29,9 +29,9 @@ void read_reasoning(const Fields& body, const ServedModel& model, ReasoningOptio
     read_openai_reasoning(*options, reasoning);
     request.hides_reasoning |= options->flag("exclude").value_or(false);
   }
-  request.budget_message = body.text("reasoning_budget_message").value_or(model.defaults().reasoning_budget_message);
+  request.budget_message = body.text("reasoning_budget_message").value_or(request.budget_message);
   const auto format = body.one_of("reasoning_format", {"none", "auto", "deepseek", "deepseek-legacy"});
-  reasoning.is_inline = format ? format == "none" : model.defaults().reasoning.is_inline;
+  if (format) reasoning.is_inline = format == "none";
   reasoning.is_inline &= !request.hides_reasoning;
 }
 
@@ -79,7 +79,7 @@ void read_openai_reasoning(const Fields& options, ReasoningOptions& reasoning) {
 }
 
 Chat read_chat(const Fields& body, const ServedModel& model, GenerationRequest& request) {
-  Chat chat;
+  Chat chat = model.new_chat();
   Conversation& conversation = chat.conversation;
   if (const Json* variables = body.whole_object("chat_template_kwargs")) {
     if (variables->size() > kMostTemplateVariables)
@@ -96,7 +96,7 @@ Chat read_chat(const Fields& body, const ServedModel& model, GenerationRequest& 
   }
   conversation.last_turn = read_last_turn(body, model);
   conversation.now = read_date(body);
-  read_reasoning(body, model, chat.reasoning, request);
+  read_reasoning(body, chat.reasoning, request);
   return chat;
 }
 
@@ -129,7 +129,7 @@ void keep_reasoning_of_turns(size_t count, std::vector<Message>& messages) {
 }
 
 void add_unless_empty(Message message, std::vector<Message>& messages) {
-  if (!message.text.empty() || !message.loaded_tools.empty()) messages.push_back(std::move(message));
+  if (!message.content.empty() || !message.loaded_tools.empty()) messages.push_back(std::move(message));
 }
 
 }  // namespace samovar

@@ -57,28 +57,30 @@ std::optional<std::string> text_in_file(const Fields& file) {
 }
 
 // Titles, sources and file names stand above their text.
-std::string with_heading(const Fields& part, std::initializer_list<std::string_view> keys, const std::string& text) {
-  std::string whole;
-  for (const std::string_view key : keys) append_apart(whole, "\n", part.text(key).value_or(""));
-  append_apart(whole, "\n", text);
+Content with_heading(const Fields& part, std::initializer_list<std::string_view> keys, Content content) {
+  Content whole;
+  for (const std::string_view key : keys) whole.add(part.text(key).value_or(""));
+  whole.add(std::move(content));
   return whole;
 }
 
 // Nothing if the document or file is not text.
-std::optional<std::string> read_text_document(const Fields& part, const std::string& type, NewMedia* new_media) {
-  std::optional<std::string> text;
+std::optional<Content> read_text_document(const Fields& part, const std::string& type) {
+  std::optional<Content> content;
   if (const auto source = type == "document" ? part.object("source") : std::nullopt) {
     if (is_text_media_type(source->text("media_type").value_or("")) && source->text("type") == "base64")
-      text = text_in_base64(source->required_text("data"));
-    if (source->text("type") == "text") text = source->required_text("data");
-    if (source->text("type") == "content") text = read_content(*source, "content", new_media);
-    if (!text) source->ignore_rest();
-    return text ? std::optional(with_heading(part, {"title", "context"}, *text)) : std::nullopt;
+      content = text_in_base64(source->required_text("data"));
+    if (source->text("type") == "text") content = source->required_text("data");
+    if (source->text("type") == "content") content = read_content(*source, "content");
+    if (content) return with_heading(part, {"title", "context"}, std::move(*content));
+    source->ignore_rest();
+    return std::nullopt;
   }
   const Fields file = part.object("file").value_or(part);
   file.ignore_rest();
-  text = text_in_file(file);
-  return text ? std::optional(with_heading(file, {"filename"}, *text)) : std::nullopt;
+  content = text_in_file(file);
+  if (content) return with_heading(file, {"filename"}, std::move(*content));
+  return std::nullopt;
 }
 
 // Writes JSON as lines of `key: value`.
@@ -137,6 +139,14 @@ std::string digest_of_part(const Fields& part) {
 
 }  // namespace
 
+NewMedia NewMedia::in(const Content& content) {
+  NewMedia found{.text_size = content.text().size()};
+  for (const Part& part : content.parts()) {
+    if (part.media) found.parts.push_back(*part.media);
+  }
+  return found;
+}
+
 size_t newest_input(std::span<const Fields> messages) {
   for (size_t i = messages.size(); i-- > 0;) {
     const std::string role = messages[i].text("role").value_or("tool");  // items of /v1/responses have none
@@ -157,7 +167,7 @@ std::string read_unknown(const Fields& object, const std::string& type) {
   return text;
 }
 
-std::string read_part(const Fields& part, NewMedia* new_media) {
+Content read_part(const Fields& part) {
   if (part.find("type") == nullptr && part.find("text") == nullptr) {  // a tool's own JSON
     part.ignore_rest();
     return write_spaced_json(part.json());
@@ -171,25 +181,24 @@ std::string read_part(const Fields& part, NewMedia* new_media) {
   if (type == "tool_reference") return part.required_text("tool_name");
   if (type == "compaction") return part.text("content").value_or("");
   if (type == "encrypted_content") return placeholder_for(part, type);
-  if (type == "search_result") return with_heading(part, {"title", "source"}, read_content(part, "content", new_media));
+  if (type == "search_result") return with_heading(part, {"title", "source"}, read_content(part, "content"));
   if (!is_media_type(type)) return read_unknown(part, type);
-  if (std::optional<std::string> text = read_text_document(part, type, new_media)) return std::move(*text);
-  if (new_media != nullptr) new_media->parts.push_back({part.place(), as_identifier(type), digest_of_part(part)});
-  return with_heading(part, {"title", "context", "transcript"}, placeholder_for(part, type));
+  if (std::optional<Content> document = read_text_document(part, type)) return std::move(*document);
+  Media media{as_identifier(type), part.place(), digest_of_part(part)};
+  return with_heading(part, {"title", "context", "transcript"}, {placeholder_for(part, type), std::move(media)});
 }
 
-std::string read_content(const Fields& holder, std::string_view key, NewMedia* new_media) {
-  const Json* content = holder.find(key);
-  if (content == nullptr || content->is_string()) return holder.text(key).value_or("");
-  if (content->is_object()) return read_part(holder.required_object(key), new_media);
-  if (!content->is_array()) holder.refuse(key, "a string or a list of parts");
-  std::string text;
-  for (size_t i = 0; i < content->size(); ++i) {
-    const Json& part = (*content)[i];
-    append_apart(text, "\n",
-                 part.is_string() ? part.get<std::string>() : read_part(holder.item(key, i, part), new_media));
+Content read_content(const Fields& holder, std::string_view key) {
+  const Json* json = holder.find(key);
+  if (json == nullptr || json->is_string()) return holder.text(key).value_or("");
+  if (json->is_object()) return read_part(holder.required_object(key));
+  if (!json->is_array()) holder.refuse(key, "a string or a list of parts");
+  Content content;
+  for (size_t i = 0; i < json->size(); ++i) {
+    const Json& part = (*json)[i];
+    content.add(part.is_string() ? Content(part.get<std::string>()) : read_part(holder.item(key, i, part)));
   }
-  return text;
+  return content;
 }
 
 }  // namespace samovar

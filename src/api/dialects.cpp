@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "api/lost_bytes.h"
 #include "api/reply_json.h"
 
 namespace samovar {
@@ -22,7 +23,6 @@ std::string_view error_type(int status) {
   }
 }
 
-constexpr int64_t kLongestPingInterval = 1'000'000;  // seconds
 constexpr size_t kMostUnsentEvents = 32 * kKiB;
 
 class CommentWriter : public ReplyWriter {
@@ -45,8 +45,7 @@ ReplyWriter::ReplyWriter(const Fields& body, std::string model_name)
       reports_progress_(body.flag("return_progress").value_or(false)),
       reports_timings_(body.flag("timings_per_token").value_or(false)) {
   if (const auto seconds = body.integer("sse_ping_interval", -1))
-    ping_interval_ =
-        std::chrono::seconds(*seconds > 0 ? std::min(*seconds, kLongestPingInterval) : kLongestPingInterval);
+    ping_interval_ = *seconds > 0 ? std::min(std::chrono::seconds(*seconds), kLongestPingInterval) : kLongestPingInterval;
 }
 
 void ReplyWriter::add_timings(Json& event, const Reply& reply) const {
@@ -62,17 +61,18 @@ void ReplyWriter::add_timings(Json& event, const Reply& reply) const {
 void ReplyWriter::write_event(std::string_view name, const Json& data) {
   if (!streams_) return;
   const size_t start = events_.size();
+  const bool is_sse = framing_ == Framing::server_sent_events;
   bool has_spilled = false;
   try {
-    if (!name.empty()) events_.append("event: ").append(name).append("\n");
-    events_ += "data: ";
+    if (is_sse && !name.empty()) events_.append("event: ").append(name).append("\n");
+    if (is_sse) events_ += "data: ";
     lazy_.write(data, [&](std::string_view text) {
       events_ += text;
       if (!spill_ || events_.size() < kMostUnsentEvents) return;
       has_spilled = true;
       spill_(take_events());
     });
-    events_ += "\n\n";
+    events_ += is_sse ? "\n\n" : "\n";
   } catch (...) {
     if (has_spilled) throw ConnectionLost();
     events_.resize(start);
@@ -82,7 +82,9 @@ void ReplyWriter::write_event(std::string_view name, const Json& data) {
 
 void ReplyWriter::send_named(const Json& data) { write_event(data.at("type").get_ref<const std::string&>(), data); }
 
-void ReplyWriter::send_done() { events_ += "data: [DONE]\n\n"; }
+void ReplyWriter::send_done() {
+  if (framing_ == Framing::server_sent_events) events_ += "data: [DONE]\n\n";
+}
 
 void ReplyWriter::fail(const HttpError& error, const Reply& /*reply*/) { send(openai_error(error)); }
 
@@ -93,6 +95,14 @@ std::optional<Json> ReplyWriter::progress_in(const Delta& delta, const Reply& re
               {"cache", progress.evaluated - std::min(progress.evaluated, progress.computed)},
               {"processed", progress.evaluated},
               {"time_ms", (Clock::now() - start_) / std::chrono::milliseconds(1)}};
+}
+
+ParsedRequest parse_request(RequestParser parse, const Fields& body, const ServedModel& model) {
+  ParsedRequest parsed = parse(body, model);
+  body.note_unknown_fields();
+  parsed.notices = body.notices();
+  name_lost_bytes(body.json(), model.tokenizer(), parsed.notices);
+  return parsed;
 }
 
 Json openai_error(const HttpError& error) {

@@ -14,6 +14,12 @@
 
 namespace samovar {
 
+// How a stream's events are told apart.
+enum class Framing {
+  server_sent_events,  // with their names, and OpenAI's closing [DONE]
+  json_lines,          // each event's JSON alone, on one line
+};
+
 // It gets the same calls whether or not the client streams, so both ways give the same reply.
 class ReplyWriter {
  public:
@@ -43,7 +49,9 @@ class ReplyWriter {
   // Whether clients look for this refusal in a stream, and not in the response's status.
   virtual bool streams_refusal(const HttpError& /*error*/) const { return false; }
 
-  // The server-sent events since the last call.
+  void set_framing(Framing framing) { framing_ = framing; }
+
+  // The events since the last call.
   std::string take_events() { return std::exchange(events_, {}); }
 
   // From now on, events that grow long go to `sink` as they are written.
@@ -72,6 +80,7 @@ class ReplyWriter {
   const bool reports_timings_;
   std::optional<std::chrono::seconds> ping_interval_;
   const Clock::time_point start_ = Clock::now();
+  Framing framing_ = Framing::server_sent_events;
   std::string events_;
   TextSink spill_;
 };
@@ -82,6 +91,9 @@ struct ParsedRequest {
   NewMedia new_media;
   Notices notices;
 };
+
+// The longest silence in a stream that a client or a flag can ask for, which stands for no heartbeat at all.
+constexpr std::chrono::seconds kLongestPingInterval{1'000'000};
 
 // Writers that need no model, for the heartbeats of a request that waits for one.
 using WriterMaker = std::unique_ptr<ReplyWriter> (*)(const Fields& body, const std::string& model_name);
@@ -97,6 +109,9 @@ ParsedRequest parse_response(const Fields& body, const ServedModel& model);
 ParsedRequest parse_message(const Fields& body, const ServedModel& model);
 ParsedRequest parse_llama_completion(const Fields& body, const ServedModel& model);
 ParsedRequest parse_infill(const Fields& body, const ServedModel& model);
+
+// Runs one of those parsers, and adds to the notices what the request holds that will not reach the model.
+ParsedRequest parse_request(RequestParser parse, const Fields& body, const ServedModel& model);
 
 // An error's body. OpenAI's serves llama-server's clients too.
 Json openai_error(const HttpError& error);

@@ -52,7 +52,7 @@ Json write_vector(std::span<float> row, const VectorForm& form) {
   return Json::array_t(row.begin(), row.end());
 }
 
-Json pooled_usage(const Pooled& pooled) { return {{"prompt_tokens", pooled.tokens}, {"total_tokens", pooled.tokens}}; }
+Json pooled_usage(const Embeddings& pooled) { return {{"prompt_tokens", pooled.tokens}, {"total_tokens", pooled.tokens}}; }
 
 struct FittedRequest {
   void add(FittedInput fitted) {
@@ -178,10 +178,10 @@ std::vector<std::string> read_documents(const Fields& body, const std::string& k
 }
 
 // The best first, and equals in the order in which they came.
-std::vector<size_t> ranking_of(const Pooled& pooled, size_t most) {
-  std::vector<size_t> ranking(pooled.results.size());
+std::vector<size_t> ranking_of(const Embeddings& pooled, size_t most) {
+  std::vector<size_t> ranking(pooled.vectors.size());
   std::iota(ranking.begin(), ranking.end(), 0);
-  std::ranges::stable_sort(ranking, std::greater(), [&](size_t index) { return pooled.results[index].front(); });
+  std::ranges::stable_sort(ranking, std::greater(), [&](size_t index) { return pooled.vectors[index].front(); });
   ranking.resize(std::min(most, ranking.size()));
   return ranking;
 }
@@ -192,11 +192,11 @@ ParsedEmbeddingRequest parse_embeddings(const Fields& body, const ServedModel& m
   if (model.model().pooling() == Pooling::none)
     fail("With --pooling none there is a vector for each token, which this route cannot hold. Use /embedding.");
   FittedRequest fitted = read_embedding_request(body, model);
-  const auto write = [&model, were_cut = fitted.were_cut, form = read_vector_form(body, model)](Pooled& pooled,
+  const auto write = [&model, were_cut = fitted.were_cut, form = read_vector_form(body, model)](Embeddings& pooled,
                                                                                                 LazyJson& lazy) {
-    Json data = lazy.list(pooled.results.size(), [&](size_t index) {
+    Json data = lazy.list(pooled.vectors.size(), [&](size_t index) {
       return marked_if_cut(
-          {{"object", "embedding"}, {"index", index}, {"embedding", write_vector(pooled.results[index], form)}},
+          {{"object", "embedding"}, {"index", index}, {"embedding", write_vector(pooled.vectors[index], form)}},
           were_cut[index]);
     });
     return Json{{"object", "list"},
@@ -210,10 +210,10 @@ ParsedEmbeddingRequest parse_embeddings(const Fields& body, const ServedModel& m
 ParsedEmbeddingRequest parse_llama_embedding(const Fields& body, const ServedModel& model) {
   FittedRequest fitted = read_embedding_request(body, model);
   const size_t width = model.model().plan().output_width();
-  const auto write = [width, were_cut = fitted.were_cut, form = read_vector_form(body, model)](Pooled& pooled,
+  const auto write = [width, were_cut = fitted.were_cut, form = read_vector_form(body, model)](Embeddings& pooled,
                                                                                                LazyJson& lazy) {
-    return lazy.list(pooled.results.size(), [&](size_t index) {
-      const std::span<float> numbers = pooled.results[index];
+    return lazy.list(pooled.vectors.size(), [&](size_t index) {
+      const std::span<float> numbers = pooled.vectors[index];
       Json rows = lazy.list(numbers.size() / width, [&, numbers](size_t row) {
         return write_vector(numbers.subspan(row * width, width), form);
       });
@@ -238,12 +238,12 @@ ParsedEmbeddingRequest parse_rerank(const Fields& body, const ServedModel& model
   const RankingForm form = read_ranking_form(body, is_tei);
   if (!form.echoes) documents.clear();
 
-  auto write = [&model, form, were_cut = fitted.were_cut, echoed = std::move(documents)](const Pooled& pooled,
+  auto write = [&model, form, were_cut = fitted.were_cut, echoed = std::move(documents)](const Embeddings& pooled,
                                                                                          LazyJson& lazy) -> Json {
     const std::vector<size_t> ranking = ranking_of(pooled, form.most);
     Json results = lazy.list(ranking.size(), [&, ranking](size_t rank) {
       const size_t index = ranking[rank];
-      const double logit = pooled.results[index].front();
+      const double logit = pooled.vectors[index].front();
       const double score = form.applies_sigmoid ? 1 / (1 + std::exp(-logit)) : logit;
       Json result{{"index", index}, {form.is_tei ? "score" : "relevance_score", score}};
       if (form.echoes) (form.is_tei ? result : result["document"])["text"] = echoed[index];

@@ -6,19 +6,13 @@
 
 #include "api/fields.h"
 #include "api/lazy_json.h"
-#include "service/served_model.h"
+#include "service/service.h"
 
 namespace samovar {
 
-struct Pooled {
-  std::vector<std::vector<float>> results;  // for each input
-  size_t tokens = 0;
-  size_t cached_tokens = 0;
-};
-
 struct ParsedEmbeddingRequest {
   EmbeddingRequest request;
-  std::function<Json(Pooled& pooled, LazyJson& lazy)> write;  // its lists refer to `pooled`
+  std::function<Json(Embeddings& pooled, LazyJson& lazy)> write;  // its lists refer to `pooled`
 };
 
 // These throw for a request that is malformed or too long. The model must embed, or for the last one rerank.

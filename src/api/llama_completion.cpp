@@ -77,13 +77,13 @@ class LlamaWriter : public ReplyWriter {
     const Finish& finish = *choice.finish;
     const SeenPrompt& prompt = prompts_[index / reply.choices_per_prompt];
     const Reply alone{.choices = {choice}, .message_ends = {{choice.prompt_tokens - 1, "prompt"}}};
-    Json json = streams() ? part(index, reply, "", {}) : part(index, reply, choice.message.text, choice.tokens);
+    Json json = streams() ? part(index, reply, "", {}) : part(index, reply, choice.message.content.text(), choice.tokens);
     json.update({{"stop", true},
                  {"model", model_.defaults().name},
                  {"tokens_predicted", finish.outcome.generated_tokens},
                  {"generation_settings", settings_},
                  {"prompt", prompt.text},
-                 {"has_new_line", contains(choice.message.text, "\n")},
+                 {"has_new_line", contains(choice.message.content.text(), "\n")},
                  {"truncated", prompt.is_cut || has_run_out_of_context(finish.outcome)},
                  {"stop_type", finish.reason == Finish::Reason::length ? "limit"
                                : finish.stop_text.empty()              ? "eos"

@@ -138,8 +138,8 @@ std::string write_metrics(ModelPool& pool, const Storage& storage, MemoryBudget:
     waiting += model.waiting;
     if (!model.lease) continue;
     const std::string label = pool.size() > 1 ? label_of("model", model.name) : "";
-    add_engine_metrics(metrics, model.lease->engine->status(), label);
-    add_offload_metrics(metrics, model.lease->model.offload(), label);
+    add_engine_metrics(metrics, Service::of(model.lease).engine().status(), label);
+    add_offload_metrics(metrics, model.lease->model().offload(), label);
   }
   metrics.add("samovar:requests_awaiting_model", "Requests that wait for their model to be loaded.", waiting);
   metrics.add("samovar:requests_awaiting_memory", "Requests that wait for memory.", memory.waiting_requests);

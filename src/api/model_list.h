@@ -2,7 +2,8 @@
 // clients read.
 #pragma once
 
-#include "service/model_pool.h"
+#include "runtime/pool/model_pool.h"
+#include "text/json.h"
 
 namespace samovar {
 

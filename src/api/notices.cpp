@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/strings.h"
+#include "service/served_model.h"
 
 namespace samovar {
 namespace {
@@ -47,6 +48,13 @@ void Notices::add(Kind kind, std::string_view name) {
   }
   names.bytes += identifier.size() + 2;
   names.listed.insert(identifier);
+}
+
+void Notices::add(const Adjustments& adjustments) {
+  for (const std::string_view name : adjustments.kept) add(Kind::kept, name);
+  for (const std::string& keyword : adjustments.loosened_keywords) add(Kind::loosened_keyword, keyword);
+  if (adjustments.dropped_messages > 0)
+    add(Kind::left_out, fmt::format("oldest_messages={}", adjustments.dropped_messages));
 }
 
 std::vector<std::pair<std::string_view, std::string>> Notices::headers() const {

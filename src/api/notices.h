@@ -10,12 +10,16 @@
 
 namespace samovar {
 
+struct Adjustments;
+
 class Notices {
  public:
   enum class Kind { unknown_field, left_out, loosened_keyword, kept };
 
   // Beyond a header's worth of names, it only notes that there were more.
   void add(Kind kind, std::string_view name);
+
+  void add(const Adjustments& adjustments);
 
   // Names and values. The values hold only letters, digits and a little punctuation.
   std::vector<std::pair<std::string_view, std::string>> headers() const;

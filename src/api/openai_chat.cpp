@@ -30,19 +30,19 @@ std::string read_reasoning_text(const Fields& message) {
 }
 
 // Mistral's clients, and gateways to Anthropic, have the reasoning among the parts.
-std::string read_answer(const Fields& message, std::string& reasoning) {
+Content read_answer(const Fields& message, std::string& reasoning) {
   const Json* content = message.find("content");
   if (content == nullptr || !content->is_array() || !std::ranges::all_of(*content, &Json::is_object))
     return read_content(message, "content");
-  std::string text;
+  Content answer;
   for (const Fields& part : message.objects("content")) {
     if (part.text("type") == "thinking") {
-      append_apart(reasoning, "\n", read_content(part, "thinking"));
+      append_apart(reasoning, "\n", read_content(part, "thinking").text());
     } else {
-      append_apart(text, "\n", read_part(part));
+      answer.add(read_part(part));
     }
   }
-  return text;
+  return answer;
 }
 
 ToolCall read_function_call(const Fields& function, std::string id) {
@@ -56,20 +56,17 @@ ToolCall read_chat_call(const Fields& call) {
   return {std::move(id), custom->required_text("name"), arguments_of_input(custom->required_text("input"))};
 }
 
-// `new_media` is null unless this is the newest input.
-Message read_chat_message(const Fields& fields, NewMedia* new_media, const ServedModel& model) {
+Message read_chat_message(const Fields& fields, const ServedModel& model) {
   Message message{.role = read_role(fields), .place = fields.place()};
-  message.text = message.role == Role::assistant
-                     ? read_answer(fields, message.reasoning)
-                     : read_content(fields, "content", message.role == Role::user ? new_media : nullptr);
-  if (new_media != nullptr) new_media->text_size = message.text.size();
+  message.content =
+      message.role == Role::assistant ? read_answer(fields, message.reasoning) : read_content(fields, "content");
   message.name = fields.text("name").value_or("");
   if (!message.name.empty() && message.role != Role::tool && !model.shows_names()) fields.leave_out("name");
   message.call_id = fields.text("tool_call_id").value_or("");
   if (message.role != Role::assistant) return message;
-  append_apart(message.text, "\n", fields.text("refusal").value_or(""));
+  message.content.add(fields.text("refusal").value_or(""));
   if (const auto audio = fields.object("audio")) {
-    append_apart(message.text, "\n", audio->text("transcript").value_or(placeholder_for(*audio, "audio")));
+    message.content.add(audio->text("transcript").value_or(placeholder_for(*audio, "audio")));
   }
   if (std::string reasoning = read_reasoning_text(fields); !reasoning.empty()) message.reasoning = std::move(reasoning);
   if (const auto function = fields.object("function_call")) message.calls.push_back(read_function_call(*function, ""));
@@ -140,7 +137,7 @@ class ChatWriter : public ChoicesWriter {
     const Choice& choice = reply.choices[index];
     const Message& answer = choice.message;
     Json message{{"role", "assistant"},
-                 {"content", answer.text.empty() && !answer.calls.empty() ? Json() : Json(answer.text)}};
+                 {"content", answer.content.empty() && !answer.calls.empty() ? Json() : Json(answer.content.text())}};
     if (!answer.reasoning.empty()) message["reasoning_content"] = answer.reasoning;
     for (const ToolCall& call : answer.calls) message["tool_calls"].push_back(call_json(call));
     return {{"message", std::move(message)}, {"logprobs", logprobs_of(choice.text_scores)}};
@@ -170,9 +167,10 @@ ParsedRequest parse_chat_completion(const Fields& body, const ServedModel& model
   Chat chat = read_chat(body, model, request);
   const std::vector<Fields> messages = read_message_list(body, "messages");
   const size_t newest = newest_input(messages);
-  for (size_t i = 0; i < messages.size(); ++i)
-    chat.conversation.messages.push_back(
-        read_chat_message(messages[i], i == newest ? &parsed.new_media : nullptr, model));
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const Message& message = chat.conversation.messages.emplace_back(read_chat_message(messages[i], model));
+    if (i == newest && message.role == Role::user) parsed.new_media = NewMedia::in(message.content);
+  }
   ToolSet tools;
   tools.list_deferred_tools();
   for (const Fields& tool : body.objects("tools")) read_chat_tool(tool, tools);

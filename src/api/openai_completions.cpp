@@ -63,7 +63,7 @@ class CompletionWriter : public ChoicesWriter {
   }
 
   Json whole(size_t index, const Reply& reply) override {
-    return unsent(index, reply, reply.choices[index].message.text);
+    return unsent(index, reply, reply.choices[index].message.content.text());
   }
 
   Json unsent(size_t index, const Reply& reply, const std::string& text) {

@@ -6,7 +6,8 @@
 #include "api/fields.h"
 #include "api/lazy_json.h"
 #include "service/memory_budget.h"
-#include "service/model_pool.h"
+#include "service/service.h"
+#include "runtime/pool/model_pool.h"
 
 namespace samovar {
 

@@ -156,7 +156,7 @@ void read_ends(const Fields& body, const ServedModel& model, GenerationRequest& 
 }
 
 void read_shown_tokens(const Fields& body, const ServedModel& model, GenerationRequest& request) {
-  request.shows_control_tokens = !body.flag("skip_special_tokens").value_or(!model.defaults().shows_control_tokens);
+  request.shows_control_tokens = !body.flag("skip_special_tokens").value_or(!request.shows_control_tokens);
   for (const std::string& name : short_texts(body, "preserved_tokens").value_or(std::vector<std::string>())) {
     const std::vector<TokenId> tokens = model.tokenizer().encode(name, {.add_special = false});
     if (tokens.size() == 1) request.shown_tokens.push_back(tokens.front());
@@ -249,7 +249,7 @@ void read_cache_fields(const Fields& fields, Request& params) {
 }
 
 GenerationRequest read_generation_request(const Fields& body, const ServedModel& model) {
-  GenerationRequest request{.params = model.defaults().params, .stop_texts = model.defaults().stop_texts};
+  GenerationRequest request = model.new_request();
   refuse_unsupported_fields(body);
   if (body.flag("ignore_eos") == false) {
     for (const TokenId token : request.params.stop_tokens) request.params.sampling.logit_bias.erase(token);
@@ -259,13 +259,14 @@ GenerationRequest read_generation_request(const Fields& body, const ServedModel&
   request.token_limits = read_token_limits(body, model);
   read_shown_tokens(body, model, request);
   read_prompt_cut(body, model, request);
-  if (const auto keep = body.integer("n_keep", -1); keep && request.params.shift_keeping)
-    request.params.shift_keeping = static_cast<size_t>(*keep);
+  const std::optional<int64_t> asked_to_keep = body.integer("n_keep", -1);
+  if (std::optional<size_t>& keep = request.params.shift_keeping)
+    keep = std::min(asked_to_keep ? static_cast<size_t>(*asked_to_keep) : *keep, model.model().context() / 2);
 
   read_cache_fields(body, request.params);
   request.slot = static_cast<size_t>(std::max<int64_t>(body.integer("id_slot", -1).value_or(0), 0)) %
                  model.model().options().parallel;
-  request.pre_encodes = model.defaults().pre_encodes && body.flag("pre_encode").value_or(true);
+  request.pre_encodes = request.pre_encodes && body.flag("pre_encode").value_or(true);
   read_format_fields(body, request);
   return request;
 }

@@ -34,18 +34,18 @@ bool is_client_call(const std::string& type) {
          type == "local_shell_call" || type == "apply_patch_call";
 }
 
-std::string read_output_text(const Fields& item, const std::string& type) {
+Content read_output(const Fields& item, const std::string& type) {
   if (type == "shell_call_output") return read_unknown(item, type);
-  std::string text = read_content(item, "output");
-  if (type != "apply_patch_call_output") return text;
-  return fmt::format("{}{}{}", item.text("status").value_or("completed"), text.empty() ? "" : ": ", text);
+  Content output = read_content(item, "output");
+  if (type != "apply_patch_call_output") return output;
+  return fmt::format("{}{}{}", item.text("status").value_or("completed"), output.empty() ? "" : ": ", output.text());
 }
 
 // Reads the items of `input`, in order.
 class ItemReader {
  public:
   ItemReader(Chat& chat, GenerationRequest& request, ToolSet& tools)
-      : chat_(chat), order_(request), tools_(tools), messages_(chat.conversation.messages) {}
+      : chat_(chat), request_(request), tools_(tools), messages_(chat.conversation.messages) {}
 
   // `new_media` is null unless this is the newest input.
   void read(const Fields& item, NewMedia* new_media) {
@@ -64,12 +64,12 @@ class ItemReader {
     if (type == "tool_search_output") return read_found_tools(item);
     if (is_client_call(type)) return add_call(item, read_call_item(item, type));
     if (type.ends_with("_output") && is_client_call(type.substr(0, type.rfind("_output")))) {
-      return add_result(result_for(item, read_output_text(item, type)));
+      return add_result(result_for(item, read_output(item, type)));
     }
     // What a hosted tool has found is no instruction, and the model should not learn to write it.
     const bool is_sealed = contains(type, "compaction");
     add_message({.role = Role::user,
-                 .text = is_sealed ? read_sealed(item, type) : read_unknown(item, type),
+                 .content = is_sealed ? read_sealed(item, type) : read_unknown(item, type),
                  .place = item.place()});
   }
 
@@ -90,9 +90,9 @@ class ItemReader {
     return messages_.back();
   }
 
-  static Message result_for(const Fields& item, std::string text) {
+  static Message result_for(const Fields& item, Content content) {
     return {.role = Role::tool,
-            .text = std::move(text),
+            .content = std::move(content),
             .call_id = item.text("call_id").value_or(
                 item.text("type") == "local_shell_call_output" ? item.text("id").value_or("") : ""),
             .name = flat_name(item.text("namespace").value_or(""), item.text("name").value_or("")),
@@ -106,7 +106,7 @@ class ItemReader {
 
   void add_result(Message result) {
     if (open_calls_.erase(result.call_id) == 0) {
-      if (!result.name.empty()) result.text.insert(0, result.name + ": ");
+      if (!result.name.empty()) result.content.flatten().insert(0, result.name + ": ");
       return add_message(std::move(result));
     }
     messages_.push_back(std::move(result));
@@ -127,21 +127,21 @@ class ItemReader {
 
   void read_message(const Fields& item, NewMedia* new_media) {
     const Role role = read_role(item);
-    if (role == Role::assistant) return append_apart(turn_for(item).text, "\n\n", read_content(item, "content"));
-    std::string text = read_content(item, "content", new_media);
-    if (new_media != nullptr) new_media->text_size = text.size();
-    add_message({.role = role, .text = std::move(text), .place = item.place()});
+    Content content = read_content(item, "content");
+    if (role == Role::assistant) return append_apart(turn_for(item).content.flatten(), "\n\n", content.text());
+    if (new_media != nullptr) *new_media = NewMedia::in(content);
+    add_message({.role = role, .content = std::move(content), .place = item.place()});
   }
 
   void read_agent_message(const Fields& item) {
     const std::string text = fmt::format("Message from {} to {}:\n{}", item.text("author").value_or("an agent"),
-                                         item.text("recipient").value_or("you"), read_content(item, "content"));
-    add_message({.role = Role::user, .text = text, .place = item.place()});
+                                         item.text("recipient").value_or("you"), read_content(item, "content").text());
+    add_message({.role = Role::user, .content = text, .place = item.place()});
   }
 
   void read_reasoning_item(const Fields& item) {
-    const std::string text = read_content(item, "content");
-    const std::string summary = read_content(item, "summary");
+    const std::string text = read_content(item, "content").text();
+    const std::string summary = read_content(item, "summary").text();
     if (text.empty() && summary.empty() && item.holds_text("encrypted_content")) item.leave_out("encrypted_content");
     append_apart(turn_for(item).reasoning, "\n\n", text.empty() ? summary : text);
   }
@@ -156,7 +156,7 @@ class ItemReader {
 
   void read_update(const Fields& item) {
     if (const auto reasoning = item.object("reasoning")) read_openai_reasoning(*reasoning, chat_.reasoning);
-    if (const auto text = item.object("text")) order_.format = read_format(text->required_object("format"));
+    if (const auto text = item.object("text")) request_.format = read_format(text->required_object("format"));
     Message message{.role = Role::developer, .place = item.place()};
     if (const auto update = item.object("tools")) read_tool_update(*update, tools_, message);
     add_change(std::move(message));
@@ -165,12 +165,12 @@ class ItemReader {
   void read_found_tools(const Fields& item) {
     Message result = result_for(item, "");
     read_response_tools(item, "tools", tools_, &result);
-    if (result.loaded_tools.empty()) append_apart(result.text, "\n", "No further tool was found.");
+    if (result.loaded_tools.empty()) result.content.add("No further tool was found.");
     add_result(std::move(result));
   }
 
   Chat& chat_;
-  GenerationRequest& order_;
+  GenerationRequest& request_;
   ToolSet& tools_;
   std::vector<Message>& messages_;
   std::set<std::string> open_calls_;  // the ids of the last turn's calls that have no result yet
@@ -180,10 +180,10 @@ class ItemReader {
 
 void read_response_input(const Fields& body, Chat& chat, ToolSet& tools, ParsedRequest& parsed) {
   std::vector<Message>& messages = chat.conversation.messages;
-  add_unless_empty({.role = Role::system, .text = body.text("instructions").value_or(""), .place = "instructions"},
+  add_unless_empty({.role = Role::system, .content = body.text("instructions").value_or(""), .place = "instructions"},
                    messages);
   if (body.holds_text("input")) {
-    return messages.push_back({.role = Role::user, .text = body.required_text("input"), .place = "input"});
+    return messages.push_back({.role = Role::user, .content = body.required_text("input"), .place = "input"});
   }
   const std::vector<Fields> items = read_message_list(body, "input");
   const size_t newest = newest_input(items);
@@ -209,7 +209,7 @@ ParsedRequest parse_response(const Fields& body, const ServedModel& model) {
   for (const Fields& step : body.objects("context_management")) step.leave_out_whole(step.required_text("type"));
   ParsedRequest parsed{read_generation_request(body, model)};
   GenerationRequest& request = parsed.request;
-  request.truncates_history = body.one_of("truncation", {"auto", "disabled"}) == "auto";
+  if (body.one_of("truncation", {"auto", "disabled"}) == "auto") request.history_limit = model.room_for_prompt(request);
   read_extras(body, request);
   body.object("stream_options");  // opened, so that its unknown fields are named
   if (const auto text = body.object("text"); text && text->object("format")) {

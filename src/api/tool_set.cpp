@@ -87,14 +87,14 @@ void ToolSet::load(const std::string& name, Message& message) {
   const State before = std::exchange(entry->state, State::offered);
   if (before == State::deferred) message.loaded_tools.push_back(entry->tool);
   if (before == State::withdrawn)
-    append_apart(message.text, "\n", fmt::format("The tool {} is available again.", as_identifier(name)));
+    message.content.add(fmt::format("The tool {} is available again.", as_identifier(name)));
 }
 
 void ToolSet::withdraw(const std::string& name, Message& message) {
   Entry* entry = entry_to_change(name);
   if (entry == nullptr || entry->state != State::offered) return;
   entry->state = State::withdrawn;
-  append_apart(message.text, "\n", fmt::format("The tool {} is no longer available.", as_identifier(name)));
+  message.content.add(fmt::format("The tool {} is no longer available.", as_identifier(name)));
 }
 
 void ToolSet::withdraw_all_but(const std::set<std::string>& kept, Message& message) {

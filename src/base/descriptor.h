@@ -16,7 +16,10 @@ class Descriptor {
  public:
   explicit Descriptor(int number = -1);
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept { return std::swap(number_, other.number_), *this; }
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
   ~Descriptor();
 
   int number() const { return number_; }
@@ -34,7 +37,7 @@ struct Awaited {
 std::optional<size_t> wait_for_any(std::initializer_list<Awaited> awaited,
                                    Clock::time_point deadline = Clock::time_point::max());
 
-// Wakes threads that wait for descriptors. It rings until it is silenced. A signal handler may ring it.
+// An event that a thread can wait for together with sockets. It stays set until it is reset. A signal handler may set it.
 class WakeEvent {
  public:
   WakeEvent();
@@ -49,7 +52,8 @@ class WakeEvent {
   Descriptor writing_end_;
 };
 
-// Returns once the bell rings, or throws.
+// Returns once the event is set, or throws.
 using EventWait = std::function<void(const WakeEvent& wakeup)>;
+inline void wait_for_event(const WakeEvent& wakeup) { wait_for_any({wakeup.awaited()}); }
 
 }  // namespace samovar

@@ -8,7 +8,8 @@
 #include <span>
 #include <string_view>
 
-#include "base/error.h"
+#include "base/transient_error.h"
+#include "runtime/request_error.h"
 
 namespace samovar::library {
 
@@ -31,6 +32,10 @@ auto blaming_arguments(const Check& check) {
   try {
     return check();
   } catch (const Refusal&) {
+    throw;
+  } catch (const PromptTooLong& error) {
+    throw Refusal(SAMOVAR_TEXT_TOO_LONG, error.what());
+  } catch (const TransientError&) {
     throw;
   } catch (const Error& error) {
     refuse("{}", error.what());
@@ -60,6 +65,8 @@ inline constexpr size_t kFirstSize<samovar_reply_options> = offsetof(samovar_rep
                                                             sizeof(void*);
 template <>
 inline constexpr size_t kFirstSize<samovar_outcome> = offsetof(samovar_outcome, ending) + sizeof(int64_t);
+template <>
+inline constexpr size_t kFirstSize<samovar_request_options> = offsetof(samovar_request_options, cancellation) + sizeof(void*);
 
 // Far beyond any struct that there will be, so that a size that was never set is caught before it is followed.
 constexpr size_t kLargestStruct = 4096;

@@ -43,30 +43,27 @@ ModelOptions model_options_of(const samovar_model_options& given) {
   return options;
 }
 
-std::optional<Prompter> prompter_for(const Model& model, const char* template_file) {
+ChatTemplate template_for(const Model& model, const char* file) {
   if (!model.pooling()) {
     using File = std::optional<std::filesystem::path>;
-    return Prompter(ChatTemplate::load(model.checkpoint(), template_file == nullptr ? File() : File(template_file)));
+    return ChatTemplate::load(model.checkpoint(), file == nullptr ? File() : File(file));
   }
-  if (model.pooling() == Pooling::rank) fail("This model reranks, which only 'samovar serve' offers.");
-  if (template_file != nullptr) refuse("A model that embeds has no use for 'chat_template_file'. Leave it NULL.");
-  return std::nullopt;
+  if (file != nullptr) refuse("A model that embeds has no use for 'chat_template_file'. Leave it NULL.");
+  return ChatTemplate::plain_transcript();
+}
+
+// The model works only while a call waits for it: it does not pre-encode, and it pauses during a lone caller's callback.
+ServiceSetup setup_of(const char* path, const samovar_model_options& given) {
+  return {.name = name_of_model_at(path),
+          .template_of = [&given](const Model& model) { return template_for(model, given.chat_template_file); },
+          .defaults_of = [](const Model& model) { return ModelDefaults{.params = model.make_request({}), .pre_encodes = false}; },
+          .pacing = Pacing::on_demand};
 }
 
 }  // namespace
 }  // namespace samovar::library
 
 samovar_model::samovar_model(const char* path, const samovar_model_options& options)
-    : model(path, samovar::library::model_options_of(options)),
-      prompter(samovar::library::prompter_for(model, options.chat_template_file)),
-      usual_request(model.make_request({})),
-      engine(model.start()) {}
-
-void samovar_model::check_length(std::span<const samovar::TokenId> tokens, std::string_view name) const {
-  if (tokens.empty()) samovar::library::refuse("'{}' has no tokens. Give it some text.", name);
-  if (tokens.size() <= model.context()) return;
-  throw samovar::library::Refusal(
-      SAMOVAR_TEXT_TOO_LONG,
-      fmt::format("'{}' has {} tokens, but the context holds {}. Shorten it{}.", name, tokens.size(), model.context(),
-                  model.context_is_at_limit() ? "" : ", or load the model with a larger 'context'"));
+    : service(path, samovar::library::model_options_of(options), samovar::library::setup_of(path, options)) {
+  service.start();
 }

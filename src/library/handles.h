@@ -1,26 +1,21 @@
-// What the C API's two opaque types are.
+// The C API's two opaque types.
 #pragma once
 
 #include <samovar.h>
 
 #include <atomic>
-#include <optional>
 
-#include "library/shared_engine.h"
-#include "runtime/model.h"
-#include "text/chat/prompter.h"
+#include "api/refused_media.h"
+#include "service/service.h"
 
 struct samovar_model {
   // Refuses all that it can before it reads weights.
   samovar_model(const char* path, const samovar_model_options& options);
 
-  // Throws unless the model can take these tokens, which the argument `name` has become.
-  void check_length(std::span<const samovar::TokenId> tokens, std::string_view name) const;
+  const samovar::Model& model() const { return service.model(); }
 
-  const samovar::Model model;
-  const std::optional<samovar::Prompter> prompter;  // if it generates
-  const samovar::Request usual_request;
-  samovar::library::SharedEngine engine;
+  samovar::Service service;
+  samovar::RefusedMedia refused_media;
 };
 
 struct samovar_cancellation {

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "library/arguments.h"
+#include "library/callbacks.h"
 #include "library/plain_locale.h"
+#include "service/pooler.h"
 
 namespace samovar::library {
 namespace {
 
 void require_generation(const samovar_model& model) {
-  if (!model.prompter) refuse("This model gives embeddings, and cannot generate text. Use samovar_embed.");
+  if (model.model().pooling()) refuse("This model gives embeddings, and cannot generate text. Use samovar_embed.");
 }
 
 void apply(const samovar_sampling& given, SamplingOptions& sampling) {
@@ -25,15 +26,67 @@ void apply(const samovar_sampling& given, SamplingOptions& sampling) {
   sampling.frequency_penalty = given.frequency_penalty;
 }
 
-Request reply_request(const samovar_model& model, std::vector<TokenId> prompt, std::string_view name,
-                      const samovar_reply_options& options) {
-  model.check_length(prompt, name);
-  Request request = model.usual_request;
-  request.prompt = std::move(prompt);
-  if (options.max_tokens > 0) request.max_tokens = options.max_tokens;
-  apply(read_struct(options.sampling, "sampling", usual_sampling(model)), request.sampling);
-  blaming_arguments([&] { model.model.check(request); });
+[[noreturn]] void refuse_length(const Model& model, std::string_view name, size_t tokens) {
+  throw Refusal(SAMOVAR_TEXT_TOO_LONG,
+                fmt::format("'{}' has {} tokens, but the context holds {}. Shorten it{}.", name, tokens, model.context(),
+                            model.context_is_at_limit() ? "" : ", or load the model with a larger 'context'"));
+}
+
+std::vector<TokenId> tokens_of(const samovar_model& model, const char* text, std::string_view name) {
+  std::vector<TokenId> tokens = model.model().tokenizer().encode(required_text(text, name));
+  if (tokens.empty()) refuse("'{}' has no tokens. Give it some text.", name);
+  if (tokens.size() > model.model().context()) refuse_length(model.model(), name, tokens.size());
+  return tokens;
+}
+
+// It has no input yet.
+GenerationRequest request_of(const samovar_model& model, const samovar_reply_options& options) {
+  require_generation(model);
+  GenerationRequest request = model.service.served().new_request();
+  if (options.max_tokens > 0) request.params.max_tokens = options.max_tokens;
+  apply(read_struct(options.sampling, "sampling", usual_sampling(model)), request.params.sampling);
+  request.params.gives_way = options.cancellation != nullptr;  // short steps, so that a cancellation is soon seen
+  for (const char* const* text = options.stop_texts; text != nullptr && *text != nullptr; ++text) {
+    const std::string name = fmt::format("stop_texts[{}]", request.stop_texts.size());
+    if (request.stop_texts.emplace_back(required_text(*text, name)).empty()) refuse("'{}' is empty.", name);
+  }
   return request;
+}
+
+int64_t ending_of(const Finish& finish) {
+  const Ending ending = finish.outcome.ending;
+  if (ending == Ending::cancelled) return SAMOVAR_ENDED_BY_CANCELLATION;
+  if (finish.reason == Finish::Reason::stop_text) return SAMOVAR_ENDED_BY_STOP_TEXT;
+  if (ending == Ending::max_tokens) return SAMOVAR_ENDED_BY_MAX_TOKENS;
+  return ending == Ending::context_full ? SAMOVAR_ENDED_BY_FULL_CONTEXT : SAMOVAR_ENDED_BY_MODEL;
+}
+
+// `name` is the argument that the request's input came from. The request has no tools, so the reply has no calls.
+samovar_outcome generate(samovar_model& model, GenerationRequest request, std::string_view name,
+                         const samovar_reply_options& options) {
+  PreparedJob prepared = blaming_arguments([&] {
+    const PlainLocale locale;
+    try {
+      return model.service.prepare(request);
+    } catch (const PromptTooLong& error) {
+      refuse_length(model.model(), name, error.sizes.prompt);
+    }
+  });
+  Callbacks callbacks(options.user_data, options.cancellation);
+  Stream stream = model.service.submit(request, std::move(prepared));
+  stream.read(
+      [&](const Delta& delta) {
+        for (const ReplyPiece& piece : delta.pieces) {
+          if (const auto* thought = std::get_if<ReasoningPiece>(&piece)) callbacks.call(options.on_reasoning, thought->text);
+          if (const auto* answer = std::get_if<TextPiece>(&piece)) callbacks.call(options.on_text, answer->text);
+        }
+      },
+      [&] { return callbacks.is_cancelled(); });
+  const Usage usage = stream.reply().usage();
+  return {.prompt_tokens = usage.prompt_tokens,
+          .cached_tokens = usage.cached_tokens,
+          .generated_tokens = usage.generated_tokens,
+          .ending = callbacks.has_declined() ? int64_t{SAMOVAR_ENDED_BY_CANCELLATION} : ending_of(stream.reply().choices.front().finish.value())};
 }
 
 Message message_of(const samovar_message& given, size_t index) {
@@ -42,7 +95,7 @@ Message message_of(const samovar_message& given, size_t index) {
   if (role != "system" && role != "user" && role != "assistant")
     refuse("'{}.role' must be system, user or assistant, not '{:.80}'.", place, role);
   return {.role = role == "system" ? Role::system : (role == "user" ? Role::user : Role::assistant),
-          .text = std::string(required_text(given.content, place + ".content")),
+          .content = std::string(required_text(given.content, place + ".content")),
           .place = place};
 }
 
@@ -56,30 +109,10 @@ Conversation conversation_of(std::span<const samovar_message> messages, const ch
   return conversation;
 }
 
-// Window and recurrent layers resume only where a snapshot was taken. Later prompts will most likely part from this one
-// after the system prompt, or where the template writes a finished turn differently.
-std::vector<size_t> likely_partings(const samovar_model& model, Conversation conversation,
-                                    std::span<const TokenId> prompt) {
-  std::vector<size_t> lengths;
-  const auto add = [&](const MarkedText& other) {
-    lengths.push_back(common_length(prompt, model.model.tokenizer().encode_chat(other)));
-  };
-  try {
-    add(model.prompter->render_next_turn(conversation, {Role::assistant, "."}));
-    std::vector<Message>& messages = conversation.messages;
-    messages.erase(std::ranges::find(messages, Role::user, &Message::role), messages.end());
-    messages.push_back({Role::user, "."});
-    add(model.prompter->render(std::move(conversation)).text);
-  } catch (const Error&) {
-    log_debug("The chat template refuses a likely next prompt, so fewer snapshots are kept.");
-  }
-  return lengths;
-}
-
 }  // namespace
 
 samovar_sampling usual_sampling(const samovar_model& model) {
-  const SamplingOptions& usual = model.usual_request.sampling;
+  const SamplingOptions& usual = model.service.served().defaults().params.sampling;
   return {.top_k = usual.top_k,
           .penalty_window = usual.penalty_window,
           .seed = -1,
@@ -91,29 +124,32 @@ samovar_sampling usual_sampling(const samovar_model& model) {
           .frequency_penalty = usual.frequency_penalty};
 }
 
-Request completion_request(const samovar_model& model, const char* prompt, const samovar_reply_options& options) {
-  require_generation(model);
+samovar_outcome complete(samovar_model& model, const char* prompt, const samovar_reply_options& options) {
+  GenerationRequest request = request_of(model, options);
   if (options.template_variables != nullptr) refuse("A completion has no template. Leave 'template_variables' NULL.");
-  return reply_request(model, model.model.tokenizer().encode(required_text(prompt, "prompt")), "prompt", options);
+  request.input = std::vector{TextPrompt{tokens_of(model, prompt, "prompt")}};
+  return generate(model, std::move(request), "prompt", options);
 }
 
-ChatRequest chat_request(const samovar_model& model, std::span<const samovar_message> messages,
-                         const samovar_reply_options& options) {
-  require_generation(model);
-  const PlainLocale locale;
-  Conversation conversation = blaming_arguments([&] { return conversation_of(messages, options.template_variables); });
-  const ChatPrompt prompt = blaming_arguments([&] { return model.prompter->render(conversation); });
-  Request request = reply_request(model, model.model.tokenizer().encode_chat(prompt.text), "messages", options);
-  if (model.model.memory().shape.needs_snapshots())
-    request.boundaries = likely_partings(model, std::move(conversation), request.prompt);
-  return {std::move(request), prompt.start};
+samovar_outcome chat(samovar_model& model, std::span<const samovar_message> messages,
+                     const samovar_reply_options& options) {
+  GenerationRequest request = request_of(model, options);
+  request.input = Chat{blaming_arguments([&] { return conversation_of(messages, options.template_variables); })};
+  return generate(model, std::move(request), "messages", options);
 }
 
-Request embedding_request(const samovar_model& model, const char* text, std::string_view name) {
-  Request request{.prompt = model.model.tokenizer().encode(required_text(text, name))};
-  model.check_length(request.prompt, name);
-  model.model.check(request);
-  return request;
+void embed(samovar_model& model, std::span<const char* const> texts, float* vectors) {
+  EmbeddingRequest request;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    request.inputs.push_back({tokens_of(model, texts[i], fmt::format("texts[{}]", i))});
+    model.model().check({.prompt = request.inputs.back().tokens});
+  }
+  Embeddings embeddings;
+  model.service.embed(request, embeddings);
+  for (std::vector<float>& vector : embeddings.vectors) {
+    normalize(vector);
+    vectors = std::ranges::copy(vector, vectors).out;
+  }
 }
 
 }  // namespace samovar::library

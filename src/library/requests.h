@@ -1,4 +1,4 @@
-// Turns a C caller's texts and options into requests that the model has checked.
+// The calls that take C structs: each turns its arguments into a request for the service, and its deltas into callbacks.
 #pragma once
 
 #include <span>
@@ -9,16 +9,11 @@ namespace samovar::library {
 
 samovar_sampling usual_sampling(const samovar_model& model);
 
-Request completion_request(const samovar_model& model, const char* prompt, const samovar_reply_options& options);
+samovar_outcome complete(samovar_model& model, const char* prompt, const samovar_reply_options& options);
+samovar_outcome chat(samovar_model& model, std::span<const samovar_message> messages,
+                     const samovar_reply_options& options);
 
-struct ChatRequest {
-  Request request;
-  ReplyStart start;
-};
-
-ChatRequest chat_request(const samovar_model& model, std::span<const samovar_message> messages,
-                         const samovar_reply_options& options);
-
-Request embedding_request(const samovar_model& model, const char* text, std::string_view name);
+// `vectors` is [text][dimension].
+void embed(samovar_model& model, std::span<const char* const> texts, float* vectors);
 
 }  // namespace samovar::library

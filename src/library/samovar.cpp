@@ -2,7 +2,6 @@
 #include <samovar.h>
 
 #include <array>
-#include <deque>
 #include <mutex>
 #include <new>
 
@@ -11,14 +10,12 @@
 #include "library/arguments.h"
 #include "library/handles.h"
 #include "library/plain_locale.h"
-#include "library/reply_stream.h"
+#include "library/json_requests.h"
 #include "library/requests.h"
-#include "service/pooler.h"
 
 namespace samovar::library {
 namespace {
 
-constexpr size_t kTextsAtOnce = 64;  // so that other threads' requests get between the parts of a long list
 constexpr const char* kOutOfMemory = "The system is out of memory. Use a smaller model or context.";
 
 thread_local std::string last_message;
@@ -62,24 +59,16 @@ void require_room(size_t needed, size_t capacity, std::string_view name) {
                 fmt::format("'{}' needs room for {} values, but 'capacity' is {}.", name, needed, capacity));
 }
 
-void reply(samovar_model& model, Request request, std::optional<ReplyStart> start, const samovar_reply_options& options,
-           samovar_outcome* outcome) {
-  if (outcome != nullptr) write_struct({}, outcome, "outcome");  // a wrong size is refused before the work
-  const samovar_outcome result = ReplyStream(model, options, start).run(std::move(request));
+// Runs `generate` with the caller's options. An outcome of a wrong size is refused before the work.
+template <class Generate>
+void reply(const samovar_reply_options* options, samovar_outcome* outcome, const Generate& generate) {
+  const samovar_reply_options chosen = read_struct(options, "options");
+  if (outcome != nullptr) write_struct({}, outcome, "outcome");
+  const samovar_outcome result = generate(chosen);
   if (outcome != nullptr) write_struct(result, outcome, "outcome");
 }
 
-// `vectors` is [request][dimension].
-void embed_together(samovar_model& model, std::span<Request> requests, float* vectors) {
-  std::deque<Pooler> poolers;
-  for (Request& request : requests) poolers.emplace_back(model.model.pooling().value()).attach(request);
-  model.engine.run({std::make_move_iterator(requests.begin()), std::make_move_iterator(requests.end())});
-  for (const Pooler& pooler : poolers) {
-    std::vector<float> vector = pooler.result();
-    normalize(vector);
-    vectors = std::ranges::copy(vector, vectors).out;
-  }
-}
+bool embeds(const Model& model) { return model.pooling() && model.pooling() != Pooling::rank; }
 
 }  // namespace
 }  // namespace samovar::library
@@ -112,10 +101,10 @@ void samovar_free(samovar_model* model) { delete model; }
 
 samovar_status samovar_get_info(const samovar_model* model, samovar_model_info* info) {
   return guarded([&] {
-    const Model& loaded = required(model, "model").model;
+    const Model& loaded = required(model, "model").model();
     write_struct({.context = loaded.context(),
                   .vocabulary_size = loaded.tokenizer().size(),
-                  .embedding_size = loaded.pooling() ? loaded.plan().output_width() : 0},
+                  .embedding_size = embeds(loaded) ? loaded.plan().output_width() : 0},
                  info, "info");
   });
 }
@@ -126,7 +115,7 @@ samovar_status samovar_tokenize(const samovar_model* model, const char* text, ui
     required(count, "count") = 0;
     if (capacity > 0) required(tokens, "tokens");
     if (flags > (SAMOVAR_NO_ADDED_TOKENS | SAMOVAR_NO_CONTROL_TOKENS)) refuse("'flags' has an unknown bit: {}.", flags);
-    const Tokenizer& tokenizer = required(model, "model").model.tokenizer();
+    const Tokenizer& tokenizer = required(model, "model").model().tokenizer();
     const std::vector<TokenId> found =
         tokenizer.encode(required_text(text, "text"), {.add_special = (flags & SAMOVAR_NO_ADDED_TOKENS) == 0,
                                                        .parse_special = (flags & SAMOVAR_NO_CONTROL_TOKENS) == 0});
@@ -139,7 +128,7 @@ samovar_status samovar_tokenize(const samovar_model* model, const char* text, ui
 
 samovar_status samovar_token_bytes(const samovar_model* model, int32_t token, const char** bytes, size_t* count) {
   return guarded([&] {
-    const Tokenizer& tokenizer = required(model, "model").model.tokenizer();
+    const Tokenizer& tokenizer = required(model, "model").model().tokenizer();
     if (token < 0 || static_cast<size_t>(token) >= tokenizer.size())
       refuse("'token' is {}, but the model's tokens are 0 to {}.", token, tokenizer.size() - 1);
     const std::string_view piece = tokenizer.piece(TokenId{token});
@@ -169,8 +158,7 @@ samovar_status samovar_complete(samovar_model* model, const char* prompt, const 
                                 samovar_outcome* outcome) {
   return guarded([&] {
     samovar_model& loaded = required(model, "model");
-    const samovar_reply_options chosen = read_struct(options, "options");
-    reply(loaded, completion_request(loaded, prompt, chosen), std::nullopt, chosen, outcome);
+    reply(options, outcome, [&](const samovar_reply_options& chosen) { return complete(loaded, prompt, chosen); });
   });
 }
 
@@ -178,9 +166,15 @@ samovar_status samovar_chat(samovar_model* model, const samovar_message* message
                             const samovar_reply_options* options, samovar_outcome* outcome) {
   return guarded([&] {
     samovar_model& loaded = required(model, "model");
-    const samovar_reply_options chosen = read_struct(options, "options");
-    ChatRequest chat = chat_request(loaded, {&required(messages, "messages"), count}, chosen);
-    reply(loaded, std::move(chat.request), chat.start, chosen, outcome);
+    const std::span all(&required(messages, "messages"), count);
+    reply(options, outcome, [&](const samovar_reply_options& chosen) { return chat(loaded, all, chosen); });
+  });
+}
+
+samovar_status samovar_request(samovar_model* model, const char* route, const char* json,
+                               const samovar_request_options* options) {
+  return guarded([&] {
+    answer_json(required(model, "model"), required_text(route, "route"), required_text(json, "json"), read_struct(options, "options"));
   });
 }
 
@@ -188,20 +182,13 @@ samovar_status samovar_embed(samovar_model* model, const char* const* texts, siz
                              size_t capacity) {
   return guarded([&] {
     samovar_model& loaded = required(model, "model");
-    if (!loaded.model.pooling()) refuse("This model generates text. For embeddings, load it with a 'pooling'.");
+    if (!loaded.model().pooling()) refuse("This model generates text. For embeddings, load it with a 'pooling'.");
+    if (!embeds(loaded.model())) refuse("This model reranks. Use samovar_request with the route /v1/rerank.");
     if (count == 0) return;
     required(texts, "texts");
     required(vectors, "vectors");
-    const size_t width = loaded.model.plan().output_width();
+    const size_t width = loaded.model().plan().output_width();
     require_room(std::min(count, SIZE_MAX / width) * width, capacity, "vectors");
-
-    std::vector<Request> requests;
-    requests.reserve(count);
-    for (size_t i = 0; i < count; ++i)
-      requests.push_back(embedding_request(loaded, texts[i], fmt::format("texts[{}]", i)));
-    for (size_t first = 0; first < count; first += kTextsAtOnce) {
-      const size_t part = std::min(kTextsAtOnce, count - first);
-      embed_together(loaded, std::span(requests).subspan(first, part), vectors + first * width);
-    }
+    embed(loaded, {texts, count}, vectors);
   });
 }

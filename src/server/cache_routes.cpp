@@ -32,31 +32,30 @@ Json describe_request(const PastRequest& request) {
 }
 
 // The prompts that a chat or completion request would have.
-void add_prompts(const Call& call, LoadedModel& model, const Fields& body, std::vector<VisibleTexts::Text>& texts) {
+void add_prompts(const Call& call, Service& service, const Fields& body, std::vector<VisibleTexts::Text>& texts) {
   const RequestParser parse = body.find("messages") != nullptr ? parse_chat_completion : parse_completion;
-  GenerationRequest request = parse(body, model.served).request;
-  request.params.owner.tenant = call.caller.tenant;
-  if (!call.options.only_slots_use_disk) request.params.disk_lease = model.storage.lease_for(call.caller.on_disk);
-  model.conversations.resume(request, *model.engine);
+  GenerationRequest request = parse(body, service.served()).request;
+  call.assign_to_caller(request.params, service);
+  service.settle(request);
   const auto add = [&](std::span<const TokenId> tokens) {
     if (texts.size() == kMostBroughtTexts) fail("A request may bring {} prompts. Send fewer.", kMostBroughtTexts);
-    tokens = tokens.first(std::min(tokens.size(), model.model.context()));
+    tokens = tokens.first(std::min(tokens.size(), service.model().context()));
     texts.push_back({request.params.owner.salt, {tokens.begin(), tokens.end()}});
   };
   if (const Chat* chat = std::get_if<Chat>(&request.input))
-    return add(model.served.tokenizer().encode_chat(model.served.render(*chat).text));
+    return add(service.served().tokenizer().encode_chat(service.served().render(*chat).text));
   for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) add(prompt.tokens);
 }
 
 // One that the server refuses cannot be in the cache, and need not keep the others from being shown.
-VisibleTexts visible_texts(const Call& call, LoadedModel& model, const Fields& body, Json& refusals) {
+VisibleTexts visible_texts(const Call& call, Service& service, const Fields& body, Json& refusals) {
   const auto turn = call.memory.await_permit();
   VisibleTexts visible{.all_without_salt = call.options.shares_cache_text};
   const std::vector<Fields> texts = body.objects("texts");
   if (texts.size() > kMostBroughtTexts) body.refuse("texts", fmt::format("a list of at most {}", kMostBroughtTexts));
   for (size_t i = 0; i < texts.size(); ++i) {
     try {
-      add_prompts(call, model, Fields(texts[i].json(), ""), visible.brought);
+      add_prompts(call, service, Fields(texts[i].json(), ""), visible.brought);
     } catch (const Error& error) {
       refusals.push_back({{"index", i}, {"message", error.what()}});
     }
@@ -70,20 +69,20 @@ Json describe_cache(const Call& call, const Fields& body) {
   Json json{{"model", model.name}, {"loaded", model.lease != nullptr}};
   if (!model.lease) return json;
   const Caller& caller = call.caller;
-  LoadedModel& loaded = *model.lease;
+  Service& service = Service::of(model.lease);
   CacheOutline outline;
   Json tree = Json::array();
   Json requests = Json::array();
   Json refusals = Json::array();
   if (!is_asked_for(call, "brief")) {
-    const VisibleTexts visible = visible_texts(call, loaded, body, refusals);
-    outline = outline_cache(loaded.engine->view(caller.tenant), loaded.storage.existing_namespace(caller.on_disk).get(),
+    const VisibleTexts visible = visible_texts(call, service, body, refusals);
+    outline = outline_cache(service.engine().view(caller.tenant), service.storage().existing_namespace(caller.on_disk).get(),
                             visible);
-    for (const auto& branch : outline.branches) tree.push_back(describe_branch(branch, loaded.model.tokenizer()));
-    for (const PastRequest& past : loaded.history.requests_of(caller.tenant))
+    for (const auto& branch : outline.branches) tree.push_back(describe_branch(branch, service.model().tokenizer()));
+    for (const PastRequest& past : call.history_of(service).requests_of(caller.tenant))
       requests.push_back(describe_request(past));
   }
-  const MemoryPlan& memory = loaded.model.memory();
+  const MemoryPlan& memory = service.model().memory();
   const std::optional<disk::StoreStatus> disk = call.storage.cache_status();
   json.update(
       {{"page_tokens", kPageTokens},
@@ -100,7 +99,7 @@ Json describe_cache(const Call& call, const Fields& body) {
        {"tree_is_cut", outline.is_cut},
        {"refused_texts", std::move(refusals)},
        {"requests", std::move(requests)},
-       {"pre_encodings_pending", loaded.engine->pre_encodings_of(caller.tenant)}});
+       {"pre_encodings_pending", service.engine().pre_encodings_of(caller.tenant)}});
   return json;
 }
 

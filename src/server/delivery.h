@@ -8,7 +8,7 @@
 #include "api/embeddings.h"
 #include "server/http/exchange.h"
 #include "service/memory_budget.h"
-#include "service/model_pool.h"
+#include "runtime/pool/model_pool.h"
 
 namespace samovar::server {
 
@@ -51,7 +51,7 @@ class ModelWait {
 
 struct Delivery {
   Exchange& exchange;
-  LoadedModel& model;  // its engine is there only under a lease
+  Service& service;  // its engine is there only under a lease
   ModelPool& pool;
   std::shared_ptr<MemoryBudget> budget;
   std::chrono::milliseconds longest_silence;  // of a stream
@@ -62,7 +62,7 @@ struct Delivery {
 
   // Throws for what goes wrong before the response has begun. However it ends, the engine's work ends too.
   // Nothing is sent under the lease, so a slow reader keeps no model loaded.
-  void deliver(ModelLease lease, ParsedRequest& parsed, PreparedJob& prepared);
+  void deliver(const ParsedRequest& parsed, Stream& stream);
   void deliver(ModelLease lease, const ParsedEmbeddingRequest& parsed);
 
   // For an order of which the client hears nothing. The caller has a lease.
@@ -70,10 +70,8 @@ struct Delivery {
 
  private:
   void pre_encode_next_turn(const GenerationRequest& request, Reply& reply);
-  void cancel(const std::shared_ptr<Job>& job);
   void end_stream_with(const HttpError& error, const Reply& reply, ReplyWriter& writer);
-  void follow(const GenerationRequest& request, Job& job, Reply& reply, ReplyWriter& writer);
-  void collect(Job& job, std::span<std::vector<float>> results, Pooled& pooled);
+  void follow(const GenerationRequest& request, Stream& stream, ReplyWriter& writer);
   void log(const Reply& reply, std::string_view ending) const;
 };
 

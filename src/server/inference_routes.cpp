@@ -1,43 +1,18 @@
 // The routes that run a model, and those that count what it would be given.
 #include "base/log.h"
-#include "server/lost_bytes.h"
 #include "server/model_choice.h"
 #include "server/routes.h"
 #include "server/slots.h"
-#include "service/history_truncation.h"
-#include "service/prompt_length.h"
 
 namespace samovar::server {
 namespace {
 
-enum class Purpose { generate, show_text, count_tokens };
+enum class Purpose { show_text, count_tokens };
 
-// Reads the request, and settles all that its prompt depends on.
-ParsedRequest parse_for(const Call& call, LoadedModel& model, const Fields& body, RequestParser parse,
-                        Purpose purpose) {
-  ParsedRequest parsed = parse(body, model.served);
-  body.note_unknown_fields();
-  parsed.notices = body.notices();
-  name_lost_bytes(body.json(), model.served.tokenizer(), parsed.notices);
+ParsedRequest parse_for(const Call& call, const Service& service, const Fields& body, RequestParser parse) {
+  ParsedRequest parsed = parse_request(parse, body, service.served());
   call.refused_media.check(call.caller.tenant, parsed.new_media);
-
-  GenerationRequest& request = parsed.request;
-  if (!request.format) request.format = model.served.defaults().format;
-  request.params.owner.tenant = call.caller.tenant;
-  if (!call.options.only_slots_use_disk) request.params.disk_lease = model.storage.lease_for(call.caller.on_disk);
-  if (purpose == Purpose::generate) refuse_if_last_message_is_far_too_long(request, model.served);
-  for (const std::string_view name : model.conversations.resume(request, *model.engine)) {
-    parsed.notices.add(Notices::Kind::kept, name);
-  }
-  if (purpose == Purpose::generate) {
-    const HeapLimit none;  // the notes are shared
-    model.conversations.remember(request);
-  }
-  Chat* chat = std::get_if<Chat>(&request.input);
-  if (chat != nullptr && request.truncates_history) {
-    if (const size_t count = truncate_history(*chat, model.served.room_for_prompt(request), model.served); count > 0)
-      parsed.notices.add(Notices::Kind::left_out, fmt::format("oldest_messages={}", count));
-  }
+  call.assign_to_caller(parsed.request.params, service);
   return parsed;
 }
 
@@ -58,9 +33,11 @@ class GenerationCall {
     try {
       ReadyToGenerate ready = call_.memory.prepare([this](const HeapLimit& heap) { return prepare(heap); },
                                                    [this](const WakeEvent& wakeup) { wait(wakeup); });
+      Service& service = Service::of(ready.model);
+      Stream stream = service.submit(ready.parsed.request, std::move(ready.prepared), std::move(ready.lease));
       if (call_.exchange.has_responded()) ready.parsed.writer->take_over(early_.value().writer());
       early_.reset();
-      call_.delivery_by(*ready.model).deliver(std::move(ready.lease), ready.parsed, ready.prepared);
+      call_.delivery_by(service).deliver(ready.parsed, stream);
     } catch (const Error& error) {
       if (!refuse_in_stream(HttpError::from(error))) throw;
     } catch (const std::bad_alloc&) {
@@ -76,12 +53,13 @@ class GenerationCall {
     if (!early_) early_.emplace(call_.exchange, std::move(early_writer), call_.options.longest_silence);
     const ModelLease lease = call_.acquire_model(&body, [this](const WakeEvent& wakeup) { wait(wakeup); });
     const auto turn = call_.memory.await_permit([this](const WakeEvent& wakeup) { wait(wakeup); });
-    ReadyToGenerate ready{lease->shared_from_this(), lease, parse_for(call_, *lease, body, parse_, Purpose::generate)};
+    Service& service = Service::of(lease);
+    ReadyToGenerate ready{lease->shared_from_this(), lease, parse_for(call_, service, body, parse_)};
     json = nullptr;
-    const GenerationRequest& request = ready.parsed.request;
-    ready.prepared = lease->served.prepare(request);
-    ready.prepared.job->count_in(std::make_unique<ReplyMemory>(call_.memory.work(), heap, request, ready.prepared.reply,
-                                                               lease->model.context()));
+    GenerationRequest& request = ready.parsed.request;
+    ready.prepared = service.prepare(request);
+    ready.parsed.notices.add(ready.prepared.adjustments);
+    ready.prepared.job->count_in(std::make_unique<ReplyMemory>(call_.memory.work(), heap, request, ready.prepared.reply, service.model().context()));
     return ready;
   }
 
@@ -109,35 +87,36 @@ void generate(const Call& call) {
   GenerationCall(call, kParse, kMakeEarlyWriter).answer();
 }
 
-LazyDocument describe_prompt(const Call& call, LoadedModel& model, const Fields& body, RequestParser parse,
+LazyDocument describe_prompt(const Call& call, Service& service, const Fields& body, RequestParser parse,
                              Purpose purpose) {
-  const ParsedRequest parsed = parse_for(call, model, body, parse, purpose);
+  ParsedRequest parsed = parse_for(call, service, body, parse);
+  parsed.notices.add(service.settle(parsed.request));
   body.notices() = parsed.notices;
-  MarkedText prompt = model.served.render(std::get<Chat>(parsed.request.input)).text;
+  MarkedText prompt = service.served().render(std::get<Chat>(parsed.request.input)).text;
   LazyDocument answer;
   if (purpose == Purpose::show_text) {
     answer.root["prompt"] = std::move(prompt.text);
     return answer;
   }
   answer.root["input_tokens"] =
-      std::min(model.served.tokenizer().encode_chat(prompt).size(), parsed.request.prompt_cut.most_tokens);
+      std::min(service.served().tokenizer().encode_chat(prompt).size(), parsed.request.prompt_cut.most_tokens);
   if (parse != parse_message) answer.root["object"] = "response.input_tokens";
   return answer;
 }
 
 template <RequestParser kParse, Purpose kPurpose>
 void show_prompt(const Call& call) {
-  answer_query(call, [&](const Fields& body, LoadedModel& model) {
-    return describe_prompt(call, model, body, kParse, kPurpose);
+  answer_query(call, [&](const Fields& body, Service& service) {
+    return describe_prompt(call, service, body, kParse, kPurpose);
   });
 }
 
 template <EmbeddingParser kParse>
 void pool_inputs(const Call& call) {
   ModelRequest<ParsedEmbeddingRequest> read =
-      read_request(call, [](const Fields& body, const LoadedModel& model) { return kParse(body, model.served); });
+      read_request(call, [](const Fields& body, const Service& service) { return kParse(body, service.served()); });
   read.result.request.params.owner.tenant = call.caller.tenant;
-  call.delivery_by(*read.model).deliver(std::move(read.lease), read.result);
+  call.delivery_by(Service::of(read.model)).deliver(std::move(read.lease), read.result);
 }
 
 constexpr Route kInferenceRoutes[] = {
@@ -162,16 +141,16 @@ constexpr Route kInferenceRoutes[] = {
 
 std::span<const Route> inference_routes() { return kInferenceRoutes; }
 
-Delivery Call::delivery_by(LoadedModel& model) const {
+Delivery Call::delivery_by(Service& service) const {
   std::string label(route.path);
-  if (pool.size() > 1) label += " of " + model.served.defaults().name;
+  if (pool.size() > 1) label += " of " + service.served().defaults().name;
   if (!caller.name.empty()) label += " for " + caller.name;
-  const auto remember = [this, &model](const GenerationRequest& request, const Reply& reply) {
-    model.conversations.remember(request, reply);
-    model.history.add_request(caller.tenant, reply.usage());
-    if (options.slot_folder) model.history.set_slot(caller.tenant, request.slot, slot_text_of(request, reply));
+  const auto remember = [this, &service](const GenerationRequest& request, const Reply& reply) {
+    RequestHistory& history = history_of(service);
+    history.add_request(caller.tenant, reply.usage());
+    if (options.slot_folder) history.set_slot(caller.tenant, request.slot, slot_text_of(request, reply));
   };
-  return {exchange, model, pool, memory.work()->budget(), options.longest_silence, std::move(label), receipt, remember};
+  return {exchange, service, pool, memory.work()->budget(), options.longest_silence, std::move(label), receipt, remember};
 }
 
 }  // namespace samovar::server

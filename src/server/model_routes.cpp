@@ -122,8 +122,8 @@ ModelLease Call::acquire_model(const Fields* body, const std::function<void(cons
     log_line(LogLevel::error, error.what());
     throw cannot_load(error.what());
   }
-  receipt.model = model->served.defaults().name;
-  if (route.needs != Capability::any && route.needs != capability_of(model->model.pooling()))
+  receipt.model = Service::of(model).served().defaults().name;
+  if (route.needs != Capability::any && route.needs != capability_of(model->model().pooling()))
     fail("{} has been replaced by a model that cannot serve this route. Name another.", receipt.model);
   return model;
 }

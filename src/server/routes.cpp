@@ -18,9 +18,15 @@ bool matches_placeholder(std::string_view pattern, std::string_view path) {
 }  // namespace
 
 Json Call::parse_body() const {
-  if (memory.body().empty()) return Json::object();
-  return memory.prepare([&](const HeapLimit& /*heap*/) { return memory.parsed_body(); });
+  return memory.prepare([&](const HeapLimit& /*heap*/) { return memory.parsed_body_if_any(); });
 }
+
+void Call::assign_to_caller(Request& params, const Service& service) const {
+  params.owner.tenant = caller.tenant;
+  if (!options.only_slots_use_disk) params.disk_lease = service.storage().lease_for(caller.on_disk);
+}
+
+RequestHistory& Call::history_of(const Service& service) const { return histories.of(service.served().defaults().name); }
 
 void Call::respond_with(LazyJson lists, const Json& json) const {
   exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { lists.write(json, sink); });

@@ -6,10 +6,11 @@
 
 #include "server/caller.h"
 #include "server/delivery.h"
-#include "server/refused_media.h"
+#include "api/refused_media.h"
+#include "server/request_history.h"
 #include "server/request_memory.h"
 #include "server/server_options.h"
-#include "service/model_pool.h"
+#include "runtime/pool/model_pool.h"
 
 namespace samovar::server {
 
@@ -26,6 +27,7 @@ struct Call {
   ModelPool& pool;
   Storage& storage;
   RefusedMedia& refused_media;
+  RequestHistories& histories;
 
   // The model that the request's fields or else its query name. It waits for that to be loaded, with `wait`
   // if there is one.
@@ -34,7 +36,11 @@ struct Call {
   // For a route that makes little of its body. An empty one is an empty object. See RequestMemory::prepare().
   Json parse_body() const;
 
-  Delivery delivery_by(LoadedModel& model) const;
+  // Makes the request the caller's: it gets the tenant's part of the cache, in memory and on disk.
+  void assign_to_caller(Request& params, const Service& service) const;
+
+  RequestHistory& history_of(const Service& service) const;
+  Delivery delivery_by(Service& service) const;
   void respond(const Json& json) const { respond_with({}, json); }
   void respond_with(LazyJson lists, const Json& json) const;
 };
@@ -80,7 +86,7 @@ auto read_request(const Call& call, Reader reader) {
     const Fields body(json, "");
     ModelLease lease = call.acquire_model(&body);
     const auto turn = call.memory.await_permit();
-    auto result = reader(body, *lease);
+    auto result = reader(body, Service::of(lease));
     body.note_unknown_fields();
     return ModelRequest<decltype(result)>{lease->shared_from_this(), lease, std::move(result), body.notices()};
   });
@@ -97,7 +103,7 @@ void answer_query(const Call& call, Reader reader) {
 
 template <LazyDocument (*kQuery)(const Fields&, const ServedModel&)>
 void query(const Call& call) {
-  answer_query(call, [](const Fields& body, const LoadedModel& model) { return kQuery(body, model.served); });
+  answer_query(call, [](const Fields& body, const Service& service) { return kQuery(body, service.served()); });
 }
 
 }  // namespace samovar::server

@@ -123,7 +123,7 @@ void Server::handle(Exchange& exchange) {
                     "that the key file marks as 'operator'.");
   }
   if (pool_ == nullptr) throw HttpError(503, "Loading model");
-  route.answer({route, exchange, caller, memory, *receipt, options_, *pool_, storage_, refused_media_});
+  route.answer({route, exchange, caller, memory, *receipt, options_, *pool_, storage_, refused_media_, histories_});
 }
 
 void Server::refuse(Exchange& exchange, const HttpError& error) {

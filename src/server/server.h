@@ -31,6 +31,7 @@ class Server : HttpHandler {
   Storage& storage_;
   RequestBudgets budgets_;
   RefusedMedia refused_media_;
+  RequestHistories histories_;
   std::atomic<ModelPool*> pool_ = nullptr;
   HttpServer http_;  // last, so that its threads end first
 };

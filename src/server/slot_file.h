@@ -5,7 +5,7 @@
 #include <string>
 
 #include "runtime/storage.h"
-#include "service/request_history.h"
+#include "server/request_history.h"
 
 namespace samovar::server {
 

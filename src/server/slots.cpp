@@ -16,14 +16,14 @@ class SlotAction {
  public:
   // Reads the request and the slot's text, within the memory for requests.
   SlotAction(const Call& call, std::string_view action, const Fields& body)
-      : call_(call), action_(action), model_(call.acquire_model(&body)), slot_(read_slot()) {
-    if (model_->model.pooling()) fail("A model that generates no text has no slots.");
+      : call_(call), action_(action), lease_(call.acquire_model(&body)), service_(Service::of(lease_)), slot_(read_slot()) {
+    if (service_.model().pooling()) fail("A model that generates no text has no slots.");
     if (action != "erase") name_ = body.required_text("filename");
     if (action == "save") check_save();
     if (action == "restore") {
-      content_ = file().read(model_->model.tokenizer());
+      content_ = file().read(service_.model().tokenizer());
     } else {
-      content_.text = model_->history.slot(call.caller.tenant, slot_);
+      content_.text = call_.history_of(service_).slot(call.caller.tenant, slot_);
     }
     if (action != "erase") HeapLimit::claim(kBytesOfSlotToken * content_.text.tokens.size());
   }
@@ -43,7 +43,7 @@ class SlotAction {
   Json save() {
     const SlotText& text = content_.text;
     const Effort effort = bring_into_cache(text);
-    const size_t size = file().write(text, model_->model.tokenizer());
+    const size_t size = file().write(text, service_.model().tokenizer());
     audit("write", text, size);
     return {{"id_slot", slot_},
             {"filename", name_},
@@ -57,7 +57,7 @@ class SlotAction {
     audit("restore", content_.text, content_.bytes);
     const Effort effort = bring_into_cache(content_.text);
     content_.text.tokens.resize(effort.reusable);
-    model_->history.set_slot(call_.caller.tenant, slot_, std::move(content_.text));
+    call_.history_of(service_).set_slot(call_.caller.tenant, slot_, std::move(content_.text));
     return {{"id_slot", slot_},
             {"filename", name_},
             {"n_restored", effort.reusable},
@@ -68,8 +68,8 @@ class SlotAction {
 
   Json erase() {
     const SlotText& text = content_.text;
-    if (!text.tokens.empty()) model_->engine->erase_text({call_.caller.tenant, text.salt}, text.tokens);
-    model_->history.set_slot(call_.caller.tenant, slot_, {});
+    if (!text.tokens.empty()) service_.engine().erase_text({call_.caller.tenant, text.salt}, text.tokens);
+    call_.history_of(service_).set_slot(call_.caller.tenant, slot_, {});
     return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
   }
 
@@ -85,7 +85,7 @@ class SlotAction {
     digits.remove_prefix(digits.find("/slots/") + std::string_view("/slots/").size());
     size_t slot = 0;
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), slot);
-    const size_t count = model_->model.options().parallel;
+    const size_t count = service_.model().options().parallel;
     if (error != std::errc() || end != digits.end() || slot >= count)
       fail("A slot's number is from 0 to {}.", count - 1);
     return slot;
@@ -95,7 +95,7 @@ class SlotAction {
 
   void audit(std::string_view event, const SlotText& text, size_t bytes) const {
     call_.storage.audit().record(event, {{"tenant", call_.caller.on_disk.name},
-                                         {"model", model_->served.defaults().name},
+                                         {"model", service_.served().defaults().name},
                                          {"kind", "slot"},
                                          {"tokens", text.tokens.size()},
                                          {"bytes", bytes}});
@@ -113,15 +113,15 @@ class SlotAction {
         .input = std::vector{std::move(prompt)},
         .params = {
             .max_tokens = 0, .owner = {call_.caller.tenant, text.salt}, .boundaries = {stop}, .disk_lease = lease}};
-    return stop - call_.delivery_by(*model_).evaluate(request).cached_tokens;
+    return stop - call_.delivery_by(service_).evaluate(request).cached_tokens;
   }
 
   // Returns once the disk has it too.
   Effort bring_into_cache(const SlotText& text) const {
-    Effort effort{std::min(text.tokens.size(), model_->model.context() - 1)};
+    Effort effort{std::min(text.tokens.size(), service_.model().context() - 1)};
     std::set<size_t> stops{effort.reusable};
-    if (model_->model.memory().shape.needs_snapshots()) stops.insert(text.stops.begin(), text.stops.end());
-    disk::SharedLease lease = model_->storage.lease_for(call_.caller.on_disk);
+    if (service_.model().memory().shape.needs_snapshots()) stops.insert(text.stops.begin(), text.stops.end());
+    disk::SharedLease lease = service_.storage().lease_for(call_.caller.on_disk);
     std::future<disk::Lease::Traffic> released = lease ? lease->when_released() : std::future<disk::Lease::Traffic>();
     effort.is_stored = lease != nullptr;
     const uint64_t dropped = dropped_writes();
@@ -141,7 +141,8 @@ class SlotAction {
 
   const Call& call_;
   const std::string_view action_;
-  const ModelLease model_;
+  const ModelLease lease_;
+  Service& service_;
   const size_t slot_;
   std::string name_;  // of the file
   SlotFile::Content content_{};

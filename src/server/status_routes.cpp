@@ -19,7 +19,7 @@ Json properties_of_model(const Call& call, bool is_named) {
   ModelLease model = glance.lease ? glance.lease : glance.sleeper;
   if (!model && (is_named || (is_coming && !call.pool.is_router()))) model = call.acquire_model();
   if (!model) return Json::object();
-  Json properties = describe_properties(model->served);
+  Json properties = describe_properties(Service::of(model).served());
   properties["is_sleeping"] = glance.sleeper != nullptr;
   return properties;
 }
@@ -54,12 +54,12 @@ void change_properties(const Call& /*call*/) {
 
 Json slots_of(const Call& call) {
   const ModelPool::Glance model = call.pool.glance(call.pool.find(call.exchange.query("model")));
-  if (!model.lease) return model.sleeper ? list_slots(model.sleeper->served, {}) : Json::array();
-  const EngineThread& engine = *model.lease->engine;
+  if (!model.lease) return model.sleeper ? list_slots(Service::of(model.sleeper).served(), {}) : Json::array();
+  const EngineThread& engine = Service::of(model.lease).engine();
   const EngineLoad load = engine.status().load;
-  if (is_asked_for(call, "fail_on_no_slot") && load.running + load.waiting >= model.lease->model.options().parallel)
+  if (is_asked_for(call, "fail_on_no_slot") && load.running + load.waiting >= model.lease->model().options().parallel)
     throw HttpError(503, "No slot is free, so a request would wait. -np sets their number.");
-  return list_slots(model.lease->served, engine.jobs_of(call.caller.tenant));
+  return list_slots(Service::of(model.lease).served(), engine.jobs_of(call.caller.tenant));
 }
 
 void show_slots(const Call& call) {

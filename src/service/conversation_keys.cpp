@@ -15,25 +15,19 @@ namespace {
 constexpr size_t kMostTurnsBack = 64;
 
 std::string key_after(const std::string& before, const Message& message) {
-  Json parts = Json::array({before, message.role, trimmed(without_billing_header(message.text))});
+  Json parts = Json::array({before, message.role, trimmed(without_billing_header(message.content.text()))});
   for (const ToolCall& call : message.calls) parts.push_back(Json::array({call.name, arguments_of(call)}));
   return sha256_of(write_json(parts));
 }
 
 std::string question_key(const std::string& messages_key) { return sha256_of("question " + messages_key); }
 
-bool ends_in_open_turn(const Conversation& conversation) {
-  const std::vector<Message>& messages = conversation.messages;
-  return conversation.last_turn == LastTurn::continued && !messages.empty() &&
-         messages.back().role == Role::assistant && messages.back().calls.empty();
-}
-
 }  // namespace
 
 ConversationKeys::ConversationKeys(uint64_t salt, const Conversation& conversation) : whole_(std::to_string(salt)) {
   std::span<const Message> history = conversation.messages;
-  if (ends_in_open_turn(conversation)) {
-    begun_ = history.back().text;
+  if (conversation.continues_last_message()) {
+    begun_ = history.back().content.text();
     history = history.first(history.size() - 1);
   }
   for (const Message& message : history) {
@@ -53,7 +47,7 @@ ConversationKeys::ConversationKeys(uint64_t salt, const Conversation& conversati
 }
 
 Message ConversationKeys::completed(Message reply) const {
-  reply.text.insert(0, begun_);
+  reply.content.flatten().insert(0, begun_);
   return reply;
 }
 

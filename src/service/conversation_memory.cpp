@@ -29,7 +29,7 @@ bool asks_for_summary(const Chat& chat) {
   if (chat.choice.kind == ToolChoice::Kind::required || !chat.choice.names.empty()) return false;
   const auto question = std::find_if_not(messages.rbegin(), messages.rend(), instructs);
   if (question == messages.rend() || question->role != Role::user) return false;
-  return !may_call(chat) || contains(question->text, kSummaryRequest);
+  return !may_call(chat) || contains(question->content.text(), kSummaryRequest);
 }
 
 // A note keeps the time as the local clock showed it, so that the date stays the same in another time zone.

@@ -24,8 +24,8 @@ TenantId tenant_of(const Request& request) { return request.owner.tenant; }
 
 }  // namespace
 
-EngineThread::EngineThread(Engine engine, size_t capacity)
-    : capacity_(capacity), engine_(std::move(engine)), status_{engine_.load()}, thread_([this] { run(); }) {}
+EngineThread::EngineThread(Engine engine, size_t capacity, Pacing pacing)
+    : capacity_(capacity), pacing_(pacing), engine_(std::move(engine)), status_{engine_.load()}, thread_([this] { run(); }) {}
 
 EngineThread::~EngineThread() {
   {
@@ -42,6 +42,7 @@ void EngineThread::submit(std::shared_ptr<Job> job, Place place) {
   entry.unfinished = job->task_count();
   entry.status.prompt_tokens = job->prompt_tokens();
   entry.job = std::move(job);
+  if (pacing_ == Pacing::on_demand) entry.job->pace();
 
   const std::lock_guard lock(mutex_);
   if (place == Place::new_one) {
@@ -54,11 +55,16 @@ void EngineThread::submit(std::shared_ptr<Job> job, Place place) {
   has_mail_.notify_one();
 }
 
-// While a job has an entry, the engine's thread is awake.
 void EngineThread::cancel(const std::shared_ptr<Job>& job) noexcept {
   const std::lock_guard lock(mutex_);
   const auto entry = std::ranges::find(entries_, job, &Entry::job);
   if (entry != entries_.end()) entry->is_cancelled = true;
+  has_mail_.notify_one();
+}
+
+void EngineThread::wake() {
+  const std::lock_guard lock(mutex_);
+  has_mail_.notify_one();
 }
 
 void EngineThread::pre_encode(const Request& last_turn, std::vector<TokenId> tokens) {
@@ -130,10 +136,16 @@ std::vector<JobStatus> EngineThread::jobs_of(TenantId tenant) const {
   return jobs;
 }
 
+// Under the lock. With no jobs there may still be something to pre-encode.
+bool EngineThread::has_demand() const {
+  return entries_.empty() ||
+         std::ranges::any_of(entries_, [](const Entry& entry) { return entry.is_cancelled || entry.job->is_awaited(); });
+}
+
 EngineThread::Mail EngineThread::await_mail() {
   std::unique_lock lock(mutex_);
-  while (engine_.is_idle() && pre_encodings_.empty() &&
-         !has_mail_.wait_for(lock, engine_.next_rest(kMemoryCheckInterval), [this] { return !mail_.empty(); })) {
+  const auto has_work = [this] { return !mail_.empty() || ((!engine_.is_idle() || !pre_encodings_.empty()) && has_demand()); };
+  while (!has_mail_.wait_for(lock, engine_.next_rest(kMemoryCheckInterval), has_work)) {
     lock.unlock();
     finds_memory_for([this] { engine_.tend(); });
     lock.lock();
@@ -142,6 +154,7 @@ EngineThread::Mail EngineThread::await_mail() {
   finds_memory_for([this] {
     for (const Request& request : mail_.pre_encodings) pre_encoders_.insert(request.owner.tenant);
   });
+  mail_.may_step = has_demand();
   return std::exchange(mail_, {});
 }
 
@@ -253,7 +266,7 @@ void EngineThread::run() {
     for (const EntryPlace entry : mail.arrivals) start(entry);
     for (auto& errand : mail.errands) errand();
     if (!finds_memory_for([this] { take_turns_with_pre_encoding(); })) pre_encodings_.clear();
-    if (engine_.is_idle() || finds_memory_for([this] { step(); })) continue;
+    if (engine_.is_idle() || !mail.may_step || finds_memory_for([this] { step(); })) continue;
 
     // Not even the outcomes found room. The clients need not wait for that, and free some memory as they leave.
     for (const auto& [id, running] : running_) running.job->give_up();

@@ -17,7 +17,7 @@
 #include "engine/cache_outline.h"
 #include "engine/engine.h"
 #include "service/job.h"
-#include "service/queue_shares.h"
+#include "runtime/pool/queue_limit.h"
 
 namespace samovar {
 
@@ -43,10 +43,15 @@ struct JobStatus {
   RequestProgress progress;
 };
 
+enum class Pacing {
+  free,       // the engine runs ahead of a slow reader, whose deltas wait. A server's clients are such readers.
+  on_demand,  // it steps only while some reader waits for a delta, so a lone reader can stop it at any token
+};
+
 class EngineThread {
  public:
   // `capacity` counts the choices that run or wait. A job of inputs to pool counts as one.
-  EngineThread(Engine engine, size_t capacity);
+  EngineThread(Engine engine, size_t capacity, Pacing pacing = Pacing::free);
   EngineThread(const EngineThread&) = delete;
   EngineThread& operator=(const EngineThread&) = delete;
   ~EngineThread();
@@ -58,6 +63,9 @@ class EngineThread {
 
   // Takes effect before the next step. Does nothing if the job has ended.
   void cancel(const std::shared_ptr<Job>& job) noexcept;
+
+  // For Pacing::on_demand: a reader has asked its job for more.
+  void wake();
 
   // Evaluates the tokens into the last turn's cache while there is nothing else to do.
   void pre_encode(const Request& last_turn, std::vector<TokenId> tokens);
@@ -86,6 +94,7 @@ class EngineThread {
     std::vector<Request> pre_encodings;
     std::vector<std::packaged_task<void()>> errands;
     bool stop = false;
+    bool may_step = true;
 
     bool empty() const { return arrivals.empty() && pre_encodings.empty() && errands.empty() && !stop; }
   };
@@ -97,6 +106,7 @@ class EngineThread {
   };
 
   void run();
+  bool has_demand() const;
   Mail await_mail();
   void run_errand(std::function<void()> errand);
   void start(EntryPlace entry);
@@ -108,6 +118,7 @@ class EngineThread {
   void publish();
 
   const size_t capacity_;
+  const Pacing pacing_;
 
   // Only the engine's thread touches these.
   Engine engine_;

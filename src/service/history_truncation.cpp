@@ -11,7 +11,7 @@ constexpr size_t kCutsInContext = 4;
 constexpr size_t kTokensAroundMessage = 4;  // a guess, which only spaces the cuts
 
 size_t tokens_in_message(const Message& message, const Tokenizer& tokenizer) {
-  std::string text = message.text;
+  std::string text = message.content.text();
   for (const ToolCall& call : message.calls) text += call.arguments;
   return tokenizer.encode(text, {.add_special = false}).size() + kTokensAroundMessage;
 }
@@ -53,7 +53,10 @@ Chat without_messages(Chat chat, size_t first, size_t end) {
 
 }  // namespace
 
-size_t truncate_history(Chat& chat, size_t most_tokens, const ServedModel& model) {
+size_t truncate_history(GenerationRequest& request, const ServedModel& model) {
+  if (!request.history_limit) return 0;
+  const size_t most_tokens = *request.history_limit;
+  Chat& chat = std::get<Chat>(request.input);
   const auto is_too_long = [&](const Chat& trial) {
     return model.tokenizer().encode_chat(model.render(trial).text).size() > most_tokens;
   };

@@ -8,6 +8,6 @@ namespace samovar {
 // Keeps the leading instructions and the last message, and parts no call from its result. It cuts in steps of a
 // quarter of the context, counted from the conversation's start, so that the following turns get the same cut and find
 // their prefix cached. Returns how many messages it has dropped.
-size_t truncate_history(Chat& chat, size_t most_tokens, const ServedModel& model);
+size_t truncate_history(GenerationRequest& request, const ServedModel& model);
 
 }  // namespace samovar

@@ -35,6 +35,7 @@ std::shared_ptr<void> Job::take_lease() {
 void Job::post(Delta delta) {
   std::shared_ptr<void> lease;  // ends after the lock
   const std::lock_guard lock(mutex_);
+  wants_more_ = false;
   if (delta.finish && lease_ && --running_tasks_ == 0) lease = std::move(lease_);
   if (failure_) {
     // This ends the choice, since the client's thread may be too busy sending to cancel it.
@@ -54,6 +55,13 @@ void Job::give_up() noexcept {
   const std::lock_guard lock(mutex_);
   if (!failure_) failure_ = std::make_exception_ptr(std::bad_alloc());
   wakeup_.set();
+}
+
+bool Job::ask_for_more() {
+  if (!is_paced_) return false;
+  const std::lock_guard lock(mutex_);
+  wants_more_ = deltas_.empty();
+  return wants_more_;
 }
 
 std::vector<Delta> Job::take_deltas() {

@@ -2,6 +2,7 @@
 // thread takes them, so a client that reads slowly never holds up the engine.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <exception>
 #include <memory>
@@ -30,12 +31,17 @@ class Job {
   // The job lets go of its model when its last task ends, however slowly the client reads.
   void hold_lease(std::shared_ptr<void> lease);
 
+  // See Pacing::on_demand. From now on the job is awaited only between ask_for_more() and its next delta.
+  void pace() { is_paced_ = true; }
+
   // For the engine's thread.
   std::vector<std::unique_ptr<Task>> take_tasks() { return std::exchange(tasks_, {}); }
+  bool is_awaited() const { return !is_paced_ || wants_more_; }
   void give_up() noexcept;  // for lack of memory; take_deltas() then throws std::bad_alloc
 
   // For the client's thread. The bell rings while deltas wait.
   const WakeEvent& wakeup() const { return wakeup_; }
+  bool ask_for_more();  // returns whether the engine must be woken for that
   std::vector<Delta> take_deltas();  // the next few; it throws if memory has run out
   void note_sent(const Delta& delta, bool forgets_tokens);
   std::shared_ptr<void> take_lease();  // null if every task has ended
@@ -53,6 +59,8 @@ class Job {
   std::vector<std::unique_ptr<Task>> tasks_;
   bool pools_ = false;
   size_t prompt_tokens_ = 0;
+  bool is_paced_ = false;
+  std::atomic<bool> wants_more_ = false;
   WakeEvent wakeup_;
   std::mutex mutex_;
   std::deque<Delta> deltas_;

@@ -26,7 +26,7 @@ void refuse_if_last_message_is_far_too_long(const GenerationRequest& request, co
   const Chat* chat = std::get_if<Chat>(&request.input);
   if (chat == nullptr || chat->conversation.messages.empty() || request.prompt_cut.most_tokens != SIZE_MAX) return;
   const Message& last = chat->conversation.messages.back();
-  if (last.role != Role::assistant) refuse_if_far_too_long(trimmed(last.text), "the last message", model);
+  if (last.role != Role::assistant) refuse_if_far_too_long(trimmed(last.content.text()), "the last message", model);
 }
 
 }  // namespace samovar

@@ -18,7 +18,7 @@ void Reply::add(const Delta& delta) {
   choice.text_scores.insert(choice.text_scores.end(), delta.text_scores.begin(), delta.text_scores.end());
   for (const ReplyPiece& piece : delta.pieces) {
     std::visit(Overloaded{[&](const ReasoningPiece& more) { choice.message.reasoning += more.text; },
-                          [&](const TextPiece& more) { choice.message.text += more.text; },
+                          [&](const TextPiece& more) { choice.message.content.flatten() += more.text; },
                           [&](const ToolCall& call) { choice.message.calls.push_back(call); }},
                piece);
   }

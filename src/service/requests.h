@@ -50,7 +50,7 @@ struct GenerationRequest {
 
   std::vector<Tool> callable_tools;  // of a chat: those that are listed or loaded, and not withdrawn
   PromptCut prompt_cut;
-  bool truncates_history = false;  // a chat that is too long loses its oldest messages
+  std::optional<size_t> history_limit;  // in tokens; a longer chat loses its oldest messages
 
   std::shared_ptr<const TokenLimits> token_limits;  // may be null
   LineLimits line_limits;

@@ -7,6 +7,7 @@
 #include "base/platform.h"
 #include "base/strings.h"
 #include "service/prompt_length.h"
+#include "text/chat/template_input.h"
 
 namespace samovar {
 namespace {
@@ -27,7 +28,7 @@ std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const Marked
   bool seeks_tools = !conversation.tools.empty();
   for (size_t i = 0; i < byte_ends.size(); ++i) {
     const Message& message = conversation.messages[i];
-    const size_t start = std::max(byte_ends[i] - std::min(byte_ends[i], trimmed(message.text).size()), bytes);
+    const size_t start = std::max(byte_ends[i] - std::min(byte_ends[i], trimmed(message.content.text()).size()), bytes);
     if (seeks_tools && contains(text.substr(bytes, start - bytes), conversation.tools.front().name)) {
       end_at(start, "tools");
       seeks_tools = false;
@@ -60,7 +61,7 @@ PromptTooLong prompt_too_long(size_t tokens, size_t context) {
 
 bool template_shows_names(const Prompter& prompter) {
   try {
-    return contains(prompter.render({{{.role = Role::user, .text = "Hello", .name = "NAME_OF_USER"}}}).text.text,
+    return contains(prompter.render({{{.role = Role::user, .content = "Hello", .name = "NAME_OF_USER"}}}).text.text,
                     "NAME_OF_USER");
   } catch (const Error&) {
     return false;
@@ -72,7 +73,7 @@ template <class Compiler>
 std::shared_ptr<const Grammar> compile_grammar(Compiler compile, PreparedJob& prepared) {
   try {
     std::shared_ptr<const Grammar> grammar = compile();
-    if (grammar) prepared.loosened_keywords = grammar->loosened();
+    if (grammar) prepared.adjustments.loosened_keywords = grammar->loosened();
     return grammar;
   } catch (const Error& error) {
     throw RequestError(RequestError::Kind::invalid, error.what(),
@@ -98,6 +99,29 @@ ServedModel::ServedModel(const Model& model, ChatTemplate chat_template, ModelDe
     if (!tokenizer().is_control(token) || tokenizer().ends_generation(token)) continue;
     if (prompter().traits().syntax.uses(tokenizer().piece(token))) markers_.push_back(token);
   }
+}
+
+GenerationRequest ServedModel::new_request() const {
+  return {.params = defaults_.params,
+          .stop_texts = defaults_.stop_texts,
+          .pre_encodes = defaults_.pre_encodes,
+          .budget_message = defaults_.reasoning_budget_message,
+          .shows_control_tokens = defaults_.shows_control_tokens};
+}
+
+Chat ServedModel::new_chat() const { return {.reasoning = {.is_inline = defaults_.reasoning.is_inline}}; }
+
+std::vector<TokenId> ServedModel::opening_of(Chat chat) const {
+  std::vector<Message>& messages = chat.conversation.messages;
+  messages.erase(std::ranges::find_if_not(messages, instructs), messages.end());
+  const auto with_first_message = [&](const char* text) {
+    Chat trial = chat;
+    trial.conversation.messages.push_back({Role::user, text});
+    return tokenizer().encode_chat(render(trial).text);
+  };
+  std::vector<TokenId> tokens = with_first_message("a");
+  tokens.resize(common_length(tokens, with_first_message("b")));
+  return tokens;
 }
 
 const TokenTrie& ServedModel::trie() const {
@@ -151,7 +175,7 @@ Generation::Setup ServedModel::setup_for(const GenerationRequest& request, std::
   if (choice > 0) params.reuses_cache = true;
   if (request.scores_prompt && choice == 0) params.logits_from = 0;
   if (std::optional<size_t>& keep = params.shift_keeping) {
-    keep = std::max<size_t>(std::min({*keep, params.prompt.size(), model_.context() / 2}), 1);
+    keep = std::max<size_t>(std::min(*keep, params.prompt.size()), 1);
   }
   model_.check(params);
   std::optional<TokenLimiter> limiter;
@@ -250,7 +274,11 @@ void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& pr
 
 PreparedJob ServedModel::prepare(const GenerationRequest& request) const {
   PreparedJob prepared{std::make_shared<Job>(request.params.owner.tenant), {.choices_per_prompt = request.choices}};
-  std::holds_alternative<Chat>(request.input) ? prepare_chat(request, prepared) : prepare_texts(request, prepared);
+  if (std::holds_alternative<Chat>(request.input)) {
+    prepare_chat(request, prepared);
+  } else {
+    prepare_texts(request, prepared);
+  }
   return prepared;
 }
 

@@ -32,10 +32,17 @@ struct ModelDefaults {
   int64_t embedding_norm = 2;  // as a request's embd_normalize
 };
 
+// Where the service departs from what was asked. The adapter must tell its caller.
+struct Adjustments {
+  std::vector<std::string_view> kept;  // from earlier turns: any of "date", "tools", "reasoning" and "variables"
+  size_t dropped_messages = 0;
+  std::set<std::string> loosened_keywords;  // of schemas, which the grammar does not enforce
+};
+
 struct PreparedJob {
   std::shared_ptr<Job> job;
   Reply reply;  // still empty
-  std::set<std::string> loosened_keywords;
+  Adjustments adjustments;
 };
 
 class ServedModel {
@@ -47,6 +54,13 @@ class ServedModel {
   const Tokenizer& tokenizer() const { return model_.tokenizer(); }
   const Prompter& prompter() const { return renderer_.prompter(); }
   const ModelDefaults& defaults() const { return defaults_; }
+
+  // Both have the defaults, and no input yet.
+  GenerationRequest new_request() const;
+  Chat new_chat() const;
+
+  // The tokens that stand before the text of a chat's first message, which the system prompt is among.
+  std::vector<TokenId> opening_of(Chat chat) const;
 
   const ChatRenderer& renderer() const { return renderer_; }
 

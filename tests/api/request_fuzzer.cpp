@@ -10,8 +10,6 @@
 namespace samovar::test {
 namespace {
 
-using namespace server;
-
 constexpr std::array kParsers{parse_chat_completion, parse_completion,       parse_response,
                               parse_message,         parse_llama_completion, parse_infill};
 constexpr std::array kQueries{tokenize, detokenize};
@@ -60,20 +58,20 @@ const ServedModel& served() {
 }
 
 // Calls back as the engine does. The likeliest token is always the wish's next byte.
-Outcome answer(const Request& body, std::string_view wish) {
-  const size_t size = body.prompt.size();
+Outcome answer(const Request& request, std::string_view wish) {
+  const size_t size = request.prompt.size();
   Outcome outcome{.ending = Ending::max_tokens, .prompt_tokens = size, .computed_prompt_tokens = size};
-  Sampler sampler(body.sampling, body.prompt, body.choice);
+  Sampler sampler(request.sampling, request.prompt, request.choice);
   std::vector<float> logits(served().tokenizer().size());
-  body.on_prompt_progress({size, size});
-  for (size_t slot = body.logits_from; slot < size - 1; ++slot) body.on_logits(slot, logits);
-  for (size_t& count = outcome.generated_tokens; count < std::min(body.max_tokens, wish.size() + 1);) {
+  request.on_prompt_progress({size, size});
+  for (size_t slot = request.logits_from; slot < size - 1; ++slot) request.on_logits(slot, logits);
+  for (size_t& count = outcome.generated_tokens; count < std::min(request.max_tokens, wish.size() + 1);) {
     std::ranges::fill(logits, 0);
     logits[count < wish.size() ? static_cast<uint8_t>(wish[count]) : index_of(*served().tokenizer().eos())] = 50;
-    body.on_logits(size - 1 + count++, logits);
-    const std::optional<TokenId> token = sampler.choose_among(logits, body.allowed_tokens());
-    const bool is_taken = token && std::ranges::count(body.stop_tokens, *token) == 0 && body.on_token(*token);
-    if (is_taken && (!body.prepare_mask || body.prepare_mask())) continue;
+    request.on_logits(size - 1 + count++, logits);
+    const std::optional<TokenId> token = sampler.choose_among(logits, request.allowed_tokens());
+    const bool is_taken = token && std::ranges::count(request.stop_tokens, *token) == 0 && request.on_token(*token);
+    if (is_taken && (!request.prepare_mask || request.prepare_mask())) continue;
     outcome.ending = token ? Ending::stopped : Ending::no_token_allowed;
     break;
   }
@@ -81,7 +79,7 @@ Outcome answer(const Request& body, std::string_view wish) {
 }
 
 void serve(const ParsedRequest& parsed, std::string_view wish) {
-  auto [job, reply, loosened_keywords] = served().prepare(parsed.request);
+  auto [job, reply, adjustments] = served().prepare(parsed.request);
   if (reply.choices.size() > kMostChoicesAnswered) return;
   ReplyWriter& writer = *parsed.writer;
   if (writer.streams()) writer.begin(reply);
@@ -154,8 +152,8 @@ void fuzz(std::string_view input) {
   if (input.empty()) return;
   const size_t route = static_cast<uint8_t>(input.front()) % (kParsers.size() + kQueries.size());
   input.remove_prefix(1);
-  const Json body = parse_json(take_field(input), "The body");
-  const Fields body(body, "");
+  const Json json = parse_json(take_field(input), "The body");
+  const Fields body(json, "");
   if (route < kParsers.size()) {
     const ParsedRequest parsed = kParsers[route](body, served());
     body.note_unknown_fields();

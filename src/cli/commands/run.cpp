@@ -7,7 +7,8 @@
 #include "cli/flags/rank_flags.h"
 #include "cli/flags/storage_flags.h"
 #include "cli/output.h"
-#include "cli/reply.h"
+#include "cli/commands/local_model.h"
+#include "cli/flags/reply_flags.h"
 
 namespace samovar::cli {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 struct RunFlags {
   PromptFlags prompt;
   GenerationFlags generation;
+  ModelDefaults defaults;
   ModelFlags model;
   RankFlags ranks;
   StorageFlags storage;
@@ -23,19 +25,26 @@ struct RunFlags {
 void run(const RunFlags& flags) {
   const ModelFlags model_flags = flags.ranks.join(flags.model);
   const std::string text = flags.prompt.required_text();
-  Storage storage(flags.storage.options());
-  const Model model = model_flags.open_for_one_text(flags.storage.options());
-  Request request = flags.generation.make_request(model, model.tokenizer().encode(text), std::nullopt);
-  model.check(request);
-  Replier replier(model, flags.model.source.name(), storage);
+  LocalModel local(model_flags, flags.storage.options(),
+                   {.template_of = [](const Model& /*model*/) { return ChatTemplate::plain_transcript(); },
+                    .defaults_of = [&](const Model& model) { return flags.generation.applied_to(flags.defaults, model); }});
+  const Model& model = local.model();
+  GenerationRequest request = local.served().new_request();
+  TextPrompt prompt{model.tokenizer().encode(text)};
+  if (std::optional<size_t>& keep = request.params.shift_keeping) keep = flags.generation.tokens_to_keep(model, prompt.tokens, false);
+  request.input = std::vector{std::move(prompt)};
+  local.served().prepare(request);  // what cannot work is refused before the weights are loaded
+  local.start();
 
-  const Reply reply = replier.generate(std::move(request), {.show = print});
-  if (output_is_terminal() && !reply.text.ends_with('\n')) print("\n");
-  if (reply.outcome.ending == Ending::context_full) {
+  const auto show = [](const ReplyPiece& piece) { print(std::get<TextPiece>(piece).text); };
+  const Reply reply = local.generate(std::move(request), {.on_piece = show});
+  const Choice& choice = reply.choices.front();
+  if (output_is_terminal() && !choice.message.content.text().ends_with('\n')) print("\n");
+  if (choice.finish.value().outcome.ending == Ending::context_full) {
     log_warning("The text stops here because the context of {} tokens is full. {} --context-shift.", model.context(),
                 model.context_is_at_limit() ? "Add" : "Raise -c, or add");
   }
-  log_debug("{}.", describe_speed(reply.outcome));
+  log_debug("{}.", describe_speed(reply.usage()));
 }
 
 }  // namespace
@@ -44,6 +53,7 @@ void add_run(Command& parent) {
   Command command = parent.subcommand("run", "Continue a text; standard output gets only what is generated");
   RunFlags& flags = command.runs(run);
   flags.prompt.declare(command, "The text to continue");
+  declare_reply_form(command, flags.defaults);
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);

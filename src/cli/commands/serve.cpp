@@ -75,7 +75,7 @@ std::string example_request(const Model& model) {
 void announce(ModelPool& pool, const std::string& url, const ApiKeys& keys) {
   const ModelPool::Glance first = pool.glance(0);
   log_info("Serving {} at {}", pool.size() == 1 ? first.name : fmt::format("{} models", pool.size()), url);
-  log_info("Try: curl {}/v1/{}{}", url, first.lease ? example_request(first.lease->model) : "models",
+  log_info("Try: curl {}/v1/{}{}", url, first.lease ? example_request(first.lease->model()) : "models",
            keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
 }
 

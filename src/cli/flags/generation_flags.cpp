@@ -113,30 +113,27 @@ void GenerationFlags::declare_further_samplers(Command& command) {
   command.option("--mirostat-lr", "X", "Its learning rate (0.1)", mirostat(&MirostatOptions::eta, read_real));
 }
 
-// As in llama.cpp, --keep does not count a BOS, and reaches no further than the prompt.
-size_t GenerationFlags::tokens_to_keep(const Model& model, std::span<const TokenId> prompt,
-                                       std::optional<size_t> opening) const {
-  if (!keep_) return opening.value_or(0);
-  if (*keep_ == -1) return opening.value_or(prompt.size());
-  const bool has_bos = !prompt.empty() && prompt.front() == model.tokenizer().bos();
-  return std::min<size_t>(*keep_ + (has_bos ? 1 : 0), prompt.size());
+// As in llama.cpp, --keep does not count a BOS. The service keeps at least one token, and at most the prompt.
+size_t GenerationFlags::tokens_to_keep(const Model& model, std::span<const TokenId> start, bool is_chat) const {
+  if (keep_.value_or(is_chat ? -1 : 0) == -1) return start.size();
+  const bool has_bos = !start.empty() && start.front() == model.tokenizer().bos();
+  return keep_.value_or(0) + (has_bos ? 1 : 0);
 }
 
-Request GenerationFlags::make_request(const Model& model, std::vector<TokenId> prompt,
-                                      std::optional<size_t> opening) const {
+ModelDefaults GenerationFlags::applied_to(ModelDefaults defaults, const Model& model) const {
   if (keep_ && !context_shift_) fail("--keep says what a context shift keeps. Add --context-shift, or leave it out.");
-  Request request = model.make_request(std::move(prompt));
+  Request request = model.make_request({});
   for (const auto& change : changes_) change(request.sampling);
   if (dry_breakers_) request.sampling.dry.is_break = model.token_holds(*dry_breakers_);
-  request.max_tokens = max_tokens();
+  if (max_tokens_ >= 0) request.max_tokens = max_tokens_;
   if (ignore_eos_) {
     for (const TokenId token : request.stop_tokens) request.sampling.logit_bias[token] = -INFINITY;
   }
-  // llama.cpp's -n -2 means "until the context is full". The first token always stays: attention leans on it.
-  if (context_shift_ && max_tokens_ != -2) {
-    request.shift_keeping = std::max<size_t>(tokens_to_keep(model, request.prompt, opening), 1);
-  }
-  return request;
+  // llama.cpp's -n -2 means "until the context is full".
+  if (context_shift_ && max_tokens_ != -2) request.shift_keeping = 1;
+  request.sampling.check(model.plan().vocabulary_size());
+  defaults.params = std::move(request);
+  return defaults;
 }
 
 }  // namespace samovar::cli

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/args/command.h"
-#include "runtime/model.h"
+#include "service/served_model.h"
 
 namespace samovar::cli {
 
@@ -14,21 +14,21 @@ class GenerationFlags {
  public:
   void declare(Command& command);
 
-  // The model's own defaults, and over them what the flags say. In a conversation, `opening` counts the tokens before
-  // the first message, which a shift keeps unless --keep gives a number.
-  Request make_request(const Model& model, std::vector<TokenId> prompt, std::optional<size_t> opening) const;
+  // The model's own defaults, and over them what the flags say. With a context shift it keeps one token, until the caller
+  // knows the prompt and asks tokens_to_keep().
+  ModelDefaults applied_to(ModelDefaults defaults, const Model& model) const;
+
+  // What a context shift keeps. `start` is the prompt, or in a chat the tokens before the first message.
+  size_t tokens_to_keep(const Model& model, std::span<const TokenId> start, bool is_chat) const;
 
   // llama-server has no use for --keep without a shift either, but accepts it. Returns whether it was given so.
   bool drop_idle_keep() { return !context_shift_ && std::exchange(keep_, std::nullopt); }
 
-  bool shifts_context() const { return context_shift_; }
   size_t most_to_keep() const { return static_cast<size_t>(keep_.value_or(0)); }  // of any prompt
-  size_t max_tokens() const { return max_tokens_ >= 0 ? max_tokens_ : SIZE_MAX; }
 
  private:
   void declare_sampling(Command& command);
   void declare_further_samplers(Command& command);
-  size_t tokens_to_keep(const Model& model, std::span<const TokenId> prompt, std::optional<size_t> opening) const;
 
   int64_t max_tokens_ = -1;
   bool ignore_eos_ = false;

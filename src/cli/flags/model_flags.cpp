@@ -172,12 +172,6 @@ std::filesystem::path ModelFlags::locate(const ModelOptions& chosen) const {
   return source.locate(runnable_with(chosen));
 }
 
-Model ModelFlags::open_for_one_text(const StorageOptions& storage) const {
-  ModelOptions chosen = storage.applied_to(options);
-  chosen.memory.most_contexts = 1;
-  return open(chosen);
-}
-
 void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options) {
   const Plan plan = plan_for(checkpoint, options);
   const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // kept, so that its memory counts

@@ -51,9 +51,6 @@ struct ModelFlags {
 
   std::filesystem::path locate(const ModelOptions& chosen) const;
   Model open(const ModelOptions& chosen) const { return {locate(chosen), chosen}; }
-
-  // With a pool of one context, for a text or a conversation that never returns to what it has dropped.
-  Model open_for_one_text(const StorageOptions& storage) const;
 };
 
 // Throws unless samovar can run the model, and it fits with these options.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/flags/model_flags.h"
-#include "service/model_pool.h"
+#include "runtime/pool/model_pool.h"
 
 namespace samovar::cli {
 

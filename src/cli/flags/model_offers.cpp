@@ -45,10 +45,15 @@ class FlagRereader {
 OfferedModel offer_with(const SharedFlags& flags, ModelOptions options) {
   options.memory.caps_context = true;
   options.memory.buffers += NoteCache::kMostBytes;
+  const auto open = [flags](const OfferedModel& offered) {
+    const ServiceSetup setup{.name = offered.name,
+                             .template_of = [&](const Model& model) { return flags->template_of(model); },
+                             .defaults_of = [&](const Model& model) { return flags->defaults_of(model); }};
+    return std::make_shared<Service>(offered.path, offered.options, setup);
+  };
   return {.tags = flags->models.tags,
           .options = std::move(options),
-          .template_of = [flags](const Model& model) { return flags->template_of(model); },
-          .defaults_of = [flags](const Model& model) { return flags->defaults_of(model); },
+          .open = open,
           .longest_idle = flags->models.longest_idle};
 }
 
@@ -224,7 +229,7 @@ void CatalogReader::check(Candidate& candidate) {
   const Model model(offer.path, offer.options);
   require_fit(model.memory());
   candidate.flags->check_template(model);
-  offer.defaults_of(model);
+  candidate.flags->defaults_of(model);
   offer.facts = ModelFacts::of(model);
   candidate.most_held = model.memory().most_held();
 }

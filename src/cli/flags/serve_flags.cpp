@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
-#include "base/text_file.h"
+#include "cli/flags/reply_flags.h"
 
 namespace samovar::cli {
 namespace {
@@ -104,8 +104,9 @@ void declare_network(Command& command, ServeFlags& flags) {
                  into_seconds(flags.drain_time));
   command.option("--sse-ping-interval", "SECONDS", "The longest silence in a stream (10); -1 for no heartbeat",
                  [&](const std::string& value) {
-                   const double seconds = value == "-1" ? kLongestWait : read_real(value);
-                   if (!(seconds >= 0.01 && seconds <= kLongestWait))
+                   const auto longest = static_cast<double>(kLongestPingInterval.count());
+                   const double seconds = value == "-1" ? longest : read_real(value);
+                   if (!(seconds >= 0.01 && seconds <= longest))
                      throw Expected("a number of seconds from 0.01, or -1");
                    server.longest_silence = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
                  });
@@ -115,34 +116,7 @@ void declare_chat(Command& command, ServeFlags& flags) {
   ModelDefaults& defaults = flags.defaults;
   command.section("Chat");
   flags.templates.declare(command);
-  command.option("--chat-template-kwargs", "JSON", "Further variables for the template", [&](const std::string& value) {
-    const Json variables = parse_json(value, "--chat-template-kwargs");
-    if (!variables.is_object()) throw Expected("a JSON object");
-    defaults.template_variables.update(variables);
-  });
-  command.flag("--reasoning-preserve", "Keep the reasoning of earlier turns in the prompt, where the template can",
-               [&] { defaults.template_variables["preserve_reasoning"] = true; });
-  command.flag("--no-reasoning-preserve", "Drop it (default: as the template does)",
-               [&] { defaults.template_variables["preserve_reasoning"] = false; });
-  command.option(
-      "--reasoning-format", "NAME", "auto or deepseek: reasoning has its own field; none: it stays in the text",
-      [&](const std::string& value) {
-        defaults.reasoning.is_inline = read_choice(value, {"none", "auto", "deepseek", "deepseek-legacy"}) == 0;
-        if (value == "deepseek-legacy")
-          log_warning("deepseek-legacy is read as deepseek: reasoning is only in its own field.");
-      });
-  command.option("-rea,--reasoning", "on|off|auto", "Whether the model reasons, unless a request says",
-                 [&](const std::string& value) {
-                   defaults.reasoning.enabled = value == "auto" ? std::nullopt : std::optional(read_switch(value));
-                 });
-  command.option("--reasoning-effort", "LEVEL", "For requests that name none", [&](const std::string& value) {
-    read_choice(value, {"default", "none", "minimal", "low", "medium", "high", "xhigh", "max"});
-    defaults.reasoning.effort = value == "default" ? "" : value;
-  });
-  command.option("--reasoning-budget", "N", "The most tokens of reasoning (-1: no limit)",
-                 into_integer(defaults.reasoning.budget, -1));
-  command.option("--reasoning-budget-message", "TEXT", "What ends reasoning that has used up its budget",
-                 into_text(defaults.reasoning_budget_message));
+  declare_reasoning(command, defaults);
   command.flag("--prefill-assistant", "Continue a last message from the assistant (default)",
                defaults.continues_assistant);
   command.flag("--no-prefill-assistant", "Answer it", defaults.continues_assistant, false);
@@ -153,28 +127,8 @@ void declare_chat(Command& command, ServeFlags& flags) {
 }
 
 void declare_request_defaults(Command& command, ModelDefaults& defaults) {
-  const auto set_format = [&defaults](AnswerFormat::Kind kind, Json source) {
-    defaults.format = {kind, std::move(source)};
-    answer_grammar(*defaults.format);  // a faulty one should stop the start, and not each request
-  };
-  const auto set_grammar = [=](const std::string& text) { set_format(AnswerFormat::Kind::gbnf, text); };
-  const auto set_schema = [=](const std::string& text) {
-    set_format(AnswerFormat::Kind::json_schema, parse_json(text, "The JSON schema"));
-  };
   command.section("Defaults for requests");
-  command.option("--grammar", "GBNF", "A grammar that replies follow", set_grammar);
-  command.option("--grammar-file", "FILE", "The same from a file",
-                 [=](const std::string& path) { set_grammar(read_text_file(path)); });
-  command.option("-j,--json-schema", "JSON", "A JSON schema that replies follow", set_schema);
-  command.option("-jf,--json-schema-file", "FILE", "The same from a file",
-                 [=](const std::string& path) { set_schema(read_text_file(path)); });
-  command.rivals("--grammar,--grammar-file,--json-schema,--json-schema-file");
-  command.option("-r,--reverse-prompt", "TEXT", "A text at which replies stop; repeat it for several",
-                 [&](const std::string& value) {
-                   if (value.empty()) throw Expected("a text");
-                   defaults.stop_texts.push_back(unescape(value));
-                 });
-  command.flag("-sp,--special", "Show control tokens in replies", defaults.shows_control_tokens);
+  declare_reply_form(command, defaults);
   command.flag("--spm-infill", "In /infill, put the suffix before the prefix", defaults.infills_suffix_first);
   command.option("--embd-normalize", "N", "The norm of embeddings (2); -1 for none",
                  into_integer(defaults.embedding_norm, -1));
@@ -203,11 +157,7 @@ void ServeFlags::declare(Command& command) {
 
 // Sampling flags that are given for several models need not suit one that pools.
 ModelDefaults ServeFlags::defaults_of(const Model& opened) const {
-  ModelDefaults result = defaults;
-  if (!opened.pooling()) {
-    result.params = generation.make_request(opened, {}, std::nullopt);
-    result.params.sampling.check(opened.plan().vocabulary_size());
-  }
+  ModelDefaults result = opened.pooling() ? defaults : generation.applied_to(defaults, opened);
   result.params.reuses_cache = reuses_cache;
   if (result.params.shift_keeping) result.params.shift_keeping = generation.most_to_keep();
   return result;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "text/chat/content.h"
 #include "text/reply/tools.h"
 
 namespace samovar {
@@ -14,7 +15,7 @@ enum class Role { system, developer, user, assistant, tool };
 
 struct Message {
   Role role = Role::user;
-  std::string text;
+  Content content;
   std::string reasoning;
   std::vector<ToolCall> calls;
   std::string call_id;  // of the call that a tool's message answers
@@ -39,6 +40,12 @@ struct Conversation {
   Json variables = Json::object();  // for the template, such as enable_thinking
   LastTurn last_turn = LastTurn::continued;
   std::optional<std::time_t> now;  // the date and time that the template sees, in place of the clock's
+
+  // Whether the reply continues the last message, and does not begin a new one.
+  bool continues_last_message() const {
+    return last_turn == LastTurn::continued && !messages.empty() && messages.back().role == Role::assistant &&
+           messages.back().calls.empty();
+  }
 };
 
 }  // namespace samovar

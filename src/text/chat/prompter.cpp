@@ -30,8 +30,7 @@ bool template_ends_with(const MarkedText& prompt, std::string_view marker) {
 // Takes the assistant's last message out of the history if it is to be continued. Else that is an empty one.
 Message take_open_turn(Conversation& conversation) {
   std::vector<Message>& messages = conversation.messages;
-  if (conversation.last_turn != LastTurn::continued || messages.empty()) return {};
-  if (messages.back().role != Role::assistant || !messages.back().calls.empty()) return {};
+  if (!conversation.continues_last_message()) return {};
   Message begun = std::move(messages.back());
   messages.pop_back();
   if (!begun.loaded_tools.empty()) messages.push_back({.role = Role::system, .loaded_tools = begun.loaded_tools});
@@ -59,7 +58,8 @@ class TextFinder {
   size_t end() const { return end_; }
 
   bool pass(const Message& message) {
-    const std::string_view text = trimmed(message.text);
+    const std::string whole = message.content.text();
+    const std::string_view text = trimmed(whole);
     const std::string quoted = write_json(text);
     bool found = pass(text) || pass(std::string_view(quoted).substr(1, quoted.size() - 2)) ||
                  (contains(text, "\n") && pass(trimmed(text.substr(text.find('\n')))));  // a repair may cut one line
@@ -126,7 +126,8 @@ MarkedText Prompter::render_history(const Conversation& conversation) const {
 void Prompter::continue_from(const Message& begun, ChatPrompt& prompt) const {
   const ReasoningSyntax& syntax = *traits_.syntax.reasoning;
   std::string_view thought = begun.reasoning;
-  std::string_view answer = begun.text;
+  const std::string text = begun.content.text();
+  std::string_view answer = text;
   bool thinks = traits_.reasons && !prompt.reasoning_is_over && !thought.empty();
   if (traits_.reasons && answer.starts_with(syntax.open) && !contains(answer, syntax.close)) {
     thought = std::exchange(answer, {}).substr(syntax.open.size());
@@ -169,7 +170,8 @@ ChatPrompt Prompter::render_aside(const Conversation& conversation, const Json& 
     return message.role != Role::user && !instructs(message);
   });
   if (last == messages.rbegin() || last == messages.rend()) return render(conversation);
-  last->text.insert(trimmed_end(last->text).size(), kUnknownText);
+  std::string& last_text = last->content.flatten();
+  last_text.insert(trimmed_end(last_text).size(), kUnknownText);
   const MarkedText whole = render_history(marked);
   messages.erase(last.base(), messages.end());
   marked.variables = history_variables;
@@ -188,13 +190,13 @@ ChatPrompt Prompter::render_aside(const Conversation& conversation, const Json& 
 
 MarkedText Prompter::render_next_turn(Conversation conversation, Message reply) const {
   const Message begun = take_open_turn(conversation);
-  reply.text.insert(0, begun.text);
+  reply.content.flatten().insert(0, begun.content.text());
   reply.reasoning.insert(0, begun.reasoning);
   std::vector<Message>& messages = conversation.messages;
   messages.push_back(reply);
   if (reply.calls.empty()) messages.push_back({Role::user, std::string(kUnknownText)});
   for (const ToolCall& call : reply.calls) {
-    messages.push_back({.role = Role::tool, .text = std::string(kUnknownText), .call_id = call.id});
+    messages.push_back({.role = Role::tool, .content = std::string(kUnknownText), .call_id = call.id});
   }
   const MarkedText next = render_history(conversation);
   MarkedText known;

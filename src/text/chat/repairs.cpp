@@ -21,14 +21,14 @@ constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
 
 void drop_billing_header(Messages& messages) {
   if (messages.empty() || !instructs(messages.front())) return;
-  std::string& text = messages.front().text;
+  std::string& text = messages.front().content.flatten();
   if (!text.starts_with(kBillingHeader)) return;
   text = without_billing_header(text);
   if (text.empty() && messages.front().loaded_tools.empty()) messages.erase(messages.begin());
 }
 
 void merge_into(Message& earlier, Message later) {
-  append_apart(earlier.text, kParagraph, later.text);
+  append_apart(earlier.content.flatten(), kParagraph, later.content.text());
   append_apart(earlier.reasoning, kParagraph, later.reasoning);
   earlier.calls.insert(earlier.calls.end(), later.calls.begin(), later.calls.end());
   std::ranges::move(later.loaded_tools, std::back_inserter(earlier.loaded_tools));
@@ -52,10 +52,12 @@ Messages with_answers_joined(Messages messages) {
 
 // A client that got reasoning as text sends it back so. Templates with channels refuse their markers in a text.
 void lift_reasoning(const ReasoningSyntax& syntax, Message& message) {
-  if (syntax.ignored.empty() || message.role != Role::assistant || !message.text.starts_with(syntax.open)) return;
-  const size_t end = std::min(message.text.find(syntax.close), message.text.size());
-  append_apart(message.reasoning, kParagraph, message.text.substr(syntax.open.size(), end - syntax.open.size()));
-  message.text.erase(0, end + syntax.close.size());
+  if (syntax.ignored.empty() || message.role != Role::assistant) return;
+  std::string& text = message.content.flatten();
+  if (!text.starts_with(syntax.open)) return;
+  const size_t end = std::min(text.find(syntax.close), text.size());
+  append_apart(message.reasoning, kParagraph, text.substr(syntax.open.size(), end - syntax.open.size()));
+  text.erase(0, end + syntax.close.size());
 }
 
 // Templates cut an answer at a reasoning marker, or refuse it. One that the text only mentions is hidden from them.
@@ -73,8 +75,9 @@ void veil_markers(const ReasoningSyntax& syntax, Message& message) {
       text.replace(0, done, veiled);
     }
   };
-  const size_t close = trimmed_start(message.text).starts_with(syntax.open) ? message.text.find(syntax.close) : 0;
-  veil_from(message.text, close == 0 || close == std::string::npos ? 0 : close + 1);
+  std::string& answer = message.content.flatten();
+  const size_t close = trimmed_start(answer).starts_with(syntax.open) ? answer.find(syntax.close) : 0;
+  veil_from(answer, close == 0 || close == std::string::npos ? 0 : close + 1);
   veil_from(message.reasoning, 0);
 }
 
@@ -104,9 +107,9 @@ Messages with_results_matched(const TemplateTraits& traits, Messages messages) {
       message.name = call->name;
       open_calls.erase(call);
     } else if (message.role == Role::tool) {
-      const std::string text = fmt::format("<tool_response>\n{}\n</tool_response>", message.text);
+      const std::string text = fmt::format("<tool_response>\n{}\n</tool_response>", message.content.text());
       if (!std::exchange(after_result_in_text, true)) out.push_back({Role::user});
-      append_apart(out.back().text, "\n", text);
+      append_apart(out.back().content.flatten(), "\n", text);
       continue;
     }
     after_result_in_text = false;
@@ -119,20 +122,20 @@ Messages with_results_matched(const TemplateTraits& traits, Messages messages) {
 void fit_calls(const TemplateTraits& traits, Message& message, Message* result, bool is_in_open_turn) {
   if (message.calls.empty()) return;
   if (!traits.has_text_beside_calls && is_in_open_turn) {
-    append_apart(message.reasoning, kParagraph, std::exchange(message.text, {}));
+    append_apart(message.reasoning, kParagraph, std::exchange(message.content, {}).text());
   }
   const bool would_lose_text =
-      (traits.drops_text_beside_calls || !traits.has_text_beside_calls) && !trimmed(message.text).empty();
+      (traits.drops_text_beside_calls || !traits.has_text_beside_calls) && !trimmed(message.content.flatten()).empty();
   if (would_lose_text && result != nullptr) {
     // A turn of its own would teach the model to stop between its words and its call.
-    result->text.insert(0, fmt::format("<before_call>\n{}\n</before_call>\n", std::exchange(message.text, {})));
+    result->content.flatten().insert(0, fmt::format("<before_call>\n{}\n</before_call>\n", std::exchange(message.content, {}).text()));
   } else if (would_lose_text || !traits.shows_calls) {
     const CallSyntax& syntax = *traits.syntax.calls;
     std::string calls;
     for (const ToolCall& call : std::exchange(message.calls, {})) {
       append_apart(calls, syntax.separator, syntax.write(call.name, arguments_of(call)));
     }
-    append_apart(message.text, "\n", fmt::format("{}{}{}", syntax.group_open, calls, syntax.group_close));
+    append_apart(message.content.flatten(), "\n", fmt::format("{}{}{}", syntax.group_open, calls, syntax.group_close));
   }
 }
 
@@ -181,7 +184,7 @@ Messages alternating(Messages messages) {
     out.push_back(std::move(message));
   }
   for (Message& message : out) {
-    if (message.role == Role::assistant && message.calls.empty() && message.text.empty()) message.text = " ";
+    if (message.role == Role::assistant && message.calls.empty() && message.content.empty()) message.content = " ";
   }
   return out;
 }

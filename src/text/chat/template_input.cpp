@@ -23,10 +23,10 @@ std::string id_for(const TemplateTraits& traits, const std::string& id) {
 }
 
 Json describe_message(const TemplateTraits& traits, const Message& message) {
-  Json json{{"role", kRoleNames.at(static_cast<size_t>(message.role))}, {"content", message.text}};
+  Json json{{"role", kRoleNames.at(static_cast<size_t>(message.role))}, {"content", message.content.text()}};
   if (!message.reasoning.empty() && traits.reasoning_as_part) {
     json["content"] = {{{"type", "thinking"}, {"thinking", message.reasoning}},
-                       {{"type", "text"}, {"text", message.text}}};
+                       {{"type", "text"}, {"text", message.content.text()}}};
   } else if (!message.reasoning.empty()) {
     json["reasoning_content"] = message.reasoning;
   }

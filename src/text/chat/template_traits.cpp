@@ -58,11 +58,11 @@ class Prober {
                           {"ANSWER", "LATE_TEXT", "SECOND_QUESTION"});
     };
     traits_.needs_tool_list = render({question_}).empty();
-    traits_.has_system = contains(render({system_, question_}), system_.text);
+    traits_.has_system = contains(render({system_, question_}), system_.content.text());
     traits_.has_late_system = has_late(Role::system);
     traits_.has_developer &= has_late(Role::developer) || !traits_.has_late_system;
-    traits_.needs_user = !contains(render({system_}), system_.text);
-    traits_.needs_alternation = !has_in_order(render({question_, again}), {question_.text, again.text});
+    traits_.needs_user = !contains(render({system_}), system_.content.text());
+    traits_.needs_alternation = !has_in_order(render({question_, again}), {question_.content.text(), again.content.text()});
 
     if (!traits_.reasons || contains(render({question_, answer}), answer.reasoning)) return;
     traits_.reasoning_as_part = true;
@@ -74,7 +74,7 @@ class Prober {
     std::vector<Message> messages{question_};
     for (const std::string name : names) {
       calling.calls.push_back({"call_of_" + name, name, write_json(arguments_)});
-      messages.push_back({.role = Role::tool, .text = "RESULT", .call_id = "call_of_" + name, .name = name});
+      messages.push_back({.role = Role::tool, .content = "RESULT", .call_id = "call_of_" + name, .name = name});
     }
     messages.insert(messages.begin() + 1, std::move(calling));
     if (with_system) messages.insert(messages.begin(), system_);
@@ -104,7 +104,7 @@ class Prober {
       traits_.arguments_as_text = traits_.needs_short_ids = false;
       return;
     }
-    traits_.has_system_before_results = contains(render_calls({Role::assistant}, {"tool_name"}, true), system_.text);
+    traits_.has_system_before_results = contains(render_calls({Role::assistant}, {"tool_name"}, true), system_.content.text());
     traits_.has_parallel_calls = has_in_order(render_calls({Role::assistant}, {"tool_name", "second_tool"}),
                                               {"second_tool", "RESULT", "RESULT"});
     const std::string with_text = render_calls({Role::assistant, "ANSWER", "REASONING"}, {"tool_name"});
@@ -124,7 +124,7 @@ class Prober {
     traits_.needs_user |= !contains(render({system_}, true), "TOOL_DESCRIPTION");
     if (traits_.shows_calls || traits_.needs_alternation || !has_string("tool")) return;
     const auto after_answer = [&](Role role) {
-      const Message result{.role = role, .text = "RESULT", .call_id = "call", .name = "tool_name"};
+      const Message result{.role = role, .content = "RESULT", .call_id = "call", .name = "tool_name"};
       return render({question_, {Role::assistant, "ANSWER"}, result}, true);
     };
     // A result that would look like the user's words gets tags instead, so that the model can tell the two apart.

@@ -30,7 +30,7 @@ void introduce_first_tools(const TemplateTraits& traits, Conversation& conversat
   std::vector<Message>& messages = conversation.messages;
   if (messages.empty() || !instructs(messages.front())) messages.insert(messages.begin(), {Role::system});
   if (traits.listing.is_in_system_message) messages.front().role = Role::system;
-  append_apart(messages.front().text, "\n\n", lesson);
+  append_apart(messages.front().content.flatten(), "\n\n", lesson);
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ void add_tool_lessons(const TemplateTraits& traits, Conversation& conversation) 
       if (!std::exchange(has_taught, true)) append_apart(lesson, "\n\n", teach_calls(*traits.syntax.calls));
       // In the assistant's own words, a listing would be something to imitate.
       if (message.role == Role::assistant) messages.push_back({Role::system});
-      append_apart(message.role == Role::assistant ? messages.back().text : message.text, "\n\n", lesson);
+      append_apart(message.role == Role::assistant ? messages.back().content.flatten() : message.content.flatten(), "\n\n", lesson);
     }
     messages.push_back(std::move(message));
   }

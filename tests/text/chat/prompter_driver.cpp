@@ -25,7 +25,7 @@ std::vector<Tool> tools_in(const Json& holder, const char* key) {
 Message message_of(const Json& json) {
   const std::vector<std::string> roles{"system", "developer", "user", "assistant", "tool"};
   Message message{.role = static_cast<Role>(std::ranges::find(roles, json.value("role", "")) - roles.begin()),
-                  .text = json.at("content"),
+                  .content = json.at("content").get<std::string>(),
                   .reasoning = json.value("reasoning_content", ""),
                   .call_id = json.value("tool_call_id", ""),
                   .loaded_tools = tools_in(json, "loaded_tools")};

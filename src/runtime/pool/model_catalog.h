@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "service/served_model.h"
+#include "runtime/pool/loaded_model.h"
+#include "runtime/request_error.h"
 
 namespace samovar {
 
@@ -41,8 +42,7 @@ struct OfferedModel {
   std::vector<std::string> aliases;
   std::vector<std::string> tags;  // only for /v1/models
   ModelOptions options;
-  std::function<ChatTemplate(const Model&)> template_of;
-  std::function<ModelDefaults(const Model&)> defaults_of;
+  std::function<std::shared_ptr<LoadedModel>(const OfferedModel&)> open;  // reads no weights
   std::optional<std::chrono::seconds> longest_idle;  // after which it sleeps
   bool loads_at_start = false;
   std::string preset;               // its lines as one text, by which a change is noticed

@@ -1,4 +1,4 @@
-#include "service/queue_shares.h"
+#include "runtime/pool/queue_limit.h"
 
 #include "base/sizes.h"
 

@@ -19,11 +19,8 @@
 #include <span>
 #include <thread>
 
-#include "runtime/storage.h"
-#include "service/conversation_memory.h"
-#include "service/engine_thread.h"
-#include "service/model_catalog.h"
-#include "service/request_history.h"
+#include "base/descriptor.h"
+#include "runtime/pool/model_catalog.h"
 
 namespace samovar {
 
@@ -45,23 +42,6 @@ struct PoolOptions {
   size_t longest_queue = 256;             // of each model
   bool autoloads = true;                  // if not, only an operator loads a model
 };
-
-// shared_from_this() keeps all but its engine alive, and holds up nobody. Only the holder of a Lease may use `engine`.
-struct LoadedModel : std::enable_shared_from_this<LoadedModel> {
-  // Reads no weights.
-  LoadedModel(const OfferedModel& offered, RequestHistory& lasting);
-
-  const Model model;
-  const ServedModel served;
-  ConversationMemory conversations{served};
-  RequestHistory& history;  // outlast it
-  ModelStorage storage;
-  std::unique_ptr<EngineThread> engine;  // null once it sleeps or is unloaded
-};
-
-// The model stays loaded while this is held, so nobody may wait for a client with one. It must not outlive the pool. It
-// may end on any thread, but takes the pool's lock, under which an EngineThread's is taken.
-using ModelLease = std::shared_ptr<LoadedModel>;
 
 enum class ModelStatus { unloaded, loading, loaded, sleeping };
 
@@ -141,7 +121,7 @@ class ModelPool {
   };
 
   struct Entry {
-    bool is_awake() const { return loaded && loaded->engine; }
+    bool is_awake() const { return loaded && is_started; }
     bool takes_requests() const { return is_awake() && !is_making_room && !reason_to_unload; }
     bool is_wanted() const { return order || !waiters.empty(); }
     bool is_busy() const { return !requests.empty(); }
@@ -151,10 +131,10 @@ class ModelPool {
     Ticket first_ticket() const;  // of those that want it
 
     OfferedModel offered;
-    RequestHistory history;
     std::shared_ptr<LoadedModel> opened;    // before its first loading, if it was opened for its facts
     std::shared_ptr<LoadedModel> newcomer;  // opened and admitted, while it waits for room
     std::shared_ptr<LoadedModel> loaded;
+    bool is_started = false;  // its engine runs
 
     // Those that hold a lease, and waiters that were promised one, with the time at which the promise lapses.
     std::map<Ticket, std::optional<Clock::time_point>> requests;
@@ -194,7 +174,7 @@ class ModelPool {
   bool find_defect(Entry& entry);
 
   void answer_waiters(Entry& entry, const std::exception_ptr& failure);
-  void free_engine(LoadedModel& model, Lock& lock);
+  void free_engine(Entry& entry, LoadedModel& model, Lock& lock);
   void unload_now(Entry& entry, Lock& lock);
   bool retire_one(Lock& lock);
   Clock::time_point next_deadline() const;

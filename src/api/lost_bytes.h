@@ -6,9 +6,9 @@
 #include "text/json.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace samovar::server {
+namespace samovar {
 
 // Adds a name such as `byte=0x04` for each byte in the request's texts that the tokenizer drops.
 void name_lost_bytes(const Json& body, const Tokenizer& tokenizer, Notices& notices);
 
-}  // namespace samovar::server
+}  // namespace samovar

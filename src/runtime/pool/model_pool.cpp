@@ -1,18 +1,12 @@
-#include "service/model_pool.h"
+#include "runtime/pool/model_pool.h"
 
 #include <algorithm>
 
 #include "base/platform.h"
-#include "service/queue_shares.h"
+#include "runtime/pool/queue_limit.h"
 
 namespace samovar {
 namespace {
-
-ModelDefaults named_defaults(const OfferedModel& offered, const Model& model) {
-  ModelDefaults defaults = offered.defaults_of(model);
-  defaults.name = offered.name;
-  return defaults;
-}
 
 // A lease shares one. The action takes the pool's lock, so it is set last, when nothing can throw under that any more.
 struct LeaseEnd {
@@ -39,19 +33,12 @@ ModelOptions SharedMemory::applied_to(ModelOptions options) const {
   return options;
 }
 
-LoadedModel::LoadedModel(const OfferedModel& offered, RequestHistory& lasting)
-    : model(offered.path, offered.options),
-      served(model, offered.template_of(model), named_defaults(offered, model)),
-      history(lasting) {
-  require_fit(model.memory());
-}
-
 ModelPool::ModelPool(PoolOptions options, Storage& storage) : options_(std::move(options)), storage_(storage) {
   for (OfferedModel& offered : options_.catalog.models) {
     Entry& entry = entries_.emplace_back();
     if (!offered.facts) {
-      entry.opened = std::make_shared<LoadedModel>(offered, entry.history);
-      offered.facts = ModelFacts::of(entry.opened->model);
+      entry.opened = offered.open(offered);
+      offered.facts = ModelFacts::of(entry.opened->model());
     }
     entry.offered = offered;
     entry.file_stamps = offered.file_stamps();
@@ -68,7 +55,7 @@ ModelPool::~ModelPool() {
   loader_.join();
   // A job may hold a lease, so the engines end while the entries are whole.
   for (Entry& entry : entries_) {
-    if (entry.loaded) entry.loaded->engine.reset();
+    if (entry.loaded) entry.loaded->stop();
   }
 }
 
@@ -102,7 +89,7 @@ void ModelPool::load_first_models() {
     }
   }
   for (const size_t place : places)
-    acquire(place, {}, [](const WakeEvent& wakeup) { wait_for_any({wakeup.awaited()}); });
+    acquire(place, {}, wait_for_event);
 }
 
 ModelPool::Ticket ModelPool::Entry::first_ticket() const {
@@ -143,9 +130,9 @@ ModelLease ModelPool::lease_for_glance(Entry& entry) {
 // Returns whether it has found a new one.
 bool ModelPool::find_defect(Entry& entry) {
   if (!entry.is_awake() || entry.reason_to_unload) return false;
-  if (entry.loaded->model.is_overwritten()) {
+  if (entry.loaded->model().is_overwritten()) {
     entry.reason_to_unload = "whose file was overwritten";
-  } else if (entry.loaded->engine->status().load.has_broken_down) {
+  } else if (entry.loaded->has_broken_down()) {
     entry.reason_to_unload = "whose engine has failed";
   } else {
     return false;

@@ -9,7 +9,7 @@
 
 #include "service/reply.h"
 
-namespace samovar {
+namespace samovar::server {
 
 // What one of llama-server's slots would hold.
 struct SlotText {
@@ -56,4 +56,17 @@ class RequestHistory {
   std::map<std::pair<TenantId, size_t>, SlotText> slots_;
 };
 
-}  // namespace samovar
+// By the models' names, so that a history outlasts the unloading of its model.
+class RequestHistories {
+ public:
+  RequestHistory& of(const std::string& model) {
+    const std::lock_guard lock(mutex_);
+    return histories_[model];
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, RequestHistory> histories_;
+};
+
+}  // namespace samovar::server

@@ -1,4 +1,4 @@
-#include "service/model_catalog.h"
+#include "runtime/pool/model_catalog.h"
 
 #include <algorithm>
 

@@ -9,7 +9,7 @@
 #include "base/sizes.h"
 #include "service/tenant_lru.h"
 
-namespace samovar::server {
+namespace samovar {
 
 // Any thread may use it.
 class RefusedMedia {
@@ -22,4 +22,4 @@ class RefusedMedia {
   TenantLru text_sizes_{2 * kMiB};  // in decimal, by a digest of the parts
 };
 
-}  // namespace samovar::server
+}  // namespace samovar

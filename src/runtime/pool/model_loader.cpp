@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/transient_error.h"
-#include "service/model_pool.h"
+#include "runtime/pool/model_pool.h"
 
 namespace samovar {
 namespace {
@@ -57,12 +57,11 @@ void ModelPool::answer_waiters(Entry& entry, const std::exception_ptr& failure) 
 }
 
 // It may wait for the disk cache. The tokenizer and the template stay for whoever still shares the model.
-void ModelPool::free_engine(LoadedModel& model, Lock& lock) {
-  std::unique_ptr<EngineThread> engine = std::move(model.engine);
-  if (engine && engine->status().load.has_broken_down) device_has_failed_ = true;
+void ModelPool::free_engine(Entry& entry, LoadedModel& model, Lock& lock) {
+  if (std::exchange(entry.is_started, false) && model.has_broken_down()) device_has_failed_ = true;
   lock.unlock();
-  engine.reset();
-  for (const auto& file : model.model.checkpoint().files()) file->release(file->bytes());
+  model.stop();
+  for (const auto& file : model.model().checkpoint().files()) file->release(file->bytes());
   lock.lock();
 }
 
@@ -73,7 +72,7 @@ void ModelPool::unload_now(Entry& entry, Lock& lock) {
   entry.reason_to_unload.reset();
   entry.is_making_room = false;
   entry.is_being_freed = true;
-  free_engine(*unloaded, lock);
+  free_engine(entry, *unloaded, lock);
   lock.unlock();
   unloaded.reset();
   lock.lock();
@@ -93,7 +92,7 @@ bool ModelPool::retire_one(Lock& lock) {
     }
     if (entry.takes_requests() && entry.offered.longest_idle && entry.idle_since + *entry.offered.longest_idle <= now) {
       log_info("{} is idle, and sleeps until its next request.", entry.offered.name);
-      free_engine(*entry.loaded, lock);
+      free_engine(entry, *entry.loaded, lock);
       return true;
     }
   }
@@ -117,11 +116,11 @@ bool ModelPool::has_room(const Entry& entry, std::span<Entry* const> leavers, st
   std::vector<const MemoryPlan*> later;
   for (const Entry& other : entries_) {
     if (!other.loaded || std::ranges::count(leavers, &other) > 0) continue;
-    now.push_back(other.is_awake() ? &other.loaded->model.memory() : nullptr);
+    now.push_back(other.is_awake() ? &other.loaded->model().memory() : nullptr);
     if (!Claim::any_takes(claims, other)) later.push_back(now.back());
   }
-  for (const Claim& claim : claims) later.push_back(&claim.entry->newcomer->model.memory());
-  const MemoryPlan& memory = entry.newcomer->model.memory();
+  for (const Claim& claim : claims) later.push_back(&claim.entry->newcomer->model().memory());
+  const MemoryPlan& memory = entry.newcomer->model().memory();
   return fits_beside(memory, now, most_loaded()) && fits_beside(memory, later, most_loaded());
 }
 
@@ -155,8 +154,8 @@ void ModelPool::see_devices_anew() {
   devices.see_devices();
   for (DeviceInfo& seen : devices.seen.value().devices) {
     for (const Entry& entry : entries_) {
-      if (entry.is_awake() && entry.loaded->model.offload().device_name() == seen.name())
-        seen.free_memory = std::min(seen.free_memory + entry.loaded->model.memory().device.weights, seen.memory);
+      if (entry.is_awake() && entry.loaded->model().offload().device_name() == seen.name())
+        seen.free_memory = std::min(seen.free_memory + entry.loaded->model().memory().device.weights, seen.memory);
     }
   }
 }
@@ -170,8 +169,8 @@ std::shared_ptr<LoadedModel> ModelPool::open(Entry& entry, Lock& lock) {
   lock.lock();
   entry.file_stamps = std::move(file_stamps);
   lock.unlock();
-  auto model = std::make_shared<LoadedModel>(offered, entry.history);
-  const bool is_complete = is_starting_ || !is_being_written(model->model);
+  auto model = offered.open(offered);
+  const bool is_complete = is_starting_ || !is_being_written(model->model());
   lock.lock();
   if (is_complete) return model;
   entry.file_stamps.clear();  // closing a file leaves its stamp as it is, so it has to be examined again
@@ -182,7 +181,7 @@ void ModelPool::admit(Entry& entry, Lock& lock) {
   if (!entry.opened && entry.failure.empty()) log_info("Loading {}.", entry.offered.name);
   std::shared_ptr<LoadedModel> model = entry.opened ? std::move(entry.opened) : open(entry, lock);
   lock.unlock();
-  model->storage = storage_.admit(model->model, model->served.defaults().name);
+  model->attach(storage_);
   lock.lock();
   entry.newcomer = std::move(model);
   entry.time_to_remark = Clock::now() + kUnremarkableWait;
@@ -190,14 +189,15 @@ void ModelPool::admit(Entry& entry, Lock& lock) {
 
 void ModelPool::start(Entry& entry, Lock& lock) {
   std::shared_ptr<LoadedModel> loaded = std::move(entry.newcomer);
-  const Model& model = loaded->model;
+  const Model& model = loaded->model();
   if (model.is_overwritten()) return;  // while it waited for room; it is opened anew
   ModelFacts facts = ModelFacts::of(model);
   lock.unlock();
-  loaded->engine = std::make_unique<EngineThread>(model.start(), model.options().parallel + options_.longest_queue);
+  loaded->start(model.options().parallel + options_.longest_queue);
   lock.lock();
   if (!entry.reason_to_unload) entry.offered.facts = std::move(facts);
   entry.loaded = std::move(loaded);
+  entry.is_started = true;
   entry.last_asked = entry.idle_since = Clock::now();
   entry.is_in_doubt = false;
   entry.failure.clear();

@@ -1,4 +1,4 @@
-#include "server/lost_bytes.h"
+#include "api/lost_bytes.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/strings.h"
 
-namespace samovar::server {
+namespace samovar {
 namespace {
 
 using ByteSet = std::bitset<256>;
@@ -34,4 +34,4 @@ void name_lost_bytes(const Json& body, const Tokenizer& tokenizer, Notices& noti
   }
 }
 
-}  // namespace samovar::server
+}  // namespace samovar

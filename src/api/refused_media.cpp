@@ -1,14 +1,14 @@
-#include "server/refused_media.h"
+#include "api/refused_media.h"
 
 #include "base/error.h"
 #include "base/sha256.h"
 
-namespace samovar::server {
+namespace samovar {
 
 void RefusedMedia::check(TenantId tenant, const NewMedia& media) {
   if (media.parts.empty()) return;
   Hasher hasher = Hasher::sha256();
-  for (const NewMedia::Part& part : media.parts) hasher.add(part.digest);
+  for (const Media& part : media.parts) hasher.add(part.digest);
   const std::string digest = hasher.hex_digest();
 
   const std::lock_guard lock(mutex_);
@@ -19,4 +19,4 @@ void RefusedMedia::check(TenantId tenant, const NewMedia& media) {
        media.parts.back().place, media.parts.back().type);
 }
 
-}  // namespace samovar::server
+}  // namespace samovar

@@ -2,7 +2,7 @@
 // must find a defect, and bring about the recovery.
 #include <algorithm>
 
-#include "service/model_pool.h"
+#include "runtime/pool/model_pool.h"
 
 namespace samovar {
 namespace {

@@ -1,0 +1,158 @@
+#include "cli/commands/chat_session.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "api/dialects.h"
+#include "base/log.h"
+#include "base/overloaded.h"
+#include "cli/output.h"
+#include "cli/terminal.h"
+#include "text/chat/template_input.h"
+
+namespace samovar::cli {
+namespace {
+
+// Shows one reply, with each stretch of reasoning, text or a call on lines of its own.
+class ReplyPrinter {
+ public:
+  void show(const ReplyPiece& piece) {
+    std::visit(Overloaded{[this](const ReasoningPiece& more) { show_reasoning(more.text); },
+                          [this](const TextPiece& more) { show_text(more.text); },
+                          [this](const ToolCall& call) { show_call(call); }},
+               piece);
+  }
+
+  // An empty reply is an empty line, so that a script can count the replies.
+  void finish() {
+    end_stretch();
+    if (!has_output_) print("\n");
+  }
+
+ private:
+  enum class Stretch { none, reasoning, text };
+
+  void show_reasoning(std::string_view text) {
+    if (stretch_ != Stretch::reasoning) end_stretch();
+    stretch_ = Stretch::reasoning;
+    std::fputs((isatty(STDERR_FILENO) != 0 ? fmt::format("\x1b[2m{}\x1b[0m", text) : std::string(text)).c_str(), stderr);
+  }
+
+  void show_text(std::string_view text) {
+    if (stretch_ != Stretch::text) text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
+    if (text.empty()) return;
+    if (stretch_ != Stretch::text) end_stretch();
+    stretch_ = Stretch::text;
+    has_output_ = true;
+    print(text);
+  }
+
+  void show_call(const ToolCall& call) {
+    end_stretch();
+    has_output_ = true;
+    print(write_json({{"name", call.name}, {"arguments", arguments_of(call)}}) + "\n");
+  }
+
+  void end_stretch() {
+    if (stretch_ == Stretch::reasoning) std::fputs("\n", stderr);
+    if (stretch_ == Stretch::text) print("\n");
+    stretch_ = Stretch::none;
+  }
+
+  Stretch stretch_ = Stretch::none;
+  bool has_output_ = false;
+};
+
+// The tools are read as the server reads them, from a request whose one message is then taken out again.
+GenerationRequest request_with_tools(const ServedModel& served, const Json& tools) {
+  const Json body{{"messages", Json::array({{{"role", "user"}, {"content", ""}}})}, {"tools", tools}};
+  ParsedRequest parsed = parse_request(parse_chat_completion, Fields(body, ""), served);
+  for (const auto& [header, names] : parsed.notices.headers()) log_warning("--tools-file: {}: {}", header, names);
+  std::get<Chat>(parsed.request.input).conversation.messages.clear();
+  return std::move(parsed.request);
+}
+
+// Results follow their calls in order.
+const ToolCall* first_open_call(const std::vector<Message>& messages) {
+  const auto is_result = [](const Message& message) { return message.role == Role::tool; };
+  const auto caller = std::find_if_not(messages.rbegin(), messages.rend(), is_result);
+  const auto results = static_cast<size_t>(caller - messages.rbegin());
+  return caller != messages.rend() && results < caller->calls.size() ? &caller->calls[results] : nullptr;
+}
+
+}  // namespace
+
+ChatSession::ChatSession(LocalModel& model, const GenerationFlags& generation, const Options& options) : model_(model) {
+  const ServedModel& served = model.served();
+  if (options.tools) {
+    opening_ = request_with_tools(served, *options.tools);
+  } else {
+    opening_ = served.new_request();
+    opening_.input = served.new_chat();
+  }
+  Chat& chat = std::get<Chat>(opening_.input);
+  if (options.system_prompt) chat.conversation.messages.push_back({Role::system, *options.system_prompt});
+  if (opening_.params.shift_keeping) {
+    const std::vector<TokenId> before_first_message = served.opening_of(chat);
+    opening_.params.shift_keeping = generation.tokens_to_keep(model.model(), before_first_message, true);
+    const size_t context = model.model().context();
+    opening_.history_limit = context - std::min(opening_.params.max_tokens, context / 4);
+  }
+  clear();
+}
+
+void ChatSession::clear() {
+  messages_ = std::get<Chat>(opening_.input).conversation.messages;
+  dropped_ = 0;
+}
+
+const ToolCall* ChatSession::open_call() const { return first_open_call(messages_); }
+
+GenerationRequest ChatSession::request_with(const std::string& text) const {
+  GenerationRequest request = opening_;
+  std::vector<Message>& messages = std::get<Chat>(request.input).conversation.messages;
+  messages = messages_;
+  const ToolCall* call = open_call();
+  messages.push_back(call != nullptr ? Message{.role = Role::tool, .content = text, .call_id = call->id}
+                                     : Message{Role::user, text});
+  return request;
+}
+
+void ChatSession::check(const std::string& text) const { model_.served().prepare(request_with(text)); }
+
+void ChatSession::report_dropped(size_t count) {
+  if (count > dropped_) log_info("The context is nearly full; {} of the oldest messages were dropped.", count - dropped_);
+  dropped_ = count;
+}
+
+std::optional<Reply> ChatSession::send(const std::string& text, bool is_interactive) {
+  GenerationRequest request = request_with(text);
+  std::vector<Message> messages = std::get<Chat>(request.input).conversation.messages;
+  if (first_open_call(messages) != nullptr) {
+    messages_ = std::move(messages);
+    return std::nullopt;
+  }
+
+  request.pre_encodes = is_interactive;  // while the user reads and types
+  ReplyPrinter printer;
+  try {
+    Reply reply = model_.generate(
+        std::move(request),
+        {.on_piece = [&](const ReplyPiece& piece) { printer.show(piece); },
+         .on_adjustments = [this](const Adjustments& adjustments) { report_dropped(adjustments.dropped_messages); },
+         .is_cancelled = Terminal::interrupted});
+    printer.finish();
+    messages.push_back(reply.choices.front().message);
+    messages_ = std::move(messages);
+    return reply;
+  } catch (const PromptTooLong& error) {
+    const bool is_first_message = messages_.empty() || instructs(messages_.back());
+    if (is_first_message || opening_.history_limit) throw;
+    fail("The conversation would have {} tokens, but the context holds {}. Type /clear, or start with {}--context-shift.",
+         error.sizes.prompt, error.sizes.context, model_.model().context_is_at_limit() ? "" : "a larger -c or ");
+  }
+}
+
+}  // namespace samovar::cli

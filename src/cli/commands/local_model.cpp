@@ -1,0 +1,79 @@
+#include "cli/commands/local_model.h"
+
+#include "base/log.h"
+#include "base/progress.h"
+
+namespace samovar::cli {
+namespace {
+
+// The terminal never returns to a text that it has left, so the cache holds one context.
+ModelOptions options_for_one_text(const ModelFlags& flags, const StorageOptions& storage) {
+  ModelOptions options = storage.applied_to(flags.options);
+  options.memory.most_contexts = 1;
+  return options;
+}
+
+ServiceSetup for_one_user(ServiceSetup setup, const ModelFlags& flags) {
+  setup.name = flags.source.name();
+  setup.pacing = Pacing::on_demand;  // so that a pager that stops reading stops the model
+  return setup;
+}
+
+}  // namespace
+
+LocalModel::LocalModel(const ModelFlags& flags, const StorageOptions& storage, ServiceSetup setup)
+    : storage_(storage),
+      service_(flags.locate(options_for_one_text(flags, storage)), options_for_one_text(flags, storage),
+               for_one_user(std::move(setup), flags)) {}
+
+void LocalModel::start() {
+  service_.attach(storage_);
+  service_.start();
+}
+
+void LocalModel::audit(const Usage& usage) {
+  storage_.audit().record("request", {{"tenant", disk::Tenant().name},
+                                      {"model", served().defaults().name},
+                                      {"prompt_tokens", usage.prompt_tokens},
+                                      {"cached_tokens", usage.cached_tokens},
+                                      {"disk_tokens", usage.restored_tokens},
+                                      {"generated_tokens", usage.generated_tokens}});
+}
+
+Reply LocalModel::generate(GenerationRequest request, const Listener& listener) {
+  request.params.disk_lease = service_.storage().lease_for();
+  PreparedJob prepared = service_.prepare(request);
+  for (const std::string& keyword : prepared.adjustments.loosened_keywords)
+    log_warning("The keyword '{}' of a schema cannot be enforced.", keyword);
+  if (listener.on_adjustments) listener.on_adjustments(prepared.adjustments);
+
+  std::optional<Progress> progress(std::in_place, "Reading the prompt", prepared.reply.choices.front().prompt_tokens,
+                                   Progress::Unit::count);
+  Stream stream = service_.submit(request, std::move(prepared));
+  stream.read(
+      [&](const Delta& delta) {
+        if (delta.progress && progress) progress->update(delta.progress->evaluated);
+        if (delta.token || delta.finish) progress.reset();
+        for (const ReplyPiece& piece : delta.pieces) listener.on_piece(piece);
+      },
+      listener.is_cancelled);
+  audit(stream.reply().usage());
+  service_.pre_encode(request, stream.reply());
+  return std::move(stream.reply());
+}
+
+std::string describe_speed(const Usage& usage) {
+  const auto rate = [](size_t tokens, double seconds) { return static_cast<double>(tokens) / seconds; };
+  std::string line =
+      fmt::format("{} prompt tokens ({} cached{}) at {:.0f} a second", usage.prompt_tokens, usage.cached_tokens,
+                  usage.restored_tokens == 0 ? "" : fmt::format(", {} from disk", usage.restored_tokens),
+                  rate(usage.prompt_tokens - usage.cached_tokens, usage.prompt_seconds));
+  // The first token comes from the prefill.
+  if (usage.generated_tokens < 2) return line;
+  line += fmt::format(", {} generated at {:.1f} a second", usage.generated_tokens,
+                      rate(usage.generated_tokens - 1, usage.generation_seconds));
+  if (usage.drafted_tokens == 0) return line;
+  return line + fmt::format(" ({} of {} draft tokens accepted)", usage.accepted_tokens, usage.drafted_tokens);
+}
+
+}  // namespace samovar::cli

@@ -1,0 +1,43 @@
+// The service as `run` and `chat` use it: one model for the one user at the terminal.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "cli/flags/model_flags.h"
+#include "service/service.h"
+
+namespace samovar::cli {
+
+class LocalModel {
+ public:
+  // Opens the model, and reads no weights. The setup needs no name.
+  LocalModel(const ModelFlags& flags, const StorageOptions& storage, ServiceSetup setup);
+
+  const Model& model() const { return service_.model(); }
+  const ServedModel& served() const { return service_.served(); }
+
+  // Loads the weights.
+  void start();
+  bool has_broken_down() const { return service_.has_broken_down(); }
+
+  struct Listener {
+    std::function<void(const ReplyPiece&)> on_piece;
+    std::function<void(const Adjustments&)> on_adjustments;  // before the first piece; may be empty
+    std::function<bool()> is_cancelled;                      // may be empty
+  };
+
+  // Shows the progress of a long prefill, and returns when the reply has ended.
+  Reply generate(GenerationRequest request, const Listener& listener);
+
+ private:
+  void audit(const Usage& usage);
+
+  Storage storage_;
+  Service service_;
+};
+
+// Token counts and speeds, in one line.
+std::string describe_speed(const Usage& usage);
+
+}  // namespace samovar::cli

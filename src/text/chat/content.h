@@ -1,0 +1,60 @@
+// The content of a message: a list of parts, each of which is a text or stands for a picture, a sound or a file.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/strings.h"
+
+namespace samovar {
+
+struct Media {
+  std::string type;    // as the client calls it, such as "image_url"
+  std::string place;   // in the client's request, as in "messages[3].content[0]"
+  std::string digest;  // SHA-256 of the part, which identifies it when the client sends it again
+};
+
+struct Part {
+  std::string text;  // what the chat template sees; for media, a placeholder
+  std::optional<Media> media;
+};
+
+class Content {
+ public:
+  Content() = default;
+  Content(std::string text) { add_part({std::move(text)}); }
+  Content(const char* text) : Content(std::string(text)) {}
+  Content(std::string placeholder, Media media) { add_part({std::move(placeholder), std::move(media)}); }
+
+  const std::vector<Part>& parts() const { return parts_; }
+  bool empty() const { return std::ranges::all_of(parts_, [](const Part& part) { return part.text.empty(); }); }
+
+  void add(Content more) {
+    for (Part& part : more.parts_) add_part(std::move(part));
+  }
+
+  // The parts' texts, joined by line ends.
+  std::string text() const {
+    std::string joined;
+    for (const Part& part : parts_) append_apart(joined, "\n", part.text);
+    return joined;
+  }
+
+  // Joins all parts into one text part, and returns its text. For the edits that fit a message to a template.
+  std::string& flatten() {
+    if (parts_.size() != 1 || parts_.front().media) parts_ = {Part{text()}};
+    return parts_.front().text;
+  }
+
+ private:
+  void add_part(Part part) {
+    if (!part.text.empty() || part.media) parts_.push_back(std::move(part));
+  }
+
+  std::vector<Part> parts_;
+};
+
+}  // namespace samovar
