@@ -13,10 +13,23 @@ SCRIPTS = Path(__file__).resolve().parent.parent / "scripts"
 
 @pytest.mark.parametrize(
     ("folder", "include", "passes"),
-    [("plan", '"base/ids.h"', True), ("base", '"plan/plan.h"', False), ("cli", "<backends/x.h>", False)],
+    [
+        ("plan", '"base/ids.h"', True),
+        ("base", '"plan/plan.h"', False),
+        ("cli", "<backends/x.h>", False),
+        ("runtime/ranks", '"cluster/link.h"', True),
+        ("engine/drafts", '"models/pooling.h"', False),
+        ("engine", '"cluster/link.h"', False),
+        ("service", '"api/http_error.h"', False),
+        ("service", '"text/chat/prompter.h"', True),
+        ("library", '"text/chat/prompter.h"', False),
+        ("cli/flags", '"cli/args/command.h"', True),
+        ("cli/args", '"runtime/model.h"', False),
+        ("plan", '"plan/../cli/output.h"', False),
+    ],
 )
 def test_the_include_check(folder, include, passes, tmp_path):
-    (tmp_path / folder).mkdir()
+    (tmp_path / folder).mkdir(parents=True)
     (tmp_path / folder / "a.h").write_text(f"#include <vector>\n#include {include}\n")
     result = subprocess.run([sys.executable, SCRIPTS / "check_includes.py", tmp_path], capture_output=True, text=True)
     assert (result.returncode == 0) == passes

@@ -40,7 +40,8 @@ Message read_tool_result(const Fields& block, const std::string& place, ToolSet&
                  .call_id = block.required_text("tool_use_id"),
                  .place = place};
   const bool has_failed = block.flag("is_error") == true || block.text("status") == "failed";
-  if (has_failed && !contains(lower_cased(result.content.text()), "error")) result.content.flatten().insert(0, "Error: ");
+  if (has_failed && !contains(lower_cased(result.content.text()), "error"))
+    result.content.flatten().insert(0, "Error: ");
   if (const Json* content = block.find("content"); content != nullptr && content->is_array()) {
     for (const Json& part : *content) {
       if (part.is_object() && part.value("type", Json()) == "tool_reference") tools.load(part.at("tool_name"), result);

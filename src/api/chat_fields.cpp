@@ -10,8 +10,7 @@ namespace {
 
 constexpr size_t kMostTemplateVariables = 256;
 
-void read_reasoning(const Fields& body, ReasoningOptions& reasoning,
-                    GenerationRequest& request) {
+void read_reasoning(const Fields& body, ReasoningOptions& reasoning, GenerationRequest& request) {
   if (const auto thinking = body.object("thinking")) {
     const std::string type = thinking->text("type").value_or("enabled");
     reasoning.enabled = type != "disabled" && type != "between_tools";

@@ -45,7 +45,8 @@ ReplyWriter::ReplyWriter(const Fields& body, std::string model_name)
       reports_progress_(body.flag("return_progress").value_or(false)),
       reports_timings_(body.flag("timings_per_token").value_or(false)) {
   if (const auto seconds = body.integer("sse_ping_interval", -1))
-    ping_interval_ = *seconds > 0 ? std::min(std::chrono::seconds(*seconds), kLongestPingInterval) : kLongestPingInterval;
+    ping_interval_ =
+        *seconds > 0 ? std::min(std::chrono::seconds(*seconds), kLongestPingInterval) : kLongestPingInterval;
 }
 
 void ReplyWriter::add_timings(Json& event, const Reply& reply) const {

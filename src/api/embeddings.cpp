@@ -52,7 +52,9 @@ Json write_vector(std::span<float> row, const VectorForm& form) {
   return Json::array_t(row.begin(), row.end());
 }
 
-Json pooled_usage(const Embeddings& pooled) { return {{"prompt_tokens", pooled.tokens}, {"total_tokens", pooled.tokens}}; }
+Json pooled_usage(const Embeddings& pooled) {
+  return {{"prompt_tokens", pooled.tokens}, {"total_tokens", pooled.tokens}};
+}
 
 struct FittedRequest {
   void add(FittedInput fitted) {

@@ -77,7 +77,8 @@ class LlamaWriter : public ReplyWriter {
     const Finish& finish = *choice.finish;
     const SeenPrompt& prompt = prompts_[index / reply.choices_per_prompt];
     const Reply alone{.choices = {choice}, .message_ends = {{choice.prompt_tokens - 1, "prompt"}}};
-    Json json = streams() ? part(index, reply, "", {}) : part(index, reply, choice.message.content.text(), choice.tokens);
+    Json json =
+        streams() ? part(index, reply, "", {}) : part(index, reply, choice.message.content.text(), choice.tokens);
     json.update({{"stop", true},
                  {"model", model_.defaults().name},
                  {"tokens_predicted", finish.outcome.generated_tokens},

@@ -10,7 +10,9 @@ namespace {
 constexpr std::string_view kBuildInfo = "samovar " SAMOVAR_VERSION;
 
 // 0.8F as 0.8, and not as 0.800000011920929.
-double as_written(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
+double as_written(float value) {
+  return std::isfinite(value) ? Json::parse(fmt::format("{}", value)).get<double>() : value;
+}
 
 Json describe_offload(const Offload& offload) {
   return {{"device", offload.device_name()},

@@ -5,9 +5,9 @@
 
 #include "api/fields.h"
 #include "api/lazy_json.h"
+#include "runtime/pool/model_pool.h"
 #include "service/memory_budget.h"
 #include "service/service.h"
-#include "runtime/pool/model_pool.h"
 
 namespace samovar {
 

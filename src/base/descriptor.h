@@ -37,7 +37,8 @@ struct Awaited {
 std::optional<size_t> wait_for_any(std::initializer_list<Awaited> awaited,
                                    Clock::time_point deadline = Clock::time_point::max());
 
-// An event that a thread can wait for together with sockets. It stays set until it is reset. A signal handler may set it.
+// An event that a thread can wait for together with sockets. It stays set until it is reset. A signal handler may set
+// it.
 class WakeEvent {
  public:
   WakeEvent();

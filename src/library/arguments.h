@@ -66,7 +66,8 @@ inline constexpr size_t kFirstSize<samovar_reply_options> = offsetof(samovar_rep
 template <>
 inline constexpr size_t kFirstSize<samovar_outcome> = offsetof(samovar_outcome, ending) + sizeof(int64_t);
 template <>
-inline constexpr size_t kFirstSize<samovar_request_options> = offsetof(samovar_request_options, cancellation) + sizeof(void*);
+inline constexpr size_t kFirstSize<samovar_request_options> = offsetof(samovar_request_options, cancellation) +
+                                                              sizeof(void*);
 
 // Far beyond any struct that there will be, so that a size that was never set is caught before it is followed.
 constexpr size_t kLargestStruct = 4096;

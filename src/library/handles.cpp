@@ -52,11 +52,13 @@ ChatTemplate template_for(const Model& model, const char* file) {
   return ChatTemplate::plain_transcript();
 }
 
-// The model works only while a call waits for it: it does not pre-encode, and it pauses during a lone caller's callback.
+// The model works only while a call waits for it: it does not pre-encode, and it pauses during a lone caller's
+// callback.
 ServiceSetup setup_of(const char* path, const samovar_model_options& given) {
   return {.name = name_of_model_at(path),
           .template_of = [&given](const Model& model) { return template_for(model, given.chat_template_file); },
-          .defaults_of = [](const Model& model) { return ModelDefaults{.params = model.make_request({}), .pre_encodes = false}; },
+          .defaults_of =
+              [](const Model& model) { return ModelDefaults{.params = model.make_request({}), .pre_encodes = false}; },
           .pacing = Pacing::on_demand};
 }
 

@@ -27,9 +27,10 @@ void apply(const samovar_sampling& given, SamplingOptions& sampling) {
 }
 
 [[noreturn]] void refuse_length(const Model& model, std::string_view name, size_t tokens) {
-  throw Refusal(SAMOVAR_TEXT_TOO_LONG,
-                fmt::format("'{}' has {} tokens, but the context holds {}. Shorten it{}.", name, tokens, model.context(),
-                            model.context_is_at_limit() ? "" : ", or load the model with a larger 'context'"));
+  throw Refusal(
+      SAMOVAR_TEXT_TOO_LONG,
+      fmt::format("'{}' has {} tokens, but the context holds {}. Shorten it{}.", name, tokens, model.context(),
+                  model.context_is_at_limit() ? "" : ", or load the model with a larger 'context'"));
 }
 
 std::vector<TokenId> tokens_of(const samovar_model& model, const char* text, std::string_view name) {
@@ -77,7 +78,8 @@ samovar_outcome generate(samovar_model& model, GenerationRequest request, std::s
   stream.read(
       [&](const Delta& delta) {
         for (const ReplyPiece& piece : delta.pieces) {
-          if (const auto* thought = std::get_if<ReasoningPiece>(&piece)) callbacks.call(options.on_reasoning, thought->text);
+          if (const auto* thought = std::get_if<ReasoningPiece>(&piece))
+            callbacks.call(options.on_reasoning, thought->text);
           if (const auto* answer = std::get_if<TextPiece>(&piece)) callbacks.call(options.on_text, answer->text);
         }
       },
@@ -86,7 +88,8 @@ samovar_outcome generate(samovar_model& model, GenerationRequest request, std::s
   return {.prompt_tokens = usage.prompt_tokens,
           .cached_tokens = usage.cached_tokens,
           .generated_tokens = usage.generated_tokens,
-          .ending = callbacks.has_declined() ? int64_t{SAMOVAR_ENDED_BY_CANCELLATION} : ending_of(stream.reply().choices.front().finish.value())};
+          .ending = callbacks.has_declined() ? int64_t{SAMOVAR_ENDED_BY_CANCELLATION}
+                                             : ending_of(stream.reply().choices.front().finish.value())};
 }
 
 Message message_of(const samovar_message& given, size_t index) {

@@ -1,4 +1,5 @@
-// The calls that take C structs: each turns its arguments into a request for the service, and its deltas into callbacks.
+// The calls that take C structs: each turns its arguments into a request for the service, and its deltas into
+// callbacks.
 #pragma once
 
 #include <span>

@@ -9,8 +9,8 @@
 #include "base/utf8.h"
 #include "library/arguments.h"
 #include "library/handles.h"
-#include "library/plain_locale.h"
 #include "library/json_requests.h"
+#include "library/plain_locale.h"
 #include "library/requests.h"
 
 namespace samovar::library {
@@ -174,7 +174,8 @@ samovar_status samovar_chat(samovar_model* model, const samovar_message* message
 samovar_status samovar_request(samovar_model* model, const char* route, const char* json,
                                const samovar_request_options* options) {
   return guarded([&] {
-    answer_json(required(model, "model"), required_text(route, "route"), required_text(json, "json"), read_struct(options, "options"));
+    answer_json(required(model, "model"), required_text(route, "route"), required_text(json, "json"),
+                read_struct(options, "options"));
   });
 }
 

@@ -76,8 +76,8 @@ Json describe_cache(const Call& call, const Fields& body) {
   Json refusals = Json::array();
   if (!is_asked_for(call, "brief")) {
     const VisibleTexts visible = visible_texts(call, service, body, refusals);
-    outline = outline_cache(service.engine().view(caller.tenant), service.storage().existing_namespace(caller.on_disk).get(),
-                            visible);
+    outline = outline_cache(service.engine().view(caller.tenant),
+                            service.storage().existing_namespace(caller.on_disk).get(), visible);
     for (const auto& branch : outline.branches) tree.push_back(describe_branch(branch, service.model().tokenizer()));
     for (const PastRequest& past : call.history_of(service).requests_of(caller.tenant))
       requests.push_back(describe_request(past));

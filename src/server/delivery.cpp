@@ -162,7 +162,8 @@ void Delivery::deliver(ModelLease lease, const ParsedEmbeddingRequest& parsed) {
     receipt.usage = {.prompt_tokens = embeddings.tokens, .cached_tokens = embeddings.cached_tokens};
   };
   try {
-    service.embed(parsed.request, embeddings, [this](const WakeEvent& wakeup) { exchange.wait(wakeup, Clock::time_point::max()); });
+    service.embed(parsed.request, embeddings,
+                  [this](const WakeEvent& wakeup) { exchange.wait(wakeup, Clock::time_point::max()); });
   } catch (...) {
     note_usage();
     log_info("{}: ended early, after {} tokens.", label, embeddings.tokens);

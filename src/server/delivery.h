@@ -6,9 +6,9 @@
 
 #include "api/dialects.h"
 #include "api/embeddings.h"
+#include "runtime/pool/model_pool.h"
 #include "server/http/exchange.h"
 #include "service/memory_budget.h"
-#include "runtime/pool/model_pool.h"
 
 namespace samovar::server {
 

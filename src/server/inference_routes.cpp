@@ -59,7 +59,8 @@ class GenerationCall {
     GenerationRequest& request = ready.parsed.request;
     ready.prepared = service.prepare(request);
     ready.parsed.notices.add(ready.prepared.adjustments);
-    ready.prepared.job->count_in(std::make_unique<ReplyMemory>(call_.memory.work(), heap, request, ready.prepared.reply, service.model().context()));
+    ready.prepared.job->count_in(std::make_unique<ReplyMemory>(call_.memory.work(), heap, request, ready.prepared.reply,
+                                                               service.model().context()));
     return ready;
   }
 
@@ -150,7 +151,8 @@ Delivery Call::delivery_by(Service& service) const {
     history.add_request(caller.tenant, reply.usage());
     if (options.slot_folder) history.set_slot(caller.tenant, request.slot, slot_text_of(request, reply));
   };
-  return {exchange, service, pool, memory.work()->budget(), options.longest_silence, std::move(label), receipt, remember};
+  return {exchange,         service, pool,    memory.work()->budget(), options.longest_silence,
+          std::move(label), receipt, remember};
 }
 
 }  // namespace samovar::server

@@ -26,7 +26,9 @@ void Call::assign_to_caller(Request& params, const Service& service) const {
   if (!options.only_slots_use_disk) params.disk_lease = service.storage().lease_for(caller.on_disk);
 }
 
-RequestHistory& Call::history_of(const Service& service) const { return histories.of(service.served().defaults().name); }
+RequestHistory& Call::history_of(const Service& service) const {
+  return histories.of(service.served().defaults().name);
+}
 
 void Call::respond_with(LazyJson lists, const Json& json) const {
   exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { lists.write(json, sink); });

@@ -4,13 +4,13 @@
 #include <string>
 #include <string_view>
 
+#include "api/refused_media.h"
+#include "runtime/pool/model_pool.h"
 #include "server/caller.h"
 #include "server/delivery.h"
-#include "api/refused_media.h"
 #include "server/request_history.h"
 #include "server/request_memory.h"
 #include "server/server_options.h"
-#include "runtime/pool/model_pool.h"
 
 namespace samovar::server {
 

@@ -16,7 +16,11 @@ class SlotAction {
  public:
   // Reads the request and the slot's text, within the memory for requests.
   SlotAction(const Call& call, std::string_view action, const Fields& body)
-      : call_(call), action_(action), lease_(call.acquire_model(&body)), service_(Service::of(lease_)), slot_(read_slot()) {
+      : call_(call),
+        action_(action),
+        lease_(call.acquire_model(&body)),
+        service_(Service::of(lease_)),
+        slot_(read_slot()) {
     if (service_.model().pooling()) fail("A model that generates no text has no slots.");
     if (action != "erase") name_ = body.required_text("filename");
     if (action == "save") check_save();

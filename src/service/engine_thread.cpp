@@ -25,7 +25,9 @@ TenantId tenant_of(const Request& request) { return request.owner.tenant; }
 }  // namespace
 
 EngineThread::EngineThread(Engine engine, size_t capacity, Pacing pacing)
-    : capacity_(capacity), pacing_(pacing), engine_(std::move(engine)), status_{engine_.load()}, thread_([this] { run(); }) {}
+    : capacity_(capacity), pacing_(pacing), engine_(std::move(engine)), status_{engine_.load()}, thread_([this] {
+        run();
+      }) {}
 
 EngineThread::~EngineThread() {
   {
@@ -138,13 +140,16 @@ std::vector<JobStatus> EngineThread::jobs_of(TenantId tenant) const {
 
 // Under the lock. With no jobs there may still be something to pre-encode.
 bool EngineThread::has_demand() const {
-  return entries_.empty() ||
-         std::ranges::any_of(entries_, [](const Entry& entry) { return entry.is_cancelled || entry.job->is_awaited(); });
+  return entries_.empty() || std::ranges::any_of(entries_, [](const Entry& entry) {
+           return entry.is_cancelled || entry.job->is_awaited();
+         });
 }
 
 EngineThread::Mail EngineThread::await_mail() {
   std::unique_lock lock(mutex_);
-  const auto has_work = [this] { return !mail_.empty() || ((!engine_.is_idle() || !pre_encodings_.empty()) && has_demand()); };
+  const auto has_work = [this] {
+    return !mail_.empty() || ((!engine_.is_idle() || !pre_encodings_.empty()) && has_demand());
+  };
   while (!has_mail_.wait_for(lock, engine_.next_rest(kMemoryCheckInterval), has_work)) {
     lock.unlock();
     finds_memory_for([this] { engine_.tend(); });

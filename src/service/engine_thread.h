@@ -16,8 +16,8 @@
 
 #include "engine/cache_outline.h"
 #include "engine/engine.h"
-#include "service/job.h"
 #include "runtime/pool/queue_limit.h"
+#include "service/job.h"
 
 namespace samovar {
 

@@ -41,7 +41,7 @@ class Job {
 
   // For the client's thread. The bell rings while deltas wait.
   const WakeEvent& wakeup() const { return wakeup_; }
-  bool ask_for_more();  // returns whether the engine must be woken for that
+  bool ask_for_more();               // returns whether the engine must be woken for that
   std::vector<Delta> take_deltas();  // the next few; it throws if memory has run out
   void note_sent(const Delta& delta, bool forgets_tokens);
   std::shared_ptr<void> take_lease();  // null if every task has ended

@@ -101,7 +101,7 @@ def test_a_full_conversation_fails_or_drops_its_oldest_turns(samovar, tiny):
 
 def test_a_shifting_chat_leaves_room_for_the_reply(samovar, tiny):
     result = samovar("chat", "-m", tiny, "-c", 200, "-n", 40, *FORCED, "--context-shift", stdin="hello\n" * 12)
-    assert "oldest turns were dropped" in result.stderr
+    assert "oldest messages were dropped" in result.stderr
     assert "oldest tokens were dropped" not in result.stderr
 
 

@@ -1,41 +1,20 @@
 """The shared library, loaded at run time as other languages load it."""
 
-import ctypes
 import locale
 import shutil
 import subprocess
-import sys
-from ctypes import byref, c_char_p, c_float, c_int32, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_float, c_int32, c_size_t
 
 import numpy as np
 import pytest
+from support.c_api import LibraryModel
 from support.scripted_model import write_scripted_model
 from support.serving import Server
 
 TEXTS = ["A samovar heats water for tea.", "Самовар 🫖", "Coal"]
 
 
-@pytest.fixture
-def load(build_folder):
-    """load(path, template) gives call(name, *arguments), which passes the model first and expects success."""
-    library = ctypes.CDLL(build_folder / ("libsamovar.dylib" if sys.platform == "darwin" else "libsamovar.so"))
-    library.samovar_last_error.restype = c_char_p
-    model = c_void_p()
-
-    def call(name, *arguments):
-        assert getattr(library, f"samovar_{name}")(model, *arguments) == 0, library.samovar_last_error()
-
-    def start(path, template=None):
-        file = c_char_p(template and bytes(template))
-        options = (c_size_t * 10)(80, 512, *[0] * 7, ctypes.cast(file, c_void_p).value or 0)
-        assert library.samovar_load(bytes(path), options, byref(model)) == 0, library.samovar_last_error()
-        return call
-
-    yield start
-    library.samovar_free(model)
-
-
-def test_tokens_and_embeddings_are_those_of_the_server(load, minilm, build_folder, tmp_path):
+def test_tokens_and_embeddings_are_those_of_the_server(minilm, build_folder, tmp_path):
     server = Server(build_folder / "samovar", ["-m", minilm], tmp_path / "log")
     try:
         expected = [item["embedding"] for item in server.ask("/v1/embeddings", {"input": TEXTS})["data"]]
@@ -43,12 +22,14 @@ def test_tokens_and_embeddings_are_those_of_the_server(load, minilm, build_folde
     finally:
         server.stop()
 
-    call = load(minilm)
     tokens, count = (c_int32 * 99)(), c_size_t()
-    call("tokenize", TEXTS[1].encode(), 0, tokens, c_size_t(len(tokens)), byref(count))
-    assert tokens[: count.value] == expected_tokens
     vectors = (c_float * (3 * 384))()
-    call("embed", (c_char_p * 3)(*map(str.encode, TEXTS)), c_size_t(3), vectors, c_size_t(len(vectors)))
+    with LibraryModel(build_folder, minilm) as model:
+        model.call("tokenize", TEXTS[1].encode(), 0, tokens, c_size_t(len(tokens)), byref(count))
+        model.call("embed", (c_char_p * 3)(*map(str.encode, TEXTS)), c_size_t(3), vectors, c_size_t(len(vectors)))
+        [response] = model.request("/v1/embeddings", {"input": TEXTS})
+    assert tokens[: count.value] == expected_tokens
+    assert [item["embedding"] for item in response["data"]] == expected
     np.testing.assert_array_equal(np.float32(vectors).reshape(3, 384), np.float32(expected))
 
 
@@ -64,12 +45,14 @@ def decimal_comma(tmp_path, monkeypatch):
     locale.setlocale(locale.LC_NUMERIC, before)
 
 
-def test_templates_ignore_the_locale_of_the_host_program(load, decimal_comma, tmp_path):
+def test_templates_ignore_the_locale_of_the_host_program(build_folder, decimal_comma, tmp_path):
     write_scripted_model(tmp_path / "model.gguf", {})
     template = tmp_path / "numbers.jinja"
     template.write_text("{{ messages[-1].content }}{{ 'x' * (2.5 * ('2.5' | float) * 4) | int }}")
-    call = load(tmp_path / "model.gguf", template)
     one_token, outcome = (c_size_t * 9)(72, 0, 0, 0, 1), (c_size_t * 5)(40)
-    call("chat", (c_char_p * 2)(b"user", b"a"), c_size_t(1), one_token, outcome)
+    with LibraryModel(build_folder, tmp_path / "model.gguf", template) as model:
+        model.call("chat", (c_char_p * 2)(b"user", b"a"), c_size_t(1), one_token, outcome)
+        [response] = model.request("/completion", {"prompt": "a", "n_predict": 1, "temperature": 0.25})
+    assert response["generation_settings"]["temperature"] == 0.25
     assert outcome[1] == 1 + 25
     assert locale.localeconv()["decimal_point"] == ","

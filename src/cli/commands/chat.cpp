@@ -2,16 +2,16 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "base/text_file.h"
+#include "cli/commands/chat_session.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/generation_flags.h"
 #include "cli/flags/model_flags.h"
 #include "cli/flags/prompt_flags.h"
 #include "cli/flags/rank_flags.h"
+#include "cli/flags/reply_flags.h"
 #include "cli/flags/storage_flags.h"
 #include "cli/flags/template_flags.h"
 #include "cli/output.h"
-#include "cli/commands/chat_session.h"
-#include "cli/flags/reply_flags.h"
 #include "cli/terminal.h"
 
 namespace samovar::cli {
@@ -54,9 +54,10 @@ bool is_command(std::string_view text) {
 void chat(const ChatFlags& flags) {
   const ModelFlags model_flags = flags.ranks.join(flags.model);
   const std::optional<std::string> first_message = flags.first_message.text();
-  LocalModel model(model_flags, flags.storage.options(),
-                   {.template_of = [&](const Model& opened) { return flags.templates.template_for(opened.checkpoint()); },
-                    .defaults_of = [&](const Model& opened) { return flags.generation.applied_to(flags.defaults, opened); }});
+  LocalModel model(
+      model_flags, flags.storage.options(),
+      {.template_of = [&](const Model& opened) { return flags.templates.template_for(opened.checkpoint()); },
+       .defaults_of = [&](const Model& opened) { return flags.generation.applied_to(flags.defaults, opened); }});
   ChatSession session(model, flags.generation, flags.session);
   session.check(first_message.value_or("Hi"));
   model.start();
@@ -87,7 +88,8 @@ void add_chat(Command& parent) {
   ChatFlags& flags = command.runs(chat);
   flags.first_message.declare(command, "Your first message");
   command.option("-sys,--system-prompt", "TEXT", "A system prompt", into_text(flags.session.system_prompt));
-  command.option("--tools-file", "FILE", "Tools that the model may call, as a JSON list in OpenAI's form; you type their results",
+  command.option("--tools-file", "FILE",
+                 "Tools that the model may call, as a JSON list in OpenAI's form; you type their results",
                  [&](const std::string& path) { flags.session.tools = parse_json(read_text_file(path), path); });
   flags.templates.declare(command);
   declare_reasoning(command, flags.defaults);

@@ -37,7 +37,8 @@ class ReplyPrinter {
   void show_reasoning(std::string_view text) {
     if (stretch_ != Stretch::reasoning) end_stretch();
     stretch_ = Stretch::reasoning;
-    std::fputs((isatty(STDERR_FILENO) != 0 ? fmt::format("\x1b[2m{}\x1b[0m", text) : std::string(text)).c_str(), stderr);
+    std::fputs((isatty(STDERR_FILENO) != 0 ? fmt::format("\x1b[2m{}\x1b[0m", text) : std::string(text)).c_str(),
+               stderr);
   }
 
   void show_text(std::string_view text) {
@@ -123,7 +124,8 @@ GenerationRequest ChatSession::request_with(const std::string& text) const {
 void ChatSession::check(const std::string& text) const { model_.served().prepare(request_with(text)); }
 
 void ChatSession::report_dropped(size_t count) {
-  if (count > dropped_) log_info("The context is nearly full; {} of the oldest messages were dropped.", count - dropped_);
+  if (count > dropped_)
+    log_info("The context is nearly full; {} of the oldest messages were dropped.", count - dropped_);
   dropped_ = count;
 }
 
@@ -150,8 +152,10 @@ std::optional<Reply> ChatSession::send(const std::string& text, bool is_interact
   } catch (const PromptTooLong& error) {
     const bool is_first_message = messages_.empty() || instructs(messages_.back());
     if (is_first_message || opening_.history_limit) throw;
-    fail("The conversation would have {} tokens, but the context holds {}. Type /clear, or start with {}--context-shift.",
-         error.sizes.prompt, error.sizes.context, model_.model().context_is_at_limit() ? "" : "a larger -c or ");
+    fail(
+        "The conversation would have {} tokens, but the context holds {}. Type /clear, or start with "
+        "{}--context-shift.",
+        error.sizes.prompt, error.sizes.context, model_.model().context_is_at_limit() ? "" : "a larger -c or ");
   }
 }
 

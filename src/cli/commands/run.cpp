@@ -1,14 +1,14 @@
 // samovar run: continues a text.
 #include "base/log.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/local_model.h"
 #include "cli/flags/generation_flags.h"
 #include "cli/flags/model_flags.h"
 #include "cli/flags/prompt_flags.h"
 #include "cli/flags/rank_flags.h"
+#include "cli/flags/reply_flags.h"
 #include "cli/flags/storage_flags.h"
 #include "cli/output.h"
-#include "cli/commands/local_model.h"
-#include "cli/flags/reply_flags.h"
 
 namespace samovar::cli {
 namespace {
@@ -25,13 +25,15 @@ struct RunFlags {
 void run(const RunFlags& flags) {
   const ModelFlags model_flags = flags.ranks.join(flags.model);
   const std::string text = flags.prompt.required_text();
-  LocalModel local(model_flags, flags.storage.options(),
-                   {.template_of = [](const Model& /*model*/) { return ChatTemplate::plain_transcript(); },
-                    .defaults_of = [&](const Model& model) { return flags.generation.applied_to(flags.defaults, model); }});
+  LocalModel local(
+      model_flags, flags.storage.options(),
+      {.template_of = [](const Model& /*model*/) { return ChatTemplate::plain_transcript(); },
+       .defaults_of = [&](const Model& model) { return flags.generation.applied_to(flags.defaults, model); }});
   const Model& model = local.model();
   GenerationRequest request = local.served().new_request();
   TextPrompt prompt{model.tokenizer().encode(text)};
-  if (std::optional<size_t>& keep = request.params.shift_keeping) keep = flags.generation.tokens_to_keep(model, prompt.tokens, false);
+  if (std::optional<size_t>& keep = request.params.shift_keeping)
+    keep = flags.generation.tokens_to_keep(model, prompt.tokens, false);
   request.input = std::vector{std::move(prompt)};
   local.served().prepare(request);  // what cannot work is refused before the weights are loaded
   local.start();

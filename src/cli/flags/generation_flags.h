@@ -14,8 +14,8 @@ class GenerationFlags {
  public:
   void declare(Command& command);
 
-  // The model's own defaults, and over them what the flags say. With a context shift it keeps one token, until the caller
-  // knows the prompt and asks tokens_to_keep().
+  // The model's own defaults, and over them what the flags say. With a context shift it keeps one token, until the
+  // caller knows the prompt and asks tokens_to_keep().
   ModelDefaults applied_to(ModelDefaults defaults, const Model& model) const;
 
   // What a context shift keeps. `start` is the prompt, or in a chat the tokens before the first message.

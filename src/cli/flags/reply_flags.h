@@ -1,5 +1,5 @@
-// The flags for reasoning and for a reply's form. They are the defaults of the service, and so mean the same in `serve`,
-// `chat` and `run`.
+// The flags for reasoning and for a reply's form. They are the defaults of the service, and so mean the same in
+// `serve`, `chat` and `run`.
 #pragma once
 
 #include "cli/args/command.h"

@@ -106,8 +106,7 @@ void declare_network(Command& command, ServeFlags& flags) {
                  [&](const std::string& value) {
                    const auto longest = static_cast<double>(kLongestPingInterval.count());
                    const double seconds = value == "-1" ? longest : read_real(value);
-                   if (!(seconds >= 0.01 && seconds <= longest))
-                     throw Expected("a number of seconds from 0.01, or -1");
+                   if (!(seconds >= 0.01 && seconds <= longest)) throw Expected("a number of seconds from 0.01, or -1");
                    server.longest_silence = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
                  });
 }

@@ -43,7 +43,7 @@ struct OfferedModel {
   std::vector<std::string> tags;  // only for /v1/models
   ModelOptions options;
   std::function<std::shared_ptr<LoadedModel>(const OfferedModel&)> open;  // reads no weights
-  std::optional<std::chrono::seconds> longest_idle;  // after which it sleeps
+  std::optional<std::chrono::seconds> longest_idle;                       // after which it sleeps
   bool loads_at_start = false;
   std::string preset;               // its lines as one text, by which a change is noticed
   std::optional<ModelFacts> facts;  // without them, the pool opens the model at once

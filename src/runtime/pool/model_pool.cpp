@@ -88,8 +88,7 @@ void ModelPool::load_first_models() {
       if (offered.loads_at_start) places.push_back(place_of(offered));
     }
   }
-  for (const size_t place : places)
-    acquire(place, {}, wait_for_event);
+  for (const size_t place : places) acquire(place, {}, wait_for_event);
 }
 
 ModelPool::Ticket ModelPool::Entry::first_ticket() const {

@@ -30,7 +30,9 @@ class Content {
   Content(std::string placeholder, Media media) { add_part({std::move(placeholder), std::move(media)}); }
 
   const std::vector<Part>& parts() const { return parts_; }
-  bool empty() const { return std::ranges::all_of(parts_, [](const Part& part) { return part.text.empty(); }); }
+  bool empty() const {
+    return std::ranges::all_of(parts_, [](const Part& part) { return part.text.empty(); });
+  }
 
   void add(Content more) {
     for (Part& part : more.parts_) add_part(std::move(part));

@@ -128,7 +128,8 @@ void fit_calls(const TemplateTraits& traits, Message& message, Message* result, 
       (traits.drops_text_beside_calls || !traits.has_text_beside_calls) && !trimmed(message.content.flatten()).empty();
   if (would_lose_text && result != nullptr) {
     // A turn of its own would teach the model to stop between its words and its call.
-    result->content.flatten().insert(0, fmt::format("<before_call>\n{}\n</before_call>\n", std::exchange(message.content, {}).text()));
+    result->content.flatten().insert(
+        0, fmt::format("<before_call>\n{}\n</before_call>\n", std::exchange(message.content, {}).text()));
   } else if (would_lose_text || !traits.shows_calls) {
     const CallSyntax& syntax = *traits.syntax.calls;
     std::string calls;

@@ -62,7 +62,8 @@ class Prober {
     traits_.has_late_system = has_late(Role::system);
     traits_.has_developer &= has_late(Role::developer) || !traits_.has_late_system;
     traits_.needs_user = !contains(render({system_}), system_.content.text());
-    traits_.needs_alternation = !has_in_order(render({question_, again}), {question_.content.text(), again.content.text()});
+    traits_.needs_alternation =
+        !has_in_order(render({question_, again}), {question_.content.text(), again.content.text()});
 
     if (!traits_.reasons || contains(render({question_, answer}), answer.reasoning)) return;
     traits_.reasoning_as_part = true;
@@ -104,7 +105,8 @@ class Prober {
       traits_.arguments_as_text = traits_.needs_short_ids = false;
       return;
     }
-    traits_.has_system_before_results = contains(render_calls({Role::assistant}, {"tool_name"}, true), system_.content.text());
+    traits_.has_system_before_results =
+        contains(render_calls({Role::assistant}, {"tool_name"}, true), system_.content.text());
     traits_.has_parallel_calls = has_in_order(render_calls({Role::assistant}, {"tool_name", "second_tool"}),
                                               {"second_tool", "RESULT", "RESULT"});
     const std::string with_text = render_calls({Role::assistant, "ANSWER", "REASONING"}, {"tool_name"});

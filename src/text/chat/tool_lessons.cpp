@@ -46,7 +46,8 @@ void add_tool_lessons(const TemplateTraits& traits, Conversation& conversation) 
       if (!std::exchange(has_taught, true)) append_apart(lesson, "\n\n", teach_calls(*traits.syntax.calls));
       // In the assistant's own words, a listing would be something to imitate.
       if (message.role == Role::assistant) messages.push_back({Role::system});
-      append_apart(message.role == Role::assistant ? messages.back().content.flatten() : message.content.flatten(), "\n\n", lesson);
+      append_apart(message.role == Role::assistant ? messages.back().content.flatten() : message.content.flatten(),
+                   "\n\n", lesson);
     }
     messages.push_back(std::move(message));
   }
