@@ -123,9 +123,9 @@ def test_a_real_model_samples_the_same_text_under_a_schema(in_all_three, smollm2
 
 
 def without_accidents(events):
-    """Ids are random, and times and the cache's share differ."""
+    """Ids are random, and times differ."""
     text = re.sub(r"(?<=[_-])[0-9A-Za-z]{24}\b", "", json.dumps(events))
-    return re.sub(r'("\w*(?:_ms|_second|_at|created)": )[0-9.e+-]+', r"\1", text)
+    return json.loads(re.sub(r'("\w*(?:_ms|_second|_at|created)": )[0-9.e+-]+', r"\g<1>0", text))
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def without_accidents(events):
 def test_the_library_gives_the_events_of_the_servers_stream(route, body, scripted, build_folder, tmp_path):
     path, starts = scripted
     body = body | {"logit_bias": starts["calls"], "temperature": 0, "max_tokens": 40}
-    with serving(build_folder, tmp_path, "-m", path, "-c", 2048) as server:
+    with serving(build_folder, tmp_path, "-m", path, "-c", 2048, "--no-pre-encode") as server:
         expected = server.stream(route, body)
     with LibraryModel(build_folder, path, context=2048) as library:
         events = library.request(route, body | {"stream": True})

@@ -121,7 +121,7 @@ GenerationRequest ChatSession::request_with(const std::string& text) const {
   return request;
 }
 
-void ChatSession::check(const std::string& text) const { model_.served().prepare(request_with(text)); }
+void ChatSession::check(const std::string& text) const { model_.check(request_with(text)); }
 
 void ChatSession::report_dropped(size_t count) {
   if (count > dropped_)

@@ -19,12 +19,33 @@ ServiceSetup for_one_user(ServiceSetup setup, const ModelFlags& flags) {
   return setup;
 }
 
+// The service words this error for a server's clients.
+template <class Prepare>
+PreparedJob with_own_words_for_length(const Model& model, const Prepare& prepare) {
+  try {
+    return prepare();
+  } catch (const PromptTooLong& error) {
+    const auto [tokens, context] = error.sizes;
+    throw PromptTooLong(
+        error.sizes,
+        model.context_is_at_limit()
+            ? fmt::format("The prompt needs {} tokens, but this model has at most {} positions. Shorten the prompt.",
+                          tokens, context)
+            : fmt::format("The prompt needs {} tokens, but the context holds {}. Shorten the prompt or raise -c.",
+                          tokens, context));
+  }
+}
+
 }  // namespace
 
 LocalModel::LocalModel(const ModelFlags& flags, const StorageOptions& storage, ServiceSetup setup)
     : storage_(storage),
       service_(flags.locate(options_for_one_text(flags, storage)), options_for_one_text(flags, storage),
                for_one_user(std::move(setup), flags)) {}
+
+void LocalModel::check(const GenerationRequest& request) const {
+  with_own_words_for_length(model(), [&] { return served().prepare(request); });
+}
 
 void LocalModel::start() {
   service_.attach(storage_);
@@ -42,7 +63,7 @@ void LocalModel::audit(const Usage& usage) {
 
 Reply LocalModel::generate(GenerationRequest request, const Listener& listener) {
   request.params.disk_lease = service_.storage().lease_for();
-  PreparedJob prepared = service_.prepare(request);
+  PreparedJob prepared = with_own_words_for_length(model(), [&] { return service_.prepare(request); });
   for (const std::string& keyword : prepared.adjustments.loosened_keywords)
     log_warning("The keyword '{}' of a schema cannot be enforced.", keyword);
   if (listener.on_adjustments) listener.on_adjustments(prepared.adjustments);

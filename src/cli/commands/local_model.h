@@ -17,6 +17,9 @@ class LocalModel {
   const Model& model() const { return service_.model(); }
   const ServedModel& served() const { return service_.served(); }
 
+  // Throws if the request cannot work. It needs no weights, so such a request is refused at once.
+  void check(const GenerationRequest& request) const;
+
   // Loads the weights.
   void start();
   bool has_broken_down() const { return service_.has_broken_down(); }

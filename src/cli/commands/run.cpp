@@ -35,7 +35,7 @@ void run(const RunFlags& flags) {
   if (std::optional<size_t>& keep = request.params.shift_keeping)
     keep = flags.generation.tokens_to_keep(model, prompt.tokens, false);
   request.input = std::vector{std::move(prompt)};
-  local.served().prepare(request);  // what cannot work is refused before the weights are loaded
+  local.check(request);
   local.start();
 
   const auto show = [](const ReplyPiece& piece) { print(std::get<TextPiece>(piece).text); };
