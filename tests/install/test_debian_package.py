@@ -31,7 +31,10 @@ def test_files_lie_where_debian_looks_and_only_root_may_change_them(run, package
         "./usr/include/samovar.h",
         "./usr/lib/systemd/system/samovar.service",
         "./usr/share/bash-completion/completions/samovar",
+        "./usr/share/doc/samovar/KaTeX-licence",
+        "./usr/share/doc/samovar/Prism-licence",
         "./usr/share/doc/samovar/copyright",
+        "./usr/share/doc/samovar/markdown-it-licence",
         "./usr/share/man/man1/samovar.1.gz",
         "./usr/share/zsh/vendor-completions/_samovar",
     }

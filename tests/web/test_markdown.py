@@ -20,6 +20,13 @@ RENDER = """async (texts) => {
   });
 }"""
 
+SHOW = """async (text) => {
+  const { MarkdownView } = await import("./markdown/render.js");
+  const view = new MarkdownView();
+  view.show(text);
+  document.body.append(view.element);
+}"""
+
 SHAPES = {
     "a\nb\n\nc": "p(abr()b)p(c)",
     "# A #\n###### B\n#C": "h2(A)h6(B)p(#C)",
@@ -27,7 +34,7 @@ SHAPES = {
     "*a* **b** ***c*** ~~d~~": "p(em(a) strong(b) em(strong(c)) del(d))",
     "*a**b**c*": "p(em(astrong(b)c))",
     "snake_case_name, 2 * 3 * 4, **open": "p(snake_case_name, 2 * 3 * 4, **open)",
-    "**“引号”**之后": "p(strong(“引号”)之后)",
+    "**引号**之后": "p(strong(引号)之后)",
     "`*a*` `` ` `` \\*b\\* &amp;": "p(code(*a*) code(`) *b* &)",
     "$5 or $10": "p($5 or $10)",
     "- a\n  - b\n- c": "ul(li(p(a)ul(li(p(b))))li(p(c)))",
@@ -36,9 +43,14 @@ SHAPES = {
     "> a\n> - b": "blockquote(p(a)ul(li(p(b))))",
     "````md\n```\n*x*\n```\n````": "code(```\n*x*\n```)",
     "```js\nlet s = '/*'; // 1": "code(let s = '/*'; // 1)",
-    "| a | b |\n|---|--:|\n| 1 \\| 2 | 3 | 4 |": "table(tr(th(a)th(b))tr(td(1 | 2)td(3 | 4)))",
+    "| a | b |\n|---|--:|\n| 1 \\| 2 | 3<br>4 |": "table(tr(th(a)th(b))tr(td(1 | 2)td(3br()4)))",
     "[a *b*](https://a.invalid/x_(y)), see https://b.invalid.": "p(a(a em(b)), see a(https://b.invalid).)",
-    "std::vector<int> a[1][2];": "p(std::vector<int> a[1][2];)",
+    "https://a.invalid/__init__.py，之后": "p(a(https://a.invalid/__init__.py)，之后)",
+    "std::vector<int> a[1][2]; f<std::byte>();": "p(std::vector<int> a[1][2]; f<std::byte>();)",
+    "[a][1]\n\n[1]: b": "p([a][1])p([1]: b)",
+    "A list is coming:\n-": "p(A list is coming:)",
+    "a\n$$\nb\n- c\n$$\nd": "p(a)code(b\n- c)p(d)",  # KaTeX has not loaded yet
+    "> \\[\n> a*b*\n> \\]": "blockquote(code(a*b*))",
 }
 
 
@@ -46,28 +58,61 @@ def test_markdown_becomes_the_same_elements_whole_or_streamed(page):
     assert dict(zip(SHAPES, page.tab.evaluate(RENDER, list(SHAPES)), strict=True)) == SHAPES
 
 
-def test_deep_and_unclosed_markup_keeps_its_text(page):
-    texts = ["> " * 5000 + "end", "- " * 5000 + "end", "[" * 20000 + "end", "*a " * 9000 + "end" + " a*" * 9000]
+def test_deep_and_unclosed_markup_keeps_its_text_and_does_not_stall_the_page(page):
+    texts = [
+        "> " * 5000 + "end",
+        "- " * 5000 + "end",
+        "[" * 20000 + "end",
+        "*a " * 9000 + "end" + " a*" * 9000,
+        "*a " * 1500 + "end" + " a*" * 1500,
+        # Without the parser's limits, these take quadratic time or memory.
+        "[a](" * 100_000 + "end",
+        "> # a\nb\n" * 400 + ">\n" * 30_000 + "end",
+        "a|" * 2000 + "\n" + "-|" * 2000 + "\n" + "|\n" * 5000 + "end",
+    ]
     script = """async (texts) => {
       const { MarkdownView } = await import("./markdown/render.js");
       return texts.map((text) => {
         const view = new MarkdownView();
+        const start = performance.now();
         view.show(text);
-        return view.element.textContent.includes("end");
+        const isDeep = view.element.querySelector("em ".repeat(40));
+        return view.element.textContent.includes("end") && !isDeep && performance.now() - start < 5000;
       });
     }"""
     assert page.tab.evaluate(script, texts) == [True] * len(texts)
 
 
+def test_code_is_coloured_within_limits_and_never_changed(page):
+    blocks = [
+        ("Python3", "if a < 1:  # <b>\n\tprint('&amp;')"),
+        ("c++", "// a\n" * 1999 + "int a;\nint b;"),
+        ("js", "let a" + " " * 500),
+        ("extend", "if 1"),
+        ("__proto__", "if 1"),
+    ]
+    page.tab.evaluate(SHOW, "".join(f"```{language}\n{code}\n```\n" for language, code in blocks))
+    expect(page.tab.locator("pre .keyword")).to_have_text(["if", "print"])
+    expect(page.tab.locator("pre .comment")).to_have_count(2000)
+    assert page.tab.locator(".markdown pre").all_text_contents() == [code for _, code in blocks]
+
+
+def test_without_the_libraries_a_reply_is_plain_text(page):
+    page.tab.route("**/libraries/*", lambda route: route.fulfill(status=404))
+    page.tab.reload()
+    page.tab.evaluate(SHOW, "# A\n\n**b** <i>")
+    assert page.tab.locator(".markdown").inner_text() == "# A\n\n**b** <i>"
+
+
+def test_each_library_is_served_with_its_licence(server):
+    for name in ("katex", "markdown-it", "prism"):
+        with server.open(f"/libraries/{name}-licence.txt") as response:
+            assert b"Permission is hereby granted" in response.read()
+
+
 def test_formulas_become_mathml(page):
-    script = """async (text) => {
-      const { MarkdownView } = await import("./markdown/render.js");
-      const view = new MarkdownView();
-      view.show(text);
-      document.body.append(view.element);
-    }"""
     page.tab.evaluate(
-        script, "So $x^2 \\in \\mathbb{R} \\mathcal{A}$, and $\\nonsense$:\n\\[\n\\frac{a}{b} = \\boxed{\\pmb{c}}\n\\]"
+        SHOW, "So $x^2 \\in \\mathbb{R} \\mathcal{A}$, and $\\nonsense$:\n\\[\n\\frac{a}{b} = \\boxed{\\pmb{c}}\n\\]"
     )
     expect(page.tab.locator("p math msup")).to_have_text("x2")
     expect(page.tab.locator("p math mi[mathvariant]")).to_have_text(["ℝ", "𝒜"])

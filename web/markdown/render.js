@@ -1,149 +1,135 @@
-// Turns Markdown into elements. The text chooses among a few fixed tags, and sets no attribute but a checked link.
+// Builds DOM nodes from parsed Markdown. A reply's text can only choose among a few fixed tags and classes. The only
+// attributes that take a value from it are a checked link and the number that a list starts with.
 import { copyButton } from "../base/clipboard.js";
 import { arrange, element, fill } from "../base/dom.js";
-import { parseBlocks } from "./blocks.js";
 import { formula } from "./formula.js";
-import { highlight } from "./highlight.js";
-import { parseInlines } from "./inlines.js";
+import { highlightedCode } from "./highlight.js";
+import { parseBlocks, parseInlines } from "./parse.js";
 
-/** @typedef {import("./blocks.js").Block} Block */
-/** @typedef {import("./inlines.js").Inline} Inline */
+/** @typedef {import("./parse.js").MarkdownNode} MarkdownNode */
 
-// The page's own title is the h1.
-const HEADINGS = /** @type {const} */ (["h2", "h3", "h4", "h5", "h6", "h6"]);
+/** @type {Record<string, keyof HTMLElementTagNameMap>} the node types that need only a tag around their children */
+const TAGS = {
+  blockquote: "blockquote",
+  bullet_list: "ul",
+  em: "em",
+  hardbreak: "br",
+  hr: "hr",
+  s: "del",
+  softbreak: "br",
+  strong: "strong",
+  tbody: "tbody",
+  thead: "thead",
+  tr: "tr",
+};
+
+/** @type {Record<string, keyof HTMLElementTagNameMap>} one level down, because the page's own title is the h1 */
+const HEADINGS = { h1: "h2", h2: "h3", h3: "h4", h4: "h5", h5: "h6", h6: "h6" };
 
 /**
- * A relative address is refused too, as it would lead to this server's own routes.
- * @param {string} target
+ * The URL if it may become a link. A relative URL may not, as it would lead to this server's own routes.
+ * @param {string} url
  */
-function safeAddress(target) {
-  if (!/^(?:https?:\/\/|mailto:)/i.test(target)) return undefined;
+function safeUrl(url) {
+  if (!/^(?:https?:\/\/|mailto:)/i.test(url)) return undefined;
   try {
-    return new URL(target).href;
+    return new URL(url).href;
   } catch {
     return undefined;
   }
 }
 
 /**
- * An image becomes a link, since loading it would tell its host whatever the model put in the address.
- * @param {Inline & { type: "link" }} link
- * @param {boolean} isInLink
+ * @param {string} url
+ * @param {(Node | string)[]} label
+ * @param {{ isInLink: boolean, refused?: string }} options  `refused` replaces it all if the URL is not safe
  */
-function linkNode({ target, isImage, children }, isInLink) {
-  const label = [isImage && "Image: ", ...children.map((child) => inlineNode(child, true))];
+function renderLink(url, label, { isInLink, refused }) {
+  const href = safeUrl(url);
+  if (!href && refused) return refused;
   if (isInLink) return fill(element("span"), label);
-  const href = safeAddress(target);
-  if (!href) return fill(element("span"), [...label, ` (${target})`]);
-  const link = element("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" });
-  return fill(link, children.length > 0 ? label : [...label, href]);
+  if (!href) return fill(element("span"), [...label, ` (${url})`]);
+  return fill(element("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }), label);
+}
+
+/** @param {MarkdownNode} node */
+function renderCodeBlock({ info = "", content }) {
+  const [language] = info.trim().split(/\s/, 1);
+  const code = content.replace(/\n$/, "");
+  const copy = copyButton("Copy code", () => code);
+  const caption = element("figcaption", {}, element("span", {}, language || "text"), copy);
+  return element("figure", {}, caption, element("pre", { tabindex: "0" }, highlightedCode(code, language)));
 }
 
 /**
- * @param {Inline} inline
+ * An item that starts with [ ] or [x] gets a checkbox, as in GitHub's task lists.
+ * @param {MarkdownNode} node
+ */
+function renderListItem({ children }) {
+  const text = children[0]?.type === "paragraph" ? children[0].children[0] : undefined;
+  const box = text && /^\[([ xX])\] +/.exec(text.content);
+  if (!box) return fill(element("li"), renderAll(children));
+  text.content = text.content.slice(box[0].length);
+  const checkbox = element("input", { type: "checkbox", disabled: true, checked: box[1] !== " " });
+  return fill(element("li", { class: "task" }), [checkbox, ...renderAll(children)]);
+}
+
+/**
+ * @param {MarkdownNode} node
  * @param {boolean} isInLink
- * @returns {Node | string}
+ * @returns {HTMLElement | string}
  */
-function inlineNode(inline, isInLink) {
-  switch (inline.type) {
-    case "text":
-      return inline.text;
-    case "code":
-      return element("code", {}, inline.text);
-    case "formula":
-      return formula(inline.text, inline);
-    case "break":
-      return element("br");
-    case "link":
-      return linkNode(inline, isInLink);
-    default:
-      return fill(
-        element(inline.type),
-        inline.children.map((child) => inlineNode(child, isInLink)),
-      );
-  }
-}
-
-/**
- * @param {HTMLElement} parent
- * @param {string} text
- */
-function withInlines(parent, text) {
-  const nodes = parseInlines(text).map((inline) => inlineNode(inline, false));
-  return fill(parent, nodes);
-}
-
-/** @param {Block & { type: "code" }} block */
-function codeElement({ language, text }) {
-  const caption = element(
-    "figcaption",
-    {},
-    element("span", {}, language || "text"),
-    copyButton("Copy code", () => text),
-  );
-  return element(
-    "figure",
-    {},
-    caption,
-    element("pre", { tabindex: "0" }, fill(element("code"), highlight(text, language))),
-  );
-}
-
-/** @param {Block & { type: "list" }} block */
-function listElement({ start, items }) {
-  const list = start === undefined ? element("ul") : element("ol", { start: start !== 1 && String(start) });
-  for (const { checked, blocks } of items) {
-    const box = checked !== undefined && element("input", { type: "checkbox", disabled: true, checked });
-    list.append(fill(element("li", { class: box && "task" }), [box, ...blocks.map(blockElement)]));
-  }
-  return list;
-}
-
-/** @param {Block & { type: "table" }} block */
-function tableElement({ alignments, head, rows }) {
-  /** @type {(tag: "th" | "td", cells: string[]) => HTMLElement} */
-  const row = (tag, cells) =>
-    element(
-      "tr",
-      {},
-      ...cells.map((cell, column) => withInlines(element(tag, { class: alignments[column] || false }), cell)),
-    );
-  const body =
-    rows.length > 0 &&
-    fill(
-      element("tbody"),
-      rows.map((cells) => row("td", cells)),
-    );
-  return element(
-    "div",
-    { class: "table", tabindex: "0" },
-    element("table", {}, element("thead", {}, row("th", head)), body),
-  );
-}
-
-/**
- * @param {Block} block
- * @returns {HTMLElement}
- */
-function blockElement(block) {
-  switch (block.type) {
+function render(node, isInLink) {
+  const { type, tag = "", content, markup, attributes, children } = node;
+  const withChildren = (/** @type {HTMLElement} */ parent) => fill(parent, renderAll(children, isInLink));
+  const labelOr = (/** @type {string} */ url) => (children.length > 0 ? renderAll(children, true) : [url]);
+  switch (type) {
+    case "plain":
+      return element("span", { class: "plain", dir: "auto" }, content);
     case "paragraph":
-      return withInlines(element("p", { dir: "auto" }), block.text);
+      return withChildren(element("p", { dir: "auto" }));
     case "heading":
-      return withInlines(element(HEADINGS[block.level - 1], { dir: "auto" }), block.text);
-    case "code":
-      return codeElement(block);
-    case "formula":
-      return formula(block.text, { isDisplayed: true });
-    case "quote":
-      return fill(element("blockquote"), block.blocks.map(blockElement));
-    case "list":
-      return listElement(block);
+      return withChildren(element(HEADINGS[tag], { dir: "auto" }));
+    case "ordered_list":
+      return withChildren(element("ol", { start: attributes.start?.toString() }));
+    case "list_item":
+      return renderListItem(node);
     case "table":
-      return tableElement(block);
+      return element("div", { class: "table", tabindex: "0" }, withChildren(element("table")));
+    case "th":
+    case "td":
+      return withChildren(element(type, { class: /center|right/.exec(attributes.style ?? "")?.[0] }));
+    case "fence":
+    case "code_block":
+      return renderCodeBlock(node);
+    case "code_inline":
+      return element("code", {}, content);
+    case "inline_math":
+    case "display_math":
+      return formula(content, { isDisplayed: type === "display_math" });
+    case "bare_url":
+      return renderLink(content, [content], { isInLink, refused: content });
+    case "link": {
+      // CommonMark reads <std::vector> as a URL too, so a refused autolink keeps its brackets.
+      const refused = markup === "autolink" ? `<${attributes.href}>` : undefined;
+      return renderLink(attributes.href, labelOr(attributes.href), { isInLink, refused });
+    }
+    case "image":
+      // An image becomes a link, since loading it would tell its host whatever the model put in the URL.
+      return renderLink(attributes.src, ["Image: ", ...labelOr(attributes.src)], { isInLink });
     default:
-      return element("hr");
+      return type in TAGS ? withChildren(element(TAGS[type])) : content;
   }
+}
+
+/**
+ * @param {MarkdownNode[]} nodes
+ * @returns {(HTMLElement | string)[]}
+ */
+function renderAll(nodes, isInLink = false) {
+  return nodes
+    .flatMap((node) => (node.type === "inline" ? parseInlines(node.content) : node))
+    .map((node) => render(node, isInLink));
 }
 
 /** Shows a text that may grow. Blocks that have not changed keep their elements, and so the user's selection. */
@@ -161,7 +147,8 @@ export class MarkdownView {
     this.text = text;
     this.shown = parseBlocks(text).map((block, index) => {
       const key = JSON.stringify(block);
-      return this.shown[index]?.key === key ? this.shown[index] : { key, element: blockElement(block) };
+      if (this.shown[index]?.key === key) return this.shown[index];
+      return { key, element: /** @type {HTMLElement} */ (render(block, false)) };
     });
     arrange(
       this.element,
