@@ -1,5 +1,5 @@
-// Starts the page, shows the view that the address names, and redraws it when the state changes.
-import { part } from "./base/dom.js";
+// Starts the page, shows the view that the URL's hash names, and redraws it when the state changes.
+import { byId } from "./base/dom.js";
 import { warn } from "./base/notices.js";
 import { watchCache } from "./cache/view.js";
 import { drawComposer, focusComposer, storeDrafts } from "./chat/composer.js";
@@ -8,7 +8,7 @@ import { drawPicker } from "./chat/picker.js";
 import { isAnyReplyRunning, repliesChanged, replyAdvanced, stopReply } from "./chat/replies.js";
 import { showSettings } from "./chat/settings.js";
 import { drawThread } from "./chat/thread.js";
-import { findConversation, hasUnsavedChanges, libraryChanged, loadLibrary } from "./conversations/library.js";
+import { findConversation, hasUnsavedChanges, loadConversations, storeChanged } from "./conversations/store.js";
 import { drawSidebar } from "./conversations/sidebar.js";
 import { drawBanners } from "./frame/banners.js";
 import { closeDrawer, showSidebar } from "./frame/drawer.js";
@@ -29,20 +29,20 @@ function draw() {
   drawThread();
 }
 
-function followAddress() {
+function route() {
   const id = /^#\/chat\/(.+)/.exec(location.hash)?.[1];
   if (id && !findConversation(id)) {
     history.replaceState(null, "", "#/");
     warn("That conversation is not in this browser.");
   }
-  part("chat", HTMLElement).hidden = part("open-settings", HTMLElement).hidden = showsCache();
-  part("cache", HTMLElement).hidden = !showsCache();
-  part("cache-link", HTMLElement).ariaCurrent = showsCache() ? "page" : null;
+  byId("chat", HTMLElement).hidden = byId("open-settings", HTMLElement).hidden = showsCache();
+  byId("cache", HTMLElement).hidden = !showsCache();
+  byId("cache-link", HTMLElement).ariaCurrent = showsCache() ? "page" : null;
   closeDrawer();
   watchCache(showsCache());
   if (showsCache()) {
     draw();
-    part("cache", HTMLElement).focus();
+    byId("cache", HTMLElement).focus();
   } else {
     openConversation(id ?? "");
     focusComposer();
@@ -50,13 +50,13 @@ function followAddress() {
 }
 
 /** @param {KeyboardEvent} event */
-function takeShortcut(event) {
+function handleShortcut(event) {
   if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
   const key = event.ctrlKey || event.metaKey ? `${event.shiftKey ? "Shift+" : ""}${event.key.toUpperCase()}` : "";
   if (key === "K") {
     event.preventDefault();
     showSidebar();
-    part("search", HTMLInputElement).select();
+    byId("search", HTMLInputElement).select();
   } else if (key === "Shift+O") {
     event.preventDefault();
     location.hash = "#/";
@@ -67,18 +67,18 @@ function takeShortcut(event) {
 
 async function start() {
   drawTools();
-  const problem = await loadLibrary();
-  for (const signal of [chatChanged, libraryChanged, modelsChanged, repliesChanged]) signal.listen(draw);
+  const problem = await loadConversations();
+  for (const signal of [chatChanged, storeChanged, modelsChanged, repliesChanged]) signal.listen(draw);
   replyAdvanced.listen(drawThread);
   keyRefused.listen(askForKey);
-  for (const id of ["open-settings", "shown-system"]) part(id, HTMLElement).addEventListener("click", showSettings);
-  addEventListener("hashchange", followAddress);
-  addEventListener("keydown", takeShortcut);
+  for (const id of ["open-settings", "shown-system"]) byId(id, HTMLElement).addEventListener("click", showSettings);
+  addEventListener("hashchange", route);
+  addEventListener("keydown", handleShortcut);
   addEventListener("focus", refreshModels);
   addEventListener("beforeunload", (event) => {
     if (!storeDrafts() || isAnyReplyRunning() || hasUnsavedChanges()) event.preventDefault();
   });
-  followAddress();
+  route();
   if (problem) warn(problem);
   await refreshModels();
   if (server.needsKey) askForKey();

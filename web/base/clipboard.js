@@ -3,7 +3,7 @@ import { element, fill, icon, iconButton } from "./dom.js";
 import { announce, warn } from "./notices.js";
 
 /**
- * Browsers offer their clipboard API only on localhost and over TLS, and a phone on the LAN has neither.
+ * The fallback for a page that has no clipboard API, which browsers offer only on localhost and over TLS.
  * @param {string} text
  */
 function copyBySelecting(text) {

@@ -18,7 +18,7 @@ export function element(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces the children. Unlike a spread into a call, this takes any number of them. Strings in a row become one node.
+ * Replaces the children. Unlike a spread into a call, this takes any number of them. Adjacent strings become one node.
  * @template {Element} Parent
  * @param {Parent} parent
  * @param {Child[]} children
@@ -40,11 +40,11 @@ export function fill(parent, children) {
 }
 
 /**
- * Makes these the children, and leaves alone those already in place, so that they keep focus and selection.
+ * Sets the parent's children without touching any that is already in place, so that it keeps focus and selection.
  * @param {Element} parent
  * @param {Element[]} children
  */
-export function arrange(parent, children) {
+export function syncChildren(parent, children) {
   const wanted = new Set(children);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
   let next = parent.firstElementChild;
@@ -71,12 +71,12 @@ export function redraw(parent, data, draw) {
 }
 
 /**
- * An element of index.html.
+ * An element of index.html. Throws if it is missing or of another class.
  * @template {HTMLElement} Kind
  * @param {string} id
  * @param {new () => Kind} kind
  */
-export function part(id, kind) {
+export function byId(id, kind) {
   const found = document.getElementById(id);
   if (!(found instanceof kind)) throw new Error(`index.html lacks the ${kind.name} #${id}.`);
   return found;
@@ -114,18 +114,19 @@ export function iconButton(name, label, act) {
 }
 
 /**
- * Sets lengths that come from data. The page's policy forbids style attributes, but not this.
+ * Sets CSS variables, for lengths that come from data. The Content-Security-Policy forbids style attributes, but
+ * allows `style.setProperty`.
  * @template {HTMLElement} Sized
  * @param {Sized} target
  * @param {Record<string, number>} variables  each becomes a CSS variable, for a style sheet to use
  */
-export function sized(target, variables) {
+export function withCssVars(target, variables) {
   for (const [name, value] of Object.entries(variables)) target.style.setProperty(`--${name}`, String(value));
   return target;
 }
 
 /**
- * Makes a field as tall as its text, up to its greatest height.
+ * Makes a field as tall as its text, up to its max-height.
  * @param {HTMLTextAreaElement} field
  */
 export function fitToText(field) {
@@ -137,7 +138,7 @@ export function fitToText(field) {
 export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 
 /**
- * Whether the key sends a field's text. Safari ends a composition with an Enter that only its code gives away.
+ * Whether the key sends a field's text. Safari ends an IME composition with an Enter that only keyCode 229 identifies.
  * @param {KeyboardEvent} event
  */
 export function isSendKey(event) {

@@ -1,8 +1,8 @@
-// Tells the user what has just happened. A notice stays until it is dismissed, replaced or cleared, so that nobody has
-// to read against a clock.
-import { button, element, fill, iconButton, part } from "./dom.js";
+// Tells the user what has just happened. A notice never times out, so that a slow reader does not miss it. It stays
+// until it is dismissed, replaced or cleared.
+import { button, byId, element, fill, iconButton } from "./dom.js";
 
-const holder = part("notices", HTMLElement);
+const holder = byId("notices", HTMLElement);
 
 export function clearNotice() {
   holder.replaceChildren();
@@ -36,7 +36,7 @@ export function warn(text) {
  * @param {string} text
  */
 export function announce(text) {
-  fill(part("announcer", HTMLElement), [element("p", {}, text)]);
+  fill(byId("announcer", HTMLElement), [element("p", {}, text)]);
 }
 
 /** @param {unknown} error */

@@ -1,4 +1,4 @@
-// Small values that outlast a visit. Where the browser refuses to store them, they last until the page is closed.
+// Small settings in localStorage. Where the browser refuses to store them, they last until the page is closed.
 
 /** @type {Map<string, string>} */
 const unstored = new Map();

@@ -1,4 +1,4 @@
-// Numbers as the page writes them. The page is in English, and so are its separators.
+// Formats numbers for display. The page is in English, and so are its separators.
 
 /** @param {number} value */
 export const count = (value) => Math.round(value).toLocaleString("en");

@@ -1,4 +1,4 @@
-// Lets the modules that hold state tell the views about a change, without knowing them.
+// An event emitter, through which modules that hold state notify the views without importing them.
 
 export function createSignal() {
   /** @type {(() => void)[]} */

@@ -1,9 +1,9 @@
 // The latest requests: their totals, and charts with a column for each.
-import { element, fill, part, redraw, sized } from "../base/dom.js";
+import { byId, element, fill, redraw, withCssVars } from "../base/dom.js";
 import { count, counted, duration, percent, speed } from "../base/quantities.js";
 
 /**
- * @typedef {object} Served
+ * @typedef {object} RequestStats
  * @property {number} time
  * @property {number} prompt_tokens
  * @property {number} cached_tokens
@@ -16,17 +16,17 @@ import { count, counted, duration, percent, speed } from "../base/quantities.js"
  * @property {string} id
  * @property {string} title
  * @property {string} colour
- * @property {(request: Served) => number} valueOf  NaN where a request has none
+ * @property {(request: RequestStats) => number} valueOf  NaN where a request has none
  * @property {(value: number) => string} write
  * @property {number} [top]  of the scale, if it is fixed
  */
 
-// The first token comes with the prompt.
-/** @param {Served} request */
+// The first token comes from prefill, so it does not count towards the decode speed.
+/** @param {RequestStats} request */
 const speedOf = ({ generated_tokens: tokens, generation_seconds: seconds }) =>
   tokens > 1 && seconds > 0 ? (tokens - 1) / seconds : NaN;
 
-/** @param {Served} request */
+/** @param {RequestStats} request */
 const waitOf = (request) => request.prompt_seconds;
 
 /** @type {Chart[]} */
@@ -49,12 +49,12 @@ function median(values) {
   return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
 }
 
-/** @param {Served} request */
+/** @param {RequestStats} request */
 const clockOf = ({ time }) => new Date(1000 * time).toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });
 
 /**
  * @param {Chart} chart
- * @param {Served[]} requests
+ * @param {RequestStats[]} requests
  */
 function chartOf({ title, colour, valueOf, write, top }, requests) {
   const values = requests.map(valueOf);
@@ -68,7 +68,7 @@ function chartOf({ title, colour, valueOf, write, top }, requests) {
     return element(
       "span",
       { title: about },
-      sized(element("i", { class: colour }), { share: highest ? value / highest : 0 }),
+      withCssVars(element("i", { class: colour }), { share: highest ? value / highest : 0 }),
     );
   });
   const summary = `${write(known[known.length - 1])} most recently`;
@@ -81,9 +81,9 @@ function chartOf({ title, colour, valueOf, write, top }, requests) {
   ];
 }
 
-/** @param {Served[]} requests */
+/** @param {RequestStats[]} requests */
 function totalsOf(requests) {
-  /** @param {keyof Served} name */
+  /** @param {keyof RequestStats} name */
   const sum = (name) => requests.reduce((total, request) => total + request[name], 0);
   /** @type {(name: string, value: number, write: (value: number) => string, note?: string) => HTMLElement} */
   const total = (name, value, write, note) =>
@@ -102,8 +102,8 @@ function totalsOf(requests) {
   ];
 }
 
-/** @param {Served[]} requests  the oldest first */
+/** @param {RequestStats[]} requests  the oldest first */
 export function drawRequests(requests) {
-  redraw(part("totals", HTMLElement), requests, () => totalsOf(requests));
-  for (const chart of CHARTS) redraw(part(chart.id, HTMLElement), requests, () => chartOf(chart, requests));
+  redraw(byId("totals", HTMLElement), requests, () => totalsOf(requests));
+  for (const chart of CHARTS) redraw(byId(chart.id, HTMLElement), requests, () => chartOf(chart, requests));
 }

@@ -1,12 +1,12 @@
-// Names the colours of a picture.
+// The legends of the cache view's charts.
 import { element } from "../base/dom.js";
 
 /**
  * `colour` is a class of cache.css.
- * @typedef {{ colour: string, name: string, amount?: string, meaning?: string }} Key
+ * @typedef {{ colour: string, name: string, amount?: string, meaning?: string }} LegendEntry
  */
 
-/** @type {Record<string, Key>} */
+/** @type {Record<string, LegendEntry>} */
 export const STATES = {
   shared: { colour: "shared", name: "Shared", meaning: "Common to several prompts, and stored once" },
   active: { colour: "active", name: "Active", meaning: "In use by one request" },
@@ -14,7 +14,7 @@ export const STATES = {
   disk: { colour: "disk", name: "On disk", meaning: "Read back when a prompt needs it" },
 };
 
-/** @param {Key[]} keys */
+/** @param {LegendEntry[]} keys */
 export function legend(keys) {
   const entries = keys.map(({ colour, name, amount, meaning }) =>
     element(

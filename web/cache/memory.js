@@ -1,26 +1,26 @@
-// Pictures of the pool's pages, and of the memory budget and the disk.
-import { element, fill, part, redraw, sized } from "../base/dom.js";
+// Charts of the KV cache's page pool, the memory budget and the disk cache.
+import { byId, element, fill, redraw, withCssVars } from "../base/dom.js";
 import { bytes, count, counted } from "../base/quantities.js";
 import { STATES, legend } from "./legend.js";
 
 /** @typedef {import("./view.js").Report} Report */
-/** @typedef {import("./legend.js").Key & { size: number }} Share */
+/** @typedef {import("./legend.js").LegendEntry & { size: number }} Segment */
 
-const MOST_SQUARES = 240;
+const MAX_SQUARES = 240;
 
 /** @param {Report} report */
 export function drawPool({ pool, page_tokens: pageTokens, page_bytes: pageBytes }) {
-  redraw(part("pool", HTMLElement), [pool, pageBytes], () => {
+  redraw(byId("pool", HTMLElement), [pool, pageBytes], () => {
     const rest = Math.max(0, pool.pages - pool.shared - pool.active - pool.idle);
-    const shares = [
+    const segments = [
       { ...STATES.shared, size: pool.shared },
       { ...STATES.active, size: pool.active },
       { ...STATES.idle, size: pool.idle },
       { colour: "free", name: "Free", meaning: "Free, or in use by other tenants", size: rest },
     ];
-    const pagesInSquare = Math.max(1, Math.ceil(pool.pages / MOST_SQUARES));
+    const pagesInSquare = Math.max(1, Math.ceil(pool.pages / MAX_SQUARES));
     // Rounding up lets a single page show. The free squares at the end make room for that.
-    const colours = shares.flatMap(({ colour, size }) => Array(Math.ceil(size / pagesInSquare)).fill(colour));
+    const colours = segments.flatMap(({ colour, size }) => Array(Math.ceil(size / pagesInSquare)).fill(colour));
     const squares = colours
       .slice(0, Math.ceil(pool.pages / pagesInSquare))
       .map((colour) => element("i", { class: colour }));
@@ -29,20 +29,22 @@ export function drawPool({ pool, page_tokens: pageTokens, page_bytes: pageBytes 
     return [
       element("h2", {}, "Pool"),
       element("p", {}, `${counted(pool.pages, "page")} of ${pageTokens} tokens and ${bytes(pageBytes)} each. ${scale}`),
-      sized(fill(element("div", { class: "squares" }), squares), { columns }),
-      legend(shares.map((share) => ({ ...share, amount: count(share.size) }))),
+      withCssVars(fill(element("div", { class: "squares" }), squares), { columns }),
+      legend(segments.map((segment) => ({ ...segment, amount: count(segment.size) }))),
     ];
   });
 }
 
-/** @param {Share[]} shares */
-function stackedBar(shares) {
-  const total = shares.reduce((sum, { size }) => sum + size, 0);
-  const present = shares.filter(({ size }) => size > 0);
-  const pieces = present.map(({ colour, size }) => sized(element("i", { class: colour }), { share: size / total }));
+/** @param {Segment[]} segments */
+function stackedBar(segments) {
+  const total = segments.reduce((sum, { size }) => sum + size, 0);
+  const present = segments.filter(({ size }) => size > 0);
+  const pieces = present.map(({ colour, size }) =>
+    withCssVars(element("i", { class: colour }), { share: size / total }),
+  );
   return [
     element("div", { class: "stack" }, ...pieces),
-    legend(shares.map((share) => ({ ...share, amount: bytes(share.size) }))),
+    legend(segments.map((segment) => ({ ...segment, amount: bytes(segment.size) }))),
   ];
 }
 
@@ -59,7 +61,7 @@ function diskPicture(disk) {
 /** @param {Report} report */
 export function drawMemory({ memory, disk }) {
   const { budget, weights, scratch, pool } = memory;
-  redraw(part("memory", HTMLElement), [memory, disk], () => [
+  redraw(byId("memory", HTMLElement), [memory, disk], () => [
     element("h2", {}, "Memory"),
     element("p", {}, `The budget is ${bytes(budget)}. The pool takes its part only as it fills.`),
     ...stackedBar([

@@ -1,21 +1,21 @@
-// The texts of the tree's bars. The server shows only text that a request brings, so the page sends its own latest
-// conversations. That takes the server some work, so it does so only when the tree has changed.
+// The texts of the tree's bars. The server reveals only text that the request already contains, so the page posts its
+// own latest conversations. That costs the server some work, so the page posts them only when the tree has changed.
 import { requestFor } from "../chat/request.js";
 import { pathTo } from "../conversations/conversation.js";
-import { allConversations } from "../conversations/library.js";
+import { allConversations } from "../conversations/store.js";
 import { postJson } from "../server/client.js";
 import { modelFor } from "../server/models.js";
 
 /** @typedef {import("./view.js").Report} Report */
 
-const MOST_TEXTS = 32;
-const MOST_CHARACTERS = 1_000_000;
+const MAX_TEXTS = 32;
+const MAX_CHARACTERS = 1_000_000;
 
 /** @type {{ shape: string, texts: string[] }} the last answer */
 let known = { shape: "", texts: [] };
 
 /**
- * A running request grows all the time, but its bar begins with the same text.
+ * A key that changes with the tree. It omits the length of active nodes, which grow but still begin with the same text.
  * @param {Report} report
  */
 function shapeOf({ model, tree }) {
@@ -29,7 +29,7 @@ function shapeOf({ model, tree }) {
  */
 function ownTexts(model) {
   const texts = [];
-  let room = MOST_CHARACTERS;
+  let room = MAX_CHARACTERS;
   for (const conversation of allConversations()) {
     const parents = new Set(conversation.messages.map(({ parent }) => parent));
     for (const leaf of conversation.messages.filter(({ id }) => !parents.has(id)).reverse()) {
@@ -38,7 +38,7 @@ function ownTexts(model) {
       const size = JSON.stringify(request).length;
       if (size > room) continue;
       room -= size;
-      if (texts.push(request) === MOST_TEXTS) return texts;
+      if (texts.push(request) === MAX_TEXTS) return texts;
     }
   }
   return texts;
@@ -47,7 +47,7 @@ function ownTexts(model) {
 /**
  * @param {Report} report  from GET /cache
  * @param {string} model
- * @returns {Promise<Report>}  that or a later one, with the texts of this browser's conversations
+ * @returns {Promise<Report>}  the report or a newer one, with the texts of this browser's conversations
  */
 export async function withOwnTexts(report, model) {
   if (shapeOf(report) === known.shape) {
@@ -55,7 +55,7 @@ export async function withOwnTexts(report, model) {
   }
   const texts = ownTexts(model);
   if (texts.length === 0) return report;
-  // A refusal, as for the size, would only be repeated. The tree is still of use without its texts.
+  // A failure, such as a request that is too large, is not retried. The tree is still useful without its texts.
   const answer = await postJson("cache", { model: model || undefined, texts }).catch(() => undefined);
   /** @type {Report} */
   const labelled = answer?.loaded ? answer : report;

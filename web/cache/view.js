@@ -1,5 +1,5 @@
 // The cache view. While it can be seen, it asks the server for the report of the chosen model once a second.
-import { part } from "../base/dom.js";
+import { byId } from "../base/dom.js";
 import { messageOf } from "../base/notices.js";
 import { chat } from "../chat/open.js";
 import { ServerError, getJson } from "../server/client.js";
@@ -18,18 +18,18 @@ import { drawTree } from "./tree.js";
  * @property {{ budget: number, weights: number, scratch: number, pool: number }} memory
  * @property {{ pages: number, shared: number, active: number, idle: number }} pool
  * @property {{ bytes: number, limit: number } | null} disk
- * @property {import("./tree.js").Branch[]} tree
+ * @property {import("./tree.js").TreeNode[]} tree
  * @property {boolean} tree_is_cut
- * @property {import("./charts.js").Served[]} requests
+ * @property {import("./charts.js").RequestStats[]} requests
  */
 
 const POLL_MILLISECONDS = 1000;
 
-let watch = 0; // changes whenever the view opens or closes, which ends the loop of before
+let watch = 0; // changes whenever the view opens or closes, which ends the previous polling loop
 
 /** @returns {Promise<Report | string>}  the report, or why there is none */
-async function askForReport() {
-  if (server.needsKey) return "The cache is shown once the server has a key."; // asking would only fill its log
+async function fetchReport() {
+  if (server.needsKey) return "The cache is shown once the server has a key."; // polling would fill the log
   try {
     const model = modelFor(chat.conversation.model)?.id ?? "";
     const report = await getJson("cache", { model });
@@ -45,8 +45,8 @@ async function askForReport() {
 
 /** @param {Report | string} report */
 function draw(report) {
-  part("cache-problem", HTMLElement).textContent = typeof report === "string" ? report : "";
-  part("cache-report", HTMLElement).hidden = typeof report === "string";
+  byId("cache-problem", HTMLElement).textContent = typeof report === "string" ? report : "";
+  byId("cache-report", HTMLElement).hidden = typeof report === "string";
   if (typeof report === "string") return;
   drawTree(report.tree, report.tree_is_cut);
   drawPool(report);
@@ -59,7 +59,7 @@ export async function watchCache(isOpen) {
   const own = ++watch;
   forgetOwnTexts();
   while (isOpen && own === watch) {
-    const report = document.hidden ? undefined : await askForReport();
+    const report = document.hidden ? undefined : await fetchReport();
     if (report && own === watch) draw(report);
     await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
   }

@@ -4,7 +4,7 @@ import { bytes } from "../base/quantities.js";
 
 /** @typedef {import("../conversations/conversation.js").Attachment} Attachment */
 
-const LARGEST_FILE = 8 * 2 ** 20; // about two million tokens
+const MAX_FILE_BYTES = 8 * 2 ** 20; // about two million tokens
 
 /** @param {Uint8Array} data */
 function textOf(data) {
@@ -22,7 +22,7 @@ function textOf(data) {
  * @returns {Promise<Attachment>}
  */
 export async function readAttachment(file) {
-  if (file.size > LARGEST_FILE) throw new Error(`It is larger than ${bytes(LARGEST_FILE)}.`);
+  if (file.size > MAX_FILE_BYTES) throw new Error(`It is larger than ${bytes(MAX_FILE_BYTES)}.`);
   const text = textOf(new Uint8Array(await file.arrayBuffer()));
   if (text === undefined || text.includes("\0") || text.startsWith("%PDF-")) {
     throw new Error("The model reads only text, in UTF-8 or UTF-16.");

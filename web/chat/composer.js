@@ -1,18 +1,18 @@
-// The field in which the next message is written. Each conversation has its own draft, whose text outlasts a reload.
-import { fill, fitToText, isSendKey, isTouchScreen, part } from "../base/dom.js";
+// The field in which the next message is written. Each conversation has its own draft, whose text survives a reload.
+import { byId, fill, fitToText, isSendKey, isTouchScreen } from "../base/dom.js";
 import { clearNotice, messageOf, warn } from "../base/notices.js";
 import { readAttachment, removableChip } from "./attachments.js";
-import { chat, say } from "./open.js";
-import { runIn, stopReply } from "./replies.js";
+import { chat, sendMessage } from "./open.js";
+import { stopReply, streamIn } from "./replies.js";
 import { editLastQuestion } from "./thread.js";
 
 /** @typedef {{ content: string, attachments: import("../conversations/conversation.js").Attachment[] }} Draft */
 
-const form = part("composer", HTMLFormElement);
-const field = part("draft", HTMLTextAreaElement);
-const chooser = part("attach-files", HTMLInputElement);
-const send = part("send", HTMLButtonElement);
-const stop = part("stop", HTMLButtonElement);
+const form = byId("composer", HTMLFormElement);
+const field = byId("draft", HTMLTextAreaElement);
+const chooser = byId("attach-files", HTMLInputElement);
+const send = byId("send", HTMLButtonElement);
+const stop = byId("stop", HTMLButtonElement);
 
 /** @type {Map<string, Draft>} by conversation, and under "" for one that has not begun */
 const drafts = restoredDrafts();
@@ -25,7 +25,7 @@ function draftFor(key) {
   return found;
 }
 
-/** The tab's own storage ends with the tab, and so keeps no text of a deleted conversation for long. */
+/** Drafts are in sessionStorage, which ends with the tab, so a deleted conversation's draft does not linger. */
 function restoredDrafts() {
   try {
     /** @type {[string, string][]} */
@@ -36,7 +36,7 @@ function restoredDrafts() {
   }
 }
 
-/** @returns {boolean}  whether leaving the page loses nothing of any draft */
+/** @returns {boolean}  whether all drafts are stored in full; attachments never are */
 export function storeDrafts() {
   const texts = [...drafts].map(([key, { content }]) => [key, content]).filter(([, content]) => content);
   try {
@@ -60,7 +60,7 @@ function showDraft() {
       focusComposer();
     }),
   );
-  fill(part("attached", HTMLElement), chips);
+  fill(byId("attached", HTMLElement), chips);
 }
 
 export function drawComposer() {
@@ -70,7 +70,7 @@ export function drawComposer() {
     draft = draftFor(key);
     showDraft();
   }
-  const isRunning = Boolean(runIn(chat.conversation));
+  const isRunning = Boolean(streamIn(chat.conversation));
   if (document.activeElement === (isRunning ? send : stop)) focusComposer();
   send.hidden = isRunning;
   stop.hidden = !isRunning;
@@ -98,13 +98,13 @@ async function attach(files) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (isEmpty() || runIn(chat.conversation)) return;
+  if (isEmpty() || streamIn(chat.conversation)) return;
   const message = { ...draft, parent: chat.conversation.leaf };
   Object.assign(draft, { content: "", attachments: [] });
   focusComposer();
   showDraft();
   clearNotice();
-  say(message);
+  sendMessage(message);
 });
 stop.addEventListener("click", () => stopReply(chat.conversation));
 
@@ -120,19 +120,19 @@ field.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 field.addEventListener("paste", (event) => {
-  // Office programs put a picture of the copied text beside it.
+  // Office programs copy text together with an image of it. Paste the text then.
   if (!event.clipboardData?.files.length || event.clipboardData.types.includes("text/html")) return;
   event.preventDefault();
   attach([...event.clipboardData.files]);
 });
 
-part("attach", HTMLButtonElement).addEventListener("click", () => chooser.click());
+byId("attach", HTMLButtonElement).addEventListener("click", () => chooser.click());
 chooser.addEventListener("change", () => {
   attach([...(chooser.files ?? [])]);
   chooser.value = "";
 });
 for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
-  part("chat", HTMLElement).addEventListener(type, (event) => {
+  byId("chat", HTMLElement).addEventListener(type, (event) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
     form.classList.toggle("awaits-drop", type === "dragover");

@@ -2,10 +2,10 @@
 import { button, element, fitToText, isSendKey } from "../base/dom.js";
 import { addMessage } from "../conversations/conversation.js";
 import { removableChip } from "./attachments.js";
-import { changeConversation, chat, say } from "./open.js";
+import { changeConversation, chat, sendMessage } from "./open.js";
 
 /**
- * Puts the form into the holder, and takes it out again.
+ * Shows the form in `holder` until it is submitted or cancelled.
  * @param {import("../conversations/conversation.js").Message} message
  * @param {HTMLElement} holder
  * @param {() => void} closed  is called before the branch is added
@@ -34,7 +34,7 @@ export function edit({ role, parent, content, attachments, reasoning, model }, h
     if (!field.value.trim() && kept.size === 0) return;
     close();
     if (role === "user") {
-      say({ parent, content: field.value, attachments: [...kept] });
+      sendMessage({ parent, content: field.value, attachments: [...kept] });
     } else {
       const fields = { role, parent, content: field.value, reasoning, model };
       changeConversation({ leaf: addMessage(chat.conversation, { ...fields, ending: "complete" }).id });

@@ -1,5 +1,5 @@
-// What the page says about a reply: how far the server is, and afterwards what it took.
-import { element, sized } from "../base/dom.js";
+// A reply's status line: the progress of prefill, and afterwards its speed and token counts.
+import { element, withCssVars } from "../base/dom.js";
 import { count, counted, duration, percent, speed } from "../base/quantities.js";
 import { modelFor, server } from "../server/models.js";
 
@@ -12,7 +12,7 @@ const PRE_ENCODING = {
 };
 
 /** @type {(fraction: number) => HTMLElement} */
-const gauge = (fraction) => sized(element("span", { class: "gauge" }), { share: Math.min(1, fraction) });
+const gauge = (fraction) => withCssVars(element("span", { class: "gauge" }), { share: Math.min(1, fraction) });
 
 /** @type {(name: string, title: string, ...children: (Node | string)[]) => HTMLElement} */
 const figure = (name, title, ...children) => element("li", { class: name, title }, ...children);
@@ -51,8 +51,8 @@ export function figuresOf({ figures, preEncoding, model }) {
 }
 
 /**
- * Until the first token.
- * @param {import("./replies.js").Run} run
+ * The progress bar and its text, which are shown until the first token.
+ * @param {import("./replies.js").ReplyStream} stream
  */
 export function progressOf({ progress, message }) {
   if (!progress) {

@@ -1,6 +1,6 @@
 // One message of the thread. Each part is redrawn only when it changes, and so keeps its focus and selection.
 import { copyButton } from "../base/clipboard.js";
-import { button, element, iconButton, part, redraw } from "../base/dom.js";
+import { button, byId, element, iconButton, redraw } from "../base/dom.js";
 import { showBranch, siblingsOf } from "../conversations/conversation.js";
 import { MarkdownView } from "../markdown/render.js";
 import { server } from "../server/models.js";
@@ -8,7 +8,7 @@ import { foldedFile } from "./attachments.js";
 import { edit } from "./editor.js";
 import { figuresOf, progressOf } from "./figures.js";
 import { changeConversation, chat } from "./open.js";
-import { continueReply, runIn, startReply } from "./replies.js";
+import { continueReply, startReply, streamIn } from "./replies.js";
 
 /** @typedef {import("../conversations/conversation.js").Message} Message */
 
@@ -24,8 +24,8 @@ function focusAction(id, label) {
   if (action instanceof HTMLElement) action.focus({ preventScroll: true });
 }
 
-/** For an action whose button goes away. */
-const focusThread = () => part("scroller", HTMLElement).focus({ preventScroll: true });
+/** Keeps the focus in the thread when an action removes its own button. */
+const focusThread = () => byId("scroller", HTMLElement).focus({ preventScroll: true });
 
 /**
  * @param {Message[]} siblings
@@ -95,26 +95,26 @@ export class MessageView {
 
   draw() {
     const { message } = this;
-    const run = runIn(chat.conversation)?.message === message ? runIn(chat.conversation) : undefined;
+    const stream = streamIn(chat.conversation)?.message === message ? streamIn(chat.conversation) : undefined;
     const siblings = siblingsOf(chat.conversation, message);
     const place = siblings.indexOf(message);
-    redraw(this.actions, [place, siblings.length, !run], () => [
+    redraw(this.actions, [place, siblings.length, !stream], () => [
       siblings.length > 1 && branchSwitch(siblings, place),
-      !run && copyButton("Copy", () => message.content),
-      !run && iconButton("edit", "Edit", () => this.edit()),
-      !run && message.role === "assistant" && iconButton("regenerate", "Regenerate", () => this.regenerate()),
+      !stream && copyButton("Copy", () => message.content),
+      !stream && iconButton("edit", "Edit", () => this.edit()),
+      !stream && message.role === "assistant" && iconButton("regenerate", "Regenerate", () => this.regenerate()),
     ]);
     if (message.role === "user") return;
 
-    this.element.ariaBusy = String(Boolean(run));
-    this.drawReasoning(Boolean(run) && !message.content);
+    this.element.ariaBusy = String(Boolean(stream));
+    this.drawReasoning(Boolean(stream) && !message.content);
     this.answer.show(message.content);
     const isLast = chat.conversation.leaf === message.id;
-    const state = run ? [run.hasText, run.progress] : [message.ending, message.error, isLast];
-    redraw(this.status, state, () => (!run ? this.ending(isLast) : run.hasText ? [] : progressOf(run)));
+    const state = stream ? [stream.hasText, stream.progress] : [message.ending, message.error, isLast];
+    redraw(this.status, state, () => (!stream ? this.ending(isLast) : stream.hasText ? [] : progressOf(stream)));
     const models = server.models.map(({ id }) => id);
-    redraw(this.figures, run ? [] : [message.figures, message.preEncoding, models], () =>
-      run ? [] : figuresOf(message),
+    redraw(this.figures, stream ? [] : [message.figures, message.preEncoding, models], () =>
+      stream ? [] : figuresOf(message),
     );
   }
 

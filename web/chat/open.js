@@ -1,9 +1,9 @@
-// The conversation that is open. A new one joins the library with its first message.
+// The conversation that is open. A new one is added to the store with its first message.
 import { preference, setPreference } from "../base/preferences.js";
 import { createSignal } from "../base/signal.js";
 import { addMessage, newConversation, touch } from "../conversations/conversation.js";
 import { readSettings } from "../conversations/format.js";
-import { addConversations, findConversation, libraryChanged, saveConversation } from "../conversations/library.js";
+import { addConversations, findConversation, saveConversation, storeChanged } from "../conversations/store.js";
 import { startReply } from "./replies.js";
 
 /** @typedef {import("../conversations/conversation.js").Attachment} Attachment */
@@ -44,7 +44,7 @@ export function changeConversation(changes) {
  * Adds the user's message, and asks for the reply.
  * @param {{ parent: string, content: string, attachments: Attachment[] }} fields
  */
-export function say(fields) {
+export function sendMessage(fields) {
   const { conversation } = chat;
   const message = addMessage(conversation, { role: "user", ...fields });
   if (!findConversation(conversation.id)) {
@@ -54,8 +54,8 @@ export function say(fields) {
   startReply(conversation, message.id);
 }
 
-// It has been deleted, here or in another tab.
-libraryChanged.listen(() => {
+// Leaves the open conversation if it has been deleted, here or in another tab.
+storeChanged.listen(() => {
   const { id, messages } = chat.conversation;
   if (messages.length === 0 || findConversation(id)) return;
   if (location.hash === `#/chat/${id}`) history.replaceState(null, "", "#/");

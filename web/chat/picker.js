@@ -1,5 +1,5 @@
 // Chooses the open conversation's model.
-import { element, part, redraw } from "../base/dom.js";
+import { byId, element, redraw } from "../base/dom.js";
 import { setPreference } from "../base/preferences.js";
 import { modelFor, server } from "../server/models.js";
 import { changeConversation, chat } from "./open.js";
@@ -7,7 +7,7 @@ import { changeConversation, chat } from "./open.js";
 /** @type {Record<string, string>} */
 const NOTES = { loading: " (loading…)", sleeping: " (asleep)", unloaded: " (not loaded)" };
 
-const picker = part("model", HTMLSelectElement);
+const picker = byId("model", HTMLSelectElement);
 
 export function drawPicker() {
   redraw(picker, server.models, () =>
@@ -18,7 +18,8 @@ export function drawPicker() {
   picker.disabled = server.models.length === 1;
 }
 
-// Choosing loads nothing: arrow keys pass over models, and a look at a model's cache must not evict another.
+// Choosing a model does not load it: arrow keys select each model on the way, and viewing one model's cache must not
+// evict another model.
 picker.addEventListener("change", () => {
   setPreference("model", picker.value);
   changeConversation({ model: picker.value });

@@ -1,9 +1,9 @@
-// Runs replies, at most one in each conversation. A reply goes on while another conversation is open, and is stored as
-// it arrives, so that a reload or a crash loses a moment of it at most.
+// Streams replies, at most one in each conversation. A reply goes on while another conversation is open, and is stored
+// as it arrives, so that a reload or a crash loses only about the last second of it.
 import { announce, messageOf } from "../base/notices.js";
 import { createSignal } from "../base/signal.js";
 import { addMessage, pathTo, touch } from "../conversations/conversation.js";
-import { findConversation, libraryChanged, saveConversation } from "../conversations/library.js";
+import { findConversation, saveConversation, storeChanged } from "../conversations/store.js";
 import { getJson, streamEvents } from "../server/client.js";
 import { modelFor, refreshModels } from "../server/models.js";
 import { requestFor } from "./request.js";
@@ -14,61 +14,61 @@ import { requestFor } from "./request.js";
 /**
  * @typedef {{ total: number, cache: number, processed: number, time_ms: number }} Progress
  *
- * @typedef {object} Run
+ * @typedef {object} ReplyStream
  * @property {Message} message
- * @property {AbortController} stopper
- * @property {boolean} hasText  whether the server has begun to write
- * @property {Progress} [progress]  through the prompt
+ * @property {AbortController} controller
+ * @property {boolean} hasText  whether the first token has arrived
+ * @property {Progress} [progress]  of prefill
  */
 
 const SAVE_MILLISECONDS = 1000;
-const SHORTEST_PAUSE_MILLISECONDS = 40;
+const MIN_REDRAW_MILLISECONDS = 40;
 
 /** A reply has begun or ended. */
 export const repliesChanged = createSignal();
 export const replyAdvanced = createSignal();
 
-/** @type {Map<string, Run>} by conversation */
-const runs = new Map();
-let isPausing = false;
-let hasNews = false;
+/** @type {Map<string, ReplyStream>} by conversation */
+const streams = new Map();
+let isThrottled = false;
+let isRedrawDue = false;
 
 /** @param {Conversation} conversation */
-export const runIn = (conversation) => runs.get(conversation.id);
+export const streamIn = (conversation) => streams.get(conversation.id);
 
-export const isAnyReplyRunning = () => runs.size > 0;
+export const isAnyReplyRunning = () => streams.size > 0;
 
 /** @param {Conversation} conversation */
-export const stopReply = (conversation) => runIn(conversation)?.stopper.abort();
+export const stopReply = (conversation) => streamIn(conversation)?.controller.abort();
 
-/** Drawing gets a small share of the time, since the model often runs on the same cores. */
-function reportAdvance() {
-  hasNews = isPausing;
-  if (isPausing) return;
-  isPausing = true;
+/** Throttles redraws to about a tenth of the time, since the model often runs on the same cores. */
+function emitThrottled() {
+  isRedrawDue = isThrottled;
+  if (isThrottled) return;
+  isThrottled = true;
   const start = performance.now();
   replyAdvanced.emit();
   const resume = () => {
-    isPausing = false;
-    if (hasNews) reportAdvance();
+    isThrottled = false;
+    if (isRedrawDue) emitThrottled();
   };
-  setTimeout(resume, Math.max(SHORTEST_PAUSE_MILLISECONDS, 10 * (performance.now() - start)));
+  setTimeout(resume, Math.max(MIN_REDRAW_MILLISECONDS, 10 * (performance.now() - start)));
 }
 
 /**
- * @param {Run} run
+ * @param {ReplyStream} stream
  * @param {any} event
  */
-function absorb(run, { model, choices, prompt_progress: progress, timings }) {
-  const { message } = run;
+function applyEvent(stream, { model, choices, prompt_progress: progress, timings }) {
+  const { message } = stream;
   const { delta, finish_reason: reason } = choices?.[0] ?? {};
   message.model = model ?? message.model;
   message.content += delta?.content ?? "";
   message.reasoning += delta?.reasoning_content ?? "";
-  if (delta?.content || delta?.reasoning_content) run.hasText = true;
+  if (delta?.content || delta?.reasoning_content) stream.hasText = true;
   if (reason) message.ending = reason === "length" ? "limit" : "complete";
   if (progress) {
-    run.progress = progress;
+    stream.progress = progress;
     message.figures = { reused: progress.cache, computed: progress.processed - progress.cache };
   }
   if (timings) {
@@ -87,14 +87,14 @@ function absorb(run, { model, choices, prompt_progress: progress, timings }) {
 }
 
 /**
- * Asks until the server has no pre-encoding left to do, or cannot say. Each wait is longer, as the work evidently is.
+ * Polls, with exponential backoff, until the server has no pre-encoding left to do or cannot report it.
  * @param {Conversation} conversation
  * @param {Message} message
  */
 async function awaitPreEncoding(conversation, message) {
-  for (let wait = 100; message.preEncoding === "queued" && !runIn(conversation); wait = Math.min(2 * wait, 5000)) {
+  for (let wait = 100; message.preEncoding === "queued" && !streamIn(conversation); wait = Math.min(2 * wait, 5000)) {
     const cache = await getJson("cache", { model: message.model, brief: "1" }).catch(() => undefined);
-    if (!cache?.loaded || runIn(conversation)) return;
+    if (!cache?.loaded || streamIn(conversation)) return;
     if (cache.pre_encodings_pending === 0) {
       message.preEncoding = "done";
       touch(message);
@@ -107,19 +107,19 @@ async function awaitPreEncoding(conversation, message) {
 
 /**
  * @param {Conversation} conversation
- * @param {Run} run
+ * @param {ReplyStream} stream
  */
-async function receive(conversation, run) {
-  const { message, stopper } = run;
+async function receive(conversation, stream) {
+  const { message, controller } = stream;
   const request = requestFor(pathTo(conversation, message.id), conversation.settings, message.model);
   let savedAt = performance.now();
   let isAnswered = false;
-  for await (const event of streamEvents("v1/chat/completions", request, stopper.signal)) {
+  for await (const event of streamEvents("v1/chat/completions", request, controller.signal)) {
     // The request may have loaded its model.
     if (!isAnswered && modelFor(message.model)?.status !== "loaded") await refreshModels();
     isAnswered = true;
-    absorb(run, event);
-    reportAdvance();
+    applyEvent(stream, event);
+    emitThrottled();
     if (performance.now() - savedAt < SAVE_MILLISECONDS) continue;
     savedAt = performance.now();
     saveConversation(conversation);
@@ -127,7 +127,7 @@ async function receive(conversation, run) {
 }
 
 /**
- * Has the model write the message, or the rest of it.
+ * Requests the text of an assistant message, or the rest of it if it already has some.
  * @param {Conversation} conversation
  * @param {Message} message
  */
@@ -135,22 +135,22 @@ export async function continueReply(conversation, message) {
   stopReply(conversation);
   const model = modelFor(conversation.model)?.id ?? conversation.model;
   touch(Object.assign(message, { model, ending: "", error: "", preEncoding: "", figures: {} }));
-  const run = { message, stopper: new AbortController(), hasText: false };
-  runs.set(conversation.id, run);
+  const stream = { message, controller: new AbortController(), hasText: false };
+  streams.set(conversation.id, stream);
   repliesChanged.emit();
   saveConversation(conversation);
   try {
-    await receive(conversation, run);
+    await receive(conversation, stream);
     announce(message.content);
   } catch (error) {
-    const isStopped = run.stopper.signal.aborted;
+    const isStopped = stream.controller.signal.aborted;
     if (!message.ending)
       Object.assign(message, isStopped ? { ending: "stopped" } : { ending: "failed", error: messageOf(error) });
     announce(message.error || "Stopped.");
   }
   refreshModels(); // the server may have gone, or have unloaded another model for this one
   touch(message);
-  if (runIn(conversation) === run) runs.delete(conversation.id);
+  if (streamIn(conversation) === stream) streams.delete(conversation.id);
   saveConversation(conversation);
   repliesChanged.emit();
   await awaitPreEncoding(conversation, message);
@@ -164,6 +164,6 @@ export function startReply(conversation, parent) {
   continueReply(conversation, addMessage(conversation, { role: "assistant", parent }));
 }
 
-libraryChanged.listen(() => {
-  for (const [id, run] of runs) if (!findConversation(id)) run.stopper.abort();
+storeChanged.listen(() => {
+  for (const [id, stream] of streams) if (!findConversation(id)) stream.controller.abort();
 });

@@ -5,7 +5,7 @@
 /** @typedef {import("../conversations/conversation.js").Message} Message */
 /** @typedef {import("../conversations/conversation.js").Settings} Settings */
 
-/** The page sets these itself, and could not show a reply that was asked for with others. */
+/** Request fields that the user may not set, because the page could not show the reply with other values. */
 export const RESERVED_FIELDS = "model messages stream stream_options return_progress pre_encode n tools".split(" ");
 
 /** @param {Attachment} attachment */
@@ -19,7 +19,7 @@ function quoted({ name, text }) {
  * Files come first, so that they stay cached when the question is edited.
  * @param {Message} message
  */
-function turnOf({ role, content, attachments, reasoning }) {
+function toApiMessage({ role, content, attachments, reasoning }) {
   const text = [...attachments.map(quoted), content].filter(Boolean).join("\n\n");
   return { role, content: text, reasoning_content: reasoning || undefined };
 }
@@ -30,14 +30,14 @@ function turnOf({ role, content, attachments, reasoning }) {
  * @param {string} model
  */
 export function requestFor(path, { system, reasoning, preEncode, fields }, model) {
-  const turns = path.map(turnOf).filter(({ content }) => content);
+  const turns = path.map(toApiMessage).filter(({ content }) => content);
   return {
     reasoning_effort: reasoning || undefined,
     ...Object.fromEntries(Object.entries(fields).filter(([name]) => !RESERVED_FIELDS.includes(name))),
     model: model || undefined,
     messages: system.trim() ? [{ role: "system", content: system }, ...turns] : turns,
     stream: true,
-    stream_options: { include_usage: true }, // the timings then come last, once pre-encoding has been ordered
+    stream_options: { include_usage: true }, // the timings then come last, once pre-encoding has been queued
     return_progress: true,
     pre_encode: preEncode ? undefined : false,
   };

@@ -1,5 +1,5 @@
-// The dialog with the open conversation's settings. A field that is left empty is the server's to choose.
-import { element, part } from "../base/dom.js";
+// The dialog with the open conversation's settings. An empty field means the server's default.
+import { byId, element } from "../base/dom.js";
 import { isObject, readSettings } from "../conversations/format.js";
 import { getJson } from "../server/client.js";
 import { modelFor } from "../server/models.js";
@@ -35,20 +35,20 @@ const RARE = [
   ["xtc_threshold", "XTC threshold", FRACTION],
 ];
 
-const dialog = part("settings", HTMLDialogElement);
-const form = part("settings-form", HTMLFormElement);
-const system = part("system", HTMLTextAreaElement);
-const reasoning = part("reasoning", HTMLSelectElement);
-const preEncode = part("pre-encode", HTMLInputElement);
-const others = part("other-fields", HTMLTextAreaElement);
-const more = part("more-settings", HTMLDetailsElement);
-const asDefault = part("as-default", HTMLInputElement);
+const dialog = byId("settings", HTMLDialogElement);
+const form = byId("settings-form", HTMLFormElement);
+const system = byId("system", HTMLTextAreaElement);
+const reasoning = byId("reasoning", HTMLSelectElement);
+const preEncode = byId("pre-encode", HTMLInputElement);
+const others = byId("other-fields", HTMLTextAreaElement);
+const more = byId("more-settings", HTMLDetailsElement);
+const asDefault = byId("as-default", HTMLInputElement);
 
 /** @type {(holder: string, settings: NumberSetting[]) => [string, HTMLInputElement][]} */
 const addNumbers = (holder, settings) =>
   settings.map(([name, label, limits]) => {
     const input = element("input", { type: "number", ...limits });
-    part(holder, HTMLElement).append(element("label", {}, label, input));
+    byId(holder, HTMLElement).append(element("label", {}, label, input));
     return [name, input];
   });
 
@@ -68,7 +68,7 @@ function show(settings) {
   others.setCustomValidity("");
 }
 
-/** Asking about a model would load it, so one that is not loaded shows no defaults. */
+/** Shows the server's defaults as placeholders. GET /props would load an unloaded model, so such a model shows none. */
 async function showDefaults() {
   for (const input of numbers.values()) input.placeholder = "Default";
   const model = modelFor(chat.conversation.model);
@@ -81,7 +81,7 @@ async function showDefaults() {
   }
 }
 
-/** Marks the field as invalid, and gives nothing, unless it holds an object of fields that may be set. */
+/** Parses "Other request fields". Marks that input as invalid unless it is a JSON object without reserved fields. */
 function readOthers() {
   let fields;
   try {
@@ -90,8 +90,8 @@ function readOthers() {
     fields = undefined;
   }
   const reserved = isObject(fields) && Object.keys(fields).find((name) => RESERVED_FIELDS.includes(name));
-  const flaw = reserved ? `The page cannot send “${reserved}” for you.` : "";
-  others.setCustomValidity(isObject(fields) ? flaw : "Write a JSON object, or nothing.");
+  const problem = reserved ? `The page cannot send “${reserved}” for you.` : "";
+  others.setCustomValidity(isObject(fields) ? problem : "Write a JSON object, or nothing.");
   return isObject(fields) ? fields : {};
 }
 
@@ -112,8 +112,8 @@ form.addEventListener("submit", (event) => {
   changeConversation({ settings });
   dialog.close();
 });
-// The browser cannot point at a field that is folded away.
+// The browser cannot show a validation message inside a closed <details>.
 more.addEventListener("invalid", () => (more.open = true), { capture: true });
 others.addEventListener("input", readOthers);
-part("settings-reset", HTMLButtonElement).addEventListener("click", () => show(readSettings({}, "settings")));
-part("settings-cancel", HTMLButtonElement).addEventListener("click", () => dialog.close());
+byId("settings-reset", HTMLButtonElement).addEventListener("click", () => show(readSettings({}, "settings")));
+byId("settings-cancel", HTMLButtonElement).addEventListener("click", () => dialog.close());

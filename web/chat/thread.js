@@ -1,28 +1,28 @@
 // The open conversation's path of messages. It follows a growing reply until the user scrolls away from its end.
-import { arrange, element, part, redraw } from "../base/dom.js";
+import { byId, element, redraw, syncChildren } from "../base/dom.js";
 import { count } from "../base/quantities.js";
 import { pathTo } from "../conversations/conversation.js";
 import { modelFor } from "../server/models.js";
 import { MessageView } from "./message.js";
 import { chat } from "./open.js";
-import { runIn } from "./replies.js";
+import { streamIn } from "./replies.js";
 
-const scroller = part("scroller", HTMLElement);
-const thread = part("thread", HTMLElement);
-const toEnd = part("to-end", HTMLButtonElement);
+const scroller = byId("scroller", HTMLElement);
+const thread = byId("thread", HTMLElement);
+const toEnd = byId("to-end", HTMLButtonElement);
 
 /** @type {Map<import("../conversations/conversation.js").Message, MessageView>} */
 let views = new Map();
 let shownId = "";
-/** @type {import("./replies.js").Run | undefined} */
-let shownRun;
-let follows = true;
+/** @type {import("./replies.js").ReplyStream | undefined} */
+let shownStream;
+let autoScrolls = true;
 let lastTop = 0;
 
 const distanceToEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
 
-function keepPlace() {
-  if (follows) scroller.scrollTop = scroller.scrollHeight;
+function updateScroll() {
+  if (autoScrolls) scroller.scrollTop = scroller.scrollHeight;
   lastTop = scroller.scrollTop;
   toEnd.hidden = distanceToEnd() < 80;
 }
@@ -30,13 +30,13 @@ function keepPlace() {
 function drawWelcome() {
   const model = modelFor(chat.conversation.model);
   const context = model?.context ? `, with a context of ${count(model.context)} tokens` : "";
-  part("welcome", HTMLElement).hidden = views.size > 0;
-  part("welcome-detail", HTMLElement).textContent = model ? `${model.id}${context}` : "";
+  byId("welcome", HTMLElement).hidden = views.size > 0;
+  byId("welcome-detail", HTMLElement).textContent = model ? `${model.id}${context}` : "";
 }
 
-/** It steers every reply, and a new conversation may have inherited it, so it is not hidden in the settings. */
+/** The system prompt affects every reply, and a new conversation may have inherited it, so the thread shows it. */
 function drawSystemPrompt() {
-  const shown = part("shown-system", HTMLButtonElement);
+  const shown = byId("shown-system", HTMLButtonElement);
   const text = chat.conversation.settings.system.trim().slice(0, 200);
   shown.hidden = !text;
   redraw(shown, text, () => [element("b", {}, "System"), element("span", { dir: "auto" }, text)]);
@@ -48,7 +48,7 @@ export function drawThread() {
   views = new Map(path.map((message) => [message, views.get(message) ?? new MessageView(message)]));
   for (const view of views.values()) view.draw();
   const hadFocus = thread.contains(document.activeElement);
-  arrange(
+  syncChildren(
     thread,
     [...views.values()].map((view) => view.element),
   );
@@ -56,16 +56,16 @@ export function drawThread() {
   drawSystemPrompt();
   drawWelcome();
 
-  const run = runIn(conversation);
-  const isNew = conversation.id !== shownId || (run && run !== shownRun);
-  [shownId, shownRun] = [conversation.id, run];
+  const stream = streamIn(conversation);
+  const isNew = conversation.id !== shownId || (stream && stream !== shownStream);
+  [shownId, shownStream] = [conversation.id, stream];
   if (!isNew) return;
-  follows = true;
-  keepPlace();
+  autoScrolls = true;
+  updateScroll();
 }
 
 export function editLastQuestion() {
-  follows = false;
+  autoScrolls = false;
   [...views.values()]
     .filter(({ message }) => message.role === "user")
     .pop()
@@ -73,24 +73,25 @@ export function editLastQuestion() {
 }
 
 scroller.addEventListener("scroll", () => {
-  if (distanceToEnd() < 4) follows = true;
-  else if (scroller.scrollTop < lastTop) follows = false;
+  if (distanceToEnd() < 4) autoScrolls = true;
+  else if (scroller.scrollTop < lastTop) autoScrolls = false;
   lastTop = scroller.scrollTop;
-  toEnd.hidden = follows || distanceToEnd() < 80;
+  toEnd.hidden = autoScrolls || distanceToEnd() < 80;
 });
-// What the user unfolds or switches to must stay where it is. This comes before the action, which may start a reply.
+// Stops auto-scrolling when the user expands something or switches branches. It uses the capture phase, so that an
+// action that starts a reply can turn auto-scrolling on again.
 thread.addEventListener(
   "click",
   ({ target }) => {
-    if (target instanceof Element && target.closest("summary, .actions")) follows = false;
+    if (target instanceof Element && target.closest("summary, .actions")) autoScrolls = false;
   },
   { capture: true },
 );
 toEnd.addEventListener("click", () => {
-  follows = true;
-  keepPlace();
+  autoScrolls = true;
+  updateScroll();
   scroller.focus();
 });
-const sizes = new ResizeObserver(keepPlace);
+const sizes = new ResizeObserver(updateScroll);
 sizes.observe(thread);
 sizes.observe(scroller);

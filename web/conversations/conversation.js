@@ -45,7 +45,7 @@
  * @property {Message[]} messages  each after its parent
  */
 
-const LONGEST_MADE_TITLE = 60;
+const MAX_TITLE_LENGTH = 60;
 
 // crypto.randomUUID is missing on pages that come over plain HTTP from another machine.
 const newId = () =>
@@ -100,7 +100,7 @@ export function addMessage(conversation, fields) {
 function titleFrom({ content, attachments }) {
   const words = content.trim().slice(0, 1000).replace(/\s+/g, " ") || attachments[0]?.name || "Untitled";
   const letters = [...words];
-  return letters.length > LONGEST_MADE_TITLE ? `${letters.slice(0, LONGEST_MADE_TITLE).join("").trimEnd()}…` : words;
+  return letters.length > MAX_TITLE_LENGTH ? `${letters.slice(0, MAX_TITLE_LENGTH).join("").trimEnd()}…` : words;
 }
 
 /**
@@ -125,7 +125,7 @@ export function siblingsOf(conversation, message) {
 }
 
 /**
- * Shows a path through this message: the one shown already if it is on that, else the one that was added to last.
+ * Shows a path through this message. If the current path lacks it, the message's newest descendant becomes the leaf.
  * @param {Conversation} conversation
  * @param {Message} message
  */
@@ -143,7 +143,7 @@ export function lastActive({ messages }) {
 }
 
 /**
- * Takes what is new or newer in another copy. Objects keep their identity, as views and running replies hold them.
+ * Merges in what is new or newer in another copy. Objects keep their identity, as views and replies hold them.
  * @param {Conversation} conversation
  * @param {Conversation} other
  */

@@ -143,7 +143,7 @@ export function writeExport(conversations) {
 }
 
 /**
- * Throws a sentence that names the first flaw, so that a file is imported whole or not at all.
+ * Throws an error that names the first problem, so that a file is imported whole or not at all.
  * @param {string} text
  */
 export function readExport(text) {

@@ -1,22 +1,22 @@
 // The list of conversations, with search, renaming, export and deletion.
-import { element, iconButton, part, redraw } from "../base/dom.js";
+import { byId, element, iconButton, redraw } from "../base/dom.js";
 import { messageOf, notify, warn } from "../base/notices.js";
 import { count } from "../base/quantities.js";
 import { lastActive, showBranch, touch } from "./conversation.js";
-import { addConversations, allConversations, deleteConversation, saveConversation } from "./library.js";
+import { addConversations, allConversations, deleteConversation, saveConversation } from "./store.js";
 import { search } from "./search.js";
 import { exportOne } from "./transfer.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
 /** @typedef {import("./search.js").Match} Match */
 
-const MOST_LISTED = 300;
+const MAX_LISTED = 300;
 
-const list = part("conversations", HTMLElement);
-const query = part("search", HTMLInputElement);
+const list = byId("conversations", HTMLElement);
+const query = byId("search", HTMLInputElement);
 let openId = "";
 let isRenaming = false;
-let renamings = 0; // each leaves a field in the list, which must then be drawn anew
+let renamings = 0; // counted to force a redraw, which removes the rename's input from the list
 
 /** @param {number} time */
 function periodOf(time) {
@@ -92,7 +92,7 @@ function rows(matches) {
   if (matches.length === 0) {
     return [element("p", {}, query.value.trim() ? "Nothing matches." : "Conversations are kept in this browser only.")];
   }
-  const shown = matches.slice(0, MOST_LISTED);
+  const shown = matches.slice(0, MAX_LISTED);
   const periods = shown.map(({ conversation }) => periodOf(lastActive(conversation)));
   return [
     ...shown.flatMap((match, index) => [
@@ -110,7 +110,7 @@ export function drawSidebar(id) {
   const matches = search(allConversations(), query.value);
   const focused = list.contains(document.activeElement) && document.activeElement?.getAttribute("data-id");
   const looks = matches
-    .slice(0, MOST_LISTED)
+    .slice(0, MAX_LISTED)
     .map(({ conversation, excerpt }) => [
       conversation.id,
       conversation.title,

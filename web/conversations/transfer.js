@@ -3,11 +3,11 @@ import { element } from "../base/dom.js";
 import { messageOf, notify, warn } from "../base/notices.js";
 import { bytes, count, counted } from "../base/quantities.js";
 import { readExport, writeExport } from "./format.js";
-import { addConversations, allConversations, findConversation } from "./library.js";
+import { addConversations, allConversations, findConversation } from "./store.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
 
-const LARGEST_IMPORT = 500 * 2 ** 20; // about the longest string that a browser can hold
+const MAX_IMPORT_BYTES = 500 * 2 ** 20; // about the longest string that a browser can hold
 
 /**
  * @param {Conversation[]} conversations
@@ -16,7 +16,7 @@ const LARGEST_IMPORT = 500 * 2 ** 20; // about the longest string that a browser
 function download(conversations, name) {
   const href = URL.createObjectURL(new Blob([writeExport(conversations)], { type: "application/json" }));
   element("a", { href, download: `samovar-${name}.json` }).click();
-  // Nothing reports when the browser has read it.
+  // No event says when the download has finished, so the blob is kept for ten minutes.
   setTimeout(() => URL.revokeObjectURL(href), 600_000);
 }
 
@@ -36,7 +36,7 @@ export function exportAll() {
 export async function importFile(file) {
   let conversations;
   try {
-    if (file.size > LARGEST_IMPORT) throw new Error(`It is larger than ${bytes(LARGEST_IMPORT)}.`);
+    if (file.size > MAX_IMPORT_BYTES) throw new Error(`It is larger than ${bytes(MAX_IMPORT_BYTES)}.`);
     conversations = readExport(await file.text());
   } catch (error) {
     return warn(`Nothing was imported from ${file.name}. ${messageOf(error)}`);

@@ -1,16 +1,16 @@
 // Shows and hides the sidebar. On a narrow screen it is a drawer over the page, and closed at first.
-import { part } from "../base/dom.js";
+import { byId } from "../base/dom.js";
 import { preference, setPreference } from "../base/preferences.js";
 
 const narrow = matchMedia("(max-width: 760px)"); // as in frame.css
-const sidebar = part("sidebar", HTMLElement);
-const menu = part("menu", HTMLButtonElement);
+const sidebar = byId("sidebar", HTMLElement);
+const menu = byId("menu", HTMLButtonElement);
 
 /** @param {boolean} isShown */
 function show(isShown) {
   document.body.dataset.sidebar = isShown ? "shown" : "hidden";
   menu.ariaExpanded = String(isShown);
-  part("main", HTMLElement).inert = isShown && narrow.matches;
+  byId("main", HTMLElement).inert = isShown && narrow.matches;
 }
 
 const isShown = () => document.body.dataset.sidebar === "shown";
@@ -31,8 +31,8 @@ menu.addEventListener("click", () => {
   if (narrow.matches) sidebar.querySelector("a")?.focus();
   else setPreference("sidebar", isShown() ? "" : "hidden");
 });
-part("backdrop", HTMLElement).addEventListener("click", closeDrawer);
-// A link to what is already shown changes no address, and must close the drawer all the same.
+byId("backdrop", HTMLElement).addEventListener("click", closeDrawer);
+// A link to the current view fires no hashchange, but must still close the drawer.
 sidebar.addEventListener("click", ({ target }) => target instanceof Element && target.closest("a") && closeDrawer());
 narrow.addEventListener("change", showAsPreferred);
 showAsPreferred();

@@ -1,5 +1,5 @@
 // The buttons at the foot of the sidebar: the theme, the key, export and import.
-import { element, fill, icon, iconButton, part } from "../base/dom.js";
+import { byId, element, fill, icon, iconButton } from "../base/dom.js";
 import { preference, setPreference } from "../base/preferences.js";
 import { exportAll, importFile } from "../conversations/transfer.js";
 import { askForKey } from "../server/key_dialog.js";
@@ -22,13 +22,13 @@ function themePicker() {
 }
 
 export function drawTools() {
-  const importer = part("import-file", HTMLInputElement);
+  const importer = byId("import-file", HTMLInputElement);
   importer.addEventListener("change", () => {
     const file = importer.files?.[0];
-    importer.value = ""; // or choosing the same file again would be no change
+    importer.value = ""; // otherwise choosing the same file again would fire no change event
     if (file) importFile(file);
   });
-  fill(part("tools", HTMLElement), [
+  fill(byId("tools", HTMLElement), [
     themePicker(),
     iconButton("key", "API key", askForKey),
     iconButton("import", "Import conversations", () => importer.click()),

@@ -12,12 +12,13 @@ let katex;
 let loading;
 
 async function load() {
-  // The file is no module, and leaves its export on the window.
+  // The file is not an ES module. It puts its export on the window.
   await import(LIBRARY).catch(() => undefined);
   katex = Reflect.get(window, "katex");
 }
 
-/** @type {Record<string, [capitalA: number, smallA: number, older: string]>} `older` letters are outside the run */
+// The code points of each Unicode math alphabet's A and a, and its letters that are in Letterlike Symbols instead.
+/** @type {Record<string, [capitalA: number, smallA: number, older: string]>} */
 const ALPHABETS = {
   "double-struck": [0x1d538, 0x1d552, "ℂℍℕℙℚℝℤ"],
   script: [0x1d49c, 0x1d4b6, "ℬℰℱℋℐℒℳℛℯℊℴ"],
@@ -25,10 +26,10 @@ const ALPHABETS = {
 };
 
 /**
- * Chromium ignores `mathvariant`, and would show the real numbers as a plain R. Unicode has such letters.
+ * Chromium ignores `mathvariant`, and would show the real numbers as a plain R. Unicode's math letters replace it.
  * @param {HTMLElement} typeset
  */
-function respell(typeset) {
+function useMathAlphabets(typeset) {
   for (const [variant, [capitalA, smallA, older]] of Object.entries(ALPHABETS)) {
     /** @param {string} letter */
     const inAlphabet = (letter) =>
@@ -59,7 +60,7 @@ export function formula(tex, { isDisplayed }) {
         maxSize: 10,
         macros: { "\\pmb": "\\boldsymbol" }, // KaTeX's own needs a style attribute, which the page's policy forbids
       });
-      respell(result);
+      useMathAlphabets(result);
       holder.replaceChildren(result);
     } catch {
       holder.title = "This formula is not valid TeX.";

@@ -1,7 +1,7 @@
 // Builds DOM nodes from parsed Markdown. A reply's text can only choose among a few fixed tags and classes. The only
 // attributes that take a value from it are a checked link and the number that a list starts with.
 import { copyButton } from "../base/clipboard.js";
-import { arrange, element, fill } from "../base/dom.js";
+import { element, fill, syncChildren } from "../base/dom.js";
 import { formula } from "./formula.js";
 import { highlightedCode } from "./highlight.js";
 import { parseBlocks, parseInlines } from "./parse.js";
@@ -98,6 +98,8 @@ function render(node, isInLink) {
       return element("div", { class: "table", tabindex: "0" }, withChildren(element("table")));
     case "th":
     case "td":
+      // In a cell, \| is a pipe even within code or a formula. markdown-it 8 leaves the backslash there.
+      children[0].content = children[0].content.replaceAll("\\|", "|");
       return withChildren(element(type, { class: /center|right/.exec(attributes.style ?? "")?.[0] }));
     case "fence":
     case "code_block":
@@ -150,7 +152,7 @@ export class MarkdownView {
       if (this.shown[index]?.key === key) return this.shown[index];
       return { key, element: /** @type {HTMLElement} */ (render(block, false)) };
     });
-    arrange(
+    syncChildren(
       this.element,
       this.shown.map((shown) => shown.element),
     );

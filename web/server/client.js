@@ -16,7 +16,7 @@ export class ServerError extends Error {
 }
 
 /** @param {Response} response */
-async function refusalIn(response) {
+async function errorFrom(response) {
   if (response.status === 401) return new ServerError("The server needs a valid API key.", 401);
   const message = (await response.json().catch(() => null))?.error?.message;
   const fallback = `The server answered with the error ${response.status} ${response.statusText}`.trim() + ".";
@@ -27,19 +27,19 @@ async function refusalIn(response) {
  * @param {string} path
  * @param {RequestInit} options
  */
-async function ask(path, options) {
+async function send(path, options) {
   const key = preference("key");
   const headers = new Headers(options.body ? { "Content-Type": "application/json" } : {});
   if (key) headers.set("Authorization", `Bearer ${key}`);
   const response = await fetch(path, { ...options, headers }).catch(() => {
     throw new ServerError("The server cannot be reached. Check that samovar is still running.", 0);
   });
-  if (!response.ok) throw await refusalIn(response);
+  if (!response.ok) throw await errorFrom(response);
   return response;
 }
 
 /** @param {Response} response */
-function jsonIn(response) {
+function readJson(response) {
   return response.json().catch(() => {
     throw new ServerError("The server's answer is cut short, or is not JSON.", 0);
   });
@@ -52,7 +52,7 @@ function jsonIn(response) {
  */
 export async function getJson(path, query = {}) {
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
-  return jsonIn(await ask(search ? `${path}?${search}` : path, {}));
+  return readJson(await send(search ? `${path}?${search}` : path, {}));
 }
 
 /**
@@ -61,18 +61,18 @@ export async function getJson(path, query = {}) {
  * @returns {Promise<any>}
  */
 export async function postJson(path, request) {
-  return jsonIn(await ask(path, { method: "POST", body: JSON.stringify(request) }));
+  return readJson(await send(path, { method: "POST", body: JSON.stringify(request) }));
 }
 
 /**
- * Posts a request, and yields the JSON of each server-sent event. Throws unless the stream comes to its proper end.
+ * Posts a request, and yields the JSON of each server-sent event. Throws if the stream ends before [DONE].
  * @param {string} path
  * @param {object} request
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<any>}
  */
 export async function* streamEvents(path, request, signal) {
-  const response = await ask(path, { method: "POST", body: JSON.stringify(request), signal }).catch((error) => {
+  const response = await send(path, { method: "POST", body: JSON.stringify(request), signal }).catch((error) => {
     if (error.status === 401) keyRefused.emit();
     throw error;
   });

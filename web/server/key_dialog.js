@@ -1,12 +1,12 @@
-// Asks for the API key, and tries it before it closes.
-import { part } from "../base/dom.js";
+// Asks for the API key, and checks it with the server before the dialog closes.
+import { byId } from "../base/dom.js";
 import { warn } from "../base/notices.js";
 import { preference, setPreference } from "../base/preferences.js";
 import { refreshModels, server } from "./models.js";
 
-const dialog = part("key-dialog", HTMLDialogElement);
-const field = part("key", HTMLInputElement);
-const problem = part("key-problem", HTMLElement);
+const dialog = byId("key-dialog", HTMLDialogElement);
+const field = byId("key", HTMLInputElement);
+const problem = byId("key-problem", HTMLElement);
 
 export function askForKey() {
   if (dialog.open) return;
@@ -15,10 +15,10 @@ export function askForKey() {
   dialog.showModal();
 }
 
-part("key-form", HTMLFormElement).addEventListener("submit", async (event) => {
+byId("key-form", HTMLFormElement).addEventListener("submit", async (event) => {
   event.preventDefault();
   const key = field.value.trim();
-  // Anything else cannot go in a header.
+  // An HTTP header can hold only printable ASCII.
   if (!/^[ -~]*$/.test(key)) {
     problem.textContent = "A key has only ASCII letters, digits and punctuation.";
     return;
@@ -28,4 +28,4 @@ part("key-form", HTMLFormElement).addEventListener("submit", async (event) => {
   if (key && server.needsKey) problem.textContent = "The server does not accept this key.";
   else dialog.close();
 });
-part("key-cancel", HTMLButtonElement).addEventListener("click", () => dialog.close());
+byId("key-cancel", HTMLButtonElement).addEventListener("click", () => dialog.close());

@@ -1,4 +1,4 @@
-// The models that the server can chat with. Asking for them also shows whether it is there and takes the key.
+// The models that the server can chat with. Fetching them also shows whether it is up and accepts the API key.
 import { messageOf } from "../base/notices.js";
 import { createSignal } from "../base/signal.js";
 import { ServerError, getJson } from "./client.js";
@@ -20,14 +20,14 @@ export const server = {
   /** Why the list could not be read; empty if it could. */
   problem: "",
   needsKey: false,
-  /** Its models only embed or rerank. */
+  /** True if the server's models only embed or rerank. */
   cannotChat: false,
 };
 
-let latestQuestion = 0;
+let latestRequest = 0;
 let retry = 0;
 
-async function askForModels() {
+async function fetchModels() {
   try {
     /** @type {{ id: string, capabilities?: string[], status?: { value: string }, meta?: { n_ctx: number } }[]} */
     const entries = (await getJson("v1/models")).data;
@@ -45,11 +45,11 @@ async function askForModels() {
   }
 }
 
-/** Goes on asking for as long as waiting may change the answer. */
+/** Fetches the models, and retries while the server is unavailable or a model is loading. */
 export async function refreshModels() {
-  const question = ++latestQuestion;
-  const answer = await askForModels();
-  if (question !== latestQuestion) return;
+  const request = ++latestRequest;
+  const answer = await fetchModels();
+  if (request !== latestRequest) return;
   Object.assign(server, answer);
   clearTimeout(retry);
   if (server.problem ? !server.needsKey : server.models.some((model) => model.status === "loading")) {

@@ -1,4 +1,4 @@
-// The web page's files. cmake/embed_page.cmake writes the definition.
+// The web page's files, embedded in the program. cmake/embed_page.cmake generates the definition of page_files().
 #pragma once
 
 #include <span>

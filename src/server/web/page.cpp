@@ -7,8 +7,8 @@
 namespace samovar::server {
 namespace {
 
-// The page shows what models and files say. Even if it mistook that for markup, nothing could run or be sent away.
-// With no trusted types, the browser refuses to parse any string as HTML.
+// The page shows untrusted text from models and files. With this policy, even text that a bug turned into markup could
+// not run a script or contact another host. With no Trusted Types policy, the browser refuses to parse strings as HTML.
 constexpr std::string_view kContentSecurityPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
@@ -22,7 +22,7 @@ std::string_view content_type_of(std::string_view path) {
 
 }  // namespace
 
-// Like every response, these are never stored and never sniffed. A browser thus cannot mix two releases' modules.
+// Like every response, these forbid caching and MIME sniffing, so a browser cannot mix two releases' modules.
 bool answer_with_page(Exchange& exchange) {
   if (exchange.method() != "GET" && exchange.method() != "HEAD") return false;
   const std::string_view path = exchange.path() == "/" ? "/index.html" : exchange.path();

@@ -1,4 +1,4 @@
-// All conversations: in memory, in the browser's database, and in step with other tabs. Memory comes first, so a
+// All conversations: in memory, in the browser's database, and in sync with other tabs. Memory is updated first, so a
 // conversation that cannot be stored can still be continued and exported, and is stored once there is room.
 import { messageOf } from "../base/notices.js";
 import { counted } from "../base/quantities.js";
@@ -9,27 +9,27 @@ import { fromRecord, toRecord } from "./format.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
 
-export const libraryChanged = createSignal();
+export const storeChanged = createSignal();
 
 /** @type {Map<string, Conversation>} */
 const conversations = new Map();
 /** @type {Map<string, unknown>} for each conversation whose latest write failed, the error */
 const failures = new Map();
 const otherTabs = new BroadcastChannel("samovar-conversations");
-let writesUnderWay = 0;
+let pendingWrites = 0;
 
 /** @param {string} id */
 export const findConversation = (id) => conversations.get(id);
 
-/** The latest first. */
+/** The most recently active first. */
 export function allConversations() {
   const dated = [...conversations.values()].map((conversation) => ({ conversation, time: lastActive(conversation) }));
   return dated.sort((a, b) => b.time - a.time).map(({ conversation }) => conversation);
 }
 
-export const hasUnsavedChanges = () => failures.size > 0 || writesUnderWay > 0;
+export const hasUnsavedChanges = () => failures.size > 0 || pendingWrites > 0;
 
-/** Empty if everything is stored. */
+/** A message about failed writes, or an empty string if there are none. */
 export function storageProblem() {
   if (failures.size === 0) return "";
   const [error] = failures.values();
@@ -41,9 +41,9 @@ export function storageProblem() {
 
 /**
  * @param {Conversation} conversation
- * @returns {Conversation}  the library's own copy
+ * @returns {Conversation}  the store's own copy
  */
-function absorb(conversation) {
+function addOrMerge(conversation) {
   const own = conversations.get(conversation.id) ?? conversation;
   if (own !== conversation) mergeInto(own, conversation);
   conversations.set(own.id, own);
@@ -52,7 +52,7 @@ function absorb(conversation) {
 
 /** @param {Conversation} conversation */
 async function write(conversation) {
-  ++writesUnderWay;
+  ++pendingWrites;
   try {
     await updateRecord(conversation.id, (stored) => {
       if (stored) mergeInto(conversation, fromRecord(stored));
@@ -63,29 +63,29 @@ async function write(conversation) {
   } catch (error) {
     if (conversations.has(conversation.id)) failures.set(conversation.id, error);
   }
-  --writesUnderWay;
+  --pendingWrites;
 }
 
 /**
- * Stores a change. A conversation that has been deleted stays so.
+ * Stores a change. Does nothing for a deleted conversation.
  * @param {Conversation} conversation
  */
 export async function saveConversation(conversation) {
   if (!conversations.has(conversation.id)) return;
-  libraryChanged.emit();
+  storeChanged.emit();
   await write(conversation);
-  libraryChanged.emit();
+  storeChanged.emit();
 }
 
 /**
- * Those that are here already are merged.
+ * Adds and stores conversations. One with a known id is merged with the existing copy.
  * @param {Conversation[]} added
  */
 export async function addConversations(added) {
-  const own = added.map(absorb);
-  libraryChanged.emit();
+  const own = added.map(addOrMerge);
+  storeChanged.emit();
   await Promise.all(own.map(write));
-  libraryChanged.emit();
+  storeChanged.emit();
 }
 
 /** @param {string} id */
@@ -96,7 +96,7 @@ export async function deleteConversation(id) {
   try {
     if (!wasNeverStored) await removeRecord(id);
   } catch (error) {
-    if (conversation) absorb(conversation);
+    if (conversation) addOrMerge(conversation);
     throw error;
   }
   failures.delete(id);
@@ -105,7 +105,7 @@ export async function deleteConversation(id) {
 }
 
 /** @returns {Promise<string>}  what went wrong, if anything */
-export async function loadLibrary() {
+export async function loadConversations() {
   let records;
   try {
     records = await readAllRecords();
@@ -113,26 +113,27 @@ export async function loadLibrary() {
     const loss = "Conversations last only while this page is open.";
     return `The browser's storage cannot be read (${messageOf(error)}). ${loss}`;
   }
-  const flaws = [];
+  const problems = [];
   for (const record of records) {
     try {
-      absorb(fromRecord(record));
+      addOrMerge(fromRecord(record));
     } catch (error) {
-      flaws.push(messageOf(error));
+      problems.push(messageOf(error));
     }
   }
-  libraryChanged.emit();
-  return flaws.length ? `Left ${counted(flaws.length, "stored conversation")} unopened and unchanged. ${flaws[0]}` : "";
+  storeChanged.emit();
+  if (problems.length === 0) return "";
+  return `Left ${counted(problems.length, "stored conversation")} unopened and unchanged. ${problems[0]}`;
 }
 
 /** @param {MessageEvent<string>} event */
 otherTabs.onmessage = async ({ data: id }) => {
   try {
     const record = await readRecord(id);
-    if (record) absorb(fromRecord(record));
+    if (record) addOrMerge(fromRecord(record));
     else if (!failures.has(id)) conversations.delete(id);
-    libraryChanged.emit();
+    storeChanged.emit();
   } catch {
-    // This tab keeps its copy. Its next write meets the same obstacle, and reports it.
+    // This tab keeps its copy. Its next write will hit the same error, and report it.
   }
 };
