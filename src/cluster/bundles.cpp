@@ -1,6 +1,6 @@
 #include "cluster/bundles.h"
 
-#include "cluster/piece_builder.h"
+#include "plan/op_members.h"
 
 namespace samovar::cluster {
 namespace {
@@ -19,8 +19,7 @@ std::vector<Bundle> bundles_of(const Plan& plan) {
   std::vector<Bundle> bundles(plan.layer_starts.size());
   std::vector<bool> is_bundled(plan.weights.size());
   for (size_t i = 0; i < plan.ops.size(); ++i) {
-    Op op = plan.ops[i];
-    for_each_weight(op, [&](WeightId weight) {
+    for_each_member<WeightId>(plan.ops[i], [&](WeightId weight) {
       if (is_bundled[index_of(weight)]) return;
       is_bundled[index_of(weight)] = true;
       Bundle& bundle = bundles[plan.layer_of(i)];

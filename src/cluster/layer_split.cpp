@@ -6,6 +6,7 @@
 
 #include "cluster/allotter.h"
 #include "cluster/piece_builder.h"
+#include "plan/op_members.h"
 
 namespace samovar::cluster {
 namespace {
@@ -55,7 +56,7 @@ class LayerSplitter {
   }
 
   void assign_ops() {
-    const std::vector<size_t> writers = writers_of_stores(plan_);
+    const std::vector<size_t> writers = kv_cache_writers(plan_);
     const auto assign = [&](size_t op, size_t rank) {
       own_ops_[rank].insert(op);
       for (const ValueId input : plan_.ops[op].inputs) {
@@ -64,8 +65,8 @@ class LayerSplitter {
     };
     for (size_t i = 0; i < body_end_; ++i) {
       assign(i, owner(i));
-      if (const auto* attend = std::get_if<ops::Attention>(&plan_.ops[i].kind))
-        assign(writers[index_of(attend->kv_cache)], owner(i));
+      if (const std::optional<KvCacheId> read = kv_cache_read_by(plan_.ops[i]))
+        assign(writers[index_of(*read)], owner(i));
     }
   }
 
@@ -88,7 +89,7 @@ class LayerSplitter {
         kv_caches[remember->kv_cache] = builder.write_kv(op.inputs[0], op.inputs[1], plan_[remember->kv_cache]);
         continue;
       }
-      if (auto* attend = std::get_if<ops::Attention>(&op.kind)) attend->kv_cache = kv_caches.at(attend->kv_cache);
+      for_each_member<KvCacheId>(op, [&](KvCacheId& id) { id = kv_caches.at(id); });
       values[id_at<ValueId>(i)] = builder.copy(std::move(op));
     }
   }

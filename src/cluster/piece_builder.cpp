@@ -1,35 +1,8 @@
 #include "cluster/piece_builder.h"
 
-#include <boost/pfr/core.hpp>
+#include "plan/op_members.h"
 
 namespace samovar::cluster {
-namespace {
-
-// Looks through an op's members, however deep, so that a new op or weight cannot be forgotten.
-struct WeightFinder {
-  const std::function<void(WeightId&)>& visit;
-
-  void operator()(WeightId& weight) const { visit(weight); }
-
-  template <class T>
-  void operator()(std::optional<T>& item) const {
-    if (item) (*this)(*item);
-  }
-
-  template <class T>
-  void operator()(std::vector<T>& items) const {
-    for (T& item : items) (*this)(item);
-  }
-
-  template <class T>
-  void operator()(T& whole) const {
-    if constexpr (std::is_class_v<T>) boost::pfr::for_each_field(whole, [this](auto& member) { (*this)(member); });
-  }
-};
-
-}  // namespace
-
-void for_each_weight(Op& op, const std::function<void(WeightId&)>& visit) { std::visit(WeightFinder{visit}, op.kind); }
 
 PieceBuilder::PieceBuilder(const Plan& whole, Range layers) : whole_(whole) {
   builder_.plan() = {.ropes = whole.ropes,
@@ -43,7 +16,7 @@ PieceBuilder::PieceBuilder(const Plan& whole, Range layers) : whole_(whole) {
 void PieceBuilder::enter_layer(size_t layer) { builder_.plan().layer_starts.resize(layer + 1, op_count()); }
 
 ValueId PieceBuilder::copy(Op op, const Cut& cut) {
-  for_each_weight(op, [&](WeightId& weight) { weight = builder_.add(cut(weight)); });
+  for_each_member<WeightId>(op, [&](WeightId& weight) { weight = builder_.add(cut(weight)); });
   return append(std::move(op));
 }
 
@@ -67,14 +40,6 @@ KvCacheId PieceBuilder::write_kv(ValueId keys, ValueId values, KvCache kv_cache)
   const auto id = id_at<KvCacheId>(plan.kv_caches.size() - 1);
   append({ops::KvWrite{id}, {keys, values}});
   return id;
-}
-
-std::vector<size_t> writers_of_stores(const Plan& plan) {
-  std::vector<size_t> writers(plan.kv_caches.size());
-  for (size_t i = 0; i < plan.ops.size(); ++i) {
-    if (const auto* remember = std::get_if<ops::KvWrite>(&plan.ops[i].kind)) writers[index_of(remember->kv_cache)] = i;
-  }
-  return writers;
 }
 
 }  // namespace samovar::cluster

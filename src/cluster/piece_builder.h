@@ -8,8 +8,6 @@
 
 namespace samovar::cluster {
 
-void for_each_weight(Op& op, const std::function<void(WeightId&)>& visit);
-
 class PieceBuilder {
  public:
   PieceBuilder(const Plan& whole, Range layers);
@@ -33,8 +31,5 @@ class PieceBuilder {
   const Plan& whole_;
   PlanBuilder builder_;
 };
-
-// For each store, the op that writes to it.
-std::vector<size_t> writers_of_stores(const Plan& plan);
 
 }  // namespace samovar::cluster

@@ -5,7 +5,7 @@
 
 #include "base/overloaded.h"
 #include "cluster/allotter.h"
-#include "cluster/piece_builder.h"
+#include "plan/op_members.h"
 
 namespace samovar::cluster {
 namespace {
@@ -118,14 +118,14 @@ class Casting {
   }
 
   void find_insides() {
-    const std::vector<size_t> writers = writers_of_stores(plan_);
+    const std::vector<size_t> writers = kv_cache_writers(plan_);
     for (size_t i = plan_.ops.size(); i-- > 0;) {
       const Op& op = plan_.ops[i];
       const bool begins_block = std::holds_alternative<ops::Linear>(op.kind);
       if (!ends_block(i) && (!roles_[i].is_inside_block || begins_block)) continue;
       for (const ValueId input : op.inputs) roles_[index_of(input)].is_inside_block = !roles_[index_of(input)].is_term;
-      if (const auto* attend = std::get_if<ops::Attention>(&op.kind))
-        roles_[writers[index_of(attend->kv_cache)]].is_inside_block = true;
+      if (const std::optional<KvCacheId> read = kv_cache_read_by(op))
+        roles_[writers[index_of(*read)]].is_inside_block = true;
     }
   }
 

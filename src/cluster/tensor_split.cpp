@@ -7,6 +7,7 @@
 #include "base/overloaded.h"
 #include "cluster/piece_builder.h"
 #include "cluster/tensor_roles.h"
+#include "plan/op_members.h"
 
 namespace samovar::cluster {
 namespace {
@@ -33,11 +34,12 @@ struct Part {
 Part whole_part(const Plan& plan, const Op& op) {
   Part part{op, {0, op.width}};
   for (const ValueId input : op.inputs) part.inputs.push_back({0, plan[input].width});
-  if (const auto* attend = std::get_if<ops::Attention>(&op.kind))
-    part.stored_heads = {0, plan[attend->kv_cache].head_count};
+  if (const std::optional<KvCacheId> read = kv_cache_read_by(op)) part.stored_heads = {0, plan[*read].head_count};
   return part;
 }
 
+// An op without a rule here is replicated: each rank computes all of it from whole inputs and weights, and slices out
+// the columns that it wants. That is always correct, so a new op needs a rule only for speed.
 Part narrowed_part(const Plan& plan, const Op& op, Range wanted) {
   Part part = whole_part(plan, op);
   const auto in_place = [&](size_t unit) {
@@ -97,7 +99,7 @@ class TensorCutter {
         roles_(roles),
         rank_(rank),
         rows_(rows_needed(plan)),
-        writers_(writers_of_stores(plan)),
+        writers_(kv_cache_writers(plan)),
         lacks_term_(plan.ops.size()),
         wanted_(plan.ops.size()),
         made_(plan.ops.size()),
@@ -146,8 +148,8 @@ class TensorCutter {
     for (const Range wanted : wanted_[i]) {
       const Part part = part_of(i, wanted);
       for (size_t k = 0; k < op.inputs.size(); ++k) wanted_[index_of(op.inputs[k])].insert(part.inputs[k]);
-      if (const auto* attend = std::get_if<ops::Attention>(&op.kind))
-        wanted_[writers_[index_of(attend->kv_cache)]].insert(part.stored_heads);
+      if (const std::optional<KvCacheId> read = kv_cache_read_by(op))
+        wanted_[writers_[index_of(*read)]].insert(part.stored_heads);
     }
   }
 
@@ -195,8 +197,7 @@ class TensorCutter {
     Op& op = part.op;
     op.inputs = inputs_of(part);
     if (part.is_its_input || op.inputs.size() < part.inputs.size()) return op.inputs.front();
-    if (auto* attend = std::get_if<ops::Attention>(&op.kind))
-      attend->kv_cache = kv_caches_.at({attend->kv_cache, part.stored_heads});
+    for_each_member<KvCacheId>(op, [&](KvCacheId& id) { id = kv_caches_.at({id, part.stored_heads}); });
     if (part.weight_rows) return builder_.copy_rows(op, *part.weight_rows);
     return roles_[i].division.empty() ? builder_.copy(op) : add_term(op, roles_[i].division[rank_]);
   }

@@ -1,13 +1,15 @@
-// Each struct is taken apart with a structured binding, so this file stops compiling when one gains a member. What only
-// ranks' pieces have adds nothing to a whole plan's text, by which stored pages are found.
+// Structs are written member by member with Boost.PFR, so a new op needs no code here. The disk cache finds its entries
+// by these bytes: a new member of an old op changes them for every model that uses the op, unless it is left out while
+// unset, as `first_row` and `part` are below. tests/plan/plan_test.cpp notices such a change.
 #include "plan/fingerprint.h"
 
+#include <boost/pfr/core.hpp>
 #include <type_traits>
 
 namespace samovar {
 namespace {
 
-class Spelling {
+class FingerprintWriter {
  public:
   template <class... Parts>
   void add_all(const Parts&... parts) {
@@ -17,9 +19,14 @@ class Spelling {
   std::string text;
 
  private:
-  template <class Scalar>
-  requires std::is_arithmetic_v<Scalar> || std::is_enum_v<Scalar>
-  void add(Scalar value) { text.append(reinterpret_cast<const char*>(&value), sizeof value); }
+  template <class T>
+  void add(const T& value) {
+    if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+      text.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else {
+      boost::pfr::for_each_field(value, [this](const auto& member) { this->add(member); });
+    }
+  }
 
   template <class Item>
   void add(const std::optional<Item>& item) {
@@ -41,19 +48,8 @@ class Spelling {
     std::visit([this](const auto& one) { this->add(one); }, kind);
   }
 
-  void add(ops::Add /*op*/) {}
-  void add(const ops::Exchange& whole) {
-    const auto& [kind, rows, peer] = whole;
-    add_all(kind, rows, peer);
-  }
-  void add(const TileScales& whole) {
-    const auto& [tensor, tile_rows, tile_columns, factor] = whole;
-    add_all(tensor, tile_rows, tile_columns, factor);
-  }
-  void add(const Reordering& whole) {
-    const auto& [outer, inner, unit, start] = whole;
-    add_all(outer, inner, unit, start);
-  }
+  // Only a rank's piece sets `part` and `first_row`. Unset, they add nothing, not even a flag. The structured bindings
+  // stop compiling when one of these structs gains a member.
   void add(const Weight& whole) {
     const auto& [tensor, rows, columns, type, is_quantizable, first_row, row_order, column_order, transposed_from,
                  exponents, scales, change, part] = whole;
@@ -61,80 +57,21 @@ class Spelling {
             scales, change);
     if (part) add_all(part->first, part->of);
   }
-  void add(const Projection& whole) {
-    const auto& [matrix, bias] = whole;
-    add_all(matrix, bias);
-  }
+
   void add(const ops::Embed& whole) {
     const auto& [table, by, first_row] = whole;
     add_all(table, by);
     if (first_row) add(*first_row);
-  }
-  void add(const ops::Norm& whole) {
-    const auto& [kind, size, epsilon, gain, bias, factor] = whole;
-    add_all(kind, size, epsilon, gain, bias, factor);
-  }
-  void add(const ops::Linear& whole) {
-    const auto& [projection, activation, multiplier, limit] = whole;
-    add_all(projection, activation, multiplier, limit);
-  }
-  void add(const ops::Expert& whole) {
-    const auto& [up, down] = whole;
-    add_all(up, down);
-  }
-  void add(const ops::Router& whole) {
-    const auto& [active, renormalizes, by_sigmoid, bias, factor] = whole;
-    add_all(active, renormalizes, by_sigmoid, bias, factor);
-  }
-  void add(const ops::Moe& whole) {
-    const auto& [experts, router] = whole;
-    add_all(experts, router);
-  }
-  void add(const ops::Scale& whole) {
-    const auto& [factor] = whole;
-    add_all(factor);
-  }
-  void add(const ops::Gate& whole) {
-    const auto& [activation] = whole;
-    add_all(activation);
-  }
-  void add(const ops::Slice& whole) {
-    const auto& [first, count, period] = whole;
-    add_all(first, count, period);
-  }
-  void add(const ops::Join& whole) {
-    const auto& [run_count] = whole;
-    add_all(run_count);
-  }
-  void add(const ops::Rope& whole) {
-    const auto& [table, head_size] = whole;
-    add_all(table, head_size);
-  }
-  void add(const ops::KvWrite& whole) {
-    const auto& [kv_cache] = whole;
-    add_all(kv_cache);
-  }
-  void add(const ops::Attention& whole) {
-    const auto& [kv_cache, head_count, scale, sinks, is_causal] = whole;
-    add_all(kv_cache, head_count, scale, sinks, is_causal);
-  }
-  void add(const ops::Convolve& whole) {
-    const auto& [taps, bias] = whole;
-    add_all(taps, bias);
-  }
-  void add(const ops::Recur& whole) {
-    const auto& [rule, heads, key_heads, key_size, value_size, step_bias, decay, skip] = whole;
-    add_all(rule, heads, key_heads, key_size, value_size, step_bias, decay, skip);
   }
 };
 
 }  // namespace
 
 Fingerprint fingerprint_of(const Plan& plan, size_t context) {
-  Spelling structure;
-  Spelling types;
-  Spelling scales;
-  Spelling ropes;
+  FingerprintWriter structure;
+  FingerprintWriter types;
+  FingerprintWriter scales;
+  FingerprintWriter ropes;
   structure.add_all(plan.ops, plan.weights);
   for (const auto& [head_count, keys, values, window, is_latent, layer] : plan.kv_caches) {
     structure.add_all(head_count, window, is_latent, layer);

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "plan/op_members.h"
+
 namespace samovar {
 namespace {
 
@@ -47,9 +49,7 @@ std::vector<GraphSplit> all_turns(const Plan& plan, const Placement& placement) 
 }  // namespace
 
 Partition partition_of(const Plan& plan, const Placement& placement, Side side) {
-  Partition share{.holds_kv_cache = std::vector<bool>(plan.kv_caches.size()),
-                  .last_uses = std::vector<size_t>(plan.ops.size()),
-                  .gives_logits = placement.back() == side};
+  Partition share{.holds_kv_cache = std::vector<bool>(plan.kv_caches.size()), .gives_logits = placement.back() == side};
   for (const GraphSplit& turn : all_turns(plan, placement)) {
     for (const BoundaryTensor& given : turn.outputs)
       share.staging_width = std::max(share.staging_width, given.offset + plan[given.value].width);
@@ -57,11 +57,10 @@ Partition partition_of(const Plan& plan, const Placement& placement, Side side) 
   }
   for (size_t i = 0; i < plan.ops.size(); ++i) {
     if (placement[i] != side) continue;
-    for (const ValueId input : plan.ops[i].inputs) share.last_uses[index_of(input)] = i;
     if (const auto* remember = std::get_if<ops::KvWrite>(&plan.ops[i].kind))
       share.holds_kv_cache[index_of(remember->kv_cache)] = true;
-    if (const auto* attend = std::get_if<ops::Attention>(&plan.ops[i].kind))
-      ensure(share.holds_kv_cache[index_of(attend->kv_cache)], "attention is on the side of its store");
+    if (const std::optional<KvCacheId> read = kv_cache_read_by(plan.ops[i]))
+      ensure(share.holds_kv_cache[index_of(*read)], "an op is on the side of the KV cache that it reads");
   }
   return share;
 }

@@ -29,8 +29,7 @@ struct GraphSplit {
 struct Partition {
   std::vector<GraphSplit> splits;
   std::vector<bool> holds_kv_cache;
-  std::vector<size_t> last_uses;  // for each value, the last of this share's ops that reads it; 0 if none does
-  size_t staging_width = 0;       // in floats. The baton has a row for each token of a step, in the order of its runs.
+  size_t staging_width = 0;  // in floats. The baton has a row for each token of a step, in the order of its runs.
   bool gives_logits = false;
 };
 

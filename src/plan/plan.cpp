@@ -4,6 +4,12 @@
 #include <cmath>
 
 namespace samovar {
+namespace {
+
+template <class Kind>
+concept KeepsState = Kind::kKeepsState;
+
+}  // namespace
 
 double RopeTable::magnitude_at(size_t position) const {
   const size_t passed = position / original_context;
@@ -19,6 +25,10 @@ void RopeTable::write_angles(size_t position, size_t context, float* out) const 
     out[i] = static_cast<float>(std::cos(angle) * length);
     out[chosen.size() + i] = static_cast<float>(std::sin(angle) * length);
   }
+}
+
+bool Op::keeps_state() const {
+  return std::visit([]<class Kind>(const Kind&) { return KeepsState<Kind>; }, kind);
 }
 
 size_t Plan::layer_of(size_t op) const {
@@ -61,6 +71,14 @@ std::vector<Rows> rows_needed(const Plan& plan) {
     for (const ValueId input : plan.ops[i].inputs) rows[index_of(input)] = Rows::all;
   }
   return rows;
+}
+
+std::vector<size_t> kv_cache_writers(const Plan& plan) {
+  std::vector<size_t> writers(plan.kv_caches.size());
+  for (size_t i = 0; i < plan.ops.size(); ++i) {
+    if (const auto* write = std::get_if<ops::KvWrite>(&plan.ops[i].kind)) writers[index_of(write->kv_cache)] = i;
+  }
+  return writers;
 }
 
 }  // namespace samovar

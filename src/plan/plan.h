@@ -183,6 +183,7 @@ struct Attention {
 
 // SiLU of each channel's last inputs, weighted by its row of `taps`, oldest first.
 struct Convolve {
+  static constexpr bool kKeepsState = true;
   WeightId taps;
   std::optional<WeightId> bias;
 };
@@ -192,6 +193,7 @@ struct Convolve {
 //   delta:  S += key x (value - S'key) * sigmoid(rate); the result is S'query. Heads take turns at the key heads.
 //   mamba:  S += key x value * t; the result is S'query + skip * value. Consecutive heads share a key head.
 struct Recur {
+  static constexpr bool kKeepsState = true;
   enum class Rule { delta, mamba };
   Rule rule;
   size_t head_count;
@@ -220,15 +222,14 @@ struct Exchange {
 }  // namespace ops
 
 struct Op {
+  // Add new kinds at the end: the index is part of the fingerprint, and of messages between ranks.
   std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Moe, ops::Add, ops::Scale, ops::Gate, ops::Slice, ops::Join,
                ops::Rope, ops::KvWrite, ops::Attention, ops::Convolve, ops::Recur, ops::Exchange>
       kind;
   std::vector<ValueId> inputs;
   size_t width = 0;  // of the result
 
-  bool keeps_state() const {
-    return std::holds_alternative<ops::Convolve>(kind) || std::holds_alternative<ops::Recur>(kind);
-  }
+  bool keeps_state() const;  // whether its struct declares kKeepsState
 };
 
 struct Plan {
@@ -263,5 +264,8 @@ struct Plan {
 // For each op, the rows that it must compute. Rows whose logits nobody wants matter only as far as they fill a store or
 // a state.
 std::vector<Rows> rows_needed(const Plan& plan);
+
+// For each KV cache, the index of the KvWrite op that fills it.
+std::vector<size_t> kv_cache_writers(const Plan& plan);
 
 }  // namespace samovar

@@ -84,6 +84,22 @@ TEST(ByTensor, MatchesOneProcessAndKeepsItsOwnBitsInEveryManner) {
   }
 }
 
+// Join has no rule for sharding, like an op that has just been added.
+TEST(ByTensor, ReplicatesAnOpThatItCannotShard) {
+  RandomPlan model({.layer_count = 1, .has_extras = true});
+  Plan plan = model.plan();
+  const auto follows_gate = [&](const Op& op) {
+    return std::holds_alternative<ops::Linear>(op.kind) && std::holds_alternative<ops::Gate>(plan[op.inputs[0]].kind);
+  };
+  const auto end_of_extras = std::ranges::find_if(plan.ops, follows_gate);
+  plan.block_ends.insert(plan.block_ends.begin(), id_at<ValueId>(end_of_extras - plan.ops.begin()));
+  const auto tokens = random_tokens(10, kVocabulary, 1);
+  const BackendLimits limits = limits_for(tokens.size());
+  const ThreadedRanks ranks(plan, {SplitMode::tensor, {1, 1}}, limits);
+  EXPECT_LT(relative_error(evaluate(*ranks.backend, tokens), evaluate(*make_cpu_backend(plan, limits, {}), tokens)),
+            1e-5);
+}
+
 // A long prompt is summed in parts, and a single token whole.
 TEST(ByTensor, BothWaysToSumGiveTheSameBits) {
   RandomPlan model({.layer_count = 1, .width = 256});

@@ -6,6 +6,7 @@
 #include "backends/cpu/panels.h"
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "plan/liveness.h"
 
 namespace samovar::cpu {
 namespace {
@@ -21,10 +22,9 @@ class Compiler {
         kernels_(kernels),
         limits_(limits),
         rows_(rows_needed(plan)),
+        liveness_(plan, share),
         results_(plan.ops.size()),
-        program_{.repacks = repacks, .staging_width = share.staging_width} {
-    for (size_t i = 0; i < plan.ops.size(); ++i) results_[i].last_use = share.last_uses[i];
-  }
+        program_{.repacks = repacks, .staging_width = share.staging_width} {}
 
   Program run() && {
     for (size_t i = 0; i < plan_.kv_caches.size(); ++i) {
@@ -42,7 +42,6 @@ class Compiler {
   struct Result {
     Buffer buffer;
     size_t stage = 0;
-    size_t last_use = 0;
   };
 
   // An input of the open product stage.
@@ -67,7 +66,7 @@ class Compiler {
       const auto given = std::ranges::find(turn.outputs, id_at<ValueId>(current_), &BoundaryTensor::value);
       if (given == turn.outputs.end()) continue;
       row_stage().ops.push_back({row_ops::Give{given->offset}, rows(), op().width, result.buffer});
-      if (result.last_use == 0) free_buffers_[result.buffer.stride].push_back(result.buffer.offset);
+      if (!liveness_.is_read_after(given->value, current_)) release(result.buffer);
     }
     if (turn.end == plan_.ops.size() && !std::holds_alternative<ops::Linear>(plan_.ops.back().kind))
       row_stage().ops.push_back({row_ops::Emit{}, Rows::outputs, plan_.output_width(), results_.back().buffer});
@@ -92,15 +91,14 @@ class Compiler {
   // Whole panels fit, and one more line keeps the rows of a wide buffer out of each other's cache sets.
   size_t stride_for(size_t width) const { return round_up(width, kernels_.panel_rows) + kWidestVector; }
 
-  // Buffers are handed out again by width, the latest first, since that one is still in the processor's cache.
   Buffer take_buffer(size_t width) {
     const size_t stride = stride_for(width);
-    std::vector<size_t>& free = free_buffers_[stride];
-    if (free.empty()) return {reserve(program_.buffer_bytes, limits_.rows * stride * sizeof(float)), stride};
-    const size_t offset = free.back();
-    free.pop_back();
-    return {offset, stride};
+    return pool_.take(stride, [&] {
+      return Buffer{reserve(program_.buffer_bytes, limits_.rows * stride * sizeof(float)), stride};
+    });
   }
+
+  void release(Buffer buffer) { pool_.release(buffer.stride, buffer); }
 
   // All layers share these. A product may write over the rows that its inputs were prepared from.
   Buffer routed_buffer(size_t width, size_t active) {
@@ -112,13 +110,10 @@ class Compiler {
 
   Buffer make_result() { return results_[current_].buffer = take_buffer(op().width); }
 
+  // In reverse order, so that the first input's buffer is the first to be reused.
   void release_inputs() {
-    for (size_t i = op().inputs.size(); i-- > 0;) {
-      Result& result = results_[index_of(op().inputs[i])];
-      if (result.last_use != current_) continue;
-      result.last_use = 0;  // an op may name one value twice
-      free_buffers_[result.buffer.stride].push_back(result.buffer.offset);
-    }
+    const std::vector<ValueId> values = liveness_.last_read_by(current_);
+    for (size_t i = values.size(); i-- > 0;) release(results_[index_of(values[i])].buffer);
   }
 
   size_t constant(WeightId weight) {
@@ -149,7 +144,8 @@ class Compiler {
     program_.head_size = std::max({program_.head_size, kv_cache.keys.size, kv_cache.values.size});
   }
 
-  // Row ops may work in place, so their result may take an input's buffer.
+  // The result may take the buffer of an input, so the op's kernel must work in place. If it cannot, take the result's
+  // buffer before releasing the inputs, as Join does.
   template <class Kind>
   void add_row_op(const Kind& kind) {
     const Buffer in = op().inputs.empty() ? Buffer{} : input();
@@ -225,7 +221,7 @@ class Compiler {
     for (size_t i = 0; i < 3; ++i) stage.inputs.push_back(state_input(input(i), input_width(i)));
     stage.inputs.push_back(state_input(factors, 2 * recur.head_count));
     add_state_stage(std::move(stage));
-    free_buffers_[factors.stride].push_back(factors.offset);
+    release(factors);
   }
 
   void add(const ops::Rope& rope) {
@@ -367,11 +363,12 @@ class Compiler {
   const Kernels& kernels_;
   BackendLimits limits_;
   std::vector<Rows> rows_;
+  Liveness liveness_;
   std::vector<Result> results_;
   Program program_;
   size_t current_ = 0;
-  std::map<size_t, std::vector<size_t>> free_buffers_;  // offsets, by stride
-  std::map<size_t, size_t> routed_buffers_;             // offsets, by size
+  BufferPool<Buffer> pool_;                  // by stride
+  std::map<size_t, size_t> routed_buffers_;  // offsets, by size
   std::map<RopeId, Buffer> angles_;
   std::vector<Input> inputs_;
   size_t stage_input_bytes_ = 0;

@@ -21,11 +21,14 @@ void choose_experts(std::span<const float> scores, const ops::Router& router, co
   }
 
   const float largest = scores[chosen.front().expert];
-  const auto partition_of = [&](float score) { return router.by_sigmoid ? sigmoid(score) : std::exp(score - largest); };
+  const auto gate_weight_of = [&](float score) {
+    return router.by_sigmoid ? sigmoid(score) : std::exp(score - largest);
+  };
   float total = 1e-20F;
-  for (Choice& choice : chosen) total += choice.share = partition_of(scores[choice.expert]);
+  for (Choice& choice : chosen) total += choice.share = gate_weight_of(scores[choice.expert]);
   if (!router.renormalizes) {
-    total = router.by_sigmoid ? 1 : std::transform_reduce(scores.begin(), scores.end(), 0.F, std::plus(), partition_of);
+    total =
+        router.by_sigmoid ? 1 : std::transform_reduce(scores.begin(), scores.end(), 0.F, std::plus(), gate_weight_of);
   }
   if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) total = NAN;
   for (Choice& choice : chosen) choice.share = choice.share / total * router.factor;

@@ -280,6 +280,7 @@ class ReferenceBackend final : public Backend {
   Matrix evaluate(const ops::Recur& /*recur*/, const Op& op) { return advance_states(op); }
 
   Matrix advance_states(const Op& op) {
+    ensure(op.keeps_state(), "an op with a state declares kKeepsState");
     Matrix result;
     Vector state;
     for (const Row& row : rows_) {

@@ -31,6 +31,7 @@ Builder::Builder(const Plan& model, const BackendLimits& step_limits, const Vulk
       options(choices),
       share_(options.share ? *options.share : whole_partition(plan)),
       rows_(rows_needed(plan)),
+      liveness_(plan, share_),
       values_(plan.ops.size()) {}
 
 Program Builder::build() && {
@@ -79,11 +80,7 @@ void Builder::add_turn(const GraphSplit& turn) {
   }
   for (current_ = turn.begin; current_ < turn.end; ++current_) {
     if (limits.rows > kLongestGrid) object(fmt::format("a step may have {} tokens", limits.rows));
-    if (!std::exchange(takes_on_next_, false))
-      std::visit(
-          Overloaded{[](const ops::Embed&) {}, [](const ops::Exchange&) { abort_on_bug("exchanges are the link's"); },
-                     [&](const auto& kind) { add_stages(*this, kind); }},
-          op().kind);
+    if (!std::exchange(takes_on_next_, false)) lower_op();
     end_op();
   }
   const auto download = [&](ValueId value, const decltype(RowTransfer::what)& what) {
@@ -92,7 +89,7 @@ void Builder::add_turn(const GraphSplit& turn) {
   if (turn.end == plan.ops.size()) download(id_at<ValueId>(turn.end - 1), RowTransfer::Logits{});
   for (const BoundaryTensor& given : turn.outputs) {
     download(given.value, given);
-    if (share_.last_uses[index_of(given.value)] < turn.end) release(given.value);
+    if (!liveness_.is_read_after(given.value, turn.end - 1)) release(given.value);
   }
   measure_transfers(made);
 }
@@ -111,18 +108,32 @@ void Builder::measure_transfers(const DeviceTurn& turn) {
   program.download_bytes = std::max(program.download_bytes, bytes_of(turn.downloads));
 }
 
+void Builder::lower_op() {
+  const Overloaded lower{[](const ops::Embed&) {},  // its rows have been uploaded
+                         [](const ops::Exchange&) { abort_on_bug("exchanges are the link's"); },
+                         [&](const auto& kind) {
+                           if constexpr (requires { add_stages(*this, kind); }) {
+                             add_stages(*this, kind);
+                           } else {
+                             object("there is no shader for one of the model's ops");
+                             unfused_result();  // later ops are still lowered, to find their obstacles
+                           }
+                         }};
+  std::visit(lower, op().kind);
+}
+
+// A value that another side needs is kept until the downloads at the end of the graph split.
 void Builder::end_op() {
-  for (const BufferId buffer : std::exchange(temporaries_, {}))
-    free_[program.buffers[index_of(buffer)].bytes].push_back(buffer);
-  for (const ValueId value : op().inputs) {
-    if (share_.last_uses[index_of(value)] == current_ && !is_given(value)) release(value);
+  for (const BufferId buffer : std::exchange(temporaries_, {})) release(buffer);
+  for (const ValueId value : liveness_.last_read_by(current_)) {
+    if (!is_given(value)) release(value);
   }
 }
 
 void Builder::release(ValueId value) {
   Held& held = values_[index_of(value)];
   for (const auto buffer : {std::exchange(held.floats, {}), std::exchange(held.rounded, {})}) {
-    if (buffer) free_[program.buffers[index_of(*buffer)].bytes].push_back(*buffer);
+    if (buffer) release(*buffer);
   }
 }
 
@@ -131,15 +142,11 @@ bool Builder::is_given(ValueId value) const {
 }
 
 BufferId Builder::take(size_t bytes) {
-  std::vector<BufferId>& free = free_[bytes];
   if (bytes > options.device.largest_binding) {
     object(fmt::format("a step's values take {}, and it binds at most {}", format_bytes(bytes),
                        format_bytes(options.device.largest_binding)));
   }
-  if (free.empty()) return add_buffer({bytes});
-  const BufferId buffer = free.back();
-  free.pop_back();
-  return buffer;
+  return pool_.take(bytes, [&] { return add_buffer({bytes}); });
 }
 
 BufferId Builder::take_floats(ValueId value) {
@@ -174,7 +181,7 @@ BufferId Builder::rounded_input() {
 const Op* Builder::only_reader() const {
   const auto own = id_at<ValueId>(current_);
   const size_t next = current_ + 1;
-  if (next == turn_->end || share_.last_uses[current_] != next || is_given(own)) return nullptr;
+  if (next == turn_->end || liveness_.is_read_after(own, next) || is_given(own)) return nullptr;
   return std::ranges::count(plan.ops[next].inputs, own) == 1 ? &plan.ops[next] : nullptr;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/vulkan/program.h"
+#include "plan/liveness.h"
 
 namespace samovar::vulkan {
 
@@ -81,8 +82,10 @@ class Builder {
   const Op* only_reader() const;
   std::optional<ValueId> addend_of_next() const;
   Target target_for(ValueId value, Rounding rounding);
+  void lower_op();
   void end_op();
   void release(ValueId value);
+  void release(BufferId buffer) { pool_.release(program.buffers[index_of(buffer)].bytes, buffer); }
   void measure_transfers(const DeviceTurn& turn);
 
   uint counted_for(ValueId value) const { return rows_[index_of(value)] == Rows::all ? kAllRows : kOutputRows; }
@@ -94,16 +97,20 @@ class Builder {
 
   const Partition share_;
   const std::vector<Rows> rows_;
+  const Liveness liveness_;
   std::vector<Held> values_;
   const GraphSplit* turn_ = nullptr;
   size_t current_ = 0;
   bool takes_on_next_ = false;
   size_t step_table_bytes_ = 0;
   std::vector<BufferId> temporaries_;
-  std::map<size_t, std::vector<BufferId>> free_;  // by size
+  BufferPool<BufferId> pool_;
   std::map<BlockType, BufferId> tables_;
   std::map<RopeId, BufferId> angles_;
 };
+
+// An op is lowered by its overload of add_stages(), below. An op without one is an obstacle: placement keeps its layer
+// on the CPU and says so, and make_vulkan_backend() refuses it.
 
 // ---- row_stages.cpp ----
 
