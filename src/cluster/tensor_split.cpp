@@ -188,7 +188,7 @@ class TensorCutter {
   }
 
   ValueId add_sum(size_t i, Part& part) {
-    Op sum{ops::Exchange{ops::Exchange::Kind::sum, rows_[i]}, {}, part.op.width};
+    Op sum{ops::Exchange{ops::Exchange::Kind::all_reduce, rows_[i]}, {}, part.op.width};
     if (!lacks_term_[i]) sum.inputs.push_back(add_part(i, part));
     return builder_.append(std::move(sum));
   }

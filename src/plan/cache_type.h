@@ -1,4 +1,4 @@
-// The number formats in which keys and values can be cached. How a page lays them out is each back end's own affair.
+// The number formats in which a KV cache can hold keys and values. Each back end chooses its own page layout for them.
 #pragma once
 
 #include <array>
@@ -15,7 +15,8 @@ constexpr bool is_integer(CacheType type) { return type >= CacheType::q8_0; }
 
 std::string_view name_of(CacheType type);
 
-// llama.cpp's other names give the nearest type, with a log line. Throws, listing the choices, for an unknown name.
+// For a cache type that only llama.cpp has, returns the nearest one and logs a warning. For an unknown name, throws an
+// error that lists the choices.
 CacheType cache_type_named(std::string_view name);
 
 }  // namespace samovar

@@ -1,5 +1,5 @@
-// A plan as text, to tell whether two plans compute the same bits from the same tensors. It comes in parts, so that a
-// difference can be named.
+// A plan serialized to bytes, to tell whether two plans compute the same bits from the same tensors. The disk cache
+// checks its entries against it. The fingerprint has several parts, so that a log can say which one differs.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 namespace samovar {
 
 struct Fingerprint {
-  std::string structure;  // ops, weights and the shapes of stores
+  std::string structure;  // ops, weights and the shapes of KV caches
   std::string cache_types;
   std::string cache_scales;
   std::string ropes;

@@ -9,39 +9,43 @@
 namespace samovar {
 namespace {
 
-// Of all sides. A value is given in the turn that makes it. Another side takes it when it first needs it, and keeps it;
-// the link keeps nothing.
-std::vector<GraphSplit> all_turns(const Plan& plan, const Placement& placement) {
+// The graph splits of all sides. A boundary tensor is an output of the split that computes it. It is an input of the
+// first split of each other side that reads it, and that side keeps a copy. The link keeps none, so it is an input of
+// each exchange that reads it.
+std::vector<GraphSplit> all_graph_splits(const Plan& plan, const Placement& placement) {
   std::vector<GraphSplit> splits;
-  std::vector<size_t> turn_of_op;
-  std::set<std::pair<ValueId, Side>> taken;
-  std::map<ValueId, size_t> last_takes;
-  for (size_t i = 0; i < plan.ops.size(); splits.back().end = ++i) {
+  std::vector<size_t> split_of_op;
+  std::set<std::pair<ValueId, Side>> copied;
+  std::map<ValueId, size_t> last_readers;
+  for (size_t i = 0; i < plan.ops.size(); ++i) {
     const Side side = placement[i];
     if (i == 0 || side != placement[i - 1] || side == Side::link) splits.push_back({.begin = i});
-    turn_of_op.push_back(splits.size() - 1);
+    splits.back().end = i + 1;
+    split_of_op.push_back(splits.size() - 1);
     for (const ValueId input : plan.ops[i].inputs) {
-      if (side != Side::link && (placement[index_of(input)] == side || !taken.emplace(input, side).second)) continue;
+      if (side != Side::link && (placement[index_of(input)] == side || !copied.emplace(input, side).second)) continue;
       splits.back().inputs.push_back({input});
-      last_takes[input] = splits.size() - 1;
+      last_readers[input] = splits.size() - 1;
     }
   }
 
+  // Gives each boundary tensor the first place that fits in the staging row, and frees it after its last reader.
   std::map<size_t, ValueId> held;  // by offset
   std::map<ValueId, size_t> offsets;
-  for (const auto& last_take : last_takes) {
-    const ValueId value = last_take.first;
-    const size_t turn = turn_of_op[index_of(value)];
-    std::erase_if(held, [&](const auto& place) { return last_takes.at(place.second) <= turn; });
+  for (const auto& last_reader : last_readers) {
+    const ValueId value = last_reader.first;
+    const size_t split = split_of_op[index_of(value)];
+    std::erase_if(held, [&](const auto& place) { return last_readers.at(place.second) <= split; });
     size_t offset = 0;
     for (const auto& [start, other] : held) {
       if (start < offset + plan[value].width) offset = start + plan[other].width;
     }
-    held[offsets[value] = offset] = value;
-    splits[turn].outputs.push_back({value, offset});
+    offsets[value] = offset;
+    held[offset] = value;
+    splits[split].outputs.push_back({value, offset});
   }
-  for (GraphSplit& turn : splits) {
-    for (BoundaryTensor& take : turn.inputs) take.offset = offsets.at(take.value);
+  for (GraphSplit& split : splits) {
+    for (BoundaryTensor& input : split.inputs) input.offset = offsets.at(input.value);
   }
   return splits;
 }
@@ -49,20 +53,21 @@ std::vector<GraphSplit> all_turns(const Plan& plan, const Placement& placement) 
 }  // namespace
 
 Partition partition_of(const Plan& plan, const Placement& placement, Side side) {
-  Partition share{.holds_kv_cache = std::vector<bool>(plan.kv_caches.size()), .gives_logits = placement.back() == side};
-  for (const GraphSplit& turn : all_turns(plan, placement)) {
-    for (const BoundaryTensor& given : turn.outputs)
-      share.staging_width = std::max(share.staging_width, given.offset + plan[given.value].width);
-    if (placement[turn.begin] == side) share.splits.push_back(turn);
+  Partition partition{.holds_kv_cache = std::vector<bool>(plan.kv_caches.size()),
+                      .gives_logits = placement.back() == side};
+  for (const GraphSplit& split : all_graph_splits(plan, placement)) {
+    for (const BoundaryTensor& output : split.outputs)
+      partition.staging_width = std::max(partition.staging_width, output.offset + plan[output.value].width);
+    if (placement[split.begin] == side) partition.splits.push_back(split);
   }
   for (size_t i = 0; i < plan.ops.size(); ++i) {
     if (placement[i] != side) continue;
-    if (const auto* remember = std::get_if<ops::KvWrite>(&plan.ops[i].kind))
-      share.holds_kv_cache[index_of(remember->kv_cache)] = true;
+    if (const auto* write = std::get_if<ops::KvWrite>(&plan.ops[i].kind))
+      partition.holds_kv_cache[index_of(write->kv_cache)] = true;
     if (const std::optional<KvCacheId> read = kv_cache_read_by(plan.ops[i]))
-      ensure(share.holds_kv_cache[index_of(*read)], "an op is on the side of the KV cache that it reads");
+      ensure(partition.holds_kv_cache[index_of(*read)], "an op is on the side of the KV cache that it reads");
   }
-  return share;
+  return partition;
 }
 
 Partition whole_partition(const Plan& plan) { return partition_of(plan, all_on_cpu(plan), Side::cpu); }

@@ -1,6 +1,6 @@
-// Several sides can run one plan between them: two back ends, and the link to other ranks. Each has some of its ops,
-// with their weights and their part of each page, and they take turns. Rows that another side needs pass to it through
-// a baton in the host's memory.
+// Partitions a plan among sides: the CPU, a device, and the link to other ranks. Each side has some of the ops, with
+// their weights and their part of each page. A graph split is a stretch of consecutive ops on one side, and the splits
+// run one after another. Values that cross to another side pass through a staging buffer in host memory.
 #pragma once
 
 #include <vector>
@@ -11,33 +11,36 @@ namespace samovar {
 
 enum class Side { cpu, device, link };
 
-// A side for each op. The ops that use a store have the same. Exchanges are the link's, and each is a turn.
+// The side of each op. All ops that use one KV cache are on the same side. Exchange ops are on Side::link, where each
+// is a graph split of its own.
 using Placement = std::vector<Side>;
 
+// A value that one side computes and another side reads.
 struct BoundaryTensor {
   ValueId value;
-  size_t offset;  // in each row of the baton
+  size_t offset;  // in floats, within each row of the staging buffer
 };
 
 struct GraphSplit {
-  size_t begin;  // its ops
+  size_t begin;  // the ops [begin, end)
   size_t end;
-  std::vector<BoundaryTensor> inputs;  // must be read before anything is given
+  std::vector<BoundaryTensor> inputs;  // read all before writing an output, which may reuse their place
   std::vector<BoundaryTensor> outputs;
 };
 
+// One side's part of a plan.
 struct Partition {
   std::vector<GraphSplit> splits;
-  std::vector<bool> holds_kv_cache;
-  size_t staging_width = 0;  // in floats. The baton has a row for each token of a step, in the order of its runs.
+  std::vector<bool> holds_kv_cache;  // by KvCacheId
+  size_t staging_width = 0;          // the staging buffer is [token of the step][staging_width] floats
   bool gives_logits = false;
 };
 
 Partition partition_of(const Plan& plan, const Placement& placement, Side side);
 Partition whole_partition(const Plan& plan);
-Placement all_on_cpu(const Plan& plan);  // but for the exchanges
+Placement all_on_cpu(const Plan& plan);  // except for the Exchange ops
 
-// A back end that can run a share. With the whole plan, a step is its one turn.
+// A back end that can run one partition. If that is the whole plan, it has one graph split, which submit() runs.
 class PartitionBackend : public Backend {
  public:
   void submit(const StepBatch& batch) final {
@@ -45,11 +48,11 @@ class PartitionBackend : public Backend {
     if (!batch.runs.empty()) run_split(0, nullptr);
   }
 
-  // If the batch has runs, all turns follow in order, and then wait().
+  // Starts a step. If the batch has runs, call run_split() for each graph split in order. Then call wait().
   virtual void begin(const StepBatch& batch) = 0;
 
-  // When it returns, what the turn gives is in the baton.
-  virtual void run_split(size_t turn, float* staging) = 0;
+  // Runs Partition::splits[split]. On return, its outputs are in the staging buffer.
+  virtual void run_split(size_t split, float* staging) = 0;
 };
 
 }  // namespace samovar

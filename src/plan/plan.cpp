@@ -12,11 +12,11 @@ concept KeepsState = Kind::kKeepsState;
 }  // namespace
 
 double RopeTable::magnitude_at(size_t position) const {
-  const size_t passed = position / original_context;
-  return growth == 0 ? magnitude : magnitude * (1 + growth * std::log1p(passed));
+  const size_t whole_contexts = position / original_context;
+  return growth == 0 ? magnitude : magnitude * (1 + growth * std::log1p(whole_contexts));
 }
 
-// In double precision: far into a context, a float angle is off by hundredths.
+// Angles are computed in double precision: far into a context, a float is off by hundredths of a radian.
 void RopeTable::write_angles(size_t position, size_t context, float* out) const {
   const std::vector<double>& chosen = frequencies_in(context);
   const double length = magnitude_at(position);
@@ -53,8 +53,8 @@ bool Plan::is_recurrent() const { return std::ranges::any_of(ops, &Op::keeps_sta
 
 bool Plan::is_causal() const {
   return std::ranges::all_of(ops, [](const Op& op) {
-    const auto* attend = std::get_if<ops::Attention>(&op.kind);
-    return attend == nullptr || attend->is_causal;
+    const auto* attention = std::get_if<ops::Attention>(&op.kind);
+    return attention == nullptr || attention->is_causal;
   });
 }
 

@@ -1,5 +1,6 @@
-// A model as a fixed list of coarse ops. Each op turns rows (one for each token of a step) into rows. Positions and
-// cache addresses come with the step, so one plan serves every step. The reference back end defines what ops compute.
+// A plan is a model's compute graph: a fixed list of coarse ops. Each op turns rows of activations, one for each token
+// of a step, into new rows. Positions and KV cache addresses come with the step (step_batch.h), so one plan serves
+// every prefill and decode step. The reference back end defines what each op computes.
 #pragma once
 
 #include <cstddef>
@@ -20,40 +21,40 @@ enum class WeightId : uint32_t {};
 enum class KvCacheId : uint32_t {};
 enum class RopeId : uint32_t {};
 
-constexpr size_t kLargestHead = 1024;
+constexpr size_t kLargestHead = 1024;  // the largest head dimension that back ends support
 
-// The keys or the values of a store.
+// The K half or the V half of a KV cache.
 struct KvCacheSide {
-  size_t size = 0;  // of one head
+  size_t size = 0;  // the head dimension
   CacheType type = CacheType::f16;
   float fp8_scale = 1;  // an f8_e4m3 cache holds each number divided by this; positive
 };
 
 constexpr bool is_usable_scale(double scale) { return scale >= 1e-20 && scale <= 1e20; }
 
-// What a layer keeps of each token. Stores stand apart from the ops that fill and read them, so that layers can differ
-// in shape, and one layer can read another's.
+// One layer's KV cache: [slot][head_count][size] for the keys, and likewise for the values. It is declared apart from
+// the ops that write and read it, so that layers can differ in shape, and one layer can read another's (KV sharing).
 struct KvCache {
-  size_t head_count = 0;
+  size_t head_count = 0;  // KV heads; with grouped-query attention (GQA), fewer than the query heads
   KvCacheSide keys;
   KvCacheSide values;
-  std::optional<size_t> window;  // a token sees this many, itself included; without it, all
-  bool is_latent = false;        // its keys are its values too, and are held once
+  std::optional<size_t> window;  // sliding window: a token sees this many tokens, itself included
+  bool is_latent = false;        // multi-head latent attention (MLA): one stored vector is both K and V
   size_t layer = 0;
 
   // The first slot that the token in `slot` sees.
   size_t first_visible(size_t slot) const { return window && slot >= *window ? slot + 1 - *window : 0; }
 };
 
-// In each head, dimensions i and i + frequencies.size() turn by position * frequencies[i] and grow by `magnitude`.
+// Rotary position embedding (RoPE), in the NeoX layout. In each head, the pair of dimensions i and i +
+// frequencies.size() is rotated by the angle position * frequencies[i], and multiplied by `magnitude`.
 struct RopeTable {
   std::vector<double> frequencies;
   double magnitude = 1;
 
-  // In a context that is longer than `original_context`, these replace the frequencies, if there are any.
+  // LongRoPE: if not empty, these replace the frequencies when the context is longer than `original_context`.
   std::vector<double> long_frequencies;
-  // With each whole `original_context` before it, a position's magnitude grows by this times the logarithm of their
-  // number.
+  // The magnitude at a position is multiplied by 1 + growth * log(1 + floor(position / original_context)).
   double growth = 0;
   size_t original_context = 1;
 
@@ -61,7 +62,7 @@ struct RopeTable {
     return context > original_context && !long_frequencies.empty() ? long_frequencies : frequencies;
   }
   double magnitude_at(size_t position) const;
-  // The cosines and then the sines, times the magnitude.
+  // Writes [2][frequencies.size()] floats: the cosines and then the sines, times the magnitude.
   void write_angles(size_t position, size_t context, float* out) const;
   bool operator==(const RopeTable&) const = default;
 };
@@ -73,31 +74,39 @@ enum class Activation {
   gelu_tanh,
   relu_squared,
   sigmoid,
-  soft_cap,        // limit * tanh(x / limit)
-  clamped_swiglu,  // x * sigmoid(kSwigluSlope * x), with x at most the limit; the multiplier is clamped, and then gains
-                   // 1
+  soft_cap,  // limit * tanh(x / limit)
+  // As in gpt-oss: y * sigmoid(kSwigluSlope * y) with y = min(x, limit). The multiplier m of a gated linear unit
+  // becomes clamp(m, -limit, limit) + 1.
+  clamped_swiglu,
 };
 
 constexpr float kSwigluSlope = 1.702F;
 
+// matrix * x + bias, with a matrix of [outputs][inputs].
 struct Projection {
   WeightId matrix;
   std::optional<WeightId> bias;
 };
 
+// Which of a step's rows an op computes: only those of the tokens that want logits, or all.
 enum class Rows { outputs, all };
 
+// Each op is a plain struct, and has one input unless its comment says otherwise. The fingerprint, the messages between
+// ranks and the search for an op's weights (op_members.h) are derived from the members.
 namespace ops {
 
-// No input. The table's row for the token, its position, or the text of a pair that it is in.
+// Embedding lookup, with no input. The table is indexed by the token's id, by its position, or by its segment (BERT's
+// token type: 0 in the first text of a pair, and 1 in the second).
 struct Embed {
   enum class By { token, position, segment };
   WeightId table;
   By by;
-  std::optional<size_t> first_row;  // if the table is a part of the model's. Rows that it lacks are zeros.
+  // Set if `table` is one rank's shard of the model's table. An index outside the shard gives zeros.
+  std::optional<size_t> first_row;
 };
 
-// Normalizes each run of `size` values: the whole row, or each head. Gain and bias cover one run, or the whole row.
+// RMSNorm or LayerNorm over each section of `size` consecutive values: the whole row, or each head (as in QK-norm).
+// Gain and bias are as long as one section, or as the whole row.
 struct Norm {
   enum class Kind { rms, layer };
   Kind kind;
@@ -105,15 +114,16 @@ struct Norm {
   float epsilon;
   std::optional<WeightId> gain;
   std::optional<WeightId> bias;
-  float factor = 1;  // of the gain
+  float factor = 1;  // multiplies the gain
 };
 
-// activation(projection(x)), times multiplier(x) where there is one: a gated linear unit.
+// A matmul with its epilogue: activation(projection(x)). With a multiplier it is a gated linear unit such as SwiGLU:
+// activation(projection(x)) * multiplier(x), where `projection` is the gate matrix and `multiplier` the up matrix.
 struct Linear {
   Projection projection;
   Activation activation = Activation::none;
   std::optional<Projection> multiplier;
-  float limit = 1;  // for the activations that have one
+  float limit = 1;  // for soft_cap and clamped_swiglu
 };
 
 struct Expert {
@@ -121,77 +131,88 @@ struct Expert {
   Projection down;
 };
 
-// How scores become experts' shares: by their softmax, or by each one's sigmoid. Among equals the first expert wins.
+// Top-k routing. Router logits become gate weights by a softmax over all experts, or by each one's sigmoid. The experts
+// with the highest selection scores (gate weight + bias) are active. In a tie, the lower index wins.
 struct Router {
-  size_t active;
-  bool renormalizes;  // the active shares add up to 1, before the factor
+  size_t active;      // experts for each token
+  bool renormalizes;  // the active experts' gate weights are scaled to add up to 1, before `factor`
   bool by_sigmoid = false;
-  std::optional<WeightId> bias;  // is added to sigmoids for the choice, and not for the shares
-  float factor = 1;
+  std::optional<WeightId> bias;  // only with sigmoids; it affects the selection, and not the gate weights
+  float factor = 1;              // multiplies the gate weights
 };
 
-// Two inputs: x, and a score for each expert. The sum of the active experts' down(up(x)), each times its share.
+// Mixture of experts (MoE). Two inputs: x, and a router logit for each expert. The result is the sum of the active
+// experts' down(up(x)), each times its gate weight.
 struct Moe {
   std::vector<Expert> experts;
   Router router;
 };
 
-// Two inputs.
+// The sum of two inputs, as in a residual connection.
 struct Add {};
 
 struct Scale {
   float factor;
 };
 
-// activation(first input) * second input. The first may be one number.
+// activation(first input) * second input, element by element. A first input of width 1 is broadcast.
 struct Gate {
   Activation activation;
 };
 
-// Of each run of `period` values, `count` from `first` on.
+// Cuts the row into sections of `period` values, such as heads, and keeps [first, first + count) of each.
 struct Slice {
   size_t first;
   size_t count;
   size_t period;
 };
 
-// Each input is `run_count` runs. The result has the first run of each input, then their second, and so on.
+// Concatenates any number of inputs, each cut into `section_count` equal sections, such as heads. The result has the
+// first section of each input, then the second of each, and so on.
 struct Join {
-  size_t run_count = 1;
+  size_t section_count = 1;
 };
 
+// Applies RoPE to each head. Dimensions beyond those that the table rotates pass unchanged (partial rotary).
 struct Rope {
   RopeId table;
   size_t head_size;
 };
 
-// Writes its two inputs, keys and values, to the row's slot. It has no result.
+// Writes its two inputs, keys and values, to the token's slot in a KV cache. It has no result.
 struct KvWrite {
   KvCacheId kv_cache;
 };
 
-// Attention of its input, the queries, over a store. Consecutive query heads share a stored head.
+// Scaled dot-product attention of the input, the queries, over a paged KV cache. With GQA, consecutive query heads
+// share a KV head. A sliding window and MLA are properties of the KvCache.
 struct Attention {
   KvCacheId kv_cache;
-  size_t head_count;
-  float scale;
-  std::optional<WeightId> sinks;  // for each head, a score that takes part in the softmax and has no value
-  bool is_causal = true;          // if not, a token sees all of its run, which must be the whole sequence
+  size_t head_count;              // query heads
+  float scale;                    // multiplies the scores before the softmax
+  std::optional<WeightId> sinks;  // attention sinks: for each head, a score in the softmax that has no value
+  bool is_causal = true;          // if not, a token sees its whole Run, which must be the whole sequence
 };
 
-// The next two ops keep a state for each sequence, which starts as zeros.
+// The next two ops keep a recurrent state for each sequence, which starts as zeros. Such an op must declare
+// kKeepsState, or it would be computed only for the rows that want logits.
 
-// SiLU of each channel's last inputs, weighted by its row of `taps`, oldest first.
+// Causal depthwise 1D convolution along the sequence, followed by SiLU. `taps` is [channel][tap], with the tap for the
+// oldest input first. The state is each channel's last inputs.
 struct Convolve {
   static constexpr bool kKeepsState = true;
   WeightId taps;
   std::optional<WeightId> bias;
 };
 
-// Inputs: queries, keys, values, and for each head a step; for the delta rule also a rate. A head's state is a matrix S
-// of [key_size][value_size]. With t = softplus(step + step_bias), a token first multiplies S by exp(t * decay). Then:
-//   delta:  S += key x (value - S'key) * sigmoid(rate); the result is S'query. Heads take turns at the key heads.
-//   mamba:  S += key x value * t; the result is S'query + skip * value. Consecutive heads share a key head.
+// The recurrence of Gated DeltaNet (linear attention, Rule::delta) or of Mamba-2 (a state-space model, Rule::mamba).
+// Inputs: queries, keys, values, a time step for each head, and for the delta rule a rate (beta) for each head.
+//
+// A head's state is a matrix S of [key_size][value_size]. With t = softplus(step + step_bias), a token first multiplies
+// S by exp(t * decay). Then, with S' for the transpose:
+//   delta:  S += outer(key, value - S' key) * sigmoid(rate). The result is S' query.
+//   mamba:  S += outer(key, value) * t. The result is S' query + skip * value.
+// In Mamba's letters, the query is C, the key B, the value x, the step dt, the decay A and the skip D.
 struct Recur {
   static constexpr bool kKeepsState = true;
   enum class Rule { delta, mamba };
@@ -204,19 +225,21 @@ struct Recur {
   WeightId decay;
   std::optional<WeightId> skip;
 
+  // Queries and keys have key_head_count heads. Delta heads cycle through them; consecutive Mamba heads share one.
   size_t key_head(size_t head) const {
     return rule == Rule::delta ? head % key_head_count : head / (head_count / key_head_count);
   }
-  // So many consecutive heads have one key head, or by the delta rule each key head once.
+  // The length of one such cycle (delta), or the number of heads that share a key head (Mamba).
   size_t heads_in_group() const { return rule == Rule::delta ? key_head_count : head_count / key_head_count; }
 };
 
-// Only in a rank's piece of a plan, and run by no back end. A sum is that of all ranks' inputs, where they have one.
+// Communication between ranks. It occurs only in a rank's piece of a plan, and cluster/exchanger.h runs it. An
+// all-reduce sums the inputs of all ranks; a rank with nothing to add has no input. A receive has no input either.
 struct Exchange {
-  enum class Kind { sum, send, receive };
+  enum class Kind { all_reduce, send, receive };
   Kind kind;
   Rows rows;
-  size_t peer = 0;
+  size_t peer = 0;  // the other rank of a send or a receive
 };
 
 }  // namespace ops
@@ -227,22 +250,22 @@ struct Op {
                ops::Rope, ops::KvWrite, ops::Attention, ops::Convolve, ops::Recur, ops::Exchange>
       kind;
   std::vector<ValueId> inputs;
-  size_t width = 0;  // of the result
+  size_t width = 0;  // floats in each row of the result
 
   bool keeps_state() const;  // whether its struct declares kKeepsState
 };
 
 struct Plan {
-  std::vector<Op> ops;  // each uses earlier ones only; the first embeds the tokens, and the last gives the output
+  std::vector<Op> ops;  // in topological order; the first embeds the tokens, and the last gives the output
   std::vector<Weight> weights;
   std::vector<KvCache> kv_caches;
   std::vector<RopeTable> ropes;
   size_t layer_count = 0;
   std::vector<size_t> layer_starts;  // each layer's first op, and then the first after the layers, if there is one
-  size_t first_layer = 0;            // of a rank's piece: where its layers begin in the model
-  std::vector<ValueId> block_ends;   // in order: plain projections whose columns ranks may divide
+  size_t first_layer = 0;            // in a rank's piece, the model's number for its first layer
+  std::vector<ValueId> block_ends;   // ascending: the projections that tensor parallelism may shard by column
   size_t trained_context = 0;
-  std::optional<size_t> position_limit;  // where positions come from a table
+  std::optional<size_t> position_limit;  // the rows of the position embedding table, if there is one
   std::vector<std::string> notes;        // for the log: what the checkpoint has and the plan leaves out
 
   const Op& operator[](ValueId id) const { return ops[index_of(id)]; }
@@ -252,17 +275,18 @@ struct Plan {
 
   size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }
   size_t output_width() const { return ops.back().width; }
-  size_t layer_of(size_t op) const;  // ops before the layers count as the first, and those after them as one more
+  // Ops before the layers count as layer 0, and ops after them, such as the output head, as layer `layer_count`.
+  size_t layer_of(size_t op) const;
   // The trained context, or less where a longer one would change RoPE's table, and with it the results for short texts.
   size_t default_context() const;
-  size_t longest_window() const;  // 0 if no store has one
+  size_t longest_window() const;  // 0 if no KV cache has a sliding window
   bool has_experts() const;
   bool is_recurrent() const;
   bool is_causal() const;
 };
 
-// For each op, the rows that it must compute. Rows whose logits nobody wants matter only as far as they fill a store or
-// a state.
+// For each op, the rows that it must compute. A token that wants no logits, as most do in a prefill, is computed only
+// as far as it feeds a KV cache or a recurrent state.
 std::vector<Rows> rows_needed(const Plan& plan);
 
 // For each KV cache, the index of the KvWrite op that fills it.

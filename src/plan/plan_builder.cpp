@@ -85,13 +85,13 @@ Value PlanBuilder::slice(Value x, const ops::Slice& op) {
   return append({op, {x.id}, x.width / op.period * op.count});
 }
 
-Value PlanBuilder::join(const std::vector<Value>& parts, size_t run_count) {
+Value PlanBuilder::join(const std::vector<Value>& parts, size_t section_count) {
   size_t width = 0;
   for (const Value& part : parts) {
-    ensure(part.width % run_count == 0, "whole runs are joined");
+    ensure(part.width % section_count == 0, "whole runs are joined");
     width += part.width;
   }
-  return append({ops::Join{run_count}, ids_of(parts), width});
+  return append({ops::Join{section_count}, ids_of(parts), width});
 }
 
 Value PlanBuilder::rope(Value x, const ops::Rope& op) {

@@ -1,5 +1,5 @@
-// Appends ops to a plan and works out their widths. Callers have checked the checkpoint's shapes, so a mismatch here
-// is a bug in a family.
+// Appends ops to a plan and works out their widths. Callers have already checked the checkpoint's shapes, so a mismatch
+// here is a bug in a model family's code, and aborts.
 #pragma once
 
 #include <map>
@@ -10,6 +10,7 @@ namespace samovar {
 
 class PlanBuilder;
 
+// A handle to an op's result, with which a family writes `x = x + attention(x)`.
 struct Value {
   PlanBuilder* builder;
   ValueId id;
@@ -21,25 +22,26 @@ Value operator*(Value x, double factor);
 
 class PlanBuilder {
  public:
-  // Equal weights and tables get one id, which is how a tied embedding comes to be held once.
+  // Equal weights and tables get one id, so a tied embedding is held once.
   WeightId add(const Weight& weight);
   RopeId add(const RopeTable& table);
 
-  // The next op belongs to this layer, unless a later one has begun. Without a layer, it follows them if all have
-  // begun.
+  // The following ops belong to `layer`, unless a later layer has already begun. With nullopt, they come after the last
+  // layer if all layers have begun, and otherwise stay in the current one.
   void enter_layer(std::optional<size_t> layer);
 
   Value embed(const ops::Embed& op);
   Value norm(Value x, const ops::Norm& op);
   Value linear(Value x, const ops::Linear& op);
-  // The last projection of attention, an MLP or their like. Ranks can divide the block from here back to its first.
+  // The output projection of an attention, MLP or recurrent block. Tensor parallelism shards the block from here back
+  // to its first projections.
   Value end_block(Value x, const Projection& projection);
   Value mixture(Value x, Value scores, ops::Moe op);
   Value sum(Value left, Value right);
   Value scale(Value x, float factor);
   Value gate(Value gate, Activation activation, Value x);
   Value slice(Value x, const ops::Slice& op);
-  Value join(const std::vector<Value>& parts, size_t run_count = 1);
+  Value join(const std::vector<Value>& parts, size_t section_count = 1);
   Value rope(Value x, const ops::Rope& op);
   KvCacheId write_kv(Value keys, Value values, const KvCache& kv_cache);
   Value attend(Value queries, const ops::Attention& op);
@@ -52,7 +54,7 @@ class PlanBuilder {
   Value append(Op op);
 
   Plan plan_;
-  std::map<std::pair<const Tensor*, size_t>, std::vector<WeightId>> weights_at_;  // by their first row
+  std::map<std::pair<const Tensor*, size_t>, std::vector<WeightId>> weights_at_;  // by tensor and first row
 };
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-// Where a back end's time goes, beside the least that the same work could take on this machine.
+// Where a back end's time goes, op by op, beside the roofline: the least time that the work could take on this machine.
 #pragma once
 
 #include <algorithm>
@@ -11,13 +11,13 @@ namespace samovar {
 struct OpTime {
   std::string name;  // all layers count together
   double seconds = 0;
-  double bytes = 0;  // of weights and cache that it reads
+  double bytes = 0;  // of weights and KV cache that the op reads
   double multiplications = 0;
-  double least_seconds = 0;  // at each step, the longer of what reading and multiplying must take
+  double least_seconds = 0;  // the sum over steps of the memory-bound or compute-bound time, whichever is longer
 };
 
 struct Profile {
-  double bytes_per_second = 0;  // the memory's, as measured. A GPU's profile has only times.
+  double bytes_per_second = 0;  // the measured memory bandwidth. A GPU's profile has only times.
   std::vector<OpTime> ops;      // in the order in which they first ran
 
   OpTime& operator[](const std::string& name) {

@@ -4,34 +4,34 @@
 
 namespace samovar {
 
-size_t staging_bytes(const Partition& share, const BackendLimits& limits) {
-  return limits.rows * share.staging_width * sizeof(float);
+size_t staging_bytes(const Partition& partition, const BackendLimits& limits) {
+  return limits.rows * partition.staging_width * sizeof(float);
 }
 
 SplitBackend::SplitBackend(std::vector<BackendPart> parts, const BackendLimits& limits)
-    : parts_(std::move(parts)), staging_(staging_bytes(parts_.front().share, limits) / sizeof(float)) {
-  for (const auto& [share, backend] : parts_) {
-    ensure(!share.splits.empty(), "each side of a split has a turn");
-    for (size_t turn = 0; turn < share.splits.size(); ++turn)
-      calls_.push_back({share.splits[turn].begin, backend.get(), turn});
+    : parts_(std::move(parts)), staging_(staging_bytes(parts_.front().partition, limits) / sizeof(float)) {
+  for (const auto& [partition, backend] : parts_) {
+    ensure(!partition.splits.empty(), "each side of a split has a turn");
+    for (size_t split = 0; split < partition.splits.size(); ++split)
+      calls_.push_back({partition.splits[split].begin, backend.get(), split});
   }
   std::ranges::sort(calls_, {}, &Call::first_op);
-  std::ranges::sort(parts_, {}, [](const BackendPart& part) { return part.share.splits.front().begin; });
+  std::ranges::sort(parts_, {}, [](const BackendPart& part) { return part.partition.splits.front().begin; });
 }
 
 void SplitBackend::submit_ops(const StepBatch& batch, size_t first, size_t end) {
   for (const BackendPart& part : parts_) part.backend->begin(batch);
   if (batch.runs.empty()) return;
   for (const Call& call : calls_) {
-    if (call.first_op >= first && call.first_op < end) call.side->run_split(call.turn, staging_.data());
+    if (call.first_op >= first && call.first_op < end) call.backend->run_split(call.split, staging_.data());
   }
 }
 
 Logits SplitBackend::wait() {
   Logits logits;
-  for (const auto& [share, backend] : parts_) {
+  for (const auto& [partition, backend] : parts_) {
     const Logits own = backend->wait();
-    if (share.gives_logits) logits = own;
+    if (partition.gives_logits) logits = own;
   }
   return logits;
 }

@@ -1,4 +1,5 @@
-// One back end made of several that take turns. A page's bytes are those of each, in the order of their first turns.
+// One back end made of several, which each run one partition of a plan: layers offloaded to a GPU beside layers on the
+// CPU, for example. An exported page is the parts' bytes one after another, in the order of their first graph splits.
 #pragma once
 
 #include <memory>
@@ -8,19 +9,19 @@
 namespace samovar {
 
 struct BackendPart {
-  Partition share;
+  Partition partition;
   std::unique_ptr<PartitionBackend> backend;
 };
 
-size_t staging_bytes(const Partition& share, const BackendLimits& limits);
+size_t staging_bytes(const Partition& partition, const BackendLimits& limits);
 
 class SplitBackend final : public Backend {
  public:
-  // Each partner has a turn, and together they have all.
+  // Each part must have a graph split, and together the parts must cover the plan.
   SplitBackend(std::vector<BackendPart> parts, const BackendLimits& limits);
 
   void submit(const StepBatch& batch) override { submit_ops(batch, 0, SIZE_MAX); }
-  // Only the turns that begin within these ops. They may use no value from before them.
+  // Runs only the graph splits that begin in the ops [first, end). They must read no value of an earlier op.
   void submit_ops(const StepBatch& batch, size_t first, size_t end);
   Logits wait() override;
 
@@ -33,12 +34,12 @@ class SplitBackend final : public Backend {
  private:
   struct Call {
     size_t first_op;
-    PartitionBackend* side;
-    size_t turn;
+    PartitionBackend* backend;
+    size_t split;
   };
 
   std::vector<BackendPart> parts_;
-  std::vector<Call> calls_;  // in order
+  std::vector<Call> calls_;  // one for each graph split, in the order of the ops
   std::vector<float> staging_;
 };
 

@@ -1,4 +1,5 @@
-// One step's work for a back end: plain integers that say which tokens to evaluate and where their cache lives.
+// One step's work for a back end: plain integers that say which tokens to evaluate, and which pages of the paged KV
+// cache hold each sequence. Prefill chunks and decode tokens of several sequences share a step (continuous batching).
 #pragma once
 
 #include <array>
@@ -10,9 +11,11 @@
 
 namespace samovar {
 
-constexpr size_t kPageTokens = 64;
+constexpr size_t kPageTokens = 64;  // slots in a page; a slot holds one token's keys and values
 
-// Layers that keep the same kind of thing share pages. A page of states holds one sequence's recurrent states.
+// Pages come in three groups, each with its own page ids. A `full` page holds its slots for all layers with full
+// attention, and a `window` page for all layers with a sliding window. A `state` page holds all recurrent states of one
+// sequence.
 enum class Group { full, window, state };
 inline constexpr std::array kGroups{Group::full, Group::window, Group::state};
 
@@ -34,13 +37,14 @@ struct PerGroup {
   }
 };
 
-// The states, as they are once the sequence is `length` long, are copied to another page.
+// Asks for a snapshot: when the sequence is `length` tokens long, its recurrent states are copied to the page `state`.
 struct Save {
   size_t length;
   PageId state;
 };
 
-// Consecutive tokens of one sequence. Its token number `slot` lives in page_table[slot / kPageTokens].
+// Consecutive tokens of one sequence: a prefill chunk, or a decode token with any draft tokens after it. A token's slot
+// is its index in the sequence, and its keys and values live in page_table[slot / kPageTokens].
 struct Run {
   std::span<const TokenId> tokens;
   size_t first_slot = 0;
@@ -48,17 +52,18 @@ struct Run {
   size_t output_count = 0;             // this many of the last tokens want logits
   size_t position_offset = 0;          // position - slot; 0 except after a context shift
 
-  std::span<const PageId> window_table;  // likewise; entries before the first token's window mean nothing
-  PageId state{};                        // is updated in place; a run from slot 0 starts it
-  std::span<const Save> saves;           // in order, and before the tentative tokens
-  size_t draft_count = 0;                // this many of the last tokens leave the state as it was before them
+  std::span<const PageId> window_table;  // for Group::window; entries before the first token's window are unused
+  PageId state{};                        // recurrent states, updated in place; a run from slot 0 starts from zeros
+  std::span<const Save> saves;           // by ascending length, and none includes a draft token
+  size_t draft_count = 0;                // this many of the last tokens are drafts, and do not update `state`
   size_t second_segment = SIZE_MAX;      // the slot at which the second text of a pair begins
 
   size_t end_slot() const { return first_slot + tokens.size(); }
   std::span<const PageId> table(Group group) const { return group == Group::window ? window_table : page_table; }
 };
 
-// Takes tokens of the last step into a state after all. `first` counts through all that step's tentative tokens.
+// Applies accepted draft tokens of the previous step to a sequence's recurrent states. `first` is an index into the
+// draft tokens of all that step's runs, in order.
 struct Replay {
   PageId state;
   size_t first;
@@ -74,7 +79,7 @@ struct PageCopy {
 // Replays come first, then the copies in order, then the runs.
 struct StepBatch {
   std::span<const PageCopy> copies;
-  std::span<const Run> runs;  // none reads a slot that another writes
+  std::span<const Run> runs;  // no run reads a slot that another run writes
   std::span<const Replay> replays;
 };
 

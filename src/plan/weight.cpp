@@ -11,7 +11,7 @@ size_t stored_row(const Weight& weight, size_t row) { return weight.row_order(we
 
 ColumnPart part_of(const Weight& weight) { return weight.part.value_or(ColumnPart{0, weight.columns}); }
 
-// By the tensor's own rows, which are `width` long.
+// `row` and `column` are indices into the stored tensor, whose rows are `width` long.
 float stored_scale(const TileScales& scales, size_t width, size_t row, size_t column) {
   if (scales.tensor == nullptr) return scales.factor;
   const size_t index = row / scales.tile_rows * divide_up(width, scales.tile_columns) + column / scales.tile_columns;
@@ -23,7 +23,7 @@ float stored_scale(const TileScales& scales, size_t width, size_t row, size_t co
   return value * scales.factor;
 }
 
-// GGUF's block is the exponent, and then bytes that hold weights i and i + 16.
+// Builds GGUF's MXFP4 block: the exponent, and then 16 bytes, of which byte i holds the codes of weights i and i + 16.
 void join_mxfp4_block(std::byte exponent, const std::byte* codes, std::byte* block) {
   const auto code = [codes](size_t i) { return codes[i / 2] >> (i % 2 * 4) & std::byte{15}; };
   block[0] = exponent;

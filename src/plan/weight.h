@@ -1,4 +1,5 @@
-// A matrix or vector as the plan means it, whatever way the checkpoint stores it.
+// A weight is a view of a checkpoint's tensor as the matrix or vector that the plan needs. The view records any
+// slicing, permutation, transposition, scaling and quantization, and WeightReader applies them row by row.
 #pragma once
 
 #include <cstddef>
@@ -11,17 +12,18 @@
 
 namespace samovar {
 
-// Factors that a tensor's stored numbers are multiplied by: one for each tile, row of tiles after row of tiles.
+// Factors that a tensor's stored numbers are multiplied by, as in FP8 checkpoints: [row of tiles][column of tiles].
 struct TileScales {
-  const Tensor* tensor;  // of floats, or of bytes that are exponents with a bias of 127; null if all are 1
+  const Tensor* tensor;  // floats, or E8M0 bytes (exponents with a bias of 127); null if all scales are 1
   size_t tile_rows;
   size_t tile_columns;
-  float factor = 1;  // of them all
+  float factor = 1;  // multiplies every scale
 
   bool operator==(const TileScales&) const = default;
 };
 
-// From `start` on, indices count through grids of [outer][inner][unit], which are stored as [inner][outer][unit].
+// A permutation of rows or columns, which maps the plan's index to the stored one. From `start` on, the plan sees
+// consecutive grids of [outer][inner][unit], and the checkpoint stores each as [inner][outer][unit].
 struct Reordering {
   size_t outer = 1;
   size_t inner = 1;
@@ -34,12 +36,13 @@ struct Reordering {
   bool operator==(const Reordering&) const = default;
 };
 
-// What turns a stored number into the one that is meant.
+// A function that is applied to each stored number x: x + 1 (Gemma's norm gains), or -exp(x) (Mamba's A_log).
 enum class Change { none, plus_one, negated_exponential };
 
+// Where a column shard lies in the whole matrix.
 struct ColumnPart {
   size_t first;
-  size_t of;
+  size_t of;  // the whole matrix's number of columns
   bool operator==(const ColumnPart&) const = default;
 };
 
@@ -55,38 +58,39 @@ struct Weight {
   Reordering row_order;
   Reordering column_order;                  // only for floats
   std::optional<size_t> transposed_from;    // rows are the tensor's columns, from this row of it on
-  const Tensor* mxfp4_exponents = nullptr;  // `tensor` then has only the codes, in the order of their weights
+  const Tensor* mxfp4_exponents = nullptr;  // if set, `tensor` has only the 4-bit codes, in sequential order
   std::optional<TileScales> scales;
   Change change = Change::none;
-  std::optional<ColumnPart> part;  // if it has only some columns; before `column_order` applies
+  std::optional<ColumnPart> part;  // set for a column shard; before `column_order` applies
 
   bool operator==(const Weight&) const = default;
   size_t row_bytes() const { return format_of(type).row_bytes(columns); }
   BlockType stored_type() const { return mxfp4_exponents != nullptr ? BlockType::mxfp4 : tensor->type.value(); }
   bool keeps_its_bits() const { return stored_type() == type && !transposed_from && change == Change::none; }
 
-  // How many scales a row's blocks still need. Converting a row applies them.
+  // The number of scales that a back end must apply to each row of WeightReader::blocks(). It is 0 for a weight that is
+  // converted, since the conversion applies them.
   size_t scale_count() const { return scales && keeps_its_bits() ? divide_up(columns, scales->tile_columns) : 0; }
   float scale(size_t row, size_t index) const;
 
   Weight some_rows(size_t first, size_t count) const;
   Weight some_columns(size_t first, size_t count) const;  // from a multiple of column_unit()
-  size_t column_unit() const;
+  size_t column_unit() const;  // a cut at a multiple of this splits no quantization block and no tile of scales
 };
 
 // Reads rows of weights. It holds the buffers for that, so use one for each thread.
 class WeightReader {
  public:
-  // Reading rows of up to `columns` weights then allocates nothing.
+  // Reserves buffers, so that reading rows of up to `columns` weights allocates nothing.
   explicit WeightReader(size_t columns = 0) : floats_(columns), stored_(columns * sizeof(float)), blocks_(stored_) {}
 
   // The row in weight.type: the file's own bytes where possible, else a buffer that lasts until the next call.
   std::span<const std::byte> blocks(const Weight& weight, size_t row);
 
-  // With its scales applied.
+  // The row as floats, with its scales applied.
   void decode(const Weight& weight, size_t row, std::span<float> out);
 
-  // All of a weight of one column.
+  // All values of a weight that has one column.
   std::vector<float> vector(const Weight& weight);
 
  private:
@@ -96,8 +100,9 @@ class WeightReader {
   std::vector<float> floats_;
   std::vector<std::byte> stored_;
   std::vector<std::byte> blocks_;
-  std::optional<Weight> decoded_for_;  // the last quantized weight that was read across its blocks
-  std::vector<float> decoded_;         // its part of the tensor
+  // A row of a transposed quantized weight crosses all its blocks, so the last such weight is kept decoded.
+  std::optional<Weight> decoded_for_;
+  std::vector<float> decoded_;  // [weight's columns][tensor's columns]
 };
 
 }  // namespace samovar

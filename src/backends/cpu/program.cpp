@@ -178,8 +178,8 @@ class Compiler {
   void add(const ops::Join& join) {
     const Buffer out = make_result();
     for (size_t i = 0, place = 0; i < op().inputs.size(); ++i) {
-      const size_t size = input_width(i) / join.run_count;
-      const row_ops::Copy copy{join.run_count, size, 0, size, place, op().width / join.run_count};
+      const size_t size = input_width(i) / join.section_count;
+      const row_ops::Copy copy{join.section_count, size, 0, size, place, op().width / join.section_count};
       row_stage().ops.push_back({copy, rows(), op().width, input(i), out});
       place += size;
     }

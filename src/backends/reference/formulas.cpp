@@ -10,7 +10,7 @@ namespace {
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
-// The state is the last inputs, as [tap][channel].
+// The state is the last inputs, oldest first, as [tap count - 1][channel].
 Vector convolve(const Plan& plan, const ops::Convolve& op, const Vector& x, Vector& state) {
   const Weight& weight = plan[op.taps];
   state.resize(x.size() * (weight.columns - 1));
@@ -27,7 +27,7 @@ Vector convolve(const Plan& plan, const ops::Convolve& op, const Vector& x, Vect
   return result;
 }
 
-// The state is [head][dimension of the value][dimension of the key].
+// Gated DeltaNet or Mamba-2; see ops::Recur. The state is [head][value_size][key_size].
 Vector recur(const Plan& plan, const ops::Recur& op, const std::vector<Vector>& inputs, Vector& state) {
   const Vector step_bias = values_of(plan, op.step_bias);
   const Vector decay = values_of(plan, op.decay);
@@ -43,10 +43,16 @@ Vector recur(const Plan& plan, const ops::Recur& op, const std::vector<Vector>& 
     const double kept = std::exp(step * decay[head]);
     double* column = &state[out * op.key_size];
     double recalled = 0;
-    for (size_t i = 0; i < op.key_size; ++i) recalled += (column[i] *= kept) * key[i];
+    for (size_t i = 0; i < op.key_size; ++i) {
+      column[i] *= kept;
+      recalled += column[i] * key[i];
+    }
     const double written =
         op.rule == ops::Recur::Rule::delta ? (value - recalled) * sigmoid(inputs[4][head]) : value * step;
-    for (size_t i = 0; i < op.key_size; ++i) result[out] += (column[i] += key[i] * written) * query[i];
+    for (size_t i = 0; i < op.key_size; ++i) {
+      column[i] += key[i] * written;
+      result[out] += column[i] * query[i];
+    }
     result[out] += skip[head] * value;
   }
   return result;
@@ -87,24 +93,25 @@ double activate(const ops::Linear& linear, double x, double multiplier) {
   return activate(linear.activation, x, limit) * multiplier;
 }
 
-Vector shares_of_experts(const Plan& plan, const ops::Router& router, const Vector& scores) {
+Vector gate_weights_of(const Plan& plan, const ops::Router& router, const Vector& scores) {
   const double largest = std::ranges::max(scores);
-  Vector shares(scores.size());
-  Vector merits = values_of(plan, router.bias, scores.size());
+  Vector gate_weights(scores.size());
+  Vector selection_scores = values_of(plan, router.bias, scores.size());
   for (size_t i = 0; i < scores.size(); ++i) {
-    shares[i] = router.by_sigmoid ? sigmoid(scores[i]) : std::exp(scores[i] - largest);
-    merits[i] += shares[i];
+    gate_weights[i] = router.by_sigmoid ? sigmoid(scores[i]) : std::exp(scores[i] - largest);
+    selection_scores[i] += gate_weights[i];
   }
   double total = 0;
   for (size_t i = 0; i < scores.size(); ++i) {
     size_t rank = 0;
-    for (size_t j = 0; j < scores.size(); ++j) rank += merits[j] > merits[i] || (merits[j] == merits[i] && j < i);
-    if (rank < router.active || !router.renormalizes) total += shares[i];
-    if (rank >= router.active) shares[i] = 0;
+    for (size_t j = 0; j < scores.size(); ++j)
+      rank += selection_scores[j] > selection_scores[i] || (selection_scores[j] == selection_scores[i] && j < i);
+    if (rank < router.active || !router.renormalizes) total += gate_weights[i];
+    if (rank >= router.active) gate_weights[i] = 0;
   }
   if (router.by_sigmoid) total = router.renormalizes ? total + 1e-20 : 1;
-  for (double& share : shares) share *= router.factor / total;
-  return shares;
+  for (double& gate_weight : gate_weights) gate_weight *= router.factor / total;
+  return gate_weights;
 }
 
 Vector advance(const Plan& plan, const Op& op, const std::vector<Vector>& inputs, Vector& state) {

@@ -1,4 +1,4 @@
-// What the ops with the most mathematics compute for one token, in double precision.
+// Activations, MoE routing, convolution and recurrence for one token, in double precision.
 #pragma once
 
 #include <vector>
@@ -9,16 +9,17 @@ namespace samovar::reference {
 
 using Vector = std::vector<double>;
 
-// Of a weight of one column. Without a weight, `size` times `otherwise`.
+// The values of a weight that has one column. Without a weight, `size` copies of `otherwise`.
 Vector values_of(const Plan& plan, std::optional<WeightId> weight, size_t size = 0, double otherwise = 0);
 
 double activate(Activation activation, double x, double limit = 1);
 double activate(const ops::Linear& linear, double x, double multiplier);
 
-// 0 for the experts that are not active.
-Vector shares_of_experts(const Plan& plan, const ops::Router& router, const Vector& scores);
+// Each expert's gate weight, from the router's logits. It is 0 for the experts that are not active.
+Vector gate_weights_of(const Plan& plan, const ops::Router& router, const Vector& scores);
 
-// Takes one token's inputs into the state of an op that keeps one, and returns the result. A new state is empty.
+// Updates the state of a Convolve or Recur op with one token's inputs, and returns the op's result for that token. An
+// empty state stands for zeros.
 Vector advance(const Plan& plan, const Op& op, const std::vector<Vector>& inputs, Vector& state);
 
 }  // namespace samovar::reference

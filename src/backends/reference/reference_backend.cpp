@@ -22,13 +22,14 @@ struct Row {
   bool is_output;
 };
 
-struct Remembered {
-  Vector keys;  // [head][key_size]
-  Vector values;
+// One token's entry in a KV cache.
+struct CachedToken {
+  Vector keys;    // [KV head][key size]
+  Vector values;  // [KV head][value size]
 };
 
 struct Page {
-  std::map<KvCacheId, std::array<Remembered, kPageTokens>> kv_caches;
+  std::map<KvCacheId, std::array<CachedToken, kPageTokens>> kv_caches;
   std::map<const Op*, Vector> states;
 };
 
@@ -44,12 +45,12 @@ class ReferenceBackend final : public Backend {
 
   void submit(const StepBatch& batch) override {
     for (const Replay& replay : batch.replays) {
-      for (const auto& [op, tokens] : tentative_) {
+      for (const auto& [op, tokens] : draft_inputs_) {
         for (const Matrix& inputs : std::span(tokens).subspan(replay.first, replay.count))
           advance(plan_, *op, inputs, pages_.state[replay.state].states[op]);
       }
     }
-    tentative_.clear();
+    draft_inputs_.clear();
     for (const PageCopy& copy : batch.copies) pages_[copy.group][copy.to] = pages_[copy.group][copy.from];
     rows_.clear();
     for (const Run& run : batch.runs) {
@@ -75,7 +76,7 @@ class ReferenceBackend final : public Backend {
 
   void discard(Group group, PageId page) override { pages_[group].erase(page); }
 
-  // Its pages are not flat, and a disk cache is refused before it starts.
+  // These pages are not flat bytes. A disk cache is refused at start-up with this back end, so none is exported.
   size_t page_bytes(Group /*group*/) const override { return 0; }
   void export_page(Group /*group*/, PageId /*page*/, size_t /*slot_count*/, std::span<std::byte> /*bytes*/) override {
     abort_on_bug("the reference back end exports no page");
@@ -154,20 +155,22 @@ class ReferenceBackend final : public Backend {
 
   Matrix evaluate(const ops::Linear& linear, const Op& op) { return apply(linear, input(op)); }
 
-  Matrix evaluate(const ops::Moe& mixture, const Op& op) {
-    Matrix shares;
-    for (const Vector& scores : input(op, 1)) shares.push_back(shares_of_experts(plan_, mixture.router, scores));
+  Matrix evaluate(const ops::Moe& moe, const Op& op) {
+    Matrix gate_weights;
+    for (const Vector& scores : input(op, 1)) gate_weights.push_back(gate_weights_of(plan_, moe.router, scores));
     Matrix result(rows_.size(), Vector(op.width));
-    for (size_t expert = 0; expert < mixture.experts.size(); ++expert) {
+    for (size_t expert = 0; expert < moe.experts.size(); ++expert) {
       std::vector<size_t> routed;
       Matrix x;
       for (size_t r = 0; r < rows_.size(); ++r) {
-        if (shares[r][expert] != 0) routed.push_back(r), x.push_back(input(op)[r]);
+        if (gate_weights[r][expert] == 0) continue;
+        routed.push_back(r);
+        x.push_back(input(op)[r]);
       }
       if (routed.empty()) continue;
-      const Matrix y = project(mixture.experts[expert].down, apply(mixture.experts[expert].up, x));
+      const Matrix y = project(moe.experts[expert].down, apply(moe.experts[expert].up, x));
       for (size_t j = 0; j < routed.size(); ++j) {
-        for (size_t i = 0; i < op.width; ++i) result[routed[j]][i] += shares[routed[j]][expert] * y[j][i];
+        for (size_t i = 0; i < op.width; ++i) result[routed[j]][i] += gate_weights[routed[j]][expert] * y[j][i];
       }
     }
     return result;
@@ -200,9 +203,9 @@ class ReferenceBackend final : public Backend {
   Matrix evaluate(const ops::Join& join, const Op& op) const {
     Matrix result(rows_.size());
     for (size_t r = 0; r < result.size(); ++r) {
-      for (size_t i = 0; i < join.run_count * op.inputs.size(); ++i) {
+      for (size_t i = 0; i < join.section_count * op.inputs.size(); ++i) {
         const std::span part(input(op, i % op.inputs.size())[r]);
-        const size_t size = part.size() / join.run_count;
+        const size_t size = part.size() / join.section_count;
         std::ranges::copy(part.subspan(i / op.inputs.size() * size, size), std::back_inserter(result[r]));
       }
     }
@@ -227,35 +230,35 @@ class ReferenceBackend final : public Backend {
     return result;
   }
 
-  Matrix evaluate(const ops::KvWrite& remember, const Op& op) {
+  Matrix evaluate(const ops::KvWrite& write, const Op& op) {
     for (size_t r = 0; r < rows_.size(); ++r) {
-      const Group group = limits_.group_of(plan_[remember.kv_cache]);
+      const Group group = limits_.group_of(plan_[write.kv_cache]);
       Page& page = pages_[group][rows_[r].run->table(group)[rows_[r].slot / kPageTokens]];
-      page.kv_caches[remember.kv_cache][rows_[r].slot % kPageTokens] = {input(op, 0)[r], input(op, 1)[r]};
+      page.kv_caches[write.kv_cache][rows_[r].slot % kPageTokens] = {input(op, 0)[r], input(op, 1)[r]};
     }
     return {};
   }
 
-  // The output of all heads for one row.
-  Vector attend_row(const ops::Attention& attend, const Row& row, const Vector& queries) const {
-    const KvCache& kv_cache = plan_[attend.kv_cache];
-    std::vector<const Remembered*> visible;
+  // softmax(scale * q . K) V for one token, as [query head][value size].
+  Vector attend_row(const ops::Attention& attention, const Row& row, const Vector& queries) const {
+    const KvCache& kv_cache = plan_[attention.kv_cache];
+    std::vector<const CachedToken*> visible;
     const Group group = limits_.group_of(kv_cache);
-    for (size_t slot = kv_cache.first_visible(row.slot); slot < (attend.is_causal ? row.slot + 1 : row.run->end_slot());
-         ++slot) {
+    for (size_t slot = kv_cache.first_visible(row.slot);
+         slot < (attention.is_causal ? row.slot + 1 : row.run->end_slot()); ++slot) {
       const Page& page = pages_[group].at(row.run->table(group)[slot / kPageTokens]);
-      visible.push_back(&page.kv_caches.at(attend.kv_cache)[slot % kPageTokens]);
+      visible.push_back(&page.kv_caches.at(attention.kv_cache)[slot % kPageTokens]);
     }
-    const Vector sinks = values_of(plan_, attend.sinks);
-    Vector result(attend.head_count * kv_cache.values.size);
-    for (size_t head = 0; head < attend.head_count; ++head) {
-      const size_t kv_head = head / (attend.head_count / kv_cache.head_count);
+    const Vector sinks = values_of(plan_, attention.sinks);
+    Vector result(attention.head_count * kv_cache.values.size);
+    for (size_t head = 0; head < attention.head_count; ++head) {
+      const size_t kv_head = head / (attention.head_count / kv_cache.head_count);
       Vector weights;
-      for (const Remembered* token : visible) {
+      for (const CachedToken* token : visible) {
         const double* key = &token->keys.at(kv_head * kv_cache.keys.size);
-        weights.push_back(attend.scale * dot(key, &queries[head * kv_cache.keys.size], kv_cache.keys.size));
+        weights.push_back(attention.scale * dot(key, &queries[head * kv_cache.keys.size], kv_cache.keys.size));
       }
-      if (attend.sinks) weights.push_back(sinks[head]);
+      if (attention.sinks) weights.push_back(sinks[head]);
       const double largest = std::ranges::max(weights);
       for (double& weight : weights) weight = std::exp(weight - largest);
       const double total = std::reduce(weights.begin(), weights.end());
@@ -269,10 +272,10 @@ class ReferenceBackend final : public Backend {
     return result;
   }
 
-  Matrix evaluate(const ops::Attention& attend, const Op& op) {
+  Matrix evaluate(const ops::Attention& attention, const Op& op) {
     Matrix result(rows_.size());
     team_.for_each(rows_.size(),
-                   [&](size_t /*member*/, size_t r) { result[r] = attend_row(attend, rows_[r], input(op)[r]); });
+                   [&](size_t /*member*/, size_t r) { result[r] = attend_row(attention, rows_[r], input(op)[r]); });
     return result;
   }
 
@@ -290,9 +293,9 @@ class ReferenceBackend final : public Backend {
       for (size_t i = 0; i < op.inputs.size(); ++i) inputs.push_back(input(op, i)[result.size()]);
       result.push_back(advance(plan_, op, inputs, state));
 
-      const size_t certain = run.end_slot() - run.draft_count;
-      if (row.slot >= certain) tentative_[&op].push_back(inputs);
-      if (row.slot + 1 == certain) pages_.state[run.state].states[&op] = state;
+      const size_t first_draft = run.end_slot() - run.draft_count;
+      if (row.slot >= first_draft) draft_inputs_[&op].push_back(inputs);
+      if (row.slot + 1 == first_draft) pages_.state[run.state].states[&op] = state;
       for (const Save& save : run.saves) {
         if (row.slot + 1 == save.length) pages_.state[save.state].states[&op] = state;
       }
@@ -304,7 +307,8 @@ class ReferenceBackend final : public Backend {
   BackendLimits limits_;
   ThreadTeam team_;
   PerGroup<std::map<PageId, Page>> pages_;
-  std::map<const Op*, std::vector<Matrix>> tentative_;  // the inputs of the last step's tentative tokens
+  // What replays need: the inputs of the last step's draft tokens, as [draft token][input][width] for each op.
+  std::map<const Op*, std::vector<Matrix>> draft_inputs_;
   std::vector<Row> rows_;
   std::vector<Matrix> results_;  // of each op
   std::vector<float> logits_;

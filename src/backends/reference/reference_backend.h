@@ -1,5 +1,5 @@
-// The back end that defines what each op means: plain scalar code in double precision. It rounds neither activations
-// nor the cache, whatever type the plan asks for. It is slow, and it is what the other back ends are tested against.
+// The back end that defines what each op means: plain scalar code in double precision. It quantizes neither activations
+// nor the KV cache, whatever type the plan asks for. It is slow, and the other back ends are tested against it.
 #pragma once
 
 #include <memory>

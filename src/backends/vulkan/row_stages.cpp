@@ -107,10 +107,10 @@ void add_stages(Builder& builder, const ops::Join& join) {
   const BufferId result = builder.unfused_result().floats;
   const size_t width = builder.op().width;
   CopyArguments arguments{.counted = builder.counted(),
-                          .run_count = narrow(join.run_count),
-                          .to = {narrow(width), 0, narrow(width / join.run_count)}};
+                          .run_count = narrow(join.section_count),
+                          .to = {narrow(width), 0, narrow(width / join.section_count)}};
   for (size_t i = 0; i < builder.op().inputs.size(); ++i) {
-    arguments.run_size = narrow(builder.input_width(i) / join.run_count);
+    arguments.run_size = narrow(builder.input_width(i) / join.section_count);
     arguments.from = {narrow(builder.input_width(i)), 0, arguments.run_size};
     add_copy(builder, arguments, builder.input(i), result);
     arguments.to.first += arguments.run_size;
