@@ -31,7 +31,7 @@ std::vector<Bundle> bundles_of(const Plan& plan) {
   return bundles;
 }
 
-void read_bundle(const Plan& plan, const Bundle& bundle, const BytesSink& take, const BytesSink& copied) {
+void serialize_bundle(const Plan& plan, const Bundle& bundle, const BytesSink& take, const BytesSink& copied) {
   std::vector<std::byte> portion;
   uint64_t done = 0;
   WeightReader reader;
@@ -42,7 +42,11 @@ void read_bundle(const Plan& plan, const Bundle& bundle, const BytesSink& take, 
       if (weight.mxfp4_exponents != nullptr) copied(weight.mxfp4_exponents->data);
     };
     const auto append = [&](Bytes bytes) {
-      if (portion.size() >= kPortionBytes) take(portion), portion.clear(), release();
+      if (portion.size() >= kPortionBytes) {
+        take(portion);
+        portion.clear();
+        release();
+      }
       portion.insert(portion.end(), bytes.begin(), bytes.end());
       done += bytes.size();
     };
@@ -59,7 +63,7 @@ void read_bundle(const Plan& plan, const Bundle& bundle, const BytesSink& take, 
   if (!portion.empty()) take(portion);
 }
 
-void point_into(Bytes bytes, const Bundle& bundle, Plan& plan, std::deque<Tensor>& tensors) {
+void rebind_weights(Bytes bytes, const Bundle& bundle, Plan& plan, std::deque<Tensor>& tensors) {
   for (const WeightId id : bundle.weights) {
     const Weight old = plan[id];
     const auto next_tensor = [&](BlockType type, size_t columns, size_t size) {

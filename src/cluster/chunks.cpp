@@ -5,7 +5,7 @@
 namespace samovar::cluster {
 namespace {
 
-// Takes so many tokens from the run's start.
+// Removes the first `count` tokens from `rest`, and returns them as a run of their own.
 Run take_front(Run& rest, size_t count) {
   Run front = rest;
   front.tokens = rest.tokens.first(count);
@@ -34,7 +34,11 @@ void cut_into_chunks(const StepBatch& batch, size_t most, std::vector<Chunk>& ch
     if (run.draft_count > 0) most = 1;
   }
   chunks.resize(std::clamp<size_t>(tokens / kFewestChunkTokens, 1, most));
-  for (Chunk& chunk : chunks) chunk.copies.clear(), chunk.runs.clear(), chunk.replays.clear();
+  for (Chunk& chunk : chunks) {
+    chunk.copies.clear();
+    chunk.runs.clear();
+    chunk.replays.clear();
+  }
   chunks.front().copies.assign(batch.copies.begin(), batch.copies.end());
   chunks.front().replays.assign(batch.replays.begin(), batch.replays.end());
 

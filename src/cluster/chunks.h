@@ -1,4 +1,5 @@
-// A step, cut into chunks that follow each other through the ranks of a split by layer. Each is a step to a back end.
+// Micro-batches for pipeline parallelism. A step is cut into chunks that follow each other through the ranks, so that
+// all ranks work at once. A back end runs each chunk as a step of its own.
 #pragma once
 
 #include <vector>
@@ -7,8 +8,8 @@
 
 namespace samovar::cluster {
 
-constexpr size_t kChunksForEachRank = 4;   // ranks then idle for less than a fifth of a step
-constexpr size_t kFewestChunkTokens = 24;  // below this, a chunk's time goes to reading the weights
+constexpr size_t kChunksForEachRank = 4;   // keeps the pipeline bubble under a fifth of a step
+constexpr size_t kFewestChunkTokens = 24;  // a smaller chunk would spend its time reading the weights
 
 struct Chunk {
   std::vector<PageCopy> copies;
@@ -19,8 +20,8 @@ struct Chunk {
   size_t output_count() const;
 };
 
-// The chunks refer to what the batch refers to, and keep the order of its outputs. There is at least one. A step with
-// tentative tokens stays whole, since a back end can replay only those of its last step.
+// Makes 1 to `most` chunks. They point into the same memory as the batch, and keep the order of its outputs. A step
+// with draft tokens stays whole, since a back end can replay only the drafts of its last step.
 void cut_into_chunks(const StepBatch& batch, size_t most, std::vector<Chunk>& chunks);
 
 }  // namespace samovar::cluster

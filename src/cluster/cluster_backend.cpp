@@ -19,19 +19,21 @@ class ClusterBackend final : public Backend {
         ranks_{{own_->outputs(), own_->page_bytes()}},
         logits_(shape.most_outputs * shape.output_width * sizeof(float)) {
     for (size_t rank = 1; rank < link.size(); ++rank)
-      ranks_.push_back(receive_value<Readiness>(link, rank, Channel::replies));
+      ranks_.push_back(receive_value<RankInfo>(link, rank, Channel::replies));
   }
 
-  ~ClusterBackend() override { tell_all(commands::Unload{}); }
+  ~ClusterBackend() override { broadcast(commands::Unload{}); }
 
   void submit(const StepBatch& batch) override {
-    link_.flush();  // a step without outputs waits for nobody, so this rank could run ahead without end
+    // A step without outputs waits for no reply, so without this flush rank 0 could run ahead without limit.
+    link_.flush();
     cut_into_chunks(batch, shape_.most_chunks, chunks());
     link_.send_to_others(Channel::commands, encode_(step_));
-    link_.send_meanwhile();
+    link_.send_in_background();
     size_t row = 0;
     link_.or_abandon([&] {
-      own_->run(chunks(), [&](const Logits& logits, size_t count) { place(logits, count, ranks_.front(), row); });
+      own_->run(chunks(),
+                [&](const Logits& logits, size_t count) { gather_logits(logits, count, ranks_.front(), row); });
     });
   }
 
@@ -44,7 +46,7 @@ class ClusterBackend final : public Backend {
         const Bytes message = link_.receive(rank, Channel::replies);
         const size_t count = message.size() / sizeof(float) / width;
         ensure(count <= total - row, "ranks agree on a step's outputs");
-        place({reinterpret_cast<const float*>(message.data()), width, width}, count, ranks_[rank], row);
+        gather_logits({reinterpret_cast<const float*>(message.data()), width, width}, count, ranks_[rank], row);
       }
     }
     if (total > 0) require_unchanged_weights();
@@ -52,14 +54,14 @@ class ClusterBackend final : public Backend {
   }
 
   void discard(Group group, PageId page) override {
-    tell_all(commands::Discard{{group, page}});
+    broadcast(commands::Discard{{group, page}});
     own_->pages().discard(group, page);
   }
 
   size_t page_bytes(Group group) const override { return part_of_page(group, ranks_.size() - 1).end; }
 
   void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) override {
-    tell_all(commands::Export{{group, page}, slot_count});
+    broadcast(commands::Export{{group, page}, slot_count});
     link_.or_abandon(
         [&] { own_->pages().export_page(group, page, slot_count, bytes.first(part_of_page(group, 0).end)); });
     for (size_t rank = 1; rank < ranks_.size(); ++rank) {
@@ -73,8 +75,8 @@ class ClusterBackend final : public Backend {
   void import_page(Group group, PageId page, Bytes bytes) override {
     for (size_t rank = 1; rank < ranks_.size(); ++rank) {
       const Range part = part_of_page(group, rank);
-      const StepCommand order = commands::Import{{group, page}, bytes.subspan(part.first, part.size())};
-      link_.send(rank, Channel::commands, encode_(order));
+      const StepCommand command = commands::Import{{group, page}, bytes.subspan(part.first, part.size())};
+      link_.send(rank, Channel::commands, encode_(command));
     }
     link_.flush();
     link_.or_abandon([&] { own_->pages().import_page(group, page, bytes.first(part_of_page(group, 0).end)); });
@@ -83,28 +85,30 @@ class ClusterBackend final : public Backend {
  private:
   std::vector<Chunk>& chunks() { return std::get<commands::Step>(step_).chunks; }
 
-  void tell_all(const StepCommand& order) {
-    link_.send_to_others(Channel::commands, encode_(order));
+  void broadcast(const StepCommand& command) {
+    link_.send_to_others(Channel::commands, encode_(command));
     link_.flush();
   }
 
-  // It hears every rank before it throws, so that no answer is left for a later question.
+  // Reads every rank's reply before throwing, so that none is later mistaken for the reply to another command.
   void require_unchanged_weights() {
-    std::optional<size_t> spoiled;
+    std::optional<size_t> changed_rank;
     for (size_t rank = 1; rank < ranks_.size(); ++rank) {
-      if (receive_value<WeightsState>(link_, rank, Channel::replies).have_changed) spoiled = rank;
+      if (receive_value<WeightsState>(link_, rank, Channel::replies).have_changed) changed_rank = rank;
     }
-    if (!spoiled) return;
+    if (!changed_rank) return;
     throw BackendFailure(fmt::format(
         "The model's file of {} has been overwritten or cut while in use, so the model must be loaded again.",
-        link_.name(*spoiled)));
+        link_.name(*changed_rank)));
   }
 
-  void place(const Logits& part, size_t count, const Readiness& rank, size_t& row) const {
+  // Copies `count` rows of one rank's columns into the gathered logits, and advances `row`.
+  void gather_logits(const Logits& part, size_t count, const RankInfo& rank, size_t& row) const {
     for (size_t i = 0; i < count; ++i, ++row)
       std::ranges::copy(part[i], logits_.at<float>(0) + row * shape_.output_width + rank.outputs.first);
   }
 
+  // Where a rank's bytes lie in an exported page.
   Range part_of_page(Group group, size_t rank) const {
     Range part;
     for (size_t i = 0; i <= rank; ++i) part = {part.end, part.end + ranks_[i].page_bytes[group]};
@@ -114,8 +118,8 @@ class ClusterBackend final : public Backend {
   std::unique_ptr<PieceRunner> own_;
   ClusterShape shape_;
   Link& link_;
-  std::vector<Readiness> ranks_;
-  Region logits_;
+  std::vector<RankInfo> ranks_;
+  Region logits_;  // [most_outputs][output_width] floats
   StepCommand step_;
   Encoder encode_;
 };
@@ -128,34 +132,38 @@ std::unique_ptr<Backend> lead_steps(std::unique_ptr<PieceRunner> own, const Clus
 
 void follow_steps(PieceRunner& own, Link& link, const std::function<bool()>& weights_have_changed) {
   const auto send_state = [&] { send_value(link, 0, Channel::replies, WeightsState{weights_have_changed()}); };
-  std::vector<std::byte> answer;
+  std::vector<std::byte> reply;
   const auto send_logits = [&](const Logits& logits, size_t count) {
-    answer.clear();
+    reply.clear();
     for (size_t row = 0; row < count; ++row) {
       const Bytes bytes = std::as_bytes(logits[row]);
-      answer.insert(answer.end(), bytes.begin(), bytes.end());
+      reply.insert(reply.end(), bytes.begin(), bytes.end());
     }
-    link.send(0, Channel::replies, answer);
+    link.send(0, Channel::replies, reply);
   };
-  const Overloaded obey{
+  const Overloaded execute{
       [&](const commands::Step& step) {
         own.run(step.chunks, std::ref(send_logits));
         if (std::ranges::any_of(step.chunks, [](const Chunk& chunk) { return chunk.output_count() > 0; })) send_state();
       },
-      [&](const commands::Discard& order) { own.pages().discard(order.page.group, order.page.page); },
-      [&](const commands::Export& order) {
-        answer.resize(own.pages().page_bytes(order.page.group));
-        own.pages().export_page(order.page.group, order.page.page, order.slot_count, answer);
-        link.send(0, Channel::replies, answer);
+      [&](const commands::Discard& command) { own.pages().discard(command.page.group, command.page.page); },
+      [&](const commands::Export& command) {
+        reply.resize(own.pages().page_bytes(command.page.group));
+        own.pages().export_page(command.page.group, command.page.page, command.slot_count, reply);
+        link.send(0, Channel::replies, reply);
         send_state();
       },
-      [&](const commands::Import& order) { own.pages().import_page(order.page.group, order.page.page, order.bytes); },
+      [&](const commands::Import& command) {
+        own.pages().import_page(command.page.group, command.page.page, command.bytes);
+      },
       [](const commands::Unload&) {}};
 
-  send_value(link, 0, Channel::replies, Readiness{own.outputs(), own.page_bytes()});
-  for (StepCommand order; !std::holds_alternative<commands::Unload>(order); link.flush()) {
-    Decoder::read(link.receive(0, Channel::commands), order);
-    std::visit(obey, order);
+  send_value(link, 0, Channel::replies, RankInfo{own.outputs(), own.page_bytes()});
+  StepCommand command;
+  while (!std::holds_alternative<commands::Unload>(command)) {
+    Decoder::read(link.receive(0, Channel::commands), command);
+    std::visit(execute, command);
+    link.flush();
   }
 }
 

@@ -1,5 +1,5 @@
-// All ranks as one back end. Rank 0 tells the others of each step and each page, and gathers their logits. A page's
-// bytes are those of each rank in turn.
+// Makes all ranks look like one back end to the engine. Rank 0 sends the others a command for each step and each page
+// operation, and gathers their columns of the logits. An exported page is the ranks' bytes one after another.
 #pragma once
 
 #include <memory>
@@ -10,14 +10,14 @@ namespace samovar::cluster {
 
 struct ClusterShape {
   size_t output_width;
-  size_t most_outputs;
+  size_t most_outputs;  // these two in a step
   size_t most_chunks;
 };
 
-// On rank 0. It returns once all the others follow.
+// Call on rank 0. Returns once all other ranks have entered follow_steps().
 std::unique_ptr<Backend> lead_steps(std::unique_ptr<PieceRunner> own, const ClusterShape& shape, Link& link);
 
-// On the others. It returns when rank 0's back end ends.
+// Call on each other rank. Runs rank 0's commands, and returns when rank 0's back end is destroyed.
 void follow_steps(PieceRunner& own, Link& link, const std::function<bool()>& weights_have_changed);
 
 }  // namespace samovar::cluster

@@ -8,12 +8,13 @@
 namespace samovar::cluster {
 namespace {
 
-// From this many floats on, a sum is worth a second trip over the network for less traffic.
+// From this many floats on, an all-reduce is worth a second trip over the network for less traffic.
 constexpr size_t kFloatsForTwoTrips = 32 * kKiB;
 
-class Exchanger final : public PartitionBackend {
+class ExchangeBackend final : public PartitionBackend {
  public:
-  Exchanger(const Plan& plan, Partition share, Link& link) : plan_(plan), share_(std::move(share)), link_(link) {}
+  ExchangeBackend(const Plan& plan, Partition partition, Link& link)
+      : plan_(plan), partition_(std::move(partition)), link_(link) {}
 
   void begin(const StepBatch& batch) override {
     all_rows_.clear();
@@ -27,24 +28,24 @@ class Exchanger final : public PartitionBackend {
   }
 
   void run_split(size_t index, float* staging) override {
-    const GraphSplit& turn = share_.splits[index];
-    const Op& op = plan_.ops[turn.begin];
+    const GraphSplit& split = partition_.splits[index];
+    const Op& op = plan_.ops[split.begin];
     const auto& exchange = std::get<ops::Exchange>(op.kind);
     const std::vector<size_t>& rows = exchange.rows == Rows::all ? all_rows_ : output_rows_;
     if (rows.empty()) return;
 
     own_.clear();
-    for (const BoundaryTensor& taken : turn.inputs) {
+    for (const BoundaryTensor& input : split.inputs) {
       for (const size_t row : rows) {
-        const float* from = staging + row * share_.staging_width + taken.offset;
-        own_.insert(own_.end(), from, from + plan_[taken.value].width);
+        const float* from = staging + row * partition_.staging_width + input.offset;
+        own_.insert(own_.end(), from, from + plan_[input.value].width);
       }
     }
-    const Floats result = carry_out(exchange, rows.size() * op.width);
-    for (const BoundaryTensor& given : turn.outputs) {
+    const Floats result = run_exchange(exchange, rows.size() * op.width);
+    for (const BoundaryTensor& output : split.outputs) {
       ensure(result.size() == rows.size() * op.width, "ranks agree on the rows that they exchange");
       for (size_t i = 0; i < rows.size(); ++i)
-        std::copy_n(&result[i * op.width], op.width, staging + rows[i] * share_.staging_width + given.offset);
+        std::copy_n(&result[i * op.width], op.width, staging + rows[i] * partition_.staging_width + output.offset);
     }
   }
 
@@ -57,15 +58,19 @@ class Exchanger final : public PartitionBackend {
  private:
   using Floats = std::span<const float>;
 
-  Floats carry_out(const ops::Exchange& exchange, size_t size) {
+  Floats run_exchange(const ops::Exchange& exchange, size_t size) {
     if (exchange.kind == ops::Exchange::Kind::receive) return receive(exchange.peer);
     if (exchange.kind == ops::Exchange::Kind::send) {
       send(exchange.peer, own_);
-      link_.send_meanwhile();
+      link_.send_in_background();
       return {};
     }
     total_.resize(size);
-    link_.size() > 2 && size >= kFloatsForTwoTrips ? sum_in_parts() : sum_whole();
+    if (link_.size() > 2 && size >= kFloatsForTwoTrips) {
+      all_reduce_in_parts();
+    } else {
+      all_reduce_directly();
+    }
     link_.flush();
     return total_;
   }
@@ -77,42 +82,43 @@ class Exchanger final : public PartitionBackend {
     return {reinterpret_cast<const float*>(message.data()), message.size() / sizeof(float)};
   }
 
-  // A rank that has no term sends an empty one.
-  Floats own_term(Range range) const {
+  // Empty if this rank has no shard of the block, and so nothing to add.
+  Floats own_partial_sum(Range range) const {
     return own_.empty() ? Floats() : Floats(own_).subspan(range.first, range.size());
   }
 
-  // Always from zero and in the order of the ranks, so both ways to sum give the same bits, on every rank.
-  void add_terms(Range range) {
+  // Always adds from zero and in the order of the ranks, so all ranks and both algorithms give the same bits.
+  void add_partial_sums(Range range) {
     float* const total = &total_[range.first];
     std::fill_n(total, range.size(), 0.F);
     for (size_t rank = 0; rank < link_.size(); ++rank) {
-      const Floats term = rank == link_.rank() ? own_term(range) : receive(rank);
-      ensure(term.empty() || term.size() == range.size(), "ranks agree on the rows that they sum");
-      std::transform(term.begin(), term.end(), total, total, std::plus());
+      const Floats partial_sum = rank == link_.rank() ? own_partial_sum(range) : receive(rank);
+      ensure(partial_sum.empty() || partial_sum.size() == range.size(), "ranks agree on the rows that they sum");
+      std::transform(partial_sum.begin(), partial_sum.end(), total, total, std::plus());
     }
   }
 
-  void sum_whole() {
+  // One trip: each rank sends its whole partial sum to all the others.
+  void all_reduce_directly() {
     link_.send_to_others(Channel::rows, std::as_bytes(Floats(own_)));
-    add_terms({0, total_.size()});
+    add_partial_sums({0, total_.size()});
   }
 
-  // Each rank adds up one part, and then tells the others.
-  void sum_in_parts() {
+  // Two trips: each rank adds up one part (reduce-scatter), and then sends that to the others (all-gather).
+  void all_reduce_in_parts() {
     const size_t count = link_.size();
     const auto part = [&](size_t rank) {
       return Range{total_.size() * rank / count, total_.size() * (rank + 1) / count};
     };
-    for (size_t turn = 1; turn < count; ++turn) {
-      const size_t peer = (link_.rank() + turn) % count;
-      send(peer, own_term(part(peer)));
+    for (size_t distance = 1; distance < count; ++distance) {
+      const size_t peer = (link_.rank() + distance) % count;
+      send(peer, own_partial_sum(part(peer)));
     }
     const Range own = part(link_.rank());
-    add_terms(own);
+    add_partial_sums(own);
     link_.send_to_others(Channel::rows, std::as_bytes(Floats(total_).subspan(own.first, own.size())));
-    for (size_t turn = 1; turn < count; ++turn) {
-      const size_t peer = (link_.rank() + count - turn) % count;
+    for (size_t distance = 1; distance < count; ++distance) {
+      const size_t peer = (link_.rank() + count - distance) % count;
       const Floats sums = receive(peer);
       ensure(sums.size() == part(peer).size(), "ranks agree on the parts of a sum");
       std::ranges::copy(sums, &total_[part(peer).first]);
@@ -120,22 +126,22 @@ class Exchanger final : public PartitionBackend {
   }
 
   const Plan& plan_;
-  const Partition share_;
+  const Partition partition_;
   Link& link_;
   std::vector<size_t> all_rows_;
   std::vector<size_t> output_rows_;
-  std::vector<float> own_;
-  std::vector<float> total_;
+  std::vector<float> own_;    // this rank's input to the exchange, as [row][width]
+  std::vector<float> total_;  // the result of an all-reduce, likewise
 };
 
 }  // namespace
 
-std::unique_ptr<PartitionBackend> make_exchanger(const Plan& plan, Partition share, Link& link) {
-  return std::make_unique<Exchanger>(plan, std::move(share), link);
+std::unique_ptr<PartitionBackend> make_exchange_backend(const Plan& plan, Partition partition, Link& link) {
+  return std::make_unique<ExchangeBackend>(plan, std::move(partition), link);
 }
 
 size_t exchange_bytes(const Plan& plan, const BackendLimits& limits) {
-  constexpr size_t kCopies = 5;  // a term, a total, one that arrives, and two on their way out
+  constexpr size_t kCopies = 5;  // the input, the total, one message that arrives, and two that are being sent
   size_t widest = 0;
   for (const Op& op : plan.ops) {
     if (std::holds_alternative<ops::Exchange>(op.kind))

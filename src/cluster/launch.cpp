@@ -5,7 +5,7 @@
 
 namespace samovar::cluster {
 
-// Slurm counts tasks that are no MPI job too, so its count holds only beside PMIx.
+// Slurm also sets its count for tasks that are no MPI job, so that count is trusted only if PMIx is present.
 size_t launched_rank_count() {
   const char* count = std::getenv("OMPI_COMM_WORLD_SIZE");
   if (count == nullptr) count = std::getenv("PMI_SIZE");

@@ -8,15 +8,15 @@
 
 namespace samovar::cluster {
 
-// By the launcher's variables; 1 without a launcher.
+// Read from the launcher's environment variables; 1 without a launcher.
 size_t launched_rank_count();
 
 struct JoinOptions {
   std::string version;                // ranks that differ in it refuse each other
-  std::chrono::seconds patience{10};  // with a silent rank
+  std::chrono::seconds patience{10};  // a rank that is silent for longer ends the job
 };
 
-// Once, in a job of several ranks. Throws if this build cannot join it.
+// Call once, in a job of several ranks. Throws if this build cannot join the job.
 std::unique_ptr<Link> join_ranks(const JoinOptions& options);
 
 }  // namespace samovar::cluster

@@ -1,5 +1,5 @@
-// The ranks of one job, as one of them sees the others. Between two ranks, the messages of a channel keep their order.
-// No call fails: a rank that falls silent ends the job. One thread at a time may use a link.
+// One rank's connection to the other ranks of its job. Between two ranks, the messages of a channel keep their order.
+// Calls report no network errors: a rank that falls silent ends the whole job. One thread at a time may use a link.
 #pragma once
 
 #include <cstddef>
@@ -8,12 +8,12 @@
 
 namespace samovar::cluster {
 
-// Raise it with any change to what ranks say to each other. tests/cluster/wire_test.cpp notices most such changes.
+// Raise this with any change to the messages between ranks. tests/cluster/wire_test.cpp notices most such changes.
 constexpr int kProtocolVersion = 4;
 
 using Bytes = std::span<const std::byte>;
 
-// When rank 0 lets go of its link, the others get an empty order.
+// `rows` carries activations. When rank 0 destroys its link, the other ranks get an empty message on `commands`.
 enum class Channel { commands, replies, rows, weights };
 constexpr size_t kChannelCount = 4;
 
@@ -22,26 +22,29 @@ class Link {
   virtual ~Link() = default;
 
   virtual size_t rank() const = 0;
-  virtual size_t size() const = 0;
+  virtual size_t size() const = 0;  // the number of ranks
   virtual const std::string& host(size_t rank) const = 0;
 
-  // Takes a copy, and never waits. A large message moves on only during later calls, or after send_meanwhile().
+  // Copies the message, and never waits. A large message makes progress only during later calls on the link.
   virtual void send(size_t to, Channel channel, Bytes message) = 0;
-  virtual void send_meanwhile() = 0;
+  // Lets the queued messages make progress while the caller computes.
+  virtual void send_in_background() = 0;
+  // Waits until all queued messages have been sent.
   virtual void flush() = 0;
 
-  // The message is aligned for any number, and lasts until the channel's next.
+  // Waits for a message. It is aligned for any number type, and stays valid until the next receive on this channel.
   virtual Bytes receive(size_t from, Channel channel) = 0;
 
-  // For a failure in the middle of a conversation: logs it, and ends the job.
+  // Logs `why` and ends the job. This is for a failure in the middle of an exchange, when other ranks are waiting.
   [[noreturn]] virtual void abandon(const std::string& why) = 0;
 
   std::string name(size_t of) const { return "rank " + std::to_string(of) + " on " + host(of); }
 
   void send_to_others(Channel channel, Bytes message) {
-    for (size_t turn = 1; turn < size(); ++turn) send((rank() + turn) % size(), channel, message);
+    for (size_t distance = 1; distance < size(); ++distance) send((rank() + distance) % size(), channel, message);
   }
 
+  // Runs `work`, and ends the job if it throws.
   template <class Work>
   auto or_abandon(Work work) {
     try {

@@ -1,5 +1,6 @@
-// Rank 0 cuts a model's plan into a piece for each rank. A piece is a plan of its own, with only that rank's weights
-// and stores, and with exchanges where rows pass between ranks. So the other ranks know nothing of model families.
+// Pipeline and tensor parallelism as transformations of a plan. Rank 0 cuts a model's plan into a piece for each rank.
+// A piece is a plan of its own, with only that rank's weights and KV caches, and with Exchange ops where rows pass
+// between ranks. So the other ranks know nothing of model families.
 #pragma once
 
 #include <compare>
@@ -10,6 +11,7 @@
 
 namespace samovar::cluster {
 
+// The indices [first, end).
 struct Range {
   size_t first = 0;
   size_t end = 0;
@@ -22,8 +24,9 @@ struct Range {
 
 struct Piece {
   Plan plan;
-  Range outputs;  // the columns of the model's output that its last op gives
-  // Ops from this one on wait for the last rank. They run once all of a step's chunks have had the others.
+  Range outputs;  // the columns of the model's output that the piece's last op computes
+  // The ops from this index on need the last rank's hidden states. So that they do not stall the pipeline, they run
+  // only after all chunks of a step have been through the earlier ops.
   size_t tail = SIZE_MAX;
 };
 
@@ -36,11 +39,11 @@ struct Split {
   std::string_view name() const { return mode == SplitMode::layer ? "layer" : "tensor"; }
 };
 
-// Each rank gets a run of layers, and a part of the output matrix. No bit of a result changes. Throws if a rank would
-// get no layer.
+// Pipeline parallelism: each rank gets consecutive layers, and a shard of the output matrix. No bit of a result
+// changes. Throws if a rank would get no layer.
 std::vector<Piece> split_by_layer(const Plan& plan, const std::vector<double>& shares);
 
-// Each rank gets a part of each block, of the token tables and of the output matrix.
+// Tensor parallelism: each rank gets a shard of each block, of the token embedding tables and of the output matrix.
 std::vector<Piece> split_by_tensor(const Plan& plan, const std::vector<double>& shares);
 
 inline std::vector<Piece> pieces_of(const Plan& plan, const Split& split) {

@@ -1,4 +1,4 @@
-// Copies ops from a model's plan into a piece, with the weights or the parts of weights that they use.
+// Copies ops from a model's plan into a piece, together with the weights, or shards of weights, that they use.
 #pragma once
 
 #include <functional>
@@ -15,7 +15,8 @@ class PieceBuilder {
   // The next op belongs to this layer of the piece.
   void enter_layer(size_t layer);
 
-  // Says what the piece has of each of the op's weights. Its inputs and its store must be the piece's already.
+  // The op's inputs and KV cache must already be ids of the piece. For each of the op's weights, `cut` returns the
+  // shard that the piece holds. Without `cut`, weights are copied whole; copy_rows() keeps the same rows of each.
   using Cut = std::function<Weight(WeightId)>;
   ValueId copy(Op op, const Cut& cut);
   ValueId copy(Op op);

@@ -5,9 +5,9 @@
 namespace samovar::cluster {
 namespace {
 
-std::vector<BackendPart> with_exchanger(std::vector<BackendPart> parts, const Plan& plan, const Partition& share,
-                                        Link& link) {
-  parts.push_back({share, make_exchanger(plan, share, link)});
+std::vector<BackendPart> with_exchange_backend(std::vector<BackendPart> parts, const Plan& plan,
+                                               const Partition& partition, Link& link) {
+  parts.push_back({partition, make_exchange_backend(plan, partition, link)});
   return parts;
 }
 
@@ -16,7 +16,8 @@ std::vector<BackendPart> with_exchanger(std::vector<BackendPart> parts, const Pl
 PieceRunner::PieceRunner(Piece piece, const Placement& placement, const BackendLimits& limits, Link& link,
                          const std::function<std::vector<BackendPart>(const Plan&)>& deploy)
     : piece_(std::move(piece)),
-      backend_(with_exchanger(deploy(piece_.plan), piece_.plan, partition_of(piece_.plan, placement, Side::link), link),
+      backend_(with_exchange_backend(deploy(piece_.plan), piece_.plan, partition_of(piece_.plan, placement, Side::link),
+                                     link),
                limits) {}
 
 void PieceRunner::run(std::span<const Chunk> chunks, const std::function<void(const Logits&, size_t)>& deliver) {

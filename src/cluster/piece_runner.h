@@ -1,4 +1,4 @@
-// One rank's back ends and its exchanges, working through the chunks of a step.
+// Runs one rank's piece, chunk by chunk, on that rank's back ends and the link.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,7 @@ namespace samovar::cluster {
 
 class PieceRunner {
  public:
-  // `deploy` makes the partners for all ops of the piece's plan but the exchanges. The link must outlive the runner.
+  // `deploy` makes the back ends for all of the piece's ops except the exchanges. The link must outlive the runner.
   PieceRunner(Piece piece, const Placement& placement, const BackendLimits& limits, Link& link,
               const std::function<std::vector<BackendPart>(const Plan&)>& deploy);
 

@@ -1,4 +1,4 @@
-// What rank 0 tells the others once their weights are loaded, and what they answer.
+// The commands that rank 0 sends to the other ranks once their weights are loaded, and the replies.
 #pragma once
 
 #include <variant>
@@ -9,20 +9,20 @@
 
 namespace samovar::cluster {
 
-// A rank says this first.
-struct Readiness {
+// A rank's first message, which also tells rank 0 that it is ready for steps.
+struct RankInfo {
   Range outputs;
   PerGroup<size_t> page_bytes;
 };
 
-// A rank says this after each step that has outputs, and after each exported page: whenever rank 0 would use a result.
+// A rank sends this whenever rank 0 is about to use a result: after each step with outputs, and each exported page.
 struct WeightsState {
-  bool have_changed;  // in their file, at any time since they were opened
+  bool have_changed;  // whether the weights' file has changed at any time since it was opened
 };
 
 namespace commands {
 
-// The answers are the rank's columns of the logits, for each chunk that has any.
+// The replies are the rank's columns of the logits, for each chunk that has any.
 struct Step {
   std::vector<Chunk> chunks;
 };
@@ -31,7 +31,7 @@ struct Discard {
   GroupPage page;
 };
 
-// The answer is the rank's part of the page.
+// The reply is the rank's part of the page.
 struct Export {
   GroupPage page;
   size_t slot_count;

@@ -65,7 +65,8 @@ std::vector<size_t> WeightStore::missing() const {
   return places;
 }
 
-// Under the lock, so an unfinished file is one that a killed process has left. The folder may hold others' files too.
+// Runs under the folder's lock, so any temporary file was left by a killed process. Files that are not named like a
+// bundle belong to someone else, and stay.
 void WeightStore::make_room() const {
   std::error_code ignored;
   uint64_t total = 0;

@@ -1,7 +1,7 @@
-// Where a rank keeps the weights that rank 0 has sent it: a file for each bundle, named by its SHA-256.
+// The folder in which a rank keeps the weights that rank 0 has sent it: a file for each bundle, named by its SHA-256.
 //
-// Nothing else can enter it. It takes only the entries that it was opened for, at their sizes and with their hashes,
-// and it is gone before the rank has a back end, and so before any user's tokens reach it.
+// Nothing but weights can be written there. A WeightStore accepts only the entries that it was opened for, with their
+// sizes and hashes. It is destroyed before the rank has a back end, and so before any user's tokens reach the rank.
 #pragma once
 
 #include <filesystem>
@@ -17,8 +17,8 @@
 namespace samovar::cluster {
 
 struct WeightStoreOptions {
-  std::optional<std::filesystem::path> folder;  // without it, one among the user's caches
-  uint64_t size = 64 * kGiB;
+  std::optional<std::filesystem::path> folder;  // by default, in the user's cache folder
+  uint64_t size = 64 * kGiB;                    // the most that all stored bundles may take
 };
 
 struct StoreEntry {
@@ -28,13 +28,13 @@ struct StoreEntry {
 
 class WeightStore {
  public:
-  // Opens and verifies those of the entries that are there. Throws if all of them would not fit.
+  // Opens and verifies the entries that are already stored. Throws if the entries together exceed the size limit.
   WeightStore(const WeightStoreOptions& options, std::vector<StoreEntry> entries);
 
-  std::vector<size_t> missing() const;
+  std::vector<size_t> missing() const;  // indices of the entries that are absent or damaged
 
-  // Removes what was used least recently to make room, and reads the missing entries, in order, portion by portion.
-  // Other processes wait meanwhile. Returns all entries.
+  // Evicts the least recently used bundles to make room, and writes the missing entries, in order, from the bytes of
+  // `next_portion`. The folder is locked against other processes meanwhile. Returns the files of all entries.
   std::vector<std::unique_ptr<MappedFile>> complete(const std::function<Bytes()>& next_portion) &&;
 
  private:

@@ -18,7 +18,7 @@ std::vector<std::string> hashes_of(const Plan& plan, ThreadTeam& team, const Byt
     const auto add = [&](Bytes portion) {
       hasher.add({reinterpret_cast<const char*>(portion.data()), portion.size()});
     };
-    read_bundle(plan, bundles[i], add, copied);
+    serialize_bundle(plan, bundles[i], add, copied);
     hashes[i] = hasher.hex_digest();
   });
   return hashes;
@@ -38,10 +38,10 @@ void send_missing(const Plan& plan, size_t rank, Link& link, const BytesSink& co
   const auto send = [&](Bytes portion) {
     link.flush();
     link.send(rank, Channel::weights, portion);
-    link.send_meanwhile();
+    link.send_in_background();
     progress.update(done += portion.size());
   };
-  for (const size_t i : missing) read_bundle(plan, bundles[i], send, copied);
+  for (const size_t i : missing) serialize_bundle(plan, bundles[i], send, copied);
   link.flush();
 }
 
@@ -64,17 +64,17 @@ SuppliedWeights::SuppliedWeights(Plan& plan, const WeightStoreOptions& options, 
   WeightStore store(options, std::move(entries));
   send_value(link, 0, Channel::replies, store.missing());
 
-  // Ranks may share a store, so none may lock it before rank 0 has turned to it.
+  // Ranks may share a store, and rank 0 serves them one by one. Locking it before this empty message could deadlock.
   link.receive(0, Channel::weights);
   files_ = std::move(store).complete([&] { return link.receive(0, Channel::weights); });
-  for (size_t i = 0; i < bundles.size(); ++i) point_into(files_[i]->bytes(), bundles[i], plan, tensors_);
+  for (size_t i = 0; i < bundles.size(); ++i) rebind_weights(files_[i]->bytes(), bundles[i], plan, tensors_);
 }
 
 void SuppliedWeights::release(Bytes data) const {
   for (const auto& file : files_) file->release(data);
 }
 
-// The files' times say nothing here, since each rank that shares the store sets them to mark its use.
+// Modification times cannot show a change here, since each rank that shares the store sets them to mark its use.
 bool SuppliedWeights::have_lost_bytes() const { return std::ranges::any_of(files_, &MappedFile::has_lost_bytes); }
 
 }  // namespace samovar::cluster

@@ -1,7 +1,8 @@
-// Values as messages. A struct travels member by member, so a new member needs no code here. Ranks trust each other,
-// and all CPUs that samovar runs on agree on the size and byte order of numbers.
+// Serialization of messages between ranks. A struct is written member by member with Boost.PFR, so a new member or op
+// needs no code here. Ranks trust each other, and all supported CPUs agree on the size and byte order of numbers.
 #pragma once
 
+#include <array>
 #include <boost/pfr/core.hpp>
 #include <cstring>
 #include <map>
@@ -15,7 +16,7 @@
 
 namespace samovar::cluster {
 
-// A pointer to a tensor travels as its name and type, and arrives as a pointer to one of these.
+// A pointer to a tensor is sent as the tensor's name and type. The receiver gets a pointer to a stub without data.
 using TensorStubs = std::map<std::string, Tensor>;
 
 template <class T>
@@ -23,7 +24,7 @@ concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
 class Encoder {
  public:
-  // The result lasts until the next call.
+  // The result stays valid until the next call.
   template <class T>
   Bytes operator()(const T& value) {
     bytes_.clear();
@@ -72,7 +73,9 @@ class Encoder {
 
   void put(const Tensor* tensor) {
     put(tensor != nullptr);
-    if (tensor != nullptr) put(tensor->name), put(tensor->type);
+    if (tensor == nullptr) return;
+    put(tensor->name);
+    put(tensor->type);
   }
 
   std::vector<std::byte> bytes_;
@@ -143,14 +146,19 @@ class Decoder {
     if (take_flag()) get(item.emplace());
   }
 
-  // A value of the same kind keeps its memory.
+  template <class Kind, class Variant>
+  static void reset_to(Variant& choice) {
+    choice = Kind{};
+  }
+
+  // A variant that already holds the right alternative is decoded in place, so its vectors keep their memory.
   template <class... Kinds>
   void get(std::variant<Kinds...>& choice) {
     size_t index = 0;
     get(index);
     require(index < sizeof...(Kinds));
-    size_t next = 0;
-    if (index != choice.index()) ((next++ == index ? static_cast<void>(choice = Kinds{}) : void()), ...);
+    constexpr std::array resets{&reset_to<Kinds, std::variant<Kinds...>>...};
+    if (index != choice.index()) resets[index](choice);
     std::visit([this](auto& kind) { this->get(kind); }, choice);
   }
 
@@ -159,8 +167,9 @@ class Decoder {
     if (!take_flag()) return;
     require(stubs_ != nullptr);
     Tensor stub;
-    get(stub.name), get(stub.type);
-    tensor = &((*stubs_)[stub.name] = stub);
+    get(stub.name);
+    get(stub.type);
+    tensor = &stubs_->insert_or_assign(stub.name, stub).first->second;
   }
 
   Bytes message_;

@@ -12,7 +12,7 @@ from support.serving import PATIENCE, Server
 
 @pytest.fixture
 def spread_logits(mpirun, build_folder, home):
-    """spread_logits(count, jobs) gives all their floats in a row. See engine/logits_driver.cpp."""
+    """spread_logits(count, jobs) runs them on `count` ranks, and joins their logits. See runtime/logits_driver.cpp."""
 
     def run(count, jobs):
         command = [*mpirun, "-np", str(count), build_folder / "logits_driver", json.dumps(jobs, default=str)]
@@ -25,7 +25,7 @@ def spread_logits(mpirun, build_folder, home):
 
 class SpreadServer(Server):
     def stop(self):
-        """mpirun would kill the ranks a second after passing a signal on."""
+        """Signals rank 0 itself, since mpirun kills the ranks a second after it passes a signal on."""
         if self.process.poll() is None:
             os.kill(ranks_of(self.process)[0], signal.SIGTERM)
             assert self.process.wait(PATIENCE) == 0, self.log[-3000:]

@@ -1,4 +1,4 @@
-// Random plans on several ranks, beside the same plans in one back end.
+// Pipeline and tensor parallelism: random plans on several ranks, compared with the same plans on one back end.
 #include <gmock/gmock.h>
 
 #include "cluster/bundles.h"
@@ -32,7 +32,7 @@ PlanShape random_shape(std::mt19937& random) {
 
 std::vector<double> random_shares(std::mt19937& random, size_t most_ranks, size_t spread) {
   std::vector<double> shares(2 + random() % (most_ranks - 1));
-  for (double& share : shares) share = static_cast<double>(4 + random() % spread);
+  for (double& partition : shares) partition = static_cast<double>(4 + random() % spread);
   return shares;
 }
 
@@ -46,7 +46,7 @@ size_t exchange_count(const Plan& plan) {
   return std::ranges::count_if(plan.ops, [](const Op& op) { return std::holds_alternative<ops::Exchange>(op.kind); });
 }
 
-TEST(ByLayer, KeepsEveryBitInChunksOfAnySize) {
+TEST(PipelineParallel, KeepsEveryBitInChunksOfAnySize) {
   for (unsigned seed = 0; seed < unless_sanitized(30U, 3U); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
@@ -60,7 +60,7 @@ TEST(ByLayer, KeepsEveryBitInChunksOfAnySize) {
   }
 }
 
-TEST(ByLayer, RefusesARankWithoutALayer) {
+TEST(PipelineParallel, RefusesARankWithoutALayer) {
   RandomPlan model({.layer_count = 2});
   EXPECT_THAT(
       [&] {
@@ -69,7 +69,7 @@ TEST(ByLayer, RefusesARankWithoutALayer) {
       testing::ThrowsMessage<Error>(testing::HasSubstr("none for rank 2")));
 }
 
-TEST(ByTensor, MatchesOneProcessAndKeepsItsOwnBitsInEveryManner) {
+TEST(TensorParallel, MatchesOneProcessAndIsBatchInvariant) {
   for (unsigned seed = 0; seed < unless_sanitized(120U, 6U); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
@@ -85,7 +85,7 @@ TEST(ByTensor, MatchesOneProcessAndKeepsItsOwnBitsInEveryManner) {
 }
 
 // Join has no rule for sharding, like an op that has just been added.
-TEST(ByTensor, ReplicatesAnOpThatItCannotShard) {
+TEST(TensorParallel, ReplicatesAnOpThatItCannotShard) {
   RandomPlan model({.layer_count = 1, .has_extras = true});
   Plan plan = model.plan();
   const auto follows_gate = [&](const Op& op) {
@@ -100,15 +100,15 @@ TEST(ByTensor, ReplicatesAnOpThatItCannotShard) {
             1e-5);
 }
 
-// A long prompt is summed in parts, and a single token whole.
-TEST(ByTensor, BothWaysToSumGiveTheSameBits) {
+// The whole prompt takes reduce-scatter and all-gather, and small chunks take the direct all-reduce.
+TEST(TensorParallel, BothAllReduceAlgorithmsGiveTheSameBits) {
   RandomPlan model({.layer_count = 1, .width = 256});
   const auto tokens = random_tokens(130, kVocabulary, 1);
   const ThreadedRanks ranks(model.plan(), {SplitMode::tensor, {1, 1, 1}}, limits_for(tokens.size()));
   EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens), evaluate(*ranks.backend, tokens, {.chunks = {13}})));
 }
 
-TEST(ByTensor, HoldsEachMatrixAndHeadOnceWithTwoSumsALayer) {
+TEST(TensorParallel, HoldsEachMatrixAndHeadOnceWithTwoAllReducesALayer) {
   PlanShape shape{.types = {BlockType::q4_k, BlockType::q6_k}, .layer_count = 4, .width = 256, .hidden_width = 768};
   shape.head_count = 12;
   shape.kv_cache = {.head_count = 3, .keys = {64}, .values = {64}};
@@ -153,9 +153,9 @@ TEST(Bundles, ComputeTheSameBitsAsTheWeightsThatTheyWereReadFrom) {
     for (const cluster::Bundle& bundle : cluster::bundles_of(moved)) {
       std::vector<std::byte>& file = files.emplace_back();
       const auto keep = [&](cluster::Bytes bytes) { file.insert(file.end(), bytes.begin(), bytes.end()); };
-      read_bundle(model.plan(), bundle, keep, [](cluster::Bytes) {});
+      serialize_bundle(model.plan(), bundle, keep, [](cluster::Bytes) {});
       ASSERT_EQ(file.size(), bundle.size);
-      point_into(file, bundle, moved, tensors);
+      rebind_weights(file, bundle, moved, tensors);
     }
     for (size_t i = 0; i < moved.weights.size(); ++i)
       EXPECT_NE(moved.weights[i].tensor, model.plan().weights[i].tensor);

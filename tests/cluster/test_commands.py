@@ -21,7 +21,7 @@ CONTINUE = ["-p", "abc", "-n", 8, "--temp", 0, "--ignore-eos", "-t", 1]
 
 @pytest.fixture
 def spread(mpirun, build_folder, home):
-    """spread(words, words, ...) starts a rank with each."""
+    """spread(words, words, ...) runs one rank for each list of arguments."""
 
     def run(*ranks, program="samovar", stdin=""):
         command = [word for words in ranks for word in (":", "-np", 1, build_folder / program, *words)]
@@ -167,7 +167,7 @@ def test_a_file_that_is_cut_under_one_rank_fails_the_request_and_not_the_job(
 
 
 def test_two_machines(mpirun, small_model):
-    """The tests of on_two_machines.py, in a network of their own."""
+    """The tests of on_two_machines.py, in a network namespace of their own."""
     isolated = ["unshare", "--map-root-user", "--net"]
     if subprocess.run([*isolated, "true"]).returncode != 0:
         pytest.skip("this system allows no namespaces")
@@ -179,7 +179,7 @@ def test_two_machines(mpirun, small_model):
 
 
 def test_without_mpi_the_build_has_a_stand_in(tmp_path):
-    """It is the only unit that differs."""
+    """The stand-in is the only translation unit that differs without MPI, so only it is compiled."""
     options = ["-G", "Ninja", "-DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON"]
     subprocess.run(["cmake", "-S", HERE.parents[1], "-B", tmp_path, *options], check=True, capture_output=True)
     assert "libmpi" not in (tmp_path / "build.ninja").read_text()

@@ -1,4 +1,4 @@
-"""Each family on 2 and 3 ranks, beside one process."""
+"""Each family on 2 and 3 ranks, compared with one process."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ WAYS = ["cold", "drafted", "cached prefix", "mixed batch", "preempted"]
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    """With a layer for each of three ranks."""
+    """A tiny model of each family, with a layer for each of three ranks."""
     folders = {}
     for family, (model_type, settings) in FAMILIES.items():
         deeper = {"n_layer" if family == "gpt2" else "num_hidden_layers": 3}

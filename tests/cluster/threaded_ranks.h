@@ -1,4 +1,4 @@
-// Ranks as threads of the test, on a link that is queues in memory.
+// Runs ranks as threads of the test, linked by queues in memory in place of MPI.
 #pragma once
 
 #include <array>
@@ -50,20 +50,20 @@ class ThreadedRanks {
     size_t rank() const override { return rank_; }
     size_t size() const override { return all_.links_.size(); }
     const std::string& host(size_t /*rank*/) const override { return host_; }
-    void send_meanwhile() override {}
+    void send_in_background() override {}
     void flush() override {}
     [[noreturn]] void abandon(const std::string& why) override { abort_on_bug(why.c_str()); }
 
     void send(size_t to, cluster::Channel channel, cluster::Bytes message) override {
       const std::lock_guard lock(all_.mutex_);
       all_.queues_[{rank_, to, channel}].emplace_back(message.begin(), message.end());
-      all_.has_news_.notify_all();
+      all_.message_arrived_.notify_all();
     }
 
     cluster::Bytes receive(size_t from, cluster::Channel channel) override {
       std::unique_lock lock(all_.mutex_);
       std::deque<Message>& queue = all_.queues_[{from, rank_, channel}];
-      all_.has_news_.wait(lock, [&] { return !queue.empty(); });
+      all_.message_arrived_.wait(lock, [&] { return !queue.empty(); });
       last_[index_of(channel)] = std::move(queue.front());
       queue.pop_front();
       return last_[index_of(channel)];
@@ -77,7 +77,7 @@ class ThreadedRanks {
   };
 
   std::mutex mutex_;
-  std::condition_variable has_news_;
+  std::condition_variable message_arrived_;
   std::map<std::tuple<size_t, size_t, cluster::Channel>, std::deque<Message>> queues_;
   std::deque<QueueLink> links_;
   std::vector<std::thread> followers_;

@@ -1,3 +1,4 @@
+// The folder in which a rank keeps the weights that it has been sent.
 #include "cluster/weight_store.h"
 
 #include <gmock/gmock.h>
@@ -17,7 +18,7 @@ class WeightStoreTest : public testing::Test {
   static std::string content(char letter) { return std::string(100, letter); }
   fs::path path_of(char letter) const { return folder.path() / (sha256_of(content(letter)) + ".weights"); }
 
-  // Opens the store for these letters' entries, and returns those that it had to be sent.
+  // Each letter stands for an entry of 100 such bytes. Loads them, and returns the letters that the store was missing.
   std::string load(const std::string& letters, std::optional<std::string> sent_instead = {}) const {
     std::vector<cluster::StoreEntry> entries;
     for (const char letter : letters) entries.push_back({sha256_of(content(letter)), 100});
@@ -46,7 +47,7 @@ TEST_F(WeightStoreTest, AsksOnlyForWhatIsMissingOrDamaged) {
   EXPECT_EQ(load("abc"), "");
 }
 
-TEST_F(WeightStoreTest, KeepsItsSizeAtTheCostOfWhatWasUsedLeastRecently) {
+TEST_F(WeightStoreTest, EvictsTheLeastRecentlyUsedBundlesToKeepItsSize) {
   load("abc");
   for (const char letter : {'a', 'b', 'c'})
     last_write_time(path_of(letter), fs::file_time_type::clock::now() - std::chrono::hours('z' - letter));

@@ -1,3 +1,4 @@
+// Serialization of the messages between ranks.
 #include "cluster/wire.h"
 
 #include <gmock/gmock.h>
@@ -37,14 +38,14 @@ TEST(Wire, CarriesAPieceWhole) {
 TEST(Wire, RefusesAMessageOfAnotherLength) {
   const std::vector<TokenId> tokens = random_tokens(5, 100, 1);
   std::vector<std::byte> message = encoded(cluster::StepCommand(cluster::commands::Step{{{.runs = {{tokens}}}}}));
-  cluster::StepCommand order;
-  Decoder::read(message, order);
-  EXPECT_THAT(std::get<cluster::commands::Step>(order).chunks.at(0).runs.at(0).tokens,
+  cluster::StepCommand command;
+  Decoder::read(message, command);
+  EXPECT_THAT(std::get<cluster::commands::Step>(command).chunks.at(0).runs.at(0).tokens,
               testing::ElementsAreArray(tokens));
   for (size_t size = 0; size < message.size(); ++size)
-    EXPECT_THROW(Decoder::read(cluster::Bytes(message).first(size), order), Error);
+    EXPECT_THROW(Decoder::read(cluster::Bytes(message).first(size), command), Error);
   message.emplace_back();
-  EXPECT_THROW(Decoder::read(message, order), Error);
+  EXPECT_THROW(Decoder::read(message, command), Error);
 }
 
 // If this fails, raise kProtocolVersion, and record the new sizes with it.

@@ -14,7 +14,7 @@
 
 namespace samovar::test {
 
-// Only the reference and the CPU run these.
+// Only the reference and CPU back ends support these weight types.
 constexpr std::array kLowBitTypes{BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0,
                                   BlockType::q2_0,  BlockType::tq1_0, BlockType::tq2_0};
 
@@ -26,7 +26,7 @@ inline std::vector<BlockType> types_of_every_backend() {
   return types;
 }
 
-// Gives a block's factors about this value, and leaves its codes alone.
+// Sets the scale factors of a quantization block to about `value`, and leaves its codes alone.
 inline void set_factors(BlockType type, std::byte* block, float value) {
   const auto set = [&](std::initializer_list<size_t> places) {
     const uint16_t half = to_f16(value);
@@ -65,7 +65,7 @@ inline void set_factors(BlockType type, std::byte* block, float value) {
   }
 }
 
-// Weights of magnitude about `size`. Quantized blocks get random bytes, so that every code and scale occurs.
+// `count` weights of magnitude about `size`. Quantized blocks get random bytes, so that every code and scale occurs.
 inline std::vector<std::byte> random_blocks(BlockType type, size_t count, float size, std::mt19937& random) {
   const BlockFormat& format = format_of(type);
   std::vector<std::byte> bytes(format.row_bytes(count));
@@ -92,20 +92,20 @@ inline std::vector<std::byte> random_blocks(BlockType type, size_t count, float 
 }
 
 struct PlanShape {
-  std::vector<BlockType> types{BlockType::f32};  // matrices take these in turn
+  std::vector<BlockType> types{BlockType::f32};  // the matrices cycle through these types
   size_t layer_count = 2;
   size_t width = 64;
   size_t hidden_width = 96;
   size_t head_count = 4;
   KvCache kv_cache{.head_count = 2, .keys = {16, CacheType::f32}, .values = {16, CacheType::f32}};
-  size_t expert_count = 0;               // of which three are active
-  std::optional<TileScales> scaling;     // of each matrix; its tensor is made here
-  bool has_extras = false;               // sinks, sigmoid routing, and a block of the rarer row ops in each layer
-  std::optional<ops::Recur> recurrence;  // before each layer's attention; its weights are made here
+  size_t expert_count = 0;               // if not 0, the MLP is MoE with three active experts
+  std::optional<TileScales> scaling;     // for each matrix; RandomPlan fills in the tensor
+  bool has_extras = false;               // attention sinks, sigmoid routing, and the rarer row ops in each layer
+  std::optional<ops::Recur> recurrence;  // before each layer's attention; RandomPlan fills in the weights
   bool is_causal = true;
 };
 
-// A decoder that can use every op, with an odd vocabulary and a tied embedding.
+// A decoder that can use every op, with a tied embedding. Its vocabulary size is odd, to leave a partial panel.
 class RandomPlan {
  public:
   static constexpr size_t kVocabulary = 101;
@@ -120,7 +120,7 @@ class RandomPlan {
       if (shape_.has_extras) x = x + extras(norm(x, x.width, odd));
       x = x + end_block(attention(norm(x, x.width, odd)), odd);
       if (shape_.expert_count > 0) {
-        x = x + mixture(norm(x, x.width, odd), odd);
+        x = x + moe(norm(x, x.width, odd), odd);
         continue;
       }
       ops::Linear up{projection(x.width, shape_.hidden_width, odd), odd ? Activation::gelu_tanh : Activation::silu};
@@ -159,7 +159,7 @@ class RandomPlan {
     return ops_.add(made);
   }
 
-  Value mixture(Value x, bool odd) {
+  Value moe(Value x, bool odd) {
     ops::Moe op{.router = {.active = 3, .renormalizes = odd}};
     if (shape_.has_extras) op.router = {3, odd, true, weight(shape_.expert_count, 1, 0.3F), 2.5F};
     for (size_t i = 0; i < shape_.expert_count; ++i) {
@@ -195,13 +195,13 @@ class RandomPlan {
     const Value queries = linear(x, shape_.head_count * size, false);
     const Value keys = linear(x, kv_cache.head_count * size, false);
     const Value values = linear(x, kv_cache.head_count * kv_cache.values.size, false);
-    const Value turned = ops_.rope(norm(queries, size, false), rope);
-    const Value turned_keys = ops_.rope(keys, rope);
-    const KvCacheId id = ops_.write_kv(turned_keys, kv_cache.is_latent ? turned_keys : values, kv_cache);
+    const Value rotated_queries = ops_.rope(norm(queries, size, false), rope);
+    const Value rotated_keys = ops_.rope(keys, rope);
+    const KvCacheId id = ops_.write_kv(rotated_keys, kv_cache.is_latent ? rotated_keys : values, kv_cache);
     ops::Attention op{id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))};
     op.is_causal = shape_.is_causal;
     if (shape_.has_extras) op.sinks = weight(shape_.head_count, 1, 1);
-    return ops_.attend(turned, op);
+    return ops_.attend(rotated_queries, op);
   }
 
   Value extras(Value x) {

@@ -1,5 +1,5 @@
-// A link over MPI. A thread of its own sends each other rank a pulse a second, whatever this rank is busy with, and
-// ends the job if it misses another's for too long.
+// A Link over MPI. A background thread sends every other rank a heartbeat each second, whatever this rank is busy with,
+// and ends the job if another rank's heartbeats stop for too long.
 #include <algorithm>
 #include <array>
 #include <condition_variable>
@@ -11,7 +11,7 @@
 #include "base/platform.h"
 #include "base/sizes.h"
 #include "cluster/launch.h"
-#include "cluster/mpi/post.h"
+#include "cluster/mpi/transport.h"
 
 namespace samovar::cluster {
 namespace {
@@ -19,39 +19,43 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// Channels have the tags from 0. These two and their messages never change, so that any versions can name each other.
-constexpr int kGreetingTag = 1000;  // the host's name, a line end, and the version
-constexpr int kPulseTag = 1001;     // empty, except for the last
+// Channels use the tags from 0. These two tags and their messages must never change, so that any two versions of
+// samovar can report their mismatch.
+constexpr int kHandshakeTag = 1000;  // the host's name, a line end, and the version
+constexpr int kHeartbeatTag = 1001;  // empty, except for the last one that a rank sends
 
-// MPI cannot wake a sleeper, so a rank that waits spins at first, and then looks between naps.
+// MPI cannot wake a sleeping thread, so a rank that waits spins at first, and then polls between short sleeps.
 struct Polling {
   Clock::duration spinning_time;
-  Clock::duration longest_nap;
+  Clock::duration longest_sleep;
 };
-constexpr Polling kBusy{50ms, 500us};  // a core that naps between the layers of a prompt comes back slowly
+constexpr Polling kBusy{50ms, 500us};  // a core that sleeps between the layers of a prefill is slow to speed up again
 constexpr Polling kIdle{2ms, 50ms};
 
-// A nap is a small part of the time waited so far, so it lengthens no wait by much.
+// Each sleep is at most 1/32 of the time waited so far, so it lengthens no wait by much.
 template <class Condition>
 void poll_until(Polling polling, Condition condition) {
   for (const Clock::time_point start = Clock::now(); !condition();) {
     const Clock::duration waited = Clock::now() - start;
-    waited < polling.spinning_time ? std::this_thread::yield()
-                                   : std::this_thread::sleep_for(std::min(waited / 32, polling.longest_nap));
+    if (waited < polling.spinning_time) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::min(waited / 32, polling.longest_sleep));
+    }
   }
 }
 
 class MpiLink final : public Link {
  public:
-  explicit MpiLink(const JoinOptions& options) : patience_(options.patience), peers_(post_.size()) {
+  explicit MpiLink(const JoinOptions& options) : timeout_(options.patience), peers_(transport_.size()) {
     if (size() != launched_rank_count()) {
       fail(
           "The launcher has started {} ranks, but the MPI library sees {}. Use the mpirun of the MPI that samovar was "
           "built with.",
           launched_rank_count(), size());
     }
-    greet(fmt::format("{} (protocol {})", options.version, kProtocolVersion));
-    attendant_ = std::thread([this] { attend(); });
+    handshake(fmt::format("{} (protocol {})", options.version, kProtocolVersion));
+    background_thread_ = std::thread([this] { background_loop(); });
   }
 
   ~MpiLink() override {
@@ -59,34 +63,34 @@ class MpiLink final : public Link {
     flush();
     log_debug("The end of {}: it has sent {} bytes in {} messages, and held at most {}.", name(rank()), sent_bytes_,
               sent_messages_, format_bytes(peak_resident_memory()));
-    wake_attendant(leaves_);
-    attendant_.join();
+    wake_background_thread(is_leaving_);
+    background_thread_.join();
   }
 
-  size_t rank() const override { return post_.rank(); }
-  size_t size() const override { return post_.size(); }
+  size_t rank() const override { return transport_.rank(); }
+  size_t size() const override { return transport_.size(); }
   const std::string& host(size_t of) const override { return peers_[of].host; }
 
   void send(size_t to, Channel channel, Bytes message) override {
-    post_.send(to, static_cast<int>(channel), message);
+    transport_.send(to, static_cast<int>(channel), message);
     sent_bytes_ += message.size();
     ++sent_messages_;
   }
 
-  void send_meanwhile() override {
-    if (!post_.has_sent(kGreetingTag)) wake_attendant(is_sending_);
+  void send_in_background() override {
+    if (!transport_.has_sent(kHandshakeTag)) wake_background_thread(is_sending_);
   }
 
   void flush() override {
-    poll_until(kBusy, [this] { return post_.has_sent(kGreetingTag); });
+    poll_until(kBusy, [this] { return transport_.has_sent(kHandshakeTag); });
   }
 
   Bytes receive(size_t from, Channel channel) override {
-    Post::Arrival& arrival = arrivals_[static_cast<size_t>(channel)];
-    const auto has_come = [&] { return post_.has_received(from, static_cast<int>(channel), arrival); };
-    poll_until(channel == Channel::commands ? kIdle : kBusy, [&] { return has_come() || arrival.is_under_way(); });
-    if (arrival.is_under_way()) poll_until(kBusy, has_come);
-    return arrival.message;
+    MpiTransport::Incoming& incoming = incoming_[static_cast<size_t>(channel)];
+    const auto has_arrived = [&] { return transport_.has_received(from, static_cast<int>(channel), incoming); };
+    poll_until(channel == Channel::commands ? kIdle : kBusy, [&] { return has_arrived() || incoming.is_in_flight(); });
+    if (incoming.is_in_flight()) poll_until(kBusy, has_arrived);
+    return incoming.message;
   }
 
   // MPI_Abort may wait for ranks that cannot be reached. The launcher stops the others, or they stop themselves.
@@ -98,8 +102,9 @@ class MpiLink final : public Link {
  private:
   struct Peer {
     std::string host;
-    Post::Arrival pulse;
-    std::chrono::seconds silence{0};  // in this rank's own pulses, so that a suspended job can go on
+    MpiTransport::Incoming heartbeat;
+    // Counted in this rank's own heartbeats, and not by the clock, so that a suspended job can resume.
+    std::chrono::seconds silence{0};
     bool has_left = false;
   };
 
@@ -110,23 +115,24 @@ class MpiLink final : public Link {
     }
   }
 
-  // The lower rank speaks first, so that two never dial each other at once.
-  void greet(const std::string& version) {
-    peers_[rank()].host = Post::host_name();
-    const std::string greeting = host(rank()) + '\n' + version;
-    const auto send_greeting = [&](size_t other) {
-      post_.send(other, kGreetingTag, std::as_bytes(std::span(greeting)));
+  // Exchanges host names and versions. The lower rank sends first, so that two never connect to each other at once.
+  void handshake(const std::string& version) {
+    peers_[rank()].host = MpiTransport::host_name();
+    const std::string identity = host(rank()) + '\n' + version;
+    const auto send_identity = [&](size_t other) {
+      transport_.send(other, kHandshakeTag, std::as_bytes(std::span(identity)));
     };
-    for (size_t other = rank() + 1; other < size(); ++other) send_greeting(other);
-    const Clock::time_point deadline = Clock::now() + patience_;
+    for (size_t other = rank() + 1; other < size(); ++other) send_identity(other);
+    const Clock::time_point deadline = Clock::now() + timeout_;
     for_others([&](size_t other, Peer& peer) {
       poll_until(kBusy, [&] {
         if (Clock::now() > deadline)
           abandon(fmt::format("Rank {} does not answer {}. Check the network and the firewall.", other, name(rank())));
-        return post_.has_received(other, kGreetingTag, peer.pulse);
+        return transport_.has_received(other, kHandshakeTag, peer.heartbeat);
       });
-      if (other < rank()) send_greeting(other);
-      const std::string text(reinterpret_cast<const char*>(peer.pulse.message.data()), peer.pulse.message.size());
+      if (other < rank()) send_identity(other);
+      const std::string text(reinterpret_cast<const char*>(peer.heartbeat.message.data()),
+                             peer.heartbeat.message.size());
       peer.host = text.substr(0, text.find('\n'));
       if (const std::string theirs = text.substr(text.find('\n') + 1); theirs != version) {
         abandon(fmt::format("The ranks differ: {} runs {}, but {} runs {}. Install the same version on both.",
@@ -135,69 +141,70 @@ class MpiLink final : public Link {
     });
   }
 
-  void wake_attendant(bool& reason) {
+  void wake_background_thread(bool& reason) {
     const std::lock_guard lock(mutex_);
     reason = true;
     wake_.notify_one();
   }
 
-  void listen() {
+  void receive_heartbeats() {
     for_others([&](size_t other, Peer& peer) {
-      while (!peer.has_left && post_.has_received(other, kPulseTag, peer.pulse)) {
+      while (!peer.has_left && transport_.has_received(other, kHeartbeatTag, peer.heartbeat)) {
         peer.silence = 0s;
-        peer.has_left = !peer.pulse.message.empty();
+        peer.has_left = !peer.heartbeat.message.empty();
       }
     });
   }
 
-  void send_pulses(Bytes message) {
-    for_others([&](size_t other, Peer&) { post_.send(other, kPulseTag, message); });
+  void send_heartbeats(Bytes message) {
+    for_others([&](size_t other, Peer&) { transport_.send(other, kHeartbeatTag, message); });
   }
 
   void count_silence() {
     for_others([&](size_t other, Peer& peer) {
-      if (peer.has_left || ++peer.silence <= patience_) return;
+      if (peer.has_left || ++peer.silence <= timeout_) return;
       abandon(fmt::format("The job ends, since {} has not heard from {} for {} s. That has died, or their link is cut.",
-                          name(rank()), name(other), patience_.count()));
+                          name(rank()), name(other), timeout_.count()));
     });
   }
 
-  // MPI may end only when no message is under way, so it stays until it has had each other rank's last pulse.
-  void attend() {
+  // Sends and checks heartbeats, and drives sends for send_in_background(). MPI may be finalized only when no message
+  // is in flight, so at shutdown this loop goes on until it has received every other rank's last heartbeat.
+  void background_loop() {
     bool has_left = false;
     bool has_sent = true;
     const auto is_over = [&] { return has_left && has_sent && std::ranges::all_of(peers_, &Peer::has_left); };
     std::unique_lock lock(mutex_);
-    for (Clock::time_point next_pulse = Clock::now(); !is_over();) {
-      wake_.wait_until(lock, is_sending_ || leaves_ ? Clock::now() + kBusy.longest_nap : next_pulse);
-      const bool is_due = Clock::now() >= next_pulse;
-      if (is_due || leaves_) listen();
+    for (Clock::time_point next_heartbeat = Clock::now(); !is_over();) {
+      wake_.wait_until(lock, is_sending_ || is_leaving_ ? Clock::now() + kBusy.longest_sleep : next_heartbeat);
+      const bool is_due = Clock::now() >= next_heartbeat;
+      if (is_due || is_leaving_) receive_heartbeats();
       if (is_due) {
-        if (!has_left) send_pulses({});
+        if (!has_left) send_heartbeats({});
         count_silence();
-        next_pulse = Clock::now() + 1s;
+        next_heartbeat = Clock::now() + 1s;
       }
-      if (leaves_ && !std::exchange(has_left, true)) {
-        send_pulses(std::array{std::byte{1}});
+      if (is_leaving_ && !std::exchange(has_left, true)) {
+        send_heartbeats(std::array{std::byte{1}});
         peers_[rank()].has_left = true;
       }
-      has_sent = post_.has_sent(leaves_ ? kPulseTag + 1 : kGreetingTag);
+      has_sent = transport_.has_sent(is_leaving_ ? kHeartbeatTag + 1 : kHandshakeTag);
       is_sending_ = is_sending_ && !has_sent;
     }
   }
 
-  Post post_;
-  std::chrono::seconds patience_;
+  MpiTransport transport_;
+  std::chrono::seconds timeout_;
   std::vector<Peer> peers_;
-  std::array<Post::Arrival, kChannelCount> arrivals_;
+  std::array<MpiTransport::Incoming, kChannelCount> incoming_;
   uint64_t sent_bytes_ = 0;
   uint64_t sent_messages_ = 0;
 
   std::mutex mutex_;
   std::condition_variable wake_;
   bool is_sending_ = false;
-  bool leaves_ = false;
-  std::thread attendant_;
+  bool is_leaving_ = false;
+  std::thread background_thread_;
 };
 
 }  // namespace

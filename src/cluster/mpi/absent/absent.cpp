@@ -1,4 +1,4 @@
-// In place of MPI, in a build without it.
+// Stands in for the MPI link in a build without MPI.
 #include "base/error.h"
 #include "cluster/launch.h"
 

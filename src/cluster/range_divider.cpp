@@ -1,4 +1,4 @@
-#include "cluster/allotter.h"
+#include "cluster/range_divider.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,12 +7,13 @@
 
 namespace samovar::cluster {
 
-Allotter::Allotter(const std::vector<double>& shares) : fractions_(shares), owed_(shares.size()) {
+RangeDivider::RangeDivider(const std::vector<double>& shares) : fractions_(shares), owed_(shares.size()) {
   const double total = std::reduce(shares.begin(), shares.end());
   for (double& fraction : fractions_) fraction /= total;
 }
 
-std::vector<Range> Allotter::divide(size_t size, size_t unit) const {
+// The largest remainder method, except that a leftover unit goes first to the rank that is owed the most.
+std::vector<Range> RangeDivider::divide(size_t size, size_t unit) const {
   constexpr double kNoise = 1e-9;
   size_t left = divide_up(size, unit);
   const auto unit_count = static_cast<double>(left);
@@ -23,12 +24,12 @@ std::vector<Range> Allotter::divide(size_t size, size_t unit) const {
     remainders.push_back(fraction * unit_count - static_cast<double>(counts.back()));
     left -= counts.back();
   }
-  std::vector<size_t> by_claim(counts.size());
-  std::iota(by_claim.begin(), by_claim.end(), 0);
-  std::ranges::stable_sort(by_claim, std::greater(), [&](size_t rank) {
+  std::vector<size_t> by_priority(counts.size());
+  std::iota(by_priority.begin(), by_priority.end(), 0);
+  std::ranges::stable_sort(by_priority, std::greater(), [&](size_t rank) {
     return std::tuple(remainders[rank] > kNoise, std::round(owed_[rank]), remainders[rank]);
   });
-  for (size_t i = 0; i < left; ++i) ++counts[by_claim[i]];
+  for (size_t i = 0; i < left; ++i) ++counts[by_priority[i]];
 
   std::vector<Range> division;
   for (size_t first = 0; const size_t count : counts) {
@@ -38,7 +39,7 @@ std::vector<Range> Allotter::divide(size_t size, size_t unit) const {
   return division;
 }
 
-void Allotter::account_for(const std::vector<Range>& division, double cost) {
+void RangeDivider::record(const std::vector<Range>& division, double cost) {
   const auto size = static_cast<double>(division.back().end);
   for (size_t rank = 0; rank < owed_.size(); ++rank)
     owed_[rank] += (fractions_[rank] * size - static_cast<double>(division[rank].size())) * cost;
