@@ -25,6 +25,8 @@ const INLINE_MATH = /\$(?!\s)([^$\n`]{1,500})(?<![\s\\])\$(?![\w$])|\\\(((?:(?!\
 const BREAK_TAG = /<br ?\/?>/iy;
 const URL_AFTER_SCHEME = /:\/\/(?:[^\s<>()[\]`*"，。）]|\([^\s<>()]{0,200}\)){1,2000}(?<![.,:;!?'_~])/y;
 
+const CJK = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]/u;
+
 class TooComplex extends Error {}
 
 /**
@@ -119,6 +121,43 @@ function limitWork(block) {
   };
 }
 
+/**
+ * CommonMark wants a space beside asterisks that touch punctuation. Chinese, Japanese and Korean set none, as in
+ * **注意：**这, so their letters count as one here.
+ * @param {any} inline  the library's inline parser
+ */
+function allowEmphasisBesideCjk(inline) {
+  inline.State = class extends inline.State {
+    /** @type {(start: number, isAsterisk: boolean) => object} */
+    scanDelims(start, isAsterisk) {
+      const run = super.scanDelims(start, isAsterisk);
+      const [before, after] = [this.src[start - 1] ?? " ", this.src[start + run.length] ?? " "];
+      run.can_open ||= isAsterisk && CJK.test(before) && /\S/.test(after);
+      run.can_close ||= isAsterisk && CJK.test(after) && /\S/.test(before);
+      return run;
+    }
+  };
+}
+
+/**
+ * The library drops the cells beyond a table's last column, as an unescaped | makes them. This adds them to the last cell.
+ * @param {any} state  after the block rules
+ */
+function keepSurplusCells(state) {
+  const lines = state.src.split("\n");
+  let [line, rest, cell] = [0, "", { content: "" }];
+  for (const token of state.tokens) {
+    if (token.type === "tbody_open") line = token.map[0];
+    if (token.type === "tr_open" && line > 0) rest = lines[line++];
+    if (token.type === "inline" && line > 0) {
+      cell = token;
+      rest = rest.slice(rest.indexOf(cell.content) + cell.content.length);
+    }
+    if (token.type === "tr_close" && /[^\s|>]/.test(rest)) cell.content += rest.replace(/\|\s*$/, "").trimEnd();
+    if (token.type === "table_close") [line, rest] = [0, ""];
+  }
+}
+
 /** @param {(options: object) => any} markdownIt */
 function createParser(markdownIt) {
   const md = markdownIt({ html: false, maxNesting: MAX_DEPTH + 1 });
@@ -128,6 +167,8 @@ function createParser(markdownIt) {
   // With reference links, a short text could repeat one long URL thousands of times.
   md.disable("reference");
   limitWork(md.block);
+  allowEmphasisBesideCjk(md.inline);
+  md.core.ruler.after("block", "surplus_cells", keepSurplusCells);
   // `alt` names the blocks that a formula ends without a blank line.
   md.block.ruler.before("table", "math_block", mathBlockRule, { alt: ["paragraph", "blockquote", "list"] });
   md.inline.ruler.before("escape", "display_math", patternRule("display_math", DISPLAY_MATH));
