@@ -50,7 +50,7 @@ samovar_part(text/jinja PUBLIC samovar_base nlohmann_json::nlohmann_json PRIVATE
 samovar_part(text/grammar PUBLIC samovar_text samovar_tokenizer PRIVATE PkgConfig::utf8proc)
 samovar_part(text/reply PUBLIC samovar_grammar)
 samovar_part(text/chat PUBLIC samovar_jinja samovar_reply)
-samovar_part(plan PUBLIC samovar_formats)
+samovar_part(plan PUBLIC samovar_formats Boost::headers)
 samovar_part(models WITH blocks checkpoint text PUBLIC samovar_plan PRIVATE samovar_tokenizer)
 samovar_part(convert PUBLIC samovar_models PRIVATE samovar_chat)
 samovar_part(backends/reference PUBLIC samovar_plan)

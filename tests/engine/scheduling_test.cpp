@@ -4,13 +4,14 @@
 #include <map>
 
 #include "engine/crowd.h"
+#include "support/sanitizers.h"
 
 namespace samovar::test {
 namespace {
 
 TEST(Scheduling, EveryRequestEqualsItsSoloRunAndNoPageLeaks) {
   size_t preemptions = 0;
-  for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < unless_sanitized(300U, 40U) && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     RandomTraffic traffic(seed);
     traffic.run();

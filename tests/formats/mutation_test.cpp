@@ -1,30 +1,11 @@
 // A damaged header gives either an Error or a usable checkpoint, and allocates little memory in both cases.
 #include <algorithm>
 #include <array>
-#include <new>
 #include <random>
 
 #include "base/sizes.h"
 #include "formats/model_files.h"
-
-namespace {
-
-size_t allocated_bytes = 0;
-
-}  // namespace
-
-// These count the bytes requested, which resident memory would not show. If they are inlined, g++ warns of a mismatched
-// new and delete.
-[[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  allocated_bytes += size;
-  return std::malloc(std::max<size_t>(size, 1));
-}
-[[gnu::noinline]] void* operator new(size_t size) {
-  if (void* memory = operator new(size, std::nothrow)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+#include "support/allocations.h"
 
 namespace samovar::test {
 namespace {
@@ -66,9 +47,9 @@ void survive_mutations(const std::string& valid, Read read) {
   for (int round = 0; round < kRounds; ++round) {
     const std::string text = mutated(valid, random);
     const std::vector<char> bytes(text.begin(), text.end());
-    allocated_bytes = 0;
+    allocations.requested_bytes = 0;
     if (error_of([&] { read(std::span(bytes)); }) == "no error") ++accepted;
-    ASSERT_LT(allocated_bytes, kMiB) << "round " << round;
+    ASSERT_LT(allocations.requested_bytes, kMiB) << "round " << round;
   }
   EXPECT_GT(accepted, kRounds / 1000);
   EXPECT_LT(accepted, kRounds / 2);
@@ -103,9 +84,9 @@ TEST(Allocation, ALongKeyOverALongListIsRefusedBeforeItMultiplies) {
   std::string json = "{\"" + std::string(4000, 'k') + "\": [true";
   for (int i = 0; i < 100'000; ++i) json += ",true";
   json += "]}";
-  allocated_bytes = 0;
+  allocations.requested_bytes = 0;
   EXPECT_THAT(error_of([&] { Settings::from_json("config.json", json); }), explains("keys", "download it again"));
-  EXPECT_LT(allocated_bytes, 128 * kMiB);
+  EXPECT_LT(allocations.requested_bytes, 128 * kMiB);
 }
 
 }  // namespace
