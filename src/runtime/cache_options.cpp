@@ -16,7 +16,8 @@ namespace {
 constexpr std::string_view kScalesKey = "samovar_cache_scales";
 constexpr int64_t kScalesVersion = 1;
 
-std::vector<bool> chosen_layers(std::string_view list, size_t layer_count) {
+// Parses a list such as "0,3-5,-1" into one flag for each layer.
+std::vector<bool> parse_layer_list(std::string_view list, size_t layer_count) {
   std::vector<bool> chosen(layer_count);
   std::string_view rest = list;
   const auto refuse = [&] {
@@ -55,8 +56,7 @@ void read_scales(const std::filesystem::path& path, std::vector<KvCache>& kv_cac
     if (scales == nullptr || scales->size() != kv_caches.size() || !std::ranges::all_of(*scales, is_usable_scale)) {
       fail(
           "{} does not hold a positive scale for the {} of each of this model's {} layers with a cache. Run 'samovar "
-          "calibrate' on "
-          "it.",
+          "calibrate' on it.",
           file.source(), key, kv_caches.size());
     }
     for (size_t layer = 0; layer < kv_caches.size(); ++layer)
@@ -67,7 +67,7 @@ void read_scales(const std::filesystem::path& path, std::vector<KvCache>& kv_cac
 }  // namespace
 
 void apply_cache_options(const CacheOptions& options, Plan& plan) {
-  const std::vector<bool> in_f16 = chosen_layers(options.f16_layers, plan.layer_count);
+  const std::vector<bool> in_f16 = parse_layer_list(options.f16_layers, plan.layer_count);
   for (KvCache& kv_cache : plan.kv_caches) {
     kv_cache.keys.type = in_f16[kv_cache.layer] ? CacheType::f16 : options.key_type;
     kv_cache.values.type = in_f16[kv_cache.layer] ? CacheType::f16 : options.value_type;

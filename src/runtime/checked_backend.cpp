@@ -8,7 +8,7 @@ class CheckedBackend final : public Backend {
   CheckedBackend(std::unique_ptr<Backend> backend, const Checkpoint& checkpoint)
       : backend_(std::move(backend)), checkpoint_(checkpoint) {}
 
-  // A check before the step would miss a change that comes during it.
+  // Checks after the step, because a check before it would miss a change made while it runs.
   Logits wait() override {
     const Logits logits = backend_->wait();
     if (!checkpoint_.is_overwritten()) return logits;
@@ -38,7 +38,7 @@ class CheckedBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> checking_files(std::unique_ptr<Backend> backend, const Checkpoint& checkpoint) {
+std::unique_ptr<Backend> with_file_check(std::unique_ptr<Backend> backend, const Checkpoint& checkpoint) {
   return std::make_unique<CheckedBackend>(std::move(backend), checkpoint);
 }
 

@@ -1,4 +1,5 @@
-// Guards a back end that reads weights from their files while it runs, such as embeddings or all with --no-repack.
+// Protects against model files that change while in use. Some back ends read weights from the mapped files during a
+// step: the embedding table, for example, or every matrix with --no-repack.
 #pragma once
 
 #include <memory>
@@ -8,8 +9,8 @@
 
 namespace samovar {
 
-// The same back end, but a step that may have read changed files ends in a BackendFailure. So its logits reach nobody,
-// and its pages enter no cache. The checkpoint must outlive the result.
-std::unique_ptr<Backend> checking_files(std::unique_ptr<Backend> backend, const Checkpoint& checkpoint);
+// Wraps `backend` so that a step throws BackendFailure if it may have read a changed file. That step's logits are never
+// sampled, and its KV pages are never cached. The checkpoint must outlive the result.
+std::unique_ptr<Backend> with_file_check(std::unique_ptr<Backend> backend, const Checkpoint& checkpoint);
 
 }  // namespace samovar

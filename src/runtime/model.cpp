@@ -8,42 +8,51 @@
 #include "engine/drafts/draft_model.h"
 #include "models/families.h"
 #include "runtime/checked_backend.h"
-#include "runtime/placement/deployment.h"
-#include "runtime/placement/fitting.h"
+#include "runtime/placement/backend_factory.h"
+#include "runtime/placement/memory_fit.h"
 #include "runtime/ranks/leader.h"
 #include "text/tokenizer/unnamed_pipeline.h"
 
 namespace samovar {
 namespace {
 
-constexpr size_t kSpareTokens = 512;
-constexpr double kTokenCostWithExperts = 0.7;  // a further token mostly reads further experts
+// Models of one family may differ in this many padding tokens at the end of their vocabularies.
+constexpr size_t kPaddingTokens = 512;
+// A draft token costs more in an MoE model, since it mostly reads experts that the step would otherwise skip.
+constexpr double kMoeDraftTokenCost = 0.7;
 
-void report_unquantized(const Plan& plan, BlockType wanted) {
+// Warns if --quant could not give every quantizable matrix the wanted type.
+void warn_if_unquantized(const Plan& plan, BlockType wanted) {
   size_t count = 0;
-  size_t left = 0;
-  const auto look_at = [&](const Projection& projection) {
+  size_t unconverted = 0;
+  const auto count_matrix = [&](const Projection& projection) {
     const Weight& matrix = plan[projection.matrix];
-    if (matrix.is_quantizable) ++count, left += matrix.type != wanted ? 1 : 0;
+    if (!matrix.is_quantizable) return;
+    ++count;
+    if (matrix.type != wanted) ++unconverted;
   };
-  const auto look_at_both = [&](const ops::Linear& linear) {
-    look_at(linear.projection);
-    if (linear.multiplier) look_at(*linear.multiplier);
+  const auto count_linear = [&](const ops::Linear& linear) {
+    count_matrix(linear.projection);
+    if (linear.multiplier) count_matrix(*linear.multiplier);
   };
   for (const Op& op : plan.ops) {
-    if (const auto* linear = std::get_if<ops::Linear>(&op.kind)) look_at_both(*linear);
-    if (const auto* mixture = std::get_if<ops::Moe>(&op.kind)) {
-      for (const ops::Expert& expert : mixture->experts) look_at_both(expert.up), look_at(expert.down);
+    if (const auto* linear = std::get_if<ops::Linear>(&op.kind)) count_linear(*linear);
+    if (const auto* moe = std::get_if<ops::Moe>(&op.kind)) {
+      for (const ops::Expert& expert : moe->experts) {
+        count_linear(expert.up);
+        count_matrix(expert.down);
+      }
     }
   }
-  if (left == 0) return;
+  if (unconverted == 0) return;
   log_warning(
-      "{} of {} matrices are not made {}: they are quantized already, or their rows are no multiple of 32 long.", left,
-      count, format_of(wanted).name);
+      "{} of {} matrices are not made {}: they are quantized already, or their rows are no multiple of 32 long.",
+      unconverted, count, format_of(wanted).name);
 }
 
-// Scales and layer numbers are the large model's own.
-ModelOptions for_draft(const ModelOptions& options) {
+// The draft model's options. FP8 scales and the list of f16 layers belong to the target model, so they are dropped, and
+// an FP8 cache becomes q8_0.
+ModelOptions draft_model_options(const ModelOptions& options) {
   const auto unscaled = [](CacheType type) { return type == CacheType::f8_e4m3 ? CacheType::q8_0 : type; };
   return {.quantize = options.quantize,
           .cache = {unscaled(options.cache.key_type), unscaled(options.cache.value_type)},
@@ -60,7 +69,7 @@ void check_pre_tokenizer(const Checkpoint& checkpoint) {
   }
 }
 
-// More threads could only take turns, and would cut each stage into needlessly small tasks.
+// Threads beyond the usable cores would only be time-sliced, and would cut each stage into needlessly small tasks.
 ModelOptions with_usable_threads(ModelOptions options) {
   options.thread_count = usable_thread_count(options.thread_count);
   return options;
@@ -75,13 +84,13 @@ BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
 
 }  // namespace
 
-// Sizes of one family may differ in a few spare tokens at the end.
 DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
-    : checkpoint(Checkpoint::open(options.draft_model.value())), plan(plan_for(checkpoint, for_draft(options))) {
+    : checkpoint(Checkpoint::open(options.draft_model.value())),
+      plan(plan_for(checkpoint, draft_model_options(options))) {
   const Tokenizer own = Tokenizer::load(checkpoint);
   for (size_t i = 0; i < std::min(own.size(), tokenizer.size()); ++i) {
     const auto token = id_at<TokenId>(i);
-    if (own.piece(token) == tokenizer.piece(token) || i + kSpareTokens >= std::max(own.size(), tokenizer.size()))
+    if (own.piece(token) == tokenizer.piece(token) || i + kPaddingTokens >= std::max(own.size(), tokenizer.size()))
       continue;
     fail("The draft model {} has another vocabulary, from token {} on. Give -md a smaller model of the same family.",
          checkpoint.path().string(), i);
@@ -114,14 +123,15 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
   const bool drafts = options.speculation.looks_up || options.draft_model;
   wanted.draft_tokens = drafts ? options.speculation.most_tokens : 0;
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.draft_tokens);
-  const Extras extras = [&](const BackendLimits& limits) {
+  const ExtraFootprint extras = [&](const BackendLimits& limits) {
     if (draft == nullptr) return Footprint{};
     const BackendLimits own = draft_limits(draft->plan, limits);
     const Footprint more = cpu_footprint(draft->plan, own, {options.thread_count});
     return Footprint{more.weights,
                      more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state};
   };
-  return (options.ranks.link ? fit_on_ranks : fit_alone)(plan, options, wanted, program, extras);
+  if (options.ranks.link) return fit_on_ranks(plan, options, wanted, program, extras);
+  return fit_single_process(plan, options, wanted, program, extras);
 }
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
@@ -177,8 +187,8 @@ void Model::check(const Request& request) const {
   check_request(request, context(), plan_.vocabulary_size());
 }
 
-void Model::report_choices() const {
-  if (!options_.ranks.link) report(offload());
+void Model::log_choices() const {
+  if (!options_.ranks.link) log_offload(offload());
   if (!options_.ranks.link && offload().uses_cpu()) {
     log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
              options_.thread_count);
@@ -196,7 +206,7 @@ void Model::report_choices() const {
         format_bytes(memory_.budget));
   }
   for (const std::string& note : plan_.notes) log_info("{}", note);
-  if (options_.quantize) report_unquantized(plan_, *options_.quantize);
+  if (options_.quantize) warn_if_unquantized(plan_, *options_.quantize);
   if (context() > plan_.trained_context) {
     log_warning("The model was trained on {} tokens of context. Expect nonsense beyond that.", plan_.trained_context);
   } else if (options_.memory.context > context()) {
@@ -212,15 +222,15 @@ void Model::report_choices() const {
   }
 }
 
-// A draft model needs no check: whatever it guesses, the reply is the same.
+// The draft model's back end needs no file check: wrong draft tokens are rejected, so they cannot change the reply.
 std::unique_ptr<Backend> Model::start_backend(const CpuOptions& cpu) const {
   if (options_.ranks.link)
-    return checking_files(start_on_ranks(plan_, checkpoint_, memory_, options_.ranks, cpu), checkpoint_);
+    return with_file_check(start_on_ranks(plan_, checkpoint_, memory_, options_.ranks, cpu), checkpoint_);
   if (options_.backend == BackendKind::reference)
-    return checking_files(make_reference_backend(plan_, memory_.limits, options_.thread_count), checkpoint_);
-  std::unique_ptr<Backend> backend = deploy(plan_, memory_.limits, offload(), cpu);
+    return with_file_check(make_reference_backend(plan_, memory_.limits, options_.thread_count), checkpoint_);
+  std::unique_ptr<Backend> backend = make_backend(plan_, memory_.limits, offload(), cpu);
   if (!offload().device && !cpu_steps_read_checkpoint(plan_, memory_.limits, cpu)) return backend;
-  return checking_files(std::move(backend), checkpoint_);
+  return with_file_check(std::move(backend), checkpoint_);
 }
 
 Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
@@ -231,7 +241,7 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
   if (profile != nullptr && options_.ranks.link)
     fail("Only a single process can measure its ops. Leave out --profile.");
   require_unchanged();
-  report_choices();
+  log_choices();
   const auto options_for = [team = std::make_shared<ThreadTeam>(options_.thread_count)](const Checkpoint& checkpoint) {
     return CpuOptions{.thread_count = team->size(),
                       .copied = [&checkpoint](std::span<const std::byte> bytes) { checkpoint.release(bytes); },
@@ -249,7 +259,7 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
                                          limits, std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
   }
   SpeculationOptions speculation = options_.speculation;
-  if (plan_.has_experts()) speculation.token_cost = kTokenCostWithExperts;
+  if (plan_.has_experts()) speculation.token_cost = kMoeDraftTokenCost;
   EngineOptions engine{
       .scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape, plan_.is_causal()},
       .speculation = speculation,

@@ -1,5 +1,5 @@
-// A model with the user's choices, from its files to a running engine. Opening one reads headers and the tokenizer,
-// and refuses whatever cannot work. Only start() reads weights.
+// Takes a model from its files to a running engine. The constructor reads only the headers and the tokenizer: it builds
+// the plan, decides placement and memory, and throws for options that cannot work. Only start() reads weights.
 #pragma once
 
 #include <filesystem>
@@ -15,8 +15,9 @@ namespace samovar {
 
 struct CpuOptions;
 
+// The checkpoint and the plan of a draft model, for speculative decoding.
 struct DraftFiles {
-  // Throws unless its tokens mean what they mean to `tokenizer`.
+  // Throws unless the draft model has the same vocabulary as `tokenizer`, the target model's.
   DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer);
 
   Checkpoint checkpoint;
@@ -33,21 +34,23 @@ class Model {
   const Checkpoint* draft_checkpoint() const { return draft_ ? &draft_->checkpoint : nullptr; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Plan& plan() const { return plan_; }
-  std::optional<Pooling> pooling() const { return pooling_; }  // nothing if it generates
+  std::optional<Pooling> pooling() const { return pooling_; }  // empty for a model that generates text
   const ModelOptions& options() const { return options_; }
   const MemoryPlan& memory() const { return memory_; }
   const Offload& offload() const { return memory_.offload; }
   size_t context() const { return memory_.limits.context; }
   bool context_is_at_limit() const { return context() == plan_.position_limit; }
 
-  // Whether one of its files, or of its draft model's, has been written to or cut. An engine that still reads weights
-  // from them breaks down at its next step, before anything of that step is used.
+  // Whether a file of the model, or of its draft model, has been written to or truncated. An engine that still reads
+  // weights from such a file fails at its next step, before any result of that step is used.
   bool is_overwritten() const;
 
-  // A request that ends where the model ends its text, with the sampling that its makers recommend.
+  // A request with the model's end-of-generation tokens as stop tokens, and the sampling that its checkpoint
+  // recommends.
   Request make_request(std::vector<TokenId> prompt) const;
 
-  // Whether a token holds one of these texts: for DRY. The model must outlive the result.
+  // A predicate that tells whether a token's text contains one of `texts`, for the DRY sampler's sequence breakers. The
+  // model must outlive the result.
   std::function<bool(TokenId)> token_holds(std::vector<std::string> texts) const;
 
   // Throws if the engine would refuse the request.
@@ -57,12 +60,12 @@ class Model {
   Engine start(const KvWatcher& watcher = {}, Profile* profile = nullptr) const;
 
  private:
-  void report_choices() const;
+  void log_choices() const;
   void require_unchanged() const;
   std::unique_ptr<Backend> start_backend(const CpuOptions& cpu) const;
 
   Checkpoint checkpoint_;
-  size_t wanted_threads_;  // options_ has no more than can run at once
+  size_t wanted_threads_;  // as the user asked; options_ has the count capped at what can run at once
   ModelOptions options_;
   Plan plan_;
   std::optional<Pooling> pooling_;
@@ -71,15 +74,16 @@ class Model {
   MemoryPlan memory_;
 };
 
-std::string name_of_model_at(const std::filesystem::path& path);  // without the folders above it
+std::string name_of_model_at(const std::filesystem::path& path);  // the last component of the path
 
-// People may leave out or add the ending of a model's file.
+// Compares model names, ignoring a ".gguf" suffix on either.
 bool is_name_of_model(std::string_view given, std::string_view name);
 
-// That the CPU back end uses.
+// The name of the instruction set whose kernels the CPU back end uses.
 std::string_view instruction_set();
 
-// The steps of opening a model that need only headers, and so can come before a download.
+// The parts of opening a model that need only its headers, and so can run before the weights are downloaded. `program`
+// is the memory that the process holds apart from the model, in bytes.
 Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options);
 MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program = resident_memory(),
                       const DraftFiles* draft = nullptr);

@@ -1,4 +1,4 @@
-// How a user wants a model to run.
+// Everything that a user can choose about how one model runs. The command line and the C API fill this in.
 #pragma once
 
 #include <filesystem>
@@ -24,13 +24,13 @@ struct ModelOptions {
   BackendKind backend = BackendKind::cpu;
   DeviceOptions device;
   RankOptions ranks;
-  std::optional<bool> repacks;  // without it, if the packed weights fit
+  std::optional<bool> repacks;  // default: repack if the packed weights fit in memory
   SpeculationOptions speculation{.looks_up = true};
   std::optional<std::filesystem::path> draft_model;
   Purpose purpose{Purpose::Kind::generation};
-  bool ignores_unknown = false;         // settings and tensors
-  bool is_draft = false;                // it gets tokens, and so splits no text
-  Settings overrides{"--override-kv"};  // as Checkpoint::open takes them
+  bool ignores_unknown = false;         // accept settings and tensors that the family does not read
+  bool is_draft = false;                // a draft model never tokenizes, so its pre-tokenizer is not checked
+  Settings overrides{"--override-kv"};  // replace the checkpoint's own settings
 };
 
 }  // namespace samovar

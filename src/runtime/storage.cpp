@@ -9,29 +9,31 @@
 #include "base/sha256.h"
 #include "formats/weights_hash.h"
 #include "plan/fingerprint.h"
-#include "runtime/placement/deployment.h"
+#include "runtime/placement/backend_factory.h"
 
 namespace samovar {
 namespace {
 
-bool lies_in(const std::filesystem::path& file, const std::filesystem::path& folder) {
+bool is_inside(const std::filesystem::path& file, const std::filesystem::path& folder) {
   std::error_code ignored;
   const auto real = [&](const auto& path) { return weakly_canonical(absolute(path), ignored); };
-  const std::filesystem::path way = real(file).lexically_relative(real(folder));
-  return !way.empty() && *way.begin() != "..";
+  const std::filesystem::path relative = real(file).lexically_relative(real(folder));
+  return !relative.empty() && *relative.begin() != "..";
 }
 
+// Everything that decides the bits of a cached page. A disk entry is reused only if all of these match. The names and
+// values are stored data.
 disk::Conditions conditions_of(const Model& model, const std::string& weights) {
   const Fingerprint plan = fingerprint_of(model.plan(), model.context());
-  const auto brief = [](const std::string& text) { return sha256_of(text).substr(0, 32); };
+  const auto short_hash = [](const std::string& text) { return sha256_of(text).substr(0, 32); };
   const CacheOptions& cache = model.options().cache;
   return {{"format", std::to_string(disk::kFormatVersion)},
           {disk::kWeightsCondition, weights},
-          {"model settings", brief(plan.structure)},
+          {"model settings", short_hash(plan.structure)},
           {"cache types",
-           fmt::format("{}/{} {}", name_of(cache.key_type), name_of(cache.value_type), brief(plan.cache_types))},
-          {"cache scales", plan.cache_scales.empty() ? "none" : brief(plan.cache_scales)},
-          {"RoPE settings", brief(plan.ropes)},
+           fmt::format("{}/{} {}", name_of(cache.key_type), name_of(cache.value_type), short_hash(plan.cache_types))},
+          {"cache scales", plan.cache_scales.empty() ? "none" : short_hash(plan.cache_scales)},
+          {"RoPE settings", short_hash(plan.ropes)},
           {"window pages", model.memory().shape.has_windows() ? "apart" : "none"},
           {"device", describe_hardware(model.memory()) + describe_split(model.plan(), model.options().ranks)},
           {"arithmetic", arithmetic_version(model.memory())}};
@@ -46,11 +48,11 @@ std::filesystem::path StorageOptions::key_path() const {
 disk::Secret StorageOptions::load_key(MissingKey missing) const {
   namespace fs = std::filesystem;
   const fs::path file = key_path();
-  if (lies_in(file, cache.folder)) {
+  if (is_inside(file, cache.folder)) {
     fail("The cache key {} would lie in the folder that it protects. Choose another folder, or --cache-key-file.",
          file.string());
   }
-  if (!key_file && missing == MissingKey::made) disk::Secret::make_file(file);
+  if (!key_file && missing == MissingKey::create) disk::Secret::make_file(file);
   const disk::Secret secret = disk::Secret::from_file(file);
   if (fs::is_regular_file(file) && (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none)
     log_warning("Every user can read the cache key {}. Run 'chmod 600' on it.", file.string());
@@ -73,15 +75,17 @@ std::shared_ptr<const disk::Namespace> ModelStorage::existing_namespace(const di
 }
 
 Storage::Storage(StorageOptions options) : options_(std::move(options)), audit_(options_.audit_file) {
-  if (options_.has_cache() || audit_.is_kept()) std::signal(SIGXFSZ, SIG_IGN);  // a size limit is then a full disk
+  // With SIGXFSZ ignored, a write past the file size limit fails like one to a full disk, and does not kill the
+  // process.
+  if (options_.has_cache() || audit_.is_kept()) std::signal(SIGXFSZ, SIG_IGN);
   if (!options_.has_cache()) return;
   const std::filesystem::path& folder = options_.cache.folder;
   if (std::error_code ignored; exists(folder, ignored) && !is_directory(folder, ignored))
     fail("{} is a file, and the cache needs a folder.", folder.string());
-  store_.emplace(options_.cache, secret_.emplace(options_.load_key(StorageOptions::MissingKey::made)), audit_);
+  store_.emplace(options_.cache, secret_.emplace(options_.load_key(StorageOptions::MissingKey::create)), audit_);
 }
 
-// Returns their hash.
+// Returns the SHA-256 of the weights.
 std::string Storage::check_weights(const Checkpoint& checkpoint, const std::string& name) {
   const std::vector<std::string>& allowed = options_.allowed_weights;
   std::string weights = weights_sha256(checkpoint);
@@ -99,11 +103,11 @@ ModelStorage Storage::admit(const Model& model, const std::string& name) {
     fail("The reference back end has no disk cache. Leave out --backend or the cache's folder.");
   const bool caches = store_ && !model.pooling();
   if (store_ && !caches) log_info("{} generates no text, and keeps nothing in the disk cache.", name);
-  const bool is_watched = audit_.is_kept() || !options_.allowed_weights.empty();
-  if (!caches && !is_watched) return {};
+  const bool is_checked = audit_.is_kept() || !options_.allowed_weights.empty();
+  if (!caches && !is_checked) return {};
 
   const std::string weights = check_weights(model.checkpoint(), name);
-  if (const Checkpoint* draft = model.draft_checkpoint(); draft != nullptr && is_watched)
+  if (const Checkpoint* draft = model.draft_checkpoint(); draft != nullptr && is_checked)
     check_weights(*draft, fmt::format("the draft model {}", draft->path().filename().string()));
   return caches ? ModelStorage(*store_, model, {name, conditions_of(model, weights)}) : ModelStorage();
 }

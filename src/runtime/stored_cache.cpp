@@ -7,19 +7,19 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kFewestHashDigits = 8;
+constexpr size_t kMinHashDigits = 8;
 
-disk::Secret key_of_existing(const StorageOptions& options) {
+disk::Secret load_existing_key(const StorageOptions& options) {
   if (std::error_code ignored; !is_directory(options.cache.folder, ignored))
     fail("There is no folder {}. Give --cache-dir as the server had it.", options.cache.folder.string());
-  return options.load_key(StorageOptions::MissingKey::refused);
+  return options.load_key(StorageOptions::MissingKey::refuse);
 }
 
-bool passes(const disk::Label& label, const StoredCache::Filter& filter) {
+bool matches_filter(const disk::Label& label, const StoredCache::Filter& filter) {
   if (filter.tenant && label.tenant.name != *filter.tenant) return false;
   return !filter.model || is_name_of_model(*filter.model, label.model) ||
          is_name_of_model(name_of_model_at(*filter.model), label.model) ||
-         (filter.model->size() >= kFewestHashDigits && label.weights().starts_with(*filter.model));
+         (filter.model->size() >= kMinHashDigits && label.weights().starts_with(*filter.model));
 }
 
 }  // namespace
@@ -27,12 +27,13 @@ bool passes(const disk::Label& label, const StoredCache::Filter& filter) {
 StoredCache::StoredCache(const StorageOptions& options)
     : audit_(options.audit_file),
       statistics_(audit_),
-      folder_(options.cache.folder, key_of_existing(options), statistics_) {
+      folder_(options.cache.folder, load_existing_key(options), statistics_) {
   folder_.check_listable();
   const std::filesystem::path& folder = options.cache.folder;
   const bool has_own = !paths_in(folder_.own_folder()).empty();
   const auto report = [&](const std::string& message) {
-    has_own ? log_line(LogLevel::warning, message) : throw Error(message);
+    if (!has_own) throw Error(message);
+    log_line(LogLevel::warning, message);
   };
   if (!paths_in(folder / kCacheOfSlots / folder_.own_folder().filename()).empty())
     report(fmt::format("Saved slots have a cache of their own, {}. Name that with --cache-dir.",
@@ -48,7 +49,7 @@ std::vector<StoredCache::Part> StoredCache::list(const Filter& filter) const {
   for (const std::filesystem::path& path : folder_.namespace_paths()) {
     const std::optional<disk::Label> label = folder_.read_label(path);
     Part part{path, label ? *label : folder_.label_at(path), label.has_value()};
-    if (part.is_labelled && !passes(part.label, filter)) continue;
+    if (part.is_labelled && !matches_filter(part.label, filter)) continue;
     for (const disk::StoredFile& file : disk::CacheFolder::entries_in(path)) {
       part.amount.add(file.size);
       part.last_use = std::max(part.last_use.value_or(file.used), file.used);

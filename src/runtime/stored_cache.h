@@ -1,5 +1,5 @@
-// A disk cache as its keeper sees it: without a model, and whatever the release or the settings that wrote it. Servers
-// may use it meanwhile.
+// Lists, verifies and clears a disk cache, for `samovar cache`. It needs no model, and handles entries of any release
+// and settings. Servers may use the cache at the same time.
 #pragma once
 
 #include <filesystem>
@@ -11,12 +11,12 @@
 
 namespace samovar {
 
-// Where saved slots keep their state, within their folder, if there is no other cache.
+// The subfolder of --slot-save-path that holds the KV pages of saved slots when there is no --cache-dir.
 constexpr const char* kCacheOfSlots = ".cache";
 
 class StoredCache {
  public:
-  // Throws if the folder or the key cannot be read, or if all entries are those of other keys.
+  // Throws if the folder or the key cannot be read, or if every entry was written with another key.
   explicit StoredCache(const StorageOptions& options);
 
   struct Filter {
@@ -24,22 +24,22 @@ class StoredCache {
     std::optional<std::string> model;  // its name or path, or the first eight or more digits of its weights' SHA-256
   };
 
-  // The entries of one tenant under one set of conditions.
+  // One namespace: the entries of one tenant under one set of conditions (weights, cache types, hardware and so on).
   struct Part {
     std::filesystem::path path;
     disk::Label label;
-    bool is_labelled;  // if not, it may be anyone's, and passes every filter
+    bool is_labelled;  // without a label the owner is unknown, so the part matches every filter
     disk::Amount amount;
     std::optional<disk::FileTime> last_use;
   };
 
-  // Throws if a label cannot be read, since that part may be another tenant's.
+  // Most recently used first. Throws if a label cannot be read, since that part may be another tenant's.
   std::vector<Part> list(const Filter& filter) const;
 
-  // Reads every entry, and discards those that are damaged. Returns how many were, and 1 more for a missing label.
+  // Reads every entry, and deletes the damaged ones. Returns their number, plus 1 if the label is missing or damaged.
   size_t verify(const Part& part) const;
 
-  // Also finishes a clearing that was interrupted.
+  // Deletes these parts, and whatever an interrupted clear() has left behind.
   disk::Amount clear(const std::vector<Part>& parts) const;
 
   bool audit_is_broken() const { return audit_.is_broken(); }

@@ -1,5 +1,9 @@
-// Reads a job as JSON, and writes the logits of a model's tokens as raw floats, once for each way of evaluating them.
-// Under mpirun its argument is a list of jobs, whose "split" says how to spread the model.
+// Evaluates the same tokens in several ways, so that Python tests can compare the logits. It reads a job as JSON from
+// standard input, and writes raw floats of shape [way, position, vocabulary] to standard output. A way is either the
+// name of a path through the engine, such as "preempted", or an object that sets threads and chunks for the CPU back
+// end.
+//
+// Under mpirun the argument is a list of jobs, whose "split" says how to spread the model.
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -16,7 +20,7 @@ namespace {
 using Tokens = std::vector<TokenId>;
 using Floats = std::vector<float>;
 
-// Asks for the logits from `first` on.
+// A request that appends to `logits` the rows of all positions from `first` on.
 Request request_for(const Tokens& tokens, size_t first, Floats& logits) {
   const auto keep = [&logits](size_t /*slot*/, std::span<const float> row) {
     logits.insert(logits.end(), row.begin(), row.end());
@@ -24,8 +28,8 @@ Request request_for(const Tokens& tokens, size_t first, Floats& logits) {
   return {.prompt = tokens, .max_tokens = 0, .on_logits = keep, .logits_from = first};
 }
 
-// The request also generates until the context is full, and those logits count too. Its reply is the prompt with every
-// 25th token left out, so that drafts are right for a while and then wrong.
+// Prefills `tokens`, decodes until the context is full, and returns the logits of both. A mask forces the reply to be
+// the prompt with every 25th token left out, so that look-up drafts are accepted for a while and then rejected.
 Floats through_engine(const Model& model, const std::string& way, const Tokens& tokens, size_t first) {
   Engine engine = model.start();
   const Tokens other(tokens.rbegin(), tokens.rend());
@@ -41,14 +45,14 @@ Floats through_engine(const Model& model, const std::string& way, const Tokens& 
     return &next;
   };
   if (way == "cached prefix") {
-    Tokens relative(tokens.begin(), tokens.begin() + first - 5);
-    relative.insert(relative.end(), other.begin(), other.begin() + 5);
-    engine.run({.prompt = relative, .max_tokens = 0, .boundaries = {first - 5}});
+    Tokens shares_prefix(tokens.begin(), tokens.begin() + first - 5);
+    shares_prefix.insert(shares_prefix.end(), other.begin(), other.begin() + 5);
+    engine.run({.prompt = shares_prefix, .max_tokens = 0, .boundaries = {first - 5}});
   } else if (way == "mixed batch") {
     engine.submit({.prompt = {other.front()}, .max_tokens = request.max_tokens});
     engine.submit({.prompt = other, .max_tokens = 3});
   } else if (way == "preempted") {
-    // An older reply that outgrows its page takes one from this request, in a pool of one context.
+    // The pool holds one context. When this older request outgrows its page, it preempts the request under test.
     engine.submit({.prompt = {other.begin(), other.begin() + kPageTokens - 6}, .max_tokens = 12});
   }
   const RequestId id = engine.submit(std::move(request));
@@ -56,8 +60,8 @@ Floats through_engine(const Model& model, const std::string& way, const Tokens& 
     for (const Outcome& outcome : engine.step()) {
       if (outcome.ending == Ending::failed) throw Error(outcome.error);
       const bool reused = outcome.computed_prompt_tokens + first - 5 == tokens.size();
-      const bool guessed_both_ways = outcome.accepted_tokens > 0 && outcome.accepted_tokens < outcome.drafted_tokens;
-      if (way == "drafted" && !guessed_both_ways) fail("The drafts were not partly right.");
+      const bool is_partly_accepted = outcome.accepted_tokens > 0 && outcome.accepted_tokens < outcome.drafted_tokens;
+      if (way == "drafted" && !is_partly_accepted) fail("The drafts were not partly right.");
       if (outcome.request == id && way == "cached prefix" && !reused) fail("The prefix was not reused.");
     }
   }
@@ -92,7 +96,9 @@ void run(const nlohmann::json& job, const std::shared_ptr<cluster::Link>& link) 
     const auto path = job.at("model").get<std::string>();
     if (way == "preempted") {
       const MemoryPlan memory = Model(path, options).memory();
-      options.memory.spare_cache = memory.shape.cost.state * memory.page;  // or only one request could run
+      options.memory.spare_cache =
+          // Room for one more recurrent state, without which only one request could run at a time.
+          memory.shape.cost.state * memory.page;
     }
     const Model model(path, options);
     const Floats logits =

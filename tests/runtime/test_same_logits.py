@@ -22,7 +22,7 @@ def tokens(smollm2, prose):
 
 @pytest.fixture(scope="module")
 def shallow(smollm2, tmp_path_factory):
-    """The model's first layers. The others run the same code on the same shapes, so each test runs them only once."""
+    """SmolLM2 cut to its first layers. The rest repeat the same code and shapes, so each test runs them just once."""
     folder = tmp_path_factory.mktemp("shallow")
     weights = load_file(smollm2 / "model.safetensors")
     for name in list(weights):

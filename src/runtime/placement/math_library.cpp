@@ -8,13 +8,13 @@
 namespace samovar {
 namespace {
 
-// Many, because two good implementations differ in the last bit of only a few results.
+// Many probes are needed, because two good implementations differ only in the last bit of a few results.
 constexpr int kProbeCount = 8192;
 
 std::string hash_of_probes() {
   std::vector<double> results;
   for (int i = 1; i <= kProbeCount; ++i) {
-    const volatile double fraction = i / (kProbeCount + 1.0);  // or the compiler might work out the results itself
+    const volatile double fraction = i / (kProbeCount + 1.0);  // volatile prevents constant folding
     const double angle = 1e5 * fraction * fraction;
     const auto score = static_cast<float>(40 * fraction - 20);
     results.insert(results.end(),

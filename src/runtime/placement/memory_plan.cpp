@@ -9,12 +9,14 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kShortestContext = 512;  // that is chosen unasked
-constexpr size_t kLongestContext = size_t{1} << 24;
-constexpr size_t kMostPages = INT32_MAX;
-constexpr size_t kRowsWithExperts = 512;  // each expert gets few of them, and must be read for those
-constexpr size_t kSmallestPage = 1024;  // bytes; about what a node of the tree takes where no layer has full attention
-constexpr size_t kSnapshotsForOneText = 4;
+constexpr size_t kMinDefaultContext = 512;  // the default context never shrinks below this
+constexpr size_t kMaxContext = size_t{1} << 24;
+constexpr size_t kMaxPages = INT32_MAX;
+// Tokens per step in an MoE model. Each expert gets only a few of them, so a larger step amortizes reading its weights.
+constexpr size_t kMoeStepRows = 512;
+// In bytes. With no full-attention layer a page holds no KV, but its radix tree node still takes about this much.
+constexpr size_t kMinPageBytes = 1024;
+constexpr size_t kSnapshotsPerSequence = 4;
 
 MemoryUse use_of(const Footprint& footprint, const MemoryPlan& memory) {
   MemoryUse use{footprint.weights, footprint.scratch + memory.limits.outputs * footprint.output};
@@ -25,6 +27,7 @@ MemoryUse use_of(const Footprint& footprint, const MemoryPlan& memory) {
   return use;
 }
 
+// Sets the sizes of one rank's host and GPU.
 void set_own_sizes(const Footprints& both, const MemoryOptions& options, MemoryPlan& memory) {
   memory.host = use_of(both.cpu, memory);
   memory.host.scratch += options.buffers;
@@ -36,7 +39,7 @@ void set_own_sizes(const Footprints& both, const MemoryOptions& options, MemoryP
   const std::optional<DeviceInfo>& device = memory.offload.device;
   if (!device || device->uses_host_memory())
     memory.host = {memory.weights, memory.scratch,
-                   std::max<uint64_t>(memory.host.page + memory.device.page, kSmallestPage)};
+                   std::max<uint64_t>(memory.host.page + memory.device.page, kMinPageBytes)};
 }
 
 size_t page_bytes_in(const Footprints& all, Group group) {
@@ -47,27 +50,32 @@ size_t page_bytes_in(const Footprints& all, Group group) {
 
 void set_sizes(const Footprints& all, const MemoryOptions& options, MemoryPlan& memory) {
   const auto bytes = [&](Group group) { return page_bytes_in(all, group); };
-  memory.page = std::max(bytes(Group::full), kSmallestPage);
+  memory.page = std::max(bytes(Group::full), kMinPageBytes);
   memory.shape.cost = {1, divide_up(bytes(Group::window), memory.page), divide_up(bytes(Group::state), memory.page)};
   set_own_sizes(all, options, memory);
   for (size_t i = 0; i < memory.other_ranks.size(); ++i) {
     MemoryPlan& rank = memory.other_ranks[i];
-    rank.limits = memory.limits, rank.shape = memory.shape, rank.page = memory.page;
+    rank.limits = memory.limits;
+    rank.shape = memory.shape;
+    rank.page = memory.page;
     set_own_sizes(all.other_ranks[i], {}, rank);
   }
 }
 
+// How many pages of `page` bytes fit in what is left of `room`.
 size_t pages_in(uint64_t room, uint64_t taken, uint64_t page) {
   return page == 0 ? SIZE_MAX : (room - std::min(room, taken)) / page;
 }
 
-// What is chosen unasked leaves up to half of the budget to a mapped file.
+// The budget for choosing a default context and the spare cache. Up to half is left to the OS for caching mapped
+// weights.
 uint64_t room_of(const MemoryPlan& memory) { return memory.budget - std::min(memory.mapped, memory.budget / 2); }
 
 bool has_room(const MemoryPlan& memory) {
   return memory.total() <= room_of(memory) && memory.fits_device() && std::ranges::all_of(memory.other_ranks, has_room);
 }
 
+// How many pages fit beyond one full context, in every memory of every rank, within this model's even share.
 size_t spare_pages(const MemoryPlan& memory, size_t sharers) {
   const uint64_t room = room_of(memory);
   const uint64_t share = memory.program + (room - std::min(room, memory.program)) / sharers;
@@ -77,7 +85,7 @@ size_t spare_pages(const MemoryPlan& memory, size_t sharers) {
   return pages;
 }
 
-// Any group may come to fill the pool.
+// Any one page group (full attention, window or state) may grow to fill the whole pool.
 void set_pool(size_t pages, MemoryPlan& memory) {
   memory.limits.pages = pages;
   if (memory.shape.has_windows()) memory.limits.window_pages = pages / memory.shape.cost.window;
@@ -92,25 +100,25 @@ bool MemoryPlan::fits() const {
 }
 
 bool MemoryPlan::weights_fit() const {
-  return program + host.with(pages_to_run(std::min(limits.context, kShortestContext))) <= budget;
+  return program + host.with(pages_to_run(std::min(limits.context, kMinDefaultContext))) <= budget;
 }
 
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPlan memory,
                        const FootprintsOf& footprints_of, size_t step_factor) {
-  const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kLongestContext);
+  const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kMaxContext);
   if (options.context > limit && !options.caps_context)
     fail("-c is {}, but this model has at most {} positions. Lower -c.", *options.context, limit);
 
   memory.limits = {.outputs = options.outputs};
   memory.budget = options.budget ? *options.budget : available_memory() + memory.program;
-  if (plan.has_experts()) memory.limits.rows = kRowsWithExperts;
+  if (plan.has_experts()) memory.limits.rows = kMoeStepRows;
   memory.limits.rows = options.stages * std::max(step_factor * memory.limits.rows, 2 * options.outputs);
   if (plan.is_recurrent()) memory.limits.draft_rows = options.draft_tokens;
   memory.shape.window = plan.longest_window();
   const size_t usual_rows = memory.limits.rows;
   const auto set_context = [&](size_t context) {
     memory.limits.context = context;
-    // An encoder takes an input in one step, and all of its rows may be wanted.
+    // An encoder evaluates its whole input in one step, and may have to output every row.
     if (!plan.is_causal()) memory.limits.rows = memory.limits.outputs = std::max(usual_rows, context + options.outputs);
     memory.limits.frees_windows = context > memory.shape.window;
     set_sizes(footprints_of(memory.limits), options, memory);
@@ -118,7 +126,8 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
   set_context(
       std::min(options.context.value_or(std::min(plan.default_context(), options.longest_default_context)), limit));
   if (!options.context && !has_room(memory)) {
-    size_t fitting = std::min(options.shortest_default_context.value_or(kShortestContext), memory.limits.context);
+    // Binary search for the longest context that fits.
+    size_t fitting = std::min(options.shortest_default_context.value_or(kMinDefaultContext), memory.limits.context);
     for (size_t step = std::bit_floor(memory.limits.context), longest = memory.limits.context; step >= kPageTokens;
          step /= 2) {
       if (fitting + step > longest) continue;
@@ -128,12 +137,12 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
     set_context(fitting);
   }
   const size_t spare = std::min(pages_in(options.spare_cache, 0, memory.page), spare_pages(memory, options.sharers));
-  size_t pages = std::min(memory.pages_to_run(memory.limits.context) + spare, kMostPages);
+  size_t pages = std::min(memory.pages_to_run(memory.limits.context) + spare, kMaxPages);
   if (options.most_contexts) {
     const size_t context = memory.limits.context;
-    const size_t one_text =
-        memory.pages_to_run(context) + 1 + kSnapshotsForOneText * memory.shape.resume_state_cost(context);
-    pages = std::min(pages, *options.most_contexts * one_text);
+    const size_t one_sequence =
+        memory.pages_to_run(context) + 1 + kSnapshotsPerSequence * memory.shape.resume_state_cost(context);
+    pages = std::min(pages, *options.most_contexts * one_sequence);
   }
   set_pool(pages, memory);
   return memory;

@@ -1,5 +1,5 @@
-// Divides one budget between weights, scratch and cache pages, before anything is loaded. A GPU has a second budget,
-// and each page lies partly in both. So it is with further ranks.
+// Divides the memory budget between weights, scratch buffers and the pool of KV pages, before anything is loaded. A GPU
+// has a budget of its own, and so has each further rank. A page spans all layers, so it takes memory from each of them.
 #pragma once
 
 #include <cstdint>
@@ -13,60 +13,69 @@
 namespace samovar {
 
 struct MemoryOptions {
-  std::optional<size_t> context;  // without it, the model's own, or what fits
-  bool caps_context = false;      // at the positions that the model has, where it would otherwise be refused
-  std::optional<size_t> shortest_default_context;  // without it, a GPU holds 8,192 tokens, and the CPU at least 512
+  // In tokens. The default is the model's own context, or as much of it as fits.
+  std::optional<size_t> context;
+  // Whether a context beyond the model's position limit is lowered to that limit. If not, it is an error.
+  bool caps_context = false;
+  // Bounds on the default context. Without a lower bound, offloading leaves room for 8,192 tokens, and the context
+  // shrinks to no less than 512.
+  std::optional<size_t> shortest_default_context;
   size_t longest_default_context = SIZE_MAX;
-  std::optional<uint64_t> budget;       // without it, what is free
-  uint64_t spare_cache = 8 * kGiB;      // the most that the pool holds beyond one context
-  std::optional<size_t> most_contexts;  // a further limit on the pool, for work that never returns to an old text
-  uint64_t buffers = 0;                 // for a server's requests, and pages on their way to and from the disk
-  uint64_t device_margin = 0;           // to leave free on a GPU
-  size_t sharers = 1;                   // models that may be loaded at once; a spare cache stays within an even share
-  std::optional<uint64_t> program;      // what the process holds besides its models; without it, all that it holds now
-  size_t outputs = 1;                   // rows of logits that a step may give
-  size_t draft_tokens = 0;              // of those, for guessed tokens
-  size_t stages = 1;  // ranks that a step's chunks pass through in turn; a step is so many times as large
+  std::optional<uint64_t> budget;       // in bytes; default: the memory that is free
+  uint64_t spare_cache = 8 * kGiB;      // the most bytes that the pool holds beyond one full context
+  std::optional<size_t> most_contexts;  // caps the pool at this many contexts, for work that reuses no old prefix
+  uint64_t buffers = 0;                 // bytes reserved for a server's requests and the disk cache's queues
+  uint64_t device_margin = 0;           // bytes to leave free on the GPU
+  // How many models may be loaded at once. The spare cache does not grow a model past an even share of the budget.
+  size_t sharers = 1;
+  // The bytes that the process holds apart from its models. The default is its current resident memory.
+  std::optional<uint64_t> program;
+  size_t outputs = 1;       // the most rows of logits in a step
+  size_t draft_tokens = 0;  // how many of those rows are for draft tokens
+  size_t stages = 1;        // pipeline stages; the tokens in a step are multiplied by this
 };
 
-// What one memory holds of a model, in bytes.
+// The bytes that a model takes in one memory: the host's or the GPU's.
 struct MemoryUse {
   uint64_t weights = 0;
   uint64_t scratch = 0;
-  uint64_t page = 0;  // the most for each unit of the pool, whichever group takes it
+  uint64_t page = 0;  // per unit of the pool, for whichever page group costs the most here
 
   uint64_t with(size_t pages) const { return weights + scratch + pages * page; }
 };
 
-// In bytes.
+// How much memory a model will take, and the limits that follow from it. Sizes are in bytes.
 struct MemoryPlan {
   BackendLimits limits;
   CacheShape shape;
   Offload offload;
   uint64_t budget = 0;
   uint64_t program = 0;  // what the process holds besides the model
-  uint64_t weights = 0;  // these two count both memories
+  uint64_t weights = 0;  // weights and scratch are summed over the host and the GPU
   uint64_t scratch = 0;
-  uint64_t page = 0;    // of the full group, on all ranks: the unit of the pool
-  uint64_t mapped = 0;  // weights that stay in the file. They are no part of the total.
-  MemoryUse host;       // with the device's, if that has no memory of its own
+  uint64_t page = 0;    // one full-attention page, summed over all ranks: the unit of the pool
+  uint64_t mapped = 0;  // weights that are read from the mapped file; not counted in total()
+  MemoryUse host;       // includes `device` if the GPU shares the host's memory
   MemoryUse device;
   std::string rank_name;                // empty in a single process
-  std::vector<MemoryPlan> other_ranks;  // on rank 0; they have the same limits and shape
+  std::vector<MemoryPlan> other_ranks;  // set only on rank 0; all ranks have the same limits and shape
 
   bool repacks() const { return mapped == 0; }
+  // The units of the pool that one sequence of `length` tokens needs, with its window pages and recurrent state.
   size_t pages_to_run(size_t length) const { return pages_for(length) + shape.resume_state_cost(length, limits.rows); }
   uint64_t context_cache() const { return pages_to_run(limits.context) * page; }
   uint64_t pool() const { return limits.pages * page; }
-  // These two are with one full context.
+  // What the host and the GPU need in order to hold one full context.
   uint64_t total() const { return program + host.with(pages_to_run(limits.context)); }
   uint64_t device_total() const { return device.with(pages_to_run(limits.context)); }
+  // The host memory that the model takes once its pool is full, including mapped weights.
   uint64_t most_held() const { return mapped + host.with(limits.pages); }
   bool fits_device() const { return device_total() <= offload.budget; }
   bool fits() const;
-  bool weights_fit() const;  // beside the shortest useful context
+  bool weights_fit() const;  // whether the weights fit on the host along with the shortest useful context
 };
 
+// What the back ends report that they would take under given limits.
 struct Footprints {
   Footprint cpu;
   Footprint device;
@@ -75,11 +84,13 @@ struct Footprints {
 
 using FootprintsOf = std::function<Footprints(const BackendLimits&)>;
 
-// Completes `memory`, which has its offload, program and other ranks. The result may not fit; require_fit() says why.
-// Throws for a context that the model cannot have. A step may have `step_factor` times the usual tokens.
+// Chooses the context, the step size and the pool size. The caller sets `offload`, `program` and `other_ranks` in
+// `memory`, and this fills in the rest. A step may have `step_factor` times the usual tokens. Throws for a context that
+// the model cannot have. The result may exceed the budget.
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPlan memory,
                        const FootprintsOf& footprints_of, size_t step_factor = 1);
 
+// Throws unless the plan fits on every rank. The message gives the sizes and a remedy.
 void require_fit(const MemoryPlan& memory);
 
 }  // namespace samovar

@@ -17,14 +17,14 @@
 namespace samovar {
 namespace {
 
-constexpr uint64_t kMostReserve = kGiB;  // of a device's free memory, for its driver and for other programs
+constexpr uint64_t kMaxReserve = kGiB;  // caps the default reserve, for the GPU's driver and other programs
 
 constexpr std::array<std::string_view, 3> kExpertMatrices{"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"};
 constexpr std::array<std::string_view, 13> kOtherMatrices{
     "attn_q",   "attn_k",         "attn_v",       "attn_qkv",       "attn_output", "ffn_gate", "ffn_up",
     "ffn_down", "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp", "ssm_in",      "ssm_out"};
 
-using Obstacles = std::map<size_t, std::string>;  // by layer
+using Obstacles = std::map<size_t, std::string>;  // for each layer that the GPU cannot run, the reason
 
 bool wants_no_device(const DeviceOptions& options) {
   return options.name == "none" || (!options.name && options.layers == 0U);
@@ -74,7 +74,7 @@ const TensorRule* rule_for(const std::string& name, const DeviceOptions& options
 
 std::string tensor_name(size_t layer, std::string_view part) { return fmt::format("blk.{}.{}.weight", layer, part); }
 
-// Of the three matrices of a layer's experts.
+// How many of the layer's three expert matrices (gate, up and down) the options put on the CPU.
 size_t expert_matrices_on_cpu(size_t layer, const DeviceOptions& options) {
   return std::ranges::count_if(kExpertMatrices, [&](std::string_view part) {
     const TensorRule* rule = rule_for(tensor_name(layer, part), options);
@@ -82,7 +82,7 @@ size_t expert_matrices_on_cpu(size_t layer, const DeviceOptions& options) {
   });
 }
 
-// Says where the placement differs from what the rules ask for. Embeddings are on the CPU anyway.
+// Adds a warning wherever the placement differs from what the -ot rules ask for. Embeddings are on the CPU anyway.
 void note_rules(const Plan& plan, const DeviceOptions& options, std::vector<std::string>& notes) {
   std::set<const TensorRule*> beyond_experts{rule_for("output.weight", options)};
   bool divides_experts = false;
@@ -108,15 +108,17 @@ class Placer {
   Placer(const Plan& plan, const DeviceOptions& options, DeviceInfo device)
       : plan_(plan), options_(options), device_(std::move(device)) {}
 
-  Offload with_last(size_t count) const {
-    const uint64_t reserve = options_.reserve.value_or(std::min(device_.free_memory / 8, kMostReserve));
+  // The placement that offloads the last `count` layers, except those with an obstacle. Attention runs on the side that
+  // holds its KV cache.
+  Offload offload_last(size_t count) const {
+    const uint64_t reserve = options_.reserve.value_or(std::min(device_.free_memory / 8, kMaxReserve));
     Offload offload{.budget = device_.free_memory - std::min(device_.free_memory, reserve),
                     .cpu = describe_device(chosen_kernels()),
                     .math_library = math_library_hash(),
                     .layer_count = layer_count(plan_)};
     std::set<size_t> layers;
     std::set<size_t> without_experts;
-    std::vector<Side> of_store(plan_.kv_caches.size());
+    std::vector<Side> kv_cache_sides(plan_.kv_caches.size());
     for (size_t i = 0; i < plan_.ops.size(); ++i) {
       const auto& kind = plan_.ops[i].kind;
       const size_t layer = plan_.layer_of(i);
@@ -128,8 +130,9 @@ class Placer {
         side = Side::cpu;
         without_experts.insert(layer);
       }
-      if (const auto* remember = std::get_if<ops::KvWrite>(&kind)) of_store[index_of(remember->kv_cache)] = side;
-      if (const auto* attend = std::get_if<ops::Attention>(&kind)) side = of_store[index_of(attend->kv_cache)];
+      if (const auto* kv_write = std::get_if<ops::KvWrite>(&kind)) kv_cache_sides[index_of(kv_write->kv_cache)] = side;
+      if (const auto* attention = std::get_if<ops::Attention>(&kind))
+        side = kv_cache_sides[index_of(attention->kv_cache)];
       offload.placement.push_back(side);
     }
     if (!layers.empty()) offload.device = device_;
@@ -138,15 +141,16 @@ class Placer {
     return offload;
   }
 
-  // What is then handed over from a layer on the CPU may be an obstacle too.
+  // Finds the layers that the GPU cannot run. This repeats, because moving a layer to the CPU creates boundary tensors,
+  // which may be obstacles too.
   void find_obstacles(size_t count, const BackendLimits& limits) {
-    for (Offload offload = with_last(count); offload.device; offload = with_last(count)) {
+    for (Offload offload = offload_last(count); offload.device; offload = offload_last(count)) {
       const auto found =
           vulkan_obstacles(plan_, limits, {device_, partition_of(plan_, offload.placement, Side::device)});
       if (found.empty()) return;
       for (const auto& [op, why] : found) {
-        const auto* attend = std::get_if<ops::Attention>(&plan_.ops[op].kind);
-        obstacles_.emplace(attend != nullptr ? plan_[attend->kv_cache].layer : plan_.layer_of(op), why);
+        const auto* attention = std::get_if<ops::Attention>(&plan_.ops[op].kind);
+        obstacles_.emplace(attention != nullptr ? plan_[attention->kv_cache].layer : plan_.layer_of(op), why);
       }
     }
   }
@@ -193,12 +197,17 @@ Offload choose_offload(const Plan& plan, const BackendLimits& limits, const Devi
   Placer placer(plan, options, *device);
   const size_t wanted = std::min(options.layers.value_or(SIZE_MAX), on_cpu.layer_count);
   placer.find_obstacles(wanted, limits);
+  // Binary search for the most layers that fit, starting with all that are wanted.
   size_t fitting = 0;
   for (size_t too_many = wanted + 1, next = wanted; next > fitting; next = (fitting + too_many) / 2) {
-    const Offload tried = placer.with_last(next);
-    (!tried.device || fits(tried) ? fitting : too_many) = next;
+    const Offload tried = placer.offload_last(next);
+    if (!tried.device || fits(tried)) {
+      fitting = next;
+    } else {
+      too_many = next;
+    }
   }
-  Offload offload = placer.with_last(fitting);
+  Offload offload = placer.offload_last(fitting);
   offload.notes = std::move(on_cpu.notes);
   placer.note_obstacles(offload.notes);
   note_rules(plan, options, offload.notes);
@@ -213,7 +222,7 @@ Offload choose_offload(const Plan& plan, const BackendLimits& limits, const Devi
   return offload;
 }
 
-void report(const Offload& offload, const std::string& prefix) {
+void log_offload(const Offload& offload, const std::string& prefix) {
   if (offload.device) {
     log_info(
         "{}Device: {} ({}), with {} of {} layers{}.", prefix, offload.device->name(), offload.device->model,

@@ -9,7 +9,7 @@
 
 namespace samovar {
 
-// A shared_from_this() keeps the tokenizer and the chat template alive, but not the engine.
+// Holding a shared_from_this() keeps the tokenizer and the chat template alive, but not the engine.
 class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
  public:
   // Reads no weights. Throws if the model cannot run, or does not fit its memory budget.
@@ -23,7 +23,7 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   // Connects the model to the disk cache and the audit log, before start(). Throws for weights that are not allowed.
   virtual void attach(Storage& storage) = 0;
 
-  // Loads the weights and starts the engine, which takes `queue_capacity` requests, running or waiting.
+  // Loads the weights and starts the engine, which accepts up to `queue_capacity` requests, running or waiting.
   virtual void start(size_t queue_capacity) = 0;
 
   // Frees the engine, with its weights and its KV cache. It may wait for the disk cache.
@@ -36,9 +36,9 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   const Model model_;
 };
 
-// Keeps a model's engine running while it is held, so nobody may wait for a client while holding one. It must not
-// outlive the pool. It may be released on any thread. That takes the pool's lock, under which the pool takes an
-// engine's.
+// Keeps a model loaded and its engine running. A lease blocks unloading, so never wait for a client while holding one.
+// It must not outlive the pool. It may be released on any thread, but not under an engine's lock: releasing takes the
+// pool's lock, and the lock order is pool first, then engine.
 using ModelLease = std::shared_ptr<LoadedModel>;
 
 }  // namespace samovar

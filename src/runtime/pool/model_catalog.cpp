@@ -29,9 +29,10 @@ std::string choices_sentence(const Candidates& candidates) {
   return fmt::format("The choices are: {}.", names);
 }
 
+// The parts of the error message for a missing capability.
 struct CapabilityWords {
   std::string_view route;
-  std::string_view lack;    // after a model's name
+  std::string_view lack;    // follows a model's name in the message
   std::string_view remedy;  // for a server with no such model
 };
 
@@ -57,7 +58,7 @@ RequestError must_choose(const std::optional<std::string>& name, const Candidate
                       choices_sentence(candidates))};
 }
 
-// A request for such a model must not get the default model's answer.
+// A request that names a left-out model must get an error, and not a reply from the default model.
 void refuse_if_left_out(const Catalog& catalog, const std::string& name) {
   for (const LeftOutModel& model : catalog.left_out) {
     if (is_name_of_model(name, model.name))
@@ -122,11 +123,11 @@ const OfferedModel& Catalog::choose(const std::optional<std::string>& name, Capa
   if (capable.empty()) fail("Each of this server's models {}. {}", words_for(needed).lack, words_for(needed).remedy);
   if (first_is_default && can_serve(models.front(), needed)) return models.front();
 
-  // Only a server with a default model takes unknown names. Elsewhere such a name is more likely a mistake.
+  // An unknown name is accepted only if there is a default model. Otherwise it is more likely a mistake.
   if (name && !first_is_default) throw must_choose(name, capable);
   if (capable.size() == 1) return *capable.front();
 
-  // A question about "the model", such as /props or /tokenize, is about the one that chats.
+  // A request that any model could serve, such as tokenizing, goes to the only model that generates text.
   if (needed == Capability::any) {
     if (const Candidates chatting = candidates_for(*this, Capability::generation); chatting.size() == 1)
       return *chatting.front();

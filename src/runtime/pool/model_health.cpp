@@ -1,5 +1,5 @@
-// Whether the pool can serve. A balancer sends no requests to a server that it holds for sick, so the question itself
-// must find a defect, and bring about the recovery.
+// The pool's health check. A load balancer sends no requests to a server that it considers unhealthy, so the check
+// itself must detect defects and trigger the recovery.
 #include <algorithm>
 
 #include "runtime/pool/model_pool.h"
@@ -7,30 +7,31 @@
 namespace samovar {
 namespace {
 
-constexpr std::chrono::milliseconds kPatienceWithDoubts{500};  // probes commonly give up after a second
+constexpr std::chrono::milliseconds kCheckTimeout{500};  // health probes commonly time out after a second
 constexpr std::chrono::seconds kRetryInterval{5};
 
 }  // namespace
 
-// Returns whether there is a new one, which the loader then settles.
-bool ModelPool::raise_doubts(Entry& entry, std::vector<FileStamp> file_stamps) {
-  if (find_defect(entry)) {
-    order_loading(entry);
+// Returns true if the model has just been found defective, or its files have changed. The loader thread then reloads or
+// probes it, and clears `needs_check`.
+bool ModelPool::flag_if_changed(Entry& entry, std::vector<FileStamp> file_stamps) {
+  if (detect_defect(entry)) {
+    schedule_load(entry);
     return true;
   }
-  // A running model does not care what has become of its path.
+  // A running model keeps its open files, so a new file at its path does not affect it.
   if (entry.is_awake() || entry.is_wanted() || file_stamps == entry.file_stamps) return false;
   entry.file_stamps = std::move(file_stamps);
-  entry.is_in_doubt = true;
-  has_news_.notify_all();
+  entry.needs_check = true;
+  state_changed_.notify_all();
   return true;
 }
 
 PoolHealth ModelPool::health_of(std::span<Entry* const> entries) const {
   const auto has_failed = [](const Entry* entry) { return !entry->failure.empty(); };
-  const auto is_unfit = [&](const Entry* entry) { return has_failed(entry) || entry->is_in_doubt; };
+  const auto is_unavailable = [&](const Entry* entry) { return has_failed(entry) || entry->needs_check; };
   if (std::ranges::all_of(entries, has_failed)) return PoolHealth::failed;
-  if (std::ranges::all_of(entries, is_unfit)) return PoolHealth::loading;
+  if (std::ranges::all_of(entries, is_unavailable)) return PoolHealth::loading;
   if (std::ranges::any_of(entries, has_failed)) return PoolHealth::degraded;
   const Entry& first = *entries.front();
   if (!is_router() && !autoloads() && !first.loaded && !first.is_wanted()) return PoolHealth::unloaded;
@@ -47,19 +48,20 @@ PoolHealth ModelPool::examine() {
   lock.lock();
 
   std::vector<Entry*> entries;
-  bool has_new_doubts = false;
+  bool has_new_checks = false;
   for (size_t i = 0; i < models.size(); ++i) {
-    entries.push_back(&entries_[place_of(models[i])]);
-    if (raise_doubts(*entries.back(), std::move(file_stamps[i]))) has_new_doubts = true;
+    entries.push_back(&entries_[entry_index(models[i])]);
+    if (flag_if_changed(*entries.back(), std::move(file_stamps[i]))) has_new_checks = true;
   }
-  if (has_new_doubts)
-    has_news_.wait_for(lock, kPatienceWithDoubts, [&] { return std::ranges::none_of(entries, &Entry::is_in_doubt); });
+  if (has_new_checks)
+    state_changed_.wait_for(lock, kCheckTimeout, [&] { return std::ranges::none_of(entries, &Entry::needs_check); });
 
-  // The cause may lie outside the files, as with a GPU's memory. With no model running, a trial takes nobody's room.
+  // Retry even if no file has changed, since the cause may be elsewhere, such as a lack of GPU memory. No model is
+  // running, so the retry evicts none.
   const PoolHealth health = health_of(entries);
   if (health == PoolHealth::failed && std::ranges::none_of(entries, &Entry::is_wanted)) {
     Entry& oldest = *std::ranges::min(entries, {}, &Entry::failed_at);
-    if (Clock::now() >= oldest.failed_at + kRetryInterval) order_loading(oldest);
+    if (Clock::now() >= oldest.failed_at + kRetryInterval) schedule_load(oldest);
   }
   return health;
 }

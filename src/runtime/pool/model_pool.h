@@ -1,10 +1,12 @@
-// Loads and unloads a server's models. Each is loaded when a request asks for it. To stay within the memory budget, the
-// idle one that was asked for least recently is unloaded. No model is unloaded under a request.
+// Loads and unloads models on demand, within one memory budget. A model is loaded when a request asks for it, and idle
+// models are evicted to make room, least recently used (LRU) first. A model is never unloaded while it has a request.
+// An idle model may also sleep: its engine is freed, but its tokenizer and chat template stay.
 //
-// A model that needs the room of busy ones first waits for the requests that came before its own, and holds up nobody
-// meanwhile. Then it claims those models: they take no more requests, and go once they have finished.
+// If a model needs the memory of busy ones, it first waits for their requests that arrived before its own, and blocks
+// nothing meanwhile. Then those models drain: they take no new requests, and are unloaded when their last one ends.
 //
-// model_pool.cpp is the requests' side, model_loader.cpp the thread that loads, and model_health.cpp answers /health.
+// model_pool.cpp runs on the callers' threads, model_loader.cpp is the loader thread, and model_health.cpp is the
+// health check.
 #pragma once
 
 #include <atomic>
@@ -24,7 +26,7 @@
 
 namespace samovar {
 
-// The memory that several models divide. It is measured once, before any model has changed it.
+// The memory that several models share. It is measured once, before any model is loaded.
 struct SharedMemory {
   static SharedMemory measure(const ModelOptions& options);
   ModelOptions applied_to(ModelOptions options) const;
@@ -36,10 +38,10 @@ struct SharedMemory {
 
 struct PoolOptions {
   Catalog catalog;
-  std::function<Catalog()> read_catalog;  // again; empty for a server of one model
-  std::optional<SharedMemory> shared;     // likewise
+  std::function<Catalog()> read_catalog;  // reads the catalog again; empty when only one model is served
+  std::optional<SharedMemory> shared;     // empty when only one model is served
   size_t most_loaded = 4;                 // 0 for as many as fit
-  size_t longest_queue = 256;             // of each model
+  size_t longest_queue = 256;             // waiting requests, for each model
   bool autoloads = true;                  // if not, only an operator loads a model
 };
 
@@ -48,71 +50,75 @@ enum class ModelStatus { unloaded, loading, loaded, sleeping };
 enum class PoolHealth {
   ok,
   degraded,  // some models cannot be loaded, and others can
-  loading,   // at the start, or anew since all that there is has changed or broken down
+  loading,   // starting up, or every model that has not failed is being reloaded or checked
   failed,    // no model can be loaded
-  unloaded,  // the only model is, and requests may not load it
+  unloaded,  // the only model is unloaded, and requests may not load it
 };
 
-// A model's place is a number below size(), which it keeps for as long as the pool lasts.
+// Thread-safe. A model is identified by an index below size(), which stays the same for the life of the pool.
 class ModelPool {
  public:
-  // Throws for a model without facts that cannot be opened.
+  // Opens each model that has no `facts` yet, and throws if one cannot be opened.
   ModelPool(PoolOptions options, Storage& storage);
   ModelPool(const ModelPool&) = delete;
   ModelPool& operator=(const ModelPool&) = delete;
   ~ModelPool();
 
   size_t size() const;
+  // Whether the pool offers a list of models, like llama-server's router mode, and not a single one.
   bool is_router() const { return static_cast<bool>(options_.read_catalog); }
   size_t most_loaded() const { return options_.most_loaded; }
   bool autoloads() const { return options_.autoloads; }
 
-  // Waits for the models that are to be loaded at the start, and throws if one cannot be. Requests may come meanwhile.
+  // Loads the models with `loads_at_start`, and throws if one fails. Requests may arrive meanwhile.
   void load_first_models();
   void end_start() { is_starting_ = false; }
   bool is_starting() const { return is_starting_; }
 
-  // These give the place of the model that the Catalog's choose() and choose_exactly() give.
+  // The index of the model that Catalog::choose() or Catalog::choose_exactly() picks.
   size_t find(const std::optional<std::string>& name, Capability needed = Capability::any) const;
   size_t find_exactly(const std::optional<std::string>& name) const;
 
-  // If the model has to be loaded, `wait` must return once the bell rings, or throw. Throws what loading has thrown.
-  // Without `may_load`, a model that is neither asleep nor being loaded is refused.
-  ModelLease acquire(size_t place, TenantId tenant, const std::function<void(const WakeEvent&)>& wait,
+  // Leases a model for one request, and loads it first if necessary. In that case `wait` is called, and must return
+  // once the event is set, or throw. A failure to load is rethrown here. If `may_load` is false, a model that is not
+  // running, asleep or being loaded is refused.
+  ModelLease acquire(size_t index, TenantId tenant, const std::function<void(const WakeEvent&)>& wait,
                      bool may_load = true);
 
-  // For a brief errand after a lease has ended, such as to cancel a job. Null if that engine has gone or is about to.
+  // A passive lease, for a short call after a request's lease has ended, such as to pre-encode the next turn. It keeps
+  // the engine alive, but does not count as a use of the model. Null if the engine has stopped or is about to.
   ModelLease renew(const LoadedModel& model);
 
-  // Each begins its work, and waits for the end until the deadline. False if there is nothing to do.
-  bool load(size_t place, Clock::time_point deadline);
-  bool unload(size_t place, Clock::time_point deadline);
+  // Each starts the operation, and waits until it ends or the deadline passes. False if there is nothing to do.
+  bool load(size_t index, Clock::time_point deadline);
+  bool unload(size_t index, Clock::time_point deadline);
 
-  // Reads the catalog again, and unloads the models that have changed or gone. If it throws, nothing has changed.
+  // Reads the catalog again, and unloads the models that have changed or were removed. Changes nothing if it throws.
   void reload_catalog();
 
-  // Neither loads the model nor counts as a use of it.
+  // A snapshot of a model's state. Taking one neither loads the model nor counts as a use of it.
   struct Glance {
     std::string name;
     std::vector<std::string> aliases;
     std::vector<std::string> tags;
     ModelFacts facts;
     ModelStatus status = ModelStatus::unloaded;
-    std::string failure;                   // of its last loading, if that failed
-    ModelLease lease;                      // null unless it is loaded and awake
-    std::shared_ptr<LoadedModel> sleeper;  // null unless it sleeps; it has no engine
-    size_t waiting = 0;                    // requests, for it to be loaded
+    std::string failure;                   // the error of the last load, if that failed
+    ModelLease lease;                      // passive; null unless the model's engine is running
+    std::shared_ptr<LoadedModel> sleeper;  // null unless the model sleeps; it has no engine
+    size_t waiting = 0;                    // requests that wait for the model to load
   };
-  Glance glance(size_t place);
+  Glance glance(size_t index);
   std::vector<Glance> glance_at_catalog();
 
-  // Looks at the models' files, and tries again those models that have changed or failed. So the answer follows the
-  // facts even if no request comes. It waits briefly for the outcome.
+  // The health check. It looks at the models' files, and retries the models that have changed or failed, so the answer
+  // stays current even if no request arrives. It waits briefly for the outcome.
   PoolHealth examine();
 
  private:
-  using Ticket = uint64_t;  // of a request or an order, in the order of arrival
+  using Ticket = uint64_t;  // numbers requests and scheduled loads in order of arrival
 
+  // A request that waits for its model to load.
   struct Waiter {
     Ticket ticket;
     TenantId tenant;
@@ -120,88 +126,91 @@ class ModelPool {
     std::exception_ptr failure;
   };
 
+  // The state of one model.
   struct Entry {
     bool is_awake() const { return loaded && is_started; }
-    bool takes_requests() const { return is_awake() && !is_making_room && !reason_to_unload; }
-    bool is_wanted() const { return order || !waiters.empty(); }
+    bool takes_requests() const { return is_awake() && !is_draining && !reason_to_unload; }
+    bool is_wanted() const { return load_ticket || !waiters.empty(); }
     bool is_busy() const { return !requests.empty(); }
-    bool is_in_use() const { return is_busy() || glances > 0; }
-    bool allows_glances() const { return takes_requests() || (is_awake() && is_busy()); }
+    bool is_in_use() const { return is_busy() || passive_leases > 0; }
+    bool allows_passive_lease() const { return takes_requests() || (is_awake() && is_busy()); }
     bool has_request_before(Ticket ticket) const { return is_busy() && requests.begin()->first < ticket; }
-    Ticket first_ticket() const;  // of those that want it
+    Ticket first_ticket() const;  // the earliest among the waiters and the scheduled load
 
     OfferedModel offered;
-    std::shared_ptr<LoadedModel> opened;    // before its first loading, if it was opened for its facts
-    std::shared_ptr<LoadedModel> newcomer;  // opened and admitted, while it waits for room
+    std::shared_ptr<LoadedModel> opened;   // opened by the constructor for its facts; used by the first load
+    std::shared_ptr<LoadedModel> pending;  // opened and attached to storage, and waiting for memory
     std::shared_ptr<LoadedModel> loaded;
-    bool is_started = false;  // its engine runs
+    bool is_started = false;  // false while the model sleeps
 
-    // Those that hold a lease, and waiters that were promised one, with the time at which the promise lapses.
+    // The requests that keep the model loaded. One that holds a lease has no time. A waiter that has been woken but has
+    // not taken its lease yet has the time at which its reservation expires.
     std::map<Ticket, std::optional<Clock::time_point>> requests;
-    size_t glances = 0;
+    size_t passive_leases = 0;
     std::list<Waiter*> waiters;
-    std::optional<Ticket> order;  // to load it, though no request may wait for it
-    Clock::time_point last_asked;
+    std::optional<Ticket> load_ticket;  // set if a load is scheduled, even with no request waiting
+    Clock::time_point last_requested;
     Clock::time_point idle_since;
-    std::optional<Clock::time_point> time_to_remark;  // that it waits for room
-    bool is_making_room = false;
+    std::optional<Clock::time_point> log_wait_at;  // when to log that the load is waiting for memory
+    // A draining model is being evicted, and takes no new requests.
+    bool is_draining = false;
     bool is_being_freed = false;
-    std::optional<std::string_view> reason_to_unload;  // once its requests have ended
+    std::optional<std::string_view> reason_to_unload;  // if set, it is unloaded when its requests have ended
 
-    std::vector<FileStamp> file_stamps;  // from when it was last opened or examined
-    bool is_in_doubt = false;            // it has changed or broken down, and has not been tried since
+    std::vector<FileStamp> file_stamps;  // as of the last open or health check
+    bool needs_check = false;            // its files changed or its engine failed, and it has not been opened since
     std::string failure;
     Clock::time_point failed_at;
   };
 
-  // The models that are to make room for a newcomer.
-  struct Claim {
-    static bool any_takes(std::span<const Claim> claims, const Entry& leaver);
+  // The models that will be unloaded to make room for the pending model of `entry`.
+  struct Eviction {
+    static bool any_evicts(std::span<const Eviction> evictions, const Entry& victim);
 
     const Entry* entry;
-    std::vector<Entry*> leavers;
+    std::vector<Entry*> victims;
   };
 
   using Lock = std::unique_lock<std::mutex>;
 
-  // All of these are called under the lock. Those that are given it let go of it meanwhile.
-  size_t place_of(const OfferedModel& offered) const;
-  void adopt(const OfferedModel& offered);
-  void order_loading(Entry& entry);
-  ModelLease lease_for_request(Entry& entry, Ticket ticket);
-  ModelLease lease_for_glance(Entry& entry);
-  void await_permit(Entry& entry, Waiter& waiter, const std::function<void(const WakeEvent&)>& wait, Lock& lock);
-  bool find_defect(Entry& entry);
+  // All of these are called with the mutex held. Those that take the Lock may release it for a while.
+  size_t entry_index(const OfferedModel& offered) const;
+  void update_entry(const OfferedModel& offered);
+  void schedule_load(Entry& entry);
+  ModelLease make_request_lease(Entry& entry, Ticket ticket);
+  ModelLease make_passive_lease(Entry& entry);
+  void wait_for_load(Entry& entry, Waiter& waiter, const std::function<void(const WakeEvent&)>& wait, Lock& lock);
+  bool detect_defect(Entry& entry);
 
-  void answer_waiters(Entry& entry, const std::exception_ptr& failure);
+  void wake_waiters(Entry& entry, const std::exception_ptr& failure);
   void free_engine(Entry& entry, LoadedModel& model, Lock& lock);
   void unload_now(Entry& entry, Lock& lock);
-  bool retire_one(Lock& lock);
+  bool unload_or_sleep_one(Lock& lock);
   Clock::time_point next_deadline() const;
-  bool has_room(const Entry& entry, std::span<Entry* const> leavers, std::span<const Claim> claims) const;
-  std::optional<std::vector<Entry*>> leavers_for(const Entry& entry, std::span<const Claim> claims);
-  void see_devices_anew();
+  bool has_room(const Entry& entry, std::span<Entry* const> victims, std::span<const Eviction> evictions) const;
+  std::optional<std::vector<Entry*>> choose_victims(const Entry& entry, std::span<const Eviction> evictions);
+  void refresh_devices();
   std::shared_ptr<LoadedModel> open(Entry& entry, Lock& lock);
-  void admit(Entry& entry, Lock& lock);
+  void prepare(Entry& entry, Lock& lock);
   void start(Entry& entry, Lock& lock);
   void probe(Entry& entry, Lock& lock);
-  void attempt(void (ModelPool::*step)(Entry&, Lock&), Entry& entry, Lock& lock);
-  bool advance(Entry& entry, std::vector<Claim>& claims, Lock& lock);
+  void run_load_step(void (ModelPool::*step)(Entry&, Lock&), Entry& entry, Lock& lock);
+  bool advance(Entry& entry, std::vector<Eviction>& evictions, Lock& lock);
   bool advance_wanted(Lock& lock);
   bool probe_one(Lock& lock);
   void run();
 
-  bool raise_doubts(Entry& entry, std::vector<FileStamp> file_stamps);
+  bool flag_if_changed(Entry& entry, std::vector<FileStamp> file_stamps);
   PoolHealth health_of(std::span<Entry* const> entries) const;
 
-  PoolOptions options_;  // its catalog is under the mutex
+  PoolOptions options_;  // the mutex guards its catalog
   Storage& storage_;
   std::mutex reload_mutex_;
   mutable std::mutex mutex_;
-  std::condition_variable has_news_;
-  std::deque<Entry> entries_;  // with those that a reload has taken out of the catalog
+  std::condition_variable state_changed_;
+  std::deque<Entry> entries_;  // includes models that a reload has removed from the catalog
   Ticket next_ticket_ = 0;
-  bool stops_ = false;
+  bool is_stopping_ = false;
   std::atomic<bool> is_starting_ = true;
   bool device_has_failed_ = false;
   std::thread loader_;

@@ -10,8 +10,9 @@ namespace samovar {
 
 RequestError queue_is_full();
 
-// `taken` counts each tenant's requests in the queue. A full queue still takes a request from a tenant that has less
-// than an even share of it, since nothing that has been accepted is turned out again. Otherwise this throws a 503.
+// Throws queue_is_full() if the queue is full and `tenant` already has an even share of it. `taken` counts each
+// tenant's queued requests. A tenant below its share is accepted even by a full queue, since accepted requests are
+// never dropped to make room.
 void require_room_in_queue(size_t capacity, const std::map<TenantId, size_t>& taken, TenantId tenant);
 
 }  // namespace samovar

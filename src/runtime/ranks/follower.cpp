@@ -4,8 +4,8 @@
 #include "cluster/weight_transfer.h"
 #include "cluster/wire.h"
 #include "formats/weights_hash.h"
-#include "runtime/placement/deployment.h"
-#include "runtime/placement/fitting.h"
+#include "runtime/placement/backend_factory.h"
+#include "runtime/placement/memory_fit.h"
 #include "runtime/ranks/rank_commands.h"
 
 namespace samovar {
@@ -17,9 +17,9 @@ class Follower {
 
   void run() {
     for (cluster::Bytes message; !(message = link_.receive(0, cluster::Channel::commands)).empty();) {
-      RankCommand order;
-      cluster::Decoder::read(message, order, &tensors_);
-      std::visit([this](auto& kind) { obey(kind); }, order);
+      RankCommand command;
+      cluster::Decoder::read(message, command, &tensors_);
+      std::visit([this](auto& kind) { handle(kind); }, command);
     }
   }
 
@@ -29,45 +29,56 @@ class Follower {
     send_value(link_, 0, cluster::Channel::replies, value);
   }
 
-  void obey(rank_commands::Fit& order) {
+  void handle(rank_commands::Fit& command) {
     ModelOptions own = options_.model;
-    own.quantize = order.quantize;
-    order.wanted.budget = own.memory.budget;
-    extras_ = with_copies_of_logits(order.piece.outputs.size());
-    plan_ = std::move(order.piece.plan);
-    fitted_ = fit(plan_, own, order.wanted, resident_memory(), extras_);
+    own.quantize = command.quantize;
+    command.wanted.budget = own.memory.budget;
+    extras_ = with_logits_buffers(command.piece.outputs.size());
+    plan_ = std::move(command.piece.plan);
+    fitted_ = fit_to_memory(plan_, own, command.wanted, resident_memory(), extras_);
     fitted_.rank_name = link_.name(link_.rank());
     answer(fitted_);
   }
 
-  void obey(const rank_commands::Measure& order) {
-    answer(footprints_as(fitted_, plan_, options_.model, order.limits, extras_));
+  void handle(const rank_commands::Measure& command) {
+    answer(footprints_of_fitted(fitted_, plan_, options_.model, command.limits, extras_));
   }
 
-  void obey(const rank_commands::Identify& /*order*/) {
+  void handle(const rank_commands::Identify& /*command*/) {
     copy_.reset();
     if (const auto path = options_.find_copy()) copy_.emplace(Checkpoint::open(*path));
     answer(copy_ ? std::optional(ModelCopy{copy_->path().string(), weights_sha256(*copy_)}) : std::nullopt);
   }
 
-  void obey(rank_commands::Load& order) {
+  void handle(rank_commands::Load& command) {
     const size_t thread_count = usable_thread_count(options_.model.thread_count);
-    report_piece(order.piece, order.memory, thread_count);
+    log_piece(command.piece, command.memory, thread_count);
     std::optional<cluster::SuppliedWeights> supplied;
-    copy_ ? use_own_copy() : static_cast<void>(supplied.emplace(order.piece.plan, options_.store, link_));
-    const CpuOptions cpu{
-        .thread_count = thread_count,
-        .copied = [&](cluster::Bytes bytes) { supplied ? supplied->release(bytes) : copy_->release(bytes); },
-        .repacks = order.memory.repacks(),
-        .team = std::make_shared<ThreadTeam>(thread_count)};
-    const Offload& offload = order.memory.offload;
-    cluster::PieceRunner runner(std::move(order.piece), offload.placement, order.limits, link_, [&](const Plan& piece) {
-      return backend_parts_for(piece, order.limits, offload, cpu);
-    });
+    if (copy_) {
+      use_own_copy();
+    } else {
+      supplied.emplace(command.piece.plan, options_.store, link_);
+    }
+    const auto release = [&](cluster::Bytes bytes) {
+      if (supplied) {
+        supplied->release(bytes);
+      } else {
+        copy_->release(bytes);
+      }
+    };
+    const CpuOptions cpu{.thread_count = thread_count,
+                         .copied = release,
+                         .repacks = command.memory.repacks(),
+                         .team = std::make_shared<ThreadTeam>(thread_count)};
+    const Offload& offload = command.memory.offload;
+    cluster::PieceRunner runner(
+        std::move(command.piece), offload.placement, command.limits, link_,
+        [&](const Plan& piece) { return backend_parts_for(piece, command.limits, offload, cpu); });
     follow_steps(runner, link_, [&] { return supplied ? supplied->have_lost_bytes() : copy_->is_overwritten(); });
     tensors_.clear();
   }
 
+  // A piece arrives with stubs in place of its tensors. This points them at the local checkpoint's data.
   void use_own_copy() {
     for (auto& [name, stub] : tensors_) {
       if (const Tensor* own = copy_->find(name)) stub = *own;
@@ -77,8 +88,8 @@ class Follower {
   const FollowerOptions& options_;
   cluster::Link& link_;
   cluster::TensorStubs tensors_;
-  Plan plan_;  // these three are of the last Fit
-  Extras extras_;
+  Plan plan_;  // plan_, extras_ and fitted_ come from the last Fit command
+  ExtraFootprint extras_;
   MemoryPlan fitted_;
   std::optional<Checkpoint> copy_;
 };

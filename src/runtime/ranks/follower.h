@@ -1,4 +1,5 @@
-// The life of every rank but 0: it does as it is told, until rank 0 ends.
+// The main loop of every rank except rank 0. A follower executes rank 0's commands (rank_commands.h), and evaluates its
+// piece of the model at each step, until rank 0 exits.
 #pragma once
 
 #include "cluster/weight_store.h"
@@ -7,13 +8,14 @@
 namespace samovar {
 
 struct FollowerOptions {
-  // Of these, the link, threads, device, memory budget and repacking count. All else is rank 0's to choose.
+  // Only the link, threads, device, memory budget and repacking are read from these. Rank 0 chooses the rest.
   ModelOptions model;
+  // Gives the path of this rank's own copy of the model. Without one, rank 0 sends the weights, which `store` keeps.
   std::function<std::optional<std::filesystem::path>()> find_copy;
   cluster::WeightStoreOptions store;
 };
 
-// A failure ends the job.
+// Returns when rank 0 exits. An error aborts the whole MPI job.
 void follow(const FollowerOptions& options);
 
 }  // namespace samovar

@@ -7,44 +7,45 @@
 #include "cluster/weight_transfer.h"
 #include "cluster/wire.h"
 #include "formats/weights_hash.h"
-#include "runtime/placement/deployment.h"
+#include "runtime/placement/backend_factory.h"
 #include "runtime/ranks/rank_commands.h"
 
 namespace samovar {
 namespace {
 
-constexpr size_t kMostRounds = 4;  // in which ranks choose anew
+constexpr size_t kMaxFitRounds = 4;  // how often the ranks may choose their offload before fit_on_ranks() gives up
 
-template <class MakeOrder>
-void tell_others(cluster::Link& link, MakeOrder order_for) {
+template <class MakeCommand>
+void send_commands(cluster::Link& link, MakeCommand command_for) {
   for (size_t rank = 1; rank < link.size(); ++rank)
-    send_value(link, rank, cluster::Channel::commands, RankCommand(order_for(rank)));
+    send_value(link, rank, cluster::Channel::commands, RankCommand(command_for(rank)));
 }
 
 template <class Answer>
-std::vector<Answer> answers_of_others(cluster::Link& link) {
+std::vector<Answer> receive_answers(cluster::Link& link) {
   std::vector<Answer> answers;
   for (size_t rank = 1; rank < link.size(); ++rank)
     answers.push_back(cluster::receive_value<Answer>(link, rank, cluster::Channel::replies));
   return answers;
 }
 
-// A rank sees a step chunk by chunk.
-BackendLimits limits_of_a_rank(BackendLimits limits, size_t stages) {
+// In a pipeline a rank evaluates one chunk (micro-batch) of a step at a time, so it needs buffers for fewer rows.
+BackendLimits rank_limits(BackendLimits limits, size_t stages) {
   limits.rows /= stages;
   return limits;
 }
 
-// A rank chooses by its own piece, but the pool is measured in the whole model's pages, and can cost it more.
-void allow_for(const MemoryPlan& together, const MemoryPlan& alone, MemoryOptions& wish) {
+// A rank chooses its offload by the needs of its own piece (`alone`). The shared pool is counted in pages of the whole
+// model, which can cost the rank more (`together`). This reserves the difference for the next round.
+void reserve_excess(const MemoryPlan& together, const MemoryPlan& alone, MemoryOptions& wanted) {
   const auto excess = [](uint64_t need, uint64_t expected) { return need - std::min(need, expected); };
-  wish.buffers += excess(together.total(), alone.total());
-  wish.device_margin += excess(together.device_total(), alone.device_total());
+  wanted.buffers += excess(together.total(), alone.total());
+  wanted.device_margin += excess(together.device_total(), alone.device_total());
 }
 
-void report_split(const Plan& plan, const std::vector<cluster::Piece>& pieces, const cluster::Split& split) {
-  const auto heads_in = [](const Plan& some) {
-    return std::transform_reduce(some.kv_caches.begin(), some.kv_caches.end(), size_t{0}, std::plus(),
+void log_split(const Plan& plan, const std::vector<cluster::Piece>& pieces, const cluster::Split& split) {
+  const auto heads_in = [](const Plan& counted) {
+    return std::transform_reduce(counted.kv_caches.begin(), counted.kv_caches.end(), size_t{0}, std::plus(),
                                  std::mem_fn(&KvCache::head_count));
   };
   size_t kept = 0;
@@ -55,13 +56,13 @@ void report_split(const Plan& plan, const std::vector<cluster::Piece>& pieces, c
              heads_in(plan));
 }
 
-// Returns those that have no copy of the model.
+// Throws if a rank's copy of the model differs from rank 0's. Returns the ranks that have no copy.
 std::vector<size_t> compare_copies(const Checkpoint& checkpoint, cluster::Link& link) {
-  tell_others(link, [](size_t) { return rank_commands::Identify{}; });
+  send_commands(link, [](size_t) { return rank_commands::Identify{}; });
   const std::string hash = weights_sha256(checkpoint);
   std::vector<size_t> without;
   size_t rank = 1;
-  for (const std::optional<ModelCopy>& copy : answers_of_others<std::optional<ModelCopy>>(link)) {
+  for (const std::optional<ModelCopy>& copy : receive_answers<std::optional<ModelCopy>>(link)) {
     if (!copy) without.push_back(rank);
     if (copy && copy->hash != hash) {
       fail("The models differ: {} has {} with the SHA-256 {}, but {} has {} with {}. Replace or remove that copy.",
@@ -75,32 +76,34 @@ std::vector<size_t> compare_copies(const Checkpoint& checkpoint, cluster::Link& 
 }  // namespace
 
 MemoryPlan fit_on_ranks(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
-                        const Extras& extras) {
+                        const ExtraFootprint& extras) {
   cluster::Link& link = *options.ranks.link;
   const std::vector<cluster::Piece> pieces = pieces_of(plan, options.ranks.split);
-  const Extras with_logits = with_copies_of_logits(plan.output_width(), extras);
+  const ExtraFootprint with_logits = with_logits_buffers(plan.output_width(), extras);
   MemoryOptions for_all = wanted;
   for_all.stages = options.ranks.stage_count(plan);
-  const auto footprints = [&](const MemoryPlan& own, const BackendLimits& of_a_step) {
-    const BackendLimits limits = limits_of_a_rank(of_a_step, for_all.stages);
-    tell_others(link, [&](size_t) { return rank_commands::Measure{limits}; });
-    Footprints all = footprints_as(own, pieces.front().plan, options, limits, with_logits);
-    all.other_ranks = answers_of_others<Footprints>(link);
+  const auto footprints = [&](const MemoryPlan& own, const BackendLimits& step_limits) {
+    const BackendLimits limits = rank_limits(step_limits, for_all.stages);
+    send_commands(link, [&](size_t) { return rank_commands::Measure{limits}; });
+    Footprints all = footprints_of_fitted(own, pieces.front().plan, options, limits, with_logits);
+    all.other_ranks = receive_answers<Footprints>(link);
     return all;
   };
 
-  std::vector<MemoryOptions> wishes(link.size(), wanted);
-  for (size_t rank = 1; rank < link.size(); ++rank) wishes[rank].buffers = 0;
+  std::vector<MemoryOptions> rank_wanted(link.size(), wanted);
+  for (size_t rank = 1; rank < link.size(); ++rank) rank_wanted[rank].buffers = 0;
   for (size_t round = 1;; ++round) {
-    const MemoryPlan own = fit(pieces.front().plan, options, wishes.front(), program, with_logits);
-    tell_others(link, [&](size_t rank) { return rank_commands::Fit{pieces[rank], wishes[rank], options.quantize}; });
-    const std::vector<MemoryPlan> others = answers_of_others<MemoryPlan>(link);
+    const MemoryPlan own = fit_to_memory(pieces.front().plan, options, rank_wanted.front(), program, with_logits);
+    send_commands(link, [&](size_t rank) {
+      return rank_commands::Fit{pieces[rank], rank_wanted[rank], options.quantize};
+    });
+    const std::vector<MemoryPlan> others = receive_answers<MemoryPlan>(link);
     MemoryPlan memory = plan_memory(
         plan, for_all, {.offload = own.offload, .program = program, .rank_name = link.name(0), .other_ranks = others},
         [&](const BackendLimits& limits) { return footprints(own, limits); });
-    if (memory.fits() || round == kMostRounds) return memory;
-    allow_for(memory, own, wishes.front());
-    for (size_t i = 0; i < others.size(); ++i) allow_for(memory.other_ranks[i], others[i], wishes[i + 1]);
+    if (memory.fits() || round == kMaxFitRounds) return memory;
+    reserve_excess(memory, own, rank_wanted.front());
+    for (size_t i = 0; i < others.size(); ++i) reserve_excess(memory.other_ranks[i], others[i], rank_wanted[i + 1]);
   }
 }
 
@@ -110,10 +113,10 @@ std::unique_ptr<Backend> start_on_ranks(const Plan& plan, const Checkpoint& chec
   const std::vector<size_t> without_copies = compare_copies(checkpoint, link);
   return link.or_abandon([&] {
     std::vector<cluster::Piece> pieces = pieces_of(plan, ranks.split);
-    const BackendLimits limits = limits_of_a_rank(memory.limits, ranks.stage_count(plan));
-    report_split(plan, pieces, ranks.split);
-    report_piece(pieces.front(), memory, cpu.thread_count);
-    tell_others(link, [&](size_t rank) {
+    const BackendLimits limits = rank_limits(memory.limits, ranks.stage_count(plan));
+    log_split(plan, pieces, ranks.split);
+    log_piece(pieces.front(), memory, cpu.thread_count);
+    send_commands(link, [&](size_t rank) {
       return rank_commands::Load{pieces[rank], memory.other_ranks[rank - 1], limits};
     });
     supply_weights(pieces, without_copies, link, *cpu.team, cpu.copied);

@@ -1,31 +1,33 @@
-// What rank 0 tells the others before a model runs, and what they answer. Steps have orders of their own.
+// The commands that rank 0 sends to the other ranks while it sets up a model, and their answers. The commands for a
+// running model are in cluster/step_commands.h.
 #pragma once
 
 #include <variant>
 
 #include "cluster/piece.h"
-#include "runtime/placement/fitting.h"
+#include "runtime/placement/memory_fit.h"
 
 namespace samovar {
 
 namespace rank_commands {
 
-// The rank chooses for itself what goes to its GPU, and whether to repack. The answer is its MemoryPlan.
+// Asks a rank to choose which layers of its piece go to its GPU, and whether to repack. It answers with its MemoryPlan.
 struct Fit {
   cluster::Piece piece;
   MemoryOptions wanted;
   std::optional<BlockType> quantize;
 };
 
-// The answer is the Footprints of what it has last fitted.
+// Asks what the piece of the last Fit would take under these limits. The rank answers with its Footprints.
 struct Measure {
   BackendLimits limits;
 };
 
-// The answer is a ModelCopy, or nothing.
+// Asks whether the rank has its own copy of the model. It answers with an optional ModelCopy.
 struct Identify {};
 
-// A rank without a copy is then supplied with weights. Steps follow.
+// Tells a rank to load its piece and then to evaluate steps. A rank without a copy first receives the weights from rank
+// 0.
 struct Load {
   cluster::Piece piece;
   MemoryPlan memory;
@@ -42,10 +44,11 @@ struct ModelCopy {
   std::string hash;
 };
 
-// Logits lie in two more places on their way to rank 0's sampler.
-Extras with_copies_of_logits(size_t width, Extras extras = {});
+// Adds to `extras` the two buffers of [outputs, width] floats that logits pass through on their way to rank 0's
+// sampler.
+ExtraFootprint with_logits_buffers(size_t width, ExtraFootprint extras = {});
 
-// Each rank logs what it is about to load.
-void report_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count);
+// Logs the piece that this rank is about to load.
+void log_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count);
 
 }  // namespace samovar

@@ -1,4 +1,5 @@
-// The ranks that a model is spread over, as its options have them.
+// The options for spreading a model over several processes (MPI ranks): by layer, which is pipeline parallelism, or by
+// tensor, which is tensor parallelism.
 #pragma once
 
 #include <memory>
@@ -14,14 +15,16 @@ struct RankOptions {
   cluster::Split split;
 
   size_t count() const { return link ? link->size() : 1; }
-  // An encoder's input cannot be cut into chunks.
+  // The number of pipeline stages. An encoder counts as one stage, since its input cannot be cut into chunks.
   size_t stage_count(const Plan& plan) const {
     return split.mode == cluster::SplitMode::layer && plan.is_causal() ? count() : 1;
   }
+  // The most chunks (micro-batches) that a step is cut into, to keep all stages busy.
   size_t chunk_count(const Plan& plan) const;
 };
 
-// To follow a description of the hardware. It differs wherever the bits or the layout of a page do.
+// A suffix for describe_hardware(), empty in a single process. Two splits get different suffixes if they give a KV page
+// different bits or a different layout.
 std::string describe_split(const Plan& plan, const RankOptions& ranks);
 
 }  // namespace samovar

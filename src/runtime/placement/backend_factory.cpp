@@ -1,4 +1,4 @@
-#include "runtime/placement/deployment.h"
+#include "runtime/placement/backend_factory.h"
 
 #include <algorithm>
 
@@ -9,10 +9,11 @@
 namespace samovar {
 namespace {
 
-// glibc 2.36 on x86-64 with FMA. In the disk cache's format, an entry that names no library was computed with this one.
-constexpr std::string_view kUsualMathLibrary = "9ab983577685c06f";
+// The math_library_hash() of glibc 2.36 on x86-64 with FMA. By the disk cache's format, an entry that names no library
+// was computed with this one.
+constexpr std::string_view kDefaultMathLibrary = "9ab983577685c06f";
 
-VulkanOptions device_side(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
+VulkanOptions vulkan_options_for(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
   return {offload.device.value(), partition_of(plan, offload.placement, Side::device), cpu.team, cpu.copied,
           cpu.profile};
 }
@@ -34,22 +35,22 @@ Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Of
   if (offload.uses_cpu()) both.cpu = cpu_footprint(plan, limits, cpu);
   both.cpu.scratch += staging_bytes(*cpu.share, limits) + cluster::exchange_bytes(plan, limits);
   if (offload.device) {
-    const VulkanFootprint vulkan = vulkan_footprint(plan, limits, device_side(plan, offload, cpu));
+    const VulkanFootprint vulkan = vulkan_footprint(plan, limits, vulkan_options_for(plan, offload, cpu));
     both.device = vulkan.device;
     both.cpu.scratch += vulkan.host;
   }
   return both;
 }
 
-bool can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
-  return !offload.device || vulkan_obstacles(plan, limits, device_side(plan, offload, {})).empty();
+bool device_can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
+  return !offload.device || vulkan_obstacles(plan, limits, vulkan_options_for(plan, offload, {})).empty();
 }
 
 std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
                                            CpuOptions cpu) {
   std::vector<BackendPart> parts;
   if (offload.device) {
-    const VulkanOptions vulkan = device_side(plan, offload, cpu);
+    const VulkanOptions vulkan = vulkan_options_for(plan, offload, cpu);
     parts.push_back({*vulkan.share, make_vulkan_backend(plan, limits, vulkan)});
   }
   cpu.share = partition_of(plan, offload.placement, Side::cpu);
@@ -57,7 +58,8 @@ std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits
   return parts;
 }
 
-std::unique_ptr<Backend> deploy(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
+std::unique_ptr<Backend> make_backend(const Plan& plan, const BackendLimits& limits, const Offload& offload,
+                                      CpuOptions cpu) {
   std::vector<BackendPart> parts = backend_parts_for(plan, limits, offload, std::move(cpu));
   if (parts.size() == 1) return std::move(parts.front().backend);
   return std::make_unique<SplitBackend>(std::move(parts), limits);
@@ -75,7 +77,7 @@ std::string arithmetic_version(const MemoryPlan& memory) {
   if (has_device(memory) || std::ranges::any_of(memory.other_ranks, has_device))
     version += fmt::format(", shaders {}", kShaderArithmeticVersion);
   const auto add_math_library = [&](size_t rank, const Offload& offload) {
-    if (offload.math_library != kUsualMathLibrary) version += fmt::format(", libm{} {}", rank, offload.math_library);
+    if (offload.math_library != kDefaultMathLibrary) version += fmt::format(", libm{} {}", rank, offload.math_library);
   };
   add_math_library(0, memory.offload);
   for (size_t i = 0; i < memory.other_ranks.size(); ++i) add_math_library(i + 1, memory.other_ranks[i].offload);

@@ -1,15 +1,17 @@
-#include "runtime/placement/fitting.h"
+#include "runtime/placement/memory_fit.h"
 
 #include "backends/reference/reference_backend.h"
-#include "runtime/placement/deployment.h"
+#include "runtime/placement/backend_factory.h"
 
 namespace samovar {
 namespace {
 
+// How many times the usual tokens a step may have when the whole model is on a GPU.
 constexpr size_t kGpuStepFactor = 4;
-constexpr size_t kContextBeforeLayers = 8192;  // without -c, a device gives up layers for so many tokens
+// Without -c, fewer layers are offloaded if that is needed to leave the GPU room for this many tokens of context.
+constexpr size_t kMinOffloadContext = 8192;
 
-// Lets the device take as many layers as it can hold.
+// Offloads as many layers as the device can hold.
 Offload offload_for(const Plan& plan, const ModelOptions& options, MemoryOptions wanted,
                     const std::function<MemoryPlan(const MemoryOptions&, const Offload&)>& plan_with) {
   DeviceOptions device = options.device;
@@ -18,7 +20,7 @@ Offload offload_for(const Plan& plan, const ModelOptions& options, MemoryOptions
   unbounded.budget = UINT64_MAX;
   const BackendLimits largest =
       plan_memory(plan, unbounded, {}, [](const BackendLimits&) { return Footprints{}; }).limits;
-  const size_t shortest = wanted.shortest_default_context.value_or(kContextBeforeLayers);
+  const size_t shortest = wanted.shortest_default_context.value_or(kMinOffloadContext);
   wanted.context = wanted.context.value_or(std::min(largest.context, shortest));
   return choose_offload(plan, largest, device, [&](const Offload& tried) {
     const MemoryPlan memory = plan_with(wanted, tried);
@@ -27,7 +29,7 @@ Offload offload_for(const Plan& plan, const ModelOptions& options, MemoryOptions
 }
 
 Footprints footprints_with(const Offload& offload, bool repacks, const Plan& plan, const ModelOptions& options,
-                           const BackendLimits& limits, const Extras& extras) {
+                           const BackendLimits& limits, const ExtraFootprint& extras) {
   Footprints both =
       options.backend == BackendKind::cpu
           ? footprints_of(plan, limits, offload, {.thread_count = options.thread_count, .repacks = repacks})
@@ -41,8 +43,8 @@ Footprints footprints_with(const Offload& offload, bool repacks, const Plan& pla
 
 }  // namespace
 
-MemoryPlan fit(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
-               const Extras& extras) {
+MemoryPlan fit_to_memory(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
+                         const ExtraFootprint& extras) {
   const auto plan_with = [&](const MemoryOptions& chosen, const Offload& offload, bool repacks) {
     return plan_memory(plan, chosen, {.offload = offload, .program = program}, [&](const BackendLimits& limits) {
       return footprints_with(offload, repacks, plan, options, limits, extras);
@@ -57,21 +59,21 @@ MemoryPlan fit(const Plan& plan, const ModelOptions& options, const MemoryOption
   return may_choose && !memory.weights_fit() ? plan_with(wanted, offload, false) : memory;
 }
 
-MemoryPlan fit_alone(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
-                     const Extras& extras) {
-  MemoryPlan usual = fit(plan, options, wanted, program, extras);
+MemoryPlan fit_single_process(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted,
+                              uint64_t program, const ExtraFootprint& extras) {
+  MemoryPlan usual = fit_to_memory(plan, options, wanted, program, extras);
   if (usual.offload.uses_cpu() || usual.offload.device->uses_host_memory()) return usual;
   const auto footprints = [&](const BackendLimits& limits) {
-    return footprints_as(usual, plan, options, limits, extras);
+    return footprints_of_fitted(usual, plan, options, limits, extras);
   };
   MemoryPlan larger =
       plan_memory(plan, wanted, {.offload = usual.offload, .program = program}, footprints, kGpuStepFactor);
-  const bool is_free = larger.fits() && larger.limits.context == usual.limits.context;
-  return is_free && can_run(plan, larger.limits, larger.offload) ? larger : usual;
+  const bool costs_no_context = larger.fits() && larger.limits.context == usual.limits.context;
+  return costs_no_context && device_can_run(plan, larger.limits, larger.offload) ? larger : usual;
 }
 
-Footprints footprints_as(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,
-                         const BackendLimits& limits, const Extras& extras) {
+Footprints footprints_of_fitted(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,
+                                const BackendLimits& limits, const ExtraFootprint& extras) {
   return footprints_with(fitted.offload, fitted.repacks(), plan, options, limits, extras);
 }
 
