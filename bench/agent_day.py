@@ -33,8 +33,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--server-flags", type=shlex.split, default=[], help="as in --server-flags=--no-pre-encode")
     parser.add_argument("--client-flags", type=shlex.split, default=[], help="as in --client-flags=--auto-commits")
     parser.add_argument("--context", type=positive, default=65536)
-    parser.add_argument("--turns", type=positive, default=30, help="at least")
-    parser.add_argument("--functions", type=positive, default=6, help="in each file, of eight lines each")
+    parser.add_argument("--turns", type=positive, default=30, help="the minimum number of turns")
+    parser.add_argument("--functions", type=positive, default=6, help="functions in each file, of eight lines each")
     parser.add_argument("--stall", type=positive, metavar="SECONDS", help="instead of a day, one turn that starts late")
     parser.add_argument("--keep", type=Path, help="a new folder in which logs and requests are kept")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
@@ -74,7 +74,7 @@ def main() -> None:
             CLIENTS[flag](program, folder / flag, arguments.context, arguments.client_flags)
             for flag, program in programs.items()
         ]
-        # Stalls cost no processor time, so the clients sit them out together.
+        # A stall uses no CPU time, so all clients can wait in parallel.
         with ThreadPoolExecutor(len(clients) if arguments.stall else 1) as pool:
             results = list(pool.map(lambda client: report(client, arguments), clients))
     sys.exit(not all(results))

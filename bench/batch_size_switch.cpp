@@ -1,8 +1,9 @@
-// Finds the batch-size switch: from how many queries on it pays to widen a sheet once before they read it.
+// Finds the batch-size switch of CPU attention: the number of queries from which it is faster to widen (dequantize) a
+// KV page once into scratch memory than to let each query read the page as it is stored.
 //
 //   [SAMOVAR_ISA=NAME] build/bench_batch_size_switch
 //
-// Prints the time of scoring and mixing on widened sheets, over that on sheets as they are stored. Below 1 is a gain.
+// Prints the time of the QK and PV products on widened pages, divided by the time on stored pages. Below 1 is a gain.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -27,16 +28,16 @@ class Head {
   Head(CacheType type, size_t size)
       : side_{size, type},
         kernels_(chosen_kernels().for_cache(type)),
-        sheets_(2 * kPages * kernels_.sheet_bytes(size)),
+        pages_(2 * kPages * kernels_.sheet_bytes(size)),
         prepared_(kMostQueries * padded_head(size) * sizeof(float)),
         scores_(kMostQueries * kScoreStride * sizeof(float)),
         partials_(kMostQueries * partial_bytes(size)),
         widened_(widened_bytes(size)) {
-    for (size_t i = 0; i < 2 * kPages; ++i) sheet_list_.push_back(sheets_.at(i * kernels_.sheet_bytes(size)));
+    for (size_t i = 0; i < 2 * kPages; ++i) page_list_.push_back(pages_.at(i * kernels_.sheet_bytes(size)));
     for (size_t slot = 0; slot < kPages * kPageTokens; ++slot) {
       const size_t page = slot / kPageTokens;
-      kernels_.write_key(random_row(), side_, sheet_list_[page], slot % kPageTokens);
-      kernels_.write_value(random_row(), side_, sheet_list_[kPages + page], slot % kPageTokens);
+      kernels_.write_key(random_row(), side_, page_list_[page], slot % kPageTokens);
+      kernels_.write_value(random_row(), side_, page_list_[kPages + page], slot % kPageTokens);
     }
     for (size_t i = 0; i < kMostQueries; ++i) {
       kernels_.prepare_query(random_row(), side_, prepared_.at<float>(0) + i * padded_head(size));
@@ -46,13 +47,13 @@ class Head {
 
   size_t widen_from() const { return kernels_.widen_from; }
 
-  // The scores stand in for the softmax's weights, whose cost the switch does not change.
+  // The softmax is skipped and the raw scores serve as its weights, since the switch does not change its cost.
   double seconds_to_read(size_t query_count, bool widen) const {
     const auto start = std::chrono::steady_clock::now();
     for (size_t page = 0; page < kPages; page += kSegmentPages) {
-      std::byte* room = widen ? widened_.at(0) : nullptr;
-      const auto read = [&](size_t sheet, size_t next) -> SegmentRead {
-        return {&sheet_list_[sheet], side_.size, ranges_[0], ranges_.data(), query_count, room, &sheet_list_[next]};
+      std::byte* scratch = widen ? widened_.at(0) : nullptr;
+      const auto read = [&](size_t first, size_t next) -> SegmentRead {
+        return {&page_list_[first], side_.size, ranges_[0], ranges_.data(), query_count, scratch, &page_list_[next]};
       };
       kernels_.score(read(page, kPages + page), prepared_.at<float>(0), scores_.at<float>(0));
       kernels_.mix(read(kPages + page, page + kSegmentPages), scores_.at<float>(0), partials_.at(0));
@@ -69,12 +70,12 @@ class Head {
 
   KvCacheSide side_;
   CacheKernels kernels_;
-  Region sheets_;
+  Region pages_;
   Region prepared_;
   Region scores_;
   Region partials_;
   Region widened_;
-  std::vector<std::byte*> sheet_list_;  // the keys of all pages, and then their values
+  std::vector<std::byte*> page_list_;  // the keys of all pages, and then their values
   std::array<SlotRange, kMostQueries> ranges_;
   std::vector<float> row_;
   std::mt19937 random_;

@@ -1,4 +1,5 @@
-// Measures the speed of each cache type, on top of 4,096 tokens of context. Float weights are quantized to Q8_0.
+// Measures prefill and decode speed for each KV cache type, after 4,096 tokens of context. Float weights are quantized
+// to Q8_0.
 //
 //   build/bench_cache_types MODEL
 #include <fmt/format.h>
@@ -11,8 +12,8 @@ namespace samovar {
 namespace {
 
 constexpr size_t kDepth = 4096;
-constexpr size_t kPrompt = 512;
-constexpr size_t kGeneration = 64;
+constexpr size_t kPromptTokens = 512;
+constexpr size_t kDecodeTokens = 64;
 constexpr size_t kRounds = 3;
 
 void measure(const char* path) {
@@ -22,28 +23,28 @@ void measure(const char* path) {
   for (const CacheType type : kCacheTypes) {
     const ModelOptions options{.quantize = BlockType::q8_0,
                                .cache = {.key_type = type, .value_type = type},
-                               .memory = {.context = kDepth + kPrompt, .most_contexts = 1}};
+                               .memory = {.context = kDepth + kPromptTokens, .most_contexts = 1}};
     engines.push_back(&owned.emplace_back(models.emplace_back(path, options)));
   }
   const std::vector<TokenId> prefix = engines.front()->random_tokens(kDepth);
-  const auto rates = [&](size_t rounds, size_t new_tokens, size_t generation) {
+  const auto rates = [&](size_t rounds, size_t new_tokens, size_t decode_tokens) {
     for (size_t round = 0; round < rounds; ++round) {
       std::vector<TokenId> prompt = prefix;
       std::ranges::copy(engines.front()->random_tokens(new_tokens), std::back_inserter(prompt));
-      for (TimedEngine* engine : engines) engine->submit(prompt, generation);
-      run_in_turns(engines);
+      for (TimedEngine* engine : engines) engine->submit(prompt, decode_tokens);
+      run_interleaved(engines);
     }
     std::vector<double> result(engines.size());
     for (size_t i = 0; i < engines.size(); ++i)
-      result[i] = engines[i]->take_rate(rounds * std::max(new_tokens, generation));
+      result[i] = engines[i]->take_rate(rounds * std::max(new_tokens, decode_tokens));
     return result;
   };
-  rates(1, 1, 0);  // fills the context
-  const std::vector<double> prompts = rates(kRounds, kPrompt, 0);
-  const std::vector<double> generations = rates(kRounds, 1, kGeneration);
-  fmt::print("Tokens a second at depth {}, as prompt / generation\n", kDepth);
+  rates(1, 1, 0);  // puts the prefix into the cache
+  const std::vector<double> prefill_rates = rates(kRounds, kPromptTokens, 0);
+  const std::vector<double> decode_rates = rates(kRounds, 1, kDecodeTokens);
+  fmt::print("Tokens a second at depth {}, as prefill / decode\n", kDepth);
   for (size_t i = 0; i < engines.size(); ++i) {
-    fmt::print("{:8} {:6.0f} / {:.1f}\n", name_of(kCacheTypes.at(i)), prompts[i], generations[i]);
+    fmt::print("{:8} {:6.0f} / {:.1f}\n", name_of(kCacheTypes.at(i)), prefill_rates[i], decode_rates[i]);
   }
 }
 

@@ -33,7 +33,7 @@ def draw(rows: dict[str, dict[str, Result]]) -> str:
         box(LABELS + 120 * place, 11, BAR - 2, name) + text(LABELS + 120 * place + 16, 21, name)
         for place, name in enumerate(names)
     ]
-    for column, title in enumerate(["Prompt, tokens a second", "Generation, tokens a second"]):
+    for column, title in enumerate(["Prefill, tokens a second", "Decode, tokens a second"]):
         parts.append(text(LABELS + column * COLUMN, HEAD - 10, title, "font-weight:bold"))
     top = HEAD
     for label, results in rows.items():

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Measures two ranks of one thread beside one process of two, and then over a link with added delay.
+"""Measures tensor and pipeline parallelism: two ranks of one thread each, against one process of two threads.
 
-The second part needs `unshare --map-root-user --net` before this command. Both need Open MPI.
+With --links it measures the two ranks over a simulated link with added delay instead, and must be run under
+`unshare --map-root-user --net`. Both modes need Open MPI.
 """
 
 import argparse
@@ -17,22 +18,35 @@ from programs import Result, Test, bench, best_of, run
 from two_machines import far_machine
 
 MODES = ["tensor", "layer"]
-HERE = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", "2", "--mca", "pml", "ob1"]
+LOCAL_MPIRUN = [
+    "mpirun",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--bind-to",
+    "none",
+    "-np",
+    "2",
+    "--mca",
+    "pml",
+    "ob1",
+]
 
 
-def spread(launcher: Sequence[object], program: Path, mode: str, sizes: Sequence[object]) -> tuple[list[float], str]:
-    """The best speed of each test, and the log."""
+def bench_on_ranks(
+    launcher: Sequence[object], program: Path, mode: str, sizes: Sequence[object]
+) -> tuple[list[float], str]:
+    """Runs `samovar bench` on two ranks. Returns the best speed of each test, and the log."""
     text, _ = run([*launcher, program, "bench", *sizes, "-t", 1, "-sm", mode, "-v", "-o", "json"], with_errors=True)
     rows, _ = json.JSONDecoder().raw_decode(text)
     return [max(row["samples_ts"]) for row in rows], text
 
 
 def traffic(program: Path, model: Path, mode: str, flag: str) -> list[float]:
-    """Bytes and messages for each further token, of both ranks together."""
+    """The bytes and the messages that one more token costs, summed over both ranks."""
 
     def totals(count: int) -> list[int]:
         sizes = ["-m", model, "-c", 2048, "-p", 0, "-n", 0, flag, count, "-r", 1]
-        sent = re.findall(r"sent (\d+) bytes in (\d+) messages", spread(HERE, program, mode, sizes)[1])
+        sent = re.findall(r"sent (\d+) bytes in (\d+) messages", bench_on_ranks(LOCAL_MPIRUN, program, mode, sizes)[1])
         return [sum(map(int, column)) for column in zip(*sent, strict=True)]
 
     few, many = (256, 512) if flag == "-p" else (8, 40)
@@ -45,12 +59,12 @@ def on_one_machine(program: Path, test: Test, rounds: int) -> None:
     for _ in range(rounds):
         results["one process"].append(bench([program, "bench"], test))
         for mode in MODES:
-            (prompt, generation), log = spread(HERE, program, mode, sizes)
+            (prompt, generation), log = bench_on_ranks(LOCAL_MPIRUN, program, mode, sizes)
             peaks = [
                 float(size) * 2 ** (30 if unit == "G" else 20) for size, unit in re.findall(r"most (\S+) (\w)iB", log)
             ]
             results[mode].append(Result(prompt, generation, int(max(peaks))))
-    print_row(["Split", "Prompt", "Generation", "Peak of a process, MiB"])
+    print_row(["Split", "Prefill", "Decode", "Peak of a process, MiB"])
     for name, each in results.items():
         best = best_of(each)
         print_row([name, f"{best.prompt:.1f}", f"{best.generation:.2f}", f"{best.peak_bytes / 2**20:.0f}"])
@@ -67,7 +81,7 @@ def over_a_link(program: Path, test: Test, links: Sequence[str], rounds: int) ->
             "Delay, ms",
             "Rate",
             "Round trip, ms",
-            *(f"{mode} {kind}" for mode in MODES for kind in ("prompt", "generation")),
+            *(f"{mode} {kind}" for mode in MODES for kind in ("prefill", "decode")),
         ]
     )
     speeds: dict[str, list[list[float]]] = {link: [] for link in links}
@@ -79,7 +93,7 @@ def over_a_link(program: Path, test: Test, links: Sequence[str], rounds: int) ->
                 far_machine(Path(folder), delay=float(delay) / 1000 or None, rate=rate or None) as far,
             ):
                 speeds[link].append(
-                    [speed for mode in MODES for speed in spread(far.mpirun(), program, mode, sizes)[0]]
+                    [speed for mode in MODES for speed in bench_on_ranks(far.mpirun(), program, mode, sizes)[0]]
                 )
                 if round_number == rounds:
                     best = (f"{max(each):.1f}" for each in zip(*speeds[link], strict=True))

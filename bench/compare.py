@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Compares samovar's speed and memory with its peers'. Run nothing else meanwhile.
+"""Compares samovar's prefill speed, decode speed and memory with llama.cpp's and ik_llama.cpp's.
 
-The programs take turns for some rounds, so that a noisy neighbour hits them alike, and each one's best figure counts.
-Every round goes to standard error, and a Markdown table to standard output.
+Run nothing else meanwhile. The programs alternate for several rounds, so that noise affects them equally, and each
+one's best figure counts. Every round is printed to standard error, and a Markdown table to standard output.
 """
 
 import argparse
@@ -38,14 +38,14 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--llama-cpp", type=existing, metavar="LLAMA_BENCH")
     parser.add_argument("--ik-llama-cpp", type=existing, metavar="LLAMA_SWEEP_BENCH")
     parser.add_argument("--caches", default="f16", help="cache types, with commas between them")
-    parser.add_argument("-d", "--depth", type=int, default=0)
-    parser.add_argument("-p", "--prompt", type=positive, default=512)
-    parser.add_argument("-n", "--generation", type=positive, default=64)
+    parser.add_argument("-d", "--depth", type=int, default=0, help="tokens already in the context")
+    parser.add_argument("-p", "--prompt", type=positive, default=512, help="tokens to prefill (llama-bench's pp)")
+    parser.add_argument("-n", "--generation", type=positive, default=64, help="tokens to decode (llama-bench's tg)")
     parser.add_argument("-t", "--threads", type=positive, default=2)
     parser.add_argument("-r", "--repetitions", type=positive, default=1, help="within a round")
     parser.add_argument("--rounds", type=positive, default=3)
-    parser.add_argument("-np", "--sequences", type=positive, default=1, help="that run at once")
-    parser.add_argument("--bandwidth", action="store_true", help="also give generation's share of the memory's speed")
+    parser.add_argument("-np", "--sequences", type=positive, default=1, help="sequences that run at once")
+    parser.add_argument("--bandwidth", action="store_true", help="also give decode's share of the memory bandwidth")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the figures into this file")
     arguments = parser.parse_args()
     if arguments.sequences > 1 and arguments.depth > 0:
@@ -87,7 +87,7 @@ def main() -> None:
         label = f"Round {number}, {test.model.stem}, {test.cache}, {name}"
         print(f"{label}: {result.prompt:.1f} / {result.generation:.1f}", file=sys.stderr)
 
-    print(f"Tokens a second at depth {arguments.depth}, as prompt / generation.")
+    print(f"Tokens a second at depth {arguments.depth}, as prefill / decode.")
     print("Memory is samovar's peak, of what it may use: 1.15 times the file, the cache in use, and 100 MB.\n")
     header = ["Model", "Cache", *runners, *(["Times the fastest peer"] if len(runners) > 1 else []), "Memory, MB"]
     header += ["Of the bandwidth"] if arguments.bandwidth else []

@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""Measures what the disk cache saves and costs: a restart, writing, restoring beside a stream, and a larger folder."""
+"""Measures what the disk cache saves and costs.
+
+It times a prompt after a restart, the overhead of writing, the pause that a restore causes in another request's stream,
+and start-up with many entries.
+"""
 
 import argparse
 import json
@@ -76,7 +80,7 @@ class Bench:
         )
 
     def writing(self) -> None:
-        """The two servers take turns, so that both meet the same neighbours."""
+        """Alternates a server with a disk cache and one without, so that noise affects both equally."""
         ratios: dict[str, list[float]] = {"prompt": [], "predicted": []}
         with self.server(None) as plain, self.server("written") as writer:
             for turn in range(self.arguments.rounds):
@@ -100,7 +104,7 @@ class Bench:
         print(f"Restoring: a stream has a token every {usual:.0f} ms, and pauses for {longest:.0f} ms at most")
 
     def starting(self) -> None:
-        """Further entries are links to a small file, under names of the same form."""
+        """Pads the cache with fake entries: hard links to a small file, named like real entries."""
         entries = entries_in(self.scratch / "small")
         for count in (2_000, 20_000):
             for _ in range(count - len(entries_in(self.scratch / "small"))):
@@ -134,8 +138,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=existing)
     parser.add_argument("--samovar", type=existing, default=str(Path(__file__).parent.parent / "build/samovar"))
-    parser.add_argument("--length", type=positive, default=4096, help="of the prompt that is restored")
-    parser.add_argument("--rounds", type=positive, default=20, help="in which writing is timed")
+    parser.add_argument("--length", type=positive, default=4096, help="tokens in the prompt that is restored")
+    parser.add_argument("--rounds", type=positive, default=20, help="rounds in which writing is timed")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(parser.parse_args(), Path(scratch))
         for measure in (bench.restart, bench.writing, bench.restoring, bench.starting):

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures what a grammar costs a running server: the time for a token with it, against that without it.
+"""Measures what constrained decoding costs a running server: the time per token with a grammar, and without one.
 
-The formats take turns for some rounds, and each one's best figure counts. Every request compiles its grammar anew.
+The formats alternate for several rounds, and each one's best figure counts. Every request compiles its grammar anew.
 """
 
 import argparse

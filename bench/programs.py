@@ -13,7 +13,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Test:
-    """A prompt and a generation, each on top of `depth` tokens of context."""
+    """A prefill of `prompt` tokens and a decode of `generation` tokens, each after `depth` tokens of context."""
 
     model: Path
     cache: str
@@ -35,8 +35,8 @@ class Test:
 
 @dataclass(frozen=True)
 class Result:
-    prompt: float  # tokens a second
-    generation: float
+    prompt: float  # prefill, in tokens a second
+    generation: float  # decode, in tokens a second
     peak_bytes: int
 
 
@@ -81,7 +81,7 @@ def samovar(program: Path, test: Test) -> Result:
 def batched(program: Path, flags: Sequence[object], test: Test) -> Result:
     """For several sequences, both peers have llama-batched-bench beside their other programs.
 
-    Its generations stand on its prompts, so they get a run of their own, with prompts of one token.
+    It decodes on top of its prompts, so decode is timed in a separate run with prompts of one token.
     """
 
     def measure(prompt: int, generation: int) -> tuple[dict[str, float], int]:
@@ -104,7 +104,7 @@ def batched(program: Path, flags: Sequence[object], test: Test) -> Result:
 
 
 def llama_cpp(program: Path, test: Test) -> Result:
-    """Its float caches run with and without flash attention, since either may be the faster."""
+    """A float KV cache is timed with and without flash attention, since either may be faster."""
     if test.sequences > 1:
         return best_of([batched(program, ["-fa", choice], test) for choice in ("on", "off")])
     return bench([program, "-fa", "1" if test.cache.startswith("q") else "0,1"], test)
@@ -127,7 +127,7 @@ def ik_llama_cpp(program: Path, test: Test) -> Result:
 
 
 def best_of(results: Sequence[Result]) -> Result:
-    """The highest speeds, with the highest peak."""
+    """The highest speeds, and the highest peak memory."""
     return Result(
         max(result.prompt for result in results),
         max(result.generation for result in results),
@@ -141,7 +141,7 @@ def cache_bytes(program: Path, test: Test) -> int:
 
 
 def memory_ceiling(program: Path, test: Test) -> float:
-    """The tokens a second that generation would reach if it did nothing but read its weights and its cache."""
+    """The tokens a second that decode would reach if it only read the weights and the KV cache (the roofline)."""
     sizes = ["-p", 0, "-n", test.generation, "-d", test.depth, "-np", test.sequences, "-r", 1]
     output, _ = run([program, "bench", *test.model_flags, *sizes, "--profile", "-o", "json"])
     profile = json.loads(output)[0]["profile"]

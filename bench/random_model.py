@@ -32,10 +32,11 @@ SHAPES = {
     "llama-3.1-8b": Shape("llama", 32, 4096, 14336, 32, 8, 128, 128256),
     "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, 128),
 }
-# The usual type, and that of the output matrix and of every second layer's values and down projection.
+# For each mix: the type of most matrices, and that of the output matrix and of every second layer's
+# V and down projections.
 MIXES = {"q4_k_m": (Type.Q4_K, Type.Q6_K), "q4_0": (Type.Q4_0, Type.Q4_0), "q8_0": (Type.Q8_0, Type.Q8_0)}
-# Where a block has its 16-bit factors, and values for them that give random bytes a deviation of about 0.015.
-FACTORS = {Type.Q4_0: {0: 3e-3}, Type.Q8_0: {0: 2e-4}, Type.Q4_K: {0: 6.2e-5, 2: 4.65e-4}, Type.Q6_K: {208: 1.1e-5}}
+# The byte offsets of a block's f16 scales, with values that give random weights a standard deviation of about 0.015.
+SCALES = {Type.Q4_0: {0: 3e-3}, Type.Q8_0: {0: 2e-4}, Type.Q4_K: {0: 6.2e-5, 2: 4.65e-4}, Type.Q6_K: {208: 1.1e-5}}
 DISTINCT_BLOCKS = 100_003  # a prime, so that rows do not repeat with the blocks
 
 
@@ -71,8 +72,8 @@ def floats(shape: Shape, random: np.random.Generator) -> Iterator[tuple[str, NDA
 def blocks_of(kind: Type, random: np.random.Generator) -> NDArray[np.uint8]:
     blocks = random.integers(0, 256, (DISTINCT_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
     signs = random.choice([-1, 1], (DISTINCT_BLOCKS, 1))
-    for place, factor in FACTORS[kind].items():
-        blocks[:, place : place + 2] = (signs * factor).astype("<f2").view(np.uint8)
+    for offset, scale in SCALES[kind].items():
+        blocks[:, offset : offset + 2] = (signs * scale).astype("<f2").view(np.uint8)
     return blocks
 
 

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Measures what guessing tokens gains on a code edit, and what it loses on a story. It needs a real chat model."""
+"""Measures speculative decoding on a code edit, where most drafts are accepted, and on a story, where few are.
+
+It prints the decode speed, and how many draft tokens were accepted. It needs a real chat model.
+"""
 
 import argparse
 import re
@@ -44,7 +47,7 @@ TASKS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="one whose template is ChatML")
+    parser.add_argument("model", help="a model whose template is ChatML")
     parser.add_argument("--draft", help="a smaller model of its family")
     parser.add_argument("--quant", default="q8_0")
     parser.add_argument("--samovar", default=Path(__file__).parent.parent / "build/samovar")
@@ -56,21 +59,23 @@ def main() -> None:
 
     print_row(["Tokens a second", *ways])
     print_row(["---"] * (1 + len(ways)))
-    for task, (question, begun, temperature) in TASKS.items():
-        prompt = f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n{begun}"
+    for task, (question, reply_start, temperature) in TASKS.items():
+        prompt = f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n{reply_start}"
         command = [Path(arguments.samovar).absolute(), "run", "-m", Path(arguments.model).absolute()]
         command += ["--quant", arguments.quant, "-p", prompt, "--no-escape", "-n", 200, "--temp", temperature, "-s", 1]
         speeds = dict.fromkeys(ways, 0.0)
-        guesses = dict.fromkeys(ways, "")
+        accepted = dict.fromkeys(ways, "")
         replies = set()
         for _, way in product(range(arguments.rounds), ways):
             output = run([*command, "-v", *ways[way]], with_errors=True)[0]
-            [(speed, guesses[way])] = re.findall(r"generated at (\S+) a second( \(\d+ of \d+)?", output)
+            [(speed, accepted[way])] = re.findall(r"generated at (\S+) a second( \(\d+ of \d+)?", output)
             speeds[way] = max(speeds[way], float(speed))
             replies.add(output.split("info: ")[0])
         if len(replies) > 1:
             sys.exit("The replies differ.")
-        print_row([task, *(f"{speeds[way]:.1f}" + (f"{guesses[way]} right)" if guesses[way] else "") for way in ways)])
+        print_row(
+            [task, *(f"{speeds[way]:.1f}" + (f"{accepted[way]} accepted)" if accepted[way] else "") for way in ways)]
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-// Engines with stopwatches. They take turns step by step, so that the machine's own swings hit them alike.
+// An engine that times its own steps. run_interleaved() alternates the steps of several, so that noise from the machine
+// affects them all equally.
 #pragma once
 
 #include <chrono>
@@ -19,8 +20,8 @@ class TimedEngine {
     return tokens;
   }
 
-  void submit(std::vector<TokenId> prompt, size_t generation = 0) {
-    engine_.submit({.prompt = std::move(prompt), .max_tokens = generation, .sampling = {.temperature = 0}});
+  void submit(std::vector<TokenId> prompt, size_t decode_tokens = 0) {
+    engine_.submit({.prompt = std::move(prompt), .max_tokens = decode_tokens, .sampling = {.temperature = 0}});
   }
 
   // Returns false if there was nothing to do.
@@ -36,7 +37,7 @@ class TimedEngine {
 
   size_t page_count() const { return engine_.limits().pages; }
 
-  // Tokens a second, since the last call.
+  // `tokens` divided by the seconds spent in steps since the last call.
   double take_rate(size_t tokens) { return static_cast<double>(tokens) / std::exchange(time_, {}).count(); }
 
  private:
@@ -46,7 +47,7 @@ class TimedEngine {
   std::chrono::duration<double> time_{};
 };
 
-inline void run_in_turns(const std::vector<TimedEngine*>& engines) {
+inline void run_interleaved(const std::vector<TimedEngine*>& engines) {
   for (bool busy = true; busy;) {
     busy = false;
     for (TimedEngine* engine : engines) busy = engine->step() || busy;

@@ -1,4 +1,4 @@
-"""A second machine, made of Linux namespaces, on which Open MPI starts ranks and which it reaches over TCP.
+"""Simulates a second machine with Linux namespaces. Open MPI starts ranks on it, and reaches them over TCP.
 
 Run under `unshare --map-root-user --net`, so that the first machine has a network of its own too.
 """
@@ -29,7 +29,7 @@ def open_tunnel(name: str) -> int:
 
 
 def relay(ends: list[int], delay: float) -> None:
-    """Passes each packet on after `delay` seconds. Not every kernel has netem."""
+    """Forwards each packet after `delay` seconds. This replaces netem, which not every kernel has."""
     with contextlib.suppress(PermissionError):
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     packets: collections.deque[tuple[float, int, bytes]] = collections.deque()
@@ -56,7 +56,7 @@ class FarMachine:
         self.shell.chmod(0o755)
 
     def processes(self) -> dict[int, str]:
-        """Their names, by id."""
+        """The names of the processes on this machine, by process id."""
         network = os.readlink(f"/proc/{self.process.pid}/ns/net")
         found = {}
         for folder in Path("/proc").glob("[0-9]*"):
@@ -75,7 +75,7 @@ class FarMachine:
         subprocess.run([self.shell, FAR, command], check=True)
 
     def round_trip(self) -> float:
-        """In seconds: the median time in which it refuses a connection."""
+        """The median round trip in seconds, measured as the time until a connection is refused."""
         times = []
         for _ in range(51):
             with socket.socket() as probe:
@@ -85,7 +85,7 @@ class FarMachine:
         return statistics.median(times)
 
     def mpirun(self) -> list[str]:
-        """Starts a rank here, and one there."""
+        """The command that starts one rank on each machine."""
         options = {"plm_rsh_agent": str(self.shell), "btl": "tcp,self", "pml": "ob1", "rtc": "^hwloc"}
         words = [word for name, value in options.items() for word in ("--mca", name, value)]
         return ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", f"{NEAR},{FAR}", *words]
@@ -95,7 +95,7 @@ class FarMachine:
 def far_machine(
     folder: Path, hidden: Path | None = None, delay: float | None = None, rate: str | None = None
 ) -> Iterator[FarMachine]:
-    """It cannot see the folder `hidden`. `delay` is in seconds, each way, and `rate` as tc takes it."""
+    """The new machine cannot see the folder `hidden`. `delay` is one-way, in seconds. `rate` is in tc's syntax."""
     with contextlib.ExitStack() as stack:
         far = FarMachine(folder, hidden)
         stack.callback(far.switch_off)

@@ -9,7 +9,7 @@ from agent_bench.proxy import Kind
 
 
 class Aider(Client):
-    """It has no tools. What it loads late is a file, which the user adds to the chat."""
+    """aider has no tools, so its late load is a file that the user adds to the chat."""
 
     name = "aider"
     late_output = ""
@@ -55,7 +55,7 @@ class Aider(Client):
         self.late_output = self.type(f"/add {LATE_MODULE}")
 
     def end_turn(self, prompt_tokens: int) -> None:
-        """aider discards the summaries that it makes by itself after an edit. It keeps one for a new edit format."""
+        """aider discards the summaries that it makes by itself after an edit. A change of mode makes it keep one."""
         if prompt_tokens > self.context * 3 // 4:
             self.type("/chat-mode ask")
             self.type("/chat-mode diff")

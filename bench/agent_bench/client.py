@@ -18,7 +18,10 @@ class ClientError(Exception):
 
 
 class Client(ABC):
-    """One process that lasts the whole day. It inherits no variable, and its home and project lie in `folder`."""
+    """One process for the whole run. It inherits no environment variable, and its home and project are in `folder`.
+
+    In one turn it loads a tool or a file in mid-conversation. This "late load" may change the prompt's prefix.
+    """
 
     name: str  # its heading in the manual
     process: subprocess.Popen[str]
@@ -32,7 +35,7 @@ class Client(ABC):
 
     @abstractmethod
     def start(self, url: str) -> None:
-        """Adds to the documented settings only the stock server, and what it takes to be driven by a program."""
+        """Launches the client with its documented settings, plus the MCP stock server and flags for scripted input."""
 
     @abstractmethod
     def ask(self, prompt: str) -> None:
@@ -53,7 +56,7 @@ class Client(ABC):
         """What the user does before the turn in which something is loaded."""
 
     def end_turn(self, prompt_tokens: int) -> None:  # noqa: B027
-        """What the user does after a turn whose last prompt was so long."""
+        """What the user does after a turn whose last prompt had `prompt_tokens` tokens."""
 
     def has_loaded_late(self) -> bool:
         return self.stock_note.exists()

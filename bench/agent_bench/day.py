@@ -1,4 +1,4 @@
-"""A day of work, and how much of its prompts came from the cache."""
+"""Plays a day of edits, and reports how many prompt tokens the prefix cache served."""
 
 import argparse
 from collections.abc import Sequence

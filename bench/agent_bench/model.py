@@ -59,7 +59,7 @@ def notation_of(template: str) -> tuple[Callable[[Reply], str], str]:
 
 
 def spell(text: str) -> str:
-    """In the alphabet of byte-level vocabularies, which moves the bytes that do not print to 256 and up."""
+    """Encodes text in byte-level BPE's alphabet, which maps unprintable bytes to code points from 256 up."""
     hidden = [byte for byte in range(256) if not (33 <= byte <= 126 or (byte >= 161 and byte != 173))]
     return text.encode().decode("latin-1").translate({byte: 256 + index for index, byte in enumerate(hidden)})
 
@@ -67,8 +67,8 @@ def spell(text: str) -> str:
 def write_model(path: Path, tokenizer: Path, template: str, replies: Iterable[Reply]) -> dict[Reply, Json]:
     """Returns for each reply the logit bias that starts it. Prompts get their real length from `tokenizer`.
 
-    The next token depends on the last one alone. Each reply is a chain of tokens of its own: a token's embedding is a
-    random direction, and the output row of its follower points the same way.
+    The next token depends only on the last one. Each reply is a chain of dedicated tokens: a token's embedding is a
+    random direction, and the output row of the next token in the chain points the same way.
     """
     write, end = notation_of(template)
     source = json.loads(tokenizer.read_text("utf-8"))["model"]
@@ -90,7 +90,7 @@ def write_model(path: Path, tokenizer: Path, template: str, replies: Iterable[Re
     directions = np.random.RandomState(0).choice([-1, 1], (len(links), WIDTH - 1)) / (WIDTH - 1) ** 0.5
     embedding[links, 0], embedding[links, 1:] = 0, directions
     output[links + 1] = FOLLOWER_LOGIT * embedding[links]
-    # The first dimension is kept for the end: 1 in the tokens of prompts, and -1 in the last token of each reply.
+    # Dimension 0 triggers the end token: 1 in the tokens of prompts, and -1 in the last token of each reply.
     lasts = np.array(list(starts.values())) + PIECES - 1
     embedding[lasts, 0] = -1
     output[tokens.index(end), 0] = -FOLLOWER_LOGIT

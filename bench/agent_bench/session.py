@@ -24,7 +24,7 @@ class Session:
     server: subprocess.Popen[bytes]
 
     def play(self, turn: int) -> list[Request]:
-        """Returns the turn's own requests, once it is sure that each reply had its effect."""
+        """Plays one turn, checks that each reply had its effect, and returns the turn's requests."""
         task, script = self.project.tasks[turn], script_of(self.client, self.project, turn)
         first = len(self.proxy.requests)
         if turn == LATE_TURN:

@@ -1,7 +1,7 @@
-"""A first request that gets nothing but heartbeats for a long time, as in a slow prefill, at no cost in processor time.
+"""Tests that a client survives a long wait with only heartbeats, as in a slow prefill, without spending CPU time.
 
-The server's engine thread is stopped with ptrace. The threads that talk to clients go on. To them, a job that the
-engine has yet to take up looks like one whose prompt it is still reading: neither has any output.
+The server's engine thread is stopped with ptrace, while the threads that talk to clients keep running. To them, a job
+that the engine has not started looks the same as one in prefill: neither has any output.
 """
 
 import argparse
@@ -29,7 +29,7 @@ def nanoseconds_by_thread(process: int) -> dict[int, int]:
 
 
 def find_engine_thread(session: Session) -> int:
-    """It is the one that works hardest on a long reply."""
+    """The engine thread is the one that uses the most CPU time during a long reply."""
     before = nanoseconds_by_thread(session.server.pid)
     with closing(http.client.HTTPConnection("127.0.0.1", session.proxy.upstream_port)) as link:
         link.request("POST", "/completion", json.dumps({"prompt": [100], "n_predict": 300, "ignore_eos": True}))
