@@ -54,7 +54,7 @@ Chat without_messages(Chat chat, size_t first, size_t end) {
 }  // namespace
 
 size_t truncate_history(GenerationRequest& request, const ServedModel& model) {
-  if (!request.history_limit) return 0;
+  if (!request.history_limit || !std::holds_alternative<Chat>(request.input)) return 0;
   const size_t most_tokens = *request.history_limit;
   Chat& chat = std::get<Chat>(request.input);
   const auto is_too_long = [&](const Chat& trial) {

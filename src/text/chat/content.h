@@ -47,7 +47,11 @@ class Content {
 
   // Joins all parts into one text part, and returns its text. For the edits that fit a message to a template.
   std::string& flatten() {
-    if (parts_.size() != 1 || parts_.front().media) parts_ = {Part{text()}};
+    if (parts_.size() != 1 || parts_.front().media) {
+      Part joined{text()};
+      parts_.resize(1);
+      parts_.front() = std::move(joined);
+    }
     return parts_.front().text;
   }
 
