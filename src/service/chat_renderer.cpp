@@ -9,7 +9,7 @@
 namespace samovar {
 namespace {
 
-// For templates that have no effort of their own.
+// A budget of reasoning tokens stands in for the effort if the template reads none.
 size_t budget_of_effort(const std::string& effort) {
   static const std::map<std::string, size_t> kBudgets{{"minimal", 256}, {"low", 1024}, {"medium", 4096}};
   return kBudgets.contains(effort) ? kBudgets.at(effort) : SIZE_MAX;
@@ -20,12 +20,12 @@ std::optional<bool> flag_in(const Json& variables, const char* name) {
   return found != variables.end() && found->is_boolean() ? std::optional(found->get<bool>()) : std::nullopt;
 }
 
-std::optional<bool> switch_in(const Json& variables) {
+std::optional<bool> thinking_switch_in(const Json& variables) {
   const std::optional<bool> usual = flag_in(variables, "enable_thinking");
   return usual ? usual : flag_in(variables, "thinking");
 }
 
-// A variable that is given under the template's own name goes before one that stands for several.
+// `preserve_reasoning` expands to several variables. One of those that is also given by name takes precedence.
 void add_variables(Json& variables, const Json& more) {
   if (const auto preserves = flag_in(more, "preserve_reasoning")) variables.update(preserving_variables(*preserves));
   variables.update(more);
@@ -44,14 +44,15 @@ ChatRenderer::ChatRenderer(ChatTemplate chat_template, ReasoningOptions reasonin
       reasoning_(std::move(reasoning)),
       variables_(std::move(template_variables)) {}
 
-// The request's choices go before the server's, except that the smaller budget holds.
+// The request overrides the defaults, except that the smaller of the two budgets applies.
 ReasoningOptions ChatRenderer::reasoning_of(const Chat& chat) const {
   ReasoningOptions reasoning = chat.reasoning;
-  for (const auto said :
-       {switch_in(variables_), reasoning_.enabled, chat.reasoning.enabled, switch_in(chat.conversation.variables)}) {
-    if (said) reasoning.enabled = said;
+  for (const auto setting : {thinking_switch_in(variables_), reasoning_.enabled, chat.reasoning.enabled,
+                             thinking_switch_in(chat.conversation.variables)}) {
+    if (setting) reasoning.enabled = setting;
   }
-  const bool asks_to_reason = switch_in(chat.conversation.variables).value_or(chat.reasoning.enabled.value_or(false));
+  const bool asks_to_reason =
+      thinking_switch_in(chat.conversation.variables).value_or(chat.reasoning.enabled.value_or(false));
   if (reasoning.effort.empty() && !(asks_to_reason && reasoning_.effort == "none"))
     reasoning.effort = reasoning_.effort;
   if (reasoning.budget == SIZE_MAX && !prompter_.traits().reads_effort)
@@ -82,8 +83,9 @@ Json ChatRenderer::history_variables_of(const Chat& chat, Json earlier) const {
   Json own = Json::object();
   add_variables(own, chat.conversation.variables);
   const ReasoningOptions& asked = chat.reasoning;
-  if (asked.enabled.has_value() || !asked.effort.empty() || asked.budget == 0 || switch_in(own).has_value()) {
-    // Where the template closes the reasoning as the reply opens, it is off whatever the history says.
+  if (asked.enabled.has_value() || !asked.effort.empty() || asked.budget == 0 || thinking_switch_in(own).has_value()) {
+    // If the template closes the reasoning at the start of the reply, reasoning is off whatever the history shows. The
+    // history can then keep its earlier switch and effort.
     const bool is_closed = reasoning_of(chat).enabled == false && render(chat).reasoning_is_over;
     const Json current = variables_of(chat);
     for (const std::string& name :
@@ -113,7 +115,8 @@ Conversation ChatRenderer::conversation_of(const Chat& chat) const {
 ChatPrompt ChatRenderer::render(const Chat& chat) const {
   Conversation conversation = conversation_of(chat);
   if (!chat.history_variables) return prompter_.render(std::move(conversation));
-  return prompter_.render_aside(conversation, with_date(*chat.history_variables, conversation.now.value_or(0)));
+  return prompter_.render_keeping_history(conversation,
+                                          with_date(*chat.history_variables, conversation.now.value_or(0)));
 }
 
 MarkedText ChatRenderer::render_next_turn(const Chat& chat, Message reply) const {

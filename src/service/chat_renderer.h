@@ -1,4 +1,5 @@
-// Renders a client's chat as a prompt, with the server's defaults for reasoning and for the template's variables.
+// Renders a chat as a prompt. It merges the request's reasoning options and template variables with the model's
+// defaults, and passes the result to the Prompter.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +11,10 @@
 namespace samovar {
 
 struct ReasoningOptions {
-  std::optional<bool> enabled;  // without it, on where the template has a switch
+  std::optional<bool> enabled;  // if not set, reasoning is on where the template has a switch for it
   std::string effort;           // "low", "high" and so on, or empty
   size_t budget = SIZE_MAX;     // in tokens
-  bool is_inline = false;       // it stays in the text, with its markers
+  bool is_inline = false;       // the reasoning stays in the answer's text, with its markers
 };
 
 struct Chat {
@@ -22,9 +23,9 @@ struct Chat {
   ReasoningOptions reasoning;
 
   // ConversationMemory sets these.
-  bool has_chosen_date = false;           // a client gave it, in this turn or an earlier one
-  bool is_compaction = false;             // it asks for a summary of a cached history
-  std::optional<Json> history_variables;  // see Prompter::render_aside()
+  bool has_chosen_date = false;           // a client has set the date, in this turn or an earlier one
+  bool is_compaction = false;             // the chat asks for a summary of a cached history
+  std::optional<Json> history_variables;  // see Prompter::render_keeping_history()
 };
 
 // Any number of threads may use one at once.
@@ -35,11 +36,11 @@ class ChatRenderer {
   const Prompter& prompter() const { return prompter_; }
 
   ReasoningOptions reasoning_of(const Chat& chat) const;
-  Json variables_of(const Chat& chat) const;  // for the template, but for the date's
+  Json variables_of(const Chat& chat) const;  // the template's variables, except those for the date
   ChatPrompt render(const Chat& chat) const;
 
-  // An earlier turn's variables, changed so that all that this chat sets takes effect if its history is rendered with
-  // them.
+  // The variables with which to render a compaction's history: those of an `earlier` turn, overridden wherever this
+  // chat sets something that would otherwise not take effect.
   Json history_variables_of(const Chat& chat, Json earlier) const;
 
   // How the conversation's next prompt will most likely begin, once this reply is part of it.

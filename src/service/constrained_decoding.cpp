@@ -19,7 +19,7 @@ void ConstrainedDecoding::update_mask() {
   unforced_ = limiter_ ? &limiter_->narrow(from_grammar) : from_grammar;
   if (forced_.empty() && is_reasoning_ && reasoning_tokens_ >= budget_.tokens) {
     forced_.assign(budget_.close.begin(), budget_.close.end());
-    budget_.close = budget_.close_for_good;
+    budget_.close = budget_.close_again;
   }
   if (!forced_.empty() && from_grammar != nullptr && !from_grammar->has(forced_.front())) forced_.clear();
   if (forced_.empty()) return;
@@ -27,15 +27,15 @@ void ConstrainedDecoding::update_mask() {
   only_forced_.add(forced_.front());
 }
 
-void ConstrainedDecoding::follow(TokenId token, std::string_view text, bool is_reasoning) {
+void ConstrainedDecoding::accept(TokenId token, std::string_view text, bool is_reasoning) {
   if (std::exchange(is_reasoning_, is_reasoning)) ++reasoning_tokens_;
   if (!forced_.empty()) forced_.pop_front();
-  if (limiter_) limiter_->follow(token);
+  if (limiter_) limiter_->accept(token);
   last_text_ = text;
-  if (!needs_look_ahead()) update_mask();
+  if (!needs_prepare_mask()) update_mask();
 }
 
-bool ConstrainedDecoding::look_ahead() {
+bool ConstrainedDecoding::prepare_mask() {
   if (filter_ && (!filter_->accept(last_text_) || filter_->is_finished())) return false;
   update_mask();
   return true;

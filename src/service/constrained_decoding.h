@@ -1,5 +1,5 @@
-// Limits which token may come next: to those that a grammar and the client's own limits allow, and to the end of
-// reasoning once its budget is spent.
+// Constrained decoding for one choice: computes the mask of the tokens that may come next. The mask combines the
+// grammar and the request's TokenLimits, and forces the end of reasoning once its budget is spent.
 #pragma once
 
 #include <atomic>
@@ -15,30 +15,30 @@ namespace samovar {
 
 struct ReasoningBudget {
   size_t tokens = SIZE_MAX;
-  std::vector<TokenId> close;
-  std::vector<TokenId> close_for_good;  // for a model that starts reasoning again
+  std::vector<TokenId> close;        // forced once the budget is spent
+  std::vector<TokenId> close_again;  // forced if the model starts reasoning again; they also open the answer
 };
 
-// The constructor and look_ahead() throw if the grammar is too ambiguous to follow.
+// The constructor and prepare_mask() throw if the grammar is too ambiguous to follow.
 class ConstrainedDecoding {
  public:
   ConstrainedDecoding(std::optional<TokenFilter> filter, std::optional<TokenLimiter> limiter, ReasoningBudget budget,
                       bool is_reasoning);
 
-  // Null allows all.
+  // Null allows every token.
   const TokenMask* allowed() const { return forced_.empty() ? unforced_ : &only_forced_; }
 
-  // Takes the chosen token, its text, and whether the model reasons after it.
-  void follow(TokenId token, std::string_view text, bool is_reasoning);
+  // Takes the sampled token, its text, and whether the model is still reasoning after it.
+  void accept(TokenId token, std::string_view text, bool is_reasoning);
 
-  // If there is a mask to work out, look_ahead() must come between follow() and allowed(). It may be slow, and may run
-  // on another thread beside the three calls that follow. It returns false if nothing may follow.
-  bool needs_look_ahead() const { return filter_ || limiter_; }
-  bool look_ahead();
+  // If needs_prepare_mask(), then prepare_mask() must run between accept() and allowed(). It may be slow, and may run
+  // on another thread, concurrently with the three getters below. It returns false if no token may follow.
+  bool needs_prepare_mask() const { return filter_ || limiter_; }
+  bool prepare_mask();
 
   bool may_end() const { return !limiter_ || limiter_->may_end(); }
   size_t reasoning_tokens() const { return reasoning_tokens_; }
-  size_t grammar_bytes() const { return grammar_bytes_; }  // of the state, as of the last mask
+  size_t grammar_bytes() const { return grammar_bytes_; }  // the grammar state's memory, as of the last mask
 
  private:
   void update_mask();

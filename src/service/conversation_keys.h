@@ -1,6 +1,6 @@
 // The keys by which a conversation is recognized in its later requests, which carry no id. They are hashes of the cache
-// salt and of the messages' roles, texts and calls. Clients drop reasoning and rename calls, so neither is part of
-// them.
+// salt and of the messages' roles, texts and tool calls. Reasoning and call ids are left out, because clients drop or
+// change them.
 #pragma once
 
 #include <cstdint>
@@ -12,30 +12,36 @@
 
 namespace samovar {
 
-// An exact key covers all messages up to a reply, and that reply. The others are for clients that change a reply or
-// what lies before it. Strangers who begin alike share those, so nothing that a client has sent may be kept under them.
+// Each turn has three keys:
+//
+// - The exact key covers all messages up to the reply, and the reply.
+// - The question key covers the same messages without the reply, for clients that change a reply.
+// - The loose key covers the messages up to the user's first, and the reply, for clients that change the history.
+//
+// Unrelated users who begin alike share the last two, so nothing that a client has sent may be stored under those.
 class ConversationKeys {
  public:
   ConversationKeys(uint64_t salt, const Conversation& conversation);
 
-  // Those of the turn that this request begins.
+  // The keys of the turn that this request begins.
   std::string of_question() const;
   std::string exact_with(const Message& reply) const;
-  // Of the reply, and the messages up to the user's first. A reply that repeats one in the history has none: that may
-  // be an example, which would pass for a reply from then on.
+
+  // A reply that repeats one in the history gets no loose key. The earlier one may be a few-shot example, which would
+  // be mistaken for a real reply from then on.
   std::optional<std::string> loose_with(const Message& reply) const;
 
-  // Those of earlier turns, the most telling first. Empty before the first reply, which neither a greeting nor a
-  // message that is to be continued counts as.
+  // The keys of earlier turns, the most specific and most recent first. Empty before the first reply. A greeting does
+  // not count as a reply, and neither does a message that is to be continued.
   const std::vector<std::string>& exact() const { return exact_; }
   const std::vector<std::string>& all() const { return all_; }
 
  private:
-  Message completed(Message reply) const;
+  Message with_answer_prefix(Message reply) const;
 
-  std::string opening_;
-  std::string whole_;
-  std::string begun_;  // the part of the reply that the client has written
+  std::string opening_key_;
+  std::string history_key_;
+  std::string answer_prefix_;  // the start of the reply, if the client has written it
   std::vector<std::string> exact_;
   std::vector<std::string> loose_;
   std::vector<std::string> all_;

@@ -14,7 +14,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kLongestSummary = 4096;  // tokens, for which a compaction's prompt must leave room
-constexpr size_t kMostCallsBack = 64;
+constexpr size_t kMaxCallsBack = 64;
 
 // Claude Code keeps its tools when it asks for a summary, and says so in these words.
 constexpr std::string_view kSummaryRequest = "Your task is to create a detailed summary of";
@@ -23,7 +23,7 @@ bool may_call(const Chat& chat) {
   return !chat.conversation.tools.empty() && chat.choice.kind != ToolChoice::Kind::none;
 }
 
-// Of a chat whose last turn could call tools.
+// Whether the chat looks like a compaction, given that its previous turn could call tools.
 bool asks_for_summary(const Chat& chat) {
   const std::vector<Message>& messages = chat.conversation.messages;
   if (chat.choice.kind == ToolChoice::Kind::required || !chat.choice.names.empty()) return false;
@@ -44,8 +44,8 @@ std::time_t from_wall_clock(std::time_t shown) {
   return std::mktime(&local);
 }
 
-// A turn's note may have a "time" from the clock. Under an exact key it may have a client's "date" instead, and a
-// "setup", which is the key of a note that many turns share: {"tools", "variables"}.
+// A turn's note is a JSON object. It may have a "time" from the clock. Under an exact key it may instead have a "date"
+// that the client set, and also a "setup": the key of a note {"tools", "variables"} that many turns share.
 Json time_note(const Chat& chat) {
   return {{chat.has_chosen_date ? "date" : "time", to_wall_clock(chat.conversation.now.value_or(std::time(nullptr)))}};
 }
@@ -58,17 +58,17 @@ Json setup_of(const Chat& chat, const ChatRenderer& renderer) {
   return {{"tools", std::move(tools)}, {"variables", renderer.variables_of(chat)}};
 }
 
-// A stranger may guess a short history and its reply, but not the random id that the server gave a call. So a setup
-// goes only to a request that repeats such an id, and a note under this key says that the setup made that call.
+// Another user may guess a short history and its reply, but not the random id of a tool call. So only a request that
+// repeats such an id gets the setup. A note under this key records that the call was made with that setup.
 std::string call_key(const std::string& setup_key, const ToolCall& call) {
   return sha256_of(fmt::format("call {} {}", setup_key, call.id));
 }
 
-// The latest first.
+// The keys of the chat's calls, the latest first.
 std::vector<std::string> call_keys_of(const Chat& chat, const std::string& setup_key) {
   std::vector<std::string> keys;
   const std::vector<Message>& messages = chat.conversation.messages;
-  for (auto message = messages.rbegin(); message != messages.rend() && keys.size() < kMostCallsBack; ++message) {
+  for (auto message = messages.rbegin(); message != messages.rend() && keys.size() < kMaxCallsBack; ++message) {
     if (!message->calls.empty()) keys.push_back(call_key(setup_key, message->calls.front()));
   }
   return keys;
@@ -84,11 +84,12 @@ Chat as_compaction(Chat chat, const Json& setup) {
   return chat;
 }
 
+// The length of the longest prefix of `tokens` that is cached, in memory or on disk.
 size_t count_cached(const Request& params, std::span<const TokenId> tokens, EngineThread& engine) {
   const size_t in_memory = engine.cached_length(params.owner, tokens);
-  const disk::SharedLease& pass = params.disk_lease;
-  if (!pass) return in_memory;
-  auto search = pass->store().find(pass, {params.owner.salt, tokens}, {}, {.paged = in_memory});
+  const disk::SharedLease& lease = params.disk_lease;
+  if (!lease) return in_memory;
+  auto search = lease->store().find(lease, {params.owner.salt, tokens}, {}, {.paged = in_memory});
   return search.wait_for(disk::kPatience) == std::future_status::ready ? search.get().paged : in_memory;
 }
 
@@ -132,22 +133,25 @@ std::vector<ConversationMemory::Variant> ConversationMemory::variants_of(const C
   return variants;
 }
 
-std::vector<std::string_view> ConversationMemory::take_best_cached(Chat& chat, std::span<Variant> variants,
-                                                                   const Request& params, EngineThread& engine) const {
-  struct Weight {
+// Replaces the chat with the variant that is cheapest to prefill, if any beats the chat as it was sent. Returns what
+// that variant keeps from earlier turns.
+std::vector<std::string_view> ConversationMemory::choose_best_cached(Chat& chat, std::span<Variant> variants,
+                                                                     const Request& params,
+                                                                     EngineThread& engine) const {
+  struct PrefillCost {
     size_t cached;
     size_t computed;
   };
-  const auto weigh = [&](const MarkedText& prompt) {
+  const auto cost_of = [&](const MarkedText& prompt) {
     const std::vector<TokenId> tokens = model_.tokenizer().encode_chat(prompt);
     const size_t cached = count_cached(params, tokens, engine);
-    return Weight{cached, tokens.size() - cached};
+    return PrefillCost{cached, tokens.size() - cached};
   };
   const size_t context = model_.model().context();
   const size_t room = std::min({params.max_tokens, kLongestSummary, context / 16});
   const MarkedText sent = model_.renderer().render(chat).text;
   std::string last_text = sent.text;
-  std::optional<Weight> best;
+  std::optional<PrefillCost> best;
   std::optional<Chat> winner;
   std::vector<std::string_view> changes;
   std::vector<std::string_view> kept;
@@ -155,11 +159,11 @@ std::vector<std::string_view> ConversationMemory::take_best_cached(Chat& chat, s
     const MarkedText prompt = model_.renderer().render(variant).text;
     if (std::exchange(last_text, prompt.text) == prompt.text) continue;
     changes.push_back(keeps);
-    if (!best) best = weigh(sent);
-    const Weight weight = weigh(prompt);
-    const bool fits = !variant.is_compaction || weight.cached + weight.computed + room <= context;
-    if (!fits || weight.cached <= best->cached || weight.computed >= best->computed) continue;
-    best = weight;
+    if (!best) best = cost_of(sent);
+    const PrefillCost cost = cost_of(prompt);
+    const bool fits = !variant.is_compaction || cost.cached + cost.computed + room <= context;
+    if (!fits || cost.cached <= best->cached || cost.computed >= best->computed) continue;
+    best = cost;
     winner = std::move(variant);
     kept = changes;
   }
@@ -167,7 +171,7 @@ std::vector<std::string_view> ConversationMemory::take_best_cached(Chat& chat, s
   return kept;
 }
 
-std::vector<std::string_view> ConversationMemory::resume(GenerationRequest& request, EngineThread& engine) {
+std::vector<std::string_view> ConversationMemory::apply_notes(GenerationRequest& request, EngineThread& engine) {
   Chat* chat = std::get_if<Chat>(&request.input);
   if (chat == nullptr) return {};
   chat->has_chosen_date = chat->conversation.now.has_value();
@@ -175,7 +179,7 @@ std::vector<std::string_view> ConversationMemory::resume(GenerationRequest& requ
   std::vector<std::string_view> kept;
   try {
     std::vector<Variant> variants = variants_of(*chat, request.params);
-    if (!variants.empty()) kept = take_best_cached(*chat, variants, request.params, engine);
+    if (!variants.empty()) kept = choose_best_cached(*chat, variants, request.params, engine);
   } catch (const Error&) {
     log_debug("A conversation is rendered as it was sent: the template refuses it as it was before.");
   }
@@ -198,8 +202,8 @@ Json ConversationMemory::note_turn(const Chat& chat, const Request& params) {
   return turn;
 }
 
-// Two users may say the same and get the same reply. Nothing tells them apart then, so the note keeps only what both
-// have sent. That is why even a turn with nothing to keep leaves a note, though not on the disk.
+// Two users may send the same messages and get the same reply. Nothing tells them apart then, so the note keeps only
+// what both have sent. To detect that, even a turn with nothing to keep stores a note, though only in memory.
 void ConversationMemory::put_exact(const std::string& key, Json turn, const Request& params) {
   Request in_memory;
   in_memory.owner = params.owner;
@@ -214,14 +218,14 @@ void ConversationMemory::put_exact(const std::string& key, Json turn, const Requ
   notes_.put(matters ? params : in_memory, {key, write_json(turn)});
 }
 
-void ConversationMemory::remember(const GenerationRequest& request) {
+void ConversationMemory::note_request(const GenerationRequest& request) {
   const Chat* chat = std::get_if<Chat>(&request.input);
   if (chat == nullptr || !keeps_clock_time(*chat)) return;
   const ConversationKeys keys(request.params.owner.salt, chat->conversation);
   notes_.put(request.params, {keys.of_question(), write_json(time_note(*chat))});
 }
 
-void ConversationMemory::remember(const GenerationRequest& request, const Reply& reply) {
+void ConversationMemory::note_reply(const GenerationRequest& request, const Reply& reply) {
   const Chat* chat = std::get_if<Chat>(&request.input);
   if (chat == nullptr) return;
   const ConversationKeys keys(request.params.owner.salt, chat->conversation);

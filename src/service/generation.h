@@ -1,5 +1,10 @@
-// One choice while the engine works on it: turns logits and tokens into deltas. Once it has been given to the engine,
-// only the engine's thread touches it. A mask worker shares its steering.
+// The task for one choice: turns its logits and tokens into deltas. Each token's bytes pass through these stages:
+//
+// - turn_end_filter_ stops at the template's stop texts;
+// - reader_ splits the text into reasoning, answer and tool calls;
+// - stop_filter_ and line_watcher_ apply the request's stop texts and line limits to the answer.
+//
+// Once submitted, only the engine thread touches it. Its ConstrainedDecoding is shared with a mask worker.
 #pragma once
 
 #include <functional>
@@ -23,10 +28,10 @@ class Generation : public Task {
   struct Setup {
     size_t choice = 0;
     Request request;
-    std::vector<std::string> stop_texts;          // the client's, for the answer's text only
-    std::vector<std::string> turn_ends;           // the template's
-    std::optional<ReplyReader::Options> reading;  // without it, all is text
-    std::vector<TokenId> markers;                 // the control tokens that are not dropped from the text
+    std::vector<std::string> stop_texts;                 // the request's, which apply only to the answer
+    std::vector<std::string> turn_ends;                  // the template's stop texts
+    std::optional<ReplyReader::Options> reader_options;  // if not set, all output is answer text
+    std::vector<TokenId> markers;                        // the control tokens that are not dropped from the text
     bool drops_first_space = false;
     bool stops_after_call = false;
     std::optional<TokenFilter> filter;
@@ -45,32 +50,32 @@ class Generation : public Task {
   void end(Outcome outcome) override;
 
  private:
-  void report(PromptProgress progress);
-  void see(size_t slot, std::span<const float> logits);
-  bool take(TokenId token);
+  void on_prompt_progress(PromptProgress progress);
+  void on_logits(size_t slot, std::span<const float> logits);
+  bool on_token(TokenId token);
   ScoredToken score(TokenId token) const;
   bool is_over() const;
   void add_answer(std::string_view text);
   void add_text(const std::string& text);
   void add_pieces(std::vector<ReplyPiece> pieces);
-  void read(const std::string& text);
+  void parse(const std::string& text);
   void post();
 
   const Tokenizer& tokenizer_;
   Setup setup_;
   std::function<void(Delta)> post_;
-  StopFilter text_;
+  StopFilter turn_end_filter_;
   std::optional<ReplyReader> reader_;
-  StopFilter answer_;
-  LineWatcher lines_;
+  StopFilter stop_filter_;
+  LineWatcher line_watcher_;
   std::shared_ptr<ConstrainedDecoding> constraints_;
   ScoreAligner aligner_;
   std::vector<TokenId> scored_prompt_;
   std::span<const float> logits_;    // valid during a step
-  std::optional<size_t> evaluated_;  // as last reported
+  std::optional<size_t> evaluated_;  // the prefill progress that was last posted
   bool has_called_ = false;
   bool is_all_text_ = true;
-  Delta next_;
+  Delta next_delta_;
 };
 
 }  // namespace samovar

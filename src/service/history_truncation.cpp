@@ -8,7 +8,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kCutsInContext = 4;
-constexpr size_t kTokensAroundMessage = 4;  // a guess, which only spaces the cuts
+constexpr size_t kTokensAroundMessage = 4;  // an estimate, which affects only the spacing of the cuts
 
 size_t tokens_in_message(const Message& message, const Tokenizer& tokenizer) {
   std::string text = message.content.text();
@@ -16,7 +16,7 @@ size_t tokens_in_message(const Message& message, const Tokenizer& tokenizer) {
   return tokenizer.encode(text, {.add_special = false}).size() + kTokensAroundMessage;
 }
 
-// The places after `first` at which the kept history may begin, in order. The last is as late as can be.
+// The indices after `first` at which the kept history may begin, in order. The last is the latest possible one.
 std::vector<size_t> possible_cuts(const std::vector<Message>& messages, size_t first, const ServedModel& model) {
   const size_t step = std::max<size_t>(model.model().context() / kCutsInContext, 1);
   std::vector<size_t> cuts;
@@ -34,8 +34,8 @@ std::vector<size_t> possible_cuts(const std::vector<Message>& messages, size_t f
   return cuts;
 }
 
-// The tools that the dropped messages loaded stay callable, so they join the listing. A turn that loses its start
-// keeps the user's message, which holds an agent's task.
+// Drops the messages in [first, end). Tools that they loaded stay callable, so these join the conversation's tools. If
+// the cut falls inside a turn, the user message that began the turn is kept, because it holds an agent's task.
 Chat without_messages(Chat chat, size_t first, size_t end) {
   Conversation& conversation = chat.conversation;
   std::vector<Message> all = std::exchange(conversation.messages, {});

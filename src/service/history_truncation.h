@@ -5,9 +5,9 @@
 
 namespace samovar {
 
-// Keeps the leading instructions and the last message, and parts no call from its result. It cuts in steps of a
-// quarter of the context, counted from the conversation's start, so that the following turns get the same cut and find
-// their prefix cached. Returns how many messages it has dropped.
+// Applies `request.history_limit`. Keeps the leading system messages and the last message, and never separates a tool
+// call from its result. Cuts lie a quarter of the context apart, counted from the conversation's start, so that the
+// following turns get the same cut and find their prefix cached. Returns how many messages were dropped.
 size_t truncate_history(GenerationRequest& request, const ServedModel& model);
 
 }  // namespace samovar

@@ -16,7 +16,7 @@ void Job::add_choice(const Tokenizer& tokenizer, Generation::Setup setup) {
 }
 
 void Job::add_input(Request request, Pooling pooling) {
-  pools_ = true;
+  is_embedding_ = true;
   prompt_tokens_ = std::max(prompt_tokens_, request.prompt.size());
   tasks_.push_back(std::make_unique<PooledInput>(tasks_.size(), std::move(request), pooling,
                                                  [this](Delta delta) { post(std::move(delta)); }));
@@ -33,12 +33,12 @@ std::shared_ptr<void> Job::take_lease() {
 }
 
 void Job::post(Delta delta) {
-  std::shared_ptr<void> lease;  // ends after the lock
+  std::shared_ptr<void> lease;  // declared first, so that it is released after the mutex
   const std::lock_guard lock(mutex_);
   wants_more_ = false;
   if (delta.finish && lease_ && --running_tasks_ == 0) lease = std::move(lease_);
   if (failure_) {
-    // This ends the choice, since the client's thread may be too busy sending to cancel it.
+    // Throwing makes the engine end this choice. The reader may be blocked in sending, and unable to cancel it.
     if (delta.token && !delta.finish) throw std::bad_alloc();
     return;
   }
@@ -51,7 +51,7 @@ void Job::post(Delta delta) {
   }
 }
 
-void Job::give_up() noexcept {
+void Job::fail_out_of_memory() noexcept {
   const std::lock_guard lock(mutex_);
   if (!failure_) failure_ = std::make_exception_ptr(std::bad_alloc());
   wakeup_.set();
@@ -65,17 +65,17 @@ bool Job::ask_for_more() {
 }
 
 std::vector<Delta> Job::take_deltas() {
-  constexpr size_t kMostAtOnce = 64;  // so that a backlog is freed as it is sent
+  constexpr size_t kMaxDeltasPerBatch = 64;  // so that a backlog is freed while it is being sent
   const std::lock_guard lock(mutex_);
   if (failure_) std::rethrow_exception(failure_);
-  const auto end = deltas_.begin() + static_cast<ptrdiff_t>(std::min(deltas_.size(), kMostAtOnce));
+  const auto end = deltas_.begin() + static_cast<ptrdiff_t>(std::min(deltas_.size(), kMaxDeltasPerBatch));
   std::vector<Delta> taken(std::make_move_iterator(deltas_.begin()), std::make_move_iterator(end));
   deltas_.erase(deltas_.begin(), end);
   if (deltas_.empty()) wakeup_.reset();
   return taken;
 }
 
-void Job::note_sent(const Delta& delta, bool forgets_tokens) {
+void Job::release_delta(const Delta& delta, bool forgets_tokens) {
   if (memory_) memory_->remove(delta, forgets_tokens);
 }
 

@@ -1,5 +1,6 @@
-// An order under way: all that the engine's thread and the client's thread share. Deltas wait here until the client's
-// thread takes them, so a client that reads slowly never holds up the engine.
+// A Job is one submitted request to the service: the state that the engine thread shares with the thread that reads the
+// Stream, called the reader. It has one Task for each choice or embedding input. The tasks' deltas are queued here
+// until the reader takes them, so a slow reader never blocks the engine.
 #pragma once
 
 #include <atomic>
@@ -21,34 +22,34 @@ class Job {
  public:
   explicit Job(TenantId tenant) : tenant_(tenant) {}
 
-  // Before it is submitted. The job keeps the tools that the readers refer to.
-  std::span<const Tool> keep(std::vector<Tool> tools) { return tools_ = std::move(tools); }
+  // These build the job, before it is submitted. It owns the tools because its ReplyReaders refer to them.
+  std::span<const Tool> own_tools(std::vector<Tool> tools) { return tools_ = std::move(tools); }
   void add_choice(const Tokenizer& tokenizer, Generation::Setup setup);
   void add_input(Request request, Pooling pooling);
   size_t task_count() const { return tasks_.size(); }
   void count_in(std::unique_ptr<ReplyMemory> memory) { memory_ = std::move(memory); }
 
-  // The job lets go of its model when its last task ends, however slowly the client reads.
+  // Call this after adding the tasks. The lease is released when the last task ends, however slow the reader is.
   void hold_lease(std::shared_ptr<void> lease);
 
-  // See Pacing::on_demand. From now on the job is awaited only between ask_for_more() and its next delta.
-  void pace() { is_paced_ = true; }
+  // For Pacing::on_demand: a paced job is awaited only from an ask_for_more() until its next delta.
+  void enable_pacing() { is_paced_ = true; }
 
-  // For the engine's thread.
+  // For the engine thread.
   std::vector<std::unique_ptr<Task>> take_tasks() { return std::exchange(tasks_, {}); }
   bool is_awaited() const { return !is_paced_ || wants_more_; }
-  void give_up() noexcept;  // for lack of memory; take_deltas() then throws std::bad_alloc
+  void fail_out_of_memory() noexcept;  // take_deltas() then throws std::bad_alloc
 
-  // For the client's thread. The bell rings while deltas wait.
+  // For the reader. The event is set while there are deltas to take, and after a failure.
   const WakeEvent& wakeup() const { return wakeup_; }
-  bool ask_for_more();               // returns whether the engine must be woken for that
-  std::vector<Delta> take_deltas();  // the next few; it throws if memory has run out
-  void note_sent(const Delta& delta, bool forgets_tokens);
-  std::shared_ptr<void> take_lease();  // null if every task has ended
+  bool ask_for_more();               // returns whether the caller must wake the engine thread
+  std::vector<Delta> take_deltas();  // the next batch; throws if memory has run out
+  void release_delta(const Delta& delta, bool forgets_tokens);
+  std::shared_ptr<void> take_lease();  // null if every task has ended, or it has been taken
 
   // For any thread.
   TenantId tenant() const { return tenant_; }
-  bool pools() const { return pools_; }
+  bool is_embedding() const { return is_embedding_; }
   size_t prompt_tokens() const { return prompt_tokens_; }
 
  private:
@@ -57,7 +58,7 @@ class Job {
   TenantId tenant_;
   std::vector<Tool> tools_;
   std::vector<std::unique_ptr<Task>> tasks_;
-  bool pools_ = false;
+  bool is_embedding_ = false;
   size_t prompt_tokens_ = 0;
   bool is_paced_ = false;
   std::atomic<bool> wants_more_ = false;

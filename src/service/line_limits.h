@@ -1,4 +1,5 @@
-// Ends a code completion at a line: the first that is indented too little, or the first to end after a given time.
+// Ends a code completion at a line boundary: before the first line that is indented too little, or after the first line
+// that ends past a time limit.
 #pragma once
 
 #include <chrono>
@@ -8,8 +9,8 @@
 namespace samovar {
 
 struct LineLimits {
-  size_t least_indent = 0;                        // in spaces or tabs, of each line but the first that is not blank
-  std::optional<std::chrono::milliseconds> time;  // from the first text
+  size_t least_indent = 0;                        // in spaces or tabs; the first line and blank lines are exempt
+  std::optional<std::chrono::milliseconds> time;  // counted from the first generated text
 };
 
 class LineWatcher {
@@ -24,7 +25,7 @@ class LineWatcher {
  private:
   LineLimits limits_;
   std::optional<std::chrono::steady_clock::time_point> start_;
-  std::optional<size_t> indent_;  // of a new line that is blank so far
+  std::optional<size_t> indent_;  // of the current line, while it has only white space
   bool has_ended_ = false;
 };
 

@@ -8,15 +8,15 @@
 namespace samovar {
 namespace {
 
-// In sixteenths of the capacity. What one kind of request may not take is left to the next.
-constexpr size_t kShareOfGuess = 7;
+// Limits, in sixteenths of the capacity. Each leaves a margin for the kind of request that the next one covers.
+constexpr size_t kShareOfEstimate = 7;
 constexpr size_t kShareOfOneRequest = 8;
 constexpr size_t kShareOfTenant = 10;
 constexpr size_t kShareOfTenantWithSmall = 12;
 constexpr size_t kShareOfTenantWithOverdrafts = 14;
 constexpr size_t kShareOfAll = 15;
 constexpr size_t kShareOfAllWithOverdrafts = 16;
-constexpr size_t kShareOfPassers = kShareOfTenant - kShareOfOneRequest;  // so that the largest waiter still fits
+constexpr size_t kShareOfOvertakers = kShareOfTenant - kShareOfOneRequest;  // so that the largest waiter still fits
 
 }  // namespace
 
@@ -31,7 +31,7 @@ MemoryBudget::MemoryBudget(size_t capacity) : sixteenth_(round_up(capacity / 16,
 
 size_t MemoryBudget::largest() const { return sixteenths(kShareOfOneRequest); }
 
-size_t MemoryBudget::largest_guess() const { return sixteenths(kShareOfGuess); }
+size_t MemoryBudget::largest_guess() const { return sixteenths(kShareOfEstimate); }
 
 MemoryBudget::Status MemoryBudget::status() {
   const std::lock_guard lock(mutex_);
@@ -44,32 +44,33 @@ size_t MemoryBudget::count_reservations(TenantId tenant) {
   return held == held_by_.end() ? 0 : std::ranges::count(reservations_, &held->second, &Reservation::held_by_tenant_);
 }
 
-// Whether a younger request of the waiter's tenant may take more.
-bool MemoryBudget::lets_pass(const Reservation& waiter, size_t more, bool is_small) const {
-  size_t passed = more;
-  for (auto younger = waiter.place_; younger != reservations_.end(); ++younger) {
-    if ((*younger)->held_by_tenant_ == waiter.held_by_tenant_) passed += (*younger)->bytes_;
+// Whether a younger request of the waiter's tenant may take `more` bytes ahead of it.
+bool MemoryBudget::may_overtake(const Reservation& waiter, size_t more, bool is_small) const {
+  size_t overtaking_bytes = more;
+  for (auto younger = waiter.position_; younger != reservations_.end(); ++younger) {
+    if ((*younger)->held_by_tenant_ == waiter.held_by_tenant_) overtaking_bytes += (*younger)->bytes_;
   }
-  return passed <= sixteenths(kShareOfPassers) / (is_small ? 1 : 2);
+  return overtaking_bytes <= sixteenths(kShareOfOvertakers) / (is_small ? 1 : 2);
 }
 
-bool MemoryBudget::admits(const Reservation& asker, size_t bytes) const {
-  const size_t more = bytes - asker.bytes_;
-  const size_t own = *asker.held_by_tenant_;
+bool MemoryBudget::admits(const Reservation& requester, size_t bytes) const {
+  const size_t more = bytes - requester.bytes_;
+  const size_t own = *requester.held_by_tenant_;
   const bool is_small = bytes <= sixteenths(1) / 2;
   if (bytes > largest() || held_ + more > sixteenths(kShareOfAll)) return false;
   if (own + more > sixteenths(is_small ? kShareOfTenantWithSmall : kShareOfTenant)) return false;
   if (waiter_count_ == 0) return true;
 
-  bool has_passed_own = false;
+  bool has_checked_own = false;
   for (const Reservation* waiter : reservations_) {
-    if (waiter->wakeup_ == nullptr || waiter == &asker) continue;
-    if (waiter->held_by_tenant_ != asker.held_by_tenant_) {
+    if (waiter->wakeup_ == nullptr || waiter == &requester) continue;
+    if (waiter->held_by_tenant_ != requester.held_by_tenant_) {
       // The tenant that holds less goes first.
-      const bool goes_first = std::pair(*waiter->held_by_tenant_, waiter->arrival_) < std::pair(own, asker.arrival_);
-      if (goes_first && own + more > sixteenths(kShareOfPassers)) return false;
-    } else if (waiter->arrival_ < asker.arrival_ && !std::exchange(has_passed_own, true)) {
-      if (!lets_pass(*waiter, more, is_small)) return false;
+      const bool goes_first =
+          std::pair(*waiter->held_by_tenant_, waiter->arrival_) < std::pair(own, requester.arrival_);
+      if (goes_first && own + more > sixteenths(kShareOfOvertakers)) return false;
+    } else if (waiter->arrival_ < requester.arrival_ && !std::exchange(has_checked_own, true)) {
+      if (!may_overtake(*waiter, more, is_small)) return false;
     }
   }
   return true;
@@ -81,7 +82,7 @@ void MemoryBudget::set(Reservation& reservation, size_t bytes) {
   *reservation.held_by_tenant_ = *reservation.held_by_tenant_ - before + bytes;
 }
 
-// One who is served no longer stands in the way of those who had to yield, so they are asked again.
+// Serving a waiter can unblock others that had to yield to it, so this repeats until a pass serves nobody.
 void MemoryBudget::wake_waiters() {
   for (size_t before = 0; waiter_count_ > 0 && std::exchange(before, waiter_count_) != waiter_count_;) {
     for (Reservation* waiter : reservations_) {
@@ -98,13 +99,13 @@ Reservation::Reservation(std::shared_ptr<MemoryBudget> budget, TenantId tenant) 
   const std::lock_guard lock(budget_->mutex_);
   held_by_tenant_ = &budget_->held_by_[tenant];
   arrival_ = budget_->arrivals_++;
-  place_ = budget_->reservations_.insert(budget_->reservations_.end(), this);
+  position_ = budget_->reservations_.insert(budget_->reservations_.end(), this);
 }
 
 Reservation::~Reservation() {
   shrink_to(0);
   const std::lock_guard lock(budget_->mutex_);
-  budget_->reservations_.erase(place_);
+  budget_->reservations_.erase(position_);
 }
 
 size_t Reservation::bytes() const {
@@ -125,7 +126,7 @@ void Reservation::await(size_t bytes, const EventWait& wait) {
   lock.unlock();
   try {
     wait(wakeup);
-    lock.lock();  // until whoever has rung the bell is done with it
+    lock.lock();  // the thread that set the event holds the lock until it is done with it
   } catch (...) {
     lock.lock();
     if (std::exchange(wakeup_, nullptr) != nullptr) --budget_->waiter_count_;

@@ -1,6 +1,6 @@
-// Memory that requests share. A request waits for its part while it holds none, so waiting cannot deadlock. No tenant
-// can take all of it, a small request can pass a large one that waits, and the large one still gets its turn.
-// Any thread may use it.
+// A budget for the heap memory that requests hold, as opposed to the KV cache. A request waits for its reservation only
+// while it holds none, so waiting cannot deadlock. No tenant can take the whole budget. A small request can overtake a
+// large one that waits, but cannot starve it. Any thread may use a budget.
 #pragma once
 
 #include <list>
@@ -25,7 +25,8 @@ class MemoryBudget {
   // The most that one reservation can hold.
   size_t largest() const;
 
-  // The most for what a request only may come to need. Two tenants can hold so much each, with room for small ones.
+  // The most that a request may reserve on an estimate. Two tenants can each hold this much, with room left for small
+  // requests.
   size_t largest_guess() const;
 
   struct Status {
@@ -41,8 +42,8 @@ class MemoryBudget {
   size_t sixteenths(size_t count) const { return count * sixteenth_; }
 
   // These are under the lock.
-  bool admits(const Reservation& asker, size_t bytes) const;
-  bool lets_pass(const Reservation& waiter, size_t more, bool is_small) const;
+  bool admits(const Reservation& requester, size_t bytes) const;
+  bool may_overtake(const Reservation& waiter, size_t more, bool is_small) const;
   void set(Reservation& reservation, size_t bytes);
   void wake_waiters();
 
@@ -55,7 +56,7 @@ class MemoryBudget {
   size_t arrivals_ = 0;
 };
 
-// One request's part. It begins empty. Only await() allocates or throws.
+// One request's share of the budget, initially empty. After the constructor, only await() allocates or throws.
 class Reservation {
  public:
   Reservation(std::shared_ptr<MemoryBudget> budget, TenantId tenant);
@@ -67,11 +68,12 @@ class Reservation {
   size_t largest() const { return budget_->largest(); }
   size_t bytes() const;
 
-  // Gives up what it holds, and waits for so much. Throws a 413 for more than largest().
+  // Releases what it holds, and waits for `bytes`. Throws a `too_large` RequestError for more than largest().
   void await(size_t bytes, const EventWait& wait);
 
-  // Each returns whether it now holds at least so much. The first is for work that can be done again later. The second
-  // is for work that cannot: it goes before those who wait, and may take a margin that is kept for it.
+  // Neither waits, and each returns whether the reservation now holds at least `bytes`. try_reserve() is for work that
+  // can be retried later. try_overdraw() is for work that cannot: it goes ahead of all waiters, and may use a margin
+  // that is kept for such overdrafts.
   bool try_reserve(size_t bytes);
   bool try_overdraw(size_t bytes);
 
@@ -85,7 +87,7 @@ class Reservation {
   // These are under the budget's lock.
   size_t* held_by_tenant_;
   size_t arrival_;
-  std::list<Reservation*>::iterator place_;
+  std::list<Reservation*>::iterator position_;
   size_t bytes_ = 0;
   size_t awaited_ = 0;
   const WakeEvent* wakeup_ = nullptr;  // while it waits

@@ -1,5 +1,5 @@
-// Short texts by key, which belong with a tenant's KV cache and last about as long: in memory, where the least recently
-// used go first, and in the disk cache if the request has one. Any thread may use it.
+// Stores ConversationMemory's notes: short texts by key, which belong to a tenant's KV cache and last about as long.
+// They are kept in an LRU cache in memory, and also in the disk cache if the request has one. Any thread may use it.
 #pragma once
 
 #include <mutex>
@@ -15,9 +15,9 @@ namespace samovar {
 
 class NoteCache {
  public:
-  static constexpr size_t kMostBytes = 16 * kMiB;  // in memory, of all tenants
+  static constexpr size_t kMaxBytes = 16 * kMiB;  // in memory, of all tenants
 
-  // The request gives the tenant and the pass. A text beyond disk::kLargestNote is not kept.
+  // The request gives the tenant and the disk lease. A text longer than disk::kLargestNote is not stored.
   void put(const Request& request, const disk::Note& note);
 
   // The note of the first key that has one.
@@ -27,7 +27,7 @@ class NoteCache {
   std::optional<disk::Note> find_in_memory(TenantId tenant, std::span<const std::string> keys);
 
   std::mutex mutex_;
-  TenantLru in_memory_{kMostBytes};
+  TenantLru in_memory_{kMaxBytes};
 };
 
 }  // namespace samovar

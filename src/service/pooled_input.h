@@ -1,4 +1,4 @@
-// One input of an embedding or reranking model while the engine works on it. Its only delta holds its result.
+// The task for one input of an embedding or reranking model. It posts a single delta, which holds the result.
 #pragma once
 
 #include <functional>

@@ -4,7 +4,7 @@
 
 namespace samovar {
 
-// A decoder's last row needs no other row, so only that pooling can skip a cached prefix.
+// Last-token pooling needs no earlier rows, so it alone can skip a cached prefix.
 void Pooler::attach(Request& request) {
   request.max_tokens = 0;
   request.logits_from = pooling_ == Pooling::last ? SIZE_MAX : 0;

@@ -1,5 +1,5 @@
-// Gathers the hidden rows of one input into its result. Rows come in the order of their tokens, however the steps fall,
-// so the result has the same bits in any batch.
+// Pooling: reduces the hidden states of one input, a row for each token, to its embedding. Rows arrive in token order
+// however the prefill is chunked, so the result has the same bits in any batch.
 #pragma once
 
 #include <span>
@@ -14,10 +14,10 @@ class Pooler {
  public:
   explicit Pooler(Pooling pooling) : pooling_(pooling) {}
 
-  // Has the request generate nothing, and show this the rows that it needs. This must outlive the request.
+  // Makes the request generate nothing, and pass the needed rows to this pooler, which must outlive the request.
   void attach(Request& request);
 
-  // Once the request has ended well: one row, or without pooling [token][dimension].
+  // Valid once the request has succeeded: one row, or without pooling [token][dimension].
   std::vector<float> result() const;
 
  private:
@@ -28,7 +28,7 @@ class Pooler {
   size_t row_count_ = 0;
 };
 
-// Scales it to length 1, unless it is all zeros.
+// L2 normalization: scales the vector to length 1, unless it is all zeros.
 void normalize(std::span<float> vector);
 
 }  // namespace samovar

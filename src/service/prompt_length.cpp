@@ -6,11 +6,12 @@
 
 namespace samovar {
 
-// Cutting a text changes only the tokens near the cut, which the margin of a whole context covers.
+// Tokenizes prefixes of doubling length. A prefix's tokens differ from the whole text's only near the cut, which the
+// margin of a whole context covers.
 void refuse_if_far_too_long(std::string_view text, std::string_view subject, const ServedModel& model) {
-  constexpr size_t kMostCountedInAnyCase = 16'384;  // tokens
+  constexpr size_t kMinTokensCounted = 16'384;  // tokens
   const size_t context = model.model().context();
-  const size_t most = std::max(2 * context, kMostCountedInAnyCase);
+  const size_t most = std::max(2 * context, kMinTokensCounted);
   for (size_t size = 4 * most; size < text.size(); size *= 2) {
     const size_t count = model.tokenizer().encode(text.substr(0, size), {.add_special = false}).size();
     if (count <= most) continue;

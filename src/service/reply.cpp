@@ -23,7 +23,8 @@ void Reply::add(const Delta& delta) {
                piece);
   }
   choice.finish = delta.finish;
-  if (choice.finish && delta.choice > 0) choice.finish->outcome.text = std::vector<TokenId>();  // a slot has the first
+  // A saved slot needs only the first choice's tokens.
+  if (choice.finish && delta.choice > 0) choice.finish->outcome.text = std::vector<TokenId>();
 }
 
 void Reply::forget_tokens(size_t choice) {
@@ -42,7 +43,8 @@ bool Reply::is_finished() const {
 Usage Reply::usage() const {
   Usage usage;
   for (size_t first = 0; first < choices.size(); first += choices_per_prompt) {
-    // Any of a prompt's choices may compute a part of it for all. Each computes the last token for itself.
+    // The choices of a prompt share its prefill, and any of them may compute a part. Each also computes the last token
+    // for itself, which is counted only once.
     size_t evaluated = 0;
     size_t computed = 0;
     size_t restored = 0;

@@ -1,4 +1,4 @@
-// What a client gets, whatever its dialect: a stream of deltas, and the reply that they add up to.
+// The results of a request, independent of any API dialect: a stream of deltas, and the reply that they add up to.
 #pragma once
 
 #include <chrono>
@@ -24,9 +24,11 @@ struct TokenScore {
 struct ScoredToken : TokenScore {
   std::span<const TokenScore> likeliest() const { return top_tokens ? *top_tokens : std::span<const TokenScore>(); }
 
-  std::shared_ptr<const std::vector<TokenScore>> top_tokens;  // all copies share them; null unless scores were ordered
+  // The most likely tokens at this position, which all copies share. Null unless logprobs were requested.
+  std::shared_ptr<const std::vector<TokenScore>> top_tokens;
 };
 
+// How a choice has ended.
 struct Finish {
   enum class Reason { stop, stop_text, calls, length };
 
@@ -36,35 +38,37 @@ struct Finish {
   Outcome outcome;
 };
 
-// One step's news of one choice.
+// One event of one choice: prefill progress, a generated token, or the choice's end.
 struct Delta {
   size_t choice = 0;
   std::optional<PromptProgress> progress;
   std::vector<ScoredToken> prompt_scores;  // of all the prompt's tokens but the first, before anything is generated
-  std::optional<ScoredToken> token;        // its score is 0 unless scores were ordered
+  std::optional<ScoredToken> token;        // its logprob is 0 unless logprobs were requested
   std::vector<ReplyPiece> pieces;
-  std::vector<ScoredToken> text_scores;  // of the tokens that spell those pieces' text, if scores were ordered
+  std::vector<ScoredToken> text_scores;  // the tokens of the pieces' text, if logprobs were requested
   std::optional<Finish> finish;
-  std::vector<float> pooled;  // with the finish, from a model that pools
-  size_t state_bytes = 0;     // with a token: what the choice's grammar holds
+  std::vector<float> pooled;  // with `finish`: the embedding, or the reranker's score
+  size_t state_bytes = 0;     // with `token`: the memory that the choice's grammar state holds
 };
 
+// One completion of one prompt: the sum of its deltas so far.
 struct Choice {
   size_t prompt_tokens = 0;
   PromptProgress progress;
-  std::vector<ScoredToken> prompt_scores;  // a prompt's first choice has them for all, before any other has news
+  std::vector<ScoredToken> prompt_scores;  // only in a prompt's first choice, before the others get any token
   std::vector<ScoredToken> tokens;
   Message message{Role::assistant};
   std::optional<Finish> finish;
   std::vector<ScoredToken> text_scores;
-  double seconds_to_prompt = 0;  // from the start to the last news of the prompt
-  double seconds_to_token = 0;   // and to the last token
+  double seconds_to_prompt = 0;  // from Reply::start to the last prefill progress
+  double seconds_to_token = 0;   // from Reply::start to the last token
 };
 
+// The token counts and times of one request, over all of its choices.
 struct Usage {
   size_t prompt_tokens = 0;  // a prompt counts once, however many choices it has
   size_t cached_tokens = 0;
-  size_t restored_tokens = 0;  // of those, from the disk
+  size_t restored_tokens = 0;  // the cached tokens that came from the disk
   size_t generated_tokens = 0;
   size_t reasoning_tokens = 0;
   size_t drafted_tokens = 0;
@@ -73,26 +77,27 @@ struct Usage {
   double generation_seconds = 0;
 };
 
+// Where a message ends in the prompt.
 struct MessageEnd {
-  size_t tokens;  // of the prompt up to there
-  std::string place;
+  size_t tokens;      // the length of the prompt up to that point
+  std::string place;  // of the message in the client's request, as in "messages[3]"
 };
 
 struct Reply {
-  std::vector<Choice> choices;  // those of one prompt lie together
+  std::vector<Choice> choices;  // [prompt][choices_per_prompt]
   size_t choices_per_prompt = 1;
   std::vector<MessageEnd> message_ends;
-  size_t pre_encoded_tokens = 0;       // of the next turn's prompt, once that has been ordered
-  bool begins_with_reasoning = false;  // the prompt has opened it
+  size_t pre_encoded_tokens = 0;       // of the next turn's prompt, once its pre-encoding has been queued
+  bool begins_with_reasoning = false;  // the prompt ends inside a reasoning block
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 
   void add(const Delta& delta);
-  void forget_tokens(size_t choice);  // of one that has ended, with their scores
+  void forget_tokens(size_t choice);  // frees the tokens and logprobs of a choice that has ended
   std::span<const ScoredToken> prompt_scores(size_t choice) const;
   bool is_finished() const;
   Usage usage() const;  // so far
 
-  // The place of the first message that was not wholly in the cache. Empty if all were.
+  // MessageEnd::place of the first message that was not wholly in the prefix cache. Empty if all were.
   std::string cache_miss_at() const;
 };
 

@@ -6,12 +6,12 @@
 namespace samovar {
 namespace {
 
-// These allow for lists that double as they grow, and for the copies that the engine and a writer keep.
+// These allow for vectors that double as they grow, and for the copies that the engine and a ReplyWriter keep.
 constexpr size_t kBytesOfChoice = 4 * kKiB;
 constexpr size_t kBytesOfPromptToken = 3 * sizeof(TokenId);
 constexpr size_t kBytesOfReplyToken = 2 * sizeof(ScoredToken) + 4 * sizeof(TokenId);
 constexpr size_t kBytesOfScore = 2 * sizeof(ScoredToken);
-constexpr size_t kBytesOfRivalList = 80;  // besides its entries
+constexpr size_t kBytesOfTopTokenList = 80;  // besides its entries
 constexpr size_t kCopiesOfText = 8;
 constexpr size_t kBytesOfDelta = sizeof(Delta) + sizeof(ReplyPiece) + kBytesOfScore;
 
@@ -19,8 +19,9 @@ constexpr size_t kUsualTokenSize = 4;
 constexpr size_t kUsualGrammarState = 2 * kMiB;
 constexpr size_t kUsualUnsent = 32 * kKiB;
 
-// Most requests set no limit and end early. Text is small beside its cache, so a longer one can count on an overdraft.
-constexpr size_t kLongestForeseenText = 16'384;  // tokens
+// Most requests set no `max_tokens` and end early, so the estimate is capped. Text is small compared with its KV cache,
+// so a longer reply can rely on an overdraft.
+constexpr size_t kMaxEstimatedTokens = 16'384;  // tokens
 
 size_t text_size_of(const ReplyPiece& piece) {
   if (const auto* call = std::get_if<ToolCall>(&piece)) return call->name.size() + call->arguments.size();
@@ -46,9 +47,10 @@ ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLim
                          const GenerationRequest& request, const Reply& reply, size_t context)
     : reservation_(std::move(reservation)),
       choices_per_prompt_(reply.choices_per_prompt),
-      bytes_of_rivals_(request.top_logprobs ? kBytesOfRivalList + *request.top_logprobs * sizeof(TokenScore) : 0),
+      bytes_of_top_tokens_(request.top_logprobs ? kBytesOfTopTokenList + *request.top_logprobs * sizeof(TokenScore)
+                                                : 0),
       uses_(reply.choices.size()) {
-  const size_t of_score = request.top_logprobs ? kBytesOfScore + bytes_of_rivals_ : 0;
+  const size_t of_score = request.top_logprobs ? kBytesOfScore + bytes_of_top_tokens_ : 0;
   const size_t of_grammar = request.may_have_grammar() ? std::min(kUsualGrammarState, reservation_->largest() / 16) : 0;
   size_t certain = 0;
   for (size_t i = 0; i < uses_.size(); ++i) {
@@ -56,27 +58,26 @@ ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLim
     const size_t most = std::min(request.params.max_tokens, context - (request.params.shift_keeping ? 0 : prompt));
     const size_t of_prompt =
         kBytesOfChoice + prompt * kBytesOfPromptToken + bytes_of_prompt_scores(i, request.scores_prompt ? prompt : 0);
-    const size_t of_text =
-        std::min(most, kLongestForeseenText) * (kBytesOfReplyToken + kCopiesOfText * kUsualTokenSize);
+    const size_t of_text = std::min(most, kMaxEstimatedTokens) * (kBytesOfReplyToken + kCopiesOfText * kUsualTokenSize);
     certain += of_prompt + fewest_tokens(request, most) * (kBytesOfReplyToken + of_score);
     set_use(i,
-            {.foreseen = of_prompt + of_text + most * of_score + of_grammar, .tokens = prompt * kBytesOfPromptToken});
+            {.estimate = of_prompt + of_text + most * of_score + of_grammar, .tokens = prompt * kBytesOfPromptToken});
   }
   prepared_ = heap.held();
   if (prepared_ + certain > reservation_->largest()) throw needs_too_much_memory(reservation_->largest());
-  most_foreseen_ = std::max(prepared_ + certain, reservation_->budget()->largest_guess());
+  max_estimate_ = std::max(prepared_ + certain, reservation_->budget()->largest_guess());
   HeapLimit::claim(wanted() - prepared_);
 }
 
 size_t ReplyMemory::wanted() const {
-  const size_t foreseen = prepared_ + planned_ + std::max(unsent_, kUsualUnsent);
-  const size_t bytes = std::max(std::min(foreseen, most_foreseen_), needed());
+  const size_t estimate = prepared_ + planned_ + std::max(unsent_, kUsualUnsent);
+  const size_t bytes = std::max(std::min(estimate, max_estimate_), needed());
   return std::min(round_up(bytes, HeapLimit::kStep), reservation_->largest());
 }
 
 // The choices of a prompt share its scores.
 size_t ReplyMemory::bytes_of_prompt_scores(size_t choice, size_t count) const {
-  return choice % choices_per_prompt_ == 0 ? count * (kBytesOfScore + bytes_of_rivals_) : 0;
+  return choice % choices_per_prompt_ == 0 ? count * (kBytesOfScore + bytes_of_top_tokens_) : 0;
 }
 
 void ReplyMemory::set_use(size_t choice, Use use) {
@@ -92,7 +93,7 @@ void ReplyMemory::add(const Delta& delta) {
   for (const ReplyPiece& piece : delta.pieces) use.text += kCopiesOfText * text_size_of(piece);
   use.tokens += delta.text_scores.size() * kBytesOfScore;
   if (delta.token) {
-    use.tokens += kBytesOfReplyToken + bytes_of_rivals_;
+    use.tokens += kBytesOfReplyToken + bytes_of_top_tokens_;
     use.state = delta.state_bytes;
   }
   if (delta.finish) use = {.tokens = use.tokens, .text = use.text};

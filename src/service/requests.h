@@ -1,4 +1,4 @@
-// What a client asks for, whatever its dialect.
+// Requests to the service. They are independent of any API dialect: each adapter translates its input into these.
 #pragma once
 
 #include <memory>
@@ -17,14 +17,14 @@ namespace samovar {
 
 struct TextPrompt {
   std::vector<TokenId> tokens;
-  std::string text;     // for echoes
-  bool is_cut = false;  // as the client asked
+  std::string text;     // for replies that echo the prompt
+  bool is_cut = false;  // whether a PromptCut has truncated it
 };
 
-// For a client that would rather lose a part of its prompt than be refused.
+// Prompt truncation, for a client that would rather lose a part of its prompt than be refused.
 struct PromptCut {
   size_t most_tokens = SIZE_MAX;
-  bool keeps_start = false;  // and not the end
+  bool keeps_start = false;  // otherwise the end is kept
 
   // Returns whether it has cut anything.
   bool apply(std::vector<TokenId>& tokens) const {
@@ -39,36 +39,37 @@ struct GenerationRequest {
   bool may_have_grammar() const { return format || !callable_tools.empty(); }
 
   std::variant<Chat, std::vector<TextPrompt>> input;
-  Request params;      // all but the prompt and the callbacks
-  size_t choices = 1;  // for each prompt
+  Request params;      // the engine's request, without the prompt and the callbacks
+  size_t choices = 1;  // completions for each prompt (`n` in the API)
   std::vector<std::string> stop_texts;
   std::optional<AnswerFormat> format;
-  std::optional<size_t> top_logprobs;  // with this, tokens are scored
+  std::optional<size_t> top_logprobs;  // if set, tokens get logprobs, and this many top alternatives each
   bool scores_prompt = false;
   bool pre_encodes = true;
-  size_t slot = 0;  // under which its text can be saved afterwards
+  size_t slot = 0;  // the llama-server slot from which the request's tokens can be saved afterwards
 
-  std::vector<Tool> callable_tools;  // of a chat: those that are listed or loaded, and not withdrawn
+  std::vector<Tool> callable_tools;  // a chat's tools that are listed or loaded, and not withdrawn
   PromptCut prompt_cut;
   std::optional<size_t> history_limit;  // in tokens; a longer chat loses its oldest messages
 
   std::shared_ptr<const TokenLimits> token_limits;  // may be null
   LineLimits line_limits;
-  std::string budget_message;  // ends reasoning that has spent its budget
+  std::string budget_message;  // is appended to reasoning that has spent its budget
   bool keeps_stop_text = false;
   bool hides_reasoning = false;
   bool shows_control_tokens = false;
   std::vector<TokenId> shown_tokens;  // control tokens that stay in the text in any case
 };
 
+// One text to embed, or one pair of texts to rerank.
 struct PoolingInput {
   std::vector<TokenId> tokens;
   size_t second_segment = SIZE_MAX;  // where the second text of a pair begins
 };
 
 struct EmbeddingRequest {
-  std::vector<PoolingInput> inputs;  // the model has checked each
-  Request params;                    // whose cache they may use, and whether they do
+  std::vector<PoolingInput> inputs;  // each must have passed Model::check()
+  Request params;                    // gives the cache's owner, and whether the cache is reused
 };
 
 }  // namespace samovar

@@ -9,7 +9,8 @@ void ScoreAligner::add(ScoredToken token, std::string_view bytes) {
 }
 
 std::vector<ScoredToken> ScoreAligner::take(std::string_view piece) {
-  // A piece is read as soon as it can be, so it is the last of its like. One with a replaced byte is not found.
+  // The reader emits a piece as early as it can, so the piece is the last occurrence of its text. A piece in which
+  // invalid UTF-8 was replaced is not found, and then takes all unmatched bytes.
   const size_t found = unmatched_.rfind(piece);
   const size_t begin = found == std::string::npos ? 0 : found;
   const size_t end = found == std::string::npos ? unmatched_.size() : found + piece.size();

@@ -1,5 +1,5 @@
-// Finds the tokens that make up a reply's text, as against its reasoning, its calls and their markers. Clients line up
-// log probabilities with the text alone.
+// Finds the tokens that make up a reply's answer, as opposed to its reasoning, its tool calls and their markers.
+// Clients expect logprobs for the answer's text only.
 #pragma once
 
 #include <deque>
@@ -15,8 +15,8 @@ class ScoreAligner {
  public:
   void add(ScoredToken token, std::string_view bytes);
 
-  // Returns the tokens that spell a piece which has just been read, and forgets those before it. A token that reaches
-  // into the next piece is returned only once.
+  // Returns the tokens of a piece that the ReplyReader has just produced, and discards the tokens before it. A token
+  // that extends into the next piece is returned only once.
   std::vector<ScoredToken> take(std::string_view piece);
 
   std::vector<ScoredToken> take_rest() { return take_between(0, SIZE_MAX); }
@@ -32,7 +32,7 @@ class ScoreAligner {
 
   std::deque<Pending> pending_;
   std::string unmatched_;  // the bytes after the last piece
-  size_t matched_ = 0;     // how many came before them
+  size_t matched_ = 0;     // how many bytes precede those
 };
 
 }  // namespace samovar

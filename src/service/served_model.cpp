@@ -12,6 +12,7 @@
 namespace samovar {
 namespace {
 
+// Where each message ends in the prompt, in tokens. The listing of tools counts as a message of its own.
 std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const MarkedText& prompt,
                                         std::span<const TokenId> tokens, const Conversation& conversation) {
   const std::string_view text = prompt.text;
@@ -68,7 +69,7 @@ bool template_shows_names(const Prompter& prompter) {
   }
 }
 
-// A grammar's errors quote the client's source.
+// A grammar's errors quote the client's source, so the log gets a neutral reason instead.
 template <class Compiler>
 std::shared_ptr<const Grammar> compile_grammar(Compiler compile, PreparedJob& prepared) {
   try {
@@ -125,18 +126,18 @@ std::vector<TokenId> ServedModel::opening_of(Chat chat) const {
 }
 
 const TokenTrie& ServedModel::trie() const {
-  const HeapLimit none;  // it outlasts the request that first needs it
+  const HeapLimit none;  // the trie outlives the request that first needs it
   std::call_once(trie_made_, [this] { trie_.emplace(tokenizer()); });
   return *trie_;
 }
 
-// A turn covers compiling the grammar, or one choice's first mask.
+// One permit covers compiling a grammar, or computing one choice's first mask.
 std::optional<TenantSemaphore::Permit> ServedModel::await_grammar_permit(const GenerationRequest& request) const {
   if (!request.may_have_grammar()) return std::nullopt;
   return std::make_optional<TenantSemaphore::Permit>(grammar_work_, request.params.owner.tenant);
 }
 
-// A template's error may quote the conversation, after the template's name and the line.
+// A template's error may quote the conversation, so only the template's name and the line go into the log's reason.
 ChatPrompt ServedModel::render(const Chat& chat) const {
   try {
     return renderer_.render(chat);
@@ -148,8 +149,9 @@ ChatPrompt ServedModel::render(const Chat& chat) const {
 }
 
 size_t ServedModel::room_for_prompt(const GenerationRequest& request) const {
-  constexpr size_t kLeastShareOfReply = 8;
-  return model_.context() - std::min(request.params.max_tokens, divide_up(model_.context(), kLeastShareOfReply));
+  // The reply gets an eighth of the context, or `max_tokens` if that is less.
+  constexpr size_t kReplyShareDivisor = 8;
+  return model_.context() - std::min(request.params.max_tokens, divide_up(model_.context(), kReplyShareDivisor));
 }
 
 ReasoningBudget ServedModel::budget_of(const ReasoningOptions& reasoning, const std::string& message) const {
@@ -166,7 +168,8 @@ ReasoningBudget ServedModel::budget_of(const ReasoningOptions& reasoning, const 
 Generation::Setup ServedModel::setup_for(const GenerationRequest& request, std::vector<TokenId> prompt,
                                          size_t choice) const {
   if (prompt.size() > model_.context()) throw prompt_too_long(prompt.size(), model_.context());
-  // An agent compacts only when it is refused, so an empty reply would leave it stuck.
+  // A prompt that fills the context is refused too. An agent compacts its history only when it is refused, so an empty
+  // reply would leave it stuck.
   if (prompt.size() == model_.context() && request.params.max_tokens > 0 && !request.params.shift_keeping)
     throw prompt_too_long(prompt.size() + 1, model_.context());
   Request params = request.params;
@@ -194,13 +197,13 @@ Generation::Setup ServedModel::setup_for(const GenerationRequest& request, std::
 void ServedModel::prepare_texts(const GenerationRequest& request, PreparedJob& prepared) const {
   const std::shared_ptr<const Grammar> grammar = compile_grammar(
       [&] {
-        const auto turn = await_grammar_permit(request);
+        const auto permit = await_grammar_permit(request);
         return request.format ? answer_grammar(*request.format) : nullptr;
       },
       prepared);
   for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) {
     for (size_t choice = 0; choice < request.choices; ++choice) {
-      const auto turn = await_grammar_permit(request);
+      const auto permit = await_grammar_permit(request);
       Generation::Setup setup = setup_for(request, prompt.tokens, choice);
       if (grammar) setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{request.params.stop_tokens});
       prepared.job->add_choice(tokenizer(), std::move(setup));
@@ -220,7 +223,7 @@ void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& pr
   const ChatPrompt prompt = render(chat);
   if (request.prompt_cut.most_tokens == SIZE_MAX) refuse_if_far_too_long(prompt.text.text, "the prompt", *this);
   std::vector<TokenId> tokens = tokenizer().encode_chat(prompt.text);
-  const std::span<const Tool> tools = prepared.job->keep(
+  const std::span<const Tool> tools = prepared.job->own_tools(
       chat.choice.kind == ToolChoice::Kind::none && request.callable_tools.empty() ? chat.conversation.tools
                                                                                    : request.callable_tools);
   prepared.reply.message_ends = message_ends_of(tokenizer(), prompt.text, tokens, chat.conversation);
@@ -240,31 +243,31 @@ void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& pr
   if (prompt.start == ReplyStart::in_reasoning) rules.reasoning = ReplyRules::Reasoning::open;
   const std::shared_ptr<const Grammar> grammar = compile_grammar(
       [&] {
-        const auto turn = await_grammar_permit(request);
+        const auto permit = await_grammar_permit(request);
         return reply_grammar(rules);
       },
       prepared);
 
   for (size_t choice = 0; choice < request.choices; ++choice) {
-    const auto turn = await_grammar_permit(request);
+    const auto permit = await_grammar_permit(request);
     Generation::Setup setup = setup_for(request, tokens, choice);
     for (const MessageEnd& end : prepared.reply.message_ends) setup.request.boundaries.push_back(end.tokens);
     setup.turn_ends = prompter().chat_template().stop_texts();
     setup.turn_ends.emplace_back(traits.syntax.calls->turn_end);
-    setup.reading = {.syntax = traits.syntax,
-                     .tools = chat.choice.kind == ToolChoice::Kind::none ? std::span<const Tool>() : tools,
-                     .start = prompt.start,
-                     .inlines_reasoning = reasoning.is_inline,
-                     .answer_is_verbatim = request.format && chat.choice.kind != ToolChoice::Kind::required,
-                     .follows_grammar = grammar != nullptr,
-                     .takes_one_call = !chat.choice.parallel};
+    setup.reader_options = {.syntax = traits.syntax,
+                            .tools = chat.choice.kind == ToolChoice::Kind::none ? std::span<const Tool>() : tools,
+                            .start = prompt.start,
+                            .inlines_reasoning = reasoning.is_inline,
+                            .answer_is_verbatim = request.format && chat.choice.kind != ToolChoice::Kind::required,
+                            .follows_grammar = grammar != nullptr,
+                            .takes_one_call = !chat.choice.parallel};
     setup.markers.insert(setup.markers.end(), markers_.begin(), markers_.end());
     setup.drops_first_space = tokenizer().adds_space_prefix() && prompt.start != ReplyStart::in_answer && !grammar;
     setup.stops_after_call = !chat.choice.parallel;
     setup.budget = budget_of(reasoning, request.budget_message);
     if (grammar)
       setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{request.params.stop_tokens, markers_});
-    if (grammar && chat.choice.kind != ToolChoice::Kind::required && !setup.filter->accept(prompt.begun)) {
+    if (grammar && chat.choice.kind != ToolChoice::Kind::required && !setup.filter->accept(prompt.answer_prefix)) {
       fail("The last message is the assistant's and would be continued, but it does not begin as the format demands.");
     }
     prepared.job->add_choice(tokenizer(), std::move(setup));

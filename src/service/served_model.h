@@ -1,4 +1,5 @@
-// A model with the server's defaults. It turns orders into jobs, on the threads of the clients that sent them.
+// A model with its chat template and the adapter's defaults. It turns requests into jobs, on the caller's thread, and
+// needs no running engine. Any number of threads may use it at once.
 #pragma once
 
 #include <memory>
@@ -14,7 +15,8 @@
 
 namespace samovar {
 
-// The bytes that the token stands for. The tokenizer may have added a BOS or a space that the text does not have.
+// How many bytes at the start of `text` the token covers. That may be fewer than its piece has, because the tokenizer
+// may have added a BOS token or a leading space.
 size_t size_at_start_of(std::string_view text, TokenId token, const Tokenizer& tokenizer);
 
 struct ModelDefaults {
@@ -26,17 +28,17 @@ struct ModelDefaults {
   std::vector<std::string> stop_texts;
   std::optional<AnswerFormat> format;  // for requests that name none
   std::string reasoning_budget_message;
-  bool continues_assistant = true;  // whether a last message from the assistant goes on
+  bool continues_assistant = true;  // whether a last message from the assistant is continued
   bool shows_control_tokens = false;
   bool infills_suffix_first = false;
   int64_t embedding_norm = 2;  // as a request's embd_normalize
 };
 
-// Where the service departs from what was asked. The adapter must tell its caller.
+// Where the service has departed from the request. The adapter must tell its caller.
 struct Adjustments {
   std::vector<std::string_view> kept;  // from earlier turns: any of "date", "tools", "reasoning" and "variables"
   size_t dropped_messages = 0;
-  std::set<std::string> loosened_keywords;  // of schemas, which the grammar does not enforce
+  std::set<std::string> loosened_keywords;  // JSON Schema keywords that the grammar does not enforce
 };
 
 struct PreparedJob {
@@ -55,30 +57,31 @@ class ServedModel {
   const Prompter& prompter() const { return renderer_.prompter(); }
   const ModelDefaults& defaults() const { return defaults_; }
 
-  // Both have the defaults, and no input yet.
+  // Each returns the defaults, with no input yet.
   GenerationRequest new_request() const;
   Chat new_chat() const;
 
-  // The tokens that stand before the text of a chat's first message, which the system prompt is among.
+  // The tokens that precede the text of the chat's first user message. They include the system prompt.
   std::vector<TokenId> opening_of(Chat chat) const;
 
   const ChatRenderer& renderer() const { return renderer_; }
 
-  // The same as the renderer's, but its errors have a reason that can be logged.
+  // ChatRenderer::render(), but an error has a reason that quotes no prompt, and so can be logged.
   ChatPrompt render(const Chat& chat) const;
 
-  bool shows_names() const { return shows_names_; }  // of the people in a chat
+  bool shows_names() const { return shows_names_; }  // whether the template prints Message::name for users
 
-  // The longest prompt that leaves the order's reply some room, for a client that asks to be cut.
+  // The longest prompt that leaves the reply some room. It is the limit for a request that asks for truncation.
   size_t room_for_prompt(const GenerationRequest& request) const;
 
-  // Throws for an order that cannot be served.
+  // Throws for a request that cannot be served.
   PreparedJob prepare(const GenerationRequest& request) const;
 
-  // For `count` of the order's inputs, from `first` on.
+  // A job for `count` of the request's inputs, from `first` on.
   std::shared_ptr<Job> prepare(const EmbeddingRequest& request, size_t first, size_t count) const;
 
-  // The tokens with which the conversation's next prompt will most likely begin. Empty if that cannot be told.
+  // The tokens with which the conversation's next prompt will most likely begin, for pre-encoding. Empty if the
+  // template refuses that conversation, or if it does not fit the context.
   std::vector<TokenId> foresee_next_turn(const Chat& chat, Message reply) const;
 
  private:

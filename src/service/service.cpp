@@ -9,7 +9,7 @@
 namespace samovar {
 namespace {
 
-// A long list of inputs joins the queue in batches, so that another caller need not wait for all of it.
+// A long list of inputs is queued in batches, so that another caller's request need not wait for the whole list.
 constexpr size_t kInputsPerBatch = 64;
 
 ModelDefaults named_defaults(const ServiceSetup& setup, const Model& model) {
@@ -18,7 +18,7 @@ ModelDefaults named_defaults(const ServiceSetup& setup, const Model& model) {
   return defaults;
 }
 
-// Stands in for a lease where the caller itself keeps the engine running.
+// A lease that is not null but owns nothing, for callers that keep the engine running themselves.
 ModelLease unowned(Service& service) { return {ModelLease(), &service}; }
 
 }  // namespace
@@ -36,10 +36,10 @@ void Service::start(size_t queue_capacity) {
 
 Adjustments Service::settle(GenerationRequest& request, bool will_run) {
   if (!request.format) request.format = served_.defaults().format;
-  Adjustments adjustments{.kept = conversations_.resume(request, *engine_)};
+  Adjustments adjustments{.kept = conversations_.apply_notes(request, *engine_)};
   if (will_run) {
     const HeapLimit none;  // the notes are shared, and do not count as the request's memory
-    conversations_.remember(request);
+    conversations_.note_request(request);
   }
   adjustments.dropped_messages = truncate_history(request, served_);
   return adjustments;
@@ -57,7 +57,7 @@ PreparedJob Service::prepare(GenerationRequest& request) {
 Stream Service::submit(const GenerationRequest& request, PreparedJob prepared, ModelLease lease) {
   prepared.job->hold_lease(lease ? lease : unowned(*this));
   return {*engine_, std::move(prepared.job), std::move(prepared.reply),
-          [this, &request](const Reply& reply) { conversations_.remember(request, reply); }};
+          [this, &request](const Reply& reply) { conversations_.note_reply(request, reply); }};
 }
 
 size_t Service::pre_encode(const GenerationRequest& request, const Reply& reply) {
@@ -79,7 +79,7 @@ void Service::embed(const EmbeddingRequest& request, Embeddings& result, const E
     const std::shared_ptr<Job> job = served_.prepare(request, first, count);
     job->hold_lease(unowned(*this));
     Stream stream(*engine_, job, {.choices = std::vector<Choice>(count)}, {},
-                  first == 0 ? EngineThread::Place::new_one : EngineThread::Place::kept);
+                  first == 0 ? EngineThread::Admission::new_request : EngineThread::Admission::continuation);
     while (!stream.is_finished()) {
       wait(stream.ask_for_more());
       while (Delta* delta = stream.next()) {

@@ -20,7 +20,8 @@
 
 namespace samovar {
 
-// What an adapter chooses besides the model's options. The functions get the model once it is open.
+// What an adapter (the server, the terminal or the C library) chooses besides the model's options. The two functions
+// are called once, when the model's headers have been read.
 struct ServiceSetup {
   std::string name;  // for replies, logs and the disk cache
   std::function<ChatTemplate(const Model&)> template_of;
@@ -38,7 +39,7 @@ class Service final : public LoadedModel {
  public:
   Service(const std::filesystem::path& path, ModelOptions options, const ServiceSetup& setup);
 
-  // A server's pool holds nothing but services.
+  // Every model in a ModelPool is a Service, so the cast is safe.
   static Service& of(const ModelLease& lease) { return static_cast<Service&>(*lease); }
 
   void attach(Storage& storage) override;
@@ -50,27 +51,28 @@ class Service final : public LoadedModel {
   const ServedModel& served() const { return served_; }
   const ModelStorage& storage() const { return storage_; }
 
-  // All that follows needs a running engine. With a pool, the caller must therefore hold a lease.
+  // The methods below need a running engine. If the service is in a pool, the caller must therefore hold a lease.
   EngineThread& engine() { return *engine_; }
 
-  // Settles all that the request's prompt depends on: the default format, what it keeps from earlier turns, and which
-  // old messages it drops. prepare() does this too; call it alone to show or count a prompt.
+  // Decides everything else that the request's prompt depends on: the default format, what is kept from earlier turns,
+  // and which old messages are dropped. It changes the request, and is to be done once. prepare() includes it, so call
+  // it only to show or count a prompt that will not run.
   Adjustments settle(GenerationRequest& request) { return settle(request, false); }
 
-  // Does the slow work before a request can run, on the caller's thread: it renders, tokenizes and compiles grammars.
-  // Throws for a request that cannot be served. The engine has not heard of the request yet.
+  // Renders the prompt, tokenizes it and compiles the grammar. This is slow, and runs on the caller's thread. Throws
+  // for a request that cannot be served. Nothing is queued yet.
   PreparedJob prepare(GenerationRequest& request);
 
-  // Queues the job. The request must outlive the stream. The job holds the lease, if there is one, only for as long as
-  // the engine works on it. Throws if the queue is full.
+  // Queues the job. The request must outlive the stream. The job holds the lease, if there is one, only until its last
+  // choice ends or it is cancelled. Throws a `busy` RequestError if the queue is full.
   Stream submit(const GenerationRequest& request, PreparedJob prepared, ModelLease lease = {});
 
-  // Has the engine prefill the start of the conversation's next turn while it has nothing else to do. Returns how many
-  // tokens that is: 0 if the request is no chat or does not want this.
+  // Pre-encoding: has the engine prefill the known start of the conversation's next prompt while it is otherwise idle.
+  // Returns the length of that prefix in tokens, or 0 if the request is not a chat or has turned pre-encoding off.
   size_t pre_encode(const GenerationRequest& request, const Reply& reply);
 
-  // Returns when all inputs are done, and calls `wait` whenever there is no news. If it throws, `result` has the counts
-  // of the inputs that were done.
+  // Returns when all inputs have their embeddings, and calls `wait` to wait for the engine. If this throws, `result`
+  // has the token counts of the inputs that had finished.
   void embed(const EmbeddingRequest& request, Embeddings& result, const EventWait& wait = wait_for_event);
 
  private:

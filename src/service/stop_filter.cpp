@@ -22,8 +22,10 @@ std::string StopFilter::push(std::string_view bytes) {
   }
   if (stopped()) return std::exchange(held_, {}).substr(0, stop);
   size_t safe = 0;
-  const auto begun = [&](const std::string& text) { return text.starts_with(std::string_view(held_).substr(safe)); };
-  while (safe < held_.size() && std::ranges::none_of(stop_texts_, begun)) ++safe;
+  const auto may_begin_here = [&](const std::string& text) {
+    return text.starts_with(std::string_view(held_).substr(safe));
+  };
+  while (safe < held_.size() && std::ranges::none_of(stop_texts_, may_begin_here)) ++safe;
   std::string shown = held_.substr(0, safe);
   held_.erase(0, safe);
   return shown;

@@ -1,4 +1,5 @@
-// Turns generated tokens into text that is safe to show: whole UTF-8 characters, and nothing of a stop text.
+// Turns generated tokens into text that is safe to show: only whole UTF-8 characters, and no part of a stop text (a
+// stop string or stop sequence, in other APIs).
 #pragma once
 
 #include <string>
@@ -20,7 +21,7 @@ class StopFilter {
   std::string finish();
 
   bool stopped() const { return !stop_text_.empty(); }
-  const std::string& stop_text() const { return stop_text_; }  // that was met
+  const std::string& stop_text() const { return stop_text_; }  // the one that was found
 
  private:
   std::vector<std::string> stop_texts_;

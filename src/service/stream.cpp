@@ -18,13 +18,13 @@ void throw_if_failed(const Delta& delta) {
 }  // namespace
 
 Stream::Stream(EngineThread& engine, std::shared_ptr<Job> job, Reply reply, std::function<void(const Reply&)> on_finish,
-               EngineThread::Place place)
+               EngineThread::Admission admission)
     : engine_(engine),
       job_(std::move(job)),
       reply_(std::move(reply)),
       on_finish_(std::move(on_finish)),
       unfinished_(reply_.choices.size()) {
-  engine_.submit(job_, place);
+  engine_.submit(job_, admission);
 }
 
 void Stream::read(const std::function<void(const Delta&)>& on_delta, const std::function<bool()>& is_cancelled) {
@@ -43,7 +43,7 @@ void Stream::read(const std::function<void(const Delta&)>& on_delta, const std::
 }
 
 const WakeEvent& Stream::ask_for_more() {
-  // A paced engine belongs to no pool, so it is still there.
+  // Only a paced job needs the engine woken. A paced engine is in no pool, so it exists even if the lease is gone.
   if (job_->ask_for_more()) engine_.wake();
   return job_->wakeup();
 }
@@ -53,10 +53,10 @@ void Stream::release_last_delta() {
   const Delta& delta = deltas_[returned_ - 1];
   const bool forgets_tokens = forgets_tokens_ && delta.finish && !is_finished();
   if (forgets_tokens) reply_.forget_tokens(delta.choice);
-  job_->note_sent(delta, forgets_tokens);
+  job_->release_delta(delta, forgets_tokens);
 }
 
-// After each batch of deltas it returns null once, so that the caller gets to send them on.
+// Returns null once after each batch of deltas, so that the caller can flush its output.
 Delta* Stream::next() {
   release_last_delta();
   if (returned_ == 0) deltas_ = job_->take_deltas();

@@ -1,5 +1,5 @@
-// The caller's end of a request that runs: a stream of events, the deltas, and the reply that they add up to.
-// Destroying a stream cancels what is left of its request. One thread at a time may use it.
+// The caller's handle on a running request. It yields the request's events, called deltas, and adds them up to a Reply.
+// Destroying a stream cancels the rest of its request. Only one thread at a time may use a stream.
 #pragma once
 
 #include <functional>
@@ -14,7 +14,7 @@ class Stream {
  public:
   // Queues the job, which must hold a lease. `on_finish` gets the whole reply, before the last delta is returned.
   Stream(EngineThread& engine, std::shared_ptr<Job> job, Reply reply, std::function<void(const Reply&)> on_finish,
-         EngineThread::Place place = EngineThread::Place::new_one);
+         EngineThread::Admission admission = EngineThread::Admission::new_request);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() { cancel(); }
@@ -23,33 +23,35 @@ class Stream {
   Reply& reply() { return reply_; }
   bool is_finished() const { return unfinished_ == 0; }
 
-  // Calls `on_delta` for each delta, and returns when all choices have ended. Once `is_cancelled` says so, the request
-  // is cancelled, and the deltas that are left still come. It is asked at least every 20 ms, and after each delta.
+  // Calls `on_delta` for each delta, and returns when all choices have ended. `is_cancelled` is polled after each delta
+  // and at least every 20 ms. Once it returns true the request is cancelled, and its remaining deltas are still
+  // delivered.
   void read(const std::function<void(const Delta&)>& on_delta, const std::function<bool()>& is_cancelled = {});
 
-  // For a caller that waits for other things too, such as its socket: call ask_for_more(), wait until the event that it
-  // returns is set, and then call next() until that returns null.
+  // The alternative to read(), for a caller that also waits for something else, such as a socket: call ask_for_more(),
+  // wait until the returned event is set, and then call next() until it returns null.
   const WakeEvent& ask_for_more();
 
-  // The delta lasts until the next call. Throws if the request has failed or has run out of memory.
+  // Never blocks. The delta is valid until the next call. Throws if the request has failed or has run out of memory.
   Delta* next();
 
-  // Takes effect before the engine's next step. Each choice still ends with a delta.
+  // Takes effect before the engine's next step, and releases the job's lease. Each choice still ends with a delta,
+  // provided that the engine keeps running. So to read on from a model in a pool, hold a lease of your own.
   void cancel() noexcept;
 
-  // For a caller that has passed each token on: a choice that ends before the others gives up its tokens and scores.
+  // Saves memory for a caller that streams each token: a choice that ends early then frees its tokens and logprobs.
   void forget_tokens_of_ended_choices() { forgets_tokens_ = true; }
 
  private:
   void release_last_delta();
 
-  EngineThread& engine_;  // may be gone once the job has let go of its lease
+  EngineThread& engine_;  // may be destroyed once the job has released its lease
   std::shared_ptr<Job> job_;
   Reply reply_;
   std::function<void(const Reply&)> on_finish_;
-  size_t unfinished_;          // choices
-  std::vector<Delta> deltas_;  // taken from the job
-  size_t returned_ = 0;        // of those
+  size_t unfinished_;          // choices that have not ended
+  std::vector<Delta> deltas_;  // the batch last taken from the job
+  size_t returned_ = 0;        // how many of them next() has returned
   bool forgets_tokens_ = false;
 };
 

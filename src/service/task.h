@@ -1,4 +1,5 @@
-// One request of a job, as the engine's thread sees it. Only that thread touches it once the job is submitted.
+// One choice or embedding input of a Job, which the engine runs as one Request. Once the job has been submitted, only
+// the engine thread touches its tasks.
 #pragma once
 
 #include "engine/request.h"
@@ -12,7 +13,7 @@ class Task {
   Task& operator=(const Task&) = delete;
   virtual ~Task() = default;
 
-  // Its callbacks lead here. Call it once.
+  // Call this once. The request's callbacks refer to this task, which must outlive it.
   virtual Request take_request() = 0;
 
   // Posts the last delta.

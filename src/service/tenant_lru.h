@@ -1,5 +1,5 @@
-// Texts by tenant and key, within one limit on memory. When that is reached, the tenant that holds most loses what it
-// has used least recently. So a tenant keeps an even share, whatever the others store. Its user must lock it.
+// An LRU cache of texts by tenant and key, with one memory limit for all tenants. At the limit, the tenant that holds
+// the most loses its least recently used entry, so each keeps an even share whatever the others store. Not thread-safe.
 #pragma once
 
 #include <list>
@@ -15,7 +15,7 @@ namespace samovar {
 
 class TenantLru {
  public:
-  explicit TenantLru(size_t most_bytes) : most_bytes_(most_bytes) {}
+  explicit TenantLru(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   void put(TenantId tenant, std::string key, std::string text);
 
@@ -31,7 +31,7 @@ class TenantLru {
   };
   using Entries = std::list<Entry>;
 
-  struct Holding {
+  struct TenantEntries {
     Entries by_use;  // the oldest first
     std::map<std::string_view, Entries::iterator> by_key;
     size_t bytes = 0;
@@ -40,9 +40,9 @@ class TenantLru {
   void erase(TenantId tenant, Entries::iterator entry);
   void set_bytes(TenantId tenant, size_t bytes);
 
-  size_t most_bytes_;
+  size_t max_bytes_;
   size_t bytes_ = 0;
-  std::map<TenantId, Holding> holdings_;
+  std::map<TenantId, TenantEntries> tenants_;
   std::set<std::pair<size_t, TenantId>> by_size_;
 };
 

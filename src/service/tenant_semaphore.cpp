@@ -7,19 +7,19 @@ namespace samovar {
 TenantSemaphore::Permit::Permit(TenantSemaphore& semaphore, TenantId tenant, const EventWait& wait)
     : semaphore_(semaphore) {
   std::unique_lock lock(semaphore.mutex_);
-  line_ = &semaphore.lines_[tenant];
-  has_begun_ = line_->size() < semaphore.most_at_once_;
+  queue_ = &semaphore.queues_[tenant];
+  is_granted_ = queue_->size() < semaphore.max_permits_;
   std::optional<WakeEvent> wakeup;
-  if (!has_begun_ && wait) wakeup_ = &wakeup.emplace();
-  place_ = line_->insert(line_->end(), this);
+  if (!is_granted_ && wait) wakeup_ = &wakeup.emplace();
+  position_ = queue_->insert(queue_->end(), this);
   if (!wakeup) {
-    has_news_.wait(lock, [this] { return has_begun_; });
+    granted_.wait(lock, [this] { return is_granted_; });
     return;
   }
   lock.unlock();
   try {
     wait(*wakeup);
-    lock.lock();  // until whoever has rung the bell is done with it
+    lock.lock();  // the thread that set the event holds the lock until it is done with it
   } catch (...) {
     lock.lock();
     leave();
@@ -33,12 +33,12 @@ TenantSemaphore::Permit::~Permit() {
 }
 
 void TenantSemaphore::Permit::leave() {
-  line_->erase(place_);
-  if (!has_begun_ || line_->size() < semaphore_.most_at_once_) return;
-  Permit& next = **std::next(line_->begin(), semaphore_.most_at_once_ - 1);
-  next.has_begun_ = true;
+  queue_->erase(position_);
+  if (!is_granted_ || queue_->size() < semaphore_.max_permits_) return;
+  Permit& next = **std::next(queue_->begin(), semaphore_.max_permits_ - 1);
+  next.is_granted_ = true;
   if (next.wakeup_ != nullptr) next.wakeup_->set();
-  next.has_news_.notify_one();
+  next.granted_.notify_one();
 }
 
 }  // namespace samovar

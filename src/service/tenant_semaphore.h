@@ -1,5 +1,6 @@
-// Lets only a few of each tenant's threads do costly work at once, in the order in which they came. The system shares
-// the cores between threads, so a tenant with many connections would otherwise leave the engine next to none.
+// A first-come, first-served semaphore for each tenant, which limits how many of its threads do costly work at once.
+// The operating system shares the cores between threads, so a tenant with many connections could otherwise starve the
+// engine.
 #pragma once
 
 #include <algorithm>
@@ -17,9 +18,9 @@ namespace samovar {
 class TenantSemaphore {
  public:
   TenantSemaphore() : TenantSemaphore(std::max<size_t>(usable_core_count() / 4, 2)) {}
-  explicit TenantSemaphore(size_t most_at_once) : most_at_once_(most_at_once) {}
+  explicit TenantSemaphore(size_t max_permits) : max_permits_(max_permits) {}
 
-  // Waits for the tenant's turn, with `wait` if there is one, and holds the turn until it ends.
+  // The constructor blocks until the permit is granted, using `wait` if there is one. The destructor releases it.
   class Permit {
    public:
     Permit(TenantSemaphore& semaphore, TenantId tenant, const EventWait& wait = {});
@@ -31,17 +32,17 @@ class TenantSemaphore {
     void leave();  // under the lock
 
     TenantSemaphore& semaphore_;
-    std::list<Permit*>* line_;
-    std::list<Permit*>::iterator place_;
-    bool has_begun_;
+    std::list<Permit*>* queue_;
+    std::list<Permit*>::iterator position_;
+    bool is_granted_;
     const WakeEvent* wakeup_ = nullptr;
-    std::condition_variable has_news_;
+    std::condition_variable granted_;
   };
 
  private:
-  size_t most_at_once_;
+  size_t max_permits_;
   std::mutex mutex_;
-  std::map<TenantId, std::list<Permit*>> lines_;  // those whose turn has begun come first
+  std::map<TenantId, std::list<Permit*>> queues_;  // in each queue, the granted permits come first
 };
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-// A client's rules for single tokens, as in vLLM: `allowed_token_ids`, `min_tokens` and `bad_words`.
+// A request's limits on which tokens may be sampled, as in vLLM: `allowed_token_ids`, `min_tokens` and `bad_words`.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@ namespace samovar {
 
 struct TokenLimits {
   std::vector<TokenId> allowed;  // empty for all
-  size_t min_tokens = 0;         // before which no token may end the reply
+  size_t min_tokens = 0;         // stop tokens are banned until the reply has this many tokens
   std::vector<std::vector<TokenId>> banned_sequences;
 
   bool is_empty() const { return allowed.empty() && min_tokens == 0 && banned_sequences.empty(); }
@@ -21,10 +21,10 @@ class TokenLimiter {
   // The choices of one request share its limits.
   TokenLimiter(std::shared_ptr<const TokenLimits> limits, std::vector<TokenId> stop_tokens, size_t vocabulary_size);
 
-  void follow(TokenId token) { generated_.push_back(token); }
+  void accept(TokenId token) { generated_.push_back(token); }
   bool may_end() const { return generated_.size() >= limits_->min_tokens; }
 
-  // Those of `wider`, or of all tokens if it is null, that may come next. The result lasts until the next call.
+  // The tokens that may come next, out of `wider`, or out of all if that is null. Valid until the next call.
   const TokenMask& narrow(const TokenMask* wider);
 
  private:

@@ -9,7 +9,7 @@
 
 namespace {
 
-// Of the allocations of all threads but the test's own, so many succeed, and then so many fail.
+// Fault injection for all threads but the test's own: `good_allocations` succeed, and then `bad_allocations` fail.
 std::atomic<int64_t> good_allocations = 0;
 std::atomic<int64_t> bad_allocations = 0;
 thread_local bool is_test_thread = false;
@@ -36,7 +36,7 @@ using Embeddings = std::vector<std::vector<float>>;
 
 constexpr size_t kInputsOfJob = 2;
 
-// Nothing if memory was lacking.
+// Returns nothing if the job ran out of memory.
 std::optional<Embeddings> await_embeddings(Job& job) {
   Embeddings embeddings(kInputsOfJob);
   try {

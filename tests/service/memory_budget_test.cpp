@@ -20,7 +20,7 @@ void await_wakeup(const WakeEvent& wakeup) { wait_for_any({wakeup.awaited()}); }
 
 class MemoryBudgetTest : public testing::Test {
  protected:
-  // Takes pieces of this size until no more is given.
+  // Makes reservations of this size until the budget refuses one.
   std::list<Reservation> take_all(TenantId tenant, size_t size) {
     std::list<Reservation> taken;
     while (taken.emplace_back(budget, tenant).try_reserve(size)) continue;
@@ -32,7 +32,7 @@ class MemoryBudgetTest : public testing::Test {
 
 TEST_F(MemoryBudgetTest, RefusesWhatCanNeverFitWithoutWaiting) {
   Reservation request(budget, kAnn);
-  const auto must_not_wait = [](const WakeEvent& /*bell*/) { FAIL(); };
+  const auto must_not_wait = [](const WakeEvent& /*wakeup*/) { FAIL(); };
   request.await(budget->largest(), must_not_wait);
   EXPECT_THROW(request.await(budget->largest() + 1, must_not_wait), RequestError);
 }
@@ -46,7 +46,7 @@ TEST_F(MemoryBudgetTest, LeavesRoomForAnotherTenantWhateverOneTakes) {
   EXPECT_TRUE(Reservation(budget, kBob).try_reserve(kMiB));
 }
 
-TEST_F(MemoryBudgetTest, SmallRequestsPassALargeOneButCannotStarveIt) {
+TEST_F(MemoryBudgetTest, SmallRequestsOvertakeALargeOneButCannotStarveIt) {
   std::list<Reservation> earlier = take_all(kAnn, kMiB);
   Reservation large(budget, kAnn);
   large.await(budget->largest(), [&](const WakeEvent& wakeup) {
@@ -67,14 +67,14 @@ TEST_F(MemoryBudgetTest, TheTenantThatHoldsLessIsServedFirst) {
   EXPECT_GT(anns.size(), 1);
 }
 
-TEST_F(MemoryBudgetTest, AWaiterThatLeavesStandsInNobodysWay) {
+TEST_F(MemoryBudgetTest, AWaiterThatLeavesBlocksNoOtherRequest) {
   const std::list<Reservation> anns = take_all(kAnn, kMiB);
   Reservation large(budget, kBob);
-  EXPECT_THROW(large.await(budget->largest(), [](const WakeEvent& /*bell*/) { throw Error("gone"); }), Error);
+  EXPECT_THROW(large.await(budget->largest(), [](const WakeEvent& /*wakeup*/) { throw Error("gone"); }), Error);
   EXPECT_TRUE(Reservation(budget, kBob).try_reserve(4 * kMiB));
 }
 
-TEST_F(MemoryBudgetTest, ACrowdAllFinishesAndNeverHoldsMoreThanThereIs) {
+TEST_F(MemoryBudgetTest, ConcurrentRequestsAllFinishWithinTheCapacity) {
   std::atomic<size_t> held = 0;
   std::vector<std::thread> clients;
   clients.reserve(12);

@@ -43,7 +43,7 @@ TEST(StopFilter, EndsAtTheFirstStopTextHoweverTheTokensAreCut) {
   }
 }
 
-TEST(StopFilter, GivesUpWhatItHeldAtTheEnd) {
+TEST(StopFilter, ReturnsHeldBackTextAtTheEnd) {
   StopFilter text({"END"});
   EXPECT_EQ(text.push("the EN\xE2"), "the ");
   EXPECT_EQ(text.finish(), "EN\uFFFD");

@@ -18,7 +18,7 @@ TEST(TenantSemaphore, LetsFewOfATenantWorkAtOnceAndKeepsNoOtherTenantWaiting) {
   for (std::thread& thread : threads) {
     thread = std::thread([&] {
       for (int i = 0; i < 50; ++i) {
-        const TenantSemaphore::Permit turn(semaphore, TenantId{1});
+        const TenantSemaphore::Permit permit(semaphore, TenantId{1});
         EXPECT_LE(++working, 2);
         std::this_thread::yield();
         --working;
@@ -28,18 +28,18 @@ TEST(TenantSemaphore, LetsFewOfATenantWorkAtOnceAndKeepsNoOtherTenantWaiting) {
   for (std::thread& thread : threads) thread.join();
 }
 
-TEST(TenantSemaphore, AWaiterHearsItsBellOrLeavesTheLine) {
+TEST(TenantSemaphore, AWaiterIsWokenOrLeavesTheQueue) {
   TenantSemaphore semaphore(1);
   std::optional<TenantSemaphore::Permit> first(std::in_place, semaphore, TenantId{0});
-  const auto give_up = [](const WakeEvent& /*bell*/) { throw std::runtime_error("The client has left."); };
+  const auto give_up = [](const WakeEvent& /*wakeup*/) { throw std::runtime_error("The client has left."); };
   EXPECT_THROW(TenantSemaphore::Permit(semaphore, TenantId{0}, give_up), std::runtime_error);
-  std::vector<bool> rings;
+  std::vector<bool> was_set;
   const TenantSemaphore::Permit second(semaphore, TenantId{0}, [&](const WakeEvent& wakeup) {
-    rings.push_back(wakeup.is_set());
+    was_set.push_back(wakeup.is_set());
     first.reset();
-    rings.push_back(wakeup.is_set());
+    was_set.push_back(wakeup.is_set());
   });
-  EXPECT_EQ(rings, (std::vector{false, true}));
+  EXPECT_EQ(was_set, (std::vector{false, true}));
 }
 
 }  // namespace

@@ -115,15 +115,15 @@ def test_reasoning_calls_and_schemas_come_out_alike(script, fields, lines, expec
 
 
 def test_a_real_model_samples_the_same_text_under_a_schema(in_all_three, smollm2):
-    """Its every token depends on the whole prompt, so this shows that the prompts are the same too."""
+    """Every token depends on the whole prompt, so this shows that the prompts are the same too."""
     schema = {"type": "object", "properties": {"fact": {"type": "string", "maxLength": 40}}, "required": ["fact"]}
     fields = {"json_schema": schema | {"additionalProperties": False}, "temperature": 0.9}
     turns = in_all_three(smollm2, None, fields, ["Tell me of tea.", "And of coal."])
     assert len({json.loads(text)["fact"] for _, text, _ in turns}) == 2
 
 
-def without_accidents(events):
-    """Ids are random, and times differ."""
+def without_ids_and_times(events):
+    """Ids are random and times differ, so neither is compared."""
     text = re.sub(r"(?<=[_-])[0-9A-Za-z]{24}\b", "", json.dumps(events))
     return json.loads(re.sub(r'("\w*(?:_ms|_second|_at|created)": )[0-9.e+-]+', r"\g<1>0", text))
 
@@ -148,4 +148,4 @@ def test_the_library_gives_the_events_of_the_servers_stream(route, body, scripte
     with LibraryModel(build_folder, path, context=2048) as library:
         events = library.request(route, body | {"stream": True})
     assert len(events) > 3
-    assert without_accidents(events) == without_accidents(expected)
+    assert without_ids_and_times(events) == without_ids_and_times(expected)

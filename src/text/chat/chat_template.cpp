@@ -33,7 +33,7 @@ jinja::Template compile(const TemplateSource& source) {
   return {source.origin, without_byte_order_mark(source.text)};
 }
 
-// The templates must have been compiled.
+// The templates must have compiled, so that tokenizing them cannot fail.
 TemplateWords words_in(const TemplateSources& sources) {
   using Type = jinja::Token::Type;
   TemplateWords words;
@@ -56,7 +56,7 @@ TemplateWords words_in(const TemplateSources& sources) {
 
 struct ChatTemplate::Parts {
   std::string source;
-  jinja::Template usual;
+  jinja::Template default_template;
   std::optional<jinja::Template> for_tools;
   std::map<std::string, std::string> special_tokens;
   std::vector<std::string> stop_texts;
@@ -67,16 +67,17 @@ struct ChatTemplate::Parts {
       if (variables.find(name) == nullptr) variables.set(jinja::Value::string(name), jinja::Value::string(text));
     }
     const bool has_tools = !variables.find("tools")->is(jinja::Kind::none);
-    return (has_tools && for_tools ? *for_tools : usual).render(variables, {.now = now});
+    return (has_tools && for_tools ? *for_tools : default_template).render(variables, {.now = now});
   }
 };
 
 ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
 ChatTemplate ChatTemplate::plain_transcript() {
-  return ChatTemplate(std::make_shared<const Parts>(Parts{.source = std::string(kPlainTranscript),
-                                                          .usual = {"The plain transcript", kPlainTranscript},
-                                                          .stop_texts = {"\nUser:", "\nAssistant:"}}));
+  return ChatTemplate(
+      std::make_shared<const Parts>(Parts{.source = std::string(kPlainTranscript),
+                                          .default_template = {"The plain transcript", kPlainTranscript},
+                                          .stop_texts = {"\nUser:", "\nAssistant:"}}));
 }
 
 ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint,
@@ -97,7 +98,7 @@ ChatTemplate ChatTemplate::from_sources(const Checkpoint& checkpoint, const Temp
   }
   if (!sources.contains("default")) fail("{} has chat templates, but none named 'default'. {}", model, kRemedy);
   Parts parts{.source = std::string(without_byte_order_mark(sources.at("default").text)),
-              .usual = compile(sources.at("default")),
+              .default_template = compile(sources.at("default")),
               .special_tokens = find_special_tokens(checkpoint)};
   if (sources.contains("tool_use")) parts.for_tools = compile(sources.at("tool_use"));
   parts.words = words_in(sources);

@@ -22,7 +22,7 @@ struct ChatMessage {
   std::string content;
 };
 
-// A conversation as an API carries it. All of its text is marked, except the usual role names.
+// A conversation in OpenAI's JSON. All of its text is marked as coming from messages, except the usual role names.
 struct ChatInput {
   const nlohmann::ordered_json& messages;             // a list of objects
   const nlohmann::ordered_json* tools = nullptr;      // a list of JSON schemas, or its text
@@ -31,7 +31,7 @@ struct ChatInput {
   std::optional<std::time_t> now;  // what strftime_now sees, in place of the clock
 };
 
-// The words in a template's tags, each once and in the order of the source.
+// The identifiers and string literals in a template's source, without duplicates and in order of appearance.
 struct TemplateWords {
   std::vector<std::string> variables;   // and other names that follow no dot, such as keywords
   std::vector<std::string> attributes;  // names that follow a dot
@@ -47,15 +47,15 @@ class ChatTemplate {
   static ChatTemplate from_source(const Checkpoint& checkpoint, const TemplateSource& source);
   static ChatTemplate plain_transcript();
 
-  // Both throw an Error if the template refuses the conversation, fails on it, or passes a limit.
+  // Both throw an Error if the template refuses the conversation, fails on it, or exceeds a limit.
   MarkedText render(std::span<const ChatMessage> messages, bool add_generation_prompt = true,
                     std::optional<std::time_t> now = {}) const;
   MarkedText render(const ChatInput& input) const;
 
-  // The Jinja text of the usual template.
+  // The Jinja source of the default template.
   const std::string& source() const;
 
-  // Of the usual template and the one for tools.
+  // The words of both the default template and the one for tools.
   const TemplateWords& words() const;
 
   // Texts that end a reply. Only the plain transcript has any: a model's own template ends turns with tokens.

@@ -45,7 +45,7 @@ class Content {
     return joined;
   }
 
-  // Joins all parts into one text part, and returns its text. For the edits that fit a message to a template.
+  // Joins all parts into one text part, and returns its text for editing. Media parts leave only their placeholders.
   std::string& flatten() {
     if (parts_.size() != 1 || parts_.front().media) {
       Part joined{text()};

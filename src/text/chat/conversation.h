@@ -1,4 +1,4 @@
-// A conversation in no client's dialect and no template's shape. Each dialect is read into this.
+// A conversation, independent of any API dialect and of any chat template. Every adapter translates into this.
 #pragma once
 
 #include <ctime>
@@ -22,15 +22,15 @@ struct Message {
   std::string name;     // of the tool, or of the participant
   std::string place;    // in the client's request, as in "messages[3]"
 
-  // They can be called from here on. They are described here and are not among the conversation's `tools`, so that the
-  // prompt before this message stays as it was.
+  // Tools that become callable at this message. They are described here and not among the conversation's `tools`, so
+  // that the prompt before this message stays the same, and stays cached.
   std::vector<Tool> loaded_tools;
 };
 
 // What follows the history in a prompt.
 enum class LastTurn {
-  continued,  // the assistant's turn: its last message goes on if it has no calls, and else a new one begins
-  opened,     // a new turn of the assistant's, even after one of its own
+  continued,  // a last assistant message without calls is continued; otherwise a new turn begins
+  opened,     // a new assistant turn, even directly after another
   closed,     // nothing, as for `add_generation_prompt: false`
 };
 

@@ -28,20 +28,20 @@ constexpr Effort kEfforts[] = {{"none", kNoEffort},
                                {"max", 6}};
 constexpr Effort kUsualEfforts[] = {kMedium, kHigh, kLow};
 constexpr std::string_view kNonsense = "unheard_of";
-constexpr size_t kMostTriedVariables = 20;
+constexpr size_t kMaxTriedVariables = 20;
 
 std::vector<std::string> variables_for_effort(const TemplateWords& words) {
   std::vector<std::string> names{"reasoning_effort"};
   for (const std::string& name : words.variables) {
     const bool is_level = (contains(name, "reason") || contains(name, "think")) &&
                           (contains(name, "level") || contains(name, "strength"));
-    if ((is_level || contains(name, "effort")) && names.size() < kMostTriedVariables) names.push_back(name);
+    if ((is_level || contains(name, "effort")) && names.size() < kMaxTriedVariables) names.push_back(name);
   }
   return names;
 }
 
-// A template answers a word that it does not know by refusing it, by printing it, or by passing it over. Empty if the
-// variable changes nothing.
+// The efforts that the template knows under `variable`, by rank. Each is compared with a nonsense word, which a
+// template refuses, prints or ignores. Empty if the variable changes nothing.
 std::map<int, std::string> try_efforts(const ChatTemplate& chat_template, const TemplateTraits& traits,
                                        const std::string& variable) {
   const auto render_with = [&](std::string_view word) {
@@ -64,7 +64,8 @@ std::map<int, std::string> try_efforts(const ChatTemplate& chat_template, const 
     names_its_default |= is_named && text == unknown;
   }
   if (!has_difference) return {};
-  // What a template does for the words that it does not name is a level too. One that prints any word knows the usual.
+  // The template's behaviour for words that it does not name is a level too, and gets the first usual effort that is
+  // free. A template that prints any word is taken to know all the usual efforts.
   for (const Effort& effort : kUsualEfforts) {
     if (names_its_default) break;
     names_its_default = known.emplace(effort.rank, effort.word).second && !is_printed;

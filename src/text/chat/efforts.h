@@ -1,4 +1,4 @@
-// The reasoning efforts that a template knows, and the nearest of them to one that a client asks for.
+// Finds out which reasoning efforts a chat template knows, and maps a requested effort to the nearest of them.
 #pragma once
 
 #include <map>
@@ -13,23 +13,23 @@ struct TemplateTraits;
 
 class EffortScale {
  public:
-  // Low, medium and high, as `reasoning_effort`.
+  // The default scale: low, medium and high, in the variable `reasoning_effort`.
   EffortScale();
 
   static EffortScale of(const ChatTemplate& chat_template, const TemplateTraits& traits);
 
   const std::string& variable() const { return variable_; }
 
-  // Whether the template tells two efforts apart, besides none.
+  // Whether the template distinguishes at least two efforts, not counting `none`.
   bool has_effect() const { return has_effect_; }
 
-  // For none, minimal, low, medium, high, xhigh or max. Of two that are as near, it is the higher. Another word is
-  // returned as it is.
+  // Maps none, minimal, low, medium, high, xhigh or max to the nearest known effort; a tie goes to the higher one. Any
+  // other word is returned unchanged.
   std::string nearest_to(std::string_view effort) const;
 
  private:
   std::string variable_ = "reasoning_effort";
-  std::map<int, std::string> known_;  // by rank; never without one above none
+  std::map<int, std::string> known_;  // by rank; always has an effort above `none`
   bool has_effect_ = false;
 };
 

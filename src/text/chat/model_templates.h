@@ -9,7 +9,7 @@
 namespace samovar {
 
 struct TemplateSource {
-  std::string origin;  // names it in errors
+  std::string origin;  // names the template in errors
   std::string text;
 };
 
@@ -18,7 +18,7 @@ using TemplateSources = std::map<std::string, TemplateSource>;
 
 TemplateSources find_chat_templates(const Checkpoint& checkpoint);
 
-// From "bos_token", "eos_token" and so on to their texts. Those that the model lacks are left out.
+// Maps "bos_token", "eos_token" and so on to their texts. Tokens that the model lacks are left out.
 std::map<std::string, std::string> find_special_tokens(const Checkpoint& checkpoint);
 
 }  // namespace samovar

@@ -14,7 +14,7 @@ struct TurnFormat {
   std::string_view start;
   std::string_view default_system;  // follows the start unless a system message does
   std::string_view opening;         // before a user's turn, or before the system messages that are merged into it
-  std::string_view system;          // if this or the next two are empty, they are like the user's
+  std::string_view system;          // if this or one of the next two is empty, that role uses the user's format
   std::string_view assistant;
   std::string_view tool;
   std::string_view user;
@@ -228,7 +228,7 @@ constexpr TurnFormat kTurnFormats[] = {
     {.name = "zephyr", .user = "<|$role|>\n$text<|endoftext|>\n", .reply = "<|assistant|>\n"},
 };
 
-// No format has a quote or a backslash.
+// No format contains a quote or a backslash, so only line ends need escaping.
 std::string jinja_expression(std::string_view turn) {
   std::string text = fmt::format("'{}'", turn);
   for (const auto& [from, to] : {std::pair<std::string_view, std::string_view>{"\n", "\\n"},

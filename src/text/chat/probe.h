@@ -1,4 +1,4 @@
-// Sample conversations, by which a template's traits are found out.
+// Helpers for probing: rendering sample conversations to find out what a chat template can do.
 #pragma once
 
 #include <initializer_list>
@@ -10,10 +10,10 @@
 
 namespace samovar {
 
-// As render_unrepaired() with the date's variables. The text is empty if the template refuses.
+// render_unrepaired() with a fixed date. The text is empty if the template refuses the sample.
 MarkedText render_sample(const ChatTemplate& chat_template, const TemplateTraits& traits, Conversation sample);
 
-// Its description is "TOOL_DESCRIPTION", and its one parameter is `some_key`.
+// A tool with the description "TOOL_DESCRIPTION" and one parameter, `some_key`.
 Tool sample_tool(std::string name = "tool_name");
 
 bool has_in_order(std::string_view text, std::initializer_list<std::string_view> parts);

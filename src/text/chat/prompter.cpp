@@ -12,7 +12,7 @@
 namespace samovar {
 namespace {
 
-constexpr std::string_view kUnknownText = "\uFDD0next\uFDD0";  // with a code that Unicode keeps out of texts
+constexpr std::string_view kSentinel = "\uFDD0next\uFDD0";  // U+FDD0 is a noncharacter, so real text lacks it
 
 void append_marked(MarkedText& prompt, std::string_view text) {
   if (text.empty()) return;
@@ -27,14 +27,15 @@ bool template_ends_with(const MarkedText& prompt, std::string_view marker) {
   return trimmed(std::string_view(prompt.text).substr(own_text)).ends_with(marker);
 }
 
-// Takes the assistant's last message out of the history if it is to be continued. Else that is an empty one.
-Message take_open_turn(Conversation& conversation) {
+// Removes and returns the assistant's last message if it is to be continued. Otherwise returns an empty message.
+Message take_continued_message(Conversation& conversation) {
   std::vector<Message>& messages = conversation.messages;
   if (!conversation.continues_last_message()) return {};
-  Message begun = std::move(messages.back());
+  Message continued = std::move(messages.back());
   messages.pop_back();
-  if (!begun.loaded_tools.empty()) messages.push_back({.role = Role::system, .loaded_tools = begun.loaded_tools});
-  return begun;
+  if (!continued.loaded_tools.empty())
+    messages.push_back({.role = Role::system, .loaded_tools = continued.loaded_tools});
+  return continued;
 }
 
 void append_part(MarkedText& prompt, const MarkedText& source, ByteRange part) {
@@ -50,35 +51,36 @@ void append_part(MarkedText& prompt, const MarkedText& source, ByteRange part) {
   prompt.text += text.substr(done, part.end - done);
 }
 
-// Moves through the parts of a prompt that came from messages.
+// Finds the texts of messages in a prompt, in order. It searches only the ranges that are marked as from messages.
 class TextFinder {
  public:
   explicit TextFinder(const MarkedText& prompt) : prompt_(prompt) {}
 
   size_t end() const { return end_; }
 
-  bool pass(const Message& message) {
+  bool skip_past(const Message& message) {
     const std::string whole = message.content.text();
     const std::string_view text = trimmed(whole);
     const std::string quoted = write_json(text);
-    bool found = pass(text) || pass(std::string_view(quoted).substr(1, quoted.size() - 2)) ||
-                 (contains(text, "\n") && pass(trimmed(text.substr(text.find('\n')))));  // a repair may cut one line
-    for (const ToolCall& call : message.calls) found |= pass(call.name);
+    bool found =
+        skip_past(text) || skip_past(std::string_view(quoted).substr(1, quoted.size() - 2)) ||
+        (contains(text, "\n") && skip_past(trimmed(text.substr(text.find('\n')))));  // a repair may cut one line
+    for (const ToolCall& call : message.calls) found |= skip_past(call.name);
     return found;
   }
 
  private:
   static constexpr size_t kRangesAhead = 10'000;  // tools' schemas lie between messages, in many short ranges
-  static constexpr size_t kMostSearchedBytes = 100'000'000;
+  static constexpr size_t kMaxSearchedBytes = 100'000'000;
 
-  // A text counts only between line ends or quotes: a short one may also be a word in a tool's description.
-  bool pass(std::string_view text) {
+  // A match must lie between line ends or quotes, because a short text may also be a word in a tool's description.
+  bool skip_past(std::string_view text) {
     const size_t last_range = std::min(next_range_ + kRangesAhead, prompt_.from_messages.size());
-    for (size_t i = next_range_; i < last_range && !text.empty() && searched_ < kMostSearchedBytes; ++i) {
+    for (size_t i = next_range_; i < last_range && !text.empty() && searched_ < kMaxSearchedBytes; ++i) {
       const ByteRange range{std::max(prompt_.from_messages[i].begin, end_), prompt_.from_messages[i].end};
       std::string_view rest = std::string_view(prompt_.text).substr(range.begin, range.end - range.begin);
       searched_ += rest.size() + 1;
-      for (rest = trimmed_start(rest); !rest.empty() && searched_ < kMostSearchedBytes;) {
+      for (rest = trimmed_start(rest); !rest.empty() && searched_ < kMaxSearchedBytes;) {
         const size_t equal = std::ranges::mismatch(text, rest).in1 - text.begin();
         searched_ += equal;
         if (equal == text.size() && contains(" \t\r\n\"\\", rest.substr(equal, 1))) {
@@ -107,11 +109,11 @@ MarkedText Prompter::render_history(const Conversation& conversation) const {
   if (conversation.tools.empty() || !traits_.shows_tools) return render_repaired(template_, traits_, conversation);
   try {
     MarkedText text = render_repaired(template_, traits_, conversation);
-    // SmolLM3's template leaves them out if the system prompt has a certain word.
+    // Check that the tools are there. SmolLM3's template omits them if the system prompt has a certain word.
     const std::string& name = conversation.tools.back().name;
     if (contains(text.text, name) || contains(text.text, write_json(name))) return text;
   } catch (const Error&) {
-    // Templates that write schemas in a notation of their own fail on shapes that their authors did not think of.
+    // A template that writes schemas in its own notation can fail on a schema that its author did not expect.
     log_debug("The chat template refuses a conversation with tools.");
   }
   TemplateTraits traits = traits_;
@@ -123,10 +125,10 @@ MarkedText Prompter::render_history(const Conversation& conversation) const {
   return text;
 }
 
-void Prompter::continue_from(const Message& begun, ChatPrompt& prompt) const {
+void Prompter::continue_from(const Message& continued, ChatPrompt& prompt) const {
   const ReasoningSyntax& syntax = *traits_.syntax.reasoning;
-  std::string_view thought = begun.reasoning;
-  const std::string text = begun.content.text();
+  std::string_view thought = continued.reasoning;
+  const std::string text = continued.content.text();
   std::string_view answer = text;
   bool thinks = traits_.reasons && !prompt.reasoning_is_over && !thought.empty();
   if (traits_.reasons && answer.starts_with(syntax.open) && !contains(answer, syntax.close)) {
@@ -144,7 +146,7 @@ void Prompter::continue_from(const Message& begun, ChatPrompt& prompt) const {
   append_marked(prompt.text, answer);
   prompt.start = ReplyStart::in_answer;
   prompt.reasoning_is_over = true;
-  prompt.begun = answer;
+  prompt.answer_prefix = answer;
 }
 
 ChatPrompt Prompter::open_reply(MarkedText history) const {
@@ -156,14 +158,15 @@ ChatPrompt Prompter::open_reply(MarkedText history) const {
 }
 
 ChatPrompt Prompter::render(Conversation conversation) const {
-  const Message begun = take_open_turn(conversation);
+  const Message continued = take_continued_message(conversation);
   ChatPrompt prompt = open_reply(render_history(conversation));
-  continue_from(begun, prompt);
+  continue_from(continued, prompt);
   return prompt;
 }
 
-// The history is rendered twice, alone and with what follows it. A mark in its last message shows where to join them.
-ChatPrompt Prompter::render_aside(const Conversation& conversation, const Json& history_variables) const {
+// Renders the history twice, alone and with the messages that follow it. A sentinel at the end of the history's last
+// message shows where to splice the two.
+ChatPrompt Prompter::render_keeping_history(const Conversation& conversation, const Json& history_variables) const {
   Conversation marked = conversation;
   std::vector<Message>& messages = marked.messages;
   const auto last = std::find_if(messages.rbegin(), messages.rend(), [](const Message& message) {
@@ -171,48 +174,48 @@ ChatPrompt Prompter::render_aside(const Conversation& conversation, const Json& 
   });
   if (last == messages.rbegin() || last == messages.rend()) return render(conversation);
   std::string& last_text = last->content.flatten();
-  last_text.insert(trimmed_end(last_text).size(), kUnknownText);
+  last_text.insert(trimmed_end(last_text).size(), kSentinel);
   const MarkedText whole = render_history(marked);
   messages.erase(last.base(), messages.end());
   marked.variables = history_variables;
   marked.last_turn = LastTurn::closed;
   const MarkedText history = render_history(marked);
 
-  const size_t history_end = history.text.rfind(kUnknownText);
-  const size_t mark = whole.text.find(kUnknownText);
-  if (history_end == std::string::npos || mark == std::string::npos || mark != whole.text.rfind(kUnknownText))
+  const size_t history_end = history.text.rfind(kSentinel);
+  const size_t mark = whole.text.find(kSentinel);
+  if (history_end == std::string::npos || mark == std::string::npos || mark != whole.text.rfind(kSentinel))
     return render(conversation);
   MarkedText joined;
   append_part(joined, history, {0, history_end});
-  append_part(joined, whole, {mark + kUnknownText.size(), whole.text.size()});
+  append_part(joined, whole, {mark + kSentinel.size(), whole.text.size()});
   return open_reply(std::move(joined));
 }
 
 MarkedText Prompter::render_next_turn(Conversation conversation, Message reply) const {
-  const Message begun = take_open_turn(conversation);
-  reply.content.flatten().insert(0, begun.content.text());
-  reply.reasoning.insert(0, begun.reasoning);
+  const Message continued = take_continued_message(conversation);
+  reply.content.flatten().insert(0, continued.content.text());
+  reply.reasoning.insert(0, continued.reasoning);
   std::vector<Message>& messages = conversation.messages;
   messages.push_back(reply);
-  if (reply.calls.empty()) messages.push_back({Role::user, std::string(kUnknownText)});
+  if (reply.calls.empty()) messages.push_back({Role::user, std::string(kSentinel)});
   for (const ToolCall& call : reply.calls) {
-    messages.push_back({.role = Role::tool, .content = std::string(kUnknownText), .call_id = call.id});
+    messages.push_back({.role = Role::tool, .content = std::string(kSentinel), .call_id = call.id});
   }
   const MarkedText next = render_history(conversation);
   MarkedText known;
-  append_part(known, next, {0, std::min(next.text.find(kUnknownText), next.text.size())});
+  append_part(known, next, {0, std::min(next.text.find(kSentinel), next.text.size())});
   return known;
 }
 
 std::vector<size_t> find_message_ends(const MarkedText& prompt, const std::vector<Message>& messages) {
-  // Some templates move the system prompt into the last question, and passing it would pass all messages between.
+  // Some templates move the system prompt into the last user message. Skipping to it would skip all messages between.
   TextFinder trial(prompt);
-  const bool first_is_moved = messages.size() > 1 && trial.pass(messages[0]) && !trial.pass(messages[1]) &&
-                              TextFinder(prompt).pass(messages[1]);
+  const bool first_is_moved = messages.size() > 1 && trial.skip_past(messages[0]) && !trial.skip_past(messages[1]) &&
+                              TextFinder(prompt).skip_past(messages[1]);
   TextFinder finder(prompt);
   std::vector<size_t> ends;
   for (const Message& message : messages) {
-    if (!ends.empty() || !first_is_moved) finder.pass(message);
+    if (!ends.empty() || !first_is_moved) finder.skip_past(message);
     ends.push_back(finder.end());
   }
   return ends;

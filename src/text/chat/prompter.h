@@ -1,4 +1,5 @@
-// Turns any conversation that a client may send into a prompt, on any chat template.
+// Turns any conversation that a client may send into a prompt, with any chat template. It probes the template once
+// (template_traits.h), and repairs each conversation to fit what the template supports (repairs.h).
 #pragma once
 
 #include <string>
@@ -13,8 +14,8 @@ namespace samovar {
 struct ChatPrompt {
   MarkedText text;
   ReplyStart start = ReplyStart::fresh;
-  bool reasoning_is_over = false;  // the template has closed it, as it does when thinking is off
-  std::string begun;               // the part of the answer that the client has written
+  bool reasoning_is_over = false;  // the prompt has closed the reasoning, as when thinking is off
+  std::string answer_prefix;       // the start of the answer, if the client has written it (assistant prefill)
 };
 
 // Any number of threads may use one at once.
@@ -28,9 +29,10 @@ class Prompter {
   // A last message from the assistant is continued. Throws if the template refuses the conversation.
   ChatPrompt render(Conversation conversation) const;
 
-  // The same, but the history before the user's last words is rendered as it was before they came, with the variables
-  // that it had then. Many templates would drop its reasoning now, or begin differently for another effort.
-  ChatPrompt render_aside(const Conversation& conversation, const Json& history_variables) const;
+  // For compactions: like render(), but the history before the trailing user messages is rendered as it was before they
+  // arrived, with the variables that it had then. Otherwise many templates would drop its reasoning, or begin
+  // differently for another effort, and so miss the prefix cache.
+  ChatPrompt render_keeping_history(const Conversation& conversation, const Json& history_variables) const;
 
   // How the next turn's prompt will begin, once this reply is part of the history.
   MarkedText render_next_turn(Conversation conversation, Message reply) const;
@@ -38,14 +40,14 @@ class Prompter {
  private:
   MarkedText render_history(const Conversation& conversation) const;
   ChatPrompt open_reply(MarkedText history) const;
-  void continue_from(const Message& begun, ChatPrompt& prompt) const;
+  void continue_from(const Message& continued, ChatPrompt& prompt) const;
 
   ChatTemplate template_;
   TemplateTraits traits_;
 };
 
-// For each message, the byte of the prompt at which its text, or the name of its last call, ends. Where a template has
-// changed, moved or dropped the text, that is the end of the message before.
+// For each message, the byte offset in the prompt at which its text, or the name of its last call, ends. A message
+// whose text the template has changed, moved or dropped gets the offset of the message before.
 std::vector<size_t> find_message_ends(const MarkedText& prompt, const std::vector<Message>& messages);
 
 }  // namespace samovar

@@ -8,7 +8,7 @@
 
 #include "base/strings.h"
 #include "text/chat/template_input.h"
-#include "text/chat/tool_lessons.h"
+#include "text/chat/tool_instructions.h"
 
 namespace samovar {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 using Messages = std::vector<Message>;
 
 constexpr std::string_view kParagraph = "\n\n";
-constexpr std::string_view kVeil = "\uFDD1\uFDD2";  // codes that Unicode keeps out of texts
+constexpr std::string_view kEscape = "\uFDD1\uFDD2";  // noncharacters, so real text lacks them
 constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
 
 void drop_billing_header(Messages& messages) {
@@ -44,14 +44,19 @@ void join_leading_instructions(Messages& messages) {
 Messages with_answers_joined(Messages messages) {
   Messages out;
   for (Message& message : messages) {
-    const bool goes_on = message.role == Role::assistant && !out.empty() && out.back().role == Role::assistant;
-    goes_on ? merge_into(out.back(), std::move(message)) : out.push_back(std::move(message));
+    const bool follows_answer = message.role == Role::assistant && !out.empty() && out.back().role == Role::assistant;
+    if (follows_answer) {
+      merge_into(out.back(), std::move(message));
+    } else {
+      out.push_back(std::move(message));
+    }
   }
   return out;
 }
 
-// A client that got reasoning as text sends it back so. Templates with channels refuse their markers in a text.
-void lift_reasoning(const ReasoningSyntax& syntax, Message& message) {
+// Moves reasoning from the start of an answer's text to Message::reasoning. A client that received it inline sends it
+// back inline, but templates with channels, such as gpt-oss's, refuse their markers in a text.
+void extract_inline_reasoning(const ReasoningSyntax& syntax, Message& message) {
   if (syntax.ignored.empty() || message.role != Role::assistant) return;
   std::string& text = message.content.flatten();
   if (!text.starts_with(syntax.open)) return;
@@ -60,25 +65,26 @@ void lift_reasoning(const ReasoningSyntax& syntax, Message& message) {
   text.erase(0, end + syntax.close.size());
 }
 
-// Templates cut an answer at a reasoning marker, or refuse it. One that the text only mentions is hidden from them.
-void veil_markers(const ReasoningSyntax& syntax, Message& message) {
+// Templates cut an answer at a reasoning marker, or refuse it. So a marker that the text merely mentions is escaped by
+// inserting kEscape after its first byte. without_escapes() undoes that in the rendered prompt.
+void escape_markers(const ReasoningSyntax& syntax, Message& message) {
   if (message.role != Role::assistant) return;
-  const auto veil_from = [&](std::string& text, size_t start) {
+  const auto escape_from = [&](std::string& text, size_t start) {
     for (const std::string_view marker : {syntax.open, syntax.close, syntax.answer_open}) {
       if (marker.empty()) continue;
-      std::string veiled;
+      std::string escaped;
       size_t done = 0;
       for (size_t at = text.find(marker, start); at != std::string::npos; at = text.find(marker, done)) {
-        veiled.append(text, done, at + 1 - done).append(kVeil);
+        escaped.append(text, done, at + 1 - done).append(kEscape);
         done = at + 1;
       }
-      text.replace(0, done, veiled);
+      text.replace(0, done, escaped);
     }
   };
   std::string& answer = message.content.flatten();
   const size_t close = trimmed_start(answer).starts_with(syntax.open) ? answer.find(syntax.close) : 0;
-  veil_from(answer, close == 0 || close == std::string::npos ? 0 : close + 1);
-  veil_from(message.reasoning, 0);
+  escape_from(answer, close == 0 || close == std::string::npos ? 0 : close + 1);
+  escape_from(message.reasoning, 0);
 }
 
 // Most templates show no ids, so only their order tells which result answers which call.
@@ -93,7 +99,7 @@ void sort_results(Messages& messages) {
   }
 }
 
-// Gives each result the name of its call, and turns into text those that the template cannot show.
+// Gives each tool result the name of its call. A result that the template cannot show becomes a user message.
 Messages with_results_matched(const TemplateTraits& traits, Messages messages) {
   Messages out;
   std::vector<ToolCall> open_calls;
@@ -118,7 +124,9 @@ Messages with_results_matched(const TemplateTraits& traits, Messages messages) {
   return out;
 }
 
-// `result` is the next message, if that is a tool's. Templates keep reasoning only while its turn is open.
+// Moves text that the template would drop from a message with calls, and writes the calls as text if the template
+// cannot show them. `result` is the next message, if that is a tool result. The text can become reasoning only in the
+// open turn, because templates drop the reasoning of earlier turns.
 void fit_calls(const TemplateTraits& traits, Message& message, Message* result, bool is_in_open_turn) {
   if (message.calls.empty()) return;
   if (!traits.has_text_beside_calls && is_in_open_turn) {
@@ -127,7 +135,7 @@ void fit_calls(const TemplateTraits& traits, Message& message, Message* result, 
   const bool would_lose_text =
       (traits.drops_text_beside_calls || !traits.has_text_beside_calls) && !trimmed(message.content.flatten()).empty();
   if (would_lose_text && result != nullptr) {
-    // A turn of its own would teach the model to stop between its words and its call.
+    // A separate assistant turn would lead the model to stop between its text and its call.
     result->content.flatten().insert(
         0, fmt::format("<before_call>\n{}\n</before_call>\n", std::exchange(message.content, {}).text()));
   } else if (would_lose_text || !traits.shows_calls) {
@@ -140,7 +148,7 @@ void fit_calls(const TemplateTraits& traits, Message& message, Message* result, 
   }
 }
 
-// Each call becomes a turn of its own, followed by its result.
+// For templates without parallel calls: each call becomes a turn of its own, followed by its result.
 Messages with_single_calls(Messages messages) {
   Messages out;
   std::vector<ToolCall> waiting;
@@ -168,7 +176,7 @@ void fit_role(const TemplateTraits& traits, Message& message, bool may_instruct)
   if (instructs(message) && !may_instruct) message.role = Role::user;
 }
 
-// Such templates count only users' messages and answers, and take no empty answer.
+// For templates that demand alternating roles. These count only user messages and answers, and refuse an empty answer.
 Messages alternating(Messages messages) {
   Messages out;
   bool user_spoke_last = false;
@@ -190,15 +198,15 @@ Messages alternating(Messages messages) {
   return out;
 }
 
-MarkedText without_veils(MarkedText prompt) {
-  if (!contains(prompt.text, kVeil)) return prompt;
+MarkedText without_escapes(MarkedText prompt) {
+  if (!contains(prompt.text, kEscape)) return prompt;
   std::string text;
   size_t done = 0;
   const auto copy_until = [&](size_t end) {
     for (std::string_view rest = std::string_view(prompt.text).substr(done, end - done); !rest.empty();) {
-      const std::string_view plain = rest.substr(0, rest.find(kVeil));
+      const std::string_view plain = rest.substr(0, rest.find(kEscape));
       text += plain;
-      rest.remove_prefix(std::min(plain.size() + kVeil.size(), rest.size()));
+      rest.remove_prefix(std::min(plain.size() + kEscape.size(), rest.size()));
     }
     done = end;
     return text.size();
@@ -213,7 +221,7 @@ Conversation repaired_for(const TemplateTraits& traits, Conversation conversatio
   Messages& messages = conversation.messages;
   drop_billing_header(messages);
   join_leading_instructions(messages);
-  add_tool_lessons(traits, conversation);
+  add_tool_instructions(traits, conversation);
   if (traits.needs_alternation) messages = with_answers_joined(std::move(messages));
   sort_results(messages);
   messages = with_results_matched(traits, std::move(messages));
@@ -223,8 +231,8 @@ Conversation repaired_for(const TemplateTraits& traits, Conversation conversatio
   const bool has_system = traits.has_system && (traits.has_system_before_results || open_turn == messages.size());
   for (size_t i = 0; i < messages.size(); ++i) {
     const bool is_answered = i + 1 < messages.size() && messages[i + 1].role == Role::tool;
-    lift_reasoning(*traits.syntax.reasoning, messages[i]);
-    veil_markers(*traits.syntax.reasoning, messages[i]);
+    extract_inline_reasoning(*traits.syntax.reasoning, messages[i]);
+    escape_markers(*traits.syntax.reasoning, messages[i]);
     fit_calls(traits, messages[i], is_answered ? &messages[i + 1] : nullptr, i >= open_turn);
     fit_role(traits, messages[i], i == 0 ? has_system : traits.has_late_system);
   }
@@ -245,7 +253,7 @@ std::string_view without_billing_header(std::string_view text) {
 
 MarkedText render_repaired(const ChatTemplate& chat_template, const TemplateTraits& traits,
                            const Conversation& conversation) {
-  return without_veils(render_unrepaired(chat_template, traits, repaired_for(traits, conversation)));
+  return without_escapes(render_unrepaired(chat_template, traits, repaired_for(traits, conversation)));
 }
 
 }  // namespace samovar

@@ -1,5 +1,6 @@
-// Reshapes a conversation into one that a template accepts, losing no text. A repair looks at a message and its
-// neighbours only, so a conversation that grows keeps its prefix.
+// Repairs: edits that turn a conversation into one that a given template accepts, without losing any text. A repair
+// depends only on a message and its neighbours, so a growing conversation keeps its prompt prefix.
+// docs/chat-templates.md lists the repairs.
 #pragma once
 
 #include "text/chat/conversation.h"

@@ -1,4 +1,4 @@
-// A conversation as the JSON that chat templates expect.
+// Converts a Conversation to the JSON that chat templates expect.
 #pragma once
 
 #include "text/chat/conversation.h"
@@ -6,11 +6,11 @@
 
 namespace samovar {
 
-// Gives the template the conversation as it stands, in the shapes that the traits name.
+// Renders the conversation without repairs, in the JSON shapes that the traits call for.
 MarkedText render_unrepaired(const ChatTemplate& chat_template, const TemplateTraits& traits,
                              const Conversation& conversation);
 
-// As much of a call's arguments as can be read, always as an object.
+// As much of a call's arguments as can be parsed. The result is always an object.
 Json arguments_of(const ToolCall& call);
 
 Json describe_tools(const std::vector<Tool>& tools, ToolListing::Shape shape);
@@ -21,6 +21,7 @@ Json date_variables(std::time_t now);
 // The variables that tell templates whether to keep the reasoning of earlier turns.
 Json preserving_variables(bool preserves);
 
+// Whether this is a system or developer message.
 inline bool instructs(const Message& message) {
   return message.role == Role::system || message.role == Role::developer;
 }

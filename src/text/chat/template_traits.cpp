@@ -20,10 +20,10 @@ class Prober {
     read_source();
     const std::optional<ToolListing> listing = find_tool_listing(template_);
     traits_.listing = listing.value_or(ToolListing{});
-    try_roles();
-    try_calls();
-    if (listing) try_listing();
-    try_reasoning();
+    probe_roles();
+    probe_calls();
+    if (listing) probe_listing();
+    probe_reasoning();
     return traits_;
   }
 
@@ -50,7 +50,7 @@ class Prober {
     traits_.has_developer = has_string("developer");
   }
 
-  void try_roles() {
+  void probe_roles() {
     const Message answer{Role::assistant, "ANSWER", "REASONING"};
     const Message again{Role::user, "SECOND_QUESTION"};
     const auto has_late = [&](Role role) {
@@ -66,7 +66,7 @@ class Prober {
         !has_in_order(render({question_, again}), {question_.content.text(), again.content.text()});
 
     if (!traits_.reasons || contains(render({question_, answer}), answer.reasoning)) return;
-    traits_.reasoning_as_part = true;
+    traits_.reasoning_as_part = true;  // for the probe on the next line
     traits_.reasoning_as_part =
         contains(render({question_, answer}), std::string(traits_.syntax.reasoning->open) + answer.reasoning);
   }
@@ -94,11 +94,13 @@ class Prober {
     return true;
   }
 
-  void try_calls() {
+  void probe_calls() {
+    // Tries each combination of these two traits.
     for (const int way : {0, 1, 2, 3}) {
       traits_.arguments_as_text = (way & 1) != 0;
       traits_.needs_short_ids = (way & 2) != 0;
-      if ((traits_.shows_calls = find_call_syntax())) break;
+      traits_.shows_calls = find_call_syntax();
+      if (traits_.shows_calls) break;
     }
     traits_.shows_results = traits_.knows_syntax = traits_.shows_calls;
     if (!traits_.shows_calls) {
@@ -114,13 +116,13 @@ class Prober {
     traits_.drops_text_beside_calls = traits_.has_text_beside_calls && !contains(with_text, "ANSWER");
   }
 
-  void try_listing() {
-    const CallSyntax* taught = traits_.shows_calls ? nullptr : find_taught_syntax(template_, traits_.listing);
-    if (taught != nullptr) traits_.syntax.calls = taught;
-    traits_.knows_syntax |= taught != nullptr;
+  void probe_listing() {
+    const CallSyntax* explained = traits_.shows_calls ? nullptr : find_explained_syntax(template_, traits_.listing);
+    if (explained != nullptr) traits_.syntax.calls = explained;
+    traits_.knows_syntax |= explained != nullptr;
     const bool writes_calls =
         has_string("tool_calls") || std::ranges::count(template_.words().attributes, "tool_calls") > 0;
-    // The listing of a template that writes calls in an unknown syntax would bring on calls that cannot be read.
+    // If the template writes calls in an unknown syntax, its listing would elicit calls that cannot be parsed.
     traits_.shows_tools = traits_.knows_syntax || traits_.needs_tool_list || !writes_calls;
     if (!traits_.shows_tools) return;
     traits_.needs_user |= !contains(render({system_}, true), "TOOL_DESCRIPTION");
@@ -129,13 +131,13 @@ class Prober {
       const Message result{.role = role, .content = "RESULT", .call_id = "call", .name = "tool_name"};
       return render({question_, {Role::assistant, "ANSWER"}, result}, true);
     };
-    // A result that would look like the user's words gets tags instead, so that the model can tell the two apart.
+    // If a result would look like a user message, it is wrapped in tags instead, so that the model can tell them apart.
     const std::string as_result = after_answer(Role::tool);
     traits_.shows_results = has_in_order(as_result, {"ANSWER", "RESULT"}) &&
                             without_space(as_result) != without_space(after_answer(Role::user));
   }
 
-  void try_reasoning() {
+  void probe_reasoning() {
     traits_.efforts = EffortScale::of(template_, traits_);
     traits_.reads_effort = traits_.efforts.has_effect();
     Conversation sample{{question_, {Role::assistant, "ANSWER", "REASONING"}, {Role::user, "SECOND_QUESTION"}}};

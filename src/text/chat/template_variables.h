@@ -1,5 +1,5 @@
-// A conversation as a template's variables. Every string and key is marked as coming from a message, except the usual
-// role names: templates build control tokens from those, as in '<|' + role + '|>'.
+// Converts a conversation's JSON to Jinja variables. Every string and key is marked as coming from a message, except
+// the usual role names: templates build control tokens from those, as in '<|' + role + '|>'.
 #pragma once
 
 #include <span>

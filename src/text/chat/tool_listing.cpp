@@ -12,7 +12,7 @@ namespace {
 
 using Shape = ToolListing::Shape;
 
-constexpr size_t kMostTriedNames = 300;
+constexpr size_t kMaxTriedNames = 300;
 constexpr std::string_view kWordsForTools[] = {"tool", "func", "call", "api", "plugin", "action", "skill", "command"};
 
 std::vector<Tool> sample_tools() { return {sample_tool("first_tool"), sample_tool("last_tool")}; }
@@ -29,8 +29,8 @@ bool shows_whole_tools(std::string_view text) {
          contains(text, "some_key");
 }
 
-// What the template itself has written within the range.
-std::string own_words(const MarkedText& prompt, ByteRange within) {
+// The text within the range that the template itself has written, without what came from messages.
+std::string template_text_in(const MarkedText& prompt, ByteRange within) {
   std::string words;
   size_t done = within.begin;
   for (const ByteRange range : prompt.from_messages) {
@@ -50,11 +50,11 @@ size_t count_words_for_tools(std::string_view text) {
   return count;
 }
 
-// A template prints many of its variables, such as a default system prompt. One is meant for tools if its name says so,
-// or the words that it adds, or if the template reads tools' fields from it.
+// A template prints many of its variables, such as a default system prompt. A variable counts as meant for tools if its
+// name suggests tools, if the text that the template adds for it does, or if the template reads tools' fields from it.
 bool is_meant_for_tools(const ChatTemplate& chat_template, const ToolListing& listing, const MarkedText& listed) {
   const auto count_in = [](const MarkedText& prompt) {
-    return count_words_for_tools(own_words(prompt, {0, prompt.text.size()}));
+    return count_words_for_tools(template_text_in(prompt, {0, prompt.text.size()}));
   };
   if (count_words_for_tools(listing.name) > 0) return true;
   const MarkedText unlisted = render_listing(chat_template, listing, {});
@@ -63,8 +63,8 @@ bool is_meant_for_tools(const ChatTemplate& chat_template, const ToolListing& li
 }
 
 std::optional<ToolListing> try_listing(const ChatTemplate& chat_template, ToolListing listing) {
-  // A template that prints the variable as it is wants text: a list comes out in Python's notation. But `tools` is a
-  // list wherever that works, as in transformers.
+  // A template that prints the variable directly wants JSON text, since a list would come out in Python's notation. But
+  // `tools` is a list wherever that works, as in transformers.
   const bool is_usual = listing.name == "tools" && !listing.is_in_system_message;
   const bool prefers_text = !is_usual && contains(render_listing(chat_template, listing).text, "[{'");
   for (const Shape shape : prefers_text ? std::array{Shape::text, Shape::wrapped, Shape::bare}
@@ -93,14 +93,14 @@ std::vector<ToolListing> listings_to_try(const ChatTemplate& chat_template) {
   }
   std::stable_partition(listings.begin(), listings.end(),
                         [](const ToolListing& one) { return count_words_for_tools(one.name) > 0; });
-  listings.resize(std::min(listings.size(), kMostTriedNames));
+  listings.resize(std::min(listings.size(), kMaxTriedNames));
   return listings;
 }
 
-// How many bytes of the syntax's markers and keys the words show. 0 unless they show all, in order.
-size_t measure_lesson(std::string_view words, const CallSyntax& syntax) {
-  constexpr std::string_view kLayout = " \t\r\n\\{}";  // in which lessons differ from calls
-  const std::string lesson = without_characters(words, kLayout);
+// Scores how well `words` explain the syntax: the total size of its markers and keys if all occur in order, else 0.
+size_t score_instructions(std::string_view words, const CallSyntax& syntax) {
+  constexpr std::string_view kLayout = " \t\r\n\\{}";  // ignored, since instructions and real calls differ in these
+  const std::string instructions = without_characters(words, kLayout);
   const std::string call = without_characters(syntax.write("@", {{"@", "@"}}), kLayout);
   const std::string example = std::string(syntax.group_open) + call;
   size_t at = 0;
@@ -108,11 +108,11 @@ size_t measure_lesson(std::string_view words, const CallSyntax& syntax) {
   for (std::string_view rest = example; !rest.empty() && at != std::string::npos;) {
     std::string_view piece = rest.substr(0, rest.find('@'));
     rest.remove_prefix(std::min(piece.size() + 1, rest.size()));
-    // A lesson need not put its stand-ins for names and values in quotes.
+    // Instructions need not put their placeholders for names and values in quotes.
     if (piece.ends_with('"')) piece.remove_suffix(1);
     if (rest.starts_with('"')) rest.remove_prefix(1);
     if (piece.size() < 2) continue;
-    at = lesson.find(piece, at);
+    at = instructions.find(piece, at);
     shown += piece.size();
   }
   return at == std::string::npos ? 0 : shown;
@@ -128,23 +128,23 @@ std::optional<ToolListing> find_tool_listing(const ChatTemplate& chat_template) 
     if (!renders_without_tools && count_words_for_tools(candidate.name) == 0) break;
     std::optional<ToolListing> listing = try_listing(chat_template, candidate);
     // SmolLM3 has two listings, and one of them asks for calls as Python code.
-    if (listing && find_taught_syntax(chat_template, *listing) != nullptr) return listing;
+    if (listing && find_explained_syntax(chat_template, *listing) != nullptr) return listing;
     if (!first) first = std::move(listing);
   }
   return first;
 }
 
-const CallSyntax* find_taught_syntax(const ChatTemplate& chat_template, const ToolListing& listing) {
+const CallSyntax* find_explained_syntax(const ChatTemplate& chat_template, const ToolListing& listing) {
   const MarkedText listed = render_listing(chat_template, listing);
   if (!shows_whole_tools(listed.text)) return nullptr;
-  // The two sides are read apart, because a tool's own entry looks much like a call.
-  const std::string before = own_words(listed, {0, listed.text.find("first_tool")});
-  const std::string after = own_words(listed, {listed.text.rfind("last_tool"), listed.text.size()});
-  const auto measure = [&](const CallSyntax& syntax) {
-    return std::max(measure_lesson(before, syntax), measure_lesson(after, syntax));
+  // The text before and after the tools is scored separately, because a tool's own entry looks much like a call.
+  const std::string before = template_text_in(listed, {0, listed.text.find("first_tool")});
+  const std::string after = template_text_in(listed, {listed.text.rfind("last_tool"), listed.text.size()});
+  const auto score = [&](const CallSyntax& syntax) {
+    return std::max(score_instructions(before, syntax), score_instructions(after, syntax));
   };
-  const CallSyntax& best = *std::ranges::max_element(call_syntaxes(), {}, measure);
-  return measure(best) > 0 ? &best : nullptr;
+  const CallSyntax& best = *std::ranges::max_element(call_syntaxes(), {}, score);
+  return score(best) > 0 ? &best : nullptr;
 }
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-// Finds out how a template takes the tools that it lists, and which syntax of calls its listing teaches.
+// Probes how a template takes the tools that it lists, and which call syntax its listing tells the model to use.
 #pragma once
 
 #include <optional>
@@ -7,10 +7,10 @@
 
 namespace samovar {
 
-// Tries `tools`, and then the other names in the template, each in every shape. Nothing if it lists no tools.
+// Tries `tools`, and then the template's other names, each in every shape. Returns nothing if it lists no tools.
 std::optional<ToolListing> find_tool_listing(const ChatTemplate& chat_template);
 
-// Null unless the words around the listing show one of the known syntaxes.
-const CallSyntax* find_taught_syntax(const ChatTemplate& chat_template, const ToolListing& listing);
+// The call syntax that the text around the listing explains. Null if that is none of the known syntaxes.
+const CallSyntax* find_explained_syntax(const ChatTemplate& chat_template, const ToolListing& listing);
 
 }  // namespace samovar

@@ -43,7 +43,7 @@ Json answer(const Prompter& prompter, const Json& request) {
   for (const Json& message : request.at("messages")) conversation.messages.push_back(message_of(message));
   try {
     const ChatPrompt prompt = request.contains("history_variables")
-                                  ? prompter.render_aside(conversation, request["history_variables"])
+                                  ? prompter.render_keeping_history(conversation, request["history_variables"])
                                   : prompter.render(conversation);
     const TemplateTraits& traits = prompter.traits();
     Json json{{"text", prompt.text.text},

@@ -1,4 +1,4 @@
-"""How a template takes tools and which efforts it knows is found by trying it. jinja2 renders what is expected."""
+"""Probing finds how a template takes tools and which efforts it knows. jinja2 renders the expected prompts."""
 
 import json
 
@@ -18,8 +18,8 @@ HISTORY = [
     {"role": "tool", "content": "Dry", "tool_call_id": "1"},
 ]
 TURNS = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}<assistant>"
-LESSON = ' Write <tool_call>{"name": <name>, "arguments": <object>}</tool_call>.'
-OWN_LISTING, OWN_LESSON = "You can call these tools:", "To call a tool, write exactly this"
+HOW_TO_CALL = ' Write <tool_call>{"name": <name>, "arguments": <object>}</tool_call>.'
+OWN_LISTING, OWN_HOW_TO = "You can call these tools:", "To call a tool, write exactly this"
 
 
 def by_jinja2(template, messages, **variables):
@@ -54,13 +54,13 @@ def prompt(prompter_driver):
     ],
 )
 def test_tools_are_listed_under_the_templates_own_name(name, listing, value, prompt):
-    template = when(name, listing + LESSON) + TURNS
+    template = when(name, listing + HOW_TO_CALL) + TURNS
     assert prompt(template) == by_jinja2(template, [SYSTEM, USER], **{name: value})
     assert prompt(template, tools=[]) == by_jinja2(template, [SYSTEM, USER])
 
 
-def test_a_listing_that_teaches_calls_goes_before_one_that_does_not(prompt):
-    template = when("python_tools", loop_over("python_tools")) + when("xml_tools", loop_over("xml_tools") + LESSON)
+def test_a_listing_that_explains_calls_goes_before_one_that_does_not(prompt):
+    template = when("python_tools", loop_over("python_tools")) + when("xml_tools", loop_over("xml_tools") + HOW_TO_CALL)
     assert prompt(template + TURNS) == by_jinja2(template + TURNS, [SYSTEM, USER], xml_tools=TOOLS)
 
 
@@ -68,7 +68,7 @@ def test_a_listing_that_teaches_calls_goes_before_one_that_does_not(prompt):
 def test_tools_may_be_a_field_of_the_system_message(messages, prompt):
     field = "{% if m.role == 'system' and 'tools' in m %}{{ '<tool>' + m['tools'] + '</tool>' }}{% endif %}"
     text = prompt(TURNS.replace("{% endfor %}", field + "{% endfor %}"), messages)
-    assert f"<tool>{json.dumps(FUNCTIONS)}</tool><user>" in text and OWN_LESSON in text and OWN_LISTING not in text
+    assert f"<tool>{json.dumps(FUNCTIONS)}</tool><user>" in text and OWN_HOW_TO in text and OWN_LISTING not in text
 
 
 def test_a_template_may_demand_its_listing(prompt):
@@ -84,18 +84,18 @@ def test_a_template_may_demand_its_listing(prompt):
         when("documents", "Call on these: " + loop_over("documents")),
         when("tools", loop_over("tools", "t.function.name + t.function.description")),  # without the parameters
         when("tools", loop_over("tools")) + "{{ messages | map(attribute='tool_calls') | select | list }}",
-        when("'Be brief' not in messages[0].content", when("tools", loop_over("tools") + LESSON)),
+        when("'Be brief' not in messages[0].content", when("tools", loop_over("tools") + HOW_TO_CALL)),
     ],
 )
 def test_tools_are_listed_in_text_where_the_templates_listing_would_not_do(start, prompt):
     text = prompt(start + TURNS)
-    assert OWN_LISTING in text and OWN_LESSON in text and text.count("Tells the time") == 1
+    assert OWN_LISTING in text and OWN_HOW_TO in text and text.count("Tells the time") == 1
 
 
 @pytest.mark.parametrize(
-    ("lesson", "syntax", "call"),
+    ("instructions", "syntax", "call"),
     [
-        (LESSON, "Qwen JSON", '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>'),
+        (HOW_TO_CALL, "Qwen JSON", '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>'),
         (' Write {"name": NAME, "parameters": VALUES}.', "Llama 3", '{"name": "weather", "parameters": {"city"'),
         (
             " Write <tool_call><function=NAME><parameter=KEY>VALUE</parameter></function></tool_call>",
@@ -109,21 +109,21 @@ def test_tools_are_listed_in_text_where_the_templates_listing_would_not_do(start
         ),
     ],
 )
-def test_calls_are_written_and_read_as_the_listing_teaches(lesson, syntax, call, prompter_driver):
+def test_calls_are_written_and_read_as_the_listing_explains(instructions, syntax, call, prompter_driver):
     (answer,) = prompter_driver(
-        when("tools", loop_over("tools") + lesson) + TURNS, {"messages": HISTORY, "tools": TOOLS}
+        when("tools", loop_over("tools") + instructions) + TURNS, {"messages": HISTORY, "tools": TOOLS}
     )
-    assert answer["call"] == syntax and f"<assistant>{call}" in answer["text"] and OWN_LESSON not in answer["text"]
+    assert answer["call"] == syntax and f"<assistant>{call}" in answer["text"] and OWN_HOW_TO not in answer["text"]
 
 
-def test_an_entry_of_the_listing_is_not_taken_for_a_lesson(prompt):
+def test_an_entry_of_the_listing_is_not_taken_for_instructions(prompt):
     entry = """'{"name": "' + t.name + '", "about": "' + t.description + '", "parameters": ' + t.parameters | tojson"""
     text = prompt(when("tools", loop_over("tools", entry)) + TURNS)
-    assert OWN_LESSON in text and OWN_LISTING not in text
+    assert OWN_HOW_TO in text and OWN_LISTING not in text
 
 
 def test_results_have_the_tool_role_where_the_template_knows_it(prompt):
-    listing = when("tools", loop_over("tools") + LESSON)
+    listing = when("tools", loop_over("tools") + HOW_TO_CALL)
     knowing = TURNS.replace("m.role", "'result' if m.role == 'tool' else m.role")
     assert prompt(listing + knowing, HISTORY).endswith("<result>Dry<assistant>")
     for turns in [TURNS, knowing.replace("'result'", "'user'")]:

@@ -93,8 +93,8 @@ REQUESTS = {
     ),
     "two answers": chat(USER, ANSWER, say("assistant", "TEXT_B"), AGAIN),
     "greeting": chat(SYSTEM, ANSWER, USER),
-    "begun": chat(SYSTEM, USER, ANSWER, reply=say("assistant", "")),
-    "empty begun": chat(SYSTEM, USER, say("assistant", "")),
+    "continued": chat(SYSTEM, USER, ANSWER, reply=say("assistant", "")),
+    "empty continued": chat(SYSTEM, USER, say("assistant", "")),
     "empty texts": chat(say("system", ""), say("user", ""), say("assistant", ""), say("user", "")),
     "tools": chat(SYSTEM, USER, tools=TOOLS, reply=CALL),
     "tools without a question": chat(SYSTEM, tools=TOOLS),
@@ -128,10 +128,10 @@ REQUESTS = {
     "loaded at a question": chat(SYSTEM, USER, ANSWER, AGAIN | LOADS),
     "loaded at an empty message": chat(SYSTEM, USER, ANSWER, say("developer", "") | LOADS, AGAIN),
     "loaded at an answer": chat(SYSTEM, USER, CALL | LOADS, RESULT, tools=TOOLS),
-    "loaded at a begun answer": chat(SYSTEM, USER, ANSWER | LOADS),
+    "loaded at a continued answer": chat(SYSTEM, USER, ANSWER | LOADS),
     "loaded at the start": chat(say("system", BILLING) | LOADS, SYSTEM, USER),
     "reasoned result": chat(SYSTEM, USER, REASONED_CALL, RESULT, tools=TOOLS),
-    "aside": chat(SYSTEM, USER, REASONED_CALL, RESULT, AGAIN, tools=TOOLS, history_variables={}),
+    "compaction": chat(SYSTEM, USER, REASONED_CALL, RESULT, AGAIN, tools=TOOLS, history_variables={}),
     "long id": chat(USER, calling(**{LONG_ID: {"city": "TEXT_C"}}), result(LONG_ID, "TEXT_R"), tools=TOOLS),
 }
 
@@ -211,19 +211,19 @@ def test_a_loaded_tool_keeps_the_prefix(prompts):
         assert prompts[shape].startswith("".join(prompts[plain].partition(last_word)[:2])), shape
 
 
-def test_calls_are_taught_with_the_first_tool_that_is_loaded(prompts):
+def test_the_call_syntax_is_explained_with_the_first_tool_that_is_loaded(prompts):
     assert prompts["loaded at a question"].count("To call a tool") == 1
     assert prompts["loaded at a result"].count("To call a tool") == prompts["result"].count("To call a tool")
 
 
-def test_an_aside_leaves_the_history_as_it_was(prompts):
+def test_a_compaction_leaves_the_history_as_it_was(prompts):
     history = "".join(prompts["reasoned result"].partition("TEXT_R")[:2])
-    assert prompts["aside"].startswith(history)
-    assert prompts["aside"].endswith(prompts["two turns"].partition("TEXT_V")[2])
+    assert prompts["compaction"].startswith(history)
+    assert prompts["compaction"].endswith(prompts["two turns"].partition("TEXT_V")[2])
 
 
 def test_what_is_not_meant_for_the_model_changes_nothing(prompts):
-    assert prompts["billing line"] == prompts["billing message"] == prompts["empty begun"] == prompts["system"]
+    assert prompts["billing line"] == prompts["billing message"] == prompts["empty continued"] == prompts["system"]
 
 
 def test_results_stand_in_the_order_of_their_calls(prompts):
@@ -236,7 +236,7 @@ def test_an_answer_may_mention_markers(prompts):
 
 
 def test_a_last_answer_is_continued(prompts):
-    assert prompts["begun"].startswith(prompts["system"]) and prompts["begun"].endswith("TEXT_A")
+    assert prompts["continued"].startswith(prompts["system"]) and prompts["continued"].endswith("TEXT_A")
 
 
 def test_arguments_keep_their_order(template, prompts):
@@ -244,8 +244,8 @@ def test_arguments_keep_their_order(template, prompts):
     assert (prompts["cut off"].index("TEXT_C") < prompts["cut off"].index("TEXT_D")) != is_sorted
 
 
-def test_the_next_turn_is_foreseen_up_to_its_first_unknown_text(answers, prompts):
-    assert answers["system"]["next"] == answers["begun"]["next"] == prompts["two turns"].split("TEXT_V")[0]
+def test_the_next_turn_is_predicted_up_to_its_first_unknown_text(answers, prompts):
+    assert answers["system"]["next"] == answers["continued"]["next"] == prompts["two turns"].split("TEXT_V")[0]
     assert answers["tools"]["next"] == prompts["result"].split("TEXT_R")[0]
 
 

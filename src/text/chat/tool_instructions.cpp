@@ -1,4 +1,4 @@
-#include "text/chat/tool_lessons.h"
+#include "text/chat/tool_instructions.h"
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@ std::string list_in_text(std::string heading, const std::vector<Tool>& tools) {
   return heading;
 }
 
-std::string teach_calls(const CallSyntax& syntax) {
+std::string explain_call_syntax(const CallSyntax& syntax) {
   return fmt::format(
       "To call a tool, write exactly this, with its name and your arguments:\n{}{}{}\n"
       "The result will come in the next message.",
@@ -23,31 +23,34 @@ std::string teach_calls(const CallSyntax& syntax) {
 }
 
 void introduce_first_tools(const TemplateTraits& traits, Conversation& conversation) {
-  std::string lesson;
-  if (!traits.shows_tools) lesson = list_in_text("You can call these tools:", std::exchange(conversation.tools, {}));
-  if (!traits.shows_tools || !traits.knows_syntax) append_apart(lesson, "\n\n", teach_calls(*traits.syntax.calls));
-  if (lesson.empty() && !traits.listing.is_in_system_message) return;
+  std::string instructions;
+  if (!traits.shows_tools)
+    instructions = list_in_text("You can call these tools:", std::exchange(conversation.tools, {}));
+  if (!traits.shows_tools || !traits.knows_syntax)
+    append_apart(instructions, "\n\n", explain_call_syntax(*traits.syntax.calls));
+  if (instructions.empty() && !traits.listing.is_in_system_message) return;
   std::vector<Message>& messages = conversation.messages;
   if (messages.empty() || !instructs(messages.front())) messages.insert(messages.begin(), {Role::system});
   if (traits.listing.is_in_system_message) messages.front().role = Role::system;
-  append_apart(messages.front().content.flatten(), "\n\n", lesson);
+  append_apart(messages.front().content.flatten(), "\n\n", instructions);
 }
 
 }  // namespace
 
-void add_tool_lessons(const TemplateTraits& traits, Conversation& conversation) {
-  bool has_taught = !conversation.tools.empty();
-  if (has_taught) introduce_first_tools(traits, conversation);
+void add_tool_instructions(const TemplateTraits& traits, Conversation& conversation) {
+  bool has_explained_syntax = !conversation.tools.empty();
+  if (has_explained_syntax) introduce_first_tools(traits, conversation);
   std::vector<Message> messages;
   for (Message& message : conversation.messages) {
     if (!message.loaded_tools.empty()) {
-      std::string lesson =
+      std::string instructions =
           list_in_text("From now on you can call these tools:", std::exchange(message.loaded_tools, {}));
-      if (!std::exchange(has_taught, true)) append_apart(lesson, "\n\n", teach_calls(*traits.syntax.calls));
-      // In the assistant's own words, a listing would be something to imitate.
+      if (!std::exchange(has_explained_syntax, true))
+        append_apart(instructions, "\n\n", explain_call_syntax(*traits.syntax.calls));
+      // The model would imitate a listing in one of its own messages, so a system message carries it.
       if (message.role == Role::assistant) messages.push_back({Role::system});
       append_apart(message.role == Role::assistant ? messages.back().content.flatten() : message.content.flatten(),
-                   "\n\n", lesson);
+                   "\n\n", instructions);
     }
     messages.push_back(std::move(message));
   }
