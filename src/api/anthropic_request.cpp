@@ -1,4 +1,4 @@
-// The requests of Anthropic's /v1/messages.
+// Parses a request to Anthropic's Messages API, /v1/messages. anthropic_writer.cpp writes the reply.
 #include <algorithm>
 
 #include "api/anthropic_writer.h"
@@ -55,16 +55,17 @@ std::string read_thinking(const Fields& block) {
   return text.empty() ? reasoning_in_signature(block.text("signature").value_or("")).value_or("") : text;
 }
 
-// Tools' results are blocks of a user's message here, and messages of their own everywhere else.
+// In this API, tool results are blocks inside a user message. Chat templates expect each result as a message of its
+// own, so they go to `results`.
 void read_blocks(const Fields& fields, Message& message, ToolSet& tools, std::vector<Message>& results) {
-  const bool is_assistants = message.role == Role::assistant;
+  const bool is_assistant = message.role == Role::assistant;
   for (const Fields& block : fields.objects("content")) {
     const std::string type = block.required_text("type");
     if (type == "tool_result") {
       results.push_back(read_tool_result(block, fields.place(), tools));
-    } else if (type == "tool_use" && is_assistants) {
+    } else if (type == "tool_use" && is_assistant) {
       message.calls.push_back({block.required_text("id"), block.required_text("name"), read_arguments(block, "input")});
-    } else if (type == "thinking" && is_assistants) {
+    } else if (type == "thinking" && is_assistant) {
       append_apart(message.reasoning, "\n", read_thinking(block));
     } else if (type == "redacted_thinking") {
       block.leave_out_whole(type);
@@ -94,7 +95,8 @@ void read_anthropic_messages(const Fields& body, Chat& chat, ToolSet& tools, New
       read_blocks(fields, message, tools, messages);
     }
     const bool has_results = messages.size() > before;
-    // A file beside a result is one that a tool has read. Refusing it would end the agent's work for good.
+    // Media next to a tool result was read by a tool, and not attached by the user. Refusing it would stop the agent
+    // permanently.
     if (i == newest && !has_results) new_media = NewMedia::in(message.content);
     if (is_cleared) message.content = {};
     if (has_results || message.role == Role::system) {
@@ -105,7 +107,8 @@ void read_anthropic_messages(const Fields& body, Chat& chat, ToolSet& tools, New
   }
 }
 
-// The edits that trim a long history are left out. Such a history is refused, and the client compacts it.
+// Of the `context_management` edits, only clear_thinking is applied. The others, which trim a long history, are
+// reported as left out. A history that is too long is then refused, and the client compacts it.
 void read_context_edits(const Fields& body, std::vector<Message>& messages) {
   const std::optional<Fields> management = body.object("context_management");
   size_t turns = SIZE_MAX;
@@ -154,7 +157,7 @@ ParsedRequest parse_message(const Fields& body, const ServedModel& model) {
   read_context_edits(body, messages);
   chat.choice = read_anthropic_choice(body);
   chat.choice.parallel &= body.flag("parallel_tool_calls").value_or(true);
-  tools.offer(chat, request);
+  tools.apply_to(chat, request);
   request.input = std::move(chat);
   parsed.writer = make_message_writer(body, model.defaults().name);
   return parsed;

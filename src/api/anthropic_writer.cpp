@@ -8,11 +8,11 @@
 namespace samovar {
 namespace {
 
-// Clients keep a thinking block only if it is signed.
-constexpr std::string_view kSigner = "samovar";
+// Clients keep a thinking block only if it has a signature. Ours is base64 of this prefix and any omitted reasoning.
+constexpr std::string_view kSignaturePrefix = "samovar";
 
-// Heartbeats in a row that open no block.
-constexpr size_t kMostBarePings = 2;
+// How many heartbeats may be sent as plain pings before heartbeat() opens a content block.
+constexpr size_t kMostPingsBeforeBlock = 2;
 
 const char* stop_reason_of(const Finish& finish) {
   constexpr std::array kReasons{"end_turn", "stop_sequence", "tool_use", "max_tokens"};
@@ -50,19 +50,19 @@ class MessageWriter : public ReplyWriter {
                             [&](const ToolCall& call) { add_call(call); }},
                  piece);
     }
-    // Clients pass over a ping, so it can carry llama-server's extras.
+    // Clients ignore the fields of a ping event, so it can carry llama-server's progress and timings.
     Json ping{{"type", "ping"}};
     if (const std::optional<Json> progress = progress_in(delta, reply)) ping["prompt_progress"] = *progress;
     add_timings(ping, reply);
     if (ping.size() > 1) send_named(ping);
   }
 
-  // Claude Code gives up on a stream that has only pings, but counts an empty delta. That needs an open block, which
-  // stays empty if the reply begins otherwise, so a short wait opens none.
+  // Claude Code times out on a stream that has only pings, but accepts an empty delta as a sign of life. A delta needs
+  // an open block, and that block stays empty if the reply begins with another kind. So a short wait opens none.
   void heartbeat(const Reply& reply) override {
     start(reply);
     send_named({{"type", "ping"}});
-    if (blocks_.empty() && ++pings_ <= kMostBarePings) return;
+    if (blocks_.empty() && ++pings_ <= kMostPingsBeforeBlock) return;
     if (blocks_.empty()) return add_text(reply.begins_with_reasoning ? "thinking" : "text", "");
     const std::string type = blocks_.back()["type"];
     if (type == "tool_use") return send_delta("input_json", "partial_json", "");
@@ -94,7 +94,8 @@ class MessageWriter : public ReplyWriter {
         {"content", blocks_}, {"stop_reason", nullptr}, {"stop_sequence", nullptr}, {"usage", anthropic_usage(reply)}};
   }
 
-  // It waits for the first step, which tells how much was cached.
+  // Sends message_start. Its usage has the count of cached tokens, which only the engine's first step reveals, so the
+  // event is delayed until the first delta or heartbeat.
   void start(const Reply& reply) {
     if (!std::exchange(has_started_, true)) send_named({{"type", "message_start"}, {"message", message(reply)}});
   }
@@ -114,7 +115,8 @@ class MessageWriter : public ReplyWriter {
   void close_block() {
     if (blocks_.empty()) return;
     if (blocks_.back()["type"] == "thinking") {
-      const std::string signature = base64_encoded(std::string(kSigner) + std::exchange(omitted_thinking_, {}));
+      const std::string signature =
+          base64_encoded(std::string(kSignaturePrefix) + std::exchange(omitted_thinking_, {}));
       blocks_.back()["signature"] = signature;
       send_delta("signature", "signature", signature);
     }
@@ -146,7 +148,7 @@ class MessageWriter : public ReplyWriter {
   bool has_started_ = false;
   size_t pings_ = 0;
   std::string omitted_thinking_;  // of the open block
-  Json blocks_ = Json::array();   // the last is still open
+  Json blocks_ = Json::array();   // content blocks; the last one is still open
 };
 
 }  // namespace
@@ -157,7 +159,8 @@ std::unique_ptr<ReplyWriter> make_message_writer(const Fields& body, const std::
 
 std::optional<std::string> reasoning_in_signature(std::string_view signature) {
   const std::string bytes = base64_decoded(signature).value_or("");
-  return bytes.starts_with(kSigner) ? std::optional(valid_utf8(bytes.substr(kSigner.size()))) : std::nullopt;
+  return bytes.starts_with(kSignaturePrefix) ? std::optional(valid_utf8(bytes.substr(kSignaturePrefix.size())))
+                                             : std::nullopt;
 }
 
 }  // namespace samovar

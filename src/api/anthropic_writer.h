@@ -1,4 +1,4 @@
-// The replies of Anthropic's /v1/messages.
+// Writes the replies of Anthropic's /v1/messages. dialects.h declares the writer's factory, make_message_writer().
 #pragma once
 
 #include <memory>
@@ -9,8 +9,8 @@
 
 namespace samovar {
 
-// A client that does not want to see the reasoning still sends it back, inside the block's signature. Nothing for a
-// signature that holds none, such as another server's.
+// With `"display": "omitted"`, a thinking block has no text. Its reasoning is encoded in its signature instead, which
+// the client sends back in the next turn. Returns that reasoning, or nothing if the signature is another server's.
 std::optional<std::string> reasoning_in_signature(std::string_view signature);
 
 }  // namespace samovar

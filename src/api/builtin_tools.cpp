@@ -66,7 +66,7 @@ std::optional<Tool> builtin_tool(std::string_view type) {
   for (const BuiltinTool& builtin : kBuiltinTools) {
     if (builtin.type != undated) continue;
     Tool tool{std::string(undated), std::string(builtin.description), Json::parse(builtin.parameters)};
-    // The editors before this version insert `new_str`.
+    // Earlier versions of the editor take the text to insert in `new_str`, and have no `insert_text`.
     if (undated == "text_editor" && type < "text_editor_20250728") {
       Json& properties = tool.parameters["properties"];
       properties.erase("insert_text");

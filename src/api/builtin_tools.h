@@ -1,5 +1,5 @@
-// The tools that an API defines and its clients run: shells, editors and a memory. A request gives only their type,
-// since the vendor's models know them by heart. Any other model needs a description and a schema.
+// The tools that a vendor's API defines and its clients run: shells, editors and a memory. A request gives only their
+// type, because the vendor's models were trained on them. Any other model needs the description and schema given here.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,8 @@
 
 namespace samovar {
 
-// `type` is as in "apply_patch", or "bash_20250124" with any date. Nothing for a type that is no such tool.
+// `type` is a name such as "apply_patch", with or without a date as in "bash_20250124". Returns nothing for other
+// types.
 std::optional<Tool> builtin_tool(std::string_view type);
 
 }  // namespace samovar

@@ -34,7 +34,8 @@ void read_reasoning(const Fields& body, ReasoningOptions& reasoning, GenerationR
   reasoning.is_inline &= !request.hides_reasoning;
 }
 
-// llama-server also takes the name of the part to continue, which the message itself shows.
+// llama-server also accepts, as `continue_final_message`, the name of the field to continue. That counts as true here,
+// because the message itself shows which field is unfinished.
 LastTurn read_last_turn(const Fields& body, const ServedModel& model) {
   const std::optional<bool> opens = body.flag("add_generation_prompt");
   const std::optional<bool> continues =
@@ -47,7 +48,7 @@ LastTurn read_last_turn(const Fields& body, const ServedModel& model) {
   return continues.value_or(model.defaults().continues_assistant) ? LastTurn::continued : LastTurn::opened;
 }
 
-// Noon, which every day has in every zone.
+// Returns local noon of the request's `date`. Unlike midnight, noon is never skipped by daylight saving time.
 std::optional<std::time_t> read_date(const Fields& body) {
   const std::optional<std::string> text = body.text("date");
   if (!text) return {};
@@ -56,7 +57,7 @@ std::optional<std::time_t> read_date(const Fields& body) {
   const int day = date.tm_mday;
   date.tm_hour = 12;
   date.tm_isdst = -1;
-  const std::time_t noon = std::mktime(&date);  // which turns 30 February into a day of March
+  const std::time_t noon = std::mktime(&date);  // normalizes 30 February to March, which the check below catches
   if (end != text->c_str() + text->size() || text->find('-') != 4 || date.tm_mday != day)
     body.refuse("date", "a date, as in 2026-12-31");
   return noon;
@@ -64,10 +65,11 @@ std::optional<std::time_t> read_date(const Fields& body) {
 
 }  // namespace
 
-void read_effort(const Fields& holder, std::string_view key, ReasoningOptions& reasoning) {
-  const auto effort = holder.one_of(key, {"none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"});
+void read_effort(const Fields& parent, std::string_view key, ReasoningOptions& reasoning) {
+  const auto effort = parent.one_of(key, {"none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"});
   if (!effort) return;
-  // An earlier effort may have been all that set the switch.
+  // An effort switches reasoning on or off, unless an explicit field already has. If an earlier effort of "none"
+  // switched it off, this effort overrides that.
   if (!reasoning.enabled || reasoning.effort == "none") reasoning.enabled = effort != "none";
   reasoning.effort = effort == "ultra" ? "max" : *effort;
 }

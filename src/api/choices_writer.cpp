@@ -21,7 +21,7 @@ ChoicesWriter::ChoicesWriter(const Fields& body, const ServedModel& model, const
   }
 }
 
-Json ChoicesWriter::frame(Json choices) const {
+Json ChoicesWriter::envelope(Json choices) const {
   return {{"id", id_},
           {"object", streams() ? names_.chunk_object : names_.object},
           {"created", created_},
@@ -31,29 +31,29 @@ Json ChoicesWriter::frame(Json choices) const {
 }
 
 Json ChoicesWriter::chunk(size_t index, const Json& fields, const std::optional<Finish>& finish) const {
-  return frame(Json::array({choice_with(index, fields, finish)}));
+  return envelope(Json::array({choice_with(index, fields, finish)}));
 }
 
 void ChoicesWriter::add(const Delta& delta, const Reply& reply) {
   if (!streams()) return;
   const std::optional<Json> progress = progress_in(delta, reply);
-  if (const Json news = news_in(delta, reply, progress.has_value()); !news.is_null()) {
-    Json event = chunk(delta.choice, news);
+  if (const Json fields = chunk_fields(delta, reply, progress.has_value()); !fields.is_null()) {
+    Json event = chunk(delta.choice, fields);
     if (progress) event["prompt_progress"] = *progress;
     if (repeats_usage_) event["usage"] = openai_usage(reply);
     add_timings(event, reply);
     send(event);
   }
   if (!delta.finish) return;
-  Json last = chunk(delta.choice, news_in({delta.choice}, reply, true), delta.finish);
+  Json last = chunk(delta.choice, chunk_fields({delta.choice}, reply, true), delta.finish);
   add_timings(last, reply);
   if (reply.is_finished() && !streams_usage_) last["timings"] = timings_of(reply);
   send(last);
 }
 
 Json ChoicesWriter::end(const Reply& reply) {
-  Json response = frame(lazy_.list(streams() ? 0 : reply.choices.size(), [this, &reply](size_t i) {
-    return choice_with(i, whole(i, reply), reply.choices[i].finish);
+  Json response = envelope(lazy_.list(streams() ? 0 : reply.choices.size(), [this, &reply](size_t i) {
+    return choice_with(i, response_fields(i, reply), reply.choices[i].finish);
   }));
   response["usage"] = openai_usage(reply);
   response["timings"] = timings_of(reply);

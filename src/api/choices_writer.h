@@ -1,4 +1,5 @@
-// The frame that OpenAI's chat and text completions share: a list of choices, and usage at the end.
+// The base of the writers for OpenAI's chat and text completions. It writes the envelope that both share: a list of
+// choices, and usage at the end. A subclass supplies the fields inside each choice.
 #pragma once
 
 #include "api/dialects.h"
@@ -19,21 +20,22 @@ class ChoicesWriter : public ReplyWriter {
   Json end(const Reply& reply) final;
 
  protected:
-  // A choice's fields besides its index and finish reason. The first gives null if there is no news.
-  virtual Json news_in(const Delta& delta, const Reply& reply, bool is_needed) = 0;
-  virtual Json whole(size_t index, const Reply& reply) = 0;
+  // Both return a choice's fields other than its index and finish reason: the first for one chunk of a stream, the
+  // second for a whole response. chunk_fields() returns null if the delta has nothing to send, unless `is_needed`.
+  virtual Json chunk_fields(const Delta& delta, const Reply& reply, bool is_needed) = 0;
+  virtual Json response_fields(size_t index, const Reply& reply) = 0;
 
   Json chunk(size_t index, const Json& fields, const std::optional<Finish>& finish = {}) const;
 
   const ServedModel& model_;
 
  private:
-  Json frame(Json choices) const;
+  Json envelope(Json choices) const;
 
   Names names_;
   std::string id_;
   bool streams_usage_ = false;
-  bool repeats_usage_ = false;  // in every chunk
+  bool repeats_usage_ = false;  // sends usage in every chunk
 };
 
 }  // namespace samovar

@@ -12,6 +12,7 @@
 namespace samovar {
 namespace {
 
+// Bookkeeping keys, which mean nothing to the model.
 constexpr std::string_view kOpaqueKeys[] = {"type",
                                             "id",
                                             "signature",
@@ -47,7 +48,8 @@ bool is_data_url(std::string_view text) {
   return text.starts_with("data:") && text.substr(0, text.find(',')).ends_with(";base64");
 }
 
-// A file comes as in "data:text/plain;base64,SGk=", or as bare base64 beside its name.
+// Returns a file's content if it is text. It comes as a data URL such as "data:text/plain;base64,SGk=", or as bare
+// base64 next to a file name.
 std::optional<std::string> text_in_file(const Fields& file) {
   const std::string data = file.text("file_data").value_or("");
   if (!is_data_url(data))
@@ -56,7 +58,7 @@ std::optional<std::string> text_in_file(const Fields& file) {
   return text_in_base64(std::string_view(data).substr(data.find(',') + 1));
 }
 
-// Titles, sources and file names stand above their text.
+// Puts the values of `keys`, such as a title, a source or a file name, on lines before the content.
 Content with_heading(const Fields& part, std::initializer_list<std::string_view> keys, Content content) {
   Content whole;
   for (const std::string_view key : keys) whole.add(part.text(key).value_or(""));
@@ -64,7 +66,7 @@ Content with_heading(const Fields& part, std::initializer_list<std::string_view>
   return whole;
 }
 
-// Nothing if the document or file is not text.
+// Returns nothing if the document or file is not text.
 std::optional<Content> read_text_document(const Fields& part, const std::string& type) {
   std::optional<Content> content;
   if (const auto source = type == "document" ? part.object("source") : std::nullopt) {
@@ -88,7 +90,7 @@ class LineWriter {
  public:
   explicit LineWriter(const Fields& reporter) : reporter_(reporter) {}
 
-  // In a call's arguments every key is the tool's own, and none is bookkeeping.
+  // Inside a tool call's arguments all keys are the tool's own, so none is skipped as bookkeeping or taken for media.
   void add_members(const Json& object, bool is_in_arguments, std::string& text) const {
     const Json type = object.value("type", Json());
     const bool holds_media = type.is_string() && (type == "base64" || (is_media_type(type.get<std::string>())));
@@ -113,7 +115,7 @@ class LineWriter {
     append_apart(text, "\n", placeholder_text(key));
   }
 
-  // The items of a list share its key, so a long key is cut.
+  // Every item of a list repeats the list's key, so a long key is truncated to bound the output.
   void add_value(const std::string& key, const Json& value, bool is_in_arguments, std::string& text) const {
     if (value.is_object()) return add_members(value, is_in_arguments, text);
     if (value.is_array() &&
@@ -129,7 +131,7 @@ class LineWriter {
   const Fields& reporter_;
 };
 
-// Clients move their marks for the cache from one request to the next.
+// Identifies a media part across requests. Cache markers are excluded, because clients move them in each request.
 std::string digest_of_part(const Fields& part) {
   Json bare = part.json();
   bare.erase("cache_control");
@@ -149,7 +151,7 @@ NewMedia NewMedia::in(const Content& content) {
 
 size_t newest_input(std::span<const Fields> messages) {
   for (size_t i = messages.size(); i-- > 0;) {
-    const std::string role = messages[i].text("role").value_or("tool");  // items of /v1/responses have none
+    const std::string role = messages[i].text("role").value_or("tool");  // most /v1/responses items have no role
     if (role != "assistant" && role != "system" && role != "developer") return i;
   }
   return messages.size();
@@ -168,7 +170,7 @@ std::string read_unknown(const Fields& object, const std::string& type) {
 }
 
 Content read_part(const Fields& part) {
-  if (part.find("type") == nullptr && part.find("text") == nullptr) {  // a tool's own JSON
+  if (part.find("type") == nullptr && part.find("text") == nullptr) {  // raw JSON from a tool
     part.ignore_rest();
     return write_spaced_json(part.json());
   }
@@ -188,15 +190,15 @@ Content read_part(const Fields& part) {
   return with_heading(part, {"title", "context", "transcript"}, {placeholder_for(part, type), std::move(media)});
 }
 
-Content read_content(const Fields& holder, std::string_view key) {
-  const Json* json = holder.find(key);
-  if (json == nullptr || json->is_string()) return holder.text(key).value_or("");
-  if (json->is_object()) return read_part(holder.required_object(key));
-  if (!json->is_array()) holder.refuse(key, "a string or a list of parts");
+Content read_content(const Fields& parent, std::string_view key) {
+  const Json* json = parent.find(key);
+  if (json == nullptr || json->is_string()) return parent.text(key).value_or("");
+  if (json->is_object()) return read_part(parent.required_object(key));
+  if (!json->is_array()) parent.refuse(key, "a string or a list of parts");
   Content content;
   for (size_t i = 0; i < json->size(); ++i) {
     const Json& part = (*json)[i];
-    content.add(part.is_string() ? Content(part.get<std::string>()) : read_part(holder.item(key, i, part)));
+    content.add(part.is_string() ? Content(part.get<std::string>()) : read_part(parent.item(key, i, part)));
   }
   return content;
 }

@@ -1,5 +1,5 @@
-// The content of messages in any dialect, as parts. Whatever holds text reaches the prompt, also in a shape that nobody
-// knows yet. Pictures, sound and other media become visible placeholders.
+// Parses the content of a message, in any dialect, into parts. All text reaches the prompt, even from a part of an
+// unknown type. Images, audio and other media become visible placeholders.
 #pragma once
 
 #include <span>
@@ -11,28 +11,30 @@
 
 namespace samovar {
 
-// The media in the message that the user has just written. The user should hear that the model cannot read it. Media
-// anywhere else is never refused, since the client could not take it out of its history.
+// The media in the message that the user has just written. It is refused, so that the user learns that the model cannot
+// read it (see refused_media.h). Media elsewhere is never refused, because the client could not remove it from its
+// history.
 struct NewMedia {
   static NewMedia in(const Content& content);
 
   std::vector<Media> parts;
-  size_t text_size = 0;  // of that message
+  size_t text_size = 0;  // bytes of text in that message
 };
 
-// Only the last of the messages that come from the user or from tools can be one that the user has just written.
+// Returns the index of the last message from the user or a tool, or messages.size() if there is none. Only that message
+// can be one that the user has just written.
 size_t newest_input(std::span<const Fields> messages);
 
-// One part of the client's. A document or a search result may hold several.
+// Reads one of the client's content parts. A document or a search result may become several parts.
 Content read_part(const Fields& part);
 
-// A string, a part, or a list of parts. Empty if there is none of these.
-Content read_content(const Fields& holder, std::string_view key);
+// Reads `parent[key]`, which is a string, a part, or a list of parts. The result is empty if the key is absent.
+Content read_content(const Fields& parent, std::string_view key);
 
-// An object of a type that no reader knows, as its type and lines of `key: value`, without ids and sealed data.
+// Renders an object of an unknown type as its type and lines of `key: value`, without ids and encrypted data.
 std::string read_unknown(const Fields& object, const std::string& type);
 
-// Stands for something that the model cannot read. The reply's header names its type.
+// Returns the text that replaces a part which the model cannot read, and reports the part's type as left out.
 std::string placeholder_for(const Fields& part, const std::string& type);
 
 }  // namespace samovar

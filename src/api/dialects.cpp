@@ -25,6 +25,7 @@ std::string_view error_type(int status) {
 
 constexpr size_t kMostUnsentEvents = 32 * kKiB;
 
+// The early writer of the dialects whose heartbeat is an SSE comment. It writes nothing else but errors.
 class CommentWriter : public ReplyWriter {
  public:
   using ReplyWriter::ReplyWriter;
@@ -52,13 +53,14 @@ ReplyWriter::ReplyWriter(const Fields& body, std::string model_name)
 void ReplyWriter::add_timings(Json& event, const Reply& reply) const {
   if (!reports_timings_) return;
   Json& timings = event["timings"] = timings_of(reply);
-  size_t unread = 0;
+  size_t not_prefilled = 0;
   for (size_t i = 0; i < reply.choices.size(); i += reply.choices_per_prompt)
-    unread += reply.choices[i].prompt_tokens - reply.choices[i].progress.evaluated;
-  timings["prompt_n"] = timings["prompt_n"].get<size_t>() - std::min(unread, timings["prompt_n"].get<size_t>());
+    not_prefilled += reply.choices[i].prompt_tokens - reply.choices[i].progress.evaluated;
+  timings["prompt_n"] = timings["prompt_n"].get<size_t>() - std::min(not_prefilled, timings["prompt_n"].get<size_t>());
 }
 
-// An error's event may follow a failure, and must not land within half of this one.
+// If writing fails, an error event may follow, and must not land in the middle of this event. So a partial event is
+// removed from the buffer. If some of it has already been sent, the connection is given up.
 void ReplyWriter::write_event(std::string_view name, const Json& data) {
   if (!streams_) return;
   const size_t start = events_.size();
@@ -102,7 +104,7 @@ ParsedRequest parse_request(RequestParser parse, const Fields& body, const Serve
   ParsedRequest parsed = parse(body, model);
   body.note_unknown_fields();
   parsed.notices = body.notices();
-  name_lost_bytes(body.json(), model.tokenizer(), parsed.notices);
+  note_lost_bytes(body.json(), model.tokenizer(), parsed.notices);
   return parsed;
 }
 
@@ -122,7 +124,7 @@ Json anthropic_error(const HttpError& error) {
   Json details{{"type", error_type(error.status())}, {"message", error.what()}};
   if (error.status() == 413) details["type"] = "request_too_large";
   if (error.status() >= 500) details["type"] = error.status() == 503 ? "overloaded_error" : "api_error";
-  // Claude Code shortens its history only when it reads these very words.
+  // Claude Code compacts its history only if the message has exactly this wording.
   if (const auto& too_long = error.too_long()) {
     details["message"] = fmt::format("prompt is too long: {} tokens > {} maximum", too_long->prompt, too_long->context);
   }

@@ -20,14 +20,15 @@ constexpr int64_t kNoNorm = -1;
 constexpr int64_t kLargestValueNorm = 0;
 constexpr int64_t kEuclideanNorm = 2;
 
-// How a row is written.
+// How an embedding vector is written.
 struct VectorForm {
   size_t dimensions;
   int64_t norm;  // as llama-server's embd_normalize
   bool in_base64;
 };
 
-// Any other number is the p of a p-norm. Powers are taken of shares of the largest value, so that none overflows.
+// `norm` is one of the constants above, or else the p of a p-norm. Values are divided by the largest before they are
+// raised to the power p, so that nothing overflows.
 void apply_norm(std::span<float> row, int64_t norm) {
   constexpr double kLargestForInt16 = 32760;  // llama-server's
   if (norm == kNoNorm) return;
@@ -56,6 +57,7 @@ Json pooled_usage(const Embeddings& pooled) {
   return {{"prompt_tokens", pooled.tokens}, {"total_tokens", pooled.tokens}};
 }
 
+// An embedding request whose inputs fit the context, and which of them were truncated for that.
 struct FittedRequest {
   void add(FittedInput fitted) {
     HeapLimit::claim(fitted.input.tokens.size() * sizeof(TokenId));  // for the engine's copy
@@ -117,12 +119,12 @@ FittedRequest read_embedding_request(const Fields& body, const ServedModel& serv
     rows += model.pooling() == Pooling::none ? input.tokens.size() : 1;
   if (rows * model.plan().output_width() > kMostNumbers)
     fail("The response would hold more than {} numbers. Send less at once.", kMostNumbers);
-  // Rows that are not pooled are gathered in a list that doubles, and then copied.
+  // Without pooling, the rows are collected in a growing vector and then copied, so they take twice the memory.
   HeapLimit::claim(rows * model.plan().output_width() * sizeof(float) * (model.pooling() == Pooling::none ? 2 : 1));
   return fitted;
 }
 
-// Rows that are not pooled stay as the model gives them, unless the request says otherwise.
+// Without pooling, vectors are not normalized unless the request asks for it.
 int64_t read_norm(const Fields& body, const ServedModel& model) {
   int64_t norm = model.model().pooling() == Pooling::none ? kNoNorm : model.defaults().embedding_norm;
   for (const char* key : {"normalize", "normalized", "use_activation"}) {
@@ -147,6 +149,7 @@ VectorForm read_vector_form(const Fields& body, const ServedModel& model) {
 
 // How the results of reranking are written.
 struct RankingForm {
+  // Whether to answer in the shape of Hugging Face's Text Embeddings Inference (TEI).
   bool is_tei = false;
   size_t most = kMostInputs;
   bool applies_sigmoid = false;
@@ -179,7 +182,7 @@ std::vector<std::string> read_documents(const Fields& body, const std::string& k
   return documents;
 }
 
-// The best first, and equals in the order in which they came.
+// Returns the indices of the best `most` documents, best first. Ties keep their order in the request.
 std::vector<size_t> ranking_of(const Embeddings& pooled, size_t most) {
   std::vector<size_t> ranking(pooled.vectors.size());
   std::iota(ranking.begin(), ranking.end(), 0);
@@ -225,7 +228,7 @@ ParsedEmbeddingRequest parse_llama_embedding(const Fields& body, const ServedMod
   return {std::move(fitted.request), write};
 }
 
-// With `texts` in place of `documents`, request and response are those of Text Embeddings Inference.
+// A request with `texts` in place of `documents` is in the shape of Text Embeddings Inference, and is answered in it.
 ParsedEmbeddingRequest parse_rerank(const Fields& body, const ServedModel& model) {
   const bool is_tei = body.find("documents") == nullptr && body.find("texts") != nullptr;
   const std::string key = is_tei ? "texts" : "documents";
@@ -248,7 +251,10 @@ ParsedEmbeddingRequest parse_rerank(const Fields& body, const ServedModel& model
       const double logit = pooled.vectors[index].front();
       const double score = form.applies_sigmoid ? 1 / (1 + std::exp(-logit)) : logit;
       Json result{{"index", index}, {form.is_tei ? "score" : "relevance_score", score}};
-      if (form.echoes) (form.is_tei ? result : result["document"])["text"] = echoed[index];
+      if (form.echoes) {
+        Json& parent = form.is_tei ? result : result["document"];
+        parent["text"] = echoed[index];
+      }
       return marked_if_cut(std::move(result), were_cut[index]);
     });
     if (form.is_tei) return results;

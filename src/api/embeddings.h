@@ -1,4 +1,5 @@
-// The routes of models that pool: OpenAI's embeddings, llama-server's own form of them, and reranking.
+// Parses the requests, and writes the responses, of the routes for embedding and reranking models: OpenAI's
+// /v1/embeddings, llama-server's /embedding, and /rerank.
 #pragma once
 
 #include <functional>
@@ -12,10 +13,12 @@ namespace samovar {
 
 struct ParsedEmbeddingRequest {
   EmbeddingRequest request;
-  std::function<Json(Embeddings& pooled, LazyJson& lazy)> write;  // its lists refer to `pooled`
+  // Makes the response. Its lazy lists refer to `pooled`, which must live until they have been written.
+  std::function<Json(Embeddings& pooled, LazyJson& lazy)> write;
 };
 
-// These throw for a request that is malformed or too long. The model must embed, or for the last one rerank.
+// The parsers throw if the request is malformed or too long. parse_rerank() needs a reranking model, and the other two
+// an embedding model.
 using EmbeddingParser = ParsedEmbeddingRequest (*)(const Fields& body, const ServedModel& model);
 ParsedEmbeddingRequest parse_embeddings(const Fields& body, const ServedModel& model);
 ParsedEmbeddingRequest parse_llama_embedding(const Fields& body, const ServedModel& model);

@@ -14,7 +14,7 @@
 namespace samovar {
 namespace {
 
-// "messages[3].name" as "messages[].name".
+// Turns "messages[3].name" into "messages[].name".
 std::string without_indices(std::string_view place) {
   std::string path;
   for (const char letter : place) {
@@ -23,7 +23,7 @@ std::string without_indices(std::string_view place) {
   return path;
 }
 
-// A setting needs none of a long integer's last digits. Null if the field is absent.
+// Returns null if the field is absent. An integer beyond 64 bits is rounded, since no setting needs its last digits.
 Json number_at(const Fields& fields, std::string_view key, std::string_view expected) {
   const Json* value = fields.find(key);
   if (value == nullptr) return nullptr;
@@ -34,8 +34,8 @@ Json number_at(const Fields& fields, std::string_view key, std::string_view expe
 }  // namespace
 
 struct Fields::Record {
-  std::unordered_map<const Json*, std::string> opened;  // objects, with their places
-  std::unordered_set<const Json*> read;                 // values
+  std::unordered_map<const Json*, std::string> opened;  // the objects that have a Fields, with their places
+  std::unordered_set<const Json*> read;                 // the values that a parser has read
   Notices notices;
 };
 

@@ -1,5 +1,7 @@
-// Reads a JSON object of a request. A null counts as absent. A value of the wrong kind is an error that names its
-// place. The objects of one request keep a common record of what was read, so that no field is dropped unnoticed.
+// Typed access to one JSON object of a request. A null counts as absent. A value of the wrong type throws an error that
+// names its place, which is its path in the request, as in "messages[3].name".
+//
+// All Fields of one request share a record of which values were read, so that no field is dropped unnoticed.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +19,7 @@ namespace samovar {
 
 class Fields {
  public:
-  // The object must outlive this. `place` is empty for the request itself.
+  // `object` must outlive the Fields. `place` is empty for the request's top-level object.
   Fields(const Json& object, std::string place);
 
   const Json& json() const { return *object_; }
@@ -25,7 +27,7 @@ class Fields {
   std::string place_of(std::string_view key) const;
 
   const Json* find(std::string_view key) const;
-  bool holds_text(std::string_view key) const;  // a value of another kind does not count as read
+  bool holds_text(std::string_view key) const;  // whether it is a string; other types are not marked as read
 
   std::optional<bool> flag(std::string_view key) const;
   std::optional<int64_t> integer(std::string_view key, int64_t lowest, int64_t highest = INT64_MAX) const;
@@ -33,25 +35,27 @@ class Fields {
   std::optional<std::string> text(std::string_view key) const;
   std::string required_text(std::string_view key) const;
   std::optional<std::string> one_of(std::string_view key, std::initializer_list<std::string_view> choices) const;
-  std::optional<std::vector<std::string>> texts(std::string_view key) const;  // one text, or a list
+  std::optional<std::vector<std::string>> texts(std::string_view key) const;  // one string, or a list of strings
   std::optional<Fields> object(std::string_view key) const;
   Fields required_object(std::string_view key) const;
   std::vector<Fields> objects(std::string_view key) const;
-  Fields item(std::string_view key, size_t index, const Json& object) const;  // of the list under that key
-  const Json* whole_object(std::string_view key) const;  // whose keys are the client's own, as in a schema
+  Fields item(std::string_view key, size_t index, const Json& object) const;  // an element of the list `key`
+  // Returns an object whose keys are the client's own, such as a schema. Its keys are never reported as unknown.
+  const Json* whole_object(std::string_view key) const;
 
-  // `expected` is as in "a list".
+  // Throws "'PLACE' must be EXPECTED.", where `expected` is a phrase such as "a list".
   [[noreturn]] void refuse(std::string_view key, std::string_view expected) const;
 
-  // For fields that ask nothing of the model.
+  // Mark fields as read, so that they are not reported as unknown. For fields that do not affect the reply.
   void ignore(std::initializer_list<std::string_view> keys) const;
   void ignore_rest() const;
 
-  // Both name something within this object in the reply's header. After the second, none of its fields is unknown.
+  // Both add a notice that something does not reach the model: a member of this object, or the whole object with the
+  // given type. leave_out_whole() also marks all its fields as read.
   void leave_out(std::string_view what) const;
   void leave_out_whole(std::string_view type) const;
 
-  // Adds to the omissions those fields, of any object that was opened, that were not read and are not harmless.
+  // Adds a notice for each field, in any object visited so far, that was not read and is not known to be harmless.
   void note_unknown_fields() const;
   Notices& notices() const;
 

@@ -25,31 +25,31 @@ std::string pattern_of_choices(const std::vector<std::string>& choices) {
 }
 
 // vLLM also takes a schema as JSON text.
-void read_schema_field(const Fields& holder, const std::string& key, GenerationRequest& request) {
-  if (holder.holds_text(key)) {
+void read_schema_field(const Fields& parent, const std::string& key, GenerationRequest& request) {
+  if (parent.holds_text(key)) {
     return set_format(request,
-                      AnswerFormat{.source = parse_json(holder.required_text(key), "'" + holder.place_of(key) + "'")});
+                      AnswerFormat{.source = parse_json(parent.required_text(key), "'" + parent.place_of(key) + "'")});
   }
-  if (const Json* schema = holder.whole_object(key)) set_format(request, AnswerFormat{.source = *schema});
+  if (const Json* schema = parent.whole_object(key)) set_format(request, AnswerFormat{.source = *schema});
 }
 
-void read_source_fields(const Fields& holder, const std::string& prefix, GenerationRequest& request) {
+void read_source_fields(const Fields& parent, const std::string& prefix, GenerationRequest& request) {
   for (const auto& [key, kind] :
        {std::pair("grammar", AnswerFormat::Kind::gbnf), {"regex", AnswerFormat::Kind::regex}}) {
-    if (const auto source = holder.text(prefix + key); source && !source->empty())
+    if (const auto source = parent.text(prefix + key); source && !source->empty())
       set_format(request, AnswerFormat{kind, *source});
   }
 }
 
-// vLLM's, which stand in `structured_outputs`, or in the request with a prefix.
-void read_structured_outputs(const Fields& holder, const std::string& prefix, GenerationRequest& request) {
-  read_source_fields(holder, prefix, request);
-  read_schema_field(holder, prefix + "json", request);
-  if (const auto choices = holder.texts(prefix + "choice")) {
-    if (choices->empty()) holder.refuse(prefix + "choice", "a list of at least one string");
+// vLLM's fields, which are either inside `structured_outputs`, or at the top level with the prefix "guided_".
+void read_structured_outputs(const Fields& parent, const std::string& prefix, GenerationRequest& request) {
+  read_source_fields(parent, prefix, request);
+  read_schema_field(parent, prefix + "json", request);
+  if (const auto choices = parent.texts(prefix + "choice")) {
+    if (choices->empty()) parent.refuse(prefix + "choice", "a list of at least one string");
     set_format(request, AnswerFormat{AnswerFormat::Kind::regex, pattern_of_choices(*choices)});
   }
-  if (holder.flag(prefix + "json_object") == true) set_format(request, any_object_format());
+  if (parent.flag(prefix + "json_object") == true) set_format(request, any_object_format());
 }
 
 }  // namespace
@@ -69,17 +69,17 @@ void read_format_fields(const Fields& body, GenerationRequest& request) {
   if (const auto format = body.object("response_format")) set_format(request, read_format(*format));
 }
 
-std::optional<AnswerFormat> read_format(const Fields& format, bool is_strict_unasked) {
+std::optional<AnswerFormat> read_format(const Fields& format, bool is_strict_by_default) {
   const std::string type = format.one_of("type", {"text", "json_object", "json_schema"}).value_or("text");
   if (type == "text") return {};
   const Fields inner = format.object("json_schema").value_or(format);
-  inner.ignore({"name", "description"});  // labels: no template has a place for a format
+  inner.ignore({"name", "description"});  // mere labels: no chat template shows a response format
   const Json* schema = inner.find("schema");
   if (schema != nullptr && !schema->is_object() && !schema->is_boolean()) inner.refuse("schema", "a JSON schema");
   if (schema == nullptr && inner.place() == format.place() && type == "json_schema")
     format.refuse("json_schema", "given");
   return AnswerFormat{.source = schema != nullptr && !schema->empty() ? *schema : any_object_format().source,
-                      .strict = inner.flag("strict").value_or(format.flag("strict").value_or(is_strict_unasked))};
+                      .strict = inner.flag("strict").value_or(format.flag("strict").value_or(is_strict_by_default))};
 }
 
 void set_format(GenerationRequest& request, std::optional<AnswerFormat> format) {

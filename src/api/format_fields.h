@@ -1,4 +1,5 @@
-// The fields that hold an answer to a schema, a pattern or a grammar, under the names of any dialect.
+// Structured output: the fields that constrain an answer to a JSON schema, a regular expression or a GBNF grammar,
+// under the names of any dialect.
 #pragma once
 
 #include "api/fields.h"
@@ -6,13 +7,13 @@
 
 namespace samovar {
 
-// Those that every generating route takes.
+// Reads the format fields that every generating route accepts.
 void read_format_fields(const Fields& body, GenerationRequest& request);
 
-// An object such as {"type": "json_schema", ...}. Nothing for plain text.
-std::optional<AnswerFormat> read_format(const Fields& format, bool is_strict_unasked = false);
+// Reads an object such as {"type": "json_schema", ...}. Returns nothing for plain text.
+std::optional<AnswerFormat> read_format(const Fields& format, bool is_strict_by_default = false);
 
-// A request may name one format only, though it may ask for a JSON object beside it.
+// Throws if the request already has a different format. A plain "any JSON object" yields to a more specific format.
 void set_format(GenerationRequest& request, std::optional<AnswerFormat> format);
 
 }  // namespace samovar

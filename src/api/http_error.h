@@ -1,4 +1,4 @@
-// An error as a client hears of it: with an HTTP status, which the dialects also write into the error's body.
+// An error with the HTTP status that the client gets. The dialects also use the status in the error's JSON body.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ class HttpError : public Error {
  public:
   HttpError(int status, const std::string& message) : Error(message), status_(status), reason_(message) {}
 
-  // Any error that a request has caused. One that names no kind is the client's fault.
+  // Converts any error that a request has caused. A transient error is a 503, and an error without a kind is a 400.
   static HttpError from(const Error& error) {
     if (const auto* same = dynamic_cast<const HttpError*>(&error)) return *same;
     HttpError result(dynamic_cast<const TransientError*>(&error) != nullptr ? 503 : 400, error.what());
@@ -26,7 +26,7 @@ class HttpError : public Error {
   }
 
   int status() const { return status_; }
-  const char* reason() const { return reason_.what(); }  // for the log: it quotes no prompt
+  const char* reason() const { return reason_.what(); }  // for the log: unlike what(), it never quotes a prompt
   const std::optional<PromptTooLong::Sizes>& too_long() const { return too_long_; }
 
  private:
@@ -53,7 +53,7 @@ class HttpError : public Error {
 
 inline HttpError out_of_memory() { return {503, "The server is out of memory. Try again shortly."}; }
 
-// Nothing more can be said to the client.
+// Thrown when nothing more can be sent to the client.
 class ConnectionLost : public std::exception {};
 
 }  // namespace samovar

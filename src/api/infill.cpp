@@ -8,10 +8,10 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kUsualInfillReply = 256;  // tokens that are left free for a reply without a limit
+constexpr size_t kUsualInfillReply = 256;  // tokens reserved for a reply that has no limit
 constexpr size_t kCutsPerContext = 32;
 
-// By the id that GGUF metadata gives it, or else by one of its usual names.
+// Finds a special token by the id in the GGUF metadata, or else by one of its usual names.
 std::optional<TokenId> infill_token(const Model& model, std::string_view role,
                                     std::initializer_list<std::string_view> names) {
   const auto id = model.checkpoint().settings().integer(fmt::format("tokenizer.ggml.fim_{}_token_id", role));
@@ -51,7 +51,7 @@ InfillMarkers infill_markers_of(const Model& model) {
           infill_token(model, "pad", {"<|fim_pad|>", "<fim_pad>", "<fim-pad>", " <EOT>"})};
 }
 
-// An infill in tokens, in the layout that Qwen2.5-Coder and StarCoder 2 learned for a repository.
+// A tokenized FIM prompt, in the repository-level layout on which Qwen2.5-Coder and StarCoder 2 were trained.
 class InfillPrompt {
  public:
   InfillPrompt(const Infill& infill, const InfillMarkers& markers, const Tokenizer& tokenizer)
@@ -66,14 +66,15 @@ class InfillPrompt {
     own_file_.heading = heading(markers.file, "file");
   }
 
-  // A start is cut in multiples of `step` tokens. It then stays the same while the user types, and so stays cached.
+  // Truncates the prompt to `most_tokens`, and returns whether anything was cut. Text is dropped from the start in
+  // multiples of `step` tokens, so that the start stays the same while the user types, and the prefix cache still hits.
   bool cut_to(size_t most_tokens, size_t step) {
     const size_t fixed = opening_.size() + own_file_.size() + prefix_.heading.size() + suffix_.heading.size() + 1;
     const size_t room = most_tokens - std::min(most_tokens, fixed);
     const size_t around_cursor = prefix_.text.size() + suffix_.text.size();
     if (around_cursor <= room) return cut_files_to(room - around_cursor, step);
 
-    // The prefix has three quarters of the room, and each takes what the other leaves.
+    // The prefix gets three quarters of the room and the suffix one quarter. Each may also use what the other leaves.
     files_.clear();
     keep_start(suffix_.text, std::max(room / 4, room - std::min(room, prefix_.text.size())));
     const size_t left = prefix_.text.size() + suffix_.text.size();
@@ -110,7 +111,7 @@ class InfillPrompt {
     return tokenizer_.encode(text, {.add_special = false, .parse_special = false});
   }
 
-  // Empty for a model that lacks the marker.
+  // Returns the marker and a line with the name, or nothing if the model lacks the marker.
   Tokens heading(std::optional<TokenId> marker, const std::string& name) const {
     if (!marker) return {};
     Tokens heading = encode(name + "\n");
@@ -156,7 +157,7 @@ class InfillPrompt {
 
 }  // namespace
 
-void infill_request(const Infill& infill, const ServedModel& served, GenerationRequest& request) {
+void set_infill_prompt(const Infill& infill, const ServedModel& served, GenerationRequest& request) {
   const InfillMarkers markers = infill_markers_of(served.model());
   InfillPrompt prompt(infill, markers, served.tokenizer());
   const size_t context = served.model().context();

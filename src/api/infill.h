@@ -1,4 +1,4 @@
-// Prompts that ask a code model to fill in the middle of a file.
+// Fill-in-the-middle (FIM) prompts, which ask a code model for the text between a prefix and a suffix.
 #pragma once
 
 #include <string>
@@ -16,15 +16,15 @@ struct Infill {
 
   std::string prefix;
   std::string suffix;
-  std::vector<File> other_files;  // the one that matters most comes last
+  std::vector<File> other_files;  // the most relevant one comes last
   bool may_be_cut = false;
 };
 
-// Sets the order's prompt and adds to its end tokens. Throws if the model has no tokens for this.
+// Sets the request's prompt, and adds to its stop tokens. Throws if the model has no FIM tokens.
 //
-// An infill that may be cut leaves room in the context for the order's reply, and loses what lies farthest from the
-// cursor: first the other files, then the start of the prefix and the end of the suffix. An order's own cut
-// works in the same way.
-void infill_request(const Infill& infill, const ServedModel& served, GenerationRequest& request);
+// With `may_be_cut`, the prompt is truncated to leave room in the context for the reply. It loses what is farthest from
+// the cursor: first the other files, then the start of the prefix and the end of the suffix. The request's own
+// `prompt_cut` truncates in the same way.
+void set_infill_prompt(const Infill& infill, const ServedModel& served, GenerationRequest& request);
 
 }  // namespace samovar

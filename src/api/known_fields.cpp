@@ -9,28 +9,28 @@ namespace {
 
 // clang-format off
 constexpr std::string_view kHarmlessPaths[] = {
-    // Who asks, and who pays
+    // Identity and billing
     "model", "user", "metadata", "client_metadata", "safety_identifier", "request_id", "session_id", "user_profile_id",
     "workspace_id", "billing_policy", "access_programs", "fallback_credit_token", "betas", "anthropic_beta",
     "anthropic_version", "diagnostics",
-    // Where and how fast it runs
+    // Routing and speed
     "store", "service_tier", "speed", "priority", "inference_geo", "storage_routing", "background_options",
     "server_timeout_minutes", "fallbacks", "prediction", "backend_sampling", "t_max_prompt_ms", "stream_interval",
     "guided_decoding_backend", "speculative", "speculative.n_max", "speculative.n_min", "speculative.p_min",
     "speculative.type", "speculative.ngram_size_n", "speculative.ngram_size_m", "speculative.ngram_min_hits",
     "stream_options.include_obfuscation", "stream_options.reasoning_summary_delivery",
-    // What to cache
+    // Cache hints
     "cache_control", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options.mode",
     "prompt_cache_options.ttl", "prompt_cache_options.comparison_response_id", "n_cache_reuse", "message_delimiters",
-    // Hints that only their vendor's models have learned
+    // Hints that only their vendor's models understand
     "verbosity", "text.verbosity", "personality", "reasoning.summary", "reasoning.generate_summary", "reasoning.mode",
     "output_config.task_budget", "thinking.block_binding",
-    // Settings of something that is absent, or refused
+    // Settings of features that are absent or refused
     "max_tool_calls", "image", "media_io_kwargs", "mm_processor_kwargs", "return_mm_kwargs", "return_token_offsets",
     "routed_experts_prompt_start", "spaces_between_special_tokens", "adaptive_decay",
     "reasoning_control", "grammar_triggers"};
 
-// Within messages, items, parts, tools and formats.
+// Keys that are harmless in any nested object: messages, items, parts, tools and formats.
 constexpr std::string_view kHarmlessInnerKeys[] = {
     "type", "id", "index", "status", "phase", "caller", "created_by", "execution", "async", "metadata",
     "internal_chat_message_metadata_passthrough", "provider_specific_fields", "cache_control",
@@ -41,7 +41,7 @@ constexpr std::string_view kHarmlessInnerKeys[] = {
 
 struct UnsupportedField {
   std::string_view key;
-  std::string_view off;  // the value that is accepted, in JSON; empty if there is none
+  std::string_view off;  // the JSON value that disables the feature, and is accepted; empty if there is none
   std::string_view reason;
 };
 

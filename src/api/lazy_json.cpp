@@ -8,9 +8,10 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kLargestPiece = 16 * kKiB;  // about
+constexpr size_t kLargestPiece = 16 * kKiB;  // approximate
 
-// Whether it holds no stand-in, and its values and texts number less than `room`, which is reduced by them.
+// Whether `json` can be serialized in one call: it holds no placeholder, and its count of values plus its bytes of
+// strings fit in `room`. That size is subtracted from `room`.
 bool is_one_piece(const Json& json, size_t& room) {
   const size_t size = 1 + (json.is_string() ? json.get_ref<const std::string&>().size() : 0);
   if (json.is_binary() || size > room) return false;
@@ -19,12 +20,13 @@ bool is_one_piece(const Json& json, size_t& room) {
          std::all_of(json.begin(), json.end(), [&](const Json& item) { return is_one_piece(item, room); });
 }
 
+// Writes a JSON string in pieces, each of which ends at a UTF-8 character boundary.
 void write_long_text(std::string_view text, const TextSink& sink) {
-  const auto goes_on_with_character = [&](size_t at) { return (static_cast<uint8_t>(text[at]) & 0xC0U) == 0x80; };
+  const auto is_continuation_byte = [&](size_t at) { return (static_cast<uint8_t>(text[at]) & 0xC0U) == 0x80; };
   sink("\"");
   while (!text.empty()) {
     size_t size = std::min(text.size(), kLargestPiece);
-    while (size < std::min(text.size(), kLargestPiece + 3) && goes_on_with_character(size)) ++size;
+    while (size < std::min(text.size(), kLargestPiece + 3) && is_continuation_byte(size)) ++size;
     const std::string quoted = write_json(text.substr(0, size));
     sink(std::string_view(quoted).substr(1, quoted.size() - 2));
     text.remove_prefix(size);
@@ -34,15 +36,15 @@ void write_long_text(std::string_view text, const TextSink& sink) {
 
 }  // namespace
 
-// An empty binary value stands for the list that its subtype numbers. Any other is written as its bytes, as a long
-// integer is.
+// Placeholders are JSON binary values. An empty one stands for a lazy list, and its subtype is the list's number. Any
+// other is written as its raw bytes, which is also how text/long_integer.h represents a long integer.
 Json LazyJson::add(List list) {
   lists_.emplace(list_count_, std::move(list));
   return Json::binary({}, list_count_++);
 }
 
 Json LazyJson::list(size_t count, ItemMaker item) { return add({count, std::move(item), false}); }
-Json LazyJson::lasting_list(size_t count, ItemMaker item) { return add({count, std::move(item), true}); }
+Json LazyJson::reusable_list(size_t count, ItemMaker item) { return add({count, std::move(item), true}); }
 Json LazyJson::verbatim(std::string_view text) { return Json::binary({text.begin(), text.end()}); }
 
 void LazyJson::write_list(uint64_t number, const TextSink& sink) {
@@ -53,7 +55,7 @@ void LazyJson::write_list(uint64_t number, const TextSink& sink) {
     write(list.item(i), sink);
   }
   sink("]");
-  if (!list.lasts) lists_.erase(number);
+  if (!list.is_reusable) lists_.erase(number);
 }
 
 void LazyJson::write(const Json& json, const TextSink& sink) {

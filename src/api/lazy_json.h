@@ -1,5 +1,5 @@
-// Writes JSON in pieces, and makes the items of its long lists only as they are written. As JSON, a log probability
-// takes some fifty times the memory that it does in a reply, so no response is ever held whole.
+// Serializes JSON in pieces, and builds the items of long lists only as they are written. A log probability takes about
+// fifty times more memory as a Json value than in a Reply, so no response is ever built whole.
 #pragma once
 
 #include <functional>
@@ -16,10 +16,10 @@ class LazyJson {
  public:
   using ItemMaker = std::function<Json(size_t index)>;
 
-  // These give values that stand for something else in what write() is given.
-  Json list(size_t count, ItemMaker item);          // is written at most once, and then forgotten
-  Json lasting_list(size_t count, ItemMaker item);  // may be written any number of times
-  static Json verbatim(std::string_view text);      // JSON text, whose longest numbers parsing would round
+  // Each returns a placeholder to put in a Json value. write() replaces it with the real content.
+  Json list(size_t count, ItemMaker item);           // can be written once, and is then freed
+  Json reusable_list(size_t count, ItemMaker item);  // can be written any number of times
+  static Json verbatim(std::string_view text);       // JSON text as it is; parsing would round long numbers
 
   void write(const Json& json, const TextSink& sink);
 
@@ -27,7 +27,7 @@ class LazyJson {
   struct List {
     size_t count;
     ItemMaker item;
-    bool lasts;
+    bool is_reusable;
   };
 
   Json add(List list);
@@ -37,7 +37,7 @@ class LazyJson {
   uint64_t list_count_ = 0;
 };
 
-// A response, with the lists that it refers to.
+// A response, together with the lazy lists that its placeholders refer to.
 struct LazyDocument {
   void write(const TextSink& sink) { lists.write(root, sink); }
 

@@ -1,4 +1,4 @@
-// llama-server's /completion and /infill.
+// The parsers and the reply writer of llama-server's /completion and /infill.
 #include "api/dialects.h"
 #include "api/infill.h"
 #include "api/queries.h"
@@ -9,7 +9,7 @@
 namespace samovar {
 namespace {
 
-// Null if there is no such object, or it has no such value.
+// Returns null if `object` is null, or has no value for the key.
 const Json* member_of(const Json* object, const std::string& key) {
   if (object == nullptr) return nullptr;
   const auto found = object->find(key);
@@ -95,13 +95,13 @@ class LlamaWriter : public ReplyWriter {
     return wanted_fields_.empty() ? json : wanted_of(json);
   }
 
-  // A text that has outgrown the context has been through a context shift.
+  // A prompt and reply that together exceed the context have been through a context shift.
   bool has_run_out_of_context(const Outcome& outcome) const {
     return outcome.ending == Ending::context_full ||
            outcome.prompt_tokens + outcome.generated_tokens > model_.model().context();
   }
 
-  // A field inside another is named as in "timings/prompt_n".
+  // Keeps only the fields that `response_fields` asks for. A nested field is named as in "timings/prompt_n".
   Json wanted_of(const Json& whole) const {
     Json wanted = Json::object();
     for (const std::string& name : wanted_fields_) {
@@ -125,8 +125,8 @@ class LlamaWriter : public ReplyWriter {
 GenerationRequest read_llama_request(const Fields& body, const ServedModel& model) {
   GenerationRequest request = read_generation_request(body, model);
   request.choices = read_choice_count(body);
-  if (const auto top_tokens = body.integer("n_probs", 0, kMostTopLogprobs); top_tokens > 0)
-    request.top_logprobs = top_tokens;
+  if (const auto top_count = body.integer("n_probs", 0, kMostTopLogprobs); top_count > 0)
+    request.top_logprobs = top_count;
   return request;
 }
 
@@ -148,7 +148,7 @@ ParsedRequest parse_infill(const Fields& body, const ServedModel& model) {
   for (const Fields& file : body.objects("input_extra")) {
     infill.other_files.push_back({file.text("filename").value_or("other"), file.required_text("text")});
   }
-  infill_request(infill, model, request);
+  set_infill_prompt(infill, model, request);
   auto writer = std::make_unique<LlamaWriter>(body, model, request);
   return {std::move(request), std::move(writer)};
 }

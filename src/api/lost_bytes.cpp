@@ -21,12 +21,12 @@ void add_bytes_of_texts(const Json& json, ByteSet& bytes) {
 
 }  // namespace
 
-void name_lost_bytes(const Json& body, const Tokenizer& tokenizer, Notices& notices) {
+void note_lost_bytes(const Json& body, const Tokenizer& tokenizer, Notices& notices) {
   ByteSet bytes;
   add_bytes_of_texts(body, bytes);
   for (size_t byte = 0; byte < bytes.size(); ++byte) {
     const std::string alone(1, static_cast<char>(byte));
-    // Some normalizers strip white space that stands alone, and keep it between words.
+    // Skip white space: some normalizers strip it when it stands alone, but keep it between words.
     if (!bytes[byte] || contains(kWhiteSpace, alone)) continue;
     if (tokenizer.encode(alone, {.add_special = false}).empty()) {
       notices.add(Notices::Kind::left_out, fmt::format("byte=0x{:02X}", byte));

@@ -1,5 +1,6 @@
-// Some vocabularies have no token for a few bytes: SmolLM2's lacks six control characters. Their tokenizers drop those,
-// as the publishers' own do. A refusal would stop an agent whose history holds one, so the reply names them instead.
+// Some vocabularies have no token for a few bytes: SmolLM2's lacks six control characters. The tokenizer drops such
+// bytes, as the publisher's own does. Refusing the request would stop an agent whose history holds one, so the reply
+// carries a notice instead.
 #pragma once
 
 #include "api/notices.h"
@@ -8,7 +9,7 @@
 
 namespace samovar {
 
-// Adds a name such as `byte=0x04` for each byte in the request's texts that the tokenizer drops.
-void name_lost_bytes(const Json& body, const Tokenizer& tokenizer, Notices& notices);
+// Adds a notice such as `byte=0x04` for each byte in the body's strings that the tokenizer drops.
+void note_lost_bytes(const Json& body, const Tokenizer& tokenizer, Notices& notices);
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-// /metrics. What llama-server also reports has its name, so that dashboards keep working.
+// The body of /metrics. Metrics that llama-server also reports have the same names, so that dashboards keep working.
 #include <algorithm>
 #include <numeric>
 
@@ -8,7 +8,7 @@
 namespace samovar {
 namespace {
 
-// The format wants all the lines of one name together.
+// Builds Prometheus's text exposition format, which requires all samples of one metric to be adjacent.
 class Exposition {
  public:
   template <class Number>
@@ -129,12 +129,12 @@ void add_disk_metrics(Exposition& metrics, const disk::StoreStatus& status) {
 }  // namespace
 
 std::string write_metrics(ModelPool& pool, const Storage& storage, MemoryBudget::Status memory,
-                          std::optional<size_t> only_place) {
+                          std::optional<size_t> only_model) {
   Exposition metrics;
   size_t waiting = 0;
-  for (size_t place = 0; place < pool.size(); ++place) {
-    if (only_place && place != only_place) continue;
-    const ModelPool::Glance model = pool.glance(place);
+  for (size_t index = 0; index < pool.size(); ++index) {
+    if (only_model && index != only_model) continue;
+    const ModelPool::Glance model = pool.glance(index);
     waiting += model.waiting;
     if (!model.lease) continue;
     const std::string label = pool.size() > 1 ? label_of("model", model.name) : "";

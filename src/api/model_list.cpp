@@ -18,7 +18,7 @@ std::time_t time_first_listed() {
 
 std::string date_first_listed() { return fmt::format("{:%FT%TZ}", fmt::gmtime(time_first_listed())); }
 
-// "completion" and "embedding" are llama-server's and Ollama's words.
+// "completion" and "embedding" are the names that llama-server and Ollama use.
 Json capabilities_of(const ModelFacts& facts) {
   if (facts.capability == Capability::generation) return Json::array({"completion"});
   return Json::array({facts.capability == Capability::embedding ? "embedding" : "rerank"});
@@ -30,7 +30,7 @@ Json modalities_of(const ModelFacts& facts) {
            facts.capability == Capability::generation ? Json::array({"text"}) : capabilities_of(facts)}};
 }
 
-// llama-server has a second list in Ollama's form.
+// Like llama-server, /v1/models has a second list, `models`, in Ollama's shape.
 Json describe_for_ollama(const ModelPool::Glance& model) {
   return {{"name", model.name},
           {"model", model.name},
@@ -63,7 +63,7 @@ std::string_view name_of(ModelStatus status) {
   return kNames[static_cast<size_t>(status)];
 }
 
-Json describe_model(const ModelPool::Glance& model, ListDialect dialect) {
+Json describe_listed_model(const ModelPool::Glance& model, ListDialect dialect) {
   const ModelFacts& facts = model.facts;
   Json json{// OpenAI's
             {"id", model.name},
@@ -106,7 +106,7 @@ Json list_models(Glances models, const ListPage& page, ListDialect dialect) {
   Json data = Json::array();
   Json for_ollama = Json::array();
   for (const ModelPool::Glance& model : shown) {
-    data.push_back(describe_model(model, dialect));
+    data.push_back(describe_listed_model(model, dialect));
     for_ollama.push_back(describe_for_ollama(model));
   }
   return {{"object", "list"},

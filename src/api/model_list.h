@@ -1,4 +1,4 @@
-// What /v1/models says of the models. One entry has the fields that OpenAI's, Anthropic's, vLLM's and llama-server's
+// The responses of /v1/models. Each entry has all the fields that OpenAI's, Anthropic's, vLLM's and llama-server's
 // clients read.
 #pragma once
 
@@ -7,10 +7,10 @@
 
 namespace samovar {
 
-// Anthropic's `capabilities` is an object of that service's features, so its clients do not get our list.
+// In Anthropic's API `capabilities` is an object and not a list, so the field is left out for Anthropic's clients.
 enum class ListDialect { openai, anthropic };
 
-// Anthropic's query parameters, as they came.
+// Anthropic's pagination parameters, not yet validated.
 struct ListPage {
   std::optional<std::string> after_id;
   std::optional<std::string> before_id;
@@ -19,7 +19,7 @@ struct ListPage {
 
 std::string_view name_of(ModelStatus status);
 
-Json describe_model(const ModelPool::Glance& model, ListDialect dialect);
+Json describe_listed_model(const ModelPool::Glance& model, ListDialect dialect);
 Json list_models(std::span<const ModelPool::Glance> models, const ListPage& page, ListDialect dialect);
 
 }  // namespace samovar

@@ -1,5 +1,6 @@
-// What the server did not do of all that a request asked, where refusing it would have stopped the client for good.
-// The reply's headers name it, and also what a prompt has kept from earlier turns without being asked.
+// Notices tell the client where the server departed from its request: what was ignored or loosened because a refusal
+// would have stopped the client permanently, and what the prompt kept from earlier turns. Each kind of notice is one
+// response header.
 #pragma once
 
 #include <set>
@@ -16,15 +17,15 @@ class Notices {
  public:
   enum class Kind { unknown_field, left_out, loosened_keyword, kept };
 
-  // Beyond a header's worth of names, it only notes that there were more.
+  // Once a header is full, further names are dropped, and the header ends in "...".
   void add(Kind kind, std::string_view name);
 
   void add(const Adjustments& adjustments);
 
-  // Names and values. The values hold only letters, digits and a little punctuation.
+  // The headers, as names and values. The values hold only letters, digits and a little punctuation.
   std::vector<std::pair<std::string_view, std::string>> headers() const;
 
-  // Logs each name that no earlier request has had.
+  // Logs each name that this process has not logged before.
   void log_new_names() const;
 
  private:
@@ -38,7 +39,8 @@ class Notices {
   Names names_[kKinds];
 };
 
-// A client's name for something, cut short and with odd characters replaced, for a header, a log, a prompt or an error.
+// Makes a name from the client safe for a header, a log, a prompt or an error: truncates it and replaces odd
+// characters.
 std::string as_identifier(std::string_view name);
 
 }  // namespace samovar

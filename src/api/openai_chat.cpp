@@ -1,4 +1,4 @@
-// OpenAI's /v1/chat/completions.
+// The parser and the reply writer of OpenAI's /v1/chat/completions.
 #include "api/chat_fields.h"
 #include "api/choices_writer.h"
 #include "api/reply_json.h"
@@ -10,7 +10,7 @@
 namespace samovar {
 namespace {
 
-// Gateways hand reasoning back under several names, often under two at once.
+// Gateways send past reasoning back under various keys, often under two at once. The last non-empty one here wins.
 std::string read_reasoning_text(const Fields& message) {
   std::string reasoning;
   for (const char* key : {"thinking_blocks", "reasoning_details"}) {
@@ -29,7 +29,8 @@ std::string read_reasoning_text(const Fields& message) {
   return reasoning;
 }
 
-// Mistral's clients, and gateways to Anthropic, have the reasoning among the parts.
+// Reads an assistant message's content. Mistral's clients, and gateways to Anthropic, put the reasoning among its
+// parts.
 Content read_answer(const Fields& message, std::string& reasoning) {
   const Json* content = message.find("content");
   if (content == nullptr || !content->is_array() || !std::ranges::all_of(*content, &Json::is_object))
@@ -97,6 +98,7 @@ class ChatWriter : public ChoicesWriter {
   void take_over(ReplyWriter& /*early*/) override { send_roles(); }
 
  private:
+  // How much of one choice has been streamed.
   struct Sent {
     size_t calls = 0;
     size_t scores = 0;
@@ -115,25 +117,27 @@ class ChatWriter : public ChoicesWriter {
     return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
   }
 
-  Json news_in(const Delta& delta, const Reply& reply, bool is_needed) override {
+  Json chunk_fields(const Delta& delta, const Reply& reply, bool is_needed) override {
     if (delta.pieces.empty() && !is_needed) return nullptr;
     const Choice& choice = reply.choices[delta.choice];
     Sent& sent = sent_[delta.choice];
-    Json news = Json::object();
-    const auto append = [&](const char* key, const std::string& text) { news[key] = news.value(key, "") + text; };
+    Json increment = Json::object();
+    const auto append = [&](const char* key, const std::string& text) {
+      increment[key] = increment.value(key, "") + text;
+    };
     for (const ReplyPiece& piece : delta.pieces) {
       std::visit(Overloaded{[&](const ReasoningPiece& more) { append("reasoning_content", more.text); },
                             [&](const TextPiece& more) { append("content", more.text); },
                             [&](const ToolCall& call) {
-                              news["tool_calls"].emplace_back(call_json(call))["index"] = sent.calls++;
+                              increment["tool_calls"].emplace_back(call_json(call))["index"] = sent.calls++;
                             }},
                  piece);
     }
     const auto unsent = std::span(choice.text_scores).subspan(std::exchange(sent.scores, choice.text_scores.size()));
-    return {{"delta", std::move(news)}, {"logprobs", unsent.empty() ? Json() : logprobs_of(unsent)}};
+    return {{"delta", std::move(increment)}, {"logprobs", unsent.empty() ? Json() : logprobs_of(unsent)}};
   }
 
-  Json whole(size_t index, const Reply& reply) override {
+  Json response_fields(size_t index, const Reply& reply) override {
     const Choice& choice = reply.choices[index];
     const Message& answer = choice.message;
     Json message{{"role", "assistant"},
@@ -158,11 +162,11 @@ ParsedRequest parse_chat_completion(const Fields& body, const ServedModel& model
   ParsedRequest parsed{read_generation_request(body, model)};
   GenerationRequest& request = parsed.request;
   request.choices = read_choice_count(body);
-  // Without `functions`, which are refused, "auto" and "none" ask for nothing.
+  // A string ("auto" or "none") has no effect without the legacy `functions`, which is refused anyway.
   if (!body.holds_text("function_call") && body.find("function_call") != nullptr)
     body.refuse("function_call", "left out: use 'tools' and 'tool_choice'");
-  const auto top_tokens = read_rival_count(body);
-  if (body.flag("logprobs").value_or(top_tokens > 0)) request.top_logprobs = top_tokens.value_or(0);
+  const auto top_count = read_top_logprobs_count(body);
+  if (body.flag("logprobs").value_or(top_count > 0)) request.top_logprobs = top_count.value_or(0);
 
   Chat chat = read_chat(body, model, request);
   const std::vector<Fields> messages = read_message_list(body, "messages");
@@ -175,7 +179,7 @@ ParsedRequest parse_chat_completion(const Fields& body, const ServedModel& model
   tools.list_deferred_tools();
   for (const Fields& tool : body.objects("tools")) read_chat_tool(tool, tools);
   chat.choice = read_tool_choice(body, tools);
-  tools.offer(chat, request);
+  tools.apply_to(chat, request);
   request.input = std::move(chat);
   parsed.writer = std::make_unique<ChatWriter>(body, model, request, tools.client_tools());
   return parsed;

@@ -1,4 +1,4 @@
-// OpenAI's /v1/completions.
+// The parser and the reply writer of OpenAI's /v1/completions.
 #include <algorithm>
 
 #include "api/choices_writer.h"
@@ -10,7 +10,7 @@
 namespace samovar {
 namespace {
 
-// A part of a character is written as OpenAI writes it.
+// A token that is not valid UTF-8 by itself is written as OpenAI writes it, as in "bytes:\xe2\x80".
 std::string token_name(std::string_view piece) {
   if (valid_utf8(piece) == piece) return std::string(piece);
   std::string name = "bytes:";
@@ -18,12 +18,12 @@ std::string token_name(std::string_view piece) {
   return name;
 }
 
-// The tokens of one `logprobs` object: those of an echo, of which the first has no score, and then generated ones.
+// The tokens of one `logprobs` object: the echoed prompt, whose first token has no score, and then the generated ones.
 struct ListedTokens {
   size_t size() const { return (first ? 1 : 0) + prompt.size() + generated.size(); }
   TokenId id(size_t index) const { return first && index == 0 ? *first : scored(index)->token; }
 
-  // Null for that first token.
+  // Returns null for the prompt's first token.
   const ScoredToken* scored(size_t index) const {
     if (first && index == 0) return nullptr;
     if (first) --index;
@@ -49,20 +49,21 @@ class CompletionWriter : public ChoicesWriter {
   }
 
  private:
+  // How much of one choice has been sent.
   struct Sent {
-    std::string echo;  // these two are still to be sent
+    std::string echo;  // the echo and its first token are cleared once they are sent
     std::optional<TokenId> first_token;
     size_t scores = 0;
     size_t characters = 0;
   };
 
-  Json news_in(const Delta& delta, const Reply& reply, bool is_needed) override {
+  Json chunk_fields(const Delta& delta, const Reply& reply, bool is_needed) override {
     if (delta.progress && is_needed) return {{"text", ""}};
     if (delta.pieces.empty() && !is_needed) return nullptr;
     return unsent(delta.choice, reply, text_in(delta));
   }
 
-  Json whole(size_t index, const Reply& reply) override {
+  Json response_fields(size_t index, const Reply& reply) override {
     return unsent(index, reply, reply.choices[index].message.content.text());
   }
 
@@ -72,7 +73,7 @@ class CompletionWriter : public ChoicesWriter {
     return {{"text", std::exchange(sent.echo, {}) + text}, {"logprobs", std::move(scores)}};
   }
 
-  // Where each token begins, in characters. It moves `sent` past them.
+  // Returns the character offset at which each token begins, and advances `sent.characters` past the tokens.
   std::vector<size_t> offsets_of(const ListedTokens& tokens, Sent& sent) const {
     const Tokenizer& tokenizer = model_.tokenizer();
     std::string_view echo = sent.echo;
@@ -89,10 +90,11 @@ class CompletionWriter : public ChoicesWriter {
 
   std::string name_of(TokenId token) const { return token_name(model_.tokenizer().piece(token)); }
 
-  Json rivals_of(const ScoredToken* token) const {
+  Json top_logprobs_of(const ScoredToken* token) const {
     if (token == nullptr) return nullptr;
     Json top_tokens = Json::object();
-    for (const TokenScore& rival : token->likeliest()) top_tokens.emplace(name_of(rival.token), rival.logprob);
+    for (const TokenScore& candidate : token->likeliest())
+      top_tokens.emplace(name_of(candidate.token), candidate.logprob);
     top_tokens.emplace(name_of(token->token), token->logprob);
     return top_tokens;
   }
@@ -104,12 +106,12 @@ class CompletionWriter : public ChoicesWriter {
     const auto logprob_at = [tokens](size_t i) {
       return tokens.scored(i) == nullptr ? Json() : Json(tokens.scored(i)->logprob);
     };
-    return {
-        {"tokens", lazy_.list(tokens.size(), [this, tokens](size_t i) { return name_of(tokens.id(i)); })},
-        {"token_logprobs", lazy_.list(tokens.size(), logprob_at)},
-        {"top_logprobs", lazy_.list(tokens.size(), [this, tokens](size_t i) { return rivals_of(tokens.scored(i)); })},
-        {"text_offset", lazy_.list(tokens.size(), [all = offsets_of(tokens, sent)](size_t i) { return all[i]; })},
-        {"content", scores_of(tokens.generated, model_.tokenizer(), lazy_)}};  // llama-server's shape
+    return {{"tokens", lazy_.list(tokens.size(), [this, tokens](size_t i) { return name_of(tokens.id(i)); })},
+            {"token_logprobs", lazy_.list(tokens.size(), logprob_at)},
+            {"top_logprobs",
+             lazy_.list(tokens.size(), [this, tokens](size_t i) { return top_logprobs_of(tokens.scored(i)); })},
+            {"text_offset", lazy_.list(tokens.size(), [all = offsets_of(tokens, sent)](size_t i) { return all[i]; })},
+            {"content", scores_of(tokens.generated, model_.tokenizer(), lazy_)}};  // llama-server's shape
   }
 
   bool is_scored_;
@@ -124,18 +126,18 @@ ParsedRequest parse_completion(const Fields& body, const ServedModel& model) {
   if (body.integer("best_of", 0).value_or(0) > static_cast<int64_t>(request.choices))
     body.refuse("best_of", "the same as 'n'");
   const Json* logprobs = body.find("logprobs");
-  const std::optional<size_t> top_tokens = read_rival_count(body);
+  const std::optional<size_t> top_count = read_top_logprobs_count(body);
   if (logprobs != nullptr && !logprobs->is_boolean()) {
     request.top_logprobs = body.integer("logprobs", 0, kMostTopLogprobs);
-  } else if (body.flag("logprobs").value_or(top_tokens > 0)) {
-    request.top_logprobs = top_tokens.value_or(0);
+  } else if (body.flag("logprobs").value_or(top_count > 0)) {
+    request.top_logprobs = top_count.value_or(0);
   }
   const bool echoes = body.flag("echo").value_or(false);
   request.scores_prompt = echoes && request.top_logprobs;
   if (const std::string suffix = body.text("suffix").value_or(""); suffix.empty()) {
     request.input = read_prompts(body, request, model);
   } else {
-    infill_request({.prefix = body.required_text("prompt"), .suffix = suffix}, model, request);
+    set_infill_prompt({.prefix = body.required_text("prompt"), .suffix = suffix}, model, request);
   }
   auto writer = std::make_unique<CompletionWriter>(body, model, request, echoes);
   return {std::move(request), std::move(writer)};

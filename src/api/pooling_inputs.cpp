@@ -11,7 +11,7 @@ namespace {
 
 using TokenSpan = std::span<const TokenId>;
 
-// Whether the field names the start as the side to drop. Nothing if it is absent.
+// Returns whether the field asks to drop the start and not the end, or nothing if the field is absent.
 std::optional<bool> read_dropped_side(const Fields& body, std::string_view key) {
   const std::optional<std::string> text = body.text(key);
   if (!text) return {};
@@ -21,13 +21,13 @@ std::optional<bool> read_dropped_side(const Fields& body, std::string_view key) 
   return false;
 }
 
-// For vLLM, 0 is no limit.
+// As in vLLM, 0 means no limit.
 std::optional<size_t> read_text_limit(const Fields& body, std::string_view key) {
   const auto limit = static_cast<size_t>(body.integer(key, 0).value_or(0));
   return limit == 0 ? std::nullopt : std::optional(limit);
 }
 
-// `least_tokens` leaves a token of each text beside the model's own.
+// `least_tokens` is the smallest limit allowed: the model's special tokens, and one token of each text.
 Truncation read_truncation(const Fields& body, const ServedModel& model, size_t least_tokens) {
   Truncation truncation{.most_tokens = model.model().context()};
   if (!body.holds_text("truncate")) {
@@ -70,27 +70,29 @@ TokenId read_id_to_embed(const Json& value, const std::string& place, const Serv
   }
 }
 
-// An input that begins with text gets the model's tokens around it. One that begins with an id is taken as it is.
+// An input that begins with text is wrapped in the model's special tokens, such as [CLS] and [SEP]. An input that
+// begins with a token id is used as it is.
 std::vector<TokenId> read_mixed_input(const Json& value, const std::string& place, bool adds_special,
                                       const ServedModel& model) {
   if (!value.is_string() && !value.is_array()) fail("'{}' must be a string or a list of token ids.", place);
   const Tokenizer& tokenizer = model.tokenizer();
-  const bool is_framed = adds_special && !value.empty() && value.front().is_string();
+  const bool adds_special_tokens = adds_special && !value.empty() && value.front().is_string();
   std::vector<TokenId> tokens;
-  if (is_framed) append_tokens(tokens, tokenizer.opening());
-  for (const Json& part : value) {  // a string is its own only part
+  if (adds_special_tokens) append_tokens(tokens, tokenizer.opening());
+  for (const Json& part : value) {  // iterating over a string yields the string itself
     if (part.is_string()) {
       append_tokens(tokens, tokenizer.encode(part.get_ref<const std::string&>(), {.add_special = false}));
     } else {
       tokens.push_back(read_id_to_embed(part, place, model));
     }
   }
-  if (is_framed) append_tokens(tokens, tokenizer.closing());
+  if (adds_special_tokens) append_tokens(tokens, tokenizer.closing());
   return tokens;
 }
 
-// Ids from the client may have the model's tokens around them too.
-std::vector<TokenId> cut_within_frame(TokenSpan tokens, const Truncation& truncation, const Tokenizer& tokenizer) {
+// Truncates the text between the special tokens. Token ids from the client may or may not include those, so it checks.
+std::vector<TokenId> cut_between_special_tokens(TokenSpan tokens, const Truncation& truncation,
+                                                const Tokenizer& tokenizer) {
   TokenSpan opening = tokenizer.opening();
   if (!std::ranges::equal(tokens.first(std::min(opening.size(), tokens.size())), opening)) opening = {};
   TokenSpan text = tokens.subspan(opening.size());
@@ -104,7 +106,7 @@ std::vector<TokenId> cut_within_frame(TokenSpan tokens, const Truncation& trunca
   return cut;
 }
 
-// As transformers does by default: the longer text gives way first, and then both alike.
+// The default strategy of transformers, "longest_first": the longer text is cut first, and then both equally.
 void shorten_longest_first(TokenSpan& query, TokenSpan& document, size_t room, const Truncation& truncation) {
   TokenSpan& shorter = query.size() <= document.size() ? query : document;
   TokenSpan& longer = query.size() <= document.size() ? document : query;
@@ -112,7 +114,7 @@ void shorten_longest_first(TokenSpan& query, TokenSpan& document, size_t room, c
   longer = shortened(longer, room - shorter.size(), truncation);
 }
 
-// A text that would vanish stays whole, so that the pair is refused.
+// Cuts `text` to the room that `other` leaves. If that is none, `text` stays whole, so the pair is refused as too long.
 void shorten_beside(TokenSpan& text, TokenSpan other, size_t room, const Truncation& truncation) {
   if (other.size() < room) text = shortened(text, room - other.size(), truncation);
 }
@@ -154,7 +156,7 @@ FittedInput fit_input(const Json& value, const std::string& place, bool adds_spe
     refuse_if_far_too_long(value.get_ref<const std::string&>(), fmt::format("'{}'", place), model);
   std::vector<TokenId> tokens = read_mixed_input(value, place, adds_special, model);
   const bool is_cut = truncation.is_allowed && tokens.size() > truncation.most_tokens;
-  if (is_cut) tokens = cut_within_frame(tokens, truncation, model.tokenizer());
+  if (is_cut) tokens = cut_between_special_tokens(tokens, truncation, model.tokenizer());
   check_fit(tokens, fmt::format("'{}'", place), model.model());
   return {{std::move(tokens)}, is_cut};
 }

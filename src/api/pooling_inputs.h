@@ -1,5 +1,5 @@
-// The tokens of a text to embed, or of a query and a document to score. They are cut only as the request asks, and
-// then keep the tokens that the model wants around them.
+// Tokenizes a text to embed, or a query and a document to score. An input is truncated only if the request allows it,
+// and then keeps the special tokens that the model expects around it.
 #pragma once
 
 #include <string>
@@ -10,16 +10,16 @@
 
 namespace samovar {
 
-// What a request allows, in the words of vLLM, Text Embeddings Inference, Cohere, Jina or Voyage.
+// The truncation that a request allows, under the names of vLLM, Text Embeddings Inference, Cohere, Jina or Voyage.
 struct Truncation {
   static Truncation of_inputs(const Fields& body, const ServedModel& model);
   static Truncation of_pairs(const Fields& body, const ServedModel& model);
 
   size_t most_tokens = 0;   // of a whole input, and never more than the context
-  bool is_allowed = false;  // of any text, until the input has no more than that
+  bool is_allowed = false;  // whether any text may be cut until the input fits `most_tokens`
   bool drops_start = false;
 
-  // A text with a limit of its own may also be cut until the pair fits.
+  // Limits for each text of a pair. A text that has one may also be cut further, until the pair fits.
   std::optional<size_t> most_of_query;
   std::optional<size_t> most_of_document;
 };
@@ -29,7 +29,8 @@ struct FittedInput {
   bool was_cut = false;
 };
 
-// `value` is a text, or a list of token ids and texts. Both throw, naming `place`, for an input that remains too long.
+// `value` is a string, or a list of token ids and strings. Both functions throw, naming `place`, if the input is still
+// too long.
 FittedInput fit_input(const Json& value, const std::string& place, bool adds_special, const Truncation& truncation,
                       const ServedModel& model);
 FittedInput fit_pair(std::span<const TokenId> query, std::string_view document, const std::string& place,

@@ -1,4 +1,4 @@
-// /props, and the settings that /completion repeats in its reply.
+// The body of /props, and the `generation_settings` that /completion repeats in its reply.
 #include <algorithm>
 #include <cmath>
 
@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kBuildInfo = "samovar " SAMOVAR_VERSION;
 
-// 0.8F as 0.8, and not as 0.800000011920929.
+// Widens a float so that JSON shows 0.8F as 0.8, and not as 0.800000011920929.
 double as_written(float value) {
   return std::isfinite(value) ? Json::parse(fmt::format("{}", value)).get<double>() : value;
 }
@@ -36,7 +36,7 @@ Json describe_ranks(const Model& model) {
   return {{"mode", ranks.split.name()}, {"ranks", each}};
 }
 
-// JSON has no infinity, so a ban is null.
+// JSON has no infinity, so a banned token's bias is null.
 Json describe_biases(const SamplingOptions& sampling) {
   Json biases = Json::array();
   for (const auto& [token, bias] : sampling.logit_bias)
@@ -44,7 +44,7 @@ Json describe_biases(const SamplingOptions& sampling) {
   return biases;
 }
 
-// The largest count, which means all, becomes -1.
+// A count of SIZE_MAX, which means all, becomes -1.
 Json describe_sampling(const SamplingOptions& sampling) {
   Json samplers = Json::array();
   for (const SamplerKind kind : sampling.order) samplers.push_back(name_of(kind));
@@ -83,7 +83,7 @@ bool ignores_eos(const Request& params) {
   return !params.stop_tokens.empty() && std::ranges::all_of(params.stop_tokens, is_banned);
 }
 
-// What the template itself can show. Histories are repaired to fit it, so requests need not look at these.
+// What the chat template supports natively. Histories are rewritten to fit the template, so clients need not check.
 Json describe_template(const TemplateTraits& traits) {
   return {{"supports_string_content", true},
           {"supports_system_role", traits.has_system},

@@ -23,7 +23,7 @@ Json describe_job(const JobStatus& job) {
           {"next_token", Json::array({next_token})}};
 }
 
-// `content` is a text, or a list of texts and token ids. Only a text at its start gets the model's special tokens.
+// `content` is a string, or a list of strings and token ids. Special tokens are added only to a string at its start.
 std::vector<TokenId> tokens_of_content(const Fields& body, const ServedModel& model) {
   EncodeOptions options{body.flag("add_special").value_or(false), body.flag("parse_special").value_or(true)};
   const Json* content = body.find("content");

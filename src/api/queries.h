@@ -1,4 +1,4 @@
-// The routes that generate nothing. They are llama-server's.
+// The responses of llama-server's routes that generate nothing: /tokenize, /detokenize, /props, /slots and /metrics.
 #pragma once
 
 #include <string>
@@ -18,12 +18,12 @@ LazyDocument detokenize(const Fields& body, const ServedModel& model);
 Json describe_properties(const ServedModel& served);
 Json describe_build();
 
-// A tenant's own jobs, and as many idle slots as it could still fill.
+// The body of /slots: one slot for each of the tenant's jobs, and idle slots up to the model's number of parallel ones.
 Json list_slots(const ServedModel& model, std::span<const JobStatus> jobs);
 
-// In Prometheus's text format. With a place, they leave out the other models.
+// The body of /metrics, in Prometheus's text format. `only_model`, an index in the pool, leaves out the other models.
 std::string write_metrics(ModelPool& pool, const Storage& storage, MemoryBudget::Status memory,
-                          std::optional<size_t> only_place);
+                          std::optional<size_t> only_model);
 
 // llama-server's generation_settings.
 Json settings_of(const GenerationRequest& request);

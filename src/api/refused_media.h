@@ -1,6 +1,6 @@
-// A picture that the model cannot read is refused, so that the user hears of it. But some clients keep the refused
-// message and add each later text to it, and refusing that again would end the conversation for good. So the server
-// remembers what it has refused, and takes a placeholder for it once it comes with more text.
+// An image that the model cannot read is refused, so that the user finds out. But some clients keep the refused message
+// and append each later text to it, so refusing it again would end the conversation permanently. The server therefore
+// remembers what it has refused, and accepts it as a placeholder once it comes back with more text.
 #pragma once
 
 #include <mutex>
@@ -11,7 +11,7 @@
 
 namespace samovar {
 
-// Any thread may use it.
+// Thread-safe.
 class RefusedMedia {
  public:
   // Throws unless these parts have been refused to this tenant before, in a message with less text.
@@ -19,7 +19,7 @@ class RefusedMedia {
 
  private:
   std::mutex mutex_;
-  TenantLru text_sizes_{2 * kMiB};  // in decimal, by a digest of the parts
+  TenantLru text_sizes_{2 * kMiB};  // digest of the parts -> bytes of text in the refused message, in decimal
 };
 
 }  // namespace samovar

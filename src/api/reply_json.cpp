@@ -13,7 +13,7 @@ Json score_of(const TokenScore& score, const Tokenizer& tokenizer) {
 Json timings_of(const Reply& reply) {
   const Usage usage = reply.usage();
   Json timings{{"cache_n", usage.cached_tokens}, {"cache_disk_n", usage.restored_tokens}};
-  // `timed` leaves out the first token of a reply, which comes with the prompt.
+  // `timed` is the count for the rates. It excludes each choice's first token, which the prefill produces.
   const auto add = [&](const std::string& name, size_t count, size_t timed, double seconds) {
     const bool has_rate = timed > 0 && seconds > 0;
     timings[name + "_n"] = count;
@@ -51,15 +51,16 @@ Json openai_finish_reason(const std::optional<Finish>& finish) {
 
 Json bytes_of(std::string_view piece) { return std::vector<uint8_t>(piece.begin(), piece.end()); }
 
-Json score_with_rivals(const ScoredToken& token, const Tokenizer& tokenizer) {
+Json score_with_top_logprobs(const ScoredToken& token, const Tokenizer& tokenizer) {
   Json score = score_of(token, tokenizer);
   Json& top_tokens = score["top_logprobs"] = Json::array();
-  for (const TokenScore& rival : token.likeliest()) top_tokens.push_back(score_of(rival, tokenizer));
+  for (const TokenScore& candidate : token.likeliest()) top_tokens.push_back(score_of(candidate, tokenizer));
   return score;
 }
 
 Json scores_of(std::span<const ScoredToken> tokens, const Tokenizer& tokenizer, LazyJson& lazy) {
-  return lazy.list(tokens.size(), [tokens, &tokenizer](size_t i) { return score_with_rivals(tokens[i], tokenizer); });
+  return lazy.list(tokens.size(),
+                   [tokens, &tokenizer](size_t i) { return score_with_top_logprobs(tokens[i], tokenizer); });
 }
 
 std::string text_in(const Delta& delta) {

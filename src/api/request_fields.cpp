@@ -16,7 +16,8 @@ namespace {
 constexpr size_t kMostStopTexts = 256;
 constexpr size_t kLongestStopText = 1024;
 
-// Clients draw seeds of 64 bits and more, all of which Fields::integer() would read as the largest that has 63.
+// Returns the low 64 bits of a seed. Clients send seeds of 64 bits and more, and Fields::integer() would saturate them
+// all to the same value, `saturated`.
 uint64_t low_bits_of(const Json& number, int64_t saturated) {
   if (number.is_number_integer()) return number.get<uint64_t>();
   if (!is_long_integer(number)) return saturated;
@@ -34,7 +35,8 @@ std::optional<std::vector<std::string>> short_texts(const Fields& body, std::str
   return texts;
 }
 
-// OpenAI's is {"15043": 1}. llama-server's is [[15043, 1]], also with texts for tokens, and false to ban.
+// OpenAI's shape is {"15043": 1}. llama-server's is [[15043, 1]], where a string may replace a token, and false bans
+// it.
 void read_logit_bias(const Fields& body, const ServedModel& model, SamplingOptions& sampling) {
   const Json* biases = body.find("logit_bias");
   if (biases == nullptr) return;
@@ -75,7 +77,7 @@ void read_sampling(const Fields& body, const ServedModel& model, SamplingOptions
                                                              {"mirostat_eta", &sampling.mirostat.eta}}) {
     *target = body.real(key).value_or(*target);
   }
-  // -1 means all, and becomes the largest count.
+  // -1 means all, and becomes SIZE_MAX.
   for (const auto& [key, target] :
        std::initializer_list<std::pair<const char*, size_t*>>{{"top_k", &sampling.top_k},
                                                               {"repeat_last_n", &sampling.penalty_window},
@@ -125,7 +127,7 @@ std::shared_ptr<const TokenLimits> read_token_limits(const Fields& body, const S
   limits.allowed = read_token_list(body, "allowed_token_ids", model);
   if (limits.allowed.empty() && body.find("allowed_token_ids") != nullptr)
     body.refuse("allowed_token_ids", "a list of at least one token id");
-  // A word has other tokens after a space.
+  // A word is tokenized differently after a space, so both spellings are banned.
   for (const std::string& word : short_texts(body, "bad_words").value_or(std::vector<std::string>())) {
     if (word.empty()) body.refuse("bad_words", "a list of strings that are not empty");
     for (const std::string& spelling : {word, " " + word})
@@ -134,7 +136,7 @@ std::shared_ptr<const TokenLimits> read_token_limits(const Fields& body, const S
   return limits.is_empty() ? nullptr : std::make_shared<const TokenLimits>(std::move(limits));
 }
 
-void read_ends(const Fields& body, const ServedModel& model, GenerationRequest& request) {
+void read_stop_conditions(const Fields& body, const ServedModel& model, GenerationRequest& request) {
   std::vector<TokenId>& stop_tokens = request.params.stop_tokens;
   if (body.flag("ignore_eos") == true) {
     for (const TokenId token : stop_tokens) request.params.sampling.logit_bias[token] = -INFINITY;
@@ -163,7 +165,7 @@ void read_shown_tokens(const Fields& body, const ServedModel& model, GenerationR
   }
 }
 
-// -1 means as many as leave room for the reply.
+// A `truncate_prompt_tokens` of -1 keeps as many tokens as leave room for the reply.
 void read_prompt_cut(const Fields& body, const ServedModel& model, GenerationRequest& request) {
   const bool keeps_start = body.one_of("truncation_side", {"left", "right"}) == "right";
   const std::optional<int64_t> count = body.integer("truncate_prompt_tokens", -1);
@@ -237,10 +239,10 @@ size_t read_choice_count(const Fields& body) {
   return body.integer("n_cmpl", 1, kMostChoices).value_or(body.integer("n", 1, kMostChoices).value_or(1));
 }
 
-std::optional<size_t> read_rival_count(const Fields& body) {
-  const std::optional<size_t> llamas = body.integer("n_probs", 0, kMostTopLogprobs);
-  const std::optional<size_t> openais = body.integer("top_logprobs", 0, kMostTopLogprobs);
-  return openais ? openais : llamas;
+std::optional<size_t> read_top_logprobs_count(const Fields& body) {
+  const std::optional<size_t> llama_count = body.integer("n_probs", 0, kMostTopLogprobs);
+  const std::optional<size_t> openai_count = body.integer("top_logprobs", 0, kMostTopLogprobs);
+  return openai_count ? openai_count : llama_count;
 }
 
 void read_cache_fields(const Fields& fields, Request& params) {
@@ -255,10 +257,11 @@ GenerationRequest read_generation_request(const Fields& body, const ServedModel&
     for (const TokenId token : request.params.stop_tokens) request.params.sampling.logit_bias.erase(token);
   }
   read_sampling(body, model, request.params.sampling);
-  read_ends(body, model, request);
+  read_stop_conditions(body, model, request);
   request.token_limits = read_token_limits(body, model);
   read_shown_tokens(body, model, request);
   read_prompt_cut(body, model, request);
+  // A context shift keeps at most half of the context. -1 becomes SIZE_MAX, and so asks for that maximum.
   const std::optional<int64_t> asked_to_keep = body.integer("n_keep", -1);
   if (std::optional<size_t>& keep = request.params.shift_keeping)
     keep = std::min(asked_to_keep ? static_cast<size_t>(*asked_to_keep) : *keep, model.model().context() / 2);

@@ -1,4 +1,4 @@
-// The fields that all dialects share: sampling, limits, and llama-server's and vLLM's extras.
+// The request fields that all dialects share: sampling, limits, and llama-server's and vLLM's extras.
 #pragma once
 
 #include "api/fields.h"
@@ -9,21 +9,22 @@ namespace samovar {
 constexpr size_t kMostChoices = 256;  // in one request, over all its prompts
 constexpr size_t kMostTopLogprobs = 100;
 
-// All but the input.
+// Starts from the model's defaults, and reads every shared field. The caller still has to set the request's input.
 GenerationRequest read_generation_request(const Fields& body, const ServedModel& model);
 
-// cache_prompt and cache_salt.
+// Reads `cache_prompt` and `cache_salt`.
 void read_cache_fields(const Fields& fields, Request& params);
 
-// `n` and `top_logprobs`, each also under llama-server's name.
+// Read `n` and `top_logprobs`, or llama-server's `n_cmpl` and `n_probs`.
 size_t read_choice_count(const Fields& body);
-std::optional<size_t> read_rival_count(const Fields& body);
+std::optional<size_t> read_top_logprobs_count(const Fields& body);
 
 TokenId read_token(const Json& value, const std::string& place, const ServedModel& model);
 
-// A text, a list of token ids and texts, or a list of either.
+// Reads `prompt`: a string, a list of token ids and strings, or a list of such prompts.
 std::vector<TextPrompt> read_prompts(const Fields& body, const GenerationRequest& request, const ServedModel& model);
 
+// Concatenates the tokens' pieces, including those of special tokens.
 std::string text_of(std::span<const TokenId> tokens, const Tokenizer& tokenizer);
 
 }  // namespace samovar

@@ -1,4 +1,5 @@
-// The requests of OpenAI's /v1/responses. The server stores no response, so each request holds its whole history.
+// Parses a request to OpenAI's Responses API, /v1/responses. The server stores no responses, so each request carries
+// its whole history. responses_writer.cpp writes the reply.
 #include <algorithm>
 
 #include "api/chat_fields.h"
@@ -12,7 +13,7 @@
 namespace samovar {
 namespace {
 
-// An action or an operation holds the arguments of a call to one of the API's own tools.
+// A call to one of the API's built-in tools has its arguments in `arguments`, `action` or `operation`.
 ToolCall read_call_item(const Fields& item, const std::string& type) {
   ToolCall call{item.text("call_id").value_or(item.text("id").value_or(""))};
   if (type == "function_call" || type == "custom_tool_call") {
@@ -41,13 +42,13 @@ Content read_output(const Fields& item, const std::string& type) {
   return fmt::format("{}{}{}", item.text("status").value_or("completed"), output.empty() ? "" : ": ", output.text());
 }
 
-// Reads the items of `input`, in order.
+// Converts the items of `input`, in order, into chat messages.
 class ItemReader {
  public:
   ItemReader(Chat& chat, GenerationRequest& request, ToolSet& tools)
       : chat_(chat), request_(request), tools_(tools), messages_(chat.conversation.messages) {}
 
-  // `new_media` is null unless this is the newest input.
+  // `new_media` is null unless this item is the one that newest_input() chose.
   void read(const Fields& item, NewMedia* new_media) {
     const std::string type = item.text("type").value_or(
         item.find("role") == nullptr && item.holds_text("id") ? "item_reference" : "message");
@@ -66,14 +67,15 @@ class ItemReader {
     if (type.ends_with("_output") && is_client_call(type.substr(0, type.rfind("_output")))) {
       return add_result(result_for(item, read_output(item, type)));
     }
-    // What a hosted tool has found is no instruction, and the model should not learn to write it.
-    const bool is_sealed = contains(type, "compaction");
+    // Any other item, such as a hosted tool's result, becomes a user message. As a system message it would count as an
+    // instruction, and as an assistant message the model would imitate it.
+    const bool is_encrypted = contains(type, "compaction");
     add_message({.role = Role::user,
-                 .content = is_sealed ? read_sealed(item, type) : read_unknown(item, type),
+                 .content = is_encrypted ? read_encrypted(item, type) : read_unknown(item, type),
                  .place = item.place()});
   }
 
-  // Also after the last item.
+  // Stops waiting for tool results, and appends the messages that were held back. Call it after the last item too.
   void end_turn() {
     open_calls_.clear();
     std::ranges::move(held_, std::back_inserter(messages_));
@@ -81,7 +83,7 @@ class ItemReader {
   }
 
  private:
-  // The reasoning, the text and the calls of one turn are separate items.
+  // Returns the assistant message that the item belongs to. A turn's reasoning, text and calls come as separate items.
   Message& turn_for(const Fields& item) {
     if (messages_.empty() || messages_.back().role != Role::assistant || !held_.empty()) {
       end_turn();
@@ -99,7 +101,7 @@ class ItemReader {
             .place = item.place()};
   }
 
-  // Templates want a result right after its call, so a note that the client has put between them waits.
+  // Chat templates expect a result right after its call, so a message that the client put between them is held back.
   void add_message(Message message) { (open_calls_.empty() ? messages_ : held_).push_back(std::move(message)); }
 
   void add_change(Message message) { add_unless_empty(std::move(message), open_calls_.empty() ? messages_ : held_); }
@@ -119,8 +121,8 @@ class ItemReader {
     turn.calls.push_back(std::move(call));
   }
 
-  // Only its maker can open a compaction's content.
-  static std::string read_sealed(const Fields& item, const std::string& type) {
+  // A compaction item is encrypted, and only the server that made it can read it.
+  static std::string read_encrypted(const Fields& item, const std::string& type) {
     item.leave_out_whole(type);
     return read_unknown(item, type);
   }
@@ -146,7 +148,7 @@ class ItemReader {
     append_apart(turn_for(item).reasoning, "\n\n", text.empty() ? summary : text);
   }
 
-  // Until the conversation proper has begun, they can still join the template's listing.
+  // Tools that are added before the first message other than an instruction still go into the template's tool list.
   void read_additional_tools(const Fields& item) {
     item.ignore({"role"});
     Message message{.role = Role::developer, .place = item.place()};
@@ -174,7 +176,7 @@ class ItemReader {
   ToolSet& tools_;
   std::vector<Message>& messages_;
   std::set<std::string> open_calls_;  // the ids of the last turn's calls that have no result yet
-  std::vector<Message> held_;         // until those have come
+  std::vector<Message> held_;         // messages held back until those results have come
   bool has_begun_ = false;            // whether anything but instructions has come
 };
 
@@ -194,12 +196,13 @@ void read_response_input(const Fields& body, Chat& chat, ToolSet& tools, ParsedR
     keep_reasoning_of_turns(1, messages);
 }
 
-// The other extras belong to hosted tools, or seal the reasoning, which comes in the clear here.
-void read_extras(const Fields& body, GenerationRequest& request) {
+// Of `include`, only the log probabilities matter. Its other values concern hosted tools, or ask for encrypted
+// reasoning, and samovar sends reasoning as plain text.
+void read_include(const Fields& body, GenerationRequest& request) {
   const std::vector<std::string> extras = body.texts("include").value_or(std::vector<std::string>());
-  const std::optional<size_t> top_tokens = read_rival_count(body);
-  if (top_tokens > 0 || std::ranges::count(extras, "message.output_text.logprobs") > 0)
-    request.top_logprobs = top_tokens.value_or(0);
+  const std::optional<size_t> top_count = read_top_logprobs_count(body);
+  if (top_count > 0 || std::ranges::count(extras, "message.output_text.logprobs") > 0)
+    request.top_logprobs = top_count.value_or(0);
 }
 
 }  // namespace
@@ -210,8 +213,8 @@ ParsedRequest parse_response(const Fields& body, const ServedModel& model) {
   ParsedRequest parsed{read_generation_request(body, model)};
   GenerationRequest& request = parsed.request;
   if (body.one_of("truncation", {"auto", "disabled"}) == "auto") request.history_limit = model.room_for_prompt(request);
-  read_extras(body, request);
-  body.object("stream_options");  // opened, so that its unknown fields are named
+  read_include(body, request);
+  body.object("stream_options");  // visited only so that its unknown fields are reported
   if (const auto text = body.object("text"); text && text->object("format")) {
     set_format(request, read_format(text->required_object("format")));
   }
@@ -224,7 +227,7 @@ ParsedRequest parse_response(const Fields& body, const ServedModel& model) {
   read_response_input(body, chat, tools, parsed);
   if (!tools.has("tool_search")) tools.list_deferred_tools();
   chat.choice = read_tool_choice(body, tools);
-  tools.offer(chat, request);
+  tools.apply_to(chat, request);
   request.input = std::move(chat);
   parsed.writer = make_responses_writer(body, model, request, tools.client_tools());
   return parsed;

@@ -8,9 +8,9 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kLongestNamespace = 256;  // each of its tools repeats it
+constexpr size_t kLongestNamespace = 256;  // bytes; the name of each of its tools repeats it
 
-// Nothing for a tool that the client does not run.
+// Returns nothing for a hosted tool, which the provider would run and not the client.
 std::optional<Tool> read_client_tool(const Fields& fields, const std::string& type) {
   if (type == "function") return read_function_tool(fields, "parameters");
   if (type == "custom") return read_custom_tool(fields);
@@ -34,7 +34,7 @@ std::optional<Tool> read_client_tool(const Fields& fields, const std::string& ty
 
 struct Namespace {
   std::string name;
-  std::string description;  // until the first of its tools has taken it
+  std::string description;  // cleared once it has been appended to the first tool's description
 };
 
 void read_response_tool(const Fields& fields, Namespace& group, ToolSet& tools, Message* message) {
@@ -67,7 +67,7 @@ std::vector<std::string> referenced_names(const Fields& entry, const ToolSet& to
   return {type};
 }
 
-// Returns the names of the tools that it brings.
+// Loads the tools of the list `update[key]` at `message`, and returns their names.
 std::set<std::string> read_update_entries(const Fields& update, std::string_view key, ToolSet& tools,
                                           Message& message) {
   std::set<std::string> names;
@@ -86,9 +86,9 @@ std::set<std::string> read_update_entries(const Fields& update, std::string_view
 
 }  // namespace
 
-void read_response_tools(const Fields& holder, std::string_view key, ToolSet& tools, Message* message) {
+void read_response_tools(const Fields& parent, std::string_view key, ToolSet& tools, Message* message) {
   Namespace none;
-  for (const Fields& fields : holder.objects(key)) read_response_tool(fields, none, tools, message);
+  for (const Fields& fields : parent.objects(key)) read_response_tool(fields, none, tools, message);
 }
 
 void read_tool_update(const Fields& update, ToolSet& tools, Message& message) {

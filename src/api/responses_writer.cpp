@@ -8,13 +8,13 @@ namespace {
 
 class ResponsesWriter : public ReplyWriter {
  public:
-  // With a tokenizer, the text comes with its scores.
-  ResponsesWriter(const Fields& body, const std::string& model_name, ClientTools tools, const Tokenizer* scorer)
-      : ReplyWriter(body, model_name), tools_(std::move(tools)), scorer_(scorer) {
-    if (const auto cache = body.object("prompt_cache_options")) only_warms_ = cache->flag("prewarm") == true;
+  // `tokenizer` is null unless the client asked for log probabilities.
+  ResponsesWriter(const Fields& body, const std::string& model_name, ClientTools tools, const Tokenizer* tokenizer)
+      : ReplyWriter(body, model_name), tools_(std::move(tools)), tokenizer_(tokenizer) {
+    if (const auto cache = body.object("prompt_cache_options")) is_prewarm_ = cache->flag("prewarm") == true;
   }
 
-  void repeat_settings(const Fields& body) {
+  void echo_settings(const Fields& body) {
     for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls", "reasoning",
                             "temperature", "text", "tool_choice", "tools", "top_logprobs", "top_p", "truncation"}) {
       if (const Json* value = body.find(key)) response_[key] = *value;
@@ -47,11 +47,11 @@ class ResponsesWriter : public ReplyWriter {
     }
   }
 
-  // Codex takes no comment for a sign of life.
+  // Codex does not count an SSE comment as a sign of life, so the heartbeat is an event.
   void heartbeat(const Reply& /*reply*/) override { send_response("response.in_progress"); }
 
   Json end(const Reply& reply) override {
-    const bool is_cut_off = !only_warms_ && reply.choices.front().finish->reason == Finish::Reason::length;
+    const bool is_cut_off = !is_prewarm_ && reply.choices.front().finish->reason == Finish::Reason::length;
     const std::string status = is_cut_off ? "incomplete" : "completed";
     close_text(status);
     const Usage usage = reply.usage();
@@ -88,7 +88,7 @@ class ResponsesWriter : public ReplyWriter {
 
   void send_response(const std::string& type) { send_event(type, {{"response", response_}}); }
 
-  // An item joins the output once it is done.
+  // `stage` is "added" or "done". A done item moves into the response's `output`.
   void send_item(const std::string& stage) {
     send_event("response.output_item." + stage, {{"output_index", response_["output"].size()}, {"item", item_}});
     if (stage == "done") response_["output"].push_back(std::exchange(item_, {}));
@@ -115,19 +115,20 @@ class ResponsesWriter : public ReplyWriter {
       send_about_item("content_part.added", {{"part", part_}});
     }
     part_["text"].get_ref<std::string&>() += text;
-    Json news{{"delta", text}};
+    Json increment{{"delta", text}};
     if (type == "output_text") {
-      news["logprobs"] = scorer_ != nullptr && streams() ? scores_of(scores, *scorer_, lazy_) : Json::array();
+      increment["logprobs"] =
+          tokenizer_ != nullptr && streams() ? scores_of(scores, *tokenizer_, lazy_) : Json::array();
       part_scores_.insert(part_scores_.end(), scores.begin(), scores.end());
     }
-    send_about_item(type + ".delta", std::move(news));
+    send_about_item(type + ".delta", std::move(increment));
   }
 
   void close_text(const std::string& status) {
     if (part_.is_null()) return;
     if (const size_t count = part_scores_.size(); count > 0) {
-      part_["logprobs"] = lazy_.lasting_list(count, [this, scores = std::exchange(part_scores_, {})](size_t i) {
-        return score_with_rivals(scores[i], *scorer_);
+      part_["logprobs"] = lazy_.reusable_list(count, [this, scores = std::exchange(part_scores_, {})](size_t i) {
+        return score_with_top_logprobs(scores[i], *tokenizer_);
       });
     }
     Json whole{{"text", part_["text"]}};
@@ -161,7 +162,7 @@ class ResponsesWriter : public ReplyWriter {
     send_item("done");
   }
 
-  // The API's own tools have items of their own, with the arguments as an object.
+  // Calls to the API's built-in tools have item types of their own, with the arguments as an object.
   void add_builtin_call(const ToolCall& call, const std::string& type) {
     item_ = {{"id", random_id("fc_")}, {"type", type + "_call"}, {"status", "in_progress"}, {"call_id", call.id}};
     Json arguments = type == "local_shell" ? Json::parse(call.arguments) : LazyJson::verbatim(call.arguments);
@@ -174,8 +175,8 @@ class ResponsesWriter : public ReplyWriter {
   }
 
   ClientTools tools_;
-  const Tokenizer* scorer_;
-  bool only_warms_ = false;
+  const Tokenizer* tokenizer_;
+  bool is_prewarm_ = false;
   Json response_{{"id", random_id("resp_")},
                  {"object", "response"},
                  {"created_at", created_},
@@ -189,10 +190,10 @@ class ResponsesWriter : public ReplyWriter {
                  {"tools", Json::array()},
                  {"store", false},
                  {"usage", nullptr}};
-  Json item_;  // that is open
-  Json part_;  // of that item, if it holds text
+  Json item_;  // the output item being written, or null
+  Json part_;  // that item's content part, if it holds text
   std::vector<ScoredToken> part_scores_;
-  Json timings_ = Json::object();  // for each event, if the client has asked for them
+  Json timings_ = Json::object();  // merged into each event; empty unless the client asked for timings
   size_t sequence_number_ = 0;
 };
 
@@ -200,13 +201,13 @@ class ResponsesWriter : public ReplyWriter {
 
 std::unique_ptr<ReplyWriter> make_responses_writer(const Fields& body, const ServedModel& model,
                                                    const GenerationRequest& request, ClientTools tools) {
-  const Tokenizer* scorer = request.top_logprobs ? &model.tokenizer() : nullptr;
-  auto writer = std::make_unique<ResponsesWriter>(body, model.defaults().name, std::move(tools), scorer);
-  writer->repeat_settings(body);
+  const Tokenizer* tokenizer = request.top_logprobs ? &model.tokenizer() : nullptr;
+  auto writer = std::make_unique<ResponsesWriter>(body, model.defaults().name, std::move(tools), tokenizer);
+  writer->echo_settings(body);
   return writer;
 }
 
-// It repeats none of the request's settings, since it lives on while the request waits for memory.
+// An early writer does not echo the request's settings: it would hold their copies while the request waits for memory.
 std::unique_ptr<ReplyWriter> make_early_responses_writer(const Fields& body, const std::string& model_name) {
   return std::make_unique<ResponsesWriter>(body, model_name, ClientTools(), nullptr);
 }

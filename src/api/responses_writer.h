@@ -1,4 +1,4 @@
-// The replies of OpenAI's /v1/responses.
+// Writes the replies of OpenAI's /v1/responses, as a stream of typed events or as one response object.
 #pragma once
 
 #include <memory>

@@ -14,7 +14,7 @@ bool has_same_definition(const Tool& left, const Tool& right) {
   return left.description == right.description && left.parameters == right.parameters;
 }
 
-// Finds tools by what a tool_choice says of them.
+// Resolves the tool references in a `tool_choice` to the names that the model sees.
 class ChoiceResolver {
  public:
   explicit ChoiceResolver(const ToolSet& tools) : tools_(tools.client_tools()) {
@@ -24,7 +24,7 @@ class ChoiceResolver {
     }
   }
 
-  // Empty for a hosted tool. A name that was not declared is refused later.
+  // Returns no name for a hosted tool. An undeclared name is returned as it is, and refused later.
   std::vector<std::string> names_in(const Fields& reference) {
     const std::string type = reference.text("type").value_or("function");
     reference.ignore_rest();  // some clients repeat the whole definition
@@ -56,10 +56,10 @@ void ToolSet::add(const Fields& fields, Tool tool, ClientTool client, Message* m
   const auto callers = fields.texts("allowed_callers");
   if (callers && std::ranges::count(*callers, "direct") == 0) return leave_out(fields, "allowed_callers");
   const bool is_deferred = fields.flag("defer_loading").value_or(false);
-  const auto [place, is_new] = places_.emplace(tool.name, entries_.size());
+  const auto [index, is_new] = indices_.emplace(tool.name, entries_.size());
   if (is_new) entries_.push_back({tool, client, State::deferred});
   if (is_new && !client.group.empty()) groups_[client.group].push_back(tool.name);
-  Entry& entry = entries_[place->second];
+  Entry& entry = entries_[index->second];
   if (entry.client.group != client.group) fields.refuse("name", "different from the other tools' names");
   if (!has_same_definition(entry.tool, tool)) entry = {std::move(tool), std::move(client), State::deferred};
   if (message != nullptr) return load(entry.tool.name, *message);
@@ -74,11 +74,11 @@ void ToolSet::leave_out(const Fields& fields, const std::string& type) {
   if (type.starts_with("tool_search")) list_deferred_tools();
 }
 
-// A few words can change a whole namespace, so the count is limited.
+// One short item can change every tool of a namespace, so the total number of changes is limited.
 ToolSet::Entry* ToolSet::entry_to_change(const std::string& name) {
   if (++changes_ > kMostToolChanges)
     fail("The history loads or removes tools more than {} times. Compact it.", kMostToolChanges);
-  return has(name) ? &entries_[places_.at(name)] : nullptr;
+  return has(name) ? &entries_[indices_.at(name)] : nullptr;
 }
 
 void ToolSet::load(const std::string& name, Message& message) {
@@ -113,7 +113,7 @@ ClientTools ToolSet::client_tools() const {
   return tools;
 }
 
-void ToolSet::offer(Chat& chat, GenerationRequest& request) const {
+void ToolSet::apply_to(Chat& chat, GenerationRequest& request) const {
   if (entries_.empty() && !first_left_out_.empty() && chat.choice.kind != ToolChoice::Kind::none) {
     fail(
         "The request has no tool that the model can call: this server cannot run {}. Declare the tool as a function, "
@@ -173,7 +173,7 @@ Tool read_custom_tool(const Fields& custom) {
 
 std::string arguments_of_input(const std::string& input) { return write_json({{"input", input}}); }
 
-// A model may give its one argument another name.
+// A model may give the single argument a name other than "input", so any name is accepted.
 std::string input_of_arguments(const std::string& arguments) {
   const Json object = Json::parse(arguments, nullptr, false);
   return object.is_object() && object.size() == 1 && object.front().is_string() ? object.front().get<std::string>()

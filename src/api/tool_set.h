@@ -1,5 +1,6 @@
-// The tools of one chat, as its history declares, loads and withdraws them. Only those that are there from the start
-// go into the template's listing. Any other is described at the message that brings it, so the prefix stays cached.
+// Tracks the tools of one chat as its history declares, loads and withdraws them. Only the tools that are present from
+// the start go into the chat template's tool list. A tool that is loaded later is described at the message that loads
+// it, so that the cached prefix stays valid.
 #pragma once
 
 #include <map>
@@ -12,9 +13,9 @@
 
 namespace samovar {
 
-// How the client knows a tool that the model knows as a plain function.
+// The model sees every tool as a plain function. This is how the client declared it, for writing its calls back.
 struct ClientTool {
-  std::string type;  // as in "function", or "custom" for free text, which the model gives as the argument "input"
+  std::string type;  // such as "function", or "custom" for free text, which the model passes as the argument "input"
   std::string name;
   std::string group;  // its namespace, if it has one
 };
@@ -23,28 +24,29 @@ using ClientTools = std::map<std::string, ClientTool>;  // by the name that the 
 
 class ToolSet {
  public:
-  // Declares a tool. With a message, it is loaded there. Without one, it is listed unless `fields` defer its loading.
+  // Declares a tool. With a `message`, the tool is loaded at that message. Without one, it goes into the tool list,
+  // unless `fields` has `defer_loading`.
   void add(const Fields& fields, Tool tool, ClientTool client, Message* message = nullptr);
 
-  // For a tool that the API's provider would run, or that needs pictures.
+  // Reports a tool as left out: a hosted tool, which the API's provider would run, or one that needs images.
   void leave_out(const Fields& fields, const std::string& type);
 
-  // For a request in which nothing could load them.
+  // Puts deferred tools into the tool list too. For a request in which nothing could load them later.
   void list_deferred_tools() { lists_deferred_ = true; }
 
-  // These pass over a name that was never declared.
+  // These ignore a name that was never declared.
   void load(const std::string& name, Message& message);
   void withdraw(const std::string& name, Message& message);
   void withdraw_all_but(const std::set<std::string>& kept, Message& message);
 
-  bool has(const std::string& name) const { return places_.contains(name); }
+  bool has(const std::string& name) const { return indices_.contains(name); }
 
   std::vector<std::string> names_in_group(const std::string& group) const;
   ClientTools client_tools() const;
 
-  // Gives the chat its listing and the order its callable tools. The chat must have its messages and its choice.
-  // Throws if nothing is left of the tools, since the model's own words would then pass for their results.
-  void offer(Chat& chat, GenerationRequest& request) const;
+  // Sets the chat's tool list and the request's callable tools. The chat must already have its messages and its tool
+  // choice. Throws if every tool was left out, because the client would then mistake the model's text for tool results.
+  void apply_to(Chat& chat, GenerationRequest& request) const;
 
  private:
   enum class State { deferred, offered, withdrawn };
@@ -58,7 +60,7 @@ class ToolSet {
   Entry* entry_to_change(const std::string& name);
 
   std::vector<Entry> entries_;
-  std::map<std::string, size_t> places_;  // in `entries_`
+  std::map<std::string, size_t> indices_;  // into `entries_`, by tool name
   std::map<std::string, std::vector<std::string>> groups_;
   std::vector<Tool> listed_;
   std::string first_left_out_;
@@ -69,11 +71,11 @@ class ToolSet {
 Tool read_function_tool(const Fields& function, std::string_view schema_key);
 Tool read_custom_tool(const Fields& custom);
 
-// A custom tool's free text as the arguments of its function, and back.
+// Convert a custom tool's free-text input to the JSON arguments of its function, and back.
 std::string arguments_of_input(const std::string& input);
 std::string input_of_arguments(const std::string& arguments);
 
-// OpenAI's, in the shapes of both its APIs.
+// Reads OpenAI's `tool_choice`, in the shape of either Chat Completions or Responses.
 ToolChoice read_tool_choice(const Fields& body, const ToolSet& tools);
 
 // The name under which the model sees a tool of a namespace.

@@ -50,7 +50,7 @@ WakeEvent::WakeEvent() {
 
 void WakeEvent::set() const {
   const int saved = errno;
-  std::ignore = write(writing_end_.number(), "", 1);  // if the pipe is full, the event is set already
+  std::ignore = write(writing_end_.number(), "", 1);  // a full pipe means that the event is already set
   errno = saved;
 }
 

@@ -1,4 +1,4 @@
-// File descriptors, and waiting for several of them.
+// File descriptors, poll() on several of them, and an event that poll() can wait for.
 #pragma once
 
 #include <chrono>
@@ -11,7 +11,7 @@ namespace samovar {
 
 using Clock = std::chrono::steady_clock;
 
-// Owns one, and makes it non-blocking.
+// Owns a file descriptor, and makes it non-blocking and close-on-exec. A negative number means none.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1);
@@ -28,17 +28,18 @@ class Descriptor {
   int number_;
 };
 
+// A descriptor to poll, for reading or for writing.
 struct Awaited {
-  int descriptor = -1;  // which is never ready
+  int descriptor = -1;  // -1 is never ready
   bool for_writing = false;
 };
 
-// Returns the place of the first that is ready, or nothing once the deadline has passed.
+// Polls up to four descriptors. Returns the index of the first that is ready, or nothing once the deadline has passed.
 std::optional<size_t> wait_for_any(std::initializer_list<Awaited> awaited,
                                    Clock::time_point deadline = Clock::time_point::max());
 
-// An event that a thread can wait for together with sockets. It stays set until it is reset. A signal handler may set
-// it.
+// An event that a thread can wait for together with sockets (the self-pipe trick). It stays set until it is reset.
+// set() is safe in a signal handler.
 class WakeEvent {
  public:
   WakeEvent();
@@ -53,7 +54,8 @@ class WakeEvent {
   Descriptor writing_end_;
 };
 
-// Returns once the event is set, or throws.
+// A caller's own way to wait for an event, such as one that also watches a socket. It returns once the event is set, or
+// throws to abandon the wait.
 using EventWait = std::function<void(const WakeEvent& wakeup)>;
 inline void wait_for_event(const WakeEvent& wakeup) { wait_for_any({wakeup.awaited()}); }
 

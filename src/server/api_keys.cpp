@@ -16,7 +16,7 @@
 namespace samovar::server {
 namespace {
 
-// As in a shell's or a container's file of variables: API_KEY=sk-3f9a1c. A key in base64 has = only at its end.
+// Whether the word is as in an .env file: API_KEY=sk-3f9a1c. A base64 key has = only at its end, so it does not match.
 bool is_assignment(std::string_view word) {
   const size_t sign = word.find('=');
   return sign != std::string_view::npos && word.find_first_not_of('=', sign) != std::string_view::npos;
@@ -36,11 +36,11 @@ bool is_list_marker(std::string_view word) {
   return !word.empty() && std::ranges::all_of(word, [](unsigned char c) { return std::ispunct(c) != 0; });
 }
 
-// Only the fourth word does, since a name or a tenant may be "operator" too.
+// Only the fourth word marks an operator, since a name or a tenant may be "operator" too.
 bool marks_operator(const std::vector<std::string>& words) { return words.size() > 3 && words[3] == "operator"; }
 
-// Forms from other kinds of file. Taken as they stand, they would shut out the real keys, or let in a word such as
-// "export". Null if the line has none of them.
+// Detects lines in the syntax of other kinds of file. Taken literally, they would lock out the real keys, or make a
+// word such as "export" a valid key. Returns a description of the mistake, or null if there is none.
 const char* mistake_in(const std::vector<std::string>& words) {
   const std::string& key = words.front();
   const std::string second = words.size() > 1 ? words[1] : "";
@@ -56,12 +56,12 @@ const char* mistake_in(const std::vector<std::string>& words) {
   return words.size() > most_words ? "has more words than 'key name tenant', and the rest is not 'operator'" : nullptr;
 }
 
-// These may belong to a key, but more often come from a spreadsheet or a web page.
+// A semicolon or a non-ASCII character may belong to a key, but more often comes from a spreadsheet or a web page.
 bool has_doubtful_character(std::string_view key) {
   return std::ranges::any_of(key, [](unsigned char c) { return c == ';' || c > '~'; });
 }
 
-// This may be meant as a key, or be a label that is_label() does not know.
+// A short word of letters may be meant as a key, or may be a label that is_label() does not know.
 bool is_plain_word(std::string_view key) {
   constexpr size_t kLongestWord = 15;
   return key.size() <= kLongestWord && std::ranges::all_of(key, [](unsigned char c) { return std::isalpha(c) != 0; });
@@ -136,7 +136,7 @@ std::optional<Caller> ApiKeys::find(std::string_view key) const {
   const std::string digest = sha256_of(key);
   const std::lock_guard lock(mutex_);
   const Entry* found = nullptr;
-  bool is_operator = false;  // by any of the key's entries
+  bool is_operator = false;  // true if any entry for this key says so
   for (const Entry& entry : entries_) {
     const bool matches = CRYPTO_memcmp(entry.digest.data(), digest.data(), digest.size()) == 0;
     found = matches ? &entry : found;

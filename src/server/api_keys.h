@@ -1,4 +1,5 @@
-// Who may use the server, who may change it, and whose cache they share. No error or log line quotes a key.
+// The server's API keys. A key decides who may use the server, who is an operator and so may change it, and which
+// tenant's cache a request uses. No error or log line quotes a key.
 #pragma once
 
 #include <filesystem>
@@ -13,28 +14,30 @@
 
 namespace samovar::server {
 
-// Any number of threads may find keys while one reloads them.
+// Any number of threads may call find() while one thread calls reload().
 class ApiKeys {
  public:
-  // Each line of the file is `key [name [tenant [operator]]]`, where the last is that very word. A key without a tenant
-  // is a tenant of its own. If `keys` holds the server's only key, that is an operator's: it has nobody to disturb.
+  // Each line of the file is `key [name [tenant [operator]]]`, where the last is the literal word "operator". A key
+  // without a tenant is a tenant of its own. If `keys` holds the server's only key, that key is an operator's, since
+  // there is no other user to disturb.
   ApiKeys(std::vector<std::string> keys, std::vector<std::string> operator_keys,
           std::optional<std::filesystem::path> file);
 
   bool are_required() const { return !fixed_keys_.empty() || !operator_keys_.empty() || file_; }
 
-  size_t count() const { return entries_.size(); }  // for the thread that reloads
+  size_t count() const { return entries_.size(); }  // takes no lock: only for the thread that reloads
 
   bool has_several_tenants() const;
 
   // Reads the file again. If it throws, the old keys stay.
   void reload();
 
-  // Takes the same time whichever key matches, and however nearly.
+  // Constant-time: the duration reveals neither which key matches nor how nearly.
   std::optional<Caller> find(std::string_view key) const;
 
  private:
   struct Entry {
+    // The SHA-256 of the key.
     std::string digest;
     Caller caller;
   };

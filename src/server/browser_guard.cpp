@@ -49,7 +49,7 @@ void BrowserGuard::check(Exchange& exchange) const {
   if (allows_credentials) exchange.add_header("Access-Control-Allow-Credentials", "true");
   if (exchange.method() != "OPTIONS") return;
   exchange.add_header("Access-Control-Allow-Methods", methods);
-  // To a browser, * does not cover Authorization.
+  // In Access-Control-Allow-Headers, * does not cover Authorization, so the requested headers are echoed.
   const std::string_view asked = exchange.header("Access-Control-Request-Headers").value_or("*");
   exchange.add_header("Access-Control-Allow-Headers", headers == "*" ? asked : std::string_view(headers));
 }

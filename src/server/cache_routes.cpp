@@ -1,23 +1,22 @@
-// /cache: the caller's part of the cache, for the web page. It has the shape of all that the tenant has stored, but
-// only text that the request itself brings.
+// /cache shows the caller's part of the prefix cache, for the web page. The response has the structure of everything
+// that the tenant has cached, but quotes only text that the request itself supplies.
+#include "api/request_fields.h"
 #include "server/routes.h"
 
 namespace samovar::server {
 namespace {
 
-constexpr size_t kMostBroughtTexts = 64;
+constexpr size_t kMostSuppliedTexts = 64;
 
 Json describe_branch(const CacheOutline::Branch& branch, const Tokenizer& tokenizer) {
   constexpr std::array kStates{"shared", "active", "idle", "disk"};
-  std::string text;
-  for (const TokenId token : branch.excerpt) text += tokenizer.piece(token);
   return {{"parent", branch.parent ? static_cast<int64_t>(*branch.parent) : -1},
           {"start", branch.start},
           {"tokens", branch.token_count},
           {"state", kStates.at(index_of(branch.state))},
           {"on_disk", branch.is_on_disk},
           {"snapshots", branch.snapshots},
-          {"text", std::move(text)}};
+          {"text", text_of(branch.excerpt, tokenizer)}};
 }
 
 Json describe_request(const PastRequest& request) {
@@ -31,14 +30,14 @@ Json describe_request(const PastRequest& request) {
           {"generation_seconds", usage.generation_seconds}};
 }
 
-// The prompts that a chat or completion request would have.
-void add_prompts(const Call& call, Service& service, const Fields& body, std::vector<VisibleTexts::Text>& texts) {
+// Adds the tokenized prompts that this chat or completion request would have.
+void add_prompts(const RouteCall& call, Service& service, const Fields& body, std::vector<VisibleTexts::Text>& texts) {
   const RequestParser parse = body.find("messages") != nullptr ? parse_chat_completion : parse_completion;
   GenerationRequest request = parse(body, service.served()).request;
   call.assign_to_caller(request.params, service);
   service.settle(request);
   const auto add = [&](std::span<const TokenId> tokens) {
-    if (texts.size() == kMostBroughtTexts) fail("A request may bring {} prompts. Send fewer.", kMostBroughtTexts);
+    if (texts.size() == kMostSuppliedTexts) fail("A request may bring {} prompts. Send fewer.", kMostSuppliedTexts);
     tokens = tokens.first(std::min(tokens.size(), service.model().context()));
     texts.push_back({request.params.owner.salt, {tokens.begin(), tokens.end()}});
   };
@@ -47,12 +46,13 @@ void add_prompts(const Call& call, Service& service, const Fields& body, std::ve
   for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) add(prompt.tokens);
 }
 
-// One that the server refuses cannot be in the cache, and need not keep the others from being shown.
-VisibleTexts visible_texts(const Call& call, Service& service, const Fields& body, Json& refusals) {
-  const auto turn = call.memory.await_permit();
+// Reads the requests in `texts`. One that the server would refuse cannot be in the cache, so it is listed in
+// `refusals`, and the others are still shown.
+VisibleTexts visible_texts(const RouteCall& call, Service& service, const Fields& body, Json& refusals) {
+  const auto permit = call.memory.await_permit();
   VisibleTexts visible{.all_without_salt = call.options.shares_cache_text};
   const std::vector<Fields> texts = body.objects("texts");
-  if (texts.size() > kMostBroughtTexts) body.refuse("texts", fmt::format("a list of at most {}", kMostBroughtTexts));
+  if (texts.size() > kMostSuppliedTexts) body.refuse("texts", fmt::format("a list of at most {}", kMostSuppliedTexts));
   for (size_t i = 0; i < texts.size(); ++i) {
     try {
       add_prompts(call, service, Fields(texts[i].json(), ""), visible.brought);
@@ -63,7 +63,7 @@ VisibleTexts visible_texts(const Call& call, Service& service, const Fields& bod
   return visible;
 }
 
-Json describe_cache(const Call& call, const Fields& body) {
+Json describe_cache(const RouteCall& call, const Fields& body) {
   const std::optional<std::string> name = body.text("model");
   const ModelPool::Glance model = call.pool.glance(call.pool.find(name ? name : call.exchange.query("model")));
   Json json{{"model", model.name}, {"loaded", model.lease != nullptr}};
@@ -74,7 +74,7 @@ Json describe_cache(const Call& call, const Fields& body) {
   Json tree = Json::array();
   Json requests = Json::array();
   Json refusals = Json::array();
-  if (!is_asked_for(call, "brief")) {
+  if (!has_query_flag(call, "brief")) {
     const VisibleTexts visible = visible_texts(call, service, body, refusals);
     outline = outline_cache(service.engine().view(caller.tenant),
                             service.storage().existing_namespace(caller.on_disk).get(), visible);
@@ -103,13 +103,13 @@ Json describe_cache(const Call& call, const Fields& body) {
   return json;
 }
 
-void show_cache(const Call& call) {
-  require_switch(call.options.serves_slots, "--slots");
+void show_cache(const RouteCall& call) {
+  require_enabled(call.options.serves_slots, "--slots");
   const Json report = call.memory.prepare([&](const HeapLimit& /*heap*/) {
     const Json json = call.memory.parsed_body_if_any();
     return describe_cache(call, Fields(json, ""));
   });
-  call.respond(report);  // with no lease held, however slowly the client reads
+  call.respond(report);  // the lease has ended, so a slow reader keeps no model loaded
 }
 
 constexpr Route kCacheRoutes[] = {{"/cache", "GET", show_cache}, {"/cache", "POST", show_cache}};

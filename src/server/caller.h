@@ -1,4 +1,4 @@
-// Who has sent a request.
+// The identity of a request's sender, as its API key gives it.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ struct Caller {
 
   std::string name;  // of the key, for the logs; empty on a server without keys
   TenantId tenant{};
-  disk::Tenant on_disk;  // the same tenant, in words that outlast the process
+  disk::Tenant on_disk;  // the same tenant, under a name that is stable across restarts
   bool is_operator = false;
 };
 

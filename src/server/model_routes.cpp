@@ -2,22 +2,22 @@
 #include "api/model_list.h"
 #include "base/log.h"
 #include "base/percent_encoding.h"
-#include "server/model_choice.h"
+#include "server/routes.h"
 
 namespace samovar::server {
 namespace {
 
-// A quick load or unload is over when its route answers. Clients follow a slow one in /models.
-constexpr auto kPatienceWithChanges = std::chrono::seconds(5);
+// How long /models/load and /models/unload wait before they respond. Clients follow a slower change by polling /models.
+constexpr auto kLongestWaitForChange = std::chrono::seconds(5);
 
 HttpError cannot_load(std::string_view cause) { return {500, fmt::format("The model cannot be loaded. {}", cause)}; }
 
-std::optional<std::string> model_named_by(const Call& call, const Fields* body) {
+std::optional<std::string> model_named_by(const RouteCall& call, const Fields* body) {
   if (body != nullptr && body->holds_text("model")) return body->text("model");
   return call.exchange.query("model");
 }
 
-std::optional<bool> switch_in_query(const Call& call, std::string_view name) {
+std::optional<bool> read_query_bool(const RouteCall& call, std::string_view name) {
   const std::string value = call.exchange.query(name).value_or("");
   if (value.empty()) return {};
   if (value == "1" || value == "true") return true;
@@ -25,67 +25,69 @@ std::optional<bool> switch_in_query(const Call& call, std::string_view name) {
   return false;
 }
 
-void require_operator(const Call& call, std::string_view what) {
+void require_operator(const RouteCall& call, std::string_view what) {
   if (!call.caller.may_change_server())
     throw HttpError(403, fmt::format("'{}' changes the server, so it needs an operator's key.", what));
 }
 
-bool may_load(const Call& call) {
-  const std::optional<bool> asked = switch_in_query(call, "autoload");
+bool may_load(const RouteCall& call) {
+  const std::optional<bool> asked = read_query_bool(call, "autoload");
   if (asked == true && !call.pool.autoloads()) require_operator(call, "autoload");
   return asked.value_or(call.pool.autoloads());
 }
 
-ListDialect list_dialect_of(const Call& call) {
+ListDialect list_dialect_of(const RouteCall& call) {
   return call.exchange.header("anthropic-version") ? ListDialect::anthropic : ListDialect::openai;
 }
 
-void show_models(const Call& call) {
-  if (switch_in_query(call, "reload") == true) {
+void show_models(const RouteCall& call) {
+  if (read_query_bool(call, "reload") == true) {
     require_operator(call, "reload");
     call.pool.reload_catalog();
   }
   const Exchange& exchange = call.exchange;
   const ListPage page{exchange.query("after_id"), exchange.query("before_id"), exchange.query("limit")};
   const Json list = list_models(call.pool.glance_at_catalog(), page, list_dialect_of(call));
-  call.respond(list);  // with no lease held, however slowly the client reads
+  call.respond(list);  // the leases have ended, so a slow reader keeps no model loaded
 }
 
-void show_model(const Call& call) {
+void show_model(const RouteCall& call) {
   constexpr std::string_view kBefore = "/models/";
   const std::string_view path = call.exchange.path();
   const std::string name = percent_decoded(path.substr(path.find(kBefore) + kBefore.size()));
-  const Json model = describe_model(call.pool.glance(call.pool.find(name)), list_dialect_of(call));
+  const Json model = describe_listed_model(call.pool.glance(call.pool.find(name)), list_dialect_of(call));
   call.respond(model);
 }
 
-size_t model_to_change(const Call& call) {
+size_t model_to_change(const RouteCall& call) {
   const Json json = call.parse_body();
   const Fields body(json, "");
   const std::optional<std::string> name = body.text("model");
   body.note_unknown_fields();
-  announce(body.notices(), call.exchange);
-  const size_t place = call.pool.find_exactly(name ? name : call.exchange.query("model"));
-  call.receipt.model = call.pool.glance(place).name;
-  return place;
+  send_notices(body.notices(), call.exchange);
+  const size_t index = call.pool.find_exactly(name ? name : call.exchange.query("model"));
+  call.audit_record.model = call.pool.glance(index).name;
+  return index;
 }
 
-void report_change(const Call& call, size_t place) {
-  const ModelStatus status = call.pool.glance(place).status;
+void report_change(const RouteCall& call, size_t index) {
+  const ModelStatus status = call.pool.glance(index).status;
   call.respond({{"success", true}, {"status", name_of(status)}});
 }
 
-void load_model(const Call& call) {
-  const size_t place = model_to_change(call);
-  if (!call.pool.load(place, Clock::now() + kPatienceWithChanges)) fail("{} is already running.", call.receipt.model);
-  if (const std::string failure = call.pool.glance(place).failure; !failure.empty()) throw cannot_load(failure);
-  report_change(call, place);
+void load_model(const RouteCall& call) {
+  const size_t index = model_to_change(call);
+  if (!call.pool.load(index, Clock::now() + kLongestWaitForChange))
+    fail("{} is already running.", call.audit_record.model);
+  if (const std::string failure = call.pool.glance(index).failure; !failure.empty()) throw cannot_load(failure);
+  report_change(call, index);
 }
 
-void unload_model(const Call& call) {
-  const size_t place = model_to_change(call);
-  if (!call.pool.unload(place, Clock::now() + kPatienceWithChanges)) fail("{} is not running.", call.receipt.model);
-  report_change(call, place);
+void unload_model(const RouteCall& call) {
+  const size_t index = model_to_change(call);
+  if (!call.pool.unload(index, Clock::now() + kLongestWaitForChange))
+    fail("{} is not running.", call.audit_record.model);
+  report_change(call, index);
 }
 
 constexpr Route kModelRoutes[] = {
@@ -99,21 +101,21 @@ constexpr Route kModelRoutes[] = {
 
 std::span<const Route> model_routes() { return kModelRoutes; }
 
-std::string name_of_chosen_model(const Call& call, const Fields* body) {
-  return call.pool.glance(call.pool.find(model_named_by(call, body), call.route.needs)).name;
+std::string RouteCall::chosen_model_name(const Fields& body) const {
+  return pool.glance(pool.find(model_named_by(*this, &body), route.needs)).name;
 }
 
-ModelLease Call::acquire_model(const Fields* body, const std::function<void(const WakeEvent&)>& wait) const {
-  const HeapLimit none;  // the pool is shared
-  const size_t place = pool.find(model_named_by(*this, body), route.needs);
+ModelLease RouteCall::acquire_model(const Fields* body, const std::function<void(const WakeEvent&)>& wait) const {
+  const HeapLimit none;  // the pool is shared, so its allocations do not count against this request
+  const size_t index = pool.find(model_named_by(*this, body), route.needs);
   const bool loads = may_load(*this);
   const auto await_wakeup = [&](const WakeEvent& wakeup) {
     if (wait) return wait(wakeup);
-    exchange.wait(wakeup, Clock::time_point::max());
+    exchange.wait(wakeup);
   };
   ModelLease model;
   try {
-    model = pool.acquire(place, caller.tenant, await_wakeup, loads);
+    model = pool.acquire(index, caller.tenant, await_wakeup, loads);
   } catch (const HttpError&) {  // from the wait
     throw;
   } catch (const RequestError&) {
@@ -122,9 +124,9 @@ ModelLease Call::acquire_model(const Fields* body, const std::function<void(cons
     log_line(LogLevel::error, error.what());
     throw cannot_load(error.what());
   }
-  receipt.model = Service::of(model).served().defaults().name;
+  audit_record.model = Service::of(model).served().defaults().name;
   if (route.needs != Capability::any && route.needs != capability_of(model->model().pooling()))
-    fail("{} has been replaced by a model that cannot serve this route. Name another.", receipt.model);
+    fail("{} has been replaced by a model that cannot serve this route. Name another.", audit_record.model);
   return model;
 }
 

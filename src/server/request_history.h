@@ -1,4 +1,5 @@
-// What the server remembers of each tenant's last requests to one model. Any thread may use it.
+// What the server remembers of each tenant's recent requests to a model: their usage, for /cache, and the contents of
+// the slots. Thread-safe.
 #pragma once
 
 #include <chrono>
@@ -11,11 +12,11 @@
 
 namespace samovar::server {
 
-// What one of llama-server's slots would hold.
+// The contents of a slot (see slots.h): the tokens of the last request that named it.
 struct SlotText {
   uint64_t salt = 0;
   std::vector<TokenId> tokens;
-  std::vector<size_t> stops;  // lengths from which a later prompt is likely to go on, besides the whole
+  std::vector<size_t> resume_points;  // prefix lengths at which a later prompt is likely to continue
 };
 
 struct PastRequest {
@@ -56,7 +57,7 @@ class RequestHistory {
   std::map<std::pair<TenantId, size_t>, SlotText> slots_;
 };
 
-// By the models' names, so that a history outlasts the unloading of its model.
+// One history for each model name, so that a history survives the unloading of its model.
 class RequestHistories {
  public:
   RequestHistory& of(const std::string& model) {

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kBytesOfExchange = 96 * kKiB;  // its thread's stack, and a piece of its response
 constexpr size_t kUsualCopiesOfBody = 4;
 
-// Sizes of bodies that take a few milliseconds.
+// Bodies of these sizes take a few milliseconds to parse, and to render and tokenize. Smaller ones need no permit.
 constexpr size_t kLargeToParse = 256 * kKiB;
 constexpr size_t kLargeToPrepare = 16 * kKiB;
 
@@ -31,10 +31,10 @@ MemoryBudget::Status RequestBudgets::status() const {
   return {first.held_bytes + second.held_bytes, first.waiting_requests + second.waiting_requests};
 }
 
-RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, bool takes_turns, Exchange& exchange)
+RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, bool limits_concurrency, Exchange& exchange)
     : budgets_(budgets),
       tenant_(tenant),
-      takes_turns_(takes_turns),
+      limits_concurrency_(limits_concurrency),
       exchange_(exchange),
       for_body_(budgets.bodies, tenant),
       work_(std::make_shared<Reservation>(budgets.work, tenant)) {
@@ -43,8 +43,8 @@ RequestMemory::RequestMemory(RequestBudgets& budgets, TenantId tenant, bool take
 
 RequestMemory::~RequestMemory() { note_freed(std::max(prepared_bytes_, work_->bytes())); }
 
-// The next request may run on another of the allocator's arenas, and so not reuse what this one has freed. The system
-// therefore gets it back before the budget does.
+// The next request may use another malloc arena, and so not reuse what this one has freed. Freed memory is therefore
+// returned to the system before it is returned to the budget.
 void RequestMemory::note_freed(size_t bytes) {
   constexpr size_t kTrimsForLargestRequest = 8;
   if ((budgets_.freed_since_trim += bytes) < work_->largest() / kTrimsForLargestRequest) return;
@@ -52,31 +52,31 @@ void RequestMemory::note_freed(size_t bytes) {
   trim_heap();
 }
 
-EventWait RequestMemory::silent_wait() const {
-  return [this](const WakeEvent& wakeup) { exchange_.wait(wakeup, Clock::time_point::max()); };
+EventWait RequestMemory::plain_wait() const {
+  return [this](const WakeEvent& wakeup) { exchange_.wait(wakeup); };
 }
 
 void RequestMemory::read_body() {
   body_ = exchange_.read_body([this](size_t least, size_t most) {
     const size_t bytes = std::max(least, std::min(most, for_body_.largest()));
-    for_body_.await(bytes, silent_wait());
+    for_body_.await(bytes, plain_wait());
     return bytes;
   });
   for_body_.shrink_to(body_.size());
 }
 
 std::optional<TenantSemaphore::Permit> RequestMemory::await_permit(const EventWait& wait) const {
-  if (!takes_turns_ || body_.size() < kLargeToPrepare) return std::nullopt;
-  return std::make_optional<TenantSemaphore::Permit>(budgets_.preparing, tenant_, wait ? wait : silent_wait());
+  if (!limits_concurrency_ || body_.size() < kLargeToPrepare) return std::nullopt;
+  return std::make_optional<TenantSemaphore::Permit>(budgets_.preparing, tenant_, wait ? wait : plain_wait());
 }
 
 Json RequestMemory::parsed_body() const {
-  std::optional<TenantSemaphore::Permit> turn;
-  if (takes_turns_ && body_.size() >= kLargeToParse) turn.emplace(budgets_.parsing, tenant_, silent_wait());
+  std::optional<TenantSemaphore::Permit> permit;
+  if (limits_concurrency_ && body_.size() >= kLargeToParse) permit.emplace(budgets_.parsing, tenant_, plain_wait());
   return parse_json(body_, "The request's body");
 }
 
-void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const EventWait& wait) {
+void RequestMemory::retry_until_it_fits(const std::function<void(const HeapLimit&)>& step, const EventWait& wait) {
   const size_t largest = work_->largest();
   for (size_t bytes = kBytesOfExchange + kUsualCopiesOfBody * body_.size();;) {
     work_->await(std::min(bytes, largest), wait);
@@ -89,7 +89,7 @@ void RequestMemory::repeat_until_it_fits(const std::function<void(const HeapLimi
     } catch (const HeapLimitReached& shortage) {
       if (shortage.wanted > largest) throw needs_too_much_memory(largest);
       note_freed(work_->bytes());
-      bytes = 2 * shortage.wanted;  // so that all attempts together cost no more than two
+      bytes = 2 * shortage.wanted;  // doubling keeps the cost of all attempts below twice that of the last
       if (const size_t guess = budgets_.work->largest_guess(); shortage.wanted <= guess) bytes = std::min(bytes, guess);
     }
   }

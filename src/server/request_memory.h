@@ -1,4 +1,5 @@
-// What one request holds of the memory for requests: its body, and all that is made of it.
+// Accounts for the memory of one request against --request-memory: its body, and everything that is made from it. A
+// request waits when the budget is taken, and gets a 413 if it could never fit.
 #pragma once
 
 #include <atomic>
@@ -20,7 +21,8 @@ constexpr size_t kLeastRequestMemory = 8 * kMiB;
 // The part of the whole memory budget that requests get, unless the user sets it.
 size_t default_request_memory(uint64_t budget);
 
-// Bodies have a budget of their own, so a request that waits with its body holds nothing that others need to finish.
+// The budgets that all requests share. Bodies have their own, so that a request that waits with its body holds no
+// memory that other requests need in order to finish.
 struct RequestBudgets {
   explicit RequestBudgets(size_t capacity);
 
@@ -35,28 +37,29 @@ struct RequestBudgets {
 
 class RequestMemory {
  public:
-  RequestMemory(RequestBudgets& budgets, TenantId tenant, bool takes_turns, Exchange& exchange);
+  RequestMemory(RequestBudgets& budgets, TenantId tenant, bool limits_concurrency, Exchange& exchange);
   RequestMemory(const RequestMemory&) = delete;
   RequestMemory& operator=(const RequestMemory&) = delete;
   ~RequestMemory();
 
-  // Waits until there is room for it.
+  // Receives the body, after waiting until the budget has room for it.
   void read_body();
   const std::string& body() const { return body_; }
   Json parsed_body() const;
   Json parsed_body_if_any() const { return body_.empty() ? Json::object() : parsed_body(); }
 
-  // Rendering and tokenizing a large body take a core, so only a few of a tenant's requests do that at once, if the
-  // server has other tenants. Do not wait for a model while holding the turn.
+  // Rendering and tokenizing a large body occupy a core. So on a server with several tenants, only a few requests of
+  // each may do that at once, and each needs a permit. Do not wait for a model while holding one.
   std::optional<TenantSemaphore::Permit> await_permit(const EventWait& wait = {}) const;
 
-  // Returns what `step` makes, with its allocations counted; they stay reserved until the request ends. If memory runs
-  // short, the step is unwound, and called again once more is free, so it must not have told the client anything.
-  // Afterwards the body is gone. Call it once, with no lease held. Throws a 413 for a step that cannot fit.
+  // Runs `step` with its allocations counted, and returns its result. What it still holds stays reserved until the
+  // request ends. If memory runs short, the step is unwound and run again once more is free, so it must not have sent
+  // anything to the client. The body is freed afterwards. Call this once, with no lease held. Throws a 413 if the step
+  // can never fit.
   template <class Step>
   auto prepare(Step step, const EventWait& wait = {}) {
     std::optional<std::invoke_result_t<Step, const HeapLimit&>> result;
-    repeat_until_it_fits([&](const HeapLimit& heap) { result.emplace(step(heap)); }, wait ? wait : silent_wait());
+    retry_until_it_fits([&](const HeapLimit& heap) { result.emplace(step(heap)); }, wait ? wait : plain_wait());
     return std::move(result).value();
   }
 
@@ -64,16 +67,16 @@ class RequestMemory {
   const RequestBudgets& budgets() const { return budgets_; }
 
  private:
-  EventWait silent_wait() const;
+  EventWait plain_wait() const;
   void note_freed(size_t bytes);
-  void repeat_until_it_fits(const std::function<void(const HeapLimit&)>& step, const EventWait& wait);
+  void retry_until_it_fits(const std::function<void(const HeapLimit&)>& step, const EventWait& wait);
 
   RequestBudgets& budgets_;
   TenantId tenant_;
-  bool takes_turns_;
+  bool limits_concurrency_;
   Exchange& exchange_;
   Reservation for_body_;
-  std::shared_ptr<Reservation> work_;  // a job may outlive its request by a step
+  std::shared_ptr<Reservation> work_;  // shared with the job, which may outlive its request by one engine step
   std::string body_;
   size_t prepared_bytes_ = 0;
 };

@@ -17,26 +17,27 @@ bool matches_placeholder(std::string_view pattern, std::string_view path) {
 
 }  // namespace
 
-Json Call::parse_body() const {
+Json RouteCall::parse_body() const {
   return memory.prepare([&](const HeapLimit& /*heap*/) { return memory.parsed_body_if_any(); });
 }
 
-void Call::assign_to_caller(Request& params, const Service& service) const {
+void RouteCall::assign_to_caller(Request& params, const Service& service) const {
   params.owner.tenant = caller.tenant;
   if (!options.only_slots_use_disk) params.disk_lease = service.storage().lease_for(caller.on_disk);
 }
 
-RequestHistory& Call::history_of(const Service& service) const {
+RequestHistory& RouteCall::history_of(const Service& service) const {
   return histories.of(service.served().defaults().name);
 }
 
-void Call::respond_with(LazyJson lists, const Json& json) const {
+void RouteCall::respond_with(LazyJson lists, const Json& json) const {
   exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { lists.write(json, sink); });
 }
 
 std::vector<const Route*> routes_of(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
-  if (path == "/completions" || path == "/embeddings") path.remove_suffix(1);  // without /v1, llama-server's own
+  // Without /v1, these two are llama-server's /completion and /embedding.
+  if (path == "/completions" || path == "/embeddings") path.remove_suffix(1);
   if (path.starts_with("/v1/") || path == "/v2/rerank") path.remove_prefix(3);
   std::vector<const Route*> exact;
   std::vector<const Route*> with_placeholder;
@@ -49,11 +50,11 @@ std::vector<const Route*> routes_of(std::string_view path) {
   return exact.empty() ? with_placeholder : exact;
 }
 
-void require_switch(bool is_on, std::string_view flag) {
+void require_enabled(bool is_on, std::string_view flag) {
   if (!is_on) throw HttpError(501, fmt::format("This route is turned off. Start the server with {}.", flag));
 }
 
-bool is_asked_for(const Call& call, std::string_view name) {
+bool has_query_flag(const RouteCall& call, std::string_view name) {
   const std::string value = call.exchange.query(name).value_or("");
   return !value.empty() && value != "0" && value != "false";
 }

@@ -36,8 +36,8 @@ const Route& route_for_method(const std::vector<const Route*>& routes, Exchange&
   throw HttpError(405, fmt::format("This route takes {}.", methods));
 }
 
-// A connection holds its thread's stack and its headers before anyone knows whose it is, so no budget can count them.
-// That is up to about 110 KiB, and so with the default --request-memory less than a tenth of --memory for all of them.
+// A connection holds a thread's stack and its headers before its tenant is known, so no budget can count them. They
+// take up to about 110 KiB. This limit keeps the total below a tenth of --memory, with the default --request-memory.
 HttpLimits limits_within_memory(const ServerOptions& options) {
   constexpr size_t kMemoryForConnection = kMiB / 3;
   HttpLimits limits = options.limits;
@@ -57,8 +57,8 @@ Server::Server(Listener listener, ServerOptions options, const ApiKeys& keys, St
       budgets_(options_.request_memory),
       http_(std::move(listener), limits_within_memory(options_), *this) {}
 
-// Or else one tenant could hold all connections, and keep the others out.
-bool Server::spares(Exchange& exchange) {
+// Lets in tenants that have few requests, or else one tenant could hold all connections and lock the others out.
+bool Server::admits_beyond_limit(Exchange& exchange) {
   if (!keys_.has_several_tenants()) return false;
   if (exchange.path().ends_with("/health")) return true;
   const std::optional<Caller> caller = find_caller(keys_, exchange);
@@ -76,16 +76,16 @@ Caller Server::identify(Exchange& exchange, std::string_view route) {
 }
 
 void Server::audit_at_end(Exchange& exchange, std::string_view route, const Caller& caller,
-                          std::shared_ptr<const Receipt> receipt) {
+                          std::shared_ptr<const AuditRecord> audit_record) {
   if (!storage_.audit().is_kept()) return;
-  exchange.before_end([this, route, caller, receipt = std::move(receipt)](int status) {
+  exchange.before_end([this, route, caller, audit_record = std::move(audit_record)](int status) {
     std::vector<AuditLog::Field> fields{{"route", std::string(route)},
                                         {"key", caller.name},
                                         {"tenant", caller.on_disk.name},
-                                        {"status", static_cast<uint64_t>(receipt->stream_error.value_or(status))}};
-    if (!receipt->model.empty()) fields.push_back({"model", receipt->model});
-    if (!receipt->action.empty()) fields.push_back({"action", receipt->action});
-    if (const std::optional<Usage>& usage = receipt->usage) {
+                                        {"status", static_cast<uint64_t>(audit_record->stream_error.value_or(status))}};
+    if (!audit_record->model.empty()) fields.push_back({"model", audit_record->model});
+    if (!audit_record->action.empty()) fields.push_back({"action", audit_record->action});
+    if (const std::optional<Usage>& usage = audit_record->usage) {
       fields.insert(fields.end(), {{"prompt_tokens", usage->prompt_tokens},
                                    {"cached_tokens", usage->cached_tokens},
                                    {"disk_tokens", usage->restored_tokens},
@@ -98,22 +98,22 @@ void Server::audit_at_end(Exchange& exchange, std::string_view route, const Call
 void Server::handle(Exchange& exchange) {
   options_.browsers.check(exchange);
   if (exchange.method() == "OPTIONS") return answer_preflight(exchange);
-  if (!options_.prefix.empty() && !exchange.enter(options_.prefix))
+  if (!options_.prefix.empty() && !exchange.strip_prefix(options_.prefix))
     throw HttpError(404, fmt::format("This server's routes begin with {}.", options_.prefix));
-  if (options_.serves_page && !options_.prefix.empty() &&
-      exchange.path().empty()) {  // the page's addresses are relative to the slash
+  // The page's URLs are relative, so they need the trailing slash.
+  if (options_.serves_page && !options_.prefix.empty() && exchange.path().empty()) {
     exchange.add_header("Location", "." + options_.prefix.substr(options_.prefix.rfind('/')) + "/");
     return exchange.respond(308, "text/plain", "");
   }
   if (options_.serves_page && answer_with_page(exchange)) return;
 
-  // The path is the client's text, so the logs get the route's own name.
+  // The path is text from the client, so the logs get the route's name instead.
   const std::vector<const Route*> routes = routes_of(exchange.path());
   const std::string_view name = routes.empty() ? "unknown" : routes.front()->path;
   const bool is_public = name == "/health";
   const Caller caller = is_public ? Caller{} : identify(exchange, name);
-  const auto receipt = std::make_shared<Receipt>();
-  if (!is_public) audit_at_end(exchange, name, caller, receipt);
+  const auto audit_record = std::make_shared<AuditRecord>();
+  if (!is_public) audit_at_end(exchange, name, caller, audit_record);
   RequestMemory memory(budgets_, caller.tenant, keys_.has_several_tenants(), exchange);
   if (!is_public) memory.read_body();
   const Route& route = route_for_method(routes, exchange);
@@ -123,7 +123,8 @@ void Server::handle(Exchange& exchange) {
                     "that the key file marks as 'operator'.");
   }
   if (pool_ == nullptr) throw HttpError(503, "Loading model");
-  route.answer({route, exchange, caller, memory, *receipt, options_, *pool_, storage_, refused_media_, histories_});
+  route.answer(
+      {route, exchange, caller, memory, *audit_record, options_, *pool_, storage_, refused_media_, histories_});
 }
 
 void Server::refuse(Exchange& exchange, const HttpError& error) {

@@ -1,4 +1,5 @@
-// The HTTP server: who may ask, and what the audit log hears of it.
+// The entry point of every HTTP request: checks its origin and API key, serves the web page, dispatches to a route, and
+// writes the audit record.
 #pragma once
 
 #include <atomic>
@@ -12,19 +13,20 @@ namespace samovar::server {
 
 class Server : HttpHandler {
  public:
-  // It answers at once, and says that the model is loading until it is started. Keys, storage and pool must outlive it.
+  // The server accepts requests at once, and answers "Loading model" until start(). The keys, the storage and the pool
+  // must outlive it.
   Server(Listener listener, ServerOptions options, const ApiKeys& keys, Storage& storage);
 
   void start(ModelPool& pool) { pool_ = &pool; }
-  void drain(Clock::time_point deadline, const WakeEvent& hurry) { http_.drain(deadline, hurry); }
+  void drain(Clock::time_point deadline, const WakeEvent& interrupt) { http_.drain(deadline, interrupt); }
 
  private:
   void handle(Exchange& exchange) override;
-  bool spares(Exchange& exchange) override;
+  bool admits_beyond_limit(Exchange& exchange) override;
   void refuse(Exchange& exchange, const HttpError& error) override;
   Caller identify(Exchange& exchange, std::string_view route);
   void audit_at_end(Exchange& exchange, std::string_view route, const Caller& caller,
-                    std::shared_ptr<const Receipt> receipt);
+                    std::shared_ptr<const AuditRecord> audit_record);
 
   ServerOptions options_;
   const ApiKeys& keys_;

@@ -1,3 +1,4 @@
+// The server's settings, which `samovar serve` fills in from its flags.
 #pragma once
 
 #include <chrono>
@@ -14,14 +15,14 @@ struct ServerOptions {
   HttpLimits limits;
   size_t request_memory = 0;  // for all requests together
   BrowserGuard browsers;
-  std::string prefix;  // of every path: empty, or a slash and more, with no slash at its end
+  std::string prefix;  // of every path, as in "/llm": empty, or with a leading slash and no trailing one
   bool serves_page = true;
   bool serves_slots = true;
-  bool shares_cache_text = false;  // among the callers of a tenant
+  bool shares_cache_text = false;  // whether /cache shows a tenant's cached text to all its callers
   bool serves_metrics = true;
   std::optional<std::filesystem::path> slot_folder;
   bool only_slots_use_disk = false;
-  std::chrono::milliseconds longest_silence = std::chrono::seconds(10);  // of a stream
+  std::chrono::milliseconds longest_silence = std::chrono::seconds(10);  // of a stream, until a heartbeat
 };
 
 }  // namespace samovar::server

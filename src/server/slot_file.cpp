@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/http_error.h"
+#include "api/request_fields.h"
 #include "base/log.h"
 #include "base/sha256.h"
 #include "text/json.h"
@@ -16,10 +17,9 @@ constexpr std::string_view kLlamaServerHead = "qsgg";
 constexpr size_t kLongestSlotName = 200;
 constexpr size_t kLargestSlotFile = 256 * kMiB;
 
-std::string meaning_of(std::span<const TokenId> tokens, const Tokenizer& tokenizer) {
-  std::string text;
-  for (const TokenId token : tokens) text += tokenizer.piece(token);
-  return sha256_of(text);
+// The digest of the tokens' text, which reveals a file that was saved with another vocabulary.
+std::string text_digest_of(std::span<const TokenId> tokens, const Tokenizer& tokenizer) {
+  return sha256_of(text_of(tokens, tokenizer));
 }
 
 }  // namespace
@@ -44,13 +44,13 @@ std::optional<std::string> SlotFile::read_bytes() const {
   }
 }
 
-std::optional<std::string> SlotFile::opened(const std::string& bytes) const {
+std::optional<std::string> SlotFile::decrypted(const std::string& bytes) const {
   return bytes.starts_with(kSlotHead) ? secret_.opened(bytes.substr(kSlotHead.size()), context_) : std::nullopt;
 }
 
 void SlotFile::check_replaceable() const {
   const std::string bytes = read_bytes().value_or("");
-  if (bytes.empty() || bytes.starts_with(kLlamaServerHead) || opened(bytes)) return;
+  if (bytes.empty() || bytes.starts_with(kLlamaServerHead) || decrypted(bytes)) return;
   throw HttpError(
       409,
       "A file of that name exists, and is not a slot that this tenant saved with this cache key. Choose another name.");
@@ -59,8 +59,8 @@ void SlotFile::check_replaceable() const {
 size_t SlotFile::write(const SlotText& text, const Tokenizer& tokenizer) const {
   const Json json{{"salt", text.salt},
                   {"tokens", text.tokens},
-                  {"stops", text.stops},
-                  {"text_sha256", meaning_of(text.tokens, tokenizer)}};
+                  {"stops", text.resume_points},
+                  {"text_sha256", text_digest_of(text.tokens, tokenizer)}};
   const std::string bytes = std::string(kSlotHead) + secret_.sealed(write_json(json), context_);
   check_replaceable();
   try {
@@ -80,11 +80,11 @@ SlotFile::Content SlotFile::read(const Tokenizer& tokenizer) const {
     fail("llama-server saved that slot, and it cannot be read here. Send its prompt, and save it again.");
   if (bytes->starts_with(kHeadOfAnyVersion) && bytes->size() >= kSlotHead.size() && !bytes->starts_with(kSlotHead))
     fail("A later release saved that slot.");
-  const std::optional<std::string> content = opened(*bytes);
+  const std::optional<std::string> content = decrypted(*bytes);
   if (!content) fail("That file is damaged, or is not a slot that this tenant saved with this cache key.");
   const Json json = Json::parse(*content);
   SlotText text{json.at("salt"), json.at("tokens"), json.at("stops")};
-  if (meaning_of(text.tokens, tokenizer) != json.at("text_sha256"))
+  if (text_digest_of(text.tokens, tokenizer) != json.at("text_sha256"))
     fail("That slot was saved by a model with another vocabulary.");
   return {std::move(text), bytes->size()};
 }

@@ -1,4 +1,5 @@
-// A saved slot. It holds tokens and no cached state, so it is small, and outlasts any change of kernels or settings.
+// The file of a saved slot, encrypted and bound to its tenant. It holds tokens and no KV cache, so it is small, and
+// stays valid when kernels or settings change.
 #pragma once
 
 #include <filesystem>
@@ -21,16 +22,16 @@ class SlotFile {
   // Returns the file's size.
   size_t write(const SlotText& text, const Tokenizer& tokenizer) const;
 
-  // Throws unless it is this tenant's, and its tokens mean what they meant.
   struct Content {
     SlotText text;
     size_t bytes;
   };
+  // Throws unless this tenant saved the file, and its tokens still spell the same text.
   Content read(const Tokenizer& tokenizer) const;
 
  private:
   std::optional<std::string> read_bytes() const;
-  std::optional<std::string> opened(const std::string& bytes) const;
+  std::optional<std::string> decrypted(const std::string& bytes) const;
 
   std::filesystem::path path_;
   disk::Secret secret_;

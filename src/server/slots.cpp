@@ -9,13 +9,13 @@
 namespace samovar::server {
 namespace {
 
-// For its copies as a prompt, and as JSON on the way to the file.
+// Memory for each token of a slot: its copies in prompts, and in the JSON for the file.
 constexpr size_t kBytesOfSlotToken = 96;
 
 class SlotAction {
  public:
-  // Reads the request and the slot's text, within the memory for requests.
-  SlotAction(const Call& call, std::string_view action, const Fields& body)
+  // Reads the request and the slot's tokens. Runs under the request's memory limit.
+  SlotAction(const RouteCall& call, std::string_view action, const Fields& body)
       : call_(call),
         action_(action),
         lease_(call.acquire_model(&body)),
@@ -46,27 +46,27 @@ class SlotAction {
 
   Json save() {
     const SlotText& text = content_.text;
-    const Effort effort = bring_into_cache(text);
+    const PrefillResult prefilled = prefill_and_store(text);
     const size_t size = file().write(text, service_.model().tokenizer());
     audit("write", text, size);
     return {{"id_slot", slot_},
             {"filename", name_},
             {"n_saved", text.tokens.size()},
-            {"n_written", size + effort.traffic.bytes_written},
-            {"state_is_stored", effort.is_stored},
+            {"n_written", size + prefilled.traffic.bytes_written},
+            {"state_is_stored", prefilled.is_stored},
             {"timings", {{"save_ms", milliseconds()}}}};
   }
 
   Json restore() {
     audit("restore", content_.text, content_.bytes);
-    const Effort effort = bring_into_cache(content_.text);
-    content_.text.tokens.resize(effort.reusable);
+    const PrefillResult prefilled = prefill_and_store(content_.text);
+    content_.text.tokens.resize(prefilled.reusable);
     call_.history_of(service_).set_slot(call_.caller.tenant, slot_, std::move(content_.text));
     return {{"id_slot", slot_},
             {"filename", name_},
-            {"n_restored", effort.reusable},
-            {"n_computed", effort.computed},
-            {"n_read", content_.bytes + effort.traffic.bytes_read},
+            {"n_restored", prefilled.reusable},
+            {"n_computed", prefilled.computed},
+            {"n_read", content_.bytes + prefilled.traffic.bytes_read},
             {"timings", {{"restore_ms", milliseconds()}}}};
   }
 
@@ -77,7 +77,8 @@ class SlotAction {
     return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
   }
 
-  struct Effort {
+  // What prefill_and_store() did.
+  struct PrefillResult {
     size_t reusable = 0;
     size_t computed = 0;
     disk::Lease::Traffic traffic{};
@@ -109,41 +110,45 @@ class SlotAction {
 
   double milliseconds() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
 
-  // A prompt that has one token more resumes at the stop, or else leaves all that it takes to resume there.
-  size_t evaluate_up_to(const SlotText& text, size_t stop, const disk::SharedLease& lease) const {
-    TextPrompt prompt{{text.tokens.begin(), text.tokens.begin() + stop}};
-    prompt.tokens.push_back(text.tokens[std::min(stop, text.tokens.size() - 1)]);
+  // Prefills the first `length` tokens, and returns how many were not cached. The prompt has one extra token, so that
+  // it either resumes from the cache at `length`, or leaves there all the state that is needed to resume.
+  size_t prefill_up_to(const SlotText& text, size_t length, const disk::SharedLease& lease) const {
+    TextPrompt prompt{{text.tokens.begin(), text.tokens.begin() + length}};
+    prompt.tokens.push_back(text.tokens[std::min(length, text.tokens.size() - 1)]);
     const GenerationRequest request{
         .input = std::vector{std::move(prompt)},
         .params = {
-            .max_tokens = 0, .owner = {call_.caller.tenant, text.salt}, .boundaries = {stop}, .disk_lease = lease}};
-    return stop - call_.delivery_by(service_).evaluate(request).cached_tokens;
+            .max_tokens = 0, .owner = {call_.caller.tenant, text.salt}, .boundaries = {length}, .disk_lease = lease}};
+    return length - call_.responder_for(service_).prefill(request).cached_tokens;
   }
 
-  // Returns once the disk has it too.
-  Effort bring_into_cache(const SlotText& text) const {
-    Effort effort{std::min(text.tokens.size(), service_.model().context() - 1)};
-    std::set<size_t> stops{effort.reusable};
-    if (service_.model().memory().shape.needs_snapshots()) stops.insert(text.stops.begin(), text.stops.end());
+  // Brings the tokens into the prefix cache, and returns once the disk cache has them too.
+  PrefillResult prefill_and_store(const SlotText& text) const {
+    PrefillResult prefilled{std::min(text.tokens.size(), service_.model().context() - 1)};
+    std::set<size_t> resume_points{prefilled.reusable};
+    if (service_.model().memory().shape.needs_snapshots())
+      resume_points.insert(text.resume_points.begin(), text.resume_points.end());
     disk::SharedLease lease = service_.storage().lease_for(call_.caller.on_disk);
     std::future<disk::Lease::Traffic> released = lease ? lease->when_released() : std::future<disk::Lease::Traffic>();
-    effort.is_stored = lease != nullptr;
+    prefilled.is_stored = lease != nullptr;
     const uint64_t dropped = dropped_writes();
-    for (const size_t stop : stops) {
-      if (stop > 0 && stop <= effort.reusable) effort.computed += evaluate_up_to(text, stop, lease);
+    for (const size_t length : resume_points) {
+      if (length > 0 && length <= prefilled.reusable) prefilled.computed += prefill_up_to(text, length, lease);
     }
     lease.reset();
-    for (const WakeEvent never; released.valid(); call_.exchange.wait(never, Clock::now())) {
+    const WakeEvent never;
+    while (released.valid()) {
       if (released.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready)
-        effort.traffic = released.get();
+        prefilled.traffic = released.get();
+      call_.exchange.wait(never, Clock::now());  // throws if the client has left or the server is closing
     }
-    if (dropped_writes() > dropped) effort.is_stored = false;
-    call_.receipt.usage = {.prompt_tokens = effort.reusable,
-                           .cached_tokens = effort.reusable - std::min(effort.computed, effort.reusable)};
-    return effort;
+    if (dropped_writes() > dropped) prefilled.is_stored = false;
+    call_.audit_record.usage = {.prompt_tokens = prefilled.reusable,
+                                .cached_tokens = prefilled.reusable - std::min(prefilled.computed, prefilled.reusable)};
+    return prefilled;
   }
 
-  const Call& call_;
+  const RouteCall& call_;
   const std::string_view action_;
   const ModelLease lease_;
   Service& service_;
@@ -155,28 +160,29 @@ class SlotAction {
 
 }  // namespace
 
-// A client goes on after the reply, or after the last message, or sends the same prompt again.
+// A client continues after the reply, or after the last message, or sends the same prompt again. The last two are the
+// slot's resume points.
 SlotText slot_text_of(const GenerationRequest& request, const Reply& reply) {
   const Choice& choice = reply.choices.front();
   SlotText text{request.params.owner.salt, choice.finish.value().outcome.text, {choice.prompt_tokens - 1}};
   if (std::holds_alternative<Chat>(request.input) && !reply.message_ends.empty())
-    text.stops.push_back(reply.message_ends.back().tokens);
+    text.resume_points.push_back(reply.message_ends.back().tokens);
   return text;
 }
 
-void act_on_slot(const Call& call) {
+void act_on_slot(const RouteCall& call) {
   if (!call.options.slot_folder)
     throw HttpError(501, "This server does not save slots. Start it with --slot-save-path.");
   const std::optional<std::string> action = call.exchange.query("action");
   if (action != "save" && action != "restore" && action != "erase")
     fail("The query must have action=save, action=restore or action=erase.");
-  call.receipt.action = action.value();
+  call.audit_record.action = action.value();
   const auto read = [&](const HeapLimit& /*heap*/) {
     const Json json = call.memory.parsed_body_if_any();
     return SlotAction(call, action.value(), Fields(json, ""));
   };
   const Json answer = call.memory.prepare(read).perform();
-  call.respond(answer);  // with no lease held, however slowly the client reads
+  call.respond(answer);  // the lease has ended, so a slow reader keeps no model loaded
 }
 
 }  // namespace samovar::server

@@ -10,9 +10,9 @@ namespace {
 
 const std::time_t kStartTime = std::time(nullptr);
 
-// Monitors ask for these all day, so asking neither wakes a model nor keeps it awake. Nor does it undo an unload,
-// unless the request names the model. The clients of a single model count on its properties, and wait while it loads.
-Json properties_of_model(const Call& call, bool is_named) {
+// Monitors poll /props all day, so it neither wakes a model nor keeps it awake. Nor does it reload an unloaded model,
+// unless the request names it. Clients of a single-model server rely on its properties, so they wait while it loads.
+Json properties_of_model(const RouteCall& call, bool is_named) {
   const bool is_starting = call.pool.is_starting();
   const ModelPool::Glance glance = call.pool.glance(call.pool.find(call.exchange.query("model")));
   const bool is_coming = is_starting || glance.status == ModelStatus::loading;
@@ -24,8 +24,9 @@ Json properties_of_model(const Call& call, bool is_named) {
   return properties;
 }
 
-// A router describes itself, and adds the model that would serve a request without a name, if there is one.
-Json properties_of_router(const Call& call) {
+// A router, in llama-server's sense, is a server of several models. It describes itself, and adds the properties of the
+// model that would serve a request without a model name, if there is one.
+Json properties_of_router(const RouteCall& call) {
   Json properties{
       {"role", "router"}, {"max_instances", call.pool.most_loaded()}, {"models_autoload", call.pool.autoloads()}};
   try {
@@ -36,7 +37,7 @@ Json properties_of_router(const Call& call) {
   return properties;
 }
 
-void show_properties(const Call& call) {
+void show_properties(const RouteCall& call) {
   const bool names_model = !call.exchange.query("model").value_or("").empty();
   Json properties =
       call.pool.is_router() && !names_model ? properties_of_router(call) : properties_of_model(call, names_model);
@@ -48,45 +49,45 @@ void show_properties(const Call& call) {
   call.respond(properties);
 }
 
-void change_properties(const Call& /*call*/) {
+void change_properties(const RouteCall& /*call*/) {
   throw HttpError(501, "No property can be changed while the server runs. Send settings with each request.");
 }
 
-Json slots_of(const Call& call) {
+Json slots_of(const RouteCall& call) {
   const ModelPool::Glance model = call.pool.glance(call.pool.find(call.exchange.query("model")));
   if (!model.lease) return model.sleeper ? list_slots(Service::of(model.sleeper).served(), {}) : Json::array();
   const EngineThread& engine = Service::of(model.lease).engine();
   const EngineLoad load = engine.status().load;
-  if (is_asked_for(call, "fail_on_no_slot") && load.running + load.waiting >= model.lease->model().options().parallel)
+  if (has_query_flag(call, "fail_on_no_slot") && load.running + load.waiting >= model.lease->model().options().parallel)
     throw HttpError(503, "No slot is free, so a request would wait. -np sets their number.");
   return list_slots(Service::of(model.lease).served(), engine.jobs_of(call.caller.tenant));
 }
 
-void show_slots(const Call& call) {
-  require_switch(call.options.serves_slots, "--slots");
+void show_slots(const RouteCall& call) {
+  require_enabled(call.options.serves_slots, "--slots");
   call.respond(slots_of(call));
 }
 
-// Clients ask which adapters there are, and send back the list that they got.
-void show_adapters(const Call& call) { call.respond(Json::array()); }
+// LoRA is not supported, but clients ask for the list of adapters and send it back. So the empty list works both ways.
+void show_adapters(const RouteCall& call) { call.respond(Json::array()); }
 
-void set_adapters(const Call& call) {
+void set_adapters(const RouteCall& call) {
   if (call.parse_body() != Json::array())
     fail("The list of adapters must be empty, since LoRA adapters are not supported. Merge them into the model.");
   call.respond({{"success", true}});
 }
 
-void show_metrics(const Call& call) {
-  require_switch(call.options.serves_metrics, "--metrics");
-  std::optional<size_t> place;
-  if (const std::string name = call.exchange.query("model").value_or(""); !name.empty()) place = call.pool.find(name);
+void show_metrics(const RouteCall& call) {
+  require_enabled(call.options.serves_metrics, "--metrics");
+  std::optional<size_t> index;
+  if (const std::string name = call.exchange.query("model").value_or(""); !name.empty()) index = call.pool.find(name);
   call.exchange.add_header("Process-Start-Time-Unix", std::to_string(kStartTime));
   call.exchange.respond(200, "text/plain; version=0.0.4",
-                        write_metrics(call.pool, call.storage, call.memory.budgets().status(), place));
+                        write_metrics(call.pool, call.storage, call.memory.budgets().status(), index));
 }
 
 // The status is 200 for as long as some request can be served. This route needs no key, so it names no model or file.
-void show_health(const Call& call) {
+void show_health(const RouteCall& call) {
   const auto degraded = [&](std::string_view reason) { call.respond({{"status", "degraded"}, {"reason", reason}}); };
   switch (call.pool.examine()) {
     case PoolHealth::loading:

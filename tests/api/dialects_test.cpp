@@ -1,4 +1,4 @@
-// What becomes of a stream when memory runs out in the middle of an event.
+// Tests what happens to a stream when memory runs out in the middle of an event.
 #include "api/dialects.h"
 
 #include <gtest/gtest.h>
@@ -16,19 +16,22 @@ class FailingWriter : public ReplyWriter {
   Json end(const Reply& /*reply*/) override { return {}; }
 
   void fail_after_items(size_t count) {
-    const auto item = [count](size_t index) { return index < count ? Json("item") : throw std::bad_alloc(); };
+    const auto item = [count](size_t index) {
+      if (index >= count) throw std::bad_alloc();
+      return Json("item");
+    };
     send_named({{"type", "cut"}, {"items", lazy_.list(count + 1, item)}});
   }
 };
 
-TEST(ReplyWriter, TakesBackAnEventThatItCannotFinish) {
+TEST(ReplyWriter, DiscardsAnEventThatItCannotFinish) {
   FailingWriter writer(Json{{"stream", true}});
   writer.add({}, {});
   EXPECT_THROW(writer.fail_after_items(3), std::bad_alloc);
   EXPECT_EQ(writer.take_events(), "event: whole\ndata: {\"type\":\"whole\"}\n\n");
 }
 
-TEST(ReplyWriter, GivesUpTheConnectionIfAPartOfThatEventHasBeenSent) {
+TEST(ReplyWriter, DropsTheConnectionIfAnUnfinishedEventIsPartlySent) {
   FailingWriter writer(Json{{"stream", true}});
   writer.spill_into([](std::string_view /*events*/) {});
   EXPECT_THROW(writer.fail_after_items(100'000), ConnectionLost);

@@ -1,5 +1,5 @@
-// The input is a byte that chooses the route, the request's body, a zero byte, and what the model would like to answer.
-// The request goes all the way to the reply's last event, with a stand-in for the engine.
+// Fuzzes the dialects. The input is a byte that chooses the route, the request's body, a zero byte, and a script: the
+// text that the model tries to generate. Each request runs to its reply's last event, with a fake engine.
 #include "api/dialects.h"
 #include "api/queries.h"
 #include "base/log.h"
@@ -57,17 +57,17 @@ const ServedModel& served() {
   return kServed;
 }
 
-// Calls back as the engine does. The likeliest token is always the wish's next byte.
-Outcome answer(const Request& request, std::string_view wish) {
+// The fake engine. It calls the request's callbacks as the real one does, and always favours the script's next byte.
+Outcome answer(const Request& request, std::string_view script) {
   const size_t size = request.prompt.size();
   Outcome outcome{.ending = Ending::max_tokens, .prompt_tokens = size, .computed_prompt_tokens = size};
   Sampler sampler(request.sampling, request.prompt, request.choice);
   std::vector<float> logits(served().tokenizer().size());
   request.on_prompt_progress({size, size});
   for (size_t slot = request.logits_from; slot < size - 1; ++slot) request.on_logits(slot, logits);
-  for (size_t& count = outcome.generated_tokens; count < std::min(request.max_tokens, wish.size() + 1);) {
+  for (size_t& count = outcome.generated_tokens; count < std::min(request.max_tokens, script.size() + 1);) {
     std::ranges::fill(logits, 0);
-    logits[count < wish.size() ? static_cast<uint8_t>(wish[count]) : index_of(*served().tokenizer().eos())] = 50;
+    logits[count < script.size() ? static_cast<uint8_t>(script[count]) : index_of(*served().tokenizer().eos())] = 50;
     request.on_logits(size - 1 + count++, logits);
     const std::optional<TokenId> token = sampler.choose_among(logits, request.allowed_tokens());
     const bool is_taken = token && std::ranges::count(request.stop_tokens, *token) == 0 && request.on_token(*token);
@@ -78,13 +78,13 @@ Outcome answer(const Request& request, std::string_view wish) {
   return outcome;
 }
 
-void serve(const ParsedRequest& parsed, std::string_view wish) {
+void serve(const ParsedRequest& parsed, std::string_view script) {
   auto [job, reply, adjustments] = served().prepare(parsed.request);
   if (reply.choices.size() > kMostChoicesAnswered) return;
   ReplyWriter& writer = *parsed.writer;
   if (writer.streams()) writer.begin(reply);
   if (writer.streams()) writer.heartbeat(reply);
-  for (const std::unique_ptr<Task>& task : job->take_tasks()) task->end(answer(task->take_request(), wish));
+  for (const std::unique_ptr<Task>& task : job->take_tasks()) task->end(answer(task->take_request(), script));
   while (job->wakeup().is_set()) {
     for (const Delta& delta : job->take_deltas()) {
       reply.add(delta);

@@ -6,7 +6,7 @@ namespace samovar::server {
 namespace {
 
 constexpr size_t kMostReadAhead = 16 * kKiB;
-constexpr std::chrono::seconds kLingering{2};
+constexpr std::chrono::seconds kLingerTime{2};
 
 HttpError shutting_down() { return {503, "The server is shutting down."}; }
 
@@ -15,7 +15,7 @@ HttpError shutting_down() { return {503, "The server is shutting down."}; }
 bool Connection::await_request(Clock::duration longest) {
   const Clock::time_point deadline = Clock::now() + longest;
   while (unread_.empty() && socket_.read_into(unread_) == 0) {
-    if (wait_for_any({commons_.draining.awaited(), socket_.blocker()}, deadline) != 1 || Clock::now() > deadline)
+    if (wait_for_any({shared_.draining.awaited(), socket_.awaited()}, deadline) != 1 || Clock::now() > deadline)
       return false;
   }
   return true;
@@ -24,29 +24,29 @@ bool Connection::await_request(Clock::duration longest) {
 size_t Connection::receive(Clock::time_point deadline) {
   while (Clock::now() < deadline) {
     if (const size_t count = socket_.read_into(unread_); count > 0) return count;
-    if (wait_for_any({commons_.closing.awaited(), socket_.blocker()}, deadline) == 0) throw shutting_down();
+    if (wait_for_any({shared_.closing.awaited(), socket_.awaited()}, deadline) == 0) throw shutting_down();
   }
   throw HttpError(408, "The request came too slowly. --timeout sets how long the server waits.");
 }
 
 void Connection::send(std::string_view bytes) {
-  Clock::time_point deadline = Clock::now() + commons_.limits.patience;
+  Clock::time_point deadline = Clock::now() + shared_.limits.patience;
   while (!bytes.empty()) {
     if (const size_t count = socket_.write(bytes); count > 0) {
       bytes.remove_prefix(count);
-      deadline = Clock::now() + commons_.limits.patience;
-    } else if (wait_for_any({commons_.closing.awaited(), socket_.blocker()}, deadline) != 1) {
+      deadline = Clock::now() + shared_.limits.patience;
+    } else if (wait_for_any({shared_.closing.awaited(), socket_.awaited()}, deadline) != 1) {
       throw ConnectionLost();
     }
   }
 }
 
-// Only reading shows that a client has left, so a request that it has sent ahead is read and kept.
+// Only a read reveals that the client has left. So the socket is read meanwhile, and any pipelined request is buffered.
 void Connection::wait(const WakeEvent& wakeup, Clock::time_point deadline) {
   for (;;) {
     while (unread_.size() < kMostReadAhead && socket_.read_into(unread_) > 0) continue;
-    const Awaited client = unread_.size() < kMostReadAhead ? socket_.blocker() : Awaited{};
-    const std::optional<size_t> ready = wait_for_any({commons_.closing.awaited(), wakeup.awaited(), client}, deadline);
+    const Awaited client = unread_.size() < kMostReadAhead ? socket_.awaited() : Awaited{};
+    const std::optional<size_t> ready = wait_for_any({shared_.closing.awaited(), wakeup.awaited(), client}, deadline);
     if (ready == 0) throw shutting_down();
     if (ready != 2) return;
   }
@@ -55,7 +55,11 @@ void Connection::wait(const WakeEvent& wakeup, Clock::time_point deadline) {
 void Connection::linger() {
   socket_.end_writing();
   try {
-    for (const Clock::time_point deadline = Clock::now() + kLingering;; unread_.clear()) receive(deadline);
+    const Clock::time_point deadline = Clock::now() + kLingerTime;
+    for (;;) {
+      receive(deadline);
+      unread_.clear();
+    }
   } catch (const HttpError&) {  // the time is up
   }
 }

@@ -1,4 +1,5 @@
-// One client's connection, on a thread of its own. Every wait has a deadline, and ends when the server closes.
+// One client's connection, with blocking reads and writes for the thread that serves it. Every wait has a deadline, and
+// also ends when the server closes.
 #pragma once
 
 #include <string>
@@ -12,42 +13,43 @@ namespace samovar::server {
 struct HttpLimits {
   size_t body = 32 * kMiB;
   size_t connections = 1024;
-  std::chrono::seconds patience{30};  // with a client that neither sends nor reads
+  std::chrono::seconds patience{30};  // the timeout for a client that neither sends nor reads
 };
 
 // What all connections share.
 struct HttpCommons {
   HttpLimits limits;
-  WakeEvent draining;  // no new request is begun
-  WakeEvent closing;   // those under way must end now
+  WakeEvent draining;  // set when the server stops accepting new requests
+  WakeEvent closing;   // set when the requests in progress must end too
 };
 
 class Connection {
  public:
-  Connection(Socket socket, HttpCommons& commons) : socket_(std::move(socket)), commons_(commons) {}
+  Connection(Socket socket, HttpCommons& shared) : socket_(std::move(socket)), shared_(shared) {}
 
-  HttpCommons& commons() { return commons_; }
+  HttpCommons& shared() { return shared_; }
 
   // What has been received and not yet parsed.
   std::string& unread() { return unread_; }
 
-  // Whether another request begins within this time.
+  // Waits for the first bytes of the next request. Returns false after `longest`, or if the server is draining.
   bool await_request(Clock::duration longest);
 
-  // Adds to unread(). Throws a 408 at the deadline.
+  // Appends to unread(), and returns the number of bytes. Throws a 408 at the deadline.
   size_t receive(Clock::time_point deadline);
 
   void send(std::string_view bytes);
 
-  // Waits for the bell or the deadline. Throws ConnectionLost if the client leaves, and a 503 if the server closes.
+  // Waits for the event or the deadline. Throws ConnectionLost if the client leaves, and a 503 if the server closes.
   void wait(const WakeEvent& wakeup, Clock::time_point deadline);
 
-  // Closing with unread input would reset the connection, and the client might never see its answer.
+  // A lingering close: stops writing, and discards input for a short time. Closing with unread input would reset the
+  // connection, and the client might never see its response.
   void linger();
 
  private:
   Socket socket_;
-  HttpCommons& commons_;
+  HttpCommons& shared_;
   std::string unread_;
 };
 

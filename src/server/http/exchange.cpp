@@ -14,10 +14,10 @@ namespace {
 namespace http = boost::beast::http;
 
 constexpr size_t kLargestHead = 64 * kKiB;
-constexpr size_t kMostHeaders = 256;  // each takes many times its bytes
+constexpr size_t kMostHeaders = 256;  // a parsed header takes many times its size in memory
 constexpr std::chrono::seconds kLongestHeadTime{10};
-constexpr size_t kSlowestBodyRate = 10 * kKiB;  // a second
-constexpr size_t kSmallBody = 16 * kKiB;        // which needs no room until it proves longer
+constexpr size_t kSlowestBodyRate = 10 * kKiB;  // bytes per second
+constexpr size_t kSmallBody = 16 * kKiB;        // a body up to this size needs no memory reservation
 constexpr size_t kResponsePiece = 32 * kKiB;
 constexpr int kClientLeft = 499;  // as in nginx's logs
 
@@ -27,35 +27,35 @@ struct Exchange::Parser : http::request_parser<http::string_body> {};
 
 Exchange::Exchange(Connection& connection) : connection_(connection), parser_(std::make_unique<Parser>()) {
   parser_->header_limit(kLargestHead);
-  parser_->body_limit(connection.commons().limits.body);
+  parser_->body_limit(connection.shared().limits.body);
 }
 
 Exchange::~Exchange() {
   try {
-    announce_end(kClientLeft);
-  } catch (const std::bad_alloc&) {  // the listener misses this one
+    report_status(kClientLeft);
+  } catch (const std::bad_alloc&) {  // a destructor must not throw, so this status goes unreported
   }
 }
 
-void Exchange::announce_end(int status) {
+void Exchange::report_status(int status) {
   if (listener_) std::exchange(listener_, nullptr)(status);
 }
 
-// Returns whether it got further.
+// Feeds the received bytes to the parser. Returns whether it consumed any.
 bool Exchange::parse_unread() {
   std::string& unread = connection_.unread();
   if (unread.empty()) return false;
   boost::beast::error_code problem;
   const bool is_in_head = !parser_->is_header_done();
   const size_t used = parser_->put(boost::asio::buffer(unread), problem);
-  if (is_in_head) {  // the parser's own limit forgets the lines that it has taken
+  if (is_in_head) {  // Beast's header limit does not count the lines that it has already consumed
     head_bytes_ += used;
     head_lines_ += std::ranges::count(std::string_view(unread).substr(0, used), '\n');
   }
   unread.erase(0, used);
   if (problem == http::error::body_limit) {
     throw HttpError(413, fmt::format("The request's body is larger than {}. --max-body sets this limit.",
-                                     format_bytes(connection_.commons().limits.body)));
+                                     format_bytes(connection_.shared().limits.body)));
   }
   if (head_lines_ > kMostHeaders + 2) {  // with the request line and the empty one
     throw HttpError(431, fmt::format("The request has more than {} headers.", kMostHeaders));
@@ -71,11 +71,11 @@ bool Exchange::parse_unread() {
 }
 
 void Exchange::read_head() {
-  const auto deadline = Clock::now() + std::min(kLongestHeadTime, connection_.commons().limits.patience);
+  const auto deadline = Clock::now() + std::min(kLongestHeadTime, connection_.shared().limits.patience);
   while (!parser_->is_header_done()) {
     if (!parse_unread()) connection_.receive(deadline);
   }
-  // A proxy in front might see the request end elsewhere.
+  // Guards against request smuggling: with these headers, a proxy in front might see the request end elsewhere.
   const auto coding = header("Transfer-Encoding");
   if (coding && (header("Content-Length") || lower_cased(*coding) != "chunked" ||
                  parser_->get().count(http::field::transfer_encoding) > 1)) {
@@ -102,7 +102,7 @@ std::optional<std::string> Exchange::query(std::string_view name) const {
   return std::nullopt;
 }
 
-bool Exchange::enter(std::string_view prefix) {
+bool Exchange::strip_prefix(std::string_view prefix) {
   const std::string_view whole = path();
   if (!whole.starts_with(prefix) || (whole.size() > prefix.size() && whole[prefix.size()] != '/')) return false;
   prefix_size_ += prefix.size();
@@ -114,26 +114,26 @@ std::optional<std::string_view> Exchange::header(std::string_view name) const {
   return field == parser_->get().end() ? std::nullopt : std::optional<std::string_view>(field->value());
 }
 
-std::string Exchange::read_body(const RoomMaker& make_room) {
+std::string Exchange::read_body(const MemoryReserver& reserve) {
   if (lower_cased(header("Content-Encoding").value_or("identity")) != "identity") {
     throw HttpError(415, "The request's body is compressed. Send it as it is.");
   }
-  const HttpCommons& commons = connection_.commons();
+  const HttpCommons& shared = connection_.shared();
   size_t room = kSmallBody;
-  if (const size_t length = parser_->content_length().value_or(0); length > room) room = make_room(length, length);
+  if (const size_t length = parser_->content_length().value_or(0); length > room) room = reserve(length, length);
   if (!parser_->is_done() && lower_cased(header("Expect").value_or("")) == "100-continue") {
     connection_.send("HTTP/1.1 100 Continue\r\n\r\n");
   }
-  Clock::time_point deadline = Clock::now() + commons.limits.patience;
+  Clock::time_point deadline = Clock::now() + shared.limits.patience;
   while (!parser_->is_done()) {
     if (const size_t size = parser_->get().body().size(); size > room) {
-      room = make_room(size, commons.limits.body);
-      deadline = Clock::now() + commons.limits.patience;
+      room = reserve(size, shared.limits.body);
+      deadline = Clock::now() + shared.limits.patience;
     }
     if (parse_unread()) continue;
     const size_t count = connection_.receive(deadline);
     deadline = std::min(deadline + std::chrono::microseconds(count * 1'000'000 / kSlowestBodyRate),
-                        Clock::now() + commons.limits.patience);
+                        Clock::now() + shared.limits.patience);
   }
   return std::move(parser_->get().body());
 }
@@ -147,7 +147,7 @@ bool Exchange::is_chunked() const { return parser_->get().version() >= 11; }
 std::string Exchange::head(int status) {
   has_responded_ = true;
   keeps_alive_ =
-      may_keep_alive_ && parser_->is_done() && parser_->keep_alive() && !connection_.commons().draining.is_set();
+      may_keep_alive_ && parser_->is_done() && parser_->keep_alive() && !connection_.shared().draining.is_set();
   add_header("Connection", keeps_alive_ ? "keep-alive" : "close");
   add_header("Cache-Control", "no-store");
   add_header("X-Content-Type-Options", "nosniff");
@@ -157,7 +157,7 @@ std::string Exchange::head(int status) {
 }
 
 void Exchange::respond(int status, std::string_view content_type, std::string_view body) {
-  announce_end(status);
+  report_status(status);
   add_header("Content-Type", content_type);
   add_header("Content-Length", std::to_string(body.size()));
   connection_.send(head(status).append(method() == "HEAD" ? "" : body));
@@ -175,7 +175,7 @@ void Exchange::respond_in_pieces(int status, std::string_view content_type,
     unsent += piece;
   });
   if (!has_responded_) return respond(status, content_type, unsent);
-  announce_end(status);
+  report_status(status);
   stream(unsent);
   end_stream();
 }
@@ -202,7 +202,8 @@ void Exchange::stream(std::string_view text) {
   try {
     chunk = fmt::format("{:x}\r\n{}\r\n", text.size(), text);
   } catch (const std::bad_alloc&) {
-    // The text may end an event that has been begun, so it must not be lost. Its size fits a string's own buffer.
+    // The text may complete an event that is partly sent, so it must not be lost. This path allocates nothing: the
+    // chunk's size line fits in a string's inline buffer.
     connection_.send(fmt::format("{:x}\r\n", text.size()));
     connection_.send(text);
     chunk = "\r\n";
@@ -211,7 +212,7 @@ void Exchange::stream(std::string_view text) {
 }
 
 void Exchange::end_stream() {
-  announce_end(200);
+  report_status(200);
   if (is_chunked()) connection_.send("0\r\n\r\n");
 }
 

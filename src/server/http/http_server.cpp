@@ -9,14 +9,15 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kMostSpareConnections = 64;  // beyond the limit, which get an answer; further ones are closed
+// Connections beyond the limit that still get a response, usually a 503. Further ones are closed at once.
+constexpr size_t kMostConnectionsBeyondLimit = 64;
 constexpr size_t kDescriptorsOfConnection = 3;
 constexpr size_t kOtherDescriptors = 64;
 constexpr std::chrono::seconds kLongestIdleTime{120};
 constexpr std::chrono::seconds kLongestFirstWait{10};
-constexpr std::chrono::seconds kLongestFirstWaitOfSpare{1};
+constexpr std::chrono::seconds kLongestFirstWaitBeyondLimit{1};
 
-// Raises the limit on open files as far as it takes and can.
+// Raises the limit on open files as far as needed and allowed. Returns how many of the connections then fit.
 size_t connections_that_fit(size_t wanted) {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -32,29 +33,30 @@ size_t connections_that_fit(size_t wanted) {
 HttpServer::HttpServer(Listener listener, const HttpLimits& limits, HttpHandler& handler)
     : listener_(std::move(listener)),
       handler_(handler),
-      commons_{limits},
-      most_threads_(connections_that_fit(limits.connections + kMostSpareConnections)) {
-  const size_t usual = most_threads_ - std::min(kMostSpareConnections, most_threads_ / 4);
+      shared_{limits},
+      most_threads_(connections_that_fit(limits.connections + kMostConnectionsBeyondLimit)) {
+  const size_t usual = most_threads_ - std::min(kMostConnectionsBeyondLimit, most_threads_ / 4);
   if (usual < limits.connections) {
     log_warning("The limit on open files allows only {} connections. Raise ulimit -n for more.", usual);
-    commons_.limits.connections = usual;
+    shared_.limits.connections = usual;
   }
   acceptor_ = std::thread([this] { accept_all(); });
 }
 
 HttpServer::~HttpServer() {
-  commons_.closing.set();
+  shared_.closing.set();
   drain(Clock::time_point::max(), WakeEvent());
 }
 
-void HttpServer::drain(Clock::time_point deadline, const WakeEvent& hurry) {
-  commons_.draining.set();
+void HttpServer::drain(Clock::time_point deadline, const WakeEvent& interrupt) {
+  shared_.draining.set();
   if (acceptor_.joinable()) acceptor_.join();
   listener_.close();
-  while (join_ended_threads() > 0 && wait_for_any({hurry.awaited(), thread_ended_.awaited()}, deadline) == 1) continue;
+  while (join_ended_threads() > 0 && wait_for_any({interrupt.awaited(), thread_ended_.awaited()}, deadline) == 1)
+    continue;
 }
 
-// Returns how many still run.
+// Returns how many threads still run.
 size_t HttpServer::join_ended_threads() {
   thread_ended_.reset();
   std::unique_lock lock(mutex_);
@@ -66,66 +68,67 @@ size_t HttpServer::join_ended_threads() {
 }
 
 void HttpServer::accept_all() {
-  while (wait_for_any({commons_.draining.awaited(), thread_ended_.awaited(), listener_.awaited()}) != 0) {
+  while (wait_for_any({shared_.draining.awaited(), thread_ended_.awaited(), listener_.awaited()}) != 0) {
     join_ended_threads();
     try {
       while (std::optional<Socket> socket = listener_.accept()) start_thread(std::move(*socket));
       if (errno == EMFILE || errno == ENFILE) throw std::system_error(errno, std::generic_category());
     } catch (const std::bad_alloc&) {  // a warning would need memory too
-      wait_for_any({commons_.draining.awaited()}, Clock::now() + std::chrono::milliseconds(10));
+      wait_for_any({shared_.draining.awaited()}, Clock::now() + std::chrono::milliseconds(10));
     } catch (const std::exception& error) {
       log_warning("A connection cannot be served: {}.", error.what());
-      wait_for_any({commons_.draining.awaited()}, Clock::now() + std::chrono::seconds(1));
+      wait_for_any({shared_.draining.awaited()}, Clock::now() + std::chrono::seconds(1));
     }
   }
 }
 
 void HttpServer::start_thread(Socket socket) {
-  auto connection = std::make_shared<Connection>(std::move(socket), commons_);
+  auto connection = std::make_shared<Connection>(std::move(socket), shared_);
   std::unique_lock lock(mutex_);
   if (running_.size() >= most_threads_) return;
-  const Standing standing =
-      running_.size() < commons_.limits.connections ? Standing::within_limit : Standing::beyond_limit;
+  const LimitStatus limit_status =
+      running_.size() < shared_.limits.connections ? LimitStatus::within_limit : LimitStatus::beyond_limit;
   std::list<std::thread> fresh(1);
   try {
-    fresh.front() = std::thread([this, standing, self = fresh.begin(), connection] {
-      serve(*connection, standing);
+    fresh.front() = std::thread([this, limit_status, self = fresh.begin(), connection] {
+      serve(*connection, limit_status);
       const std::lock_guard ending(mutex_);
       ended_.splice(ended_.end(), running_, self);
       thread_ended_.set();
     });
     running_.splice(running_.end(), fresh);
   } catch (const std::system_error&) {
-    // No other connection could be served meanwhile, so this thread may as well tell the client.
+    // No thread could be started, and so no other connection could be served either. The accepting thread may as well
+    // send the 503 itself.
     lock.unlock();
-    serve(*connection, Standing::without_thread);
+    serve(*connection, LimitStatus::without_thread);
   }
 }
 
-void HttpServer::serve(Connection& connection, Standing standing) {
-  const auto first_wait = standing == Standing::within_limit ? kLongestFirstWait : kLongestFirstWaitOfSpare;
+void HttpServer::serve(Connection& connection, LimitStatus limit_status) {
+  const auto first_wait = limit_status == LimitStatus::within_limit ? kLongestFirstWait : kLongestFirstWaitBeyondLimit;
   try {
-    for (auto longest = std::min(first_wait, commons_.limits.patience); connection.await_request(longest);
+    for (auto longest = std::min(first_wait, shared_.limits.patience); connection.await_request(longest);
          longest = kLongestIdleTime) {
       Exchange exchange(connection);
-      answer(exchange, standing);
+      answer(exchange, limit_status);
       if (!exchange.keeps_alive()) return connection.linger();
     }
-  } catch (const std::exception&) {  // the client has gone, or cannot be told
+  } catch (const std::exception&) {  // the client has left, or no error can be sent to it
   }
 }
 
-void HttpServer::answer(Exchange& exchange, Standing standing) {
+void HttpServer::answer(Exchange& exchange, LimitStatus limit_status) {
   const auto refuse = [&](const HttpError& error) {
     if (exchange.has_responded()) throw ConnectionLost();
     handler_.refuse(exchange, error);
   };
   try {
     exchange.read_head();
-    if (standing != Standing::within_limit) exchange.close_afterwards();
-    if (standing == Standing::without_thread)
+    if (limit_status != LimitStatus::within_limit) exchange.close_afterwards();
+    if (limit_status == LimitStatus::without_thread)
       return refuse({503, "The system cannot start another thread. Try again shortly."});
-    if (standing == Standing::beyond_limit && !handler_.spares(exchange))
+    if (limit_status == LimitStatus::beyond_limit && !handler_.admits_beyond_limit(exchange))
       return refuse({503, "The server has too many connections. Try again shortly."});
     handler_.handle(exchange);
   } catch (const ConnectionLost&) {

@@ -1,5 +1,5 @@
-// Accepts connections, and gives each a thread. Handlers are therefore plain code that may wait, and a slow client
-// holds up its own thread only.
+// A thread-per-connection HTTP server. Handlers are plain blocking code, and a slow client holds up only its own
+// thread.
 #pragma once
 
 #include <list>
@@ -16,10 +16,10 @@ class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // The head has been read. What this throws before it responds goes to refuse().
+  // Handles a request whose head has been read. An error that it throws before responding is passed to refuse().
   virtual void handle(Exchange& exchange) = 0;
-  // For a connection beyond the limit, whose head has been read: whether its one request is handled all the same.
-  virtual bool spares(Exchange& exchange) = 0;
+  // Whether to handle this one request although its connection is beyond the limit. Its head has been read.
+  virtual bool admits_beyond_limit(Exchange& exchange) = 0;
   virtual void refuse(Exchange& exchange, const HttpError& error) = 0;
 };
 
@@ -32,21 +32,23 @@ class HttpServer {
   // Ends the requests that are still under way, with an error.
   ~HttpServer();
 
-  // Takes no more requests, and waits for those under way until the deadline or the bell.
-  void drain(Clock::time_point deadline, const WakeEvent& hurry);
+  // Accepts no more requests, and waits for those in progress, until the deadline or until `interrupt` is set.
+  void drain(Clock::time_point deadline, const WakeEvent& interrupt);
 
  private:
+  // How a connection stands with the limits on connections and threads.
+  enum class LimitStatus { within_limit, beyond_limit, without_thread };
+
   void accept_all();
   void start_thread(Socket socket);
-  enum class Standing { within_limit, beyond_limit, without_thread };
-  void serve(Connection& connection, Standing standing);
-  void answer(Exchange& exchange, Standing standing);
+  void serve(Connection& connection, LimitStatus limit_status);
+  void answer(Exchange& exchange, LimitStatus limit_status);
   size_t join_ended_threads();
 
   Listener listener_;
   HttpHandler& handler_;
-  HttpCommons commons_;
-  const size_t most_threads_;  // for the connections within the limit, and the spare ones
+  HttpCommons shared_;
+  const size_t most_threads_;  // for the connections within the limit, and a few beyond it
   WakeEvent thread_ended_;
   std::mutex mutex_;
   std::list<std::thread> running_;

@@ -19,7 +19,7 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kLargestRead = 16 * kKiB;  // a whole TLS record, so that none stays half read
+constexpr size_t kLargestRead = 16 * kKiB;  // a whole TLS record, so that OpenSSL buffers nothing that poll() misses
 
 void turn_on(const Descriptor& socket, int level, int option) {
   const int on = 1;
@@ -64,19 +64,25 @@ Socket::Socket(Descriptor descriptor, SSL_CTX* tls) : descriptor_(std::move(desc
   SSL_set_accept_state(tls_.get());
 }
 
-size_t Socket::moved(ssize_t count, bool was_writing) {
+// Interprets the result of a read or write. Returns the bytes transferred, or 0 if the call would block. With TLS, a
+// read may have to wait until the socket is writable, and the reverse.
+size_t Socket::check_transfer(ssize_t count, bool was_writing) {
   waits_to_write_ = was_writing;
   if (count > 0) return count;
-  if (!tls_) return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : throw ConnectionLost();
+  if (!tls_) {
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
+    throw ConnectionLost();
+  }
   const int cause = SSL_get_error(tls_.get(), static_cast<int>(count));
   ERR_clear_error();
   waits_to_write_ = cause == SSL_ERROR_WANT_WRITE;
-  return waits_to_write_ || cause == SSL_ERROR_WANT_READ ? 0 : throw ConnectionLost();
+  if (waits_to_write_ || cause == SSL_ERROR_WANT_READ) return 0;
+  throw ConnectionLost();
 }
 
 size_t Socket::read_into(std::string& buffer) {
   std::array<char, kLargestRead> bytes;
-  const size_t count = moved(
+  const size_t count = check_transfer(
       tls_ ? SSL_read(tls_.get(), bytes.data(), bytes.size()) : read(descriptor_.number(), bytes.data(), bytes.size()),
       false);
   buffer.append(bytes.data(), count);
@@ -85,8 +91,8 @@ size_t Socket::read_into(std::string& buffer) {
 
 size_t Socket::write(std::string_view bytes) {
   const auto size = static_cast<int>(std::min(bytes.size(), kMiB));
-  return moved(tls_ ? SSL_write(tls_.get(), bytes.data(), size) : ::write(descriptor_.number(), bytes.data(), size),
-               true);
+  return check_transfer(
+      tls_ ? SSL_write(tls_.get(), bytes.data(), size) : ::write(descriptor_.number(), bytes.data(), size), true);
 }
 
 void Socket::end_writing() {
@@ -104,7 +110,7 @@ Listener::Listener(const std::string& host, uint16_t port, const std::optional<T
       getaddrinfo(std::string(without_brackets(host)).c_str(), std::to_string(port).c_str(), &wanted, &found);
   if (problem != 0 || found == nullptr) fail("--host {} names no address ({}).", host, gai_strerror(problem));
   const std::shared_ptr<addrinfo> addresses(found, freeaddrinfo);
-  // A name with both kinds of address gets IPv4, which every client tries.
+  // If the name has both IPv4 and IPv6 addresses, use IPv4, which every client tries.
   for (addrinfo* other = found; other != nullptr && found->ai_family != AF_INET; other = other->ai_next) {
     if (other->ai_family == AF_INET) found = other;
   }

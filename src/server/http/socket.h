@@ -1,4 +1,4 @@
-// TCP, with or without TLS. No call blocks. The process must ignore SIGPIPE.
+// Non-blocking TCP sockets, with or without TLS. The process must ignore SIGPIPE.
 #pragma once
 
 #include <cstdint>
@@ -23,15 +23,15 @@ class Socket {
  public:
   Socket(Descriptor descriptor, ssl_ctx_st* tls);
 
-  // Both return how many bytes they moved, and throw ConnectionLost. After 0, wait for blocker().
+  // Both return the number of bytes transferred, or throw ConnectionLost. After 0, poll awaited() and try again.
   size_t read_into(std::string& buffer);
   size_t write(std::string_view bytes);
-  Awaited blocker() const { return {descriptor_.number(), waits_to_write_}; }
+  Awaited awaited() const { return {descriptor_.number(), waits_to_write_}; }
 
   void end_writing();
 
  private:
-  size_t moved(ssize_t count, bool was_writing);
+  size_t check_transfer(ssize_t count, bool was_writing);
 
   Descriptor descriptor_;
   std::shared_ptr<ssl_st> tls_;
@@ -40,7 +40,7 @@ class Socket {
 
 class Listener {
  public:
-  // Port 0 takes any free one.
+  // Port 0 picks any free port.
   Listener(const std::string& host, uint16_t port, const std::optional<TlsFiles>& tls);
 
   std::optional<Socket> accept();

@@ -1,4 +1,4 @@
-#include "server/delivery.h"
+#include "server/responder.h"
 
 #include <algorithm>
 
@@ -10,14 +10,14 @@
 namespace samovar::server {
 namespace {
 
-std::chrono::milliseconds silence_for(const ReplyWriter& writer, std::chrono::milliseconds usual) {
+std::chrono::milliseconds heartbeat_interval_of(const ReplyWriter& writer, std::chrono::milliseconds usual) {
   const auto wanted = writer.wanted_ping_interval();
   return wanted ? *wanted : usual;
 }
 
 }  // namespace
 
-void announce(const Notices& notices, Exchange& exchange) {
+void send_notices(const Notices& notices, Exchange& exchange) {
   notices.log_new_names();
   for (const auto& [name, value] : notices.headers()) {
     if (exchange.has_responded()) {
@@ -33,36 +33,36 @@ std::string reason_to_log(const HttpError& error) {
   return valid_utf8(std::string_view(error.reason()).substr(0, kLongestReason));
 }
 
-void ModelWait::begin_stream() {
+void EarlyStream::begin_stream() {
   if (exchange_.has_responded()) return;
   exchange_.begin_stream();
   writer_->begin({});
 }
 
-void ModelWait::wait(const WakeEvent& wakeup) {
+void EarlyStream::wait(const WakeEvent& wakeup) {
   while (writer_->streams()) {
-    exchange_.wait(wakeup, Clock::now() + silence_for(*writer_, longest_silence_));
+    exchange_.wait(wakeup, Clock::now() + heartbeat_interval_of(*writer_, heartbeat_interval_));
     if (wakeup.is_set()) return;
     begin_stream();
     writer_->heartbeat({});
     exchange_.stream(writer_->take_events());
   }
-  exchange_.wait(wakeup, Clock::time_point::max());
+  exchange_.wait(wakeup);
 }
 
-bool ModelWait::streams(const HttpError& error) const {
+bool EarlyStream::must_stream(const HttpError& error) const {
   return writer_->streams() && (exchange_.has_responded() || writer_->streams_refusal(error));
 }
 
-void ModelWait::fail(const HttpError& error) {
+void EarlyStream::fail(const HttpError& error) {
   begin_stream();
   writer_->fail(error, {});
   exchange_.stream(writer_->take_events());
   exchange_.end_stream();
 }
 
-void Delivery::log(const Reply& reply, std::string_view ending) const {
-  const Usage& usage = receipt.usage.emplace(reply.usage());
+void Responder::log_outcome(const Reply& reply, std::string_view ending) const {
+  const Usage& usage = audit_record.usage.emplace(reply.usage());
   const std::string place = reply.cache_miss_at();
   log_info("{}: {} prompt tokens, {} reused{}{}, in {:.2f} s; {} generated in {:.2f} s; {}.", label,
            usage.prompt_tokens, usage.cached_tokens,
@@ -71,8 +71,9 @@ void Delivery::log(const Reply& reply, std::string_view ending) const {
            usage.generation_seconds, ending);
 }
 
-// Before the last byte, so that the client's next request can never come first.
-void Delivery::pre_encode_next_turn(const GenerationRequest& request, Reply& reply) {
+// Queues the prefill of the conversation's next turn. That happens before the reply's last byte is sent, so that the
+// client's next request can never arrive first.
+void Responder::pre_encode_next_turn(const GenerationRequest& request, Reply& reply) {
   const ModelLease lease = pool.renew(service);
   if (!lease) return;
   try {
@@ -84,17 +85,17 @@ void Delivery::pre_encode_next_turn(const GenerationRequest& request, Reply& rep
   }
 }
 
-void Delivery::follow(const GenerationRequest& request, Stream& stream, ReplyWriter& writer) {
-  const std::chrono::milliseconds silence = silence_for(writer, longest_silence);
+void Responder::send_deltas(const GenerationRequest& request, Stream& stream, ReplyWriter& writer) {
+  const std::chrono::milliseconds interval = heartbeat_interval_of(writer, heartbeat_interval);
   Clock::time_point last_sent = Clock::now();
   if (writer.streams()) stream.forget_tokens_of_ended_choices();
   while (!stream.is_finished()) {
-    if (writer.streams() && Clock::now() - last_sent >= silence) writer.heartbeat(stream.reply());
+    if (writer.streams() && Clock::now() - last_sent >= interval) writer.heartbeat(stream.reply());
     if (const std::string events = writer.take_events(); !events.empty()) {
       exchange.stream(events);
       last_sent = Clock::now();
     }
-    exchange.wait(stream.ask_for_more(), writer.streams() ? last_sent + silence : Clock::time_point::max());
+    exchange.wait(stream.ask_for_more(), writer.streams() ? last_sent + interval : Clock::time_point::max());
     while (const Delta* delta = stream.next()) {
       if (stream.is_finished()) pre_encode_next_turn(request, stream.reply());
       writer.add(*delta, stream.reply());
@@ -102,29 +103,29 @@ void Delivery::follow(const GenerationRequest& request, Stream& stream, ReplyWri
   }
 }
 
-void Delivery::end_stream_with(const HttpError& error, const Reply& reply, ReplyWriter& writer) {
-  log(reply, fmt::format("ended with error {} ({})", error.status(), reason_to_log(error)));
-  receipt.stream_error = error.status();
+void Responder::end_stream_with(const HttpError& error, const Reply& reply, ReplyWriter& writer) {
+  log_outcome(reply, fmt::format("ended with error {} ({})", error.status(), reason_to_log(error)));
+  audit_record.stream_error = error.status();
   writer.fail(error, reply);
   exchange.stream(writer.take_events());
   exchange.end_stream();
 }
 
-void Delivery::deliver(const ParsedRequest& parsed, Stream& stream) {
+void Responder::send_reply(const ParsedRequest& parsed, Stream& stream) {
   const GenerationRequest& request = parsed.request;
   ReplyWriter& writer = *parsed.writer;
   const Reply& reply = stream.reply();
   try {
-    announce(parsed.notices, exchange);
+    send_notices(parsed.notices, exchange);
     if (writer.streams() && !exchange.has_responded()) {
       exchange.begin_stream();
       writer.begin(reply);
     }
     writer.spill_into([this](std::string_view events) { exchange.stream(events); });
-    follow(request, stream, writer);
+    send_deltas(request, stream, writer);
   } catch (const Error& error) {
     stream.cancel();
-    receipt.usage = reply.usage();
+    audit_record.usage = reply.usage();
     if (!exchange.has_responded()) throw;
     return end_stream_with(HttpError::from(error), reply, writer);
   } catch (const std::bad_alloc&) {
@@ -133,12 +134,12 @@ void Delivery::deliver(const ParsedRequest& parsed, Stream& stream) {
     return end_stream_with(out_of_memory(), reply, writer);
   } catch (const ConnectionLost&) {
     stream.cancel();
-    log(reply, "the client left");
+    log_outcome(reply, "the client left");
     throw;
   }
 
   on_reply(request, reply);
-  log(reply, openai_finish_reason(reply.choices.front().finish).get<std::string>());
+  log_outcome(reply, openai_finish_reason(reply.choices.front().finish).get<std::string>());
   const Json whole = writer.end(reply);
   if (!writer.streams())
     return exchange.respond_in_pieces(200, kJsonType, [&](const TextSink& sink) { writer.write(whole, sink); });
@@ -146,24 +147,23 @@ void Delivery::deliver(const ParsedRequest& parsed, Stream& stream) {
   exchange.end_stream();
 }
 
-Usage Delivery::evaluate(const GenerationRequest& request) {
+Usage Responder::prefill(const GenerationRequest& request) {
   Stream stream = service.submit(request, service.served().prepare(request));
   while (!stream.is_finished()) {
-    exchange.wait(stream.ask_for_more(), Clock::time_point::max());
+    exchange.wait(stream.ask_for_more());
     while (stream.next() != nullptr) continue;
   }
   return stream.reply().usage();
 }
 
-void Delivery::deliver(ModelLease lease, const ParsedEmbeddingRequest& parsed) {
+void Responder::send_embeddings(ModelLease lease, const ParsedEmbeddingRequest& parsed) {
   const Clock::time_point start = Clock::now();
   Embeddings embeddings;
   const auto note_usage = [&] {
-    receipt.usage = {.prompt_tokens = embeddings.tokens, .cached_tokens = embeddings.cached_tokens};
+    audit_record.usage = {.prompt_tokens = embeddings.tokens, .cached_tokens = embeddings.cached_tokens};
   };
   try {
-    service.embed(parsed.request, embeddings,
-                  [this](const WakeEvent& wakeup) { exchange.wait(wakeup, Clock::time_point::max()); });
+    service.embed(parsed.request, embeddings, [this](const WakeEvent& wakeup) { exchange.wait(wakeup); });
   } catch (...) {
     note_usage();
     log_info("{}: ended early, after {} tokens.", label, embeddings.tokens);
