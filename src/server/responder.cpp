@@ -162,11 +162,15 @@ void Responder::send_embeddings(ModelLease lease, const ParsedEmbeddingRequest& 
   const auto note_usage = [&] {
     audit_record.usage = {.prompt_tokens = embeddings.tokens, .cached_tokens = embeddings.cached_tokens};
   };
+  bool was_queued = false;  // if not, the request is logged only as a refusal
   try {
-    service.embed(parsed.request, embeddings, [this](const WakeEvent& wakeup) { exchange.wait(wakeup); });
+    service.embed(parsed.request, embeddings, [&](const WakeEvent& wakeup) {
+      was_queued = true;
+      exchange.wait(wakeup);
+    });
   } catch (...) {
-    note_usage();
-    log_info("{}: ended early, after {} tokens.", label, embeddings.tokens);
+    if (embeddings.tokens > 0) note_usage();
+    if (was_queued) log_info("{}: ended early, after {} tokens.", label, embeddings.tokens);
     throw;
   }
   note_usage();

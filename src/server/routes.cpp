@@ -18,7 +18,8 @@ bool matches_placeholder(std::string_view pattern, std::string_view path) {
 }  // namespace
 
 Json RouteCall::parse_body() const {
-  return memory.prepare([&](const HeapLimit& /*heap*/) { return memory.parsed_body_if_any(); });
+  if (memory.body().empty()) return Json::object();  // without waiting for memory, which other requests may hold
+  return memory.prepare([&](const HeapLimit& /*heap*/) { return memory.parsed_body(); });
 }
 
 void RouteCall::assign_to_caller(Request& params, const Service& service) const {
