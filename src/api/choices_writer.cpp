@@ -53,7 +53,7 @@ void ChoicesWriter::add(const Delta& delta, const Reply& reply) {
 
 Json ChoicesWriter::end(const Reply& reply) {
   Json response = envelope(lazy_.list(streams() ? 0 : reply.choices.size(), [this, &reply](size_t i) {
-    return choice_with(i, response_fields(i, reply), reply.choices[i].finish);
+    return choice_with(i, complete_fields(i, reply), reply.choices[i].finish);
   }));
   response["usage"] = openai_usage(reply);
   response["timings"] = timings_of(reply);

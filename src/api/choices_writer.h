@@ -23,7 +23,7 @@ class ChoicesWriter : public ReplyWriter {
   // Both return a choice's fields other than its index and finish reason: the first for one chunk of a stream, the
   // second for a whole response. chunk_fields() returns null if the delta has nothing to send, unless `is_needed`.
   virtual Json chunk_fields(const Delta& delta, const Reply& reply, bool is_needed) = 0;
-  virtual Json response_fields(size_t index, const Reply& reply) = 0;
+  virtual Json complete_fields(size_t index, const Reply& reply) = 0;
 
   Json chunk(size_t index, const Json& fields, const std::optional<Finish>& finish = {}) const;
 

@@ -137,7 +137,7 @@ class ChatWriter : public ChoicesWriter {
     return {{"delta", std::move(increment)}, {"logprobs", unsent.empty() ? Json() : logprobs_of(unsent)}};
   }
 
-  Json response_fields(size_t index, const Reply& reply) override {
+  Json complete_fields(size_t index, const Reply& reply) override {
     const Choice& choice = reply.choices[index];
     const Message& answer = choice.message;
     Json message{{"role", "assistant"},

@@ -63,7 +63,7 @@ class CompletionWriter : public ChoicesWriter {
     return unsent(delta.choice, reply, text_in(delta));
   }
 
-  Json response_fields(size_t index, const Reply& reply) override {
+  Json complete_fields(size_t index, const Reply& reply) override {
     return unsent(index, reply, reply.choices[index].message.content.text());
   }
 

@@ -16,7 +16,7 @@ namespace samovar::server {
 struct SlotText {
   uint64_t salt = 0;
   std::vector<TokenId> tokens;
-  std::vector<size_t> resume_points;  // prefix lengths at which a later prompt is likely to continue
+  std::vector<size_t> resume_points;  // shorter lengths from which a later prompt is likely to continue
 };
 
 struct PastRequest {
