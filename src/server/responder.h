@@ -57,7 +57,7 @@ struct Responder {
   Service& service;  // its engine may be used only while a lease is held
   ModelPool& pool;
   std::shared_ptr<MemoryBudget> budget;
-  std::chrono::milliseconds heartbeat_interval;  // the default heartbeat interval
+  std::chrono::milliseconds heartbeat_interval;  // unless the request sets its own
   std::string label;                             // of the request, for the log
   AuditRecord& audit_record;
   // Called for a reply that has ended without an error, before its last byte is sent.
