@@ -45,7 +45,8 @@ macro(samovar_shader name source)
     }\n")
 endmacro()
 
-foreach(name IN ITEMS pointwise norm rope copy choose list_routes combine remember rotate attend merge convolve recur)
+foreach(name IN ITEMS pointwise norm rope copy moe_top_k moe_group moe_combine kv_write rotate_queries flash_attention
+                      attention_merge convolve recur)
   samovar_shader(${name} ${name})
 endforeach()
 foreach(name IN ITEMS gemv gemm)
@@ -60,11 +61,11 @@ execute_process(COMMAND ${glslc} --target-env=vulkan1.3 has_tiles.comp -o has_ti
                 RESULT_VARIABLE glslc_lacks_tiles ERROR_QUIET)
 file(STRINGS ${vulkan_headers}/vulkan/vulkan_core.h headers_have_tiles REGEX "define VK_KHR_cooperative_matrix")
 if(headers_have_tiles AND NOT glslc_lacks_tiles)
-  samovar_shader(gemm_tiles gemm_tiles --target-env=vulkan1.3 -DQUANTIZED)
-  samovar_shader(attend_tiles attend_tiles --target-env=vulkan1.3)
+  samovar_shader(gemm_coopmat gemm_coopmat --target-env=vulkan1.3 -DQUANTIZED)
+  samovar_shader(flash_attention_coopmat flash_attention_coopmat --target-env=vulkan1.3)
 else()
   message(STATUS "This build will not use a GPU's matrix units: glslc or the Vulkan headers are too old. See docs/gpu.md.")
-  string(APPEND shader_cases "    case Shader::gemm_tiles:\n    case Shader::attend_tiles:\n      break;\n")
+  string(APPEND shader_cases "    case Shader::gemm_coopmat:\n    case Shader::flash_attention_coopmat:\n      break;\n")
 endif()
 file(CONFIGURE OUTPUT ${shader_folder}/spirv.cpp @ONLY CONTENT "#include \"backends/vulkan/interface.h\"
 

@@ -1,4 +1,4 @@
-// Vulkan, through the C++ bindings that come with its headers. The loader is looked for at run time.
+// Includes Vulkan's C++ bindings, set up to find the loader at run time, so that the program does not link to it.
 #pragma once
 
 #define VK_NO_PROTOTYPES

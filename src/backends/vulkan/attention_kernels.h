@@ -1,5 +1,5 @@
-// Which shader attends over a store, and with how many queries in a workgroup. A store has one shader for all steps,
-// since the two round differently.
+// Chooses the flash attention shader for a KV cache, and the number of queries in a workgroup. The f32 shader and the
+// cooperative matrix shader round differently, so a KV cache uses the same one in all steps.
 #pragma once
 
 #include "backends/vulkan/program.h"
@@ -8,20 +8,20 @@ namespace samovar::vulkan {
 
 struct AttentionPipeline {
   Pipeline pipeline;
-  size_t queries;
+  size_t queries;  // in each workgroup
 };
 
 struct AttentionPipelines {
   size_t segment_length;
-  AttentionPipeline narrow;  // for a token's queries that share a stored head
-  AttentionPipeline wide;
+  AttentionPipeline few_queries;  // sized for one token's query heads that share a KV head
+  AttentionPipeline many_queries;
 };
 
-// Tiles take 16-bit floats, so they serve the cache types that have no more range and precision than those.
-bool attends_on_tiles(const KvCache& kv_cache, const DeviceInfo& device);
+// Cooperative matrices take f16 operands, so they serve only cache types with no more range and precision than f16.
+bool attention_uses_coopmat(const KvCache& kv_cache, const DeviceInfo& device);
 
-// `sharers` query heads read each stored head.
-AttentionPipelines attention_pipelines(const KvCache& kv_cache, const StoreLayout& layout, size_t sharers,
+// `gqa_ratio` is the number of query heads for each KV head.
+AttentionPipelines attention_pipelines(const KvCache& kv_cache, const KvCacheLayout& layout, size_t gqa_ratio,
                                        const DeviceInfo& device);
 
 }  // namespace samovar::vulkan

@@ -1,5 +1,5 @@
-// Builds a program op by op. It knows which buffer holds each value, and hands buffers out again once their values have
-// been read.
+// Lowers a plan to a Program, op by op. The builder tracks which buffer holds each value, reuses a buffer after its
+// value's last read, and fuses an op with the next one where it can.
 #pragma once
 
 #include <map>
@@ -11,53 +11,59 @@
 
 namespace samovar::vulkan {
 
-// Where a kernel's rows go.
+// The buffers that a kernel writes its rows to, with the epilogue that it applies.
 struct Target {
-  Outlet outlet;
+  Epilogue epilogue;
   BufferId floats;
-  BufferId rounded;  // the same as `floats` if it does not round
+  BufferId quantized;  // the same as `floats` if the epilogue does not quantize
   BufferId addends = BufferId::nothing;
 
-  // The bindings of shaders/rounding.glsl, and then `more`.
+  // The bindings that shaders/quantize.glsl declares, followed by `more`.
   std::vector<Binding> bindings(std::initializer_list<Binding> more) const;
 };
 
-enum class Rounding { never, if_wanted };
+// Whether a kernel's epilogue may quantize its result, in case a quantized matmul reads it.
+enum class Quantization { never, if_wanted };
 
 class Builder {
  public:
-  Builder(const Plan& model, const BackendLimits& step_limits, const VulkanOptions& choices);
+  Builder(const Plan& model, const BackendLimits& step_limits, const VulkanOptions& vulkan_options);
   Program build() &&;
 
-  // ---- The op under way ----
+  // ---- The op that is being lowered ----
 
   const Op& op() const { return plan.ops[current_]; }
-  uint counted() const { return counted_for(id_at<ValueId>(current_)); }
-  size_t row_limit() const { return limit_of(counted()); }
+  uint count_index() const { return count_index_of(id_at<ValueId>(current_)); }
+  size_t row_limit() const { return limit_of(count_index()); }
   size_t input_width(size_t which = 0) const { return plan[op().inputs[which]].width; }
   BufferId input(size_t which = 0) const { return *values_[index_of(op().inputs[which])].floats; }
-  BufferId rounded_input();  // the first
+  BufferId quantized_input();  // the first input in 8 bits; adds a kernel for that if its producer did not quantize it
 
-  // Ask once. If the next op only adds something to this one's result, the target is that op's, and has the addends.
-  Target result(Rounding rounding);
-  Target unfused_result(Rounding rounding = Rounding::never) { return target_for(id_at<ValueId>(current_), rounding); }
+  // Allocates the op's result; call it once. If the next op is an Add and this result's only reader, the Add is fused:
+  // the target is then the Add's result, and has its other input as the addends.
+  Target result(Quantization quantization);
+  Target unfused_result(Quantization quantization = Quantization::never) {
+    return target_for(id_at<ValueId>(current_), quantization);
+  }
 
-  // If this op's result serves only as the next op's keys, with heads of this size, the caller does that op's work too.
-  const ops::KvWrite* take_on_remember(size_t head_size);
+  // Fuses the next op into this one, and returns it, if it is a KvWrite that alone reads this result, as keys with
+  // heads of `head_size`. The caller must then do that op's work too. Otherwise returns null.
+  const ops::KvWrite* fuse_kv_write(size_t head_size);
   BufferId next_input(size_t which) const { return *values_[index_of(plan.ops[current_ + 1].inputs[which])].floats; }
 
-  // These last until the op ends.
+  // Scratch buffers that are released when the op ends.
   BufferId temporary(size_t bytes);
-  Target temporary_rows(size_t width, size_t repeat = 1, bool rounds = false);
+  Target temporary_rows(size_t width, size_t repeat = 1, bool quantizes = false);
 
-  // The device cannot run the op.
-  void object(std::string why) { program.obstacles.emplace(current_, std::move(why)); }
+  // Records that the device cannot run the op.
+  void mark_unsupported(std::string why) { program.unsupported_ops.emplace(current_, std::move(why)); }
 
   // ---- The program ----
 
   BufferId add_buffer(BufferPlan buffer);
-  BufferId constants(const std::vector<std::optional<WeightId>>& parts);  // `nothing` without the first
-  BufferId tables(BlockType type);
+  // BufferId::nothing if the first part is absent.
+  BufferId constants(const std::vector<std::optional<WeightId>>& parts);
+  BufferId lookup_tables(BlockType type);
   BufferId angles(RopeId table);
   KernelId kernel(Shader shader, std::vector<uint> constants, std::vector<Binding> bindings, std::string name = {});
   void stage(Stage stage) { program.splits.back().stages.push_back(std::move(stage)); }
@@ -68,59 +74,60 @@ class Builder {
   Program program;
 
  private:
-  struct Held {
+  // The forms in which a value is stored, and the forms that its readers need.
+  struct ValueBuffers {
     std::optional<BufferId> floats;
-    std::optional<BufferId> rounded;
-    bool wants_rounding = false;
+    std::optional<BufferId> quantized;
+    bool wants_quantized = false;
     bool wants_floats = false;
   };
 
   void add_step_buffers();
   void note_wanted_forms(const Op& op);
-  void add_turn(const GraphSplit& turn);
+  void add_split(const GraphSplit& split);
   void upload(ValueId value, const decltype(RowTransfer::what)& what);
   const Op* only_reader() const;
   std::optional<ValueId> addend_of_next() const;
-  Target target_for(ValueId value, Rounding rounding);
+  Target target_for(ValueId value, Quantization quantization);
   void lower_op();
   void end_op();
   void release(ValueId value);
   void release(BufferId buffer) { pool_.release(program.buffers[index_of(buffer)].bytes, buffer); }
-  void measure_transfers(const DeviceTurn& turn);
+  void measure_transfers(const DeviceSplit& split);
 
-  uint counted_for(ValueId value) const { return rows_[index_of(value)] == Rows::all ? kAllRows : kOutputRows; }
+  uint count_index_of(ValueId value) const { return rows_[index_of(value)] == Rows::all ? kAllRows : kOutputRows; }
   size_t limit_of(uint kind) const { return kind == kAllRows ? limits.rows : limits.outputs; }
-  bool is_given(ValueId value) const;
+  bool is_split_output(ValueId value) const;
   BufferId take(size_t bytes);
   BufferId take_floats(ValueId value);
-  BufferId take_rounded(ValueId value);
+  BufferId take_quantized(ValueId value);
 
-  const Partition share_;
+  const Partition partition_;
   const std::vector<Rows> rows_;
   const Liveness liveness_;
-  std::vector<Held> values_;
-  const GraphSplit* turn_ = nullptr;
+  std::vector<ValueBuffers> values_;
+  const GraphSplit* split_ = nullptr;
   size_t current_ = 0;
-  bool takes_on_next_ = false;
+  bool next_is_fused_ = false;
   size_t step_table_bytes_ = 0;
   std::vector<BufferId> temporaries_;
   BufferPool<BufferId> pool_;
-  std::map<BlockType, BufferId> tables_;
+  std::map<BlockType, BufferId> lookup_tables_;
   std::map<RopeId, BufferId> angles_;
 };
 
-// An op is lowered by its overload of add_stages(), below. An op without one is an obstacle: placement keeps its layer
-// on the CPU and says so, and make_vulkan_backend() refuses it.
+// Each op is lowered by its overload of add_stages(), below. An op without an overload is unsupported: placement keeps
+// its layer on the CPU and says so, and make_vulkan_backend() refuses it.
 
 // ---- row_stages.cpp ----
 
-// What a workgroup of shaders/emit.glsl has of `size` values.
+// How `size` values of a row are divided among workgroups and lanes, for shaders/epilogue.glsl.
 struct RowRange {
   uint lanes;
-  uint own;  // values of each lane
+  uint lane_values;
 
-  RowRange(size_t size, size_t most_own, size_t most_lanes = kMostLanes);
-  size_t count_in(size_t size) const { return divide_up(size, size_t{lanes} * own); }
+  RowRange(size_t size, size_t max_lane_values, size_t max_lanes = kMaxLanes);
+  size_t count_in(size_t size) const { return divide_up(size, size_t{lanes} * lane_values); }  // workgroups
 };
 
 Stage pointwise_stage(Builder& builder, const Target& target, PointwiseArguments arguments, BufferId input,
@@ -139,13 +146,13 @@ void add_stages(Builder& builder, const ops::Rope& rope);
 // ---- matmul_stages.cpp ----
 
 void add_stages(Builder& builder, const ops::Linear& linear);
-void add_stages(Builder& builder, const ops::Moe& mixture);
+void add_stages(Builder& builder, const ops::Moe& moe);
 
 // ---- attention_stages.cpp ----
 
-// With `rope`, the current op is a Rope of the keys, and the Remember is the next.
-void add_stages(Builder& builder, const ops::KvWrite& remember, const ops::Rope* rope = nullptr);
-void add_stages(Builder& builder, const ops::Attention& attend);
+// With `rope`, the current op is the keys' RoPE, and the KvWrite is the next op, fused with it.
+void add_stages(Builder& builder, const ops::KvWrite& kv_write, const ops::Rope* rope = nullptr);
+void add_stages(Builder& builder, const ops::Attention& attention);
 
 // ---- state_stages.cpp ----
 

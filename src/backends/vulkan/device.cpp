@@ -1,6 +1,6 @@
 #include "backends/vulkan/device.h"
 
-#include "backends/vulkan/tiles.h"
+#include "backends/vulkan/coopmat.h"
 
 namespace samovar::vulkan {
 namespace {
@@ -24,8 +24,8 @@ vk::raii::Device make_device(const vk::raii::PhysicalDevice& physical, uint32_t 
     features.pNext = &dot;
     extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
   }
-  TileFeatures tiles;
-  if (info.integer_tile || info.float_tile) tiles.enable(features, extensions);
+  CoopmatFeatures coopmat;
+  if (info.integer_coopmat || info.float_coopmat) coopmat.enable(features, extensions);
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue({}, queue_family, 1, &priority);
   return physical.createDevice({{}, queue, {}, extensions, nullptr, &features});
@@ -33,13 +33,12 @@ vk::raii::Device make_device(const vk::raii::PhysicalDevice& physical, uint32_t 
 
 vk::raii::DescriptorSetLayout make_set_layout(const vk::raii::Device& device) {
   std::vector<vk::DescriptorSetLayoutBinding> bindings;
-  for (uint32_t i = 0; i < kMostBindings; ++i)
-    bindings.emplace_back(i, vk::DescriptorType::eStorageBuffer, 1, kCompute);
+  for (uint32_t i = 0; i < kMaxBindings; ++i) bindings.emplace_back(i, vk::DescriptorType::eStorageBuffer, 1, kCompute);
   return device.createDescriptorSetLayout({{}, bindings});
 }
 
 vk::raii::PipelineLayout make_pipeline_layout(const vk::raii::Device& device, vk::DescriptorSetLayout set) {
-  const vk::PushConstantRange arguments(kCompute, 0, kMostArgumentBytes);
+  const vk::PushConstantRange arguments(kCompute, 0, kMaxArgumentBytes);
   return device.createPipelineLayout({{}, set, arguments});
 }
 
@@ -63,7 +62,8 @@ Device::Device(std::shared_ptr<Instance> instance, const DeviceInfo& info)
       pipeline_layout_(make_pipeline_layout(device_, *set_layout_)),
       queue_(device_.getQueue(queue_family_, 0)) {}
 
-// Drivers list the plainest type first. The host reads and writes its own memory piecemeal, so that should be cached.
+// Takes the first suitable type, since drivers list the plainest first. For host memory it prefers a cached type,
+// because the host reads and writes it in small pieces.
 uint32_t Device::memory_type(uint32_t allowed, Memory where) const {
   using Flag = vk::MemoryPropertyFlagBits;
   const vk::MemoryPropertyFlags needed =

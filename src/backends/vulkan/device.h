@@ -1,4 +1,5 @@
-// An open device: its queue, its memory and its pipelines. All models on a device share it, from any thread.
+// An open Vulkan device: its queue, its memory and its cache of pipelines. All models on a device share one Device, and
+// may use it from any thread.
 #pragma once
 
 #include <map>
@@ -9,6 +10,7 @@
 
 namespace samovar::vulkan {
 
+// Bytes of a Vulkan buffer. `address` is the device address of the first of them.
 struct Range {
   vk::Buffer buffer;
   size_t offset = 0;
@@ -18,19 +20,19 @@ struct Range {
   Range part(size_t first, size_t count) const { return {buffer, offset + first, count, address + first}; }
 };
 
-// A buffer with memory of its own.
+// A Vulkan buffer with a memory allocation of its own.
 struct Allocation {
   vk::raii::DeviceMemory memory = nullptr;
   vk::raii::Buffer buffer = nullptr;
   Range range;
-  std::span<std::byte> mapped;  // if it is the host's
+  std::span<std::byte> mapped;  // empty unless it is in host memory
 };
 
 class Device {
  public:
   enum class Memory { device, host };
 
-  // A device that has been lost is opened anew.
+  // Returns the Device that is already open, unless that one has been lost.
   static std::shared_ptr<Device> open(const DeviceInfo& info);
   Device(std::shared_ptr<Instance> instance, const DeviceInfo& info);
 
@@ -41,12 +43,12 @@ class Device {
   vk::PipelineLayout pipeline_layout() const { return *pipeline_layout_; }
 
   Allocation allocate(size_t size, Memory where) const;
-  vk::Pipeline pipeline(const Pipeline& wanted);
+  vk::Pipeline pipeline(const Pipeline& wanted);  // compiles it on first use
   void submit(const std::vector<vk::CommandBuffer>& commands, vk::Fence done);
   void wait_until_idle();
 
   void note_loss() { is_lost_ = true; }
-  bool has_complaints() const { return instance_->has_complaints(); }
+  bool has_validation_errors() const { return instance_->has_validation_errors(); }
 
  private:
   uint32_t memory_type(uint32_t allowed, Memory where) const;

@@ -1,4 +1,4 @@
-// The machine's Vulkan devices, as far as planning needs to know them.
+// What the rest of the program knows about the machine's Vulkan devices. This header needs none of Vulkan's.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +9,8 @@
 
 namespace samovar {
 
-// A cooperative matrix: a subgroup multiplies `m` by `k` numbers with `k` by `n` on the device's matrix units.
-struct TileShape {
+// The shape of a cooperative matrix product: a subgroup multiplies m x k by k x n on the device's tensor cores.
+struct CoopmatShape {
   size_t subgroup_size = 0;
   size_t m = 0;
   size_t n = 0;
@@ -18,22 +18,22 @@ struct TileShape {
 };
 
 struct DeviceInfo {
-  enum class Kind { discrete, integrated, software };  // the better ones first
+  enum class Kind { discrete, integrated, software };  // in order of preference
 
   size_t index = 0;
   std::string model;
-  std::string identity;  // of all that decides its arithmetic: the chip and the driver
+  std::string identity;  // names the chip, the driver and all else that decides the device's arithmetic
   Kind kind = Kind::software;
   uint64_t memory = 0;
   uint64_t free_memory = 0;
-  std::optional<std::string> lack;  // for which it cannot be used at all
+  std::optional<std::string> lack;  // a required feature that is missing, which makes the device unusable
 
   size_t largest_binding = 0;
   size_t largest_allocation = 0;
-  size_t shared_bytes = 0;  // of a workgroup
-  bool has_packed_dot = false;
-  std::optional<TileShape> integer_tile;  // of 8-bit operands
-  std::optional<TileShape> float_tile;    // of 16-bit operands
+  size_t shared_bytes = 0;                      // shared memory of a workgroup
+  bool has_packed_dot = false;                  // int8 dot products (DP4A)
+  std::optional<CoopmatShape> integer_coopmat;  // with int8 operands
+  std::optional<CoopmatShape> float_coopmat;    // with f16 operands
 
   std::string name() const { return "Vulkan" + std::to_string(index); }
   bool uses_host_memory() const { return kind != Kind::discrete; }
@@ -41,10 +41,10 @@ struct DeviceInfo {
 
 struct DeviceList {
   std::vector<DeviceInfo> devices;
-  std::string why_none;  // a clause
+  std::string why_none;  // if there are no devices: a clause that says why
 };
 
-// Asks the drivers, which can take a few tenths of a second.
+// Queries the drivers, which can take a few tenths of a second.
 DeviceList list_devices();
 
 }  // namespace samovar

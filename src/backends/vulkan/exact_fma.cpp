@@ -1,4 +1,4 @@
-// Word numbers are those of the SPIR-V specification.
+// Patches SPIR-V code to keep its fma() calls fused. The opcodes and word positions are from the SPIR-V specification.
 #include <algorithm>
 
 #include "backends/vulkan/interface.h"

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "backends/vulkan/coopmat.h"
 #include "backends/vulkan/interface.h"
-#include "backends/vulkan/tiles.h"
 #include "base/log.h"
 
 namespace samovar::vulkan {
@@ -18,11 +18,12 @@ bool validates() {
   return value != nullptr && *value != '\0';
 }
 
-VKAPI_ATTR VkBool32 VKAPI_CALL complain(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
-                                        VkDebugUtilsMessageTypeFlagsEXT /*types*/,
-                                        const VkDebugUtilsMessengerCallbackDataEXT* data, void* has_complaints) {
+VKAPI_ATTR VkBool32 VKAPI_CALL log_finding(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
+                                           VkDebugUtilsMessageTypeFlagsEXT /*types*/,
+                                           const VkDebugUtilsMessengerCallbackDataEXT* data,
+                                           void* has_validation_errors) {
   log_line(LogLevel::error, data->pMessage);
-  *static_cast<std::atomic<bool>*>(has_complaints) = true;
+  *static_cast<std::atomic<bool>*>(has_validation_errors) = true;
   return VK_FALSE;
 }
 
@@ -31,7 +32,7 @@ DeviceInfo::Kind kind_of(vk::PhysicalDeviceType type) {
   return type == vk::PhysicalDeviceType::eDiscreteGpu ? DeviceInfo::Kind::discrete : DeviceInfo::Kind::integrated;
 }
 
-// Of its largest heap. A driver that keeps no budget has all of it free.
+// Sets the size and the free part of the largest device-local heap. If the driver reports no budget, all of it is free.
 void measure_memory(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
   const vk::PhysicalDeviceMemoryProperties memory = device.getMemoryProperties();
   vk::PhysicalDeviceMemoryBudgetPropertiesEXT budget;
@@ -48,7 +49,7 @@ void measure_memory(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
   }
 }
 
-void read_abilities(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
+void read_capabilities(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
   using Features = vk::PhysicalDeviceVulkan12Features;
   using Dot = vk::PhysicalDeviceShaderIntegerDotProductFeaturesKHR;
   const auto features = device.getFeatures2<vk::PhysicalDeviceFeatures2, Features>().get<Features>();
@@ -70,10 +71,10 @@ void read_abilities(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
       {compute_queue_family(device).has_value(), "a compute queue"},
       {features.bufferDeviceAddress == VK_TRUE, "buffer device addresses"},
       {newer.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE, "arithmetic that keeps NaNs"},
-      {info.shared_bytes >= kMostSharedBytes, "32 KiB of shared memory"},
-      {std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]) >= kMostLanes,
+      {info.shared_bytes >= kMaxSharedBytes, "32 KiB of shared memory"},
+      {std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]) >= kMaxLanes,
        "workgroups of 256"},
-      {limits.maxPerStageDescriptorStorageBuffers >= kMostBindings, "enough storage buffers"}};
+      {limits.maxPerStageDescriptorStorageBuffers >= kMaxBindings, "enough storage buffers"}};
   for (const auto& [is_met, need] : needs) {
     if (!is_met) info.lack = need;
   }
@@ -110,8 +111,8 @@ Instance::Instance() {
       .messageSeverity =
           VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
       .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
-      .pfnUserCallback = complain,
-      .pUserData = &has_complaints_};
+      .pfnUserCallback = log_finding,
+      .pUserData = &has_validation_errors_};
   messenger_ = instance_.createDebugUtilsMessengerEXT(listener);
 }
 
@@ -142,8 +143,8 @@ DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index) {
   }
   try {
     measure_memory(device, info);
-    read_abilities(device, info);
-    if (!info.lack) find_tiles(device, info);
+    read_capabilities(device, info);
+    if (!info.lack) find_coopmat(device, info);
   } catch (const vk::SystemError& error) {
     info.lack = fmt::format("a driver that answers ({})", error.code().message());
   }

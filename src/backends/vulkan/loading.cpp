@@ -8,7 +8,7 @@
 namespace samovar::vulkan {
 namespace {
 
-constexpr size_t kBindingAlignment = 256;  // the most that any device asks for
+constexpr size_t kBindingAlignment = 256;  // the largest that any device requires
 
 size_t aligned(size_t bytes) { return round_up(std::max<size_t>(bytes, 1), kBindingAlignment); }
 
@@ -22,6 +22,7 @@ std::vector<size_t> piece_sizes(const BufferPlan& buffer) {
   return sizes;
 }
 
+// Uploads the content of each buffer, in the order of Program::buffers.
 class Loader {
  public:
   Loader(const Plan& plan, const ProgramMemory& memory, Submission& submission, ThreadTeam& team,
@@ -37,7 +38,7 @@ class Loader {
   }
 
   void load(std::monostate /*scratch*/, Range /*to*/) {}
-  void load(const Tables& tables, Range to) { send(tables_of(tables.type), to); }
+  void load(const LookupTables& tables, Range to) { send(lookup_tables_of(tables.type), to); }
 
   void load(const Constants& constants, Range to) {
     const Weight& first = plan_[constants.parts.front().value()];
@@ -98,7 +99,7 @@ class Loader {
   const VulkanOptions& options_;
   ThreadTeam& team_;
   std::vector<PanelPacker> packers_;
-  std::span<const Range> pieces_;  // that are still to be loaded
+  std::span<const Range> pieces_;  // the pieces that are still to be loaded
   Progress progress_;
   size_t done_ = 0;
 };
@@ -111,7 +112,7 @@ size_t bytes_on_device(const BufferPlan& buffer) {
   return bytes;
 }
 
-// Drivers allow only some thousand allocations, so each holds as many ranges as it can.
+// Drivers allow only a few thousand allocations, so each one holds as many buffers and pieces as fit.
 ProgramMemory::ProgramMemory(const Program& program, const Device& device, size_t largest_allocation) {
   std::vector<size_t> sizes;
   for (const BufferPlan& buffer : program.buffers) sizes.push_back(aligned(buffer.bytes));

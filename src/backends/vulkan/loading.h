@@ -1,4 +1,4 @@
-// Gives a program's buffers their memory and their content.
+// Allocates device memory for a program's buffers, and uploads the weights into it.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 
 namespace samovar::vulkan {
 
-// Of a buffer, with the pieces that it points to.
+// Includes the pieces of any matrices whose addresses the buffer holds.
 size_t bytes_on_device(const BufferPlan& buffer);
 
 struct ProgramMemory {

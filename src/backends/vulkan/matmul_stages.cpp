@@ -1,4 +1,5 @@
-// Linear and Mixture. An expert's matmul is an ordinary one, of the routed rows that chose it.
+// Lowers ops::Linear and ops::Moe. MoE is the router's top-k; then the experts' matmuls, which are ordinary matmuls
+// over the routed rows of each expert; and then the sum of their outputs, times the gate weights.
 #include <algorithm>
 
 #include "backends/vulkan/matmul_kernels.h"
@@ -9,12 +10,12 @@ namespace {
 
 struct MatmulInput {
   BufferId floats;
-  std::function<BufferId()> rounded;
+  std::function<BufferId()> quantized;  // a function, so that the input is quantized only if a matrix needs it
   uint rows_per_input = 1;
   std::optional<Routes> routes;
 };
 
-// Whether one kernel can read them all.
+// Whether the matrices have the same type and layout, so that one kernel can read them all.
 bool are_alike(const Plan& plan, const std::vector<Projection>& projections) {
   const auto form_of = [&](const Projection& projection) {
     const Weight& weight = plan[projection.matrix];
@@ -25,13 +26,15 @@ bool are_alike(const Plan& plan, const std::vector<Projection>& projections) {
 }
 
 Matmul make_matmul(Builder& builder, const std::vector<Projection>& projections, const MatmulInput& input) {
-  if (!are_alike(builder.plan, projections)) builder.object("its experts are stored in different types");
+  if (!are_alike(builder.plan, projections)) builder.mark_unsupported("its experts are stored in different types");
   const Projection& first = projections.front();
   const Weight& weight = builder.plan[first.matrix];
-  if (!has_shaders(weight.type)) builder.object(fmt::format("no shader reads {} weights", format_of(weight.type).name));
+  if (!has_shaders(weight.type))
+    builder.mark_unsupported(fmt::format("no shader reads {} weights", format_of(weight.type).name));
   if (weight.scale_count() > 1 && weight.scales->tile_columns % unit_columns(weight.type) != 0)
-    builder.object(fmt::format("its weights have a scale for each {} columns", weight.scales->tile_columns));
-  if (weight.rows > kLongestGrid * kPanelRows) builder.object(fmt::format("a matrix has {} rows", weight.rows));
+    builder.mark_unsupported(fmt::format("its weights have a scale for each {} columns", weight.scales->tile_columns));
+  if (weight.rows > kMaxGridSize * kPanelRows)
+    builder.mark_unsupported(fmt::format("a matrix has {} rows", weight.rows));
 
   const MatrixLayout layout = lay_out(weight, first.bias.has_value(),
                                       std::min(builder.options.piece_bytes, builder.options.device.largest_allocation));
@@ -43,7 +46,7 @@ Matmul make_matmul(Builder& builder, const std::vector<Projection>& projections,
           .layout = layout,
           .pieces = builder.add_buffer(
               {projections.size() * layout.piece_count * sizeof(uvec2), Matrices{projections, layout}}),
-          .inputs = is_quantized(weight.type) ? input.rounded() : input.floats,
+          .inputs = is_quantized(weight.type) ? input.quantized() : input.floats,
           .rows_per_input = input.rows_per_input,
           .routes = input.routes};
 }
@@ -56,7 +59,9 @@ void add_matmul(Builder& builder, const std::vector<Projection>& projections, co
   });
 }
 
-// All have the first one's activation.
+// Adds a Linear with an activation or a gate, or one for each expert, all with the first one's activation. The GEMV
+// fuses the activation if the gate and up matrices are alike. Otherwise, and after a GEMM, a pointwise kernel applies
+// it.
 void add_activated(Builder& builder, const std::vector<ops::Linear>& linears, const MatmulInput& input,
                    const Target& target) {
   const ops::Linear& first = linears.front();
@@ -69,7 +74,7 @@ void add_activated(Builder& builder, const std::vector<ops::Linear>& linears, co
   std::vector<Projection> both = mains;
   both.insert(both.end(), multipliers.begin(), multipliers.end());
 
-  const auto temporary = [&] { return builder.temporary_rows(target.outlet.width, target.outlet.repeat); };
+  const auto temporary = [&] { return builder.temporary_rows(target.epilogue.width, target.epilogue.repeat); };
   const Target main_rows = temporary();
   const Target multiplier_rows = first.multiplier ? temporary() : Target{.floats = BufferId::nothing};
   const PointwiseArguments arguments{
@@ -95,11 +100,12 @@ void add_activated(Builder& builder, const std::vector<ops::Linear>& linears, co
 
 Routes add_routing(Builder& builder, size_t expert_count, const ops::Router& router) {
   const size_t rows = builder.row_limit();
-  if (expert_count > kMostExperts) builder.object(fmt::format("it has over {} experts", kMostExperts));
-  if (rows * router.active > kLongestGrid) builder.object(fmt::format("{} experts are active", router.active));
-  const Routes routes{builder.temporary(rows * router.active * sizeof(Choice)),
+  if (expert_count > kMaxExperts) builder.mark_unsupported(fmt::format("it has over {} experts", kMaxExperts));
+  if (rows * router.active > kMaxGridSize)
+    builder.mark_unsupported(fmt::format("{} experts are active", router.active));
+  const Routes routes{builder.temporary(rows * router.active * sizeof(ExpertChoice)),
                       builder.temporary(expert_count * (rows + 1) * sizeof(uint)),
-                      {.counted = builder.counted(),
+                      {.count_index = builder.count_index(),
                        .expert_count = narrow(expert_count),
                        .active_count = narrow(router.active),
                        .list_stride = narrow(rows + 1),
@@ -107,41 +113,44 @@ Routes add_routing(Builder& builder, size_t expert_count, const ops::Router& rou
                        .renormalizes = flag(router.renormalizes),
                        .has_bias = flag(router.bias.has_value()),
                        .factor = router.factor}};
-  const KernelId choose = builder.kernel(
-      Shader::choose, {}, {written(routes.choices), {builder.input(1)}, {builder.constants({router.bias})}});
-  const KernelId list = builder.kernel(Shader::list_routes, {}, {written(routes.lists), {routes.choices}});
+  const KernelId top_k = builder.kernel(
+      Shader::moe_top_k, {}, {written(routes.choices), {builder.input(1)}, {builder.constants({router.bias})}});
+  const KernelId group = builder.kernel(Shader::moe_group, {}, {written(routes.lists), {routes.choices}});
   builder.stage([=](const StepShape& step) {
-    return Launches{{choose, routes.arguments, {step.counts[routes.arguments.counted]}},
-                    {list, routes.arguments, {routes.are_few(step) ? 0 : expert_count}}};
+    return Launches{{top_k, routes.arguments, {step.counts[routes.arguments.count_index]}},
+                    {group, routes.arguments, {routes.are_few(step) ? 0 : expert_count}}};
   });
   return routes;
 }
 
 MatmulInput first_input(Builder& builder, size_t rows_per_input = 1, const std::optional<Routes>& routes = {}) {
-  return {builder.input(), [&builder] { return builder.rounded_input(); }, narrow(rows_per_input), routes};
+  return {builder.input(), [&builder] { return builder.quantized_input(); }, narrow(rows_per_input), routes};
 }
 
 }  // namespace
 
 void add_stages(Builder& builder, const ops::Linear& linear) {
   if (linear.activation == Activation::none && !linear.multiplier)
-    return add_matmul(builder, {linear.projection}, first_input(builder), builder.result(Rounding::never));
-  add_activated(builder, {linear}, first_input(builder), builder.result(Rounding::if_wanted));
+    return add_matmul(builder, {linear.projection}, first_input(builder), builder.result(Quantization::never));
+  add_activated(builder, {linear}, first_input(builder), builder.result(Quantization::if_wanted));
 }
 
-void add_stages(Builder& builder, const ops::Moe& mixture) {
+void add_stages(Builder& builder, const ops::Moe& moe) {
   std::vector<ops::Linear> ups;
   std::vector<Projection> downs;
-  for (const ops::Expert& expert : mixture.experts) ups.push_back(expert.up), downs.push_back(expert.down);
-  const size_t active = mixture.router.active;
+  for (const ops::Expert& expert : moe.experts) {
+    ups.push_back(expert.up);
+    downs.push_back(expert.down);
+  }
+  const size_t active = moe.router.active;
   const Weight& down = builder.plan[downs.front().matrix];
 
-  const Routes routes = add_routing(builder, ups.size(), mixture.router);
+  const Routes routes = add_routing(builder, ups.size(), moe.router);
   const Target hidden = builder.temporary_rows(down.columns, active, is_quantized(down.type));
   add_activated(builder, ups, first_input(builder, active, routes), hidden);
   const Target routed = builder.temporary_rows(down.rows, active);
-  add_matmul(builder, downs, {hidden.floats, [&] { return hidden.rounded; }, 1, routes}, routed);
-  add_combine(builder, builder.result(Rounding::if_wanted), active, routed.floats, routes.choices);
+  add_matmul(builder, downs, {hidden.floats, [&] { return hidden.quantized; }, 1, routes}, routed);
+  add_combine(builder, builder.result(Quantization::if_wanted), active, routed.floats, routes.choices);
 }
 
 }  // namespace samovar::vulkan

@@ -9,18 +9,19 @@ namespace samovar::vulkan {
 namespace {
 
 constexpr size_t kWord = sizeof(uint);
-constexpr size_t kFloatUnit = 8;
+constexpr size_t kFloatUnit = 8;  // float weights in a unit, to which rows are padded
 
+// A block's factor is a scale that is smaller than a word: an f16, or MXFP4's exponent byte.
 size_t factor_bytes(BlockType type) { return is_quantized(type) ? format_of(type).bytes % kWord : 0; }
 
 bool is_one_of(BlockType type, std::initializer_list<BlockType> types) { return std::ranges::count(types, type) > 0; }
 
-// Of a block's words that fill no quad: these types have them before their codes, and the others after.
+// A block's tail is its words that fill no quad. In the file, these types have it before their codes, and others after.
 bool has_tail_first(BlockType type) {
   return is_one_of(type, {BlockType::q4_1, BlockType::q5_0, BlockType::q5_1, BlockType::iq4_xs, BlockType::nvfp4});
 }
 
-std::vector<uint> tables_from(const Levels& levels, const Codebook* book = nullptr) {
+std::vector<uint> lookup_tables_from(const Levels& levels, const Codebook* book = nullptr) {
   std::vector<uint> words;
   const auto level = [&](size_t nibble) { return uint{static_cast<uint8_t>(levels.of[nibble])}; };
   for (size_t pair = 0; pair < kLevelPairs; ++pair) words.push_back(level(pair % 16) | level(pair / 16) << 16);
@@ -76,11 +77,14 @@ size_t panels_in_piece(const MatrixLayout& layout, size_t piece) {
   return divide_up(std::min<size_t>(layout.piece_rows, layout.rows - piece * layout.piece_rows), kPanelRows);
 }
 
+// Copies a row's blocks into row_, sorted into whole quads, tails and factors.
 void PanelPacker::read_blocks(const Weight& weight, size_t row, const MatrixLayout& layout) {
   const std::span<const std::byte> stored = reader_.blocks(weight, row);
   const size_t size = format_of(weight.type).bytes;
-  if (!is_quantized(weight.type) || size % kQuadBytes == 0)
-    return static_cast<void>(std::ranges::copy(stored, row_.begin()));
+  if (!is_quantized(weight.type) || size % kQuadBytes == 0) {
+    std::ranges::copy(stored, row_.begin());
+    return;
+  }
 
   const size_t factor_size = factor_bytes(weight.type);
   const size_t quads_size = size / kQuadBytes * kQuadBytes;
@@ -120,24 +124,24 @@ void PanelPacker::pack(const Plan& plan, const Projection& projection, const Mat
   }
 }
 
-std::vector<uint> tables_of(BlockType type) {
+std::vector<uint> lookup_tables_of(BlockType type) {
   switch (type) {
     case BlockType::iq4_nl:
     case BlockType::iq4_xs:
-      return tables_from(kIq4Levels);
+      return lookup_tables_from(kIq4Levels);
     case BlockType::mxfp4:
     case BlockType::nvfp4:
-      return tables_from(kTwiceFp4Levels);
+      return lookup_tables_from(kTwiceFp4Levels);
     case BlockType::iq2_xxs:
-      return tables_from(kIq2Levels, &kIq2XxsBook);
+      return lookup_tables_from(kIq2Levels, &kIq2XxsBook);
     case BlockType::iq2_xs:
-      return tables_from(kIq2Levels, &kIq2XsBook);
+      return lookup_tables_from(kIq2Levels, &kIq2XsBook);
     case BlockType::iq2_s:
-      return tables_from(kIq2Levels, &kIq2SBook);
+      return lookup_tables_from(kIq2Levels, &kIq2SBook);
     case BlockType::iq3_xxs:
-      return tables_from(kIq3XxsLevels, &kIq3XxsBook);
+      return lookup_tables_from(kIq3XxsLevels, &kIq3XxsBook);
     case BlockType::iq3_s:
-      return tables_from(kIq3SLevels, &kIq3SBook);
+      return lookup_tables_from(kIq3SLevels, &kIq3SBook);
     default:
       return {};
   }

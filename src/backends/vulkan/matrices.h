@@ -1,5 +1,5 @@
-// Matrices in a device's memory. They keep the file's bits, in an order that lets neighbouring lanes read neighbouring
-// quads; shaders/interface.glsl describes it.
+// Repacks weight matrices for the device. They keep the file's bits, in an order that lets neighbouring lanes read
+// neighbouring quads (16 bytes). MatrixLayout in shaders/interface.glsl describes that order.
 #pragma once
 
 #include <span>
@@ -14,11 +14,11 @@ constexpr size_t kQuadBytes = 16;
 bool is_quantized(BlockType type);
 bool has_shaders(BlockType type);
 
-// kHalvesDiffer and kHasOffsets of shaders/blocks.glsl.
+// These two must agree with kHalvesDiffer and kHasOffsets in shaders/blocks.glsl.
 bool has_scale_for_each_half(BlockType type);
 bool has_offsets(BlockType type);
 
-// Of a quantized block, without a factor that would misalign the next.
+// The 32-bit words of a quantized block. A scale that is smaller than a word is stored apart, to keep blocks aligned.
 size_t block_words(BlockType type);
 
 MatrixLayout lay_out(const Weight& weight, bool has_bias, size_t piece_bytes);
@@ -26,7 +26,7 @@ MatrixLayout lay_out(const Weight& weight, bool has_bias, size_t piece_bytes);
 inline size_t panel_bytes(const MatrixLayout& layout) { return size_t{layout.row_quads} * kPanelRows * kQuadBytes; }
 size_t panels_in_piece(const MatrixLayout& layout, size_t piece);
 
-// It holds buffers, so use one for each thread.
+// Writes one panel, 16 interleaved rows, at a time. A packer has scratch buffers, so each thread needs its own.
 class PanelPacker {
  public:
   void pack(const Plan& plan, const Projection& projection, const MatrixLayout& layout, size_t panel,
@@ -39,7 +39,7 @@ class PanelPacker {
   std::vector<std::byte> row_;
 };
 
-// What shaders/blocks.glsl looks a type's codes up in. Empty if they are plain integers.
-std::vector<uint> tables_of(BlockType type);
+// The levels and the codebook in which shaders/blocks.glsl looks up a type's codes. Empty if they are plain integers.
+std::vector<uint> lookup_tables_of(BlockType type);
 
 }  // namespace samovar::vulkan

@@ -21,7 +21,7 @@ Range PageSlabs::page(PageId page) {
   if (place) return range_of(*place);
   if (free_places_.empty()) {
     slabs_.push_back(device_.allocate(slab_pages_ * page_bytes_, Device::Memory::device));
-    submission_.clear(slabs_.back().range);  // what another program has left there must not reach the disk
+    submission_.clear(slabs_.back().range);  // data that another program has left there must not reach the disk cache
     for (size_t i = 1; i <= slab_pages_; ++i) free_places_.push_back(slabs_.size() * slab_pages_ - i);
   }
   place = free_places_.back();
@@ -35,6 +35,7 @@ void PageSlabs::discard(PageId page) {
   if (free_places_.size() >= slab_pages_) free_last_slab();
 }
 
+// Moves the last slab's pages to free places in the other slabs.
 void PageSlabs::free_last_slab() {
   const size_t kept = (slabs_.size() - 1) * slab_pages_;
   std::erase_if(free_places_, [&](size_t place) { return place >= kept; });

@@ -1,5 +1,6 @@
-// One group's pages in a device's memory, which is committed in slabs as pages are first used. Pages move together when
-// that frees a slab, so a group never holds a whole slab more than it needs.
+// A slab allocator for one group's KV cache or state pages in device memory. A slab is one allocation with room for
+// several pages, and is made when a page first needs it. Pages are compacted whenever that frees a slab, so less than
+// one slab is ever unused.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,7 @@ class PageSlabs {
  public:
   PageSlabs(Device& device, Submission& submission, size_t page_bytes, size_t slab_bytes);
 
-  // It stays there until the next discard.
+  // Allocates the page on first use. The range is valid until the next discard(), which may move pages.
   Range page(PageId page);
   void discard(PageId page);
 
@@ -26,7 +27,7 @@ class PageSlabs {
   size_t page_bytes_;
   size_t slab_pages_;
   std::vector<Allocation> slabs_;
-  std::vector<std::optional<size_t>> places_;  // by page
+  std::vector<std::optional<size_t>> places_;  // by PageId: the page's position, counted through all slabs
   std::vector<size_t> free_places_;
 };
 

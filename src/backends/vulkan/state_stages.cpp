@@ -1,15 +1,16 @@
-// Convolve and Recur. Their inputs' tentative rows go into journals, which the next step may replay.
+// Lowers ops::Convolve and ops::Recur, which keep a recurrent state. Draft tokens must not change the state before they
+// are accepted. So their input rows are saved in buffers called journals, and the next step replays the accepted ones.
 #include "backends/vulkan/builder.h"
 
 namespace samovar::vulkan {
 namespace {
 
-constexpr size_t kLargestKey = 256;  // a lane keeps so many numbers in registers
+constexpr size_t kMaxKeySize = 256;  // a lane keeps this many numbers of the state in registers
 
 BufferId journal_of(Builder& builder, size_t which) {
   const uint width = narrow(builder.input_width(which));
   const BufferId journal = builder.add_buffer({builder.limits.draft_rows * row_stride(width) * sizeof(float)});
-  add_copy(builder, {kTentativeRows, 1, width, {width}, {width}}, builder.input(which), journal);
+  add_copy(builder, {kDraftRows, 1, width, {width}, {width}}, builder.input(which), journal);
   return journal;
 }
 
@@ -17,7 +18,7 @@ struct StateOp {
   Pipeline pipeline;
   StateArguments arguments;
   size_t state_floats;
-  size_t input_count;  // that the shader has bindings for
+  size_t input_count;  // input bindings that the shader declares
   std::vector<BufferId> constants;
 };
 
@@ -27,17 +28,17 @@ void add_state_op(Builder& builder, StateOp op) {
   page_bytes += round_up(op.state_floats, 4) * sizeof(float);
   const BufferId result = builder.unfused_result().floats;
 
-  const auto stage_for = [&](uint counted, BufferId runs, const std::function<BufferId(size_t)>& input) {
+  const auto stage_for = [&](uint count_index, BufferId runs, const std::function<BufferId(size_t)>& input) {
     std::vector<Binding> bindings{written(result), {runs}, {BufferId::saves}, {BufferId::order}};
     for (size_t i = 0; i < op.input_count; ++i)
       bindings.push_back({i < builder.op().inputs.size() ? input(i) : BufferId::nothing});
     for (const BufferId buffer : op.constants) bindings.push_back({buffer});
     bindings.push_back(written(BufferId::pages));
     const KernelId kernel = builder.kernel(op.pipeline.shader, op.pipeline.constants, bindings);
-    op.arguments.counted = counted;
+    op.arguments.count_index = count_index;
     return [kernel, arguments = op.arguments](const StepShape& step) {
       const Grid grid{divide_up(arguments.value_size, kStateLanes), arguments.head_count,
-                      step.counts[arguments.counted]};
+                      step.counts[arguments.count_index]};
       return Launches{{kernel, arguments, grid}};
     };
   };
@@ -62,7 +63,8 @@ void add_stages(Builder& builder, const ops::Convolve& convolve) {
 }
 
 void add_stages(Builder& builder, const ops::Recur& recur) {
-  if (recur.key_size > kLargestKey) builder.object(fmt::format("its state has over {} dimensions", kLargestKey));
+  if (recur.key_size > kMaxKeySize)
+    builder.mark_unsupported(fmt::format("its state has over {} dimensions", kMaxKeySize));
   add_state_op(builder, {.pipeline = {Shader::recur, {narrow(divide_up(recur.key_size, 4))}},
                          .arguments = {.head_count = narrow(recur.head_count),
                                        .key_head_count = narrow(recur.key_head_count),

@@ -6,21 +6,21 @@
 namespace samovar::vulkan {
 namespace {
 
-constexpr size_t kUnreadBytes = 4096;  // holds the fixed part of any binding
+constexpr size_t kUnreadBytes = 4096;  // for BufferId::nothing; covers the fixed-size part of any binding
 
 size_t shape_for(size_t count) { return count == 0 ? 0 : std::bit_ceil(count); }
 
 }  // namespace
 
-StepTables::StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t long_run,
+StepTables::StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t min_prefill_tokens,
                        AddressOf address_of)
     : program_(program),
       limits_(limits),
-      long_run_(long_run),
+      min_prefill_tokens_(min_prefill_tokens),
       window_(plan.longest_window()),
       address_of_(std::move(address_of)) {}
 
-size_t StepTables::most_bytes(BufferId table, const BackendLimits& limits) {
+size_t StepTables::max_bytes(BufferId table, const BackendLimits& limits) {
   switch (table) {
     case BufferId::counts:
       return kCountKinds * sizeof(uint);
@@ -31,14 +31,14 @@ size_t StepTables::most_bytes(BufferId table, const BackendLimits& limits) {
       return limits.rows * sizeof(uint);
     case BufferId::page_tables:
       return limits.rows * divide_up(limits.context, kPageTokens) * (limits.frees_windows ? 2 : 1) * sizeof(uvec2);
-    case BufferId::short_run_bands:
-    case BufferId::long_run_bands:
-      return limits.rows * sizeof(Band);
+    case BufferId::decode_tiles:
+    case BufferId::prefill_tiles:
+      return limits.rows * sizeof(QueryTile);
     case BufferId::state_runs:
     case BufferId::replays:
       return limits.rows * sizeof(StateRun);
     case BufferId::saves:
-      return 3 * limits.rows * sizeof(StateSave);  // for each token, run and replay
+      return 3 * limits.rows * sizeof(StateSave);  // at most one for each token, each run and each replay
     default:
       return kUnreadBytes;
   }
@@ -46,14 +46,15 @@ size_t StepTables::most_bytes(BufferId table, const BackendLimits& limits) {
 
 std::span<const std::byte> StepTables::bytes(BufferId table) const {
   const auto of = [](const auto& items) { return std::as_bytes(std::span(items.data(), items.size())); };
-  const std::array all{of(counts_),          of(rows_),           of(order_),      of(draft_rows_), of(page_tables_),
-                       of(short_run_bands_), of(long_run_bands_), of(state_runs_), of(replays_),    of(saves_)};
+  const std::array all{of(counts_),       of(rows_),          of(order_),      of(draft_rows_), of(page_tables_),
+                       of(decode_tiles_), of(prefill_tiles_), of(state_runs_), of(replays_),    of(saves_)};
   static_assert(std::tuple_size_v<decltype(all)> == index_of(BufferId::nothing));
-  ensure(all.at(index_of(table)).size() <= most_bytes(table, limits_), "a step's tables fit their buffers");
+  ensure(all.at(index_of(table)).size() <= max_bytes(table, limits_), "a step's tables fit their buffers");
   return all.at(index_of(table));
 }
 
-// Returns where the entry of the sequence's first page would be. That may wrap around, and does so in the shaders too.
+// Appends the addresses of the pages that the run reads, and returns the index that the sequence's page 0 would have.
+// Pages before a sliding window are left out, so the index may wrap around; the shaders' uint arithmetic wraps back.
 uint StepTables::add_page_table(const Run& run, Group group) {
   if (program_.page_bytes[group] == 0) return 0;
   const size_t first_slot = group == Group::window ? run.first_slot + 1 - std::min(window_, run.first_slot + 1) : 0;
@@ -74,7 +75,7 @@ void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_othe
   for (size_t slot = run.first_slot; slot < run.end_slot(); ++slot) {
     const size_t row = slot + run.output_count >= run.end_slot() ? next_output++ : next_other++;
     place.slot = narrow(slot);
-    place.short_row = is_long(run) ? kInLongRun : short_run_rows_++;
+    place.decode_row = is_prefill(run) ? kInPrefillRun : decode_rows_++;
     rows_[row] = place;
     sources_[row] = {&run, slot, order_.size()};
     order_.push_back(narrow(row));
@@ -82,11 +83,11 @@ void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_othe
   }
 }
 
-// Of the run whose rows were added last.
-void StepTables::add_bands(const Run& run) {
-  for (size_t token = order_.size() - run.tokens.size(); token < order_.size(); token += kBandTokens) {
-    const Band band{narrow(token), narrow(std::min(kBandTokens, order_.size() - token)), rows_[order_[token]]};
-    (is_long(run) ? long_run_bands_ : short_run_bands_).push_back(band);
+// Call right after add_rows() for the same run.
+void StepTables::add_tiles(const Run& run) {
+  for (size_t token = order_.size() - run.tokens.size(); token < order_.size(); token += kTileTokens) {
+    const QueryTile tile{narrow(token), narrow(std::min(kTileTokens, order_.size() - token)), rows_[order_[token]]};
+    (is_prefill(run) ? prefill_tiles_ : decode_tiles_).push_back(tile);
   }
 }
 
@@ -115,11 +116,11 @@ void StepTables::add_replay(const Replay& replay) {
 
 void StepTables::fill(const StepBatch& batch) {
   const auto clear = [](auto&... tables) { (tables.clear(), ...); };
-  clear(order_, draft_rows_, page_tables_, short_run_bands_, long_run_bands_, state_runs_, replays_, saves_);
+  clear(order_, draft_rows_, page_tables_, decode_tiles_, prefill_tiles_, state_runs_, replays_, saves_);
   size_t row_count = 0;
   size_t output_count = 0;
   longest_ = 0;
-  short_run_rows_ = 0;
+  decode_rows_ = 0;
   for (const Run& run : batch.runs) {
     row_count += run.tokens.size();
     output_count += run.output_count;
@@ -134,7 +135,7 @@ void StepTables::fill(const StepBatch& batch) {
   for (const Run& run : batch.runs) {
     if (has_states) add_state_run(run);
     add_rows(run, next_output, next_other);
-    add_bands(run);
+    add_tiles(run);
   }
   for (const Replay& replay : batch.replays) {
     if (has_states) add_replay(replay);
@@ -144,17 +145,17 @@ void StepTables::fill(const StepBatch& batch) {
   counts_ = {narrow(row_count),
              narrow(output_count),
              narrow(draft_rows_.size()),
-             short_run_rows_,
-             narrow(short_run_bands_.size()),
-             narrow(long_run_bands_.size()),
+             decode_rows_,
+             narrow(decode_tiles_.size()),
+             narrow(prefill_tiles_.size()),
              narrow(state_runs_.size()),
              narrow(replays_.size())};
 }
 
 StepShape StepTables::shape() const {
   StepShape shape{.slots = shape_for(round_up(longest_, 2 * kPageTokens))};
-  for (const Band& band : short_run_bands_)
-    shape.short_tokens = std::max(shape.short_tokens, shape_for(band.token_count));
+  for (const QueryTile& tile : decode_tiles_)
+    shape.decode_tokens = std::max(shape.decode_tokens, shape_for(tile.token_count));
   for (size_t kind = 0; kind < kReplays; ++kind) shape.counts[kind] = std::min(shape_for(counts_[kind]), limits_.rows);
   shape.counts[kOutputRows] = std::min(shape.counts[kOutputRows], limits_.outputs);
   return shape;

@@ -1,4 +1,5 @@
-// A step batch as the shaders read it.
+// Translates a StepBatch into the tables that the shaders read: each row's slot, the page tables, attention's query
+// tiles, and the runs of recurrent states. It also finds the step's shape, which selects the command buffers.
 #pragma once
 
 #include <functional>
@@ -9,57 +10,57 @@
 
 namespace samovar::vulkan {
 
-constexpr size_t kBandTokens = 64;
-constexpr size_t kTransferAlignment = 128;  // in the host's buffers
+constexpr size_t kTileTokens = 64;          // the most tokens in a QueryTile
+constexpr size_t kTransferAlignment = 128;  // of each transfer within a host buffer
 
-// What the host needs to make or read a row.
+// The token that a row belongs to, which the host needs to compute or read the row.
 struct RowSource {
   const Run* run;
   size_t slot;
-  size_t token;  // counted through the step's runs
+  size_t token;  // its index among all tokens of the step
 };
 
 class StepTables {
  public:
   using AddressOf = std::function<uvec2(Group, PageId)>;
 
-  StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t long_run,
+  StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t min_prefill_tokens,
              AddressOf address_of);
 
-  static size_t most_bytes(BufferId table, const BackendLimits& limits);
+  static size_t max_bytes(BufferId table, const BackendLimits& limits);
 
   void fill(const StepBatch& batch);
 
-  // Of a buffer before BufferId::nothing.
+  // The content of a table, which is one of the buffers before BufferId::nothing.
   std::span<const std::byte> bytes(BufferId table) const;
-  std::span<const RowSource> sources(uint counted) const { return std::span(sources_).first(counts_[counted]); }
+  std::span<const RowSource> sources(uint count_index) const { return std::span(sources_).first(counts_[count_index]); }
   StepShape shape() const;
   StepShape replay_shape() const;
 
  private:
   uint add_page_table(const Run& run, Group group);
   void add_rows(const Run& run, size_t& next_output, size_t& next_other);
-  bool is_long(const Run& run) const { return run.tokens.size() >= long_run_; }
-  void add_bands(const Run& run);
+  bool is_prefill(const Run& run) const { return run.tokens.size() >= min_prefill_tokens_; }
+  void add_tiles(const Run& run);
   void add_state_run(const Run& run);
   void add_replay(const Replay& replay);
 
   const Program& program_;
   const BackendLimits& limits_;
-  size_t long_run_;
+  size_t min_prefill_tokens_;
   size_t window_;
   AddressOf address_of_;
 
   std::array<uint, kCountKinds> counts_{};
-  size_t longest_ = 0;
-  uint short_run_rows_ = 0;
+  size_t longest_ = 0;  // slots of the longest sequence
+  uint decode_rows_ = 0;
   std::vector<RowSource> sources_;
   std::vector<StepRow> rows_;
   std::vector<uint> order_;
   std::vector<uint> draft_rows_;
   std::vector<uvec2> page_tables_;
-  std::vector<Band> short_run_bands_;
-  std::vector<Band> long_run_bands_;
+  std::vector<QueryTile> decode_tiles_;
+  std::vector<QueryTile> prefill_tiles_;
   std::vector<StateRun> state_runs_;
   std::vector<StateRun> replays_;
   std::vector<StateSave> saves_;

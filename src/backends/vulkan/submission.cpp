@@ -23,13 +23,14 @@ Submission::Submission(Device& device, size_t upload_bytes)
 
 Submission::~Submission() {
   try {
-    if (has_unfenced_parts_) device_.wait_until_idle();  // a failure has come in the middle of a step
+    if (has_unfenced_parts_) device_.wait_until_idle();  // a failure has interrupted a step
     await();
   } catch (const std::exception&) {
-    device_.note_loss();  // and so it does nothing any more
+    device_.note_loss();  // a lost device no longer uses the buffers
   }
 }
 
+// Starts a new batch of work, unless one is open. It waits for the previous batch, whose buffers it reuses.
 void Submission::gather() {
   if (state_ == State::gathering) return;
   await();
@@ -120,7 +121,7 @@ void Submission::await() {
 void Submission::finish() {
   send();
   await();
-  if (device_.has_complaints())
+  if (device_.has_validation_errors())
     throw vk::SystemError(vk::Result::eErrorValidationFailedEXT, "the log has its findings");
 }
 

@@ -1,4 +1,5 @@
-// Gathers transfers and recorded commands, and sends them to the device together. They take effect in order.
+// Batches transfers and recorded command buffers, and submits them to the device's queue together. They take effect in
+// the order of the calls.
 #pragma once
 
 #include <span>
@@ -8,7 +9,7 @@
 
 namespace samovar::vulkan {
 
-// Later work sees all that earlier work has written.
+// Makes all earlier writes visible to all later work, and to the host.
 void record_full_barrier(const vk::raii::CommandBuffer& commands);
 
 class Submission {
@@ -18,18 +19,21 @@ class Submission {
   Submission& operator=(const Submission&) = delete;
   ~Submission();
 
-  // Fill the result before the next call. If there is no room for it, what has been gathered is finished first.
+  // Queues a copy to `to`, and returns host memory that the caller must fill before its next call. If the upload buffer
+  // has no room, the work queued so far is finished first.
   std::span<std::byte> upload(Range to);
   size_t largest_upload() const { return uploads_.range.size; }
 
-  // Two ranges must be the same, or lie apart.
+  // Any two ranges that are passed to copy() or upload() must be equal or disjoint, since hazards are found by
+  // comparing their starts.
   void copy(Range from, Range to);
   void clear(Range range);
-  // Each part but the last is sent at once, and the host does not wait between them.
+  // Queues command buffers. All but the last are submitted immediately, and the host does not wait between them.
   void run(std::span<const vk::raii::CommandBuffer> parts);
 
+  // Submits the queued work, without waiting.
   void send();
-  // Sends, and waits until the host can read what was copied to it.
+  // Submits the queued work, and waits until the host can read what was copied to it.
   void finish();
 
  private:
@@ -41,11 +45,11 @@ class Submission {
 
   Device& device_;
   vk::raii::CommandPool pool_;
-  std::vector<vk::raii::CommandBuffer> buffers_;  // for transfers
+  std::vector<vk::raii::CommandBuffer> buffers_;  // command buffers for transfers
   size_t used_buffers_ = 0;                       // since the last wait
   bool is_recording_ = false;                     // into the last of those
   std::vector<vk::CommandBuffer> unsent_;
-  bool has_unfenced_parts_ = false;  // they have been sent, and no fence follows them yet
+  bool has_unfenced_parts_ = false;  // command buffers have been submitted, and no fence follows them yet
   vk::raii::Fence done_;
   Allocation uploads_;
   size_t uploaded_ = 0;

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
+#include "backends/vulkan/command_buffer_cache.h"
 #include "backends/vulkan/page_slabs.h"
-#include "backends/vulkan/recordings.h"
 #include "backends/vulkan/step_tables.h"
 
 namespace samovar::vulkan {
 namespace {
 
 constexpr size_t kBatchBytes = 32 * kMiB;  // of pages or weights in one transfer
-constexpr size_t kRowsForTheTeam = 32;     // fewer are made sooner than its threads wake
-constexpr size_t kMostSlabs = 1024;        // of a group; drivers allow 4096 allocations
+constexpr size_t kMinRowsForThreads = 32;  // fewer rows are computed faster than the thread team wakes
+constexpr size_t kMaxSlabs = 1024;         // for each group; drivers allow 4096 allocations
 
-// The buffers in the host's memory.
+// The sizes of the transfer buffers in host memory.
 struct HostBytes {
   size_t pages;
   size_t uploads;
@@ -28,7 +28,7 @@ struct HostBytes {
 size_t slab_bytes(const Program& program, const BackendLimits& limits, const VulkanOptions& options, Group group) {
   const size_t pool =
       PerGroup<size_t>{limits.pages, limits.window_pages, limits.states}[group] * program.page_bytes[group];
-  return std::min(std::max(options.slab_bytes, pool / kMostSlabs + program.page_bytes[group]), pool);
+  return std::min(std::max(options.slab_bytes, pool / kMaxSlabs + program.page_bytes[group]), pool);
 }
 
 BackendFailure failure_of(const vk::SystemError& error, const DeviceInfo& device, Device* opened) {
@@ -44,8 +44,9 @@ BackendFailure failure_of(const vk::SystemError& error, const DeviceInfo& device
 
 Program runnable_program(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options) {
   Program program = compile(plan, limits, options);
-  if (!program.obstacles.empty())
-    fail("{} cannot run this model: {}. Use --device none.", options.device.name(), program.obstacles.begin()->second);
+  if (!program.unsupported_ops.empty())
+    fail("{} cannot run this model: {}. Use --device none.", options.device.name(),
+         program.unsupported_ops.begin()->second);
   return program;
 }
 
@@ -59,13 +60,13 @@ class VulkanBackend final : public PartitionBackend {
         team_(options.team ? options.team : std::make_shared<ThreadTeam>(1)),
         readers_(team_->size()),
         program_(runnable_program(plan, limits, options)),
-        tables_(plan, program_, limits_, options.long_run,
+        tables_(plan, program_, limits_, options.min_prefill_tokens,
                 [this](Group group, PageId page) { return pages_[group]->page(page).address; }),
         device_(std::move(device)),
         memory_(program_, *device_, info_.largest_allocation),
         downloads_(device_->allocate(HostBytes(program_).downloads, Device::Memory::host)),
         exports_(device_->allocate(HostBytes(program_).pages, Device::Memory::host)),
-        recordings_(program_, memory_, *device_, *team_, options.profile),
+        command_buffers_(program_, memory_, *device_, *team_, options.profile),
         submission_(*device_, HostBytes(program_).uploads) {
     for (const Group group : kGroups)
       pages_[group].emplace(*device_, submission_, program_.page_bytes[group],
@@ -76,14 +77,14 @@ class VulkanBackend final : public PartitionBackend {
   void begin(const StepBatch& batch) override {
     guard([&] {
       exported_.clear();
-      recordings_.trim();
+      command_buffers_.trim();
       tables_.fill(batch);
       for (size_t i = 0; i < index_of(BufferId::nothing); ++i) {
         const std::span<const std::byte> table = tables_.bytes(id_at<BufferId>(i));
         std::ranges::copy(table, submission_.upload(memory_.buffers[i].part(0, table.size())).begin());
       }
       if (const StepShape shape = tables_.replay_shape(); shape.counts[kReplays] > 0)
-        submission_.run(recordings_.of(program_.replay_stages, shape));
+        submission_.run(command_buffers_.get(program_.replay_stages, shape));
       for (const PageCopy& copy : batch.copies) {
         if (copy.from != copy.to)
           submission_.copy(pages_[copy.group]->page(copy.from), pages_[copy.group]->page(copy.to));
@@ -93,24 +94,24 @@ class VulkanBackend final : public PartitionBackend {
 
   void run_split(size_t index, float* staging) override {
     guard([&] {
-      const DeviceTurn& turn = program_.splits[index];
-      for (const RowTransfer& rows : turn.uploads) upload(rows, staging);
-      submission_.run(recordings_.of(turn.stages, tables_.shape()));
+      const DeviceSplit& split = program_.splits[index];
+      for (const RowTransfer& rows : split.uploads) upload(rows, staging);
+      submission_.run(command_buffers_.get(split.stages, tables_.shape()));
       size_t offset = 0;
-      for (const RowTransfer& rows : turn.downloads) {
+      for (const RowTransfer& rows : split.downloads) {
         const Range from = range_of(rows);
         submission_.copy(from, downloads_.range.part(std::exchange(offset, offset + from.size), from.size));
       }
       if (staging == nullptr) return submission_.send();
       submission_.finish();
-      hand_over(turn, staging);
+      write_staging(split, staging);
     });
   }
 
   Logits wait() override {
     guard([&] {
       submission_.finish();
-      recordings_.note_times();
+      command_buffers_.collect_times();
     });
     return {downloaded(), row_stride(plan_.output_width()), plan_.output_width()};
   }
@@ -134,12 +135,12 @@ class VulkanBackend final : public PartitionBackend {
       std::copy_n(exports_.mapped.data() + std::ranges::find(exported_, wanted, &Export::page)->offset, bytes.size(),
                   bytes.begin());
     });
-    for (const std::optional<StoreLayout>& layout : program_.kv_caches) {
+    for (const std::optional<KvCacheLayout>& layout : program_.kv_caches) {
       if (layout && layout->group == group) blank(*layout, bytes, slot_count);
     }
   }
 
-  // It goes with the next step.
+  // The upload is submitted with the next step.
   void import_page(Group group, PageId page, std::span<const std::byte> bytes) override {
     guard([&] {
       exported_.clear();
@@ -153,6 +154,7 @@ class VulkanBackend final : public PartitionBackend {
     size_t offset;
   };
 
+  // Runs `work`, and turns a Vulkan error into a BackendFailure. After one failure, every later call throws it again.
   template <class Work>
   void guard(Work work) {
     if (failure_) throw BackendFailure(*failure_);
@@ -166,34 +168,40 @@ class VulkanBackend final : public PartitionBackend {
   const float* downloaded() const { return reinterpret_cast<const float*>(downloads_.mapped.data()); }
 
   Range range_of(const RowTransfer& rows) const {
-    return memory_[rows.buffer].part(0, tables_.sources(rows.counted).size() * row_stride(rows.width) * sizeof(float));
+    return memory_[rows.buffer].part(0,
+                                     tables_.sources(rows.count_index).size() * row_stride(rows.width) * sizeof(float));
   }
 
+  // Computes rows on the host, straight into the upload buffer: embeddings, RoPE angles, or another back end's results.
   void upload(const RowTransfer& rows, const float* staging) {
     auto* first = reinterpret_cast<float*>(submission_.upload(range_of(rows)).data());
-    const std::span<const RowSource> sources = tables_.sources(rows.counted);
+    const std::span<const RowSource> sources = tables_.sources(rows.count_index);
     const auto make_row = [&](size_t member, size_t index) {
       const std::span row(first + index * row_stride(rows.width), rows.width);
       const RowSource& source = sources[index];
       const Run& run = *source.run;
       if (const auto* embed = std::get_if<ops::Embed>(&rows.what)) {
         const std::optional<size_t> found = table_row(plan_, *embed, run, source.slot);
-        found ? readers_[member].decode(plan_[embed->table], *found, row) : std::fill(row.begin(), row.end(), 0.F);
+        if (found) {
+          readers_[member].decode(plan_[embed->table], *found, row);
+        } else {
+          std::fill(row.begin(), row.end(), 0.F);
+        }
       } else if (const auto* table = std::get_if<RopeId>(&rows.what)) {
         plan_[*table].write_angles(source.slot + run.position_offset, limits_.context, row.data());
       } else {
         std::copy_n(staging + place_in_staging(rows, source), rows.width, row.begin());
       }
     };
-    if (sources.size() >= kRowsForTheTeam) return team_->for_each(sources.size(), make_row);
+    if (sources.size() >= kMinRowsForThreads) return team_->for_each(sources.size(), make_row);
     for (size_t index = 0; index < sources.size(); ++index) make_row(0, index);
   }
 
-  void hand_over(const DeviceTurn& turn, float* staging) const {
+  void write_staging(const DeviceSplit& split, float* staging) const {
     const float* row = downloaded();
-    for (const RowTransfer& rows : turn.downloads) {
+    for (const RowTransfer& rows : split.downloads) {
       if (!std::holds_alternative<BoundaryTensor>(rows.what)) return;
-      for (const RowSource& source : tables_.sources(rows.counted))
+      for (const RowSource& source : tables_.sources(rows.count_index))
         std::copy_n(std::exchange(row, row + row_stride(rows.width)), rows.width,
                     staging + place_in_staging(rows, source));
     }
@@ -203,7 +211,7 @@ class VulkanBackend final : public PartitionBackend {
     return source.token * program_.staging_width + std::get<BoundaryTensor>(rows.what).offset;
   }
 
-  // Brings the page, and as many of those that are expected after it as there is room for.
+  // Downloads the page, and as many of the pages that are expected after it as fit into exports_.
   void fetch_from(GroupPage first) {
     expected_.erase(expected_.begin(), std::ranges::find(expected_, first));
     if (expected_.empty()) expected_.push_back(first);
@@ -222,20 +230,20 @@ class VulkanBackend final : public PartitionBackend {
   const BackendLimits limits_;
   const DeviceInfo info_;
   std::shared_ptr<ThreadTeam> team_;
-  std::vector<WeightReader> readers_;  // for each member
+  std::vector<WeightReader> readers_;  // one for each thread of the team
   const Program program_;
   StepTables tables_;
   std::vector<GroupPage> expected_;
-  std::vector<Export> exported_;  // in exports_, and still true
+  std::vector<Export> exported_;  // pages whose copy in exports_ is still current
   std::optional<std::string> failure_;
 
   std::shared_ptr<Device> device_;
   ProgramMemory memory_;
   Allocation downloads_;
   Allocation exports_;
-  Recordings recordings_;
+  CommandBufferCache command_buffers_;
   PerGroup<std::optional<PageSlabs>> pages_;
-  Submission submission_;  // ends first, and waits for the device to be done with the others
+  Submission submission_;  // destroyed first, and waits until the device has finished with the other members
 };
 
 }  // namespace
@@ -258,7 +266,7 @@ VulkanFootprint vulkan_footprint(const Plan& plan, const BackendLimits& limits, 
 
 std::map<size_t, std::string> vulkan_obstacles(const Plan& plan, const BackendLimits& limits,
                                                const VulkanOptions& options) {
-  return vulkan::compile(plan, limits, options).obstacles;
+  return vulkan::compile(plan, limits, options).unsupported_ops;
 }
 
 std::unique_ptr<PartitionBackend> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,

@@ -1,5 +1,6 @@
-// The op suite on a Vulkan device, and what only that back end has. CTest turns the validation layer on, whose findings
-// fail a back end. SAMOVAR_TEST_DEVICE=1 chooses Vulkan1, and SAMOVAR_VULKAN_TILES=1 tests its cooperative matrices.
+// Runs the op suite on a Vulkan device, and tests what only that back end has. CTest turns the validation layer on, and
+// any finding fails the back end. SAMOVAR_TEST_DEVICE=1 chooses Vulkan1, and SAMOVAR_VULKAN_TILES=1 tests its
+// cooperative matrices.
 #include <gmock/gmock.h>
 
 #include <cstdlib>
@@ -15,7 +16,8 @@
 namespace samovar::test {
 namespace {
 
-// Never change a line. Raise kShaderArithmeticVersion, and replace them all.
+// The hash of the shaders' results, by version and driver. Never change a hash: raise kShaderArithmeticVersion, and
+// replace all the lines.
 const std::map<std::pair<int, std::string>, uint64_t> kShaderHashes{
     {{2, "llvmpipe (LLVM 15.0.6, 256 bits) (10005:0000, 1), llvmpipe Mesa 22.3.6 (LLVM 15.0.6)"}, 0x93EEE8670D5EA75U},
 };
@@ -44,14 +46,14 @@ class OpenDevice : public testing::Environment {
 
 [[maybe_unused]] const auto* const kOpenDevice = testing::AddGlobalTestEnvironment(new OpenDevice);
 
-VulkanOptions usual() { return {.device = OpenDevice::info, .slab_bytes = 64 * kKiB}; }
+VulkanOptions default_options() { return {.device = OpenDevice::info, .slab_bytes = 64 * kKiB}; }
 
 Subject on_device() {
   return {.name = "device",
           .make =
               [](const Plan& plan, const BackendLimits& limits, size_t /*threads*/, std::optional<size_t> widen_from) {
-                VulkanOptions options = usual();
-                options.long_run = widen_from.value_or(options.long_run);
+                VulkanOptions options = default_options();
+                options.min_prefill_tokens = widen_from.value_or(options.min_prefill_tokens);
                 return make_vulkan_backend(plan, limits, options);
               },
           .has_threads = false,
@@ -68,28 +70,28 @@ void expect_same_logits_with(const VulkanOptions& options, const PlanShape& shap
     return evaluate(*make_vulkan_backend(model.plan(), limits_for(length), chosen), tokens,
                     {.chunks = {1, 300}, .neighbours = 1});
   };
-  EXPECT_TRUE(same_bits(logits_with(options), logits_with(usual())));
+  EXPECT_TRUE(same_bits(logits_with(options), logits_with(default_options())));
 }
 
 TEST(Shaders, ADeviceWithoutPackedDotsOrIntegerTilesGivesTheSameBits) {
-  VulkanOptions plain = usual();
+  VulkanOptions plain = default_options();
   plain.device.has_packed_dot = false;
-  plain.device.integer_tile.reset();
+  plain.device.integer_coopmat.reset();
   expect_same_logits_with(
       plain, {.types = {BlockType::q4_k, BlockType::f16, BlockType::q8_0}, .width = 256, .hidden_width = 256}, 20);
 }
 
 TEST(Shaders, AMatrixInManyPiecesAndAllocationsGivesTheSameBits) {
-  VulkanOptions cramped = usual();
+  VulkanOptions cramped = default_options();
   cramped.piece_bytes = 9000;
   cramped.device.largest_allocation = 64 * kKiB;
   expect_same_logits_with(cramped, {.types = {BlockType::f32, BlockType::q8_0, BlockType::f16}, .expert_count = 5}, 20);
 }
 
 TEST(Shaders, AttentionInManyPassesGivesTheSameBits) {
-  VulkanOptions cramped = usual();
+  VulkanOptions cramped = default_options();
   cramped.partial_bytes = 1;
-  cramped.long_run = SIZE_MAX;
+  cramped.min_prefill_tokens = SIZE_MAX;
   PlanShape shape = with_cache(CacheType::f16, CacheType::f16);
   expect_same_logits_with(cramped, shape, 3 * kSegment);
   shape.kv_cache.window = 270;
@@ -105,15 +107,16 @@ TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
                     .hidden_width = 256,
                     .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}});
   const auto tokens = random_tokens(35, kVocabulary, 8);
-  const auto backend = make_vulkan_backend(model.plan(), limits_for(35), usual());
+  const auto backend = make_vulkan_backend(model.plan(), limits_for(35), default_options());
   const std::vector<float> whole = evaluate(*backend, tokens);
   EXPECT_LT(relative_error(whole, evaluate(*make_cpu_backend(model.plan(), limits_for(35), {}), tokens)), 0.021);
   EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 6, 28}}), whole));
 }
 
-// The op suite's matrices are too small for any but the smallest workgroups. These end within a workgroup and a span.
+// The op suite's matrices are so small that they only get the smallest workgroups. The matrices here are larger, and
+// end in the middle of a workgroup and of a span.
 TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
-  VulkanOptions large = usual();
+  VulkanOptions large = default_options();
   large.enough_workgroups = 1;
   for (const PlanShape& shape :
        {PlanShape{.types = {BlockType::q4_k, BlockType::q6_k},
@@ -131,21 +134,22 @@ TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
   }
 }
 
-// With the heads of a published model, so that a band has several chunks and a subgroup several tiles.
-TEST(Shaders, LongRunsShortRunsAndLoneTokensAttendAlikeInOneStep) {
+// The heads are as large as a published model's, so that a query tile takes several workgroups, and a subgroup several
+// cooperative matrix fragments.
+TEST(Shaders, AttentionHasTheSameBitsInLongRunsShortRunsAndDecode) {
   RandomPlan model({.layer_count = 1, .head_count = 8, .kv_cache = {2, {128, CacheType::f16}, {128, CacheType::f16}}});
   const auto tokens = random_tokens(300, kVocabulary, 11);
-  const auto backend = make_vulkan_backend(model.plan(), limits_for(300), usual());
+  const auto backend = make_vulkan_backend(model.plan(), limits_for(300), default_options());
   const std::vector<float> alone = evaluate(*backend, tokens, {.chunks = {1}});
   EXPECT_LT(relative_error(alone, evaluate(*make_reference_backend(model.plan(), limits_for(300)), tokens)),
             std::sqrt(2) * rounding_error(CacheType::f16));
   EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {70, 3, 40, 150}, .neighbours = 2}), alone));
 }
 
-TEST(Shaders, TheArithmeticIsThatOfItsVersion) {
+TEST(Shaders, ResultsMatchTheHashOfTheArithmeticVersion) {
   if (kSanitized || !kHasRecordedWeights) GTEST_SKIP();
   const uint64_t hash = hash_of_samples(samples_of_every_kernel(), [](const Plan& plan, const BackendLimits& limits) {
-    return make_vulkan_backend(plan, limits, usual());
+    return make_vulkan_backend(plan, limits, default_options());
   });
   const std::string line = fmt::format("{{{{VERSION, \"{}\"}}, 0x{:X}U}},", OpenDevice::info.identity, hash);
   const auto recorded = kShaderHashes.find({kShaderArithmeticVersion, OpenDevice::info.identity});
@@ -155,7 +159,7 @@ TEST(Shaders, TheArithmeticIsThatOfItsVersion) {
 
 TEST(DevicePages, KeepTheirBytesWhenOthersAreDiscardedOrCopiedAndWhenFetchedTogether) {
   RandomPlan model(with_cache(CacheType::f16, CacheType::f16));
-  const auto backend = make_vulkan_backend(model.plan(), {.context = kPageTokens, .pages = 40}, usual());
+  const auto backend = make_vulkan_backend(model.plan(), {.context = kPageTokens, .pages = 40}, default_options());
   std::mt19937 random(1);
   std::map<PageId, std::vector<std::byte>> held;
   for (size_t round = 0; round < 400; ++round) {
@@ -183,39 +187,39 @@ TEST(DevicePages, KeepTheirBytesWhenOthersAreDiscardedOrCopiedAndWhenFetchedToge
   }
 }
 
-TEST(Obstacles, AreKnownFromThePlanAlone) {
-  const auto obstacles_of = [](const PlanShape& shape, const VulkanOptions& options = usual()) {
+TEST(UnsupportedOps, AreKnownFromThePlanAlone) {
+  const auto reasons_for = [](const PlanShape& shape, const VulkanOptions& options = default_options()) {
     std::string all;
     for (const auto& entry : vulkan_obstacles(RandomPlan(shape).plan(), limits_for(100), options)) all += entry.second;
     return all;
   };
-  VulkanOptions narrow = usual();
+  VulkanOptions narrow = default_options();
   narrow.device.largest_binding = 50000;
-  EXPECT_EQ(obstacles_of({}), "");
-  EXPECT_THAT(obstacles_of({}, narrow), testing::HasSubstr("it binds at most"));
-  EXPECT_THAT(obstacles_of({.types = {BlockType::f32, BlockType::f16}, .expert_count = 3}),
+  EXPECT_EQ(reasons_for({}), "");
+  EXPECT_THAT(reasons_for({}, narrow), testing::HasSubstr("it binds at most"));
+  EXPECT_THAT(reasons_for({.types = {BlockType::f32, BlockType::f16}, .expert_count = 3}),
               testing::HasSubstr("different types"));
-  EXPECT_THAT(obstacles_of({.scaling = TileScales{nullptr, 1, 12}}), testing::HasSubstr("each 12 columns"));
-  EXPECT_THAT(obstacles_of({.recurrence = ops::Recur{ops::Recur::Rule::mamba, 1, 1, 300, 4}}),
+  EXPECT_THAT(reasons_for({.scaling = TileScales{nullptr, 1, 12}}), testing::HasSubstr("each 12 columns"));
+  EXPECT_THAT(reasons_for({.recurrence = ops::Recur{ops::Recur::Rule::mamba, 1, 1, 300, 4}}),
               testing::HasSubstr("over 256"));
 }
 
-// Runs of ops of random length. Attention goes where its store is.
-Placement random_placement(const Plan& plan, std::mt19937& random, unsigned usual_run) {
+// Alternates between the sides after stretches of random length. Attention goes to the side that has its KV cache.
+Placement random_placement(const Plan& plan, std::mt19937& random, unsigned mean_length) {
   Placement placement;
   Side side = random() % 2 == 0 ? Side::cpu : Side::device;
-  Side of_store = side;
+  Side kv_cache_side = side;
   for (const Op& op : plan.ops) {
-    if (random() % usual_run == 0) side = side == Side::cpu ? Side::device : Side::cpu;
-    if (std::holds_alternative<ops::KvWrite>(op.kind)) of_store = side;
-    placement.push_back(std::holds_alternative<ops::Attention>(op.kind) ? of_store : side);
+    if (random() % mean_length == 0) side = side == Side::cpu ? Side::device : Side::cpu;
+    if (std::holds_alternative<ops::KvWrite>(op.kind)) kv_cache_side = side;
+    placement.push_back(std::holds_alternative<ops::Attention>(op.kind) ? kv_cache_side : side);
   }
   return placement;
 }
 
 TEST(Shaders, HaveEachFmaMarkedAsExact) {
   using vulkan::Shader;
-  for (const Shader shader : {Shader::gemv, Shader::gemm_quantized, Shader::attend}) {
+  for (const Shader shader : {Shader::gemv, Shader::gemm_quantized, Shader::flash_attention}) {
     const std::vector<uint32_t> code = vulkan::with_exact_fma(vulkan::spirv_of(shader));
     std::vector<uint32_t> fused;
     std::vector<uint32_t> exact;
@@ -228,7 +232,7 @@ TEST(Shaders, HaveEachFmaMarkedAsExact) {
   }
 }
 
-TEST(Split, AnyPlacementMatchesTheReferenceAndKeepsItsBitsInEveryManner) {
+TEST(Split, AnyPlacementMatchesTheReferenceAndIsBatchInvariant) {
   RandomPlan model({.expert_count = 5, .has_extras = true, .recurrence = recurrent_shapes().front().recurrence});
   const Plan& plan = model.plan();
   const BackendLimits limits = limits_for(20);
@@ -240,7 +244,7 @@ TEST(Split, AnyPlacementMatchesTheReferenceAndKeepsItsBitsInEveryManner) {
     const Placement placement = random_placement(plan, random, 1 + 2 * seed);
     const auto split = [&] {
       const CpuOptions cpu{.thread_count = 2, .share = partition_of(plan, placement, Side::cpu)};
-      VulkanOptions device = usual();
+      VulkanOptions device = default_options();
       device.share = partition_of(plan, placement, Side::device);
       std::vector<BackendPart> parts;
       parts.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});

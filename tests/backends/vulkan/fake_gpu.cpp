@@ -1,6 +1,6 @@
-// Stands in front of the Vulkan loader, and makes its devices pass for discrete GPUs. Files in the folder FAKE_GPU
-// change them for as long as they exist. Each submission, and each recording for replay, adds a letter to its file
-// `calls`.
+// Wraps the Vulkan loader, and makes its devices appear as discrete GPUs. Files in the folder that FAKE_GPU names
+// change a device's properties or inject failures, for as long as they exist. The file `calls` there gets an 's' for
+// each queue submission, and an 'r' for each reusable command buffer that is recorded.
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
 #include <vulkan/vulkan.h>

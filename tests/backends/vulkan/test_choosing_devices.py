@@ -1,4 +1,4 @@
-"""Which device is used, what goes to it, and what is said about that."""
+"""Which device is used, which layers are offloaded to it, and what the log says about both."""
 
 import json
 import re
@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[3]
 
 @pytest.fixture
 def plan(samovar, small_model):
-    """plan(*flags) is what `info` says, with its log."""
+    """plan(*flags) returns the JSON output of `samovar info`, with its log under "log"."""
 
     def run(*flags, family="qwen35moe"):
         result = samovar("info", "-m", small_model(family), "--json", *flags)
@@ -24,7 +24,7 @@ def plan(samovar, small_model):
 
 @pytest.fixture
 def least_need(gpu, plan):
-    """least_need(*flags) is what the whole model takes of a GPU that has no room for larger steps."""
+    """least_need(*flags) returns the device memory that the whole model needs, without the larger prefill steps."""
 
     def run(*flags):
         gpu.set(memory=(plan(*flags)["device_bytes"] - 100) * 8 // 7)
@@ -90,7 +90,7 @@ def test_the_fit_flags_set_the_reserve_and_the_shortest_context(gpu, plan, least
     assert chosen["context"] >= 30000 and chosen["gpu_layers"] < 5
 
 
-def test_as_many_layers_as_fit_go_to_it(gpu, plan, least_need):
+def test_as_many_layers_as_fit_are_offloaded(gpu, plan, least_need):
     needs = [plan("-c", 2048, "-ngl", layers)["device_bytes"] for layers in range(1, 5)] + [least_need("-c", 2048)]
     for layers, need in enumerate(needs):
         gpu.set(memory=(need - 100) * 8 // 7)
@@ -110,7 +110,7 @@ def test_without_a_context_the_layers_come_first_and_the_pool_stays_within_the_d
     assert chosen["device_bytes"] + chosen["pool_bytes"] - chosen["kv_cache_bytes"] <= chosen["device_budget_bytes"]
 
 
-def test_a_device_that_lacks_something_is_passed_over_or_refused(gpu, samovar, plan, refusal):
+def test_a_device_that_lacks_something_is_skipped_or_refused(gpu, samovar, plan, refusal):
     gpu.set(old=1)
     assert "unusable, since it lacks Vulkan 1.2" in samovar("--list-devices").stdout
     assert plan()["device"] == "none" and "lacks Vulkan 1.2" in plan()["log"]
@@ -124,7 +124,7 @@ def test_what_cannot_work_is_refused_in_one_line(gpu, refusal):
     assert "-ngl" in refusal("-ngl", "many")
 
 
-def test_a_gpu_that_is_full_when_the_weights_come_says_so(gpu, samovar, tiny):
+def test_a_gpu_that_is_full_when_the_weights_load_says_so(gpu, samovar, tiny):
     gpu.set(full=1)
     result = samovar("run", "-m", tiny, "-p", "a", "-n", 1, check=False)
     assert result.returncode == 1 and "has run out of memory" in result.stderr.splitlines()[-1]
@@ -147,7 +147,7 @@ def test_the_program_runs_without_a_driver(lavapipe, samovar, tiny, monkeypatch)
 
 
 def test_without_the_packages_the_build_has_a_stand_in(tmp_path):
-    """It is the only unit that differs."""
+    """absent.cpp is the only unit that differs from a full build, so only it is compiled."""
     made = subprocess.run(
         ["cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", "-Dglslc=OFF"], capture_output=True, text=True
     )

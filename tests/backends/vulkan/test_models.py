@@ -57,7 +57,7 @@ def test_the_divergence_from_the_cpu_can_be_measured(samovar, tiny, prose, tmp_p
     assert 0 < json.loads(samovar(*flags, "--against-cpu").stdout)["mean_kl"] < 1e-6
 
 
-def test_tiles_that_a_device_lacks_are_refused_by_name(samovar, tiny, monkeypatch):
+def test_a_device_without_cooperative_matrices_is_refused_if_they_are_asked_for(samovar, tiny, monkeypatch):
     monkeypatch.setenv("SAMOVAR_VULKAN_TILES", "1")
     result = samovar("run", "-m", tiny, "-p", "a", "-n", 1, *ON_DEVICE, check=False)
     assert result.returncode == 1
@@ -68,7 +68,7 @@ def test_a_profile_has_the_time_of_each_round_of_kernels(samovar, tiny):
     flags = ["bench", "-m", tiny, "-p", 0, "-n", 4, "-r", 1, "--profile", *ON_DEVICE]
     [row] = json.loads(samovar(*flags, "-o", "json").stdout)
     seconds = {op["name"]: op["seconds"] for op in row["profile"]["ops"]}
-    assert {"norm", "rope, remember", "attend", "merge", "logits"} <= set(seconds)
+    assert {"norm", "rope, kv_write", "flash_attention", "attention_merge", "logits"} <= set(seconds)
     assert 0 < sum(seconds.values()) < 4 / row["avg_ts"], "the kernels run within the test"
     assert "ceiling" not in samovar(*flags).stdout
 

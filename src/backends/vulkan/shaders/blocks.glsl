@@ -1,22 +1,27 @@
-// Every quantized type unpacks, without loss, into groups of 32 signed bytes. src/formats/*_codecs.cpp describe the
-// blocks. Here a block has lost a factor of less than a word, and what else came before its whole quads follows them.
+// Unpacks quantized weights (the first half of dequantization). Every block type unpacks, without loss, into groups of
+// 32 signed bytes with their scales and offsets. src/formats/*_codecs.cpp describe the blocks as files store them.
+//
+// On the device, a block's bytes are sorted into three parts of its row (see MatrixLayout): the whole quads; the "tail"
+// words that fill no quad, even if the file has them first; and the "factor", a scale that is smaller than a word.
 
 #include "small_floats.glsl"
 
-layout(constant_id = 4) const uint kBlockWords = 4;
-layout(constant_id = 5) const uint kBlockGroups = 1;
+layout(constant_id = 4) const uint kBlockWords = 4;   // 32-bit words in a block, without its factor
+layout(constant_id = 5) const uint kBlockGroups = 1;  // groups of 32 weights in a block
 
+// GGUF's type numbers.
 const uint kQ4_0 = 2, kQ4_1 = 3, kQ5_0 = 6, kQ5_1 = 7, kQ8_0 = 8;
 const uint kQ2_K = 10, kQ3_K = 11, kQ4_K = 12, kQ5_K = 13, kQ6_K = 14;
 const uint kIq2Xxs = 16, kIq2Xs = 17, kIq3Xxs = 18, kIq4Nl = 20, kIq3S = 21, kIq2S = 22, kIq4Xs = 23;
 const uint kMxfp4 = 39, kNvfp4 = 40;
 
-const bool kHasLevels = kType >= kIq2Xxs;
+const bool kHasLevels = kType >= kIq2Xxs;  // codes are looked up in a table
 const bool kHasOffsets = kType == kQ4_1 || kType == kQ5_1 || kType == kQ2_K || kType == kQ4_K || kType == kQ5_K;
+// Whether each half of a group, 16 weights, has a scale of its own.
 const bool kHalvesDiffer =
     kType == kQ2_K || kType == kQ3_K || kType == kQ6_K || kType == kIq2Xs || kType == kIq2S || kType == kNvfp4;
 
-// A weight is its code times its half's scale, plus its half's offset.
+// One group of 32 weights, in two halves of 16 codes. weight = code * scale + offset, with its half's scale and offset.
 struct Weights {
   uvec4 low, high;
   vec4 factors;  // two scales and two offsets
@@ -26,20 +31,21 @@ const uint kWholeQuads = kBlockWords / 4;
 const uint kSpanBlocks = kSpanUnits / kBlockGroups;
 const uint kQuadFactors = kType == kMxfp4 ? 16 : 8;
 
+// The position of the group that is being unpacked.
 uint block;
 uint block_in_span;
 uint group;  // in the block
 
-// Compilers read a quad anew for each group that needs it, and only then. So a GEMV first reads a whole span, with all
-// reads under way at once.
+// Drivers' compilers load a quad again for each group that needs it, and not before. So a GEMV first loads a whole span
+// into registers, with all the loads in flight at once.
 bool has_span = false;
 uvec4 span_quads[kSpanBlocks * kWholeQuads];
 uvec4 span_factors;
 
 void read_span(uint span) {
   UNROLLED(i, kSpanBlocks * kWholeQuads) span_quads[i] = row_quad(span * kSpanBlocks * kWholeQuads + i);
-  if (the.matrix.scales_at > the.matrix.factors_at)
-    span_factors = row_quad(the.matrix.factors_at + span * kSpanBlocks / kQuadFactors);
+  if (args.matrix.scales_at > args.matrix.factors_at)
+    span_factors = row_quad(args.matrix.factors_at + span * kSpanBlocks / kQuadFactors);
   has_span = true;
 }
 
@@ -47,32 +53,33 @@ uvec4 block_quad(uint index) {
   return has_span ? span_quads[block_in_span * kWholeQuads + index] : row_quad(block * kWholeQuads + index);
 }
 
-uint tail_word(uint index) { return row_word(the.matrix.tails_at, block * (kBlockWords % 4) + index); }
+uint tail_word(uint index) { return row_word(args.matrix.tails_at, block * (kBlockWords % 4) + index); }
 uint word(uint index) { return index < 4 * kWholeQuads ? word_in(block_quad(index / 4), index) : tail_word(index % 4); }
 
 uint bits(uint value, uint first, int count) { return bitfieldExtract(value, int(first), count); }
 uint byte_at(uint index) { return bits(word(index / 4), index % 4 * 8, 8); }
 
-uvec4 factor_quad() { return has_span ? span_factors : row_quad(the.matrix.factors_at + block / kQuadFactors); }
+uvec4 factor_quad() { return has_span ? span_factors : row_quad(args.matrix.factors_at + block / kQuadFactors); }
 
 float factor() {
   const uint in_quad = kSpanBlocks == 8 ? block_in_span : block % 8;
   return widen_scales(word_in(factor_quad(), in_quad / 2) >> in_quad % 2 * 16).x;
 }
 
+// Moves each of four bits to the lowest bit of a byte of its own.
 uvec4 spread_to_bytes(uvec4 four_bits) { return (four_bits & 15u) * 0x00204081u & 0x01010101u; }
 
-// ---- Plain integers ----
+// ---- Types whose codes are plain integers ----
 
-// For codes of `count` bits whose middle stands for zero. At the top of a byte, with the first bit flipped, they are
-// signed numbers, so these types need no offsets.
+// Converts unsigned codes of `count` bits, whose midpoint stands for zero, to signed bytes: they move to the top of the
+// byte, the top bit is flipped, and the scale shrinks to match. These types then need no offsets.
 Weights centred(Weights weights, uint count) {
   const uint shift = 8 - count;
   precise vec4 factors = weights.factors * (1.0 / (1u << shift));
   return Weights(weights.low << shift ^ 0x80808080u, weights.high << shift ^ 0x80808080u, factors);
 }
 
-// 16 bytes hold the first half in their low nibbles, and the second in their high ones.
+// A block of 16 bytes, with the group's first half in the low nibbles and its second half in the high nibbles.
 Weights nibbles(vec4 factors) {
   const uvec4 words = block_quad(0);
   return Weights(words & 0x0F0F0F0Fu, words >> 4 & 0x0F0F0F0Fu, factors);
@@ -86,7 +93,8 @@ Weights five_bits(uint fifth_bits, vec4 factors) {
   return weights;
 }
 
-// From quad `first` on, each 32 bytes hold `count` bits of each code of 8 / count groups.
+// Adds a bit plane to the codes, at bit `place`. From quad `first` on, each 32 bytes hold `count` bits of every code of
+// 8 / count groups.
 Weights with_bits(Weights weights, uint first, uint count, uint place) {
   const uint start = first + group * count / 8 * 2;
   const uint shift = group * count % 8;
@@ -104,8 +112,9 @@ Weights unpack_q2_k() {
   return with_bits(without_bits(factors), 1, 2, 0);
 }
 
-float q3_k_scale(uint run) {
-  return int(bits(byte_at(96 + run % 8), run / 8 * 4, 4) | bits(byte_at(104 + run % 4), run / 4 * 2, 2) << 4) - 32;
+float q3_k_scale(uint half_group) {
+  return int(bits(byte_at(96 + half_group % 8), half_group / 8 * 4, 4) |
+             bits(byte_at(104 + half_group % 4), half_group / 4 * 2, 2) << 4) - 32;
 }
 
 Weights unpack_q3_k() {
@@ -113,7 +122,7 @@ Weights unpack_q3_k() {
   return centred(with_bits(with_bits(without_bits(scales.xyxy), 2, 2, 0), 0, 1, 2), 3);
 }
 
-// Of Q4_K and Q5_K. The scales and the offsets of four groups are unpacked at once, a byte each.
+// The 6-bit scale and offset of a Q4_K or Q5_K group. Those of four groups are unpacked at once, into a byte each.
 vec4 six_bit_factors() {
   const uvec4 head = block_quad(0);
   const uvec2 later = uvec2(head.w, head.w >> 4) & 0x0F0F0F0Fu | head.yz >> 2 & 0x30303030u;
@@ -132,14 +141,15 @@ Weights unpack_q6_k() {
   return centred(with_bits(low_bits, 8, 2, 4), 6);
 }
 
-// ---- Codes that are looked up ----
+// ---- Types whose codes are looked up in a table: IQ and FP4 ----
 
-layout(binding = 7) readonly buffer Tables {
+layout(binding = 7) readonly buffer LookupTables {
   uint stored_level_pairs[kLevelPairs];
   uint codebook[];
 };
 
-shared uint level_pairs[kLevelPairs];  // for a byte, its low nibble's level, and 16 bits higher its high nibble's
+// Indexed by a byte of two codes: the level (signed value) of the low nibble, and 16 bits higher that of the high one.
+shared uint level_pairs[kLevelPairs];
 
 void load_levels() {
   if (!kHasLevels) return;
@@ -147,21 +157,22 @@ void load_levels() {
   barrier();
 }
 
-// The levels of four low nibbles, and of four high ones.
+// The levels of a word's four low nibbles, and of its four high nibbles.
 uvec2 levels_of(uint codes) {
   const uint front = level_pairs[codes & 255] | level_pairs[codes >> 8 & 255] << 8;
   const uint back = level_pairs[codes >> 16 & 255] | level_pairs[codes >> 24] << 8;
   return uvec2(front & 0xFFFF | back << 16, front >> 16 | back & 0xFFFF0000u);
 }
 
-// Each word holds eight consecutive weights.
-Weights eights(uvec4 codes, vec2 scales) {
+// Looks up a group's 4-bit codes. Each word holds eight consecutive weights.
+Weights look_up_codes(uvec4 codes, vec2 scales) {
   return Weights(uvec4(levels_of(codes.x), levels_of(codes.y)), uvec4(levels_of(codes.z), levels_of(codes.w)),
                  vec4(scales, 0, 0));
 }
 
+// The same, for the layout of nibbles(): the first half in the low nibbles, and the second half in the high ones.
 Weights nibble_levels(uint first, float scale) {
-  const Weights mixed = eights(block_quad(first), vec2(scale));
+  const Weights mixed = look_up_codes(block_quad(first), vec2(scale));
   return Weights(uvec4(mixed.low.xz, mixed.high.xz), uvec4(mixed.low.yw, mixed.high.yw), mixed.factors);
 }
 
@@ -179,17 +190,18 @@ Weights unpack_mxfp4() {
 Weights unpack_nvfp4() {
   const uvec2 stored = uvec2(tail_word(0)) >> 16 * group + uvec2(0, 8) & 255u;
   const uvec2 halves = mix((stored & 127u) << 7, uvec2(0), equal(stored, uvec2(127)));
-  const Weights mixed = eights(block_quad(group), widen_scales(halves.x | halves.y << 16) * 128);
+  const Weights mixed = look_up_codes(block_quad(group), widen_scales(halves.x | halves.y << 16) * 128);
   return Weights(mixed.low.xzyw, mixed.high.xzyw, mixed.factors);
 }
 
 uvec4 bytes_of(uint value) { return uvec4(value) >> uvec4(0, 8, 16, 24) & 255u; }
 uvec4 entries_at(uvec4 i) { return uvec4(codebook[i.x], codebook[i.y], codebook[i.z], codebook[i.w]); }
 
-Weights signed_eights(uvec4 entries, uvec4 signs, vec2 scales) {
-  return eights(entries | spread_to_bytes(signs) << 3 | spread_to_bytes(signs >> 4) << 7, scales);
+Weights look_up_with_signs(uvec4 entries, uvec4 signs, vec2 scales) {
+  return look_up_codes(entries | spread_to_bytes(signs) << 3 | spread_to_bytes(signs >> 4) << 7, scales);
 }
 
+// Seven sign bits are stored, and the eighth is their parity.
 uvec4 with_eighth_sign(uvec4 signs) { return signs & 127u | uvec4(bitCount(signs & 127u) & 1) << 7; }
 
 vec2 half_step_scales(uvec2 steps, float unit) {
@@ -199,19 +211,21 @@ vec2 half_step_scales(uvec2 steps, float unit) {
 
 vec2 two_half_step_scales(uint both) { return half_step_scales(uvec2(both & 15, both >> 4), 0.25); }
 
-// The tail has four times seven signs, and a scale.
+// In IQ2_XXS and IQ3_XXS, a group's last word holds four sets of seven sign bits, and a 4-bit scale.
 Weights with_xxs_tail(uvec4 entries, uint tail, float unit) {
-  return signed_eights(entries, with_eighth_sign(uvec4(tail) >> uvec4(0, 7, 14, 21)), half_step_scales(uvec2(tail >> 28), unit));
+  return look_up_with_signs(entries, with_eighth_sign(uvec4(tail) >> uvec4(0, 7, 14, 21)),
+                            half_step_scales(uvec2(tail >> 28), unit));
 }
 
 Weights unpack_iq2_xs() {
   const uvec4 codes = uvec2(word(2 * group), word(2 * group + 1)).xxyy >> uvec4(0, 16, 0, 16);
-  return signed_eights(entries_at(codes & 511u), with_eighth_sign(codes >> 9), two_half_step_scales(byte_at(64 + group)));
+  return look_up_with_signs(entries_at(codes & 511u), with_eighth_sign(codes >> 9),
+                            two_half_step_scales(byte_at(64 + group)));
 }
 
 Weights unpack_iq2_s() {
   const uvec4 indices = bytes_of(word(group)) | (uvec4(byte_at(64 + group)) >> uvec4(0, 2, 4, 6) & 3u) << 8;
-  return signed_eights(entries_at(indices), bytes_of(word(8 + group)), two_half_step_scales(byte_at(72 + group)));
+  return look_up_with_signs(entries_at(indices), bytes_of(word(8 + group)), two_half_step_scales(byte_at(72 + group)));
 }
 
 uvec4 iq3_entries(uint ninth_bits) {
@@ -223,9 +237,10 @@ uvec4 iq3_entries(uint ninth_bits) {
 
 Weights unpack_iq3_s() {
   const float scale = factor() * (1 + 2 * bits(word(26), 4 * group, 4));
-  return signed_eights(iq3_entries(byte_at(64 + group)), bytes_of(word(18 + group)), vec2(scale));
+  return look_up_with_signs(iq3_entries(byte_at(64 + group)), bytes_of(word(18 + group)), vec2(scale));
 }
 
+// Unpacks the group that is unit `unit` of span `span`, in the row that seek_row() has chosen.
 Weights unpack_group(uint span, uint unit) {
   block_in_span = unit / kBlockGroups;
   block = span * kSpanBlocks + block_in_span;

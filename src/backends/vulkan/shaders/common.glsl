@@ -1,7 +1,9 @@
-// What every shader starts with.
+// Included first by every shader.
 //
-// Same tokens, same logits: sums are `precise` and have one order, whatever the batch. No shader uses atomics, so
-// none depends on the order in which workgroups run. Only those that include tiles.glsl know of subgroups.
+// Batch invariance: every sum is `precise` and has one order, whatever the batch. No shader uses atomics, so no result
+// depends on the order in which workgroups run. Only shaders that include coopmat.glsl use subgroups.
+//
+// A lane is one invocation (thread) of a workgroup, and a quad is 16 bytes. Comments give grids as [z][y][x].
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
@@ -14,7 +16,8 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
 
 layout(binding = 0) readonly buffer Counts { uint counts[kCountKinds]; };
 
-// Weights, pages and states are reached by address, so they can be larger than a binding, and can grow between steps.
+// Weights, KV cache pages and recurrent states are accessed by buffer device address and not through bindings. They can
+// thus exceed a binding's size limit, and can grow between steps.
 layout(buffer_reference, buffer_reference_align = 4) buffer Words { uint at[]; };
 layout(buffer_reference, buffer_reference_align = 8) buffer WordPairs { uvec2 at[]; };
 layout(buffer_reference, buffer_reference_align = 16) buffer WordQuads { uvec4 at[]; };
@@ -28,13 +31,14 @@ const float kLog2E = 1.4426950409;
 
 uint divide_up(uint count, uint step) { return (count + step - 1) / step; }
 uint row_start(uint row, uint width) { return row * divide_up(width, kRowAlignment) * kRowAlignment; }
-uint row_count(Outlet outlet) { return counts[outlet.counted] * outlet.repeat; }
+uint row_count(Epilogue epilogue) { return counts[epilogue.count_index] * epilogue.repeat; }
 
-// Nothing is launched without rows, so the first needs no look at the counts, for which a lone token would wait.
-bool has_row(uint counted, uint row) { return row == 0 || row < counts[counted]; }
-bool has_row(Outlet outlet, uint row) { return row < outlet.repeat || row < row_count(outlet); }
+// A grid may be larger than the step, so workgroups check that their row exists. No kernel is launched without rows, so
+// row 0 skips the load of the counts, which would add latency to a decode step.
+bool has_row(uint count_index, uint row) { return row == 0 || row < counts[count_index]; }
+bool has_row(Epilogue epilogue, uint row) { return row < epilogue.repeat || row < row_count(epilogue); }
 
-uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7FFFFFFFu; }  // ordered, with NaN above all
+uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7FFFFFFFu; }  // sorts like abs(x), with NaN above all
 bool is_nan(float x) { return magnitude_bits(x) > 0x7F800000u; }
 
 float sigmoid(float x) {
@@ -42,13 +46,13 @@ float sigmoid(float x) {
   return result;
 }
 
-// For sums in global variables, which glslang cannot mark as `precise`.
+// A `precise` addition, for sums in global variables, which glslang cannot mark as `precise`.
 float added(float left, float right) {
   precise float sum = left + right;
   return sum;
 }
 
-// sum + dot(left, right), one product after the other.
+// sum + dot(left, right), with the products added in a fixed order.
 float add_products(float sum, vec4 left, vec4 right) {
   precise float result = fma(left.w, right.w, fma(left.z, right.z, fma(left.y, right.y, fma(left.x, right.x, sum))));
   return result;

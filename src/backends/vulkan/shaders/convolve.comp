@@ -1,34 +1,36 @@
-// Convolve. Its state is the last inputs, as [tap][channel]. The grid is [run][1][a channel a lane].
+// ops::Convolve: a causal depthwise 1D convolution and SiLU. The state is the last inputs, as [tap][channel]. The grid
+// is [run][1][channels], with one channel for each lane.
 #version 460
 #include "common.glsl"
-#include "states.glsl"
+#include "recurrent_state.glsl"
 
-layout(constant_id = 0) const uint kKept = 1;  // the taps but one
+layout(constant_id = 0) const uint kHistory = 1;  // the number of taps, minus one
 
 layout(binding = 5) readonly buffer Inputs { float inputs[]; };
 layout(binding = 6) readonly buffer Taps { float taps[]; };  // [channel][tap]
 layout(binding = 7) readonly buffer Biases { float biases[]; };
 
-float kept[kKept + 1];
+float history[kHistory + 1];
 
-uint channel() { return min(gl_GlobalInvocationID.x, the.value_size - 1); }
-bool has_channel() { return gl_GlobalInvocationID.x < the.value_size; }
-uint place_of(uint tap) { return the.offset + tap * the.value_size + channel(); }
+uint channel() { return min(gl_GlobalInvocationID.x, args.value_size - 1); }
+bool has_channel() { return gl_GlobalInvocationID.x < args.value_size; }
+uint place_of(uint tap) { return args.offset + tap * args.value_size + channel(); }
 
 void load_state(uvec2 page, bool resumes) {
-  [[unroll]] for (uint i = 0; i < kKept; ++i) kept[i] = resumes && has_channel() ? Floats(page).at[place_of(i)] : 0;
+  [[unroll]] for (uint i = 0; i < kHistory; ++i)
+    history[i] = resumes && has_channel() ? Floats(page).at[place_of(i)] : 0;
 }
 
-void take_row(uint row) {
-  const uint place = row_start(row, the.value_size) + channel();
-  kept[kKept] = inputs[place];
-  precise float sum = the.has_bias != 0 ? biases[channel()] : 0;
-  [[unroll]] for (uint i = 0; i <= kKept; ++i) sum = fma(taps[channel() * (kKept + 1) + i], kept[i], sum);
-  [[unroll]] for (uint i = 0; i < kKept; ++i) kept[i] = kept[i + 1];
+void apply_token(uint row) {
+  const uint place = row_start(row, args.value_size) + channel();
+  history[kHistory] = inputs[place];
+  precise float sum = args.has_bias != 0 ? biases[channel()] : 0;
+  [[unroll]] for (uint i = 0; i <= kHistory; ++i) sum = fma(taps[channel() * (kHistory + 1) + i], history[i], sum);
+  [[unroll]] for (uint i = 0; i < kHistory; ++i) history[i] = history[i + 1];
   if (has_channel() && !is_replay()) results[place] = sum * sigmoid(sum);
 }
 
 void save_state(uvec2 page) {
   if (!has_channel()) return;
-  [[unroll]] for (uint i = 0; i < kKept; ++i) Floats(page).at[place_of(i)] = kept[i];
+  [[unroll]] for (uint i = 0; i < kHistory; ++i) Floats(page).at[place_of(i)] = history[i];
 }

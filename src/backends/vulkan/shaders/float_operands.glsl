@@ -1,7 +1,7 @@
-// Float weights take float inputs, and all of their arithmetic is 32 bits wide.
+// Matmul operands for float weights. The inputs are f32, and so is all arithmetic.
 #include "small_floats.glsl"
 
-const uint kF32 = 0, kF16 = 1, kBf16 = 30;  // any other is FP8
+const uint kF32 = 0, kF16 = 1, kBf16 = 30;  // GGUF's type numbers; any other type is FP8
 const uint kUnitColumns = 8;
 
 layout(binding = 4) readonly buffer InputRows { vec4 input_quads[]; };
@@ -35,13 +35,15 @@ Weights read_weights(uint span, uint unit_in_span) {
   return weights;
 }
 
-// What lies past a row's end may be a NaN.
+// The padding after a row's end may hold NaNs, so it is replaced with zeros.
 vec4 read_input_quad(uint row, uint column) {
-  const vec4 quad = input_quads[(row_start(row, the.matrix.columns) + column) / 4];
-  return kHasWholeSpans ? quad : mix(vec4(0), quad, lessThan(column + uvec4(0, 1, 2, 3), uvec4(the.matrix.columns)));
+  const vec4 quad = input_quads[(row_start(row, args.matrix.columns) + column) / 4];
+  return kHasWholeSpans ? quad : mix(vec4(0), quad, lessThan(column + uvec4(0, 1, 2, 3), uvec4(args.matrix.columns)));
 }
 
-Inputs read_inputs(uint row, uint unit) { return Inputs(read_input_quad(row, 8 * unit), read_input_quad(row, 8 * unit + 4)); }
+Inputs read_inputs(uint row, uint unit) {
+  return Inputs(read_input_quad(row, 8 * unit), read_input_quad(row, 8 * unit + 4));
+}
 
 float add_unit(float sum, Weights weights, Inputs inputs) {
   return add_products(add_products(sum, weights.low, inputs.low), weights.high, inputs.high);

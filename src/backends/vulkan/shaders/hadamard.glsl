@@ -1,9 +1,10 @@
-// The rotation that comes before a head is rounded to integers. It keeps dot products, and is its own inverse.
+// The fast Walsh-Hadamard transform, which rotates a head before it is quantized for an integer KV cache. It spreads
+// outliers over all dimensions, preserves dot products, and is its own inverse.
 
-shared float head[kLongestHead];
+shared float head[kMaxHeadSize];
 
-// The whole workgroup calls this, once it has written `head`. Each block of the largest power of two that divides the
-// size is rotated.
+// Transforms `head` in place, in blocks of the largest power of two that divides `size`. The whole workgroup must call
+// this, after writing `head`.
 void rotate_head(uint size) {
   const uint block = size & -size;
   for (uint distance = 1; distance < block; distance *= 2) {

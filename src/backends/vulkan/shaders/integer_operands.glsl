@@ -1,18 +1,18 @@
-// Quantized weights take inputs of 8 bits. Their codes' products are summed as integers, which is exact, so
-// packed dot products and cooperative matrices change no bit.
+// Matmul operands for quantized weights. The inputs are activations quantized to 8 bits (quantize.glsl). Products of
+// codes are summed as integers, which is exact, so packed dot products (DP4A) and cooperative matrices change no bit.
 #include "blocks.glsl"
 
 const uint kUnitColumns = 32;
 
 struct Inputs {
   uvec4 low, high;
-  vec4 factors;  // for each half, the scale and the scaled sum
+  vec4 factors;  // for each half of the group, the scale and the scaled sum
 };
 
 layout(binding = 4) readonly buffer InputRows { uvec4 input_quads[]; };
 
 #ifdef PACKED_DOT
-// OpSDot, for which older compilers have no name.
+// OpSDot, declared by hand because older compilers have no built-in function for it.
 spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
 int signed_dot(uint left, uint right, spirv_literal int format);
 
@@ -20,7 +20,8 @@ int dot_bytes(uint left, uint right) { return signed_dot(left, right, 0); }
 #else
 int dot_bytes(uint left, uint right) {
   int sum = 0;
-  [[unroll]] for (int i = 0; i < 32; i += 8) sum += bitfieldExtract(int(left), i, 8) * bitfieldExtract(int(right), i, 8);
+  [[unroll]] for (int i = 0; i < 32; i += 8)
+    sum += bitfieldExtract(int(left), i, 8) * bitfieldExtract(int(right), i, 8);
   return sum;
 }
 #endif
@@ -38,16 +39,19 @@ Weights read_weights(uint span, uint unit) {
   return weights;
 }
 
-uvec4 read_input_codes(uint row, uint half_unit) { return input_quads[the.matrix.columns / 32 * 3 * row + half_unit]; }
-vec4 read_input_factors(uint row, uint unit) { return uintBitsToFloat(input_quads[the.matrix.columns / 32 * (3 * row + 2) + unit]); }
+uvec4 read_input_codes(uint row, uint half_unit) { return input_quads[args.matrix.columns / 32 * 3 * row + half_unit]; }
+vec4 read_input_factors(uint row, uint unit) {
+  return uintBitsToFloat(input_quads[args.matrix.columns / 32 * (3 * row + 2) + unit]);
+}
 
 Inputs read_inputs(uint row, uint unit) {
   return Inputs(read_input_codes(row, 2 * unit), read_input_codes(row, 2 * unit + 1), read_input_factors(row, unit));
 }
 
-// A term is the weights that share a scale: a unit, or each of its halves. These give its scale and its scaled sum.
+// A term is a set of weights that share a scale: a whole unit, or each half of it.
 const uint kUnitTerms = kHalvesDiffer ? 2 : 1;
 
+// The scale and the scaled sum of the inputs that one term is multiplied by.
 vec2 input_term(vec4 factors, uint term) {
   precise float whole_sum = factors.y + factors.w;
   return !kHalvesDiffer ? vec2(factors.x, whole_sum) : term == 0 ? factors.xy : factors.zw;

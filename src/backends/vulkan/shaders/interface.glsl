@@ -1,48 +1,54 @@
-// What the host and the shaders must agree on. This file is both GLSL and, through ../interface.h, C++.
+// The constants and structs that the host and the shaders must agree on. This file is compiled both as GLSL and,
+// through ../interface.h, as C++. Each struct named ...Arguments is a shader's push constants.
 //
-// A step's rows lie so that those that want logits come first. Ops that only they need then just take fewer rows.
-// `order` gives each token's row, with tokens counted through the step's runs.
+// Activations have one row for each token of the step. The rows of tokens that want logits come first, so an op that
+// only those tokens need simply runs on fewer rows. The `order` buffer maps a token's index in the step to its row.
+//
+// Attention treats a run of at least VulkanOptions::min_prefill_tokens tokens as prefill. It treats any shorter run as
+// decode: a single token, a token with its drafts, or a small chunk of a prompt.
 
-// Every shader has the step's counts at binding 0. An argument named `counted` is one of these places in them.
+// Binding 0 of every shader is an array of the step's counts. An argument named `count_index` is one of these indices.
 const uint kAllRows = 0;
 const uint kOutputRows = 1;
-const uint kTentativeRows = 2;
-const uint kShortRunRows = 3;
-const uint kShortRunBands = 4;
-const uint kLongRunBands = 5;
+const uint kDraftRows = 2;
+const uint kDecodeRows = 3;
+const uint kDecodeTiles = 4;
+const uint kPrefillTiles = 5;
 const uint kStateRuns = 6;
 const uint kReplays = 7;
 const uint kCountKinds = 8;
 
 const uint kRowAlignment = 32;  // in floats
 
-const uint kInLongRun = 0xFFFFFFFFu;
+const uint kInPrefillRun = 0xFFFFFFFFu;
 
 struct StepRow {
-  uint slot;
-  uint run_begin;  // slots
+  uint slot;       // the token's slot in its sequence
+  uint run_begin;  // the slots of its run are [run_begin, run_end)
   uint run_end;
-  uint tables[2];  // where its run's page addresses begin: of the full group, and of the window group
-  uint short_row;  // its place among the rows of short runs, or kInLongRun
+  uint table_starts[2];  // where the sequence's page table begins, for Group::full and for Group::window
+  uint decode_row;       // its index among the rows of decode runs, or kInPrefillRun
 };
 
-// Consecutive tokens of one run, which attend together.
-struct Band {
+// Up to kTileTokens consecutive tokens of one run. Flash attention takes their queries together.
+struct QueryTile {
   uint first_token;
   uint token_count;
-  StepRow lead;  // the first token's row, here so that a shader waits for one read less
+  StepRow lead;  // a copy of the first token's StepRow, which saves the shader one dependent load
 };
 
+// The tokens [first_token, token_end) of one sequence, which advance the recurrent state in the page at `state`.
 struct StateRun {
   uvec2 state;
-  uint resumes;  // if not, the state starts as zeros
+  uint resumes;  // if 0, the state starts as zeros
   uint first_token;
   uint token_end;
-  uint first_save;
+  uint first_save;  // its StateSaves are [first_save, save_end)
   uint save_end;
   uint unused;
 };
 
+// After `last_token`, the recurrent state is written to the page at `state`.
 struct StateSave {
   uvec2 state;
   uint last_token;
@@ -51,7 +57,7 @@ struct StateSave {
 
 // ---- Rows ----
 
-// The values of Activation.
+// The values of Activation in plan/plan.h.
 const uint kNoActivation = 0;
 const uint kSilu = 1;
 const uint kGelu = 2;
@@ -61,22 +67,23 @@ const uint kSigmoid = 5;
 const uint kSoftCap = 6;
 const uint kClampedSwiglu = 7;
 
-// A shader's result, and the two ops after it that it can take on.
-struct Outlet {
-  uint counted;
-  uint repeat;  // rows for each that is counted: the active experts, or 1
+// The shape of a shader's result, and the two operations that can be fused into the shader's end.
+struct Epilogue {
+  uint count_index;
+  uint repeat;  // result rows for each token: the number of active experts, or 1
   uint width;
-  uint adds;
-  uint rounds;        // to 8 bits, for the next matmul
-  uint skips_floats;  // nothing reads them, only the rounded values
+  uint adds;          // add a second buffer, such as the residual
+  uint quantizes;     // also write the result quantized to 8 bits, for the next matmul
+  uint skips_floats;  // only the quantized result is read, so the floats are not stored
 };
 
-// A rounded row is its codes, and then four floats for each 32 values: for each half, the scale and the scaled sum.
-const uint kRoundedWords = 12;  // for 32 values
+// A row of quantized activations holds all its int8 codes, and then four floats for each group of 32 values: for each
+// half of the group, the scale and the scaled sum (scale * sum of the codes), which weights with offsets need.
+const uint kQuantizedWords = 12;  // for 32 values
 
 struct PointwiseArguments {
-  Outlet outlet;
-  uint input_width;  // the result's, or 1
+  Epilogue epilogue;
+  uint input_width;  // the result's width, or 1 to broadcast
   uint activation;
   float limit;
   float factor;
@@ -84,9 +91,9 @@ struct PointwiseArguments {
 };
 
 struct NormArguments {
-  Outlet outlet;
-  uint size;
-  uint is_centred;
+  Epilogue epilogue;
+  uint size;        // of a section that is normalized by itself
+  uint is_centred;  // LayerNorm subtracts the mean, and RMSNorm does not
   uint gain_count;  // 0 if there are none
   uint bias_count;
   float epsilon;
@@ -94,37 +101,42 @@ struct NormArguments {
 };
 
 struct RopeArguments {
-  Outlet outlet;
+  Epilogue epilogue;
   uint head_size;
   uint pair_count;
 };
 
-struct CopyEnd {
+// The source or the destination of a copy. Section i of a row starts at first + i * step.
+struct CopySide {
   uint width;
   uint first;
-  uint step;  // from run to run
+  uint step;
 };
 
 struct CopyArguments {
-  uint counted;
-  uint run_count;
-  uint run_size;
-  CopyEnd from;
-  CopyEnd to;
+  uint count_index;
+  uint section_count;
+  uint section_size;
+  CopySide from;
+  CopySide to;
 };
 
 // ---- Matmuls ----
 
-const uint kPanelRows = 16;
-const uint kSumParts = 16;
-const uint kSpanUnits = 8;
-const uint kGemmRows = 64;
-const uint kGemmLanes = 16;    // along each edge of a workgroup's results
-const uint kLevelPairs = 256;  // in front of a codebook
+const uint kPanelRows = 16;    // matrix rows that are interleaved in memory
+const uint kSumParts = 16;     // the most parts that a dot product is split into (see matmul.glsl)
+const uint kSpanUnits = 8;     // units in a span (likewise)
+const uint kGemmRows = 64;     // matrix rows of a workgroup of gemm.comp
+const uint kGemmLanes = 16;    // its workgroups are a square of lanes with this edge
+const uint kLevelPairs = 256;  // words of a lookup table that come before its codebook
 
-// A matrix is cut into pieces, each somewhere in the device's memory. A piece is panels of 16 rows, which take turns
-// quad by quad; a quad is 16 bytes. A row starts with the whole quads of each block. Then come each block's other words,
-// each block's factor if that is less than a word, the row's scales, and its bias. Places and sizes are in quads.
+// How a weight matrix is stored on the device. It is cut into pieces of whole rows, each with its own address. A piece
+// is a sequence of panels, and a panel interleaves 16 rows quad by quad (a quad is 16 bytes), so that loads are
+// coalesced.
+//
+// A row holds, in order: the whole quads of all its blocks; the blocks' tails, which are the words that fill no quad;
+// the blocks' factors, where a block's scale is smaller than a word; the row's f32 scales, if the weight has any; and
+// its bias. The offsets (..._at) count quads.
 struct MatrixLayout {
   uint rows;
   uint columns;
@@ -132,40 +144,44 @@ struct MatrixLayout {
   uint tails_at;
   uint factors_at;
   uint scales_at;
-  uint scale_columns;
-  uint bias_at;  // 0 without one
+  uint scale_columns;  // columns that share an f32 scale
+  uint bias_at;        // 0 if there is no bias
   uint piece_rows;
   uint piece_count;
 };
 
 struct MatmulArguments {
-  Outlet outlet;
+  Epilogue epilogue;
   MatrixLayout matrix;
-  uint part_units;      // the length of each part of a sum
-  uint expert_count;    // 0 if the rows are not routed
-  uint first_matrix;    // a gated unit's multipliers follow its main matrices
-  uint rows_per_input;  // routed rows that share a row of the input
+  uint part_units;      // units in each part of a dot product
+  uint expert_count;    // 0 outside an MoE op
+  uint first_matrix;    // in a gated unit, the up matrices follow the gate matrices
+  uint rows_per_input;  // consecutive routed rows that read the same input row
   uint list_stride;
   uint activation;
   float limit;
 };
 
-// The addresses of a matmul's first two pieces follow its arguments, which spares most matmuls a read.
+// The addresses of a matmul's first two pieces are push constants too, at this byte offset. That saves most matmuls a
+// dependent load.
 const uint kFirstPiecesOffset = 112;
 
-// The specialization constants from this one on are a cooperative matrix's subgroup size, M, N and K.
-const uint kFirstTileConstant = 12;
+// The specialization constants from this id on are a cooperative matrix's subgroup size, M, N and K.
+const uint kFirstCoopmatConstant = 12;
 
-const uint kMostExperts = 1024;
+// ---- MoE routing ----
+
+const uint kMaxExperts = 1024;
 const uint kRoutingLanes = 128;
 
-struct Choice {
+// One of a token's active experts. Each such pair of token and expert has a row of its own, called a routed row.
+struct ExpertChoice {
   uint expert;
-  float share;
+  float gate_weight;
 };
 
 struct RoutingArguments {
-  uint counted;
+  uint count_index;
   uint expert_count;
   uint active_count;
   uint list_stride;
@@ -177,7 +193,7 @@ struct RoutingArguments {
 
 // ---- Attention ----
 
-// The values of CacheType.
+// The values of CacheType in plan/cache_type.h.
 const uint kCacheF32 = 0;
 const uint kCacheF16 = 1;
 const uint kCacheBf16 = 2;
@@ -186,77 +202,78 @@ const uint kCacheQ8 = 4;
 const uint kCacheQ5 = 5;
 const uint kCacheQ4 = 6;
 
-const uint kSheetSlots = 64;
-const uint kLongestHead = 1024;
+const uint kPageSlots = 64;
+const uint kMaxHeadSize = 1024;
 
-// A page's keys or values of one store. A cell is four numbers of a float type, or one word of an integer type.
-struct Sheet {
+// Where one layer's keys, or its values, lie in a KV cache page. Offsets count cells. A cell is four numbers of a float
+// type, or one 32-bit word of an integer type. shaders/page_layout.glsl reads them, and ../page_layout.h lays them out.
+struct PageLayout {
   uint type;
-  uint size;  // of a head
+  uint size;  // the head dimension
   uint padded_size;
   uint first_cell;
-  uint head_step;  // in cells
+  uint head_step;  // the three strides, in cells
   uint slot_step;
   uint cell_step;
-  float scale;
+  float scale;  // multiplies the stored numbers; 1 except for FP8
 };
 
-struct RememberArguments {
-  Sheet sheets[2];  // keys and values
+struct KvWriteArguments {
+  PageLayout layouts[2];  // keys and values
   uint head_count;
-  uint group;
-  uint rope_pairs;    // that it turns in each key first
-  uint keeps_finite;  // values are stored as zeros, with a NaN in their key, unless all are finite in f16
+  uint group;         // the page Group: 0 for full attention, 1 for a sliding window
+  uint rope_pairs;    // pairs of key dimensions that the fused RoPE rotates; 0 without RoPE
+  uint keeps_finite;  // if a head's values are not all finite in f16, store zeros for them and NaNs for the key
 };
 
 struct RotateArguments {
-  uint counted;
+  uint count_index;
   uint head_count;
   uint size;
   uint padded_size;
 };
 
-// What rows may see, and which of those segments one pass takes. They count from the first that a row's run sees.
-struct Sight {
-  uint head_count;
-  uint window;
+// The attention mask, and the range of segments that one pass covers (see mask.glsl).
+struct Mask {
+  uint head_count;  // query heads
+  uint window;      // the sliding window, or the context length if there is none
   uint is_causal;
-  uint first_segment;
+  uint first_segment;  // counted from the first segment that the row's run attends to
   uint segment_count;
 };
 
-struct AttendArguments {
-  uint counted;
-  uint counted_bands;
-  Sight sight;
-  Sheet keys;
-  Sheet values;
+struct AttentionArguments {
+  uint count_index;       // of the rows that need a result
+  uint tile_count_index;  // kDecodeTiles or kPrefillTiles
+  Mask mask;
+  PageLayout keys;
+  PageLayout values;
   uint group;
-  uint heads_per_store_head;
-  uint chunks_per_band;
+  uint gqa_ratio;  // query heads for each KV head
+  uint workgroups_per_tile;
   uint query_size;
-  float scale;
+  float scale;  // of the scores; includes log2(e), so that the softmax can use exp2()
 };
 
 struct MergeArguments {
-  Outlet outlet;
-  Sight sight;
-  Sheet values;
+  Epilogue epilogue;
+  Mask mask;
+  PageLayout values;
   uint has_sinks;
   uint is_last_pass;
 };
 
-// ---- States ----
+// ---- Recurrent states ----
 
 const uint kStateLanes = 64;
 
 struct StateArguments {
-  uint counted;
-  uint offset;  // in a page of states, in floats
+  uint count_index;
+  uint offset;  // of this op's state in a state page, in floats
   uint head_count;
   uint key_head_count;
   uint key_size;
-  uint value_size;  // or a convolution's channels
-  uint is_delta;
+  uint value_size;  // for a convolution, the number of channels
+  uint is_delta;    // Gated DeltaNet, or else Mamba-2
   uint has_bias;
 };

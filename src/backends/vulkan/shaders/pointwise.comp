@@ -1,24 +1,25 @@
-// activation(input) * factor * multiplier: Add, Scale, Gate, and the end of a Linear.
+// Computes activation(input) * factor * multiplier, element by element. It serves ops::Add, ops::Scale and ops::Gate,
+// the activation after a GEMM, and the quantization of activations where no other shader can fuse it.
 #version 460
 #include "common.glsl"
 #include "activations.glsl"
-#include "own_part.glsl"
+#include "elementwise.glsl"
 
-layout(push_constant) uniform Arguments { PointwiseArguments the; };
+layout(push_constant) uniform Arguments { PointwiseArguments args; };
 layout(binding = 4) readonly buffer Inputs { float inputs[]; };
 layout(binding = 5) readonly buffer Multipliers { float multipliers[]; };
 
 void main() {
-  if (!has_row(the.outlet, ROW)) return;
-  float own_multipliers[kOwn];
-  UNROLLED(i, kOwn) {
-    const uint index = own_index(the.outlet, i);
-    own[i] = inputs[row_start(ROW, the.input_width) + min(index, the.input_width - 1)];
-    own_multipliers[i] = the.multiplies != 0 ? multipliers[row_start(ROW, the.outlet.width) + index] : 1;
+  if (!has_row(args.epilogue, ROW)) return;
+  float own_multipliers[kLaneValues];
+  UNROLLED(i, kLaneValues) {
+    const uint index = own_index(args.epilogue, i);
+    lane_values[i] = inputs[row_start(ROW, args.input_width) + min(index, args.input_width - 1)];
+    own_multipliers[i] = args.multiplies != 0 ? multipliers[row_start(ROW, args.epilogue.width) + index] : 1;
   }
-  UNROLLED(i, kOwn) {
-    own[i] = activate(the.activation, the.limit, own[i]) * the.factor;
-    if (the.multiplies != 0) own[i] = gated(the.activation, the.limit, own[i], own_multipliers[i]);
+  UNROLLED(i, kLaneValues) {
+    lane_values[i] = activate(args.activation, args.limit, lane_values[i]) * args.factor;
+    if (args.multiplies != 0) lane_values[i] = gated(args.activation, args.limit, lane_values[i], own_multipliers[i]);
   }
-  emit_own_part(the.outlet);
+  finish_range(args.epilogue);
 }

@@ -1,8 +1,8 @@
-// Recur. Its state is [head][four dimensions of the key][dimension of the value]. The grid is [run][head][a dimension
-// of the value a lane].
+// ops::Recur: the recurrence of Gated DeltaNet or Mamba-2. The state is [head][key dimension / 4][value dimension], in
+// vec4s. The grid is [run][head][value dimensions], and each lane holds the state's column for one value dimension.
 #version 460
 #include "common.glsl"
-#include "states.glsl"
+#include "recurrent_state.glsl"
 
 layout(constant_id = 0) const uint kKeyQuads = 1;
 
@@ -21,11 +21,11 @@ vec4 column[kKeyQuads];
 #define HEAD gl_WorkGroupID.y
 #define FOR_QUADS [[unroll]] for (uint i = 0; i < kKeyQuads; ++i)
 
-uint dimension() { return min(gl_GlobalInvocationID.x, the.value_size - 1); }
-bool has_dimension() { return gl_GlobalInvocationID.x < the.value_size; }
-uint place_of(uint quad) { return the.offset / 4 + (HEAD * kKeyQuads + quad) * the.value_size + dimension(); }
+uint dimension() { return min(gl_GlobalInvocationID.x, args.value_size - 1); }
+bool has_dimension() { return gl_GlobalInvocationID.x < args.value_size; }
+uint place_of(uint quad) { return args.offset / 4 + (HEAD * kKeyQuads + quad) * args.value_size + dimension(); }
 
-// A device's log() is too coarse near 1, so this is the series of 2 atanh(z).
+// log(1 + exp(x)). A device's log() is too inaccurate near 1, so this sums the series of 2 atanh(z) instead.
 float softplus(float x) {
   const float z = 1 / (1 + 2 * exp(abs(x)));
   float sum = 0;
@@ -34,13 +34,17 @@ float softplus(float x) {
 }
 
 void stage_key_head(uint row) {
-  const uint key_head = the.is_delta != 0 ? HEAD % the.key_head_count : HEAD / (the.head_count / the.key_head_count);
-  const uint start = row_start(row, the.key_head_count * the.key_size) + key_head * the.key_size;
+  const uint key_head =
+      args.is_delta != 0 ? HEAD % args.key_head_count : HEAD / (args.head_count / args.key_head_count);
+  const uint start = row_start(row, args.key_head_count * args.key_size) + key_head * args.key_size;
   barrier();
   for (uint quad = LANE; quad < kKeyQuads; quad += kStateLanes) {
     vec4 both[2] = {vec4(0), vec4(0)};
     [[unroll]] for (uint j = 0; j < 4; ++j) {
-      if (4 * quad + j < the.key_size) both[0][j] = queries[start + 4 * quad + j], both[1][j] = keys[start + 4 * quad + j];
+      if (4 * quad + j < args.key_size) {
+        both[0][j] = queries[start + 4 * quad + j];
+        both[1][j] = keys[start + 4 * quad + j];
+      }
     }
     query[quad] = both[0];
     key[quad] = both[1];
@@ -54,27 +58,27 @@ void load_state(uvec2 page, bool resumes) {
   FOR_QUADS column[i] = Quads(page).at[place_of(i)];
 }
 
-void take_row(uint row) {
+void apply_token(uint row) {
   stage_key_head(row);
-  const uint head_place = row_start(row, the.head_count) + HEAD;
-  const uint place = row_start(row, the.head_count * the.value_size) + HEAD * the.value_size + dimension();
+  const uint head_place = row_start(row, args.head_count) + HEAD;
+  const uint place = row_start(row, args.head_count * args.value_size) + HEAD * args.value_size + dimension();
   const float value = values[place];
   const float step = softplus(steps[head_place] + constants[HEAD]);
-  const float kept = exp(step * constants[the.head_count + HEAD]);
+  const float decay = exp(step * constants[args.head_count + HEAD]);
 
-  precise float written = value * step;
-  if (the.is_delta != 0) {
-    precise vec4 recalled = vec4(0);
-    FOR_QUADS recalled = fma(column[i], key[i], recalled);
-    written = (value - kept * add_products(0, recalled, vec4(1))) * sigmoid(rates[head_place]);
+  precise float update = value * step;
+  if (args.is_delta != 0) {
+    precise vec4 predicted = vec4(0);
+    FOR_QUADS predicted = fma(column[i], key[i], predicted);
+    update = (value - decay * add_products(0, predicted, vec4(1))) * sigmoid(rates[head_place]);
   }
   precise vec4 sums = vec4(0);
   FOR_QUADS {
-    column[i] = fma(key[i], vec4(written), column[i] * kept);
+    column[i] = fma(key[i], vec4(update), column[i] * decay);
     sums = fma(column[i], query[i], sums);
   }
   if (has_dimension() && !is_replay())
-    results[place] = add_products(constants[2 * the.head_count + HEAD] * value, sums, vec4(1));
+    results[place] = add_products(constants[2 * args.head_count + HEAD] * value, sums, vec4(1));
 }
 
 void save_state(uvec2 page) {

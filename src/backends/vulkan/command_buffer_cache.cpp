@@ -1,4 +1,4 @@
-#include "backends/vulkan/recordings.h"
+#include "backends/vulkan/command_buffer_cache.h"
 
 #include <algorithm>
 #include <set>
@@ -8,13 +8,16 @@
 namespace samovar::vulkan {
 namespace {
 
-constexpr size_t kMostShapes = 128;
-constexpr size_t kMostRowsInOnePart = 16;
-constexpr size_t kPromptParts = 16;
-constexpr size_t kMostScoresInLargeParts = size_t{1} << 24;  // of a head; with more, each round is a part
+constexpr size_t kMaxShapes = 128;
+constexpr size_t kMaxRowsInOnePart = 16;  // a step with more tokens is split into several submissions
+constexpr size_t kPrefillParts = 16;
+constexpr size_t kMaxScoresInLargeParts = size_t{1} << 24;  // tokens * slots; above this, each round is a submission
 
-// A round's kernels run side by side. Each launch joins the first round after those that touch what it needs.
-std::vector<Launches> in_rounds(const Program& program, const std::vector<Stage>& stages, const StepShape& shape) {
+// Schedules the launches into rounds. The kernels of a round run concurrently, with no barrier between them. Each
+// launch joins the earliest round that follows all earlier writes to its buffers, and all earlier reads of those that
+// it writes.
+std::vector<Launches> schedule_rounds(const Program& program, const std::vector<Stage>& stages,
+                                      const StepShape& shape) {
   struct FirstRounds {
     size_t to_read = 0;
     size_t to_write = 0;
@@ -44,8 +47,8 @@ std::vector<Launches> in_rounds(const Program& program, const std::vector<Stage>
 
 size_t part_count_for(const StepShape& shape, size_t round_count) {
   const size_t rows = shape.counts[kAllRows];
-  if (rows <= kMostRowsInOnePart || round_count == 0) return 1;
-  return rows * shape.slots > kMostScoresInLargeParts ? round_count : std::min(round_count, kPromptParts);
+  if (rows <= kMaxRowsInOnePart || round_count == 0) return 1;
+  return rows * shape.slots > kMaxScoresInLargeParts ? round_count : std::min(round_count, kPrefillParts);
 }
 
 std::string name_of(const Program& program, const Launches& round) {
@@ -67,7 +70,7 @@ void bind(const vk::raii::Device& device, vk::DescriptorSet set, const Kernel& k
   for (const Binding& binding : kernel.bindings) {
     if (binding.buffer != BufferId::pages) add(binding.buffer);
   }
-  while (buffers.size() < kMostBindings) add(BufferId::nothing);
+  while (buffers.size() < kMaxBindings) add(BufferId::nothing);
   std::vector<vk::WriteDescriptorSet> writes;
   for (uint32_t i = 0; i < buffers.size(); ++i)
     writes.emplace_back(set, i, 0, 1, vk::DescriptorType::eStorageBuffer, nullptr, &buffers[i]);
@@ -86,24 +89,24 @@ std::vector<uvec2> first_pieces_of(const Kernel& kernel, const ProgramMemory& me
 
 }  // namespace
 
-Recordings::Recordings(const Program& program, const ProgramMemory& memory, Device& device, ThreadTeam& team,
-                       Profile* profile)
+CommandBufferCache::CommandBufferCache(const Program& program, const ProgramMemory& memory, Device& device,
+                                       ThreadTeam& team, Profile* profile)
     : program_(program), device_(device), profile_(profile), pool_(device.handle(), {{}, device.queue_family()}) {
   compile_pipelines(team);
   const uint count = narrow(std::max<size_t>(program.kernels.size(), 1));
-  const vk::DescriptorPoolSize size(vk::DescriptorType::eStorageBuffer, count * kMostBindings);
+  const vk::DescriptorPoolSize size(vk::DescriptorType::eStorageBuffer, count * kMaxBindings);
   descriptors_ = device.handle().createDescriptorPool({{}, count, size});
   const vk::DescriptorSetLayout layout = device.set_layout();
   for (const Kernel& kernel : program.kernels) {
-    // The pool frees them all at once.
+    // The descriptor pool frees all sets at once.
     const vk::DescriptorSet set = device.handle().allocateDescriptorSets({*descriptors_, layout}).front().release();
     bind(device.handle(), set, kernel, memory);
     kernels_.push_back({device.pipeline(kernel.pipeline), set, first_pieces_of(kernel, memory)});
   }
 }
 
-// The device keeps them.
-void Recordings::compile_pipelines(ThreadTeam& team) {
+// Compiles the pipelines in parallel. The Device caches them.
+void CommandBufferCache::compile_pipelines(ThreadTeam& team) {
   std::set<Pipeline> distinct;
   for (const Kernel& kernel : program_.kernels) distinct.insert(kernel.pipeline);
   const std::vector<Pipeline> pipelines(distinct.begin(), distinct.end());
@@ -111,12 +114,12 @@ void Recordings::compile_pipelines(ThreadTeam& team) {
     try {
       device_.pipeline(pipelines[index]);
     } catch (const std::exception&) {
-      return;  // it is asked for again, on a thread that may throw
+      return;  // the constructor asks for this pipeline again, on a thread that may throw
     }
   });
 }
 
-void Recordings::record(const vk::raii::CommandBuffer& commands, const Launch& launch) const {
+void CommandBufferCache::record(const vk::raii::CommandBuffer& commands, const Launch& launch) const {
   constexpr auto kBindPoint = vk::PipelineBindPoint::eCompute;
   constexpr auto kStage = vk::ShaderStageFlagBits::eCompute;
   const BoundKernel& bound = kernels_[index_of(launch.kernel)];
@@ -128,12 +131,11 @@ void Recordings::record(const vk::raii::CommandBuffer& commands, const Launch& l
   commands.dispatch(narrow(launch.grid.x), narrow(launch.grid.y), narrow(launch.grid.z));
 }
 
-Recordings::Recording Recordings::record(const std::vector<Launches>& rounds, size_t part_count) const {
+CommandBufferCache::Entry CommandBufferCache::record(const std::vector<Launches>& rounds, size_t part_count) const {
   constexpr auto kStage = vk::PipelineStageFlagBits::eComputeShader;
   const vk::MemoryBarrier barrier(vk::AccessFlagBits::eShaderWrite,
                                   vk::AccessFlagBits::eShaderRead | vk::AccessFlagBits::eShaderWrite);
-  Recording made{
-      device_.handle().allocateCommandBuffers({*pool_, vk::CommandBufferLevel::ePrimary, narrow(part_count)})};
+  Entry made{device_.handle().allocateCommandBuffers({*pool_, vk::CommandBufferLevel::ePrimary, narrow(part_count)})};
   const bool is_timed = profile_ != nullptr && !rounds.empty();
   const uint time_count = narrow(rounds.size() + 1);
   if (is_timed) made.times = device_.handle().createQueryPool({{}, vk::QueryType::eTimestamp, time_count});
@@ -158,30 +160,30 @@ Recordings::Recording Recordings::record(const std::vector<Launches>& rounds, si
   return made;
 }
 
-const Recordings::Parts& Recordings::of(const std::vector<Stage>& stages, const StepShape& shape) {
+const CommandBufferCache::Parts& CommandBufferCache::get(const std::vector<Stage>& stages, const StepShape& shape) {
   const std::pair key(&stages, shape);
-  auto found = recorded_.find(key);
-  if (found == recorded_.end()) {
-    const std::vector<Launches> rounds = in_rounds(program_, stages, shape);
-    found = recorded_.emplace(key, record(rounds, part_count_for(shape, rounds.size()))).first;
+  auto found = entries_.find(key);
+  if (found == entries_.end()) {
+    const std::vector<Launches> rounds = schedule_rounds(program_, stages, shape);
+    found = entries_.emplace(key, record(rounds, part_count_for(shape, rounds.size()))).first;
   }
   if (!found->second.round_names.empty()) untimed_.push_back(&found->second);
   return found->second.parts;
 }
 
-void Recordings::note_times() {
-  for (const Recording* recording : std::exchange(untimed_, {})) {
-    const size_t count = recording->round_names.size() + 1;
-    const auto [result, ticks] = recording->times.getResults<uint64_t>(0, narrow(count), count * sizeof(uint64_t),
-                                                                       sizeof(uint64_t), vk::QueryResultFlagBits::e64);
+void CommandBufferCache::collect_times() {
+  for (const Entry* entry : std::exchange(untimed_, {})) {
+    const size_t count = entry->round_names.size() + 1;
+    const auto [result, ticks] = entry->times.getResults<uint64_t>(0, narrow(count), count * sizeof(uint64_t),
+                                                                   sizeof(uint64_t), vk::QueryResultFlagBits::e64);
     const double tick = device_.seconds_per_tick();
     for (size_t i = 1; i < count; ++i)
-      (*profile_)[recording->round_names[i - 1]].seconds += static_cast<double>(ticks[i] - ticks[i - 1]) * tick;
+      (*profile_)[entry->round_names[i - 1]].seconds += static_cast<double>(ticks[i] - ticks[i - 1]) * tick;
   }
 }
 
-void Recordings::trim() {
-  if (recorded_.size() > kMostShapes * program_.splits.size()) recorded_.clear();
+void CommandBufferCache::trim() {
+  if (entries_.size() > kMaxShapes * program_.splits.size()) entries_.clear();
 }
 
 }  // namespace samovar::vulkan

@@ -1,17 +1,20 @@
-// How a head of one slot lies in a page.
+// Reads keys and values from a page of the paged KV cache, and dequantizes them.
 //
-// A float type has a cell for each four numbers. An integer type has its codes, then for Q5 a word of fifth bits for
-// each group of 32, then the groups' f16 scales. Its codes count from the most negative.
+// One head of one slot is a sequence of cells. A float type has a cell for every four numbers. An integer type has its
+// codes; then, for Q5, a word of fifth bits for each group of 32; and then the groups' f16 scales. Codes are unsigned,
+// and 0 stands for the most negative number.
 #include "small_floats.glsl"
 
+// The cells of one head in one slot: cell i is at first + i * step.
 struct SlotCells {
   uvec2 page;
   uint first;
   uint step;
 };
 
-SlotCells cells_of(Sheet sheet, uvec2 page, uint head, uint slot) {
-  return SlotCells(page, sheet.first_cell + head * sheet.head_step + slot % kSheetSlots * sheet.slot_step, sheet.cell_step);
+SlotCells cells_of(PageLayout kv_layout, uvec2 page, uint head, uint slot) {
+  return SlotCells(page, kv_layout.first_cell + head * kv_layout.head_step + slot % kPageSlots * kv_layout.slot_step,
+                   kv_layout.cell_step);
 }
 
 uint place_of(SlotCells cells, uint cell) { return cells.first + cell * cells.step; }
@@ -20,7 +23,7 @@ uint code_bits(uint type) { return type == kCacheQ8 ? 8 : type == kCacheQ5 ? 5 :
 uint first_fifths(uint size) { return size / 8; }
 uint first_scales(uint type, uint size) { return size / 32 * code_bits(type); }
 
-// Numbers 4 * quad to 4 * quad + 3, of a head of `size`.
+// The numbers 4 * quad to 4 * quad + 3 of a head with `size` dimensions.
 vec4 read_quad(uint type, uint size, SlotCells cells, uint quad) {
   if (type == kCacheF32) return Quads(cells.page).at[place_of(cells, quad)];
   if (type == kCacheF16) return widen_f16(WordPairs(cells.page).at[place_of(cells, quad)]);
@@ -29,7 +32,8 @@ vec4 read_quad(uint type, uint size, SlotCells cells, uint quad) {
   if (type == kCacheF8) return widen_f8(words.at[place_of(cells, quad)]);
 
   const uint group = quad / 8;
-  uint codes = type == kCacheQ8 ? words.at[place_of(cells, quad)] : words.at[place_of(cells, quad / 2)] >> quad % 2 * 4 & 0x0F0F0F0Fu;
+  uint codes = type == kCacheQ8 ? words.at[place_of(cells, quad)]
+                                : words.at[place_of(cells, quad / 2)] >> quad % 2 * 4 & 0x0F0F0F0Fu;
   if (type == kCacheQ5) codes |= (words.at[place_of(cells, first_fifths(size) + group)] >> quad % 8 & 0x01010101u) << 4;
   const float scale = widen_scales(words.at[place_of(cells, first_scales(type, size) + group / 2)] >> group % 2 * 16).x;
   precise vec4 numbers = (vec4(uvec4(codes) >> uvec4(0, 8, 16, 24) & 255u) - (1 << code_bits(type) - 1)) * scale;
