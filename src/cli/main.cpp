@@ -1,3 +1,7 @@
+// The program's entry point: declares the subcommands, runs the chosen one, and turns any error into one log line.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <exception>
 #include <new>
 
@@ -5,7 +9,20 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/device_flags.h"
 
+namespace {
+
+// If a standard stream is closed, the next file to be opened would take its descriptor: a chat would read the model as
+// its messages, or write its replies into the audit log. A read-only /dev/null reads as empty, and fails every write.
+void reserve_standard_descriptors() {
+  int descriptor = open("/dev/null", O_RDONLY);
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = open("/dev/null", O_RDONLY);
+  if (descriptor >= 0) close(descriptor);
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
+  reserve_standard_descriptors();
   using namespace samovar;
   using namespace samovar::cli;
   try {

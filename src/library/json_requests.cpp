@@ -13,6 +13,8 @@
 namespace samovar::library {
 namespace {
 
+constexpr std::chrono::milliseconds kCancellationPollInterval{20};
+
 // One call of samovar_request().
 class JsonCall {
  public:
@@ -53,14 +55,17 @@ class JsonCall {
 
   template <EmbeddingParser kParse>
   void embed(const Fields& body) {
-    const ParsedEmbeddingRequest parsed = blaming_arguments([&] { return kParse(body, model_.service.served()); });
+    const ParsedEmbeddingRequest parsed = blaming_arguments([&] {
+      const PlainLocale locale;
+      return kParse(body, model_.service.served());
+    });
     body.note_unknown_fields();
     send_notices(body.notices());
     Embeddings embeddings;
     try {
       model_.service.embed(parsed.request, embeddings, [this](const WakeEvent& wakeup) {
         if (callbacks_.is_cancelled()) throw Cancelled();
-        wait_for_event(wakeup);
+        wait_for_any({wakeup.awaited()}, Clock::now() + kCancellationPollInterval);
       });
     } catch (const Cancelled&) {
       return;

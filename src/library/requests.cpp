@@ -29,7 +29,7 @@ void apply(const samovar_sampling& given, SamplingOptions& sampling) {
 [[noreturn]] void refuse_length(const Model& model, std::string_view name, size_t tokens) {
   throw Refusal(
       SAMOVAR_TEXT_TOO_LONG,
-      fmt::format("'{}' has {} tokens, but the context holds {}. Shorten it{}.", name, tokens, model.context(),
+      fmt::format("'{}' needs {} tokens, but the context holds {}. Shorten it{}.", name, tokens, model.context(),
                   model.context_is_at_limit() ? "" : ", or load the model with a larger 'context'"));
 }
 

@@ -105,6 +105,16 @@ def test_a_shifting_chat_leaves_room_for_the_reply(samovar, tiny):
     assert "oldest tokens were dropped" not in result.stderr
 
 
+def test_a_chat_drops_old_messages_even_if_replies_may_not_shift(samovar, tiny):
+    words = ["-c", 200, "-n", -2, *FORCED, "--context-shift"]
+    assert samovar("chat", "-m", tiny, *words, stdin="hello\n" * 3).stdout.count("\n") == 3
+
+
+def test_a_closed_standard_input_is_an_empty_one(build_folder, tiny):
+    command = shlex.join(map(str, [build_folder / "samovar", "chat", "-m", tiny, "-n", 1, *FORCED, "-p", "hello"]))
+    assert subprocess.check_output(f"{command} <&-", shell=True, text=True, timeout=PATIENCE) == "th\n"
+
+
 @pytest.mark.parametrize(("keep", "dropped"), [([], 64), (["--keep", -1], 64), (["--keep", 0], 128)])
 def test_a_reply_that_outgrows_the_context_keeps_the_system_prompt(keep, dropped, samovar, tiny):
     words = ["-c", 256, "-n", 200, "-sys", "a" * 100, "--context-shift", *keep, *FORCED]

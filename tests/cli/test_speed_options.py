@@ -11,7 +11,7 @@ REPEATS = "def area(width, height):\n    return width * height\n\n\n" * 3 + "def
 
 
 def guesses_in(log):
-    found = re.search(r"(\d+) of (\d+) guesses", log)
+    found = re.search(r"(\d+) of (\d+) draft tokens", log)
     return tuple(map(int, found.groups())) if found else (0, 0)
 
 

@@ -62,6 +62,11 @@ TEST_F(Library, SaysWhyAReplyEnded) {
   EXPECT_EQ(reply.outcome.ending, SAMOVAR_ENDED_BY_FULL_CONTEXT);
 }
 
+TEST_F(Library, RefusesAPromptThatLeavesNoRoomForAReply) {
+  const std::string fills_context(255, '.');  // with the BOS
+  EXPECT_TRUE(failed(complete(fills_context.c_str()).status, SAMOVAR_TEXT_TOO_LONG, "needs 257 tokens"));
+}
+
 TEST_F(Library, ReusesWhatAnEarlierCallEvaluated) {
   EXPECT_EQ(complete("Once.w").outcome.cached_tokens, 0);
   const GatheredReply reply = complete("Once.wxy.v");

@@ -98,6 +98,9 @@ ChatSession::ChatSession(LocalModel& model, const GenerationFlags& generation, c
   if (opening_.params.shift_keeping) {
     const std::vector<TokenId> before_first_message = served.opening_of(chat);
     opening_.params.shift_keeping = generation.tokens_to_keep(model.model(), before_first_message, true);
+  }
+  // Also with -n -2, which never shifts within a reply.
+  if (generation.has_context_shift()) {
     const size_t context = model.model().context();
     opening_.history_limit = context - std::min(opening_.params.max_tokens, context / 4);
   }

@@ -8,7 +8,7 @@
 #include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "hub/hub.h"
-#include "models/families.h"
+#include "runtime/model.h"
 
 namespace samovar::cli {
 namespace {
@@ -16,8 +16,9 @@ namespace {
 struct ListFlags {};
 
 void list(const ListFlags& /*flags*/) {
+  const ModelOptions any_purpose{.purpose = {}};
   const std::vector<CachedModel> models =
-      cached_models([](const Checkpoint& checkpoint) { describe_model(checkpoint); });
+      cached_models([&](const Checkpoint& checkpoint) { plan_for(checkpoint, any_purpose); });
   size_t width = 0;
   for (const CachedModel& model : models) width = std::max(width, model.name.size());
   std::vector<std::string> refused;

@@ -18,6 +18,8 @@ class GenerationFlags {
   // caller knows the prompt and asks tokens_to_keep().
   ModelDefaults applied_to(ModelDefaults defaults, const Model& model) const;
 
+  bool has_context_shift() const { return context_shift_; }
+
   // What a context shift keeps. `start` is the prompt, or in a chat the tokens before the first message.
   size_t tokens_to_keep(const Model& model, std::span<const TokenId> start, bool is_chat) const;
 
