@@ -6,8 +6,8 @@
  * Threads     Any number of threads may use one model at once. Their requests run in one batch and share the cache,
  *             and each gets the result that it would get alone.
  * Stability   Programs that are built with this header run with every later libsamovar.so.1. A struct that begins with
- *             `size` may grow at its end: zero it, and set `size` to its sizeof. Treat a status or an ending that you
- *             do not know as a failure, or as an ending. */
+ *             `size` may grow at its end: zero it, and set `size` to its sizeof. Treat a status that you do not know
+ *             as a failure, and an ending that you do not know as an ordinary end of the reply. */
 #ifndef SAMOVAR_H
 #define SAMOVAR_H
 
@@ -37,33 +37,33 @@ enum {
 /* Why this thread's latest failed call failed, or "" if none has. It lasts until the thread's next failure. */
 const char* samovar_last_error(void);
 
-/* Of the library that is running, as in "0.1.0". */
+/* The version of the library that is loaded, as in "0.1.0". */
 const char* samovar_version(void);
 
 enum { SAMOVAR_LOG_DEBUG = 0, SAMOVAR_LOG_INFO = 1, SAMOVAR_LOG_WARNING = 2, SAMOVAR_LOG_ERROR = 3 };
 
-/* The least that is logged, on standard error, for all models. At first it is SAMOVAR_LOG_WARNING. */
+/* Sets the lowest level that is logged on standard error, for all models. The default is SAMOVAR_LOG_WARNING. */
 samovar_status samovar_set_log_level(int32_t level);
 
 /* ---- Models ---- */
 
 typedef struct samovar_model samovar_model;
 
-/* Zero and NULL choose the default. */
+/* Zero and NULL choose the default, which each comment gives in brackets. */
 typedef struct samovar_model_options {
   size_t size;
-  size_t context;                 /* the most tokens of a prompt and its reply; the model's own, or what fits */
-  size_t threads;                 /* the physical cores that may be used */
-  size_t parallel;                /* the most requests that run at once, while others wait; 16 */
-  uint64_t memory;                /* the budget for the whole process, in bytes; what is free */
-  const char* quantize;           /* "q8_0" or "q4_0", for float weights; as they are */
-  const char* key_type;           /* of the cache, such as "q8_0"; "f16" */
-  const char* value_type;         /* likewise */
-  const char* pooling;            /* "mean", "cls" or "last" makes any model embed; the model's own purpose */
-  const char* chat_template_file; /* Jinja; the model's own */
-  const char* device;             /* such as "Vulkan0", or "none"; the best real GPU */
-  size_t gpu_layers;              /* the most layers on it; as many as fit */
-  size_t ignore_unknown;          /* 1 runs a model despite settings or tensors that samovar has no use for; 0 */
+  size_t context;                 /* the most tokens of a prompt and its reply [the model's own, or what fits] */
+  size_t threads;                 /* CPU threads [the physical cores that may be used] */
+  size_t parallel;                /* the most requests that run at once, while others wait [16] */
+  uint64_t memory;                /* the budget for the whole process, in bytes [what is free] */
+  const char* quantize;           /* "q8_0" or "q4_0" quantizes float weights while loading [no quantization] */
+  const char* key_type;           /* the type of the KV cache's keys, such as "q8_0" ["f16"] */
+  const char* value_type;         /* the type of its values ["f16"] */
+  const char* pooling;            /* "mean", "cls" or "last" makes any model embed [the model's own pooling, if any] */
+  const char* chat_template_file; /* a Jinja template [the model's own] */
+  const char* device;             /* such as "Vulkan0", or "none" [the best hardware GPU] */
+  size_t gpu_layers;              /* the most layers on the GPU [as many as fit] */
+  size_t ignore_unknown;          /* 1 runs a model despite settings or tensors that samovar does not use [0] */
 } samovar_model_options;
 
 /* `path` is a GGUF file or a Hugging Face folder, which must not change until the model is freed. `options` may be
@@ -102,8 +102,8 @@ typedef struct samovar_cancellation samovar_cancellation;
 
 samovar_status samovar_new_cancellation(samovar_cancellation** cancellation);
 
-/* Ends, within a step of the model, every reply that has this cancellation, also one that begins later. It does not
- * wait, and any thread, callback or signal handler may call it. NULL is allowed. */
+/* Ends every reply that uses this cancellation after the model's current step, including replies that begin later. It
+ * does not wait, and any thread, callback or signal handler may call it. NULL is allowed. */
 void samovar_cancel(samovar_cancellation* cancellation);
 
 /* No call may be using it. NULL is allowed. */
@@ -111,11 +111,11 @@ void samovar_free_cancellation(samovar_cancellation* cancellation);
 
 /* ---- Generating ---- */
 
-/* Here zero is no default: fill it with samovar_get_sampling(), and then change what you like. */
+/* Zero does not mean the default here. Fill the struct with samovar_get_sampling(), and then change what you like. */
 typedef struct samovar_sampling {
   size_t size;
   size_t top_k;          /* 0 for all */
-  size_t penalty_window; /* the last tokens that the penalties look at */
+  size_t penalty_window; /* how many recent tokens the penalties look at */
   int64_t seed;          /* negative for a new one each time */
   float temperature;     /* 0 takes the likeliest token */
   float top_p;
@@ -139,9 +139,9 @@ typedef struct samovar_reply_options {
   samovar_text_callback on_text;
   samovar_text_callback on_reasoning; /* in a chat; without it, reasoning is dropped */
   void* user_data;
-  size_t max_tokens;                /* no limit but the context */
-  const samovar_sampling* sampling; /* the model's own */
-  const char* const* stop_texts;    /* a list that ends in NULL. They end the text, and are no part of it. */
+  size_t max_tokens;                /* by default, only the context limits it */
+  const samovar_sampling* sampling; /* by default, the model's own */
+  const char* const* stop_texts;    /* a list that ends in NULL. Each ends the reply, and is left out of it. */
   const char* template_variables;   /* in a chat: a JSON object, such as {"enable_thinking": false} */
   const samovar_cancellation* cancellation;
 } samovar_reply_options;
@@ -157,13 +157,13 @@ enum {
 typedef struct samovar_outcome {
   size_t size;
   size_t prompt_tokens;
-  size_t cached_tokens; /* of those, the ones that did not have to be computed */
+  size_t cached_tokens; /* prompt tokens that came from the prefix cache */
   size_t generated_tokens;
   int64_t ending;
 } samovar_outcome;
 
-/* Continues `prompt`, with no template, and returns when the reply has ended. A cancelled reply is no failure. Whatever
- * an earlier call has evaluated is reused. `options` and `outcome` may be NULL. */
+/* Continues `prompt`, with no template, and returns when the reply has ended. A cancelled reply is not a failure. A
+ * prefix that an earlier call has evaluated is reused. `options` and `outcome` may be NULL. */
 samovar_status samovar_complete(samovar_model* model, const char* prompt, const samovar_reply_options* options,
                                 samovar_outcome* outcome);
 
@@ -172,8 +172,8 @@ typedef struct samovar_message {
   const char* content; /* the names of control tokens in it are plain text */
 } samovar_message;
 
-/* Likewise, for the next turn of a conversation. Pass all of it each time. If the last message is the assistant's, the
- * reply continues it. */
+/* Like samovar_complete(), for the next turn of a conversation. Pass all its messages each time. If the last message is
+ * the assistant's, the reply continues it. */
 samovar_status samovar_chat(samovar_model* model, const samovar_message* messages, size_t count,
                             const samovar_reply_options* options, samovar_outcome* outcome);
 
@@ -192,14 +192,14 @@ typedef struct samovar_request_options {
 /* Answers `json` as `samovar serve` answers a POST to `route`, with tools, schemas, log probabilities and all its other
  * fields. The routes are "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/completion",
  * "/infill", "/v1/embeddings" and "/v1/rerank". With "stream": true, the events are those of the server's stream,
- * without its [DONE]. Otherwise the one event is the response. An error is a status, and no event. A cancelled request
- * gives no further event, and is no failure. `options` may be NULL. */
+ * without its [DONE]. Otherwise the one event is the response. An error is a status, never an event. A cancelled
+ * request gives no further event, and is not a failure. `options` may be NULL. */
 samovar_status samovar_request(samovar_model* model, const char* route, const char* json,
                                const samovar_request_options* options);
 
 /* ---- Embedding ---- */
 
-/* Writes a vector of length 1 for each of `count` texts: `vectors` is [count][embedding_size], and has room for
+/* Writes an L2-normalized embedding for each of `count` texts. `vectors` is [count][embedding_size], and has room for
  * `capacity` floats. */
 samovar_status samovar_embed(samovar_model* model, const char* const* texts, size_t count, float* vectors,
                              size_t capacity);

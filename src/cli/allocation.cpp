@@ -1,4 +1,5 @@
-// Leads the program's allocations past the limits of base/heap.h. The other forms of new and delete call these.
+// Routes the program's allocations through base/heap.h, which enforces per-thread heap limits. The other forms of new
+// and delete call these.
 #include "base/heap.h"
 
 #ifndef SAMOVAR_SANITIZED  // a sanitizer has operators of its own

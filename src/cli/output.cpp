@@ -11,7 +11,6 @@
 #include "text/json.h"
 
 namespace samovar::cli {
-namespace {}  // namespace
 
 void print(std::string_view text) {
   while (!text.empty()) {

@@ -8,12 +8,12 @@
 
 namespace samovar::cli {
 
-// Writes at once. Throws if that fails, as on a full disk.
+// Writes without buffering. Throws if that fails, as on a full disk.
 void print(std::string_view text);
 
 void print_json(const nlohmann::ordered_json& value);
 
-// A Markdown table with aligned columns, of which the first is text and the others are figures. Row 0 is the heading.
+// Printed as a Markdown table. Row 0 is the heading. The first column is aligned left, and the others right.
 using Table = std::vector<std::vector<std::string>>;
 void print_table(const Table& table);
 

@@ -22,13 +22,13 @@ namespace {
 
 constexpr int kHistoryLines = 1000;
 
-// Between the first two, a terminal marks pasted text with the last two.
-constexpr std::string_view kMarkPastes = "\x1b[?2004h";
-constexpr std::string_view kStopMarkingPastes = "\x1b[?2004l";
+// Bracketed paste: while that mode is on, the terminal wraps pasted text in kPasteStart and kPasteEnd.
+constexpr std::string_view kEnableBracketedPaste = "\x1b[?2004h";
+constexpr std::string_view kDisableBracketedPaste = "\x1b[?2004l";
 constexpr const char* kPasteStart = "\x1b[200~";
 constexpr std::wstring_view kPasteEnd = L"\x1b[201~";
 
-// Beyond the editor's own: paste, Ctrl-R, Ctrl-W, Ctrl and Alt with the arrows, Delete, Home and End.
+// Key bindings added to libedit's own: paste, Ctrl-R, Ctrl-W, Ctrl or Alt with an arrow, Delete, Home and End.
 constexpr std::array<std::pair<const char*, const char*>, 10> kKeys{{{kPasteStart, "paste"},
                                                                      {"^R", "em-inc-search-prev"},
                                                                      {"^W", "ed-delete-prev-word"},
@@ -49,7 +49,7 @@ void catch_interrupts() {
   sigaction(SIGINT, &action, nullptr);
 }
 
-// Models speak UTF-8, and in the C locale the editor would drop every letter outside ASCII.
+// Models use UTF-8, and in the C locale libedit would drop every character outside ASCII.
 void use_utf8() {
   for (const char* locale : {"", "C.UTF-8", "en_US.UTF-8"}) {
     if (std::setlocale(LC_CTYPE, locale) != nullptr && std::string_view(nl_langinfo(CODESET)) == "UTF-8") return;
@@ -74,7 +74,8 @@ unsigned char insert_paste(EditLine* editor, int /*key*/) {
 
 }  // namespace
 
-// The terminal stays in the editor's mode during a reply, so that what is typed or pasted ahead waits unseen and whole.
+// Line editing with libedit. The terminal stays in editing mode during a reply, so that text typed or pasted meanwhile
+// is not echoed, and is read intact afterwards.
 class Terminal::Editor {
  public:
   explicit Editor(std::FILE* screen) : screen_(screen), editor_(el_init("samovar", stdin, screen, stderr), el_end) {
@@ -86,9 +87,9 @@ class Terminal::Editor {
     el_set(editor_.get(), EL_ADDFN, "paste", "Insert pasted text", insert_paste);
     for (const auto& [key, action] : kKeys) el_set(editor_.get(), EL_BIND, key, action, nullptr);
     el_source(editor_.get(), nullptr);
-    take_over();
+    enter_editing_mode();
   }
-  ~Editor() { show(kStopMarkingPastes); }
+  ~Editor() { show(kDisableBracketedPaste); }
 
   void show(std::string_view text) const {
     std::fwrite(text.data(), 1, text.size(), screen_);
@@ -101,9 +102,9 @@ class Terminal::Editor {
     const Prompt further = [](EditLine*) { return ". "; };
     el_set(editor_.get(), EL_PROMPT, continues ? further : first);
     int count = 0;
-    take_over();
+    enter_editing_mode();
     const char* typed = el_gets(editor_.get(), &count);
-    take_over();
+    enter_editing_mode();
     if (typed == nullptr) return std::nullopt;
     std::string line(typed);
     if (line.ends_with('\n')) line.pop_back();
@@ -112,11 +113,11 @@ class Terminal::Editor {
   }
 
  private:
-  // From the start each time, since a shell resets the terminal when the chat is suspended.
-  void take_over() const {
+  // Sets the mode afresh each time, because a shell resets the terminal when the chat is suspended.
+  void enter_editing_mode() const {
     el_set(editor_.get(), EL_PREP_TERM, 0);
     el_set(editor_.get(), EL_PREP_TERM, 1);
-    show(kMarkPastes);
+    show(kEnableBracketedPaste);
   }
 
   std::FILE* screen_;
@@ -125,8 +126,8 @@ class Terminal::Editor {
   HistEvent event_{};
 };
 
-// Lines of UTF-8 or UTF-16, with any line ends. It never reads beyond a line of UTF-8, since the program that writes
-// may be waiting for the reply.
+// Reads lines of UTF-8 or UTF-16, with any line ends. With UTF-8 it never reads past the current line, because the
+// writing program may be waiting for the reply.
 class Terminal::Pipe {
  public:
   std::optional<std::string> read() {
@@ -165,7 +166,7 @@ Terminal::Terminal() {
 
 Terminal::~Terminal() = default;
 
-void Terminal::remark(std::string_view text) const {
+void Terminal::show_hint(std::string_view text) const {
   if (editor_) editor_->show(text);
 }
 
@@ -181,7 +182,7 @@ std::optional<std::string> Terminal::read_message() {
     interrupt_seen = false;
     const std::optional<std::string> line = read_line(!message.empty());
     if (interrupted()) {
-      remark("\n(Ctrl-D or /exit leaves the chat.)\n");
+      show_hint("\n(Ctrl-D or /exit leaves the chat.)\n");
       message.clear();
       continue;
     }

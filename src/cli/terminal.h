@@ -10,16 +10,17 @@ namespace samovar::cli {
 
 class Terminal {
  public:
-  // On a terminal, Ctrl-C no longer ends the process.
+  // On a terminal, this installs a handler so that Ctrl-C sets interrupted() and does not end the process.
   Terminal();
   ~Terminal();
 
   bool is_interactive() const { return editor_ != nullptr; }
 
-  // Shows text that is no part of the conversation, if a person is there to see it.
-  void remark(std::string_view text) const;
+  // Shows text that is not part of the conversation. Does nothing unless the session is interactive.
+  void show_hint(std::string_view text) const;
 
-  // Nothing at the end of the input. Pasted text stays one message, and a backslash at a line's end continues it.
+  // Returns nullopt at the end of the input. Pasted text stays one message, and a backslash at the end of a line
+  // continues the message.
   std::optional<std::string> read_message();
 
   // Whether Ctrl-C has been pressed since the last message was read.

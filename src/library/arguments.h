@@ -1,4 +1,5 @@
-// Checking what a C caller hands over, before any of it is used.
+// Validates the arguments of C callers, and copies versioned structs across the ABI. A struct is versioned by its first
+// field, `size`.
 #pragma once
 
 #include <samovar.h>
@@ -13,28 +14,29 @@
 
 namespace samovar::library {
 
-// An error with a status of its own. All others are SAMOVAR_FAILED.
-class Refusal : public Error {
+// An error that becomes a particular samovar_status. Any other Error becomes SAMOVAR_FAILED.
+class StatusError : public Error {
  public:
-  Refusal(samovar_status its_status, const std::string& message) : Error(message), status(its_status) {}
+  StatusError(samovar_status code, const std::string& message) : Error(message), status(code) {}
 
   samovar_status status;
 };
 
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
-  throw Refusal(SAMOVAR_BAD_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
+  throw StatusError(SAMOVAR_BAD_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
 }
 
-// For the engine's own checks, where an argument is to blame for whatever they find.
+// Runs code whose errors are the caller's fault, such as the service's checks of a request. An Error becomes
+// SAMOVAR_BAD_ARGUMENT, or SAMOVAR_TEXT_TOO_LONG. A transient error is not the caller's fault, and passes through.
 template <class Check>
-auto blaming_arguments(const Check& check) {
+auto errors_as_bad_argument(const Check& check) {
   try {
     return check();
-  } catch (const Refusal&) {
+  } catch (const StatusError&) {
     throw;
   } catch (const PromptTooLong& error) {
-    throw Refusal(SAMOVAR_TEXT_TOO_LONG, error.what());
+    throw StatusError(SAMOVAR_TEXT_TOO_LONG, error.what());
   } catch (const TransientError&) {
     throw;
   } catch (const Error& error) {
@@ -48,44 +50,48 @@ Value& required(Value* pointer, std::string_view name) {
   return *pointer;
 }
 
+// Throws unless `text` is non-null and valid UTF-8.
 std::string_view required_text(const char* text, std::string_view name);
 
-// A struct's size in the first release, which is the least that any caller has. These never change.
+// Each struct's size in the release that introduced it, which is the smallest valid `size`. These never change.
 template <class Struct>
-extern const size_t kFirstSize;
+extern const size_t kFirstReleaseSize;
 template <>
-inline constexpr size_t kFirstSize<samovar_model_options> = offsetof(samovar_model_options, chat_template_file) +
-                                                            sizeof(char*);
+inline constexpr size_t kFirstReleaseSize<samovar_model_options> = offsetof(samovar_model_options, chat_template_file) +
+                                                                   sizeof(char*);
 template <>
-inline constexpr size_t kFirstSize<samovar_model_info> = offsetof(samovar_model_info, embedding_size) + sizeof(size_t);
+inline constexpr size_t kFirstReleaseSize<samovar_model_info> = offsetof(samovar_model_info, embedding_size) +
+                                                                sizeof(size_t);
 template <>
-inline constexpr size_t kFirstSize<samovar_sampling> = offsetof(samovar_sampling, frequency_penalty) + sizeof(float);
+inline constexpr size_t kFirstReleaseSize<samovar_sampling> = offsetof(samovar_sampling, frequency_penalty) +
+                                                              sizeof(float);
 template <>
-inline constexpr size_t kFirstSize<samovar_reply_options> = offsetof(samovar_reply_options, cancellation) +
-                                                            sizeof(void*);
+inline constexpr size_t kFirstReleaseSize<samovar_reply_options> = offsetof(samovar_reply_options, cancellation) +
+                                                                   sizeof(void*);
 template <>
-inline constexpr size_t kFirstSize<samovar_outcome> = offsetof(samovar_outcome, ending) + sizeof(int64_t);
+inline constexpr size_t kFirstReleaseSize<samovar_outcome> = offsetof(samovar_outcome, ending) + sizeof(int64_t);
 template <>
-inline constexpr size_t kFirstSize<samovar_request_options> = offsetof(samovar_request_options, cancellation) +
-                                                              sizeof(void*);
+inline constexpr size_t kFirstReleaseSize<samovar_request_options> = offsetof(samovar_request_options, cancellation) +
+                                                                     sizeof(void*);
 
-// Far beyond any struct that there will be, so that a size that was never set is caught before it is followed.
-constexpr size_t kLargestStruct = 4096;
+// Far larger than any real struct, so that an uninitialized `size` is refused before that many bytes are accessed.
+constexpr size_t kMaxStructSize = 4096;
 
-// A caller may have been built with an older or a newer header than this library.
+// Returns the struct's `size`. It may differ from sizeof, if the caller was built with an older or a newer header.
 template <class Struct>
-size_t size_of(const Struct* given, std::string_view name) {
+size_t checked_size_of(const Struct* given, std::string_view name) {
   const size_t size = required(given, name).size;
-  if (size < kFirstSize<Struct> || size > kLargestStruct)
+  if (size < kFirstReleaseSize<Struct> || size > kMaxStructSize)
     refuse("The size of '{}' is {}. Set it to the struct's sizeof.", name, size);
   return size;
 }
 
-// Fields that the caller's header lacks keep their defaults, as do all if there is no struct.
+// Copies the caller's struct. Fields that its header lacks keep their defaults, as do all if `given` is null. Fields
+// that this library lacks must be zero.
 template <class Struct>
 Struct read_struct(const Struct* given, std::string_view name, Struct defaults = {}) {
   if (given == nullptr) return defaults;
-  const std::span bytes(reinterpret_cast<const char*>(given), size_of(given, name));
+  const std::span bytes(reinterpret_cast<const char*>(given), checked_size_of(given, name));
   const size_t known = std::min(bytes.size(), sizeof(Struct));
   if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; }))
     refuse("'{}' sets a field that libsamovar {} does not have. Install a newer one.", name, samovar_version());
@@ -93,10 +99,10 @@ Struct read_struct(const Struct* given, std::string_view name, Struct defaults =
   return defaults;
 }
 
-// Fields that this library lacks become zero.
+// Copies `value` into the caller's struct. Fields that this library lacks become zero.
 template <class Struct>
 void write_struct(Struct value, Struct* target, std::string_view name) {
-  value.size = size_of(target, name);
+  value.size = checked_size_of(target, name);
   std::memset(target, 0, value.size);
   std::memcpy(target, &value, std::min(value.size, sizeof(Struct)));
 }

@@ -1,4 +1,5 @@
-// Calls a C caller's callbacks for one request, until one of them or the caller's cancellation ends it.
+// Calls a C caller's callbacks for one request. Once a callback has returned non-zero, or the cancellation is set, no
+// further callback runs.
 #pragma once
 
 #include <samovar.h>
@@ -17,18 +18,19 @@ class Callbacks {
   // Does nothing without a callback or a text. What the callback throws passes through.
   void call(samovar_text_callback callback, const std::string& text) {
     if (callback == nullptr || text.empty()) return;
-    if (is_cancelled() || callback(user_data_, text.c_str(), text.size()) != 0) has_declined_ = true;
+    if (is_cancelled() || callback(user_data_, text.c_str(), text.size()) != 0) has_refused_text_ = true;
   }
 
-  bool is_cancelled() const { return has_declined_ || (cancellation_ != nullptr && cancellation_->is_cancelled); }
+  bool is_cancelled() const { return has_refused_text_ || (cancellation_ != nullptr && cancellation_->is_cancelled); }
 
-  // Whether the caller has turned down some text. The engine may have come to its own end meanwhile.
-  bool has_declined() const { return has_declined_; }
+  // Whether a callback returned non-zero, or text was withheld after a cancellation. The reply then counts as
+  // cancelled, even if the engine had already finished it.
+  bool has_refused_text() const { return has_refused_text_; }
 
  private:
   void* user_data_;
   const samovar_cancellation* cancellation_;
-  bool has_declined_ = false;
+  bool has_refused_text_ = false;
 };
 
 }  // namespace samovar::library

@@ -5,12 +5,12 @@
 namespace samovar::library {
 namespace {
 
-constexpr size_t kUsualParallel = 16;
-constexpr size_t kMostAtOnce = 1024;  // threads, and requests
+constexpr size_t kDefaultParallel = 16;
+constexpr size_t kMaxConcurrency = 1024;  // the limit for `threads` and `parallel`
 
-size_t count_or(size_t count, size_t usual, size_t most, std::string_view name) {
-  if (count > most) refuse("'{}' is {}, and may be at most {}.", name, count, most);
-  return count == 0 ? usual : count;
+size_t count_or(size_t count, size_t fallback, size_t limit, std::string_view name) {
+  if (count > limit) refuse("'{}' is {}, and may be at most {}.", name, count, limit);
+  return count == 0 ? fallback : count;
 }
 
 BlockType quantized_type(std::string_view name) {
@@ -27,8 +27,8 @@ Pooling pooling_named(std::string_view name) {
 
 ModelOptions model_options_of(const samovar_model_options& given) {
   ModelOptions options{.purpose = {}};
-  options.thread_count = count_or(given.threads, options.thread_count, kMostAtOnce, "threads");
-  options.parallel = count_or(given.parallel, kUsualParallel, kMostAtOnce, "parallel");
+  options.thread_count = count_or(given.threads, options.thread_count, kMaxConcurrency, "threads");
+  options.parallel = count_or(given.parallel, kDefaultParallel, kMaxConcurrency, "parallel");
   if (given.context > 0) options.memory.context = count_or(given.context, 0, INT32_MAX, "context");
   if (given.memory > 0) options.memory.budget = given.memory;
   if (given.quantize != nullptr) options.quantize = quantized_type(given.quantize);
@@ -36,7 +36,7 @@ ModelOptions model_options_of(const samovar_model_options& given) {
   if (given.device != nullptr) options.device.name = given.device;
   if (given.gpu_layers > 0) options.device.layers = given.gpu_layers;
   options.ignores_unknown = given.ignore_unknown != 0;
-  blaming_arguments([&] {
+  errors_as_bad_argument([&] {
     if (given.key_type != nullptr) options.cache.key_type = cache_type_named(given.key_type);
     if (given.value_type != nullptr) options.cache.value_type = cache_type_named(given.value_type);
   });
@@ -52,8 +52,8 @@ ChatTemplate template_for(const Model& model, const char* file) {
   return ChatTemplate::plain_transcript();
 }
 
-// The model works only while a call waits for it: it does not pre-encode, and it pauses during a lone caller's
-// callback.
+// The engine runs only while some call waits for it. So it does not prefill next turns in the background, and it pauses
+// while its only caller is inside a callback.
 ServiceSetup setup_of(const char* path, const samovar_model_options& given) {
   return {.name = name_of_model_at(path),
           .template_of = [&given](const Model& model) { return template_for(model, given.chat_template_file); },

@@ -9,7 +9,7 @@
 #include "service/service.h"
 
 struct samovar_model {
-  // Refuses all that it can before it reads weights.
+  // Loads the model. Options and headers are checked before any weights are read.
   samovar_model(const char* path, const samovar_model_options& options);
 
   const samovar::Model& model() const { return service.model(); }

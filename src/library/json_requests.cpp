@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "library/arguments.h"
 #include "library/callbacks.h"
-#include "library/plain_locale.h"
+#include "library/scoped_c_locale.h"
 #include "runtime/pool/model_catalog.h"
 
 namespace samovar::library {
@@ -25,8 +25,8 @@ class JsonCall {
   void generate(const Fields& body) {
     Service& service = model_.service;
     ParsedRequest parsed;
-    PreparedJob prepared = blaming_arguments([&] {
-      const PlainLocale locale;
+    PreparedJob prepared = errors_as_bad_argument([&] {
+      const ScopedCLocale locale;
       parsed = parse_request(kParse, body, service.served());
       model_.refused_media.check({}, parsed.new_media);
       parsed.request.params.gives_way = options_.cancellation != nullptr;
@@ -55,8 +55,8 @@ class JsonCall {
 
   template <EmbeddingParser kParse>
   void embed(const Fields& body) {
-    const ParsedEmbeddingRequest parsed = blaming_arguments([&] {
-      const PlainLocale locale;
+    const ParsedEmbeddingRequest parsed = errors_as_bad_argument([&] {
+      const ScopedCLocale locale;
       return kParse(body, model_.service.served());
     });
     body.note_unknown_fields();
@@ -137,8 +137,8 @@ const JsonRoute& find_route(std::string_view path, Capability capability) {
 void answer_json(samovar_model& model, std::string_view route, std::string_view json,
                  const samovar_request_options& options) {
   const JsonRoute& found = find_route(route, capability_of(model.model().pooling()));
-  const Json document = blaming_arguments([&] { return parse_json(json, "'json'"); });
-  const Fields body = blaming_arguments([&] { return Fields(document, ""); });
+  const Json document = errors_as_bad_argument([&] { return parse_json(json, "'json'"); });
+  const Fields body = errors_as_bad_argument([&] { return Fields(document, ""); });
   (JsonCall(model, options).*found.answer)(body);
 }
 

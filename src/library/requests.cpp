@@ -4,7 +4,7 @@
 
 #include "library/arguments.h"
 #include "library/callbacks.h"
-#include "library/plain_locale.h"
+#include "library/scoped_c_locale.h"
 #include "service/pooler.h"
 
 namespace samovar::library {
@@ -27,7 +27,7 @@ void apply(const samovar_sampling& given, SamplingOptions& sampling) {
 }
 
 [[noreturn]] void refuse_length(const Model& model, std::string_view name, size_t tokens) {
-  throw Refusal(
+  throw StatusError(
       SAMOVAR_TEXT_TOO_LONG,
       fmt::format("'{}' needs {} tokens, but the context holds {}. Shorten it{}.", name, tokens, model.context(),
                   model.context_is_at_limit() ? "" : ", or load the model with a larger 'context'"));
@@ -40,12 +40,12 @@ std::vector<TokenId> tokens_of(const samovar_model& model, const char* text, std
   return tokens;
 }
 
-// It has no input yet.
+// Builds a request from the options. The caller adds the input.
 GenerationRequest request_of(const samovar_model& model, const samovar_reply_options& options) {
   require_generation(model);
   GenerationRequest request = model.service.served().new_request();
   if (options.max_tokens > 0) request.params.max_tokens = options.max_tokens;
-  apply(read_struct(options.sampling, "sampling", usual_sampling(model)), request.params.sampling);
+  apply(read_struct(options.sampling, "sampling", default_sampling(model)), request.params.sampling);
   request.params.gives_way = options.cancellation != nullptr;  // short steps, so that a cancellation is soon seen
   for (const char* const* text = options.stop_texts; text != nullptr && *text != nullptr; ++text) {
     const std::string name = fmt::format("stop_texts[{}]", request.stop_texts.size());
@@ -65,8 +65,8 @@ int64_t ending_of(const Finish& finish) {
 // `name` is the argument that the request's input came from. The request has no tools, so the reply has no calls.
 samovar_outcome generate(samovar_model& model, GenerationRequest request, std::string_view name,
                          const samovar_reply_options& options) {
-  PreparedJob prepared = blaming_arguments([&] {
-    const PlainLocale locale;
+  PreparedJob prepared = errors_as_bad_argument([&] {
+    const ScopedCLocale locale;
     try {
       return model.service.prepare(request);
     } catch (const PromptTooLong& error) {
@@ -78,8 +78,8 @@ samovar_outcome generate(samovar_model& model, GenerationRequest request, std::s
   stream.read(
       [&](const Delta& delta) {
         for (const ReplyPiece& piece : delta.pieces) {
-          if (const auto* thought = std::get_if<ReasoningPiece>(&piece))
-            callbacks.call(options.on_reasoning, thought->text);
+          if (const auto* reasoning = std::get_if<ReasoningPiece>(&piece))
+            callbacks.call(options.on_reasoning, reasoning->text);
           if (const auto* answer = std::get_if<TextPiece>(&piece)) callbacks.call(options.on_text, answer->text);
         }
       },
@@ -88,8 +88,8 @@ samovar_outcome generate(samovar_model& model, GenerationRequest request, std::s
   return {.prompt_tokens = usage.prompt_tokens,
           .cached_tokens = usage.cached_tokens,
           .generated_tokens = usage.generated_tokens,
-          .ending = callbacks.has_declined() ? int64_t{SAMOVAR_ENDED_BY_CANCELLATION}
-                                             : ending_of(stream.reply().choices.front().finish.value())};
+          .ending = callbacks.has_refused_text() ? int64_t{SAMOVAR_ENDED_BY_CANCELLATION}
+                                                 : ending_of(stream.reply().choices.front().finish.value())};
 }
 
 Message message_of(const samovar_message& given, size_t index) {
@@ -114,17 +114,17 @@ Conversation conversation_of(std::span<const samovar_message> messages, const ch
 
 }  // namespace
 
-samovar_sampling usual_sampling(const samovar_model& model) {
-  const SamplingOptions& usual = model.service.served().defaults().params.sampling;
-  return {.top_k = usual.top_k,
-          .penalty_window = usual.penalty_window,
+samovar_sampling default_sampling(const samovar_model& model) {
+  const SamplingOptions& defaults = model.service.served().defaults().params.sampling;
+  return {.top_k = defaults.top_k,
+          .penalty_window = defaults.penalty_window,
           .seed = -1,
-          .temperature = usual.temperature,
-          .top_p = usual.top_p,
-          .min_p = usual.min_p,
-          .repeat_penalty = usual.repeat_penalty,
-          .presence_penalty = usual.presence_penalty,
-          .frequency_penalty = usual.frequency_penalty};
+          .temperature = defaults.temperature,
+          .top_p = defaults.top_p,
+          .min_p = defaults.min_p,
+          .repeat_penalty = defaults.repeat_penalty,
+          .presence_penalty = defaults.presence_penalty,
+          .frequency_penalty = defaults.frequency_penalty};
 }
 
 samovar_outcome complete(samovar_model& model, const char* prompt, const samovar_reply_options& options) {
@@ -137,7 +137,7 @@ samovar_outcome complete(samovar_model& model, const char* prompt, const samovar
 samovar_outcome chat(samovar_model& model, std::span<const samovar_message> messages,
                      const samovar_reply_options& options) {
   GenerationRequest request = request_of(model, options);
-  request.input = Chat{blaming_arguments([&] { return conversation_of(messages, options.template_variables); })};
+  request.input = Chat{errors_as_bad_argument([&] { return conversation_of(messages, options.template_variables); })};
   return generate(model, std::move(request), "messages", options);
 }
 

@@ -8,7 +8,7 @@
 
 namespace samovar::library {
 
-samovar_sampling usual_sampling(const samovar_model& model);
+samovar_sampling default_sampling(const samovar_model& model);
 
 samovar_outcome complete(samovar_model& model, const char* prompt, const samovar_reply_options& options);
 samovar_outcome chat(samovar_model& model, std::span<const samovar_message> messages,

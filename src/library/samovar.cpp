@@ -10,8 +10,8 @@
 #include "library/arguments.h"
 #include "library/handles.h"
 #include "library/json_requests.h"
-#include "library/plain_locale.h"
 #include "library/requests.h"
+#include "library/scoped_c_locale.h"
 
 namespace samovar::library {
 namespace {
@@ -31,7 +31,7 @@ samovar_status failure(samovar_status status, const char* message) noexcept {
   return status;
 }
 
-void quieten_log() {
+void set_default_log_level() {
   static std::once_flag once;
   std::call_once(once, set_log_level, LogLevel::warning);
 }
@@ -39,11 +39,11 @@ void quieten_log() {
 template <class Work>
 samovar_status guarded(const Work& work) noexcept {
   try {
-    quieten_log();
+    set_default_log_level();
     work();
     return SAMOVAR_OK;
-  } catch (const Refusal& refusal) {
-    return failure(refusal.status, refusal.what());
+  } catch (const StatusError& error) {
+    return failure(error.status, error.what());
   } catch (const std::bad_alloc&) {
     return failure(SAMOVAR_OUT_OF_MEMORY, kOutOfMemory);
   } catch (const std::exception& error) {
@@ -55,11 +55,11 @@ samovar_status guarded(const Work& work) noexcept {
 
 void require_room(size_t needed, size_t capacity, std::string_view name) {
   if (needed <= capacity) return;
-  throw Refusal(SAMOVAR_BUFFER_TOO_SMALL,
-                fmt::format("'{}' needs room for {} values, but 'capacity' is {}.", name, needed, capacity));
+  throw StatusError(SAMOVAR_BUFFER_TOO_SMALL,
+                    fmt::format("'{}' needs room for {} values, but 'capacity' is {}.", name, needed, capacity));
 }
 
-// Runs `generate` with the caller's options. An outcome of a wrong size is refused before the work.
+// Runs `generate` with the caller's options. `outcome` is zeroed first, so that a wrong `size` fails before any work.
 template <class Generate>
 void reply(const samovar_reply_options* options, samovar_outcome* outcome, const Generate& generate) {
   const samovar_reply_options chosen = read_struct(options, "options");
@@ -92,7 +92,7 @@ samovar_status samovar_load(const char* path, const samovar_model_options* optio
   return guarded([&] {
     required(model, "model") = nullptr;
     if (required(path, "path") == '\0') refuse("'path' is empty. Name a GGUF file or a Hugging Face folder.");
-    const PlainLocale locale;
+    const ScopedCLocale locale;
     *model = new samovar_model(path, read_struct(options, "options"));
   });
 }
@@ -151,7 +151,7 @@ void samovar_cancel(samovar_cancellation* cancellation) {
 void samovar_free_cancellation(samovar_cancellation* cancellation) { delete cancellation; }
 
 samovar_status samovar_get_sampling(const samovar_model* model, samovar_sampling* sampling) {
-  return guarded([&] { write_struct(usual_sampling(required(model, "model")), sampling, "sampling"); });
+  return guarded([&] { write_struct(default_sampling(required(model, "model")), sampling, "sampling"); });
 }
 
 samovar_status samovar_complete(samovar_model* model, const char* prompt, const samovar_reply_options* options,

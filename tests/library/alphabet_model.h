@@ -19,12 +19,13 @@ namespace samovar::test {
 enum AlphabetToken : uint32_t { kBegin = 256, kEnd, kThink, kEndThink, kAlphabetTokens };
 constexpr uint64_t kAlphabetWidth = 288;
 
-// A reply follows the last character of the variable `opening`, or else a line end.
+// The prompt ends with the template variable `opening`, so its last character chooses the reply. Without it, the prompt
+// ends with a newline.
 constexpr const char* kAlphabetTemplate =
     "{% for m in messages %}{{ m.role }}:{{ m.content }}\n{% endfor %}"
     "{% if add_generation_prompt %}assistant:\n{{ opening }}{% endif %}{# <think></think> #}";
 
-inline uint32_t alphabet_follower(uint32_t token) {
+inline uint32_t alphabet_next_token(uint32_t token) {
   switch (token) {
     case 'z':
     case 0xA9:
@@ -54,7 +55,10 @@ inline std::vector<std::string> alphabet_settings() {
   const auto list = [](uint32_t type) { return raw(kList, type, uint64_t{kAlphabetTokens}); };
   std::string tokens = list(kText);
   std::string types = list(kI32);
-  for (int byte = 0; byte < 256; ++byte) tokens += counted(fmt::format("<0x{:02X}>", byte)), types += raw(kByte);
+  for (int byte = 0; byte < 256; ++byte) {
+    tokens += counted(fmt::format("<0x{:02X}>", byte));
+    types += raw(kByte);
+  }
   tokens += counted("<s>") + counted("</s>") + counted("<think>") + counted("</think>");
   types += raw(kControl, kControl, kUserDefined, kUserDefined);
   return {counted("general.architecture") + raw(kText) + counted("llama"),
@@ -77,7 +81,7 @@ inline std::vector<std::string> alphabet_settings() {
           counted("tokenizer.chat_template") + raw(kText) + counted(kAlphabetTemplate)};
 }
 
-// A token's hidden row is 1 at the token's own number, and 0 elsewhere. The layer adds nothing to it.
+// Embeddings are one-hot, and the layer's weights are zero, so the output matrix alone picks the next token.
 inline std::string alphabet_model() {
   GgufFile file{.values = alphabet_settings()};
   const auto add = [&file](const std::string& name, const std::vector<uint64_t>& shape, std::span<const float> values) {
@@ -88,7 +92,7 @@ inline std::string alphabet_model() {
   std::vector<float> output = embedding;
   for (uint32_t token = 0; token < kAlphabetTokens; ++token) {
     embedding[token * kAlphabetWidth + token] = 1;
-    output[alphabet_follower(token) * kAlphabetWidth + token] = 5;
+    output[alphabet_next_token(token) * kAlphabetWidth + token] = 5;
   }
   add("token_embd", {kAlphabetWidth, kAlphabetTokens}, embedding);
   add("output", {kAlphabetWidth, kAlphabetTokens}, output);

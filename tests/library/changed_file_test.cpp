@@ -6,7 +6,7 @@ namespace {
 
 TEST_F(Library, FailsInPlaceOfAnsweringFromACutFileAndLoadsTheRepairedOne) {
   std::filesystem::resize_file(path, 0);
-  const GatheredReply reply = complete("w");
+  const CollectedReply reply = complete("w");
   EXPECT_TRUE(failed(reply.status, SAMOVAR_FAILED, "alphabet.gguf has been overwritten or cut"));
   EXPECT_EQ(reply.text, "");
 
@@ -17,7 +17,7 @@ TEST_F(Library, FailsInPlaceOfAnsweringFromACutFileAndLoadsTheRepairedOne) {
 }
 
 TEST_F(Library, EndsAReplyAtItsLastRightTokenWhenTheFileIsOverwritten) {
-  const GatheredReply reply = complete("0", {}, [&](const std::string& text) {
+  const CollectedReply reply = complete("0", {}, [&](const std::string& text) {
     if (text == "1") folder.write("alphabet.gguf", std::string(std::filesystem::file_size(path), '?'));
     return true;
   });

@@ -9,17 +9,17 @@ struct JsonReply {
   samovar_status status = SAMOVAR_FAILED;
   std::vector<std::string> events;
   std::vector<std::string> notices;
-  size_t most_events = SIZE_MAX;
+  size_t max_events = SIZE_MAX;
 };
 
-JsonReply ask_in_json(samovar_model* model, const char* route, const std::string& json, size_t most_events = SIZE_MAX) {
-  JsonReply reply{.most_events = most_events};
+JsonReply ask_in_json(samovar_model* model, const char* route, const std::string& json, size_t max_events = SIZE_MAX) {
+  JsonReply reply{.max_events = max_events};
   const samovar_request_options options{.size = sizeof options,
                                         .on_event =
                                             [](void* data, const char* text, size_t count) {
-                                              auto& gathered = *static_cast<JsonReply*>(data);
-                                              gathered.events.emplace_back(text, count);
-                                              return gathered.events.size() < gathered.most_events ? 0 : 1;
+                                              auto& collected = *static_cast<JsonReply*>(data);
+                                              collected.events.emplace_back(text, count);
+                                              return collected.events.size() < collected.max_events ? 0 : 1;
                                             },
                                         .on_notice =
                                             [](void* data, const char* text, size_t count) {
@@ -39,7 +39,7 @@ TEST_F(Library, AJsonRequestThatDoesNotStreamGivesOneEventAndNamesWhatItLeftOut)
   EXPECT_EQ(samovar_request(model, "/v1/completions", R"({"prompt": "w"})", nullptr), SAMOVAR_OK);
 }
 
-TEST_F(Library, ACallbackEndsAJsonStreamAndHearsNoMore) {
+TEST_F(Library, ACallbackEndsAJsonStreamAndGetsNoFurtherEvent) {
   const JsonReply reply = ask_in_json(model, "/v1/completions", R"({"prompt": "0", "stream": true})", 2);
   EXPECT_EQ(reply.status, SAMOVAR_OK);
   EXPECT_THAT(reply.events,

@@ -1,4 +1,4 @@
-// The alphabet model behind the C API, and replies gathered from its callbacks.
+// The alphabet model behind the C API, and replies collected from its callbacks.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -13,25 +13,25 @@
 
 namespace samovar::test {
 
-struct GatheredReply {
+struct CollectedReply {
   samovar_status status = SAMOVAR_FAILED;
   samovar_outcome outcome{.size = sizeof(samovar_outcome)};
   std::string text;
   std::string reasoning;
   std::vector<std::string> pieces;
-  std::function<bool(const std::string& text)> goes_on;
+  std::function<bool(const std::string& text)> should_continue;
 
-  samovar_reply_options following(samovar_reply_options options) {
+  samovar_reply_options with_callbacks(samovar_reply_options options) {
     options.size = sizeof options;
     options.user_data = this;
     options.on_text = [](void* data, const char* piece, size_t count) {
-      auto& reply = *static_cast<GatheredReply*>(data);
+      auto& reply = *static_cast<CollectedReply*>(data);
       reply.pieces.emplace_back(piece);
       reply.text.append(piece, count);
-      return reply.goes_on && !reply.goes_on(reply.text) ? 1 : 0;
+      return reply.should_continue && !reply.should_continue(reply.text) ? 1 : 0;
     };
     options.on_reasoning = [](void* data, const char* piece, size_t count) {
-      static_cast<GatheredReply*>(data)->reasoning.append(piece, count);
+      static_cast<CollectedReply*>(data)->reasoning.append(piece, count);
       return 0;
     };
     return options;
@@ -50,17 +50,17 @@ class Library : public testing::Test {
     return samovar_load(path.c_str(), &options, &model);
   }
 
-  GatheredReply complete(const char* prompt, samovar_reply_options options = {},
-                         std::function<bool(const std::string& text)> goes_on = {}) {
-    GatheredReply reply{.goes_on = std::move(goes_on)};
-    options = reply.following(options);
+  CollectedReply complete(const char* prompt, samovar_reply_options options = {},
+                          std::function<bool(const std::string& text)> should_continue = {}) {
+    CollectedReply reply{.should_continue = std::move(should_continue)};
+    options = reply.with_callbacks(options);
     reply.status = samovar_complete(model, prompt, &options, &reply.outcome);
     return reply;
   }
 
-  GatheredReply chat(const std::vector<samovar_message>& messages, samovar_reply_options options = {}) {
-    GatheredReply reply;
-    options = reply.following(options);
+  CollectedReply chat(const std::vector<samovar_message>& messages, samovar_reply_options options = {}) {
+    CollectedReply reply;
+    options = reply.with_callbacks(options);
     reply.status = samovar_chat(model, messages.data(), messages.size(), &options, &reply.outcome);
     return reply;
   }

@@ -7,7 +7,7 @@
 namespace samovar::test {
 namespace {
 
-// Programs have been built with these. A field that moves breaks them.
+// These offsets are the ABI. Moving a field would break programs that are already built.
 static_assert(offsetof(samovar_model_options, quantize) == 40 && offsetof(samovar_model_options, pooling) == 64);
 static_assert(offsetof(samovar_model_info, embedding_size) == 24 && sizeof(samovar_message) == 16);
 static_assert(offsetof(samovar_sampling, seed) == 24 && offsetof(samovar_sampling, frequency_penalty) == 52);

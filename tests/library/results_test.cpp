@@ -1,4 +1,4 @@
-// What the C API's functions give when they are used well.
+// The results of the C API's functions with valid arguments.
 #include <array>
 #include <cmath>
 
@@ -36,7 +36,7 @@ TEST_F(Library, TokenizesAsTheFlagsSay) {
 }
 
 TEST_F(Library, StreamsACompletionInWholeCharacters) {
-  const GatheredReply reply = complete("uvw");
+  const CollectedReply reply = complete("uvw");
   EXPECT_EQ(reply.status, SAMOVAR_OK);
   EXPECT_THAT(reply.pieces, ElementsAre("x", "y", "z"));
   EXPECT_EQ(reply.outcome.ending, SAMOVAR_ENDED_BY_MODEL);
@@ -47,7 +47,7 @@ TEST_F(Library, StreamsACompletionInWholeCharacters) {
 }
 
 TEST_F(Library, SaysWhyAReplyEnded) {
-  GatheredReply reply = complete("0", {.max_tokens = 3});
+  CollectedReply reply = complete("0", {.max_tokens = 3});
   EXPECT_EQ(reply.text, "123");
   EXPECT_EQ(reply.outcome.ending, SAMOVAR_ENDED_BY_MAX_TOKENS);
 
@@ -69,7 +69,7 @@ TEST_F(Library, RefusesAPromptThatLeavesNoRoomForAReply) {
 
 TEST_F(Library, ReusesWhatAnEarlierCallEvaluated) {
   EXPECT_EQ(complete("Once.w").outcome.cached_tokens, 0);
-  const GatheredReply reply = complete("Once.wxy.v");
+  const CollectedReply reply = complete("Once.wxy.v");
   EXPECT_EQ(reply.text, "wxyz");
   EXPECT_EQ(reply.outcome.cached_tokens, 9);
 }
@@ -90,14 +90,14 @@ TEST_F(Library, TheSameSeedGivesTheSameText) {
 }
 
 TEST_F(Library, ChatsThroughTheTemplate) {
-  const GatheredReply reply = chat({{"system", "S"}, {"user", "</s>"}}, {.max_tokens = 3});
+  const CollectedReply reply = chat({{"system", "S"}, {"user", "</s>"}}, {.max_tokens = 3});
   EXPECT_EQ(reply.text, "abc");
   EXPECT_EQ(reply.outcome.prompt_tokens, 1 + std::string("system:S\nuser:</s>\nassistant:\n").size());
   EXPECT_EQ(chat({{"user", "U"}, {"assistant", "v"}}).text, "wxyz");
 }
 
 TEST_F(Library, TellsReasoningFromTheAnswerOnlyInAChat) {
-  const GatheredReply reply = chat({{"user", "U"}}, {.template_variables = R"({"opening": "?"})"});
+  const CollectedReply reply = chat({{"user", "U"}}, {.template_variables = R"({"opening": "?"})"});
   EXPECT_EQ(reply.reasoning, "PQ");
   EXPECT_EQ(reply.text, "xyz");
   EXPECT_EQ(complete("?").text, "<think>PQ</think>xyz");

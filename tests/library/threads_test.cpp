@@ -16,7 +16,7 @@ auto new_cancellation() {
 }
 
 TEST_F(Library, ACallbackCancelsAndIsNotCalledAgain) {
-  const GatheredReply reply = complete("0", {}, [](const std::string& text) { return text != "123"; });
+  const CollectedReply reply = complete("0", {}, [](const std::string& text) { return text != "123"; });
   EXPECT_EQ(reply.status, SAMOVAR_OK);
   EXPECT_EQ(reply.text, "123");
   EXPECT_EQ(reply.outcome.ending, SAMOVAR_ENDED_BY_CANCELLATION);
@@ -25,7 +25,7 @@ TEST_F(Library, ACallbackCancelsAndIsNotCalledAgain) {
 
 TEST_F(Library, AnotherThreadCancelsAReplyThatWouldGoOn) {
   const auto cancellation = new_cancellation();
-  const GatheredReply reply = complete("0", {.cancellation = cancellation.get()}, [&](const std::string& text) {
+  const CollectedReply reply = complete("0", {.cancellation = cancellation.get()}, [&](const std::string& text) {
     if (text == "12") std::thread(samovar_cancel, cancellation.get()).join();
     return true;
   });
@@ -37,7 +37,7 @@ TEST_F(Library, AnotherThreadCancelsAReplyThatWouldGoOn) {
 TEST_F(Library, ACancellationThatCameFirstIsNotLostAndEndsNoOtherReply) {
   const auto cancellation = new_cancellation();
   samovar_cancel(cancellation.get());
-  const GatheredReply reply = complete("0", {.cancellation = cancellation.get()});
+  const CollectedReply reply = complete("0", {.cancellation = cancellation.get()});
   EXPECT_EQ(reply.outcome.ending, SAMOVAR_ENDED_BY_CANCELLATION);
   EXPECT_EQ(reply.outcome.generated_tokens, 0);
   EXPECT_EQ(reply.outcome.cached_tokens, 0);
@@ -57,7 +57,7 @@ TEST_F(Library, WhatACallbackThrowsBecomesAStatus) {
 TEST_F(Library, ACallbackMayAskTheSameModel) {
   ASSERT_EQ(load({.context = 256, .parallel = 1}), SAMOVAR_OK);
   std::string inner;
-  const GatheredReply outer = complete("s", {}, [&](const std::string& text) {
+  const CollectedReply outer = complete("s", {}, [&](const std::string& text) {
     if (text == "t") inner = complete("0", {.max_tokens = 4}).text;
     return true;
   });
@@ -65,8 +65,8 @@ TEST_F(Library, ACallbackMayAskTheSameModel) {
   EXPECT_EQ(inner, "1234");
 }
 
-// No reply goes on until all have begun, so a callback that held up the engine would hang this.
-TEST_F(Library, ThreadsShareAModelAndEachHearsItsOwnReply) {
+// Every callback blocks until all replies have begun, so this hangs if a blocked callback holds up the engine.
+TEST_F(Library, ThreadsShareAModelAndEachGetsItsOwnReply) {
   ASSERT_EQ(load({.context = 256, .threads = 2, .parallel = 3}), SAMOVAR_OK);
   constexpr int kThreads = 6;
   std::latch all_have_begun(kThreads);
@@ -75,10 +75,10 @@ TEST_F(Library, ThreadsShareAModelAndEachHearsItsOwnReply) {
   for (int i = 0; i < kThreads; ++i) {
     threads.emplace_back([&, i] {
       const std::string alphabet = "abcdefghijklmnopqrstuvwxyz";
-      const std::thread::id asker = std::this_thread::get_id();
+      const std::thread::id caller = std::this_thread::get_id();
       bool has_begun = false;
-      const GatheredReply reply = complete(alphabet.substr(i, 1).c_str(), {}, [&](const std::string&) {
-        EXPECT_EQ(std::this_thread::get_id(), asker);
+      const CollectedReply reply = complete(alphabet.substr(i, 1).c_str(), {}, [&](const std::string&) {
+        EXPECT_EQ(std::this_thread::get_id(), caller);
         if (!std::exchange(has_begun, true)) all_have_begun.arrive_and_wait();
         return true;
       });

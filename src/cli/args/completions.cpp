@@ -9,7 +9,7 @@
 namespace samovar::cli {
 namespace {
 
-std::string with_backslashes(std::string_view text, std::string_view special) {
+std::string backslash_escaped(std::string_view text, std::string_view special) {
   std::string escaped;
   for (const char letter : text) {
     if (letter == '\\' || special.find(letter) != std::string_view::npos) escaped += '\\';
@@ -18,22 +18,22 @@ std::string with_backslashes(std::string_view text, std::string_view special) {
   return escaped;
 }
 
-std::string quoted_for_zsh(std::string_view text) { return fmt::format("\"{}\"", with_backslashes(text, "\"$`")); }
-std::string quoted_for_fish(std::string_view text) { return fmt::format("'{}'", with_backslashes(text, "'")); }
+std::string quoted_for_zsh(std::string_view text) { return fmt::format("\"{}\"", backslash_escaped(text, "\"$`")); }
+std::string quoted_for_fish(std::string_view text) { return fmt::format("'{}'", backslash_escaped(text, "'")); }
 
-// Some flags are explained only by their heading.
-const std::string& hint_of(const FlagOutline& flag) { return flag.help.empty() ? flag.section : flag.help; }
+// A flag without a help text, such as an ignored one, is described by its section's heading.
+const std::string& hint_of(const FlagSpec& flag) { return flag.help.empty() ? flag.section : flag.help; }
 
-std::string quoted_paths(const CommandOutline& program, std::string_view separator) {
+std::string quoted_paths(const CommandSpec& program, std::string_view separator) {
   std::string paths;
-  for (const CommandOutline* command : program.all()) append_apart(paths, separator, "'" + command->path + "'");
+  for (const CommandSpec* command : program.all()) append_apart(paths, separator, "'" + command->path + "'");
   return paths;
 }
 
-std::string bash_case(const CommandOutline& command) {
+std::string bash_case(const CommandSpec& command) {
   std::string values;
   std::string flags;
-  for (const FlagOutline& flag : command.flags) {
+  for (const FlagSpec& flag : command.flags) {
     append_apart(flags, " ", fmt::format("{}", fmt::join(flag.names, " ")));
     if (!flag.takes_value()) continue;
     const std::string action =
@@ -42,7 +42,7 @@ std::string bash_case(const CommandOutline& command) {
                           flag.value_is_optional() ? "[[ $word == -* ]] && words=$flags || " : "", action);
   }
   std::string subcommands;
-  for (const CommandOutline& subcommand : command.subcommands) append_apart(subcommands, " ", subcommand.name());
+  for (const CommandSpec& subcommand : command.subcommands) append_apart(subcommands, " ", subcommand.name());
   return fmt::format(
       R"(    '{}')
       flags='{}'
@@ -55,35 +55,35 @@ std::string bash_case(const CommandOutline& command) {
       subcommands.empty() ? "words=$flags" : "[[ $word == -* ]] && words=$flags || words='" + subcommands + "'");
 }
 
-std::string zsh_function_name(const CommandOutline& command) {
+std::string zsh_function_name(const CommandSpec& command) {
   std::string name = "_" + command.path;
   std::ranges::replace(name, ' ', '_');
   return name;
 }
 
-std::string zsh_value(const FlagOutline& flag) {
+std::string zsh_value(const FlagSpec& flag) {
   if (!flag.takes_value()) return "";
   const std::vector<std::string> choices = flag.choices();
   const std::string action = choices.empty() ? " " : fmt::format("({})", fmt::join(choices, " "));
-  return fmt::format("{}{}:{}", flag.value_is_optional() ? "::" : ":", with_backslashes(flag.value_name, ":"),
+  return fmt::format("{}{}:{}", flag.value_is_optional() ? "::" : ":", backslash_escaped(flag.value_name, ":"),
                      flag.takes_path() ? "_files" : action);
 }
 
-std::string zsh_function(const CommandOutline& command) {
+std::string zsh_function(const CommandSpec& command) {
   std::string text = zsh_function_name(command) + "() {\n  local context state state_descr line\n";
   text += "  local -A opt_args\n  _arguments";
   const auto add = [&text](const std::string& specification) { text += " \\\n    " + quoted_for_zsh(specification); };
-  for (const FlagOutline& flag : command.flags) {
+  for (const FlagSpec& flag : command.flags) {
     for (const std::string& name : flag.names)
-      add(fmt::format("*{}[{}]{}", name, with_backslashes(hint_of(flag), "[]"), zsh_value(flag)));
+      add(fmt::format("*{}[{}]{}", name, backslash_escaped(hint_of(flag), "[]"), zsh_value(flag)));
   }
-  for (const ArgumentOutline& argument : command.arguments) add(":" + with_backslashes(argument.help, ":") + ": ");
+  for (const ArgumentSpec& argument : command.arguments) add(":" + backslash_escaped(argument.help, ":") + ": ");
   if (command.subcommands.empty()) return text + "\n}\n\n";
 
   add("1: :->command");
   add("*:: :->rest");
   text += " && return\n  local -a commands=(\n";
-  for (const CommandOutline& subcommand : command.subcommands)
+  for (const CommandSpec& subcommand : command.subcommands)
     text += fmt::format("    {}\n", quoted_for_zsh(subcommand.name() + ":" + subcommand.help));
   return text + fmt::format(R"(  )
   case $state in
@@ -96,7 +96,7 @@ std::string zsh_function(const CommandOutline& command) {
                             zsh_function_name(command));
 }
 
-std::string fish_flag(const FlagOutline& flag) {
+std::string fish_flag(const FlagSpec& flag) {
   std::string text;
   for (const std::string& name : flag.names) {
     text += name.starts_with("--") ? " -l " + name.substr(2) : (name.size() == 2 ? " -s " : " -o ") + name.substr(1);
@@ -108,9 +108,9 @@ std::string fish_flag(const FlagOutline& flag) {
 
 }  // namespace
 
-std::string bash_completions(const CommandOutline& program) {
+std::string bash_completions(const CommandSpec& program) {
   std::string cases;
-  for (const CommandOutline* command : program.all()) cases += bash_case(*command);
+  for (const CommandSpec* command : program.all()) cases += bash_case(*command);
   return fmt::format(R"(# bash's completions for {0}.
 _{0}() {{
   local word=$2 previous=$3 command={0} flags words i
@@ -131,14 +131,15 @@ complete -F _{0} {0}
                      program.path, quoted_paths(program, " | "), cases);
 }
 
-// zsh loads the file as the body of the program's own function, which this defines anew and then calls.
-std::string zsh_completions(const CommandOutline& program) {
+// zsh autoloads this file as the body of the program's completion function. The script redefines that function, and
+// then calls it.
+std::string zsh_completions(const CommandSpec& program) {
   std::string text = fmt::format("#compdef {}\n\n", program.path);
-  for (const CommandOutline* command : program.all()) text += zsh_function(*command);
+  for (const CommandSpec* command : program.all()) text += zsh_function(*command);
   return text + zsh_function_name(program) + " \"$@\"\n";
 }
 
-std::string fish_completions(const CommandOutline& program) {
+std::string fish_completions(const CommandSpec& program) {
   std::string text = fmt::format(R"(# fish's completions for {0}.
 function __{0}_is_at
     set -l path {0}
@@ -152,11 +153,11 @@ end
 complete -c {0} -f
 )",
                                  program.path, quoted_paths(program, " "));
-  for (const CommandOutline* command : program.all()) {
+  for (const CommandSpec* command : program.all()) {
     const std::string start = fmt::format("complete -c {0} -n '__{0}_is_at {1}'", program.path, command->path);
-    for (const CommandOutline& subcommand : command->subcommands)
+    for (const CommandSpec& subcommand : command->subcommands)
       text += fmt::format("{} -a {} -d {}\n", start, subcommand.name(), quoted_for_fish(subcommand.help));
-    for (const FlagOutline& flag : command->flags) text += start + fish_flag(flag) + "\n";
+    for (const FlagSpec& flag : command->flags) text += start + fish_flag(flag) + "\n";
   }
   return text;
 }

@@ -65,7 +65,7 @@ samovar info \-m model.gguf \-c 32768 \-ctk q8_0 \-ctv q8_0
 The whole manual begins at share/doc/samovar/README.md, under the prefix at which samovar is installed.
 )";
 
-// Dashes and quotes are to stay as they are typed, and a line that began with a dot would be a request.
+// Escapes text for roff, which would restyle dashes and quotes, and read a line that starts with a dot as a request.
 std::string roff(std::string_view text) {
   static const std::map<char, std::string> kEscapes{{'\\', "\\e"}, {'-', "\\-"}, {'\'', "\\(aq"}, {'"', "\\(dq"}};
   std::string escaped = text.starts_with('.') ? "\\&" : "";
@@ -73,7 +73,7 @@ std::string roff(std::string_view text) {
   return escaped;
 }
 
-std::string manual_entry(const FlagOutline& flag) {
+std::string manual_entry(const FlagSpec& flag) {
   std::string names;
   for (const std::string& name : flag.names) append_apart(names, ", ", "\\fB" + roff(name) + "\\fR");
   if (flag.takes_value()) names += " \\fI" + roff(flag.value_name) + "\\fR";
@@ -81,9 +81,9 @@ std::string manual_entry(const FlagOutline& flag) {
 }
 
 // Headings with their entries, in the order of the help.
-std::vector<std::pair<std::string, std::string>> manual_sections(const CommandOutline& command) {
+std::vector<std::pair<std::string, std::string>> manual_sections(const CommandSpec& command) {
   std::vector<std::pair<std::string, std::string>> sections;
-  for (const FlagOutline& flag : command.flags) {
+  for (const FlagSpec& flag : command.flags) {
     if (flag.names.back() == "--help" && contains(command.path, " ")) continue;
     auto section = std::ranges::find_if(sections, [&](const auto& one) { return one.first == flag.section; });
     if (section == sections.end()) section = sections.emplace(section, flag.section, "");
@@ -92,26 +92,28 @@ std::vector<std::pair<std::string, std::string>> manual_sections(const CommandOu
   return sections;
 }
 
-std::string manual_introduction(const CommandOutline& command) {
+std::string manual_introduction(const CommandSpec& command) {
   std::string heading = command.path;
   std::ranges::transform(heading, heading.begin(), [](unsigned char letter) { return std::toupper(letter); });
   std::string text = fmt::format(".SH {}\n{}.\n", roff(heading), roff(command.help));
-  for (const ArgumentOutline& argument : command.arguments)
+  for (const ArgumentSpec& argument : command.arguments)
     text += fmt::format(".TP\n.I {}\n{}\n", roff(argument.name), roff(argument.help));
   return text;
 }
 
 }  // namespace
 
-std::string manual_page(const CommandOutline& program, const std::string& version) {
+std::string manual_page(const CommandSpec& program, const std::string& version) {
   std::string text = fmt::format(".TH SAMOVAR 1 \"\" \"samovar {}\" \"User Commands\"\n{}", version, kManualOpening);
-  std::map<std::string, std::string> first_with;  // the commands that run a model share most of their flags
-  for (const CommandOutline* command : program.all()) {
+  // Maps a section's text to the first command that has it. The commands that run a model share most of their flags, so
+  // later ones only refer back.
+  std::map<std::string, std::string> first_command_with;
+  for (const CommandSpec* command : program.all()) {
     text += command == &program ? ".SH COMMANDS\n" : manual_introduction(*command);
-    for (const CommandOutline& subcommand : command->subcommands)
+    for (const CommandSpec& subcommand : command->subcommands)
       text += fmt::format(".TP\n.B {}\n{}\n", roff(subcommand.name()), roff(subcommand.help));
     for (const auto& [heading, entries] : manual_sections(*command)) {
-      const auto [first, is_new] = first_with.emplace(entries, command->path);
+      const auto [first, is_new] = first_command_with.emplace(entries, command->path);
       text += fmt::format(".SS {}\n{}", roff(heading),
                           is_new ? entries : fmt::format("As for\n.BR \"{}\" .\n", roff(first->second)));
     }

@@ -1,12 +1,12 @@
-// samovar(1), in roff.
+// Generates the manual page samovar(1), in roff.
 #pragma once
 
 #include <string>
 
-#include "cli/args/outline.h"
+#include "cli/args/command_spec.h"
 
 namespace samovar::cli {
 
-std::string manual_page(const CommandOutline& program, const std::string& version);
+std::string manual_page(const CommandSpec& program, const std::string& version);
 
 }  // namespace samovar::cli

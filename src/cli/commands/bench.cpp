@@ -1,4 +1,5 @@
-// samovar bench: llama-bench's two tests, as requests to the engine that serves everything else.
+// samovar bench: llama-bench's two tests, prefill (pp) and decode (tg). They run as ordinary requests to the engine, so
+// they include scheduling and sampling.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -27,12 +28,12 @@ struct BenchFlags {
   RankFlags ranks;
 };
 
-// One of `prompt` and `generation` is 0.
+// A prefill test has `generation` 0, and a decode test has `prompt` 0. `depth` tokens are in the KV cache beforehand.
 struct Test {
   size_t prompt;
   size_t generation;
   size_t depth;
-  std::vector<double> rates;
+  std::vector<double> rates;  // tokens a second, for each repetition
 
   size_t tokens() const { return prompt + generation; }
   double mean() const { return std::reduce(rates.begin(), rates.end()) / static_cast<double>(rates.size()); }
@@ -48,15 +49,16 @@ class Bench {
   Bench(const Model& model, Profile* profile)
       : model_(model), engine_(model.start({}, profile)), prefixes_(model.options().parallel) {}
 
-  // Gives each sequence a prefix of its own to stand on, outside the timing.
-  void go_to_depth(size_t depth) {
+  // Prefills a different prefix of `depth` tokens for each sequence. This is not timed.
+  void prefill_to_depth(size_t depth) {
     if (prefixes_.front().size() == depth) return;
     Progress progress("Filling the context", depth * prefixes_.size(), Progress::Unit::count);
     size_t done = 0;
     for (std::vector<TokenId>& prefix : prefixes_) {
       prefix = fresh_tokens(depth);
       if (depth == 0) continue;
-      // With a token more, the snapshot before the last token is the one that the tests go on from.
+      // Window and recurrent layers get a snapshot before a prompt's last token. One extra token puts that snapshot at
+      // `depth`, where the tests resume.
       std::vector<TokenId> prompt = prefix;
       if (model_.memory().shape.needs_snapshots()) prompt.push_back(prefix.back());
       engine_.run({.prompt = prompt, .max_tokens = 0, .on_prompt_progress = [&](PromptProgress read) {
@@ -66,7 +68,8 @@ class Bench {
     }
   }
 
-  // Tokens a second, over all sequences. A generation starts from one token, so that it takes a step for each.
+  // Returns tokens a second, summed over all sequences. A decode test has a prompt of one token, so it takes exactly
+  // one step for each generated token.
   double measure(const Test& test) {
     const size_t new_tokens = std::max<size_t>(test.prompt, 1);
     for (std::vector<TokenId> prompt : prefixes_) {
@@ -92,11 +95,12 @@ class Bench {
   }
 
  private:
-  // Random, and with a first token that no earlier text began with, so that nothing of it is cached.
+  // Random tokens. The first differs from that of every earlier sequence, so the prefix cache cannot hit.
   std::vector<TokenId> fresh_tokens(size_t count) {
     const size_t vocabulary = model_.plan().vocabulary_size();
     std::vector<TokenId> tokens;
-    for (size_t i = 0; i < count; ++i) tokens.push_back(id_at<TokenId>((i == 0 ? texts_++ : random_()) % vocabulary));
+    for (size_t i = 0; i < count; ++i)
+      tokens.push_back(id_at<TokenId>((i == 0 ? sequence_count_++ : random_()) % vocabulary));
     return tokens;
   }
 
@@ -104,7 +108,7 @@ class Bench {
   Engine engine_;
   std::vector<std::vector<TokenId>> prefixes_;
   std::mt19937 random_;
-  size_t texts_ = 0;
+  size_t sequence_count_ = 0;
 };
 
 std::vector<Test> list_tests(const BenchFlags& flags) {
@@ -150,7 +154,7 @@ std::vector<std::string> table_row(const Model& model, const Test& test) {
           fmt::format("{:.2f} ± {:.2f}", test.mean(), test.deviation())};
 }
 
-ModelOptions with_room_for(const std::vector<Test>& tests, ModelOptions options) {
+ModelOptions with_context_for(const std::vector<Test>& tests, ModelOptions options) {
   size_t longest = 0;
   for (const Test& test : tests)
     longest = std::max(longest, test.depth + std::max<size_t>(test.prompt, 1) + test.generation);
@@ -159,11 +163,12 @@ ModelOptions with_room_for(const std::vector<Test>& tests, ModelOptions options)
          *options.memory.context);
   }
   options.memory.context = options.memory.context.value_or(longest);
-  options.memory.most_contexts = options.parallel;  // finished tests are of no use to later ones
+  options.memory.most_contexts = options.parallel;  // later tests reuse nothing from finished ones
   return options;
 }
 
-// Every sequence's prefix must stay cached, with its snapshot, beside a copy of its last page if that is not full.
+// Throws unless the KV pool holds every sequence's prefix, with its snapshot and a copy of its last page if that page
+// is partly filled.
 void require_pool(const Model& model, const std::vector<Test>& tests) {
   const MemoryPlan& memory = model.memory();
   require_fit(memory);
@@ -181,10 +186,10 @@ void bench(const BenchFlags& flags) {
   std::vector<ModelOptions> combinations = flags.ranks.join(flags.model).combinations();
   const std::vector<Test> tests = list_tests(flags);
   for (ModelOptions& options : combinations) {
-    options = with_room_for(tests, options);
+    options = with_context_for(tests, options);
     if (flags.profiles) options.device.name = options.device.name.value_or("none");
     options.device.see_devices();
-    // A tight pool would thin the snapshots that the tests start from.
+    // A small pool would evict the snapshots that the tests resume from.
     if (flags.model.open(options).memory().shape.needs_snapshots()) options.memory.most_contexts.reset();
     require_pool(flags.model.open(options), tests);
   }
@@ -199,8 +204,8 @@ void bench(const BenchFlags& flags) {
     Profile profile;
     Bench bench(model, flags.profiles ? &profile : nullptr);
     for (Test test : tests) {
-      bench.go_to_depth(test.depth);
-      // A short turn first commits the scratch memory, and lets a device's driver finish its pipelines.
+      bench.prefill_to_depth(test.depth);
+      // Warm-up: commits the scratch memory, and lets a GPU's driver finish compiling its pipelines.
       bench.measure({std::min<size_t>(test.prompt, 256), std::min<size_t>(test.generation, 4)});
       profile.ops.clear();
       for (size_t i = 0; i < flags.repetitions; ++i) test.rates.push_back(bench.measure(test));
@@ -217,13 +222,16 @@ void bench(const BenchFlags& flags) {
     if (!uses_gpu) row.erase(row.end() - 2);
   }
   print_table(table);
-  for (const Table& profile : profiles) print("\n"), print_table(profile);
+  for (const Table& profile : profiles) {
+    print("\n");
+    print_table(profile);
+  }
 }
 
 }  // namespace
 
 void add_bench(Command& parent) {
-  Command command = parent.subcommand("bench", "Measure the speed of prompts and of generation");
+  Command command = parent.subcommand("bench", "Measure the speed of prefill and of decode");
   BenchFlags& flags = command.runs(bench);
   const auto into_list = [](std::vector<size_t>& list) {
     return [&list](const std::string& value) { std::ranges::copy(read_counts(value), std::back_inserter(list)); };
@@ -237,7 +245,8 @@ void add_bench(Command& parent) {
     flags.json = read_choice(value, {"md", "json"}) == 1;
   });
   command.flag("--profile", "Show each op's time; on the CPU unless --device names a GPU", flags.profiles);
-  flags.model.options.speculation.looks_up = false;  // random models repeat themselves
+  // Off by default: a model that repeats itself, as one with random weights does, would inflate the decode speed.
+  flags.model.options.speculation.looks_up = false;
   flags.model.takes_lists = true;
   flags.model.declare(command);
   flags.model.declare_speculation(command);

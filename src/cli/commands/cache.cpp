@@ -51,15 +51,18 @@ void list_cache(const CacheFlags& flags) {
                      std::to_string(part.amount.entries), format_bytes(part.amount.bytes),
                      describe_age(part.last_use)});
   }
-  table.size() > 1 ? print_table(table) : log_info("There are no entries.");
+  if (table.size() == 1) return log_info("There are no entries.");
+  print_table(table);
 }
 
 void verify_cache(const CacheFlags& flags) {
   const StoredCache cache(flags.options());
   uint64_t entries = 0;
   size_t damaged = 0;
-  for (const StoredCache::Part& part : chosen_parts(cache, flags))
-    entries += part.amount.entries, damaged += cache.verify(part);
+  for (const StoredCache::Part& part : chosen_parts(cache, flags)) {
+    entries += part.amount.entries;
+    damaged += cache.verify(part);
+  }
   if (damaged > 0) fail("{} files were damaged. The entries among them have been discarded.", damaged);
   print(fmt::format("{} entries are sound.\n", entries));
 }
@@ -81,9 +84,9 @@ void add_cache(Command& parent) {
     command.option("--tenant", "NAME", "Only this tenant's entries", into_text(flags.filter.tenant));
     command.option("-m,--model", "NAME", "Only this model's: its name, or the start of its SHA-256",
                    into_text(flags.filter.model));
-    flags.storage.declare_places(command);
+    flags.storage.declare_paths(command);
   };
-  add("list", "Show what each tenant has of each model", list_cache);
+  add("list", "Show the entries for each model and tenant", list_cache);
   add("verify", "Read every entry, and discard those that are damaged", verify_cache);
   add("clear", "Remove entries", clear_cache);
 }

@@ -17,22 +17,22 @@ namespace {
 
 constexpr size_t kCalibrationWindow = 2048;
 constexpr float kLargestFp8 = 448;
-constexpr float kHeadroom = 2;  // for texts with larger numbers than this one's
+constexpr float kHeadroom = 2;  // for texts with larger activations than the calibration text
 
 struct CalibrateFlags {
   WindowFlags windows;
   std::string output;
 };
 
-struct Largest {
+struct MaxMagnitude {
   float key = 0;
   float value = 0;
 };
 
-std::vector<Largest> measure(const Model& model, const std::vector<std::vector<TokenId>>& windows) {
-  std::vector<Largest> layers(model.plan().kv_caches.size());
+std::vector<MaxMagnitude> measure(const Model& model, const std::vector<std::vector<TokenId>>& windows) {
+  std::vector<MaxMagnitude> layers(model.plan().kv_caches.size());
   Engine engine = model.start([&](KvCacheId kv_cache, std::span<const float> keys, std::span<const float> values) {
-    Largest& largest = layers[index_of(kv_cache)];
+    MaxMagnitude& largest = layers[index_of(kv_cache)];
     for (const float key : keys) largest.key = std::max(largest.key, std::abs(key));
     for (const float value : values) largest.value = std::max(largest.value, std::abs(value));
   });
@@ -52,14 +52,14 @@ float scale_for(float largest) {
   return is_usable_scale(scale) ? scale : 1;
 }
 
-// Where a chain of links ends, even if nothing is there yet.
+// Follows symbolic links to their final target, which need not exist.
 std::filesystem::path link_target(std::filesystem::path path) {
   while (std::filesystem::is_symlink(path)) path = path.parent_path() / std::filesystem::read_symlink(path);
   return path;
 }
 
-// Opened before the work and replaced after it, so that a wrong path costs no time and a failure no older scales. It
-// may be a link, a pipe or a device.
+// The output is opened before the calibration, so that a wrong path fails at once. A regular file is replaced only
+// afterwards, so that a failure keeps the old scales. The path may also be a link, a pipe or a device.
 class OutputFile {
  public:
   explicit OutputFile(const std::string& path) : path_(path) {
@@ -95,25 +95,29 @@ class OutputFile {
 
   std::string path_;
   std::optional<PendingFile> file_;
-  std::ofstream stream_;  // for what is no regular file
+  std::ofstream stream_;  // for a pipe or a device
 };
 
 void calibrate(const CalibrateFlags& flags) {
   const std::string text = flags.windows.text.required_text();
   const Model model = flags.windows.model.open(flags.windows.options(kCalibrationWindow));
-  const auto windows = cut_into_windows(model, text, flags.windows.most_windows);
+  const auto windows = cut_into_windows(model, text, flags.windows.max_windows);
   std::optional<OutputFile> file;
   if (!flags.output.empty()) file.emplace(flags.output);
 
-  const std::vector<Largest> layers = measure(model, windows);
+  const std::vector<MaxMagnitude> layers = measure(model, windows);
   std::vector<KvCache> kv_caches = model.plan().kv_caches;
-  Largest overall;
+  MaxMagnitude overall;
   for (size_t i = 0; i < kv_caches.size(); ++i) {
     kv_caches[i].keys.fp8_scale = scale_for(layers[i].key);
     kv_caches[i].values.fp8_scale = scale_for(layers[i].value);
     overall = {std::max(overall.key, layers[i].key), std::max(overall.value, layers[i].value)};
   }
-  file ? file->write(scales_file_text(kv_caches)) : print(scales_file_text(kv_caches));
+  if (file) {
+    file->write(scales_file_text(kv_caches));
+  } else {
+    print(scales_file_text(kv_caches));
+  }
   log_info(
       "The largest key is {:.1f} and the largest value {:.1f}; FP8 without scales ends at {}. Use the scales with "
       "-ctk f8_e4m3 -ctv f8_e4m3 --cache-scales {}.",

@@ -37,16 +37,17 @@ void take_turn(ChatSession& session, const LocalModel& model, const Terminal& te
     if (const std::optional<Reply> reply = session.send(message, terminal.is_interactive())) {
       if (reply->choices.front().finish.value().outcome.ending == Ending::context_full)
         log_warning("The reply stops here because the context is full.");
-      terminal.remark(fmt::format("\x1b[2m{}\x1b[0m\n\n", describe_speed(reply->usage())));
+      terminal.show_hint(fmt::format("\x1b[2m{}\x1b[0m\n\n", describe_speed(reply->usage())));
     }
   } catch (const Error& error) {
     if (!terminal.is_interactive() || model.has_broken_down()) throw;
     log_line(LogLevel::error, error.what());
   }
-  if (const ToolCall* call = session.open_call()) terminal.remark(fmt::format("Type the result of {}.\n", call->name));
+  if (const ToolCall* call = session.open_call())
+    terminal.show_hint(fmt::format("Type the result of {}.\n", call->name));
 }
 
-// A slash and one word. A path, or a sentence that begins with a slash, is a message.
+// A command is a slash and one lower-case word. A path, or a sentence that begins with a slash, is a message.
 bool is_command(std::string_view text) {
   return text.starts_with('/') && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
 }
@@ -63,7 +64,7 @@ void chat(const ChatFlags& flags) {
   model.start();
 
   Terminal terminal;
-  terminal.remark(kHelp);
+  terminal.show_hint(kHelp);
   if (first_message) take_turn(session, model, terminal, *first_message);
   while (const std::optional<std::string> message = terminal.read_message()) {
     const std::string_view text = trimmed(*message);
@@ -71,14 +72,14 @@ void chat(const ChatFlags& flags) {
     if (text == "/clear") {
       session.clear();
     } else if (text == "/help" || text == "/?") {
-      terminal.remark(kHelp);
+      terminal.show_hint(kHelp);
     } else if (is_command(text)) {
       log_warning("{} is no command, and was not sent. There are /clear, /exit and /help.", text);
     } else if (!text.empty()) {
       take_turn(session, model, terminal, *message);
     }
   }
-  terminal.remark("\n");
+  terminal.show_hint("\n");
 }
 
 }  // namespace
@@ -93,7 +94,7 @@ void add_chat(Command& parent) {
                  [&](const std::string& path) { flags.session.tools = parse_json(read_text_file(path), path); });
   flags.templates.declare(command);
   declare_reasoning(command, flags.defaults);
-  declare_reply_form(command, flags.defaults);
+  declare_output_format(command, flags.defaults);
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);

@@ -15,7 +15,7 @@
 namespace samovar::cli {
 namespace {
 
-// Shows one reply, with each stretch of reasoning, text or a call on lines of its own.
+// Shows one reply. Each section of reasoning or text, and each tool call, starts on a new line.
 class ReplyPrinter {
  public:
   void show(const ReplyPiece& piece) {
@@ -27,46 +27,47 @@ class ReplyPrinter {
 
   // An empty reply is an empty line, so that a script can count the replies.
   void finish() {
-    end_stretch();
+    end_section();
     if (!has_output_) print("\n");
   }
 
  private:
-  enum class Stretch { none, reasoning, text };
+  enum class Section { none, reasoning, text };
 
   void show_reasoning(std::string_view text) {
-    if (stretch_ != Stretch::reasoning) end_stretch();
-    stretch_ = Stretch::reasoning;
+    if (section_ != Section::reasoning) end_section();
+    section_ = Section::reasoning;
     std::fputs((isatty(STDERR_FILENO) != 0 ? fmt::format("\x1b[2m{}\x1b[0m", text) : std::string(text)).c_str(),
                stderr);
   }
 
   void show_text(std::string_view text) {
-    if (stretch_ != Stretch::text) text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
+    if (section_ != Section::text) text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
     if (text.empty()) return;
-    if (stretch_ != Stretch::text) end_stretch();
-    stretch_ = Stretch::text;
+    if (section_ != Section::text) end_section();
+    section_ = Section::text;
     has_output_ = true;
     print(text);
   }
 
   void show_call(const ToolCall& call) {
-    end_stretch();
+    end_section();
     has_output_ = true;
     print(write_json({{"name", call.name}, {"arguments", arguments_of(call)}}) + "\n");
   }
 
-  void end_stretch() {
-    if (stretch_ == Stretch::reasoning) std::fputs("\n", stderr);
-    if (stretch_ == Stretch::text) print("\n");
-    stretch_ = Stretch::none;
+  void end_section() {
+    if (section_ == Section::reasoning) std::fputs("\n", stderr);
+    if (section_ == Section::text) print("\n");
+    section_ = Section::none;
   }
 
-  Stretch stretch_ = Stretch::none;
+  Section section_ = Section::none;
   bool has_output_ = false;
 };
 
-// The tools are read as the server reads them, from a request whose one message is then taken out again.
+// Parses the tools with the server's own parser. That needs a whole request, so it gets a dummy message, which is
+// removed afterwards.
 GenerationRequest request_with_tools(const ServedModel& served, const Json& tools) {
   const Json body{{"messages", Json::array({{{"role", "user"}, {"content", ""}}})}, {"tools", tools}};
   ParsedRequest parsed = parse_request(parse_chat_completion, Fields(body, ""), served);
@@ -75,7 +76,7 @@ GenerationRequest request_with_tools(const ServedModel& served, const Json& tool
   return std::move(parsed.request);
 }
 
-// Results follow their calls in order.
+// Returns the first tool call that has no result yet, or null. Results follow their calls in order.
 const ToolCall* first_open_call(const std::vector<Message>& messages) {
   const auto is_result = [](const Message& message) { return message.role == Role::tool; };
   const auto caller = std::find_if_not(messages.rbegin(), messages.rend(), is_result);
@@ -88,34 +89,34 @@ const ToolCall* first_open_call(const std::vector<Message>& messages) {
 ChatSession::ChatSession(LocalModel& model, const GenerationFlags& generation, const Options& options) : model_(model) {
   const ServedModel& served = model.served();
   if (options.tools) {
-    opening_ = request_with_tools(served, *options.tools);
+    base_request_ = request_with_tools(served, *options.tools);
   } else {
-    opening_ = served.new_request();
-    opening_.input = served.new_chat();
+    base_request_ = served.new_request();
+    base_request_.input = served.new_chat();
   }
-  Chat& chat = std::get<Chat>(opening_.input);
+  Chat& chat = std::get<Chat>(base_request_.input);
   if (options.system_prompt) chat.conversation.messages.push_back({Role::system, *options.system_prompt});
-  if (opening_.params.shift_keeping) {
+  if (base_request_.params.shift_keeping) {
     const std::vector<TokenId> before_first_message = served.opening_of(chat);
-    opening_.params.shift_keeping = generation.tokens_to_keep(model.model(), before_first_message, true);
+    base_request_.params.shift_keeping = generation.tokens_to_keep(model.model(), before_first_message, true);
   }
   // Also with -n -2, which never shifts within a reply.
   if (generation.has_context_shift()) {
     const size_t context = model.model().context();
-    opening_.history_limit = context - std::min(opening_.params.max_tokens, context / 4);
+    base_request_.history_limit = context - std::min(base_request_.params.max_tokens, context / 4);
   }
   clear();
 }
 
 void ChatSession::clear() {
-  messages_ = std::get<Chat>(opening_.input).conversation.messages;
+  messages_ = std::get<Chat>(base_request_.input).conversation.messages;
   dropped_ = 0;
 }
 
 const ToolCall* ChatSession::open_call() const { return first_open_call(messages_); }
 
 GenerationRequest ChatSession::request_with(const std::string& text) const {
-  GenerationRequest request = opening_;
+  GenerationRequest request = base_request_;
   std::vector<Message>& messages = std::get<Chat>(request.input).conversation.messages;
   messages = messages_;
   const ToolCall* call = open_call();
@@ -154,7 +155,7 @@ std::optional<Reply> ChatSession::send(const std::string& text, bool is_interact
     return reply;
   } catch (const PromptTooLong& error) {
     const bool is_first_message = messages_.empty() || instructs(messages_.back());
-    if (is_first_message || opening_.history_limit) throw;
+    if (is_first_message || base_request_.history_limit) throw;
     fail(
         "The conversation would have {} tokens, but the context holds {}. Type /clear, or start with "
         "{}--context-shift.",

@@ -23,11 +23,11 @@ class ChatSession {
   // Throws if the conversation cannot take the message. It needs no weights.
   void check(const std::string& text) const;
 
-  // The call whose result the next message is taken for. Null if the next message is the user's own.
+  // The tool call that the next message answers. Null if the next message is an ordinary user message.
   const ToolCall* open_call() const;
 
-  // Adds the message, and shows the model's reply. There is none while further calls wait for their results.
-  // If this throws, the conversation stays as it was. A reply that is interrupted counts as far as it got.
+  // Adds the message, and shows the model's reply. Returns nullopt if further tool calls still need their results. If
+  // this throws, the conversation is unchanged. An interrupted reply stays in the history as far as it got.
   std::optional<Reply> send(const std::string& text, bool is_interactive);
 
   void clear();
@@ -37,9 +37,9 @@ class ChatSession {
   void report_dropped(size_t count);
 
   LocalModel& model_;
-  GenerationRequest opening_;  // its chat has the system prompt and the tools
+  GenerationRequest base_request_;  // every turn starts from a copy; it has the system prompt and the tools
   std::vector<Message> messages_;
-  size_t dropped_ = 0;  // of those, the ones that the last prompt left out
+  size_t dropped_ = 0;  // how many of messages_ the last prompt left out to fit the context
 };
 
 }  // namespace samovar::cli

@@ -1,4 +1,4 @@
-// The subcommands. Each has a file of its name.
+// The subcommands. add_X declares the command X and its flags, and is defined in X.cpp.
 #pragma once
 
 #include "cli/args/command.h"

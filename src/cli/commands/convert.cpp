@@ -13,7 +13,7 @@ namespace {
 
 struct ConvertFlags {
   ModelSource source;
-  DescribeOptions describing;
+  DescribeOptions describe_options;
   ConvertOptions options{.thread_count = usable_core_count()};
   std::optional<std::filesystem::path> cache_scales;
 };
@@ -39,10 +39,10 @@ void convert(const ConvertFlags& flags) {
   options.source_name = flags.source.hub_name;
 
   const Checkpoint checkpoint = Checkpoint::open(flags.source.locate([&](const Checkpoint& head) {
-    describe_model(head, flags.describing);
+    describe_model(head, flags.describe_options);
     Tokenizer::load(head);
   }));
-  Plan plan = describe_model(checkpoint, flags.describing);
+  Plan plan = describe_model(checkpoint, flags.describe_options);
   if (flags.cache_scales) {
     apply_cache_options(
         {.key_type = CacheType::f8_e4m3, .value_type = CacheType::f8_e4m3, .scales = flags.cache_scales}, plan);
@@ -65,7 +65,7 @@ void add_convert(Command& parent) {
   command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
                  [&options](const std::string& value) { options.thread_count = read_thread_count(value); });
   flags.source.declare(command);
-  declare_ignore_unknown(command, flags.describing.ignores_unknown);
+  declare_ignore_unknown(command, flags.describe_options.ignores_unknown);
 }
 
 }  // namespace samovar::cli

@@ -1,5 +1,5 @@
-// samovar eval kl: how far a cache type moves the model's predictions from those with an f16 cache.
-// Two engines read the text in step, so that only a few rows of logits are held at a time.
+// samovar eval kl: the KL divergence of the model's predictions with a chosen KV cache type from those with an f16
+// cache. Two engines read the text in lockstep, so that only a few rows of logits are held at a time.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -16,7 +16,8 @@ namespace samovar::cli {
 namespace {
 
 constexpr size_t kDivergenceWindow = 2048;
-constexpr size_t kFirstRange = 256;  // of positions; each later range ends at twice its start
+// The report groups positions into ranges. The first ends here, and each later one ends at twice its start.
+constexpr size_t kFirstRange = 256;
 
 struct KlFlags {
   WindowFlags windows;
@@ -30,15 +31,16 @@ struct Comparison {
   bool same_top;
 };
 
-Comparison compare(size_t position, std::span<const float> truth, std::span<const float> logits) {
-  const auto top = std::ranges::max_element(truth);
+// Computes KL(baseline || tested) from two rows of logits.
+Comparison compare(size_t position, std::span<const float> baseline_logits, std::span<const float> logits) {
+  const auto top = std::ranges::max_element(baseline_logits);
   const auto other_top = std::ranges::max_element(logits);
   // In double precision throughout: good cache types differ by less than a float's rounding of these sums.
   double total = 0;
   double other_total = 0;
   double weighted = 0;
-  for (size_t i = 0; i < truth.size(); ++i) {
-    const double exponent = double{truth[i]} - *top;
+  for (size_t i = 0; i < baseline_logits.size(); ++i) {
+    const double exponent = double{baseline_logits[i]} - *top;
     const double other_exponent = double{logits[i]} - *other_top;
     const double weight = std::exp(exponent);
     total += weight;
@@ -46,7 +48,7 @@ Comparison compare(size_t position, std::span<const float> truth, std::span<cons
     weighted += weight * (exponent - other_exponent);
   }
   const double divergence = weighted / total + std::log(other_total / total);
-  return {position, std::max(divergence, 0.0), top - truth.begin() == other_top - logits.begin()};
+  return {position, std::max(divergence, 0.0), top - baseline_logits.begin() == other_top - logits.begin()};
 }
 
 void step_or_throw(Engine& engine) {
@@ -59,19 +61,19 @@ std::vector<Comparison> compare_all(Engine& baseline, Engine& tested,
                                     const std::vector<std::vector<TokenId>>& windows) {
   Progress progress("Comparing", token_count(windows), Progress::Unit::count);
   std::vector<Comparison> comparisons;
-  std::deque<std::vector<float>> truths;
+  std::deque<std::vector<float>> pending_baselines;
   const auto keep = [&](size_t /*slot*/, std::span<const float> logits) {
-    truths.emplace_back(logits.begin(), logits.end());
+    pending_baselines.emplace_back(logits.begin(), logits.end());
   };
-  const auto judge = [&](size_t slot, std::span<const float> logits) {
-    comparisons.push_back(compare(slot, truths.front(), logits));
-    truths.pop_front();
+  const auto compare_row = [&](size_t slot, std::span<const float> logits) {
+    comparisons.push_back(compare(slot, pending_baselines.front(), logits));
+    pending_baselines.pop_front();
   };
   for (const std::vector<TokenId>& window : windows) {
     baseline.submit({.prompt = window, .max_tokens = 0, .on_logits = keep, .logits_from = 0});
-    tested.submit({.prompt = window, .max_tokens = 0, .on_logits = judge, .logits_from = 0});
+    tested.submit({.prompt = window, .max_tokens = 0, .on_logits = compare_row, .logits_from = 0});
     while (!tested.is_idle()) {
-      while (truths.size() < tested.limits().outputs && !baseline.is_idle()) step_or_throw(baseline);
+      while (pending_baselines.size() < tested.limits().outputs && !baseline.is_idle()) step_or_throw(baseline);
       step_or_throw(tested);
       progress.update(comparisons.size());
     }
@@ -141,7 +143,7 @@ void kl(const KlFlags& flags) {
   if (tested.memory().device_total() + baseline.memory().device_total() > tested.offload().budget)
     fail("The comparison holds the model twice, which does not fit on {}. Lower -c or -ngl.",
          tested.offload().device_name());
-  const auto windows = cut_into_windows(tested, text, flags.windows.most_windows);
+  const auto windows = cut_into_windows(tested, text, flags.windows.max_windows);
   Engine baseline_engine = baseline.start();
   Engine tested_engine = tested.start();
   report(flags, compare_all(baseline_engine, tested_engine, windows), windows.front().size());

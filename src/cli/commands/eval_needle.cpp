@@ -1,5 +1,6 @@
-// samovar eval needle: hides a number in a context's worth of text, and sees whether the model can repeat it.
-// The question is a sentence to complete, so that base, chat and reasoning models all answer at once.
+// samovar eval needle: the needle-in-a-haystack test. It hides a number in a text that fills the context, and checks
+// whether the model can repeat it. The question is a sentence to complete, so that base, chat and reasoning models all
+// answer at once.
 #include <random>
 
 #include "base/progress.h"
@@ -12,13 +13,13 @@
 namespace samovar::cli {
 namespace {
 
-constexpr size_t kUsualContext = 4096;
+constexpr size_t kDefaultNeedleContext = 4096;
 constexpr size_t kAnswerTokens = 8;
 constexpr size_t kSentenceTokens = 64;  // how far back a needle may move to stand between two sentences
 
 constexpr std::string_view kOpening = "A secret number is hidden in the following text. Remember it.\n\n";
 constexpr std::string_view kQuestion = "\n\nQuestion: What is the secret number?\nAnswer: The secret number is";
-constexpr std::string_view kUsualHay =
+constexpr std::string_view kDefaultHay =
     "The kettle stands on the table. Snow falls in the yard. Someone brings more cups. The evening goes on. ";
 
 struct NeedleFlags {
@@ -85,18 +86,23 @@ std::vector<size_t> search(const NeedleFlags& flags, const Model& model, const H
                   .max_tokens = kAnswerTokens,
                   .sampling = {.temperature = 0},
                   .on_prompt_progress = [&](PromptProgress read) { progress.update(done + read.evaluated); },
-                  .on_token = [&](TokenId token) { return answer += model.tokenizer().piece(token), true; }});
+                  .on_token =
+                      [&](TokenId token) {
+                        answer += model.tokenizer().piece(token);
+                        return true;
+                      }});
       found[i] += answer.find(number) != std::string::npos ? 1 : 0;
-      progress.update(done += model.context());
+      done += model.context();
+      progress.update(done);
     }
   }
   return found;
 }
 
 void needle(const NeedleFlags& flags) {
-  const std::string hay = flags.hay.text().value_or(std::string(kUsualHay));
+  const std::string hay = flags.hay.text().value_or(std::string(kDefaultHay));
   ModelOptions options = flags.model.options;
-  options.memory.longest_default_context = kUsualContext;
+  options.memory.longest_default_context = kDefaultNeedleContext;
   options.memory.most_contexts = 1;
   const Model model = flags.model.open(options);
   const Haystack haystack(model, hay);
@@ -109,7 +115,8 @@ void needle(const NeedleFlags& flags) {
     table.push_back({fmt::format("{}%", flags.depths[i]), fmt::format("{} of {}", found[i], flags.trials)});
     result["by_depth"].push_back({{"depth_percent", flags.depths[i]}, {"found", found[i]}, {"trials", flags.trials}});
   }
-  flags.json ? print_json(result) : print_table(table);
+  if (flags.json) return print_json(result);
+  print_table(table);
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ Json describe_shape(const Plan& plan) {
           {"trained_context", plan.trained_context}};
 }
 
-// The cache's size for a range of contexts, in each type.
+// The KV cache's size for a range of context lengths, in each cache type.
 Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen, const DraftFiles* draft) {
   std::set<size_t> contexts{plan.trained_context, chosen.limits.context};
   for (size_t context = kShortestInTable; context < plan.trained_context; context *= 2) contexts.insert(context);
@@ -92,7 +92,7 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   ModelOptions options = flags.model.options;
   options.device.see_devices();
   const Plan plan = plan_for(checkpoint, options);
-  const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // for the memory that it takes
+  const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // loaded so that its memory is counted
   const auto draft = options.draft_model ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;
   const MemoryPlan memory = memory_for(plan, options, resident_memory(), draft.get());
 
@@ -176,8 +176,8 @@ void print_text(const Json& info) {
   print_table(table);
 }
 
-// Ends a download before its weights.
-struct HeadersSuffice : std::exception {};
+// Thrown from the download's check of the headers, to stop before any weights are fetched.
+struct StopAfterHeaders : std::exception {};
 
 void info(const InfoFlags& flags) {
   Json description;
@@ -185,13 +185,14 @@ void info(const InfoFlags& flags) {
     const auto path = flags.model.source.locate([&](Checkpoint headers) {
       headers.set_overrides(flags.model.options.overrides);
       description = describe(flags, headers);
-      throw HeadersSuffice();
+      throw StopAfterHeaders();
     });
     description = describe(flags, Checkpoint::open(path, flags.model.options.overrides));
-  } catch (const HeadersSuffice&) {
+  } catch (const StopAfterHeaders&) {
     log_info("The model is not downloaded. These figures come from its headers.");
   }
-  flags.json ? print_json(description) : print_text(description);
+  if (flags.json) return print_json(description);
+  print_text(description);
 }
 
 }  // namespace

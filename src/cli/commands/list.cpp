@@ -1,4 +1,5 @@
-// samovar list: the models in the Hugging Face cache.
+// samovar list: the downloaded models. Each is checked from its headers, as far as that is possible without loading its
+// tokenizer.
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -6,8 +6,8 @@
 namespace samovar::cli {
 namespace {
 
-// The terminal never returns to a text that it has left, so the cache holds one context.
-ModelOptions options_for_one_text(const ModelFlags& flags, const StorageOptions& storage) {
+// The terminal never returns to an earlier conversation, so the KV cache needs room for only one context.
+ModelOptions options_for_one_context(const ModelFlags& flags, const StorageOptions& storage) {
   ModelOptions options = storage.applied_to(flags.options);
   options.memory.most_contexts = 1;
   return options;
@@ -19,9 +19,9 @@ ServiceSetup for_one_user(ServiceSetup setup, const ModelFlags& flags) {
   return setup;
 }
 
-// The service words this error for a server's clients.
+// Runs `prepare`, and rewords a PromptTooLong for the terminal. The service's own message is for a server's clients.
 template <class Prepare>
-PreparedJob with_own_words_for_length(const Model& model, const Prepare& prepare) {
+PreparedJob reword_prompt_too_long(const Model& model, const Prepare& prepare) {
   try {
     return prepare();
   } catch (const PromptTooLong& error) {
@@ -40,11 +40,11 @@ PreparedJob with_own_words_for_length(const Model& model, const Prepare& prepare
 
 LocalModel::LocalModel(const ModelFlags& flags, const StorageOptions& storage, ServiceSetup setup)
     : storage_(storage),
-      service_(flags.locate(options_for_one_text(flags, storage)), options_for_one_text(flags, storage),
+      service_(flags.locate(options_for_one_context(flags, storage)), options_for_one_context(flags, storage),
                for_one_user(std::move(setup), flags)) {}
 
 void LocalModel::check(const GenerationRequest& request) const {
-  with_own_words_for_length(model(), [&] { return served().prepare(request); });
+  reword_prompt_too_long(model(), [&] { return served().prepare(request); });
 }
 
 void LocalModel::start() {
@@ -63,7 +63,7 @@ void LocalModel::audit(const Usage& usage) {
 
 Reply LocalModel::generate(GenerationRequest request, const Listener& listener) {
   request.params.disk_lease = service_.storage().lease_for();
-  PreparedJob prepared = with_own_words_for_length(model(), [&] { return service_.prepare(request); });
+  PreparedJob prepared = reword_prompt_too_long(model(), [&] { return service_.prepare(request); });
   for (const std::string& keyword : prepared.adjustments.loosened_keywords)
     log_warning("The keyword '{}' of a schema cannot be enforced.", keyword);
   if (listener.on_adjustments) listener.on_adjustments(prepared.adjustments);

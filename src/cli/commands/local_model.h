@@ -11,7 +11,7 @@ namespace samovar::cli {
 
 class LocalModel {
  public:
-  // Opens the model, and reads no weights. The setup needs no name.
+  // Opens the model, and reads no weights. `setup.name` and `setup.pacing` are filled in here.
   LocalModel(const ModelFlags& flags, const StorageOptions& storage, ServiceSetup setup);
 
   const Model& model() const { return service_.model(); }

@@ -28,10 +28,10 @@ Table profile_table(const std::string& test, const Profile& profile, size_t toke
                fmt::format("GB/s of {:.1f}", profile.bytes_per_second / 1e9), "GMAC/s"}};
   const bool has_ceilings = profile.bytes_per_second > 0;
   const auto add_row = [&](const OpTime& op) {
-    const auto for_a_token = [&](double seconds) {
+    const auto ms_per_token = [&](double seconds) {
       return fmt::format("{:.{}f}", 1000 * seconds / static_cast<double>(token_count), has_ceilings ? 3 : 4);
     };
-    table.push_back({op.name, for_a_token(op.seconds), for_a_token(op.least_seconds),
+    table.push_back({op.name, ms_per_token(op.seconds), ms_per_token(op.least_seconds),
                      fmt::format("{:.0f}%", 100 * op.least_seconds / op.seconds),
                      fmt::format("{:.1f}", op.bytes / op.seconds / 1e9),
                      fmt::format("{:.0f}", op.multiplications / op.seconds / 1e9)});

@@ -55,7 +55,7 @@ void add_run(Command& parent) {
   Command command = parent.subcommand("run", "Continue a text; standard output gets only what is generated");
   RunFlags& flags = command.runs(run);
   flags.prompt.declare(command, "The text to continue");
-  declare_reply_form(command, flags.defaults);
+  declare_output_format(command, flags.defaults);
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);

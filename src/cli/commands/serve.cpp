@@ -10,7 +10,7 @@
 #include "base/platform.h"
 #include "base/strings.h"
 #include "cli/commands/commands.h"
-#include "cli/flags/model_offers.h"
+#include "cli/flags/catalog_builder.h"
 #include "runtime/stored_cache.h"
 #include "server/server.h"
 
@@ -19,14 +19,15 @@ namespace {
 
 using namespace server;
 
-constexpr unsigned kLongestEnd = 30;  // seconds, once the requests have ended
+// The time that the shutdown may take after the last request has ended.
+constexpr unsigned kShutdownSeconds = 30;
 
-struct Serving {
+struct ServeCommand {
   ServeFlags flags;
   const Command* program = nullptr;
 };
 
-// From its making on, the signals ring these bells.
+// While this exists, SIGINT and SIGTERM set `stop`, and SIGHUP sets `reload`.
 struct SignalEvents {
   SignalEvents() {
     current = this;
@@ -34,11 +35,12 @@ struct SignalEvents {
     std::signal(SIGHUP, [](int) { current.load()->reload.set(); });
   }
 
-  // What follows may wait for a disk that never answers. Leaving at once loses nothing but entries of the cache.
+  // The rest of the shutdown may hang on an unresponsive disk, so a further signal or the alarm exits at once. That
+  // loses only unwritten entries of the disk cache.
   ~SignalEvents() {
     std::signal(SIGHUP, SIG_IGN);
     for (const int signal : {SIGINT, SIGTERM, SIGALRM}) std::signal(signal, [](int) { std::_Exit(0); });
-    alarm(kLongestEnd);
+    alarm(kShutdownSeconds);
   }
 
   static inline std::atomic<SignalEvents*> current;
@@ -55,7 +57,7 @@ void reload_keys(ApiKeys& keys) {
   }
 }
 
-Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
+Listener open_listener(const ServeFlags& flags, const ApiKeys& keys) {
   const bool has_tls = !flags.tls.key.empty();
   if (has_tls == flags.tls.certificate.empty()) fail("TLS needs both --ssl-key-file and --ssl-cert-file.");
   Listener listener(flags.host, flags.port, has_tls ? std::optional(flags.tls) : std::nullopt);
@@ -65,7 +67,7 @@ Listener listen_as_told(const ServeFlags& flags, const ApiKeys& keys) {
   return listener;
 }
 
-// What follows the route's start in a command line of curl's.
+// The part of an example curl command that follows "/v1/".
 std::string example_request(const Model& model) {
   if (!model.pooling()) return R"(chat/completions -d '{"messages": [{"role": "user", "content": "Hello!"}]}')";
   if (model.pooling() == Pooling::rank) return R"(rerank -d '{"query": "A drink", "documents": ["Coal", "Tea"]}')";
@@ -79,8 +81,8 @@ void announce(ModelPool& pool, const std::string& url, const ApiKeys& keys) {
            keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
 }
 
-void serve(const Serving& serving) {
-  const ServeFlags& flags = serving.flags;
+void serve(const ServeCommand& serve_command) {
+  const ServeFlags& flags = serve_command.flags;
   for (const int signal : {SIGPIPE, SIGHUP}) std::signal(signal, SIG_IGN);
   keep_heap_small();
   flags.log.apply();
@@ -98,16 +100,17 @@ void serve(const Serving& serving) {
   const StorageOptions storage_options =
       flags.storage.options(options.slot_folder ? *options.slot_folder / kCacheOfSlots : "");
   options.only_slots_use_disk = !flags.storage.names_cache();
-  Listener listener = listen_as_told(flags, keys);
+  Listener listener = open_listener(flags, keys);
   const std::string url = listener.url() + options.prefix;
   options.browsers.checks_host = listener.is_loopback() || !options.browsers.hosts.empty();
   Storage storage(storage_options);
 
-  // The server comes first, so that it answers during a download, and ends first.
+  // The server starts before the pool, so that it answers during a download. It is declared after the pool, so that it
+  // is destroyed first.
   std::optional<ModelPool> pool;
   Server server(std::move(listener), std::move(options), keys, storage);
   pool.emplace(
-      pool_options_of(flags, model_flags.options, storage_options, request_memory, serving.program->arguments()),
+      pool_options_of(flags, model_flags.options, storage_options, request_memory, serve_command.program->arguments()),
       storage);
   server.start(*pool);
   pool->load_first_models();
@@ -124,16 +127,16 @@ void serve(const Serving& serving) {
            flags.drain_time.count());
   server.drain(Clock::now() + flags.drain_time, signals.stop);
   if (const auto cache = storage.cache_status(); cache && cache->queued_bytes > 0)
-    log_info("The disk cache has {} s to take what is left; a further signal ends that.", kLongestEnd);
+    log_info("The disk cache has {} s to take what is left; a further signal ends that.", kShutdownSeconds);
 }
 
 }  // namespace
 
 void add_serve(Command& parent) {
   Command command = parent.subcommand("serve", "Answer OpenAI's, Anthropic's and llama-server's clients over HTTP");
-  Serving& serving = command.runs(serve);
-  serving.flags.declare(command);
-  serving.program = &parent;
+  ServeCommand& serve_command = command.runs(serve);
+  serve_command.flags.declare(command);
+  serve_command.program = &parent;
 }
 
 }  // namespace samovar::cli

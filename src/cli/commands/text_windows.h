@@ -1,4 +1,4 @@
-// What the commands that read a long text share: the text is cut into windows of one context each.
+// Shared by `eval perplexity`, `eval kl` and `calibrate`: cuts a long text into windows of one context each.
 #pragma once
 
 #include <span>
@@ -13,22 +13,22 @@ constexpr size_t kLogitsPerStep = 64;
 
 struct WindowFlags {
   PromptFlags text;
-  size_t most_windows = SIZE_MAX;
+  size_t max_windows = SIZE_MAX;
   ModelFlags model;
 
   void declare(Command& command);
 
-  // For windows of -c tokens, or else of `usual` or the model's limit, of which none is kept once it has been read.
-  ModelOptions options(size_t usual) const;
+  // The window size is -c, or else the smaller of `fallback` and the model's limit. Finished windows are not cached.
+  ModelOptions options(size_t fallback) const;
 };
 
-// Each window begins as a text does, with the model's BOS if it has one. A rest that fills no window is left out, with
-// a log line, unless it is all that there is.
-std::vector<std::vector<TokenId>> cut_into_windows(const Model& model, std::string_view text, size_t most);
+// Returns at most `max_windows` windows. Each begins with the model's BOS, if the tokenizer adds one. A remainder
+// shorter than a window is left out, with a log line, unless it is the whole text.
+std::vector<std::vector<TokenId>> cut_into_windows(const Model& model, std::string_view text, size_t max_windows);
 
 size_t token_count(const std::vector<std::vector<TokenId>>& windows);
 
 // The natural logarithm of the sum of e^logit.
-double log_total(std::span<const float> logits);
+double log_sum_exp(std::span<const float> logits);
 
 }  // namespace samovar::cli

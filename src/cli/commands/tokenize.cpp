@@ -77,7 +77,7 @@ void tokenize(const TokenizeFlags& flags) {
 }  // namespace
 
 void add_tokenize(Command& parent) {
-  Command command = parent.subcommand("tokenize", "Show a text's tokens; a vocabulary is all that it needs");
+  Command command = parent.subcommand("tokenize", "Show a text's tokens; needs only the model's vocabulary");
   TokenizeFlags& flags = command.runs(tokenize);
   flags.prompt.declare(command, "The text");
   command.flag("--stdin", "Take the text from standard input, byte for byte", flags.from_stdin);

@@ -15,7 +15,7 @@ constexpr size_t kLongestPattern = 4096;  // std::regex compiles by recursion
 constexpr std::string_view kForeignBackends[] = {"CUDA",  "ROCm", "HIP",  "MUSA",     "SYCL",
                                                  "Metal", "MTL",  "CANN", "GPUOpenCL"};
 
-// Programs that start llama-server read this form.
+// Prints in llama-server's format, which its launchers parse.
 void print_devices() {
   const DeviceList list = list_devices();
   print("Available devices:\n");
@@ -28,7 +28,7 @@ void print_devices() {
   if (list.devices.empty()) log_info("There is none, since {}.", list.why_none);
 }
 
-// PATTERN=BUFFER, where the buffer is CPU, CUDA0 or their like. `gpus` collects the names of the latter kind.
+// Parses one PATTERN=BUFFER of -ot, where the buffer is CPU or a GPU such as CUDA0. `gpus` collects the GPUs named.
 TensorRule read_tensor_rule(const std::string& text, std::set<std::string>& gpus) {
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos) throw Expected("PATTERN=CPU, as in .ffn_.*_exps.=CPU");
@@ -63,7 +63,7 @@ std::optional<size_t> read_gpu_layers(std::string_view value) {
 }
 
 void declare_device_list(Command& command) {
-  command.flag_instead("--list-devices", "List the GPUs, and exit", print_devices);
+  command.action_flag("--list-devices", "List the GPUs, and exit", print_devices);
 }
 
 void declare_device(Command& command, DeviceOptions& options, const Reader& read_layers) {
@@ -79,8 +79,8 @@ void declare_device(Command& command, DeviceOptions& options, const Reader& read
   command.flag("-cmoe,--cpu-moe", "Keep all experts on the CPU", [&] { options.cpu_expert_layers = SIZE_MAX; });
   command.option("-ncmoe,--n-cpu-moe", "N", "Keep the experts of the first N layers on the CPU",
                  into_integer(options.cpu_expert_layers, 0));
-  command.rivals("--cpu-moe,--n-cpu-moe");
-  command.option("-ot,--override-tensor", "PATTERN=CPU,...", "Keep those experts there whose GGUF names match",
+  command.alternatives("--cpu-moe,--n-cpu-moe");
+  command.option("-ot,--override-tensor", "PATTERN=CPU,...", "Keep experts on the CPU if their GGUF names match",
                  [&options, gpus = std::make_shared<std::set<std::string>>()](const std::string& value) {
                    for (const std::string& item : split_list(value)) {
                      if (!item.empty()) options.rules.push_back(read_tensor_rule(item, *gpus));

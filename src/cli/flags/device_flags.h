@@ -9,13 +9,13 @@
 
 namespace samovar::cli {
 
-// Of -ngl. Nothing stands for as many as fit.
+// Parses the value of -ngl. Returns nullopt for "auto", which means as many layers as fit.
 std::optional<size_t> read_gpu_layers(std::string_view value);
 
 void declare_device_list(Command& command);
 void declare_device(Command& command, DeviceOptions& options, const Reader& read_layers);
 
-// Whether llama.cpp would name a GPU so, in a back end that samovar lacks: CUDA0, say.
+// Whether this is llama.cpp's name for a GPU of a back end that samovar lacks, such as CUDA0.
 bool is_foreign_device(std::string_view name);
 
 }  // namespace samovar::cli

@@ -10,12 +10,12 @@
 namespace samovar::cli {
 namespace {
 
-// These read the large model's hidden rows, and are no models by themselves.
+// Draft heads read the target model's hidden states, so they cannot run as draft models of their own.
 constexpr std::string_view kDraftHeads[] = {"mtp", "eagle3", "dflash", "dspark"};
 
-struct DraftChoice {
+struct DraftFlags {
   std::string hub_name;
-  std::set<std::string> types;  // llama.cpp's
+  std::set<std::string> types;  // the values of --spec-type
 
   void settle(ModelOptions& options) const {
     if (options.draft_model && !hub_name.empty()) fail("Both -md and -hfd name a draft model. Name one.");
@@ -37,19 +37,18 @@ struct DraftChoice {
 }  // namespace
 
 void declare_drafts(Command& command, ModelOptions& options) {
-  const auto choice = std::make_shared<DraftChoice>();
+  const auto choice = std::make_shared<DraftFlags>();
   command.section("Speculation (it never changes the output)");
-  command.flag("--lookup", "Guess tokens from repeats in the context (default, except in bench)",
-               options.speculation.looks_up);
-  command.flag("--no-lookup", "Do not", options.speculation.looks_up, false);
+  command.flag("--lookup", "Draft tokens by prompt look-up (default, except in bench)", options.speculation.looks_up);
+  command.flag("--no-lookup", "Turn prompt look-up off", options.speculation.looks_up, false);
   command.option("-md,--model-draft,--spec-draft-model", "PATH",
-                 "A small model of the same family, to guess tokens while one request runs alone",
+                 "A small model of the same family, to draft tokens while one request runs alone",
                  into_text(options.draft_model));
-  command.option("-hfd,-hfrd,--hf-repo-draft,--spec-draft-hf", "OWNER/REPO[:QUANT]", "Such a model on Hugging Face",
+  command.option("-hfd,-hfrd,--hf-repo-draft,--spec-draft-hf", "OWNER/REPO[:QUANT]", "A draft model on Hugging Face",
                  [choice](const std::string& value) { choice->hub_name = plain_model_name(value); });
-  command.rivals("--model-draft,--hf-repo-draft");
+  command.alternatives("--model-draft,--hf-repo-draft");
   command.option("--draft-max,--draft,--draft-n,--spec-draft-n-max", "N",
-                 "The most tokens to guess at a time (16); a draft ends with its page of 64",
+                 "The most draft tokens in a step (16); a draft also ends with its KV page of 64",
                  [&options](const std::string& value) {
                    options.speculation.most_tokens = std::min<size_t>(read_integer(value, 0), kPageTokens - 1);
                  });
@@ -63,7 +62,7 @@ void declare_drafts(Command& command, ModelOptions& options) {
                      choice->types.insert(type == "mtp" ? "draft-mtp" : type);
                    }
                  });
-  command.after_reading([choice, &options] { choice->settle(options); });
+  command.after_parse([choice, &options] { choice->settle(options); });
 }
 
 }  // namespace samovar::cli

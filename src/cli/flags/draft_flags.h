@@ -1,4 +1,4 @@
-// The flags that say how tokens are guessed.
+// The flags for speculative decoding.
 #pragma once
 
 #include "cli/args/command.h"

@@ -13,7 +13,7 @@ void GenerationFlags::declare(Command& command) {
   command.option("--keep", "N", "Tokens at the start that a shift keeps (-1: the prompt, or a chat's system prompt)",
                  into_integer(keep_, -1));
   declare_sampling(command);
-  declare_further_samplers(command);
+  declare_sampler_order_and_mirostat(command);
 }
 
 void GenerationFlags::declare_sampling(Command& command) {
@@ -26,32 +26,33 @@ void GenerationFlags::declare_sampling(Command& command) {
   command.section("Sampling (defaults: the model's own, or else as shown)");
   command.option("--temp,--temperature", "X", "Temperature (0.8); 0 takes the likeliest token",
                  real(&SamplingOptions::temperature));
-  command.option("--dynatemp-range", "X", "Move it so far up and down with the entropy (0)",
+  command.option("--dynatemp-range", "X", "Dynamic temperature: vary it by up to X with the entropy (0)",
                  real(&SamplingOptions::dynatemp_range));
-  command.option("--dynatemp-exp", "X", "The power of the entropy that it follows (1)",
+  command.option("--dynatemp-exp", "X", "Dynamic temperature: the entropy's exponent (1)",
                  real(&SamplingOptions::dynatemp_exponent));
   command.option("--top-nsigma,--top-n-sigma", "X", "Keep logits within X standard deviations of the top (-1: all)",
                  real(&SamplingOptions::top_n_sigma));
   command.option("--top-k", "N", "Keep the N likeliest tokens (40); 0 for all", [set](const std::string& value) {
     set(&SamplingOptions::top_k, static_cast<size_t>(std::max<int64_t>(read_integer(value, -1), 0)));
   });
-  command.option("--top-p", "X", "Keep the likeliest tokens up to this share (0.95)", real(&SamplingOptions::top_p));
-  command.option("--min-p", "X", "Drop tokens below this share of the likeliest (0.05)", real(&SamplingOptions::min_p));
+  command.option("--top-p", "X", "Keep the likeliest tokens up to this total probability (0.95)",
+                 real(&SamplingOptions::top_p));
+  command.option("--min-p", "X", "Drop tokens below X times the top probability (0.05)", real(&SamplingOptions::min_p));
   command.option("--repeat-penalty", "X", "Divide recent tokens' logits by this (1)",
                  real(&SamplingOptions::repeat_penalty));
-  command.option("--presence-penalty", "X", "Take this off recent tokens' logits (0)",
+  command.option("--presence-penalty", "X", "Subtract this from recent tokens' logits (0)",
                  real(&SamplingOptions::presence_penalty));
-  command.option("--frequency-penalty", "X", "The same, for each time that they came (0)",
+  command.option("--frequency-penalty", "X", "Subtract this from a recent token's logit for each occurrence (0)",
                  real(&SamplingOptions::frequency_penalty));
   command.option("--repeat-last-n", "N", "Tokens that count as recent (64); -1 for all",
                  [set](const std::string& value) {
                    set(&SamplingOptions::penalty_window, static_cast<size_t>(read_integer(value, -1)));
                  });
-  command.option("--typical,--typical-p", "X", "Keep the most typical tokens up to this share (1)",
+  command.option("--typical,--typical-p", "X", "Keep the most typical tokens up to this total probability (1)",
                  real(&SamplingOptions::typical_p));
-  command.option("--xtc-probability", "X", "How often to remove the likeliest tokens (0)",
+  command.option("--xtc-probability", "X", "XTC: how often to remove the likeliest tokens (0)",
                  real(&SamplingOptions::xtc_probability));
-  command.option("--xtc-threshold", "X", "The probability from which XTC removes them (0.1)",
+  command.option("--xtc-threshold", "X", "XTC: the least probability of a token that it removes (0.1)",
                  real(&SamplingOptions::xtc_threshold));
   const auto dry = [this](auto DryOptions::*member, auto read) {
     return [this, member, read](const std::string& text) {
@@ -59,14 +60,15 @@ void GenerationFlags::declare_sampling(Command& command) {
     };
   };
   const auto count = [](const std::string& text) { return static_cast<size_t>(read_integer(text, -1)); };
-  command.option("--dry-multiplier", "X", "Penalize tokens that lengthen a repeat (0)",
+  command.option("--dry-multiplier", "X", "DRY: penalize tokens that lengthen a repeat (0)",
                  dry(&DryOptions::multiplier, read_real));
-  command.option("--dry-base", "X", "The penalty's growth with each token (1.75)", dry(&DryOptions::base, read_real));
-  command.option("--dry-allowed-length", "N", "The longest repeat that is free (2)",
+  command.option("--dry-base", "X", "DRY: the penalty's growth with each token (1.75)",
+                 dry(&DryOptions::base, read_real));
+  command.option("--dry-allowed-length", "N", "DRY: the longest repeat without a penalty (2)",
                  dry(&DryOptions::allowed_length, count));
-  command.option("--dry-penalty-last-n", "N", "Tokens in which to look for repeats (64); -1 for all",
+  command.option("--dry-penalty-last-n", "N", "DRY: tokens in which to look for repeats (64); -1 for all",
                  dry(&DryOptions::window, count));
-  command.option("--dry-sequence-breaker", "TEXT", "What no repeat reaches across, in place of \\n : \" and *; or none",
+  command.option("--dry-sequence-breaker", "TEXT", "DRY: text that ends a repeat, in place of \\n : \" and *; or none",
                  [this](const std::string& value) {
                    if (!dry_breakers_ || value == "none") dry_breakers_.emplace();
                    if (value != "none") dry_breakers_->push_back(unescape(value));
@@ -87,30 +89,30 @@ void GenerationFlags::declare_sampling(Command& command) {
                  });
 }
 
-void GenerationFlags::declare_further_samplers(Command& command) {
+void GenerationFlags::declare_sampler_order_and_mirostat(Command& command) {
   const auto set_order = [this](const SamplerOrder& order) {
     changes_.emplace_back([order](SamplingOptions& options) { options.order = order; });
   };
   command.option("--samplers", "NAME;...",
-                 "Which run, in order (penalties; dry; top_n_sigma; top_k; typ_p; top_p; min_p; xtc; temperature)",
+                 "The samplers in order (penalties; dry; top_n_sigma; top_k; typ_p; top_p; min_p; xtc; temperature)",
                  [set_order](std::string value) {
                    std::ranges::replace(value, ';', ',');
                    set_order(samplers_named(split_list(value)));
                  });
   command.option("--sampling-seq,--sampler-seq", "LETTERS", "The same in letters (edskypmxt)",
                  [set_order](const std::string& value) { set_order(samplers_lettered(value)); });
-  command.rivals("--samplers,--sampling-seq");
+  command.alternatives("--samplers,--sampling-seq");
   const auto mirostat = [this](auto MirostatOptions::*member, auto read) {
     return [this, member, read](const std::string& text) {
       changes_.emplace_back(
           [member, value = read(text)](SamplingOptions& options) { options.mirostat.*member = value; });
     };
   };
-  command.option("--mirostat", "N", "Version 1 or 2 of this sampler, in place of all but the temperature (0: off)",
+  command.option("--mirostat", "N", "Mirostat 1 or 2, in place of all samplers but the temperature (0: off)",
                  mirostat(&MirostatOptions::version, [](const std::string& text) { return read_integer(text, 0, 2); }));
-  command.option("--mirostat-ent", "X", "The surprise that it aims at, in bits (5)",
+  command.option("--mirostat-ent", "X", "Mirostat's target entropy, in bits (5)",
                  mirostat(&MirostatOptions::tau, read_real));
-  command.option("--mirostat-lr", "X", "Its learning rate (0.1)", mirostat(&MirostatOptions::eta, read_real));
+  command.option("--mirostat-lr", "X", "Mirostat's learning rate (0.1)", mirostat(&MirostatOptions::eta, read_real));
 }
 
 // As in llama.cpp, --keep does not count a BOS. The service keeps at least one token, and at most the prompt.

@@ -11,7 +11,7 @@ namespace samovar::cli {
 namespace {
 
 // None of the flags in the next four lists changes what the model writes.
-constexpr const char* kIdleOptions[] = {
+constexpr const char* kIgnoredOptions[] = {
     // Steps and threads are sized as samovar runs.
     "-b,--batch-size",
     "-ub,--ubatch-size",
@@ -42,7 +42,7 @@ constexpr const char* kIdleOptions[] = {
     "-mg,--main-gpu",
     "--moe-cache-mib",
     "-ncffn,--n-cpu-ffn",
-    // Drafts tune themselves.
+    // Speculation tunes itself.
     "--draft-min,--draft-n-min,--spec-draft-n-min",
     "--draft-p-min,--spec-draft-p-min",
     "--draft-p-split,--spec-draft-p-split",
@@ -65,7 +65,7 @@ constexpr const char* kIdleOptions[] = {
     "--spec-ngram-map-k4v-size-n",
     "--spec-ngram-map-k4v-size-m",
     "--spec-ngram-map-k4v-min-hits",
-    // A draft model runs on the CPU, with the large model's threads and cache types.
+    // A draft model runs on the CPU, with the target model's threads and cache types.
     "-ngld,--gpu-layers-draft,--spec-draft-ngl,--n-gpu-layers-draft",
     "-devd,--device-draft,--spec-draft-device",
     "-otd,--override-tensor-draft,--spec-draft-override-tensor",
@@ -84,7 +84,7 @@ constexpr const char* kIdleOptions[] = {
     "--prio-batch-draft,--spec-draft-prio-batch",
     "--poll-draft,--spec-draft-poll",
     "--poll-batch-draft,--spec-draft-poll-batch",
-    // Details of what is refused: pictures, and adaptive-p.
+    // Details of unsupported features: pictures, and adaptive-p.
     "--image-min-tokens",
     "--image-max-tokens",
     "--mtmd-batch-max-tokens",
@@ -99,9 +99,9 @@ constexpr const char* kIdleOptions[] = {
     "--ui-config-file,--webui-config-file",
     "--log-format",
 };
-constexpr const char* kIdleOptionsOrSwitches[] = {"-fa,--flash-attn", "-fit,--fit", "--log-colors"};
-constexpr const char* kIdleSwitches[] = {
-    // How samovar works anyway, or their opposites.
+constexpr const char* kIgnoredOptionsOrSwitches[] = {"-fa,--flash-attn", "-fit,--fit", "--log-colors"};
+constexpr const char* kIgnoredSwitches[] = {
+    // Features that samovar always has or never needs, and their opposites.
     "--jinja",
     "-cb,--cont-batching",
     "-nocb,--no-cont-batching",
@@ -118,7 +118,7 @@ constexpr const char* kIdleSwitches[] = {
     "-e,--escape",
     "--no-skip-chat-parsing",
     "--spec-default",
-    // Where things lie and run.
+    // Placement of weights, the KV cache and ops.
     "--mlock",
     "--mmap",
     "--no-mmap",
@@ -133,7 +133,7 @@ constexpr const char* kIdleSwitches[] = {
     "-cmoed,--cpu-moe-draft,--spec-draft-cpu-moe",
     "--spec-draft-backend-sampling",
     "--no-spec-draft-backend-sampling",
-    // Details of what is refused: pictures and adapters.
+    // Details of unsupported features: pictures and adapters.
     "--mmproj-auto",
     "--no-mmproj,--no-mmproj-auto",
     "--mmproj-offload",
@@ -150,14 +150,14 @@ constexpr const char* kIdleSwitches[] = {
     "--verbose-prompt",
 };
 
-struct MissedFlag {
+struct IgnoredFlagWithWarning {
   const char* names;
   bool takes_value;
   const char* warning;
 };
 
 constexpr const char* kNoTools = "samovar runs no tools and reaches no MCP servers. Clients can offer their own tools.";
-constexpr MissedFlag kMissedFlags[] = {
+constexpr IgnoredFlagWithWarning kIgnoredFlagsWithWarnings[] = {
     {"--no-jinja", false, "Chat templates always run as Jinja here. --chat-template NAME chooses a built-in one."},
     {"--path", true, "samovar serves its own web page, and no folder of files."},
     {"--log-jsonl", false, "The log is plain text, on standard error."},
@@ -168,7 +168,7 @@ constexpr MissedFlag kMissedFlags[] = {
     {"-ag,--agent", false, kNoTools},
     {"--ui-mcp-proxy,--webui-mcp-proxy", false, kNoTools}};
 
-constexpr std::pair<const char*, const char*> kLackingFlags[] = {
+constexpr std::pair<const char*, const char*> kUnsupportedFlags[] = {
     {"-mm,--mmproj,-mmu,--mmproj-url,--vision-gemma-4b-default,--vision-gemma-12b-default",
      "samovar reads no pictures. Leave it out to serve the model for text."},
     {"--lora,--lora-scaled", "samovar applies no adapters. Merge the adapter into the model."},
@@ -187,7 +187,8 @@ constexpr std::pair<const char*, const char*> kLackingFlags[] = {
     {"--skip-chat-parsing", "Use --reasoning-format none, and send no tools."},
     {"--log-prompts-dir", "Prompts are never logged. /apply-template shows one."},
     {"--connect,--connect-code", "Use a tunnel of your own, such as SSH's."},
-    {"--spec-synth-len,--spec-synth-rates", "A guess counts only if it is right. Measure with 'samovar bench'."}};
+    {"--spec-synth-len,--spec-synth-rates",
+     "A draft token counts only if it is accepted. Measure with 'samovar bench'."}};
 
 void declare_shorthands(Command& command) {
   command.section("llama-server's shorthands for a model and its port");
@@ -207,45 +208,46 @@ void declare_shorthands(Command& command) {
   add("--fim-qwen-30b-default", "Qwen3-Coder-30B-A3B-Instruct-Q8_0", "8012");
   add("--gpt-oss-20b-default", "gpt-oss-20b", "8013", sampling);
   add("--gpt-oss-120b-default", "gpt-oss-120b", "8013", sampling);
-  command.lacks("--embd-gemma-default", "samovar cannot run EmbeddingGemma. Give -hf a BERT model, such as MiniLM.");
+  command.unsupported("--embd-gemma-default",
+                      "samovar cannot run EmbeddingGemma. Give -hf a BERT model, such as MiniLM.");
 }
 
 }  // namespace
 
-void LlamaServerFlags::declare_idle(Command& command) {
+void LlamaServerFlags::declare_ignored(Command& command) {
   const auto note = [this](const std::string& names) {
-    return [this, name = split_list(names).front()](const auto&...) { idle_.insert(name); };
+    return [this, name = split_list(names).front()](const auto&...) { ignored_.insert(name); };
   };
   command.section("Accepted from llama-server's command lines, and without effect");
-  for (const char* names : kIdleOptions) command.option(names, "X", "", note(names));
-  for (const char* names : kIdleOptionsOrSwitches) command.option_or_switch(names, "", note(names));
-  for (const char* names : kIdleSwitches) command.flag(names, "", note(names));
-  for (const MissedFlag& missed : kMissedFlags) {
-    const auto warn = [this, missed, note_it = note(missed.names)](const auto&...) {
+  for (const char* names : kIgnoredOptions) command.option(names, "X", "", note(names));
+  for (const char* names : kIgnoredOptionsOrSwitches) command.option_or_switch(names, "", note(names));
+  for (const char* names : kIgnoredSwitches) command.flag(names, "", note(names));
+  for (const IgnoredFlagWithWarning& flag : kIgnoredFlagsWithWarnings) {
+    const auto warn = [this, flag, note_it = note(flag.names)](const auto&...) {
       note_it();
-      warnings_.insert(missed.warning);
+      warnings_.insert(flag.warning);
     };
-    if (missed.takes_value) {
-      command.option(missed.names, "X", "", warn);
+    if (flag.takes_value) {
+      command.option(flag.names, "X", "", warn);
     } else {
-      command.flag(missed.names, "", warn);
+      command.flag(flag.names, "", warn);
     }
   }
 }
 
 void LlamaServerFlags::declare(Command& command, ModelOptions& model, GenerationFlags& generation) {
   command.section("Context and memory");
-  command.option("--kv-unified-per-slot", "N", "A further limit on -c", into_integer(context_of_a_slot_, 1));
+  command.option("--kv-unified-per-slot", "N", "A further limit on -c", into_integer(context_per_slot_, 1));
   declare_shorthands(command);
-  declare_idle(command);
-  for (const auto& [names, remedy] : kLackingFlags) command.lacks(names, remedy);
+  declare_ignored(command);
+  for (const auto& [names, remedy] : kUnsupportedFlags) command.unsupported(names, remedy);
   command.section("");
-  command.flag_instead("--version", "", [] { print("samovar " SAMOVAR_VERSION "\n"); });
+  command.action_flag("--version", "", [] { print("samovar " SAMOVAR_VERSION "\n"); });
   command.option("--adaptive-target", "", "", [](const std::string& value) {
     if (read_real(value) >= 0) fail("samovar has no adaptive-p sampler. Leave out --adaptive-target.");
   });
-  command.option("-ctx", "", "", into_integer(context_of_a_slot_, 1));  // a misprint for -c in llama-server's README
-  command.after_reading([&, this] { adjust(model, generation); });
+  command.option("-ctx", "", "", into_integer(context_per_slot_, 1));  // a misprint for -c in llama-server's README
+  command.after_parse([&, this] { adjust(model, generation); });
 
   command.reads_environment("LLAMA_ARG_", {{"LLAMA_API_KEY", "--api-key"},
                                            {"LLAMA_OFFLINE", "--offline"},
@@ -275,8 +277,8 @@ void LlamaServerFlags::declare(Command& command, ModelOptions& model, Generation
 }
 
 void LlamaServerFlags::adjust(ModelOptions& model, GenerationFlags& generation) {
-  if (generation.drop_idle_keep()) idle_.insert("--keep");
-  if (context_of_a_slot_) model.memory.context = std::min(model.memory.context.value_or(SIZE_MAX), *context_of_a_slot_);
+  if (generation.drop_unused_keep()) ignored_.insert("--keep");
+  if (context_per_slot_) model.memory.context = std::min(model.memory.context.value_or(SIZE_MAX), *context_per_slot_);
   if (model.device.name && is_foreign_device(*model.device.name)) {
     warnings_.insert(
         fmt::format("samovar reaches GPUs through Vulkan, so in place of {} it takes the best that it finds, or else "
@@ -287,7 +289,7 @@ void LlamaServerFlags::adjust(ModelOptions& model, GenerationFlags& generation) 
 }
 
 void LlamaServerFlags::report() const {
-  if (!idle_.empty()) log_info("These flags have no effect here: {}.", fmt::join(idle_, " "));
+  if (!ignored_.empty()) log_info("These flags have no effect here: {}.", fmt::join(ignored_, " "));
   for (const std::string& warning : warnings_) log_warning("{}", warning);
 }
 

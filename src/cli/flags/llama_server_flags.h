@@ -1,5 +1,5 @@
-// What lets llama-server's command lines and environment start `samovar serve`. Each of its flags that the other files
-// do not declare is here: as a shorthand, as one without effect, or with the remedy for its lack.
+// Compatibility with llama-server's command lines and environment variables. Every llama-server flag that no other file
+// declares is here: as a shorthand, as an ignored flag, or as an unsupported one with a remedy.
 #pragma once
 
 #include <set>
@@ -12,19 +12,20 @@ namespace samovar::cli {
 
 class LlamaServerFlags {
  public:
-  // Also makes the command read LLAMA_ARG_ variables. Some flags adjust what the others have chosen.
+  // Also makes the command read LLAMA_ARG_ variables. After parsing, some of these flags adjust `model` and
+  // `generation`.
   void declare(Command& command, ModelOptions& model, GenerationFlags& generation);
 
-  // One line for all the flags that were given and do nothing here, and a warning for each that a user may miss.
+  // Logs one line that names the ignored flags that were given, and a warning for each whose effect a user may miss.
   void report() const;
 
  private:
-  void declare_idle(Command& command);
+  void declare_ignored(Command& command);
   void adjust(ModelOptions& model, GenerationFlags& generation);
 
-  std::set<std::string> idle_;
+  std::set<std::string> ignored_;
   std::set<std::string> warnings_;
-  std::optional<size_t> context_of_a_slot_;
+  std::optional<size_t> context_per_slot_;
 };
 
 }  // namespace samovar::cli

@@ -16,10 +16,10 @@ void LogFlags::declare(Command& command) {
                    level_ = kLevels.at(std::clamp<int64_t>(read_integer(value, -1), 1, kLevels.size()) - 1);
                  });
   command.flag("--log-disable", "The same as -lv 1", [this] { level_ = LogLevel::error; });
-  command.rivals("--verbosity,--log-disable");
+  command.alternatives("--verbosity,--log-disable");
   command.option("--log-file", "FILE", "Append the log to this file too", into_path(file_));
   command.flag("--log-timestamps", "Begin each line with the time", has_timestamps_);
-  command.flag("--no-log-timestamps", "Do not (default)", has_timestamps_, false);
+  command.flag("--no-log-timestamps", "Log without the time (default)", has_timestamps_, false);
 }
 
 void LogFlags::apply() const {

@@ -11,26 +11,30 @@
 namespace samovar::cli {
 namespace {
 
-constexpr int64_t kMostThreads = 1024;
-constexpr int64_t kMostParallel = 1024;
+constexpr int64_t kMaxThreads = 1024;
+constexpr int64_t kMaxParallel = 1024;
 
 // `target` gets the last value, and `list` all of them.
 template <class Value>
 Reader into_both(Value& target, std::vector<Value>& list, bool splits, Value (*read)(std::string_view)) {
   return [&target, &list, splits, read](const std::string& value) {
-    for (const std::string& item : splits ? split_list(value) : std::vector{value}) list.push_back(target = read(item));
+    for (const std::string& item : splits ? split_list(value) : std::vector{value}) {
+      target = read(item);
+      list.push_back(target);
+    }
   };
 }
 
-// A second model would otherwise replace the first without a word.
-Reader into_only(std::string& target) {
+// Refuses a second model, which would otherwise silently replace the first.
+Reader into_single_model(std::string& target) {
   return [&target](const std::string& value) {
     if (!target.empty() && target != value) fail("Both {} and {} are named. Name one model.", target, value);
     target = value;
   };
 }
 
-// The hub's settings are those of the environment. Flags are read again for each preset, when threads run already.
+// hub/ takes its settings from the environment. Flags are parsed again for each preset, when other threads are running
+// and setenv is unsafe, so an unchanged value is not set again.
 void set_variable(const char* name, const std::string& value) {
   const char* old = std::getenv(name);
   if (old == nullptr || old != value) setenv(name, value.c_str(), 1);
@@ -68,14 +72,14 @@ void declare_cache(Command& command, ModelFlags& flags) {
   command.option("-np,--parallel", "N",
                  fmt::format("The most requests that run at once ({}); it never divides the context", options.parallel),
                  [&](const std::string& value) {
-                   if (value != "-1") options.parallel = read_integer(value, 1, kMostParallel);  // llama.cpp's "auto"
+                   if (value != "-1") options.parallel = read_integer(value, 1, kMaxParallel);  // llama.cpp's "auto"
                  });
 }
 
 }  // namespace
 
 size_t read_thread_count(std::string_view value) {
-  const int64_t count = read_integer(value, -1, kMostThreads);
+  const int64_t count = read_integer(value, -1, kMaxThreads);
   return count > 0 ? count : usable_core_count();
 }
 
@@ -86,9 +90,9 @@ void declare_ignore_unknown(Command& command, bool& ignores) {
 
 void ModelSource::declare(Command& command) {
   command.section("Model");
-  command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_only(path));
+  command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder", into_single_model(path));
   command.option("-hf,-hfr,--hf-repo", "OWNER/REPO[:QUANT]", "A model on Hugging Face, downloaded once",
-                 [this](const std::string& value) { into_only(hub_name)(plain_model_name(value)); });
+                 [this](const std::string& value) { into_single_model(hub_name)(plain_model_name(value)); });
 }
 
 std::string ModelSource::name() const { return path.empty() ? hub_name : name_of_model_at(path); }
@@ -120,7 +124,7 @@ void ModelFlags::declare_options(Command& command) {
       });
   command.flag("-nr,--no-repack", "Read the weights from the file at each step (default: if they do not fit)",
                [this] { options.repacks = false; });
-  command.flag("--repack", "Never do that", [this] { options.repacks = true; });
+  command.flag("--repack", "Always pack the weights into memory", [this] { options.repacks = true; });
   declare_ignore_unknown(command, options.ignores_unknown);
   command.flag("-v,--verbose,--log-verbose", "Log more", verbose);
   declare_device(command, options.device, into_both(options.device.layers, gpu_layers, takes_lists, read_gpu_layers));
@@ -142,7 +146,7 @@ void ModelFlags::declare_pooling(Command& command) {
       [this](const std::string& value) {
         options.purpose.pooling = static_cast<Pooling>(read_choice(value, {"none", "mean", "cls", "last", "rank"}));
       });
-  command.rivals("--reranking,--pooling");
+  command.alternatives("--reranking,--pooling");
 }
 
 std::vector<ModelOptions> ModelFlags::combinations() const {
@@ -166,8 +170,8 @@ std::vector<ModelOptions> ModelFlags::combinations() const {
 
 std::filesystem::path ModelFlags::locate(const ModelOptions& chosen) const {
   if (verbose) set_log_level(LogLevel::debug);
-  if (static bool has_said = false;
-      !chosen.ranks.link && cluster::launched_rank_count() > 1 && !std::exchange(has_said, true))
+  static bool has_logged = false;
+  if (!chosen.ranks.link && cluster::launched_rank_count() > 1 && !std::exchange(has_logged, true))
     log_info("Each of the launcher's {} processes runs the whole model by itself.", cluster::launched_rank_count());
   return source.locate(runnable_with(chosen));
 }
@@ -178,7 +182,8 @@ void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options)
   require_fit(memory_for(plan, options));
 }
 
-// Running from the file is slow, so nothing that large is downloaded unless --no-repack says so.
+// Running from the mapped file is slow, so a model that fits only that way is not downloaded unless --no-repack is
+// given.
 ModelCheck runnable_with(ModelOptions options) {
   options.repacks = options.repacks.value_or(true);
   return [options](Checkpoint checkpoint) {

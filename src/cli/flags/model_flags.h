@@ -11,7 +11,7 @@
 
 namespace samovar::cli {
 
-// 0 and -1 stand for the physical cores that may be used.
+// Parses the value of -t. 0 and -1 mean the number of physical cores that may be used.
 size_t read_thread_count(std::string_view value);
 
 void declare_ignore_unknown(Command& command, bool& ignores);
@@ -25,7 +25,7 @@ struct ModelSource {
   bool operator==(const ModelSource&) const = default;
   std::string name() const;
 
-  // Downloads the model if need be, once `check` has passed its headers.
+  // Returns the model's path. If it must be downloaded, `check` sees its headers first, and may refuse it by throwing.
   std::filesystem::path locate(const ModelCheck& check) const;
 };
 
@@ -34,7 +34,7 @@ struct ModelFlags {
   ModelOptions options;
   bool verbose = false;
 
-  // With this, -t, -ngl, -ctk and -ctv take lists, and add to them when they are given again.
+  // For `bench`: if set, -t, -ngl, -ctk and -ctv take lists, and repeating one of them extends its list.
   bool takes_lists = false;
   std::vector<size_t> thread_counts;
   std::vector<std::optional<size_t>> gpu_layers;
@@ -42,7 +42,7 @@ struct ModelFlags {
   std::vector<CacheType> value_types;
 
   void declare(Command& command);
-  void declare_options(Command& command);  // all but the source
+  void declare_options(Command& command);  // everything but -m and -hf
   void declare_speculation(Command& command);
   void declare_pooling(Command& command);  // without it, a model that cannot generate is refused
 
@@ -56,7 +56,7 @@ struct ModelFlags {
 // Throws unless samovar can run the model, and it fits with these options.
 void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options);
 
-// The same, for a download.
+// Wraps require_runnable() as the check that a download makes before it fetches weights.
 ModelCheck runnable_with(ModelOptions options);
 
 }  // namespace samovar::cli

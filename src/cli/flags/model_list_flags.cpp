@@ -24,21 +24,22 @@ void ModelListFlags::declare(Command& command) {
   command.section("Models (without any, the downloaded ones are served)");
   command.option("-m,--model", "PATH", "A GGUF file or a Hugging Face folder; repeat it for several",
                  [this](const std::string& value) { into_path(given_sources.emplace_back().path)(value); });
-  command.option("-hf,-hfr,--hf-repo", "OWNER/REPO[:QUANT]", "A model on Hugging Face, downloaded once; likewise",
+  command.option("-hf,-hfr,--hf-repo", "OWNER/REPO[:QUANT]",
+                 "A model on Hugging Face, downloaded once; repeat it for several",
                  [this](const std::string& value) { given_sources.push_back({.hub_name = plain_model_name(value)}); });
   command.option("-hff,--hf-file", "FILE", "The file in that repository, in place of a quant", into_path(hub_file));
-  command.rivals("--model,--hf-repo");
-  command.rivals("--model,--hf-file");
+  command.alternatives("--model,--hf-repo");
+  command.alternatives("--model,--hf-file");
   command.option("--models-dir", "DIR", "Serve every model in this folder", into_path(folder));
   command.option("--models-preset", "FILE", "An INI file with a section of flags for each model",
                  into_path(preset_file));
-  command.option("--default-model", "NAME", "Of several, the one for requests that name none of them",
+  command.option("--default-model", "NAME", "The model for requests that name none of the served ones",
                  into_text(default_name));
   command.option("--models-max", "N",
                  fmt::format("The most that are loaded at once ({}; 0: as many as fit)", most_loaded),
                  into_integer(most_loaded, 0));
   command.flag("--models-autoload", "Load a model when a request needs it (default)", autoloads);
-  command.flag("--no-models-autoload", "Do not; POST /models/load does", autoloads, false);
+  command.flag("--no-models-autoload", "Load a model only on POST /models/load", autoloads, false);
   command.option("--sleep-idle-seconds", "SECONDS", "Free a model's memory after so long without a request (-1: never)",
                  [this](const std::string& value) {
                    const int64_t seconds = read_integer(value, -1);
@@ -61,7 +62,7 @@ std::vector<ModelSource> ModelListFlags::sources() const {
   return all;
 }
 
-bool ModelListFlags::name_one_model() const {
+bool ModelListFlags::names_one_model() const {
   const auto is_the_first = [this](const ModelSource& source) { return source == given_sources.front(); };
   return !given_sources.empty() && !folder && !preset_file && std::ranges::all_of(given_sources, is_the_first);
 }

@@ -1,4 +1,4 @@
-// The flags that say which models a server offers, and when it loads them.
+// The flags that say which models a server has, and when it loads and unloads them.
 #pragma once
 
 #include <chrono>
@@ -25,15 +25,15 @@ struct ModelListFlags {
 
   void declare(Command& command);
 
-  bool name_one_model() const;
-  std::vector<ModelSource> sources() const;  // with the hub's file
+  bool names_one_model() const;
+  std::vector<ModelSource> sources() const;  // given_sources, with --hf-file applied
   ModelSource first_source() const { return given_sources.empty() ? ModelSource() : sources().front(); }
 };
 
-// That file of the repository, in place of any quant that `hub_name` has.
+// Returns the hub name of that file in the repository, in place of any quant that `hub_name` has.
 std::string with_hub_file(const std::string& hub_name, const std::string& file);
 
-// Adds the names of a list such as "a, b" that `names` lacks.
+// Appends the names in a list such as "a, b" to `names`, without duplicates.
 Reader into_names(std::vector<std::string>& names);
 
 }  // namespace samovar::cli

@@ -11,10 +11,11 @@
 namespace samovar::cli {
 namespace {
 
-// LM Studio's PUBLISHER/REPOSITORY, and a subfolder for a quant's shards.
+// Deep enough for LM Studio's PUBLISHER/REPOSITORY, and a subfolder for a quant's shards.
 constexpr int kDeepestFolder = 3;
 
-// Neither a later shard, nor a projector, a draft head or an importance matrix.
+// Whether this is a model's only or first GGUF file: not a later shard, a projector, a draft head or an importance
+// matrix.
 bool begins_gguf_model(const std::filesystem::path& path) {
   const std::string name = path.filename().string();
   return hub::is_model_file(name) && gguf_shard_names(name).front() == name;

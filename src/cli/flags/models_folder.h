@@ -1,4 +1,4 @@
-// The models under --models-dir, found by their files' names, and the downloaded ones.
+// Finds the models under --models-dir, by their files' names, and those in the download cache.
 #pragma once
 
 #include <filesystem>
@@ -12,11 +12,11 @@ struct FoundModel {
   std::filesystem::path path;
 };
 
-// Each is named by its path within `folder`, and a subfolder with one GGUF model lends that its name. Those in the
-// layout of the Hugging Face cache have the names that -hf takes. Whether they can run is not judged here.
+// Each model is named by its path within `folder`; a subfolder's only GGUF model is named by the subfolder. Models in
+// the layout of the Hugging Face cache get the names that -hf takes. This does not check whether they can run.
 std::vector<FoundModel> models_in(const std::filesystem::path& folder);
 
-// Those that `samovar list` shows as complete.
+// The downloaded models that are complete and of a supported family.
 std::vector<FoundModel> downloaded_models();
 
 }  // namespace samovar::cli

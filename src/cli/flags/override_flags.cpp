@@ -9,7 +9,7 @@ namespace {
 constexpr double kLargestFactor = 1e6;
 constexpr double kLargestBase = 1e20;
 
-// KEY=TYPE:VALUE
+// Parses one KEY=TYPE:VALUE of --override-kv.
 void read_override(const std::string& text, Settings& overrides) {
   const size_t equals = text.find('=');
   const size_t colon = text.find(':', equals);
@@ -47,26 +47,26 @@ void declare_overrides(Command& command, Settings& overrides) {
     read_choice(value, {"none", "linear", "yarn"});
     set("scaling.type", value);
   });
-  command.option("--rope-scale", "X", "Stretch the context so many times", [set](const std::string& value) {
+  command.option("--rope-scale", "X", "Extend the context by this factor", [set](const std::string& value) {
     set("scaling.factor", read_between(value, 1 / kLargestFactor, kLargestFactor));
   });
-  command.option("--rope-freq-scale", "X", "The same, 1/X times", [set](const std::string& value) {
+  command.option("--rope-freq-scale", "X", "Extend the context by a factor of 1/X", [set](const std::string& value) {
     if (read_real(value) != 0) set("scaling.factor", 1 / read_between(value, 1 / kLargestFactor, kLargestFactor));
   });
-  command.rivals("--rope-scale,--rope-freq-scale");
-  command.option("--rope-freq-base", "X", "The base of the frequencies", [set](const std::string& value) {
+  command.alternatives("--rope-scale,--rope-freq-scale");
+  command.option("--rope-freq-base", "X", "RoPE's base frequency (theta)", [set](const std::string& value) {
     if (read_real(value) != 0) set("freq_base", read_between(value, 1, kLargestBase));
   });
-  command.option("--yarn-orig-ctx", "N", "The context that is stretched", [set](const std::string& value) {
+  command.option("--yarn-orig-ctx", "N", "YaRN: the original context length", [set](const std::string& value) {
     if (const int64_t context = read_integer(value, 0); context > 0) set("scaling.original_context_length", context);
   });
-  command.option("--yarn-beta-fast", "X", "YaRN leaves pairs alone that turn so often in it",
+  command.option("--yarn-beta-fast", "X", "YaRN: pairs with more rotations in the original context are not scaled",
                  unless_negative("scaling.yarn_beta_fast", 0, kLargestFactor));
-  command.option("--yarn-beta-slow", "X", "It scales those fully that turn so seldom",
+  command.option("--yarn-beta-slow", "X", "YaRN: pairs with fewer rotations in the original context are fully scaled",
                  unless_negative("scaling.yarn_beta_slow", 0, kLargestFactor));
-  command.option("--yarn-ext-factor", "X", "1 is YaRN, and 0 scales all pairs alike",
+  command.option("--yarn-ext-factor", "X", "YaRN: the extrapolation mix; 1 is YaRN, and 0 scales all pairs alike",
                  unless_negative("scaling.yarn_ext_factor", -1, 1));
-  command.option("--yarn-attn-factor", "X", "A further factor for queries and keys",
+  command.option("--yarn-attn-factor", "X", "YaRN: a further factor for queries and keys",
                  unless_negative("scaling.further_attn_factor", 0, kLargestFactor));
   command.option("--override-kv", "KEY=TYPE:VALUE,...",
                  "Replace settings by their GGUF keys; TYPE is int, float, bool or str",

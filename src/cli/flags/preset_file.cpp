@@ -82,8 +82,10 @@ Setting read_ini_line(std::string_view line, const std::string& place) {
   const size_t sign = line.find('=');
   std::string_view key = trimmed(line.substr(0, sign));
   key.remove_prefix(std::min(key.find_first_not_of('-'), key.size()));
-  const auto is_of_key = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
-  if (sign == std::string_view::npos || key.empty() || !std::ranges::all_of(key, is_of_key))
+  const auto is_key_character = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+  };
+  if (sign == std::string_view::npos || key.empty() || !std::ranges::all_of(key, is_key_character))
     fail("{}: A line must be 'key = value', as in 'ctx-size = 8192' or 'jinja = true', or a comment after ;.", place);
   const std::string_view rest = trimmed(line.substr(sign + 1));
   const size_t end = start_of_comment(rest, lower_cased(std::string(key)).ends_with("samplers"));
@@ -122,45 +124,44 @@ std::vector<IniSection> read_ini(const std::filesystem::path& path) {
   return sections;
 }
 
-bool is_called(const Environment::Flag& flag, std::string_view name) {
-  return std::ranges::count(flag.names, name) > 0;
-}
+bool has_name(const FlagTable::Flag& flag, std::string_view name) { return std::ranges::count(flag.names, name) > 0; }
 
-bool is_for_whole_server(const Environment::Flag& flag) {
+bool is_for_whole_server(const FlagTable::Flag& flag) {
   constexpr std::array kSections{"Network and access", "Limits", "Log", "Disk cache and audit log",
                                  "Several machines (under mpirun)"};
   constexpr std::array kFlags{"--models-dir",         "--models-preset", "--models-max", "--models-autoload",
                               "--no-models-autoload", "--default-model", "--memory",     "--verbose"};
   return std::ranges::count(kSections, flag.section) > 0 ||
-         std::ranges::any_of(kFlags, [&](const char* name) { return is_called(flag, name); });
+         std::ranges::any_of(kFlags, [&](const char* name) { return has_name(flag, name); });
 }
 
-// Of the lines that say which model a section is, and what it is called. Empty for any other.
-Reader identity_reader(const Environment::Flag& flag, Preset& preset) {
-  if (is_called(flag, "--model")) return into_path(preset.source.path);
-  if (is_called(flag, "--hf-file")) return into_path(preset.hub_file);
-  if (is_called(flag, "--alias")) return into_names(preset.aliases);
-  if (!is_called(flag, "--hf-repo")) return {};
+// Returns the reader for a flag that identifies the section's model, by its source or an alias. Empty for other flags.
+Reader identity_reader(const FlagTable::Flag& flag, Preset& preset) {
+  if (has_name(flag, "--model")) return into_path(preset.source.path);
+  if (has_name(flag, "--hf-file")) return into_path(preset.hub_file);
+  if (has_name(flag, "--alias")) return into_names(preset.aliases);
+  if (!has_name(flag, "--hf-repo")) return {};
   return [&preset](const std::string& value) { preset.source.hub_name = plain_model_name(value); };
 }
 
-// A file from llama-server may have a model with a projector or an adapter, and the others can still be served.
-void note_missing_flag(Preset& preset, const Setting& line, const Environment& serve) {
+// An unsupported flag, such as a projector or an adapter in a file written for llama-server, rules out only its own
+// model. An unknown key is an error.
+void note_unsupported_flag(Preset& preset, const Setting& line, const FlagTable& serve) {
   const auto remedy = serve.remedies.find(serve.name_for(line.key));
   if (remedy == serve.remedies.end()) fail("'{:.60}' is no flag of serve. See 'samovar serve --help'.", line.key);
-  preset.obstacle = fmt::format("There is no {} here. {}", line.key, remedy->second);
-  if (preset.name == kAllModels) fail("{}", *preset.obstacle);
+  preset.unsupported_flag_error = fmt::format("There is no {} here. {}", line.key, remedy->second);
+  if (preset.name == kAllModels) fail("{}", *preset.unsupported_flag_error);
 }
 
-void add_to_preset(Preset& preset, const Setting& line, const Environment& serve) {
+void add_to_preset(Preset& preset, const Setting& line, const FlagTable& serve) {
   if (line.key == "load-on-startup") {
     return read_value(line.key, line.value,
                       [&](const std::string& word) { preset.loads_at_start = read_switch(word); });
   }
   if (line.key == "stop-timeout")
     return log_info("{}: stop-timeout has no effect, since a model's requests always finish first.", line.place);
-  const Environment::Flag* const flag = serve.find(line);
-  if (flag == nullptr) return note_missing_flag(preset, line, serve);
+  const FlagTable::Flag* const flag = serve.find(line);
+  if (flag == nullptr) return note_unsupported_flag(preset, line, serve);
   if (is_for_whole_server(*flag)) {
     return log_warning("{}: {} is for the whole server, and has no effect in a preset. Give it on the command line.",
                        line.place, line.key);
@@ -172,7 +173,7 @@ void add_to_preset(Preset& preset, const Setting& line, const Environment& serve
   preset.settings.push_back(line);
 }
 
-Preset preset_of(const IniSection& section, const Environment& serve) {
+Preset preset_of(const IniSection& section, const FlagTable& serve) {
   Preset preset{section.name, section.place};
   for (const Setting& line : section.lines) {
     try {
@@ -192,7 +193,7 @@ Preset preset_of(const IniSection& section, const Environment& serve) {
 
 }  // namespace
 
-PresetFile PresetFile::read(const std::filesystem::path& path, const Environment& serve) {
+PresetFile PresetFile::read(const std::filesystem::path& path, const FlagTable& serve) {
   PresetFile file;
   for (const IniSection& section : read_ini(path)) {
     Preset& preset = section.name == kAllModels ? file.for_all : file.models.emplace_back();

@@ -14,20 +14,21 @@ namespace samovar::cli {
 struct Preset {
   std::string name;
   std::string place;   // of its heading, for errors
-  ModelSource source;  // empty if the name is that of a model from elsewhere
+  ModelSource source;  // empty if the section configures a model that -m, -hf or a folder supplies
   std::optional<std::string> hub_file;
   std::vector<std::string> aliases;
   std::optional<bool> loads_at_start;
-  std::optional<std::string> obstacle;  // a sentence on a flag that only llama-server has
-  std::vector<Setting> settings;        // the other lines, the last first, since it goes before the earlier ones
+  std::optional<std::string> unsupported_flag_error;  // set if it uses a flag that only llama-server has
+  // The remaining lines in reverse order, because a later line overrides an earlier one.
+  std::vector<Setting> settings;
 };
 
 struct PresetFile {
-  // `serve` has the flags. Throws with the file and the line for what is malformed, or no flag. Values of flags are not
-  // read yet. A flag of the whole server is left out with a warning.
-  static PresetFile read(const std::filesystem::path& path, const Environment& serve);
+  // `serve` is the flag table of `samovar serve`. Throws, with the file and the line, for a malformed line or an
+  // unknown key. The values of flags are parsed later. A flag for the whole server is left out with a warning.
+  static PresetFile read(const std::filesystem::path& path, const FlagTable& serve);
 
-  Preset for_all;
+  Preset for_all;  // the section [*]
   std::vector<Preset> models;
 };
 

@@ -8,8 +8,8 @@ namespace samovar::cli {
 void PromptFlags::declare(Command& command, const std::string& what) {
   command.option("-p,--prompt", "TEXT", what, into_text(prompt));
   command.option("-f,--file", "FILE", "The same from a file", into_text(file));
-  command.flag("-e,--escape", "Read \\n, \\t and their like in -p as escapes (default)", escapes);
-  command.flag("--no-escape", "Leave them as they are", escapes, false);
+  command.flag("-e,--escape", "Decode escapes such as \\n and \\t in -p (default)", escapes);
+  command.flag("--no-escape", "Leave escapes in -p as they are", escapes, false);
 }
 
 std::optional<std::string> PromptFlags::text() const {

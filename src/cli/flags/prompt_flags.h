@@ -15,7 +15,8 @@ struct PromptFlags {
 
   void declare(Command& command, const std::string& what);
 
-  // Nothing if neither flag was given. A file's line ends become "\n", and it loses the last, as in llama.cpp.
+  // Returns nullopt if neither flag was given. A file's line ends become "\n", and its last one is dropped, as in
+  // llama.cpp.
   std::optional<std::string> text() const;
   std::string required_text() const;
 };

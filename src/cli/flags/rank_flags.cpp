@@ -11,26 +11,27 @@
 namespace samovar::cli {
 namespace {
 
-constexpr double kLargestShare = 1e12;
+constexpr double kMaxProportion = 1e12;
 
-std::vector<double> read_shares(std::string text) {
+std::vector<double> read_proportions(std::string text) {
   std::ranges::replace(text, '/', ',');
-  std::vector<double> shares;
+  std::vector<double> proportions;
   for (const std::string& item : split_list(text)) {
-    shares.push_back(read_real(item));
-    if (!(shares.back() >= 0 && shares.back() < kLargestShare)) throw Expected("a number above 0 for each rank");
+    proportions.push_back(read_real(item));
+    if (!(proportions.back() >= 0 && proportions.back() < kMaxProportion))
+      throw Expected("a number above 0 for each rank");
   }
-  return shares;
+  return proportions;
 }
 
-// Ranks on one machine all see the same free memory.
+// Ranks on one machine all see the same free memory, so each takes an equal part of it.
 uint64_t share_of_free_memory(const cluster::Link& link) {
-  size_t neighbours = 0;
-  for (size_t rank = 0; rank < link.size(); ++rank) neighbours += link.host(rank) == link.host(link.rank()) ? 1 : 0;
-  return available_memory() / std::max<size_t>(neighbours, 1) + resident_memory();
+  size_t local_ranks = 0;
+  for (size_t rank = 0; rank < link.size(); ++rank) local_ranks += link.host(rank) == link.host(link.rank()) ? 1 : 0;
+  return available_memory() / std::max<size_t>(local_ranks, 1) + resident_memory();
 }
 
-std::optional<std::filesystem::path> copy_of(const ModelSource& source) {
+std::optional<std::filesystem::path> local_copy_of(const ModelSource& source) {
   if (!source.hub_name.empty()) return find_cached_model(source.hub_name);
   const std::filesystem::path path = source.path;
   std::error_code ignored;
@@ -43,15 +44,15 @@ std::optional<std::filesystem::path> copy_of(const ModelSource& source) {
 void RankFlags::declare(Command& command) {
   command.section("Several machines (under mpirun)");
   command.option("-sm,--split-mode", "MODE",
-                 "layer (default): each rank has a run of layers; tensor: a part of each; none: all",
+                 "layer (default): pipeline parallelism; tensor: tensor parallelism; none: no split",
                  [this](const std::string& value) {
                    const size_t choice = read_choice(value, {"layer", "tensor", "none", "row"});
-                   stays_alone_ = choice == 2;
+                   is_unsplit_ = choice == 2;
                    const auto mode = choice == 0 ? cluster::SplitMode::layer : cluster::SplitMode::tensor;
-                   mode_ = stays_alone_ ? std::nullopt : std::optional(mode);
+                   mode_ = is_unsplit_ ? std::nullopt : std::optional(mode);
                  });
   command.option("-ts,--tensor-split", "N,N,...", "The ranks' shares, as in 3,1 (default: even)",
-                 [this](const std::string& value) { shares_ = read_shares(value); });
+                 [this](const std::string& value) { proportions_ = read_proportions(value); });
   command.option("--weights-dir", "DIR", "Where a rank without the model keeps its share (~/.cache/samovar/weights)",
                  into_path(store_.folder));
   command.option("--weights-disk", "SIZE", "That folder's size, in MiB or as in 100G (64G)",
@@ -62,9 +63,10 @@ void RankFlags::declare(Command& command) {
 }
 
 cluster::Split RankFlags::split_over(size_t count) const {
-  const size_t used = shares_.size() - std::ranges::count(shares_, 0.0);
-  if (count == 1 && (used <= 1 || stays_alone_)) {
-    if (shares_.size() > 1) log_info("--tensor-split has no effect on a single process. --device chooses its GPU.");
+  const size_t used = proportions_.size() - std::ranges::count(proportions_, 0.0);
+  if (count == 1 && (used <= 1 || is_unsplit_)) {
+    if (proportions_.size() > 1)
+      log_info("--tensor-split has no effect on a single process. --device chooses its GPU.");
     return {cluster::SplitMode::layer, {1}};
   }
   if (count == 1) {
@@ -72,16 +74,17 @@ cluster::Split RankFlags::split_over(size_t count) const {
         "--tensor-split has shares for several GPUs, but there is one process, which uses one. Leave it out, or let "
         "mpirun start a rank for each.");
   }
-  if (used < shares_.size()) fail("--tensor-split has a share of 0. Give a number above 0 for each rank.");
-  if (!shares_.empty() && shares_.size() != count) {
+  if (used < proportions_.size()) fail("--tensor-split has a share of 0. Give a number above 0 for each rank.");
+  if (!proportions_.empty() && proportions_.size() != count) {
     fail("--tensor-split has {} shares, but there are {} ranks. Give one for each rank that mpirun starts.",
-         shares_.size(), count);
+         proportions_.size(), count);
   }
-  return {mode_.value_or(cluster::SplitMode::layer), shares_.empty() ? std::vector<double>(count, 1) : shares_};
+  return {mode_.value_or(cluster::SplitMode::layer),
+          proportions_.empty() ? std::vector<double>(count, 1) : proportions_};
 }
 
 ModelFlags RankFlags::join(ModelFlags flags) const {
-  const size_t count = stays_alone_ ? 1 : cluster::launched_rank_count();
+  const size_t count = is_unsplit_ ? 1 : cluster::launched_rank_count();
   RankOptions& ranks = flags.options.ranks;
   if (count > 1) ranks.link = join_ranks(joining_);
   if (!ranks.link || ranks.link->rank() == 0) ranks.split = split_over(count);
@@ -99,7 +102,7 @@ ModelFlags RankFlags::join(ModelFlags flags) const {
   }
   // Launchers signal all ranks, and rank 0 needs the others to finish its requests.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
-  follow({flags.options, [&] { return copy_of(flags.source); }, store_});
+  follow({flags.options, [&] { return local_copy_of(flags.source); }, store_});
   ranks.link.reset();
   std::exit(0);
 }

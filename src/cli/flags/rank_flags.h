@@ -1,4 +1,4 @@
-// The flags and the start of a command that mpirun may spread over several ranks.
+// The flags for tensor and pipeline parallelism under mpirun, and the start-up in which the ranks join.
 #pragma once
 
 #include "cli/flags/model_flags.h"
@@ -11,16 +11,16 @@ class RankFlags {
  public:
   void declare(Command& command);
 
-  // Returns the flags with which rank 0, or a single process, goes on. Any other rank does its work in here, and then
-  // ends the process.
+  // Joins the other ranks, if there are any. On rank 0 or in a single process, it returns the flags with the link and
+  // the split filled in. On any other rank it runs the worker loop and then exits the process.
   ModelFlags join(ModelFlags flags) const;
 
  private:
   cluster::Split split_over(size_t count) const;
 
   std::optional<cluster::SplitMode> mode_;
-  bool stays_alone_ = false;
-  std::vector<double> shares_;
+  bool is_unsplit_ = false;
+  std::vector<double> proportions_;
   cluster::WeightStoreOptions store_;
   cluster::JoinOptions joining_{"samovar " SAMOVAR_VERSION};
 };

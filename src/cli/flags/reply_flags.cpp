@@ -13,7 +13,7 @@ void declare_reasoning(Command& command, ModelDefaults& defaults) {
   });
   command.flag("--reasoning-preserve", "Keep the reasoning of earlier turns in the prompt, where the template can",
                [&] { defaults.template_variables["preserve_reasoning"] = true; });
-  command.flag("--no-reasoning-preserve", "Drop it (default: as the template does)",
+  command.flag("--no-reasoning-preserve", "Drop earlier turns' reasoning (default: as the template does)",
                [&] { defaults.template_variables["preserve_reasoning"] = false; });
   command.option(
       "--reasoning-format", "NAME", "auto or deepseek: reasoning has its own field; none: it stays in the text",
@@ -26,20 +26,21 @@ void declare_reasoning(Command& command, ModelDefaults& defaults) {
                  [&](const std::string& value) {
                    defaults.reasoning.enabled = value == "auto" ? std::nullopt : std::optional(read_switch(value));
                  });
-  command.option("--reasoning-effort", "LEVEL", "For requests that name none", [&](const std::string& value) {
-    read_choice(value, {"default", "none", "minimal", "low", "medium", "high", "xhigh", "max"});
-    defaults.reasoning.effort = value == "default" ? "" : value;
-  });
+  command.option("--reasoning-effort", "LEVEL", "The reasoning effort for requests that name none",
+                 [&](const std::string& value) {
+                   read_choice(value, {"default", "none", "minimal", "low", "medium", "high", "xhigh", "max"});
+                   defaults.reasoning.effort = value == "default" ? "" : value;
+                 });
   command.option("--reasoning-budget", "N", "The most tokens of reasoning (-1: no limit)",
                  into_integer(defaults.reasoning.budget, -1));
   command.option("--reasoning-budget-message", "TEXT", "What ends reasoning that has used up its budget",
                  into_text(defaults.reasoning_budget_message));
 }
 
-void declare_reply_form(Command& command, ModelDefaults& defaults) {
+void declare_output_format(Command& command, ModelDefaults& defaults) {
   const auto set_format = [&defaults](AnswerFormat::Kind kind, Json source) {
     defaults.format = {kind, std::move(source)};
-    answer_grammar(*defaults.format);  // a faulty one should stop the start, and not each request
+    answer_grammar(*defaults.format);  // compiled here so that a faulty grammar fails at start-up
   };
   const auto set_grammar = [=](const std::string& text) { set_format(AnswerFormat::Kind::gbnf, text); };
   const auto set_schema = [=](const std::string& text) {
@@ -51,7 +52,7 @@ void declare_reply_form(Command& command, ModelDefaults& defaults) {
   command.option("-j,--json-schema", "JSON", "A JSON schema that replies follow", set_schema);
   command.option("-jf,--json-schema-file", "FILE", "The same from a file",
                  [=](const std::string& path) { set_schema(read_text_file(path)); });
-  command.rivals("--grammar,--grammar-file,--json-schema,--json-schema-file");
+  command.alternatives("--grammar,--grammar-file,--json-schema,--json-schema-file");
   command.option("-r,--reverse-prompt", "TEXT", "A text at which replies stop; repeat it for several",
                  [&](const std::string& value) {
                    if (value.empty()) throw Expected("a text");

@@ -11,6 +11,6 @@ namespace samovar::cli {
 void declare_reasoning(Command& command, ModelDefaults& defaults);
 
 // A grammar or a schema, stop texts, and control tokens.
-void declare_reply_form(Command& command, ModelDefaults& defaults);
+void declare_output_format(Command& command, ModelDefaults& defaults);
 
 }  // namespace samovar::cli

@@ -10,9 +10,10 @@ namespace {
 
 using namespace server;
 
-constexpr size_t kUsualParallel = 16;
-constexpr size_t kScoredRows = 64;           // in a step, so that a prompt with echo and logprobs is read at full speed
-constexpr int64_t kLongestWait = 1'000'000;  // seconds
+constexpr size_t kDefaultParallel = 16;
+// Rows of logits in one step. With this many, a prompt with echo and logprobs is prefilled at full speed.
+constexpr size_t kScoredRows = 64;
+constexpr int64_t kMaxTimeoutSeconds = 1'000'000;
 
 Reader into_list(std::vector<std::string>& list) {
   return [&list](const std::string& value) {
@@ -25,14 +26,16 @@ Reader into_list(std::vector<std::string>& list) {
 }
 
 Reader into_seconds(std::chrono::seconds& target) {
-  return [&target](const std::string& value) { target = std::chrono::seconds(read_integer(value, 0, kLongestWait)); };
+  return [&target](const std::string& value) {
+    target = std::chrono::seconds(read_integer(value, 0, kMaxTimeoutSeconds));
+  };
 }
 
 // Command lines for llama-server say "never" with 0, -1 or a huge number.
-Reader into_patience(std::chrono::seconds& target) {
+Reader into_timeout(std::chrono::seconds& target) {
   return [&target](const std::string& value) {
     const int64_t seconds = read_integer(value, -1);
-    target = std::chrono::seconds(seconds > 0 ? std::min(seconds, kLongestWait) : kLongestWait);
+    target = std::chrono::seconds(seconds > 0 ? std::min(seconds, kMaxTimeoutSeconds) : kMaxTimeoutSeconds);
   };
 }
 
@@ -69,20 +72,21 @@ void declare_network(Command& command, ServeFlags& flags) {
                  into_header(server.browsers.methods));
   command.option("--cors-headers", "NAME,...", "The headers that they may send (*)",
                  into_header(server.browsers.headers));
-  command.flag("--cors-credentials", "Let them send cookies", server.browsers.allows_credentials);
-  command.flag("--no-cors-credentials", "Do not (default)", server.browsers.allows_credentials, false);
+  command.flag("--cors-credentials", "Let those origins send cookies", server.browsers.allows_credentials);
+  command.flag("--no-cors-credentials", "Do not let them send cookies (default)", server.browsers.allows_credentials,
+               false);
   command.option("--allow-host", "NAME,...", "Further names by which the server may be reached",
                  into_list(server.browsers.hosts));
   command.option("--api-prefix", "PREFIX", "What every route's path begins with, as in /llm",
                  [&](const std::string& value) { server.prefix = read_prefix(value); });
   command.flag("--webui,--ui", "Serve the web page (default)", server.serves_page);
-  command.flag("--no-webui,--no-ui", "Do not", server.serves_page, false);
+  command.flag("--no-webui,--no-ui", "Do not serve the web page", server.serves_page, false);
   command.flag("--slots", "Serve /slots and /cache (default)", server.serves_slots);
-  command.flag("--no-slots", "Do not", server.serves_slots, false);
+  command.flag("--no-slots", "Do not serve /slots and /cache", server.serves_slots, false);
   command.flag("--share-cache-text", "Let /cache show a tenant's text to all its callers, unless it has a cache_salt",
                server.shares_cache_text);
   command.flag("--metrics", "Serve /metrics (default)", server.serves_metrics);
-  command.flag("--no-metrics", "Do not", server.serves_metrics, false);
+  command.flag("--no-metrics", "Do not serve /metrics", server.serves_metrics, false);
   command.option("--ssl-key-file", "FILE", "A private key in PEM, for TLS", into_text(flags.tls.key));
   command.option("--ssl-cert-file", "FILE", "Its certificate chain in PEM", into_text(flags.tls.certificate));
 
@@ -98,8 +102,8 @@ void declare_network(Command& command, ServeFlags& flags) {
   command.option("--max-connections", "N", "Open connections (1024)",
                  into_integer(server.limits.connections, 1, 100'000));
   command.option("-to,--timeout", "SECONDS",
-                 "Patience with a client that neither sends nor reads (30); 0 or -1 for no limit",
-                 into_patience(server.limits.patience));
+                 "Timeout for a client that neither sends nor reads (30); 0 or -1 for no limit",
+                 into_timeout(server.limits.patience));
   command.option("--drain-timeout", "SECONDS", "Time for requests to finish after SIGTERM (30)",
                  into_seconds(flags.drain_time));
   command.option("--sse-ping-interval", "SECONDS", "The longest silence in a stream (10); -1 for no heartbeat",
@@ -118,16 +122,16 @@ void declare_chat(Command& command, ServeFlags& flags) {
   declare_reasoning(command, defaults);
   command.flag("--prefill-assistant", "Continue a last message from the assistant (default)",
                defaults.continues_assistant);
-  command.flag("--no-prefill-assistant", "Answer it", defaults.continues_assistant, false);
-  command.flag("--pre-encode", "While idle, evaluate each conversation's next turn (default)", defaults.pre_encodes);
-  command.flag("--no-pre-encode", "Do not", defaults.pre_encodes, false);
+  command.flag("--no-prefill-assistant", "Answer such a message instead", defaults.continues_assistant, false);
+  command.flag("--pre-encode", "While idle, prefill each conversation's next turn (default)", defaults.pre_encodes);
+  command.flag("--no-pre-encode", "Do not prefill next turns", defaults.pre_encodes, false);
   command.flag("--cache-prompt", "Reuse cached prefixes (default)", flags.reuses_cache);
-  command.flag("--no-cache-prompt", "Do not, unless a request asks; for measuring", flags.reuses_cache, false);
+  command.flag("--no-cache-prompt", "Reuse no prefix unless a request asks; for benchmarks", flags.reuses_cache, false);
 }
 
 void declare_request_defaults(Command& command, ModelDefaults& defaults) {
   command.section("Defaults for requests");
-  declare_reply_form(command, defaults);
+  declare_output_format(command, defaults);
   command.flag("--spm-infill", "In /infill, put the suffix before the prefix", defaults.infills_suffix_first);
   command.option("--embd-normalize", "N", "The norm of embeddings (2); -1 for none",
                  into_integer(defaults.embedding_norm, -1));
@@ -136,7 +140,7 @@ void declare_request_defaults(Command& command, ModelDefaults& defaults) {
 }  // namespace
 
 void ServeFlags::declare(Command& command) {
-  model.options.parallel = kUsualParallel;
+  model.options.parallel = kDefaultParallel;
   model.options.memory.outputs = kScoredRows;
   models.declare(command);
   model.declare_options(command);
@@ -154,15 +158,15 @@ void ServeFlags::declare(Command& command) {
   llama_server.declare(command, model.options, generation);
 }
 
-// Sampling flags that are given for several models need not suit one that pools.
+// Sampling flags are not applied to an embedding or reranking model, since they may be meant for other models.
 ModelDefaults ServeFlags::defaults_of(const Model& opened) const {
   ModelDefaults result = opened.pooling() ? defaults : generation.applied_to(defaults, opened);
   result.params.reuses_cache = reuses_cache;
-  if (result.params.shift_keeping) result.params.shift_keeping = generation.most_to_keep();
+  if (result.params.shift_keeping) result.params.shift_keeping = generation.max_tokens_to_keep();
   return result;
 }
 
-// A model that pools needs none, and should not be blamed for lacking one.
+// An embedding or reranking model needs no chat template, and should get no warning for lacking one.
 ChatTemplate ServeFlags::template_of(const Model& opened) const {
   if (opened.pooling()) return ChatTemplate::plain_transcript();
   return templates.template_for(opened.checkpoint());

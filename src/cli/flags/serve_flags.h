@@ -35,10 +35,10 @@ struct ServeFlags {
 
   void declare(Command& command);
 
-  ModelDefaults defaults_of(const Model& opened) const;  // all but its name
+  ModelDefaults defaults_of(const Model& opened) const;  // without the name
   ChatTemplate template_of(const Model& opened) const;
 
-  // Throws for a template that is of no use. A model that lacks one gets its warning when it is loaded.
+  // Throws if the model's chat template is unusable. A model without one gets its warning later, when it is loaded.
   void check_template(const Model& opened) const;
 };
 

@@ -4,9 +4,9 @@
 
 namespace samovar::cli {
 
-void StorageFlags::declare_places(Command& command) {
+void StorageFlags::declare_paths(Command& command) {
   command.section("Disk cache and audit log");
-  command.option("--cache-dir", "DIR", "The folder in which the cache outlasts the program, encrypted",
+  command.option("--cache-dir", "DIR", "The folder of an encrypted KV cache that survives restarts",
                  into_path(options_.cache.folder));
   command.option("--cache-key-file", "FILE", "Its key (default: made once, as ~/.config/samovar/cache.key)",
                  into_path(options_.key_file));
@@ -15,7 +15,7 @@ void StorageFlags::declare_places(Command& command) {
 }
 
 void StorageFlags::declare(Command& command) {
-  declare_places(command);
+  declare_paths(command);
   command.option("--cache-disk", "SIZE", "The disk cache's size, in MiB or as in 100G (32G)",
                  [this](const std::string& value) {
                    options_.cache.limit = read_mebibytes(value);

@@ -9,16 +9,19 @@
 
 namespace samovar::cli {
 
-// An unset variable must not turn a safeguard off.
+// Refuses an empty path, so that an unset shell variable cannot silently turn off a safeguard such as the audit log.
 template <class Target>
 Reader into_path(Target& target) {
-  return [&target](const std::string& value) { target = value.empty() ? throw Expected("a path") : value; };
+  return [&target](const std::string& value) {
+    if (value.empty()) throw Expected("a path");
+    target = value;
+  };
 }
 
 class StorageFlags {
  public:
   void declare(Command& command);
-  void declare_places(Command& command);  // alone, for commands that run no model
+  void declare_paths(Command& command);  // only the paths, for commands that run no model
 
   bool names_cache() const { return options_.has_cache(); }
 

@@ -24,7 +24,7 @@ void TemplateFlags::declare(Command& command) {
                  [this](const std::string& value) {
                    source_ = {value, read_text_file(value)};
                  });
-  command.rivals("--chat-template,--chat-template-file");
+  command.alternatives("--chat-template,--chat-template-file");
 }
 
 ChatTemplate TemplateFlags::template_for(const Checkpoint& checkpoint) const {

@@ -15,7 +15,7 @@ class TemplateFlags {
 
   bool are_given() const { return source_.has_value(); }
 
-  // The one that they give, or else the model's own.
+  // Returns the template that the flags give, or else the model's own.
   ChatTemplate template_for(const Checkpoint& checkpoint) const;
 
  private:

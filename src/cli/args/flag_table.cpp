@@ -1,4 +1,4 @@
-#include "cli/args/environment.h"
+#include "cli/args/flag_table.h"
 
 #include <algorithm>
 
@@ -9,20 +9,20 @@ extern "C" char** environ;  // NOLINT(readability-redundant-declaration): not ev
 
 namespace samovar::cli {
 
-std::string Environment::name_for(const std::string& key) const {
-  if (irregular.contains(key)) return irregular.at(key);
+std::string FlagTable::name_for(const std::string& key) const {
+  if (irregular_variables.contains(key)) return irregular_variables.at(key);
   if (flags.contains("-" + key)) return "-" + key;
   std::string name = "--" + (key.starts_with(prefix) ? lower_cased(key.substr(prefix.size())) : key);
   std::ranges::replace(name, '_', '-');
   return name;
 }
 
-const Environment::Flag* Environment::named(const std::string& name) const {
+const FlagTable::Flag* FlagTable::named(const std::string& name) const {
   const auto found = flags.find(name);
   return found == flags.end() ? nullptr : &found->second;
 }
 
-const Environment::Flag* Environment::opposite_of(const std::string& name) const {
+const FlagTable::Flag* FlagTable::opposite_of(const std::string& name) const {
   for (const std::string& each : flags.contains(name) ? flags.at(name).names : std::vector{name}) {
     if (!each.starts_with("--")) continue;
     if (const Flag* flag = named(each.starts_with("--no-") ? "--" + each.substr(5) : "--no-" + each.substr(2)))
@@ -31,27 +31,27 @@ const Environment::Flag* Environment::opposite_of(const std::string& name) const
   return nullptr;
 }
 
-const Environment::Flag* Environment::find(const Setting& line) const {
+const FlagTable::Flag* FlagTable::find(const Setting& line) const {
   const std::string name = name_for(line.key);
   return flags.contains(name) || !is_off(line.value) ? named(name) : opposite_of(name);
 }
 
-bool Environment::yields_to_rival(const std::string& key, const Names& stronger) const {
+bool FlagTable::is_overridden_by_alternative(const std::string& key, const Names& stronger) const {
   const Flag* const flag = named(name_for(key));
   if (flag == nullptr) return false;
   const auto is_this_flag = [&](const std::string& name) { return std::ranges::count(flag->names, name) > 0; };
-  const auto goes_first = [&](const std::string& name) {
-    const Flag& rival = flags.at(name);
-    return rival.is_given() || stronger.contains(rival.names.front());
+  const auto has_priority = [&](const std::string& name) {
+    const Flag& alternative = flags.at(name);
+    return alternative.is_given() || stronger.contains(alternative.names.front());
   };
-  return std::ranges::any_of(rivals, [&](const std::vector<std::string>& group) {
-    return std::ranges::any_of(group, is_this_flag) && std::ranges::any_of(group, goes_first);
+  return std::ranges::any_of(alternatives, [&](const std::vector<std::string>& group) {
+    return std::ranges::any_of(group, is_this_flag) && std::ranges::any_of(group, has_priority);
   });
 }
 
-// `taken` has the flags that have been set so far. `in_force` lacks the switches among them that were turned off,
-// which leave the matter to their rivals.
-void Environment::apply(const std::string& key, const std::string& value, Names& taken, Names& in_force) const {
+// `taken` holds every flag that has been set so far. `in_force` is the same without the switches that were set to
+// "off", because those do not override their alternatives.
+void FlagTable::apply(const std::string& key, const std::string& value, Names& taken, Names& in_force) const {
   const std::string name = name_for(key);
   const Flag* const flag = named(name);
   const Flag* const opposite = opposite_of(name);
@@ -72,13 +72,13 @@ void Environment::apply(const std::string& key, const std::string& value, Names&
   });
 }
 
-void Environment::apply(std::span<const Setting> settings) const {
+void FlagTable::apply(std::span<const Setting> settings) const {
   Names taken;
   Names in_force;
   const auto apply_all = [&](std::span<const Setting> some) {
     for (const Setting& setting : some) {
       try {
-        if (!yields_to_rival(setting.key, in_force)) apply(setting.key, setting.value, taken, in_force);
+        if (!is_overridden_by_alternative(setting.key, in_force)) apply(setting.key, setting.value, taken, in_force);
       } catch (const MalformedValue& error) {
         throw MalformedValue(fmt::format("{}: {}", setting.place, error.what()));
       } catch (const Error& error) {
@@ -87,12 +87,13 @@ void Environment::apply(std::span<const Setting> settings) const {
     }
   };
   apply_all(settings);
-  const Names from_settings = in_force;  // variables have no order, so none goes before another
+  // Environment variables have no order, so one cannot override another's alternative.
+  const Names from_settings = in_force;
   for (char** entry = environ; !prefix.empty() && *entry != nullptr; ++entry) {
     const std::string text = *entry;
     const std::string variable = text.substr(0, text.find('='));
-    const bool is_for_flag = variable.starts_with(prefix) || irregular.contains(variable);
-    if (is_for_flag && text.size() > variable.size() + 1 && !yields_to_rival(variable, from_settings))
+    const bool is_for_flag = variable.starts_with(prefix) || irregular_variables.contains(variable);
+    if (is_for_flag && text.size() > variable.size() + 1 && !is_overridden_by_alternative(variable, from_settings))
       apply(variable, text.substr(variable.size() + 1), taken, in_force);
   }
   apply_all(implied);

@@ -1,4 +1,4 @@
-#include "cli/flags/model_offers.h"
+#include "cli/flags/catalog_builder.h"
 
 #include <algorithm>
 #include <array>
@@ -15,17 +15,18 @@ namespace {
 
 using SharedFlags = std::shared_ptr<const ServeFlags>;
 
-// An embedder seldom sees a text twice, so it leaves the spare cache to the models that chat.
+// An embedding model seldom sees a text twice, so it leaves most of the spare KV cache to the models that generate.
 constexpr uint64_t kSpareCacheForPooling = 256 * kMiB;
 
-// Serve's flags once more, outside the running command.
-class FlagRereader {
+// A fresh copy of serve's flags with an empty action. It gives one model its own ServeFlags, by parsing the command
+// line again together with the model's preset.
+class ServeFlagParser {
  public:
-  FlagRereader() { flags_.declare(serve_); }
+  ServeFlagParser() { flags_.declare(serve_); }
 
-  const Environment& environment() const { return serve_.environment(); }
+  const FlagTable& flag_table() const { return serve_.flag_table(); }
 
-  // Only once.
+  // Call this only once for each parser.
   SharedFlags read(std::span<char* const> arguments, std::span<const Setting> settings) {
     program_.run(arguments, settings);
     return std::make_shared<ServeFlags>(flags_);
@@ -42,7 +43,7 @@ class FlagRereader {
   ServeFlags& flags_ = serve_.runs<ServeFlags>([](const ServeFlags&) {});
 };
 
-OfferedModel offer_with(const SharedFlags& flags, ModelOptions options) {
+OfferedModel catalog_entry_for(const SharedFlags& flags, ModelOptions options) {
   options.memory.caps_context = true;
   options.memory.buffers += NoteCache::kMostBytes;
   const auto open = [flags](const OfferedModel& offered) {
@@ -71,30 +72,32 @@ void make_default(Catalog& catalog, const std::string& name) {
 
 Catalog catalog_of_one(const SharedFlags& flags, const ModelOptions& options) {
   const ModelListFlags& list = flags->models;
-  OfferedModel offer = offer_with(flags, options);
-  offer.name = list.aliases.empty() ? list.first_source().name() : list.aliases.front();
-  offer.aliases = list.aliases;
-  offer.path = list.first_source().locate(runnable_with(offer.options));
-  Catalog catalog{.models = {offer}};
-  make_default(catalog, list.default_name.value_or(offer.name));
+  OfferedModel entry = catalog_entry_for(flags, options);
+  entry.name = list.aliases.empty() ? list.first_source().name() : list.aliases.front();
+  entry.aliases = list.aliases;
+  entry.path = list.first_source().locate(runnable_with(entry.options));
+  Catalog catalog{.models = {entry}};
+  make_default(catalog, list.default_name.value_or(entry.name));
   return catalog;
 }
 
-// --embeddings, --reranking and --pooling may have been given for all models, and reach only those that they can mean.
-// `own` is from the model's preset alone, and makes it a model that `does` this.
-Purpose purpose_among_several(const Purpose& given, const Purpose& own, Capability does, bool any_model_pools) {
-  if (given.pooling == Pooling::rank || does == Capability::reranking) return own;
-  if (does == Capability::generation) return any_model_pools ? own : given;
+// With several models, --embeddings, --reranking and --pooling on the command line or in [*] apply only to the models
+// that they suit. `given` includes those flags. `own` comes from the model's preset alone, and `capability` is what the
+// model does under `own`.
+Purpose effective_purpose(const Purpose& given, const Purpose& own, Capability capability, bool any_model_pools) {
+  if (given.pooling == Pooling::rank || capability == Capability::reranking) return own;
+  if (capability == Capability::generation) return any_model_pools ? own : given;
   return given.pooling ? given : own;
 }
 
-// Of several models, most are loaded only when a request names them. What would fail then should fail now.
-class CatalogReader {
+// Builds the catalog for several models. Most of them are loaded only when a request names them, so each is checked
+// here from its headers, to report at the start what would fail then.
+class CatalogBuilder {
  public:
-  CatalogReader(SharedFlags flags, std::span<char* const> arguments, StorageOptions storage, SharedMemory shared)
+  CatalogBuilder(SharedFlags flags, std::span<char* const> arguments, StorageOptions storage, SharedMemory shared)
       : flags_(std::move(flags)), arguments_(arguments), storage_(std::move(storage)), shared_(std::move(shared)) {}
 
-  Catalog read() &&;
+  Catalog build() &&;
 
  private:
   struct Candidate {
@@ -102,19 +105,19 @@ class CatalogReader {
     ModelSource source;
     bool is_required = false;
     Preset preset;
-    SharedFlags flags;    // with its preset, and [*]
-    Purpose own_purpose;  // these two are from its preset alone
+    SharedFlags flags;    // from the command line, its preset and [*]
+    Purpose own_purpose;  // this and own_overrides come from its preset alone
     Settings own_overrides = ModelOptions().overrides;
-    Capability does = Capability::generation;  // with its own purpose
-    OfferedModel offer;
-    uint64_t most_held = 0;  // bytes, as the pool counts it
+    Capability capability = Capability::generation;  // under own_purpose
+    OfferedModel entry;
+    uint64_t most_held = 0;  // the most memory that it can take, in bytes, as the pool counts it
   };
 
   void gather_candidates(const PresetFile& presets);
   void read_flags(Candidate& candidate, const Preset& for_all) const;
-  void keep_those_that_pass(const std::function<void(Candidate&)>& step);
+  void filter_candidates(const std::function<void(Candidate&)>& step);
   void open_headers(Candidate& candidate) const;
-  void fit_flags_to_mixture();
+  void restrict_shared_flags();
   static void check(Candidate& candidate);
   void leave_room_for_pooling();
   void add_to_catalog(const Candidate& candidate);
@@ -129,7 +132,7 @@ class CatalogReader {
   Catalog catalog_;
 };
 
-void CatalogReader::gather_candidates(const PresetFile& presets) {
+void CatalogBuilder::gather_candidates(const PresetFile& presets) {
   const ModelListFlags& list = flags_->models;
   for (const ModelSource& source : list.sources()) candidates_.push_back({source.name(), source, true});
   serves_downloads_ = candidates_.empty() && !list.folder && presets.models.empty();
@@ -151,39 +154,40 @@ void CatalogReader::gather_candidates(const PresetFile& presets) {
   }
 }
 
-void CatalogReader::read_flags(Candidate& candidate, const Preset& for_all) const {
+void CatalogBuilder::read_flags(Candidate& candidate, const Preset& for_all) const {
   const Preset& preset = candidate.preset;
-  if (preset.obstacle) fail("{}", *preset.obstacle);
+  if (preset.unsupported_flag_error) fail("{}", *preset.unsupported_flag_error);
   if (!preset.settings.empty()) {
-    FlagRereader reader;
+    ServeFlagParser reader;
     const SharedFlags own = reader.read_without_command_line(preset.settings);
     own->llama_server.report();
     candidate.own_overrides = own->model.options.overrides;
-    const Environment& environment = reader.environment();
+    const FlagTable& flag_table = reader.flag_table();
     const auto sets_purpose = [&](const Setting& line) {
-      return environment.find(line)->section == environment.flags.at("--pooling").section;
+      return flag_table.find(line)->section == flag_table.flags.at("--pooling").section;
     };
     if (std::ranges::any_of(preset.settings, sets_purpose)) candidate.own_purpose = own->model.options.purpose;
   }
   std::vector<Setting> settings = preset.settings;
   settings.insert(settings.end(), for_all.settings.begin(), for_all.settings.end());
-  candidate.flags = settings.empty() ? flags_ : FlagRereader().read(arguments_, settings);
+  candidate.flags = settings.empty() ? flags_ : ServeFlagParser().read(arguments_, settings);
 
-  OfferedModel& offer = candidate.offer;
-  offer = offer_with(candidate.flags, shared_.applied_to(storage_.applied_to(candidate.flags->model.options)));
-  offer.name = candidate.name;
-  offer.aliases = preset.aliases;
-  offer.loads_at_start = preset.loads_at_start.value_or(false);
-  for (const Setting& line : settings) offer.preset += fmt::format("{}={}\n", line.key, line.value);
+  OfferedModel& entry = candidate.entry;
+  entry = catalog_entry_for(candidate.flags, shared_.applied_to(storage_.applied_to(candidate.flags->model.options)));
+  entry.name = candidate.name;
+  entry.aliases = preset.aliases;
+  entry.loads_at_start = preset.loads_at_start.value_or(false);
+  for (const Setting& line : settings) entry.preset += fmt::format("{}={}\n", line.key, line.value);
 }
 
-void CatalogReader::keep_those_that_pass(const std::function<void(Candidate&)>& step) {
+// Runs `step` on each candidate. If it throws, the candidate is left out with a warning, unless it is required.
+void CatalogBuilder::filter_candidates(const std::function<void(Candidate&)>& step) {
   for (Candidate& candidate : std::exchange(candidates_, {})) {
     try {
       step(candidate);
       candidates_.push_back(std::move(candidate));
     } catch (const MalformedValue&) {
-      throw;  // a mistake in the file, as an unknown key is
+      throw;  // a mistake in the preset file is fatal, like an unknown key
     } catch (const Error& error) {
       const std::string place = candidate.preset.place.empty() ? "" : candidate.preset.place + ": ";
       if (candidate.is_required || candidate.preset.loads_at_start.value_or(false))
@@ -194,82 +198,85 @@ void CatalogReader::keep_those_that_pass(const std::function<void(Candidate&)>& 
   }
 }
 
-void CatalogReader::open_headers(Candidate& candidate) const {
-  OfferedModel& offer = candidate.offer;
+void CatalogBuilder::open_headers(Candidate& candidate) const {
+  OfferedModel& entry = candidate.entry;
   if (candidate.source != ModelSource()) {
-    ModelOptions options = offer.options;
+    ModelOptions options = entry.options;
     options.overrides = candidate.own_overrides;
     options.purpose = candidate.own_purpose;
-    offer.path = candidate.source.locate(runnable_with(options));
-  } else if (const auto cached = contains(offer.name, "/") ? find_cached_model(offer.name) : std::nullopt) {
-    offer.path = *cached;
+    entry.path = candidate.source.locate(runnable_with(options));
+  } else if (const auto cached = contains(entry.name, "/") ? find_cached_model(entry.name) : std::nullopt) {
+    entry.path = *cached;
   } else {
     fail("No model has that name. Give the section a model or an hf-repo, or put what is for all models under [*].");
   }
-  const Checkpoint checkpoint = Checkpoint::open(offer.path, candidate.own_overrides);
-  candidate.does = capability_of(pooling_of(checkpoint, candidate.own_purpose));
+  const Checkpoint checkpoint = Checkpoint::open(entry.path, candidate.own_overrides);
+  candidate.capability = capability_of(pooling_of(checkpoint, candidate.own_purpose));
 }
 
-// RoPE flags that are given for all are meant for the models that chat, if there are any.
-void CatalogReader::fit_flags_to_mixture() {
-  const auto pools = [](const Candidate& each) { return each.does != Capability::generation; };
+// Restricts flags that were given for all models to those that they suit. RoPE flags and other overrides are for the
+// models that generate, if there are any.
+void CatalogBuilder::restrict_shared_flags() {
+  const auto pools = [](const Candidate& each) { return each.capability != Capability::generation; };
   const bool any_pools = std::ranges::any_of(candidates_, pools);
   const bool all_pool = std::ranges::all_of(candidates_, pools);
   for (Candidate& candidate : candidates_) {
-    ModelOptions& options = candidate.offer.options;
-    options.purpose = purpose_among_several(options.purpose, candidate.own_purpose, candidate.does, any_pools);
+    ModelOptions& options = candidate.entry.options;
+    options.purpose = effective_purpose(options.purpose, candidate.own_purpose, candidate.capability, any_pools);
     if (!pools(candidate)) continue;
     if (!all_pool) options.overrides = candidate.own_overrides;
     if (options.memory.spare_cache == MemoryOptions().spare_cache) options.memory.spare_cache = kSpareCacheForPooling;
   }
 }
 
-void CatalogReader::check(Candidate& candidate) {
-  OfferedModel& offer = candidate.offer;
-  const Model model(offer.path, offer.options);
+void CatalogBuilder::check(Candidate& candidate) {
+  OfferedModel& entry = candidate.entry;
+  const Model model(entry.path, entry.options);
   require_fit(model.memory());
   candidate.flags->check_template(model);
   candidate.flags->defaults_of(model);
-  offer.facts = ModelFacts::of(model);
+  entry.facts = ModelFacts::of(model);
   candidate.most_held = model.memory().most_held();
 }
 
-// Without -c, a model that chats takes the longest context that fits, and each search would then unload it.
-void CatalogReader::leave_room_for_pooling() {
+// Without -c, a model that generates takes the longest context that fits, so every embedding or reranking request would
+// unload it. This shortens its context to leave room for the largest embedder and reranker.
+void CatalogBuilder::leave_room_for_pooling() {
   std::map<Capability, uint64_t> largest;
-  for (const Candidate& each : candidates_) largest[each.does] = std::max(largest[each.does], each.most_held);
+  for (const Candidate& each : candidates_)
+    largest[each.capability] = std::max(largest[each.capability], each.most_held);
   const uint64_t room = largest[Capability::embedding] + largest[Capability::reranking];
   if (room == 0 || room > shared_.budget / 2) return;
   for (Candidate& candidate : candidates_) {
-    OfferedModel& offer = candidate.offer;
+    OfferedModel& entry = candidate.entry;
     const bool has_room = shared_.program + candidate.most_held + room <= shared_.budget;
-    if (candidate.does != Capability::generation || offer.options.memory.context || has_room) continue;
-    ModelOptions smaller = offer.options;
+    if (candidate.capability != Capability::generation || entry.options.memory.context || has_room) continue;
+    ModelOptions smaller = entry.options;
     smaller.memory.budget = shared_.budget - room;
-    const Model model(offer.path, smaller);
-    if (!model.memory().fits() || !model.memory().repacks() || model.context() >= offer.facts.value().context) continue;
-    offer.options.memory.longest_default_context = model.context();
-    offer.facts = ModelFacts::of(model);
-    log_info("{} gets {} tokens of context, which leaves room to embed and rerank. Set it with -c.", offer.name,
+    const Model model(entry.path, smaller);
+    if (!model.memory().fits() || !model.memory().repacks() || model.context() >= entry.facts.value().context) continue;
+    entry.options.memory.longest_default_context = model.context();
+    entry.facts = ModelFacts::of(model);
+    log_info("{} gets {} tokens of context, which leaves room to embed and rerank. Set it with -c.", entry.name,
              model.context());
   }
 }
 
-void CatalogReader::add_to_catalog(const Candidate& candidate) {
-  const OfferedModel& offer = candidate.offer;
-  std::vector<std::string> names = offer.aliases;
-  names.insert(names.begin(), offer.name);
+void CatalogBuilder::add_to_catalog(const Candidate& candidate) {
+  const OfferedModel& entry = candidate.entry;
+  std::vector<std::string> names = entry.aliases;
+  names.insert(names.begin(), entry.name);
   for (const std::string& name : names) {
     const OfferedModel* const other = catalog_.named(name);
     if (other == nullptr) continue;
     std::error_code ignored;
-    if (is_name_of_model(offer.name, other->name) && equivalent(other->path, offer.path, ignored)) return;
-    fail("Both {} and {} would be served as {}. Rename one.", other->path.string(), offer.path.string(), name);
+    if (is_name_of_model(entry.name, other->name) && equivalent(other->path, entry.path, ignored)) return;
+    fail("Both {} and {} would be served as {}. Rename one.", other->path.string(), entry.path.string(), name);
   }
-  catalog_.models.push_back(offer);
+  catalog_.models.push_back(entry);
 }
 
-void CatalogReader::finish_catalog() {
+void CatalogBuilder::finish_catalog() {
   const ModelListFlags& list = flags_->models;
   std::vector<OfferedModel>& models = catalog_.models;
   if (models.empty() && (list.folder || list.preset_file))
@@ -282,22 +289,22 @@ void CatalogReader::finish_catalog() {
   const size_t most = list.most_loaded == 0 ? models.size() : std::min(list.most_loaded, models.size());
   if (const size_t count = std::ranges::count_if(models, &OfferedModel::loads_at_start); count > most)
     fail("{} models are to be loaded at the start, but --models-max is {}. Raise it.", count, most);
-  for (OfferedModel& offer : models) offer.options.memory.sharers = most;
+  for (OfferedModel& entry : models) entry.options.memory.sharers = most;
 }
 
-Catalog CatalogReader::read() && {
+Catalog CatalogBuilder::build() && {
   const std::optional<std::filesystem::path>& file = flags_->models.preset_file;
-  const PresetFile presets = file ? PresetFile::read(*file, FlagRereader().environment()) : PresetFile();
+  const PresetFile presets = file ? PresetFile::read(*file, ServeFlagParser().flag_table()) : PresetFile();
   if (!presets.for_all.settings.empty())
-    FlagRereader().read_without_command_line(presets.for_all.settings)->llama_server.report();
+    ServeFlagParser().read_without_command_line(presets.for_all.settings)->llama_server.report();
   gather_candidates(presets);
 
-  keep_those_that_pass([&](Candidate& candidate) { read_flags(candidate, presets.for_all); });
-  keep_those_that_pass([this](Candidate& candidate) { open_headers(candidate); });
-  fit_flags_to_mixture();
-  keep_those_that_pass(check);
+  filter_candidates([&](Candidate& candidate) { read_flags(candidate, presets.for_all); });
+  filter_candidates([this](Candidate& candidate) { open_headers(candidate); });
+  restrict_shared_flags();
+  filter_candidates(check);
   leave_room_for_pooling();
-  keep_those_that_pass([this](const Candidate& candidate) { add_to_catalog(candidate); });
+  filter_candidates([this](const Candidate& candidate) { add_to_catalog(candidate); });
   finish_catalog();
   return std::move(catalog_);
 }
@@ -309,7 +316,7 @@ PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& options
   const ModelListFlags& list = flags.models;
   const SharedFlags kept = std::make_shared<ServeFlags>(flags);
   PoolOptions pool{.most_loaded = list.most_loaded, .longest_queue = flags.longest_queue, .autoloads = list.autoloads};
-  if (list.name_one_model()) {
+  if (list.names_one_model()) {
     ModelOptions alone = storage.applied_to(options);
     alone.memory.buffers += request_memory;
     pool.catalog = catalog_of_one(kept, alone);
@@ -321,7 +328,7 @@ PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& options
   auto shared = SharedMemory::measure(options);
   shared.program += request_memory;
   pool.shared = shared;
-  pool.read_catalog = [=] { return CatalogReader(kept, arguments, storage, shared).read(); };
+  pool.read_catalog = [=] { return CatalogBuilder(kept, arguments, storage, shared).build(); };
   pool.catalog = pool.read_catalog();
   const Purpose& purpose = options.purpose;
   if (purpose.pooling || purpose.kind == Purpose::Kind::embedding)

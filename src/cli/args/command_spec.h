@@ -1,5 +1,5 @@
-// The commands and flags that the program has declared, as data. The manual page and the shells' completions are
-// written from it when the program is built, so they cannot drift from the help.
+// The declared commands and flags, as plain data. The manual page and the completion scripts are generated from it at
+// build time, so they cannot drift from --help.
 #pragma once
 
 #include <list>
@@ -8,7 +8,7 @@
 
 namespace samovar::cli {
 
-struct FlagOutline {
+struct FlagSpec {
   std::vector<std::string> names;
   std::string value_name;  // empty for a switch
   std::string help;
@@ -17,25 +17,25 @@ struct FlagOutline {
   bool takes_value() const { return !value_name.empty(); }
   bool value_is_optional() const { return value_name.starts_with('['); }
   bool takes_path() const;
-  std::vector<std::string> choices() const;  // of a value such as "on|off"
+  std::vector<std::string> choices() const;  // the alternatives of a value name such as "on|off", or none
 };
 
-struct ArgumentOutline {
+struct ArgumentSpec {
   std::string name;
   std::string help;
 };
 
-struct CommandOutline {
+struct CommandSpec {
   std::string path;  // as in "samovar eval kl"
   std::string help;
-  std::vector<FlagOutline> flags;
-  std::vector<ArgumentOutline> arguments;
-  std::list<CommandOutline> subcommands;
+  std::vector<FlagSpec> flags;
+  std::vector<ArgumentSpec> arguments;
+  std::list<CommandSpec> subcommands;
 
   std::string name() const { return path.substr(path.rfind(' ') + 1); }
 
-  // This and all below it, each before its own subcommands.
-  std::vector<const CommandOutline*> all() const;
+  // This command and all its descendants, in pre-order.
+  std::vector<const CommandSpec*> all() const;
 };
 
 }  // namespace samovar::cli

@@ -1,4 +1,4 @@
-#include "cli/args/outline.h"
+#include "cli/args/command_spec.h"
 
 #include <algorithm>
 
@@ -7,21 +7,21 @@
 
 namespace samovar::cli {
 
-bool FlagOutline::takes_path() const {
+bool FlagSpec::takes_path() const {
   return value_name == "FILE" || value_name == "PATH" || value_name == "DIR" || value_name == "FOLDER";
 }
 
-std::vector<std::string> FlagOutline::choices() const {
+std::vector<std::string> FlagSpec::choices() const {
   if (!contains(value_name, "|")) return {};
   std::string list = value_is_optional() ? value_name.substr(1, value_name.size() - 2) : value_name;
   std::ranges::replace(list, '|', ',');
   return split_list(list);
 }
 
-std::vector<const CommandOutline*> CommandOutline::all() const {
-  std::vector<const CommandOutline*> commands{this};
-  for (const CommandOutline& subcommand : subcommands) {
-    const std::vector<const CommandOutline*> more = subcommand.all();
+std::vector<const CommandSpec*> CommandSpec::all() const {
+  std::vector<const CommandSpec*> commands{this};
+  for (const CommandSpec& subcommand : subcommands) {
+    const std::vector<const CommandSpec*> more = subcommand.all();
     commands.insert(commands.end(), more.begin(), more.end());
   }
   return commands;
