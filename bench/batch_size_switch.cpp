@@ -28,18 +28,18 @@ class Head {
   Head(CacheType type, size_t size)
       : side_{size, type},
         kernels_(chosen_kernels().for_cache(type)),
-        pages_(2 * kPages * kernels_.sheet_bytes(size)),
-        prepared_(kMostQueries * padded_head(size) * sizeof(float)),
-        scores_(kMostQueries * kScoreStride * sizeof(float)),
-        partials_(kMostQueries * partial_bytes(size)),
+        pages_(2 * kPages * kernels_.head_page_bytes(size)),
+        prepared_(kMaxQueries * padded_head(size) * sizeof(float)),
+        scores_(kMaxQueries * kScoreStride * sizeof(float)),
+        partials_(kMaxQueries * partial_bytes(size)),
         widened_(widened_bytes(size)) {
-    for (size_t i = 0; i < 2 * kPages; ++i) page_list_.push_back(pages_.at(i * kernels_.sheet_bytes(size)));
+    for (size_t i = 0; i < 2 * kPages; ++i) page_list_.push_back(pages_.at(i * kernels_.head_page_bytes(size)));
     for (size_t slot = 0; slot < kPages * kPageTokens; ++slot) {
       const size_t page = slot / kPageTokens;
       kernels_.write_key(random_row(), side_, page_list_[page], slot % kPageTokens);
       kernels_.write_value(random_row(), side_, page_list_[kPages + page], slot % kPageTokens);
     }
-    for (size_t i = 0; i < kMostQueries; ++i) {
+    for (size_t i = 0; i < kMaxQueries; ++i) {
       kernels_.prepare_query(random_row(), side_, prepared_.at<float>(0) + i * padded_head(size));
     }
     ranges_.fill({0, kSegmentSlots});
@@ -55,8 +55,8 @@ class Head {
       const auto read = [&](size_t first, size_t next) -> SegmentRead {
         return {&page_list_[first], side_.size, ranges_[0], ranges_.data(), query_count, scratch, &page_list_[next]};
       };
-      kernels_.score(read(page, kPages + page), prepared_.at<float>(0), scores_.at<float>(0));
-      kernels_.mix(read(kPages + page, page + kSegmentPages), scores_.at<float>(0), partials_.at(0));
+      kernels_.score_keys(read(page, kPages + page), prepared_.at<float>(0), scores_.at<float>(0));
+      kernels_.sum_values(read(kPages + page, page + kSegmentPages), scores_.at<float>(0), partials_.at(0));
     }
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
@@ -69,14 +69,14 @@ class Head {
   }
 
   KvCacheSide side_;
-  CacheKernels kernels_;
+  KvCacheKernels kernels_;
   Region pages_;
   Region prepared_;
   Region scores_;
   Region partials_;
   Region widened_;
   std::vector<std::byte*> page_list_;  // the keys of all pages, and then their values
-  std::array<SlotRange, kMostQueries> ranges_;
+  std::array<SlotRange, kMaxQueries> ranges_;
   std::vector<float> row_;
   std::mt19937 random_;
 };

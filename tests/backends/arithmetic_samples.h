@@ -1,4 +1,5 @@
-// The disk cache trusts that one version of a back end's arithmetic always gives the same bytes. These samples show it.
+// Small random models, and a hash of their logits and KV pages. The disk cache relies on one version of a back end's
+// arithmetic always giving the same bytes, and tests check that by comparing this hash with a recorded one.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,7 @@ namespace samovar::test {
 #ifdef __GLIBCXX__
 constexpr bool kHasRecordedWeights = true;
 #else
-constexpr bool kHasRecordedWeights = false;  // normal numbers are drawn in another way
+constexpr bool kHasRecordedWeights = false;  // std::normal_distribution differs between standard libraries
 #endif
 
 inline uint64_t fnv1a(uint64_t hash, std::span<const std::byte> bytes) {
@@ -28,7 +29,7 @@ inline PlanShape narrow_shape(CacheType type) {
   return {.layer_count = 1, .width = 32, .hidden_width = 32, .head_count = 2, .kv_cache = {1, {32, type}, {32, type}}};
 }
 
-// Of up to eight: a layer has seven matrices, and the embedding is the eighth.
+// A sample with up to eight weight types: a layer has seven matrices, and the embedding is the eighth.
 inline Sample sample_of_types(std::span<const BlockType> types) {
   return {{.types = {types.begin(), types.end()},
            .layer_count = 1,
@@ -37,7 +38,7 @@ inline Sample sample_of_types(std::span<const BlockType> types) {
            .kv_cache = {1, {64, CacheType::f16}, {64, CacheType::f16}}}};
 }
 
-// That every back end has.
+// Samples that cover the ops, KV cache types and weight types that all back ends support.
 inline std::vector<Sample> samples_of_every_kernel() {
   std::vector<Sample> samples{{narrow_shape(CacheType::f16), 261}, {{.expert_count = 5, .has_extras = true}, 9}};
   for (const CacheType type : kCacheTypes) samples.push_back({narrow_shape(type), kPageTokens + 5});
@@ -52,7 +53,7 @@ inline std::vector<Sample> samples_of_every_kernel() {
   return samples;
 }
 
-// Of their logits and pages. 0 if a logit is no number.
+// Hashes the samples' logits and exported pages. Returns 0 if a logit is not finite.
 inline uint64_t hash_of_samples(
     const std::vector<Sample>& samples,
     const std::function<std::unique_ptr<Backend>(const Plan&, const BackendLimits&)>& make) {

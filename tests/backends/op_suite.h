@@ -1,4 +1,5 @@
-// The tests that every back end must pass. A test program includes this once, and instantiates both suites.
+// The tests that every back end must pass. OpTest compares it with the reference back end, and SameLogitsTest checks
+// batch invariance. A test program includes this once, and instantiates both suites.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -14,6 +15,7 @@
 
 namespace samovar::test {
 
+// A back end under test.
 struct Subject {
   std::string name;
   std::function<std::unique_ptr<Backend>(const Plan&, const BackendLimits&, size_t threads,
@@ -21,7 +23,7 @@ struct Subject {
       make;
   bool has_threads = true;
   bool runs_low_bit_types = true;
-  bool rounds = true;  // its cache, whose pages it can export
+  bool has_real_pages = true;  // it rounds keys and values to the cache's type, and can export pages
 };
 
 inline void PrintTo(const Subject& subject, std::ostream* stream) { *stream << subject.name; }
@@ -29,14 +31,15 @@ inline void PrintTo(const Subject& subject, std::ostream* stream) { *stream << s
 using Sizes = std::vector<size_t>;
 
 constexpr size_t kVocabulary = RandomPlan::kVocabulary;
-constexpr size_t kSegment = 256;  // of a softmax
+constexpr size_t kSegment = 256;  // slots in a segment of flash attention
 
-// Sanitizers need to see each path and each edge once. So there, only the narrowest plans run over several segments,
-// and wide ones get a whole tile of rows and part of another.
+// Sanitizers are slow, and need to see each path and edge case only once. Under them, only the narrowest plans run over
+// several segments, and wide plans get one whole tile of rows and part of another.
 constexpr size_t kLength = unless_sanitized(2 * kSegment, kSegment + kPageTokens) + 21;
-constexpr size_t brief(size_t length) { return unless_sanitized<size_t>(length, 11); }
+constexpr size_t short_if_sanitized(size_t length) { return unless_sanitized<size_t>(length, 11); }
 
-// The error that a type's rounding gives normal numbers, from its step. A model's logits must not suffer more.
+// The relative error of rounding normally distributed numbers to a cache type, derived from its step size. The logits'
+// error must not be larger.
 inline double rounding_error(CacheType type) {
   constexpr std::array kErrors{1e-5, 3e-4, 2.3e-3, 0.036, 0.006, 0.045, 0.09};
   return kErrors.at(index_of(type));
@@ -71,10 +74,10 @@ class OpTest : public testing::TestWithParam<Subject> {
   }
 };
 
-// These evaluate one prompt many times over.
+// Batch invariance: a prompt's logits must have the same bits for any chunk sizes, batch neighbours and thread count.
 class SameLogitsTest : public OpTest {
  protected:
-  static void expect_same_logits_in_every_manner(const PlanShape& shape, size_t length) {
+  static void expect_batch_invariance(const PlanShape& shape, size_t length) {
     RandomPlan model(shape);
     const auto tokens = random_tokens(length, kVocabulary, 2);
     const std::vector<float> whole = evaluate(*tested(model.plan(), length, 1), tokens);
@@ -93,8 +96,10 @@ class SameLogitsTest : public OpTest {
 };
 
 TEST_P(OpTest, MatchesTheReferenceInFloats) {
-  EXPECT_LT(error_of({}, brief(kLength)), 1e-5);
-  EXPECT_LT(error_of({.types = {BlockType::f16, BlockType::bf16}, .width = 50, .hidden_width = 301}, brief(70)), 1e-5);
+  EXPECT_LT(error_of({}, short_if_sanitized(kLength)), 1e-5);
+  EXPECT_LT(
+      error_of({.types = {BlockType::f16, BlockType::bf16}, .width = 50, .hidden_width = 301}, short_if_sanitized(70)),
+      1e-5);
 }
 
 TEST_P(OpTest, MatchesTheReferenceWithAWindow) {
@@ -111,7 +116,7 @@ TEST_P(OpTest, AnEncoderMatchesTheReferenceAndIgnoresItsNeighbours) {
   EXPECT_LT(error_of(shape, kSegment + 9), 1e-5);
 
   RandomPlan model(shape);
-  auto tokens = random_tokens(brief(kSegment + 9), kVocabulary, 2);
+  auto tokens = random_tokens(short_if_sanitized(kSegment + 9), kVocabulary, 2);
   const auto backend = tested(model.plan(), tokens.size(), 3);
   const std::vector<float> alone = evaluate(*tested(model.plan(), tokens.size(), 1), tokens);
   EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.neighbours = 2}), alone));
@@ -134,23 +139,25 @@ inline std::vector<PlanShape> all_weight_types(bool with_low_bit_types = true) {
   return shapes;
 }
 
-// Each of the nine products between a token and its logits adds up to 0.7%, and they add as squares.
+// Each of the nine matmuls between a token and its logits adds an error of up to 0.7%, and the errors add in
+// quadrature.
 TEST_P(OpTest, MatchesTheReferenceWithAllWeightTypesMixed) {
   for (const PlanShape& shape : all_weight_types(GetParam().runs_low_bit_types))
-    EXPECT_LT(error_of(shape, brief(20)), 0.021);
+    EXPECT_LT(error_of(shape, short_if_sanitized(20)), 0.021);
 }
 
 TEST_P(OpTest, MatchesTheReferenceWithExperts) {
-  EXPECT_LT(error_of({.expert_count = 3}, brief(70)), 1e-5);
-  EXPECT_LT(error_of({.layer_count = unless_sanitized<size_t>(2, 1), .expert_count = 37}, brief(70)), 1e-5);
+  EXPECT_LT(error_of({.expert_count = 3}, short_if_sanitized(70)), 1e-5);
+  EXPECT_LT(error_of({.layer_count = unless_sanitized<size_t>(2, 1), .expert_count = 37}, short_if_sanitized(70)),
+            1e-5);
 }
 
 TEST_P(OpTest, MatchesTheReferenceWithTheRarerOps) {
-  EXPECT_LT(error_of({.expert_count = 5, .has_extras = true}, brief(kSegment + 9)), 1e-5);
-  for (const PlanShape& shape : recurrent_shapes()) EXPECT_LT(error_of(shape, brief(70)), 1e-5);
+  EXPECT_LT(error_of({.expert_count = 5, .has_extras = true}, short_if_sanitized(kSegment + 9)), 1e-5);
+  for (const PlanShape& shape : recurrent_shapes()) EXPECT_LT(error_of(shape, short_if_sanitized(70)), 1e-5);
 }
 
-TEST_P(OpTest, ALatentLosesOnlyItsRounding) {
+TEST_P(OpTest, MlaMatchesTheReferenceWithinRoundingError) {
   for (const CacheType type : kCacheTypes) {
     PlanShape shape = with_cache(type, type, 96, 96);
     shape.kv_cache.is_latent = true;
@@ -158,7 +165,7 @@ TEST_P(OpTest, ALatentLosesOnlyItsRounding) {
   }
 }
 
-TEST_P(OpTest, SavedAndReplayedStatesGoOnAsIfUninterrupted) {
+TEST_P(OpTest, RecurrentStatesResumeExactlyFromSnapshotsAndReplays) {
   const auto tokens = random_tokens(40, kVocabulary, 6);
   const std::array pages{PageId{0}};
   for (PlanShape shape : recurrent_shapes()) {
@@ -200,7 +207,7 @@ TEST_P(OpTest, MatchesTheReferenceWithScales) {
   EXPECT_LT(error_with(BlockType::nvfp4, 1, 1000), 0.021);
 }
 
-TEST_P(OpTest, EveryPairingOfCacheTypesLosesOnlyItsRounding) {
+TEST_P(OpTest, EveryPairOfCacheTypesMatchesTheReferenceWithinRoundingError) {
   for (const CacheType keys : kCacheTypes) {
     for (const CacheType values : kCacheTypes) {
       if (kSanitized && index_of(values) != (index_of(keys) + 3) % kCacheTypes.size()) continue;
@@ -215,42 +222,41 @@ TEST_P(OpTest, EveryCacheTypeServesEveryHeadSize) {
       {{8, 24}, {64, 80}, {80, 64}, {96, 128}, {192, 96}, {256, 512}, {512, 256}}, {{8, 24}, {80, 80}, {512, 512}});
   for (const CacheType type : kCacheTypes) {
     for (const auto& [keys, values] : sizes) {
-      EXPECT_LT(error_of(with_cache(type, type, keys, values), keys > 80 ? brief(35) : 35),
+      EXPECT_LT(error_of(with_cache(type, type, keys, values), keys > 80 ? short_if_sanitized(35) : 35),
                 std::sqrt(2) * rounding_error(type))
           << name_of(type) << " " << keys;
     }
   }
 }
 
-TEST_P(OpTest, Fp8ScalesMoveItsRange) {
+TEST_P(OpTest, Fp8CacheScalesShiftTheRepresentableRange) {
   PlanShape shape = with_cache(CacheType::f8_e4m3, CacheType::f8_e4m3);
   shape.kv_cache.keys.fp8_scale = 0.03F;
   shape.kv_cache.values.fp8_scale = 0.07F;
   EXPECT_LT(error_of(shape, 70), std::sqrt(2) * rounding_error(CacheType::f8_e4m3));
-  if (!GetParam().rounds) return;
+  if (!GetParam().has_real_pages) return;
   shape.kv_cache.values.fp8_scale = 1e-4F;
   EXPECT_GT(error_of(shape, 70), 0.1) << "values should saturate";
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
   for (const PlanShape& shape : all_weight_types(GetParam().runs_low_bit_types))
-    expect_same_logits_in_every_manner(shape, brief(70));
+    expect_batch_invariance(shape, short_if_sanitized(70));
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {
-  expect_same_logits_in_every_manner({.types = {BlockType::q4_0, BlockType::q8_0, BlockType::f16}, .expert_count = 9},
-                                     130);
+  expect_batch_invariance({.types = {BlockType::q4_0, BlockType::q8_0, BlockType::f16}, .expert_count = 9}, 130);
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithTheRarerOps) {
-  expect_same_logits_in_every_manner({.expert_count = 5, .has_extras = true}, brief(70));
-  for (const PlanShape& shape : recurrent_shapes()) expect_same_logits_in_every_manner(shape, brief(70));
+  expect_batch_invariance({.expert_count = 5, .has_extras = true}, short_if_sanitized(70));
+  for (const PlanShape& shape : recurrent_shapes()) expect_batch_invariance(shape, short_if_sanitized(70));
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithEveryCacheType) {
   for (const CacheType type : kCacheTypes) {
     SCOPED_TRACE(name_of(type));
-    expect_same_logits_in_every_manner(with_cache(type, type), unless_sanitized(kLength, kSegment + 9));
+    expect_batch_invariance(with_cache(type, type), unless_sanitized(kLength, kSegment + 9));
   }
 }
 
@@ -258,7 +264,7 @@ TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAWindow) {
   for (const CacheType type : {CacheType::f16, CacheType::q5_0}) {
     PlanShape shape = with_cache(type, type);
     shape.kv_cache.window = 270;
-    expect_same_logits_in_every_manner(shape, kLength);
+    expect_batch_invariance(shape, kLength);
   }
 }
 
@@ -272,7 +278,7 @@ TEST_P(SameLogitsTest, BothSidesOfTheBatchSizeSwitchGiveTheSameBits) {
   }
 }
 
-TEST_P(OpTest, WhatHiddenSlotsHoldChangesNothing) {
+TEST_P(OpTest, HiddenSlotsDoNotAffectTheLogits) {
   constexpr size_t kPoison = kVocabulary - 1;
   const auto without_poison = [](std::vector<float> logits) {
     for (size_t i = kPoison; i < logits.size(); i += kVocabulary) logits[i] = 0;
@@ -296,7 +302,7 @@ TEST_P(OpTest, WhatHiddenSlotsHoldChangesNothing) {
   }
 }
 
-// On the first two pages. Returns the last token's logits.
+// Evaluates tokens from `first_slot` on, using pages 0 and 1. Returns the last token's logits.
 inline std::vector<float> run_from(Backend& backend, std::span<const TokenId> tokens, size_t first_slot) {
   static constexpr std::array kPages{PageId{0}, PageId{1}};
   const std::vector<Run> runs{{.tokens = tokens, .first_slot = first_slot, .page_table = kPages, .output_count = 1}};
@@ -305,8 +311,8 @@ inline std::vector<float> run_from(Backend& backend, std::span<const TokenId> to
   return {logits.begin(), logits.end()};
 }
 
-TEST_P(OpTest, APageHoldsNothingOfEarlierTextsAndGivesTheSameLogitsElsewhere) {
-  if (!GetParam().rounds) GTEST_SKIP();
+TEST_P(OpTest, ExportedPagesHaveNoStaleDataAndGiveTheSameLogitsOnImport) {
+  if (!GetParam().has_real_pages) GTEST_SKIP();
   const auto tokens = random_tokens(12, kVocabulary, 1);
   const std::span<const TokenId> start = std::span(tokens).first(11);
   for (const CacheType type : kCacheTypes) {

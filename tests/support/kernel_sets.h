@@ -1,4 +1,4 @@
-// For tests that run once on each instruction set that this CPU has, or can emulate.
+// The kernel tables for tests that run once on each instruction set that this CPU has, or can emulate.
 #pragma once
 
 #include <gtest/gtest.h>

@@ -6,7 +6,7 @@
 #include "backends/cpu/attention_runner.h"
 #include "backends/cpu/kv_write_runner.h"
 #include "backends/cpu/loading.h"
-#include "backends/cpu/product_runner.h"
+#include "backends/cpu/matmul_runner.h"
 #include "backends/cpu/profiler.h"
 #include "backends/cpu/row_runner.h"
 #include "backends/cpu/state_runner.h"
@@ -19,8 +19,9 @@ Program program_for(const Plan& plan, const BackendLimits& limits, const CpuOpti
                  options.repacks);
 }
 
-// A rank may pack its rows of a tied table for the output, and read all rows from the file. What that maps would soon
-// hold the table a second time. Empty if there is no such table.
+// With tensor parallelism, a rank may pack its shard of a tied table for the output head, while the embedding reads the
+// whole table from the mapped file. Unless those pages are released after each step, the table ends up in memory twice.
+// Returns that table's bytes, or nothing if there is no such table.
 std::span<const std::byte> table_held_twice(const Plan& plan, const Program& program) {
   const auto* embed = std::get_if<ops::Embed>(&plan.ops.front().kind);
   if (embed == nullptr || !program.repacks || program.matrices.empty()) return {};
@@ -32,71 +33,71 @@ std::span<const std::byte> table_held_twice(const Plan& plan, const Program& pro
 class CpuBackend final : public PartitionBackend {
  public:
   CpuBackend(const Plan& plan, const BackendLimits& limits, const CpuOptions& options)
-      : space_(plan, *options.kernels, limits, options.thread_count, program_for(plan, limits, options)),
+      : workspace_(plan, *options.kernels, limits, options.thread_count, program_for(plan, limits, options)),
         team_(options.team ? options.team : std::make_shared<ThreadTeam>(options.thread_count)),
-        rows_(space_),
-        products_(space_),
-        remember_(space_, options.watcher),
-        attention_(space_, options.widen_from),
-        states_(space_),
+        rows_(workspace_),
+        matmuls_(workspace_),
+        kv_writes_(workspace_, options.watcher),
+        attention_(workspace_, options.widen_from),
+        states_(workspace_),
         copied_(options.copied),
-        table_held_twice_(table_held_twice(plan, space_.program)) {
-    load_weights(space_, *team_, options.copied);
-    if (options.profile != nullptr) profiler_.emplace(space_, *team_, *options.profile);
+        table_held_twice_(table_held_twice(plan, workspace_.program)) {
+    load_weights(workspace_, *team_, options.copied);
+    if (options.profile != nullptr) profiler_.emplace(workspace_, *team_, *options.profile);
   }
 
   void begin(const StepBatch& batch) override {
     states_.replay(batch.replays, *team_);
     for (const PageCopy& copy : batch.copies) {
-      std::memcpy(space_.page(copy.group, copy.to), space_.page(copy.group, copy.from),
-                  space_.program.page_bytes[copy.group]);
+      std::memcpy(workspace_.page(copy.group, copy.to), workspace_.page(copy.group, copy.from),
+                  workspace_.program.page_bytes[copy.group]);
     }
-    if (!batch.runs.empty()) space_.begin_step(batch.runs);
+    if (!batch.runs.empty()) workspace_.begin_step(batch.runs);
   }
 
-  void run_split(size_t turn, float* staging) override {
-    space_.staging = staging;
-    const Program& program = space_.program;
-    for (size_t index = turn == 0 ? 0 : program.turn_ends[turn - 1]; index < program.turn_ends[turn]; ++index) {
+  void run_split(size_t split, float* staging) override {
+    workspace_.staging = staging;
+    const Program& program = workspace_.program;
+    for (size_t index = split == 0 ? 0 : program.split_ends[split - 1]; index < program.split_ends[split]; ++index) {
       if (profiler_) profiler_->enter(&program.stages[index]);
       std::visit([this](const auto& stage) { run(stage); }, program.stages[index]);
     }
     if (profiler_) profiler_->enter(nullptr);
-    if (turn == 0 && !table_held_twice_.empty()) copied_(table_held_twice_);
+    if (split == 0 && !table_held_twice_.empty()) copied_(table_held_twice_);
   }
 
   Logits wait() override {
-    return {space_.logits.at<float>(0), space_.program.logit_stride, space_.plan.output_width()};
+    return {workspace_.logits.at<float>(0), workspace_.program.logit_stride, workspace_.plan.output_width()};
   }
 
   void discard(Group group, PageId page) override {
-    const size_t bytes = space_.program.page_bytes[group];
-    space_.pages[group].release(index_of(page) * bytes, bytes);
+    const size_t bytes = workspace_.program.page_bytes[group];
+    workspace_.pages[group].release(index_of(page) * bytes, bytes);
   }
 
-  size_t page_bytes(Group group) const override { return space_.program.page_bytes[group]; }
+  size_t page_bytes(Group group) const override { return workspace_.program.page_bytes[group]; }
 
   void export_page(Group group, PageId page, size_t slot_count, std::span<std::byte> bytes) override {
-    std::copy_n(space_.page(group, page), bytes.size(), bytes.begin());
-    remember_.blank(group, bytes.data(), slot_count);
+    std::copy_n(workspace_.page(group, page), bytes.size(), bytes.begin());
+    kv_writes_.blank(group, bytes.data(), slot_count);
   }
 
   void import_page(Group group, PageId page, std::span<const std::byte> bytes) override {
-    std::ranges::copy(bytes, space_.page(group, page));
+    std::ranges::copy(bytes, workspace_.page(group, page));
   }
 
  private:
   RowRunner& runner(const RowStage& /*stage*/) { return rows_; }
-  RowRunner& runner(const RoutedStage& /*stage*/) { return rows_; }
-  ProductRunner& runner(const ProductStage& /*stage*/) { return products_; }
-  KvWriteRunner& runner(const KvWriteStage& /*stage*/) { return remember_; }
-  AttentionRunner& runner(const AttendStage& /*stage*/) { return attention_; }
+  RowRunner& runner(const MoeDispatchStage& /*stage*/) { return rows_; }
+  MatmulRunner& runner(const MatmulStage& /*stage*/) { return matmuls_; }
+  KvWriteRunner& runner(const KvWriteStage& /*stage*/) { return kv_writes_; }
+  AttentionRunner& runner(const AttentionStage& /*stage*/) { return attention_; }
   StateRunner& runner(const StateStage& /*stage*/) { return states_; }
 
   template <class Kind>
   void run(const Kind& stage) {
     const Work work = runner(stage).begin(stage);
-    if (work.brief) {
+    if (work.is_serial) {
       for (size_t task = 0; task < work.task_count; ++task) runner(stage).run(stage, 0, task);
       return;
     }
@@ -104,11 +105,11 @@ class CpuBackend final : public PartitionBackend {
                     [this, &stage](size_t member, size_t task) { runner(stage).run(stage, member, task); });
   }
 
-  Workspace space_;
+  Workspace workspace_;
   std::shared_ptr<ThreadTeam> team_;
   RowRunner rows_;
-  ProductRunner products_;
-  KvWriteRunner remember_;
+  MatmulRunner matmuls_;
+  KvWriteRunner kv_writes_;
   AttentionRunner attention_;
   StateRunner states_;
   std::function<void(std::span<const std::byte>)> copied_;
@@ -129,7 +130,7 @@ Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const Cpu
   }
   return {.weights = program.weight_bytes,
           .scratch = program.buffer_bytes + program.input_bytes +
-                     cpu::ProductRunner::scratch_bytes(program, *options.kernels, limits, options.thread_count) +
+                     cpu::MatmulRunner::scratch_bytes(program, *options.kernels, limits, options.thread_count) +
                      cpu::AttentionRunner::scratch_bytes(program, limits, options.thread_count) +
                      cpu::StateRunner::scratch_bytes(program, options.thread_count),
           .output = program.logit_stride * sizeof(float),

@@ -1,4 +1,5 @@
-// Which instruction sets the binary holds, and what each needs of the CPU. CMakeLists.txt has the matching flags.
+// Runtime dispatch: the instruction sets in the binary, and the CPU features that each needs. cmake/kernels.cmake has
+// the matching compiler flags.
 #include <cstdlib>
 #include <string>
 #include <vector>

@@ -3,7 +3,7 @@
 namespace samovar::cpu {
 namespace {
 
-void write_slot(const StoreLayout& layout, size_t head, const float* key, const float* value, std::byte* page,
+void write_slot(const PageLayout& layout, size_t head, const float* key, const float* value, std::byte* page,
                 size_t slot) {
   const KvCache& kv_cache = layout.kv_cache;
   layout.keys.write_key(key, kv_cache.keys, page + layout.key_offset(head), slot);
@@ -13,19 +13,19 @@ void write_slot(const StoreLayout& layout, size_t head, const float* key, const 
 }  // namespace
 
 KvWriteRunner::KvWriteRunner(const Workspace& workspace, KvWatcher watcher)
-    : space_(workspace), watcher_(std::move(watcher)) {
+    : workspace_(workspace), watcher_(std::move(watcher)) {
   bounds_.reserve(workspace.limits.rows + 1);
 }
 
 Work KvWriteRunner::begin(const KvWriteStage& stage) {
-  const KvCache& kv_cache = space_.plan[stage.kv_cache];
-  for (size_t row = 0; watcher_ && row < space_.rows.size(); ++row) {
-    watcher_(stage.kv_cache, {space_.row_of(stage.keys, row), kv_cache.head_count * kv_cache.keys.size},
-             {space_.row_of(stage.values, row), kv_cache.head_count * kv_cache.values.size});
+  const KvCache& kv_cache = workspace_.plan[stage.kv_cache];
+  for (size_t row = 0; watcher_ && row < workspace_.rows.size(); ++row) {
+    watcher_(stage.kv_cache, {workspace_.row_of(stage.keys, row), kv_cache.head_count * kv_cache.keys.size},
+             {workspace_.row_of(stage.values, row), kv_cache.head_count * kv_cache.values.size});
   }
   bounds_.clear();
   size_t row = 0;
-  for (const Run& run : space_.runs) {
+  for (const Run& run : workspace_.runs) {
     for (size_t i = 0; i < run.tokens.size(); ++i, ++row) {
       if (i == 0 || (run.first_slot + i) % kGroup == 0) bounds_.push_back(row);
     }
@@ -36,22 +36,22 @@ Work KvWriteRunner::begin(const KvWriteStage& stage) {
 }
 
 void KvWriteRunner::run(const KvWriteStage& stage, size_t /*member*/, size_t task) const {
-  const StoreLayout& layout = space_.program.kv_caches[index_of(stage.kv_cache)];
+  const PageLayout& layout = workspace_.program.kv_caches[index_of(stage.kv_cache)];
   const KvCache& kv_cache = layout.kv_cache;
   const size_t head = task / (bounds_.size() - 1);
   const size_t group = task % (bounds_.size() - 1);
   for (size_t r = bounds_[group]; r < bounds_[group + 1]; ++r) {
-    const StepRow& row = space_.rows[r];
-    std::byte* page = space_.page(layout.group, row.run->table(layout.group)[row.slot / kPageTokens]);
-    const float* key = space_.row_of(stage.keys, r) + head * kv_cache.keys.size;
-    const float* value = space_.row_of(stage.values, r) + head * kv_cache.values.size;
+    const StepRow& row = workspace_.rows[r];
+    std::byte* page = workspace_.page(layout.group, row.run->table(layout.group)[row.slot / kPageTokens]);
+    const float* key = workspace_.row_of(stage.keys, r) + head * kv_cache.keys.size;
+    const float* value = workspace_.row_of(stage.values, r) + head * kv_cache.values.size;
     write_slot(layout, head, key, value, page, row.slot % kPageTokens);
   }
 }
 
 void KvWriteRunner::blank(Group group, std::byte* page, size_t first_slot) const {
   static constexpr std::array<float, kLargestHead> kZeros{};
-  for (const StoreLayout& layout : space_.program.kv_caches) {
+  for (const PageLayout& layout : workspace_.program.kv_caches) {
     for (size_t head = 0; layout.group == group && head < layout.kv_cache.head_count; ++head) {
       for (size_t slot = first_slot; slot < kPageTokens; ++slot)
         write_slot(layout, head, kZeros.data(), kZeros.data(), page, slot);

@@ -1,5 +1,5 @@
-// Runs the stages that write keys and values to their pages. A task writes one head for neighbouring slots, which
-// share cache lines, and in integer caches even words.
+// Runs KV write stages, which store the step's keys and values in the paged KV cache. A task writes one KV head for up
+// to kGroup neighbouring slots, because those share cache lines, and in a quantized cache even words.
 #pragma once
 
 #include <vector>
@@ -19,9 +19,9 @@ class KvWriteRunner {
   void blank(Group group, std::byte* page, size_t first_slot) const;
 
  private:
-  const Workspace& space_;
+  const Workspace& workspace_;
   KvWatcher watcher_;
-  std::vector<size_t> bounds_;  // the first row of each group of neighbours, and then the end
+  std::vector<size_t> bounds_;  // the first row of each group of neighbouring slots, and then the row count
 };
 
 }  // namespace samovar::cpu

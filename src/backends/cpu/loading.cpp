@@ -9,7 +9,7 @@
 namespace samovar::cpu {
 namespace {
 
-constexpr size_t kSliceBytes = 4 * kMiB;  // of the file, which are packed and then released
+constexpr size_t kSliceBytes = 4 * kMiB;  // how much of the file is packed before its pages are released
 
 void load_scales(const Workspace& workspace, const PackedMatrix& matrix) {
   const Weight& weight = workspace.plan[matrix.weight];
@@ -58,7 +58,8 @@ void load_weights(const Workspace& workspace, ThreadTeam& team,
       });
       copied(weight.tensor->data);
       if (weight.mxfp4_exponents != nullptr) copied(weight.mxfp4_exponents->data);
-      progress.update(done += count * panel_bytes);
+      done += count * panel_bytes;
+      progress.update(done);
     }
   }
   progress.update(program.weight_bytes);

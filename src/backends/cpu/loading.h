@@ -1,4 +1,4 @@
-// Fills a workspace's weights from the checkpoint.
+// Loads a workspace's weights from the checkpoint: packs the matrices into panels, and converts small weights to f32.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,8 @@
 
 namespace samovar::cpu {
 
-// Calls `copied` with tensors' bytes as it goes, so that the model is never in memory twice.
+// Calls `copied` with each tensor's bytes as it goes. The caller can release them, so the model is never in memory
+// twice.
 void load_weights(const Workspace& workspace, ThreadTeam& team,
                   const std::function<void(std::span<const std::byte>)>& copied);
 

@@ -10,7 +10,7 @@ namespace {
 
 using FourWords = uint32_t __attribute__((vector_size(16)));
 
-// Four words of each row become a word of all rows, in four places.
+// Transposes 4 x 4 words: word i of all four rows goes to `to + i * stride`.
 inline void transpose(const FourRows& rows, size_t offset, std::byte* to, size_t stride) {
   const auto read = [&](size_t row) {
     FourWords words;
@@ -43,19 +43,19 @@ PanelLayout::PanelLayout(const Weight& matrix, const Kernels& kernels)
       strip_count_(kernels.panel_rows / kernels.strip_rows),
       row_bytes_(matrix.row_bytes()),
       block_bytes_(format_of(matrix.type).bytes),
-      rest_bytes_(block_bytes_ % 4) {
-  const bool rest_comes_last = has_scale_last(matrix.type);
-  first_word_ = rest_comes_last ? 0 : rest_bytes_;
-  rest_ = rest_comes_last ? block_bytes_ - rest_bytes_ : 0;
+      tail_bytes_(block_bytes_ % 4) {
+  const bool tail_comes_last = has_scale_last(matrix.type);
+  first_word_ = tail_comes_last ? 0 : tail_bytes_;
+  tail_ = tail_comes_last ? block_bytes_ - tail_bytes_ : 0;
 }
 
-template <size_t kRest>
-void PanelLayout::pack_with_rest(FourRows blocks, std::byte* strip, size_t lane) const {
-  const PanelLayout self = *this;  // the copied bytes could alias the members, as far as the compiler knows
-  const size_t word_bytes = self.block_bytes_ - kRest;
+template <size_t kTail>
+void PanelLayout::pack_with_tail(FourRows blocks, std::byte* strip, size_t lane) const {
+  const PanelLayout self = *this;  // copied, so that the compiler knows that no store aliases it
+  const size_t word_bytes = self.block_bytes_ - kTail;
   for (size_t block = 0; block < self.row_bytes_; block += self.block_bytes_) {
     const auto place = [&](size_t offset) { return strip + (block + offset) * self.strip_rows_; };
-    // The next four rows mostly follow these. Rows are too short for the processor to notice four streams.
+    // Prefetches the next four rows, which usually follow these. A row is too short for the hardware prefetcher.
     const uintptr_t next_rows = reinterpret_cast<uintptr_t>(blocks.back()) + self.row_bytes_ + blocks.size() * block;
     for (size_t at = 0; word_bytes >= sizeof(FourWords) && at < blocks.size() * self.block_bytes_; at += kCacheLine) {
       __builtin_prefetch(reinterpret_cast<const void*>(next_rows + at));  // NOLINT(performance-no-int-to-ptr)
@@ -67,26 +67,31 @@ void PanelLayout::pack_with_rest(FourRows blocks, std::byte* strip, size_t lane)
     for (; word < word_bytes; word += 4) {
       copy_side_by_side<4>(blocks, block + self.first_word_ + word, place(word) + 4 * lane);
     }
-    copy_side_by_side<kRest>(blocks, block + self.rest_, place(word_bytes) + kRest * lane);
+    copy_side_by_side<kTail>(blocks, block + self.tail_, place(word_bytes) + kTail * lane);
   }
 }
 
 void PanelLayout::pack(const FourRows& blocks, size_t first_row, Panel panel) const {
   std::byte* strip = panel.first_strip + first_row / strip_rows_ * panel.strip_stride;
   const size_t lane = first_row % strip_rows_;
-  if (rest_bytes_ == 0) return pack_with_rest<0>(blocks, strip, lane);
-  rest_bytes_ == 1 ? pack_with_rest<1>(blocks, strip, lane) : pack_with_rest<2>(blocks, strip, lane);
+  if (tail_bytes_ == 0) {
+    pack_with_tail<0>(blocks, strip, lane);
+  } else if (tail_bytes_ == 1) {
+    pack_with_tail<1>(blocks, strip, lane);
+  } else {
+    pack_with_tail<2>(blocks, strip, lane);
+  }
 }
 
 void PanelLayout::unpack(Panel panel, size_t row, std::span<std::byte> blocks) const {
   const std::byte* strip = panel.first_strip + row / strip_rows_ * panel.strip_stride;
   const size_t lane = row % strip_rows_;
-  const size_t word_bytes = block_bytes_ - rest_bytes_;
+  const size_t word_bytes = block_bytes_ - tail_bytes_;
   for (size_t block = 0; block < row_bytes_; block += block_bytes_) {
     for (size_t word = 0; word < word_bytes; word += 4) {
       std::memcpy(&blocks[block + first_word_ + word], strip + (block + word) * strip_rows_ + 4 * lane, 4);
     }
-    std::copy_n(strip + (block + word_bytes) * strip_rows_ + rest_bytes_ * lane, rest_bytes_, &blocks[block + rest_]);
+    std::copy_n(strip + (block + word_bytes) * strip_rows_ + tail_bytes_ * lane, tail_bytes_, &blocks[block + tail_]);
   }
 }
 

@@ -1,4 +1,5 @@
-// Times a program's stages, and works out what each must take at the least.
+// Times a program's stages for `samovar bench --profile`, and computes each stage's roofline: the least time that
+// memory bandwidth and the peak multiplication rate allow.
 #pragma once
 
 #include <array>
@@ -14,10 +15,10 @@ namespace samovar::cpu {
 
 class Profiler {
  public:
-  // Measures the ceilings, which takes about a second.
+  // Measures the memory bandwidth and the peak multiplication rates, which takes about a second.
   Profiler(const Workspace& workspace, ThreadTeam& team, Profile& profile);
 
-  // Ends the stage that is under way. Null begins none.
+  // Stops timing the current stage, if any, and starts timing `stage`, unless it is null.
   void enter(const Stage* stage);
 
  private:
@@ -27,15 +28,15 @@ class Profiler {
     double multiplying_seconds = 0;
   };
 
-  void add(Cost& cost, Operands operands, size_t multiplications) const;
-  Cost cost_of(const ProductStage& stage) const;
-  Cost cost_of(const AttendStage& stage) const;
+  void add(Cost& cost, OperandType operand_type, size_t multiplications) const;
+  Cost cost_of(const MatmulStage& stage) const;
+  Cost cost_of(const AttentionStage& stage) const;
   Cost cost_of(const StateStage& stage) const;
   Cost cost_of(const auto& /*stage*/) const { return {}; }
 
-  const Workspace& space_;
+  const Workspace& workspace_;
   Profile& profile_;
-  std::array<double, 4> multiplications_per_second_{};  // for each kind of operands
+  std::array<double, 4> multiplications_per_second_{};  // by OperandType
   std::vector<std::string> names_;                      // of each stage
   const Stage* stage_ = nullptr;
   std::chrono::steady_clock::time_point since_;

@@ -1,3 +1,4 @@
+// Compiles a plan into a Program: groups the ops into stages, and assigns offsets to weights, buffers and KV caches.
 #include "backends/cpu/program.h"
 
 #include <algorithm>
@@ -11,29 +12,30 @@
 namespace samovar::cpu {
 namespace {
 
-// Appends `size` bytes to a memory of `total` bytes, and returns where they start.
+// A bump allocator: grows `total` by `size` bytes, rounded up to cache lines, and returns their offset.
 size_t reserve(size_t& total, size_t size) { return std::exchange(total, total + round_up(size, kCacheLine)); }
 
 class Compiler {
  public:
-  Compiler(const Plan& plan, const Partition& share, const Kernels& kernels, const BackendLimits& limits, bool repacks)
+  Compiler(const Plan& plan, const Partition& partition, const Kernels& kernels, const BackendLimits& limits,
+           bool repacks)
       : plan_(plan),
-        share_(share),
+        partition_(partition),
         kernels_(kernels),
         limits_(limits),
         rows_(rows_needed(plan)),
-        liveness_(plan, share),
+        liveness_(plan, partition),
         results_(plan.ops.size()),
-        program_{.repacks = repacks, .staging_width = share.staging_width} {}
+        program_{.repacks = repacks, .staging_width = partition.staging_width} {}
 
   Program run() && {
     for (size_t i = 0; i < plan_.kv_caches.size(); ++i) {
       KvCache kv_cache = plan_.kv_caches[i];
-      if (!share_.holds_kv_cache[i]) kv_cache.head_count = 0;
+      if (!partition_.holds_kv_cache[i]) kv_cache.head_count = 0;
       lay_out(kv_cache);
     }
-    if (share_.gives_logits) program_.logit_stride = round_up(plan_.output_width(), kernels_.panel_rows);
-    for (const GraphSplit& turn : share_.splits) add_turn(turn);
+    if (partition_.gives_logits) program_.logit_stride = round_up(plan_.output_width(), kernels_.panel_rows);
+    for (const GraphSplit& split : partition_.splits) add_split(split);
     if (program_.repacks) tie_embeddings();
     return std::move(program_);
   }
@@ -44,33 +46,33 @@ class Compiler {
     size_t stage = 0;
   };
 
-  // An input of the open product stage.
+  // Activations that are already prepared for the current matmul stage.
   struct Input {
     ValueId value;
-    InputForm form;
+    InputFormat input_format;
     Rows rows;
     size_t offset;
   };
 
-  void add_turn(const GraphSplit& turn) {
+  void add_split(const GraphSplit& split) {
     program_.stages.emplace_back(RowStage{});
-    for (const BoundaryTensor& taken : turn.inputs) {
-      current_ = index_of(taken.value);
-      row_stage().ops.push_back({row_ops::Take{taken.offset}, rows(), op().width, {}, make_result()});
+    for (const BoundaryTensor& boundary : split.inputs) {
+      current_ = index_of(boundary.value);
+      row_stage().ops.push_back({row_ops::ReadBoundary{boundary.offset}, rows(), op().width, {}, make_result()});
       results_[current_].stage = program_.stages.size() - 1;
     }
-    for (current_ = turn.begin; current_ < turn.end; ++current_) {
+    for (current_ = split.begin; current_ < split.end; ++current_) {
       std::visit([&](const auto& kind) { add(kind); }, op().kind);
       Result& result = results_[current_];
       result.stage = program_.stages.size() - 1;
-      const auto given = std::ranges::find(turn.outputs, id_at<ValueId>(current_), &BoundaryTensor::value);
-      if (given == turn.outputs.end()) continue;
-      row_stage().ops.push_back({row_ops::Give{given->offset}, rows(), op().width, result.buffer});
-      if (!liveness_.is_read_after(given->value, current_)) release(result.buffer);
+      const auto boundary = std::ranges::find(split.outputs, id_at<ValueId>(current_), &BoundaryTensor::value);
+      if (boundary == split.outputs.end()) continue;
+      row_stage().ops.push_back({row_ops::WriteBoundary{boundary->offset}, rows(), op().width, result.buffer});
+      if (!liveness_.is_read_after(boundary->value, current_)) release(result.buffer);
     }
-    if (turn.end == plan_.ops.size() && !std::holds_alternative<ops::Linear>(plan_.ops.back().kind))
-      row_stage().ops.push_back({row_ops::Emit{}, Rows::outputs, plan_.output_width(), results_.back().buffer});
-    program_.turn_ends.push_back(program_.stages.size());
+    if (split.end == plan_.ops.size() && !std::holds_alternative<ops::Linear>(plan_.ops.back().kind))
+      row_stage().ops.push_back({row_ops::WriteOutput{}, Rows::outputs, plan_.output_width(), results_.back().buffer});
+    program_.split_ends.push_back(program_.stages.size());
   }
 
   const Op& op() const { return plan_.ops[current_]; }
@@ -88,7 +90,8 @@ class Compiler {
     return *last_stage<RowStage>();
   }
 
-  // Whole panels fit, and one more line keeps the rows of a wide buffer out of each other's cache sets.
+  // A multiple of the panel height, so that the epilogue can write whole panels. One more cache line keeps the rows of
+  // a wide buffer from mapping to the same cache sets.
   size_t stride_for(size_t width) const { return round_up(width, kernels_.panel_rows) + kWidestVector; }
 
   Buffer take_buffer(size_t width) {
@@ -100,7 +103,8 @@ class Compiler {
 
   void release(Buffer buffer) { pool_.release(buffer.stride, buffer); }
 
-  // All layers share these. A product may write over the rows that its inputs were prepared from.
+  // A buffer of routed rows, shared by all MoE layers. A matmul may overwrite the rows that its input came from,
+  // because it reads only their prepared copy.
   Buffer routed_buffer(size_t width, size_t active) {
     const size_t stride = stride_for(width);
     const size_t bytes = limits_.rows * active * stride * sizeof(float);
@@ -128,13 +132,13 @@ class Compiler {
   }
 
   void lay_out(const KvCache& kv_cache) {
-    StoreLayout layout{kv_cache, limits_.group_of(kv_cache), kernels_.for_cache(kv_cache.keys.type),
-                       kernels_.for_cache(kv_cache.values.type)};
-    layout.key_bytes = layout.keys.sheet_bytes(kv_cache.keys.size);
-    layout.value_bytes = layout.values.sheet_bytes(kv_cache.values.size);
+    PageLayout layout{kv_cache, limits_.group_of(kv_cache), kernels_.for_cache(kv_cache.keys.type),
+                      kernels_.for_cache(kv_cache.values.type)};
+    layout.key_bytes = layout.keys.head_page_bytes(kv_cache.keys.size);
+    layout.value_bytes = layout.values.head_page_bytes(kv_cache.values.size);
     if (kv_cache.is_latent) {
       layout.values = kernels_.for_cache(CacheType::f32);
-      layout.values.conclude = layout.keys.conclude;
+      layout.values.finalize = layout.keys.finalize;
       layout.value_bytes = 0;
       program_.latent_size = std::max(program_.latent_size, kv_cache.keys.size);
     }
@@ -210,18 +214,18 @@ class Compiler {
   }
 
   void add(const ops::Recur& recur) {
-    row_ops::Factors kind{constant(recur.step_bias), constant(recur.decay)};
+    row_ops::RecurrenceGates kind{constant(recur.step_bias), constant(recur.decay)};
     if (recur.rule == ops::Recur::Rule::delta) kind.rates = input(4);
-    const Buffer factors = take_buffer(2 * recur.head_count);
-    row_stage().ops.push_back({kind, rows(), recur.head_count, input(3), factors});
+    const Buffer gates = take_buffer(2 * recur.head_count);
+    row_stage().ops.push_back({kind, rows(), recur.head_count, input(3), gates});
     StateStage stage{.op = recur,
                      .bias = constant(recur.skip),
                      .tile_count = recur.head_count * divide_up(recur.value_size, kTileValues),
                      .tile_bytes = recur.key_size * kTileValues * sizeof(float)};
     for (size_t i = 0; i < 3; ++i) stage.inputs.push_back(state_input(input(i), input_width(i)));
-    stage.inputs.push_back(state_input(factors, 2 * recur.head_count));
+    stage.inputs.push_back(state_input(gates, 2 * recur.head_count));
     add_state_stage(std::move(stage));
-    release(factors);
+    release(gates);
   }
 
   void add(const ops::Rope& rope) {
@@ -233,41 +237,43 @@ class Compiler {
     add_row_op(row_ops::Rope{rope, angles_[rope.table]});
   }
 
-  void add(const ops::KvWrite& remember) {
-    program_.stages.emplace_back(KvWriteStage{remember.kv_cache, input(0), input(1)});
+  void add(const ops::KvWrite& kv_write) {
+    program_.stages.emplace_back(KvWriteStage{kv_write.kv_cache, input(0), input(1)});
     release_inputs();
   }
 
-  void add(const ops::Attention& attend) {
-    program_.head_count = std::max(program_.head_count, attend.head_count);
-    program_.stages.emplace_back(AttendStage{attend, rows(), input(), make_result(), constant(attend.sinks)});
+  void add(const ops::Attention& attention) {
+    program_.head_count = std::max(program_.head_count, attention.head_count);
+    program_.stages.emplace_back(AttentionStage{attention, rows(), input(), make_result(), constant(attention.sinks)});
     release_inputs();
   }
 
-  size_t reserve_input(const InputForm& form, size_t columns, size_t row_count) {
-    const size_t chunk_bytes = form.floats ? sizeof(FloatChunk) : sizeof(CodeChunk);
+  size_t reserve_input(const InputFormat& input_format, size_t columns, size_t row_count) {
+    const size_t chunk_bytes = input_format.floats ? sizeof(FloatChunk) : sizeof(QuantizedChunk);
     const size_t offset = reserve(stage_input_bytes_, divide_up(columns, kChunk) * row_count * chunk_bytes);
     program_.input_bytes = std::max(program_.input_bytes, stage_input_bytes_);
     return offset;
   }
 
-  // Has the stage before the open product stage prepare its input, unless it does so already.
-  size_t prepared_input(const WeightKernels& kernels) {
+  // Returns the offset of the current op's activations in the format of `kernels`. If no matmul of this stage has asked
+  // for them yet, the preceding stage is told to prepare them.
+  size_t prepared_input(const MatmulKernels& kernels) {
     const ValueId value = op().inputs.front();
     for (const Input& known : inputs_) {
-      if (known.value == value && known.form == kernels.form && known.rows == rows()) return known.offset;
+      if (known.value == value && known.input_format == kernels.input_format && known.rows == rows())
+        return known.offset;
     }
     Stage& before = program_.stages.end()[-2];
     size_t offset = 0;
-    if (auto* routed = std::get_if<RoutedStage>(&before)) {
-      offset = reserve_input(kernels.form, routed->width, limits_.rows * routed->active);
-      routed->forms.push_back({kernels, offset});
+    if (auto* dispatch = std::get_if<MoeDispatchStage>(&before)) {
+      offset = reserve_input(kernels.input_format, dispatch->width, limits_.rows * dispatch->active);
+      dispatch->input_formats.push_back({kernels, offset});
     } else {
-      offset = reserve_input(kernels.form, plan_[value].width, limits_.rows);
+      offset = reserve_input(kernels.input_format, plan_[value].width, limits_.rows);
       std::get<RowStage>(before).ops.push_back(
-          {row_ops::Prepare{kernels, offset}, rows(), plan_[value].width, input()});
+          {row_ops::PrepareInput{kernels, offset}, rows(), plan_[value].width, input()});
     }
-    inputs_.push_back({value, kernels.form, rows(), offset});
+    inputs_.push_back({value, kernels.input_format, rows(), offset});
     return offset;
   }
 
@@ -280,20 +286,20 @@ class Compiler {
     program_.matrices.push_back(matrix);
     program_.columns = std::max(program_.columns, weight.columns);
     program_.panel_bytes = std::max(program_.panel_bytes, kernels_.panel_rows * weight.row_bytes());
-    const WeightKernels kernels = kernels_.for_weights(weight.type);
+    const MatmulKernels kernels = kernels_.for_weights(weight.type);
     return {matrix, kernels, prepared_input(kernels), constant(projection.bias)};
   }
 
   PanelLayout layout_of(const Projection& projection) const { return {plan_[projection.matrix], kernels_}; }
 
-  void open_product_stage() {
-    program_.stages.emplace_back(ProductStage{});
+  void open_matmul_stage() {
+    program_.stages.emplace_back(MatmulStage{});
     inputs_.clear();
     stage_input_bytes_ = 0;
   }
 
-  // To the open stage. It has no place for its result yet.
-  Product& add_product(const ops::Linear& linear) {
+  // Adds a matmul to the current matmul stage. The caller sets its `out`.
+  Matmul& add_matmul(const ops::Linear& linear) {
     const Weight& matrix = plan_[linear.projection.matrix];
     const size_t panel_count = divide_up(matrix.rows, kernels_.panel_rows);
     const PanelLayout main = layout_of(linear.projection);
@@ -303,49 +309,54 @@ class Compiler {
     const auto operand_at = [&](const Projection& projection, size_t place) {
       return operand(projection, {projection.matrix, offset + place, stride, strip_stride});
     };
-    Product product{.main = operand_at(linear.projection, 0),
-                    .activation = linear.activation,
-                    .limit = linear.limit,
-                    .rows = rows(),
-                    .columns = matrix.columns,
-                    .panel_count = panel_count};
-    if (linear.multiplier) product.multiplier = operand_at(*linear.multiplier, main.strip_bytes());
-    return last_stage<ProductStage>()->products.emplace_back(product);
+    Matmul matmul{.main = operand_at(linear.projection, 0),
+                  .activation = linear.activation,
+                  .limit = linear.limit,
+                  .rows = rows(),
+                  .columns = matrix.columns,
+                  .panel_count = panel_count};
+    if (linear.multiplier) matmul.multiplier = operand_at(*linear.multiplier, main.strip_bytes());
+    return last_stage<MatmulStage>()->matmuls.emplace_back(matmul);
   }
 
   void add(const ops::Linear& linear) {
-    const bool joins = last_stage<ProductStage>() != nullptr &&
+    // The matmul joins the current stage unless its input is computed there.
+    const bool joins = last_stage<MatmulStage>() != nullptr &&
                        results_[index_of(op().inputs.front())].stage < program_.stages.size() - 1;
-    if (!joins) row_stage(), open_product_stage();
-    Product& product = add_product(linear);
+    if (!joins) {
+      row_stage();  // to prepare the input in
+      open_matmul_stage();
+    }
+    Matmul& matmul = add_matmul(linear);
     release_inputs();
-    if (current_ + 1 < plan_.ops.size()) product.out = make_result();
+    if (current_ + 1 < plan_.ops.size()) matmul.out = make_result();
   }
 
-  void add(const ops::Moe& mixture) {
-    const size_t count = mixture.experts.size();
-    const size_t active = mixture.router.active;
+  // MoE: route, then dispatch and matmul for the experts' up projections, the same for down, and combine.
+  void add(const ops::Moe& moe) {
+    const size_t count = moe.experts.size();
+    const size_t active = moe.router.active;
     program_.expert_count = std::max(program_.expert_count, count);
     program_.active_experts = std::max(program_.active_experts, active);
-    row_stage().ops.push_back(
-        {row_ops::Choose{mixture.router, constant(mixture.router.bias)}, rows(), count, input(1)});
+    row_stage().ops.push_back({row_ops::Route{moe.router, constant(moe.router.bias)}, rows(), count, input(1)});
 
     Buffer buffer = input();
     for (const bool is_up : {true, false}) {
       const auto linear_of = [&](const ops::Expert& expert) { return is_up ? expert.up : ops::Linear{expert.down}; };
-      const Weight& matrix = plan_[linear_of(mixture.experts.front()).projection.matrix];
-      program_.stages.emplace_back(RoutedStage{{}, rows(), active, matrix.columns, buffer, is_up});
-      open_product_stage();
+      const Weight& matrix = plan_[linear_of(moe.experts.front()).projection.matrix];
+      program_.stages.emplace_back(MoeDispatchStage{{}, rows(), active, matrix.columns, buffer, is_up});
+      open_matmul_stage();
       buffer = routed_buffer(matrix.rows, active);
       for (size_t expert = 0; expert < count; ++expert) {
-        Product& product = add_product(linear_of(mixture.experts[expert]));
-        product.out = buffer;
-        product.expert = expert;
+        Matmul& matmul = add_matmul(linear_of(moe.experts[expert]));
+        matmul.out = buffer;
+        matmul.expert = expert;
       }
     }
-    add_row_op(row_ops::Combine{buffer, active});
+    add_row_op(row_ops::CombineExperts{buffer, active});
   }
 
+  // Lets a tied embedding read the output head's packed matrix, so that the table is in memory only once.
   void tie_embeddings() {
     for (Stage& stage : program_.stages) {
       if (!std::holds_alternative<RowStage>(stage)) continue;
@@ -359,7 +370,7 @@ class Compiler {
   }
 
   const Plan& plan_;
-  const Partition& share_;
+  const Partition& partition_;
   const Kernels& kernels_;
   BackendLimits limits_;
   std::vector<Rows> rows_;
@@ -376,9 +387,9 @@ class Compiler {
 
 }  // namespace
 
-Program compile(const Plan& plan, const Partition& share, const Kernels& kernels, const BackendLimits& limits,
+Program compile(const Plan& plan, const Partition& partition, const Kernels& kernels, const BackendLimits& limits,
                 bool repacks) {
-  return Compiler(plan, share, kernels, limits, repacks).run();
+  return Compiler(plan, partition, kernels, limits, repacks).run();
 }
 
 }  // namespace samovar::cpu

@@ -1,9 +1,11 @@
-// A plan as the CPU runs it: a list of stages, whose tasks the threads share, with every address worked out.
-// A program is plain data made from headers alone, so it tells a model's memory before anything is loaded.
+// A plan compiled for the CPU: a list of stages, with every memory offset worked out. The stages run in order, and each
+// is a parallel-for over tasks. A program is plain data that needs only the tensors' shapes and types, so it gives a
+// model's memory use before any weights are loaded.
 //
-// A decoder layer becomes: rows (add, norm, round to 8 bits), products (Q, K, V), rows (RoPE), remember, attend, rows,
-// product (output), rows, product (gate and up), rows, product (down). With experts, the last three become: product
-// (router), rows (choose), routed rows, products (each expert's gate and up), routed rows, products (down).
+// A decoder layer becomes these stages:
+//   attention  rows (add, norm, quantize), matmul (Q, K, V), rows (RoPE), KV write, attention, rows, matmul (output)
+//   dense FFN  rows, matmul (gate and up), rows, matmul (down)
+//   or MoE     rows, matmul (router), rows (route), MoE dispatch, matmul (gate and up), MoE dispatch, matmul (down)
 #pragma once
 
 #include <optional>
@@ -15,35 +17,35 @@
 
 namespace samovar::cpu {
 
-// Floats in scratch memory, with a row for each token of the step.
+// Activations in Workspace::buffers: [token of the step][stride] floats. `offset` is in bytes.
 struct Buffer {
   size_t offset = 0;
   size_t stride = 0;  // in floats
 };
 
-// In the weights' memory, if the program repacks. Gate and up take turns panel by panel, which is the order in which
-// they are read.
+// A weight matrix as panels (panels.h). With Program::repacks, it is at `offset` in Workspace::weights. The panels of a
+// gate and an up matrix alternate, which is the order in which they are read.
 struct PackedMatrix {
   WeightId weight;
   size_t offset;
   size_t panel_stride;
   size_t strip_stride;
-  std::optional<size_t> scales;  // their offset; they lie as [panel][tile of columns][row]
+  std::optional<size_t> scales;  // the offset of its TileScales, as [panel][column of tiles][row]
 };
 
-// A small weight, as floats in the weights' memory, column by column.
+// A small weight, such as a bias or a norm's gain, in Workspace::weights as [column][stride] floats.
 struct Constant {
   WeightId weight;
   size_t offset;
   size_t stride;  // in floats
 };
 
-// Ops that need nothing but their own row.
+// Ops that work on each token's row independently. An `optional<size_t>` for a weight is the offset of its Constant.
 namespace row_ops {
 
 struct Embed {
   ops::Embed op;
-  std::optional<PackedMatrix> tied;  // without it, the table is read from the checkpoint
+  std::optional<PackedMatrix> tied;  // the output head's matrix, if tied; otherwise the checkpoint is read
 };
 
 struct Add {
@@ -53,33 +55,34 @@ struct Add {
 struct Gate {
   Activation activation;
   Buffer gates;
-  bool is_one_number;
+  bool is_scalar;  // one gate for the whole row
 };
 
-// Copies runs of values, in order.
+// Implements ops::Slice and ops::Join. For each section i in order, copies `size` floats from column from + i *
+// from_step to column to + i * to_step.
 struct Copy {
-  size_t run_count;
+  size_t section_count;
   size_t size;
-  size_t from;  // the first run's place, and the distance to the next
+  size_t from;
   size_t from_step;
   size_t to;
   size_t to_step;
 };
 
-// Copies the row to its place among the step's outputs.
-struct Emit {};
+// Copies the row to the step's outputs, for a plan that does not end in a matmul, such as an encoder's.
+struct WriteOutput {};
 
-// These copy the row from and to its place in the baton.
-struct Take {
+// These two copy a BoundaryTensor's row from and to the staging buffer.
+struct ReadBoundary {
   size_t offset;
 };
 
-struct Give {
+struct WriteBoundary {
   size_t offset;
 };
 
-// For each head of a recurrence, the two factors of a RecurrenceTile.
-struct Factors {
+// Computes RecurrenceTile::gates for each head of a recurrence.
+struct RecurrenceGates {
   size_t step_bias;
   size_t decay;
   std::optional<Buffer> rates;
@@ -91,7 +94,7 @@ struct Norm {
   std::optional<size_t> bias;
 };
 
-// The cosines and sines of the row's position.
+// RoPE's cosines and sines for the row's position, computed once for all layers.
 struct Angles {
   RopeId table;
 };
@@ -101,30 +104,30 @@ struct Rope {
   Buffer angles;
 };
 
-// Picks the row's experts from their scores. It has no result but the workspace's routing.
-struct Choose {
+// The MoE router: picks the row's experts from its router logits, and writes them to Workspace::routing.
+struct Route {
   ops::Router op;
   std::optional<size_t> bias;
 };
 
-// Adds up the row's routed rows, each times its share, from the largest share down.
-struct Combine {
+// The MoE's output: the sum of the active experts' results, each times its gate weight, in order of selection score.
+struct CombineExperts {
   Buffer routed;
   size_t active;
 };
 
-// Makes the row an input of the next stage's products.
-struct Prepare {
-  WeightKernels kernels;
+// Quantizes or copies the row into Workspace::inputs, at offset `input`, for the next stage's matmuls.
+struct PrepareInput {
+  MatmulKernels kernels;
   size_t input;
 };
 
 }  // namespace row_ops
 
 struct RowOp {
-  std::variant<row_ops::Embed, row_ops::Add, ops::Scale, row_ops::Gate, row_ops::Copy, row_ops::Emit, row_ops::Take,
-               row_ops::Give, row_ops::Factors, row_ops::Norm, row_ops::Angles, row_ops::Rope, row_ops::Choose,
-               row_ops::Combine, row_ops::Prepare>
+  std::variant<row_ops::Embed, row_ops::Add, ops::Scale, row_ops::Gate, row_ops::Copy, row_ops::WriteOutput,
+               row_ops::ReadBoundary, row_ops::WriteBoundary, row_ops::RecurrenceGates, row_ops::Norm, row_ops::Angles,
+               row_ops::Rope, row_ops::Route, row_ops::CombineExperts, row_ops::PrepareInput>
       kind;
   Rows rows;
   size_t width;
@@ -132,28 +135,32 @@ struct RowOp {
   Buffer out;
 };
 
+// Consecutive row ops, fused: each row goes through all of them at once.
 struct RowStage {
   std::vector<RowOp> ops;
 };
 
-// Prepares the inputs of experts' products. There is a routed row for each row and active expert, grouped by expert.
-struct RoutedStage {
-  std::vector<row_ops::Prepare> forms;
+// PrepareInput for the experts' matmuls. It works on routed rows: one for each token and active expert, sorted by
+// expert (moe_routing.h).
+struct MoeDispatchStage {
+  std::vector<row_ops::PrepareInput> input_formats;
   Rows rows;
   size_t active;
   size_t width;
   Buffer in;
-  bool gathers;  // `in` has the step's rows, and not yet routed ones
+  bool gathers;  // `in` has a row for each token, to be gathered; otherwise it has routed rows
 };
 
+// One matrix of a Matmul, with its bias and the activations in the format that it needs.
 struct Operand {
   PackedMatrix matrix;
-  WeightKernels kernels;
-  size_t input;  // offset in the inputs' memory
+  MatmulKernels kernels;
+  size_t input;  // offset in Workspace::inputs
   std::optional<size_t> bias;
 };
 
-struct Product {
+// An ops::Linear, or one expert's up or down projection.
+struct Matmul {
   Operand main;
   std::optional<Operand> multiplier;
   Activation activation;
@@ -161,21 +168,22 @@ struct Product {
   Rows rows;
   size_t columns;
   size_t panel_count;
-  std::optional<Buffer> out;     // without it, the logits
-  std::optional<size_t> expert;  // then it works on that one's routed rows
+  std::optional<Buffer> out;     // if empty, the result goes to Workspace::logits
+  std::optional<size_t> expert;  // if set, the matmul works on this expert's routed rows
 };
 
-// Products of which none needs another's result.
-struct ProductStage {
-  std::vector<Product> products;
+// Independent matmuls, such as Q, K and V, or those of all experts. They run as one parallel-for.
+struct MatmulStage {
+  std::vector<Matmul> matmuls;
 };
 
-// A store's part of each page: for each head, a sheet of keys and then, unless it is a latent, one of values.
-struct StoreLayout {
+// Where one layer's KV cache is in each page. From `offset` on, each KV head has a head page of keys and then one of
+// values. With MLA it has only the keys.
+struct PageLayout {
   KvCache kv_cache;
   Group group;
-  CacheKernels keys;
-  CacheKernels values;
+  KvCacheKernels keys;
+  KvCacheKernels values;
   size_t offset;
   size_t key_bytes;
   size_t value_bytes;
@@ -190,7 +198,7 @@ struct KvWriteStage {
   Buffer values;
 };
 
-struct AttendStage {
+struct AttentionStage {
   ops::Attention op;
   Rows rows;
   Buffer queries;
@@ -201,30 +209,30 @@ struct AttendStage {
 struct StateInput {
   Buffer buffer;
   size_t width;
-  Buffer journal;  // keeps a step's tentative rows until the next
+  Buffer saved_drafts;  // the rows of a step's draft tokens, kept for a Replay in the next step
 };
 
-// A convolution of its one input, or a recurrence on queries, keys, values and factors.
+// An op with a recurrent state: a convolution of one input, or a recurrence on queries, keys, values and gates.
 struct StateStage {
   std::variant<ops::Convolve, ops::Recur> op;
   std::vector<StateInput> inputs;
   Buffer out;
   Constant taps;
-  std::optional<size_t> bias;  // for a recurrence, what it skips
-  size_t offset;               // in a page of states
+  std::optional<size_t> bias;  // for a recurrence, ops::Recur::skip
+  size_t offset;               // in a page of Group::state
   size_t tile_count;
   size_t tile_bytes;
 };
 
-using Stage = std::variant<RowStage, RoutedStage, ProductStage, KvWriteStage, AttendStage, StateStage>;
+using Stage = std::variant<RowStage, MoeDispatchStage, MatmulStage, KvWriteStage, AttentionStage, StateStage>;
 
 struct Program {
   bool repacks = true;  // if not, each panel is packed from the checkpoint whenever it is needed
   std::vector<Stage> stages;
-  std::vector<size_t> turn_ends;  // in stages
+  std::vector<size_t> split_ends;  // for each graph split, the index after its last stage
   std::vector<PackedMatrix> matrices;
   std::vector<Constant> constants;
-  std::vector<StoreLayout> kv_caches;
+  std::vector<PageLayout> kv_caches;
 
   size_t weight_bytes = 0;
   size_t buffer_bytes = 0;
@@ -233,7 +241,7 @@ struct Program {
   size_t logit_stride = 0;  // in floats
   size_t staging_width = 0;
 
-  // The most that any op has.
+  // Maxima over all ops, which size the runners' scratch.
   size_t table_width = 0;
   size_t columns = 0;
   size_t panel_bytes = 0;
@@ -245,7 +253,7 @@ struct Program {
   size_t tile_bytes = 0;
 };
 
-Program compile(const Plan& plan, const Partition& share, const Kernels& kernels, const BackendLimits& limits,
+Program compile(const Plan& plan, const Partition& partition, const Kernels& kernels, const BackendLimits& limits,
                 bool repacks);
 
 }  // namespace samovar::cpu

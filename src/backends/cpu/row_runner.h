@@ -1,4 +1,5 @@
-// Runs row stages. A task takes one row through all of the stage's ops, while it is in the processor's cache.
+// Runs row stages (embedding, norms, RoPE, element-wise ops, the MoE router, quantizing activations) and MoE dispatch
+// stages. A task takes each of its rows through all of the stage's ops, while the row is in the processor's cache.
 #pragma once
 
 #include <vector>
@@ -20,11 +21,11 @@ class RowRunner {
   Work begin(const RowStage& stage) const;
   void run(const RowStage& stage, size_t member, size_t task);
 
-  Work begin(const RoutedStage& stage);
-  void run(const RoutedStage& stage, size_t member, size_t task) const;
+  Work begin(const MoeDispatchStage& stage);
+  void run(const MoeDispatchStage& stage, size_t member, size_t task) const;
 
  private:
-  Workspace& space_;
+  Workspace& workspace_;
   std::vector<EmbeddingScratch> scratch_;  // for each thread
 };
 

@@ -9,54 +9,54 @@
 namespace samovar::cpu {
 
 StateRunner::StateRunner(const Workspace& workspace)
-    : space_(workspace), scratch_(scratch_bytes(workspace.program, workspace.thread_count)) {
+    : workspace_(workspace), scratch_(scratch_bytes(workspace.program, workspace.thread_count)) {
   first_rows_.reserve(workspace.limits.rows);
 }
 
 float* StateRunner::tile_of(const StateStage& stage, PageId page, size_t tile) const {
-  return reinterpret_cast<float*>(space_.page(Group::state, page) + stage.offset + tile * stage.tile_bytes);
+  return reinterpret_cast<float*>(workspace_.page(Group::state, page) + stage.offset + tile * stage.tile_bytes);
 }
 
-void StateRunner::advance(const StateStage& stage, size_t tile, const Stretch& rows, float* state) const {
+void StateRunner::advance(const StateStage& stage, size_t tile, const RowSpan& rows, float* state) const {
   const auto input = [&](size_t which, size_t column) {
     const Buffer buffer = stage.inputs[which].*rows.source;
-    return Strided<const float>{space_.row_of(buffer, rows.first) + column, buffer.stride};
+    return Strided<const float>{workspace_.row_of(buffer, rows.first) + column, buffer.stride};
   };
   const auto out = [&](size_t column) { return rows.out.stride == 0 ? rows.out : rows.out.from(0, column); };
-  const float* bias = space_.constant(stage.bias);
+  const float* bias = workspace_.constant(stage.bias);
   if (const auto* convolve = std::get_if<ops::Convolve>(&stage.op)) {
     const size_t first = tile * kTileChannels;
-    return space_.kernels.convolve({.taps = {space_.constant(stage.taps.offset) + first, stage.taps.stride},
-                                    .bias = bias != nullptr ? bias + first : nullptr,
-                                    .tap_count = space_.plan[convolve->taps].columns,
-                                    .channels = std::min(kTileChannels, stage.inputs.front().width - first),
-                                    .in = input(0, first),
-                                    .out = out(first)},
-                                   rows.count, state);
+    return workspace_.kernels.convolve({.taps = {workspace_.constant(stage.taps.offset) + first, stage.taps.stride},
+                                        .bias = bias != nullptr ? bias + first : nullptr,
+                                        .tap_count = workspace_.plan[convolve->taps].columns,
+                                        .channels = std::min(kTileChannels, stage.inputs.front().width - first),
+                                        .in = input(0, first),
+                                        .out = out(first)},
+                                       rows.count, state);
   }
   const auto& op = std::get<ops::Recur>(stage.op);
   const size_t head = tile / (stage.tile_count / op.head_count);
   const size_t first = tile % (stage.tile_count / op.head_count) * kTileValues;
-  space_.kernels.recur({.key_size = op.key_size,
-                        .value_count = std::min(kTileValues, op.value_size - first),
-                        .corrects = op.rule == ops::Recur::Rule::delta,
-                        .skip = bias != nullptr ? bias[head] : 0,
-                        .queries = input(0, op.key_head(head) * op.key_size),
-                        .keys = input(1, op.key_head(head) * op.key_size),
-                        .values = input(2, head * op.value_size + first),
-                        .factors = input(3, 2 * head),
-                        .out = out(head * op.value_size + first)},
-                       rows.count, state);
+  workspace_.kernels.recur({.key_size = op.key_size,
+                            .value_count = std::min(kTileValues, op.value_size - first),
+                            .is_delta_rule = op.rule == ops::Recur::Rule::delta,
+                            .skip = bias != nullptr ? bias[head] : 0,
+                            .queries = input(0, op.key_head(head) * op.key_size),
+                            .keys = input(1, op.key_head(head) * op.key_size),
+                            .values = input(2, head * op.value_size + first),
+                            .gates = input(3, 2 * head),
+                            .out = out(head * op.value_size + first)},
+                           rows.count, state);
 }
 
 void StateRunner::replay(std::span<const Replay> replays, ThreadTeam& team) const {
   for (const Replay& replay : replays) {
     team.run([this, &replay](size_t part) {
-      std::array<float, kTileChannels> unwanted{};
-      for (const Stage& any : space_.program.stages) {
+      std::array<float, kTileChannels> discarded{};
+      for (const Stage& any : workspace_.program.stages) {
         const auto* stage = std::get_if<StateStage>(&any);
-        for (size_t tile = part; stage != nullptr && tile < stage->tile_count; tile += space_.thread_count) {
-          advance(*stage, tile, {&StateInput::journal, replay.first, replay.count, {unwanted.data(), 0}},
+        for (size_t tile = part; stage != nullptr && tile < stage->tile_count; tile += workspace_.thread_count) {
+          advance(*stage, tile, {&StateInput::saved_drafts, replay.first, replay.count, {discarded.data(), 0}},
                   tile_of(*stage, replay.state, tile));
         }
       }
@@ -67,20 +67,21 @@ void StateRunner::replay(std::span<const Replay> replays, ThreadTeam& team) cons
 Work StateRunner::begin(const StateStage& stage) {
   first_rows_.clear();
   size_t end = 0;
-  size_t noted = 0;
-  for (const Run& run : space_.runs) {
-    first_rows_.push_back(std::exchange(end, end + run.tokens.size()));
-    for (size_t row = end - run.draft_count; row < end; ++row, ++noted) {
+  size_t saved = 0;
+  for (const Run& run : workspace_.runs) {
+    first_rows_.push_back(end);
+    end += run.tokens.size();
+    for (size_t row = end - run.draft_count; row < end; ++row, ++saved) {
       for (const StateInput& input : stage.inputs) {
-        std::copy_n(space_.row_of(input.buffer, row), input.width, space_.row_of(input.journal, noted));
+        std::copy_n(workspace_.row_of(input.buffer, row), input.width, workspace_.row_of(input.saved_drafts, saved));
       }
     }
   }
-  return {space_.runs.size() * stage.tile_count};
+  return {workspace_.runs.size() * stage.tile_count};
 }
 
 void StateRunner::run(const StateStage& stage, size_t member, size_t task) const {
-  const Run& run = space_.runs[task / stage.tile_count];
+  const Run& run = workspace_.runs[task / stage.tile_count];
   const size_t tile = task % stage.tile_count;
   float* state = tile_of(stage, run.state, tile);
   if (run.first_slot == 0) std::memset(state, 0, stage.tile_bytes);
@@ -88,7 +89,7 @@ void StateRunner::run(const StateStage& stage, size_t member, size_t task) const
   size_t slot = run.first_slot;
   const auto advance_to = [&](size_t end) {
     const size_t row = first_rows_[task / stage.tile_count] + slot - run.first_slot;
-    advance(stage, tile, {&StateInput::buffer, row, end - slot, {space_.row_of(stage.out, row), stage.out.stride}},
+    advance(stage, tile, {&StateInput::buffer, row, end - slot, {workspace_.row_of(stage.out, row), stage.out.stride}},
             state);
     slot = end;
   };
@@ -98,7 +99,9 @@ void StateRunner::run(const StateStage& stage, size_t member, size_t task) const
   }
   advance_to(run.end_slot() - run.draft_count);
   if (run.draft_count == 0) return;
-  state = static_cast<float*>(std::memcpy(scratch_.at(member * space_.program.tile_bytes), state, stage.tile_bytes));
+  auto* copy = scratch_.at<float>(member * workspace_.program.tile_bytes);
+  std::memcpy(copy, state, stage.tile_bytes);
+  state = copy;
   advance_to(run.end_slot());
 }
 

@@ -1,6 +1,8 @@
-// Runs the stages that keep a state. A task takes one tile of one sequence's state through that sequence's rows.
+// Runs the stages with a recurrent state. A task advances one tile of one sequence's state through that sequence's
+// rows.
 //
-// Tentative rows work on a copy of the tile. Their inputs go into a journal, from which the next step can replay them.
+// Draft tokens may be rejected, so they update a copy of the tile. Their inputs are saved, and the next step replays
+// the accepted ones into the real state.
 #pragma once
 
 #include <vector>
@@ -16,26 +18,26 @@ class StateRunner {
 
   static size_t scratch_bytes(const Program& program, size_t thread_count) { return thread_count * program.tile_bytes; }
 
-  // Before a step.
+  // Applies the previous step's accepted draft tokens. Call this before the step's stages.
   void replay(std::span<const Replay> replays, ThreadTeam& team) const;
 
   Work begin(const StateStage& stage);
   void run(const StateStage& stage, size_t member, size_t task) const;
 
  private:
-  // Consecutive rows of the step, or of the journal.
-  struct Stretch {
+  // Consecutive rows of the step's buffers, or of the saved drafts.
+  struct RowSpan {
     Buffer StateInput::*source;
     size_t first;
     size_t count;
-    Strided<float> out;  // with a stride of 0, room for one tile's results, which nobody wants
+    Strided<float> out;  // a stride of 0 means scratch for one tile's results, which are discarded
   };
 
   float* tile_of(const StateStage& stage, PageId page, size_t tile) const;
-  void advance(const StateStage& stage, size_t tile, const Stretch& rows, float* state) const;
+  void advance(const StateStage& stage, size_t tile, const RowSpan& rows, float* state) const;
 
-  const Workspace& space_;
-  const Region scratch_;            // a tile for each member
+  const Workspace& workspace_;
+  const Region scratch_;            // a tile for each thread
   std::vector<size_t> first_rows_;  // of each run
 };
 

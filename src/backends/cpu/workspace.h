@@ -1,27 +1,30 @@
-// What the stages of a program work on: the model's memory, and the rows of the current step.
+// What a program's stages work on: the memory for weights, activations and the KV cache, and the current step's rows.
+// All of it is reserved once, so a step allocates nothing.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "backends/cpu/moe_routing.h"
 #include "backends/cpu/program.h"
-#include "backends/cpu/routing.h"
 #include "base/memory.h"
 
 namespace samovar::cpu {
 
+// One token of the step.
 struct StepRow {
   size_t slot;
   size_t position;
   const Run* run;
-  std::optional<uint32_t> output;  // its place among the rows that want logits
+  std::optional<uint32_t> output;  // its index among the rows that want logits
 };
 
-// A stage's work in one step.
+// A stage's work in one step. Each runner has begin(stage), which returns this, and run(stage, member, task), which the
+// thread team then calls for each task.
 struct Work {
   size_t task_count;
-  bool brief = false;  // not worth dealing out: one thread does it while the others wait
+  bool is_serial = false;  // too little to parallelize, so the calling thread does it all
 };
 
 struct Workspace {
@@ -31,8 +34,8 @@ struct Workspace {
   void begin_step(std::span<const Run> step_runs);
 
   std::span<const uint32_t> rows_for(Rows which) const { return which == Rows::all ? all_rows : output_rows; }
-  std::span<const uint32_t> rows_for(const Product& product) const {
-    return product.expert ? routing.rows_of(*product.expert) : rows_for(product.rows);
+  std::span<const uint32_t> rows_for(const Matmul& matmul) const {
+    return matmul.expert ? routing.rows_of(*matmul.expert) : rows_for(matmul.rows);
   }
   float* row_of(Buffer buffer, size_t row) const { return buffers.at<float>(buffer.offset) + row * buffer.stride; }
   Panel panel(const PackedMatrix& matrix, size_t index) const {
@@ -50,18 +53,18 @@ struct Workspace {
   const size_t thread_count;
   const Program program;
 
-  const Region weights;
-  const Region buffers;
-  const Region inputs;
-  const Region logits;
-  const PerGroup<Region> pages;
+  const Region weights;          // packed matrices, their scales, and Constants
+  const Region buffers;          // f32 activations; see Buffer
+  const Region inputs;           // the current matmul stage's prepared activations; see MatmulInput
+  const Region logits;           // [output][logit_stride] floats
+  const PerGroup<Region> pages;  // KV caches and recurrent states: [page][page_bytes]
 
   std::span<const Run> runs;
   std::vector<StepRow> rows;       // the runs' tokens, in order
   std::vector<uint32_t> all_rows;  // 0, 1, 2, ...
   std::vector<uint32_t> output_rows;
-  Routing routing;  // of the layer under way
-  float* staging = nullptr;
+  MoeRouting routing;        // of the current MoE layer
+  float* staging = nullptr;  // [row][staging_width], for the current graph split
 };
 
 }  // namespace samovar::cpu

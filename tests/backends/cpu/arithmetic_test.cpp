@@ -1,3 +1,5 @@
+// Checks that logits and KV pages keep their bits for as long as kArithmeticVersion does. The disk cache relies on
+// that.
 #include <gtest/gtest.h>
 
 #include <map>
@@ -12,7 +14,7 @@ namespace {
 
 using Hashes = std::map<std::pair<int, std::string_view>, uint64_t>;
 
-// Never change a line. Raise kArithmeticVersion, and replace them all.
+// By version and device. Never change one hash alone: raise kArithmeticVersion, and replace them all.
 const Hashes kRecordedHashes{
     {{1, "x86-64 avx512vnni"}, 0x973654BBE865F3EBU}, {{1, "x86-64 avx512"}, 0x973654BBE865F3EBU},
     {{1, "x86-64 avxvnni"}, 0x23C7EA9523D610F0U},    {{1, "x86-64 avx2"}, 0x23C7EA9523D610F0U},
@@ -41,7 +43,7 @@ class StoredPagesTest : public testing::TestWithParam<Kernels> {
   }
 };
 
-TEST_P(StoredPagesTest, TheArithmeticIsThatOfItsVersion) {
+TEST_P(StoredPagesTest, LogitsAndPagesMatchTheHashesOfTheArithmeticVersion) {
   if (kSanitized || !kHasRecordedWeights) GTEST_SKIP();
   expect_recorded(samples_of_every_kernel(), kRecordedHashes);
   expect_recorded({sample_of_types(kLowBitTypes)}, kRecordedLowBitHashes);

@@ -1,4 +1,5 @@
-// The op suite on the reference back end and on each instruction set, and what only the CPU back end has.
+// Runs the op suite on the reference back end and on each instruction set, and tests the CPU back end's weight
+// repacking.
 #include "backends/cpu/cpu_backend.h"
 #include "backends/op_suite.h"
 #include "support/kernel_sets.h"
@@ -21,7 +22,7 @@ std::vector<Subject> subjects_on(std::span<const Kernels> sets) {
                       .make = [](const Plan& plan, const BackendLimits& limits, size_t /*threads*/,
                                  auto /*widen_from*/) { return make_reference_backend(plan, limits); },
                       .has_threads = false,
-                      .rounds = false});
+                      .has_real_pages = false});
   return subjects;
 }
 

@@ -1,5 +1,5 @@
-// Put in front of the kernels, this lets a CPU with AVX2 run the sets beyond it. SIMDe does most of that. What its
-// version 0.7 lacks is made here, from AVX2's halves or from the compiler's conversions.
+// Included before the kernels, this lets a CPU with only AVX2 run the AVX-512 and VNNI kernels. SIMDe emulates most of
+// the intrinsics. Those that SIMDe 0.7 lacks are defined here, with two AVX2 operations or the compiler's conversions.
 #pragma once
 
 #include <immintrin.h>

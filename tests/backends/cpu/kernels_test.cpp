@@ -1,3 +1,5 @@
+// Tests single kernels on each instruction set, against scalar code: packing, matmul, activation functions and KV
+// types.
 #include "backends/cpu/kernels/kernels.h"
 
 #include <gtest/gtest.h>
@@ -26,8 +28,10 @@ class KernelTest : public testing::TestWithParam<Kernels> {
     PanelPacker(kernels(), 0).pack(matrix, 0, panel);
   }
 
-  // One panel times `inputs`, `band` rows at a time, as [row][row of the panel].
-  Floats multiply(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs, size_t band) const {
+  // Multiplies one panel with `inputs`, `rows_per_call` rows at a time. The result is [row of inputs][row of the
+  // panel].
+  Floats multiply(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs,
+                  size_t rows_per_call) const {
     const PanelLayout layout(matrix, kernels());
     const size_t strip_stride = layout.strip_bytes() + 3 * kCacheLine;
     const Region strips(layout.strip_count() * strip_stride);
@@ -35,43 +39,44 @@ class KernelTest : public testing::TestWithParam<Kernels> {
     pack(matrix, blocks, panel);
     const size_t count = inputs.size() / matrix.columns;
     const Region chunks(count * divide_up(matrix.columns, kChunk) * sizeof(FloatChunk));
-    const ProductInput input{chunks.at(0), matrix.columns, count};
-    const WeightKernels weights = kernels().for_weights(matrix.type);
-    for (size_t row = 0; row < count; ++row) weights.prepare(&inputs[row * matrix.columns], input, row);
+    const MatmulInput input{chunks.at(0), matrix.columns, count};
+    const MatmulKernels weights = kernels().for_weights(matrix.type);
+    for (size_t row = 0; row < count; ++row) weights.prepare_input(&inputs[row * matrix.columns], input, row);
     Floats totals(count * matrix.rows);
-    for (size_t row = 0; row < count; row += band) {
-      weights.multiply(panel, input, row, std::min(band, count - row), &totals[row * matrix.rows]);
+    for (size_t row = 0; row < count; row += rows_per_call) {
+      weights.matmul(panel, input, row, std::min(rows_per_call, count - row), &totals[row * matrix.rows]);
     }
     return totals;
   }
 
-  // More than two chunks, and where the type allows a part of one.
+  // A matrix of one panel, with more than two chunks of columns. The last chunk is partial if the block size allows.
   Weight matrix_of(const BlockFormat& format) const {
     return {.rows = kernels().panel_rows, .columns = round_up(2 * kChunk + 67, format.weights), .type = format.type};
   }
 
-  // What a cache gives back for one head's value.
+  // Writes one head's value to a KV cache, and reads it back by attending to that slot alone.
   Floats round_trip(const KvCacheSide& side, const Floats& value) const {
-    const CacheKernels cache = kernels().for_cache(side.type);
-    const Region sheet(cache.sheet_bytes(side.size));
-    std::memset(sheet.at(0), 0xFF, cache.sheet_bytes(side.size));
+    const KvCacheKernels cache = kernels().for_cache(side.type);
+    const Region head_page(cache.head_page_bytes(side.size));
+    std::memset(head_page.at(0), 0xFF, cache.head_page_bytes(side.size));
     constexpr SlotRange kSlot{37, 38};
-    cache.write_value(value.data(), side, sheet.at(0), kSlot.begin);
-    const std::array<const std::byte*, kSegmentPages> sheets{sheet.at(0)};
+    cache.write_value(value.data(), side, head_page.at(0), kSlot.begin);
+    const std::array<const std::byte*, kSegmentPages> head_pages{head_page.at(0)};
     Floats weights(kScoreStride);
     weights[kSlot.begin] = 1;
     const Region partial(partial_bytes(side.size));
-    cache.mix({sheets.data(), side.size, kSlot, &kSlot, 1, nullptr, sheets.data()}, weights.data(), partial.at(0));
-    partial.at<Partial>(0)->weight = 1;
+    cache.sum_values({head_pages.data(), side.size, kSlot, &kSlot, 1, nullptr, head_pages.data()}, weights.data(),
+                     partial.at(0));
+    partial.at<PartialSoftmax>(0)->exp_sum = 1;
     Floats out(side.size);
-    cache.conclude(*partial.at<Partial>(0), side, out.data());
+    cache.finalize(*partial.at<PartialSoftmax>(0), side, out.data());
     return out;
   }
 
   std::mt19937 random_{7};
 };
 
-Floats exact_product(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs) {
+Floats exact_matmul(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs) {
   Floats weights(matrix.rows * matrix.columns);
   decode_blocks(matrix.type, blocks, weights);
   Floats totals;
@@ -99,7 +104,7 @@ TEST(Comparison, FailsOnANanAndOnAWrongSign) {
   EXPECT_FALSE(same_bits({}, {}));
 }
 
-TEST_P(KernelTest, PanelsGiveBackTheFilesBytes) {
+TEST_P(KernelTest, UnpackingAPanelRestoresTheFilesBytes) {
   for (const BlockFormat& format : block_formats()) {
     const Weight matrix = matrix_of(format);
     const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
@@ -127,17 +132,18 @@ TEST_P(KernelTest, ExtremeCodesOverflowNoSum) {
         set_factors(format.type, &blocks[at], 0.5F);
         if (format.type == BlockType::q6_k) std::memset(&blocks[at + 192], 0x80, 16);
       }
-      for (const size_t band : {1, 2}) {
-        const Floats totals = multiply(matrix, blocks, inputs, band);
-        const Floats exact = exact_product(matrix, blocks, inputs);
+      for (const size_t rows_per_call : {1, 2}) {
+        const Floats totals = multiply(matrix, blocks, inputs, rows_per_call);
+        const Floats exact = exact_matmul(matrix, blocks, inputs);
         EXPECT_TRUE(totals == exact || relative_error(totals, exact) < 2e-6) << format.name << " " << fill;
       }
     }
   }
 }
 
-// Each `span` of values, to the nearest multiple of 1/127 of its largest.
-Floats rounded(Floats values, size_t span) {
+// Simulates int8 activations: rounds each `span` values to multiples of 1/127 of their largest magnitude. A span of 0
+// changes nothing.
+Floats quantized(Floats values, size_t span) {
   for (size_t first = 0; span != 0 && first < values.size(); first += span) {
     float largest = 0;
     for (size_t i = first; i < first + span; ++i) largest = std::max(largest, std::abs(values[i]));
@@ -147,21 +153,22 @@ Floats rounded(Floats values, size_t span) {
   return values;
 }
 
-TEST_P(KernelTest, ProductsRoundInputsByGroupAndAlikeInEveryTile) {
+TEST_P(KernelTest, MatmulQuantizesActivationsByGroupAndGemmMatchesGemv) {
   for (const BlockFormat& format : block_formats()) {
     const Weight matrix = matrix_of(format);
     const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
     const Floats inputs = normal_values(14 * matrix.columns, random_);
     const Floats alone = multiply(matrix, blocks, inputs, 1);
-    const Floats exact = exact_product(matrix, blocks, rounded(inputs, format.weights == 1 ? 0 : kGroup));
+    const Floats exact = exact_matmul(matrix, blocks, quantized(inputs, format.weights == 1 ? 0 : kGroup));
     EXPECT_LT(relative_error(alone, exact), 2e-6) << format.name;
-    for (size_t band = 2; band <= 14; ++band) {
-      EXPECT_TRUE(same_bits(multiply(matrix, blocks, inputs, band), alone)) << format.name << " " << band;
+    for (size_t rows_per_call = 2; rows_per_call <= 14; ++rows_per_call) {
+      EXPECT_TRUE(same_bits(multiply(matrix, blocks, inputs, rows_per_call), alone))
+          << format.name << " " << rows_per_call;
     }
   }
 }
 
-TEST_P(KernelTest, RoundingInputsHidesNoNanAndMakesNoneOfZeros) {
+TEST_P(KernelTest, QuantizingActivationsKeepsNansAndZeros) {
   for (const BlockFormat& format : block_formats()) {
     const Weight matrix = matrix_of(format);
     const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
@@ -173,7 +180,7 @@ TEST_P(KernelTest, RoundingInputsHidesNoNanAndMakesNoneOfZeros) {
   }
 }
 
-TEST_P(KernelTest, ActivationsHoldAtTheEndsOfTheirRange) {
+TEST_P(KernelTest, ActivationFunctionsAreAccurateAtExtremeInputs) {
   const size_t size = kernels().panel_rows;
   for (const float x : {-1e30F, -200.F, -20.F, -3.F, -0.1F, 0.F, 0.1F, 3.F, 20.F, 200.F, 1e30F}) {
     const double silu = x / (1 + std::exp(-double{x}));
@@ -182,7 +189,7 @@ TEST_P(KernelTest, ActivationsHoldAtTheEndsOfTheirRange) {
          {std::pair{Activation::silu, silu}, std::pair{Activation::gelu_tanh, gelu}}) {
       Floats values(size, x);
       const uint32_t row = 0;
-      kernels().finish_panel({values.data()}, activation, 1, {}, {values.data(), size, &row, 1});
+      kernels().epilogue({values.data()}, activation, 1, {}, {values.data(), size, &row, 1});
       EXPECT_NEAR(values.back(), expected, 1e-6 * std::max(std::abs(expected), 1.0)) << x;
     }
   }
@@ -222,19 +229,19 @@ TEST_P(KernelTest, NoCacheTypeHidesANan) {
   }
 }
 
-// Unrotated, one number of 40 would give its 31 neighbours of about 1 a step of 5, and 4 bits would erase them all.
-TEST_P(KernelTest, RotationSavesAnOutliersNeighbours) {
+// Without the rotation, an outlier of 40 would make the 4-bit step 5, and its 31 neighbours of about 1 would become 0.
+TEST_P(KernelTest, HadamardRotationPreservesAnOutliersNeighbours) {
   Floats value = normal_values(128, random_);
   value[3] = 40;
   const Floats back = round_trip({value.size(), CacheType::q4_0}, value);
   EXPECT_LT(relative_error(std::span(back).subspan(4, 28), std::span(value).subspan(4, 28)), 0.3);
 }
 
-TEST_P(KernelTest, CachesTakeTheBytesOfTheirNames) {
+TEST_P(KernelTest, CacheTypesHaveTheirNominalSizes) {
   const std::array<size_t, kCacheTypes.size()> kBytesPerGroup{128, 64, 64, 32, 34, 22, 18};
   for (const CacheType type : kCacheTypes) {
     for (const size_t size : {32, 64, 96, 128, 512}) {
-      EXPECT_EQ(kernels().for_cache(type).sheet_bytes(size),
+      EXPECT_EQ(kernels().for_cache(type).head_page_bytes(size),
                 kPageTokens * size / kGroup * kBytesPerGroup[index_of(type)]);
     }
   }

@@ -1,4 +1,4 @@
-"""On real quantized files, the CPU back end strays from the reference no further than llama.cpp does."""
+"""On real quantized files, the CPU back end has about as low a KL divergence from the reference as llama.cpp."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from support.files import MODEL_FILES
 
 SMOLLM2, GPT2 = ("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm"), ("openai-community/gpt2", "gpt-2")
 CONTEXT = 256
-WINDOWS = 3 if "SAMOVAR_TEST_MIXES" in os.environ else 1  # one gives the verdict, and three a steadier figure
+WINDOWS = 3 if "SAMOVAR_TEST_MIXES" in os.environ else 1  # one is enough to test; three give a steadier figure
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def read_saved_logits(path):
 
 
 def log_probabilities(logits):
-    """The saved logits end 16 below their largest, so all that are compared with them get the same floor."""
+    """llama-perplexity clamps logits to 16 below their maximum, so all logits get that floor here."""
     logits = np.maximum(logits - logits.max(-1, keepdims=True), -16).astype(np.float64)
     return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
 
@@ -51,8 +51,8 @@ def mean_divergence(truth, logits):
     return (np.exp(truth) * (truth - log_probabilities(logits))).sum(-1).mean()
 
 
-# SmolLM2's width is no multiple of 256, so its Q4_K_M holds Q4_K, Q6_K, Q5_0 and Q8_0. GPT-2's is one, so it serves for
-# the types that would otherwise hardly occur. Each window takes up to a minute.
+# SmolLM2's width is not a multiple of 256, so its Q4_K_M holds Q4_K, Q6_K, Q5_0 and Q8_0. GPT-2's width is, so it
+# covers the types that SmolLM2 would hardly use. Each window takes up to a minute.
 @pytest.mark.parametrize("mix", os.environ.get("SAMOVAR_TEST_MIXES", "Q4_K_M").split(","))
 def test_divergence_from_the_reference(mix, llama_cpp, download, logits, prose, tmp_path):
     model, text, saved = tmp_path / "model.gguf", tmp_path / "text.txt", tmp_path / "saved.bin"
@@ -66,7 +66,7 @@ def test_divergence_from_the_reference(mix, llama_cpp, download, logits, prose, 
     unquantized.unlink()
 
     def through_llama_cpp(path, *flags):
-        # A build with BLAS leaves its own kernels from 32 tokens on, and multiplies dequantized floats.
+        # -ub 16: from 32 tokens on, a build with BLAS would multiply dequantized floats instead of using its kernels.
         window = ["-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", WINDOWS if source == SMOLLM2 else 1]
         llama_cpp("llama-perplexity", "-m", path, "-f", text, *window, *flags, "--kl-divergence-base", saved)
         return read_saved_logits(saved)
@@ -80,7 +80,7 @@ def test_divergence_from_the_reference(mix, llama_cpp, download, logits, prose, 
     limit = mean_divergence(truth, theirs)
     if source == SMOLLM2:
         assert 0 < limit < 0.02, "llama.cpp and the reference do not run the same model"
-    else:  # GPT-2's outliers make llama.cpp's rounding stray far, so the same weights as floats must show that
+    else:  # GPT-2's outliers give llama.cpp a large error, so check that the models match with dequantized weights
         llama_cpp("llama-quantize", "--allow-requantize", model, unquantized, "F32")
         assert (
             mean_divergence(truth, through_llama_cpp(unquantized, "-ctk", "f32", "-ctv", "f32", "-fa", "off")[1]) < 1e-5

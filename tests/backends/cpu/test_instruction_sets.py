@@ -1,4 +1,4 @@
-"""Code that was compiled for one instruction set must never stand in for another's."""
+"""The linker must never substitute code from one instruction set's kernels for another's."""
 
 import subprocess
 

@@ -1,57 +1,58 @@
-// Loops that do nothing but read, or nothing but multiply: no kernel can be faster.
-#include "backends/cpu/kernels/parts.h"
+// Loops that only read memory, or only multiply. The profiler times them to find the roofline, which no kernel can
+// beat.
+#include "backends/cpu/kernels/declarations.h"
 #include "backends/cpu/kernels/strips.h"
 
 namespace samovar::SAMOVAR_ISA {
 namespace {
 
 constexpr size_t kStreams = 4;
-constexpr size_t kChains = 10;  // of sums that do not wait for each other
+constexpr size_t kChains = 10;  // independent accumulators, to hide the instructions' latency
 
-// Makes the compiler take the value for needed, and for unknown afterwards.
+// An optimization barrier: the compiler must compute x, and knows nothing about it afterwards.
 template <class Vector>
-void keep(Vector& x) {
+void make_opaque(Vector& x) {
   asm volatile("" : "+m"(x));
 }
 
-// Each sum is a factor of its own next product, so that no product can be taken out of the loop.
+// Each accumulator is an operand of its own next multiplication, so that the compiler can hoist none out of the loop.
 template <class Sum, class Step>
 [[gnu::flatten]] void repeat(size_t step_count, Step step) {
   Sum start[kChains]{};
-  keep(start);
+  make_opaque(start);
   Sum sums[kChains];
   UNROLLED for (size_t i = 0; i < kChains; ++i) sums[i] = start[i];
   const Sum other = start[0];
   for (size_t done = 0; done < step_count; done += kChains) {
-    UNROLLED for (Sum& sum : sums) sum = step(sum, other), hold(sum);
+    UNROLLED for (Sum& sum : sums) sum = step(sum, other), pin_register(sum);
   }
   UNROLLED for (size_t i = 0; i < kChains; ++i) start[i] = sums[i];
-  keep(start);
+  make_opaque(start);
 }
 
 }  // namespace
 
 void read_memory(const std::byte* bytes, size_t size) {
-  const Strips streams{bytes, size / kStreams / kLine * kLine};
+  const Strips streams{bytes, size / kStreams / kLineBytes * kLineBytes};
   Words sum{};
-  for (size_t at = 0; at < streams.stride; at += kLine) {
+  for (size_t at = 0; at < streams.stride; at += kLineBytes) {
     UNROLLED for (size_t v = 0; v < kStreams; ++v) prefetch(streams[v], at + kPrefetchDistance),
         sum += load<Words>(streams[v] + at);
   }
-  keep(sum);
+  make_opaque(sum);
 }
 
-void multiply_in_vain(Operands operands, size_t count) {
+void multiply_at_peak(OperandType operand_type, size_t count) {
   const auto codes = [](auto sum, auto other) { return add_products(sum, Words(other), Words(sum)); };
-  switch (operands) {
-    case Operands::floats:
+  switch (operand_type) {
+    case OperandType::floats:
       return repeat<Floats>(count / kLanes, [](Floats sum, Floats other) { return multiply_add(sum, other, sum); });
-    case Operands::shorts:
+    case OperandType::shorts:
       return repeat<Ints>(count / (2 * kLanes),
                           [](Ints sum, Ints other) { return add_pair_products(sum, Shorts(other), Shorts(sum)); });
-    case Operands::whole_bytes:
+    case OperandType::whole_bytes:
       return repeat<Ints>(count / (4 * kLanes), codes);
-    case Operands::small_codes:
+    case OperandType::small_codes:
       return repeat<NarrowSums>(count / (4 * kLanes), codes);
   }
 }

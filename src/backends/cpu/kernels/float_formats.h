@@ -1,4 +1,4 @@
-// Floats of each width, as weights and caches hold them: kLanes side by side.
+// Conversions between a vector of f32 and kLanes consecutive numbers of each float type of weights and KV caches.
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
@@ -19,7 +19,7 @@ struct F16 {
 
 inline Ints is_nan(Floats x) { return magnitude_bits(x) > 0x7F800000; }
 
-// Drops kBits bits, to nearest even.
+// Drops the low kBits bits, rounding to nearest even.
 template <int kBits>
 inline Words round_off(Words x) {
   return (x + ((1U << (kBits - 1)) - 1) + (x >> kBits & 1U)) >> kBits;
@@ -33,7 +33,7 @@ struct BF16 {
   }
 };
 
-// E4M3, which saturates at 448. Reading gives 1 / kUnit of what was written.
+// FP8 E4M3, which saturates at 448. read() returns the number divided by kUnit, and the caller makes up for that.
 struct FP8 {
   using Bits = uint8_t;
   static constexpr float kUnit = 256;

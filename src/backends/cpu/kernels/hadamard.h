@@ -1,5 +1,6 @@
-// The rotation that comes before rounding to integers. It spreads a head's few large dimensions over all of them, so
-// that they do not coarsen their neighbours' codes. It keeps dot products, and is its own inverse.
+// The Walsh-Hadamard transform, which rotates keys and values before they are quantized. It spreads a head's few
+// outliers over all dimensions, so that they do not cost their neighbours precision. It preserves dot products, and is
+// its own inverse.
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
@@ -19,7 +20,8 @@ inline Floats hadamard_of_lanes(Floats x) {
   }
 }
 
-// Pads `size` values with zeros to a padded head, and rotates each block of the largest power of two that divides it.
+// Pads `size` values with zeros to padded_head(size), and transforms them in blocks. The block size is the largest
+// power of two that divides the padded size.
 inline void hadamard(const float* values, size_t size, float* out) {
   const size_t padded = padded_head(size);
   const size_t block = padded & -padded;

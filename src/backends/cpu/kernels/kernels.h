@@ -1,7 +1,8 @@
-// The CPU's arithmetic, as one table of functions for each instruction set.
+// The CPU back end's SIMD kernels, as one table of functions for each instruction set: matmul, flash attention, the KV
+// write, recurrent states and element-wise ops.
 //
-// In every kernel one vector lane owns one output and adds its terms in a fixed order. How many rows a call gets, and
-// which, therefore changes no bit of any row's result.
+// The kernels are batch invariant. One vector lane owns one output and adds its terms in a fixed order, so a row's
+// result has the same bits whichever other rows share the call.
 #pragma once
 
 #include <algorithm>
@@ -18,70 +19,81 @@
 
 namespace samovar {
 
-constexpr size_t kWidestVector = 16;  // floats; what sizes are padded to, whatever the instruction set
-constexpr size_t kGroup = 32;         // numbers that share a scale
+constexpr size_t kWidestVector = 16;  // in floats; sizes are padded to this on every instruction set
+constexpr size_t kGroup = 32;         // quantized numbers that share a scale
 
-// ---- Matrix products ----
+// ---- Matmul ----
+//
+// Weights are packed into panels and strips, which ../panels.h describes. The activations ("inputs") have a row for
+// each token. A quantized number is stored as a small integer, its code, and a scale.
 
-constexpr size_t kChunk = 256;  // columns that a product works through at a time
+constexpr size_t kChunk = 256;  // columns that a matmul processes at a time (cache blocking along K)
 
-// How a weight type wants the rows that it multiplies. Codes have 8 bits and a scale for each group. One scale for a
-// K-quant's whole block would make prompts 4% faster, but a single large input would then coarsen 255 others.
-struct InputForm {
+// The format of the activations that a weight type is multiplied with. Float weights take floats. Quantized weights
+// take quantized activations: int8 codes, with a scale for each kGroup. One scale for a K-quant's whole block would
+// make prefill 4% faster, but one outlier would then cost 255 other activations their precision.
+struct InputFormat {
   bool floats = false;
-  size_t run = kGroup;     // columns that the weights give one scale
-  int zero = 0;            // the weights' code for 0
-  bool wide_sums = false;  // a run's products may not fit 16 bits
-  // Where a byte holds this many consecutive weights, a shift and a mask take weights that lie so far apart. The
-  // inputs are then put in that order.
+  size_t sub_block_size = kGroup;  // columns whose weights share a scale
+  int zero_point = 0;              // the weight code that stands for 0
+  bool wide_sums = false;          // a sub-block's dot product may not fit 16 bits
+  // If a byte holds several consecutive weights, a shift and a mask extract weights that are this many columns apart.
+  // The activations are permuted to match.
   size_t weights_in_byte = 1;
-  bool operator==(const InputForm&) const = default;
+  bool operator==(const InputFormat&) const = default;
 };
 
-// One row's share of a chunk.
+// One chunk of one row of activations, as floats.
 struct alignas(64) FloatChunk {
   float values[kChunk];
 };
 
-struct alignas(64) CodeChunk {
+// One chunk of one row of activations, quantized.
+struct alignas(64) QuantizedChunk {
   int8_t codes[kChunk];
-  uint32_t starts[kChunk / 16];  // for each run: where a sum starts, so that the weights' zero cancels
+  uint32_t zero_corrections[kChunk / 16];  // [sub-block]: its sum's initial value, which cancels the zero point
   float scales[kChunk / kGroup];
-  float sums[kChunk / 16];  // of each run's codes, times its scale
+  float sums[kChunk / 16];  // [sub-block]: the sum of its codes, times their scale
 };
 
-// Prepared rows, as [chunk][row].
-struct ProductInput {
+// A matmul's activations: FloatChunk or QuantizedChunk, as [chunk][row].
+struct MatmulInput {
   std::byte* chunks;
   size_t columns;
   size_t row_count;
 };
 
-// See panels.h.
+// One panel of a packed weight matrix. See ../panels.h.
 struct Panel {
   std::byte* first_strip;
   size_t strip_stride;
-  const float* scales = nullptr;  // [tile of columns][row], if the matrix has any. Only floats have several tiles.
+  // The matrix's TileScales, as [column of tiles][row of the panel], or null. Only float types have more than one
+  // column of tiles.
+  const float* scales = nullptr;
   size_t tile_columns = SIZE_MAX;
 };
 
-enum class Operands { floats, shorts, whole_bytes, small_codes };
+// What a kernel's inner loop multiplies, which decides its peak rate: f32, int16, 8-bit weight codes, or narrower ones.
+enum class OperandType { floats, shorts, whole_bytes, small_codes };
 
-struct WeightKernels {
-  Operands operands;
-  InputForm form;
-  void (*prepare)(const float* values, const ProductInput& input, size_t row);
-  // totals[row - first_row][row of the panel] = panel * input, for `count` rows.
-  void (*multiply)(Panel panel, const ProductInput& input, size_t first_row, size_t count, float* totals);
+// The kernels for one weight type.
+struct MatmulKernels {
+  OperandType operand_type;
+  InputFormat input_format;
+  // Converts one row of activations to `input_format`, and writes it to `input`.
+  void (*prepare_input)(const float* values, const MatmulInput& input, size_t row);
+  // Multiplies the panel with `count` rows of `input` from `first_row` on: a GEMV for one row, and a GEMM for more.
+  // `totals` is [count][panel_rows].
+  void (*matmul)(Panel panel, const MatmulInput& input, size_t first_row, size_t count, float* totals);
 };
 
-// A panel's totals, and the part of a bias that belongs to them, if there is one.
+// An input of the epilogue: the totals from matmul(), and the panel's part of the bias, if there is one.
 struct PanelTotals {
   const float* totals = nullptr;
   const float* bias = nullptr;
 };
 
-// Row i goes to first + rows[i] * stride.
+// Where the epilogue writes: row i of `count` goes to first + rows[i] * stride.
 struct PanelOutput {
   float* first;
   size_t stride;
@@ -89,16 +101,18 @@ struct PanelOutput {
   size_t count;
 };
 
-// ---- Attention ----
+// ---- Attention and the KV write ----
 //
-// A sheet is one head's keys, or its values, in one page. A segment is a fixed range of slots whose softmax is taken
-// in one piece. A query is one head of one token.
+// A head page is one KV head's keys, or its values, in one page of the KV cache. A query is one query head of one
+// token. Flash attention works through the context in segments: ranges of kSegmentSlots slots at fixed positions. For
+// each segment it calls score_keys(), softmax() and sum_values(), and then merge() combines the segments by online
+// softmax.
 
 constexpr size_t kSegmentPages = 4;
 constexpr size_t kSegmentSlots = kSegmentPages * kPageTokens;
-constexpr size_t kScoreStride = kSegmentSlots + kWidestVector;  // not a power of two, so as to spread over cache sets
-constexpr size_t kMostQueries = 48;                             // of one call
-constexpr size_t kNeverWiden = kMostQueries + 1;
+constexpr size_t kScoreStride = kSegmentSlots + kWidestVector;  // not a power of two, to avoid L1 conflict misses
+constexpr size_t kMaxQueries = 48;                              // in one call
+constexpr size_t kNeverWiden = kMaxQueries + 1;
 
 struct SlotRange {
   size_t begin = 0;
@@ -106,57 +120,64 @@ struct SlotRange {
   bool operator==(const SlotRange&) const = default;
 };
 
-// Some queries' reading of one side of a segment. Slots count from the segment's start.
+// A read of one segment's keys, or its values, by several queries. Slots count from the segment's start.
 struct SegmentRead {
-  const std::byte* const* sheets;  // for each page in `span`
+  const std::byte* const* head_pages;  // [kSegmentPages]; only the pages in `span` are read
   size_t head_size;
-  SlotRange span;           // covers all ranges
-  const SlotRange* ranges;  // what each query sees; none is empty
+  SlotRange span;           // covers all of `ranges`
+  const SlotRange* ranges;  // [query]: the mask, as the range of visible slots; never empty
   size_t query_count;
-  std::byte* widened;  // widened_bytes() of room, to widen each sheet once; null to read sheets as they are stored
-  const std::byte* const* next;  // the kSegmentPages sheets that are read after these
+  // Scratch of widened_bytes(), for many queries (prefill): each head page is widened into it once, to f32 or int16.
+  // Null for a few queries (decode), which convert the stored numbers in registers.
+  std::byte* widened;
+  const std::byte* const* next;  // [kSegmentPages]: the head pages to prefetch for the next read
 };
 
-// A query's softmax over some slots. It is followed by the weighted sum of their values.
-struct alignas(64) Partial {
-  float largest;  // score, in units of log 2
-  float weight;   // the sum of 2^(score - largest)
+// A query's online softmax state over some slots. In memory it is followed by padded_head() floats: the sum of the
+// slots' values, each times 2^(score - max_score). Scores are multiplied by log2(e), so that powers of 2 replace exp().
+struct alignas(64) PartialSoftmax {
+  float max_score;
+  float exp_sum;  // the sum of 2^(score - max_score): the softmax's denominator
 };
 
-// Heads, prepared queries and the sums behind a Partial take this many floats.
+// The floats that a prepared query takes, and likewise the value sums after a PartialSoftmax.
 constexpr size_t padded_head(size_t size) { return (size + kGroup - 1) / kGroup * kGroup; }
-constexpr size_t partial_bytes(size_t size) { return sizeof(Partial) + padded_head(size) * sizeof(float); }
+constexpr size_t partial_bytes(size_t size) { return sizeof(PartialSoftmax) + padded_head(size) * sizeof(float); }
 
-// A sheet of floats, or one group of dimensions of a whole segment in 16 bits.
+// Enough for a head page as f32, or for kGroup dimensions of a whole segment as int16.
 constexpr size_t widened_bytes(size_t size) {
   return std::max(kPageTokens * padded_head(size) * sizeof(float), kSegmentSlots * kGroup * sizeof(int16_t));
 }
 
-struct CacheKernels {
-  size_t (*sheet_bytes)(size_t head_size);
-  // Two threads may write to one sheet at once only if their slots are in different groups of kGroup.
-  void (*write_key)(const float* key, const KvCacheSide& side, std::byte* sheet, size_t slot);
-  void (*write_value)(const float* value, const KvCacheSide& side, std::byte* sheet, size_t slot);
-  // Returns what turns the query's scores into true dot products.
+// The kernels for one KV cache type.
+struct KvCacheKernels {
+  size_t (*head_page_bytes)(size_t head_size);
+  // The KV write: converts one head's key or value to the cache's type, and stores it in a slot of the head page. Two
+  // threads may write to one head page at once only if their slots are in different groups of kGroup.
+  void (*write_key)(const float* key, const KvCacheSide& side, std::byte* head_page, size_t slot);
+  void (*write_value)(const float* value, const KvCacheSide& side, std::byte* head_page, size_t slot);
+  // Converts a query for score_keys(). Returns the factor that turns its scores into true dot products.
   float (*prepare_query)(const float* query, const KvCacheSide& keys, float* prepared);
-  // scores[query][slot]. Slots outside a query's range get any value.
-  void (*score)(const SegmentRead& keys, const float* prepared, float* scores);
-  // Sets the sums behind each query's partial.
-  void (*mix)(const SegmentRead& values, const float* weights, std::byte* partials);
-  void (*conclude)(Partial& total, const KvCacheSide& values, float* out);
-  // For a latent: a sheet of keys as an f32 sheet of values, of a padded head. This type's `conclude` fits their sums.
-  void (*keys_as_values)(const std::byte* sheet, size_t head_size, float* values);
-  size_t widen_from;  // this many queries or more are faster on widened sheets
+  // Q * K: fills scores[query][kScoreStride] from prepared[query][padded head]. Masked slots get arbitrary scores.
+  void (*score_keys)(const SegmentRead& keys, const float* prepared, float* scores);
+  // P * V: sets the value sums of partials[query] from weights[query][kScoreStride].
+  void (*sum_values)(const SegmentRead& values, const float* weights, std::byte* partials);
+  // Divides the value sums by the softmax's denominator, and undoes any scaling or rotation of the KV write.
+  void (*finalize)(PartialSoftmax& total, const KvCacheSide& values, float* out);
+  // For MLA, where the stored keys are also the values. Transposes a head page of keys into the f32 matrix
+  // values[slot][padded head]. Sums of these values still need the finalize() of the keys' type.
+  void (*keys_as_values)(const std::byte* head_page, size_t head_size, float* values);
+  size_t widen_from;  // the batch-size switch: from this many queries on, widening is faster
 };
 
 // ---- Recurrent states ----
 //
-// A state is a number of tiles, each of which takes in tokens without regard to the others.
+// A state is cut into tiles that fit the L1 cache. Each tile is updated independently of the others.
 
-constexpr size_t kTileChannels = 256;  // of a convolution: [tap][channel]
-constexpr size_t kTileValues = 32;     // of a head of a recurrence: [dimension of the key][dimension of the value]
+constexpr size_t kTileChannels = 256;  // a convolution's tile is [tap count - 1][kTileChannels]
+constexpr size_t kTileValues = 32;     // a recurrence's tile is [key_size][kTileValues], of one head
 
-// A row for each token.
+// A view of a matrix whose rows are `stride` numbers apart.
 template <class Number>
 struct Strided {
   Number* first = nullptr;
@@ -166,7 +187,7 @@ struct Strided {
   Strided from(size_t row, size_t column = 0) const { return {first + row * stride + column, stride}; }
 };
 
-// It may read and write up to a whole vector beyond `channels`.
+// The arguments for one tile of ops::Convolve. The kernel may read and write up to a whole vector beyond `channels`.
 struct ConvolutionTile {
   Strided<const float> taps;  // [tap][channel]
   const float* bias;          // may be null
@@ -176,15 +197,16 @@ struct ConvolutionTile {
   Strided<float> out;
 };
 
+// The arguments for one tile of ops::Recur. The matrices have a row for each token.
 struct RecurrenceTile {
   size_t key_size;
   size_t value_count;
-  bool corrects;  // the delta rule
+  bool is_delta_rule;  // Gated DeltaNet; otherwise Mamba-2
   float skip;
   Strided<const float> queries;
   Strided<const float> keys;
   Strided<const float> values;
-  Strided<const float> factors;  // two: what is kept of the state, and what is written of the value
+  Strided<const float> gates;  // [token][2]: the state's decay, and the factor of its update
   Strided<float> out;
 };
 
@@ -196,24 +218,27 @@ struct NormWeights {
   size_t size;
   float epsilon;
   float factor;
-  bool centred;
+  bool centred;  // LayerNorm; otherwise RMSNorm
 };
 
-// Functions that take and give rows may work in place.
+// The element-wise functions, normalize() and rope() may work in place.
 struct Kernels {
   std::string_view name;
   size_t strip_rows;
   size_t panel_rows;
 
-  WeightKernels (*for_weights)(BlockType type);
-  // out = activation(main) * factor. `factor` may have no totals.
-  void (*finish_panel)(PanelTotals main, Activation activation, float limit, PanelTotals factor,
-                       const PanelOutput& out);
+  MatmulKernels (*for_weights)(BlockType type);
+  // The matmul's epilogue: out = activation(main + bias) * (multiplier + bias). Without multiplier.totals, the second
+  // factor is left out.
+  void (*epilogue)(PanelTotals main, Activation activation, float limit, PanelTotals multiplier,
+                   const PanelOutput& out);
 
-  CacheKernels (*for_cache)(CacheType type);
-  // Turns each query's scores, times its unit, into weights, which are 0 outside its range. Sets the partials' heads.
-  void (*softmax)(const SegmentRead& values, const float* units, float* scores, std::byte* partials);
-  void (*merge)(Partial& total, const Partial& next, size_t head_size);
+  KvCacheKernels (*for_cache)(CacheType type);
+  // Masks one segment's scores, multiplies them by score_scales[query], and replaces them with 2^(score - max_score),
+  // which is 0 for a masked slot. Sets max_score and exp_sum of partials[query].
+  void (*softmax)(const SegmentRead& values, const float* score_scales, float* scores, std::byte* partials);
+  // The online softmax step: adds `next` to `total`, rescaling whichever has the smaller maximum.
+  void (*merge)(PartialSoftmax& total, const PartialSoftmax& next, size_t head_size);
 
   void (*convolve)(const ConvolutionTile& tile, size_t row_count, float* state);
   void (*recur)(const RecurrenceTile& tile, size_t row_count, float* state);
@@ -224,14 +249,14 @@ struct Kernels {
   void (*gate)(const float* gates, Activation activation, const float* values, size_t size, float* out);
   void (*normalize)(const float* values, const NormWeights& weights, float* out);
   // `angles` holds `pairs` cosines and then as many sines.
-  void (*rotate)(const float* head, const float* angles, size_t pairs, float* out);
+  void (*rope)(const float* head, const float* angles, size_t pairs, float* out);
 
-  // For measuring ceilings: the least that reading takes, and the least that so many multiplications take.
+  // For measuring the roofline: loops that only read `size` bytes, or only do `count` multiplications.
   void (*read_memory)(const std::byte* bytes, size_t size);
-  void (*multiply_in_vain)(Operands operands, size_t count);
+  void (*multiply_at_peak)(OperandType operand_type, size_t count);
 };
 
-// The sets that this CPU can run, fastest first.
+// The kernels of each instruction set that this CPU can run, fastest first.
 std::span<const Kernels> usable_kernels();
 
 // The fastest set, or the one that the environment variable SAMOVAR_ISA names.

@@ -1,46 +1,47 @@
-// The ops that keep a state. Prompts and replies take the same way, token by token, while a tile stays in the
-// first-level cache. A lane owns a channel, or a dimension of the value.
+// The ops with a recurrent state: the causal convolution, Gated DeltaNet and Mamba-2. Prefill and decode both go token
+// by token, so they give the same bits, and a tile of the state stays in the L1 cache meanwhile. A lane owns a channel,
+// or a dimension of the value.
 #include "backends/cpu/kernels/activations.h"
-#include "backends/cpu/kernels/parts.h"
+#include "backends/cpu/kernels/declarations.h"
 
 namespace samovar::SAMOVAR_ISA {
 namespace {
 
 constexpr size_t kStateVectors = kTileValues / kLanes;
-constexpr size_t kLineChains =
-    kStateVectors < 8 ? 8 / kStateVectors : 1;  // sums that are under way at once, for each vector
+// Independent accumulators for each vector, to hide the latency of multiply_add().
+constexpr size_t kSumChains = kStateVectors < 8 ? 8 / kStateVectors : 1;
 
-// sums[v] = the sum over all lines of term(line, v) * factors[line]
+// sums[v] = the sum over all key dimensions of term(dim, v) * factors[dim]
 template <class Term>
-void sum_over_lines(size_t line_count, const float* factors, Floats (&sums)[kStateVectors], Term term) {
-  Floats chains[kLineChains][kStateVectors] = {};
-  const auto add_line = [&](size_t line, Floats(&chain)[kStateVectors]) {
-    const Floats factor = splat(factors[line]);
-    UNROLLED for (size_t v = 0; v < kStateVectors; ++v) chain[v] = multiply_add(term(line, v), factor, chain[v]);
+void sum_over_key_dims(size_t key_size, const float* factors, Floats (&sums)[kStateVectors], Term term) {
+  Floats chains[kSumChains][kStateVectors] = {};
+  const auto add_dim = [&](size_t dim, Floats(&chain)[kStateVectors]) {
+    const Floats factor = splat(factors[dim]);
+    UNROLLED for (size_t v = 0; v < kStateVectors; ++v) chain[v] = multiply_add(term(dim, v), factor, chain[v]);
   };
-  size_t line = 0;
-  for (; line + kLineChains <= line_count; line += kLineChains) {
-    UNROLLED for (size_t i = 0; i < kLineChains; ++i) add_line(line + i, chains[i]);
+  size_t dim = 0;
+  for (; dim + kSumChains <= key_size; dim += kSumChains) {
+    UNROLLED for (size_t i = 0; i < kSumChains; ++i) add_dim(dim + i, chains[i]);
   }
-  for (; line < line_count; ++line) add_line(line, chains[0]);
+  for (; dim < key_size; ++dim) add_dim(dim, chains[0]);
   UNROLLED for (size_t v = 0; v < kStateVectors; ++v) {
     sums[v] = chains[0][v];
-    UNROLLED for (size_t i = 1; i < kLineChains; ++i) sums[v] += chains[i][v];
+    UNROLLED for (size_t i = 1; i < kSumChains; ++i) sums[v] += chains[i][v];
   }
 }
 
 }  // namespace
 
 [[gnu::flatten]] void convolve(const ConvolutionTile& given, size_t row_count, float* state) {
-  const ConvolutionTile tile = given;  // the stores could alias it, as far as the compiler knows
+  const ConvolutionTile tile = given;  // copied, so that the compiler knows that no store aliases it
   for (size_t row = 0; row < row_count; ++row) {
     for (size_t channel = 0; channel < tile.channels; channel += kLanes) {
       Floats sum = tile.bias != nullptr ? load(tile.bias + channel) : Floats{};
       Floats x = load(tile.in[row] + channel);
       for (size_t tap = tile.tap_count - 1; tap > 0; --tap) {
-        float* kept = state + (tap - 1) * kTileChannels + channel;
-        const Floats older = load(kept);
-        store(kept, x);
+        float* history = state + (tap - 1) * kTileChannels + channel;
+        const Floats older = load(history);
+        store(history, x);
         sum = multiply_add(std::exchange(x, older), load(tile.taps[tap] + channel), sum);
       }
       sum = multiply_add(x, load(tile.taps[0] + channel), sum);
@@ -51,24 +52,24 @@ void sum_over_lines(size_t line_count, const float* factors, Floats (&sums)[kSta
 
 [[gnu::flatten]] void recur(const RecurrenceTile& given, size_t row_count, float* __restrict state) {
   const RecurrenceTile tile = given;
-  const auto at = [state](size_t line, size_t v) { return state + line * kTileValues + v * kLanes; };
-  const auto count_of = [&](size_t v) { return tile.value_count - least(v * kLanes, tile.value_count); };
+  const auto at = [state](size_t dim, size_t v) { return state + dim * kTileValues + v * kLanes; };
+  const auto count_of = [&](size_t v) { return tile.value_count - min_of(v * kLanes, tile.value_count); };
   for (size_t row = 0; row < row_count; ++row) {
     const float* key = tile.keys[row];
-    const Floats kept = splat(tile.factors[row][0]);
+    const Floats decay = splat(tile.gates[row][0]);
     Floats sums[kStateVectors] = {};
-    if (tile.corrects)
-      sum_over_lines(tile.key_size, key, sums, [&](size_t line, size_t v) { return load(at(line, v)); });
+    if (tile.is_delta_rule)
+      sum_over_key_dims(tile.key_size, key, sums, [&](size_t dim, size_t v) { return load(at(dim, v)); });
 
     Floats values[kStateVectors];
-    Floats written[kStateVectors];
+    Floats update[kStateVectors];
     UNROLLED for (size_t v = 0; v < kStateVectors; ++v) {
       values[v] = load_up_to(tile.values[row] + v * kLanes, count_of(v));
-      written[v] = (values[v] - sums[v] * kept) * tile.factors[row][1];
+      update[v] = (values[v] - sums[v] * decay) * tile.gates[row][1];
     }
-    sum_over_lines(tile.key_size, tile.queries[row], sums, [&](size_t line, size_t v) {
-      const Floats next = multiply_add(load(at(line, v)), kept, written[v] * key[line]);
-      store(at(line, v), next);
+    sum_over_key_dims(tile.key_size, tile.queries[row], sums, [&](size_t dim, size_t v) {
+      const Floats next = multiply_add(load(at(dim, v)), decay, update[v] * key[dim]);
+      store(at(dim, v), next);
       return next;
     });
     UNROLLED for (size_t v = 0; v < kStateVectors; ++v) {

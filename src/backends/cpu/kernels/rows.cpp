@@ -1,6 +1,6 @@
-// The ops that work through a row number by number.
+// The matmul's epilogue, the element-wise ops, RMSNorm and LayerNorm, and RoPE.
 #include "backends/cpu/kernels/activations.h"
-#include "backends/cpu/kernels/parts.h"
+#include "backends/cpu/kernels/declarations.h"
 #include "backends/cpu/kernels/strips.h"
 
 namespace samovar::SAMOVAR_ISA {
@@ -23,14 +23,14 @@ Floats mean_of(const float* values, size_t size, Term term) {
 
 }  // namespace
 
-[[gnu::flatten]] void finish_panel(PanelTotals main, Activation activation, float limit, PanelTotals factor,
-                                   const PanelOutput& out) {
+[[gnu::flatten]] void epilogue(PanelTotals main, Activation activation, float limit, PanelTotals multiplier,
+                               const PanelOutput& out) {
   for (size_t row = 0; row < out.count; ++row) {
     UNROLLED for (size_t lane = 0; lane < kPanelRows; lane += kLanes) {
       Floats x = biased(main, row, lane);
       if (activation != Activation::none) x = activate(activation, x, limit);
-      if (factor.totals != nullptr) {
-        const Floats y = biased(factor, row, lane);
+      if (multiplier.totals != nullptr) {
+        const Floats y = biased(multiplier, row, lane);
         x *= activation == Activation::clamped_swiglu ? 1 - at_most(-at_most(y, limit), limit) : y;
       }
       store(out.first + out.rows[row] * out.stride + lane, x);
@@ -74,7 +74,7 @@ void normalize(const float* values, const NormWeights& weights, float* out) {
   }
 }
 
-void rotate(const float* head, const float* angles, size_t pairs, float* out) {
+void rope(const float* head, const float* angles, size_t pairs, float* out) {
   for (size_t i = 0; i < pairs; i += kLanes) {
     const Floats x = load_up_to(head + i, pairs - i);
     const Floats y = load_up_to(head + pairs + i, pairs - i);

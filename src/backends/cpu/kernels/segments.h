@@ -1,84 +1,88 @@
-// Finding one's way in a segment, for the kernels of all cache types.
+// Helpers that the attention kernels of all KV cache types share: slot ranges within a segment, partial results,
+// prefetching, and MLA's transposition of keys.
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
 
 namespace samovar::SAMOVAR_ISA {
 
-constexpr size_t kTileQueries = 6;
+constexpr size_t kTileQueries = 6;  // in a register tile
 
-// The pieces of `size` slots that a range touches.
-inline SlotRange pieces_of(SlotRange range, size_t size) { return {range.begin / size, (range.end + size - 1) / size}; }
+// The indices of the aligned blocks of `size` slots that a range overlaps.
+inline SlotRange blocks_touched(SlotRange range, size_t size) {
+  return {range.begin / size, (range.end + size - 1) / size};
+}
 
-// The range, grown to whole groups. Weights exist for these slots.
+// The range, rounded outwards to whole groups. softmax() writes weights for all of these slots.
 inline SlotRange whole_groups(SlotRange range) {
-  const SlotRange groups = pieces_of(range, kGroup);
+  const SlotRange groups = blocks_touched(range, kGroup);
   return {groups.begin * kGroup, groups.end * kGroup};
 }
 
-inline Partial& partial_at(std::byte* partials, size_t query, size_t head_size) {
-  return *reinterpret_cast<Partial*>(partials + query * partial_bytes(head_size));
+inline PartialSoftmax& partial_at(std::byte* partials, size_t query, size_t head_size) {
+  return *reinterpret_cast<PartialSoftmax*>(partials + query * partial_bytes(head_size));
 }
 
-inline float* sums_of(Partial& partial) { return reinterpret_cast<float*>(&partial + 1); }
-inline const float* sums_of(const Partial& partial) { return reinterpret_cast<const float*>(&partial + 1); }
+inline float* sums_of(PartialSoftmax& partial) { return reinterpret_cast<float*>(&partial + 1); }
+inline const float* sums_of(const PartialSoftmax& partial) { return reinterpret_cast<const float*>(&partial + 1); }
 
-// Rows of numbers, one for each query.
+// A matrix with a row for each query.
 template <class T>
 using PerQuery = Strided<T>;
 
-// Fetches the next sheets at the pace at which these are read. It takes a line of each in turn, because memory serves
-// several streams faster than one.
-struct NextSheets {
-  const std::byte* const* sheets;
-  size_t offset = 0;  // in each
+// Prefetches the next kSegmentPages head pages, at the pace at which the current ones are read. It takes a cache line
+// from each in turn, because memory serves several streams faster than one.
+struct PagePrefetcher {
+  const std::byte* const* head_pages;
+  size_t offset = 0;  // in bytes, within each head page
 
-  NextSheets after(size_t bytes) const { return {sheets, offset + bytes / kSegmentPages}; }
+  PagePrefetcher after(size_t bytes) const { return {head_pages, offset + bytes / kSegmentPages}; }
 
-  // For a loop that reads kBytes at each step.
+  // Call this in each iteration `step` of a loop that reads kBytes at a time.
   template <size_t kBytes>
   void fetch(size_t step) const {
-    constexpr size_t kLines = lines_in(kBytes);
+    constexpr size_t kLines = cache_lines_in(kBytes);
     if constexpr (kLines > 0) {
       UNROLLED for (size_t i = 0; i < kLines; ++i) {
-        const size_t turn = step * kLines + i;
-        prefetch(sheets[turn % kSegmentPages], offset + turn * (kBytes / kLines) / kSegmentPages);
+        const size_t line = step * kLines + i;
+        prefetch(head_pages[line % kSegmentPages], offset + line * (kBytes / kLines) / kSegmentPages);
       }
     }
   }
 };
 
-// out[lane][i] = lines[i][lane]
-inline void store_transposed(Floats (&lines)[kLanes], Strided<float> out) {
+// out[lane][i] = rows[i][lane]
+inline void store_transposed(Floats (&rows)[kLanes], Strided<float> out) {
   [&]<size_t... kLane>(std::index_sequence<kLane...>) {
     for (size_t round = 1; round < kLanes; round *= 2) {
       Floats next[kLanes];
       UNROLLED for (size_t i = 0; i < kLanes / 2; ++i) {
-        const Floats a = lines[i];
-        const Floats b = lines[i + kLanes / 2];
+        const Floats a = rows[i];
+        const Floats b = rows[i + kLanes / 2];
         next[2 * i] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kLanes)...);
         next[2 * i + 1] = __builtin_shufflevector(a, b, (kLanes / 2 + kLane / 2 + kLane % 2 * kLanes)...);
       }
-      UNROLLED for (size_t i = 0; i < kLanes; ++i) lines[i] = next[i];
+      UNROLLED for (size_t i = 0; i < kLanes; ++i) rows[i] = next[i];
     }
   }
   (std::make_index_sequence<kLanes>());
-  UNROLLED for (size_t lane = 0; lane < kLanes; ++lane) store(out[lane], lines[lane]);
+  UNROLLED for (size_t lane = 0; lane < kLanes; ++lane) store(out[lane], rows[lane]);
 }
 
-// Fills an f32 sheet of values from line(dimension, slot), which gives one dimension of a vector of slots.
-template <class Line>
-inline void transpose_keys(size_t head_size, float* values, Line line) {
+// For MLA: fills `values`, [slot][padded head]. read_keys(dimension, slot) returns one dimension of kLanes slots.
+template <class ReadKeys>
+inline void transpose_keys(size_t head_size, float* values, ReadKeys read_keys) {
   const Strided<float> out{values, padded_head(head_size)};
   for (size_t slot = 0; slot < kPageTokens; slot += kLanes) {
     for (size_t dimension = 0; dimension < out.stride; dimension += kLanes) {
-      Floats lines[kLanes];
-      UNROLLED for (size_t i = 0; i < kLanes; ++i) lines[i] = line(dimension + i, slot);
-      store_transposed(lines, out.from(slot, dimension));
+      Floats rows[kLanes];
+      UNROLLED for (size_t i = 0; i < kLanes; ++i) rows[i] = read_keys(dimension + i, slot);
+      store_transposed(rows, out.from(slot, dimension));
     }
   }
 }
 
+// The value sums of all partials, as [query][dimension].
 inline PerQuery<float> all_sums(std::byte* partials, size_t head_size) {
   return {sums_of(partial_at(partials, 0, 0)), partial_bytes(head_size) / sizeof(float)};
 }

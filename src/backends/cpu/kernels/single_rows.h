@@ -1,4 +1,5 @@
-// For the instruction sets that cannot multiply two rows of inputs at once. i8mm/instructions.h has the one that can.
+// A stub of RowPairs, for instruction sets that cannot multiply two rows of activations at once. i8mm/instructions.h
+// has the real class.
 #pragma once
 
 namespace samovar::SAMOVAR_ISA {

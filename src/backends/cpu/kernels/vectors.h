@@ -1,5 +1,5 @@
-// What kernels are written in. The sources of this folder are compiled once for each instruction set, each time into
-// the namespace that SAMOVAR_ISA names, on top of that set's instructions.h.
+// The SIMD helpers that all kernels use. The sources in this folder are compiled once for each instruction set, into
+// the namespace that SAMOVAR_ISA names. That set's instructions.h supplies the vector types and the basic operations.
 #pragma once
 
 #include <cstring>
@@ -9,8 +9,8 @@
 #include "backends/cpu/kernels/kernels.h"
 #include SAMOVAR_ISA_INSTRUCTIONS
 
-// For loops over registers, which exist only if every index is a constant. With a sanitizer's check at every access,
-// or with emulated instructions, unrolling would only cost minutes of compiling.
+// For loops over arrays of vectors, which stay in registers only if every index is a constant. With sanitizers or
+// emulated instructions, unrolling would only add minutes of compile time.
 #if defined(SAMOVAR_SANITIZED) || defined(SAMOVAR_EMULATED)
 #define UNROLLED
 #else
@@ -20,17 +20,17 @@
 
 namespace samovar::SAMOVAR_ISA {
 
-// Whether to spare the compiler code that only a fast machine would gain from.
+// Whether to unroll less, for builds in which compile time matters more than speed.
 #ifdef SAMOVAR_COMPACT
 constexpr bool kIsCompact = true;
 #else
 constexpr bool kIsCompact = false;
 #endif
 
-constexpr size_t kLine = 64;  // bytes that memory moves at a time
+constexpr size_t kLineBytes = 64;  // of a cache line
 
-constexpr size_t lines_in(size_t bytes) { return (bytes + kLine - 1) / kLine; }
-constexpr size_t least(size_t a, size_t b) { return a < b ? a : b; }
+constexpr size_t cache_lines_in(size_t bytes) { return (bytes + kLineBytes - 1) / kLineBytes; }
+constexpr size_t min_of(size_t a, size_t b) { return a < b ? a : b; }
 
 template <class Vector = Floats>
 inline Vector load(const void* from) {
@@ -44,7 +44,7 @@ inline void store(void* to, Vector x) {
   std::memcpy(to, &x, sizeof x);
 }
 
-// For the end of a row: at most `count` floats. The other lanes are 0.
+// Loads at most `count` floats, for the tail of a row. The other lanes are 0.
 inline Floats load_up_to(const float* from, size_t count) {
   if (count >= kLanes) [[likely]]
     return load(from);
@@ -70,9 +70,9 @@ inline Vector broadcast(const void* from) {
 inline Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 inline Floats load_bf16(const void* from) { return Floats(load_halves(from) << 16); }
 
-// Magnitudes order as their bits do, and a NaN's come last. A maximum of these never hides one.
+// The bits of |x|. As integers they sort like the magnitudes, with NaN above all, so their maximum propagates a NaN.
 inline Ints magnitude_bits(Floats x) { return Ints(x) & 0x7FFFFFFF; }
-inline Ints larger(Ints a, Ints b) { return a > b ? a : b; }
+inline Ints max_of(Ints a, Ints b) { return a > b ? a : b; }
 
 // Lane i trades places with lane i ^ kDistance.
 template <size_t kDistance, class Vector>
@@ -83,7 +83,7 @@ inline Vector swap_lanes(Vector x) {
   (std::make_index_sequence<kLanes>());
 }
 
-// Gives every lane the combination of its run of kCount lanes.
+// Horizontal reduction: each lane gets the combination of its aligned group of kCount lanes.
 template <size_t kCount = kLanes, class Vector, class Combine>
 inline Vector fold(Vector x, Combine combine) {
   if constexpr (kCount == 1) {
@@ -100,15 +100,15 @@ inline Vector sum_of_lanes(Vector x) {
 
 template <class Vector>
 inline Vector largest_lane(Vector x) {
-  return fold(x, [](Vector a, Vector b) { return larger(a, b); });
+  return fold(x, [](Vector a, Vector b) { return max_of(a, b); });
 }
 
-// What scales numbers of magnitude up to `largest` to codes of magnitude up to `limit`. Numbers too small for that
-// become 0.
-inline Floats code_factor(Floats largest, float limit) { return limit / larger(largest, splat(1e-30F)); }
+// The factor that maps magnitudes up to `largest` to codes up to `limit`. It stays finite if `largest` is 0 or tiny,
+// and such numbers are then quantized to 0.
+inline Floats inverse_scale(Floats largest, float limit) { return limit / max_of(largest, splat(1e-30F)); }
 
 // 2^x within 1e-7, for x below 127. Results under 2^-64 are 0, which keeps slow subnormal numbers out of later sums.
-inline Floats power_of_two(Floats x) {
+inline Floats fast_exp2(Floats x) {
   constexpr float kRounder = 0x1.8p23F + 127;  // leaves the nearest integer, as a biased exponent, in the low bits
   const Floats rounded = x + kRounder;
   const Floats rest = x - (rounded - kRounder);
@@ -120,16 +120,17 @@ inline Floats power_of_two(Floats x) {
   return x < -64.F ? Floats{} : y * Floats(Words(rounded) << 23);
 }
 
-// Calls tile(size, first) for consecutive tiles of `count` rows. `size` is a constant of at most kMost.
-template <size_t kMost, class Tile>
+// Cuts `count` rows into tiles, and calls tile(size, first row) for each. `size` is a compile-time constant of at most
+// kMaxSize.
+template <size_t kMaxSize, class Tile>
 inline void for_each_tile(size_t count, Tile tile, size_t first = 0) {
-  for (; count - first >= kMost; first += kMost) tile(std::integral_constant<size_t, kMost>(), first);
-  if constexpr (kMost > 1) {
-    if (first < count) for_each_tile<kMost - 1>(count, tile, first);
+  for (; count - first >= kMaxSize; first += kMaxSize) tile(std::integral_constant<size_t, kMaxSize>(), first);
+  if constexpr (kMaxSize > 1) {
+    if (first < count) for_each_tile<kMaxSize - 1>(count, tile, first);
   }
 }
 
-// The second-level cache can wait for more lines at once than the first. That counts where memory is slow to answer.
+// The target of a prefetch. L2 can have more misses outstanding than L1, which matters when memory latency is high.
 enum class CacheLevel { first, second };
 
 // A prefetch never faults, so it may point anywhere.

@@ -1,4 +1,4 @@
-// What AVX2 does alike with and without VNNI: all but the integer products.
+// The operations that AVX2 shares with AVX-VNNI: all but the integer dot products.
 #pragma once
 
 #include <immintrin.h>
@@ -21,14 +21,14 @@ using Shorts = int16_t __attribute__((vector_size(32)));
 using UnsignedShorts = uint16_t __attribute__((vector_size(32)));
 
 template <class Vector>
-inline void hold(Vector& sum) {
+inline void pin_register(Vector& sum) {
   Vector copy = sum;
   asm("" : "+x"(copy));
   sum = copy;
 }
 
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-inline Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+inline Floats max_of(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 inline Ints round_to_ints(Floats x) { return Ints(_mm256_cvtps_epi32(x)); }
 
 inline __m128i load_128(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
@@ -49,7 +49,8 @@ inline Words look_up(const int8_t* table, Words indices) {
 inline Floats widen_f16(Words halves) { return _mm256_cvtph_ps(to_shorts(Ints(halves << 16) >> 16)); }
 inline Floats load_f16(const void* from) { return _mm256_cvtph_ps(load_128(from)); }
 
-// Extending the sign leaves it in bit 14 too. The addition clears it there, unless 0x7F carries into it.
+// Sign extension also puts the sign in bit 14. The XOR clears that bit, or sets it for the NaN code 0x7F, whose
+// addition carries into it.
 inline Floats load_fp8(const void* from) {
   const __m128i moved = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadl_epi64(static_cast<const __m128i*>(from))), 7);
   return _mm256_cvtph_ps(moved ^ (_mm_add_epi16(moved, _mm_set1_epi16(0x80)) & _mm_set1_epi16(0x4000)));

@@ -1,5 +1,5 @@
-// Eight words of a table, by loads and blends. The gathering instruction is slower on AMD (by 17 to 34% of the whole
-// kernel on Zen 3), and on Intel CPUs that have the microcode against Downfall.
+// Gathers eight words of a table, by loads and blends. The gather instruction is slower on AMD (by 17 to 34% of the
+// whole kernel on Zen 3), and on Intel CPUs that have the microcode against Downfall.
 #pragma once
 
 #include <immintrin.h>

@@ -16,14 +16,16 @@ inline NarrowSums add_products(NarrowSums sum, Words codes, Words inputs) {
 }
 
 inline Ints total_of(NarrowSums sum) { return Ints(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
-inline Ints as_step(Ints step) {
-  return Ints(_mm256_blend_epi16(__m256i(step), __m256i(Words(step) << 16), 0b1010'1010));
+inline Ints as_sub_scale(Ints sub_scale) {
+  return Ints(_mm256_blend_epi16(__m256i(sub_scale), __m256i(Words(sub_scale) << 16), 0b1010'1010));
 }
-inline Ints total_of(NarrowSums sum, Ints step) { return Ints(_mm256_madd_epi16(__m256i(sum), __m256i(step))); }
+inline Ints total_of(NarrowSums sum, Ints sub_scale) {
+  return Ints(_mm256_madd_epi16(__m256i(sum), __m256i(sub_scale)));
+}
 
-constexpr int kByteZero = 0;
+constexpr int kByteZeroPoint = 0;
 
-// The instruction wants one side unsigned, so the codes hand their signs to the inputs, which are never -128.
+// pmaddubsw needs one unsigned operand, so the codes' signs are moved to the activations, which are never -128.
 inline Ints add_products(Ints sum, Words codes, Words inputs) {
   const auto magnitudes = Words(_mm256_abs_epi8(__m256i(codes)));
   const auto signed_inputs = Words(_mm256_sign_epi8(__m256i(inputs), __m256i(codes)));

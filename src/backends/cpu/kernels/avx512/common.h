@@ -1,7 +1,7 @@
-// What AVX-512 does alike with and without VNNI: all but the integer products.
+// The operations that AVX-512 has with and without VNNI: all but the integer dot products.
 #pragma once
 
-// g++ 12 takes the header's deliberately undefined vectors for mistakes.
+// g++ 12 warns about the header's deliberately undefined vectors.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #ifndef __clang__
@@ -28,7 +28,7 @@ using Shorts = int16_t __attribute__((vector_size(64)));
 using UnsignedShorts = uint16_t __attribute__((vector_size(64)));
 
 template <class Vector>
-inline void hold([[maybe_unused]] Vector& sum) {
+inline void pin_register([[maybe_unused]] Vector& sum) {
 #ifndef SAMOVAR_EMULATED
   Vector copy = sum;
   asm("" : "+v"(copy));
@@ -37,7 +37,7 @@ inline void hold([[maybe_unused]] Vector& sum) {
 }
 
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-inline Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+inline Floats max_of(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 inline Ints round_to_ints(Floats x) { return Ints(_mm512_cvtps_epi32(x)); }
 
 inline Words load_halves(const void* from) { return Words(_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from))); }
@@ -53,7 +53,8 @@ inline Words look_up(const int8_t* table, Words indices) {
 inline Floats widen_f16(Words halves) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(halves))); }
 inline Floats load_f16(const void* from) { return _mm512_cvtph_ps(_mm256_loadu_epi16(from)); }
 
-// Extending the sign leaves it in bit 14 too. The addition clears it there, unless 0x7F carries into it.
+// Sign extension also puts the sign in bit 14. The XOR clears that bit, or sets it for the NaN code 0x7F, whose
+// addition carries into it.
 inline Floats load_fp8(const void* from) {
   const __m256i moved = _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_epi8(from)), 7);
   return _mm512_cvtph_ps(moved ^ (_mm256_add_epi16(moved, _mm256_set1_epi16(0x80)) & _mm256_set1_epi16(0x4000)));

@@ -16,12 +16,14 @@ inline NarrowSums add_products(NarrowSums sum, Words codes, Words inputs) {
 }
 
 inline Ints total_of(NarrowSums sum) { return Ints(_mm512_madd_epi16(__m512i(sum), _mm512_set1_epi16(1))); }
-inline Ints as_step(Ints step) { return Ints((Words(step) & 0xFFFFU) | Words(step) << 16); }
-inline Ints total_of(NarrowSums sum, Ints step) { return Ints(_mm512_madd_epi16(__m512i(sum), __m512i(step))); }
+inline Ints as_sub_scale(Ints sub_scale) { return Ints((Words(sub_scale) & 0xFFFFU) | Words(sub_scale) << 16); }
+inline Ints total_of(NarrowSums sum, Ints sub_scale) {
+  return Ints(_mm512_madd_epi16(__m512i(sum), __m512i(sub_scale)));
+}
 
-constexpr int kByteZero = 0;
+constexpr int kByteZeroPoint = 0;
 
-// The instruction wants one side unsigned, so the codes hand their signs to the inputs, which are never -128.
+// pmaddubsw needs one unsigned operand, so the codes' signs are moved to the activations, which are never -128.
 inline Ints add_products(Ints sum, Words codes, Words inputs) {
   const __mmask64 negative = _mm512_movepi8_mask(__m512i(codes));
   const auto signed_inputs = Words(_mm512_mask_sub_epi8(__m512i(inputs), negative, __m512i{}, __m512i(inputs)));

@@ -19,10 +19,10 @@ using Shorts = int16_t __attribute__((vector_size(16)));
 using UnsignedShorts = uint16_t __attribute__((vector_size(16)));
 
 template <class Vector>
-inline void hold(Vector& /*sum*/) {}
+inline void pin_register(Vector& /*sum*/) {}
 
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
-inline Floats larger(Floats a, Floats b) { return a > b ? a : b; }  // fmax treats a NaN differently
+inline Floats max_of(Floats a, Floats b) { return a > b ? a : b; }  // fmax treats a NaN differently
 inline Ints round_to_ints(Floats x) { return vcvtnq_s32_f32(x); }
 
 inline uint16x4_t load_64(const void* from) { return uint16x4_t(vld1_u8(static_cast<const uint8_t*>(from))); }
@@ -46,7 +46,8 @@ inline Words look_up(const int8_t* table, Words indices) {
 inline Floats widen_f16(Words halves) { return vcvt_f32_f16(float16x4_t(vmovn_u32(halves))); }
 inline Floats load_f16(const void* from) { return vcvt_f32_f16(float16x4_t(load_64(from))); }
 
-// The shifts leave the sign in bit 14 too. The addition clears it there, unless 0x7F carries into it.
+// The shifts also put the sign in bit 14. The XOR clears that bit, or sets it for the NaN code 0x7F, whose addition
+// carries into it.
 inline Floats load_fp8(const void* from) {
   const auto moved = uint16x4_t(vshr_n_s16(int16x4_t(vshl_n_u16(bytes_as_halves(from), 8)), 1));
   return vcvt_f32_f16(float16x4_t(moved ^ ((moved + 0x80) & 0x4000)));
@@ -66,16 +67,16 @@ inline Ints add_pair_products(Ints sum, Shorts a, Shorts b) {
   return sum + Ints(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
 }
 
-// One instruction serves codes of every width, as long as they are signed.
+// sdot handles codes of every width, as long as they are signed.
 using NarrowSums = Ints;
-constexpr int kByteZero = 0;
+constexpr int kByteZeroPoint = 0;
 
 inline Ints add_products(Ints sum, Words codes, Words inputs) {
   return vdotq_s32(sum, int8x16_t(codes), int8x16_t(inputs));
 }
 
 inline Ints total_of(Ints sum) { return sum; }
-inline Ints as_step(Ints step) { return step; }
-inline Ints total_of(Ints sum, Ints step) { return sum * step; }
+inline Ints as_sub_scale(Ints sub_scale) { return sub_scale; }
+inline Ints total_of(Ints sum, Ints sub_scale) { return sum * sub_scale; }
 
 }  // namespace samovar::SAMOVAR_ISA

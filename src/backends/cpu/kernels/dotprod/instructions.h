@@ -1,4 +1,4 @@
-// Arm with dotprod: Cortex-A76 and Graviton 2 on, Apple M1.
+// Arm with dotprod: since Cortex-A76, Graviton 2 and Apple M1.
 #pragma once
 
 #include "backends/cpu/kernels/dotprod/common.h"

@@ -1,17 +1,18 @@
-// Arm with i8mm too: Graviton 3 on, Apple M2 on.
+// Arm with dotprod and i8mm: since Graviton 3 and Apple M2.
 #pragma once
 
 #include "backends/cpu/kernels/dotprod/common.h"
 
 namespace samovar::i8mm {
 
-// The sums of two rows of inputs with a strip. One instruction multiplies eight columns of both rows with eight columns
-// of two of the strip's rows: twice the work of add_products. The sums are exact, so the results are the same.
+// The GEMM's accumulators for two rows of activations and one strip. One smmla instruction multiplies eight columns of
+// both rows with eight columns of two of the strip's rows: twice the work of sdot. Integer sums are exact, so the
+// results are the same.
 class RowPairs {
  public:
   static constexpr bool kExist = true;
 
-  // From a quad of four rows in each, to both quads of two rows in each.
+  // Before, each vector holds one quad of four weight rows. Afterwards, each holds both quads of two rows.
   static void shuffle_quads(Words& first, Words& second) {
     const Words upper_rows = vzip1q_u32(first, second);
     second = vzip2q_u32(first, second);
@@ -35,8 +36,8 @@ class RowPairs {
   static Ints first_halves(Ints a, Ints b) { return __builtin_shufflevector(a, b, 0, 1, 4, 5); }
   static Ints second_halves(Ints a, Ints b) { return __builtin_shufflevector(a, b, 2, 3, 6, 7); }
 
-  Ints upper_;  // [row of inputs][row of the strip's first two]
-  Ints lower_;
+  Ints upper_;  // [row of activations][weight row 0 or 1]
+  Ints lower_;  // [row of activations][weight row 2 or 3]
 };
 
 }  // namespace samovar::i8mm
