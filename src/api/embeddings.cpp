@@ -195,7 +195,7 @@ std::vector<size_t> ranking_of(const Embeddings& pooled, size_t most) {
 
 ParsedEmbeddingRequest parse_embeddings(const Fields& body, const ServedModel& model) {
   if (model.model().pooling() == Pooling::none)
-    fail("With --pooling none there is a vector for each token, which this route cannot hold. Use /embedding.");
+    fail("Without pooling there is a vector for each token, which this route cannot hold. Use /embedding.");
   FittedRequest fitted = read_embedding_request(body, model);
   const auto write = [&model, were_cut = fitted.were_cut, form = read_vector_form(body, model)](Embeddings& pooled,
                                                                                                 LazyJson& lazy) {

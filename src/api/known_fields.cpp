@@ -46,8 +46,8 @@ struct UnsupportedField {
 };
 
 constexpr std::string_view kNoSampler = "samovar lacks that sampler";
-constexpr std::string_view kNoState = "this server stores no conversation, so send the whole history";
-constexpr std::string_view kNoHostedTool = "this server runs no tool, so declare it as a function and run it yourself";
+constexpr std::string_view kNoState = "samovar stores no conversation, so send the whole history";
+constexpr std::string_view kNoHostedTool = "samovar runs no tool, so declare it as a function and run it yourself";
 constexpr std::string_view kFromTemplate = "the chat template decides the syntax of a reply";
 constexpr std::string_view kNoPlugin = "samovar has no counterpart";
 
@@ -55,12 +55,12 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     // OpenAI's
     {"audio", "", "this model writes text only"},
     {"modalities", R"(["text"])", "this model writes text only"},
-    {"moderation", "", "this server moderates nothing"},
+    {"moderation", "", "samovar moderates nothing"},
     {"web_search_options", "", kNoHostedTool},
     {"functions", "[]", "give them as 'tools'"},
     {"previous_response_id", "", kNoState},
     {"conversation", "", kNoState},
-    {"background", "false", "this server stores no response"},
+    {"background", "false", "samovar stores no response"},
     // Anthropic's
     {"container", "", kNoHostedTool},
     {"mcp_servers", "[]", kNoHostedTool},
@@ -91,7 +91,7 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"return_token_ids", "false", "log probabilities carry the ids"},
     {"return_tokens_as_token_ids", "false", "log probabilities carry the ids"},
     {"return_prompt_text", "false", "/apply-template shows the prompt"},
-    {"chat_template", "", "start the server with --chat-template-file"},
+    {"chat_template", "", "choose the template when the model is loaded"},
     {"guided_whitespace_pattern", "", "use 'grammar' to choose the white space"},
     {"structural_tag", "", "use 'grammar'"},
     {"prompt_embeds", "", "a prompt is text or tokens"},

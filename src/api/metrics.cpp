@@ -100,7 +100,7 @@ void add_engine_metrics(Exposition& metrics, const EngineStatus& status, const s
       "1 if the engine has stopped, as when its GPU fails. The next request loads the model anew.",
       status.load.has_broken_down ? 1 : 0);
   add("samovar:disk_backlog", "Requests of which something has yet to join the disk's queue.",
-      status.load.unsent_texts);
+      status.load.pending_disk_sequences);
   for (const auto& [tier, tokens] :
        {std::pair("memory", status.cached_tokens - status.restored_tokens), {"disk", status.restored_tokens}}) {
     metrics.add("samovar:cache_hit_tokens_total", "Prompt tokens that came from each tier of the cache.", tokens,
@@ -134,7 +134,7 @@ std::string write_metrics(ModelPool& pool, const Storage& storage, MemoryBudget:
   size_t waiting = 0;
   for (size_t index = 0; index < pool.size(); ++index) {
     if (only_model && index != only_model) continue;
-    const ModelPool::Glance model = pool.glance(index);
+    const ModelPool::ModelState model = pool.inspect(index);
     waiting += model.waiting;
     if (!model.lease) continue;
     const std::string label = pool.size() > 1 ? label_of("model", model.name) : "";

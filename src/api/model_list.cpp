@@ -9,7 +9,7 @@
 namespace samovar {
 namespace {
 
-using Glances = std::span<const ModelPool::Glance>;
+using Glances = std::span<const ModelPool::ModelState>;
 
 std::time_t time_first_listed() {
   static const std::time_t kTime = std::time(nullptr);
@@ -31,7 +31,7 @@ Json modalities_of(const ModelFacts& facts) {
 }
 
 // Like llama-server, /v1/models has a second list, `models`, in Ollama's shape.
-Json describe_for_ollama(const ModelPool::Glance& model) {
+Json describe_for_ollama(const ModelPool::ModelState& model) {
   return {{"name", model.name},
           {"model", model.name},
           {"type", "model"},
@@ -43,7 +43,7 @@ Json describe_for_ollama(const ModelPool::Glance& model) {
 }
 
 size_t index_in(Glances models, const std::string& id, std::string_view parameter) {
-  const auto found = std::ranges::find(models, id, &ModelPool::Glance::name);
+  const auto found = std::ranges::find(models, id, &ModelPool::ModelState::name);
   if (found == models.end()) fail("'{}' must be the id of a model in the list.", parameter);
   return found - models.begin();
 }
@@ -63,7 +63,7 @@ std::string_view name_of(ModelStatus status) {
   return kNames[static_cast<size_t>(status)];
 }
 
-Json describe_listed_model(const ModelPool::Glance& model, ListDialect dialect) {
+Json describe_listed_model(const ModelPool::ModelState& model, ListDialect dialect) {
   const ModelFacts& facts = model.facts;
   Json json{// OpenAI's
             {"id", model.name},
@@ -105,7 +105,7 @@ Json list_models(Glances models, const ListPage& page, ListDialect dialect) {
   const Glances shown = page.before_id ? models.last(count) : models.first(count);
   Json data = Json::array();
   Json for_ollama = Json::array();
-  for (const ModelPool::Glance& model : shown) {
+  for (const ModelPool::ModelState& model : shown) {
     data.push_back(describe_listed_model(model, dialect));
     for_ollama.push_back(describe_for_ollama(model));
   }

@@ -19,7 +19,7 @@ struct ListPage {
 
 std::string_view name_of(ModelStatus status);
 
-Json describe_listed_model(const ModelPool::Glance& model, ListDialect dialect);
-Json list_models(std::span<const ModelPool::Glance> models, const ListPage& page, ListDialect dialect);
+Json describe_listed_model(const ModelPool::ModelState& model, ListDialect dialect);
+Json list_models(std::span<const ModelPool::ModelState> models, const ListPage& page, ListDialect dialect);
 
 }  // namespace samovar

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/request_fields.h"
+#include "base/remedy.h"
 #include "base/strings.h"
 #include "service/prompt_length.h"
 
@@ -128,7 +129,9 @@ void check_fit(const std::vector<TokenId>& tokens, const std::string& subject, c
             "The input is too large. This model's maximum context length is {} tokens, but {} has {} tokens. Split it, "
             "or send \"truncate\": true to have it cut{}.",
             model.context(), subject, tokens.size(),
-            model.context_is_at_limit() ? "" : ", or start the server with a larger -c"));
+            model.context_is_at_limit()
+                ? ""
+                : remedy(", or start the server with a larger -c", ", or load the model with a larger 'context'")));
   }
   model.check({.prompt = tokens});
 }

@@ -103,7 +103,7 @@ Json settings_of(const GenerationRequest& request) {
   Json settings = describe_sampling(params.sampling);
   settings.update({{"n_predict", static_cast<int64_t>(params.max_tokens)},
                    {"max_tokens", static_cast<int64_t>(params.max_tokens)},
-                   {"n_keep", static_cast<int64_t>(params.shift_keeping.value_or(0))},
+                   {"n_keep", static_cast<int64_t>(params.shift_keep_tokens.value_or(0))},
                    {"n_probs", request.top_logprobs.value_or(0)},
                    {"ignore_eos", ignores_eos(params)},
                    {"stop", request.stop_texts},

@@ -72,7 +72,7 @@ Json list_slots(const ServedModel& model, std::span<const JobStatus> jobs) {
   for (size_t i = 0; i < std::max(jobs.size(), model.model().options().parallel); ++i) {
     Json& slot = slots.emplace_back(Json{{"id", i},
                                          {"n_ctx", model.model().context()},
-                                         {"speculative", model.model().options().speculation.looks_up},
+                                         {"speculative", model.model().options().speculation.prompt_lookup},
                                          {"is_processing", i < jobs.size()}});
     if (i < jobs.size()) slot.update(describe_job(jobs[i]));
   }

@@ -89,7 +89,8 @@ void read_sampling(const Fields& body, const ServedModel& model, SamplingOptions
   if (const auto version = body.integer("mirostat", 0, 2)) sampling.mirostat.version = *version;
   if (const auto names = short_texts(body, "samplers")) {
     try {
-      sampling.order = body.holds_text("samplers") ? samplers_lettered(names->front()) : samplers_named(*names);
+      sampling.order =
+          body.holds_text("samplers") ? samplers_from_letters(names->front()) : samplers_from_names(*names);
     } catch (const Error& error) {
       throw RequestError(RequestError::Kind::invalid, error.what(), "'samplers' names a sampler that does not exist.");
     }
@@ -99,7 +100,7 @@ void read_sampling(const Fields& body, const ServedModel& model, SamplingOptions
         *seed == -1 || *seed == UINT32_MAX ? std::nullopt : std::optional(low_bits_of(*body.find("seed"), *seed));
   }
   if (const auto texts = short_texts(body, "dry_sequence_breakers"))
-    sampling.dry.is_break = model.model().token_holds(*texts);
+    sampling.dry.is_break = model.model().token_contains_any(*texts);
   read_logit_bias(body, model, sampling);
 }
 
@@ -263,7 +264,7 @@ GenerationRequest read_generation_request(const Fields& body, const ServedModel&
   read_prompt_cut(body, model, request);
   // A context shift keeps at most half of the context. -1 becomes SIZE_MAX, and so asks for that maximum.
   const std::optional<int64_t> asked_to_keep = body.integer("n_keep", -1);
-  if (std::optional<size_t>& keep = request.params.shift_keeping)
+  if (std::optional<size_t>& keep = request.params.shift_keep_tokens)
     keep = std::min(asked_to_keep ? static_cast<size_t>(*asked_to_keep) : *keep, model.model().context() / 2);
 
   read_cache_fields(body, request.params);

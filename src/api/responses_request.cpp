@@ -52,8 +52,7 @@ class ItemReader {
   void read(const Fields& item, NewMedia* new_media) {
     const std::string type = item.text("type").value_or(
         item.find("role") == nullptr && item.holds_text("id") ? "item_reference" : "message");
-    if (type == "item_reference")
-      item.refuse("type", "that of a whole item, not item_reference: this server stores none");
+    if (type == "item_reference") item.refuse("type", "that of a whole item, not item_reference: samovar stores none");
     if (type == "compaction_trigger")
       item.refuse("type", "another than compaction_trigger: ask for a summary in a message");
     if (!messages_.empty()) has_begun_ |= !instructs(messages_.back());
@@ -208,7 +207,7 @@ void read_include(const Fields& body, GenerationRequest& request) {
 }  // namespace
 
 ParsedRequest parse_response(const Fields& body, const ServedModel& model) {
-  if (body.find("prompt") != nullptr) body.refuse("prompt", "left out: this server stores no prompt, so send its text");
+  if (body.find("prompt") != nullptr) body.refuse("prompt", "left out: samovar stores no prompt, so send its text");
   for (const Fields& step : body.objects("context_management")) step.leave_out_whole(step.required_text("type"));
   ParsedRequest parsed{read_generation_request(body, model)};
   GenerationRequest& request = parsed.request;

@@ -116,7 +116,7 @@ ClientTools ToolSet::client_tools() const {
 void ToolSet::apply_to(Chat& chat, GenerationRequest& request) const {
   if (entries_.empty() && !first_left_out_.empty() && chat.choice.kind != ToolChoice::Kind::none) {
     fail(
-        "The request has no tool that the model can call: this server cannot run {}. Declare the tool as a function, "
+        "The request has no tool that the model can call: samovar cannot run {}. Declare the tool as a function, "
         "and run it in the client.",
         first_left_out_);
   }

@@ -30,7 +30,7 @@ class AuditLog {
   // rotation, a new one is created.
   void record(std::string_view event, const std::vector<Field>& fields);
 
-  bool is_kept() const { return path_.has_value(); }
+  bool is_enabled() const { return path_.has_value(); }
 
   // Whether a line has been lost to a write error. Once true, it stays true until the program ends.
   bool is_broken() const { return is_broken_; }

@@ -43,7 +43,7 @@ std::optional<size_t> wait_for_any(std::initializer_list<Awaited> awaited, Clock
 
 WakeEvent::WakeEvent() {
   std::array<int, 2> ends{};
-  if (pipe(ends.data()) != 0) fail_for_now("The process has too many files open. Raise its ulimit -n.");
+  if (pipe(ends.data()) != 0) fail_transient("The process has too many files open. Raise its ulimit -n.");
   reading_end_ = Descriptor(ends[0]);
   writing_end_ = Descriptor(ends[1]);
 }

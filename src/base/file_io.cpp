@@ -88,7 +88,7 @@ uint64_t AtomicFile::position() const { return lseek(descriptor(), 0, SEEK_CUR);
 
 void AtomicFile::commit(const std::filesystem::path& destination, const WriteOptions& options) {
   if (options.is_durable && fsync(descriptor()) != 0) fail_to("write", path());
-  if (options.before_naming) options.before_naming(path());
+  if (options.before_rename) options.before_rename(path());
   // Unlike rename(), link() never replaces a file. It leaves the temporary name for the destructor to remove.
   const int result = (options.replaces ? std::rename : link)(path().c_str(), destination.c_str());
   if (result != 0 && (options.replaces || errno != EEXIST)) fail_to("write", destination);

@@ -46,7 +46,7 @@ struct WriteOptions {
   bool replaces = true;     // if false, an existing file is kept and the new one is discarded
   bool is_durable = false;  // whether to fsync before renaming, so that a power cut cannot leave a partial file
   // Called with the finished file's temporary path, just before the rename. It may throw to cancel that.
-  std::function<void(const std::filesystem::path&)> before_naming;
+  std::function<void(const std::filesystem::path&)> before_rename;
 };
 
 // A file that is written under a temporary name and then renamed, so that readers see all of it or none.

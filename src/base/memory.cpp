@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/platform.h"
+#include "base/remedy.h"
 #include "base/sizes.h"
 #include "base/transient_error.h"
 
@@ -22,8 +23,8 @@ constexpr size_t kHugePage = 2 * kMiB;
 Region::Region(size_t size) : mapped_size_(std::min(size, SIZE_MAX - kHugePage) + kHugePage) {
   mapping_ = mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping_ == MAP_FAILED) {
-    fail_for_now("Cannot reserve {} of memory ({}). Use a smaller model or context, or lower --cache-ram.",
-                 format_bytes(size), std::strerror(errno));
+    fail_transient("Cannot reserve {} of memory ({}). Use a smaller model or context, or lower {}.", format_bytes(size),
+                   std::strerror(errno), remedy("--cache-ram", "'memory'"));
   }
   const auto address = reinterpret_cast<uintptr_t>(mapping_);
   start_ = static_cast<std::byte*>(mapping_) + (round_up(address, kHugePage) - address);

@@ -78,6 +78,6 @@ std::vector<std::filesystem::path> paths_in(const std::filesystem::path& folder)
 
 std::filesystem::path configuration_folder() { return xdg_folder("XDG_CONFIG_HOME", ".config"); }
 
-std::filesystem::path memo_folder() { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
+std::filesystem::path user_cache_folder() { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
 
 }  // namespace samovar

@@ -32,6 +32,6 @@ std::vector<std::filesystem::path> paths_in(const std::filesystem::path& folder)
 
 // $XDG_CONFIG_HOME/samovar and $XDG_CACHE_HOME/samovar, by default under ~/.config and ~/.cache. They may not exist.
 std::filesystem::path configuration_folder();
-std::filesystem::path memo_folder();
+std::filesystem::path user_cache_folder();
 
 }  // namespace samovar

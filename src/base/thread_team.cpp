@@ -6,6 +6,7 @@
 
 #include "base/platform.h"
 #include "base/preemption.h"
+#include "base/remedy.h"
 #include "base/transient_error.h"
 
 namespace samovar {
@@ -64,7 +65,7 @@ ThreadTeam::ThreadTeam(size_t size) : ranges_(size), active_members_(size), gove
     for (size_t member = 1; member < size; ++member) threads_.emplace_back([this, member] { worker_loop(member); });
   } catch (const std::system_error& error) {
     stop();
-    fail_for_now("Cannot start {} threads ({}). Lower -t.", size, error.what());
+    fail_transient("Cannot start {} threads ({}). Lower {}.", size, error.what(), remedy("-t", "'threads'"));
   } catch (...) {
     stop();
     throw;

@@ -11,7 +11,7 @@ class TransientError : public Error {
 };
 
 template <class... Args>
-[[noreturn]] void fail_for_now(fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn]] void fail_transient(fmt::format_string<Args...> format, Args&&... args) {
   throw TransientError(fmt::format(format, std::forward<Args>(args)...));
 }
 

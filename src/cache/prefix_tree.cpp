@@ -166,7 +166,7 @@ void PrefixTree::reserve(Path& path, size_t slots) {
   if (shape_.has_states() && !resume_state.state) resume_state.state = take_page(Group::state);
 }
 
-void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<const Save> snapshots) {
+void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<const StateSnapshot> snapshots) {
   ensure(path.pages_.size() == pages_for(path.length_ + tokens.size()), "a path has just the pages that it fills");
   if (path.is_private_) {
     path.length_ += tokens.size();
@@ -197,7 +197,7 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
     path.nodes_.back() = duplicate;
     path.pages_[index] = duplicate->page;
   }
-  for (const Save& save : snapshots) {
+  for (const StateSnapshot& save : snapshots) {
     keep_snapshot(path, save.length, shape_.has_states() ? std::optional(save.state) : std::nullopt);
   }
   drop_window_before(shape_.first_window_page(path.length_), path.resume_state_);

@@ -87,10 +87,10 @@ class PrefixTree {
   // Makes room for a snapshot that the step will take at `length`, which is `saved` tokens past the previous one.
   // Returns nothing if that would evict a more valuable snapshot. Call it after all of the step's paths have their
   // pages.
-  std::optional<Save> prepare_snapshot(size_t length, size_t saved);
+  std::optional<StateSnapshot> prepare_snapshot(size_t length, size_t saved);
 
   // Records that `tokens` have been evaluated into the path's next slots. The path must have no pages beyond them.
-  void extend(Path& path, std::span<const TokenId> tokens, std::span<const Save> snapshots = {});
+  void extend(Path& path, std::span<const TokenId> tokens, std::span<const StateSnapshot> snapshots = {});
 
   // Each of these empties the path. release() leaves its pages cached, with a snapshot at the end if the model needs
   // one. abandon() leaves no new snapshot. forget() also erases the pages that no other sequence shares.
@@ -127,7 +127,7 @@ class PrefixTree {
 
   // Evicts a sequence from its end backwards, up to the first page that is in use or that another sequence branches
   // from. Idle continuations of the whole sequence are evicted too.
-  void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
+  void erase_sequence(CacheOwner owner, std::span<const TokenId> tokens);
 
   // A tenant's nodes, each after its parent.
   struct PageView {

@@ -91,11 +91,11 @@ void PrefixTree::drop(ResumeState& resume_state) {
   resume_state = {};
 }
 
-std::optional<Save> PrefixTree::prepare_snapshot(size_t length, size_t saved) {
-  if (!shape_.has_states()) return Save{length};
+std::optional<StateSnapshot> PrefixTree::prepare_snapshot(size_t length, size_t saved) {
+  if (!shape_.has_states()) return StateSnapshot{length};
   const double own_score = static_cast<double>(saved) / static_cast<double>(shape_.resume_state_cost(length));
   if (!make_room(shape_.cost.state, own_score)) return std::nullopt;
-  return Save{length, take_page(Group::state)};
+  return StateSnapshot{length, take_page(Group::state)};
 }
 
 void PrefixTree::keep_snapshot(const Path& path, size_t length, std::optional<PageId> state) {

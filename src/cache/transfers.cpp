@@ -39,7 +39,7 @@ void PrefixTree::begin_import(Path& path, std::span<const TokenId> tokens) {
 void PrefixTree::end_import(Path& path) {
   path.is_importing_ = false;
   if (!shape_.needs_snapshots()) return;
-  const std::optional<Save> save = prepare_snapshot(path.length_, path.length_);
+  const std::optional<StateSnapshot> save = prepare_snapshot(path.length_, path.length_);
   if (!save) return;
   if (path.resume_state_.state) copy(*path.resume_state_.state, save->state, Group::state);
   keep_snapshot(path, path.length_, shape_.has_states() ? std::optional(save->state) : std::nullopt);
@@ -56,7 +56,7 @@ void PrefixTree::erase_idle_from(Node& node) {
   }
 }
 
-void PrefixTree::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
+void PrefixTree::erase_sequence(CacheOwner owner, std::span<const TokenId> tokens) {
   Node* node = &roots_[owner];
   while (tokens.size() > kPageTokens) {
     const Match match = node->children.closest_to(tokens);

@@ -13,7 +13,7 @@ Run take_front(Run& rest, size_t count) {
   rest.first_slot += count;
   rest.output_count = std::min(rest.output_count, rest.tokens.size());
   front.output_count -= rest.output_count;
-  const auto later = std::ranges::upper_bound(rest.saves, rest.first_slot, {}, &Save::length);
+  const auto later = std::ranges::upper_bound(rest.saves, rest.first_slot, {}, &StateSnapshot::length);
   front.saves = {rest.saves.begin(), later};
   rest.saves = {later, rest.saves.end()};
   return front;

@@ -25,7 +25,7 @@ bool is_hash(std::string_view text) {
 }  // namespace
 
 WeightStore::WeightStore(const WeightStoreOptions& options, std::vector<StoreEntry> entries)
-    : folder_(options.folder ? *options.folder : memo_folder() / "weights"),
+    : folder_(options.folder ? *options.folder : user_cache_folder() / "weights"),
       size_(options.size),
       entries_(std::move(entries)) {
   uint64_t total = 0;

@@ -74,7 +74,7 @@ GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& vi
   metadata.set("general.name", source_name.substr(source_name.rfind('/') + 1));
   add_sampling(metadata, checkpoint.side_settings("generation_config.json"));
   add_settings(metadata, view.settings);
-  const TokenizerUse use{architecture, token_count_of(view), find_special_tokens(checkpoint)};
+  const GgufExportOptions use{architecture, token_count_of(view), find_special_tokens(checkpoint)};
   add_settings(metadata, export_gguf_tokenizer(checkpoint.path(), use));
   add_chat_templates(metadata, find_chat_templates(checkpoint));
   return metadata;

@@ -88,7 +88,7 @@ void PendingFile::pad_to_multiple_of(uint64_t alignment) {
 void PendingFile::publish() {
   // Another program may have created the destination since it was first checked.
   const auto check_again = [this](const fs::path& /*temporary*/) { check_destination(destination_, if_exists_); };
-  commit(destination_, {.is_durable = true, .before_naming = check_again});
+  commit(destination_, {.is_durable = true, .before_rename = check_again});
 }
 
 }  // namespace samovar

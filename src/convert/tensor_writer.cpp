@@ -90,7 +90,7 @@ void TensorWriter::write_part(const Conversion& conversion, const Weight& part, 
       const float inverse = 1 / scales[(first_row + row.index) * scales.size() / tensor_rows];
       for (float& weight : row.weights) weight *= inverse;
     }
-    encode_blocks(conversion.info.type, row.weights, destination);
+    quantize_blocks(conversion.info.type, row.weights, destination);
   };
   reader_.read(part, quantize_row, [&](const TensorReader::Chunk& chunk) {
     check_range(conversion, part, chunk.largest);

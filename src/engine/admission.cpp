@@ -52,11 +52,11 @@ size_t Scheduler::pages_missing(const Sequence& waiting) const {
   return wanted - std::min(wanted, tree_.available());
 }
 
-std::map<TenantId, Scheduler::Usage> Scheduler::usage_by_tenant() const {
-  std::map<TenantId, Usage> usages;
+std::map<TenantId, Scheduler::TenantUsage> Scheduler::usage_by_tenant() const {
+  std::map<TenantId, TenantUsage> usages;
   for (const Sequence* sequence : waiting_) usages.try_emplace(sequence->owner.tenant);
   for (const Sequence* sequence : running_) {
-    Usage& usage = usages[sequence->owner.tenant];
+    TenantUsage& usage = usages[sequence->owner.tenant];
     ++usage.places;
     usage.pages += pages_for(sequence->tokens.size());
   }
@@ -72,7 +72,7 @@ bool Scheduler::may_start(const Sequence& waiting) const {
 // tenant has something running and would exceed an even share of the pool.
 Scheduler::Sequence* Scheduler::next_in_line() {
   if (waiting_.empty()) return nullptr;
-  const std::map<TenantId, Usage> usages = usage_by_tenant();
+  const std::map<TenantId, TenantUsage> usages = usage_by_tenant();
   std::set<TenantId> tenants;
   std::vector<Sequence*> firsts;  // each tenant's first waiting request
   for (Sequence* sequence : waiting_) {
@@ -82,7 +82,7 @@ Scheduler::Sequence* Scheduler::next_in_line() {
     return std::tuple(usages.at(sequence->owner.tenant).places, last_slice_[sequence->owner.tenant]);
   });
   const auto next = std::ranges::find_if(firsts, [&](const Sequence* sequence) {
-    const Usage& usage = usages.at(sequence->owner.tenant);
+    const TenantUsage& usage = usages.at(sequence->owner.tenant);
     return usage.places == 0 || usage.pages + pages_needed(*sequence) <= options_.limits.pages / usages.size() ||
            pages_missing(*sequence) == 0;
   });
@@ -91,7 +91,7 @@ Scheduler::Sequence* Scheduler::next_in_line() {
 
 // The newest sequence of the tenant that has the most running.
 Scheduler::Sequence& Scheduler::newest_of_busiest_tenant() const {
-  const std::map<TenantId, Usage> usages = usage_by_tenant();
+  const std::map<TenantId, TenantUsage> usages = usage_by_tenant();
   return **std::ranges::max_element(running_.rbegin(), running_.rend(), {},
                                     [&](const Sequence* sequence) { return usages.at(sequence->owner.tenant).places; });
 }
@@ -110,7 +110,7 @@ bool Scheduler::has_used_time_slice(const Sequence& sequence, size_t evicted_pag
 // The running sequence of another tenant to preempt in favour of `waiting`, or null if `waiting` must go on waiting.
 Scheduler::Sequence* Scheduler::preemption_victim_for(const Sequence& waiting, size_t missing_pages) const {
   if (running_.empty()) return nullptr;
-  const std::map<TenantId, Usage> usages = usage_by_tenant();
+  const std::map<TenantId, TenantUsage> usages = usage_by_tenant();
   const size_t places = usages.at(waiting.owner.tenant).places;
   Sequence& newest = newest_of_busiest_tenant();
   if (usages.at(newest.owner.tenant).places >= places + 2) return &newest;

@@ -14,7 +14,7 @@ namespace samovar {
 // Which tokens a shift drops. This never depends on the load, so that the reply does not either.
 Scheduler::Cut Scheduler::cut_for(const Sequence& sequence) const {
   const size_t context = options_.limits.context;
-  const size_t keep = sequence.shift_keeping.value_or(0);
+  const size_t keep = sequence.shift_keep_tokens.value_or(0);
   const size_t kept_pages = pages_for(keep);
   const size_t full_pages = context / kPageTokens;
   if (options_.relative_positions && !options_.shape.needs_snapshots() && full_pages > kept_pages)

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/remedy.h"
 #include "base/sizes.h"
 
 namespace samovar {
@@ -97,10 +98,10 @@ RequestId Engine::submit(Request request) {
                            .first_output = std::min(request.logits_from, size - 1),
                            .owner = request.owner,
                            .reuses_cache = request.reuses_cache,
-                           .leaves_snapshots = request.leaves_snapshots,
+                           .saves_snapshots = request.saves_snapshots,
                            .boundaries = request.boundaries,
                            .second_segment = request.second_segment,
-                           .shift_keeping = request.shift_keeping};
+                           .shift_keep_tokens = request.shift_keep_tokens};
   const auto first_choice = requests_.find(first_choice_of(id, request));
   if (first_choice != requests_.end() && first_choice->second.request.logits_from != SIZE_MAX)
     prompt.starts_after = first_choice->first;
@@ -126,7 +127,7 @@ void Engine::cancel(RequestId request) {
 size_t Engine::prefill_budget() const {
   const bool needs_short_steps =
       scheduler_->anyone_decoding() || disk_->is_restoring() ||
-      std::ranges::any_of(requests_, [](const auto& active) { return active.second.request.gives_way; });
+      std::ranges::any_of(requests_, [](const auto& active) { return active.second.request.is_background; });
   const size_t min_tokens = kMinPrefillTokens * (needs_short_steps ? 1 : options_.prefill_chunks);
   if (!seconds_per_token_) return needs_short_steps ? min_tokens : std::max(kInitialPrefillTokens, min_tokens);
   const double time = needs_short_steps ? options_.prefill_seconds_with_decode : options_.prefill_seconds_alone;
@@ -239,7 +240,7 @@ std::vector<Outcome> Engine::step() {
   return std::exchange(outcomes_, {});
 }
 
-void Engine::tend() {
+void Engine::do_idle_work() {
   guard_engine([this] {
     if (disk_->backlog() == 0) return trim_cache_if_memory_is_low();
     disk_->write();
@@ -319,8 +320,8 @@ std::optional<Ending> Engine::process_logits(ActiveRequest& active, const Schedu
   if (!all_finite(logits)) {
     active.outcome.error = fmt::format(
         "The model's output after token {} is not a number. Its weights may be damaged, or its keys and values too "
-        "large for the cache type; try -ctk bf16 -ctv bf16.",
-        output.slot + 1);
+        "large for the cache type; try {}.",
+        output.slot + 1, remedy("-ctk bf16 -ctv bf16", "bf16 as 'key_type' and 'value_type'"));
     return Ending::failed;
   }
   if (active.request.on_logits) active.request.on_logits(output.slot, logits);
@@ -333,7 +334,7 @@ std::optional<Ending> Engine::process_logits(ActiveRequest& active, const Schedu
 
 // The reply's last token is never evaluated, but it counts: clients compare the sum of both counts with the context.
 bool Engine::is_out_of_context(const ActiveRequest& active) const {
-  return !active.request.shift_keeping &&
+  return !active.request.shift_keep_tokens &&
          active.outcome.prompt_tokens + active.outcome.generated_tokens >= limits().context;
 }
 
@@ -350,7 +351,7 @@ void Engine::finish_prefill(ActiveRequest& active) {
 std::optional<Ending> Engine::sample_token(ActiveRequest& active, std::span<const float> logits) {
   const Request& request = active.request;
   const RequestId id = active.outcome.request;
-  active.sampled = active.sampler.choose_among(logits, request.allowed_tokens ? request.allowed_tokens() : nullptr);
+  active.sampled = active.sampler.sample_among(logits, request.allowed_tokens ? request.allowed_tokens() : nullptr);
   if (!active.sampled) return Ending::no_token_allowed;
   const TokenId token = *active.sampled;
   ++active.outcome.generated_tokens;
@@ -448,14 +449,14 @@ EngineLoad Engine::load() const {
           .pages = limits().pages,
           .busy_pages = busy,
           .idle_pages = used - busy,
-          .unsent_texts = disk_->backlog()};
+          .pending_disk_sequences = disk_->backlog()};
 }
 
-void Engine::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
+void Engine::erase_sequence(CacheOwner owner, std::span<const TokenId> tokens) {
   guard_engine([&] {
     disk_->write();
     mover_.catch_up();
-    scheduler_->tree().erase_text(owner, tokens);
+    scheduler_->tree().erase_sequence(owner, tokens);
   });
 }
 

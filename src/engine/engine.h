@@ -62,10 +62,10 @@ struct EngineLoad {
   size_t waiting = 0;
   size_t preemptions = 0;  // since the engine started
   size_t pages = 0;
-  size_t busy_pages = 0;         // held by requests
-  size_t idle_pages = 0;         // held only by the prefix cache
-  size_t unsent_texts = 0;       // sequences that are not yet wholly in the disk cache's write queue
-  bool has_broken_down = false;  // the back end or an allocation has failed; every request ends with that error
+  size_t busy_pages = 0;              // held by requests
+  size_t idle_pages = 0;              // held only by the prefix cache
+  size_t pending_disk_sequences = 0;  // sequences that are not yet wholly in the disk cache's write queue
+  bool has_broken_down = false;       // the back end or an allocation has failed; every request ends with that error
 };
 
 class Engine {
@@ -93,15 +93,15 @@ class Engine {
   // second.
   void trim_cache_if_memory_is_low();
 
-  // While the engine is idle, its owner should sleep for next_rest() and then call tend(), repeatedly. tend() queues
-  // the remaining disk writes, or trims the cache if there are none.
-  std::chrono::milliseconds next_rest(std::chrono::milliseconds longest) const {
+  // While the engine is idle, its owner should sleep for idle_interval() and then call do_idle_work(), repeatedly.
+  // do_idle_work() queues the remaining disk writes, or trims the cache if there are none.
+  std::chrono::milliseconds idle_interval(std::chrono::milliseconds longest) const {
     return disk_->backlog() > 0 && !fatal_error_ ? std::chrono::milliseconds(5) : longest;
   }
-  void tend();
+  void do_idle_work();
 
   // Removes a sequence from the prefix cache, except for the pages that other sequences need.
-  void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
+  void erase_sequence(CacheOwner owner, std::span<const TokenId> tokens);
 
   // The length of the longest prefix of `tokens` that has pages in memory. Does not affect the eviction order.
   size_t cached_length(CacheOwner owner, std::span<const TokenId> tokens) const;

@@ -16,9 +16,9 @@ void check_request(const Request& request, size_t context, size_t vocabulary_siz
     fail("The prompt holds token {}, but the model's tokens are 0 to {}. The tokenizer does not belong to this model.",
          static_cast<int>(token), vocabulary_size - 1);
   }
-  if (request.shift_keeping && *request.shift_keeping >= context) {
-    fail("A context shift cannot keep {} tokens of a context of {}. Lower --keep or raise -c.", *request.shift_keeping,
-         context);
+  if (request.shift_keep_tokens && *request.shift_keep_tokens >= context) {
+    fail("A context shift cannot keep {} tokens of a context of {}. Lower --keep or raise -c.",
+         *request.shift_keep_tokens, context);
   }
   request.sampling.check(vocabulary_size);
 }

@@ -31,8 +31,8 @@ struct Request {
   CacheOwner owner;
   std::vector<size_t> boundaries;  // prompt lengths where a later prompt may diverge, such as message ends
   bool reuses_cache = true;        // false skips the prefix cache, for measuring; the result is the same
-  bool leaves_snapshots = true;    // false saves no window or recurrent state, also for measuring
-  bool gives_way = false;          // background work, cancelled when other work comes, so its steps are short
+  bool saves_snapshots = true;     // false saves no window or recurrent state, also for measuring
+  bool is_background = false;      // background work, cancelled when other work comes, so its steps are short
 
   // If set, the request is restored from the disk cache and written to it. The lease must be for the owner's tenant and
   // this model.
@@ -41,7 +41,7 @@ struct Request {
   size_t second_segment = SIZE_MAX;  // the slot at which the second text of a pair begins
 
   // Enables context shift: a full context keeps this many tokens at its start, drops half of the rest, and goes on.
-  std::optional<size_t> shift_keeping;
+  std::optional<size_t> shift_keep_tokens;
 
   // Receives the logits of each token from slot `logits_from` on, and at least from the prompt's last token on. An
   // embedding model gives hidden states instead.

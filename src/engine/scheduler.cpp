@@ -33,11 +33,11 @@ void Scheduler::add(RequestId request, Prompt prompt) {
                     prompt.first_output,
                     PrefixTree::Path(prompt.owner),
                     prompt.reuses_cache,
-                    prompt.leaves_snapshots,
+                    prompt.saves_snapshots,
                     prompt.second_segment,
-                    prompt.shift_keeping,
+                    prompt.shift_keep_tokens,
                     prompt.starts_after};
-  if (options_.shape.needs_snapshots() && prompt.leaves_snapshots) {
+  if (options_.shape.needs_snapshots() && prompt.saves_snapshots) {
     sequence.snapshot_points = {prompt.boundaries.begin(), prompt.boundaries.end()};
     if (!sequence.snapshot_points.empty()) sequence.last_boundary = *sequence.snapshot_points.rbegin();
     sequence.snapshot_points.insert(sequence.tokens.size() - 1);
@@ -53,7 +53,7 @@ void Scheduler::add(RequestId request, Prompt prompt) {
 void Scheduler::append(RequestId request, TokenId token) {
   Sequence& sequence = sequences_.at(request);
   const bool is_full = sequence.tokens.size() == options_.limits.context;
-  ensure(!is_full || sequence.shift_keeping.has_value(), "a sequence stays within the context");
+  ensure(!is_full || sequence.shift_keep_tokens.has_value(), "a sequence stays within the context");
   const size_t next = sequence.accepted;
   if (next > 0 && next < sequence.draft_run.size() && sequence.draft_run[next] == token) {
     ++sequence.accepted;
@@ -103,7 +103,7 @@ std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
   Sequence& sequence = sequences_.at(request);
   commit_accepted(sequence);
   if (cache == Cache::forget) tree_.forget(sequence.path);
-  if (sequence.leaves_snapshots) {
+  if (sequence.saves_snapshots) {
     tree_.release(sequence.path);
   } else {
     tree_.abandon(sequence.path);
@@ -244,9 +244,9 @@ void Scheduler::add_saves(Sequence& sequence, Run& run) {
   sequence.saves.clear();
   if (!sequence.draft_run.empty()) return;
   const auto save_at = [&](size_t point) {
-    const auto position = std::ranges::lower_bound(sequence.saves, point, {}, &Save::length);
+    const auto position = std::ranges::lower_bound(sequence.saves, point, {}, &StateSnapshot::length);
     const size_t before = position == sequence.saves.begin() ? sequence.last_snapshot : position[-1].length;
-    if (const std::optional<Save> save = tree_.prepare_snapshot(point, point - before))
+    if (const std::optional<StateSnapshot> save = tree_.prepare_snapshot(point, point - before))
       sequence.saves.insert(position, *save);
   };
   if (sequence.last_boundary <= run.end_slot() && sequence.snapshot_points.contains(sequence.last_boundary))

@@ -67,11 +67,11 @@ class Scheduler {
     size_t first_output = 0;      // tokens from this one on, at least the last, give logits
     CacheOwner owner;
     bool reuses_cache = true;
-    bool leaves_snapshots = true;
+    bool saves_snapshots = true;
     std::vector<size_t> boundaries;
     size_t second_segment = SIZE_MAX;
-    std::optional<size_t> shift_keeping;    // with this, tokens may be appended to a full context
-    std::optional<RequestId> starts_after;  // not admitted until that request has generated a token or ended
+    std::optional<size_t> shift_keep_tokens;  // with this, tokens may be appended to a full context
+    std::optional<RequestId> starts_after;    // not admitted until that request has generated a token or ended
   };
   void add(RequestId request, Prompt prompt);  // changes nothing if it throws
 
@@ -139,9 +139,9 @@ class Scheduler {
     size_t first_output;  // the first token whose logits are still wanted
     PrefixTree::Path path;
     bool reuses_cache;
-    bool leaves_snapshots;
+    bool saves_snapshots;
     size_t second_segment;
-    std::optional<size_t> shift_keeping;
+    std::optional<size_t> shift_keep_tokens;
     std::optional<RequestId> starts_after;
     size_t computed = 0;       // tokens that steps have evaluated, as opposed to cache hits
     size_t max_prefilled = 0;  // the furthest that prefill has ever come, across preemptions
@@ -161,9 +161,9 @@ class Scheduler {
     size_t first_draft_row = 0;      // the index of its first draft token among all of the step's
 
     std::set<size_t> snapshot_points;
-    size_t last_boundary = 0;  // the snapshot point from which a chat's next turn is likely to resume
-    size_t last_snapshot = 0;  // the length of the last snapshot that it saved or resumed from
-    std::vector<Save> saves;   // the snapshots that the current step makes
+    size_t last_boundary = 0;          // the snapshot point from which a chat's next turn is likely to resume
+    size_t last_snapshot = 0;          // the length of the last snapshot that it saved or resumed from
+    std::vector<StateSnapshot> saves;  // the snapshots that the current step makes
     struct AwaitedSnapshot {
       RequestId producer;
       size_t length;
@@ -204,11 +204,11 @@ class Scheduler {
   void commit_accepted(Sequence& sequence);
 
   // In admission.cpp.
-  struct Usage {
+  struct TenantUsage {
     size_t places = 0;
     size_t pages = 0;
   };
-  std::map<TenantId, Usage> usage_by_tenant() const;  // of every tenant with a running or waiting request
+  std::map<TenantId, TenantUsage> usage_by_tenant() const;  // of every tenant with a running or waiting request
   size_t pages_promised() const;
   size_t pages_needed(const Sequence& waiting) const;
   size_t pages_missing(const Sequence& waiting) const;

@@ -70,19 +70,19 @@ std::string gguf_type_name(uint32_t gguf_id) {
   return fmt::format("number {}", gguf_id);
 }
 
-void decode_blocks(BlockType type, std::span<const std::byte> blocks, std::span<float> weights) {
+void dequantize_blocks(BlockType type, std::span<const std::byte> blocks, std::span<float> weights) {
   const BlockFormat& format = format_of(type);
   ensure(blocks.size() == format.row_bytes(weights.size()), "blocks are decoded whole");
   for (size_t i = 0; i < weights.size() / format.weights; ++i) {
-    format.decode(&blocks[i * format.bytes], &weights[i * format.weights]);
+    format.dequantize(&blocks[i * format.bytes], &weights[i * format.weights]);
   }
 }
 
-void encode_blocks(BlockType type, std::span<const float> weights, std::span<std::byte> blocks) {
+void quantize_blocks(BlockType type, std::span<const float> weights, std::span<std::byte> blocks) {
   const BlockFormat& format = format_of(type);
-  ensure(format.encode != nullptr && blocks.size() == format.row_bytes(weights.size()), "blocks are encoded whole");
+  ensure(format.quantize != nullptr && blocks.size() == format.row_bytes(weights.size()), "blocks are encoded whole");
   for (size_t i = 0; i < weights.size() / format.weights; ++i) {
-    format.encode(&weights[i * format.weights], &blocks[i * format.bytes]);
+    format.quantize(&weights[i * format.weights], &blocks[i * format.bytes]);
   }
 }
 

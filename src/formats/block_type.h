@@ -49,8 +49,8 @@ struct BlockFormat {
   std::string_view name;
   size_t weights;  // per block, or per super-block for K-quants and i-quants
   size_t bytes;    // per block
-  void (*decode)(const std::byte* block, float* weights);
-  void (*encode)(const float* weights, std::byte* block);  // null for types that samovar only reads
+  void (*dequantize)(const std::byte* block, float* weights);
+  void (*quantize)(const float* weights, std::byte* block);  // null for types that samovar only reads
 
   size_t row_bytes(size_t columns) const { return columns / weights * bytes; }
 };
@@ -70,7 +70,7 @@ std::optional<BlockType> block_type_with_id(uint32_t gguf_id);
 std::string gguf_type_name(uint32_t gguf_id);
 
 // Dequantization and quantization. The weights must be a whole number of blocks.
-void decode_blocks(BlockType type, std::span<const std::byte> blocks, std::span<float> weights);
-void encode_blocks(BlockType type, std::span<const float> weights, std::span<std::byte> blocks);
+void dequantize_blocks(BlockType type, std::span<const std::byte> blocks, std::span<float> weights);
+void quantize_blocks(BlockType type, std::span<const float> weights, std::span<std::byte> blocks);
 
 }  // namespace samovar

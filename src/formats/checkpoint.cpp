@@ -4,6 +4,7 @@
 #include <charconv>
 #include <set>
 
+#include "base/remedy.h"
 #include "base/text_file.h"
 #include "base/transient_error.h"
 #include "formats/gguf.h"
@@ -62,7 +63,8 @@ void check_shard(const Settings& metadata, size_t index, size_t found) {
 }  // namespace
 
 Checkpoint Checkpoint::open(const fs::path& path) {
-  if (!is_present(path)) fail("{} does not exist. Give -m a GGUF file or a model's folder, or use -hf.", path.string());
+  if (!is_present(path))
+    fail("{} does not exist. Name a GGUF file or a model's folder{}.", path.string(), remedy(", or use -hf", ""));
   const auto finish = [](Checkpoint checkpoint, fs::path where, OpenFiles& open) {
     checkpoint.path_ = std::move(where);
     checkpoint.files_ = std::move(open.files);
@@ -77,10 +79,10 @@ Checkpoint Checkpoint::open(const fs::path& path) {
     return finish(from_gguf(open.heads), path.parent_path() / names.front(), open);
   }
   if (!is_folder) {
-    fail("{} holds weights only. Give -m the folder that holds it and its config.json.", path.string());
+    fail("{} holds weights only. Name the folder that holds it and its config.json.", path.string());
   }
   if (!is_present(path / "config.json")) {
-    fail("{} has no config.json. Give -m a Hugging Face model's folder, or a GGUF file itself.", path.string());
+    fail("{} has no config.json. Name a Hugging Face model's folder, or a GGUF file itself.", path.string());
   }
   Settings config = read_settings(path / "config.json");
   OpenFiles open = open_shards(path, weight_files_in(path));
@@ -141,8 +143,8 @@ bool Checkpoint::is_overwritten() const { return std::ranges::any_of(files_, &Ma
 
 void Checkpoint::require_unchanged() const {
   if (!is_overwritten()) return;
-  fail_for_now("{} has been overwritten or cut while it was being read. Try again once it is complete.",
-               path_.string());
+  fail_transient("{} has been overwritten or cut while it was being read. Try again once it is complete.",
+                 path_.string());
 }
 
 Settings Checkpoint::side_settings(std::string_view file_name) const {

@@ -66,7 +66,7 @@ void fail_wrong_format(const FileHead& file, std::string_view expected) {
   if (bytes.starts_with("lmgg") || bytes.starts_with("fmgg") || bytes.starts_with("tjgg")) {
     refuse("in the old GGML format", "Download a GGUF version of the model.");
   }
-  fail("{} is not a {} file. Give -m a GGUF file, or a folder with config.json and safetensors files.", file.name,
+  fail("{} is not a {} file. Name a GGUF file, or a folder with config.json and safetensors files.", file.name,
        expected);
 }
 

@@ -29,7 +29,7 @@ std::string hash_of(const MappedFile& file) {
   const bool may_cache = has_settled(stamp);
   std::string hash;
   try {
-    const std::filesystem::path path = memo_folder() / "hashes" / fmt::format("{}-{}", stamp.device, stamp.inode);
+    const std::filesystem::path path = user_cache_folder() / "hashes" / fmt::format("{}-{}", stamp.device, stamp.inode);
     const std::string record = read_file_start(path, kKiB).value_or("");
     if (record == cache_record_of(stamp, record.substr(0, kHashDigits))) return record.substr(0, kHashDigits);
     hash = file_sha256(file);

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "base/log.h"
+#include "base/remedy.h"
 #include "base/utf8.h"
 #include "library/arguments.h"
 #include "library/handles.h"
@@ -31,15 +32,18 @@ samovar_status failure(samovar_status status, const char* message) noexcept {
   return status;
 }
 
-void set_default_log_level() {
+void initialize() {
   static std::once_flag once;
-  std::call_once(once, set_log_level, LogLevel::warning);
+  std::call_once(once, [] {
+    is_called_as_library = true;
+    set_log_level(LogLevel::warning);
+  });
 }
 
 template <class Work>
 samovar_status guarded(const Work& work) noexcept {
   try {
-    set_default_log_level();
+    initialize();
     work();
     return SAMOVAR_OK;
   } catch (const StatusError& error) {

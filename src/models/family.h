@@ -24,7 +24,7 @@ struct TensorLayout {
   enum class Part { whole, first_half, second_half, even, odd };
   Part part = Part::whole;  // which of the tensor's rows hold the weight
   bool is_transposed = false;
-  Change change = Change::none;  // applied to each stored number
+  ValueTransform change = ValueTransform::none;  // applied to each stored number
 };
 
 // The Hugging Face name of a GGUF tensor, both without .weight or .bias. '#' stands for the layer's index, and '@' for

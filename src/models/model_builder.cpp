@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/remedy.h"
 #include "models/tile_scales.h"
 #include "text/tokenizer/gguf_keys.h"
 
@@ -190,8 +191,8 @@ void ModelBuilder::check_unknown(std::string_view kind, const std::vector<std::s
   if (!options_.ignores_unknown) {
     fail(
         "{} has {}, which samovar's {} family has no use for, so its results could be wrong. Use another version of "
-        "the model, or run this one anyway with --ignore-unknown.",
-        checkpoint_.settings().source(), list, family_.architecture);
+        "the model, or run this one anyway with {}.",
+        checkpoint_.settings().source(), list, family_.architecture, remedy("--ignore-unknown", "'ignore_unknown'"));
   }
   ops_.plan().notes.push_back(fmt::format("Ignoring {}, as asked. The results may be wrong.", list));
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/remedy.h"
 #include "base/text_file.h"
 #include "models/family.h"
 
@@ -50,15 +51,16 @@ Pooling read_pooling_mode(const Checkpoint& checkpoint, const std::string& folde
   if (mode == "mean" || mode == "mean_tokens") return Pooling::mean;
   if (mode == "cls" || mode == "cls_token") return Pooling::cls;
   if (mode == "lasttoken") return Pooling::last;
-  fail("{} pools by '{:.80}', which is not supported. Choose mean, cls or last with --pooling.", file.source(), mode);
+  fail("{} pools by '{:.80}', which is not supported. Choose mean, cls or last with {}.", file.source(), mode,
+       remedy("--pooling", "'pooling'"));
 }
 
 std::optional<Pooling> pooling_in_gguf(const Settings& metadata, const Family& family) {
   const std::string key = fmt::format("{}.pooling_type", family.architecture);
   const int64_t number = metadata.integer(key).value_or(0);
   if (number < 0 || number > static_cast<int64_t>(Pooling::rank)) {
-    fail("{}: {} is {}, which is not supported. Choose mean, cls or last with --pooling.", metadata.source(), key,
-         number);
+    fail("{}: {} is {}, which is not supported. Choose mean, cls or last with {}.", metadata.source(), key, number,
+         remedy("--pooling", "'pooling'"));
   }
   return number == 0 ? std::nullopt : std::optional(static_cast<Pooling>(number));
 }
@@ -104,8 +106,8 @@ PoolingChoice choose_pooling(const Checkpoint& checkpoint, const Family& family,
     choice.pooling = Pooling::rank;
   if (!choice.pooling) {
     choice.pooling = family.is_encoder ? Pooling::mean : Pooling::last;
-    choice.notes.push_back(fmt::format("The model does not say how to pool, so it is '{}'. Set it with --pooling.",
-                                       family.is_encoder ? "mean" : "last"));
+    choice.notes.push_back(fmt::format("The model does not say how to pool, so it is '{}'. Set it with {}.",
+                                       family.is_encoder ? "mean" : "last", remedy("--pooling", "'pooling'")));
   }
   if (modules.unknown) {
     fail("{} has a module '{:.80}', which is not supported. samovar has Transformer, Pooling and Normalize.",

@@ -21,7 +21,7 @@ enum class WeightId : uint32_t {};
 enum class KvCacheId : uint32_t {};
 enum class RopeId : uint32_t {};
 
-constexpr size_t kLargestHead = 1024;  // the largest head dimension that back ends support
+constexpr size_t kMaxHeadDim = 1024;  // the largest head dimension that back ends support
 
 // The K half or the V half of a KV cache.
 struct KvCacheSide {

@@ -36,7 +36,7 @@ class PlanBuilder {
   // The output projection of an attention, MLP or recurrent block. Tensor parallelism shards the block from here back
   // to its first projections.
   Value end_block(Value x, const Projection& projection);
-  Value mixture(Value x, Value scores, ops::Moe op);
+  Value moe(Value x, Value scores, ops::Moe op);
   Value sum(Value left, Value right);
   Value scale(Value x, float factor);
   Value gate(Value gate, Activation activation, Value x);

@@ -38,7 +38,7 @@ struct PerGroup {
 };
 
 // Asks for a snapshot: when the sequence is `length` tokens long, its recurrent states are copied to the page `state`.
-struct Save {
+struct StateSnapshot {
   size_t length;
   PageId state;
 };
@@ -54,7 +54,7 @@ struct Run {
 
   std::span<const PageId> window_table;  // for Group::window; entries before the first token's window are unused
   PageId state{};                        // recurrent states, updated in place; a run from slot 0 starts from zeros
-  std::span<const Save> saves;           // by ascending length, and none includes a draft token
+  std::span<const StateSnapshot> saves;  // by ascending length, and none includes a draft token
   size_t draft_count = 0;                // this many of the last tokens are drafts, and do not update `state`
   size_t second_segment = SIZE_MAX;      // the slot at which the second text of a pair begins
 

@@ -19,7 +19,7 @@ float stored_scale(const TileScales& scales, size_t width, size_t row, size_t co
   if (!stored.type) return std::ldexp(scales.factor, std::to_integer<int>(stored.data[index]) - 127);
   const BlockFormat& format = format_of(*stored.type);
   float value = 0;
-  format.decode(&stored.data[index * format.bytes], &value);
+  format.dequantize(&stored.data[index * format.bytes], &value);
   return value * scales.factor;
 }
 
@@ -105,14 +105,14 @@ void WeightReader::read_column(const Weight& weight, size_t row) {
       weight.tensor->data.subspan(first * format.row_bytes(width), weight.columns * format.row_bytes(width));
   if (format.weights > 1 && decoded_for_ != weight) {
     decoded_.resize(weight.columns * width);
-    decode_blocks(format.type, data, decoded_);
+    dequantize_blocks(format.type, data, decoded_);
     decoded_for_ = weight;
   }
   for (size_t i = 0; i < weight.columns; ++i) {
     if (format.weights > 1) {
       floats_[i] = decoded_[i * width + column];
     } else {
-      format.decode(&data[(i * width + column) * format.bytes], &floats_[i]);
+      format.dequantize(&data[(i * width + column) * format.bytes], &floats_[i]);
     }
     if (weight.scales) floats_[i] *= stored_scale(*weight.scales, width, first + i, column);
   }
@@ -125,19 +125,19 @@ std::span<const std::byte> WeightReader::blocks(const Weight& weight, size_t row
   if (weight.transposed_from) {
     read_column(weight, row);
   } else {
-    decode_blocks(weight.stored_type(), stored_blocks(weight, row), floats_);
+    dequantize_blocks(weight.stored_type(), stored_blocks(weight, row), floats_);
     if (weight.scales) apply_scales(weight, row, floats_);
   }
-  if (weight.change != Change::none) {
-    for (float& value : floats_) value = weight.change == Change::plus_one ? value + 1 : -std::exp(value);
+  if (weight.change != ValueTransform::none) {
+    for (float& value : floats_) value = weight.change == ValueTransform::plus_one ? value + 1 : -std::exp(value);
   }
   blocks_.resize(weight.row_bytes());
-  encode_blocks(weight.type, floats_, blocks_);
+  quantize_blocks(weight.type, floats_, blocks_);
   return blocks_;
 }
 
 void WeightReader::decode(const Weight& weight, size_t row, std::span<float> out) {
-  decode_blocks(weight.type, blocks(weight, row), out);
+  dequantize_blocks(weight.type, blocks(weight, row), out);
   if (weight.scale_count() > 0) apply_scales(weight, row, out);
 }
 

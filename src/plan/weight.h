@@ -37,7 +37,7 @@ struct Reordering {
 };
 
 // A function that is applied to each stored number x: x + 1 (Gemma's norm gains), or -exp(x) (Mamba's A_log).
-enum class Change { none, plus_one, negated_exponential };
+enum class ValueTransform { none, plus_one, negated_exponential };
 
 // Where a column shard lies in the whole matrix.
 struct ColumnPart {
@@ -60,13 +60,13 @@ struct Weight {
   std::optional<size_t> transposed_from;    // rows are the tensor's columns, from this row of it on
   const Tensor* mxfp4_exponents = nullptr;  // if set, `tensor` has only the 4-bit codes, in sequential order
   std::optional<TileScales> scales;
-  Change change = Change::none;
+  ValueTransform change = ValueTransform::none;
   std::optional<ColumnPart> part;  // set for a column shard; before `column_order` applies
 
   bool operator==(const Weight&) const = default;
   size_t row_bytes() const { return format_of(type).row_bytes(columns); }
   BlockType stored_type() const { return mxfp4_exponents != nullptr ? BlockType::mxfp4 : tensor->type.value(); }
-  bool keeps_its_bits() const { return stored_type() == type && !transposed_from && change == Change::none; }
+  bool keeps_its_bits() const { return stored_type() == type && !transposed_from && change == ValueTransform::none; }
 
   // The number of scales that a back end must apply to each row of WeightReader::blocks(). It is 0 for a weight that is
   // converted, since the conversion applies them.

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/remedy.h"
 #include "base/text_file.h"
 #include "formats/settings.h"
 
@@ -72,10 +73,9 @@ void apply_cache_options(const CacheOptions& options, Plan& plan) {
     kv_cache.keys.type = in_f16[kv_cache.layer] ? CacheType::f16 : options.key_type;
     kv_cache.values.type = in_f16[kv_cache.layer] ? CacheType::f16 : options.value_type;
     if (kv_cache.is_latent && options.key_type != options.value_type) {
-      fail(
-          "This model caches one latent for its keys and values, so it cannot be {} and {}. Give -ctk and -ctv the "
-          "same type.",
-          name_of(options.key_type), name_of(options.value_type));
+      fail("This model caches one latent for its keys and values, so it cannot be {} and {}. Give {} the same type.",
+           name_of(options.key_type), name_of(options.value_type),
+           remedy("-ctk and -ctv", "'key_type' and 'value_type'"));
     }
   }
   if (!options.scales) return;

@@ -4,14 +4,16 @@
 
 #include "backends/reference/reference_backend.h"
 #include "base/log.h"
+#include "base/remedy.h"
 #include "base/strings.h"
 #include "engine/drafts/draft_model.h"
 #include "models/families.h"
+#include "plan/op_members.h"
 #include "runtime/checked_backend.h"
 #include "runtime/placement/backend_factory.h"
 #include "runtime/placement/memory_fit.h"
 #include "runtime/ranks/leader.h"
-#include "text/tokenizer/unnamed_pipeline.h"
+#include "text/tokenizer/pre_tokenizer_detection.h"
 
 namespace samovar {
 namespace {
@@ -31,19 +33,7 @@ void warn_if_unquantized(const Plan& plan, BlockType wanted) {
     ++count;
     if (matrix.type != wanted) ++unconverted;
   };
-  const auto count_linear = [&](const ops::Linear& linear) {
-    count_matrix(linear.projection);
-    if (linear.multiplier) count_matrix(*linear.multiplier);
-  };
-  for (const Op& op : plan.ops) {
-    if (const auto* linear = std::get_if<ops::Linear>(&op.kind)) count_linear(*linear);
-    if (const auto* moe = std::get_if<ops::Moe>(&op.kind)) {
-      for (const ops::Expert& expert : moe->experts) {
-        count_linear(expert.up);
-        count_matrix(expert.down);
-      }
-    }
-  }
+  for (const Op& op : plan.ops) for_each_member<Projection>(op, count_matrix);
   if (unconverted == 0) return;
   log_warning(
       "{} of {} matrices are not made {}: they are quantized already, or their rows are no multiple of 32 long.",
@@ -61,11 +51,10 @@ ModelOptions draft_model_options(const ModelOptions& options) {
 }
 
 void check_pre_tokenizer(const Checkpoint& checkpoint) {
-  if (const std::optional<std::string> objection = objection_to_default_pipeline(checkpoint.settings())) {
-    fail(
-        "{} Get a newer conversion, or run it with --override-kv tokenizer.ggml.pre=str:NAME. --ignore-unknown takes "
-        "it as it is.",
-        *objection);
+  if (const std::optional<std::string> objection = default_pre_tokenizer_error(checkpoint.settings())) {
+    fail("{} Get a newer conversion, or {}.", *objection,
+         remedy("run it with --override-kv tokenizer.ggml.pre=str:NAME. --ignore-unknown takes it as it is",
+                "set 'ignore_unknown' to take it as it is"));
   }
 }
 
@@ -101,7 +90,7 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
   Plan plan = describe_model(checkpoint, {options.quantize, options.purpose, options.ignores_unknown});
   if (!options.ignores_unknown && !options.is_draft) check_pre_tokenizer(checkpoint);
   if (options.draft_model && pooling_of(checkpoint, options.purpose))
-    fail("A model that embeds or reranks generates no tokens for a draft model to guess. Leave out -md.");
+    fail("A model that embeds or reranks generates no tokens for a draft model to predict. Leave out -md.");
   apply_cache_options(options.cache, plan);
   const bool default_cache = options.cache.key_type == CacheType::f16 && options.cache.value_type == CacheType::f16;
   if (options.backend == BackendKind::reference && !default_cache) {
@@ -120,7 +109,7 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
 
 MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft) {
   MemoryOptions wanted = options.memory;
-  const bool drafts = options.speculation.looks_up || options.draft_model;
+  const bool drafts = options.speculation.prompt_lookup || options.draft_model;
   wanted.draft_tokens = drafts ? options.speculation.most_tokens : 0;
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.draft_tokens);
   const ExtraFootprint extras = [&](const BackendLimits& limits) {
@@ -163,7 +152,7 @@ Request Model::make_request(std::vector<TokenId> prompt) const {
   for (size_t token = 0; token < std::min(tokenizer_.size(), plan_.vocabulary_size()); ++token) {
     if (tokenizer_.ends_generation(id_at<TokenId>(token))) request.stop_tokens.push_back(id_at<TokenId>(token));
   }
-  request.sampling.dry.is_break = token_holds({"\n", ":", "\"", "*"});
+  request.sampling.dry.is_break = token_contains_any({"\n", ":", "\"", "*"});
   request.sampling.infill.text_of = [this](TokenId token) -> std::optional<std::string_view> {
     if (tokenizer_.ends_generation(token)) return std::nullopt;
     return tokenizer_.is_control(token) ? "" : tokenizer_.piece(token);
@@ -172,7 +161,7 @@ Request Model::make_request(std::vector<TokenId> prompt) const {
   return request;
 }
 
-std::function<bool(TokenId)> Model::token_holds(std::vector<std::string> texts) const {
+std::function<bool(TokenId)> Model::token_contains_any(std::vector<std::string> texts) const {
   std::erase(texts, "");
   return [this, texts = std::move(texts)](TokenId token) {
     return std::ranges::any_of(texts, [&](const std::string& text) { return contains(tokenizer_.piece(token), text); });
@@ -201,9 +190,8 @@ void Model::log_choices() const {
   log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
   if (!memory_.repacks() && !options_.repacks) {
     log_warning(
-        "The packed weights would not fit in {}, so they are read from the file at each step, as with "
-        "--no-repack. That is slower.",
-        format_bytes(memory_.budget));
+        "The packed weights would not fit in {}, so they are read from the file at each step{}. That is slower.",
+        format_bytes(memory_.budget), remedy(", as with --no-repack", ""));
   }
   for (const std::string& note : plan_.notes) log_info("{}", note);
   if (options_.quantize) warn_if_unquantized(plan_, *options_.quantize);
@@ -212,13 +200,14 @@ void Model::log_choices() const {
   } else if (options_.memory.context > context()) {
     log_warning("The context is {} tokens, since the model has no more positions.", context());
   } else if (!options_.memory.context && context() == plan_.default_context() && context() < plan_.trained_context) {
-    log_info("The context is {} tokens. -c allows up to {}, with LongRoPE's factors for long texts at every position.",
-             context(), plan_.trained_context);
+    log_info("The context is {} tokens. {} allows up to {}, with LongRoPE's factors for long texts at every position.",
+             context(), remedy("-c", "'context'"), plan_.trained_context);
   } else if (!options_.memory.context && context() < options_.memory.longest_default_context) {
-    log_info("The context is {} tokens, {}. Set it with -c.", context(),
+    log_info("The context is {} tokens, {}. Set it with {}.", context(),
              context() == plan_.trained_context
                  ? "the model's own"
-                 : fmt::format("which is what fits of the model's {}", plan_.trained_context));
+                 : fmt::format("which is what fits of the model's {}", plan_.trained_context),
+             remedy("-c", "'context'"));
   }
 }
 

@@ -51,7 +51,7 @@ class Model {
 
   // A predicate that tells whether a token's text contains one of `texts`, for the DRY sampler's sequence breakers. The
   // model must outlive the result.
-  std::function<bool(TokenId)> token_holds(std::vector<std::string> texts) const;
+  std::function<bool(TokenId)> token_contains_any(std::vector<std::string> texts) const;
 
   // Throws if the engine would refuse the request.
   void check(const Request& request) const;

@@ -25,7 +25,7 @@ struct ModelOptions {
   DeviceOptions device;
   RankOptions ranks;
   std::optional<bool> repacks;  // default: repack if the packed weights fit in memory
-  SpeculationOptions speculation{.looks_up = true};
+  SpeculationOptions speculation{.prompt_lookup = true};
   std::optional<std::filesystem::path> draft_model;
   Purpose purpose{Purpose::Kind::generation};
   bool ignores_unknown = false;         // accept settings and tensors that the family does not read

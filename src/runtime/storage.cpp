@@ -77,7 +77,7 @@ std::shared_ptr<const disk::Namespace> ModelStorage::existing_namespace(const di
 Storage::Storage(StorageOptions options) : options_(std::move(options)), audit_(options_.audit_file) {
   // With SIGXFSZ ignored, a write past the file size limit fails like one to a full disk, and does not kill the
   // process.
-  if (options_.has_cache() || audit_.is_kept()) std::signal(SIGXFSZ, SIG_IGN);
+  if (options_.has_cache() || audit_.is_enabled()) std::signal(SIGXFSZ, SIG_IGN);
   if (!options_.has_cache()) return;
   const std::filesystem::path& folder = options_.cache.folder;
   if (std::error_code ignored; exists(folder, ignored) && !is_directory(folder, ignored))
@@ -103,7 +103,7 @@ ModelStorage Storage::admit(const Model& model, const std::string& name) {
     fail("The reference back end has no disk cache. Leave out --backend or the cache's folder.");
   const bool caches = store_ && !model.pooling();
   if (store_ && !caches) log_info("{} generates no text, and keeps nothing in the disk cache.", name);
-  const bool is_checked = audit_.is_kept() || !options_.allowed_weights.empty();
+  const bool is_checked = audit_.is_enabled() || !options_.allowed_weights.empty();
   if (!caches && !is_checked) return {};
 
   const std::string weights = check_weights(model.checkpoint(), name);

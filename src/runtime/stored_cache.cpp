@@ -15,7 +15,7 @@ disk::Secret load_existing_key(const StorageOptions& options) {
   return options.load_key(StorageOptions::MissingKey::refuse);
 }
 
-bool matches_filter(const disk::Label& label, const StoredCache::Filter& filter) {
+bool matches_filter(const disk::Label& label, const DiskCacheAdmin::Filter& filter) {
   if (filter.tenant && label.tenant.name != *filter.tenant) return false;
   return !filter.model || is_name_of_model(*filter.model, label.model) ||
          is_name_of_model(name_of_model_at(*filter.model), label.model) ||
@@ -24,7 +24,7 @@ bool matches_filter(const disk::Label& label, const StoredCache::Filter& filter)
 
 }  // namespace
 
-StoredCache::StoredCache(const StorageOptions& options)
+DiskCacheAdmin::DiskCacheAdmin(const StorageOptions& options)
     : audit_(options.audit_file),
       statistics_(audit_),
       folder_(options.cache.folder, load_existing_key(options), statistics_) {
@@ -35,16 +35,16 @@ StoredCache::StoredCache(const StorageOptions& options)
     if (!has_own) throw Error(message);
     log_line(LogLevel::warning, message);
   };
-  if (!paths_in(folder / kCacheOfSlots / folder_.own_folder().filename()).empty())
+  if (!paths_in(folder / kSlotCacheFolder / folder_.own_folder().filename()).empty())
     report(fmt::format("Saved slots have a cache of their own, {}. Name that with --cache-dir.",
-                       (folder / kCacheOfSlots).string()));
+                       (folder / kSlotCacheFolder).string()));
   if (folder_.count_other_keys() > 0)
     report(fmt::format(
         "{} holds entries that were written with another cache key. They stay until --cache-key-file names it.",
         folder.string()));
 }
 
-std::vector<StoredCache::Part> StoredCache::list(const Filter& filter) const {
+std::vector<DiskCacheAdmin::Part> DiskCacheAdmin::list(const Filter& filter) const {
   std::vector<Part> parts;
   for (const std::filesystem::path& path : folder_.namespace_paths()) {
     const std::optional<disk::Label> label = folder_.read_label(path);
@@ -61,7 +61,7 @@ std::vector<StoredCache::Part> StoredCache::list(const Filter& filter) const {
   return parts;
 }
 
-size_t StoredCache::verify(const Part& part) const {
+size_t DiskCacheAdmin::verify(const Part& part) const {
   const disk::Namespace space = folder_.namespace_at(part.path);
   size_t damaged = 0;
   for (const disk::StoredFile& file : disk::CacheFolder::entries_in(part.path)) {
@@ -76,13 +76,13 @@ size_t StoredCache::verify(const Part& part) const {
   return damaged + 1;
 }
 
-disk::Amount StoredCache::clear(const std::vector<Part>& parts) const {
+disk::Amount DiskCacheAdmin::clear(const std::vector<Part>& parts) const {
   disk::Amount total;
   for (const Part& part : parts) {
     const disk::Amount amount = folder_.clear(part.path);
     total = {total.entries + amount.entries, total.bytes + amount.bytes};
   }
-  folder_.remove_litter();
+  folder_.remove_stale_temporaries();
   return total;
 }
 

@@ -12,12 +12,12 @@
 namespace samovar {
 
 // The subfolder of --slot-save-path that holds the KV pages of saved slots when there is no --cache-dir.
-constexpr const char* kCacheOfSlots = ".cache";
+constexpr const char* kSlotCacheFolder = ".cache";
 
-class StoredCache {
+class DiskCacheAdmin {
  public:
   // Throws if the folder or the key cannot be read, or if every entry was written with another key.
-  explicit StoredCache(const StorageOptions& options);
+  explicit DiskCacheAdmin(const StorageOptions& options);
 
   struct Filter {
     std::optional<std::string> tenant;

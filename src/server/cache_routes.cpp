@@ -65,7 +65,7 @@ VisibleTexts visible_texts(const RouteCall& call, Service& service, const Fields
 
 Json describe_cache(const RouteCall& call, const Fields& body) {
   const std::optional<std::string> name = body.text("model");
-  const ModelPool::Glance model = call.pool.glance(call.pool.find(name ? name : call.exchange.query("model")));
+  const ModelPool::ModelState model = call.pool.inspect(call.pool.find(name ? name : call.exchange.query("model")));
   Json json{{"model", model.name}, {"loaded", model.lease != nullptr}};
   if (!model.lease) return json;
   const Caller& caller = call.caller;

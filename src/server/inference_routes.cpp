@@ -52,7 +52,7 @@ class GenerationCall {
     Json json = call_.memory.parsed_body();
     const Fields body(json, "");
     std::unique_ptr<ReplyWriter> early_writer = make_early_writer_(body, call_.chosen_model_name(body));
-    if (!early_) early_.emplace(call_.exchange, std::move(early_writer), call_.options.longest_silence);
+    if (!early_) early_.emplace(call_.exchange, std::move(early_writer), call_.options.heartbeat_interval);
     const ModelLease lease = call_.acquire_model(&body, [this](const WakeEvent& wakeup) { wait(wakeup); });
     const auto permit = call_.memory.await_permit([this](const WakeEvent& wakeup) { wait(wakeup); });
     Service& service = Service::of(lease);
@@ -62,8 +62,8 @@ class GenerationCall {
     GenerationRequest& request = ready.parsed.request;
     ready.prepared = service.prepare(request);
     ready.parsed.notices.add(ready.prepared.adjustments);
-    ready.prepared.job->count_in(std::make_unique<ReplyMemory>(call_.memory.work(), heap, request, ready.prepared.reply,
-                                                               service.model().context()));
+    ready.prepared.job->set_reply_memory(std::make_unique<ReplyMemory>(
+        call_.memory.work(), heap, request, ready.prepared.reply, service.model().context()));
     return ready;
   }
 
@@ -153,7 +153,7 @@ Responder RouteCall::responder_for(Service& service) const {
     history.add_request(caller.tenant, reply.usage());
     if (options.slot_folder) history.set_slot(caller.tenant, request.slot, slot_text_of(request, reply));
   };
-  return {exchange,         service,      pool,    memory.work()->budget(), options.longest_silence,
+  return {exchange,         service,      pool,    memory.work()->budget(), options.heartbeat_interval,
           std::move(label), audit_record, remember};
 }
 

@@ -47,7 +47,7 @@ void show_models(const RouteCall& call) {
   }
   const Exchange& exchange = call.exchange;
   const ListPage page{exchange.query("after_id"), exchange.query("before_id"), exchange.query("limit")};
-  const Json list = list_models(call.pool.glance_at_catalog(), page, list_dialect_of(call));
+  const Json list = list_models(call.pool.inspect_all(), page, list_dialect_of(call));
   call.respond(list);  // the leases have ended, so a slow reader keeps no model loaded
 }
 
@@ -55,7 +55,7 @@ void show_model(const RouteCall& call) {
   constexpr std::string_view kBefore = "/models/";
   const std::string_view path = call.exchange.path();
   const std::string name = percent_decoded(path.substr(path.find(kBefore) + kBefore.size()));
-  const Json model = describe_listed_model(call.pool.glance(call.pool.find(name)), list_dialect_of(call));
+  const Json model = describe_listed_model(call.pool.inspect(call.pool.find(name)), list_dialect_of(call));
   call.respond(model);
 }
 
@@ -66,12 +66,12 @@ size_t model_to_change(const RouteCall& call) {
   body.note_unknown_fields();
   send_notices(body.notices(), call.exchange);
   const size_t index = call.pool.find_exactly(name ? name : call.exchange.query("model"));
-  call.audit_record.model = call.pool.glance(index).name;
+  call.audit_record.model = call.pool.inspect(index).name;
   return index;
 }
 
 void report_change(const RouteCall& call, size_t index) {
-  const ModelStatus status = call.pool.glance(index).status;
+  const ModelStatus status = call.pool.inspect(index).status;
   call.respond({{"success", true}, {"status", name_of(status)}});
 }
 
@@ -79,7 +79,7 @@ void load_model(const RouteCall& call) {
   const size_t index = model_to_change(call);
   if (!call.pool.load(index, Clock::now() + kLongestWaitForChange))
     fail("{} is already running.", call.audit_record.model);
-  if (const std::string failure = call.pool.glance(index).failure; !failure.empty()) throw cannot_load(failure);
+  if (const std::string failure = call.pool.inspect(index).failure; !failure.empty()) throw cannot_load(failure);
   report_change(call, index);
 }
 
@@ -102,7 +102,7 @@ constexpr Route kModelRoutes[] = {
 std::span<const Route> model_routes() { return kModelRoutes; }
 
 std::string RouteCall::chosen_model_name(const Fields& body) const {
-  return pool.glance(pool.find(model_named_by(*this, &body), route.needs)).name;
+  return pool.inspect(pool.find(model_named_by(*this, &body), route.needs)).name;
 }
 
 ModelLease RouteCall::acquire_model(const Fields* body, const std::function<void(const WakeEvent&)>& wait) const {

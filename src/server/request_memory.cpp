@@ -90,7 +90,8 @@ void RequestMemory::retry_until_it_fits(const std::function<void(const HeapLimit
       if (shortage.wanted > largest) throw needs_too_much_memory(largest);
       note_freed(work_->bytes());
       bytes = 2 * shortage.wanted;  // doubling keeps the cost of all attempts below twice that of the last
-      if (const size_t guess = budgets_.work->largest_guess(); shortage.wanted <= guess) bytes = std::min(bytes, guess);
+      if (const size_t guess = budgets_.work->largest_estimate(); shortage.wanted <= guess)
+        bytes = std::min(bytes, guess);
     }
   }
   std::string().swap(body_);

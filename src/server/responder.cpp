@@ -74,7 +74,7 @@ void Responder::log_outcome(const Reply& reply, std::string_view ending) const {
 // Queues the prefill of the conversation's next turn. That happens before the reply's last byte is sent, so that the
 // client's next request can never arrive first.
 void Responder::pre_encode_next_turn(const GenerationRequest& request, Reply& reply) {
-  const ModelLease lease = pool.renew(service);
+  const ModelLease lease = pool.try_passive_lease(service);
   if (!lease) return;
   try {
     Reservation room(budget, request.params.owner.tenant);

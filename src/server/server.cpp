@@ -77,7 +77,7 @@ Caller Server::identify(Exchange& exchange, std::string_view route) {
 
 void Server::audit_at_end(Exchange& exchange, std::string_view route, const Caller& caller,
                           std::shared_ptr<const AuditRecord> audit_record) {
-  if (!storage_.audit().is_kept()) return;
+  if (!storage_.audit().is_enabled()) return;
   exchange.before_end([this, route, caller, audit_record = std::move(audit_record)](int status) {
     std::vector<AuditLog::Field> fields{{"route", std::string(route)},
                                         {"key", caller.name},

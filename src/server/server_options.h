@@ -22,7 +22,7 @@ struct ServerOptions {
   bool serves_metrics = true;
   std::optional<std::filesystem::path> slot_folder;
   bool only_slots_use_disk = false;
-  std::chrono::milliseconds longest_silence = std::chrono::seconds(10);  // of a stream, until a heartbeat
+  std::chrono::milliseconds heartbeat_interval = std::chrono::seconds(10);  // of a stream, until a heartbeat
 };
 
 }  // namespace samovar::server

@@ -72,7 +72,7 @@ class SlotAction {
 
   Json erase() {
     const SlotText& text = content_.text;
-    if (!text.tokens.empty()) service_.engine().erase_text({call_.caller.tenant, text.salt}, text.tokens);
+    if (!text.tokens.empty()) service_.engine().erase_sequence({call_.caller.tenant, text.salt}, text.tokens);
     call_.history_of(service_).set_slot(call_.caller.tenant, slot_, {});
     return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
   }

@@ -14,13 +14,13 @@ const std::time_t kStartTime = std::time(nullptr);
 // unless the request names it. Clients of a single-model server rely on its properties, so they wait while it loads.
 Json properties_of_model(const RouteCall& call, bool is_named) {
   const bool is_starting = call.pool.is_starting();
-  const ModelPool::Glance glance = call.pool.glance(call.pool.find(call.exchange.query("model")));
-  const bool is_coming = is_starting || glance.status == ModelStatus::loading;
-  ModelLease model = glance.lease ? glance.lease : glance.sleeper;
+  const ModelPool::ModelState state = call.pool.inspect(call.pool.find(call.exchange.query("model")));
+  const bool is_coming = is_starting || state.status == ModelStatus::loading;
+  ModelLease model = state.lease ? state.lease : state.sleeping_model;
   if (!model && (is_named || (is_coming && !call.pool.is_router()))) model = call.acquire_model();
   if (!model) return Json::object();
   Json properties = describe_properties(Service::of(model).served());
-  properties["is_sleeping"] = glance.sleeper != nullptr;
+  properties["is_sleeping"] = state.sleeping_model != nullptr;
   return properties;
 }
 
@@ -54,8 +54,9 @@ void change_properties(const RouteCall& /*call*/) {
 }
 
 Json slots_of(const RouteCall& call) {
-  const ModelPool::Glance model = call.pool.glance(call.pool.find(call.exchange.query("model")));
-  if (!model.lease) return model.sleeper ? list_slots(Service::of(model.sleeper).served(), {}) : Json::array();
+  const ModelPool::ModelState model = call.pool.inspect(call.pool.find(call.exchange.query("model")));
+  if (!model.lease)
+    return model.sleeping_model ? list_slots(Service::of(model.sleeping_model).served(), {}) : Json::array();
   const EngineThread& engine = Service::of(model.lease).engine();
   const EngineLoad load = engine.status().load;
   if (has_query_flag(call, "fail_on_no_slot") && load.running + load.waiting >= model.lease->model().options().parallel)
@@ -89,7 +90,7 @@ void show_metrics(const RouteCall& call) {
 // The status is 200 for as long as some request can be served. This route needs no key, so it names no model or file.
 void show_health(const RouteCall& call) {
   const auto degraded = [&](std::string_view reason) { call.respond({{"status", "degraded"}, {"reason", reason}}); };
-  switch (call.pool.examine()) {
+  switch (call.pool.check_health()) {
     case PoolHealth::loading:
       throw HttpError(503, "Loading model");
     case PoolHealth::failed:

@@ -74,7 +74,7 @@ void EngineThread::pre_encode(const Request& last_turn, std::vector<TokenId> tok
   inbox_.pre_encodings.push_back({.prompt = std::move(tokens),
                                   .max_tokens = 0,
                                   .owner = last_turn.owner,
-                                  .gives_way = true,
+                                  .is_background = true,
                                   .disk_lease = last_turn.disk_lease});
   has_work_.notify_one();
 }
@@ -101,13 +101,13 @@ size_t EngineThread::cached_length(CacheOwner owner, std::span<const TokenId> to
   return length;
 }
 
-void EngineThread::erase_text(CacheOwner owner, std::span<const TokenId> tokens) {
+void EngineThread::erase_sequence(CacheOwner owner, std::span<const TokenId> tokens) {
   call_on_engine_thread([&] {
     if (active_pre_encoding_) engine_.cancel(*std::exchange(active_pre_encoding_, {}));
     std::erase_if(pre_encodings_, [&](const Request& queued) {
       return queued.owner == owner && 2 * common_length(queued.prompt, tokens) > tokens.size();
     });
-    engine_.erase_text(owner, tokens);
+    engine_.erase_sequence(owner, tokens);
     const std::lock_guard lock(mutex_);
     publish_status();
   });
@@ -150,9 +150,9 @@ EngineThread::Inbox EngineThread::wait_for_work() {
   const auto has_work = [this] {
     return !inbox_.empty() || ((!engine_.is_idle() || !pre_encodings_.empty()) && has_demand());
   };
-  while (!has_work_.wait_for(lock, engine_.next_rest(kMemoryCheckInterval), has_work)) {
+  while (!has_work_.wait_for(lock, engine_.idle_interval(kMemoryCheckInterval), has_work)) {
     lock.unlock();
-    run_catching_bad_alloc([this] { engine_.tend(); });
+    run_catching_bad_alloc([this] { engine_.do_idle_work(); });
     lock.lock();
     publish_status();
   }

@@ -72,10 +72,10 @@ class EngineThread {
   // Queues a prefill of `tokens` into the cache that `last_turn` used. It runs only while there is no other work.
   void pre_encode(const Request& last_turn, std::vector<TokenId> tokens);
 
-  // These three wait for the current step to end. erase_text() also drops queued pre-encodings of the erased text.
+  // These three wait for the current step to end. erase_sequence() also drops queued pre-encodings of the erased text.
   PageViews view(TenantId tenant);
   size_t cached_length(CacheOwner owner, std::span<const TokenId> tokens);
-  void erase_text(CacheOwner owner, std::span<const TokenId> tokens);
+  void erase_sequence(CacheOwner owner, std::span<const TokenId> tokens);
 
   EngineStatus status() const;
   size_t pre_encodings_of(TenantId tenant) const;

@@ -27,7 +27,7 @@ class Job {
   void add_choice(const Tokenizer& tokenizer, Generation::Setup setup);
   void add_input(Request request, Pooling pooling);
   size_t task_count() const { return tasks_.size(); }
-  void count_in(std::unique_ptr<ReplyMemory> memory) { memory_ = std::move(memory); }
+  void set_reply_memory(std::unique_ptr<ReplyMemory> memory) { memory_ = std::move(memory); }
 
   // Call this after adding the tasks. The lease is released when the last task ends, however slow the reader is.
   void hold_lease(std::shared_ptr<void> lease);

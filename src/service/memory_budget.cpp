@@ -31,7 +31,7 @@ MemoryBudget::MemoryBudget(size_t capacity) : sixteenth_(round_up(capacity / 16,
 
 size_t MemoryBudget::largest() const { return sixteenths(kShareOfOneRequest); }
 
-size_t MemoryBudget::largest_guess() const { return sixteenths(kShareOfEstimate); }
+size_t MemoryBudget::largest_estimate() const { return sixteenths(kShareOfEstimate); }
 
 MemoryBudget::Status MemoryBudget::status() {
   const std::lock_guard lock(mutex_);

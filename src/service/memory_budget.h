@@ -27,7 +27,7 @@ class MemoryBudget {
 
   // The most that a request may reserve on an estimate. Two tenants can each hold this much, with room left for small
   // requests.
-  size_t largest_guess() const;
+  size_t largest_estimate() const;
 
   struct Status {
     size_t held_bytes;

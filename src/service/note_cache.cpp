@@ -5,7 +5,7 @@
 namespace samovar {
 
 void NoteCache::put(const Request& request, const disk::Note& note) {
-  if (note.text.size() > disk::kLargestNote) return;
+  if (note.text.size() > disk::kMaxNoteBytes) return;
   if (request.disk_lease) request.disk_lease->store().write_note(request.disk_lease, note);
   const std::lock_guard lock(mutex_);
   in_memory_.put(request.owner.tenant, note.key, note.text);

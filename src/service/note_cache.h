@@ -17,7 +17,7 @@ class NoteCache {
  public:
   static constexpr size_t kMaxBytes = 16 * kMiB;  // in memory, of all tenants
 
-  // The request gives the tenant and the disk lease. A text longer than disk::kLargestNote is not stored.
+  // The request gives the tenant and the disk lease. A text longer than disk::kMaxNoteBytes is not stored.
   void put(const Request& request, const disk::Note& note);
 
   // The note of the first key that has one.

@@ -55,7 +55,7 @@ ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLim
   size_t certain = 0;
   for (size_t i = 0; i < uses_.size(); ++i) {
     const size_t prompt = reply.choices[i].prompt_tokens;
-    const size_t most = std::min(request.params.max_tokens, context - (request.params.shift_keeping ? 0 : prompt));
+    const size_t most = std::min(request.params.max_tokens, context - (request.params.shift_keep_tokens ? 0 : prompt));
     const size_t of_prompt =
         kBytesOfChoice + prompt * kBytesOfPromptToken + bytes_of_prompt_scores(i, request.scores_prompt ? prompt : 0);
     const size_t of_text = std::min(most, kMaxEstimatedTokens) * (kBytesOfReplyToken + kCopiesOfText * kUsualTokenSize);
@@ -65,7 +65,7 @@ ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLim
   }
   prepared_ = heap.held();
   if (prepared_ + certain > reservation_->largest()) throw needs_too_much_memory(reservation_->largest());
-  max_estimate_ = std::max(prepared_ + certain, reservation_->budget()->largest_guess());
+  max_estimate_ = std::max(prepared_ + certain, reservation_->budget()->largest_estimate());
   HeapLimit::claim(wanted() - prepared_);
 }
 

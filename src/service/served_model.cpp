@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/platform.h"
+#include "base/remedy.h"
 #include "base/strings.h"
 #include "service/prompt_length.h"
 #include "text/chat/template_input.h"
@@ -41,7 +42,7 @@ std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const Marked
 
 void check_choice(const ToolChoice& choice, const std::vector<Tool>& tools) {
   if (choice.kind == ToolChoice::Kind::required && tools.empty()) {
-    fail("tool_choice asks for a call, but the request has no tool that this server can offer.");
+    fail("tool_choice asks for a call, but the request has no tool that samovar can offer.");
   }
   std::set<std::string_view> names;
   for (const Tool& tool : tools) names.insert(tool.name);
@@ -56,8 +57,9 @@ void check_choice(const ToolChoice& choice, const std::vector<Tool>& tools) {
 PromptTooLong prompt_too_long(size_t tokens, size_t context) {
   return {{tokens, context},
           fmt::format("The request exceeds the available context size. This model's maximum context length is {} "
-                      "tokens, but the prompt has {} tokens. Shorten it, or start the server with a larger -c.",
-                      context, tokens)};
+                      "tokens, but the prompt has {} tokens. Shorten it, or {}.",
+                      context, tokens,
+                      remedy("start the server with a larger -c", "load the model with a larger 'context'"))};
 }
 
 bool template_shows_names(const Prompter& prompter) {
@@ -170,14 +172,14 @@ Generation::Setup ServedModel::setup_for(const GenerationRequest& request, std::
   if (prompt.size() > model_.context()) throw prompt_too_long(prompt.size(), model_.context());
   // A prompt that fills the context is refused too. An agent compacts its history only when it is refused, so an empty
   // reply would leave it stuck.
-  if (prompt.size() == model_.context() && request.params.max_tokens > 0 && !request.params.shift_keeping)
+  if (prompt.size() == model_.context() && request.params.max_tokens > 0 && !request.params.shift_keep_tokens)
     throw prompt_too_long(prompt.size() + 1, model_.context());
   Request params = request.params;
   params.prompt = std::move(prompt);
   params.choice = choice;
   if (choice > 0) params.reuses_cache = true;
   if (request.scores_prompt && choice == 0) params.logits_from = 0;
-  if (std::optional<size_t>& keep = params.shift_keeping) {
+  if (std::optional<size_t>& keep = params.shift_keep_tokens) {
     keep = std::max<size_t>(std::min(*keep, params.prompt.size()), 1);
   }
   model_.check(params);
@@ -296,7 +298,7 @@ std::shared_ptr<Job> ServedModel::prepare(const EmbeddingRequest& request, size_
   return job;
 }
 
-std::vector<TokenId> ServedModel::foresee_next_turn(const Chat& chat, Message reply) const {
+std::vector<TokenId> ServedModel::predict_next_prompt(const Chat& chat, Message reply) const {
   try {
     Request params{.prompt = tokenizer().encode_chat(renderer_.render_next_turn(chat, std::move(reply)))};
     model_.check(params);

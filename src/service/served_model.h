@@ -82,7 +82,7 @@ class ServedModel {
 
   // The tokens with which the conversation's next prompt will most likely begin, for pre-encoding. Empty if the
   // template refuses that conversation, or if it does not fit the context.
-  std::vector<TokenId> foresee_next_turn(const Chat& chat, Message reply) const;
+  std::vector<TokenId> predict_next_prompt(const Chat& chat, Message reply) const;
 
  private:
   Generation::Setup setup_for(const GenerationRequest& request, std::vector<TokenId> prompt, size_t choice) const;

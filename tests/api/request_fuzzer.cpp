@@ -69,7 +69,7 @@ Outcome answer(const Request& request, std::string_view script) {
     std::ranges::fill(logits, 0);
     logits[count < script.size() ? static_cast<uint8_t>(script[count]) : index_of(*served().tokenizer().eos())] = 50;
     request.on_logits(size - 1 + count++, logits);
-    const std::optional<TokenId> token = sampler.choose_among(logits, request.allowed_tokens());
+    const std::optional<TokenId> token = sampler.sample_among(logits, request.allowed_tokens());
     const bool is_taken = token && std::ranges::count(request.stop_tokens, *token) == 0 && request.on_token(*token);
     if (is_taken && (!request.prepare_mask || request.prepare_mask())) continue;
     outcome.ending = token ? Ending::stopped : Ending::no_token_allowed;
@@ -97,7 +97,7 @@ void serve(const ParsedRequest& parsed, std::string_view script) {
   if (!writer.streams()) writer.write(whole, [&](std::string_view piece) { response += piece; });
   ensure(writer.streams() || Json::accept(response), "a response is JSON");
   if (const Chat* chat = std::get_if<Chat>(&parsed.request.input))
-    served().foresee_next_turn(*chat, reply.choices.front().message);
+    served().predict_next_prompt(*chat, reply.choices.front().message);
 }
 
 }  // namespace

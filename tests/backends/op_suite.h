@@ -183,7 +183,7 @@ TEST_P(OpTest, RecurrentStatesResumeExactlyFromSnapshotsAndReplays) {
       backend->submit({copies, {&run, 1}, replays});
       return backend->wait()[0];
     };
-    const std::array saves{Save{2, PageId{1}}, Save{20, PageId{2}}};
+    const std::array saves{StateSnapshot{2, PageId{1}}, StateSnapshot{20, PageId{2}}};
     const samovar::Run start{.tokens = std::span(tokens).first(26),
                              .page_table = pages,
                              .output_count = 7,

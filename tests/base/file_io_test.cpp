@@ -30,7 +30,7 @@ TEST_F(AtomicWrite, ReplacesTheDestinationOnlyAtCommit) {
 
 TEST_F(AtomicWrite, LeavesNothingIfItIsCancelledOrMayNotReplace) {
   const auto cancel = [](const std::filesystem::path& /*temporary*/) { fail("Cancelled."); };
-  EXPECT_THROW(write_private_file(destination, "new", {.before_naming = cancel}), Error);
+  EXPECT_THROW(write_private_file(destination, "new", {.before_rename = cancel}), Error);
   write_private_file(destination, "new", {.replaces = false});
   EXPECT_EQ(read_text_file(destination), "old");
   EXPECT_THAT(paths_in(folder.path()), testing::ElementsAre(destination));

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "engine/cache_outline.h"
-#include "engine/crowd.h"
+#include "engine/random_traffic.h"
 #include "support/sanitizers.h"
 #include "support/scratch_folder.h"
 

@@ -1,7 +1,7 @@
 // What one tenant can and cannot do to another. Waits are counted in steps.
 #include <gtest/gtest.h>
 
-#include "engine/crowd.h"
+#include "engine/random_traffic.h"
 
 namespace samovar::test {
 namespace {
@@ -108,7 +108,7 @@ TEST(Fairness, TwoTextsThatDoNotFitTogetherDoNotEvictEachOtherOften) {
 
 Request shifting_request(unsigned seed = 1) {
   Request request = request_of(kAnn, 250, 1200, seed);
-  request.shift_keeping = 20;
+  request.shift_keep_tokens = 20;
   return request;
 }
 
@@ -129,7 +129,7 @@ TEST(SamplingThrottle, RequestsThatExceedTheAllowanceResumeOneAfterAnother) {
 
 TEST(Fairness, SlowSamplingSitsOutStepsBesideAnotherTenantAndChangesNoToken) {
   const SchedulerOptions options{{.rows = 64, .outputs = 24, .context = 300, .pages = 50}, 8};
-  FakeEngine fake(options, {.looks_up = true, .token_cost = 0.001}, {}, 0);
+  FakeEngine fake(options, {.prompt_lookup = true, .token_cost = 0.001}, {}, 0);
   fake.backend->may_wait = true;
   std::array<Transcript, 4> slow;
   for (unsigned i = 0; i < slow.size(); ++i) {
@@ -241,7 +241,7 @@ TEST(Choices, APromptThatTheFirstScoresIsComputedOnce) {
 
 TEST(Masks, OneThatIsLateHoldsUpNoOtherRequestAndChangesNoToken) {
   const SchedulerOptions options{{.rows = 64, .outputs = 24, .context = 300, .pages = 50}, 8};
-  FakeEngine fake(options, {.looks_up = true, .token_cost = 0.001});
+  FakeEngine fake(options, {.prompt_lookup = true, .token_cost = 0.001});
   fake.backend->may_wait = true;
   const auto gate = std::make_shared<Gate>();
   std::array<Transcript, 4> slow;

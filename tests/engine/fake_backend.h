@@ -121,7 +121,7 @@ class FakeBackend final : public Backend {
     };
     ASSERT_TRUE(run.first_slot == 0 || state(run.state) == state_after(run.first_slot)) << "a wrong state";
     const size_t verified = run.end_slot() - run.draft_count;
-    for (const Save& save : run.saves) {
+    for (const StateSnapshot& save : run.saves) {
       ASSERT_TRUE(save.length > run.first_slot && save.length <= verified);
       state(save.state) = state_after(save.length);
     }

@@ -70,7 +70,7 @@ TEST(Sampler, XtcSparesTheLeastLikelyOfTheTopChoices) {
 }
 
 SamplingOptions in_order(std::string_view letters, const SamplingOptions& options) {
-  return with(&SamplingOptions::order, samplers_lettered(letters), options);
+  return with(&SamplingOptions::order, samplers_from_letters(letters), options);
 }
 
 // In this test and the next three, the expected frequencies come from llama.cpp's samplers, through llama-cpp-python
@@ -123,7 +123,7 @@ TEST(Sampler, InfillEndsTheTextUnlessATokenOrItsPrefixIsLikely) {
     for (const float probability : probabilities) logits.push_back(std::log(probability));
     Sampler sampler(options, {});
     std::set<size_t> drawn;
-    for (int i = 0; i < 100; ++i) drawn.insert(index_of(*sampler.choose_among(logits, allowed)));
+    for (int i = 0; i < 100; ++i) drawn.insert(index_of(*sampler.sample_among(logits, allowed)));
     return drawn;
   };
   using Tokens = std::set<size_t>;
@@ -140,9 +140,9 @@ TEST(Sampler, AMaskComesBeforeTopK) {
   TokenMask allowed(kLogits.size());
   Sampler sampler(with(&SamplingOptions::logit_bias, {{TokenId{3}, -INFINITY}}, with(&SamplingOptions::top_k, 1)), {});
   allowed.add(TokenId{3});
-  EXPECT_EQ(sampler.choose_among(kLogits, &allowed), std::nullopt);
+  EXPECT_EQ(sampler.sample_among(kLogits, &allowed), std::nullopt);
   allowed.add(TokenId{0});
-  EXPECT_EQ(sampler.choose_among(kLogits, &allowed), TokenId{0});
+  EXPECT_EQ(sampler.sample_among(kLogits, &allowed), TokenId{0});
 }
 
 TEST(Sampler, TopKFindsTheLikeliestOfALargeVocabulary) {
@@ -183,9 +183,9 @@ TEST(Sampler, APenaltyAfterTopKReordersOnlyWhatIsLeft) {
 
 TEST(Sampler, NamesHaveSeveralSpellings) {
   const std::vector<std::string> names{"Top-K", "tfs_z", "nucleus", " minp", "temp", "typical_p", ""};
-  EXPECT_EQ(samplers_named(names), samplers_lettered("kpmty"));
-  EXPECT_EQ(samplers_lettered("edskypmxt"), default_sampler_order());
-  EXPECT_THAT(error_of([] { samplers_named(std::vector<std::string>{"top_a"}); }), HasSubstr("'top_a'"));
+  EXPECT_EQ(samplers_from_names(names), samplers_from_letters("kpmty"));
+  EXPECT_EQ(samplers_from_letters("edskypmxt"), default_sampler_order());
+  EXPECT_THAT(error_of([] { samplers_from_names(std::vector<std::string>{"top_a"}); }), HasSubstr("'top_a'"));
 }
 
 TEST(Sampler, DryPenalizesARepeatByItsLength) {
@@ -249,8 +249,9 @@ TEST(Sampler, TheSeedDecidesTheTokens) {
 }
 
 TEST(Sampler, MeaninglessOptionsAreRefused) {
-  with(&SamplingOptions::order, samplers_lettered("kyyk")).check(4);
-  EXPECT_THAT(error_of([] { with(&SamplingOptions::order, samplers_lettered("ykyy")).check(4); }), HasSubstr("typ_p"));
+  with(&SamplingOptions::order, samplers_from_letters("kyyk")).check(4);
+  EXPECT_THAT(error_of([] { with(&SamplingOptions::order, samplers_from_letters("ykyy")).check(4); }),
+              HasSubstr("typ_p"));
   EXPECT_THAT(error_of([] { with(&SamplingOptions::top_p, 1.5F).check(4); }), HasSubstr("top-p is 1.5"));
   EXPECT_THAT(error_of([] { with(&SamplingOptions::temperature, NAN).check(4); }), HasSubstr("temperature"));
   EXPECT_THAT(error_of([] { with(&SamplingOptions::repeat_penalty, 0).check(4); }), HasSubstr("repeat penalty"));

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "engine/crowd.h"
+#include "engine/random_traffic.h"
 #include "support/sanitizers.h"
 
 namespace samovar::test {
@@ -243,7 +243,7 @@ TEST(Scheduling, AContextShiftKeepsTheStartAndTheEnd) {
       FakeEngine fake(options);
       Transcript reply;
       const Tokens prompt = text(30, 1);
-      EXPECT_EQ(fake.engine.run(reply.listen({.prompt = prompt, .max_tokens = 1000, .shift_keeping = 20})).ending,
+      EXPECT_EQ(fake.engine.run(reply.listen({.prompt = prompt, .max_tokens = 1000, .shift_keep_tokens = 20})).ending,
                 Ending::max_tokens);
 
       const Tokens all = prompt + reply.tokens;

@@ -69,7 +69,7 @@ std::unique_ptr<Drafter> fake_draft_model(const CacheShape& shape = {}) {
 
 void expect_same_reply_with_drafts(const CacheShape& shape, const CacheShape& draft_shape) {
   FakeEngine plain(kRoomForDrafts);
-  FakeEngine speculating(with_shape(kRoomForDrafts, shape), {.looks_up = true, .token_cost = 0.001},
+  FakeEngine speculating(with_shape(kRoomForDrafts, shape), {.prompt_lookup = true, .token_cost = 0.001},
                          fake_draft_model(draft_shape));
   const auto [reply, outcome] = reply_of(speculating.engine, 400);
   EXPECT_EQ(reply, reply_of(plain.engine, 400).first);

@@ -146,11 +146,11 @@ class Folder : public testing::Test {
 };
 
 TEST_F(Folder, WhatIsMissingIsNamed) {
-  EXPECT_THAT(error_of_opening(folder.path() / "absent"), explains("absent does not exist", "Give -m"));
+  EXPECT_THAT(error_of_opening(folder.path() / "absent"), explains("absent does not exist", "Name a"));
   EXPECT_THAT(error_with("pytorch_model.bin", "PK"), explains("has no model.safetensors", "Download"));
   const auto weights = folder.write("bare/model.safetensors", sample_safetensors());
-  EXPECT_THAT(error_of_opening(weights.parent_path()), explains("has no config.json", "Give -m"));
-  EXPECT_THAT(error_of_opening(weights), explains("holds weights only", "Give -m the folder"));
+  EXPECT_THAT(error_of_opening(weights.parent_path()), explains("has no config.json", "Name a"));
+  EXPECT_THAT(error_of_opening(weights), explains("holds weights only", "Name the folder"));
 }
 
 TEST_F(Folder, APathThatCannotBeFollowedIsNotCalledAbsent) {
@@ -181,7 +181,7 @@ TEST_F(Folder, WeightsTruncatedAnywhereAreIncomplete) {
 TEST_F(Folder, OtherFormatsAreRecognized) {
   EXPECT_THAT(error_with("model.safetensors", ""), explains("is empty", "Download"));
   EXPECT_THAT(error_with("model.safetensors", "version https://git-lfs"), explains("LFS pointer", "git lfs pull"));
-  EXPECT_THAT(error_with("model.safetensors", sample_gguf().bytes()), explains("not a safetensors file", "Give -m"));
+  EXPECT_THAT(error_with("model.safetensors", sample_gguf().bytes()), explains("not a safetensors file", "Name a"));
   EXPECT_THAT(error_with("model.safetensors", raw(UINT64_MAX) + "{}"), explains("announces a header", "download"));
 }
 

@@ -13,7 +13,7 @@ namespace {
 using nlohmann::json;
 
 void convert(const BlockFormat& format, bool encode) {
-  if (encode && format.encode == nullptr) fail("{} has no encoder.", format.name);
+  if (encode && format.quantize == nullptr) fail("{} has no encoder.", format.name);
   constexpr size_t kBlocks = 64;
   std::vector<float> weights(kBlocks * format.weights);
   std::vector<std::byte> blocks(kBlocks * format.bytes);
@@ -21,10 +21,10 @@ void convert(const BlockFormat& format, bool encode) {
   while (const size_t count = encode ? std::fread(weights.data(), float_bytes, kBlocks, stdin)
                                      : std::fread(blocks.data(), format.bytes, kBlocks, stdin)) {
     if (encode) {
-      encode_blocks(format.type, weights, blocks);
+      quantize_blocks(format.type, weights, blocks);
       std::fwrite(blocks.data(), format.bytes, count, stdout);
     } else {
-      decode_blocks(format.type, blocks, weights);
+      dequantize_blocks(format.type, blocks, weights);
       std::fwrite(weights.data(), float_bytes, count, stdout);
     }
   }

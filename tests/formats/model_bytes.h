@@ -80,7 +80,7 @@ inline void decode_all(const Checkpoint& model) {
     uint64_t count = 1;
     for (const uint64_t extent : tensor.shape) count *= extent;
     std::vector<float> weights(count);
-    decode_blocks(*tensor.type, tensor.data, weights);
+    dequantize_blocks(*tensor.type, tensor.data, weights);
   }
 }
 

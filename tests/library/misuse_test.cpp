@@ -12,7 +12,7 @@ static_assert(offsetof(samovar_model_options, quantize) == 40 && offsetof(samova
 static_assert(offsetof(samovar_model_info, embedding_size) == 24 && sizeof(samovar_message) == 16);
 static_assert(offsetof(samovar_sampling, seed) == 24 && offsetof(samovar_sampling, frequency_penalty) == 52);
 static_assert(offsetof(samovar_reply_options, max_tokens) == 32 && offsetof(samovar_reply_options, cancellation) == 64);
-static_assert(offsetof(samovar_outcome, ending) == 32);
+static_assert(offsetof(samovar_outcome, ending) == 32 && offsetof(samovar_request_options, cancellation) == 32);
 
 template <class Struct>
 struct FromNewerHeader {
@@ -41,7 +41,7 @@ TEST_F(Library, RefusesNullArguments) {
        {samovar_get_info(nullptr, nullptr), samovar_get_sampling(nullptr, nullptr),
         samovar_tokenize(nullptr, "a", 0, nullptr, 0, &count), samovar_token_bytes(nullptr, 0, &bytes, &count),
         samovar_complete(nullptr, "a", nullptr, nullptr), samovar_chat(nullptr, nullptr, 0, nullptr, nullptr),
-        samovar_embed(nullptr, nullptr, 0, nullptr, 0)})
+        samovar_request(nullptr, "/completion", "{}", nullptr), samovar_embed(nullptr, nullptr, 0, nullptr, 0)})
     EXPECT_EQ(status, SAMOVAR_BAD_ARGUMENT);
   samovar_cancel(nullptr);
   samovar_free_cancellation(nullptr);
@@ -53,6 +53,21 @@ TEST_F(Library, RefusesADeviceThatIsNotThere) {
   const samovar_model_options options{.size = sizeof options, .device = "CUDA0"};
   EXPECT_EQ(samovar_load(path.c_str(), &options, &other), SAMOVAR_FAILED);
   EXPECT_THAT(samovar_last_error(), testing::HasSubstr("CUDA0"));
+}
+
+TEST_F(Library, AdviceNamesFieldsAndNoFlags) {
+  const auto advises = [](samovar_status status, const std::string& field) {
+    const std::string error = samovar_last_error();
+    EXPECT_NE(status, SAMOVAR_OK);
+    EXPECT_THAT(error, testing::HasSubstr(field));
+    EXPECT_THAT(error, testing::Not(testing::ContainsRegex(" --?[a-z]|server")));
+  };
+  const std::string too_long = R"({"prompt": ")" + std::string(300, 'a') + R"("})";
+  advises(samovar_request(model, "/v1/completions", too_long.c_str(), nullptr), "'context'");
+  advises(load({.memory = 1}), "'memory'");
+  const std::string broken = folder.write("broken.jinja", "{% if %}");
+  advises(load({.context = 256, .chat_template_file = broken.c_str()}), "broken.jinja");
+  advises(samovar_load((path + ".absent").c_str(), nullptr, &model), "does not exist");
 }
 
 TEST_F(Library, RefusesWrongValues) {

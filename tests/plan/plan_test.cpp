@@ -52,7 +52,7 @@ Plan spelled_out_plan(const Tensor& tensor) {
                    .transposed_from = 6,
                    .mxfp4_exponents = &tensor,
                    .scales = TileScales{nullptr, 7, 8, 0.5F},
-                   .change = Change::plus_one}};
+                   .change = ValueTransform::plus_one}};
   plan.kv_caches = {{2, {16, CacheType::f8_e4m3, 2}, {8, CacheType::q4_0}, 20, false, 1}};
   return plan;
 }

@@ -91,7 +91,7 @@ void run(const nlohmann::json& job, const std::shared_ptr<cluster::Link>& link) 
       options.ranks = {link, {mode, job.value("shares", std::vector<double>(link->size(), 1))}};
       options.thread_count = 1;
     }
-    options.speculation.looks_up = way != "cold";
+    options.speculation.prompt_lookup = way != "cold";
     if (job.contains("quant")) options.quantize = job.at("quant") == "q8_0" ? BlockType::q8_0 : BlockType::q4_0;
     const auto path = job.at("model").get<std::string>();
     if (way == "preempted") {

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <cstdlib>
 
-#include "engine/crowd.h"
+#include "engine/random_traffic.h"
+#include "support/allocations.h"
 
 namespace {
 
@@ -14,20 +14,9 @@ std::atomic<int64_t> good_allocations = 0;
 std::atomic<int64_t> bad_allocations = 0;
 thread_local bool is_test_thread = false;
 
+bool should_fail() { return !is_test_thread && good_allocations-- <= 0 && bad_allocations-- > 0; }
+
 }  // namespace
-
-[[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  if (!is_test_thread && good_allocations-- <= 0 && bad_allocations-- > 0) return nullptr;
-  return std::malloc(std::max<size_t>(size, 1));
-}
-
-[[gnu::noinline]] void* operator new(size_t size) {
-  if (void* memory = operator new(size, std::nothrow)) return memory;
-  throw std::bad_alloc();
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
 
 namespace samovar {
 namespace {
@@ -81,6 +70,7 @@ std::vector<std::optional<Embeddings>> serve_two_tenants(int64_t good, int64_t b
 
 TEST(EngineThread, WhereverAllocationsFailEachJobGetsItsResultOrIsToldSo) {
   is_test_thread = true;
+  test::allocations.fails = should_fail;
   set_log_level(LogLevel::error);
   const auto expected = serve_two_tenants(0, 0);
   const int64_t allocation_count = -good_allocations;

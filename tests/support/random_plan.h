@@ -78,12 +78,12 @@ inline std::vector<std::byte> random_blocks(BlockType type, size_t count, float 
     }
     if (format.weights == 1) {
       values[0] = std::normal_distribution<float>(0, size)(random);
-      format.encode(values.data(), &bytes[at]);
+      format.quantize(values.data(), &bytes[at]);
       continue;
     }
     for (size_t i = 0; i < format.bytes; ++i) bytes[at + i] = static_cast<std::byte>(random());
     set_factors(type, &bytes[at], 1);
-    format.decode(&bytes[at], values.data());
+    format.dequantize(&bytes[at], values.data());
     float squares = 1;
     for (const float value : values) squares += value * value / static_cast<float>(values.size());
     set_factors(type, &bytes[at], (random() % 2 == 0 ? size : -size) / std::sqrt(squares));
@@ -167,7 +167,7 @@ class RandomPlan {
                              projection(x.width, shape_.hidden_width, odd)},
                             projection(shape_.hidden_width, x.width, odd)});
     }
-    return ops_.mixture(x, linear(x, shape_.expert_count, false), std::move(op));
+    return ops_.moe(x, linear(x, shape_.expert_count, false), std::move(op));
   }
 
   Projection projection(size_t columns, size_t rows, bool biased) {
@@ -237,7 +237,7 @@ class RandomPlan {
     op.step_bias = weight(op.head_count, 1, 1);
     op.decay = ops_.add(Weight{.tensor = tensor(BlockType::f32, op.head_count, 1, 2),
                                .rows = op.head_count,
-                               .change = Change::negated_exponential});
+                               .change = ValueTransform::negated_exponential});
     return ops_.recur(inputs, op);
   }
 

@@ -140,7 +140,8 @@ function allowEmphasisBesideCjk(inline) {
 }
 
 /**
- * The library drops the cells beyond a table's last column, as an unescaped | makes them. This adds them to the last cell.
+ * The library drops the cells beyond a table's last column, which an unescaped | makes. This adds them to the last
+ * cell.
  * @param {any} state  after the block rules
  */
 function keepSurplusCells(state) {

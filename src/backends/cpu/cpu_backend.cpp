@@ -15,7 +15,7 @@ namespace samovar::cpu {
 namespace {
 
 Program program_for(const Plan& plan, const BackendLimits& limits, const CpuOptions& options) {
-  return compile(plan, options.share ? *options.share : whole_partition(plan), *options.kernels, limits,
+  return compile(plan, options.partition ? *options.partition : whole_partition(plan), *options.kernels, limits,
                  options.repacks);
 }
 

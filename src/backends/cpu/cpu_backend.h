@@ -31,8 +31,8 @@ struct CpuOptions {
   bool repacks = true;  // if not, matrices are read from the checkpoint at each step; the logits are the same
   // Of thread_count threads, to share with back ends that never run at the same time. If null, a team is made.
   std::shared_ptr<ThreadTeam> team;
-  Profile* profile = nullptr;      // if set, each step's times are added to it
-  std::optional<Partition> share;  // the part of the plan to run; all of it if empty
+  Profile* profile = nullptr;          // if set, each step's times are added to it
+  std::optional<Partition> partition;  // the part of the plan to run; all of it if empty
 };
 
 // The memory that the back end would need. This reads no weights, and does not depend on the numbers of pages.

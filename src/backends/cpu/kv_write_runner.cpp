@@ -50,7 +50,7 @@ void KvWriteRunner::run(const KvWriteStage& stage, size_t /*member*/, size_t tas
 }
 
 void KvWriteRunner::blank(Group group, std::byte* page, size_t first_slot) const {
-  static constexpr std::array<float, kLargestHead> kZeros{};
+  static constexpr std::array<float, kMaxHeadDim> kZeros{};
   for (const PageLayout& layout : workspace_.program.kv_caches) {
     for (size_t head = 0; layout.group == group && head < layout.kv_cache.head_count; ++head) {
       for (size_t slot = first_slot; slot < kPageTokens; ++slot)

@@ -39,7 +39,7 @@ void apply_to_row(const row_ops::Embed& embed, const RowCall& call) {
   const Panel panel = call.workspace.panel(*embed.tied, index / panel_rows);
   const std::span blocks(call.scratch.blocks.data(), table.row_bytes());
   PanelLayout(table, call.workspace.kernels).unpack(panel, index % panel_rows, blocks);
-  decode_blocks(table.type, blocks, out);
+  dequantize_blocks(table.type, blocks, out);
 }
 
 void apply_to_row(const row_ops::Add& add, const RowCall& call) {

@@ -93,7 +93,7 @@ void StateRunner::run(const StateStage& stage, size_t member, size_t task) const
             state);
     slot = end;
   };
-  for (const Save& save : run.saves) {
+  for (const StateSnapshot& save : run.saves) {
     advance_to(save.length);
     std::memcpy(tile_of(stage, save.state, tile), state, stage.tile_bytes);
   }

@@ -296,7 +296,7 @@ class ReferenceBackend final : public Backend {
       const size_t first_draft = run.end_slot() - run.draft_count;
       if (row.slot >= first_draft) draft_inputs_[&op].push_back(inputs);
       if (row.slot + 1 == first_draft) pages_.state[run.state].states[&op] = state;
-      for (const Save& save : run.saves) {
+      for (const StateSnapshot& save : run.saves) {
         if (row.slot + 1 == save.length) pages_.state[save.state].states[&op] = state;
       }
     }

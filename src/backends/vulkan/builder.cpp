@@ -29,7 +29,7 @@ Builder::Builder(const Plan& model, const BackendLimits& step_limits, const Vulk
     : plan(model),
       limits(step_limits),
       options(vulkan_options),
-      partition_(options.share ? *options.share : whole_partition(plan)),
+      partition_(options.partition ? *options.partition : whole_partition(plan)),
       rows_(rows_needed(plan)),
       liveness_(plan, partition_),
       values_(plan.ops.size()) {}

@@ -16,7 +16,7 @@ using uvec2 = uint64_t;  // a device address, which the shaders hold as two word
 
 #include "backends/vulkan/shaders/interface.glsl"
 
-static_assert(kPageSlots == kPageTokens && kMaxHeadSize == kLargestHead);
+static_assert(kPageSlots == kPageTokens && kMaxHeadSize == kMaxHeadDim);
 static_assert(kCacheF8 == index_of(CacheType::f8_e4m3) && kCacheQ4 == index_of(CacheType::q4_0));
 static_assert(kGeluTanh == index_of(Activation::gelu_tanh) && kClampedSwiglu == index_of(Activation::clamped_swiglu));
 

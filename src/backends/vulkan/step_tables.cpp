@@ -97,7 +97,7 @@ void StepTables::add_state_run(const Run& run) {
     if (length > run.first_slot)
       saves_.push_back({address_of_(Group::state, page), narrow(order_.size() + length - run.first_slot - 1)});
   };
-  for (const Save& wanted : run.saves) save(wanted.length, wanted.state);
+  for (const StateSnapshot& wanted : run.saves) save(wanted.length, wanted.state);
   save(run.end_slot() - run.draft_count, run.state);
   state_runs_.push_back({.state = address_of_(Group::state, run.state),
                          .resumes = flag(run.first_slot > 0),

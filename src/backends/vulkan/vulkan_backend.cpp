@@ -5,9 +5,12 @@
 #include "backends/vulkan/command_buffer_cache.h"
 #include "backends/vulkan/page_slabs.h"
 #include "backends/vulkan/step_tables.h"
+#include "base/remedy.h"
 
 namespace samovar::vulkan {
 namespace {
+
+const char* without_gpu() { return remedy("use --device none", "set 'device' to \"none\""); }
 
 constexpr size_t kBatchBytes = 32 * kMiB;  // of pages or weights in one transfer
 constexpr size_t kMinRowsForThreads = 32;  // fewer rows are computed faster than the thread team wakes
@@ -35,18 +38,19 @@ BackendFailure failure_of(const vk::SystemError& error, const DeviceInfo& device
   if (opened != nullptr && error.code() == vk::Result::eErrorDeviceLost) opened->note_loss();
   const std::string name = fmt::format("{} ({})", device.name(), device.model);
   if (error.code() == vk::Result::eErrorOutOfDeviceMemory || error.code() == vk::Result::eErrorOutOfHostMemory)
-    return BackendFailure{name + " has run out of memory. Close what else uses it, or lower -ngl, -c or --cache-ram."};
+    return BackendFailure{name + " has run out of memory. Close what else uses it, or lower " +
+                          remedy("-ngl, -c or --cache-ram.", "'gpu_layers' or 'context'.")};
   if (error.code() == vk::Result::eErrorDeviceLost)
-    return BackendFailure{name + " was lost, as when its driver resets it. Try again, or use --device none."};
+    return BackendFailure{name + " was lost, as when its driver resets it. Try again, or " + without_gpu() + "."};
   return BackendFailure{
-      fmt::format("{} has failed ({}). Update its driver, or use --device none.", name, error.what())};
+      fmt::format("{} has failed ({}). Update its driver, or {}.", name, error.what(), without_gpu())};
 }
 
 Program runnable_program(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options) {
   Program program = compile(plan, limits, options);
   if (!program.unsupported_ops.empty())
-    fail("{} cannot run this model: {}. Use --device none.", options.device.name(),
-         program.unsupported_ops.begin()->second);
+    fail("{} cannot run this model: {}. Instead, {}.", options.device.name(), program.unsupported_ops.begin()->second,
+         without_gpu());
   return program;
 }
 
@@ -264,8 +268,8 @@ VulkanFootprint vulkan_footprint(const Plan& plan, const BackendLimits& limits, 
   return footprint;
 }
 
-std::map<size_t, std::string> vulkan_obstacles(const Plan& plan, const BackendLimits& limits,
-                                               const VulkanOptions& options) {
+std::map<size_t, std::string> vulkan_unsupported_ops(const Plan& plan, const BackendLimits& limits,
+                                                     const VulkanOptions& options) {
   return vulkan::compile(plan, limits, options).unsupported_ops;
 }
 

@@ -22,8 +22,8 @@ constexpr int kShaderArithmeticVersion = 2;
 
 struct VulkanOptions {
   DeviceInfo device;
-  std::optional<Partition> share;    // if absent, the whole plan
-  std::shared_ptr<ThreadTeam> team;  // threads that repack the weights; if absent, the calling thread does
+  std::optional<Partition> partition;  // if absent, the whole plan
+  std::shared_ptr<ThreadTeam> team;    // threads that repack the weights; if absent, the calling thread does
   // Called with tensor bytes that the back end has copied, and no longer needs.
   std::function<void(std::span<const std::byte>)> copied = [](std::span<const std::byte>) {};
   Profile* profile = nullptr;  // receives the time of each round of kernels
@@ -44,8 +44,8 @@ struct VulkanFootprint {
 // The next two functions need no weights, and do not open the device.
 VulkanFootprint vulkan_footprint(const Plan& plan, const BackendLimits& limits, const VulkanOptions& options);
 // The ops that the device cannot run, each with a clause that says why.
-std::map<size_t, std::string> vulkan_obstacles(const Plan& plan, const BackendLimits& limits,
-                                               const VulkanOptions& options);
+std::map<size_t, std::string> vulkan_unsupported_ops(const Plan& plan, const BackendLimits& limits,
+                                                     const VulkanOptions& options);
 
 // The plan and its tensors must outlive the back end. Throws BackendFailure if the device fails or runs out of memory.
 std::unique_ptr<PartitionBackend> make_vulkan_backend(const Plan& plan, const BackendLimits& limits,

@@ -151,7 +151,7 @@ Amount CacheFolder::clear(const fs::path& space) const {
   fail("Cannot remove {}: {}.", renamed.string(), error.message());
 }
 
-void CacheFolder::remove_litter() const {
+void CacheFolder::remove_stale_temporaries() const {
   for (const fs::path& path : paths_in(own_folder_)) {
     if (std::error_code ignored; is_temporary(path)) fs::remove_all(path, ignored);  // a half-cleared namespace
   }

@@ -53,7 +53,7 @@ class CacheFolder {
   Amount clear(const std::filesystem::path& space) const;
 
   // Removes the temporary files that killed processes have left behind.
-  void remove_litter() const;
+  void remove_stale_temporaries() const;
 
  private:
   std::filesystem::path own_folder_;

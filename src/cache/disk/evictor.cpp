@@ -87,7 +87,7 @@ void Evictor::choose_limit() {
 void Evictor::sweep(Amount wanted_room, FileTime evicts_before) {
   const std::vector<StoredFile> files = list_oldest_first();
   if (is_stopping_) return;
-  folder_.remove_litter();
+  folder_.remove_stale_temporaries();
   Amount total;
   for (const StoredFile& file : files) total.add(file.size);
   stored_entries_ = total.entries;

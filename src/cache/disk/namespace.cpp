@@ -182,7 +182,7 @@ std::optional<EntryFile> Namespace::read(const EntryKey& key, size_t content_siz
 std::optional<std::string> Namespace::read_note(std::string_view key) const {
   const fs::path file = path_of_note(key);
   std::optional<std::string> bytes =
-      is_fresh(file) ? read_start(file, EntryFile::size_for(kLargestNote)) : std::nullopt;
+      is_fresh(file) ? read_start(file, EntryFile::size_for(kMaxNoteBytes)) : std::nullopt;
   if (!bytes) return std::nullopt;
   EntryFile entry_file(std::move(*bytes));
   const std::string_view problem = unseal(entry_file, file);
@@ -217,7 +217,7 @@ void Namespace::write_file(const fs::path& file, std::vector<TokenId> tokens, En
     std::error_code ignored;
     fs::last_write_time(temporary, time_of_use, ignored);
   };
-  write_private_file(file, entry_file.file_, {.before_naming = finish});
+  write_private_file(file, entry_file.file_, {.before_rename = finish});
 }
 
 void Namespace::erase(const EntryKey& key) const {

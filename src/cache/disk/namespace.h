@@ -25,7 +25,7 @@ struct Note {
   std::string key;
   std::string text;
 };
-constexpr size_t kLargestNote = 4 * kMiB;
+constexpr size_t kMaxNoteBytes = 4 * kMiB;
 
 // An entry's file in memory: two encrypted boxes (see secret.h), one with its tokens and one with its content.
 class EntryFile {

@@ -77,7 +77,7 @@ class Bench {
       engine_.submit({.prompt = std::move(prompt),
                       .max_tokens = test.generation,
                       .sampling = {.temperature = 0},
-                      .leaves_snapshots = false});
+                      .saves_snapshots = false});
     }
     const auto start = std::chrono::steady_clock::now();
     while (!engine_.is_idle()) {
@@ -188,7 +188,7 @@ void bench(const BenchFlags& flags) {
   for (ModelOptions& options : combinations) {
     options = with_context_for(tests, options);
     if (flags.profiles) options.device.name = options.device.name.value_or("none");
-    options.device.see_devices();
+    options.device.snapshot_devices();
     // A small pool would evict the snapshots that the tests resume from.
     if (flags.model.open(options).memory().shape.needs_snapshots()) options.memory.most_contexts.reset();
     require_pool(flags.model.open(options), tests);
@@ -246,7 +246,7 @@ void add_bench(Command& parent) {
   });
   command.flag("--profile", "Show each op's time; on the CPU unless --device names a GPU", flags.profiles);
   // Off by default: a model that repeats itself, as one with random weights does, would inflate the decode speed.
-  flags.model.options.speculation.looks_up = false;
+  flags.model.options.speculation.prompt_lookup = false;
   flags.model.takes_lists = true;
   flags.model.declare(command);
   flags.model.declare_speculation(command);

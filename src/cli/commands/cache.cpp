@@ -13,7 +13,7 @@ namespace {
 
 struct CacheFlags {
   StorageFlags storage;
-  StoredCache::Filter filter;
+  DiskCacheAdmin::Filter filter;
 
   StorageOptions options() const {
     if (!storage.names_cache()) fail("Name the cache's folder with --cache-dir.");
@@ -21,8 +21,8 @@ struct CacheFlags {
   }
 };
 
-std::vector<StoredCache::Part> chosen_parts(const StoredCache& cache, const CacheFlags& flags) {
-  std::vector<StoredCache::Part> parts = cache.list(flags.filter);
+std::vector<DiskCacheAdmin::Part> chosen_parts(const DiskCacheAdmin& cache, const CacheFlags& flags) {
+  std::vector<DiskCacheAdmin::Part> parts = cache.list(flags.filter);
   if (parts.empty() && (flags.filter.tenant || flags.filter.model))
     log_warning("The cache has nothing of that tenant or model. 'samovar cache list' shows their names.");
   return parts;
@@ -41,9 +41,9 @@ std::string first_word_of(const disk::Label& label, const std::string& condition
 }
 
 void list_cache(const CacheFlags& flags) {
-  const StoredCache cache(flags.options());
+  const DiskCacheAdmin cache(flags.options());
   Table table{{"Model", "SHA-256", "Tenant", "Cache types", "Arithmetic", "Entries", "Size", "Last use"}};
-  for (const StoredCache::Part& part : chosen_parts(cache, flags)) {
+  for (const DiskCacheAdmin::Part& part : chosen_parts(cache, flags)) {
     if (part.amount.entries == 0) continue;
     const disk::Label& label = part.label;
     table.push_back({escape_controls(label.model), label.weights().substr(0, 12), escape_controls(label.tenant.name),
@@ -56,10 +56,10 @@ void list_cache(const CacheFlags& flags) {
 }
 
 void verify_cache(const CacheFlags& flags) {
-  const StoredCache cache(flags.options());
+  const DiskCacheAdmin cache(flags.options());
   uint64_t entries = 0;
   size_t damaged = 0;
-  for (const StoredCache::Part& part : chosen_parts(cache, flags)) {
+  for (const DiskCacheAdmin::Part& part : chosen_parts(cache, flags)) {
     entries += part.amount.entries;
     damaged += cache.verify(part);
   }
@@ -68,7 +68,7 @@ void verify_cache(const CacheFlags& flags) {
 }
 
 void clear_cache(const CacheFlags& flags) {
-  const StoredCache cache(flags.options());
+  const DiskCacheAdmin cache(flags.options());
   const disk::Amount total = cache.clear(chosen_parts(cache, flags));
   print(fmt::format("{} entries of {} were removed.\n", total.entries, format_bytes(total.bytes)));
   if (cache.audit_is_broken()) fail("The audit log has not recorded that.");

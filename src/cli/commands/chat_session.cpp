@@ -96,9 +96,9 @@ ChatSession::ChatSession(LocalModel& model, const GenerationFlags& generation, c
   }
   Chat& chat = std::get<Chat>(base_request_.input);
   if (options.system_prompt) chat.conversation.messages.push_back({Role::system, *options.system_prompt});
-  if (base_request_.params.shift_keeping) {
+  if (base_request_.params.shift_keep_tokens) {
     const std::vector<TokenId> before_first_message = served.opening_of(chat);
-    base_request_.params.shift_keeping = generation.tokens_to_keep(model.model(), before_first_message, true);
+    base_request_.params.shift_keep_tokens = generation.tokens_to_keep(model.model(), before_first_message, true);
   }
   // Also with -n -2, which never shifts within a reply.
   if (generation.has_context_shift()) {

@@ -90,7 +90,7 @@ Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen,
 
 Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   ModelOptions options = flags.model.options;
-  options.device.see_devices();
+  options.device.snapshot_devices();
   const Plan plan = plan_for(checkpoint, options);
   const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // loaded so that its memory is counted
   const auto draft = options.draft_model ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;

@@ -32,7 +32,7 @@ void run(const RunFlags& flags) {
   const Model& model = local.model();
   GenerationRequest request = local.served().new_request();
   TextPrompt prompt{model.tokenizer().encode(text)};
-  if (std::optional<size_t>& keep = request.params.shift_keeping)
+  if (std::optional<size_t>& keep = request.params.shift_keep_tokens)
     keep = flags.generation.tokens_to_keep(model, prompt.tokens, false);
   request.input = std::vector{std::move(prompt)};
   local.check(request);

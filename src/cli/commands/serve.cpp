@@ -75,7 +75,7 @@ std::string example_request(const Model& model) {
 }
 
 void announce(ModelPool& pool, const std::string& url, const ApiKeys& keys) {
-  const ModelPool::Glance first = pool.glance(0);
+  const ModelPool::ModelState first = pool.inspect(0);
   log_info("Serving {} at {}", pool.size() == 1 ? first.name : fmt::format("{} models", pool.size()), url);
   log_info("Try: curl {}/v1/{}{}", url, first.lease ? example_request(first.lease->model()) : "models",
            keys.are_required() ? R"( -H "Authorization: Bearer $KEY")" : "");
@@ -98,7 +98,7 @@ void serve(const ServeCommand& serve_command) {
     options.request_memory = default_request_memory(model_flags.options.memory.budget.value_or(available_memory()));
   const size_t request_memory = options.request_memory;
   const StorageOptions storage_options =
-      flags.storage.options(options.slot_folder ? *options.slot_folder / kCacheOfSlots : "");
+      flags.storage.options(options.slot_folder ? *options.slot_folder / kSlotCacheFolder : "");
   options.only_slots_use_disk = !flags.storage.names_cache();
   Listener listener = open_listener(flags, keys);
   const std::string url = listener.url() + options.prefix;
@@ -113,9 +113,9 @@ void serve(const ServeCommand& serve_command) {
       pool_options_of(flags, model_flags.options, storage_options, request_memory, serve_command.program->arguments()),
       storage);
   server.start(*pool);
-  pool->load_first_models();
+  pool->load_startup_models();
   const SignalEvents signals;
-  pool->end_start();
+  pool->finish_startup();
   announce(*pool, url, keys);
 
   while (wait_for_any({signals.stop.awaited(), signals.reload.awaited()}) != 0) {

@@ -11,7 +11,7 @@
 #include "cli/flags/prompt_flags.h"
 #include "cli/output.h"
 #include "text/tokenizer/gguf_keys.h"
-#include "text/tokenizer/unnamed_pipeline.h"
+#include "text/tokenizer/pre_tokenizer_detection.h"
 
 namespace samovar::cli {
 namespace {
@@ -46,8 +46,7 @@ Tokenizer open_tokenizer(const TokenizeFlags& flags) {
       fail("{} has the setting {:.100}, which may change its tokens. Pass over it with --ignore-unknown.",
            checkpoint.settings().source(), unknown.front());
     }
-    if (const auto objection = objection_to_default_pipeline(checkpoint.settings());
-        objection && !flags.ignores_unknown)
+    if (const auto objection = default_pre_tokenizer_error(checkpoint.settings()); objection && !flags.ignores_unknown)
       fail("{} Get a newer conversion, or use the default anyway with --ignore-unknown.", *objection);
     return Tokenizer::load(checkpoint);
   };

@@ -43,10 +43,10 @@ class ServeFlagParser {
   ServeFlags& flags_ = serve_.runs<ServeFlags>([](const ServeFlags&) {});
 };
 
-OfferedModel catalog_entry_for(const SharedFlags& flags, ModelOptions options) {
+CatalogEntry catalog_entry_for(const SharedFlags& flags, ModelOptions options) {
   options.memory.caps_context = true;
   options.memory.buffers += NoteCache::kMostBytes;
-  const auto open = [flags](const OfferedModel& offered) {
+  const auto open = [flags](const CatalogEntry& offered) {
     const ServiceSetup setup{.name = offered.name,
                              .template_of = [&](const Model& model) { return flags->template_of(model); },
                              .defaults_of = [&](const Model& model) { return flags->defaults_of(model); }};
@@ -55,11 +55,11 @@ OfferedModel catalog_entry_for(const SharedFlags& flags, ModelOptions options) {
   return {.tags = flags->models.tags,
           .options = std::move(options),
           .open = open,
-          .longest_idle = flags->models.longest_idle};
+          .sleep_after = flags->models.sleep_after};
 }
 
 void make_default(Catalog& catalog, const std::string& name) {
-  std::vector<OfferedModel>& models = catalog.models;
+  std::vector<CatalogEntry>& models = catalog.models;
   try {
     const auto chosen = models.begin() + (&catalog.choose_exactly(name) - models.data());
     std::rotate(models.begin(), chosen, chosen + 1);
@@ -72,7 +72,7 @@ void make_default(Catalog& catalog, const std::string& name) {
 
 Catalog catalog_of_one(const SharedFlags& flags, const ModelOptions& options) {
   const ModelListFlags& list = flags->models;
-  OfferedModel entry = catalog_entry_for(flags, options);
+  CatalogEntry entry = catalog_entry_for(flags, options);
   entry.name = list.aliases.empty() ? list.first_source().name() : list.aliases.front();
   entry.aliases = list.aliases;
   entry.path = list.first_source().locate(runnable_with(entry.options));
@@ -109,8 +109,8 @@ class CatalogBuilder {
     Purpose own_purpose;  // this and own_overrides come from its preset alone
     Settings own_overrides = ModelOptions().overrides;
     Capability capability = Capability::generation;  // under own_purpose
-    OfferedModel entry;
-    uint64_t most_held = 0;  // the most memory that it can take, in bytes, as the pool counts it
+    CatalogEntry entry;
+    uint64_t peak_host_bytes = 0;  // the most memory that it can take, in bytes, as the pool counts it
   };
 
   void gather_candidates(const PresetFile& presets);
@@ -172,7 +172,7 @@ void CatalogBuilder::read_flags(Candidate& candidate, const Preset& for_all) con
   settings.insert(settings.end(), for_all.settings.begin(), for_all.settings.end());
   candidate.flags = settings.empty() ? flags_ : ServeFlagParser().read(arguments_, settings);
 
-  OfferedModel& entry = candidate.entry;
+  CatalogEntry& entry = candidate.entry;
   entry = catalog_entry_for(candidate.flags, shared_.applied_to(storage_.applied_to(candidate.flags->model.options)));
   entry.name = candidate.name;
   entry.aliases = preset.aliases;
@@ -199,7 +199,7 @@ void CatalogBuilder::filter_candidates(const std::function<void(Candidate&)>& st
 }
 
 void CatalogBuilder::open_headers(Candidate& candidate) const {
-  OfferedModel& entry = candidate.entry;
+  CatalogEntry& entry = candidate.entry;
   if (candidate.source != ModelSource()) {
     ModelOptions options = entry.options;
     options.overrides = candidate.own_overrides;
@@ -230,13 +230,13 @@ void CatalogBuilder::restrict_shared_flags() {
 }
 
 void CatalogBuilder::check(Candidate& candidate) {
-  OfferedModel& entry = candidate.entry;
+  CatalogEntry& entry = candidate.entry;
   const Model model(entry.path, entry.options);
   require_fit(model.memory());
   candidate.flags->check_template(model);
   candidate.flags->defaults_of(model);
   entry.facts = ModelFacts::of(model);
-  candidate.most_held = model.memory().most_held();
+  candidate.peak_host_bytes = model.memory().peak_host_bytes();
 }
 
 // Without -c, a model that generates takes the longest context that fits, so every embedding or reranking request would
@@ -244,12 +244,12 @@ void CatalogBuilder::check(Candidate& candidate) {
 void CatalogBuilder::leave_room_for_pooling() {
   std::map<Capability, uint64_t> largest;
   for (const Candidate& each : candidates_)
-    largest[each.capability] = std::max(largest[each.capability], each.most_held);
+    largest[each.capability] = std::max(largest[each.capability], each.peak_host_bytes);
   const uint64_t room = largest[Capability::embedding] + largest[Capability::reranking];
   if (room == 0 || room > shared_.budget / 2) return;
   for (Candidate& candidate : candidates_) {
-    OfferedModel& entry = candidate.entry;
-    const bool has_room = shared_.program + candidate.most_held + room <= shared_.budget;
+    CatalogEntry& entry = candidate.entry;
+    const bool has_room = shared_.program + candidate.peak_host_bytes + room <= shared_.budget;
     if (candidate.capability != Capability::generation || entry.options.memory.context || has_room) continue;
     ModelOptions smaller = entry.options;
     smaller.memory.budget = shared_.budget - room;
@@ -263,11 +263,11 @@ void CatalogBuilder::leave_room_for_pooling() {
 }
 
 void CatalogBuilder::add_to_catalog(const Candidate& candidate) {
-  const OfferedModel& entry = candidate.entry;
+  const CatalogEntry& entry = candidate.entry;
   std::vector<std::string> names = entry.aliases;
   names.insert(names.begin(), entry.name);
   for (const std::string& name : names) {
-    const OfferedModel* const other = catalog_.named(name);
+    const CatalogEntry* const other = catalog_.named(name);
     if (other == nullptr) continue;
     std::error_code ignored;
     if (is_name_of_model(entry.name, other->name) && equivalent(other->path, entry.path, ignored)) return;
@@ -278,7 +278,7 @@ void CatalogBuilder::add_to_catalog(const Candidate& candidate) {
 
 void CatalogBuilder::finish_catalog() {
   const ModelListFlags& list = flags_->models;
-  std::vector<OfferedModel>& models = catalog_.models;
+  std::vector<CatalogEntry>& models = catalog_.models;
   if (models.empty() && (list.folder || list.preset_file))
     fail("{} holds no model that can be served.", (list.folder ? list.folder : list.preset_file).value().string());
   if (models.empty()) {
@@ -287,9 +287,9 @@ void CatalogBuilder::finish_catalog() {
   if (serves_downloads_) log_info("No model is named, so the downloaded ones are served.");
   if (list.default_name) make_default(catalog_, *list.default_name);
   const size_t most = list.most_loaded == 0 ? models.size() : std::min(list.most_loaded, models.size());
-  if (const size_t count = std::ranges::count_if(models, &OfferedModel::loads_at_start); count > most)
+  if (const size_t count = std::ranges::count_if(models, &CatalogEntry::loads_at_start); count > most)
     fail("{} models are to be loaded at the start, but --models-max is {}. Raise it.", count, most);
-  for (OfferedModel& entry : models) entry.options.memory.sharers = most;
+  for (CatalogEntry& entry : models) entry.options.memory.max_models = most;
 }
 
 Catalog CatalogBuilder::build() && {
@@ -315,7 +315,7 @@ PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& options
                             size_t request_memory, std::span<char* const> arguments) {
   const ModelListFlags& list = flags.models;
   const SharedFlags kept = std::make_shared<ServeFlags>(flags);
-  PoolOptions pool{.most_loaded = list.most_loaded, .longest_queue = flags.longest_queue, .autoloads = list.autoloads};
+  PoolOptions pool{.most_loaded = list.most_loaded, .max_queue = flags.max_queue, .autoloads = list.autoloads};
   if (list.names_one_model()) {
     ModelOptions alone = storage.applied_to(options);
     alone.memory.buffers += request_memory;

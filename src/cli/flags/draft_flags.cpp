@@ -23,7 +23,7 @@ struct DraftFlags {
     const auto is_wanted = [&](std::string_view head) {
       return types.contains(fmt::format("draft-{}", head)) || file.starts_with(fmt::format("{}-", head));
     };
-    if (types == std::set<std::string>{"none"}) options.speculation.looks_up = false;
+    if (types == std::set<std::string>{"none"}) options.speculation.prompt_lookup = false;
     if (const auto* head = std::ranges::find_if(kDraftHeads, is_wanted); head != std::end(kDraftHeads)) {
       log_warning("samovar cannot draft with a head of the kind {}, so it is left out. The output is the same.", *head);
       options.draft_model.reset();
@@ -39,8 +39,9 @@ struct DraftFlags {
 void declare_drafts(Command& command, ModelOptions& options) {
   const auto choice = std::make_shared<DraftFlags>();
   command.section("Speculation (it never changes the output)");
-  command.flag("--lookup", "Draft tokens by prompt look-up (default, except in bench)", options.speculation.looks_up);
-  command.flag("--no-lookup", "Turn prompt look-up off", options.speculation.looks_up, false);
+  command.flag("--lookup", "Draft tokens by prompt look-up (default, except in bench)",
+               options.speculation.prompt_lookup);
+  command.flag("--no-lookup", "Turn prompt look-up off", options.speculation.prompt_lookup, false);
   command.option("-md,--model-draft,--spec-draft-model", "PATH",
                  "A small model of the same family, to draft tokens while one request runs alone",
                  into_text(options.draft_model));
@@ -55,10 +56,10 @@ void declare_drafts(Command& command, ModelOptions& options) {
   command.option("--spec-type", "TYPE,...", "llama.cpp's kinds: none is --no-lookup, and any ngram-* is --lookup",
                  [choice, &options](const std::string& value) {
                    for (const std::string& type : split_list(value)) {
-                     const bool looks_up = type.starts_with("ngram");
-                     if (!looks_up && type != "none" && !type.starts_with("draft") && type != "mtp")
+                     const bool prompt_lookup = type.starts_with("ngram");
+                     if (!prompt_lookup && type != "none" && !type.starts_with("draft") && type != "mtp")
                        throw Expected("none, draft-KIND or ngram-KIND");
-                     options.speculation.looks_up = options.speculation.looks_up || looks_up;
+                     options.speculation.prompt_lookup = options.speculation.prompt_lookup || prompt_lookup;
                      choice->types.insert(type == "mtp" ? "draft-mtp" : type);
                    }
                  });

@@ -97,10 +97,10 @@ void GenerationFlags::declare_sampler_order_and_mirostat(Command& command) {
                  "The samplers in order (penalties; dry; top_n_sigma; top_k; typ_p; top_p; min_p; xtc; temperature)",
                  [set_order](std::string value) {
                    std::ranges::replace(value, ';', ',');
-                   set_order(samplers_named(split_list(value)));
+                   set_order(samplers_from_names(split_list(value)));
                  });
   command.option("--sampling-seq,--sampler-seq", "LETTERS", "The same in letters (edskypmxt)",
-                 [set_order](const std::string& value) { set_order(samplers_lettered(value)); });
+                 [set_order](const std::string& value) { set_order(samplers_from_letters(value)); });
   command.alternatives("--samplers,--sampling-seq");
   const auto mirostat = [this](auto MirostatOptions::*member, auto read) {
     return [this, member, read](const std::string& text) {
@@ -126,13 +126,13 @@ ModelDefaults GenerationFlags::applied_to(ModelDefaults defaults, const Model& m
   if (keep_ && !context_shift_) fail("--keep says what a context shift keeps. Add --context-shift, or leave it out.");
   Request request = model.make_request({});
   for (const auto& change : changes_) change(request.sampling);
-  if (dry_breakers_) request.sampling.dry.is_break = model.token_holds(*dry_breakers_);
+  if (dry_breakers_) request.sampling.dry.is_break = model.token_contains_any(*dry_breakers_);
   if (max_tokens_ >= 0) request.max_tokens = max_tokens_;
   if (ignore_eos_) {
     for (const TokenId token : request.stop_tokens) request.sampling.logit_bias[token] = -INFINITY;
   }
   // llama.cpp's -n -2 means "until the context is full".
-  if (context_shift_ && max_tokens_ != -2) request.shift_keeping = 1;
+  if (context_shift_ && max_tokens_ != -2) request.shift_keep_tokens = 1;
   request.sampling.check(model.plan().vocabulary_size());
   defaults.params = std::move(request);
   return defaults;

@@ -15,7 +15,7 @@ class GenerationFlags {
   void declare(Command& command);
 
   // Returns `defaults` with the model's own sampling settings, overridden by the flags. With a context shift,
-  // shift_keeping is set to 1; a caller that knows the prompt replaces that with tokens_to_keep().
+  // shift_keep_tokens is set to 1; a caller that knows the prompt replaces that with tokens_to_keep().
   ModelDefaults applied_to(ModelDefaults defaults, const Model& model) const;
 
   bool has_context_shift() const { return context_shift_; }

@@ -44,7 +44,7 @@ void ModelListFlags::declare(Command& command) {
                  [this](const std::string& value) {
                    const int64_t seconds = read_integer(value, -1);
                    if (seconds == 0) throw Expected("a number of seconds from 1, or -1 for never");
-                   longest_idle = seconds < 0 ? std::nullopt : std::optional(std::chrono::seconds(seconds));
+                   sleep_after = seconds < 0 ? std::nullopt : std::optional(std::chrono::seconds(seconds));
                  });
   command.option("-a,--alias", "NAME,...", "Names for a single model; replies and /v1/models use the first",
                  into_names(aliases));

@@ -21,7 +21,7 @@ struct ModelListFlags {
   std::optional<std::string> default_name;
   size_t most_loaded = PoolOptions().most_loaded;
   bool autoloads = true;
-  std::optional<std::chrono::seconds> longest_idle;
+  std::optional<std::chrono::seconds> sleep_after;
 
   void declare(Command& command);
 

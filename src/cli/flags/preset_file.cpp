@@ -26,7 +26,7 @@ struct IniSection {
 
 bool begins_with_sampler(std::string_view list) {
   try {
-    samplers_named(std::array{std::string(trimmed(list.substr(0, list.find_first_of(";,#"))))});
+    samplers_from_names(std::array{std::string(trimmed(list.substr(0, list.find_first_of(";,#"))))});
     return true;
   } catch (const Error&) {
     return false;

@@ -98,7 +98,7 @@ void declare_network(Command& command, ServeFlags& flags) {
                    server.request_memory = read_mebibytes(value);
                    if (server.request_memory < server::kLeastRequestMemory) throw Expected("8 MiB or more");
                  });
-  command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(flags.longest_queue, 0));
+  command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(flags.max_queue, 0));
   command.option("--max-connections", "N", "Open connections (1024)",
                  into_integer(server.limits.connections, 1, 100'000));
   command.option("-to,--timeout", "SECONDS",
@@ -111,7 +111,7 @@ void declare_network(Command& command, ServeFlags& flags) {
                    const auto longest = static_cast<double>(kLongestPingInterval.count());
                    const double seconds = value == "-1" ? longest : read_real(value);
                    if (!(seconds >= 0.01 && seconds <= longest)) throw Expected("a number of seconds from 0.01, or -1");
-                   server.longest_silence = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+                   server.heartbeat_interval = std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
                  });
 }
 
@@ -162,7 +162,7 @@ void ServeFlags::declare(Command& command) {
 ModelDefaults ServeFlags::defaults_of(const Model& opened) const {
   ModelDefaults result = opened.pooling() ? defaults : generation.applied_to(defaults, opened);
   result.params.reuses_cache = reuses_cache;
-  if (result.params.shift_keeping) result.params.shift_keeping = generation.max_tokens_to_keep();
+  if (result.params.shift_keep_tokens) result.params.shift_keep_tokens = generation.max_tokens_to_keep();
   return result;
 }
 

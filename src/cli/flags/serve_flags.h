@@ -25,7 +25,7 @@ struct ServeFlags {
   ModelDefaults defaults;
   bool reuses_cache = true;
   GenerationFlags generation;
-  size_t longest_queue = PoolOptions().longest_queue;
+  size_t max_queue = PoolOptions().max_queue;
   ModelListFlags models;
   ModelFlags model;
   RankFlags ranks;

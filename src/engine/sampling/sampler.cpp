@@ -472,7 +472,7 @@ TokenId Sampler::draw_with_mirostat() {
   return chosen.token;
 }
 
-std::optional<TokenId> Sampler::choose_among(std::span<const float> logits, const TokenMask* allowed) {
+std::optional<TokenId> Sampler::sample_among(std::span<const float> logits, const TokenMask* allowed) {
   thread_local std::vector<float> spare_logits;
   thread_local std::vector<Candidate> spare_candidates;
   adjusted_ = std::exchange(spare_logits, {});

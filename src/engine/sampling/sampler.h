@@ -16,10 +16,10 @@ class Sampler {
   Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_t choice = 0);
 
   // The logits must be finite. The sampled token joins the history that penalties look at.
-  TokenId choose(std::span<const float> logits) { return *choose_among(logits, nullptr); }
+  TokenId choose(std::span<const float> logits) { return *sample_among(logits, nullptr); }
 
   // Samples among the allowed tokens only; null allows all. Returns nothing if the logit bias bans all of them.
-  std::optional<TokenId> choose_among(std::span<const float> logits, const TokenMask* allowed);
+  std::optional<TokenId> sample_among(std::span<const float> logits, const TokenMask* allowed);
 
  private:
   struct Candidate {

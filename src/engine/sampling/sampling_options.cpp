@@ -57,7 +57,7 @@ SamplerOrder default_sampler_order() {
 
 std::string_view name_of(SamplerKind kind) { return std::ranges::find(kSamplerNames, kind, &SamplerName::kind)->name; }
 
-SamplerOrder samplers_named(std::span<const std::string> names) {
+SamplerOrder samplers_from_names(std::span<const std::string> names) {
   SamplerOrder order;
   for (const std::string& name : names) {
     const std::string bare = bare_sampler_name(name);
@@ -75,7 +75,7 @@ SamplerOrder samplers_named(std::span<const std::string> names) {
   return order;
 }
 
-SamplerOrder samplers_lettered(std::string_view letters) {
+SamplerOrder samplers_from_letters(std::string_view letters) {
   SamplerOrder order;
   for (const char letter : letters) {
     const auto* found = std::ranges::find(kSamplerNames, letter, &SamplerName::letter);

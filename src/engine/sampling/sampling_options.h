@@ -26,8 +26,8 @@ std::string_view name_of(SamplerKind kind);
 // Parse a sampler chain from names such as "top_k" and "min-p", or from letters as in "kpmt". Both throw for an unknown
 // sampler. They skip tail-free and adaptive-p sampling, which clients list by default and which do nothing without a
 // parameter.
-SamplerOrder samplers_named(std::span<const std::string> names);
-SamplerOrder samplers_lettered(std::string_view letters);
+SamplerOrder samplers_from_names(std::span<const std::string> names);
+SamplerOrder samplers_from_letters(std::string_view letters);
 
 // "Don't repeat yourself": a token that would lengthen a repeat of n tokens loses multiplier * base^(n - allowed).
 struct DryOptions {

@@ -58,8 +58,8 @@ Heads Heads::read(Scope layer, std::string_view suffix) {
                     .kv_count = settings.size_at("attention.head_count_kv", *layer.layer, count),
                     .size = settings.size(size_key, settings.size("embedding_length") / count)};
   if (count % heads.kv_count != 0) settings.refuse("attention.head_count_kv", "does not divide the number of heads");
-  if (heads.size == 0 || heads.size > kLargestHead) {
-    settings.refuse(size_key, fmt::format("is {}, and should be 1 to {}", heads.size, kLargestHead));
+  if (heads.size == 0 || heads.size > kMaxHeadDim) {
+    settings.refuse(size_key, fmt::format("is {}, and should be 1 to {}", heads.size, kMaxHeadDim));
   }
   const std::string value_key = fmt::format("attention.value_length{}", suffix);
   settings.accept(value_key, static_cast<int64_t>(heads.size));

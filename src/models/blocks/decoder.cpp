@@ -84,7 +84,8 @@ Family with_decoder_aliases(Family family) {
 
 Family with_zero_centered_norms(Family family) {
   for (TensorAlias& alias : family.tensors) {
-    if (alias.gguf.ends_with("_norm") && !alias.gguf.ends_with("ssm_norm")) alias.layout.change = Change::plus_one;
+    if (alias.gguf.ends_with("_norm") && !alias.gguf.ends_with("ssm_norm"))
+      alias.layout.change = ValueTransform::plus_one;
   }
   return family;
 }

@@ -46,7 +46,7 @@ Value mixture_of_experts(Scope layer, Value x, Value logits, const ExpertOptions
   for (size_t index = 0; index < logits.width; ++index) {
     moe.experts.push_back(read_expert({layer.model, layer.layer, index}, "exps", x.width, intermediate_size, options));
   }
-  return layer.model.ops().mixture(x, logits, std::move(moe));
+  return layer.model.ops().moe(x, logits, std::move(moe));
 }
 
 Value shared_expert(Scope layer, Value x, const ExpertOptions& options) {

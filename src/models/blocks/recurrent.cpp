@@ -19,7 +19,7 @@ ops::Recur read_recurrence(const ModelSettings& settings, ops::Recur::Rule rule)
   }
   if (op.head_count % op.key_head_count != 0) settings.refuse("ssm.group_count", "does not divide the number of heads");
   settings.accept("ssm.norm_epsilon", settings.positive("attention.layer_norm_rms_epsilon", 1e-6));
-  if (op.key_size > kLargestHead) settings.refuse("ssm.state_size", fmt::format("is over {}", kLargestHead));
+  if (op.key_size > kMaxHeadDim) settings.refuse("ssm.state_size", fmt::format("is over {}", kMaxHeadDim));
   return op;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/remedy.h"
+
 namespace samovar {
 namespace {
 
@@ -63,8 +65,8 @@ void refuse_ollama_form(const Checkpoint& checkpoint) {
   if (!evidence) return;
   fail(
       "{} is in Ollama's own form of GGUF (it has {:.100}), which samovar cannot run. Use the model's GGUF file from "
-      "Hugging Face, with -hf OWNER/REPO.",
-      metadata.source(), *evidence);
+      "Hugging Face{}.",
+      metadata.source(), *evidence, remedy(", with -hf OWNER/REPO", ""));
 }
 
 }  // namespace samovar

@@ -54,7 +54,7 @@ Weight weight_in_tensor(const FoundTensor& found, size_t rows, size_t columns, E
   const TensorLayout& layout = found.layout;
   const size_t experts_before = found.is_stacked ? expert.index : 0;
   Weight weight{.tensor = found.tensor, .rows = rows, .columns = columns, .type = type, .change = layout.change};
-  if (layout.change != Change::none) weight.type = BlockType::f32;
+  if (layout.change != ValueTransform::none) weight.type = BlockType::f32;
   if (layout.part == RowPart::second_half || layout.part == RowPart::odd) weight.first_row = rows;
   if (layout.part == RowPart::even || layout.part == RowPart::odd) weight.row_order = {2, rows};
   if (layout.is_transposed) {

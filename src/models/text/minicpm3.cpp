@@ -29,8 +29,8 @@ MlaConfig read_mla_config(ModelBuilder& model) {
   mla.value_size = settings.size("attention.value_length", settings.size("embedding_length") / mla.head_count);
   settings.accept("attention.head_count_kv", static_cast<int64_t>(mla.head_count));
   if (mla.key_size <= mla.rope_dim) settings.refuse("attention.key_length", "is no more than the part that turns");
-  if (mla.kv_lora_rank + mla.rope_dim > kLargestHead) {
-    settings.refuse("attention.kv_lora_rank", fmt::format("makes a latent of over {} values", kLargestHead));
+  if (mla.kv_lora_rank + mla.rope_dim > kMaxHeadDim) {
+    settings.refuse("attention.kv_lora_rank", fmt::format("makes a latent of over {} values", kMaxHeadDim));
   }
   mla.rope = model.ops().add(read_rope_table(model, mla.rope_dim));
   return mla;

@@ -132,7 +132,7 @@ Family complete_nemotron_h_family(Family family) {
                     {"blk.#.ssm_in", "model.layers.#.mixer.in_proj"},
                     {"blk.#.ssm_conv1d", "model.layers.#.mixer.conv1d"},
                     {"blk.#.ssm_dt", "model.layers.#.mixer.dt"},
-                    {"blk.#.ssm_a", "model.layers.#.mixer.A_log", {.change = Change::negated_exponential}},
+                    {"blk.#.ssm_a", "model.layers.#.mixer.A_log", {.change = ValueTransform::negated_exponential}},
                     {"blk.#.ssm_d", "model.layers.#.mixer.D"},
                     {"blk.#.ssm_norm", "model.layers.#.mixer.norm"},
                     {"blk.#.ssm_out", "model.layers.#.mixer.out_proj"},

@@ -67,19 +67,20 @@ Family complete_qwen35_family(Family family) {
                      {"ssm.group_count", "linear_num_key_heads"},
                      {"ssm.time_step_rank", "linear_num_value_heads"},
                      {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"}};
-  family.tensors = {{"blk.#.attn_qkv", "model.layers.#.linear_attn.in_proj_qkv"},
-                    {"blk.#.attn_gate", "model.layers.#.linear_attn.in_proj_z"},
-                    {"blk.#.ssm_alpha", "model.layers.#.linear_attn.in_proj_a"},
-                    {"blk.#.ssm_beta", "model.layers.#.linear_attn.in_proj_b"},
-                    {"blk.#.ssm_conv1d", "model.layers.#.linear_attn.conv1d"},
-                    {"blk.#.ssm_dt", "model.layers.#.linear_attn.dt"},
-                    {"blk.#.ssm_a", "model.layers.#.linear_attn.A_log", {.change = Change::negated_exponential}},
-                    {"blk.#.ssm_norm", "model.layers.#.linear_attn.norm"},
-                    {"blk.#.ssm_out", "model.layers.#.linear_attn.out_proj"},
-                    {"blk.#.ffn_gate_inp_shexp", "model.layers.#.mlp.shared_expert_gate"},
-                    {"blk.#.ffn_gate_shexp", "model.layers.#.mlp.shared_expert.gate_proj"},
-                    {"blk.#.ffn_up_shexp", "model.layers.#.mlp.shared_expert.up_proj"},
-                    {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"}};
+  family.tensors = {
+      {"blk.#.attn_qkv", "model.layers.#.linear_attn.in_proj_qkv"},
+      {"blk.#.attn_gate", "model.layers.#.linear_attn.in_proj_z"},
+      {"blk.#.ssm_alpha", "model.layers.#.linear_attn.in_proj_a"},
+      {"blk.#.ssm_beta", "model.layers.#.linear_attn.in_proj_b"},
+      {"blk.#.ssm_conv1d", "model.layers.#.linear_attn.conv1d"},
+      {"blk.#.ssm_dt", "model.layers.#.linear_attn.dt"},
+      {"blk.#.ssm_a", "model.layers.#.linear_attn.A_log", {.change = ValueTransform::negated_exponential}},
+      {"blk.#.ssm_norm", "model.layers.#.linear_attn.norm"},
+      {"blk.#.ssm_out", "model.layers.#.linear_attn.out_proj"},
+      {"blk.#.ffn_gate_inp_shexp", "model.layers.#.mlp.shared_expert_gate"},
+      {"blk.#.ffn_gate_shexp", "model.layers.#.mlp.shared_expert.gate_proj"},
+      {"blk.#.ffn_up_shexp", "model.layers.#.mlp.shared_expert.up_proj"},
+      {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"}};
   family.allows_partial_rope = true;
   return with_zero_centered_norms(with_decoder_aliases(std::move(family)));
 }

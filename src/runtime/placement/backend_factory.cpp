@@ -31,9 +31,9 @@ std::string describe_own_hardware(const Offload& offload) {
 
 Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
   Footprints both;
-  cpu.share = partition_of(plan, offload.placement, Side::cpu);
+  cpu.partition = partition_of(plan, offload.placement, Side::cpu);
   if (offload.uses_cpu()) both.cpu = cpu_footprint(plan, limits, cpu);
-  both.cpu.scratch += staging_bytes(*cpu.share, limits) + cluster::exchange_bytes(plan, limits);
+  both.cpu.scratch += staging_bytes(*cpu.partition, limits) + cluster::exchange_bytes(plan, limits);
   if (offload.device) {
     const VulkanFootprint vulkan = vulkan_footprint(plan, limits, vulkan_options_for(plan, offload, cpu));
     both.device = vulkan.device;
@@ -43,7 +43,7 @@ Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Of
 }
 
 bool device_can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
-  return !offload.device || vulkan_obstacles(plan, limits, vulkan_options_for(plan, offload, {})).empty();
+  return !offload.device || vulkan_unsupported_ops(plan, limits, vulkan_options_for(plan, offload, {})).empty();
 }
 
 std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
@@ -51,10 +51,10 @@ std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits
   std::vector<BackendPart> parts;
   if (offload.device) {
     const VulkanOptions vulkan = vulkan_options_for(plan, offload, cpu);
-    parts.push_back({*vulkan.share, make_vulkan_backend(plan, limits, vulkan)});
+    parts.push_back({*vulkan.partition, make_vulkan_backend(plan, limits, vulkan)});
   }
-  cpu.share = partition_of(plan, offload.placement, Side::cpu);
-  if (!cpu.share->splits.empty()) parts.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});
+  cpu.partition = partition_of(plan, offload.placement, Side::cpu);
+  if (!cpu.partition->splits.empty()) parts.push_back({*cpu.partition, make_cpu_backend(plan, limits, cpu)});
   return parts;
 }
 

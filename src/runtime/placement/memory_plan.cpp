@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/platform.h"
+#include "base/remedy.h"
 
 namespace samovar {
 namespace {
@@ -76,12 +77,12 @@ bool has_room(const MemoryPlan& memory) {
 }
 
 // How many pages fit beyond one full context, in every memory of every rank, within this model's even share.
-size_t spare_pages(const MemoryPlan& memory, size_t sharers) {
+size_t spare_pages(const MemoryPlan& memory, size_t max_models) {
   const uint64_t room = room_of(memory);
-  const uint64_t share = memory.program + (room - std::min(room, memory.program)) / sharers;
+  const uint64_t share = memory.program + (room - std::min(room, memory.program)) / max_models;
   size_t pages = std::min(pages_in(share, memory.total(), memory.host.page),
-                          pages_in(memory.offload.budget / sharers, memory.device_total(), memory.device.page));
-  for (const MemoryPlan& rank : memory.other_ranks) pages = std::min(pages, spare_pages(rank, sharers));
+                          pages_in(memory.offload.budget / max_models, memory.device_total(), memory.device.page));
+  for (const MemoryPlan& rank : memory.other_ranks) pages = std::min(pages, spare_pages(rank, max_models));
   return pages;
 }
 
@@ -107,7 +108,8 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
                        const FootprintsOf& footprints_of, size_t step_factor) {
   const size_t limit = std::min(plan.position_limit.value_or(SIZE_MAX), kMaxContext);
   if (options.context > limit && !options.caps_context)
-    fail("-c is {}, but this model has at most {} positions. Lower -c.", *options.context, limit);
+    fail("{0} is {1}, but this model has at most {2} positions. Lower {0}.", remedy("-c", "'context'"),
+         *options.context, limit);
 
   memory.limits = {.outputs = options.outputs};
   memory.budget = options.budget ? *options.budget : available_memory() + memory.program;
@@ -136,7 +138,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
     }
     set_context(fitting);
   }
-  const size_t spare = std::min(pages_in(options.spare_cache, 0, memory.page), spare_pages(memory, options.sharers));
+  const size_t spare = std::min(pages_in(options.spare_cache, 0, memory.page), spare_pages(memory, options.max_models));
   size_t pages = std::min(memory.pages_to_run(memory.limits.context) + spare, kMaxPages);
   if (options.most_contexts) {
     const size_t context = memory.limits.context;
@@ -153,19 +155,22 @@ void require_fit(const MemoryPlan& memory) {
   if (memory.fits()) return;
   const std::string subject = memory.rank_name.empty() ? "The model" : "The share of " + memory.rank_name;
   if (!memory.fits_device()) {
-    fail("{} needs {} on {}, which can spare {}. Lower -c or -ngl.", subject, format_bytes(memory.device_total()),
-         memory.offload.device_name(), format_bytes(memory.offload.budget));
+    fail("{} needs {} on {}, which can spare {}. Lower {}.", subject, format_bytes(memory.device_total()),
+         memory.offload.device_name(), format_bytes(memory.offload.budget),
+         remedy("-c or -ngl", "'context' or 'gpu_layers'"));
   }
   const uint64_t cache = memory.pages_to_run(memory.limits.context) * memory.host.page;
   const bool cache_is_cause = memory.total() - cache < memory.budget;
   fail("{} needs {} ({} of weights, {} of cache for {} tokens, {} besides), but the memory budget is {}. {}", subject,
        format_bytes(memory.total()), format_bytes(memory.host.weights), format_bytes(cache), memory.limits.context,
        format_bytes(memory.host.scratch + memory.program), format_bytes(memory.budget),
-       fmt::format("{}{}, or raise --memory.",
-                   cache_is_cause             ? "Lower -c, use -ctk q8_0 -ctv q8_0"
-                   : memory.rank_name.empty() ? "Use a smaller model"
-                                              : "Add ranks, change --tensor-split",
-                   memory.repacks() ? ", run from the file with --no-repack" : ""));
+       fmt::format(
+           "{}{}, or raise {}.",
+           cache_is_cause
+               ? remedy("Lower -c, use -ctk q8_0 -ctv q8_0", "Lower 'context', use q8_0 as 'key_type' and 'value_type'")
+           : memory.rank_name.empty() ? "Use a smaller model"
+                                      : "Add ranks, change --tensor-split",
+           memory.repacks() ? remedy(", run from the file with --no-repack", "") : "", remedy("--memory", "'memory'")));
 }
 
 }  // namespace samovar

@@ -27,7 +27,7 @@ struct MemoryOptions {
   uint64_t buffers = 0;                 // bytes reserved for a server's requests and the disk cache's queues
   uint64_t device_margin = 0;           // bytes to leave free on the GPU
   // How many models may be loaded at once. The spare cache does not grow a model past an even share of the budget.
-  size_t sharers = 1;
+  size_t max_models = 1;
   // The bytes that the process holds apart from its models. The default is its current resident memory.
   std::optional<uint64_t> program;
   size_t outputs = 1;       // the most rows of logits in a step
@@ -69,7 +69,7 @@ struct MemoryPlan {
   uint64_t total() const { return program + host.with(pages_to_run(limits.context)); }
   uint64_t device_total() const { return device.with(pages_to_run(limits.context)); }
   // The host memory that the model takes once its pool is full, including mapped weights.
-  uint64_t most_held() const { return mapped + host.with(limits.pages); }
+  uint64_t peak_host_bytes() const { return mapped + host.with(limits.pages); }
   bool fits_device() const { return device_total() <= offload.budget; }
   bool fits() const;
   bool weights_fit() const;  // whether the weights fit on the host along with the shortest useful context

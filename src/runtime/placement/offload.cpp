@@ -12,6 +12,8 @@
 #include "backends/vulkan/vulkan_backend.h"
 #include "base/log.h"
 #include "base/platform.h"
+#include "base/remedy.h"
+#include "plan/op_members.h"
 #include "runtime/placement/math_library.h"
 
 namespace samovar {
@@ -40,9 +42,14 @@ DeviceList devices_for(const DeviceOptions& options) {
 
 DeviceInfo named_device(const std::string& name, const DeviceList& list) {
   const auto found = std::ranges::find(list.devices, name, &DeviceInfo::name);
-  if (list.devices.empty()) fail("There is no device {}, since {}. Leave out --device.", name, list.why_none);
-  if (found == list.devices.end()) fail("There is no device '{}'. Name one that --list-devices shows, or none.", name);
-  if (found->lack) fail("{} ({}) lacks {}. Update its driver, or use --device none.", name, found->model, *found->lack);
+  if (list.devices.empty())
+    fail("There is no device {}, since {}. Leave out {}.", name, list.why_none, remedy("--device", "'device'"));
+  if (found == list.devices.end())
+    fail("There is no device '{}'. Name one that {} shows, or none.", name,
+         remedy("--list-devices", "'samovar --list-devices'"));
+  if (found->lack)
+    fail("{} ({}) lacks {}. Update its driver, or {}.", name, found->model, *found->lack,
+         remedy("use --device none", "set 'device' to \"none\""));
   return *found;
 }
 
@@ -60,9 +67,10 @@ std::optional<DeviceInfo> best_gpu(const DeviceOptions& options, const DeviceLis
   }
   if (!best && notes.empty() &&
       (options.layers || options.cpu_expert_layers > 0 || !options.rules.empty() || options.reserve)) {
-    notes.push_back(
-        fmt::format("There is no GPU, so all layers run on the CPU: {}.",
-                    list.devices.empty() ? list.why_none : "a software device is used only if --device names it"));
+    notes.push_back(fmt::format("There is no GPU, so all layers run on the CPU: {}.",
+                                list.devices.empty() ? list.why_none
+                                                     : remedy("a software device is used only if --device names it",
+                                                              "a software device is used only if 'device' names it")));
   }
   return best;
 }
@@ -131,8 +139,7 @@ class Placer {
         without_experts.insert(layer);
       }
       if (const auto* kv_write = std::get_if<ops::KvWrite>(&kind)) kv_cache_sides[index_of(kv_write->kv_cache)] = side;
-      if (const auto* attention = std::get_if<ops::Attention>(&kind))
-        side = kv_cache_sides[index_of(attention->kv_cache)];
+      if (const auto read = kv_cache_read_by(plan_.ops[i])) side = kv_cache_sides[index_of(*read)];
       offload.placement.push_back(side);
     }
     if (!layers.empty()) offload.device = device_;
@@ -146,11 +153,11 @@ class Placer {
   void find_obstacles(size_t count, const BackendLimits& limits) {
     for (Offload offload = offload_last(count); offload.device; offload = offload_last(count)) {
       const auto found =
-          vulkan_obstacles(plan_, limits, {device_, partition_of(plan_, offload.placement, Side::device)});
+          vulkan_unsupported_ops(plan_, limits, {device_, partition_of(plan_, offload.placement, Side::device)});
       if (found.empty()) return;
       for (const auto& [op, why] : found) {
-        const auto* attention = std::get_if<ops::Attention>(&plan_.ops[op].kind);
-        obstacles_.emplace(attention != nullptr ? plan_[attention->kv_cache].layer : plan_.layer_of(op), why);
+        const auto read = kv_cache_read_by(plan_.ops[op]);
+        obstacles_.emplace(read ? plan_[*read].layer : plan_.layer_of(op), why);
       }
     }
   }
@@ -176,7 +183,7 @@ class Placer {
 
 }  // namespace
 
-void DeviceOptions::see_devices() {
+void DeviceOptions::snapshot_devices() {
   if (!wants_no_device(*this)) seen = devices_for(*this);
 }
 
@@ -214,10 +221,11 @@ Offload choose_offload(const Plan& plan, const BackendLimits& limits, const Devi
   if (options.cpu_expert_layers > 0 && !plan.has_experts())
     offload.notes.emplace_back("This model has no experts, so --cpu-moe and --n-cpu-moe have no effect.");
   if (fitting < wanted) {
-    offload.notes.push_back(fmt::format(
-        "Only {} of {} layers fit in the {} that {} can spare{}. A lower -c{} makes room for more.", offload.layers,
-        offload.layer_count, format_bytes(offload.budget), device->name(),
-        device->uses_host_memory() ? " and within --memory" : "", plan.has_experts() ? ", or --cpu-moe," : ""));
+    offload.notes.push_back(
+        fmt::format("Only {} of {} layers fit in the {} that {} can spare{}. A lower {}{} makes room for more.",
+                    offload.layers, offload.layer_count, format_bytes(offload.budget), device->name(),
+                    device->uses_host_memory() ? remedy(" and within --memory", " and within 'memory'") : "",
+                    remedy("-c", "'context'"), plan.has_experts() ? remedy(", or --cpu-moe,", "") : ""));
   }
   return offload;
 }

@@ -29,7 +29,7 @@ struct DeviceOptions {
   std::optional<uint64_t> reserve;  // bytes of free GPU memory to leave alone; default: 1/8, up to 1 GiB
 
   // Lists the devices into `seen`, so that later choices use the memory that is free at this moment.
-  void see_devices();
+  void snapshot_devices();
 };
 
 // The outcome: where each op of a plan runs.

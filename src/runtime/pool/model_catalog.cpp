@@ -9,15 +9,15 @@
 namespace samovar {
 namespace {
 
-using Candidates = std::vector<const OfferedModel*>;
+using Candidates = std::vector<const CatalogEntry*>;
 
-bool can_serve(const OfferedModel& model, Capability needed) {
+bool can_serve(const CatalogEntry& model, Capability needed) {
   return needed == Capability::any || model.facts.value().capability == needed;
 }
 
 Candidates candidates_for(const Catalog& catalog, Capability needed) {
   Candidates candidates;
-  for (const OfferedModel& model : catalog.models) {
+  for (const CatalogEntry& model : catalog.models) {
     if (can_serve(model, needed)) candidates.push_back(&model);
   }
   return candidates;
@@ -25,7 +25,7 @@ Candidates candidates_for(const Catalog& catalog, Capability needed) {
 
 std::string choices_sentence(const Candidates& candidates) {
   std::string names;
-  for (const OfferedModel* model : candidates) append_apart(names, ", ", model->name);
+  for (const CatalogEntry* model : candidates) append_apart(names, ", ", model->name);
   return fmt::format("The choices are: {}.", names);
 }
 
@@ -46,7 +46,7 @@ CapabilityWords words_for(Capability capability) {
   return {"/v1/chat/completions", "generates no text", "Add a model that does."};
 }
 
-[[noreturn]] void refuse_incapable(const OfferedModel& model, Capability needed, const Candidates& capable) {
+[[noreturn]] void refuse_incapable(const CatalogEntry& model, Capability needed, const Candidates& capable) {
   const CapabilityWords words = words_for(needed);
   fail("{} {}. It serves {}. {}", model.name, words.lack, words_for(model.facts.value().capability).route,
        capable.empty() ? std::string(words.remedy) : choices_sentence(capable));
@@ -96,25 +96,25 @@ ModelFacts ModelFacts::of(const Model& model) {
           .is_gguf = model.checkpoint().format() == CheckpointFormat::gguf};
 }
 
-bool OfferedModel::answers_to(std::string_view given) const {
+bool CatalogEntry::answers_to(std::string_view given) const {
   return is_name_of_model(given, name) || std::ranges::count(aliases, given) > 0;
 }
 
-std::vector<FileStamp> OfferedModel::file_stamps() const {
+std::vector<FileStamp> CatalogEntry::file_stamps() const {
   std::vector<FileStamp> stamps;
   add_file_stamps(path, stamps);
   if (options.draft_model) add_file_stamps(*options.draft_model, stamps);
   return stamps;
 }
 
-const OfferedModel* Catalog::named(std::string_view name) const {
-  const auto found = std::ranges::find_if(models, [&](const OfferedModel& model) { return model.answers_to(name); });
+const CatalogEntry* Catalog::named(std::string_view name) const {
+  const auto found = std::ranges::find_if(models, [&](const CatalogEntry& model) { return model.answers_to(name); });
   return found == models.end() ? nullptr : &*found;
 }
 
-const OfferedModel& Catalog::choose(const std::optional<std::string>& name, Capability needed) const {
+const CatalogEntry& Catalog::choose(const std::optional<std::string>& name, Capability needed) const {
   const Candidates capable = candidates_for(*this, needed);
-  if (const OfferedModel* model = name ? named(*name) : nullptr) {
+  if (const CatalogEntry* model = name ? named(*name) : nullptr) {
     if (!can_serve(*model, needed)) refuse_incapable(*model, needed, capable);
     return *model;
   }
@@ -135,9 +135,9 @@ const OfferedModel& Catalog::choose(const std::optional<std::string>& name, Capa
   throw must_choose(name, capable);
 }
 
-const OfferedModel& Catalog::choose_exactly(const std::optional<std::string>& name) const {
+const CatalogEntry& Catalog::choose_exactly(const std::optional<std::string>& name) const {
   if (!name && models.size() == 1) return models.front();
-  if (const OfferedModel* model = name ? named(*name) : nullptr) return *model;
+  if (const CatalogEntry* model = name ? named(*name) : nullptr) return *model;
   if (name) refuse_if_left_out(*this, *name);
   throw must_choose(name, candidates_for(*this, Capability::any));
 }

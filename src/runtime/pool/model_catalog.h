@@ -32,7 +32,7 @@ struct ModelFacts {
 };
 
 // One model of the catalog: its names, its files and how to run it.
-struct OfferedModel {
+struct CatalogEntry {
   // Whether `given` is the model's name or one of its aliases.
   bool answers_to(std::string_view given) const;
 
@@ -45,8 +45,8 @@ struct OfferedModel {
   std::vector<std::string> aliases;
   std::vector<std::string> tags;  // only shown to clients
   ModelOptions options;
-  std::function<std::shared_ptr<LoadedModel>(const OfferedModel&)> open;  // reads no weights
-  std::optional<std::chrono::seconds> longest_idle;                       // idle time before the model sleeps
+  std::function<std::shared_ptr<LoadedModel>(const CatalogEntry&)> open;  // reads no weights
+  std::optional<std::chrono::seconds> sleep_after;                        // idle time before the model sleeps
   bool loads_at_start = false;
   std::string preset;               // the text of its preset section, to detect changes on a reload
   std::optional<ModelFacts> facts;  // if unset, the pool's constructor opens the model to get them
@@ -60,17 +60,17 @@ struct LeftOutModel {
 
 struct Catalog {
   // The model with this name or alias, or null.
-  const OfferedModel* named(std::string_view name) const;
+  const CatalogEntry* named(std::string_view name) const;
 
   // The model for a request that needs this capability. Throws a not_found RequestError that lists the choices if the
   // request must name one of them, and a plain Error if the named model, or every model, lacks the capability.
-  const OfferedModel& choose(const std::optional<std::string>& name, Capability needed) const;
+  const CatalogEntry& choose(const std::optional<std::string>& name, Capability needed) const;
 
   // Like choose(), but never falls back on a default. For loading and unloading, where a misspelt name must not affect
   // another model.
-  const OfferedModel& choose_exactly(const std::optional<std::string>& name) const;
+  const CatalogEntry& choose_exactly(const std::optional<std::string>& name) const;
 
-  std::vector<OfferedModel> models;
+  std::vector<CatalogEntry> models;
   bool first_is_default = false;  // the first model serves requests that name no model, or an unknown one
   std::vector<LeftOutModel> left_out;
 };

@@ -38,13 +38,13 @@ PoolHealth ModelPool::health_of(std::span<Entry* const> entries) const {
   return PoolHealth::ok;
 }
 
-PoolHealth ModelPool::examine() {
+PoolHealth ModelPool::check_health() {
   if (is_starting_) return PoolHealth::loading;
   Lock lock(mutex_);
-  const std::vector<OfferedModel> models = options_.catalog.models;
+  const std::vector<CatalogEntry> models = options_.catalog.models;
   lock.unlock();
   std::vector<std::vector<FileStamp>> file_stamps(models.size());
-  std::ranges::transform(models, file_stamps.begin(), &OfferedModel::file_stamps);
+  std::ranges::transform(models, file_stamps.begin(), &CatalogEntry::file_stamps);
   lock.lock();
 
   std::vector<Entry*> entries;

@@ -19,13 +19,13 @@ constexpr std::chrono::milliseconds kOutOfMemoryBackoff{100};
 // counts towards `most_loaded`.
 bool fits_beside(const MemoryPlan& pending, const std::vector<const MemoryPlan*>& others, size_t most_loaded) {
   if (most_loaded != 0 && others.size() >= most_loaded) return false;
-  uint64_t held = pending.program + pending.most_held();
+  uint64_t held = pending.program + pending.peak_host_bytes();
   uint64_t on_device = pending.device.with(pending.limits.pages);
   bool is_alone = true;
   for (const MemoryPlan* other : others) {
     if (other == nullptr) continue;
     is_alone = false;
-    held += other->most_held();
+    held += other->peak_host_bytes();
     if (pending.offload.device) on_device += other->device.with(other->limits.pages);
   }
   return is_alone || (held <= pending.budget && on_device <= pending.offload.budget);
@@ -94,7 +94,7 @@ bool ModelPool::unload_or_sleep_one(Lock& lock) {
       unload_now(entry, lock);
       return true;
     }
-    if (entry.takes_requests() && entry.offered.longest_idle && entry.idle_since + *entry.offered.longest_idle <= now) {
+    if (entry.takes_requests() && entry.offered.sleep_after && entry.idle_since + *entry.offered.sleep_after <= now) {
       log_info("{} is idle, and sleeps until its next request.", entry.offered.name);
       free_engine(entry, *entry.loaded, lock);
       return true;
@@ -108,8 +108,8 @@ Clock::time_point ModelPool::next_deadline() const {
   for (const Entry& entry : entries_) {
     for (const auto& [ticket, expiry] : entry.requests) next = std::min(next, expiry.value_or(next));
     next = std::min(next, entry.log_wait_at.value_or(next));
-    if (entry.takes_requests() && !entry.is_in_use() && entry.offered.longest_idle)
-      next = std::min(next, entry.idle_since + *entry.offered.longest_idle);
+    if (entry.takes_requests() && !entry.is_in_use() && entry.offered.sleep_after)
+      next = std::min(next, entry.idle_since + *entry.offered.sleep_after);
   }
   return next;
 }
@@ -158,7 +158,7 @@ void ModelPool::refresh_devices() {
   if (!options_.shared) return;
   DeviceOptions& devices = options_.shared->devices;
   if (!std::exchange(devices.seen, {})) return;
-  devices.see_devices();
+  devices.snapshot_devices();
   for (DeviceInfo& seen : devices.seen.value().devices) {
     for (const Entry& entry : entries_) {
       if (entry.is_awake() && entry.loaded->model().offload().device_name() == seen.name())
@@ -169,7 +169,7 @@ void ModelPool::refresh_devices() {
 
 std::shared_ptr<LoadedModel> ModelPool::open(Entry& entry, Lock& lock) {
   if (std::exchange(device_has_failed_, false)) refresh_devices();
-  OfferedModel offered = entry.offered;
+  CatalogEntry offered = entry.offered;
   if (options_.shared) offered.options = options_.shared->applied_to(offered.options);
   lock.unlock();
   std::vector<FileStamp> file_stamps = offered.file_stamps();
@@ -181,7 +181,7 @@ std::shared_ptr<LoadedModel> ModelPool::open(Entry& entry, Lock& lock) {
   lock.lock();
   if (is_complete) return model;
   entry.file_stamps.clear();  // closing a file does not change its stamp, so force another check
-  fail_for_now("A file of {} is still being written. Try again shortly.", offered.name);
+  fail_transient("A file of {} is still being written. Try again shortly.", offered.name);
 }
 
 void ModelPool::prepare(Entry& entry, Lock& lock) {
@@ -200,7 +200,7 @@ void ModelPool::start(Entry& entry, Lock& lock) {
   if (model.is_overwritten()) return;  // changed while it waited for memory, so it will be opened again
   ModelFacts facts = ModelFacts::of(model);
   lock.unlock();
-  loaded->start(model.options().parallel + options_.longest_queue);
+  loaded->start(model.options().parallel + options_.max_queue);
   lock.lock();
   if (!entry.reason_to_unload) entry.offered.facts = std::move(facts);
   entry.loaded = std::move(loaded);

@@ -23,7 +23,7 @@ struct LeaseGuard {
 SharedMemory SharedMemory::measure(const ModelOptions& options) {
   SharedMemory shared{.program = resident_memory(), .devices = options.device};
   shared.budget = options.memory.budget.value_or(available_memory() + shared.program);
-  shared.devices.see_devices();
+  shared.devices.snapshot_devices();
   return shared;
 }
 
@@ -35,7 +35,7 @@ ModelOptions SharedMemory::applied_to(ModelOptions options) const {
 }
 
 ModelPool::ModelPool(PoolOptions options, Storage& storage) : options_(std::move(options)), storage_(storage) {
-  for (OfferedModel& offered : options_.catalog.models) {
+  for (CatalogEntry& offered : options_.catalog.models) {
     Entry& entry = entries_.emplace_back();
     if (!offered.facts) {
       entry.opened = offered.open(offered);
@@ -66,7 +66,7 @@ size_t ModelPool::size() const {
 }
 
 // Returns size() for a model that has no entry yet.
-size_t ModelPool::entry_index(const OfferedModel& offered) const {
+size_t ModelPool::entry_index(const CatalogEntry& offered) const {
   const auto name_of = [](const Entry& entry) -> const std::string& { return entry.offered.name; };
   return std::ranges::find(entries_, offered.name, name_of) - entries_.begin();
 }
@@ -81,11 +81,11 @@ size_t ModelPool::find_exactly(const std::optional<std::string>& name) const {
   return entry_index(options_.catalog.choose_exactly(name == "" ? std::nullopt : name));
 }
 
-void ModelPool::load_first_models() {
+void ModelPool::load_startup_models() {
   std::vector<size_t> indices;
   {
     const std::lock_guard lock(mutex_);
-    for (const OfferedModel& offered : options_.catalog.models) {
+    for (const CatalogEntry& offered : options_.catalog.models) {
       if (offered.loads_at_start) indices.push_back(entry_index(offered));
     }
   }
@@ -178,14 +178,14 @@ ModelLease ModelPool::acquire(size_t index, TenantId tenant, const std::function
 
   std::map<TenantId, size_t> waiting;
   for (const Waiter* other : entry.waiters) ++waiting[other->tenant];
-  require_room_in_queue(entry.offered.options.parallel + options_.longest_queue, waiting, tenant);
+  require_room_in_queue(entry.offered.options.parallel + options_.max_queue, waiting, tenant);
   Waiter waiter{ticket, tenant};
   // Waits again if the reservation has expired, which happens when `wait` is held up by a slow client.
   while (!entry.requests.contains(ticket)) wait_for_load(entry, waiter, wait, lock);
   return make_request_lease(entry, ticket);
 }
 
-ModelLease ModelPool::renew(const LoadedModel& model) {
+ModelLease ModelPool::try_passive_lease(const LoadedModel& model) {
   const std::lock_guard lock(mutex_);
   for (Entry& entry : entries_) {
     if (entry.loaded.get() == &model && entry.allows_passive_lease()) return make_passive_lease(entry);
@@ -217,7 +217,7 @@ bool ModelPool::unload(size_t index, Clock::time_point deadline) {
 }
 
 // Adds or updates the entry of a model from a reloaded catalog. A model whose path or preset has changed is unloaded.
-void ModelPool::update_entry(const OfferedModel& offered) {
+void ModelPool::update_entry(const CatalogEntry& offered) {
   const size_t index = entry_index(offered);
   if (index == entries_.size()) entries_.emplace_back();
   Entry& entry = entries_[index];
@@ -235,46 +235,46 @@ void ModelPool::reload_catalog() {
   Catalog catalog = options_.read_catalog();
   const std::lock_guard lock(mutex_);
   for (Entry& entry : entries_) {
-    if (std::ranges::count(catalog.models, entry.offered.name, &OfferedModel::name) > 0) continue;
+    if (std::ranges::count(catalog.models, entry.offered.name, &CatalogEntry::name) > 0) continue;
     if (entry.loaded || entry.is_wanted()) entry.reason_to_unload = "which is no longer offered";
     entry.load_ticket.reset();
   }
-  for (const OfferedModel& offered : catalog.models) update_entry(offered);
+  for (const CatalogEntry& offered : catalog.models) update_entry(offered);
   options_.catalog = std::move(catalog);
   state_changed_.notify_all();
 }
 
-ModelPool::Glance ModelPool::glance(size_t index) {
-  Glance glance;  // declared first, since destroying its lease takes the lock
+ModelPool::ModelState ModelPool::inspect(size_t index) {
+  ModelState state;  // declared first, since destroying its lease takes the lock
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_.at(index);
-  glance = {.name = entry.offered.name,
-            .aliases = entry.offered.aliases,
-            .tags = entry.offered.tags,
-            .facts = entry.offered.facts.value(),
-            .failure = entry.failure,
-            .waiting = entry.waiters.size()};
+  state = {.name = entry.offered.name,
+           .aliases = entry.offered.aliases,
+           .tags = entry.offered.tags,
+           .facts = entry.offered.facts.value(),
+           .failure = entry.failure,
+           .waiting = entry.waiters.size()};
   if (entry.allows_passive_lease()) {
-    glance.status = ModelStatus::loaded;
-    glance.lease = make_passive_lease(entry);
+    state.status = ModelStatus::loaded;
+    state.lease = make_passive_lease(entry);
   } else if (entry.is_wanted()) {
-    glance.status = ModelStatus::loading;
+    state.status = ModelStatus::loading;
   } else if (entry.loaded && !entry.is_awake()) {
-    glance.status = ModelStatus::sleeping;
-    glance.sleeper = entry.loaded;
+    state.status = ModelStatus::sleeping;
+    state.sleeping_model = entry.loaded;
   }
-  return glance;
+  return state;
 }
 
-std::vector<ModelPool::Glance> ModelPool::glance_at_catalog() {
+std::vector<ModelPool::ModelState> ModelPool::inspect_all() {
   std::vector<size_t> indices;
   {
     const std::lock_guard lock(mutex_);
-    for (const OfferedModel& offered : options_.catalog.models) indices.push_back(entry_index(offered));
+    for (const CatalogEntry& offered : options_.catalog.models) indices.push_back(entry_index(offered));
   }
-  std::vector<Glance> glances;
+  std::vector<ModelState> glances;
   glances.reserve(indices.size());
-  for (const size_t index : indices) glances.push_back(glance(index));
+  for (const size_t index : indices) glances.push_back(inspect(index));
   return glances;
 }
 

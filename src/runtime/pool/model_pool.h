@@ -41,7 +41,7 @@ struct PoolOptions {
   std::function<Catalog()> read_catalog;  // reads the catalog again; empty when only one model is served
   std::optional<SharedMemory> shared;     // empty when only one model is served
   size_t most_loaded = 4;                 // 0 for as many as fit
-  size_t longest_queue = 256;             // waiting requests, for each model
+  size_t max_queue = 256;                 // waiting requests, for each model
   bool autoloads = true;                  // if not, only an operator loads a model
 };
 
@@ -71,8 +71,8 @@ class ModelPool {
   bool autoloads() const { return options_.autoloads; }
 
   // Loads the models with `loads_at_start`, and throws if one fails. Requests may arrive meanwhile.
-  void load_first_models();
-  void end_start() { is_starting_ = false; }
+  void load_startup_models();
+  void finish_startup() { is_starting_ = false; }
   bool is_starting() const { return is_starting_; }
 
   // The index of the model that Catalog::choose() or Catalog::choose_exactly() picks.
@@ -87,7 +87,7 @@ class ModelPool {
 
   // A passive lease, for a short call after a request's lease has ended, such as to pre-encode the next turn. It keeps
   // the engine alive, but does not count as a use of the model. Null if the engine has stopped or is about to.
-  ModelLease renew(const LoadedModel& model);
+  ModelLease try_passive_lease(const LoadedModel& model);
 
   // Each starts the operation, and waits until it ends or the deadline passes. False if there is nothing to do.
   bool load(size_t index, Clock::time_point deadline);
@@ -97,23 +97,23 @@ class ModelPool {
   void reload_catalog();
 
   // A snapshot of a model's state. Taking one neither loads the model nor counts as a use of it.
-  struct Glance {
+  struct ModelState {
     std::string name;
     std::vector<std::string> aliases;
     std::vector<std::string> tags;
     ModelFacts facts;
     ModelStatus status = ModelStatus::unloaded;
-    std::string failure;                   // the error of the last load, if that failed
-    ModelLease lease;                      // passive; null unless the model's engine is running
-    std::shared_ptr<LoadedModel> sleeper;  // null unless the model sleeps; it has no engine
-    size_t waiting = 0;                    // requests that wait for the model to load
+    std::string failure;                          // the error of the last load, if that failed
+    ModelLease lease;                             // passive; null unless the model's engine is running
+    std::shared_ptr<LoadedModel> sleeping_model;  // null unless the model sleeps; it has no engine
+    size_t waiting = 0;                           // requests that wait for the model to load
   };
-  Glance glance(size_t index);
-  std::vector<Glance> glance_at_catalog();
+  ModelState inspect(size_t index);
+  std::vector<ModelState> inspect_all();
 
   // The health check. It looks at the models' files, and retries the models that have changed or failed, so the answer
   // stays current even if no request arrives. It waits briefly for the outcome.
-  PoolHealth examine();
+  PoolHealth check_health();
 
  private:
   using Ticket = uint64_t;  // numbers requests and scheduled loads in order of arrival
@@ -137,7 +137,7 @@ class ModelPool {
     bool has_request_before(Ticket ticket) const { return is_busy() && requests.begin()->first < ticket; }
     Ticket first_ticket() const;  // the earliest among the waiters and the scheduled load
 
-    OfferedModel offered;
+    CatalogEntry offered;
     std::shared_ptr<LoadedModel> opened;   // opened by the constructor for its facts; used by the first load
     std::shared_ptr<LoadedModel> pending;  // opened and attached to storage, and waiting for memory
     std::shared_ptr<LoadedModel> loaded;
@@ -174,8 +174,8 @@ class ModelPool {
   using Lock = std::unique_lock<std::mutex>;
 
   // All of these are called with the mutex held. Those that take the Lock may release it for a while.
-  size_t entry_index(const OfferedModel& offered) const;
-  void update_entry(const OfferedModel& offered);
+  size_t entry_index(const CatalogEntry& offered) const;
+  void update_entry(const CatalogEntry& offered);
   void schedule_load(Entry& entry);
   ModelLease make_request_lease(Entry& entry, Ticket ticket);
   ModelLease make_passive_lease(Entry& entry);

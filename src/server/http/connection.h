@@ -17,7 +17,7 @@ struct HttpLimits {
 };
 
 // What all connections share.
-struct HttpCommons {
+struct HttpSharedState {
   HttpLimits limits;
   WakeEvent draining;  // set when the server stops accepting new requests
   WakeEvent closing;   // set when the requests in progress must end too
@@ -25,9 +25,9 @@ struct HttpCommons {
 
 class Connection {
  public:
-  Connection(Socket socket, HttpCommons& shared) : socket_(std::move(socket)), shared_(shared) {}
+  Connection(Socket socket, HttpSharedState& shared) : socket_(std::move(socket)), shared_(shared) {}
 
-  HttpCommons& shared() { return shared_; }
+  HttpSharedState& shared() { return shared_; }
 
   // What has been received and not yet parsed.
   std::string& unread() { return unread_; }
@@ -49,7 +49,7 @@ class Connection {
 
  private:
   Socket socket_;
-  HttpCommons& shared_;
+  HttpSharedState& shared_;
   std::string unread_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 namespace http = boost::beast::http;
 
-constexpr size_t kLargestHead = 64 * kKiB;
+constexpr size_t kMaxHeadDim = 64 * kKiB;
 constexpr size_t kMostHeaders = 256;  // a parsed header takes many times its size in memory
 constexpr std::chrono::seconds kLongestHeadTime{10};
 constexpr size_t kSlowestBodyRate = 10 * kKiB;  // bytes per second
@@ -26,7 +26,7 @@ constexpr int kClientLeft = 499;  // as in nginx's logs
 struct Exchange::Parser : http::request_parser<http::string_body> {};
 
 Exchange::Exchange(Connection& connection) : connection_(connection), parser_(std::make_unique<Parser>()) {
-  parser_->header_limit(kLargestHead);
+  parser_->header_limit(kMaxHeadDim);
   parser_->body_limit(connection.shared().limits.body);
 }
 
@@ -60,9 +60,9 @@ bool Exchange::parse_unread() {
   if (head_lines_ > kMostHeaders + 2) {  // with the request line and the empty one
     throw HttpError(431, fmt::format("The request has more than {} headers.", kMostHeaders));
   }
-  if (problem == http::error::header_limit || head_bytes_ > kLargestHead ||
-      (problem == http::error::need_more && unread.size() + (is_in_head ? head_bytes_ : 0) > kLargestHead)) {
-    throw HttpError(431, fmt::format("The request's headers are larger than {}.", format_bytes(kLargestHead)));
+  if (problem == http::error::header_limit || head_bytes_ > kMaxHeadDim ||
+      (problem == http::error::need_more && unread.size() + (is_in_head ? head_bytes_ : 0) > kMaxHeadDim)) {
+    throw HttpError(431, fmt::format("The request's headers are larger than {}.", format_bytes(kMaxHeadDim)));
   }
   if (problem && problem != http::error::need_more) {
     throw HttpError(400, fmt::format("The request is not valid HTTP: {}.", problem.message()));
@@ -118,7 +118,7 @@ std::string Exchange::read_body(const MemoryReserver& reserve) {
   if (lower_cased(header("Content-Encoding").value_or("identity")) != "identity") {
     throw HttpError(415, "The request's body is compressed. Send it as it is.");
   }
-  const HttpCommons& shared = connection_.shared();
+  const HttpSharedState& shared = connection_.shared();
   size_t room = kSmallBody;
   if (const size_t length = parser_->content_length().value_or(0); length > room) room = reserve(length, length);
   if (!parser_->is_done() && lower_cased(header("Expect").value_or("")) == "100-continue") {

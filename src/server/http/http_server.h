@@ -47,7 +47,7 @@ class HttpServer {
 
   Listener listener_;
   HttpHandler& handler_;
-  HttpCommons shared_;
+  HttpSharedState shared_;
   const size_t most_threads_;  // for the connections within the limit, and a few beyond it
   WakeEvent thread_ended_;
   std::mutex mutex_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/remedy.h"
 #include "base/text_file.h"
 #include "text/chat/template_variables.h"
 #include "text/jinja/lexer.h"
@@ -12,7 +13,10 @@
 namespace samovar {
 namespace {
 
-constexpr std::string_view kRemedy = "Give a Jinja chat template with --chat-template-file.";
+const char* template_remedy() {
+  return remedy("Give a Jinja chat template with --chat-template-file.",
+                "Give a Jinja chat template as 'chat_template_file'.");
+}
 
 constexpr std::string_view kPlainTranscript = R"(
 {%- if tools %}{{ raise_exception('tools need a model with a chat template') }}{% endif %}
@@ -28,7 +32,7 @@ jinja::Template compile(const TemplateSource& source) {
   if (source.text.find('\0') < 2) fail("{} is not UTF-8 text. Save it as UTF-8.", source.origin);
   // A template's name, or a template in another language, is valid Jinja that prints itself.
   if (source.text.find("messages") == std::string::npos) {
-    fail("{} never reads `messages`, so it is not a chat template. {}", source.origin, kRemedy);
+    fail("{} never reads `messages`, so it is not a chat template. {}", source.origin, template_remedy());
   }
   return {source.origin, without_byte_order_mark(source.text)};
 }
@@ -93,10 +97,12 @@ ChatTemplate ChatTemplate::from_source(const Checkpoint& checkpoint, const Templ
 ChatTemplate ChatTemplate::from_sources(const Checkpoint& checkpoint, const TemplateSources& sources) {
   const std::string model = checkpoint.path().empty() ? "The model" : checkpoint.path().string();
   if (sources.empty()) {
-    log_warning("{} has no chat template, so it gets a plain User:/Assistant: transcript. {}", model, kRemedy);
+    log_warning("{} has no chat template, so it gets a plain User:/Assistant: transcript. {}", model,
+                template_remedy());
     return plain_transcript();
   }
-  if (!sources.contains("default")) fail("{} has chat templates, but none named 'default'. {}", model, kRemedy);
+  if (!sources.contains("default"))
+    fail("{} has chat templates, but none named 'default'. {}", model, template_remedy());
   Parts parts{.source = std::string(without_byte_order_mark(sources.at("default").text)),
               .default_template = compile(sources.at("default")),
               .special_tokens = find_special_tokens(checkpoint)};

@@ -17,7 +17,7 @@ namespace {
 
 class GgufExporter {
  public:
-  GgufExporter(const std::filesystem::path& folder, const TokenizerUse& use)
+  GgufExporter(const std::filesystem::path& folder, const GgufExportOptions& use)
       : source_((folder / "tokenizer.json").string()), use_(use), parts_(read_folder_tokenizer(folder)) {}
 
   Settings run() {
@@ -340,7 +340,7 @@ class GgufExporter {
   }
 
   std::string source_;
-  const TokenizerUse& use_;
+  const GgufExportOptions& use_;
   TokenizerParts parts_;
   Settings::Texts spellings_;
   Settings::Integers types_;
@@ -350,7 +350,7 @@ class GgufExporter {
 
 }  // namespace
 
-Settings export_gguf_tokenizer(const std::filesystem::path& folder, const TokenizerUse& use) {
+Settings export_gguf_tokenizer(const std::filesystem::path& folder, const GgufExportOptions& use) {
   return GgufExporter(folder, use).run();
 }
 

@@ -12,12 +12,12 @@
 namespace samovar {
 
 // What the export needs to know about the model that the tokenizer belongs to.
-struct TokenizerUse {
+struct GgufExportOptions {
   std::string architecture;                           // some families have GGUF conventions of their own
   size_t token_count = 0;                             // the embedding's rows; GGUF needs a token for each
   std::map<std::string, std::string> special_tokens;  // by role, such as "pad_token"
 };
 
-Settings export_gguf_tokenizer(const std::filesystem::path& folder, const TokenizerUse& use);
+Settings export_gguf_tokenizer(const std::filesystem::path& folder, const GgufExportOptions& use);
 
 }  // namespace samovar

@@ -7,7 +7,7 @@
 #include "text/tokenizer/end_of_turn.h"
 #include "text/tokenizer/gguf_conventions.h"
 #include "text/tokenizer/parts.h"
-#include "text/tokenizer/unnamed_pipeline.h"
+#include "text/tokenizer/pre_tokenizer_detection.h"
 
 namespace samovar {
 namespace {

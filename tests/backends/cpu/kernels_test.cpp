@@ -78,7 +78,7 @@ class KernelTest : public testing::TestWithParam<Kernels> {
 
 Floats exact_matmul(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs) {
   Floats weights(matrix.rows * matrix.columns);
-  decode_blocks(matrix.type, blocks, weights);
+  dequantize_blocks(matrix.type, blocks, weights);
   Floats totals;
   for (size_t input = 0; input < inputs.size(); input += matrix.columns) {
     for (size_t weight = 0; weight < weights.size(); weight += matrix.columns) {

@@ -190,7 +190,8 @@ TEST(DevicePages, KeepTheirBytesWhenOthersAreDiscardedOrCopiedAndWhenFetchedToge
 TEST(UnsupportedOps, AreKnownFromThePlanAlone) {
   const auto reasons_for = [](const PlanShape& shape, const VulkanOptions& options = default_options()) {
     std::string all;
-    for (const auto& entry : vulkan_obstacles(RandomPlan(shape).plan(), limits_for(100), options)) all += entry.second;
+    for (const auto& entry : vulkan_unsupported_ops(RandomPlan(shape).plan(), limits_for(100), options))
+      all += entry.second;
     return all;
   };
   VulkanOptions narrow = default_options();
@@ -243,12 +244,12 @@ TEST(Split, AnyPlacementMatchesTheReferenceAndIsBatchInvariant) {
     std::mt19937 random(seed);
     const Placement placement = random_placement(plan, random, 1 + 2 * seed);
     const auto split = [&] {
-      const CpuOptions cpu{.thread_count = 2, .share = partition_of(plan, placement, Side::cpu)};
+      const CpuOptions cpu{.thread_count = 2, .partition = partition_of(plan, placement, Side::cpu)};
       VulkanOptions device = default_options();
-      device.share = partition_of(plan, placement, Side::device);
+      device.partition = partition_of(plan, placement, Side::device);
       std::vector<BackendPart> parts;
-      parts.push_back({*cpu.share, make_cpu_backend(plan, limits, cpu)});
-      parts.push_back({*device.share, make_vulkan_backend(plan, limits, device)});
+      parts.push_back({*cpu.partition, make_cpu_backend(plan, limits, cpu)});
+      parts.push_back({*device.partition, make_vulkan_backend(plan, limits, device)});
       return std::make_unique<SplitBackend>(std::move(parts), limits);
     };
     const auto backend = split();

@@ -24,7 +24,7 @@ std::vector<std::string> fuzz_words() {
 
 void fuzz(std::string_view input) {
   using namespace server;
-  static HttpCommons commons{{.body = 256}};
+  static HttpSharedState commons{{.body = 256}};
   std::array<int, 2> ends{};
   ensure(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "tests can make sockets");
   const Descriptor client(ends[0]);

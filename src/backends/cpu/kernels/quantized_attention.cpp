@@ -221,7 +221,7 @@ void sum_values(const SegmentRead& values, const float* weights, std::byte* part
 // group) for each group of dimensions.
 template <size_t kBits, class Put>
 void write_head(const float* head, size_t size, std::byte* head_page, size_t slot, Put put) {
-  alignas(kLineBytes) float rotated[kLargestHead];
+  alignas(kLineBytes) float rotated[kMaxHeadDim];
   hadamard(head, size, rotated);
   for (size_t dimension = 0; dimension < size; dimension += kGroup) {
     const QuantizedGroup group = quantize_group<kBits>(rotated + dimension);
@@ -248,7 +248,7 @@ template <size_t kBits>
 }
 
 float prepare_query(const float* query, const KvCacheSide& keys, float* prepared) {
-  alignas(kLineBytes) float rotated[kLargestHead];
+  alignas(kLineBytes) float rotated[kMaxHeadDim];
   hadamard(query, keys.size, rotated);
   const auto number = [&](size_t i) { return load(rotated + i); };
   return quantize_to_int16({0, padded_head(keys.size)}, number, reinterpret_cast<int16_t*>(prepared));

@@ -12,8 +12,8 @@ VulkanFootprint vulkan_footprint(const Plan& /*plan*/, const BackendLimits& /*li
   abort_on_bug(kNeedsDevice);
 }
 
-std::map<size_t, std::string> vulkan_obstacles(const Plan& /*plan*/, const BackendLimits& /*limits*/,
-                                               const VulkanOptions& /*options*/) {
+std::map<size_t, std::string> vulkan_unsupported_ops(const Plan& /*plan*/, const BackendLimits& /*limits*/,
+                                                     const VulkanOptions& /*options*/) {
   abort_on_bug(kNeedsDevice);
 }
 

@@ -1,4 +1,4 @@
-#include "text/tokenizer/unnamed_pipeline.h"
+#include "text/tokenizer/pre_tokenizer_detection.h"
 
 #include <fmt/core.h>
 
@@ -57,7 +57,7 @@ const PreTokenizerPreset* detect_preset(const Settings& metadata) {
 
 // BPE training merges only within words. So if the default pre-tokenizer would split a merged token in two, the
 // vocabulary was trained with another one.
-std::optional<std::string> objection_to_default_pipeline(const Settings& metadata) {
+std::optional<std::string> default_pre_tokenizer_error(const Settings& metadata) {
   if (metadata.text(gguf_tokenizer_key("model")) != "gpt2" || has_pre_tokenizer_name(metadata)) return {};
   const Settings::Texts* merges = metadata.texts(gguf_tokenizer_key("merges"));
   if (merges == nullptr || detect_preset(metadata) != nullptr) return {};

@@ -86,7 +86,7 @@ class RandomTraffic {
         store_(store),
         has_late_masks_(seed % 9 == 0),
         options_(random_room()),
-        fake_(options_, {.looks_up = seed % 2 == 0, .token_cost = 0.001}) {
+        fake_(options_, {.prompt_lookup = seed % 2 == 0, .token_cost = 0.001}) {
     fake_.backend->may_wait = store != nullptr || has_late_masks_;
   }
 
@@ -154,10 +154,10 @@ class RandomTraffic {
                     .sampling = {.seed = below(2)},
                     .owner = {id_at<TenantId>(below(5) < 3 ? 0 : below(4)), below(7) / 6},
                     .reuses_cache = below(8) > 0,
-                    .leaves_snapshots = below(10) > 0};
+                    .saves_snapshots = below(10) > 0};
     if (below(8) == 0) request.logits_from = below(prompt.size());
     while (below(2) == 0) request.boundaries.push_back(below(prompt.size() + 1));
-    if (below(5) == 0) request.shift_keeping = below(80);
+    if (below(5) == 0) request.shift_keep_tokens = below(80);
     Client& client = clients_[id_at<RequestId>(clients_.size())] = {request};
     if (has_late_masks_ && clients_.size() % 8 == 0) {
       request.prepare_mask = [gate = gate_, count = std::make_shared<size_t>()] {
@@ -183,7 +183,7 @@ class RandomTraffic {
     const Client& client = clients_.at(outcome.request);
     const SchedulerOptions plain = room(options_.limits.context, pages_for(options_.limits.context), 1);
     Transcript alone;
-    FakeEngine solo(client.request.shift_keeping ? with_shape(plain, options_.shape) : plain);
+    FakeEngine solo(client.request.shift_keep_tokens ? with_shape(plain, options_.shape) : plain);
     solo.engine.submit(alone.listen(client.request));
     const Ending ending = solo.finish().front().ending;
     EXPECT_TRUE(client.transcript.starts(alone));

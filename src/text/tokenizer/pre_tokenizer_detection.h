@@ -19,6 +19,6 @@ const PreTokenizerPreset* detect_preset(const Settings& metadata);
 
 // Returns an error message if the file would get the default preset although its merges show that it was trained with
 // another.
-std::optional<std::string> objection_to_default_pipeline(const Settings& metadata);
+std::optional<std::string> default_pre_tokenizer_error(const Settings& metadata);
 
 }  // namespace samovar
