@@ -60,7 +60,7 @@ int main(int count, char** words) {
   using namespace samovar;
   try {
     if (count != 2) fail("Usage: bench_sharing MODEL");
-    const MemoryOptions memory{.context = kContext, .most_contexts = kAtOnce};
+    const MemoryOptions memory{.context = kContext, .max_contexts = kAtOnce};
     const Model one_at_a_time(words[1], {.memory = memory});
     const Model parallel(words[1], {.memory = memory, .parallel = kAtOnce});
     fmt::print("Tokens a second, with prompts of {} tokens\n", kPromptTokens);

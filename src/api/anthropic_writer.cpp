@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kSignaturePrefix = "samovar";
 
 // How many heartbeats may be sent as plain pings before heartbeat() opens a content block.
-constexpr size_t kMostPingsBeforeBlock = 2;
+constexpr size_t kMaxPingsBeforeBlock = 2;
 
 const char* stop_reason_of(const Finish& finish) {
   constexpr std::array kReasons{"end_turn", "stop_sequence", "tool_use", "max_tokens"};
@@ -62,7 +62,7 @@ class MessageWriter : public ReplyWriter {
   void heartbeat(const Reply& reply) override {
     start(reply);
     send_named({{"type", "ping"}});
-    if (blocks_.empty() && ++pings_ <= kMostPingsBeforeBlock) return;
+    if (blocks_.empty() && ++pings_ <= kMaxPingsBeforeBlock) return;
     if (blocks_.empty()) return add_text(reply.begins_with_reasoning ? "thinking" : "text", "");
     const std::string type = blocks_.back()["type"];
     if (type == "tool_use") return send_delta("input_json", "partial_json", "");

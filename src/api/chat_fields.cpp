@@ -8,7 +8,7 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostTemplateVariables = 256;
+constexpr size_t kMaxTemplateVariables = 256;
 
 void read_reasoning(const Fields& body, ReasoningOptions& reasoning, GenerationRequest& request) {
   if (const auto thinking = body.object("thinking")) {
@@ -83,8 +83,8 @@ Chat read_chat(const Fields& body, const ServedModel& model, GenerationRequest& 
   Chat chat = model.new_chat();
   Conversation& conversation = chat.conversation;
   if (const Json* variables = body.whole_object("chat_template_kwargs")) {
-    if (variables->size() > kMostTemplateVariables)
-      body.refuse("chat_template_kwargs", fmt::format("an object of at most {} variables", kMostTemplateVariables));
+    if (variables->size() > kMaxTemplateVariables)
+      body.refuse("chat_template_kwargs", fmt::format("an object of at most {} variables", kMaxTemplateVariables));
     conversation.variables = *variables;
   }
   if (const Json* documents = body.find("documents"); documents != nullptr && !documents->empty()) {

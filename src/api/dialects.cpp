@@ -23,7 +23,7 @@ std::string_view error_type(int status) {
   }
 }
 
-constexpr size_t kMostUnsentEvents = 32 * kKiB;
+constexpr size_t kMaxUnsentEvents = 32 * kKiB;
 
 // The early writer of the dialects whose heartbeat is an SSE comment. It writes nothing else but errors.
 class CommentWriter : public ReplyWriter {
@@ -71,7 +71,7 @@ void ReplyWriter::write_event(std::string_view name, const Json& data) {
     if (is_sse) events_ += "data: ";
     lazy_.write(data, [&](std::string_view text) {
       events_ += text;
-      if (!spill_ || events_.size() < kMostUnsentEvents) return;
+      if (!spill_ || events_.size() < kMaxUnsentEvents) return;
       has_spilled = true;
       spill_(take_events());
     });

@@ -13,8 +13,8 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostInputs = 2048;              // as at OpenAI
-constexpr size_t kMostNumbers = size_t{1} << 24;  // in a response
+constexpr size_t kMaxInputs = 2048;              // as at OpenAI
+constexpr size_t kMaxNumbers = size_t{1} << 24;  // in a response
 
 constexpr int64_t kNoNorm = -1;
 constexpr int64_t kLargestValueNorm = 0;
@@ -93,7 +93,7 @@ FittedRequest begin_embedding_request(const Fields& body, const ServedModel& mod
 }
 
 void check_input_count(const Fields& body, std::string_view key, const Json& list) {
-  if (list.size() > kMostInputs) body.refuse(key, fmt::format("a list of at most {}. Send fewer at once", kMostInputs));
+  if (list.size() > kMaxInputs) body.refuse(key, fmt::format("a list of at most {}. Send fewer at once", kMaxInputs));
 }
 
 FittedRequest read_embedding_request(const Fields& body, const ServedModel& served) {
@@ -117,8 +117,8 @@ FittedRequest read_embedding_request(const Fields& body, const ServedModel& serv
   size_t rows = 0;
   for (const PoolingInput& input : fitted.request.inputs)
     rows += model.pooling() == Pooling::none ? input.tokens.size() : 1;
-  if (rows * model.plan().output_width() > kMostNumbers)
-    fail("The response would hold more than {} numbers. Send less at once.", kMostNumbers);
+  if (rows * model.plan().output_width() > kMaxNumbers)
+    fail("The response would hold more than {} numbers. Send less at once.", kMaxNumbers);
   // Without pooling, the rows are collected in a growing vector and then copied, so they take twice the memory.
   HeapLimit::claim(rows * model.plan().output_width() * sizeof(float) * (model.pooling() == Pooling::none ? 2 : 1));
   return fitted;
@@ -151,7 +151,7 @@ VectorForm read_vector_form(const Fields& body, const ServedModel& model) {
 struct RankingForm {
   // Whether to answer in the shape of Hugging Face's Text Embeddings Inference (TEI).
   bool is_tei = false;
-  size_t most = kMostInputs;
+  size_t most = kMaxInputs;
   bool applies_sigmoid = false;
   bool echoes = false;
 };

@@ -66,11 +66,11 @@ class InfillPrompt {
     own_file_.heading = heading(markers.file, "file");
   }
 
-  // Truncates the prompt to `most_tokens`, and returns whether anything was cut. Text is dropped from the start in
+  // Truncates the prompt to `max_tokens`, and returns whether anything was cut. Text is dropped from the start in
   // multiples of `step` tokens, so that the start stays the same while the user types, and the prefix cache still hits.
-  bool cut_to(size_t most_tokens, size_t step) {
+  bool cut_to(size_t max_tokens, size_t step) {
     const size_t fixed = opening_.size() + own_file_.size() + prefix_.heading.size() + suffix_.heading.size() + 1;
-    const size_t room = most_tokens - std::min(most_tokens, fixed);
+    const size_t room = max_tokens - std::min(max_tokens, fixed);
     const size_t around_cursor = prefix_.text.size() + suffix_.text.size();
     if (around_cursor <= room) return cut_files_to(room - around_cursor, step);
 
@@ -163,9 +163,9 @@ void set_infill_prompt(const Infill& infill, const ServedModel& served, Generati
   const size_t context = served.model().context();
   const size_t limit = request.params.max_tokens;
   const size_t reply = std::min(limit == SIZE_MAX ? kUsualInfillReply : limit, context / 2);
-  const size_t most_tokens = std::min(infill.may_be_cut ? context - reply : SIZE_MAX, request.prompt_cut.most_tokens);
+  const size_t max_tokens = std::min(infill.may_be_cut ? context - reply : SIZE_MAX, request.prompt_cut.max_tokens);
   const bool is_cut =
-      prompt.cut_to(most_tokens, divide_up(std::min(context, request.prompt_cut.most_tokens), kCutsPerContext));
+      prompt.cut_to(max_tokens, divide_up(std::min(context, request.prompt_cut.max_tokens), kCutsPerContext));
   request.input = std::vector<TextPrompt>{
       {.tokens = prompt.tokens(served.defaults().infills_suffix_first), .text = infill.prefix, .is_cut = is_cut}};
   for (const std::optional<TokenId> end : {markers.repository, markers.file, markers.padding}) {

@@ -125,7 +125,7 @@ class LlamaWriter : public ReplyWriter {
 GenerationRequest read_llama_request(const Fields& body, const ServedModel& model) {
   GenerationRequest request = read_generation_request(body, model);
   request.choices = read_choice_count(body);
-  if (const auto top_count = body.integer("n_probs", 0, kMostTopLogprobs); top_count > 0)
+  if (const auto top_count = body.integer("n_probs", 0, kMaxTopLogprobs); top_count > 0)
     request.top_logprobs = top_count;
   return request;
 }

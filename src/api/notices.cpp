@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kLongestIdentifier = 100;
 constexpr size_t kLongestNameList = 1000;  // proxies refuse responses with more than 4 KiB of headers
-constexpr size_t kMostLoggedNames = 1000;
+constexpr size_t kMaxLoggedNames = 1000;
 
 struct NoticeWords {
   std::string_view header;
@@ -75,7 +75,7 @@ void Notices::log_new_names() const {
   for (size_t kind = 0; kind < kKinds; ++kind) {
     for (const std::string& name : names_[kind].listed) {
       const std::string line = fmt::format("'{}' {}.", name, kNoticeWords.at(kind).in_log);
-      if (logged.size() < kMostLoggedNames && logged.insert(line).second) log_line(LogLevel::info, line);
+      if (logged.size() < kMaxLoggedNames && logged.insert(line).second) log_line(LogLevel::info, line);
     }
   }
 }

@@ -128,7 +128,7 @@ ParsedRequest parse_completion(const Fields& body, const ServedModel& model) {
   const Json* logprobs = body.find("logprobs");
   const std::optional<size_t> top_count = read_top_logprobs_count(body);
   if (logprobs != nullptr && !logprobs->is_boolean()) {
-    request.top_logprobs = body.integer("logprobs", 0, kMostTopLogprobs);
+    request.top_logprobs = body.integer("logprobs", 0, kMaxTopLogprobs);
   } else if (body.flag("logprobs").value_or(top_count > 0)) {
     request.top_logprobs = top_count.value_or(0);
   }

@@ -28,9 +28,9 @@ std::optional<size_t> read_text_limit(const Fields& body, std::string_view key) 
   return limit == 0 ? std::nullopt : std::optional(limit);
 }
 
-// `least_tokens` is the smallest limit allowed: the model's special tokens, and one token of each text.
-Truncation read_truncation(const Fields& body, const ServedModel& model, size_t least_tokens) {
-  Truncation truncation{.most_tokens = model.model().context()};
+// `min_tokens` is the smallest limit allowed: the model's special tokens, and one token of each text.
+Truncation read_truncation(const Fields& body, const ServedModel& model, size_t min_tokens) {
+  Truncation truncation{.max_tokens = model.model().context()};
   if (!body.holds_text("truncate")) {
     truncation.is_allowed = body.flag("truncate").value_or(false);
   } else if (lower_cased(body.required_text("truncate")) != "none") {
@@ -39,9 +39,9 @@ Truncation read_truncation(const Fields& body, const ServedModel& model, size_t 
   }
   if (body.flag("truncation") == true) truncation.is_allowed = true;
   if (const std::optional<int64_t> most = body.integer("truncate_prompt_tokens", -1)) {
-    if (*most != -1 && static_cast<size_t>(*most) < least_tokens)
-      body.refuse("truncate_prompt_tokens", fmt::format("{} or more, or -1 for the model's context", least_tokens));
-    if (*most != -1) truncation.most_tokens = std::min(truncation.most_tokens, static_cast<size_t>(*most));
+    if (*most != -1 && static_cast<size_t>(*most) < min_tokens)
+      body.refuse("truncate_prompt_tokens", fmt::format("{} or more, or -1 for the model's context", min_tokens));
+    if (*most != -1) truncation.max_tokens = std::min(truncation.max_tokens, static_cast<size_t>(*most));
     truncation.is_allowed = true;
   }
   for (const char* key : {"truncation_direction", "truncation_side"})
@@ -101,7 +101,7 @@ std::vector<TokenId> cut_between_special_tokens(TokenSpan tokens, const Truncati
   if (!std::ranges::equal(text.last(std::min(closing.size(), text.size())), closing)) closing = {};
   text = text.first(text.size() - closing.size());
 
-  const size_t room = truncation.most_tokens - std::min(opening.size() + closing.size(), truncation.most_tokens);
+  const size_t room = truncation.max_tokens - std::min(opening.size() + closing.size(), truncation.max_tokens);
   std::vector<TokenId> cut;
   for (const TokenSpan part : {opening, shortened(text, room, truncation), closing}) append_tokens(cut, part);
   return cut;
@@ -158,7 +158,7 @@ FittedInput fit_input(const Json& value, const std::string& place, bool adds_spe
   if (value.is_string() && !truncation.is_allowed)
     refuse_if_far_too_long(value.get_ref<const std::string&>(), fmt::format("'{}'", place), model);
   std::vector<TokenId> tokens = read_mixed_input(value, place, adds_special, model);
-  const bool is_cut = truncation.is_allowed && tokens.size() > truncation.most_tokens;
+  const bool is_cut = truncation.is_allowed && tokens.size() > truncation.max_tokens;
   if (is_cut) tokens = cut_between_special_tokens(tokens, truncation, model.tokenizer());
   check_fit(tokens, fmt::format("'{}'", place), model.model());
   return {{std::move(tokens)}, is_cut};
@@ -172,7 +172,7 @@ FittedInput fit_pair(TokenSpan query, std::string_view document, const std::stri
   const std::vector<TokenId> whole_document = tokenizer.encode(document, {.add_special = false});
   TokenSpan first = shortened(query, truncation.most_of_query.value_or(SIZE_MAX), truncation);
   TokenSpan second = shortened(whole_document, truncation.most_of_document.value_or(SIZE_MAX), truncation);
-  const size_t room = truncation.most_tokens - std::min(size_of_empty_pair(tokenizer), truncation.most_tokens);
+  const size_t room = truncation.max_tokens - std::min(size_of_empty_pair(tokenizer), truncation.max_tokens);
   if (truncation.is_allowed || (truncation.most_of_query && truncation.most_of_document)) {
     shorten_longest_first(first, second, room, truncation);
   } else if (truncation.most_of_document) {

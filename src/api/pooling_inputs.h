@@ -15,8 +15,8 @@ struct Truncation {
   static Truncation of_inputs(const Fields& body, const ServedModel& model);
   static Truncation of_pairs(const Fields& body, const ServedModel& model);
 
-  size_t most_tokens = 0;   // of a whole input, and never more than the context
-  bool is_allowed = false;  // whether any text may be cut until the input fits `most_tokens`
+  size_t max_tokens = 0;    // of a whole input, and never more than the context
+  bool is_allowed = false;  // whether any text may be cut until the input fits `max_tokens`
   bool drops_start = false;
 
   // Limits for each text of a pair. A text that has one may also be cut further, until the pair fits.

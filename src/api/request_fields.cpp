@@ -13,7 +13,7 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostStopTexts = 256;
+constexpr size_t kMaxStopTexts = 256;
 constexpr size_t kLongestStopText = 1024;
 
 // Returns the low 64 bits of a seed. Clients send seeds of 64 bits and more, and Fields::integer() would saturate them
@@ -29,8 +29,8 @@ uint64_t low_bits_of(const Json& number, int64_t saturated) {
 std::optional<std::vector<std::string>> short_texts(const Fields& body, std::string_view key) {
   auto texts = body.texts(key);
   const auto is_long = [](const std::string& text) { return text.size() > kLongestStopText; };
-  if (texts && (texts->size() > kMostStopTexts || std::ranges::any_of(*texts, is_long))) {
-    body.refuse(key, fmt::format("at most {} strings of at most {} bytes", kMostStopTexts, kLongestStopText));
+  if (texts && (texts->size() > kMaxStopTexts || std::ranges::any_of(*texts, is_long))) {
+    body.refuse(key, fmt::format("at most {} strings of at most {} bytes", kMaxStopTexts, kLongestStopText));
   }
   return texts;
 }
@@ -143,7 +143,7 @@ void read_stop_conditions(const Fields& body, const ServedModel& model, Generati
     for (const TokenId token : stop_tokens) request.params.sampling.logit_bias[token] = -INFINITY;
   }
   const std::vector<TokenId> further = read_token_list(body, "stop_token_ids", model);
-  if (further.size() > kMostStopTexts) body.refuse("stop_token_ids", fmt::format("at most {} tokens", kMostStopTexts));
+  if (further.size() > kMaxStopTexts) body.refuse("stop_token_ids", fmt::format("at most {} tokens", kMaxStopTexts));
   stop_tokens.insert(stop_tokens.end(), further.begin(), further.end());
   for (const char* key : {"max_tokens", "max_output_tokens", "max_completion_tokens", "n_predict"}) {
     if (const int64_t count = body.integer(key, -1).value_or(-1); count >= 0) request.params.max_tokens = count;
@@ -153,7 +153,7 @@ void read_stop_conditions(const Fields& body, const ServedModel& model, Generati
   for (const char* key : {"stop", "stop_sequences"})
     request.stop_texts = short_texts(body, key).value_or(request.stop_texts);
   request.keeps_stop_text = body.flag("include_stop_str_in_output").value_or(false);
-  request.line_limits.least_indent = body.integer("n_indent", 0).value_or(0);
+  request.line_limits.min_indent = body.integer("n_indent", 0).value_or(0);
   if (const int64_t time = body.integer("t_max_predict_ms", -1).value_or(0); time > 0)
     request.line_limits.time = std::chrono::milliseconds(time);
 }
@@ -191,7 +191,7 @@ TextPrompt read_prompt(const Json& value, const std::string& place, const Served
       continue;
     }
     const auto& text = part.get_ref<const std::string&>();
-    if (request.prompt_cut.most_tokens == SIZE_MAX) refuse_if_far_too_long(text, "the prompt", model);
+    if (request.prompt_cut.max_tokens == SIZE_MAX) refuse_if_far_too_long(text, "the prompt", model);
     const std::vector<TokenId> tokens = prompt.tokens.empty() && adds_start
                                             ? tokenizer.encode_chat({text})
                                             : tokenizer.encode(text, {.add_special = false});
@@ -227,8 +227,8 @@ std::vector<TextPrompt> read_prompts(const Fields& body, const GenerationRequest
   if (value == nullptr || value->empty()) body.refuse("prompt", "a string, a list of tokens, or a list of either");
   if (!value->is_array() || std::ranges::any_of(*value, &Json::is_number))
     return {read_prompt(*value, "prompt", model, request, adds_start)};
-  if (value->size() * request.choices > kMostChoices) {
-    fail("A request may ask for {} completions in all. Send fewer prompts at once.", kMostChoices);
+  if (value->size() * request.choices > kMaxChoices) {
+    fail("A request may ask for {} completions in all. Send fewer prompts at once.", kMaxChoices);
   }
   std::vector<TextPrompt> prompts;
   for (const Json& one : *value)
@@ -237,12 +237,12 @@ std::vector<TextPrompt> read_prompts(const Fields& body, const GenerationRequest
 }
 
 size_t read_choice_count(const Fields& body) {
-  return body.integer("n_cmpl", 1, kMostChoices).value_or(body.integer("n", 1, kMostChoices).value_or(1));
+  return body.integer("n_cmpl", 1, kMaxChoices).value_or(body.integer("n", 1, kMaxChoices).value_or(1));
 }
 
 std::optional<size_t> read_top_logprobs_count(const Fields& body) {
-  const std::optional<size_t> llama_count = body.integer("n_probs", 0, kMostTopLogprobs);
-  const std::optional<size_t> openai_count = body.integer("top_logprobs", 0, kMostTopLogprobs);
+  const std::optional<size_t> llama_count = body.integer("n_probs", 0, kMaxTopLogprobs);
+  const std::optional<size_t> openai_count = body.integer("top_logprobs", 0, kMaxTopLogprobs);
   return openai_count ? openai_count : llama_count;
 }
 

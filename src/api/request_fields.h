@@ -6,8 +6,8 @@
 
 namespace samovar {
 
-constexpr size_t kMostChoices = 256;  // in one request, over all its prompts
-constexpr size_t kMostTopLogprobs = 100;
+constexpr size_t kMaxChoices = 256;  // in one request, over all its prompts
+constexpr size_t kMaxTopLogprobs = 100;
 
 // Starts from the model's defaults, and reads every shared field. The caller still has to set the request's input.
 GenerationRequest read_generation_request(const Fields& body, const ServedModel& model);

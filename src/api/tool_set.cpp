@@ -8,7 +8,7 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostToolChanges = 20'000;
+constexpr size_t kMaxToolChanges = 20'000;
 
 bool has_same_definition(const Tool& left, const Tool& right) {
   return left.description == right.description && left.parameters == right.parameters;
@@ -76,8 +76,8 @@ void ToolSet::leave_out(const Fields& fields, const std::string& type) {
 
 // One short item can change every tool of a namespace, so the total number of changes is limited.
 ToolSet::Entry* ToolSet::entry_to_change(const std::string& name) {
-  if (++changes_ > kMostToolChanges)
-    fail("The history loads or removes tools more than {} times. Compact it.", kMostToolChanges);
+  if (++changes_ > kMaxToolChanges)
+    fail("The history loads or removes tools more than {} times. Compact it.", kMaxToolChanges);
   return has(name) ? &entries_[indices_.at(name)] : nullptr;
 }
 

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 constexpr auto kQuietOnTerminal = 500ms;
 constexpr auto kBetweenFrames = 100ms;
 constexpr auto kBetweenLines = 2s;
-constexpr uint64_t kMostLines = 10;
+constexpr uint64_t kMaxLines = 10;
 constexpr size_t kNarrowestBar = 10;
 constexpr size_t kWidestBar = 30;
 
@@ -104,7 +104,7 @@ void Progress::update(uint64_t done) {
   const Clock::time_point now = Clock::now();
   const bool due = on_terminal_ ? now - start_ >= kQuietOnTerminal && now - shown_ >= kBetweenFrames
                                 : now - shown_ >= kBetweenLines &&
-                                      (!visible_ || done_ >= done_when_shown_ + divide_up(total_, kMostLines));
+                                      (!visible_ || done_ >= done_when_shown_ + divide_up(total_, kMaxLines));
   if (due && done_ < total_) show(now);
 }
 

@@ -8,8 +8,8 @@ namespace samovar {
 namespace {
 
 // Both are measured in cores: thread-seconds per second.
-constexpr double kLastThreadGain = 0.7;   // the last thread's gain; below 1, as memory bandwidth is shared
-constexpr double kLeastContention = 0.1;  // less preemption means no other program wants a core
+constexpr double kLastThreadGain = 0.7;  // the last thread's gain; below 1, as memory bandwidth is shared
+constexpr double kMinContention = 0.1;   // less preemption means no other program wants a core
 
 }  // namespace
 
@@ -19,7 +19,7 @@ size_t ThreadGovernor::surplus_threads(const Window& window) const {
   // Threads also wait for each other on an idle machine. Blame preemption for no more waiting than if all the other
   // threads had stalled for as long as it lasted.
   const double stalled = std::min(in_cores(window.waited), preempted * static_cast<double>(thread_count_ - 1));
-  if (thread_count_ == 1 || preempted < kLeastContention || preempted + stalled < kLastThreadGain) return 0;
+  if (thread_count_ == 1 || preempted < kMinContention || preempted + stalled < kLastThreadGain) return 0;
   return std::clamp<size_t>(std::lround(preempted), 1, thread_count_ - 1);
 }
 

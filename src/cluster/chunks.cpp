@@ -33,7 +33,7 @@ void cut_into_chunks(const StepBatch& batch, size_t most, std::vector<Chunk>& ch
     tokens += run.tokens.size();
     if (run.draft_count > 0) most = 1;
   }
-  chunks.resize(std::clamp<size_t>(tokens / kFewestChunkTokens, 1, most));
+  chunks.resize(std::clamp<size_t>(tokens / kMinChunkTokens, 1, most));
   for (Chunk& chunk : chunks) {
     chunk.copies.clear();
     chunk.runs.clear();

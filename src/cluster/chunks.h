@@ -8,8 +8,8 @@
 
 namespace samovar::cluster {
 
-constexpr size_t kChunksForEachRank = 4;   // keeps the pipeline bubble under a fifth of a step
-constexpr size_t kFewestChunkTokens = 24;  // a smaller chunk would spend its time reading the weights
+constexpr size_t kChunksForEachRank = 4;  // keeps the pipeline bubble under a fifth of a step
+constexpr size_t kMinChunkTokens = 24;    // a smaller chunk would spend its time reading the weights
 
 struct Chunk {
   std::vector<PageCopy> copies;

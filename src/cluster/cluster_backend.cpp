@@ -17,7 +17,7 @@ class ClusterBackend final : public Backend {
         shape_(shape),
         link_(link),
         ranks_{{own_->outputs(), own_->page_bytes()}},
-        logits_(shape.most_outputs * shape.output_width * sizeof(float)) {
+        logits_(shape.max_outputs * shape.output_width * sizeof(float)) {
     for (size_t rank = 1; rank < link.size(); ++rank)
       ranks_.push_back(receive_value<RankInfo>(link, rank, Channel::replies));
   }
@@ -27,7 +27,7 @@ class ClusterBackend final : public Backend {
   void submit(const StepBatch& batch) override {
     // A step without outputs waits for no reply, so without this flush rank 0 could run ahead without limit.
     link_.flush();
-    cut_into_chunks(batch, shape_.most_chunks, chunks());
+    cut_into_chunks(batch, shape_.max_chunks, chunks());
     link_.send_to_others(Channel::commands, encode_(step_));
     link_.send_in_background();
     size_t row = 0;
@@ -119,7 +119,7 @@ class ClusterBackend final : public Backend {
   ClusterShape shape_;
   Link& link_;
   std::vector<RankInfo> ranks_;
-  Region logits_;  // [most_outputs][output_width] floats
+  Region logits_;  // [max_outputs][output_width] floats
   StepCommand step_;
   Encoder encode_;
 };

@@ -147,7 +147,7 @@ void Engine::propose_drafts() {
     const size_t left_in_reply = active.request.max_tokens - active.outcome.generated_tokens - 1;
     const size_t left_in_page = std::min(round_up(tokens.size(), kPageTokens), limits().context) - tokens.size();
     const DraftInput input{.tokens = tokens,
-                           .max_tokens = std::min({speculation.most_tokens, left_in_reply, left_in_page}),
+                           .max_tokens = std::min({speculation.max_draft_tokens, left_in_reply, left_in_page}),
                            .min_acceptance = min_acceptance,
                            .is_alone = requests_.size() == 1};
     for (const auto& session : active.draft_sessions) {

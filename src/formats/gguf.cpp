@@ -13,8 +13,8 @@ constexpr uint64_t kLargestHeader = 256 * kMiB;
 constexpr uint64_t kLongestName = 64 * kKiB;  // of a key or a tensor
 constexpr uint64_t kLongestText = 64 * kMiB;
 constexpr uint64_t kLongestList = uint64_t{1} << 22;
-constexpr uint64_t kMostEntries = uint64_t{1} << 18;  // of metadata, and of tensors
-constexpr uint32_t kMostDimensions = 4;
+constexpr uint64_t kMaxEntries = uint64_t{1} << 18;  // of metadata, and of tensors
+constexpr uint32_t kMaxDimensions = 4;
 constexpr int kDeepestList = 8;
 
 using ValueType = GgufValueType;
@@ -36,10 +36,10 @@ class Reader {
   std::string name() { return characters(count("bytes of a name", 1, kLongestName)); }
   std::string text() { return characters(count("bytes of text", 1, kLongestText)); }
 
-  // Reads a count, and checks that the rest of the file can hold that many items of at least `least_bytes` each.
-  uint64_t count(std::string_view items, uint64_t least_bytes, uint64_t limit) {
+  // Reads a count, and checks that the rest of the file can hold that many items of at least `min_bytes` each.
+  uint64_t count(std::string_view items, uint64_t min_bytes, uint64_t limit) {
     const auto number = read<uint64_t>();
-    if (number > (file_.size - offset_) / least_bytes) {
+    if (number > (file_.size - offset_) / min_bytes) {
       fail("{} announces {} {}, more than its {} can hold. The file is incomplete or damaged; download it again.",
            file_.name, number, items, format_bytes(file_.size));
     }
@@ -150,7 +150,7 @@ struct TensorInfo {
 TensorInfo read_tensor_info(Reader& reader) {
   Tensor tensor{.name = reader.name(), .file = reader.file().name};
   const auto dimensions = reader.read<uint32_t>();
-  if (dimensions > kMostDimensions) reader.damaged(fmt::format("gives a tensor {} dimensions", dimensions));
+  if (dimensions > kMaxDimensions) reader.damaged(fmt::format("gives a tensor {} dimensions", dimensions));
   tensor.shape.resize(dimensions);
   std::generate(tensor.shape.rbegin(), tensor.shape.rend(), [&] { return reader.read<uint64_t>(); });
   const auto type_id = reader.read<uint32_t>();
@@ -195,8 +195,8 @@ std::vector<Tensor> locate_all(const Reader& reader, std::vector<TensorInfo> ent
 GgufHeader parse_gguf(const FileHead& file) {
   Reader reader(file);
   check_magic_and_version(reader);
-  const uint64_t tensor_count = reader.count("tensors", 24, kMostEntries);
-  const uint64_t value_count = reader.count("metadata entries", 13, kMostEntries);
+  const uint64_t tensor_count = reader.count("tensors", 24, kMaxEntries);
+  const uint64_t value_count = reader.count("metadata entries", 13, kMaxEntries);
 
   Settings metadata(file.name);
   for (uint64_t i = 0; i < value_count; ++i) {
@@ -216,8 +216,8 @@ GgufHeader parse_gguf(const FileHead& file) {
 std::vector<GgufValue> stored_gguf_values(const FileHead& file) {
   Reader reader(file);
   check_magic_and_version(reader);
-  reader.count("tensors", 24, kMostEntries);
-  return read_elements<std::vector<GgufValue>>(reader.count("metadata entries", 13, kMostEntries), [&] {
+  reader.count("tensors", 24, kMaxEntries);
+  return read_elements<std::vector<GgufValue>>(reader.count("metadata entries", 13, kMaxEntries), [&] {
     std::string key = reader.name();
     const uint64_t start = reader.offset();
     read_value(reader);

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kFirstHeadBytes = 64 * kKiB;
 constexpr uint64_t kHeadGrowth = 4;
-constexpr uint64_t kMostHeadBytes = 512 * kMiB;  // in total over all files, including the small JSON files
+constexpr uint64_t kMaxHeadBytes = 512 * kMiB;  // in total over all files, including the small JSON files
 
 Hasher hasher_for(const ListedFile& file) {
   return is_sha256(file.checksum) ? Hasher::sha256() : Hasher::git_blob_sha1(file.size);
@@ -123,9 +123,9 @@ class Download {
     const uint64_t begin = file.head.size();
     const uint64_t end = std::min(size, file.listed.size);
     head_bytes_ += end - begin;
-    if (head_bytes_ > kMostHeadBytes) {
+    if (head_bytes_ > kMaxHeadBytes) {
       fail("The settings and headers of {} exceed {} at {}. The model is damaged; choose another.", name_.text(),
-           format_bytes(kMostHeadBytes), file.path);
+           format_bytes(kMaxHeadBytes), file.path);
     }
     if (file.cached.empty()) {
       remote_.read(file.path, begin, end, [&](std::string_view piece) { file.head += piece; });

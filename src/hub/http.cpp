@@ -15,7 +15,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int kMostRedirects = 10;
+constexpr int kMaxRedirects = 10;
 constexpr std::chrono::seconds kLongestConnect{20};
 
 class Url {
@@ -139,13 +139,13 @@ Response HttpClient::get(const std::string& url, const std::string& range, const
 Response HttpClient::head(const std::string& url) { return follow(url, "", nullptr); }
 
 Response HttpClient::follow(std::string url, const std::string& range, const Receiver* receive) {
-  for (int hop = 0; hop <= kMostRedirects; ++hop) {
+  for (int hop = 0; hop <= kMaxRedirects; ++hop) {
     Response response = perform(url, range, receive);
     if (response.status / 100 != 3 || response.header("location").empty()) return response;
     url = resolve_url(url, response.header("location"));
     if (receive == nullptr && Url(url).origin() != hub_origin_) return response;
   }
-  fail("{} redirects more than {} times. Check HF_ENDPOINT and the proxy.", hub_origin_, kMostRedirects);
+  fail("{} redirects more than {} times. Check HF_ENDPOINT and the proxy.", hub_origin_, kMaxRedirects);
 }
 
 void HttpClient::configure(const std::string& url) {

@@ -13,12 +13,12 @@
 namespace samovar::hub {
 namespace {
 
-constexpr int kMostFailures = 5;
+constexpr int kMaxFailures = 5;
 constexpr std::chrono::milliseconds kFirstPause{250};
 constexpr std::chrono::seconds kLongestPause{310};  // the hub counts requests in windows of five minutes
 constexpr size_t kLargestPage = 64 * kMiB;
-constexpr int kMostPages = 1000;
-constexpr size_t kMostFiles = 200'000;
+constexpr int kMaxPages = 1000;
+constexpr size_t kMaxFiles = 200'000;
 
 std::optional<uint64_t> leading_number(std::string_view text) {
   uint64_t number = 0;
@@ -77,9 +77,9 @@ Remote::Remote(const ModelName& name)
   commit_ = parse_commit(get_page(api + "/revision/" + revision, subject).body, http_.hub_origin());
   std::string url = api + "/tree/" + commit_ + "?recursive=true";
   for (int pages = 0; !url.empty(); ++pages) {
-    if (pages == kMostPages || listing_.size() > kMostFiles) {
+    if (pages == kMaxPages || listing_.size() > kMaxFiles) {
       fail("{} lists more than {} files or {} pages of them. Download the model by hand and use -m.", repository_,
-           kMostFiles, kMostPages);
+           kMaxFiles, kMaxPages);
     }
     Page page = get_page(url, subject);
     add_tree_page(listing_, page.body, http_.hub_origin());
@@ -194,7 +194,7 @@ void Remote::with_retries(const std::function<void()>& attempt, const uint64_t* 
       const bool is_rate_limit = busy != nullptr && busy->is_rate_limit;
       const std::string when = pause.count() > 0 ? fmt::format(" in {} s", pause.count()) : "";
       // If the hub has never answered, there is probably no network, so fail at once.
-      if (!has_answered_ || failures == kMostFailures || pause > kLongestPause) {
+      if (!has_answered_ || failures == kMaxFailures || pause > kLongestPause) {
         throw Unreachable(fmt::format(
             "Cannot download {}: {} {} Try again{}; a download goes on where it stopped.", repository_, fault.what(),
             is_rate_limit ? rate_advice() : "Check the network, the proxy and HF_ENDPOINT.", when));

@@ -134,7 +134,7 @@ struct Expert {
 // Top-k routing. Router logits become gate weights by a softmax over all experts, or by each one's sigmoid. The experts
 // with the highest selection scores (gate weight + bias) are active. In a tie, the lower index wins.
 struct Router {
-  size_t active;      // experts for each token
+  size_t top_k;       // experts for each token
   bool renormalizes;  // the active experts' gate weights are scaled to add up to 1, before `factor`
   bool by_sigmoid = false;
   std::optional<WeightId> bias;  // only with sigmoids; it affects the selection, and not the gate weights

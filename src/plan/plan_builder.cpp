@@ -63,7 +63,7 @@ Value PlanBuilder::end_block(Value x, const Projection& projection) {
 }
 
 Value PlanBuilder::moe(Value x, Value scores, ops::Moe op) {
-  ensure(scores.width == op.experts.size() && op.router.active - 1 < scores.width, "each expert has a score");
+  ensure(scores.width == op.experts.size() && op.router.top_k - 1 < scores.width, "each expert has a score");
   const size_t width = plan_[op.experts.front().down.matrix].rows;
   return append({std::move(op), {x.id, scores.id}, width});
 }

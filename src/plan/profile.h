@@ -13,7 +13,7 @@ struct OpTime {
   double seconds = 0;
   double bytes = 0;  // of weights and KV cache that the op reads
   double multiplications = 0;
-  double least_seconds = 0;  // the sum over steps of the memory-bound or compute-bound time, whichever is longer
+  double min_seconds = 0;  // the sum over steps of the memory-bound or compute-bound time, whichever is longer
 };
 
 struct Profile {

@@ -110,7 +110,7 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
 MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft) {
   MemoryOptions wanted = options.memory;
   const bool drafts = options.speculation.prompt_lookup || options.draft_model;
-  wanted.draft_tokens = drafts ? options.speculation.most_tokens : 0;
+  wanted.draft_tokens = drafts ? options.speculation.max_draft_tokens : 0;
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.draft_tokens);
   const ExtraFootprint extras = [&](const BackendLimits& limits) {
     if (draft == nullptr) return Footprint{};

@@ -60,7 +60,7 @@ disk::Secret StorageOptions::load_key(MissingKey missing) const {
 }
 
 ModelOptions StorageOptions::applied_to(ModelOptions options) const {
-  if (has_cache()) options.memory.buffers = cache.queue_bytes + disk::kReadAheadBytes + disk::SiblingIndex::kMostBytes;
+  if (has_cache()) options.memory.buffers = cache.queue_bytes + disk::kReadAheadBytes + disk::SiblingIndex::kMaxBytes;
   return options;
 }
 

@@ -52,8 +52,8 @@ const char* mistake_in(const std::vector<std::string>& words) {
   if (is_label(key)) return "begins with a label, or is a heading without a # before it";
   if (is_list_marker(key)) return "begins with punctuation or a list's number in place of a key";
   if (std::ranges::any_of(key, [](unsigned char c) { return c < ' '; })) return "has a control character in its key";
-  const size_t most_words = marks_operator(words) ? 4 : 3;
-  return words.size() > most_words ? "has more words than 'key name tenant', and the rest is not 'operator'" : nullptr;
+  const size_t max_words = marks_operator(words) ? 4 : 3;
+  return words.size() > max_words ? "has more words than 'key name tenant', and the rest is not 'operator'" : nullptr;
 }
 
 // A semicolon or a non-ASCII character may belong to a key, but more often comes from a spreadsheet or a web page.

@@ -6,7 +6,7 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kMostSuppliedTexts = 64;
+constexpr size_t kMaxSuppliedTexts = 64;
 
 Json describe_branch(const CacheOutline::Branch& branch, const Tokenizer& tokenizer) {
   constexpr std::array kStates{"shared", "active", "idle", "disk"};
@@ -37,7 +37,7 @@ void add_prompts(const RouteCall& call, Service& service, const Fields& body, st
   call.assign_to_caller(request.params, service);
   service.settle(request);
   const auto add = [&](std::span<const TokenId> tokens) {
-    if (texts.size() == kMostSuppliedTexts) fail("A request may bring {} prompts. Send fewer.", kMostSuppliedTexts);
+    if (texts.size() == kMaxSuppliedTexts) fail("A request may bring {} prompts. Send fewer.", kMaxSuppliedTexts);
     tokens = tokens.first(std::min(tokens.size(), service.model().context()));
     texts.push_back({request.params.owner.salt, {tokens.begin(), tokens.end()}});
   };
@@ -52,7 +52,7 @@ VisibleTexts visible_texts(const RouteCall& call, Service& service, const Fields
   const auto permit = call.memory.await_permit();
   VisibleTexts visible{.all_without_salt = call.options.shares_cache_text};
   const std::vector<Fields> texts = body.objects("texts");
-  if (texts.size() > kMostSuppliedTexts) body.refuse("texts", fmt::format("a list of at most {}", kMostSuppliedTexts));
+  if (texts.size() > kMaxSuppliedTexts) body.refuse("texts", fmt::format("a list of at most {}", kMaxSuppliedTexts));
   for (size_t i = 0; i < texts.size(); ++i) {
     try {
       add_prompts(call, service, Fields(texts[i].json(), ""), visible.brought);

@@ -103,7 +103,7 @@ LazyDocument describe_prompt(const RouteCall& call, Service& service, const Fiel
     return answer;
   }
   answer.root["input_tokens"] =
-      std::min(service.served().tokenizer().encode_chat(prompt).size(), parsed.request.prompt_cut.most_tokens);
+      std::min(service.served().tokenizer().encode_chat(prompt).size(), parsed.request.prompt_cut.max_tokens);
   if (parse != parse_message) answer.root["object"] = "response.input_tokens";
   return answer;
 }

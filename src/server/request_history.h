@@ -29,7 +29,7 @@ class RequestHistory {
   void add_request(TenantId tenant, const Usage& usage) {
     const std::lock_guard lock(mutex_);
     std::deque<PastRequest>& requests = requests_[tenant];
-    if (requests.size() == kMostRequests) requests.pop_front();
+    if (requests.size() == kMaxRequests) requests.pop_front();
     requests.push_back({std::chrono::system_clock::now(), usage});
   }
 
@@ -50,7 +50,7 @@ class RequestHistory {
   }
 
  private:
-  static constexpr size_t kMostRequests = 200;
+  static constexpr size_t kMaxRequests = 200;
 
   std::mutex mutex_;
   std::map<TenantId, std::deque<PastRequest>> requests_;

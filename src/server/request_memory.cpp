@@ -17,7 +17,7 @@ constexpr size_t kLargeToPrepare = 16 * kKiB;
 size_t default_request_memory(uint64_t budget) {
   constexpr uint64_t kEnoughForSmallBudgets = 128 * kMiB;
   constexpr uint64_t kEnoughForAny = 4 * kGiB;
-  return std::clamp(budget / 16, std::clamp<uint64_t>(budget / 4, kLeastRequestMemory, kEnoughForSmallBudgets),
+  return std::clamp(budget / 16, std::clamp<uint64_t>(budget / 4, kMinRequestMemory, kEnoughForSmallBudgets),
                     kEnoughForAny);
 }
 

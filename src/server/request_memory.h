@@ -16,7 +16,7 @@
 
 namespace samovar::server {
 
-constexpr size_t kLeastRequestMemory = 8 * kMiB;
+constexpr size_t kMinRequestMemory = 8 * kMiB;
 
 // The part of the whole memory budget that requests get, unless the user sets it.
 size_t default_request_memory(uint64_t budget);

@@ -28,7 +28,7 @@ Json properties_of_model(const RouteCall& call, bool is_named) {
 // model that would serve a request without a model name, if there is one.
 Json properties_of_router(const RouteCall& call) {
   Json properties{
-      {"role", "router"}, {"max_instances", call.pool.most_loaded()}, {"models_autoload", call.pool.autoloads()}};
+      {"role", "router"}, {"max_instances", call.pool.max_loaded()}, {"models_autoload", call.pool.autoloads()}};
   try {
     properties.update(properties_of_model(call, false));
   } catch (const Error& refusal) {

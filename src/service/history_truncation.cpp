@@ -55,10 +55,10 @@ Chat without_messages(Chat chat, size_t first, size_t end) {
 
 size_t truncate_history(GenerationRequest& request, const ServedModel& model) {
   if (!request.history_limit || !std::holds_alternative<Chat>(request.input)) return 0;
-  const size_t most_tokens = *request.history_limit;
+  const size_t max_tokens = *request.history_limit;
   Chat& chat = std::get<Chat>(request.input);
   const auto is_too_long = [&](const Chat& trial) {
-    return model.tokenizer().encode_chat(model.render(trial).text).size() > most_tokens;
+    return model.tokenizer().encode_chat(model.render(trial).text).size() > max_tokens;
   };
   if (!is_too_long(chat)) return 0;
   const std::vector<Message>& messages = chat.conversation.messages;

@@ -4,7 +4,7 @@ namespace samovar {
 
 std::string_view LineWatcher::take(std::string_view text) {
   if (has_ended_) return {};
-  if (limits_.least_indent == 0 && !limits_.time) return text;
+  if (limits_.min_indent == 0 && !limits_.time) return text;
   const auto now = std::chrono::steady_clock::now();
   if (!start_) start_ = now;
   const bool is_late =
@@ -17,7 +17,7 @@ std::string_view LineWatcher::take(std::string_view text) {
     } else if (indent_ && (text[i] == ' ' || text[i] == '\t')) {
       ++*indent_;
     } else if (indent_ && text[i] != '\r') {
-      has_ended_ = *indent_ < limits_.least_indent;
+      has_ended_ = *indent_ < limits_.min_indent;
       if (has_ended_) return text.substr(0, i);
       indent_.reset();
     }

@@ -9,7 +9,7 @@
 namespace samovar {
 
 struct LineLimits {
-  size_t least_indent = 0;                        // in spaces or tabs; the first line and blank lines are exempt
+  size_t min_indent = 0;                          // in spaces or tabs; the first line and blank lines are exempt
   std::optional<std::chrono::milliseconds> time;  // counted from the first generated text
 };
 

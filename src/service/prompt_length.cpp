@@ -25,7 +25,7 @@ void refuse_if_far_too_long(std::string_view text, std::string_view subject, con
 
 void refuse_if_last_message_is_far_too_long(const GenerationRequest& request, const ServedModel& model) {
   const Chat* chat = std::get_if<Chat>(&request.input);
-  if (chat == nullptr || chat->conversation.messages.empty() || request.prompt_cut.most_tokens != SIZE_MAX) return;
+  if (chat == nullptr || chat->conversation.messages.empty() || request.prompt_cut.max_tokens != SIZE_MAX) return;
   const Message& last = chat->conversation.messages.back();
   if (last.role != Role::assistant) refuse_if_far_too_long(trimmed(last.content.text()), "the last message", model);
 }

@@ -30,9 +30,9 @@ size_t text_size_of(const ReplyPiece& piece) {
 }
 
 // How many of `most` tokens a choice will certainly generate.
-size_t fewest_tokens(const GenerationRequest& request, size_t most) {
+size_t certain_tokens(const GenerationRequest& request, size_t most) {
   const Request& params = request.params;
-  if (request.may_have_grammar() || request.line_limits.least_indent > 0 || request.line_limits.time) return 0;
+  if (request.may_have_grammar() || request.line_limits.min_indent > 0 || request.line_limits.time) return 0;
   const bool ignores_eos = std::ranges::all_of(params.stop_tokens, [&](TokenId token) {
     const auto bias = params.sampling.logit_bias.find(token);
     return bias != params.sampling.logit_bias.end() && bias->second == -INFINITY;
@@ -59,7 +59,7 @@ ReplyMemory::ReplyMemory(std::shared_ptr<Reservation> reservation, const HeapLim
     const size_t of_prompt =
         kBytesOfChoice + prompt * kBytesOfPromptToken + bytes_of_prompt_scores(i, request.scores_prompt ? prompt : 0);
     const size_t of_text = std::min(most, kMaxEstimatedTokens) * (kBytesOfReplyToken + kCopiesOfText * kUsualTokenSize);
-    certain += of_prompt + fewest_tokens(request, most) * (kBytesOfReplyToken + of_score);
+    certain += of_prompt + certain_tokens(request, most) * (kBytesOfReplyToken + of_score);
     set_use(i,
             {.estimate = of_prompt + of_text + most * of_score + of_grammar, .tokens = prompt * kBytesOfPromptToken});
   }

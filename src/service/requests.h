@@ -23,14 +23,14 @@ struct TextPrompt {
 
 // Prompt truncation, for a client that would rather lose a part of its prompt than be refused.
 struct PromptCut {
-  size_t most_tokens = SIZE_MAX;
+  size_t max_tokens = SIZE_MAX;
   bool keeps_start = false;  // otherwise the end is kept
 
   // Returns whether it has cut anything.
   bool apply(std::vector<TokenId>& tokens) const {
-    if (tokens.size() <= most_tokens) return false;
-    if (!keeps_start) tokens.erase(tokens.begin(), tokens.end() - static_cast<ptrdiff_t>(most_tokens));
-    tokens.resize(most_tokens);
+    if (tokens.size() <= max_tokens) return false;
+    if (!keeps_start) tokens.erase(tokens.begin(), tokens.end() - static_cast<ptrdiff_t>(max_tokens));
+    tokens.resize(max_tokens);
     return true;
   }
 };

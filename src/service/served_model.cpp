@@ -223,7 +223,7 @@ void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& pr
   const TemplateTraits& traits = prompter().traits();
   const ReasoningOptions reasoning = renderer_.reasoning_of(chat);
   const ChatPrompt prompt = render(chat);
-  if (request.prompt_cut.most_tokens == SIZE_MAX) refuse_if_far_too_long(prompt.text.text, "the prompt", *this);
+  if (request.prompt_cut.max_tokens == SIZE_MAX) refuse_if_far_too_long(prompt.text.text, "the prompt", *this);
   std::vector<TokenId> tokens = tokenizer().encode_chat(prompt.text);
   const std::span<const Tool> tools = prepared.job->own_tools(
       chat.choice.kind == ToolChoice::Kind::none && request.callable_tools.empty() ? chat.conversation.tools

@@ -13,7 +13,7 @@ namespace {
 constexpr std::array kParsers{parse_chat_completion, parse_completion,       parse_response,
                               parse_message,         parse_llama_completion, parse_infill};
 constexpr std::array kQueries{tokenize, detokenize};
-constexpr size_t kMostChoicesAnswered = 3;
+constexpr size_t kMaxChoicesAnswered = 3;
 
 // A Llama whose tokens are the 256 bytes and a few control tokens.
 std::string model_file() {
@@ -80,7 +80,7 @@ Outcome answer(const Request& request, std::string_view script) {
 
 void serve(const ParsedRequest& parsed, std::string_view script) {
   auto [job, reply, adjustments] = served().prepare(parsed.request);
-  if (reply.choices.size() > kMostChoicesAnswered) return;
+  if (reply.choices.size() > kMaxChoicesAnswered) return;
   ReplyWriter& writer = *parsed.writer;
   if (writer.streams()) writer.begin(reply);
   if (writer.streams()) writer.heartbeat(reply);

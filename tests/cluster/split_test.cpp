@@ -30,8 +30,8 @@ PlanShape random_shape(std::mt19937& random) {
   return shape;
 }
 
-std::vector<double> random_shares(std::mt19937& random, size_t most_ranks, size_t spread) {
-  std::vector<double> shares(2 + random() % (most_ranks - 1));
+std::vector<double> random_shares(std::mt19937& random, size_t max_ranks, size_t spread) {
+  std::vector<double> shares(2 + random() % (max_ranks - 1));
   for (double& partition : shares) partition = static_cast<double>(4 + random() % spread);
   return shares;
 }

@@ -160,7 +160,7 @@ class RandomPlan {
   }
 
   Value moe(Value x, bool odd) {
-    ops::Moe op{.router = {.active = 3, .renormalizes = odd}};
+    ops::Moe op{.router = {.top_k = 3, .renormalizes = odd}};
     if (shape_.has_extras) op.router = {3, odd, true, weight(shape_.expert_count, 1, 0.3F), 2.5F};
     for (size_t i = 0; i < shape_.expert_count; ++i) {
       op.experts.push_back({{projection(x.width, shape_.hidden_width, odd), Activation::silu,

@@ -43,14 +43,14 @@ MoeRouting::MoeRouting(size_t row_limit, size_t max_experts, size_t max_active)
 }
 
 // A counting sort. starts_ first holds the end of each expert's range; filling the range backwards leaves its start.
-void MoeRouting::sort_by_expert(std::span<const uint32_t> rows, size_t active) {
+void MoeRouting::sort_by_expert(std::span<const uint32_t> rows, size_t top_k) {
   std::ranges::fill(starts_, 0);
   for (const uint32_t row : rows) {
-    for (const ExpertChoice& choice : choices(row, active)) ++starts_[choice.expert];
+    for (const ExpertChoice& choice : choices(row, top_k)) ++starts_[choice.expert];
   }
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   for (const uint32_t row : rows) {
-    for (ExpertChoice& choice : choices(row, active)) {
+    for (ExpertChoice& choice : choices(row, top_k)) {
       choice.routed_row = --starts_[choice.expert];
       sources_[choice.routed_row] = row;
     }

@@ -30,10 +30,10 @@ class MoeRouting {
  public:
   MoeRouting(size_t row_limit, size_t max_experts, size_t max_active);
 
-  std::span<ExpertChoice> choices(size_t row, size_t active) { return {&choices_[row * active], active}; }
+  std::span<ExpertChoice> choices(size_t row, size_t top_k) { return {&choices_[row * top_k], top_k}; }
 
   // Assigns a routed row to each choice of these rows.
-  void sort_by_expert(std::span<const uint32_t> rows, size_t active);
+  void sort_by_expert(std::span<const uint32_t> rows, size_t top_k);
 
   // The number of routed rows, the step's row that one of them comes from, and an expert's routed rows.
   size_t size() const { return starts_.back(); }

@@ -126,7 +126,7 @@ void Profiler::enter(const Stage* stage) {
     op.seconds += time.count();
     op.bytes += cost.bytes;
     op.multiplications += cost.multiplications;
-    op.least_seconds += std::max(cost.bytes / profile_.bytes_per_second, cost.multiplying_seconds);
+    op.min_seconds += std::max(cost.bytes / profile_.bytes_per_second, cost.multiplying_seconds);
   }
   since_ = Clock::now();
 }

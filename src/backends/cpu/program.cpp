@@ -105,9 +105,9 @@ class Compiler {
 
   // A buffer of routed rows, shared by all MoE layers. A matmul may overwrite the rows that its input came from,
   // because it reads only their prepared copy.
-  Buffer routed_buffer(size_t width, size_t active) {
+  Buffer routed_buffer(size_t width, size_t top_k) {
     const size_t stride = stride_for(width);
-    const size_t bytes = limits_.rows * active * stride * sizeof(float);
+    const size_t bytes = limits_.rows * top_k * stride * sizeof(float);
     if (!routed_buffers_.contains(bytes)) routed_buffers_[bytes] = reserve(program_.buffer_bytes, bytes);
     return {routed_buffers_[bytes], stride};
   }
@@ -266,7 +266,7 @@ class Compiler {
     Stage& before = program_.stages.end()[-2];
     size_t offset = 0;
     if (auto* dispatch = std::get_if<MoeDispatchStage>(&before)) {
-      offset = reserve_input(kernels.input_format, dispatch->width, limits_.rows * dispatch->active);
+      offset = reserve_input(kernels.input_format, dispatch->width, limits_.rows * dispatch->top_k);
       dispatch->input_formats.push_back({kernels, offset});
     } else {
       offset = reserve_input(kernels.input_format, plan_[value].width, limits_.rows);
@@ -335,25 +335,25 @@ class Compiler {
   // MoE: route, then dispatch and matmul for the experts' up projections, the same for down, and combine.
   void add(const ops::Moe& moe) {
     const size_t count = moe.experts.size();
-    const size_t active = moe.router.active;
+    const size_t top_k = moe.router.top_k;
     program_.expert_count = std::max(program_.expert_count, count);
-    program_.active_experts = std::max(program_.active_experts, active);
+    program_.active_experts = std::max(program_.active_experts, top_k);
     row_stage().ops.push_back({row_ops::Route{moe.router, constant(moe.router.bias)}, rows(), count, input(1)});
 
     Buffer buffer = input();
     for (const bool is_up : {true, false}) {
       const auto linear_of = [&](const ops::Expert& expert) { return is_up ? expert.up : ops::Linear{expert.down}; };
       const Weight& matrix = plan_[linear_of(moe.experts.front()).projection.matrix];
-      program_.stages.emplace_back(MoeDispatchStage{{}, rows(), active, matrix.columns, buffer, is_up});
+      program_.stages.emplace_back(MoeDispatchStage{{}, rows(), top_k, matrix.columns, buffer, is_up});
       open_matmul_stage();
-      buffer = routed_buffer(matrix.rows, active);
+      buffer = routed_buffer(matrix.rows, top_k);
       for (size_t expert = 0; expert < count; ++expert) {
         Matmul& matmul = add_matmul(linear_of(moe.experts[expert]));
         matmul.out = buffer;
         matmul.expert = expert;
       }
     }
-    add_row_op(row_ops::CombineExperts{buffer, active});
+    add_row_op(row_ops::CombineExperts{buffer, top_k});
   }
 
   // Lets a tied embedding read the output head's packed matrix, so that the table is in memory only once.

@@ -113,7 +113,7 @@ struct Route {
 // The MoE's output: the sum of the active experts' results, each times its gate weight, in order of selection score.
 struct CombineExperts {
   Buffer routed;
-  size_t active;
+  size_t top_k;
 };
 
 // Quantizes or copies the row into Workspace::inputs, at offset `input`, for the next stage's matmuls.
@@ -145,7 +145,7 @@ struct RowStage {
 struct MoeDispatchStage {
   std::vector<row_ops::PrepareInput> input_formats;
   Rows rows;
-  size_t active;
+  size_t top_k;
   size_t width;
   Buffer in;
   bool gathers;  // `in` has a row for each token, to be gathered; otherwise it has routed rows

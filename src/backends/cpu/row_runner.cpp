@@ -121,12 +121,12 @@ void apply_to_row(const row_ops::Rope& rope, const RowCall& call) {
 
 void apply_to_row(const row_ops::Route& route, const RowCall& call) {
   route_top_k({call.in, call.op.width}, route.op, call.workspace.constant(route.bias),
-              call.workspace.routing.choices(call.row, route.op.active));
+              call.workspace.routing.choices(call.row, route.op.top_k));
 }
 
 void apply_to_row(const row_ops::CombineExperts& combine, const RowCall& call) {
   std::fill_n(call.out, call.op.width, 0.F);
-  for (const ExpertChoice& choice : call.workspace.routing.choices(call.row, combine.active)) {
+  for (const ExpertChoice& choice : call.workspace.routing.choices(call.row, combine.top_k)) {
     call.workspace.kernels.add_scaled(call.workspace.row_of(combine.routed, choice.routed_row), choice.gate_weight,
                                       call.op.width, call.out);
   }
@@ -163,7 +163,7 @@ void RowRunner::run(const RowStage& stage, size_t member, size_t task) {
 }
 
 Work RowRunner::begin(const MoeDispatchStage& stage) {
-  if (stage.gathers) workspace_.routing.sort_by_expert(workspace_.rows_for(stage.rows), stage.active);
+  if (stage.gathers) workspace_.routing.sort_by_expert(workspace_.rows_for(stage.rows), stage.top_k);
   const size_t count = divide_up(workspace_.routing.size(), kTaskRoutedRows);
   return {count, count <= 1};
 }

@@ -106,8 +106,8 @@ Vector gate_weights_of(const Plan& plan, const ops::Router& router, const Vector
     size_t rank = 0;
     for (size_t j = 0; j < scores.size(); ++j)
       rank += selection_scores[j] > selection_scores[i] || (selection_scores[j] == selection_scores[i] && j < i);
-    if (rank < router.active || !router.renormalizes) total += gate_weights[i];
-    if (rank >= router.active) gate_weights[i] = 0;
+    if (rank < router.top_k || !router.renormalizes) total += gate_weights[i];
+    if (rank >= router.top_k) gate_weights[i] = 0;
   }
   if (router.by_sigmoid) total = router.renormalizes ? total + 1e-20 : 1;
   for (double& gate_weight : gate_weights) gate_weight *= router.factor / total;

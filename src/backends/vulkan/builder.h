@@ -132,7 +132,7 @@ struct RowRange {
 
 Stage pointwise_stage(Builder& builder, const Target& target, PointwiseArguments arguments, BufferId input,
                       BufferId multipliers = BufferId::nothing);
-void add_combine(Builder& builder, const Target& target, size_t active, BufferId routed, BufferId choices);
+void add_combine(Builder& builder, const Target& target, size_t top_k, BufferId routed, BufferId choices);
 void add_copy(Builder& builder, const CopyArguments& arguments, BufferId from, BufferId to);
 
 void add_stages(Builder& builder, const ops::Norm& norm);

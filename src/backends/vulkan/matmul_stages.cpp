@@ -101,13 +101,12 @@ void add_activated(Builder& builder, const std::vector<ops::Linear>& linears, co
 Routes add_routing(Builder& builder, size_t expert_count, const ops::Router& router) {
   const size_t rows = builder.row_limit();
   if (expert_count > kMaxExperts) builder.mark_unsupported(fmt::format("it has over {} experts", kMaxExperts));
-  if (rows * router.active > kMaxGridSize)
-    builder.mark_unsupported(fmt::format("{} experts are active", router.active));
-  const Routes routes{builder.temporary(rows * router.active * sizeof(ExpertChoice)),
+  if (rows * router.top_k > kMaxGridSize) builder.mark_unsupported(fmt::format("{} experts are active", router.top_k));
+  const Routes routes{builder.temporary(rows * router.top_k * sizeof(ExpertChoice)),
                       builder.temporary(expert_count * (rows + 1) * sizeof(uint)),
                       {.count_index = builder.count_index(),
                        .expert_count = narrow(expert_count),
-                       .active_count = narrow(router.active),
+                       .active_count = narrow(router.top_k),
                        .list_stride = narrow(rows + 1),
                        .by_sigmoid = flag(router.by_sigmoid),
                        .renormalizes = flag(router.renormalizes),
@@ -142,15 +141,15 @@ void add_stages(Builder& builder, const ops::Moe& moe) {
     ups.push_back(expert.up);
     downs.push_back(expert.down);
   }
-  const size_t active = moe.router.active;
+  const size_t top_k = moe.router.top_k;
   const Weight& down = builder.plan[downs.front().matrix];
 
   const Routes routes = add_routing(builder, ups.size(), moe.router);
-  const Target hidden = builder.temporary_rows(down.columns, active, is_quantized(down.type));
-  add_activated(builder, ups, first_input(builder, active, routes), hidden);
-  const Target routed = builder.temporary_rows(down.rows, active);
+  const Target hidden = builder.temporary_rows(down.columns, top_k, is_quantized(down.type));
+  add_activated(builder, ups, first_input(builder, top_k, routes), hidden);
+  const Target routed = builder.temporary_rows(down.rows, top_k);
   add_matmul(builder, downs, {hidden.floats, [&] { return hidden.quantized; }, 1, routes}, routed);
-  add_combine(builder, builder.result(Quantization::if_wanted), active, routed.floats, routes.choices);
+  add_combine(builder, builder.result(Quantization::if_wanted), top_k, routed.floats, routes.choices);
 }
 
 }  // namespace samovar::vulkan

@@ -37,9 +37,9 @@ Stage pointwise_stage(Builder& builder, const Target& target, PointwiseArguments
                            target.bindings({{input}, {multipliers}}));
 }
 
-void add_combine(Builder& builder, const Target& target, size_t active, BufferId routed, BufferId choices) {
+void add_combine(Builder& builder, const Target& target, size_t top_k, BufferId routed, BufferId choices) {
   builder.stage(elementwise_stage(builder, Shader::moe_combine, target.epilogue, target.epilogue,
-                                  target.bindings({{routed}, {choices}}), narrow(active)));
+                                  target.bindings({{routed}, {choices}}), narrow(top_k)));
 }
 
 void add_copy(Builder& builder, const CopyArguments& arguments, BufferId from, BufferId to) {

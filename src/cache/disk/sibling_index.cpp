@@ -12,7 +12,7 @@ constexpr size_t kMaxCandidates = 16;  // the caller reads a file for each
 constexpr size_t kNamesListedForEachSearch = 16;
 constexpr size_t kSiblingBytes = sizeof(Sibling) + 48;  // with its node in the set
 constexpr size_t kSetBytes = 512;
-constexpr size_t kMaxSetSize = SiblingIndex::kMostBytes / 2 / kSiblingBytes;
+constexpr size_t kMaxSetSize = SiblingIndex::kMaxBytes / 2 / kSiblingBytes;
 
 std::string set_id(const std::filesystem::path& folder, const EntryKey& key) {
   return fmt::format("{}{}{}", index_of(key.group), view_of(key.before), folder.native());
@@ -71,7 +71,7 @@ void SiblingIndex::erase(SiblingSets::iterator set) {
 }
 
 void SiblingIndex::trim() {
-  while (bytes_ > kMostBytes) erase(by_use_.begin());
+  while (bytes_ > kMaxBytes) erase(by_use_.begin());
 }
 
 std::vector<Sibling> SiblingIndex::closest_to(const std::filesystem::path& folder, const SiblingNames& names,

@@ -28,7 +28,7 @@ std::optional<std::vector<std::string>> names_in(const std::filesystem::path& fo
 class SiblingIndex {
  public:
   static constexpr size_t kFewNames = 64;  // a folder with at most this many names needs no index
-  static constexpr size_t kMostBytes = 8 * kMiB;
+  static constexpr size_t kMaxBytes = 8 * kMiB;
 
   // The siblings whose hints match the key's longest, best first. A hint has four bits, so among N siblings some match
   // by chance for log16(N) tokens. A true match shorter than that may be missed.

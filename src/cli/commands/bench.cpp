@@ -163,7 +163,7 @@ ModelOptions with_context_for(const std::vector<Test>& tests, ModelOptions optio
          *options.memory.context);
   }
   options.memory.context = options.memory.context.value_or(longest);
-  options.memory.most_contexts = options.parallel;  // later tests reuse nothing from finished ones
+  options.memory.max_contexts = options.parallel;  // later tests reuse nothing from finished ones
   return options;
 }
 
@@ -190,7 +190,7 @@ void bench(const BenchFlags& flags) {
     if (flags.profiles) options.device.name = options.device.name.value_or("none");
     options.device.snapshot_devices();
     // A small pool would evict the snapshots that the tests resume from.
-    if (flags.model.open(options).memory().shape.needs_snapshots()) options.memory.most_contexts.reset();
+    if (flags.model.open(options).memory().shape.needs_snapshots()) options.memory.max_contexts.reset();
     require_pool(flags.model.open(options), tests);
   }
 

@@ -103,7 +103,7 @@ void needle(const NeedleFlags& flags) {
   const std::string hay = flags.hay.text().value_or(std::string(kDefaultHay));
   ModelOptions options = flags.model.options;
   options.memory.longest_default_context = kDefaultNeedleContext;
-  options.memory.most_contexts = 1;
+  options.memory.max_contexts = 1;
   const Model model = flags.model.open(options);
   const Haystack haystack(model, hay);
   model.check({.prompt = haystack.prompt("99999", 0)});

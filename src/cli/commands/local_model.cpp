@@ -9,7 +9,7 @@ namespace {
 // The terminal never returns to an earlier conversation, so the KV cache needs room for only one context.
 ModelOptions options_for_one_context(const ModelFlags& flags, const StorageOptions& storage) {
   ModelOptions options = storage.applied_to(flags.options);
-  options.memory.most_contexts = 1;
+  options.memory.max_contexts = 1;
   return options;
 }
 

@@ -11,7 +11,7 @@ nlohmann::ordered_json describe_profile(const Profile& profile) {
   for (const OpTime& op : profile.ops) {
     ops.push_back({{"name", op.name},
                    {"seconds", op.seconds},
-                   {"least_seconds", op.least_seconds},
+                   {"least_seconds", op.min_seconds},
                    {"bytes", op.bytes},
                    {"multiplications", op.multiplications}});
   }
@@ -22,7 +22,7 @@ Table profile_table(const std::string& test, const Profile& profile, size_t toke
   OpTime all{"all"};
   for (const OpTime& op : profile.ops) {
     all = {all.name, all.seconds + op.seconds, all.bytes + op.bytes, all.multiplications + op.multiplications,
-           all.least_seconds + op.least_seconds};
+           all.min_seconds + op.min_seconds};
   }
   Table table{{test, "ms a token", "at least", "of the ceiling",
                fmt::format("GB/s of {:.1f}", profile.bytes_per_second / 1e9), "GMAC/s"}};
@@ -31,8 +31,8 @@ Table profile_table(const std::string& test, const Profile& profile, size_t toke
     const auto ms_per_token = [&](double seconds) {
       return fmt::format("{:.{}f}", 1000 * seconds / static_cast<double>(token_count), has_ceilings ? 3 : 4);
     };
-    table.push_back({op.name, ms_per_token(op.seconds), ms_per_token(op.least_seconds),
-                     fmt::format("{:.0f}%", 100 * op.least_seconds / op.seconds),
+    table.push_back({op.name, ms_per_token(op.seconds), ms_per_token(op.min_seconds),
+                     fmt::format("{:.0f}%", 100 * op.min_seconds / op.seconds),
                      fmt::format("{:.1f}", op.bytes / op.seconds / 1e9),
                      fmt::format("{:.0f}", op.multiplications / op.seconds / 1e9)});
     if (op.bytes == 0) std::fill(table.back().begin() + 2, table.back().end(), "");

@@ -25,7 +25,7 @@ void WindowFlags::declare(Command& command) {
 ModelOptions WindowFlags::options(size_t fallback) const {
   ModelOptions options = model.options;
   options.memory.longest_default_context = fallback;
-  options.memory.most_contexts = 1;
+  options.memory.max_contexts = 1;
   options.memory.outputs = kLogitsPerStep;
   return options;
 }

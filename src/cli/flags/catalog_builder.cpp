@@ -45,7 +45,7 @@ class ServeFlagParser {
 
 CatalogEntry catalog_entry_for(const SharedFlags& flags, ModelOptions options) {
   options.memory.caps_context = true;
-  options.memory.buffers += NoteCache::kMostBytes;
+  options.memory.buffers += NoteCache::kMaxBytes;
   const auto open = [flags](const CatalogEntry& offered) {
     const ServiceSetup setup{.name = offered.name,
                              .template_of = [&](const Model& model) { return flags->template_of(model); },
@@ -286,7 +286,7 @@ void CatalogBuilder::finish_catalog() {
   }
   if (serves_downloads_) log_info("No model is named, so the downloaded ones are served.");
   if (list.default_name) make_default(catalog_, *list.default_name);
-  const size_t most = list.most_loaded == 0 ? models.size() : std::min(list.most_loaded, models.size());
+  const size_t most = list.max_loaded == 0 ? models.size() : std::min(list.max_loaded, models.size());
   if (const size_t count = std::ranges::count_if(models, &CatalogEntry::loads_at_start); count > most)
     fail("{} models are to be loaded at the start, but --models-max is {}. Raise it.", count, most);
   for (CatalogEntry& entry : models) entry.options.memory.max_models = most;
@@ -315,7 +315,7 @@ PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& options
                             size_t request_memory, std::span<char* const> arguments) {
   const ModelListFlags& list = flags.models;
   const SharedFlags kept = std::make_shared<ServeFlags>(flags);
-  PoolOptions pool{.most_loaded = list.most_loaded, .max_queue = flags.max_queue, .autoloads = list.autoloads};
+  PoolOptions pool{.max_loaded = list.max_loaded, .max_queue = flags.max_queue, .autoloads = list.autoloads};
   if (list.names_one_model()) {
     ModelOptions alone = storage.applied_to(options);
     alone.memory.buffers += request_memory;

@@ -51,7 +51,7 @@ void declare_drafts(Command& command, ModelOptions& options) {
   command.option("--draft-max,--draft,--draft-n,--spec-draft-n-max", "N",
                  "The most draft tokens in a step (16); a draft also ends with its KV page of 64",
                  [&options](const std::string& value) {
-                   options.speculation.most_tokens = std::min<size_t>(read_integer(value, 0), kPageTokens - 1);
+                   options.speculation.max_draft_tokens = std::min<size_t>(read_integer(value, 0), kPageTokens - 1);
                  });
   command.option("--spec-type", "TYPE,...", "llama.cpp's kinds: none is --no-lookup, and any ngram-* is --lookup",
                  [choice, &options](const std::string& value) {

@@ -36,8 +36,8 @@ void ModelListFlags::declare(Command& command) {
   command.option("--default-model", "NAME", "The model for requests that name none of the served ones",
                  into_text(default_name));
   command.option("--models-max", "N",
-                 fmt::format("The most that are loaded at once ({}; 0: as many as fit)", most_loaded),
-                 into_integer(most_loaded, 0));
+                 fmt::format("The most that are loaded at once ({}; 0: as many as fit)", max_loaded),
+                 into_integer(max_loaded, 0));
   command.flag("--models-autoload", "Load a model when a request needs it (default)", autoloads);
   command.flag("--no-models-autoload", "Load a model only on POST /models/load", autoloads, false);
   command.option("--sleep-idle-seconds", "SECONDS", "Free a model's memory after so long without a request (-1: never)",

@@ -19,7 +19,7 @@ struct ModelListFlags {
   std::vector<std::string> aliases;
   std::vector<std::string> tags;
   std::optional<std::string> default_name;
-  size_t most_loaded = PoolOptions().most_loaded;
+  size_t max_loaded = PoolOptions().max_loaded;
   bool autoloads = true;
   std::optional<std::chrono::seconds> sleep_after;
 

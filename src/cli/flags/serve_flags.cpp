@@ -96,7 +96,7 @@ void declare_network(Command& command, ServeFlags& flags) {
   command.option("--request-memory", "SIZE", "The part of --memory for bodies, prompts and replies (usually 1/16)",
                  [&](const std::string& value) {
                    server.request_memory = read_mebibytes(value);
-                   if (server.request_memory < server::kLeastRequestMemory) throw Expected("8 MiB or more");
+                   if (server.request_memory < server::kMinRequestMemory) throw Expected("8 MiB or more");
                  });
   command.option("--max-queue", "N", "Requests that may wait beyond -np (256)", into_integer(flags.max_queue, 0));
   command.option("--max-connections", "N", "Open connections (1024)",

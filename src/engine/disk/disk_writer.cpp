@@ -56,10 +56,10 @@ void DiskWriter::queue_snapshots(Sequence& sequence) {
   for (const auto& snapshot : scheduler_.tree().locate(sequence.source.owner, sequence.keyed.tokens()).snapshots) {
     const size_t length = snapshot.length;
     const bool is_end = !sequence.is_open && length == sequence.keyed.size() && length > sequence.start + 1;
-    const size_t least_gain = is_end || length == sequence.source.last_boundary ? 1
-                              : length + 1 == sequence.prompt_size              ? kTokensBeforeRepeat
-                                                                                : kTokensBetweenSnapshots;
-    if (length < sequence.last_snapshot + least_gain) continue;
+    const size_t min_gain = is_end || length == sequence.source.last_boundary ? 1
+                            : length + 1 == sequence.prompt_size              ? kTokensBeforeRepeat
+                                                                              : kTokensBetweenSnapshots;
+    if (length < sequence.last_snapshot + min_gain) continue;
     for (disk::EntryKey& key : sequence.keyed.snapshot_keys(scheduler_.shape(), length))
       sequence.pending.push_back({std::move(key), length});
     sequence.last_snapshot = length;

@@ -7,8 +7,8 @@ namespace samovar {
 
 struct SpeculationOptions {
   bool prompt_lookup = false;  // whether make_drafters() includes prompt look-up
-  size_t most_tokens = 16;     // the longest draft
-  double token_cost = 0.4;     // the time that a draft token adds, as a fraction of a decode step without drafts
+  size_t max_draft_tokens = 16;
+  double token_cost = 0.4;  // the time that a draft token adds, as a fraction of a decode step without drafts
 };
 
 // Prompt look-up comes first, because it costs almost nothing. `draft_model` may be null.

@@ -38,8 +38,8 @@ Value mixture_of_experts(Scope layer, Value x, Value logits, const ExpertOptions
   const ModelSettings& settings = layer.model.settings();
   const size_t intermediate_size = settings.size("expert_feed_forward_length");
   ops::Moe moe{.router = options.router};
-  moe.router.active = settings.size("expert_used_count");
-  if (moe.router.active > logits.width) {
+  moe.router.top_k = settings.size("expert_used_count");
+  if (moe.router.top_k > logits.width) {
     settings.refuse("expert_used_count", fmt::format("is more than the {} experts", logits.width));
   }
   accept_routing_keys(settings, moe.router);

@@ -140,11 +140,11 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
   }
   const size_t spare = std::min(pages_in(options.spare_cache, 0, memory.page), spare_pages(memory, options.max_models));
   size_t pages = std::min(memory.pages_to_run(memory.limits.context) + spare, kMaxPages);
-  if (options.most_contexts) {
+  if (options.max_contexts) {
     const size_t context = memory.limits.context;
     const size_t one_sequence =
         memory.pages_to_run(context) + 1 + kSnapshotsPerSequence * memory.shape.resume_state_cost(context);
-    pages = std::min(pages, *options.most_contexts * one_sequence);
+    pages = std::min(pages, *options.max_contexts * one_sequence);
   }
   set_pool(pages, memory);
   return memory;

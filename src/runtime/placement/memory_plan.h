@@ -21,11 +21,11 @@ struct MemoryOptions {
   // shrinks to no less than 512.
   std::optional<size_t> shortest_default_context;
   size_t longest_default_context = SIZE_MAX;
-  std::optional<uint64_t> budget;       // in bytes; default: the memory that is free
-  uint64_t spare_cache = 8 * kGiB;      // the most bytes that the pool holds beyond one full context
-  std::optional<size_t> most_contexts;  // caps the pool at this many contexts, for work that reuses no old prefix
-  uint64_t buffers = 0;                 // bytes reserved for a server's requests and the disk cache's queues
-  uint64_t device_margin = 0;           // bytes to leave free on the GPU
+  std::optional<uint64_t> budget;      // in bytes; default: the memory that is free
+  uint64_t spare_cache = 8 * kGiB;     // the most bytes that the pool holds beyond one full context
+  std::optional<size_t> max_contexts;  // caps the pool at this many contexts, for work that reuses no old prefix
+  uint64_t buffers = 0;                // bytes reserved for a server's requests and the disk cache's queues
+  uint64_t device_margin = 0;          // bytes to leave free on the GPU
   // How many models may be loaded at once. The spare cache does not grow a model past an even share of the budget.
   size_t max_models = 1;
   // The bytes that the process holds apart from its models. The default is its current resident memory.

@@ -16,9 +16,9 @@ constexpr std::chrono::milliseconds kWaitBeforeLogging{100};
 constexpr std::chrono::milliseconds kOutOfMemoryBackoff{100};
 
 // Whether `pending` fits in memory next to `others`. A null plan stands for a sleeping model, which takes no memory but
-// counts towards `most_loaded`.
-bool fits_beside(const MemoryPlan& pending, const std::vector<const MemoryPlan*>& others, size_t most_loaded) {
-  if (most_loaded != 0 && others.size() >= most_loaded) return false;
+// counts towards `max_loaded`.
+bool fits_beside(const MemoryPlan& pending, const std::vector<const MemoryPlan*>& others, size_t max_loaded) {
+  if (max_loaded != 0 && others.size() >= max_loaded) return false;
   uint64_t held = pending.program + pending.peak_host_bytes();
   uint64_t on_device = pending.device.with(pending.limits.pages);
   bool is_alone = true;
@@ -127,7 +127,7 @@ bool ModelPool::has_room(const Entry& entry, std::span<Entry* const> victims,
   }
   for (const Eviction& eviction : evictions) later.push_back(&eviction.entry->pending->model().memory());
   const MemoryPlan& memory = entry.pending->model().memory();
-  return fits_beside(memory, now, most_loaded()) && fits_beside(memory, later, most_loaded());
+  return fits_beside(memory, now, max_loaded()) && fits_beside(memory, later, max_loaded());
 }
 
 // The models to unload so that the pending model fits; an empty list if it fits already. Returns nullopt if it cannot

@@ -40,7 +40,7 @@ struct PoolOptions {
   Catalog catalog;
   std::function<Catalog()> read_catalog;  // reads the catalog again; empty when only one model is served
   std::optional<SharedMemory> shared;     // empty when only one model is served
-  size_t most_loaded = 4;                 // 0 for as many as fit
+  size_t max_loaded = 4;                  // 0 for as many as fit
   size_t max_queue = 256;                 // waiting requests, for each model
   bool autoloads = true;                  // if not, only an operator loads a model
 };
@@ -67,7 +67,7 @@ class ModelPool {
   size_t size() const;
   // Whether the pool offers a list of models, like llama-server's router mode, and not a single one.
   bool is_router() const { return static_cast<bool>(options_.read_catalog); }
-  size_t most_loaded() const { return options_.most_loaded; }
+  size_t max_loaded() const { return options_.max_loaded; }
   bool autoloads() const { return options_.autoloads; }
 
   // Loads the models with `loads_at_start`, and throws if one fails. Requests may arrive meanwhile.

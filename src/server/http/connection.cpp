@@ -5,7 +5,7 @@
 namespace samovar::server {
 namespace {
 
-constexpr size_t kMostReadAhead = 16 * kKiB;
+constexpr size_t kMaxReadAhead = 16 * kKiB;
 constexpr std::chrono::seconds kLingerTime{2};
 
 HttpError shutting_down() { return {503, "The server is shutting down."}; }
@@ -44,8 +44,8 @@ void Connection::send(std::string_view bytes) {
 // Only a read reveals that the client has left. So the socket is read meanwhile, and any pipelined request is buffered.
 void Connection::wait(const WakeEvent& wakeup, Clock::time_point deadline) {
   for (;;) {
-    while (unread_.size() < kMostReadAhead && socket_.read_into(unread_) > 0) continue;
-    const Awaited client = unread_.size() < kMostReadAhead ? socket_.awaited() : Awaited{};
+    while (unread_.size() < kMaxReadAhead && socket_.read_into(unread_) > 0) continue;
+    const Awaited client = unread_.size() < kMaxReadAhead ? socket_.awaited() : Awaited{};
     const std::optional<size_t> ready = wait_for_any({shared_.closing.awaited(), wakeup.awaited(), client}, deadline);
     if (ready == 0) throw shutting_down();
     if (ready != 2) return;

@@ -14,7 +14,7 @@ namespace {
 namespace http = boost::beast::http;
 
 constexpr size_t kMaxHeadDim = 64 * kKiB;
-constexpr size_t kMostHeaders = 256;  // a parsed header takes many times its size in memory
+constexpr size_t kMaxHeaders = 256;  // a parsed header takes many times its size in memory
 constexpr std::chrono::seconds kLongestHeadTime{10};
 constexpr size_t kSlowestBodyRate = 10 * kKiB;  // bytes per second
 constexpr size_t kSmallBody = 16 * kKiB;        // a body up to this size needs no memory reservation
@@ -57,8 +57,8 @@ bool Exchange::parse_unread() {
     throw HttpError(413, fmt::format("The request's body is larger than {}. --max-body sets this limit.",
                                      format_bytes(connection_.shared().limits.body)));
   }
-  if (head_lines_ > kMostHeaders + 2) {  // with the request line and the empty one
-    throw HttpError(431, fmt::format("The request has more than {} headers.", kMostHeaders));
+  if (head_lines_ > kMaxHeaders + 2) {  // with the request line and the empty one
+    throw HttpError(431, fmt::format("The request has more than {} headers.", kMaxHeaders));
   }
   if (problem == http::error::header_limit || head_bytes_ > kMaxHeadDim ||
       (problem == http::error::need_more && unread.size() + (is_in_head ? head_bytes_ : 0) > kMaxHeadDim)) {

@@ -10,7 +10,7 @@ namespace samovar::server {
 namespace {
 
 // Connections beyond the limit that still get a response, usually a 503. Further ones are closed at once.
-constexpr size_t kMostConnectionsBeyondLimit = 64;
+constexpr size_t kMaxConnectionsBeyondLimit = 64;
 constexpr size_t kDescriptorsOfConnection = 3;
 constexpr size_t kOtherDescriptors = 64;
 constexpr std::chrono::seconds kLongestIdleTime{120};
@@ -34,8 +34,8 @@ HttpServer::HttpServer(Listener listener, const HttpLimits& limits, HttpHandler&
     : listener_(std::move(listener)),
       handler_(handler),
       shared_{limits},
-      most_threads_(connections_that_fit(limits.connections + kMostConnectionsBeyondLimit)) {
-  const size_t usual = most_threads_ - std::min(kMostConnectionsBeyondLimit, most_threads_ / 4);
+      max_threads_(connections_that_fit(limits.connections + kMaxConnectionsBeyondLimit)) {
+  const size_t usual = max_threads_ - std::min(kMaxConnectionsBeyondLimit, max_threads_ / 4);
   if (usual < limits.connections) {
     log_warning("The limit on open files allows only {} connections. Raise ulimit -n for more.", usual);
     shared_.limits.connections = usual;
@@ -85,7 +85,7 @@ void HttpServer::accept_all() {
 void HttpServer::start_thread(Socket socket) {
   auto connection = std::make_shared<Connection>(std::move(socket), shared_);
   std::unique_lock lock(mutex_);
-  if (running_.size() >= most_threads_) return;
+  if (running_.size() >= max_threads_) return;
   const LimitStatus limit_status =
       running_.size() < shared_.limits.connections ? LimitStatus::within_limit : LimitStatus::beyond_limit;
   std::list<std::thread> fresh(1);

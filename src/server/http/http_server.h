@@ -48,7 +48,7 @@ class HttpServer {
   Listener listener_;
   HttpHandler& handler_;
   HttpSharedState shared_;
-  const size_t most_threads_;  // for the connections within the limit, and a few beyond it
+  const size_t max_threads_;  // for the connections within the limit, and a few beyond it
   WakeEvent thread_ended_;
   std::mutex mutex_;
   std::list<std::thread> running_;

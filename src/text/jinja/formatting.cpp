@@ -11,7 +11,7 @@
 namespace samovar::jinja {
 namespace {
 
-constexpr int64_t kMostDecimals = 100;
+constexpr int64_t kMaxDecimals = 100;
 
 // A parsed format specification, from either kind of format string. A char is 0 if that part was not given.
 struct FormatSpec {
@@ -47,7 +47,7 @@ std::string digits_of(const Value& value, const FormatSpec& spec) {
   if (spec.type == 0 && !spec.precision) return std::string(to_string(value).bytes());
   if (spec.type == 0) fail("a precision without a type is not supported for numbers");
   const int64_t precision = spec.precision.value_or(6);
-  if (precision > kMostDecimals) fail("a precision above {} is not supported", kMostDecimals);
+  if (precision > kMaxDecimals) fail("a precision above {} is not supported", kMaxDecimals);
   if (spec.type == '%') return fmt::format("{:.{}f}%", value.as_real() * 100, precision);
   return fmt::format(fmt::runtime(std::string("{:.{}") + spec.type + '}'), value.as_real(), precision);
 }

@@ -53,9 +53,9 @@ Value joiner(const Call& call) {
 }
 
 Value raise_exception(const Call& call) {
-  constexpr size_t kMostCharacters = 500;
+  constexpr size_t kMaxCharacters = 500;
   const Value message = to_string(call.required("message"));
-  const std::string_view shown = message.bytes().substr(0, offset_of_character(message.bytes(), kMostCharacters));
+  const std::string_view shown = message.bytes().substr(0, offset_of_character(message.bytes(), kMaxCharacters));
   fail("the template refuses the conversation: {}", escape_controls(shown));
 }
 

@@ -298,8 +298,8 @@ bool equal(const Value& left, const Value& right) {
 }
 
 std::string quote(std::string_view name) {
-  constexpr size_t kMostCharacters = 60;
-  const std::string_view shown = name.substr(0, offset_of_character(name, kMostCharacters));
+  constexpr size_t kMaxCharacters = 60;
+  const std::string_view shown = name.substr(0, offset_of_character(name, kMaxCharacters));
   return fmt::format("'{}{}'", escape_controls(shown), shown.size() < name.size() ? "..." : "");
 }
 

@@ -168,7 +168,7 @@ Bpe::Bpe(const Vocabulary& vocabulary, BpeOptions options) : options_(options) {
 
 Bpe Bpe::from_merges(const Vocabulary& vocabulary, std::span<const MergeRule> rules, BpeOptions options) {
   // The limit also ensures that a float holds every rank exactly.
-  if (rules.size() > kMostTokens) vocabulary.damaged(fmt::format("has more than {} merges", kMostTokens));
+  if (rules.size() > kMaxTokens) vocabulary.damaged(fmt::format("has more than {} merges", kMaxTokens));
   Bpe bpe(vocabulary, options);
   bpe.merges_.resize(std::bit_ceil(rules.size() * 3 / 2 + 1));
   std::string merged;
@@ -211,7 +211,7 @@ std::vector<std::pair<TokenId, TokenId>> Bpe::merges() const {
 size_t Bpe::slot_of(TokenId left, TokenId right) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const size_t mask = merges_.size() - 1;
-  size_t slot = (index_of(left) * kMostTokens + index_of(right)) * kGoldenRatio >> 40 & mask;
+  size_t slot = (index_of(left) * kMaxTokens + index_of(right)) * kGoldenRatio >> 40 & mask;
   while (merges_[slot].left != kNone && (merges_[slot].left != left || merges_[slot].right != right)) {
     slot = (slot + 1) & mask;
   }

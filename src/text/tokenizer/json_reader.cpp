@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostTemplateTokens = 64;  // before, between or after the texts
+constexpr size_t kMaxTemplateTokens = 64;  // before, between or after the texts
 
 Settings read_sibling_config(const fs::path& file, std::string_view name) {
   const fs::path path = file.parent_path() / name;
@@ -77,11 +77,11 @@ class TokenList {
     for (const auto& [key, value] : config.values()) {
       const auto* name = std::get_if<std::string>(&value);
       if (!key.starts_with(kPrefix) || !key.ends_with(".content") || name == nullptr) continue;
-      size_t id = kMostTokens;
+      size_t id = kMaxTokens;
       std::from_chars(&key[kPrefix.size()], &key.back(), id);
-      if (id >= kMostTokens) {
+      if (id >= kMaxTokens) {
         fail("{}: added_tokens_decoder has an id outside 0 to {}. Repair it or download it again.", config.source(),
-             kMostTokens - 1);
+             kMaxTokens - 1);
       }
       if (id >= entries.size()) entries.resize(id + 1);
       if (entries[id].kind != TokenKind::unused) continue;
@@ -92,8 +92,8 @@ class TokenList {
 
  private:
   TokenEntry& entry_at(int64_t id, const JsonNode& where) {
-    if (static_cast<uint64_t>(id) >= kMostTokens) {
-      where.should_be(fmt::format("within the ids 0 to {}, but has {}", kMostTokens - 1, id));
+    if (static_cast<uint64_t>(id) >= kMaxTokens) {
+      where.should_be(fmt::format("within the ids 0 to {}, but has {}", kMaxTokens - 1, id));
     }
     if (static_cast<size_t>(id) >= entries.size()) entries.resize(id + 1);
     return entries[id];
@@ -179,8 +179,8 @@ std::vector<std::vector<TokenId>> tokens_around_texts(const JsonNode& node, std:
     for (const JsonNode& id : token["ids"].items()) {
       groups.back().push_back(vocabulary.checked_id(id.integer(), "a token of its post_processor"));
     }
-    if (groups.back().size() > kMostTemplateTokens) {
-      node.unsupported(fmt::format("longer than {} tokens", kMostTemplateTokens));
+    if (groups.back().size() > kMaxTemplateTokens) {
+      node.unsupported(fmt::format("longer than {} tokens", kMaxTemplateTokens));
     }
   }
   return groups;

@@ -10,11 +10,11 @@ namespace {
 
 using Behavior = PreTokenizer::Behavior;
 
-constexpr size_t kMostSteps = 64;
+constexpr size_t kMaxSteps = 64;
 constexpr size_t kLongestBase64 = 16 * kMiB;
 
 void limit_steps(const JsonNode& node, size_t count) {
-  if (count > kMostSteps) node.unsupported(fmt::format("a step beyond the first {}", kMostSteps));
+  if (count > kMaxSteps) node.unsupported(fmt::format("a step beyond the first {}", kMaxSteps));
 }
 
 Pattern read_pattern(const JsonNode& node) {

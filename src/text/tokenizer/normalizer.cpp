@@ -15,7 +15,7 @@ namespace samovar {
 namespace {
 
 // The limit on how many times longer normalization may make a text. NFKD, the worst of the real steps, reaches 11.
-constexpr size_t kMostGrowth = 32;
+constexpr size_t kMaxGrowth = 32;
 
 // Copies a text while replacing some of its ranges, which must be given from left to right. A replacement counts as
 // message text if the range that it replaces overlaps a message.
@@ -219,7 +219,7 @@ void Normalizer::add_bert_steps(BertOptions options) {
 }
 
 MarkedText Normalizer::apply(MarkedText text) const {
-  const size_t size_limit = std::min(kMostGrowth * text.text.size() + kKiB, kGiB / 4);
+  const size_t size_limit = std::min(kMaxGrowth * text.text.size() + kKiB, kGiB / 4);
   for (const Step& step : steps) {
     Rewriter rewriter(text, size_limit);
     std::visit([&](const auto& settings) { rewrite(rewriter, settings); }, step);

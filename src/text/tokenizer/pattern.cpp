@@ -20,7 +20,7 @@ constexpr size_t kLongestPattern = 16 * kKiB;
 constexpr size_t kLargestStack = 256 * kMiB;  // address space for the JIT stack; only the used part is committed
 
 // PCRE2's match limit. Published patterns take a few steps for each byte; the limit stops catastrophic backtracking.
-constexpr size_t kLeastStepLimit = 1'000'000;
+constexpr size_t kMinStepLimit = 1'000'000;
 constexpr size_t kStepsPerByte = 64;
 
 std::string message_of(int code) {
@@ -64,7 +64,7 @@ class Searcher {
   }
 
   std::optional<ByteRange> find(const pcre2_code* code, std::string_view text, size_t from) {
-    const size_t steps = std::min<size_t>(kLeastStepLimit + kStepsPerByte * text.size(), UINT32_MAX);
+    const size_t steps = std::min<size_t>(kMinStepLimit + kStepsPerByte * text.size(), UINT32_MAX);
     pcre2_set_match_limit(context_.get(), steps);
     const auto match = [&] {
       return pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from, PCRE2_NO_UTF_CHECK,

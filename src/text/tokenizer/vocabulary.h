@@ -14,7 +14,7 @@
 
 namespace samovar {
 
-constexpr size_t kMostTokens = size_t{1} << 22;
+constexpr size_t kMaxTokens = size_t{1} << 22;
 constexpr std::string_view kMetaspace = "\u2581";  // "▁", which stands for a space in SentencePiece
 
 enum class TokenKind : uint8_t {
