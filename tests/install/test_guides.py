@@ -46,23 +46,27 @@ def test_the_commands_in_the_readme_have_their_flags(samovar):
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "CONTRIBUTING.md",
-        "CHANGELOG.md",
-        GUIDE,
-        "docs/from-llama-cpp.md",
-        "docs/install.md",
-        "docs/library.md",
-    ],
+    "page", sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 )
 def test_links_lead_to_a_file_and_a_heading(page):
     links = re.findall(r"\]\(([^)#:]*)(?:#([-\w]+))?\)", (ROOT / page).read_text("utf-8"))
-    assert links
     for name, anchor in links:
         target = (ROOT / page).parent / name if name else ROOT / page
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^-\w ]", "", heading.lower()).replace(" ", "-") for heading in headings], target
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/life-of-a-request.md", "docs/adding-a-family.md"])
+def test_the_files_and_names_that_the_code_tours_cite_exist(page):
+    sources = [path for top in ("src", "tests", "include") for path in (ROOT / top).rglob("*")]
+    text = (ROOT / page).read_text("utf-8")
+    files = re.findall(r"`([\w/]+\.(?:h|cpp|comp|glsl))`", text)
+    assert files
+    assert [name for name in files if not any(str(path).endswith("/" + name) for path in sources)] == []
+    code = " ".join(path.read_text("utf-8") for path in sources if path.suffix in (".h", ".cpp"))
+    cited = {word for name in re.findall(r"`([\w:]+)`", text) for word in name.split("::")}
+    assert {name for name in cited if re.search("[a-z][A-Z_]|^[A-Z][a-z]", name)} - set(
+        re.findall(r"\w+", code)
+    ) == set()
