@@ -14,41 +14,44 @@ namespace samovar {
 namespace {
 
 constexpr size_t kMostJsonValues = 2'000'000;
-constexpr size_t kMostKeyComparisons = 50'000'000;  // a look-up compares its key with each: 10,000 in one object
+// Inserting a key compares it with every earlier key of its object. This limit allows one object of 10,000 keys.
+constexpr size_t kMostKeyComparisons = 50'000'000;
 constexpr size_t kFewKeys = 64;
 constexpr size_t kEscapeSize = 6;  // of \uXXXX
 
-// The top six bits of the code that an escape at the start of `text` names.
-unsigned escape_block(std::string_view text) {
+// The top six bits of the code unit in a \uXXXX escape at the start of `text`: 0xD800 for a high surrogate and 0xDC00
+// for a low one. Returns 0 if there is no such escape.
+unsigned escape_high_bits(std::string_view text) {
   unsigned code = 0;
   if (text.size() < kEscapeSize || !text.starts_with("\\u")) return 0;
   std::from_chars(text.data() + 2, text.data() + kEscapeSize, code, 16);
   return code & 0xFC00U;
 }
 
-// Returns the place of the quote that closes the string, or the text's end.
-size_t mend_string(std::string& text, size_t at) {
+// Rewrites each unpaired surrogate escape as \ufffd, in the string whose content begins at `at`. Returns the position
+// of the closing quote, or the end of the text.
+size_t replace_lone_surrogates(std::string& text, size_t at) {
   for (; at < text.size() && text[at] != '"'; ++at) {
     if (text[at] != '\\') continue;
     const std::string_view rest = std::string_view(text).substr(at++);
-    const unsigned block = escape_block(rest);
-    if (block == 0xD800 && escape_block(rest.substr(kEscapeSize)) == 0xDC00) {
+    const unsigned high_bits = escape_high_bits(rest);
+    if (high_bits == 0xD800 && escape_high_bits(rest.substr(kEscapeSize)) == 0xDC00) {
       at += kEscapeSize;
-    } else if (block == 0xD800 || block == 0xDC00) {
+    } else if (high_bits == 0xD800 || high_bits == 0xDC00) {
       text.replace(at + 1, 4, "fffd");
     }
   }
   return at;
 }
 
-void mend_and_measure(std::string& text, std::string_view what) {
-  std::vector<size_t> keys{0};  // of each open bracket
+void sanitize_and_check_limits(std::string& text, std::string_view what) {
+  std::vector<size_t> keys{0};  // the number of keys so far, for each open bracket
   size_t values = 0;
   size_t comparisons = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
-    if (c == '\0') fail("{} is not valid JSON, at byte {}.", what, at + 1);  // the parser would take it for the end
-    if (c == '"') at = mend_string(text, at + 1);
+    if (c == '\0') fail("{} is not valid JSON, at byte {}.", what, at + 1);  // nlohmann would stop parsing here
+    if (c == '"') at = replace_lone_surrogates(text, at + 1);
     if (c == '[' || c == '{') keys.push_back(0);
     if ((c == ']' || c == '}') && keys.size() > 1) keys.pop_back();
     if (c == ',' || c == '[' || c == '{') ++values;
@@ -59,16 +62,17 @@ void mend_and_measure(std::string& text, std::string_view what) {
   }
 }
 
-// The vector itself would copy the members, since their keys are const.
+// Grows the storage by moving the values. std::vector would copy the members instead, because their keys are const.
 void make_room_for_member(Json::object_t& members) {
   if (members.size() < members.capacity()) return;
-  Json::object_t roomier;
-  roomier.reserve(2 * members.size() + 1);
-  for (auto& [name, value] : members) roomier.emplace_back(name, std::move(value));
-  members.swap(roomier);
+  Json::object_t grown;
+  grown.reserve(2 * members.size() + 1);
+  for (auto& [name, value] : members) grown.emplace_back(name, std::move(value));
+  members.swap(grown);
 }
 
-// The library's own builder, but for member_to_write: with its copies, a deep text of 3 MB would take a minute.
+// A SAX handler that builds the tree. Unlike nlohmann's own, it keeps the digits of long integers, and never copies
+// members when an object grows. With those copies, a deeply nested text of 3 MB would take a minute to parse.
 class JsonBuilder {
  public:
   JsonBuilder(Json& root, std::string_view what) : next_(&root), what_(what) {}
@@ -90,14 +94,15 @@ class JsonBuilder {
   }
 
   bool key(const std::string& name) {
-    auto& [object, places] = open_.back();
+    auto& [object, key_indexes] = open_.back();
     auto& members = object->get_ref<Json::object_t&>();
     if (members.size() < kFewKeys) {
       next_ = &member_to_write(*object, name);
       return true;
     }
-    while (places.size() < members.size()) places.emplace(members.data()[places.size()].first, places.size());
-    const auto [place, is_new] = places.try_emplace(name, members.size());
+    while (key_indexes.size() < members.size())
+      key_indexes.emplace(members.data()[key_indexes.size()].first, key_indexes.size());
+    const auto [place, is_new] = key_indexes.try_emplace(name, members.size());
     if (is_new) {
       make_room_for_member(members);
       members.emplace_back(name, nullptr);
@@ -113,20 +118,20 @@ class JsonBuilder {
 
  private:
   bool put(Json value) {
-    Json* around = open_.empty() ? nullptr : open_.back().value;
-    Json& place = around != nullptr && around->is_array() ? around->emplace_back() : *next_;
+    Json* parent = open_.empty() ? nullptr : open_.back().value;
+    Json& place = parent != nullptr && parent->is_array() ? parent->emplace_back() : *next_;
     place = std::move(value);
     if (place.is_structured()) open_.push_back({&place});
     return true;
   }
 
-  struct Open {
+  struct OpenValue {
     Json* value;
-    std::map<std::string, size_t> places;  // of an object's keys, once they are too many to search one by one
+    std::map<std::string, size_t> key_indexes;  // each key's index, once there are too many for a linear search
   };
 
-  std::vector<Open> open_;
-  Json* next_;  // the root, or the member whose key was the last
+  std::vector<OpenValue> open_;
+  Json* next_;  // where the next value goes outside an array: the root, or the member of the last key read
   std::string_view what_;
 };
 
@@ -154,11 +159,11 @@ void append_json(std::string& text, const Json& json, std::string_view gap) {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what) {
-  std::string mended = valid_utf8(without_byte_order_mark(text));
-  mend_and_measure(mended, what);
+  std::string sanitized = valid_utf8(without_byte_order_mark(text));
+  sanitize_and_check_limits(sanitized, what);
   Json json;
   JsonBuilder builder(json, what);
-  Json::sax_parse(mended, &builder);
+  Json::sax_parse(sanitized, &builder);
   return json;
 }
 
@@ -169,7 +174,7 @@ Json& member_to_write(Json& object, const std::string& key) {
 }
 
 std::string write_json(const Json& json) {
-  if (!holds_long_integer(json)) return dump_plain(json);  // which is several times as fast
+  if (!holds_long_integer(json)) return dump_plain(json);  // several times as fast as append_json
   std::string text;
   append_json(text, json, "");
   return text;

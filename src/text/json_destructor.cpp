@@ -1,3 +1,4 @@
+// A recursive destructor for Json that never allocates. text/json.h explains why nlohmann's is replaced.
 #include "text/json.h"
 
 template <>

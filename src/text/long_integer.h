@@ -1,5 +1,5 @@
-// A whole number that does not fit 64 bits, such as an id or a hash. Json would round it to a double, so it is held as
-// a binary value with its digits. `write_json` writes those, and `is_number()` is false for it.
+// Integers that do not fit in 64 bits, such as ids and hashes. Json would round one to a double, so it is stored as a
+// binary value that holds its digits. `write_json` writes the digits as a number, and `is_number()` is false for it.
 #pragma once
 
 #include <optional>
@@ -10,15 +10,16 @@
 
 namespace samovar {
 
-// For the text of a number that a parser could only read as a double. Nothing if it has a fraction or an exponent.
+// Takes the text of a number that a parser could read only as a double. Returns nullopt if the text has a fraction or
+// an exponent.
 std::optional<Json> long_integer_from(std::string_view number);
 
 inline bool is_long_integer(const Json& json) { return json.is_binary(); }
 
-// With the sign.
+// The decimal digits, with the minus sign if there is one.
 std::string digits_of(const Json& long_integer);
 
-// Each long integer within it becomes the nearest double.
+// Replaces each long integer in `json`, at any depth, with the nearest double.
 Json with_rounded_integers(Json json);
 
 }  // namespace samovar

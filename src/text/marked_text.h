@@ -1,5 +1,5 @@
-// Text that remembers which of its bytes came from messages. The tokenizer reads those bytes as plain text, so only
-// a template can write a control token.
+// Prompt text that records which of its bytes came from messages. The tokenizer reads those bytes as plain text, so
+// only the chat template can write a control token, and a message cannot inject one.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ struct ByteRange {
 
 struct MarkedText {
   std::string text;
-  std::vector<ByteRange> from_messages;  // in order; none is empty, and no two touch
+  std::vector<ByteRange> from_messages;  // sorted; no range is empty, and no two are adjacent
 };
 
 }  // namespace samovar

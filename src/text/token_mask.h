@@ -1,4 +1,4 @@
-// A set of tokens, one bit each: those that may come next.
+// The token mask of constrained decoding: one bit for each token of the vocabulary, set if the token may come next.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ class TokenMask {
   void remove(TokenId token) { words_[index_of(token) / kWordBits] &= ~(uint64_t{1} << index_of(token) % kWordBits); }
   bool has(TokenId token) const { return (word(index_of(token) / kWordBits) >> index_of(token) % kWordBits & 1) != 0; }
 
-  // The bits of the tokens from `index` * 64 on. Tokens beyond the count are not in the set.
+  // The bits of the 64 tokens from `index` * 64 on. Tokens beyond the mask's size are not in the set.
   uint64_t word(size_t index) const { return index < words_.size() ? words_[index] : 0; }
 
  private:

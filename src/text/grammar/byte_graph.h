@@ -1,5 +1,6 @@
-// The ways to write one character of a set, as a deterministic graph over bytes. However many ranges the set has, the
-// recognizer then needs a single item for it. Equal nodes are shared among all sets.
+// Compiles a character set to a small acyclic DFA over bytes, which accepts every encoding of one character of the set.
+// However many ranges the set has, the recognizer then needs a single Earley item for it. Equal nodes are shared among
+// all sets.
 #pragma once
 
 #include <array>
@@ -12,14 +13,14 @@
 
 namespace samovar {
 
-// A JSON string has UTF-8 too, but escapes some characters and may escape any.
+// json_string is UTF-8 in which some characters must be escaped, and any character may be.
 enum class Encoding : uint8_t { utf8, json_string };
 
 class ByteGraph {
  public:
   using Node = uint32_t;
-  static constexpr Node kNowhere = 0;
-  static constexpr Node kEnd = 1;  // of a character
+  static constexpr Node kDead = 0;
+  static constexpr Node kEnd = 1;  // the character is complete
 
   struct Edge {
     uint8_t first;
@@ -28,14 +29,15 @@ class ByteGraph {
     auto operator<=>(const Edge&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
   };
 
-  // Returns the node where the characters begin. Surrogates are not characters.
+  // Returns the start node for the set. Surrogates are not characters, and are left out.
   Node add(const CharacterSet& set, Encoding encoding);
 
   std::span<const Edge> edges(Node node) const { return edges_[node]; }
-  size_t bytes() const { return bytes_; }  // of memory that it holds
+  size_t bytes() const { return bytes_; }  // memory held
 
  private:
-  // A byte that holds some bits of a character's code, added to `offset`. With no bits it is a fixed byte.
+  // One byte of an encoding: `offset` plus the next `bits` bits of the code point, written as a hexadecimal digit if
+  // `is_hexadecimal`. With 0 bits it is a fixed byte.
   struct Digit {
     uint8_t bits;
     uint8_t offset;
@@ -46,8 +48,8 @@ class ByteGraph {
 
   Node add_utf8(const CharacterSet& set);
   Node add_escapes(const CharacterSet& set);
-  Node spell(const CharacterSet& set, char32_t first_code, std::span<const Digit> digits);
-  Node either(Node left, Node right);
+  Node encode(const CharacterSet& set, char32_t first_code, std::span<const Digit> digits);
+  Node merge(Node left, Node right);
   Node intern(const Table& table);
 
   std::vector<std::vector<Edge>> edges_{{}, {}};

@@ -1,4 +1,4 @@
-// A set of Unicode characters.
+// A set of Unicode code points, stored as ranges.
 #pragma once
 
 #include <initializer_list>
@@ -34,7 +34,7 @@ class CharacterSet {
   bool operator<(const CharacterSet& other) const { return ranges_ < other.ranges_; }
 
  private:
-  std::vector<Range> ranges_;  // in order; no two touch
+  std::vector<Range> ranges_;  // sorted; no two overlap or are adjacent
 };
 
 }  // namespace samovar

@@ -16,7 +16,7 @@ using Wide = __int128;
 
 constexpr size_t kDigitsOf64Bits = 20;
 
-// The integer that `digits` spell, times 10^place.
+// The integer written in `digits`, times 10^place.
 Decimal decimal_from(bool is_negative, std::string_view digits, int64_t place) {
   const size_t first = digits.find_first_not_of('0');
   if (first == std::string_view::npos) return {};
@@ -24,20 +24,20 @@ Decimal decimal_from(bool is_negative, std::string_view digits, int64_t place) {
   return {is_negative, std::string(digits.substr(0, digits.find_last_not_of('0') + 1)), place + std::ssize(digits)};
 }
 
-// The digits of a number down to that power of ten.
+// The digits of `number` down to 10^place, truncated or padded with zeros.
 std::string digits_down_to(const Decimal& number, int64_t place) {
   std::string digits = number.digits;
   digits.resize(std::max<int64_t>(number.order - place, 0), '0');
   return digits;
 }
 
-uint64_t remainder_of(std::string_view digits, const Step& step) {
+uint64_t remainder_of(std::string_view digits, const Divisor& divisor) {
   uint64_t remainder = 0;
-  for (const char digit : digits) remainder = step.remainder_with_digit(remainder, digit - '0');
+  for (const char digit : digits) remainder = divisor.remainder_with_digit(remainder, digit - '0');
   return remainder;
 }
 
-// The sum must not be negative.
+// Adds `carry` to the integer written in `digits`. The sum must not be negative.
 std::string digits_plus(std::string digits, Wide carry) {
   digits.insert(0, kDigitsOf64Bits, '0');
   for (auto digit = digits.rbegin(); digit != digits.rend() && carry != 0; ++digit) {
@@ -49,10 +49,11 @@ std::string digits_plus(std::string digits, Wide carry) {
   return digits;
 }
 
-// The smallest multiple of the step that has no digit below that power of ten.
-Step coarsened(Step step, int64_t place) {
-  for (; step.place < place && std::gcd(step.units, 10U) > 1; ++step.place) step.units /= std::gcd(step.units, 10U);
-  return {step.units, std::max(step.place, place)};
+// The smallest multiple of the divisor that has no digit below 10^place.
+Divisor coarsened(Divisor divisor, int64_t place) {
+  for (; divisor.place < place && std::gcd(divisor.units, 10U) > 1; ++divisor.place)
+    divisor.units /= std::gcd(divisor.units, 10U);
+  return {divisor.units, std::max(divisor.place, place)};
 }
 
 }  // namespace
@@ -73,15 +74,15 @@ Decimal Decimal::parse(std::string_view text) {
 }
 
 Decimal Decimal::exact(const Json& number) {
-  // No double has more digits than these.
-  return number.is_number_float() ? parse(fmt::format("{:.767g}", number.get<double>())) : written(number);
+  // No double has more than 767 significant digits.
+  return number.is_number_float() ? parse(fmt::format("{:.767g}", number.get<double>())) : shortest(number);
 }
 
-Decimal Decimal::written(const Json& number) {
+Decimal Decimal::shortest(const Json& number) {
   return parse(number.is_number_float() ? fmt::format("{}", number.get<double>()) : write_json(number));
 }
 
-// The text has no decimal point, which strtod would look up in the locale.
+// The text for strtod has no decimal point, because the character for that depends on the locale.
 double Decimal::nearest_double() const {
   return std::strtod(fmt::format("{}0{}e{}", is_negative ? "-" : "", digits, last_place()).c_str(), nullptr);
 }
@@ -94,32 +95,32 @@ std::strong_ordering Decimal::operator<=>(const Decimal& other) const {
   return left.order <=> right.order;
 }
 
-std::optional<Step> Step::of(const Decimal& number) {
-  Step step{.place = number.last_place()};
-  const auto read = std::from_chars(number.digits.data(), number.digits.data() + number.digits.size(), step.units);
-  return number.is_positive() && read.ec == std::errc() ? std::optional(step) : std::nullopt;
+std::optional<Divisor> Divisor::of(const Decimal& number) {
+  Divisor divisor{.place = number.last_place()};
+  const auto read = std::from_chars(number.digits.data(), number.digits.data() + number.digits.size(), divisor.units);
+  return number.is_positive() && read.ec == std::errc() ? std::optional(divisor) : std::nullopt;
 }
 
-std::optional<Step> Step::common_multiple(const Step& other) const {
-  const Step own = coarsened(*this, other.place);
-  const Step others = coarsened(other, place);
+std::optional<Divisor> Divisor::common_multiple(const Divisor& other) const {
+  const Divisor own = coarsened(*this, other.place);
+  const Divisor others = coarsened(other, place);
   if (own.units / std::gcd(own.units, others.units) > UINT64_MAX / others.units) return {};
-  return Step{std::lcm(own.units, others.units), own.place};
+  return Divisor{std::lcm(own.units, others.units), own.place};
 }
 
-Step Step::for_integers() const { return coarsened(*this, 0); }
+Divisor Divisor::for_integers() const { return coarsened(*this, 0); }
 
-bool Step::divides(const Decimal& number) const {
+bool Divisor::divides(const Decimal& number) const {
   if (number.digits.empty()) return true;
   const int64_t zeros = number.last_place() - place;
   return zeros >= 0 && remainder_with_zeros(remainder_of(number.digits, *this), zeros) == 0;
 }
 
-uint64_t Step::remainder_with_digit(uint64_t remainder, int digit) const {
+uint64_t Divisor::remainder_with_digit(uint64_t remainder, int digit) const {
   return static_cast<uint64_t>((Wide{remainder} * 10 + digit) % units);
 }
 
-uint64_t Step::remainder_with_zeros(uint64_t remainder, int64_t zeros) const {
+uint64_t Divisor::remainder_with_zeros(uint64_t remainder, int64_t zeros) const {
   const auto times = [&](unsigned __int128 left, uint64_t right) {
     return static_cast<uint64_t>(left * right % units);
   };
@@ -130,16 +131,16 @@ uint64_t Step::remainder_with_zeros(uint64_t remainder, int64_t zeros) const {
   return remainder;
 }
 
-Decimal Step::round_up(const Decimal& number, bool must_move) const {
-  if (!must_move && divides(number)) return number;
+Decimal Divisor::round_up(const Decimal& number, bool is_exclusive) const {
+  if (!is_exclusive && divides(number)) return number;
   const std::string digits = digits_down_to(number, place);
   return decimal_from(false, digits_plus(digits, units - remainder_of(digits, *this)), place);
 }
 
-Decimal Step::round_down(const Decimal& number, bool must_move) const {
+Decimal Divisor::round_down(const Decimal& number, bool is_exclusive) const {
   if (number.digits.empty()) return number;
   const std::string digits = digits_down_to(number, place);
-  const Wide excess = must_move && divides(number) ? units : remainder_of(digits, *this);
+  const Wide excess = is_exclusive && divides(number) ? units : remainder_of(digits, *this);
   return decimal_from(false, digits_plus(digits, -excess), place);
 }
 

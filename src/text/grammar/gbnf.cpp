@@ -12,14 +12,14 @@ namespace {
 
 constexpr std::string_view kNameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
 
-class GbnfReader {
+class GbnfParser {
  public:
-  GbnfReader(Grammar& grammar, std::string_view source) : grammar_(grammar), in_(source, "The grammar") {}
+  GbnfParser(Grammar& grammar, std::string_view source) : grammar_(grammar), in_(source, "The grammar") {}
 
-  RuleId read() {
+  RuleId parse() {
     for (skip_space(in_); !in_.rest().empty();) {
       if (!sees_definition()) in_.refuse("needs a rule, as in 'name ::= ...'");
-      Named& rule = named(in_.take_all_of(kNameCharacters));
+      NamedRule& rule = named(in_.take_all_of(kNameCharacters));
       skip_space(in_);
       in_.expect("::=");
       grammar_.define(rule.id, alternatives(0));
@@ -33,7 +33,7 @@ class GbnfReader {
   }
 
  private:
-  struct Named {
+  struct NamedRule {
     RuleId id;
     bool defined = false;
   };
@@ -51,8 +51,8 @@ class GbnfReader {
     return ahead.take("::=");
   }
 
-  Named& named(std::string_view name) {
-    if (!rules_.contains(name)) rules_.emplace(name, Named{grammar_.declare()});
+  NamedRule& named(std::string_view name) {
+    if (!rules_.contains(name)) rules_.emplace(name, NamedRule{grammar_.declare()});
     return rules_.at(name);
   }
 
@@ -62,7 +62,7 @@ class GbnfReader {
     do {
       std::vector<RuleId> parts;
       for (skip_space(in_); !in_.rest().empty() && !in_.sees_one_of("|)") && !sees_definition(); skip_space(in_)) {
-        const std::optional<Bounds> count = parts.empty() ? std::nullopt : in_.count();
+        const std::optional<Bounds> count = parts.empty() ? std::nullopt : in_.quantifier();
         if (count) {
           parts.back() = grammar_.repeat(parts.back(), *count);
         } else {
@@ -122,13 +122,13 @@ class GbnfReader {
 
   Grammar& grammar_;
   SourceReader in_;
-  std::map<std::string_view, Named> rules_;
+  std::map<std::string_view, NamedRule> rules_;
 };
 
 }  // namespace
 
 RuleId add_gbnf(Grammar& grammar, std::string_view source) {
-  return GbnfReader(grammar, without_byte_order_mark(source)).read();
+  return GbnfParser(grammar, without_byte_order_mark(source)).parse();
 }
 
 }  // namespace samovar

@@ -1,4 +1,4 @@
-// llama.cpp's notation for grammars.
+// Parses GBNF, llama.cpp's notation for grammars, into the rules of a Grammar.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,7 @@
 
 namespace samovar {
 
-// Returns the rule named root. An error gives its line and column.
+// Returns the rule named `root`. Throws on a syntax error, with its line and column.
 RuleId add_gbnf(Grammar& grammar, std::string_view source);
 
 }  // namespace samovar

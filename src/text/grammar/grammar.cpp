@@ -9,8 +9,8 @@ namespace samovar {
 namespace {
 
 constexpr size_t kLargestGrammar = 1'000'000;
-constexpr size_t kPartsOfRange = 4;        // of a character set, for the time that it takes
-constexpr size_t kBytesOfAllocation = 24;  // that the allocator may add
+constexpr size_t kPartsOfRange = 4;        // charged for each range of a character set, for the time it takes
+constexpr size_t kBytesOfAllocation = 24;  // the allocator's overhead, at most
 
 bool is_terminal(const Rule& rule) { return rule.kind >= Rule::Kind::character; }
 
@@ -35,9 +35,9 @@ RuleId Grammar::add(Rule rule) {
 
 bool Grammar::has_room_for(size_t parts) const { return size_ + parts <= kLargestGrammar / 4; }
 
-bool Grammar::take_spare_parts(size_t parts) {
-  if (2 * parts > spare_steps_) return false;
-  spare_steps_ -= 2 * parts;
+bool Grammar::try_charge_parts(size_t parts) {
+  if (2 * parts > build_budget_) return false;
+  build_budget_ -= 2 * parts;
   return true;
 }
 
@@ -56,10 +56,10 @@ RuleId Grammar::repeat(RuleId part, Bounds count) {
                                       : add({.kind = Rule::Kind::repeat, .bounds = count, .parts = {part}});
 }
 
-RuleId Grammar::without(std::vector<std::string> markers, Bounds length) {
+RuleId Grammar::free_text(std::vector<std::string> markers, Bounds length) {
   if (length.lowest > std::min(length.highest, kLongestCountedText)) return choice({});
   if (length.highest != kUnbounded) length.highest = std::min(length.highest, kLongestCountedText);
-  return add({.kind = Rule::Kind::without, .bounds = length, .texts = std::move(markers)});
+  return add({.kind = Rule::Kind::free_text, .bounds = length, .texts = std::move(markers)});
 }
 
 RuleId Grammar::character(const CharacterSet& set, Encoding encoding) {
@@ -68,7 +68,7 @@ RuleId Grammar::character(const CharacterSet& set, Encoding encoding) {
   const size_t bytes_before = byte_graph_.bytes();
   const ByteGraph::Node start = byte_graph_.add(set, encoding);
   grow(kPartsOfRange * set.ranges().size() + (byte_graph_.bytes() - bytes_before) / sizeof(Rule));
-  return rules[set] = start == ByteGraph::kNowhere ? choice({}) : add({.kind = Rule::Kind::character, .start = start});
+  return rules[set] = start == ByteGraph::kDead ? choice({}) : add({.kind = Rule::Kind::character, .start = start});
 }
 
 RuleId Grammar::number(NumberAutomaton automaton) {
@@ -78,34 +78,34 @@ RuleId Grammar::number(NumberAutomaton automaton) {
   return add({.kind = Rule::Kind::number, .start = static_cast<uint32_t>(numbers_.size() - 1)});
 }
 
-RuleId Grammar::automaton(StateTable table, uint32_t longest) {
+RuleId Grammar::dfa(DfaTable table, uint32_t longest) {
   const uint32_t shortest = table.states.front().distance;
   if (shortest == kUnbounded || shortest > longest) return choice({});
-  for (const StateTable::State& state : table.states) grow(1 + state.edges.size());
-  tables_.push_back(std::move(table));
-  return add({.kind = Rule::Kind::automaton,
-              .start = static_cast<uint32_t>(tables_.size() - 1),
-              .bounds = {shortest, longest}});
+  for (const DfaTable::State& state : table.states) grow(1 + state.edges.size());
+  dfas_.push_back(std::move(table));
+  return add(
+      {.kind = Rule::Kind::dfa, .start = static_cast<uint32_t>(dfas_.size() - 1), .bounds = {shortest, longest}});
 }
 
 size_t Grammar::count_bytes() const {
   const auto bytes_of = [](const auto& list) {
     return list.capacity() == 0 ? 0 : list.capacity() * sizeof(list[0]) + kBytesOfAllocation;
   };
-  size_t total = sizeof(*this) + bytes_of(rules_) + bytes_of(numbers_) + bytes_of(tables_) + byte_graph_.bytes();
+  size_t total = sizeof(*this) + bytes_of(rules_) + bytes_of(numbers_) + bytes_of(dfas_) + byte_graph_.bytes();
   for (const Rule& rule : rules_) {
     total += bytes_of(rule.parts) + bytes_of(rule.texts);
     for (const std::string& text : rule.texts) total += bytes_of(text);
   }
   for (const auto& number : numbers_) total += number->bytes() + 3 * kBytesOfAllocation;
-  for (const StateTable& table : tables_) {
+  for (const DfaTable& table : dfas_) {
     total += bytes_of(table.states);
-    for (const StateTable::State& state : table.states) total += bytes_of(state.edges);
+    for (const DfaTable::State& state : table.states) total += bytes_of(state.edges);
   }
   return total;
 }
 
-// The rules that can be built up from the terminals that pass a test.
+// Marks the rules that can derive a text from only the terminals that pass `terminal_matches`. This worklist algorithm
+// finds both the productive rules and the nullable ones.
 std::vector<bool> Grammar::rules_that_match(bool (*terminal_matches)(const Rule&)) const {
   std::vector<size_t> missing(rules_.size());
   std::vector<std::vector<size_t>> users(rules_.size());
@@ -128,19 +128,20 @@ std::vector<bool> Grammar::rules_that_match(bool (*terminal_matches)(const Rule&
 
 void Grammar::finish(RuleId root) {
   add({.kind = Rule::Kind::sequence, .parts = {root}});
-  const std::vector<bool> can_end = rules_that_match([](const Rule&) { return true; });
-  if (!can_end[index_of(root)]) fail("No text at all can satisfy the grammar or schema.");
-  const std::vector<bool> may_be_empty = rules_that_match([](const Rule& rule) {
-    if (rule.kind == Rule::Kind::without || rule.kind == Rule::Kind::automaton) return rule.bounds.lowest == 0;
+  const std::vector<bool> is_productive = rules_that_match([](const Rule&) { return true; });
+  if (!is_productive[index_of(root)]) fail("No text at all can satisfy the grammar or schema.");
+  const std::vector<bool> is_nullable = rules_that_match([](const Rule& rule) {
+    if (rule.kind == Rule::Kind::free_text || rule.kind == Rule::Kind::dfa) return rule.bounds.lowest == 0;
     return rule.kind == Rule::Kind::text && rule.texts.front().empty();
   });
   for (size_t i = 0; i < rules_.size(); ++i) {
     Rule& rule = rules_[i];
-    rule.may_be_empty = may_be_empty[i];
-    if (rule.kind == Rule::Kind::choice) std::erase_if(rule.parts, [&](RuleId id) { return !can_end[index_of(id)]; });
+    rule.is_nullable = is_nullable[i];
+    if (rule.kind == Rule::Kind::choice)
+      std::erase_if(rule.parts, [&](RuleId id) { return !is_productive[index_of(id)]; });
     if (rule.kind != Rule::Kind::repeat) continue;
-    if (rule.may_be_empty) rule.bounds.lowest = 0;
-    if (!can_end[index_of(rule.parts.front())]) rule.bounds.highest = 0;
+    if (rule.is_nullable) rule.bounds.lowest = 0;
+    if (!is_productive[index_of(rule.parts.front())]) rule.bounds.highest = 0;
   }
   characters_.clear();
   rules_.shrink_to_fit();

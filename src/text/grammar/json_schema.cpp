@@ -15,11 +15,13 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostRespelledNumbers = 2000;  // of enum and const. The recognizer tries each of them on each digit.
-constexpr size_t kMostSetValues = 10;           // a set takes a rule for each subset
+// A number in enum or const gets a NumberAutomaton, so that 1, 1.0 and 1e0 all match. The recognizer tries each
+// automaton on each digit, so numbers beyond this many get one fixed text instead.
+constexpr size_t kMostLiteralNumbers = 2000;
+constexpr size_t kMostUniqueValues = 10;  // uniqueItems takes a rule for each subset of the values
 constexpr size_t kMostMemberPatterns = 16;
 
-// Keywords that say something about one type.
+// The keywords that apply to one JSON type.
 struct KeywordGroup {
   unsigned types;
   std::vector<const char*> enforced;
@@ -46,11 +48,13 @@ std::string_view end_of_tagged_text(const Notation& notation) {
   return notation.tags->has_cdata ? "<" : trimmed(notation.tags->value_close);
 }
 
-class SchemaWriter {
+class SchemaCompiler {
  public:
+  // Where a value stands: in ordinary JSON, as an object's key, as the outermost object of a tool's arguments, or
+  // between an argument's tags, where a string has no quotes.
   enum class Place { value, key, arguments, between_tags };
 
-  SchemaWriter(Grammar& grammar, const Notation& notation)
+  SchemaCompiler(Grammar& grammar, const Notation& notation)
       : grammar_(grammar),
         notation_(notation),
         quoted_(grammar, notation.quote),
@@ -62,10 +66,10 @@ class SchemaWriter {
         colon_(add_regex(grammar, is_json() ? ": ?" : ":")) {}
 
   // Subschemas wait in a queue, so that neither cycles nor long chains of references deepen the stack.
-  RuleId write(const Schema& root, Place place) {
+  RuleId compile(const Schema& root, Place place) {
     root_ = rule_for(root, place);
-    for (; !unwritten_.empty(); unwritten_.pop_front()) {
-      const auto& [key, declared] = *unwritten_.front();
+    for (; !pending_.empty(); pending_.pop_front()) {
+      const auto& [key, declared] = *pending_.front();
       grammar_.define(declared, grammar_.choice(options_for(key.first, key.second, declared == root_)));
     }
     return root_;
@@ -80,7 +84,7 @@ class SchemaWriter {
     const auto [entry, is_new] = rules_.try_emplace({schema, place});
     if (is_new) {
       entry->second = grammar_.declare();
-      unwritten_.push_back(entry);
+      pending_.push_back(entry);
     }
     return entry->second;
   }
@@ -92,7 +96,7 @@ class SchemaWriter {
       return options;
     }
     const unsigned possible = schema.types() & types_at(place);
-    const unsigned types = possible == json_type::any ? meant_types(schema) : possible;
+    const unsigned types = possible == json_type::any ? implied_types(schema) : possible;
     for (const KeywordGroup& group : keyword_groups()) {
       if ((group.types & types) != 0) loosen_if_present(schema, group.unenforced);
     }
@@ -102,7 +106,8 @@ class SchemaWriter {
         if (place == Place::between_tags && value->is_string()) {
           options.push_back(grammar_.text(notation_.write_between_tags(*value)));
         } else {
-          // Where the whole text can have only one value, no spelling could lead to another.
+          // If the whole text has only one possible value, one fixed text is enough: forcing that form cannot push the
+          // model towards another value.
           options.push_back(is_root && values->size() == 1 ? grammar_.text(notation_.write(*value)) : literal(*value));
         }
       }
@@ -131,21 +136,23 @@ class SchemaWriter {
     return place == Place::arguments ? json_type::object : json_type::any;
   }
 
-  // A schema without a type that speaks of members or items is taken to mean only the types that it speaks of.
-  static unsigned meant_types(const Schema& schema) {
-    unsigned spoken_of = 0;
+  // A schema without `type` that has object or array keywords is taken to allow only the types that its keywords apply
+  // to.
+  static unsigned implied_types(const Schema& schema) {
+    unsigned implied = 0;
     for (const KeywordGroup& group : keyword_groups()) {
       if (std::ranges::any_of(group.enforced, [&](const char* keyword) { return schema.has(keyword); }))
-        spoken_of |= group.types;
+        implied |= group.types;
     }
-    return (spoken_of & (json_type::array | json_type::object)) != 0 ? spoken_of : json_type::any;
+    return (implied & (json_type::array | json_type::object)) != 0 ? implied : json_type::any;
   }
 
-  // Whether a listed value also meets the rest of the schema, as far as that is simple to tell.
+  // Whether a value of enum or const also satisfies the rest of the schema. For arrays and objects the other keywords
+  // are not checked, but loosened.
   bool fits(const Json& value, const Schema& schema) {
     if (is_any_number(value)) {
-      const std::optional<Step> step = step_of(schema);
-      return (!step || step->divides(Decimal::written(value))) && schema.range().holds(Decimal::exact(value));
+      const std::optional<Divisor> divisor = divisor_of(schema);
+      return (!divisor || divisor->divides(Decimal::shortest(value))) && schema.range().contains(Decimal::exact(value));
     }
     if (value.is_string()) return quoted_.fits(value.get<std::string>(), schema);
     for (const KeywordGroup& group : keyword_groups()) {
@@ -158,14 +165,14 @@ class SchemaWriter {
     return true;
   }
 
-  // What all of the schema's multipleOf come to, if there are any.
-  static std::optional<Step> step_of(const Schema& schema) {
-    std::optional<Step> common;
+  // The least common multiple of the schema's multipleOf values, if there are any.
+  static std::optional<Divisor> divisor_of(const Schema& schema) {
+    std::optional<Divisor> common;
     for (const Json* value : schema.numbers("multipleOf")) {
-      std::optional<Step> step = Step::of(Decimal::written(*value));
-      if (step && common) step = step->common_multiple(*common);
-      if (step) {
-        common = step;
+      std::optional<Divisor> divisor = Divisor::of(Decimal::shortest(*value));
+      if (divisor && common) divisor = divisor->common_multiple(*common);
+      if (divisor) {
+        common = divisor;
       } else {
         schema.loosen("multipleOf");
       }
@@ -173,23 +180,23 @@ class SchemaWriter {
     return common;
   }
 
-  RuleId number(const NumberRange& range, const std::optional<Step>& step) {
-    return grammar_.choice({grammar_.number({NumberAutomaton::Form::integer, range, step}),
-                            grammar_.number({NumberAutomaton::Form::floating, range, step})});
+  RuleId number(const NumberRange& range, const std::optional<Divisor>& divisor) {
+    return grammar_.choice({grammar_.number({NumberAutomaton::Form::integer, range, divisor}),
+                            grammar_.number({NumberAutomaton::Form::floating, range, divisor})});
   }
 
   RuleId number(const Schema& schema, bool with_fractions) {
-    const std::optional<Step> step = step_of(schema);
-    return number(schema.range(), with_fractions ? step : step.value_or(Step{}).for_integers());
+    const std::optional<Divisor> divisor = divisor_of(schema);
+    return number(schema.range(), with_fractions ? divisor : divisor.value_or(Divisor{}).for_integers());
   }
 
-  // A value of enum or const, however it is spelled.
+  // Matches a value of enum or const in any of its equivalent forms: with escapes, exponents or white space.
   RuleId literal(const Json& value) {
     if (value.is_string())
       return grammar_.sequence({quote_, quoted_.literal(value.get_ref<const std::string&>()), quote_});
-    if (is_any_number(value) && grammar_.has_room_for(0) && ++respelled_numbers_ <= kMostRespelledNumbers) {
-      const NumberRange::End only{Decimal::exact(value)};
-      return number({only, only}, Step{.place = std::min<int64_t>(Decimal::written(value).last_place(), 0)});
+    if (is_any_number(value) && grammar_.has_room_for(0) && ++literal_number_count_ <= kMostLiteralNumbers) {
+      const NumberRange::Bound only{Decimal::exact(value)};
+      return number({only, only}, Divisor{.place = std::min<int64_t>(Decimal::shortest(value).last_place(), 0)});
     }
     if (!value.is_structured() || value.empty() || !grammar_.has_room_for(2 * value.size()))
       return grammar_.text(notation_.write(value));
@@ -217,7 +224,7 @@ class SchemaWriter {
         {grammar_.text(open), may_be_empty ? grammar_.optional(spaced) : spaced, grammar_.text(close)});
   }
 
-  // The values that a schema allows, if they are so few that a grammar can tell which of them a set has had.
+  // The values that a schema allows, if there are so few that a grammar can track which of them an array already has.
   std::optional<std::vector<Json>> few_values(const Schema& schema) {
     std::vector<Json> found;
     std::set<std::string> identities;
@@ -226,31 +233,32 @@ class SchemaWriter {
       const auto listed = leaf.values();
       if (!listed || leaf.branches()) return {};
       for (const Json* value : *listed) {
-        if (value->is_structured() || found.size() > kMostSetValues) return {};
+        if (value->is_structured() || found.size() > kMostUniqueValues) return {};
         const bool is_allowed = (type_of(*value) & leaf.types()) != 0 && fits(*value, leaf);
-        if (is_allowed && identities.insert(identity_of(*value)).second) found.push_back(*value);
+        if (is_allowed && identities.insert(canonical_text(*value)).second) found.push_back(*value);
       }
     }
-    return found.size() > kMostSetValues ? std::nullopt : std::optional(std::move(found));
+    return found.size() > kMostUniqueValues ? std::nullopt : std::optional(std::move(found));
   }
 
-  static size_t parts_of_set(size_t values) { return (2 * values + 7) << values; }
+  static size_t parts_of_unique_items(size_t values) { return (2 * values + 7) << values; }
 
-  // Each subset has a rule for the items that may still follow it. The full set comes first, the empty one last.
-  RuleId set_of(const std::vector<Json>& values, Bounds count) {
+  // An array of distinct values. `rest` has one rule for each subset of values already used, indexed by its bit mask,
+  // for the items that may still follow. The rules are built from the full subset down to the empty one.
+  RuleId unique_items(const std::vector<Json>& values, Bounds count) {
     std::vector<RuleId> texts;
     texts.reserve(values.size());
     for (const Json& value : values) texts.push_back(literal(value));
     std::vector<RuleId> rest(size_t{1} << values.size());
-    for (size_t had = rest.size(); had-- > 0;) {
-      const auto size = static_cast<uint32_t>(std::popcount(had));
+    for (size_t used = rest.size(); used-- > 0;) {
+      const auto size = static_cast<uint32_t>(std::popcount(used));
       std::vector<RuleId> options;
       for (size_t i = 0; i < values.size() && size < count.highest; ++i) {
-        if ((had >> i & 1) == 0) options.push_back(grammar_.sequence({texts[i], rest[had | size_t{1} << i]}));
+        if ((used >> i & 1) == 0) options.push_back(grammar_.sequence({texts[i], rest[used | size_t{1} << i]}));
       }
-      rest[had] = grammar_.choice(std::move(options));
-      if (had != 0) rest[had] = grammar_.sequence({comma_, rest[had]});
-      if (had != 0 && size >= count.lowest) rest[had] = grammar_.optional(rest[had]);
+      rest[used] = grammar_.choice(std::move(options));
+      if (used != 0) rest[used] = grammar_.sequence({comma_, rest[used]});
+      if (used != 0 && size >= count.lowest) rest[used] = grammar_.optional(rest[used]);
     }
     return bracketed("[", rest.front(), "]", count.lowest == 0);
   }
@@ -262,7 +270,8 @@ class SchemaWriter {
     if (count.highest > 1 &&
         std::ranges::any_of(schema.all("uniqueItems"), [](const Json* on) { return *on == true; })) {
       const auto values = schema.listed_item_count() == 0 ? few_values(schema.item(0)) : std::nullopt;
-      if (values && grammar_.take_spare_parts(parts_of_set(values->size()))) return set_of(*values, count);
+      if (values && grammar_.try_charge_parts(parts_of_unique_items(values->size())))
+        return unique_items(*values, count);
       schema.loosen("uniqueItems");
     }
 
@@ -286,16 +295,16 @@ class SchemaWriter {
 
   RuleId other_key(const Schema& schema, const std::vector<std::string>& names, bool in_tags) {
     const bool has_quotes = is_json() && !in_tags;
-    if (has_quotes && names.empty()) return rule_for(schema.under("propertyNames"), Place::key);
+    if (has_quotes && names.empty()) return rule_for(schema.subschema_of("propertyNames"), Place::key);
     loosen_if_present(schema, {"propertyNames"});
     if (has_quotes) return grammar_.sequence({quote_, add_other_name(grammar_, {}, names), quote_});
-    // A name without quotes cannot hold what would end it.
+    // An unquoted name cannot contain the punctuation that would end it.
     std::vector<CharacterSet::Range> ends{{0, 0x1F}};
     for (const char32_t end : std::u32string_view(in_tags ? U"<>\"" : U"<:=,{}[]()\"'")) ends.push_back({end, end});
     return add_other_name(grammar_, {CharacterSet(std::move(ends)).complement(), Encoding::utf8}, names);
   }
 
-  // The rules of an object's members: one for each listed name, and one for all others if there may be any.
+  // The rules for an object's members: one for each listed name, and one for all other names if those are allowed.
   struct Members {
     std::vector<RuleId> listed;
     std::optional<RuleId> other;
@@ -305,7 +314,7 @@ class SchemaWriter {
     return schema.has("additionalProperties") || (!schema.has("properties") && !schema.has("patternProperties"));
   }
 
-  // No writer of JSON escapes a name like these.
+  // No JSON writer escapes such a name, so its rule need not allow escapes.
   static bool is_identifier(std::string_view name) {
     return std::ranges::all_of(name,
                                [](uint8_t byte) { return byte < 0x80 && (std::isalnum(byte) != 0 || byte == '_'); });
@@ -327,7 +336,8 @@ class SchemaWriter {
     return members;
   }
 
-  // A name that is not listed matches just one of the patterns, or none. Throws if they cannot be followed.
+  // Compiles patternProperties. An unlisted name must match exactly one of the patterns, or none. Throws if a pattern
+  // is unsupported or too costly.
   Members members_by_pattern(const Schema& schema, const std::vector<std::string>& names,
                              const std::set<std::string>& patterns) {
     Members members;
@@ -344,9 +354,10 @@ class SchemaWriter {
       std::vector<Regex> unwanted;
       std::ranges::transform(names, std::back_inserter(unwanted), Regex::literal);
       for (const std::string& pattern : patterns) {
-        (matched.contains(pattern) ? wanted : unwanted).push_back(quoted_.parse(pattern));
+        std::vector<Regex>& list = matched.contains(pattern) ? wanted : unwanted;
+        list.push_back(quoted_.parse(pattern));
       }
-      const RuleId key = quoted_.content(Regex::meeting(std::move(wanted), std::move(unwanted), {}));
+      const RuleId key = quoted_.content(Regex::intersection(std::move(wanted), std::move(unwanted), {}));
       others.push_back(member(grammar_.sequence({quote_, key, quote_}), value, false));
     };
     for (const std::string& pattern : patterns) add_other({pattern});
@@ -381,9 +392,10 @@ class SchemaWriter {
     if (count.highest < names.size()) schema.loosen("maxProperties");
     if (!names.empty()) loosen_if_present(schema, {"propertyNames"});
 
-    // From the last member back: `filled` is at least one member from here on, and `rest` what may follow an earlier.
+    // The rules are built from the last member backwards. `non_empty` matches one or more members from this one on, and
+    // `rest` matches what may follow an earlier member, with its leading separator.
     const RuleId separator = in_tags ? grammar_.text("") : comma_;
-    RuleId filled = grammar_.choice({});
+    RuleId non_empty = grammar_.choice({});
     RuleId rest = grammar_.text("");
     if (members.other && count.highest > names.size()) {
       const auto further = [&](uint32_t taken) {
@@ -391,18 +403,18 @@ class SchemaWriter {
         return grammar_.repeat(grammar_.sequence({separator, *members.other}), {0, most});
       };
       rest = further(names.size());
-      filled = grammar_.sequence({*members.other, further(1)});
+      non_empty = grammar_.sequence({*members.other, further(1)});
     }
     for (size_t i = names.size(); i-- > 0;) {
       const std::string& name = names[i];
       const RuleId one = members.listed[i];
       const RuleId with_it = grammar_.sequence({one, rest});
       const RuleId after_earlier = grammar_.sequence({separator, with_it});
-      filled = required.contains(name) ? with_it : grammar_.choice({with_it, filled});
+      non_empty = required.contains(name) ? with_it : grammar_.choice({with_it, non_empty});
       rest = required.contains(name) ? after_earlier : grammar_.choice({after_earlier, rest});
     }
-    if (!in_tags) return bracketed("{", filled, "}", may_be_empty);
-    return may_be_empty ? grammar_.optional(filled) : filled;
+    if (!in_tags) return bracketed("{", non_empty, "}", may_be_empty);
+    return may_be_empty ? grammar_.optional(non_empty) : non_empty;
   }
 
   Grammar& grammar_;
@@ -415,19 +427,19 @@ class SchemaWriter {
   const RuleId comma_;
   const RuleId colon_;
   RuleId root_{};
-  size_t respelled_numbers_ = 0;
+  size_t literal_number_count_ = 0;
   Rules rules_;
-  std::deque<Rules::iterator> unwritten_;
+  std::deque<Rules::iterator> pending_;
 };
 
 }  // namespace
 
 RuleId add_json_schema(Grammar& grammar, const Json& schema, Loosened& loosened) {
-  return SchemaWriter(grammar, {}).write({schema, loosened}, SchemaWriter::Place::value);
+  return SchemaCompiler(grammar, {}).compile({schema, loosened}, SchemaCompiler::Place::value);
 }
 
 RuleId add_arguments(Grammar& grammar, const Json& schema, const Notation& notation, Loosened& loosened) {
-  return SchemaWriter(grammar, notation).write({schema, loosened}, SchemaWriter::Place::arguments);
+  return SchemaCompiler(grammar, notation).compile({schema, loosened}, SchemaCompiler::Place::arguments);
 }
 
 }  // namespace samovar

@@ -1,4 +1,5 @@
-// How a model writes values. Some write a tool's arguments in something other than JSON.
+// How a model family writes a tool call's arguments: as JSON, with a quote marker of its own (Gemma 4), or between tags
+// (Qwen XML, GLM, MiniCPM 5).
 #pragma once
 
 #include <optional>
@@ -17,12 +18,13 @@ struct ArgumentTags {
   std::string_view key_open;
   std::string_view key_close;
   std::string_view value_close;
-  bool has_cdata = false;  // a string with `<`, `&` or a line end stands in a CDATA section
+  bool has_cdata = false;  // a string with `<`, `&` or a newline is written in a CDATA section
 };
 
 struct Notation {
-  std::string_view quote;            // strings stand between two of these, without escapes, and keys have no quotes
-  std::optional<ArgumentTags> tags;  // for the outermost object
+  // If not empty, strings are written between two of these markers without escapes, and keys have no quotes.
+  std::string_view quote;
+  std::optional<ArgumentTags> tags;  // used for the outermost object only
 
   bool is_json() const { return quote.empty(); }
   std::string write_key(const std::string& name) const { return is_json() ? write_json(name) : name; }

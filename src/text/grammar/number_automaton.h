@@ -1,8 +1,9 @@
-// Reads a JSON number byte by byte, and refuses a byte as soon as no number of a range can begin that way.
+// Reads a JSON number byte by byte, and rejects a byte as soon as no allowed number can begin that way. A number is
+// allowed if it lies in a range and, with multipleOf, is a multiple of a divisor.
 //
-// Rules cannot do that: whether 0.00025e4 is below 3 depends on its zeros and its exponent together. A state therefore
-// counts digits. It keeps no more of them than how they compare with the bounds and what remainder they leave, so that
-// the many tokens of digits lead to few states.
+// Grammar rules cannot do that: whether 0.00025e4 is below 3 depends on its zeros and its exponent together. A state
+// therefore counts digits. Of the digits themselves it keeps only how they compare with the bounds and their remainder
+// modulo the divisor, so that the vocabulary's many digit tokens lead to few states.
 #pragma once
 
 #include <array>
@@ -20,48 +21,52 @@ struct NumberState {
   Phase phase = Phase::start;
   bool is_negative = false;
   bool exponent_is_negative = false;
-  int8_t against_lowest = 0;  // the sign of the significant digits' difference from as many of a bound's
+  // How the significant digits compare with as many leading digits of each bound: -1, 0 or 1.
+  int8_t against_lowest = 0;
   int8_t against_highest = 0;
-  int32_t significant = 0;     // digits, from the first that is not 0
-  int32_t trailing_zeros = 0;  // among those, if there is a step
-  int32_t order = 0;           // as Decimal has it, before the exponent applies
+  int32_t significant = 0;     // the number of digits, from the first that is not 0
+  int32_t trailing_zeros = 0;  // among the significant digits; counted only with a divisor
+  int32_t order = 0;           // as in Decimal::order, before the exponent is applied
   int32_t exponent = 0;
   int32_t exponent_digits = 0;
-  uint64_t remainder = 0;  // that the significant digits leave, without the trailing zeros
+  uint64_t remainder = 0;  // of the significant digits without trailing zeros, modulo Divisor::units
 
   auto operator<=>(const NumberState&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 class NumberAutomaton {
  public:
-  // Parsers read a number of digits alone as an exact integer. They round one with a point or an exponent to a double.
+  // Parsers read a number that has only digits as an exact integer, and round one with a point or an exponent to a
+  // double. The two forms therefore have different bounds.
   enum class Form { integer, floating };
 
   static constexpr std::string_view kAlphabet = "+-.0123456789Ee";
 
-  NumberAutomaton(Form form, const NumberRange& range, const std::optional<Step>& step);
+  NumberAutomaton(Form form, const NumberRange& range, const std::optional<Divisor>& divisor);
 
   bool is_empty() const { return !has_zero_ && !magnitudes_[0] && !magnitudes_[1]; }
-  size_t bytes() const;  // of memory that it holds
+  size_t bytes() const;  // memory held
 
-  std::optional<NumberState> after(NumberState state, char byte) const;
+  // The state after `byte`, or nullopt if no allowed number continues that way.
+  std::optional<NumberState> advance(NumberState state, char byte) const;
   bool accepts(const NumberState& state) const;
 
  private:
-  // Of the numbers of one sign. Both ends are allowed themselves, and so are multiples of the step.
+  // The range of absolute values for one sign. Both bounds are inclusive, and are multiples of the divisor.
   struct Magnitudes {
     Decimal lowest;
     Decimal highest;
   };
 
-  enum class Digits { as_they_are, may_go_on };
+  // Whether the significant digits so far are all of them, or more may follow.
+  enum class Digits { complete, prefix };
 
   std::optional<Magnitudes> positive_part(const NumberRange& range) const;
 
   bool read_mantissa_digit(NumberState& state, int digit) const;
   void add_significant(NumberState& state, int digit) const;
-  bool can_end_plainly(const NumberState& state) const;
-  bool can_end_by_exponent(const NumberState& state) const;
+  bool can_end_without_exponent(const NumberState& state) const;
+  bool can_end_with_exponent(const NumberState& state) const;
   bool exponent_can_end(const NumberState& state) const;
 
   bool fits_some_order(const NumberState& state, Digits digits, int64_t from, int64_t to) const;
@@ -69,9 +74,9 @@ class NumberAutomaton {
   bool reaches_multiple(const NumberState& state, Digits digits, int64_t order) const;
 
   Form form_;
-  std::optional<Step> step_;
+  std::optional<Divisor> divisor_;
   bool has_zero_;
-  std::array<std::optional<Magnitudes>, 2> magnitudes_;  // of the positive numbers, and of the negative
+  std::array<std::optional<Magnitudes>, 2> magnitudes_;  // indexed by is_negative
 };
 
 }  // namespace samovar

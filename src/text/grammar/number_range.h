@@ -1,4 +1,4 @@
-// The numbers between two bounds.
+// An interval of exact decimal numbers, from a schema's minimum and maximum keywords. Each bound is optional.
 #pragma once
 
 #include <optional>
@@ -8,22 +8,22 @@
 namespace samovar {
 
 struct NumberRange {
-  struct End {
+  struct Bound {
     Decimal value;
     bool is_exclusive = false;
   };
 
-  std::optional<End> lower;
-  std::optional<End> upper;
+  std::optional<Bound> lower;
+  std::optional<Bound> upper;
 
-  void raise_lower(End end);
-  void reduce_upper(End end);
+  void raise_lower(Bound bound);
+  void reduce_upper(Bound bound);
 
-  bool holds(const Decimal& number) const;
+  bool contains(const Decimal& number) const;
   NumberRange negated() const;
 
-  // The bounds within which a text must lie so that the double nearest to it lies within these. Both are finite and
-  // inclusive. Nothing if no double does.
+  // The range in which a number's text must lie so that the nearest double lies in this range. Both of its bounds are
+  // finite and inclusive. Returns nullopt if this range holds no double.
   std::optional<NumberRange> for_doubles() const;
 };
 

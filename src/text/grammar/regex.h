@@ -1,4 +1,5 @@
-// Regular expressions, in the JavaScript syntax that JSON Schema uses, without look-behind, back references and \b.
+// The AST of a regular expression, and its compilation to grammar rules. The syntax is JavaScript's, as in JSON Schema,
+// without look-behind, back references and \b.
 #pragma once
 
 #include <functional>
@@ -11,50 +12,52 @@
 namespace samovar {
 
 struct Regex {
-  enum class Kind { sequence, choice, repeat, character, start, end, ahead, not_ahead };
-  // In a schema, a pattern may match anywhere, and means what it does to Python's jsonschema: \d and \w have the digits
-  // and letters of all scripts, and a dot leaves out only \n.
-  enum class Use { whole_text, in_schema };
-  using Spelling = std::function<RuleId(const CharacterSet&)>;  // gives the rule for one character of a set
+  enum class Kind { sequence, choice, repeat, character, start, end, lookahead, negative_lookahead };
+  // In a schema, a pattern may match anywhere in the string, and has the meaning that Python's jsonschema gives it: \d
+  // and \w include the digits and letters of all scripts, and a dot excludes only \n.
+  enum class Mode { whole_text, in_schema };
+  using CharacterEncoder = std::function<RuleId(const CharacterSet&)>;  // returns the rule for one character of a set
 
   Kind kind = Kind::sequence;
   std::vector<Regex> parts;
-  Bounds count;
+  Bounds count;  // of a repeat
   CharacterSet characters;
 
-  // The result describes whole texts. Throws for what a grammar cannot express.
-  static Regex parse(std::string_view pattern, Use use);
+  // The result matches whole texts in either mode. Throws for syntax that a grammar cannot express.
+  static Regex parse(std::string_view pattern, Mode mode);
   static Regex one_of(CharacterSet characters);
-  static Regex around(Kind kind, Regex part, Bounds count = {});
+  static Regex wrap(Kind kind, Regex part, Bounds count = {});
   static Regex literal(std::string_view text);
   static Regex containing(std::string_view text);
 
-  // The texts of that length which match all of `wanted` and none of `unwanted`.
-  static Regex meeting(std::vector<Regex> wanted, std::vector<Regex> unwanted, Bounds length);
+  // Matches the texts within `length` that match all of `wanted` and none of `unwanted`.
+  static Regex intersection(std::vector<Regex> wanted, std::vector<Regex> unwanted, Bounds length);
 
-  bool mentions(char32_t character) const;  // in any of its sets
+  bool mentions(char32_t character) const;  // whether any of the pattern's character sets has it
 
-  // Whether it has neither anchors nor look-ahead. The methods below need that; any other pattern needs an Automaton.
-  bool is_plain() const;
+  // Whether the pattern has neither anchors nor look-ahead. The methods below require that; other patterns need a Dfa.
+  bool has_no_assertions() const;
 
-  Bounds length() const;  // of its texts, in characters
+  Bounds length() const;  // the shortest and longest match, in characters
 
-  // Whether a text may leave open how often a counted part has come, as in (\S+\s*){30,100}. Its own rules would then
-  // have to follow each count from each place where the part may have begun.
-  bool counts_ambiguously() const;
+  // Whether one text can match a counted repeat with different counts, as with (\S+\s*){30,100}. With ordinary rules,
+  // the recognizer would have to track every count from every position where a repetition may have begun.
+  bool has_ambiguous_count() const;
 
-  // Narrows it to texts of this length, in characters. Returns false, and changes nothing, if that is not simple.
+  // Restricts the pattern to texts within `limits`, in characters. Returns false, and changes nothing, if that takes
+  // more than changing the count of one repeat.
   bool limit_length(Bounds limits);
 
-  // The reverse: lets it have texts of any greater length, if that is simple. Returns the limit that it had then.
-  std::optional<uint32_t> lift_longest();
+  // Removes the upper bound on the length, if that comes from one repeat, and returns the bound that was removed.
+  std::optional<uint32_t> remove_max_length();
 
-  RuleId add_to(Grammar& grammar, const Spelling& spell) const;
-  RuleId add_after(std::optional<RuleId> before, Grammar& grammar, const Spelling& spell) const;
+  RuleId add_to(Grammar& grammar, const CharacterEncoder& encode) const;
+  // Returns a rule for `before`, if given, followed by this pattern.
+  RuleId add_after(std::optional<RuleId> before, Grammar& grammar, const CharacterEncoder& encode) const;
 };
 
-// The rule for texts that the pattern matches whole. Throws if it needs an automaton that is too large.
-RuleId add_regex(Grammar& grammar, const Regex& regex, const Regex::Spelling& spell);
+// Returns the rule for texts that the pattern matches in full. Throws if the pattern needs a DFA that is too large.
+RuleId add_regex(Grammar& grammar, const Regex& regex, const Regex::CharacterEncoder& encode);
 RuleId add_regex(Grammar& grammar, std::string_view pattern);
 
 }  // namespace samovar

@@ -13,14 +13,14 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostSchemaParts = 200;
+constexpr size_t kMostSubschemas = 200;
 constexpr size_t kMostComparedBranches = 64;
 constexpr size_t kMostSchemaWork = 5'000'000;  // in look-ups: a few tenths of a second
 
 std::vector<const Json*> values_in_both(const std::vector<const Json*>& left, std::vector<const Json*> right) {
   std::set<std::string> texts;
-  for (const Json* value : left) texts.insert(identity_of(*value));
-  std::erase_if(right, [&](const Json* value) { return !texts.contains(identity_of(*value)); });
+  for (const Json* value : left) texts.insert(canonical_text(*value));
+  std::erase_if(right, [&](const Json* value) { return !texts.contains(canonical_text(*value)); });
   return right;
 }
 
@@ -41,7 +41,7 @@ unsigned type_of(const Json& value) {
   return std::trunc(value.get<double>()) == value.get<double>() ? json_type::integer : json_type::fraction;
 }
 
-std::string identity_of(const Json& value) {
+std::string canonical_text(const Json& value) {
   if (is_any_number(value)) {
     const Decimal number = Decimal::exact(value);
     return fmt::format("{}.{}e{}", number.is_negative ? "-" : "", number.digits, number.order);
@@ -49,7 +49,7 @@ std::string identity_of(const Json& value) {
   if (!value.is_structured()) return write_json(value);
   std::vector<std::string> items;
   for (const auto& item : value.items())
-    items.push_back((value.is_object() ? write_json(item.key()) : "") + identity_of(item.value()));
+    items.push_back((value.is_object() ? write_json(item.key()) : "") + canonical_text(item.value()));
   if (value.is_array()) return fmt::format("[{}]", fmt::join(items, ","));
   std::sort(items.begin(), items.end());
   return fmt::format("{{{}}}", fmt::join(items, ","));
@@ -69,8 +69,8 @@ const Json* Schema::field_of(const Json& object, const std::string& key) const {
 }
 
 // Draft 2020 calls the list of leading items prefixItems; earlier drafts call it items.
-const Json* Schema::listed_items(const Json& part) const {
-  for (const Json* list : {field_of(part, "prefixItems"), field_of(part, "items")}) {
+const Json* Schema::listed_items(const Json& subschema) const {
+  for (const Json* list : {field_of(subschema, "prefixItems"), field_of(subschema, "items")}) {
     if (list != nullptr && list->is_array()) return list;
   }
   return nullptr;
@@ -78,8 +78,8 @@ const Json* Schema::listed_items(const Json& part) const {
 
 Schema Schema::unconstrained() const {
   Schema empty = *this;
-  empty.parts_.clear();
-  empty.chosen_.clear();
+  empty.subschemas_.clear();
+  empty.expanded_unions_.clear();
   return empty;
 }
 
@@ -92,14 +92,17 @@ const Json* Schema::resolve(const Json& reference) const {
   }
 }
 
-void Schema::add(const Json& part) {
-  spend(1 + parts_.size());
-  if (part == true || std::ranges::count(parts_, &part) > 0) return;
-  if (!part.is_object() && !part.is_boolean()) return loosen("subschema");
-  if (parts_.size() == kMostSchemaParts)
-    fail("The schema joins more than {} subschemas in one value.", kMostSchemaParts);
-  parts_.push_back(&part);
-  if (const Json* reference = field_of(part, "$ref")) {
+void Schema::add(const Json& subschema) {
+  spend(1 + subschemas_.size());
+  if (subschema == true || std::ranges::count(subschemas_, &subschema) > 0) return;
+  if (!subschema.is_object() && !subschema.is_boolean()) {
+    loosen("subschema");
+    return;
+  }
+  if (subschemas_.size() == kMostSubschemas)
+    fail("The schema joins more than {} subschemas in one value.", kMostSubschemas);
+  subschemas_.push_back(&subschema);
+  if (const Json* reference = field_of(subschema, "$ref")) {
     const Json* target = resolve(*reference);
     if (target != nullptr) {
       add(*target);
@@ -107,15 +110,15 @@ void Schema::add(const Json& part) {
       loosen("$ref");
     }
   }
-  if (const Json* list = field_of(part, "allOf")) {
+  if (const Json* list = field_of(subschema, "allOf")) {
     for (const Json& more : *list) add(more);
   }
 }
 
 std::vector<const Json*> Schema::all(const char* keyword, bool (Json::*is_well_formed)() const noexcept) const {
   std::vector<const Json*> found;
-  for (const Json* part : parts_) {
-    const Json* value = field_of(*part, keyword);
+  for (const Json* subschema : subschemas_) {
+    const Json* value = field_of(*subschema, keyword);
     if (value == nullptr) continue;
     spend(value->size());
     if (is_well_formed == nullptr || (value->*is_well_formed)()) {
@@ -127,8 +130,9 @@ std::vector<const Json*> Schema::all(const char* keyword, bool (Json::*is_well_f
   return found;
 }
 
-// Whether it is plain that no value satisfies both: by type, by value, or by a member that one of them requires.
-bool Schema::excludes(const Schema& other, bool looks_at_members) const {
+// Whether it is evident that no value satisfies both schemas: by type, by value, or by a member that one of them
+// requires. False means only that this could not be shown.
+bool Schema::is_disjoint_from(const Schema& other, bool looks_at_members) const {
   const unsigned shared_types = types_of_values() & other.types_of_values();
   if (shared_types == 0) return true;
   const auto own_values = values();
@@ -137,23 +141,23 @@ bool Schema::excludes(const Schema& other, bool looks_at_members) const {
   if (shared_types != json_type::object || !looks_at_members) return false;
   std::set<std::string> names = required();
   names.merge(other.required());
-  return std::ranges::any_of(names,
-                             [&](const std::string& name) { return member(name).excludes(other.member(name), false); });
+  return std::ranges::any_of(
+      names, [&](const std::string& name) { return member(name).is_disjoint_from(other.member(name), false); });
 }
 
 // A union may have unions as its branches.
-bool Schema::leaves_exclude(const Schema& other) const {
-  if (excludes(other, true)) return true;
+bool Schema::leaves_are_disjoint(const Schema& other) const {
+  if (is_disjoint_from(other, true)) return true;
   const std::vector<Schema> others = other.leaves();
   return std::ranges::all_of(leaves(), [&](const Schema& leaf) {
-    return std::ranges::all_of(others, [&](const Schema& one) { return leaf.excludes(one, true); });
+    return std::ranges::all_of(others, [&](const Schema& one) { return leaf.is_disjoint_from(one, true); });
   });
 }
 
-const Json* Schema::open_list() const {
+const Json* Schema::next_union() const {
   for (const char* keyword : {"anyOf", "oneOf"}) {
     for (const Json* list : all(keyword, &Json::is_array)) {
-      if (std::ranges::count(chosen_, list) == 0) return list;
+      if (std::ranges::count(expanded_unions_, list) == 0) return list;
     }
   }
   return nullptr;
@@ -162,26 +166,26 @@ const Json* Schema::open_list() const {
 std::vector<Schema> Schema::branches_of(const Json& list) const {
   std::vector<Schema> branches(list.size(), *this);
   for (size_t i = 0; i < list.size(); ++i) {
-    branches[i].chosen_.push_back(&list);
+    branches[i].expanded_unions_.push_back(&list);
     branches[i].add(list[i]);
   }
   return branches;
 }
 
 std::optional<std::vector<Schema>> Schema::branches() const {
-  const Json* list = open_list();
+  const Json* list = next_union();
   if (list == nullptr) return {};
   std::vector<Schema> branches = branches_of(*list);
   if (std::ranges::count(all("oneOf"), list) == 0) return branches;
   for (auto branch = branches.begin(); branch != branches.end() && !has_loosened("oneOf"); ++branch) {
-    const auto is_apart = [&](const Schema& earlier) { return branch->leaves_exclude(earlier); };
-    if (branches.size() > kMostComparedBranches || !std::all_of(branches.begin(), branch, is_apart)) loosen("oneOf");
+    const auto is_disjoint = [&](const Schema& earlier) { return branch->leaves_are_disjoint(earlier); };
+    if (branches.size() > kMostComparedBranches || !std::all_of(branches.begin(), branch, is_disjoint)) loosen("oneOf");
   }
   return branches;
 }
 
 unsigned Schema::types() const {
-  if (std::ranges::any_of(parts_, [](const Json* part) { return part->is_boolean(); })) return 0;
+  if (std::ranges::any_of(subschemas_, [](const Json* subschema) { return subschema->is_boolean(); })) return 0;
   unsigned allowed = json_type::any;
   for (const Json* names : all("type")) {
     unsigned named = 0;
@@ -208,7 +212,7 @@ std::vector<Schema> Schema::leaves() const {
   std::vector<Schema> open{*this};
   for (size_t next = 0; next < open.size(); ++next) {
     if (next > kMostComparedBranches) return {*this};
-    if (const Json* list = open[next].open_list()) {
+    if (const Json* list = open[next].next_union()) {
       std::ranges::move(open[next].branches_of(*list), std::back_inserter(open));
     } else {
       found.push_back(open[next]);
@@ -218,7 +222,7 @@ std::vector<Schema> Schema::leaves() const {
 }
 
 unsigned Schema::types_of_member(const std::string& name) const {
-  unsigned listed = 0;  // a branch that names the member says more than one that merely allows it
+  unsigned listed = 0;  // a branch that lists the member takes precedence over one that merely allows it
   unsigned allowed = 0;
   for (const Schema& object : leaves()) {
     unsigned& found = std::ranges::count(object.member_names(), name) > 0 ? listed : allowed;
@@ -259,7 +263,7 @@ NumberRange Schema::range() const {
 
 Bounds Schema::bounds(const char* lowest_keyword, const char* highest_keyword) const {
   const auto count = [](const Json* value) {
-    return static_cast<uint32_t>(std::clamp<double>(Decimal::written(*value).nearest_double(), 0, kUnbounded));
+    return static_cast<uint32_t>(std::clamp<double>(Decimal::shortest(*value).nearest_double(), 0, kUnbounded));
   };
   Bounds bounds;
   for (const Json* value : numbers(lowest_keyword)) bounds.lowest = std::max(bounds.lowest, count(value));
@@ -296,12 +300,12 @@ std::vector<std::string> Schema::member_names() const {
 
 Schema Schema::member(const std::optional<std::string>& name, const std::set<std::string>* patterns) const {
   Schema inner = unconstrained();
-  for (const Json* part : parts_) {
-    const Json* properties = name ? field_of(*part, "properties") : nullptr;
+  for (const Json* subschema : subschemas_) {
+    const Json* properties = name ? field_of(*subschema, "properties") : nullptr;
     const Json* listed = properties != nullptr ? field_of(*properties, *name) : nullptr;
     if (listed != nullptr) inner.add(*listed);
-    const Json* by_pattern = field_of(*part, "patternProperties");
-    if (by_pattern != nullptr && patterns == nullptr) continue;  // the name may match one
+    const Json* by_pattern = field_of(*subschema, "patternProperties");
+    if (by_pattern != nullptr && patterns == nullptr) continue;  // the name may match a pattern
     bool is_additional = listed == nullptr;
     if (by_pattern != nullptr) {
       for (const std::string& pattern : *patterns) {
@@ -310,7 +314,7 @@ Schema Schema::member(const std::optional<std::string>& name, const std::set<std
         is_additional &= matched == nullptr;
       }
     }
-    if (const Json* others = is_additional ? field_of(*part, "additionalProperties") : nullptr) inner.add(*others);
+    if (const Json* others = is_additional ? field_of(*subschema, "additionalProperties") : nullptr) inner.add(*others);
   }
   return inner;
 }
@@ -325,26 +329,26 @@ std::set<std::string> Schema::member_patterns() const {
 
 size_t Schema::listed_item_count() const {
   size_t count = 0;
-  for (const Json* part : parts_) {
-    if (const Json* list = listed_items(*part)) count = std::max(count, list->size());
+  for (const Json* subschema : subschemas_) {
+    if (const Json* list = listed_items(*subschema)) count = std::max(count, list->size());
   }
   return count;
 }
 
 Schema Schema::item(size_t index) const {
   Schema inner = unconstrained();
-  for (const Json* part : parts_) {
-    const Json* list = listed_items(*part);
-    const Json* others = field_of(*part, "items");
-    if (list != nullptr && list == others) others = field_of(*part, "additionalItems");
+  for (const Json* subschema : subschemas_) {
+    const Json* list = listed_items(*subschema);
+    const Json* others = field_of(*subschema, "items");
+    if (list != nullptr && list == others) others = field_of(*subschema, "additionalItems");
     if (const Json* found = list != nullptr && index < list->size() ? &(*list)[index] : others) inner.add(*found);
   }
   return inner;
 }
 
-Schema Schema::under(const char* keyword) const {
+Schema Schema::subschema_of(const char* keyword) const {
   Schema inner = unconstrained();
-  for (const Json* part : all(keyword)) inner.add(*part);
+  for (const Json* subschema : all(keyword)) inner.add(*subschema);
   return inner;
 }
 

@@ -37,15 +37,15 @@ const std::map<std::string, KeywordForm>& keyword_forms() {
            return is_type(value) || (!value.empty() && is_list_of(value, is_type));
          }});
     add({"minimum", "maximum"}, {"a number", is_any_number});
-    add({"exclusiveMinimum", "exclusiveMaximum"},  // draft 4 has them as switches
+    add({"exclusiveMinimum", "exclusiveMaximum"},  // booleans in draft 4
         {"a number", [](const Json& value) { return is_any_number(value) || value.is_boolean(); }});
     add({"multipleOf"}, {"a number above 0", [](const Json& value) {
-                           return is_any_number(value) && Decimal::written(value).is_positive();
+                           return is_any_number(value) && Decimal::shortest(value).is_positive();
                          }});
     add({"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "minContains",
          "maxContains"},
         {"a whole number from 0 up", [](const Json& value) {
-           return type_of(value) == json_type::integer && !Decimal::written(value).is_negative;
+           return type_of(value) == json_type::integer && !Decimal::shortest(value).is_negative;
          }});
     add({"pattern", "format", "$ref"}, {"a string", [](const Json& value) { return value.is_string(); }});
     add({"uniqueItems"}, {"true or false", [](const Json& value) { return value.is_boolean(); }});
@@ -93,7 +93,10 @@ class SchemaChecker {
       return;
     }
     if (form.holds == Holds::no_schema) return;
-    if (form.holds == Holds::schema || (form.holds == Holds::schema_or_list && !value.is_array())) return check(value);
+    if (form.holds == Holds::schema || (form.holds == Holds::schema_or_list && !value.is_array())) {
+      check(value);
+      return;
+    }
     for (const auto& item : value.items()) {
       place_.push_back(item.key());
       check(item.value());

@@ -1,16 +1,18 @@
-// Tells a JSON schema that is malformed from one that merely asks for more than a grammar can enforce.
+// Validates a JSON schema itself, to tell a malformed schema from one that only asks for more than a grammar can
+// enforce.
 #pragma once
 
 #include "text/json.h"
 
 namespace samovar {
 
-// A type that does not exist leaves nothing to follow. Other malformed keywords can be loosened, and older drafts and
-// generators do write them: `"required": true` on a member, or `"properties": []`.
+// Which keywords to check. An unknown type is always an error, because it leaves nothing to generate. Other malformed
+// keywords can be loosened, and older drafts and schema generators do write them: `"required": true` on a member, or
+// `"properties": []`.
 enum class SchemaCheck { types, all_keywords };
 
-// Throws, naming the place, if a keyword has a value that JSON Schema does not allow there. Unknown keywords are
-// annotations, and a keyword that is null is let pass, as some clients write that for one that is not set.
+// Throws, with a JSON pointer to the place, if a keyword has a value that JSON Schema does not allow. Unknown keywords
+// are annotations. A null value is accepted, because some clients write null for a keyword that is not set.
 void check_schema(const Json& schema, SchemaCheck extent);
 
 }  // namespace samovar

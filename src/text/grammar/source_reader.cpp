@@ -54,7 +54,7 @@ std::optional<uint32_t> SourceReader::number() {
   return std::stoul(std::string(digits));
 }
 
-std::optional<Bounds> SourceReader::count() {
+std::optional<Bounds> SourceReader::quantifier() {
   if (take("*")) return Bounds{};
   if (take("+")) return Bounds{1, kUnbounded};
   if (take("?")) return Bounds{0, 1};

@@ -1,4 +1,5 @@
-// What GBNF and regular expressions read in the same way: characters, counts and numbered escapes.
+// The lexing that the GBNF parser and the regex parser share: characters, quantifiers and hexadecimal escapes. Errors
+// give the line and column.
 #pragma once
 
 #include <optional>
@@ -25,8 +26,8 @@ class SourceReader {
   char32_t character();
   char32_t hex_character(size_t digit_count);
 
-  // One of * + ? {n} {n,} {n,m} {,m}. Anything else stays unread.
-  std::optional<Bounds> count();
+  // Reads one of * + ? {n} {n,} {n,m} {,m}. For anything else it reads nothing and returns nullopt.
+  std::optional<Bounds> quantifier();
 
   [[noreturn]] void refuse(std::string_view problem) const;
 

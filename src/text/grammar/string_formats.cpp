@@ -60,13 +60,13 @@ std::optional<StringFormat> format_named(const std::string& name) {
       {"duration", duration_pattern()},
       {"uuid", "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"},
       {"hostname", hostname_pattern()},
-      {"email", R"([^@]*@[\s\S]*)"},  // addresses in use break RFC 5321, so jsonschema asks no more
+      {"email", R"([^@]*@[\s\S]*)"},  // real addresses break RFC 5321, so jsonschema requires only an @
       {"ipv4", ipv4_pattern()},
       {"ipv6", ipv6_pattern()},
   };
   const auto found = kPatterns.find(name);
   if (found == kPatterns.end()) return {};
-  return StringFormat{Regex::parse(found->second, Regex::Use::whole_text),
+  return StringFormat{Regex::parse(found->second, Regex::Mode::whole_text),
                       name == "hostname" ? kLongestHostname : kUnbounded};
 }
 

@@ -1,4 +1,4 @@
-// The values of JSON Schema's `format` that a grammar enforces.
+// The values of JSON Schema's `format` keyword that are enforced, each as a regular expression.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ struct StringFormat {
   uint32_t longest = kUnbounded;  // in characters
 };
 
-// Nothing for any other format, which is an annotation, as JSON Schema says.
+// Returns nullopt for a format that is not enforced. JSON Schema treats such a format as an annotation.
 std::optional<StringFormat> format_named(const std::string& name);
 
 }  // namespace samovar

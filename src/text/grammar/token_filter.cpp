@@ -5,15 +5,16 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostKeptMasks = 128;
+constexpr size_t kMostCachedMasks = 128;
 constexpr size_t kShortToken = 12;  // bytes
 
 }  // namespace
 
 TokenTrie::TokenTrie(const Tokenizer& tokenizer)
-    : tokenizer_(tokenizer), parts_{Part(tokenizer, 1, kShortToken), Part(tokenizer, kShortToken + 1, UINT16_MAX)} {}
+    : tokenizer_(tokenizer),
+      subtries_{Subtrie(tokenizer, 1, kShortToken), Subtrie(tokenizer, kShortToken + 1, UINT16_MAX)} {}
 
-TokenTrie::Part::Part(const Tokenizer& tokenizer, size_t fewest_bytes, size_t most_bytes)
+TokenTrie::Subtrie::Subtrie(const Tokenizer& tokenizer, size_t fewest_bytes, size_t most_bytes)
     : no_token_(id_at<TokenId>(tokenizer.size())) {
   std::vector<std::pair<std::string_view, TokenId>> pieces;
   for (size_t i = 0; i < tokenizer.size(); ++i) {
@@ -42,20 +43,21 @@ TokenTrie::Part::Part(const Tokenizer& tokenizer, size_t fewest_bytes, size_t mo
   leave(0);
 }
 
-TokenMask TokenTrie::Part::allowed(Recognizer& recognizer, Recognizer::State state) const {
+TokenMask TokenTrie::Subtrie::allowed(EarleyRecognizer& recognizer, EarleyRecognizer::State state) const {
   TokenMask mask(index_of(no_token_) + 1);
-  std::vector<const Recognizer::Row*> rows(longest_ + 1, &recognizer.row(state));
+  // The transitions of the state at each depth of the current path.
+  std::vector<const EarleyRecognizer::Row*> rows(longest_ + 1, &recognizer.row(state));
   for (size_t i = 0; i < nodes_.size();) {
     const Node& node = nodes_[i];
-    const Recognizer::State next = (*rows[node.depth])[node.byte];
-    if (next == Recognizer::State::dead) {
+    const EarleyRecognizer::State next = (*rows[node.depth])[node.byte];
+    if (next == EarleyRecognizer::State::dead) {
       i = node.end;
       continue;
     }
-    mask.add(node.token);  // even no token: a branch here would be mispredicted half the time
-    const Recognizer::Row* row = recognizer.known_row(next);
+    mask.add(node.token);  // even no_token_: a branch here would be mispredicted half the time
+    const EarleyRecognizer::Row* row = recognizer.cached_row(next);
     ++i;
-    if (row == nullptr && i < node.end) row = &recognizer.row(next);  // no token needs the row of a leaf
+    if (row == nullptr && i < node.end) row = &recognizer.row(next);  // a leaf needs no transitions
     rows[node.depth + 1] = row;
   }
   mask.remove(no_token_);
@@ -66,27 +68,28 @@ TokenFilter::TokenFilter(std::shared_ptr<const Grammar> grammar, const TokenTrie
     : trie_(trie), special_(std::move(special)), recognizer_(std::move(grammar)), state_(recognizer_.start()) {}
 
 bool TokenFilter::accept(std::string_view bytes) {
-  recognizer_.renew_budget();
-  const Recognizer::State next = recognizer_.after(state_, bytes);
-  if (next == Recognizer::State::dead) return false;
+  recognizer_.reset_work_budget();
+  const EarleyRecognizer::State next = recognizer_.advance(state_, bytes);
+  if (next == EarleyRecognizer::State::dead) return false;
   state_ = next;
-  if (recognizer_.is_crowded()) {
-    state_ = recognizer_.keep_only(state_);
+  if (recognizer_.needs_collection()) {
+    state_ = recognizer_.collect_garbage(state_);
     masks_.clear();
   }
   return true;
 }
 
 const TokenMask& TokenFilter::allowed() {
-  if (masks_.size() >= kMostKeptMasks) masks_.clear();
+  if (masks_.size() >= kMostCachedMasks) masks_.clear();
   allowed_ = TokenMask(trie_.tokenizer().size() + 1);
-  for (const TokenTrie::Part& part : trie_.parts()) {
-    const std::pair key(&part, recognizer_.likeness(state_, part.longest()));
-    if (!masks_.contains(key)) masks_[key] = part.allowed(recognizer_, state_);
+  for (const TokenTrie::Subtrie& subtrie : trie_.subtries()) {
+    const std::pair key(&subtrie, recognizer_.equivalence_class(state_, subtrie.longest()));
+    if (!masks_.contains(key)) masks_[key] = subtrie.allowed(recognizer_, state_);
     allowed_.add(masks_[key]);
   }
   for (const TokenId token : special_.markers) {
-    if (recognizer_.after(state_, trie_.tokenizer().piece(token)) != Recognizer::State::dead) allowed_.add(token);
+    if (recognizer_.advance(state_, trie_.tokenizer().piece(token)) != EarleyRecognizer::State::dead)
+      allowed_.add(token);
   }
   for (const TokenId token : special_.ends) {
     if (recognizer_.is_complete(state_)) allowed_.add(token);
@@ -98,6 +101,6 @@ size_t TokenFilter::bytes() const {
   return recognizer_.bytes() + (masks_.size() + 1) * divide_up(trie_.tokenizer().size() + 1, 8);
 }
 
-bool TokenFilter::is_finished() { return recognizer_.row(state_) == Recognizer::Row{}; }
+bool TokenFilter::is_finished() { return recognizer_.row(state_) == EarleyRecognizer::Row{}; }
 
 }  // namespace samovar

@@ -30,7 +30,8 @@ CallMarkup::CallMarkup(const ReplySyntax& reply)
       if (!contains(trigger, "{")) openers.push_back(trimmed(trigger));
     }
   }
-  std::erase_if(call_closers, [](std::string_view word) { return !word.starts_with('<'); });  // prose has the others
+  // Closers that are not tags also occur in prose.
+  std::erase_if(call_closers, [](std::string_view word) { return !word.starts_with('<'); });
   if (const auto& tags = syntax->notation.tags) {
     const std::vector<std::string_view> after_key = words_of({tags->key_close});
     key_open = tags->key_open;
@@ -50,7 +51,7 @@ Closers CallMarkup::take_closers(Cursor& in, size_t most) const {
   for (bool value_came_late = false; run.count < most; ++run.count) {
     const std::string_view word = in.take_longest(all_closers);
     if (word.empty()) {
-      run.starts_over |= value_came_late && in.after_space().sees(key_open);
+      run.continues_after_close |= value_came_late && in.after_space().sees(key_open);
       break;
     }
     if (word == value_close) {
@@ -60,7 +61,7 @@ Closers CallMarkup::take_closers(Cursor& in, size_t most) const {
       run.closes_call = true;
       run.has_innermost |= word == call_closers.front();
       run.has_outermost |= word == call_closers.back();
-      run.starts_over |= value_came_late && word == call_closers.front();
+      run.continues_after_close |= value_came_late && word == call_closers.front();
     }
   }
   return run;

@@ -1,5 +1,5 @@
-// The markers of a call syntax, taken apart into words. Models vary the white space between these, leave some out and
-// repeat others.
+// The markers of a tool-call syntax, split into single tags and words. The parser matches these one by one, because
+// models vary the white space between them, leave some out and repeat others.
 #pragma once
 
 #include <string_view>
@@ -12,14 +12,15 @@ namespace samovar {
 
 constexpr std::string_view kFence = "```";
 
-// What a run of closing markers held.
+// A summary of consecutive closing markers.
 struct Closers {
   size_t count = 0;
   bool closes_value = false;
   bool closes_call = false;
-  bool has_innermost = false;  // of the call's closers, such as </function>
-  bool has_outermost = false;  // such as </tool_call>
-  bool starts_over = false;    // a value is closed after the call was, and then the call again
+  bool has_innermost = false;  // the call's innermost closer, such as </function>
+  bool has_outermost = false;  // the call's outermost closer, such as </tool_call>
+  // A value is closed after the call was, and then the call is closed again or another key opens.
+  bool continues_after_close = false;
 };
 
 struct CallMarkup {
@@ -31,10 +32,10 @@ struct CallMarkup {
   const CallSyntax* syntax;
   std::vector<std::string_view> openers;       // before the name
   std::vector<std::string_view> header;        // between the name and the arguments
-  std::vector<std::string_view> call_closers;  // from the inside out
-  std::vector<std::string_view> all_closers;   // also of keys, values and of reasoning
-  std::string_view value_close;                // if values have no escapes, and so may hold any marker
-  std::string_view key_open;                   // these three only with tags
+  std::vector<std::string_view> call_closers;  // innermost first
+  std::vector<std::string_view> all_closers;   // also those of keys, values, reasoning and the turn
+  std::string_view value_close;                // set if values have no escapes, and so may contain any marker
+  std::string_view key_open;                   // these three are set only if arguments have tags
   std::string_view key_close;
   std::string_view value_open;
 };

@@ -1,5 +1,6 @@
-// A place in a text that may still grow. Every look that reaches the text's end is noted, so a reader can work as if
-// the text were whole: if nothing was noted, more text would not have changed its result. Copy a cursor to look ahead.
+// A position in a text that may still grow, for streaming parsers. Every read or peek that reaches the end of the text
+// sets `reached_end`. A parser can therefore work as if the text were complete: if the flag stays clear, more text
+// would not have changed its result. Copy a cursor to look ahead.
 #pragma once
 
 #include <span>
@@ -13,6 +14,7 @@ class Cursor {
  public:
   Cursor(std::string_view text, bool& reached_end) : rest_(text), reached_end_(&reached_end) {}
 
+  // The text between an earlier cursor and this one.
   std::string_view since(const Cursor& earlier) const {
     return earlier.rest_.substr(0, earlier.rest_.size() - rest_.size());
   }
@@ -46,7 +48,7 @@ class Cursor {
 
   Cursor after_space() const { return {trimmed_start(rest_), *reached_end_}; }
 
-  // A word may follow white space, which stays unread if the word is not there.
+  // These two skip white space before the word, but consume nothing if the word is not there.
   bool take_word(std::string_view word) { return !take_longest({&word, 1}).empty(); }
 
   std::string_view take_longest(std::span<const std::string_view> words) {

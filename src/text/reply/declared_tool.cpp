@@ -9,11 +9,12 @@
 namespace samovar {
 namespace {
 
-// `__` is not among them: it joins the parts of one name, which may be that of a tool that is not loaded.
+// The characters that end a namespace prefix. `__` does not: it joins the parts of one name, which may be that of a
+// tool that is not loaded.
 constexpr std::string_view kPrefixEnds = ".:/";
 
 template <class Answer, class Question>
-Answer ask_schema(const Tool* tool, Answer otherwise, const Question& question) {
+Answer query_schema(const Tool* tool, Answer otherwise, const Question& question) {
   try {
     Loosened ignored;
     return tool == nullptr ? otherwise : question(Schema(tool->parameters, ignored));
@@ -23,23 +24,23 @@ Answer ask_schema(const Tool* tool, Answer otherwise, const Question& question) 
 }
 
 // `files.write`, `files::write` and `files__write` all become `files_write`.
-std::string with_plain_joints(std::string_view name) {
+std::string with_normalized_separators(std::string_view name) {
   std::string plain;
   for (const char byte : name) {
-    const bool is_joint = byte == '_' || contains(kPrefixEnds, {&byte, 1});
-    if (!is_joint || !plain.ends_with('_')) plain += is_joint ? '_' : byte;
+    const bool is_separator = byte == '_' || contains(kPrefixEnds, {&byte, 1});
+    if (!is_separator || !plain.ends_with('_')) plain += is_separator ? '_' : byte;
   }
   return plain;
 }
 
 // Drops prefixes one by one, until the rest is a tool's name.
-const Tool* tool_meant(std::span<const Tool> tools, std::string_view name) {
+const Tool* resolve_tool(std::span<const Tool> tools, std::string_view name) {
   while (true) {
     if (const auto exact = std::ranges::find(tools, name, &Tool::name); exact != tools.end()) return &*exact;
     const size_t prefix = name.find_first_of(kPrefixEnds);
     if (prefix == std::string_view::npos) return nullptr;
-    const std::string plain = with_plain_joints(name);
-    const auto is_alike = [&](const Tool& tool) { return with_plain_joints(tool.name) == plain; };
+    const std::string plain = with_normalized_separators(name);
+    const auto is_alike = [&](const Tool& tool) { return with_normalized_separators(tool.name) == plain; };
     if (const auto count = std::ranges::count_if(tools, is_alike); count > 0) {
       return count == 1 ? &*std::ranges::find_if(tools, is_alike) : nullptr;
     }
@@ -55,7 +56,7 @@ std::set<std::string> keys_in(const Schema& schema) {
   return keys;
 }
 
-// `wanted_above` holds the keys that the objects around this value list and lack.
+// `wanted_above` holds the keys that the enclosing objects' schemas list, and that those objects lack.
 bool is_misplaced(const Json& value, const Schema& schema, const std::set<std::string>& wanted_above) {
   if (!value.is_structured()) return false;
   const std::set<std::string> listed = keys_in(schema);
@@ -81,16 +82,17 @@ bool is_misplaced(const Json& value, const Schema& schema, const std::set<std::s
 }  // namespace
 
 DeclaredTool::DeclaredTool(std::span<const Tool> tools, std::string_view name)
-    : tool_(name.size() > kLongestName ? nullptr : tool_meant(tools, name)),
+    : tool_(name.size() > kLongestName ? nullptr : resolve_tool(tools, name)),
       name_(tool_ == nullptr ? name : tool_->name),
-      keys_(ask_schema(tool_, std::set<std::string>{}, keys_in)) {}
+      keys_(query_schema(tool_, std::set<std::string>{}, keys_in)) {}
 
 unsigned DeclaredTool::types_of(const std::string& key) const {
-  return ask_schema<unsigned>(tool_, json_type::any, [&](const Schema& schema) { return schema.types_of_member(key); });
+  return query_schema<unsigned>(tool_, json_type::any,
+                                [&](const Schema& schema) { return schema.types_of_member(key); });
 }
 
 bool DeclaredTool::has_all_required(const Json& arguments) const {
-  return ask_schema(tool_, true, [&](const Schema& schema) {
+  return query_schema(tool_, true, [&](const Schema& schema) {
     return std::ranges::all_of(schema.required(), [&](const std::string& key) { return arguments.contains(key); });
   });
 }
@@ -99,7 +101,7 @@ bool DeclaredTool::has_misplaced_member(const Json& arguments) const {
   if (std::none_of(arguments.begin(), arguments.end(), [](const Json& value) { return value.is_structured(); })) {
     return false;
   }
-  return ask_schema(tool_, false, [&](const Schema& schema) { return is_misplaced(arguments, schema, {}); });
+  return query_schema(tool_, false, [&](const Schema& schema) { return is_misplaced(arguments, schema, {}); });
 }
 
 }  // namespace samovar

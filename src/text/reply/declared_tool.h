@@ -1,4 +1,5 @@
-// What a request's tools say about a call that a model wrote. A schema too tangled to follow says nothing.
+// Looks up the tool that a model's call names among the request's tools, and answers the parser's questions about its
+// schema. A schema that is too complex to query is treated as allowing anything.
 #pragma once
 
 #include <set>
@@ -21,17 +22,18 @@ class DeclaredTool {
  public:
   DeclaredTool() = default;
 
-  // The tool of that name, or the only one that it can mean, as `functions.write` means `write`. There may be none.
+  // Finds the tool with this name, or the only one that the name can mean, as `functions.write` means `write`. The
+  // object converts to false if there is none.
   DeclaredTool(std::span<const Tool> tools, std::string_view name);
 
   explicit operator bool() const { return tool_ != nullptr; }
-  const std::string& name() const { return name_; }  // the tool's, or else as it was written
+  const std::string& name() const { return name_; }  // the declared name, or else the name as written
 
   const std::set<std::string>& keys() const { return keys_; }
-  unsigned types_of(const std::string& key) const;
+  unsigned types_of(const std::string& key) const;  // a mask of json_type bits
   bool has_all_required(const Json& arguments) const;
 
-  // Whether a member seems to stand at the wrong depth, as it does after a bracket too many or too few.
+  // Whether a member seems to be at the wrong depth, as happens after one bracket too many or too few.
   bool has_misplaced_member(const Json& arguments) const;
 
  private:

@@ -30,14 +30,15 @@ RuleId add_format(Grammar& grammar, const AnswerFormat& format) {
   return rule;
 }
 
-// A schema that nothing satisfies, or one that is too large, must not keep the model from calling its tool.
+// A schema that is unsatisfiable or too large must not keep the model from calling its tool. So the schema is compiled
+// into a trial grammar first, and if that fails, the tool takes any object.
 RuleId add_tool_arguments(Grammar& grammar, const Tool& tool, const Notation& notation, Loosened& loosened) {
   Grammar trial;
-  trial.set_spare_steps(grammar.spare_steps());
+  trial.set_build_budget(grammar.build_budget());
   try {
     trial.finish(add_arguments(trial, tool.parameters, notation, loosened));
   } catch (const Error&) {
-    grammar.set_spare_steps(trial.spare_steps());
+    grammar.set_build_budget(trial.build_budget());
     loosened.insert("*");
     return add_arguments(grammar, Json::object(), notation, loosened);
   }
@@ -65,10 +66,11 @@ RuleId add_calls(Grammar& grammar, const ReplyRules& rules) {
 RuleId add_reasoning(Grammar& grammar, const ReplyRules& rules) {
   const ReasoningSyntax& syntax = *rules.syntax.reasoning;
   if (rules.reasoning == ReplyRules::Reasoning::none) return grammar.text("");
-  // Free text brings its own white space. A gap before it could hide the start of a trigger.
+  // Free text may begin with white space anyway. A separate gap before it could hide a trigger that begins with a
+  // space.
   const bool text_is_free = !rules.format && rules.choice.kind != ToolChoice::Kind::required;
   const RuleId gap = add_regex(grammar, text_is_free ? "" : R"([ \n]{0,2})");
-  const RuleId rest = grammar.sequence({grammar.without({std::string(syntax.close)}), grammar.text(syntax.close),
+  const RuleId rest = grammar.sequence({grammar.free_text({std::string(syntax.close)}), grammar.text(syntax.close),
                                         grammar.text(syntax.after_close), gap});
   if (rules.reasoning == ReplyRules::Reasoning::open) return rest;
   return grammar.optional(grammar.sequence({grammar.text(syntax.open), rest}));
@@ -79,20 +81,20 @@ RuleId add_answer(Grammar& grammar, const ReplyRules& rules) {
   const auto calls = [&] { return may_call ? add_calls(grammar, rules) : grammar.choice({}); };
   if (rules.choice.kind == ToolChoice::Kind::required) return calls();
   if (rules.format) {
-    // The format draws on the grammar's spare steps before the tools do, since a strict one cannot be loosened.
+    // The format uses the grammar's build budget before the tools do, because a strict format cannot be loosened.
     const RuleId open = grammar.text(rules.opens_answer ? rules.syntax.reasoning->answer_open : "");
     return grammar.choice({grammar.sequence({open, add_format(grammar, *rules.format)}), calls()});
   }
   const std::vector<std::string_view>& triggers = rules.syntax.calls->triggers;
-  return grammar.sequence({grammar.without({triggers.begin(), triggers.end()}), grammar.optional(calls())});
+  return grammar.sequence({grammar.free_text({triggers.begin(), triggers.end()}), grammar.optional(calls())});
 }
 
 }  // namespace
 
 std::shared_ptr<const Grammar> reply_grammar(const ReplyRules& rules) {
-  const bool binds_calls = rules.choice.kind != ToolChoice::Kind::automatic || !rules.choice.names.empty() ||
-                           std::ranges::any_of(rules.tools, &Tool::strict);
-  if (!rules.format && (rules.tools.empty() || !binds_calls)) return nullptr;
+  const bool constrains_calls = rules.choice.kind != ToolChoice::Kind::automatic || !rules.choice.names.empty() ||
+                                std::ranges::any_of(rules.tools, &Tool::strict);
+  if (!rules.format && (rules.tools.empty() || !constrains_calls)) return nullptr;
   auto grammar = std::make_shared<Grammar>();
   const RuleId answer = add_answer(*grammar, rules);
   grammar->finish(grammar->sequence({add_reasoning(*grammar, rules), answer}));

@@ -1,4 +1,5 @@
-// The grammar of a whole reply: any reasoning, and then an answer in the wanted format, or tool calls.
+// Builds the grammar that constrains a whole reply: free reasoning, if any, and then an answer in the requested format,
+// or tool calls.
 #pragma once
 
 #include <memory>
@@ -21,18 +22,20 @@ struct AnswerFormat {
 };
 
 struct ReplyRules {
+  // Whether the reply has no reasoning, may open some, or starts inside reasoning that the prompt has opened.
   enum class Reasoning { none, optional, open };
 
   ReplySyntax syntax;
   Reasoning reasoning = Reasoning::none;
-  bool opens_answer = true;  // false if the prompt has done so
+  bool opens_answer = true;  // false if the prompt has already opened the answer
   std::span<const Tool> tools;
   ToolChoice choice;
   std::optional<AnswerFormat> format;
 };
 
-// Both throw for a format that is malformed, or strict and beyond a grammar. Grammar::loosened() names what they
-// could not enforce, of the format and of the tools. The first gives null if any reply will do.
+// Both throw for a format that is malformed, or that is strict and cannot be enforced in full. Grammar::loosened()
+// lists the keywords of the format and the tools that are not enforced. reply_grammar() returns null if the reply needs
+// no constraint.
 std::shared_ptr<const Grammar> reply_grammar(const ReplyRules& rules);
 std::shared_ptr<const Grammar> answer_grammar(const AnswerFormat& format);
 

@@ -1,5 +1,9 @@
-// Sorts a reply, as it is written, into reasoning, text and tool calls. However the reply is cut into pieces, the
-// result is the same. A call is held back, with all that follows it, for as long as it may still turn out to be text.
+// The streaming reasoning and tool-call parser: splits a reply, as it is generated, into reasoning, text and tool
+// calls. The result does not depend on how the reply is divided into chunks. A call is held back, with all that follows
+// it, for as long as it may still turn out to be text.
+//
+// ReplyScanner finds the markers and runs the tool-call parser. This class decides which of the calls count, and when
+// to emit them.
 #pragma once
 
 #include <string>
@@ -36,7 +40,8 @@ class ReplyReader {
   bool is_reasoning() const { return scanner_.is_reasoning(); }
 
  private:
-  // White space next to a marker belongs to the marker, so it is held until more text shows that it does not.
+  // The state of the reasoning or the answer text. White space next to a marker is dropped with the marker, so it is
+  // held back until more text shows that no marker follows.
   struct Channel {
     std::string held_space;
     bool has_text = false;
@@ -44,19 +49,19 @@ class ReplyReader {
   };
 
   void hold(ReplySegment segment);
-  void withdraw_doubted();
-  void withdraw_unconfirmed();
-  void release();
-  void give(ReplySegment& segment);
-  void give_text(const ReplySegment& segment);
+  void demote_provisional_calls();
+  void demote_unconfirmed_calls();
+  void flush();
+  void emit(ReplySegment& segment);
+  void emit_text(const ReplySegment& segment);
 
   Options options_;
   ReplyScanner scanner_;
   std::vector<ReplySegment> held_;
-  std::vector<size_t> doubted_;  // the held calls that must be the last
+  std::vector<size_t> provisional_;  // indexes into held_ of the calls that count only if no prose follows
   bool holds_raw_call_ = false;
   bool has_called_ = false;
-  Channel thought_;
+  Channel reasoning_;
   Channel answer_;
   std::vector<ReplyPiece> pieces_;
 };

@@ -10,18 +10,18 @@
 namespace samovar {
 namespace {
 
-// An unfinished call is read from its start each time. Beyond this size it must first grow by a share, which keeps the
-// whole cost linear.
+// An incomplete call is parsed again from its start when more text arrives. Beyond kShortCall bytes it must first grow
+// by 1/kGrowthDivisor, which keeps the total cost linear.
 constexpr size_t kShortCall = 1024;
 constexpr size_t kGrowthDivisor = 8;
-constexpr size_t kMostSecondReadings = 8;  // each may look to the end of the reply
+constexpr size_t kMostReparses = 8;  // each may scan to the end of the reply
 
 }  // namespace
 
 ReplyScanner::ReplyScanner(const ReplyOptions& options)
     : options_(options),
       markup_(options.syntax),
-      context_{.is_thought = options.start == ReplyStart::in_reasoning,
+      context_{.in_reasoning = options.start == ReplyStart::in_reasoning,
                .follows_prose = options.start == ReplyStart::in_answer},
       answered_(options.start == ReplyStart::in_answer),
       looks_for_reasoning_(options.start == ReplyStart::fresh) {
@@ -50,7 +50,7 @@ void ReplyScanner::add_call_markers() {
   add_all({kFence});
   add_all(syntax.weak_triggers);
   if (!syntax.weak_triggers.empty()) return;
-  // Here nothing but the trigger stands before the name, so without it a call begins with the name.
+  // In these syntaxes only the trigger precedes the name, so a call that lacks the trigger begins with the tool's name.
   const std::string_view after_name = markup_.header.empty() ? markup_.key_open : markup_.header.front();
   for (const Tool& tool : options_.tools) {
     markers_.push_back({fmt::format("{}{}", tool.name, after_name), Meaning::call});
@@ -69,7 +69,8 @@ bool ReplyScanner::is_active(Meaning meaning) const {
   return looks_for_reasoning_ && (meaning == Meaning::open_reasoning || !options_.answer_is_verbatim);
 }
 
-// It may be one that the text has only begun.
+// The active marker at this position, or null. Unless the text is whole, a marker also matches if the text ends partway
+// through it.
 const ReplyScanner::Marker* ReplyScanner::marker_at(size_t at, bool is_whole) const {
   const std::string_view rest = std::string_view(text_).substr(at);
   if (is_name_byte(rest.front()) && is_name_byte(at == start_ ? byte_before_ : text_[at - 1])) return nullptr;
@@ -90,17 +91,18 @@ void ReplyScanner::note_text(std::string_view text) {
   looks_for_reasoning_ = false;
 }
 
-void ReplyScanner::add(ReplySegment::Kind kind, size_t size, ReadCalls read) {
+void ReplyScanner::add(ReplySegment::Kind kind, size_t size, ParsedCalls parsed) {
   if (size == 0) return;
   std::string text = text_.substr(start_, size);
   start_ += size;
   byte_before_ = text.back();
-  if (kind == ReplySegment::Kind::text || (kind == ReplySegment::Kind::attempt && read.calls.empty())) note_text(text);
+  if (kind == ReplySegment::Kind::text || (kind == ReplySegment::Kind::call_attempt && parsed.calls.empty()))
+    note_text(text);
   const bool marker_may_follow = is_reasoning() || is_active(Meaning::open_reasoning) || is_active(Meaning::call);
-  segments_.push_back({kind, std::move(text), is_reasoning(), marker_may_follow, std::move(read)});
+  segments_.push_back({kind, std::move(text), is_reasoning(), marker_may_follow, std::move(parsed)});
 }
 
-// A call within reasoning ends with the reasoning at the latest.
+// The text in which to parse a call. Inside reasoning, it stops at the marker that closes the reasoning.
 CallText ReplyScanner::call_text(CallText::End end) {
   const std::string_view all = text_;
   if (!is_reasoning()) return {all.substr(start_), end, context_};
@@ -110,62 +112,63 @@ CallText ReplyScanner::call_text(CallText::End end) {
     const auto is_begun = [&](std::string_view marker) {
       return rest.size() < marker.size() && marker.starts_with(rest);
     };
-    if (end == CallText::End::open && (is_begun(syntax.close) || (quoted_thoughts_ && is_begun(syntax.open)))) break;
-    if (quoted_thoughts_ && rest.starts_with(syntax.open)) ++*quoted_thoughts_;
+    if (end == CallText::End::open && (is_begun(syntax.close) || (quoted_reasoning_depth_ && is_begun(syntax.open))))
+      break;
+    if (quoted_reasoning_depth_ && rest.starts_with(syntax.open)) ++*quoted_reasoning_depth_;
     if (!rest.starts_with(syntax.close)) continue;
-    if (quoted_thoughts_.value_or(0) == 0) break;
-    --*quoted_thoughts_;
+    if (quoted_reasoning_depth_.value_or(0) == 0) break;
+    --*quoted_reasoning_depth_;
   }
   const bool is_closed = all.substr(reasoning_end_).starts_with(syntax.close);
   return {all.substr(start_, reasoning_end_ - start_), is_closed ? CallText::End::by_model : end, context_};
 }
 
-// Whether the marker that cut a call short closes reasoning that one of its values has opened.
-bool ReplyScanner::quotes_reasoning(const CallText& text, const ReadCalls& read) const {
-  return is_reasoning() && read.verdict == ReadCalls::Verdict::broken && read.size == text.text.size() &&
+// Whether a call was cut short by a closing marker that may belong to reasoning quoted in one of the call's values.
+bool ReplyScanner::quotes_reasoning(const CallText& text, const ParsedCalls& parsed) const {
+  return is_reasoning() && parsed.outcome == ParsedCalls::Outcome::malformed && parsed.size == text.text.size() &&
          contains(text.text, options_.syntax.reasoning->open);
 }
 
-bool ReplyScanner::read_call(CallText::End end) {
-  using Verdict = ReadCalls::Verdict;
+bool ReplyScanner::parse_call(CallText::End end) {
+  using Outcome = ParsedCalls::Outcome;
   const CallText text = call_text(end);
   const size_t size = text.text.size();
   if (text.end == CallText::End::open && size < next_attempt_) return false;
-  ReadCalls read = read_calls(text, markup_, options_.tools);
-  const bool waits = read.verdict == Verdict::undecided;
+  ParsedCalls parsed = parse_tool_calls(text, markup_, options_.tools);
+  const bool waits = parsed.outcome == Outcome::incomplete;
   next_attempt_ = waits && size > kShortCall ? size + size / kGrowthDivisor : 0;
   if (waits) return false;
-  if (quoted_thoughts_) {
-    quoted_thoughts_.reset();
+  if (quoted_reasoning_depth_) {
+    quoted_reasoning_depth_.reset();
     reasoning_end_ = start_;
-  } else if (second_readings_ < kMostSecondReadings && quotes_reasoning(text, read)) {
-    ++second_readings_;
-    quoted_thoughts_ = 0;
+  } else if (reparse_count_ < kMostReparses && quotes_reasoning(text, parsed)) {
+    ++reparse_count_;
+    quoted_reasoning_depth_ = 0;
     reasoning_end_ = start_;
-    return read_call(end);
+    return parse_call(end);
   }
 
-  const bool is_broken = read.verdict == Verdict::broken || read.verdict == Verdict::orphan;
-  const auto is_written = [&](std::string_view trigger) { return contains(text.text.substr(0, read.size), trigger); };
-  context_.follows_broken_call |= is_broken;
+  const bool is_malformed = parsed.outcome == Outcome::malformed || parsed.outcome == Outcome::unmatched_close;
+  const auto is_written = [&](std::string_view trigger) { return contains(text.text.substr(0, parsed.size), trigger); };
+  context_.follows_malformed_call |= is_malformed;
   context_.follows_markup |=
-      read.calls.empty() && (is_broken || std::ranges::any_of(markup_.syntax->triggers, is_written));
-  context_.follows_raw_call |= !read.calls.empty() && read.is_raw;
-  const size_t read_size = read.size;
-  add(ReplySegment::Kind::attempt, read_size, std::move(read));
+      parsed.calls.empty() && (is_malformed || std::ranges::any_of(markup_.syntax->triggers, is_written));
+  context_.follows_raw_call |= !parsed.calls.empty() && parsed.has_raw_values;
+  const size_t parsed_size = parsed.size;
+  add(ReplySegment::Kind::call_attempt, parsed_size, std::move(parsed));
   return true;
 }
 
 // The unread text starts with the marker. Returns false if more text is needed.
-bool ReplyScanner::read_marker(const Marker& marker, CallText::End end) {
+bool ReplyScanner::parse_marker(const Marker& marker, CallText::End end) {
   if (text_.size() - start_ < marker.text.size()) return false;
-  if (marker.meaning == Meaning::call) return read_call(end);
+  if (marker.meaning == Meaning::call) return parse_call(end);
   if (marker.meaning == Meaning::nothing) {
     add(ReplySegment::Kind::other_marker, marker.text.size());
     return true;
   }
   add(ReplySegment::Kind::reasoning_marker, marker.text.size());
-  context_ = {.is_thought = marker.meaning == Meaning::open_reasoning,
+  context_ = {.in_reasoning = marker.meaning == Meaning::open_reasoning,
               .follows_prose = answered_,
               .follows_raw_call = context_.follows_raw_call};
   looks_for_reasoning_ = !answered_ && !options_.answer_is_verbatim;
@@ -180,8 +183,8 @@ std::vector<ReplySegment> ReplyScanner::scan(std::string_view more, CallText::En
     if (marker == nullptr && at < text_.size()) {
       ++at;
     } else if (at > start_) {
-      add(ReplySegment::Kind::text, at - start_);  // which may end the search for this marker
-    } else if (marker != nullptr && read_marker(*marker, end)) {
+      add(ReplySegment::Kind::text, at - start_);  // this text may make the marker inactive
+    } else if (marker != nullptr && parse_marker(*marker, end)) {
       at = start_;
     } else {
       break;

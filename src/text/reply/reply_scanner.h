@@ -1,5 +1,6 @@
-// Cuts a reply, as it is written, into segments of text, markers and calls, each with the text that it stood for.
-// However the reply is cut into pieces, the segments are the same, but for where text is split.
+// Splits a reply, as it is generated, into segments: text, markers and attempts at a tool call. Each segment keeps its
+// original text. The segments do not depend on how the reply is divided into chunks, except for where plain text is
+// split.
 #pragma once
 
 #include <optional>
@@ -8,31 +9,31 @@
 #include <string_view>
 #include <vector>
 
-#include "text/reply/call_reader.h"
+#include "text/reply/tool_call_parser.h"
 
 namespace samovar {
 
-// Where the prompt leaves the model.
+// Where the reply begins: before any marker, or inside reasoning or an answer that the prompt has opened.
 enum class ReplyStart { fresh, in_reasoning, in_answer };
 
 struct ReplyOptions {
   ReplySyntax syntax;
-  std::span<const Tool> tools;  // without any, no call is looked for
+  std::span<const Tool> tools;  // if empty, calls are not parsed
   ReplyStart start = ReplyStart::fresh;
-  bool inlines_reasoning = false;   // gives it as text, with its markers
+  bool inlines_reasoning = false;   // emit reasoning as text, with its markers
   bool answer_is_verbatim = false;  // once the answer has begun, nothing in it is a marker
   bool follows_grammar = false;     // a call without its trigger would have escaped the grammar, so it is text
-  bool takes_one_call = false;      // the first call is given once there is a second, not at the reply's end
+  bool takes_one_call = false;      // emit the first call once a second is parsed, not at the reply's end
 };
 
 struct ReplySegment {
-  enum class Kind { text, reasoning_marker, other_marker, attempt };
+  enum class Kind { text, reasoning_marker, other_marker, call_attempt };
 
   Kind kind;
   std::string text;
-  bool is_thought;
+  bool in_reasoning;
   bool marker_may_follow;
-  ReadCalls read;  // of an attempt to read a call
+  ParsedCalls parsed;  // set for a call attempt
 };
 
 class ReplyScanner {
@@ -40,7 +41,7 @@ class ReplyScanner {
   explicit ReplyScanner(const ReplyOptions& options);
 
   std::vector<ReplySegment> scan(std::string_view more, CallText::End end);
-  bool is_reasoning() const { return context_.is_thought; }
+  bool is_reasoning() const { return context_.in_reasoning; }
 
  private:
   enum class Meaning { open_reasoning, close_reasoning, nothing, call };
@@ -53,28 +54,29 @@ class ReplyScanner {
   void add_call_markers();
   bool is_active(Meaning meaning) const;
   const Marker* marker_at(size_t at, bool is_whole) const;
-  bool read_marker(const Marker& marker, CallText::End end);
-  bool read_call(CallText::End end);
+  bool parse_marker(const Marker& marker, CallText::End end);
+  bool parse_call(CallText::End end);
   CallText call_text(CallText::End end);
-  bool quotes_reasoning(const CallText& text, const ReadCalls& read) const;
-  void add(ReplySegment::Kind kind, size_t size, ReadCalls read = {});
+  bool quotes_reasoning(const CallText& text, const ParsedCalls& parsed) const;
+  void add(ReplySegment::Kind kind, size_t size, ParsedCalls parsed = {});
   void note_text(std::string_view text);
 
   ReplyOptions options_;
   CallMarkup markup_;
-  std::vector<Marker> markers_;  // where several begin, the first counts
-  std::string first_bytes_;      // of the markers
+  std::vector<Marker> markers_;  // if several match at one position, the first wins
+  std::string first_bytes_;      // the first byte of each marker
   CallContext context_;
   bool answered_;  // whether any of the answer's text has come
   bool looks_for_reasoning_;
   std::string text_;
-  size_t start_ = 0;          // of what is in no segment yet
-  char byte_before_ = ' ';    // that start
-  size_t reasoning_end_ = 0;  // no marker closes the reasoning before this
-  size_t next_attempt_ = 0;   // the size at which an unfinished call is read again
-  // While a call that quotes reasoning is read a second time: how many of its opening markers are not closed yet.
-  std::optional<size_t> quoted_thoughts_;
-  size_t second_readings_ = 0;
+  size_t start_ = 0;          // the first byte of text_ that is in no segment yet
+  char byte_before_ = ' ';    // the byte before start_
+  size_t reasoning_end_ = 0;  // no marker closes the reasoning before this position
+  size_t next_attempt_ = 0;   // the size at which an incomplete call is parsed again
+  // Set while a call whose arguments quote reasoning markers is parsed a second time: how many of the quoted opening
+  // markers are not closed yet.
+  std::optional<size_t> quoted_reasoning_depth_;
+  size_t reparse_count_ = 0;
   std::vector<ReplySegment> segments_;
 };
 

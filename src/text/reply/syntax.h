@@ -1,5 +1,5 @@
-// How the model families mark reasoning and tool calls, as data. The reader, the grammar and the prompt all work from
-// these tables, so a new family is a new row.
+// How the model families mark reasoning and tool calls, as tables. The parser, the grammar and the prompt all work from
+// these tables, so a new family needs a new row, not a parser of its own.
 #pragma once
 
 #include <span>
@@ -17,7 +17,7 @@ struct ReasoningSyntax {
   std::string_view close;
   std::string_view after_close;
   std::string_view answer_open;
-  std::vector<std::string_view> ignored;  // markers that carry no text. With these, reasoning may come at any point.
+  std::vector<std::string_view> ignored;  // markers to drop; if there are any, reasoning may come at any point
 };
 
 // Calls are: group_open CALL (separator CALL)* group_close.
@@ -25,12 +25,13 @@ struct ReasoningSyntax {
 struct CallSyntax {
   std::string_view name;
   std::vector<std::string_view> triggers;  // a call is under way when one of these has been written
-  // What a call may begin with when the model leaves out the trigger. Prose has these too, so they prove less.
+  // What a call may begin with when the model leaves out the trigger. These also occur in prose, so they are weaker
+  // evidence of a call.
   std::vector<std::string_view> weak_triggers;
   std::string_view group_open;
   std::string_view open;
   std::string_view envelope_key;
-  std::string_view after_name;  // may come there, with text that is skipped
+  std::string_view after_name;  // an optional marker after the name, with text that is skipped
   std::string_view arguments_open;
   Notation notation;
   std::string_view close;
@@ -52,7 +53,7 @@ struct ReplySyntax {
   bool uses(std::string_view token) const;
 };
 
-// The first of each is the most common, and serves templates that show none.
+// The first entry of each table is the most common syntax, and the default for templates that show none.
 std::span<const ReasoningSyntax> reasoning_syntaxes();
 std::span<const CallSyntax> call_syntaxes();
 

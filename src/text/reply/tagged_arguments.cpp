@@ -12,7 +12,8 @@ namespace samovar {
 namespace {
 
 constexpr size_t kMostTaggedArguments = 2000;
-constexpr size_t kLongestLook = 8;  // in markers. Looking further ahead from each tag would take quadratic time.
+// Unlimited look-ahead from each tag would take quadratic time.
+constexpr size_t kMostLookaheadMarkers = 8;
 constexpr size_t kLongestTag = 64;
 
 // Between tags, only the schema tells the number 1 from the text "1".
@@ -21,56 +22,58 @@ Json typed_value(std::string_view text, unsigned types) {
   const std::string padded = std::string(text) + " ";
   bool reached_end = false;
   Cursor in(padded, reached_end);
-  MendedJson read = read_mended_json(in);
-  if (read.reading != Reading::complete || !in.after_space().at_end() || read.value.is_string()) return text;
-  if (read.slips.key_repeats) return text;
-  if ((types & json_type::string) == 0) return std::move(read.value);
-  const unsigned type = read.value.is_binary() ? type_of(Json::parse(write_json(read.value))) : type_of(read.value);
-  return (types & type) != 0 && !read.slips.any ? std::move(read.value) : Json(text);
+  RepairedJson parsed = read_repaired_json(in);
+  if (parsed.reading != Reading::complete || !in.after_space().at_end() || parsed.value.is_string()) return text;
+  if (parsed.defects.key_repeats) return text;
+  if ((types & json_type::string) == 0) return std::move(parsed.value);
+  const unsigned type =
+      parsed.value.is_binary() ? type_of(Json::parse(write_json(parsed.value))) : type_of(parsed.value);
+  return (types & type) != 0 && !parsed.defects.any ? std::move(parsed.value) : Json(text);
 }
 
 bool take_repeated(Cursor& in, std::string_view word) {
   size_t count = 0;
-  while (count < kLongestLook && in.take_word(word)) ++count;
+  while (count < kMostLookaheadMarkers && in.take_word(word)) ++count;
   return count > 0;
 }
 
-class TaggedReader {
+class TaggedArgumentParser {
  public:
-  TaggedReader(Cursor& in, const CallMarkup& markup, const DeclaredTool& tool)
+  TaggedArgumentParser(Cursor& in, const CallMarkup& markup, const DeclaredTool& tool)
       : in_(in), markup_(markup), tool_(tool), element_(markup.value_close.substr(2, markup.value_close.size() - 3)) {}
 
-  TaggedArguments read() {
-    while (!read_.is_cut_off && read_.values.size() < kMostTaggedArguments) {
-      read_.closers = markup_.take_closers(in_);
-      read_.is_ambiguous |= read_.closers.starts_over;
-      closes_twice_ |= read_.closers.closes_value;
+  TaggedArguments parse() {
+    while (!result_.is_cut_off && result_.values.size() < kMostTaggedArguments) {
+      result_.closers = markup_.take_closers(in_);
+      result_.is_ambiguous |= result_.closers.continues_after_close;
+      closes_twice_ |= result_.closers.closes_value;
       const std::optional<std::string> key = take_key(in_);
       if (!key) break;
       argument(*key);
     }
-    // One slip can be told from quoted markup, but not both in one call.
-    read_.is_ambiguous |= read_.has_unclosed_value && (quotes_markup_ || closes_twice_);
-    read_.is_ambiguous |= quotes_markup_ && !read_.closers.has_innermost;
-    read_.is_ambiguous |= read_.values.size() == kMostTaggedArguments;
-    read_.is_ambiguous |= std::ranges::any_of(suspects_, [&](const std::string& key) { return is_missing(key); });
-    return std::move(read_);
+    // A missing tag and quoted markup can each be recognized alone, but not both in one call.
+    result_.is_ambiguous |= result_.has_unclosed_value && (quotes_markup_ || closes_twice_);
+    result_.is_ambiguous |= quotes_markup_ && !result_.closers.has_innermost;
+    result_.is_ambiguous |= result_.values.size() == kMostTaggedArguments;
+    result_.is_ambiguous |=
+        std::ranges::any_of(maybe_swallowed_keys_, [&](const std::string& key) { return is_missing(key); });
+    return std::move(result_);
   }
 
  private:
-  // A value under way, and what has been opened within it.
+  // The value being parsed, and the markup that has been opened inside it.
   struct Value {
     Cursor start;
-    bool has_own_lines;  // as its tags then have
-    size_t calls = 0;
-    size_t arguments = 0;  // tags that stand as the call's own do. They must be closed within the value.
-    size_t mentions = 0;   // other opening tags, which need not be
+    bool has_own_lines;    // the value begins on a new line, so real tags have lines of their own
+    size_t calls = 0;      // quoted calls that are still open
+    size_t arguments = 0;  // opening tags laid out like real ones, which must be closed inside the value
+    size_t mentions = 0;   // other opening tags, which need not be closed
     bool opens_within_line = false;
   };
 
-  bool is_missing(const std::string& key) const { return tool_.keys().contains(key) && !read_.values.contains(key); }
+  bool is_missing(const std::string& key) const { return tool_.keys().contains(key) && !result_.values.contains(key); }
 
-  // Up to the start of its value. Any one of the tags around it may be missing, or be repeated.
+  // Consumes a key, up to the start of its value. Any one of the tags around the key may be missing or repeated.
   std::optional<std::string> take_key(Cursor& from) const {
     Cursor in = from;
     const bool is_opened = take_repeated(in, markup_.key_open);
@@ -93,7 +96,7 @@ class TaggedReader {
 
   bool sees_key(Cursor in) const { return take_key(in).has_value(); }
 
-  // A call's opening and name, if an argument or the call's end comes next.
+  // Consumes a call's head (its opening markers and name), if an argument or the call's end comes next.
   bool take_call_head(Cursor& from) const {
     Cursor in = from;
     if (in.take_longest(markup_.openers).empty()) return false;
@@ -105,8 +108,8 @@ class TaggedReader {
     return true;
   }
 
-  // Within a value, only a head as the syntax writes it begins a call. `<tool_call> tags` may be the last words of a
-  // value that was not closed, and would then take the arguments after it.
+  // Inside a value, only a head in the syntax's exact form begins a call. Otherwise `<tool_call> tags` at the end of an
+  // unclosed value would count as a quoted call, and swallow the arguments after it.
   bool take_exact_call_head(Cursor& from) const {
     Cursor next = from;
     std::string_view opener = next.take_longest(markup_.openers);
@@ -114,7 +117,7 @@ class TaggedReader {
     return markup_.syntax->open.ends_with(opener) && !next.sees_one_of(kWhiteSpace) && take_call_head(from);
   }
 
-  // Documents show how a call begins, in backticks, and never close it.
+  // Skips a call's head in backticks. Documentation shows how a call begins that way, and never closes the call.
   bool skip_code_span(const Value& value) {
     if (!in_.since(value.start).ends_with('`')) return false;
     Cursor next = in_;
@@ -125,19 +128,19 @@ class TaggedReader {
     return true;
   }
 
-  // A closing tag that stands twice was either repeated, or is the value's own end. This tells whether the value, as
-  // it was read, gives a reason to think of the other case.
-  bool has_doubtful_end(const Value& value, std::string_view text) const {
+  // If a closing tag occurs twice, either the model repeated it, or the first one is the end of the value's text.
+  // Returns whether the value gives a reason to suspect the latter.
+  bool has_ambiguous_end(const Value& value, std::string_view text) const {
     if (value.opens_within_line && value.has_own_lines && text.ends_with(fmt::format("\n{}", markup_.value_close))) {
       return true;
     }
-    if (Cursor next = in_; !markup_.take_closers(next, kLongestLook).closes_value) return false;
+    if (Cursor next = in_; !markup_.take_closers(next, kMostLookaheadMarkers).closes_value) return false;
     return text.empty() || text.ends_with(' ') || trimmed_end(text).ends_with(':') || contains(text, element_);
   }
 
   void argument(const std::string& key) {
-    const bool is_repeated = read_.values.contains(key);
-    Json& place = member_to_write(read_.values, key);
+    const bool is_repeated = result_.values.contains(key);
+    Json& place = member_to_write(result_.values, key);
     const unsigned types = tool_.types_of(key);
     const bool has_lines = markup_.syntax->notation.tags->key_close.ends_with('\n');
     Value value{in_, has_lines && in_.sees("\n")};
@@ -145,20 +148,20 @@ class TaggedReader {
     if (!cdata) skip_json(types);
     const Cursor after_cdata = in_;
     if (!find_end(value)) {
-      read_.is_cut_off = true;
+      result_.is_cut_off = true;
       return;
     }
     std::string_view text = in_.since(value.start);
-    read_.is_ambiguous |= cdata && !trimmed(in_.since(after_cdata)).empty();
+    result_.is_ambiguous |= cdata && !trimmed(in_.since(after_cdata)).empty();
     if (!in_.take(markup_.value_close)) {
-      read_.has_unclosed_value = true;
+      result_.has_unclosed_value = true;
       text = without_garbled_close(text, key);
     }
     if (value.has_own_lines) text.remove_prefix(1);
     if (has_lines && text.ends_with('\n')) text.remove_suffix(1);
-    read_.is_ambiguous |= has_doubtful_end(value, text);
+    result_.is_ambiguous |= has_ambiguous_end(value, text);
     Json typed = typed_value(cdata.value_or(text), types);
-    read_.is_ambiguous |= is_repeated && place != typed;
+    result_.is_ambiguous |= is_repeated && place != typed;
     place = std::move(typed);
   }
 
@@ -167,23 +170,23 @@ class TaggedReader {
     const std::string_view text = in_.take_until(kCdataClose);
     in_.take(kCdataClose);
     // A section that was not closed has run on into the next.
-    read_.is_ambiguous |= contains(text, kCdataOpen);
+    result_.is_ambiguous |= contains(text, kCdataOpen);
     return text;
   }
 
-  // Within the strings of a list or an object, a tag means nothing.
+  // Skips a value that is a JSON array or object, because a tag inside its strings is not markup.
   void skip_json(unsigned types) {
     Cursor next = in_.after_space();
     const bool is_json =
         ((types & json_type::array) != 0 && next.sees("[")) || ((types & json_type::object) != 0 && next.sees("{"));
     if (!is_json) return;
     const Cursor start = next;
-    if (read_mended_json(next).reading != Reading::complete) return;
-    // JSON proper has no tag on a line of its own: there an unclosed string has run on.
+    if (read_repaired_json(next).reading != Reading::complete) return;
+    // Valid JSON cannot have a tag on a line of its own. If there is one, an unclosed string has run on past the value.
     if (!contains(next.since(start), fmt::format("\n{}", markup_.value_close))) in_ = next;
   }
 
-  // Such as </parameter/>, or </path> for the argument `path`.
+  // Removes a garbled closing tag, such as </parameter/>, or </path> for the argument `path`.
   std::string_view without_garbled_close(std::string_view text, const std::string& key) const {
     const size_t at = text.rfind("</");
     if (at == std::string_view::npos) return text;
@@ -222,7 +225,7 @@ class TaggedReader {
     }
   }
 
-  // Moves on if the value does not end here.
+  // Whether the value ends at the tag under the cursor. If it does not, the cursor moves on.
   bool ends_at_tag(Value& value) {
     if (in_.sees(markup_.value_close)) return ends_at_value_close(value);
     if (Cursor next = in_; in_.sees(markup_.key_open)) {
@@ -245,7 +248,7 @@ class TaggedReader {
       value.opens_within_line |= is_within_line;
       quotes_markup_ = true;
       ++value.mentions;
-      note_suspects();
+      note_swallowed_keys();
     }
     return false;
   }
@@ -256,9 +259,13 @@ class TaggedReader {
     const bool stands_as_argument = !value.has_own_lines || starts_line(value) || after.sees("\n");
     if (stands_as_argument && value.arguments == 0 && is_missing(key)) return true;
     value.opens_within_line |= !starts_line(value);
-    ++(stands_as_argument ? value.arguments : value.mentions);
+    if (stands_as_argument) {
+      ++value.arguments;
+    } else {
+      ++value.mentions;
+    }
     quotes_markup_ = true;
-    suspects_.insert(key);
+    maybe_swallowed_keys_.insert(key);
     in_ = after;
     return false;
   }
@@ -274,26 +281,28 @@ class TaggedReader {
     } else if (value.mentions > 0) {
       --value.mentions;
     } else {
-      note_suspects();
+      note_swallowed_keys();
     }
     return false;
   }
 
-  // A closing tag is the value's own if what follows may follow a value.
+  // A closing tag ends the value if what comes next can follow a value: a key, a call, the call's end or the text's.
   bool is_closing(const Value& value, Cursor after) const {
     const bool next_has_own_line = after.sees(markup_.syntax->notation.tags->value_close);
     if (value.has_own_lines && !starts_line(value) && next_has_own_line) return false;
-    const Closers run = markup_.take_closers(after, kLongestLook);
+    const Closers run = markup_.take_closers(after, kMostLookaheadMarkers);
     if (run.closes_value && value.mentions > 0) return false;
-    if (run.count == kLongestLook || run.has_outermost || (run.closes_call && value.mentions == 0)) return true;
+    if (run.count == kMostLookaheadMarkers || run.has_outermost || (run.closes_call && value.mentions == 0))
+      return true;
     return after.after_space().at_end() || sees_key(after) || take_call_head(after);
   }
 
-  // At a call's closing tag within a value: whether no closing tag of the value comes before the next call.
+  // At a call's closing tag inside a value: whether the call really ends here, because no closing tag of the value
+  // comes before the next call.
   bool sees_end_of_call() const {
     Cursor next = in_;
-    const Closers run = markup_.take_closers(next, kLongestLook);
-    if (run.closes_value || run.count == kLongestLook) return false;
+    const Closers run = markup_.take_closers(next, kMostLookaheadMarkers);
+    if (run.closes_value || run.count == kMostLookaheadMarkers) return false;
     for (next = next.after_space(); !next.at_end() && !take_exact_call_head(next); next.take_until("<")) {
       if (!run.has_outermost || next.sees(markup_.key_open) || markup_.take_closers(next, 1).count > 0) return false;
       next.skip(1);
@@ -301,8 +310,9 @@ class TaggedReader {
     return true;
   }
 
-  // After a tag that was taken for part of a value, a key's name may be what is left of that argument's own tag.
-  void note_suspects() {
+  // Records the declared keys that are named just after a tag that was taken as part of a value. Such a name may be
+  // what remains of that argument's garbled opening tag.
+  void note_swallowed_keys() {
     Cursor next = in_.after_space();
     std::string word;
     for (const char byte : std::string(next.take_until_one_of(">\n", kLongestTag)) + ' ') {
@@ -310,7 +320,7 @@ class TaggedReader {
         word += byte;
         continue;
       }
-      if (tool_.keys().contains(word)) suspects_.insert(word);
+      if (tool_.keys().contains(word)) maybe_swallowed_keys_.insert(word);
       word.clear();
     }
   }
@@ -319,16 +329,16 @@ class TaggedReader {
   const CallMarkup& markup_;
   const DeclaredTool& tool_;
   std::string_view element_;  // such as `parameter`
-  TaggedArguments read_;
+  TaggedArguments result_;
   bool quotes_markup_ = false;
   bool closes_twice_ = false;
-  std::set<std::string> suspects_;  // keys that a value has swallowed, unless they are given elsewhere
+  std::set<std::string> maybe_swallowed_keys_;  // these make the call ambiguous, unless they are given elsewhere
 };
 
 }  // namespace
 
 TaggedArguments read_tagged_arguments(Cursor& in, const CallMarkup& markup, const DeclaredTool& tool) {
-  return TaggedReader(in, markup, tool).read();
+  return TaggedArgumentParser(in, markup, tool).parse();
 }
 
 }  // namespace samovar

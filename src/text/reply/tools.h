@@ -1,4 +1,4 @@
-// Functions that a model may call, and its calls.
+// The types of tool calling: a function that the model may call, a call to one, and the request's tool choice.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ struct Tool {
 struct ToolCall {
   std::string id;
   std::string name;
-  std::string arguments;  // JSON text. In a history it may be anything.
+  std::string arguments;  // JSON text; in a conversation's history it may be any text
   bool operator==(const ToolCall&) const = default;
 };
 

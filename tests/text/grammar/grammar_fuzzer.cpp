@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "support/fuzzer.h"
+#include "text/grammar/earley_recognizer.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/json_schema.h"
-#include "text/grammar/recognizer.h"
 #include "text/grammar/regex.h"
 
 namespace samovar::test {
@@ -56,11 +56,11 @@ void fuzz(std::string_view input) {
   const auto grammar = std::make_shared<Grammar>();
   grammar->finish(add_source(*grammar, kind, take_field(input)));
 
-  Recognizer recognizer(grammar);
-  Recognizer::State state = recognizer.start();
-  const auto is_alive = [](Recognizer::State next) { return next != Recognizer::State::dead; };
+  EarleyRecognizer recognizer(grammar);
+  EarleyRecognizer::State state = recognizer.start();
+  const auto is_alive = [](EarleyRecognizer::State next) { return next != EarleyRecognizer::State::dead; };
   for (const char wanted : input.substr(0, kMostBytes)) {
-    const Recognizer::Row& row = recognizer.row(state);
+    const EarleyRecognizer::Row& row = recognizer.row(state);
     if (std::ranges::none_of(row, is_alive)) {
       ensure(recognizer.is_complete(state), "a text that is allowed so far can be ended");
       return;
@@ -68,7 +68,7 @@ void fuzz(std::string_view input) {
     auto byte = static_cast<uint8_t>(wanted);
     while (!is_alive(row[byte])) ++byte;
     state = row[byte];
-    if (byte % 16 == 0) state = recognizer.keep_only(state);
+    if (byte % 16 == 0) state = recognizer.collect_garbage(state);
   }
 }
 

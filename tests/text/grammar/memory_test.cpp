@@ -1,4 +1,5 @@
-// What grammars and recognizers hold, compared with what they take from the allocator.
+// Compares the memory that grammars and recognizers report with what they take from the allocator, and checks its
+// limits.
 #include <gmock/gmock.h>
 #include <malloc.h>
 
@@ -6,9 +7,9 @@
 #include <random>
 
 #include "support/files.h"
+#include "text/grammar/earley_recognizer.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/json_schema.h"
-#include "text/grammar/recognizer.h"
 
 namespace samovar {
 namespace {
@@ -28,23 +29,25 @@ std::shared_ptr<const Grammar> gbnf_grammar(std::string_view source) {
   return grammar;
 }
 
-// Reads that many bytes of the alphabet, each chosen among those that are allowed, as a token filter would.
-Recognizer::State wander(Recognizer& recognizer, std::string_view alphabet, size_t length) {
+// Feeds the recognizer up to `length` random bytes of the alphabet, each one allowed, as a token filter would.
+EarleyRecognizer::State random_walk(EarleyRecognizer& recognizer, std::string_view alphabet, size_t length) {
   std::mt19937 random(1);
-  Recognizer::State state = recognizer.start();
+  EarleyRecognizer::State state = recognizer.start();
   for (size_t i = 0; i < length; ++i) {
-    recognizer.renew_budget();
+    recognizer.reset_work_budget();
     std::string allowed(alphabet);
-    std::erase_if(allowed, [&](char byte) { return recognizer.after(state, {&byte, 1}) == Recognizer::State::dead; });
+    std::erase_if(allowed, [&](char byte) {
+      return recognizer.advance(state, {&byte, 1}) == EarleyRecognizer::State::dead;
+    });
     if (allowed.empty()) break;
-    state = recognizer.after(state, allowed.substr(random() % allowed.size(), 1));
-    if (recognizer.is_crowded()) state = recognizer.keep_only(state);
-    recognizer.likeness(state, 12);
+    state = recognizer.advance(state, allowed.substr(random() % allowed.size(), 1));
+    if (recognizer.needs_collection()) state = recognizer.collect_garbage(state);
+    recognizer.equivalence_class(state, 12);
   }
   return state;
 }
 
-TEST(GrammarMemory, TheCountsCoverWhatIsAllocated) {
+TEST(GrammarMemory, ReportedBytesCoverWhatIsAllocated) {
   for (const char* schema : {R"({"type": "array", "items": {"type": "number", "minimum": 0, "multipleOf": 9.97}})",
                              R"({"type": "string", "pattern": "^(\\w+ ?){30,100}$"})",
                              R"({"type": "array", "items": {"enum": ["a1", "a 2", 12, 2.1]}, "maxItems": 900})"}) {
@@ -55,58 +58,59 @@ TEST(GrammarMemory, TheCountsCoverWhatIsAllocated) {
     EXPECT_THAT(grammar->bytes(), testing::AllOf(testing::Ge(of_grammar), testing::Le(2 * of_grammar))) << schema;
 
     before = allocated_bytes;
-    Recognizer recognizer(grammar);
-    wander(recognizer, "[\"a 12.,", 500);
+    EarleyRecognizer recognizer(grammar);
+    random_walk(recognizer, "[\"a 12.,", 500);
     const size_t of_states = allocated_bytes - before;
     EXPECT_THAT(recognizer.bytes(), testing::AllOf(testing::Ge(of_states), testing::Le(2 * of_states))) << schema;
   }
 }
 
-TEST(GrammarMemory, ACountThatNeverComesBackIsForgotten) {
-  Recognizer recognizer(gbnf_grammar("root ::= [ab]{999999999}"));
-  wander(recognizer, "ab", 20'000);  // each state has a row of 1 KiB
+TEST(GrammarMemory, StatesThatNeverRecurAreCollected) {
+  EarleyRecognizer recognizer(gbnf_grammar("root ::= [ab]{999999999}"));
+  random_walk(recognizer, "ab", 20'000);  // each state has 1 KiB of transitions
   EXPECT_LT(recognizer.bytes(), 9 * kMiB);
 }
 
 TEST(GrammarMemory, ACountOfWordsTakesOneSmallStateForEachCharacter) {
-  Recognizer recognizer(schema_grammar(R"({"type": "string", "pattern": "^(\\S+\\s*){30,100}$"})"));
+  EarleyRecognizer recognizer(schema_grammar(R"({"type": "string", "pattern": "^(\\S+\\s*){30,100}$"})"));
   std::string text = "\"";
   for (size_t word = 0; word < 100; ++word) text += "some ";
-  const Recognizer::State full = recognizer.after(recognizer.start(), text);
-  EXPECT_TRUE(recognizer.is_complete(recognizer.after(full, "\"")));
-  EXPECT_EQ(recognizer.after(full, "a"), Recognizer::State::dead);
+  const EarleyRecognizer::State full = recognizer.advance(recognizer.start(), text);
+  EXPECT_TRUE(recognizer.is_complete(recognizer.advance(full, "\"")));
+  EXPECT_EQ(recognizer.advance(full, "a"), EarleyRecognizer::State::dead);
   EXPECT_LT(recognizer.bytes(), 4 * kKiB * text.size());
 }
 
-TEST(GrammarMemory, StatesThatAllStayAliveAreSweptOnlyAFewTimes) {
-  Recognizer recognizer(gbnf_grammar(R"(root ::= "a" root "b" | "a"{999999999})"));
-  size_t sweeps = 0;
+TEST(GrammarMemory, StatesThatAllStayLiveAreCollectedOnlyAFewTimes) {
+  EarleyRecognizer recognizer(gbnf_grammar(R"(root ::= "a" root "b" | "a"{999999999})"));
+  size_t collections = 0;
   const auto read_until_the_limit = [&] {
-    for (Recognizer::State state = recognizer.start(); sweeps < 20; state = recognizer.after(state, "a")) {
-      recognizer.renew_budget();
-      if (recognizer.is_crowded()) {
-        state = recognizer.keep_only(state);
-        ++sweeps;
+    for (EarleyRecognizer::State state = recognizer.start(); collections < 20; state = recognizer.advance(state, "a")) {
+      recognizer.reset_work_budget();
+      if (recognizer.needs_collection()) {
+        state = recognizer.collect_garbage(state);
+        ++collections;
       }
-      for (const size_t horizon : {4, 12, 80}) recognizer.likeness(state, horizon);
+      for (const size_t horizon : {4, 12, 80}) recognizer.equivalence_class(state, horizon);
     }
   };
   EXPECT_THAT(test::error_of(read_until_the_limit), testing::HasSubstr("too ambiguous"));
 }
 
 TEST(GrammarMemory, StatesEndInAnErrorAtTheirLimit) {
-  Recognizer recognizer(gbnf_grammar("root ::= [a]{999999999}"));
+  EarleyRecognizer recognizer(gbnf_grammar("root ::= [a]{999999999}"));
   const auto read_for_ever = [&] {
-    for (Recognizer::State state = recognizer.start();; state = recognizer.after(state, "a")) recognizer.renew_budget();
+    for (EarleyRecognizer::State state = recognizer.start();; state = recognizer.advance(state, "a"))
+      recognizer.reset_work_budget();
   };
   EXPECT_THAT(test::error_of(read_for_ever), testing::HasSubstr("too ambiguous"));
-  EXPECT_LT(recognizer.bytes(), Recognizer::kMostBytes + kMiB);
+  EXPECT_LT(recognizer.bytes(), EarleyRecognizer::kMostBytes + kMiB);
 }
 
 }  // namespace
 }  // namespace samovar
 
-// Where these are inlined, GCC takes them for a mismatch of new and free.
+// If these are inlined, GCC warns of a mismatch between new and free.
 [[gnu::noinline]] void* operator new(size_t size) {
   void* block = std::malloc(std::max<size_t>(size, 1));
   if (block == nullptr) throw std::bad_alloc();

@@ -107,7 +107,7 @@ RANGES = [
     NUMBER | {"multipleOf": 1, "maximum": 10},
 ]
 
-# A schema, the keyword that it loses, and a valid document.
+# A schema, the keyword that is loosened, and a valid document.
 LOOSENED = [
     ({"not": NULL}, "not", 1),
     ({"if": NULL, "then": False}, "if", 1),
@@ -241,7 +241,7 @@ def test_a_malformed_schema_fails_a_strict_format_but_not_a_tool(reply_driver, s
     assert "error" not in reply_driver(syntax=["Qwen JSON", "<think>"], tools={"f": schema}, strict=True)
 
 
-def test_the_ways_of_draft_3_are_loosened(reply_driver):
+def test_draft_3_forms_are_loosened(reply_driver):
     answer = reply_driver(schema=record(a={"type": "any"}, b=record() | {"required": True}), texts=['{"a":1,"b":{}}'])
     assert (answer["loosened"], answer["accepted"]) == (["required", "type"], [True])
 

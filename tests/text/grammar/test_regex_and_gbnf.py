@@ -11,17 +11,17 @@ import pytest
 SHORT_TEXTS = ["".join(letters) for length in range(5) for letters in product("abé", repeat=length)]
 
 
-def random_pattern(chance, depth=0):
+def random_pattern(rng, depth=0):
     def atom():
-        if depth < 2 and chance.random() < 0.4:
-            return chance.choice(["(", "(?:"]) + random_pattern(chance, depth + 1) + ")"
-        return chance.choice(["a", "b", "é", ".", "[^a]", "[a-b]", r"\w", r"\W", r"[\x61\u00e9]"])
+        if depth < 2 and rng.random() < 0.4:
+            return rng.choice(["(", "(?:"]) + random_pattern(rng, depth + 1) + ")"
+        return rng.choice(["a", "b", "é", ".", "[^a]", "[a-b]", r"\w", r"\W", r"[\x61\u00e9]"])
 
     def sequence():
         counts = ["", "", "", "*", "+", "?", "*?", "{2}", "{0}", "{1,2}", "{2,}"]
-        return "".join(atom() + chance.choice(counts) for _ in range(chance.randrange(3)))
+        return "".join(atom() + rng.choice(counts) for _ in range(rng.randrange(3)))
 
-    return "|".join(sequence() for _ in range(chance.randint(1, 2)))
+    return "|".join(sequence() for _ in range(rng.randint(1, 2)))
 
 
 def matches(pattern, texts, how=re.fullmatch):
@@ -29,9 +29,9 @@ def matches(pattern, texts, how=re.fullmatch):
 
 
 def test_random_patterns_agree_with_python(reply_driver):
-    chance = random.Random(1)
+    rng = random.Random(1)
     for _ in range(40):
-        pattern = random_pattern(chance)
+        pattern = random_pattern(rng)
         assert reply_driver(regex=pattern, texts=SHORT_TEXTS)["accepted"] == matches(pattern, SHORT_TEXTS), pattern
 
 
@@ -121,7 +121,7 @@ def test_errors_say_what_and_where(reply_driver, kind, source, error):
         "numbers",
     ],
 )
-def test_a_mask_equals_trying_each_token_on_a_recognizer_that_forgets(reply_driver, grammar):
+def test_a_mask_equals_trying_each_token_on_an_uncached_recognizer(reply_driver, grammar):
     assert reply_driver(**grammar, walks=2, audit=True)["walked"]
 
 
@@ -130,27 +130,25 @@ def test_an_ambiguous_pattern_costs_no_more_as_the_text_grows(reply_driver, patt
     assert reply_driver(schema={"pattern": pattern}, texts=[f'"{"ab" * 20_000}"'])["accepted"] == [True]
 
 
-def pattern_with_look_ahead(chance, depth):
+def pattern_with_look_ahead(rng, depth):
     if depth == 0:
-        return chance.choice(["a", "b", "[ab]", ".", "^", "$", "c"])
-    left, right = pattern_with_look_ahead(chance, depth - 1), pattern_with_look_ahead(chance, depth - 1)
-    return chance.choice(["{}{}", "(?:{}|{})", "(?={}){}", "(?!{}){}", "(?:{})*{}", "{}(?:{}){{0,2}}"]).format(
-        left, right
-    )
+        return rng.choice(["a", "b", "[ab]", ".", "^", "$", "c"])
+    left, right = pattern_with_look_ahead(rng, depth - 1), pattern_with_look_ahead(rng, depth - 1)
+    return rng.choice(["{}{}", "(?:{}|{})", "(?={}){}", "(?!{}){}", "(?:{})*{}", "{}(?:{}){{0,2}}"]).format(left, right)
 
 
-def test_look_ahead_and_anchors_match_as_python_has_them(reply_driver):
-    chance = random.Random(0)
+def test_look_ahead_and_anchors_match_as_in_python(reply_driver):
+    rng = random.Random(0)
     texts = ["".join(letters) for size in range(4) for letters in itertools.product("abc", repeat=size)]
     for _ in range(100):
-        pattern = pattern_with_look_ahead(chance, 3)
+        pattern = pattern_with_look_ahead(rng, 3)
         whole = reply_driver(regex=f"{pattern}|z", texts=texts)
         assert whole["accepted"] == [bool(re.fullmatch(pattern, text)) for text in texts], pattern
         within = reply_driver(schema={"pattern": f"{pattern}|z"}, texts=[f'"{text}"' for text in texts])
         assert within["accepted"] == [bool(re.search(pattern, text)) for text in texts], pattern
 
 
-def test_a_count_that_is_too_open_for_an_automaton_is_still_followed(reply_driver):
+def test_an_ambiguous_count_that_is_too_large_for_a_dfa_still_matches(reply_driver):
     texts = ["a" * 89, "a" * 90, "ab " * 92, "ab " * 93, "ab " * 44, "ab " * 45]
     answer = reply_driver(regex=r"(\S+\s*){90,92}", texts=texts)
     assert answer["accepted"] == [False, True, True, False, False, True]

@@ -1,4 +1,4 @@
-"""A schema never changes a valid value: seeded numbers and strings, in many spellings, compared with jsonschema."""
+"""A schema never changes a valid value: seeded numbers and strings, in many written forms, compared with jsonschema."""
 
 import ipaddress
 import json
@@ -34,7 +34,7 @@ Validator = validators.extend(Draft202012Validator, {"multipleOf": exact_multipl
 
 
 def agree(reply_driver, schema, texts, walks=0):
-    """Returns the texts of the random walks."""
+    """Checks that the grammar and jsonschema accept the same texts. Returns the texts of the random walks."""
     validator = Validator(schema, format_checker=FormatChecker())
     answer = reply_driver(schema=schema, texts=texts, walks=walks, strict=True)
     valid = [validator.is_valid(json.loads(text)) for text in texts]
@@ -47,11 +47,11 @@ def agree(reply_driver, schema, texts, walks=0):
     return answer["walked"]
 
 
-def random_number(chance):
-    any_double = struct.unpack("d", struct.pack("Q", chance.randrange(0x7FF << 52)))[0]
-    short = round(chance.uniform(0, 10 ** chance.randrange(4)), chance.randrange(4))
-    whole = chance.randrange(10 ** chance.randint(1, 40))
-    return chance.choice([1, 1, -1]) * chance.choice([chance.choice(EDGES), any_double, short, whole])
+def random_number(rng):
+    any_double = struct.unpack("d", struct.pack("Q", rng.randrange(0x7FF << 52)))[0]
+    short = round(rng.uniform(0, 10 ** rng.randrange(4)), rng.randrange(4))
+    whole = rng.randrange(10 ** rng.randint(1, 40))
+    return rng.choice([1, 1, -1]) * rng.choice([rng.choice(EDGES), any_double, short, whole])
 
 
 def neighbours(number):
@@ -60,7 +60,7 @@ def neighbours(number):
     return [one for one in near if abs(one) <= sys.float_info.max]
 
 
-def spellings(number):
+def written_forms(number):
     """What printers write: plain and scientific notation, with and without further zeros."""
     exact = Decimal(repr(float(number)))
     mantissa, exponent = f"{exact.normalize():e}".split("e")
@@ -69,7 +69,7 @@ def spellings(number):
     return [repr(number), plain, plain + "0", f"{mantissa}e{int(exponent)}", f"{padded}E{int(exponent):+04}"]
 
 
-def shifted_spellings(number):
+def shifted_written_forms(number):
     """Such as 25e-9 and 0.025e-6."""
     exact = Decimal(repr(float(number)))
     exponents = [exact.adjusted() + shift for shift in (-3, -1, 1, 3)]
@@ -77,44 +77,44 @@ def shifted_spellings(number):
 
 
 @pytest.mark.parametrize("kind", ["number", "integer"])
-def test_every_number_within_bounds_is_reached_and_no_other(reply_driver, kind):
-    chance = random.Random(kind)
+def test_every_number_within_bounds_is_accepted_and_no_other(reply_driver, kind):
+    rng = random.Random(kind)
     for _ in range(60):
-        ends = sorted(random_number(chance) for _ in range(2))
-        bounds = {chance.choice(BOUNDS[2 * side :][:2]): ends[side] for side in range(2) if chance.random() < 0.7}
+        ends = sorted(random_number(rng) for _ in range(2))
+        bounds = {rng.choice(BOUNDS[2 * side :][:2]): ends[side] for side in range(2) if rng.random() < 0.7}
         schema = {"type": kind} | bounds
-        numbers = [*neighbours(ends[0]), *neighbours(ends[1]), 0, -0.0, *(random_number(chance) for _ in range(4))]
-        texts = [text for number in numbers for text in spellings(number)]
+        numbers = [*neighbours(ends[0]), *neighbours(ends[1]), 0, -0.0, *(random_number(rng) for _ in range(4))]
+        texts = [text for number in numbers for text in written_forms(number)]
         if kind == "number":
-            texts += [text for number in numbers for text in shifted_spellings(number)]
+            texts += [text for number in numbers for text in shifted_written_forms(number)]
         for text in agree(reply_driver, schema, texts, walks=4):
             Validator(schema).validate(json.loads(text))
 
 
 @pytest.mark.parametrize("kind", ["number", "integer"])
-def test_every_multiple_is_reached_and_no_other(reply_driver, kind):
-    chance = random.Random(kind)
+def test_every_multiple_is_accepted_and_no_other(reply_driver, kind):
+    rng = random.Random(kind)
     for step in STEPS * 3:
         exact = Decimal(repr(step))
-        ends = sorted(chance.randint(-50, 10 ** chance.randint(1, 6)) for _ in range(2))
+        ends = sorted(rng.randint(-50, 10 ** rng.randint(1, 6)) for _ in range(2))
         bounds = {
-            chance.choice(BOUNDS[2 * side :][:2]): float(exact * ends[side] + chance.choice([0, exact / 2]))
+            rng.choice(BOUNDS[2 * side :][:2]): float(exact * ends[side] + rng.choice([0, exact / 2]))
             for side in range(2)
-            if chance.random() < 0.7
+            if rng.random() < 0.7
         }
         schema = {"type": kind, "multipleOf": step} | bounds
-        counts = [end + off for end in [*ends, 0, chance.randint(*ends)] for off in (-1, 0, Decimal("0.1"), 1)]
+        counts = [end + off for end in [*ends, 0, rng.randint(*ends)] for off in (-1, 0, Decimal("0.1"), 1)]
         numbers = [int(one) if one == int(one) else float(one) for one in (exact * count for count in counts)]
-        for text in agree(reply_driver, schema, [text for one in numbers for text in spellings(one)], walks=4):
+        for text in agree(reply_driver, schema, [text for one in numbers for text in written_forms(one)], walks=4):
             assert Fraction(text) % Fraction(exact) == 0, schema
             Validator({"type": kind} | bounds).validate(json.loads(text))
 
 
-def test_a_listed_number_is_reached_in_each_spelling(reply_driver):
-    chance = random.Random(0)
+def test_a_listed_number_is_accepted_in_each_form(reply_driver):
+    rng = random.Random(0)
     for _ in range(25):
-        listed = [random_number(chance) for _ in range(3)]
-        texts = [text for one in listed for number in neighbours(one) for text in spellings(number)]
+        listed = [random_number(rng) for _ in range(3)]
+        texts = [text for one in listed for number in neighbours(one) for text in written_forms(number)]
         for schema in [{"enum": listed}, {"allOf": [{"enum": [*listed, None]}, {"enum": [*map(float, listed), None]}]}]:
             assert all(json.loads(text) in [*listed, None] for text in agree(reply_driver, schema, texts, walks=2))
 
@@ -136,11 +136,11 @@ def test_a_number_does_not_run_on(reply_driver):
         assert reply_driver(schema=schema, texts=[text])["accepted"] == [False]
 
 
-def random_text(chance):
-    return "".join(chance.choices(CHARACTERS, k=chance.randrange(5)))
+def random_text(rng):
+    return "".join(rng.choices(CHARACTERS, k=rng.randrange(5)))
 
 
-def string_spellings(text):
+def string_written_forms(text):
     escaped = "".join(f"\\u{unit:04X}" for (unit,) in struct.iter_unpack(">H", text.encode("utf-16-be")))
     return [json.dumps(text), json.dumps(text, ensure_ascii=False).replace("/", "\\/"), f'"{escaped}"']
 
@@ -151,12 +151,12 @@ STRING_RULES += [{"pattern": pattern, "minLength": 2, "maxLength": 3} for patter
 
 
 @pytest.mark.parametrize("rule", STRING_RULES, ids=str)
-def test_every_string_is_reached_with_any_escapes_and_no_other(reply_driver, rule):
-    chance = random.Random(str(rule))
-    texts = [*CHARACTERS, *(random_text(chance) for _ in range(100))]
+def test_every_string_is_accepted_with_any_escapes_and_no_other(reply_driver, rule):
+    rng = random.Random(str(rule))
+    texts = [*CHARACTERS, *(random_text(rng) for _ in range(100))]
     if rule.get("pattern", "").endswith("$"):  # Python alone lets $ match before a last line end
         texts = [text for text in texts if not text.endswith("\n")]
-    agree(reply_driver, {"type": "string"} | rule, [one for text in texts for one in string_spellings(text)])
+    agree(reply_driver, {"type": "string"} | rule, [one for text in texts for one in string_written_forms(text)])
 
 
 def test_half_a_surrogate_pair_is_no_character(reply_driver):
@@ -164,17 +164,17 @@ def test_half_a_surrogate_pair_is_no_character(reply_driver):
     assert not any(reply_driver(schema={"type": "string"}, texts=texts)["accepted"])
 
 
-def test_listed_strings_and_names_are_reached_with_any_escapes(reply_driver):
-    chance = random.Random(0)
+def test_listed_strings_and_names_are_accepted_with_any_escapes(reply_driver):
+    rng = random.Random(0)
     for _ in range(10):
-        listed = [random_text(chance) + "é" for _ in range(3)]
-        near = [text for one in [*listed, listed[0][:-1], listed[1] + "a", ""] for text in string_spellings(one)]
+        listed = [random_text(rng) + "é" for _ in range(3)]
+        near = [text for one in [*listed, listed[0][:-1], listed[1] + "a", ""] for text in string_written_forms(one)]
         agree(reply_driver, {"enum": listed}, near)
         members = {"properties": {listed[0]: {"type": "null"}}, "additionalProperties": {"type": "boolean"}}
         agree(reply_driver, members, [f"{{{name}: {value}}}" for name in near for value in ["null", "true"]])
 
 
-def test_a_listed_structure_is_reached_in_each_spelling(reply_driver):
+def test_a_listed_structure_is_accepted_in_each_form(reply_driver):
     schema = {"enum": [{"b": -0.0, "é": [1, "😀"]}, [2], 3], "allOf": [{"enum": [{"é": [1.0, "😀"], "b": 0}, 3]}]}
     texts = [r'{"\u00e9":[1.0,"\ud83d\ude00"],"b":0}', '{ "é": [1e0, "😀"], "b": -0.0 }', '{"é":[2,"😀"],"b":0}', "[2]"]
     agree(reply_driver, schema, texts)
@@ -185,39 +185,39 @@ def test_a_keyword_for_numbers_or_strings_leaves_other_types_alone(reply_driver,
     agree(reply_driver, rule, ["0", "12", '""', '"ab"', "null"])
 
 
-def random_address(chance):
-    groups = [chance.choice([0, 0, chance.randrange(1 << 16)]) for _ in range(8)]
+def random_address(rng):
+    groups = [rng.choice([0, 0, rng.randrange(1 << 16)]) for _ in range(8)]
     address = ipaddress.IPv6Address(struct.pack(">8H", *groups))
-    mixed = f"{address.compressed.rsplit(':', 2)[0]}:{ipaddress.IPv4Address(chance.getrandbits(32))}"
-    return chance.choice([address.compressed, address.exploded.upper(), mixed])
+    mixed = f"{address.compressed.rsplit(':', 2)[0]}:{ipaddress.IPv4Address(rng.getrandbits(32))}"
+    return rng.choice([address.compressed, address.exploded.upper(), mixed])
 
 
 @pytest.mark.parametrize(
     ("name", "make"),
     [
-        ("date", lambda chance: date.fromordinal(chance.randint(1, 10 ** chance.randint(4, 6) * 3)).isoformat()),
-        ("date", lambda chance: f"{chance.randrange(100) * chance.choice([1, 4, 100]):04}-02-29"),
-        ("ipv4", lambda chance: str(ipaddress.IPv4Address(chance.getrandbits(32)))),
+        ("date", lambda rng: date.fromordinal(rng.randint(1, 10 ** rng.randint(4, 6) * 3)).isoformat()),
+        ("date", lambda rng: f"{rng.randrange(100) * rng.choice([1, 4, 100]):04}-02-29"),
+        ("ipv4", lambda rng: str(ipaddress.IPv4Address(rng.getrandbits(32)))),
         ("ipv6", random_address),
-        ("uuid", lambda chance: str(uuid.UUID(int=chance.getrandbits(128)))),
-        ("email", lambda chance: f"{random_text(chance)}@{random_text(chance)}"),
+        ("uuid", lambda rng: str(uuid.UUID(int=rng.getrandbits(128)))),
+        ("email", lambda rng: f"{random_text(rng)}@{random_text(rng)}"),
     ],
     ids=["date", "leap day", "ipv4", "ipv6", "uuid", "email"],
 )
 def test_a_format_agrees_with_the_checker_of_jsonschema(reply_driver, name, make):
-    chance = random.Random(name)
-    texts = [make(chance) for _ in range(100)]
+    rng = random.Random(name)
+    texts = [make(rng) for _ in range(100)]
     for text in list(texts):
-        at = chance.randrange(len(text))
-        texts.append(text[:at] + chance.choice(["", "0", "3", "9", "F", ":", "."]) + text[at + 1 :])
+        at = rng.randrange(len(text))
+        texts.append(text[:at] + rng.choice(["", "0", "3", "9", "F", ":", "."]) + text[at + 1 :])
     for text in agree(reply_driver, {"type": "string", "format": name}, list(map(json.dumps, texts)), walks=5):
         FormatChecker().check(json.loads(text), name)
 
 
-def test_times_and_durations_are_reached_as_libraries_write_them(reply_driver):
-    chance = random.Random(0)
-    spans = [timedelta(seconds=chance.uniform(-1, 1) * 10 ** chance.randrange(10)) for _ in range(50)]
-    moments = [(datetime(900, 1, 1) + span).isoformat() + chance.choice(["Z", "z", "-03:30"]) for span in spans]
+def test_times_and_durations_are_accepted_as_libraries_write_them(reply_driver):
+    rng = random.Random(0)
+    spans = [timedelta(seconds=rng.uniform(-1, 1) * 10 ** rng.randrange(10)) for _ in range(50)]
+    moments = [(datetime(900, 1, 1) + span).isoformat() + rng.choice(["Z", "z", "-03:30"]) for span in spans]
     for name, texts in {
         "duration": [pydantic.TypeAdapter(timedelta).dump_python(span, mode="json") for span in spans],
         "date-time": moments + [moment.lower() for moment in moments],
@@ -275,13 +275,13 @@ def test_a_pattern_that_cannot_keep_out_a_closing_tag_is_loosened(reply_driver):
     assert (answer["loosened"], answer["accepted"]) == (["pattern"], [True, False])
 
 
-def test_counts_that_a_text_leaves_open_match_as_python_has_them(reply_driver):
-    chance = random.Random(0)
+def test_ambiguous_counts_match_as_in_python(reply_driver):
+    rng = random.Random(0)
     parts = ["a+b*", "a|aa|b", "(a|ab){1,3}", "a?b?", "[ab]{2,3}", "(a+b?){2,}"]
     for _ in range(60):
-        lowest = chance.randrange(5)
-        count = f"{{{lowest},{chance.choice(['', lowest, lowest + 1, lowest + 3])}}}"
-        pattern = f"{chance.choice(['', 'a*'])}({chance.choice(parts)}){count}{chance.choice(['', 'b'])}"
-        texts = ["".join(chance.choices("aab", k=chance.randrange(11))) for _ in range(60)]
+        lowest = rng.randrange(5)
+        count = f"{{{lowest},{rng.choice(['', lowest, lowest + 1, lowest + 3])}}}"
+        pattern = f"{rng.choice(['', 'a*'])}({rng.choice(parts)}){count}{rng.choice(['', 'b'])}"
+        texts = ["".join(rng.choices("aab", k=rng.randrange(11))) for _ in range(60)]
         accepted = reply_driver(regex=pattern, texts=texts)["accepted"]
         assert accepted == [bool(re.fullmatch(pattern, text)) for text in texts], pattern

@@ -1,11 +1,12 @@
 // reply_driver TOKENIZER: answers each line of JSON on standard input with one line of JSON, which may be an `error`.
 //
 //   json    a text for parse_json; gives `json`, and how many `allocations` that took
-//   read    replies for the reader; gives `read`. Each is also read in pieces of `step` bytes, or split in every way.
-//           With `cut`, a limit has ended them.
-//   texts   gives `accepted`: whether the grammar takes each
-//   walks   gives `walked`: that many random texts of the grammar, less the endless ones. Tokens in `favoured` are
-//           preferred. With `audit`, each mask is compared with trying every token on a recognizer that forgets.
+//   read    replies to parse; gives `read`. Each is also parsed in pieces of `step` bytes, or split at every position.
+//           With `cut`, the replies count as cut off by the token limit.
+//   texts   gives `accepted`: whether the grammar accepts each
+//   walks   gives `walked`: that many random texts of the grammar, without those that do not end in time. Tokens in
+//           `favoured` are preferred. With `audit`, each token mask is compared with trying every token on a second
+//           recognizer, which collects its garbage after every token.
 //
 // The grammar is that of a `schema`, `regex` or `gbnf`, or with `syntax` that of a whole reply.
 #include <algorithm>
@@ -65,7 +66,7 @@ struct Reply {
 
   void add(const std::vector<ReplyPiece>& pieces) {
     for (const ReplyPiece& piece : pieces) {
-      if (const auto* thought = std::get_if<ReasoningPiece>(&piece)) reasoning += thought->text;
+      if (const auto* reasoning_piece = std::get_if<ReasoningPiece>(&piece)) reasoning += reasoning_piece->text;
       if (const auto* words = std::get_if<TextPiece>(&piece)) text += words->text;
       if (const auto* call = std::get_if<ToolCall>(&piece)) calls.emplace_back(call->name, call->arguments);
     }
@@ -114,16 +115,16 @@ class Walker {
 
   std::optional<std::string> walk() {
     TokenFilter filter(grammar_, trie_, {.ends = {kEnd}, .markers = {kMarker}});
-    Recognizer forgetful(grammar_);
-    Recognizer::State state = forgetful.start();
+    EarleyRecognizer collected(grammar_);
+    EarleyRecognizer::State state = collected.start();
     std::string text;
     for (size_t step = 0; step < kLongestWalk; ++step) {
       const TokenMask& mask = filter.allowed();
-      if (audits_) audit(mask, forgetful, state);
+      if (audits_) audit(mask, collected, state);
       if (filter.is_finished() || (mask.has(kEnd) && random_() % 3 == 0)) return text;
       const std::string_view piece = tokenizer_.piece(pick(mask));
       if (!filter.accept(piece)) fail("After {}, the mask has a token that is refused.", text);
-      if (audits_) state = forgetful.keep_only(forgetful.after(state, piece));
+      if (audits_) state = collected.collect_garbage(collected.advance(state, piece));
       text += piece;
     }
     return {};
@@ -134,12 +135,12 @@ class Walker {
   static constexpr auto kMarker = TokenId{1};
   static constexpr size_t kLongestWalk = 400;
 
-  void audit(const TokenMask& mask, Recognizer& recognizer, Recognizer::State state) const {
-    recognizer.renew_budget();
+  void audit(const TokenMask& mask, EarleyRecognizer& recognizer, EarleyRecognizer::State state) const {
+    recognizer.reset_work_budget();
     for (size_t i = 0; i <= tokenizer_.size(); ++i) {
       const auto token = id_at<TokenId>(i);
       const bool is_text = i < tokenizer_.size() && (!tokenizer_.is_control(token) || token == kMarker);
-      const bool fits = is_text && recognizer.after(state, tokenizer_.piece(token)) != Recognizer::State::dead;
+      const bool fits = is_text && recognizer.advance(state, tokenizer_.piece(token)) != EarleyRecognizer::State::dead;
       if (mask.has(token) != (token == kEnd ? recognizer.is_complete(state) : fits)) fail("Token {} is wrong.", i);
     }
   }
@@ -177,11 +178,11 @@ Json answer(const TokenTrie& trie, const Json& request) {
   if (request.contains("read")) return {{"read", read_replies(request)}};
   const SharedGrammar grammar = grammar_of(request);
   if (grammar == nullptr) return {{"unconstrained", true}};
-  Recognizer recognizer(grammar);
+  EarleyRecognizer recognizer(grammar);
   std::vector<bool> accepted;
   for (const std::string& text : request.value("texts", Texts{})) {
-    recognizer.renew_budget();
-    accepted.push_back(recognizer.is_complete(recognizer.after(recognizer.start(), text)));
+    recognizer.reset_work_budget();
+    accepted.push_back(recognizer.is_complete(recognizer.advance(recognizer.start(), text)));
   }
   Walker walker(grammar, trie, request);
   Texts walked;
@@ -197,10 +198,11 @@ Json answer(const TokenTrie& trie, const Json& request) {
 [[gnu::noinline]] void* operator new(size_t size) {
   ++samovar::allocation_count;
   void* block = std::malloc(std::max<size_t>(size, 1));
-  return block != nullptr ? block : throw std::bad_alloc();
+  if (block == nullptr) throw std::bad_alloc();
+  return block;
 }
 
-// Where these are inlined, GCC takes them for a mismatch of new and free.
+// If these are inlined, GCC warns of a mismatch between new and free.
 [[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
 [[gnu::noinline]] void operator delete(void* block, size_t /*size*/) noexcept { std::free(block); }
 

@@ -30,7 +30,7 @@ struct SortedReply {
 
   void add(const std::vector<ReplyPiece>& pieces) {
     for (const ReplyPiece& piece : pieces) {
-      if (const auto* thought = std::get_if<ReasoningPiece>(&piece)) reasoning += thought->text;
+      if (const auto* reasoning_piece = std::get_if<ReasoningPiece>(&piece)) reasoning += reasoning_piece->text;
       if (const auto* answer = std::get_if<TextPiece>(&piece)) text += answer->text;
       if (const auto* call = std::get_if<ToolCall>(&piece)) calls.push_back(*call);
     }

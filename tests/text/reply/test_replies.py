@@ -1,4 +1,4 @@
-"""Reading replies in each family's syntax, and the grammars that hold a model to it.
+"""Parsing replies in each family's syntax, and the grammars that constrain a model to that syntax.
 
 The driver also reads each reply byte by byte and split at every position, and fails if that makes a difference.
 """
@@ -64,7 +64,7 @@ def test_a_call_that_is_cut_off_comes_back_as_text(ask, name):
 
 
 @each_family
-def test_a_broken_call_comes_back_as_text_and_the_next_is_read(read, name):
+def test_a_malformed_call_comes_back_as_text_and_the_next_is_read(read, name):
     family = FAMILIES[name]
     broken = (
         family.calls(TIME)
@@ -122,7 +122,7 @@ def test_a_broken_call_comes_back_as_text_and_the_next_is_read(read, name):
     ],
     ids=range(15),
 )
-def test_what_models_write_besides(read, reply, text, calls):
+def test_variants_that_models_write_are_parsed(read, reply, text, calls):
     assert read(reply) == ("", reply if text is None else text, calls)
 
 
@@ -149,7 +149,7 @@ def test_options_turn_markers_into_text(read):
 
 @pytest.mark.parametrize("name", ["Qwen JSON", "Qwen XML"])
 def test_a_long_call_or_gap_in_small_pieces_takes_linear_time(read, name):
-    """Reading all again at each piece would mean terabytes."""
+    """Parsing from the start at each piece would read terabytes."""
     call = ("note", {"text": 'if (a<b) { f("}"); }\n' * 200_000})
     assert read(" " * 4_000_000 + FAMILIES[name].calls(call), step=4) == ("", "", [call])
 
@@ -177,7 +177,7 @@ def test_a_format_holds_after_reasoning(ask, read, name):
 
 
 @each_family
-def test_strict_tools_bind_calls_and_leave_prose_free(ask, name):
+def test_strict_tools_constrain_calls_and_leave_prose_free(ask, name):
     family = FAMILIES[name]
     invalid = [("note", {"text": text, "count": count}) for text, count in [("a", 0), ("", 1), ("é" * 13, 1)]]
     good = ["Hello.", family.thought("Hm") + "Well: " + family.calls(AWKWARD, TIME)]

@@ -1,4 +1,4 @@
-#include "text/grammar/regex_reader.h"
+#include "text/grammar/regex_parser.h"
 
 #include <utf8proc.h>
 
@@ -12,7 +12,7 @@ constexpr size_t kLongestPattern = 100'000;
 constexpr size_t kMostRanges = 200'000;  // \w has about 750 in a schema
 constexpr std::string_view kWordCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
-// What the escapes and the dot stand for.
+// The character sets of \d, \w and \s, and the line ends that a dot excludes.
 struct NamedClasses {
   CharacterSet digit;
   CharacterSet word;
@@ -53,14 +53,14 @@ const NamedClasses& python_classes() {
   return kClasses;
 }
 
-class RegexReader {
+class RegexParser {
  public:
-  RegexReader(std::string_view pattern, Regex::Use use)
+  RegexParser(std::string_view pattern, Regex::Mode mode)
       : in_(pattern, "The pattern"),
-        is_in_schema_(use == Regex::Use::in_schema),
+        is_in_schema_(mode == Regex::Mode::in_schema),
         classes_(is_in_schema_ ? python_classes() : javascript_classes()) {}
 
-  Regex read() {
+  Regex parse() {
     if (in_.rest().size() > kLongestPattern) in_.refuse("is too long");
     Regex regex = alternatives(0);
     if (!in_.rest().empty()) in_.refuse("closes a group that is not open");
@@ -73,16 +73,16 @@ class RegexReader {
     Regex choice{.kind = Regex::Kind::choice};
     do {
       Regex& sequence = choice.parts.emplace_back();
-      while (!in_.rest().empty() && !in_.sees_one_of("|)")) sequence.parts.push_back(counted(atom(depth)));
+      while (!in_.rest().empty() && !in_.sees_one_of("|)")) sequence.parts.push_back(quantified(atom(depth)));
     } while (in_.take("|"));
     return choice.parts.size() == 1 ? std::move(choice.parts.front()) : std::move(choice);
   }
 
-  Regex counted(Regex part) {
-    const std::optional<Bounds> count = in_.count();
+  Regex quantified(Regex part) {
+    const std::optional<Bounds> count = in_.quantifier();
     if (!count) return part;
     in_.take("?");  // a lazy repeat matches the same texts
-    return Regex::around(Regex::Kind::repeat, std::move(part), *count);
+    return Regex::wrap(Regex::Kind::repeat, std::move(part), *count);
   }
 
   Regex atom(size_t depth) {
@@ -92,13 +92,14 @@ class RegexReader {
     if (in_.take("[")) return Regex::one_of(character_class());
     if (in_.take("(")) return group(depth + 1);
     if (in_.sees_one_of("*+?")) in_.refuse("has nothing to repeat");
-    return Regex::one_of(member());
+    return Regex::one_of(character_or_escape());
   }
 
   Regex group(size_t depth) {
     const bool is_ahead = in_.take("?=");
     if (is_ahead || in_.take("?!")) {
-      Regex look = Regex::around(is_ahead ? Regex::Kind::ahead : Regex::Kind::not_ahead, alternatives(depth));
+      Regex look =
+          Regex::wrap(is_ahead ? Regex::Kind::lookahead : Regex::Kind::negative_lookahead, alternatives(depth));
       in_.expect(")");
       return look;
     }
@@ -118,17 +119,17 @@ class RegexReader {
     const auto is_single = [](const CharacterSet& set) {
       return set.ranges().size() == 1 && set.ranges()[0].first == set.ranges()[0].last;
     };
-    // To Python, [^]] is any character but a bracket. Where no other bracket follows, only JavaScript's [^] can be
-    // meant.
+    // In Python, a `]` at the start of a class is literal: [^]] is any character but a bracket. If no other `]`
+    // follows, only JavaScript's [^] can be meant.
     if (is_in_schema_ && in_.sees_one_of("]") && contains(in_.rest().substr(1), "]")) {
       in_.expect("]");
       ranges.push_back({']', ']'});
     }
     while (!in_.take("]")) {
-      const CharacterSet first = member();
+      const CharacterSet first = character_or_escape();
       ranges.insert(ranges.end(), first.ranges().begin(), first.ranges().end());
       if (!is_single(first) || in_.rest().starts_with("-]") || !in_.take("-")) continue;
-      const CharacterSet last = member();
+      const CharacterSet last = character_or_escape();
       if (!is_single(last) || last < first) in_.refuse("has a range that runs backwards or ends in a class");
       ranges.back().last = last.ranges()[0].last;
     }
@@ -137,7 +138,7 @@ class RegexReader {
   }
 
   // A character or an escape.
-  CharacterSet member() {
+  CharacterSet character_or_escape() {
     if (!in_.take("\\")) return CharacterSet::only(in_.character());
     for (const auto& [letters, set] :
          {std::pair{"dD", &classes_.digit}, {"wW", &classes_.word}, {"sS", &classes_.space}}) {
@@ -181,6 +182,6 @@ class RegexReader {
 
 }  // namespace
 
-Regex read_regex(std::string_view pattern, Regex::Use use) { return RegexReader(pattern, use).read(); }
+Regex parse_regex_ast(std::string_view pattern, Regex::Mode mode) { return RegexParser(pattern, mode).parse(); }
 
 }  // namespace samovar

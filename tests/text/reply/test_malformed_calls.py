@@ -1,4 +1,7 @@
-"""A call is right, or it is text: slips that leave one meaning are forgiven, and no argument is ever altered."""
+"""Malformed tool calls: a mistake with only one meaning is repaired, and any other call is returned as text.
+
+No argument is ever altered.
+"""
 
 import json
 import random
@@ -60,46 +63,46 @@ def each_replaced(text, pattern, replacement):
 
 
 @pytest.mark.parametrize("name", CLOSERS)
-def test_any_one_closing_tag_may_be_missing_or_stand_twice(calls_in, name):
+def test_any_one_closing_tag_may_be_missing_or_repeated(calls_in, name):
     reply = FAMILIES[name].calls(FIRST, SECOND)
     closers = "|".join(map(re.escape, CLOSERS[name]))
-    slipped = each_replaced(reply, f"\n?({closers})", "")
-    slipped += each_replaced(reply, closers, r"\g<0>\g<0>") + each_replaced(reply, closers, r"\g<0>\n\g<0>")
-    assert calls_in(slipped) == {text: [FIRST, SECOND] for text in slipped}
+    malformed = each_replaced(reply, f"\n?({closers})", "")
+    malformed += each_replaced(reply, closers, r"\g<0>\g<0>") + each_replaced(reply, closers, r"\g<0>\n\g<0>")
+    assert calls_in(malformed) == {text: [FIRST, SECOND] for text in malformed}
 
 
 @pytest.mark.parametrize("name", CLOSERS)
 def test_stray_markup_around_a_call_is_dropped(calls_in, read, name):
     call = FAMILIES[name].calls(FIRST)
     strays = [CLOSERS[name][-1], FAMILIES[name].thinking[1]]
-    slipped = [text for stray in strays for text in [f"{stray}\n{call}", call + f"\n{stray}" * 12]]
-    slipped += [call + wrapper for wrapper in re.findall(WRAPPERS, call)]
-    assert calls_in(slipped) == {text: [FIRST] for text in slipped}
+    malformed = [text for stray in strays for text in [f"{stray}\n{call}", call + f"\n{stray}" * 12]]
+    malformed += [call + wrapper for wrapper in re.findall(WRAPPERS, call)]
+    assert calls_in(malformed) == {text: [FIRST] for text in malformed}
     assert read(f"So:{strays[0]}{call}{strays[0]}") == ("", "So:", [FIRST])
 
 
 @each_family
-def test_the_opening_wrapper_may_be_missing_unless_a_grammar_binds_the_calls(calls_in, name):
+def test_the_opening_wrapper_may_be_missing_unless_a_grammar_constrains_the_calls(calls_in, name):
     reply = re.sub(WRAPPERS, "", FAMILIES[name].calls(FIRST)).lstrip()
     assert calls_in([reply]) == {reply: [FIRST]}
     undeclared = reply.replace("write", "overwrite")
-    if name != "MiniCPM 5":  # which has no wrapper to lose
+    if name != "MiniCPM 5":  # it has no wrapper to leave out
         assert calls_in([undeclared]) == {undeclared: None}
-    if name not in ("Qwen XML", "MiniCPM 5", "Llama 3"):  # whose grammars see such a call begin
+    if name not in ("Qwen XML", "MiniCPM 5", "Llama 3"):  # their grammars trigger on such a call too
         assert calls_in([reply], strict=True) == {reply: None}
 
 
 @pytest.mark.parametrize("name", BRACKETED)
-def test_any_one_comma_colon_or_bracket_may_slip(calls_in, name):
+def test_any_one_comma_colon_or_bracket_may_be_wrong(calls_in, name):
     reply = FAMILIES[name].calls(NESTED)
-    slipped = each_replaced(reply, ",", " ")
-    slipped += each_replaced(reply, r'(?<!call)(?<!"name"):', "=")
-    slipped += each_replaced(reply, "}", "]") + each_replaced(reply, r"(?<=2)]", "}")
-    slipped += each_replaced(reply, r"}(?!.*})", "}}")
-    slipped += each_replaced(reply, r'\{("?path.*A[^}]*)}', r"(\1)") + each_replaced(
+    malformed = each_replaced(reply, ",", " ")
+    malformed += each_replaced(reply, r'(?<!call)(?<!"name"):', "=")
+    malformed += each_replaced(reply, "}", "]") + each_replaced(reply, r"(?<=2)]", "}")
+    malformed += each_replaced(reply, r"}(?!.*})", "}}")
+    malformed += each_replaced(reply, r'\{("?path.*A[^}]*)}', r"(\1)") + each_replaced(
         reply, r'\{"?path.*A[^}]*}', r"(\g<0>)"
     )
-    assert calls_in(slipped) == {text: [NESTED] for text in slipped}
+    assert calls_in(malformed) == {text: [NESTED] for text in malformed}
 
 
 @pytest.mark.parametrize("name", BRACKETED)
@@ -186,7 +189,7 @@ def in_gemma(arguments):
 ENVELOPE = '{"name": "write", "arguments": {"path": "a", "content": "A"}}'
 CONTENT = "<parameter=content>\nA\n</parameter>"
 GLM_CONTENT = "<arg_key>content</arg_key><arg_value>A</arg_value></tool_call>"
-FORGIVEN = [
+REPAIRED = [
     ("Qwen JSON", f"<tool_call>{{{ENVELOPE}}}</tool_call>"),
     ("Qwen JSON", f"<tool_call>\n{ENVELOPE[:-1]}\n</tool_call>"),
     ("Qwen JSON", f"<tool_call>\n```json\n{ENVELOPE}\n```\n</tool_call>"),
@@ -246,8 +249,8 @@ AMBIGUOUS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "reply"), FORGIVEN, ids=range(len(FORGIVEN)))
-def test_a_slip_with_one_meaning_is_forgiven(calls_in, name, reply):
+@pytest.mark.parametrize(("name", "reply"), REPAIRED, ids=range(len(REPAIRED)))
+def test_a_mistake_with_one_meaning_is_repaired(calls_in, name, reply):
     assert calls_in([reply]) == {reply: [FIRST]}
 
 
@@ -315,7 +318,7 @@ def test_a_call_to_an_undeclared_tool_reaches_the_client(read, name):
         assert read(f"Well.{family.calls(other)}\nWait.", step=1) == ("", "Well.\nWait.", [other])
 
 
-def hostile_value(name, chance):
+def hostile_value(name, rng):
     sample = FAMILIES[name].calls(SECOND)
     ending = sample[sample.rindex("B") + 1 :]
     parts = [
@@ -332,15 +335,15 @@ def hostile_value(name, chance):
         "\\",
         ",",
     ]
-    return "x" + "".join(part + chance.choice([" y", "\nz"]) for part in chance.sample(parts, chance.randint(0, 2)))
+    return "x" + "".join(part + rng.choice([" y", "\nz"]) for part in rng.sample(parts, rng.randint(0, 2)))
 
 
-def hostile_calls(name, chance):
-    """Calls, and their text with a placeholder for each hostile value, so that slips can be made around the values."""
+def hostile_calls(name, rng):
+    """Calls, and their text with a placeholder for each hostile value, so that mistakes can be put around it."""
     calls, shapes, written = [], [], {}
-    for number in range(chance.randint(1, 2)):
-        value, mark = hostile_value(name, chance), f"VALUE{number}"
-        members = chance.sample([("path", "a"), ("content", mark), ("options", NESTED[1]["options"])], 3)
+    for number in range(rng.randint(1, 2)):
+        value, mark = hostile_value(name, rng), f"VALUE{number}"
+        members = rng.sample([("path", "a"), ("content", mark), ("options", NESTED[1]["options"])], 3)
         shapes.append(("write", dict(members)))
         calls.append(("write", dict(members) | {"content": value}))
         written[mark] = value if name in [*TAGGED, "Gemma 4"] else dumps(value)[1:-1]
@@ -350,7 +353,7 @@ def hostile_calls(name, chance):
 
 
 def assert_right_or_text(ask, expected, **options):
-    """Each call that comes back is one that was written, and each of the others is in the text. Counts the former."""
+    """Checks that each call is either returned unchanged or left as text. Returns the number of returned calls."""
     answer = ask(read=list(expected), step=23, **options)
     assert "error" not in answer, answer["error"]
     count = 0
@@ -365,29 +368,29 @@ def assert_right_or_text(ask, expected, **options):
 
 
 @each_family
-def test_slips_around_hostile_values_never_alter_a_call(ask, name):
-    chance = random.Random(name)
+def test_mistakes_around_hostile_values_never_alter_a_call(ask, name):
+    rng = random.Random(name)
     marks = list(map(re.escape, [*CLOSERS.get(name, []), QUOTE]))
     if name not in TAGGED:
         marks.append(r'(?<![SD])[]}]|,(?!2)|(?<=[a\d])"')
     marks = f"\n?(?:{'|'.join(marks)})"
     expected = {}
     for _ in range(200):
-        calls, shape, fill = hostile_calls(name, chance)
-        slipped = chance.choice([shape, *each_replaced(shape, marks, chance.choice(["", r"\g<0>\g<0>"]))])
-        expected[fill(slipped)] = calls
+        calls, shape, fill = hostile_calls(name, rng)
+        malformed = rng.choice([shape, *each_replaced(shape, marks, rng.choice(["", r"\g<0>\g<0>"]))])
+        expected[fill(malformed)] = calls
     assert assert_right_or_text(ask, expected) > 100
 
 
 @each_family
-def test_a_limit_never_leaves_a_call_with_less_than_was_meant(ask, name):
+def test_the_token_limit_never_yields_a_truncated_call(ask, name):
     reply = FAMILIES[name].calls(NESTED, SECOND)
     cuts = {reply[:end]: [NESTED, SECOND] for end in range(len(reply) + 1)}
     assert assert_right_or_text(ask, cuts, cut=True) > 0
 
 
 @pytest.mark.parametrize("name", [*TAGGED, "Gemma 4"])
-def test_a_limit_within_a_value_that_holds_the_calls_end_leaves_no_call(ask, name):
+def test_the_token_limit_inside_a_value_that_quotes_closing_tags_yields_no_call(ask, name):
     sample = FAMILIES[name].calls(FIRST)
     head, ending = sample[: sample.rindex("A")], sample[sample.rindex("A") + 1 :]
     reply = f"{head}A call ends so:{ending}\nand the file goes on"
