@@ -18,7 +18,7 @@ void read_anthropic_tool(const Fields& fields, ToolSet& tools, Message* message)
   if (!builtin && type != "custom") return tools.leave_out(fields, type);
   Tool tool = read_function_tool(fields, "input_schema");
   if (builtin) {
-    append_apart(builtin->description, "\n\n", tool.description);
+    append_with_separator(builtin->description, "\n\n", tool.description);
     tool = {tool.name, builtin->description, builtin->parameters, tool.strict};
   }
   const ClientTool client{"function", tool.name, ""};
@@ -66,7 +66,7 @@ void read_blocks(const Fields& fields, Message& message, ToolSet& tools, std::ve
     } else if (type == "tool_use" && is_assistant) {
       message.calls.push_back({block.required_text("id"), block.required_text("name"), read_arguments(block, "input")});
     } else if (type == "thinking" && is_assistant) {
-      append_apart(message.reasoning, "\n", read_thinking(block));
+      append_with_separator(message.reasoning, "\n", read_thinking(block));
     } else if (type == "redacted_thinking") {
       block.leave_out_whole(type);
     } else if (type == "tool_addition" || type == "tool_removal") {

@@ -112,7 +112,7 @@ class LineWriter {
  private:
   void add_placeholder(const std::string& key, std::string& text) const {
     reporter_.leave_out(key);
-    append_apart(text, "\n", placeholder_text(key));
+    append_with_separator(text, "\n", placeholder_text(key));
   }
 
   // Every item of a list repeats the list's key, so a long key is truncated to bound the output.
@@ -125,7 +125,7 @@ class LineWriter {
     }
     const std::string words = value.is_string() ? value.get<std::string>() : write_json(value);
     if (is_data_url(words)) return add_placeholder(key, text);
-    append_apart(text, "\n", key + ": " + words);
+    append_with_separator(text, "\n", key + ": " + words);
   }
 
   const Fields& reporter_;

@@ -49,7 +49,7 @@ std::string label_of(std::string_view name, std::string_view value) {
 double ratio(size_t count, double whole) { return whole > 0 ? static_cast<double>(count) / whole : 0; }
 
 std::string with_label(std::string labels, std::string_view name, std::string_view value) {
-  append_apart(labels, ",", label_of(name, value));
+  append_with_separator(labels, ",", label_of(name, value));
   return labels;
 }
 

@@ -38,7 +38,7 @@ Content read_answer(const Fields& message, std::string& reasoning) {
   Content answer;
   for (const Fields& part : message.objects("content")) {
     if (part.text("type") == "thinking") {
-      append_apart(reasoning, "\n", read_content(part, "thinking").text());
+      append_with_separator(reasoning, "\n", read_content(part, "thinking").text());
     } else {
       answer.add(read_part(part));
     }

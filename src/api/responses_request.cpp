@@ -129,7 +129,7 @@ class ItemReader {
   void read_message(const Fields& item, NewMedia* new_media) {
     const Role role = read_role(item);
     Content content = read_content(item, "content");
-    if (role == Role::assistant) return append_apart(turn_for(item).content.flatten(), "\n\n", content.text());
+    if (role == Role::assistant) return append_with_separator(turn_for(item).content.flatten(), "\n\n", content.text());
     if (new_media != nullptr) *new_media = NewMedia::in(content);
     add_message({.role = role, .content = std::move(content), .place = item.place()});
   }
@@ -144,7 +144,7 @@ class ItemReader {
     const std::string text = read_content(item, "content").text();
     const std::string summary = read_content(item, "summary").text();
     if (text.empty() && summary.empty() && item.holds_text("encrypted_content")) item.leave_out("encrypted_content");
-    append_apart(turn_for(item).reasoning, "\n\n", text.empty() ? summary : text);
+    append_with_separator(turn_for(item).reasoning, "\n\n", text.empty() ? summary : text);
   }
 
   // Tools that are added before the first message other than an instruction still go into the template's tool list.

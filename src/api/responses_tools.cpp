@@ -51,8 +51,8 @@ void read_response_tool(const Fields& fields, Namespace& group, ToolSet& tools, 
   const ClientTool client{type, tool->name, group.name};
   tool->name = flat_name(group.name, tool->name);
   if (!group.description.empty()) {
-    append_apart(tool->description, "\n\n",
-                 fmt::format("About {}: {}", group.name, std::exchange(group.description, {})));
+    append_with_separator(tool->description, "\n\n",
+                          fmt::format("About {}: {}", group.name, std::exchange(group.description, {})));
   }
   tools.add(fields, std::move(*tool), client, message);
 }

@@ -147,7 +147,7 @@ Tool read_function_tool(const Fields& function, std::string_view schema_key) {
   for (const auto& [key, words] :
        {std::pair("input_examples", "Examples of arguments"), {"output_schema", "It returns"}}) {
     if (const Json* value = function.find(key); value != nullptr && !value->empty())
-      append_apart(tool.description, "\n\n", fmt::format("{}: {}", words, write_spaced_json(*value)));
+      append_with_separator(tool.description, "\n\n", fmt::format("{}: {}", words, write_spaced_json(*value)));
   }
   return tool;
 }
@@ -162,7 +162,7 @@ Tool read_custom_tool(const Fields& custom) {
       input["pattern"] = fmt::format("^(?:{})$", definition);
       tool.strict = true;
     } else {
-      append_apart(tool.description, "\n\n", "The input follows this grammar:\n" + definition);
+      append_with_separator(tool.description, "\n\n", "The input follows this grammar:\n" + definition);
       custom.notices().add(Notices::Kind::loosened_keyword, "lark");
     }
   }

@@ -28,7 +28,7 @@ inline std::string lower_cased(std::string_view text) {
 }
 
 // Appends `more` to `text`, with `separator` between them if neither is empty.
-inline void append_apart(std::string& text, std::string_view separator, std::string_view more) {
+inline void append_with_separator(std::string& text, std::string_view separator, std::string_view more) {
   if (!text.empty() && !more.empty()) text += separator;
   text += more;
 }

@@ -47,7 +47,7 @@ std::filesystem::path choose_offline(const ModelName& name, const Error& cause) 
     return paths.at(matches.front().entry);
   }
   std::string names;
-  for (const hub::Variant& variant : variants) append_apart(names, ", ", name_of(variant));
+  for (const hub::Variant& variant : variants) append_with_separator(names, ", ", name_of(variant));
   fail("{}{}", cause.what(), names.empty() ? "" : fmt::format(" The cache has {}.", names));
 }
 

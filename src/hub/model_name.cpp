@@ -143,8 +143,8 @@ ModelName ModelName::parse(std::string_view text) {
 
 std::string ModelName::text() const {
   std::string whole = repository;
-  append_apart(whole, "@", revision);
-  append_apart(whole, ":", quant);
+  append_with_separator(whole, "@", revision);
+  append_with_separator(whole, ":", quant);
   return whole;
 }
 

@@ -127,7 +127,7 @@ const JsonRoute& find_route(std::string_view path, Capability capability) {
   for (const JsonRoute& route : kJsonRoutes) {
     if (route.needs != capability) continue;
     if (route.path == path) return route;
-    append_apart(served, ", ", route.path);
+    append_with_separator(served, ", ", route.path);
   }
   refuse("'route' is '{:.80}', but this model serves {}.", path, served);
 }

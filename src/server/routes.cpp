@@ -63,7 +63,8 @@ bool has_query_flag(const RouteCall& call, std::string_view name) {
 std::string route_list() {
   std::string list;
   for (const std::span<const Route> table : route_tables()) {
-    for (const Route& route : table) append_apart(list, ", ", fmt::format("{} /v1{}", route.method, route.path));
+    for (const Route& route : table)
+      append_with_separator(list, ", ", fmt::format("{} /v1{}", route.method, route.path));
   }
   return list;
 }

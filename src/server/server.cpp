@@ -30,7 +30,7 @@ const Route& route_for_method(const std::vector<const Route*>& routes, Exchange&
   std::string methods;
   for (const Route* route : routes) {
     if (route->method == (exchange.method() == "HEAD" ? "GET" : exchange.method())) return *route;
-    append_apart(methods, ", ", route->method == "GET" ? "GET, HEAD" : route->method);
+    append_with_separator(methods, ", ", route->method == "GET" ? "GET, HEAD" : route->method);
   }
   exchange.add_header("Allow", methods);
   throw HttpError(405, fmt::format("This route takes {}.", methods));

@@ -13,9 +13,9 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostJsonValues = 2'000'000;
+constexpr size_t kMaxJsonValues = 2'000'000;
 // Inserting a key compares it with every earlier key of its object. This limit allows one object of 10,000 keys.
-constexpr size_t kMostKeyComparisons = 50'000'000;
+constexpr size_t kMaxKeyComparisons = 50'000'000;
 constexpr size_t kFewKeys = 64;
 constexpr size_t kEscapeSize = 6;  // of \uXXXX
 
@@ -57,8 +57,8 @@ void sanitize_and_check_limits(std::string& text, std::string_view what) {
     if (c == ',' || c == '[' || c == '{') ++values;
     if (c == ':') comparisons += keys.back()++;
     if (keys.size() > kDeepestJson + 1) fail("{} nests more than {} deep.", what, kDeepestJson);
-    if (values > kMostJsonValues) fail("{} holds more than {} values.", what, kMostJsonValues);
-    if (comparisons > kMostKeyComparisons) fail("{} has too many keys in its objects.", what);
+    if (values > kMaxJsonValues) fail("{} holds more than {} values.", what, kMaxJsonValues);
+    if (comparisons > kMaxKeyComparisons) fail("{} has too many keys in its objects.", what);
   }
 }
 

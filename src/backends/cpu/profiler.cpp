@@ -39,8 +39,9 @@ std::string name_of(const Plan& plan, const MatmulStage& stage) {
   if (!stage.matmuls.front().out) return "logits";
   std::string name;
   for (const Matmul& matmul : stage.matmuls) {
-    append_apart(name, ", ", short_name(plan[matmul.main.matrix.weight].tensor->name));
-    if (matmul.multiplier) append_apart(name, ", ", short_name(plan[matmul.multiplier->matrix.weight].tensor->name));
+    append_with_separator(name, ", ", short_name(plan[matmul.main.matrix.weight].tensor->name));
+    if (matmul.multiplier)
+      append_with_separator(name, ", ", short_name(plan[matmul.multiplier->matrix.weight].tensor->name));
     if (matmul.expert) break;
   }
   return name;

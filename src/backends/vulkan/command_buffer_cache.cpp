@@ -56,7 +56,7 @@ std::string name_of(const Program& program, const Launches& round) {
   std::string names;
   for (const Launch& launch : round) {
     const std::string& name = program.kernels[index_of(launch.kernel)].name;
-    if (seen.insert(name).second) append_apart(names, ", ", name);
+    if (seen.insert(name).second) append_with_separator(names, ", ", name);
   }
   return names;
 }

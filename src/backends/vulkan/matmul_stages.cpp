@@ -40,7 +40,7 @@ Matmul make_matmul(Builder& builder, const std::vector<Projection>& projections,
                                       std::min(builder.options.piece_bytes, builder.options.device.largest_allocation));
   std::string name(&builder.op() == &builder.plan.ops.back() ? "logits" : short_name(weight.tensor->name));
   const std::string_view last_name = short_name(builder.plan[projections.back().matrix].tensor->name);
-  if (projections.size() > 1 && last_name != name) append_apart(name, ", ", last_name);
+  if (projections.size() > 1 && last_name != name) append_with_separator(name, ", ", last_name);
   return {.weight = &weight,
           .name = std::move(name),
           .layout = layout,

@@ -48,9 +48,9 @@ std::string describe_differences(const Label& there, const Label& here) {
     const std::string theirs = value_in(there.conditions, name);
     const std::string ours = value_in(here.conditions, name);
     if (theirs == ours) continue;
-    append_apart(text, ", ",
-                 fmt::format("{} ({} there, {} here)", name, theirs.substr(0, kLongestShownValue),
-                             ours.substr(0, kLongestShownValue)));
+    append_with_separator(text, ", ",
+                          fmt::format("{} ({} there, {} here)", name, theirs.substr(0, kLongestShownValue),
+                                      ours.substr(0, kLongestShownValue)));
   }
   return text;
 }

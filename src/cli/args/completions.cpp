@@ -26,7 +26,7 @@ const std::string& hint_of(const FlagSpec& flag) { return flag.help.empty() ? fl
 
 std::string quoted_paths(const CommandSpec& program, std::string_view separator) {
   std::string paths;
-  for (const CommandSpec* command : program.all()) append_apart(paths, separator, "'" + command->path + "'");
+  for (const CommandSpec* command : program.all()) append_with_separator(paths, separator, "'" + command->path + "'");
   return paths;
 }
 
@@ -34,7 +34,7 @@ std::string bash_case(const CommandSpec& command) {
   std::string values;
   std::string flags;
   for (const FlagSpec& flag : command.flags) {
-    append_apart(flags, " ", fmt::format("{}", fmt::join(flag.names, " ")));
+    append_with_separator(flags, " ", fmt::format("{}", fmt::join(flag.names, " ")));
     if (!flag.takes_value()) continue;
     const std::string action =
         flag.takes_path() ? "compopt -o default" : fmt::format("words='{}'", fmt::join(flag.choices(), " "));
@@ -42,7 +42,7 @@ std::string bash_case(const CommandSpec& command) {
                           flag.value_is_optional() ? "[[ $word == -* ]] && words=$flags || " : "", action);
   }
   std::string subcommands;
-  for (const CommandSpec& subcommand : command.subcommands) append_apart(subcommands, " ", subcommand.name());
+  for (const CommandSpec& subcommand : command.subcommands) append_with_separator(subcommands, " ", subcommand.name());
   return fmt::format(
       R"(    '{}')
       flags='{}'

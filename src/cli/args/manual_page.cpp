@@ -75,7 +75,7 @@ std::string roff(std::string_view text) {
 
 std::string manual_entry(const FlagSpec& flag) {
   std::string names;
-  for (const std::string& name : flag.names) append_apart(names, ", ", "\\fB" + roff(name) + "\\fR");
+  for (const std::string& name : flag.names) append_with_separator(names, ", ", "\\fB" + roff(name) + "\\fR");
   if (flag.takes_value()) names += " \\fI" + roff(flag.value_name) + "\\fR";
   return flag.help.empty() ? names + "\n.br\n" : fmt::format(".TP\n{}\n{}\n", names, roff(flag.help));
 }

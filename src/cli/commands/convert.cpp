@@ -21,7 +21,7 @@ struct ConvertFlags {
 std::string file_type_names() {
   std::string names;
   for (const FileType& type : file_types())
-    append_apart(names, &type == &file_types().back() ? " or " : ", ", type.name);
+    append_with_separator(names, &type == &file_types().back() ? " or " : ", ", type.name);
   return names;
 }
 

@@ -25,7 +25,7 @@ Candidates candidates_for(const Catalog& catalog, Capability needed) {
 
 std::string choices_sentence(const Candidates& candidates) {
   std::string names;
-  for (const CatalogEntry* model : candidates) append_apart(names, ", ", model->name);
+  for (const CatalogEntry* model : candidates) append_with_separator(names, ", ", model->name);
   return fmt::format("The choices are: {}.", names);
 }
 

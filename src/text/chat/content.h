@@ -41,7 +41,7 @@ class Content {
   // The parts' texts, joined by line ends.
   std::string text() const {
     std::string joined;
-    for (const Part& part : parts_) append_apart(joined, "\n", part.text);
+    for (const Part& part : parts_) append_with_separator(joined, "\n", part.text);
     return joined;
   }
 

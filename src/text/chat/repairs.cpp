@@ -28,8 +28,8 @@ void drop_billing_header(Messages& messages) {
 }
 
 void merge_into(Message& earlier, Message later) {
-  append_apart(earlier.content.flatten(), kParagraph, later.content.text());
-  append_apart(earlier.reasoning, kParagraph, later.reasoning);
+  append_with_separator(earlier.content.flatten(), kParagraph, later.content.text());
+  append_with_separator(earlier.reasoning, kParagraph, later.reasoning);
   earlier.calls.insert(earlier.calls.end(), later.calls.begin(), later.calls.end());
   std::ranges::move(later.loaded_tools, std::back_inserter(earlier.loaded_tools));
 }
@@ -61,7 +61,7 @@ void extract_inline_reasoning(const ReasoningSyntax& syntax, Message& message) {
   std::string& text = message.content.flatten();
   if (!text.starts_with(syntax.open)) return;
   const size_t end = std::min(text.find(syntax.close), text.size());
-  append_apart(message.reasoning, kParagraph, text.substr(syntax.open.size(), end - syntax.open.size()));
+  append_with_separator(message.reasoning, kParagraph, text.substr(syntax.open.size(), end - syntax.open.size()));
   text.erase(0, end + syntax.close.size());
 }
 
@@ -115,7 +115,7 @@ Messages with_results_matched(const TemplateTraits& traits, Messages messages) {
     } else if (message.role == Role::tool) {
       const std::string text = fmt::format("<tool_response>\n{}\n</tool_response>", message.content.text());
       if (!std::exchange(after_result_in_text, true)) out.push_back({Role::user});
-      append_apart(out.back().content.flatten(), "\n", text);
+      append_with_separator(out.back().content.flatten(), "\n", text);
       continue;
     }
     after_result_in_text = false;
@@ -130,7 +130,7 @@ Messages with_results_matched(const TemplateTraits& traits, Messages messages) {
 void fit_calls(const TemplateTraits& traits, Message& message, Message* result, bool is_in_open_turn) {
   if (message.calls.empty()) return;
   if (!traits.has_text_beside_calls && is_in_open_turn) {
-    append_apart(message.reasoning, kParagraph, std::exchange(message.content, {}).text());
+    append_with_separator(message.reasoning, kParagraph, std::exchange(message.content, {}).text());
   }
   const bool would_lose_text =
       (traits.drops_text_beside_calls || !traits.has_text_beside_calls) && !trimmed(message.content.flatten()).empty();
@@ -142,9 +142,10 @@ void fit_calls(const TemplateTraits& traits, Message& message, Message* result, 
     const CallSyntax& syntax = *traits.syntax.calls;
     std::string calls;
     for (const ToolCall& call : std::exchange(message.calls, {})) {
-      append_apart(calls, syntax.separator, syntax.write(call.name, arguments_of(call)));
+      append_with_separator(calls, syntax.separator, syntax.write(call.name, arguments_of(call)));
     }
-    append_apart(message.content.flatten(), "\n", fmt::format("{}{}{}", syntax.group_open, calls, syntax.group_close));
+    append_with_separator(message.content.flatten(), "\n",
+                          fmt::format("{}{}{}", syntax.group_open, calls, syntax.group_close));
   }
 }
 

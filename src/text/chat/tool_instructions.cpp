@@ -27,12 +27,12 @@ void introduce_first_tools(const TemplateTraits& traits, Conversation& conversat
   if (!traits.shows_tools)
     instructions = list_in_text("You can call these tools:", std::exchange(conversation.tools, {}));
   if (!traits.shows_tools || !traits.knows_syntax)
-    append_apart(instructions, "\n\n", explain_call_syntax(*traits.syntax.calls));
+    append_with_separator(instructions, "\n\n", explain_call_syntax(*traits.syntax.calls));
   if (instructions.empty() && !traits.listing.is_in_system_message) return;
   std::vector<Message>& messages = conversation.messages;
   if (messages.empty() || !instructs(messages.front())) messages.insert(messages.begin(), {Role::system});
   if (traits.listing.is_in_system_message) messages.front().role = Role::system;
-  append_apart(messages.front().content.flatten(), "\n\n", instructions);
+  append_with_separator(messages.front().content.flatten(), "\n\n", instructions);
 }
 
 }  // namespace
@@ -46,11 +46,12 @@ void add_tool_instructions(const TemplateTraits& traits, Conversation& conversat
       std::string instructions =
           list_in_text("From now on you can call these tools:", std::exchange(message.loaded_tools, {}));
       if (!std::exchange(has_explained_syntax, true))
-        append_apart(instructions, "\n\n", explain_call_syntax(*traits.syntax.calls));
+        append_with_separator(instructions, "\n\n", explain_call_syntax(*traits.syntax.calls));
       // The model would imitate a listing in one of its own messages, so a system message carries it.
       if (message.role == Role::assistant) messages.push_back({Role::system});
-      append_apart(message.role == Role::assistant ? messages.back().content.flatten() : message.content.flatten(),
-                   "\n\n", instructions);
+      append_with_separator(
+          message.role == Role::assistant ? messages.back().content.flatten() : message.content.flatten(), "\n\n",
+          instructions);
     }
     messages.push_back(std::move(message));
   }

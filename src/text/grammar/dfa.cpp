@@ -321,7 +321,7 @@ Dfa::Dfa(const Regex& regex, size_t& budget) {
       if (is_new) sets.push_back(next);
       classes_to[entry->second].push_back(i);
     }
-    if (sets.size() > DfaTable::kMostStates) too_many_combinations();
+    if (sets.size() > DfaTable::kMaxStates) too_many_combinations();
     builder.spend(kWorkOfEdge * classes_to.size());
     State& state = states_.emplace_back(State{.accepts = builder.accepts(set)});
     for (const auto& [to, members] : classes_to) state.edges.push_back({union_of(members), to});

@@ -11,7 +11,7 @@ namespace samovar {
 namespace {
 
 // Work is counted in steps of a few nanoseconds. The limit is a few tenths of a second.
-constexpr size_t kMostWork = 40'000'000;
+constexpr size_t kMaxWork = 40'000'000;
 constexpr size_t kWorkOfRow = 500;
 constexpr size_t kWorkOfItem = 20;
 constexpr size_t kGarbageBytes = 8 * kMiB;
@@ -21,7 +21,7 @@ constexpr size_t kBytesOfMapNode = 96;  // of a map's node, with the allocator's
 
 // The dot of a DFA rule, packed into 32 bits.
 struct DfaPosition {
-  uint32_t state : std::bit_width(DfaTable::kMostStates - 1);
+  uint32_t state : std::bit_width(DfaTable::kMaxStates - 1);
   uint32_t length : std::bit_width(DfaTable::kLongestText);  // stays 0 without a bound, so that states recur
 };
 
@@ -71,12 +71,12 @@ EarleyRecognizer::EarleyRecognizer(std::shared_ptr<const Grammar> grammar)
 
 void EarleyRecognizer::charge_work(size_t work) {
   work_ += work;
-  if (work_ > kMostWork) too_ambiguous();
+  if (work_ > kMaxWork) too_ambiguous();
 }
 
 void EarleyRecognizer::charge_memory(size_t bytes) {
   bytes_ += bytes;
-  if (bytes_ > kMostBytes) too_ambiguous();
+  if (bytes_ > kMaxBytes) too_ambiguous();
 }
 
 bool EarleyRecognizer::is_complete(State state) const {
@@ -338,8 +338,8 @@ EarleyRecognizer::State EarleyRecognizer::collect_garbage(State state) {
   // The next token needs the equivalence classes again. Computing them here counts their memory before the threshold is
   // set. Otherwise they could trigger a collection at every token.
   for (const auto& [horizon, known] : classes_) equivalence_class(new_ids[index_of(state)], horizon);
-  if (bytes_ > kMostBytes / 2) too_ambiguous();
-  collection_threshold_ = std::min(2 * bytes_ + kGarbageBytes, kMostBytes / 4 * 3);
+  if (bytes_ > kMaxBytes / 2) too_ambiguous();
+  collection_threshold_ = std::min(2 * bytes_ + kGarbageBytes, kMaxBytes / 4 * 3);
   return new_ids[index_of(state)];
 }
 

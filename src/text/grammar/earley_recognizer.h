@@ -26,7 +26,7 @@ class EarleyRecognizer {
   enum class State : uint32_t { dead = 0 };  // the id of an interned Earley set
   using Row = std::array<State, 256>;        // a row of the transition table: the state after each byte
 
-  static constexpr size_t kMostBytes = 128 * kMiB;
+  static constexpr size_t kMaxBytes = 128 * kMiB;
 
   explicit EarleyRecognizer(std::shared_ptr<const Grammar> grammar);
 
@@ -35,7 +35,7 @@ class EarleyRecognizer {
   const Row* cached_row(State state) const { return sets_[index_of(state)].row.get(); }
 
   // These two throw if the grammar is too ambiguous: if the work since the last reset_work_budget() passes its limit,
-  // or the states take more than kMostBytes.
+  // or the states take more than kMaxBytes.
   const Row& row(State state) { return sets_[index_of(state)].row ? *sets_[index_of(state)].row : compute_row(state); }
   State advance(State state, std::string_view bytes);
   void reset_work_budget() { work_ = 0; }

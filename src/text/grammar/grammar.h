@@ -45,7 +45,7 @@ struct Rule {
 
 // A DFA over characters, as a grammar stores it. State 0 is the start state.
 struct DfaTable {
-  static constexpr uint32_t kMostStates = 1U << 15;
+  static constexpr uint32_t kMaxStates = 1U << 15;
   static constexpr uint32_t kLongestText = (1U << 17) - 1;  // the largest finite bound on the length
 
   struct Edge {
@@ -109,7 +109,7 @@ class Grammar {
   const Rule& operator[](RuleId id) const { return rules_[index_of(id)]; }
   const ByteGraph& byte_graph() const { return byte_graph_; }
   const NumberAutomaton& number_of(const Rule& rule) const { return *numbers_[rule.start]; }
-  const DfaTable& table_of(const Rule& rule) const { return dfas_[rule.start]; }
+  const DfaTable& dfa_of(const Rule& rule) const { return dfas_[rule.start]; }
 
  private:
   RuleId add(Rule rule);

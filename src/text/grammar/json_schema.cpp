@@ -17,9 +17,9 @@ namespace {
 
 // A number in enum or const gets a NumberAutomaton, so that 1, 1.0 and 1e0 all match. The recognizer tries each
 // automaton on each digit, so numbers beyond this many get one fixed text instead.
-constexpr size_t kMostLiteralNumbers = 2000;
-constexpr size_t kMostUniqueValues = 10;  // uniqueItems takes a rule for each subset of the values
-constexpr size_t kMostMemberPatterns = 16;
+constexpr size_t kMaxLiteralNumbers = 2000;
+constexpr size_t kMaxUniqueValues = 10;  // uniqueItems takes a rule for each subset of the values
+constexpr size_t kMaxMemberPatterns = 16;
 
 // The keywords that apply to one JSON type.
 struct KeywordGroup {
@@ -194,7 +194,7 @@ class SchemaCompiler {
   RuleId literal(const Json& value) {
     if (value.is_string())
       return grammar_.sequence({quote_, quoted_.literal(value.get_ref<const std::string&>()), quote_});
-    if (is_any_number(value) && grammar_.has_room_for(0) && ++literal_number_count_ <= kMostLiteralNumbers) {
+    if (is_any_number(value) && grammar_.has_room_for(0) && ++literal_number_count_ <= kMaxLiteralNumbers) {
       const NumberRange::Bound only{Decimal::exact(value)};
       return number({only, only}, Divisor{.place = std::min<int64_t>(Decimal::shortest(value).last_place(), 0)});
     }
@@ -233,12 +233,12 @@ class SchemaCompiler {
       const auto listed = leaf.values();
       if (!listed || leaf.branches()) return {};
       for (const Json* value : *listed) {
-        if (value->is_structured() || found.size() > kMostUniqueValues) return {};
+        if (value->is_structured() || found.size() > kMaxUniqueValues) return {};
         const bool is_allowed = (type_of(*value) & leaf.types()) != 0 && fits(*value, leaf);
         if (is_allowed && identities.insert(canonical_text(*value)).second) found.push_back(*value);
       }
     }
-    return found.size() > kMostUniqueValues ? std::nullopt : std::optional(std::move(found));
+    return found.size() > kMaxUniqueValues ? std::nullopt : std::optional(std::move(found));
   }
 
   static size_t parts_of_unique_items(size_t values) { return (2 * values + 7) << values; }
@@ -368,7 +368,7 @@ class SchemaCompiler {
 
   Members members_of(const Schema& schema, const std::vector<std::string>& names, bool in_tags) {
     const std::set<std::string> patterns = schema.member_patterns();
-    if (!patterns.empty() && patterns.size() <= kMostMemberPatterns && is_json() && !in_tags) {
+    if (!patterns.empty() && patterns.size() <= kMaxMemberPatterns && is_json() && !in_tags) {
       try {
         Members members = members_by_pattern(schema, names, patterns);
         loosen_if_present(schema, {"propertyNames"});

@@ -12,7 +12,7 @@ std::string Notation::write(const Json& value) const {
   if (!value.is_structured()) return write_json(value);
   std::string text;
   for (const auto& item : value.items()) {
-    append_apart(text, ",", (value.is_object() ? item.key() + ":" : "") + write(item.value()));
+    append_with_separator(text, ",", (value.is_object() ? item.key() + ":" : "") + write(item.value()));
   }
   return value.is_object() ? "{" + text + "}" : "[" + text + "]";
 }

@@ -9,11 +9,11 @@ using Phase = NumberState::Phase;
 
 constexpr int64_t kInfiniteOrder = INT32_MAX;
 constexpr int64_t kLowestOrder = -999;  // far below the smallest double
-constexpr int32_t kMostExponentDigits = 4;
+constexpr int32_t kMaxExponentDigits = 4;
 
 // A model could write digits for ever where an exponent may still bring the number into range, or where they are zeros
 // below the divisor's last place. After this many it must write something else. A double needs 17 digits.
-constexpr int32_t kMostIdleDigits = 24;
+constexpr int32_t kMaxIdleDigits = 24;
 
 int8_t compare_digit(int digit, const Decimal& bound, size_t index) {
   const int own = index < bound.digits.size() ? bound.digits[index] - '0' : 0;
@@ -59,7 +59,7 @@ std::optional<NumberState> NumberAutomaton::advance(NumberState state, char byte
   bool can_end = false;
   if (is_digit && before < Phase::exponent_mark) {
     can_end = read_mantissa_digit(state, byte - '0');
-  } else if (is_digit && state.exponent_digits < kMostExponentDigits) {
+  } else if (is_digit && state.exponent_digits < kMaxExponentDigits) {
     state.phase = Phase::exponent;
     state.exponent = 10 * state.exponent + (byte - '0');
     ++state.exponent_digits;
@@ -105,9 +105,9 @@ bool NumberAutomaton::read_mantissa_digit(NumberState& state, int digit) const {
     --state.order;
   }
   if (can_end_without_exponent(state)) {
-    return !divisor_ || state.order - state.significant >= std::min<int64_t>(divisor_->place, 0) - kMostIdleDigits;
+    return !divisor_ || state.order - state.significant >= std::min<int64_t>(divisor_->place, 0) - kMaxIdleDigits;
   }
-  const bool is_long = mantissa_length(before) >= kMostIdleDigits && before.phase != Phase::point;
+  const bool is_long = mantissa_length(before) >= kMaxIdleDigits && before.phase != Phase::point;
   if (is_long && (state.significant == 0 || advance(before, 'e'))) return false;
   return can_end_with_exponent(state);
 }
@@ -152,7 +152,7 @@ bool NumberAutomaton::exponent_can_end(const NumberState& state) const {
   const bool may_fall = state.exponent_is_negative || state.phase == Phase::exponent_mark;
   int64_t least = state.exponent;
   int64_t most = state.exponent;
-  for (int32_t length = state.exponent_digits; length <= kMostExponentDigits; ++length) {
+  for (int32_t length = state.exponent_digits; length <= kMaxExponentDigits; ++length) {
     if (may_rise && fits_some_order(state, Digits::complete, state.order + least, state.order + most)) return true;
     if (may_fall && fits_some_order(state, Digits::complete, state.order - most, state.order - least)) return true;
     least *= 10;

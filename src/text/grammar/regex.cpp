@@ -11,13 +11,13 @@
 namespace samovar {
 namespace {
 
-constexpr uint32_t kMostCopies = 1000;  // the most copies that a repeat is unrolled into
+constexpr uint32_t kMaxCopies = 1000;  // the most copies that a repeat is unrolled into
 
 // Estimates how many grammar parts the regex takes with its repeats unrolled.
 size_t size_of(const Regex& regex) {
   size_t size = 4;
   for (const Regex& part : regex.parts) size += size_of(part);
-  if (regex.count.highest <= kMostCopies) size *= std::max(regex.count.highest, 1U);
+  if (regex.count.highest <= kMaxCopies) size *= std::max(regex.count.highest, 1U);
   return std::min<size_t>(size, kUnbounded);
 }
 
@@ -138,10 +138,10 @@ Regex Regex::containing(std::string_view text) { return {.parts = {any_text(), l
 
 Regex Regex::intersection(std::vector<Regex> wanted, std::vector<Regex> unwanted, Bounds length) {
   Regex all;
-  const auto look = [&](Kind kind, Regex& regex) {
+  const auto look = [&](Kind lookahead, Regex& regex) {
     Regex whole = wrap(Kind::sequence, std::move(regex));
     whole.parts.push_back({.kind = Kind::end});
-    all.parts.push_back(wrap(kind, std::move(whole)));
+    all.parts.push_back(wrap(lookahead, std::move(whole)));
   };
   for (Regex& regex : wanted) look(Kind::lookahead, regex);
   for (Regex& regex : unwanted) look(Kind::negative_lookahead, regex);
@@ -213,7 +213,7 @@ RuleId Regex::add_after(std::optional<RuleId> before, Grammar& grammar, const Ch
     for (const Regex& part : parts) options.push_back(part.add_after(before, grammar, encode));
     return grammar.choice(std::move(options));
   }
-  if (count.highest <= kMostCopies && has_ambiguous_count() && grammar.has_room_for(size_of(*this))) {
+  if (count.highest <= kMaxCopies && has_ambiguous_count() && grammar.has_room_for(size_of(*this))) {
     // With the repeat unrolled, the recognizer tracks each count once, wherever the repetitions began.
     std::vector<RuleId> counted{before ? *before : grammar.sequence({})};
     while (counted.size() <= count.highest) counted.push_back(parts[0].add_after(counted.back(), grammar, encode));

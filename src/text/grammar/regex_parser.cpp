@@ -9,7 +9,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kLongestPattern = 100'000;
-constexpr size_t kMostRanges = 200'000;  // \w has about 750 in a schema
+constexpr size_t kMaxRanges = 200'000;  // \w has about 750 in a schema
 constexpr std::string_view kWordCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 // The character sets of \d, \w and \s, and the line ends that a dot excludes.
@@ -144,7 +144,7 @@ class RegexParser {
          {std::pair{"dD", &classes_.digit}, {"wW", &classes_.word}, {"sS", &classes_.space}}) {
       if (!in_.sees_one_of(letters)) continue;
       range_count_ += set->ranges().size();
-      if (range_count_ > kMostRanges) in_.refuse("has too many classes");
+      if (range_count_ > kMaxRanges) in_.refuse("has too many classes");
       return static_cast<char>(in_.character()) == letters[0] ? *set : set->complement();
     }
     return CharacterSet::only(escaped());

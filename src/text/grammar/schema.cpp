@@ -13,9 +13,9 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostSubschemas = 200;
-constexpr size_t kMostComparedBranches = 64;
-constexpr size_t kMostSchemaWork = 5'000'000;  // in look-ups: a few tenths of a second
+constexpr size_t kMaxSubschemas = 200;
+constexpr size_t kMaxComparedBranches = 64;
+constexpr size_t kMaxSchemaWork = 5'000'000;  // in look-ups: a few tenths of a second
 
 std::vector<const Json*> values_in_both(const std::vector<const Json*>& left, std::vector<const Json*> right) {
   std::set<std::string> texts;
@@ -59,7 +59,7 @@ Schema::Schema(const Json& root, Loosened& loosened) : root_(&root), loosened_(&
 
 void Schema::spend(size_t work) const {
   *work_ += work;
-  if (*work_ > kMostSchemaWork) fail("The schema is too large, or has too many combinations of branches. Simplify it.");
+  if (*work_ > kMaxSchemaWork) fail("The schema is too large, or has too many combinations of branches. Simplify it.");
 }
 
 const Json* Schema::field_of(const Json& object, const std::string& key) const {
@@ -99,8 +99,8 @@ void Schema::add(const Json& subschema) {
     loosen("subschema");
     return;
   }
-  if (subschemas_.size() == kMostSubschemas)
-    fail("The schema joins more than {} subschemas in one value.", kMostSubschemas);
+  if (subschemas_.size() == kMaxSubschemas)
+    fail("The schema joins more than {} subschemas in one value.", kMaxSubschemas);
   subschemas_.push_back(&subschema);
   if (const Json* reference = field_of(subschema, "$ref")) {
     const Json* target = resolve(*reference);
@@ -179,7 +179,7 @@ std::optional<std::vector<Schema>> Schema::branches() const {
   if (std::ranges::count(all("oneOf"), list) == 0) return branches;
   for (auto branch = branches.begin(); branch != branches.end() && !has_loosened("oneOf"); ++branch) {
     const auto is_disjoint = [&](const Schema& earlier) { return branch->leaves_are_disjoint(earlier); };
-    if (branches.size() > kMostComparedBranches || !std::all_of(branches.begin(), branch, is_disjoint)) loosen("oneOf");
+    if (branches.size() > kMaxComparedBranches || !std::all_of(branches.begin(), branch, is_disjoint)) loosen("oneOf");
   }
   return branches;
 }
@@ -211,7 +211,7 @@ std::vector<Schema> Schema::leaves() const {
   std::vector<Schema> found;
   std::vector<Schema> open{*this};
   for (size_t next = 0; next < open.size(); ++next) {
-    if (next > kMostComparedBranches) return {*this};
+    if (next > kMaxComparedBranches) return {*this};
     if (const Json* list = open[next].next_union()) {
       std::ranges::move(open[next].branches_of(*list), std::back_inserter(open));
     } else {

@@ -5,7 +5,7 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostCachedMasks = 128;
+constexpr size_t kMaxCachedMasks = 128;
 constexpr size_t kShortToken = 12;  // bytes
 
 }  // namespace
@@ -14,13 +14,13 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer)
     : tokenizer_(tokenizer),
       subtries_{Subtrie(tokenizer, 1, kShortToken), Subtrie(tokenizer, kShortToken + 1, UINT16_MAX)} {}
 
-TokenTrie::Subtrie::Subtrie(const Tokenizer& tokenizer, size_t fewest_bytes, size_t most_bytes)
+TokenTrie::Subtrie::Subtrie(const Tokenizer& tokenizer, size_t min_bytes, size_t max_bytes)
     : no_token_(id_at<TokenId>(tokenizer.size())) {
   std::vector<std::pair<std::string_view, TokenId>> pieces;
   for (size_t i = 0; i < tokenizer.size(); ++i) {
     const auto token = id_at<TokenId>(i);
     const std::string_view piece = tokenizer.piece(token);
-    if (piece.size() < fewest_bytes || piece.size() > most_bytes) continue;
+    if (piece.size() < min_bytes || piece.size() > max_bytes) continue;
     if (!tokenizer.is_control(token) && !tokenizer.ends_generation(token)) pieces.emplace_back(piece, token);
   }
   std::ranges::sort(pieces);
@@ -80,7 +80,7 @@ bool TokenFilter::accept(std::string_view bytes) {
 }
 
 const TokenMask& TokenFilter::allowed() {
-  if (masks_.size() >= kMostCachedMasks) masks_.clear();
+  if (masks_.size() >= kMaxCachedMasks) masks_.clear();
   allowed_ = TokenMask(trie_.tokenizer().size() + 1);
   for (const TokenTrie::Subtrie& subtrie : trie_.subtries()) {
     const std::pair key(&subtrie, recognizer_.equivalence_class(state_, subtrie.longest()));

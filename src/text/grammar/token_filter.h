@@ -24,7 +24,7 @@ class TokenTrie {
  public:
   class Subtrie {
    public:
-    Subtrie(const Tokenizer& tokenizer, size_t fewest_bytes, size_t most_bytes);
+    Subtrie(const Tokenizer& tokenizer, size_t min_bytes, size_t max_bytes);
 
     size_t longest() const { return longest_; }  // the longest token, in bytes
 

@@ -12,7 +12,7 @@ namespace samovar {
 namespace {
 
 constexpr size_t kDeepestValue = kDeepestJson - 10;  // leaves room for the message that will hold it
-constexpr size_t kMostLooseKeys = 2000;
+constexpr size_t kMaxLooseKeys = 2000;
 constexpr size_t kLongestUnopenedString = 1000;
 constexpr std::string_view kOpeningBrackets = "{[(";
 constexpr std::string_view kClosingBrackets = "}])";
@@ -138,7 +138,7 @@ class LooseJsonParser {
     Json& place = out.is_object() ? member_to_write(out, key.get<std::string>()) : out.emplace_back();
     defects_.key_repeats |= out.size() == count && place != inner;
     place = std::move(inner);
-    return out.is_object() && out.size() > kMostLooseKeys ? Reading::broken : reading;
+    return out.is_object() && out.size() > kMaxLooseKeys ? Reading::broken : reading;
   }
 
   Reading key_and_colon(Json& key, bool lacks_comma) {

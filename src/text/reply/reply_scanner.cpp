@@ -14,7 +14,7 @@ namespace {
 // by 1/kGrowthDivisor, which keeps the total cost linear.
 constexpr size_t kShortCall = 1024;
 constexpr size_t kGrowthDivisor = 8;
-constexpr size_t kMostReparses = 8;  // each may scan to the end of the reply
+constexpr size_t kMaxReparses = 8;  // each may scan to the end of the reply
 
 }  // namespace
 
@@ -141,7 +141,7 @@ bool ReplyScanner::parse_call(CallText::End end) {
   if (quoted_reasoning_depth_) {
     quoted_reasoning_depth_.reset();
     reasoning_end_ = start_;
-  } else if (reparse_count_ < kMostReparses && quotes_reasoning(text, parsed)) {
+  } else if (reparse_count_ < kMaxReparses && quotes_reasoning(text, parsed)) {
     ++reparse_count_;
     quoted_reasoning_depth_ = 0;
     reasoning_end_ = start_;

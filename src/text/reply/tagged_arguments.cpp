@@ -11,9 +11,9 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMostTaggedArguments = 2000;
+constexpr size_t kMaxTaggedArguments = 2000;
 // Unlimited look-ahead from each tag would take quadratic time.
-constexpr size_t kMostLookaheadMarkers = 8;
+constexpr size_t kMaxLookaheadMarkers = 8;
 constexpr size_t kLongestTag = 64;
 
 // Between tags, only the schema tells the number 1 from the text "1".
@@ -33,7 +33,7 @@ Json typed_value(std::string_view text, unsigned types) {
 
 bool take_repeated(Cursor& in, std::string_view word) {
   size_t count = 0;
-  while (count < kMostLookaheadMarkers && in.take_word(word)) ++count;
+  while (count < kMaxLookaheadMarkers && in.take_word(word)) ++count;
   return count > 0;
 }
 
@@ -43,7 +43,7 @@ class TaggedArgumentParser {
       : in_(in), markup_(markup), tool_(tool), element_(markup.value_close.substr(2, markup.value_close.size() - 3)) {}
 
   TaggedArguments parse() {
-    while (!result_.is_cut_off && result_.values.size() < kMostTaggedArguments) {
+    while (!result_.is_cut_off && result_.values.size() < kMaxTaggedArguments) {
       result_.closers = markup_.take_closers(in_);
       result_.is_ambiguous |= result_.closers.continues_after_close;
       closes_twice_ |= result_.closers.closes_value;
@@ -54,7 +54,7 @@ class TaggedArgumentParser {
     // A missing tag and quoted markup can each be recognized alone, but not both in one call.
     result_.is_ambiguous |= result_.has_unclosed_value && (quotes_markup_ || closes_twice_);
     result_.is_ambiguous |= quotes_markup_ && !result_.closers.has_innermost;
-    result_.is_ambiguous |= result_.values.size() == kMostTaggedArguments;
+    result_.is_ambiguous |= result_.values.size() == kMaxTaggedArguments;
     result_.is_ambiguous |=
         std::ranges::any_of(maybe_swallowed_keys_, [&](const std::string& key) { return is_missing(key); });
     return std::move(result_);
@@ -134,7 +134,7 @@ class TaggedArgumentParser {
     if (value.opens_within_line && value.has_own_lines && text.ends_with(fmt::format("\n{}", markup_.value_close))) {
       return true;
     }
-    if (Cursor next = in_; !markup_.take_closers(next, kMostLookaheadMarkers).closes_value) return false;
+    if (Cursor next = in_; !markup_.take_closers(next, kMaxLookaheadMarkers).closes_value) return false;
     return text.empty() || text.ends_with(' ') || trimmed_end(text).ends_with(':') || contains(text, element_);
   }
 
@@ -290,10 +290,9 @@ class TaggedArgumentParser {
   bool is_closing(const Value& value, Cursor after) const {
     const bool next_has_own_line = after.sees(markup_.syntax->notation.tags->value_close);
     if (value.has_own_lines && !starts_line(value) && next_has_own_line) return false;
-    const Closers run = markup_.take_closers(after, kMostLookaheadMarkers);
+    const Closers run = markup_.take_closers(after, kMaxLookaheadMarkers);
     if (run.closes_value && value.mentions > 0) return false;
-    if (run.count == kMostLookaheadMarkers || run.has_outermost || (run.closes_call && value.mentions == 0))
-      return true;
+    if (run.count == kMaxLookaheadMarkers || run.has_outermost || (run.closes_call && value.mentions == 0)) return true;
     return after.after_space().at_end() || sees_key(after) || take_call_head(after);
   }
 
@@ -301,8 +300,8 @@ class TaggedArgumentParser {
   // comes before the next call.
   bool sees_end_of_call() const {
     Cursor next = in_;
-    const Closers run = markup_.take_closers(next, kMostLookaheadMarkers);
-    if (run.closes_value || run.count == kMostLookaheadMarkers) return false;
+    const Closers run = markup_.take_closers(next, kMaxLookaheadMarkers);
+    if (run.closes_value || run.count == kMaxLookaheadMarkers) return false;
     for (next = next.after_space(); !next.at_end() && !take_exact_call_head(next); next.take_until("<")) {
       if (!run.has_outermost || next.sees(markup_.key_open) || markup_.take_closers(next, 1).count > 0) return false;
       next.skip(1);

@@ -11,7 +11,7 @@
 namespace samovar::test {
 namespace {
 
-constexpr size_t kMostBytes = 48;
+constexpr size_t kMaxBytes = 48;
 
 RuleId add_source(Grammar& grammar, char kind, std::string_view source) {
   if (kind == 'g') return add_gbnf(grammar, source);
@@ -59,7 +59,7 @@ void fuzz(std::string_view input) {
   EarleyRecognizer recognizer(grammar);
   EarleyRecognizer::State state = recognizer.start();
   const auto is_alive = [](EarleyRecognizer::State next) { return next != EarleyRecognizer::State::dead; };
-  for (const char wanted : input.substr(0, kMostBytes)) {
+  for (const char wanted : input.substr(0, kMaxBytes)) {
     const EarleyRecognizer::Row& row = recognizer.row(state);
     if (std::ranges::none_of(row, is_alive)) {
       ensure(recognizer.is_complete(state), "a text that is allowed so far can be ended");

@@ -1,11 +1,10 @@
 // Compares the memory that grammars and recognizers report with what they take from the allocator, and checks its
 // limits.
 #include <gmock/gmock.h>
-#include <malloc.h>
 
-#include <cstdlib>
 #include <random>
 
+#include "support/allocations.h"
 #include "support/files.h"
 #include "text/grammar/earley_recognizer.h"
 #include "text/grammar/gbnf.h"
@@ -13,8 +12,6 @@
 
 namespace samovar {
 namespace {
-
-size_t allocated_bytes = 0;
 
 std::shared_ptr<const Grammar> schema_grammar(std::string_view schema) {
   const auto grammar = std::make_shared<Grammar>();
@@ -52,15 +49,15 @@ TEST(GrammarMemory, ReportedBytesCoverWhatIsAllocated) {
                              R"({"type": "string", "pattern": "^(\\w+ ?){30,100}$"})",
                              R"({"type": "array", "items": {"enum": ["a1", "a 2", 12, 2.1]}, "maxItems": 900})"}) {
     schema_grammar(schema);  // fills the tables that all grammars share
-    size_t before = allocated_bytes;
+    size_t before = test::allocations.held_bytes;
     const auto grammar = schema_grammar(schema);
-    const size_t of_grammar = allocated_bytes - before;
+    const size_t of_grammar = test::allocations.held_bytes - before;
     EXPECT_THAT(grammar->bytes(), testing::AllOf(testing::Ge(of_grammar), testing::Le(2 * of_grammar))) << schema;
 
-    before = allocated_bytes;
+    before = test::allocations.held_bytes;
     EarleyRecognizer recognizer(grammar);
     random_walk(recognizer, "[\"a 12.,", 500);
-    const size_t of_states = allocated_bytes - before;
+    const size_t of_states = test::allocations.held_bytes - before;
     EXPECT_THAT(recognizer.bytes(), testing::AllOf(testing::Ge(of_states), testing::Le(2 * of_states))) << schema;
   }
 }
@@ -104,23 +101,8 @@ TEST(GrammarMemory, StatesEndInAnErrorAtTheirLimit) {
       recognizer.reset_work_budget();
   };
   EXPECT_THAT(test::error_of(read_for_ever), testing::HasSubstr("too ambiguous"));
-  EXPECT_LT(recognizer.bytes(), EarleyRecognizer::kMostBytes + kMiB);
+  EXPECT_LT(recognizer.bytes(), EarleyRecognizer::kMaxBytes + kMiB);
 }
 
 }  // namespace
 }  // namespace samovar
-
-// If these are inlined, GCC warns of a mismatch between new and free.
-[[gnu::noinline]] void* operator new(size_t size) {
-  void* block = std::malloc(std::max<size_t>(size, 1));
-  if (block == nullptr) throw std::bad_alloc();
-  samovar::allocated_bytes += malloc_usable_size(block);
-  return block;
-}
-
-[[gnu::noinline]] void operator delete(void* block) noexcept {
-  samovar::allocated_bytes -= malloc_usable_size(block);
-  std::free(block);
-}
-
-[[gnu::noinline]] void operator delete(void* block, size_t /*size*/) noexcept { operator delete(block); }

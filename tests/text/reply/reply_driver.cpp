@@ -15,14 +15,13 @@
 #include <random>
 
 #include "base/error.h"
+#include "support/allocations.h"
 #include "text/grammar/token_filter.h"
 #include "text/reply/reply_grammar.h"
 #include "text/reply/reply_reader.h"
 
 namespace samovar {
 namespace {
-
-size_t allocation_count = 0;
 
 using Texts = std::vector<std::string>;
 using SharedGrammar = std::shared_ptr<const Grammar>;
@@ -167,9 +166,9 @@ class Walker {
 };
 
 Json parse_counting(const std::string& text) {
-  const size_t before = allocation_count;
+  const size_t before = test::allocations.count;
   Json json = parse_json(text, "The text");
-  const size_t allocations = allocation_count - before;
+  const size_t allocations = test::allocations.count - before;
   return {{"allocations", allocations}, {"json", std::move(json)}};
 }
 
@@ -194,17 +193,6 @@ Json answer(const TokenTrie& trie, const Json& request) {
 
 }  // namespace
 }  // namespace samovar
-
-[[gnu::noinline]] void* operator new(size_t size) {
-  ++samovar::allocation_count;
-  void* block = std::malloc(std::max<size_t>(size, 1));
-  if (block == nullptr) throw std::bad_alloc();
-  return block;
-}
-
-// If these are inlined, GCC warns of a mismatch between new and free.
-[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
-[[gnu::noinline]] void operator delete(void* block, size_t /*size*/) noexcept { std::free(block); }
 
 int main(int count, char** arguments) {
   using namespace samovar;
