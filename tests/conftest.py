@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 def fail_if_skipped(report):
     """CI installs and downloads all that the tests need, so a skip there means that something is broken.
 
-    No install gives what the operating system withholds. Such a skip says "this system", and stands.
+    The exception is a feature that the operating system withholds. A skip whose reason says "this system" is allowed.
     """
     if report.skipped and os.environ.get("CI") == "true" and "this system" not in report.longrepr[-1]:
         report.outcome, report.longrepr = "failed", f"With CI=true no test may skip itself. {report.longrepr[-1]}"
@@ -37,7 +37,7 @@ def pytest_make_collect_report():
 
 @pytest.fixture(scope="session")
 def build_folder():
-    """Holds `samovar` and the drivers. SAMOVAR_BUILD names another one."""
+    """The folder with `samovar` and the test drivers. SAMOVAR_BUILD overrides it."""
     return Path(os.environ.get("SAMOVAR_BUILD", ROOT / "build"))
 
 
@@ -51,7 +51,7 @@ def shared():
 
 @pytest.fixture(autouse=True, scope="session")
 def without_gpus():
-    """Tests expect the CPU, whatever this machine has."""
+    """Hides this machine's GPUs, because tests expect to run on the CPU."""
     with pytest.MonkeyPatch.context() as patch:
         if any(Path("/dev").glob("dri/renderD*")) or Path("/dev/nvidiactl").exists():
             patch.setenv("VK_ICD_FILENAMES", "none.json")
@@ -60,7 +60,7 @@ def without_gpus():
 
 @pytest.fixture
 def lavapipe(build_folder, monkeypatch):
-    """Programs find it as Vulkan0, and fail on any finding of the validation layer."""
+    """Makes Mesa's software device Vulkan0. Programs then fail on any finding of the validation layer."""
     if not software_driver() or not (build_folder / "libfake_gpu.so").exists():
         pytest.skip("lavapipe or the Vulkan back end is missing")
     for name, value in software_driver().items():
@@ -77,7 +77,7 @@ def gpu(lavapipe, build_folder, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def mpirun(build_folder):
-    """The launcher's words."""
+    """The mpirun command, as a list of arguments. Skips the test if the build has no MPI."""
     if "libmpi" not in subprocess.check_output(["readelf", "-d", build_folder / "samovar"], text=True):
         pytest.skip("this build has no MPI")
     return MPIRUN
@@ -137,7 +137,10 @@ def samovar(build_folder):
 
 @pytest.fixture(scope="session")
 def logits(build_folder):
-    """logits(model, tokens, vocabulary, **job) gives [way, position, token]. See runtime/logits_driver.cpp."""
+    """logits(model, tokens, vocabulary, **job) gives logits of shape [way, position, token].
+
+    A way is one method of evaluating the tokens: see runtime/logits_driver.cpp.
+    """
 
     def run(model, tokens, vocabulary, **job):
         job |= {"model": str(model), "tokens": list(map(int, tokens))}
@@ -164,7 +167,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_model(tmp_path_factory):
-    """small_model(family) has a token for each byte, random weights, and a long context."""
+    """small_model(family) gives a model with a token for each byte, random weights, and a long context."""
     folder = tmp_path_factory.mktemp("small")
 
     @functools.cache
@@ -186,7 +189,7 @@ def small_model(tmp_path_factory):
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    """Takes the place of the user's folders, in which the cache key and the weights' hashes are kept."""
+    """Redirects the user's config and cache folders, which hold the cache key and the weights' hashes."""
     for name in ("config", "cache"):
         monkeypatch.setenv(f"XDG_{name.upper()}_HOME", str(tmp_path / "home" / name))
     return tmp_path / "home"

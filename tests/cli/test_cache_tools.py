@@ -1,4 +1,4 @@
-"""info, eval and calibrate, against figures worked out another way."""
+"""The commands info, eval and calibrate, compared with independently computed figures."""
 
 import json
 import os
@@ -84,7 +84,7 @@ def test_info_agrees_with_the_real_peak(quant, context, cache, ask, build_folder
     flags = ["-m", smollm2, "--quant", quant, "-c", context, "-ctk", cache, "-t", 2]
     work = ["-p", prose[: 4 * context], "-n", 400, "--ignore-eos", "--context-shift"]
     command = [build_folder / "samovar", "run", *flags, *work]
-    # A child starts from its parent's peak, so it needs a small parent.
+    # A child process inherits its parent's peak RSS, so the program is started from a small Python process.
     watch = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
     watch += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
     peak = int(

@@ -1,4 +1,4 @@
-"""chat, from a pipe and in a terminal."""
+"""`samovar chat`, from a pipe and in a terminal."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ def in_terminal(build_folder):
 
 @pytest.fixture(scope="module")
 def scripted(tmp_path_factory):
-    """The flags of a model that says "x" without end, and further ones that make each token a thousand of "y"."""
+    """Returns the flags of a model that repeats "x" forever, and extra flags that make each token 1,000 "y"s."""
     path = tmp_path_factory.mktemp("scripted") / "scripted.gguf"
     [token] = write_scripted_model(path, {"long": ["y" * 1000]})["long"]
     return ["-m", path, "-t", 1, "-c", 1 << 20, "--temp", 0], ["-l", f"{token}+inf"]
@@ -39,7 +39,7 @@ def is_asleep(pid):
 
 
 def interrupt_the_prompt(chat):
-    """The editor shows its prompt just before it reads, and Ctrl-C ends only a read."""
+    """Sends Ctrl-C once the line editor is blocked reading. The prompt appears earlier, when Ctrl-C would be lost."""
     chat.expect("> ")
     eventually(lambda: is_asleep(chat.pid))
     chat.sendintr()
@@ -155,7 +155,7 @@ def test_editing_and_pasting_give_the_text_that_was_meant(in_terminal, tiny):
 
 
 def test_a_paste_during_a_reply_waits_and_stays_whole(in_terminal, scripted):
-    """The reply is longer than a terminal holds, so it cannot end before it is read."""
+    """The reply is longer than the terminal's buffer, so it cannot end until the test reads it."""
     model, wordy = scripted
     text = "What is the capital\nof Japan?"
     chat = in_terminal(*model, *wordy, "-n", 200, "-p", text)

@@ -1,4 +1,4 @@
-"""run, tokenize and bench, as users call them."""
+"""The commands run, tokenize and bench, as users call them."""
 
 import itertools
 import json

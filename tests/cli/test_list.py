@@ -1,4 +1,4 @@
-"""list offers only the models that the other commands accept."""
+"""`samovar list` shows only the models that the other commands accept."""
 
 from support.converted import VOCABULARY, edited, fixture
 

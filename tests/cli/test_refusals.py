@@ -1,4 +1,4 @@
-"""What cannot work gets one line that says why, and a failing exit status."""
+"""A command that cannot work prints one line that says why, and exits with a failing status."""
 
 import json
 import shutil
@@ -15,7 +15,8 @@ def refused(samovar):
         result = samovar(*words, check=False, env=env)
         assert result.returncode == 1, result.stderr
         assert result.stdout == ""
-        assert len(result.stderr.splitlines()) == (2 if once_loaded else 1), result.stderr  # after the start-up line
+        # A model that has loaded has also printed its start-up line.
+        assert len(result.stderr.splitlines()) == (2 if once_loaded else 1), result.stderr
         assert saying in result.stderr
 
     return check

@@ -1,4 +1,4 @@
-"""A file as editors and shells save it gives the clean file's result, or a message that names the cause."""
+"""However an editor or shell saved a file, it gives the same result as a plain one, or an error naming the cause."""
 
 import json
 import shutil

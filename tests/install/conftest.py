@@ -24,7 +24,7 @@ def run():
 
 @pytest.fixture(scope="session")
 def prefix(run, build_folder, tmp_path_factory):
-    """An installed samovar, which has since been moved."""
+    """The prefix of an installed samovar. It is moved after installing, to show that it is relocatable."""
     folder = tmp_path_factory.mktemp("installed")
     run("cmake", "--install", build_folder, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved")

@@ -1,4 +1,4 @@
-"""The files that the program writes about itself, read by the real shells and by groff."""
+"""The shell completions and manual page that the program generates, read by the real shells and by groff."""
 
 import os
 import re

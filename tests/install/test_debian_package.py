@@ -50,7 +50,7 @@ def test_it_depends_on_the_package_of_each_library_that_it_loads(run, package):
     owners = run("dpkg-query", "--search", *(f"*/{name}" for name in needed))
     libraries = set(re.findall(rf"^([^ :]+):{architecture}:", owners, re.M))
     assert "libc6" in libraries
-    # Such as libspdlog1.10-fmt9, which libspdlog1.10 provides.
+    # A dependency may be a virtual package such as libspdlog1.10-fmt9, which libspdlog1.10 provides.
     assert {re.sub(r"-fmt\d+$", "", name) for name in depends} == libraries | {"adduser", "ca-certificates"}
 
 
@@ -74,7 +74,7 @@ def test_the_service_command_line_starts_a_server(package, tmp_path):
 
 
 def test_the_service_writes_its_disk_cache_only_where_it_may_and_a_purge_looks(package, tmp_path):
-    """The service's paths, below a folder that stands in for /."""
+    """Recreates the service's paths in a temporary folder that stands in for /."""
     unit = (package.root / "usr/lib/systemd/system/samovar.service").read_text()
     assert {"StateDirectory=samovar", "CacheDirectory=samovar"} <= set(unit.splitlines())
     root = tmp_path / "root"

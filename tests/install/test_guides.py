@@ -1,4 +1,4 @@
-"""The pages that a new user reads first, held against the program and the files that they name."""
+"""The pages that a new user reads first, checked against the program and the files that they name."""
 
 import re
 from pathlib import Path

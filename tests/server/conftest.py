@@ -44,7 +44,7 @@ SCRIPTS = {
 
 @pytest.fixture(scope="session")
 def scripted(tmp_path_factory):
-    """`path` is the model, and says(NAME) gives the fields that make it recite that script."""
+    """The scripted model: `path` is its file, and says(NAME) gives the request fields that make it recite a script."""
     path = tmp_path_factory.mktemp("scripted") / "scripted.gguf"
     starts = write_scripted_model(path, SCRIPTS)
     return SimpleNamespace(

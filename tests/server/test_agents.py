@@ -1,4 +1,4 @@
-"""What coding agents need over a long day: tools that come and go, long waits, and histories that they cannot edit."""
+"""What coding agents need in long conversations: changing tool lists, long waits, and histories they cannot edit."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Reuse between requests, pre-encoding, and who shares with whom."""
+"""Prefix cache reuse between requests, pre-encoding of the next turn, and which callers share a cache."""
 
 import signal
 
@@ -6,11 +6,15 @@ import pytest
 from support.serving import CHAT, HELLO, cached, computed, eventually, say
 
 NEXT = say("user", "Go on.")
-TAIL = len("Go on.") + 3 + len("assistant\n")  # what no server could foresee
+TAIL = len("Go on.") + 3 + len("assistant\n")  # the next prompt's tokens that pre-encoding cannot know
 
 
 def first_turn(server, scripted, text="q" * 300, **fields):
-    """Its reply is made of tokens that the tokenizer would never choose, and has reasoning that the history drops."""
+    """Sends a first turn, and returns the messages of the second.
+
+    The reply will not render as it was generated: the tokenizer would never choose its tokens, and the history drops
+    its reasoning.
+    """
     message = server.chat([say("user", text)], **scripted.says("thought"), **fields)["choices"][0]["message"]
     return [say("user", text), message, NEXT]
 
@@ -37,14 +41,14 @@ def test_pre_encoding_works_on_a_full_pool(serve_scripted, scripted):
 
 
 def test_pre_encoding_gives_way_within_a_step_and_resumes(serve_scripted, tmp_path):
-    """This template makes a history very long, and the pool holds little else."""
+    """The template makes the next turn's prompt very long, and the KV cache has room for little else."""
     template = tmp_path / "t.jinja"
     template.write_text(
         "{% for m in messages %}{{ 'p' * 300000 if m.content == 'xxxx' }}<|im_start|>{{ m.content }}{% endfor %}"
     )
 
     def is_cut_short():
-        """Or else it had ended before the urgent request came."""
+        """Whether the urgent request interrupted the pre-encoding, rather than arriving after it had ended."""
         server = serve_scripted("-c", 300_100, "--cache-ram", 0, "--chat-template-file", template)
         server.chat()
         eventually(lambda: server.metric("cache_pages_busy") or server.metric("pre_encoded_tokens_total"))

@@ -1,4 +1,4 @@
-"""A model's files are overwritten, cut or replaced while it runs."""
+"""A model's files are overwritten, truncated or replaced while it runs."""
 
 import os
 import random
@@ -18,7 +18,7 @@ def cut(path):
 
 
 def scramble(path):
-    """All but the header, in place."""
+    """Overwrites the last three quarters of the file in place with random bytes. The header stays intact."""
     with open(path, "r+b") as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(size // 4)
@@ -26,7 +26,7 @@ def scramble(path):
 
 
 def copy_of(model, folder):
-    """The model's path, and that of its weights."""
+    """Copies the model into `folder`. Returns the copy's path, and the path of its weights file."""
     if model.is_dir():
         return shutil.copytree(model, folder / "model"), folder / "model/model.safetensors"
     return shutil.copy(model, folder / "model.gguf"), folder / "model.gguf"
@@ -37,7 +37,7 @@ def choices_in(events):
 
 
 def stream_across(server, change, count=None):
-    """The events of an endless reply, after the first of which the change is made."""
+    """Streams an endless reply, and calls `change` after its first event. Returns that event and `count` more."""
     with server.open("/v1/completions", ENDLESS) as response:
         events = events_of(response)
         first = next(events)
@@ -113,7 +113,7 @@ def test_a_file_that_is_half_overwritten_gives_no_answer(serve, serve_small, sma
 
 @pytest.mark.parametrize("change", [cut, scramble])
 def test_a_change_between_opening_and_loading_is_refused(change, build_folder, small_model, tmp_path):
-    """The draft model's tokenizer comes from a pipe, which is read once the large model has been opened."""
+    """The draft model's tokenizer is a named pipe, which pauses the program after it has opened the main model."""
     model, weights = copy_of(small_model("llama"), tmp_path)
     pipe = shutil.copytree(model, tmp_path / "draft") / "tokenizer.json"
     pipe.unlink()

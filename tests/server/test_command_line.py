@@ -1,4 +1,4 @@
-"""llama-server's command lines and variables."""
+"""`samovar serve` accepts llama-server's flags and environment variables."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A request for a summary reuses the history, though it would render differently on its own."""
+"""Compaction: a request to summarize a conversation reuses its cached history, though it would render differently."""
 
 import pytest
 from support.serving import CHAT, bearing, cached, say, words
@@ -21,13 +21,17 @@ def kept(server, messages, **fields):
 
 @pytest.fixture
 def work(weather):
-    """Sends the turn before the compaction. Returns its messages with a call and a result added, and its tokens."""
+    """work(server) sends the turn before a compaction.
+
+    It returns the compaction's messages, and the number of prompt tokens that the compaction should find cached.
+    """
 
     def send(server, headers=None, **fields):
         reply = server.chat(HISTORY, headers, tools=weather.chat, pre_encode=False, **MUST_CALL, **fields)
         message = reply["choices"][0]["message"]
         result = say("tool", "Rain", tool_call_id=message["tool_calls"][0]["id"])
-        return [*HISTORY, message, result, SUMMARIZE], reply["usage"]["prompt_tokens"] - 40  # less the reply's opening
+        # Less the generation prompt.
+        return [*HISTORY, message, result, SUMMARIZE], reply["usage"]["prompt_tokens"] - 40
 
     return send
 

@@ -34,7 +34,7 @@ def serve_dated(serve_scripted, set_day, build_folder, tmp_path, home):
 
 
 def next_turn(server, messages, headers=None, **fields):
-    """The messages of the request after this one."""
+    """Sends `messages`, and returns those of the next turn."""
     return [*messages, server.chat(messages, headers, **fields)["choices"][0]["message"], say("user", "Go on.")]
 
 
@@ -130,7 +130,7 @@ def test_tokens_are_counted_with_the_conversations_date(serve_dated, set_day):
     server = serve_dated(date="{{ strftime_now('%A') }}")
     system, *messages = next_turn(server, QUESTION)
     count = server.ask("/v1/messages/count_tokens", {"system": system["content"], "messages": messages})
-    set_day(2)  # whose name is longer
+    set_day(2)  # a day with a longer name, which would change the token count
     assert server.ask("/v1/messages/count_tokens", {"system": system["content"], "messages": messages}) == count
     assert server.chat([system, *messages])["usage"]["prompt_tokens"] == count["input_tokens"]
 

@@ -1,4 +1,4 @@
-"""What particular clients rely on in each dialect."""
+"""What particular clients rely on in each API dialect."""
 
 import json
 import re
@@ -12,7 +12,7 @@ OSLO = {"days": 2, "city": "Oslo"}
 
 
 def kinds(events):
-    """The events' types, with each run of one type once."""
+    """The events' types, with consecutive duplicates removed."""
     types = [event["type"].removeprefix("response.") for event in events]
     return [kind for i, kind in enumerate(types) if i == 0 or types[i - 1] != kind]
 
@@ -119,7 +119,8 @@ def test_reasoning_has_its_own_place_unless_asked_otherwise(server, serve_script
 
 
 def test_thinking_effort_and_budgets_take_effect(serve_template):
-    server = serve_template("Qwen3.5-4B", "--reasoning-budget", 300)  # its prompts open the reasoning
+    # This template ends its prompts inside an open reasoning block.
+    server = serve_template("Qwen3.5-4B", "--reasoning-budget", 300)
 
     def thought(**fields):
         message = server.chat(max_tokens=320, **fields)["choices"][0]["message"]

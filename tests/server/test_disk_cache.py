@@ -1,4 +1,4 @@
-"""The cache outlasts the server, is private, and is only used where it gives the same answer."""
+"""The disk cache outlasts the server, is private, and is only used where it gives the same answer."""
 
 import json
 import os
@@ -136,7 +136,7 @@ def test_a_changed_configuration_is_a_miss_and_a_copy_is_a_hit(serve, tiny, tmp_
 
 def test_weights_that_change_in_place_are_hashed_again(serve, small_model, tmp_path, cache_dir, home):
     model = shutil.copy(small_model(), tmp_path / "model.gguf")
-    time.sleep(0.05)  # a file that is newer than that is never remembered
+    time.sleep(0.05)  # the hash of a file that changed more recently is not cached
 
     def reply():
         server = serve("-m", model, "-t", 1, "-c", 1024, "--cache-dir", cache_dir)
@@ -166,7 +166,7 @@ def test_tenants_keep_their_own_entries_whatever_the_order_of_the_keys(serve_kep
 
 
 def test_the_size_is_capped_by_least_recent_use(serve_kept, cache_dir):
-    server = serve_kept("--cache-disk", "400K")  # six prompts
+    server = serve_kept("--cache-disk", "400K")  # room for six prompts
     for seed in range(12):
         ask(server, seed), ask(server, "favourite")
         await_disk(server)

@@ -1,4 +1,4 @@
-"""Whatever happens to the disk or the process, every answer equals the cold one."""
+"""Whatever happens to the disk or the process, every reply equals the one computed without a cache."""
 
 import os
 import random
@@ -27,7 +27,7 @@ KILLS = 200
 
 @pytest.fixture
 def fault(build_folder, cache_dir):
-    """fault(NAME) sets in, and fault(None) ends, for servers that have `fault.env`."""
+    """fault(NAME) starts a fault of faulty_disk.cpp, and fault(None) ends it, in servers started with `fault.env`."""
 
     def choose(name):
         cache_dir.with_suffix(".new").write_text(name or "")
@@ -40,7 +40,7 @@ def fault(build_folder, cache_dir):
 
 @pytest.fixture
 def cold(serve_kept):
-    """The reply to ask(server, 1) of a server that has stopped, and has left that text on the disk."""
+    """The uncached reply to ask(server, 1). The server has stopped, and has left that prompt in the disk cache."""
     server = serve_kept()
     reply = ask(server, 1)
     server.stop()
@@ -116,7 +116,7 @@ def test_damaged_entries_are_discarded_and_written_again(family, serve_kept, sam
                 if damage is not swap:
                     damage(chance, other, path)
             logs = ""
-            for _ in range(len(entries) + 2):  # a missing entry hides the damage behind it until the next start
+            for _ in range(len(entries) + 2):  # a missing entry hides damage in later entries until the next start
                 replies, log = restart()
                 logs += log
                 assert [reply["choices"] for reply in replies] == [reply["choices"] for reply in cold]
@@ -125,7 +125,7 @@ def test_damaged_entries_are_discarded_and_written_again(family, serve_kept, sam
             assert all(map(is_warm, replies)), (damage.__name__, share)
             if share == 1 and damage is not delete:
                 assert any(f"discarded {path}" in logs for path in hit)
-            samovar("cache", "verify", "--cache-dir", cache_dir, check=False)  # for what no request has needed
+            samovar("cache", "verify", "--cache-dir", cache_dir, check=False)  # finds damage that no request has read
 
 
 @pytest.mark.usefixtures("cold")
@@ -208,7 +208,7 @@ def test_a_normal_stop_waits_for_pages_that_are_in_the_queue_already(serve_kept,
     eventually(lambda: server.metric("disk_backlog") == 0 < server.metric("disk_queue_bytes"))
     server.process.terminate()
     eventually(lambda: "to take what is left" in server.log)
-    time.sleep(0.3)  # in which a server that did not wait would drop its queue
+    time.sleep(0.3)  # long enough for a server that did not wait to drop its write queue
     fault(None)
     assert server.process.wait(PATIENCE) == 0
     assert is_warm(ask(serve_kept(), 1))
@@ -265,7 +265,7 @@ def test_clearing_takes_a_path_and_finishes_what_was_interrupted(samovar, small_
 def test_a_process_without_a_size_keeps_that_of_a_larger_cache(serve_kept, cache_dir):
     large = entries_in(cache_dir)[0].with_name("0" * 108)
     with open(large, "wb") as file:
-        file.truncate(50 << 30)  # it takes no room
+        file.truncate(50 << 30)  # a sparse file, which takes no disk space
     server = serve_kept()
     assert is_warm(ask(server, 1))
     eventually(lambda: "keeps its size of 50" in server.log)
@@ -287,7 +287,7 @@ def test_saving_a_slot_says_if_its_state_was_not_stored(serve_kept, fault, tmp_p
 
 @pytest.mark.parametrize("name", ["small", "few-inodes", "quota"])
 def test_a_small_disk_keeps_room_and_the_newest_texts(name, serve_kept, fault, cache_dir):
-    """The disk has 600 KiB or 60 files, which is about eight texts."""
+    """The disk has room for 600 KiB or 60 files, which is about eight prompts."""
     fault(name)
     server = serve_kept(env=fault.env)
     for seed in range(20):
@@ -349,7 +349,7 @@ def test_a_request_touches_no_more_files_among_many_conversations(serve_kept, fa
             await_disk(server)
         fault("counted")
         counts = []
-        for seed in range(5):  # a median, since a folder is still listed now and then
+        for seed in range(5):  # the median is taken, since a folder is still listed now and then
             calls.write_text("")
             server.ask("/v1/completions", {"prompt": words(30, f"{count} {seed}"), "max_tokens": 0})
             await_disk(server)

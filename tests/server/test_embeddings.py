@@ -19,7 +19,8 @@ from support.llama_cpp import llama_cpp_hidden
 from support.serving import HELLO, eventually, words
 
 EXACT = ("-ctk", "f32", "-ctv", "f32", "-t", 2)
-# With the tiny BERT's tokens, the last two pass a page and a segment of attention, and the last fills the context.
+# With the tiny BERT's tokenizer, the last two texts are longer than a KV page and an attention segment respectively.
+# The last one also fills the context.
 TEXTS = ["", "a", "Tea, or café?", "samovar " * 10, "abc " * 106]
 PASSAGES = [
     "A samovar is a metal container traditionally used to heat and boil water for tea.",
@@ -87,7 +88,7 @@ def cross_encoder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def decoder(tmp_path_factory):
-    """Like Qwen3-Embedding: no output matrix, and no "model." in its names."""
+    """A decoder saved like Qwen3-Embedding: no output matrix, and no "model." prefix in its tensor names."""
     folder = tmp_path_factory.mktemp("decoder")
     torch.manual_seed(1)
     model = transformers.AutoModel.from_config(tiny_config("qwen3", head_dim=32)).eval()
@@ -130,7 +131,7 @@ def test_bert_from_gguf_matches_transformers_and_llama_cpp(serve, encoder, tmp_p
     path = convert_bert_to_gguf(encoder.folder, tmp_path / "bert.gguf", gguf.PoolingType.CLS)
     ours = embed(serve("-m", path, "--embeddings", *EXACT), TEXTS)
     assert_close(ours, unit(np.array([rows[0] for rows in encoder.rows])), 1e-5)
-    # llama.cpp takes GELU from a table of its tanh form in 16 bits.
+    # The tolerance is wider because llama.cpp looks GELU up in a 16-bit table of its tanh approximation.
     assert_close(ours[3], unit(llama_cpp_hidden(path, encoder.tokens[3])[0]), 1e-3)
 
 
@@ -152,7 +153,7 @@ def test_a_cross_encoder_matches_transformers(reranker, cross_encoder, serve, tm
 
 
 def test_a_cross_encoder_without_its_pooler_is_refused_with_the_remedy(refusal, cross_encoder, tmp_path):
-    """llama.cpp's converter writes it so."""
+    """llama.cpp's converter drops the pooler, so such files exist."""
     path = convert_bert_to_gguf(cross_encoder.folder, tmp_path / "a.gguf", heads=("classifier",))
     message = refusal("serve", "--port", 0, "-m", path)
     assert "lacks BERT's pooler" in message
@@ -206,7 +207,7 @@ def test_a_chat_model_embeds_only_when_told(serve, tiny):
 def test_same_tokens_give_the_same_bits_in_any_batch(serve, encoder):
     rng = random.Random(1)
     inputs = [rng.choices(range(50), k=rng.choice([1, 2, 9, 64, 65, 320])) for _ in range(40)]
-    inputs += [tokens[:-1] or tokens for tokens in inputs]  # a decoder would find these in its cache
+    inputs += [tokens[:-1] or tokens for tokens in inputs]  # a decoder would find these prefixes in its cache
     options = ("-m", encoder.folder, "--quant", "q8_0")
     alone = embed(serve(*options, "-t", 1, "-np", 1), inputs)
     server = serve(*options, "-t", 2, "--max-queue", 0)
@@ -229,10 +230,10 @@ def test_the_openai_sdk(embedder, encoder):
     client = openai.OpenAI(base_url=f"{embedder.url}/v1", api_key="none", max_retries=0)
     expected = embed(embedder, TEXTS).tolist()
     for inputs, form in ((TEXTS, {}), (TEXTS, {"encoding_format": "float"}), (encoder.tokens, {})):
-        reply = client.embeddings.create(model="any", input=inputs, **form)  # by default it asks for base64
+        reply = client.embeddings.create(model="any", input=inputs, **form)  # the SDK asks for base64 by default
         assert [(entry.index, entry.embedding) for entry in reply.data] == list(enumerate(expected))
         assert reply.usage.prompt_tokens == reply.usage.total_tokens == sum(map(len, encoder.tokens))
-    for dimensions in (1, 2, 3):  # each padding of base64
+    for dimensions in (1, 2, 3):  # covers each length of base64 padding
         for one in (TEXTS[2], encoder.tokens[2]):
             (entry,) = client.embeddings.create(model="any", input=one, dimensions=dimensions).data
             assert_close(entry.embedding, unit(np.array(expected[2][:dimensions])), 1e-6)
@@ -475,7 +476,7 @@ def test_minilm_matches_sentence_transformers(serve, minilm):
 
     expected = SentenceTransformer(str(minilm), device="cpu").encode(PASSAGES)
     assert_close(embed(serve("-m", minilm, *EXACT), PASSAGES), expected, 1e-5)
-    assert_close(embed(serve("-m", minilm), PASSAGES), expected, 5e-4)  # an f16 cache rounds by up to that share
+    assert_close(embed(serve("-m", minilm), PASSAGES), expected, 5e-4)  # the relative error of an f16 KV cache
 
 
 def test_minilm_in_llama_cpps_form_matches_sentence_transformers(serve, minilm, tmp_path):

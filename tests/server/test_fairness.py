@@ -1,4 +1,4 @@
-"""No tenant shuts out another, and a seed means one text whatever else is served."""
+"""No tenant starves another, and a seed gives the same text whatever else is being served."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -95,12 +95,15 @@ def test_choices_with_echo_compute_each_prompt_once_and_all_get_its_scores(serve
     prompts = [words(300, 1), words(200, 2)]
     request = {"echo": True, "logprobs": 2, "max_tokens": max_tokens, "temperature": 0, "ignore_eos": True}
     reply = server.ask(COMPLETIONS, request | {"prompt": prompts, "n": 4})
-    assert server.metric("prompt_tokens_total") == reply["usage"]["prompt_tokens"] + 2 * 3  # and 3 last tokens each
+    # Each of the 2 prompts is prefilled once, and its 3 other choices recompute only the last token.
+    assert server.metric("prompt_tokens_total") == reply["usage"]["prompt_tokens"] + 2 * 3
 
     alone = [server.ask(COMPLETIONS, request | {"prompt": prompt})["choices"][0]["logprobs"] for prompt in prompts]
     assert [choice["logprobs"] for choice in reply["choices"]] == [alone[0]] * 4 + [alone[1]] * 4
 
-    streamed = [[] for _ in range(8)]  # the prompts are cached by now, so the other choices could be done first
+    # The prompts are cached by now, so the other choices could finish before the one that computes the prompt's
+    # logprobs.
+    streamed = [[] for _ in range(8)]
     for event in server.stream(COMPLETIONS, request | {"prompt": prompts, "n": 4}):
         streamed[event["choices"][0]["index"]] += event["choices"][0]["logprobs"]["token_logprobs"]
     assert streamed == [choice["logprobs"]["token_logprobs"] for choice in reply["choices"]]

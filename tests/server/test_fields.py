@@ -1,4 +1,4 @@
-"""No field of a request is dropped: it takes effect, is refused by name, is harmless, or is named in a header."""
+"""No request field is dropped silently: it takes effect, is refused by name, is harmless, or is named in a header."""
 
 import json
 import re
@@ -32,7 +32,7 @@ TYPES = [
     (MESSAGES, message_create_params.MessageCreateParamsBase),
     (MESSAGES, beta_message_create_params.MessageCreateParamsBase),
 ]
-# It shows all that it is given, so that whatever is missing from a prompt was lost before it.
+# This template prints all its input, so anything missing from a prompt was lost before rendering.
 WHOLE_TEMPLATE = (
     "{{ tools | tojson }}{% for m in messages %}<|im_start|>{{ m | tojson }}<|im_end|>{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant{% endif %}"
@@ -44,7 +44,7 @@ def listed_under(heading):
 
 
 def body_with(path, key, value):
-    """A message stands in the middle of a history, and a tool beside another."""
+    """A request body with this field. Messages go in the middle of a history, and a tool goes beside another tool."""
     body = BODIES[path]
     if key in ("messages", "input") and isinstance(value, list):
         value = [*HELLO, *value, say("assistant", "Yes"), *HELLO]
@@ -83,7 +83,7 @@ def test_every_text_in_the_history_and_the_tools_reaches_the_prompt_or_is_named(
         for keys, value, leaf in samples(fields_of(request_type)[key]):
             last = keys[-1] if keys else key
             is_label = last.endswith("_id") or last.startswith("encrypted") or last == "fingerprint"
-            is_label |= keys == ("name",) and value[0].get("role") == "function"  # it repeats the call's
+            is_label |= keys == ("name",) and value[0].get("role") == "function"  # only repeats the name in the call
             is_setting = "configuration_update" in str(value) and not {"definition"} & set(keys)
             is_reference = "tool" in keys and "definition" not in keys
             if leaf != "f" or bookkeeping & set(keys) or is_label or is_setting or is_reference:
@@ -187,7 +187,7 @@ def test_reasoning_can_be_limited_and_hidden(server, serve_template, scripted):
 
     for hidden in ({"include_reasoning": False}, {"reasoning": {"exclude": True}}):
         assert message(**hidden) == say("assistant", "It is 4.")
-    thinker = serve_template("Qwen3.5-4B")  # its prompts open the reasoning
+    thinker = serve_template("Qwen3.5-4B")  # this template ends its prompts inside an open reasoning block
     for key in ("reasoning_budget_tokens", "thinking_token_budget"):
         reply = thinker.chat(**{key: 2}, reasoning_budget_message=" stop", max_tokens=30)
         assert reply["choices"][0]["message"]["reasoning_content"] == "xx stop"

@@ -1,4 +1,4 @@
-"""A server whose model is on a device."""
+"""A server whose model runs on a Vulkan device."""
 
 import pytest
 from support.disk_cache import SCORED, ask, await_disk, from_disk, is_warm

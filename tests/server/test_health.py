@@ -1,4 +1,4 @@
-"""/health says whether requests can be served, also when it is all that is asked."""
+"""/health says whether requests can be served, even if the server gets no other request."""
 
 import os
 import resource
@@ -57,7 +57,7 @@ def test_a_load_that_lacks_memory_is_a_503_and_is_tried_again(serve, model):
     pid, page = server.process.pid, os.sysconf("SC_PAGESIZE")
     size = int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * page
     usual = resource.prlimit(pid, resource.RLIMIT_AS)
-    resource.prlimit(pid, resource.RLIMIT_AS, (size + 2**29, usual[1]))  # the cache alone takes twice that
+    resource.prlimit(pid, resource.RLIMIT_AS, (size + 2**29, usual[1]))  # the KV cache alone needs twice this margin
     assert "Cannot reserve" in server.chat(status=503)["error"]["message"]
     assert health_of(server)[0] == 503
     resource.prlimit(pid, resource.RLIMIT_AS, usual)

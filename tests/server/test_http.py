@@ -1,4 +1,4 @@
-"""Guards, limits, heartbeats and shutdown."""
+"""The HTTP layer: access checks, limits, heartbeats and shutdown."""
 
 import contextlib
 import http.client
@@ -23,7 +23,7 @@ def status_on(client):
 
 
 def in_time(exchange):
-    """Repeats an exchange with an impatient server, which hangs up whenever this process is held up at a bad moment."""
+    """Retries `exchange` on a server with short timeouts, which hangs up if this process stalls at a bad moment."""
 
     def attempt():
         with contextlib.suppress(ConnectionError):
@@ -151,7 +151,8 @@ def test_a_slow_sender_delays_no_one_and_gets_a_408_in_the_end(serve_scripted, s
 def test_a_client_that_stops_reading_delays_no_one(serve_scripted):
     server = serve_scripted("-c", 1 << 20, "--timeout", 10 * PATIENCE)
     with server.open("/completion", WORDY):
-        eventually(lambda: server.ask("/slots")[0]["next_token"][0]["n_decoded"] > 3000)  # more than sockets hold
+        # The reply must outgrow the socket buffers.
+        eventually(lambda: server.ask("/slots")[0]["next_token"][0]["n_decoded"] > 3000)
         server.chat()
         assert server.metric("requests_processing") == 1
 

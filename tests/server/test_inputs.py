@@ -23,7 +23,7 @@ def calling(arguments='{"city": "Oslo"}', **more):
 
 
 def both_ways(server, **fields):
-    """The choice, once it is sure that a stream adds up to the same."""
+    """Sends a chat both whole and streamed, checks that the two agree, and returns the choice."""
     whole = server.chat(**fields)["choices"][0]
     chunks = [event["choices"][0] for event in server.stream(CHAT, {"messages": HELLO, "temperature": 0} | fields)]
     assert chunks[0]["delta"]["role"] == "assistant"
@@ -176,7 +176,8 @@ def test_three_choices_come_from_one_prefill(serve_scripted):
     assert len({choice["message"]["content"] for choice in reply["choices"]}) == 3
     assert [choice["index"] for choice in reply["choices"]] == [0, 1, 2]
     assert 1000 < reply["usage"]["prompt_tokens"] == computed(reply) < 1100
-    assert server.metric("prompt_tokens_total") == computed(reply) + 2  # each reads the last token for its logits
+    # Each of the other choices recomputes the last prompt token, for its logits.
+    assert server.metric("prompt_tokens_total") == computed(reply) + 2
 
 
 def test_tool_choice_is_enforced(server, weather):
@@ -268,7 +269,7 @@ def test_work_stops_when_the_client_leaves_while_queued_or_decoding(serve_script
 
 def test_a_retry_reuses_the_prefill_of_a_client_that_left(serve_scripted):
     def leave_and_retry():
-        """Returns how much had been read by the time the client left."""
+        """Returns how many prompt tokens had been prefilled when the client disconnected."""
         server = serve_scripted("-c", 1 << 20)
         with server.open("/completion", {"prompt": "q" * 1_000_000, "stream": True, "return_progress": True}) as stream:
             assert next(events_of(stream))["prompt_progress"]["total"] == 1_000_000
@@ -331,7 +332,7 @@ def test_stray_bytes_are_replaced_and_control_tokens_dropped(server, scripted):
     ],
 )
 def test_a_damaged_model_is_one_line(samovar, scripted, damage, cause, tmp_path):
-    """Missing and joined shards are in formats/."""
+    """Missing and joined shards are tested in tests/formats."""
     (tmp_path / "m.gguf").write_bytes(damage(scripted.path.read_bytes()))
     result = samovar("serve", "--port", 0, "-m", tmp_path / "m.gguf", check=False)
     [line] = result.stderr.splitlines()

@@ -1,4 +1,4 @@
-"""The limits of docs/server.md, each at its value and one past it. test_http.py has those on time."""
+"""The limits of docs/server.md, each at its value and one past it. test_http.py tests the time limits."""
 
 import contextlib
 import http.client
@@ -86,7 +86,7 @@ def test_inputs_to_embed_and_the_numbers_in_their_response(serve, tmp_path):
     assert len(server.ask("/embedding", {"input": [[5]] * 2048})) == 2048
     assert "at most 2048" in server.ask("/embedding", {"input": [[5]] * 2049}, status=400)["error"]["message"]
 
-    # The most numbers are allowed, but need more memory than this server has.
+    # A request at the limit on output numbers passes that check, but needs more memory than this server has.
     server = serve("-m", tmp_path / "encoder", "-t", 1, "--pooling", "none", "--request-memory", 128)
     inputs = ["a" * 98 + " " + "a" * 98 + " " + "a" * 58] * ((1 << 24) // 128 // 256)
     assert "--request-memory" in server.ask("/embedding", {"input": inputs}, status=413)["error"]["message"]

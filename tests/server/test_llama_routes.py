@@ -1,4 +1,4 @@
-"""llama-server's own routes, on the scripted model: each byte of a prompt is one token, and the reply is x after x."""
+"""llama-server's own routes, on the scripted model: each prompt byte is one token, and the reply repeats "x"."""
 
 import random
 import re
@@ -20,7 +20,7 @@ def narrow(serve_for_module, scripted):
 
 
 def infill(server, prefix="", suffix="", files=(), **fields):
-    """The reply, and what the model saw before the prefix, of the prefix, and of the suffix."""
+    """Returns the reply, and its prompt's three parts: the extra context, the prefix and the suffix."""
     extra = [{"filename": f"{number}.py", "text": text} for number, text in enumerate(files)]
     body = {"input_prefix": prefix, "input_suffix": suffix, "input_extra": extra, "n_predict": 20, "temperature": 0}
     reply = server.ask("/infill", body | fields)
@@ -178,7 +178,7 @@ def test_metrics_add_up_to_the_timings_of_the_replies(serve_scripted):
         assert server.metric(metric) == sum(each[field] for each in timings) > 0, metric
     assert (server.metric("n_busy_slots_per_decode"), server.metric("n_tokens_max")) == (1, 300)
 
-    # Every guess is right here, so each draft counts at position 0.
+    # Every draft token is accepted here, so each draft counts at position 0.
     by_position = {s.labels["position"]: s.value for s in metrics_of(server) if "position" in s.labels}
     assert by_position["0"] == server.metric("spec_decode_num_drafts_total")
     assert sum(by_position.values()) == server.metric("spec_decode_num_accepted_tokens_total")

@@ -169,12 +169,12 @@ def test_a_servers_only_key_is_an_operators(serve_both, keys, status):
 
 
 def test_a_request_waits_while_the_first_model_loads(build_folder, tiny, tmp_path):
-    """The cache's scales come from a pipe, once for the check at the start and once to load, and so hold the server."""
+    """The KV cache's scales file is a named pipe, so the server blocks on it: at the start-up check, and to load."""
     pipe, ones = tmp_path / "scales", [1.0] * json.loads((tiny / "config.json").read_text())["num_hidden_layers"]
     scales = json.dumps({"samovar_cache_scales": 1, "keys": ones, "values": ones})
     os.mkfifo(pipe)
     (tmp_path / "models.ini").write_text(f"[a]\nmodel = {tiny}\nctk = f8_e4m3\ncache-scales = {pipe}\n")
-    early = Server.__new__(Server)  # a client for the server that has not yet announced itself
+    early = Server.__new__(Server)  # a client for the server, which has not yet logged its address
     early.log_path = tmp_path / "log"
     with socket.create_server(("127.0.0.1", 0)) as probe:
         early.port = probe.getsockname()[1]
@@ -184,14 +184,14 @@ def test_a_request_waits_while_the_first_model_loads(build_folder, tiny, tmp_pat
 
         def feed_pipe():
             with contextlib.suppress(OSError), open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w") as writer:
-                return writer.write(scales)  # only if the server has the pipe open
+                return writer.write(scales)  # reached only if the server has the pipe open
             return starting.done()
 
         eventually(feed_pipe)
         eventually(lambda: "Loading a." in early.log or starting.done())
         try:
             waiting = pool.submit(early.ask, "/completion", {"prompt": "a", "n_predict": 1})
-            eventually(lambda: early.metric("requests_awaiting_model") == 2)  # with the server's own
+            eventually(lambda: early.metric("requests_awaiting_model") == 2)  # the server's own load counts as one
             early.ask("/health", status=503)
             assert statuses(early) == ["loading"]
         finally:

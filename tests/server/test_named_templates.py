@@ -13,7 +13,7 @@ def test_each_built_in_template_writes_what_llama_cpp_does(serve_scripted):
     theirs["yandex"][1] = " Пользователь:  Be brief. \n\n" + theirs["yandex"][1]  # llama.cpp drops the system message
     for name, prompts in theirs.items():
         server = serve_scripted("--chat-template", name)
-        # Where each turn has a BOS, llama.cpp leaves the first to the tokenizer. The tokens are the same.
+        # In formats with a BOS in each turn, llama.cpp leaves the first BOS to the tokenizer. The tokens are the same.
         ours = [server.prompt(messages).removeprefix("<s>") for messages in CONVERSATIONS]
         server.kill()
         assert (name, ours) == (name, [prompt.removeprefix("<s>") for prompt in prompts])

@@ -1,4 +1,4 @@
-"""What a request holds reaches the prompt unchanged, or its reply says what did not."""
+"""A request's content reaches the prompt unchanged, or the reply says what was changed or left out."""
 
 import json
 

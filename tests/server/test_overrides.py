@@ -20,7 +20,7 @@ def rope(**parameters):
     return {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4} | parameters}
 
 
-# The model's own settings, the flags, and the settings that they amount to.
+# Each case: the model's own settings, the flags, and the config.json settings that are equivalent to both together.
 CASES = {
     "linear": (rope(), "--rope-scale 4", rope(**LINEAR)),
     "base": (rope(), "--rope-freq-base 500 --rope-freq-scale 0.25", rope(**LINEAR, rope_theta=500.0)),

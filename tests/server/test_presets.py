@@ -1,4 +1,4 @@
-"""llama-server's preset files: what goes before what, how people save them, and their mistakes."""
+"""llama-server's preset files: the precedence of settings, the ways that editors save them, and mistakes in them."""
 
 import shutil
 

@@ -115,7 +115,10 @@ OWN_KEYS = ("properties", "logit_bias", "chat_template_kwargs", "metadata")  # o
 
 
 def with_secret(value, name=""):
-    """The value with a secret in each of its texts in turn. The log may name a `type` that it left out."""
+    """Yields copies of `value`, each with a secret in one of its strings.
+
+    A `type` field gets no secret, since the log may name a type that the server left out.
+    """
     if isinstance(value, str) and name != "type":
         yield from (SECRET, f"({SECRET}")
     elif isinstance(value, list):

@@ -18,7 +18,7 @@ LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")
 
 @pytest.fixture
 def localized(scripted, tmp_path):
-    """The words of a line, with a tiny model and this test's paths, on loopback."""
+    """Adapts a published command line's arguments to use a tiny model, this test's paths, and loopback."""
     (tmp_path / "models").mkdir()
     shutil.copy(scripted.path, tmp_path / "models")
     (tmp_path / "template.jinja").write_text(CHATML)
@@ -65,7 +65,8 @@ def test_each_flag_of_llama_server_is_taken_or_refused_with_a_remedy(samovar, th
     names = re.findall(r"^((?:-[-\w.]+,? *)+)", their_help, re.M)
     theirs = set(re.findall(r"-[-\w.]*\w", " ".join(names)))
     assert len(theirs) > 200
-    assert samovar("serve", "--version").stdout.startswith("samovar ")  # the help omits it, and it takes no value
+    # --version is not in the help, and takes no value.
+    assert samovar("serve", "--version").stdout.startswith("samovar ")
     unlisted = sorted(theirs - ours - {"--version"})
     assert [flag for flag in unlisted if "See '" in samovar("serve", flag, 1, check=False).stderr] == []
 

@@ -104,7 +104,7 @@ def test_a_reply_that_might_not_fit_runs_and_fails_only_if_it_does_not(tight, sc
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/messages", "/v1/completions"])
 def test_a_prompt_far_too_long_is_refused_without_being_tokenized(tight, path):
-    text = "a" * 600_000  # one word, whose tokenizing would not fit
+    text = "a" * 600_000  # a single word, which would take too much memory to tokenize
     error = tight.ask(
         path, {"prompt": text} if path == "/v1/completions" else {"messages": [say("user", text)]}, status=400
     )
@@ -183,7 +183,7 @@ def test_an_allocation_that_the_system_refuses_is_a_503(serve_scripted):
 
 
 def refusal_of(server, body):
-    """None if the server hung up before it had been sent all of the body, as it may after an early answer."""
+    """Returns the message of the 503, or None if the server answered early and hung up before the body was sent."""
     with contextlib.suppress(ConnectionError):
         return server.ask(CHAT, body, status=503)["error"]["message"]
 
@@ -198,6 +198,6 @@ def test_a_thread_that_cannot_be_started_is_a_503(serve_scripted):
             client = kept.enter_context(server.connect(b"GET /health HTTP/1.1\r\n\r\n"))
             return b"cannot start another thread" in client.recv(4096)
 
-        assert any(is_refused() for _ in range(20))  # the stacks of ended threads are used again first
+        assert any(is_refused() for _ in range(20))  # new threads first reuse the stacks of ended ones
     resource.prlimit(server.process.pid, resource.RLIMIT_AS, (hard, hard))
     server.chat()

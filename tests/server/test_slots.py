@@ -1,4 +1,4 @@
-"""llama-server's saved slots, and what earlier releases have stored."""
+"""llama-server's saved slots, and compatibility with the files that earlier releases stored."""
 
 import re
 import shutil
@@ -112,7 +112,7 @@ def test_mistakes_are_explained(serve_small, tmp_path):
 
 @pytest.mark.parametrize("stored", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
 def test_what_a_release_stored_still_opens(stored, serve_small, samovar, tmp_path):
-    """Each folder is what x86-64's portable kernels kept of ask(server, 1, 100), and a slot saved after it."""
+    """Each folder has the disk cache of ask(server, 1, 100) on x86-64's portable kernels, and a slot saved after it."""
     folder = shutil.copytree(stored, tmp_path / "stored")
     place = ["--cache-dir", folder / "cache", "--cache-key-file", folder / "key"]
     assert samovar("cache", "verify", *place).stdout == "2 entries are sound.\n"

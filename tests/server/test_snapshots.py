@@ -1,4 +1,4 @@
-"""Window and recurrent layers cannot be cut back. Conversations on such models are still read only once."""
+"""Sliding-window and recurrent state cannot be rolled back. With snapshots, conversations are still prefilled once."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ from support.checkpoints import save_tiny
 from support.families import variant
 from support.serving import computed, say, words
 
-# What the template writes between the end of one message's text and the end of the next prompt, besides messages.
+# The length of the markup that the template adds between the end of a reply and the end of the next prompt.
 FRAME = len("<|im_end|>\n<|im_start|>user\n<|im_end|>\n<|im_start|>assistant\n<think>\n")
 
 
@@ -26,7 +26,7 @@ def serve_family(serve, shared, tmp_path):
 
 
 def answer(server, history):
-    """The reply, after checking that a cold run gives the same numbers."""
+    """Returns the reply, after checking that an uncached run gives the same logprobs."""
     fields = {"max_tokens": 40, "logprobs": True, "top_logprobs": 20, "ignore_eos": True}
     reply = server.chat(history, **fields)
     cold = server.chat(history, **fields, cache_salt=str(os.urandom(8)))
@@ -78,7 +78,7 @@ class Agent:
         self.messages = [say("user", task)]
 
     def turn(self, result):
-        """Returns the prompt's length, and how much of it was computed."""
+        """Sends one turn. Returns the prompt's length, and how many of its tokens were computed."""
         body = {"system": self.system, "messages": self.messages, "tools": self.TOOLS, "max_tokens": 400}
         body |= {"temperature": 0, "tool_choice": {"type": "any", "disable_parallel_tool_use": True}}
         reply = self.server.ask("/v1/messages", body)
@@ -97,7 +97,7 @@ def test_a_coding_agents_day_computes_only_new_tokens(serve_family):
     assert first_computed == tool_prompt > 20_000
 
     def work(agent, turns, length):
-        """Each turn may compute what has been added to the last one's prompt."""
+        """Runs the turns, and checks that each computes only what was added to the previous prompt."""
         for turn in turns:
             new_length, turn_computed = agent.turn(words(300, turn))
             assert turn_computed <= new_length - length + FRAME, turn

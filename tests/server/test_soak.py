@@ -1,4 +1,4 @@
-"""Many clients at once on a small pool, with every dialect, and a tenth of the requests dropped midway.
+"""Many clients at once on a small KV cache, with every API dialect, and a tenth of the requests dropped midway.
 
 `scripts/soak` runs 10,000 requests, and then some under ThreadSanitizer.
 """
@@ -47,7 +47,7 @@ def send_one(server, seed):
 def send_all(server, seeds):
     with ThreadPoolExecutor(64) as clients:
         list(clients.map(lambda seed: send_one(server, seed), seeds))
-    # A dropped request may not even have been read yet. Each gets a line when it ends.
+    # The server may not have read a dropped request yet. Every request gets a log line when it ends, so wait for all.
     eventually(lambda: len(re.findall("prompt tokens|refused with", server.log)) == seeds.stop)
     server.await_idle()
     eventually(lambda: server.metric("cache_pages_busy") == 0)
@@ -65,7 +65,7 @@ def test_a_crowd_leaves_no_error_no_page_and_no_memory(serve, tiny):
 
 
 def test_a_random_models_constrained_output_validates(serve, tiny):
-    """Wider sets of schemas are walked at random in text/grammar/."""
+    """tests/text/grammar covers many more schemas, with random walks."""
     server = serve("-m", tiny, "-c", 4096)
     word = {"type": "string", "maxLength": 6}
     node = {

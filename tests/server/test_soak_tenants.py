@@ -1,4 +1,4 @@
-"""Several tenants strain one server in every way at once. Each reply must equal its solo run, within the budget.
+"""Several tenants stress one server at once. Each reply must equal its solo run, and memory must stay in budget.
 
 `scripts/soak` runs these with many more requests.
 """
@@ -24,8 +24,8 @@ from support.serving import PATIENCE, bearing, eventually
 REQUESTS = int(os.environ.get("SAMOVAR_SOAK_REQUESTS", "1000")) // 10  # in each test
 CLIENTS = 24
 REPLIES_FOR_EACH_FAULT = 16
-IS_SANITIZED = "TSAN_OPTIONS" in os.environ  # the sanitizer's own memory is beyond any budget or cap
-BUDGET_MIB = 1024 if IS_SANITIZED else 256  # what the process holds at its start counts, and so does the sanitizer
+IS_SANITIZED = "TSAN_OPTIONS" in os.environ  # the sanitizer's own memory exceeds any budget or cap
+BUDGET_MIB = 1024 if IS_SANITIZED else 256  # includes start-up memory, and the sanitizer's
 MODELS = ["main", "other"]
 
 
@@ -35,7 +35,7 @@ def mib_of(server, field):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """The models' caches take 4 KiB a token, so that a short run fills the budget."""
+    """The models and API keys. The KV caches take 4 KiB a token, so that a short run fills the budget."""
     folder = tmp_path_factory.mktemp("soak")
     for seed, name in enumerate(MODELS):
         write_scripted_model(folder / f"{name}.gguf", {}, noise_seed=seed, layers=2, heads=8)
@@ -88,7 +88,7 @@ class Crowd:
         assert self.answer(request, pause, tolerated) == solo, f"{request.kind}, seed {request.body['seed']}"
 
     def send_all(self, tolerated=(503,), fault=lambda: None):
-        """Faults follow replies and not the clock, so that even a slow machine gets through."""
+        """Sends all requests. `fault` is called by reply count, not by time, so that even a slow machine progresses."""
         one_at_a_time = threading.Lock()
 
         def send(number):
@@ -103,7 +103,7 @@ class Crowd:
 
 @pytest.fixture
 def crowd_on(serve, folder, solo_runs, cache_dir):
-    """crowd_on(models) starts a server with too many threads, which is checked after the test."""
+    """crowd_on(models) gives a Crowd on a server with more threads than cores. The server is checked afterwards."""
     crowds = []
 
     def start(models, has_disk=True):
@@ -128,7 +128,7 @@ def crowd_on(serve, folder, solo_runs, cache_dir):
 
 
 def test_tenants_are_served_beside_one_that_asks_for_all_places_without_end(crowd_on):
-    crowd = crowd_on(MODELS[:1], has_disk=False)  # whose queue would leave a part of the budget unused
+    crowd = crowd_on(MODELS[:1], has_disk=False)  # the disk cache's write queue would leave part of the budget unused
     body = {"prompt": "x", "n": 16, "max_tokens": -1, "ignore_eos": True, "stream": True}
 
     has_begun, may_end = threading.Event(), threading.Event()
@@ -187,7 +187,7 @@ def test_a_model_file_that_is_cut_or_overwritten_changes_no_reply(crowd_on, fold
     choose = random.Random(1)
 
     def damage_and_repair():
-        # The first byte is wrong for as long as any other is, so that the server can never load other weights.
+        # The first byte stays invalid until all others are restored, so the server can never load the wrong weights.
         with open(folder / "main.gguf", choose.choice(["wb", "r+b"]), buffering=0) as file:
             file.write(b"?" + wrong[1 : choose.choice([1000, len(wrong)])])
             time.sleep(0.2)
@@ -210,8 +210,8 @@ def test_allocations_that_fail_change_no_reply_and_end_no_process(crowd_on):
         cap, field = next(caps)
         pid = crowd.server.process.pid
         usual = resource.prlimit(pid, cap)
-        resource.prlimit(pid, cap, (int(mib_of(crowd.server, field) * 2**19), usual[1]))  # half of what it holds
+        resource.prlimit(pid, cap, (int(mib_of(crowd.server, field) * 2**19), usual[1]))  # half of its current size
         time.sleep(1)
         resource.prlimit(pid, cap, usual)
 
-    crowd.send_all(tolerated=(503, "closed"), fault=starve)  # even a refusal may find no memory
+    crowd.send_all(tolerated=(503, "closed"), fault=starve)  # even sending a 503 may run out of memory

@@ -1,4 +1,4 @@
-"""While one model waits for the room of another, nobody else has to."""
+"""While one model waits for another to be unloaded, other requests are not blocked."""
 
 import http.client
 import json
@@ -47,7 +47,7 @@ def post(path, **fields):
 
 
 SCORED = {"messages": HELLO, "max_tokens": 1000, "ignore_eos": True, "logprobs": True, "top_logprobs": 100}
-LARGE_ANSWERS = {  # each is more than the sockets hold
+LARGE_ANSWERS = {  # each is larger than the socket buffers
     "whole reply": post(CHAT, **SCORED),
     "stream": post(CHAT, **SCORED, stream=True),
     "tokens": post("/tokenize", content="a" * 300_000, with_pieces=True),

@@ -11,12 +11,12 @@
 
 namespace samovar::test {
 
-// Of all threads, since the program began or the test reset them.
+// Totals over all threads, since the program began or the test reset them.
 struct Allocations {
   std::atomic<size_t> count = 0;
   std::atomic<size_t> requested_bytes = 0;
   std::atomic<size_t> held_bytes = 0;  // with the allocator's rounding
-  bool (*fails)() = nullptr;           // asked before each allocation
+  bool (*fails)() = nullptr;           // if it returns true, the allocation fails
 };
 
 inline constinit Allocations allocations;

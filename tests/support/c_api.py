@@ -46,11 +46,11 @@ class LibraryModel:
         return self.library.samovar_last_error().decode()
 
     def call(self, name, *arguments):
-        """Passes the model first, and expects success."""
+        """Calls samovar_NAME with the model as its first argument, and expects success."""
         assert getattr(self.library, f"samovar_{name}")(self.model, *arguments) == 0, self.last_error
 
     def request(self, route, body):
-        """The events of samovar_request."""
+        """Calls samovar_request, and returns its events as parsed JSON."""
         events = []
         options = RequestOptions(ctypes.sizeof(RequestOptions), gathering(events), gathering(self.notices))
         self.call("request", route.encode(), json.dumps(body).encode(), byref(options))

@@ -1,9 +1,9 @@
-"""How each family writes reasoning and calls, spelled out apart from the tables that samovar reads them by."""
+"""How each model family writes reasoning and tool calls, defined independently of samovar's own syntax tables."""
 
 import json
 from dataclasses import dataclass
 
-IN_REASONING = 1  # of ReplyStart
+IN_REASONING = 1  # a value of the C++ enum ReplyStart
 
 
 def dumps(value):

@@ -1,4 +1,4 @@
-"""Tiny random checkpoints that transformers writes, and their GGUF twins that the gguf package writes."""
+"""Tiny random checkpoints that transformers writes, and equivalent GGUF files that the gguf package writes."""
 
 import copy
 import itertools
@@ -40,7 +40,7 @@ def save_tokenizer(folder):
 
 
 def randomize(model):
-    """Every weight is random, so that a forgotten bias or gain shows."""
+    """Randomizes every weight, so that a forgotten bias or norm weight changes the logits."""
     for name, weight in model.state_dict().items():
         if weight.is_floating_point():
             is_matrix = weight.dim() > 1 and "conv1d" not in name
@@ -68,7 +68,7 @@ def transformers_logits(folder, tokens):
 
 
 def deviation(ours, theirs):
-    """The largest difference, as a share of the logits' range."""
+    """The largest difference, as a fraction of the logits' range."""
     assert ours.shape == theirs.shape
     return np.nan_to_num(np.abs(ours - theirs).max() / np.ptp(theirs), nan=np.inf)
 
@@ -112,7 +112,7 @@ def with_experts_stacked(tensors):
 
 
 def convert_to_gguf(folder, path, pre_tokenizer="gpt-2", split_tensors=0, extra=lambda writer: None):
-    """In F32. GGUF keeps each rotary pair of a Llama side by side, and GPT-2's matrices by rows like any other."""
+    """Writes an F32 GGUF file, in which a Llama's RoPE pairs are adjacent and GPT-2's matrices are transposed."""
     config = transformers.AutoConfig.from_pretrained(folder)
     family = config.model_type.replace("_", "")
     head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads

@@ -1,4 +1,4 @@
-// Comparing rows of floats, in ways that a NaN cannot pass.
+// Comparisons of rows of floats, which a NaN always fails.
 #pragma once
 
 #include <cmath>
@@ -11,7 +11,7 @@ inline bool same_bits(std::span<const float> left, std::span<const float> right)
   return !left.empty() && left.size() == right.size() && std::memcmp(left.data(), right.data(), left.size_bytes()) == 0;
 }
 
-// The root mean square of the differences, over that of `truth`. Infinite if it is no number.
+// The RMS of the differences, divided by the RMS of `truth`. Returns infinity in place of NaN.
 inline double relative_error(std::span<const float> values, std::span<const float> truth) {
   if (values.size() != truth.size()) return INFINITY;
   double error = 0;

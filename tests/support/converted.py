@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).parent.parent / "models/fixtures" / CONVERTER
 VOCABULARY = 304  # Nemotron's converter wants a multiple of 8
 TOKENS = np.random.default_rng(1).integers(0, VOCABULARY, 100)
 
-# Each replaces a setting that the family's usual tiny shape has, so that a file stays near 100 KB.
+# These override the family's usual tiny settings, so that a file stays near 100 KB.
 NARROW = {
     "hidden_size": 32,
     "intermediate_size": 32,
@@ -77,7 +77,10 @@ def fixture(name):
 
 
 def fill(model):
-    """With few different values, which F16 holds exactly and git packs well. RandomState's numbers never change."""
+    """Fills the weights with a few distinct values, which F16 holds exactly and git compresses well.
+
+    RandomState gives the same numbers in every NumPy release.
+    """
     for name, weight in sorted(model.state_dict().items()):
         if weight.is_floating_point():
             steps = np.random.RandomState(zlib.crc32(name.encode())).randint(-3, 4, weight.shape)
@@ -101,7 +104,7 @@ def expected_logits(name, tokens=TOKENS):
 
 
 def edited(source, path, keys=None, tensors=lambda tensors: None):
-    """Copies a GGUF file of floats with other keys, of which None removes one, and with its tensors edited in place."""
+    """Copies a GGUF file of floats. `keys` overrides metadata (None removes a key), and `tensors` edits the tensors."""
     reader, keys = gguf.GGUFReader(source), keys or {}
     old_name = reader.fields["general.architecture"].contents()
     name = keys.get("general.architecture", old_name)

@@ -4,12 +4,12 @@ import json
 
 from support.serving import eventually, say, words
 
-FAMILIES = ["dense", "gemma4 e2b", "qwen35"]  # full attention, windows, and recurrent states
+FAMILIES = ["dense", "gemma4 e2b", "qwen35"]  # full attention, sliding windows, and recurrent states
 SCORED = {"max_tokens": 6, "logprobs": True, "top_logprobs": 20, "ignore_eos": True, "pre_encode": False}
 
 
 def ask(server, seed, length=400, headers=None, **fields):
-    """A reply whose choices show the logits."""
+    """Sends a seeded prompt. The reply includes logprobs, so that a change in the logits shows."""
     return server.chat([say("user", words(length, seed))], headers, **SCORED | fields)
 
 

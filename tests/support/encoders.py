@@ -45,9 +45,9 @@ def save_tiny_bert(model_class, folder, **settings):
 
 
 def convert_bert_to_gguf(folder, path, pooling=None, heads=()):
-    """In F32, with the tokenizer's keys as llama.cpp's converter writes them.
+    """Writes an F32 GGUF file, with the tokenizer's keys as llama.cpp's converter writes them.
 
-    `heads` are those to keep, of "pooler.dense" and "classifier".
+    `heads` lists which of "pooler.dense" and "classifier" to keep.
     """
     config = transformers.AutoConfig.from_pretrained(folder)
     writer = gguf.GGUFWriter(path, "bert")
@@ -64,7 +64,7 @@ def convert_bert_to_gguf(folder, path, pooling=None, heads=()):
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokens, types = gguf_word_pieces(tokenizer)
     writer.add_tokenizer_model("bert")
-    writer.add_tokenizer_pre("jina-v2-en")  # its name for BERT's uncased vocabulary
+    writer.add_tokenizer_pre("jina-v2-en")  # llama.cpp's name for BERT's uncased vocabulary
     writer.add_token_list(tokens)
     writer.add_token_types(types)
     writer.add_token_type_count(config.type_vocab_size)

@@ -12,12 +12,12 @@
 namespace samovar::test {
 
 struct Manner {
-  std::vector<size_t> chunks{SIZE_MAX};  // sizes, taken in turn
+  std::vector<size_t> chunks{SIZE_MAX};  // prefill chunk sizes, used in rotation
   size_t neighbours = 0;                 // other sequences in each step
   size_t first_output = 0;
 };
 
-// Limits under which any manner with up to two neighbours works.
+// Back end limits that suffice for `length` tokens in any Manner with up to two neighbours.
 inline BackendLimits limits_for(size_t length) {
   return {.rows = length + 16,
           .outputs = length + 16,

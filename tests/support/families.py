@@ -1,4 +1,4 @@
-"""A tiny shape for each family and for each of its published forms: (model_type, settings for save_tiny)."""
+"""Tiny configs for each model family and each of its published variants: (model_type, settings for save_tiny)."""
 
 from support.checkpoints import EXPERTS, VOCABULARY
 

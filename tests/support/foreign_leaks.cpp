@@ -5,8 +5,9 @@ int keep_loaded(void* library) __asm__("dlclose");
 const char* known_leaks() __asm__("__lsan_default_suppressions");
 #pragma GCC visibility pop
 
-// What an unloaded Vulkan driver's globals point to would count as lost, and its frames would have no name.
+// Keeps libraries loaded. If a Vulkan driver were unloaded, the memory that its globals point to would be reported as
+// leaked, and its stack frames would have no names.
 int keep_loaded(void* /*library*/) { return 0; }
 
-// The layer leaks cycles of its own records. A Vulkan object that the back end leaks is still one of its findings.
+// The validation layer leaks its own cyclic records. It still reports any Vulkan object that the back end leaks.
 const char* known_leaks() { return "leak:libVkLayer_khronos_validation.so"; }

@@ -61,7 +61,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     samovar::test::fuzz({reinterpret_cast<const char*>(data), size});
   } catch (const samovar::Error&) {
-    // Bad input is meant to end here.
+    // An Error is the expected result of bad input.
   }
   return 0;
 }

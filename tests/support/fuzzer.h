@@ -10,7 +10,7 @@
 
 namespace samovar::test {
 
-// A few small, sound inputs. The program stops at once if fuzz() refuses one.
+// A few small, valid inputs. The program stops at once if fuzz() rejects one.
 std::vector<std::string> fuzz_seeds();
 
 // Keywords and magic numbers. Those that are empty or longer than 64 bytes are left out.
@@ -19,7 +19,7 @@ std::vector<std::string> fuzz_words();
 // May throw an Error. Any other exception is a finding, and so is a broken ensure().
 void fuzz(std::string_view input);
 
-// For fuzz_words(): the words of `text`, which has a space between each two.
+// A helper for fuzz_words(): splits `text` at spaces.
 std::vector<std::string> words_in(std::string_view text);
 
 // For inputs of several fields: removes the text up to the first `separator` from `input`, and returns it.

@@ -1,4 +1,4 @@
-"""Mesa's software device, as it is and passing for a GPU."""
+"""Mesa's software Vulkan device (lavapipe), both as it is and disguised as a GPU."""
 
 from pathlib import Path
 
@@ -6,13 +6,13 @@ ON_DEVICE = ["--device", "Vulkan0"]
 
 
 def software_driver():
-    """The variables that leave lavapipe the only driver, under the validation layer. Nothing if it is missing."""
+    """The environment that makes lavapipe the only driver, with validation on. Empty if lavapipe is missing."""
     files = ":".join(map(str, Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")))
     return {"VK_ICD_FILENAMES": files, "SAMOVAR_VULKAN_VALIDATION": "1"} if files else {}
 
 
 class FakeGpu:
-    """See backends/vulkan/fake_gpu.cpp."""
+    """Controls the fake Vulkan library of backends/vulkan/fake_gpu.cpp, through the files in `folder`."""
 
     def __init__(self, folder, library):
         self.folder = folder

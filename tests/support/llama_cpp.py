@@ -1,6 +1,6 @@
 """llama.cpp as an oracle: its logits, its tokens and its programs. A test is skipped where it is not installed.
 
-Its library is called in a process of its own, which runs this file, because it aborts on a model that it dislikes.
+llama.cpp's library aborts on a model that it rejects, so it is called in a subprocess, which runs this file.
 """
 
 import ctypes
@@ -38,21 +38,21 @@ def ask_library(**job):
         pytest.skip(f"{prefix} has no include/llama.h or no lib/libllama")
     job |= {"header": header, "library": libraries[0]}
     command = [sys.executable, __file__]
-    environment = os.environ | {"GGML_NO_BACKTRACE": "1"}  # which would bury the cause
+    environment = os.environ | {"GGML_NO_BACKTRACE": "1"}  # a backtrace would bury the error message
     result = subprocess.run(command, input=json.dumps(job, default=str).encode(), capture_output=True, env=environment)
     assert result.returncode == 0, result.stderr.decode(errors="replace")[-1000:]
     return result.stdout
 
 
 def llama_cpp_logits(model, tokens, context=0):
-    """[position, token], with an f32 cache and no flash attention. `context` is by default what the tokens need."""
+    """Logits [position, token], with an f32 cache and no flash attention. By default `context` just fits the tokens."""
     tokens = list(map(int, tokens))
     answer = ask_library(model=model, tokens=tokens, context=context, hidden=False)
     return np.frombuffer(answer, np.float32).reshape(len(tokens), -1)
 
 
 def llama_cpp_hidden(model, tokens):
-    """[position, dimension]: the last hidden values, before any pooling."""
+    """The final hidden states [position, dimension], before any pooling."""
     tokens = list(map(int, tokens))
     answer = ask_library(model=model, tokens=tokens, context=0, hidden=True)
     return np.frombuffer(answer, np.float32).reshape(len(tokens), -1)
@@ -64,12 +64,12 @@ def llama_cpp_tokens(model, texts):
 
 
 def llama_cpp_prompts(conversations):
-    """By the name of each built-in template, its prompt for each conversation."""
+    """Maps the name of each built-in template to its prompt for each conversation."""
     return json.loads(ask_library(conversations=conversations))
 
 
 def structure(header, name):
-    """Releases move the fields about, so their order is read from the header."""
+    """A ctypes structure for a C struct. Its fields are read from the header, since releases reorder them."""
     body = re.search(rf"struct {name} {{(.*?)}}", re.sub(r"//.*", "", header), re.DOTALL)[1]
     plain = {"bool": c_bool, "float": c_float, "size_t": c_size_t}
     fields = []

@@ -8,7 +8,7 @@ MPIRUN += ["--mca", "btl", "self,vader", "--mca", "btl_vader_single_copy_mechani
 
 
 def ranks_of(launcher):
-    """The ids of the processes that it has started on this machine, by rank."""
+    """The ids of the processes that mpirun has started on this machine, by rank."""
     found = {}
     for pid in Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split():
         with contextlib.suppress(FileNotFoundError):

@@ -8,7 +8,7 @@ import typing
 import typing_extensions as te
 
 PLAIN = {str: "f", int: 1, float: 0.5, bool: True}
-MOST_LITERALS = 8  # a longer list names models or voices
+MOST_LITERALS = 8  # a longer Literal only lists models or voices
 
 
 def bare(kind):
@@ -30,7 +30,7 @@ def smallest(kind):
 def samples(kind, holder=None, walked=None):
     """Yields the keys that lead to a field, a value in which that field is set, and the field's own value.
 
-    The first has only what is required. A type's fields are walked once for each type that holds it.
+    The first sample has only the required fields. A type's fields are walked once for each type that holds it.
     """
     kind, walked = bare(kind), set() if walked is None else walked
     origin, arguments = te.get_origin(kind), te.get_args(kind)
@@ -58,7 +58,7 @@ def samples(kind, holder=None, walked=None):
 
 
 def with_leaf(value, keys, leaf):
-    """A sample with another value for its field."""
+    """A copy of a sample, with `leaf` as the value of the field that `keys` lead to."""
     if isinstance(value, list):
         return [with_leaf(value[0], keys, leaf)]
     return value | {keys[0]: with_leaf(value[keys[0]], keys[1:], leaf)} if keys else leaf

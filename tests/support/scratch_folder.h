@@ -10,7 +10,7 @@
 
 namespace samovar::test {
 
-// A fresh folder that goes away with the object.
+// A new temporary folder, which the destructor removes.
 class ScratchFolder {
  public:
   ScratchFolder() {

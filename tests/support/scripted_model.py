@@ -19,7 +19,7 @@ class Control(str):
 
 
 def spelling(piece):
-    """In GPT-2's alphabet, which moves the bytes that do not print to 256 and up."""
+    """Spells a piece in GPT-2's byte-level alphabet, which maps unprintable bytes to code points from 256 up."""
     hidden = [byte for byte in range(256) if not (33 <= byte <= 126 or (byte >= 161 and byte != 173))]
     data = piece if isinstance(piece, bytes) else piece.encode()
     return "".join(chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in data)
@@ -44,7 +44,7 @@ def write_scripted_model(path, scripts, adds_bos=False, noise_seed=None, layers=
         starts[name] = {str(len(pieces)): 10}
         followers += [*range(len(pieces) + 1, len(pieces) + len(script)), IM_END]
         pieces += script
-    pieces.append(b"\xff\xff")  # a vocabulary needs a merge
+    pieces.append(b"\xff\xff")  # a BPE vocabulary needs at least one merge
     followers.append(IM_END)
 
     width = (len(followers) // 32 + 1) * 32

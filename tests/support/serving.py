@@ -10,7 +10,7 @@ import subprocess
 import time
 
 CHAT = "/v1/chat/completions"
-PATIENCE = 120  # seconds after which a test gives up; nothing is timed
+PATIENCE = 120  # seconds after which a test gives up; not a check of speed
 
 
 def say(role, content, **more):
@@ -63,7 +63,7 @@ class Server:
         self.process.wait()
 
     def open(self, path, body=None, headers=None, method=None):
-        """The response, unread. Closing it closes the connection. A body of bytes is sent as it is."""
+        """Sends a request, and returns the unread response. Closing it closes the connection. Bytes are sent as is."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body)
         method = method or ("GET" if body is None else "POST")
@@ -77,7 +77,7 @@ class Server:
         return json.loads(text)
 
     def exchange(self, path, body, headers=None):
-        """The status, the JSON and the headers."""
+        """Sends a request, and returns the response's status, JSON and headers."""
         with self.open(path, body, headers) as response:
             return response.status, json.loads(response.read()), response.headers
 
@@ -98,7 +98,7 @@ class Server:
         return client
 
     def send_and_hold(self, path, body):
-        """A socket on which the request has been sent, and nothing is read."""
+        """Sends a request, and returns its socket without reading the response."""
         payload = json.dumps(body).encode()
         return self.connect(
             b"POST %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (path.encode(), len(payload), payload)
@@ -118,7 +118,7 @@ def bearing(key):
 
 
 def words(count, seed):
-    """In the tiny vocabularies, each of these bytes is a token."""
+    """Seeded random text of `count` bytes, each of which is one token in the tiny vocabularies."""
     return "".join(random.Random(seed).choices("abcdefg   ", k=count - 1)) + "."
 
 

@@ -1,4 +1,4 @@
-"""Seeded requests of each kind that strains the server, and a client that keeps of a reply what must not vary."""
+"""Seeded requests of each kind that stresses the server, and a client that digests a reply's deterministic parts."""
 
 import hashlib
 import http.client
@@ -21,7 +21,7 @@ SCHEMAS = [
     {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]},
     {"type": "string", "pattern": r"^(\S+\s*){30,100}$"},  # ambiguous, so its masks are costly
 ]
-# What depends on the clock, on chance or on what was cached.
+# Reply fields that depend on the clock, on chance or on what was cached.
 VARYING = {"id", "id_slot", "created", "created_at", "completed_at", "timings", "usage", "tokens_cached"}
 
 
@@ -50,7 +50,7 @@ def chat(text, **fields):
 
 
 def kinds_of_request(text, choose):
-    """For each kind its weight, its route and its fields."""
+    """Maps each kind of request to its relative frequency, its route and its fields."""
     streams = {"stream": choose.random() < 0.5}
     many = {"ignore_eos": True, "max_tokens": 200}
     to_the_brim = text.ljust(CONTEXT - 8, "a")
@@ -70,7 +70,7 @@ def kinds_of_request(text, choose):
 
 
 def make_requests(count, models):
-    """The first requests have one kind each, so that even a short run has them all. The first model gets the most."""
+    """The first requests cover every kind once, so that even a short run has them all. Most go to the first model."""
     requests = []
     for seed in range(count):
         choose = random.Random(seed)
@@ -94,9 +94,9 @@ def without_varying(value):
 
 
 def read_stream(response):
-    """Each choice's deltas. Those of different choices may interleave in any way."""
+    """Returns the deltas grouped by choice, since different choices may interleave in any order."""
     deltas = defaultdict(list)
-    lines = list(response)  # which ends without an error if the connection is cut
+    lines = list(response)  # iteration ends without an error if the connection is cut
     for event in events_of(line for line in lines if line.endswith(b"\n")):
         if error := event.get("error"):
             raise Refused(error["code"], error)
@@ -114,7 +114,7 @@ def check_schema(request, reply):
 
 
 def digest_of_reply(server, request, pause=0):
-    """The client reads nothing for `pause` seconds once the reply has begun."""
+    """Sends the request and digests its reply. Once the reply has begun, reads nothing for `pause` seconds."""
     with server.open(request.path, request.body, bearing(request.tenant)) as response:
         if response.status >= 500:
             raise Refused(response.status, response.read())

@@ -54,7 +54,7 @@ class WebPage:
         self.await_reply()
 
     def history(self):
-        """Of the latest request."""
+        """The content of each message in the latest request."""
         return [message["content"] for message in self.requests[-1]["messages"]]
 
     def choose_files(self, button, files):
@@ -71,7 +71,7 @@ class WebPage:
         return download.value.path().read_bytes()
 
     def with_database(self, mode, request, argument=None):
-        """The result of a request, in JavaScript, to the browser's `table`. It sees all writes that came before."""
+        """Runs `request`, JavaScript that uses the IndexedDB object store `table`. It sees all earlier writes."""
         script = """argument => new Promise((resolve) => {
           indexedDB.open("samovar").onsuccess = ({ target }) => {
             const transaction = target.result.transaction("conversations", "MODE");

@@ -1,4 +1,4 @@
-"""A WordPiece vocabulary as GGUF files spell it: with a mark on the start of a word, and none on its continuation."""
+"""A WordPiece vocabulary as GGUF files spell it: a word's first piece is marked, and its later pieces are not."""
 
 import gguf
 
