@@ -9,7 +9,7 @@
 namespace samovar {
 namespace {
 
-using Glances = std::span<const ModelPool::ModelState>;
+using ModelStates = std::span<const ModelPool::ModelState>;
 
 std::time_t time_first_listed() {
   static const std::time_t kTime = std::time(nullptr);
@@ -42,7 +42,7 @@ Json describe_for_ollama(const ModelPool::ModelState& model) {
           {"details", {{"format", model.facts.is_gguf ? "gguf" : "safetensors"}, {"family", model.facts.family}}}};
 }
 
-size_t index_in(Glances models, const std::string& id, std::string_view parameter) {
+size_t index_in(ModelStates models, const std::string& id, std::string_view parameter) {
   const auto found = std::ranges::find(models, id, &ModelPool::ModelState::name);
   if (found == models.end()) fail("'{}' must be the id of a model in the list.", parameter);
   return found - models.begin();
@@ -98,11 +98,11 @@ Json describe_listed_model(const ModelPool::ModelState& model, ListDialect diale
   return json;
 }
 
-Json list_models(Glances models, const ListPage& page, ListDialect dialect) {
+Json list_models(ModelStates models, const ListPage& page, ListDialect dialect) {
   if (page.after_id) models = models.subspan(index_in(models, *page.after_id, "after_id") + 1);
   if (page.before_id) models = models.first(index_in(models, *page.before_id, "before_id"));
   const size_t count = std::min(page.limit ? read_page_limit(*page.limit) : SIZE_MAX, models.size());
-  const Glances shown = page.before_id ? models.last(count) : models.first(count);
+  const ModelStates shown = page.before_id ? models.last(count) : models.first(count);
   Json data = Json::array();
   Json for_ollama = Json::array();
   for (const ModelPool::ModelState& model : shown) {

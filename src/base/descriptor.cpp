@@ -24,7 +24,6 @@ Descriptor::~Descriptor() {
 }
 
 std::optional<size_t> wait_for_any(std::initializer_list<Awaited> awaited, Clock::time_point deadline) {
-  using std::chrono::milliseconds;
   std::array<pollfd, 4> list{};
   size_t count = 0;
   for (const Awaited& one : awaited) {
@@ -32,8 +31,9 @@ std::optional<size_t> wait_for_any(std::initializer_list<Awaited> awaited, Clock
   }
   for (;;) {
     const Clock::time_point now = Clock::now();
-    const auto left = std::chrono::ceil<milliseconds>(std::max(deadline, now) - now);
-    poll(list.data(), count, static_cast<int>(std::min<milliseconds>(left, std::chrono::hours(1)).count()));
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline, now) - now);
+    poll(list.data(), count,
+         static_cast<int>(std::min<std::chrono::milliseconds>(left, std::chrono::hours(1)).count()));
     for (size_t i = 0; i < count; ++i) {
       if (list[i].revents != 0) return i;
     }

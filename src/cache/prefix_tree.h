@@ -1,5 +1,6 @@
 // The prefix cache: a radix tree over the pages of the paged KV cache, indexed by tokens. It holds every evaluated
-// token that still has a page, so that a request computes only what follows its longest cached prefix.
+// token that still has a page, so that a request computes only what follows its longest cached prefix. With
+// PagePool, it is what vLLM calls the KV cache manager.
 //
 // A node is one page, and the path from an owner's root spells a sequence. Sequences share whole pages. A page that
 // matches only in part is copied, so reuse is exact to the token. A node that no sequence uses is idle, and stays until

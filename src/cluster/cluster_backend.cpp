@@ -27,19 +27,19 @@ class ClusterBackend final : public Backend {
   void submit(const StepBatch& batch) override {
     // A step without outputs waits for no reply, so without this flush rank 0 could run ahead without limit.
     link_.flush();
-    cut_into_chunks(batch, shape_.max_chunks, chunks());
+    cut_into_micro_batches(batch, shape_.max_micro_batches, micro_batches());
     link_.send_to_others(Channel::commands, encode_(step_));
     link_.send_in_background();
     size_t row = 0;
     link_.or_abandon([&] {
-      own_->run(chunks(),
+      own_->run(micro_batches(),
                 [&](const Logits& logits, size_t count) { gather_logits(logits, count, ranks_.front(), row); });
     });
   }
 
   Logits wait() override {
     size_t total = 0;
-    for (const Chunk& chunk : chunks()) total += chunk.output_count();
+    for (const MicroBatch& micro_batch : micro_batches()) total += micro_batch.output_count();
     for (size_t rank = 1; rank < ranks_.size(); ++rank) {
       const size_t width = ranks_[rank].outputs.size();
       for (size_t row = 0; width > 0 && row < total;) {
@@ -83,7 +83,7 @@ class ClusterBackend final : public Backend {
   }
 
  private:
-  std::vector<Chunk>& chunks() { return std::get<commands::Step>(step_).chunks; }
+  std::vector<MicroBatch>& micro_batches() { return std::get<commands::Step>(step_).micro_batches; }
 
   void broadcast(const StepCommand& command) {
     link_.send_to_others(Channel::commands, encode_(command));
@@ -143,8 +143,10 @@ void follow_steps(PieceRunner& own, Link& link, const std::function<bool()>& wei
   };
   const Overloaded execute{
       [&](const commands::Step& step) {
-        own.run(step.chunks, std::ref(send_logits));
-        if (std::ranges::any_of(step.chunks, [](const Chunk& chunk) { return chunk.output_count() > 0; })) send_state();
+        own.run(step.micro_batches, std::ref(send_logits));
+        if (std::ranges::any_of(step.micro_batches,
+                                [](const MicroBatch& micro_batch) { return micro_batch.output_count() > 0; }))
+          send_state();
       },
       [&](const commands::Discard& command) { own.pages().discard(command.page.group, command.page.page); },
       [&](const commands::Export& command) {

@@ -10,8 +10,8 @@ namespace samovar::cluster {
 
 struct ClusterShape {
   size_t output_width;
-  size_t max_outputs;  // these two in a step
-  size_t max_chunks;
+  size_t max_outputs;        // rows of logits in a step
+  size_t max_micro_batches;  // in a step
 };
 
 // Call on rank 0. Returns once all other ranks have entered follow_steps().

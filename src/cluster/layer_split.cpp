@@ -1,6 +1,6 @@
 // Pipeline parallelism: each rank gets consecutive layers. Between layers, rows flow only from lower ranks to higher
-// ones, which lets chunks follow each other. So a rank whose layers read the KV cache of an earlier rank's layer is
-// sent the new keys and values, and keeps its own copy of that cache.
+// ones, which lets micro-batches follow each other. So a rank whose layers read the KV cache of an earlier rank's layer
+// is sent the new keys and values, and keeps its own copy of that cache.
 #include <algorithm>
 #include <map>
 #include <set>

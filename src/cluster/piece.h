@@ -26,7 +26,7 @@ struct Piece {
   Plan plan;
   Range outputs;  // the columns of the model's output that the piece's last op computes
   // The ops from this index on need the last rank's hidden states. So that they do not stall the pipeline, they run
-  // only after all chunks of a step have been through the earlier ops.
+  // only after all micro-batches of a step have been through the earlier ops.
   size_t tail = SIZE_MAX;
 };
 

@@ -20,16 +20,19 @@ PieceRunner::PieceRunner(Piece piece, const Placement& placement, const BackendL
                                      link),
                limits) {}
 
-void PieceRunner::run(std::span<const Chunk> chunks, const std::function<void(const Logits&, size_t)>& deliver) {
-  const size_t tail = chunks.size() > 1 ? piece_.tail : SIZE_MAX;
-  const auto run_ops = [&](const Chunk& chunk, const StepBatch& batch, Range ops) {
+void PieceRunner::run(std::span<const MicroBatch> micro_batches,
+                      const std::function<void(const Logits&, size_t)>& deliver) {
+  const size_t tail = micro_batches.size() > 1 ? piece_.tail : SIZE_MAX;
+  const auto run_ops = [&](const MicroBatch& micro_batch, const StepBatch& batch, Range ops) {
     backend_.submit_ops(batch, ops.first, ops.end);
     const Logits logits = backend_.wait();
-    if (ops.end == SIZE_MAX && !outputs().empty() && chunk.output_count() > 0) deliver(logits, chunk.output_count());
+    if (ops.end == SIZE_MAX && !outputs().empty() && micro_batch.output_count() > 0)
+      deliver(logits, micro_batch.output_count());
   };
-  for (const Chunk& chunk : chunks) run_ops(chunk, chunk.batch(), {0, tail});
-  for (const Chunk& chunk : chunks) {
-    if (tail != SIZE_MAX && chunk.output_count() > 0) run_ops(chunk, {.runs = chunk.runs}, {tail, SIZE_MAX});
+  for (const MicroBatch& micro_batch : micro_batches) run_ops(micro_batch, micro_batch.batch(), {0, tail});
+  for (const MicroBatch& micro_batch : micro_batches) {
+    if (tail != SIZE_MAX && micro_batch.output_count() > 0)
+      run_ops(micro_batch, {.runs = micro_batch.runs}, {tail, SIZE_MAX});
   }
 }
 

@@ -1,10 +1,10 @@
-// Runs one rank's piece, chunk by chunk, on that rank's back ends and the link.
+// Runs one rank's piece, micro-batch by micro-batch, on that rank's back ends and the link.
 #pragma once
 
 #include <functional>
 
-#include "cluster/chunks.h"
 #include "cluster/link.h"
+#include "cluster/micro_batches.h"
 #include "cluster/piece.h"
 #include "plan/split_backend.h"
 
@@ -16,8 +16,8 @@ class PieceRunner {
   PieceRunner(Piece piece, const Placement& placement, const BackendLimits& limits, Link& link,
               const std::function<std::vector<BackendPart>(const Plan&)>& deploy);
 
-  // Calls `deliver` with the piece's columns of each chunk's logits, in order, where there are any.
-  void run(std::span<const Chunk> chunks, const std::function<void(const Logits&, size_t count)>& deliver);
+  // Calls `deliver` with the piece's columns of each micro-batch's logits, in order, where there are any.
+  void run(std::span<const MicroBatch> micro_batches, const std::function<void(const Logits&, size_t count)>& deliver);
 
   Range outputs() const { return piece_.outputs; }
   Backend& pages() { return backend_; }

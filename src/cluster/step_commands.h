@@ -3,8 +3,8 @@
 
 #include <variant>
 
-#include "cluster/chunks.h"
 #include "cluster/link.h"
+#include "cluster/micro_batches.h"
 #include "cluster/piece.h"
 
 namespace samovar::cluster {
@@ -22,9 +22,9 @@ struct WeightsState {
 
 namespace commands {
 
-// The replies are the rank's columns of the logits, for each chunk that has any.
+// The replies are the rank's columns of the logits, for each micro-batch that has any.
 struct Step {
-  std::vector<Chunk> chunks;
+  std::vector<MicroBatch> micro_batches;
 };
 
 struct Discard {

@@ -127,8 +127,8 @@ void Engine::cancel(RequestId request) {
 size_t Engine::prefill_budget() const {
   const bool needs_short_steps =
       scheduler_->anyone_decoding() || disk_->is_restoring() ||
-      std::ranges::any_of(requests_, [](const auto& active) { return active.second.request.is_background; });
-  const size_t min_tokens = kMinPrefillTokens * (needs_short_steps ? 1 : options_.prefill_chunks);
+      std::ranges::any_of(requests_, [](const auto& active) { return active.second.request.needs_short_steps; });
+  const size_t min_tokens = kMinPrefillTokens * (needs_short_steps ? 1 : options_.micro_batches);
   if (!seconds_per_token_) return needs_short_steps ? min_tokens : std::max(kInitialPrefillTokens, min_tokens);
   const double time = needs_short_steps ? options_.prefill_seconds_with_decode : options_.prefill_seconds_alone;
   const double tokens = std::min(time / *seconds_per_token_, static_cast<double>(options_.scheduling.limits.rows));

@@ -37,8 +37,9 @@ struct EngineOptions {
 
   std::function<uint64_t()> free_memory = available_memory;
 
-  // How many chunks a pipelined back end keeps in flight. While no request waits for the step, it has tokens for all.
-  size_t prefill_chunks = 1;
+  // Pipeline parallelism cuts a step into this many micro-batches. Unless steps must be short, the prefill budget has
+  // tokens for each of them.
+  size_t micro_batches = 1;
 };
 
 // Totals over all steps that evaluated at least one token.

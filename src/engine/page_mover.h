@@ -1,5 +1,6 @@
 // Keeps the back end's KV cache pages in line with the scheduler, which only does the bookkeeping. Pending page copies
-// are made before a page is exported or imported, and the memory of surplus pages is freed.
+// are made before a page is exported or imported, and the memory of surplus pages is freed. Every step
+// reaches the back end through evaluate().
 #pragma once
 
 #include <algorithm>

@@ -32,7 +32,7 @@ struct Request {
   std::vector<size_t> boundaries;  // prompt lengths where a later prompt may diverge, such as message ends
   bool reuses_cache = true;        // false skips the prefix cache, for measuring; the result is the same
   bool saves_snapshots = true;     // false saves no window or recurrent state, also for measuring
-  bool is_background = false;      // background work, cancelled when other work comes, so its steps are short
+  bool needs_short_steps = false;  // keeps prefill chunks short, so that a cancellation takes effect soon
 
   // If set, the request is restored from the disk cache and written to it. The lease must be for the owner's tenant and
   // this model.

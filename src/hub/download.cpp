@@ -10,8 +10,8 @@
 #include "formats/checkpoint.h"
 #include "hub/cache.h"
 #include "hub/external_models.h"
-#include "hub/preview.h"
 #include "hub/remote.h"
+#include "hub/side_file_check.h"
 #include "hub/variants.h"
 
 namespace samovar::hub {

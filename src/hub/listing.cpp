@@ -10,8 +10,6 @@
 namespace samovar::hub {
 namespace {
 
-using simdjson::dom::element;
-
 constexpr size_t kLongestPath = 1024;
 constexpr uint64_t kLargestFile = uint64_t{1} << 46;  // keeps sums of sizes far from overflow
 
@@ -32,7 +30,7 @@ bool is_valid(std::string_view path, const ListedFile& file) {
 }
 
 // Empty if the value is absent or not a string.
-std::string text_of(simdjson::simdjson_result<element> value) {
+std::string text_of(simdjson::simdjson_result<simdjson::dom::element> value) {
   std::string_view text;
   return value.get(text) == simdjson::SUCCESS ? std::string(text) : std::string();
 }
@@ -69,7 +67,7 @@ void add_tree_page(Listing& listing, std::string_view json, std::string_view sou
   try {
     simdjson::dom::parser parser;
     const simdjson::padded_string padded(json);
-    for (const element entry : simdjson::dom::array(parser.parse(padded))) {
+    for (const simdjson::dom::element entry : simdjson::dom::array(parser.parse(padded))) {
       if (text_of(entry["type"]) != "file") continue;
       ListedFile file{.size = static_cast<uint64_t>(entry["size"]), .git_id = text_of(entry["oid"])};
       file.checksum = entry["lfs"].is_object() ? text_of(entry["lfs"]["oid"]) : file.git_id;
@@ -91,7 +89,7 @@ std::optional<Listing> parse_stored_listing(std::string_view json) {
   try {
     simdjson::dom::parser parser;
     const simdjson::padded_string padded(json);
-    const element root = parser.parse(padded);
+    const simdjson::dom::element root = parser.parse(padded);
     if (static_cast<uint64_t>(root["format_version"]) != 1) return std::nullopt;
     Listing listing;
     for (const auto field : simdjson::dom::object(root["files"])) {

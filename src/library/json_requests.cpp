@@ -29,7 +29,7 @@ class JsonCall {
       const ScopedCLocale locale;
       parsed = parse_request(kParse, body, service.served());
       model_.refused_media.check({}, parsed.new_media);
-      parsed.request.params.is_background = options_.cancellation != nullptr;
+      parsed.request.params.needs_short_steps = options_.cancellation != nullptr;
       return service.prepare(parsed.request);
     });
     parsed.notices.add(prepared.adjustments);

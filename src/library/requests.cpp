@@ -46,7 +46,8 @@ GenerationRequest request_of(const samovar_model& model, const samovar_reply_opt
   GenerationRequest request = model.service.served().new_request();
   if (options.max_tokens > 0) request.params.max_tokens = options.max_tokens;
   apply(read_struct(options.sampling, "sampling", default_sampling(model)), request.params.sampling);
-  request.params.is_background = options.cancellation != nullptr;  // short steps, so that a cancellation is soon seen
+  request.params.needs_short_steps =
+      options.cancellation != nullptr;  // short steps, so that a cancellation is soon seen
   for (const char* const* text = options.stop_texts; text != nullptr && *text != nullptr; ++text) {
     const std::string name = fmt::format("stop_texts[{}]", request.stop_texts.size());
     if (request.stop_texts.emplace_back(required_text(*text, name)).empty()) refuse("'{}' is empty.", name);

@@ -17,7 +17,8 @@ namespace samovar {
 
 // The most that a back end is ever asked for. It reserves memory for these limits once, so a step allocates nothing.
 struct BackendLimits {
-  size_t rows = 256;    // tokens in a step
+  // Tokens in a step: vLLM's max_num_batched_tokens, llama.cpp's n_ubatch. runtime/placement/memory_plan.cpp sets it.
+  size_t rows = 256;
   size_t outputs = 64;  // of those, tokens that want logits
   size_t context = 0;   // slots of one sequence
   size_t pages = 0;     // these three count the pages of each Group

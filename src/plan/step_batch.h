@@ -48,7 +48,7 @@ struct StateSnapshot {
 struct Run {
   std::span<const TokenId> tokens;
   size_t first_slot = 0;
-  std::span<const PageId> page_table;  // covers the run itself; every earlier slot has been written
+  std::span<const PageId> page_table;  // the block table; it covers the run too, and earlier slots are written
   size_t output_count = 0;             // this many of the last tokens want logits
   size_t position_offset = 0;          // position - slot; 0 except after a context shift
 

@@ -254,7 +254,7 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
       .speculation = speculation,
       .vocabulary_size = plan_.vocabulary_size(),
       .page_bytes = memory_.host.page};
-  if (options_.ranks.link) engine.prefill_chunks = options_.ranks.chunk_count(plan_);
+  if (options_.ranks.link) engine.micro_batches = options_.ranks.micro_batch_count(plan_);
   std::unique_ptr<Backend> backend = start_backend(cpu);
   require_unchanged();
   return {std::move(backend), std::move(engine), make_drafters(speculation, std::move(draft))};

@@ -74,7 +74,7 @@ void EngineThread::pre_encode(const Request& last_turn, std::vector<TokenId> tok
   inbox_.pre_encodings.push_back({.prompt = std::move(tokens),
                                   .max_tokens = 0,
                                   .owner = last_turn.owner,
-                                  .is_background = true,
+                                  .needs_short_steps = true,
                                   .disk_lease = last_turn.disk_lease});
   has_work_.notify_one();
 }

@@ -37,9 +37,9 @@ TEST_F(AtomicWrite, LeavesNothingIfItIsCancelledOrMayNotReplace) {
 }
 
 TEST_F(AtomicWrite, MakesAPrivateFileReadableOnlyByItsOwner) {
-  using std::filesystem::perms;
   write_private_file(folder.path() / "key", "secret", {.replaces = false});
-  EXPECT_EQ(status(folder.path() / "key").permissions(), perms::owner_read | perms::owner_write);
+  EXPECT_EQ(status(folder.path() / "key").permissions(),
+            std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
   EXPECT_EQ(paths_in(folder.path()).size(), 2U);
 }
 

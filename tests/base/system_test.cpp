@@ -10,9 +10,6 @@
 namespace samovar {
 namespace {
 
-using test::error_of;
-using testing::HasSubstr;
-
 CgroupLimits limits_of(std::string_view membership, const std::map<std::string, std::string>& files) {
   const test::ScratchFolder root;
   root.write("proc/self/cgroup", membership);
@@ -95,7 +92,7 @@ TEST(Region, IsAlignedAndZeroedAndReleasesOnlyWholePages) {
 
 TEST(Region, RefusesMoreThanAnyMachineHas) {
   for (const size_t size : {SIZE_MAX / 2, SIZE_MAX}) {
-    EXPECT_THAT(error_of([&] { const Region region(size); }), HasSubstr("Cannot reserve")) << size;
+    EXPECT_THAT(test::error_of([&] { const Region region(size); }), testing::HasSubstr("Cannot reserve")) << size;
   }
 }
 
@@ -117,8 +114,10 @@ TEST(MappedFile, StaysReadableAfterReleaseAndLeavesOtherMemoryAlone) {
 
 TEST(MappedFile, SaysWhyItCannotBeOpened) {
   const test::ScratchFolder folder;
-  EXPECT_THAT(error_of([&] { const MappedFile file(folder.path() / "absent"); }), HasSubstr("absent: No such file"));
-  EXPECT_THAT(error_of([&] { const MappedFile file(folder.path()); }), HasSubstr("is not a regular file"));
+  EXPECT_THAT(test::error_of([&] { const MappedFile file(folder.path() / "absent"); }),
+              testing::HasSubstr("absent: No such file"));
+  EXPECT_THAT(test::error_of([&] { const MappedFile file(folder.path()); }),
+              testing::HasSubstr("is not a regular file"));
 }
 
 }  // namespace

@@ -14,8 +14,6 @@ namespace samovar {
 namespace {
 
 using namespace std::string_literals;
-using test::error_of;
-using testing::HasSubstr;
 
 std::string streamed(std::string_view bytes, size_t step) {
   Utf8Stream stream;
@@ -88,7 +86,8 @@ TEST(TextFile, ConvertsUtf16OfEitherOrder) {
 TEST(TextFile, RefusesBrokenUtf16) {
   // A lone surrogate, and what `echo >>` appends to a file that PowerShell began.
   for (const std::string& bytes : {"\xFF\xFEz\0\x3C\xD8z\0"s, "\xFF\xFEz\0\n"s}) {
-    EXPECT_THAT(error_of([&] { read_back(bytes); }), HasSubstr("UTF-16, but is something else from byte 4 on"));
+    EXPECT_THAT(test::error_of([&] { read_back(bytes); }),
+                testing::HasSubstr("UTF-16, but is something else from byte 4 on"));
   }
 }
 
@@ -108,8 +107,9 @@ TEST(TextFile, ReadsAPipe) {
 
 TEST(TextFile, SaysWhyItCannotBeRead) {
   const test::ScratchFolder folder;
-  EXPECT_THAT(error_of([&] { read_text_file(folder.path() / "absent"); }), HasSubstr("absent: No such file"));
-  EXPECT_THAT(error_of([&] { read_text_file(folder.path()); }), HasSubstr("Is a directory"));
+  EXPECT_THAT(test::error_of([&] { read_text_file(folder.path() / "absent"); }),
+              testing::HasSubstr("absent: No such file"));
+  EXPECT_THAT(test::error_of([&] { read_text_file(folder.path()); }), testing::HasSubstr("Is a directory"));
 }
 
 TEST(Base64, MatchesTheExamplesOfRfc4648) {

@@ -10,23 +10,23 @@ from support.checkpoints import EXPERTS, save_tiny
 REPEATS = "def area(width, height):\n    return width * height\n\n\n" * 3 + "def"
 
 
-def guesses_in(log):
+def drafts_in(log):
     found = re.search(r"(\d+) of (\d+) draft tokens", log)
     return tuple(map(int, found.groups())) if found else (0, 0)
 
 
 @pytest.mark.parametrize("sampling", [["--temp", 0], ["--temp", 0.7, "--seed", 3]])
-def test_guessing_changes_no_token(samovar, smollm2, sampling):
+def test_speculation_changes_no_token(samovar, smollm2, sampling):
     def run(*words):
         return samovar(
             "run", "-m", smollm2, "--quant", "q8_0", "-p", REPEATS, "-n", 40, "--ignore-eos", "-v", *sampling, *words
         )
 
     plain = run("--no-lookup")
-    assert guesses_in(plain.stderr) == (0, 0)
-    for guessing in (run(), run("--no-lookup", "-md", smollm2)):
-        assert guessing.stdout == plain.stdout
-        assert guesses_in(guessing.stderr)[0] > 0
+    assert drafts_in(plain.stderr) == (0, 0)
+    for speculating in (run(), run("--no-lookup", "-md", smollm2)):
+        assert speculating.stdout == plain.stdout
+        assert drafts_in(speculating.stderr)[0] > 0
 
 
 def test_a_draft_model_with_another_vocabulary_is_refused(samovar, smollm2, tiny):

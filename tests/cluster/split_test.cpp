@@ -11,8 +11,6 @@
 namespace samovar::test {
 namespace {
 
-using cluster::Piece;
-using cluster::SplitMode;
 using Rule = ops::Recur::Rule;
 
 constexpr size_t kVocabulary = RandomPlan::kVocabulary;
@@ -32,7 +30,7 @@ PlanShape random_shape(std::mt19937& random) {
 
 std::vector<double> random_shares(std::mt19937& random, size_t max_ranks, size_t spread) {
   std::vector<double> shares(2 + random() % (max_ranks - 1));
-  for (double& partition : shares) partition = static_cast<double>(4 + random() % spread);
+  for (double& share : shares) share = static_cast<double>(4 + random() % spread);
   return shares;
 }
 
@@ -52,11 +50,12 @@ TEST(PipelineParallel, KeepsEveryBitInChunksOfAnySize) {
     std::mt19937 random(seed);
     RandomPlan model(random_shape(random));
     const auto tokens = random_tokens(80, kVocabulary, seed);
-    const Manner manner{.chunks = {70, 1}, .neighbours = seed % 3, .first_output = random() % 80};
+    const Batching batching{.chunks = {70, 1}, .neighbours = seed % 3, .first_output = random() % 80};
     const BackendLimits limits = limits_for(tokens.size());
-    const ThreadedRanks ranks(model.plan(), {SplitMode::layer, random_shares(random, 3, 2)}, limits, 1 + seed % 4);
-    EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens, manner),
-                          evaluate(*make_cpu_backend(model.plan(), limits, {}), tokens, manner)));
+    const ThreadedRanks ranks(model.plan(), {cluster::SplitMode::layer, random_shares(random, 3, 2)}, limits,
+                              1 + seed % 4);
+    EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens, batching),
+                          evaluate(*make_cpu_backend(model.plan(), limits, {}), tokens, batching)));
   }
 }
 
@@ -76,7 +75,8 @@ TEST(TensorParallel, MatchesOneProcessAndIsBatchInvariant) {
     RandomPlan model(random_shape(random));
     const auto tokens = random_tokens(30, kVocabulary, seed);
     const BackendLimits limits = limits_for(tokens.size());
-    const ThreadedRanks ranks(model.plan(), {SplitMode::tensor, random_shares(random, 5, 1 + seed % 20)}, limits);
+    const ThreadedRanks ranks(model.plan(), {cluster::SplitMode::tensor, random_shares(random, 5, 1 + seed % 20)},
+                              limits);
     const std::vector<float> whole = evaluate(*ranks.backend, tokens);
     EXPECT_LT(relative_error(whole, evaluate(*make_cpu_backend(model.plan(), limits, {}), tokens)), 1e-5);
     EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens, {.chunks = {1, 8}, .neighbours = 2, .first_output = 12}),
@@ -95,7 +95,7 @@ TEST(TensorParallel, ReplicatesAnOpThatItCannotShard) {
   plan.block_ends.insert(plan.block_ends.begin(), id_at<ValueId>(end_of_extras - plan.ops.begin()));
   const auto tokens = random_tokens(10, kVocabulary, 1);
   const BackendLimits limits = limits_for(tokens.size());
-  const ThreadedRanks ranks(plan, {SplitMode::tensor, {1, 1}}, limits);
+  const ThreadedRanks ranks(plan, {cluster::SplitMode::tensor, {1, 1}}, limits);
   EXPECT_LT(relative_error(evaluate(*ranks.backend, tokens), evaluate(*make_cpu_backend(plan, limits, {}), tokens)),
             1e-5);
 }
@@ -104,7 +104,7 @@ TEST(TensorParallel, ReplicatesAnOpThatItCannotShard) {
 TEST(TensorParallel, BothAllReduceAlgorithmsGiveTheSameBits) {
   RandomPlan model({.layer_count = 1, .width = 256});
   const auto tokens = random_tokens(130, kVocabulary, 1);
-  const ThreadedRanks ranks(model.plan(), {SplitMode::tensor, {1, 1, 1}}, limits_for(tokens.size()));
+  const ThreadedRanks ranks(model.plan(), {cluster::SplitMode::tensor, {1, 1, 1}}, limits_for(tokens.size()));
   EXPECT_TRUE(same_bits(evaluate(*ranks.backend, tokens), evaluate(*ranks.backend, tokens, {.chunks = {13}})));
 }
 
@@ -113,7 +113,7 @@ TEST(TensorParallel, HoldsEachMatrixAndHeadOnceWithTwoAllReducesALayer) {
   shape.head_count = 12;
   shape.kv_cache = {.head_count = 3, .keys = {64}, .values = {64}};
   RandomPlan model(shape);
-  const std::vector<Piece> pieces = cluster::split_by_tensor(model.plan(), {1, 1});
+  const std::vector<cluster::Piece> pieces = cluster::split_by_tensor(model.plan(), {1, 1});
   EXPECT_EQ(matrix_bytes(pieces[0].plan) + matrix_bytes(pieces[1].plan), matrix_bytes(model.plan()));
   EXPECT_NEAR(static_cast<double>(matrix_bytes(pieces[0].plan)) / static_cast<double>(matrix_bytes(model.plan())), 0.5,
               0.1);
@@ -132,7 +132,7 @@ TEST(Pages, MoveBetweenJobsAsBytes) {
     const std::span<const float> logits = backend.wait()[0];
     return std::vector(logits.begin(), logits.end());
   };
-  for (const SplitMode mode : {SplitMode::layer, SplitMode::tensor}) {
+  for (const cluster::SplitMode mode : {cluster::SplitMode::layer, cluster::SplitMode::tensor}) {
     const ThreadedRanks first(model.plan(), {mode, {1, 1}}, limits_for(20));
     const ThreadedRanks second(model.plan(), {mode, {1, 1}}, limits_for(20));
     step(*first.backend, 0);

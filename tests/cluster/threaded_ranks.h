@@ -15,7 +15,8 @@ namespace samovar::test {
 
 class ThreadedRanks {
  public:
-  ThreadedRanks(const Plan& plan, const cluster::Split& split, const BackendLimits& limits, size_t max_chunks = 1) {
+  ThreadedRanks(const Plan& plan, const cluster::Split& split, const BackendLimits& limits,
+                size_t max_micro_batches = 1) {
     const std::vector<cluster::Piece> pieces = pieces_of(plan, split);
     for (size_t rank = 0; rank < pieces.size(); ++rank) links_.emplace_back(*this, rank);
     const auto runner = [&](size_t rank) {
@@ -30,7 +31,7 @@ class ThreadedRanks {
     for (size_t rank = 1; rank < pieces.size(); ++rank)
       followers_.emplace_back(
           [this, rank, own = runner(rank)] { follow_steps(*own, links_[rank], [] { return false; }); });
-    backend = lead_steps(runner(0), {plan.output_width(), limits.outputs, max_chunks}, links_[0]);
+    backend = lead_steps(runner(0), {plan.output_width(), limits.outputs, max_micro_batches}, links_[0]);
   }
 
   ~ThreadedRanks() {

@@ -11,8 +11,6 @@
 namespace samovar::test {
 namespace {
 
-using cluster::Decoder;
-
 template <class T>
 std::vector<std::byte> encoded(const T& value) {
   cluster::Encoder encode;
@@ -29,7 +27,7 @@ TEST(Wire, CarriesAPieceWhole) {
   const cluster::Piece sent = cluster::split_by_tensor(model.plan(), {1, 2}).back();
   cluster::Piece received;
   cluster::TensorStubs stubs;
-  Decoder::read(encoded(sent), received, &stubs);
+  cluster::Decoder::read(encoded(sent), received, &stubs);
   EXPECT_EQ(fingerprint_of(received.plan, 0).structure, fingerprint_of(sent.plan, 0).structure);
   EXPECT_EQ(received.plan.ropes, sent.plan.ropes);
   EXPECT_EQ(received.outputs, sent.outputs);
@@ -39,13 +37,13 @@ TEST(Wire, RefusesAMessageOfAnotherLength) {
   const std::vector<TokenId> tokens = random_tokens(5, 100, 1);
   std::vector<std::byte> message = encoded(cluster::StepCommand(cluster::commands::Step{{{.runs = {{tokens}}}}}));
   cluster::StepCommand command;
-  Decoder::read(message, command);
-  EXPECT_THAT(std::get<cluster::commands::Step>(command).chunks.at(0).runs.at(0).tokens,
+  cluster::Decoder::read(message, command);
+  EXPECT_THAT(std::get<cluster::commands::Step>(command).micro_batches.at(0).runs.at(0).tokens,
               testing::ElementsAreArray(tokens));
   for (size_t size = 0; size < message.size(); ++size)
-    EXPECT_THROW(Decoder::read(cluster::Bytes(message).first(size), command), Error);
+    EXPECT_THROW(cluster::Decoder::read(cluster::Bytes(message).first(size), command), Error);
   message.emplace_back();
-  EXPECT_THROW(Decoder::read(message, command), Error);
+  EXPECT_THROW(cluster::Decoder::read(message, command), Error);
 }
 
 // If this fails, raise kProtocolVersion, and record the new sizes with it.
@@ -53,9 +51,10 @@ TEST(Wire, HasTheShapeOfItsProtocolVersion) {
   RandomPlan model(with_every_op());
   const cluster::Piece piece = cluster::split_by_tensor(model.plan(), {1, 1}).back();
   const MemoryPlan memory{.offload = {DeviceInfo{}}};
-  const cluster::Chunk chunk{{{}}, {{}}, {{}}};
+  const cluster::MicroBatch micro_batch{{{}}, {{}}, {{}}};
   const std::vector sizes{encoded(RankCommand(rank_commands::Load{piece, memory})).size(),
-                          encoded(rank_commands::Fit{}).size(), encoded(Footprints{}).size(), encoded(chunk).size()};
+                          encoded(rank_commands::Fit{}).size(), encoded(Footprints{}).size(),
+                          encoded(micro_batch).size()};
   EXPECT_EQ(cluster::kProtocolVersion, 4);
   EXPECT_THAT(sizes, testing::ElementsAre(21377, 176, 120, 132));
 }

@@ -10,9 +10,6 @@
 namespace samovar::test {
 namespace {
 
-using testing::DoubleNear;
-using testing::HasSubstr;
-using testing::Pointwise;
 using Frequencies = std::vector<double>;
 
 const std::vector<float> kLogits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
@@ -24,7 +21,7 @@ void expect_frequencies(const SamplingOptions& options, const Frequencies& expec
   Sampler sampler(options, {});
   Frequencies frequencies(kLogits.size());
   for (int i = 0; i < kDraws; ++i) frequencies.at(index_of(sampler.choose(kLogits))) += 1.0 / kDraws;
-  EXPECT_THAT(frequencies, Pointwise(DoubleNear(0.015), expected));
+  EXPECT_THAT(frequencies, testing::Pointwise(testing::DoubleNear(0.015), expected));
   for (size_t i = 0; i < frequencies.size(); ++i) EXPECT_EQ(frequencies[i] == 0, expected[i] == 0) << i;
 }
 
@@ -185,7 +182,7 @@ TEST(Sampler, NamesHaveSeveralSpellings) {
   const std::vector<std::string> names{"Top-K", "tfs_z", "nucleus", " minp", "temp", "typical_p", ""};
   EXPECT_EQ(samplers_from_names(names), samplers_from_letters("kpmty"));
   EXPECT_EQ(samplers_from_letters("edskypmxt"), default_sampler_order());
-  EXPECT_THAT(error_of([] { samplers_from_names(std::vector<std::string>{"top_a"}); }), HasSubstr("'top_a'"));
+  EXPECT_THAT(error_of([] { samplers_from_names(std::vector<std::string>{"top_a"}); }), testing::HasSubstr("'top_a'"));
 }
 
 TEST(Sampler, DryPenalizesARepeatByItsLength) {
@@ -251,15 +248,19 @@ TEST(Sampler, TheSeedDecidesTheTokens) {
 TEST(Sampler, MeaninglessOptionsAreRefused) {
   with(&SamplingOptions::order, samplers_from_letters("kyyk")).check(4);
   EXPECT_THAT(error_of([] { with(&SamplingOptions::order, samplers_from_letters("ykyy")).check(4); }),
-              HasSubstr("typ_p"));
-  EXPECT_THAT(error_of([] { with(&SamplingOptions::top_p, 1.5F).check(4); }), HasSubstr("top-p is 1.5"));
-  EXPECT_THAT(error_of([] { with(&SamplingOptions::temperature, NAN).check(4); }), HasSubstr("temperature"));
-  EXPECT_THAT(error_of([] { with(&SamplingOptions::repeat_penalty, 0).check(4); }), HasSubstr("repeat penalty"));
-  EXPECT_THAT(error_of([] { with(&SamplingOptions::logit_bias, {{TokenId{4}, 1.F}}).check(4); }), HasSubstr("token 4"));
+              testing::HasSubstr("typ_p"));
+  EXPECT_THAT(error_of([] { with(&SamplingOptions::top_p, 1.5F).check(4); }), testing::HasSubstr("top-p is 1.5"));
+  EXPECT_THAT(error_of([] { with(&SamplingOptions::temperature, NAN).check(4); }), testing::HasSubstr("temperature"));
+  EXPECT_THAT(error_of([] { with(&SamplingOptions::repeat_penalty, 0).check(4); }),
+              testing::HasSubstr("repeat penalty"));
+  EXPECT_THAT(error_of([] {
+                with(&SamplingOptions::logit_bias, {{TokenId{4}, 1.F}}).check(4);
+              }),
+              testing::HasSubstr("token 4"));
   EXPECT_THAT(error_of([] {
                 with(&SamplingOptions::logit_bias, {{TokenId{0}, -INFINITY}}).check(1);
               }),
-              HasSubstr("every token"));
+              testing::HasSubstr("every token"));
 }
 
 TEST(Sampler, AnyLogitThatIsNoNumberIsFound) {

@@ -5,10 +5,6 @@
 namespace samovar::test {
 namespace {
 
-using testing::ElementsAre;
-using testing::IsEmpty;
-using testing::Pointee;
-
 Settings parse(std::string_view json) { return Settings::from_json("config.json", json); }
 
 TEST(Settings, NestedKeysAreJoinedAndNullsLeftOut) {
@@ -18,10 +14,10 @@ TEST(Settings, NestedKeysAreJoinedAndNullsLeftOut) {
   EXPECT_EQ(settings.real("rope.factor"), 4.5);
   EXPECT_EQ(settings.real("rope.beta"), std::nullopt);
   EXPECT_EQ(settings.flag("tied"), true);
-  EXPECT_THAT(settings.integers("ids"), Pointee(ElementsAre(1, 2)));
-  EXPECT_THAT(settings.reals("scales"), Pointee(ElementsAre(1, 0.5)));
-  EXPECT_THAT(settings.texts("names"), Pointee(ElementsAre("a")));
-  EXPECT_THAT(settings.texts("none"), Pointee(IsEmpty()));
+  EXPECT_THAT(settings.integers("ids"), testing::Pointee(testing::ElementsAre(1, 2)));
+  EXPECT_THAT(settings.reals("scales"), testing::Pointee(testing::ElementsAre(1, 0.5)));
+  EXPECT_THAT(settings.texts("names"), testing::Pointee(testing::ElementsAre("a")));
+  EXPECT_THAT(settings.texts("none"), testing::Pointee(testing::IsEmpty()));
   EXPECT_EQ(settings.text("templates.0.name"), "default");
   EXPECT_EQ(settings.integer("templates.1"), 7);
 }
@@ -31,10 +27,10 @@ TEST(Settings, NumbersAreTakenHoweverTheyAreSpelt) {
   EXPECT_EQ(settings.real("theta"), 10000);
   EXPECT_EQ(settings.integer("length"), 4096);
   EXPECT_EQ(settings.integer("window"), 1000);
-  EXPECT_THAT(settings.one_or_more_integers("theta"), ElementsAre(10000));
-  EXPECT_THAT(settings.one_or_more_integers("length"), ElementsAre(4096));
-  EXPECT_THAT(settings.one_or_more_integers("ids"), ElementsAre(3, 4));
-  EXPECT_THAT(settings.one_or_more_integers("absent"), IsEmpty());
+  EXPECT_THAT(settings.one_or_more_integers("theta"), testing::ElementsAre(10000));
+  EXPECT_THAT(settings.one_or_more_integers("length"), testing::ElementsAre(4096));
+  EXPECT_THAT(settings.one_or_more_integers("ids"), testing::ElementsAre(3, 4));
+  EXPECT_THAT(settings.one_or_more_integers("absent"), testing::IsEmpty());
 }
 
 TEST(Settings, NumbersThatOnlyPythonWritesAreRead) {
@@ -43,7 +39,7 @@ TEST(Settings, NumbersThatOnlyPythonWritesAreRead) {
       "length": 1000000000000000019884624838656, "limit": [-Infinity, 0.0, Infinity], "loss": NaN})");
   EXPECT_EQ(settings.text("text"), R"(" NaN Infinity 1000000000000000019884624838656 \)");
   EXPECT_EQ(settings.real("length"), 1e30);
-  EXPECT_THAT(settings.reals("limit"), Pointee(ElementsAre(-kLargest, 0, kLargest)));
+  EXPECT_THAT(settings.reals("limit"), testing::Pointee(testing::ElementsAre(-kLargest, 0, kLargest)));
   EXPECT_THAT(error_of([&] { settings.real("loss"); }), explains("loss should be a number", "Repair"));
 }
 

@@ -7,8 +7,6 @@
 namespace samovar::test {
 namespace {
 
-using testing::ElementsAre;
-
 TEST_F(Library, DescribesTheModel) {
   samovar_model_info info{.size = sizeof info};
   ASSERT_EQ(samovar_get_info(model, &info), SAMOVAR_OK);
@@ -25,9 +23,9 @@ TEST_F(Library, TokenizesAsTheFlagsSay) {
     EXPECT_EQ(samovar_tokenize(model, "h</s>", flags, tokens.data(), tokens.size(), &count), SAMOVAR_OK);
     return tokens;
   };
-  EXPECT_THAT(tokenize(0), ElementsAre(kBegin, 'h', kEnd));
-  EXPECT_THAT(tokenize(SAMOVAR_NO_ADDED_TOKENS), ElementsAre('h', kEnd));
-  EXPECT_THAT(tokenize(SAMOVAR_NO_CONTROL_TOKENS), ElementsAre(kBegin, 'h', '<', '/', 's', '>'));
+  EXPECT_THAT(tokenize(0), testing::ElementsAre(kBegin, 'h', kEnd));
+  EXPECT_THAT(tokenize(SAMOVAR_NO_ADDED_TOKENS), testing::ElementsAre('h', kEnd));
+  EXPECT_THAT(tokenize(SAMOVAR_NO_CONTROL_TOKENS), testing::ElementsAre(kBegin, 'h', '<', '/', 's', '>'));
 
   const char* bytes = nullptr;
   size_t count = 0;
@@ -38,11 +36,11 @@ TEST_F(Library, TokenizesAsTheFlagsSay) {
 TEST_F(Library, StreamsACompletionInWholeCharacters) {
   const CollectedReply reply = complete("uvw");
   EXPECT_EQ(reply.status, SAMOVAR_OK);
-  EXPECT_THAT(reply.pieces, ElementsAre("x", "y", "z"));
+  EXPECT_THAT(reply.pieces, testing::ElementsAre("x", "y", "z"));
   EXPECT_EQ(reply.outcome.ending, SAMOVAR_ENDED_BY_MODEL);
   EXPECT_EQ(reply.outcome.prompt_tokens, 4);
   EXPECT_EQ(reply.outcome.generated_tokens, 4);
-  EXPECT_THAT(complete("!").pieces, ElementsAre("é"));
+  EXPECT_THAT(complete("!").pieces, testing::ElementsAre("é"));
   EXPECT_EQ(samovar_complete(model, "w", nullptr, nullptr), SAMOVAR_OK);
 }
 

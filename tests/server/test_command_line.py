@@ -79,7 +79,7 @@ def test_flags_that_need_another_or_a_second_gpu_are_reported(serve_scripted):
     assert all(words in log for words in ("--tensor-split has no effect", "in place of CUDA0", "as Jinja", "kind mtp"))
 
 
-def test_sampler_flags_shape_the_reply_with_and_without_guesses(serve_small):
+def test_sampler_flags_shape_the_reply_with_and_without_drafts(serve_small):
     def reply(*flags):
         server = serve_small("-s", 1, "--temp", 1.5, "--ignore-eos", *flags)
         return server.chat(temperature=None, max_tokens=60)["choices"][0]["message"]["content"]

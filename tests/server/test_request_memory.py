@@ -13,7 +13,7 @@ from support.serving import CHAT, HELLO, PATIENCE, bearing, eventually, say, wor
 MEMORY = 96  # MiB, of which requests get a quarter
 MIB = 1 << 20
 SCORED = {"max_tokens": 150, "ignore_eos": True, "temperature": 0}
-RIVALS = {"logprobs": True, "top_logprobs": 100}
+TOP_LOGPROBS = {"logprobs": True, "top_logprobs": 100}
 ENDLESS_SCORES = {"prompt": "a", "temperature": 0, "stream": True, "n_probs": 100}
 
 
@@ -41,7 +41,7 @@ def stays_within_the_share_of_requests(request):
 @pytest.mark.parametrize(
     ("path", "body", "count"),
     [
-        (CHAT, {"messages": HELLO, "n": 2} | SCORED | RIVALS, 300),
+        (CHAT, {"messages": HELLO, "n": 2} | SCORED | TOP_LOGPROBS, 300),
         ("/completion", {"prompt": "a", "n": 2, "n_probs": 100} | SCORED, 300),
         ("/v1/completions", {"prompt": "a" * 600, "echo": True, "logprobs": 100, "max_tokens": 1}, 1),
         (
@@ -83,7 +83,7 @@ TOO_LARGE = {
     "messages": ("/apply-template", {"messages": [say("user", "a"), say("assistant", "b")] * 15_000}),
     "stop strings of each choice": (CHAT, {"messages": HELLO, "n": 256, "stop": ["s" * 1024] * 256}),
     "prompts of each choice": ("/v1/completions", {"prompt": "a" * 4000, "n": 256}),
-    "scores": (CHAT, {"messages": HELLO, "n": 256} | SCORED | RIVALS),
+    "scores": (CHAT, {"messages": HELLO, "n": 256} | SCORED | TOP_LOGPROBS),
     "scores of prompts": ("/v1/completions", {"prompt": ["a" * 4000] * 9, "echo": True, "logprobs": 100}),
 }
 
@@ -96,7 +96,7 @@ def test_what_can_never_fit_is_refused_before_it_runs(tight, kind):
 
 
 def test_a_reply_that_might_not_fit_runs_and_fails_only_if_it_does_not(tight, scripted):
-    body = {"messages": HELLO, "n": 16, "temperature": 0} | RIVALS
+    body = {"messages": HELLO, "n": 16, "temperature": 0} | TOP_LOGPROBS
     assert len(tight.ask(CHAT, body | scripted.says("greeting") | {"max_tokens": 4000})["choices"]) == 16
     assert "--request-memory" in tight.ask(CHAT, body, status=413)["error"]["message"]
     tight.await_idle()

@@ -11,7 +11,7 @@
 
 namespace samovar::test {
 
-struct Manner {
+struct Batching {
   std::vector<size_t> chunks{SIZE_MAX};  // prefill chunk sizes, used in rotation
   size_t neighbours = 0;                 // other sequences in each step
   size_t first_output = 0;
@@ -34,20 +34,20 @@ inline std::vector<std::byte> exported(Backend& backend, Group group, size_t slo
 }
 
 // The logits of all tokens from `first_output` on, one row after another. Pages are scattered over the pool.
-inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> tokens, const Manner& manner = {}) {
+inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> tokens, const Batching& batching = {}) {
   const size_t page_count = divide_up(tokens.size(), kPageTokens);
   std::vector<PageId> pages;
   for (size_t i = 0; i < 3 * page_count; ++i) pages.push_back(id_at<PageId>(i));
-  std::ranges::shuffle(pages, std::mt19937(manner.chunks.front() + manner.neighbours));
+  std::ranges::shuffle(pages, std::mt19937(batching.chunks.front() + batching.neighbours));
   const std::vector<TokenId> other(tokens.rbegin(), tokens.rend());
 
   std::vector<float> result;
-  std::vector<size_t> others_done(manner.neighbours);
+  std::vector<size_t> others_done(batching.neighbours);
   for (size_t done = 0, step = 0; done < tokens.size(); ++step) {
-    const size_t count = std::min(manner.chunks[step % manner.chunks.size()], tokens.size() - done);
-    const size_t outputs = std::min(count, done + count - std::min(done + count, manner.first_output));
+    const size_t count = std::min(batching.chunks[step % batching.chunks.size()], tokens.size() - done);
+    const size_t outputs = std::min(count, done + count - std::min(done + count, batching.first_output));
     std::vector<Run> runs{{tokens.subspan(done, count), done, std::span(pages).first(page_count), outputs}};
-    for (size_t i = 0; i < manner.neighbours; ++i) {
+    for (size_t i = 0; i < batching.neighbours; ++i) {
       if (others_done[i] == other.size()) others_done[i] = 0;
       const size_t size = std::min(1 + 6 * i, other.size() - others_done[i]);
       const Run run{.tokens = std::span(other).subspan(others_done[i], size),
@@ -61,7 +61,7 @@ inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> to
     backend.submit({.runs = runs});
     const Logits logits = backend.wait();
     for (size_t i = 0; i < outputs; ++i)
-      std::ranges::copy(logits[i + (manner.neighbours > 0 ? 1 : 0)], std::back_inserter(result));
+      std::ranges::copy(logits[i + (batching.neighbours > 0 ? 1 : 0)], std::back_inserter(result));
     done += count;
   }
   return result;

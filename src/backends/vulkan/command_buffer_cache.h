@@ -1,5 +1,6 @@
 // Records a program's stages as Vulkan command buffers, and caches them, much as CUDA graphs are used. They are
-// recorded when a step shape first occurs, and submitted again for each later step of that shape.
+// recorded when a step shape first occurs, and submitted again for each later step of that shape. Recording also
+// groups the launches into rounds, with a barrier between rounds.
 #pragma once
 
 #include <map>
@@ -16,8 +17,8 @@ class CommandBufferCache {
   CommandBufferCache(const Program& program, const ProgramMemory& memory, Device& device, ThreadTeam& team,
                      Profile* profile);
 
-  // Returns the command buffers for `stages`, which must belong to the program. A prefill step has several, to be
-  // submitted one by one: it may take seconds, and drivers reset a device that spends so long on one submission.
+  // Returns the command buffers for `stages`, which must belong to the program. A step of many tokens has several, to
+  // be submitted one by one: it may take seconds, and drivers reset a device that spends so long on one submission.
   using Parts = std::vector<vk::raii::CommandBuffer>;
   const Parts& get(const std::vector<Stage>& stages, const StepShape& shape);
 

@@ -109,7 +109,7 @@ SharedLease Store::lease_for(const Label& label, Lease::ValidityCheck is_valid) 
     if (!space.valid() || space.wait_for(kPatience) != std::future_status::ready) fail("The disk does not answer.");
     return std::make_shared<Lease>(*this, space.get(), std::move(is_valid));
   } catch (const Error& error) {
-    statistics_.warn("no shelf", fmt::format("Requests are served without the disk cache. {}", error.what()));
+    statistics_.warn("no namespace", fmt::format("Requests are served without the disk cache. {}", error.what()));
     return nullptr;
   }
 }

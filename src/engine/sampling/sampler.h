@@ -1,6 +1,6 @@
 // Samples the next token from a row of logits. It applies the grammar's mask and the logit bias, then the sampler chain
-// in the options' order, and draws from the remaining candidates. The same seed and logits give the same tokens on
-// every platform.
+// (logits processors) in the options' order, and draws from the remaining candidates. The same seed and logits give the
+// same tokens on every platform.
 #pragma once
 
 #include "engine/sampling/sampling_options.h"

@@ -272,10 +272,10 @@ std::vector<ModelPool::ModelState> ModelPool::inspect_all() {
     const std::lock_guard lock(mutex_);
     for (const CatalogEntry& offered : options_.catalog.models) indices.push_back(entry_index(offered));
   }
-  std::vector<ModelState> glances;
-  glances.reserve(indices.size());
-  for (const size_t index : indices) glances.push_back(inspect(index));
-  return glances;
+  std::vector<ModelState> states;
+  states.reserve(indices.size());
+  for (const size_t index : indices) states.push_back(inspect(index));
+  return states;
 }
 
 }  // namespace samovar

@@ -29,7 +29,7 @@ std::vector<Answer> receive_answers(cluster::Link& link) {
   return answers;
 }
 
-// In a pipeline a rank evaluates one chunk (micro-batch) of a step at a time, so it needs buffers for fewer rows.
+// In a pipeline a rank evaluates one micro-batch of a step at a time, so it needs buffers for fewer rows.
 BackendLimits rank_limits(BackendLimits limits, size_t stages) {
   limits.rows /= stages;
   return limits;
@@ -123,7 +123,7 @@ std::unique_ptr<Backend> start_on_ranks(const Plan& plan, const Checkpoint& chec
     auto own = std::make_unique<cluster::PieceRunner>(
         std::move(pieces.front()), memory.offload.placement, limits, link,
         [&](const Plan& piece) { return backend_parts_for(piece, limits, memory.offload, cpu); });
-    return lead_steps(std::move(own), {plan.output_width(), limits.outputs, ranks.chunk_count(plan)}, link);
+    return lead_steps(std::move(own), {plan.output_width(), limits.outputs, ranks.micro_batch_count(plan)}, link);
   });
 }
 

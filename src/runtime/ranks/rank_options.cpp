@@ -1,13 +1,13 @@
 #include "runtime/ranks/rank_options.h"
 
 #include "base/sha256.h"
-#include "cluster/chunks.h"
+#include "cluster/micro_batches.h"
 #include "plan/fingerprint.h"
 
 namespace samovar {
 
-size_t RankOptions::chunk_count(const Plan& plan) const {
-  return stage_count(plan) > 1 ? cluster::kChunksForEachRank * count() : 1;
+size_t RankOptions::micro_batch_count(const Plan& plan) const {
+  return stage_count(plan) > 1 ? cluster::kMicroBatchesPerRank * count() : 1;
 }
 
 std::string describe_split(const Plan& plan, const RankOptions& ranks) {

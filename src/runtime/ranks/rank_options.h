@@ -15,12 +15,12 @@ struct RankOptions {
   cluster::Split split;
 
   size_t count() const { return link ? link->size() : 1; }
-  // The number of pipeline stages. An encoder counts as one stage, since its input cannot be cut into chunks.
+  // The number of pipeline stages. An encoder counts as one stage, since its input cannot be cut into micro-batches.
   size_t stage_count(const Plan& plan) const {
     return split.mode == cluster::SplitMode::layer && plan.is_causal() ? count() : 1;
   }
-  // The most chunks (micro-batches) that a step is cut into, to keep all stages busy.
-  size_t chunk_count(const Plan& plan) const;
+  // The most micro-batches that a step is cut into, to keep all stages busy.
+  size_t micro_batch_count(const Plan& plan) const;
 };
 
 // A suffix for describe_hardware(), empty in a single process. Two splits get different suffixes if they give a KV page

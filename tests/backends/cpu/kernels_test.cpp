@@ -38,7 +38,7 @@ class KernelTest : public testing::TestWithParam<Kernels> {
     const Panel panel{strips.at(0), strip_stride};
     pack(matrix, blocks, panel);
     const size_t count = inputs.size() / matrix.columns;
-    const Region chunks(count * divide_up(matrix.columns, kChunk) * sizeof(FloatChunk));
+    const Region chunks(count * divide_up(matrix.columns, kChunkColumns) * sizeof(FloatChunk));
     const MatmulInput input{chunks.at(0), matrix.columns, count};
     const MatmulKernels weights = kernels().for_weights(matrix.type);
     for (size_t row = 0; row < count; ++row) weights.prepare_input(&inputs[row * matrix.columns], input, row);
@@ -51,7 +51,8 @@ class KernelTest : public testing::TestWithParam<Kernels> {
 
   // A matrix of one panel, with more than two chunks of columns. The last chunk is partial if the block size allows.
   Weight matrix_of(const BlockFormat& format) const {
-    return {.rows = kernels().panel_rows, .columns = round_up(2 * kChunk + 67, format.weights), .type = format.type};
+    return {
+        .rows = kernels().panel_rows, .columns = round_up(2 * kChunkColumns + 67, format.weights), .type = format.type};
   }
 
   // Writes one head's value to a KV cache, and reads it back by attending to that slot alone.

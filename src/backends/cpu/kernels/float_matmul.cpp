@@ -52,7 +52,7 @@ void float_microkernel(const Span& span, size_t first_row) {
 template <class Format>
 [[gnu::flatten, gnu::noinline]] void float_gemm(Span span, size_t count) {
   if constexpr (std::is_same_v<Format, FP8>) {
-    Floats wide[kTileStrips][kChunk];
+    Floats wide[kTileStrips][kChunkColumns];
     for (size_t v = 0; v < kTileStrips; ++v) {
       for (size_t i = 0; i < span.columns; ++i) wide[v][i] = FP8::read(span.weights[v] + i * kLanes);
     }
@@ -77,9 +77,9 @@ template <class Format>
     }
     const size_t left_in_tile = min_of(panel.tile_columns - column % panel.tile_columns, input.columns - column);
     const Span span{{panel.first_strip + column * kLanes * sizeof(typename Format::Bits), panel.strip_stride},
-                    min_of(kChunk - column % kChunk, left_in_tile),
+                    min_of(kChunkColumns - column % kChunkColumns, left_in_tile),
                     chunk_at<FloatChunk>(input, column, first_row),
-                    column % kChunk,
+                    column % kChunkColumns,
                     scales,
                     totals};
     if (count == 1) float_microkernel<Format, 1, kPanelStrips>(span, 0);  // GEMV

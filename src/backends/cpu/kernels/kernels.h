@@ -27,7 +27,7 @@ constexpr size_t kGroup = 32;         // quantized numbers that share a scale
 // Weights are packed into panels and strips, which ../panels.h describes. The activations ("inputs") have a row for
 // each token. A quantized number is stored as a small integer, its code, and a scale.
 
-constexpr size_t kChunk = 256;  // columns that a matmul processes at a time (cache blocking along K)
+constexpr size_t kChunkColumns = 256;  // columns that a matmul processes at a time (cache blocking along K)
 
 // The format of the activations that a weight type is multiplied with. Float weights take floats. Quantized weights
 // take quantized activations: int8 codes, with a scale for each kGroup. One scale for a K-quant's whole block would
@@ -45,15 +45,15 @@ struct InputFormat {
 
 // One chunk of one row of activations, as floats.
 struct alignas(64) FloatChunk {
-  float values[kChunk];
+  float values[kChunkColumns];
 };
 
 // One chunk of one row of activations, quantized.
 struct alignas(64) QuantizedChunk {
-  int8_t codes[kChunk];
-  uint32_t zero_corrections[kChunk / 16];  // [sub-block]: its sum's initial value, which cancels the zero point
-  float scales[kChunk / kGroup];
-  float sums[kChunk / 16];  // [sub-block]: the sum of its codes, times their scale
+  int8_t codes[kChunkColumns];
+  uint32_t zero_corrections[kChunkColumns / 16];  // [sub-block]: its sum's initial value, which cancels the zero point
+  float scales[kChunkColumns / kGroup];
+  float sums[kChunkColumns / 16];  // [sub-block]: the sum of its codes, times their scale
 };
 
 // A matmul's activations: FloatChunk or QuantizedChunk, as [chunk][row].

@@ -7,12 +7,12 @@ namespace samovar::SAMOVAR_ISA {
 
 template <class Chunk>
 inline Chunk* chunk_at(const MatmulInput& input, size_t column, size_t row) {
-  return reinterpret_cast<Chunk*>(input.chunks) + column / kChunk * input.row_count + row;
+  return reinterpret_cast<Chunk*>(input.chunks) + column / kChunkColumns * input.row_count + row;
 }
 
 inline void copy_activations(const float* values, const MatmulInput& input, size_t row) {
-  for (size_t column = 0; column < input.columns; column += kChunk) {
-    const size_t count = min_of(kChunk, input.columns - column);
+  for (size_t column = 0; column < input.columns; column += kChunkColumns) {
+    const size_t count = min_of(kChunkColumns, input.columns - column);
     std::memcpy(chunk_at<FloatChunk>(input, column, row), values + column, count * sizeof(float));
   }
 }
@@ -66,9 +66,9 @@ inline void sum_sub_blocks(QuantizedChunk& chunk, size_t count) {
 
 template <InputFormat kInput>
 void quantize_activations(const float* values, const MatmulInput& input, size_t row) {
-  for (size_t column = 0; column < input.columns; column += kChunk) {
+  for (size_t column = 0; column < input.columns; column += kChunkColumns) {
     QuantizedChunk& chunk = *chunk_at<QuantizedChunk>(input, column, row);
-    const size_t count = min_of(kChunk, input.columns - column);
+    const size_t count = min_of(kChunkColumns, input.columns - column);
     for (size_t i = 0; i < count; i += kGroup) {
       chunk.scales[i / kGroup] = quantize_to_int8(values + column + i, chunk.codes + i);
     }

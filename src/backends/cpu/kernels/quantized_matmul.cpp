@@ -12,7 +12,7 @@
 namespace samovar::SAMOVAR_ISA {
 namespace {
 
-constexpr size_t kChunkGroups = kChunk / kGroup;
+constexpr size_t kChunkGroups = kChunkColumns / kGroup;
 constexpr size_t kGroupQuads = kGroup / 4;
 constexpr size_t kGemmTileRows = kRegisters == 32 ? 6 : 4;
 
@@ -317,9 +317,9 @@ template <class Format>
 void quantized_matmul(Panel panel, const MatmulInput& input, size_t first_row, size_t count, float* totals) {
   const size_t lines_ahead = cache_lines_in(kGroupBytes<Format> / ((count + kGemmTileRows - 1) / kGemmTileRows) + 1);
   std::memset(totals, 0, count * kPanelRows * sizeof(float));
-  for (size_t column = 0; column < input.columns; column += kChunk) {
+  for (size_t column = 0; column < input.columns; column += kChunkColumns) {
     const Strips chunk{panel.first_strip + column / kGroup * kGroupBytes<Format>, panel.strip_stride};
-    const size_t group_count = min_of(kChunk, input.columns - column) / kGroup;
+    const size_t group_count = min_of(kChunkColumns, input.columns - column) / kGroup;
     const QuantizedChunk* inputs = chunk_at<QuantizedChunk>(input, column, first_row);
     if (count == 1) {
       gemv<Format>(chunk, group_count, inputs, totals);

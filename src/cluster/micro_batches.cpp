@@ -1,4 +1,4 @@
-#include "cluster/chunks.h"
+#include "cluster/micro_batches.h"
 
 #include <algorithm>
 
@@ -21,34 +21,34 @@ Run take_front(Run& rest, size_t count) {
 
 }  // namespace
 
-size_t Chunk::output_count() const {
+size_t MicroBatch::output_count() const {
   size_t count = 0;
   for (const Run& run : runs) count += run.output_count;
   return count;
 }
 
-void cut_into_chunks(const StepBatch& batch, size_t most, std::vector<Chunk>& chunks) {
+void cut_into_micro_batches(const StepBatch& batch, size_t most, std::vector<MicroBatch>& micro_batches) {
   size_t tokens = 0;
   for (const Run& run : batch.runs) {
     tokens += run.tokens.size();
     if (run.draft_count > 0) most = 1;
   }
-  chunks.resize(std::clamp<size_t>(tokens / kMinChunkTokens, 1, most));
-  for (Chunk& chunk : chunks) {
-    chunk.copies.clear();
-    chunk.runs.clear();
-    chunk.replays.clear();
+  micro_batches.resize(std::clamp<size_t>(tokens / kMinMicroBatchTokens, 1, most));
+  for (MicroBatch& micro_batch : micro_batches) {
+    micro_batch.copies.clear();
+    micro_batch.runs.clear();
+    micro_batch.replays.clear();
   }
-  chunks.front().copies.assign(batch.copies.begin(), batch.copies.end());
-  chunks.front().replays.assign(batch.replays.begin(), batch.replays.end());
+  micro_batches.front().copies.assign(batch.copies.begin(), batch.copies.end());
+  micro_batches.front().replays.assign(batch.replays.begin(), batch.replays.end());
 
   size_t index = 0;
   size_t done = 0;
   for (Run rest : batch.runs) {
     while (!rest.tokens.empty()) {
-      const size_t end = tokens * (index + 1) / chunks.size();
+      const size_t end = tokens * (index + 1) / micro_batches.size();
       const size_t count = std::min(rest.tokens.size(), end - done);
-      chunks[index].runs.push_back(take_front(rest, count));
+      micro_batches[index].runs.push_back(take_front(rest, count));
       done += count;
       if (done == end) ++index;
     }

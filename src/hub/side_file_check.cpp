@@ -1,4 +1,4 @@
-#include "hub/preview.h"
+#include "hub/side_file_check.h"
 
 #include <unistd.h>
 
