@@ -270,7 +270,7 @@ GenerationRequest read_generation_request(const Fields& body, const ServedModel&
   read_cache_fields(body, request.params);
   request.slot = static_cast<size_t>(std::max<int64_t>(body.integer("id_slot", -1).value_or(0), 0)) %
                  model.model().options().parallel;
-  request.pre_encodes = request.pre_encodes && body.flag("pre_encode").value_or(true);
+  request.pre_encodes = body.flag("pre_encode").value_or(true) && request.pre_encodes;
   read_format_fields(body, request);
   return request;
 }

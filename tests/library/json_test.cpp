@@ -32,7 +32,8 @@ JsonReply ask_in_json(samovar_model* model, const char* route, const std::string
 }
 
 TEST_F(Library, AJsonRequestThatDoesNotStreamGivesOneEventAndNamesWhatItLeftOut) {
-  const JsonReply reply = ask_in_json(model, "/v1/completions", R"({"prompt": "w", "colour": "red"})");
+  const JsonReply reply =
+      ask_in_json(model, "/v1/completions", R"({"prompt": "w", "pre_encode": true, "colour": "red"})");
   EXPECT_EQ(reply.status, SAMOVAR_OK);
   EXPECT_THAT(reply.events, testing::ElementsAre(testing::HasSubstr(R"("text":"xyz")")));
   EXPECT_THAT(reply.notices, testing::ElementsAre("Samovar-Unknown-Fields: colour"));

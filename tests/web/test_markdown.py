@@ -34,6 +34,7 @@ SHAPES = {
     "*a* **b** ***c*** ~~d~~": "p(em(a) strong(b) em(strong(c)) del(d))",
     "*a**b**c*": "p(em(astrong(b)c))",
     "snake_case_name, 2 * 3 * 4, **open": "p(snake_case_name, 2 * 3 * 4, **open)",
+    "用*.txt和*.md文件": "p(用*.txt和*.md文件)",
     "**“引号”**之后，是**“这个”**": "p(strong(“引号”)之后，是strong(“这个”))",
     "| a | b |\n|---|--:|\n| 1 \\| 2 | 3 | 4 |\n| 5 |": "table(tr(th(a)th(b))tr(td(1 | 2)td(3 | 4))tr(td(5)td()))",
     "`*a*` `` ` `` \\*b\\* &amp;": "p(code(*a*) code(`) *b* &)",

@@ -132,8 +132,9 @@ function allowEmphasisBesideCjk(inline) {
     scanDelims(start, isAsterisk) {
       const run = super.scanDelims(start, isAsterisk);
       const [before, after] = [this.src[start - 1] ?? " ", this.src[start + run.length] ?? " "];
-      run.can_open ||= isAsterisk && CJK.test(before) && /\S/.test(after);
-      run.can_close ||= isAsterisk && CJK.test(after) && /\S/.test(before);
+      const isBold = isAsterisk && run.length === 2; // a single one may be a glob or a footnote
+      run.can_open ||= isBold && CJK.test(before) && /\S/.test(after);
+      run.can_close ||= isBold && CJK.test(after) && /\S/.test(before);
       return run;
     }
   };
@@ -142,17 +143,18 @@ function allowEmphasisBesideCjk(inline) {
 /**
  * The library drops the cells beyond a table's last column, which an unescaped | makes. This adds them to the last
  * cell.
- * @param {any} state  after the block rules
+ * @param {any[]} tokens  of the blocks
+ * @param {string} source
  */
-function keepSurplusCells(state) {
-  const lines = state.src.split("\n");
+function keepSurplusCells(tokens, source) {
+  const lines = source.split("\n");
   let [line, rest, cell] = [0, "", { content: "" }];
-  for (const token of state.tokens) {
+  for (const token of tokens) {
     if (token.type === "tbody_open") line = token.map[0];
     if (token.type === "tr_open" && line > 0) rest = lines[line++];
     if (token.type === "inline" && line > 0) {
       cell = token;
-      rest = rest.slice(rest.indexOf(cell.content) + cell.content.length);
+      rest = rest.includes(cell.content) ? rest.slice(rest.indexOf(cell.content) + cell.content.length) : "";
     }
     if (token.type === "tr_close" && /[^\s|>]/.test(rest)) cell.content += rest.replace(/\|\s*$/, "").trimEnd();
     if (token.type === "table_close") [line, rest] = [0, ""];
@@ -169,7 +171,6 @@ function createParser(markdownIt) {
   md.disable("reference");
   limitWork(md.block);
   allowEmphasisBesideCjk(md.inline);
-  md.core.ruler.after("block", "surplus_cells", keepSurplusCells);
   // `alt` names the blocks that a formula ends without a blank line.
   md.block.ruler.before("table", "math_block", mathBlockRule, { alt: ["paragraph", "blockquote", "list"] });
   md.inline.ruler.before("escape", "display_math", patternRule("display_math", DISPLAY_MATH));
@@ -237,6 +238,7 @@ export function parseBlocks(text) {
     if (error instanceof TooComplex) return plain(text);
     throw error;
   }
+  keepSurplusCells(tokens, source);
   ignoreTrailingDash(tokens, source);
   return toTree(tokens);
 }
