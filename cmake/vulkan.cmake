@@ -93,9 +93,11 @@ if(SAMOVAR_TESTS)
   set(findings "Validation (Error|Warning|Perf)")
   set_tests_properties(vulkan PROPERTIES ENVIRONMENT SAMOVAR_VULKAN_VALIDATION=1 FAIL_REGULAR_EXPRESSION ${findings})
   if(SAMOVAR_SANITIZE)
-    # Sanitizers do not see into shaders, and make compiling them slow. These tests add only further shaders.
-    set_property(TEST vulkan APPEND PROPERTY ENVIRONMENT
-                 GTEST_FILTER=-Shaders.ADeviceWithout*:Shaders.EverySize*:*SameLogitsWithAllWeightTypes*)
+    # Sanitizers see only the host code, and make compiling shaders slow. These tests only add variants of shaders.
+    set(variants Shaders.ADeviceWithout* Shaders.EverySize* Shaders.LongRows* *EveryPairOfCacheTypes* *EveryCacheType*
+        *HiddenSlots* *SameLogitsWithAllWeightTypes* *SameLogitsWithTheRarerOps* *BatchSizeSwitch*)
+    list(JOIN variants : variants)
+    set_property(TEST vulkan APPEND PROPERTY ENVIRONMENT GTEST_FILTER=-${variants})
   endif()
   # Only a newer lavapipe has cooperative matrices. It compiles them slowly, so it runs just the tests that reach them.
   file(GLOB newer_lavapipe ${own_sdk}/share/vulkan/icd.d/lvp_icd*.json)

@@ -55,7 +55,7 @@ PreparedJob Service::prepare(GenerationRequest& request) {
 }
 
 Stream Service::submit(const GenerationRequest& request, PreparedJob prepared, ModelLease lease) {
-  prepared.job->hold_lease(lease ? lease : unowned(*this));
+  prepared.job->hold_lease(lease ? std::move(lease) : unowned(*this));
   return {*engine_, std::move(prepared.job), std::move(prepared.reply),
           [this, &request](const Reply& reply) { conversations_.note_reply(request, reply); }};
 }
