@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <ctime>
 
 #include "api/dialects.h"
 #include "base/log.h"
@@ -134,6 +135,9 @@ void ChatSession::report_dropped(size_t count) {
 }
 
 std::optional<Reply> ChatSession::send(const std::string& text, bool is_interactive) {
+  // A conversation keeps the date of its first message: a new date in the template would cost the whole cache.
+  const bool is_first_message = messages_.empty() || instructs(messages_.back());
+  if (is_first_message) std::get<Chat>(base_request_.input).conversation.now = std::time(nullptr);
   GenerationRequest request = request_with(text);
   std::vector<Message> messages = std::get<Chat>(request.input).conversation.messages;
   if (first_open_call(messages) != nullptr) {
@@ -154,7 +158,6 @@ std::optional<Reply> ChatSession::send(const std::string& text, bool is_interact
     messages_ = std::move(messages);
     return reply;
   } catch (const PromptTooLong& error) {
-    const bool is_first_message = messages_.empty() || instructs(messages_.back());
     if (is_first_message || base_request_.history_limit) throw;
     fail(
         "The conversation would have {} tokens, but the context holds {}. Type /clear, or start with "
