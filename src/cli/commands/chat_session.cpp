@@ -109,10 +109,7 @@ ChatSession::ChatSession(LocalModel& model, const GenerationFlags& generation, c
   clear();
 }
 
-void ChatSession::clear() {
-  messages_ = std::get<Chat>(base_request_.input).conversation.messages;
-  dropped_ = 0;
-}
+void ChatSession::clear() { messages_ = std::get<Chat>(base_request_.input).conversation.messages; }
 
 const ToolCall* ChatSession::open_call() const { return first_open_call(messages_); }
 
@@ -128,18 +125,12 @@ GenerationRequest ChatSession::request_with(const std::string& text) const {
 
 void ChatSession::check(const std::string& text) const { model_.check(request_with(text)); }
 
-void ChatSession::report_dropped(size_t count) {
-  if (count > dropped_)
-    log_info("The context is nearly full; {} of the oldest messages were dropped.", count - dropped_);
-  dropped_ = count;
-}
-
 std::optional<Reply> ChatSession::send(const std::string& text, bool is_interactive) {
   // A conversation keeps the date of its first message: a new date in the template would cost the whole cache.
   const bool is_first_message = messages_.empty() || instructs(messages_.back());
   if (is_first_message) std::get<Chat>(base_request_.input).conversation.now = std::time(nullptr);
   GenerationRequest request = request_with(text);
-  std::vector<Message> messages = std::get<Chat>(request.input).conversation.messages;
+  std::vector<Message>& messages = std::get<Chat>(request.input).conversation.messages;
   if (first_open_call(messages) != nullptr) {
     messages_ = std::move(messages);
     return std::nullopt;
@@ -149,10 +140,7 @@ std::optional<Reply> ChatSession::send(const std::string& text, bool is_interact
   ReplyPrinter printer;
   try {
     Reply reply = model_.generate(
-        std::move(request),
-        {.on_piece = [&](const ReplyPiece& piece) { printer.show(piece); },
-         .on_adjustments = [this](const Adjustments& adjustments) { report_dropped(adjustments.dropped_messages); },
-         .is_cancelled = Terminal::interrupted});
+        request, [&](const ReplyPiece& piece) { printer.show(piece); }, Terminal::interrupted);
     printer.finish();
     messages.push_back(reply.choices.front().message);
     messages_ = std::move(messages);

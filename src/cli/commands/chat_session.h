@@ -34,12 +34,10 @@ class ChatSession {
 
  private:
   GenerationRequest request_with(const std::string& text) const;
-  void report_dropped(size_t count);
 
   LocalModel& model_;
   GenerationRequest base_request_;  // every turn starts from a copy; it has the system prompt and the tools
   std::vector<Message> messages_;
-  size_t dropped_ = 0;  // how many of messages_ the last prompt left out to fit the context
 };
 
 }  // namespace samovar::cli

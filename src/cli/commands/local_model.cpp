@@ -61,12 +61,14 @@ void LocalModel::audit(const Usage& usage) {
                                       {"generated_tokens", usage.generated_tokens}});
 }
 
-Reply LocalModel::generate(GenerationRequest request, const Listener& listener) {
+Reply LocalModel::generate(GenerationRequest& request, const std::function<void(const ReplyPiece&)>& on_piece,
+                           const std::function<bool()>& is_cancelled) {
   request.params.disk_lease = service_.storage().lease_for();
   PreparedJob prepared = reword_prompt_too_long(model(), [&] { return service_.prepare(request); });
   for (const std::string& keyword : prepared.adjustments.loosened_keywords)
     log_warning("The keyword '{}' of a schema cannot be enforced.", keyword);
-  if (listener.on_adjustments) listener.on_adjustments(prepared.adjustments);
+  if (const size_t count = prepared.adjustments.dropped_messages; count > 0)
+    log_info("The context is nearly full; {} of the oldest messages were dropped.", count);
 
   std::optional<Progress> progress(std::in_place, "Reading the prompt", prepared.reply.choices.front().prompt_tokens,
                                    Progress::Unit::count);
@@ -75,9 +77,9 @@ Reply LocalModel::generate(GenerationRequest request, const Listener& listener) 
       [&](const Delta& delta) {
         if (delta.progress && progress) progress->update(delta.progress->evaluated);
         if (delta.token || delta.finish) progress.reset();
-        for (const ReplyPiece& piece : delta.pieces) listener.on_piece(piece);
+        for (const ReplyPiece& piece : delta.pieces) on_piece(piece);
       },
-      listener.is_cancelled);
+      is_cancelled);
   audit(stream.reply().usage());
   service_.pre_encode(request, stream.reply());
   return std::move(stream.reply());

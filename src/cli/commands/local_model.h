@@ -24,14 +24,10 @@ class LocalModel {
   void start();
   bool has_broken_down() const { return service_.has_broken_down(); }
 
-  struct Listener {
-    std::function<void(const ReplyPiece&)> on_piece;
-    std::function<void(const Adjustments&)> on_adjustments;  // before the first piece; may be empty
-    std::function<bool()> is_cancelled;                      // may be empty
-  };
-
-  // Shows the progress of a long prefill, and returns when the reply has ended.
-  Reply generate(GenerationRequest request, const Listener& listener);
+  // Shows the progress of a long prefill, and returns when the reply has ended. A chat with a `history_limit` may lose
+  // its oldest messages.
+  Reply generate(GenerationRequest& request, const std::function<void(const ReplyPiece&)>& on_piece,
+                 const std::function<bool()>& is_cancelled = {});
 
  private:
   void audit(const Usage& usage);

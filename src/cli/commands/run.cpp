@@ -39,7 +39,7 @@ void run(const RunFlags& flags) {
   local.start();
 
   const auto show = [](const ReplyPiece& piece) { print(std::get<TextPiece>(piece).text); };
-  const Reply reply = local.generate(std::move(request), {.on_piece = show});
+  const Reply reply = local.generate(request, show);
   const Choice& choice = reply.choices.front();
   if (output_is_terminal() && !choice.message.content.text().ends_with('\n')) print("\n");
   if (choice.finish.value().outcome.ending == Ending::context_full) {
