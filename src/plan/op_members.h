@@ -15,14 +15,14 @@ namespace samovar {
 namespace op_members {
 
 template <class T>
-constexpr bool kIsOptional = false;
+inline constexpr bool kIsOptional = false;
 template <class T>
-constexpr bool kIsOptional<std::optional<T>> = true;
+inline constexpr bool kIsOptional<std::optional<T>> = true;
 
 template <class T>
-constexpr bool kIsVector = false;
+inline constexpr bool kIsVector = false;
 template <class T>
-constexpr bool kIsVector<std::vector<T>> = true;
+inline constexpr bool kIsVector<std::vector<T>> = true;
 
 // A member of a class type that is no plain struct, optional or vector does not compile.
 template <class Wanted, class Member, class Visit>
