@@ -91,7 +91,8 @@ endif()
 if(SAMOVAR_TESTS)
   target_link_libraries(test_vulkan PRIVATE samovar_cpu samovar_reference)
   set(findings "Validation (Error|Warning|Perf)")
-  set_tests_properties(vulkan PROPERTIES ENVIRONMENT SAMOVAR_VULKAN_VALIDATION=1 FAIL_REGULAR_EXPRESSION ${findings})
+  set_tests_properties(vulkan PROPERTIES ENVIRONMENT SAMOVAR_VULKAN_VALIDATION=1 FAIL_REGULAR_EXPRESSION ${findings}
+                       COST 300)  # it takes longest, so it starts first
   if(SAMOVAR_SANITIZE)
     # Sanitizers see only the host code, and make compiling shaders slow. These tests only add variants of shaders.
     set(variants Shaders.ADeviceWithout* Shaders.EverySize* Shaders.LongRows* *EveryPairOfCacheTypes* *EveryCacheType*
