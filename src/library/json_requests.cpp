@@ -13,8 +13,6 @@
 namespace samovar::library {
 namespace {
 
-constexpr std::chrono::milliseconds kCancellationPollInterval{20};
-
 // One call of samovar_request().
 class JsonCall {
  public:

@@ -5,8 +5,6 @@
 namespace samovar {
 namespace {
 
-constexpr std::chrono::milliseconds kCancellationInterval{20};
-
 void throw_if_failed(const Delta& delta) {
   if (!delta.finish || delta.finish->outcome.error.empty()) return;
   const Outcome& outcome = delta.finish->outcome;
@@ -34,7 +32,7 @@ void Stream::read(const std::function<void(const Delta&)>& on_delta, const std::
   while (!is_finished()) {
     cancel_if_asked();
     wait_for_any({ask_for_more().awaited()},
-                 is_cancelled ? Clock::now() + kCancellationInterval : Clock::time_point::max());
+                 is_cancelled ? Clock::now() + kCancellationPollInterval : Clock::time_point::max());
     while (const Delta* delta = next()) {
       on_delta(*delta);
       cancel_if_asked();

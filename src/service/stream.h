@@ -2,6 +2,7 @@
 // Destroying a stream cancels the rest of its request. Only one thread at a time may use a stream.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "service/engine_thread.h"
 
 namespace samovar {
+
+// How often a caller that waits for the engine looks whether it has been cancelled.
+constexpr std::chrono::milliseconds kCancellationPollInterval{20};
 
 class Stream {
  public:
