@@ -414,14 +414,11 @@ void Engine::finish(ActiveRequest& active, Ending ending) {
   requests_.erase(id);
 }
 
-Outcome Engine::run(Request request, const std::function<bool()>& cancelled) {
+Outcome Engine::run(Request request) {
   ensure(is_idle(), "a request that is run alone finds the engine idle");
-  const RequestId id = submit(std::move(request));
+  submit(std::move(request));
   std::vector<Outcome> ended;
-  while (ended.empty()) {
-    if (cancelled && cancelled()) cancel(id);
-    ended = step();
-  }
+  while (ended.empty()) ended = step();
   if (ended.front().ending == Ending::failed) throw Error(ended.front().error);
   return ended.front();
 }

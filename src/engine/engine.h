@@ -87,8 +87,8 @@ class Engine {
   std::vector<Outcome> step();
   bool is_idle() const { return requests_.empty() && outcomes_.empty(); }
 
-  // Serves one request on an idle engine, until it ends or `cancelled` returns true. Throws if the request fails.
-  Outcome run(Request request, const std::function<bool()>& cancelled = {});
+  // Runs one request to its end on an idle engine. Throws if the request fails.
+  Outcome run(Request request);
 
   // Returns idle pages of the prefix cache to the system if that is short of memory. Steps call this about once a
   // second.
