@@ -55,6 +55,7 @@ samovar_part(models WITH blocks checkpoint text PUBLIC samovar_plan PRIVATE samo
 samovar_part(convert PUBLIC samovar_models PRIVATE samovar_chat)
 samovar_part(backends/reference PUBLIC samovar_plan)
 samovar_part(backends/cpu PUBLIC samovar_plan)
+samovar_part(backends/gpu PUBLIC samovar_plan)
 
 samovar_all_kernels(samovar_cpu)
 include(cmake/vulkan.cmake)

@@ -16,39 +16,35 @@ if(NOT SAMOVAR_VULKAN OR NOT vulkan_headers OR NOT glslc)
     message(WARNING "This build will not use GPUs: the Vulkan headers or glslc are missing. See docs/gpu.md.")
   endif()
   add_library(samovar_vulkan STATIC src/backends/vulkan/absent/absent.cpp)
-  target_link_libraries(samovar_vulkan PUBLIC samovar_plan)
+  target_link_libraries(samovar_vulkan PUBLIC samovar_gpu)
   return()
 endif()
 
 set(shader_sources ${PROJECT_SOURCE_DIR}/src/backends/vulkan/shaders)
 set(shader_folder ${PROJECT_BINARY_DIR}/generated/shaders)
-file(GLOB shader_headers CONFIGURE_DEPENDS ${shader_sources}/*.glsl)
+file(GLOB shader_headers CONFIGURE_DEPENDS ${shader_sources}/*.glsl ${PROJECT_SOURCE_DIR}/src/backends/gpu/*.inc)
 file(MAKE_DIRECTORY ${shader_folder})
-set(shader_cases)
-set(shader_names)
+set(shader_arrays)
+set(shader_entries)
 set(shader_words)
 
-# samovar_shader(NAME SOURCE definitions...) compiles Shader::NAME. Optimizing is left to the driver, which knows the
+# samovar_shader(NAME SOURCE definitions...) compiles the shader NAME. Optimizing is left to the driver, which knows the
 # specialization constants.
 macro(samovar_shader name source)
   add_custom_command(OUTPUT ${shader_folder}/${name}.inc
-                     COMMAND ${glslc} --target-env=vulkan1.2 -mfmt=num ${ARGN} ${shader_sources}/${source}.comp
-                             -o ${shader_folder}/${name}.inc
+                     COMMAND ${glslc} --target-env=vulkan1.2 -mfmt=num -I ${PROJECT_SOURCE_DIR}/src ${ARGN}
+                             ${shader_sources}/${source}.comp -o ${shader_folder}/${name}.inc
                      DEPENDS ${shader_sources}/${source}.comp ${shader_headers} COMMENT "Compiling shader ${name}" VERBATIM)
-  string(APPEND shader_names "  if (shader == Shader::${name}) return \"${source}\";\n")
   list(APPEND shader_words ${shader_folder}/${name}.inc)
-  string(APPEND shader_cases "    case Shader::${name}: {
-      static constexpr uint32_t kWords[]{
-#include \"${name}.inc\"
-      };
-      return kWords;
-    }\n")
+  string(APPEND shader_arrays "static constexpr uint32_t ${name}[]{\n#include \"${name}.inc\"\n};\n")
+  string(APPEND shader_entries "      {\"${name}\", ${name}},\n")
 endmacro()
 
-foreach(name IN ITEMS pointwise norm rope copy moe_top_k moe_group moe_combine kv_write rotate_queries flash_attention
-                      attention_merge convolve recur)
+foreach(name IN ITEMS embed pointwise norm rope_angles rope copy moe_top_k moe_group moe_combine kv_write rotate_queries
+                      flash_attention attention_merge convolve recur top_logits)
   samovar_shader(${name} ${name})
 endforeach()
+samovar_shader(embed_quantized embed -DQUANTIZED)
 foreach(name IN ITEMS gemv gemm)
   samovar_shader(${name} ${name})
   samovar_shader(${name}_quantized ${name} -DQUANTIZED)
@@ -65,22 +61,18 @@ if(headers_have_tiles AND NOT glslc_lacks_tiles)
   samovar_shader(flash_attention_coopmat flash_attention_coopmat --target-env=vulkan1.3)
 else()
   message(STATUS "This build will not use a GPU's matrix units: glslc or the Vulkan headers are too old. See docs/gpu.md.")
-  string(APPEND shader_cases "    case Shader::gemm_coopmat:\n    case Shader::flash_attention_coopmat:\n      break;\n")
 endif()
 file(CONFIGURE OUTPUT ${shader_folder}/spirv.cpp @ONLY CONTENT "#include \"backends/vulkan/interface.h\"
 
-std::span<const uint32_t> samovar::vulkan::spirv_of(Shader shader) {
-  switch (shader) {
-${shader_cases}  }
-  return {};
-}
-
-std::string_view samovar::vulkan::name_of(Shader shader) {
-${shader_names}  return {};
+${shader_arrays}
+std::span<const samovar::gpu::vulkan::Shader> samovar::gpu::vulkan::all_shaders() {
+  static constexpr Shader kShaders[]{
+${shader_entries}  };
+  return kShaders;
 }
 ")
 
-samovar_part(backends/vulkan PUBLIC samovar_plan PRIVATE ${CMAKE_DL_LIBS})
+samovar_part(backends/vulkan PUBLIC samovar_gpu PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(samovar_vulkan SYSTEM PRIVATE ${vulkan_headers})
 if(SAMOVAR_FOR_LINT)
   target_sources(samovar_vulkan PRIVATE src/backends/vulkan/absent/absent.cpp)
@@ -105,7 +97,7 @@ if(SAMOVAR_TESTS)
   if(newer_lavapipe AND headers_have_tiles AND NOT glslc_lacks_tiles)
     add_test(NAME vulkan_tiles COMMAND test_vulkan
              --gtest_filter=Shaders.*Tiles*:*EverySize*:*LongRuns*:*AllWeightTypesMixed*:*HiddenSlots*:*ReferenceWithScales*)
-    set(variables SAMOVAR_VULKAN_VALIDATION=1 SAMOVAR_VULKAN_TILES=1 VK_DRIVER_FILES=${newer_lavapipe}
+    set(variables SAMOVAR_VULKAN_VALIDATION=1 VK_DRIVER_FILES=${newer_lavapipe}
         VK_LAYER_PATH=${own_sdk}/share/vulkan/explicit_layer.d LD_LIBRARY_PATH=${own_sdk}/lib)
     set_tests_properties(vulkan_tiles PROPERTIES ENVIRONMENT "${variables}" FAIL_REGULAR_EXPRESSION ${findings} COST 300)
   endif()

@@ -163,6 +163,13 @@ void Engine::show_tokens_to_drafters(ActiveRequest& active) {
   for (const auto& session : active.draft_sessions) session->observe(scheduler_->tokens(active.outcome.request));
 }
 
+bool Engine::needs_only_top_logits(const Scheduler::Step& step) const {
+  return std::ranges::all_of(step.outputs, [&](const Scheduler::Output& output) {
+    const ActiveRequest& active = requests_.at(output.request);
+    return !active.request.on_logits && !active.request.allowed_tokens && active.sampler.needs_only_top(kTopLogits);
+  });
+}
+
 // Samples from each row of the step's logits, which also verifies the drafts: a draft token's row is used only if the
 // token sampled before it equals that draft token. Returns the number of accepted draft tokens.
 size_t Engine::process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits,
@@ -189,7 +196,7 @@ size_t Engine::process_outputs(std::span<const Scheduler::Output> outputs, const
     }
     guard_request(active, [&] {
       const auto start = Clock::now();
-      const std::optional<Ending> ending = process_logits(active, output, logits[row]);
+      const std::optional<Ending> ending = process_logits(active, output, logits, row);
       active.resume_at = sampling_throttle_.charge(active.request.owner.tenant, seconds(Clock::now() - start));
       return ending;
     });
@@ -242,8 +249,8 @@ std::vector<Outcome> Engine::step() {
 
 void Engine::do_idle_work() {
   guard_engine([this] {
-    if (disk_->backlog() == 0) return trim_cache_if_memory_is_low();
-    disk_->write();
+    if (disk_->backlog() > 0) return disk_->write();
+    if (trim_cache_if_memory_is_low()) mover_.release_discarded();
   });
 }
 
@@ -286,7 +293,7 @@ void Engine::evaluate_step() {
   propose_drafts();
   const Scheduler::Step& step = scheduler_->schedule(prefill_budget(), throttled_prefills());
   const auto start = Clock::now();
-  const Logits logits = mover_.evaluate(step);
+  const Logits logits = mover_.evaluate(step, needs_only_top_logits(step));
   const auto now = Clock::now();
   scheduler_->commit();
   mover_.discard(scheduler_->tree().take_surplus());
@@ -316,14 +323,15 @@ void Engine::evaluate_step() {
 }
 
 std::optional<Ending> Engine::process_logits(ActiveRequest& active, const Scheduler::Output& output,
-                                             std::span<const float> logits) {
-  if (!all_finite(logits)) {
+                                             const Logits& step_logits, size_t row) {
+  if (!all_finite(step_logits[row])) {
     active.outcome.error = fmt::format(
         "The model's output after token {} is not a number. Its weights may be damaged, or its keys and values too "
         "large for the cache type; try {}.",
         output.slot + 1, remedy("-ctk bf16 -ctv bf16", "bf16 as 'key_type' and 'value_type'"));
     return Ending::failed;
   }
+  const std::span<const float> logits = logit_row_.read(step_logits, row);
   if (active.request.on_logits) active.request.on_logits(output.slot, logits);
   if (!output.is_last) return {};
   finish_prefill(active);
@@ -457,16 +465,17 @@ void Engine::erase_sequence(CacheOwner owner, std::span<const TokenId> tokens) {
   });
 }
 
-void Engine::trim_cache_if_memory_is_low() {
+bool Engine::trim_cache_if_memory_is_low() {
   memory_checked_ = Clock::now();
   const uint64_t free = options_.free_memory();
-  if (free >= kMemoryToLeave || options_.page_bytes == 0) return;
+  if (free >= kMemoryToLeave || options_.page_bytes == 0) return false;
   disk_->write();
   const size_t wanted = divide_up(kMemoryToLeave - free, options_.page_bytes);
   const size_t bytes = mover_.discard(scheduler_->tree().shrink(wanted)) * options_.page_bytes;
-  if (bytes == 0) return;
+  if (bytes == 0) return false;
   log_info("The system has only {} of memory free; {} of idle cache was given back.", format_bytes(free),
            format_bytes(bytes));
+  return true;
 }
 
 }  // namespace samovar

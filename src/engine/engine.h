@@ -14,6 +14,7 @@
 #include "engine/disk/disk_tier.h"
 #include "engine/drafts/speculation.h"
 #include "engine/request.h"
+#include "engine/sampling/logit_row.h"
 #include "engine/sampling/mask_workers.h"
 #include "engine/sampling/sampling_throttle.h"
 #include "engine/scheduler.h"
@@ -92,7 +93,7 @@ class Engine {
 
   // Returns idle pages of the prefix cache to the system if that is short of memory. Steps call this about once a
   // second.
-  void trim_cache_if_memory_is_low();
+  bool trim_cache_if_memory_is_low();
 
   // While the engine is idle, its owner should sleep for idle_interval() and then call do_idle_work(), repeatedly.
   // do_idle_work() queues the remaining disk writes, or trims the cache if there are none.
@@ -153,11 +154,12 @@ class Engine {
   void propose_drafts();
   void show_tokens_to_drafters(ActiveRequest& active);
   void report_progress(ActiveRequest& active);
+  bool needs_only_top_logits(const Scheduler::Step& step) const;
   size_t process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits, Clock::time_point deadline);
   bool is_out_of_context(const ActiveRequest& active) const;
   void finish_prefill(ActiveRequest& active);
   std::optional<Ending> process_logits(ActiveRequest& active, const Scheduler::Output& output,
-                                       std::span<const float> logits);
+                                       const Logits& step_logits, size_t row);
   std::optional<Ending> sample_token(ActiveRequest& active, std::span<const float> logits);
   std::optional<Ending> ending_after_token(ActiveRequest& active) const;
   void append_token(ActiveRequest& active, Clock::time_point deadline);
@@ -172,6 +174,7 @@ class Engine {
   Drafters drafters_;  // declared before requests_, so that the drafters outlive their sessions
   std::unique_ptr<MaskWorkers> mask_workers_ = std::make_unique<MaskWorkers>();
   SamplingThrottle sampling_throttle_;
+  LogitRow logit_row_{options_.vocabulary_size};
   std::map<RequestId, ActiveRequest> requests_;
   std::vector<Outcome> outcomes_;
   std::optional<FatalError> fatal_error_;

@@ -41,14 +41,20 @@ class PageMover {
     return count;
   }
 
+  // A device frees the memory of discarded pages with its next step. This runs an empty one.
+  void release_discarded() const {
+    backend_.submit({});
+    backend_.wait();
+  }
+
   // Runs a step. Surplus pages are freed first, because a device may need their memory for the step's new pages. Those
   // that the step still copies or replays are freed afterwards.
-  Logits evaluate(const Scheduler::Step& step) const {
+  Logits evaluate(const Scheduler::Step& step, bool wants_only_top_logits = false) const {
     std::vector<GroupPage> surplus = scheduler_.tree().take_surplus();
     const auto later =
         std::partition(surplus.begin(), surplus.end(), [&](GroupPage page) { return !touches(step, page); });
     discard({surplus.begin(), later});
-    backend_.submit({step.copies, step.runs, step.replays});
+    backend_.submit({step.copies, step.runs, step.replays, wants_only_top_logits});
     const Logits logits = backend_.wait();
     discard({later, surplus.end()});
     return logits;

@@ -44,7 +44,8 @@ struct Request {
   std::optional<size_t> shift_keep_tokens;
 
   // Receives the logits of each token from slot `logits_from` on, and at least from the prompt's last token on. An
-  // embedding model gives hidden states instead.
+  // embedding model gives hidden states instead. Leave this and `allowed_tokens` unset unless they are needed, since
+  // a GPU must then send all logits to the host.
   std::function<void(size_t slot, std::span<const float> logits)> on_logits;
   size_t logits_from = SIZE_MAX;
 

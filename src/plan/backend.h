@@ -41,20 +41,33 @@ struct Footprint {
   size_t mapped = 0;      // weights that are read from the mapped file, through the system's page cache
 };
 
+// How many logits of a row a back end keeps, if the step asks for only the top ones.
+constexpr size_t kTopLogits = 128;
+
 // [output][width], with rows `stride` floats apart. The outputs are in the order of the step's runs.
 struct Logits {
   const float* first = nullptr;
   size_t stride = 0;
   size_t width = 0;
+  // Set if a row has only its kTopLogits largest logits, in no order. These are their tokens, in the same layout. In a
+  // tie the lower token is kept, and a logit that is not finite counts as the largest.
+  const TokenId* tokens = nullptr;
 
   std::span<const float> operator[](size_t output) const { return {first + output * stride, width}; }
+  TokenId token_at(size_t output, size_t index) const {
+    return tokens != nullptr ? tokens[output * stride + index] : id_at<TokenId>(index);
+  }
 };
+
+// What an Embed can look up for the run's token in `slot`, in the order of Embed::By.
+inline std::array<size_t, 3> embedding_indices(const Run& run, size_t slot) {
+  return {index_of(run.tokens[slot - run.first_slot]), slot + run.position_offset,
+          slot >= run.second_segment ? 1U : 0U};
+}
 
 // The row that an Embed looks up for the run's token in `slot`. Empty if it is in another rank's shard.
 inline std::optional<size_t> table_row(const Plan& plan, const ops::Embed& embed, const Run& run, size_t slot) {
-  const size_t segment = slot >= run.second_segment ? 1 : 0;
-  const std::array rows{index_of(run.tokens[slot - run.first_slot]), slot + run.position_offset, segment};
-  const size_t row = rows[index_of(embed.by)] - embed.first_row.value_or(0);
+  const size_t row = embedding_indices(run, slot)[index_of(embed.by)] - embed.first_row.value_or(0);
   if (row < plan[embed.table].rows) return row;
   ensure(embed.first_row.has_value(), "an embedding table has the row");
   return std::nullopt;
@@ -64,7 +77,7 @@ inline std::optional<size_t> table_row(const Plan& plan, const ops::Embed& embed
 // not overlap.
 using KvWatcher = std::function<void(KvCacheId kv_cache, std::span<const float> keys, std::span<const float> values)>;
 
-// A device has run out of memory, or is lost. Any call but discard() may throw this, and then all later ones do.
+// A device has run out of memory, is lost or hangs. Any call but discard() may throw this, and then all later ones do.
 class BackendFailure : public Error {
  public:
   using Error::Error;
@@ -80,7 +93,8 @@ class Backend {
   // Waits for the step to finish. The logits stay valid until the next step starts.
   virtual Logits wait() = 0;
 
-  // Between steps: the page's content is not needed any more, and its memory may go back to the system.
+  // Between steps: the page's content is not needed any more, and its memory may go back to the system, at the
+  // latest in the next step.
   virtual void discard(Group group, PageId page) = 0;
 
   // Between steps: a page as bytes, which only a back end of the same kind, plan and arithmetic can import. Slots from

@@ -81,6 +81,7 @@ struct StepBatch {
   std::span<const PageCopy> copies;
   std::span<const Run> runs;  // no run reads a slot that another run writes
   std::span<const Replay> replays;
+  bool wants_only_top_logits = false;  // lets a GPU send less to the host; see Logits::tokens
 };
 
 }  // namespace samovar

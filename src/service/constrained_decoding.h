@@ -25,7 +25,8 @@ class ConstrainedDecoding {
   ConstrainedDecoding(std::optional<TokenFilter> filter, std::optional<TokenLimiter> limiter, ReasoningBudget budget,
                       bool is_reasoning);
 
-  // Null allows every token.
+  // Null allows every token. Unless may_mask(), it is always null.
+  bool may_mask() const { return needs_prepare_mask() || budget_.tokens != SIZE_MAX; }
   const TokenMask* allowed() const { return forced_.empty() ? unforced_ : &only_forced_; }
 
   // Takes the sampled token, its text, and whether the model is still reasoning after it.

@@ -23,8 +23,9 @@ Generation::Generation(const Tokenizer& tokenizer, Setup setup, std::function<vo
 Request Generation::take_request() {
   Request request = std::move(setup_.request);
   request.on_prompt_progress = [this](PromptProgress progress) { on_prompt_progress(progress); };
-  request.on_logits = [this](size_t slot, std::span<const float> logits) { on_logits(slot, logits); };
-  request.allowed_tokens = [this] { return constraints_->allowed(); };
+  if (setup_.top_logprobs || !scored_prompt_.empty())
+    request.on_logits = [this](size_t slot, std::span<const float> logits) { on_logits(slot, logits); };
+  if (constraints_->may_mask()) request.allowed_tokens = [this] { return constraints_->allowed(); };
   request.on_token = [this](TokenId token) { return on_token(token); };
   if (constraints_->needs_prepare_mask())
     request.prepare_mask = [constraints = constraints_] { return constraints->prepare_mask(); };

@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "support/evaluation.h"
-#include "support/random_plan.h"
+#include "backends/check/evaluation.h"
+#include "backends/check/random_plan.h"
 
 namespace samovar::test {
 

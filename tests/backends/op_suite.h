@@ -7,10 +7,10 @@
 #include <functional>
 #include <ostream>
 
+#include "backends/check/comparison.h"
+#include "backends/check/evaluation.h"
+#include "backends/check/random_plan.h"
 #include "backends/reference/reference_backend.h"
-#include "support/comparison.h"
-#include "support/evaluation.h"
-#include "support/random_plan.h"
 #include "support/sanitizers.h"
 
 namespace samovar::test {

@@ -1,11 +1,11 @@
 // Pipeline and tensor parallelism: random plans on several ranks, compared with the same plans on one back end.
 #include <gmock/gmock.h>
 
+#include "backends/check/comparison.h"
+#include "backends/check/evaluation.h"
+#include "backends/check/random_plan.h"
 #include "cluster/bundles.h"
 #include "cluster/threaded_ranks.h"
-#include "support/comparison.h"
-#include "support/evaluation.h"
-#include "support/random_plan.h"
 #include "support/sanitizers.h"
 
 namespace samovar::test {

@@ -3,10 +3,10 @@
 
 #include <gmock/gmock.h>
 
+#include "backends/check/random_plan.h"
 #include "cluster/step_commands.h"
 #include "plan/fingerprint.h"
 #include "runtime/ranks/rank_commands.h"
-#include "support/random_plan.h"
 
 namespace samovar::test {
 namespace {

@@ -7,8 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "backends/check/random_plan.h"
 #include "engine/fake_backend.h"
-#include "support/random_plan.h"
 
 namespace samovar::test {
 

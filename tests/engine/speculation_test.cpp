@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
+#include "backends/check/random_plan.h"
 #include "engine/drafts/draft_model.h"
 #include "engine/drafts/prompt_lookup.h"
 #include "engine/fake_backend.h"
-#include "support/random_plan.h"
 
 namespace samovar::test {
 namespace {

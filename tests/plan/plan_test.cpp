@@ -3,11 +3,11 @@
 
 #include <set>
 
+#include "backends/check/random_plan.h"
 #include "base/sha256.h"
 #include "plan/fingerprint.h"
 #include "plan/liveness.h"
 #include "plan/op_members.h"
-#include "support/random_plan.h"
 
 namespace samovar::test {
 namespace {

@@ -8,11 +8,11 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "backends/check/evaluation.h"
 #include "backends/cpu/cpu_backend.h"
 #include "cluster/launch.h"
 #include "runtime/model.h"
 #include "runtime/ranks/follower.h"
-#include "support/evaluation.h"
 
 namespace samovar::test {
 namespace {

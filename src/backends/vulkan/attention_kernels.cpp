@@ -1,9 +1,12 @@
-#include "backends/vulkan/attention_kernels.h"
-
+// Chooses the shaders that read a sequence's past: flash attention, and the recurrence of a state. Attention's f32
+// shader and its cooperative matrix shader round differently, so a KV cache uses the same one in all steps.
 #include <algorithm>
 #include <bit>
 
-namespace samovar::vulkan {
+#include "backends/vulkan/matrices.h"
+#include "backends/vulkan/shader_kernels.h"
+
+namespace samovar::gpu::vulkan {
 namespace {
 
 // Segment lengths in slots, and workgroup sizes, of the f32 shader and the cooperative matrix shader.
@@ -15,7 +18,7 @@ constexpr size_t kMaxCoopmatQueries = 64;
 
 AttentionPipeline f32_pipeline(const KvCacheLayout& layout, size_t queries, size_t task_queries) {
   const size_t tasks = divide_up(layout.values.padded_size / 4 * (queries / task_queries), kF32Lanes);
-  return {{Shader::flash_attention,
+  return {{"flash_attention",
            {kF32Lanes, narrow(queries), kF32Segment, layout.keys.type, layout.values.type, narrow(task_queries),
             narrow(tasks)}},
           queries};
@@ -30,8 +33,8 @@ size_t shared_bytes_of(const KvCacheLayout& layout, size_t queries, size_t subgr
 
 // Chooses the number of subgroups so that each has at most 32 dimensions of the values, and at least a fragment of
 // keys.
-AttentionPipeline coopmat_pipeline(const KvCacheLayout& layout, size_t queries, size_t lanes,
-                                   const DeviceInfo& device) {
+AttentionPipeline coopmat_attention_pipeline(const KvCacheLayout& layout, size_t queries, size_t lanes,
+                                             const DeviceInfo& device) {
   const CoopmatShape& coopmat = device.float_coopmat.value();
   const size_t wanted =
       std::max(lanes / coopmat.subgroup_size, std::bit_ceil(divide_up(layout.values.padded_size, 32)));
@@ -46,11 +49,10 @@ AttentionPipeline coopmat_pipeline(const KvCacheLayout& layout, size_t queries, 
                                     layout.values.type,
                                     layout.keys.padded_size,
                                     layout.values.padded_size};
-  return {{Shader::flash_attention_coopmat, with_coopmat(constants, coopmat)}, queries};
+  return {coopmat_pipeline("flash_attention_coopmat", constants, coopmat), queries};
 }
 
-}  // namespace
-
+// Cooperative matrices take f16 operands, so they serve only cache types with no more range and precision than f16.
 bool attention_uses_coopmat(const KvCache& kv_cache, const DeviceInfo& device) {
   const auto suits = [](const KvCacheSide& side) {
     return side.type != CacheType::f32 && side.type != CacheType::bf16 && side.size % 8 == 0 &&
@@ -59,15 +61,32 @@ bool attention_uses_coopmat(const KvCache& kv_cache, const DeviceInfo& device) {
   return device.float_coopmat && !kv_cache.is_latent && suits(kv_cache.keys) && suits(kv_cache.values);
 }
 
-AttentionPipelines attention_pipelines(const KvCache& kv_cache, const KvCacheLayout& layout, size_t gqa_ratio,
-                                       const DeviceInfo& device) {
-  const size_t few = std::bit_ceil(gqa_ratio);
-  if (!attention_uses_coopmat(kv_cache, device))
-    return {kF32Segment, f32_pipeline(layout, std::min<size_t>(few, 8), 1), f32_pipeline(layout, 16, 4)};
-  // A software device takes minutes to compile the shader for more queries.
-  const size_t many = device.kind == DeviceInfo::Kind::software ? 16 : kMaxCoopmatQueries;
-  return {kCoopmatSegment, coopmat_pipeline(layout, std::min<size_t>(few, 16), 256, device),
-          coopmat_pipeline(layout, many, 128, device)};
+}  // namespace
+
+// Attention's lanes each read one key, and then each read some dimensions of the values. Both loads are coalesced.
+KvCacheLayout ShaderKernels::lay_out(const KvCache& kv_cache, Group group, size_t& page_bytes) const {
+  return append_to_page(kv_cache, group, CellOrder::cell_major, CellOrder::slot_major, page_bytes);
 }
 
-}  // namespace samovar::vulkan
+AttentionPipelines ShaderKernels::attention(const KvCache& kv_cache, const KvCacheLayout& layout, size_t gqa_ratio,
+                                            const DeviceInfo& device) const {
+  const size_t few = std::bit_ceil(gqa_ratio);
+  if (!attention_uses_coopmat(kv_cache, device)) {
+    const AttentionPipeline many = f32_pipeline(layout, 16, 4);
+    return {kF32Segment, f32_pipeline(layout, std::min<size_t>(few, 8), 1), many, many};
+  }
+  // A software device takes minutes to compile the shader for more queries.
+  const size_t queries = device.kind == DeviceInfo::Kind::software ? 16 : kMaxCoopmatQueries;
+  const AttentionPipeline many = coopmat_attention_pipeline(layout, queries, 128, device);
+  return {kCoopmatSegment, coopmat_attention_pipeline(layout, std::min<size_t>(few, 16), 256, device), many, many};
+}
+
+bool ShaderKernels::needs_finite_values(const KvCache& kv_cache, const DeviceInfo& device) const {
+  return attention_uses_coopmat(kv_cache, device);
+}
+
+StatePipeline ShaderKernels::recur(const ops::Recur& op) const {
+  return {{"recur", {narrow(divide_up(op.key_size, 4))}}, kStateLanes};
+}
+
+}  // namespace samovar::gpu::vulkan

@@ -8,7 +8,7 @@
 #include "backends/vulkan/interface.h"
 #include "base/log.h"
 
-namespace samovar::vulkan {
+namespace samovar::gpu::vulkan {
 namespace {
 
 constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
@@ -27,12 +27,18 @@ VKAPI_ATTR VkBool32 VKAPI_CALL log_finding(VkDebugUtilsMessageSeverityFlagBitsEX
   return VK_FALSE;
 }
 
+bool lists(const std::vector<vk::ExtensionProperties>& extensions, std::string_view name) {
+  return std::ranges::any_of(extensions,
+                             [&](const vk::ExtensionProperties& one) { return one.extensionName.data() == name; });
+}
+
 DeviceInfo::Kind kind_of(vk::PhysicalDeviceType type) {
   if (type == vk::PhysicalDeviceType::eCpu) return DeviceInfo::Kind::software;
   return type == vk::PhysicalDeviceType::eDiscreteGpu ? DeviceInfo::Kind::discrete : DeviceInfo::Kind::integrated;
 }
 
-// Sets the size and the free part of the largest device-local heap. If the driver reports no budget, all of it is free.
+// Counts the largest device-local heap. An integrated GPU may have only a small one, and all its heaps are the same
+// RAM, so there they all count. If the driver reports no budget, all of a heap is free.
 void measure_memory(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
   const vk::PhysicalDeviceMemoryProperties memory = device.getMemoryProperties();
   vk::PhysicalDeviceMemoryBudgetPropertiesEXT budget;
@@ -42,10 +48,15 @@ void measure_memory(const vk::raii::PhysicalDevice& device, DeviceInfo& info) {
   }
   for (size_t heap = 0; heap < memory.memoryHeapCount; ++heap) {
     const uint64_t size = memory.memoryHeaps[heap].size;
-    if (!(memory.memoryHeaps[heap].flags & vk::MemoryHeapFlagBits::eDeviceLocal) || size <= info.memory) continue;
     const uint64_t allowed = budget.heapBudget[heap] > 0 ? budget.heapBudget[heap] : size;
-    info.memory = size;
-    info.free_memory = allowed - std::min<uint64_t>(allowed, budget.heapUsage[heap]);
+    const uint64_t free = allowed - std::min<uint64_t>(allowed, budget.heapUsage[heap]);
+    if (info.uses_host_memory()) {
+      info.memory += size;
+      info.free_memory += free;
+    } else if ((memory.memoryHeaps[heap].flags & vk::MemoryHeapFlagBits::eDeviceLocal) && size > info.memory) {
+      info.memory = size;
+      info.free_memory = free;
+    }
   }
 }
 
@@ -97,14 +108,25 @@ void Instance::keep_open() {
 
 Instance::Instance() {
   const vk::ApplicationInfo application("samovar", 1, nullptr, 0, VK_API_VERSION_1_3);
-  if (!validates()) {
-    instance_ = context_.createInstance({{}, &application});
-    return;
+  vk::InstanceCreateInfo info({}, &application);
+  std::vector<const char*> extensions;
+  // The loader hides drivers that implement Vulkan only in part, such as MoltenVK, unless it is asked for them.
+  if (lists(context_.enumerateInstanceExtensionProperties(), VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME)) {
+    extensions.push_back(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
+    info.flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
   }
-  const std::array extensions{VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
   const std::array checks{vk::ValidationFeatureEnableEXT::eSynchronizationValidation};
   const vk::ValidationFeaturesEXT features(checks);
-  instance_ = context_.createInstance({{}, &application, kValidationLayer, extensions, &features});
+  if (validates()) {
+    extensions.insert(extensions.end(), {VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME});
+    info.enabledLayerCount = 1;
+    info.ppEnabledLayerNames = &kValidationLayer;
+    info.pNext = &features;
+  }
+  info.enabledExtensionCount = narrow(extensions.size());
+  info.ppEnabledExtensionNames = extensions.data();
+  instance_ = context_.createInstance(info);
+  if (!validates()) return;
 
   VkDebugUtilsMessengerCreateInfoEXT listener{
       .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
@@ -117,8 +139,7 @@ Instance::Instance() {
 }
 
 bool has_extension(const vk::raii::PhysicalDevice& device, std::string_view name) {
-  return std::ranges::any_of(device.enumerateDeviceExtensionProperties(),
-                             [&](const vk::ExtensionProperties& one) { return one.extensionName.data() == name; });
+  return lists(device.enumerateDeviceExtensionProperties(), name);
 }
 
 std::optional<uint32_t> compute_queue_family(const vk::raii::PhysicalDevice& device) {
@@ -134,7 +155,8 @@ std::optional<uint32_t> compute_queue_family(const vk::raii::PhysicalDevice& dev
 
 DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index) {
   const vk::PhysicalDeviceProperties properties = device.getProperties();
-  DeviceInfo info{.index = index, .model = properties.deviceName.data(), .kind = kind_of(properties.deviceType)};
+  DeviceInfo info{
+      .api = "Vulkan", .index = index, .model = properties.deviceName.data(), .kind = kind_of(properties.deviceType)};
   info.identity = fmt::format("{} ({:04x}:{:04x}, {:x})", info.model, properties.vendorID, properties.deviceID,
                               properties.driverVersion);
   if (properties.apiVersion < VK_API_VERSION_1_2) {
@@ -151,26 +173,4 @@ DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index) {
   return info;
 }
 
-}  // namespace samovar::vulkan
-
-namespace samovar {
-
-DeviceList list_devices() {
-  DeviceList list{{}, "the Vulkan drivers have found no device"};
-  try {
-    const auto instance = vulkan::Instance::open();
-    for (const auto& device : instance->devices()) {
-      list.devices.push_back(vulkan::describe(device, list.devices.size()));
-      if (list.devices.back().kind != DeviceInfo::Kind::software) vulkan::Instance::keep_open();
-    }
-  } catch (const vk::LayerNotPresentError&) {
-    fail("SAMOVAR_VULKAN_VALIDATION is set, but the validation layer is not installed. Install it, or unset that.");
-  } catch (const vk::SystemError& error) {
-    list = {{}, fmt::format("no Vulkan driver works ({})", error.code().message())};
-  } catch (const std::runtime_error&) {
-    list = {{}, "the Vulkan loader is not installed"};
-  }
-  return list;
-}
-
-}  // namespace samovar
+}  // namespace samovar::gpu::vulkan

@@ -5,10 +5,10 @@
 #include <atomic>
 #include <memory>
 
+#include "backends/gpu/device_info.h"
 #include "backends/vulkan/api.h"
-#include "backends/vulkan/device_info.h"
 
-namespace samovar::vulkan {
+namespace samovar::gpu::vulkan {
 
 class Instance {
  public:
@@ -36,4 +36,4 @@ DeviceInfo describe(const vk::raii::PhysicalDevice& device, size_t index);
 // Prefers a queue family without graphics, so that the desktop stays responsive.
 std::optional<uint32_t> compute_queue_family(const vk::raii::PhysicalDevice& device);
 
-}  // namespace samovar::vulkan
+}  // namespace samovar::gpu::vulkan

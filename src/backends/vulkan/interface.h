@@ -1,70 +1,40 @@
-// The host's view of the shaders: their names, their SPIR-V code, and the structs of their arguments.
+// The host's view of the shaders: their SPIR-V code, and the structs that only they take.
 #pragma once
 
-#include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "plan/plan.h"
-#include "plan/step_batch.h"
+#include "backends/gpu/program.h"
 
-namespace samovar::vulkan {
-
-using uint = uint32_t;
-using uvec2 = uint64_t;  // a device address, which the shaders hold as two words
+namespace samovar::gpu::vulkan {
 
 #include "backends/vulkan/shaders/interface.glsl"
 
-static_assert(kPageSlots == kPageTokens && kMaxHeadSize == kMaxHeadDim);
-static_assert(kCacheF8 == index_of(CacheType::f8_e4m3) && kCacheQ4 == index_of(CacheType::q4_0));
-static_assert(kGeluTanh == index_of(Activation::gelu_tanh) && kClampedSwiglu == index_of(Activation::clamped_swiglu));
+static_assert(sizeof(MatmulArguments) <= kFirstPiecesOffset);
 
+// A device must support this many storage buffers, and this much shared memory.
 constexpr size_t kMaxBindings = 11;
-constexpr size_t kMaxArgumentBytes = 128;
-constexpr size_t kMaxLanes = 256;  // a device must support this many lanes in a workgroup, and this much shared memory
 constexpr size_t kMaxSharedBytes = 32768;
-constexpr size_t kMaxGridSize = 65535;  // workgroups along one axis
 
-// cmake/vulkan.cmake compiles these.
-enum class Shader {
-  pointwise,
-  norm,
-  rope,
-  copy,
-  gemv,
-  gemv_quantized,
-  gemv_packed_dot,
-  gemm,
-  gemm_quantized,
-  gemm_packed_dot,
-  gemm_coopmat,
-  moe_top_k,
-  moe_group,
-  moe_combine,
-  kv_write,
-  rotate_queries,
-  flash_attention,
-  flash_attention_coopmat,
-  attention_merge,
-  convolve,
-  recur,
+struct Shader {
+  std::string_view name;
+  std::span<const uint32_t> spirv;
 };
 
-// Empty for the cooperative matrix shaders, if the build's glslc or Vulkan headers are too old for them.
-std::span<const uint32_t> spirv_of(Shader shader);
+// cmake/vulkan.cmake compiles them. Those for cooperative matrices are missing if glslc or the headers are too old.
+std::span<const Shader> all_shaders();
 
-std::string_view name_of(Shader shader);
+// Empty if the build has no such shader.
+std::span<const uint32_t> spirv_of(std::string_view name);
+const std::string& shaders_hash();
 
 // Marks every fma() in SPIR-V code as NoContraction. glslang's `precise` skips fma(), so a driver could otherwise split
 // it in one pipeline and fuse it in another that must give the same bits.
 std::vector<uint32_t> with_exact_fma(std::span<const uint32_t> code);
 
-// Every size that is passed to a shader fits 32 bits, or else its op is marked as unsupported.
-constexpr uint narrow(size_t size) { return static_cast<uint>(size); }
-constexpr uint flag(bool holds) { return holds ? 1 : 0; }
+// Pads a shader's specialization constants up to kFirstCoopmatConstant, and appends the cooperative matrix's shape.
+Pipeline coopmat_pipeline(std::string_view name, std::vector<uint> constants, const CoopmatShape& coopmat);
 
-// The distance between rows of activations on the device, in floats.
-constexpr size_t row_stride(size_t width) { return round_up(width, kRowAlignment); }
-
-}  // namespace samovar::vulkan
+}  // namespace samovar::gpu::vulkan

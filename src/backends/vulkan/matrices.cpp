@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/vulkan/shader_kernels.h"
 #include "formats/codebooks.h"
 
-namespace samovar::vulkan {
+namespace samovar::gpu::vulkan {
 namespace {
 
 constexpr size_t kWord = sizeof(uint);
@@ -29,14 +30,59 @@ std::vector<uint> lookup_tables_from(const Levels& levels, const Codebook* book 
   return words;
 }
 
-}  // namespace
-
-bool is_quantized(BlockType type) { return format_of(type).weights > 1; }
-
 bool has_shaders(BlockType type) {
   return !is_one_of(
       type, {BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0, BlockType::q2_0, BlockType::tq1_0, BlockType::tq2_0});
 }
+
+// All of a MatrixLayout but its pieces.
+MatrixLayout row_layout(const Weight& weight, bool has_bias) {
+  const BlockFormat& format = format_of(weight.type);
+  const size_t blocks = weight.columns / format.weights;
+  const size_t tail_bytes = is_quantized(weight.type) ? block_words(weight.type) * kWord % kQuadBytes : 0;
+  const size_t tails_at = is_quantized(weight.type)
+                              ? blocks * (format.bytes / kQuadBytes)
+                              : divide_up(round_up(blocks, kFloatUnit) * format.bytes, kQuadBytes);
+  const size_t factors_at = tails_at + divide_up(blocks * tail_bytes, kQuadBytes);
+  const size_t scales_at = factors_at + divide_up(blocks * factor_bytes(weight.type), kQuadBytes);
+  const size_t bias_at = scales_at + divide_up(weight.scale_count() * sizeof(float), kQuadBytes);
+  return {.rows = narrow(weight.rows),
+          .columns = narrow(weight.columns),
+          .row_quads = narrow(bias_at + flag(has_bias)),
+          .tails_at = narrow(tails_at),
+          .factors_at = narrow(factors_at),
+          .scales_at = narrow(scales_at),
+          .scale_columns = narrow(weight.scale_count() > 1 ? weight.scales->tile_columns : weight.columns),
+          .bias_at = narrow(has_bias ? bias_at : 0)};
+}
+
+// Copies a row's blocks into scratch.row, sorted into whole quads, tails and factors.
+void read_blocks(const Weight& weight, size_t row, const MatrixLayout& layout, PackingScratch& scratch) {
+  const std::span<const std::byte> stored = scratch.reader.blocks(weight, row);
+  const size_t size = format_of(weight.type).bytes;
+  if (!is_quantized(weight.type) || size % kQuadBytes == 0) {
+    std::ranges::copy(stored, scratch.row.begin());
+    return;
+  }
+
+  const size_t factor_size = factor_bytes(weight.type);
+  const size_t quads_size = size / kQuadBytes * kQuadBytes;
+  const size_t tail_size = size - quads_size - factor_size;
+  const size_t words_start = has_scale_last(weight.type) ? 0 : factor_size;
+  const size_t factor_start = has_scale_last(weight.type) ? size - factor_size : 0;
+  const size_t quads_start = words_start + (has_tail_first(weight.type) ? tail_size : 0);
+  const size_t tail_start = words_start + (has_tail_first(weight.type) ? 0 : quads_size);
+  std::byte* quads = scratch.row.data();
+  std::byte* tails = quads + layout.tails_at * kQuadBytes;
+  std::byte* factors = quads + layout.factors_at * kQuadBytes;
+  for (const std::byte* block = stored.data(); block < stored.data() + stored.size(); block += size) {
+    quads = std::copy_n(block + quads_start, quads_size, quads);
+    tails = std::copy_n(block + tail_start, tail_size, tails);
+    factors = std::copy_n(block + factor_start, factor_size, factors);
+  }
+}
+
+}  // namespace
 
 bool has_scale_for_each_half(BlockType type) {
   return is_one_of(
@@ -49,82 +95,50 @@ bool has_offsets(BlockType type) {
 
 size_t block_words(BlockType type) { return format_of(type).bytes / kWord; }
 
-MatrixLayout lay_out(const Weight& weight, bool has_bias, size_t piece_bytes) {
-  const BlockFormat& format = format_of(weight.type);
-  const size_t blocks = weight.columns / format.weights;
-  const size_t tail_bytes = is_quantized(weight.type) ? block_words(weight.type) * kWord % kQuadBytes : 0;
-  const size_t tails_at = is_quantized(weight.type)
-                              ? blocks * (format.bytes / kQuadBytes)
-                              : divide_up(round_up(blocks, kFloatUnit) * format.bytes, kQuadBytes);
-  const size_t factors_at = tails_at + divide_up(blocks * tail_bytes, kQuadBytes);
-  const size_t scales_at = factors_at + divide_up(blocks * factor_bytes(weight.type), kQuadBytes);
-  const size_t bias_at = scales_at + divide_up(weight.scale_count() * sizeof(float), kQuadBytes);
-  MatrixLayout layout{.rows = narrow(weight.rows),
-                      .columns = narrow(weight.columns),
-                      .row_quads = narrow(bias_at + flag(has_bias)),
-                      .tails_at = narrow(tails_at),
-                      .factors_at = narrow(factors_at),
-                      .scales_at = narrow(scales_at),
-                      .scale_columns = narrow(weight.scale_count() > 1 ? weight.scales->tile_columns : weight.columns),
-                      .bias_at = narrow(has_bias ? bias_at : 0)};
-  const size_t panels = std::clamp<size_t>(piece_bytes / panel_bytes(layout), 1, divide_up(weight.rows, kPanelRows));
-  layout.piece_rows = narrow(panels * kPanelRows);
-  layout.piece_count = narrow(divide_up(weight.rows, layout.piece_rows));
+MatrixLayout matrix_layout(const Weight& weight, bool has_bias, const Packing& packing) {
+  MatrixLayout layout = row_layout(weight, has_bias);
+  layout.piece_rows = narrow(packing.piece_panels * kPanelRows);
+  layout.piece_count = narrow(packing.piece_count());
   return layout;
 }
 
-size_t panels_in_piece(const MatrixLayout& layout, size_t piece) {
-  return divide_up(std::min<size_t>(layout.piece_rows, layout.rows - piece * layout.piece_rows), kPanelRows);
+std::optional<std::string> ShaderKernels::why_unreadable(const Weight& matrix) const {
+  if (!has_shaders(matrix.type)) return fmt::format("no shader reads {} weights", format_of(matrix.type).name);
+  if (matrix.scale_count() > 1 && matrix.scales->tile_columns % unit_columns(matrix.type) != 0)
+    return fmt::format("its weights have a scale for each {} columns", matrix.scales->tile_columns);
+  if (matrix.rows > kMaxGridSize * kPanelRows) return fmt::format("a matrix has {} rows", matrix.rows);
+  return std::nullopt;
 }
 
-// Copies a row's blocks into row_, sorted into whole quads, tails and factors.
-void PanelPacker::read_blocks(const Weight& weight, size_t row, const MatrixLayout& layout) {
-  const std::span<const std::byte> stored = reader_.blocks(weight, row);
-  const size_t size = format_of(weight.type).bytes;
-  if (!is_quantized(weight.type) || size % kQuadBytes == 0) {
-    std::ranges::copy(stored, row_.begin());
-    return;
-  }
-
-  const size_t factor_size = factor_bytes(weight.type);
-  const size_t quads_size = size / kQuadBytes * kQuadBytes;
-  const size_t tail_size = size - quads_size - factor_size;
-  const size_t words_start = has_scale_last(weight.type) ? 0 : factor_size;
-  const size_t factor_start = has_scale_last(weight.type) ? size - factor_size : 0;
-  const size_t quads_start = words_start + (has_tail_first(weight.type) ? tail_size : 0);
-  const size_t tail_start = words_start + (has_tail_first(weight.type) ? 0 : quads_size);
-  std::byte* quads = row_.data();
-  std::byte* tails = quads + layout.tails_at * kQuadBytes;
-  std::byte* factors = quads + layout.factors_at * kQuadBytes;
-  for (const std::byte* block = stored.data(); block < stored.data() + stored.size(); block += size) {
-    quads = std::copy_n(block + quads_start, quads_size, quads);
-    tails = std::copy_n(block + tail_start, tail_size, tails);
-    factors = std::copy_n(block + factor_start, factor_size, factors);
-  }
+Packing ShaderKernels::packing_of(const Weight& matrix, bool has_bias, size_t piece_bytes) const {
+  const size_t panel_bytes = size_t{row_layout(matrix, has_bias).row_quads} * kPanelRows * kQuadBytes;
+  const size_t panel_count = divide_up(matrix.rows, kPanelRows);
+  return {panel_bytes, panel_count, std::clamp<size_t>(piece_bytes / panel_bytes, 1, panel_count)};
 }
 
-void PanelPacker::pack(const Plan& plan, const Projection& projection, const MatrixLayout& layout, size_t panel,
-                       std::span<std::byte> out) {
+void ShaderKernels::pack_panel(const Plan& plan, const Projection& projection, size_t panel, std::span<std::byte> out,
+                               PackingScratch& scratch) const {
   const Weight& weight = plan[projection.matrix];
+  const MatrixLayout layout = row_layout(weight, projection.bias.has_value());
   const auto put = [&](size_t quad, size_t index, float value) {
-    std::memcpy(&row_[quad * kQuadBytes + index * sizeof value], &value, sizeof value);
+    std::memcpy(&scratch.row[quad * kQuadBytes + index * sizeof value], &value, sizeof value);
   };
   for (size_t lane = 0; lane < kPanelRows; ++lane) {
     const size_t row = std::min(panel * kPanelRows + lane, weight.rows - 1);
-    row_.assign(layout.row_quads * kQuadBytes, std::byte{});
-    read_blocks(weight, row, layout);
+    scratch.row.assign(layout.row_quads * kQuadBytes, std::byte{});
+    read_blocks(weight, row, layout, scratch);
     for (size_t i = 0; i < weight.scale_count(); ++i) put(layout.scales_at, i, weight.scale(row, i));
     if (projection.bias) {
       float bias = 0;
-      reader_.decode(plan[*projection.bias], row, {&bias, 1});
+      scratch.reader.decode(plan[*projection.bias], row, {&bias, 1});
       put(layout.bias_at, 0, bias);
     }
     for (size_t i = 0; i < layout.row_quads; ++i)
-      std::memcpy(&out[(i * kPanelRows + lane) * kQuadBytes], &row_[i * kQuadBytes], kQuadBytes);
+      std::memcpy(&out[(i * kPanelRows + lane) * kQuadBytes], &scratch.row[i * kQuadBytes], kQuadBytes);
   }
 }
 
-std::vector<uint> lookup_tables_of(BlockType type) {
+std::vector<uint> ShaderKernels::lookup_tables(BlockType type) const {
   switch (type) {
     case BlockType::iq4_nl:
     case BlockType::iq4_xs:
@@ -147,4 +161,4 @@ std::vector<uint> lookup_tables_of(BlockType type) {
   }
 }
 
-}  // namespace samovar::vulkan
+}  // namespace samovar::gpu::vulkan

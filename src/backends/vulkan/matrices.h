@@ -2,17 +2,14 @@
 // neighbouring quads (16 bytes). MatrixLayout in shaders/interface.glsl describes that order.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "backends/vulkan/interface.h"
 
-namespace samovar::vulkan {
+namespace samovar::gpu::vulkan {
 
 constexpr size_t kQuadBytes = 16;
 
-bool is_quantized(BlockType type);
-bool has_shaders(BlockType type);
+// Weights in a unit, as shaders/matmul.glsl defines it.
+inline size_t unit_columns(BlockType type) { return is_quantized(type) ? 32 : 8; }
 
 // These two must agree with kHalvesDiffer and kHasOffsets in shaders/blocks.glsl.
 bool has_scale_for_each_half(BlockType type);
@@ -21,25 +18,6 @@ bool has_offsets(BlockType type);
 // The 32-bit words of a quantized block. A scale that is smaller than a word is stored apart, to keep blocks aligned.
 size_t block_words(BlockType type);
 
-MatrixLayout lay_out(const Weight& weight, bool has_bias, size_t piece_bytes);
+MatrixLayout matrix_layout(const Weight& weight, bool has_bias, const Packing& packing);
 
-inline size_t panel_bytes(const MatrixLayout& layout) { return size_t{layout.row_quads} * kPanelRows * kQuadBytes; }
-size_t panels_in_piece(const MatrixLayout& layout, size_t piece);
-
-// Writes one panel, 16 interleaved rows, at a time. A packer has scratch buffers, so each thread needs its own.
-class PanelPacker {
- public:
-  void pack(const Plan& plan, const Projection& projection, const MatrixLayout& layout, size_t panel,
-            std::span<std::byte> out);
-
- private:
-  void read_blocks(const Weight& weight, size_t row, const MatrixLayout& layout);
-
-  WeightReader reader_;
-  std::vector<std::byte> row_;
-};
-
-// The levels and the codebook in which shaders/blocks.glsl looks up a type's codes. Empty if they are plain integers.
-std::vector<uint> lookup_tables_of(BlockType type);
-
-}  // namespace samovar::vulkan
+}  // namespace samovar::gpu::vulkan

@@ -36,6 +36,7 @@ DraftModel::DraftModel(std::unique_ptr<Backend> backend, const BackendLimits& li
     : backend_(std::move(backend)),
       chunk_tokens_(std::min(limits.rows, kMaxChunkTokens)),
       vocabulary_size_(vocabulary_size),
+      logit_row_(vocabulary_size),
       is_recurrent_(limits.states > 0) {
   for (size_t page = 0; page < divide_up(limits.context, kPageTokens); ++page) pages_.push_back(id_at<PageId>(page));
 }
@@ -65,11 +66,11 @@ std::span<const float> DraftModel::evaluate(std::span<const TokenId> tokens, siz
                 .page_table = pages_,
                 .output_count = output_count,
                 .state = kState};
-  backend_->submit({.copies = copies_, .runs = {&run, 1}});
+  backend_->submit({.copies = copies_, .runs = {&run, 1}, .wants_only_top_logits = true});
   const Logits logits = backend_->wait();
   copies_.clear();
   std::ranges::copy(tokens, cached_.begin() + first);
-  return output_count > 0 ? logits[0].first(vocabulary_size_) : std::span<const float>();
+  return output_count > 0 ? logit_row_.read(logits, 0).first(vocabulary_size_) : std::span<const float>();
 }
 
 // Evaluates at most one chunk of the tokens that the cache lacks. Once it has caught up, it drafts greedily.

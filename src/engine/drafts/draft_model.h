@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "engine/drafts/drafter.h"
+#include "engine/sampling/logit_row.h"
 #include "plan/backend.h"
 
 namespace samovar {
@@ -38,6 +39,7 @@ class DraftModel final : public Drafter {
   std::unique_ptr<Backend> backend_;
   size_t chunk_tokens_;  // the most tokens that one pass of the draft model evaluates
   size_t vocabulary_size_;
+  LogitRow logit_row_;
   std::vector<PageId> pages_;    // a fixed page table for one context
   CacheOwner owner_;             // whose tokens the KV cache holds
   std::vector<TokenId> cached_;  // the tokens in the KV cache; kept between requests, for a conversation's next turn

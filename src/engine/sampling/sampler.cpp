@@ -126,13 +126,14 @@ bool only_cuts_the_tail(SamplerKind kind) {
   return kind == top_n_sigma || kind == top_k || kind == top_p || kind == min_p;
 }
 
+bool is_greedy(const SamplingOptions& options) { return options.temperature <= 0 && options.dynatemp_range <= 0; }
+
 SamplerOrder effective_chain(const SamplingOptions& options) {
   if (options.mirostat.version != 0) return {SamplerKind::temperature};
-  const bool is_greedy = options.temperature <= 0 && options.dynatemp_range <= 0;
   SamplerOrder chain;
   for (const SamplerKind kind : options.order) {
     // Cutting the tail cannot change a greedy pick. Without those samplers, it takes one pass over the logits.
-    while (is_greedy && kind == SamplerKind::temperature && !chain.empty() && only_cuts_the_tail(chain.back()))
+    while (is_greedy(options) && kind == SamplerKind::temperature && !chain.empty() && only_cuts_the_tail(chain.back()))
       chain.pop_back();
     if (is_turned_on(kind, options)) chain.push_back(kind);
   }
@@ -152,6 +153,24 @@ Sampler::Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_
       mirostat_mu_(2.0 * options_.mirostat.tau),
       history_(prompt.end() - std::min(prompt.size(), std::max(options_.penalty_window, options_.dry.window)),
                prompt.end()) {}
+
+// The chain must begin with top-k or a greedy pick. Before that, biases and penalties may lower some logits, each of
+// which can bring one more token into the top k.
+bool Sampler::needs_only_top(size_t count) const {
+  const auto raises = [](const auto& bias) { return bias.second > 0; };
+  if (std::ranges::any_of(options_.logit_bias, raises) || std::ranges::count(chain_, SamplerKind::infill) > 0)
+    return false;
+  size_t lowered = options_.logit_bias.size();
+  std::span<const SamplerKind> rest = chain_;
+  if (!rest.empty() && rest.front() == SamplerKind::penalties) {
+    if (options_.repeat_penalty < 1 || options_.presence_penalty < 0 || options_.frequency_penalty < 0) return false;
+    lowered += std::min(options_.penalty_window, count);
+    rest = rest.subspan(1);
+  }
+  if (rest.empty() || lowered >= count) return false;
+  if (rest.front() == SamplerKind::top_k) return options_.top_k <= count - lowered;
+  return rest.front() == SamplerKind::temperature && is_greedy(options_);
+}
 
 bool Sampler::likelier(const Candidate& left, const Candidate& right) {
   return left.logit != right.logit ? left.logit > right.logit : left.token < right.token;

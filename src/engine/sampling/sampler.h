@@ -15,11 +15,15 @@ class Sampler {
   // `choice` numbers the completions of one prompt. Choice 0 uses the options' seed, and the others derive their own.
   Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_t choice = 0);
 
-  // The logits must be finite. The sampled token joins the history that penalties look at.
+  // No logit may be NaN or plus infinity. The sampled token joins the history that penalties look at.
   TokenId choose(std::span<const float> logits) { return *sample_among(logits, nullptr); }
 
   // Samples among the allowed tokens only; null allows all. Returns nothing if the logit bias bans all of them.
   std::optional<TokenId> sample_among(std::span<const float> logits, const TokenMask* allowed);
+
+  // Whether the `count` largest logits always decide the token, so that the others may be given as minus infinity.
+  // That does not hold under a mask.
+  bool needs_only_top(size_t count) const;
 
  private:
   struct Candidate {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/vulkan/vulkan_backend.h"
+#include "backends/gpu/gpu_backend.h"
 #include "base/sha256.h"
 #include "cluster/exchanger.h"
 
@@ -13,17 +13,21 @@ namespace {
 // was computed with this one.
 constexpr std::string_view kDefaultMathLibrary = "9ab983577685c06f";
 
-VulkanOptions vulkan_options_for(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
-  return {offload.device.value(), partition_of(plan, offload.placement, Side::device), cpu.team, cpu.copied,
+GpuOptions gpu_options_for(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
+  return {&driver_of(offload.device.value()),
+          *offload.device,
+          partition_of(plan, offload.placement, Side::device),
+          cpu.team,
+          cpu.copied,
           cpu.profile};
 }
 
 std::string describe_own_hardware(const Offload& offload) {
   if (!offload.device) return offload.cpu;
-  if (!offload.uses_cpu()) return offload.device->identity;
+  if (!offload.uses_cpu()) return offload.device->arithmetic();
   std::string sides;
   for (const Side side : offload.placement) sides += side == Side::cpu ? 'c' : 'd';
-  return fmt::format("{} with {} layers ({}), and {}", offload.device->identity, offload.layers,
+  return fmt::format("{} with {} layers ({}), and {}", offload.device->arithmetic(), offload.layers,
                      sha256_of(sides).substr(0, 16), offload.cpu);
 }
 
@@ -35,23 +39,23 @@ Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Of
   if (offload.uses_cpu()) both.cpu = cpu_footprint(plan, limits, cpu);
   both.cpu.scratch += staging_bytes(*cpu.partition, limits) + cluster::exchange_bytes(plan, limits);
   if (offload.device) {
-    const VulkanFootprint vulkan = vulkan_footprint(plan, limits, vulkan_options_for(plan, offload, cpu));
-    both.device = vulkan.device;
-    both.cpu.scratch += vulkan.host;
+    const GpuFootprint gpu = gpu_footprint(plan, limits, gpu_options_for(plan, offload, cpu));
+    both.device = gpu.device;
+    both.cpu.scratch += gpu.host;
   }
   return both;
 }
 
 bool device_can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
-  return !offload.device || vulkan_unsupported_ops(plan, limits, vulkan_options_for(plan, offload, {})).empty();
+  return !offload.device || gpu_unsupported_ops(plan, limits, gpu_options_for(plan, offload, {})).empty();
 }
 
 std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
                                            CpuOptions cpu) {
   std::vector<BackendPart> parts;
   if (offload.device) {
-    const VulkanOptions vulkan = vulkan_options_for(plan, offload, cpu);
-    parts.push_back({*vulkan.partition, make_vulkan_backend(plan, limits, vulkan)});
+    const GpuOptions gpu = gpu_options_for(plan, offload, cpu);
+    parts.push_back({*gpu.partition, make_gpu_backend(plan, limits, gpu)});
   }
   cpu.partition = partition_of(plan, offload.placement, Side::cpu);
   if (!cpu.partition->splits.empty()) parts.push_back({*cpu.partition, make_cpu_backend(plan, limits, cpu)});

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "backends/cpu/cpu_backend.h"
-#include "backends/vulkan/vulkan_backend.h"
+#include "backends/gpu/gpu_backend.h"
 #include "base/log.h"
 #include "base/platform.h"
 #include "base/remedy.h"
@@ -152,8 +152,8 @@ class Placer {
   // which may be obstacles too.
   void find_obstacles(size_t count, const BackendLimits& limits) {
     for (Offload offload = offload_last(count); offload.device; offload = offload_last(count)) {
-      const auto found =
-          vulkan_unsupported_ops(plan_, limits, {device_, partition_of(plan_, offload.placement, Side::device)});
+      const auto found = gpu_unsupported_ops(
+          plan_, limits, {&driver_of(device_), device_, partition_of(plan_, offload.placement, Side::device)});
       if (found.empty()) return;
       for (const auto& [op, why] : found) {
         const auto read = kv_cache_read_by(plan_.ops[op]);

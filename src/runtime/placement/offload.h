@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "backends/vulkan/device_info.h"
 #include "plan/partition.h"
+#include "runtime/placement/devices.h"
 
 namespace samovar {
 

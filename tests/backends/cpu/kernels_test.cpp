@@ -6,12 +6,12 @@
 
 #include <algorithm>
 
+#include "backends/check/comparison.h"
+#include "backends/check/random_plan.h"
 #include "backends/cpu/panels.h"
 #include "base/memory.h"
 #include "base/sizes.h"
-#include "support/comparison.h"
 #include "support/kernel_sets.h"
-#include "support/random_plan.h"
 
 namespace samovar::test {
 namespace {

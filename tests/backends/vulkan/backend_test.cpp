@@ -1,5 +1,5 @@
 // Runs the op suite on a Vulkan device, and tests what only that back end has. CTest turns the validation layer on, and
-// any finding fails the back end. SAMOVAR_TEST_DEVICE=1 chooses Vulkan1, and SAMOVAR_VULKAN_TILES=1 tests its
+// any finding fails the back end. SAMOVAR_TEST_DEVICE=1 chooses Vulkan1, and SAMOVAR_VULKAN_TILES=0 turns off its
 // cooperative matrices.
 #include <gmock/gmock.h>
 
@@ -8,9 +8,10 @@
 
 #include "backends/arithmetic_samples.h"
 #include "backends/cpu/cpu_backend.h"
+#include "backends/gpu/gpu_backend.h"
 #include "backends/op_suite.h"
+#include "backends/vulkan/driver.h"
 #include "backends/vulkan/interface.h"
-#include "backends/vulkan/vulkan_backend.h"
 #include "plan/split_backend.h"
 
 namespace samovar::test {
@@ -26,13 +27,13 @@ const std::map<std::pair<int, std::string>, uint64_t> kShaderHashes{
 class OpenDevice : public testing::Environment {
  public:
   void SetUp() override {
-    const DeviceList list = list_devices();
+    const DeviceList list = vulkan_driver()->list_devices();
     const char* chosen = std::getenv("SAMOVAR_TEST_DEVICE");
     const size_t index = chosen == nullptr ? 0 : std::stoul(chosen);
     if (index >= list.devices.size()) fail("The tests have no Vulkan{}: {}.", index, list.why_none);
     info = list.devices[index];
     if (info.lack) fail("{} lacks {}.", info.identity, *info.lack);
-    idle_ = make_vulkan_backend(model_.plan(), limits_for(1), {info});
+    idle_ = make_gpu_backend(model_.plan(), limits_for(1), {vulkan_driver(), info});
   }
 
   void TearDown() override { idle_.reset(); }
@@ -46,15 +47,17 @@ class OpenDevice : public testing::Environment {
 
 [[maybe_unused]] const auto* const kOpenDevice = testing::AddGlobalTestEnvironment(new OpenDevice);
 
-VulkanOptions default_options() { return {.device = OpenDevice::info, .slab_bytes = 64 * kKiB}; }
+GpuOptions default_options() {
+  return {.driver = vulkan_driver(), .device = OpenDevice::info, .slab_bytes = 64 * kKiB};
+}
 
 Subject on_device() {
   return {.name = "device",
           .make =
               [](const Plan& plan, const BackendLimits& limits, size_t /*threads*/, std::optional<size_t> widen_from) {
-                VulkanOptions options = default_options();
+                GpuOptions options = default_options();
                 options.min_prefill_tokens = widen_from.value_or(options.min_prefill_tokens);
-                return make_vulkan_backend(plan, limits, options);
+                return make_gpu_backend(plan, limits, options);
               },
           .has_threads = false,
           .runs_low_bit_types = false};
@@ -63,18 +66,18 @@ Subject on_device() {
 INSTANTIATE_TEST_SUITE_P(Vulkan, OpTest, testing::Values(on_device()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Vulkan, SameLogitsTest, testing::Values(on_device()), testing::PrintToStringParamName());
 
-void expect_same_logits_with(const VulkanOptions& options, const PlanShape& shape, size_t length) {
+void expect_same_logits_with(const GpuOptions& options, const PlanShape& shape, size_t length) {
   RandomPlan model(shape);
   const auto tokens = random_tokens(length, kVocabulary, 7);
-  const auto logits_with = [&](const VulkanOptions& chosen) {
-    return evaluate(*make_vulkan_backend(model.plan(), limits_for(length), chosen), tokens,
+  const auto logits_with = [&](const GpuOptions& chosen) {
+    return evaluate(*make_gpu_backend(model.plan(), limits_for(length), chosen), tokens,
                     {.chunks = {1, 300}, .neighbours = 1});
   };
   EXPECT_TRUE(same_bits(logits_with(options), logits_with(default_options())));
 }
 
 TEST(Shaders, ADeviceWithoutPackedDotsOrIntegerTilesGivesTheSameBits) {
-  VulkanOptions plain = default_options();
+  GpuOptions plain = default_options();
   plain.device.has_packed_dot = false;
   plain.device.integer_coopmat.reset();
   expect_same_logits_with(
@@ -82,14 +85,14 @@ TEST(Shaders, ADeviceWithoutPackedDotsOrIntegerTilesGivesTheSameBits) {
 }
 
 TEST(Shaders, AMatrixInManyPiecesAndAllocationsGivesTheSameBits) {
-  VulkanOptions cramped = default_options();
+  GpuOptions cramped = default_options();
   cramped.piece_bytes = 9000;
   cramped.device.largest_allocation = 64 * kKiB;
   expect_same_logits_with(cramped, {.types = {BlockType::f32, BlockType::q8_0, BlockType::f16}, .expert_count = 5}, 20);
 }
 
 TEST(Shaders, AttentionInManyPassesGivesTheSameBits) {
-  VulkanOptions cramped = default_options();
+  GpuOptions cramped = default_options();
   cramped.partial_bytes = 1;
   cramped.min_prefill_tokens = SIZE_MAX;
   PlanShape shape = with_cache(CacheType::f16, CacheType::f16);
@@ -107,7 +110,7 @@ TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
                     .hidden_width = 256,
                     .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}});
   const auto tokens = random_tokens(35, kVocabulary, 8);
-  const auto backend = make_vulkan_backend(model.plan(), limits_for(35), default_options());
+  const auto backend = make_gpu_backend(model.plan(), limits_for(35), default_options());
   const std::vector<float> whole = evaluate(*backend, tokens);
   EXPECT_LT(relative_error(whole, evaluate(*make_cpu_backend(model.plan(), limits_for(35), {}), tokens)), 0.021);
   EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 6, 28}}), whole));
@@ -116,7 +119,7 @@ TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
 // The op suite's matrices are so small that they only get the smallest workgroups. The matrices here are larger, and
 // end in the middle of a workgroup and of a span.
 TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
-  VulkanOptions large = default_options();
+  GpuOptions large = default_options();
   large.enough_workgroups = 1;
   for (const PlanShape& shape :
        {PlanShape{.types = {BlockType::q4_k, BlockType::q6_k},
@@ -128,7 +131,7 @@ TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
             .types = {BlockType::q8_0}, .layer_count = 1, .width = 288, .hidden_width = 160, .expert_count = 3}}) {
     RandomPlan model(shape);
     const auto tokens = random_tokens(250, kVocabulary, 10);
-    const auto backend = make_vulkan_backend(model.plan(), limits_for(250), large);
+    const auto backend = make_gpu_backend(model.plan(), limits_for(250), large);
     EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {140, 60, 30, 14, 4, 2}}),
                           evaluate(*backend, tokens, {.chunks = {1}})));
   }
@@ -139,7 +142,7 @@ TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
 TEST(Shaders, AttentionHasTheSameBitsInLongRunsShortRunsAndDecode) {
   RandomPlan model({.layer_count = 1, .head_count = 8, .kv_cache = {2, {128, CacheType::f16}, {128, CacheType::f16}}});
   const auto tokens = random_tokens(300, kVocabulary, 11);
-  const auto backend = make_vulkan_backend(model.plan(), limits_for(300), default_options());
+  const auto backend = make_gpu_backend(model.plan(), limits_for(300), default_options());
   const std::vector<float> alone = evaluate(*backend, tokens, {.chunks = {1}});
   EXPECT_LT(relative_error(alone, evaluate(*make_reference_backend(model.plan(), limits_for(300)), tokens)),
             std::sqrt(2) * rounding_error(CacheType::f16));
@@ -149,17 +152,17 @@ TEST(Shaders, AttentionHasTheSameBitsInLongRunsShortRunsAndDecode) {
 TEST(Shaders, ResultsMatchTheHashOfTheArithmeticVersion) {
   if (kSanitized || !kHasRecordedWeights) GTEST_SKIP();
   const uint64_t hash = hash_of_samples(samples_of_every_kernel(), [](const Plan& plan, const BackendLimits& limits) {
-    return make_vulkan_backend(plan, limits, default_options());
+    return make_gpu_backend(plan, limits, default_options());
   });
-  const std::string line = fmt::format("{{{{VERSION, \"{}\"}}, 0x{:X}U}},", OpenDevice::info.identity, hash);
-  const auto recorded = kShaderHashes.find({kShaderArithmeticVersion, OpenDevice::info.identity});
+  const std::string line = fmt::format("{{{{VERSION, \"{}\"}}, 0x{:X}U}},", OpenDevice::info.arithmetic(), hash);
+  const auto recorded = kShaderHashes.find({kShaderArithmeticVersion, OpenDevice::info.arithmetic()});
   if (recorded == kShaderHashes.end()) GTEST_SKIP() << "Nothing is recorded for this driver: " << line;
   EXPECT_EQ(recorded->second, hash) << "Raise kShaderArithmeticVersion, and record " << line;
 }
 
 TEST(DevicePages, KeepTheirBytesWhenOthersAreDiscardedOrCopiedAndWhenFetchedTogether) {
   RandomPlan model(with_cache(CacheType::f16, CacheType::f16));
-  const auto backend = make_vulkan_backend(model.plan(), {.context = kPageTokens, .pages = 40}, default_options());
+  const auto backend = make_gpu_backend(model.plan(), {.context = kPageTokens, .pages = 40}, default_options());
   std::mt19937 random(1);
   std::map<PageId, std::vector<std::byte>> held;
   for (size_t round = 0; round < 400; ++round) {
@@ -188,13 +191,13 @@ TEST(DevicePages, KeepTheirBytesWhenOthersAreDiscardedOrCopiedAndWhenFetchedToge
 }
 
 TEST(UnsupportedOps, AreKnownFromThePlanAlone) {
-  const auto reasons_for = [](const PlanShape& shape, const VulkanOptions& options = default_options()) {
+  const auto reasons_for = [](const PlanShape& shape, const GpuOptions& options = default_options()) {
     std::string all;
-    for (const auto& entry : vulkan_unsupported_ops(RandomPlan(shape).plan(), limits_for(100), options))
+    for (const auto& entry : gpu_unsupported_ops(RandomPlan(shape).plan(), limits_for(100), options))
       all += entry.second;
     return all;
   };
-  VulkanOptions narrow = default_options();
+  GpuOptions narrow = default_options();
   narrow.device.largest_binding = 50000;
   EXPECT_EQ(reasons_for({}), "");
   EXPECT_THAT(reasons_for({}, narrow), testing::HasSubstr("it binds at most"));
@@ -219,9 +222,8 @@ Placement random_placement(const Plan& plan, std::mt19937& random, unsigned mean
 }
 
 TEST(Shaders, HaveEachFmaMarkedAsExact) {
-  using vulkan::Shader;
-  for (const Shader shader : {Shader::gemv, Shader::gemm_quantized, Shader::flash_attention}) {
-    const std::vector<uint32_t> code = vulkan::with_exact_fma(vulkan::spirv_of(shader));
+  for (const char* shader : {"gemv", "gemm_quantized", "flash_attention"}) {
+    const std::vector<uint32_t> code = gpu::vulkan::with_exact_fma(gpu::vulkan::spirv_of(shader));
     std::vector<uint32_t> fused;
     std::vector<uint32_t> exact;
     for (size_t at = 5; at < code.size(); at += code[at] >> 16) {
@@ -245,11 +247,11 @@ TEST(Split, AnyPlacementMatchesTheReferenceAndIsBatchInvariant) {
     const Placement placement = random_placement(plan, random, 1 + 2 * seed);
     const auto split = [&] {
       const CpuOptions cpu{.thread_count = 2, .partition = partition_of(plan, placement, Side::cpu)};
-      VulkanOptions device = default_options();
+      GpuOptions device = default_options();
       device.partition = partition_of(plan, placement, Side::device);
       std::vector<BackendPart> parts;
       parts.push_back({*cpu.partition, make_cpu_backend(plan, limits, cpu)});
-      parts.push_back({*device.partition, make_vulkan_backend(plan, limits, device)});
+      parts.push_back({*device.partition, make_gpu_backend(plan, limits, device)});
       return std::make_unique<SplitBackend>(std::move(parts), limits);
     };
     const auto backend = split();

@@ -57,13 +57,6 @@ def test_the_divergence_from_the_cpu_can_be_measured(samovar, tiny, prose, tmp_p
     assert 0 < json.loads(samovar(*flags, "--against-cpu").stdout)["mean_kl"] < 1e-6
 
 
-def test_a_device_without_cooperative_matrices_is_refused_if_they_are_asked_for(samovar, tiny, monkeypatch):
-    monkeypatch.setenv("SAMOVAR_VULKAN_TILES", "1")
-    result = samovar("run", "-m", tiny, "-p", "a", "-n", 1, *ON_DEVICE, check=False)
-    assert result.returncode == 1
-    assert "SAMOVAR_VULKAN_TILES" in result.stderr
-
-
 def test_a_profile_has_the_time_of_each_round_of_kernels(samovar, tiny):
     flags = ["bench", "-m", tiny, "-p", 0, "-n", 4, "-r", 1, "--profile", *ON_DEVICE]
     [row] = json.loads(samovar(*flags, "-o", "json").stdout)

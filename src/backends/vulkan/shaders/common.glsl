@@ -1,9 +1,10 @@
 // Included first by every shader.
 //
-// Batch invariance: every sum is `precise` and has one order, whatever the batch. No shader uses atomics, so no result
-// depends on the order in which workgroups run. Only shaders that include coopmat.glsl use subgroups.
+// Batch invariance: every sum is `precise` and has one order, whatever the batch. Atomics only count, so no result
+// depends on the order in which lanes or workgroups run. Only shaders that include coopmat.glsl use subgroups.
 //
 // A lane is one invocation (thread) of a workgroup, and a quad is 16 bytes. Comments give grids as [z][y][x].
+// The host may cut a long launch along y, so no shader reads gl_NumWorkGroups.y.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
@@ -12,6 +13,8 @@
 // SignedZeroInfNanPreserve: a NaN must reach the logits, where it ends the request.
 spirv_execution_mode(capabilities = [4466], 4461, 32);
 
+#define Address uvec2
+#include "backends/gpu/kernel_arguments.inc"
 #include "interface.glsl"
 
 layout(binding = 0) readonly buffer Counts { uint counts[kCountKinds]; };

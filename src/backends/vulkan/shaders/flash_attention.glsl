@@ -51,9 +51,8 @@ uvec2 page_of(uint slot) {
 // Sets the variables above from the workgroup's place in the grid. Returns false if it has nothing to do.
 bool find_work() {
   // Under a causal mask, later tiles attend to more slots, so they are started first.
-  const uint tile_index = gl_NumWorkGroups.y - 1 - gl_WorkGroupID.y;
-  tile = tiles[tile_index];
-  if (!has_row(args.tile_count_index, tile_index)) return false;
+  if (!has_row(args.tile_count_index, gl_WorkGroupID.y)) return false;
+  tile = tiles[args.tile_count_index == kDecodeTiles ? gl_WorkGroupID.y : counts[kPrefillTiles] - 1 - gl_WorkGroupID.y];
   const uint gqa_ratio = args.gqa_ratio;
   kv_head = gl_WorkGroupID.x / args.workgroups_per_tile;
   first_query = gl_WorkGroupID.x % args.workgroups_per_tile * kQueries;

@@ -1,5 +1,5 @@
-// Rotary position embedding (RoPE), in the NeoX layout. The host computes each row's cosines and sines in double
-// precision. The including shader must declare `angles`, as [row][cosines, sines][pair], and `inputs` with the heads.
+// Rotary position embedding (RoPE), in the NeoX layout. The including shader must declare `angles`, which
+// rope_angles.comp computes, and `inputs` with the heads.
 
 float apply_rope(uint row, uint head_start, uint dimension, uint pair_count) {
   const bool rotates = dimension < 2 * pair_count;

@@ -1,0 +1,62 @@
+#include "backends/gpu/graph_cache.h"
+
+#include <set>
+
+#include "backends/gpu/schedule.h"
+#include "base/strings.h"
+
+namespace samovar::gpu {
+namespace {
+
+constexpr size_t kMaxShapes = 128;
+
+std::string name_of(const Program& program, const Launches& round) {
+  std::set<std::string_view> seen;
+  std::string names;
+  for (const Launch& launch : round) {
+    const std::string& name = program.kernels[index_of(launch.kernel)].name;
+    if (seen.insert(name).second) append_with_separator(names, ", ", name);
+  }
+  return names;
+}
+
+}  // namespace
+
+GraphCache::GraphCache(const Program& program, std::unique_ptr<Recorder> recorder, const GpuOptions& options)
+    : program_(program),
+      profile_(options.profile),
+      max_work_(options.submission_work.value_or(max_submission_work(options.device.kind))),
+      recorder_(std::move(recorder)) {}
+
+GraphCache::Entry GraphCache::record(const std::vector<Stage>& stages, const StepShape& shape) const {
+  Entry entry;
+  for (const Rounds& rounds : cut_into_submissions(schedule_rounds(program_, stages, shape), max_work_)) {
+    entry.graphs.push_back(recorder_->record(rounds, profile_ != nullptr));
+    if (profile_ == nullptr) continue;
+    for (const Launches& round : rounds) entry.round_names.push_back(name_of(program_, round));
+  }
+  return entry;
+}
+
+std::span<const std::unique_ptr<Graph>> GraphCache::get(const std::vector<Stage>& stages, const StepShape& shape) {
+  const std::pair key(&stages, shape);
+  auto found = entries_.find(key);
+  if (found == entries_.end()) found = entries_.emplace(key, record(stages, shape)).first;
+  if (profile_ != nullptr) untimed_.push_back(&found->second);
+  return found->second.graphs;
+}
+
+void GraphCache::collect_times() {
+  for (const Entry* entry : std::exchange(untimed_, {})) {
+    auto name = entry->round_names.begin();
+    for (const std::unique_ptr<Graph>& graph : entry->graphs) {
+      for (const double seconds : graph->round_seconds()) (*profile_)[*name++].seconds += seconds;
+    }
+  }
+}
+
+void GraphCache::trim() {
+  if (entries_.size() > kMaxShapes * program_.splits.size()) entries_.clear();
+}
+
+}  // namespace samovar::gpu

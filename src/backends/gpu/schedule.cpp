@@ -1,0 +1,82 @@
+#include "backends/gpu/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace samovar::gpu {
+namespace {
+
+// The work as a fraction of what a submission may hold.
+double load_of(const Work& work, const Work& max_work) {
+  return std::max(work.bytes / max_work.bytes, work.multiplications / max_work.multiplications);
+}
+
+Launches cut_launch(const Launch& whole, const Work& max_work) {
+  const auto wanted = static_cast<size_t>(std::ceil(load_of(whole.work, max_work)));
+  const size_t count = std::clamp<size_t>(wanted, 1, whole.grid.y);
+  Launches parts(count, whole);
+  for (size_t i = 0; i < count; ++i) {
+    parts[i].first_y = whole.grid.y * i / count;
+    parts[i].grid.y = whole.grid.y * (i + 1) / count - parts[i].first_y;
+    parts[i].work = whole.work * (static_cast<double>(parts[i].grid.y) / static_cast<double>(whole.grid.y));
+  }
+  return parts;
+}
+
+}  // namespace
+
+Rounds schedule_rounds(const Program& program, const std::vector<Stage>& stages, const StepShape& shape) {
+  struct FirstRounds {
+    size_t to_read = 0;
+    size_t to_write = 0;
+  };
+  std::vector<FirstRounds> of_buffer(program.buffers.size());
+  Rounds rounds;
+  for (const Stage& stage : stages) {
+    for (Launch& launch : stage(shape)) {
+      if (launch.grid.size() == 0) continue;
+      const std::vector<Binding>& bindings = program.kernels[index_of(launch.kernel)].bindings;
+      size_t round = 0;
+      for (const Binding& binding : bindings) {
+        const FirstRounds& first = of_buffer[index_of(binding.buffer)];
+        round = std::max(round, binding.is_written ? first.to_write : first.to_read);
+      }
+      for (const Binding& binding : bindings) {
+        FirstRounds& first = of_buffer[index_of(binding.buffer)];
+        first.to_write = std::max(first.to_write, round + 1);
+        if (binding.is_written) first.to_read = round + 1;
+      }
+      rounds.resize(std::max(rounds.size(), round + 1));
+      rounds[round].push_back(std::move(launch));
+    }
+  }
+  return rounds;
+}
+
+// The bytes of a GEMM or of prefill attention mostly come from the GPU's caches, so their limit is generous. It leaves
+// a discrete GPU one submission for a token of any model that it can hold.
+Work max_submission_work(DeviceInfo::Kind kind) {
+  return kind == DeviceInfo::Kind::discrete ? Work{200e9, 200e9} : Work{25e9, 25e9};
+}
+
+std::vector<Rounds> cut_into_submissions(const Rounds& rounds, const Work& max_work) {
+  std::vector<Rounds> submissions;
+  Work gathered;
+  for (const Launches& round : rounds) {
+    bool starts_round = true;
+    for (const Launch& whole : round) {
+      for (Launch& launch : cut_launch(whole, max_work)) {
+        gathered = gathered + launch.work;
+        if (submissions.empty() || load_of(gathered, max_work) > 1) {
+          submissions.emplace_back();
+          gathered = launch.work;
+        }
+        if (std::exchange(starts_round, false) || submissions.back().empty()) submissions.back().emplace_back();
+        submissions.back().back().push_back(std::move(launch));
+      }
+    }
+  }
+  return submissions;
+}
+
+}  // namespace samovar::gpu

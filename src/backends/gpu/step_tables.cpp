@@ -1,0 +1,176 @@
+#include "backends/gpu/step_tables.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace samovar::gpu {
+namespace {
+
+constexpr size_t kUnreadBytes = 4096;  // for BufferId::nothing; covers the fixed-size part of any binding
+
+size_t shape_for(size_t count) { return count == 0 ? 0 : std::bit_ceil(count); }
+
+}  // namespace
+
+StepTables::StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t min_prefill_tokens,
+                       AddressOf address_of)
+    : program_(program),
+      limits_(limits),
+      min_prefill_tokens_(min_prefill_tokens),
+      window_(plan.longest_window()),
+      address_of_(std::move(address_of)) {}
+
+size_t StepTables::max_bytes(BufferId table, const BackendLimits& limits) {
+  switch (table) {
+    case BufferId::counts:
+      return kCountKinds * sizeof(uint);
+    case BufferId::rows:
+      return limits.rows * sizeof(StepRow);
+    case BufferId::tokens:
+      return limits.rows * sizeof(StepToken);
+    case BufferId::order:
+    case BufferId::draft_rows:
+      return limits.rows * sizeof(uint);
+    case BufferId::page_tables:
+      return limits.rows * divide_up(limits.context, kPageTokens) * (limits.frees_windows ? 2 : 1) * sizeof(Address);
+    case BufferId::decode_tiles:
+    case BufferId::prefill_tiles:
+      return limits.rows * sizeof(QueryTile);
+    case BufferId::state_runs:
+    case BufferId::replays:
+      return limits.rows * sizeof(StateRun);
+    case BufferId::saves:
+      return 3 * limits.rows * sizeof(StateSave);  // at most one for each token, each run and each replay
+    default:
+      return kUnreadBytes;
+  }
+}
+
+std::span<const std::byte> StepTables::bytes(BufferId table) const {
+  const auto of = [](const auto& items) { return std::as_bytes(std::span(items.data(), items.size())); };
+  const std::array all{of(counts_),     of(rows_),        of(tokens_),       of(order_),
+                       of(draft_rows_), of(page_tables_), of(decode_tiles_), of(prefill_tiles_),
+                       of(state_runs_), of(replays_),     of(saves_)};
+  static_assert(std::tuple_size_v<decltype(all)> == index_of(BufferId::nothing));
+  ensure(all.at(index_of(table)).size() <= max_bytes(table, limits_), "a step's tables fit their buffers");
+  return all.at(index_of(table));
+}
+
+// Appends the addresses of the pages that the run reads, and returns the index that the sequence's page 0 would have.
+// Pages before a sliding window are left out, so the index may wrap around; the kernels' uint arithmetic wraps back.
+uint StepTables::add_page_table(const Run& run, Group group) {
+  if (program_.page_bytes[group] == 0) return 0;
+  const size_t first_slot = group == Group::window ? run.first_slot + 1 - std::min(window_, run.first_slot + 1) : 0;
+  const uint origin = narrow(page_tables_.size() - first_slot / kPageTokens);
+  const std::span<const PageId> table = run.table(group);
+  ensure(run.end_slot() <= limits_.context && run.end_slot() <= table.size() * kPageTokens,
+         "a run fits its context and its pages");
+  for (size_t page = first_slot / kPageTokens; page * kPageTokens < run.end_slot(); ++page)
+    page_tables_.push_back(address_of_(group, table[page]));
+  return origin;
+}
+
+void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_other) {
+  StepRow place{0,
+                narrow(run.first_slot),
+                narrow(run.end_slot()),
+                {add_page_table(run, Group::full), add_page_table(run, Group::window)}};
+  for (size_t slot = run.first_slot; slot < run.end_slot(); ++slot) {
+    const size_t row = slot + run.output_count >= run.end_slot() ? next_output++ : next_other++;
+    place.slot = narrow(slot);
+    place.decode_row = is_prefill(run) ? kInPrefillRun : decode_rows_++;
+    rows_[row] = place;
+    std::ranges::transform(embedding_indices(run, slot), std::begin(tokens_[row].indices), narrow);
+    sources_[row] = {&run, slot, order_.size()};
+    order_.push_back(narrow(row));
+    if (slot + run.draft_count >= run.end_slot()) draft_rows_.push_back(narrow(row));
+  }
+}
+
+// Call right after add_rows() for the same run.
+void StepTables::add_tiles(const Run& run) {
+  for (size_t token = order_.size() - run.tokens.size(); token < order_.size(); token += kTileTokens) {
+    const QueryTile tile{narrow(token), narrow(std::min(kTileTokens, order_.size() - token)), rows_[order_[token]]};
+    (is_prefill(run) ? prefill_tiles_ : decode_tiles_).push_back(tile);
+  }
+}
+
+void StepTables::add_state_run(const Run& run) {
+  const size_t first_save = saves_.size();
+  const auto save = [&](size_t length, PageId page) {
+    if (length > run.first_slot)
+      saves_.push_back({address_of_(Group::state, page), narrow(order_.size() + length - run.first_slot - 1)});
+  };
+  for (const StateSnapshot& wanted : run.saves) save(wanted.length, wanted.state);
+  save(run.end_slot() - run.draft_count, run.state);
+  state_runs_.push_back({.state = address_of_(Group::state, run.state),
+                         .resumes = flag(run.first_slot > 0),
+                         .first_token = narrow(order_.size()),
+                         .token_end = narrow(order_.size() + run.tokens.size()),
+                         .first_save = narrow(first_save),
+                         .save_end = narrow(saves_.size())});
+}
+
+void StepTables::add_replay(const Replay& replay) {
+  const Address state = address_of_(Group::state, replay.state);
+  const uint end = narrow(replay.first + replay.count);
+  replays_.push_back({state, 1, narrow(replay.first), end, narrow(saves_.size()), narrow(saves_.size() + 1)});
+  saves_.push_back({state, end - 1});
+}
+
+void StepTables::fill(const StepBatch& batch) {
+  const auto clear = [](auto&... tables) { (tables.clear(), ...); };
+  clear(order_, draft_rows_, page_tables_, decode_tiles_, prefill_tiles_, state_runs_, replays_, saves_);
+  size_t row_count = 0;
+  size_t output_count = 0;
+  longest_ = 0;
+  decode_rows_ = 0;
+  for (const Run& run : batch.runs) {
+    row_count += run.tokens.size();
+    output_count += run.output_count;
+    longest_ = std::max(longest_, run.end_slot());
+  }
+  selects_top_ = batch.wants_only_top_logits && program_.can_select_top;
+  rows_.resize(row_count);
+  tokens_.resize(row_count);
+  sources_.resize(row_count);
+
+  const bool has_states = program_.page_bytes.state > 0;
+  size_t next_output = 0;
+  size_t next_other = output_count;
+  for (const Run& run : batch.runs) {
+    if (has_states) add_state_run(run);
+    add_rows(run, next_output, next_other);
+    add_tiles(run);
+  }
+  for (const Replay& replay : batch.replays) {
+    if (has_states) add_replay(replay);
+  }
+  ensure(row_count <= limits_.rows && output_count <= limits_.outputs && draft_rows_.size() <= limits_.draft_rows,
+         "a step keeps to the limits");
+  counts_ = {narrow(row_count),
+             narrow(output_count),
+             narrow(draft_rows_.size()),
+             decode_rows_,
+             narrow(decode_tiles_.size()),
+             narrow(prefill_tiles_.size()),
+             narrow(state_runs_.size()),
+             narrow(replays_.size())};
+}
+
+StepShape StepTables::shape() const {
+  StepShape shape{.slots = shape_for(round_up(longest_, 2 * kPageTokens)), .selects_top = selects_top_};
+  for (const QueryTile& tile : decode_tiles_)
+    shape.decode_tokens = std::max(shape.decode_tokens, shape_for(tile.token_count));
+  for (size_t kind = 0; kind < kReplays; ++kind) shape.counts[kind] = std::min(shape_for(counts_[kind]), limits_.rows);
+  shape.counts[kOutputRows] = std::min(shape.counts[kOutputRows], limits_.outputs);
+  return shape;
+}
+
+StepShape StepTables::replay_shape() const {
+  StepShape shape;
+  shape.counts[kReplays] = shape_for(counts_[kReplays]);
+  return shape;
+}
+
+}  // namespace samovar::gpu

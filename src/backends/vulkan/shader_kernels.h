@@ -1,0 +1,29 @@
+// The kernels of the Vulkan back end, which are the GLSL shaders in shaders/. The members are defined by topic:
+// matrices.cpp packs weights, matmul_kernels.cpp chooses tiles for matmuls, and attention_kernels.cpp for the rest.
+#pragma once
+
+#include "backends/gpu/kernels.h"
+#include "backends/vulkan/interface.h"
+
+namespace samovar::gpu::vulkan {
+
+class ShaderKernels : public Kernels {
+ public:
+  std::optional<std::string> why_unreadable(const Weight& matrix) const override;
+  Packing packing_of(const Weight& matrix, bool has_bias, size_t piece_bytes) const override;
+  void pack_panel(const Plan& plan, const Projection& projection, size_t panel, std::span<std::byte> out,
+                  PackingScratch& scratch) const override;
+  std::vector<uint> lookup_tables(BlockType type) const override;
+
+  Stage gemv(Builder& builder, const Matmul& matmul, const Target& target, const ops::Linear* activated) const override;
+  Stage gemm(Builder& builder, const Matmul& matmul, const Target& target, bool takes_multipliers) const override;
+  Stage embed(Builder& builder, const Matmul& table, const Target& target, const ops::Embed& op) const override;
+
+  KvCacheLayout lay_out(const KvCache& kv_cache, Group group, size_t& page_bytes) const override;
+  AttentionPipelines attention(const KvCache& kv_cache, const KvCacheLayout& layout, size_t gqa_ratio,
+                               const DeviceInfo& device) const override;
+  bool needs_finite_values(const KvCache& kv_cache, const DeviceInfo& device) const override;
+  StatePipeline recur(const ops::Recur& op) const override;
+};
+
+}  // namespace samovar::gpu::vulkan

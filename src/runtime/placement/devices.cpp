@@ -1,0 +1,18 @@
+#include "runtime/placement/devices.h"
+
+#include "backends/vulkan/driver.h"
+#include "base/error.h"
+
+namespace samovar {
+
+DeviceList list_devices() {
+  if (vulkan_driver() == nullptr) return {{}, "this build has no Vulkan back end"};
+  return vulkan_driver()->list_devices();
+}
+
+const gpu::Driver& driver_of(const DeviceInfo& device) {
+  ensure(device.api == "Vulkan" && vulkan_driver() != nullptr, "only a listed device is used");
+  return *vulkan_driver();
+}
+
+}  // namespace samovar
