@@ -15,4 +15,6 @@ const gpu::Driver& driver_of(const DeviceInfo& device) {
   return *vulkan_driver();
 }
 
+ProvenDevice prove_device(const DeviceInfo& device, const Plan&) { return {device, std::nullopt, {}}; }
+
 }  // namespace samovar
