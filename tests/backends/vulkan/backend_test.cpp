@@ -3,15 +3,14 @@
 // cooperative matrices.
 #include <gmock/gmock.h>
 
-#include <cstdlib>
 #include <map>
 
 #include "backends/arithmetic_samples.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/gpu/gpu_backend.h"
 #include "backends/op_suite.h"
-#include "backends/vulkan/driver.h"
 #include "backends/vulkan/interface.h"
+#include "backends/vulkan/open_device.h"
 #include "plan/split_backend.h"
 
 namespace samovar::test {
@@ -22,34 +21,6 @@ namespace {
 const std::map<std::pair<int, std::string>, uint64_t> kShaderHashes{
     {{2, "llvmpipe (LLVM 15.0.6, 256 bits) (10005:0000, 1), llvmpipe Mesa 22.3.6 (LLVM 15.0.6)"}, 0x93EEE8670D5EA75U},
 };
-
-// An idle back end keeps the device open, and with it the pipelines that the tests have compiled.
-class OpenDevice : public testing::Environment {
- public:
-  void SetUp() override {
-    const DeviceList list = vulkan_driver()->list_devices();
-    const char* chosen = std::getenv("SAMOVAR_TEST_DEVICE");
-    const size_t index = chosen == nullptr ? 0 : std::stoul(chosen);
-    if (index >= list.devices.size()) fail("The tests have no Vulkan{}: {}.", index, list.why_none);
-    info = list.devices[index];
-    if (info.lack) fail("{} lacks {}.", info.identity, *info.lack);
-    idle_ = make_gpu_backend(model_.plan(), limits_for(1), {vulkan_driver(), info});
-  }
-
-  void TearDown() override { idle_.reset(); }
-
-  static inline DeviceInfo info;
-
- private:
-  RandomPlan model_{{.layer_count = 0}};
-  std::unique_ptr<Backend> idle_;
-};
-
-[[maybe_unused]] const auto* const kOpenDevice = testing::AddGlobalTestEnvironment(new OpenDevice);
-
-GpuOptions default_options() {
-  return {.driver = vulkan_driver(), .device = OpenDevice::info, .slab_bytes = 64 * kKiB};
-}
 
 Subject on_device() {
   return {.name = "device",
