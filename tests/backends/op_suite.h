@@ -22,7 +22,6 @@ struct Subject {
                                          std::optional<size_t> widen_from)>
       make;
   bool has_threads = true;
-  bool runs_low_bit_types = true;
   bool has_real_pages = true;  // it rounds keys and values to the cache's type, and can export pages
 };
 
@@ -124,8 +123,8 @@ TEST_P(OpTest, AnEncoderMatchesTheReferenceAndIgnoresItsNeighbours) {
   EXPECT_NE(evaluate(*backend, tokens).front(), alone.front()) << "the first token sees the last";
 }
 
-// A plan has 14 matrices, so two plans hold the types that every back end runs.
-inline std::vector<PlanShape> all_weight_types(bool with_low_bit_types = true) {
+// A plan has 14 matrices, so three plans hold all types.
+inline std::vector<PlanShape> all_weight_types() {
   PlanShape wide{
       .types = {}, .width = 256, .hidden_width = 256, .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
   std::vector shapes{wide, wide};
@@ -135,15 +134,14 @@ inline std::vector<PlanShape> all_weight_types(bool with_low_bit_types = true) {
     types.insert(types.begin(), type);
   }
   wide.types.assign(kLowBitTypes.begin(), kLowBitTypes.end());
-  if (with_low_bit_types) shapes.push_back(wide);
+  shapes.push_back(wide);
   return shapes;
 }
 
 // Each of the nine matmuls between a token and its logits adds an error of up to 0.7%, and the errors add in
 // quadrature.
 TEST_P(OpTest, MatchesTheReferenceWithAllWeightTypesMixed) {
-  for (const PlanShape& shape : all_weight_types(GetParam().runs_low_bit_types))
-    EXPECT_LT(error_of(shape, short_if_sanitized(20)), 0.021);
+  for (const PlanShape& shape : all_weight_types()) EXPECT_LT(error_of(shape, short_if_sanitized(20)), 0.021);
 }
 
 TEST_P(OpTest, MatchesTheReferenceWithExperts) {
@@ -240,8 +238,7 @@ TEST_P(OpTest, Fp8CacheScalesShiftTheRepresentableRange) {
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithAllWeightTypes) {
-  for (const PlanShape& shape : all_weight_types(GetParam().runs_low_bit_types))
-    expect_batch_invariance(shape, short_if_sanitized(70));
+  for (const PlanShape& shape : all_weight_types()) expect_batch_invariance(shape, short_if_sanitized(70));
 }
 
 TEST_P(SameLogitsTest, SameTokensGiveSameLogitsWithExperts) {

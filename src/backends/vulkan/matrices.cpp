@@ -22,17 +22,12 @@ bool has_tail_first(BlockType type) {
   return is_one_of(type, {BlockType::q4_1, BlockType::q5_0, BlockType::q5_1, BlockType::iq4_xs, BlockType::nvfp4});
 }
 
-std::vector<uint> lookup_tables_from(const Levels& levels, const Codebook* book = nullptr) {
+std::vector<uint> lookup_tables_from(const Levels& levels, std::span<const uint32_t> codebook = {}) {
   std::vector<uint> words;
   const auto level = [&](size_t nibble) { return uint{static_cast<uint8_t>(levels.of[nibble])}; };
   for (size_t pair = 0; pair < kLevelPairs; ++pair) words.push_back(level(pair % 16) | level(pair / 16) << 16);
-  if (book != nullptr) words.insert(words.end(), std::begin(book->entries), std::end(book->entries));
+  words.insert(words.end(), codebook.begin(), codebook.end());
   return words;
-}
-
-bool has_shaders(BlockType type) {
-  return !is_one_of(
-      type, {BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0, BlockType::q2_0, BlockType::tq1_0, BlockType::tq2_0});
 }
 
 // All of a MatrixLayout but its pieces.
@@ -85,8 +80,8 @@ void read_blocks(const Weight& weight, size_t row, const MatrixLayout& layout, P
 }  // namespace
 
 bool has_scale_for_each_half(BlockType type) {
-  return is_one_of(
-      type, {BlockType::q2_k, BlockType::q3_k, BlockType::q6_k, BlockType::iq2_xs, BlockType::iq2_s, BlockType::nvfp4});
+  return is_one_of(type, {BlockType::q2_k, BlockType::q3_k, BlockType::q6_k, BlockType::iq1_m, BlockType::iq2_xs,
+                          BlockType::iq2_s, BlockType::nvfp4});
 }
 
 bool has_offsets(BlockType type) {
@@ -103,7 +98,6 @@ MatrixLayout matrix_layout(const Weight& weight, bool has_bias, const Packing& p
 }
 
 std::optional<std::string> ShaderKernels::why_unreadable(const Weight& matrix) const {
-  if (!has_shaders(matrix.type)) return fmt::format("no shader reads {} weights", format_of(matrix.type).name);
   if (matrix.scale_count() > 1 && matrix.scales->tile_columns % unit_columns(matrix.type) != 0)
     return fmt::format("its weights have a scale for each {} columns", matrix.scales->tile_columns);
   if (matrix.rows > kMaxGridSize * kPanelRows) return fmt::format("a matrix has {} rows", matrix.rows);
@@ -146,16 +140,19 @@ std::vector<uint> ShaderKernels::lookup_tables(BlockType type) const {
     case BlockType::mxfp4:
     case BlockType::nvfp4:
       return lookup_tables_from(kTwiceFp4Levels);
+    case BlockType::iq1_s:
+    case BlockType::iq1_m:
+      return lookup_tables_from(kIq1Levels, kIq1Book.entries);
     case BlockType::iq2_xxs:
-      return lookup_tables_from(kIq2Levels, &kIq2XxsBook);
+      return lookup_tables_from(kIq2Levels, kIq2XxsBook.entries);
     case BlockType::iq2_xs:
-      return lookup_tables_from(kIq2Levels, &kIq2XsBook);
+      return lookup_tables_from(kIq2Levels, kIq2XsBook.entries);
     case BlockType::iq2_s:
-      return lookup_tables_from(kIq2Levels, &kIq2SBook);
+      return lookup_tables_from(kIq2Levels, kIq2SBook.entries);
     case BlockType::iq3_xxs:
-      return lookup_tables_from(kIq3XxsLevels, &kIq3XxsBook);
+      return lookup_tables_from(kIq3XxsLevels, kIq3XxsBook.entries);
     case BlockType::iq3_s:
-      return lookup_tables_from(kIq3SLevels, &kIq3SBook);
+      return lookup_tables_from(kIq3SLevels, kIq3SBook.entries);
     default:
       return {};
   }

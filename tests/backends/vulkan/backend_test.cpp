@@ -30,8 +30,7 @@ Subject on_device() {
                 options.min_prefill_tokens = widen_from.value_or(options.min_prefill_tokens);
                 return make_gpu_backend(plan, limits, options);
               },
-          .has_threads = false,
-          .runs_low_bit_types = false};
+          .has_threads = false};
 }
 
 INSTANTIATE_TEST_SUITE_P(Vulkan, OpTest, testing::Values(on_device()), testing::PrintToStringParamName());

@@ -13,13 +13,15 @@ layout(constant_id = 5) const uint kBlockGroups = 1;  // groups of 32 weights in
 const uint kQ4_0 = 2, kQ4_1 = 3, kQ5_0 = 6, kQ5_1 = 7, kQ8_0 = 8;
 const uint kQ2_K = 10, kQ3_K = 11, kQ4_K = 12, kQ5_K = 13, kQ6_K = 14;
 const uint kIq2Xxs = 16, kIq2Xs = 17, kIq3Xxs = 18, kIq4Nl = 20, kIq3S = 21, kIq2S = 22, kIq4Xs = 23;
-const uint kMxfp4 = 39, kNvfp4 = 40;
+const uint kIq1S = 19, kIq1M = 29, kMxfp4 = 39, kNvfp4 = 40;
+const uint kTq1_0 = 34, kTq2_0 = 35, kQ1_0 = 41, kQ2_0 = 42;
 
-const bool kHasLevels = kType >= kIq2Xxs;  // codes are looked up in a table
+// Whether codes are looked up in a table.
+const bool kHasLevels = kType >= kIq2Xxs && kType <= kIq1M || kType == kMxfp4 || kType == kNvfp4;
 const bool kHasOffsets = kType == kQ4_1 || kType == kQ5_1 || kType == kQ2_K || kType == kQ4_K || kType == kQ5_K;
 // Whether each half of a group, 16 weights, has a scale of its own.
-const bool kHalvesDiffer =
-    kType == kQ2_K || kType == kQ3_K || kType == kQ6_K || kType == kIq2Xs || kType == kIq2S || kType == kNvfp4;
+const bool kHalvesDiffer = kType == kQ2_K || kType == kQ3_K || kType == kQ6_K || kType == kIq1M || kType == kIq2Xs ||
+                           kType == kIq2S || kType == kNvfp4;
 
 // One group of 32 weights, in two halves of 16 codes. weight = code * scale + offset, with its half's scale and offset.
 struct Weights {
@@ -58,6 +60,7 @@ uint word(uint index) { return index < 4 * kWholeQuads ? word_in(block_quad(inde
 
 uint bits(uint value, uint first, int count) { return bitfieldExtract(value, int(first), count); }
 uint byte_at(uint index) { return bits(word(index / 4), index % 4 * 8, 8); }
+uvec4 bytes_of(uint value) { return uvec4(value) >> uvec4(0, 8, 16, 24) & 255u; }
 
 uvec4 factor_quad() { return has_span ? span_factors : row_quad(args.matrix.factors_at + block / kQuadFactors); }
 
@@ -141,6 +144,46 @@ Weights unpack_q6_k() {
   return centred(with_bits(low_bits, 8, 2, 4), 6);
 }
 
+// ---- Binary and ternary types ----
+
+// Converts unsigned codes, in which 1 stands for zero, to signed bytes.
+Weights minus_one(Weights weights) {
+  return Weights(weights.low + 0x7F7F7F7Fu ^ 0x80808080u, weights.high + 0x7F7F7F7Fu ^ 0x80808080u, weights.factors);
+}
+
+Weights unpack_q1_0() {
+  const uvec4 is_negative = uvec4(~word(group)) >> uvec4(0, 4, 8, 12);
+  return Weights(spread_to_bytes(is_negative) * 254 | 0x01010101u,
+                 spread_to_bytes(is_negative >> 16) * 254 | 0x01010101u, vec4(factor()));
+}
+
+// Moves each of a word's sixteen pairs of bits to a byte of its own.
+uvec4 spread_pairs(uint pairs) {
+  const uvec4 doubled = bytes_of(pairs) | bytes_of(pairs) << 12;
+  return (doubled | doubled << 6) & 0x03030303u;
+}
+
+Weights unpack_q2_0() {
+  return minus_one(Weights(spread_pairs(word(2 * group)), spread_pairs(word(2 * group + 1)), vec4(factor())));
+}
+
+// Each byte is a fraction of 256, and this is its digit number `place` in base 3. A product has 16 bits, so the even
+// bytes and the odd bytes are multiplied apart.
+uvec4 ternary_digits(uvec4 fractions, uvec4 place) {
+  const uvec4 power = mix(uvec4(0x1B090301u) >> place % 4 * 8 & 255u, uvec4(81), equal(place, uvec4(4)));
+  const uvec4 even = (fractions & 0x00FF00FFu) * power & 0x00FF00FFu;
+  const uvec4 odd = (fractions >> 8 & 0x00FF00FFu) * power & 0x00FF00FFu;
+  return even * 3 >> 8 & 0x00030003u | odd * 3 & 0x03000300u;
+}
+
+// The first two quads hold ten halves of groups, the third holds five, and the tail holds the last.
+uvec4 tq1_0_half(uint index) {
+  const uvec4 stored = block_quad(index < 10 ? index % 2 : 2);
+  const uvec4 tail = uvec4(tail_word(0));
+  const uint place = index < 10 ? index / 2 : index - 10;
+  return ternary_digits(index < 15 ? stored : tail, index < 15 ? uvec4(place) : uvec4(0, 1, 2, 3));
+}
+
 // ---- Types whose codes are looked up in a table: IQ and FP4 ----
 
 layout(binding = 7) readonly buffer LookupTables {
@@ -194,11 +237,30 @@ Weights unpack_nvfp4() {
   return Weights(mixed.low.xzyw, mixed.high.xzyw, mixed.factors);
 }
 
-uvec4 bytes_of(uint value) { return uvec4(value) >> uvec4(0, 8, 16, 24) & 255u; }
 uvec4 entries_at(uvec4 i) { return uvec4(codebook[i.x], codebook[i.y], codebook[i.z], codebook[i.w]); }
 
 Weights look_up_with_signs(uvec4 entries, uvec4 signs, vec2 scales) {
   return look_up_codes(entries | spread_to_bytes(signs) << 3 | spread_to_bytes(signs >> 4) << 7, scales);
+}
+
+// `high` holds the upper three bits of the group's four indices, and `shifts` whether each vector is shifted down.
+Weights look_up_iq1(uvec4 high, uvec4 shifts, float block_scale, uvec2 steps) {
+  precise vec2 scales = block_scale * vec2(2 * (steps & 7u) + 1) * 0.125;
+  return look_up_codes(entries_at(bytes_of(word(group)) | (high & 7u) << 8) | (shifts & 1u) * 0x88888888u, scales);
+}
+
+Weights unpack_iq1_s() {
+  const uint fields = word(8 + group / 2) >> group % 2 * 16;
+  return look_up_iq1(uvec4(fields) >> uvec4(0, 3, 6, 9), uvec4(fields >> 15), factor(), uvec2(fields >> 12));
+}
+
+// The tail is four times 16 bits, each with four steps and a nibble of the block's scale.
+Weights unpack_iq1_m() {
+  const uvec4 high = uvec4(word(8 + group / 2)) >> group % 2 * 16 + uvec4(0, 4, 8, 12);
+  const uvec2 tail = uvec2(tail_word(0), tail_word(1));
+  const uvec2 scale_bytes = tail >> 12 & 0x0Fu | tail >> 24 & 0xF0u;
+  const uint steps = (group < 4 ? tail.x : tail.y) >> group / 2 % 2 * 16 + group % 2 * 6;
+  return look_up_iq1(high, high >> 3, widen_scales(scale_bytes.x | scale_bytes.y << 8).x, uvec2(steps, steps >> 3));
 }
 
 // Seven sign bits are stored, and the eighth is their parity.
@@ -255,10 +317,16 @@ Weights unpack_group(uint span, uint unit) {
   if (kType == kQ4_K) return with_bits(without_bits(six_bit_factors()), 1, 4, 0);
   if (kType == kQ5_K) return with_bits(with_bits(without_bits(six_bit_factors()), 3, 4, 0), 1, 1, 4);
   if (kType == kQ6_K) return unpack_q6_k();
+  if (kType == kQ1_0) return unpack_q1_0();
+  if (kType == kQ2_0) return unpack_q2_0();
+  if (kType == kTq1_0) return minus_one(Weights(tq1_0_half(2 * group), tq1_0_half(2 * group + 1), vec4(factor())));
+  if (kType == kTq2_0) return minus_one(with_bits(without_bits(vec4(factor())), 0, 2, 0));
   if (kType == kIq4Nl) return nibble_levels(0, factor());
   if (kType == kIq4Xs) return unpack_iq4_xs();
   if (kType == kMxfp4) return unpack_mxfp4();
   if (kType == kNvfp4) return unpack_nvfp4();
+  if (kType == kIq1S) return unpack_iq1_s();
+  if (kType == kIq1M) return unpack_iq1_m();
   if (kType == kIq2Xxs) return with_xxs_tail(entries_at(bytes_of(word(2 * group))), word(2 * group + 1), 0.25);
   if (kType == kIq2Xs) return unpack_iq2_xs();
   if (kType == kIq2S) return unpack_iq2_s();
