@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "engine/sampling/logit_row.h"
 #include "engine/sampling/sampler.h"
 #include "support/files.h"
 
@@ -29,6 +30,52 @@ template <class T>
 SamplingOptions with(T SamplingOptions::*member, std::type_identity_t<T> value, SamplingOptions options = kPlain) {
   options.*member = std::move(value);
   return options;
+}
+
+SamplingOptions random_options(std::mt19937& random) {
+  const auto one_of = [&](std::initializer_list<float> values) { return values.begin()[random() % values.size()]; };
+  SamplingOptions options{.temperature = one_of({0, 1, 50}),
+                          .top_k = random() % 12,
+                          .top_p = one_of({1, 0.9F}),
+                          .min_p = 0,
+                          .repeat_penalty = one_of({1, 1, 9, 0.2F}),
+                          .presence_penalty = one_of({0, 0, 9, -9}),
+                          .penalty_window = random() % 8,
+                          .seed = random(),
+                          .dry = {.multiplier = one_of({0, 0, 0, 9}), .allowed_length = 1},
+                          .top_n_sigma = one_of({-1, -1, -1, 1}),
+                          .dynatemp_range = one_of({0, 0, 0, 1}),
+                          .mirostat = {.version = random() % 8 == 0 ? 2U : 0U}};
+  for (size_t i = random() % 3; i > 0; --i)
+    options.logit_bias[id_at<TokenId>(random() % 40)] = one_of({-INFINITY, -3, 9});
+  if (random() % 3 == 0) std::ranges::shuffle(options.order, random);
+  return options;
+}
+
+TEST(Sampler, ChoosesTheSameTokensFromTheTopLogitsWheneverItSaysSo) {
+  constexpr size_t kSize = 40;
+  constexpr size_t kTop = 10;
+  EXPECT_TRUE(Sampler({}, {}).needs_only_top(kTopLogits));
+  EXPECT_TRUE(Sampler({.repeat_penalty = 1.1F}, {}).needs_only_top(kTopLogits));
+  std::mt19937 random(1);
+  LogitRow row(kSize);
+  for (size_t tried = 0; tried < 300;) {
+    const SamplingOptions options = random_options(random);
+    Sampler with_all(options, {});
+    Sampler with_top(options, {});
+    if (!with_top.needs_only_top(kTop)) continue;
+    ++tried;
+    std::vector<float> logits(kSize);
+    for (float& logit : logits) logit = static_cast<float>(random() % 16) / 4;  // with many ties
+    std::vector<TokenId> tokens(kSize);
+    for (size_t i = 0; i < kSize; ++i) tokens[i] = id_at<TokenId>(i);
+    std::ranges::stable_sort(tokens, std::greater(), [&](TokenId token) { return logits[index_of(token)]; });
+    std::vector<float> top(kTop);
+    for (size_t i = 0; i < kTop; ++i) top[i] = logits[index_of(tokens[i])];
+    for (size_t step = 0; step < 20; ++step)
+      ASSERT_EQ(with_top.choose(row.read({top.data(), kTop, kTop, tokens.data()}, 0)), with_all.choose(logits))
+          << tried;
+  }
 }
 
 TEST(Sampler, DrawsFromWhatEachFilterLeaves) {

@@ -6,6 +6,7 @@
 //   s  a queue submission                    a  an allocation, or H for one in the second heap
 //   r  a reusable command buffer's recording  c  a pipeline cache that starts with data
 //   w  a wait for a fence                    p  a device that is opened with the portability subset
+//   T  a copy of the size of one row's top logits
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
 #include <vulkan/vulkan.h>
@@ -104,6 +105,11 @@ VkResult wait(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 a
   return real<PFN_vkWaitForFences>(device, count, fences, all, UINT64_MAX);
 }
 
+void copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy* regions) {
+  if (regions->size == 1024) note('T');
+  real<PFN_vkCmdCopyBuffer>(commands, from, to, count, regions);
+}
+
 VkResult make_cache(VkDevice device, const VkPipelineCacheCreateInfo* info, const VkAllocationCallbacks* callbacks,
                     VkPipelineCache* result) {
   if (info->initialDataSize > 0) note('c');
@@ -169,6 +175,7 @@ PFN_vkVoidFunction changed(std::string_view name, PFN_vkVoidFunction original) {
   if (name == "vkEnumeratePhysicalDevices") return replace(original, enumerate);
   if (name == "vkGetBufferMemoryRequirements") return replace(original, requirements);
   if (name == "vkWaitForFences") return replace(original, wait);
+  if (name == "vkCmdCopyBuffer") return replace(original, copy);
   if (name == "vkCreatePipelineCache") return replace(original, make_cache);
   if (name == "vkEnumerateDeviceExtensionProperties") return replace(original, extensions);
   if (name == "vkCreateDevice") return replace(original, open);
