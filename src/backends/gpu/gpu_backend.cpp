@@ -25,6 +25,10 @@ struct HostBytes {
   explicit HostBytes(const Program& program) : downloads(std::max(program.download_bytes, kTransferAlignment)) {
     pages = std::max({kBatchBytes, program.page_bytes.full, program.page_bytes.window, program.page_bytes.state});
     uploads = pages + program.upload_bytes;
+    for (const BufferPlan& buffer : program.buffers) {
+      if (const auto* matrices = std::get_if<Matrices>(&buffer.content))
+        uploads = std::max(uploads, matrices->packing.panel_bytes);
+    }
   }
 };
 
