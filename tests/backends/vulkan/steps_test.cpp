@@ -5,6 +5,7 @@
 #include <map>
 
 #include "backends/check/comparison.h"
+#include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "backends/vulkan/open_device.h"
 #include "support/sanitizers.h"
@@ -71,7 +72,7 @@ TEST(Embeddings, AreLookedUpByPositionBySegmentAndInAShard) {
     TablePlan table(BlockType::f32, 40, random_table(BlockType::f32, 30, 40), embed);
     const Plan& plan = table.ops.plan();
     EXPECT_TRUE(same_bits(logits_of(*make_gpu_backend(plan, limits_for(30), default_options()), run),
-                          logits_of(*make_reference_backend(plan, limits_for(30)), run)));
+                          logits_of(*make_cpu_backend(plan, limits_for(30), {}), run)));
   }
 }
 
