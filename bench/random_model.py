@@ -2,6 +2,7 @@
 """Writes a GGUF file of a published model's shape with random weights, for measuring speed without a download."""
 
 import argparse
+import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,7 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "tiny": Shape("llama", 1, 256, 256, 4, 1, 64, 512),
+    "tiny": Shape("llama", 2, 256, 256, 4, 1, 64, 512),
     "qwen3-0.6b": Shape("qwen3", 28, 1024, 3072, 16, 8, 128, 151936),
     "llama-3.1-8b": Shape("llama", 32, 4096, 14336, 32, 8, 128, 128256),
     "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, 128),
@@ -128,10 +129,39 @@ def write(path: Path, shape: Shape, usual: Type, fine: Type) -> None:
     writer.close()
 
 
+def costs_of(shape: Shape, usual: Type, fine: Type) -> dict[str, int]:
+    """The least that a token must read and multiply. A slot is one earlier token in an f16 KV cache."""
+    weights, sizes = {}, {}
+    for name, dimensions, kind in matrices(shape, usual, fine):
+        active = (8, *dimensions[1:]) if len(dimensions) == 3 else dimensions
+        weights[name] = math.prod(active)
+        sizes[name] = math.prod(gguf.quant_shape_to_byte_shape(active, kind))
+    return {
+        "experts": shape.experts,
+        "weight_bytes": sum(sizes.values()) - sizes["token_embd"],
+        "output_bytes": sizes["output"],
+        # A prompt's tokens want no logits, so the last layer computes only their keys and values.
+        "multiplications": sum(count for name, count in weights.items() if serves_prompt(name, shape)),
+        "mlp_multiplications": sum(
+            count for name, count in weights.items() if serves_prompt(name, shape) and "ffn_" in name
+        ),
+        "slot_bytes": shape.layers * shape.kv_heads * shape.head_size * 4,
+        "slot_multiplications": (shape.layers - 1) * shape.heads * shape.head_size * 2,
+    }
+
+
+def serves_prompt(matrix: str, shape: Shape) -> bool:
+    is_last = matrix.startswith(f"blk.{shape.layers - 1}.")
+    return matrix.startswith("blk.") and (not is_last or matrix.endswith(("attn_k", "attn_v")))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=SHAPES)
     parser.add_argument("mix", choices=MIXES)
     parser.add_argument("output", type=Path)
+    parser.add_argument("--costs", type=Path, help="a JSON file for the bytes and multiplications of a token")
     given = parser.parse_args()
     write(given.output, SHAPES[given.shape], *MIXES[given.mix])
+    if given.costs:
+        given.costs.write_text(json.dumps(costs_of(SHAPES[given.shape], *MIXES[given.mix])))

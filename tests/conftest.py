@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.files import MODEL_FILES
-from support.gpu import FakeGpu, software_driver
+from support.gpu import ON_DEVICE, FakeGpu, share_verdicts, software_driver
 from support.ranks import MPIRUN
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -58,17 +58,34 @@ def without_gpus():
         yield
 
 
-@pytest.fixture
-def lavapipe(build_folder, monkeypatch):
-    """Makes Mesa's software device Vulkan0. Programs then fail on any finding of the validation layer."""
+@pytest.fixture(scope="session")
+def verdicts(build_folder, tmp_path_factory):
+    """The folder in which all tests share the self-check's verdicts, so that each case runs once."""
     if not software_driver() or not (build_folder / "libfake_gpu.so").exists():
         pytest.skip("lavapipe or the Vulkan back end is missing")
-    for name, value in software_driver().items():
-        monkeypatch.setenv(name, value)
+    return tmp_path_factory.mktemp("verdicts")
 
 
 @pytest.fixture
-def gpu(lavapipe, build_folder, tmp_path, monkeypatch):
+def lavapipe(verdicts, home, monkeypatch):
+    """Makes Mesa's software device Vulkan0. Programs then fail on any finding of the validation layer."""
+    for name, value in software_driver().items():
+        monkeypatch.setenv(name, value)
+    share_verdicts(home / "cache", verdicts)
+
+
+@pytest.fixture(scope="session")
+def proven(verdicts, samovar, tiny, small_model, tmp_path_factory):
+    """Has the device proven for the usual models, so that no check adds to their tests' logs or meets their faults."""
+    cache = tmp_path_factory.mktemp("cache")
+    share_verdicts(cache, verdicts)
+    environment = software_driver() | {"XDG_CACHE_HOME": str(cache)}
+    for model in (tiny, small_model("llama"), small_model("qwen35moe")):
+        samovar("run", "-m", model, "-p", "a", "-n", 1, *ON_DEVICE, env=environment)
+
+
+@pytest.fixture
+def gpu(lavapipe, proven, build_folder, tmp_path, monkeypatch):
     fake = FakeGpu(tmp_path / "gpu", build_folder / "libfake_gpu.so")
     monkeypatch.setenv("FAKE_GPU", str(fake.folder))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(fake.folder))

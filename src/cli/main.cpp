@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
   try {
     Command root("samovar", "Runs open language models on your own hardware.", SAMOVAR_VERSION);
     declare_device_list(root);
-    for (const auto add : {add_serve, add_chat, add_run, add_tokenize, add_info, add_bench}) add(root);
+    for (const auto add : {add_serve, add_chat, add_run, add_tokenize, add_info, add_bench, add_check}) add(root);
     Command eval = root.subcommand("eval", "Measure what a model or a cache type loses");
     for (const auto add : {add_eval_perplexity, add_eval_kl, add_eval_needle}) add(eval);
     for (const auto add : {add_calibrate, add_convert, add_pull, add_list, add_rm, add_cache}) add(root);

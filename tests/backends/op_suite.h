@@ -37,13 +37,6 @@ constexpr size_t kSegment = 256;  // slots in a segment of flash attention
 constexpr size_t kLength = unless_sanitized(2 * kSegment, kSegment + kPageTokens) + 21;
 constexpr size_t short_if_sanitized(size_t length) { return unless_sanitized<size_t>(length, 11); }
 
-// The relative error of rounding normally distributed numbers to a cache type, derived from its step size. The logits'
-// error must not be larger.
-inline double rounding_error(CacheType type) {
-  constexpr std::array kErrors{1e-5, 3e-4, 2.3e-3, 0.036, 0.006, 0.045, 0.09};
-  return kErrors.at(index_of(type));
-}
-
 inline PlanShape with_cache(CacheType keys, CacheType values, size_t key_size = 32, size_t value_size = 32) {
   return {.layer_count = 1,
           .width = 32,

@@ -1,14 +1,27 @@
 """Mesa's software Vulkan device (lavapipe), both as it is and disguised as a GPU."""
 
+import os
 from pathlib import Path
 
 ON_DEVICE = ["--device", "Vulkan0"]
+# Mesa's own cache of compiled shaders stays where it is, although each test has a new home.
+MESA_CACHE = os.environ.get("MESA_SHADER_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
 
 
 def software_driver():
     """The environment that makes lavapipe the only driver, with validation on. Empty if lavapipe is missing."""
     files = ":".join(map(str, Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")))
-    return {"VK_ICD_FILENAMES": files, "SAMOVAR_VULKAN_VALIDATION": "1"} if files else {}
+    settings = {"VK_ICD_FILENAMES": files, "SAMOVAR_VULKAN_VALIDATION": "1", "MESA_SHADER_CACHE_DIR": MESA_CACHE}
+    return settings if files else {}
+
+
+def verdicts_in(cache):
+    return cache / "samovar" / "gpu" / "verdicts"
+
+
+def share_verdicts(cache, shared):
+    verdicts_in(cache).parent.mkdir(parents=True, exist_ok=True)
+    verdicts_in(cache).symlink_to(shared)
 
 
 class FakeGpu:

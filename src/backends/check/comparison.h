@@ -5,6 +5,8 @@
 #include <cstring>
 #include <span>
 
+#include "plan/cache_type.h"
+
 namespace samovar {
 
 inline bool same_bits(std::span<const float> left, std::span<const float> right) {
@@ -21,6 +23,12 @@ inline double relative_error(std::span<const float> values, std::span<const floa
     size += double{truth[i]} * truth[i];
   }
   return std::isnan(error / size) ? INFINITY : std::sqrt(error / size);
+}
+
+// The relative error of rounding normally distributed numbers to a cache type, derived from its step size.
+inline double rounding_error(CacheType type) {
+  constexpr std::array kErrors{1e-5, 3e-4, 2.3e-3, 0.036, 0.006, 0.045, 0.09};
+  return kErrors.at(static_cast<size_t>(type));
 }
 
 }  // namespace samovar

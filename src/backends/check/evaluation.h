@@ -17,7 +17,7 @@ struct Batching {
   size_t first_output = 0;
 };
 
-// Back end limits that suffice for `length` tokens in any Manner with up to two neighbours.
+// Back end limits that suffice for `length` tokens in any Batching with up to two neighbours.
 inline BackendLimits limits_for(size_t length) {
   return {.rows = length + 16,
           .outputs = length + 16,

@@ -1,4 +1,5 @@
-// Small plans with seeded random weights, for tests of back ends.
+// Small plans with seeded random weights, for the self-check and for tests of back ends. Recorded hashes of results
+// depend on these weights and ops.
 #pragma once
 
 #include <algorithm>

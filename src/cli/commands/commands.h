@@ -11,6 +11,7 @@ void add_run(Command& parent);
 void add_tokenize(Command& parent);
 void add_info(Command& parent);
 void add_bench(Command& parent);
+void add_check(Command& parent);
 void add_eval_perplexity(Command& parent);
 void add_eval_kl(Command& parent);
 void add_eval_needle(Command& parent);

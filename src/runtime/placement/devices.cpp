@@ -15,6 +15,13 @@ const gpu::Driver& driver_of(const DeviceInfo& device) {
   return *vulkan_driver();
 }
 
-ProvenDevice prove_device(const DeviceInfo& device, const Plan&) { return {device, std::nullopt, {}}; }
+ProvenDevice prove_device(const DeviceInfo& device, const Plan& plan) {
+  return check::prove(driver_of(device), device, plan);
+}
+
+void check_device(const DeviceInfo& device, std::string_view filter,
+                  const std::function<void(const check::CaseResult&)>& report) {
+  check::check_all(driver_of(device), device, filter, report);
+}
 
 }  // namespace samovar

@@ -9,6 +9,8 @@
 #include "backends/check/random_plan.h"
 #include "backends/gpu/gpu_backend.h"
 #include "backends/vulkan/driver.h"
+#include "base/private_files.h"
+#include "support/scratch_folder.h"
 
 namespace samovar::test {
 
@@ -16,6 +18,7 @@ namespace samovar::test {
 class OpenDevice : public testing::Environment {
  public:
   void SetUp() override {
+    redirect_cache();
     const DeviceList list = vulkan_driver()->list_devices();
     const char* chosen = std::getenv("SAMOVAR_TEST_DEVICE");
     const size_t index = chosen == nullptr ? 0 : std::stoul(chosen);
@@ -30,6 +33,13 @@ class OpenDevice : public testing::Environment {
   static inline DeviceInfo info;
 
  private:
+  // The pipeline cache stays out of the user's folder. Mesa's own cache, which saves minutes, stays where it is.
+  void redirect_cache() const {
+    setenv("MESA_SHADER_CACHE_DIR", user_cache_folder().parent_path().c_str(), 0);
+    setenv("XDG_CACHE_HOME", cache_.path().c_str(), 1);
+  }
+
+  ScratchFolder cache_;
   RandomPlan model_{{.layer_count = 0}};
   std::unique_ptr<Backend> idle_;
 };

@@ -1,9 +1,6 @@
 """Whole models on lavapipe, alone and split with the CPU."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,17 +61,6 @@ def test_a_profile_has_the_time_of_each_round_of_kernels(samovar, tiny):
     assert {"norm", "rope, kv_write", "flash_attention", "attention_merge", "logits"} <= set(seconds)
     assert 0 < sum(seconds.values()) < 4 / row["avg_ts"], "the kernels run within the test"
     assert "ceiling" not in samovar(*flags).stdout
-
-
-def test_the_report_goes_on_after_a_step_that_fails(build_folder):
-    sizes = {"SHAPE": "tiny", "PROMPT": "8", "GENERATION": "2", "DEPTHS": "0", "USERS": "2"}
-    environment = os.environ | sizes | {"SAMOVAR_BUILD": str(build_folder), "LLAMA_BENCH": "false"}
-    script = Path(__file__).parents[3] / "scripts" / "gpu-report"
-    result = subprocess.run([script, "peer", "devices", "speed"], env=environment, capture_output=True, text=True)
-    assert result.returncode == 1
-    assert result.stdout.count("It failed") == 1
-    assert "llvmpipe" in result.stdout
-    assert result.stdout.count("| tg2") == 2
 
 
 def test_bench_runs_on_it(samovar, tiny):

@@ -1,0 +1,55 @@
+// The cases of the self-check. Each is a small plan with random weights, whose results on the device are compared with
+// the reference back end's within a limit, and with each other bit for bit.
+//
+// A driver compiles a kernel anew for each weight type and head size, and may get just one of them wrong. So a case's
+// name has all that shapes it, and a model needs the cases with its own types and sizes.
+#pragma once
+
+#include "backends/check/trial.h"
+
+namespace samovar::check {
+
+struct Case {
+  std::string name;     // such as "weights/q4_k"
+  std::string subject;  // for messages, such as "q4_k weights"
+  std::function<void(Trial&)> run;
+};
+
+std::vector<Case> cases_for(const Plan& plan);
+// Every weight type, cache type and op, in the sizes that most published models have.
+std::vector<Case> all_cases(const DeviceInfo& device);
+
+// weight_cases.cpp
+
+std::string type_name(BlockType type);  // in lower case
+inline bool has_blocks(BlockType type) { return format_of(type).weights > 1; }
+
+struct WeightForm {
+  BlockType type;
+  bool is_ragged = false;  // its rows are no multiple of 256 weights
+  bool is_scaled = false;  // it has TileScales
+};
+
+Case weights_case(WeightForm form);
+
+// attention_cases.cpp
+
+// It has the cache's types and head sizes, and a sliding window if the cache has any.
+Case attention_case(KvCache kv_cache, size_t gqa_ratio, bool is_causal = true);
+
+// row_cases.cpp
+
+Case norms_case(size_t width);
+Case positions_case();
+Case top_logits_case();
+
+// layer_cases.cpp
+
+// The kernels that quantize activations are the same for all weight types, so these two need only f32 and q8_0.
+Case layers_case(BlockType type);
+Case experts_case(BlockType type);
+Case rarer_ops_case();
+Case recurrence_case(ops::Recur::Rule rule, size_t key_size, size_t value_size);
+Case integer_coopmat_case();
+
+}  // namespace samovar::check

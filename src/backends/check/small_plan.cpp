@@ -1,0 +1,42 @@
+#include "backends/check/small_plan.h"
+
+#include "backends/check/random_plan.h"
+
+namespace samovar::check {
+
+SmallPlan::SmallPlan() {
+  builder.enter_layer(0);
+  builder.plan().layer_count = 1;
+}
+
+const Tensor* SmallPlan::tensor(BlockType type, size_t rows, size_t columns, float size) {
+  const std::vector<std::byte>& bytes = bytes_.emplace_back(random_blocks(type, rows * columns, size, random));
+  tensors_.push_back({.type = type, .shape = {rows, columns}, .size = bytes.size(), .data = bytes});
+  return &tensors_.back();
+}
+
+WeightId SmallPlan::matrix(BlockType type, size_t rows, size_t columns, float size, bool is_scaled) {
+  constexpr size_t kTileRows = 20;
+  constexpr size_t kTileColumns = 128;
+  Weight made{.tensor = tensor(type, rows, columns, size), .rows = rows, .columns = columns, .type = type};
+  if (is_scaled) {
+    const Tensor* scales = tensor(BlockType::f32, divide_up(rows, kTileRows), divide_up(columns, kTileColumns), 1);
+    made.scales = TileScales{scales, kTileRows, kTileColumns};
+  }
+  return builder.add(made);
+}
+
+SmallPlan::Table SmallPlan::table(size_t rows, size_t width, float size, ops::Embed::By by) {
+  const Value looked_up = builder.embed({matrix(BlockType::f32, rows, width, size), by});
+  return {looked_up, {reinterpret_cast<float*>(bytes_.back().data()), rows * width}};
+}
+
+std::vector<float> outputs_of(Backend& backend, const Run& run, std::span<const Replay> replays) {
+  backend.submit({.runs = {&run, 1}, .replays = replays});
+  const Logits logits = backend.wait();
+  std::vector<float> outputs;
+  for (size_t i = 0; i < run.output_count; ++i) outputs.insert(outputs.end(), logits[i].begin(), logits[i].end());
+  return outputs;
+}
+
+}  // namespace samovar::check
