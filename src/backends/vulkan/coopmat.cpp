@@ -77,6 +77,7 @@ bool has_several_subgroup_sizes(const vk::raii::PhysicalDevice& device) {
 // Vulkan 1.3 guarantees the last three features.
 void CoopmatFeatures::enable(vk::PhysicalDeviceVulkan12Features& features, std::vector<const char*>& extensions) {
   features.vulkanMemoryModel = features.shaderInt8 = features.shaderFloat16 = VK_TRUE;
+  features.vulkanMemoryModelDeviceScope = VK_TRUE;  // for other shaders' atomics; part of Vulkan 1.3
   maintenance_ = {VK_TRUE, features.pNext};
   subgroups_ = {VK_TRUE, VK_TRUE, &maintenance_};
   features.pNext = &subgroups_;
