@@ -77,7 +77,7 @@ KvCache kv_cache_of(CacheType type, size_t head_size) { return {1, {head_size, t
 
 void add_weight_cases(std::vector<Case>& cases) {
   for (const BlockFormat& format : block_formats()) cases.push_back(weights_case({format.type}));
-  for (const BlockType type : {BlockType::f32, BlockType::f16, BlockType::q8_0, BlockType::mxfp4})
+  for (const BlockType type : {BlockType::f32, BlockType::f16, BlockType::q5_0, BlockType::q8_0, BlockType::mxfp4})
     cases.push_back(weights_case({.type = type, .is_ragged = true}));
   for (const BlockType type : {BlockType::f8_e4m3, BlockType::nvfp4})
     cases.push_back(weights_case({.type = type, .is_scaled = true}));

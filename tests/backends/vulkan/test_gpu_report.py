@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).parents[3] / "scripts" / "gpu-report"
-TINY = {"SHAPE": "tiny", "MIX": "q4_0", "PROMPT": "8", "GENERATION": "2", "DEPTHS": "0", "USERS": "2"}
+TINY = {"SHAPE": "tiny", "MIX": "q8_0", "PROMPT": "8", "GENERATION": "2", "DEPTHS": "0", "USERS": "2"}
 
 
 @pytest.fixture
@@ -40,6 +40,6 @@ def test_a_step_ends_at_its_time_limit(report, tmp_path):
     peer.write_text("#!/bin/sh\necho begun\nexec sleep 600\n")
     peer.chmod(0o755)
     for suffix in ("gguf", "json"):
-        (tmp_path / f"tiny-q4_0.{suffix}").touch()
+        (tmp_path / f"tiny-q8_0.{suffix}").touch()
     result = report("peer", LLAMA_BENCH=str(peer), MODEL_FOLDER=str(tmp_path), STEP_SECONDS="1")
     assert result.returncode == 1 and "begun" in result.stdout and "at its time limit" in result.stdout

@@ -66,7 +66,7 @@ def tiles(gpu, monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "name", "reason"),
     [
-        (Fault.dequantization, "weights/q4_0", "its results for q4_0 weights differ from the CPU's"),
+        (Fault.dequantization, "weights/q5_0/ragged", "its results for q5_0 weights differ from the CPU's"),
         (Fault.gemm, "weights/f32/ragged", "its results for f32 weights depend on the batch"),
         (Fault.rope, "layers/f32", "differ from the CPU's"),
         (Fault.mask, "layers/f32", "its results for layers of f32 weights"),
