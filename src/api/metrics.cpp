@@ -108,11 +108,16 @@ void add_engine_metrics(Exposition& metrics, const EngineStatus& status, const s
   }
 }
 
-void add_offload_metrics(Exposition& metrics, const Offload& offload, const std::string& model) {
-  metrics.add("samovar:gpu_layers", "Layers on the GPU. The output matrix counts as one.", offload.layers, model);
+void add_offload_metrics(Exposition& metrics, const MemoryPlan& memory, const std::string& model) {
+  const Offload& offload = memory.offload;
+  metrics.add("samovar:gpu_layers", "Layers on GPUs. The output matrix counts as one.", offload.layers, model);
   metrics.add("samovar:cpu_layers", "Layers on the CPU.", offload.layer_count - offload.layers, model);
-  metrics.add("samovar:cpu_moe_layers", "Layers on the GPU whose experts are on the CPU.", offload.cpu_expert_layers,
+  metrics.add("samovar:cpu_moe_layers", "Layers on GPUs whose experts are on the CPU.", offload.cpu_expert_layers,
               model);
+  for (const GpuLayers& part : offload.gpus)
+    metrics.add("samovar:device_layers", "Layers on each GPU.", part.count,
+                with_label(model, "device", part.gpu.name()));
+  metrics.add("samovar:draft_gpu_layers", "The draft model's layers on GPUs.", memory.draft_offload.layers, model);
 }
 
 void add_disk_metrics(Exposition& metrics, const disk::StoreStatus& status) {
@@ -139,7 +144,7 @@ std::string write_metrics(ModelPool& pool, const Storage& storage, MemoryBudget:
     if (!model.lease) continue;
     const std::string label = pool.size() > 1 ? label_of("model", model.name) : "";
     add_engine_metrics(metrics, Service::of(model.lease).engine().status(), label);
-    add_offload_metrics(metrics, model.lease->model().offload(), label);
+    add_offload_metrics(metrics, model.lease->model().memory(), label);
   }
   metrics.add("samovar:requests_awaiting_model", "Requests that wait for their model to be loaded.", waiting);
   metrics.add("samovar:requests_awaiting_memory", "Requests that wait for memory.", memory.waiting_requests);

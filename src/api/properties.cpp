@@ -14,13 +14,27 @@ double as_written(float value) {
   return std::isfinite(value) ? Json::parse(fmt::format("{}", value)).get<double>() : value;
 }
 
-Json describe_offload(const Offload& offload) {
-  return {{"device", offload.device_name()},
-          {"device_model", offload.device ? Json(offload.device->model) : Json()},
+Json describe_placement(const Offload& offload) {
+  Json devices = Json::array();
+  for (const GpuLayers& part : offload.gpus) {
+    devices.push_back({{"name", part.gpu.name()},
+                       {"model", part.gpu.device.model},
+                       {"first_layer", part.first},
+                       {"layers", part.count}});
+  }
+  return {{"device", offload.device_names()},
+          {"device_model", offload.uses_gpu() ? Json(offload.device_models()) : Json()},
+          {"devices", devices},
           {"gpu_layers", offload.layers},
-          {"cpu_layers", offload.layer_count - offload.layers},
-          {"cpu_moe_layers", offload.cpu_expert_layers},
-          {"notes", offload.notes}};
+          {"cpu_layers", offload.layer_count - offload.layers}};
+}
+
+Json describe_offload(const MemoryPlan& memory) {
+  Json offload = describe_placement(memory.offload);
+  offload["cpu_moe_layers"] = memory.offload.cpu_expert_layers;
+  offload["draft"] = memory.draft_offload.layer_count > 0 ? describe_placement(memory.draft_offload) : Json();
+  offload["notes"] = memory.offload.notes;
+  return offload;
 }
 
 Json describe_ranks(const Model& model) {
@@ -31,7 +45,7 @@ Json describe_ranks(const Model& model) {
     const MemoryPlan& memory = rank == 0 ? model.memory() : model.memory().other_ranks[rank - 1];
     each.push_back({{"host", ranks.link->host(rank)},
                     {"weights_bytes", memory.weights + memory.mapped},
-                    {"offload", describe_offload(memory.offload)}});
+                    {"offload", describe_offload(memory)}});
   }
   return {{"mode", ranks.split.name()}, {"ranks", each}};
 }
@@ -127,7 +141,7 @@ Json describe_properties(const ServedModel& served) {
           {"tool_call_syntax", traits.syntax.calls->name},
           {"bos_token", piece_of(served.tokenizer().bos())},
           {"eos_token", piece_of(served.tokenizer().eos())},
-          {"offload", describe_offload(model.offload())},
+          {"offload", describe_offload(model.memory())},
           {"split", describe_ranks(model)},
           {"pre_encode", served.defaults().pre_encodes}};
 }

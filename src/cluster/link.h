@@ -9,7 +9,7 @@
 namespace samovar::cluster {
 
 // Raise this with any change to the messages between ranks. tests/cluster/wire_test.cpp notices most such changes.
-constexpr int kProtocolVersion = 4;
+constexpr int kProtocolVersion = 5;
 
 using Bytes = std::span<const std::byte>;
 

@@ -33,7 +33,7 @@ ModelOptions model_options_of(const samovar_model_options& given) {
   if (given.memory > 0) options.memory.budget = given.memory;
   if (given.quantize != nullptr) options.quantize = quantized_type(given.quantize);
   if (given.pooling != nullptr) options.purpose.pooling = pooling_named(given.pooling);
-  if (given.device != nullptr) options.device.name = given.device;
+  if (given.device != nullptr) options.device.names = given.device;
   if (given.gpu_layers > 0) options.device.layers = given.gpu_layers;
   options.ignores_unknown = given.ignore_unknown != 0;
   errors_as_bad_argument([&] {

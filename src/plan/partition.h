@@ -1,15 +1,19 @@
-// Partitions a plan among sides: the CPU, a device, and the link to other ranks. Each side has some of the ops, with
+// Partitions a plan among sides: the CPU, each device, and the link to other ranks. Each side has some of the ops, with
 // their weights and their part of each page. A graph split is a stretch of consecutive ops on one side, and the splits
 // run one after another. Values that cross to another side pass through a staging buffer in host memory.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "plan/backend.h"
 
 namespace samovar {
 
-enum class Side { cpu, device, link };
+// `device` is the first device. Further ones have the values after it.
+enum class Side : uint32_t { cpu, link, device };
+
+constexpr Side device_side(size_t index) { return static_cast<Side>(static_cast<size_t>(Side::device) + index); }
 
 // The side of each op. All ops that use one KV cache are on the same side. Exchange ops are on Side::link, where each
 // is a graph split of its own.

@@ -64,13 +64,6 @@ ModelOptions with_usable_threads(ModelOptions options) {
   return options;
 }
 
-BackendLimits draft_limits(const Plan& plan, const BackendLimits& limits) {
-  return {.outputs = 1,
-          .context = limits.context,
-          .pages = pages_for(limits.context),
-          .states = plan.is_recurrent() ? 2U : 0U};
-}
-
 }  // namespace
 
 DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
@@ -97,7 +90,7 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
     fail("The reference back end keeps its cache in 64-bit floats, not as {} and {}. Leave out -ctk and -ctv.",
          name_of(options.cache.key_type), name_of(options.cache.value_type));
   }
-  if (options.backend == BackendKind::reference && options.device.name.value_or("none") != "none")
+  if (options.backend == BackendKind::reference && options.device.names.value_or("none") != "none")
     fail("The reference back end runs on the CPU. Leave out --backend or --device.");
   if (options.backend == BackendKind::reference && options.ranks.link)
     fail("The reference back end runs in one process. Leave out --backend or mpirun.");
@@ -112,15 +105,9 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
   const bool drafts = options.speculation.prompt_lookup || options.draft_model;
   wanted.draft_tokens = drafts ? options.speculation.max_draft_tokens : 0;
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.draft_tokens);
-  const ExtraFootprint extras = [&](const BackendLimits& limits) {
-    if (draft == nullptr) return Footprint{};
-    const BackendLimits own = draft_limits(draft->plan, limits);
-    const Footprint more = cpu_footprint(draft->plan, own, {options.thread_count});
-    return Footprint{more.weights,
-                     more.scratch + more.output + own.pages * more.page.full + own.states * more.page.state};
-  };
+  const Extras extras{.draft_model = draft == nullptr ? nullptr : &draft->plan};
   if (options.ranks.link) return fit_on_ranks(plan, options, wanted, program, extras);
-  return fit_single_process(plan, options, wanted, program, extras);
+  return fit_to_memory(plan, options, wanted, program, extras);
 }
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
@@ -177,7 +164,7 @@ void Model::check(const Request& request) const {
 }
 
 void Model::log_choices() const {
-  if (!options_.ranks.link) log_offload(offload());
+  if (!options_.ranks.link) log_offload(memory_);
   if (!options_.ranks.link && offload().uses_cpu()) {
     log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
              options_.thread_count);
@@ -186,7 +173,6 @@ void Model::log_choices() const {
     log_warning("{} threads were asked for, but only {} can run at once here, so no more are used.", wanted_threads_,
                 options_.thread_count);
   }
-  if (draft_ && offload().device) log_info("The draft model runs on the CPU.");
   log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
   if (!memory_.repacks() && !options_.repacks) {
     log_warning(
@@ -218,7 +204,7 @@ std::unique_ptr<Backend> Model::start_backend(const CpuOptions& cpu) const {
   if (options_.backend == BackendKind::reference)
     return with_file_check(make_reference_backend(plan_, memory_.limits, options_.thread_count), checkpoint_);
   std::unique_ptr<Backend> backend = make_backend(plan_, memory_.limits, offload(), cpu);
-  if (!offload().device && !cpu_steps_read_checkpoint(plan_, memory_.limits, cpu)) return backend;
+  if (!offload().uses_gpu() && !cpu_steps_read_checkpoint(plan_, memory_.limits, cpu)) return backend;
   return with_file_check(std::move(backend), checkpoint_);
 }
 
@@ -226,7 +212,7 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
   require_fit(memory_);
   if ((watcher || profile != nullptr) && options_.backend != BackendKind::cpu)
     fail("The reference back end cannot measure the cache or its ops. Leave out --backend.");
-  if (watcher && offload().device) fail("Only the CPU back end can measure the cache. Leave out --device.");
+  if (watcher && offload().uses_gpu()) fail("Only the CPU back end can measure the cache. Leave out --device.");
   if (profile != nullptr && options_.ranks.link)
     fail("Only a single process can measure its ops. Leave out --profile.");
   require_unchanged();
@@ -244,8 +230,9 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
   std::unique_ptr<DraftModel> draft;
   if (draft_) {
     const BackendLimits limits = draft_limits(draft_->plan, memory_.limits);
-    draft = std::make_unique<DraftModel>(make_cpu_backend(draft_->plan, limits, options_for(draft_->checkpoint)),
-                                         limits, std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
+    draft = std::make_unique<DraftModel>(
+        make_backend(draft_->plan, limits, memory_.draft_offload, options_for(draft_->checkpoint)), limits,
+        std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
   }
   SpeculationOptions speculation = options_.speculation;
   if (plan_.has_experts()) speculation.token_cost = kMoeDraftTokenCost;

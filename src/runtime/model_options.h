@@ -8,6 +8,7 @@
 #include "formats/settings.h"
 #include "models/pooling.h"
 #include "runtime/cache_options.h"
+#include "runtime/placement/device_options.h"
 #include "runtime/placement/memory_plan.h"
 #include "runtime/ranks/rank_options.h"
 

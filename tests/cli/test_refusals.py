@@ -106,7 +106,7 @@ def test_settings_that_cannot_run(change, saying, refused, tiny, tmp_path):
         (["run", "-p", "a", "--top-p", 2], "from 0 to 1"),
         (["run", "-p", "a", "-l", "300+1"], "token 300"),
         (["run", "-p", "a", "--adaptive-target", 2], "'--adaptive-target'"),
-        (["run", "-p", "a", "-ngld", 9], "'-ngld'"),
+        (["run", "-p", "a", "-ncmoed", 9], "'-ncmoed'"),
         (["runn"], "'runn'"),
         (["eval", "kl", "-p", "a", "-ctk", "q8_0"], "longer text"),
         (["eval", "perplexity", "-p", "a long enough text", "-c", 1], "Raise -c"),

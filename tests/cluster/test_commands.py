@@ -119,7 +119,7 @@ def test_encoders_embed_as_in_one_process(mpirun, serve_spread, minilm):
 
 def test_a_single_process_says_that_it_is_one(samovar, tiny):
     assert "no effect" in samovar("run", "-m", tiny, "-p", "a", "-n", 0, "-sm", "tensor").stderr
-    assert "one process" in samovar("run", "-m", tiny, "-p", "a", "-ts", "1,1", check=False).stderr
+    assert "There is no GPU" in samovar("run", "-m", tiny, "-p", "a", "-n", 0, "-ts", "1,1").stderr
 
 
 @pytest.mark.parametrize("split", ["layer", "tensor"])

@@ -50,13 +50,13 @@ TEST(Wire, RefusesAMessageOfAnotherLength) {
 TEST(Wire, HasTheShapeOfItsProtocolVersion) {
   RandomPlan model(with_every_op());
   const cluster::Piece piece = cluster::split_by_tensor(model.plan(), {1, 1}).back();
-  const MemoryPlan memory{.offload = {DeviceInfo{}}};
+  const MemoryPlan memory{.offload = {.gpus = {{}}}, .gpus = {{}}};
   const cluster::MicroBatch micro_batch{{{}}, {{}}, {{}}};
   const std::vector sizes{encoded(RankCommand(rank_commands::Load{piece, memory})).size(),
-                          encoded(rank_commands::Fit{}).size(), encoded(Footprints{}).size(),
+                          encoded(rank_commands::Fit{}).size(), encoded(Footprints{.gpus = {{}}}).size(),
                           encoded(micro_batch).size()};
-  EXPECT_EQ(cluster::kProtocolVersion, 4);
-  EXPECT_THAT(sizes, testing::ElementsAre(21377, 176, 120, 132));
+  EXPECT_EQ(cluster::kProtocolVersion, 5);
+  EXPECT_THAT(sizes, testing::ElementsAre(21594, 176, 216, 132));
 }
 
 }  // namespace

@@ -72,11 +72,13 @@ def test_a_mistyped_key_is_not_shown(samovar, words):
     assert result.returncode == 1 and "SECRET" not in result.stderr
 
 
-def test_flags_that_need_another_or_a_second_gpu_are_reported(serve_scripted):
-    flags = "--keep 8 -ts 1,0 -dev CUDA0 --no-jinja --lazy-mode on --fit --spec-type draft-mtp -md mtp-head.gguf"
+def test_flags_that_need_another_or_a_gpu_are_reported(serve_scripted):
+    flags = (
+        "--keep 8 -ts 1,0 -dev CUDA0 -ngld 9 --no-jinja --lazy-mode on --fit --spec-type draft-mtp -md mtp-head.gguf"
+    )
     log = serve_scripted(*flags.split()).log
-    assert "no effect here: --keep --no-jinja -fit -lzm." in log
-    assert all(words in log for words in ("--tensor-split has no effect", "in place of CUDA0", "as Jinja", "kind mtp"))
+    assert "no effect here: --keep --no-jinja -fit -lzm -ngld." in log
+    assert all(words in log for words in ("There is no GPU", "in place of CUDA0", "as Jinja", "kind mtp"))
 
 
 def test_sampler_flags_shape_the_reply_with_and_without_drafts(serve_small):
@@ -138,7 +140,7 @@ def test_a_context_shift_goes_past_the_context(serve_scripted):
         (["--chat-template", "llama9"], {}, "llama3"),
         (["--samplers", "top_k;top_z"], {}, "top_z"),
         (["--rope-scale", "0"], {}, "--rope-scale takes"),
-        (["--fit-target", "1024,1024"], {}, "one GPU"),
+        (["--fit-target", "1024,much"], {}, "-fitt takes"),
         (["--grammar", "root ::= missing"], {}, "missing"),
         ([], {"LLAMA_ARG_ESCAPE": "0"}, "backslash"),
         (["--log-file", "/"], {}, "log file"),

@@ -1,8 +1,20 @@
 """A server whose model runs on a Vulkan device."""
 
+import os
+import shutil
+
 import pytest
+from safetensors.numpy import load_file, save_file
 from support.disk_cache import SCORED, ask, await_disk, from_disk, is_warm
 from support.serving import CHAT, cached, say, words
+
+
+@pytest.fixture
+def two_gpus(gpu, tmp_path, monkeypatch):
+    """The loader makes a second device of a copy of lavapipe's manifest."""
+    manifest = os.environ["VK_ICD_FILENAMES"]
+    monkeypatch.setenv("VK_ICD_FILENAMES", f"{manifest}:{shutil.copy(manifest, tmp_path / 'second.json')}")
+    return gpu
 
 
 @pytest.mark.parametrize(("family", "flags"), [("gemma4 e2b", []), ("qwen35moe", ["-ngl", 4, "-ncmoe", 2])])
@@ -16,9 +28,44 @@ def test_prefixes_are_reused_from_memory_and_from_the_disk(family, flags, gpu, s
     assert is_warm(restored) and restored["choices"] == cold["choices"]
 
 
+def test_two_gpus_restore_their_pages_from_the_disk_and_answer_like_one(two_gpus, serve_kept):
+    server = serve_kept("-ts", "1,2", family="llama")
+    cold = ask(server, 1, 150)
+    offload = server.ask("/props")["offload"]
+    assert offload["device"] == "Vulkan0,Vulkan1" and offload["draft"] is None
+    assert [(each["first_layer"], each["layers"]) for each in offload["devices"]] == [(0, 1), (1, 2)]
+    assert server.metric('device_layers{device="Vulkan1"}') == 2
+    server.stop()
+    server = serve_kept("-ts", "1,2", "--device", "CUDA0,CUDA1", family="llama")
+    restored = ask(server, 1, 150)
+    assert is_warm(restored) and restored["choices"] == cold["choices"] and "in place of CUDA0,CUDA1" in server.log
+    server.stop()
+    for flags in (["-ts", "2,1"], [], ["-ot", "token_embd=CPU"]):
+        server = serve_kept(*flags, family="llama")
+        other = ask(server, 1, 150)
+        assert from_disk(other) == 0 and other["choices"] == cold["choices"]
+        server.stop()
+
+
+def test_a_draft_model_on_the_gpu_drafts_and_changes_no_reply(gpu, serve, small_model, tmp_path):
+    """The model is its own draft model, so that drafts are right. Larger logits make it sure enough to draft."""
+    model = shutil.copytree(small_model("llama"), tmp_path / "sure")
+    weights = load_file(model / "model.safetensors")
+    weights["lm_head.weight"] *= 1000
+    save_file(weights, model / "model.safetensors")
+    flags = ["-m", model, "-t", 1, "-c", 4096, "--no-lookup"]
+    plain = ask(serve(*flags), 1, 20, max_tokens=30)
+    server = serve(*flags, "-md", model)
+    assert server.ask("/props")["offload"]["draft"]["gpu_layers"] == server.metric("draft_gpu_layers") == 3
+    assert "The draft model runs on Vulkan0" in server.log
+    drafted = ask(server, 1, 20, max_tokens=30)
+    assert drafted["choices"] == plain["choices"] and drafted["timings"]["draft_n_accepted"] > 0
+
+
 def test_pages_of_another_placement_or_driver_are_a_logged_miss(gpu, serve_kept):
     for number, flags in enumerate([[], ["-ngl", 2], ["--device", "none"], []]):
-        gpu.set(driver=7 if number == 3 else 6)
+        if number == 3:
+            gpu.set(driver=7)
         server = serve_kept(*flags, family="llama")
         assert from_disk(ask(server, 1, 100)) == 0
         server.stop()
@@ -89,11 +136,11 @@ def test_after_a_failure_several_models_go_by_the_memory_that_is_left(gpu, serve
     assert server.ask("/props?model=llama")["offload"]["gpu_layers"] == 0
 
 
-def test_a_long_prompt_goes_in_many_submissions(gpu, serve_small):
+def test_a_prompt_that_is_little_work_is_one_submission(gpu, serve_small):
     server = serve_small("--no-pre-encode", family="llama")
     gpu.take_calls()
     ask(server, 1, 30, max_tokens=1)
-    assert gpu.take_calls().count("s") >= 16
+    assert gpu.take_calls().count("s") == 1
 
 
 def test_models_that_do_not_fit_on_the_device_together_take_turns(gpu, serve, small_model, home):
@@ -103,3 +150,14 @@ def test_models_that_do_not_fit_on_the_device_together_take_turns(gpu, serve, sm
         server.chat(model=name)
         assert server.ask(f"/props?model={name}")["offload"]["cpu_layers"] == 0
     assert server.log.count("to make room") == 2
+
+
+def test_models_on_different_gpus_stay_loaded_together(two_gpus, serve, small_model, tmp_path):
+    two_gpus.set(memory=40 * 2**20)
+    presets = "".join(f"[m{n}]\nm = {small_model('llama')}\nsm = none\nmg = {n}\n" for n in (0, 1))
+    (tmp_path / "presets.ini").write_text(presets)
+    server = serve("--models-preset", tmp_path / "presets.ini", "-c", 512)
+    for number in (0, 1, 0):
+        server.chat(model=f"m{number}")
+        assert server.ask(f"/props?model=m{number}")["offload"]["device"] == f"Vulkan{number}"
+    assert "to make room" not in server.log

@@ -112,7 +112,7 @@ def test_a_flag_that_cannot_be_followed_costs_only_its_own_model(serve_presets):
         "mmproj = x.gguf": "reads no pictures",
         "LLAMA_ARG_MMPROJ = x.gguf": "reads no pictures",
         "skip-chat-parsing = true": "--reasoning-format none",
-        "device = CUDA0,CUDA1": "one GPU",
+        "device = Vulkan9": "no device",
         "chat-template-file = gone.jinja": "gone.jinja",
         "grammar-file = gone.gbnf": "gone.gbnf",
         "adaptive-target = 0.5": "adaptive-p",
@@ -169,7 +169,7 @@ def test_a_mistake_is_refused_with_its_line(samovar, folder, file):
         ("[*]\nmodel = x\n", 2, "for one model"),
         ("[a]\nmodel = x\nhf = o/r\n", 1, "Keep one"),
         ("[c]\nmodel = x\nload-on-startup = 1\n", 1, "c cannot be served"),
-        ("[*]\nload-on-startup = 1\n[a]\ndevice = CUDA0,CUDA1\n", 4, "a.gguf cannot be served"),
+        ("[*]\nload-on-startup = 1\n[a]\ndevice = Vulkan9\n", 4, "a.gguf cannot be served"),
     ]:
         file.write_text(text)
         result = samovar("serve", "--port", 0, "-c", 512, "--models-dir", folder, "--models-preset", file, check=False)

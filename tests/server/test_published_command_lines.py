@@ -44,7 +44,7 @@ def test_a_published_line_starts_and_answers(serve, localized, line):
 
 
 @pytest.mark.parametrize("line", [line for line in LINES if not line.startswith("-")], ids=LINES.index)
-def test_a_line_for_pictures_adapters_or_several_gpus_is_refused_as_that(samovar, localized, line):
+def test_a_line_for_pictures_or_adapters_is_refused_as_that(samovar, localized, line):
     cause, flags = line.split(": ", 1)
     result = samovar("serve", *localized(flags), check=False)
     [error] = result.stderr.splitlines()

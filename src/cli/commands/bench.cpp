@@ -124,14 +124,15 @@ std::vector<Test> list_tests(const BenchFlags& flags) {
 
 nlohmann::ordered_json describe(const Model& model, const Test& test) {
   const ModelOptions& options = model.options();
+  const std::string_view own_split = model.offload().gpus.size() > 1 ? "layer" : "none";
   return {{"model_filename", model.checkpoint().path().string()},
           {"kernels", instruction_set()},
           {"n_threads", options.thread_count},
-          {"devices", model.offload().device_name()},
-          {"gpu_info", model.offload().device ? model.offload().device->model : ""},
+          {"devices", model.offload().device_names()},
+          {"gpu_info", model.offload().device_models()},
           {"n_gpu_layers", model.offload().layers},
           {"n_ranks", options.ranks.count()},
-          {"split_mode", options.ranks.link ? options.ranks.split.name() : "none"},
+          {"split_mode", options.ranks.link ? options.ranks.split.name() : own_split},
           {"type_k", name_of(options.cache.key_type)},
           {"type_v", name_of(options.cache.value_type)},
           {"n_parallel", options.parallel},
@@ -187,7 +188,7 @@ void bench(const BenchFlags& flags) {
   const std::vector<Test> tests = list_tests(flags);
   for (ModelOptions& options : combinations) {
     options = with_context_for(tests, options);
-    if (flags.profiles) options.device.name = options.device.name.value_or("none");
+    if (flags.profiles) options.device.names = options.device.names.value_or("none");
     options.device.snapshot_devices();
     // A small pool would evict the snapshots that the tests resume from.
     if (flags.model.open(options).memory().shape.needs_snapshots()) options.memory.max_contexts.reset();
@@ -200,7 +201,7 @@ void bench(const BenchFlags& flags) {
   std::vector<Table> profiles;
   for (const ModelOptions& options : combinations) {
     const Model model = flags.model.open(options);
-    uses_gpu = uses_gpu || model.offload().device;
+    uses_gpu = uses_gpu || model.offload().uses_gpu();
     Profile profile;
     Bench bench(model, flags.profiles ? &profile : nullptr);
     for (Test test : tests) {

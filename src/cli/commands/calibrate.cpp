@@ -132,7 +132,7 @@ void add_calibrate(Command& parent) {
   CalibrateFlags& flags = command.runs(calibrate);
   command.option("-o,--output", "FILE", "Where to write the scales (default: standard output)",
                  into_text(flags.output));
-  flags.windows.model.options.device.name = "none";  // only the CPU back end shows its keys and values
+  flags.windows.model.options.device.names = "none";  // only the CPU back end shows its keys and values
   flags.windows.declare(command);
 }
 

@@ -122,27 +122,49 @@ void report(const KlFlags& flags, const std::vector<Comparison>& comparisons, si
   print_table(table);
 }
 
+// Options that give another model the same layers on the same GPUs.
+DeviceOptions placed_like(const Offload& offload, DeviceOptions options) {
+  options.names = offload.device_names();
+  options.split = DeviceOptions::Split::layer;
+  options.main_gpu.reset();
+  options.layers = 0;
+  options.shares.clear();
+  options.reserves.clear();
+  for (const GpuLayers& part : offload.gpus) {
+    options.layers = options.layers.value() + part.end - part.first;
+    options.shares.push_back(static_cast<double>(part.end - part.first));
+    options.reserves.push_back(part.gpu.device.free_memory - part.gpu.budget);
+  }
+  return options;
+}
+
+void require_room_for_both(const MemoryPlan& tested, const MemoryPlan& baseline) {
+  const uint64_t needed = tested.total() + baseline.total() - tested.program;
+  if (needed > tested.budget) {
+    fail("The comparison holds the model twice and needs {}, but the memory budget is {}. Lower -c, or raise --memory.",
+         format_bytes(needed), format_bytes(tested.budget));
+  }
+  for (const GpuMemory& own : tested.gpus) {
+    const std::string name = own.gpu.name();
+    if (tested.total_on(own) + baseline.total_on({own.gpu, baseline.use_on(name)}) > own.gpu.budget)
+      fail("The comparison holds the model twice, which does not fit on {}. Lower -c or -ngl.", name);
+  }
+}
+
 void kl(const KlFlags& flags) {
   const std::string text = flags.windows.text.required_text();
   ModelOptions options = flags.windows.options(kDivergenceWindow);
+  options.device.saves_memory = !flags.against_cpu;  // since the GPUs must then hold the model twice
   const Model tested = flags.windows.model.open(options);
-  const bool hardware_differs = flags.against_cpu && tested.offload().device;
+  const bool hardware_differs = flags.against_cpu && tested.offload().uses_gpu();
   if (options.cache.key_type == CacheType::f16 && options.cache.value_type == CacheType::f16 && !hardware_differs) {
     log_warning("This compares an f16 cache with itself. Choose the cache to judge with -ctk and -ctv.");
   }
   options.cache = {};
   options.memory.context = tested.context();
-  options.device.name = flags.against_cpu ? "none" : tested.offload().device_name();
-  options.device.layers = tested.offload().layers;
+  options.device = flags.against_cpu ? DeviceOptions{.names = "none"} : placed_like(tested.offload(), options.device);
   const Model baseline(tested.checkpoint().path(), options);
-  const uint64_t needed = tested.memory().total() + baseline.memory().total() - tested.memory().program;
-  if (needed > tested.memory().budget) {
-    fail("The comparison holds the model twice and needs {}, but the memory budget is {}. Lower -c, or raise --memory.",
-         format_bytes(needed), format_bytes(tested.memory().budget));
-  }
-  if (tested.memory().device_total() + baseline.memory().device_total() > tested.offload().budget)
-    fail("The comparison holds the model twice, which does not fit on {}. Lower -c or -ngl.",
-         tested.offload().device_name());
+  require_room_for_both(tested.memory(), baseline.memory());
   const auto windows = cut_into_windows(tested, text, flags.windows.max_windows);
   Engine baseline_engine = baseline.start();
   Engine tested_engine = tested.start();

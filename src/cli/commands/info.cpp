@@ -73,6 +73,9 @@ Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen,
   for (size_t context = kShortestInTable; context < plan.trained_context; context *= 2) contexts.insert(context);
   options.memory.budget = chosen.budget;
   options.repacks = chosen.repacks();
+  // Checking the GPUs for each cache type would take long, and what spare memory is spent on decides no row.
+  options.device.assumed_failures.emplace(chosen.offload.passed_over.begin(), chosen.offload.passed_over.end());
+  options.device.saves_memory = true;
   Json rows = Json::array();
   for (const size_t context : contexts) {
     options.memory.context = context;
@@ -86,6 +89,34 @@ Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen,
     }
   }
   return rows;
+}
+
+size_t layers_on(const std::string& gpu_name, const Offload& offload) {
+  const GpuLayers* part = offload.part_on(gpu_name);
+  return part == nullptr ? 0 : part->count;
+}
+
+Json describe_gpus(const MemoryPlan& memory) {
+  Json devices = Json::array();
+  uint64_t bytes = 0;
+  uint64_t budget = 0;
+  for (const GpuMemory& each : memory.gpus) {
+    const std::string name = each.gpu.name();
+    devices.push_back({{"name", name},
+                       {"layers", layers_on(name, memory.offload)},
+                       {"draft_layers", layers_on(name, memory.draft_offload)},
+                       {"bytes", memory.total_on(each)},
+                       {"budget_bytes", each.gpu.budget}});
+    bytes += memory.total_on(each);
+    budget += each.gpu.budget;
+  }
+  return {{"device", memory.offload.device_names()},
+          {"gpu_layers", memory.offload.layers},
+          {"cpu_layers", memory.offload.layer_count - memory.offload.layers},
+          {"device_bytes", bytes},
+          {"device_budget_bytes", budget},
+          {"devices", devices},
+          {"gpu_embeddings", memory.offload.embeds_on_gpu}};
 }
 
 Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
@@ -118,14 +149,22 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"total_bytes", memory.total()},
                    {"budget_bytes", memory.budget},
                    {"pool_bytes", memory.pool()},
-                   {"fits", memory.fits()},
-                   {"device", memory.offload.device_name()},
-                   {"gpu_layers", memory.offload.layers},
-                   {"cpu_layers", memory.offload.layer_count - memory.offload.layers},
-                   {"device_bytes", memory.device_total()},
-                   {"device_budget_bytes", memory.offload.budget},
-                   {"choices", describe_choices(plan, options, memory, draft.get())}});
+                   {"step_tokens", memory.limits.rows},
+                   {"fits", memory.fits()}});
+  info.update(describe_gpus(memory));
+  info["choices"] = describe_choices(plan, options, memory, draft.get());
   return info;
+}
+
+// `cpu_layers` is given with the last GPU.
+std::string describe_gpu(const Json& gpu, std::optional<size_t> cpu_layers) {
+  const auto number = [&](const char* key) { return gpu.at(key).get<uint64_t>(); };
+  return fmt::format(
+      "{} has {} layers{}{}; that takes {} of the {} that it can spare", gpu.at("name").get<std::string>(),
+      number("layers"),
+      number("draft_layers") > 0 ? fmt::format(" (and {} of the draft model)", number("draft_layers")) : "",
+      cpu_layers ? fmt::format(" and the CPU {}", *cpu_layers) : "", format_bytes(number("bytes")),
+      format_bytes(number("budget_bytes")));
 }
 
 void print_text(const Json& info) {
@@ -156,12 +195,11 @@ void print_text(const Json& info) {
                             text("type_k"), text("type_v")));
   line("Scratch", size("scratch_bytes"));
   line("Program", size("program_bytes"));
-  if (info.at("device") != "none") {
-    line("GPU",
-         fmt::format("{} has {} layers and the CPU {}; that takes {} of the {} that it can spare", text("device"),
-                     text("gpu_layers"), text("cpu_layers"), size("device_bytes"), size("device_budget_bytes")));
-  }
-  line(info.at("device") == "none" ? "Total" : "Host",
+  const Json& gpus = info.at("devices");
+  const auto cpu_layers = info.at("cpu_layers").get<size_t>();
+  for (const Json& gpu : gpus)
+    line("GPU", describe_gpu(gpu, &gpu == &gpus.back() ? std::optional(cpu_layers) : std::nullopt));
+  line(gpus.empty() ? "Total" : "Host",
        fmt::format("{}, which {} the budget of {}\n", size("total_bytes"),
                    info.at("fits").get<bool>() ? "fits" : "DOES NOT FIT", size("budget_bytes")));
 

@@ -1,19 +1,19 @@
 #include "cli/flags/device_flags.h"
 
+#include <algorithm>
 #include <regex>
-#include <set>
 
 #include "base/log.h"
 #include "base/sizes.h"
 #include "base/strings.h"
 #include "cli/output.h"
+#include "runtime/placement/devices.h"
 
 namespace samovar::cli {
 namespace {
 
 constexpr size_t kLongestPattern = 4096;  // std::regex compiles by recursion
-constexpr std::string_view kForeignBackends[] = {"CUDA",  "ROCm", "HIP",  "MUSA",     "SYCL",
-                                                 "Metal", "MTL",  "CANN", "GPUOpenCL"};
+constexpr double kMaxShare = 1e12;
 
 // Prints in llama-server's format, which its launchers parse.
 void print_devices() {
@@ -28,8 +28,8 @@ void print_devices() {
   if (list.devices.empty()) log_info("There is none, since {}.", list.why_none);
 }
 
-// Parses one PATTERN=BUFFER of -ot, where the buffer is CPU or a GPU such as CUDA0. `gpus` collects the GPUs named.
-TensorRule read_tensor_rule(const std::string& text, std::set<std::string>& gpus) {
+// Parses one PATTERN=BUFFER of -ot, where the buffer is CPU or a GPU such as CUDA0.
+TensorRule read_tensor_rule(const std::string& text) {
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos) throw Expected("PATTERN=CPU, as in .ffn_.*_exps.=CPU");
   const std::string pattern = text.substr(0, equals);
@@ -37,25 +37,49 @@ TensorRule read_tensor_rule(const std::string& text, std::set<std::string>& gpus
   const bool is_host = buffer.starts_with("CPU") || buffer.ends_with("_Host");
   if (!is_host && !buffer.starts_with("Vulkan") && !is_foreign_device(buffer))
     throw Expected("CPU or a GPU's name after each =");
-  if (!is_host) gpus.insert(buffer);
-  if (gpus.size() > 1) fail("A model runs on one GPU, and -ot names several. Name one.");
   if (pattern.size() > kLongestPattern)
     fail("A pattern of -ot has more than {} bytes. Split it into several.", kLongestPattern);
   try {
     const auto matches = [regex = std::regex(pattern)](const std::string& name) {
       return std::regex_search(name, regex);
     };
-    return {pattern, matches, is_host ? Side::cpu : Side::device};
+    return {pattern, matches, is_host ? std::nullopt : std::optional(buffer)};
   } catch (const std::regex_error&) {
     throw Expected("a regular expression before each =");
   }
 }
 
-}  // namespace
-
-bool is_foreign_device(std::string_view name) {
-  return std::ranges::any_of(kForeignBackends, [&](std::string_view backend) { return name.starts_with(backend); });
+// llama.cpp takes commas or slashes between the values for several GPUs.
+std::vector<std::string> split_values(std::string text) {
+  std::ranges::replace(text, '/', ',');
+  return split_list(text);
 }
+
+std::vector<double> read_shares(const std::string& text) {
+  std::vector<double> shares;
+  for (const std::string& item : split_values(text)) {
+    shares.push_back(read_real(item));
+    if (shares.back() < 0 || shares.back() >= kMaxShare) throw Expected("a number from 0 up for each GPU or rank");
+  }
+  return shares;
+}
+
+// Under mpirun, RankFlags takes -sm and -ts for the ranks.
+void declare_split(Command& command, DeviceOptions& options) {
+  command.option("-sm,--split-mode", "MODE",
+                 "layer (default): by layer; tensor: tensor parallelism, under mpirun; none: one GPU or rank",
+                 [&](const std::string& value) {
+                   const size_t choice = read_choice(value, {"layer", "tensor", "none", "row"});
+                   options.split = choice == 3 ? DeviceOptions::Split::tensor : id_at<DeviceOptions::Split>(choice);
+                 });
+  command.option("-ts,--tensor-split", "N,N,...",
+                 "The GPUs' shares, as in 3,1 (default: by memory); under mpirun, the ranks' (even)",
+                 [&](const std::string& value) { options.shares = read_shares(value); });
+  command.option("-mg,--main-gpu", "N", "With -sm none, the GPU to use, from 0 (default: the best)",
+                 into_integer(options.main_gpu, -1));
+}
+
+}  // namespace
 
 std::optional<size_t> read_gpu_layers(std::string_view value) {
   if (value == "auto" || value == "-1") return std::nullopt;
@@ -69,29 +93,26 @@ void declare_device_list(Command& command) {
 void declare_device(Command& command, DeviceOptions& options, const Reader& read_layers) {
   command.section("GPU");
   declare_device_list(command);
-  command.option("-dev,--device", "NAME", "Such as Vulkan0, or none (default: the best real GPU)",
-                 [&](const std::string& value) {
-                   if (contains(value, ",")) fail("A model runs on one GPU, and --device names several. Name one.");
-                   options.name = value;
-                 });
+  command.option("-dev,--device", "NAME,...", "Such as Vulkan0, or none (default: the best GPUs, as few as will do)",
+                 into_text(options.names));
   command.option("-ngl,--gpu-layers,--n-gpu-layers", "N",
-                 "The most layers on the GPU, or all (default: auto, as many as fit)", read_layers);
+                 "The most layers on GPUs, or all (default: auto, as many as fit)", read_layers);
   command.flag("-cmoe,--cpu-moe", "Keep all experts on the CPU", [&] { options.cpu_expert_layers = SIZE_MAX; });
   command.option("-ncmoe,--n-cpu-moe", "N", "Keep the experts of the first N layers on the CPU",
                  into_integer(options.cpu_expert_layers, 0));
   command.alternatives("--cpu-moe,--n-cpu-moe");
-  command.option("-ot,--override-tensor", "PATTERN=CPU,...", "Keep experts on the CPU if their GGUF names match",
-                 [&options, gpus = std::make_shared<std::set<std::string>>()](const std::string& value) {
+  command.option("-ot,--override-tensor", "PATTERN=CPU,...",
+                 "Put experts on the CPU, or on a named GPU, if their GGUF names match", [&](const std::string& value) {
                    for (const std::string& item : split_list(value)) {
-                     if (!item.empty()) options.rules.push_back(read_tensor_rule(item, *gpus));
+                     if (!item.empty()) options.rules.push_back(read_tensor_rule(item));
                    }
                  });
-  command.option("-fitt,--fit-target", "MIB", "The GPU's memory to leave free (an eighth, or at most 1024)",
+  command.option("-fitt,--fit-target", "MIB,...", "Memory to leave free on each GPU (an eighth, or at most 1024)",
                  [&](const std::string& value) {
-                   if (value.find_first_of(",/") != std::string::npos)
-                     fail("A model runs on one GPU, and --fit-target has values for several. Give one.");
-                   options.reserve = read_mebibytes(value);
+                   options.reserves.clear();
+                   for (const std::string& item : split_values(value)) options.reserves.push_back(read_mebibytes(item));
                  });
+  declare_split(command, options);
 }
 
 }  // namespace samovar::cli

@@ -1,11 +1,11 @@
-// The flags that choose a GPU, and what goes to it.
+// The flags that choose GPUs, and what goes to them.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
 #include "cli/args/command.h"
-#include "runtime/placement/offload.h"
+#include "runtime/placement/device_options.h"
 
 namespace samovar::cli {
 
@@ -14,8 +14,5 @@ std::optional<size_t> read_gpu_layers(std::string_view value);
 
 void declare_device_list(Command& command);
 void declare_device(Command& command, DeviceOptions& options, const Reader& read_layers);
-
-// Whether this is llama.cpp's name for a GPU of a back end that samovar lacks, such as CUDA0.
-bool is_foreign_device(std::string_view name);
 
 }  // namespace samovar::cli

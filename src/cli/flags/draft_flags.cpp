@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/flags/device_flags.h"
 #include "cli/flags/model_flags.h"
 
 namespace samovar::cli {
@@ -48,6 +49,12 @@ void declare_drafts(Command& command, ModelOptions& options) {
   command.option("-hfd,-hfrd,--hf-repo-draft,--spec-draft-hf", "OWNER/REPO[:QUANT]", "A draft model on Hugging Face",
                  [choice](const std::string& value) { choice->hub_name = plain_model_name(value); });
   command.alternatives("--model-draft,--hf-repo-draft");
+  command.option("-ngld,--gpu-layers-draft,--spec-draft-ngl,--n-gpu-layers-draft", "N",
+                 "The draft model's layers on a GPU (default: auto, all if that costs the model no layer)",
+                 [&options](const std::string& value) { options.device.draft_layers = read_gpu_layers(value); });
+  command.option("-devd,--device-draft,--spec-draft-device", "NAME,...",
+                 "The draft model's GPUs, or none (default: one of the model's)",
+                 into_text(options.device.draft_names));
   command.option("--draft-max,--draft,--draft-n,--spec-draft-n-max", "N",
                  "The most draft tokens in a step (16); a draft also ends with its KV page of 64",
                  [&options](const std::string& value) {

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "cli/flags/device_flags.h"
 #include "cli/output.h"
 
 namespace samovar::cli {
@@ -35,11 +34,10 @@ constexpr const char* kIgnoredOptions[] = {
     "-ctxcp,--ctx-checkpoints,--swa-checkpoints",
     "-cms,--checkpoint-min-step",
     "-cpent,--checkpoint-every-n-tokens",
-    // Memory follows one budget, on one GPU.
+    // Memory follows one budget for the host, and one for each GPU.
     "-lm,--load-mode",
     "-lzm,--lazy-mode,--tensor-read-lazy",
     "--models-memory-margin",
-    "-mg,--main-gpu",
     "--moe-cache-mib",
     "-ncffn,--n-cpu-ffn",
     // Speculation tunes itself.
@@ -65,9 +63,7 @@ constexpr const char* kIgnoredOptions[] = {
     "--spec-ngram-map-k4v-size-n",
     "--spec-ngram-map-k4v-size-m",
     "--spec-ngram-map-k4v-min-hits",
-    // A draft model runs on the CPU, with the target model's threads and cache types.
-    "-ngld,--gpu-layers-draft,--spec-draft-ngl,--n-gpu-layers-draft",
-    "-devd,--device-draft,--spec-draft-device",
+    // A draft model keeps its layers whole, and has the target model's threads and cache types.
     "-otd,--override-tensor-draft,--spec-draft-override-tensor",
     "-ncmoed,--n-cpu-moe-draft,--spec-draft-n-cpu-moe,--spec-draft-ncmoe",
     "-cd,--ctx-size-draft",
@@ -177,7 +173,7 @@ constexpr std::pair<const char*, const char*> kUnsupportedFlags[] = {
     {"-mv,--model-vocoder,-hfv,-hfrv,--hf-repo-v,-hffv,--hf-file-v,--tts-use-guide-tokens",
      "samovar makes no sound. Leave it out."},
     {"--license", "samovar is under the MIT licence."},
-    {"--rpc", "Let mpirun spread a model over several machines or GPUs."},
+    {"--rpc", "Let mpirun spread a model over several machines."},
     {"-mu,--model-url,-dr,--docker-repo",
      "Download the file and give -m its path. -hf takes addresses on Hugging Face."},
     {"-cl,--cache-list", "Use 'samovar list'."},
@@ -279,12 +275,16 @@ void LlamaServerFlags::declare(Command& command, ModelOptions& model, Generation
 void LlamaServerFlags::adjust(ModelOptions& model, GenerationFlags& generation) {
   if (generation.drop_unused_keep()) ignored_.insert("--keep");
   if (context_per_slot_) model.memory.context = std::min(model.memory.context.value_or(SIZE_MAX), *context_per_slot_);
-  if (model.device.name && is_foreign_device(*model.device.name)) {
+  DeviceOptions& device = model.device;
+  if (!model.draft_model && device.draft_layers) ignored_.insert("-ngld");
+  if (!model.draft_model && device.draft_names) ignored_.insert("-devd");
+  device.takes_foreign_names = true;
+  for (const std::optional<std::string>& names : {device.names, device.draft_names}) {
+    if (!names || !is_foreign_device(*names)) continue;
     warnings_.insert(
-        fmt::format("samovar reaches GPUs through Vulkan, so in place of {} it takes the best that it finds, or else "
-                    "the CPU. See --list-devices.",
-                    *model.device.name));
-    model.device.name.reset();
+        fmt::format("samovar reaches GPUs through Vulkan, so in place of {} it takes those that it finds, numbered "
+                    "from the best, or else the CPU. See --list-devices.",
+                    *names));
   }
 }
 

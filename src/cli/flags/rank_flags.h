@@ -16,11 +16,6 @@ class RankFlags {
   ModelFlags join(ModelFlags flags) const;
 
  private:
-  cluster::Split split_over(size_t count) const;
-
-  std::optional<cluster::SplitMode> mode_;
-  bool is_unsplit_ = false;
-  std::vector<double> proportions_;
   cluster::WeightStoreOptions store_;
   cluster::JoinOptions joining_{"samovar " SAMOVAR_VERSION};
 };

@@ -4,7 +4,9 @@
 
 #include "backends/gpu/gpu_backend.h"
 #include "base/sha256.h"
+#include "base/strings.h"
 #include "cluster/exchanger.h"
+#include "runtime/placement/devices.h"
 
 namespace samovar {
 namespace {
@@ -13,49 +15,62 @@ namespace {
 // was computed with this one.
 constexpr std::string_view kDefaultMathLibrary = "9ab983577685c06f";
 
-GpuOptions gpu_options_for(const Plan& plan, const Offload& offload, const CpuOptions& cpu) {
-  return {&driver_of(offload.device.value()),
-          *offload.device,
-          partition_of(plan, offload.placement, Side::device),
-          cpu.team,
-          cpu.copied,
-          cpu.profile};
+GpuOptions gpu_options_for(const Plan& plan, const Offload& offload, size_t gpu, const CpuOptions& cpu) {
+  const DeviceInfo& device = offload.gpus[gpu].gpu.device;
+  return {.driver = &driver_of(device),
+          .device = device,
+          .partition = partition_of(plan, offload.placement, device_side(gpu)),
+          .team = cpu.team,
+          .copied = cpu.copied,
+          .profile = cpu.profile,
+          .keeps_embeddings_on_host = !offload.embeds_on_gpu};
 }
 
+// The split decides a page's layout as well as its bits. Where embeddings are looked up matters since a driver may read
+// subnormal numbers as zero.
 std::string describe_own_hardware(const Offload& offload) {
-  if (!offload.device) return offload.cpu;
-  if (!offload.uses_cpu()) return offload.device->arithmetic();
+  if (!offload.uses_gpu()) return offload.cpu;
+  const bool is_split = offload.uses_cpu() || offload.gpus.size() > 1;
+  std::string text;
+  for (const GpuLayers& part : offload.gpus) {
+    append_with_separator(text, ", then ", part.gpu.device.arithmetic());
+    if (is_split) text += fmt::format(" with {} layers", part.count);
+  }
   std::string sides;
-  for (const Side side : offload.placement) sides += side == Side::cpu ? 'c' : 'd';
-  return fmt::format("{} with {} layers ({}), and {}", offload.device->arithmetic(), offload.layers,
-                     sha256_of(sides).substr(0, 16), offload.cpu);
+  for (const Side side : offload.placement) sides += fmt::format("{},", index_of(side));
+  if (is_split) text += fmt::format(" ({})", sha256_of(sides).substr(0, 16));
+  if (!offload.embeds_on_gpu) text += ", embeddings on the host";
+  return offload.uses_cpu() ? fmt::format("{}, and {}", text, offload.cpu) : text;
 }
 
 }  // namespace
 
 Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu) {
-  Footprints both;
+  Footprints all;
   cpu.partition = partition_of(plan, offload.placement, Side::cpu);
-  if (offload.uses_cpu()) both.cpu = cpu_footprint(plan, limits, cpu);
-  both.cpu.scratch += staging_bytes(*cpu.partition, limits) + cluster::exchange_bytes(plan, limits);
-  if (offload.device) {
-    const GpuFootprint gpu = gpu_footprint(plan, limits, gpu_options_for(plan, offload, cpu));
-    both.device = gpu.device;
-    both.cpu.scratch += gpu.host;
+  if (offload.uses_cpu()) all.cpu = cpu_footprint(plan, limits, cpu);
+  all.cpu.scratch += staging_bytes(*cpu.partition, limits) + cluster::exchange_bytes(plan, limits);
+  for (size_t gpu = 0; gpu < offload.gpus.size(); ++gpu) {
+    const GpuFootprint footprint = gpu_footprint(plan, limits, gpu_options_for(plan, offload, gpu, cpu));
+    all.gpus.push_back({offload.gpus[gpu].gpu, footprint.device});
+    all.cpu.scratch += footprint.host;
   }
-  return both;
+  return all;
 }
 
-bool device_can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
-  return !offload.device || gpu_unsupported_ops(plan, limits, gpu_options_for(plan, offload, {})).empty();
+bool gpus_can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload) {
+  for (size_t gpu = 0; gpu < offload.gpus.size(); ++gpu) {
+    if (!gpu_unsupported_ops(plan, limits, gpu_options_for(plan, offload, gpu, {})).empty()) return false;
+  }
+  return true;
 }
 
 std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
                                            CpuOptions cpu) {
   std::vector<BackendPart> parts;
-  if (offload.device) {
-    const GpuOptions gpu = gpu_options_for(plan, offload, cpu);
-    parts.push_back({*gpu.partition, make_gpu_backend(plan, limits, gpu)});
+  for (size_t gpu = 0; gpu < offload.gpus.size(); ++gpu) {
+    const GpuOptions options = gpu_options_for(plan, offload, gpu, cpu);
+    parts.push_back({options.partition.value(), make_gpu_backend(plan, limits, options)});
   }
   cpu.partition = partition_of(plan, offload.placement, Side::cpu);
   if (!cpu.partition->splits.empty()) parts.push_back({*cpu.partition, make_cpu_backend(plan, limits, cpu)});
@@ -77,7 +92,7 @@ std::string describe_hardware(const MemoryPlan& memory) {
 
 std::string arithmetic_version(const MemoryPlan& memory) {
   std::string version = std::to_string(kArithmeticVersion);
-  const auto has_device = [](const MemoryPlan& rank) { return rank.offload.device.has_value(); };
+  const auto has_device = [](const MemoryPlan& rank) { return rank.offload.uses_gpu(); };
   if (has_device(memory) || std::ranges::any_of(memory.other_ranks, has_device))
     version += fmt::format(", shaders {}", kShaderArithmeticVersion);
   const auto add_math_library = [&](size_t rank, const Offload& offload) {

@@ -1,5 +1,5 @@
-// Creates and measures the back ends that an Offload calls for: the CPU's, the GPU's, or both, which then run their
-// graph splits alternately.
+// Creates and measures the back ends that an Offload calls for: the CPU's, and one for each GPU. If there are several,
+// they take turns to run their graph splits.
 #pragma once
 
 #include <memory>
@@ -12,7 +12,7 @@
 namespace samovar {
 
 // The memory that the back ends would take; the back ends themselves; and one Backend that runs them all. These three
-// functions fill in the partition of `cpu`. The GPU's back end also uses its thread team, `copied` callback and
+// functions fill in the partition of `cpu`. A GPU's back end also uses its thread team, `copied` callback and
 // profile.
 Footprints footprints_of(const Plan& plan, const BackendLimits& limits, const Offload& offload, CpuOptions cpu);
 std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits& limits, const Offload& offload,
@@ -20,8 +20,8 @@ std::vector<BackendPart> backend_parts_for(const Plan& plan, const BackendLimits
 std::unique_ptr<Backend> make_backend(const Plan& plan, const BackendLimits& limits, const Offload& offload,
                                       CpuOptions cpu);
 
-// Whether the GPU can run its partition with steps of this size. True if no GPU is used.
-bool device_can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload);
+// Whether each GPU can run its partition with steps of this size.
+bool gpus_can_run(const Plan& plan, const BackendLimits& limits, const Offload& offload);
 
 // The hardware and the version of the arithmetic, over all ranks. Together with the plan they decide the bits of a KV
 // page, so the disk cache stores both strings with its entries.

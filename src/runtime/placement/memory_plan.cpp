@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/platform.h"
 #include "base/remedy.h"
 
@@ -19,32 +20,31 @@ constexpr size_t kMoeStepRows = 512;
 constexpr size_t kMinPageBytes = 1024;
 constexpr size_t kSnapshotsPerSequence = 4;
 
-MemoryUse use_of(const Footprint& footprint, const MemoryPlan& memory) {
-  MemoryUse use{footprint.weights, footprint.scratch + memory.limits.outputs * footprint.output};
-  for (const Group group : kGroups) {
-    if (const size_t cost = memory.shape.cost[group]; cost > 0)
-      use.page = std::max<uint64_t>(use.page, divide_up(footprint.page[group], cost));
+// Sets the sizes of one rank's host and GPUs.
+void set_own_sizes(const Footprints& own, const MemoryOptions& options, MemoryPlan& memory) {
+  MemoryUse& host = memory.host = memory.use_of(own.cpu);
+  host.scratch += options.buffers;
+  memory.weights = host.weights;
+  memory.scratch = host.scratch;
+  memory.mapped = own.cpu.mapped;
+  memory.gpus.clear();
+  bool host_has_the_pages = !memory.offload.uses_gpu();
+  for (const auto& [gpu, footprint] : own.gpus) {
+    MemoryUse use = memory.use_of(footprint);
+    use.scratch += options.device_margin;
+    memory.gpus.push_back({gpu, use});
+    memory.weights += use.weights;
+    memory.scratch += use.scratch;
+    if (!gpu.device.uses_host_memory()) continue;
+    host = {host.weights + use.weights, host.scratch + use.scratch, host.page + use.page};
+    host_has_the_pages = true;
   }
-  return use;
-}
-
-// Sets the sizes of one rank's host and GPU.
-void set_own_sizes(const Footprints& both, const MemoryOptions& options, MemoryPlan& memory) {
-  memory.host = use_of(both.cpu, memory);
-  memory.host.scratch += options.buffers;
-  memory.device = use_of(both.device, memory);
-  if (memory.offload.device) memory.device.scratch += options.device_margin;
-  memory.weights = memory.host.weights + memory.device.weights;
-  memory.scratch = memory.host.scratch + memory.device.scratch;
-  memory.mapped = both.cpu.mapped;
-  const std::optional<DeviceInfo>& device = memory.offload.device;
-  if (!device || device->uses_host_memory())
-    memory.host = {memory.weights, memory.scratch,
-                   std::max<uint64_t>(memory.host.page + memory.device.page, kMinPageBytes)};
+  if (host_has_the_pages) host.page = std::max<uint64_t>(host.page, kMinPageBytes);
 }
 
 size_t page_bytes_in(const Footprints& all, Group group) {
-  size_t bytes = all.cpu.page[group] + all.device.page[group];
+  size_t bytes = all.cpu.page[group];
+  for (const FootprintOnGpu& each : all.gpus) bytes += each.footprint.page[group];
   for (const Footprints& rank : all.other_ranks) bytes += page_bytes_in(rank, group);
   return bytes;
 }
@@ -73,15 +73,17 @@ size_t pages_in(uint64_t room, uint64_t taken, uint64_t page) {
 uint64_t room_of(const MemoryPlan& memory) { return memory.budget - std::min(memory.mapped, memory.budget / 2); }
 
 bool has_room(const MemoryPlan& memory) {
-  return memory.total() <= room_of(memory) && memory.fits_device() && std::ranges::all_of(memory.other_ranks, has_room);
+  return memory.total() <= room_of(memory) && memory.overfull_gpu() == nullptr &&
+         std::ranges::all_of(memory.other_ranks, has_room);
 }
 
 // How many pages fit beyond one full context, in every memory of every rank, within this model's even share.
 size_t spare_pages(const MemoryPlan& memory, size_t max_models) {
   const uint64_t room = room_of(memory);
   const uint64_t share = memory.program + (room - std::min(room, memory.program)) / max_models;
-  size_t pages = std::min(pages_in(share, memory.total(), memory.host.page),
-                          pages_in(memory.offload.budget / max_models, memory.device_total(), memory.device.page));
+  size_t pages = pages_in(share, memory.total(), memory.host.page);
+  for (const GpuMemory& each : memory.gpus)
+    pages = std::min(pages, pages_in(each.gpu.budget / max_models, memory.total_on(each), each.use.page));
   for (const MemoryPlan& rank : memory.other_ranks) pages = std::min(pages, spare_pages(rank, max_models));
   return pages;
 }
@@ -96,8 +98,33 @@ void set_pool(size_t pages, MemoryPlan& memory) {
 
 }  // namespace
 
+MemoryUse MemoryPlan::use_on(const std::string& gpu_name) const {
+  const auto found = std::ranges::find(gpus, gpu_name, [](const GpuMemory& each) { return each.gpu.name(); });
+  return found == gpus.end() ? MemoryUse{} : found->use;
+}
+
+MemoryUse MemoryPlan::use_of(const Footprint& footprint) const {
+  MemoryUse use{footprint.weights, footprint.scratch + limits.outputs * footprint.output};
+  for (const Group group : kGroups) {
+    if (const size_t cost = shape.cost[group]; cost > 0)
+      use.page = std::max<uint64_t>(use.page, divide_up(footprint.page[group], cost));
+  }
+  return use;
+}
+
+const GpuMemory* MemoryPlan::overfull_gpu() const {
+  const auto found =
+      std::ranges::find_if(gpus, [&](const GpuMemory& each) { return total_on(each) > each.gpu.budget; });
+  return found == gpus.end() ? nullptr : &*found;
+}
+
 bool MemoryPlan::fits() const {
-  return total() <= budget && fits_device() && std::ranges::all_of(other_ranks, &MemoryPlan::fits);
+  return total() <= budget && overfull_gpu() == nullptr && std::ranges::all_of(other_ranks, &MemoryPlan::fits);
+}
+
+bool MemoryPlan::suits_gpus() const {
+  const auto shares_memory = [](const GpuMemory& each) { return each.gpu.device.uses_host_memory(); };
+  return std::ranges::any_of(gpus, shares_memory) ? fits() : overfull_gpu() == nullptr;
 }
 
 bool MemoryPlan::weights_fit() const {
@@ -154,10 +181,9 @@ void require_fit(const MemoryPlan& memory) {
   for (const MemoryPlan& rank : memory.other_ranks) require_fit(rank);
   if (memory.fits()) return;
   const std::string subject = memory.rank_name.empty() ? "The model" : "The share of " + memory.rank_name;
-  if (!memory.fits_device()) {
-    fail("{} needs {} on {}, which can spare {}. Lower {}.", subject, format_bytes(memory.device_total()),
-         memory.offload.device_name(), format_bytes(memory.offload.budget),
-         remedy("-c or -ngl", "'context' or 'gpu_layers'"));
+  if (const GpuMemory* full = memory.overfull_gpu()) {
+    fail("{} needs {} on {}, which can spare {}. Lower {}.", subject, format_bytes(memory.total_on(*full)),
+         full->gpu.name(), format_bytes(full->gpu.budget), remedy("-c or -ngl", "'context' or 'gpu_layers'"));
   }
   const uint64_t cache = memory.pages_to_run(memory.limits.context) * memory.host.page;
   const bool cache_is_cause = memory.total() - cache < memory.budget;
@@ -171,6 +197,15 @@ void require_fit(const MemoryPlan& memory) {
            : memory.rank_name.empty() ? "Use a smaller model"
                                       : "Add ranks, change --tensor-split",
            memory.repacks() ? remedy(", run from the file with --no-repack", "") : "", remedy("--memory", "'memory'")));
+}
+
+void log_offload(const MemoryPlan& memory, const std::string& prefix) {
+  const Offload& offload = memory.offload;
+  const Offload& draft = memory.draft_offload;
+  if (offload.uses_gpu()) log_info("{}Device{}: {}.", prefix, offload.gpus.size() > 1 ? "s" : "", offload.describe());
+  if (draft.uses_gpu() || (offload.uses_gpu() && draft.layer_count > 0))
+    log_info("{}The draft model runs on {}.", prefix, draft.uses_gpu() ? draft.describe() : "the CPU");
+  for (const std::string& note : offload.notes) log_warning("{}{}", prefix, note);
 }
 
 }  // namespace samovar

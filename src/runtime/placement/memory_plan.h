@@ -1,5 +1,5 @@
-// Divides the memory budget between weights, scratch buffers and the pool of KV pages, before anything is loaded. A GPU
-// has a budget of its own, and so has each further rank. A page spans all layers, so it takes memory from each of them.
+// Divides the memory budget between weights, scratch buffers and the pool of KV pages, before anything is loaded. Each
+// GPU has a budget of its own, and so has each further rank. A page spans all layers, so it takes memory from them all.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ struct MemoryOptions {
   uint64_t spare_cache = 8 * kGiB;     // the most bytes that the pool holds beyond one full context
   std::optional<size_t> max_contexts;  // caps the pool at this many contexts, for work that reuses no old prefix
   uint64_t buffers = 0;                // bytes reserved for a server's requests and the disk cache's queues
-  uint64_t device_margin = 0;          // bytes to leave free on the GPU
+  uint64_t device_margin = 0;          // bytes to leave free on each GPU
   // How many models may be loaded at once. The spare cache does not grow a model past an even share of the budget.
   size_t max_models = 1;
   // The bytes that the process holds apart from its models. The default is its current resident memory.
@@ -35,7 +35,7 @@ struct MemoryOptions {
   size_t stages = 1;        // pipeline stages; the tokens in a step are multiplied by this
 };
 
-// The bytes that a model takes in one memory: the host's or the GPU's.
+// The bytes that a model takes in one memory: the host's or a GPU's.
 struct MemoryUse {
   uint64_t weights = 0;
   uint64_t scratch = 0;
@@ -44,19 +44,25 @@ struct MemoryUse {
   uint64_t with(size_t pages) const { return weights + scratch + pages * page; }
 };
 
+struct GpuMemory {
+  Gpu gpu;
+  MemoryUse use;
+};
+
 // How much memory a model will take, and the limits that follow from it. Sizes are in bytes.
 struct MemoryPlan {
   BackendLimits limits;
   CacheShape shape;
   Offload offload;
+  Offload draft_offload;  // of the draft model, if there is one
   uint64_t budget = 0;
   uint64_t program = 0;  // what the process holds besides the model
-  uint64_t weights = 0;  // weights and scratch are summed over the host and the GPU
+  uint64_t weights = 0;  // weights and scratch are summed over the host and the GPUs
   uint64_t scratch = 0;
-  uint64_t page = 0;    // one full-attention page, summed over all ranks: the unit of the pool
-  uint64_t mapped = 0;  // weights that are read from the mapped file; not counted in total()
-  MemoryUse host;       // includes `device` if the GPU shares the host's memory
-  MemoryUse device;
+  uint64_t page = 0;                    // one full-attention page, summed over all ranks: the unit of the pool
+  uint64_t mapped = 0;                  // weights that are read from the mapped file; not counted in total()
+  MemoryUse host;                       // includes the GPUs that share the host's memory
+  std::vector<GpuMemory> gpus;          // those of the model, and then those that only its draft model uses
   std::string rank_name;                // empty in a single process
   std::vector<MemoryPlan> other_ranks;  // set only on rank 0; all ranks have the same limits and shape
 
@@ -65,26 +71,35 @@ struct MemoryPlan {
   size_t pages_to_run(size_t length) const { return pages_for(length) + shape.resume_state_cost(length, limits.rows); }
   uint64_t context_cache() const { return pages_to_run(limits.context) * page; }
   uint64_t pool() const { return limits.pages * page; }
-  // What the host and the GPU need in order to hold one full context.
+  // What the host or a GPU needs in order to hold one full context.
   uint64_t total() const { return program + host.with(pages_to_run(limits.context)); }
-  uint64_t device_total() const { return device.with(pages_to_run(limits.context)); }
+  uint64_t total_on(const GpuMemory& gpu) const { return gpu.use.with(pages_to_run(limits.context)); }
   // The host memory that the model takes once its pool is full, including mapped weights.
   uint64_t peak_host_bytes() const { return mapped + host.with(limits.pages); }
-  bool fits_device() const { return device_total() <= offload.budget; }
+  MemoryUse use_on(const std::string& gpu_name) const;  // nothing if that GPU is not used
+  MemoryUse use_of(const Footprint& footprint) const;   // under this plan's limits
+  const GpuMemory* overfull_gpu() const;                // null if each GPU stays within its budget
   bool fits() const;
+  // Whether the layers on GPUs fit. The host's budget counts only if a GPU shares the host's memory.
+  bool suits_gpus() const;
   bool weights_fit() const;  // whether the weights fit on the host along with the shortest useful context
+};
+
+struct FootprintOnGpu {
+  Gpu gpu;
+  Footprint footprint;
 };
 
 // What the back ends report that they would take under given limits.
 struct Footprints {
   Footprint cpu;
-  Footprint device;
+  std::vector<FootprintOnGpu> gpus;
   std::vector<Footprints> other_ranks;
 };
 
 using FootprintsOf = std::function<Footprints(const BackendLimits&)>;
 
-// Chooses the context, the step size and the pool size. The caller sets `offload`, `program` and `other_ranks` in
+// Chooses the context, the step size and the pool size. The caller sets the offloads, `program` and `other_ranks` in
 // `memory`, and this fills in the rest. A step may have `step_factor` times the usual tokens. Throws for a context that
 // the model cannot have. The result may exceed the budget.
 MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPlan memory,
@@ -92,5 +107,8 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
 
 // Throws unless the plan fits on every rank. The message gives the sizes and a remedy.
 void require_fit(const MemoryPlan& memory);
+
+// Logs the GPUs of the model and of its draft model, and the placement's warnings.
+void log_offload(const MemoryPlan& memory, const std::string& prefix = "");
 
 }  // namespace samovar

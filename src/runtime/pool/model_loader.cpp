@@ -20,15 +20,15 @@ constexpr std::chrono::milliseconds kOutOfMemoryBackoff{100};
 bool fits_beside(const MemoryPlan& pending, const std::vector<const MemoryPlan*>& others, size_t max_loaded) {
   if (max_loaded != 0 && others.size() >= max_loaded) return false;
   uint64_t held = pending.program + pending.peak_host_bytes();
-  uint64_t on_device = pending.device.with(pending.limits.pages);
-  bool is_alone = true;
-  for (const MemoryPlan* other : others) {
-    if (other == nullptr) continue;
-    is_alone = false;
-    held += other->peak_host_bytes();
-    if (pending.offload.device) on_device += other->device.with(other->limits.pages);
-  }
-  return is_alone || (held <= pending.budget && on_device <= pending.offload.budget);
+  std::vector<const MemoryPlan*> awake = others;
+  std::erase(awake, nullptr);
+  for (const MemoryPlan* other : awake) held += other->peak_host_bytes();
+  const auto has_room_on = [&](const GpuMemory& own) {
+    uint64_t on_gpu = own.use.with(pending.limits.pages);
+    for (const MemoryPlan* other : awake) on_gpu += other->use_on(own.gpu.name()).with(other->limits.pages);
+    return on_gpu <= own.gpu.budget;
+  };
+  return awake.empty() || (held <= pending.budget && std::ranges::all_of(pending.gpus, has_room_on));
 }
 
 // A file that is being overwritten may have a valid header, and a mix of two models' weights.
@@ -161,8 +161,9 @@ void ModelPool::refresh_devices() {
   devices.snapshot_devices();
   for (DeviceInfo& seen : devices.seen.value().devices) {
     for (const Entry& entry : entries_) {
-      if (entry.is_awake() && entry.loaded->model().offload().device_name() == seen.name())
-        seen.free_memory = std::min(seen.free_memory + entry.loaded->model().memory().device.weights, seen.memory);
+      if (!entry.is_awake()) continue;
+      const uint64_t weights = entry.loaded->model().memory().use_on(seen.name()).weights;
+      seen.free_memory = std::min(seen.free_memory + weights, seen.memory);
     }
   }
 }

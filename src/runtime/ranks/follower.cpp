@@ -89,7 +89,7 @@ class Follower {
   cluster::Link& link_;
   cluster::TensorStubs tensors_;
   Plan plan_;  // plan_, extras_ and fitted_ come from the last Fit command
-  ExtraFootprint extras_;
+  Extras extras_;
   MemoryPlan fitted_;
   std::optional<Checkpoint> copy_;
 };

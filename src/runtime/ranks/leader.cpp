@@ -40,7 +40,12 @@ BackendLimits rank_limits(BackendLimits limits, size_t stages) {
 void reserve_excess(const MemoryPlan& together, const MemoryPlan& alone, MemoryOptions& wanted) {
   const auto excess = [](uint64_t need, uint64_t expected) { return need - std::min(need, expected); };
   wanted.buffers += excess(together.total(), alone.total());
-  wanted.device_margin += excess(together.device_total(), alone.device_total());
+  uint64_t on_gpus = 0;
+  for (const GpuMemory& gpu : together.gpus) {
+    const uint64_t expected = alone.total_on({gpu.gpu, alone.use_on(gpu.gpu.name())});
+    on_gpus = std::max(on_gpus, excess(together.total_on(gpu), expected));
+  }
+  wanted.device_margin += on_gpus;
 }
 
 void log_split(const Plan& plan, const std::vector<cluster::Piece>& pieces, const cluster::Split& split) {
@@ -76,10 +81,10 @@ std::vector<size_t> compare_copies(const Checkpoint& checkpoint, cluster::Link& 
 }  // namespace
 
 MemoryPlan fit_on_ranks(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
-                        const ExtraFootprint& extras) {
+                        const Extras& extras) {
   cluster::Link& link = *options.ranks.link;
   const std::vector<cluster::Piece> pieces = pieces_of(plan, options.ranks.split);
-  const ExtraFootprint with_logits = with_logits_buffers(plan.output_width(), extras);
+  const Extras with_logits = with_logits_buffers(plan.output_width(), extras);
   MemoryOptions for_all = wanted;
   for_all.stages = options.ranks.stage_count(plan);
   const auto footprints = [&](const MemoryPlan& own, const BackendLimits& step_limits) {
@@ -98,9 +103,13 @@ MemoryPlan fit_on_ranks(const Plan& plan, const ModelOptions& options, const Mem
       return rank_commands::Fit{pieces[rank], rank_wanted[rank], options.quantize};
     });
     const std::vector<MemoryPlan> others = receive_answers<MemoryPlan>(link);
-    MemoryPlan memory = plan_memory(
-        plan, for_all, {.offload = own.offload, .program = program, .rank_name = link.name(0), .other_ranks = others},
-        [&](const BackendLimits& limits) { return footprints(own, limits); });
+    MemoryPlan memory = plan_memory(plan, for_all,
+                                    {.offload = own.offload,
+                                     .draft_offload = own.draft_offload,
+                                     .program = program,
+                                     .rank_name = link.name(0),
+                                     .other_ranks = others},
+                                    [&](const BackendLimits& limits) { return footprints(own, limits); });
     if (memory.fits() || round == kMaxFitRounds) return memory;
     reserve_excess(memory, own, rank_wanted.front());
     for (size_t i = 0; i < others.size(); ++i) reserve_excess(memory.other_ranks[i], others[i], rank_wanted[i + 1]);

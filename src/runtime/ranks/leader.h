@@ -11,7 +11,7 @@ namespace samovar {
 // Like fit_to_memory(), for all ranks together. Each chooses its own offload, and all get the same context and page
 // count.
 MemoryPlan fit_on_ranks(const Plan& plan, const ModelOptions& options, const MemoryOptions& wanted, uint64_t program,
-                        const ExtraFootprint& extras);
+                        const Extras& extras);
 
 // Throws if another rank has a different model. The checkpoint must outlive the back end.
 std::unique_ptr<Backend> start_on_ranks(const Plan& plan, const Checkpoint& checkpoint, const MemoryPlan& memory,

@@ -5,12 +5,9 @@
 
 namespace samovar {
 
-ExtraFootprint with_logits_buffers(size_t width, ExtraFootprint extras) {
-  return [width, extras = std::move(extras)](const BackendLimits& limits) {
-    Footprint more = extras ? extras(limits) : Footprint{};
-    more.scratch += 2 * limits.outputs * width * sizeof(float);
-    return more;
-  };
+Extras with_logits_buffers(size_t width, Extras extras) {
+  extras.bytes_per_output += 2 * width * sizeof(float);
+  return extras;
 }
 
 void log_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count) {
@@ -19,7 +16,7 @@ void log_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thr
   log_info("{}layers {} to {}, {} of weights{}. Kernels: {}. Threads: {}.", prefix, plan.first_layer,
            plan.first_layer + plan.layer_count - 1, format_bytes(memory.weights + memory.mapped),
            memory.repacks() ? "" : ", read from the file at each step", instruction_set(), thread_count);
-  log_offload(memory.offload, prefix);
+  log_offload(memory, prefix);
 }
 
 }  // namespace samovar

@@ -11,7 +11,7 @@ namespace samovar {
 
 namespace rank_commands {
 
-// Asks a rank to choose which layers of its piece go to its GPU, and whether to repack. It answers with its MemoryPlan.
+// Asks a rank to choose which layers of its piece go to GPUs, and whether to repack. It answers with its MemoryPlan.
 struct Fit {
   cluster::Piece piece;
   MemoryOptions wanted;
@@ -46,7 +46,7 @@ struct ModelCopy {
 
 // Adds to `extras` the two buffers of [outputs, width] floats that logits pass through on their way to rank 0's
 // sampler.
-ExtraFootprint with_logits_buffers(size_t width, ExtraFootprint extras = {});
+Extras with_logits_buffers(size_t width, Extras extras = {});
 
 // Logs the piece that this rank is about to load.
 void log_piece(const cluster::Piece& piece, const MemoryPlan& memory, size_t thread_count);

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.checkpoints import save_tiny
 from support.gpu import ON_DEVICE
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -15,8 +16,8 @@ ROOT = Path(__file__).resolve().parents[3]
 def plan(samovar, small_model):
     """plan(*flags) returns the JSON output of `samovar info`, with its log under "log"."""
 
-    def run(*flags, family="qwen35moe"):
-        result = samovar("info", "-m", small_model(family), "--json", *flags)
+    def run(*flags, family="qwen35moe", model=None):
+        result = samovar("info", "-m", model or small_model(family), "--json", *flags)
         return json.loads(result.stdout) | {"log": result.stderr}
 
     return run
@@ -24,13 +25,15 @@ def plan(samovar, small_model):
 
 @pytest.fixture
 def least_need(gpu, plan):
-    """least_need(*flags) returns the device memory that the whole model needs, without the larger prefill steps."""
+    """least_need(*flags) returns the device memory that the whole model needs, without what spare memory buys."""
 
     def run(*flags):
-        gpu.set(memory=(plan(*flags)["device_bytes"] - 100) * 8 // 7)
         tight = plan(*flags)
+        while tight["gpu_embeddings"] or tight["step_tokens"] > 512:
+            gpu.set(memory=(tight["device_bytes"] - 100) * 8 // 7)
+            tight = plan(*flags)
+            assert tight["cpu_layers"] == 0, "larger steps and embedding tables cost no layer"
         gpu.set(memory=None)
-        assert tight["cpu_layers"] == 0, "larger steps cost no layer"
         return tight["device_bytes"]
 
     return run
@@ -77,7 +80,7 @@ def test_patterns_of_tensor_names_keep_experts_on_the_cpu(gpu, plan, refusal):
     for pattern, note in [(".ffn_(up|down)_exps.=CPU", "stay together"), ("ffn_=CPU", "moves only experts")]:
         size, log = held("-ot", pattern)
         assert size == all_experts[0] and note in log
-    assert "one GPU" in refusal("-ot", r"\.0\.=CUDA0", "-ot", r"\.1\.=CUDA1")
+    assert held("-ot", r"\.0\.=CUDA0", "-ot", r"\.1\.=CUDA1") == held()
     assert "regular expression" in refusal("-ot", "(=CPU")
 
 
@@ -99,14 +102,40 @@ def test_as_many_layers_as_fit_are_offloaded(gpu, plan, least_need):
         assert f"Only {layers} of 5 layers fit" in short["log"]
 
 
-def test_a_gpu_with_room_to_spare_takes_larger_steps(plan, least_need):
-    assert plan("-c", 2048)["device_bytes"] > least_need("-c", 2048)
+def test_a_gpu_with_room_to_spare_takes_larger_steps_and_the_embeddings(gpu, plan):
+    def extras(*flags):
+        chosen = plan("-c", 2048, *flags, family="llama")
+        return chosen["step_tokens"], chosen["gpu_embeddings"]
+
+    assert extras() == (1024, True)
+    assert extras("-ngl", 2) == (256, False)
+    assert extras("-ot", "token_embd=CPU") == (1024, False)
+    gpu.set(integrated=1)
+    assert extras() == (256, False)
+
+
+def test_larger_steps_and_embeddings_may_cost_an_eighth_of_the_default_context(gpu, plan, tmp_path):
+    """An integrated GPU takes neither of the two, so it shows the context that fits without them."""
+    save_tiny("llama", tmp_path, num_hidden_layers=11, max_position_embeddings=1 << 18)
+    flags = ["--fit-target", 0, "--fit-ctx", 512, "-ctk", "f32", "-ctv", "f32"]
+
+    def chosen_with(mebibytes):
+        gpu.set(memory=mebibytes << 20, integrated=1)
+        plain = plan(*flags, model=tmp_path)
+        gpu.set(integrated=None)
+        chosen = plan(*flags, model=tmp_path)
+        assert chosen["cpu_layers"] == 0 and 7 / 8 * plain["context"] <= chosen["context"] <= plain["context"] < 1 << 18
+        return chosen, plain
+
+    roomy, plain = chosen_with(500)
+    assert (roomy["step_tokens"], roomy["gpu_embeddings"]) == (1024, True) and roomy["context"] < plain["context"]
+    assert chosen_with(80)[0]["step_tokens"] == 256
 
 
 def test_without_a_context_the_layers_come_first_and_the_pool_stays_within_the_device(gpu, plan, least_need):
     gpu.set(memory=least_need("-c", 10000) * 8 // 7 + 100)
     chosen = plan()
-    assert chosen["gpu_layers"] == 5 and 9900 < chosen["context"] < 10100
+    assert chosen["gpu_layers"] == 5 and 7 / 8 * 9900 < chosen["context"] < 10100
     assert chosen["device_bytes"] + chosen["pool_bytes"] - chosen["kv_cache_bytes"] <= chosen["device_budget_bytes"]
 
 
@@ -119,7 +148,6 @@ def test_a_device_that_lacks_something_is_skipped_or_refused(gpu, samovar, plan,
 
 def test_what_cannot_work_is_refused_in_one_line(gpu, refusal):
     assert "no device 'CUDA0'" in refusal("--device", "CUDA0")
-    assert "one GPU" in refusal("--device", "Vulkan0,Vulkan1")
     assert "runs on the CPU" in refusal("--backend", "reference", *ON_DEVICE)
     assert "-ngl" in refusal("-ngl", "many")
 

@@ -1,0 +1,61 @@
+#include "runtime/placement/model_footprints.h"
+
+#include <algorithm>
+
+#include "backends/reference/reference_backend.h"
+#include "runtime/placement/backend_factory.h"
+
+namespace samovar {
+namespace {
+
+void add_weights_and_scratch(const Footprints& more, Footprints& all) {
+  const auto add = [](const Footprint& from, Footprint& to) {
+    to.weights += from.weights;
+    to.scratch += from.scratch;
+  };
+  add(more.cpu, all.cpu);
+  for (const FootprintOnGpu& each : more.gpus) {
+    auto same = std::ranges::find(all.gpus, each.gpu.name(), [](const FootprintOnGpu& on) { return on.gpu.name(); });
+    if (same == all.gpus.end()) same = all.gpus.insert(same, {each.gpu});
+    add(each.footprint, same->footprint);
+  }
+}
+
+}  // namespace
+
+Footprints footprints_with(const Offload& offload, const Offload& draft_offload, bool repacks, const Plan& plan,
+                           const ModelOptions& options, const BackendLimits& limits, const Extras& extras) {
+  Footprints all =
+      options.backend == BackendKind::cpu
+          ? footprints_of(plan, limits, offload, {.thread_count = options.thread_count, .repacks = repacks})
+          : Footprints{reference_footprint(plan, limits)};
+  all.cpu.scratch += limits.outputs * extras.bytes_per_output;
+  if (extras.draft_model != nullptr)
+    add_weights_and_scratch(draft_footprints(*extras.draft_model, limits, draft_offload, options.thread_count), all);
+  return all;
+}
+
+Footprints footprints_of_fitted(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,
+                                const BackendLimits& limits, const Extras& extras) {
+  return footprints_with(fitted.offload, fitted.draft_offload, fitted.repacks(), plan, options, limits, extras);
+}
+
+BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits) {
+  return {.outputs = 1,
+          .context = limits.context,
+          .pages = pages_for(limits.context),
+          .states = draft_model.is_recurrent() ? 2U : 0U};
+}
+
+Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload, size_t threads) {
+  const BackendLimits own = draft_limits(draft, limits);
+  const auto without_pool = [&](const Footprint& all) {
+    return Footprint{all.weights, all.scratch + all.output + own.pages * all.page.full + own.states * all.page.state};
+  };
+  Footprints footprints = footprints_of(draft, own, offload, {.thread_count = threads});
+  footprints.cpu = without_pool(footprints.cpu);
+  for (FootprintOnGpu& each : footprints.gpus) each.footprint = without_pool(each.footprint);
+  return footprints;
+}
+
+}  // namespace samovar

@@ -1,0 +1,28 @@
+// Adds up what a process holds for one model, in each memory: its back ends, its draft model, and buffers for logits.
+#pragma once
+
+#include "runtime/model_options.h"
+
+namespace samovar {
+
+// What a process holds for a model besides its back ends.
+struct Extras {
+  const Plan* draft_model = nullptr;
+  size_t bytes_per_output = 0;  // of host memory, for each row of logits in a step
+};
+
+// `draft_offload` counts only if there is a draft model.
+Footprints footprints_with(const Offload& offload, const Offload& draft_offload, bool repacks, const Plan& plan,
+                           const ModelOptions& options, const BackendLimits& limits, const Extras& extras);
+
+// The memory that `plan` would take under other limits, with the offloads and the repacking that `fitted` chose.
+Footprints footprints_of_fitted(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,
+                                const BackendLimits& limits, const Extras& extras);
+
+// The limits of a draft model's back end, for a target model with these limits.
+BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits);
+
+// A draft model's memory. Its cache is no part of the pool, so everything but its weights counts as scratch.
+Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload, size_t threads);
+
+}  // namespace samovar
