@@ -41,7 +41,7 @@ macro(samovar_shader name source)
 endmacro()
 
 foreach(name IN ITEMS embed pointwise norm rope_angles rope copy moe_top_k moe_group moe_combine kv_write rotate_queries
-                      flash_attention attention_merge convolve recur top_logits)
+                      flash_attention flash_attention_tiled attention_merge convolve recur top_logits)
   samovar_shader(${name} ${name})
 endforeach()
 samovar_shader(embed_quantized embed -DQUANTIZED)
@@ -87,7 +87,8 @@ if(SAMOVAR_TESTS)
                        COST 300)  # it takes longest, so it starts first
   if(SAMOVAR_SANITIZE)
     # Sanitizers see only the host code, and make compiling shaders slow. These tests only add variants of shaders.
-    set(variants Shaders.ADeviceWithout* Shaders.EverySize* Shaders.LongRows* *EveryPairOfCacheTypes* *EveryCacheType*
+    set(variants Shaders.ADeviceWithout* Shaders.EverySize* Shaders.LongRows* Shaders.AttentionHas* Shaders.ARecurrent*
+        *EveryPairOfCacheTypes* *EveryCacheType*
         *HiddenSlots* *SameLogitsWithAllWeightTypes* *SameLogitsWithTheRarerOps* *BatchSizeSwitch*)
     list(JOIN variants : variants)
     set_property(TEST vulkan APPEND PROPERTY ENVIRONMENT GTEST_FILTER=-${variants})
@@ -102,6 +103,14 @@ if(SAMOVAR_TESTS)
     set_tests_properties(vulkan_tiles PROPERTIES ENVIRONMENT "${variables}" FAIL_REGULAR_EXPRESSION ${findings} COST 300)
   endif()
   samovar_tests(backends/vulkan/traffic samovar_vulkan)
+  # Mesa's driver for AMD compiles for a GPU that is not there, and reports spills. Sanitizers would only slow it down.
+  file(GLOB radv /usr/share/vulkan/icd.d/radeon_icd*.json)
+  if(radv AND NOT SAMOVAR_SANITIZE)
+    samovar_tests(backends/vulkan/radv samovar_vulkan)
+    target_include_directories(test_radv SYSTEM PRIVATE ${vulkan_headers})
+    list(JOIN radv : radv)
+    set_tests_properties(radv PROPERTIES ENVIRONMENT "RADV_FORCE_FAMILY=navi21;VK_DRIVER_FILES=${radv}" COST 60)
+  endif()
   add_library(fake_gpu MODULE tests/backends/vulkan/fake_gpu.cpp)
   target_include_directories(fake_gpu SYSTEM PRIVATE ${vulkan_headers})
   target_link_libraries(fake_gpu PRIVATE ${CMAKE_DL_LIBS})

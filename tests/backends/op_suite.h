@@ -22,6 +22,9 @@ struct Subject {
                                          std::optional<size_t> widen_from)>
       make;
   bool has_threads = true;
+  // Its kernels read keys and values with separate code, and each pair of types must be compiled. The tests then give
+  // each type to both sides, but not in all pairs.
+  bool compiles_cache_type_pairs = false;
   bool has_real_pages = true;  // it rounds keys and values to the cache's type, and can export pages
 };
 
@@ -199,9 +202,10 @@ TEST_P(OpTest, MatchesTheReferenceWithScales) {
 }
 
 TEST_P(OpTest, EveryPairOfCacheTypesMatchesTheReferenceWithinRoundingError) {
+  const bool takes_few_pairs = kSanitized || GetParam().compiles_cache_type_pairs;
   for (const CacheType keys : kCacheTypes) {
     for (const CacheType values : kCacheTypes) {
-      if (kSanitized && index_of(values) != (index_of(keys) + 3) % kCacheTypes.size()) continue;
+      if (takes_few_pairs && index_of(values) != (index_of(keys) + 3) % kCacheTypes.size()) continue;
       EXPECT_LT(error_of(with_cache(keys, values), 70), std::hypot(rounding_error(keys), rounding_error(values)))
           << name_of(keys) << " " << name_of(values);
     }

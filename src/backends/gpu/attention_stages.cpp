@@ -31,6 +31,7 @@ std::pair<BufferId, uint> prepared_queries(Builder& builder, const PageLayout& k
 struct AttentionKernel {
   KernelId kernel;
   size_t queries;  // in each workgroup
+  bool rereads_queries;
 };
 
 struct AttentionStage {
@@ -57,8 +58,9 @@ struct AttentionStage {
     const size_t queries = rows * arguments.mask.head_count;
     const size_t readers = kv_heads * std::min(grid.y, rows) *
                            divide_up(std::min(tile_tokens, rows) * arguments.gqa_ratio, chosen.queries);
+    const size_t query_reads = chosen.rereads_queries ? divide_up(slots, segment_length) : grid.z;
     const size_t bytes = readers * slots * (head_bytes(arguments.keys) + head_bytes(arguments.values)) +
-                         queries * grid.z * (arguments.query_size * sizeof(float) + partial_bytes());
+                         queries * (query_reads * arguments.query_size * sizeof(float) + grid.z * partial_bytes());
     const size_t multiplications = queries * slots * (arguments.keys.size + arguments.values.size);
     return {chosen.kernel, arguments, grid, {static_cast<double>(bytes), static_cast<double>(multiplications)}};
   }
@@ -146,7 +148,8 @@ void add_stages(Builder& builder, const ops::Attention& attention) {
   const auto kernel = [&, queries = queries](const AttentionPipeline& chosen, BufferId results, BufferId tiles) {
     const std::vector<Binding> bindings{written(results),        {queries},        {BufferId::order}, {tiles},
                                         {BufferId::page_tables}, {BufferId::pages}};
-    return AttentionKernel{builder.kernel(chosen.pipeline, bindings, "flash_attention"), chosen.queries};
+    return AttentionKernel{builder.kernel(chosen.pipeline, bindings, "flash_attention"), chosen.queries,
+                           chosen.rereads_queries};
   };
   const RowRange range(layout.values.padded_size, kMaxHeadSize / kMaxLanes);
   builder.stage(AttentionStage{

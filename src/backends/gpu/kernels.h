@@ -46,7 +46,8 @@ struct PackingScratch {
 
 struct AttentionPipeline {
   Pipeline pipeline;
-  size_t queries;  // in each workgroup
+  size_t queries;                // in each workgroup
+  bool rereads_queries = false;  // for each segment
 };
 
 // All of them give a query the same bits.

@@ -1,5 +1,6 @@
 #include "backends/vulkan/coopmat.h"
 
+#include <bit>
 #include <cstdlib>
 
 #include "backends/vulkan/instance.h"
@@ -37,6 +38,15 @@ bool has_coopmat_features(const vk::raii::PhysicalDevice& device) {
          0;
 }
 
+// tests/backends/vulkan/tilings_test.cpp checks the shaders' tilings for every such shape.
+bool suits_shaders(const CoopmatShape& shape, size_t max_k) {
+  const auto is_at_most = [](size_t size, size_t most) {
+    return size >= 8 && size <= most && std::has_single_bit(size);
+  };
+  return is_at_most(shape.subgroup_size, 32) && is_at_most(shape.m, shape.subgroup_size == 32 ? 16 : 8) &&
+         is_at_most(shape.n, shape.subgroup_size == 8 ? 8 : 16) && is_at_most(shape.k, max_k);
+}
+
 // Prefers the largest K, then the largest M, and then the smallest N, which wastes the least on a few tokens.
 std::optional<CoopmatShape> best_shape(const vk::raii::PhysicalDevice& device, vk::ComponentTypeKHR operands,
                                        vk::ComponentTypeKHR sums, size_t max_k) {
@@ -46,8 +56,8 @@ std::optional<CoopmatShape> best_shape(const vk::raii::PhysicalDevice& device, v
     const CoopmatShape shape{lanes, one.MSize, one.NSize, one.KSize};
     const bool has_types =
         one.AType == operands && one.BType == operands && one.CType == sums && one.ResultType == sums;
-    const bool is_usable = one.scope == vk::ScopeKHR::eSubgroup && one.saturatingAccumulation == VK_FALSE &&
-                           shape.m <= 16 && shape.n <= 16 && shape.k <= max_k && shape.m <= lanes;
+    const bool is_usable =
+        one.scope == vk::ScopeKHR::eSubgroup && one.saturatingAccumulation == VK_FALSE && suits_shaders(shape, max_k);
     if (!has_types || !is_usable) continue;
     if (!best || std::tuple(shape.k, shape.m, best->n) > std::tuple(best->k, best->m, shape.n)) best = shape;
   }

@@ -34,6 +34,15 @@ const std::string& shaders_hash();
 // it in one pipeline and fuse it in another that must give the same bits.
 std::vector<uint32_t> with_exact_fma(std::span<const uint32_t> code);
 
+// Where a shader switches on a specialization constant, replaces the calls in the cases that cannot run with undefined
+// values. Mesa inlines all calls before it drops such cases, and a matmul has one for each weight type. Without their
+// calls it compiles several times as fast.
+std::vector<uint32_t> without_dead_calls(std::span<const uint32_t> code, std::span<const uint> constants);
+
+// Whether to choose what compiles quickly over what runs quickly. A software device takes seconds to compile an
+// unrolled loop, and runs it no faster.
+inline bool compiles_slowly(const DeviceInfo& device) { return device.kind == DeviceInfo::Kind::software; }
+
 // Pads a shader's specialization constants up to kFirstCoopmatConstant, and appends the cooperative matrix's shape.
 Pipeline coopmat_pipeline(std::string_view name, std::vector<uint> constants, const CoopmatShape& coopmat);
 

@@ -10,7 +10,7 @@ namespace samovar::gpu::vulkan {
 namespace {
 
 constexpr uint kMaxGemvTokens = 4;
-constexpr size_t kMaxGemvRowsWithoutCoopmat = 16;  // above this many tokens, a GEMM is used
+constexpr size_t kMaxGemvRowsWithoutCoopmat = 8;  // above this many tokens, a GEMM is used
 
 // The dimensions of a workgroup of gemm_coopmat.comp.
 struct Blocking {
@@ -26,10 +26,14 @@ constexpr Blocking kBlockings[]{
 
 size_t unit_count(const Matmul& matmul) { return divide_up(matmul.weight->columns, unit_columns(matmul.weight->type)); }
 
+size_t part_units(const Matmul& matmul) { return round_up(divide_up(unit_count(matmul), kSumParts), kSpanUnits); }
+size_t part_count(const Matmul& matmul) { return divide_up(unit_count(matmul), part_units(matmul)); }
+size_t expert_count(const Matmul& matmul) { return matmul.routes ? matmul.routes->arguments.expert_count : 1; }
+
 MatmulArguments arguments_for(const Matmul& matmul, const Target& target) {
   return {.epilogue = target.epilogue,
           .matrix = matrix_layout(*matmul.weight, matmul.has_bias, matmul.packing),
-          .part_units = narrow(round_up(divide_up(unit_count(matmul), kSumParts), kSpanUnits)),
+          .part_units = narrow(part_units(matmul)),
           .expert_count = matmul.routes ? matmul.routes->arguments.expert_count : 0,
           .rows_per_input = matmul.rows_per_input,
           .list_stride = matmul.routes ? matmul.routes->arguments.list_stride : 0};
@@ -62,9 +66,6 @@ std::string_view variant_for(const Weight& weight, const DeviceInfo& device,
   return variants[!is_quantized(weight.type) ? 0 : device.has_packed_dot ? 2 : 1];
 }
 
-// A software device takes seconds to compile an unrolled loop, and runs it no faster.
-bool unrolls(const DeviceInfo& device) { return device.kind != DeviceInfo::Kind::software; }
-
 bool multiplies_on_coopmat(const Weight& weight, const DeviceInfo& device) {
   return is_quantized(weight.type) && device.integer_coopmat;
 }
@@ -84,9 +85,13 @@ size_t shared_bytes_of(const Blocking& blocking, BlockType type, const CoopmatSh
   return (codes + factors + blocking.tokens + coopmat.m + coopmat.n + kLevelPairs) * sizeof(uint);
 }
 
-// Empty if the blocking does not suit the device's shared memory and fragment shape.
+// Empty if the blocking does not suit the device's shared memory, registers and fragment shape.
 std::optional<Pipeline> coopmat_gemm_pipeline(Blocking blocking, const Weight& weight, const DeviceInfo& device) {
   const CoopmatShape& coopmat = device.integer_coopmat.value();
+  // The GPUs with narrow subgroups are Intel's, whose lanes have 128 registers. Each result takes two.
+  if (coopmat.subgroup_size < 32 && device.kind != DeviceInfo::Kind::software &&
+      blocking.rows * blocking.tokens > 32 * blocking.lanes)
+    return std::nullopt;
   while (blocking.units > 1 && shared_bytes_of(blocking, weight.type, coopmat) > device.shared_bytes)
     blocking.units /= 2;
   const size_t subgroup_results = blocking.rows * blocking.tokens / (blocking.lanes / coopmat.subgroup_size);
@@ -95,7 +100,7 @@ std::optional<Pipeline> coopmat_gemm_pipeline(Blocking blocking, const Weight& w
   const std::vector<uint> constants =
       matmul_constants(weight, blocking.lanes,
                        {blocking.rows, blocking.tokens, blocking.units, subgroup_results / subgroup_tokens / coopmat.m,
-                        subgroup_tokens / coopmat.n, flag(unrolls(device))});
+                        subgroup_tokens / coopmat.n, flag(!compiles_slowly(device))});
   return coopmat_pipeline("gemm_coopmat", constants, coopmat);
 }
 
@@ -122,33 +127,79 @@ struct MatmulCost {
 };
 
 struct GemmVariant {
-  KernelId kernel;
+  Pipeline pipeline;
   size_t rows;  // matrix rows of each workgroup
   size_t tokens;
+  KernelId kernel{};
 };
 
+// The dimensions of a workgroup of gemm.comp.
+struct Tile {
+  size_t rows;
+  size_t tokens;
+  size_t lane_rows = 4;
+  size_t splits = 1;  // parts of the rows that it sums at the same time
+
+  size_t lanes() const { return rows / lane_rows * (tokens / kGemmLaneTokens) * splits; }
+};
+
+// The tile for a few tokens. It has fewer rows until there are enough workgroups, and the lanes that this frees sum
+// other parts of those rows.
+Tile narrow_tile(size_t tokens, const Matmul& matmul, size_t enough_workgroups) {
+  constexpr size_t kMinLanes = 64;
+  Tile tile{.tokens = tokens};
+  tile.rows = tile.lane_rows * kGemmLaneTokens * kMaxLanes / tokens;
+  while (tile.rows > tokens && divide_up(matmul.weight->rows, tile.rows) * expert_count(matmul) < enough_workgroups) {
+    const Tile next{tile.rows / 2, tokens, tile.lane_rows,
+                    tile.splits < part_count(matmul) ? 2 * tile.splits : tile.splits};
+    if (next.lanes() < kMinLanes) break;
+    tile = next;
+  }
+  return tile;
+}
+
 // The largest workgroup comes first.
-std::vector<GemmVariant> gemm_variants(Builder& builder, const Matmul& matmul, const Target& target) {
+std::vector<GemmVariant> gemm_variants(const Matmul& matmul, const GpuOptions& options) {
   const Weight& weight = *matmul.weight;
-  const DeviceInfo& device = builder.options.device;
   std::vector<GemmVariant> variants;
-  const auto add = [&](const Pipeline& pipeline, size_t rows, size_t tokens) {
-    const BufferId lists = matmul.routes ? matmul.routes->lists : BufferId::nothing;
-    variants.push_back({add_matmul_kernel(builder, matmul, target, pipeline, lists), rows, tokens});
-  };
-  if (multiplies_on_coopmat(weight, device)) {
+  if (multiplies_on_coopmat(weight, options.device)) {
     for (const Blocking& blocking : kBlockings) {
-      if (const auto pipeline = coopmat_gemm_pipeline(blocking, weight, device))
-        add(*pipeline, blocking.rows, blocking.tokens);
+      if (const auto pipeline = coopmat_gemm_pipeline(blocking, weight, options.device))
+        variants.push_back({*pipeline, blocking.rows, blocking.tokens});
     }
   }
   if (!variants.empty()) return variants;
-  const std::string_view shader = variant_for(weight, device, {"gemm", "gemm_quantized", "gemm_packed_dot"});
-  for (const size_t lane_tokens : {4, 2})
-    add({shader, matmul_constants(weight, size_t{kGemmLanes} * kGemmLanes, {lane_tokens})}, kGemmRows,
-        lane_tokens * kGemmLanes);
+  const std::string_view shader = variant_for(weight, options.device, {"gemm", "gemm_quantized", "gemm_packed_dot"});
+  std::vector<Tile> tiles{
+      {64, 64}, narrow_tile(32, matmul, options.enough_workgroups), narrow_tile(16, matmul, options.enough_workgroups)};
+  // This one needs about 170 registers, and the lanes of integrated GPUs may have only 128.
+  if (options.device.kind == DeviceInfo::Kind::discrete) tiles.insert(tiles.begin(), {128, 64, 8});
+  const bool loops_over_words = !options.device.has_packed_dot || compiles_slowly(options.device);
+  for (const Tile& tile : tiles) {
+    const auto constants = matmul_constants(
+        weight, tile.lanes(), {tile.rows, tile.tokens, tile.lane_rows, tile.splits, flag(loops_over_words)});
+    variants.push_back({{shader, constants}, tile.rows, tile.tokens});
+  }
   return variants;
 }
+
+// Chooses among a GEMM's variants.
+struct GemmGrids {
+  size_t rows;
+  size_t repeat;  // result rows for each token
+  size_t experts;
+  size_t enough_workgroups;
+
+  size_t average_tokens(size_t step_tokens) const { return divide_up(step_tokens * repeat, experts); }
+  Grid of(const GemmVariant& variant, size_t tokens) const {
+    return {divide_up(tokens, variant.tokens), divide_up(rows, variant.rows), experts};
+  }
+  // Whether the tokens fill the workgroup, and there are still enough workgroups to occupy a large GPU.
+  bool suits(const GemmVariant& variant, size_t step_tokens) const {
+    const size_t tokens = average_tokens(step_tokens);
+    return variant.tokens <= tokens && of(variant, tokens).size() >= enough_workgroups;
+  }
+};
 
 size_t max_gemv_tokens(const Weight& weight, const DeviceInfo& device) {
   if (multiplies_on_coopmat(weight, device)) return kMaxGemvTokens;
@@ -165,7 +216,7 @@ Stage ShaderKernels::gemv(Builder& builder, const Matmul& matmul, const Target& 
   MatmulArguments arguments = arguments_for(matmul, target);
   const size_t rows = activated != nullptr ? 32 : kPanelRows;
   const size_t matrices = activated != nullptr && activated->multiplier ? 2 : 1;
-  const size_t parts = divide_up(unit_count(matmul), arguments.part_units);
+  const size_t parts = part_count(matmul);
   if (activated != nullptr) {
     arguments.activation = narrow(index_of(activated->activation));
     arguments.limit = activated->limit;
@@ -173,12 +224,13 @@ Stage ShaderKernels::gemv(Builder& builder, const Matmul& matmul, const Target& 
 
   const std::string_view shader = variant_for(weight, device, {"gemv", "gemv_quantized", "gemv_packed_dot"});
   std::vector<KernelId> variants;  // for 1, 2 and 4 tokens at a time
-  for (size_t tokens = 1; tokens <= (routes ? 1 : kMaxGemvTokens); tokens *= 2) {
+  for (size_t wanted = 1; wanted <= (routes ? 1 : kMaxGemvTokens); wanted *= 2) {
+    const size_t tokens = wanted > 1 && compiles_slowly(device) ? kMaxGemvTokens : wanted;  // one pipeline fewer
     const size_t lanes =
         std::clamp(std::bit_ceil(rows * matrices * parts), std::max<size_t>(rows * tokens, 32), kMaxLanes);
-    const Pipeline pipeline{
-        shader,
-        matmul_constants(weight, lanes, {tokens, parts, matrices, flag(activated != nullptr), flag(unrolls(device))})};
+    const Pipeline pipeline{shader, matmul_constants(weight, lanes,
+                                                     {tokens, parts, matrices, flag(activated != nullptr),
+                                                      flag(!compiles_slowly(device))})};
     variants.push_back(
         add_matmul_kernel(builder, matmul, target, pipeline, routes ? routes->choices : BufferId::nothing));
   }
@@ -194,26 +246,31 @@ Stage ShaderKernels::gemv(Builder& builder, const Matmul& matmul, const Target& 
   };
 }
 
-// Chooses the largest workgroup that the tokens fill, and that still gives enough workgroups to occupy a large GPU.
+// A step takes the largest workgroup that suits it, or else the smallest. Those that no step takes are not compiled.
 Stage ShaderKernels::gemm(Builder& builder, const Matmul& matmul, const Target& target, bool takes_multipliers) const {
+  const size_t max_tokens = builder.row_limit();
+  if (!matmul.routes && max_tokens <= max_gemv_tokens(*matmul.weight, builder.options.device))
+    return [](const StepShape&) { return Launches{}; };
+
   MatmulArguments arguments = arguments_for(matmul, target);
-  const size_t experts = std::max(arguments.expert_count, 1U);
-  if (takes_multipliers) arguments.first_matrix = narrow(experts);
-  const MatmulCost cost(matmul, target);
-  return [=, variants = gemm_variants(builder, matmul, target),
-          enough = builder.options.enough_workgroups](const StepShape& step) {
+  const GemmGrids grids{matmul.weight->rows, target.epilogue.repeat, expert_count(matmul),
+                        builder.options.enough_workgroups};
+  if (takes_multipliers) arguments.first_matrix = narrow(grids.experts);
+  std::vector<GemmVariant> variants = gemm_variants(matmul, builder.options);
+  while (variants.size() > 1 && !grids.suits(variants.front(), max_tokens)) variants.erase(variants.begin());
+  const BufferId lists = matmul.routes ? matmul.routes->lists : BufferId::nothing;
+  for (GemmVariant& variant : variants)
+    variant.kernel = add_matmul_kernel(builder, matmul, target, variant.pipeline, lists);
+
+  return [=, cost = MatmulCost(matmul, target)](const StepShape& step) {
     const size_t step_tokens = step.counts[arguments.epilogue.count_index];
-    const size_t average_tokens = divide_up(step_tokens * arguments.epilogue.repeat, experts);
-    const auto grid_of = [&](const GemmVariant& variant, size_t tokens) {
-      return Grid{divide_up(tokens, variant.tokens), divide_up(cost.rows, variant.rows), experts};
-    };
-    const auto chosen = std::find_if(variants.begin(), variants.end() - 1, [&](const GemmVariant& variant) {
-      return variant.tokens <= average_tokens && grid_of(variant, average_tokens).size() >= enough;
-    });
-    const Grid average = grid_of(*chosen, average_tokens);
+    const auto chosen = std::find_if(variants.begin(), variants.end() - 1,
+                                     [&](const GemmVariant& variant) { return grids.suits(variant, step_tokens); });
+    const size_t average_tokens = grids.average_tokens(step_tokens);
+    const Grid average = grids.of(*chosen, average_tokens);
     // Some experts get far more tokens than the average, so the grid covers four times that.
-    return Launches{{chosen->kernel, arguments, grid_of(*chosen, std::min(step_tokens, 4 * average_tokens)),
-                     cost.of(average_tokens * experts, average.x * experts, average.y)}};
+    return Launches{{chosen->kernel, arguments, grids.of(*chosen, std::min(step_tokens, 4 * average_tokens)),
+                     cost.of(average_tokens * grids.experts, average.x * grids.experts, average.y)}};
   };
 }
 

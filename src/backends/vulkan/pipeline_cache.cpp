@@ -32,7 +32,7 @@ vk::raii::Pipeline compile_pipeline(const vk::raii::Device& device, const vk::ra
   for (uint32_t i = 0; i < wanted.constants.size(); ++i) entries.emplace_back(i, i * sizeof(uint), sizeof(uint));
   const vk::SpecializationInfo constants(narrow(entries.size()), entries.data(), entries.size() * sizeof(uint),
                                          wanted.constants.data());
-  const std::vector<uint32_t> code = with_exact_fma(spirv_of(wanted.name));
+  const std::vector<uint32_t> code = with_exact_fma(without_dead_calls(spirv_of(wanted.name), wanted.constants));
   const vk::raii::ShaderModule shader = device.createShaderModule({{}, code});
   vk::PipelineShaderStageCreateInfo stage({}, kCompute, *shader, "main", &constants);
   const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroup(narrow(wanted.subgroup_size));

@@ -19,7 +19,7 @@ namespace {
 // The hash of the shaders' results, by version and driver. Never change a hash: raise kShaderArithmeticVersion, and
 // replace all the lines.
 const std::map<std::pair<int, std::string>, uint64_t> kShaderHashes{
-    {{2, "llvmpipe (LLVM 15.0.6, 256 bits) (10005:0000, 1), llvmpipe Mesa 22.3.6 (LLVM 15.0.6)"}, 0x93EEE8670D5EA75U},
+    {{3, "llvmpipe (LLVM 15.0.6, 256 bits) (10005:0000, 1), llvmpipe Mesa 22.3.6 (LLVM 15.0.6)"}, 0x2FF03A96D937FA3FU},
 };
 
 Subject on_device() {
@@ -30,11 +30,20 @@ Subject on_device() {
                 options.min_prefill_tokens = widen_from.value_or(options.min_prefill_tokens);
                 return make_gpu_backend(plan, limits, options);
               },
-          .has_threads = false};
+          .has_threads = false,
+          .compiles_cache_type_pairs = true};
 }
 
 INSTANTIATE_TEST_SUITE_P(Vulkan, OpTest, testing::Values(on_device()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Vulkan, SameLogitsTest, testing::Values(on_device()), testing::PrintToStringParamName());
+
+// A software device gets pipelines that compile quickly. With these options it gets a discrete GPU's: unrolled loops,
+// and the largest tiles.
+GpuOptions as_discrete_gpu() {
+  GpuOptions options = default_options();
+  options.device.kind = DeviceInfo::Kind::discrete;
+  return options;
+}
 
 void expect_same_logits_with(const GpuOptions& options, const PlanShape& shape, size_t length) {
   RandomPlan model(shape);
@@ -72,51 +81,76 @@ TEST(Shaders, AttentionInManyPassesGivesTheSameBits) {
   expect_same_logits_with(cramped, shape, 3 * kSegment);
 }
 
-// The op suite's rows are too short for a sum to have 16 parts, or for a part to have more than two units.
+// The op suite's rows are too short for a sum to have several parts. Here a quantized row has nine, each of two spans
+// but the last. The GEMM's tiles sum 4, 8 or 16 of them at a time.
 TEST(Shaders, LongRowsMatchTheCpuAndHaveTheSameBitsInEveryBatch) {
   RandomPlan model({.types = {BlockType::q4_k, BlockType::q6_k, BlockType::f16},
                     .layer_count = 1,
-                    .width = 2304,
+                    .width = 4352,
                     .hidden_width = 256,
                     .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}});
   const auto tokens = random_tokens(35, kVocabulary, 8);
-  const auto backend = make_gpu_backend(model.plan(), limits_for(35), default_options());
+  GpuOptions options = default_options();
+  options.enough_workgroups = 8;  // so that the matrices of 256 rows take the tile for 32 tokens
+  const auto backend = make_gpu_backend(model.plan(), limits_for(35), options);
   const std::vector<float> whole = evaluate(*backend, tokens);
   EXPECT_LT(relative_error(whole, evaluate(*make_cpu_backend(model.plan(), limits_for(35), {}), tokens)), 0.021);
-  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 6, 28}}), whole));
+  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 6, 12, 16}}), whole));
 }
 
 // The op suite's matrices are so small that they only get the smallest workgroups. The matrices here are larger, and
 // end in the middle of a workgroup and of a span.
 TEST(Shaders, EverySizeOfAMatmulsWorkgroupsGivesTheSameBits) {
-  GpuOptions large = default_options();
-  large.enough_workgroups = 1;
-  for (const PlanShape& shape :
-       {PlanShape{.types = {BlockType::q4_k, BlockType::q6_k},
-       .layer_count = 1,
-       .width = 512,
-       .hidden_width = 256,
-       .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}},
-        PlanShape{
-            .types = {BlockType::q8_0}, .layer_count = 1, .width = 288, .hidden_width = 160, .expert_count = 3}}) {
+  const PlanShape dense{.types = {BlockType::q4_k, BlockType::q6_k},
+                        .layer_count = 1,
+                        .width = 512,
+                        .hidden_width = 256,
+                        .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
+  const PlanShape moe{
+      .types = {BlockType::q8_0}, .layer_count = 1, .width = 288, .hidden_width = 160, .expert_count = 3};
+  for (auto [shape, options] : {std::pair{dense, as_discrete_gpu()}, std::pair{moe, default_options()}}) {
+    options.enough_workgroups = 1;
     RandomPlan model(shape);
     const auto tokens = random_tokens(250, kVocabulary, 10);
-    const auto backend = make_gpu_backend(model.plan(), limits_for(250), large);
+    const auto backend = make_gpu_backend(model.plan(), limits_for(250), options);
     EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {140, 60, 30, 14, 4, 2}}),
                           evaluate(*backend, tokens, {.chunks = {1}})));
   }
 }
 
+void expect_exact_attention(const KvCache& kv_cache, size_t head_count) {
+  RandomPlan model({.layer_count = 1, .head_count = head_count, .kv_cache = kv_cache});
+  const auto tokens = random_tokens(300, kVocabulary, 11);
+  const auto backend = make_gpu_backend(model.plan(), limits_for(300), as_discrete_gpu());
+  const std::vector<float> alone = evaluate(*backend, tokens, {.chunks = {1}});
+  EXPECT_LT(relative_error(alone, evaluate(*make_reference_backend(model.plan(), limits_for(300)), tokens)),
+            std::sqrt(2) * rounding_error(kv_cache.keys.type));
+  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {70, 3, 40, 150}, .neighbours = 2}), alone));
+}
+
 // The heads are as large as a published model's, so that a query tile takes several workgroups, and a subgroup several
 // cooperative matrix fragments.
 TEST(Shaders, AttentionHasTheSameBitsInLongRunsShortRunsAndDecode) {
-  RandomPlan model({.layer_count = 1, .head_count = 8, .kv_cache = {2, {128, CacheType::f16}, {128, CacheType::f16}}});
-  const auto tokens = random_tokens(300, kVocabulary, 11);
-  const auto backend = make_gpu_backend(model.plan(), limits_for(300), default_options());
-  const std::vector<float> alone = evaluate(*backend, tokens, {.chunks = {1}});
-  EXPECT_LT(relative_error(alone, evaluate(*make_reference_backend(model.plan(), limits_for(300)), tokens)),
-            std::sqrt(2) * rounding_error(CacheType::f16));
-  EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {70, 3, 40, 150}, .neighbours = 2}), alone));
+  expect_exact_attention({2, {128, CacheType::f16}, {128, CacheType::f16}}, 8);
+}
+
+TEST(Shaders, AttentionHasTheSameBitsForALargeLatentAndForAHeadThatEndsWithinAQuad) {
+  expect_exact_attention({1, {576, CacheType::f16}, {576, CacheType::f16}, std::nullopt, true}, 2);
+  expect_exact_attention({1, {18, CacheType::f32}, {22, CacheType::f32}, 100}, 3);
+}
+
+// The op suite's keys are so short that one lane holds a whole column of the state.
+TEST(Shaders, ARecurrentStateWithLongKeysMatchesTheReferenceInEveryBatch) {
+  using Rule = ops::Recur::Rule;
+  for (const ops::Recur& recurrence :
+       {ops::Recur{Rule::delta, 2, 1, 150, 20}, ops::Recur{Rule::mamba, 2, 1, 256, 12}}) {
+    RandomPlan model({.layer_count = 1, .recurrence = recurrence});
+    const auto tokens = random_tokens(12, kVocabulary, 12);
+    const auto backend = make_gpu_backend(model.plan(), limits_for(12), default_options());
+    const std::vector<float> whole = evaluate(*backend, tokens);
+    EXPECT_LT(relative_error(whole, evaluate(*make_reference_backend(model.plan(), limits_for(12)), tokens)), 1e-5);
+    EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 3}}), whole));
+  }
 }
 
 TEST(Shaders, ResultsMatchTheHashOfTheArithmeticVersion) {
@@ -203,6 +237,21 @@ TEST(Shaders, HaveEachFmaMarkedAsExact) {
     EXPECT_FALSE(fused.empty());
     EXPECT_THAT(fused, testing::IsSubsetOf(exact));
   }
+}
+
+TEST(Shaders, KeepTheCallsOfOnlyOneWeightTypeOnceThatIsKnown) {
+  const auto count_of = [](uint32_t opcode, std::span<const uint32_t> code) {
+    size_t count = 0;
+    for (size_t at = 5; at < code.size(); at += code[at] >> 16) count += (code[at] & 0xFFFF) == opcode ? 1 : 0;
+    return count;
+  };
+  constexpr uint32_t kOpFunctionCall = 57;
+  const std::span code = gpu::vulkan::spirv_of("gemv_quantized");
+  const auto other_types = std::ranges::count_if(block_formats(), gpu::is_quantized, &BlockFormat::type) - 1;
+  const std::array<uint32_t, 2> constants{32, index_of(BlockType::q4_k)};
+  EXPECT_LE(count_of(kOpFunctionCall, gpu::vulkan::without_dead_calls(code, constants)) + other_types,
+            count_of(kOpFunctionCall, code));
+  EXPECT_THAT(gpu::vulkan::without_dead_calls(code, {}), testing::ElementsAreArray(code));
 }
 
 TEST(Split, AnyPlacementMatchesTheReferenceAndIsBatchInvariant) {

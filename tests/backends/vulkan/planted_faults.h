@@ -104,7 +104,7 @@ inline void plant(Fault fault, Shader shader) {
       if (shader.has("Choices")) shader.replace("centred(", kBitwiseXor, kBitwiseOr);
       return;
     case Fault::gemm:
-      if (is_gemm) shader.spoil_last_bits("with_bias(");
+      if (is_gemm) shader.spoil_last_bits("add_unit(");
       return;
     case Fault::rope:  // the KV write loses the sine's sign
       if (shader.has("PageTables")) shader.replace("apply_rope(", kFNegate, kCopyObject);

@@ -56,18 +56,26 @@ uvec4 block_quad(uint index) {
 }
 
 uint tail_word(uint index) { return row_word(args.matrix.tails_at, block * (kBlockWords % 4) + index); }
-uint word(uint index) { return index < 4 * kWholeQuads ? word_in(block_quad(index / 4), index) : tail_word(index % 4); }
+
+// Counts on into the tail.
+uint word(uint index) {
+  const bool is_in_quads = kBlockWords % 4 == 0 || index < 4 * kWholeQuads;
+  if (has_span && is_in_quads) return word_in(span_quads[block_in_span * kWholeQuads + index / 4], index);
+  return row_word(is_in_quads ? block * kWholeQuads : args.matrix.tails_at,
+                  is_in_quads ? index : block * (kBlockWords % 4) + index % 4);
+}
 
 uint bits(uint value, uint first, int count) { return bitfieldExtract(value, int(first), count); }
 uint byte_at(uint index) { return bits(word(index / 4), index % 4 * 8, 8); }
 uvec4 bytes_of(uint value) { return uvec4(value) >> uvec4(0, 8, 16, 24) & 255u; }
 
-uvec4 factor_quad() { return has_span ? span_factors : row_quad(args.matrix.factors_at + block / kQuadFactors); }
-
-float factor() {
-  const uint in_quad = kSpanBlocks == 8 ? block_in_span : block % 8;
-  return widen_scales(word_in(factor_quad(), in_quad / 2) >> in_quad % 2 * 16).x;
+// The word that holds the block's factor.
+uint factor_word() {
+  const uint index = (kSpanBlocks == kQuadFactors ? block_in_span : block) / (kQuadFactors / 4);
+  return has_span ? word_in(span_factors, index) : row_word(args.matrix.factors_at, block / (kQuadFactors / 4));
 }
+
+float factor() { return widen_scales(factor_word() >> (kSpanBlocks > 1 ? block_in_span : block) % 2 * 16).x; }
 
 // Moves each of four bits to the lowest bit of a byte of its own.
 uvec4 spread_to_bytes(uvec4 four_bits) { return (four_bits & 15u) * 0x00204081u & 0x01010101u; }
@@ -226,7 +234,7 @@ Weights unpack_iq4_xs() {
 }
 
 Weights unpack_mxfp4() {
-  const uint exponent = bits(word_in(factor_quad(), block / 4), block % 4 * 8, 8);
+  const uint exponent = bits(factor_word(), block_in_span % 4 * 8, 8);
   return nibble_levels(0, uintBitsToFloat(exponent < 2 ? 0x00200000u << exponent : exponent - 1 << 23));
 }
 
@@ -307,29 +315,31 @@ Weights unpack_group(uint span, uint unit) {
   block_in_span = unit / kBlockGroups;
   block = span * kSpanBlocks + block_in_span;
   group = unit % kBlockGroups;
-  if (kType == kQ8_0) return Weights(block_quad(0), block_quad(1), vec4(factor()));
-  if (kType == kQ4_0) return centred(nibbles(vec4(factor())), 4);
-  if (kType == kQ4_1) return nibbles(widen_scales(tail_word(0)).xxyy);
-  if (kType == kQ5_0) return centred(five_bits(tail_word(0), vec4(factor())), 5);
-  if (kType == kQ5_1) return five_bits(tail_word(1), widen_scales(tail_word(0)).xxyy);
-  if (kType == kQ2_K) return unpack_q2_k();
-  if (kType == kQ3_K) return unpack_q3_k();
-  if (kType == kQ4_K) return with_bits(without_bits(six_bit_factors()), 1, 4, 0);
-  if (kType == kQ5_K) return with_bits(with_bits(without_bits(six_bit_factors()), 3, 4, 0), 1, 1, 4);
-  if (kType == kQ6_K) return unpack_q6_k();
-  if (kType == kQ1_0) return unpack_q1_0();
-  if (kType == kQ2_0) return unpack_q2_0();
-  if (kType == kTq1_0) return minus_one(Weights(tq1_0_half(2 * group), tq1_0_half(2 * group + 1), vec4(factor())));
-  if (kType == kTq2_0) return minus_one(with_bits(without_bits(vec4(factor())), 0, 2, 0));
-  if (kType == kIq4Nl) return nibble_levels(0, factor());
-  if (kType == kIq4Xs) return unpack_iq4_xs();
-  if (kType == kMxfp4) return unpack_mxfp4();
-  if (kType == kNvfp4) return unpack_nvfp4();
-  if (kType == kIq1S) return unpack_iq1_s();
-  if (kType == kIq1M) return unpack_iq1_m();
-  if (kType == kIq2Xxs) return with_xxs_tail(entries_at(bytes_of(word(2 * group))), word(2 * group + 1), 0.25);
-  if (kType == kIq2Xs) return unpack_iq2_xs();
-  if (kType == kIq2S) return unpack_iq2_s();
-  if (kType == kIq3Xxs) return with_xxs_tail(iq3_entries(0), word(16 + group), 0.5);
-  return unpack_iq3_s();
+  switch (kType) {  // the host removes the calls of the other cases: see without_dead_calls()
+    case kQ8_0: return Weights(block_quad(0), block_quad(1), vec4(factor()));
+    case kQ4_0: return centred(nibbles(vec4(factor())), 4);
+    case kQ4_1: return nibbles(widen_scales(tail_word(0)).xxyy);
+    case kQ5_0: return centred(five_bits(tail_word(0), vec4(factor())), 5);
+    case kQ5_1: return five_bits(tail_word(1), widen_scales(tail_word(0)).xxyy);
+    case kQ2_K: return unpack_q2_k();
+    case kQ3_K: return unpack_q3_k();
+    case kQ4_K: return with_bits(without_bits(six_bit_factors()), 1, 4, 0);
+    case kQ5_K: return with_bits(with_bits(without_bits(six_bit_factors()), 3, 4, 0), 1, 1, 4);
+    case kQ6_K: return unpack_q6_k();
+    case kQ1_0: return unpack_q1_0();
+    case kQ2_0: return unpack_q2_0();
+    case kTq1_0: return minus_one(Weights(tq1_0_half(2 * group), tq1_0_half(2 * group + 1), vec4(factor())));
+    case kTq2_0: return minus_one(with_bits(without_bits(vec4(factor())), 0, 2, 0));
+    case kIq4Nl: return nibble_levels(0, factor());
+    case kIq4Xs: return unpack_iq4_xs();
+    case kMxfp4: return unpack_mxfp4();
+    case kNvfp4: return unpack_nvfp4();
+    case kIq1S: return unpack_iq1_s();
+    case kIq1M: return unpack_iq1_m();
+    case kIq2Xxs: return with_xxs_tail(entries_at(bytes_of(word(2 * group))), word(2 * group + 1), 0.25);
+    case kIq2Xs: return unpack_iq2_xs();
+    case kIq2S: return unpack_iq2_s();
+    case kIq3Xxs: return with_xxs_tail(iq3_entries(0), word(16 + group), 0.5);
+    default: return unpack_iq3_s();
+  }
 }

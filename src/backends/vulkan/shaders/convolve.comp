@@ -11,6 +11,7 @@ layout(binding = 6) readonly buffer Taps { float taps[]; };  // [channel][tap]
 layout(binding = 7) readonly buffer Biases { float biases[]; };
 
 float history[kHistory + 1];
+float next_input;
 
 uint channel() { return min(gl_GlobalInvocationID.x, args.value_size - 1); }
 bool has_channel() { return gl_GlobalInvocationID.x < args.value_size; }
@@ -21,13 +22,14 @@ void load_state(uvec2 page, bool resumes) {
     history[i] = resumes && has_channel() ? Floats(page).at[place_of(i)] : 0;
 }
 
+void fetch_token(uint row) { next_input = inputs[row_start(row, args.value_size) + channel()]; }
+void take_fetched() { history[kHistory] = next_input; }
+
 void apply_token(uint row) {
-  const uint place = row_start(row, args.value_size) + channel();
-  history[kHistory] = inputs[place];
   precise float sum = args.has_bias != 0 ? biases[channel()] : 0;
   [[unroll]] for (uint i = 0; i <= kHistory; ++i) sum = fma(taps[channel() * (kHistory + 1) + i], history[i], sum);
   [[unroll]] for (uint i = 0; i < kHistory; ++i) history[i] = history[i + 1];
-  if (has_channel() && !is_replay()) results[place] = sum * sigmoid(sum);
+  if (has_channel() && !is_replay()) results[row_start(row, args.value_size) + channel()] = sum * sigmoid(sum);
 }
 
 void save_state(uvec2 page) {

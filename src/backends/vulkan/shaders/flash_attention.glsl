@@ -1,4 +1,4 @@
-// What both flash attention shaders share: finding a workgroup's queries, and the range of slots that they attend to.
+// What all flash attention shaders share: finding a workgroup's queries, and the range of slots that they attend to.
 //
 // The grid is [segment][query tile][KV head][workgroup of the tile]. Decode is split-K, with a workgroup for each
 // segment. In prefill the grid has one segment, and each workgroup loops over all of them.
@@ -17,6 +17,7 @@ layout(constant_id = 4) const uint kValueType = 0;
 layout(push_constant) uniform Arguments { AttentionArguments args; };
 layout(binding = 1) writeonly buffer Partials { float partials[]; };  // [token][head][query_size]
 layout(binding = 2) readonly buffer Queries { float queries[]; };
+layout(binding = 2) readonly buffer QueryQuads { vec4 query_quads[]; };
 layout(binding = 3) readonly buffer Order { uint order[]; };  // each token's row
 layout(binding = 4) readonly buffer QueryTiles { QueryTile tiles[]; };
 layout(binding = 5) readonly buffer PageTables { uvec2 page_tables[]; };  // page addresses
@@ -39,6 +40,13 @@ uint end;
 uint first_slot;  // the start of the segment that holds `begin`
 
 bool is_visible(Query query, uint slot) { return slot >= query.begin && slot < query.end; }
+
+// Whether all the workgroup's queries attend to all the slots [first, first + count), which are in one of its segments.
+bool are_visible_to_all(uint first, uint count) {
+  return first >= first_visible(args.mask, tile.lead.slot + last_token) &&
+         first + count <= visible_end(args.mask, tile.lead, tile.lead.slot + first_query / args.gqa_ratio);
+}
+
 // In the last layer, attention may be computed only for the rows that want logits.
 bool is_wanted(uint token) {
   return args.count_index == kAllRows || order[tile.first_token + token] < counts[args.count_index];
@@ -90,9 +98,14 @@ void init_queries() {
   barrier();
 }
 
-// Four dimensions of a query. Dimensions past the end of the head read as zeros.
+// Four dimensions of a query, of which at least one is within the head. The others read as zeros.
 vec4 query_quad(uint query, uint quad) {
-  vec4 numbers;
-  UNROLLED(i, 4) numbers[i] = 4 * quad + i < args.query_size ? queries[own_queries[query].start + 4 * quad + i] : 0;
+  const uint start = own_queries[query].start;
+  if (args.query_size % 4 == 0) return query_quads[start / 4 + quad];
+  vec4 numbers = vec4(0);
+  [[dont_unroll]] for (uint i = 4 * quad; i < min(4 * quad + 4, args.query_size); ++i)
+    numbers = mix(numbers, vec4(queries[start + i]), equal(uvec4(i % 4), uvec4(0, 1, 2, 3)));
   return numbers;
 }
+
+vec4 padded_query_quad(uint query, uint quad) { return 4 * quad < args.query_size ? query_quad(query, quad) : vec4(0); }

@@ -53,7 +53,7 @@ uvec2 pack_f16(vec4 numbers) { return uvec2(packHalf2x16(numbers.xy), packHalf2x
 
 uvec2 read_f16(uint type, uint size, SlotCells cells, uint quad) {
   return type == kCacheF16 ? WordPairs(cells.page).at[place_of(cells, quad)]
-                           : pack_f16(read_quad(type, size, cells, quad));
+                           : pack_f16(widen_quad(type, fetch_quad(type, size, cells, quad), quad));
 }
 
 // Past the end of a head, this reads the last octet. A key's is then multiplied by zeros, and a value's is not stored.
@@ -68,11 +68,12 @@ uint clamped_slot(uint slot) { return clamp(slot, begin, end - 1); }
 
 // The (slot, octet) in a slice that a lane fetches. Neighbouring lanes read neighbouring cells.
 uvec2 key_place(uint i) {
-  return uvec2(SUBGROUP_LANE % kSubgroupKeys, (i * kSubgroupSize + SUBGROUP_LANE) / kSubgroupKeys);
+  const uint place = i * kSubgroupSize + SUBGROUP_LANE % kSubgroupSize;
+  return uvec2(place % kSubgroupKeys, place / kSubgroupKeys);
 }
 uvec2 value_place(uint i) {
-  return uvec2((i * kSubgroupSize + SUBGROUP_LANE) / (kSubgroupDimensions / 8),
-               SUBGROUP_LANE % (kSubgroupDimensions / 8));
+  const uint place = i * kSubgroupSize + SUBGROUP_LANE % kSubgroupSize;
+  return uvec2(place / (kSubgroupDimensions / 8), place % (kSubgroupDimensions / 8));
 }
 
 // The addresses of the current segment's pages.
@@ -85,9 +86,11 @@ void find_pages(uint start) {
 void fetch_keys(uint start, uint slice) {
   const uint first = gl_SubgroupID * kSubgroupKeys;
   const uvec2 page = first < kPageSlots ? pages[0] : pages[kSegmentLength / kPageSlots - 1];
-  SlotCells cells = cells_of(args.keys, page, kv_head, clamped_slot(start + first + key_place(0).x));
-  cells.step = kPageSlots;  // the same value as before, but now a compile-time constant
-  UNROLLED(i, kKeyOctets) fetched_keys[slice][i] = read_octet(kKeyType, kKeySize, cells, 4 * slice + key_place(i).y);
+  UNROLLED(i, kKeyOctets) {
+    SlotCells cells = cells_of(args.keys, page, kv_head, clamped_slot(start + first + key_place(i).x));
+    cells.step = kPageSlots;  // the same value as before, but now a compile-time constant
+    fetched_keys[slice][i] = read_octet(kKeyType, kKeySize, cells, 4 * slice + key_place(i).y);
+  }
 }
 
 void fetch_values(uint start, uint slice) {
@@ -144,8 +147,7 @@ void compute_scores(uint start) {
 
 // Sets masked scores to -infinity. Most segments are wholly visible to all queries, and return early.
 void apply_mask(uint start) {
-  const uint first_end = visible_end(args.mask, tile.lead, tile.lead.slot + first_query / args.gqa_ratio);
-  if (start >= first_visible(args.mask, tile.lead.slot + last_token) && start + kSegmentLength <= first_end) return;
+  if (are_visible_to_all(start, kSegmentLength)) return;
   SUMS rows, columns;
   element_coordinates(rows, columns);
   UNROLLED(q, kQueryFragments) UNROLLED(e, kLaneElements) {
@@ -266,7 +268,7 @@ void main() {
     const uint query = i / (4 * kKeySlices);
     const uint octet = i % (4 * kKeySlices);
     staged_queries[query * kQueryStride + octet] =
-        uvec4(pack_f16(query_quad(query, 2 * octet)), pack_f16(query_quad(query, 2 * octet + 1)));
+        uvec4(pack_f16(padded_query_quad(query, 2 * octet)), pack_f16(padded_query_quad(query, 2 * octet + 1)));
   }
   prepare_coopmat();
 

@@ -14,6 +14,8 @@ struct Inputs {
   vec4 low, high;
 };
 
+const Inputs kNoInputs = Inputs(vec4(0), vec4(0));
+
 void prepare_operands() {}
 void read_span(uint span) {}
 

@@ -4,6 +4,7 @@
 // A workgroup stages kUnits units of its matrix rows and its tokens in shared memory, and prefetches the next ones into
 // registers while it multiplies. Each subgroup computes kRowFragments by kTokenFragments fragments of the result.
 #version 460
+#define PREFETCHES
 #include "common.glsl"
 #include "matmul.glsl"
 #include "gemm.glsl"
@@ -46,7 +47,6 @@ const uint kLaneCodes = (2 * kTokens * kUnits + kLanes - 1) / kLanes;
 
 uint code_rows[kLaneCodes];
 uint factor_rows[kLaneInputs];
-Weights next_weights[kLaneUnits];
 uvec4 next_codes[kLaneCodes];
 vec4 next_factors[kLaneInputs];
 
@@ -56,30 +56,30 @@ uint factor_token(uint i) { return (i * kLanes + LANE) / kUnits % kTokens; }
 
 void fetch(uint stage) {
   const uint first = stage * kUnits;
-  UNROLLED(i, kLaneUnits) next_weights[i] = read_unit(first + own_unit(i));
+  UNROLLED(i, kLaneUnits) prefetch_unit(i, first + own_unit(i));
   UNROLLED(i, kLaneCodes)
     next_codes[i] = read_input_codes(code_rows[i], 2 * unit_or_last(first + LANE / 2 % kUnits) + LANE % 2);
-  UNROLLED(i, kLaneInputs) {
-    const vec4 factors = read_input_factors(factor_rows[i], unit_or_last(first + LANE % kUnits));
-    next_factors[i] = has_unit(first + LANE % kUnits) ? factors : vec4(0);  // a unit past the end adds nothing
-  }
+  UNROLLED(i, kLaneInputs) next_factors[i] = read_input_factors(factor_rows[i], unit_or_last(first + LANE % kUnits));
 }
 
-void stage_fetched() {
+void stage_fetched(uint stage) {
+  const uint first = stage * kUnits;
   const uint row = LANE % kRows;
   UNROLLED(i, kLaneUnits) {
+    const Weights weights = prefetched_unit(i, first + own_unit(i));
     const uint start = row * kWeightStride + own_unit(i) * kUnitWords;
-    UNROLLED(j, 4) weight_codes[start + j] = next_weights[i].low[j];
-    UNROLLED(j, 4) weight_codes[start + kUnitWords - 4 + j] = next_weights[i].high[j];
+    UNROLLED(j, 4) weight_codes[start + j] = weights.low[j];
+    UNROLLED(j, 4) weight_codes[start + kUnitWords - 4 + j] = weights.high[j];
     UNROLLED(term, kUnitTerms) UNROLLED(which, kTermFactors)
       weight_factors[factors_of(own_unit(i), term, which) * kRows + row] =
-          floatBitsToInt(next_weights[i].factors[2 * which + term]);
+          floatBitsToInt(weights.factors[2 * which + term]);
   }
   UNROLLED(i, kLaneCodes)
     UNROLLED(j, 4) input_codes[code_token(i) * kInputStride + LANE % (2 * kUnits) * 4 + j] = next_codes[i][j];
   UNROLLED(i, kLaneInputs) UNROLLED(term, kUnitTerms) UNROLLED(which, kTermFactors) {
+    const vec4 factors = has_unit(first + LANE % kUnits) ? next_factors[i] : vec4(0);  // or the unit adds nothing
     input_factors[factors_of(LANE % kUnits, term, which) * kInputFactorStride + factor_token(i)] =
-        floatBitsToInt(input_term(next_factors[i], term)[which]);
+        floatBitsToInt(input_term(factors, term)[which]);
   }
 }
 
@@ -146,7 +146,7 @@ void sum_all_parts() {
     FOR_OWN_RESULTS sums[r][t][e] = 0;
     for (uint stage = part; stage < min(part + part_stages, stages); ++stage) {
       barrier();
-      stage_fetched();
+      stage_fetched(stage);
       barrier();
       fetch(min(stage + 1, stages - 1));
       if (kUnrolls) {
@@ -164,7 +164,7 @@ void sum_all_parts() {
 
 void add_biases() {
   barrier();
-  if (LANE < kRows) weight_factors[LANE] = int(row_quad(args.matrix.bias_at).x);
+  if (LANE < kRows) weight_factors[LANE] = floatBitsToInt(bias());
   barrier();
   UNROLLED(r, kRowFragments) {
     SUMS biases;

@@ -61,8 +61,9 @@ void sum_part(uint matrix, uint part) {
 float total_of(uint token, uint matrix) {
   precise float total = 0;
   UNROLLED(part, kParts) total += part_sums[token][matrix][part][LANE % kRows];
-  if (args.matrix.bias_at != 0) seek_own_row(matrix);
-  return with_bias(total);
+  if (args.matrix.bias_at == 0) return total;
+  seek_own_row(matrix);
+  return added(total, bias());
 }
 
 float result_of(uint token) {

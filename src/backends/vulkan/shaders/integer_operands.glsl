@@ -9,6 +9,8 @@ struct Inputs {
   vec4 factors;  // for each half of the group, the scale and the scaled sum
 };
 
+const Inputs kNoInputs = Inputs(uvec4(0), uvec4(0), vec4(0));
+
 layout(binding = 4) readonly buffer InputRows { uvec4 input_quads[]; };
 
 #ifdef PACKED_DOT
@@ -63,12 +65,17 @@ float add_term(float sum, float scaled_dot, float offset, vec2 inputs) {
   return kHasOffsets ? fma(offset, inputs.y, result) : result;
 }
 
+// `dots` has the dot product of each term's codes.
+float add_terms(float sum, ivec2 dots, vec4 weight_factors, vec4 input_factors) {
+  UNROLLED(term, kUnitTerms) {
+    precise float scaled_dot = weight_factors[term] * dots[term];
+    sum = add_term(sum, scaled_dot, weight_factors[2 + term], input_term(input_factors, term));
+  }
+  return sum;
+}
+
 float add_unit(float sum, Weights weights, Inputs inputs) {
   const int low = add_dots(0, weights.low, inputs.low);
   const int high = add_dots(kHalvesDiffer ? 0 : low, weights.high, inputs.high);
-  UNROLLED(term, kUnitTerms) {
-    precise float scaled_dot = weights.factors[term] * (term + 1 < kUnitTerms ? low : high);
-    sum = add_term(sum, scaled_dot, weights.factors[2 + term], input_term(inputs.factors, term));
-  }
-  return sum;
+  return add_terms(sum, ivec2(kHalvesDiffer ? low : high, high), weights.factors, inputs.factors);
 }

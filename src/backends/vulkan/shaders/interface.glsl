@@ -1,12 +1,12 @@
 // What the host and the matmul shaders must agree on, beyond backends/gpu/kernel_arguments.inc. This file is compiled
 // both as GLSL and, through ../interface.h, as C++.
 
-const uint kPanelRows = 16;    // matrix rows that are interleaved in memory
-const uint kSumParts = 16;     // the most parts that a dot product is split into (see matmul.glsl)
-const uint kSpanUnits = 8;     // units in a span (likewise)
-const uint kGemmRows = 64;     // matrix rows of a workgroup of gemm.comp
-const uint kGemmLanes = 16;    // its workgroups are a square of lanes with this edge
-const uint kLevelPairs = 256;  // words of a lookup table that come before its codebook
+const uint kPanelRows = 16;          // matrix rows that are interleaved in memory
+const uint kSumParts = 16;           // the most parts that a dot product is split into (see matmul.glsl)
+const uint kSpanUnits = 8;           // units in a span (likewise)
+const uint kGemmLaneTokens = 4;      // tokens that a lane of gemm.comp accumulates
+const uint kMaxPrefetchedUnits = 4;  // units of weights that a lane of a GEMM can prefetch
+const uint kLevelPairs = 256;        // words of a lookup table that come before its codebook
 
 // How a weight matrix is stored on the device. It is cut into pieces of whole rows, each with its own address. A piece
 // is a sequence of panels, and a panel interleaves 16 rows quad by quad (a quad is 16 bytes), so that loads are

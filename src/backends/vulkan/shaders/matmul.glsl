@@ -2,7 +2,8 @@
 //
 // A row is multiplied unit by unit, where a unit is 32 quantized weights or 8 floats. A span is 8 units. A row's spans
 // are divided into at most 16 parts of equal length (split-K). Each part is summed from zero, and the parts are then
-// added in order. A GEMV gives each part to a different lane and a GEMM loops over them, and both get the same bits.
+// added in order. A GEMV gives each part to a different lane, and a GEMM loops over them, one or a few at a time. All
+// get the same bits.
 
 layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const uint kLanes = 32;
@@ -36,24 +37,24 @@ void seek_row(uint matrix, uint wanted) {
 }
 
 // The last span may reach past the end of the row. Those reads are clamped, and their results are not used.
-uvec4 row_quad(uint index) { return matrix_row.at[kHasWholeSpans ? index : min(index, args.matrix.row_quads - 1)][0]; }
+uint within_row(uint quad) { return kHasWholeSpans ? quad : min(quad, args.matrix.row_quads - 1); }
+uvec4 load_quad(uint index) { return matrix_row.at[within_row(index)][0]; }
 
 uint word_in(uvec4 quad, uint index) {
   const uvec2 pair = (index & 2) == 0 ? quad.xy : quad.zw;
   return (index & 1) == 0 ? pair.x : pair.y;
 }
 
-uint row_word(uint first_quad, uint index) { return word_in(row_quad(first_quad + index / 4), index); }
+// Unpacking reads a row only through these two. Their definitions are at the end.
+uvec4 row_quad(uint index);
+uint row_word(uint first_quad, uint index);
 
 float scale_at(uint column) {
   return uintBitsToFloat(row_word(args.matrix.scales_at, column / args.matrix.scale_columns));
 }
 
-// Adds the bias of the row that seek_row() has chosen.
-float with_bias(float sum) {
-  precise float result = args.matrix.bias_at != 0 ? sum + uintBitsToFloat(row_quad(args.matrix.bias_at).x) : sum;
-  return result;
-}
+// The bias of the row that seek_row() has chosen, if the matrix has biases.
+float bias() { return uintBitsToFloat(load_quad(args.matrix.bias_at).x); }
 
 // Both files define kUnitColumns, Weights, Inputs, prepare_operands(), read_span(), read_weights(), read_inputs() and
 // add_unit().
@@ -67,7 +68,14 @@ uint unit_count() { return divide_up(args.matrix.columns, kUnitColumns); }
 bool has_unit(uint unit) { return kHasWholeSpans || unit < unit_count(); }
 uint unit_or_last(uint unit) { return has_unit(unit) ? unit : unit_count() - 1; }
 
-// Reads one unit of weights, for the GEMMs. Past the end of the row, it reads the last unit.
+// Reads one unit of weights. Past the end of the row, it reads the last unit.
 Weights read_unit(uint wanted) {
   return read_weights(unit_or_last(wanted) / kSpanUnits, unit_or_last(wanted) % kSpanUnits);
 }
+
+#ifdef PREFETCHES
+#include "prefetch.glsl"
+#else
+uvec4 row_quad(uint index) { return load_quad(index); }
+uint row_word(uint first_quad, uint index) { return word_in(load_quad(first_quad + index / 4), index); }
+#endif

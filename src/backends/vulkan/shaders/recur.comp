@@ -1,10 +1,17 @@
 // ops::Recur: the recurrence of Gated DeltaNet or Mamba-2. The state is [head][key dimension / 4][value dimension], in
-// vec4s. The grid is [run][head][value dimensions], and each lane holds the state's column for one value dimension.
+// vec4s. The grid is [run][head][value dimensions].
+//
+// The state's column for one value dimension would not fit one lane's registers, so kSlices lanes share it, each with
+// every kSlices-th quad. A sum over the column adds their sums in order.
 #version 460
 #include "common.glsl"
 #include "recurrent_state.glsl"
 
-layout(constant_id = 0) const uint kKeyQuads = 1;
+layout(constant_id = 0) const uint kKeyQuads = 1;  // at most kStateLanes
+layout(constant_id = 1) const uint kSlices = 1;
+
+const uint kValues = kStateLanes / kSlices;
+const uint kLaneQuads = (kKeyQuads + kSlices - 1) / kSlices;
 
 layout(binding = 5) readonly buffer Queries { float queries[]; };
 layout(binding = 6) readonly buffer Keys { float keys[]; };
@@ -13,17 +20,30 @@ layout(binding = 8) readonly buffer Steps { float steps[]; };
 layout(binding = 9) readonly buffer Rates { float rates[]; };
 layout(binding = 10) readonly buffer Constants { float constants[]; };  // [step bias, decay, skip][head]
 
-shared vec4 query[kKeyQuads];
-shared vec4 key[kKeyQuads];
+// What a lane loads of a token: quad number LANE of its query and its key, and its numbers for the lane's column.
+struct Token {
+  vec4 query, key;
+  float value, step, rate;
+};
 
-vec4 column[kKeyQuads];
+shared vec4 query[kStateLanes];  // zeros past the end of the head
+shared vec4 key[kStateLanes];
+shared float slice_sums[2][kSlices][kValues];
+
+vec4 column[kLaneQuads];
+Token token;
+Token next_token;
 
 #define HEAD gl_WorkGroupID.y
-#define FOR_QUADS [[unroll]] for (uint i = 0; i < kKeyQuads; ++i)
+#define SLICE (LANE / kValues)
 
-uint dimension() { return min(gl_GlobalInvocationID.x, args.value_size - 1); }
-bool has_dimension() { return gl_GlobalInvocationID.x < args.value_size; }
-uint place_of(uint quad) { return args.offset / 4 + (HEAD * kKeyQuads + quad) * args.value_size + dimension(); }
+uint own_quad(uint i) { return i * kSlices + SLICE; }
+uint dimension() { return gl_WorkGroupID.x * kValues + LANE % kValues; }
+bool has_quad(uint i) { return dimension() < args.value_size && own_quad(i) < kKeyQuads; }
+uint state_place(uint i) { return args.offset / 4 + (HEAD * kKeyQuads + own_quad(i)) * args.value_size + dimension(); }
+uint value_place(uint row) {
+  return row_start(row, args.head_count * args.value_size) + HEAD * args.value_size + dimension();
+}
 
 // log(1 + exp(x)). A device's log() is too inaccurate near 1, so this sums the series of 2 atanh(z) instead.
 float softplus(float x) {
@@ -33,55 +53,59 @@ float softplus(float x) {
   return (x < 0 ? 0 : x) + sum * z;
 }
 
-void stage_key_head(uint row) {
-  const uint key_head =
-      args.is_delta != 0 ? HEAD % args.key_head_count : HEAD / (args.head_count / args.key_head_count);
-  const uint start = row_start(row, args.key_head_count * args.key_size) + key_head * args.key_size;
+// The sum of all slices' numbers. The whole workgroup must call this, and must alternate `turn` or pass a barrier.
+float column_sum(uint turn, vec4 numbers) {
+  slice_sums[turn][SLICE][LANE % kValues] = add_products(0, numbers, vec4(1));
   barrier();
-  for (uint quad = LANE; quad < kKeyQuads; quad += kStateLanes) {
-    vec4 both[2] = {vec4(0), vec4(0)};
-    [[unroll]] for (uint j = 0; j < 4; ++j) {
-      if (4 * quad + j < args.key_size) {
-        both[0][j] = queries[start + 4 * quad + j];
-        both[1][j] = keys[start + 4 * quad + j];
-      }
-    }
-    query[quad] = both[0];
-    key[quad] = both[1];
-  }
-  barrier();
+  precise float sum = 0;
+  UNROLLED(slice, kSlices) sum += slice_sums[turn][slice][LANE % kValues];
+  return sum;
 }
 
 void load_state(uvec2 page, bool resumes) {
-  FOR_QUADS column[i] = vec4(0);
-  if (!resumes || !has_dimension()) return;
-  FOR_QUADS column[i] = Quads(page).at[place_of(i)];
+  UNROLLED(i, kLaneQuads) column[i] = resumes && has_quad(i) ? Quads(page).at[state_place(i)] : vec4(0);
+}
+
+void fetch_token(uint row) {
+  const uint key_head =
+      args.is_delta != 0 ? HEAD % args.key_head_count : HEAD / (args.head_count / args.key_head_count);
+  const uint start = row_start(row, args.key_head_count * args.key_size) + key_head * args.key_size;
+  UNROLLED(j, 4) {
+    const uint index = 4 * LANE + j;
+    next_token.query[j] = index < args.key_size ? queries[start + index] : 0;
+    next_token.key[j] = index < args.key_size ? keys[start + index] : 0;
+  }
+  next_token.value = has_quad(0) ? values[value_place(row)] : 0;
+  next_token.step = steps[row_start(row, args.head_count) + HEAD];
+  next_token.rate = args.is_delta != 0 ? rates[row_start(row, args.head_count) + HEAD] : 0;
+}
+
+void take_fetched() {
+  token = next_token;
+  query[LANE] = token.query;
+  key[LANE] = token.key;
+  barrier();
 }
 
 void apply_token(uint row) {
-  stage_key_head(row);
-  const uint head_place = row_start(row, args.head_count) + HEAD;
-  const uint place = row_start(row, args.head_count * args.value_size) + HEAD * args.value_size + dimension();
-  const float value = values[place];
-  const float step = softplus(steps[head_place] + constants[HEAD]);
+  const float step = softplus(token.step + constants[HEAD]);
   const float decay = exp(step * constants[args.head_count + HEAD]);
 
-  precise float update = value * step;
+  precise float update = token.value * step;
   if (args.is_delta != 0) {
     precise vec4 predicted = vec4(0);
-    FOR_QUADS predicted = fma(column[i], key[i], predicted);
-    update = (value - decay * add_products(0, predicted, vec4(1))) * sigmoid(rates[head_place]);
+    UNROLLED(i, kLaneQuads) predicted = fma(column[i], key[own_quad(i)], predicted);
+    update = (token.value - decay * column_sum(0, predicted)) * sigmoid(token.rate);
   }
   precise vec4 sums = vec4(0);
-  FOR_QUADS {
-    column[i] = fma(key[i], vec4(update), column[i] * decay);
-    sums = fma(column[i], query[i], sums);
+  UNROLLED(i, kLaneQuads) {
+    column[i] = fma(key[own_quad(i)], vec4(update), column[i] * decay);
+    sums = fma(column[i], query[own_quad(i)], sums);
   }
-  if (has_dimension() && !is_replay())
-    results[place] = add_products(constants[2 * args.head_count + HEAD] * value, sums, vec4(1));
+  const float result = fma(constants[2 * args.head_count + HEAD], token.value, column_sum(1, sums));
+  if (SLICE == 0 && has_quad(0) && !is_replay()) results[value_place(row)] = result;
 }
 
 void save_state(uvec2 page) {
-  if (!has_dimension()) return;
-  FOR_QUADS Quads(page).at[place_of(i)] = column[i];
+  UNROLLED(i, kLaneQuads) if (has_quad(i)) Quads(page).at[state_place(i)] = column[i];
 }

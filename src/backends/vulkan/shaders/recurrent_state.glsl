@@ -8,8 +8,11 @@ layout(binding = 2) readonly buffer Runs { StateRun runs[]; };
 layout(binding = 3) readonly buffer Saves { StateSave saves[]; };
 layout(binding = 4) readonly buffer Order { uint order[]; };
 
-// Defined by the including shader.
+// Defined by the including shader. A token's inputs are fetched while the token before it is applied, so that the chain
+// of tokens does not wait for memory. take_fetched() makes them the current ones.
 void load_state(uvec2 page, bool resumes);
+void fetch_token(uint row);
+void take_fetched();
 void apply_token(uint row);
 void save_state(uvec2 page);
 
@@ -17,13 +20,20 @@ void save_state(uvec2 page);
 // then (the journals, see state_stages.cpp), and writes no results.
 bool is_replay() { return args.count_index == kReplays; }
 
+uint row_of(uint token) { return is_replay() ? token : order[token]; }
+
 void main() {
   if (gl_WorkGroupID.z >= counts[args.count_index]) return;
   const StateRun run = runs[gl_WorkGroupID.z];
+  if (run.first_token == run.token_end) return;
   load_state(run.state, run.resumes != 0);
+  fetch_token(row_of(run.first_token));
+  take_fetched();
   uint save = run.first_save;
   for (uint token = run.first_token; token < run.token_end; ++token) {
-    apply_token(is_replay() ? token : order[token]);
+    fetch_token(row_of(min(token + 1, run.token_end - 1)));
+    apply_token(row_of(token));
+    take_fetched();
     for (; save < run.save_end && saves[save].last_token == token; ++save) save_state(saves[save].state);
   }
 }
