@@ -73,9 +73,8 @@ Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen,
   for (size_t context = kShortestInTable; context < plan.trained_context; context *= 2) contexts.insert(context);
   options.memory.budget = chosen.budget;
   options.repacks = chosen.repacks();
-  // Checking the GPUs for each cache type would take long, and what spare memory is spent on decides no row.
+  // Each row is an estimate, since checking the GPUs for each cache type would take long.
   options.device.assumed_failures.emplace(chosen.offload.passed_over.begin(), chosen.offload.passed_over.end());
-  options.device.saves_memory = true;
   Json rows = Json::array();
   for (const size_t context : contexts) {
     options.memory.context = context;

@@ -42,10 +42,11 @@ struct DeviceOptions {
   bool takes_foreign_names = false;  // whether CUDA0 stands for the best GPU, CUDA1 for the next, and so on
   bool saves_memory = false;         // no GPU memory is spent on larger steps or on embedding tables
   std::optional<DeviceList> seen;    // an earlier listing of the devices; if unset, the drivers are queried
-  // For estimates: if this is set, no GPU is checked, and those named here count as having failed their check.
+  // Asks only for a quick estimate of how many layers fit. No GPU is checked, and these count as having failed.
   std::optional<std::set<std::string>> assumed_failures;
 
   bool wants_cpu() const { return names == "none" || (!names && layers == 0U); }
+  bool is_estimate() const { return assumed_failures.has_value(); }
   bool places_draft_first() const { return draft_names || draft_layers; }
   const TensorRule* rule_for(const std::string& tensor) const;
 

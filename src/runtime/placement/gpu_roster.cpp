@@ -224,7 +224,7 @@ GpuCandidates GpuRoster::for_draft_model() const {
 
 bool GpuRoster::prove(DeviceInfo& device, const Plan& plan) {
   const std::string name = device.name();
-  if (options_.assumed_failures || !checked_.emplace(name, &plan).second) return true;
+  if (options_.is_estimate() || !checked_.emplace(name, &plan).second) return true;
   ProvenDevice proven = prove_device(device, plan);
   if (proven.failure && (is_in_list(name, options_.names) || is_in_list(name, options_.draft_names))) {
     fail("{0} ({1}) has failed its check: {2}. See 'samovar check --device {0}'. Update its driver, or {3}.", name,

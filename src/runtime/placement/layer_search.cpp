@@ -63,7 +63,7 @@ class LayerDivider {
 
   // The division with room for the most pages. That gives each GPU about its share of the free memory.
   std::optional<Offload> best(size_t count) {
-    if (!has_freedom()) return any(count);
+    if (!has_freedom() || trial_.takes_any_division) return any(count);
     const size_t spare_pages =
         largest_where(INT32_MAX, [&](size_t spare) { return pack(count, needed_pages() + spare).has_value(); });
     std::optional<Offload> balanced = if_fitting(pack(count, needed_pages() + spare_pages));

@@ -17,6 +17,7 @@ struct Trial {
   // How much of a GPU's budget that plan gives to others, such as the draft model.
   std::function<uint64_t(const Gpu&)> taken = [](const Gpu&) { return uint64_t{0}; };
   bool embeds_on_gpu = false;
+  bool takes_any_division = false;  // if only the number of layers matters; finding the best one takes longer
 };
 
 struct LayerChoice {

@@ -70,7 +70,8 @@ class Fitter {
       choices_.repacks = false;
       memory = plan_with(wanted_, offload(), choices_);
     }
-    if (memory.offload.uses_gpu() && !options_.device.saves_memory) spend_spare_memory(memory);
+    const DeviceOptions& device = options_.device;
+    if (memory.offload.uses_gpu() && !device.saves_memory && !device.is_estimate()) spend_spare_memory(memory);
     memory.offload.notes = std::move(notes_);
     return memory;
   }
@@ -101,7 +102,7 @@ class Fitter {
       return std::max(use.with(0), wanted_.device_margin);
     };
     return {[this, choices](const Offload& tried) { return plan_with(shortest_, tried, choices); }, taken,
-            choices.embeds_on_gpu};
+            choices.embeds_on_gpu, options_.device.is_estimate()};
   }
 
   // The memory of the draft model alone.
