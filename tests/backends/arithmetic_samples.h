@@ -15,6 +15,18 @@ constexpr bool kHasRecordedWeights = true;
 constexpr bool kHasRecordedWeights = false;  // std::normal_distribution differs between standard libraries
 #endif
 
+// The recorded hashes have these weight types in a sample of their own.
+constexpr std::array kLowBitTypes{BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0,
+                                  BlockType::q2_0,  BlockType::tq1_0, BlockType::tq2_0};
+
+inline std::vector<BlockType> all_but_low_bit_types() {
+  std::vector<BlockType> types;
+  for (const BlockFormat& format : block_formats()) {
+    if (std::ranges::count(kLowBitTypes, format.type) == 0) types.push_back(format.type);
+  }
+  return types;
+}
+
 inline uint64_t fnv1a(uint64_t hash, std::span<const std::byte> bytes) {
   for (const std::byte byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3U;
   return hash;
@@ -38,7 +50,7 @@ inline Sample sample_of_types(std::span<const BlockType> types) {
            .kv_cache = {1, {64, CacheType::f16}, {64, CacheType::f16}}}};
 }
 
-// Samples that cover the ops, KV cache types and weight types that all back ends support.
+// Samples that cover all ops, all KV cache types, and all weight types but kLowBitTypes.
 inline std::vector<Sample> samples_of_every_kernel() {
   std::vector<Sample> samples{{narrow_shape(CacheType::f16), 261}, {{.expert_count = 5, .has_extras = true}, 9}};
   for (const CacheType type : kCacheTypes) samples.push_back({narrow_shape(type), kPageTokens + 5});
@@ -47,7 +59,7 @@ inline std::vector<Sample> samples_of_every_kernel() {
   Sample& windowed = samples.emplace_back(Sample{narrow_shape(CacheType::f16), 20});
   windowed.shape.kv_cache.window = 7;
 
-  const std::vector<BlockType> types = types_of_every_backend();
+  const std::vector<BlockType> types = all_but_low_bit_types();
   for (size_t first = 0; first < types.size(); first += 8)
     samples.push_back(sample_of_types(std::span(types).subspan(first, std::min<size_t>(8, types.size() - first))));
   return samples;

@@ -7,6 +7,7 @@
 #include <functional>
 #include <ostream>
 
+#include "backends/arithmetic_samples.h"
 #include "backends/check/comparison.h"
 #include "backends/check/evaluation.h"
 #include "backends/check/random_plan.h"
@@ -125,7 +126,7 @@ inline std::vector<PlanShape> all_weight_types() {
       .types = {}, .width = 256, .hidden_width = 256, .kv_cache = {2, {64, CacheType::f32}, {64, CacheType::f32}}};
   std::vector shapes{wide, wide};
   size_t count = 0;
-  for (const BlockType type : types_of_every_backend()) {
+  for (const BlockType type : all_but_low_bit_types()) {
     std::vector<BlockType>& types = shapes[count++ % 2].types;
     types.insert(types.begin(), type);
   }

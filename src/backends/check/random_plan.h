@@ -15,18 +15,6 @@
 
 namespace samovar {
 
-// Only the reference and CPU back ends support these weight types.
-constexpr std::array kLowBitTypes{BlockType::iq1_s, BlockType::iq1_m, BlockType::q1_0,
-                                  BlockType::q2_0,  BlockType::tq1_0, BlockType::tq2_0};
-
-inline std::vector<BlockType> types_of_every_backend() {
-  std::vector<BlockType> types;
-  for (const BlockFormat& format : block_formats()) {
-    if (std::ranges::count(kLowBitTypes, format.type) == 0) types.push_back(format.type);
-  }
-  return types;
-}
-
 // Sets the scale factors of a quantization block to about `value`, and leaves its codes alone.
 inline void set_factors(BlockType type, std::byte* block, float value) {
   const auto set = [&](std::initializer_list<size_t> places) {

@@ -57,10 +57,7 @@ class Examiner {
     const Attempt attempt(verdicts_.attempts_path(device, one.name));
     CaseResult result{one.name};
     try {
-      Trial trial(options_for(device));
-      one.run(trial);
-      result.measurements = trial.measurements();
-      if (const auto fault = trial.fault()) result.failure = fmt::format("its results for {} {}", one.subject, *fault);
+      compare(one, device, result);
       verdicts_.record(device, one.name, {result.failure});
     } catch (const Unsupported& reason) {
       result.skipped = reason.what();
@@ -91,6 +88,16 @@ class Examiner {
   }
 
  private:
+  void compare(const Case& one, const DeviceInfo& device, CaseResult& result) {
+    Trial trial(options_for(device));
+    try {
+      one.run(trial);
+    } catch (const Mismatch& mismatch) {
+      result.failure = fmt::format("its results for {} {}", one.subject, mismatch.what());
+    }
+    result.measurements = trial.measurements();
+  }
+
   GpuOptions options_for(const DeviceInfo& device) {
     if (!team_) team_ = std::make_shared<ThreadTeam>(std::min(usable_core_count(), kMaxCompilerThreads));
     open_device_ = driver_.open(device);

@@ -47,13 +47,13 @@ void Trial::expect_nans(std::span<const float> values) {
 }
 
 void Trial::note(const Comparison& comparison, double error, double limit) {
-  if (error > limit && !fault_) fault_ = comparison.fault;
   const auto known = std::ranges::find(measurements_, comparison.name, &Measurement::comparison);
   if (known == measurements_.end()) {
     measurements_.push_back({comparison.name, error, limit});
   } else if (error - limit > known->error - known->limit) {
     *known = {comparison.name, error, limit};
   }
+  if (error > limit) throw Mismatch(std::string(comparison.fault));
 }
 
 }  // namespace samovar::check

@@ -29,6 +29,12 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
+// A comparison has failed, which ends the case. The message is its Comparison::fault.
+class Mismatch : public Error {
+ public:
+  using Error::Error;
+};
+
 class Trial {
  public:
   explicit Trial(GpuOptions options) : options_(std::move(options)) {}
@@ -41,21 +47,19 @@ class Trial {
   std::unique_ptr<Backend> on_device(const Plan& plan, const BackendLimits& limits) const;
   static std::unique_ptr<Backend> on_device(const Plan& plan, const BackendLimits& limits, const GpuOptions& options);
 
+  // These throw Mismatch.
   void expect_close(std::span<const float> values, std::span<const float> on_cpu, double limit);
   void expect_same_bits(const Comparison& comparison, std::span<const float> left, std::span<const float> right);
   void expect_nans(std::span<const float> values);
 
   // For each kind of comparison, the one that came closest to its limit.
   const std::vector<Measurement>& measurements() const { return measurements_; }
-  // That of the first comparison that failed.
-  std::optional<std::string_view> fault() const { return fault_; }
 
  private:
   void note(const Comparison& comparison, double error, double limit);
 
   GpuOptions options_;
   std::vector<Measurement> measurements_;
-  std::optional<std::string_view> fault_;
 };
 
 }  // namespace samovar::check

@@ -34,8 +34,8 @@ bool has_coopmat_features(const vk::raii::PhysicalDevice& device) {
   using Matrices = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR;
   const auto features = device.getFeatures2<vk::PhysicalDeviceFeatures2, Core, Matrices>();
   const Core& core = features.get<Core>();
-  return (features.get<Matrices>().cooperativeMatrix & core.vulkanMemoryModel & core.shaderInt8 & core.shaderFloat16) !=
-         0;
+  return (features.get<Matrices>().cooperativeMatrix & core.vulkanMemoryModel & core.vulkanMemoryModelDeviceScope &
+          core.shaderInt8 & core.shaderFloat16) != 0;
 }
 
 // tests/backends/vulkan/tilings_test.cpp checks the shaders' tilings for every such shape.
@@ -87,7 +87,7 @@ bool has_several_subgroup_sizes(const vk::raii::PhysicalDevice& device) {
 // Vulkan 1.3 guarantees the last three features.
 void CoopmatFeatures::enable(vk::PhysicalDeviceVulkan12Features& features, std::vector<const char*>& extensions) {
   features.vulkanMemoryModel = features.shaderInt8 = features.shaderFloat16 = VK_TRUE;
-  features.vulkanMemoryModelDeviceScope = VK_TRUE;  // for other shaders' atomics; part of Vulkan 1.3
+  features.vulkanMemoryModelDeviceScope = VK_TRUE;  // for other shaders' atomics
   maintenance_ = {VK_TRUE, features.pNext};
   subgroups_ = {VK_TRUE, VK_TRUE, &maintenance_};
   features.pNext = &subgroups_;
