@@ -27,7 +27,7 @@ class Needs {
 
   void add_for(const Weight& matrix) {
     add(weights_case({matrix.type, matrix.columns % 256 != 0, matrix.scale_count() > 0}));
-    if (has_blocks(matrix.type)) add(layers_case(BlockType::q8_0));
+    if (has_blocks(matrix.type)) add(layers_case(BlockType::q4_k));
   }
 
   void add_for(Activation activation) {
@@ -43,7 +43,7 @@ class Needs {
       add_for(plan_[first.down.matrix]);
       add_for(first.up.activation);
       add(experts_case(BlockType::f32));
-      if (has_blocks(plan_[first.down.matrix].type)) add(experts_case(BlockType::q8_0));
+      if (has_blocks(plan_[first.down.matrix].type)) add(experts_case(BlockType::q4_k));
       if (moe.router.by_sigmoid) add(rarer_ops_case());
     };
     const auto add_for_linear = [&](const ops::Linear& linear) {
@@ -99,13 +99,13 @@ std::vector<Case> cases_for(const Plan& plan) { return Needs(plan).cases(); }
 
 std::vector<Case> all_cases(const DeviceInfo& device) {
   std::vector cases{layers_case(BlockType::f32),
-                    layers_case(BlockType::q8_0),
+                    layers_case(BlockType::q4_k),
                     norms_case(4096),
                     positions_case(),
                     top_logits_case(),
                     rarer_ops_case(),
                     experts_case(BlockType::f32),
-                    experts_case(BlockType::q8_0),
+                    experts_case(BlockType::q4_k),
                     recurrence_case(ops::Recur::Rule::delta, 128, 128),
                     recurrence_case(ops::Recur::Rule::mamba, 128, 64)};
   if (device.integer_coopmat) cases.push_back(integer_coopmat_case());

@@ -45,7 +45,8 @@ Case top_logits_case();
 
 // layer_cases.cpp
 
-// The kernels that quantize activations are the same for all weight types, so these two need only f32 and q8_0.
+// The kernels that quantize activations are the same for all weight types, so these two need only f32 and q4_k.
+// That type has offsets, and so reads the activations' sums too.
 Case layers_case(BlockType type);
 Case experts_case(BlockType type);
 Case rarer_ops_case();

@@ -120,7 +120,7 @@ void check_recurrence(Trial& trial, const ops::Recur& recurrence) {
 void check_integer_coopmat(Trial& trial) {
   GpuOptions plain = trial.options();
   plain.device.integer_coopmat.reset();
-  LayerCheck(trial, layer_shape(BlockType::q8_0)).compare_with(plain, kWithoutCoopmat, kLayerTokens);
+  LayerCheck(trial, layer_shape(BlockType::q4_k)).compare_with(plain, kWithoutCoopmat, kLayerTokens);
 }
 
 }  // namespace
