@@ -236,9 +236,9 @@ class Report:
             rate = f"{row['avg_ts']:.1f} ± {row['stddev_ts']:.1f}"
             table.append([name_of(row), str(row["n_gpu_layers"]), rate, *beside])
         print_table(["Test", "GPU layers", "Tokens a second", "Ceiling", "Share"], table)
-        source = "BANDWIDTH" if self.bandwidth else "the rate at which the step 'rates' read the output matrix"
-        print(f"\nA reply's ceiling is {source}, over the bytes of a step.")
-        print("A prompt's is TOPS, over the operations of a token.")
+        print("\nThe ceilings are TOPS over the operations of a prompt's token, and BANDWIDTH over a step's bytes.")
+        if self.measured_bandwidth and not self.bandwidth:
+            print("BANDWIDTH is not set. The rate for the output matrix stands in for it, and a step can exceed that.")
 
     def profile(self) -> None:
         self.runner.run(*self.on_model("bench", *self.sizes, "-d", self.depths, "-r", REPETITIONS, "--profile"))
