@@ -92,7 +92,7 @@ class Engine {
   Outcome run(Request request);
 
   // Returns idle pages of the prefix cache to the system if that is short of memory. Steps call this about once a
-  // second.
+  // second. Returns whether it has discarded any.
   bool trim_cache_if_memory_is_low();
 
   // While the engine is idle, its owner should sleep for idle_interval() and then call do_idle_work(), repeatedly.

@@ -63,7 +63,7 @@ class Queue {
 
   // Sends what is queued to the device, as one submission. At most two are under way, so this may wait for an old one.
   virtual void submit() = 0;
-  // Waits for all submissions, after which the host can read what was copied to it. Every wait has a time limit.
+  // Waits for all submissions, after which the host can read what was copied to it. A GPU gets a time limit.
   virtual void wait() = 0;
   // Like wait(), but reports no failure. Returns false if the device hangs, and may thus still use the work's memory.
   virtual bool drain() noexcept = 0;
@@ -77,7 +77,7 @@ class OutOfMemory : public BackendFailure {
 
 struct ProgramMemory;
 
-// All models on a GPU share one Device, and may use it from any thread. It must outlive what it has made.
+// The models on a GPU may share one Device, and use it from any thread. It must outlive what it has made.
 class Device {
  public:
   enum class Memory { device, host };

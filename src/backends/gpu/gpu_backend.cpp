@@ -14,7 +14,8 @@ namespace {
 
 constexpr size_t kBatchBytes = 32 * kMiB;  // of pages or weights in one transfer
 constexpr size_t kMinRowsForThreads = 32;  // fewer rows are computed faster than the thread team wakes
-constexpr size_t kMaxSlabs = 1024;         // for each group; drivers allow 4096 allocations
+constexpr size_t kMinSlabBytes = 16 * kMiB;
+constexpr size_t kSlabsInMemory = 1024;  // drivers allow 4096 allocations
 
 // The sizes of the transfer buffers in host memory.
 struct HostBytes {
@@ -37,10 +38,14 @@ size_t spare_pages(const BackendLimits& limits, Group group) {
   return group == Group::state ? 1 : divide_up(limits.rows, kPageTokens);
 }
 
-SlabSizes slab_sizes(const Program& program, const BackendLimits& limits, size_t slab_bytes, Group group) {
+size_t slab_bytes(const GpuOptions& options) {
+  return options.slab_bytes.value_or(std::max<size_t>(options.device.memory / kSlabsInMemory, kMinSlabBytes));
+}
+
+SlabSizes slab_sizes(const Program& program, const BackendLimits& limits, const GpuOptions& options, Group group) {
   const size_t page_bytes = program.page_bytes[group];
   const size_t max_pages = PerGroup<size_t>{limits.pages, limits.window_pages, limits.states}[group];
-  const size_t wanted = std::max(slab_bytes / std::max<size_t>(page_bytes, 1), max_pages / kMaxSlabs + 1);
+  const size_t wanted = slab_bytes(options) / std::max<size_t>(page_bytes, 1);
   return {page_bytes, std::max<size_t>(std::min(wanted, max_pages), 1), spare_pages(limits, group), max_pages};
 }
 
@@ -70,7 +75,7 @@ struct Resources {
         graphs(program, device->make_recorder(program, memory, team), options),
         submission(*device, HostBytes(program).uploads) {
     for (const Group group : kGroups)
-      slabs.emplace_back(*device, submission, slab_sizes(program, limits, options.slab_bytes, group));
+      slabs.emplace_back(*device, submission, slab_sizes(program, limits, options, group));
   }
 
   Range page(Group group, PageId id) { return slabs[index_of(group)].page(id); }
@@ -281,11 +286,12 @@ GpuFootprint gpu_footprint(const Plan& plan, const BackendLimits& limits, const 
     const bool is_scratch = std::holds_alternative<std::monostate>(buffer.content);
     (is_scratch ? footprint.device.scratch : footprint.device.weights) += gpu::bytes_on_device(buffer);
   }
-  // A group's last slab may be nearly empty. Its spare pages count only beside other groups, which may fill the pool.
+  // A group's last slab may be nearly empty. A lone group's spare pages are part of the pool. With several groups they
+  // come on top of it, since the others may have filled it.
   const bool has_one_group = !limits.frees_windows && !plan.is_recurrent();
   for (const Group group : kGroups) {
     if (program.page_bytes[group] == 0) continue;
-    footprint.device.scratch += options.slab_bytes;
+    footprint.device.scratch += gpu::slab_bytes(options);
     if (!has_one_group) footprint.device.scratch += gpu::spare_pages(limits, group) * program.page_bytes[group];
   }
   return footprint;

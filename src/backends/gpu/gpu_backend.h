@@ -44,11 +44,11 @@ struct GpuOptions {
   bool keeps_embeddings_on_host = false;
 
   // Tuning parameters. None of them changes a bit of any result.
-  size_t min_prefill_tokens = 64;            // attention uses split-K for runs that are shorter than this
-  size_t enough_workgroups = 120;            // a GEMM that would have fewer workgroups uses smaller ones
-  size_t piece_bytes = 256 * kMiB;           // a larger matrix is cut into pieces with addresses of their own
-  size_t partial_bytes = 32 * kMiB;          // scratch for the partials of one pass of split-K attention
-  size_t slab_bytes = 16 * kMiB;             // device memory for pages is allocated in slabs of this size
+  size_t min_prefill_tokens = 64;    // attention uses split-K for runs that are shorter than this
+  size_t enough_workgroups = 120;    // a GEMM that would have fewer workgroups uses smaller ones
+  size_t piece_bytes = 256 * kMiB;   // a larger matrix is cut into pieces with addresses of their own
+  size_t partial_bytes = 32 * kMiB;  // scratch for the partials of one pass of split-K attention
+  std::optional<size_t> slab_bytes;  // pages are allocated in slabs of this size; by default it follows the memory
   std::optional<gpu::Work> submission_work;  // the most in one submission; by default it follows the device's kind
 };
 

@@ -25,7 +25,7 @@ std::string name_of(const Program& program, const Launches& round) {
 GraphCache::GraphCache(const Program& program, std::unique_ptr<Recorder> recorder, const GpuOptions& options)
     : program_(program),
       profile_(options.profile),
-      max_work_(options.submission_work.value_or(max_submission_work(options.device.kind))),
+      max_work_(options.submission_work.value_or(max_submission_work(options.device))),
       recorder_(std::move(recorder)) {}
 
 GraphCache::Entry GraphCache::record(const std::vector<Stage>& stages, const StepShape& shape) const {

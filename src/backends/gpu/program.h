@@ -125,7 +125,10 @@ struct Launch {
   Grid grid;
   Work work;
   std::vector<std::byte> arguments;
-  size_t first_y = 0;  // if a long launch has been cut, this part's workgroups are numbered from here
+  // A long launch is cut along y, and if that is not enough along x, unless its workgroups loop over that axis. A
+  // part's workgroups are numbered from `first`.
+  bool loops_over_x = false;
+  Grid first{0, 0, 0};
 
   template <class Arguments>
   Launch(KernelId what, const Arguments& with, Grid over, Work doing) : kernel(what), grid(over), work(doing) {

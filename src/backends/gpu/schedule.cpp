@@ -1,7 +1,6 @@
 #include "backends/gpu/schedule.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace samovar::gpu {
 namespace {
@@ -11,15 +10,25 @@ double load_of(const Work& work, const Work& max_work) {
   return std::max(work.bytes / max_work.bytes, work.multiplications / max_work.multiplications);
 }
 
-Launches cut_launch(const Launch& whole, const Work& max_work) {
-  const auto wanted = static_cast<size_t>(std::ceil(load_of(whole.work, max_work)));
-  const size_t count = std::clamp<size_t>(wanted, 1, whole.grid.y);
+// Cuts the launch along one axis, into parts that fit a submission or are one workgroup thick.
+Launches cut_along(size_t Grid::*axis, const Launch& whole, const Work& max_work) {
+  const size_t length = whole.grid.*axis;
+  const double fitting = static_cast<double>(length) / std::max(load_of(whole.work, max_work), 1.0);
+  const size_t count = divide_up(length, std::max<size_t>(static_cast<size_t>(fitting), 1));
   Launches parts(count, whole);
   for (size_t i = 0; i < count; ++i) {
-    parts[i].first_y = whole.grid.y * i / count;
-    parts[i].grid.y = whole.grid.y * (i + 1) / count - parts[i].first_y;
-    parts[i].work = whole.work * (static_cast<double>(parts[i].grid.y) / static_cast<double>(whole.grid.y));
+    parts[i].first.*axis = length * i / count;
+    parts[i].grid.*axis = length * (i + 1) / count - parts[i].first.*axis;
+    parts[i].work = whole.work * (static_cast<double>(parts[i].grid.*axis) / static_cast<double>(length));
   }
+  return parts;
+}
+
+Launches cut_launch(const Launch& whole, const Work& max_work) {
+  Launches bands = cut_along(&Grid::y, whole, max_work);
+  if (whole.loops_over_x) return bands;
+  Launches parts;
+  for (const Launch& band : bands) std::ranges::move(cut_along(&Grid::x, band, max_work), std::back_inserter(parts));
   return parts;
 }
 
@@ -55,8 +64,9 @@ Rounds schedule_rounds(const Program& program, const std::vector<Stage>& stages,
 
 // The bytes of a GEMM or of prefill attention mostly come from the GPU's caches, so their limit is generous. It leaves
 // a discrete GPU one submission for a token of any model that it can hold.
-Work max_submission_work(DeviceInfo::Kind kind) {
-  return kind == DeviceInfo::Kind::discrete ? Work{200e9, 200e9} : Work{25e9, 25e9};
+Work max_submission_work(const DeviceInfo& device) {
+  if (device.kind != DeviceInfo::Kind::discrete) return {25e9, 25e9};
+  return device.has_coopmat() ? Work{1000e9, 1000e9} : Work{200e9, 200e9};
 }
 
 std::vector<Rounds> cut_into_submissions(const Rounds& rounds, const Work& max_work) {

@@ -16,9 +16,9 @@ Rounds schedule_rounds(const Program& program, const std::vector<Stage>& stages,
 
 // Drivers reset a device that spends two seconds on one submission. This much work should take about one second on a
 // slow device of the kind.
-Work max_submission_work(DeviceInfo::Kind kind);
+Work max_submission_work(const DeviceInfo& device);
 
-// Returns the rounds of each submission. A launch that alone is too much work is cut along its grid's y axis.
+// Returns the rounds of each submission. A launch that alone is too much work is cut into parts.
 std::vector<Rounds> cut_into_submissions(const Rounds& rounds, const Work& max_work);
 
 }  // namespace samovar::gpu

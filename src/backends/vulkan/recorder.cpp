@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "backends/gpu/failures.h"
 #include "backends/vulkan/queue.h"
 
 namespace samovar::gpu::vulkan {
@@ -48,9 +49,8 @@ std::vector<double> CommandGraph::round_seconds() const {
     return times_.getResults<uint64_t>(0, time_count_, time_count_ * sizeof(uint64_t), sizeof(uint64_t),
                                        vk::QueryResultFlagBits::e64);
   });
-  const double tick = device_.seconds_per_tick();
   std::vector<double> seconds;
-  for (size_t i = 1; i < ticks.size(); ++i) seconds.push_back(static_cast<double>(ticks[i] - ticks[i - 1]) * tick);
+  for (size_t i = 1; i < ticks.size(); ++i) seconds.push_back(device_.seconds_between(ticks[i - 1], ticks[i]));
   return seconds;
 }
 
@@ -80,7 +80,7 @@ void VulkanRecorder::record_launch(const vk::raii::CommandBuffer& commands, cons
   commands.pushConstants<std::byte>(layout, kStage, 0, launch.arguments);
   if (!bound.first_pieces.empty())
     commands.pushConstants<Address>(layout, kStage, kFirstPiecesOffset, bound.first_pieces);
-  commands.dispatchBase(0, narrow(launch.first_y), 0, narrow(launch.grid.x), narrow(launch.grid.y),
+  commands.dispatchBase(narrow(launch.first.x), narrow(launch.first.y), 0, narrow(launch.grid.x), narrow(launch.grid.y),
                         narrow(launch.grid.z));
 }
 
@@ -88,6 +88,7 @@ std::unique_ptr<Graph> VulkanRecorder::record(std::span<const Launches> rounds, 
   constexpr auto kStage = vk::PipelineStageFlagBits::eComputeShader;
   const vk::MemoryBarrier barrier(vk::AccessFlagBits::eShaderWrite,
                                   vk::AccessFlagBits::eShaderRead | vk::AccessFlagBits::eShaderWrite);
+  if (is_timed && device_.timestamp_bits() == 0) fail_in_driver(device_.info(), "it cannot time kernels");
   const uint time_count = narrow(rounds.size() + 1);
   return device_.checked([&] {
     const vk::raii::Device& device = device_.handle();

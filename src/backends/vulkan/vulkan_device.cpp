@@ -44,7 +44,10 @@ std::shared_ptr<VulkanDevice> VulkanDevice::open(const DeviceInfo& info) {
   std::shared_ptr<VulkanDevice> device = opened[info.index].lock();
   if (device && !device->is_lost_) return device;
   try {
-    opened[info.index] = device = std::make_shared<VulkanDevice>(Instance::open(), info);
+    device = std::make_shared<VulkanDevice>(Instance::open(), info);
+    // MoltenVK makes every submission refer to all buffers of its VkDevice that have addresses. One back end could
+    // then free no memory while another is at work, so there each gets a VkDevice of its own.
+    if (!has_extension(device->physical_, kPortabilitySubset)) opened[info.index] = device;
     return device;
   } catch (const vk::SystemError& error) {
     fail_with(error, info);
@@ -126,6 +129,11 @@ std::unique_ptr<Queue> VulkanDevice::make_queue() {
 std::unique_ptr<Recorder> VulkanDevice::make_recorder(const Program& program, const ProgramMemory& memory,
                                                       ThreadTeam& team) {
   return checked([&] { return std::make_unique<VulkanRecorder>(*this, program, memory, team); });
+}
+
+double VulkanDevice::seconds_between(uint64_t first_tick, uint64_t last_tick) const {
+  const uint64_t ticks = (last_tick - first_tick) & UINT64_MAX >> (64 - timestamp_bits());  // the counter may wrap
+  return static_cast<double>(ticks) * physical_.getProperties().limits.timestampPeriod * 1e-9;
 }
 
 void VulkanDevice::submit(std::span<const vk::CommandBuffer> commands, vk::Fence done) {

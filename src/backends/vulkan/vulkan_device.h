@@ -30,7 +30,8 @@ class VulkanDevice final : public Device {
 
   const DeviceInfo& info() const { return info_; }
   const vk::raii::Device& handle() const { return device_; }
-  double seconds_per_tick() const { return physical_.getProperties().limits.timestampPeriod * 1e-9; }
+  uint32_t timestamp_bits() const { return physical_.getQueueFamilyProperties()[queue_family_].timestampValidBits; }
+  double seconds_between(uint64_t first_tick, uint64_t last_tick) const;
   uint32_t queue_family() const { return queue_family_; }
   PipelineCache& pipelines() { return pipelines_; }
 

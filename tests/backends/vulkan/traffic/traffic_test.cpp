@@ -138,16 +138,19 @@ TEST_F(Traffic, APromptWaitsOnceForEachStepAndForNoAllocationAfterItsFirst) {
   }
 }
 
-TEST_F(Traffic, NoSubmissionHoldsMuchMoreThanItsShareOfWork) {
-  for (const DeviceInfo::Kind kind : {DeviceInfo::Kind::discrete, DeviceInfo::Kind::integrated}) {
-    DeviceInfo device = plain_gpu();
-    device.kind = kind;
+TEST_F(Traffic, NoSubmissionHoldsMoreThanItsShareOfWork) {
+  DeviceInfo integrated = plain_gpu();
+  integrated.kind = DeviceInfo::Kind::integrated;
+  for (const DeviceInfo& device : {gpu_with_tiles(), plain_gpu(), integrated}) {
     load(device);
     const gpu::Work largest = step(kStepTokens, kDepth).largest_submission;
-    // A launch is cut between rows of its grid, so a part may have one row more than its share.
-    EXPECT_LE(largest.multiplications, 1.5 * gpu::max_submission_work(kind).multiplications);
-    EXPECT_LE(largest.bytes, 1.5 * gpu::max_submission_work(kind).bytes);
+    EXPECT_LE(largest.multiplications, gpu::max_submission_work(device).multiplications);
+    EXPECT_LE(largest.bytes, gpu::max_submission_work(device).bytes);
   }
+  // Here one tile of 64 tokens is too much, so attention must also be cut between heads.
+  backend_ = make_gpu_backend(model_.plan(), kLimits,
+                              {.driver = &driver_, .device = integrated, .submission_work = {{5e9, 5e9}}});
+  EXPECT_LE(step(kStepTokens, kDepth).largest_submission.multiplications, 5e9);
 }
 
 TEST_F(Traffic, MemoryStaysWithinTheFootprintAndGoesBackWithoutAWaitOfItsOwn) {
@@ -176,7 +179,7 @@ TEST_F(Traffic, TheManualHasTheCounts) {
     const Counts plain = step(count, end);
     const auto least = static_cast<double>(model_.matrix_bytes() + (end + count) * kSlotBytes);
     const double least_submissions =
-        std::ceil(tiled.work.multiplications / gpu::max_submission_work(DeviceInfo::Kind::discrete).multiplications);
+        std::ceil(tiled.work.multiplications / gpu::max_submission_work(gpu_with_tiles()).multiplications);
     const std::string row = fmt::format("| {} | {:.2f} | {:.2f} | {:.2f} | {} | {} | {} | {} |", name,
                                         tiled.work.bytes / 1e9, plain.work.bytes / 1e9, least / 1e9, tiled.submissions,
                                         least_submissions, tiled.uploaded_bytes, tiled.downloaded_bytes);
