@@ -70,6 +70,8 @@ void read_capabilities(const vk::raii::PhysicalDevice& device, DeviceInfo& info)
   const auto& newer = properties.get<vk::PhysicalDeviceVulkan12Properties>();
 
   info.identity += fmt::format(", {} {}", newer.driverName.data(), newer.driverInfo.data());
+  const auto& uuid = properties.get<vk::PhysicalDeviceVulkan11Properties>().deviceUUID;
+  if (std::ranges::count(uuid, 0) < VK_UUID_SIZE) info.uuid.assign(uuid.begin(), uuid.end());
   info.largest_allocation =
       std::min<uint64_t>(properties.get<vk::PhysicalDeviceVulkan11Properties>().maxMemoryAllocationSize, kGiB);
   info.largest_binding = std::min<size_t>(limits.maxStorageBufferRange, info.largest_allocation);

@@ -74,11 +74,17 @@ GpuRoster::GpuRoster(DeviceOptions options)
 }
 
 // An integrated GPU never joins a discrete one by default. It reads the CPU's memory, so it would generate no faster
-// than the CPU does. Failed GPUs stay in this list, so that the others keep their positions.
+// than the CPU does. Failed GPUs stay in this list, so that the others keep their positions. A card that two drivers
+// offer counts once.
 std::vector<DeviceInfo> GpuRoster::default_devices() const {
   for (const auto kind : {DeviceInfo::Kind::discrete, DeviceInfo::Kind::integrated}) {
-    std::vector<DeviceInfo> devices = list_.devices;
-    std::erase_if(devices, [&](const DeviceInfo& device) { return device.kind != kind || device.lack; });
+    std::vector<DeviceInfo> devices;
+    for (const DeviceInfo& device : list_.devices) {
+      const auto is_same_card = [&](const DeviceInfo& earlier) {
+        return !device.uuid.empty() && earlier.uuid == device.uuid && !has_failed(earlier);
+      };
+      if (device.kind == kind && !device.lack && std::ranges::none_of(devices, is_same_card)) devices.push_back(device);
+    }
     if (std::ranges::any_of(devices, [&](const DeviceInfo& device) { return !has_failed(device); })) return devices;
   }
   return {};

@@ -136,6 +136,11 @@ def test_the_default_takes_as_few_gpus_as_the_model_needs(gpus, add_device, plan
     assert "Vulkan0 and Vulkan1 and Vulkan2 can spare" in chosen["log"]
 
 
+def test_a_card_that_two_drivers_offer_counts_once(gpus, plan, room_for):
+    gpus.set(memory=room_for(7), card=0)
+    assert plan()["split"] == {"Vulkan0": 7}
+
+
 def test_each_gpu_has_its_own_reserve(gpus, plan):
     gpus.set(memory0=200 * MIB, memory1=100 * MIB)
     chosen = plan("--fit-target", "199,10")
