@@ -269,8 +269,11 @@ Stage ShaderKernels::gemm(Builder& builder, const Matmul& matmul, const Target& 
     const size_t average_tokens = grids.average_tokens(step_tokens);
     const Grid average = grids.of(*chosen, average_tokens);
     // Some experts get far more tokens than the average, so the grid covers four times that.
-    return Launches{{chosen->kernel, arguments, grids.of(*chosen, std::min(step_tokens, 4 * average_tokens)),
-                     cost.of(average_tokens * grids.experts, average.x * grids.experts, average.y)}};
+    const Grid grid = grids.of(*chosen, std::min(step_tokens, 4 * average_tokens));
+    const size_t token_tiles = average.x * grids.experts;  // a tile that is nearly empty takes as long as a full one
+    Launch launch(chosen->kernel, arguments, grid, cost.of(token_tiles * chosen->tokens, token_tiles, average.y));
+    launch.loops_over_x = true;
+    return Launches{launch};
   };
 }
 

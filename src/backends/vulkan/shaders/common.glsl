@@ -4,7 +4,7 @@
 // depends on the order in which lanes or workgroups run. Only shaders that include coopmat.glsl use subgroups.
 //
 // A lane is one invocation (thread) of a workgroup, and a quad is 16 bytes. Comments give grids as [z][y][x].
-// The host may cut a long launch along y, so no shader reads gl_NumWorkGroups.y.
+// The host may cut a long launch into parts, so only a launch with loops_over_x may read gl_NumWorkGroups.x.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
