@@ -173,6 +173,8 @@ void Model::log_choices() const {
     log_warning("{} threads were asked for, but only {} can run at once here, so no more are used.", wanted_threads_,
                 options_.thread_count);
   }
+  if (!draft_ && options_.device.places_draft_first())
+    log_info("-ngld and -devd have no effect without a draft model.");
   log_debug("{} of weights, a pool of up to {}.", format_bytes(memory_.weights), format_bytes(memory_.pool()));
   if (!memory_.repacks() && !options_.repacks) {
     log_warning(

@@ -77,7 +77,7 @@ def test_flags_that_need_another_or_a_gpu_are_reported(serve_scripted):
         "--keep 8 -ts 1,0 -dev CUDA0 -ngld 9 --no-jinja --lazy-mode on --fit --spec-type draft-mtp -md mtp-head.gguf"
     )
     log = serve_scripted(*flags.split()).log
-    assert "no effect here: --keep --no-jinja -fit -lzm -ngld." in log
+    assert "no effect here: --keep --no-jinja -fit -lzm." in log and "-ngld and -devd have no effect" in log
     assert all(words in log for words in ("There is no GPU", "in place of CUDA0", "as Jinja", "kind mtp"))
 
 

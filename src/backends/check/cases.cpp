@@ -26,7 +26,8 @@ class Needs {
   }
 
   void add_for(const Weight& matrix) {
-    add(weights_case({matrix.type, matrix.columns % 256 != 0, matrix.scale_count() > 0}));
+    add(weights_case(
+        {matrix.type, matrix.columns % (has_blocks(matrix.type) ? 256 : 64) != 0, matrix.scale_count() > 0}));
     if (has_blocks(matrix.type)) add(layers_case(BlockType::q4_k));
   }
 
@@ -40,6 +41,7 @@ class Needs {
     const auto add_for_moe = [&](const ops::Moe& moe) {
       const ops::Expert& first = moe.experts.front();
       add_for(plan_[first.up.projection.matrix]);
+      if (first.up.multiplier) add_for(plan_[first.up.multiplier->matrix]);
       add_for(plan_[first.down.matrix]);
       add_for(first.up.activation);
       add(experts_case(BlockType::f32));

@@ -2,7 +2,7 @@
 // the reference back end's within a limit, and with each other bit for bit.
 //
 // A driver compiles a kernel anew for each weight type and head size, and may get just one of them wrong. So a case's
-// name has all that shapes it, and a model needs the cases with its own types and sizes.
+// name has its types and head sizes, and a model needs the cases with its own.
 #pragma once
 
 #include "backends/check/trial.h"
@@ -26,7 +26,7 @@ inline bool has_blocks(BlockType type) { return format_of(type).weights > 1; }
 
 struct WeightForm {
   BlockType type;
-  bool is_ragged = false;  // its rows are no multiple of 256 weights
+  bool is_ragged = false;  // its rows are no multiple of 256 weights, or of 64 floats
   bool is_scaled = false;  // it has TileScales
 };
 

@@ -51,10 +51,13 @@ class Examiner {
 
   const Verdicts& verdicts() const { return verdicts_; }
   bool ran_out_of_memory() const { return ran_out_of_memory_; }
+  bool has_lost_device() const { return has_lost_device_; }  // in the last run
 
-  // Only a verdict on the device's arithmetic is recorded. Lack of memory and a lost device may be passing troubles.
+  // Only a verdict on the device's arithmetic is recorded. Lack of memory may be a passing trouble. So may a lost or
+  // hung device, but that counts like a crash, so that a case does not reset the GPU at every start.
   CaseResult run(const Case& one, const DeviceInfo& device) {
-    const Attempt attempt(verdicts_.attempts_path(device, one.name));
+    Attempt attempt(verdicts_.attempts_path(device, one.name));
+    has_lost_device_ = false;
     CaseResult result{one.name};
     try {
       compare(one, device, result);
@@ -63,6 +66,8 @@ class Examiner {
       result.skipped = reason.what();
     } catch (const BackendFailure& failure) {
       ran_out_of_memory_ = dynamic_cast<const gpu::OutOfMemory*>(&failure) != nullptr;
+      has_lost_device_ = !ran_out_of_memory_;
+      if (has_lost_device_) attempt.leave_unfinished();
       result.failure = fmt::format("{} in the check of {}", cause_of(failure, device), one.subject);
     }
     return result;
@@ -75,7 +80,7 @@ class Examiner {
     // A single unfinished attempt may be a user's Ctrl-C, unless a higher rung has had two.
     if (unfinished >= (has_crashed_ ? 1 : 2)) {
       has_crashed_ = true;
-      return {fmt::format("samovar has repeatedly crashed or been stopped in the check of {}", one.subject)};
+      return {fmt::format("the check of {} has repeatedly crashed, lost the device or been stopped", one.subject)};
     }
     if (unfinished > 0 || (has_crashed_ && !has_announced_)) {
       log_warning("The last check of {} ({}) did not end. If samovar crashes now, update the driver, or {}.",
@@ -111,6 +116,7 @@ class Examiner {
   bool has_announced_ = false;
   bool has_crashed_ = false;
   bool ran_out_of_memory_ = false;
+  bool has_lost_device_ = false;
 };
 
 // A case that fails moves to the front, since it is the likeliest to fail on the next rung too.
@@ -160,6 +166,8 @@ void check_all(const gpu::Driver& driver, const DeviceInfo& device, std::string_
       if (!examiner.run(one, ladder[i].device).failure) result.passes_without = ladder[i].without;
     }
     report(result);
+    if (examiner.has_lost_device())
+      return log_warning("{} does not work, so its other cases are left out.", device.name());
   }
 }
 

@@ -3,6 +3,19 @@
 #include "backends/check/random_plan.h"
 
 namespace samovar::check {
+namespace {
+
+// A driver may read subnormal F16 and FP8 weights as zero, so the check has none.
+void flush_subnormals(BlockType type, std::span<std::byte> bytes) {
+  if (type != BlockType::f16 && type != BlockType::f8_e4m3) return;
+  const size_t size = format_of(type).bytes;
+  const auto exponent = static_cast<std::byte>(type == BlockType::f16 ? 0x7C : 0x78);  // in the highest byte
+  for (size_t at = 0; at < bytes.size(); at += size) {
+    if ((bytes[at + size - 1] & exponent) == std::byte{}) std::ranges::fill(bytes.subspan(at, size), std::byte{});
+  }
+}
+
+}  // namespace
 
 SmallPlan::SmallPlan() {
   builder.enter_layer(0);
@@ -10,7 +23,8 @@ SmallPlan::SmallPlan() {
 }
 
 const Tensor* SmallPlan::tensor(BlockType type, size_t rows, size_t columns, float size) {
-  const std::vector<std::byte>& bytes = bytes_.emplace_back(random_blocks(type, rows * columns, size, random));
+  std::vector<std::byte>& bytes = bytes_.emplace_back(random_blocks(type, rows * columns, size, random));
+  flush_subnormals(type, bytes);
   tensors_.push_back({.type = type, .shape = {rows, columns}, .size = bytes.size(), .data = bytes});
   return &tensors_.back();
 }

@@ -48,6 +48,8 @@ class Attempt {
   Attempt& operator=(const Attempt&) = delete;
   ~Attempt();
 
+  void leave_unfinished() { file_.reset(); }
+
  private:
   std::optional<OpenFile> file_;
 };

@@ -1,4 +1,4 @@
-// Checks the kernels that read one form of weights: the GEMV, the GEMM in each of its sizes, and the embedding lookup.
+// Checks the kernels that read one form of weights: the GEMV, the GEMM in its main sizes, and the embedding lookup.
 #include <numeric>
 
 #include "backends/check/cases.h"
@@ -98,10 +98,9 @@ std::vector<float> rows_for(std::span<const TokenId> tokens, std::span<const flo
   return rows;
 }
 
-void check_matmul(Trial& trial, MatmulPlan& matmul, GpuOptions options, const std::vector<size_t>& batches,
+void check_matmul(Trial& trial, MatmulPlan& matmul, const GpuOptions& options, const std::vector<size_t>& batches,
                   const Comparison& comparison) {
   const size_t length = std::accumulate(batches.begin(), batches.end(), size_t{0});
-  options.enough_workgroups = 1;  // so that a batch gets the largest workgroups that it fills
   const auto backend = Trial::on_device(matmul.plan(), limits_for(length), options);
   const std::vector<float> alone = evaluate(*backend, MatmulPlan::distinct_tokens(), {.chunks = {1}});
   trial.expect_close(alone, matmul.on_cpu(), kFloatLimit);
@@ -124,9 +123,13 @@ void check_lookup(Trial& trial, WeightForm form) {
 
 void check_weights(Trial& trial, WeightForm form) {
   MatmulPlan plain(form, false);
-  check_matmul(trial, plain, trial.options(), {130, 66, 34, 18, 9, 4, 3, 2}, kAcrossBatches);
+  GpuOptions options = trial.options();
+  options.enough_workgroups = 1;  // so that a batch gets the largest workgroups that it fills
+  check_matmul(trial, plain, options, {130, 66, 34, 18, 9, 4, 3, 2}, kAcrossBatches);
   MatmulPlan gated(form, true);
-  check_matmul(trial, gated, trial.cutting_options(), {18, 4, 2}, kWhenCut);
+  options = trial.cutting_options();
+  options.enough_workgroups = divide_up(shape_of(form).rows, 32);  // so that small batches split their sums (split-K)
+  check_matmul(trial, gated, options, {18, 9, 4, 2}, kWhenCut);
   check_lookup(trial, form);
 }
 

@@ -84,7 +84,7 @@ bool has_several_subgroup_sizes(const vk::raii::PhysicalDevice& device) {
   return sizes.minSubgroupSize != sizes.maxSubgroupSize;
 }
 
-// Vulkan 1.3 guarantees the last three features.
+// Every device with Vulkan 1.3 has maintenance4 and subgroup size control, so find_coopmat() need not ask for them.
 void CoopmatFeatures::enable(vk::PhysicalDeviceVulkan12Features& features, std::vector<const char*>& extensions) {
   features.vulkanMemoryModel = features.shaderInt8 = features.shaderFloat16 = VK_TRUE;
   features.vulkanMemoryModelDeviceScope = VK_TRUE;  // for other shaders' atomics

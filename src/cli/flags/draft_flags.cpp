@@ -53,8 +53,7 @@ void declare_drafts(Command& command, ModelOptions& options) {
                  "The draft model's layers on a GPU (default: auto, all if that costs the model no layer)",
                  [&options](const std::string& value) { options.device.draft_layers = read_gpu_layers(value); });
   command.option("-devd,--device-draft,--spec-draft-device", "NAME,...",
-                 "The draft model's GPUs, or none (default: one of the model's)",
-                 into_text(options.device.draft_names));
+                 "The draft model's GPUs, or none (default: one that has room)", into_text(options.device.draft_names));
   command.option("--draft-max,--draft,--draft-n,--spec-draft-n-max", "N",
                  "The most draft tokens in a step (16); a draft also ends with its KV page of 64",
                  [&options](const std::string& value) {

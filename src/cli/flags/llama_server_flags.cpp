@@ -276,8 +276,6 @@ void LlamaServerFlags::adjust(ModelOptions& model, GenerationFlags& generation) 
   if (generation.drop_unused_keep()) ignored_.insert("--keep");
   if (context_per_slot_) model.memory.context = std::min(model.memory.context.value_or(SIZE_MAX), *context_per_slot_);
   DeviceOptions& device = model.device;
-  if (!model.draft_model && device.draft_layers) ignored_.insert("-ngld");
-  if (!model.draft_model && device.draft_names) ignored_.insert("-devd");
   device.takes_foreign_names = true;
   for (const std::optional<std::string>& names : {device.names, device.draft_names}) {
     if (!names || !is_foreign_device(*names)) continue;

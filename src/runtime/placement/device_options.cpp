@@ -18,6 +18,10 @@ bool names_own_device(const std::optional<std::string>& names) {
 
 }  // namespace
 
+bool DeviceOptions::may_use_gpu() const {
+  return !wants_cpu() || (places_draft_first() && draft_layers != 0U && (draft_names ? draft_names : names) != "none");
+}
+
 const TensorRule* DeviceOptions::rule_for(const std::string& tensor) const {
   const auto found = std::ranges::find_if(rules, [&](const TensorRule& rule) { return rule.matches(tensor); });
   return found == rules.end() ? nullptr : &*found;
@@ -33,7 +37,7 @@ DeviceList DeviceOptions::devices() const {
 }
 
 void DeviceOptions::snapshot_devices() {
-  if (!wants_cpu() || places_draft_first()) seen = devices();
+  if (may_use_gpu()) seen = devices();
 }
 
 bool is_foreign_device(std::string_view name) {

@@ -48,6 +48,7 @@ struct DeviceOptions {
   bool wants_cpu() const { return names == "none" || (!names && layers == 0U); }
   bool is_estimate() const { return assumed_failures.has_value(); }
   bool places_draft_first() const { return draft_names || draft_layers; }
+  bool may_use_gpu() const;  // if not, no driver is loaded
   const TensorRule* rule_for(const std::string& tensor) const;
 
   // The devices: those of `seen` if it is set.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <span>
 #include <tuple>
 
 #include "base/error.h"
@@ -35,6 +36,10 @@ bool is_in_list(const std::string& name, const std::optional<std::string>& list)
 // Equal to the number of devices if it is not among them.
 size_t position_of(const std::string& name, const std::vector<DeviceInfo>& devices) {
   return std::ranges::find(devices, name, &DeviceInfo::name) - devices.begin();
+}
+
+bool is_same_card(const DeviceInfo& one, const DeviceInfo& other) {
+  return one.kind != DeviceInfo::Kind::software && !one.uuid.empty() && one.uuid == other.uuid;
 }
 
 void sort_best_first(std::vector<DeviceInfo>& devices) {
@@ -70,7 +75,7 @@ std::set<std::string> gpus_named_by(const std::vector<TensorRule>& rules) {
 
 GpuRoster::GpuRoster(DeviceOptions options)
     : options_(std::move(options)), failures_(options_.assumed_failures.value_or(std::set<std::string>())) {
-  if (!options_.wants_cpu() || options_.places_draft_first()) list_ = options_.devices();
+  if (options_.may_use_gpu()) list_ = options_.devices();
 }
 
 // An integrated GPU never joins a discrete one by default. It reads the CPU's memory, so it would generate no faster
@@ -80,10 +85,10 @@ std::vector<DeviceInfo> GpuRoster::default_devices() const {
   for (const auto kind : {DeviceInfo::Kind::discrete, DeviceInfo::Kind::integrated}) {
     std::vector<DeviceInfo> devices;
     for (const DeviceInfo& device : list_.devices) {
-      const auto is_same_card = [&](const DeviceInfo& earlier) {
-        return !device.uuid.empty() && earlier.uuid == device.uuid && !has_failed(earlier);
+      const auto is_twin = [&](const DeviceInfo& earlier) {
+        return is_same_card(earlier, device) && !has_failed(earlier);
       };
-      if (device.kind == kind && !device.lack && std::ranges::none_of(devices, is_same_card)) devices.push_back(device);
+      if (device.kind == kind && !device.lack && std::ranges::none_of(devices, is_twin)) devices.push_back(device);
     }
     if (std::ranges::any_of(devices, [&](const DeviceInfo& device) { return !has_failed(device); })) return devices;
   }
@@ -110,6 +115,9 @@ std::vector<DeviceInfo> GpuRoster::devices_named(const std::optional<std::string
     const bool is_foreign = options_.takes_foreign_names && is_foreign_device(name);
     const std::optional<DeviceInfo> device = is_foreign ? stand_in_for(name) : named_device(name, list_);
     if (!device) continue;
+    const auto twin = std::ranges::find_if(devices, [&](const DeviceInfo& one) { return is_same_card(one, *device); });
+    if (twin != devices.end() && twin->name() != device->name())
+      fail("{} and {} are one card under two drivers. Name only one.", twin->name(), name);
     if (position_of(device->name(), devices) == devices.size()) {
       devices.push_back(*device);
     } else if (!is_foreign) {
@@ -143,7 +151,10 @@ void GpuRoster::resolve_rules(GpuCandidates& candidates) const {
     if (!rule.gpu || !is_foreign_device(*rule.gpu)) continue;
     if (const std::optional<DeviceInfo> device = stand_in_for(*rule.gpu)) rule.gpu = device->name();
   }
-  if (gpus_named_by(candidates.options.rules).size() > 1) candidates.uses_all = true;
+  const std::set<std::string> named = gpus_named_by(candidates.options.rules);
+  for (const Gpu& gpu : std::span(candidates.gpus).subspan(1)) {
+    if (named.contains(gpu.name())) candidates.uses_all = true;
+  }
 }
 
 // For -sm none.
@@ -245,6 +256,9 @@ bool GpuRoster::prove(DeviceInfo& device, const Plan& plan) {
   for (const std::string& note : proven.notes) {
     if (std::ranges::count(notes_, note) == 0) notes_.push_back(note);
   }
+  // With fewer features, the other model runs other kernels than it was checked with.
+  if (features_of(proven.device) != features_of(device))
+    std::erase_if(checked_, [&](const auto& entry) { return entry.first == name && entry.second != &plan; });
   const bool is_unchanged = proven.notes.empty() && features_of(proven.device) == features_of(device);
   device = std::move(proven.device);
   return is_unchanged;

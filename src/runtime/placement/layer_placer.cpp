@@ -159,6 +159,9 @@ void LayerPlacer::note_rules(std::vector<std::string>& notes) const {
     for (const std::string_view part : kOtherMatrices)
       beyond_experts.insert(options.rule_for(tensor_name(plan_->first_layer + layer, part)));
   }
+  const auto on_cpu = std::span(expert_sides_).first(layer_count() - wanted_layers());
+  if (std::ranges::any_of(on_cpu, [](std::optional<Side> side) { return side >= Side::device; }))
+    notes.emplace_back("-ot does not move the experts of a layer that -ngl leaves on the CPU.");
   if (divides_experts && plan_->has_experts())
     notes.emplace_back("A layer's experts stay together, so where -ot names some of their matrices, all go there.");
   for (const TensorRule& rule : options.rules) {

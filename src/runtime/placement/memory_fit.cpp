@@ -178,7 +178,7 @@ class Fitter {
     if (options_.device.split == DeviceOptions::Split::tensor) {
       notes_.emplace_back(
           "-sm tensor and -sm row have no effect in a single process, which splits a model over its GPUs by layer. For "
-          "tensor parallelism, let mpirun start a rank for each GPU.");
+          "tensor parallelism, let mpirun start a rank for each GPU, each with its own --device.");
     }
     if (!layers_) return;
     std::ranges::copy(layers_->placer.notes(), std::back_inserter(notes_));
@@ -232,6 +232,10 @@ MemoryPlan fit_to_memory(const Plan& plan, const ModelOptions& options, const Me
                          const Extras& extras) {
   DeviceOptions device = options.device;
   if (options.backend == BackendKind::reference) device.names = "none";
+  if (extras.draft_model == nullptr) {
+    device.draft_names.reset();
+    device.draft_layers.reset();
+  }
   GpuRoster roster(std::move(device));
   while (true) {
     MemoryPlan memory = Fitter(plan, options, wanted, program, extras, roster).fit();

@@ -136,9 +136,10 @@ def test_the_default_takes_as_few_gpus_as_the_model_needs(gpus, add_device, plan
     assert "Vulkan0 and Vulkan1 and Vulkan2 can spare" in chosen["log"]
 
 
-def test_a_card_that_two_drivers_offer_counts_once(gpus, plan, room_for):
+def test_a_card_that_two_drivers_offer_counts_once(gpus, plan, room_for, samovar, tiny):
     gpus.set(memory=room_for(7), card=0)
     assert plan()["split"] == {"Vulkan0": 7}
+    assert "one card" in samovar("info", "-m", tiny, *BOTH, check=False).stderr
 
 
 def test_each_gpu_has_its_own_reserve(gpus, plan):
@@ -191,9 +192,11 @@ def test_patterns_send_experts_to_the_gpu_that_they_name(gpus, plan, small_model
         return [each["bytes"] for each in chosen["devices"]], chosen
 
     (without_experts,), _ = held("--cpu-moe")
-    (first, _), chosen = held("-ts", "1,0", "-ot", "exps=CUDA1")
+    (first, _), chosen = held("-ts", "1,0", "-ot", r"\.[1-3]\..*exps=CUDA1")
     assert (first, chosen["split"], chosen["log"]) == (without_experts, {"Vulkan0": 4, "Vulkan1": 0}, "")
     assert held("-ot", r"\.1\..*exps=Vulkan0,\.2\..*exps=Vulkan1")[1]["device"] == "Vulkan0,Vulkan1"
+    assert held("-ot", "exps=Vulkan1")[1]["device"] == "Vulkan0,Vulkan1"
+    assert "leaves on the CPU" in held("-ot", r"\.0\..*exps=Vulkan0")[1]["log"]
     assert "Vulkan7, which is not in use" in held(*BOTH, "-ot", "exps=Vulkan7")[1]["log"]
 
 

@@ -44,18 +44,20 @@ uint input_row;
 Inputs next_inputs;
 
 uint own_first(uint first) { return first + SPLIT * args.part_units; }
+// The last prefetch, and a split that has no part left, would otherwise read past the matrix's memory.
+uint own_weight_unit(uint first) { return min(own_first(first) + SPLIT_LANE / kRows, unit_count() - 1); }
 bool stages_inputs() { return SPLIT_LANE < kUnits * kTokens; }
 
-// The condition also keeps a compiler from moving the loads down to their use.
+// The `if` around the inputs also keeps a compiler from moving their loads down to where they are used.
 void fetch(uint first) {
   const uint input_unit = own_first(first) + LANE % kUnits;
-  prefetch_unit(0, own_first(first) + SPLIT_LANE / kRows);
+  prefetch_unit(0, own_weight_unit(first));
   next_inputs = kNoInputs;
   if (stages_inputs() && input_unit < unit_count()) next_inputs = read_inputs(input_row, input_unit);
 }
 
 void stage_fetched(uint first) {
-  const Weights weights = prefetched_unit(0, own_first(first) + SPLIT_LANE / kRows);
+  const Weights weights = prefetched_unit(0, own_weight_unit(first));
   barrier();
   staged_weights[SPLIT][SPLIT_LANE / kRows][LANE % kRows] = weights;
   if (stages_inputs()) staged_inputs[SPLIT][LANE % kUnits][SPLIT_LANE / kUnits] = next_inputs;

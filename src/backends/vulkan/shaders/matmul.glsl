@@ -68,7 +68,7 @@ uint unit_count() { return divide_up(args.matrix.columns, kUnitColumns); }
 bool has_unit(uint unit) { return kHasWholeSpans || unit < unit_count(); }
 uint unit_or_last(uint unit) { return has_unit(unit) ? unit : unit_count() - 1; }
 
-// Reads one unit of weights. Past the end of the row, it reads the last unit.
+// Reads one unit of weights, which must lie in one of the row's spans. Past the end of the row, it reads the last unit.
 Weights read_unit(uint wanted) {
   return read_weights(unit_or_last(wanted) / kSpanUnits, unit_or_last(wanted) % kSpanUnits);
 }
