@@ -93,6 +93,15 @@ if(SAMOVAR_TESTS)
     list(JOIN variants : variants)
     set_property(TEST vulkan APPEND PROPERTY ENVIRONMENT GTEST_FILTER=-${variants})
   endif()
+  # lavapipe's subgroups have a lane for each 32 bits of its vectors, and by default 8. Other sizes get the main kernels.
+  foreach(lanes IN ITEMS 4 16)
+    if(NOT SAMOVAR_SANITIZE)
+      math(EXPR bits "32 * ${lanes}")
+      add_test(NAME vulkan_subgroups_${lanes} COMMAND test_vulkan --gtest_filter=*InFloats*:*SameLogitsWithExperts*:TopLogits.*)
+      set_tests_properties(vulkan_subgroups_${lanes} PROPERTIES FAIL_REGULAR_EXPRESSION ${findings}
+                           ENVIRONMENT "SAMOVAR_VULKAN_VALIDATION=1;LP_NATIVE_VECTOR_WIDTH=${bits}")
+    endif()
+  endforeach()
   # Only a newer lavapipe has cooperative matrices. It compiles them slowly, so it runs just the tests that reach them.
   file(GLOB newer_lavapipe ${own_sdk}/share/vulkan/icd.d/lvp_icd*.json)
   if(newer_lavapipe AND headers_have_tiles AND NOT glslc_lacks_tiles)
