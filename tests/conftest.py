@@ -92,6 +92,18 @@ def gpu(lavapipe, proven, build_folder, tmp_path, monkeypatch):
     return fake
 
 
+@pytest.fixture
+def tiles(gpu, monkeypatch):
+    """Changes to the newer lavapipe, which has cooperative matrices."""
+    sdk = ROOT / ".vulkan"
+    drivers = list(sdk.glob("share/vulkan/icd.d/lvp_icd*.json"))
+    if not drivers:
+        pytest.skip("scripts/vulkan-sdk has not run")
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(drivers[0]))
+    monkeypatch.setenv("VK_LAYER_PATH", str(sdk / "share/vulkan/explicit_layer.d"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{gpu.folder}:{sdk / 'lib'}")
+
+
 @pytest.fixture(scope="session")
 def mpirun(build_folder):
     """The mpirun command, as a list of arguments. Skips the test if the build has no MPI."""

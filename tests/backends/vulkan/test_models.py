@@ -26,6 +26,21 @@ def test_a_tiny_model_matches_transformers(family, logits, tmp_path):
         assert result.tobytes() != on_cpu.tobytes(), "the device was not used"
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen3moe"])
+def test_a_tiny_model_matches_transformers_on_tiles(family, gpu, tiles, logits, tmp_path, monkeypatch):
+    """Float tiles round the queries and the softmax weights to f16, as the cache does keys and values."""
+    gpu.set(software=1)
+    model_type, settings = FAMILIES[family]
+    save_tiny(model_type, tmp_path, **settings)
+    jobs = [{"cache": "f16"}, {"cache": "f32", "quant": "q8_0"}]
+    floats, integers = (logits(tmp_path, TOKENS, VOCABULARY, device="Vulkan0", **job)[0] for job in jobs)
+    assert deviation(floats, transformers_logits(tmp_path, TOKENS)) < 2e-3
+    monkeypatch.setenv("SAMOVAR_VULKAN_TILES", "0")
+    plain_floats, plain_integers = (logits(tmp_path, TOKENS, VOCABULARY, device="Vulkan0", **job)[0] for job in jobs)
+    assert integers.tobytes() == plain_integers.tobytes()
+    assert floats.tobytes() != plain_floats.tobytes(), "the tiles were not used"
+
+
 @pytest.mark.parametrize(
     ("family", "job"),
     [("gpt-oss", {"cache": "f8_e4m3"}), ("nemotron_h", {}), ("qwen35moe", {"gpu_layers": 3, "cpu_moe": 3})],

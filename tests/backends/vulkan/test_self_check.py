@@ -5,12 +5,10 @@ import json
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from support.gpu import ON_DEVICE, verdicts_in
 
-SDK = Path(__file__).parents[3] / ".vulkan"
 CHECKING = "Checking that Vulkan0"
 Fault = enum.IntEnum("Fault", "dequantization gemm rope mask top_logits float_tiles integer_tiles crash")
 
@@ -50,17 +48,6 @@ def check(own_verdicts, samovar):
 @pytest.fixture
 def run(samovar, tiny):
     return lambda *flags: samovar("run", "-m", tiny, "-p", "a", "-n", 4, "--temp", 0, *flags, check=False)
-
-
-@pytest.fixture
-def tiles(gpu, monkeypatch):
-    """Changes to the newer lavapipe, which has cooperative matrices."""
-    drivers = list(SDK.glob("share/vulkan/icd.d/lvp_icd*.json"))
-    if not drivers:
-        pytest.skip("scripts/vulkan-sdk has not run")
-    monkeypatch.setenv("VK_ICD_FILENAMES", str(drivers[0]))
-    monkeypatch.setenv("VK_LAYER_PATH", str(SDK / "share/vulkan/explicit_layer.d"))
-    monkeypatch.setenv("LD_LIBRARY_PATH", f"{gpu.folder}:{SDK / 'lib'}")
 
 
 @pytest.mark.parametrize(
