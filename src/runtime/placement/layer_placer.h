@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "runtime/placement/gpu_roster.h"
@@ -48,7 +49,7 @@ class LayerPlacer {
     std::string gpu;
     std::string reason;
 
-    auto operator<=>(const Obstacle&) const = default;
+    bool operator<(const Obstacle& other) const { return std::tie(gpu, reason) < std::tie(other.gpu, other.reason); }
   };
 
   const Plan* plan_;
