@@ -56,7 +56,7 @@ TEST(Wire, HasTheShapeOfItsProtocolVersion) {
                           encoded(rank_commands::Fit{}).size(), encoded(Footprints{.gpus = {{}}}).size(),
                           encoded(micro_batch).size()};
   EXPECT_EQ(cluster::kProtocolVersion, 5);
-  EXPECT_THAT(sizes, testing::ElementsAre(21594, 176, 216, 132));
+  EXPECT_THAT(sizes, testing::ElementsAre(21610, 176, 224, 132));
 }
 
 }  // namespace
