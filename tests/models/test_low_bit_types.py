@@ -41,10 +41,9 @@ def test_a_quantized_file_gives_the_logits_of_its_weights(mix, quantized, logits
     assert np.abs(ours - expected)[:31].mean() < 1.1 * np.abs(theirs - expected[:31]).mean()
 
 
-def test_a_layer_in_a_type_that_no_shader_reads_stays_on_the_cpu(lavapipe, quantized, logits, samovar):
+def test_a_layer_in_such_a_type_runs_on_a_gpu(lavapipe, quantized, logits, samovar):
     model = quantized("Q8_0", "--tensor-type", r"blk\.1\.ffn_up=iq1_s")
     log = samovar("run", "-m", model, "-p", "a", "-n", 1, *ON_DEVICE).stderr
-    assert "with 2 of 3 layers" in log
-    assert "Layer 1 cannot run on Vulkan0, and will run on the CPU: no shader reads IQ1_S weights" in log
-    split, expected = (logits(model, TOKENS, VOCABULARY, **job)[0] for job in ({"device": "Vulkan0"}, {}))
-    assert np.abs(split - expected).mean() < 0.021 * expected.std()
+    assert "with 3 of 3 layers" in log
+    on_device, expected = (logits(model, TOKENS, VOCABULARY, **job)[0] for job in ({"device": "Vulkan0"}, {}))
+    assert np.abs(on_device - expected).mean() < 0.021 * expected.std()

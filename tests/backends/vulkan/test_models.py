@@ -28,13 +28,20 @@ def test_a_tiny_model_matches_transformers(family, logits, tmp_path):
 
 @pytest.mark.parametrize("family", ["llama", "qwen3moe"])
 def test_a_tiny_model_matches_transformers_on_tiles(family, gpu, tiles, logits, tmp_path, monkeypatch):
-    """Float tiles round the queries and the softmax weights to f16, as the cache does keys and values."""
+    """Float tiles round the queries and the softmax weights to f16, as the cache does keys and values.
+
+    That doubles the roundings, so the error grows by about the root of 2. The median position is compared, since any
+    rounding can tip a router's close choice at one of them.
+    """
     gpu.set(software=1)
     model_type, settings = FAMILIES[family]
     save_tiny(model_type, tmp_path, **settings)
     jobs = [{"cache": "f16"}, {"cache": "f32", "quant": "q8_0"}]
     floats, integers = (logits(tmp_path, TOKENS, VOCABULARY, device="Vulkan0", **job)[0] for job in jobs)
-    assert deviation(floats, transformers_logits(tmp_path, TOKENS)) < 2e-3
+    expected = transformers_logits(tmp_path, TOKENS)
+    on_cpu = logits(tmp_path, TOKENS, VOCABULARY, cache="f16")[0]
+    error, cpu_error = (np.median(list(map(deviation, rows, expected))) for rows in (floats, on_cpu))
+    assert error < 2 * cpu_error
     monkeypatch.setenv("SAMOVAR_VULKAN_TILES", "0")
     plain_floats, plain_integers = (logits(tmp_path, TOKENS, VOCABULARY, device="Vulkan0", **job)[0] for job in jobs)
     assert integers.tobytes() == plain_integers.tobytes()
