@@ -169,7 +169,7 @@ def test_a_mistake_is_refused_with_its_line(samovar, folder, file):
         ("[*]\nmodel = x\n", 2, "for one model"),
         ("[a]\nmodel = x\nhf = o/r\n", 1, "Keep one"),
         ("[c]\nmodel = x\nload-on-startup = 1\n", 1, "c cannot be served"),
-        ("[*]\nload-on-startup = 1\n[a]\nmmproj = x.gguf\n", 4, "a.gguf cannot be served"),
+        (f"[*]\nload-on-startup = 1\n[a]\not = {'a' * 5000}=CPU\n", 4, "a.gguf cannot be served"),
     ]:
         file.write_text(text)
         result = samovar("serve", "--port", 0, "-c", 512, "--models-dir", folder, "--models-preset", file, check=False)
