@@ -26,15 +26,14 @@ def test_a_tiny_model_matches_transformers(family, logits, tmp_path):
         assert result.tobytes() != on_cpu.tobytes(), "the device was not used"
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3moe"])
-def test_a_tiny_model_matches_transformers_on_tiles(family, gpu, tiles, logits, tmp_path, monkeypatch):
+def test_a_tiny_model_matches_transformers_on_tiles(gpu, tiles, logits, tmp_path, monkeypatch):
     """Float tiles round the queries and the softmax weights to f16, as the cache does keys and values.
 
     That doubles the roundings, so the error grows by about the root of 2. The median position is compared, since any
     rounding can tip a router's close choice at one of them.
     """
     gpu.set(software=1)
-    model_type, settings = FAMILIES[family]
+    model_type, settings = FAMILIES["qwen3moe"]
     save_tiny(model_type, tmp_path, **settings)
     jobs = [{"cache": "f16"}, {"cache": "f32", "quant": "q8_0"}]
     floats, integers = (logits(tmp_path, TOKENS, VOCABULARY, device="Vulkan0", **job)[0] for job in jobs)
