@@ -68,8 +68,10 @@ Outcome answer(const Request& request, std::string_view script) {
   for (size_t& count = outcome.generated_tokens; count < std::min(request.max_tokens, script.size() + 1);) {
     std::ranges::fill(logits, 0);
     logits[count < script.size() ? static_cast<uint8_t>(script[count]) : index_of(*served().tokenizer().eos())] = 50;
-    request.on_logits(size - 1 + count++, logits);
-    const std::optional<TokenId> token = sampler.sample_among(logits, request.allowed_tokens());
+    if (request.on_logits) request.on_logits(size - 1 + count, logits);
+    ++count;
+    const TokenMask* allowed = request.allowed_tokens ? request.allowed_tokens() : nullptr;
+    const std::optional<TokenId> token = sampler.sample_among(logits, allowed);
     const bool is_taken = token && std::ranges::count(request.stop_tokens, *token) == 0 && request.on_token(*token);
     if (is_taken && (!request.prepare_mask || request.prepare_mask())) continue;
     outcome.ending = token ? Ending::stopped : Ending::no_token_allowed;
