@@ -27,8 +27,8 @@ class Needs {
 
   void add_for(const Weight& matrix) {
     add(weights_case(
-        {matrix.type, matrix.columns % (has_blocks(matrix.type) ? 256 : 64) != 0, matrix.scale_count() > 0}));
-    if (has_blocks(matrix.type)) add(layers_case(BlockType::q4_k));
+        {matrix.type, matrix.columns % (gpu::is_quantized(matrix.type) ? 256 : 64) != 0, matrix.scale_count() > 0}));
+    if (gpu::is_quantized(matrix.type)) add(layers_case(BlockType::q4_k));
   }
 
   void add_for(Activation activation) {
@@ -45,7 +45,7 @@ class Needs {
       add_for(plan_[first.down.matrix]);
       add_for(first.up.activation);
       add(experts_case(BlockType::f32));
-      if (has_blocks(plan_[first.down.matrix].type)) add(experts_case(BlockType::q4_k));
+      if (gpu::is_quantized(plan_[first.down.matrix].type)) add(experts_case(BlockType::q4_k));
       if (moe.router.by_sigmoid) add(rarer_ops_case());
     };
     const auto add_for_linear = [&](const ops::Linear& linear) {

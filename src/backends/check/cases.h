@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backends/check/trial.h"
+#include "backends/gpu/kernel_interface.h"
 
 namespace samovar::check {
 
@@ -22,7 +23,6 @@ std::vector<Case> all_cases(const DeviceInfo& device);
 // weight_cases.cpp
 
 std::string type_name(BlockType type);  // in lower case
-inline bool has_blocks(BlockType type) { return format_of(type).weights > 1; }
 
 struct WeightForm {
   BlockType type;

@@ -17,7 +17,7 @@ constexpr double kQuantizedLayerLimit = 0.02;
 // The matrices have as few shapes as possible, since each shape has kernels of its own to compile. Floats get two
 // layers, because RandomPlan's second layer has the other kind of norm, activation and router.
 PlanShape layer_shape(BlockType type) {
-  if (!has_blocks(type)) return {.types = {type}, .width = 64, .hidden_width = 64};
+  if (!gpu::is_quantized(type)) return {.types = {type}, .width = 64, .hidden_width = 64};
   return {.types = {type},
           .layer_count = 1,
           .width = 256,
@@ -87,7 +87,7 @@ class LayerCheck {
 
 void check_layers(Trial& trial, BlockType type) {
   LayerCheck check(trial, layer_shape(type));
-  check.compare_with_cpu(has_blocks(type) ? kQuantizedLayerLimit : kFloatLimit);
+  check.compare_with_cpu(gpu::is_quantized(type) ? kQuantizedLayerLimit : kFloatLimit);
   check.compare_with(trial.cutting_options(), kWhenCut, 6);
   if (type == BlockType::f32) check.check_nans();
 }
@@ -95,9 +95,9 @@ void check_layers(Trial& trial, BlockType type) {
 // With rounded activations, a router may rightly choose other experts than the CPU's, so only floats are compared.
 void check_experts(Trial& trial, BlockType type) {
   PlanShape shape = layer_shape(type);
-  shape.expert_count = has_blocks(type) ? 5 : kExperts;
+  shape.expert_count = gpu::is_quantized(type) ? 5 : kExperts;
   LayerCheck check(trial, shape);
-  if (!has_blocks(type)) check.compare_with_cpu(kFloatLimit);
+  if (!gpu::is_quantized(type)) check.compare_with_cpu(kFloatLimit);
   check.compare_with(trial.cutting_options(), kWhenCut, 4);
 }
 

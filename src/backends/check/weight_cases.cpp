@@ -26,7 +26,7 @@ struct MatrixShape {
 MatrixShape shape_of(WeightForm form) {
   // At 0.02, as in published models, some types' scales are subnormal. FP8 gets its whole range.
   const float size = form.type == BlockType::f8_e4m3 ? 64 : 0.02F;
-  if (has_blocks(form.type)) return {136, form.is_ragged ? 576U : 31U * 256, size};
+  if (gpu::is_quantized(form.type)) return {136, form.is_ragged ? 576U : 31U * 256, size};
   return form.is_ragged ? MatrixShape{136, 203, size} : MatrixShape{520, size_t{31} * 64, size};
 }
 
@@ -52,7 +52,8 @@ class MatmulPlan {
       parts_.builder.sum(residual, parts_.builder.linear(inputs.rows, {projection()}));
     }
 
-    const std::vector<float> offsets = has_blocks(form.type) ? move_to_grid(inputs.values) : std::vector<float>();
+    const std::vector<float> offsets =
+        gpu::is_quantized(form.type) ? move_to_grid(inputs.values) : std::vector<float>();
     on_cpu_ = evaluate(*make_reference_backend(plan(), limits_for(kDistinctRows)), distinct_tokens());
     for (size_t i = 0; i < offsets.size(); ++i) inputs.values[i] += offsets[i];
     inputs.row(kDistinctRows)[shape.columns / 2] = NAN;

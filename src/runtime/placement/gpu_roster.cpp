@@ -7,6 +7,7 @@
 #include <span>
 #include <tuple>
 
+#include "backends/gpu/failures.h"
 #include "base/error.h"
 #include "base/remedy.h"
 #include "base/sizes.h"
@@ -54,8 +55,7 @@ DeviceInfo named_device(const std::string& name, const DeviceList& list) {
     fail("There is no device '{}'. Name one that {} shows, or none.", name,
          remedy("--list-devices", "'samovar --list-devices'"));
   if (found->lack)
-    fail("{} ({}) lacks {}. Update its driver, or {}.", name, found->model, *found->lack,
-         remedy("use --device none", "set 'device' to \"none\""));
+    fail("{} ({}) lacks {}. Update its driver, or {}.", name, found->model, *found->lack, gpu::without_gpu());
   return *found;
 }
 
@@ -245,7 +245,7 @@ bool GpuRoster::prove(DeviceInfo& device, const Plan& plan) {
   ProvenDevice proven = prove_device(device, plan);
   if (proven.failure && (is_in_list(name, options_.names) || is_in_list(name, options_.draft_names))) {
     fail("{0} ({1}) has failed its check: {2}. See 'samovar check --device {0}'. Update its driver, or {3}.", name,
-         device.model, *proven.failure, remedy("use --device none", "set 'device' to \"none\""));
+         device.model, *proven.failure, gpu::without_gpu());
   }
   if (proven.failure) {
     notes_.push_back(fmt::format("{0} ({1}) is not used, since {2}. See 'samovar check --device {0}'.", name,
