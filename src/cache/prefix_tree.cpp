@@ -166,6 +166,18 @@ void PrefixTree::reserve(Path& path, size_t slots) {
   if (shape_.has_states() && !resume_state.state) resume_state.state = take_page(Group::state);
 }
 
+size_t PrefixTree::reserve_free(Path& path, size_t slots) {
+  while (path.pages_.size() < pages_for(slots) && pool_.free_count() >= shape_.cost.full + shape_.cost.window)
+    reserve(path, (path.pages_.size() + 1) * kPageTokens);
+  return std::min(slots, path.pages_.size() * kPageTokens);
+}
+
+void PrefixTree::trim(Path& path, size_t slots) {
+  for (; path.pages_.size() > pages_for(slots); path.pages_.pop_back()) give_back(path.pages_.back());
+  for (std::vector<PageId>& window = path.resume_state_.window; window.size() > pages_for(slots); window.pop_back())
+    pool_.give_back(Group::window, window.back());
+}
+
 void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<const StateSnapshot> snapshots) {
   ensure(path.pages_.size() == pages_for(path.length_ + tokens.size()), "a path has just the pages that it fills");
   if (path.is_private_) {

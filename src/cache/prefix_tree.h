@@ -85,6 +85,11 @@ class PrefixTree {
   // Gives the path pages for `slots` slots.
   void reserve(Path& path, size_t slots);
 
+  // For draft tokens. reserve_free() goes only as far as free pages last, so it evicts nothing, and returns the slots
+  // that the path then has pages for. trim() gives back the pages beyond `slots`, which must not have been evaluated.
+  size_t reserve_free(Path& path, size_t slots);
+  void trim(Path& path, size_t slots);
+
   // Makes room for a snapshot that the step will take at `length`, which is `saved` tokens past the previous one.
   // Returns nothing if that would evict a more valuable snapshot. Call it after all of the step's paths have their
   // pages.

@@ -91,7 +91,7 @@ RequestId Engine::submit(Request request) {
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt, request.choice);
-  std::vector<std::unique_ptr<Drafter::Session>> sessions;
+  std::vector<std::unique_ptr<DraftSession>> sessions;
   sessions.reserve(drafters_.size());
   for (const auto& drafter : drafters_) sessions.push_back(drafter->start_session(request.owner, size));
   Scheduler::Prompt prompt{.tokens = std::move(request.prompt),
@@ -135,27 +135,56 @@ size_t Engine::prefill_budget() const {
   return std::max(static_cast<size_t>(tokens), min_tokens);
 }
 
+// Reserves pages for the drafts of the decoding requests, and describes those to the drafters.
+std::vector<DraftRequest> Engine::draft_requests(std::span<ActiveRequest* const> decoding, size_t room) {
+  std::vector<DraftRequest> requests;
+  for (const ActiveRequest* active : decoding) {
+    const RequestId id = active->outcome.request;
+    const size_t left_in_reply = active->request.max_tokens - active->outcome.generated_tokens - 1;
+    const size_t wanted = std::min({options_.speculation.max_draft_tokens, left_in_reply, room});
+    DraftRequest& request = requests.emplace_back(DraftRequest{.tokens = scheduler_->tokens(id),
+                                                               .max_tokens = scheduler_->reserve_draft(id, wanted),
+                                                               .sampler = &active->sampler});
+    request.run = scheduler_->decode_run(id);
+    if (active->sampled_step == step_counts_.steps) request.sampled_row = active->sampled_row;
+  }
+  return requests;
+}
+
 // Speculative decoding: gives the scheduler a draft for each decoding request. The larger the batch, the more
 // compute-bound a step is and the more a draft token costs, so the likelier its acceptance must be.
 void Engine::propose_drafts() {
-  const SpeculationOptions& speculation = options_.speculation;
-  const auto count = static_cast<double>(scheduler_->running_count());
-  const double min_acceptance = count / (count + 1 / speculation.token_cost - 1);
+  if (drafters_.empty()) return;
+  std::vector<ActiveRequest*> decoding;
   for (auto& [id, active] : requests_) {
-    if (!active.prefill_done || !scheduler_->is_decoding(id)) continue;
-    const std::span<const TokenId> tokens = scheduler_->tokens(id);
-    const size_t left_in_reply = active.request.max_tokens - active.outcome.generated_tokens - 1;
-    const size_t left_in_page = std::min(round_up(tokens.size(), kPageTokens), limits().context) - tokens.size();
-    const DraftInput input{.tokens = tokens,
-                           .max_tokens = std::min({speculation.max_draft_tokens, left_in_reply, left_in_page}),
-                           .min_acceptance = min_acceptance,
-                           .is_alone = requests_.size() == 1};
-    for (const auto& session : active.draft_sessions) {
-      const std::vector<TokenId> draft = session->draft(input);
-      if (draft.empty()) continue;
-      scheduler_->propose(id, draft);
-      break;
+    if (active.prefill_done && scheduler_->is_decoding(id)) decoding.push_back(&active);
+  }
+  const size_t room = scheduler_->begin_drafts();
+  if (decoding.empty() || room == 0) return;
+  std::vector<DraftRequest> requests = draft_requests(decoding, room);
+  const auto count = static_cast<double>(requests.size());
+  DraftBatch batch{requests, room, count / (count + 1 / options_.speculation.token_cost - 1)};
+  for (size_t drafter = 0; drafter < drafters_.size(); ++drafter) {
+    for (size_t i = 0; i < requests.size(); ++i) requests[i].session = decoding[i]->draft_sessions[drafter].get();
+    drafters_[drafter]->draft(batch);
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const std::vector<TokenId> draft = std::exchange(requests[i].draft, {});
+      if (draft.empty() || requests[i].max_tokens == 0) continue;
+      const size_t length = std::min(draft.size(), std::exchange(requests[i].max_tokens, 0));
+      scheduler_->propose(decoding[i]->outcome.request, std::span(draft).first(length));
+      decoding[i]->drafter = drafter;
+      batch.max_tokens -= std::min(batch.max_tokens, length);
     }
+  }
+}
+
+// `counts` has an entry for each drafter.
+void Engine::report_to_drafters(DecodeStep step, std::span<const DraftCounts> counts) {
+  for (const DraftCounts& each : counts)
+    step.all = {step.all.drafted + each.drafted, step.all.accepted + each.accepted};
+  for (size_t drafter = 0; drafter < drafters_.size(); ++drafter) {
+    step.own = counts[drafter];
+    drafters_[drafter]->record_step(step);
   }
 }
 
@@ -171,13 +200,16 @@ bool Engine::needs_only_top_logits(const Scheduler::Step& step) const {
 }
 
 // Samples from each row of the step's logits, which also verifies the drafts: a draft token's row is used only if the
-// token sampled before it equals that draft token. Returns the number of accepted draft tokens.
-size_t Engine::process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits,
-                               Clock::time_point deadline) {
+// token sampled before it equals that draft token. Returns each drafter's counts.
+std::vector<DraftCounts> Engine::process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits,
+                                                 Clock::time_point deadline) {
+  std::vector<DraftCounts> counts(drafters_.size());
   for (const Scheduler::Output& output : outputs) {
-    if (output.is_drafted) ++requests_.at(output.request).outcome.drafted_tokens;
+    if (!output.is_drafted) continue;
+    ActiveRequest& active = requests_.at(output.request);
+    ++active.outcome.drafted_tokens;
+    ++counts[active.drafter].drafted;
   }
-  size_t accepted = 0;
   size_t drafted = 0;  // this row's position in its draft, from 1; 0 for a row that is not a draft token's
   for (size_t row = 0; row < outputs.size(); ++row) {
     drafted = outputs[row].is_drafted ? drafted + 1 : 0;
@@ -192,8 +224,10 @@ size_t Engine::process_outputs(std::span<const Scheduler::Output> outputs, const
     if (drafted > 0) {
       ++active.outcome.accepted_tokens;
       ++step_counts_.accepted_tokens[drafted - 1];
-      ++accepted;
+      ++counts[active.drafter].accepted;
     }
+    active.sampled_step = step_counts_.steps;
+    active.sampled_row = row;
     guard_request(active, [&] {
       const auto start = Clock::now();
       const std::optional<Ending> ending = process_logits(active, output, logits, row);
@@ -202,7 +236,7 @@ size_t Engine::process_outputs(std::span<const Scheduler::Output> outputs, const
     });
   }
   append_tokens(deadline);
-  return accepted;
+  return counts;
 }
 
 // Decides which requests run in this step. Preempted and full sequences are queued for the disk first, before other
@@ -288,10 +322,13 @@ std::vector<RequestId> Engine::throttled_prefills() const {
 void Engine::evaluate_step() {
   // Held requests rejoin the batch if they can do so without waiting.
   append_tokens({});
-  const bool decodes_alone = requests_.size() == 1 && requests_.begin()->second.prefill_done;
   preempt_and_admit();
   propose_drafts();
   const Scheduler::Step& step = scheduler_->schedule(prefill_budget(), throttled_prefills());
+  const bool only_decodes = !step.runs.empty() && step.prefill_token_count == 0 &&
+                            std::ranges::all_of(step.outputs, [&](const Scheduler::Output& output) {
+                              return requests_.at(output.request).prefill_done;
+                            });
   const auto start = Clock::now();
   const Logits logits = mover_.evaluate(step, needs_only_top_logits(step));
   const auto now = Clock::now();
@@ -316,10 +353,8 @@ void Engine::evaluate_step() {
       requests_.size() == 1 ? kMaskWaitAlone
                             : std::max<Clock::duration>(kShortestMaskWait, (now - start) / kStepsPerMaskWait);
   sampling_throttle_.begin_step(std::max(seconds(now - start), options_.min_sampling_seconds), has_several_tenants());
-  const size_t accepted = process_outputs(step.outputs, logits, Clock::now() + mask_wait);
-  if (decodes_alone && step.token_count > 0 && step.prefill_token_count == 0) {
-    for (const auto& drafter : drafters_) drafter->record_step({seconds(now - start), step.token_count - 1, accepted});
-  }
+  const std::vector<DraftCounts> counts = process_outputs(step.outputs, logits, Clock::now() + mask_wait);
+  if (only_decodes) report_to_drafters({step_counts_.steps, step.runs.size(), seconds(now - start)}, counts);
 }
 
 std::optional<Ending> Engine::process_logits(ActiveRequest& active, const Scheduler::Output& output,

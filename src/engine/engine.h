@@ -121,7 +121,7 @@ class Engine {
   struct ActiveRequest {
     Request request;
     Sampler sampler;
-    std::vector<std::unique_ptr<Drafter::Session>> draft_sessions;  // one for each drafter, in their order
+    std::vector<std::unique_ptr<DraftSession>> draft_sessions;  // one for each drafter, in their order
     Outcome outcome;
     Clock::time_point phase_start = Clock::now();  // the start of prefill (including the queue), and later of decode
     bool prefill_done = false;
@@ -130,6 +130,9 @@ class Engine {
     std::future<bool> mask;                  // Request::prepare_mask, running for the token after the sampled one
     double resume_at = 0;                    // from SamplingThrottle::charge()
     bool is_held = false;                    // skips steps, because its mask is late or its tenant is throttled
+    size_t sampled_step = 0;  // the step, and the row of its logits, from which the last token was sampled
+    size_t sampled_row = 0;
+    size_t drafter = 0;  // the index of the drafter that made its latest draft
   };
 
   // A failure that the engine cannot recover from.
@@ -151,11 +154,14 @@ class Engine {
   size_t prefill_budget() const;
   void preempt_and_admit();
   void shift_context(ActiveRequest& active);
+  std::vector<DraftRequest> draft_requests(std::span<ActiveRequest* const> decoding, size_t room);
   void propose_drafts();
+  void report_to_drafters(DecodeStep step, std::span<const DraftCounts> counts);
   void show_tokens_to_drafters(ActiveRequest& active);
   void report_progress(ActiveRequest& active);
   bool needs_only_top_logits(const Scheduler::Step& step) const;
-  size_t process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits, Clock::time_point deadline);
+  std::vector<DraftCounts> process_outputs(std::span<const Scheduler::Output> outputs, const Logits& logits,
+                                           Clock::time_point deadline);
   bool is_out_of_context(const ActiveRequest& active) const;
   void finish_prefill(ActiveRequest& active);
   std::optional<Ending> process_logits(ActiveRequest& active, const Scheduler::Output& output,

@@ -73,6 +73,31 @@ void Scheduler::hold(RequestId request) {
   sequence.is_held = true;
 }
 
+// A step that prefills is compute-bound: a draft token would cost as much as any other, and delay every request.
+size_t Scheduler::draft_room() const {
+  if (!std::ranges::all_of(running_, &Sequence::is_in_decode_phase)) return 0;
+  const size_t outputs = options_.limits.outputs - running_.size();
+  return options_.shape.has_states() ? std::min(outputs, options_.limits.draft_rows) : outputs;
+}
+
+size_t Scheduler::begin_drafts() {
+  for (Sequence* sequence : running_) {
+    if (sequence->is_decoding()) tree_.reserve(sequence->path, sequence->tokens.size());
+  }
+  return draft_room();
+}
+
+size_t Scheduler::reserve_draft(RequestId request, size_t most) {
+  Sequence& sequence = sequences_.at(request);
+  const size_t size = sequence.tokens.size();
+  return tree_.reserve_free(sequence.path, size + std::min(most, options_.limits.context - size)) - size;
+}
+
+Run Scheduler::decode_run(RequestId request) const {
+  const Sequence& sequence = sequences_.at(request);
+  return run_of(sequence, sequence.path.length(), sequence.tokens.size());
+}
+
 void Scheduler::propose(RequestId request, std::span<const TokenId> draft) {
   Sequence& sequence = sequences_.at(request);
   sequence.draft_run.assign(1, sequence.tokens.back());
@@ -88,7 +113,10 @@ void Scheduler::commit_accepted(Sequence& sequence) {
   if (sequence.accepted > 1 && options_.shape.has_states()) {
     replays_.push_back({sequence.path.state(), sequence.first_draft_row, sequence.accepted - 1});
   }
-  if (sequence.accepted > 0) tree_.extend(sequence.path, std::span(sequence.draft_run).first(sequence.accepted));
+  if (sequence.accepted > 0) {
+    tree_.trim(sequence.path, sequence.path.length() + sequence.accepted);
+    tree_.extend(sequence.path, std::span(sequence.draft_run).first(sequence.accepted));
+  }
   sequence.accepted = 0;
   sequence.draft_run.clear();
 }
@@ -114,6 +142,12 @@ std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
 }
 
 bool Scheduler::anyone_decoding() const { return std::ranges::any_of(running_, &Sequence::is_in_decode_phase); }
+
+// A shifted sequence keeps its pages while it is preempted, and so may look ready to decode.
+bool Scheduler::is_decoding(RequestId request) const {
+  const Sequence& sequence = sequences_.at(request);
+  return sequence.is_decoding() && std::ranges::count(running_, &sequence) > 0;
+}
 
 PrefixTree::Path& Scheduler::pause(RequestId request) {
   Sequence& sequence = sequences_.at(request);
@@ -194,6 +228,17 @@ size_t Scheduler::prefill_chunk_size(const Sequence& sequence, size_t prefill_bu
   return step_.prefill_token_count == 0 || sequence.remaining() <= left ? sequence.remaining() : 0;
 }
 
+Run Scheduler::run_of(const Sequence& sequence, size_t first, size_t end) {
+  return {.tokens = std::span(sequence.tokens).subspan(first, end - first),
+          .first_slot = first,
+          .page_table = sequence.path.pages(),
+          .output_count = end - std::clamp(sequence.first_output, first, end),
+          .position_offset = sequence.dropped.size(),
+          .window_table = sequence.path.window_pages(),
+          .state = sequence.path.state(),
+          .second_segment = sequence.second_segment};
+}
+
 // Adds up to `most` of the sequence's next tokens to the step, and gives them pages. Returns how many it added.
 size_t Scheduler::add_run(Sequence& sequence, size_t most) {
   const bool recomputing = sequence.recomputed < sequence.kept;
@@ -208,26 +253,38 @@ size_t Scheduler::add_run(Sequence& sequence, size_t most) {
   for (size_t slot = first_output; slot < end; ++slot) {
     step_.outputs.push_back({sequence.request, slot, slot + 1 == sequence.tokens.size()});
   }
-  step_.runs.push_back({.tokens = std::span(sequence.tokens).subspan(first, end - first),
-                        .first_slot = first,
-                        .page_table = sequence.path.pages(),
-                        .output_count = end - std::min(end, first_output),
-                        .position_offset = sequence.dropped.size(),
-                        .window_table = sequence.path.window_pages(),
-                        .state = sequence.path.state(),
-                        .second_segment = sequence.second_segment});
+  step_.runs.push_back(run_of(sequence, first, end));
   step_.token_count += end - first;
   scheduled_.push_back(&sequence);
   return end - first;
 }
 
-// Appends up to `most` draft tokens to the decode run that was just added. Returns how many.
-size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
-  if (sequence.draft_run.empty()) return 0;
+// Cuts each draft to its pages, and then the longest drafts until the step has room for all. Of equal ones the newest
+// request's goes first. Pages that no draft token needs go back.
+void Scheduler::fit_drafts() {
+  size_t total = 0;
+  for (Sequence* sequence : running_) {
+    std::vector<TokenId>& run = sequence->draft_run;
+    if (!sequence->is_decoding()) run.clear();
+    if (run.empty()) continue;
+    const size_t pages = std::max(sequence->path.pages().size(), pages_for(sequence->tokens.size()));
+    run.resize(std::min(run.size(), std::min(pages * kPageTokens, options_.limits.context) - sequence->path.length()));
+    total += run.size() - 1;
+  }
+  const auto length_of = [](const Sequence* sequence) { return sequence->draft_run.size(); };
+  for (const size_t room = draft_room(); total > room; --total)
+    (*std::ranges::max_element(running_.rbegin(), running_.rend(), {}, length_of))->draft_run.pop_back();
+  for (Sequence* sequence : running_) {
+    if (sequence->is_decoding())
+      tree_.trim(sequence->path, sequence->path.length() + std::max<size_t>(length_of(sequence), 1));
+  }
+}
+
+// Appends the sequence's draft tokens to the decode run that was just added.
+void Scheduler::add_draft(Sequence& sequence) {
+  if (sequence.draft_run.empty()) return;
   const size_t size = sequence.tokens.size();
-  const size_t end = std::min(round_up(size, kPageTokens), options_.limits.context);
-  const size_t count = std::min({sequence.draft_run.size() - 1, end - size, most});
-  sequence.draft_run.resize(1 + count);
+  const size_t count = sequence.draft_run.size() - 1;
   step_.runs.back().tokens = sequence.draft_run;
   step_.runs.back().output_count += count;
   step_.token_count += count;
@@ -236,7 +293,6 @@ size_t Scheduler::add_draft(Sequence& sequence, size_t most) {
     sequence.first_draft_row = std::exchange(step_.draft_count, step_.draft_count + count);
   }
   for (size_t i = 0; i < count; ++i) step_.outputs.push_back({sequence.request, size + i, true, true});
-  return count;
 }
 
 // Plans a snapshot at each snapshot point that the run reaches. The last boundary goes first, in case room is short.
@@ -261,18 +317,12 @@ void Scheduler::add_saves(Sequence& sequence, Run& run) {
 
 // Decode: adds the last token of every decoding sequence to the step, each followed by its draft if there is room.
 void Scheduler::schedule_decodes() {
-  // A step that prefills is compute-bound: a draft token would cost as much as any other, and delay every request.
-  const bool all_decode = std::ranges::all_of(running_, &Sequence::is_in_decode_phase);
-  size_t spare_outputs = all_decode ? options_.limits.outputs - running_.size() : 0;
-  if (options_.shape.has_states()) spare_outputs = std::min(spare_outputs, options_.limits.draft_rows);
+  fit_drafts();
   for (Sequence* sequence : running_) {
-    if (sequence->is_decoding()) {
-      add_run(*sequence, 1);
-      spare_outputs -= add_draft(*sequence, spare_outputs);
-    } else {
-      sequence->draft_run.clear();
-      if (sequence->is_held) ++sequence->slice.held_steps;
-    }
+    if (sequence->is_held) ++sequence->slice.held_steps;
+    if (!sequence->is_decoding()) continue;
+    add_run(*sequence, 1);
+    add_draft(*sequence);
   }
 }
 

@@ -6,8 +6,9 @@
 // the newest sequence of the tenant with the most running is preempted. Its evaluated tokens stay in the prefix cache
 // while there is room. admission.cpp has the rules by which every request finishes and no tenant shuts out another.
 //
-// A decoding sequence may have draft tokens (speculative decoding), which the step evaluates too. A draft ends within
-// the sequence's last page, so it needs no new page. Only accepted tokens enter the prefix tree.
+// A decoding sequence may have draft tokens (speculative decoding), which the step evaluates too. A draft takes a new
+// page only if one is free, and the pages of rejected tokens go back before the next step begins. So a draft evicts and
+// preempts nothing. Only accepted tokens enter the prefix tree.
 //
 // A model with sliding-window or recurrent layers can reuse a prefix only from a snapshot (see prefix_tree.h). A
 // sequence's snapshot points are the lengths at which it saves one: the request's boundaries, just before the prompt's
@@ -81,8 +82,15 @@ class Scheduler {
   // For a sequence whose next token is not ready. It skips steps until append(), and the rest of its draft is dropped.
   void hold(RequestId request);
 
-  // Offers draft tokens for the next step, which may use all, some or none of them.
+  // Drafting comes between admit() and schedule(). begin_drafts() gives each decoding sequence the page for its last
+  // token, and returns how many draft tokens the step has room for. reserve_draft() then adds pages for up to `most`
+  // draft tokens, and returns for how many. propose() offers them; the step may use all, some or none.
+  size_t begin_drafts();
+  size_t reserve_draft(RequestId request, size_t most);
   void propose(RequestId request, std::span<const TokenId> draft);
+
+  // A decoding sequence's last token, with the page tables as they are now.
+  Run decode_run(RequestId request) const;
 
   // False for the row of a rejected draft token, and for the rest of that draft. Call it after the tokens sampled from
   // the earlier rows have been appended.
@@ -117,7 +125,7 @@ class Scheduler {
 
   bool is_idle() const { return sequences_.empty(); }
   bool anyone_decoding() const;
-  bool is_decoding(RequestId request) const { return sequences_.at(request).is_decoding(); }
+  bool is_decoding(RequestId request) const;  // in the next step
   // Whether a context shift has taken the sequence's pages out of the prefix tree.
   bool is_shifted(RequestId request) const { return sequences_.at(request).is_shifted(); }
   const CacheShape& shape() const { return options_.shape; }
@@ -199,7 +207,10 @@ class Scheduler {
   bool waits_for_shared_prefix(const Sequence& sequence) const;
   size_t prefill_chunk_size(const Sequence& sequence, size_t prefill_budget) const;
   size_t add_run(Sequence& sequence, size_t most);
-  size_t add_draft(Sequence& sequence, size_t most);
+  static Run run_of(const Sequence& sequence, size_t first, size_t end);
+  size_t draft_room() const;
+  void fit_drafts();
+  void add_draft(Sequence& sequence);
   void add_saves(Sequence& sequence, Run& run);
   void commit_accepted(Sequence& sequence);
 

@@ -243,10 +243,10 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
 
   std::unique_ptr<DraftModel> draft;
   if (draft_) {
-    const BackendLimits limits = draft_limits(draft_->plan, memory_.limits);
+    const BackendLimits limits = draft_limits(draft_->plan, memory_.limits, options_.parallel);
     draft = std::make_unique<DraftModel>(
         make_backend(draft_->plan, limits, memory_.draft_offload, options_for(draft_->checkpoint)), limits,
-        std::min(plan_.vocabulary_size(), draft_->plan.vocabulary_size()));
+        draft_->plan.vocabulary_size(), plan_.vocabulary_size());
   }
   SpeculationOptions speculation = options_.speculation;
   if (plan_.has_experts()) speculation.token_cost = kMoeDraftTokenCost;

@@ -65,6 +65,7 @@ class FakeBackend final : public Backend {
     EXPECT_LE(logits_.size(), limits_.outputs * kFakeVocabulary);
     EXPECT_LE(draft_hashes_.size(), limits_.draft_rows);
     token_count += rows;
+    ++step_count;
   }
 
   Logits wait() override { return {logits_.data(), kFakeVocabulary, kFakeVocabulary}; }
@@ -89,6 +90,7 @@ class FakeBackend final : public Backend {
   bool may_wait = false;  // allows empty steps, as when requests wait for the disk or for a mask
   bool lacks_memory = false;
   size_t token_count = 0;
+  size_t step_count = 0;
   size_t discard_count = 0;
   std::vector<FakeSlot> last_seen;  // the slots that the last evaluated token attended to, including its own
 

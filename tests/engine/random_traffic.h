@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "backends/check/random_plan.h"
-#include "engine/fake_backend.h"
+#include "engine/fake_draft_model.h"
 
 namespace samovar::test {
 
@@ -76,8 +76,9 @@ class Gate {
 };
 
 // Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
-// Each must give the same tokens and logits as when it runs alone. Half of the seeds draft aggressively, some have
-// sliding windows, recurrent states or both, and in some the grammar masks come late.
+// Each must give the same tokens and logits as when it runs alone. Half of the seeds draft aggressively by prompt
+// look-up, and a third with a draft model. Some have sliding windows, recurrent states or both, and in some the grammar
+// masks come late.
 class RandomTraffic {
  public:
   // With a store, requests use the disk cache. The same seed begins with the same requests.
@@ -86,7 +87,7 @@ class RandomTraffic {
         store_(store),
         has_late_masks_(seed % 9 == 0),
         options_(random_room()),
-        fake_(options_, {.prompt_lookup = seed % 2 == 0, .token_cost = 0.001}) {
+        fake_(options_, {.prompt_lookup = seed % 2 == 0, .token_cost = 0.001}, draft_model(seed)) {
     fake_.backend->may_wait = store != nullptr || has_late_masks_;
   }
 
@@ -123,6 +124,14 @@ class RandomTraffic {
   };
 
   size_t below(size_t limit) { return random_() % limit; }
+
+  std::unique_ptr<Drafter> draft_model(unsigned seed) const {
+    if (seed % 3 != 0) return nullptr;
+    return std::make_unique<FakeDraftModel>(FakeDraftModel::Options{.context = options_.limits.context,
+                                                                    .sequences = 1 + seed % 4,
+                                                                    .is_recurrent = seed % 5 < 2,
+                                                                    .spoils_every = 23});
+  }
 
   SchedulerOptions random_room() {
     const size_t context = 100 + below(400);

@@ -1,9 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "backends/check/random_plan.h"
-#include "engine/drafts/draft_model.h"
 #include "engine/drafts/prompt_lookup.h"
-#include "engine/fake_backend.h"
+#include "engine/random_traffic.h"
 
 namespace samovar::test {
 namespace {
@@ -12,8 +10,11 @@ using Text = std::vector<TokenId>;
 
 constexpr SchedulerOptions kRoomForDrafts{{.rows = 64, .outputs = 17, .context = 600, .pages = 20}};
 
-DraftInput input_for(const Text& text, double min_acceptance) {
-  return {.tokens = text, .max_tokens = 16, .min_acceptance = min_acceptance, .is_alone = true};
+Text draft_for(Drafter& drafter, DraftSession& session, const Text& text, double min_acceptance) {
+  const Sampler sampler({.temperature = 0}, text);
+  DraftRequest request{.session = &session, .tokens = text, .max_tokens = 16, .sampler = &sampler};
+  drafter.draft({{&request, 1}, 16, min_acceptance});
+  return request.draft;
 }
 
 // Returns how many steps it takes to generate `reply` after `text`, and how many draft tokens they evaluate.
@@ -23,7 +24,7 @@ std::pair<size_t, size_t> steps_and_draft_tokens(Text text, const Text& reply) {
   size_t steps = 0;
   size_t draft_tokens = 0;
   for (auto next = reply.begin(); next != reply.end(); ++steps) {
-    const Text draft = session->draft(input_for(text, 0.4));
+    const Text draft = draft_for(lookup, *session, text, 0.4);
     draft_tokens += draft.size();
     const auto right = std::mismatch(draft.begin(), draft.end(), next, reply.end() - 1).second;
     for (const auto end = right + 1; next != end; ++next) {
@@ -62,15 +63,11 @@ std::pair<Text, Outcome> reply_of(Engine& engine, size_t length) {
   return {reply, outcome};
 }
 
-std::unique_ptr<Drafter> fake_draft_model(const CacheShape& shape = {}) {
-  const BackendLimits limits = with_shape(kRoomForDrafts, shape).limits;
-  return std::make_unique<DraftModel>(std::make_unique<FakeBackend>(limits, shape), limits, kFakeVocabulary);
-}
-
-void expect_same_reply_with_drafts(const CacheShape& shape, const CacheShape& draft_shape) {
+void expect_same_reply_with_drafts(const CacheShape& shape) {
   FakeEngine plain(kRoomForDrafts);
-  FakeEngine speculating(with_shape(kRoomForDrafts, shape), {.prompt_lookup = true, .token_cost = 0.001},
-                         fake_draft_model(draft_shape));
+  FakeEngine speculating(with_shape(kRoomForDrafts, shape), {.prompt_lookup = true},
+                         std::make_unique<FakeDraftModel>(FakeDraftModel::Options{
+                             .context = 600, .is_recurrent = shape.has_states(), .spoils_every = 7}));
   const auto [reply, outcome] = reply_of(speculating.engine, 400);
   EXPECT_EQ(reply, reply_of(plain.engine, 400).first);
   EXPECT_GT(outcome.accepted_tokens, 20);
@@ -82,9 +79,9 @@ void expect_same_reply_with_drafts(const CacheShape& shape, const CacheShape& dr
 }
 
 TEST(Speculation, ChangesNoSampledTokenAndCachesTheAcceptedTokens) {
-  expect_same_reply_with_drafts({}, {});
-  expect_same_reply_with_drafts(kWindowShape, {});
-  expect_same_reply_with_drafts(kRecurrentShape, kRecurrentShape);
+  expect_same_reply_with_drafts({});
+  expect_same_reply_with_drafts(kWindowShape);
+  expect_same_reply_with_drafts(kRecurrentShape);
 }
 
 TEST(Speculation, AStepWithAPrefillHasNoDraft) {
@@ -105,30 +102,114 @@ TEST(Speculation, AStepWithAPrefillHasNoDraft) {
   EXPECT_EQ(rows_of_reply(), 1);
 }
 
+// A scheduler whose requests have prefilled their prompts, and now decode.
+struct Decoding {
+  Decoding(const SchedulerOptions& options, const std::vector<size_t>& prompt_sizes) : scheduler(options) {
+    for (const size_t size : prompt_sizes) {
+      const auto request = id_at<RequestId>(count);
+      scheduler.add(request, {.tokens = text(size - 1, ++count), .first_output = size - 2, .saves_snapshots = false});
+    }
+    scheduler.admit();
+    scheduler.schedule(SIZE_MAX);
+    scheduler.commit();
+    for (size_t i = 0; i < count; ++i) scheduler.append(id_at<RequestId>(i), kDrafted);
+  }
+
+  // Offers drafts of these lengths, and returns those that the step has.
+  std::vector<size_t> step(std::vector<size_t> lengths) {
+    EXPECT_TRUE(scheduler.make_room().empty());
+    scheduler.admit();
+    scheduler.begin_drafts();
+    for (size_t i = 0; i < count; ++i)
+      scheduler.propose(id_at<RequestId>(i), Text(scheduler.reserve_draft(id_at<RequestId>(i), lengths[i]), kDrafted));
+    std::ranges::transform(scheduler.schedule(0).runs, lengths.begin(),
+                           [](const Run& run) { return run.tokens.size() - 1; });
+    scheduler.commit();
+    return lengths;
+  }
+
+  void accept(size_t request, size_t tokens) {
+    for (size_t i = 0; i < tokens; ++i) scheduler.append(id_at<RequestId>(request), kDrafted);
+    scheduler.append(id_at<RequestId>(request), TokenId{1});
+  }
+
+  size_t free_pages() const { return scheduler.tree().pool().free_count(); }
+
+  static constexpr TokenId kDrafted{0};
+  Scheduler scheduler;
+  size_t count = 0;
+};
+
+using Lengths = std::vector<size_t>;
+
+TEST(Speculation, ADraftCrossesTheEndOfAPageAndRejectedPagesGoBack) {
+  for (const CacheShape& shape : {CacheShape(), kWindowShape, kRecurrentShape}) {
+    Decoding decoding(with_shape(kRoomForDrafts, shape), {62});
+    const size_t before = decoding.free_pages();
+    const size_t page = shape.cost.full + shape.cost.window;
+    EXPECT_EQ(decoding.step({5}), Lengths{5});
+    EXPECT_EQ(decoding.free_pages(), before - page);
+    decoding.accept(0, 1);
+    EXPECT_EQ(decoding.free_pages(), before);
+    EXPECT_EQ(decoding.step({5}), Lengths{5});
+    decoding.accept(0, 3);
+    EXPECT_EQ(decoding.free_pages(), before - page);
+    EXPECT_EQ(decoding.scheduler.evaluated_count({}), 67);
+  }
+}
+
+TEST(Speculation, ADraftTakesNoPageFromAnotherRequest) {
+  Decoding decoding({{.rows = 200, .outputs = 34, .context = 128, .pages = 3}, 2}, {62, 65});
+  ASSERT_EQ(decoding.free_pages(), 1);
+  EXPECT_EQ(decoding.step({16, 16}), (Lengths{2, 16}));
+}
+
+TEST(Speculation, ADraftEvictsNothingFromThePrefixCache) {
+  Decoding decoding({{.rows = 200, .outputs = 34, .context = 128, .pages = 2}, 2}, {62, 30});
+  const Text cached = decoding.scheduler.remove(id_at<RequestId>(--decoding.count), Scheduler::Cache::keep);
+  EXPECT_EQ(decoding.step({16}), Lengths{2});
+  EXPECT_EQ(decoding.scheduler.tree().match_prefix({}, cached).cached, 29);
+}
+
+TEST(Speculation, TheLongestDraftsAreCutToFitAStep) {
+  Decoding decoding({{.rows = 200, .outputs = 3 + 11, .context = 128, .pages = 9}, 3}, {10, 60, 10});
+  const size_t before = decoding.free_pages();
+  EXPECT_EQ(decoding.step({16, 16, 2}), (Lengths{5, 4, 2}));
+  EXPECT_EQ(decoding.free_pages(), before);
+}
+
 // Always drafts the same tokens, and counts how the engine uses it.
 struct CountingDrafter final : Drafter {
-  struct CountingSession final : Session {
-    explicit CountingSession(CountingDrafter& parent) : drafter(parent) { ++drafter.live_sessions; }
-    ~CountingSession() override { --drafter.live_sessions; }
-
-    std::vector<TokenId> draft(const DraftInput& input) override {
-      ++(input.is_alone ? drafter.calls_alone : drafter.calls_in_batch);
-      return drafter.tokens;
-    }
+  struct Session final : DraftSession {
+    explicit Session(CountingDrafter& parent) : drafter(parent) { ++drafter.live_sessions; }
+    ~Session() override { --drafter.live_sessions; }
 
     CountingDrafter& drafter;
   };
 
-  std::unique_ptr<Session> start_session(CacheOwner /*owner*/, size_t /*prompt_tokens*/) override {
+  std::unique_ptr<DraftSession> start_session(CacheOwner /*owner*/, size_t /*prompt_tokens*/) override {
     if (lacks_memory) throw std::bad_alloc();
-    return std::make_unique<CountingSession>(*this);
+    return std::make_unique<Session>(*this);
   }
+
+  void draft(const DraftBatch& batch) override {
+    sampled_rows.clear();
+    for (DraftRequest& request : batch.requests) {
+      sampled_rows.push_back(request.sampled_row.value());
+      if (request.max_tokens == 0) continue;
+      ++drafts_asked_for;
+      request.draft = tokens;
+    }
+  }
+
+  void record_step(const DecodeStep& step) override { last_step = step; }
 
   Text tokens;
   bool lacks_memory = false;
   size_t live_sessions = 0;
-  size_t calls_alone = 0;
-  size_t calls_in_batch = 0;
+  size_t drafts_asked_for = 0;
+  std::vector<size_t> sampled_rows;
+  DecodeStep last_step;
 };
 
 class TwoDrafters : public testing::Test {
@@ -153,16 +234,22 @@ class TwoDrafters : public testing::Test {
 
 TEST_F(TwoDrafters, TheSecondIsAskedOnlyIfTheFirstHasNoDraft) {
   submit();
-  engine_.step();
-  engine_.step();
-  EXPECT_EQ(second_->calls_alone, 1);
   submit();
   engine_.step();
-  EXPECT_EQ(second_->calls_in_batch, 1);
-  first_->tokens = {TokenId{0}};
   engine_.step();
-  EXPECT_EQ(first_->calls_in_batch, 3);
-  EXPECT_EQ(second_->calls_in_batch, 1);
+  engine_.step();
+  const size_t asked = second_->drafts_asked_for;
+  EXPECT_GE(asked, 2);
+  first_->tokens = {kNanToken, kNanToken};
+  engine_.step();
+  EXPECT_EQ(first_->drafts_asked_for, asked + 2);
+  EXPECT_EQ(second_->drafts_asked_for, asked);
+  EXPECT_EQ(first_->last_step.own.drafted, 4);
+  EXPECT_EQ(second_->last_step.own.drafted, 0);
+  EXPECT_EQ(second_->last_step.all.drafted, 4);
+  EXPECT_EQ(second_->last_step.sequences, 2);
+  engine_.step();
+  EXPECT_EQ(second_->sampled_rows, (Lengths{0, 3}));
 }
 
 TEST_F(TwoDrafters, SessionsEndWithTheirRequestHoweverItEnds) {
@@ -181,51 +268,86 @@ TEST_F(TwoDrafters, SessionsEndWithTheirRequestHoweverItEnds) {
   EXPECT_EQ(first_->live_sessions + second_->live_sessions, 0);
 }
 
-TEST(DraftModel, DraftsOnlyForARequestThatIsAlone) {
-  const auto model = fake_draft_model();
-  const Text text = random_tokens(10, kFakeVocabulary - 1, 1);
-  const auto session = model->start_session({}, text.size());
-  model->record_step({60, 0, 0});
-  DraftInput input = input_for(text, 0.01);
-  session->draft(input);  // prefills
-  EXPECT_FALSE(session->draft(input).empty());
-  input.is_alone = false;
-  EXPECT_TRUE(session->draft(input).empty());
+// An engine whose only drafter is a draft model that is always right.
+struct WithDraftModel {
+  WithDraftModel(size_t parallel, const FakeDraftModel::Options& options)
+      : model(new FakeDraftModel(options)),
+        fake({{.rows = 512, .outputs = 40, .context = options.context, .pages = 60}, parallel},
+             {.max_draft_tokens = 4, .token_cost = 0.001}, std::unique_ptr<Drafter>(model)) {}
+
+  std::vector<Outcome> run_together(size_t count, size_t prompt_size, const SamplingOptions& sampling = {}) {
+    for (size_t i = 0; i < count; ++i)
+      fake.engine.submit({.prompt = text(prompt_size, i), .max_tokens = 100, .sampling = sampling, .choice = i});
+    return fake.finish();
+  }
+
+  FakeDraftModel* model;  // the engine owns it
+  FakeEngine fake;
+};
+
+TEST(DraftModel, WithTheTargetsLogitsEveryDraftIsAcceptedUnderAnySampling) {
+  for (const SamplingOptions& sampling : std::vector<SamplingOptions>{
+           {.temperature = 0, .repeat_penalty = 1.3F, .seed = 1},
+           {.temperature = 1.5F, .presence_penalty = 1, .logit_bias = {{TokenId{2}, 1}}, .seed = 2},
+           {.seed = 3, .xtc_probability = 0.5F, .dry = {.multiplier = 1}}}) {
+    const Outcome outcome = WithDraftModel(1, {.context = 600}).run_together(1, 30, sampling).front();
+    EXPECT_GT(outcome.drafted_tokens, 30);
+    EXPECT_EQ(outcome.accepted_tokens, outcome.drafted_tokens);
+  }
+}
+
+TEST(DraftModel, OnePassDraftsForSeveralRequests) {
+  for (const bool is_recurrent : {false, true}) {
+    WithDraftModel engine(4, {.context = 800, .sequences = 4, .is_recurrent = is_recurrent});
+    size_t drafted = 0;
+    for (const Outcome& outcome : engine.run_together(4, 20, {.temperature = 0})) {
+      EXPECT_GT(outcome.accepted_tokens, 50);
+      drafted += outcome.drafted_tokens;
+    }
+    EXPECT_LT(engine.model->backend().step_count, drafted / 2);
+  }
+}
+
+TEST(DraftModel, RequestsBeyondItsPagesGoWithoutDraftsUntilOthersEnd) {
+  WithDraftModel engine(3, {.context = 400, .sequences = 3});
+  const std::vector<Outcome> outcomes = engine.run_together(3, 200, {.temperature = 0});
+  EXPECT_GT(outcomes[0].accepted_tokens, 60);
+  EXPECT_GT(outcomes[1].accepted_tokens, 20);
+  EXPECT_LT(outcomes[1].accepted_tokens, outcomes[0].accepted_tokens - 10);
+  EXPECT_LE(engine.model->backend().token_count, 3 * 300);
+}
+
+TEST(DraftModel, KeepsAConversationForItsNextTurnButNotForAnotherOwner) {
+  WithDraftModel engine(1, {.context = 1200, .sequences = 2});
+  const auto tokens_evaluated_for = [&](const Text& prompt, CacheOwner owner) {
+    const size_t before = engine.model->backend().token_count;
+    engine.fake.engine.run({.prompt = prompt, .max_tokens = 40, .sampling = {.temperature = 0}, .owner = owner});
+    return engine.model->backend().token_count - before;
+  };
+  EXPECT_GT(tokens_evaluated_for(text(200, 1), {}), 200);
+  EXPECT_GT(tokens_evaluated_for(text(200, 2), {}), 200);
+  EXPECT_LT(tokens_evaluated_for(text(200, 1) + text(10, 3), {}), 60);
+  EXPECT_GT(tokens_evaluated_for(text(200, 1), {.salt = 1}), 200);
 }
 
 TEST(DraftModel, PrefillsAnotherConversationOnlyOnceTheLastPrefillIsRecovered) {
-  const auto model = fake_draft_model();
-  const auto drafts_for = [&](unsigned seed, double step_seconds) {
-    const Text text = random_tokens(200, kFakeVocabulary - 1, seed);
-    const auto session = model->start_session({}, text.size());
+  constexpr BackendLimits kLimits{.rows = 64, .outputs = 2, .context = 600, .pages = 10};
+  auto* backend = new FakeBackend(kLimits);
+  DraftModel model(std::unique_ptr<Backend>(backend), kLimits, kFakeVocabulary, kFakeVocabulary);
+  size_t step_number = 0;
+  const auto prefills = [&](unsigned seed, double step_seconds) {
+    const Text prompt = text(200, seed);
+    const auto session = model.start_session({}, prompt.size());
+    const size_t before = backend->token_count;
     for (int step = 0; step < 10; ++step) {
-      model->record_step({step_seconds, 0, 0});
-      if (!session->draft(input_for(text, 0.01)).empty()) return true;
+      model.record_step({++step_number, 1, step_seconds});
+      draft_for(model, *session, prompt, 0.01);
     }
-    return false;
+    return backend->token_count > before;
   };
-  EXPECT_TRUE(drafts_for(1, 1e-12));
-  EXPECT_FALSE(drafts_for(2, 1e-12));
-  EXPECT_TRUE(drafts_for(2, 1e6));
-}
-
-// A step takes a minute here, so that the time spent drafting is negligible. Each draft token adds half a minute.
-TEST(DraftModel, DraftsOnlyWhileThatSavesTime) {
-  for (const bool is_right : {true, false}) {
-    const auto model = fake_draft_model();
-    const Text text = random_tokens(100, kFakeVocabulary - 1, 4);
-    const auto session = model->start_session({}, text.size());
-    double steps = 0;
-    double tokens = 0;
-    for (int i = 0; i < 1000; ++i) {
-      const size_t drafted = session->draft(input_for(text, 0.01)).size();
-      const double cost = 1 + 0.5 * static_cast<double>(drafted);
-      model->record_step({60 * cost, drafted, is_right ? drafted : 0});
-      steps += cost;
-      tokens += is_right ? 1 + static_cast<double>(drafted) : 1;
-    }
-    EXPECT_LT(steps / tokens, is_right ? 0.6 : 1.015);
-  }
+  EXPECT_TRUE(prefills(1, 1e-12));
+  EXPECT_FALSE(prefills(2, 1e-12));
+  EXPECT_TRUE(prefills(2, 1e6));
 }
 
 }  // namespace

@@ -44,8 +44,7 @@ void declare_drafts(Command& command, ModelOptions& options) {
                options.speculation.prompt_lookup);
   command.flag("--no-lookup", "Turn prompt look-up off", options.speculation.prompt_lookup, false);
   command.option("-md,--model-draft,--spec-draft-model", "PATH",
-                 "A small model of the same family, to draft tokens while one request runs alone",
-                 into_text(options.draft_model));
+                 "A small model of the same family, to draft tokens with", into_text(options.draft_model));
   command.option("-hfd,-hfrd,--hf-repo-draft,--spec-draft-hf", "OWNER/REPO[:QUANT]", "A draft model on Hugging Face",
                  [choice](const std::string& value) { choice->hub_name = plain_model_name(value); });
   command.alternatives("--model-draft,--hf-repo-draft");
@@ -54,8 +53,7 @@ void declare_drafts(Command& command, ModelOptions& options) {
                  [&options](const std::string& value) { options.device.draft_layers = read_gpu_layers(value); });
   command.option("-devd,--device-draft,--spec-draft-device", "NAME,...",
                  "The draft model's GPUs, or none (default: one that has room)", into_text(options.device.draft_names));
-  command.option("--draft-max,--draft,--draft-n,--spec-draft-n-max", "N",
-                 "The most draft tokens in a step (16); a draft also ends with its KV page of 64",
+  command.option("--draft-max,--draft,--draft-n,--spec-draft-n-max", "N", "The most draft tokens in a step (16)",
                  [&options](const std::string& value) {
                    options.speculation.max_draft_tokens = std::min<size_t>(read_integer(value, 0), kPageTokens - 1);
                  });

@@ -2,136 +2,162 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
-
-#include "base/sizes.h"
 
 namespace samovar {
 namespace {
 
-constexpr double kExplorationFraction = 0.01;  // the fraction of each step's time that is added to the budget
-constexpr double kMaxBudgetSteps = 4;          // caps the budget, so that old savings cannot fund bad drafts for long
-constexpr size_t kPlainStepEvery = 64;         // skips a draft this often, to time a plain step as the context grows
-constexpr size_t kMaxChunkTokens = 64;         // kept small, because a new request must wait for the pass to end
-constexpr PageId kState{0};
-constexpr PageId kSavedState{1};
+constexpr size_t kMaxChunkTokens = 64;  // kept small, because every request must wait for the pass to end
+// The fraction of each step's time by which the cost of prefills is forgotten.
+constexpr double kPrefillFadeFraction = 0.005;
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 }  // namespace
 
-// A session only identifies its request. The KV cache and the budget belong to the model, and outlast requests.
-class DraftModel::ModelSession final : public Drafter::Session {
- public:
-  ModelSession(DraftModel& model, CacheOwner owner, size_t prompt_tokens)
-      : model_(model), owner_(owner), prompt_tokens_(prompt_tokens) {}
+struct DraftModel::Session final : DraftSession {
+  Session(DraftModel& model, CacheOwner its_owner, size_t prompt_size)
+      : user(++model.session_count_),
+        owner(its_owner),
+        prompt_tokens(prompt_size),
+        sampler(model.calibration_, model.target_vocabulary_size_) {}
 
-  std::vector<TokenId> draft(const DraftInput& input) override { return model_.draft(owner_, prompt_tokens_, input); }
+  void observe(std::span<const TokenId> tokens) override { sampler.observe(tokens); }
 
- private:
-  DraftModel& model_;
-  CacheOwner owner_;
-  size_t prompt_tokens_;
+  // Without the sequence's last token, which is never prefilled. A context shift may have shortened the sequence.
+  std::span<const TokenId> prompt_in(std::span<const TokenId> tokens) const {
+    return tokens.first(std::min(prompt_tokens, tokens.size() - 1));
+  }
+
+  size_t user;
+  CacheOwner owner;
+  size_t prompt_tokens;
+  DraftSampler sampler;
 };
 
-DraftModel::DraftModel(std::unique_ptr<Backend> backend, const BackendLimits& limits, size_t vocabulary_size)
+DraftModel::DraftModel(std::unique_ptr<Backend> backend, const BackendLimits& limits, size_t vocabulary_size,
+                       size_t target_vocabulary_size)
     : backend_(std::move(backend)),
       chunk_tokens_(std::min(limits.rows, kMaxChunkTokens)),
-      vocabulary_size_(vocabulary_size),
-      logit_row_(vocabulary_size),
-      is_recurrent_(limits.states > 0) {
-  for (size_t page = 0; page < divide_up(limits.context, kPageTokens); ++page) pages_.push_back(id_at<PageId>(page));
+      vocabulary_size_(std::min(vocabulary_size, target_vocabulary_size)),
+      cache_(limits),
+      logit_row_(vocabulary_size_),
+      target_vocabulary_size_(target_vocabulary_size) {
+  pass_tokens_.reserve(chunk_tokens_);
 }
 
-std::unique_ptr<Drafter::Session> DraftModel::start_session(CacheOwner owner, size_t prompt_tokens) {
-  return std::make_unique<ModelSession>(*this, owner, prompt_tokens);
+std::unique_ptr<DraftSession> DraftModel::start_session(CacheOwner owner, size_t prompt_tokens) {
+  return std::make_unique<Session>(*this, owner, prompt_tokens);
 }
 
-// Cuts the cache back to `length` tokens. A recurrent model can only go back to its saved state, or to the start.
-void DraftModel::rewind(size_t length) {
-  if (is_recurrent_ && length < cached_.size()) {
-    length = length < verified_ ? 0 : verified_;
-    if (length > 0) copies_.push_back({kSavedState, kState, Group::state});
+// The sequence that a request without one may take over, or null if it must go without drafts for now.
+DraftCache::Sequence* DraftModel::sequence_for(const Session& session, std::span<const TokenId> tokens) {
+  // The spare page keeps a request that has just lost its pages from taking them again at once.
+  const bool is_alone = std::ranges::none_of(cache_.sequences(), [&](const auto& s) { return cache_.is_in_use(s); });
+  if (!is_alone && !cache_.has_room_for(tokens.size() + 2 * kPageTokens)) return nullptr;
+  if (DraftCache::Sequence* same = cache_.find_conversation(session.owner, session.prompt_in(tokens))) return same;
+  const auto has_defaulted = [&](const auto& sequence) { return sequence.is_on_credit && !cache_.is_in_use(sequence); };
+  return std::ranges::any_of(cache_.sequences(), has_defaulted) ? nullptr : cache_.least_recently_used();
+}
+
+// Returns the requests that want a draft and have a sequence, which is then a prefix of their tokens and has pages for
+// the draft. Those that had a sequence before keep it.
+std::vector<DraftModel::Member> DraftModel::seat(const DraftBatch& batch) {
+  cache_.begin_batch();
+  std::vector<Member> members;
+  for (DraftRequest& request : batch.requests) {
+    auto& session = dynamic_cast<Session&>(*request.session);
+    DraftCache::Sequence* sequence = cache_.find(session.user);
+    if (request.max_tokens > 0) members.push_back({&request, &session, sequence});
   }
-  cached_.resize(length);
-  verified_ = length;
+  std::ranges::stable_partition(members, [](const Member& member) { return member.sequence != nullptr; });
+  for (Member& member : members) {
+    const std::span<const TokenId> tokens = member.request->tokens;
+    if (member.sequence == nullptr) member.sequence = sequence_for(*member.session, tokens);
+    if (member.sequence == nullptr) continue;
+    cache_.assign(*member.sequence, member.session->user, member.session->owner);
+    cache_.rewind(*member.sequence, tokens.first(tokens.size() - 1));
+    if (!cache_.reserve(*member.sequence, tokens.size() + member.request->max_tokens)) member.sequence = nullptr;
+  }
+  std::erase_if(members, [](const Member& member) { return member.sequence == nullptr; });
+  return members;
 }
 
-std::span<const float> DraftModel::evaluate(std::span<const TokenId> tokens, size_t output_count, Tokens kind) {
-  const size_t first = cached_.size();
-  if (kind == Tokens::verified) verified_ = first + tokens.size();
-  if (is_recurrent_ && first == verified_) copies_.push_back({kState, kSavedState, Group::state});
+void DraftModel::add_run(DraftCache::Sequence& sequence, std::span<const TokenId> tokens, DraftCache::Tokens kind,
+                         size_t output_count) {
+  Run& run = runs_.emplace_back(cache_.extend(sequence, tokens, kind));
   // The target model's vocabulary may be slightly larger. Any valid token can stand in for one that this model lacks.
-  for (const TokenId token : tokens) cached_.push_back(std::min(token, id_at<TokenId>(vocabulary_size_ - 1)));
-  const Run run{.tokens = std::span(cached_).subspan(first),
-                .first_slot = first,
-                .page_table = pages_,
-                .output_count = output_count,
-                .state = kState};
-  backend_->submit({.copies = copies_, .runs = {&run, 1}, .wants_only_top_logits = true});
+  for (const TokenId token : tokens) pass_tokens_.push_back(std::min(token, id_at<TokenId>(vocabulary_size_ - 1)));
+  run.tokens = std::span(pass_tokens_).last(tokens.size());
+  run.output_count = output_count;
+}
+
+Logits DraftModel::run_pass() {
+  const std::vector<PageCopy> copies = cache_.take_copies();
+  backend_->submit({.copies = copies, .runs = runs_, .wants_only_top_logits = true});
   const Logits logits = backend_->wait();
-  copies_.clear();
-  std::ranges::copy(tokens, cached_.begin() + first);
-  return output_count > 0 ? logit_row_.read(logits, 0).first(vocabulary_size_) : std::span<const float>();
+  runs_.clear();
+  pass_tokens_.clear();
+  return logits;
 }
 
-// Evaluates at most one chunk of the tokens that the cache lacks. Once it has caught up, it drafts greedily.
-std::vector<TokenId> DraftModel::draft(CacheOwner owner, size_t prompt_tokens, const DraftInput& input) {
-  if (!input.is_alone || input.max_tokens == 0) return {};
-  if (budget_seconds_ < 0 || plain_seconds_ == 0 || steps_since_plain_ >= kPlainStepEvery) return {};
-  const std::span<const TokenId> sequence = input.tokens;
+// Evaluates one chunk of what the members' sequences lack before their last tokens.
+void DraftModel::prefill(std::span<const Member> members) {
   const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [&] { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); };
-  prompt_tokens = std::min(prompt_tokens, sequence.size() - 1);  // a context shift shortens the sequence
-  const size_t common =
-      owner == owner_ ? std::ranges::mismatch(cached_, sequence.first(sequence.size() - 1)).in1 - cached_.begin() : 0;
-  const bool is_same_conversation = 2 * common >= prompt_tokens || (is_prefilling_ && common == cached_.size());
-  if (unrecovered_prefill_seconds_ > 0 && !is_same_conversation) return {};
-  owner_ = owner;
-  rewind(common);
-
-  std::vector<TokenId> tokens;
-  std::span<const TokenId> uncached = sequence.subspan(cached_.size());
-  is_prefilling_ = cached_.size() < prompt_tokens;
-  if (is_prefilling_) {
-    evaluate(uncached.first(std::min(chunk_tokens_, prompt_tokens - cached_.size())), 0);
-    unrecovered_prefill_seconds_ += elapsed();
-    return {};
+  for (const Member& member : members) {
+    const size_t count = std::min(member.uncached().size() - 1, chunk_tokens_ - pass_tokens_.size());
+    if (count == 0) continue;
+    add_run(*member.sequence, member.uncached().first(count), DraftCache::Tokens::verified, 0);
+    member.sequence->is_on_credit = true;
   }
-  if (uncached.size() > chunk_tokens_) evaluate(uncached.first(chunk_tokens_), 0);
-  for (double acceptance = 1;
-       uncached.size() <= chunk_tokens_ && tokens.size() < std::min(input.max_tokens, max_draft_length_);) {
-    const std::span<const float> logits = evaluate(uncached, 1, tokens.empty() ? Tokens::verified : Tokens::drafted);
-    const auto best = std::ranges::max_element(logits);
-    float total = 0;
-    for (const float logit : logits) total += logit > *best - 10 ? std::exp(logit - *best) : 0;
-    // The top token's probability is 1 / total. It is accepted more often than that, because the target model tends to
-    // favour the same token, so the estimate is the square root.
-    acceptance /= std::sqrt(total);
-    if (!(acceptance >= input.min_acceptance && total >= 1)) break;
-    tokens.push_back(id_at<TokenId>(best - logits.begin()));
-    uncached = std::span(tokens).last(1);
-  }
-  draft_seconds_ = elapsed();
-  return tokens;
+  if (runs_.empty()) return;
+  run_pass();
+  unrecovered_prefill_seconds_ += seconds_since(start);
 }
 
-void DraftModel::record_step(const SoloStep& step) {
-  ++steps_since_plain_;
-  if (step.drafted == 0) {
-    plain_seconds_ = plain_seconds_ == 0 ? step.seconds : (3 * plain_seconds_ + step.seconds) / 4;
-    steps_since_plain_ = 0;
+// Each pass gives every member one more draft token. A member leaves once its draft is too unlikely to be accepted.
+void DraftModel::extend_drafts(std::vector<Member> members, size_t room) {
+  const double min_acceptance = budget_.min_acceptance();
+  for (const Member& member : members) member.session->sampler.begin(*member.request);
+  for (;;) {
+    std::erase_if(members, [&](const Member& member) { return !member.session->sampler.may_go_on(min_acceptance); });
+    members.resize(std::min(members.size(), room));
+    double gain = 0;
+    for (const Member& member : members) gain += member.session->sampler.expected_gain(min_acceptance);
+    if (!budget_.pays_for_pass(gain)) return;
+
+    const auto start = std::chrono::steady_clock::now();
+    for (const Member& member : members) {
+      const std::span<const TokenId> draft = member.request->draft;
+      add_run(*member.sequence, draft.empty() ? member.uncached() : draft.last(1),
+              draft.empty() ? DraftCache::Tokens::verified : DraftCache::Tokens::drafted, 1);
+    }
+    const Logits logits = run_pass();
+    for (size_t row = 0; row < members.size(); ++row) {
+      if (members[row].session->sampler.extend(logit_row_.read(logits, row).first(vocabulary_size_), min_acceptance))
+        --room;
+    }
+    budget_.charge_pass(seconds_since(start));
   }
-  budget_seconds_ += kExplorationFraction * step.seconds;
-  budget_seconds_ -= draft_seconds_;
-  if (std::exchange(draft_seconds_, 0) > 0 && step.drafted > 0) {
-    budget_seconds_ += static_cast<double>(1 + step.accepted) * plain_seconds_ - step.seconds;
-    if (step.accepted < step.drafted) max_draft_length_ = std::max<size_t>(max_draft_length_ / 2, step.accepted + 1);
-    if (step.accepted == max_draft_length_) ++max_draft_length_;
-  }
-  // Savings above the cap go towards the cost of the prefill, which also fades slowly by itself.
-  const double surplus = std::max(budget_seconds_ - kMaxBudgetSteps * plain_seconds_, 0.0);
-  budget_seconds_ -= surplus;
-  unrecovered_prefill_seconds_ =
-      std::max(unrecovered_prefill_seconds_ - surplus - kExplorationFraction / 2 * step.seconds, 0.0);
+}
+
+void DraftModel::draft(const DraftBatch& batch) {
+  if (!budget_.allows_drafts(batch)) return;
+  std::vector<Member> members = seat(batch);
+  // The first pass for the drafts also evaluates the few tokens that a member lags behind by.
+  const size_t most_uncached = std::max<size_t>(chunk_tokens_ / std::max<size_t>(members.size(), 4), 1);
+  const auto is_ready = [&](const Member& member) { return member.uncached().size() <= most_uncached; };
+  prefill(std::ranges::stable_partition(members, is_ready));
+  std::erase_if(members, std::not_fn(is_ready));
+  extend_drafts(std::move(members), batch.max_tokens);
+}
+
+void DraftModel::record_step(const DecodeStep& step) {
+  unrecovered_prefill_seconds_ -= budget_.record_step(step) + kPrefillFadeFraction * step.seconds;
+  if (unrecovered_prefill_seconds_ > 0) return;
+  unrecovered_prefill_seconds_ = 0;
+  for (DraftCache::Sequence& sequence : cache_.sequences()) sequence.is_on_credit = false;
 }
 
 }  // namespace samovar

@@ -1,58 +1,87 @@
-// The interface of speculative decoding. A drafter predicts a request's next tokens cheaply. The engine evaluates these
-// draft tokens in the same step as the request's last token, and accepts each only if the sampler then picks that very
-// token. So a drafter changes the speed and never the reply, however bad its drafts are.
+// The interface of speculative decoding. A drafter predicts the next tokens of the decoding requests cheaply. The
+// engine evaluates these draft tokens in the same step as each request's last token, and accepts one only if the
+// sampler then picks that very token. So a drafter changes the speed and never the reply, however bad its drafts are.
 //
 // Every call comes from the engine's thread.
 #pragma once
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/ids.h"
+#include "plan/step_batch.h"
 
 namespace samovar {
 
-struct DraftInput {
-  std::span<const TokenId> tokens;  // the prompt and the reply so far; the model has yet to evaluate the last token
-  size_t max_tokens;                // the longest draft that the engine can use; may be 0
-  double min_acceptance;            // a draft pays only while all of it is accepted with at least this probability
-  bool is_alone;                    // the engine has no other request, running or waiting
+class Sampler;
+
+// A drafter's state for one request. The engine creates it in submit(), and destroys it when the request ends.
+class DraftSession {
+ public:
+  virtual ~DraftSession() = default;
+
+  // Called with the whole sequence after each generated token is appended, and after a context shift.
+  virtual void observe(std::span<const TokenId> /*tokens*/) {}
 };
 
-// A step in which the engine's only request decoded.
-struct SoloStep {
-  double seconds;  // the target model's time, without the time spent drafting
-  size_t drafted;  // draft tokens that the step evaluated, from whichever drafter
-  size_t accepted;
+// One decoding request, as a drafter sees it.
+struct DraftRequest {
+  DraftSession* session = nullptr;   // from this drafter's start_session()
+  std::span<const TokenId> tokens;   // the prompt and the reply so far; the model has yet to evaluate the last token
+  size_t max_tokens = 0;             // the longest draft that the engine can use; 0 if an earlier drafter has made one
+  const Sampler* sampler = nullptr;  // about to sample the token that the draft's first must equal
+
+  // The last token as a run on the target model's back end. Its page tables also cover `max_tokens` further slots. The
+  // scheduler may still have copies and replays pending, which must be made before those pages are used.
+  Run run;
+  // The row of the previous step's logits from which the last token was sampled. Empty if that was an earlier step.
+  std::optional<size_t> sampled_row;
+
+  std::vector<TokenId> draft;  // the drafter's answer: the tokens that should follow `tokens`, or none
+};
+
+// All requests that the next step decodes.
+struct DraftBatch {
+  std::span<DraftRequest> requests;
+  size_t max_tokens = 0;  // the room for new drafts in the step; beyond it, the longest drafts are cut
+  // A draft pays only while all of it is accepted with at least this probability. This follows from
+  // SpeculationOptions::token_cost and the number of requests; a DraftBudget measures it instead.
+  double min_acceptance = 0;
+};
+
+struct DraftCounts {
+  size_t drafted = 0;  // draft tokens that a step evaluated
+  size_t accepted = 0;
+};
+
+// A step in which every request decoded.
+struct DecodeStep {
+  size_t number = 0;     // counts all steps, so a gap means that a prefill came between
+  size_t sequences = 1;  // the requests in the step
+  double seconds = 0;    // the target model's time, without the time spent drafting
+  DraftCounts all;       // of every drafter
+  DraftCounts own;       // of the drafter that is told
 };
 
 class Drafter {
  public:
-  // A drafter's state for one request. The engine creates it in submit(), and destroys it when the request ends.
-  class Session {
-   public:
-    virtual ~Session() = default;
-
-    // Called with the whole sequence after each generated token is appended, and after a context shift.
-    virtual void observe(std::span<const TokenId> /*tokens*/) {}
-
-    // Returns the draft tokens that should follow `input.tokens`, or none.
-    virtual std::vector<TokenId> draft(const DraftInput& input) = 0;
-  };
-
   virtual ~Drafter() = default;
 
   // Allocate per-request state here: a std::bad_alloc from this call only refuses the request, while one from any other
   // call fails the whole engine. The drafter outlives its sessions.
-  virtual std::unique_ptr<Session> start_session(CacheOwner owner, size_t prompt_tokens) = 0;
+  virtual std::unique_ptr<DraftSession> start_session(CacheOwner owner, size_t prompt_tokens) = 0;
+
+  // Fills in the drafts of as many requests as it likes. Called once before each step that has room for draft tokens.
+  virtual void draft(const DraftBatch& batch) = 0;
 
   // Feedback for adaptive speculation: lets a costly drafter measure whether its drafts save time.
-  virtual void record_step(const SoloStep& /*step*/) {}
+  virtual void record_step(const DecodeStep& /*step*/) {}
 };
 
-// In order of preference: before each decode step, the engine takes a request's first draft that is not empty.
+// In order of preference: a request gets the first draft that is not empty.
 using Drafters = std::vector<std::unique_ptr<Drafter>>;
 
 }  // namespace samovar

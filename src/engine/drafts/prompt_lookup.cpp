@@ -21,7 +21,7 @@ size_t class_of_match(size_t length) {
   return std::ranges::upper_bound(kMatchClasses, length, {}, &MatchClass::min_length) - kMatchClasses.begin() - 1;
 }
 
-class LookupSession final : public Drafter::Session {
+class LookupSession final : public DraftSession {
  public:
   LookupSession() {
     std::ranges::transform(kMatchClasses, hit_rates_.begin(), [](const MatchClass& match) {
@@ -42,13 +42,12 @@ class LookupSession final : public Drafter::Session {
     ++match_length_;
   }
 
-  std::vector<TokenId> draft(const DraftInput& input) override {
-    const std::span<const TokenId> tokens = input.tokens;
+  std::vector<TokenId> draft(std::span<const TokenId> tokens, size_t max_tokens, double min_acceptance) const {
     std::vector<TokenId> drafted;
-    for (double acceptance = 1; match_length_ > 0 && drafted.size() < input.max_tokens;) {
+    for (double acceptance = 1; match_length_ > 0 && drafted.size() < max_tokens;) {
       const HitRate& rate = hit_rates_[class_of_match(match_length_ + drafted.size())];
       acceptance *= rate.hits / rate.tries;
-      if (acceptance < input.min_acceptance) break;
+      if (acceptance < min_acceptance) break;
       // With a short period of repetition, the source runs past the sequence's end and into the draft itself.
       const size_t source = match_end_ + drafted.size();
       const TokenId next = source < tokens.size() ? tokens[source] : drafted[source - tokens.size()];
@@ -87,8 +86,15 @@ class LookupSession final : public Drafter::Session {
 
 }  // namespace
 
-std::unique_ptr<Drafter::Session> PromptLookup::start_session(CacheOwner /*owner*/, size_t /*prompt_tokens*/) {
+std::unique_ptr<DraftSession> PromptLookup::start_session(CacheOwner /*owner*/, size_t /*prompt_tokens*/) {
   return std::make_unique<LookupSession>();
+}
+
+void PromptLookup::draft(const DraftBatch& batch) {
+  for (DraftRequest& request : batch.requests) {
+    const auto& session = dynamic_cast<const LookupSession&>(*request.session);
+    request.draft = session.draft(request.tokens, request.max_tokens, batch.min_acceptance);
+  }
 }
 
 }  // namespace samovar

@@ -11,7 +11,8 @@ namespace samovar {
 
 class PromptLookup final : public Drafter {
  public:
-  std::unique_ptr<Session> start_session(CacheOwner owner, size_t prompt_tokens) override;
+  std::unique_ptr<DraftSession> start_session(CacheOwner owner, size_t prompt_tokens) override;
+  void draft(const DraftBatch& batch) override;
 };
 
 }  // namespace samovar

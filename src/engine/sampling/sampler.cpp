@@ -16,6 +16,7 @@ constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr size_t kScanBlock = 64;
 constexpr size_t kLongestRepeat = 256;         // DRY treats longer repeats as being this long
 constexpr size_t kSortGrowth = 64;             // growth factor of the sorted prefix; most draws end in the first 64
+constexpr size_t kPreviewed = 16;              // the most candidates in a preview
 constexpr size_t kZipfSample = 100;            // Mirostat 1 fits Zipf's law to this many candidates
 constexpr size_t kMaxMerged = 256;             // the infill sampler merges prefixes among this many candidates
 constexpr double kConfidentProbability = 0.2;  // the probability that the infill sampler requires of a token
@@ -491,28 +492,74 @@ TokenId Sampler::draw_with_mirostat() {
   return chosen.token;
 }
 
-std::optional<TokenId> Sampler::sample_among(std::span<const float> logits, const TokenMask* allowed) {
+// Lends the thread's buffers to this sampler while `work` runs.
+template <class Work>
+auto Sampler::with_scratch(std::span<const float> logits, const Work& work) {
   thread_local std::vector<float> spare_logits;
   thread_local std::vector<Candidate> spare_candidates;
   adjusted_ = std::exchange(spare_logits, {});
   candidates_ = std::exchange(spare_candidates, {});
   logits_ = logits;
-  const std::optional<TokenId> token = run_samplers(allowed);
+  auto result = work();
   spare_logits = std::exchange(adjusted_, {});
   spare_candidates = std::exchange(candidates_, {});
-  return token;
+  return result;
 }
 
-std::optional<TokenId> Sampler::run_samplers(const TokenMask* allowed) {
+std::optional<TokenId> Sampler::sample_among(std::span<const float> logits, const TokenMask* allowed) {
+  return with_scratch(logits, [&] { return run_samplers(allowed); });
+}
+
+// Applies the chain, up to a greedy pick if it has one. Returns false if every token is banned.
+bool Sampler::run_chain(const TokenMask* allowed) {
   candidates_.clear();
   divisor_ = 1;
   ban_and_bias(allowed);
-  if (!any_is(logits_, [](float logit) { return logit != -kInfinity; })) return {};
-  for (const SamplerKind kind : chain_) {
-    apply(kind);
-    if (divisor_ == 0) return history_.emplace_back(candidates_.front().token);
-  }
+  if (!any_is(logits_, [](float logit) { return logit != -kInfinity; })) return false;
+  for (auto kind = chain_.begin(); kind != chain_.end() && divisor_ != 0; ++kind) apply(*kind);
+  return true;
+}
+
+std::optional<TokenId> Sampler::run_samplers(const TokenMask* allowed) {
+  if (!run_chain(allowed)) return {};
+  if (divisor_ == 0) return history_.emplace_back(candidates_.front().token);
   return history_.emplace_back(options_.mirostat.version == 0 ? draw().token : draw_with_mirostat());
+}
+
+Sampler::Preview Sampler::preview_draw() {
+  Preview preview;
+  if (divisor_ == 0) {
+    candidates_.clear();
+    keep_top_k(kPreviewed);
+    divisor_ = 1;
+  } else {
+    if (options_.mirostat.version != 0) keep_top_k(std::max<size_t>(mirostat_count(), 1));
+    preview.point = next_uniform(random_state_);
+  }
+  const double total = compute_weights();
+  keep_top_k(kPreviewed);
+  sort_candidates();
+  for (const Candidate& candidate : candidates_)
+    preview.likeliest.push_back({candidate.token, candidate.weight / total});
+  return preview;
+}
+
+Sampler::Preview Sampler::preview(std::span<const float> logits, size_t vocabulary_size) {
+  if (any_is(logits, [](float logit) { return !(logit <= kLargest); })) return {};
+  return with_scratch(logits, [&] {
+    if (logits.size() < vocabulary_size) {
+      writable_logits();
+      adjusted_.resize(vocabulary_size, -kInfinity);
+      logits_ = adjusted_;
+    }
+    return run_chain(nullptr) ? preview_draw() : Preview();
+  });
+}
+
+std::optional<double> Sampler::next_point() const {
+  if (is_greedy(options_) || std::ranges::count(chain_, SamplerKind::xtc) > 0) return {};
+  uint64_t state = random_state_;
+  return next_uniform(state);
 }
 
 }  // namespace samovar

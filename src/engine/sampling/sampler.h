@@ -25,6 +25,24 @@ class Sampler {
   // That does not hold under a mask.
   bool needs_only_top(size_t count) const;
 
+  // For drafters, which look ahead on a copy of a request's sampler. A draw lays the candidates along [0, 1), the
+  // likeliest first and each as wide as its probability, and takes the one at a random point.
+  struct Preview {
+    struct Odds {
+      TokenId token;
+      double probability;
+    };
+    std::vector<Odds> likeliest;  // the first few candidates; for a greedy pick, as at temperature 1
+    std::optional<double> point;  // empty for a greedy pick
+  };
+  // Uses up the random numbers that choose() would, but leaves the token to assume(). The logits may be any floats, and
+  // fewer than `vocabulary_size`. There are no candidates if one is NaN or plus infinity, or if all are banned.
+  Preview preview(std::span<const float> logits, size_t vocabulary_size);
+  void assume(TokenId token) { history_.push_back(token); }
+
+  // The point of the next draw, before there are logits for it. Empty for a greedy pick, and under XTC.
+  std::optional<double> next_point() const;
+
  private:
   struct Candidate {
     float logit;
@@ -61,7 +79,11 @@ class Sampler {
   const Candidate& draw();
   size_t mirostat_count();
   TokenId draw_with_mirostat();
+  bool run_chain(const TokenMask* allowed);
   std::optional<TokenId> run_samplers(const TokenMask* allowed);
+  Preview preview_draw();
+  template <class Work>
+  auto with_scratch(std::span<const float> logits, const Work& work);
 
   SamplingOptions options_;
   SamplerOrder chain_;  // the sampler chain, without the samplers that cannot change the result

@@ -108,10 +108,10 @@ class Fitter {
     const Plan& draft = *extras_.draft_model;
     MemoryOptions alone = shortest_;
     alone.caps_context = true;
-    MemoryPlan memory = plan_memory(
-        draft, alone, {.offload = tried, .program = program_},
-        [&](const BackendLimits& limits) { return draft_footprints(draft, limits, tried, options_.thread_count); });
-    memory.limits = draft_limits(draft, memory.limits);
+    MemoryPlan memory =
+        plan_memory(draft, alone, {.offload = tried, .program = program_},
+                    [&](const BackendLimits& limits) { return draft_footprints(draft, limits, tried, options_); });
+    memory.limits = draft_limits(draft, memory.limits, options_.parallel);
     return memory;
   }
 
@@ -144,7 +144,7 @@ class Fitter {
     const Trial alone{[this](const Offload& tried) { return measure_draft(tried); }};
     std::optional<LayerChoice> best;
     for (const GpuCandidates& gpus : draft_candidates(all, offload())) {
-      LayerChoice choice = choose_layers(draft, gpus, draft_limits(draft, largest_), alone);
+      LayerChoice choice = choose_layers(draft, gpus, draft_limits(draft, largest_, options_.parallel), alone);
       if (choice.count == choice.placer.wanted_layers() && fit_beside(choice.offload)) return note_draft(choice, alone);
       if (!best || choice.offload.layers > best->offload.layers) best = std::move(choice);
     }

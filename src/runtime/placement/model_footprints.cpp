@@ -10,6 +10,11 @@
 namespace samovar {
 namespace {
 
+// A draft model serves at most this many requests at once. Larger batches are mostly compute-bound, so drafts rarely
+// pay. A recurrent draft model serves fewer, since it needs two states for each.
+constexpr size_t kMaxDraftSequences = 8;
+constexpr size_t kMaxRecurrentDraftSequences = 4;
+
 bool may_gather_rows(const Offload& offload) {
   return offload.gpus.size() == 1 && !offload.uses_cpu() &&
          driver_of(offload.gpus.front().gpu.device).collective_library() != nullptr;
@@ -42,7 +47,7 @@ Footprints footprints_with(const Offload& offload, const Offload& draft_offload,
   all.cpu.scratch += limits.outputs * extras.bytes_per_output;
   if (may_gather_rows(offload)) all.gpus.front().footprint.scratch += gpu_gather_bytes(plan, limits, extras.rank_count);
   if (extras.draft_model != nullptr)
-    add_footprints(draft_footprints(*extras.draft_model, limits, draft_offload, options.thread_count), all);
+    add_footprints(draft_footprints(*extras.draft_model, limits, draft_offload, options), all);
   return all;
 }
 
@@ -51,19 +56,23 @@ Footprints footprints_of_fitted(const MemoryPlan& fitted, const Plan& plan, cons
   return footprints_with(fitted.offload, fitted.draft_offload, fitted.repacks(), plan, options, limits, extras);
 }
 
-BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits) {
-  return {.outputs = 1,
+BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits, size_t parallel) {
+  const size_t sequences =
+      std::min(parallel, draft_model.is_recurrent() ? kMaxRecurrentDraftSequences : kMaxDraftSequences);
+  return {.outputs = sequences,
           .context = limits.context,
           .pages = pages_for(limits.context),
-          .states = draft_model.is_recurrent() ? 2U : 0U};
+          .states = draft_model.is_recurrent() ? 2 * sequences : 0};
 }
 
-Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload, size_t threads) {
-  const BackendLimits own = draft_limits(draft, limits);
+Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload,
+                            const ModelOptions& options) {
+  const BackendLimits own = draft_limits(draft, limits, options.parallel);
   const auto without_pool = [&](const Footprint& all) {
-    return Footprint{all.weights, all.scratch + all.output + own.pages * all.page.full + own.states * all.page.state};
+    return Footprint{all.weights,
+                     all.scratch + own.outputs * all.output + own.pages * all.page.full + own.states * all.page.state};
   };
-  Footprints footprints = footprints_of(draft, own, offload, {.thread_count = threads});
+  Footprints footprints = footprints_of(draft, own, offload, {.thread_count = options.thread_count});
   footprints.cpu = without_pool(footprints.cpu);
   for (FootprintOnGpu& each : footprints.gpus) each.footprint = without_pool(each.footprint);
   return footprints;

@@ -23,10 +23,11 @@ Footprints footprints_with(const Offload& offload, const Offload& draft_offload,
 Footprints footprints_of_fitted(const MemoryPlan& fitted, const Plan& plan, const ModelOptions& options,
                                 const BackendLimits& limits, const Extras& extras);
 
-// The limits of a draft model's back end, for a target model with these limits.
-BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits);
+// The limits of a draft model's back end, for a target model with these limits that runs `parallel` requests at once.
+BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits, size_t parallel);
 
 // A draft model's memory. Its cache is no part of the pool, so everything but its weights counts as scratch.
-Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload, size_t threads);
+Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload,
+                            const ModelOptions& options);
 
 }  // namespace samovar
