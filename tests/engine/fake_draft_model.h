@@ -1,5 +1,6 @@
-// The real DraftModel on a fake back end. That gives the same logits as the target's, so coupled sampling makes every
-// draft right, unless it is spoilt here. Each step is said to take a minute, so that no test depends on the clock.
+// The real DraftModel on a fake back end. That gives the same logits as the target's, so its drafts are right once it
+// has learnt to trust its own draws, unless they are spoilt here. Each step is said to take a minute, so that no test
+// depends on the clock.
 #pragma once
 
 #include "engine/drafts/draft_model.h"

@@ -285,15 +285,55 @@ struct WithDraftModel {
   FakeEngine fake;
 };
 
-TEST(DraftModel, WithTheTargetsLogitsEveryDraftIsAcceptedUnderAnySampling) {
+TEST(DraftModel, WithTheTargetsLogitsEveryDraftIsSoonAcceptedUnderAnySampling) {
   for (const SamplingOptions& sampling : std::vector<SamplingOptions>{
            {.temperature = 0, .repeat_penalty = 1.3F, .seed = 1},
            {.temperature = 1.5F, .presence_penalty = 1, .logit_bias = {{TokenId{2}, 1}}, .seed = 2},
            {.seed = 3, .xtc_probability = 0.5F, .dry = {.multiplier = 1}}}) {
-    const Outcome outcome = WithDraftModel(1, {.context = 600}).run_together(1, 30, sampling).front();
-    EXPECT_GT(outcome.drafted_tokens, 30);
+    WithDraftModel engine(1, {.context = 600});
+    const Outcome outcome = engine.run_together(4, 30, sampling).back();
+    EXPECT_GT(outcome.drafted_tokens, 60);
     EXPECT_EQ(outcome.accepted_tokens, outcome.drafted_tokens);
   }
+}
+
+// Drafts one token at a time for a request whose logits are `target`. Returns how many of the drafts are right.
+size_t right_drafts_of(std::span<const float> drafter, std::span<const float> target, size_t count) {
+  Text tokens{TokenId{0}};
+  Sampler sampler({.temperature = 1, .top_p = 1, .seed = 1}, tokens);
+  DraftCalibration calibration;
+  DraftSampler drafts(calibration, target.size());
+  size_t right = 0;
+  while (tokens.size() <= count) {
+    DraftRequest request{.tokens = tokens, .max_tokens = 1, .sampler = &sampler};
+    drafts.begin(request);
+    drafts.extend(drafter, 0);
+    tokens.push_back(sampler.choose(target));
+    drafts.observe(tokens);
+    right += request.draft == Text{tokens.back()} ? 1 : 0;
+  }
+  return right;
+}
+
+TEST(DraftSampler, TrustsItsOwnDrawOrItsLikeliestTokenWhicheverIsRightMoreOften) {
+  const std::vector<float> flat{0.3F, 0.2F, 0.1F, 0};
+  const std::vector<float> peaked{3, 0, 0.1F, 0.2F};  // the first has a probability of 0.86
+  EXPECT_GT(right_drafts_of(flat, flat, 1000), 980);
+  EXPECT_GT(right_drafts_of(flat, peaked, 1000), 820);
+}
+
+TEST(DraftSampler, TakesAShortRowAndEndsAtOneThatIsNotANumber) {
+  const Text tokens{TokenId{7}};
+  const Sampler sampler({.temperature = 0, .repeat_penalty = 2, .logit_bias = {{TokenId{6}, 1}}}, tokens);
+  DraftCalibration calibration;
+  DraftSampler drafts(calibration, 8);
+  DraftRequest request{.tokens = tokens, .max_tokens = 4, .sampler = &sampler};
+  drafts.begin(request);
+  EXPECT_TRUE(drafts.extend(std::vector<float>{1, 9, 8}, 0));
+  EXPECT_TRUE(drafts.extend(std::vector<float>{1, 9, 8}, 0));
+  EXPECT_FALSE(drafts.extend(std::vector<float>{1, NAN, 8}, 0));
+  EXPECT_FALSE(drafts.may_go_on(0));
+  EXPECT_EQ(request.draft, (Text{TokenId{1}, TokenId{2}}));  // the draft's own first token is penalized
 }
 
 TEST(DraftModel, OnePassDraftsForSeveralRequests) {

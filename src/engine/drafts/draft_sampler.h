@@ -1,8 +1,10 @@
 // Turns a drafter's logits into draft tokens, and estimates how likely each is to be accepted.
 //
-// It uses coupled sampling: a copy of the request's own sampler has the request's settings, and the very random numbers
-// that the target model's tokens will be drawn with. So a drafter whose logits equal the target's is always right, at
-// any temperature. The request's sampler is only read, so the reply does not change.
+// It works on a copy of the request's sampler, which has the request's settings and the very random numbers that the
+// target model's tokens will be drawn with. That leaves two candidates: the drafter's likeliest token, and the one that
+// its own draw gives (coupled sampling). The second is always right if both models have the same logits. But a draw
+// orders tokens by probability, so with a rough drafter it is right less often than the first. The calibration learns
+// which to trust. The request's own sampler is only read, so the reply does not change.
 #pragma once
 
 #include <array>
@@ -15,22 +17,41 @@
 
 namespace samovar {
 
-// How often one drafter's tokens have been accepted, by how sure it was of them. All its requests share this.
+// How often one drafter's candidates have been right. All its requests share this.
 class DraftCalibration {
  public:
-  double acceptance(double confidence) const;
-  void record(double confidence, bool is_accepted);
+  enum class Kind {
+    greedy,            // the likeliest token, for a greedy pick
+    likeliest_drawn,   // the likeliest token, which the drafter's draw gives too
+    likeliest_passed,  // the likeliest token, where that draw gives another
+    drawn,             // that other token
+  };
+  struct Candidate {
+    TokenId token;
+    Kind kind;
+    double probability;  // the drafter's
+  };
+
+  double acceptance(const Candidate& candidate) const;
+  void record(const Candidate& candidate, bool is_right);
+
+  // Of the candidates that were chosen, whatever their kind.
+  double mean_acceptance() const { return mean_acceptance_; }
+  void record_choice(bool is_right);
 
  private:
+  // For the candidates of one kind and of similar probability.
   struct Tally {
-    double surplus = 0;  // accepted tokens, less the sum of their confidences
+    double surplus = 0;  // how many more were right than their priors said
     double tries = 0;
   };
 
-  static constexpr size_t kBins = 8;
-  static size_t bin_of(double confidence);
+  static constexpr size_t kKinds = 4;
+  static constexpr size_t kBins = 4;
+  static size_t bin_of(const Candidate& candidate);
 
-  std::array<Tally, kBins> tallies_;
+  std::array<Tally, kKinds * kBins> tallies_;
+  double mean_acceptance_ = 0.7;
 };
 
 // Makes one request's drafts.
@@ -56,8 +77,8 @@ class DraftSampler {
 
  private:
   struct Prediction {
-    TokenId token;
-    double confidence;
+    DraftCalibration::Candidate chosen;
+    std::optional<DraftCalibration::Candidate> other;
   };
 
   std::optional<Prediction> predict(std::span<const float> logits);

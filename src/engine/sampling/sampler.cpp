@@ -556,10 +556,4 @@ Sampler::Preview Sampler::preview(std::span<const float> logits, size_t vocabula
   });
 }
 
-std::optional<double> Sampler::next_point() const {
-  if (is_greedy(options_) || std::ranges::count(chain_, SamplerKind::xtc) > 0) return {};
-  uint64_t state = random_state_;
-  return next_uniform(state);
-}
-
 }  // namespace samovar

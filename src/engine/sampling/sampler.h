@@ -40,9 +40,6 @@ class Sampler {
   Preview preview(std::span<const float> logits, size_t vocabulary_size);
   void assume(TokenId token) { history_.push_back(token); }
 
-  // The point of the next draw, before there are logits for it. Empty for a greedy pick, and under XTC.
-  std::optional<double> next_point() const;
-
  private:
   struct Candidate {
     float logit;
