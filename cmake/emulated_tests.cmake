@@ -4,7 +4,8 @@ target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY SPDLOG_FMT_EXTERNA
 
 set(gtest /usr/src/googletest/googletest)
 set(plain ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
-foreach(name IN ITEMS error log memory platform preemption progress sizes thread_governor thread_team utf8)
+foreach(name IN ITEMS binding error log memory platform preemption progress sizes thread_governor thread_placement
+                      thread_team utf8)
   list(APPEND plain src/base/${name}.cpp)
 endforeach()
 set_source_files_properties(${plain} PROPERTIES COMPILE_OPTIONS -O0)

@@ -14,11 +14,6 @@
 #include "base/transient_error.h"
 
 namespace samovar {
-namespace {
-
-constexpr size_t kHugePage = 2 * kMiB;
-
-}  // namespace
 
 Region::Region(size_t size) : mapped_size_(std::min(size, SIZE_MAX - kHugePage) + kHugePage) {
   mapping_ = mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 namespace samovar {
 
 constexpr size_t kCacheLine = 64;
+constexpr size_t kHugePage = size_t{2} << 20;
 
 // A block of memory that is aligned for huge pages, and backed by them where the system allows.
 class Region {
@@ -19,6 +21,8 @@ class Region {
   T* at(size_t offset) const {
     return reinterpret_cast<T*>(start_ + offset);
   }
+
+  std::span<std::byte> bytes() const { return {start_, mapped_size_ - kHugePage}; }
 
   // Returns to the system the OS pages that lie entirely within the range. Their content is then unspecified.
   void release(size_t offset, size_t size) const;

@@ -1,7 +1,7 @@
 // What the operating system reports about the cores, memory and CPU features available to this process.
 //
-// Linux-specific calls and files are used only here and in preemption.cpp, file_stamp.cpp and write_watch.cpp. Other
-// systems get a POSIX fallback.
+// Linux-specific calls and files are used only here and in binding.cpp, preemption.cpp, file_stamp.cpp and
+// write_watch.cpp. Other systems get a POSIX fallback.
 #pragma once
 
 #include <cstddef>
@@ -11,11 +11,9 @@
 
 namespace samovar {
 
-// The number of physical cores that the process may run on, capped by its cgroup's CPU quota.
+// The number of physical cores that the process may run on, capped by its cgroup's CPU quota. Very slow
+// ones are left out; see default_thread_count().
 size_t usable_core_count();
-
-// `wanted`, capped by the number of hardware threads (counting SMT) that the process may use.
-size_t usable_thread_count(size_t wanted);
 
 // The bytes that can still be allocated without swapping or reaching a cgroup's limit.
 uint64_t available_memory();

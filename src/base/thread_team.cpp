@@ -1,9 +1,11 @@
 #include "base/thread_team.h"
 
+#include <algorithm>
 #include <chrono>
 #include <system_error>
 #include <utility>
 
+#include "base/log.h"
 #include "base/platform.h"
 #include "base/preemption.h"
 #include "base/remedy.h"
@@ -59,13 +61,26 @@ void ThreadTeam::Event::notify() {
   wake_.notify_all();
 }
 
-ThreadTeam::ThreadTeam(size_t size) : ranges_(size), active_members_(size), governor_(size) {
-  ensure(size > 0, "a team has a member");
+ThreadTeam::ThreadTeam(ThreadPlacement placement)
+    : placement_(std::move(placement)),
+      shares_(placement_.members.size()),
+      ranges_(shares_.size()),
+      active_members_(size()),
+      governor_(size()) {
+  ensure(size() > 0, "a team has a member");
+  const auto is_refused = [](const auto& member) {
+    return !member.cpus.empty() && !ThreadBinding(member.cpus).holds();
+  };
+  if (std::ranges::any_of(placement_.members, is_refused))
+    log_info("The system does not bind threads to cores, so it chooses their cores itself.");
+  share_tasks(placement_.members, shares_);
+  for (size_t member = 0; member < size(); ++member)
+    stealing_orders_.push_back(stealing_order(placement_.members, member));
   try {
-    for (size_t member = 1; member < size; ++member) threads_.emplace_back([this, member] { worker_loop(member); });
+    for (size_t member = 1; member < size(); ++member) threads_.emplace_back([this, member] { worker_loop(member); });
   } catch (const std::system_error& error) {
     stop();
-    fail_transient("Cannot start {} threads ({}). Lower {}.", size, error.what(), remedy("-t", "'threads'"));
+    fail_transient("Cannot start {} threads ({}). Lower {}.", size(), error.what(), remedy("-t", "'threads'"));
   } catch (...) {
     stop();
     throw;
@@ -82,6 +97,7 @@ void ThreadTeam::stop() {
 }
 
 void ThreadTeam::worker_loop(size_t member) {
+  const ThreadBinding binding(placement_.members[member].cpus);
   for (uint64_t last_loop = 0; !stopping_;) {
     const Duration waited = loop_begun_.spin_until([&] { return loop_count_ != last_loop || stopping_; });
     last_loop = loop_count_;
@@ -118,9 +134,12 @@ void ThreadTeam::run(const std::function<void(size_t)>& job) {
 void ThreadTeam::assign_tasks(size_t task_count) {
   ensure(task_count < kTaskLimit, "a loop's tasks can be counted in half a word");
   unfinished_tasks_.store(task_count, std::memory_order_relaxed);
-  const size_t members = governor_.thread_count();
-  for (size_t member = 0; member < members; ++member) {
-    const uint64_t range = pack_range(task_count * member / members, task_count * (member + 1) / members);
+  if (shares_.size() != governor_.thread_count()) {
+    shares_.resize(governor_.thread_count());
+    share_tasks(placement_.members, shares_);
+  }
+  for (size_t member = 0; member < shares_.size(); ++member) {
+    const uint64_t range = pack_range(shares_[member].first_task(task_count), shares_[member].end_task(task_count));
     ranges_[member].end_and_next.store(range, std::memory_order_release);
   }
   ++loop_count_;
@@ -130,10 +149,9 @@ void ThreadTeam::assign_tasks(size_t task_count) {
 // Runs the member's own tasks, and then steals from the other members. A loop cannot end until this member has reported
 // its finished tasks, so every task claimed here belongs to the same loop.
 void ThreadTeam::run_tasks(size_t member) {
-  const size_t members = active_members_.load(std::memory_order_relaxed);
   size_t done = 0;
-  for (size_t i = 0; i < members; ++i) {
-    std::atomic<uint64_t>& range = ranges_[(member + i) % members].end_and_next;
+  for (const size_t owner : stealing_orders_[member]) {
+    std::atomic<uint64_t>& range = ranges_[owner].end_and_next;
     while (has_task(range.load(std::memory_order_relaxed))) {
       const uint64_t claim = range.fetch_add(1, std::memory_order_acquire);
       if (!has_task(claim)) break;

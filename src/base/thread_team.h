@@ -3,6 +3,7 @@
 //
 // There is no barrier: a loop ends when its tasks are done, so nobody waits for a sleeping or preempted member unless
 // it has started a task. On a busy machine the ThreadGovernor parks some members. An idle team uses no CPU.
+// A ThreadPlacement says where the members run, and how the tasks are shared among them at first.
 #pragma once
 
 #include <atomic>
@@ -15,8 +16,10 @@
 #include <thread>
 #include <vector>
 
+#include "base/binding.h"
 #include "base/memory.h"
 #include "base/thread_governor.h"
+#include "base/thread_placement.h"
 
 namespace samovar {
 
@@ -25,10 +28,15 @@ class ThreadTeam {
  public:
   using Work = std::function<void(size_t member, size_t task)>;
 
-  explicit ThreadTeam(size_t size);
+  explicit ThreadTeam(ThreadPlacement placement);
+  explicit ThreadTeam(size_t size) : ThreadTeam(ThreadPlacement{std::vector<ThreadPlacement::Member>(size)}) {}
   ~ThreadTeam();
 
   size_t size() const { return ranges_.size(); }
+  const ThreadPlacement& placement() const { return placement_; }
+
+  // The caller's thread is not the team's, so it goes to member 0's CPUs only while it keeps this.
+  ThreadBinding bind_caller() const { return ThreadBinding(placement_.members.front().cpus); }
 
   // Calls work(member, task) once for each task. The caller is member 0, and no member runs two tasks at once. Each
   // member runs its own range of consecutive tasks in order, and then steals tasks that others have not started. If
@@ -69,6 +77,9 @@ class ThreadTeam {
   void record_delays(Duration waited);
   void update_governor(ThreadGovernor::Time loop_start);
 
+  ThreadPlacement placement_;
+  std::vector<std::vector<size_t>> stealing_orders_;  // [member]
+  std::vector<TaskShare> shares_;                     // of the members that are not parked
   std::vector<TaskRange> ranges_;
   std::vector<std::thread> threads_;
 

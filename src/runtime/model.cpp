@@ -59,9 +59,8 @@ void check_pre_tokenizer(const Checkpoint& checkpoint) {
   }
 }
 
-// Threads beyond the usable cores would only be time-sliced, and would cut each stage into needlessly small tasks.
-ModelOptions with_usable_threads(ModelOptions options) {
-  options.thread_count = usable_thread_count(options.thread_count);
+ModelOptions with_thread_count(ModelOptions options, size_t count) {
+  options.thread_count = count;
   return options;
 }
 
@@ -116,7 +115,8 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
 Model::Model(const std::filesystem::path& path, ModelOptions options)
     : checkpoint_(Checkpoint::open(path, options.overrides)),
       wanted_threads_(options.thread_count),
-      options_(with_usable_threads(std::move(options))),
+      threads_(options.thread_placement()),
+      options_(with_thread_count(std::move(options), threads_.members.size())),
       plan_(plan_for(checkpoint_, options_)),
       pooling_(pooling_of(checkpoint_, options_.purpose)),
       tokenizer_(Tokenizer::load(checkpoint_)),
@@ -178,7 +178,8 @@ void Model::log_choices() const {
     log_info("Kernels: {}. Threads: {}.", options_.backend == BackendKind::cpu ? instruction_set() : "reference",
              options_.thread_count);
   }
-  if (wanted_threads_ > options_.thread_count) {
+  if (offload().uses_cpu()) log_placement(threads_);
+  if (wanted_threads_ > options_.thread_count && wanted_threads_ != usable_core_count()) {
     log_warning("{} threads were asked for, but only {} can run at once here, so no more are used.", wanted_threads_,
                 options_.thread_count);
   }
@@ -231,7 +232,7 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
     fail("The ops of a model that is split by tensor cannot be measured. Leave out --profile or -sm.");
   require_unchanged();
   log_choices();
-  const auto options_for = [team = std::make_shared<ThreadTeam>(options_.thread_count)](const Checkpoint& checkpoint) {
+  const auto options_for = [team = std::make_shared<ThreadTeam>(threads_)](const Checkpoint& checkpoint) {
     return CpuOptions{.thread_count = team->size(),
                       .copied = [&checkpoint](std::span<const std::byte> bytes) { checkpoint.release(bytes); },
                       .team = team};

@@ -67,6 +67,7 @@ class Model {
 
   Checkpoint checkpoint_;
   size_t wanted_threads_;  // as the user asked; options_ has the count capped at what can run at once
+  ThreadPlacement threads_;
   ModelOptions options_;
   Plan plan_;
   std::optional<Pooling> pooling_;

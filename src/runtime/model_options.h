@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/thread_placement.h"
 #include "engine/engine.h"
 #include "formats/settings.h"
 #include "models/pooling.h"
@@ -21,6 +22,7 @@ struct ModelOptions {
   CacheOptions cache;
   MemoryOptions memory;
   size_t thread_count = usable_core_count();
+  NumaMode numa = NumaMode::automatic;
   size_t parallel = 1;
   BackendKind backend = BackendKind::cpu;
   DeviceOptions device;
@@ -32,6 +34,11 @@ struct ModelOptions {
   bool ignores_unknown = false;         // accept settings and tensors that the family does not read
   bool is_draft = false;                // a draft model never tokenizes, so its pre-tokenizer is not checked
   Settings overrides{"--override-kv"};  // replace the checkpoint's own settings
+
+  // Threads beyond the usable cores would only be time-sliced, so there may be fewer than `thread_count`.
+  ThreadPlacement thread_placement() const {
+    return place_threads(read_topology(), {thread_count, numa, device.local_rank, device.local_rank_count});
+  }
 };
 
 }  // namespace samovar

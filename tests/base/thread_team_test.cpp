@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 #include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -10,8 +11,6 @@
 #include <latch>
 #include <numeric>
 #include <set>
-
-#include "base/platform.h"
 
 namespace samovar {
 namespace {
@@ -146,10 +145,45 @@ TEST_P(Team, EndsBeforeAnyLoopOrStraightAfterOne) {
 
 INSTANTIATE_TEST_SUITE_P(Threads, Team, testing::Values<size_t>(1, 2, 3, 4, 9), testing::PrintToStringParamName());
 
-TEST(UsableThreads, AreNoMoreThanCanRunAtOnce) {
-  EXPECT_EQ(usable_thread_count(1), 1U);
-  EXPECT_EQ(usable_thread_count(usable_core_count()), usable_core_count());
-  EXPECT_LE(usable_thread_count(SIZE_MAX), std::thread::hardware_concurrency());
+// The CPUs that the calling thread may run on.
+std::vector<unsigned> own_cpus() {
+  cpu_set_t set{};
+  sched_getaffinity(0, sizeof set, &set);
+  std::vector<unsigned> cpus;
+  for (unsigned cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+TEST(PlacedTeam, MembersRunOnTheirCpusAndTheCallerOnlyWhileItAsks) {
+  const std::vector<unsigned> all = own_cpus();
+  const size_t core_count = read_topology().cores.size();
+  const std::vector<std::vector<unsigned>> wanted{{all.front()}, {all.back()}, all};
+  ThreadTeam team(ThreadPlacement{{{wanted[0]}, {wanted[1]}, {}}});
+  std::vector<std::vector<unsigned>> found(team.size());
+  {
+    const ThreadBinding binding = team.bind_caller();
+    std::latch all_have_begun(static_cast<ptrdiff_t>(team.size()));
+    team.for_each(team.size(), [&](size_t member, size_t /*task*/) {
+      found[member] = own_cpus();
+      all_have_begun.arrive_and_wait();
+    });
+  }
+  EXPECT_EQ(found, wanted);
+  EXPECT_EQ(own_cpus(), all);
+  EXPECT_EQ(read_topology().cores.size(), core_count) << "bound members must not narrow the next model's cores";
+}
+
+TEST(PlacedTeam, AMemberStealsOnItsOwnNodeFirst) {
+  ThreadTeam team(ThreadPlacement{{{.node = 0}, {.node = 1}, {.node = 0}, {.node = 1}}});
+  std::vector<pthread_t> others = threads_of_new(team);
+  others.erase(others.begin());
+  outlast_the_spinning();
+  const Suspension suspension(others);
+  Counts order;
+  team.for_each(8, [&](size_t /*member*/, size_t task) { order.push_back(task); });
+  EXPECT_EQ(order, (Counts{0, 1, 2, 3, 4, 5, 6, 7}));  // members 0 and 2, and then 1 and 3
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Speculation, repacking and profiling. None of them changes the output."""
+"""Speculation, repacking, threads and profiling. None of them changes the output."""
 
 import json
 import os
@@ -68,3 +68,19 @@ def test_more_threads_than_can_run_are_reported_and_change_nothing(samovar, tiny
     words = ["run", "-m", tiny, "-p", "abc", "-n", 20, "--seed", 1, "--ignore-eos"]
     many = samovar(*words, "-t", os.cpu_count() + 1)
     assert "can run at once" in many.stderr and many.stdout == samovar(*words, "-t", 1).stdout
+
+
+@pytest.mark.parametrize("mode", ["distribute", "isolate", "numactl"])
+def test_placing_threads_on_numa_nodes_changes_no_token(samovar, tiny, monkeypatch, mode):
+    words = ["run", "-m", tiny, "-p", "abc", "-n", 20, "--seed", 1, "--ignore-eos", "-v"]
+    plain = samovar(*words)
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    monkeypatch.setenv("HWLOC_SYNTHETIC", f"package:{len(cpus)} [numa] core:1 pu:1(indexes={','.join(map(str, cpus))})")
+    placed = samovar(*words, "--numa", mode)
+    assert placed.stdout == plain.stdout
+    nodes = {"distribute": 2, "isolate": 1, "numactl": 0}[mode] if len(cpus) > 1 else 0
+    assert placed.stderr.count("1 on NUMA node") == nodes
+
+
+def test_an_unknown_numa_mode_is_refused(samovar, tiny):
+    assert "distribute" in samovar("run", "-m", tiny, "-p", "a", "--numa", "mirror", check=False).stderr

@@ -7,6 +7,7 @@
 #include "backends/cpu/kv_write_runner.h"
 #include "backends/cpu/loading.h"
 #include "backends/cpu/matmul_runner.h"
+#include "backends/cpu/numa_layout.h"
 #include "backends/cpu/profiler.h"
 #include "backends/cpu/row_runner.h"
 #include "backends/cpu/state_runner.h"
@@ -42,6 +43,7 @@ class CpuBackend final : public PartitionBackend {
         states_(workspace_),
         copied_(options.copied),
         table_held_twice_(table_held_twice(plan, workspace_.program)) {
+    place_memory(workspace_, *team_);
     load_weights(workspace_, *team_, options.copied);
     if (options.profile != nullptr) profiler_.emplace(workspace_, *team_, *options.profile);
   }
@@ -56,6 +58,7 @@ class CpuBackend final : public PartitionBackend {
   }
 
   void run_split(size_t split, float* staging) override {
+    const ThreadBinding binding = team_->bind_caller();
     workspace_.staging = staging;
     const Program& program = workspace_.program;
     for (size_t index = split == 0 ? 0 : program.split_ends[split - 1]; index < program.split_ends[split]; ++index) {

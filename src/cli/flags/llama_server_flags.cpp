@@ -17,7 +17,6 @@ constexpr const char* kIgnoredOptions[] = {
     "-ub,--ubatch-size",
     "-tb,--threads-batch",
     "--threads-http",
-    "--numa",
     "--prio",
     "--prio-batch",
     "--poll",

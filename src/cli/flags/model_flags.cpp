@@ -117,6 +117,12 @@ void ModelFlags::declare_options(Command& command) {
                  });
   command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
                  into_both(options.thread_count, thread_counts, takes_lists, read_thread_count));
+  command.option("--numa", "MODE",
+                 "distribute threads and memory over all nodes (default), isolate them on one, or leave it to numactl",
+                 [this](const std::string& value) {
+                   constexpr NumaMode kModes[] = {NumaMode::distribute, NumaMode::isolate, NumaMode::numactl};
+                   options.numa = kModes[value.empty() ? 0 : read_choice(value, {"distribute", "isolate", "numactl"})];
+                 });
   command.option(
       "--backend", "NAME", "cpu (default), or reference: slow and in double precision",
       [this](const std::string& value) {

@@ -52,8 +52,9 @@ class Follower {
   }
 
   void handle(rank_commands::Load& command) {
-    const size_t thread_count = usable_thread_count(options_.model.thread_count);
-    log_piece(command.piece, command.memory, thread_count);
+    const auto team = std::make_shared<ThreadTeam>(options_.model.thread_placement());
+    log_piece(command.piece, command.memory, team->size());
+    log_placement(team->placement());
     std::optional<cluster::SuppliedWeights> supplied;
     if (copy_) {
       use_own_copy();
@@ -67,10 +68,8 @@ class Follower {
         copy_->release(bytes);
       }
     };
-    const CpuOptions cpu{.thread_count = thread_count,
-                         .copied = release,
-                         .repacks = command.memory.repacks(),
-                         .team = std::make_shared<ThreadTeam>(thread_count)};
+    const CpuOptions cpu{
+        .thread_count = team->size(), .copied = release, .repacks = command.memory.repacks(), .team = team};
     const auto runner = load_piece(std::move(command.piece), command.memory.offload, command.limits, cpu, link_);
     const auto have_changed = [&] { return supplied ? supplied->have_lost_bytes() : copy_->is_overwritten(); };
     link_.or_abandon([&] { follow_steps(*runner, link_, have_changed); });  // before freeing a GPU that may hang
