@@ -194,7 +194,8 @@ void share_tasks(std::span<const ThreadPlacement::Member> members, std::span<Tas
 std::vector<size_t> stealing_order(std::span<const ThreadPlacement::Member> members, size_t member) {
   std::vector<size_t> order(members.size());
   for (size_t i = 0; i < order.size(); ++i) order[i] = (member + i) % order.size();
-  std::ranges::stable_partition(order, [&](size_t other) { return members[other].node == members[member].node; });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](size_t other) { return members[other].node == members[member].node; });
   return order;
 }
 

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <hwloc.h>
 
+#include <algorithm>
 #include <map>
 #include <numeric>
 #include <string>
@@ -33,10 +34,11 @@ Topology synthetic(const char* description, const std::vector<Kind>& kinds = {},
   EXPECT_EQ(hwloc_topology_set_synthetic(machine, description), 0);
   EXPECT_EQ(hwloc_topology_load(machine), 0);
   hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
-  for (Kind kind : kinds) {
+  for (const Kind& kind : kinds) {
     std::vector<hwloc_info_s> infos;
     infos.reserve(kind.facts.size());
-    for (auto& [name, value] : kind.facts) infos.push_back({const_cast<char*>(name.c_str()), value.data()});
+    for (const auto& [name, value] : kind.facts)
+      infos.push_back({const_cast<char*>(name.c_str()), const_cast<char*>(value.c_str())});
     hwloc_bitmap_list_sscanf(cpus, kind.cpus);
     EXPECT_EQ(hwloc_cpukinds_register(machine, cpus, kind.rank, infos.size(), infos.data(), 0), 0);
   }

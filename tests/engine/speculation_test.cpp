@@ -390,5 +390,18 @@ TEST(DraftModel, PrefillsAnotherConversationOnlyOnceTheLastPrefillIsRecovered) {
   EXPECT_TRUE(prefills(2, 1e6));
 }
 
+TEST(DraftModel, FollowsAReplyOnlyWhileTheBudgetLasts) {
+  constexpr BackendLimits kLimits{.rows = 64, .outputs = 1, .context = 600, .pages = 10};
+  auto* backend = new FakeBackend(kLimits);
+  DraftModel model(std::unique_ptr<Backend>(backend), kLimits, kFakeVocabulary, kFakeVocabulary);
+  const auto session = model.start_session({}, 20);
+  for (size_t step = 1; step < 25; ++step) {
+    model.record_step({step, 1, 1e-12});
+    draft_for(model, *session, text(20 * step, 1), 0.01);
+  }
+  EXPECT_GT(backend->token_count, 20);
+  EXPECT_LT(backend->token_count, 100);
+}
+
 }  // namespace
 }  // namespace samovar::test

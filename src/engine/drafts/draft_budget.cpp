@@ -40,7 +40,7 @@ bool DraftBudget::pays_for_pass(double gain) const {
 }
 
 void DraftBudget::charge_pass(double seconds) {
-  draft_seconds_ += seconds;
+  charge(seconds);
   pass_seconds_ = std::lerp(pass_seconds_, std::min(seconds, plain_seconds_), kLearningRate);
 }
 

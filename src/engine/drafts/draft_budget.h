@@ -35,6 +35,7 @@ class DraftBudget {
   bool pays_for_pass(double gain) const;
 
   void charge_pass(double seconds);
+  void charge(double seconds) { draft_seconds_ += seconds; }  // for other work than those passes
 
   // Returns the savings, in seconds, that the budget has no room for. They may pay for other work of the drafter's.
   double record_step(const DecodeStep& step);

@@ -71,7 +71,8 @@ std::vector<DraftModel::Member> DraftModel::seat(const DraftBatch& batch) {
     DraftCache::Sequence* sequence = cache_.find(session.user);
     if (request.max_tokens > 0) members.push_back({&request, &session, sequence});
   }
-  std::ranges::stable_partition(members, [](const Member& member) { return member.sequence != nullptr; });
+  std::stable_partition(members.begin(), members.end(),
+                        [](const Member& member) { return member.sequence != nullptr; });
   for (Member& member : members) {
     const std::span<const TokenId> tokens = member.request->tokens;
     if (member.sequence == nullptr) member.sequence = sequence_for(*member.session, tokens);
@@ -102,18 +103,26 @@ Logits DraftModel::run_pass() {
   return logits;
 }
 
-// Evaluates one chunk of what the members' sequences lack before their last tokens.
+// Evaluates one chunk of what the members' sequences lack before their last tokens. Only prompts are on credit. A reply
+// lags because it had no drafts for a while, and catching up with it is a cost of drafting again.
 void DraftModel::prefill(std::span<const Member> members) {
   const auto start = std::chrono::steady_clock::now();
+  size_t prompt_tokens = 0;
   for (const Member& member : members) {
     const size_t count = std::min(member.uncached().size() - 1, chunk_tokens_ - pass_tokens_.size());
     if (count == 0) continue;
+    if (member.sequence->tokens.size() < member.session->prompt_tokens) {
+      member.sequence->is_on_credit = true;
+      prompt_tokens += count;
+    }
     add_run(*member.sequence, member.uncached().first(count), DraftCache::Tokens::verified, 0);
-    member.sequence->is_on_credit = true;
   }
   if (runs_.empty()) return;
+  const double on_credit = static_cast<double>(prompt_tokens) / static_cast<double>(pass_tokens_.size());
   run_pass();
-  unrecovered_prefill_seconds_ += seconds_since(start);
+  const double seconds = seconds_since(start);
+  unrecovered_prefill_seconds_ += on_credit * seconds;
+  budget_.charge((1 - on_credit) * seconds);
 }
 
 // Each pass gives every member one more draft token. A member leaves once its draft is too unlikely to be accepted.
@@ -148,7 +157,7 @@ void DraftModel::draft(const DraftBatch& batch) {
   // The first pass for the drafts also evaluates the few tokens that a member lags behind by.
   const size_t most_uncached = std::max<size_t>(chunk_tokens_ / std::max<size_t>(members.size(), 4), 1);
   const auto is_ready = [&](const Member& member) { return member.uncached().size() <= most_uncached; };
-  prefill(std::ranges::stable_partition(members, is_ready));
+  prefill({std::stable_partition(members.begin(), members.end(), is_ready), members.end()});
   std::erase_if(members, std::not_fn(is_ready));
   extend_drafts(std::move(members), batch.max_tokens);
 }
