@@ -4,7 +4,7 @@ from html import escape
 
 from programs import Result
 
-COLOURS = {"samovar": "#c2410c", "llama.cpp": "#9ca3af", "ik_llama.cpp": "#4b5563"}
+COLOURS = {"samovar": "#c2410c", "llama.cpp": "#9ca3af", "ik_llama.cpp": "#4b5563", "OpenVINO": "#7aa2c4"}
 LABELS, COLUMN, LONGEST_BAR = 180, 300, 240  # widths
 HEAD, BAR, GAP = 60, 13, 14  # heights
 
@@ -28,7 +28,7 @@ def bars(x: int, top: int, speeds: dict[str, float]) -> list[str]:
 
 def draw(rows: dict[str, dict[str, Result]]) -> str:
     """`rows` has the results of each program, for each model."""
-    names = list(next(iter(rows.values())))
+    names = list(dict.fromkeys(name for results in rows.values() for name in results))
     parts = [
         box(LABELS + 120 * place, 11, BAR - 2, name) + text(LABELS + 120 * place + 16, 21, name)
         for place, name in enumerate(names)
@@ -37,10 +37,10 @@ def draw(rows: dict[str, dict[str, Result]]) -> str:
         parts.append(text(LABELS + column * COLUMN, HEAD - 10, title, "font-weight:bold"))
     top = HEAD
     for label, results in rows.items():
-        parts.append(text(10, top + len(names) * BAR / 2 + 3, label))
+        parts.append(text(10, top + len(results) * BAR / 2 + 3, label))
         parts += bars(LABELS, top, {name: result.prompt for name, result in results.items()})
         parts += bars(LABELS + COLUMN, top, {name: result.generation for name, result in results.items()})
-        top += len(names) * BAR + GAP
+        top += len(results) * BAR + GAP
     size = f'width="{LABELS + 2 * COLUMN}" height="{top}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="#111827">'
     return "\n".join([head, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 
@@ -64,7 +64,7 @@ def run(command: Sequence[object], with_errors: bool = False) -> tuple[str, int]
 
 def bench(command: Sequence[object], test: Test) -> Result:
     """For `samovar bench` and llama-bench, which share their flags and their JSON."""
-    sizes = ["-p", test.prompt, "-n", test.generation, "-d", test.depth, "-r", test.repetitions]
+    sizes = ["-p", test.prompt, "-n", test.generation, "-r", test.repetitions] + ["-d", test.depth] * (test.depth > 0)
     output, peak = run([*command, *test.model_flags, *sizes, "-o", "json"])
     rows = json.loads(output)
 
@@ -111,19 +111,28 @@ def llama_cpp(program: Path, test: Test) -> Result:
 
 
 def ik_llama_cpp(program: Path, test: Test) -> Result:
-    """llama-sweep-bench walks through the context in steps of one prompt. It reports in its log."""
+    """Its llama-bench has no depth. llama-sweep-bench walks through the context, and reports in its log."""
     if test.sequences > 1:
         return batched(program, ["-rtr"], test)
+    if test.depth == 0:
+        return bench([program.with_name("llama-bench"), "-rtr", 1], test)
     if test.depth % test.prompt != 0 or test.generation > test.prompt:
         sys.exit("For ik_llama.cpp the depth must be a multiple of the prompt, and the generation no longer than it.")
     sizes = ["-c", test.context, "-b", test.prompt, "-ub", test.prompt, "-n", test.generation]
-    steps = ["--sweep-stride", max(test.depth // test.prompt, 1), "--no-warmup", "-wb", "--output-format", "jsonl"]
-    results = []
-    for _ in range(test.repetitions if test.depth == 0 else 1):
-        output, peak = run([program, *test.model_flags, *sizes, *steps, "-rtr"], with_errors=True)
-        rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-        results += [Result(row["speed_pp"], row["speed_tg"], peak) for row in rows if row["n_kv"] == test.depth]
-    return best_of(results)
+    steps = ["--sweep-stride", test.depth // test.prompt, "--no-warmup", "-wb", "--output-format", "jsonl"]
+    output, peak = run([program, *test.model_flags, *sizes, *steps, "-rtr"], with_errors=True)
+    rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    return best_of([Result(row["speed_pp"], row["speed_tg"], peak) for row in rows if row["n_kv"] == test.depth])
+
+
+def python_peer(python: Path, package: str, test: Test) -> Result:
+    fields = json.dumps(asdict(test), default=str)
+    output, peak = run([python, Path(__file__).absolute().with_name("python_peers.py"), package, fields])
+    return best_of([Result(prompt, generation, peak) for prompt, generation in json.loads(output.splitlines()[-1])])
+
+
+def package_version(python: Path, package: str) -> str:
+    return run([python, "-c", "import importlib.metadata as m, sys; print(m.version(sys.argv[1]))", package])[0].strip()
 
 
 def best_of(results: Sequence[Result]) -> Result:
