@@ -29,7 +29,7 @@ class Head {
       : side_{size, type},
         kernels_(chosen_kernels().for_cache(type)),
         pages_(2 * kPages * kernels_.head_page_bytes(size)),
-        prepared_(kMaxQueries * padded_head(size) * sizeof(float)),
+        prepared_(kMaxQueries * query_stride(size) * sizeof(float)),
         scores_(kMaxQueries * kScoreStride * sizeof(float)),
         partials_(kMaxQueries * partial_bytes(size)),
         widened_(widened_bytes(size)) {
@@ -40,7 +40,7 @@ class Head {
       kernels_.write_value(random_row(), side_, page_list_[kPages + page], slot % kPageTokens);
     }
     for (size_t i = 0; i < kMaxQueries; ++i) {
-      kernels_.prepare_query(random_row(), side_, prepared_.at<float>(0) + i * padded_head(size));
+      kernels_.prepare_query(random_row(), side_, prepared_.at<float>(0) + i * query_stride(size));
     }
     ranges_.fill({0, kSegmentSlots});
   }
@@ -103,6 +103,7 @@ int main() {
   try {
     fmt::print("{:8} head {:5}  widens from\n", samovar::chosen_kernels().name, fmt::join(samovar::kQueryCounts, " "));
     for (const samovar::CacheType type : samovar::kCacheTypes) {
+      if (type == samovar::CacheType::f16) continue;  // its pages are read as they are
       for (const size_t head_size : {64, 128, 256}) samovar::print_row(type, head_size);
     }
   } catch (const std::exception& error) {

@@ -16,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 from support.checkpoints import VOCABULARY, convert_to_gguf, transformers_logits
 
 MIB = 2**20
+F16_PAGE = 64 * 30 * 2 * 3 * (64 * 2 + 2)  # SmolLM2's slots, layers, K and V, heads, and a head with its scale
 FP8 = ["-ctk", "f8_e4m3", "-ctv", "f8_e4m3"]
 
 
@@ -45,11 +46,11 @@ def test_info_gives_the_bytes_of_each_cache_type(ask, smollm2):
     def size(keys, values, *more):
         return ask("info", "-m", smollm2, "-c", 8192, "-ctk", keys, "-ctv", values, *more)["kv_cache_bytes"]
 
-    for name, bytes_for_32 in {"f32": 128, "f16": 64, "bf16": 64, "q8_0": 34, "q5_1": 22, "iq4_nl": 18}.items():
+    for name, bytes_for_32 in {"f32": 128, "f16": 65, "bf16": 64, "q8_0": 34, "q5_1": 22, "iq4_nl": 18}.items():
         assert size(name, name) == 8192 * 30 * 2 * 192 // 32 * bytes_for_32
     assert size("f8_e4m3", "f8_e4m3") == 90 * MIB
-    assert size("f16", "f8_e4m3") == 135 * MIB
-    assert size("f8_e4m3", "f8_e4m3", "--cache-f16-layers", "0,3-5,-1") == (25 * 3 + 5 * 6) * MIB
+    assert size("f16", "f8_e4m3") == 45 * MIB + 128 * F16_PAGE // 2
+    assert size("f8_e4m3", "f8_e4m3", "--cache-f16-layers", "0,3-5,-1") == 25 * 3 * MIB + 5 * 128 * F16_PAGE // 30
 
 
 def test_the_context_is_what_fits_and_the_pool_follows_the_budget(ask, samovar, smollm2):
@@ -61,8 +62,8 @@ def test_the_context_is_what_fits_and_the_pool_follows_the_budget(ask, samovar, 
     assert 390 * MIB < tight["total_bytes"] <= 400 * MIB
     assert not info("--memory", 400, "-c", 8192)["fits"]
     assert "what fits" in samovar("run", "-m", smollm2, "--memory", 400, "-p", "a", "-n", 1).stderr
-    assert info("--cache-ram", 0)["pool_bytes"] == info("--cache-ram", 0, "-np", 4)["pool_bytes"] == 180 * MIB
-    assert info("--cache-ram", 90, "--memory", "1G")["pool_bytes"] == 270 * MIB
+    assert info("--cache-ram", 0)["pool_bytes"] == info("--cache-ram", 0, "-np", 4)["pool_bytes"] == 128 * F16_PAGE
+    assert info("--cache-ram", 90, "--memory", "1G")["pool_bytes"] == (128 + 90 * MIB // F16_PAGE) * F16_PAGE
     assert 700 * MIB < info("--cache-ram", -1, "--memory", "1G")["pool_bytes"] < 770 * MIB
 
 

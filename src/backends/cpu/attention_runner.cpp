@@ -23,14 +23,14 @@ size_t visible_end(const ops::Attention& op, const StepRow& row) {
 // Byte offsets in one thread's scratch.
 struct ScratchLayout {
   explicit ScratchLayout(const Program& program)
-      : scores(kMaxQueries * padded_head(program.head_size) * sizeof(float)),
+      : scores(kMaxQueries * query_stride(program.head_size) * sizeof(float)),
         partials(scores + kMaxQueries * kScoreStride * sizeof(float)),
         totals(partials + kMaxQueries * partial_bytes(program.head_size)),
         widened(totals + kMaxQueries * partial_bytes(program.head_size)),
         latents(widened + widened_bytes(program.head_size)),
         size(latents + kSegmentPages * latent_page_bytes(program.latent_size)) {}
 
-  size_t queries = 0;  // [query][padded head], prepared
+  size_t queries = 0;  // [query][query_stride()], prepared
   size_t scores;       // [query][kScoreStride]
   size_t partials;     // [query]: the PartialSoftmax of the current segment
   size_t totals;       // [query]: the PartialSoftmax of the segments so far
@@ -182,7 +182,7 @@ class AttentionRunner::BlockAttention {
   }
 
   float* prepared(size_t query) const {
-    return reinterpret_cast<float*>(scratch_ + offsets_.queries) + query * padded_head(kv_cache_.keys.size);
+    return reinterpret_cast<float*>(scratch_ + offsets_.queries) + query * query_stride(kv_cache_.keys.size);
   }
 
   PartialSoftmax& total(size_t query) const {

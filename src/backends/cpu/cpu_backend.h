@@ -16,7 +16,7 @@ namespace samovar {
 
 // The disk cache reuses KV pages only under the version that computed them. Raise it with any change to the bits of a
 // result, or to the layout of a page. tests/backends/cpu/arithmetic_test.cpp notices most such changes.
-constexpr int kArithmeticVersion = 1;
+constexpr int kArithmeticVersion = 2;
 
 // For example "x86-64 avx2". It names the architecture because the portable kernels round differently on each.
 std::string describe_device(const Kernels& kernels);

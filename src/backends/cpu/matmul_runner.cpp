@@ -8,7 +8,6 @@ namespace samovar::cpu {
 namespace {
 
 constexpr size_t kTasksPerThread = 8;  // small tasks, so that threads wait only briefly for the last one
-constexpr size_t kRowBlockStep = 12;   // a multiple of the register tile's rows on every instruction set
 constexpr size_t kMinRowBlock = 48;    // enough rows to pay for unpacking a panel once more
 
 size_t totals_bytes(const Kernels& kernels, const BackendLimits& limits) {
@@ -71,7 +70,7 @@ void MatmulRunner::run(const MatmulStage& stage, size_t member, size_t task) {
   const Matmul& matmul = stage.matmuls[found - first_panels_.begin()];
   const size_t panel = task / row_block_count_ - *found;
   const std::span<const uint32_t> rows = workspace_.rows_for(matmul);
-  const size_t block_rows = round_up(divide_up(rows.size(), row_block_count_), kRowBlockStep);
+  const size_t block_rows = divide_up(rows.size(), row_block_count_);
   const size_t first = task % row_block_count_ * block_rows;
   if (first >= rows.size()) return;
   const size_t count = std::min(block_rows, rows.size() - first);

@@ -100,9 +100,8 @@ Profiler::Cost Profiler::cost_of(const AttentionStage& stage) const {
     size_t pairs = 0;
     for (size_t slot = first; slot < end; ++slot)
       pairs += stage.op.head_count * (slot + 1 - kv_cache.first_visible(slot));
-    for (const KvCacheSide& side : {kv_cache.keys, kv_cache.values}) {
-      add(cost, is_integer(side.type) ? OperandType::shorts : OperandType::floats, pairs * side.size);
-    }
+    add(cost, layout.keys.operand_type, pairs * kv_cache.keys.size);
+    add(cost, layout.values.operand_type, pairs * kv_cache.values.size);
   }
   return cost;
 }

@@ -249,8 +249,8 @@ class Compiler {
   }
 
   size_t reserve_input(const InputFormat& input_format, size_t columns, size_t row_count) {
-    const size_t chunk_bytes = input_format.floats ? sizeof(FloatChunk) : sizeof(QuantizedChunk);
-    const size_t offset = reserve(stage_input_bytes_, divide_up(columns, kChunkColumns) * row_count * chunk_bytes);
+    const size_t chunk_count = divide_up(columns, kChunkColumns) * row_count;
+    const size_t offset = reserve(stage_input_bytes_, chunk_count * chunk_bytes(input_format));
     program_.input_bytes = std::max(program_.input_bytes, stage_input_bytes_);
     return offset;
   }

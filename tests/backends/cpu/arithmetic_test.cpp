@@ -16,17 +16,17 @@ using Hashes = std::map<std::pair<int, std::string_view>, uint64_t>;
 
 // By version and device. Never change one hash alone: raise kArithmeticVersion, and replace them all.
 const Hashes kRecordedHashes{
-    {{1, "x86-64 avx512vnni"}, 0x973654BBE865F3EBU}, {{1, "x86-64 avx512"}, 0x973654BBE865F3EBU},
-    {{1, "x86-64 avxvnni"}, 0x23C7EA9523D610F0U},    {{1, "x86-64 avx2"}, 0x23C7EA9523D610F0U},
-    {{1, "x86-64 portable"}, 0x2945523E818800CDU},   {{1, "arm64 i8mm"}, 0x6CFB66BE7AEE78FFU},
-    {{1, "arm64 dotprod"}, 0x6CFB66BE7AEE78FFU},     {{1, "arm64 portable"}, 0x678EEB7623B0714EU},
+    {{2, "x86-64 avx512vnni"}, 0x53C1BFD91B9002B8U}, {{2, "x86-64 avx512"}, 0x53C1BFD91B9002B8U},
+    {{2, "x86-64 avxvnni"}, 0x9D212950DEA2534BU},    {{2, "x86-64 avx2"}, 0x9D212950DEA2534BU},
+    {{2, "x86-64 portable"}, 0x542D17A0605BC889U},   {{2, "arm64 i8mm"}, 0x5CD3AF1D741BCFB4U},
+    {{2, "arm64 dotprod"}, 0x5CD3AF1D741BCFB4U},     {{2, "arm64 portable"}, 0xA140825A79DDAU},
 };
 
 const Hashes kRecordedLowBitHashes{
-    {{1, "x86-64 avx512vnni"}, 0x402DD5BFD870C9E2U}, {{1, "x86-64 avx512"}, 0x402DD5BFD870C9E2U},
-    {{1, "x86-64 avxvnni"}, 0x402DD5BFD870C9E2U},    {{1, "x86-64 avx2"}, 0x402DD5BFD870C9E2U},
-    {{1, "x86-64 portable"}, 0xF627A82019B1CA4U},    {{1, "arm64 i8mm"}, 0x402DD5BFD870C9E2U},
-    {{1, "arm64 dotprod"}, 0x402DD5BFD870C9E2U},     {{1, "arm64 portable"}, 0xF627A82019B1CA4U},
+    {{2, "x86-64 avx512vnni"}, 0x5380F4BBDFD48014U}, {{2, "x86-64 avx512"}, 0x5380F4BBDFD48014U},
+    {{2, "x86-64 avxvnni"}, 0x5380F4BBDFD48014U},    {{2, "x86-64 avx2"}, 0x5380F4BBDFD48014U},
+    {{2, "x86-64 portable"}, 0x35358C8616706B8U},    {{2, "arm64 i8mm"}, 0xB4293DE1EB2DEDF2U},
+    {{2, "arm64 dotprod"}, 0xB4293DE1EB2DEDF2U},     {{2, "arm64 portable"}, 0x35358C8616706B8U},
 };
 
 class StoredPagesTest : public testing::TestWithParam<Kernels> {
@@ -35,7 +35,9 @@ class StoredPagesTest : public testing::TestWithParam<Kernels> {
     const uint64_t hash = hash_of_samples(samples, [](const Plan& plan, const BackendLimits& limits) {
       return make_cpu_backend(plan, limits, {1, &GetParam()});
     });
-    const std::string name = describe_device(GetParam());
+    std::string name = describe_device(GetParam());
+    constexpr std::string_view kEmulated = "emulated_";  // SIMDe gives the real instructions' bits
+    if (const size_t at = name.find(kEmulated); at != std::string::npos) name.erase(at, kEmulated.size());
     const auto recorded = hashes.find({kArithmeticVersion, name});
     EXPECT_TRUE(recorded != hashes.end() && recorded->second == hash)
         << "Logits or pages differ from those that users have stored. Raise kArithmeticVersion, and record "
@@ -49,8 +51,7 @@ TEST_P(StoredPagesTest, LogitsAndPagesMatchTheHashesOfTheArithmeticVersion) {
   expect_recorded({sample_of_types(kLowBitTypes)}, kRecordedLowBitHashes);
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, StoredPagesTest, testing::ValuesIn(usable_kernels().begin(), usable_kernels().end()),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cpu, StoredPagesTest, testing::ValuesIn(all_kernel_sets()), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace samovar::test

@@ -126,16 +126,16 @@ TEST_P(KernelTest, ExtremeCodesOverflowNoSum) {
     if (format.weights == 1) continue;
     const Weight matrix = matrix_of(format);
     Floats inputs(matrix.columns, 127);
-    inputs.resize(2 * matrix.columns, -127);
+    inputs.resize(21 * matrix.columns, -127);
     for (const int fill : {0x00, 0x7F, 0x80, 0xFF}) {
       std::vector<std::byte> blocks(matrix.rows * matrix.row_bytes(), static_cast<std::byte>(fill));
       for (size_t at = 0; at < blocks.size(); at += format.bytes) {
         set_factors(format.type, &blocks[at], 0.5F);
         if (format.type == BlockType::q6_k) std::memset(&blocks[at + 192], 0x80, 16);
       }
-      for (const size_t rows_per_call : {1, 2}) {
+      const Floats exact = exact_matmul(matrix, blocks, inputs);
+      for (const size_t rows_per_call : {1, 2, 21}) {
         const Floats totals = multiply(matrix, blocks, inputs, rows_per_call);
-        const Floats exact = exact_matmul(matrix, blocks, inputs);
         EXPECT_TRUE(totals == exact || relative_error(totals, exact) < 2e-6) << format.name << " " << fill;
       }
     }
@@ -158,11 +158,11 @@ TEST_P(KernelTest, MatmulQuantizesActivationsByGroupAndGemmMatchesGemv) {
   for (const BlockFormat& format : block_formats()) {
     const Weight matrix = matrix_of(format);
     const auto blocks = random_blocks(format.type, matrix.rows * matrix.columns, 1, random_);
-    const Floats inputs = normal_values(14 * matrix.columns, random_);
+    const Floats inputs = normal_values(23 * matrix.columns, random_);
     const Floats alone = multiply(matrix, blocks, inputs, 1);
     const Floats exact = exact_matmul(matrix, blocks, quantized(inputs, format.weights == 1 ? 0 : kGroup));
     EXPECT_LT(relative_error(alone, exact), 2e-6) << format.name;
-    for (size_t rows_per_call = 2; rows_per_call <= 14; ++rows_per_call) {
+    for (const size_t rows_per_call : {2, 3, 4, 5, 6, 7, 8, 11, 20, 21, 23}) {
       EXPECT_TRUE(same_bits(multiply(matrix, blocks, inputs, rows_per_call), alone))
           << format.name << " " << rows_per_call;
     }
@@ -211,13 +211,57 @@ TEST_P(KernelTest, Fp8RoundsToNearestEvenAndSaturates) {
   EXPECT_EQ(round_trip({2, CacheType::f8_e4m3, 4}, {1792, 1e9F}), (Floats{1792, 1792}));
 }
 
-TEST_P(KernelTest, SixteenBitCachesRoundAsTheScalarCodeDoes) {
+TEST_P(KernelTest, Bf16CacheRoundsAsTheScalarCodeDoes) {
   const Floats value = normal_values(100, random_);
-  const Floats f16 = round_trip({value.size(), CacheType::f16}, value);
   const Floats bf16 = round_trip({value.size(), CacheType::bf16}, value);
-  for (size_t i = 0; i < value.size(); ++i) {
-    EXPECT_EQ(f16[i], from_f16(to_f16(value[i])));
-    EXPECT_EQ(bf16[i], from_bf16(to_bf16(value[i])));
+  for (size_t i = 0; i < value.size(); ++i) EXPECT_EQ(bf16[i], from_bf16(to_bf16(value[i])));
+}
+
+TEST_P(KernelTest, DefaultCacheIsAsPreciseAsHalfFloatsAtEveryMagnitude) {
+  const Floats value = normal_values(100, random_);
+  Floats halves = value;
+  for (float& x : halves) x = from_f16(to_f16(x));
+  for (const float magnitude : {1e-8F, 1.F, 1e12F}) {
+    Floats scaled = value;
+    for (float& x : scaled) x *= magnitude;
+    EXPECT_LT(relative_error(round_trip({value.size(), CacheType::f16}, scaled), scaled),
+              relative_error(halves, value));
+  }
+}
+
+// The sums are largest when the query equals the key, and a whole segment has equal weights and equal values.
+TEST_P(KernelTest, ExtremeHeadsOverflowNoSumOfAttention) {
+  for (const CacheType type : {CacheType::f16, CacheType::q8_0}) {
+    for (const size_t size : {2, 64, 576, 1024}) {
+      const KvCacheKernels cache = kernels().for_cache(type);
+      const KvCacheSide side{size, type};
+      const Floats head(size, -3);
+      const Region keys(cache.head_page_bytes(size));
+      const Region values(cache.head_page_bytes(size));
+      for (size_t slot = 0; slot < kPageTokens; ++slot) {
+        cache.write_key(head.data(), side, keys.at(0), slot);
+        cache.write_value(head.data(), side, values.at(0), slot);
+      }
+      constexpr SlotRange kAll{0, kSegmentSlots};
+      std::array<const std::byte*, kSegmentPages> pages{};
+      const SegmentRead read{pages.data(), size, kAll, &kAll, 1, nullptr, pages.data()};
+      Floats query(query_stride(size));
+      Floats scores(kScoreStride);
+      const float factor = cache.prepare_query(head.data(), side, query.data());
+      pages.fill(keys.at(0));
+      cache.score_keys(read, query.data(), scores.data());
+      // Equal numbers all round the same way, so the limit is the largest error of a product of two half floats.
+      const double limit = std::max(0x1p-10, rounding_error(type));
+      EXPECT_NEAR(scores[kSegmentSlots - 1] * factor / (9 * size), 1, limit) << name_of(type) << size;
+
+      const Region partial(partial_bytes(size));
+      kernels().softmax(read, &factor, scores.data(), partial.at(0));
+      pages.fill(values.at(0));
+      cache.sum_values(read, scores.data(), partial.at(0));
+      Floats out(size);
+      cache.finalize(*partial.at<PartialSoftmax>(0), side, out.data());
+      EXPECT_LT(relative_error(out, head), rounding_error(type)) << name_of(type) << size;
+    }
   }
 }
 
@@ -242,8 +286,9 @@ TEST_P(KernelTest, CacheTypesHaveTheirNominalSizes) {
   const std::array<size_t, kCacheTypes.size()> kBytesPerGroup{128, 64, 64, 32, 34, 22, 18};
   for (const CacheType type : kCacheTypes) {
     for (const size_t size : {32, 64, 96, 128, 512}) {
+      const size_t head_scale = type == CacheType::f16 ? 2 : 0;
       EXPECT_EQ(kernels().for_cache(type).head_page_bytes(size),
-                kPageTokens * size / kGroup * kBytesPerGroup[index_of(type)]);
+                kPageTokens * (size / kGroup * kBytesPerGroup[index_of(type)] + head_scale));
     }
   }
 }

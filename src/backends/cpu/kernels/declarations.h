@@ -10,6 +10,7 @@ MatmulKernels quantized_matmul_kernels(BlockType type);
 void epilogue(PanelTotals main, Activation activation, float limit, PanelTotals multiplier, const PanelOutput& out);
 
 KvCacheKernels float_cache_kernels(CacheType type);
+KvCacheKernels int16_cache_kernels();
 KvCacheKernels quantized_cache_kernels(CacheType type);
 void softmax(const SegmentRead& values, const float* score_scales, float* scores, std::byte* partials);
 void merge(PartialSoftmax& total, const PartialSoftmax& next, size_t head_size);

@@ -1,4 +1,4 @@
-// Flash attention kernels and the KV write for f32, f16, bf16 and FP8 caches. They compute in f32.
+// Flash attention kernels and the KV write for f32, bf16 and FP8 caches. They compute in f32.
 //
 // A head page of keys is [dimension][slot], so that a lane owns a key. A head page of values is [slot][dimension], so
 // that a lane owns a dimension. Q * K and P * V are then the same small matmul, of a few queries with a head page.
@@ -11,10 +11,6 @@
 
 namespace samovar::SAMOVAR_ISA {
 namespace {
-
-constexpr size_t value_width(size_t head_size) {
-  return (head_size + kWidestVector - 1) / kWidestVector * kWidestVector;
-}
 
 // The KV write divides numbers by write_divisor(). Multiplying what is read by read_scale() restores them.
 template <class Format>
@@ -116,19 +112,13 @@ void score_keys(const SegmentRead& keys, const float* prepared, float* scores) {
   const SlotRange pages = blocks_touched(keys.span, kPageTokens);
   for (size_t page = pages.begin; page < pages.end; ++page) {
     with_head_page<Format>(keys, page, keys.head_size, kPageTokens, [&](const auto& head_page) {
-      multiply_page(head_page, {.left = {prepared, padded_head(keys.head_size)},
+      multiply_page(head_page, {.left = {prepared, query_stride(keys.head_size)},
                                 .out = {scores + page * kPageTokens, kScoreStride},
                                 .query_count = keys.query_count,
                                 .rows = {0, keys.head_size},
                                 .accumulates = false});
     });
   }
-}
-
-SlotRange within_page(SlotRange range, size_t page) {
-  const size_t start = page * kPageTokens;
-  const auto clamp = [start](size_t slot) { return slot < start ? 0 : min_of(slot - start, kPageTokens); };
-  return {clamp(range.begin), clamp(range.end)};
 }
 
 // A masked slot may hold a NaN, and 0 * NaN is NaN. So each matmul covers only visible slots, and queries share one
@@ -141,7 +131,7 @@ void sum_values(const SegmentRead& values, const float* weights, std::byte* part
   }
   const SlotRange pages = blocks_touched(values.span, kPageTokens);
   for (size_t page = pages.begin; page < pages.end; ++page) {
-    with_head_page<Format>(values, page, kPageTokens, value_width(values.head_size), [&](const auto& head_page) {
+    with_head_page<Format>(values, page, kPageTokens, stored_head(values.head_size), [&](const auto& head_page) {
       for (size_t first = 0, end = 0; first < values.query_count; first = end) {
         const SlotRange visible = within_page(values.ranges[first], page);
         while (end < values.query_count && within_page(values.ranges[end], page) == visible) ++end;
@@ -168,7 +158,7 @@ void write_key(const float* key, const KvCacheSide& side, std::byte* head_page, 
 
 template <class Format>
 void write_value(const float* value, const KvCacheSide& side, std::byte* head_page, size_t slot) {
-  auto* numbers = reinterpret_cast<typename Format::Bits*>(head_page) + slot * value_width(side.size);
+  auto* numbers = reinterpret_cast<typename Format::Bits*>(head_page) + slot * stored_head(side.size);
   for (size_t i = 0; i < side.size; i += kLanes) {
     Format::write(numbers + i, load_up_to(value + i, side.size - i) / write_divisor<Format>(side));
   }
@@ -197,21 +187,21 @@ template <class Format>
 
 template <class Format>
 size_t head_page_bytes(size_t head_size) {
-  return kPageTokens * value_width(head_size) * sizeof(typename Format::Bits);
+  return kPageTokens * stored_head(head_size) * sizeof(typename Format::Bits);
 }
 
 template <class Format>
 KvCacheKernels kernels_for(size_t widen_from) {
   return {head_page_bytes<Format>, write_key<Format>,      write_value<Format>,
           prepare_query<Format>,   score_keys<Format>,     sum_values<Format>,
-          finalize<Format>,        keys_as_values<Format>, widen_from};
+          finalize<Format>,        keys_as_values<Format>, widen_from,
+          OperandType::floats};
 }
 
 }  // namespace
 
 KvCacheKernels float_cache_kernels(CacheType type) {
   if (type == CacheType::f32) return kernels_for<F32>(kNeverWiden);
-  if (type == CacheType::f16) return kernels_for<F16>(32);
   return type == CacheType::bf16 ? kernels_for<BF16>(24) : kernels_for<FP8>(8);
 }
 

@@ -40,6 +40,7 @@ struct InputFormat {
   // If a byte holds several consecutive weights, a shift and a mask extract weights that are this many columns apart.
   // The activations are permuted to match.
   size_t weights_in_byte = 1;
+  bool has_shorts = false;  // the chunks are WidenedChunk
   bool operator==(const InputFormat&) const = default;
 };
 
@@ -56,7 +57,18 @@ struct alignas(64) QuantizedChunk {
   float sums[kChunkColumns / 16];  // [sub-block]: the sum of its codes, times their scale
 };
 
-// A matmul's activations: FloatChunk or QuantizedChunk, as [chunk][row].
+// The same with a copy of the codes as int16, for a GEMM that multiplies those faster than whole bytes. Each four codes
+// are in the order 0, 2, 1, 3.
+struct WidenedChunk : QuantizedChunk {
+  int16_t shorts[kChunkColumns];
+};
+
+constexpr size_t chunk_bytes(const InputFormat& format) {
+  if (format.floats) return sizeof(FloatChunk);
+  return format.has_shorts ? sizeof(WidenedChunk) : sizeof(QuantizedChunk);
+}
+
+// A matmul's activations, as [chunk][row].
 struct MatmulInput {
   std::byte* chunks;
   size_t columns;
@@ -140,13 +152,14 @@ struct alignas(64) PartialSoftmax {
   float exp_sum;  // the sum of 2^(score - max_score): the softmax's denominator
 };
 
-// The floats that a prepared query takes, and likewise the value sums after a PartialSoftmax.
+// The floats in a prepared query, and likewise in the value sums after a PartialSoftmax.
 constexpr size_t padded_head(size_t size) { return (size + kGroup - 1) / kGroup * kGroup; }
+constexpr size_t query_stride(size_t size) { return padded_head(size) + kWidestVector; }  // as for kScoreStride
 constexpr size_t partial_bytes(size_t size) { return sizeof(PartialSoftmax) + padded_head(size) * sizeof(float); }
 
-// Enough for a head page as f32, or for kGroup dimensions of a whole segment as int16.
+// Enough for a head page as f32, or for kGroup dimensions of a whole segment as int16, with their scales.
 constexpr size_t widened_bytes(size_t size) {
-  return std::max(kPageTokens * padded_head(size) * sizeof(float), kSegmentSlots * kGroup * sizeof(int16_t));
+  return std::max(kPageTokens * padded_head(size) * sizeof(float), kSegmentSlots * (kGroup + 1) * sizeof(int16_t));
 }
 
 // The kernels for one KV cache type.
@@ -158,7 +171,7 @@ struct KvCacheKernels {
   void (*write_value)(const float* value, const KvCacheSide& side, std::byte* head_page, size_t slot);
   // Converts a query for score_keys(). Returns the factor that turns its scores into true dot products.
   float (*prepare_query)(const float* query, const KvCacheSide& keys, float* prepared);
-  // Q * K: fills scores[query][kScoreStride] from prepared[query][padded head]. Masked slots get arbitrary scores.
+  // Q * K: fills scores[query][kScoreStride] from prepared[query][query_stride()]. Masked slots get arbitrary scores.
   void (*score_keys)(const SegmentRead& keys, const float* prepared, float* scores);
   // P * V: sets the value sums of partials[query] from weights[query][kScoreStride].
   void (*sum_values)(const SegmentRead& values, const float* weights, std::byte* partials);
@@ -168,6 +181,7 @@ struct KvCacheKernels {
   // values[slot][padded head]. Sums of these values still need the finalize() of the keys' type.
   void (*keys_as_values)(const std::byte* head_page, size_t head_size, float* values);
   size_t widen_from;  // the batch-size switch: from this many queries on, widening is faster
+  OperandType operand_type;
 };
 
 // ---- Recurrent states ----

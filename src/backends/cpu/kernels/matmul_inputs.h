@@ -5,6 +5,13 @@
 
 namespace samovar::SAMOVAR_ISA {
 
+template <bool kHasShorts>
+using ChunkOf = std::conditional_t<kHasShorts, WidenedChunk, QuantizedChunk>;
+
+// The signed bytes 0 and 2, or 1 and 3, of each word.
+inline Shorts even_bytes(Words x) { return Shorts(UnsignedShorts(x) << 8) >> 8; }
+inline Shorts odd_bytes(Words x) { return Shorts(x) >> 8; }
+
 template <class Chunk>
 inline Chunk* chunk_at(const MatmulInput& input, size_t column, size_t row) {
   return reinterpret_cast<Chunk*>(input.chunks) + column / kChunkColumns * input.row_count + row;
@@ -42,6 +49,17 @@ inline void transpose_codes(int8_t* codes) {
   std::memcpy(codes, &group, kGroup);
 }
 
+inline void widen_codes(WidenedChunk& chunk, size_t count) {
+  using Codes = int8_t __attribute__((vector_size(16)));
+  using Wide = int16_t __attribute__((vector_size(32)));
+  for (size_t i = 0; i < count; i += sizeof(Codes)) {
+    const auto codes = load<Codes>(chunk.codes + i);
+    const Codes ordered = __builtin_shufflevector(codes, codes, 0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
+    const auto wide = __builtin_convertvector(ordered, Wide);
+    std::memcpy(chunk.shorts + i, &wide, sizeof wide);
+  }
+}
+
 // Fills the chunk's `zero_corrections` and `sums`. It adds with the matmul's own dot-product instruction, so that the
 // corrections have the layout of the microkernel's accumulators, which may be pairs of 16-bit halves.
 template <InputFormat kInput>
@@ -67,7 +85,7 @@ inline void sum_sub_blocks(QuantizedChunk& chunk, size_t count) {
 template <InputFormat kInput>
 void quantize_activations(const float* values, const MatmulInput& input, size_t row) {
   for (size_t column = 0; column < input.columns; column += kChunkColumns) {
-    QuantizedChunk& chunk = *chunk_at<QuantizedChunk>(input, column, row);
+    auto& chunk = *chunk_at<ChunkOf<kInput.has_shorts>>(input, column, row);
     const size_t count = min_of(kChunkColumns, input.columns - column);
     for (size_t i = 0; i < count; i += kGroup) {
       chunk.scales[i / kGroup] = quantize_to_int8(values + column + i, chunk.codes + i);
@@ -75,6 +93,7 @@ void quantize_activations(const float* values, const MatmulInput& input, size_t 
     if constexpr (kInput.weights_in_byte > 1) {
       for (size_t i = 0; i < count; i += kGroup) transpose_codes<kInput.weights_in_byte>(chunk.codes + i);
     }
+    if constexpr (kInput.has_shorts) widen_codes(chunk, count);
     sum_sub_blocks<kInput>(chunk, count);
   }
 }

@@ -6,7 +6,7 @@
 
 namespace samovar::SAMOVAR_ISA {
 
-constexpr size_t kTileQueries = 6;  // in a register tile
+constexpr size_t kTileQueries = kIsCompact ? 3 : 6;  // in a register tile
 
 // The indices of the aligned blocks of `size` slots that a range overlaps.
 inline SlotRange blocks_touched(SlotRange range, size_t size) {
@@ -18,6 +18,16 @@ inline SlotRange whole_groups(SlotRange range) {
   const SlotRange groups = blocks_touched(range, kGroup);
   return {groups.begin * kGroup, groups.end * kGroup};
 }
+
+// The part of a range that lies in one of the segment's pages, counted from that page's start.
+inline SlotRange within_page(SlotRange range, size_t page) {
+  const size_t start = page * kPageTokens;
+  const auto clamp = [start](size_t slot) { return slot < start ? 0 : min_of(slot - start, kPageTokens); };
+  return {clamp(range.begin), clamp(range.end)};
+}
+
+// The numbers that a head takes in a cache without groups, padded to whole vectors.
+constexpr size_t stored_head(size_t size) { return (size + kWidestVector - 1) / kWidestVector * kWidestVector; }
 
 inline PartialSoftmax& partial_at(std::byte* partials, size_t query, size_t head_size) {
   return *reinterpret_cast<PartialSoftmax*>(partials + query * partial_bytes(head_size));
@@ -38,7 +48,16 @@ struct PagePrefetcher {
 
   PagePrefetcher after(size_t bytes) const { return {head_pages, offset + bytes / kSegmentPages}; }
 
-  // Call this in each iteration `step` of a loop that reads kBytes at a time.
+  // Prefetches as much as a step of a kernel that reads kBytes, and moves on.
+  template <size_t kBytes>
+  void advance() {
+    UNROLLED for (size_t at = 0; at < kBytes / kSegmentPages; at += kLineBytes) {
+      UNROLLED for (size_t page = 0; page < kSegmentPages; ++page) prefetch(head_pages[page], offset + at);
+    }
+    offset += kBytes / kSegmentPages;
+  }
+
+  // For shorter steps: call this in each iteration `step` of a loop that reads kBytes at a time.
   template <size_t kBytes>
   void fetch(size_t step) const {
     constexpr size_t kLines = cache_lines_in(kBytes);
@@ -50,6 +69,20 @@ struct PagePrefetcher {
     }
   }
 };
+
+// Calls score(slots) for parts of the segment's keys. Several tiles of queries take a group of slots at a time, which
+// stays in the L1 cache meanwhile.
+template <class Score>
+inline void for_each_part_of_keys(const SegmentRead& keys, Score score) {
+  const SlotRange span = whole_groups(keys.span);
+  const size_t size = keys.query_count > kTileQueries || keys.widened != nullptr ? kGroup : span.end - span.begin;
+  for (size_t slot = span.begin; slot < span.end; slot += size) score(SlotRange{slot, slot + size});
+}
+
+// A matrix of queries that prepare_query() has made int16.
+inline PerQuery<const int16_t> int16_queries(const float* prepared, size_t head_size) {
+  return {reinterpret_cast<const int16_t*>(prepared), 2 * query_stride(head_size)};
+}
 
 // out[lane][i] = rows[i][lane]
 inline void store_transposed(Floats (&rows)[kLanes], Strided<float> out) {

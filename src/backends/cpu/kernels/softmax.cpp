@@ -7,6 +7,7 @@ namespace samovar::SAMOVAR_ISA {
 [[gnu::flatten]] void softmax(const SegmentRead& values, const float* score_scales, float* scores,
                               std::byte* partials) {
   constexpr float kMasked = -__builtin_inff();
+  constexpr size_t kAtOnce = min_of(4, kGroup / kLanes);  // vectors
   const SlotRange span = whole_groups(values.span);
   // All maxima are computed first. Each ends in a chain of dependent shuffles, which can then overlap with the next
   // query's work.
@@ -17,8 +18,10 @@ namespace samovar::SAMOVAR_ISA {
     for (size_t slot = span.begin; slot < values.ranges[query].begin; ++slot) row[slot] = kMasked;
     for (size_t slot = values.ranges[query].end; slot < span.end; ++slot) row[slot] = kMasked;
     Floats top = splat(kMasked);
-    for (size_t slot = span.begin; slot < span.end; slot += 2 * kLanes) {
-      top = max_of(top, max_of(load(row + slot), load(row + slot + kLanes)));
+    for (size_t group = span.begin; group < span.end; group += kGroup) {
+      Floats in_group = load(row + group);
+      UNROLLED for (size_t i = kLanes; i < kGroup; i += kLanes) in_group = max_of(in_group, load(row + group + i));
+      top = max_of(top, in_group);
     }
     largest[query] = largest_lane(top)[0];
   }
@@ -27,10 +30,11 @@ namespace samovar::SAMOVAR_ISA {
     const float top = largest[query];
     const float score_scale = score_scales[query];
     Floats sum{};
-    for (size_t slot = span.begin; slot < span.end; slot += kLanes) {
-      const Floats weights = fast_exp2((load(row + slot) - top) * score_scale);
-      store(row + slot, weights);
-      sum += weights;
+    for (size_t slot = span.begin; slot < span.end; slot += kAtOnce * kLanes) {
+      Floats weights[kAtOnce];
+      UNROLLED for (size_t i = 0; i < kAtOnce; ++i) weights[i] = (load(row + slot + i * kLanes) - top) * score_scale;
+      fast_exp2(weights);
+      UNROLLED for (size_t i = 0; i < kAtOnce; ++i) store(row + slot + i * kLanes, weights[i]), sum += weights[i];
     }
     PartialSoftmax& partial = partial_at(partials, query, values.head_size);
     partial.max_score = top * score_scale;

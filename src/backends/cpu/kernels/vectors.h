@@ -107,27 +107,54 @@ inline Vector largest_lane(Vector x) {
 // and such numbers are then quantized to 0.
 inline Floats inverse_scale(Floats largest, float limit) { return limit / max_of(largest, splat(1e-30F)); }
 
-// 2^x within 1e-7, for x below 127. Results under 2^-64 are 0, which keeps slow subnormal numbers out of later sums.
-inline Floats fast_exp2(Floats x) {
-  constexpr float kRounder = 0x1.8p23F + 127;  // leaves the nearest integer, as a biased exponent, in the low bits
-  const Floats rounded = x + kRounder;
-  const Floats rest = x - (rounded - kRounder);
-  Floats y = multiply_add(rest, splat(0.00132647272F), splat(0.00967151281F));
-  y = multiply_add(rest, y, splat(0.0555073374F));
-  y = multiply_add(rest, y, splat(0.240222421F));
-  y = multiply_add(rest, y, splat(0.693146978F));
-  y = multiply_add(rest, y, splat(1));
-  return x < -64.F ? Floats{} : y * Floats(Words(rounded) << 23);
+// Replaces each x, which must be below 127, with 2^x within 1e-7. Results under 2^-63.5 are 0, which keeps slow
+// subnormal numbers out of later sums. The vectors go through each step together, so that no step waits for the one
+// before.
+template <size_t kCount>
+inline void fast_exp2(Floats (&x)[kCount]) {
+  // The polynomial is 2^63 times too large, and the power of two as much too small. For x = -64 that power is 0.
+  constexpr float kExcess = 0x1p63F;
+  constexpr float kRounder = 0x1.8p23F + 64;  // leaves the nearest integer, as a biased exponent, in the low bits
+  constexpr float kCoefficients[]{0.00967151281F, 0.0555073374F, 0.240222421F, 0.693146978F, 1};
+  Floats rounded[kCount];
+  Floats rest[kCount];
+  UNROLLED for (size_t i = 0; i < kCount; ++i) {
+    const Floats held = max_of(splat(-64), x[i]);  // in this order, it keeps a NaN
+    rounded[i] = held + kRounder;
+    rest[i] = held - (rounded[i] - kRounder);
+    x[i] = splat(0.00132647272F * kExcess);
+  }
+  UNROLLED for (const float coefficient : kCoefficients) {
+    UNROLLED for (size_t i = 0; i < kCount; ++i) x[i] = multiply_add(rest[i], x[i], splat(coefficient * kExcess)),
+                                                 pin_register(x[i]);
+  }
+  UNROLLED for (size_t i = 0; i < kCount; ++i) x[i] *= Floats(Words(rounded[i]) << 23);
 }
 
-// Cuts `count` rows into tiles, and calls tile(size, first row) for each. `size` is a compile-time constant of at most
-// kMaxSize.
+inline Floats fast_exp2(Floats x) {
+  Floats one[]{x};
+  fast_exp2(one);
+  return one[0];
+}
+
+// Cuts `count` rows into the fewest tiles of at most kMaxSize, and calls tile(size, first row) for each. `size` is a
+// compile-time constant. The sizes differ by at most one, because a small tile hides no latency.
 template <size_t kMaxSize, class Tile>
 inline void for_each_tile(size_t count, Tile tile, size_t first = 0) {
-  for (; count - first >= kMaxSize; first += kMaxSize) tile(std::integral_constant<size_t, kMaxSize>(), first);
+  size_t tiles_left = (count - first + kMaxSize - 1) / kMaxSize;
+  for (; count - first > tiles_left * (kMaxSize - 1); first += kMaxSize, --tiles_left)
+    tile(std::integral_constant<size_t, kMaxSize>(), first);
   if constexpr (kMaxSize > 1) {
     if (first < count) for_each_tile<kMaxSize - 1>(count, tile, first);
   }
+}
+
+// An optimization barrier for an index or a pointer. Without it, g++ computes every address of an unrolled loop body
+// ahead of the loop, and keeps them on the stack.
+template <class Scalar>
+inline Scalar opaque(Scalar x) {
+  asm volatile("" : "+r"(x));
+  return x;
 }
 
 // The target of a prefetch. L2 can have more misses outstanding than L1, which matters when memory latency is high.

@@ -41,6 +41,10 @@ struct Arithmetic {
   bool whole_bytes = false;  // the codes need all 8 bits; otherwise they are below 128
 };
 
+// AVX2 takes four instructions for 32 products of whole bytes, and four for 32 of int16. The second kind needs fewer
+// registers and no magnitudes, which makes a GEMM an eighth faster.
+constexpr bool kWidensBytes = kLanes == 8 && !std::is_same_v<NarrowSums, Ints>;
+
 // Q4_0, Q4_1, Q5_0 and Q5_1: a scale, perhaps an offset, perhaps a word of fifth bits, and four words of nibbles.
 template <size_t kBits, bool kHasOffset>
 struct Q4Q5Blocks {
@@ -71,8 +75,9 @@ struct Q4Q5Blocks {
 struct Q8Blocks {
   static constexpr size_t kBytes = 34;
   static constexpr size_t kGroups = 1;
-  static constexpr Arithmetic kArithmetic{.input_format = {.zero_point = kByteZeroPoint, .wide_sums = true},
-                                          .whole_bytes = true};
+  static constexpr Arithmetic kArithmetic{
+      .input_format = {.zero_point = kByteZeroPoint, .wide_sums = true, .has_shorts = kWidensBytes},
+      .whole_bytes = true};
 
   static Words codes(Block<kBytes> block, size_t /*group*/, size_t quad) {
     return block.word(quad) ^ kByteZeroPoint * 0x01010101U;
