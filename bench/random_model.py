@@ -9,7 +9,7 @@ import json
 import math
 import random
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -53,6 +53,8 @@ Q6_K = BlockType(14, 256, 210, ((208, 1.1e-5),))
 # V and down projections.
 MIXES = {"q4_k_m": (Q4_K, Q6_K), "q4_0": (Q4_0, Q4_0), "q8_0": (Q8_0, Q8_0)}
 DISTINCT_BLOCKS = 100_003  # a prime, so that rows do not repeat with the blocks
+SUFFIXES = {"ssm_a": "", "ssm_dt": ".bias"}  # the other tensors' names end in .weight
+CONSTANTS = {"norm": 1, "ssm_a": -1}  # the one value of the tensors whose names end so
 ALIGNMENT = 32  # of each tensor's data
 UINT32, INT32, FLOAT32, STRING, ARRAY = 4, 5, 6, 8, 9  # GGUF's types of values
 NORMAL, UNKNOWN, CONTROL, BYTE = 1, 2, 3, 6  # and of tokens
@@ -107,7 +109,6 @@ def array(element_type: int, elements: list[bytes]) -> bytes:
 
 
 def metadata_of(shape: Shape) -> dict[str, bytes]:
-    """Each value is encoded, with its type in front."""
     settings = {
         "context_length": 131072,
         "block_count": shape.layers,
@@ -120,13 +121,18 @@ def metadata_of(shape: Shape) -> dict[str, bytes]:
     }
     if shape.experts:
         settings |= {"expert_count": shape.experts, "expert_used_count": 8, "expert_feed_forward_length": shape.hidden}
+    return metadata_with(shape.family, settings, shape.vocabulary)
+
+
+def metadata_with(family: str, settings: Mapping[str, int], vocabulary: int) -> dict[str, bytes]:
+    """Each value is encoded, with its type in front."""
     pieces = {"<unk>": UNKNOWN, "<s>": CONTROL, "</s>": CONTROL}
     pieces |= {f"<0x{byte:02X}>": BYTE for byte in range(256)}
-    pieces |= {f"word{index}": NORMAL for index in range(len(pieces), shape.vocabulary)}
+    pieces |= {f"word{index}": NORMAL for index in range(len(pieces), vocabulary)}
     return {
-        "general.architecture": struct.pack("<I", STRING) + string(shape.family),
-        **{f"{shape.family}.{key}": struct.pack("<II", UINT32, value) for key, value in settings.items()},
-        f"{shape.family}.attention.layer_norm_rms_epsilon": struct.pack("<If", FLOAT32, 1e-5),
+        "general.architecture": struct.pack("<I", STRING) + string(family),
+        **{f"{family}.{key}": struct.pack("<II", UINT32, value) for key, value in settings.items()},
+        f"{family}.attention.layer_norm_rms_epsilon": struct.pack("<If", FLOAT32, 1e-5),
         "tokenizer.ggml.model": struct.pack("<I", STRING) + string("llama"),
         "tokenizer.ggml.tokens": array(STRING, [string(piece) for piece in pieces]),
         "tokenizer.ggml.token_type": array(INT32, [struct.pack("<i", kind) for kind in pieces.values()]),
@@ -140,7 +146,11 @@ def header_of(metadata: dict[str, bytes], tensors: list[Tensor]) -> bytes:
     offset = 0
     for name, dimensions, kind in tensors:
         sizes = struct.pack(f"<I{len(dimensions)}Q", len(dimensions), *reversed(dimensions))
-        parts += [string(f"{name}.weight"), sizes, struct.pack("<IQ", kind.number, offset)]
+        parts += [
+            string(name + SUFFIXES.get(name.split(".")[-1], ".weight")),
+            sizes,
+            struct.pack("<IQ", kind.number, offset),
+        ]
         offset += kind.bytes_of(dimensions)
         offset += -offset % ALIGNMENT
     return b"".join(parts)
@@ -153,17 +163,25 @@ def write_repeated(file: BinaryIO, pool: bytes, start: int, size: int) -> None:
 
 
 def write(path: Path, shape: Shape, usual: BlockType, fine: BlockType) -> None:
+    write_gguf(path, metadata_of(shape), [*floats(shape), *matrices(shape, usual, fine)])
+
+
+def constant_of(name: str) -> int:
+    """0 for a tensor of random values."""
+    return next((value for ending, value in CONSTANTS.items() if name.endswith(ending)), 0)
+
+
+def write_gguf(path: Path, metadata: dict[str, bytes], tensors: list[Tensor]) -> None:
     """Each matrix repeats its type's pool of blocks, from a place of its own."""
     random.seed(0)
-    tensors = [*floats(shape), *matrices(shape, usual, fine)]
-    kinds = dict.fromkeys(kind for name, _, kind in tensors if not name.endswith("norm"))
+    kinds = dict.fromkeys(kind for name, _, kind in tensors if not constant_of(name))
     pools = {kind: b"".join(random_block(kind) for _ in range(DISTINCT_BLOCKS)) for kind in kinds}
     with path.open("wb") as file:
-        file.write(header_of(metadata_of(shape), tensors))
+        file.write(header_of(metadata, tensors))
         for name, dimensions, kind in tensors:
             file.write(bytes(-file.tell() % ALIGNMENT))
-            if name.endswith("norm"):
-                file.write(struct.pack("<f", 1) * dimensions[0])
+            if constant := constant_of(name):
+                file.write(struct.pack("<f", constant) * dimensions[0])
             else:
                 start = random.randrange(DISTINCT_BLOCKS) * kind.size
                 write_repeated(file, pools[kind], start, kind.bytes_of(dimensions))

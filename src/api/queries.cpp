@@ -72,7 +72,8 @@ Json list_slots(const ServedModel& model, std::span<const JobStatus> jobs) {
   for (size_t i = 0; i < std::max(jobs.size(), model.model().options().parallel); ++i) {
     Json& slot = slots.emplace_back(Json{{"id", i},
                                          {"n_ctx", model.model().context()},
-                                         {"speculative", model.model().options().speculation.prompt_lookup},
+                                         {"speculative", model.model().options().speculation.prompt_lookup ||
+                                                             model.model().plan().draft_pass.has_value()},
                                          {"is_processing", i < jobs.size()}});
     if (i < jobs.size()) slot.update(describe_job(jobs[i]));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/strings.h"
 #include "convert/gguf_source.h"
 #include "convert/metadata.h"
 #include "convert/tensor_writer.h"
@@ -20,13 +21,33 @@ struct Contents {
   uint64_t alignment = kDefaultGgufAlignment;
 };
 
-Contents contents_of(const Checkpoint& checkpoint, const std::string& source_name) {
+// A GGUF file counts its prediction blocks as layers after the model's own, in lists too.
+void drop_prediction_layers(Contents& contents, const Settings& settings, size_t layer_count) {
+  const std::string prefix = settings.text("general.architecture").value() + '.';
+  if (!settings.has(prefix + "nextn_predict_layers")) return;
+  std::erase_if(contents.tensors, [&](const GgufTensor& tensor) { return tensor.layer >= layer_count; });
+  contents.metadata.erase_starting_with(prefix + "nextn_predict_layers");
+  contents.metadata.set(prefix + "block_count", static_cast<int64_t>(layer_count));
+  Settings lists(settings.source());
+  for (const auto& [key, value] : settings.values()) {
+    const auto* list = std::get_if<Settings::Integers>(&value);
+    if (list == nullptr || !key.starts_with(prefix) || contains(key, ".rope.")) continue;
+    if (std::ssize(*list) == settings.integer(prefix + "block_count"))
+      lists.set(key, Settings::Integers(list->begin(), list->begin() + static_cast<ptrdiff_t>(layer_count)));
+  }
+  add_settings(contents.metadata, lists);
+}
+
+Contents contents_of(const Checkpoint& checkpoint, const Plan& plan, const std::string& source_name,
+                     bool keeps_prediction) {
   if (checkpoint.format() == CheckpointFormat::gguf) {
     Tokenizer::load(checkpoint);  // refuses a damaged tokenizer before the long conversion
     const int64_t alignment = checkpoint.settings().integer("general.alignment").value_or(kDefaultGgufAlignment);
-    return {metadata_of_gguf(checkpoint), tensors_of_gguf(checkpoint), static_cast<uint64_t>(alignment)};
+    Contents contents{metadata_of_gguf(checkpoint), tensors_of_gguf(checkpoint), static_cast<uint64_t>(alignment)};
+    if (!keeps_prediction) drop_prediction_layers(contents, checkpoint.settings(), plan.layer_count);
+    return contents;
   }
-  GgufView view = view_as_gguf(checkpoint);
+  GgufView view = view_as_gguf(checkpoint, keeps_prediction);
   return {metadata_of_folder(checkpoint, view, source_name), std::move(view.tensors)};
 }
 
@@ -63,7 +84,8 @@ void check_not_a_source(const std::vector<std::filesystem::path>& sources, const
 void check_loads(const std::filesystem::path& path) {
   try {
     const Checkpoint written = Checkpoint::open(path);
-    describe_model(written, {.ignores_unknown = true});  // unknown settings were checked in the source
+    // Unknown settings were checked in the source.
+    describe_model(written, {.ignores_unknown = true, .with_prediction = true});
     Tokenizer::load(written);
   } catch (const Error& error) {
     fail("The converted model would not load, so it is not kept; run the source itself. The cause: {}", error.what());
@@ -85,7 +107,7 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
   check_not_a_source(sources, options.output);
   check_output(options);
   const std::string source_name = options.source_name.empty() ? source_name_of(checkpoint.path()) : options.source_name;
-  Contents contents = contents_of(checkpoint, source_name);
+  Contents contents = contents_of(checkpoint, plan, source_name, options.keeps_prediction);
   contents.metadata.set("general.file_type", options.file_type.gguf_id);
   contents.metadata.set("general.quantization_version", kQuantizationVersion);
   add_cache_scales(contents.tensors, plan.kv_caches);

@@ -17,9 +17,11 @@ struct ConvertOptions {
   FileType file_type;
   std::string source_name;  // recorded in the metadata; if empty, derived from the path
   size_t thread_count = 1;
+  bool keeps_prediction = true;  // the model's multi-token prediction block
 };
 
-// `plan` must have been built from `checkpoint`. It supplies the FP8 KV cache's scales.
+// `plan` must have been built from `checkpoint`, with its prediction block if that is kept. It supplies the FP8 KV
+// cache's scales.
 void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const ConvertOptions& options);
 
 // Throws if the output cannot be created, or if its name would be mistaken for safetensors or a shard.

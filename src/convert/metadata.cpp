@@ -22,18 +22,6 @@ bool lists_flags(std::string_view key) {
   return key.ends_with(".attention.sliding_window_pattern") || key.ends_with(".attention.recurrent_layers");
 }
 
-void add_settings(GgufMetadata& metadata, const Settings& settings) {
-  for (const auto& [key, value] : settings.values()) {
-    if (const auto* list = std::get_if<Settings::Integers>(&value); list != nullptr && lists_flags(key)) {
-      metadata.set_flags(key, *list);
-    } else if (list != nullptr && key == "tokenizer.ggml.precompiled_charsmap") {
-      metadata.set_byte_list(key, *list);  // llama.cpp requires an array of bytes here
-    } else {
-      metadata.set(key, value);
-    }
-  }
-}
-
 void add_sampling(GgufMetadata& metadata, const Settings& config) {
   constexpr std::pair<const char*, const char*> kNames[]{
       {"temperature", "temp"}, {"top_p", "top_p"}, {"min_p", "min_p"}, {"repetition_penalty", "penalty_repeat"}};
@@ -65,6 +53,18 @@ size_t token_count_of(const GgufView& view) {
 }
 
 }  // namespace
+
+void add_settings(GgufMetadata& metadata, const Settings& settings) {
+  for (const auto& [key, value] : settings.values()) {
+    if (const auto* list = std::get_if<Settings::Integers>(&value); list != nullptr && lists_flags(key)) {
+      metadata.set_flags(key, *list);
+    } else if (list != nullptr && key == "tokenizer.ggml.precompiled_charsmap") {
+      metadata.set_byte_list(key, *list);  // llama.cpp requires an array of bytes here
+    } else {
+      metadata.set(key, value);
+    }
+  }
+}
 
 GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& view, const std::string& source_name) {
   const std::string architecture = view.settings.text("general.architecture").value();

@@ -10,6 +10,9 @@
 
 namespace samovar {
 
+// Sets each of the settings, in the type that GGUF's readers expect.
+void add_settings(GgufMetadata& metadata, const Settings& settings);
+
 // The view's settings, and the folder's name, sampling defaults, tokenizer and chat templates.
 GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& view, const std::string& source_name);
 

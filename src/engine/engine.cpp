@@ -146,7 +146,7 @@ std::vector<DraftRequest> Engine::draft_requests(std::span<ActiveRequest* const>
                                                                .max_tokens = scheduler_->reserve_draft(id, wanted),
                                                                .sampler = &active->sampler});
     request.run = scheduler_->decode_run(id);
-    if (active->sampled_step == step_counts_.steps) request.sampled_row = active->sampled_row;
+    request.min_probability = options_.speculation.min_probability;
   }
   return requests;
 }
@@ -163,7 +163,8 @@ void Engine::propose_drafts() {
   if (decoding.empty() || room == 0) return;
   std::vector<DraftRequest> requests = draft_requests(decoding, room);
   const auto count = static_cast<double>(requests.size());
-  DraftBatch batch{requests, room, count / (count + 1 / options_.speculation.token_cost - 1)};
+  DraftBatch batch{requests, room, count / (count + 1 / options_.speculation.token_cost - 1),
+                   std::bind_front(&PageMover::run_draft_pass, &mover_)};
   for (size_t drafter = 0; drafter < drafters_.size(); ++drafter) {
     for (size_t i = 0; i < requests.size(); ++i) requests[i].session = decoding[i]->draft_sessions[drafter].get();
     drafters_[drafter]->draft(batch);
@@ -226,8 +227,10 @@ std::vector<DraftCounts> Engine::process_outputs(std::span<const Scheduler::Outp
       ++step_counts_.accepted_tokens[drafted - 1];
       ++counts[active.drafter].accepted;
     }
-    active.sampled_step = step_counts_.steps;
-    active.sampled_row = row;
+    if (output.is_last && logits.hidden_stride > 0) {
+      for (const auto& session : active.draft_sessions)
+        session->observe_hidden(logits.hidden + row * logits.hidden_stride);
+    }
     guard_request(active, [&] {
       const auto start = Clock::now();
       const std::optional<Ending> ending = process_logits(active, output, logits, row);

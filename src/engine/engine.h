@@ -130,9 +130,7 @@ class Engine {
     std::future<bool> mask;                  // Request::prepare_mask, running for the token after the sampled one
     double resume_at = 0;                    // from SamplingThrottle::charge()
     bool is_held = false;                    // skips steps, because its mask is late or its tenant is throttled
-    size_t sampled_step = 0;  // the step, and the row of its logits, from which the last token was sampled
-    size_t sampled_row = 0;
-    size_t drafter = 0;  // the index of the drafter that made its latest draft
+    size_t drafter = 0;                      // the index of the drafter that made its latest draft
   };
 
   // A failure that the engine cannot recover from.

@@ -49,15 +49,23 @@ class PageMover {
 
   // Runs a step. Surplus pages are freed first, because a device may need their memory for the step's new pages. Those
   // that the step still copies or replays are freed afterwards.
-  Logits evaluate(const Scheduler::Step& step, bool wants_only_top_logits = false) const {
+  Logits evaluate(const Scheduler::Step& step, bool wants_only_top_logits = false,
+                  std::span<const float> hidden_rows = {}) const {
     std::vector<GroupPage> surplus = scheduler_.tree().take_surplus();
     const auto later =
         std::partition(surplus.begin(), surplus.end(), [&](GroupPage page) { return !touches(step, page); });
     discard({surplus.begin(), later});
-    backend_.submit({step.copies, step.runs, step.replays, wants_only_top_logits});
+    backend_.submit({step.copies, step.runs, step.replays, wants_only_top_logits, hidden_rows});
     const Logits logits = backend_.wait();
     discard({later, surplus.end()});
     return logits;
+  }
+
+  // Runs a draft pass between steps. The pending copies and replays go with it.
+  Logits run_draft_pass(std::span<const Run> runs, std::span<const float> hidden_rows) const {
+    Scheduler::Step step = scheduler_.take_pending_copies();
+    step.runs.assign(runs.begin(), runs.end());
+    return evaluate(step, /*wants_only_top_logits=*/true, hidden_rows);
   }
 
   // Carries out the pending copies and replays, so that each page holds what the prefix tree says it does.

@@ -69,9 +69,22 @@ class Download {
     } else {
       check_folder(variant, weights, check);
     }
-    store_files(variant.side_files, weights);
+    const FileLock lock = store_files(variant.side_files, weights);
+    if (name_.revision != remote_.commit()) cache_.set_reference(name_.revision, remote_.commit());
     const fs::path snapshot = cache_.snapshot_folder(remote_.commit());
     return variant.is_gguf() ? snapshot / variant.entry : snapshot;
+  }
+
+  // The branch's ref is left to the model's own download.
+  std::optional<fs::path> run_for_prediction_file() {
+    const std::optional<Variant> variant = prediction_file_in(remote_.listing(), name_.quant);
+    if (!variant) return std::nullopt;
+    const std::vector<std::string> weights = gguf_shard_names(variant->entry);
+    for (const std::string& path : weights) add_file(path);
+    read_headers(weights, Checkpoint::from_gguf);
+    name_.quant = variant->entry;  // for messages
+    const FileLock lock = store_files({}, weights);
+    return cache_.snapshot_folder(remote_.commit()) / variant->entry;
   }
 
  private:
@@ -189,15 +202,16 @@ class Download {
   }
 
   // The weights are stored last: without a stored listing, their presence is the only sign that a model is complete.
-  void store_files(const std::vector<std::string>& side_files, const std::vector<std::string>& weights) {
+  // Returns the lock that keeps the repository from being removed.
+  FileLock store_files(const std::vector<std::string>& side_files, const std::vector<std::string>& weights) {
     const uint64_t missing = missing_bytes();
     check_disk_space(cache_.folder(), missing, name_.text());
-    const FileLock lock = cache_.lock_repository(FileLock::Kind::shared);
+    FileLock lock = cache_.lock_repository(FileLock::Kind::shared);
     if (missing > 0) log_info("Downloading {} ({}).", name_.text(), format_bytes(missing));
     cache_.begin_snapshot(name_.revision, remote_.commit(), remote_.listing());
     for (const std::string& path : side_files) store(files_.at(path));
     for (const std::string& path : weights) store(files_.at(path));
-    if (name_.revision != remote_.commit()) cache_.set_reference(name_.revision, remote_.commit());
+    return lock;
   }
 
   void store(const File& file) {
@@ -259,6 +273,10 @@ class Download {
 
 fs::path download(const ModelName& name, const ModelCheck& check, Verification verification) {
   return Download(name, verification).run(check);
+}
+
+std::optional<fs::path> download_prediction_file(const ModelName& name) {
+  return Download(name, Verification::size).run_for_prediction_file();
 }
 
 }  // namespace samovar::hub

@@ -14,4 +14,7 @@ enum class Verification { size, checksum };
 
 std::filesystem::path download(const ModelName& name, const ModelCheck& check, Verification verification);
 
+// Downloads what prediction_file_in() chooses, if anything.
+std::optional<std::filesystem::path> download_prediction_file(const ModelName& name);
+
 }  // namespace samovar::hub

@@ -96,6 +96,26 @@ std::filesystem::path find_or_download_model(std::string_view name, const ModelC
   }
 }
 
+std::optional<std::filesystem::path> find_or_download_prediction_file(std::string_view name) {
+  const ModelName model = ModelName::parse(name);
+  const RepositoryCache cache(model.repository);
+  std::optional<bool> is_offered;  // by the newest stored listing
+  for (const hub::Snapshot& snapshot : cache.snapshots(model.revision)) {
+    const std::optional<hub::Variant> file = hub::prediction_file_in(snapshot.listing, model.quant);
+    if (snapshot.is_listed && !is_offered) is_offered = file.has_value();
+    if (!file) continue;
+    if (const LocalModel local = hub::local_model_of(cache, snapshot, *file); local.complete) return local.path;
+  }
+  if (is_offered == false) return std::nullopt;
+  try {
+    if (hub::is_offline()) throw hub::Unreachable("Offline mode is on.");
+    return hub::download_prediction_file(model);
+  } catch (const hub::Unreachable& cause) {
+    log_warning("No mtp-*.gguf file of {} is cached, and none can be fetched. {}", model.repository, cause.what());
+    return std::nullopt;
+  }
+}
+
 std::filesystem::path pull_model(std::string_view name, const ModelCheck& check) {
   return download_if_allowed(ModelName::parse(name), check, hub::Verification::checksum);
 }

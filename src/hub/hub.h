@@ -27,6 +27,10 @@ std::string plain_model_name(std::string_view name);
 // Returns a path for Checkpoint::open. A complete cached copy is used with no network access and without `check`.
 std::filesystem::path find_or_download_model(std::string_view name, const ModelCheck& check);
 
+// The file with a multi-token prediction block (mtp-*.gguf) that the repository has for this model, if any. The network
+// is used only if the cache cannot tell, or lacks the file. If the hub is then unreachable, a warning says so.
+std::optional<std::filesystem::path> find_or_download_prediction_file(std::string_view name);
+
 // The path of a complete local copy, if there is one. Never uses the network.
 std::optional<std::filesystem::path> find_cached_model(std::string_view name);
 

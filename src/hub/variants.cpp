@@ -6,6 +6,7 @@
 #include <iterator>
 #include <map>
 #include <optional>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -82,14 +83,17 @@ bool hints_at_companion(std::string_view path) {
   return std::ranges::any_of(kHints, [&](const char* hint) { return contains(words, hint); });
 }
 
+int bits_in(std::string_view quant) {
+  const std::string_view digits = quant.substr(std::min(quant.find_first_of("123456789"), quant.size()));
+  int bits = 8;
+  std::from_chars(digits.data(), digits.data() + digits.size(), bits);
+  return bits;
+}
+
 // Estimates the parameter count from the file's size and the bits in its quant's name, so that a Q4_K_M file can be
 // compared with a BF16 one.
 double rough_weight_count(std::string_view path, uint64_t size) {
-  const std::string quant = quant_in(path);
-  const std::string digits = quant.substr(std::min(quant.find_first_of("123456789"), quant.size()));
-  int bits = 8;
-  std::from_chars(digits.data(), digits.data() + digits.size(), bits);
-  return static_cast<double>(size) * 8 / (bits + 0.5);
+  return static_cast<double>(size) * 8 / (bits_in(quant_in(path)) + 0.5);
 }
 
 // The total size of each GGUF model, keyed by its first shard.
@@ -257,6 +261,26 @@ Variant choose_variant(const std::vector<Variant>& variants, const ModelName& na
          repository, quant, quant);
   }
   fail("{} has no {} model. Write {}:NAME with one of: {}.", repository, quant, repository, list_tags(variants));
+}
+
+std::optional<Variant> prediction_file_in(const Listing& listing, std::string_view quant) {
+  const std::vector<Variant> models = best_matches(variants_in(listing), quant);
+  const Variant model =
+      models.empty() ? Variant{.quant = upper_case(asks_for_default(quant) ? kDefaultQuant : quant)} : models.front();
+  const auto folder_of = [](std::string_view path) { return path.substr(0, path.size() - file_name(path).size()); };
+  std::vector<Variant> files;
+  for (const auto& [path, file] : listing) {
+    const std::string_view folder = folder_of(path);
+    const bool is_near = model.entry.starts_with(folder) || is_draft_folder(folder.substr(0, folder.size() - 1));
+    if (is_near && file_name(path).starts_with("mtp-") && path.ends_with(kExtension) && path == first_shard(path))
+      files.push_back({.entry = path, .quant = quant_in(path), .tag = path});
+  }
+  if (files.empty()) return std::nullopt;
+  return std::ranges::min(files, {}, [&](const Variant& file) {
+    return std::tuple(folder_of(file.entry) != folder_of(model.entry),
+                      plain_quant(file.quant) != plain_quant(model.quant),
+                      std::abs(bits_in(file.quant) - bits_in(model.quant)));
+  });
 }
 
 std::string list_tags(const std::vector<Variant>& variants) {

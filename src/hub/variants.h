@@ -1,6 +1,7 @@
 // The models (variants) that a repository offers, and which of them a name selects. Uses only the file listing.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,6 +55,10 @@ bool are_one_model(const std::vector<Variant>& variants);
 
 // Throws unless the name selects exactly one model.
 Variant choose_variant(const std::vector<Variant>& variants, const ModelName& name);
+
+// The mtp-*.gguf file that suits the model which `quant` selects: the one nearest to its folder, and then to its quant.
+// Empty if the repository has none.
+std::optional<Variant> prediction_file_in(const Listing& listing, std::string_view quant);
 
 // "Q4_K_M, Q8_0", for messages.
 std::string list_tags(const std::vector<Variant>& variants);

@@ -26,7 +26,7 @@ Pooling pooling_named(std::string_view name) {
 }
 
 ModelOptions model_options_of(const samovar_model_options& given) {
-  ModelOptions options{.purpose = {}};
+  ModelOptions options{.prediction = Prediction::automatic, .purpose = {}};
   options.thread_count = count_or(given.threads, options.thread_count, kMaxConcurrency, "threads");
   options.parallel = count_or(given.parallel, kDefaultParallel, kMaxConcurrency, "parallel");
   if (given.context > 0) options.memory.context = count_or(given.context, 0, INT32_MAX, "context");

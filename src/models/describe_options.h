@@ -12,6 +12,7 @@ struct DescribeOptions {
   Purpose purpose;
   // Log the settings and tensors that the family does not read, instead of refusing the model.
   bool ignores_unknown = false;
+  bool with_prediction = false;  // add the checkpoint's own multi-token prediction block, if it has one
 };
 
 }  // namespace samovar

@@ -20,13 +20,20 @@ namespace samovar {
 // scores instead of logits.
 Plan describe_model(const Checkpoint& checkpoint, const DescribeOptions& options = {});
 
+// Whether the checkpoint is no model, but only a multi-token prediction block: an assistant, or an mtp-*.gguf file.
+bool is_prediction_file(const Checkpoint& checkpoint);
+
+// Adds the block in such a file to the plan of `model`, which has none yet. Throws if it was made for another model.
+// The plan then points into the file too.
+void add_prediction_file(Plan& plan, const Checkpoint& model, const Checkpoint& file, const DescribeOptions& options);
+
 // How the model pools its hidden states. Empty if it generates text.
 std::optional<Pooling> pooling_of(const Checkpoint& checkpoint, const Purpose& purpose);
 
 // The checkpoint as a GGUF file, for conversion. describe_model must have accepted it. The view points into the
 // checkpoint. It omits the KV cache's FP8 scales, which are in Plan::kv_caches. Logs a warning if the model has a
 // setting that other engines do not read from GGUF files.
-GgufView view_as_gguf(const Checkpoint& checkpoint);
+GgufView view_as_gguf(const Checkpoint& checkpoint, bool with_prediction);
 
 // The family's GGUF name.
 std::string_view family_name(const Checkpoint& checkpoint);

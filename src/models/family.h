@@ -40,6 +40,10 @@ struct Family {
   std::vector<std::string_view> model_types;   // config.json's model_type, or that of its text model
   void (*describe)(ModelBuilder& model);       // appends the forward pass to the plan
   void (*translate)(ModelSettings& settings);  // optional: computes GGUF settings from config.json
+  // Optional: appends the draft pass of a multi-token prediction block, if the checkpoint has one.
+  void (*describe_prediction)(ModelBuilder& model);
+  // Set for an assistant, whose whole checkpoint is a prediction block: the architecture of the models that it serves.
+  std::string_view assists;
 
   std::string_view defaults = "{}";  // JSON: transformers' defaults for keys that config.json lacks
   std::vector<SettingAlias> settings;
@@ -63,6 +67,7 @@ Family qwen35_family();
 Family qwen35_moe_family();
 Family gemma3_family();
 Family gemma4_family();
+Family gemma4_assistant_family();
 Family gpt_oss_family();
 Family nemotron_h_family();
 Family nemotron_h_moe_family();

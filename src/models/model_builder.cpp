@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/remedy.h"
@@ -35,7 +36,21 @@ Weight as_float_weight(const Weight& weight) {
   return result;
 }
 
+// An assistant's GGUF file counts all of its layers as prediction layers too.
+size_t read_layer_count(const ModelSettings& settings, const Family& family) {
+  const size_t count = settings.block_count();
+  if (!family.assists.empty()) return count;
+  if (settings.count("nextn_predict_layers") >= count) settings.refuse("nextn_predict_layers", "leaves no layer");
+  return count - settings.count("nextn_predict_layers");
+}
+
 }  // namespace
+
+ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, const DescribeOptions& options,
+                           Plan plan)
+    : ModelBuilder(checkpoint, family, options) {
+  ops_ = PlanBuilder(std::move(plan));
+}
 
 ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, const DescribeOptions& options,
                            GgufView* view)
@@ -44,10 +59,9 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, c
       options_(options),
       view_(view),
       settings_(checkpoint, family),
-      finder_(checkpoint, family) {
-  const size_t count = settings_.block_count();
-  if (settings_.count("nextn_predict_layers") >= count) settings_.refuse("nextn_predict_layers", "leaves no layer");
-  ops_.plan().layer_count = count - settings_.count("nextn_predict_layers");
+      layer_count_(read_layer_count(settings_, family)),
+      finder_(checkpoint, family, layer_count_) {
+  ops_.plan().layer_count = layer_count_;
   PoolingChoice choice = choose_pooling(checkpoint, family, options.purpose);
   pooling_ = choice.pooling;
   ops_.plan().notes = std::move(choice.notes);
@@ -61,7 +75,7 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, c
 
 std::vector<Scope> ModelBuilder::layers() {
   std::vector<Scope> scopes;
-  for (size_t layer = 0; layer < ops_.plan().layer_count; ++layer) scopes.push_back({*this, layer});
+  for (size_t layer = 0; layer < layer_count_; ++layer) scopes.push_back({*this, layer});
   return scopes;
 }
 
@@ -75,6 +89,10 @@ Value ModelBuilder::embed(std::string_view name, ops::Embed::By by, size_t width
   const Use use = by == ops::Embed::By::token ? Use::table : Use::floats;
   const Weight table = matrix(top(), name, width, {rows.value_or(ops_.plan().vocabulary_size())}, use);
   return ops_.embed({ops_.add(unquantized(table)), by});
+}
+
+WeightId ModelBuilder::token_table(Scope scope, std::string_view name, size_t width) {
+  return ops_.add(unquantized(matrix(scope, name, width, {ops_.plan().vocabulary_size()}, Use::table)));
 }
 
 void ModelBuilder::logits(Value x, std::optional<double> soft_cap) {
@@ -149,6 +167,29 @@ std::optional<float> ModelBuilder::scalar(Scope scope, std::string_view name) {
   return weight.tensor->data.empty() ? std::nullopt : std::optional(WeightReader().vector(weight).front());
 }
 
+std::vector<TokenId> ModelBuilder::token_order(std::string_view name) {
+  const Tensor& tensor = *finder_.require(name_in(top(), name)).tensor;
+  const size_t count = ops_.plan().vocabulary_size();
+  const size_t size = tensor.type_name == "I64" ? sizeof(int64_t) : sizeof(int32_t);
+  const auto refuse = [&] {
+    fail(
+        "{}: tensor {} does not list each of the model's {} tokens once, as integers. Use the file that was made for "
+        "this model.",
+        tensor.file, tensor.name, count);
+  };
+  if ((tensor.type_name != "I64" && tensor.type_name != "I32") || tensor.size != count * size) refuse();
+  std::vector<TokenId> tokens;
+  std::vector<bool> is_listed(count);
+  for (size_t offset = 0; offset < tensor.data.size(); offset += size) {
+    uint64_t token = 0;
+    std::memcpy(&token, &tensor.data[offset], size);
+    if (token >= count || is_listed[token]) refuse();
+    is_listed[token] = true;
+    tokens.push_back(id_at<TokenId>(token));
+  }
+  return tokens;
+}
+
 void ModelBuilder::derive_tensor(std::string_view name, const std::vector<float>& values) {
   if (view_ == nullptr) return;
   view_->tensors.push_back({.name = name_in(top(), name).in_gguf(), .shape = {values.size()}, .computed = values});
@@ -157,7 +198,9 @@ void ModelBuilder::derive_tensor(std::string_view name, const std::vector<float>
 Plan ModelBuilder::finish() {
   Plan& plan = ops_.plan();
   fused_.check_sizes();
-  const UnusedTensors tensors = finder_.unused(plan.layer_count, settings_.count("nextn_predict_layers"));
+  const UnusedTensors tensors = finder_.unused(settings_.count("nextn_predict_layers"));
+  if (tensors.has_prediction_block && !plan.draft_pass && options_.with_prediction)
+    plan.notes.emplace_back("The model's multi-token prediction block is skipped.");
   plan.notes.insert(plan.notes.end(), tensors.notes.begin(), tensors.notes.end());
   plan.trained_context = std::max(plan.trained_context, settings_.size("context_length"));
   check_overrides();
@@ -165,6 +208,13 @@ Plan ModelBuilder::finish() {
   check_unknown("setting", unknown_tokenizer_keys(checkpoint_.settings()));
   check_unknown("tensor", tensors.unknown);
   return std::move(plan);
+}
+
+Plan ModelBuilder::finish_prediction_file() {
+  if (!ops_.plan().draft_pass) settings_.refuse("nextn_predict_layers", "does not match the file's tensors");
+  fused_.check_sizes();
+  check_unknown("tensor", finder_.unused(settings_.count("nextn_predict_layers")).unknown);
+  return std::move(ops_.plan());
 }
 
 // An unread override under the model's own architecture is refused, since it might change llama.cpp's results. Other

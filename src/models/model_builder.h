@@ -42,6 +42,8 @@ class ModelBuilder {
   // If `view` is given, each tensor that the family uses is also added to it.
   ModelBuilder(const Checkpoint& checkpoint, const Family& family, const DescribeOptions& options,
                GgufView* view = nullptr);
+  // For a checkpoint that holds only a prediction block, which is added to its model's plan.
+  ModelBuilder(const Checkpoint& checkpoint, const Family& family, const DescribeOptions& options, Plan plan);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   ModelSettings& settings() { return settings_; }
@@ -52,11 +54,15 @@ class ModelBuilder {
   // The scope of the tensors outside all layers, such as the embedding and the final norm.
   Scope top() { return {*this, std::nullopt}; }
   std::vector<Scope> layers();
+  // The scope of a multi-token prediction block, which GGUF numbers as the layer after the last.
+  Scope prediction_layer() { return {*this, layer_count_}; }
 
   // The token embedding. A description must begin with this.
   Value embed_tokens(size_t width);
   // A lookup in another embedding table. Without `rows`, it has one row for each token of the vocabulary.
   Value embed(std::string_view name, ops::Embed::By by, size_t width, std::optional<size_t> rows = {});
+  // A table with a row for each token, which is read row by row and so is not quantized at load.
+  WeightId token_table(Scope scope, std::string_view name, size_t width);
 
   // Ends the description with the LM head, which is tied to the token embedding if the checkpoint has no output matrix.
   // A model that pools gets no LM head and outputs `x`, which must then be the last op's result.
@@ -85,11 +91,15 @@ class ModelBuilder {
   // Reads the single value of NAME.weight. Unlike with constants(), the tensor must exist, and is added to the GGUF
   // view. Empty if only the header is available.
   std::optional<float> scalar(Scope scope, std::string_view name);
+  // Reads NAME, which lists each token once, as 32-bit or 64-bit integers. Empty if only the header is available.
+  std::vector<TokenId> token_order(std::string_view name);
   // Adds a tensor to the GGUF view that is computed from config.json's settings, such as rope_freqs.
   void derive_tensor(std::string_view name, const std::vector<float>& values);
 
   // Throws if a setting or a tensor went unused that could have changed the model's results.
   Plan finish();
+  // The same for a file with only a prediction block. Its settings can change only drafts, so they are not checked.
+  Plan finish_prediction_file();
 
  private:
   void check_overrides();
@@ -108,6 +118,7 @@ class ModelBuilder {
   std::optional<Pooling> pooling_;
   GgufView* view_;
   ModelSettings settings_;
+  size_t layer_count_;  // of this checkpoint, without prediction blocks that follow the layers
   TensorFinder finder_;
   FusedTensors fused_{finder_};
   PlanBuilder ops_;

@@ -52,12 +52,17 @@ struct Logits {
   // Set if a row has only its kTopLogits largest logits, in no order. These are their tokens, in the same layout. In a
   // tie the lower token is kept, and a logit that is not finite counts as the largest.
   const TokenId* tokens = nullptr;
+  // With a prediction block, each output's hidden row. The rows are `hidden_stride` floats apart.
+  const float* hidden = nullptr;
+  size_t hidden_stride = 0;
 
   std::span<const float> operator[](size_t output) const { return {first + output * stride, width}; }
   TokenId token_at(size_t output, size_t index) const {
     return tokens != nullptr ? tokens[output * stride + index] : id_at<TokenId>(index);
   }
 };
+
+inline Pass pass_of(const StepBatch& batch) { return batch.hidden_rows.empty() ? Pass::model : Pass::draft; }
 
 // What an Embed can look up for the run's token in `slot`, in the order of Embed::By.
 inline std::array<size_t, 3> embedding_indices(const Run& run, size_t slot) {

@@ -73,8 +73,9 @@ Fingerprint fingerprint_of(const Plan& plan, size_t context) {
   FingerprintWriter scales;
   FingerprintWriter ropes;
   structure.add_all(plan.ops, plan.weights);
-  for (const auto& [head_count, keys, values, window, is_latent, layer] : plan.kv_caches) {
+  for (const auto& [head_count, keys, values, window, is_latent, layer, first_slot, view_of] : plan.kv_caches) {
     structure.add_all(head_count, window, is_latent, layer);
+    if (first_slot > 0 || view_of) structure.add_all(first_slot, view_of);
     for (const auto& [size, type, scale] : {keys, values}) {
       structure.add_all(size);
       types.add_all(type);

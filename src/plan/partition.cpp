@@ -19,7 +19,8 @@ std::vector<GraphSplit> all_graph_splits(const Plan& plan, const Placement& plac
   std::map<ValueId, size_t> last_readers;
   for (size_t i = 0; i < plan.ops.size(); ++i) {
     const Side side = placement[i];
-    if (i == 0 || side != placement[i - 1] || side == Side::link) splits.push_back({.begin = i});
+    if (i == 0 || plan.ends_pass(i - 1) || side != placement[i - 1] || side == Side::link)
+      splits.push_back({.begin = i, .pass = plan.pass_of(i)});
     splits.back().end = i + 1;
     split_of_op.push_back(splits.size() - 1);
     for (const ValueId input : plan.ops[i].inputs) {
@@ -53,17 +54,15 @@ std::vector<GraphSplit> all_graph_splits(const Plan& plan, const Placement& plac
 }  // namespace
 
 Partition partition_of(const Plan& plan, const Placement& placement, Side side) {
-  Partition partition{.holds_kv_cache = std::vector<bool>(plan.kv_caches.size()),
-                      .gives_logits = placement.back() == side};
+  Partition partition{.gives_logits = placement.back() == side};
   for (const GraphSplit& split : all_graph_splits(plan, placement)) {
     for (const BoundaryTensor& output : split.outputs)
       partition.staging_width = std::max(partition.staging_width, output.offset + plan[output.value].width);
     if (placement[split.begin] == side) partition.splits.push_back(split);
   }
+  for (const size_t writer : kv_cache_writers(plan)) partition.holds_kv_cache.push_back(placement[writer] == side);
   for (size_t i = 0; i < plan.ops.size(); ++i) {
     if (placement[i] != side) continue;
-    if (const auto* write = std::get_if<ops::KvWrite>(&plan.ops[i].kind))
-      partition.holds_kv_cache[index_of(write->kv_cache)] = true;
     if (const std::optional<KvCacheId> read = kv_cache_read_by(plan.ops[i]))
       ensure(partition.holds_kv_cache[index_of(*read)], "an op is on the side of the KV cache that it reads");
   }

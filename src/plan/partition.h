@@ -1,5 +1,5 @@
 // Partitions a plan among sides: the CPU, each device, and the link to other ranks. Each side has some of the ops, with
-// their weights and their part of each page. A graph split is a stretch of consecutive ops on one side, and the splits
+// their weights and their part of each page. A graph split is a stretch of one pass on one side, and the splits
 // run one after another. Values that cross to another side pass through a staging buffer in host memory.
 #pragma once
 
@@ -28,6 +28,7 @@ struct BoundaryTensor {
 struct GraphSplit {
   size_t begin;  // the ops [begin, end)
   size_t end;
+  Pass pass = Pass::model;
   std::vector<BoundaryTensor> inputs;  // read all before writing an output, which may reuse their place
   std::vector<BoundaryTensor> outputs;
 };
@@ -44,15 +45,17 @@ Partition partition_of(const Plan& plan, const Placement& placement, Side side);
 Partition whole_partition(const Plan& plan);
 Placement all_on_cpu(const Plan& plan);  // except for the Exchange ops
 
-// A back end that can run one partition. If that is the whole plan, it has one graph split, which submit() runs.
+// A back end that can run one partition. If that is the whole plan, it has one graph split for each pass, which
+// submit() runs.
 class PartitionBackend : public Backend {
  public:
   void submit(const StepBatch& batch) final {
     begin(batch);
-    if (!batch.runs.empty()) run_split(0, nullptr);
+    if (!batch.runs.empty()) run_split(index_of(pass_of(batch)), nullptr);
   }
 
-  // Starts a step. If the batch has runs, call run_split() for each graph split in order. Then call wait().
+  // Starts a step. If the batch has runs, call run_split() for each graph split of its pass, in order. Then call
+  // wait().
   virtual void begin(const StepBatch& batch) = 0;
 
   // Runs Partition::splits[split]. On return, its outputs are in the staging buffer.

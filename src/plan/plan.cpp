@@ -43,9 +43,12 @@ size_t Plan::default_context() const {
   return context;
 }
 
+// A view is read from the last evaluated slot, so its window begins one slot earlier than the next token's would.
 size_t Plan::longest_window() const {
   size_t longest = 0;
-  for (const KvCache& kv_cache : kv_caches) longest = std::max(longest, kv_cache.window.value_or(0));
+  for (const KvCache& kv_cache : kv_caches) {
+    if (kv_cache.window) longest = std::max(longest, *kv_cache.window + (kv_cache.view_of ? 1 : 0));
+  }
   return longest;
 }
 
@@ -75,8 +78,11 @@ std::vector<Rows> rows_needed(const Plan& plan) {
 
 std::vector<size_t> kv_cache_writers(const Plan& plan) {
   std::vector<size_t> writers(plan.kv_caches.size());
-  for (size_t i = 0; i < plan.ops.size(); ++i) {
+  for (size_t i = plan.ops.size(); i-- > 0;) {
     if (const auto* write = std::get_if<ops::KvWrite>(&plan.ops[i].kind)) writers[index_of(write->kv_cache)] = i;
+  }
+  for (size_t i = 0; i < writers.size(); ++i) {
+    if (const std::optional<KvCacheId> viewed = plan.kv_caches[i].view_of) writers[i] = writers[index_of(*viewed)];
   }
   return writers;
 }

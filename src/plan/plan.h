@@ -41,9 +41,14 @@ struct KvCache {
   std::optional<size_t> window;  // sliding window: a token sees this many tokens, itself included
   bool is_latent = false;        // multi-head latent attention (MLA): one stored vector is both K and V
   size_t layer = 0;
+  size_t first_slot = 0;  // no token sees the slots before this one
+  // Set for a view: another cache's keys and values, read through a window of another length. It takes no memory.
+  std::optional<KvCacheId> view_of;
 
   // The first slot that the token in `slot` sees.
-  size_t first_visible(size_t slot) const { return window && slot >= *window ? slot + 1 - *window : 0; }
+  size_t first_visible(size_t slot) const {
+    return window && slot >= first_slot + *window ? slot + 1 - *window : first_slot;
+  }
 };
 
 // Rotary position embedding (RoPE), in the NeoX layout. In each head, the pair of dimensions i and i +
@@ -194,8 +199,13 @@ struct Attention {
   bool is_causal = true;          // if not, a token sees its whole Run, which must be the whole sequence
 };
 
-// The next two ops keep a recurrent state for each sequence, which starts as zeros. Such an op must declare
+// The next three ops keep a recurrent state for each sequence, which starts as zeros. Such an op must declare
 // kKeepsState, or it would be computed only for the rows that want logits.
+
+// The input's row of the sequence's previous token, which is the state.
+struct Delay {
+  static constexpr bool kKeepsState = true;
+};
 
 // Causal depthwise 1D convolution along the sequence, followed by SiLU. `taps` is [channel][tap], with the tap for the
 // oldest input first. The state is each channel's last inputs.
@@ -242,12 +252,18 @@ struct Exchange {
   size_t peer = 0;  // the other rank of a send or a receive
 };
 
+// For multi-token prediction. ReadHidden has no input, and gives the token's row of StepBatch::hidden_rows. WriteHidden
+// has no result, and puts its input into Logits::hidden.
+struct ReadHidden {};
+struct WriteHidden {};
+
 }  // namespace ops
 
 struct Op {
   // Add new kinds at the end: the index is part of the fingerprint, and of messages between ranks.
   std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Moe, ops::Add, ops::Scale, ops::Gate, ops::Slice, ops::Join,
-               ops::Rope, ops::KvWrite, ops::Attention, ops::Convolve, ops::Recur, ops::Exchange>
+               ops::Rope, ops::KvWrite, ops::Attention, ops::Convolve, ops::Recur, ops::Exchange, ops::Delay,
+               ops::ReadHidden, ops::WriteHidden>
       kind;
   std::vector<ValueId> inputs;
   size_t width = 0;  // floats in each row of the result
@@ -255,8 +271,34 @@ struct Op {
   bool keeps_state() const;  // whether its struct declares kKeepsState
 };
 
+// A step runs one pass of a plan. Only a plan with a prediction block has a draft pass.
+enum class Pass { model, draft };
+
+// An output head that scores only the tokens of the likeliest clusters. That is little work, so the host does it.
+struct TokenClusters {
+  WeightId table;               // the head's matrix: [token][width]
+  std::vector<TokenId> tokens;  // [cluster][token of the cluster]
+  size_t count;
+  size_t top_k;  // clusters that are scored
+};
+
+// Multi-token prediction (MTP). The draft pass runs the prediction block alone. It takes a token and the hidden row of
+// the token before it, and gives the next token's logits and a hidden row with which to draft further. The model's pass
+// gives the first hidden row, and fills the block's KV cache if there is one.
+struct DraftPass {
+  size_t first_op;
+  size_t first_kv_cache;  // the caches before it are the model's own
+  size_t hidden_width;
+  // If set, each draft token takes the next slot of the block's own KV cache. If not, the block only reads the model's
+  // caches: every draft token is run in the model's last evaluated slot, at the position after it.
+  bool writes_kv = false;
+  // If set, the pass outputs no logits, but a score for each cluster and then the head's input.
+  std::optional<TokenClusters> clusters;
+};
+
 struct Plan {
-  std::vector<Op> ops;  // in topological order; the first embeds the tokens, and the last gives the output
+  // In topological order, and pass after pass. The first embeds the tokens, and the last of a pass gives its output.
+  std::vector<Op> ops;
   std::vector<Weight> weights;
   std::vector<KvCache> kv_caches;
   std::vector<RopeTable> ropes;
@@ -267,6 +309,7 @@ struct Plan {
   size_t trained_context = 0;
   std::optional<size_t> position_limit;  // the rows of the position embedding table, if there is one
   std::vector<std::string> notes;        // for the log: what the checkpoint has and the plan leaves out
+  std::optional<DraftPass> draft_pass;
 
   const Op& operator[](ValueId id) const { return ops[index_of(id)]; }
   const Weight& operator[](WeightId id) const { return weights[index_of(id)]; }
@@ -274,12 +317,20 @@ struct Plan {
   const RopeTable& operator[](RopeId id) const { return ropes[index_of(id)]; }
 
   size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }
-  size_t output_width() const { return ops.back().width; }
-  // Ops before the layers count as layer 0, and ops after them, such as the output head, as layer `layer_count`.
+  size_t first_op(Pass pass) const { return pass == Pass::draft ? draft_pass.value().first_op : 0; }
+  size_t end_op(Pass pass) const { return pass == Pass::model && draft_pass ? draft_pass->first_op : ops.size(); }
+  Pass pass_of(size_t op) const { return op < end_op(Pass::model) ? Pass::model : Pass::draft; }
+  bool ends_pass(size_t op) const { return op + 1 == end_op(pass_of(op)); }
+  const Op& output_op(Pass pass = Pass::model) const { return ops[end_op(pass) - 1]; }
+  size_t output_width(Pass pass = Pass::model) const { return output_op(pass).width; }
+  size_t hidden_width() const { return draft_pass ? draft_pass->hidden_width : 0; }
+  // Ops before the layers count as layer 0. Those after them, such as the output head and a prediction block, count as
+  // layer `layer_count`.
   size_t layer_of(size_t op) const;
   // The trained context, or less where a longer one would change RoPE's table, and with it the results for short texts.
   size_t default_context() const;
-  size_t longest_window() const;  // 0 if no KV cache has a sliding window
+  // How many tokens, the next one included, a sequence's window pages must cover. 0 without a sliding window.
+  size_t longest_window() const;
   bool has_experts() const;
   bool is_recurrent() const;
   bool is_causal() const;
@@ -289,7 +340,7 @@ struct Plan {
 // as far as it feeds a KV cache or a recurrent state.
 std::vector<Rows> rows_needed(const Plan& plan);
 
-// For each KV cache, the index of the KvWrite op that fills it.
+// For each KV cache, the index of the first KvWrite op that fills it, or that fills the cache of which it is a view.
 std::vector<size_t> kv_cache_writers(const Plan& plan);
 
 }  // namespace samovar

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "plan/draft_pass.h"
 
 namespace samovar {
 namespace {
@@ -35,6 +36,7 @@ RopeId PlanBuilder::add(const RopeTable& table) {
 void PlanBuilder::enter_layer(std::optional<size_t> layer) {
   std::vector<size_t>& starts = plan_.layer_starts;
   if (!layer && starts.size() != plan_.layer_count) return;
+  if (plan_.draft_pass) return;
   starts.resize(std::max(starts.size(), layer.value_or(plan_.layer_count) + 1), plan_.ops.size());
 }
 
@@ -129,6 +131,23 @@ Value PlanBuilder::recur(const std::vector<Value>& inputs, const ops::Recur& op)
   ensure(std::ranges::equal(inputs, widths, {}, &Value::width) && op.head_count % op.key_head_count == 0,
          "a recurrence's inputs fit its heads");
   return append({op, ids_of(inputs), op.head_count * op.value_size});
+}
+
+Value PlanBuilder::begin_draft_pass() {
+  const size_t width = plan_[plan_.ops.back().inputs.front()].width;
+  plan_.draft_pass = {.first_op = plan_.ops.size(), .first_kv_cache = plan_.kv_caches.size(), .hidden_width = width};
+  return append({ops::ReadHidden{}, {}, width});
+}
+
+void PlanBuilder::end_draft_pass() { connect_draft_pass(plan_); }
+
+Value PlanBuilder::embed_as_model() { return append(plan_.ops.front()); }
+
+Value PlanBuilder::logits_as_model(Value x) { return linear(x, std::get<ops::Linear>(plan_.output_op().kind)); }
+
+void PlanBuilder::write_hidden(Value x) {
+  ensure(x.width == plan_.hidden_width(), "a block gives a hidden row like the one that it takes");
+  append({ops::WriteHidden{}, {x.id}});
 }
 
 Value PlanBuilder::append(Op op) {

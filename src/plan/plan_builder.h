@@ -22,6 +22,9 @@ Value operator*(Value x, double factor);
 
 class PlanBuilder {
  public:
+  PlanBuilder() = default;
+  explicit PlanBuilder(Plan plan) : plan_(std::move(plan)) {}  // to add a prediction block to a finished plan
+
   // Equal weights and tables get one id, so a tied embedding is held once.
   WeightId add(const Weight& weight);
   RopeId add(const RopeTable& table);
@@ -47,6 +50,14 @@ class PlanBuilder {
   Value attend(Value queries, const ops::Attention& op);
   Value convolve(Value x, const ops::Convolve& op);
   Value recur(const std::vector<Value>& inputs, const ops::Recur& op);
+
+  // A prediction block is described after the model's output head, between these two calls. The first returns the
+  // hidden row that the block takes. The second extends the model's pass by what the block needs of it.
+  Value begin_draft_pass();
+  void end_draft_pass();
+  Value embed_as_model();          // the model's own token embedding, not scaled
+  Value logits_as_model(Value x);  // the model's own output head
+  void write_hidden(Value x);
 
   Plan& plan() { return plan_; }
 

@@ -13,7 +13,7 @@ SplitBackend::SplitBackend(std::vector<BackendPart> parts, const BackendLimits& 
   for (const auto& [partition, backend] : parts_) {
     ensure(!partition.splits.empty(), "each side of a split has a turn");
     for (size_t split = 0; split < partition.splits.size(); ++split)
-      calls_.push_back({partition.splits[split].begin, backend.get(), split});
+      calls_.push_back({partition.splits[split].begin, partition.splits[split].pass, backend.get(), split});
   }
   std::ranges::sort(calls_, {}, &Call::first_op);
   std::ranges::sort(parts_, {}, [](const BackendPart& part) { return part.partition.splits.front().begin; });
@@ -23,7 +23,8 @@ void SplitBackend::submit_ops(const StepBatch& batch, size_t first, size_t end) 
   for (const BackendPart& part : parts_) part.backend->begin(batch);
   if (batch.runs.empty()) return;
   for (const Call& call : calls_) {
-    if (call.first_op >= first && call.first_op < end) call.backend->run_split(call.split, staging_.data());
+    if (call.pass == pass_of(batch) && call.first_op >= first && call.first_op < end)
+      call.backend->run_split(call.split, staging_.data());
   }
 }
 

@@ -34,6 +34,7 @@ class SplitBackend final : public Backend {
  private:
   struct Call {
     size_t first_op;
+    Pass pass;
     PartitionBackend* backend;
     size_t split;
   };

@@ -82,6 +82,9 @@ struct StepBatch {
   std::span<const Run> runs;  // no run reads a slot that another run writes
   std::span<const Replay> replays;
   bool wants_only_top_logits = false;  // lets a GPU send less to the host; see Logits::tokens
+  // If not empty, the step is a draft pass (see DraftPass), and this is its input: [run][hidden width]. Each run then
+  // has one token, which wants logits. No recurrent state changes, apart from the replays.
+  std::span<const float> hidden_rows;
 };
 
 }  // namespace samovar

@@ -47,7 +47,7 @@ std::vector<bool> parse_layer_list(std::string_view list, size_t layer_count) {
   return chosen;
 }
 
-void read_scales(const std::filesystem::path& path, std::vector<KvCache>& kv_caches) {
+void read_scales(const std::filesystem::path& path, std::span<KvCache> kv_caches) {
   const Settings file = Settings::from_json(path.string(), read_text_file(path));
   if (file.integer(kScalesKey) != kScalesVersion) {
     fail("{} is not a file of cache scales that this samovar reads. Make one with 'samovar calibrate'.", file.source());
@@ -68,7 +68,8 @@ void read_scales(const std::filesystem::path& path, std::vector<KvCache>& kv_cac
 }  // namespace
 
 void apply_cache_options(const CacheOptions& options, Plan& plan) {
-  const std::vector<bool> in_f16 = parse_layer_list(options.f16_layers, plan.layer_count);
+  std::vector<bool> in_f16 = parse_layer_list(options.f16_layers, plan.layer_count);
+  in_f16.push_back(false);  // a prediction block's layer
   for (KvCache& kv_cache : plan.kv_caches) {
     kv_cache.keys.type = in_f16[kv_cache.layer] ? CacheType::f16 : options.key_type;
     kv_cache.values.type = in_f16[kv_cache.layer] ? CacheType::f16 : options.value_type;
@@ -82,7 +83,13 @@ void apply_cache_options(const CacheOptions& options, Plan& plan) {
   if (options.key_type != CacheType::f8_e4m3 && options.value_type != CacheType::f8_e4m3) {
     fail("Only an f8_e4m3 cache has scales. Add -ctk f8_e4m3 or -ctv f8_e4m3, or leave out --cache-scales.");
   }
-  read_scales(*options.scales, plan.kv_caches);
+  const size_t own_count = plan.draft_pass ? plan.draft_pass->first_kv_cache : plan.kv_caches.size();
+  read_scales(*options.scales, std::span(plan.kv_caches).first(own_count));
+  for (KvCache& view : plan.kv_caches) {
+    if (!view.view_of) continue;
+    view.keys = plan[*view.view_of].keys;
+    view.values = plan[*view.view_of].values;
+  }
 }
 
 std::string scales_file_text(std::span<const KvCache> kv_caches) {

@@ -7,11 +7,13 @@
 #include "base/remedy.h"
 #include "base/strings.h"
 #include "engine/drafts/draft_model.h"
+#include "engine/drafts/multi_token_predictor.h"
 #include "models/families.h"
 #include "plan/op_members.h"
 #include "runtime/checked_backend.h"
 #include "runtime/placement/backend_factory.h"
 #include "runtime/placement/memory_fit.h"
+#include "runtime/prediction.h"
 #include "runtime/ranks/gpu_ranks.h"
 #include "runtime/ranks/leader.h"
 #include "text/tokenizer/pre_tokenizer_detection.h"
@@ -79,8 +81,8 @@ DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
   }
 }
 
-Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
-  Plan plan = describe_model(checkpoint, {options.quantize, options.purpose, options.ignores_unknown});
+Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options, const Checkpoint* prediction_file) {
+  Plan plan = describe_with_prediction(checkpoint, prediction_file, options);
   if (!options.ignores_unknown && !options.is_draft) check_pre_tokenizer(checkpoint);
   if (options.draft_model && pooling_of(checkpoint, options.purpose))
     fail("A model that embeds or reranks generates no tokens for a draft model to predict. Leave out -md.");
@@ -102,8 +104,13 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options) {
 
 MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft) {
   MemoryOptions wanted = options.memory;
-  const bool drafts = options.speculation.prompt_lookup || options.draft_model;
+  const bool drafts = options.speculation.prompt_lookup || options.draft_model || plan.draft_pass;
   wanted.draft_tokens = drafts ? options.speculation.max_draft_tokens : 0;
+  // A block drafts a few tokens for every request, so a low limit for one of them is not shared.
+  if (plan.draft_pass) {
+    const size_t for_all = std::min(options.parallel * wanted.draft_tokens, SpeculationOptions().max_draft_tokens);
+    wanted.draft_tokens = std::max(wanted.draft_tokens, for_all);
+  }
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.draft_tokens);
   const Extras extras{.draft_model = draft == nullptr ? nullptr : &draft->plan};
   if (options.ranks.link) return fit_on_ranks(plan, options, wanted, program, extras);
@@ -112,16 +119,35 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
   return fit_to_memory(plan, options, wanted, program, extras);
 }
 
+MemoryPlan fit_plan(Plan& plan, const Checkpoint& checkpoint, const ModelOptions& options, uint64_t program,
+                    const DraftFiles* draft) {
+  const auto quality = [](const MemoryPlan& memory) { return !memory.fits() ? 0 : memory.repacks() ? 2 : 1; };
+  MemoryPlan memory = memory_for(plan, options, program, draft);
+  const bool is_optional = plan.draft_pass && options.prediction == Prediction::automatic && !options.draft_model;
+  if (!is_optional || (memory.fits() && memory.repacks())) return memory;
+
+  ModelOptions without = options;
+  without.prediction = Prediction::off;
+  Plan smaller = plan_for(checkpoint, without);
+  MemoryPlan smaller_memory = memory_for(smaller, without, program);
+  if (quality(smaller_memory) <= quality(memory)) return memory;
+  plan = std::move(smaller);
+  plan.notes.emplace_back("Multi-token prediction is off. The memory has no room for its block.");
+  return smaller_memory;
+}
+
 Model::Model(const std::filesystem::path& path, ModelOptions options)
     : checkpoint_(Checkpoint::open(path, options.overrides)),
       wanted_threads_(options.thread_count),
       threads_(options.thread_placement()),
       options_(with_thread_count(std::move(options), threads_.members.size())),
-      plan_(plan_for(checkpoint_, options_)),
+      prediction_file_(open_prediction_file(options_)),
+      plan_(plan_for(checkpoint_, options_, prediction_file())),
       pooling_(pooling_of(checkpoint_, options_.purpose)),
       tokenizer_(Tokenizer::load(checkpoint_)),
-      draft_(options_.draft_model ? std::make_unique<DraftFiles>(options_, tokenizer_) : nullptr),
-      memory_(memory_for(plan_, options_, options_.memory.program.value_or(resident_memory()), draft_.get())) {
+      draft_(options_.draft_model && !prediction_file_ ? std::make_unique<DraftFiles>(options_, tokenizer_) : nullptr),
+      memory_(
+          fit_plan(plan_, checkpoint_, options_, options_.memory.program.value_or(resident_memory()), draft_.get())) {
   if (draft_ && context() > draft_->plan.position_limit.value_or(SIZE_MAX)) {
     fail("The draft model has at most {} positions. Lower -c, or leave out -md.", *draft_->plan.position_limit);
   }
@@ -134,12 +160,12 @@ std::optional<cluster::Split> Model::split() const {
 }
 
 bool Model::is_overwritten() const {
-  return checkpoint_.is_overwritten() || (draft_ && draft_->checkpoint.is_overwritten());
+  return checkpoint_.is_overwritten() || (draft_checkpoint() != nullptr && draft_checkpoint()->is_overwritten());
 }
 
 void Model::require_unchanged() const {
   checkpoint_.require_unchanged();
-  if (draft_) draft_->checkpoint.require_unchanged();
+  if (draft_checkpoint() != nullptr) draft_checkpoint()->require_unchanged();
 }
 
 Request Model::make_request(std::vector<TokenId> prompt) const {
@@ -191,6 +217,7 @@ void Model::log_choices() const {
         "The packed weights would not fit in {}, so they are read from the file at each step{}. That is slower.",
         format_bytes(memory_.budget), remedy(", as with --no-repack", ""));
   }
+  if (plan_.draft_pass) log_info("Drafting with multi-token prediction.");
   for (const std::string& note : plan_.notes) log_info("{}", note);
   if (options_.quantize) warn_if_unquantized(plan_, *options_.quantize);
   if (context() > plan_.trained_context) {
@@ -238,6 +265,12 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
                       .team = team};
   };
   CpuOptions cpu = options_for(checkpoint_);
+  if (prediction_file_) {
+    cpu.copied = [this](std::span<const std::byte> bytes) {
+      checkpoint_.release(bytes);
+      prediction_file_->release(bytes);
+    };
+  }
   cpu.watcher = watcher;
   cpu.repacks = memory_.repacks();
   cpu.profile = profile;
@@ -259,7 +292,8 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
   if (options_.ranks.link) engine.micro_batches = options_.ranks.micro_batch_count(plan_);
   std::unique_ptr<Backend> backend = start_backend(cpu);
   require_unchanged();
-  return {std::move(backend), std::move(engine), make_drafters(speculation, std::move(draft))};
+  auto predictor = plan_.draft_pass ? std::make_unique<MultiTokenPredictor>(plan_, speculation) : nullptr;
+  return {std::move(backend), std::move(engine), make_drafters(speculation, std::move(draft), std::move(predictor))};
 }
 
 std::string name_of_model_at(const std::filesystem::path& path) {

@@ -31,7 +31,8 @@ class Model {
   Model& operator=(const Model&) = delete;
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
-  const Checkpoint* draft_checkpoint() const { return draft_ ? &draft_->checkpoint : nullptr; }
+  const Checkpoint* draft_checkpoint() const { return draft_ ? &draft_->checkpoint : prediction_file(); }
+  const Checkpoint* prediction_file() const { return prediction_file_.get(); }  // null unless the block lies apart
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Plan& plan() const { return plan_; }
   std::optional<Pooling> pooling() const { return pooling_; }  // empty for a model that generates text
@@ -69,6 +70,7 @@ class Model {
   size_t wanted_threads_;  // as the user asked; options_ has the count capped at what can run at once
   ThreadPlacement threads_;
   ModelOptions options_;
+  std::unique_ptr<Checkpoint> prediction_file_;
   Plan plan_;
   std::optional<Pooling> pooling_;
   Tokenizer tokenizer_;
@@ -86,8 +88,12 @@ std::string_view instruction_set();
 
 // The parts of opening a model that need only its headers, and so can run before the weights are downloaded. `program`
 // is the memory that the process holds apart from the model, in bytes.
-Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options);
+Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options, const Checkpoint* prediction_file = nullptr);
 MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program = resident_memory(),
                       const DraftFiles* draft = nullptr);
+// Like memory_for(). If a prediction block that is only on by default is what keeps the model from fitting, or its
+// weights from being packed, it is taken out of the plan.
+MemoryPlan fit_plan(Plan& plan, const Checkpoint& checkpoint, const ModelOptions& options,
+                    uint64_t program = resident_memory(), const DraftFiles* draft = nullptr);
 
 }  // namespace samovar

@@ -17,6 +17,9 @@ namespace samovar {
 
 enum class BackendKind { cpu, reference };
 
+// Whether to draft with a multi-token prediction block. Where one cannot be used, `automatic` goes on without it.
+enum class Prediction { off, automatic, required };
+
 struct ModelOptions {
   std::optional<BlockType> quantize;
   CacheOptions cache;
@@ -29,7 +32,8 @@ struct ModelOptions {
   RankOptions ranks;
   std::optional<bool> repacks;  // default: repack if the packed weights fit in memory
   SpeculationOptions speculation{.prompt_lookup = true};
-  std::optional<std::filesystem::path> draft_model;
+  Prediction prediction = Prediction::off;
+  std::optional<std::filesystem::path> draft_model;  // or a file with only a prediction block
   Purpose purpose{Purpose::Kind::generation};
   bool ignores_unknown = false;         // accept settings and tensors that the family does not read
   bool is_draft = false;                // a draft model never tokenizes, so its pre-tokenizer is not checked

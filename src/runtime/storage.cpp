@@ -24,7 +24,11 @@ bool is_inside(const std::filesystem::path& file, const std::filesystem::path& f
 // Everything that decides the bits of a cached page. A disk entry is reused only if all of these match. The names and
 // values are stored data.
 disk::Conditions conditions_of(const Model& model, const std::string& weights) {
-  const Fingerprint plan = fingerprint_of(model.plan(), model.context());
+  Fingerprint plan = fingerprint_of(model.plan(), model.context());
+  // A page also holds the keys and values of a prediction block, whose weights may lie in a file of their own.
+  const std::optional<DraftPass>& draft_pass = model.plan().draft_pass;
+  if (draft_pass && draft_pass->writes_kv && model.prediction_file() != nullptr)
+    plan.structure += weights_sha256(*model.prediction_file());
   const auto short_hash = [](const std::string& text) { return sha256_of(text).substr(0, 32); };
   const CacheOptions& cache = model.options().cache;
   return {{"format", std::to_string(disk::kFormatVersion)},

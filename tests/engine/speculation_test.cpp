@@ -193,9 +193,7 @@ struct CountingDrafter final : Drafter {
   }
 
   void draft(const DraftBatch& batch) override {
-    sampled_rows.clear();
     for (DraftRequest& request : batch.requests) {
-      sampled_rows.push_back(request.sampled_row.value());
       if (request.max_tokens == 0) continue;
       ++drafts_asked_for;
       request.draft = tokens;
@@ -208,7 +206,6 @@ struct CountingDrafter final : Drafter {
   bool lacks_memory = false;
   size_t live_sessions = 0;
   size_t drafts_asked_for = 0;
-  std::vector<size_t> sampled_rows;
   DecodeStep last_step;
 };
 
@@ -248,8 +245,6 @@ TEST_F(TwoDrafters, TheSecondIsAskedOnlyIfTheFirstHasNoDraft) {
   EXPECT_EQ(second_->last_step.own.drafted, 0);
   EXPECT_EQ(second_->last_step.all.drafted, 4);
   EXPECT_EQ(second_->last_step.sequences, 2);
-  engine_.step();
-  EXPECT_EQ(second_->sampled_rows, (Lengths{0, 3}));
 }
 
 TEST_F(TwoDrafters, SessionsEndWithTheirRequestHoweverItEnds) {

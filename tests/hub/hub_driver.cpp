@@ -1,4 +1,4 @@
-// The hub library without the engine: hub_driver find|pull|rm NAME, or hub_driver list.
+// The hub library without the engine: hub_driver find|pull|rm|mtp NAME, or hub_driver list.
 // Its check accepts the llama family alone, and logs how many tensors it saw.
 #include <cstdio>
 #include <string>
@@ -30,7 +30,9 @@ void print_models() {
 void run(const std::vector<std::string>& words) {
   if (words.size() == 1 && words[0] == "list") return print_models();
   if (words.size() == 2 && words[0] == "rm") return fmt::print("{}\n", remove_model(words[1]));
-  if (words.size() != 2 || (words[0] != "find" && words[0] != "pull")) fail("Use find|pull|rm NAME, or list.");
+  if (words.size() == 2 && words[0] == "mtp")
+    return fmt::print("{}\n", find_or_download_prediction_file(words[1]).value_or("").string());
+  if (words.size() != 2 || (words[0] != "find" && words[0] != "pull")) fail("Use find|pull|rm|mtp NAME, or list.");
   const auto path = (words[0] == "find" ? find_or_download_model : pull_model)(words[1], accept_llama);
   Checkpoint::open(path);
   fmt::print("{}\n", path.string());

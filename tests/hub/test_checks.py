@@ -4,6 +4,7 @@ import json
 
 import pytest
 from hub.tiny_models import files_in
+from support.converted import fixture
 
 FIRST_HEAD = 65536
 COMMANDS = {
@@ -74,3 +75,14 @@ def test_a_valid_model_passes_and_runs_as_its_folder_does(hub, program, tiny):
     words = ["run", "-p", "a", "-n", "8", "--temp", "0"]
     assert program(*words, "-hf", "hf.co/o/r", TMPDIR="/no/such/folder") == program(*words, "-m", tiny)
     assert not list(program.cache.glob("samovar-*"))
+
+
+def test_a_prediction_block_is_fetched_only_if_it_is_asked_for(hub, program):
+    files = {"m-F16.gguf": fixture("gemma4 e2b"), "mtp-m-F16.gguf": fixture("gemma4 e2b mtp")}
+    hub.publish("o/r", {name: path.read_bytes() for name, path in files.items()})
+    words = ["run", "-hf", "o/r", "-p", "a", "-n", "0"]
+    program(*words)
+    assert hub.bytes_sent("mtp-m-F16.gguf") == 0
+    for flags in (["--spec-type", "draft-mtp"], ["--mtp", "-hfd", "o/r"]):
+        program(*words, *flags)
+        assert "Drafting with multi-token prediction" in program.log

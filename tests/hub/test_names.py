@@ -37,6 +37,31 @@ def test_a_name_picks_the_file_that_is_meant(hub, client, files, name, meant):
     assert (client("find", name), hub.requests) == (path, [])
 
 
+@pytest.mark.parametrize(
+    ("files", "name", "meant"),
+    [
+        ([FILE, "mtp-m-BF16.gguf", "mtp-m-Q8_0.gguf", "eagle3-m-Q4_K_M.gguf"], "o/r", "mtp-m-Q8_0.gguf"),
+        ([*DYNAMIC, "mtp-m-Q4_0.gguf", "mtp-m-Q4_K_XL.gguf"], "o/r:Q4_K_XL", "mtp-m-Q4_K_XL.gguf"),
+        (DYNAMIC + DRAFTS, "o/r", "MTP/mtp-m-Q8_0.gguf"),
+        (["a/m-Q8_0.gguf", "a/mtp-m-F16.gguf", "b/mtp-m-Q8_0.gguf", "mtp-m-Q8_0.gguf"], "o/r", "a/mtp-m-F16.gguf"),
+        (DYNAMIC, "o/r", None),
+    ],
+)
+def test_a_prediction_block_is_the_one_nearest_to_the_model(hub, client, files, name, meant):
+    commit = hub.publish("o/r", {file: gguf(seed) for seed, file in enumerate(files)})
+    path, model = client("mtp", name), client("find", name)
+    assert path == (str(client.cache / "models--o--r/snapshots" / commit / meant) if meant else "")
+    assert len(client.blobs()) == (2 if meant else 1)
+    hub.requests.clear()
+    assert (client("mtp", name), client("find", name), hub.requests) == (path, model, [])
+
+
+def test_offline_a_missing_prediction_block_is_only_a_warning(hub, client):
+    hub.publish("o/r", {file: gguf(seed) for seed, file in enumerate(DYNAMIC + DRAFTS)})
+    client("find", "o/r")
+    assert client("mtp", "o/r", HF_HUB_OFFLINE=1) == "" and "No mtp-*.gguf file of o/r is cached" in client.log
+
+
 def test_rm_understands_a_quant_as_a_download_does(hub, client):
     hub.publish("o/r", {file: gguf(seed) for seed, file in enumerate(DYNAMIC)})
     for quant in ("Q4_K_M", "Q4_K_XL", "Q8_0"):

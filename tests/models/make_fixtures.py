@@ -19,14 +19,14 @@ sys.path[:0] = [str(CONVERTER.parent), str(CONVERTER.parent / "gguf-py")]
 
 import sentencepiece  # noqa: E402
 import tokenizers  # noqa: E402
-import torch  # noqa: E402
 import transformers  # noqa: E402
 from conversion.base import TextModel  # noqa: E402
-from safetensors.torch import load_file, save_file  # noqa: E402
 from support.checkpoints import CHATML, save_tokenizer  # noqa: E402
 from support.converted import DECODERS, ENCODERS, VOCABULARY, build_model, fixture  # noqa: E402
+from support.prediction import add_nextn_block, build_assistant  # noqa: E402
 
 WITH_SENTENCEPIECE = ("llama", "phi3", "gemma3", "gemma3 4b", "minicpm3")
+PREDICTION_FILES = ("qwen35 mtp", "gemma4 e2b mtp")  # only the block of the model that the name begins with
 
 
 def save_sentencepiece(folder):
@@ -56,22 +56,12 @@ def save_word_pieces(folder):
     transformers.BertTokenizer({token: index for index, token in enumerate(tokens)}).save_pretrained(folder)
 
 
-def add_prediction_block(folder):
-    weights = load_file(folder / "model.safetensors")
-    block = {name.split(".layers.3.")[1]: weight for name, weight in weights.items() if ".layers.3." in name}
-    weights |= {f"mtp.layers.0.{name}": weight.clone() for name, weight in block.items()}
-    for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
-        weights[f"mtp.{name}.weight"] = torch.ones(32)
-    save_file(weights | {"mtp.fc.weight": torch.ones(32, 64)}, folder / "model.safetensors", {"format": "pt"})
-
-
 def as_published(name, folder):
     """Adds what the published folders have, and transformers leaves out."""
-    config = json.loads((folder / "config.json").read_text())
     if name.startswith("qwen35"):
-        config["mtp_num_hidden_layers"] = 1
-        add_prediction_block(folder)
-    elif name.startswith("nemotron"):
+        add_nextn_block(folder)
+    config = json.loads((folder / "config.json").read_text())
+    if name.startswith("nemotron"):
         letters = {"linear_attention": "M", "full_attention": "*", "mlp": "-", "moe": "E"}
         pattern = "".join(letters[kind] for kind in config.pop("layers_block_type"))
         config |= {"hybrid_override_pattern": pattern, "num_hidden_layers": len(pattern), "rms_norm_eps": 1e-5}
@@ -85,7 +75,9 @@ def as_published(name, folder):
 
 
 def convert(name, folder):
-    build_model(name).save_pretrained(folder)
+    model = name.removesuffix(" mtp")
+    is_assistant = name in PREDICTION_FILES and name.startswith("gemma4")
+    (build_assistant(model, has_clusters=True) if is_assistant else build_model(model)).save_pretrained(folder)
     as_published(name, folder)
     if name in ENCODERS:
         save_word_pieces(folder)
@@ -98,9 +90,11 @@ def convert(name, folder):
     TextModel.get_vocab_base_pre = lambda *_: "bert-bge" if name in ENCODERS else "gpt-2"
     fixture(name).parent.mkdir(parents=True, exist_ok=True)
     sys.argv = [str(CONVERTER), str(folder), "--outtype", "f16", "--outfile", str(fixture(name)), "--model-name", name]
+    if name in PREDICTION_FILES and not is_assistant:
+        sys.argv.append("--mtp")
     runpy.run_path(str(CONVERTER), run_name="__main__")
 
 
-for chosen in sys.argv[2:] or [*DECODERS, *ENCODERS]:
+for chosen in sys.argv[2:] or [*DECODERS, *ENCODERS, *PREDICTION_FILES]:
     with tempfile.TemporaryDirectory() as scratch:
         convert(chosen, Path(scratch, "tiny"))

@@ -96,8 +96,8 @@ def test_gpt_oss_runs_with_its_experts_in_mxfp4(logits, tmp_path):
     assert np.median(np.abs(logits(tmp_path, TOKENS, VOCABULARY)[0] - expected)) < 0.01 * expected.std()
 
 
-def test_a_multi_token_prediction_block_is_skipped_with_a_log_line(samovar, tmp_path):
-    save_family("qwen35", tmp_path)
+def test_a_prediction_block_that_the_family_cannot_run_is_skipped_with_a_log_line(samovar, tmp_path):
+    save_family("nemotron_h", tmp_path)
     edit_weights(tmp_path, lambda weights: weights.update({"mtp.fc.weight": torch.ones(96, 192)}))
     assert "multi-token prediction block is skipped" in samovar("run", "-m", tmp_path, "-p", "a", "-n", 0).stderr
 

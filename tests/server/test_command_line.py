@@ -73,12 +73,10 @@ def test_a_mistyped_key_is_not_shown(samovar, words):
 
 
 def test_flags_that_need_another_or_a_gpu_are_reported(serve_scripted):
-    flags = (
-        "--keep 8 -ts 1,0 -dev ROCm0 -ngld 9 --no-jinja --lazy-mode on --fit --spec-type draft-mtp -md mtp-head.gguf"
-    )
+    flags = "--keep 8 -ts 1,0 -dev ROCm0 -ngld 9 --no-jinja --lazy-mode on --fit -md eagle3-head.gguf"
     log = serve_scripted(*flags.split()).log
     assert "no effect here: --keep --no-jinja -fit -lzm." in log and "-ngld and -devd have no effect" in log
-    assert all(words in log for words in ("There is no GPU", "in place of ROCm0", "as Jinja", "kind mtp"))
+    assert all(words in log for words in ("There is no GPU", "in place of ROCm0", "as Jinja", "kind eagle3"))
 
 
 def test_sampler_flags_shape_the_reply_with_and_without_drafts(serve_small):

@@ -76,16 +76,20 @@ def fixture(name):
     return FIXTURES / f"{name.replace(' ', '-')}.gguf"
 
 
-def fill(model):
-    """Fills the weights with a few distinct values, which F16 holds exactly and git compresses well.
+def values_for(name, shape):
+    """A tensor of a few distinct values, which F16 holds exactly and git compresses well.
 
     RandomState gives the same numbers in every NumPy release.
     """
+    steps = np.random.RandomState(zlib.crc32(name.encode())).randint(-3, 4, shape)
+    is_matrix = len(shape) > 1 and "conv1d" not in name
+    return torch.tensor(steps / 8 if is_matrix else 0.5 + steps / 8)
+
+
+def fill(model):
     for name, weight in sorted(model.state_dict().items()):
         if weight.is_floating_point():
-            steps = np.random.RandomState(zlib.crc32(name.encode())).randint(-3, 4, weight.shape)
-            is_matrix = weight.dim() > 1 and "conv1d" not in name
-            weight.copy_(torch.tensor(steps / 8 if is_matrix else 0.5 + steps / 8))
+            weight.copy_(values_for(name, weight.shape))
     return model.eval()
 
 

@@ -15,7 +15,8 @@ class Needs {
     add(norms_case(plan.ops.front().width));
     add(positions_case());
     if (plan.is_causal()) add(top_logits_case());
-    for (const Op& op : plan.ops) add_for(op);
+    // A wrong draft is only rejected, so a draft pass needs no check.
+    for (const Op& op : std::span(plan.ops).first(plan.end_op(Pass::model))) add_for(op);
   }
 
   std::vector<Case> cases() && { return std::move(cases_); }

@@ -54,7 +54,7 @@ class CpuBackend final : public PartitionBackend {
       std::memcpy(workspace_.page(copy.group, copy.to), workspace_.page(copy.group, copy.from),
                   workspace_.program.page_bytes[copy.group]);
     }
-    if (!batch.runs.empty()) workspace_.begin_step(batch.runs);
+    if (!batch.runs.empty()) workspace_.begin_step(batch);
   }
 
   void run_split(size_t split, float* staging) override {
@@ -70,7 +70,11 @@ class CpuBackend final : public PartitionBackend {
   }
 
   Logits wait() override {
-    return {workspace_.logits.at<float>(0), workspace_.program.logit_stride, workspace_.plan.output_width()};
+    return {.first = workspace_.logits.at<float>(0),
+            .stride = workspace_.program.logit_stride,
+            .width = workspace_.plan.output_width(workspace_.pass),
+            .hidden = workspace_.hidden_outputs.at<float>(0),
+            .hidden_stride = workspace_.plan.hidden_width()};
   }
 
   void discard(Group group, PageId page) override {
@@ -136,7 +140,7 @@ Footprint cpu_footprint(const Plan& plan, const BackendLimits& limits, const Cpu
                      cpu::MatmulRunner::scratch_bytes(program, *options.kernels, limits, options.thread_count) +
                      cpu::AttentionRunner::scratch_bytes(program, limits, options.thread_count) +
                      cpu::StateRunner::scratch_bytes(program, options.thread_count),
-          .output = program.logit_stride * sizeof(float),
+          .output = (program.logit_stride + plan.hidden_width()) * sizeof(float),
           .page = program.page_bytes,
           .mapped = mapped};
 }

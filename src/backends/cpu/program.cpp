@@ -34,7 +34,6 @@ class Compiler {
       if (!partition_.holds_kv_cache[i]) kv_cache.head_count = 0;
       lay_out(kv_cache);
     }
-    if (partition_.gives_logits) program_.logit_stride = round_up(plan_.output_width(), kernels_.panel_rows);
     for (const GraphSplit& split : partition_.splits) add_split(split);
     if (program_.repacks) tie_embeddings();
     return std::move(program_);
@@ -70,9 +69,15 @@ class Compiler {
       row_stage().ops.push_back({row_ops::WriteBoundary{boundary->offset}, rows(), op().width, result.buffer});
       if (!liveness_.is_read_after(boundary->value, current_)) release(result.buffer);
     }
-    if (split.end == plan_.ops.size() && !std::holds_alternative<ops::Linear>(plan_.ops.back().kind))
-      row_stage().ops.push_back({row_ops::WriteOutput{}, Rows::outputs, plan_.output_width(), results_.back().buffer});
+    if (plan_.ends_pass(split.end - 1)) add_output(split.end - 1);
     program_.split_ends.push_back(program_.stages.size());
+  }
+
+  void add_output(size_t last_op) {
+    const Op& last = plan_.ops[last_op];
+    program_.logit_stride = std::max(program_.logit_stride, round_up(last.width, kernels_.panel_rows));
+    if (!std::holds_alternative<ops::Linear>(last.kind))
+      row_stage().ops.push_back({row_ops::WriteOutput{}, Rows::outputs, last.width, results_[last_op].buffer});
   }
 
   const Op& op() const { return plan_.ops[current_]; }
@@ -142,8 +147,9 @@ class Compiler {
       layout.value_bytes = 0;
       program_.latent_size = std::max(program_.latent_size, kv_cache.keys.size);
     }
-    layout.offset =
-        reserve(program_.page_bytes[layout.group], kv_cache.head_count * (layout.key_bytes + layout.value_bytes));
+    const size_t bytes = kv_cache.head_count * (layout.key_bytes + layout.value_bytes);
+    layout.offset = kv_cache.view_of ? program_.kv_caches[index_of(*kv_cache.view_of)].offset
+                                     : reserve(program_.page_bytes[layout.group], bytes);
     program_.kv_caches.push_back(layout);
     program_.head_size = std::max({program_.head_size, kv_cache.keys.size, kv_cache.values.size});
   }
@@ -167,6 +173,13 @@ class Compiler {
 
   void add(const ops::Scale& scale) { add_row_op(scale); }
   static void add(const ops::Exchange& /*exchange*/) { abort_on_bug("exchanges are the link's"); }
+
+  void add(const ops::ReadHidden& read) { add_row_op(read); }
+
+  void add(const ops::WriteHidden& write) {
+    row_stage().ops.push_back({write, rows(), input_width(0), input()});
+    release_inputs();
+  }
 
   void add(const ops::Gate& gate) {
     const row_ops::Gate kind{gate.activation, input(0), input_width(0) == 1};
@@ -203,6 +216,13 @@ class Compiler {
     release_inputs();
   }
 
+  void add(const ops::Delay& delay) {
+    add_state_stage({.op = delay,
+                     .inputs = {state_input(input(), op().width)},
+                     .tile_count = divide_up(op().width, kTileChannels),
+                     .tile_bytes = kTileChannels * sizeof(float)});
+  }
+
   void add(const ops::Convolve& convolve) {
     constant(convolve.taps);
     add_state_stage({.op = convolve,
@@ -229,12 +249,13 @@ class Compiler {
   }
 
   void add(const ops::Rope& rope) {
-    if (!angles_.contains(rope.table)) {
+    const std::pair key(plan_.pass_of(current_), rope.table);
+    if (!angles_.contains(key)) {
       const size_t width = 2 * plan_[rope.table].frequencies.size();
-      angles_[rope.table] = take_buffer(width);
-      row_stage().ops.push_back({row_ops::Angles{rope.table}, Rows::all, width, {}, angles_[rope.table]});
+      angles_[key] = take_buffer(width);
+      row_stage().ops.push_back({row_ops::Angles{rope.table}, Rows::all, width, {}, angles_[key]});
     }
-    add_row_op(row_ops::Rope{rope, angles_[rope.table]});
+    add_row_op(row_ops::Rope{rope, angles_[key]});
   }
 
   void add(const ops::KvWrite& kv_write) {
@@ -277,8 +298,8 @@ class Compiler {
     return offset;
   }
 
-  Operand operand(const Projection& projection, PackedMatrix matrix) {
-    const Weight& weight = plan_[projection.matrix];
+  PackedMatrix add_matrix(PackedMatrix matrix) {
+    const Weight& weight = plan_[matrix.weight];
     if (const size_t count = weight.scale_count(); count > 0) {
       matrix.scales =
           reserve(program_.weight_bytes, round_up(weight.rows, kernels_.panel_rows) * count * sizeof(float));
@@ -286,7 +307,11 @@ class Compiler {
     program_.matrices.push_back(matrix);
     program_.columns = std::max(program_.columns, weight.columns);
     program_.panel_bytes = std::max(program_.panel_bytes, kernels_.panel_rows * weight.row_bytes());
-    const MatmulKernels kernels = kernels_.for_weights(weight.type);
+    return matrix;
+  }
+
+  Operand operand(const Projection& projection, const PackedMatrix& matrix) {
+    const MatmulKernels kernels = kernels_.for_weights(plan_[matrix.weight].type);
     return {matrix, kernels, prepared_input(kernels), constant(projection.bias)};
   }
 
@@ -298,24 +323,31 @@ class Compiler {
     stage_input_bytes_ = 0;
   }
 
-  // Adds a matmul to the current matmul stage. The caller sets its `out`.
-  Matmul& add_matmul(const ops::Linear& linear) {
-    const Weight& matrix = plan_[linear.projection.matrix];
-    const size_t panel_count = divide_up(matrix.rows, kernels_.panel_rows);
+  // Places the matrix of a Linear, and that of its multiplier if it has one.
+  std::vector<PackedMatrix> pack(const ops::Linear& linear, size_t panel_count) {
+    const WeightId weight = linear.projection.matrix;
+    if (!linear.multiplier && single_matrices_.contains(weight)) return {single_matrices_.at(weight)};
     const PanelLayout main = layout_of(linear.projection);
     const size_t stride = main.strip_bytes() + (linear.multiplier ? layout_of(*linear.multiplier).strip_bytes() : 0);
     const size_t strip_stride = round_up(panel_count * stride, kCacheLine);
     const size_t offset = reserve(program_.weight_bytes, program_.repacks ? main.strip_count() * strip_stride : 0);
-    const auto operand_at = [&](const Projection& projection, size_t place) {
-      return operand(projection, {projection.matrix, offset + place, stride, strip_stride});
-    };
-    Matmul matmul{.main = operand_at(linear.projection, 0),
+    const PackedMatrix first = add_matrix({weight, offset, stride, strip_stride});
+    if (!linear.multiplier) return {single_matrices_[weight] = first};
+    return {first, add_matrix({linear.multiplier->matrix, offset + main.strip_bytes(), stride, strip_stride})};
+  }
+
+  // Adds a matmul to the current matmul stage. The caller sets its `out`.
+  Matmul& add_matmul(const ops::Linear& linear) {
+    const Weight& matrix = plan_[linear.projection.matrix];
+    const size_t panel_count = divide_up(matrix.rows, kernels_.panel_rows);
+    const std::vector<PackedMatrix> packed = pack(linear, panel_count);
+    Matmul matmul{.main = operand(linear.projection, packed.front()),
                   .activation = linear.activation,
                   .limit = linear.limit,
                   .rows = rows(),
                   .columns = matrix.columns,
                   .panel_count = panel_count};
-    if (linear.multiplier) matmul.multiplier = operand_at(*linear.multiplier, main.strip_bytes());
+    if (linear.multiplier) matmul.multiplier = operand(*linear.multiplier, packed.back());
     return last_stage<MatmulStage>()->matmuls.emplace_back(matmul);
   }
 
@@ -329,7 +361,7 @@ class Compiler {
     }
     Matmul& matmul = add_matmul(linear);
     release_inputs();
-    if (current_ + 1 < plan_.ops.size()) matmul.out = make_result();
+    if (!plan_.ends_pass(current_)) matmul.out = make_result();
   }
 
   // MoE: route, then dispatch and matmul for the experts' up projections, the same for down, and combine.
@@ -380,7 +412,8 @@ class Compiler {
   size_t current_ = 0;
   BufferPool<Buffer> pool_;                  // by stride
   std::map<size_t, size_t> routed_buffers_;  // offsets, by size
-  std::map<RopeId, Buffer> angles_;
+  std::map<std::pair<Pass, RopeId>, Buffer> angles_;
+  std::map<WeightId, PackedMatrix> single_matrices_;  // so that a matrix that both passes use is held once
   std::vector<Input> inputs_;
   size_t stage_input_bytes_ = 0;
 };

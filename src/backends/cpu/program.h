@@ -127,7 +127,8 @@ struct PrepareInput {
 struct RowOp {
   std::variant<row_ops::Embed, row_ops::Add, ops::Scale, row_ops::Gate, row_ops::Copy, row_ops::WriteOutput,
                row_ops::ReadBoundary, row_ops::WriteBoundary, row_ops::RecurrenceGates, row_ops::Norm, row_ops::Angles,
-               row_ops::Rope, row_ops::Route, row_ops::CombineExperts, row_ops::PrepareInput>
+               row_ops::Rope, row_ops::Route, row_ops::CombineExperts, row_ops::PrepareInput, ops::ReadHidden,
+               ops::WriteHidden>
       kind;
   Rows rows;
   size_t width;
@@ -212,9 +213,10 @@ struct StateInput {
   Buffer saved_drafts;  // the rows of a step's draft tokens, kept for a Replay in the next step
 };
 
-// An op with a recurrent state: a convolution of one input, or a recurrence on queries, keys, values and gates.
+// An op with a recurrent state: a delay or a convolution of one input, or a recurrence on queries, keys, values and
+// gates.
 struct StateStage {
-  std::variant<ops::Convolve, ops::Recur> op;
+  std::variant<ops::Delay, ops::Convolve, ops::Recur> op;
   std::vector<StateInput> inputs;
   Buffer out;
   Constant taps;

@@ -70,6 +70,15 @@ void apply_to_row(const row_ops::WriteOutput& /*write*/, const RowCall& call) {
   std::copy_n(call.in, call.op.width, call.workspace.logits.at<float>(0) + place);
 }
 
+void apply_to_row(const ops::ReadHidden& /*read*/, const RowCall& call) {
+  std::copy_n(&call.workspace.hidden_inputs[call.row * call.op.width], call.op.width, call.out);
+}
+
+void apply_to_row(const ops::WriteHidden& /*write*/, const RowCall& call) {
+  const size_t place = *call.workspace.rows[call.row].output * call.op.width;
+  std::copy_n(call.in, call.op.width, call.workspace.hidden_outputs.at<float>(0) + place);
+}
+
 void apply_to_row(const row_ops::ReadBoundary& read, const RowCall& call) {
   std::copy_n(call.workspace.staging + call.row * call.workspace.program.staging_width + read.offset, call.op.width,
               call.out);

@@ -23,6 +23,15 @@ void StateRunner::advance(const StateStage& stage, size_t tile, const RowSpan& r
     return Strided<const float>{workspace_.row_of(buffer, rows.first) + column, buffer.stride};
   };
   const auto out = [&](size_t column) { return rows.out.stride == 0 ? rows.out : rows.out.from(0, column); };
+  if (std::holds_alternative<ops::Delay>(stage.op)) {
+    const size_t first = tile * kTileChannels;
+    const size_t channels = std::min(kTileChannels, stage.inputs.front().width - first);
+    for (size_t row = 0; row < rows.count; ++row) {
+      std::copy_n(state, channels, out(first)[row]);
+      std::copy_n(input(0, first)[row], channels, state);
+    }
+    return;
+  }
   const float* bias = workspace_.constant(stage.bias);
   if (const auto* convolve = std::get_if<ops::Convolve>(&stage.op)) {
     const size_t first = tile * kTileChannels;

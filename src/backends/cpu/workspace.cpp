@@ -13,6 +13,7 @@ Workspace::Workspace(const Plan& model, const Kernels& kernel_set, const Backend
       buffers(program.buffer_bytes),
       inputs(program.input_bytes),
       logits(limits.outputs * program.logit_stride * sizeof(float)),
+      hidden_outputs(limits.outputs * plan.hidden_width() * sizeof(float)),
       pages{Region(limits.pages * program.page_bytes.full), Region(limits.window_pages * program.page_bytes.window),
             Region(limits.states * program.page_bytes.state)},
       routing(limits.rows, program.expert_count, program.active_experts) {
@@ -21,8 +22,10 @@ Workspace::Workspace(const Plan& model, const Kernels& kernel_set, const Backend
   output_rows.reserve(limits.outputs);
 }
 
-void Workspace::begin_step(std::span<const Run> step_runs) {
-  runs = step_runs;
+void Workspace::begin_step(const StepBatch& batch) {
+  pass = pass_of(batch);
+  runs = batch.runs;
+  hidden_inputs = batch.hidden_rows;
   rows.clear();
   all_rows.clear();
   output_rows.clear();

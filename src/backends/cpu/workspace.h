@@ -31,7 +31,7 @@ struct Workspace {
   Workspace(const Plan& model, const Kernels& kernel_set, const BackendLimits& step_limits, size_t threads,
             Program compiled);
 
-  void begin_step(std::span<const Run> step_runs);
+  void begin_step(const StepBatch& batch);
 
   std::span<const uint32_t> rows_for(Rows which) const { return which == Rows::all ? all_rows : output_rows; }
   std::span<const uint32_t> rows_for(const Matmul& matmul) const {
@@ -57,11 +57,14 @@ struct Workspace {
   const Region buffers;          // f32 activations; see Buffer
   const Region inputs;           // the current matmul stage's prepared activations; see MatmulInput
   const Region logits;           // [output][logit_stride] floats
+  const Region hidden_outputs;   // [output][hidden width] floats
   const PerGroup<Region> pages;  // KV caches and recurrent states: [page][page_bytes]
 
+  Pass pass = Pass::model;
   std::span<const Run> runs;
-  std::vector<StepRow> rows;       // the runs' tokens, in order
-  std::vector<uint32_t> all_rows;  // 0, 1, 2, ...
+  std::span<const float> hidden_inputs;  // of a draft pass: [row][hidden width]
+  std::vector<StepRow> rows;             // the runs' tokens, in order
+  std::vector<uint32_t> all_rows;        // 0, 1, 2, ...
   std::vector<uint32_t> output_rows;
   MoeRouting routing;        // of the current MoE layer
   float* staging = nullptr;  // [row][staging_width], for the current graph split

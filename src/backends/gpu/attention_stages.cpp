@@ -164,6 +164,7 @@ void add_stages(Builder& builder, const ops::Attention& attention) {
       .attention_arguments = {.count_index = builder.count_index(),
                               .mask = {.head_count = narrow(attention.head_count),
                                        .window = narrow(std::min(kv_cache.window.value_or(context), context)),
+                                       .first_slot = narrow(kv_cache.first_slot),
                                        .is_causal = flag(attention.is_causal)},
                               .keys = layout.keys,
                               .values = layout.values,

@@ -44,7 +44,11 @@ Program Builder::build() && {
   for (size_t i = 0; i < plan.kv_caches.size(); ++i) {
     const Group group = limits.group_of(plan.kv_caches[i]);
     std::optional<KvCacheLayout>& layout = program.kv_caches.emplace_back();
-    if (partition_.holds_kv_cache[i]) layout = kernels.lay_out(plan.kv_caches[i], group, program.page_bytes[group]);
+    if (const std::optional<KvCacheId> viewed = plan.kv_caches[i].view_of) {
+      layout = program.kv_caches[index_of(*viewed)];
+    } else if (partition_.holds_kv_cache[i]) {
+      layout = kernels.lay_out(plan.kv_caches[i], group, program.page_bytes[group]);
+    }
   }
   for (const GraphSplit& split : partition_.splits) {
     for (size_t i = split.begin; i < split.end; ++i) note_wanted_forms(plan.ops[i]);
@@ -79,7 +83,7 @@ void Builder::note_wanted_forms(const Op& op) {
 }
 
 bool Builder::embeds_on_host(const ops::Embed& embed) const {
-  const auto* head = std::get_if<ops::Linear>(&plan.ops.back().kind);
+  const auto* head = std::get_if<ops::Linear>(&plan.output_op().kind);
   const bool is_tied =
       partition_.gives_logits && head != nullptr && head->projection.matrix == embed.table && !head->projection.bias;
   return (options.keeps_embeddings_on_host && !is_tied) || kernels.why_unreadable(plan[embed.table]);
@@ -93,13 +97,14 @@ void Builder::add_split(const GraphSplit& split) {
   for (; current_ < split.end; ++current_) {
     const auto* embed = std::get_if<ops::Embed>(&op().kind);
     if (embed != nullptr && embeds_on_host(*embed)) upload(id_at<ValueId>(current_), *embed);
+    if (std::holds_alternative<ops::ReadHidden>(op().kind)) upload(id_at<ValueId>(current_), RowTransfer::Hidden{});
   }
   for (current_ = split.begin; current_ < split.end; ++current_) {
     if (limits.rows > kMaxGridSize) mark_unsupported(fmt::format("a step may have {} tokens", limits.rows));
     if (!std::exchange(next_is_fused_, false)) lower_op();
     end_op();
   }
-  if (split.end == plan.ops.size()) download_logits();
+  if (plan.ends_pass(split.end - 1)) download_outputs(split.pass);
   for (const BoundaryTensor& output : split.outputs) {
     made.downloads.push_back(
         {*values_[index_of(output.value)].floats, plan[output.value].width, count_index_of(output.value), output});
@@ -108,14 +113,17 @@ void Builder::add_split(const GraphSplit& split) {
   measure_transfers(made);
 }
 
-void Builder::download_logits() {
+void Builder::download_outputs(Pass pass) {
   std::vector<RowTransfer>& downloads = program.splits.back().downloads;
-  const BufferId logits = *values_.back().floats;
-  const size_t width = plan.output_width();
+  const BufferId logits = *values_[current_ - 1].floats;
+  const size_t width = plan.output_width(pass);
   downloads.push_back({logits, width, count_index_of(id_at<ValueId>(current_ - 1)), RowTransfer::Logits{false}});
-  program.can_select_top = plan.is_causal() && width > kTopCount && downloads.back().count_index == kOutputRows;
-  if (program.can_select_top)
+  const bool are_logits = plan.is_causal() && (pass == Pass::model || !plan.draft_pass.value().clusters);
+  const bool can_select_top = are_logits && width > kTopCount && downloads.back().count_index == kOutputRows;
+  program.can_select_top.at(index_of(pass)) = can_select_top;
+  if (can_select_top)
     downloads.push_back({add_top_logits(*this, logits, width), 2 * kTopCount, kOutputRows, RowTransfer::Logits{true}});
+  if (plan.draft_pass) downloads.push_back({hidden_rows(), plan.hidden_width(), kOutputRows, RowTransfer::Hidden{}});
 }
 
 void Builder::upload(ValueId value, const decltype(RowTransfer::what)& what) {
@@ -136,6 +144,7 @@ void Builder::lower_op() {
   const Overloaded lower{[&](const ops::Embed& embed) {
                            if (!embeds_on_host(embed)) add_stages(*this, embed);
                          },
+                         [](const ops::ReadHidden& /*is_uploaded*/) {},
                          [&](const auto& kind) {
                            if constexpr (requires { add_stages(*this, kind); }) {
                              add_stages(*this, kind);
@@ -277,8 +286,14 @@ BufferId Builder::lookup_tables(BlockType type) {
 }
 
 BufferId Builder::angles(RopeId table) {
-  if (!angles_.contains(table)) angles_[table] = add_angles(*this, plan[table]);
-  return angles_[table];
+  const std::pair key(split_->pass, table);
+  if (!angles_.contains(key)) angles_[key] = add_angles(*this, plan[table]);
+  return angles_[key];
+}
+
+BufferId Builder::hidden_rows() {
+  if (!hidden_rows_) hidden_rows_ = add_buffer({float_bytes(limits.outputs, plan.hidden_width())});
+  return *hidden_rows_;
 }
 
 BufferId Builder::gathered_rows() {

@@ -66,9 +66,10 @@ class Builder {
   BufferId constants(const std::vector<std::optional<WeightId>>& parts);
   BufferId matrices(const std::vector<Projection>& projections, const Packing& packing);
   BufferId lookup_tables(BlockType type);
-  // [row][cosines, sines][pair]. The first call for a table adds the kernel that computes them.
+  // [row][cosines, sines][pair]. A pass's first call for a table adds the kernel that computes them.
   BufferId angles(RopeId table);
   BufferId gathered_rows();  // [rank][row][width]; all of the all-reduces share it
+  BufferId hidden_rows();    // [output][hidden width], which is downloaded with the logits
   KernelId kernel(Pipeline pipeline, std::vector<Binding> bindings, std::string name = {});
   void stage(Stage stage) { program.splits.back().stages.push_back(std::move(stage)); }
 
@@ -91,7 +92,7 @@ class Builder {
   void note_wanted_forms(const Op& op);
   bool embeds_on_host(const ops::Embed& embed) const;
   void add_split(const GraphSplit& split);
-  void download_logits();
+  void download_outputs(Pass pass);
   void upload(ValueId value, const decltype(RowTransfer::what)& what);
   const Op* only_reader() const;
   std::optional<ValueId> addend_of_next() const;
@@ -119,9 +120,10 @@ class Builder {
   size_t step_table_bytes_ = 0;
   std::vector<BufferId> temporaries_;
   BufferPool<BufferId> pool_;
-  std::map<WeightId, BufferId> single_matrices_;  // so that a tied embedding is held once
+  std::map<WeightId, BufferId> single_matrices_;  // so that a matrix with several uses is held once
   std::map<BlockType, BufferId> lookup_tables_;
-  std::map<RopeId, BufferId> angles_;
+  std::map<std::pair<Pass, RopeId>, BufferId> angles_;
+  std::optional<BufferId> hidden_rows_;
   std::optional<BufferId> gathered_rows_;
 };
 
@@ -154,6 +156,7 @@ void add_stages(Builder& builder, const ops::Gate& gate);
 void add_stages(Builder& builder, const ops::Slice& slice);
 void add_stages(Builder& builder, const ops::Join& join);
 void add_stages(Builder& builder, const ops::Rope& rope);
+void add_stages(Builder& builder, const ops::WriteHidden& write);
 
 // ---- matmul_stages.cpp ----
 
@@ -173,6 +176,7 @@ void add_stages(Builder& builder, const ops::Exchange& exchange);
 
 // ---- state_stages.cpp ----
 
+void add_stages(Builder& builder, const ops::Delay& delay);
 void add_stages(Builder& builder, const ops::Convolve& convolve);
 void add_stages(Builder& builder, const ops::Recur& recur);
 

@@ -131,6 +131,8 @@ class GpuBackend final : public PartitionBackend {
     guard([&] {
       exported_.clear();
       gpu_->graphs.trim();
+      pass_ = pass_of(batch);
+      hidden_inputs_ = batch.hidden_rows;
       tables_.fill(batch);
       for (size_t i = 0; i < index_of(BufferId::nothing); ++i) {
         const std::span<const std::byte> table = tables_.bytes(id_at<BufferId>(i));
@@ -167,8 +169,12 @@ class GpuBackend final : public PartitionBackend {
       if (gpu_->communicator) gpu_->communicator->check();
       gpu_->graphs.collect_times();
     });
-    if (!tables_.selects_top()) return {downloaded(), row_stride(plan_.output_width()), plan_.output_width()};
-    return {downloaded(), 2 * kTopLogits, kTopLogits, reinterpret_cast<const TokenId*>(downloaded() + kTopLogits)};
+    Logits logits{downloaded(), row_stride(plan_.output_width(pass_)), plan_.output_width(pass_)};
+    if (tables_.selects_top())
+      logits = {downloaded(), 2 * kTopLogits, kTopLogits, reinterpret_cast<const TokenId*>(downloaded() + kTopLogits)};
+    logits.hidden = downloaded() + hidden_offset_ / sizeof(float);
+    logits.hidden_stride = row_stride(plan_.hidden_width());
+    return logits;
   }
 
   void discard(Group group, PageId page) override {
@@ -228,6 +234,7 @@ class GpuBackend final : public PartitionBackend {
     for (const RowTransfer& rows : split.downloads) {
       const auto* logits = std::get_if<RowTransfer::Logits>(&rows.what);
       if (logits != nullptr && logits->are_top != tables_.selects_top()) continue;
+      if (std::holds_alternative<RowTransfer::Hidden>(rows.what)) hidden_offset_ = offset;
       const Range from = range_of(rows);
       submission_.copy(from, gpu_->downloads->range.part(std::exchange(offset, offset + from.size), from.size));
     }
@@ -240,7 +247,7 @@ class GpuBackend final : public PartitionBackend {
     return gpu_->memory[rows.buffer].part(0, tables_.sources(rows.count_index).size() * float_row_bytes(rows.width));
   }
 
-  // Writes rows straight into the upload buffer: another back end's results, or embeddings that the host looks up.
+  // Writes rows straight into the upload buffer: hidden rows, another back end's results, or the host's embeddings.
   void upload(const RowTransfer& rows, const float* staging) {
     auto* first = reinterpret_cast<float*>(submission_.upload(range_of(rows)).data());
     const std::span<const RowSource> sources = tables_.sources(rows.count_index);
@@ -248,7 +255,9 @@ class GpuBackend final : public PartitionBackend {
     const auto make_row = [&](size_t member, size_t index) {
       const std::span row(first + index * row_stride(rows.width), rows.width);
       const RowSource& source = sources[index];
-      if (embed == nullptr) {
+      if (std::holds_alternative<RowTransfer::Hidden>(rows.what)) {
+        std::copy_n(&hidden_inputs_[source.token * rows.width], rows.width, row.begin());
+      } else if (embed == nullptr) {
         std::copy_n(staging + place_in_staging(rows, source), rows.width, row.begin());
       } else if (const std::optional<size_t> found = table_row(plan_, *embed, *source.run, source.slot)) {
         readers_[member].decode(plan_[embed->table], *found, row);
@@ -295,6 +304,9 @@ class GpuBackend final : public PartitionBackend {
   std::vector<WeightReader> readers_;  // one for each thread of the team
   const Program program_;
   StepTables tables_;
+  Pass pass_ = Pass::model;
+  std::span<const float> hidden_inputs_;
+  size_t hidden_offset_ = 0;  // of the step's hidden rows in the download buffer, in bytes
   std::vector<GroupPage> expected_;
   std::vector<Export> exported_;  // pages whose copy in the host's buffer is still current
   std::optional<std::string> failure_;

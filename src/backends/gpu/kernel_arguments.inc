@@ -256,6 +256,7 @@ struct RotateArguments {
 struct Mask {
   uint head_count;  // query heads
   uint window;      // the sliding window, or the context length if there is none
+  uint first_slot;  // no token sees the slots before this one
   uint is_causal;
   uint first_segment;  // counted from the first segment that the row's run attends to
   uint segment_count;
@@ -294,5 +295,6 @@ struct StateArguments {
   uint key_size;
   uint value_size;  // for a convolution, the number of channels
   uint is_delta;    // Gated DeltaNet, or else Mamba-2
+  uint is_delay;    // the convolution's kernel does ops::Delay: its result is the oldest input
   uint has_bias;
 };

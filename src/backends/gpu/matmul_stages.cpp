@@ -33,7 +33,7 @@ Matmul make_matmul(Builder& builder, const std::vector<Projection>& projections,
 
   const Packing packing = packing_of(weight, first.bias.has_value(),
                                      std::min(builder.options.piece_bytes, builder.options.device.largest_allocation));
-  std::string name(&builder.op() == &builder.plan.ops.back() ? "logits" : short_name(weight.tensor->name));
+  std::string name(&builder.op() == &builder.plan.output_op() ? "logits" : short_name(weight.tensor->name));
   const std::string_view last_name = short_name(builder.plan[projections.back().matrix].tensor->name);
   if (projections.size() > 1 && last_name != name) append_with_separator(name, ", ", last_name);
   return {.weight = &weight,

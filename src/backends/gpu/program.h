@@ -151,11 +151,12 @@ struct RowTransfer {
   struct Logits {
     bool are_top;  // a step downloads either all logits or the top ones
   };
+  struct Hidden {};  // a draft pass's input, or Logits::hidden
 
   BufferId buffer;
   size_t width;
   uint count_index;
-  std::variant<ops::Embed, BoundaryTensor, Logits> what;
+  std::variant<ops::Embed, BoundaryTensor, Logits, Hidden> what;
 };
 
 // The device's work for one graph split.
@@ -174,7 +175,7 @@ struct Program {
   PerGroup<size_t> page_bytes;
   size_t layer_count = 0;  // of the whole model
   size_t staging_width = 0;
-  bool can_select_top = false;
+  std::array<bool, 2> can_select_top{};           // by Pass
   Communicator* communicator = nullptr;           // does the launches that are named kAllGather
   std::map<size_t, std::string> unsupported_ops;  // the reason, by op index
 

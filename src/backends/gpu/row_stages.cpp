@@ -175,6 +175,11 @@ void add_stages(Builder& builder, const ops::Join& join) {
   }
 }
 
+void add_stages(Builder& builder, const ops::WriteHidden& /*write*/) {
+  const uint width = narrow(builder.input_width());
+  add_copy(builder, {kOutputRows, 1, width, {width}, {width}}, builder.input(), builder.hidden_rows());
+}
+
 void add_stages(Builder& builder, const ops::Rope& rope) {
   if (const ops::KvWrite* kv_write = builder.fuse_kv_write(rope.head_size))
     return add_stages(builder, *kv_write, &rope);

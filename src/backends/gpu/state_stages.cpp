@@ -1,4 +1,4 @@
-// Lowers ops::Convolve and ops::Recur, which keep a recurrent state. Draft tokens must not change the state before they
+// Lowers the ops that keep a recurrent state. Draft tokens must not change the state before they
 // are accepted. So their input rows are saved in buffers called journals, and the next step replays the accepted ones.
 #include "backends/gpu/kernels.h"
 
@@ -52,6 +52,15 @@ void add_state_op(Builder& builder, StateOp op) {
 }
 
 }  // namespace
+
+void add_stages(Builder& builder, const ops::Delay& /*delay*/) {
+  const size_t channels = builder.op().width;
+  add_state_op(builder, {.kernel = {{"convolve", {1}}, kStateLanes},
+                         .arguments = {.head_count = 1, .value_size = narrow(channels), .is_delay = 1},
+                         .state_floats = channels,
+                         .input_count = 1,
+                         .constants = {BufferId::nothing, BufferId::nothing}});
+}
 
 void add_stages(Builder& builder, const ops::Convolve& convolve) {
   const size_t kept = builder.plan[convolve.taps].columns - 1;

@@ -131,7 +131,7 @@ void StepTables::fill(const StepBatch& batch) {
     output_count += run.output_count;
     longest_ = std::max(longest_, run.end_slot());
   }
-  selects_top_ = batch.wants_only_top_logits && program_.can_select_top;
+  selects_top_ = batch.wants_only_top_logits && program_.can_select_top.at(index_of(pass_of(batch)));
   rows_.resize(row_count);
   tokens_.resize(row_count);
   sources_.resize(row_count);

@@ -115,6 +115,10 @@ Vector gate_weights_of(const Plan& plan, const ops::Router& router, const Vector
 }
 
 Vector advance(const Plan& plan, const Op& op, const std::vector<Vector>& inputs, Vector& state) {
+  if (std::holds_alternative<ops::Delay>(op.kind)) {
+    state.resize(op.width);
+    return std::exchange(state, inputs.front());
+  }
   if (const auto* convolution = std::get_if<ops::Convolve>(&op.kind))
     return convolve(plan, *convolution, inputs.front(), state);
   return recur(plan, std::get<ops::Recur>(op.kind), inputs, state);

@@ -60,18 +60,19 @@ class ReferenceBackend final : public Backend {
         rows_.push_back({run.tokens[i], slot, slot + run.position_offset, &run, is_output});
       }
     }
-    results_.clear();
-    for (const Op& op : plan_.ops) {
+    pass_ = pass_of(batch);
+    hidden_inputs_ = batch.hidden_rows;
+    results_.assign(plan_.first_op(pass_), {});
+    while (results_.size() < plan_.end_op(pass_)) {
+      const Op& op = plan_.ops[results_.size()];
       results_.push_back(std::visit([&](const auto& kind) { return evaluate(kind, op); }, op.kind));
     }
   }
 
   Logits wait() override {
-    logits_.clear();
-    for (size_t r = 0; r < rows_.size(); ++r) {
-      if (rows_[r].is_output) logits_.insert(logits_.end(), results_.back()[r].begin(), results_.back()[r].end());
-    }
-    return {logits_.data(), plan_.output_width(), plan_.output_width()};
+    logits_ = output_rows(results_.back());
+    const size_t width = plan_.output_width(pass_);
+    return {logits_.data(), width, width, nullptr, hidden_outputs_.data(), plan_.hidden_width()};
   }
 
   void discard(Group group, PageId page) override { pages_[group].erase(page); }
@@ -87,6 +88,14 @@ class ReferenceBackend final : public Backend {
 
  private:
   const Matrix& input(const Op& op, size_t which = 0) const { return results_[index_of(op.inputs[which])]; }
+
+  std::vector<float> output_rows(const Matrix& matrix) const {
+    std::vector<float> floats;
+    for (size_t r = 0; r < rows_.size(); ++r) {
+      if (rows_[r].is_output) floats.insert(floats.end(), matrix[r].begin(), matrix[r].end());
+    }
+    return floats;
+  }
 
   // result[row][i] = number(row, i)
   template <class Number>
@@ -184,6 +193,15 @@ class ReferenceBackend final : public Backend {
     abort_on_bug("a whole plan has no exchange");
   }
 
+  Matrix evaluate(const ops::ReadHidden& /*read*/, const Op& op) const {
+    return tabulate(op, [&](size_t r, size_t i) { return hidden_inputs_[r * op.width + i]; });
+  }
+
+  Matrix evaluate(const ops::WriteHidden& /*write*/, const Op& op) {
+    hidden_outputs_ = output_rows(input(op));
+    return {};
+  }
+
   Matrix evaluate(const ops::Scale& scale, const Op& op) const {
     return tabulate(op, [&](size_t r, size_t i) { return input(op)[r][i] * scale.factor; });
   }
@@ -247,7 +265,7 @@ class ReferenceBackend final : public Backend {
     for (size_t slot = kv_cache.first_visible(row.slot);
          slot < (attention.is_causal ? row.slot + 1 : row.run->end_slot()); ++slot) {
       const Page& page = pages_[group].at(row.run->table(group)[slot / kPageTokens]);
-      visible.push_back(&page.kv_caches.at(attention.kv_cache)[slot % kPageTokens]);
+      visible.push_back(&page.kv_caches.at(kv_cache.view_of.value_or(attention.kv_cache))[slot % kPageTokens]);
     }
     const Vector sinks = values_of(plan_, attention.sinks);
     Vector result(attention.head_count * kv_cache.values.size);
@@ -279,6 +297,7 @@ class ReferenceBackend final : public Backend {
     return result;
   }
 
+  Matrix evaluate(const ops::Delay& /*delay*/, const Op& op) { return advance_states(op); }
   Matrix evaluate(const ops::Convolve& /*convolve*/, const Op& op) { return advance_states(op); }
   Matrix evaluate(const ops::Recur& /*recur*/, const Op& op) { return advance_states(op); }
 
@@ -309,6 +328,9 @@ class ReferenceBackend final : public Backend {
   PerGroup<std::map<PageId, Page>> pages_;
   // What replays need: the inputs of the last step's draft tokens, as [draft token][input][width] for each op.
   std::map<const Op*, std::vector<Matrix>> draft_inputs_;
+  Pass pass_ = Pass::model;
+  std::span<const float> hidden_inputs_;
+  std::vector<float> hidden_outputs_;
   std::vector<Row> rows_;
   std::vector<Matrix> results_;  // of each op
   std::vector<float> logits_;
@@ -321,14 +343,16 @@ namespace samovar {
 
 // Weights are read in place, from the checkpoint's mapping.
 Footprint reference_footprint(const Plan& plan, const BackendLimits& limits) {
-  Footprint footprint{.output = plan.output_width() * sizeof(float)};
+  Footprint footprint{.output = (plan.output_width() + plan.hidden_width()) * sizeof(float)};
   for (const Weight& weight : plan.weights) footprint.weights += weight.rows * weight.row_bytes();
   for (const Op& op : plan.ops) footprint.scratch += limits.rows * op.width * sizeof(double);
   for (const KvCache& kv_cache : plan.kv_caches) {
+    if (kv_cache.view_of) continue;
     footprint.page[limits.group_of(kv_cache)] +=
         kPageTokens * kv_cache.head_count * (kv_cache.keys.size + kv_cache.values.size) * sizeof(double);
   }
   for (const Op& op : plan.ops) {
+    if (std::holds_alternative<ops::Delay>(op.kind)) footprint.page.state += op.width * sizeof(double);
     if (const auto* recur = std::get_if<ops::Recur>(&op.kind))
       footprint.page.state += op.width * recur->key_size * sizeof(double);
     if (const auto* convolve = std::get_if<ops::Convolve>(&op.kind))

@@ -252,6 +252,7 @@ void add_bench(Command& parent) {
   flags.model.takes_lists = true;
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  flags.model.options.prediction = Prediction::off;
   flags.ranks.declare(command);
 }
 

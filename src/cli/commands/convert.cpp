@@ -31,6 +31,19 @@ FileType read_file_type(const std::string& value) {
   return *type;
 }
 
+// If the model can be described without its prediction block, the fault lies in the block.
+Plan plan_to_convert(const Checkpoint& checkpoint, const ConvertFlags& flags) {
+  Plan plan = describe_model(checkpoint, flags.describe_options);
+  if (!flags.options.keeps_prediction) return plan;
+  DescribeOptions with_block = flags.describe_options;
+  with_block.with_prediction = true;
+  try {
+    return describe_model(checkpoint, with_block);
+  } catch (const Error& error) {
+    fail("{} --no-mtp converts it without its prediction block.", error.what());
+  }
+}
+
 void convert(const ConvertFlags& flags) {
   ConvertOptions options = flags.options;
   if (options.output.empty()) fail("Name the file to write, with -o FILE.gguf.");
@@ -39,10 +52,10 @@ void convert(const ConvertFlags& flags) {
   options.source_name = flags.source.hub_name;
 
   const Checkpoint checkpoint = Checkpoint::open(flags.source.locate([&](const Checkpoint& head) {
-    describe_model(head, flags.describe_options);
+    plan_to_convert(head, flags);
     Tokenizer::load(head);
   }));
-  Plan plan = describe_model(checkpoint, flags.describe_options);
+  Plan plan = plan_to_convert(checkpoint, flags);
   if (flags.cache_scales) {
     apply_cache_options(
         {.key_type = CacheType::f8_e4m3, .value_type = CacheType::f8_e4m3, .scales = flags.cache_scales}, plan);
@@ -61,6 +74,8 @@ void add_convert(Command& parent) {
                  [&options](const std::string& value) { options.file_type = read_file_type(value); });
   command.option("--cache-scales", "FILE", "Embed these scales for an f8_e4m3 cache, from 'samovar calibrate'",
                  into_text(flags.cache_scales));
+  command.flag("--no-mtp,--no-nextn", "Leave out the model's multi-token prediction block", options.keeps_prediction,
+               false);
   command.flag("--force", "Replace the file if it exists", [&options] { options.if_exists = IfExists::replace; });
   command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
                  [&options](const std::string& value) { options.thread_count = read_thread_count(value); });

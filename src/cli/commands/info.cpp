@@ -9,6 +9,7 @@
 #include "cli/flags/model_flags.h"
 #include "cli/output.h"
 #include "models/families.h"
+#include "runtime/prediction.h"
 #include "text/json.h"
 
 namespace samovar::cli {
@@ -121,13 +122,27 @@ Json describe_gpus(const MemoryPlan& memory) {
           {"gpu_embeddings", memory.offload.embeds_on_gpu}};
 }
 
+// What the prediction block adds to the weights, the scratch and a full context's cache. Null without a block.
+Json prediction_bytes(const Plan& plan, const Checkpoint& checkpoint, ModelOptions options, const MemoryPlan& chosen,
+                      const DraftFiles* draft) {
+  if (!plan.draft_pass) return nullptr;
+  options.prediction = Prediction::off;
+  options.memory.context = chosen.limits.context;
+  options.repacks = chosen.repacks();
+  const MemoryPlan without = memory_for(plan_for(checkpoint, options), options, chosen.program, draft);
+  const auto bytes = [](const MemoryPlan& memory) { return memory.weights + memory.scratch + memory.context_cache(); };
+  return bytes(chosen) - std::min(bytes(chosen), bytes(without));
+}
+
 Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   ModelOptions options = flags.model.options;
   options.device.snapshot_devices();
-  const Plan plan = plan_for(checkpoint, options);
+  const std::unique_ptr<Checkpoint> prediction_file = open_prediction_file(options);
+  Plan plan = plan_for(checkpoint, options, prediction_file.get());
   const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // loaded so that its memory is counted
-  const auto draft = options.draft_model ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;
-  const MemoryPlan memory = memory_for(plan, options, resident_memory(), draft.get());
+  const auto draft =
+      options.draft_model && !prediction_file ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;
+  const MemoryPlan memory = fit_plan(plan, checkpoint, options, resident_memory(), draft.get());
 
   for (const std::string& note : memory.offload.notes) log_warning("{}", note);
 
@@ -147,6 +162,7 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"repacks", memory.repacks()},
                    {"kv_cache_bytes", memory.context_cache()},
                    {"scratch_bytes", memory.scratch},
+                   {"mtp_bytes", prediction_bytes(plan, checkpoint, options, memory, draft.get())},
                    {"program_bytes", memory.program},
                    {"total_bytes", memory.total()},
                    {"budget_bytes", memory.budget},
@@ -196,6 +212,8 @@ void print_text(const Json& info) {
   line("Cache", fmt::format("{} when the context is full, with {} keys and {} values", size("kv_cache_bytes"),
                             text("type_k"), text("type_v")));
   line("Scratch", size("scratch_bytes"));
+  if (!info.at("mtp_bytes").is_null())
+    line("MTP", fmt::format("{} of these three is for multi-token prediction; --no-mtp saves it", size("mtp_bytes")));
   line("Program", size("program_bytes"));
   const Json& gpus = info.at("devices");
   const auto cpu_layers = info.at("cpu_layers").get<size_t>();

@@ -42,7 +42,6 @@ constexpr const char* kIgnoredOptions[] = {
     "-ncffn,--n-cpu-ffn",
     // Speculation tunes itself.
     "--draft-min,--draft-n-min,--spec-draft-n-min",
-    "--draft-p-min,--spec-draft-p-min",
     "--draft-p-split,--spec-draft-p-split",
     "--spec-draft-sampling",
     "--spec-draft-n-ubatch",

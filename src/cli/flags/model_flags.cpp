@@ -138,7 +138,9 @@ void ModelFlags::declare_options(Command& command) {
   declare_overrides(command, options.overrides);
 }
 
-void ModelFlags::declare_speculation(Command& command) { declare_drafts(command, options); }
+void ModelFlags::declare_speculation(Command& command) {
+  declare_drafts(command, options, [this] { return source.hub_name; });
+}
 
 void ModelFlags::declare_pooling(Command& command) {
   options.purpose = {};
@@ -183,9 +185,9 @@ std::filesystem::path ModelFlags::locate(const ModelOptions& chosen) const {
 }
 
 void require_runnable(const Checkpoint& checkpoint, const ModelOptions& options) {
-  const Plan plan = plan_for(checkpoint, options);
+  Plan plan = plan_for(checkpoint, options);
   const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // kept, so that its memory counts
-  require_fit(memory_for(plan, options));
+  require_fit(fit_plan(plan, checkpoint, options));
 }
 
 // Running from the mapped file is slow, so a model that fits only that way is not downloaded unless --no-repack is

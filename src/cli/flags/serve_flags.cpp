@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/strings.h"
+#include "cli/flags/draft_flags.h"
 #include "cli/flags/reply_flags.h"
 
 namespace samovar::cli {
@@ -144,7 +145,8 @@ void ServeFlags::declare(Command& command) {
   model.options.memory.outputs = kScoredRows;
   models.declare(command);
   model.declare_options(command);
-  model.declare_speculation(command);
+  declare_drafts(command, model.options,
+                 [this] { return models.names_one_model() ? models.first_source().hub_name : ""; });
   ranks.declare(command);
   model.declare_pooling(command);
   storage.declare(command);

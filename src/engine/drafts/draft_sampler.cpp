@@ -88,7 +88,7 @@ bool DraftSampler::extend(std::span<const float> logits, double min_acceptance) 
     predictions_.push_back(*prediction);
     acceptance_ *= calibration_.acceptance(prediction->chosen);
   }
-  if (!prediction || acceptance_ < min_acceptance) {
+  if (!prediction || acceptance_ < min_acceptance || prediction->chosen.probability < request_->min_probability) {
     acceptance_ = 0;
     return false;
   }

@@ -6,13 +6,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/ids.h"
-#include "plan/step_batch.h"
+#include "plan/backend.h"
 
 namespace samovar {
 
@@ -25,6 +25,9 @@ class DraftSession {
 
   // Called with the whole sequence after each generated token is appended, and after a context shift.
   virtual void observe(std::span<const TokenId> /*tokens*/) {}
+
+  // If the target model has a prediction block: called with the hidden row of the logits that a token is sampled from.
+  virtual void observe_hidden(const float* /*row*/) {}
 };
 
 // One decoding request, as a drafter sees it.
@@ -34,11 +37,9 @@ struct DraftRequest {
   size_t max_tokens = 0;             // the longest draft that the engine can use; 0 if an earlier drafter has made one
   const Sampler* sampler = nullptr;  // about to sample the token that the draft's first must equal
 
-  // The last token as a run on the target model's back end. Its page tables also cover `max_tokens` further slots. The
-  // scheduler may still have copies and replays pending, which must be made before those pages are used.
+  // The last token as a run on the target model's back end. Its page tables also cover `max_tokens` further slots.
   Run run;
-  // The row of the previous step's logits from which the last token was sampled. Empty if that was an earlier step.
-  std::optional<size_t> sampled_row;
+  double min_probability = 0;  // a draft ends before a token that the drafter gives a lower probability
 
   std::vector<TokenId> draft;  // the drafter's answer: the tokens that should follow `tokens`, or none
 };
@@ -50,6 +51,8 @@ struct DraftBatch {
   // A draft pays only while all of it is accepted with at least this probability. This follows from
   // SpeculationOptions::token_cost and the number of requests; a DraftBudget measures it instead.
   double min_acceptance = 0;
+  // Runs the target model's draft pass, if it has one. See StepBatch::hidden_rows.
+  std::function<Logits(std::span<const Run> runs, std::span<const float> hidden_rows)> run_draft_pass;
 };
 
 struct DraftCounts {

@@ -42,11 +42,17 @@ class LookupSession final : public DraftSession {
     ++match_length_;
   }
 
+  // How often a match predicts the right token, once it has grown by `drafted` tokens.
+  double hit_rate(size_t drafted = 0) const {
+    if (match_length_ == 0) return 0;
+    const HitRate& rate = hit_rates_[class_of_match(match_length_ + drafted)];
+    return rate.hits / rate.tries;
+  }
+
   std::vector<TokenId> draft(std::span<const TokenId> tokens, size_t max_tokens, double min_acceptance) const {
     std::vector<TokenId> drafted;
     for (double acceptance = 1; match_length_ > 0 && drafted.size() < max_tokens;) {
-      const HitRate& rate = hit_rates_[class_of_match(match_length_ + drafted.size())];
-      acceptance *= rate.hits / rate.tries;
+      acceptance *= hit_rate(drafted.size());
       if (acceptance < min_acceptance) break;
       // With a short period of repetition, the source runs past the sequence's end and into the draft itself.
       const size_t source = match_end_ + drafted.size();
@@ -93,6 +99,7 @@ std::unique_ptr<DraftSession> PromptLookup::start_session(CacheOwner /*owner*/, 
 void PromptLookup::draft(const DraftBatch& batch) {
   for (DraftRequest& request : batch.requests) {
     const auto& session = dynamic_cast<const LookupSession&>(*request.session);
+    if (session.hit_rate() < min_hit_rate_) continue;
     request.draft = session.draft(request.tokens, request.max_tokens, batch.min_acceptance);
   }
 }

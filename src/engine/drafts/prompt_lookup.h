@@ -11,8 +11,14 @@ namespace samovar {
 
 class PromptLookup final : public Drafter {
  public:
+  // Drafts only from matches whose next token has been right at least this often.
+  explicit PromptLookup(double min_hit_rate = 0) : min_hit_rate_(min_hit_rate) {}
+
   std::unique_ptr<DraftSession> start_session(CacheOwner owner, size_t prompt_tokens) override;
   void draft(const DraftBatch& batch) override;
+
+ private:
+  double min_hit_rate_;
 };
 
 }  // namespace samovar

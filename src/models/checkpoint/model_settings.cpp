@@ -170,6 +170,16 @@ void ModelSettings::mark_extension(std::string_view key, bool is_default) const 
   extension_is_default_[std::string(key)] = is_default;
 }
 
+void ModelSettings::count_prediction_layer() {
+  constexpr std::string_view kRecurrentLayers = "attention.recurrent_layers";
+  read_.set("block_count", static_cast<int64_t>(block_count() + 1));
+  read_.set("nextn_predict_layers", int64_t{1});
+  if (!is_list(kRecurrentLayers)) return;
+  Settings::Integers layers = *derived_.integers(kRecurrentLayers);
+  layers.push_back(0);
+  read_.set(std::string(kRecurrentLayers), layers);
+}
+
 Settings ModelSettings::as_gguf() const {
   Settings metadata(derived_.source());
   metadata.set("general.architecture", std::string(family_.architecture));

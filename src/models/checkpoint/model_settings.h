@@ -68,6 +68,8 @@ class ModelSettings {
   // The keys that a GGUF file of this model must state: all that were read or derived, but for extensions at their
   // default.
   Settings as_gguf() const;
+  // Before as_gguf(), if the file gets a prediction block: GGUF counts that as one more layer, in lists too.
+  void count_prediction_layer();
   std::vector<std::string> non_default_extensions() const;
 
   // The keys that could change the model's results and that nothing has read, as the file spells them. In GGUF these

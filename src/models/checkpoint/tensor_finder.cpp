@@ -17,6 +17,8 @@ constexpr std::array<std::string_view, 4> kDerivedTensors{".rotary_emb.inv_freq"
 constexpr std::array<std::string_view, 6> kOtherModelPrefixes{
     "", "model.language_model.", "language_model.model.", "language_model.", "backbone.", "language_model.backbone."};
 
+constexpr std::string_view kLayerPrefix = "model.layers.#.";
+
 std::string pattern_of(const TensorName& name) { return fmt::format("{}{}", name.layer ? "blk.#." : "", name.stem); }
 
 std::string fill_indices(std::string pattern, const TensorName& name) {
@@ -40,8 +42,8 @@ bool is_mtp_tensor(std::string_view name, size_t layer_count, size_t mtp_layers)
 
 std::string TensorName::in_gguf() const { return join_suffix(fill_indices(pattern_of(*this), *this), suffix); }
 
-TensorFinder::TensorFinder(const Checkpoint& checkpoint, const Family& family)
-    : checkpoint_(checkpoint), family_(family), prefix_(family.base_model_prefix) {
+TensorFinder::TensorFinder(const Checkpoint& checkpoint, const Family& family, size_t layer_count)
+    : checkpoint_(checkpoint), family_(family), layer_count_(layer_count), prefix_(family.base_model_prefix) {
   const TensorName embedding{.stem = "token_embd", .suffix = "weight"};
   for (const std::string_view other : kOtherModelPrefixes) {
     if (has(embedding)) return;
@@ -78,15 +80,15 @@ const Tensor* TensorFinder::take(const std::string& stem, std::string_view suffi
   return tensor;
 }
 
-UnusedTensors TensorFinder::unused(size_t layer_count, size_t mtp_layers) const {
+UnusedTensors TensorFinder::unused(size_t mtp_layers) const {
   const bool is_multimodal = !from_gguf() && !text_model_prefix(checkpoint_.settings()).empty();
   UnusedTensors unused;
   for (const auto& entry : checkpoint_.tensors()) {
     const Tensor& tensor = entry.second;
     const auto ends_name = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
     if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
-    if (is_mtp_tensor(tensor.name, layer_count, mtp_layers)) {
-      unused.notes.insert("The model's multi-token prediction block is skipped.");
+    if (is_mtp_tensor(tensor.name, layer_count_, mtp_layers)) {
+      unused.has_prediction_block = true;
     } else if (family_.is_encoder && !from_gguf() && tensor.name.starts_with("cls.")) {
       unused.notes.insert("The heads that the model was pre-trained with are skipped.");
     } else if (is_multimodal && !tensor.name.starts_with(prefix_) && !contains(tensor.name, "lm_head")) {
@@ -105,7 +107,13 @@ std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const 
   for (const TensorAlias& alias : family_.tensors) {
     if (alias.gguf != pattern) continue;
     std::string stem(alias.hugging_face);
-    if (stem.starts_with(family_.base_model_prefix)) stem.replace(0, family_.base_model_prefix.size(), prefix_);
+    if (name.layer == layer_count_ && stem.starts_with(kLayerPrefix))
+      stem.replace(0, kLayerPrefix.size(), "mtp.layers.0.");
+    if (stem.starts_with("mtp.") && checkpoint_.find("model.mtp.fc.weight") != nullptr) {
+      stem.insert(0, "model.");
+    } else if (stem.starts_with(family_.base_model_prefix)) {
+      stem.replace(0, family_.base_model_prefix.size(), prefix_);
+    }
     list.push_back({nullptr, fill_indices(stem, name), alias.layout, name.expert && !contains(stem, "@")});
   }
   return list;

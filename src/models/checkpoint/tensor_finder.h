@@ -30,12 +30,14 @@ struct FoundTensor {
 
 struct UnusedTensors {
   std::vector<std::string> unknown;  // names of unused tensors that could change the results
-  std::set<std::string> notes;       // a log line for each kind that is safe to skip
+  bool has_prediction_block = false;
+  std::set<std::string> notes;  // a log line for each kind that is safe to skip
 };
 
 class TensorFinder {
  public:
-  TensorFinder(const Checkpoint& checkpoint, const Family& family);
+  // A name in the layer `layer_count`, which follows the model's own, is one of the multi-token prediction (MTP) block.
+  TensorFinder(const Checkpoint& checkpoint, const Family& family, size_t layer_count);
 
   bool has(const TensorName& name) const;
 
@@ -45,8 +47,8 @@ class TensorFinder {
   // The tensor with this stem and suffix, however the checkpoint joins them. Null if there is none.
   const Tensor* take(const std::string& stem, std::string_view suffix);
 
-  // In a GGUF file, `mtp_layers` layers for multi-token prediction (MTP) follow the model's `layer_count` layers.
-  UnusedTensors unused(size_t layer_count, size_t mtp_layers) const;
+  // In a GGUF file, `mtp_layers` layers of prediction blocks follow the model's own.
+  UnusedTensors unused(size_t mtp_layers) const;
 
  private:
   std::vector<FoundTensor> candidates(const TensorName& name) const;
@@ -55,6 +57,7 @@ class TensorFinder {
 
   const Checkpoint& checkpoint_;
   const Family& family_;
+  size_t layer_count_;
   std::string_view prefix_;  // this checkpoint's replacement for Family::base_model_prefix
   std::set<const Tensor*> used_;
 };

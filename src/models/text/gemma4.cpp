@@ -1,7 +1,9 @@
 // Gemma 4: Gemma 3's layout, with wider heads in the full-attention layers. The small models have per-layer embeddings
 // (PLE) and KV sharing: their last layers read earlier layers' KV caches. 26B-A4B has an MoE beside each dense MLP.
+// An assistant is a prediction block in a checkpoint of its own: a few narrow layers that all read the model's caches.
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "models/blocks/moe.h"
 #include "models/blocks/rope.h"
@@ -26,7 +28,7 @@ Value gemma4_attention(Scope layer, Value x, std::optional<size_t> window, Layer
   };
 
   Value queries = linear(layer, "attn_q", x, {heads.count * heads.size});
-  if (*layer.layer + model.settings().count("attention.shared_kv_layers") < model.ops().plan().layer_count) {
+  if (*layer.layer + model.settings().count("attention.shared_kv_layers") < model.layers().size()) {
     const RowSlice rows{heads.kv_count * heads.size};
     const Value keys = linear(layer, "attn_k", x, rows);
     // A layer without a V projection (attention_k_eq_v) takes its values from the K projection.
@@ -35,8 +37,9 @@ Value gemma4_attention(Scope layer, Value x, std::optional<size_t> window, Layer
     queries = norm_and_rope("attn_q_norm", queries);
     kind.last_kv_cache = write_kv(layer, norm_and_rope("attn_k_norm", keys), values, options);
   } else {
-    if (!kind.last_kv_cache || heads.count % model.ops().plan()[*kind.last_kv_cache].head_count != 0) {
-      model.settings().refuse("attention.shared_kv_layers", "leaves a layer no cache of its kind to read");
+    const KvCache* shared = kind.last_kv_cache ? &model.ops().plan()[*kind.last_kv_cache] : nullptr;
+    if (shared == nullptr || heads.count % shared->head_count != 0 || heads.size != shared->keys.size) {
+      model.settings().refuse("attention.shared_kv_layers", "leaves a layer no cache of its kind and shape to read");
     }
     for (const char* unused : {"attn_k", "attn_v", "attn_k_norm"}) model.skip(layer, unused);
     queries = norm_and_rope("attn_q_norm", queries);
@@ -74,14 +77,14 @@ Value per_layer_embedding(Scope layer, Value x, Value inputs, size_t size, Activ
   return rms_norm(layer, "post_norm", linear(layer, "proj", gated, {x.width}));
 }
 
-void describe_gemma4(ModelBuilder& model) {
-  const auto config = DecoderConfig::read(model, Activation::gelu_tanh, kGemmaWindowPeriod);
+// An assistant's layers write no cache, and read the two that are given.
+Value gemma4_layers(ModelBuilder& model, const DecoderConfig& config, Value x, std::optional<KvCacheId> full_cache = {},
+                    std::optional<KvCacheId> sliding_cache = {}) {
   const size_t sliding_head_size = Heads::read(model.layers().front(), "_swa").size;
-  LayerKind full{"", config.rope};
-  LayerKind sliding{"_swa", model.ops().add(read_sliding_window_rope_table(model, sliding_head_size))};
+  LayerKind full{"", config.rope, full_cache};
+  LayerKind sliding{"_swa", model.ops().add(read_sliding_window_rope_table(model, sliding_head_size)), sliding_cache};
   const size_t input_size = model.settings().count("embedding_length_per_layer_input");
 
-  Value x = gemma_embedding(model);
   const Value inputs = input_size > 0 ? per_layer_inputs(model, x, input_size) : x;
   for (const Scope layer : model.layers()) {
     const auto window = config.window(layer);
@@ -91,7 +94,78 @@ void describe_gemma4(ModelBuilder& model) {
     if (input_size > 0) x = x + per_layer_embedding(layer, x, inputs, input_size, config.activation);
     if (model.has(layer, "layer_output_scale")) x = x * model.scalar(layer, "layer_output_scale").value_or(1);
   }
-  gemma_lm_head(model, x);
+  return x;
+}
+
+void describe_gemma4(ModelBuilder& model) {
+  const auto config = DecoderConfig::read(model, Activation::gelu_tanh, kGemmaWindowPeriod);
+  gemma_lm_head(model, gemma4_layers(model, config, gemma_embedding(model)));
+}
+
+std::optional<KvCacheId> last_kv_cache(const Plan& plan, bool has_window) {
+  for (size_t i = plan.kv_caches.size(); i-- > 0;) {
+    if (plan.kv_caches[i].window.has_value() == has_window) return id_at<KvCacheId>(i);
+  }
+  return std::nullopt;
+}
+
+// An assistant's window covers the model's last evaluated token, and as many before it as the setting says.
+std::optional<KvCacheId> assistant_window_view(ModelBuilder& model) {
+  Plan& plan = model.ops().plan();
+  const std::optional<KvCacheId> viewed = last_kv_cache(plan, true);
+  if (!viewed) return std::nullopt;
+  KvCache view = plan[*viewed];
+  view.window = model.settings().count("attention.sliding_window") + 1;
+  view.view_of = viewed;
+  plan.kv_caches.push_back(view);
+  return id_at<KvCacheId>(plan.kv_caches.size() - 1);
+}
+
+// With use_ordered_embeddings. llama.cpp's converter leaves the clusters out, so its files score every token.
+void clustered_head(ModelBuilder& model, std::string_view table, Value x) {
+  const ModelSettings& settings = model.settings();
+  TokenClusters clusters{.table = model.token_table(model.top(), table, x.width),
+                         .tokens = model.token_order("masked_embd_ordering"),
+                         .count = settings.config_size("num_centroids"),
+                         .top_k = settings.config_size("centroid_intermediate_top_k")};
+  if (clusters.tokens.size() % clusters.count != 0) settings.refuse("num_centroids", "does not divide the vocabulary");
+  if (clusters.top_k > clusters.count) settings.refuse("centroid_intermediate_top_k", "is more than num_centroids");
+  PlanBuilder& ops = model.ops();
+  ops.join(
+      {ops.linear(x, {model.float_projection(model.top(), "masked_embd_centroids", x.width, {clusters.count})}), x});
+  ops.plan().draft_pass.value().clusters = std::move(clusters);
+}
+
+void describe_gemma4_assistant(ModelBuilder& model) {
+  PlanBuilder& ops = model.ops();
+  ModelSettings& settings = model.settings();
+  const Value hidden = ops.begin_draft_pass();
+  if (const size_t width = settings.size("embedding_length_out"); width != hidden.width) {
+    settings.refuse(
+        "embedding_length_out",
+        fmt::format("is {}, and the model's width is {}. Give -md the assistant that was made for this model", width,
+                    hidden.width));
+  }
+  settings.derive_size("attention.shared_kv_layers", model.layers().size());
+  settings.derive_size("embedding_length_per_layer_input", 0);
+  const auto config = DecoderConfig::read(model, Activation::gelu_tanh, kGemmaWindowPeriod);
+
+  Value x = ops.join({ops.embed_as_model() * std::sqrt(hidden.width), hidden});
+  x = linear(model.top(), "nextn.pre_projection", x, {config.width});
+  const std::optional<KvCacheId> sliding_cache = assistant_window_view(model);
+  x = gemma4_layers(model, config, x, last_kv_cache(ops.plan(), false), sliding_cache);
+  x = rms_norm(model.top(), "output_norm", x);
+  ops.write_hidden(linear(model.top(), "nextn.post_projection", x, {hidden.width}));
+
+  model.skip(model.top(), "token_embd");  // tokens are embedded by the model, so this is at most a tied head
+  const std::string_view head = model.has(model.top(), "output") ? "output" : "token_embd";
+  if (settings.config().flag("use_ordered_embeddings") == true) {
+    clustered_head(model, head, x);
+  } else {
+    for (const char* unused : {"masked_embd_centroids", "masked_embd_ordering"}) model.skip(model.top(), unused);
+    linear(model.top(), head, x, {ops.plan().vocabulary_size()});
+  }
+  ops.end_draft_pass();
 }
 
 // A size of the full-attention layers from per_layer_config, where newer files list what differs for each layer. The
@@ -168,6 +242,22 @@ Family gemma4_family() {
                    {"blk.#.ffn_down_exps", "model.layers.#.experts.@.down_proj"},
                    {"blk.#.ffn_down_exps_factors", "model.layers.#.router.per_expert_scale"}},
        .has_experts = true});
+}
+
+Family gemma4_assistant_family() {
+  Family family = gemma4_family();
+  family.assists = std::exchange(family.architecture, "gemma4-assistant");
+  family.model_types = {"gemma4_assistant", "gemma4_unified_assistant"};
+  family.describe = nullptr;
+  family.describe_prediction = describe_gemma4_assistant;
+  family.defaults = R"({"head_dim": 256, "global_head_dim": 512, "rms_norm_eps": 1e-6, "sliding_window": 512,
+                        "backbone_hidden_size": 1536, "num_centroids": 2048, "centroid_intermediate_top_k": 32})";
+  family.settings.push_back({"embedding_length_out", "backbone_hidden_size"});
+  family.tensors.insert(family.tensors.end(), {{"nextn.pre_projection", "pre_projection"},
+                                               {"nextn.post_projection", "post_projection"},
+                                               {"masked_embd_centroids", "masked_embedding.centroids"},
+                                               {"masked_embd_ordering", "masked_embedding.token_ordering"}});
+  return family;
 }
 
 }  // namespace samovar

@@ -1,9 +1,10 @@
 // Qwen3.5 to 3.8: a hybrid with Gated DeltaNet in most layers, and gated attention in the rest. The MoE variant also
-// has a shared expert, which a sigmoid gate of its own scales.
+// has a shared expert, which a sigmoid gate of its own scales. Most checkpoints have a multi-token prediction block.
 #include <algorithm>
 
 #include "models/blocks/decoder.h"
 #include "models/blocks/moe.h"
+#include "models/blocks/prediction.h"
 #include "models/blocks/recurrent.h"
 
 namespace samovar {
@@ -24,6 +25,12 @@ Value qwen35_moe(Scope layer, Value x, Activation activation) {
   return routed + ops.gate(gate, Activation::sigmoid, shared_expert(layer, x, {activation}));
 }
 
+Value qwen35_feed_forward(Scope layer, Value x) {
+  const Value normed = rms_norm(layer, "post_attention_norm", x);
+  return layer.model.family().has_experts ? qwen35_moe(layer, normed, Activation::silu)
+                                          : gated_mlp(layer, normed, Activation::silu);
+}
+
 void describe_qwen35(ModelBuilder& model) {
   const auto config = DecoderConfig::read(model);
   if (config.activation != Activation::silu) model.settings().refuse("activation", "must be silu");
@@ -32,13 +39,22 @@ void describe_qwen35(ModelBuilder& model) {
   const AttentionOptions attention{.heads = config.heads, .rope = config.rope, .qk_norm = true};
   Value x = model.embed_tokens(config.width);
   for (const Scope layer : model.layers()) {
-    Value normed = rms_norm(layer, "attn_norm", x);
+    const Value normed = rms_norm(layer, "attn_norm", x);
     x = x + (has_delta_net(layer) ? gated_delta_net(layer, normed) : gated_self_attention(layer, normed, attention));
-    normed = rms_norm(layer, "post_attention_norm", x);
-    x = x + (model.family().has_experts ? qwen35_moe(layer, normed, config.activation)
-                                        : gated_mlp(layer, normed, config.activation));
+    x = x + qwen35_feed_forward(layer, x);
   }
   model.logits(rms_norm(model.top(), "output_norm", x));
+}
+
+// The block's layer is one with full attention, and uses the model's only RoPE table.
+void describe_qwen35_prediction(ModelBuilder& model) {
+  nextn_block(model, [&](Scope layer, Value x) {
+    const AttentionOptions attention{.heads = Heads::read(layer), .rope = RopeId{}, .qk_norm = true};
+    if (attention.heads.size < 2 * model.ops().plan()[RopeId{}].frequencies.size())
+      model.settings().refuse("attention.key_length", "is too small for the model's RoPE");
+    x = x + gated_self_attention(layer, rms_norm(layer, "attn_norm", x), attention);
+    return x + qwen35_feed_forward(layer, x);
+  });
 }
 
 void translate_qwen35(ModelSettings& settings) {
@@ -58,6 +74,7 @@ void translate_qwen35(ModelSettings& settings) {
 
 Family complete_qwen35_family(Family family) {
   family.describe = describe_qwen35;
+  family.describe_prediction = describe_qwen35_prediction;
   family.translate = translate_qwen35;
   family.defaults = R"({"rms_norm_eps": 1e-6, "head_dim": 256, "partial_rotary_factor": 0.25,
                         "rope_parameters": {"mrope_section": [11, 11, 10]}})";
@@ -80,7 +97,11 @@ Family complete_qwen35_family(Family family) {
       {"blk.#.ffn_gate_inp_shexp", "model.layers.#.mlp.shared_expert_gate"},
       {"blk.#.ffn_gate_shexp", "model.layers.#.mlp.shared_expert.gate_proj"},
       {"blk.#.ffn_up_shexp", "model.layers.#.mlp.shared_expert.up_proj"},
-      {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"}};
+      {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_expert.down_proj"},
+      {"blk.#.nextn.eh_proj", "mtp.fc"},
+      {"blk.#.nextn.enorm", "mtp.pre_fc_norm_embedding", {.change = ValueTransform::plus_one}},
+      {"blk.#.nextn.hnorm", "mtp.pre_fc_norm_hidden", {.change = ValueTransform::plus_one}},
+      {"blk.#.nextn.shared_head_norm", "mtp.norm"}};
   family.allows_partial_rope = true;
   return with_zero_centered_norms(with_decoder_aliases(std::move(family)));
 }

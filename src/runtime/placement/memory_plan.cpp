@@ -63,6 +63,11 @@ void set_sizes(const Footprints& all, const MemoryOptions& options, MemoryPlan& 
   }
 }
 
+// An assistant's view of a window does not count. This decides how a context is shifted, which drafts must not change.
+bool outgrows_windows(const Plan& plan, size_t context) {
+  return std::ranges::all_of(plan.kv_caches, [&](const KvCache& cache) { return cache.view_of || context > cache.window; });
+}
+
 // How many pages of `page` bytes fit in what is left of `room`.
 size_t pages_in(uint64_t room, uint64_t taken, uint64_t page) {
   return page == 0 ? SIZE_MAX : (room - std::min(room, taken)) / page;
@@ -149,7 +154,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
     memory.limits.context = context;
     // An encoder evaluates its whole input in one step, and may have to output every row.
     if (!plan.is_causal()) memory.limits.rows = memory.limits.outputs = std::max(usual_rows, context + options.outputs);
-    memory.limits.frees_windows = context > memory.shape.window;
+    memory.limits.frees_windows = outgrows_windows(plan, context);
     set_sizes(footprints_of(memory.limits), options, memory);
   };
   set_context(

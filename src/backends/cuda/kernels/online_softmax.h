@@ -12,7 +12,9 @@
 namespace samovar::gpu::cuda {
 
 // A token attends to the slots [first_visible(), visible_end()), so no mask is ever stored.
-DEVICE uint first_visible(const Mask& mask, uint slot) { return slot + 1 - min(mask.window, slot + 1); }
+DEVICE uint first_visible(const Mask& mask, uint slot) {
+  return max(slot + 1 - min(mask.window, slot + 1), mask.first_slot);
+}
 DEVICE uint visible_end(const Mask& mask, const StepRow& row, uint slot) {
   return mask.is_causal != 0 ? slot + 1 : row.run_end;
 }

@@ -26,7 +26,7 @@ struct StateKernel : KernelBase {
 
 // ops::Convolve: a causal depthwise convolution and SiLU. The state is the last inputs, as [tap][channel], and the
 // constant is their number. No token waits for another, so a block's threads are [token][channel]. The grid is
-// [run][1][kStateLanes channels].
+// [run][1][kStateLanes channels]. ops::Delay keeps the same state, and so runs here too.
 struct Convolve : StateKernel {
   static constexpr uint kMaxThreads = 8 * kStateLanes;
 
@@ -61,12 +61,17 @@ struct Convolve : StateKernel {
     return load_constant(inputs + row_start(row, args.value_size) + channel);
   }
 
+  DEVICE float convolved(const StateRun& own, uint position, uint channel) const {
+    float sum = args.has_bias != 0 ? biases[channel] : 0;
+    for (uint tap = 0; tap <= history(); ++tap)
+      sum = fmaf(taps[channel * (history() + 1) + tap], input_at(own, position + tap, channel), sum);
+    return sum * sigmoid(sum);
+  }
+
   DEVICE void write_results(const StateRun& own, uint channel) const {
     for (uint i = thread_index() / kStateLanes; i < own.token_end - own.first_token; i += kMaxThreads / kStateLanes) {
-      float sum = args.has_bias != 0 ? biases[channel] : 0;
-      for (uint tap = 0; tap <= history(); ++tap)
-        sum = fmaf(taps[channel * (history() + 1) + tap], input_at(own, i + tap, channel), sum);
-      results[row_start(row_of(args, own.first_token + i), args.value_size) + channel] = sum * sigmoid(sum);
+      results[row_start(row_of(args, own.first_token + i), args.value_size) + channel] =
+          args.is_delay != 0 ? input_at(own, i, channel) : convolved(own, i, channel);
     }
   }
 };

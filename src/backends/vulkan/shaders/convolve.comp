@@ -1,5 +1,5 @@
 // ops::Convolve: a causal depthwise 1D convolution and SiLU. The state is the last inputs, as [tap][channel]. The grid
-// is [run][1][channels], with one channel for each lane.
+// is [run][1][channels], with one channel for each lane. ops::Delay keeps the same state, and so runs here too.
 #version 460
 #include "common.glsl"
 #include "recurrent_state.glsl"
@@ -25,11 +25,17 @@ void load_state(uvec2 page, bool resumes) {
 void fetch_token(uint row) { next_input = inputs[row_start(row, args.value_size) + channel()]; }
 void take_fetched() { history[kHistory] = next_input; }
 
-void apply_token(uint row) {
+float convolved() {
   precise float sum = args.has_bias != 0 ? biases[channel()] : 0;
   [[unroll]] for (uint i = 0; i <= kHistory; ++i) sum = fma(taps[channel() * (kHistory + 1) + i], history[i], sum);
+  return sum * sigmoid(sum);
+}
+
+void apply_token(uint row) {
+  float result = history[0];
+  if (args.is_delay == 0) result = convolved();
   [[unroll]] for (uint i = 0; i < kHistory; ++i) history[i] = history[i + 1];
-  if (has_channel() && !is_replay()) results[row_start(row, args.value_size) + channel()] = sum * sigmoid(sum);
+  if (has_channel() && !is_replay()) results[row_start(row, args.value_size) + channel()] = result;
 }
 
 void save_state(uvec2 page) {

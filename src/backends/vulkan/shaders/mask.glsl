@@ -4,7 +4,7 @@
 
 layout(constant_id = 2) const uint kSegmentLength = 256;
 
-uint first_visible(Mask mask, uint slot) { return slot + 1 - min(mask.window, slot + 1); }
+uint first_visible(Mask mask, uint slot) { return max(slot + 1 - min(mask.window, slot + 1), mask.first_slot); }
 uint visible_end(Mask mask, StepRow row, uint slot) { return mask.is_causal != 0 ? slot + 1 : row.run_end; }
 
 // The first segment of this pass. Passes count from the first segment that any token of the row's run attends to.
