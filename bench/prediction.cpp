@@ -13,6 +13,7 @@
 #include <numeric>
 #include <random>
 
+#include "base/log.h"
 #include "runtime/model.h"
 
 namespace samovar {
@@ -25,6 +26,12 @@ constexpr size_t kMaxDraftTokens = 4;
 constexpr size_t kContext = 2048;
 
 enum class Acceptance { none, all };
+
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
 
 // An engine with one request that decodes.
 class Decoder {
@@ -42,19 +49,24 @@ class Decoder {
   bool predicts() const { return model_.plan().draft_pass.has_value(); }
   const StepCounts& counts() const { return engine_.step_counts(); }
 
+  double drafting_time() const { return drafting_time_; }  // of the last step, until its last draft pass had ended
+
+  // Returns its time in millitimes.
   double step(Acceptance acceptance = Acceptance::none) {
     acceptance_ = acceptance;
     draft_.clear();
     sampled_ = 0;
-    const auto start = std::chrono::steady_clock::now();
+    drafting_time_ = 0;
+    start_ = Clock::now();
     for (const Outcome& outcome : engine_.step()) fail("The request has ended. {}", outcome.error);
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return milliseconds_since(start_);
   }
 
  private:
   // To follow a draft, its last token must be found here, which adds a little to the step.
   ModelOptions watching(ModelOptions options) {
     options.speculation.on_predicted_logits = [this](const DraftRequest& request, std::span<const float> logits) {
+      drafting_time_ = milliseconds_since(start_);
       draft_ = request.draft;
       if (acceptance_ == Acceptance::all && draft_.size() + 1 == request.max_tokens)
         draft_.push_back(id_at<TokenId>(std::ranges::max_element(logits) - logits.begin()));
@@ -76,16 +88,18 @@ class Decoder {
   std::vector<TokenId> draft_;
   size_t sampled_ = 0;  // in this step
   TokenMask mask_;
+  Clock::time_point start_;
+  double drafting_time_ = 0;
 };
 
-double median(const std::vector<double>& seconds) {
-  std::vector<double> sorted = seconds;
+double median(const std::vector<double>& times) {
+  std::vector<double> sorted = times;
   std::ranges::sort(sorted);
   return sorted[sorted.size() / 2];
 }
 
-double mean(const std::vector<double>& seconds) {
-  return std::reduce(seconds.begin(), seconds.end()) / static_cast<double>(seconds.size());
+double mean(const std::vector<double>& times) {
+  return std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
 }
 
 void compare(std::string_view label, Decoder& plain, Decoder& predicting, Acceptance acceptance, size_t steps,
@@ -98,23 +112,27 @@ void compare(std::string_view label, Decoder& plain, Decoder& predicting, Accept
   const size_t accepted_before = accepted();
   std::vector<double> without;
   std::vector<double> with;
+  std::vector<double> drafting;
   for (size_t i = 0; i < steps; ++i) {
     without.push_back(plain.step());
     with.push_back(predicting.step(acceptance));
+    drafting.push_back(predicting.drafting_time());
   }
   const auto per_step = [&](size_t count) { return static_cast<double>(count) / static_cast<double>(steps); };
-  fmt::print("{:10} {:8.2f} {:9.2f} {:9.1f} {:8.1f} {:6.2f}\n", label,
+  fmt::print("{:10} {:8.2f} {:9.2f} {:9.1f} {:8.1f} {:12.1f} {:6.2f}\n", label,
              per_step(predicting.counts().drafted_tokens - drafted_before), per_step(accepted() - accepted_before),
-             1000 * average(without), 1000 * average(with), average(with) / average(without));
+             average(without), average(with), average(drafting), average(with) / average(without));
 }
 
 void measure(const std::filesystem::path& path, const std::optional<std::filesystem::path>& block) {
   ModelOptions options{.memory = {.context = kContext, .max_contexts = 1}, .speculation = {}};
   Decoder plain(path, options);
+  set_log_level(LogLevel::error);
   options.prediction = Prediction::required;
   options.draft_model = block;
   if (block && is_directory(*block)) options.quantize = BlockType::q8_0;
-  fmt::print("{:10} {:>8} {:>9} {:>9} {:>8} {:>6}\n", "drafting", "drafted", "accepted", "plain ms", "MTP ms", "cost");
+  fmt::print("{:10} {:>8} {:>9} {:>9} {:>8} {:>12} {:>6}\n", "length", "drafted", "accepted", "plain ms", "MTP ms",
+             "drafting ms", "cost");
   for (size_t count = 1; count <= kMaxDraftTokens; ++count) {
     options.speculation = {.max_draft_tokens = count, .predicts_always = true};
     Decoder predicting(path, options);
