@@ -13,6 +13,7 @@ namespace {
 struct Simulation {
   size_t sequences = 1;
   double token_seconds = 0.1;  // what a draft token adds to a step
+  size_t free_tokens = 0;      // so many add nothing, as while a step is bound by memory
   double pass_seconds = 0.1;
   double claimed = 0.8;  // the probability that the drafter gives each of its tokens
   double actual = 0.8;
@@ -20,12 +21,16 @@ struct Simulation {
   std::mt19937 random{1};
   size_t step_number = 0;
 
+  double seconds_with(size_t drafted) const {
+    return 1 + token_seconds * static_cast<double>(drafted - std::min(drafted, free_tokens));
+  }
+
   size_t draft_length() {
     std::vector<DraftRequest> requests(sequences);
     if (!budget.allows_drafts({requests, 100, 0.4})) return 0;
     size_t length = 0;
-    for (double acceptance = claimed;
-         length < 16 && budget.pays_for_pass(static_cast<double>(sequences) * (acceptance - budget.min_acceptance()));
+    for (double acceptance = claimed; length < 16 && budget.pays_for_pass(static_cast<double>(sequences) *
+                                                                          (acceptance - budget.min_acceptance(length)));
          acceptance *= claimed) {
       budget.charge_pass(pass_seconds);
       ++length;
@@ -43,7 +48,7 @@ struct Simulation {
       for (size_t sequence = 0; sequence < sequences; ++sequence) {
         for (size_t i = 0; i < length && static_cast<double>(random() % 1000) < 1000 * actual; ++i) ++counts.accepted;
       }
-      const double step_seconds = 1 + token_seconds * static_cast<double>(counts.drafted);
+      const double step_seconds = seconds_with(counts.drafted);
       budget.record_step({++step_number, sequences, step_seconds, counts, counts});
       seconds += step_seconds + pass_seconds * static_cast<double>(length);
       tokens += sequences + counts.accepted;
@@ -57,7 +62,7 @@ struct Simulation {
     for (size_t length = 1; length <= 16; ++length) {
       const auto count = static_cast<double>(length);
       const double tokens = (1 - std::pow(actual, count + 1)) / (1 - actual);
-      best = std::max(best, tokens / (1 + count * (pass_seconds + token_seconds * static_cast<double>(sequences))));
+      best = std::max(best, tokens / (seconds_with(length * sequences) + count * pass_seconds));
     }
     return best;
   }
@@ -70,6 +75,11 @@ TEST(DraftBudget, FindsNearlyTheBestLengthOfDraft) {
       EXPECT_GT(simulation.speedup(), 0.95 * simulation.best_speedup()) << sequences << " at " << token_seconds;
     }
   }
+}
+
+TEST(DraftBudget, StopsADraftWhereItsTokensBecomeCostly) {
+  Simulation simulation{.token_seconds = 0.6, .free_tokens = 2, .pass_seconds = 0.02};
+  EXPECT_GT(simulation.speedup(), 0.95 * simulation.best_speedup());
 }
 
 TEST(DraftBudget, DraftsThatDoNotPayCostAboutOnePercent) {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "base/sizes.h"
+
 namespace samovar {
 namespace {
 
@@ -13,6 +15,9 @@ constexpr double kFirstBudgetSteps = 4;        // so that a few rejections at th
 constexpr size_t kFirstPlainSteps = 2;         // for a new batch; the first step after a prefill is often slow
 constexpr size_t kPlainStepEvery = 64;
 constexpr double kLearningRate = 1.0 / 16;  // the weight of one step in the moving averages of costs
+constexpr double kLengthRate = 1.0 / 8;     // higher, since each length of draft has only some of the steps
+constexpr double kTrustFade = 1.0 / 512;    // so that a length that once seemed costly is tried again
+constexpr double kMinTrust = 0.4;
 constexpr size_t kIdleStepsBeforeDoubt = 8;
 constexpr double kDoubtRate = 1.0 / 32;
 constexpr double kMinTokenCost = 0.02;
@@ -29,10 +34,28 @@ bool DraftBudget::allows_drafts(const DraftBatch& batch) {
   return batch.requests.size() == sequences_ && !needs_plain_step() && budget_seconds_ >= 0;
 }
 
-// An accepted token saves the time that a token takes on average. That is less than a plain step while drafts pay.
-double DraftBudget::min_acceptance() const {
+// As far as a length has not been measured, its last token costs as much as the one before, or the average if that is
+// more.
+double DraftBudget::Costs::of_draft(size_t length) const {
+  double cost = 0;
+  double last_token = 0;
+  for (size_t i = 0; i < length; ++i) {
+    const double guess = cost + std::max(last_token, draft_token);
+    const double next = i < by_length.size() ? std::lerp(guess, by_length[i].cost, by_length[i].trust) : guess;
+    last_token = next - std::exchange(cost, next);
+  }
+  return cost;
+}
+
+double DraftBudget::min_acceptance(size_t drafted) const {
   const Costs& costs = costs_.at(sequences_);
-  return std::clamp(costs.draft_token / std::min(costs.generated_token, 1.0), kMinTokenCost, kMaxTokenCost);
+  // A draft ends at a length that is due to be measured.
+  if (drafted > 0 && drafted <= costs.by_length.size() && costs.by_length[drafted - 1].trust < kMinTrust) return 1;
+  // A token may be costly because it starts a tile of rows, and the next one then shares that cost.
+  const double before = costs.of_draft(drafted);
+  const double cost = std::min(costs.of_draft(drafted + 1) - before, (costs.of_draft(drafted + 2) - before) / 2);
+  // An accepted token saves the time that a token takes on average. That is less than a plain step while drafts pay.
+  return std::clamp(cost / std::min(costs.generated_token, 1.0), kMinTokenCost, kMaxTokenCost);
 }
 
 bool DraftBudget::pays_for_pass(double gain) const {
@@ -60,9 +83,16 @@ void DraftBudget::time_plain_step(double seconds) {
 void DraftBudget::learn_costs(const DecodeStep& step, double draft_seconds) {
   Costs& costs = costs_.at(sequences_);
   if (step.all.drafted > 0) {
-    const double added = (step.seconds - plain_seconds_) / unit_seconds() / static_cast<double>(step.all.drafted);
-    costs.draft_token = std::lerp(costs.draft_token, std::clamp(added, -1.0, 2.0), kLearningRate);
+    const double added =
+        std::clamp((step.seconds - plain_seconds_) / unit_seconds() / static_cast<double>(step.all.drafted), -1.0, 2.0);
+    costs.draft_token = std::lerp(costs.draft_token, added, std::max(kLearningRate, 1 / ++costs.samples));
+    if (const size_t length = divide_up(step.all.drafted, sequences_); length <= costs.by_length.size()) {
+      auto& [cost, trust] = costs.by_length[length - 1];
+      cost = std::lerp(cost, added * static_cast<double>(length), std::max(kLengthRate, 1 - trust));
+      trust = (1 + trust) / 2;
+    }
   }
+  for (Costs::Measured& measured : costs.by_length) measured.trust *= 1 - kTrustFade;
   // This moves towards the ratio of all time to all tokens, which an average of each step's ratio would overstate.
   const auto sequences = static_cast<double>(sequences_);
   const double time = std::min((step.seconds + draft_seconds) / plain_seconds_, kMaxBudgetSteps);
@@ -75,6 +105,7 @@ void DraftBudget::doubt_costs(Costs& costs, bool has_drafted) {
   idle_steps_ = has_drafted || budget_seconds_ < 0 ? 0 : idle_steps_ + 1;
   if (idle_steps_ < kIdleStepsBeforeDoubt) return;
   costs.draft_token *= 1 - kDoubtRate;
+  for (Costs::Measured& measured : costs.by_length) measured.trust *= 1 - kDoubtRate;
   pass_seconds_ *= 1 - kDoubtRate;
 }
 

@@ -11,10 +11,11 @@
 //   if (!budget.allows_drafts(batch)) return;
 //   do {
 //     run a pass for the requests that are still drafting, and budget.charge_pass(its seconds);
-//     keep each token whose draft is accepted with a probability of at least budget.min_acceptance();
+//     keep each token whose draft is accepted with a probability of at least budget.min_acceptance(its place);
 //   } while (budget.pays_for_pass(the tokens that another pass is expected to gain));
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 
@@ -27,8 +28,9 @@ class DraftBudget {
   // Call it first for each batch. The two calls below may be made only if it returns true.
   bool allows_drafts(const DraftBatch& batch);
 
-  // A draft token is worth verifying if it is accepted, with all before it, with at least this probability.
-  double min_acceptance() const;
+  // The token that follows `drafted` others is worth verifying if it is accepted, with all of those, with at least this
+  // probability. A few tokens may be nearly free, while further ones make the step compute-bound.
+  double min_acceptance(size_t drafted) const;
 
   // Whether one more pass of the drafter is worth its time. `gain` is the sum, over the requests that would take part,
   // of how far the probability that the new token is accepted should exceed min_acceptance().
@@ -45,7 +47,17 @@ class DraftBudget {
   // by that number.
   struct Costs {
     double draft_token = 0;      // what a draft token adds to a step
+    double samples = 1;          // the steps that it rests on; the first estimate counts as one
     double generated_token = 1;  // the time for each generated token, with drafting
+
+    // What drafts of one length add to a step, and how far that is trusted, from 0 to 1.
+    struct Measured {
+      double cost = 0;
+      double trust = 0;
+    };
+    std::array<Measured, 8> by_length;  // [length - 1]
+
+    double of_draft(size_t length) const;
   };
 
   bool needs_plain_step() const;

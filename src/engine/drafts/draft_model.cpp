@@ -127,9 +127,9 @@ void DraftModel::prefill(std::span<const Member> members) {
 
 // Each pass gives every member one more draft token. A member leaves once its draft is too unlikely to be accepted.
 void DraftModel::extend_drafts(std::vector<Member> members, size_t room) {
-  const double min_acceptance = budget_.min_acceptance();
   for (const Member& member : members) member.session->sampler.begin(*member.request);
-  for (;;) {
+  for (size_t drafted = 0;; ++drafted) {
+    const double min_acceptance = budget_.min_acceptance(drafted);
     std::erase_if(members, [&](const Member& member) { return !member.session->sampler.may_go_on(min_acceptance); });
     members.resize(std::min(members.size(), room));
     double gain = 0;

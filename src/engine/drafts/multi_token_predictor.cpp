@@ -67,7 +67,6 @@ void MultiTokenPredictor::run_pass(const DraftBatch& batch, std::vector<Member>&
 void MultiTokenPredictor::draft(const DraftBatch& batch) {
   const bool adapts = !options_.predicts_always;
   if (adapts && !budget_.allows_drafts(batch)) return;
-  const double min_acceptance = adapts ? budget_.min_acceptance() : -1;
 
   std::vector<Member> members;
   for (DraftRequest& request : batch.requests) {
@@ -77,7 +76,8 @@ void MultiTokenPredictor::draft(const DraftBatch& batch) {
     session.sampler.begin(request);
     members.push_back({&request, &session, session.hidden});
   }
-  for (size_t room = batch.max_tokens;; room -= members.size()) {
+  for (size_t room = batch.max_tokens, drafted = 0;; room -= members.size(), ++drafted) {
+    const double min_acceptance = adapts ? budget_.min_acceptance(drafted) : -1;
     std::erase_if(members, [&](const Member& member) { return !member.session->sampler.may_go_on(min_acceptance); });
     members.resize(std::min(members.size(), room));
     double gain = 0;
