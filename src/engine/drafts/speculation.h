@@ -17,8 +17,8 @@ struct SpeculationOptions {
   std::function<void(const DraftRequest& request, std::span<const float> logits)> on_predicted_logits;
 };
 
-// Prompt look-up comes first, because it costs almost nothing. A prediction block is right more often than most
-// matches, so only sure ones come before it. `draft_model` and `predictor` may be null.
+// Prompt look-up comes first, because it costs almost nothing. A model is right more often than most matches, so only
+// sure ones come before it. `draft_model` and `predictor` may be null.
 Drafters make_drafters(const SpeculationOptions& options, std::unique_ptr<Drafter> draft_model,
                        std::unique_ptr<Drafter> predictor = {});
 
