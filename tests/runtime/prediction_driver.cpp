@@ -29,7 +29,8 @@ ModelOptions options_of(const Json& job, size_t context) {
     options.cache = {};
   }
   if (job.contains("quant")) options.quantize = BlockType::q8_0;
-  options.speculation = {.max_draft_tokens = kDraftTokens, .min_probability = job.value("min_probability", 0.0), .predicts_always = true};
+  options.speculation = {
+      .max_draft_tokens = kDraftTokens, .min_probability = job.value("min_probability", 0.0), .predicts_always = true};
   return options;
 }
 

@@ -65,7 +65,8 @@ void set_sizes(const Footprints& all, const MemoryOptions& options, MemoryPlan& 
 
 // An assistant's view of a window does not count. This decides how a context is shifted, which drafts must not change.
 bool outgrows_windows(const Plan& plan, size_t context) {
-  return std::ranges::all_of(plan.kv_caches, [&](const KvCache& cache) { return cache.view_of || context > cache.window; });
+  return std::ranges::all_of(plan.kv_caches,
+                             [&](const KvCache& cache) { return cache.view_of || context > cache.window; });
 }
 
 // How many pages of `page` bytes fit in what is left of `room`.
