@@ -28,12 +28,12 @@ def test_a_tiny_model_matches_transformers_on_tiles(gpu, tiles, logits, tmp_path
     save_tiny(model_type, tmp_path, **settings)
     jobs = [{"cache": "f16"}, {"cache": "f32", "quant": "q8_0"}]
     floats, integers = (logits(tmp_path, TOKENS, VOCABULARY, device="Vulkan0", **job)[0] for job in jobs)
-    expected = transformers_logits(tmp_path, TOKENS)
-    on_cpu = logits(tmp_path, TOKENS, VOCABULARY, cache="f16")[0]
-    error, cpu_error = (np.median(list(map(deviation, rows, expected))) for rows in (floats, on_cpu))
-    assert error < 2 * cpu_error
     monkeypatch.setenv("SAMOVAR_VULKAN_TILES", "0")
     plain_floats, plain_integers = (logits(tmp_path, TOKENS, VOCABULARY, device="Vulkan0", **job)[0] for job in jobs)
+    expected = transformers_logits(tmp_path, TOKENS)
+    error, plain_error = (np.median(list(map(deviation, rows, expected))) for rows in (floats, plain_floats))
+    assert error < 2 * plain_error
+    assert plain_error < 1e-4
     assert integers.tobytes() == plain_integers.tobytes()
     assert floats.tobytes() != plain_floats.tobytes(), "the tiles were not used"
 
