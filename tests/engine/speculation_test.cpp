@@ -365,23 +365,25 @@ TEST(DraftModel, KeepsAConversationForItsNextTurnButNotForAnotherOwner) {
   EXPECT_GT(tokens_evaluated_for(text(200, 1), {.salt = 1}), 200);
 }
 
-TEST(DraftModel, PrefillsAnotherConversationOnlyOnceTheLastPrefillIsRecovered) {
+TEST(DraftModel, PrefillsAnotherConversationOnlyOnceTheLastPrefillIsRecoveredOrTheReplyIsLong) {
   constexpr BackendLimits kLimits{.rows = 64, .outputs = 2, .context = 600, .pages = 10};
   auto* backend = new FakeBackend(kLimits);
   DraftModel model(std::unique_ptr<Backend>(backend), kLimits, kFakeVocabulary, kFakeVocabulary);
   size_t step_number = 0;
-  const auto prefills = [&](unsigned seed, double step_seconds) {
-    const Text prompt = text(200, seed);
-    const auto session = model.start_session({}, prompt.size());
+  const auto prefills = [&](unsigned seed, double step_seconds, size_t generated = 0) {
+    const Text tokens = text(200 + generated, seed);
+    const auto session = model.start_session({}, 200);
     const size_t before = backend->token_count;
-    for (int step = 0; step < 10; ++step) {
+    for (int step = 0; step < 3; ++step) {  // too few to reach a draft, whose time would exhaust the budget
       model.record_step({++step_number, 1, step_seconds});
-      draft_for(model, *session, prompt, 0.01);
+      draft_for(model, *session, tokens, 0.01);
     }
     return backend->token_count > before;
   };
   EXPECT_TRUE(prefills(1, 1e-12));
   EXPECT_FALSE(prefills(2, 1e-12));
+  EXPECT_FALSE(prefills(3, 1e-12, 49));
+  EXPECT_TRUE(prefills(3, 1e-12, 50));
   EXPECT_TRUE(prefills(2, 1e6));
 }
 

@@ -9,6 +9,8 @@ namespace {
 constexpr size_t kMaxChunkTokens = 64;  // kept small, because every request must wait for the pass to end
 // The fraction of each step's time by which the cost of prefills is forgotten.
 constexpr double kPrefillFadeFraction = 0.005;
+// A small model prefills this many tokens in a small fraction of one of the target's decode steps.
+constexpr size_t kCheapPromptTokens = 4;
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -58,7 +60,9 @@ DraftCache::Sequence* DraftModel::sequence_for(const Session& session, std::span
   if (!is_alone && !cache_.has_room_for(tokens.size() + 2 * kPageTokens)) return nullptr;
   if (DraftCache::Sequence* same = cache_.find_conversation(session.owner, session.prompt_in(tokens))) return same;
   const auto has_defaulted = [&](const auto& sequence) { return sequence.is_on_credit && !cache_.is_in_use(sequence); };
-  return std::ranges::any_of(cache_.sequences(), has_defaulted) ? nullptr : cache_.least_recently_used();
+  const size_t prompt = session.prompt_in(tokens).size();
+  const bool is_cheap = prompt <= kCheapPromptTokens * (tokens.size() - prompt);
+  return is_cheap || std::ranges::none_of(cache_.sequences(), has_defaulted) ? cache_.least_recently_used() : nullptr;
 }
 
 // Returns the requests that want a draft and have a sequence, which is then a prefix of their tokens and has pages for

@@ -2,7 +2,8 @@
 // several requests, and a DraftBudget says how many passes are worth their time.
 //
 // The draft model must prefill each prompt too, which saves nothing at first, so that cost is tracked apart. Once a
-// request has ended without recovering it, the draft model starts on no other conversation until later drafts have.
+// request has ended without recovering it, the draft model starts on no other conversation until later drafts have,
+// or until that conversation's reply is so long that its prefill costs little beside it.
 #pragma once
 
 #include <memory>
