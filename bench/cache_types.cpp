@@ -23,7 +23,8 @@ void measure(const char* path) {
   for (const CacheType type : kCacheTypes) {
     const ModelOptions options{.quantize = BlockType::q8_0,
                                .cache = {.key_type = type, .value_type = type},
-                               .memory = {.context = kDepth + kPromptTokens, .max_contexts = 1}};
+                               .memory = {.context = kDepth + kPromptTokens, .max_contexts = 1},
+                               .speculation = {}};
     engines.push_back(&owned.emplace_back(models.emplace_back(path, options)));
   }
   const std::vector<TokenId> prefix = engines.front()->random_tokens(kDepth);

@@ -61,8 +61,8 @@ int main(int count, char** words) {
   try {
     if (count != 2) fail("Usage: bench_sharing MODEL");
     const MemoryOptions memory{.context = kContext, .max_contexts = kAtOnce};
-    const Model one_at_a_time(words[1], {.memory = memory});
-    const Model parallel(words[1], {.memory = memory, .parallel = kAtOnce});
+    const Model one_at_a_time(words[1], {.memory = memory, .speculation = {}});
+    const Model parallel(words[1], {.memory = memory, .parallel = kAtOnce, .speculation = {}});
     fmt::print("Tokens a second, with prompts of {} tokens\n", kPromptTokens);
     measure_full_pool(parallel);
     measure_prompts_at_once(one_at_a_time, parallel);
