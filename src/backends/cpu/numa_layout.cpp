@@ -107,8 +107,7 @@ void place_memory(const Workspace& workspace, ThreadTeam& team) {
   if (is_placed) return;
   log_warning(
       "The system refuses to place memory on the threads' NUMA nodes, so steps may be slower. In a container, allow "
-      "the "
-      "system call mbind.");
+      "the system call mbind.");
 }
 
 }  // namespace samovar::cpu

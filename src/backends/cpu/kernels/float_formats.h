@@ -11,10 +11,10 @@ struct F32 {
   static void write(void* to, Floats x) { store(to, x); }
 };
 
+// Only for weights: an f16 cache holds integers (int16_attention.cpp).
 struct F16 {
   using Bits = uint16_t;
   static Floats read(const void* from) { return load_f16(from); }
-  static void write(void* to, Floats x) { store_f16(to, x); }
 };
 
 inline Ints is_nan(Floats x) { return magnitude_bits(x) > 0x7F800000; }
