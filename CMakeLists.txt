@@ -56,7 +56,7 @@ samovar_part(text/grammar PUBLIC samovar_text samovar_tokenizer PRIVATE PkgConfi
 samovar_part(text/reply PUBLIC samovar_grammar)
 samovar_part(text/chat PUBLIC samovar_jinja samovar_reply)
 samovar_part(plan PUBLIC samovar_formats Boost::headers)
-samovar_part(models WITH blocks checkpoint text PUBLIC samovar_plan PRIVATE samovar_tokenizer)
+samovar_part(models WITH blocks checkpoint text vision PUBLIC samovar_plan PRIVATE samovar_tokenizer)
 samovar_part(convert PUBLIC samovar_models PRIVATE samovar_chat)
 samovar_part(backends/reference PUBLIC samovar_plan)
 samovar_part(backends/cpu PUBLIC samovar_plan)
@@ -73,8 +73,8 @@ include(cmake/mpi.cmake)
 
 samovar_part(cache PUBLIC samovar_plan)
 samovar_part(cache/disk PUBLIC samovar_plan PRIVATE PkgConfig::sodium)
-samovar_part(engine WITH sampling drafts disk PUBLIC samovar_cache samovar_disk samovar_tokenizer)
-samovar_part(runtime WITH placement ranks pool PUBLIC samovar_engine samovar_cpu samovar_vulkan samovar_cuda samovar_cluster
+samovar_part(engine WITH sampling drafts disk media PUBLIC samovar_cache samovar_disk samovar_tokenizer)
+samovar_part(runtime WITH placement ranks pool vision PUBLIC samovar_engine samovar_cpu samovar_vulkan samovar_cuda samovar_cluster
              PRIVATE samovar_models samovar_reference samovar_check)
 samovar_part(service PUBLIC samovar_runtime samovar_chat)
 samovar_part(api PUBLIC samovar_service)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ORDER = [
-    *["base", "formats", "hub", "text", "plan", "models", "convert"],
+    *["base", "formats", "hub", "text", "plan", "media", "models", "convert"],
     *["backends", "cluster", "cache", "engine", "runtime", "service", "api", "library", "server", "cli"],
 ]
 

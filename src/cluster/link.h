@@ -11,7 +11,7 @@
 namespace samovar::cluster {
 
 // Raise this with any change to the messages between ranks. tests/cluster/wire_test.cpp notices most such changes.
-constexpr int kProtocolVersion = 7;
+constexpr int kProtocolVersion = 8;
 
 constexpr std::string_view kThreadsHost = "localhost";  // the host of ranks that are threads of one process
 

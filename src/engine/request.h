@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/media/media_input.h"
 #include "engine/sampling/sampler.h"
 
 namespace samovar {
@@ -66,6 +67,9 @@ struct Request {
   // consecutively, and each draws its own random numbers. If the first has `logits_from`, the others wait for it and
   // find the prompt in the cache.
   size_t choice = 0;
+
+  // The pictures in the prompt, in order. Each has as many of the prompt's media keys as it has rows.
+  std::vector<MediaInput> media;
 };
 
 enum class Ending { stopped, max_tokens, context_full, no_token_allowed, cancelled, failed };
@@ -84,6 +88,7 @@ struct Outcome {
   double generation_seconds = 0;
   std::vector<TokenId> text;   // the prompt, and all of the reply but its last token
   bool lacked_memory = false;  // the request failed for lack of memory, and may succeed later
+  size_t encoded_media = 0;    // pictures that went through the encoder for this request; the others were cached
 };
 
 // Throws unless a model with this context and vocabulary can serve the request.

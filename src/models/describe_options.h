@@ -13,6 +13,7 @@ struct DescribeOptions {
   // Log the settings and tensors that the family does not read, instead of refusing the model.
   bool ignores_unknown = false;
   bool with_prediction = false;  // add the checkpoint's own multi-token prediction block, if it has one
+  bool with_media = false;       // the decoder also takes the rows of pictures
 };
 
 }  // namespace samovar

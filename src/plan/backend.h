@@ -66,8 +66,24 @@ inline Pass pass_of(const StepBatch& batch) { return batch.hidden_rows.empty() ?
 
 // What an Embed can look up for the run's token in `slot`, in the order of Embed::By.
 inline std::array<size_t, 3> embedding_indices(const Run& run, size_t slot) {
-  return {index_of(run.tokens[slot - run.first_slot]), slot + run.position_offset,
+  const TokenId token = run.tokens[slot - run.first_slot];
+  return {is_media_key(token) ? 0 : index_of(token), run.position_of(slot)[index_of(Axis::time)],
           slot >= run.second_segment ? 1U : 0U};
+}
+
+// The media row of the run's `slot`, or null if the slot holds a token.
+inline const float* media_row(const Plan& plan, const Run& run, size_t slot) {
+  const MediaSpan* span = run.span_at(slot);
+  if (span == nullptr) return nullptr;
+  ensure(span->rows != nullptr, "a step has the rows of the media that it evaluates");
+  return span->rows + (slot - span->first_slot) * plan.media_width;
+}
+
+// The end of the slots that the run's `slot` attends to. The causal mask ends them at the slot itself.
+inline size_t visible_end(const ops::Attention& attention, const Run& run, size_t slot) {
+  if (!attention.is_causal) return run.end_slot();
+  const MediaSpan* span = attention.sees_whole_span ? run.span_at(slot) : nullptr;
+  return span == nullptr ? slot + 1 : span->end_slot();
 }
 
 // The row that an Embed looks up for the run's token in `slot`. Empty if it is in another rank's shard.

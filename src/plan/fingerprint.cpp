@@ -63,6 +63,12 @@ class FingerprintWriter {
     add_all(table, by);
     if (first_row) add(*first_row);
   }
+
+  void add(const ops::Attention& whole) {
+    const auto& [kv_cache, head_count, scale, sinks, is_causal, sees_whole_span] = whole;
+    add_all(kv_cache, head_count, scale, sinks, is_causal);
+    if (sees_whole_span) add(sees_whole_span);
+  }
 };
 
 }  // namespace
@@ -83,8 +89,9 @@ Fingerprint fingerprint_of(const Plan& plan, size_t context) {
     }
   }
   for (const RopeTable& table : plan.ropes) {
-    const auto& [frequencies, magnitude, long_frequencies, growth, original_context] = table;
+    const auto& [frequencies, magnitude, long_frequencies, growth, original_context, axes] = table;
     ropes.add_all(table.frequencies_in(context), magnitude, growth, original_context);
+    if (!axes.empty()) ropes.add_all(axes);
   }
   return {structure.text, types.text, scales.text, ropes.text};
 }

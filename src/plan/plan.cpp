@@ -17,11 +17,11 @@ double RopeTable::magnitude_at(size_t position) const {
 }
 
 // Angles are computed in double precision: far into a context, a float is off by hundredths of a radian.
-void RopeTable::write_angles(size_t position, size_t context, float* out) const {
+void RopeTable::write_angles(const Position& position, size_t context, float* out) const {
   const std::vector<double>& chosen = frequencies_in(context);
-  const double length = magnitude_at(position);
+  const double length = magnitude_at(position[index_of(Axis::time)]);
   for (size_t i = 0; i < chosen.size(); ++i) {
-    const double angle = static_cast<double>(position) * chosen[i];
+    const double angle = static_cast<double>(coordinate(position, i)) * chosen[i];
     out[i] = static_cast<float>(std::cos(angle) * length);
     out[chosen.size() + i] = static_cast<float>(std::sin(angle) * length);
   }
@@ -29,6 +29,11 @@ void RopeTable::write_angles(size_t position, size_t context, float* out) const 
 
 bool Op::keeps_state() const {
   return std::visit([]<class Kind>(const Kind&) { return KeepsState<Kind>; }, kind);
+}
+
+size_t Plan::vocabulary_size() const {
+  const auto* embed = std::get_if<ops::Embed>(&ops.front().kind);
+  return embed == nullptr ? 0 : (*this)[embed->table].rows;
 }
 
 size_t Plan::layer_of(size_t op) const {
@@ -58,6 +63,13 @@ bool Plan::is_causal() const {
   return std::ranges::all_of(ops, [](const Op& op) {
     const auto* attention = std::get_if<ops::Attention>(&op.kind);
     return attention == nullptr || attention->is_causal;
+  });
+}
+
+bool Plan::needs_whole_spans() const {
+  return std::ranges::any_of(ops, [](const Op& op) {
+    const auto* attention = std::get_if<ops::Attention>(&op.kind);
+    return attention != nullptr && attention->sees_whole_span;
   });
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/ids.h"
 #include "plan/cache_type.h"
+#include "plan/media_span.h"
 #include "plan/weight.h"
 
 namespace samovar {
@@ -62,13 +63,18 @@ struct RopeTable {
   // The magnitude at a position is multiplied by 1 + growth * log(1 + floor(position / original_context)).
   double growth = 0;
   size_t original_context = 1;
+  // M-RoPE and 2-D RoPE: if not empty, the axis of the position that each frequency multiplies. Otherwise all use time.
+  std::vector<Axis> axes;
 
+  size_t coordinate(const Position& position, size_t pair) const {
+    return position[index_of(axes.empty() ? Axis::time : axes[pair])];
+  }
   const std::vector<double>& frequencies_in(size_t context) const {
     return context > original_context && !long_frequencies.empty() ? long_frequencies : frequencies;
   }
   double magnitude_at(size_t position) const;
   // Writes [2][frequencies.size()] floats: the cosines and then the sines, times the magnitude.
-  void write_angles(size_t position, size_t context, float* out) const;
+  void write_angles(const Position& position, size_t context, float* out) const;
   bool operator==(const RopeTable&) const = default;
 };
 
@@ -101,7 +107,7 @@ enum class Rows { outputs, all };
 namespace ops {
 
 // Embedding lookup, with no input. The table is indexed by the token's id, by its position, or by its segment (BERT's
-// token type: 0 in the first text of a pair, and 1 in the second).
+// token type: 0 in the first text of a pair, and 1 in the second). A media key counts as the token 0.
 struct Embed {
   enum class By { token, position, segment };
   WeightId table;
@@ -197,6 +203,8 @@ struct Attention {
   float scale;                    // multiplies the scores before the softmax
   std::optional<WeightId> sinks;  // attention sinks: for each head, a score in the softmax that has no value
   bool is_causal = true;          // if not, a token sees its whole Run, which must be the whole sequence
+  // A picture's row also sees the later rows of its MediaSpan. A Run then never ends inside a span.
+  bool sees_whole_span = false;
 };
 
 // The next three ops keep a recurrent state for each sequence, which starts as zeros. Such an op must declare
@@ -257,13 +265,23 @@ struct Exchange {
 struct ReadHidden {};
 struct WriteHidden {};
 
+// For a slot in a MediaSpan, columns of its row. Any other slot gets the input's row, or zeros if the op has no input.
+struct ReadMedia {
+  size_t first_column = 0;
+};
+
+struct Clamp {
+  float min;
+  float max;
+};
+
 }  // namespace ops
 
 struct Op {
   // Add new kinds at the end: the index is part of the fingerprint, and of messages between ranks.
   std::variant<ops::Embed, ops::Norm, ops::Linear, ops::Moe, ops::Add, ops::Scale, ops::Gate, ops::Slice, ops::Join,
                ops::Rope, ops::KvWrite, ops::Attention, ops::Convolve, ops::Recur, ops::Exchange, ops::Delay,
-               ops::ReadHidden, ops::WriteHidden>
+               ops::ReadHidden, ops::WriteHidden, ops::ReadMedia, ops::Clamp>
       kind;
   std::vector<ValueId> inputs;
   size_t width = 0;  // floats in each row of the result
@@ -297,7 +315,8 @@ struct DraftPass {
 };
 
 struct Plan {
-  // In topological order, and pass after pass. The first embeds the tokens, and the last of a pass gives its output.
+  // In topological order, and pass after pass. The last of a pass gives its output. The first embeds the tokens,
+  // except in a plan that takes only media rows, such as a vision tower.
   std::vector<Op> ops;
   std::vector<Weight> weights;
   std::vector<KvCache> kv_caches;
@@ -310,13 +329,14 @@ struct Plan {
   std::optional<size_t> position_limit;  // the rows of the position embedding table, if there is one
   std::vector<std::string> notes;        // for the log: what the checkpoint has and the plan leaves out
   std::optional<DraftPass> draft_pass;
+  size_t media_width = 0;  // floats in each row of a MediaSpan; 0 if the plan reads none
 
   const Op& operator[](ValueId id) const { return ops[index_of(id)]; }
   const Weight& operator[](WeightId id) const { return weights[index_of(id)]; }
   const KvCache& operator[](KvCacheId id) const { return kv_caches[index_of(id)]; }
   const RopeTable& operator[](RopeId id) const { return ropes[index_of(id)]; }
 
-  size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }
+  size_t vocabulary_size() const;  // 0 if the plan takes no tokens
   size_t first_op(Pass pass) const { return pass == Pass::draft ? draft_pass.value().first_op : 0; }
   size_t end_op(Pass pass) const { return pass == Pass::model && draft_pass ? draft_pass->first_op : ops.size(); }
   Pass pass_of(size_t op) const { return op < end_op(Pass::model) ? Pass::model : Pass::draft; }
@@ -334,6 +354,7 @@ struct Plan {
   bool has_experts() const;
   bool is_recurrent() const;
   bool is_causal() const;
+  bool needs_whole_spans() const;  // whether any attention sees a whole MediaSpan
 };
 
 // For each op, the rows that it must compute. A token that wants no logits, as most do in a prefill, is computed only

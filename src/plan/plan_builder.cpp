@@ -45,6 +45,18 @@ Value PlanBuilder::embed(const ops::Embed& op) {
   return append({op, {}, plan_[op.table].columns});
 }
 
+Value PlanBuilder::read_media(size_t first_column, size_t width) {
+  plan_.media_width = std::max(plan_.media_width, first_column + width);
+  return append({ops::ReadMedia{first_column}, {}, width});
+}
+
+Value PlanBuilder::replace_with_media(Value x) {
+  plan_.media_width = std::max(plan_.media_width, x.width);
+  return append({ops::ReadMedia{}, {x.id}, x.width});
+}
+
+Value PlanBuilder::clamp(Value x, const ops::Clamp& op) { return append({op, {x.id}, x.width}); }
+
 Value PlanBuilder::norm(Value x, const ops::Norm& op) {
   ensure(x.width % op.size == 0, "a norm covers whole runs");
   return append({op, {x.id}, x.width});
@@ -102,14 +114,18 @@ Value PlanBuilder::rope(Value x, const ops::Rope& op) {
 }
 
 KvCacheId PlanBuilder::write_kv(Value keys, Value values, const KvCache& kv_cache) {
-  ensure(keys.width == kv_cache.head_count * kv_cache.keys.size &&
-             values.width == kv_cache.head_count * kv_cache.values.size,
-         "keys and values fit their store");
   const auto id = id_at<KvCacheId>(plan_.kv_caches.size());
   plan_.kv_caches.push_back(kv_cache);
-  ensure(!kv_cache.is_latent || keys.id == values.id, "a latent is both keys and values");
-  append({ops::KvWrite{id}, {keys.id, values.id}});
+  rewrite_kv(keys, values, id);
   return id;
+}
+
+void PlanBuilder::rewrite_kv(Value keys, Value values, KvCacheId kv_cache) {
+  const KvCache& shape = plan_[kv_cache];
+  ensure(keys.width == shape.head_count * shape.keys.size && values.width == shape.head_count * shape.values.size,
+         "keys and values fit their store");
+  ensure(!shape.is_latent || keys.id == values.id, "a latent is both keys and values");
+  append({ops::KvWrite{kv_cache}, {keys.id, values.id}});
 }
 
 Value PlanBuilder::attend(Value queries, const ops::Attention& op) {

@@ -34,6 +34,10 @@ class PlanBuilder {
   void enter_layer(std::optional<size_t> layer);
 
   Value embed(const ops::Embed& op);
+  // Columns of the media rows. Slots with a token get zeros from the first, and keep their row of `x` in the second.
+  Value read_media(size_t first_column, size_t width);
+  Value replace_with_media(Value x);
+  Value clamp(Value x, const ops::Clamp& op);
   Value norm(Value x, const ops::Norm& op);
   Value linear(Value x, const ops::Linear& op);
   // The output projection of an attention, MLP or recurrent block. Tensor parallelism shards the block from here back
@@ -47,6 +51,8 @@ class PlanBuilder {
   Value join(const std::vector<Value>& parts, size_t section_count = 1);
   Value rope(Value x, const ops::Rope& op);
   KvCacheId write_kv(Value keys, Value values, const KvCache& kv_cache);
+  void rewrite_kv(Value keys, Value values,
+                  KvCacheId kv_cache);  // for an encoder, whose layers can take turns with one
   Value attend(Value queries, const ops::Attention& op);
   Value convolve(Value x, const ops::Convolve& op);
   Value recur(const std::vector<Value>& inputs, const ops::Recur& op);

@@ -2,12 +2,14 @@
 // cache hold each sequence. Prefill chunks and decode tokens of several sequences share a step (continuous batching).
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "base/ids.h"
+#include "plan/media_span.h"
 
 namespace samovar {
 
@@ -50,16 +52,38 @@ struct Run {
   size_t first_slot = 0;
   std::span<const PageId> page_table;  // the block table; it covers the run too, and earlier slots are written
   size_t output_count = 0;             // this many of the last tokens want logits
-  size_t position_offset = 0;          // position - slot; 0 except after a context shift
+  size_t position_offset = 0;          // is added to each position; 0 except after a context shift
 
   std::span<const PageId> window_table;  // for Group::window; entries before the first token's window are unused
   PageId state{};                        // recurrent states, updated in place; a run from slot 0 starts from zeros
   std::span<const StateSnapshot> saves;  // by ascending length, and none includes a draft token
   size_t draft_count = 0;                // this many of the last tokens are drafts, and do not update `state`
   size_t second_segment = SIZE_MAX;      // the slot at which the second text of a pair begins
+  std::span<const MediaSpan> media;      // all of the sequence's, in order
 
   size_t end_slot() const { return first_slot + tokens.size(); }
   std::span<const PageId> table(Group group) const { return group == Group::window ? window_table : page_table; }
+
+  // The last span that begins at or before the slot, and the span that holds the slot. Null if there is none.
+  const MediaSpan* last_span_by(size_t slot) const {
+    const auto after = std::ranges::upper_bound(media, slot, {}, &MediaSpan::first_slot);
+    return after == media.begin() ? nullptr : &after[-1];
+  }
+  const MediaSpan* span_at(size_t slot) const {
+    const MediaSpan* span = last_span_by(slot);
+    return span != nullptr && slot < span->end_slot() ? span : nullptr;
+  }
+
+  Position position_of(size_t slot) const {
+    const MediaSpan* span = last_span_by(slot);
+    if (span == nullptr || span->grid_columns == 0 || slot >= span->end_slot()) {
+      const size_t time = slot + position_offset - (span == nullptr ? 0 : span->lag_after());
+      return {time, time, time};
+    }
+    const size_t time = span->first_slot + position_offset - span->lag;
+    const size_t row = slot - span->first_slot;
+    return {time, time + row / span->grid_columns, time + row % span->grid_columns};
+  }
 };
 
 // Applies accepted draft tokens of the previous step to a sequence's recurrent states. `first` is an index into the

@@ -36,6 +36,9 @@ class Model {
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Plan& plan() const { return plan_; }
   std::optional<Pooling> pooling() const { return pooling_; }  // empty for a model that generates text
+  // Null if the model takes no pictures. why_no_vision() then has the cause and the remedy, as sentences.
+  const VisionModel* vision() const { return nullptr; }
+  std::string why_no_vision() const { return "This model takes no pictures."; }
   const ModelOptions& options() const { return options_; }
   const MemoryPlan& memory() const { return memory_; }
   const Offload& offload() const { return memory_.offload; }

@@ -8,6 +8,7 @@
 #include "engine/engine.h"
 #include "formats/settings.h"
 #include "models/pooling.h"
+#include "models/vision/vision_model.h"
 #include "runtime/cache_options.h"
 #include "runtime/placement/device_options.h"
 #include "runtime/placement/memory_plan.h"
@@ -19,6 +20,14 @@ enum class BackendKind { cpu, reference };
 
 // Whether to draft with a multi-token prediction block. Where one cannot be used, `automatic` goes on without it.
 enum class Prediction { off, automatic, required };
+
+struct VisionOptions {
+  bool is_on = true;                               // if not, pictures are refused, and take no memory
+  std::optional<std::filesystem::path> projector;  // an mmproj file; a folder has its own tower
+  bool is_required = false;                        // if not, a tower that cannot be used is left out, with a note
+  bool may_use_gpu = true;
+  PictureLimits limits;
+};
 
 struct ModelOptions {
   std::optional<BlockType> quantize;
@@ -34,6 +43,7 @@ struct ModelOptions {
   SpeculationOptions speculation{.prompt_lookup = true};
   Prediction prediction = Prediction::off;
   std::optional<std::filesystem::path> draft_model;  // or a file with only a prediction block
+  VisionOptions vision{.is_on = false};
   Purpose purpose{Purpose::Kind::generation};
   bool ignores_unknown = false;         // accept settings and tensors that the family does not read
   bool is_draft = false;                // a draft model never tokenizes, so its pre-tokenizer is not checked

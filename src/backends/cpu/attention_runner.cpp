@@ -15,9 +15,8 @@ constexpr size_t kAttentionTasksPerThread = 16;
 
 size_t latent_page_bytes(size_t size) { return kPageTokens * padded_head(size) * sizeof(float); }
 
-// The end of the slots that a row may attend to. The causal mask ends them at the row's own slot.
 size_t visible_end(const ops::Attention& op, const StepRow& row) {
-  return op.is_causal ? row.slot + 1 : row.run->end_slot();
+  return samovar::visible_end(op, *row.run, row.slot);
 }
 
 // Byte offsets in one thread's scratch.

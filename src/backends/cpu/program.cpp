@@ -174,6 +174,8 @@ class Compiler {
   void add(const ops::Scale& scale) { add_row_op(scale); }
   static void add(const ops::Exchange& /*exchange*/) { abort_on_bug("exchanges are the link's"); }
 
+  void add(const ops::Clamp& clamp) { add_row_op(clamp); }
+  void add(const ops::ReadMedia& read) { add_row_op(row_ops::ReadMedia{read.first_column, !op().inputs.empty()}); }
   void add(const ops::ReadHidden& read) { add_row_op(read); }
 
   void add(const ops::WriteHidden& write) {

@@ -48,6 +48,11 @@ struct Embed {
   std::optional<PackedMatrix> tied;  // the output head's matrix, if tied; otherwise the checkpoint is read
 };
 
+struct ReadMedia {
+  size_t first_column;
+  bool has_input;
+};
+
 struct Add {
   Buffer other;
 };
@@ -128,7 +133,7 @@ struct RowOp {
   std::variant<row_ops::Embed, row_ops::Add, ops::Scale, row_ops::Gate, row_ops::Copy, row_ops::WriteOutput,
                row_ops::ReadBoundary, row_ops::WriteBoundary, row_ops::RecurrenceGates, row_ops::Norm, row_ops::Angles,
                row_ops::Rope, row_ops::Route, row_ops::CombineExperts, row_ops::PrepareInput, ops::ReadHidden,
-               ops::WriteHidden>
+               ops::WriteHidden, row_ops::ReadMedia, ops::Clamp>
       kind;
   Rows rows;
   size_t width;

@@ -42,6 +42,22 @@ void apply_to_row(const row_ops::Embed& embed, const RowCall& call) {
   dequantize_blocks(table.type, blocks, out);
 }
 
+void apply_to_row(const row_ops::ReadMedia& read, const RowCall& call) {
+  const StepRow& row = call.workspace.rows[call.row];
+  if (const float* media = media_row(call.workspace.plan, *row.run, row.slot)) {
+    std::copy_n(media + read.first_column, call.op.width, call.out);
+  } else if (read.has_input) {
+    std::memmove(call.out, call.in, call.op.width * sizeof(float));
+  } else {
+    std::fill_n(call.out, call.op.width, 0.F);
+  }
+}
+
+void apply_to_row(const ops::Clamp& clamp, const RowCall& call) {
+  std::transform(call.in, call.in + call.op.width, call.out,
+                 [=](float value) { return std::clamp(value, clamp.min, clamp.max); });
+}
+
 void apply_to_row(const row_ops::Add& add, const RowCall& call) {
   call.workspace.kernels.add(call.in, call.workspace.row_of(add.other, call.row), call.op.width, call.out);
 }
@@ -116,7 +132,8 @@ void apply_to_row(const row_ops::Norm& norm, const RowCall& call) {
 }
 
 void apply_to_row(const row_ops::Angles& angles, const RowCall& call) {
-  call.workspace.plan[angles.table].write_angles(call.workspace.rows[call.row].position, call.workspace.limits.context,
+  const StepRow& row = call.workspace.rows[call.row];
+  call.workspace.plan[angles.table].write_angles(row.run->position_of(row.slot), call.workspace.limits.context,
                                                  call.out);
 }
 

@@ -35,7 +35,7 @@ void Workspace::begin_step(const StepBatch& batch) {
     const size_t end = run.end_slot();
     ensure(end <= limits.context && end <= run.page_table.size() * kPageTokens, "a run fits its context and its pages");
     for (size_t slot = run.first_slot; slot < end; ++slot) {
-      StepRow row{slot, slot + run.position_offset, &run};
+      StepRow row{slot, &run};
       if (slot + run.output_count >= end) {
         row.output = output_rows.size();
         output_rows.push_back(rows.size());

@@ -15,7 +15,6 @@ namespace samovar::cpu {
 // One token of the step.
 struct StepRow {
   size_t slot;
-  size_t position;
   const Run* run;
   std::optional<uint32_t> output;  // its index among the rows that want logits
 };

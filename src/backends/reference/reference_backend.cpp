@@ -17,7 +17,7 @@ using Matrix = std::vector<Vector>;  // [row of the step][width]
 struct Row {
   TokenId token;
   size_t slot;
-  size_t position;
+  Position position;
   const Run* run;
   bool is_output;
 };
@@ -57,7 +57,7 @@ class ReferenceBackend final : public Backend {
       for (size_t i = 0; i < run.tokens.size(); ++i) {
         const size_t slot = run.first_slot + i;
         const bool is_output = i + run.output_count >= run.tokens.size();
-        rows_.push_back({run.tokens[i], slot, slot + run.position_offset, &run, is_output});
+        rows_.push_back({run.tokens[i], slot, run.position_of(slot), &run, is_output});
       }
     }
     pass_ = pass_of(batch);
@@ -112,7 +112,7 @@ class ReferenceBackend final : public Backend {
     std::vector<float> values(op.width);
     for (const Row& row : rows_) {
       const size_t segment = row.slot >= row.run->second_segment ? 1 : 0;
-      const std::array choices{index_of(row.token), row.position, segment};
+      const std::array choices{is_media_key(row.token) ? 0 : index_of(row.token), row.position.front(), segment};
       WeightReader().decode(plan_[embed.table], choices.at(index_of(embed.by)), values);
       result.emplace_back(values.begin(), values.end());
     }
@@ -202,6 +202,17 @@ class ReferenceBackend final : public Backend {
     return {};
   }
 
+  Matrix evaluate(const ops::ReadMedia& read, const Op& op) const {
+    return tabulate(op, [&](size_t r, size_t i) -> double {
+      if (const float* row = media_row(plan_, *rows_[r].run, rows_[r].slot)) return row[read.first_column + i];
+      return op.inputs.empty() ? 0 : input(op)[r][i];
+    });
+  }
+
+  Matrix evaluate(const ops::Clamp& clamp, const Op& op) const {
+    return tabulate(op, [&](size_t r, size_t i) { return std::clamp<double>(input(op)[r][i], clamp.min, clamp.max); });
+  }
+
   Matrix evaluate(const ops::Scale& scale, const Op& op) const {
     return tabulate(op, [&](size_t r, size_t i) { return input(op)[r][i] * scale.factor; });
   }
@@ -237,9 +248,10 @@ class ReferenceBackend final : public Backend {
     for (size_t r = 0; r < result.size(); ++r) {
       for (size_t head = 0; head < op.width; head += rope.head_size) {
         for (size_t i = 0; i < pairs; ++i) {
-          const double angle = static_cast<double>(rows_[r].position) * table.frequencies_in(limits_.context)[i];
-          const double x = result[r][head + i] * table.magnitude_at(rows_[r].position);
-          const double y = result[r][head + pairs + i] * table.magnitude_at(rows_[r].position);
+          const double angle =
+              static_cast<double>(table.coordinate(rows_[r].position, i)) * table.frequencies_in(limits_.context)[i];
+          const double x = result[r][head + i] * table.magnitude_at(rows_[r].position.front());
+          const double y = result[r][head + pairs + i] * table.magnitude_at(rows_[r].position.front());
           result[r][head + i] = x * std::cos(angle) - y * std::sin(angle);
           result[r][head + pairs + i] = x * std::sin(angle) + y * std::cos(angle);
         }
@@ -262,8 +274,7 @@ class ReferenceBackend final : public Backend {
     const KvCache& kv_cache = plan_[attention.kv_cache];
     std::vector<const CachedToken*> visible;
     const Group group = limits_.group_of(kv_cache);
-    for (size_t slot = kv_cache.first_visible(row.slot);
-         slot < (attention.is_causal ? row.slot + 1 : row.run->end_slot()); ++slot) {
+    for (size_t slot = kv_cache.first_visible(row.slot); slot < visible_end(attention, *row.run, row.slot); ++slot) {
       const Page& page = pages_[group].at(row.run->table(group)[slot / kPageTokens]);
       visible.push_back(&page.kv_caches.at(kv_cache.view_of.value_or(attention.kv_cache))[slot % kPageTokens]);
     }
