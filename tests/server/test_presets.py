@@ -109,8 +109,8 @@ def test_a_section_that_cannot_be_served_is_left_out_and_tells_who_asks(serve_pr
 
 def test_a_flag_that_cannot_be_followed_costs_only_its_own_model(serve_presets):
     causes = {
-        "mmproj = x.gguf": "reads no pictures",
-        "LLAMA_ARG_MMPROJ = x.gguf": "reads no pictures",
+        "mmproj = x.gguf": "x.gguf",
+        "LLAMA_ARG_MMPROJ_URL = x": "give --mmproj its path",
         "skip-chat-parsing = true": "--reasoning-format none",
         "device = Vulkan9": "no device",
         "chat-template-file = gone.jinja": "gone.jinja",

@@ -11,6 +11,7 @@
 #include "cli/flags/reply_flags.h"
 #include "cli/flags/storage_flags.h"
 #include "cli/flags/template_flags.h"
+#include "cli/flags/vision_flags.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
 
@@ -98,6 +99,7 @@ void add_chat(Command& parent) {
   flags.generation.declare(command);
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  declare_vision(command, flags.model.options.vision);
   flags.ranks.declare(command);
   flags.storage.declare(command);
 }

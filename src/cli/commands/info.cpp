@@ -7,6 +7,7 @@
 #include "base/text_file.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/model_flags.h"
+#include "cli/flags/vision_flags.h"
 #include "cli/output.h"
 #include "models/families.h"
 #include "runtime/prediction.h"
@@ -262,6 +263,7 @@ void add_info(Command& parent) {
   command.flag("--json", "Print JSON", flags.json);
   flags.model.declare(command);
   flags.model.declare_speculation(command);
+  declare_vision(command, flags.model.options.vision);
   flags.model.declare_pooling(command);
 }
 

@@ -322,8 +322,8 @@ PoolOptions pool_options_of(const ServeFlags& flags, const ModelOptions& options
     pool.catalog = catalog_of_one(kept, alone);
     return pool;
   }
-  if (!list.aliases.empty() || options.draft_model)
-    fail("--alias and -md are for a single model. Name one, or give them in its section of --models-preset.");
+  if (!list.aliases.empty() || options.draft_model || options.vision.projector)
+    fail("--alias, -md and --mmproj are for a single model. Name one, or give them in its section of --models-preset.");
   if (options.ranks.link) fail("Several ranks serve one model. Name one, or leave out mpirun.");
   auto shared = SharedMemory::measure(options);
   shared.program += request_memory;

@@ -79,11 +79,10 @@ constexpr const char* kIgnoredOptions[] = {
     "--prio-batch-draft,--spec-draft-prio-batch",
     "--poll-draft,--spec-draft-poll",
     "--poll-batch-draft,--spec-draft-poll-batch",
-    // Details of unsupported features: pictures, and adaptive-p.
-    "--image-min-tokens",
-    "--image-max-tokens",
+    // A tower takes one tile at a time, on the model's own device.
     "--mtmd-batch-max-tokens",
     "-mmdev,--mmproj-device",
+    // Details of unsupported features: video, and adaptive-p.
     "--media-path",
     "--video-fps",
     "--video-timestamp-interval",
@@ -128,11 +127,7 @@ constexpr const char* kIgnoredSwitches[] = {
     "-cmoed,--cpu-moe-draft,--spec-draft-cpu-moe",
     "--spec-draft-backend-sampling",
     "--no-spec-draft-backend-sampling",
-    // Details of unsupported features: pictures and adapters.
-    "--mmproj-auto",
-    "--no-mmproj,--no-mmproj-auto",
-    "--mmproj-offload",
-    "--no-mmproj-offload",
+    // Details of unsupported features: adapters.
     "--lora-init-without-apply",
     // The page, the routes and the log are samovar's own.
     "--props",
@@ -164,8 +159,6 @@ constexpr IgnoredFlagWithWarning kIgnoredFlagsWithWarnings[] = {
     {"--ui-mcp-proxy,--webui-mcp-proxy", false, kNoTools}};
 
 constexpr std::pair<const char*, const char*> kUnsupportedFlags[] = {
-    {"-mm,--mmproj,-mmu,--mmproj-url,--vision-gemma-4b-default,--vision-gemma-12b-default",
-     "samovar reads no pictures. Leave it out to serve the model for text."},
     {"--lora,--lora-scaled", "samovar applies no adapters. Merge the adapter into the model."},
     {"--control-vector,--control-vector-scaled,--control-vector-layer-range",
      "samovar applies no control vectors or other adapters. Leave it out."},
@@ -203,6 +196,8 @@ void declare_shorthands(Command& command) {
   add("--fim-qwen-30b-default", "Qwen3-Coder-30B-A3B-Instruct-Q8_0", "8012");
   add("--gpt-oss-20b-default", "gpt-oss-20b", "8013", sampling);
   add("--gpt-oss-120b-default", "gpt-oss-120b", "8013", sampling);
+  add("--vision-gemma-4b-default", "gemma-3-4b-it-qat", "8014");
+  add("--vision-gemma-12b-default", "gemma-3-12b-it-qat", "8014");
   command.unsupported("--embd-gemma-default",
                       "samovar cannot run EmbeddingGemma. Give -hf a BERT model, such as MiniLM.");
 }

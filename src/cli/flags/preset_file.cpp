@@ -144,7 +144,7 @@ Reader identity_reader(const FlagTable::Flag& flag, Preset& preset) {
   return [&preset](const std::string& value) { preset.source.hub_name = plain_model_name(value); };
 }
 
-// An unsupported flag, such as a projector or an adapter in a file written for llama-server, rules out only its own
+// An unsupported flag, such as an adapter in a file written for llama-server, rules out only its own
 // model. An unknown key is an error.
 void note_unsupported_flag(Preset& preset, const Setting& line, const FlagTable& serve) {
   const auto remedy = serve.remedies.find(serve.name_for(line.key));

@@ -5,6 +5,7 @@
 #include "base/strings.h"
 #include "cli/flags/draft_flags.h"
 #include "cli/flags/reply_flags.h"
+#include "cli/flags/vision_flags.h"
 
 namespace samovar::cli {
 namespace {
@@ -147,6 +148,7 @@ void ServeFlags::declare(Command& command) {
   model.declare_options(command);
   declare_drafts(command, model.options,
                  [this] { return models.names_one_model() ? models.first_source().hub_name : ""; });
+  declare_vision(command, model.options.vision);
   ranks.declare(command);
   model.declare_pooling(command);
   storage.declare(command);
