@@ -9,6 +9,7 @@
 namespace samovar {
 
 constexpr size_t kMaxPicturePixels = size_t{1} << 26;  // 8,192 x 8,192
+constexpr size_t kMaxPictureSide = 65535;
 
 // Throws an Error for a file of another format, a damaged one, or one with too many pixels. The last is known from the
 // header, before anything large is allocated. The message is a sentence about "The picture".
