@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/remedy.h"
 #include "base/strings.h"
 #include "models/checkpoint/ollama_form.h"
@@ -15,10 +14,11 @@ namespace {
 
 const std::vector<Family>& all_families() {
   static const std::vector<Family> kFamilies{
-      llama_family(),          qwen2_family(),    qwen3_family(),           qwen3_moe_family(), qwen35_family(),
-      qwen35_moe_family(),     gemma3_family(),   gemma4_family(),          gpt_oss_family(),   nemotron_h_family(),
-      nemotron_h_moe_family(), mistral3_family(), smollm3_family(),         phi3_family(),      minicpm3_family(),
-      gpt2_family(),           bert_family(),     gemma4_assistant_family()};
+      llama_family(),          qwen2_family(),        qwen3_family(),   qwen3_moe_family(),
+      qwen3_vl_family(),       qwen3_vl_moe_family(), qwen35_family(),  qwen35_moe_family(),
+      gemma3_family(),         gemma4_family(),       gpt_oss_family(), nemotron_h_family(),
+      nemotron_h_moe_family(), mistral3_family(),     smollm3_family(), phi3_family(),
+      minicpm3_family(),       gpt2_family(),         bert_family(),    gemma4_assistant_family()};
   return kFamilies;
 }
 
@@ -35,28 +35,6 @@ const Family* assistant_family_of(const Checkpoint& checkpoint) {
            (gguf ? family.architecture == name : std::ranges::count(family.model_types, name) > 0);
   });
   return found == all_families().end() ? nullptr : &*found;
-}
-
-const Family& family_of(const Checkpoint& checkpoint) {
-  if (const Family* assistant = assistant_family_of(checkpoint)) return *assistant;
-  const Settings& settings = checkpoint.settings();
-  const bool gguf = checkpoint.format() == CheckpointFormat::gguf;
-  const std::string key = gguf ? "general.architecture" : fmt::format("{}model_type", text_model_prefix(settings));
-  const auto name = settings.text(key);
-  if (!name) settings.fail_missing(key);
-  if (gguf) refuse_ollama_form(checkpoint);
-  const Family* found = nullptr;
-  std::vector<std::string_view> known;
-  for (const Family& family : all_families()) {
-    if (!family.assists.empty()) continue;
-    known.push_back(family.architecture);
-    if (gguf ? family.architecture != name : std::ranges::count(family.model_types, *name) == 0) continue;
-    // A dense family and its MoE variant may share a model_type. The checkpoint's tensors then decide.
-    if (found == nullptr || family.has_experts == has_tensor(checkpoint, ".experts.")) found = &family;
-  }
-  if (found != nullptr) return *found;
-  fail("{} is a model of the family '{}', which samovar cannot run. It runs {}.", settings.source(), *name,
-       fmt::join(known, ", "));
 }
 
 // MLX's config.json has no quant_method, so it is recognized by its bit count.
@@ -83,6 +61,28 @@ Plan describe(const Checkpoint& checkpoint, ModelBuilder& model, bool with_predi
 }
 
 }  // namespace
+
+const Family& family_of(const Checkpoint& checkpoint) {
+  if (const Family* assistant = assistant_family_of(checkpoint)) return *assistant;
+  const Settings& settings = checkpoint.settings();
+  const bool gguf = checkpoint.format() == CheckpointFormat::gguf;
+  const std::string key = gguf ? "general.architecture" : fmt::format("{}model_type", text_model_prefix(settings));
+  const auto name = settings.text(key);
+  if (!name) settings.fail_missing(key);
+  if (gguf) refuse_ollama_form(checkpoint);
+  const Family* found = nullptr;
+  std::vector<std::string_view> known;
+  for (const Family& family : all_families()) {
+    if (!family.assists.empty()) continue;
+    known.push_back(family.architecture);
+    if (gguf ? family.architecture != name : std::ranges::count(family.model_types, *name) == 0) continue;
+    // A dense family and its MoE variant may share a model_type. The checkpoint's tensors then decide.
+    if (found == nullptr || family.has_experts == has_tensor(checkpoint, ".experts.")) found = &family;
+  }
+  if (found != nullptr) return *found;
+  fail("{} is a model of the family '{}', which samovar cannot run. It runs {}.", settings.source(), *name,
+       fmt::join(known, ", "));
+}
 
 Plan describe_model(const Checkpoint& checkpoint, const DescribeOptions& options) {
   if (is_prediction_file(checkpoint)) {
@@ -127,10 +127,7 @@ GgufView view_as_gguf(const Checkpoint& checkpoint, bool with_prediction) {
   view.settings = model.settings().as_gguf();
   if (model.has(model.top(), "token_types"))
     view.settings.set("tokenizer.ggml.token_type_count", static_cast<int64_t>(model.rows_of("token_types")));
-  if (const std::vector<std::string> keys = model.settings().non_default_extensions(); !keys.empty()) {
-    log_warning("Only samovar reads the model's {} from a GGUF file. Other engines may give other results with it.",
-                fmt::join(keys, " and "));
-  }
+  model.settings().warn_of_extensions();
   return view;
 }
 

@@ -1,6 +1,7 @@
 // The entry to models/: finds a checkpoint's family, and builds its plan, which is the forward pass as a list of ops.
 //
 //   text/        one file for each family
+//   vision/      one file for each vision tower; its entry is vision_families.h
 //   blocks/      the layers that families share: attention, MLPs, MoE, RoPE and so on
 //   checkpoint/  settings and tensors under their GGUF names, whichever format holds them
 #pragma once
@@ -10,6 +11,7 @@
 
 #include "formats/checkpoint.h"
 #include "models/describe_options.h"
+#include "models/family.h"
 #include "models/gguf_view.h"
 #include "plan/plan.h"
 
@@ -34,6 +36,9 @@ std::optional<Pooling> pooling_of(const Checkpoint& checkpoint, const Purpose& p
 // checkpoint. It omits the KV cache's FP8 scales, which are in Plan::kv_caches. Logs a warning if the model has a
 // setting that other engines do not read from GGUF files.
 GgufView view_as_gguf(const Checkpoint& checkpoint, bool with_prediction);
+
+// Throws if samovar cannot run it.
+const Family& family_of(const Checkpoint& checkpoint);
 
 // The family's GGUF name.
 std::string_view family_name(const Checkpoint& checkpoint);

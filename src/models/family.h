@@ -3,6 +3,7 @@
 // declare it below and list it in families.cpp; see docs/adding-a-family.md.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,13 +26,14 @@ struct TensorLayout {
   Part part = Part::whole;  // which of the tensor's rows hold the weight
   bool is_transposed = false;
   ValueTransform change = ValueTransform::none;  // applied to each stored number
+  bool may_be_transposed = false;                // checkpoints differ, and the tensor's shape tells
 };
 
 // The Hugging Face name of a GGUF tensor, both without .weight or .bias. '#' stands for the layer's index, and '@' for
 // the expert's.
 struct TensorAlias {
-  std::string_view gguf;
-  std::string_view hugging_face;
+  std::string gguf;
+  std::string hugging_face;
   TensorLayout layout;
 };
 
@@ -57,12 +59,19 @@ struct Family {
   bool allows_partial_rope = false;  // RoPE may rotate only the first part of each head
   // By default, the ends of YaRN's ramp are not rounded to whole dimensions.
   bool yarn_skips_truncation = false;
+  bool has_mrope = false;  // RoPE's frequencies take turns among time, line and column (interleaved M-RoPE)
+
+  // Set for a vision tower (see vision/tower_builder.h): the modules of a Hugging Face model that make it up.
+  std::vector<std::string_view> tower_modules;
+  bool is_tower() const { return !tower_modules.empty(); }
 };
 
 Family llama_family();
 Family qwen2_family();
 Family qwen3_family();
 Family qwen3_moe_family();
+Family qwen3_vl_family();
+Family qwen3_vl_moe_family();
 Family qwen35_family();
 Family qwen35_moe_family();
 Family gemma3_family();

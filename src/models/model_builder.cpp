@@ -38,6 +38,7 @@ Weight as_float_weight(const Weight& weight) {
 
 // An assistant's GGUF file counts all of its layers as prediction layers too.
 size_t read_layer_count(const ModelSettings& settings, const Family& family) {
+  if (family.is_tower() && settings.count("block_count") == 0) return 0;
   const size_t count = settings.block_count();
   if (!family.assists.empty()) return count;
   if (settings.count("nextn_predict_layers") >= count) settings.refuse("nextn_predict_layers", "leaves no layer");
@@ -62,6 +63,7 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const Family& family, c
       layer_count_(read_layer_count(settings_, family)),
       finder_(checkpoint, family, layer_count_) {
   ops_.plan().layer_count = layer_count_;
+  if (family.is_tower()) return;
   PoolingChoice choice = choose_pooling(checkpoint, family, options.purpose);
   pooling_ = choice.pooling;
   ops_.plan().notes = std::move(choice.notes);
@@ -118,8 +120,12 @@ bool ModelBuilder::has(Scope scope, std::string_view name, std::string_view suff
   return fused_.has(name_in(scope, name, suffix));
 }
 
+const std::vector<uint64_t>& ModelBuilder::shape_of(Scope scope, std::string_view name) {
+  return finder_.require(name_in(scope, name)).tensor->shape;
+}
+
 size_t ModelBuilder::rows_of(std::string_view name) {
-  const std::vector<uint64_t>& shape = finder_.require(name_in(top(), name)).tensor->shape;
+  const std::vector<uint64_t>& shape = shape_of(top(), name);
   return shape.size() < 2 ? 1 : std::max<size_t>(shape.front(), 1);
 }
 
@@ -148,9 +154,15 @@ Projection ModelBuilder::transposed_projection(Scope scope, std::string_view nam
   return {ops_.add(weight)};
 }
 
+Weight ModelBuilder::flat_matrix(std::string_view name, std::string_view suffix, size_t rows, size_t columns) {
+  return unquantized(stored_flat_matrix(finder_.require(name_in(top(), name, suffix)), rows, columns));
+}
+
 WeightId ModelBuilder::vector(Scope scope, std::string_view name, std::string_view suffix,
-                              const std::vector<uint64_t>& shape, const Reordering& hugging_face_order) {
-  const RowSlice rows{.count = element_count(shape), .hugging_face_order = hugging_face_order};
+                              const std::vector<uint64_t>& shape, const Reordering& hugging_face_order,
+                              const Reordering& stored_order) {
+  const RowSlice rows{
+      .count = element_count(shape), .hugging_face_order = hugging_face_order, .stored_order = stored_order};
   return ops_.add(vector_part(name_in(scope, name, suffix), rows, shape));
 }
 
@@ -192,7 +204,8 @@ std::vector<TokenId> ModelBuilder::token_order(std::string_view name) {
 
 void ModelBuilder::derive_tensor(std::string_view name, const std::vector<float>& values) {
   if (view_ == nullptr) return;
-  view_->tensors.push_back({.name = name_in(top(), name).in_gguf(), .shape = {values.size()}, .computed = values});
+  view_->tensors.push_back(
+      {.name = name_in(top(), name).in_gguf(family_), .shape = {values.size()}, .computed = values});
 }
 
 Plan ModelBuilder::finish() {
@@ -201,6 +214,11 @@ Plan ModelBuilder::finish() {
   const UnusedTensors tensors = finder_.unused(settings_.count("nextn_predict_layers"));
   if (tensors.has_prediction_block && !plan.draft_pass && options_.with_prediction)
     plan.notes.emplace_back("The model's multi-token prediction block is skipped.");
+  if (plan.media_width == 0 && (tensors.has_vision || tensors.has_sound)) {
+    plan.notes.emplace_back("Only the text model is loaded. The parts for images and sound are skipped.");
+  } else if (tensors.has_sound) {
+    plan.notes.emplace_back("The model's parts for sound are skipped.");
+  }
   plan.notes.insert(plan.notes.end(), tensors.notes.begin(), tensors.notes.end());
   plan.trained_context = std::max(plan.trained_context, settings_.size("context_length"));
   check_overrides();
@@ -215,6 +233,13 @@ Plan ModelBuilder::finish_prediction_file() {
   fused_.check_sizes();
   check_unknown("tensor", finder_.unused(settings_.count("nextn_predict_layers")).unknown);
   return std::move(ops_.plan());
+}
+
+std::vector<std::string> ModelBuilder::finish_tower() {
+  fused_.check_sizes();
+  check_unknown("setting", settings_.unread_keys());
+  check_unknown("tensor", finder_.unused(0).unknown);
+  return std::move(ops_.plan().notes);
 }
 
 // An unread override under the model's own architecture is refused, since it might change llama.cpp's results. Other
@@ -286,7 +311,9 @@ std::optional<TileScales> ModelBuilder::scales(Scope scope, std::string_view nam
 
 Weight ModelBuilder::matrix(Scope scope, std::string_view name, size_t columns, const RowSlice& wanted, Use use) {
   const auto [stored_name, rows] = locate_in_fused(name_in(scope, name), wanted);
-  const FoundTensor found = finder_.require(stored_name);
+  FoundTensor found = finder_.require(stored_name);
+  if (found.layout.may_be_transposed && !found.tensor->shape.empty())
+    found.layout.is_transposed = found.tensor->shape.back() != columns;
   const Tensor* exponents = found.tensor->name.ends_with("_blocks") ? finder_.take(found.stem, "scales") : nullptr;
   Weight whole = exponents != nullptr ? stored_mxfp4_matrix(found, *exponents, rows.total, columns, expert_of(scope))
                                       : stored_matrix(found, rows.total, columns, expert_of(scope));
@@ -323,13 +350,14 @@ Weight ModelBuilder::select_rows(const TensorName& name, Weight whole, const Row
   const Reordering& order = settings_.from_gguf() ? gguf_order : rows.hugging_face_order;
   if (!order.is_none()) whole.row_order = order;
   if (view_ != nullptr) {
-    view_tensor.name = name.in_gguf();
+    view_tensor.name = name.in_gguf(family_);
     view_tensor.layer = name.layer;
     if (name.expert) view_tensor.shape.insert(view_tensor.shape.begin(), settings_.size("expert_count"));
     Weight part = whole;
     if (interleaves) part.row_order = gguf_order.inverse();
     view_->add(std::move(view_tensor), name.expert.value_or(0), part);
   }
+  if (!rows.stored_order.is_none()) whole.row_order = rows.stored_order;
   whole.first_row += rows.first;
   whole.rows = rows.count;
   return whole;

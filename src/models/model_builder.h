@@ -35,6 +35,7 @@ struct RowSlice {
   // How a Hugging Face checkpoint orders the rows and the columns, where that differs from GGUF.
   Reordering hugging_face_order;
   Reordering hugging_face_column_order;
+  Reordering stored_order;  // how both formats order the rows, where that differs from the plan
 };
 
 class ModelBuilder {
@@ -49,6 +50,7 @@ class ModelBuilder {
   ModelSettings& settings() { return settings_; }
   const Family& family() const { return family_; }
   std::optional<Pooling> pooling() const { return pooling_; }
+  bool with_media() const { return options_.with_media; }
   PlanBuilder& ops() { return ops_; }
 
   // The scope of the tensors outside all layers, such as the embedding and the final norm.
@@ -69,6 +71,7 @@ class ModelBuilder {
   void logits(Value x, std::optional<double> soft_cap = {});
 
   bool has(Scope scope, std::string_view name, std::string_view suffix = "weight") const;
+  const std::vector<uint64_t>& shape_of(Scope scope, std::string_view name);
   // The row count of a matrix outside the layers, for sizes that no setting states.
   size_t rows_of(std::string_view name);
   // Marks NAME's weight, bias and scales as deliberately unused, so that finish() does not refuse them.
@@ -81,9 +84,13 @@ class ModelBuilder {
   // The transpose of the selected rows, in floats: it maps `rows.count` inputs to `columns` outputs.
   Projection transposed_projection(Scope scope, std::string_view name, size_t columns, const RowSlice& rows);
 
+  // A tensor outside the layers that may have more than two dimensions, such as a convolution's kernel. It is added
+  // neither to the plan nor to the GGUF view, and is not quantized at load.
+  Weight flat_matrix(std::string_view name, std::string_view suffix, size_t rows, size_t columns);
+
   // A small float tensor, such as a norm's gain or a bias. `shape` is its shape in GGUF files.
   WeightId vector(Scope scope, std::string_view name, std::string_view suffix, const std::vector<uint64_t>& shape,
-                  const Reordering& hugging_face_order = {});
+                  const Reordering& hugging_face_order = {}, const Reordering& stored_order = {});
 
   // Reads a small tensor whose values shape the plan, such as RoPE's factors. Empty if the tensor is absent, or if only
   // the file's header is available, as before a download.
@@ -100,6 +107,8 @@ class ModelBuilder {
   Plan finish();
   // The same for a file with only a prediction block. Its settings can change only drafts, so they are not checked.
   Plan finish_prediction_file();
+  // The same for a vision tower, whose plans have been taken out of ops(). Returns the notes for the log.
+  std::vector<std::string> finish_tower();
 
  private:
   void check_overrides();

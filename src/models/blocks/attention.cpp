@@ -102,7 +102,8 @@ Value attend(Scope layer, Value queries, KvCacheId kv_cache, const AttentionOpti
   ops::Attention op{.kv_cache = kv_cache,
                     .head_count = heads.count,
                     .scale = static_cast<float>(scale),
-                    .is_causal = options.is_causal};
+                    .is_causal = options.is_causal,
+                    .sees_whole_span = options.sees_whole_span};
   if (options.has_sinks) op.sinks = layer.model.vector(layer, "attn_sinks", "weight", {heads.count});
   return layer.model.ops().attend(queries, op);
 }

@@ -26,6 +26,7 @@ struct AttentionOptions {
   std::optional<double> scale;              // multiplies the scores; by default 1 / sqrt(head size)
   bool has_sinks = false;                   // attention sinks: a learned logit for each head joins the softmax
   bool is_causal = true;
+  bool sees_whole_span = false;  // the rows of a picture see each other
 };
 
 // A whole attention block: the projections attn_q, attn_k and attn_v, the KV write, attention, and attn_output.

@@ -45,9 +45,9 @@ Value rms_norm_without_gain(Value x, size_t size, float epsilon, double factor) 
       x, {.kind = ops::Norm::Kind::rms, .size = size, .epsilon = epsilon, .factor = static_cast<float>(factor)});
 }
 
-Value layer_norm(Scope scope, std::string_view name, Value x) {
-  const auto epsilon = static_cast<float>(scope.model.settings().positive("attention.layer_norm_epsilon", 1e-5));
-  return norm_with_gain(scope, name, x, {ops::Norm::Kind::layer, x.width, epsilon});
+Value layer_norm(Scope scope, std::string_view name, Value x, std::optional<float> epsilon) {
+  const auto stated = static_cast<float>(scope.model.settings().positive("attention.layer_norm_epsilon", 1e-5));
+  return norm_with_gain(scope, name, x, {ops::Norm::Kind::layer, x.width, epsilon.value_or(stated)});
 }
 
 Value mlp(Scope layer, Value x, Activation activation) {

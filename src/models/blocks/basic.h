@@ -23,7 +23,7 @@ float rms_epsilon(Scope scope);
 Value rms_norm(Scope scope, std::string_view name, Value x, std::optional<size_t> size = {},
                std::optional<float> epsilon = {});
 Value rms_norm_without_gain(Value x, size_t size, float epsilon, double factor = 1);
-Value layer_norm(Scope scope, std::string_view name, Value x);
+Value layer_norm(Scope scope, std::string_view name, Value x, std::optional<float> epsilon = {});
 
 // The feed-forward network. mlp() is ffn_down(activation(ffn_up(x))). gated_mlp() is ffn_down(activation(ffn_gate(x)) *
 // ffn_up(x)): SwiGLU with SiLU, and GeGLU with GELU.

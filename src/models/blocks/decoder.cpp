@@ -31,6 +31,10 @@ DecoderConfig DecoderConfig::read(ModelBuilder& model, Activation default_activa
           .windows = read_sliding_windows(model, window_period)};
 }
 
+Value with_media_rows(ModelBuilder& model, Value embedded) {
+  return model.with_media() ? model.ops().replace_with_media(embedded) : embedded;
+}
+
 Family with_decoder_aliases(Family family) {
   using Part = TensorLayout::Part;
   add_missing_aliases(family.settings, {

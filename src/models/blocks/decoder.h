@@ -21,6 +21,9 @@ struct DecoderConfig {
   AttentionOptions attention(Scope layer) const { return {.heads = heads, .rope = rope, .window = window(layer)}; }
 };
 
+// If the model is to take pictures, their rows replace those of `embedded`, the tokens' embeddings.
+Value with_media_rows(ModelBuilder& model, Value embedded);
+
 // Adds the standard Llama-style aliases to `family`, for each GGUF name that it has no alias of its own for.
 Family with_decoder_aliases(Family family);
 

@@ -259,6 +259,17 @@ size_t read_rope_dim(ModelBuilder& model, size_t head_size) {
   return size;
 }
 
+// The pairs go to time, line and column in turn, until the last two have had their shares.
+std::vector<Axis> mrope_axes(const ModelSettings& settings, size_t pairs) {
+  const Settings::Reals sections = settings.numbers("rope.dimension_sections");
+  if (sections.size() < 3) settings.refuse("rope.dimension_sections", "should list the shares of three axes");
+  std::vector<Axis> axes(pairs, Axis::time);
+  for (size_t pair = 0; pair < pairs; ++pair) {
+    if (static_cast<double>(pair) < 3 * sections[pair % 3]) axes[pair] = id_at<Axis>(pair % 3);
+  }
+  return axes;
+}
+
 }  // namespace
 
 RopeTable read_rope_table(ModelBuilder& model, size_t head_size) {
@@ -286,6 +297,8 @@ RopeTable read_rope_table(ModelBuilder& model, size_t head_size) {
   table.magnitude *= settings.positive("rope.scaling.attn_factor", 1) *
                      overridden(settings, "rope.scaling.further_attn_factor").value_or(1);
   if (scaling != "none" && settings.is_overridden("rope.scaling.factor")) extend_context(model);
+  // A text token has the same position on all axes, so they matter only with pictures.
+  if (model.family().has_mrope && model.with_media()) table.axes = mrope_axes(settings, unscaled.size());
   return table;
 }
 
@@ -298,6 +311,12 @@ RopeTable read_sliding_window_rope_table(ModelBuilder& model, size_t head_size) 
   }
   settings.derive_size("rope.dimension_count_swa", head_size);
   return {unscaled_frequencies(settings, settings.positive("rope.freq_base_swa", 10000), head_size)};
+}
+
+void translate_mrope_sections(ModelSettings& settings) {
+  Settings::Integers sections = settings.config().one_or_more_integers("rope_parameters.mrope_section");
+  sections.resize(4);
+  settings.derive("rope.dimension_sections", sections);
 }
 
 std::vector<SettingAlias> rope_aliases() {

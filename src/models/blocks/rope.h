@@ -13,6 +13,9 @@ RopeTable read_rope_table(ModelBuilder& model, size_t head_size);
 // The table for Gemma's sliding-window layers, which has its own base and is never scaled.
 RopeTable read_sliding_window_rope_table(ModelBuilder& model, size_t head_size);
 
+// M-RoPE divides the pairs among time, line and column. This states config.json's shares as GGUF does.
+void translate_mrope_sections(ModelSettings& settings);
+
 // The config.json keys of the RoPE settings.
 std::vector<SettingAlias> rope_aliases();
 

@@ -109,6 +109,16 @@ bool is_listed(const std::vector<Harmless>& list, std::string_view architecture,
   });
 }
 
+}  // namespace
+
+bool is_harmless_in_gguf(std::string_view architecture, std::string_view key, const Settings::Value& value) {
+  return is_listed(harmless_in_gguf(), architecture, key, value);
+}
+
+bool is_harmless_in_config(std::string_view architecture, std::string_view key, const Settings::Value& value) {
+  return is_listed(harmless_in_config(), architecture, key, value);
+}
+
 std::optional<Settings::Reals> as_numbers(const Settings::Value& value) {
   using Numbers = std::optional<Settings::Reals>;
   return std::visit(
@@ -119,16 +129,6 @@ std::optional<Settings::Reals> as_numbers(const Settings::Value& value) {
                  },
                  [](auto number) { return Numbers(Settings::Reals{static_cast<double>(number)}); }},
       value);
-}
-
-}  // namespace
-
-bool is_harmless_in_gguf(std::string_view architecture, std::string_view key, const Settings::Value& value) {
-  return is_listed(harmless_in_gguf(), architecture, key, value);
-}
-
-bool is_harmless_in_config(std::string_view architecture, std::string_view key, const Settings::Value& value) {
-  return is_listed(harmless_in_config(), architecture, key, value);
 }
 
 bool has_value(const Settings::Value& stated, const Settings::Value& wanted) {

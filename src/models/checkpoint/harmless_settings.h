@@ -2,6 +2,7 @@
 // settings that are known to change nothing.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "formats/settings.h"
@@ -14,6 +15,9 @@ bool is_harmless_in_gguf(std::string_view architecture, std::string_view key, co
 // For config.json's RoPE and quantization keys. `key` is spelled as in ModelSettings::config(), where all RoPE keys are
 // under rope_parameters.
 bool is_harmless_in_config(std::string_view architecture, std::string_view key, const Settings::Value& value);
+
+// A number or a flag as a list of one, and a list as it is. Empty for text.
+std::optional<Settings::Reals> as_numbers(const Settings::Value& value);
 
 // Whether `stated` equals `wanted`. Numbers are compared at float precision, with false as 0. A list matches if every
 // element does.

@@ -1,10 +1,13 @@
 #include "models/checkpoint/model_settings.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
+#include "base/log.h"
 #include "base/strings.h"
 #include "models/checkpoint/harmless_settings.h"
 
@@ -49,6 +52,15 @@ Settings text_config(const Settings& file, const Family& family) {
   return config;
 }
 
+// Newer folders have the preprocessor's settings inside processor_config.json.
+Settings tower_config(const Checkpoint& checkpoint, const Family& family) {
+  Settings config = Settings::from_json(checkpoint.settings().source(), family.defaults);
+  overlay(config, checkpoint.settings(), "", "");
+  overlay(config, checkpoint.side_settings("preprocessor_config.json"), "", "image_processor.");
+  overlay(config, checkpoint.side_settings("processor_config.json"), "image_processor.", "image_processor.");
+  return config;
+}
+
 // The name that text_config() gives a key of the text model. Older files say compression_config for
 // quantization_config.
 std::string name_in_config(std::string_view key) {
@@ -81,10 +93,12 @@ ModelSettings::ModelSettings(const Checkpoint& checkpoint, const Family& family)
       family_(family),
       overrides_(checkpoint.overrides().source()),
       derived_(checkpoint.settings().source()) {
-  overlay(overrides_, checkpoint.overrides(), fmt::format("{}.", family.architecture), "");
-  overlay(overrides_, checkpoint.overrides(), kAnyArchitecture, "");
+  if (!family.is_tower()) {  // overrides are for the text model
+    overlay(overrides_, checkpoint.overrides(), fmt::format("{}.", family.architecture), "");
+    overlay(overrides_, checkpoint.overrides(), kAnyArchitecture, "");
+  }
   if (from_gguf()) return;
-  config_ = text_config(checkpoint.settings(), family);
+  config_ = family.is_tower() ? tower_config(checkpoint, family) : text_config(checkpoint.settings(), family);
   if (family.translate != nullptr) family.translate(*this);
 }
 
@@ -143,6 +157,16 @@ std::optional<std::string> ModelSettings::text(std::string_view key) const {
   return record_read(key, location.settings.text(location.key));
 }
 
+Settings::Reals ModelSettings::numbers(std::string_view key) const {
+  const Location location = locate_to_read(key);
+  const auto entry = location.settings.values().find(location.key);
+  if (entry == location.settings.values().end()) return {};
+  const std::optional<Settings::Reals> list = as_numbers(entry->second);
+  if (!list) refuse(key, "should be a list of numbers");
+  read_.set(std::string(key), entry->second);
+  return *list;
+}
+
 void ModelSettings::accept(std::string_view key, const Settings::Value& value) const {
   if (!from_gguf()) return;
   const auto& values = checkpoint_.settings().values();
@@ -193,12 +217,14 @@ Settings ModelSettings::as_gguf() const {
   return metadata;
 }
 
-std::vector<std::string> ModelSettings::non_default_extensions() const {
+void ModelSettings::warn_of_extensions() const {
   std::vector<std::string> keys;
   for (const auto& [key, is_default] : extension_is_default_) {
     if (!is_default) keys.push_back(key_in_file(key));
   }
-  return keys;
+  if (keys.empty()) return;
+  log_warning("Only samovar reads the model's {} from a GGUF file. Other engines may give other results with it.",
+              fmt::join(keys, " and "));
 }
 
 std::vector<std::string> ModelSettings::unread_keys() const {
@@ -231,6 +257,7 @@ bool ModelSettings::is_unread_in_gguf(std::string_view key, const Settings::Valu
 }
 
 bool ModelSettings::is_unread_in_config(std::string_view key, const Settings::Value& value) const {
+  if (family_.is_tower()) return key.starts_with("vision_config.rope") && !read_in_file_.contains(key);
   const std::string_view prefix = text_model_prefix(checkpoint_.settings());
   const std::string name = name_in_config(key.substr(key.starts_with(prefix) ? prefix.size() : 0));
   const std::string words = fmt::format("_{}_", name.substr(0, name.find('.')));

@@ -42,6 +42,7 @@ class ModelSettings {
   std::optional<double> real(std::string_view key) const;  // rounded to float, as GGUF stores it
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
+  Settings::Reals numbers(std::string_view key) const;  // one number or a list of them; empty if the key is absent
 
   // For a GGUF key that only restates what the family does anyway: marks it as read if it has this value.
   void accept(std::string_view key, const Settings::Value& value) const;
@@ -50,7 +51,8 @@ class ModelSettings {
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
 
   // The text model's part of config.json, with the family's defaults filled in and all RoPE keys gathered under
-  // rope_parameters. Empty for a GGUF file.
+  // rope_parameters. For a tower it is the whole file, with the preprocessor's settings under image_processor. Empty
+  // for a GGUF file.
   const Settings& config() const { return config_; }
   // Like config(), and marks `key` as read. A RoPE key that is read through config() alone would be refused as unknown.
   const Settings& config_to_read(std::string_view key) const;
@@ -70,7 +72,8 @@ class ModelSettings {
   Settings as_gguf() const;
   // Before as_gguf(), if the file gets a prediction block: GGUF counts that as one more layer, in lists too.
   void count_prediction_layer();
-  std::vector<std::string> non_default_extensions() const;
+  // Logs a warning if a converted file states an extension.
+  void warn_of_extensions() const;
 
   // The keys that could change the model's results and that nothing has read, as the file spells them. In GGUF these
   // are the architecture's keys; in config.json, those of RoPE and of quantization.

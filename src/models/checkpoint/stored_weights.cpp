@@ -87,6 +87,13 @@ Weight stored_mxfp4_matrix(FoundTensor codes, const Tensor& exponents, size_t ro
   return weight;
 }
 
+Weight stored_flat_matrix(const FoundTensor& found, size_t rows, size_t columns) {
+  const Tensor& tensor = *found.tensor;
+  if (tensor.shape.empty() || element_count(tensor.shape) != rows * columns) fail_shape(tensor, {rows, columns});
+  const BlockType type = tensor.shape.back() == columns ? supported_type(tensor) : float_type(tensor);
+  return weight_in_tensor(found, rows, columns, {}, type);
+}
+
 Weight stored_vector(const FoundTensor& found, size_t size, ExpertIndex expert) {
   FoundTensor untransposed = found;
   untransposed.layout.is_transposed = false;

@@ -14,8 +14,9 @@ constexpr std::array<std::string_view, 4> kDerivedTensors{".rotary_emb.inv_freq"
                                                           ".position_ids"};
 
 // Prefixes to try when the token embedding is not under the family's own, as in a multimodal checkpoint.
-constexpr std::array<std::string_view, 6> kOtherModelPrefixes{
-    "", "model.language_model.", "language_model.model.", "language_model.", "backbone.", "language_model.backbone."};
+constexpr std::array<std::string_view, 7> kOtherModelPrefixes{
+    "",          "model.text_model.",       "model.language_model.", "language_model.model.", "language_model.",
+    "backbone.", "language_model.backbone."};
 
 constexpr std::string_view kLayerPrefix = "model.layers.#.";
 
@@ -25,6 +26,11 @@ std::string fill_indices(std::string pattern, const TensorName& name) {
   if (contains(pattern, "#")) pattern.replace(pattern.find('#'), 1, std::to_string(name.layer.value()));
   if (contains(pattern, "@")) pattern.replace(pattern.find('@'), 1, std::to_string(name.expert.value()));
   return pattern;
+}
+
+// An mmproj file has the layers of its vision tower under "v.blk.".
+std::string gguf_stem(const TensorName& name, const Family& family) {
+  return (family.is_tower() && name.layer ? "v." : "") + fill_indices(pattern_of(name), name);
 }
 
 std::string join_suffix(const std::string& stem, std::string_view suffix) {
@@ -40,11 +46,11 @@ bool is_mtp_tensor(std::string_view name, size_t layer_count, size_t mtp_layers)
 
 }  // namespace
 
-std::string TensorName::in_gguf() const { return join_suffix(fill_indices(pattern_of(*this), *this), suffix); }
+std::string TensorName::in_gguf(const Family& family) const { return join_suffix(gguf_stem(*this, family), suffix); }
 
 TensorFinder::TensorFinder(const Checkpoint& checkpoint, const Family& family, size_t layer_count)
     : checkpoint_(checkpoint), family_(family), layer_count_(layer_count), prefix_(family.base_model_prefix) {
-  const TensorName embedding{.stem = "token_embd", .suffix = "weight"};
+  const TensorName embedding{.stem = family.is_tower() ? "v.patch_embd" : "token_embd", .suffix = "weight"};
   for (const std::string_view other : kOtherModelPrefixes) {
     if (has(embedding)) return;
     prefix_ = other;
@@ -71,7 +77,7 @@ FoundTensor TensorFinder::require(const TensorName& name) {
   if (checkpoint_.tensors().empty()) fail("{} holds no weights. Only 'samovar tokenize' can use it.", source);
   const std::vector<FoundTensor> expected = candidates(name);
   fail("{} describes a model with the tensor {}, which is not there. The model is incomplete; download it again.",
-       source, expected.empty() ? name.in_gguf() : join_suffix(expected.front().stem, name.suffix));
+       source, expected.empty() ? name.in_gguf(family_) : join_suffix(expected.front().stem, name.suffix));
 }
 
 const Tensor* TensorFinder::take(const std::string& stem, std::string_view suffix) {
@@ -87,12 +93,14 @@ UnusedTensors TensorFinder::unused(size_t mtp_layers) const {
     const Tensor& tensor = entry.second;
     const auto ends_name = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
     if (used_.contains(&tensor) || std::ranges::any_of(kDerivedTensors, ends_name)) continue;
-    if (is_mtp_tensor(tensor.name, layer_count_, mtp_layers)) {
+    if (family_.is_tower()) {
+      if (!is_outside_tower(tensor.name)) unused.unknown.push_back(tensor.name);
+    } else if (is_mtp_tensor(tensor.name, layer_count_, mtp_layers)) {
       unused.has_prediction_block = true;
     } else if (family_.is_encoder && !from_gguf() && tensor.name.starts_with("cls.")) {
       unused.notes.insert("The heads that the model was pre-trained with are skipped.");
     } else if (is_multimodal && !tensor.name.starts_with(prefix_) && !contains(tensor.name, "lm_head")) {
-      unused.notes.insert("Only the text model is loaded. The parts for images and sound are skipped.");
+      (contains(tensor.name, "audio") ? unused.has_sound : unused.has_vision) = true;
     } else {
       unused.unknown.push_back(tensor.name);
     }
@@ -100,13 +108,23 @@ UnusedTensors TensorFinder::unused(size_t mtp_layers) const {
   return unused;
 }
 
+// An mmproj file may also hold a tower for sound. A folder holds the text model too, and may keep the head with which
+// SigLIP was pre-trained.
+bool TensorFinder::is_outside_tower(std::string_view name) const {
+  if (from_gguf()) return name.starts_with("a.") || name.starts_with("mm.a.");
+  const auto holds_it = [&](std::string_view module) {
+    return name.starts_with(fmt::format("{}{}.", prefix_, module));
+  };
+  return contains(name, ".head.") || std::ranges::none_of(family_.tower_modules, holds_it);
+}
+
 std::vector<FoundTensor> TensorFinder::candidates(const TensorName& name) const {
+  if (from_gguf()) return {{nullptr, gguf_stem(name, family_), {}, name.expert.has_value()}};
   const std::string pattern = pattern_of(name);
-  if (from_gguf()) return {{nullptr, fill_indices(pattern, name), {}, name.expert.has_value()}};
   std::vector<FoundTensor> list;
   for (const TensorAlias& alias : family_.tensors) {
     if (alias.gguf != pattern) continue;
-    std::string stem(alias.hugging_face);
+    std::string stem = alias.hugging_face;
     if (name.layer == layer_count_ && stem.starts_with(kLayerPrefix))
       stem.replace(0, kLayerPrefix.size(), "mtp.layers.0.");
     if (stem.starts_with("mtp.") && checkpoint_.find("model.mtp.fc.weight") != nullptr) {

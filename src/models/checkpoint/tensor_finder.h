@@ -18,7 +18,7 @@ struct TensorName {
   std::string_view stem;         // such as "attn_q"
   std::string_view suffix;       // such as "weight"; may be empty
 
-  std::string in_gguf() const;
+  std::string in_gguf(const Family& family) const;
 };
 
 struct FoundTensor {
@@ -31,6 +31,8 @@ struct FoundTensor {
 struct UnusedTensors {
   std::vector<std::string> unknown;  // names of unused tensors that could change the results
   bool has_prediction_block = false;
+  bool has_vision = false;  // of a text model's: tensors outside it that are not for sound
+  bool has_sound = false;
   std::set<std::string> notes;  // a log line for each kind that is safe to skip
 };
 
@@ -53,6 +55,7 @@ class TensorFinder {
  private:
   std::vector<FoundTensor> candidates(const TensorName& name) const;
   const Tensor* look_up(const std::string& stem, std::string_view suffix) const;
+  bool is_outside_tower(std::string_view name) const;
   bool from_gguf() const { return checkpoint_.format() == CheckpointFormat::gguf; }
 
   const Checkpoint& checkpoint_;

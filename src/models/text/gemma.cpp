@@ -16,7 +16,7 @@ Value gemma_embedding(ModelBuilder& model) {
     settings.refuse("use_bidirectional_attention", "is not supported");
   }
   const size_t width = settings.size("embedding_length");
-  return model.embed_tokens(width) * std::sqrt(width);
+  return with_media_rows(model, model.embed_tokens(width) * std::sqrt(width));
 }
 
 void gemma_lm_head(ModelBuilder& model, Value x) {

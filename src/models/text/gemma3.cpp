@@ -27,7 +27,8 @@ void describe_gemma3(ModelBuilder& model) {
                                            .rope = config.window(layer) ? sliding_rope : config.rope,
                                            .qk_norm = true,
                                            .window = config.window(layer),
-                                           .scale = scale});
+                                           .scale = scale,
+                                           .sees_whole_span = model.with_media()});
     x = x + rms_norm(layer, "post_attention_norm", attended);
     x = x + rms_norm(layer, "post_ffw_norm", gated_mlp(layer, rms_norm(layer, "ffn_norm", x), config.activation));
   }

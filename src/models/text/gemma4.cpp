@@ -17,12 +17,24 @@ struct LayerKind {
   std::string_view key_suffix;
   RopeId rope;
   std::optional<KvCacheId> last_kv_cache;  // the latest of this kind, which KV-sharing layers read
+  bool sees_whole_span = false;
 };
+
+constexpr std::string_view kBidirectionalPictures = "attention.bidirectional_pictures";
+
+// Whether the rows of a picture see each other in the sliding-window layers. Other converters' files do not say. They
+// do in all models but the small ones, which are those with per-layer embeddings.
+bool has_bidirectional_pictures(const ModelSettings& settings) {
+  const bool usual = settings.count("embedding_length_per_layer_input") == 0;
+  const bool stated = settings.flag(kBidirectionalPictures).value_or(usual);
+  settings.mark_extension(kBidirectionalPictures, stated == usual);
+  return stated;
+}
 
 Value gemma4_attention(Scope layer, Value x, std::optional<size_t> window, LayerKind& kind) {
   ModelBuilder& model = layer.model;
   const Heads heads = Heads::read(layer, kind.key_suffix);
-  const AttentionOptions options{.heads = heads, .window = window, .scale = 1};
+  const AttentionOptions options{.heads = heads, .window = window, .scale = 1, .sees_whole_span = kind.sees_whole_span};
   const auto norm_and_rope = [&](std::string_view norm, Value y) {
     return model.ops().rope(rms_norm(layer, norm, y, heads.size), {kind.rope, heads.size});
   };
@@ -61,8 +73,10 @@ Value gemma4_feed_forward(Scope layer, Value x, Activation activation) {
   return routed + rms_norm(layer, "post_ffw_norm_1", dense);
 }
 
-// The per-layer embeddings of all layers: [layer][size] for each token.
+// The per-layer embeddings of all layers: [layer][size] for each token. A picture's row looks up the pad token.
 Value per_layer_inputs(ModelBuilder& model, Value x, size_t size) {
+  if (model.with_media() && model.settings().config().integer("pad_token_id").value_or(0) != 0)
+    model.settings().refuse("pad_token_id", "must be 0 for the model to take pictures");
   const size_t width = model.layers().size() * size;
   const Value looked_up = model.embed("per_layer_token_embd", ops::Embed::By::token, width) * std::sqrt(size);
   const Value projected = linear(model.top(), "per_layer_model_proj", x, {width}) * (1 / std::sqrt(x.width));
@@ -83,6 +97,8 @@ Value gemma4_layers(ModelBuilder& model, const DecoderConfig& config, Value x, s
   const size_t sliding_head_size = Heads::read(model.layers().front(), "_swa").size;
   LayerKind full{"", config.rope, full_cache};
   LayerKind sliding{"_swa", model.ops().add(read_sliding_window_rope_table(model, sliding_head_size)), sliding_cache};
+  sliding.sees_whole_span =
+      model.family().assists.empty() && has_bidirectional_pictures(model.settings()) && model.with_media();
   const size_t input_size = model.settings().count("embedding_length_per_layer_input");
 
   const Value inputs = input_size > 0 ? per_layer_inputs(model, x, input_size) : x;
@@ -206,6 +222,12 @@ void translate_gemma4(ModelSettings& settings) {
   settings.derive_size("attention.key_length",
                        size_in_full_layers(settings, ".head_dim").value_or(settings.config_size("global_head_dim")));
   if (!settings.has("embedding_length_per_layer_input")) settings.derive_size("embedding_length_per_layer_input", 0);
+  if (config.has("vision_config.model_type")) {
+    const auto stated = config.values().find("use_bidirectional_attention");
+    settings.derive(kBidirectionalPictures, stated != config.values().end()
+                                                ? stated->second == Settings::Value("vision")
+                                                : config.text("model_type") == "gemma4_unified_text");
+  }
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ namespace samovar {
 
 void describe_llama_layers(ModelBuilder& model, const DecoderConfig& config,
                            const std::function<AttentionOptions(Scope)>& attention_of) {
-  Value x = model.embed_tokens(config.width);
+  Value x = with_media_rows(model, model.embed_tokens(config.width));
   for (const Scope layer : model.layers()) {
     x = x + self_attention(layer, rms_norm(layer, "attn_norm", x), attention_of(layer));
     x = x + gated_mlp(layer, rms_norm(layer, "ffn_norm", x), config.activation);

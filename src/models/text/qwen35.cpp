@@ -6,6 +6,7 @@
 #include "models/blocks/moe.h"
 #include "models/blocks/prediction.h"
 #include "models/blocks/recurrent.h"
+#include "models/blocks/rope.h"
 
 namespace samovar {
 namespace {
@@ -37,7 +38,7 @@ void describe_qwen35(ModelBuilder& model) {
   if (model.settings().count("attention.sliding_window") > 0)
     model.settings().refuse("attention.sliding_window", "is not supported in this family");
   const AttentionOptions attention{.heads = config.heads, .rope = config.rope, .qk_norm = true};
-  Value x = model.embed_tokens(config.width);
+  Value x = with_media_rows(model, model.embed_tokens(config.width));
   for (const Scope layer : model.layers()) {
     const Value normed = rms_norm(layer, "attn_norm", x);
     x = x + (has_delta_net(layer) ? gated_delta_net(layer, normed) : gated_self_attention(layer, normed, attention));
@@ -65,11 +66,7 @@ void translate_qwen35(ModelSettings& settings) {
     settings.derive_size("full_attention_interval", period);
     if (*listed != periodic_layers(listed->size(), period)) settings.derive(kRecurrentLayers, *listed);
   }
-  // M-RoPE divides the pairs among three positions, for images. A text token has the same value in all three, so the
-  // sections are only passed on to a converted file.
-  Settings::Integers sections = settings.config().one_or_more_integers("rope_parameters.mrope_section");
-  sections.resize(4);
-  settings.derive("rope.dimension_sections", sections);
+  translate_mrope_sections(settings);
 }
 
 Family complete_qwen35_family(Family family) {
@@ -103,6 +100,7 @@ Family complete_qwen35_family(Family family) {
       {"blk.#.nextn.hnorm", "mtp.pre_fc_norm_hidden", {.change = ValueTransform::plus_one}},
       {"blk.#.nextn.shared_head_norm", "mtp.norm"}};
   family.allows_partial_rope = true;
+  family.has_mrope = true;
   return with_zero_centered_norms(with_decoder_aliases(std::move(family)));
 }
 
