@@ -1,4 +1,4 @@
-// Reads JPEG, PNG, WebP and GIF files. The result is what transformers' load_image() gives: turned as the EXIF data
+// Reads JPEG, PNG, WebP and GIF files. The result is what transformers makes of them: turned as the EXIF data
 // says, with transparency laid on white, and of an animation only the first frame.
 #pragma once
 
