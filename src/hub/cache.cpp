@@ -42,14 +42,18 @@ RepositoryCache::RepositoryCache(std::string repository, const fs::path& root) :
   folder_ = root / name.replace(name.find('/'), 1, "--").insert(0, kFolderPrefix);
 }
 
+std::optional<RepositoryCache> RepositoryCache::at(const fs::path& folder) {
+  std::string name = folder.filename().string();
+  if (!name.starts_with(kFolderPrefix)) return std::nullopt;
+  const size_t separator = name.erase(0, kFolderPrefix.size()).find("--");
+  if (separator == std::string::npos || !is_repository_name(name.replace(separator, 2, "/"))) return std::nullopt;
+  return RepositoryCache(name, folder.parent_path());
+}
+
 std::vector<RepositoryCache> RepositoryCache::all(const fs::path& root) {
   std::vector<RepositoryCache> caches;
   for (const fs::path& folder : entries_of(root)) {
-    std::string name = folder.filename().string();
-    if (!name.starts_with(kFolderPrefix)) continue;
-    const size_t separator = name.erase(0, kFolderPrefix.size()).find("--");
-    if (separator != std::string::npos && is_repository_name(name.replace(separator, 2, "/")))
-      caches.emplace_back(name, root);
+    if (std::optional<RepositoryCache> cache = at(folder)) caches.push_back(std::move(*cache));
   }
   return caches;
 }

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,9 @@ Listing listing_of(const std::filesystem::path& folder);
 class RepositoryCache {
  public:
   explicit RepositoryCache(std::string repository, const std::filesystem::path& root = cache_folder());
+
+  // The repository that has this folder, if its name is of that form.
+  static std::optional<RepositoryCache> at(const std::filesystem::path& folder);
 
   // Every repository in the cache.
   static std::vector<RepositoryCache> all(const std::filesystem::path& root = cache_folder());

@@ -1,6 +1,7 @@
 #include "hub/download.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/log.h"
 #include "base/mapped_file.h"
@@ -75,16 +76,21 @@ class Download {
     return variant.is_gguf() ? snapshot / variant.entry : snapshot;
   }
 
-  // The branch's ref is left to the model's own download.
+  // This and the next leave the branch's ref to the model's own download.
   std::optional<fs::path> run_for_prediction_file() {
     const std::optional<Variant> variant = prediction_file_in(remote_.listing(), name_.quant);
-    if (!variant) return std::nullopt;
-    const std::vector<std::string> weights = gguf_shard_names(variant->entry);
-    for (const std::string& path : weights) add_file(path);
-    read_headers(weights, Checkpoint::from_gguf);
-    name_.quant = variant->entry;  // for messages
-    const FileLock lock = store_files({}, weights);
-    return cache_.snapshot_folder(remote_.commit()) / variant->entry;
+    return variant ? std::optional(store_companion(*variant)) : std::nullopt;
+  }
+
+  void run_for_vision_files() {
+    const Variant model = choose_variant(variants_in(remote_.listing()), name_);
+    if (const std::optional<Variant> projector = projector_in(remote_.listing(), model)) store_companion(*projector);
+    std::vector<std::string> settings;
+    std::ranges::copy_if(model.side_files, std::back_inserter(settings), is_processor_settings);
+    if (settings.empty()) return;
+    for (const std::string& path : settings) add_file(path);
+    name_.quant = settings.front();  // for messages
+    store_files(settings, {});
   }
 
  private:
@@ -94,6 +100,15 @@ class Download {
     fs::path cached;   // an intact copy in the cache; empty if there is none
     std::string head;  // the file's first bytes, as many as the model check has needed
   };
+
+  fs::path store_companion(const Variant& variant) {
+    const std::vector<std::string> weights = gguf_shard_names(variant.entry);
+    for (const std::string& path : weights) add_file(path);
+    read_headers(weights, Checkpoint::from_gguf);
+    name_.quant = variant.entry;  // for messages
+    store_files({}, weights);
+    return cache_.snapshot_folder(remote_.commit()) / variant.entry;
+  }
 
   void add_file(const std::string& path) {
     if (files_.contains(path)) return;
@@ -277,6 +292,10 @@ fs::path download(const ModelName& name, const ModelCheck& check, Verification v
 
 std::optional<fs::path> download_prediction_file(const ModelName& name) {
   return Download(name, Verification::size).run_for_prediction_file();
+}
+
+void download_vision_files(const ModelName& name, Verification verification) {
+  Download(name, verification).run_for_vision_files();
 }
 
 }  // namespace samovar::hub

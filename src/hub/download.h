@@ -17,4 +17,7 @@ std::filesystem::path download(const ModelName& name, const ModelCheck& check, V
 // Downloads what prediction_file_in() chooses, if anything.
 std::optional<std::filesystem::path> download_prediction_file(const ModelName& name);
 
+// Downloads only the model's projector, if it has one, or for safetensors the image processor's settings.
+void download_vision_files(const ModelName& name, Verification verification);
+
 }  // namespace samovar::hub

@@ -68,7 +68,9 @@ void add_flat_layout(std::vector<ExternalFiles>& found, const fs::path& root) {
     if (!repository) continue;
     ignoring_errors([&] {
       const Settings settings = Settings::from_json(manifest, read_text_file(manifest));
-      for (const std::string& path : gguf_shard_names(settings.text("ggufFile.rfilename").value_or(""))) {
+      std::vector<std::string> paths = gguf_shard_names(settings.text("ggufFile.rfilename").value_or(""));
+      if (const auto projector = settings.text("mmprojFile.rfilename")) paths.push_back(*projector);
+      for (const std::string& path : paths) {
         std::string flat_name = *repository + '/' + path;
         std::ranges::replace(flat_name, '/', '_');
         files_by_path[*repository][path] = root / flat_name;
@@ -105,7 +107,12 @@ void add_complete_models(std::vector<ExternalModel>& models, const ExternalFiles
                      .has_weights = true,
                      .complete = true};
     for (const std::string& path : shards) local.size += listing.at(path).size;
-    models.push_back({std::move(local), files.repository, files.program});
+    ExternalModel model{std::move(local), files.repository, files.program};
+    if (const std::optional<Variant> projector = projector_in(listing, variant)) {
+      model.projector = files.files_by_path.at(projector->entry);
+      model.size += listing.at(projector->entry).size;
+    }
+    models.push_back(std::move(model));
   }
 }
 

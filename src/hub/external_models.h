@@ -20,6 +20,7 @@ namespace samovar::hub {
 struct ExternalModel : LocalModel {
   std::string repository;
   std::string_view program;
+  std::optional<std::filesystem::path> projector;  // counts towards `size`
 };
 
 // Folders that cannot be read are skipped.

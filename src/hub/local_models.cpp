@@ -54,11 +54,22 @@ LocalModel local_model_of(const RepositoryCache& cache, const Snapshot& snapshot
     if (state.is_complete || path == "README.md") continue;  // transformers leaves the model card out
     if (is_additional_template(path) && !state.size) {
       local.absent_templates.push_back(path);
+    } else if (is_processor_settings(path)) {
+      local.lacks_processor_settings = true;
     } else {
       local.complete = false;
     }
   }
   return local;
+}
+
+std::optional<std::filesystem::path> local_projector_of(const Snapshot& snapshot, const Variant& variant) {
+  Listing on_disk;
+  for (const auto& [path, file] : snapshot.listing) {
+    if (is_projector_file(path) && size_on_disk(snapshot.folder / path) == file.size) on_disk[path] = file;
+  }
+  const std::optional<Variant> projector = projector_in(on_disk, variant);
+  return projector ? std::optional(snapshot.folder / projector->entry) : std::nullopt;
 }
 
 std::vector<Variant> matches_in_snapshot(const Snapshot& snapshot, std::string_view quant) {
@@ -84,6 +95,8 @@ std::vector<LocalModel> local_models_in(const RepositoryCache& cache, const std:
     for (const Variant& variant : variants) {
       LocalModel local = local_model_of(cache, snapshot, variant);
       if (!local.is_started) continue;
+      if (const auto projector = local_projector_of(snapshot, variant))
+        local.size += size_on_disk(*projector).value_or(0);
       if (!variant.is_gguf() && exact_matches(variants, kDefaultQuant).empty()) local.variant.tag.clear();
       const auto newer =
           std::ranges::find_if(models, [&](const LocalModel& other) { return other.variant.tag == local.variant.tag; });

@@ -22,10 +22,14 @@ struct LocalModel {
   uint64_t size = 0;                          // bytes on disk, including partial downloads
   bool is_started = false;                    // some weights are present, or partly downloaded
   bool has_weights = false;                   // all weights are present
+  bool lacks_processor_settings = false;      // without them it runs on text only
   bool complete = false;                      // the weights and every other required file are present
 };
 
 LocalModel local_model_of(const RepositoryCache& cache, const Snapshot& snapshot, const Variant& variant);
+
+// Of the projectors that are complete in the snapshot, the one that best suits the model.
+std::optional<std::filesystem::path> local_projector_of(const Snapshot& snapshot, const Variant& variant);
 
 // The snapshot's variants that `quant` selects. Without the commit's stored listing, the hub may have a closer match
 // that was never downloaded, so then only exact matches count.
@@ -35,7 +39,7 @@ std::vector<Variant> matches_in_snapshot(const Snapshot& snapshot, std::string_v
 std::optional<LocalModel> find_complete(const RepositoryCache& cache, const ModelName& name);
 
 // One entry for each model whose download has started: its newest complete copy, or else its newest copy. The tag is
-// empty for a safetensors model that the repository's name alone selects.
+// empty for a safetensors model that the repository's name alone selects. A size includes the projector's.
 std::vector<LocalModel> local_models_in(const RepositoryCache& cache, const std::string& revision);
 
 }  // namespace samovar::hub

@@ -80,6 +80,21 @@ void add_paths(VariantPaths& paths, const RepositoryCache& cache, const Snapshot
   }
 }
 
+// A snapshot's projectors serve all its GGUF models, and go with the last of them.
+std::vector<Variant> projectors_left_unused(const RepositoryCache& cache, const Snapshot& snapshot,
+                                            const std::vector<Variant>& removed) {
+  const auto stays = [&](const Variant& variant) {
+    return variant.is_gguf() && std::ranges::count(removed, variant.entry, &Variant::entry) == 0 &&
+           local_model_of(cache, snapshot, variant).is_started;
+  };
+  std::vector<Variant> projectors;
+  if (removed.empty() || std::ranges::any_of(variants_in(snapshot.listing), stays)) return projectors;
+  for (const auto& [path, file] : snapshot.listing) {
+    if (is_projector_file(path)) projectors.push_back({.entry = path});
+  }
+  return projectors;
+}
+
 VariantPaths paths_of(const RepositoryCache& cache, const ModelName& name) {
   VariantPaths paths;
   for (const Snapshot& snapshot : cache.snapshots(name.revision)) {
@@ -89,6 +104,8 @@ VariantPaths paths_of(const RepositoryCache& cache, const ModelName& name) {
                   [&](const Variant& variant) { return !local_model_of(cache, snapshot, variant).is_started; });
     if (!matches.empty() && !name.quant.empty()) matches = {choose_variant(matches, name)};
     for (const Variant& variant : matches) add_paths(paths, cache, snapshot, variant);
+    for (const Variant& file : projectors_left_unused(cache, snapshot, matches))
+      add_paths(paths, cache, snapshot, file);
   }
   return paths;
 }

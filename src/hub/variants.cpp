@@ -48,6 +48,9 @@ std::string_view without_suffix(std::string_view path) {
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+// With its final slash. Empty for the repository's root.
+std::string_view folder_of(std::string_view path) { return path.substr(0, path.size() - file_name(path).size()); }
+
 // The file's name in upper case, without its shard suffix or extension.
 std::string stem_of(std::string_view path) { return upper_case(without_suffix(file_name(path))); }
 
@@ -138,7 +141,7 @@ bool is_side_file(std::string_view path) {
                                                    "config_sentence_transformers.json"};
   const bool is_pooling = starts_like(path, "#_Pooling/") && path.substr(path.find('/')) == "/config.json";
   return std::ranges::find(kNames, path) != kNames.end() || is_additional_template(path) || is_pooling ||
-         (path.starts_with("chat_template.") && path == file_name(path));
+         is_processor_settings(path) || (path.starts_with("chat_template.") && path == file_name(path));
 }
 
 std::vector<Variant> gguf_variants(const Listing& listing) {
@@ -186,6 +189,14 @@ bool is_model_file(std::string_view path) {
 
 bool is_additional_template(std::string_view path) {
   return path.starts_with("additional_chat_templates/") && path.ends_with(".jinja");
+}
+
+bool is_processor_settings(std::string_view path) {
+  return path == "preprocessor_config.json" || path == "processor_config.json";
+}
+
+bool is_projector_file(std::string_view path) {
+  return path.ends_with(kExtension) && contains(stem_of(path), "MMPROJ");
 }
 
 std::vector<Variant> variants_in(const Listing& listing) {
@@ -267,7 +278,6 @@ std::optional<Variant> prediction_file_in(const Listing& listing, std::string_vi
   const std::vector<Variant> models = best_matches(variants_in(listing), quant);
   const Variant model =
       models.empty() ? Variant{.quant = upper_case(asks_for_default(quant) ? kDefaultQuant : quant)} : models.front();
-  const auto folder_of = [](std::string_view path) { return path.substr(0, path.size() - file_name(path).size()); };
   std::vector<Variant> files;
   for (const auto& [path, file] : listing) {
     const std::string_view folder = folder_of(path);
@@ -280,6 +290,20 @@ std::optional<Variant> prediction_file_in(const Listing& listing, std::string_vi
     return std::tuple(folder_of(file.entry) != folder_of(model.entry),
                       plain_quant(file.quant) != plain_quant(model.quant),
                       std::abs(bits_in(file.quant) - bits_in(model.quant)));
+  });
+}
+
+std::optional<Variant> projector_in(const Listing& listing, const Variant& model) {
+  std::vector<Variant> files;
+  for (const auto& [path, file] : listing) {
+    if (model.is_gguf() && is_projector_file(path) && model.entry.starts_with(folder_of(path)) &&
+        path == first_shard(path))
+      files.push_back({.entry = path, .quant = quant_in(path), .tag = path});
+  }
+  if (files.empty()) return std::nullopt;
+  const int model_bits = bits_in(quant_in(model.entry));
+  return std::ranges::min(files, {}, [&](const Variant& file) {
+    return std::pair(model.entry.size() - folder_of(file.entry).size(), std::abs(bits_in(file.quant) - model_bits));
   });
 }
 

@@ -19,7 +19,7 @@ struct Variant {
   std::string entry;                    // the first GGUF file, model.safetensors, or the index of its shards
   std::string quant;                    // "Q4_K_M", "UD-Q2_K_XL", "safetensors"; empty if the path names none
   std::string tag;                      // the text after the colon that selects only this variant
-  std::vector<std::string> side_files;  // config and tokenizer files; only for safetensors
+  std::vector<std::string> side_files;  // config, tokenizer and processor files; only for safetensors
 
   bool is_gguf() const { return quant != kSafetensors; }
 };
@@ -38,6 +38,12 @@ bool is_model_file(std::string_view path);
 
 // A chat template for a special use, such as tools.
 bool is_additional_template(std::string_view path);
+
+// The settings of a safetensors model's image processor.
+bool is_processor_settings(std::string_view path);
+
+// A GGUF file with a vision tower and its projector.
+bool is_projector_file(std::string_view path);
 
 // Leaves out companion files and importance matrices, which are GGUF files but not models.
 std::vector<Variant> variants_in(const Listing& listing);
@@ -59,6 +65,10 @@ Variant choose_variant(const std::vector<Variant>& variants, const ModelName& na
 // The mtp-*.gguf file that suits the model which `quant` selects: the one nearest to its folder, and then to its quant.
 // Empty if the repository has none.
 std::optional<Variant> prediction_file_in(const Listing& listing, std::string_view quant);
+
+// The projector that suits a GGUF model, as llama.cpp chooses it: of those in the model's folder or above it, the one
+// nearest to that folder, then the one whose quant is nearest in bits, and then the first by name.
+std::optional<Variant> projector_in(const Listing& listing, const Variant& model);
 
 // "Q4_K_M, Q8_0", for messages.
 std::string list_tags(const std::vector<Variant>& variants);

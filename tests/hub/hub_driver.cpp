@@ -1,4 +1,5 @@
-// The hub library without the engine: hub_driver find|pull|rm|mtp NAME, or hub_driver list.
+// The hub library without the engine: hub_driver find|pull|rm|mtp|see|pull-all NAME, hub_driver projector|beside
+// PATH, or hub_driver list. "see" and "pull-all" are "find" and "pull" with the vision files, and print the projector.
 // Its check accepts the llama family alone, and logs how many tensors it saw.
 #include <cstdio>
 #include <string>
@@ -7,6 +8,7 @@
 #include "base/log.h"
 #include "formats/checkpoint.h"
 #include "hub/hub.h"
+#include "hub/vision_files.h"
 
 namespace samovar {
 namespace {
@@ -27,15 +29,25 @@ void print_models() {
   }
 }
 
-void run(const std::vector<std::string>& words) {
-  if (words.size() == 1 && words[0] == "list") return print_models();
-  if (words.size() == 2 && words[0] == "rm") return fmt::print("{}\n", remove_model(words[1]));
-  if (words.size() == 2 && words[0] == "mtp")
-    return fmt::print("{}\n", find_or_download_prediction_file(words[1]).value_or("").string());
-  if (words.size() != 2 || (words[0] != "find" && words[0] != "pull")) fail("Use find|pull|rm|mtp NAME, or list.");
-  const auto path = (words[0] == "find" ? find_or_download_model : pull_model)(words[1], accept_llama);
+std::optional<std::filesystem::path> path_from(const std::string& command, const std::string& name) {
+  if (command == "mtp") return find_or_download_prediction_file(name);
+  if (command == "projector") return find_projector_of(name);
+  if (command == "beside") return find_projector_beside(name);
+  const auto path = (command.starts_with("pull") ? pull_model : find_or_download_model)(name, accept_llama);
   Checkpoint::open(path);
-  fmt::print("{}\n", path.string());
+  if (command == "find" || command == "pull") return path;
+  if (command == "see") {
+    download_missing_vision_files(path);
+  } else {
+    pull_projector(name, path);
+  }
+  return find_projector_of(path);
+}
+
+void run(const std::vector<std::string>& words) {
+  if (words.at(0) == "list") return print_models();
+  if (words.at(0) == "rm") return fmt::print("{}\n", remove_model(words.at(1)));
+  fmt::print("{}\n", path_from(words.at(0), words.at(1)).value_or("").string());
 }
 
 }  // namespace

@@ -1,42 +1,14 @@
 """What llama.cpp and LM Studio have downloaded is used in place, and never changed."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pytest
-from hub.mock_hub import checksum
+from hub.other_programs import as_flat_llama_cpp, as_llama_cpp, as_lm_studio, write
 from hub.tiny_models import files_in, gguf
 
 SHARDS = {f"Q8_0/m-Q8_0-0000{shard + 1}-of-00002.gguf": gguf(shard=shard, shards=2) for shard in (0, 1)}
 DYNAMIC = {"m-UD-Q4_K_M.gguf": gguf(1)}
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    return path
-
-
-def as_llama_cpp(client, files):
-    client.environment["LLAMA_CACHE"] = str(client.home / "llama")
-    folder, commit = client.home / "llama/models--o--r", "c" * 40
-    write(folder / "refs/main", commit.encode())
-    links = [folder / "snapshots" / commit / path for path in files]
-    for link, (path, content) in zip(links, files.items(), strict=True):
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(write(folder / "blobs" / checksum(path, content), content))
-    return links
-
-
-def as_flat_llama_cpp(client, files):
-    folder = client.home / ".cache/llama.cpp"
-    write(folder / "manifest=o=r=latest.json", json.dumps({"ggufFile": {"rfilename": min(files)}}).encode())
-    return [write(folder / f"o/r/{path}".replace("/", "_"), content) for path, content in files.items()]
-
-
-def as_lm_studio(client, files):
-    return [write(client.home / ".lmstudio/models/o/r" / path, content) for path, content in files.items()]
 
 
 @pytest.fixture(params=[as_llama_cpp, as_flat_llama_cpp, as_lm_studio])
