@@ -40,8 +40,8 @@ macro(samovar_shader name source)
   string(APPEND shader_entries "      {\"${name}\", ${name}},\n")
 endmacro()
 
-foreach(name IN ITEMS embed pointwise norm rope_angles rope copy moe_top_k moe_group moe_combine kv_write rotate_queries
-                      flash_attention flash_attention_tiled attention_merge convolve recur top_logits)
+foreach(name IN ITEMS embed pointwise norm rope_angles rope copy read_media moe_top_k moe_group moe_combine kv_write
+                      rotate_queries flash_attention flash_attention_tiled attention_merge convolve recur top_logits)
   samovar_shader(${name} ${name})
 endforeach()
 samovar_shader(embed_quantized embed -DQUANTIZED)
@@ -81,7 +81,7 @@ else()
 endif()
 
 if(SAMOVAR_TESTS)
-  target_link_libraries(test_vulkan PRIVATE samovar_cpu samovar_reference)
+  target_link_libraries(test_vulkan PRIVATE samovar_check samovar_cpu samovar_reference)
   set(findings "Validation (Error|Warning|Perf)")
   set_tests_properties(vulkan PROPERTIES ENVIRONMENT SAMOVAR_VULKAN_VALIDATION=1 FAIL_REGULAR_EXPRESSION ${findings}
                        COST 300)  # it takes longest, so it starts first
@@ -105,7 +105,7 @@ if(SAMOVAR_TESTS)
   file(GLOB newer_lavapipe ${own_sdk}/share/vulkan/icd.d/lvp_icd*.json)
   if(newer_lavapipe AND headers_have_tiles AND NOT glslc_lacks_tiles)
     add_test(NAME vulkan_tiles COMMAND test_vulkan
-             --gtest_filter=Shaders.*Tiles*:*EverySize*:*LongRuns*:*AllWeightTypesMixed*:*HiddenSlots*:*ReferenceWithScales*)
+             --gtest_filter=Shaders.*Tiles*:*EverySize*:*LongRuns*:*AllWeightTypesMixed*:*HiddenSlots*:*ReferenceWithScales*:*WholeSpans*)
     set(variables SAMOVAR_VULKAN_VALIDATION=1 VK_DRIVER_FILES=${newer_lavapipe}
         VK_LAYER_PATH=${own_sdk}/share/vulkan/explicit_layer.d LD_LIBRARY_PATH=${own_sdk}/lib)
     set_tests_properties(vulkan_tiles PROPERTIES ENVIRONMENT "${variables}" FAIL_REGULAR_EXPRESSION ${findings} COST 300)

@@ -69,11 +69,12 @@ class OpTest : public testing::TestWithParam<Subject> {
     return GetParam().narrows_activations ? 3 * rounding_error(narrowed) : 1e-5;
   }
 
-  static double error_of(const PlanShape& shape, size_t length) {
+  static double error_of(const PlanShape& shape, size_t length, const std::vector<MediaSpan>& spans = {}) {
     RandomPlan model(shape);
+    const RandomMedia media(model.plan(), spans);
     const auto tokens = random_tokens(length, kVocabulary, 1);
-    return relative_error(evaluate(*tested(model.plan(), length), tokens),
-                          evaluate(*make_reference_backend(model.plan(), limits_for(length)), tokens));
+    return relative_error(evaluate(*tested(model.plan(), length), tokens, {}, media),
+                          evaluate(*make_reference_backend(model.plan(), limits_for(length)), tokens, {}, media));
   }
 };
 
@@ -302,6 +303,85 @@ TEST_P(OpTest, HiddenSlotsDoNotAffectTheLogits) {
     EXPECT_TRUE(same_bits(std::span(poisoned).first(70 * kVocabulary), std::span(clean).first(70 * kVocabulary)))
         << name_of(type);
     EXPECT_TRUE(std::isnan(poisoned[99 * kVocabulary])) << name_of(type) << " must show a NaN that it may see";
+  }
+}
+
+// Pictures at the start, side by side, across the start of a segment and longer than a tile of queries, and at the end.
+constexpr size_t kPicturesLength = kSegment + 50;
+inline std::vector<MediaSpan> awkward_pictures() {
+  return {{0, 6, 3}, {40, 12, 2}, {52, 9}, {200, 77, 11}, {kPicturesLength - 4, 4, 2}};
+}
+
+inline PlanShape seeing_pictures(CacheType type, std::optional<size_t> window = {}) {
+  PlanShape shape = with_cache(type, type);
+  shape.layer_count = 2;
+  shape.kv_cache.window = window;
+  shape.sees_pictures = true;
+  return shape;
+}
+
+// As in SigLIP, neither a patch nor the MLP is a multiple of 32 wide.
+inline PlanShape tower_of(BlockType type, size_t head_size, CacheType cache = CacheType::f32) {
+  return {.types = {type},
+          .hidden_width = 80,
+          .head_count = 2,
+          .kv_cache = {2, {head_size, cache}, {head_size, cache}},
+          .patch_width = 588};
+}
+
+TEST_P(OpTest, ADecoderWithPicturesMatchesTheReference) {
+  EXPECT_LT(error_of(seeing_pictures(CacheType::f32), kPicturesLength, awkward_pictures()), 1e-5);
+  EXPECT_LT(error_of(seeing_pictures(CacheType::f32, 30), kPicturesLength, awkward_pictures()), 1e-5);
+}
+
+TEST_P(OpTest, WholeSpansAreSeenByTheirOwnRowsAndByNoEarlierOnes) {
+  RandomPlan model(seeing_pictures(CacheType::f16));
+  RandomMedia media(model.plan(), {{5, 10}, {15, 10}});
+  const auto tokens = random_tokens(30, kVocabulary, 1);
+  const auto backend = tested(model.plan(), tokens.size());
+  const std::vector<float> before = evaluate(*backend, tokens, {}, media);
+  media.rows(1)[9 * model.plan().media_width] = NAN;
+  const std::vector<float> after = evaluate(*backend, tokens, {}, media);
+  EXPECT_TRUE(same_bits(std::span(after).first(15 * kVocabulary), std::span(before).first(15 * kVocabulary)));
+  EXPECT_TRUE(std::isnan(after[15 * kVocabulary])) << "a span's first row sees its last";
+}
+
+TEST_P(SameLogitsTest, WholeSpansGiveSameLogitsWhereverARunBegins) {
+  const auto tokens = random_tokens(kPicturesLength, kVocabulary, 2);
+  for (const PlanShape& shape : {seeing_pictures(CacheType::f16), seeing_pictures(CacheType::q8_0, 30)}) {
+    RandomPlan model(shape);
+    const RandomMedia media(model.plan(), awkward_pictures());
+    const std::vector<float> whole = evaluate(*tested(model.plan(), tokens.size(), 1), tokens, {}, media);
+    ASSERT_TRUE(std::ranges::all_of(whole, [](float logit) { return std::isfinite(logit); }));
+    const auto backend = tested(model.plan(), tokens.size(), 3);
+    EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {{7, 1, 33, 2, 65, 19}, 2}, media), whole));
+    EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {203, 73, 1}, .first_output = 260}, media),
+                          std::span(whole).subspan(260 * kVocabulary)));
+  }
+}
+
+TEST_P(OpTest, ATowerMatchesTheReference) {
+  const std::vector<MediaSpan> tile{{0, 70, 10}};
+  EXPECT_LT(error_of(tower_of(BlockType::f32, 72), 70, tile), 1e-5);
+  EXPECT_LT(error_of(tower_of(BlockType::f32, 72), 6, {{0, 6, 2}}), 1e-5);
+  if (kSanitized) return;
+  EXPECT_LT(error_of(tower_of(BlockType::f16, 64), 70, tile), float_limit(CacheType::f16));
+  EXPECT_LT(error_of(tower_of(BlockType::bf16, 80), 70, tile), float_limit(CacheType::bf16));
+  EXPECT_LT(error_of(tower_of(BlockType::q8_0, 72, CacheType::f16), 70, tile), 0.021);
+}
+
+// Gemma's tower has activations beyond f16's range.
+TEST_P(OpTest, AProjectorTakesRowsOfAnyMagnitudeAndHasNoPages) {
+  for (const auto& [type, limit] : {std::pair{BlockType::f16, float_limit(CacheType::f16)}, {BlockType::q8_0, 0.021}}) {
+    RandomPlan model({.types = {type}, .layer_count = 0, .width = kTopLogits + 8, .patch_width = 96});
+    const RandomMedia media(model.plan(), {{0, 70}}, 1e6);
+    const std::vector<TokenId> tokens(70);
+    const auto backend = tested(model.plan(), tokens.size());
+    const std::vector<float> whole = evaluate(*backend, tokens, {}, media);
+    EXPECT_LT(relative_error(whole, evaluate(*make_reference_backend(model.plan(), limits_for(70)), tokens, {}, media)),
+              limit);
+    EXPECT_TRUE(same_bits(evaluate(*backend, tokens, {.chunks = {1, 9, 60}}, media), whole));
+    EXPECT_TRUE(!GetParam().has_real_pages || backend->page_bytes(Group::full) == 0);
   }
 }
 

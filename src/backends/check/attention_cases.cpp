@@ -18,8 +18,8 @@ constexpr size_t kMaxGqaRatio = 16;      // larger ratios have the same kernels
 
 class AttentionCheck {
  public:
-  AttentionCheck(Trial& trial, const KvCache& kv_cache, size_t gqa_ratio, bool is_causal)
-      : trial_(trial), limit_(limit_for(kv_cache)), is_causal_(is_causal) {
+  AttentionCheck(Trial& trial, const KvCache& kv_cache, size_t gqa_ratio, MaskKind mask)
+      : trial_(trial), limit_(limit_for(kv_cache)), is_causal_(mask != MaskKind::bidirectional) {
     const size_t size = kv_cache.keys.size;
     const size_t head_count = kv_cache.head_count * gqa_ratio;
     RopeTable table;
@@ -30,7 +30,9 @@ class AttentionCheck {
     const Value keys =
         parts_.builder.rope(kv_cache.is_latent ? values : poisoned_rows(kv_cache.head_count, size), rope);
     const KvCacheId id = parts_.builder.write_kv(keys, kv_cache.is_latent ? keys : values, kv_cache);
-    parts_.builder.attend(queries, {id, head_count, 1 / std::sqrt(static_cast<float>(size)), {}, is_causal});
+    parts_.builder.attend(
+        queries,
+        {id, head_count, 1 / std::sqrt(static_cast<float>(size)), {}, is_causal_, mask == MaskKind::whole_spans});
     device_ = trial.on_device(plan(), limits_for(kLongRun));
   }
 
@@ -39,6 +41,7 @@ class AttentionCheck {
     check_nans(start);  // the later steps find its NaNs in slots that they must not see
     check_long_run();
     if (is_causal_) check_import(start);
+    if (plan().needs_whole_spans()) check_spans();
   }
 
  private:
@@ -61,9 +64,10 @@ class AttentionCheck {
     return table.rows;
   }
 
-  std::vector<float> on_cpu(std::span<const TokenId> tokens, const Batching& batching = {}) {
+  std::vector<float> on_cpu(std::span<const TokenId> tokens, const Batching& batching = {},
+                            const RandomMedia& media = {}) {
     return evaluate(*make_reference_backend(plan(), limits_for(tokens.size()), trial_.options().team->size()), tokens,
-                    batching);
+                    batching, media);
   }
 
   std::vector<float> check_short_run() {
@@ -112,6 +116,16 @@ class AttentionCheck {
                             start.subspan(kKept * width(), width()));
   }
 
+  // The first span crosses the start of a segment, and has the second right behind it. Text ends the run.
+  void check_spans() {
+    constexpr size_t kFirst = kLongRun - 100;
+    const RandomMedia media(plan(), {{kFirst + 5, 80}, {kFirst + 85, 9}});
+    const std::vector<float> whole = evaluate(*device_, tokens_, {.first_output = kFirst}, media);
+    trial_.expect_close(whole, on_cpu(tokens_, {.first_output = kFirst}, media), limit_);
+    const Batching in_steps{{kFirst + 3, 9, 30, 40, 1, 5, 12}, 2, kFirst};
+    trial_.expect_same_bits(kAcrossBatches, evaluate(*device_, tokens_, in_steps, media), whole);
+  }
+
   Trial& trial_;
   const double limit_;
   const bool is_causal_;
@@ -124,7 +138,8 @@ std::string describe(const KvCacheSide& side) { return fmt::format("{}x{}", name
 
 }  // namespace
 
-Case attention_case(KvCache kv_cache, size_t gqa_ratio, bool is_causal) {
+Case attention_case(KvCache kv_cache, size_t gqa_ratio, MaskKind mask) {
+  constexpr std::array kMaskNames{"", "/spans", "/encoder"};
   gqa_ratio = std::min(gqa_ratio, kMaxGqaRatio);
   kv_cache = {.head_count = kv_cache.is_latent ? 1U : 2U,
               .keys = {kv_cache.keys.size, kv_cache.keys.type},
@@ -135,9 +150,9 @@ Case attention_case(KvCache kv_cache, size_t gqa_ratio, bool is_causal) {
   if (sides != describe(kv_cache.values)) sides += "+" + describe(kv_cache.values);
   return {
       fmt::format("attention/{}/gqa{}{}{}{}", sides, gqa_ratio, kv_cache.is_latent ? "/mla" : "",
-                  kv_cache.window ? "/window" : "", is_causal ? "" : "/encoder"),
+                  kv_cache.window ? "/window" : "", kMaskNames.at(index_of(mask))),
       fmt::format("attention with {} keys and {} values", name_of(kv_cache.keys.type), name_of(kv_cache.values.type)),
-      [=](Trial& trial) { AttentionCheck(trial, kv_cache, gqa_ratio, is_causal).run(); }};
+      [=](Trial& trial) { AttentionCheck(trial, kv_cache, gqa_ratio, mask).run(); }};
 }
 
 }  // namespace samovar::check

@@ -7,14 +7,21 @@
 namespace samovar::check {
 namespace {
 
+MaskKind mask_of(const ops::Attention& attention) {
+  if (!attention.is_causal) return MaskKind::bidirectional;
+  return attention.sees_whole_span ? MaskKind::whole_spans : MaskKind::causal;
+}
+
 // Collects the cases that a plan's ops need, each of them once.
 class Needs {
  public:
   explicit Needs(const Plan& plan) : plan_(plan) {
     add(layers_case(BlockType::f32));
-    add(norms_case(plan.ops.front().width));
+    if (takes_tokens()) add(norms_case(plan.ops.front().width));
     add(positions_case());
-    if (plan.is_causal()) add(top_logits_case());
+    if (takes_tokens() && plan.is_causal()) add(top_logits_case());
+    if (plan.media_width > 0) add(media_case());
+    if (!takes_tokens() && !plan.kv_caches.empty()) add(tower_case());
     // A wrong draft is only rejected, so a draft pass needs no check.
     for (const Op& op : std::span(plan.ops).first(plan.end_op(Pass::model))) add_for(op);
   }
@@ -22,6 +29,8 @@ class Needs {
   std::vector<Case> cases() && { return std::move(cases_); }
 
  private:
+  bool takes_tokens() const { return plan_.vocabulary_size() > 0; }
+
   void add(Case one) {
     if (std::ranges::count(cases_, one.name, &Case::name) == 0) cases_.push_back(std::move(one));
   }
@@ -56,8 +65,11 @@ class Needs {
     };
     const auto add_for_attention = [&](const ops::Attention& attention) {
       const KvCache& kv_cache = plan_[attention.kv_cache];
-      add(attention_case(kv_cache, attention.head_count / kv_cache.head_count, attention.is_causal));
+      add(attention_case(kv_cache, attention.head_count / kv_cache.head_count, mask_of(attention)));
       if (attention.sinks) add(rarer_ops_case());
+    };
+    const auto add_for_norm = [&](const ops::Norm& norm) {
+      if (!takes_tokens()) add(norms_case(norm.size));
     };
     const auto add_for_other = [&]<class Kind>(const Kind&) {
       if (std::is_same_v<Kind, ops::Gate> || std::is_same_v<Kind, ops::Slice> || std::is_same_v<Kind, ops::Join> ||
@@ -65,7 +77,8 @@ class Needs {
         add(rarer_ops_case());
     };
     std::visit(
-        Overloaded{add_for_moe, add_for_linear, add_for_attention,
+        Overloaded{add_for_moe, add_for_linear, add_for_attention, add_for_norm,
+                   [&](const ops::Clamp&) { add(media_case()); },
                    [&](const ops::Embed& embed) { add_for(plan_[embed.table]); },
                    [&](const ops::Recur& recur) { add(recurrence_case(recur.rule, recur.key_size, recur.value_size)); },
                    add_for_other},
@@ -93,7 +106,9 @@ void add_attention_cases(std::vector<Case>& cases) {
   KvCache latent = kv_cache_of(CacheType::f16, 576);
   latent.is_latent = true;
   cases.insert(cases.end(), {attention_case(kv_cache_of(CacheType::f16, 256), 2), attention_case(windowed, 8),
-                             attention_case(kv_cache_of(CacheType::f16, 64), 1, false), attention_case(latent, 16)});
+                             attention_case(windowed, 2, MaskKind::whole_spans), attention_case(latent, 16)});
+  for (const size_t head_size : {64, 72})
+    cases.push_back(attention_case(kv_cache_of(CacheType::f16, head_size), 1, MaskKind::bidirectional));
 }
 
 }  // namespace
@@ -107,6 +122,8 @@ std::vector<Case> all_cases(const DeviceInfo& device) {
                     positions_case(),
                     top_logits_case(),
                     rarer_ops_case(),
+                    media_case(),
+                    tower_case(),
                     experts_case(BlockType::f32),
                     experts_case(BlockType::q4_k),
                     recurrence_case(ops::Recur::Rule::delta, 128, 128),

@@ -34,14 +34,21 @@ Case weights_case(WeightForm form);
 
 // attention_cases.cpp
 
+enum class MaskKind { causal, whole_spans, bidirectional };
+
 // It has the cache's types and head sizes, and a sliding window if the cache has any.
-Case attention_case(KvCache kv_cache, size_t gqa_ratio, bool is_causal = true);
+Case attention_case(KvCache kv_cache, size_t gqa_ratio, MaskKind mask = MaskKind::causal);
 
 // row_cases.cpp
 
 Case norms_case(size_t width);
 Case positions_case();
 Case top_logits_case();
+
+// media_cases.cpp
+
+Case media_case();  // ops::ReadMedia, ops::Clamp, and RoPE on three axes
+Case tower_case();
 
 // layer_cases.cpp
 

@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include "backends/check/random_media.h"
 #include "base/sizes.h"
 #include "plan/backend.h"
 
@@ -34,19 +35,29 @@ inline std::vector<std::byte> exported(Backend& backend, Group group, size_t slo
 }
 
 // The logits of all tokens from `first_output` on, one row after another. Pages are scattered over the pool.
-inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> tokens, const Batching& batching = {}) {
+//
+// A chunk that would end inside a span that sees itself runs on to the span's end. The next chunk still begins inside
+// the span, as a run does after a cache hit.
+inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> tokens, const Batching& batching = {},
+                                   const RandomMedia& media = {}) {
   const size_t page_count = divide_up(tokens.size(), kPageTokens);
   std::vector<PageId> pages;
   for (size_t i = 0; i < 3 * page_count; ++i) pages.push_back(id_at<PageId>(i));
   std::ranges::shuffle(pages, std::mt19937(batching.chunks.front() + batching.neighbours));
   const std::vector<TokenId> other(tokens.rbegin(), tokens.rend());
+  const std::vector<MediaSpan> other_media = media.single_rows(other.size());
 
   std::vector<float> result;
   std::vector<size_t> others_done(batching.neighbours);
   for (size_t done = 0, step = 0; done < tokens.size(); ++step) {
     const size_t count = std::min(batching.chunks[step % batching.chunks.size()], tokens.size() - done);
     const size_t outputs = std::min(count, done + count - std::min(done + count, batching.first_output));
-    std::vector<Run> runs{{tokens.subspan(done, count), done, std::span(pages).first(page_count), outputs}};
+    const size_t excess = media.run_end_from(done + count) - (done + count);
+    std::vector<Run> runs{{.tokens = tokens.subspan(done, count + excess),
+                           .first_slot = done,
+                           .page_table = std::span(pages).first(page_count),
+                           .output_count = outputs + excess,
+                           .media = media.spans()}};
     for (size_t i = 0; i < batching.neighbours; ++i) {
       if (others_done[i] == other.size()) others_done[i] = 0;
       const size_t size = std::min(1 + 6 * i, other.size() - others_done[i]);
@@ -54,7 +65,8 @@ inline std::vector<float> evaluate(Backend& backend, std::span<const TokenId> to
                     .first_slot = others_done[i],
                     .page_table = std::span(pages).subspan((i + 1) * page_count, page_count),
                     .output_count = 1,
-                    .state = id_at<PageId>(i + 1)};
+                    .state = id_at<PageId>(i + 1),
+                    .media = other_media};
       runs.insert(i == 0 ? runs.begin() : runs.end(), run);
       others_done[i] += size;
     }

@@ -92,6 +92,12 @@ struct PlanShape {
   bool has_extras = false;               // attention sinks, sigmoid routing, and the rarer row ops in each layer
   std::optional<ops::Recur> recurrence;  // before each layer's attention; RandomPlan fills in the weights
   bool is_causal = true;
+  // Media rows replace embeddings, and further columns of them are added after each layer. RoPE has three axes, queries
+  // are clamped, and the attention of even layers sees whole spans.
+  bool sees_pictures = false;
+  // If not 0, a vision tower: it takes media rows of this width in place of tokens, and outputs its last norm. Its
+  // layers write one KV cache in turn. Without layers it is a projector.
+  size_t patch_width = 0;
 };
 
 // A decoder that can use every op, with a tied embedding. Its vocabulary size is odd, to leave a partial panel.
@@ -100,25 +106,14 @@ class RandomPlan {
   static constexpr size_t kVocabulary = 101;
 
   explicit RandomPlan(PlanShape shape) : shape_(std::move(shape)) {
+    if (is_tower()) {
+      norm(layers(linear(ops_.read_media(0, shape_.patch_width), shape_.width, true)), shape_.width, true);
+      return;
+    }
     const WeightId table = weight(kVocabulary, shape_.width, 1);
     Value x = ops_.embed({table, ops::Embed::By::token});
-    for (size_t layer = 0; layer < shape_.layer_count; ++layer) {
-      const bool odd = layer % 2 == 1;
-      ops_.enter_layer(layer);
-      if (shape_.recurrence) x = x + end_block(recurrence(norm(x, x.width, odd)), odd);
-      if (shape_.has_extras) x = x + extras(norm(x, x.width, odd));
-      x = x + end_block(attention(norm(x, x.width, odd)), odd);
-      if (shape_.expert_count > 0) {
-        x = x + moe(norm(x, x.width, odd), odd);
-        continue;
-      }
-      ops::Linear up{projection(x.width, shape_.hidden_width, odd), odd ? Activation::gelu_tanh : Activation::silu};
-      if (!odd) up.multiplier = projection(x.width, shape_.hidden_width, true);
-      x = x + end_block(ops_.linear(norm(x, x.width, odd), up), odd);
-    }
-    ops_.plan().layer_count = shape_.layer_count;
-    ops_.enter_layer(std::nullopt);
-    ops_.linear(norm(x, x.width, false), {.projection = {table}});
+    if (shape_.sees_pictures) x = ops_.replace_with_media(x);
+    ops_.linear(norm(layers(x), x.width, false), {.projection = {table}});
   }
 
   const Plan& plan() { return ops_.plan(); }
@@ -127,6 +122,23 @@ class RandomPlan {
   void poison(size_t token) { std::memset(&bytes_.front()[token * shape_.width * sizeof(float)], 0xFF, sizeof(float)); }
 
  private:
+  bool is_tower() const { return shape_.patch_width > 0; }
+
+  Value layers(Value x) {
+    for (size_t layer = 0; layer < shape_.layer_count; ++layer) {
+      const bool odd = layer % 2 == 1;
+      ops_.enter_layer(layer);
+      if (shape_.recurrence) x = x + end_block(recurrence(norm(x, x.width, odd)), odd);
+      if (shape_.has_extras) x = x + extras(norm(x, x.width, odd));
+      x = x + end_block(attention(norm(x, x.width, odd), odd), odd);
+      x = x + (shape_.expert_count > 0 ? moe(norm(x, x.width, odd), odd) : mlp(x, odd));
+      if (shape_.sees_pictures) x = x + ops_.read_media((layer + 1) * x.width, x.width);
+    }
+    ops_.plan().layer_count = shape_.layer_count;
+    ops_.enter_layer(std::nullopt);
+    return x;
+  }
+
   const Tensor* tensor(BlockType type, size_t rows, size_t columns, float size) {
     bytes_.push_back(random_blocks(type, rows * columns, size, random_));
     tensors_.push_back({.type = type, .shape = {rows, columns}, .size = bytes_.back().size(), .data = bytes_.back()});
@@ -134,8 +146,9 @@ class RandomPlan {
   }
 
   WeightId weight(size_t rows, size_t columns, float size) {
-    return weight(rows, columns, size,
-                  columns == 1 ? BlockType::f32 : shape_.types[matrix_count_++ % shape_.types.size()]);
+    const BlockType type = columns == 1 ? BlockType::f32 : shape_.types[matrix_count_++ % shape_.types.size()];
+    // A tower's file has F16 where the rows are no whole blocks.
+    return weight(rows, columns, size, is_tower() && columns % format_of(type).weights != 0 ? BlockType::f16 : type);
   }
 
   WeightId weight(size_t rows, size_t columns, float size, BlockType type) {
@@ -146,6 +159,12 @@ class RandomPlan {
           tensor(BlockType::f32, divide_up(rows, scales.tile_rows), divide_up(columns, scales.tile_columns), 1);
     }
     return ops_.add(made);
+  }
+
+  Value mlp(Value x, bool odd) {
+    ops::Linear up{projection(x.width, shape_.hidden_width, odd), odd ? Activation::gelu_tanh : Activation::silu};
+    if (!odd) up.multiplier = projection(x.width, shape_.hidden_width, true);
+    return end_block(ops_.linear(norm(x, x.width, odd), up), odd);
   }
 
   Value moe(Value x, bool odd) {
@@ -175,20 +194,31 @@ class RandomPlan {
     return ops_.norm(x, op);
   }
 
-  Value attention(Value x) {
+  KvCacheId write_kv(Value keys, Value values) {
+    if (!is_tower() || ops_.plan().kv_caches.empty()) return ops_.write_kv(keys, values, shape_.kv_cache);
+    ops_.rewrite_kv(keys, values, KvCacheId{0});
+    return KvCacheId{0};
+  }
+
+  Value attention(Value x, bool odd) {
     const KvCache& kv_cache = shape_.kv_cache;
     const size_t size = kv_cache.keys.size;
     RopeTable table{.magnitude = 1.1};
     for (size_t i = 0; i < size / 2 - 1; ++i) table.frequencies.push_back(std::pow(0.7, i));
+    const bool has_pictures = shape_.sees_pictures || is_tower();
+    for (size_t i = 0; has_pictures && i < table.frequencies.size(); ++i)
+      table.axes.push_back(static_cast<Axis>(i % 3));
     const ops::Rope rope{ops_.add(table), size};
-    const Value queries = linear(x, shape_.head_count * size, false);
+    Value queries = linear(x, shape_.head_count * size, false);
+    if (has_pictures) queries = ops_.clamp(queries, {-1, 1.5F});
     const Value keys = linear(x, kv_cache.head_count * size, false);
     const Value values = linear(x, kv_cache.head_count * kv_cache.values.size, false);
     const Value rotated_queries = ops_.rope(norm(queries, size, false), rope);
     const Value rotated_keys = ops_.rope(keys, rope);
-    const KvCacheId id = ops_.write_kv(rotated_keys, kv_cache.is_latent ? rotated_keys : values, kv_cache);
+    const KvCacheId id = write_kv(rotated_keys, kv_cache.is_latent ? rotated_keys : values);
     ops::Attention op{id, shape_.head_count, 1 / std::sqrt(static_cast<float>(size))};
-    op.is_causal = shape_.is_causal;
+    op.is_causal = shape_.is_causal && !is_tower();
+    op.sees_whole_span = shape_.sees_pictures && !odd;
     if (shape_.has_extras) op.sinks = weight(shape_.head_count, 1, 1);
     return ops_.attend(rotated_queries, op);
   }

@@ -28,6 +28,11 @@ std::pair<BufferId, uint> prepared_queries(Builder& builder, const PageLayout& k
   return {rotated, keys.padded_size};
 }
 
+uint reach_of(const ops::Attention& attention) {
+  if (!attention.is_causal) return kToRunEnd;
+  return attention.sees_whole_span ? kToSpanEnd : kToOwnSlot;
+}
+
 struct AttentionKernel {
   KernelId kernel;
   size_t queries;  // in each workgroup
@@ -74,7 +79,8 @@ struct AttentionStage {
     AttentionArguments pass = attention_arguments;
     pass.tile_count_index = kPrefillTiles;
     pass.mask.segment_count = 1;
-    Launches launches{launch_for(prefill, pass, step, kTileTokens, rows, std::min(step.slots, window + kTileTokens))};
+    const size_t ahead = step.has_media && pass.mask.reach == kToSpanEnd ? step.counts[kAllRows] : kTileTokens;
+    Launches launches{launch_for(prefill, pass, step, kTileTokens, rows, std::min(step.slots, window + ahead))};
 
     // For decode runs, each pass takes as many segments as the buffer of partials has room for.
     const size_t decode_rows = step.counts[kDecodeRows];
@@ -165,7 +171,7 @@ void add_stages(Builder& builder, const ops::Attention& attention) {
                               .mask = {.head_count = narrow(attention.head_count),
                                        .window = narrow(std::min(kv_cache.window.value_or(context), context)),
                                        .first_slot = narrow(kv_cache.first_slot),
-                                       .is_causal = flag(attention.is_causal)},
+                                       .reach = reach_of(attention)},
                               .keys = layout.keys,
                               .values = layout.values,
                               .group = narrow(index_of(layout.group)),

@@ -60,7 +60,7 @@ Program Builder::build() && {
 
 void Builder::add_step_buffers() {
   for (size_t i = 0; i <= index_of(BufferId::pages); ++i) {
-    program.buffers.push_back({StepTables::max_bytes(id_at<BufferId>(i), limits)});
+    program.buffers.push_back({StepTables::max_bytes(id_at<BufferId>(i), plan, limits)});
     step_table_bytes_ += round_up(program.buffers.back().bytes, kTransferAlignment);
   }
 }
@@ -94,11 +94,7 @@ void Builder::add_split(const GraphSplit& split) {
   current_ = split.begin;
   DeviceSplit& made = program.splits.emplace_back();
   for (const BoundaryTensor& input : split.inputs) upload(input.value, input);
-  for (; current_ < split.end; ++current_) {
-    const auto* embed = std::get_if<ops::Embed>(&op().kind);
-    if (embed != nullptr && embeds_on_host(*embed)) upload(id_at<ValueId>(current_), *embed);
-    if (std::holds_alternative<ops::ReadHidden>(op().kind)) upload(id_at<ValueId>(current_), RowTransfer::Hidden{});
-  }
+  for (; current_ < split.end; ++current_) add_uploads();
   for (current_ = split.begin; current_ < split.end; ++current_) {
     if (limits.rows > kMaxGridSize) mark_unsupported(fmt::format("a step may have {} tokens", limits.rows));
     if (!std::exchange(next_is_fused_, false)) lower_op();
@@ -118,12 +114,24 @@ void Builder::download_outputs(Pass pass) {
   const BufferId logits = *values_[current_ - 1].floats;
   const size_t width = plan.output_width(pass);
   downloads.push_back({logits, width, count_index_of(id_at<ValueId>(current_ - 1)), RowTransfer::Logits{false}});
-  const bool are_logits = plan.is_causal() && (pass == Pass::model || !plan.draft_pass.value().clusters);
+  const bool are_logits =
+      plan.vocabulary_size() > 0 && plan.is_causal() && (pass == Pass::model || !plan.draft_pass.value().clusters);
   const bool can_select_top = are_logits && width > kTopCount && downloads.back().count_index == kOutputRows;
   program.can_select_top.at(index_of(pass)) = can_select_top;
   if (can_select_top)
     downloads.push_back({add_top_logits(*this, logits, width), 2 * kTopCount, kOutputRows, RowTransfer::Logits{true}});
   if (plan.draft_pass) downloads.push_back({hidden_rows(), plan.hidden_width(), kOutputRows, RowTransfer::Hidden{}});
+}
+
+// What the current op takes from the host arrives before its graph split begins.
+void Builder::add_uploads() {
+  const auto* embed = std::get_if<ops::Embed>(&op().kind);
+  if (embed != nullptr && embeds_on_host(*embed)) upload(id_at<ValueId>(current_), *embed);
+  if (std::holds_alternative<ops::ReadHidden>(op().kind)) upload(id_at<ValueId>(current_), RowTransfer::Hidden{});
+  if (const auto* read = std::get_if<ops::ReadMedia>(&op().kind)) {
+    media_rows_[current_] = take(float_bytes(limits.rows, op().width));
+    program.splits.back().uploads.push_back({media_rows_[current_], op().width, kAllRows, *read});
+  }
 }
 
 void Builder::upload(ValueId value, const decltype(RowTransfer::what)& what) {
@@ -255,6 +263,19 @@ Target Builder::result(Quantization quantization) {
   target.addends = *values_[index_of(*addend)].floats;
   return target;
 }
+
+std::optional<Target> Builder::result_in_place() {
+  const bool adds = op().inputs.empty();
+  const std::optional<ValueId> kept = adds ? addend_of_next() : op().inputs.front();
+  const size_t last_op = adds ? current_ + 1 : current_;
+  if (!kept || liveness_.is_read_after(*kept, last_op) || is_split_output(*kept)) return std::nullopt;
+  const BufferId buffer = std::exchange(values_[index_of(*kept)].floats, {}).value();
+  values_[last_op].floats = buffer;
+  next_is_fused_ = adds;
+  return Target{{count_index(), 1, narrow(op().width), flag(adds)}, buffer, buffer, buffer};
+}
+
+BufferId Builder::media_rows() { return temporaries_.emplace_back(media_rows_.at(current_)); }
 
 BufferId Builder::add_buffer(BufferPlan buffer) {
   program.buffers.push_back(std::move(buffer));

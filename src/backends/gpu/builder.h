@@ -47,6 +47,11 @@ class Builder {
     return target_for(id_at<ValueId>(current_), quantization);
   }
 
+  // Like result(), for an op that leaves most rows of a value as they are: those of its input, or without one, those of
+  // a fused Add's other input. The target is that value's buffer. Empty if the value is still needed, or there is none.
+  std::optional<Target> result_in_place();
+  BufferId media_rows();  // for a ReadMedia: [media row of the step][width]; call it once
+
   // Fuses the next op into this one, and returns it, if it is a KvWrite that alone reads this result, as keys with
   // heads of `head_size`. The caller must then do that op's work too. Otherwise returns null.
   const ops::KvWrite* fuse_kv_write(size_t head_size);
@@ -93,6 +98,7 @@ class Builder {
   bool embeds_on_host(const ops::Embed& embed) const;
   void add_split(const GraphSplit& split);
   void download_outputs(Pass pass);
+  void add_uploads();
   void upload(ValueId value, const decltype(RowTransfer::what)& what);
   const Op* only_reader() const;
   std::optional<ValueId> addend_of_next() const;
@@ -123,6 +129,7 @@ class Builder {
   std::map<WeightId, BufferId> single_matrices_;  // so that a matrix with several uses is held once
   std::map<BlockType, BufferId> lookup_tables_;
   std::map<std::pair<Pass, RopeId>, BufferId> angles_;
+  std::map<size_t, BufferId> media_rows_;  // by the index of a ReadMedia
   std::optional<BufferId> hidden_rows_;
   std::optional<BufferId> gathered_rows_;
 };
@@ -152,11 +159,13 @@ BufferId add_top_logits(Builder& builder, BufferId logits, size_t width);
 void add_stages(Builder& builder, const ops::Norm& norm);
 void add_stages(Builder& builder, const ops::Add& add);
 void add_stages(Builder& builder, const ops::Scale& scale);
+void add_stages(Builder& builder, const ops::Clamp& clamp);
 void add_stages(Builder& builder, const ops::Gate& gate);
 void add_stages(Builder& builder, const ops::Slice& slice);
 void add_stages(Builder& builder, const ops::Join& join);
 void add_stages(Builder& builder, const ops::Rope& rope);
 void add_stages(Builder& builder, const ops::WriteHidden& write);
+void add_stages(Builder& builder, const ops::ReadMedia& read);
 
 // ---- matmul_stages.cpp ----
 

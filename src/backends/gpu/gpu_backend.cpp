@@ -244,19 +244,22 @@ class GpuBackend final : public PartitionBackend {
   const float* downloaded() const { return reinterpret_cast<const float*>(gpu_->downloads->mapped.data()); }
 
   Range range_of(const RowTransfer& rows) const {
-    return gpu_->memory[rows.buffer].part(0, tables_.sources(rows.count_index).size() * float_row_bytes(rows.width));
+    return gpu_->memory[rows.buffer].part(0, tables_.sources(rows).size() * float_row_bytes(rows.width));
   }
 
-  // Writes rows straight into the upload buffer: hidden rows, another back end's results, or the host's embeddings.
+  // Writes rows straight into the upload buffer: hidden rows, media rows, another back end's results, or the host's
+  // embeddings.
   void upload(const RowTransfer& rows, const float* staging) {
     auto* first = reinterpret_cast<float*>(submission_.upload(range_of(rows)).data());
-    const std::span<const RowSource> sources = tables_.sources(rows.count_index);
+    const std::span<const RowSource> sources = tables_.sources(rows);
     const auto* embed = std::get_if<ops::Embed>(&rows.what);
     const auto make_row = [&](size_t member, size_t index) {
       const std::span row(first + index * row_stride(rows.width), rows.width);
       const RowSource& source = sources[index];
       if (std::holds_alternative<RowTransfer::Hidden>(rows.what)) {
         std::copy_n(&hidden_inputs_[source.token * rows.width], rows.width, row.begin());
+      } else if (const auto* read = std::get_if<ops::ReadMedia>(&rows.what)) {
+        std::copy_n(media_row(plan_, *source.run, source.slot) + read->first_column, rows.width, row.begin());
       } else if (embed == nullptr) {
         std::copy_n(staging + place_in_staging(rows, source), rows.width, row.begin());
       } else if (const std::optional<size_t> found = table_row(plan_, *embed, *source.run, source.slot)) {
@@ -273,7 +276,7 @@ class GpuBackend final : public PartitionBackend {
     const float* row = downloaded();
     for (const RowTransfer& rows : split.downloads) {
       if (!std::holds_alternative<BoundaryTensor>(rows.what)) return;
-      for (const RowSource& source : tables_.sources(rows.count_index))
+      for (const RowSource& source : tables_.sources(rows))
         std::copy_n(std::exchange(row, row + row_stride(rows.width)), rows.width,
                     staging + place_in_staging(rows, source));
     }

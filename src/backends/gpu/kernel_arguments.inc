@@ -21,21 +21,25 @@ const uint kCountKinds = 8;
 const uint kRowAlignment = 32;  // in floats
 
 const uint kInPrefillRun = 0xFFFFFFFFu;
+const uint kNoMediaRow = 0xFFFFFFFFu;
 
 struct StepRow {
   uint slot;       // the token's slot in its sequence
   uint run_begin;  // the slots of its run are [run_begin, run_end)
   uint run_end;
+  uint span_end;  // of the slot's MediaSpan, if the plan's attention sees whole spans; otherwise 0
   uint table_starts[2];  // where the sequence's page table begins, for Group::full and for Group::window
   uint decode_row;       // its index among the rows of decode runs, or kInPrefillRun
 };
 
-// What a row's token looks up in embedding tables, in the order of ops::Embed::By: its id, position and segment.
 struct StepToken {
-  uint indices[3];
+  uint indices[3];   // in embedding tables, in the order of ops::Embed::By: its id, position and segment
+  uint position[3];  // for RoPE, by Axis
+  uint media_row;    // its index among the media rows of the step, or kNoMediaRow
 };
 
-// Up to kTileTokens consecutive tokens of one run. Flash attention takes their queries together.
+// Up to kTileTokens consecutive tokens of one run. Flash attention takes their queries together. They all have the
+// same span_end.
 struct QueryTile {
   uint first_token;
   uint token_count;
@@ -93,6 +97,14 @@ struct PointwiseArguments {
   float limit;
   float factor;
   uint multiplies;
+  uint clamps;  // the result, to [lowest, highest]
+  float lowest;
+  float highest;
+};
+
+struct MediaArguments {
+  Epilogue epilogue;
+  uint keeps_tokens;  // the rows of tokens are left as they are; otherwise their values are zeros
 };
 
 struct NormArguments {
@@ -252,12 +264,17 @@ struct RotateArguments {
   uint padded_size;
 };
 
+// How far ahead a token sees.
+const uint kToOwnSlot = 0;
+const uint kToSpanEnd = 1;
+const uint kToRunEnd = 2;
+
 // The attention mask, and the range of segments that one pass covers.
 struct Mask {
   uint head_count;  // query heads
   uint window;      // the sliding window, or the context length if there is none
   uint first_slot;  // no token sees the slots before this one
-  uint is_causal;
+  uint reach;       // one of the three above
   uint first_segment;  // counted from the first segment that the row's run attends to
   uint segment_count;
 };

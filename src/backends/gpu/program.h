@@ -104,10 +104,11 @@ struct StepShape {
   size_t slots = 0;          // of the longest sequence
   size_t decode_tokens = 0;  // in the longest tile of a decode run
   bool selects_top = false;  // only the top logits go to the host
+  bool has_media = false;    // some rows are a picture's
 
   bool operator<(const StepShape& other) const {
-    return std::tie(counts, slots, decode_tokens, selects_top) <
-           std::tie(other.counts, other.slots, other.decode_tokens, other.selects_top);
+    return std::tie(counts, slots, decode_tokens, selects_top, has_media) <
+           std::tie(other.counts, other.slots, other.decode_tokens, other.selects_top, other.has_media);
   }
 };
 
@@ -156,7 +157,8 @@ struct RowTransfer {
   BufferId buffer;
   size_t width;
   uint count_index;
-  std::variant<ops::Embed, BoundaryTensor, Logits, Hidden> what;
+  // For a ReadMedia, the buffer gets only the step's media rows, one after another.
+  std::variant<ops::Embed, ops::ReadMedia, BoundaryTensor, Logits, Hidden> what;
 };
 
 // The device's work for one graph split.

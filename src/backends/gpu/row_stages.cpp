@@ -1,5 +1,5 @@
-// Lowers the ops that compute each row from that row alone: norms, RoPE, elementwise ops and copies. The selection
-// of the top logits is here too.
+// Lowers the ops that compute each row from that row alone: norms, RoPE, elementwise ops, copies and media rows.
+// The selection of the top logits is here too.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -62,17 +62,19 @@ void add_copy(Builder& builder, const CopyArguments& arguments, BufferId from, B
 // 64 bits, and the kernel multiplies it by the position in integers.
 BufferId add_angles(Builder& builder, const RopeTable& table) {
   Words turns;
+  Words axes;
   for (const double frequency : table.frequencies_in(builder.limits.context)) {
     const auto fraction = static_cast<uint64_t>(std::fmod(frequency / (2 * std::numbers::pi), 1) * 0x1p64);
     turns.insert(turns.end(), {narrow(fraction), narrow(fraction >> 32)});
+    axes.push_back(narrow(index_of(table.axes.empty() ? Axis::time : table.axes[axes.size()])));
   }
   const AngleArguments arguments{narrow(turns.size() / 2), narrow(std::min<size_t>(table.original_context, UINT32_MAX)),
                                  static_cast<float>(table.magnitude), static_cast<float>(table.growth)};
   const size_t row_bytes = float_row_bytes(turns.size());
   const BufferId angles = builder.add_buffer({builder.limits.rows * row_bytes});
+  const auto held = [&](const Words& words) { return builder.add_buffer({words.size() * sizeof(uint), words}); };
   const KernelId kernel =
-      builder.kernel({"rope_angles"},
-                     {written(angles), {BufferId::tokens}, {builder.add_buffer({turns.size() * sizeof(uint), turns})}});
+      builder.kernel({"rope_angles"}, {written(angles), {BufferId::tokens}, {held(turns)}, {held(axes)}});
   builder.stage([=](const StepShape& step) {
     const size_t rows = step.counts[kAllRows];
     return Launches{{kernel, arguments, {1, rows}, moving(rows * row_bytes)}};
@@ -142,6 +144,11 @@ void add_stages(Builder& builder, const ops::Scale& scale) {
       pointwise_stage(builder, builder.result(Quantization::if_wanted), {.factor = scale.factor}, builder.input()));
 }
 
+void add_stages(Builder& builder, const ops::Clamp& clamp) {
+  const PointwiseArguments arguments{.factor = 1, .clamps = 1, .lowest = clamp.min, .highest = clamp.max};
+  builder.stage(pointwise_stage(builder, builder.result(Quantization::if_wanted), arguments, builder.input()));
+}
+
 void add_stages(Builder& builder, const ops::Gate& gate) {
   const PointwiseArguments arguments{.input_width = narrow(builder.input_width()),
                                      .activation = narrow(index_of(gate.activation)),
@@ -178,6 +185,21 @@ void add_stages(Builder& builder, const ops::Join& join) {
 void add_stages(Builder& builder, const ops::WriteHidden& /*write*/) {
   const uint width = narrow(builder.input_width());
   add_copy(builder, {kOutputRows, 1, width, {width}, {width}}, builder.input(), builder.hidden_rows());
+}
+
+// In a decoder the kernel works in place, so a step without a picture launches nothing.
+void add_stages(Builder& builder, const ops::ReadMedia& /*read*/) {
+  std::optional<Target> target = builder.result_in_place();
+  const bool keeps_tokens = target || !builder.op().inputs.empty();
+  if (!target && keeps_tokens) {
+    target = builder.unfused_result();
+    builder.stage(pointwise_stage(builder, *target, {.factor = 1}, builder.input()));
+  }
+  if (!target) target = builder.result(Quantization::if_wanted);
+  const Stage read =
+      elementwise_stage(builder, "read_media", *target, MediaArguments{target->epilogue, flag(keeps_tokens)},
+                        {{builder.media_rows()}, {BufferId::tokens}}, 1);
+  builder.stage([=](const StepShape& step) { return keeps_tokens && !step.has_media ? Launches{} : read(step); });
 }
 
 void add_stages(Builder& builder, const ops::Rope& rope) {

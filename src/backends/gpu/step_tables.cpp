@@ -10,6 +10,12 @@ constexpr size_t kUnreadBytes = 4096;  // for BufferId::nothing; covers the fixe
 
 size_t shape_for(size_t count) { return count == 0 ? 0 : std::bit_ceil(count); }
 
+// Each row may be of another sequence. In an encoder a run is its whole sequence, and so has no more pages than rows.
+size_t max_table_entries(const Plan& plan, const BackendLimits& limits) {
+  const size_t for_each_row = plan.is_causal() ? divide_up(limits.context, kPageTokens) : 1;
+  return limits.rows * for_each_row * (limits.frees_windows ? 2 : 1);
+}
+
 }  // namespace
 
 StepTables::StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t min_prefill_tokens,
@@ -18,9 +24,10 @@ StepTables::StepTables(const Plan& plan, const Program& program, const BackendLi
       limits_(limits),
       min_prefill_tokens_(min_prefill_tokens),
       window_(plan.longest_window()),
+      sees_whole_spans_(plan.needs_whole_spans()),
       address_of_(std::move(address_of)) {}
 
-size_t StepTables::max_bytes(BufferId table, const BackendLimits& limits) {
+size_t StepTables::max_bytes(BufferId table, const Plan& plan, const BackendLimits& limits) {
   switch (table) {
     case BufferId::counts:
       return kCountKinds * sizeof(uint);
@@ -32,7 +39,7 @@ size_t StepTables::max_bytes(BufferId table, const BackendLimits& limits) {
     case BufferId::draft_rows:
       return limits.rows * sizeof(uint);
     case BufferId::page_tables:
-      return limits.rows * divide_up(limits.context, kPageTokens) * (limits.frees_windows ? 2 : 1) * sizeof(Address);
+      return max_table_entries(plan, limits) * sizeof(Address);
     case BufferId::decode_tiles:
     case BufferId::prefill_tiles:
       return limits.rows * sizeof(QueryTile);
@@ -52,8 +59,14 @@ std::span<const std::byte> StepTables::bytes(BufferId table) const {
                        of(draft_rows_), of(page_tables_), of(decode_tiles_), of(prefill_tiles_),
                        of(state_runs_), of(replays_),     of(saves_)};
   static_assert(std::tuple_size_v<decltype(all)> == index_of(BufferId::nothing));
-  ensure(all.at(index_of(table)).size() <= max_bytes(table, limits_), "a step's tables fit their buffers");
+  ensure(all.at(index_of(table)).size() <= program_.buffers[index_of(table)].bytes,
+         "a step's tables fit their buffers");
   return all.at(index_of(table));
+}
+
+std::span<const RowSource> StepTables::sources(const RowTransfer& rows) const {
+  if (std::holds_alternative<ops::ReadMedia>(rows.what)) return media_sources_;
+  return std::span(sources_).first(counts_[rows.count_index]);
 }
 
 // Appends the addresses of the pages that the run reads, and returns the index that the sequence's page 0 would have.
@@ -70,18 +83,31 @@ uint StepTables::add_page_table(const Run& run, Group group) {
   return origin;
 }
 
+StepToken StepTables::add_token(const RowSource& source) {
+  StepToken token{.media_row = kNoMediaRow};
+  std::ranges::transform(embedding_indices(*source.run, source.slot), std::begin(token.indices), narrow);
+  std::ranges::transform(source.run->position_of(source.slot), std::begin(token.position), narrow);
+  if (source.run->span_at(source.slot) != nullptr) {
+    token.media_row = narrow(media_sources_.size());
+    media_sources_.push_back(source);
+  }
+  return token;
+}
+
 void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_other) {
-  StepRow place{0,
-                narrow(run.first_slot),
-                narrow(run.end_slot()),
-                {add_page_table(run, Group::full), add_page_table(run, Group::window)}};
+  StepRow place{.run_begin = narrow(run.first_slot),
+                .run_end = narrow(run.end_slot()),
+                .table_starts = {add_page_table(run, Group::full), add_page_table(run, Group::window)}};
   for (size_t slot = run.first_slot; slot < run.end_slot(); ++slot) {
     const size_t row = slot + run.output_count >= run.end_slot() ? next_output++ : next_other++;
+    const MediaSpan* span = sees_whole_spans_ ? run.span_at(slot) : nullptr;
     place.slot = narrow(slot);
+    place.span_end = span == nullptr ? 0 : narrow(span->end_slot());
+    ensure(place.span_end <= place.run_end, "a run does not end inside a span that sees itself");
     place.decode_row = is_prefill(run) ? kInPrefillRun : decode_rows_++;
     rows_[row] = place;
-    std::ranges::transform(embedding_indices(run, slot), std::begin(tokens_[row].indices), narrow);
     sources_[row] = {&run, slot, order_.size()};
+    tokens_[row] = add_token(sources_[row]);
     order_.push_back(narrow(row));
     if (slot + run.draft_count >= run.end_slot()) draft_rows_.push_back(narrow(row));
   }
@@ -89,9 +115,13 @@ void StepTables::add_rows(const Run& run, size_t& next_output, size_t& next_othe
 
 // Call right after add_rows() for the same run.
 void StepTables::add_tiles(const Run& run) {
-  for (size_t token = order_.size() - run.tokens.size(); token < order_.size(); token += kTileTokens) {
-    const QueryTile tile{narrow(token), narrow(std::min(kTileTokens, order_.size() - token)), rows_[order_[token]]};
-    (is_prefill(run) ? prefill_tiles_ : decode_tiles_).push_back(tile);
+  std::vector<QueryTile>& tiles = is_prefill(run) ? prefill_tiles_ : decode_tiles_;
+  for (size_t token = order_.size() - run.tokens.size(); token < order_.size(); ++token) {
+    const StepRow& row = rows_[order_[token]];
+    if (row.slot == row.run_begin || tiles.back().token_count == kTileTokens ||
+        tiles.back().lead.span_end != row.span_end)
+      tiles.push_back({narrow(token), 0, row});
+    ++tiles.back().token_count;
   }
 }
 
@@ -120,7 +150,8 @@ void StepTables::add_replay(const Replay& replay) {
 
 void StepTables::fill(const StepBatch& batch) {
   const auto clear = [](auto&... tables) { (tables.clear(), ...); };
-  clear(order_, draft_rows_, page_tables_, decode_tiles_, prefill_tiles_, state_runs_, replays_, saves_);
+  clear(media_sources_, order_, draft_rows_, page_tables_, decode_tiles_, prefill_tiles_, state_runs_, replays_,
+        saves_);
   size_t row_count = 0;
   size_t output_count = 0;
   run_count_ = batch.runs.size();
@@ -160,7 +191,9 @@ void StepTables::fill(const StepBatch& batch) {
 }
 
 StepShape StepTables::shape() const {
-  StepShape shape{.slots = shape_for(round_up(longest_, 2 * kPageTokens)), .selects_top = selects_top_};
+  StepShape shape{.slots = shape_for(round_up(longest_, 2 * kPageTokens)),
+                  .selects_top = selects_top_,
+                  .has_media = !media_sources_.empty()};
   for (const QueryTile& tile : decode_tiles_)
     shape.decode_tokens = std::max(shape.decode_tokens, shape_for(tile.token_count));
   for (size_t kind = 0; kind < kReplays; ++kind) shape.counts[kind] = std::min(shape_for(counts_[kind]), limits_.rows);

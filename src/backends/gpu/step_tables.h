@@ -27,19 +27,20 @@ class StepTables {
   StepTables(const Plan& plan, const Program& program, const BackendLimits& limits, size_t min_prefill_tokens,
              AddressOf address_of);
 
-  static size_t max_bytes(BufferId table, const BackendLimits& limits);
+  static size_t max_bytes(BufferId table, const Plan& plan, const BackendLimits& limits);
 
   void fill(const StepBatch& batch);
 
   // The content of a table, which is one of the buffers before BufferId::nothing.
   std::span<const std::byte> bytes(BufferId table) const;
-  std::span<const RowSource> sources(uint count_index) const { return std::span(sources_).first(counts_[count_index]); }
+  std::span<const RowSource> sources(const RowTransfer& rows) const;
   bool selects_top() const { return selects_top_; }
   StepShape shape() const;
   StepShape replay_shape() const;
 
  private:
   uint add_page_table(const Run& run, Group group);
+  StepToken add_token(const RowSource& source);
   void add_rows(const Run& run, size_t& next_output, size_t& next_other);
   bool is_prefill(const Run& run) const { return run.tokens.size() >= min_prefill_tokens_; }
   void add_tiles(const Run& run);
@@ -50,6 +51,7 @@ class StepTables {
   const BackendLimits& limits_;
   size_t min_prefill_tokens_;
   size_t window_;
+  bool sees_whole_spans_;
   AddressOf address_of_;
 
   std::array<uint, kCountKinds> counts_{};
@@ -58,6 +60,7 @@ class StepTables {
   uint decode_rows_ = 0;
   bool selects_top_ = false;
   std::vector<RowSource> sources_;
+  std::vector<RowSource> media_sources_;
   std::vector<StepRow> rows_;
   std::vector<StepToken> tokens_;
   std::vector<uint> order_;

@@ -2,6 +2,7 @@
 #include "backends/check/small_plan.h"
 #include "backends/cuda/open_device.h"
 #include "backends/gpu/kernels_suite.h"
+#include "backends/gpu/pictures_suite.h"
 #include "backends/gpu/steps_suite.h"
 
 namespace samovar::test {

@@ -7,6 +7,7 @@
 
 #include "backends/arithmetic_samples.h"
 #include "backends/gpu/kernels_suite.h"
+#include "backends/gpu/pictures_suite.h"
 #include "backends/gpu/steps_suite.h"
 #include "backends/vulkan/interface.h"
 #include "backends/vulkan/open_device.h"

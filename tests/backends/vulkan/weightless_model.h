@@ -21,6 +21,11 @@ class WeightlessModel {
     ops_.enter_layer(0);
   }
 
+  WeightlessModel& pictures() {
+    x_ = ops_.replace_with_media(x_);
+    return *this;
+  }
+
   WeightlessModel& mlp(size_t hidden_width) { return add(ops_.linear(normed(), gated_unit(hidden_width))); }
 
   WeightlessModel& moe(size_t expert_count, size_t top_k, size_t hidden_width) {

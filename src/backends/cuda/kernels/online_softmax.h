@@ -16,7 +16,7 @@ DEVICE uint first_visible(const Mask& mask, uint slot) {
   return max(slot + 1 - min(mask.window, slot + 1), mask.first_slot);
 }
 DEVICE uint visible_end(const Mask& mask, const StepRow& row, uint slot) {
-  return mask.is_causal != 0 ? slot + 1 : row.run_end;
+  return max(slot + 1, mask.reach == kToOwnSlot ? 0 : mask.reach == kToSpanEnd ? row.span_end : row.run_end);
 }
 
 // The first segment of this pass. Passes count from the first segment that any token of the row's run attends to.

@@ -1,4 +1,4 @@
-// The kernels that compute each row from that row alone: norms, RoPE, elementwise ops and copies.
+// The kernels that compute each row from that row alone: norms, RoPE, elementwise ops, copies and media rows.
 // backends/gpu/row_stages.cpp launches them.
 #include "backends/cuda/kernels/activations.h"
 #include "backends/cuda/kernels/epilogue.h"
@@ -17,8 +17,8 @@ struct ElementwiseKernel : RowKernel {
   }
 };
 
-// activation(input) * factor * multiplier. It serves ops::Add, ops::Scale and ops::Gate, the activation after a GEMM,
-// and the quantization of activations where no other kernel can fuse it.
+// activation(input) * factor * multiplier. It serves ops::Add, ops::Scale, ops::Clamp and ops::Gate, the activation
+// after a GEMM, and the quantization of activations where no other kernel can fuse it.
 struct Pointwise : ElementwiseKernel {
   const float* inputs;
   const float* multipliers;
@@ -36,7 +36,31 @@ struct Pointwise : ElementwiseKernel {
     range.for_each([&](uint i, uint /*index*/) {
       const float value = activate(args.activation, args.limit, range.values[i]) * args.factor;
       range.values[i] = args.multiplies != 0 ? gated(args.activation, args.limit, value, own_multipliers[i]) : value;
+      if (args.clamps != 0) range.values[i] = clamped(range.values[i]);
     });
+    range.finish(*this, args.epilogue, row);
+  }
+
+ private:
+  // Unlike fminf() and fmaxf(), this keeps a NaN.
+  DEVICE float clamped(float x) const { return x < args.lowest ? args.lowest : x > args.highest ? args.highest : x; }
+};
+
+// ops::ReadMedia. The results may be the addends' buffer.
+struct ReadMedia : ElementwiseKernel {
+  const float* media;  // [media row of the step][width]
+  const StepToken* tokens;
+  MediaArguments args;
+
+  DEVICE void run() const {
+    const uint row = block_y();
+    if (!has_row(args.epilogue, row)) return;
+    const uint source = tokens[row].media_row;
+    if (source == kNoMediaRow && args.keeps_tokens != 0) return;
+    auto range = own_range(args.epilogue);
+    if (source != kNoMediaRow)
+      range.for_each(
+          [&](uint i, uint index) { range.values[i] = media[row_start(source, args.epilogue.width) + index]; });
     range.finish(*this, args.epilogue, row);
   }
 };
@@ -153,17 +177,18 @@ struct RopeAngles : KernelBase {
   float* angles;  // [row][cosines, sines][pair]
   const StepToken* tokens;
   const uint64_t* frequencies;  // turns for each position, times 2^64
+  const uint* axes;             // of the position, for each frequency
   AngleArguments args;
 
   DEVICE void run() const {
     const uint row = block_y();
     if (!has_row(kAllRows, row)) return;
-    const uint position = tokens[row].indices[1];
-    const uint whole_contexts = position / args.original_context;
+    const uint* position = tokens[row].position;
+    const uint whole_contexts = position[0] / args.original_context;
     const float magnitude = args.magnitude * (1 + args.growth * logf(1 + static_cast<float>(whole_contexts)));
     float* own = angles + row_start(row, 2 * args.pair_count);
     for (uint pair = thread_index(); pair < args.pair_count; pair += kMaxThreads) {
-      const FloatPair point = on_unit_circle(static_cast<uint>(position * frequencies[pair] >> 32));
+      const FloatPair point = on_unit_circle(static_cast<uint>(position[axes[pair]] * frequencies[pair] >> 32));
       own[pair] = point.at[0] * magnitude;
       own[args.pair_count + pair] = point.at[1] * magnitude;
     }
@@ -212,6 +237,7 @@ struct Copy : KernelBase {
 };
 
 KERNEL(pointwise, Pointwise)
+KERNEL(read_media, ReadMedia)
 KERNEL(rope, Rope)
 KERNEL(moe_combine, MoeCombine)
 KERNEL(norm, Norm)

@@ -10,6 +10,7 @@ layout(push_constant) uniform Arguments { AngleArguments args; };
 layout(binding = 1) writeonly buffer Angles { float angles[]; };
 layout(binding = 2) readonly buffer Tokens { StepToken tokens[]; };
 layout(binding = 3) readonly buffer Frequencies { uvec2 frequencies[]; };  // turns for each position, times 2^64
+layout(binding = 4) readonly buffer Axes { uint axes[]; };                 // of the position, for each frequency
 
 const float kRadiansPerUnit = 6.283185307179586 / 4294967296.0;
 
@@ -31,11 +32,11 @@ vec2 cosine_and_sine(uint phase) {
 void main() {
   const uint row = gl_WorkGroupID.y;
   if (!has_row(kAllRows, row)) return;
-  const uint position = tokens[row].indices[1];
-  const uint whole_contexts = position / args.original_context;
+  const uint whole_contexts = tokens[row].position[0] / args.original_context;
   precise float magnitude = args.magnitude * (whole_contexts == 0 ? 1 : 1 + args.growth * log(1.0 + whole_contexts));
   const uint start = row_start(row, 2 * args.pair_count);
   for (uint pair = LANE; pair < args.pair_count; pair += gl_WorkGroupSize.x) {
+    const uint position = tokens[row].position[axes[pair]];
     uint carried, dropped;
     umulExtended(position, frequencies[pair].x, carried, dropped);
     precise vec2 result = cosine_and_sine(position * frequencies[pair].y + carried) * magnitude;

@@ -69,7 +69,7 @@ std::set<gpu::Pipeline> pipelines_to_check(const DeviceInfo& device) {
     mixed.attention(32, cache_of(8, 128, type)).attention(32, cache_of(16, 256, type));
     mixed.attention(128, latent_cache(type));
   }
-  mixed.attention(32, cache_of(32, 96)).attention(32, cache_of(4, 512));
+  mixed.pictures().attention(16, cache_of(16, 72)).attention(32, cache_of(32, 96)).attention(32, cache_of(4, 512));
   add(mixed.recurrence({Rule::delta, 32, 16, 128, 128}).recurrence({Rule::mamba, 32, 1, 256, 128}));
 
   DeviceInfo older = device;
