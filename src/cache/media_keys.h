@@ -12,8 +12,9 @@ constexpr size_t kIdentifyingKeys = 5;
 constexpr uint32_t kMediaKeyBit = 1U << 31;
 constexpr uint32_t kUnconfirmedKeyBit = 1U << 30;
 
+// No key is -1, with which the disk cache pads a page's tokens.
 constexpr TokenId media_key(uint32_t word, bool may_end_match) {
-  const uint32_t key = (word & ~kUnconfirmedKeyBit) | kMediaKeyBit | (may_end_match ? 0 : kUnconfirmedKeyBit);
+  const uint32_t key = word % (kUnconfirmedKeyBit - 1) | kMediaKeyBit | (may_end_match ? 0 : kUnconfirmedKeyBit);
   return static_cast<TokenId>(static_cast<int32_t>(key));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cache/media_keys.h"
 
 namespace samovar {
 
@@ -128,8 +129,8 @@ void PrefixTree::skip_cached_prefix(Path& path, std::span<const TokenId> tokens)
   if (path.is_private_ || path.is_importing_ || tokens.size() <= path.length_) return;
   if (shape_.needs_snapshots()) {
     resume(path, tokens);
-  } else {
-    share_pages(path, tokens);
+  } else if (const size_t cached = confirmed_length(tokens, walk_on(path, tokens).cached); cached > path.length_) {
+    share_pages(path, tokens.first(cached));
   }
 }
 

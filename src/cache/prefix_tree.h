@@ -202,6 +202,7 @@ class PrefixTree {
 
   // In snapshots.cpp.
   static Walk walk_down(const Node& from, size_t length, std::span<const TokenId> tokens);
+  Walk walk_on(const Path& path, std::span<const TokenId> tokens);
   static Snapshot& snapshot_at(Match holder, size_t first_slot);
   void resume(Path& path, std::span<const TokenId> tokens);
   ResumeState share_window(const ResumeState& resume_state, size_t length);

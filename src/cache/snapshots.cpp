@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cache/media_keys.h"
 #include "cache/prefix_tree.h"
 
 namespace samovar {
@@ -35,19 +36,25 @@ PrefixTree::Walk PrefixTree::walk_down(const Node& from, size_t length, std::spa
   return walk;
 }
 
+// Walks down from the path's last full page.
+PrefixTree::Walk PrefixTree::walk_on(const Path& path, std::span<const TokenId> tokens) {
+  const size_t full_pages = path.length_ / kPageTokens;
+  const Node& last_full = full_pages == 0 ? roots_[path.owner_] : *path.nodes_[full_pages - 1];
+  return walk_down(last_full, full_pages * kPageTokens, tokens);
+}
+
 PrefixTree::PrefixMatch PrefixTree::match_prefix(CacheOwner owner, std::span<const TokenId> tokens) const {
   const auto root = roots_.find(owner);
   if (root == roots_.end()) return {};
   const Walk walk = walk_down(root->second, 0, tokens);
-  if (!shape_.needs_snapshots()) return {walk.cached, walk.cached};
-  return {walk.cached, walk.snapshot != nullptr ? walk.snapshot->length : 0};
+  const size_t cached = confirmed_length(tokens, walk.cached);
+  if (!shape_.needs_snapshots()) return {cached, cached};
+  return {cached, walk.snapshot != nullptr ? walk.snapshot->length : 0};
 }
 
 // Moves the path to the deepest snapshot along `tokens`, if that is ahead of it.
 void PrefixTree::resume(Path& path, std::span<const TokenId> tokens) {
-  const size_t full_pages = path.length_ / kPageTokens;
-  const Node& last_full = full_pages == 0 ? roots_[path.owner_] : *path.nodes_[full_pages - 1];
-  Snapshot* snapshot = walk_down(last_full, full_pages * kPageTokens, tokens).snapshot;
+  Snapshot* snapshot = walk_on(path, tokens).snapshot;
   if (snapshot == nullptr || snapshot->length <= path.length_) return;
   snapshot->last_used = ++uses_;
 

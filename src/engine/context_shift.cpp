@@ -17,9 +17,12 @@ Scheduler::Cut Scheduler::cut_for(const Sequence& sequence) const {
   const size_t keep = sequence.shift_keep_tokens.value_or(0);
   const size_t kept_pages = pages_for(keep);
   const size_t full_pages = context / kPageTokens;
-  if (options_.relative_positions && !options_.shape.needs_snapshots() && full_pages > kept_pages)
+  const bool may_keep_pages =
+      options_.relative_positions && !options_.shape.needs_snapshots() && sequence.media.spans().empty();
+  if (may_keep_pages && full_pages > kept_pages)
     return {kept_pages * kPageTokens, divide_up(full_pages - kept_pages, 2) * kPageTokens, true};
-  return {keep, divide_up(context - keep, 2), false};
+  const auto [first, end] = sequence.media.whole_pictures({keep, keep + divide_up(context - keep, 2)});
+  return {first, end - first, false};
 }
 
 bool Scheduler::is_due_to_shift(const Sequence& sequence) const {
@@ -61,6 +64,7 @@ size_t Scheduler::shift(RequestId request) {
     release(sequence);
   }
   tokens.erase(first, first + cut.count);
+  sequence.media.erase({cut.first, cut.first + cut.count});
   sequence.snapshot_points.clear();
 
   std::vector<TokenId>& overflow = sequence.overflow;

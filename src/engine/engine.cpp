@@ -21,6 +21,8 @@ constexpr std::chrono::milliseconds kMaskWaitAlone{20};
 constexpr std::chrono::milliseconds kShortestMaskWait{1};
 constexpr int kStepsPerMaskWait = 4;  // with other requests, the wait adds at most a quarter to a step
 
+constexpr std::chrono::milliseconds kEncoderWait{10};  // how long an empty step waits for a picture's rows
+
 // The choices of one prompt have consecutive ids.
 RequestId first_choice_of(RequestId id, const Request& request) {
   return id_at<RequestId>(index_of(id) - request.choice);
@@ -33,12 +35,14 @@ double seconds(Duration duration) {
 
 }  // namespace
 
-Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, Drafters drafters)
+Engine::Engine(std::unique_ptr<Backend> backend, EngineOptions options, Drafters drafters,
+               std::unique_ptr<MediaEncoder> encoder)
     : backend_(std::move(backend)),
       options_(std::move(options)),
       scheduler_(std::make_unique<Scheduler>(options_.scheduling)),
       mover_(*backend_, *scheduler_),
       disk_(std::make_unique<DiskTier>(*scheduler_, mover_)),
+      media_(std::make_unique<MediaTier>(*scheduler_, std::move(encoder), options_.media_bytes)),
       drafters_(std::move(drafters)) {}
 
 // Runs work that changes shared state. A failure can leave the scheduler and the cache half updated, so it is fatal,
@@ -88,6 +92,12 @@ void Engine::fail_all_requests() {
 RequestId Engine::submit(Request request) {
   check_request(request, options_.scheduling.limits.context, options_.vocabulary_size);
   if (!options_.scheduling.is_causal && request.max_tokens > 0) fail("An encoder cannot generate text.");
+  if (!request.media.empty() && !media_->has_encoder()) fail("This model takes no pictures.");
+  MediaLayout media(request.prompt, request.media);
+  for (const MediaSpan& span : media.spans()) {
+    if (options_.scheduling.needs_whole_spans && span.count + options_.scheduling.parallel > limits().rows)
+      fail("A picture has {} rows that see each other, and a step has no room for so many.", span.count);
+  }
   const auto id = id_at<RequestId>(request_count_++);
   const size_t size = request.prompt.size();
   Sampler sampler(request.sampling, request.prompt, request.choice);
@@ -101,7 +111,8 @@ RequestId Engine::submit(Request request) {
                            .saves_snapshots = request.saves_snapshots,
                            .boundaries = request.boundaries,
                            .second_segment = request.second_segment,
-                           .shift_keep_tokens = request.shift_keep_tokens};
+                           .shift_keep_tokens = request.shift_keep_tokens,
+                           .media = std::move(media)};
   const auto first_choice = requests_.find(first_choice_of(id, request));
   if (first_choice != requests_.end() && first_choice->second.request.logits_from != SIZE_MAX)
     prompt.starts_after = first_choice->first;
@@ -261,6 +272,23 @@ void Engine::preempt_and_admit() {
   for (const RequestId id : admitted) report_progress(requests_.at(id));
 }
 
+void Engine::supply_media() {
+  for (auto next = requests_.begin(); next != requests_.end();) {
+    ActiveRequest& active = (next++)->second;
+    if (active.request.media.empty()) continue;
+    guard_request(active, [&]() -> std::optional<Ending> {
+      try {
+        active.outcome.encoded_media += media_->supply(active.outcome.request, active.request);
+        return {};
+      } catch (const Error& error) {
+        active.outcome.error = error.what();
+        return Ending::failed;
+      }
+    });
+  }
+  media_->advance();
+}
+
 void Engine::shift_context(ActiveRequest& active) {
   const RequestId id = active.outcome.request;
   log_info("The context is full; {} of its oldest tokens were dropped.", scheduler_->shift(id));
@@ -291,7 +319,7 @@ void Engine::do_idle_work() {
   });
 }
 
-// Called after an empty step. Lifts the earliest throttle, or else waits briefly for a mask or for the disk.
+// Called after an empty step. Lifts the earliest throttle, or else waits briefly for a mask, the disk or a picture.
 void Engine::wait_for_blocked_requests() {
   const ActiveRequest* next = nullptr;
   for (const auto& [id, active] : requests_) {
@@ -302,6 +330,8 @@ void Engine::wait_for_blocked_requests() {
   const auto awaits_mask = [](const auto& active) { return active.second.is_held && active.second.mask.valid(); };
   if (const auto held = std::ranges::find_if(requests_, awaits_mask); held != requests_.end()) {
     held->second.mask.wait_for(kShortestMaskWait);
+  } else if (media_->is_encoding() && !disk_->is_restoring()) {
+    media_->await(kEncoderWait);
   } else {
     disk_->await_restores();
   }
@@ -326,6 +356,7 @@ void Engine::evaluate_step() {
   // Held requests rejoin the batch if they can do so without waiting.
   append_tokens({});
   preempt_and_admit();
+  supply_media();
   propose_drafts();
   const Scheduler::Step& step = scheduler_->schedule(prefill_budget(), throttled_prefills());
   const bool only_decodes = !step.runs.empty() && step.prefill_token_count == 0 &&
@@ -448,6 +479,7 @@ void Engine::finish(ActiveRequest& active, Ending ending) {
   active.outcome.ending = ending;
   active.outcome.generation_seconds = seconds(Clock::now() - active.phase_start);
   const RequestId id = active.outcome.request;
+  media_->release(id);
   active.outcome.text =
       scheduler_->remove(id, ending == Ending::failed ? Scheduler::Cache::forget : Scheduler::Cache::keep);
   if (ending == Ending::failed) {

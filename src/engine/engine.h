@@ -13,6 +13,7 @@
 #include "base/platform.h"
 #include "engine/disk/disk_tier.h"
 #include "engine/drafts/speculation.h"
+#include "engine/media/media_tier.h"
 #include "engine/request.h"
 #include "engine/sampling/logit_row.h"
 #include "engine/sampling/mask_workers.h"
@@ -27,6 +28,8 @@ struct EngineOptions {
   SpeculationOptions speculation;
   size_t vocabulary_size = 0;
   size_t page_bytes = 1;  // the host memory that one full-attention page takes
+
+  size_t media_bytes = 0;  // for the rows of pictures
 
   // Chunked prefill: the target duration of a step that prefills, while other requests decode and while none does.
   // Decoding requests wait for the step to end, and so does a cancellation.
@@ -72,7 +75,8 @@ struct EngineLoad {
 
 class Engine {
  public:
-  Engine(std::unique_ptr<Backend> backend, EngineOptions options, Drafters drafters = {});
+  Engine(std::unique_ptr<Backend> backend, EngineOptions options, Drafters drafters = {},
+         std::unique_ptr<MediaEncoder> encoder = {});
   Engine(Engine&&) = default;
   Engine& operator=(Engine&&) = delete;
 
@@ -151,6 +155,7 @@ class Engine {
   std::vector<RequestId> throttled_prefills() const;
   size_t prefill_budget() const;
   void preempt_and_admit();
+  void supply_media();
   void shift_context(ActiveRequest& active);
   std::vector<DraftRequest> draft_requests(std::span<ActiveRequest* const> decoding, size_t room);
   void propose_drafts();
@@ -175,6 +180,7 @@ class Engine {
   std::unique_ptr<Scheduler> scheduler_;  // on the heap, like disk_, so that references to it survive a move
   PageMover mover_;
   std::unique_ptr<DiskTier> disk_;
+  std::unique_ptr<MediaTier> media_;
   Drafters drafters_;  // declared before requests_, so that the drafters outlive their sessions
   std::unique_ptr<MaskWorkers> mask_workers_ = std::make_unique<MaskWorkers>();
   SamplingThrottle sampling_throttle_;

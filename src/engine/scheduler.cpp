@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
+#include "cache/media_keys.h"
 
 namespace samovar {
 namespace {
@@ -36,7 +37,8 @@ void Scheduler::add(RequestId request, Prompt prompt) {
                     prompt.saves_snapshots,
                     prompt.second_segment,
                     prompt.shift_keep_tokens,
-                    prompt.starts_after};
+                    prompt.starts_after,
+                    std::move(prompt.media)};
   if (options_.shape.needs_snapshots() && prompt.saves_snapshots) {
     sequence.snapshot_points = {prompt.boundaries.begin(), prompt.boundaries.end()};
     if (!sequence.snapshot_points.empty()) sequence.last_boundary = *sequence.snapshot_points.rbegin();
@@ -48,6 +50,12 @@ void Scheduler::add(RequestId request, Prompt prompt) {
   std::list<Sequence*> node(1);
   node.front() = &sequences_.emplace(request, std::move(sequence)).first->second;
   waiting_.splice(waiting_.end(), node);
+}
+
+std::vector<size_t> Scheduler::wanted_media(RequestId request) const {
+  const Sequence& sequence = sequences_.at(request);
+  if (sequence.is_paused || std::ranges::count(running_, &sequence) == 0) return {};
+  return sequence.media.inputs_in(sequence.path.length(), sequence.path.length() + options_.limits.rows);
 }
 
 void Scheduler::append(RequestId request, TokenId token) {
@@ -189,12 +197,18 @@ void Scheduler::add_branch_points(Sequence& sequence) {
     sequences_.at(sequence.awaited_snapshot->producer).snapshot_points.insert(sequence.awaited_snapshot->length);
 }
 
+// Whether the sequence waits neither for the disk nor for a picture's rows.
+bool Scheduler::is_ready(const Sequence& sequence) const {
+  const size_t next = sequence.path.length();
+  return !sequence.is_paused && sequence.media.has_rows(next, next + options_.limits.rows);
+}
+
 // The order in which prompts get the prefill budget: round robin between tenants, and within a tenant the shortest
 // remainder first. Every few steps the oldest prompt goes first.
 std::vector<Scheduler::Sequence*> Scheduler::prefill_order() {
   std::vector<Sequence*> prompts;
   std::ranges::copy_if(running_, std::back_inserter(prompts),
-                       [](const Sequence* s) { return !s->is_in_decode_phase() && !s->is_paused; });
+                       [&](const Sequence* s) { return !s->is_in_decode_phase() && is_ready(*s); });
   if (prompts.empty()) return prompts;
   const auto first = prompts.begin() + (++step_count_ % kOldestFirstEvery == 0 ? 1 : 0);
   std::ranges::stable_sort(first, prompts.end(), {}, [&](const Sequence* sequence) {
@@ -236,7 +250,21 @@ Run Scheduler::run_of(const Sequence& sequence, size_t first, size_t end) {
           .position_offset = sequence.dropped.size(),
           .window_table = sequence.path.window_pages(),
           .state = sequence.path.state(),
-          .second_segment = sequence.second_segment};
+          .second_segment = sequence.second_segment,
+          .media = sequence.media.spans()};
+}
+
+// Where a chunk of up to `most` tokens ends. That is never among the keys that identify a picture, nor inside a span
+// that must be whole. A chunk that would then be empty grows instead, if it is the step's first.
+size_t Scheduler::chunk_end(const Sequence& sequence, size_t first, size_t most) const {
+  const size_t end = std::min(first + most, sequence.tokens.size());
+  const MediaSpan* span = most == 0 ? nullptr : sequence.media.span_around(end);
+  if (span == nullptr) return end;
+  const size_t earliest =
+      options_.needs_whole_spans ? span->end_slot() : std::min(span->first_slot + kIdentifyingKeys, span->end_slot());
+  if (end >= earliest) return end;
+  if (span->first_slot > first) return span->first_slot;
+  return step_.prefill_token_count == 0 ? earliest : first;
 }
 
 // Adds up to `most` of the sequence's next tokens to the step, and gives them pages. Returns how many it added.
@@ -246,7 +274,7 @@ size_t Scheduler::add_run(Sequence& sequence, size_t most) {
   const size_t first_output = std::max(first, sequence.first_output);
   const size_t outputs_left = options_.limits.outputs - step_.outputs.size();
   const size_t end =
-      std::min({recomputing ? sequence.kept : sequence.tokens.size(), first + most, first_output + outputs_left});
+      std::min({recomputing ? sequence.kept : SIZE_MAX, chunk_end(sequence, first, most), first_output + outputs_left});
   if (end == first) return 0;
 
   tree_.reserve(sequence.path, end);
@@ -300,6 +328,7 @@ void Scheduler::add_saves(Sequence& sequence, Run& run) {
   sequence.saves.clear();
   if (!sequence.draft_run.empty()) return;
   const auto save_at = [&](size_t point) {
+    if (confirmed_length(sequence.tokens, point) < point) return;
     const auto position = std::ranges::lower_bound(sequence.saves, point, {}, &StateSnapshot::length);
     const size_t before = position == sequence.saves.begin() ? sequence.last_snapshot : position[-1].length;
     if (const std::optional<StateSnapshot> save = tree_.prepare_snapshot(point, point - before))

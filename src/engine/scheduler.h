@@ -14,6 +14,9 @@
 // sequence's snapshot points are the lengths at which it saves one: the request's boundaries, just before the prompt's
 // last token, at regular intervals, and where it branches off another sequence.
 //
+// A prefill skips steps until it has the rows of the pictures that its next chunk may reach. Where a picture's rows see
+// each other, a chunk takes their whole span, even if that exceeds the token budget.
+//
 // In an encoder every token attends to the whole input. So a step takes an input whole or not at all, the input never
 // enters the prefix tree, and the caller must remove it after that step.
 #pragma once
@@ -26,6 +29,7 @@
 #include <vector>
 
 #include "cache/prefix_tree.h"
+#include "engine/media/media_layout.h"
 #include "plan/backend.h"
 
 namespace samovar {
@@ -37,6 +41,7 @@ struct SchedulerOptions {
   CacheShape shape;
   // False for an encoder; limits.rows and limits.outputs must then be at least context + parallel.
   bool is_causal = true;
+  bool needs_whole_spans = false;  // see Plan; limits.rows must then be at least a MediaSpan's slots + parallel
 };
 
 class Scheduler {
@@ -73,8 +78,16 @@ class Scheduler {
     size_t second_segment = SIZE_MAX;
     std::optional<size_t> shift_keep_tokens;  // with this, tokens may be appended to a full context
     std::optional<RequestId> starts_after;    // not admitted until that request has generated a token or ended
+    MediaLayout media;
   };
   void add(RequestId request, Prompt prompt);  // changes nothing if it throws
+
+  // The pictures that a running sequence needs for its next step, by their index in the request. Their rows must stay
+  // valid until they are set to null.
+  std::vector<size_t> wanted_media(RequestId request) const;
+  void set_media_rows(RequestId request, size_t input, const float* rows, size_t width) {
+    sequences_.at(request).media.set_rows(input, rows, width);
+  }
 
   // Adds a sampled token. If it equals the next draft token, that draft token is accepted.
   void append(RequestId request, TokenId token);
@@ -151,6 +164,7 @@ class Scheduler {
     size_t second_segment;
     std::optional<size_t> shift_keep_tokens;
     std::optional<RequestId> starts_after;
+    MediaLayout media;
     size_t computed = 0;       // tokens that steps have evaluated, as opposed to cache hits
     size_t max_prefilled = 0;  // the furthest that prefill has ever come, across preemptions
     bool has_generated = false;
@@ -203,9 +217,11 @@ class Scheduler {
   void add_branch_points(Sequence& sequence);
   void schedule_decodes();
   void schedule_prefill_chunks(size_t prefill_budget, std::span<const RequestId> throttled);
+  bool is_ready(const Sequence& sequence) const;
   std::vector<Sequence*> prefill_order();
   bool waits_for_shared_prefix(const Sequence& sequence) const;
   size_t prefill_chunk_size(const Sequence& sequence, size_t prefill_budget) const;
+  size_t chunk_end(const Sequence& sequence, size_t first, size_t most) const;
   size_t add_run(Sequence& sequence, size_t most);
   static Run run_of(const Sequence& sequence, size_t first, size_t end);
   size_t draft_room() const;

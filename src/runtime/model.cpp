@@ -16,6 +16,7 @@
 #include "runtime/prediction.h"
 #include "runtime/ranks/gpu_ranks.h"
 #include "runtime/ranks/leader.h"
+#include "runtime/vision/picture_encoder.h"
 #include "text/tokenizer/pre_tokenizer_detection.h"
 
 namespace samovar {
@@ -81,8 +82,9 @@ DraftFiles::DraftFiles(const ModelOptions& options, const Tokenizer& tokenizer)
   }
 }
 
-Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options, const Checkpoint* prediction_file) {
-  Plan plan = describe_with_prediction(checkpoint, prediction_file, options);
+Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options, const Checkpoint* prediction_file,
+              const VisionModel* vision) {
+  Plan plan = describe_with_prediction(checkpoint, prediction_file, options, vision != nullptr);
   if (!options.ignores_unknown && !options.is_draft) check_pre_tokenizer(checkpoint);
   if (options.draft_model && pooling_of(checkpoint, options.purpose))
     fail("A model that embeds or reranks generates no tokens for a draft model to predict. Leave out -md.");
@@ -102,7 +104,8 @@ Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options, const C
   return plan;
 }
 
-MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft) {
+MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program, const DraftFiles* draft,
+                      const VisionModel* vision) {
   MemoryOptions wanted = options.memory;
   const bool drafts = options.speculation.prompt_lookup || options.draft_model || plan.draft_pass;
   wanted.draft_tokens = drafts ? options.speculation.max_draft_tokens : 0;
@@ -112,7 +115,8 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
     wanted.draft_tokens = std::max(wanted.draft_tokens, for_all);
   }
   wanted.outputs = std::max(wanted.outputs, options.parallel + wanted.draft_tokens);
-  const Extras extras{.draft_model = draft == nullptr ? nullptr : &draft->plan};
+  if (vision != nullptr && plan.needs_whole_spans()) wanted.whole_span = vision->max_tile_rows;
+  const Extras extras{.draft_model = draft == nullptr ? nullptr : &draft->plan, .vision = vision};
   if (options.ranks.link) return fit_on_ranks(plan, options, wanted, program, extras);
   if (options.device.split == DeviceOptions::Split::tensor && options.backend == BackendKind::cpu)
     return fit_on_gpu_ranks(plan, options, wanted, program, extras);
@@ -120,20 +124,34 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
 }
 
 MemoryPlan fit_plan(Plan& plan, const Checkpoint& checkpoint, const ModelOptions& options, uint64_t program,
-                    const DraftFiles* draft) {
-  const auto quality = [](const MemoryPlan& memory) { return !memory.fits() ? 0 : memory.repacks() ? 2 : 1; };
-  MemoryPlan memory = memory_for(plan, options, program, draft);
-  const bool is_optional = plan.draft_pass && options.prediction == Prediction::automatic && !options.draft_model;
-  if (!is_optional || (memory.fits() && memory.repacks())) return memory;
+                    const Companions& companions) {
+  const auto [prediction_file, draft, vision] = companions;
+  const VisionModel* tower = vision == nullptr ? nullptr : vision->model();
+  MemoryPlan memory = memory_for(plan, options, program, draft, tower);
+  if (memory.fits() && memory.repacks()) return memory;
+  const auto adopt_if_better = [&](Plan& smaller, MemoryPlan smaller_memory) {
+    const auto quality = [](const MemoryPlan& each) { return !each.fits() ? 0 : each.repacks() ? 2 : 1; };
+    if (quality(smaller_memory) <= quality(memory)) return false;
+    plan = std::move(smaller);
+    memory = std::move(smaller_memory);
+    return true;
+  };
 
-  ModelOptions without = options;
-  without.prediction = Prediction::off;
-  Plan smaller = plan_for(checkpoint, without);
-  MemoryPlan smaller_memory = memory_for(smaller, without, program);
-  if (quality(smaller_memory) <= quality(memory)) return memory;
-  plan = std::move(smaller);
-  plan.notes.emplace_back("Multi-token prediction is off. The memory has no room for its block.");
-  return smaller_memory;
+  if (plan.draft_pass && options.prediction == Prediction::automatic && !options.draft_model) {
+    ModelOptions without = options;
+    without.prediction = Prediction::off;
+    Plan smaller = plan_for(checkpoint, without, nullptr, tower);
+    if (adopt_if_better(smaller, memory_for(smaller, without, program, nullptr, tower)))
+      plan.notes.emplace_back("Multi-token prediction is off. The memory has no room for its block.");
+  }
+  if (tower != nullptr && !options.vision.is_required && !(memory.fits() && memory.repacks())) {
+    Plan blind = plan_for(checkpoint, options, prediction_file);
+    if (adopt_if_better(blind, fit_plan(blind, checkpoint, options, program, {prediction_file, draft}))) {
+      vision->leave_out(fmt::format("The memory has no room for it. Raise {}, or lower {}.",
+                                    remedy("--memory", "'memory'"), remedy("-c or --image-max-tokens", "'context'")));
+    }
+  }
+  return memory;
 }
 
 Model::Model(const std::filesystem::path& path, ModelOptions options)
@@ -142,12 +160,13 @@ Model::Model(const std::filesystem::path& path, ModelOptions options)
       threads_(options.thread_placement()),
       options_(with_thread_count(std::move(options), threads_.members.size())),
       prediction_file_(open_prediction_file(options_)),
-      plan_(plan_for(checkpoint_, options_, prediction_file())),
+      vision_(checkpoint_, options_),
+      plan_(plan_for(checkpoint_, options_, prediction_file(), vision())),
       pooling_(pooling_of(checkpoint_, options_.purpose)),
       tokenizer_(Tokenizer::load(checkpoint_)),
       draft_(options_.draft_model && !prediction_file_ ? std::make_unique<DraftFiles>(options_, tokenizer_) : nullptr),
-      memory_(
-          fit_plan(plan_, checkpoint_, options_, options_.memory.program.value_or(resident_memory()), draft_.get())) {
+      memory_(fit_plan(plan_, checkpoint_, options_, options_.memory.program.value_or(resident_memory()),
+                       {prediction_file(), draft_.get(), &vision_})) {
   if (draft_ && context() > draft_->plan.position_limit.value_or(SIZE_MAX)) {
     fail("The draft model has at most {} positions. Lower -c, or leave out -md.", *draft_->plan.position_limit);
   }
@@ -159,13 +178,16 @@ std::optional<cluster::Split> Model::split() const {
   return cluster::Split{cluster::SplitMode::tensor, memory_.gpu_shares};
 }
 
-bool Model::is_overwritten() const {
-  return checkpoint_.is_overwritten() || (draft_checkpoint() != nullptr && draft_checkpoint()->is_overwritten());
+std::vector<const Checkpoint*> Model::checkpoints() const {
+  std::vector all{&checkpoint_, draft_checkpoint(), projector_file()};
+  std::erase(all, nullptr);
+  return all;
 }
 
+bool Model::is_overwritten() const { return std::ranges::any_of(checkpoints(), &Checkpoint::is_overwritten); }
+
 void Model::require_unchanged() const {
-  checkpoint_.require_unchanged();
-  if (draft_checkpoint() != nullptr) draft_checkpoint()->require_unchanged();
+  for (const Checkpoint* checkpoint : checkpoints()) checkpoint->require_unchanged();
 }
 
 Request Model::make_request(std::vector<TokenId> prompt) const {
@@ -218,6 +240,7 @@ void Model::log_choices() const {
         format_bytes(memory_.budget), remedy(", as with --no-repack", ""));
   }
   if (plan_.draft_pass) log_info("Drafting with multi-token prediction.");
+  if (vision_.is_left_out()) log_warning("{}", why_no_vision());
   for (const std::string& note : plan_.notes) log_info("{}", note);
   if (options_.quantize) warn_if_unquantized(plan_, *options_.quantize);
   if (context() > plan_.trained_context) {
@@ -246,6 +269,12 @@ std::unique_ptr<Backend> Model::start_backend(const CpuOptions& cpu) const {
   std::unique_ptr<Backend> backend = make_backend(plan_, memory_.limits, offload(), cpu);
   if (!offload().uses_gpu() && !cpu_steps_read_checkpoint(plan_, memory_.limits, cpu)) return backend;
   return with_file_check(std::move(backend), checkpoint_);
+}
+
+std::unique_ptr<MediaEncoder> Model::make_encoder() const {
+  if (vision() == nullptr) return nullptr;
+  const Checkpoint& weights = projector_file() != nullptr ? *projector_file() : checkpoint_;
+  return std::make_unique<PictureEncoder>(*vision(), weights, memory_.tower_gpu, options_.backend, threads_);
 }
 
 Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
@@ -284,16 +313,18 @@ Engine Model::start(const KvWatcher& watcher, Profile* profile) const {
   }
   SpeculationOptions speculation = options_.speculation;
   if (plan_.has_experts()) speculation.token_cost = kMoeDraftTokenCost;
-  EngineOptions engine{
-      .scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape, plan_.is_causal()},
-      .speculation = speculation,
-      .vocabulary_size = plan_.vocabulary_size(),
-      .page_bytes = memory_.host.page};
+  EngineOptions engine{.scheduling = {memory_.limits, options_.parallel, !plan_.position_limit, memory_.shape,
+                                      plan_.is_causal(), plan_.needs_whole_spans()},
+                       .speculation = speculation,
+                       .vocabulary_size = plan_.vocabulary_size(),
+                       .page_bytes = memory_.host.page,
+                       .media_bytes = vision() != nullptr ? media_cache_bytes(*vision()) : 0};
   if (options_.ranks.link) engine.micro_batches = options_.ranks.micro_batch_count(plan_);
   std::unique_ptr<Backend> backend = start_backend(cpu);
   require_unchanged();
   auto predictor = plan_.draft_pass ? std::make_unique<MultiTokenPredictor>(plan_, speculation) : nullptr;
-  return {std::move(backend), std::move(engine), make_drafters(speculation, std::move(draft), std::move(predictor))};
+  return {std::move(backend), std::move(engine), make_drafters(speculation, std::move(draft), std::move(predictor)),
+          make_encoder()};
 }
 
 std::string name_of_model_at(const std::filesystem::path& path) {

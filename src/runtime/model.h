@@ -9,6 +9,7 @@
 #include "formats/checkpoint.h"
 #include "plan/profile.h"
 #include "runtime/model_options.h"
+#include "runtime/vision/vision.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace samovar {
@@ -33,12 +34,14 @@ class Model {
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Checkpoint* draft_checkpoint() const { return draft_ ? &draft_->checkpoint : prediction_file(); }
   const Checkpoint* prediction_file() const { return prediction_file_.get(); }  // null unless the block lies apart
+  std::vector<const Checkpoint*> checkpoints() const;  // the model's own, and those of its drafts and its tower
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Plan& plan() const { return plan_; }
   std::optional<Pooling> pooling() const { return pooling_; }  // empty for a model that generates text
   // Null if the model takes no pictures. why_no_vision() then has the cause and the remedy, as sentences.
-  const VisionModel* vision() const { return nullptr; }
-  std::string why_no_vision() const { return "This model takes no pictures."; }
+  const VisionModel* vision() const { return vision_.model(); }
+  const std::string& why_no_vision() const { return vision_.absence(); }
+  const Checkpoint* projector_file() const { return vision_.file(); }  // null unless the tower lies apart
   const ModelOptions& options() const { return options_; }
   const MemoryPlan& memory() const { return memory_; }
   const Offload& offload() const { return memory_.offload; }
@@ -46,8 +49,8 @@ class Model {
   size_t context() const { return memory_.limits.context; }
   bool context_is_at_limit() const { return context() == plan_.position_limit; }
 
-  // Whether a file of the model, or of its draft model, has been written to or truncated. An engine that still reads
-  // weights from such a file fails at its next step, before any result of that step is used.
+  // Whether a file of the model, its draft model or its vision tower has been written to or truncated. An engine that
+  // still reads weights from such a file fails at its next step, before any result of that step is used.
   bool is_overwritten() const;
 
   // A request with the model's end-of-generation tokens as stop tokens, and the sampling that its checkpoint
@@ -67,6 +70,7 @@ class Model {
  private:
   void log_choices() const;
   void require_unchanged() const;
+  std::unique_ptr<MediaEncoder> make_encoder() const;
   std::unique_ptr<Backend> start_backend(const CpuOptions& cpu) const;
 
   Checkpoint checkpoint_;
@@ -74,6 +78,7 @@ class Model {
   ThreadPlacement threads_;
   ModelOptions options_;
   std::unique_ptr<Checkpoint> prediction_file_;
+  Vision vision_;
   Plan plan_;
   std::optional<Pooling> pooling_;
   Tokenizer tokenizer_;
@@ -91,12 +96,20 @@ std::string_view instruction_set();
 
 // The parts of opening a model that need only its headers, and so can run before the weights are downloaded. `program`
 // is the memory that the process holds apart from the model, in bytes.
-Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options, const Checkpoint* prediction_file = nullptr);
+Plan plan_for(const Checkpoint& checkpoint, const ModelOptions& options, const Checkpoint* prediction_file = nullptr,
+              const VisionModel* vision = nullptr);
 MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t program = resident_memory(),
-                      const DraftFiles* draft = nullptr);
-// Like memory_for(). If a prediction block that is only on by default is what keeps the model from fitting, or its
-// weights from being packed, it is taken out of the plan.
+                      const DraftFiles* draft = nullptr, const VisionModel* vision = nullptr);
+
+// What a model may have beside its own checkpoint.
+struct Companions {
+  const Checkpoint* prediction_file = nullptr;
+  const DraftFiles* draft = nullptr;
+  Vision* vision = nullptr;
+};
+// Like memory_for(). A prediction block or a vision tower that is only on by default is taken out, if it is what keeps
+// the model from fitting, or its weights from being packed.
 MemoryPlan fit_plan(Plan& plan, const Checkpoint& checkpoint, const ModelOptions& options,
-                    uint64_t program = resident_memory(), const DraftFiles* draft = nullptr);
+                    uint64_t program = resident_memory(), const Companions& companions = {});
 
 }  // namespace samovar

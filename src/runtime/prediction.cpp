@@ -20,8 +20,9 @@ std::unique_ptr<Checkpoint> open_prediction_file(const ModelOptions& options) {
   return is_prediction_file(*file) ? std::move(file) : nullptr;
 }
 
-Plan describe_with_prediction(const Checkpoint& model, const Checkpoint* file, const ModelOptions& options) {
-  const DescribeOptions alone{options.quantize, options.purpose, options.ignores_unknown};
+Plan describe_with_prediction(const Checkpoint& model, const Checkpoint* file, const ModelOptions& options,
+                              bool with_media) {
+  const DescribeOptions alone{options.quantize, options.purpose, options.ignores_unknown, false, with_media};
   const auto without_block = [&](const std::string& cause) {
     Plan plan = describe_model(model, alone);
     plan.notes.push_back(fmt::format("Multi-token prediction is off. {}", cause));

@@ -14,6 +14,7 @@ std::unique_ptr<Checkpoint> open_prediction_file(const ModelOptions& options);
 
 // The model's plan, with a draft pass if one is wanted and can run. `file` is what open_prediction_file() returned.
 // Throws if a block was asked for and cannot run.
-Plan describe_with_prediction(const Checkpoint& model, const Checkpoint* file, const ModelOptions& options);
+Plan describe_with_prediction(const Checkpoint& model, const Checkpoint* file, const ModelOptions& options,
+                              bool with_media);
 
 }  // namespace samovar

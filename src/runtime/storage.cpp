@@ -10,6 +10,7 @@
 #include "formats/weights_hash.h"
 #include "plan/fingerprint.h"
 #include "runtime/placement/backend_factory.h"
+#include "runtime/vision/tower_placement.h"
 
 namespace samovar {
 namespace {
@@ -19,6 +20,17 @@ bool is_inside(const std::filesystem::path& file, const std::filesystem::path& f
   const auto real = [&](const auto& path) { return weakly_canonical(absolute(path), ignored); };
   const std::filesystem::path relative = real(file).lexically_relative(real(folder));
   return !relative.empty() && *relative.begin() != "..";
+}
+
+// What decides a picture's rows, besides what its media keys stand for. A folder's tower is among the model's weights.
+std::string describe_tower(const Model& model) {
+  const std::optional<Gpu>& gpu = model.memory().tower_gpu;
+  std::string text = model.projector_file() != nullptr ? weights_sha256(*model.projector_file()) : "";
+  for (const PlacedPlan& each : place_tower(*model.vision(), gpu)) {
+    const Fingerprint plan = fingerprint_of(each.plan, each.limits.context);
+    text += plan.structure + plan.cache_types + plan.ropes;
+  }
+  return text + (gpu ? gpu->device.arithmetic() : model.offload().cpu);
 }
 
 // Everything that decides the bits of a cached page. A disk entry is reused only if all of these match. The names and
@@ -31,16 +43,19 @@ disk::Conditions conditions_of(const Model& model, const std::string& weights) {
     plan.structure += weights_sha256(*model.prediction_file());
   const auto short_hash = [](const std::string& text) { return sha256_of(text).substr(0, 32); };
   const CacheOptions& cache = model.options().cache;
-  return {{"format", std::to_string(disk::kFormatVersion)},
-          {disk::kWeightsCondition, weights},
-          {"model settings", short_hash(plan.structure)},
-          {"cache types",
-           fmt::format("{}/{} {}", name_of(cache.key_type), name_of(cache.value_type), short_hash(plan.cache_types))},
-          {"cache scales", plan.cache_scales.empty() ? "none" : short_hash(plan.cache_scales)},
-          {"RoPE settings", short_hash(plan.ropes)},
-          {"window pages", model.memory().shape.has_windows() ? "apart" : "none"},
-          {"device", describe_hardware(model.memory()) + describe_split(model.plan(), model.split())},
-          {"arithmetic", arithmetic_version(model.memory())}};
+  disk::Conditions conditions{
+      {"format", std::to_string(disk::kFormatVersion)},
+      {disk::kWeightsCondition, weights},
+      {"model settings", short_hash(plan.structure)},
+      {"cache types",
+       fmt::format("{}/{} {}", name_of(cache.key_type), name_of(cache.value_type), short_hash(plan.cache_types))},
+      {"cache scales", plan.cache_scales.empty() ? "none" : short_hash(plan.cache_scales)},
+      {"RoPE settings", short_hash(plan.ropes)},
+      {"window pages", model.memory().shape.has_windows() ? "apart" : "none"},
+      {"device", describe_hardware(model.memory()) + describe_split(model.plan(), model.split())},
+      {"arithmetic", arithmetic_version(model.memory())}};
+  if (model.vision() != nullptr) conditions["vision tower"] = short_hash(describe_tower(model));
+  return conditions;
 }
 
 }  // namespace
@@ -113,6 +128,8 @@ ModelStorage Storage::admit(const Model& model, const std::string& name) {
   const std::string weights = check_weights(model.checkpoint(), name);
   if (const Checkpoint* draft = model.draft_checkpoint(); draft != nullptr && is_checked)
     check_weights(*draft, fmt::format("the draft model {}", draft->path().filename().string()));
+  if (const Checkpoint* projector = model.projector_file(); projector != nullptr && is_checked)
+    check_weights(*projector, fmt::format("the projector {}", projector->path().filename().string()));
   return caches ? ModelStorage(*store_, model, {name, conditions_of(model, weights)}) : ModelStorage();
 }
 

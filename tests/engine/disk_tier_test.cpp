@@ -1,6 +1,7 @@
 // The engine on a fake back end and a real store.
 #include <gtest/gtest.h>
 
+#include "cache/media_keys.h"
 #include "engine/cache_outline.h"
 #include "engine/random_traffic.h"
 #include "support/sanitizers.h"
@@ -77,6 +78,32 @@ TEST(DiskTier, ReuseAfterARestartIsExactToTheToken) {
   EXPECT_EQ(disk.computed(text(150, 1) + Tokens(9, TokenId{1})), 9);
   EXPECT_EQ(disk.entries().size(), 5) << "shared pages are stored once, and a longer page replaces its start";
   EXPECT_EQ(disk.run({.prompt = first, .max_tokens = 0, .owner = {.salt = 1}}).computed_prompt_tokens, 200);
+}
+
+TEST(DiskTier, APictureIsNotEncodedAgainAfterARestart) {
+  Disk disk;
+  const auto ask = [&](unsigned opening, TokenId question) {
+    Request request{.prompt = text(10, opening), .max_tokens = 0};
+    add_picture(request, "cat", 100);
+    request.prompt.insert(request.prompt.end(), 9, question);
+    const Outcome outcome = disk.run(request);
+    return std::pair(outcome.encoded_media, outcome.computed_prompt_tokens);
+  };
+  using Work = std::pair<size_t, size_t>;
+  EXPECT_EQ(ask(1, TokenId{2}), Work(1, 120));
+  EXPECT_EQ(ask(1, TokenId{3}), Work(0, 9));
+  EXPECT_EQ(ask(2, TokenId{3}).first, 0);
+}
+
+TEST(DiskTier, APictureThatSharesItsFirstKeysWithAStoredOneRestoresNoneOfItsRows) {
+  Disk disk;
+  Request cat{.prompt = text(10, 1), .max_tokens = 0};
+  Request dog = cat;
+  add_picture(cat, "cat", 100);
+  add_picture(dog, "dog", 100);
+  std::copy_n(&cat.prompt[10], kIdentifyingKeys - 1, &dog.prompt[10]);
+  disk.run(cat);
+  EXPECT_EQ(disk.run(dog).restored_prompt_tokens, 10);
 }
 
 TEST(DiskTier, ATextIsFoundAmongManySiblingsAlsoIfAnotherProcessWroteIt) {

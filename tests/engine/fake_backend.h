@@ -14,10 +14,12 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
+#include "engine/fake_encoder.h"
 
 namespace samovar::test {
 
 constexpr size_t kFakeVocabulary = 8;
+constexpr size_t kFakeCachedRows = 160;                          // of pictures
 constexpr auto kNanToken = id_at<TokenId>(kFakeVocabulary - 1);  // never generated; whatever sees it gives NaN
 
 inline uint64_t mix(uint64_t hash, uint64_t value) {
@@ -55,6 +57,8 @@ class FakeBackend final : public Backend {
         EXPECT_TRUE(written.insert(run.page_table[i]).second) << "two runs write to one page";
       }
       EXPECT_LE(end, limits_.context);
+      const MediaSpan* last_span = run.span_at(end - 1);
+      EXPECT_FALSE(needs_whole_spans && last_span != nullptr && last_span->end_slot() > end) << "a span is cut";
       evaluate(run);
       if (shape_.has_windows()) check_window(run);
       if (shape_.has_states()) check_state(run);
@@ -89,6 +93,7 @@ class FakeBackend final : public Backend {
 
   bool may_wait = false;  // allows empty steps, as when requests wait for the disk or for a mask
   bool lacks_memory = false;
+  bool needs_whole_spans = false;
   size_t token_count = 0;
   size_t step_count = 0;
   size_t discard_count = 0;
@@ -131,6 +136,12 @@ class FakeBackend final : public Backend {
     for (const FakeSlot& slot : std::span(last_seen).subspan(verified)) draft_hashes_.push_back(slot.hash);
   }
 
+  static size_t input_of(const Run& run, size_t slot) {
+    const MediaSpan* span = run.span_at(slot);
+    if (span == nullptr) return index_of(run.tokens[slot - run.first_slot]);
+    return kFakeVocabulary + static_cast<size_t>(span->rows[slot - span->first_slot]);
+  }
+
   void evaluate(const Run& run) {
     const size_t end = run.first_slot + run.tokens.size();
     uint64_t hash = 1;
@@ -141,8 +152,9 @@ class FakeBackend final : public Backend {
       if (slot % kPageTokens == 0) slots = &page(Group::full, run.page_table[slot / kPageTokens]);
       FakeSlot& held = (*slots)[slot % kPageTokens];
       if (slot >= run.first_slot) {
-        const TokenId token = run.tokens[slot - run.first_slot];
-        held = {token, slot + run.position_offset, mix(mix(hash, index_of(token)), slot + run.position_offset)};
+        const auto [time, line, column] = run.position_of(slot);
+        const size_t position = time + ((line - time) << 20) + ((column - time) << 40);
+        held = {run.tokens[slot - run.first_slot], time, mix(mix(hash, input_of(run, slot)), position)};
       }
       last_seen.push_back(held);
       hash = mix(hash, held.hash);
@@ -180,17 +192,20 @@ struct FakeEngine {
   explicit FakeEngine(const SchedulerOptions& options, const SpeculationOptions& speculation = {},
                       std::unique_ptr<Drafter> draft_model = {}, double min_sampling_seconds = 1e9)
       : backend(new FakeBackend(options.limits, options.shape)),
+        encoder(new FakeEncoder),
         engine(std::unique_ptr<Backend>(backend),
                // Steps are as large as the limits allow, whatever the clock says.
                {.scheduling = options,
                 .speculation = speculation,
                 .vocabulary_size = kFakeVocabulary,
                 .page_bytes = size_t{1} << 26,
+                .media_bytes = kFakeCachedRows * sizeof(float),
                 .prefill_seconds_with_decode = 1e9,
                 .prefill_seconds_alone = 1e9,
                 .min_sampling_seconds = min_sampling_seconds,
                 .free_memory = [this] { return free_memory; }},
-               make_drafters(speculation, std::move(draft_model))) {
+               make_drafters(speculation, std::move(draft_model)), std::unique_ptr<MediaEncoder>(encoder)) {
+    backend->needs_whole_spans = options.needs_whole_spans;
     set_log_level(LogLevel::error);
   }
 
@@ -202,6 +217,7 @@ struct FakeEngine {
 
   uint64_t free_memory = UINT64_MAX;
   FakeBackend* backend;
+  FakeEncoder* encoder;
   Engine engine;
 };
 

@@ -78,7 +78,7 @@ class Gate {
 // Requests arrive, share prefixes, continue each other and are cancelled at random, in a pool that is often too small.
 // Each must give the same tokens and logits as when it runs alone. Half of the seeds draft aggressively by prompt
 // look-up, and a third with a draft model. Some have sliding windows, recurrent states or both, and in some the grammar
-// masks come late.
+// masks come late. One seed in five has pictures.
 class RandomTraffic {
  public:
   // With a store, requests use the disk cache. The same seed begins with the same requests.
@@ -86,9 +86,10 @@ class RandomTraffic {
       : random_(seed),
         store_(store),
         has_late_masks_(seed % 9 == 0),
+        has_pictures_(seed % 5 == 3),
         options_(random_room()),
         fake_(options_, {.prompt_lookup = seed % 2 == 0, .token_cost = 0.001}, draft_model(seed)) {
-    fake_.backend->may_wait = store != nullptr || has_late_masks_;
+    fake_.backend->may_wait = store != nullptr || has_late_masks_ || has_pictures_;
   }
 
   RandomTraffic(const RandomTraffic&) = delete;
@@ -117,6 +118,7 @@ class RandomTraffic {
 
  private:
   static constexpr size_t kClients = 25;
+  static constexpr size_t kLongestSpan = 42;
 
   struct Client {
     Request request;
@@ -138,6 +140,10 @@ class RandomTraffic {
     const size_t parallel = 1 + below(6);
     const size_t pages = pages_for(context) + (below(3) == 0 ? 0 : below(20));
     SchedulerOptions options = room(context, pages, parallel, parallel + 1 + below(100));
+    if (has_pictures_) {
+      options.limits.rows += kLongestSpan;
+      options.needs_whole_spans = below(2) == 0;
+    }
     options.limits.outputs += below(options.limits.rows - parallel);
     if (below(3) == 0) return with_shape(options, {});
     const CacheShape shape{{.full = 1, .window = below(3), .state = below(2) * below(6)}, 1 + below(150)};
@@ -145,26 +151,53 @@ class RandomTraffic {
     return with_shape(options, shape);
   }
 
+  // Pictures of a few shapes: small, tiled, and a grid.
+  void add_pictures(Tokens& prompt, std::vector<MediaInput>& media) {
+    Request request{.prompt = prompt, .media = media};
+    while (below(2) == 0) {
+      const std::string name = std::to_string(below(3));
+      const size_t shape = below(3);
+      if (shape == 0) add_picture(request, name, 3);
+      if (shape == 1) add_picture(request, name, 20, 3);
+      if (shape == 2) add_picture(request, name, kLongestSpan, 1, 7);
+    }
+    prompt = request.prompt;
+    media = request.media;
+  }
+
+  // Keeps up to `length` tokens, with no part of a picture, and with text after the last one.
+  static void cut(Tokens& prompt, std::vector<MediaInput>& media, size_t length) {
+    const MediaLayout layout(prompt, media);
+    if (length > 0 && layout.whole_pictures({length - 1, length}).first < length - 1 + is_media_key(prompt[length - 1]))
+      length = layout.whole_pictures({length - 1, length}).first;
+    prompt.resize(length);
+    media.resize(layout.inputs_in(0, length).size());
+  }
+
   void arrive() {
     Tokens prompt;
+    std::vector<MediaInput> media;
     if (!clients_.empty() && below(4) != 0) {
       const Client& earlier = clients_.at(id_at<RequestId>(below(clients_.size())));
       prompt = earlier.request.prompt + earlier.transcript.tokens;
+      media = earlier.request.media;
       if (below(2) == 0)
-        prompt.resize(below(2) == 0 ? below(prompt.size()) : prompt.size() / kPageTokens * kPageTokens);
+        cut(prompt, media, below(2) == 0 ? below(prompt.size()) : prompt.size() / kPageTokens * kPageTokens);
     }
     const size_t added = prompt.empty() ? 1 + below(200) : below(2) * below(90);
     prompt = prompt + text(added, below(3));
-    prompt.resize(std::min(prompt.size(), options_.limits.context));
-    if (below(30) == 0) prompt[below(prompt.size())] = kNanToken;
+    if (has_pictures_) add_pictures(prompt, media);
+    cut(prompt, media, std::min(prompt.size(), options_.limits.context));
+    if (media.empty() && below(30) == 0) prompt[below(prompt.size())] = kNanToken;
 
     Request request{.prompt = prompt,
                     .max_tokens = below(below(8) == 0 ? 500 : 150),
                     .sampling = {.seed = below(2)},
                     .owner = {id_at<TenantId>(below(5) < 3 ? 0 : below(4)), below(7) / 6},
                     .reuses_cache = below(8) > 0,
-                    .saves_snapshots = below(10) > 0};
-    if (below(8) == 0) request.logits_from = below(prompt.size());
+                    .saves_snapshots = below(10) > 0,
+                    .media = media};
+    if (media.empty() && below(8) == 0) request.logits_from = below(prompt.size());
     while (below(2) == 0) request.boundaries.push_back(below(prompt.size() + 1));
     if (below(5) == 0) request.shift_keep_tokens = below(80);
     Client& client = clients_[id_at<RequestId>(clients_.size())] = {request};
@@ -193,6 +226,7 @@ class RandomTraffic {
     const SchedulerOptions plain = room(options_.limits.context, pages_for(options_.limits.context), 1);
     Transcript alone;
     FakeEngine solo(client.request.shift_keep_tokens ? with_shape(plain, options_.shape) : plain);
+    solo.backend->may_wait = has_pictures_;
     solo.engine.submit(alone.listen(client.request));
     const Ending ending = solo.finish().front().ending;
     EXPECT_TRUE(client.transcript.starts(alone));
@@ -204,6 +238,7 @@ class RandomTraffic {
   std::mt19937 random_;
   disk::Store* store_;
   bool has_late_masks_;
+  bool has_pictures_;
   std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
   SchedulerOptions options_;
   FakeEngine fake_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cache/media_keys.h"
+
 namespace samovar::disk {
 namespace {
 
@@ -16,6 +18,9 @@ SearchResult find_pages(const Namespace& space, const KeyedText& text, size_t in
     found.paged = end;
     if (end < wanted.end()) break;
   }
+  found.paged = std::max(in_memory, confirmed_length(text.tokens(), found.paged));
+  std::erase_if(found.entries,
+                [&](const EntryKey& page) { return std::max(page.first_slot, in_memory) >= found.paged; });
   return found;
 }
 

@@ -143,7 +143,8 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // loaded so that its memory is counted
   const auto draft =
       options.draft_model && !prediction_file ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;
-  const MemoryPlan memory = fit_plan(plan, checkpoint, options, resident_memory(), draft.get());
+  const MemoryPlan memory =
+      fit_plan(plan, checkpoint, options, resident_memory(), {prediction_file.get(), draft.get()});
 
   for (const std::string& note : memory.offload.notes) log_warning("{}", note);
 

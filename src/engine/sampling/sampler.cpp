@@ -8,6 +8,8 @@
 #include <random>
 #include <utility>
 
+#include "plan/media_span.h"
+
 namespace samovar {
 namespace {
 
@@ -153,7 +155,9 @@ Sampler::Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_
       random_state_(seed_of_choice(options_.seed ? *options_.seed : std::random_device()(), choice)),
       mirostat_mu_(2.0 * options_.mirostat.tau),
       history_(prompt.end() - std::min(prompt.size(), std::max(options_.penalty_window, options_.dry.window)),
-               prompt.end()) {}
+               prompt.end()) {
+  std::erase_if(history_, is_media_key);
+}
 
 // The chain must begin with top-k or a greedy pick. Before that, biases and penalties may lower some logits, each of
 // which can bring one more token into the top k.

@@ -4,6 +4,7 @@
 
 #include "runtime/placement/backend_factory.h"
 #include "runtime/placement/layer_search.h"
+#include "runtime/vision/tower_placement.h"
 
 namespace samovar {
 namespace {
@@ -56,10 +57,12 @@ class Fitter {
     const size_t minimum = wanted.shortest_default_context.value_or(kMinOffloadContext);
     shortest_.context = wanted.context.value_or(std::min(largest_.context, minimum));
     if (extras.draft_model != nullptr) choices_.draft = Offload::on_cpu(*extras.draft_model);
+    if (extras.vision != nullptr) choices_.tower = tower_footprints(*extras.vision, {}, options);
   }
 
   MemoryPlan fit() && {
     choose_target_layers();
+    if (extras_.vision != nullptr && options_.vision.may_use_gpu && offload().uses_gpu()) choose_tower_gpu();
     if (extras_.draft_model != nullptr) place_draft_model();
     note_layers();
     MemoryPlan memory = plan_with(wanted_, offload(), choices_);
@@ -81,23 +84,31 @@ class Fitter {
     bool repacks = true;
     size_t step_factor = 1;
     bool embeds_on_gpu = false;
+    std::optional<Gpu> tower_gpu;
+    Footprints tower;
   };
 
   Offload offload() const { return layers_ ? layers_->offload : Offload::on_cpu(plan_); }
 
   MemoryPlan plan_with(const MemoryOptions& wanted, const Offload& offload, const Choices& choices) const {
     const auto footprints = [&](const BackendLimits& limits) {
-      return footprints_with(offload, choices.draft, choices.repacks, plan_, options_, limits, extras_);
+      Footprints all = footprints_with(offload, choices.draft, choices.repacks, plan_, options_, limits, extras_);
+      add_footprints(choices.tower, all);
+      return all;
     };
-    return plan_memory(plan_, wanted, {.offload = offload, .draft_offload = choices.draft, .program = program_},
-                       footprints, choices.step_factor);
+    return plan_memory(
+        plan_, wanted,
+        {.offload = offload, .draft_offload = choices.draft, .tower_gpu = choices.tower_gpu, .program = program_},
+        footprints, choices.step_factor);
   }
 
   Trial trial_with(const Choices& choices) const {
     const auto taken = [this, choices](const Gpu& gpu) {
-      if (!choices.draft.uses_gpu()) return wanted_.device_margin;
-      const MemoryUse use = measure_draft(choices.draft).use_on(gpu.name());
-      return std::max(use.with(0), wanted_.device_margin);
+      uint64_t bytes = wanted_.device_margin;
+      if (choices.draft.uses_gpu()) bytes = std::max(measure_draft(choices.draft).use_on(gpu.name()).with(0), bytes);
+      for (const auto& [tower_gpu, tower] : choices.tower.gpus)
+        bytes += tower_gpu.name() == gpu.name() ? tower.weights + tower.scratch : 0;
+      return bytes;
     };
     return {[this, choices](const Offload& tried) { return plan_with(shortest_, tried, choices); }, taken,
             choices.embeds_on_gpu, options_.device.is_estimate()};
@@ -119,10 +130,14 @@ class Fitter {
     if (!candidates_.gpus.empty()) layers_ = choose_layers(plan_, candidates_, largest_, trial_with(choices_));
   }
 
-  // Takes this placement of the draft model if the target model then keeps its layers, on the same GPUs.
   bool fit_beside(const Offload& draft) {
     Choices choices = choices_;
     choices.draft = draft;
+    return adopt(std::move(choices));
+  }
+
+  // Takes these choices if the target model then keeps its layers, on the same GPUs.
+  bool adopt(Choices choices) {
     if (layers_ && layers_->offload.uses_gpu()) {
       std::optional<Offload> offload = divide_layers(layers_->placer, layers_->count, trial_with(choices));
       if (!offload) return false;
@@ -130,6 +145,26 @@ class Fitter {
     }
     choices_ = std::move(choices);
     return true;
+  }
+
+  // The tower goes to one of the model's GPUs, if that costs no layer. The last comes first, since it often has fewest.
+  void choose_tower_gpu() {
+    const std::vector<GpuLayers> parts = offload().gpus;
+    const auto can_run = [](const PlacedPlan& each) { return gpus_can_run(each.plan, each.limits, each.offload); };
+    bool is_supported = false;
+    for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
+      if (!std::ranges::all_of(place_tower(*extras_.vision, part->gpu), can_run)) continue;
+      is_supported = true;
+      Choices choices = choices_;
+      choices.tower_gpu = part->gpu;
+      choices.tower = tower_footprints(*extras_.vision, part->gpu, options_);
+      if (adopt(std::move(choices))) return;
+    }
+    notes_.emplace_back(is_supported
+                            ? "The vision tower runs on the CPU, since the GPU has no room for it beside the model's "
+                              "layers. A lower -c, -ngl or --image-max-tokens makes room."
+                            : "The vision tower runs on the CPU, since it exceeds the GPU's limits. A lower "
+                              "--image-max-tokens may help.");
   }
 
   // A layer on the CPU slows every step, while drafts may or may not pay. So by default the draft model costs no layer.
@@ -241,6 +276,8 @@ MemoryPlan fit_to_memory(const Plan& plan, const ModelOptions& options, const Me
     MemoryPlan memory = Fitter(plan, options, wanted, program, extras, roster).fit();
     if (!roster.prove(memory.offload, plan)) continue;
     if (extras.draft_model != nullptr && !roster.prove(memory.draft_offload, *extras.draft_model)) continue;
+    const auto passes = [&](const PlacedPlan& each) { return roster.prove(each.offload, each.plan); };
+    if (memory.tower_gpu && !std::ranges::all_of(place_tower(*extras.vision, memory.tower_gpu), passes)) continue;
     std::vector<std::string>& notes = memory.offload.notes;
     notes.insert(notes.begin(), roster.notes().begin(), roster.notes().end());
     memory.offload.passed_over.assign(roster.failures().begin(), roster.failures().end());

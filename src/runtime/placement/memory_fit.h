@@ -1,6 +1,6 @@
 // Fits a plan, or one rank's piece of it, into the memory of one process. The GPUs' memory is spent in this order:
 //   1. as many layers as fit, with the context that was asked for, or else a minimum;
-//   2. the draft model, which goes first only if the user says where it is to be;
+//   2. the vision tower, and then the draft model, which goes first only if the user says where it is to be;
 //   3. without -c, a longer context, which 4 and 5 together may shorten by an eighth;
 //   4. larger steps, which a large GPU needs to be kept busy;
 //   5. the embedding tables.

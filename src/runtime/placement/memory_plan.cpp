@@ -148,6 +148,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
   memory.budget = options.budget ? *options.budget : available_memory() + memory.program;
   if (plan.has_experts()) memory.limits.rows = kMoeStepRows;
   memory.limits.rows = options.stages * std::max(step_factor * memory.limits.rows, 2 * options.outputs);
+  memory.limits.rows = std::max(memory.limits.rows, options.whole_span + options.outputs);
   if (plan.is_recurrent()) memory.limits.draft_rows = options.draft_tokens;
   memory.shape.window = plan.longest_window();
   const size_t usual_rows = memory.limits.rows;
@@ -211,6 +212,7 @@ void log_offload(const MemoryPlan& memory, const std::string& prefix) {
   if (offload.uses_gpu()) log_info("{}Device{}: {}.", prefix, offload.gpus.size() > 1 ? "s" : "", offload.describe());
   if (draft.uses_gpu() || (offload.uses_gpu() && draft.layer_count > 0))
     log_info("{}The draft model runs on {}.", prefix, draft.uses_gpu() ? draft.describe() : "the CPU");
+  if (memory.tower_gpu) log_info("{}The vision tower runs on {}.", prefix, memory.tower_gpu->name());
   for (const std::string& note : offload.notes) log_warning("{}{}", prefix, note);
 }
 

@@ -32,6 +32,7 @@ struct MemoryOptions {
   std::optional<uint64_t> program;
   size_t outputs = 1;       // the most rows of logits in a step
   size_t draft_tokens = 0;  // how many of those rows are for draft tokens
+  size_t whole_span = 0;    // the most slots of a picture that one step must hold, beside the rows of logits
   size_t stages = 1;        // pipeline stages; the tokens in a step are multiplied by this
 };
 
@@ -54,7 +55,8 @@ struct MemoryPlan {
   BackendLimits limits;
   CacheShape shape;
   Offload offload;
-  Offload draft_offload;  // of the draft model, if there is one
+  Offload draft_offload;         // of the draft model, if there is one
+  std::optional<Gpu> tower_gpu;  // empty if there is no vision tower, or if it runs on the CPU
   uint64_t budget = 0;
   uint64_t program = 0;  // what the process holds besides the model
   uint64_t weights = 0;  // weights and scratch are summed over the host and the GPUs

@@ -67,12 +67,16 @@ BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits,
 
 Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload,
                             const ModelOptions& options) {
-  const BackendLimits own = draft_limits(draft, limits, options.parallel);
+  return footprints_without_pool(draft, draft_limits(draft, limits, options.parallel), offload, options);
+}
+
+Footprints footprints_without_pool(const Plan& plan, const BackendLimits& limits, const Offload& offload,
+                                   const ModelOptions& options) {
   const auto without_pool = [&](const Footprint& all) {
-    return Footprint{all.weights,
-                     all.scratch + own.outputs * all.output + own.pages * all.page.full + own.states * all.page.state};
+    return Footprint{all.weights, all.scratch + limits.outputs * all.output + limits.pages * all.page.full +
+                                      limits.states * all.page.state};
   };
-  Footprints footprints = footprints_of(draft, own, offload, {.thread_count = options.thread_count});
+  Footprints footprints = footprints_of(plan, limits, offload, {.thread_count = options.thread_count});
   footprints.cpu = without_pool(footprints.cpu);
   for (FootprintOnGpu& each : footprints.gpus) each.footprint = without_pool(each.footprint);
   return footprints;

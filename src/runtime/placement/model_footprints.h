@@ -1,4 +1,5 @@
-// Adds up what a process holds for one model, in each memory: its back ends, its draft model, and buffers for logits.
+// Adds up what a process holds for one model, in each memory: its back ends, its draft model, its vision tower, and
+// buffers for logits.
 #pragma once
 
 #include "runtime/model_options.h"
@@ -10,6 +11,7 @@ struct Extras {
   const Plan* draft_model = nullptr;
   size_t bytes_per_output = 0;  // of host memory, for each row of logits in a step
   size_t rank_count = 1;        // the ranks whose rows a GPU may have to gather
+  const VisionModel* vision = nullptr;
 };
 
 // Adds what another part of the same process takes.
@@ -26,7 +28,9 @@ Footprints footprints_of_fitted(const MemoryPlan& fitted, const Plan& plan, cons
 // The limits of a draft model's back end, for a target model with these limits that runs `parallel` requests at once.
 BackendLimits draft_limits(const Plan& draft_model, const BackendLimits& limits, size_t parallel);
 
-// A draft model's memory. Its cache is no part of the pool, so everything but its weights counts as scratch.
+// The memory of a plan whose cache is no part of the pool, so that everything but its weights counts as scratch.
+Footprints footprints_without_pool(const Plan& plan, const BackendLimits& limits, const Offload& offload,
+                                   const ModelOptions& options);
 Footprints draft_footprints(const Plan& draft, const BackendLimits& limits, const Offload& offload,
                             const ModelOptions& options);
 

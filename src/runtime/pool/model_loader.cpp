@@ -33,10 +33,9 @@ bool fits_beside(const MemoryPlan& pending, const std::vector<const MemoryPlan*>
 
 // A file that is being overwritten may have a valid header, and a mix of two models' weights.
 bool is_being_written(const Model& model) {
-  const auto has_such_a_file = [](const Checkpoint* checkpoint) {
-    return checkpoint != nullptr && std::ranges::any_of(checkpoint->files(), &MappedFile::is_being_written);
-  };
-  return has_such_a_file(&model.checkpoint()) || has_such_a_file(model.draft_checkpoint());
+  return std::ranges::any_of(model.checkpoints(), [](const Checkpoint* checkpoint) {
+    return std::ranges::any_of(checkpoint->files(), &MappedFile::is_being_written);
+  });
 }
 
 }  // namespace

@@ -1,0 +1,47 @@
+// Where a sequence's pictures lie. A picture has one span, or several with text between them, as when it is tiled.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/media/media_input.h"
+
+namespace samovar {
+
+class MediaLayout {
+ public:
+  MediaLayout() = default;
+  // Gives the prompt's media keys to the inputs, in order. Throws unless each gets as many as it has rows.
+  MediaLayout(std::span<const TokenId> prompt, std::span<const MediaInput> inputs);
+
+  std::span<const MediaSpan> spans() const { return spans_; }
+  const MediaSpan* span_around(size_t length) const;  // the span that ending at `length` would cut in two, or null
+
+  // The inputs that have rows in the slots [first, end), by their index.
+  std::vector<size_t> inputs_in(size_t first, size_t end) const;
+  bool has_rows(size_t first, size_t end) const;
+  void set_rows(size_t input, const float* rows, size_t width);  // null takes them away
+
+  // For a context shift. whole_pictures() widens a range of slots until it cuts no picture, and erase() takes such a
+  // range out.
+  struct Range {
+    size_t first;
+    size_t end;
+  };
+  Range whole_pictures(Range slots) const;
+  void erase(Range slots);
+
+ private:
+  struct Source {
+    size_t input;
+    size_t first_row;
+  };
+
+  Range spans_in(size_t first, size_t end) const;
+  void set_lags();
+
+  std::vector<MediaSpan> spans_;
+  std::vector<Source> sources_;  // of each span
+};
+
+}  // namespace samovar

@@ -1,0 +1,85 @@
+// Supplies running requests with the rows of their pictures (vLLM's encoder cache). A picture is asked for only when a
+// prefill is about to reach it, so one whose keys and values are cached is never looked at. Its rows come from memory,
+// or else from the disk cache, or else from the encoder. The last two happen on another thread, one picture at a time,
+// while the engine goes on with other requests. Tenants take turns at that, and share no rows.
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <map>
+#include <memory>
+
+#include "engine/request.h"
+#include "engine/scheduler.h"
+
+namespace samovar {
+
+class MediaTier {
+ public:
+  // The rows in memory stay within `capacity` bytes, unless one request needs more for a single step.
+  MediaTier(Scheduler& scheduler, std::unique_ptr<MediaEncoder> encoder, size_t capacity)
+      : scheduler_(scheduler), encoder_(std::move(encoder)), capacity_(capacity) {}
+  MediaTier(const MediaTier&) = delete;
+  MediaTier& operator=(const MediaTier&) = delete;
+  ~MediaTier() { stop_.request_stop(); }
+
+  bool has_encoder() const { return encoder_ != nullptr; }
+
+  // Before each step, call supply() for each request that has pictures, and then advance(). supply() gives the
+  // scheduler the rows that are ready, and returns how many pictures the encoder has newly done for this request. It
+  // throws if one of them cannot be encoded. The request must stay valid until its release().
+  size_t supply(RequestId id, const Request& request);
+  void advance();
+
+  // Call this before the request leaves the scheduler. An encoding that no other request needs is stopped.
+  void release(RequestId id);
+
+  bool is_encoding() const { return job_.valid(); }
+  void await(std::chrono::milliseconds longest) const { job_.wait_for(longest); }
+
+ private:
+  using Key = std::pair<CacheOwner, std::string>;  // with the input's digest
+
+  struct Encoded {
+    std::vector<float> rows;
+    bool is_new = false;  // from the encoder, and not yet counted for a request
+  };
+
+  struct Entry {
+    size_t bytes = 0;
+    size_t users = 0;
+    size_t last_use = 0;
+    Encoded encoded;
+    std::exception_ptr failure;
+
+    bool is_pending() const { return encoded.rows.empty() && !failure; }
+  };
+  using Entries = std::map<Key, Entry>;
+
+  struct Holder {
+    const Request* request = nullptr;
+    std::map<size_t, Entries::iterator> entries;  // by the input's index
+  };
+
+  size_t bytes_of(const MediaInput& input) const { return input.row_count * encoder_->row_width() * sizeof(float); }
+  bool has_room_for(const Holder& holder, std::span<const size_t> wanted) const;
+  void hold(Holder& holder, size_t input);
+  void let_go(RequestId id, Holder& holder, size_t input);
+  void evict_beyond_capacity();
+  void collect();
+  void start_next();
+
+  Scheduler& scheduler_;
+  std::unique_ptr<MediaEncoder> encoder_;
+  size_t capacity_;
+  Entries entries_;
+  std::map<RequestId, Holder> holders_;
+  std::map<TenantId, size_t> last_turn_;
+  size_t clock_ = 0;
+
+  Key job_key_;
+  std::stop_source stop_;
+  std::future<Encoded> job_;  // last, since destroying it waits for a thread that uses the encoder
+};
+
+}  // namespace samovar

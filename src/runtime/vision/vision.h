@@ -1,0 +1,36 @@
+// A model's vision tower before anything is loaded: its file and its plans, or the reason why there is none.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "formats/checkpoint.h"
+#include "runtime/model_options.h"
+
+namespace samovar {
+
+class Vision {
+ public:
+  // Reads only headers. A tower that cannot be used is left out, unless it is required, in which case this throws.
+  // `model` must outlive the result.
+  Vision(const Checkpoint& model, const ModelOptions& options);
+
+  const VisionModel* model() const { return model_ ? &*model_ : nullptr; }
+  const Checkpoint* file() const { return model_ ? file_.get() : nullptr; }  // null unless the tower lies apart
+
+  // Without a model: the cause and the remedy, as sentences.
+  const std::string& absence() const { return absence_; }
+  bool is_left_out() const { return is_left_out_; }  // whether there is a tower, which the user has not turned off
+  void leave_out(const std::string& cause);
+
+ private:
+  void describe(const Checkpoint& model, const ModelOptions& options);
+
+  std::unique_ptr<Checkpoint> file_;
+  std::optional<VisionModel> model_;
+  std::string absence_;
+  bool is_left_out_ = false;
+};
+
+}  // namespace samovar
