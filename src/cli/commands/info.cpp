@@ -248,7 +248,9 @@ void info(const InfoFlags& flags) {
       description = describe(flags, headers);
       throw StopAfterHeaders();
     });
-    description = describe(flags, Checkpoint::open(path, flags.model.options.overrides));
+    InfoFlags local = flags;  // as a path, so that no projector is downloaded
+    local.model.options.vision = ModelSource{.path = path}.with_projector(flags.model.options.vision, path);
+    description = describe(local, Checkpoint::open(path, flags.model.options.overrides));
   } catch (const StopAfterHeaders&) {
     log_info("The model is not downloaded. These figures come from its headers.");
   }

@@ -19,6 +19,13 @@ ServiceSetup for_one_user(ServiceSetup setup, const ModelFlags& flags) {
   return setup;
 }
 
+Service open_for_one_user(const ModelFlags& flags, const StorageOptions& storage, ServiceSetup setup) {
+  ModelOptions options = options_for_one_context(flags, storage);
+  const std::filesystem::path path = flags.locate(options);
+  options.vision = flags.source.with_projector(options.vision, path);
+  return {path, options, for_one_user(std::move(setup), flags)};
+}
+
 // Runs `prepare`, and rewords a PromptTooLong for the terminal. The service's own message is for a server's clients.
 template <class Prepare>
 PreparedJob reword_prompt_too_long(const Model& model, const Prepare& prepare) {
@@ -39,9 +46,7 @@ PreparedJob reword_prompt_too_long(const Model& model, const Prepare& prepare) {
 }  // namespace
 
 LocalModel::LocalModel(const ModelFlags& flags, const StorageOptions& storage, ServiceSetup setup)
-    : storage_(storage),
-      service_(flags.locate(options_for_one_context(flags, storage)), options_for_one_context(flags, storage),
-               for_one_user(std::move(setup), flags)) {}
+    : storage_(storage), service_(open_for_one_user(flags, storage, std::move(setup))) {}
 
 void LocalModel::check(const GenerationRequest& request) const {
   reword_prompt_too_long(model(), [&] { return served().prepare(request); });

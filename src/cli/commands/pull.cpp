@@ -2,6 +2,7 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/model_flags.h"
 #include "cli/output.h"
+#include "hub/vision_files.h"
 
 namespace samovar::cli {
 namespace {
@@ -9,9 +10,14 @@ namespace {
 struct PullFlags {
   std::string name;
   ModelOptions options{.purpose = {}};
+  bool wants_projector = true;
 };
 
-void pull(const PullFlags& flags) { print(pull_model(flags.name, runnable_with(flags.options)).string() + "\n"); }
+void pull(const PullFlags& flags) {
+  const std::filesystem::path path = pull_model(flags.name, runnable_with(flags.options));
+  if (flags.wants_projector) pull_projector(flags.name, path);
+  print(path.string() + "\n");
+}
 
 }  // namespace
 
@@ -23,6 +29,8 @@ void add_pull(Command& parent) {
                  [&flags](const std::string& value) { flags.options.memory.budget = read_mebibytes(value); });
   command.flag("-nr,--no-repack", "Allow weights that are larger than that",
                [&flags] { flags.options.repacks = false; });
+  command.flag("--no-mmproj", "Leave out the projector, without which a GGUF model sees no pictures",
+               flags.wants_projector, false);
   declare_ignore_unknown(command, flags.options.ignores_unknown);
 }
 

@@ -76,6 +76,7 @@ Catalog catalog_of_one(const SharedFlags& flags, const ModelOptions& options) {
   entry.name = list.aliases.empty() ? list.first_source().name() : list.aliases.front();
   entry.aliases = list.aliases;
   entry.path = list.first_source().locate(runnable_with(entry.options));
+  entry.options.vision = list.first_source().with_projector(entry.options.vision, entry.path);
   Catalog catalog{.models = {entry}};
   make_default(catalog, list.default_name.value_or(entry.name));
   return catalog;
@@ -104,6 +105,7 @@ class CatalogBuilder {
     std::string name;
     ModelSource source;
     bool is_required = false;
+    std::optional<std::filesystem::path> projector;  // in its subfolder of --models-dir
     Preset preset;
     SharedFlags flags;    // from the command line, its preset and [*]
     Purpose own_purpose;  // this and own_overrides come from its preset alone
@@ -138,7 +140,7 @@ void CatalogBuilder::gather_candidates(const PresetFile& presets) {
   serves_downloads_ = candidates_.empty() && !list.folder && presets.models.empty();
   if (list.folder || serves_downloads_) {
     for (const FoundModel& found : list.folder ? models_in(*list.folder) : downloaded_models())
-      candidates_.push_back({found.name, {.path = found.path}});
+      candidates_.push_back({.name = found.name, .source = {.path = found.path}, .projector = found.projector});
   }
   for (const Preset& preset : presets.models) {
     // llama-server takes a quant's name in either case.
@@ -146,7 +148,10 @@ void CatalogBuilder::gather_candidates(const PresetFile& presets) {
       return other.preset.name.empty() && is_name_of_model(lower_cased(preset.name), lower_cased(other.name));
     });
     if (found == candidates_.end()) found = candidates_.insert(found, {preset.name});
-    if (preset.source != ModelSource()) found->source = preset.source;
+    if (preset.source != ModelSource()) {
+      found->source = preset.source;
+      found->projector.reset();
+    }
     found->preset = preset;
   }
   for (Candidate& candidate : candidates_) {
@@ -210,6 +215,9 @@ void CatalogBuilder::open_headers(Candidate& candidate) const {
   } else {
     fail("No model has that name. Give the section a model or an hf-repo, or put what is for all models under [*].");
   }
+  VisionOptions& vision = entry.options.vision;
+  if (vision.is_on && !vision.projector) vision.projector = candidate.projector;
+  vision = candidate.source.with_projector(vision, entry.path);
   const Checkpoint checkpoint = Checkpoint::open(entry.path, candidate.own_overrides);
   candidate.capability = capability_of(pooling_of(checkpoint, candidate.own_purpose));
 }

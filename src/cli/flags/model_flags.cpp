@@ -7,6 +7,7 @@
 #include "cli/flags/draft_flags.h"
 #include "cli/flags/override_flags.h"
 #include "cluster/launch.h"
+#include "hub/vision_files.h"
 
 namespace samovar::cli {
 namespace {
@@ -100,6 +101,13 @@ std::string ModelSource::name() const { return path.empty() ? hub_name : name_of
 std::filesystem::path ModelSource::locate(const ModelCheck& check) const {
   if (path.empty() == hub_name.empty()) fail("Name one model, either with -m PATH or with -hf OWNER/REPO.");
   return path.empty() ? find_or_download_model(hub_name, check) : std::filesystem::path(path);
+}
+
+VisionOptions ModelSource::with_projector(VisionOptions vision, const std::filesystem::path& located) const {
+  if (!vision.is_on || vision.projector) return vision;
+  if (!hub_name.empty()) download_missing_vision_files(located);
+  vision.projector = find_projector_of(located);
+  return vision;
 }
 
 void ModelFlags::declare(Command& command) {

@@ -27,6 +27,10 @@ struct ModelSource {
 
   // Returns the model's path. If it must be downloaded, `check` sees its headers first, and may refuse it by throwing.
   std::filesystem::path locate(const ModelCheck& check) const;
+
+  // `vision`, with the projector that was downloaded with the model at `located`, unless it is off or names one. For a
+  // model from the hub, this downloads what is missing.
+  VisionOptions with_projector(VisionOptions vision, const std::filesystem::path& located) const;
 };
 
 struct ModelFlags {

@@ -6,6 +6,7 @@
 #include "base/private_files.h"
 #include "hub/hub.h"
 #include "hub/variants.h"
+#include "hub/vision_files.h"
 #include "models/families.h"
 
 namespace samovar::cli {
@@ -63,7 +64,9 @@ void add_models(std::vector<FoundModel>& models, const std::filesystem::path& fo
       if (depth < kDeepestFolder && !is_cached_repository(path) && !holds_drafts)
         add_models(models, path, name / path.filename(), depth + 1);
     } else if (begins_gguf_model(path)) {
-      models.push_back({depth > 0 && gguf_count == 1 ? name : name / path.filename(), path});
+      const bool is_alone = depth > 0 && gguf_count == 1;
+      models.push_back(is_alone ? FoundModel{name, path, find_projector_beside(path)}
+                                : FoundModel{name / path.filename(), path});
     }
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@ namespace samovar::cli {
 struct FoundModel {
   std::string name;
   std::filesystem::path path;
+  std::optional<std::filesystem::path> projector;  // only for a model that has a subfolder to itself
 };
 
 // Each model is named by its path within `folder`; a subfolder's only GGUF model is named by the subfolder. Models in
