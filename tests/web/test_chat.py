@@ -164,7 +164,7 @@ def test_text_files_are_attached_as_text_and_others_are_refused(page, reciter):
         "a.png": b"\x89PNG\0",
     }
     page.choose_files("Attach text files", files)
-    expect(page.notice).to_contain_text("a.png was not attached")
+    expect(page.notice).to_contain_text("a.png was not attached. This model cannot see pictures.")
     page.button("Remove extra.txt").click()
     page.ask("Compare", reciter.says("greeting"))
     assert page.history() == [f"File <i>.html:\n````\n{markup}````\n\nFile wide.txt:\n```\nżółw\n```\n\nCompare"]

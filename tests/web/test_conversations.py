@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 FIRST_VERSION = (Path(__file__).parent / "conversations-1.json").read_bytes()
+SECOND_VERSION = (Path(__file__).parent / "conversations-2.json").read_bytes()
 
 
 def changed(change):
@@ -37,6 +38,20 @@ def test_the_first_version_opens(page, source):
     assert page.requests[-1].items() >= {"reasoning_effort": "low", "pre_encode": False, "max_tokens": 3}.items()
     page.button("Next branch").click()
     expect(page.reply.locator(".problem")).to_have_text("The connection to the server was lost.")
+
+
+def test_the_first_version_is_kept_whole_beside_one_with_pictures(page):
+    [first], [second] = (json.loads(file)["conversations"] for file in (FIRST_VERSION, SECOND_VERSION))
+    page.with_database("readwrite", "table.put(argument)", {"version": 1} | first)
+    page.reload()
+    assert json.loads(page.export()) == json.loads(FIRST_VERSION)
+
+    page.import_file(SECOND_VERSION)
+    page.go_to("Is it ready?")
+    page.reload()
+    expect(page.tab.get_by_role("img", name="cup.png")).to_have_js_property("naturalWidth", 3)
+    assert page.stored() == [{"version": 1} | first, {"version": 2} | second]
+    assert json.loads(page.export()) == json.loads(SECOND_VERSION) | {"conversations": [second, first]}
 
 
 def test_the_manuals_example_opens(page):
@@ -74,10 +89,13 @@ def test_a_flawed_file_is_refused_whole_and_the_flaw_is_named(page):
     flawed = {
         "not JSON": FIRST_VERSION[:-20],
         "not an export": b"[]",
-        "format version 2": changed(lambda file, _: file.update(version=2)),
+        "format version 3": changed(lambda file, _: file.update(version=3)),
         "conversations[1] is not an object": changed(lambda file, _: file["conversations"].append(7)),
         "messages[1].content is not a text": changed(lambda _, messages: messages[1].update(content={})),
         "messages[0] has no earlier message": changed(lambda _, messages: messages[0].update(parent="b1")),
+        "attachments[0].picture is not the data URL": changed(
+            lambda _, messages: messages[0]["attachments"][0].update(picture="https://elsewhere.invalid/a.png")
+        ),
         "messages[2].id is not": changed(lambda _, messages: messages[2].update(id='"] *')),
     }
     for flaw, data in flawed.items():
@@ -87,7 +105,7 @@ def test_a_flawed_file_is_refused_whole_and_the_flaw_is_named(page):
 
 
 def test_a_later_releases_record_is_left_as_it_is(page):
-    record = {"version": 2, "id": "later", "unknown": True}
+    record = {"version": 3, "id": "later", "unknown": True}
     page.with_database("readwrite", "table.put(argument)", record)
     page.reload()
     expect(page.notice).to_contain_text("Update samovar")

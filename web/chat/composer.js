@@ -1,6 +1,7 @@
 // The field in which the next message is written. Each conversation has its own draft, whose text survives a reload.
 import { byId, fill, fitToText, isSendKey, isTouchScreen } from "../base/dom.js";
-import { clearNotice, messageOf, warn } from "../base/notices.js";
+import { announce, clearNotice, messageOf, warn } from "../base/notices.js";
+import { modelFor } from "../server/models.js";
 import { readAttachment, removableChip } from "./attachments.js";
 import { chat, sendMessage } from "./open.js";
 import { stopReply, streamIn } from "./replies.js";
@@ -10,6 +11,7 @@ import { editLastQuestion } from "./thread.js";
 
 const form = byId("composer", HTMLFormElement);
 const field = byId("draft", HTMLTextAreaElement);
+const clip = byId("attach", HTMLButtonElement);
 const chooser = byId("attach-files", HTMLInputElement);
 const send = byId("send", HTMLButtonElement);
 const stop = byId("stop", HTMLButtonElement);
@@ -17,6 +19,8 @@ const stop = byId("stop", HTMLButtonElement);
 /** @type {Map<string, Draft>} by conversation, and under "" for one that has not begun */
 const drafts = restoredDrafts();
 let draft = draftFor("");
+/** Nothing is sent while files are being read, or the message would go without them. */
+let pendingReads = 0;
 
 /** @param {string} key */
 function draftFor(key) {
@@ -47,12 +51,14 @@ export function storeDrafts() {
   return [...drafts.values()].every(({ attachments }) => attachments.length === 0);
 }
 
-const isEmpty = () => !draft.content.trim() && draft.attachments.length === 0;
+const canSend = () => pendingReads === 0 && (draft.content.trim() !== "" || draft.attachments.length > 0);
+
+const modelSees = () => modelFor(chat.conversation.model)?.sees ?? false;
 
 function showDraft() {
   if (field.value !== draft.content) field.value = draft.content;
   fitToText(field);
-  send.disabled = isEmpty();
+  send.disabled = !canSend();
   const chips = draft.attachments.map((attachment, index) =>
     removableChip(attachment, () => {
       draft.attachments.splice(index, 1);
@@ -70,6 +76,7 @@ export function drawComposer() {
     draft = draftFor(key);
     showDraft();
   }
+  clip.title = clip.ariaLabel = modelSees() ? "Attach pictures or text files" : "Attach text files";
   const isRunning = Boolean(streamIn(chat.conversation));
   if (document.activeElement === (isRunning ? send : stop)) focusComposer();
   send.hidden = isRunning;
@@ -84,21 +91,25 @@ export function focusComposer() {
 async function attach(files) {
   const { attachments } = draft;
   const refusals = [];
+  ++pendingReads;
+  send.disabled = true;
   for (const file of files) {
     try {
-      attachments.push(await readAttachment(file));
+      attachments.push(await readAttachment(file, modelSees()));
     } catch (error) {
       refusals.push(`${file.name} was not attached. ${messageOf(error)}`);
     }
   }
+  --pendingReads;
   if (refusals.length > 0) warn(refusals.join("\n"));
+  else announce(`Attached ${files.map(({ name }) => name).join(", ")}.`);
   showDraft();
   focusComposer();
 }
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (isEmpty() || streamIn(chat.conversation)) return;
+  if (!canSend() || streamIn(chat.conversation)) return;
   const message = { ...draft, parent: chat.conversation.leaf };
   Object.assign(draft, { content: "", attachments: [] });
   focusComposer();
@@ -111,7 +122,7 @@ stop.addEventListener("click", () => stopReply(chat.conversation));
 field.addEventListener("input", () => {
   draft.content = field.value;
   fitToText(field);
-  send.disabled = isEmpty();
+  send.disabled = !canSend();
 });
 field.addEventListener("keydown", (event) => {
   if (isSendKey(event)) form.requestSubmit();
@@ -120,13 +131,15 @@ field.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 field.addEventListener("paste", (event) => {
-  // Office programs copy text together with an image of it. Paste the text then.
-  if (!event.clipboardData?.files.length || event.clipboardData.types.includes("text/html")) return;
+  // Office programs copy text together with an image of it. Paste the text then. A browser's "Copy image" also
+  // gives HTML, but no plain text.
+  const copied = event.clipboardData;
+  if (!copied?.files.length || ["text/html", "text/plain"].every((type) => copied.types.includes(type))) return;
   event.preventDefault();
-  attach([...event.clipboardData.files]);
+  attach([...copied.files]);
 });
 
-byId("attach", HTMLButtonElement).addEventListener("click", () => chooser.click());
+clip.addEventListener("click", () => chooser.click());
 chooser.addEventListener("change", () => {
   attach([...(chooser.files ?? [])]);
   chooser.value = "";

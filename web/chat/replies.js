@@ -112,7 +112,7 @@ async function awaitPreEncoding(conversation, message) {
 async function receive(conversation, stream) {
   const { message, controller } = stream;
   const request = requestFor(pathTo(conversation, message.id), conversation.settings, message.model);
-  let savedAt = performance.now();
+  let saveAt = performance.now() + SAVE_MILLISECONDS;
   let isAnswered = false;
   for await (const event of streamEvents("v1/chat/completions", request, controller.signal)) {
     // The request may have loaded its model.
@@ -120,9 +120,13 @@ async function receive(conversation, stream) {
     isAnswered = true;
     applyEvent(stream, event);
     emitThrottled();
-    if (performance.now() - savedAt < SAVE_MILLISECONDS) continue;
-    savedAt = performance.now();
-    saveConversation(conversation);
+    const now = performance.now();
+    if (now < saveAt) continue;
+    // A conversation is stored whole. With many pictures that is slow, and it gets at most a tenth of the time.
+    saveAt = Infinity;
+    saveConversation(conversation).then(() => {
+      saveAt = now + Math.max(SAVE_MILLISECONDS, 10 * (performance.now() - now));
+    });
   }
 }
 

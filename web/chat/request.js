@@ -16,12 +16,14 @@ function quoted({ name, text }) {
 }
 
 /**
- * Files come first, so that they stay cached when the question is edited.
+ * Pictures and files come first, so that they stay cached when the question is edited.
  * @param {Message} message
  */
 function toApiMessage({ role, content, attachments, reasoning }) {
-  const text = [...attachments.map(quoted), content].filter(Boolean).join("\n\n");
-  return { role, content: text, reasoning_content: reasoning || undefined };
+  const text = [...attachments.filter(({ picture }) => !picture).map(quoted), content].filter(Boolean).join("\n\n");
+  const pictures = attachments.flatMap(({ picture: url }) => (url ? [{ type: "image_url", image_url: { url } }] : []));
+  const parts = text ? [...pictures, { type: "text", text }] : pictures;
+  return { role, content: pictures.length > 0 ? parts : text, reasoning_content: reasoning || undefined };
 }
 
 /**

@@ -3,7 +3,10 @@
 // docs/web.md describes each field, since these objects are also what is stored and exported.
 
 /**
- * @typedef {{ name: string, text: string }} Attachment
+ * @typedef {object} Attachment
+ * @property {string} name
+ * @property {string} text  empty for a picture
+ * @property {string} [picture]  a data URL
  *
  * @typedef {object} Figures
  * @property {number} [reused]

@@ -1,12 +1,13 @@
 // The form in which conversations are stored and exported. Every later release must read all earlier versions, so a
 // field may be added, with a default here, but never removed or given another meaning.
 
+/** @typedef {import("./conversation.js").Attachment} Attachment */
 /** @typedef {import("./conversation.js").Conversation} Conversation */
 /** @typedef {import("./conversation.js").Message} Message */
 /** @typedef {import("./conversation.js").Settings} Settings */
 
 const FORMAT = "samovar-conversations";
-export const VERSION = 1;
+const VERSION = 2;
 
 /**
  * @param {unknown} value
@@ -48,6 +49,20 @@ function fieldsOf(holder, place) {
 }
 
 /**
+ * Any other address than a data URL would let an imported file make the server fetch it.
+ * @param {unknown} value
+ * @param {string} place
+ * @returns {Attachment}
+ */
+function readAttachment(value, place) {
+  const { text } = fieldsOf(value, place);
+  const picture = text("picture");
+  if (picture && !/^data:image\/(jpeg|png|webp|gif);base64,/.test(picture))
+    throw new Error(`${place}.picture is not the data URL of a JPEG, PNG, WebP or GIF file.`);
+  return { name: text("name"), text: text("text"), ...(picture && { picture }) };
+}
+
+/**
  * @param {unknown} value
  * @param {string} place
  * @returns {Message}
@@ -63,10 +78,7 @@ function readMessage(value, place) {
     created: fields.number("created"),
     updated: fields.number("updated"),
     content: fields.text("content"),
-    attachments: fields.list("attachments").map((attachment, index) => {
-      const { text } = fieldsOf(attachment, `${place}.attachments[${index}]`);
-      return { name: text("name"), text: text("text") };
-    }),
+    attachments: fields.list("attachments").map((file, at) => readAttachment(file, `${place}.attachments[${at}]`)),
     reasoning: fields.text("reasoning"),
     model: fields.text("model"),
     ending: fields.oneOf("ending", ["", "complete", "limit", "stopped", "failed"]),
@@ -128,8 +140,17 @@ function checkVersion(version) {
   }
 }
 
+/**
+ * The earliest version that holds them. A release that knows no pictures then opens the rest, and cannot drop any.
+ * @param {Conversation[]} conversations
+ */
+function versionFor(conversations) {
+  const attachments = conversations.flatMap(({ messages }) => messages.flatMap((message) => message.attachments));
+  return attachments.some(({ picture }) => picture) ? 2 : 1;
+}
+
 /** @param {Conversation} conversation */
-export const toRecord = (conversation) => ({ version: VERSION, ...conversation });
+export const toRecord = (conversation) => ({ version: versionFor([conversation]), ...conversation });
 
 /** @param {unknown} record  from the browser's database */
 export function fromRecord(record) {
@@ -139,7 +160,7 @@ export function fromRecord(record) {
 
 /** @param {Conversation[]} conversations */
 export function writeExport(conversations) {
-  return `${JSON.stringify({ format: FORMAT, version: VERSION, conversations }, null, 1)}\n`;
+  return `${JSON.stringify({ format: FORMAT, version: versionFor(conversations), conversations }, null, 1)}\n`;
 }
 
 /**

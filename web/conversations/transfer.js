@@ -14,7 +14,13 @@ const MAX_IMPORT_BYTES = 500 * 2 ** 20; // about the longest string that a brows
  * @param {string} name
  */
 function download(conversations, name) {
-  const href = URL.createObjectURL(new Blob([writeExport(conversations)], { type: "application/json" }));
+  let text;
+  try {
+    text = writeExport(conversations);
+  } catch {
+    return warn("That is more than the browser can put into one file. Export the conversations one by one.");
+  }
+  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
   element("a", { href, download: `samovar-${name}.json` }).click();
   // No event says when the download has finished, so the blob is kept for ten minutes.
   setTimeout(() => URL.revokeObjectURL(href), 600_000);

@@ -8,6 +8,14 @@ import { ServerError, getJson } from "./client.js";
  * @property {string} id
  * @property {string} status  "loaded", "loading", "sleeping" or "unloaded"
  * @property {number | undefined} context  in tokens
+ * @property {boolean} sees  whether it takes pictures
+ *
+ * @typedef {object} ListedModel  an entry of /v1/models
+ * @property {string} id
+ * @property {string[]} [capabilities]
+ * @property {{ value: string }} [status]
+ * @property {{ n_ctx: number }} [meta]
+ * @property {{ input_modalities: string[] }} [architecture]
  */
 
 const RETRY_MILLISECONDS = 2000;
@@ -29,13 +37,14 @@ let retry = 0;
 
 async function fetchModels() {
   try {
-    /** @type {{ id: string, capabilities?: string[], status?: { value: string }, meta?: { n_ctx: number } }[]} */
+    /** @type {ListedModel[]} */
     const entries = (await getJson("v1/models")).data;
     const chatting = entries.filter(({ capabilities }) => capabilities?.includes("completion") ?? true);
-    const models = chatting.map(({ id, status, meta }) => ({
+    const models = chatting.map(({ id, status, meta, architecture }) => ({
       id,
       status: status?.value ?? "loaded",
       context: meta?.n_ctx,
+      sees: architecture?.input_modalities.includes("image") ?? false,
     }));
     return { models, problem: "", needsKey: false, cannotChat: models.length === 0 };
   } catch (error) {

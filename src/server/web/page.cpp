@@ -10,8 +10,9 @@ namespace {
 // The page shows untrusted text from models and files. With this policy, even text that a bug turned into markup could
 // not run a script or contact another host. With no Trusted Types policy, the browser refuses to parse strings as HTML.
 constexpr std::string_view kContentSecurityPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types "
+    "'none'";
 
 std::string_view content_type_of(std::string_view path) {
   if (path.ends_with(".html")) return "text/html; charset=utf-8";
