@@ -29,6 +29,13 @@ Stage elementwise_stage(Builder& builder, std::string_view name, const Target& t
   };
 }
 
+void add_media_rows(Builder& builder, const Target& target, bool keeps_tokens) {
+  const Stage read =
+      elementwise_stage(builder, "read_media", target, MediaArguments{target.epilogue, flag(keeps_tokens)},
+                        {{builder.media_rows()}, {BufferId::tokens}}, 1);
+  builder.stage([=](const StepShape& step) { return keeps_tokens && !step.has_media ? Launches{} : read(step); });
+}
+
 }  // namespace
 
 RowRange::RowRange(size_t size, size_t max_lane_values, size_t max_lanes)
@@ -189,17 +196,11 @@ void add_stages(Builder& builder, const ops::WriteHidden& /*write*/) {
 
 // In a decoder the kernel works in place, so a step without a picture launches nothing.
 void add_stages(Builder& builder, const ops::ReadMedia& /*read*/) {
-  std::optional<Target> target = builder.result_in_place();
-  const bool keeps_tokens = target || !builder.op().inputs.empty();
-  if (!target && keeps_tokens) {
-    target = builder.unfused_result();
-    builder.stage(pointwise_stage(builder, *target, {.factor = 1}, builder.input()));
-  }
-  if (!target) target = builder.result(Quantization::if_wanted);
-  const Stage read =
-      elementwise_stage(builder, "read_media", *target, MediaArguments{target->epilogue, flag(keeps_tokens)},
-                        {{builder.media_rows()}, {BufferId::tokens}}, 1);
-  builder.stage([=](const StepShape& step) { return keeps_tokens && !step.has_media ? Launches{} : read(step); });
+  if (const std::optional<Target> kept = builder.result_in_place()) return add_media_rows(builder, *kept, true);
+  if (builder.op().inputs.empty()) return add_media_rows(builder, builder.result(Quantization::if_wanted), false);
+  const Target copy = builder.unfused_result();
+  builder.stage(pointwise_stage(builder, copy, {.factor = 1}, builder.input()));
+  add_media_rows(builder, copy, true);
 }
 
 void add_stages(Builder& builder, const ops::Rope& rope) {
