@@ -85,7 +85,8 @@ target_compile_definitions(samovar_api PUBLIC SAMOVAR_VERSION="${PROJECT_VERSION
 
 samovar_sources(cli_sources cli "src/cli/*.cpp;src/cli/*/*.cpp")
 add_executable(samovar ${cli_sources})
-target_link_libraries(samovar PRIVATE samovar_server samovar_convert samovar_hub samovar_mpi CLI11::CLI11 PkgConfig::edit)
+target_link_libraries(samovar PRIVATE samovar_server samovar_convert samovar_hub samovar_mpi CLI11::CLI11 PkgConfig::edit
+                      CURL::libcurl)
 samovar_precompiled(samovar plain)
 
 include(cmake/web.cmake)

@@ -64,6 +64,10 @@ typedef struct samovar_model_options {
   const char* device;             /* such as "CUDA0", "Vulkan0,Vulkan1" or "none" [as few GPUs as will do] */
   size_t gpu_layers;              /* the most layers on GPUs [as many as fit] */
   size_t ignore_unknown;          /* 1 runs a model despite settings or tensors that samovar does not use [0] */
+  const char* projector;          /* an mmproj file, with which a GGUF model takes pictures [a folder's own tower] */
+  size_t no_pictures;             /* 1 takes no pictures, and keeps no memory for a tower [0] */
+  size_t picture_min_tokens;      /* the fewest tokens of a picture, if the model can vary them [the model's own] */
+  size_t picture_max_tokens;      /* the most [the model's own] */
 } samovar_model_options;
 
 /* `path` is a GGUF file or a Hugging Face folder, which must not change until the model is freed. `options` may be
@@ -78,6 +82,7 @@ typedef struct samovar_model_info {
   size_t context;
   size_t vocabulary_size;
   size_t embedding_size; /* 0 unless the model embeds */
+  size_t takes_pictures; /* 1 or 0 */
 } samovar_model_info;
 
 samovar_status samovar_get_info(const samovar_model* model, samovar_model_info* info);
@@ -133,6 +138,14 @@ samovar_status samovar_get_sampling(const samovar_model* model, samovar_sampling
  * to go on, and anything else to cancel. It must not leave by longjmp. */
 typedef int (*samovar_text_callback)(void* user_data, const char* text, size_t count);
 
+/* A picture, and its place in a prompt or a chat. With both numbers 0, it comes before the first text. */
+typedef struct samovar_picture {
+  const void* file; /* the bytes of a JPEG, PNG, WebP or GIF file */
+  size_t count;     /* of those bytes */
+  size_t message;   /* in a chat, the index of its message */
+  size_t offset;    /* how many bytes of the prompt, or of that message's content, come before it */
+} samovar_picture;
+
 /* Zero and NULL choose the default. */
 typedef struct samovar_reply_options {
   size_t size;
@@ -144,6 +157,8 @@ typedef struct samovar_reply_options {
   const char* const* stop_texts;    /* a list that ends in NULL. Each ends the reply, and is left out of it. */
   const char* template_variables;   /* in a chat: a JSON object, such as {"enable_thinking": false} */
   const samovar_cancellation* cancellation;
+  const samovar_picture* pictures; /* all that the prompt or the chat has, in its order */
+  size_t picture_count;
 } samovar_reply_options;
 
 enum {
@@ -189,8 +204,9 @@ typedef struct samovar_request_options {
   const samovar_cancellation* cancellation;
 } samovar_request_options;
 
-/* Answers `json` as `samovar serve` answers a POST to `route`, with tools, schemas, log probabilities and all its other
- * fields. The routes are "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/completion",
+/* Answers `json` as `samovar serve` answers a POST to `route`, with tools, schemas, pictures in base64 and all its
+ * other fields. The routes are "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages",
+ * "/completion",
  * "/infill", "/v1/embeddings" and "/v1/rerank". With "stream": true, the events are those of the server's stream,
  * without its [DONE]. Otherwise the one event is the response. An error is a status, never an event. A cancelled
  * request gives no further event, and is not a failure. `options` may be NULL. */

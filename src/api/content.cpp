@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "api/picture_parts.h"
 #include "base/base64.h"
 #include "base/sha256.h"
 #include "base/strings.h"
@@ -30,8 +31,9 @@ bool is_media_type(std::string_view type) {
                       type == "file" || type == "input_file" || type == "document");
 }
 
-std::string placeholder_text(std::string_view type) {
-  return fmt::format("[{} omitted: this model reads text only]", as_identifier(type));
+std::string placeholder_text(const Fields& reporter, std::string_view type) {
+  return fmt::format("[{} omitted: this model {}]", as_identifier(type),
+                     reporter.pictures().are_taken ? "cannot read it" : "reads text only");
 }
 
 bool is_text_media_type(std::string_view type) {
@@ -112,7 +114,7 @@ class LineWriter {
  private:
   void add_placeholder(const std::string& key, std::string& text) const {
     reporter_.leave_out(key);
-    append_with_separator(text, "\n", placeholder_text(key));
+    append_with_separator(text, "\n", placeholder_text(reporter_, key));
   }
 
   // Every item of a list repeats the list's key, so a long key is truncated to bound the output.
@@ -159,7 +161,7 @@ size_t newest_input(std::span<const Fields> messages) {
 
 std::string placeholder_for(const Fields& part, const std::string& type) {
   part.leave_out_whole(type);
-  return placeholder_text(type);
+  return placeholder_text(part, type);
 }
 
 std::string read_unknown(const Fields& object, const std::string& type) {
@@ -185,6 +187,7 @@ Content read_part(const Fields& part) {
   if (type == "encrypted_content") return placeholder_for(part, type);
   if (type == "search_result") return with_heading(part, {"title", "source"}, read_content(part, "content"));
   if (!is_media_type(type)) return read_unknown(part, type);
+  if (is_picture_type(type) && part.pictures().are_taken) return read_picture_part(part);
   if (std::optional<Content> document = read_text_document(part, type)) return std::move(*document);
   Media media{as_identifier(type), part.place(), digest_of_part(part)};
   return with_heading(part, {"title", "context", "transcript"}, {placeholder_for(part, type), std::move(media)});

@@ -1,5 +1,5 @@
 // Parses the content of a message, in any dialect, into parts. All text reaches the prompt, even from a part of an
-// unknown type. Images, audio and other media become visible placeholders.
+// unknown type. Media that the model cannot read become visible placeholders.
 #pragma once
 
 #include <span>
@@ -11,9 +11,9 @@
 
 namespace samovar {
 
-// The media in the message that the user has just written. It is refused, so that the user learns that the model cannot
-// read it (see refused_media.h). Media elsewhere is never refused, because the client could not remove it from its
-// history.
+// The unreadable media in the message that the user has just written. It is refused, so that the user learns that the
+// model cannot read it (see refused_media.h). Media elsewhere is never refused, because the client could not remove it
+// from its history.
 struct NewMedia {
   static NewMedia in(const Content& content);
 

@@ -100,8 +100,11 @@ std::optional<Json> ReplyWriter::progress_in(const Delta& delta, const Reply& re
               {"time_ms", (Clock::now() - start_) / std::chrono::milliseconds(1)}};
 }
 
-ParsedRequest parse_request(RequestParser parse, const Fields& body, const ServedModel& model) {
+ParsedRequest parse_request(RequestParser parse, const Fields& body, const ServedModel& model, UrlReader read_url) {
+  RequestPictures& pictures = body.pictures();
+  pictures = {.are_taken = model.model().vision() != nullptr, .read_url = std::move(read_url)};
   ParsedRequest parsed = parse(body, model);
+  if (Chat* chat = std::get_if<Chat>(&parsed.request.input)) chat->conversation.pictures = std::move(pictures.files);
   body.note_unknown_fields();
   parsed.notices = body.notices();
   note_lost_bytes(body.json(), model.tokenizer(), parsed.notices);

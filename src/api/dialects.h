@@ -11,6 +11,7 @@
 #include "api/fields.h"
 #include "api/http_error.h"
 #include "api/lazy_json.h"
+#include "api/picture_parts.h"
 #include "service/served_model.h"
 
 namespace samovar {
@@ -114,8 +115,9 @@ ParsedRequest parse_message(const Fields& body, const ServedModel& model);
 ParsedRequest parse_llama_completion(const Fields& body, const ServedModel& model);
 ParsedRequest parse_infill(const Fields& body, const ServedModel& model);
 
-// Runs a parser, and collects notices of everything in the body that will not reach the model.
-ParsedRequest parse_request(RequestParser parse, const Fields& body, const ServedModel& model);
+// Runs a parser, and collects notices of everything in the body that will not reach the model. Without `read_url`,
+// pictures must be in the body itself.
+ParsedRequest parse_request(RequestParser parse, const Fields& body, const ServedModel& model, UrlReader read_url = {});
 
 // The JSON body of an error. llama-server's clients get OpenAI's shape.
 Json openai_error(const HttpError& error);

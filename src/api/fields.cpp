@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "api/known_fields.h"
+#include "api/picture_parts.h"
 #include "base/error.h"
 #include "text/long_integer.h"
 
@@ -37,6 +38,7 @@ struct Fields::Record {
   std::unordered_map<const Json*, std::string> opened;  // the objects that have a Fields, with their places
   std::unordered_set<const Json*> read;                 // the values that a parser has read
   Notices notices;
+  RequestPictures pictures;
 };
 
 Fields::Fields(const Json& object, std::string place) : Fields(object, std::move(place), std::make_shared<Record>()) {}
@@ -177,5 +179,7 @@ void Fields::note_unknown_fields() const {
 }
 
 Notices& Fields::notices() const { return record_->notices; }
+
+RequestPictures& Fields::pictures() const { return record_->pictures; }
 
 }  // namespace samovar

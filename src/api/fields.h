@@ -17,6 +17,8 @@
 
 namespace samovar {
 
+struct RequestPictures;
+
 class Fields {
  public:
   // `object` must outlive the Fields. `place` is empty for the request's top-level object.
@@ -58,6 +60,7 @@ class Fields {
   // Adds a notice for each field, in any object visited so far, that was not read and is not known to be harmless.
   void note_unknown_fields() const;
   Notices& notices() const;
+  RequestPictures& pictures() const;
 
  private:
   struct Record;

@@ -90,6 +90,8 @@ void add_engine_metrics(Exposition& metrics, const EngineStatus& status, const s
   add_step_metrics(metrics, status.step_counts, model);
   add("samovar:cached_tokens_total", "Prompt tokens that came from the cache.", status.cached_tokens);
   add("samovar:pre_encoded_tokens_total", "Tokens that were computed ahead of a next turn.", status.pre_encoded_tokens);
+  add("samovar:pictures_encoded_total", "Pictures that went through the vision tower, since no cache had them.",
+      status.encoded_pictures);
   add("samovar:pre_encodings_pending", "Next turns that are still to be pre-encoded.", status.pending_pre_encodings);
   add("samovar:preemptions_total", "Times that a request went back to waiting for lack of pages.",
       status.load.preemptions);

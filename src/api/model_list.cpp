@@ -18,14 +18,15 @@ std::time_t time_first_listed() {
 
 std::string date_first_listed() { return fmt::format("{:%FT%TZ}", fmt::gmtime(time_first_listed())); }
 
-// "completion" and "embedding" are the names that llama-server and Ollama use.
+// "completion", "multimodal" and "embedding" are the names that llama-server and Ollama use.
 Json capabilities_of(const ModelFacts& facts) {
+  if (facts.takes_pictures) return Json::array({"completion", "multimodal"});
   if (facts.capability == Capability::generation) return Json::array({"completion"});
   return Json::array({facts.capability == Capability::embedding ? "embedding" : "rerank"});
 }
 
 Json modalities_of(const ModelFacts& facts) {
-  return {{"input_modalities", Json::array({"text"})},
+  return {{"input_modalities", facts.takes_pictures ? Json::array({"text", "image"}) : Json::array({"text"})},
           {"output_modalities",
            facts.capability == Capability::generation ? Json::array({"text"}) : capabilities_of(facts)}};
 }

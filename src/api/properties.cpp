@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/queries.h"
+#include "service/picture_prompt.h"
 
 namespace samovar {
 namespace {
@@ -137,7 +138,8 @@ Json describe_properties(const ServedModel& served) {
           {"total_slots", model.options().parallel},
           {"model_alias", served.defaults().name},
           {"model_path", model.checkpoint().path().string()},
-          {"modalities", {{"vision", false}, {"video", false}, {"audio", false}}},
+          {"modalities", {{"vision", model.vision() != nullptr}, {"video", false}, {"audio", false}}},
+          {"media_marker", kMediaMarker},
           {"chat_template", served.prompter().chat_template().source()},
           {"chat_template_caps", describe_template(traits)},
           {"tool_call_syntax", traits.syntax.calls->name},

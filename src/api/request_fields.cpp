@@ -6,7 +6,9 @@
 
 #include "api/format_fields.h"
 #include "api/known_fields.h"
+#include "api/picture_parts.h"
 #include "base/sha256.h"
+#include "service/picture_prompt.h"
 #include "service/prompt_length.h"
 #include "text/long_integer.h"
 
@@ -175,13 +177,25 @@ void read_prompt_cut(const Fields& body, const ServedModel& model, GenerationReq
     request.prompt_cut = {*count < 0 ? model.room_for_prompt(request) : static_cast<size_t>(*count), keeps_start};
 }
 
-TextPrompt read_prompt(const Json& value, const std::string& place, const ServedModel& model,
-                       const GenerationRequest& request, bool adds_start) {
-  if (value.is_object() && value.contains("prompt_string")) {
-    if (!value.value("multimodal_data", Json()).empty())
-      fail("'{}.multimodal_data' must be empty: this model reads text only.", place);
-    return read_prompt(Fields(value, place).required_text("prompt_string"), place, model, request, adds_start);
-  }
+// `fields` is llama-server's {"prompt_string", "multimodal_data"}, somewhere in `body`.
+TextPrompt read_prompt_with_pictures(const Fields& body, const Fields& fields, const ServedModel& served,
+                                     const GenerationRequest& request) {
+  const Model& model = served.model();
+  const std::string place = fields.place_of("multimodal_data");
+  if (model.vision() == nullptr) fail("'{}' must be empty. {}", place, model.why_no_vision());
+  if (request.scores_prompt) body.refuse("echo", "false or without logprobs, since a picture's rows have no scores");
+  if (body.flag("add_special_tokens") == false) body.refuse("add_special_tokens", "true for a prompt with pictures");
+  std::vector<std::string> marks;
+  for (const std::string& source : fields.texts("multimodal_data").value_or(std::vector<std::string>()))
+    marks.push_back(add_picture(body, source, fmt::format("{}[{}]", place, marks.size())));
+  const std::optional<MarkedText> text = with_marks(fields.required_text("prompt_string"), marks, model);
+  if (!text) fields.refuse("prompt_string", fmt::format("a text with one {} for each picture", kMediaMarker));
+  if (request.prompt_cut.max_tokens == SIZE_MAX) refuse_if_far_too_long(text->text, "the prompt", served);
+  return encode_prompt(*text, body.pictures().files, model);
+}
+
+TextPrompt read_plain_prompt(const Json& value, const std::string& place, const ServedModel& model,
+                             const GenerationRequest& request, bool adds_start) {
   const Tokenizer& tokenizer = model.tokenizer();
   TextPrompt prompt;
   for (const Json& part : value) {
@@ -200,8 +214,23 @@ TextPrompt read_prompt(const Json& value, const std::string& place, const Served
   }
   const std::optional<TokenId> start = tokenizer.bos() ? tokenizer.bos() : tokenizer.eos();
   if (value.is_string() && prompt.text.empty() && prompt.tokens.empty() && start) prompt.tokens = {*start};
-  prompt.is_cut = request.prompt_cut.apply(prompt.tokens);
-  if (prompt.is_cut) prompt.text = text_of(prompt.tokens, tokenizer);
+  return prompt;
+}
+
+TextPrompt read_prompt(const Fields& body, const Json& value, const std::string& place, const ServedModel& model,
+                       const GenerationRequest& request) {
+  const bool adds_start = body.flag("add_special_tokens").value_or(true);
+  TextPrompt prompt;
+  if (!value.is_object() || !value.contains("prompt_string")) {
+    prompt = read_plain_prompt(value, place, model, request, adds_start);
+  } else if (const Fields fields(value, place);
+             value.contains("multimodal_data") && !value["multimodal_data"].empty()) {
+    prompt = read_prompt_with_pictures(body, fields, model, request);
+  } else {
+    prompt = read_plain_prompt(fields.required_text("prompt_string"), place, model, request, adds_start);
+  }
+  request.prompt_cut.apply(prompt);
+  if (prompt.is_cut) prompt.text = text_of(prompt.tokens, model.tokenizer());
   return prompt;
 }
 
@@ -222,17 +251,16 @@ std::string text_of(std::span<const TokenId> tokens, const Tokenizer& tokenizer)
 }
 
 std::vector<TextPrompt> read_prompts(const Fields& body, const GenerationRequest& request, const ServedModel& model) {
-  const bool adds_start = body.flag("add_special_tokens").value_or(true);
   const Json* value = body.find("prompt");
   if (value == nullptr || value->empty()) body.refuse("prompt", "a string, a list of tokens, or a list of either");
   if (!value->is_array() || std::ranges::any_of(*value, &Json::is_number))
-    return {read_prompt(*value, "prompt", model, request, adds_start)};
+    return {read_prompt(body, *value, "prompt", model, request)};
   if (value->size() * request.choices > kMaxChoices) {
     fail("A request may ask for {} completions in all. Send fewer prompts at once.", kMaxChoices);
   }
   std::vector<TextPrompt> prompts;
   for (const Json& one : *value)
-    prompts.push_back(read_prompt(one, fmt::format("prompt[{}]", prompts.size()), model, request, adds_start));
+    prompts.push_back(read_prompt(body, one, fmt::format("prompt[{}]", prompts.size()), model, request));
   return prompts;
 }
 

@@ -21,10 +21,11 @@ std::optional<size_t> read_top_logprobs_count(const Fields& body);
 
 TokenId read_token(const Json& value, const std::string& place, const ServedModel& model);
 
-// Reads `prompt`: a string, a list of token ids and strings, or a list of such prompts.
+// Reads `prompt`: a string, a list of token ids and strings, llama-server's object with pictures, or a list of such
+// prompts.
 std::vector<TextPrompt> read_prompts(const Fields& body, const GenerationRequest& request, const ServedModel& model);
 
-// Concatenates the tokens' pieces, including those of special tokens.
+// Concatenates the tokens' pieces, including those of special tokens. A picture's rows have none.
 std::string text_of(std::span<const TokenId> tokens, const Tokenizer& tokenizer);
 
 }  // namespace samovar

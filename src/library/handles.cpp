@@ -25,8 +25,21 @@ Pooling pooling_named(std::string_view name) {
   return Pooling::last;
 }
 
+VisionOptions vision_options_of(const samovar_model_options& given) {
+  VisionOptions vision{.is_on = given.no_pictures == 0, .is_required = given.projector != nullptr};
+  if (given.projector != nullptr && !vision.is_on) refuse("With 'no_pictures', leave 'projector' NULL.");
+  if (given.projector != nullptr) vision.projector = given.projector;
+  if (given.picture_min_tokens > 0)
+    vision.limits.min_rows = count_or(given.picture_min_tokens, 0, INT32_MAX, "picture_min_tokens");
+  if (given.picture_max_tokens > 0)
+    vision.limits.max_rows = count_or(given.picture_max_tokens, 0, INT32_MAX, "picture_max_tokens");
+  if (given.picture_min_tokens > vision.limits.max_rows.value_or(SIZE_MAX))
+    refuse("'picture_min_tokens' must not be more than 'picture_max_tokens'.");
+  return vision;
+}
+
 ModelOptions model_options_of(const samovar_model_options& given) {
-  ModelOptions options{.prediction = Prediction::automatic, .purpose = {}};
+  ModelOptions options{.prediction = Prediction::automatic, .vision = vision_options_of(given), .purpose = {}};
   options.thread_count = count_or(given.threads, options.thread_count, kMaxConcurrency, "threads");
   options.parallel = count_or(given.parallel, kDefaultParallel, kMaxConcurrency, "parallel");
   if (given.context > 0) options.memory.context = count_or(given.context, 0, INT32_MAX, "context");

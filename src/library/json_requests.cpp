@@ -26,7 +26,7 @@ class JsonCall {
     PreparedJob prepared = errors_as_bad_argument([&] {
       const ScopedCLocale locale;
       parsed = parse_request(kParse, body, service.served());
-      model_.refused_media.check({}, parsed.new_media);
+      model_.refused_media.check({}, parsed.new_media, model_.model());
       parsed.request.params.needs_short_steps = options_.cancellation != nullptr;
       return service.prepare(parsed.request);
     });

@@ -4,7 +4,9 @@
 
 #include "library/arguments.h"
 #include "library/callbacks.h"
+#include "library/pictures.h"
 #include "library/scoped_c_locale.h"
+#include "service/picture_prompt.h"
 #include "service/pooler.h"
 
 namespace samovar::library {
@@ -38,6 +40,14 @@ std::vector<TokenId> tokens_of(const samovar_model& model, const char* text, std
   if (tokens.empty()) refuse("'{}' has no tokens. Give it some text.", name);
   if (tokens.size() > model.model().context()) refuse_length(model.model(), name, tokens.size());
   return tokens;
+}
+
+TextPrompt prompt_of(const samovar_model& model, const char* text, const samovar_reply_options& options) {
+  if (options.picture_count == 0) return {tokens_of(model, text, "prompt")};
+  const GivenPictures pictures(options, 1, model.model());
+  return errors_as_bad_argument([&] {
+    return encode_prompt(pictures.marked(required_text(text, "prompt"), 0), pictures.files(), model.model());
+  });
 }
 
 // Builds a request from the options. The caller adds the input.
@@ -93,20 +103,23 @@ samovar_outcome generate(samovar_model& model, GenerationRequest request, std::s
                                                  : ending_of(stream.reply().choices.front().finish.value())};
 }
 
-Message message_of(const samovar_message& given, size_t index) {
+Message message_of(const samovar_message& given, size_t index, const GivenPictures& pictures) {
   const std::string place = fmt::format("messages[{}]", index);
   const std::string_view role = required_text(given.role, place + ".role");
   if (role != "system" && role != "user" && role != "assistant")
     refuse("'{}.role' must be system, user or assistant, not '{:.80}'.", place, role);
   return {.role = role == "system" ? Role::system : (role == "user" ? Role::user : Role::assistant),
-          .content = std::string(required_text(given.content, place + ".content")),
+          .content = pictures.marked(required_text(given.content, place + ".content"), index).text,
           .place = place};
 }
 
-Conversation conversation_of(std::span<const samovar_message> messages, const char* variables) {
+Conversation conversation_of(std::span<const samovar_message> messages, const samovar_reply_options& options,
+                             const Model& model) {
   if (messages.empty()) refuse("A chat needs at least one message.");
-  Conversation conversation;
-  for (size_t i = 0; i < messages.size(); ++i) conversation.messages.push_back(message_of(messages[i], i));
+  const GivenPictures pictures(options, messages.size(), model);
+  Conversation conversation{.pictures = pictures.files()};
+  for (size_t i = 0; i < messages.size(); ++i) conversation.messages.push_back(message_of(messages[i], i, pictures));
+  const char* const variables = options.template_variables;
   if (variables == nullptr) return conversation;
   conversation.variables = parse_json(required_text(variables, "template_variables"), "'template_variables'");
   if (!conversation.variables.is_object()) refuse("'template_variables' must be a JSON object.");
@@ -131,14 +144,14 @@ samovar_sampling default_sampling(const samovar_model& model) {
 samovar_outcome complete(samovar_model& model, const char* prompt, const samovar_reply_options& options) {
   GenerationRequest request = request_of(model, options);
   if (options.template_variables != nullptr) refuse("A completion has no template. Leave 'template_variables' NULL.");
-  request.input = std::vector{TextPrompt{tokens_of(model, prompt, "prompt")}};
+  request.input = std::vector{prompt_of(model, prompt, options)};
   return generate(model, std::move(request), "prompt", options);
 }
 
 samovar_outcome chat(samovar_model& model, std::span<const samovar_message> messages,
                      const samovar_reply_options& options) {
   GenerationRequest request = request_of(model, options);
-  request.input = Chat{errors_as_bad_argument([&] { return conversation_of(messages, options.template_variables); })};
+  request.input = Chat{errors_as_bad_argument([&] { return conversation_of(messages, options, model.model()); })};
   return generate(model, std::move(request), "messages", options);
 }
 

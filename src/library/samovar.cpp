@@ -108,7 +108,8 @@ samovar_status samovar_get_info(const samovar_model* model, samovar_model_info* 
     const Model& loaded = required(model, "model").model();
     write_struct({.context = loaded.context(),
                   .vocabulary_size = loaded.tokenizer().size(),
-                  .embedding_size = embeds(loaded) ? loaded.plan().output_width() : 0},
+                  .embedding_size = embeds(loaded) ? loaded.plan().output_width() : 0,
+                  .takes_pictures = loaded.vision() != nullptr ? 1U : 0U},
                  info, "info");
   });
 }

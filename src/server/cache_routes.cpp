@@ -33,7 +33,7 @@ Json describe_request(const PastRequest& request) {
 // Adds the tokenized prompts that this chat or completion request would have.
 void add_prompts(const RouteCall& call, Service& service, const Fields& body, std::vector<VisibleTexts::Text>& texts) {
   const RequestParser parse = body.find("messages") != nullptr ? parse_chat_completion : parse_completion;
-  GenerationRequest request = parse(body, service.served()).request;
+  GenerationRequest request = call.parse_generation(parse, body, service).request;
   call.assign_to_caller(request.params, service);
   service.settle(request);
   const auto add = [&](std::span<const TokenId> tokens) {
@@ -41,8 +41,7 @@ void add_prompts(const RouteCall& call, Service& service, const Fields& body, st
     tokens = tokens.first(std::min(tokens.size(), service.model().context()));
     texts.push_back({request.params.owner.salt, {tokens.begin(), tokens.end()}});
   };
-  if (const Chat* chat = std::get_if<Chat>(&request.input))
-    return add(service.served().tokenizer().encode_chat(service.served().render(*chat).text));
+  if (const Chat* chat = std::get_if<Chat>(&request.input)) return add(service.served().encode(*chat).tokens);
   for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) add(prompt.tokens);
 }
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "server/routes.h"
 #include "server/slots.h"
+#include "service/picture_prompt.h"
 
 namespace samovar::server {
 namespace {
@@ -10,8 +11,8 @@ namespace {
 enum class PromptQuery { show_text, count_tokens };
 
 ParsedRequest parse_for(const RouteCall& call, const Service& service, const Fields& body, RequestParser parse) {
-  ParsedRequest parsed = parse_request(parse, body, service.served());
-  call.refused_media.check(call.caller.tenant, parsed.new_media);
+  ParsedRequest parsed = call.parse_generation(parse, body, service);
+  call.refused_media.check(call.caller.tenant, parsed.new_media, service.model());
   call.assign_to_caller(parsed.request.params, service);
   return parsed;
 }
@@ -96,14 +97,16 @@ LazyDocument describe_prompt(const RouteCall& call, Service& service, const Fiel
   ParsedRequest parsed = parse_for(call, service, body, parse);
   parsed.notices.add(service.settle(parsed.request));
   body.notices() = parsed.notices;
-  MarkedText prompt = service.served().render(std::get<Chat>(parsed.request.input)).text;
+  const Chat& chat = std::get<Chat>(parsed.request.input);
   LazyDocument answer;
   if (prompt_query == PromptQuery::show_text) {
-    answer.root["prompt"] = std::move(prompt.text);
+    answer.root["prompt"] =
+        with_placeholders(service.served().render(chat).text, chat.conversation.pictures, service.model());
     return answer;
   }
-  answer.root["input_tokens"] =
-      std::min(service.served().tokenizer().encode_chat(prompt).size(), parsed.request.prompt_cut.max_tokens);
+  TextPrompt prompt = service.served().encode(chat);
+  parsed.request.prompt_cut.apply(prompt);
+  answer.root["input_tokens"] = prompt.tokens.size();
   if (parse != parse_message) answer.root["object"] = "response.input_tokens";
   return answer;
 }

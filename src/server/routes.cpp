@@ -27,6 +27,10 @@ void RouteCall::assign_to_caller(Request& params, const Service& service) const 
   if (!options.only_slots_use_disk) params.disk_lease = service.storage().lease_for(caller.on_disk);
 }
 
+ParsedRequest RouteCall::parse_generation(RequestParser parse, const Fields& body, const Service& service) const {
+  return parse_request(parse, body, service.served(), options.picture_urls.reader(options.limits.body));
+}
+
 RequestHistory& RouteCall::history_of(const Service& service) const {
   return histories.of(service.served().defaults().name);
 }

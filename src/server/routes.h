@@ -43,6 +43,9 @@ struct RouteCall {
   // Assigns the request to the caller's tenant, so that it uses that tenant's cache, in memory and on disk.
   void assign_to_caller(Request& params, const Service& service) const;
 
+  // parse_request(), with the pictures' URLs that the server allows.
+  ParsedRequest parse_generation(RequestParser parse, const Fields& body, const Service& service) const;
+
   RequestHistory& history_of(const Service& service) const;
   Responder responder_for(Service& service) const;
   void respond(const Json& json) const { respond_with({}, json); }

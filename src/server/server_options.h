@@ -8,6 +8,7 @@
 
 #include "server/browser_guard.h"
 #include "server/http/connection.h"
+#include "server/picture_urls.h"
 
 namespace samovar::server {
 
@@ -15,6 +16,7 @@ struct ServerOptions {
   HttpLimits limits;
   size_t request_memory = 0;  // for all requests together
   BrowserGuard browsers;
+  PictureUrls picture_urls;
   std::string prefix;  // of every path, as in "/llm": empty, or with a leading slash and no trailing one
   bool serves_page = true;
   bool serves_slots = true;

@@ -29,6 +29,8 @@ class SlotAction {
     } else {
       content_.text = call_.history_of(service_).slot(call.caller.tenant, slot_);
     }
+    if (action == "save" && std::ranges::any_of(content_.text.tokens, is_media_key))
+      fail("The slot holds a picture, and a slot's file has only text. Keep such a conversation with --cache-dir.");
     if (action != "erase") HeapLimit::claim(kBytesOfSlotToken * content_.text.tokens.size());
   }
 

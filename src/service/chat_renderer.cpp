@@ -39,10 +39,8 @@ Json with_date(const Json& variables, std::time_t now) {
 
 }  // namespace
 
-ChatRenderer::ChatRenderer(ChatTemplate chat_template, ReasoningOptions reasoning, Json template_variables)
-    : prompter_(std::move(chat_template)),
-      reasoning_(std::move(reasoning)),
-      variables_(std::move(template_variables)) {}
+ChatRenderer::ChatRenderer(Prompter prompter, ReasoningOptions reasoning, Json template_variables)
+    : prompter_(std::move(prompter)), reasoning_(std::move(reasoning)), variables_(std::move(template_variables)) {}
 
 // The request overrides the defaults, except that the smaller of the two budgets applies.
 ReasoningOptions ChatRenderer::reasoning_of(const Chat& chat) const {

@@ -31,7 +31,7 @@ struct Chat {
 // Any number of threads may use one at once.
 class ChatRenderer {
  public:
-  ChatRenderer(ChatTemplate chat_template, ReasoningOptions reasoning, Json template_variables);
+  ChatRenderer(Prompter prompter, ReasoningOptions reasoning, Json template_variables);
 
   const Prompter& prompter() const { return prompter_; }
 

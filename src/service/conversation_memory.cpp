@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/strings.h"
+#include "service/picture_prompt.h"
 
 namespace samovar {
 namespace {
@@ -143,7 +144,7 @@ std::vector<std::string_view> ConversationMemory::choose_best_cached(Chat& chat,
     size_t computed;
   };
   const auto cost_of = [&](const MarkedText& prompt) {
-    const std::vector<TokenId> tokens = model_.tokenizer().encode_chat(prompt);
+    const std::vector<TokenId> tokens = encode_prompt(prompt, chat.conversation.pictures, model_.model()).tokens;
     const size_t cached = count_cached(params, tokens, engine);
     return PrefillCost{cached, tokens.size() - cached};
   };

@@ -6,7 +6,9 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kMaxQueuedPreEncodings = 16;  // beyond this, the tenant with the most queued loses its oldest
+// Beyond either limit, the tenant with the most queued pre-encodings loses its oldest. No request's memory covers them.
+constexpr size_t kMaxQueuedPreEncodings = 16;
+constexpr size_t kMaxQueuedPictureBytes = 64 * kMiB;
 constexpr std::chrono::seconds kMemoryCheckInterval{2};
 
 // Returns false if the work ran out of memory.
@@ -21,6 +23,14 @@ bool run_catching_bad_alloc(const Work& work) {
 }
 
 TenantId tenant_of(const Request& request) { return request.owner.tenant; }
+
+size_t picture_bytes_of(const std::deque<Request>& requests) {
+  size_t bytes = 0;
+  for (const Request& request : requests) {
+    for (const MediaInput& input : request.media) bytes += input.file->size();
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -69,13 +79,14 @@ void EngineThread::wake() {
   has_work_.notify_one();
 }
 
-void EngineThread::pre_encode(const Request& last_turn, std::vector<TokenId> tokens) {
+void EngineThread::pre_encode(const Request& last_turn, TextPrompt prompt) {
   const std::lock_guard lock(mutex_);
-  inbox_.pre_encodings.push_back({.prompt = std::move(tokens),
+  inbox_.pre_encodings.push_back({.prompt = std::move(prompt.tokens),
                                   .max_tokens = 0,
                                   .owner = last_turn.owner,
                                   .needs_short_steps = true,
-                                  .disk_lease = last_turn.disk_lease});
+                                  .disk_lease = last_turn.disk_lease,
+                                  .media = prompt.media()});
   has_work_.notify_one();
 }
 
@@ -196,7 +207,7 @@ void EngineThread::start_job(EntryIterator entry) {
 
 void EngineThread::start_next_pre_encoding() {
   if (active_pre_encoding_) return;
-  while (pre_encodings_.size() > kMaxQueuedPreEncodings) {
+  while (pre_encodings_.size() > kMaxQueuedPreEncodings || picture_bytes_of(pre_encodings_) > kMaxQueuedPictureBytes) {
     pre_encodings_.erase(std::ranges::max_element(pre_encodings_, {}, [&](const Request& request) {
       return std::ranges::count(pre_encodings_, tenant_of(request), tenant_of);
     }));
@@ -213,6 +224,7 @@ void EngineThread::count_ended(EntryIterator entry, size_t tasks) {
 void EngineThread::record_outcomes(const std::vector<Outcome>& outcomes) {
   const std::lock_guard lock(mutex_);
   for (const Outcome& outcome : outcomes) {
+    status_.encoded_pictures += outcome.encoded_media;
     const auto running = running_.find(outcome.request);
     if (running == running_.end()) {
       status_.pre_encoded_tokens += outcome.computed_prompt_tokens;

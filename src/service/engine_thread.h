@@ -18,6 +18,7 @@
 #include "engine/engine.h"
 #include "runtime/pool/queue_limit.h"
 #include "service/job.h"
+#include "service/text_prompt.h"
 
 namespace samovar {
 
@@ -29,6 +30,7 @@ struct EngineStatus {
   size_t cached_tokens = 0;
   size_t restored_tokens = 0;  // the cached tokens that came from the disk
   size_t generated_tokens = 0;
+  size_t encoded_pictures = 0;  // those that went through the tower, also for pre-encoding
   size_t longest_sequence = 0;
   double prompt_seconds = 0;
   double generation_seconds = 0;
@@ -69,8 +71,8 @@ class EngineThread {
   // For Pacing::on_demand: call this when Job::ask_for_more() returns true.
   void wake();
 
-  // Queues a prefill of `tokens` into the cache that `last_turn` used. It runs only while there is no other work.
-  void pre_encode(const Request& last_turn, std::vector<TokenId> tokens);
+  // Queues a prefill of `prompt` into the cache that `last_turn` used. It runs only while there is no other work.
+  void pre_encode(const Request& last_turn, TextPrompt prompt);
 
   // These three wait for the current step to end. erase_sequence() also drops queued pre-encodings of the erased text.
   PageViews view(TenantId tenant);

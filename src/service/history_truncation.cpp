@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "service/picture_prompt.h"
 #include "text/chat/template_input.h"
 
 namespace samovar {
@@ -10,21 +11,24 @@ namespace {
 constexpr size_t kCutsInContext = 4;
 constexpr size_t kTokensAroundMessage = 4;  // an estimate, which affects only the spacing of the cuts
 
-size_t tokens_in_message(const Message& message, const Tokenizer& tokenizer) {
+size_t tokens_in_message(const Message& message, const PictureSet& pictures, const Model& model) {
   std::string text = message.content.text();
   for (const ToolCall& call : message.calls) text += call.arguments;
-  return tokenizer.encode(text, {.add_special = false}).size() + kTokensAroundMessage;
+  if (!pictures.marks_in(text).empty())
+    return encode_prompt({text}, pictures, model).tokens.size() + kTokensAroundMessage;
+  return model.tokenizer().encode(text, {.add_special = false}).size() + kTokensAroundMessage;
 }
 
 // The indices after `first` at which the kept history may begin, in order. The last is the latest possible one.
-std::vector<size_t> possible_cuts(const std::vector<Message>& messages, size_t first, const ServedModel& model) {
+std::vector<size_t> possible_cuts(const Conversation& conversation, size_t first, const ServedModel& model) {
+  const std::vector<Message>& messages = conversation.messages;
   const size_t step = std::max<size_t>(model.model().context() / kCutsInContext, 1);
   std::vector<size_t> cuts;
   size_t tokens = 0;
   size_t steps = 0;
   size_t latest = first;
   for (size_t i = first + 1; i < messages.size(); ++i) {
-    tokens += tokens_in_message(messages[i - 1], model.tokenizer());
+    tokens += tokens_in_message(messages[i - 1], conversation.pictures, model.model());
     if (messages[i].role == Role::tool) continue;
     latest = i;
     if (tokens / step > steps) cuts.push_back(i);
@@ -57,13 +61,11 @@ size_t truncate_history(GenerationRequest& request, const ServedModel& model) {
   if (!request.history_limit || !std::holds_alternative<Chat>(request.input)) return 0;
   const size_t max_tokens = *request.history_limit;
   Chat& chat = std::get<Chat>(request.input);
-  const auto is_too_long = [&](const Chat& trial) {
-    return model.tokenizer().encode_chat(model.render(trial).text).size() > max_tokens;
-  };
+  const auto is_too_long = [&](const Chat& trial) { return model.encode(trial).tokens.size() > max_tokens; };
   if (!is_too_long(chat)) return 0;
   const std::vector<Message>& messages = chat.conversation.messages;
   const auto first = static_cast<size_t>(std::ranges::find_if_not(messages, instructs) - messages.begin());
-  const std::vector<size_t> cuts = possible_cuts(messages, first, model);
+  const std::vector<size_t> cuts = possible_cuts(chat.conversation, first, model);
   if (cuts.empty()) return 0;
   const size_t cut = *std::partition_point(cuts.begin(), cuts.end() - 1,
                                            [&](size_t end) { return is_too_long(without_messages(chat, first, end)); });

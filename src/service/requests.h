@@ -10,30 +10,11 @@
 #include "engine/request.h"
 #include "service/chat_renderer.h"
 #include "service/line_limits.h"
+#include "service/text_prompt.h"
 #include "service/token_limits.h"
 #include "text/reply/reply_grammar.h"
 
 namespace samovar {
-
-struct TextPrompt {
-  std::vector<TokenId> tokens;
-  std::string text;     // for replies that echo the prompt
-  bool is_cut = false;  // whether a PromptCut has truncated it
-};
-
-// Prompt truncation, for a client that would rather lose a part of its prompt than be refused.
-struct PromptCut {
-  size_t max_tokens = SIZE_MAX;
-  bool keeps_start = false;  // otherwise the end is kept
-
-  // Returns whether it has cut anything.
-  bool apply(std::vector<TokenId>& tokens) const {
-    if (tokens.size() <= max_tokens) return false;
-    if (!keeps_start) tokens.erase(tokens.begin(), tokens.end() - static_cast<ptrdiff_t>(max_tokens));
-    tokens.resize(max_tokens);
-    return true;
-  }
-};
 
 struct GenerationRequest {
   bool may_have_grammar() const { return format || !callable_tools.empty(); }

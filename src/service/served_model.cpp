@@ -7,35 +7,45 @@
 #include "base/platform.h"
 #include "base/remedy.h"
 #include "base/strings.h"
+#include "service/picture_prompt.h"
 #include "service/prompt_length.h"
+#include "text/chat/picture_rendering.h"
 #include "text/chat/template_input.h"
 
 namespace samovar {
 namespace {
 
+// Turns an offset in the text with marks into one in `encoded.text`.
+size_t offset_after_pictures(const TextPrompt& encoded, size_t offset) {
+  const auto next = std::ranges::upper_bound(encoded.pictures, offset, {}, &PromptPicture::mark_end);
+  return next == encoded.pictures.begin() ? offset : offset - std::prev(next)->mark_end + std::prev(next)->text_end;
+}
+
 // Where each message ends in the prompt, in tokens. The listing of tools counts as a message of its own.
-std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const MarkedText& prompt,
-                                        std::span<const TokenId> tokens, const Conversation& conversation) {
-  const std::string_view text = prompt.text;
+std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const MarkedText& prompt, const TextPrompt& encoded,
+                                        const Conversation& conversation) {
+  const std::string_view text = encoded.pictures.empty() ? prompt.text : encoded.text;
+  const std::vector<TokenId>& tokens = encoded.tokens;
   std::vector<MessageEnd> ends;
   size_t count = 0;
   size_t bytes = 0;
   const auto end_at = [&](size_t end, const std::string& place) {
-    for (; count < tokens.size() && bytes < end; ++count) {
+    for (; count < tokens.size() && (bytes < end || is_media_key(tokens[count])); ++count) {
       bytes += size_at_start_of(text.substr(bytes), tokens[count], tokenizer);
     }
     ends.push_back({count, place});
   };
-  const std::vector<size_t> byte_ends = find_message_ends(prompt, conversation.messages);
+  const std::vector<size_t> byte_ends = find_message_ends(prompt, conversation);
   bool seeks_tools = !conversation.tools.empty();
   for (size_t i = 0; i < byte_ends.size(); ++i) {
     const Message& message = conversation.messages[i];
-    const size_t start = std::max(byte_ends[i] - std::min(byte_ends[i], trimmed(message.content.text()).size()), bytes);
+    const size_t size = std::min(byte_ends[i], trimmed(message.content.text()).size());
+    const size_t start = std::max(offset_after_pictures(encoded, byte_ends[i] - size), bytes);
     if (seeks_tools && contains(text.substr(bytes, start - bytes), conversation.tools.front().name)) {
       end_at(start, "tools");
       seeks_tools = false;
     }
-    end_at(byte_ends[i], message.place);
+    end_at(offset_after_pictures(encoded, byte_ends[i]), message.place);
   }
   return ends;
 }
@@ -95,7 +105,8 @@ size_t size_at_start_of(std::string_view text, TokenId token, const Tokenizer& t
 ServedModel::ServedModel(const Model& model, ChatTemplate chat_template, ModelDefaults defaults)
     : model_(model),
       defaults_(std::move(defaults)),
-      renderer_(std::move(chat_template), defaults_.reasoning, defaults_.template_variables),
+      renderer_(Prompter(std::move(chat_template), model.vision() != nullptr ? model.vision()->placeholder : ""),
+                defaults_.reasoning, defaults_.template_variables),
       shows_names_(template_shows_names(prompter())) {
   for (size_t i = 0; i < tokenizer().size(); ++i) {
     const auto token = id_at<TokenId>(i);
@@ -142,12 +153,18 @@ std::optional<TenantSemaphore::Permit> ServedModel::await_grammar_permit(const G
 // A template's error may quote the conversation, so only the template's name and the line go into the log's reason.
 ChatPrompt ServedModel::render(const Chat& chat) const {
   try {
-    return renderer_.render(chat);
+    ChatPrompt prompt = renderer_.render(chat);
+    require_all_pictures(prompt.text, chat.conversation);
+    return prompt;
   } catch (const Error& error) {
     const std::string_view text = error.what();
     throw RequestError(RequestError::Kind::invalid, error.what(),
                        fmt::format("The chat template refuses the conversation: {}", text.substr(0, text.find(": "))));
   }
+}
+
+TextPrompt ServedModel::encode(const Chat& chat) const {
+  return encode_prompt(render(chat).text, chat.conversation.pictures, model_);
 }
 
 size_t ServedModel::room_for_prompt(const GenerationRequest& request) const {
@@ -167,15 +184,19 @@ ReasoningBudget ServedModel::budget_of(const ReasoningOptions& reasoning, const 
           tokenizer().encode(close + std::string(syntax.answer_open), {.add_special = false})};
 }
 
-Generation::Setup ServedModel::setup_for(const GenerationRequest& request, std::vector<TokenId> prompt,
+Generation::Setup ServedModel::setup_for(const GenerationRequest& request, const TextPrompt& prompt,
                                          size_t choice) const {
-  if (prompt.size() > model_.context()) throw prompt_too_long(prompt.size(), model_.context());
+  const size_t length = prompt.tokens.size();
+  if (length > model_.context()) throw prompt_too_long(length, model_.context());
   // A prompt that fills the context is refused too. An agent compacts its history only when it is refused, so an empty
   // reply would leave it stuck.
-  if (prompt.size() == model_.context() && request.params.max_tokens > 0 && !request.params.shift_keep_tokens)
-    throw prompt_too_long(prompt.size() + 1, model_.context());
+  if (length == model_.context() && request.params.max_tokens > 0 && !request.params.shift_keep_tokens)
+    throw prompt_too_long(length + 1, model_.context());
   Request params = request.params;
-  params.prompt = std::move(prompt);
+  params.prompt = prompt.tokens;
+  params.media = prompt.media();
+  // Another question about the same picture resumes there.
+  if (!prompt.pictures.empty()) params.boundaries.push_back(prompt.pictures.back().end_token);
   params.choice = choice;
   if (choice > 0) params.reuses_cache = true;
   if (request.scores_prompt && choice == 0) params.logits_from = 0;
@@ -183,6 +204,7 @@ Generation::Setup ServedModel::setup_for(const GenerationRequest& request, std::
     keep = std::max<size_t>(std::min(*keep, params.prompt.size()), 1);
   }
   model_.check(params);
+  if (choice == 0) picture_check_.require_decodable(prompt.pictures, params.owner);
   std::optional<TokenLimiter> limiter;
   if (request.token_limits) limiter.emplace(request.token_limits, params.stop_tokens, model_.plan().vocabulary_size());
   return {.request = std::move(params),
@@ -206,7 +228,7 @@ void ServedModel::prepare_texts(const GenerationRequest& request, PreparedJob& p
   for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) {
     for (size_t choice = 0; choice < request.choices; ++choice) {
       const auto permit = await_grammar_permit(request);
-      Generation::Setup setup = setup_for(request, prompt.tokens, choice);
+      Generation::Setup setup = setup_for(request, prompt, choice);
       if (grammar) setup.filter.emplace(grammar, trie(), TokenFilter::SpecialTokens{request.params.stop_tokens});
       prepared.job->add_choice(tokenizer(), std::move(setup));
       prepared.reply.choices.push_back({prompt.tokens.size()});
@@ -224,12 +246,13 @@ void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& pr
   const ReasoningOptions reasoning = renderer_.reasoning_of(chat);
   const ChatPrompt prompt = render(chat);
   if (request.prompt_cut.max_tokens == SIZE_MAX) refuse_if_far_too_long(prompt.text.text, "the prompt", *this);
-  std::vector<TokenId> tokens = tokenizer().encode_chat(prompt.text);
+  TextPrompt encoded = encode_prompt(prompt.text, chat.conversation.pictures, model_);
   const std::span<const Tool> tools = prepared.job->own_tools(
       chat.choice.kind == ToolChoice::Kind::none && request.callable_tools.empty() ? chat.conversation.tools
                                                                                    : request.callable_tools);
-  prepared.reply.message_ends = message_ends_of(tokenizer(), prompt.text, tokens, chat.conversation);
-  if (request.prompt_cut.apply(tokens)) prepared.reply.message_ends = {{tokens.size() - 1, "prompt"}};
+  prepared.reply.message_ends = message_ends_of(tokenizer(), prompt.text, encoded, chat.conversation);
+  request.prompt_cut.apply(encoded);
+  if (encoded.is_cut) prepared.reply.message_ends = {{encoded.tokens.size() - 1, "prompt"}};
   prepared.reply.begins_with_reasoning = prompt.start == ReplyStart::in_reasoning && reasoning.budget > 0 &&
                                          !reasoning.is_inline && !request.hides_reasoning;
 
@@ -252,7 +275,7 @@ void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& pr
 
   for (size_t choice = 0; choice < request.choices; ++choice) {
     const auto permit = await_grammar_permit(request);
-    Generation::Setup setup = setup_for(request, tokens, choice);
+    Generation::Setup setup = setup_for(request, encoded, choice);
     for (const MessageEnd& end : prepared.reply.message_ends) setup.request.boundaries.push_back(end.tokens);
     setup.turn_ends = prompter().chat_template().stop_texts();
     setup.turn_ends.emplace_back(traits.syntax.calls->turn_end);
@@ -273,7 +296,7 @@ void ServedModel::prepare_chat(const GenerationRequest& request, PreparedJob& pr
       fail("The last message is the assistant's and would be continued, but it does not begin as the format demands.");
     }
     prepared.job->add_choice(tokenizer(), std::move(setup));
-    prepared.reply.choices.push_back({tokens.size()});
+    prepared.reply.choices.push_back({encoded.tokens.size()});
   }
 }
 
@@ -298,11 +321,12 @@ std::shared_ptr<Job> ServedModel::prepare(const EmbeddingRequest& request, size_
   return job;
 }
 
-std::vector<TokenId> ServedModel::predict_next_prompt(const Chat& chat, Message reply) const {
+TextPrompt ServedModel::predict_next_prompt(const Chat& chat, Message reply) const {
   try {
-    Request params{.prompt = tokenizer().encode_chat(renderer_.render_next_turn(chat, std::move(reply)))};
-    model_.check(params);
-    return std::move(params.prompt);
+    TextPrompt next =
+        encode_prompt(renderer_.render_next_turn(chat, std::move(reply)), chat.conversation.pictures, model_);
+    model_.check({.prompt = next.tokens, .media = next.media()});
+    return next;
   } catch (const Error&) {
     log_debug("A next turn is not pre-encoded: it does not fit the context, or the template refuses it.");
     return {};

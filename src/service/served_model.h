@@ -10,6 +10,7 @@
 #include "runtime/model.h"
 #include "runtime/request_error.h"
 #include "service/job.h"
+#include "service/picture_check.h"
 #include "service/requests.h"
 #include "service/tenant_semaphore.h"
 
@@ -69,6 +70,9 @@ class ServedModel {
   // ChatRenderer::render(), but an error has a reason that quotes no prompt, and so can be logged.
   ChatPrompt render(const Chat& chat) const;
 
+  // Renders the chat, and tokenizes it with its pictures.
+  TextPrompt encode(const Chat& chat) const;
+
   bool shows_names() const { return shows_names_; }  // whether the template prints Message::name for users
 
   // The longest prompt that leaves the reply some room. It is the limit for a request that asks for truncation.
@@ -82,10 +86,10 @@ class ServedModel {
 
   // The tokens with which the conversation's next prompt will most likely begin, for pre-encoding. Empty if the
   // template refuses that conversation, or if it does not fit the context.
-  std::vector<TokenId> predict_next_prompt(const Chat& chat, Message reply) const;
+  TextPrompt predict_next_prompt(const Chat& chat, Message reply) const;
 
  private:
-  Generation::Setup setup_for(const GenerationRequest& request, std::vector<TokenId> prompt, size_t choice) const;
+  Generation::Setup setup_for(const GenerationRequest& request, const TextPrompt& prompt, size_t choice) const;
   void prepare_chat(const GenerationRequest& request, PreparedJob& prepared) const;
   void prepare_texts(const GenerationRequest& request, PreparedJob& prepared) const;
   ReasoningBudget budget_of(const ReasoningOptions& reasoning, const std::string& message) const;
@@ -97,6 +101,7 @@ class ServedModel {
   ChatRenderer renderer_;
   bool shows_names_;
   std::vector<TokenId> markers_;  // the control tokens that are part of the reply's syntax
+  mutable PictureCheck picture_check_;
   mutable TenantSemaphore grammar_work_;
   mutable std::once_flag trie_made_;
   mutable std::optional<TokenTrie> trie_;

@@ -63,8 +63,8 @@ Stream Service::submit(const GenerationRequest& request, PreparedJob prepared, M
 size_t Service::pre_encode(const GenerationRequest& request, const Reply& reply) {
   const Chat* chat = std::get_if<Chat>(&request.input);
   if (chat == nullptr || !request.pre_encodes || request.params.max_tokens == 0) return 0;
-  std::vector<TokenId> next_turn = served_.predict_next_prompt(*chat, reply.choices.front().message);
-  const size_t count = next_turn.size();
+  TextPrompt next_turn = served_.predict_next_prompt(*chat, reply.choices.front().message);
+  const size_t count = next_turn.tokens.size();
   const HeapLimit none;  // the engine's queue is shared
   if (count > 0) engine_->pre_encode(request.params, std::move(next_turn));
   return count;

@@ -12,6 +12,7 @@ static_assert(offsetof(samovar_model_options, quantize) == 40 && offsetof(samova
 static_assert(offsetof(samovar_model_info, embedding_size) == 24 && sizeof(samovar_message) == 16);
 static_assert(offsetof(samovar_sampling, seed) == 24 && offsetof(samovar_sampling, frequency_penalty) == 52);
 static_assert(offsetof(samovar_reply_options, max_tokens) == 32 && offsetof(samovar_reply_options, cancellation) == 64);
+static_assert(offsetof(samovar_reply_options, picture_count) == 80 && sizeof(samovar_picture) == 32);
 static_assert(offsetof(samovar_outcome, ending) == 32 && offsetof(samovar_request_options, cancellation) == 32);
 
 template <class Struct>
@@ -131,7 +132,7 @@ TEST_F(Library, AModelEitherGeneratesOrEmbeds) {
 }
 
 TEST_F(Library, RefusesASizeThatWasNotSet) {
-  for (const size_t size : {size_t{0}, sizeof(samovar_reply_options) - 1, SIZE_MAX}) {
+  for (const size_t size : {size_t{0}, offsetof(samovar_reply_options, pictures) - 1, SIZE_MAX}) {
     const samovar_reply_options options{.size = size};
     EXPECT_TRUE(refused(samovar_complete(model, "w", &options, nullptr), "sizeof"));
   }

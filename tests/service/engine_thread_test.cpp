@@ -50,7 +50,7 @@ std::vector<std::optional<Embeddings>> serve_two_tenants(int64_t good, int64_t b
                       10);
   good_allocations = good;
   bad_allocations = bad;
-  engine.pre_encode({}, test::text(5, 9));
+  engine.pre_encode({}, {test::text(5, 9)});
   std::vector<std::shared_ptr<Job>> jobs;
   for (const TenantId tenant : {TenantId{0}, TenantId{1}}) {
     const auto job = jobs.emplace_back(std::make_shared<Job>(tenant));

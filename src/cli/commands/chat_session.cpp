@@ -9,6 +9,7 @@
 #include "api/dialects.h"
 #include "base/log.h"
 #include "base/overloaded.h"
+#include "cli/flags/picture_files.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
 #include "text/chat/template_input.h"
@@ -109,17 +110,29 @@ ChatSession::ChatSession(LocalModel& model, const GenerationFlags& generation, c
   clear();
 }
 
-void ChatSession::clear() { messages_ = std::get<Chat>(base_request_.input).conversation.messages; }
+void ChatSession::clear() {
+  messages_ = std::get<Chat>(base_request_.input).conversation.messages;
+  pictures_ = {};
+  attached_ = {};
+}
+
+void ChatSession::attach(const std::string& file) {
+  if (model_.model().vision() == nullptr) fail("{}", model_.model().why_no_vision());
+  attached_.add(Content::of_picture(add_picture_file(file, pictures_)));
+}
 
 const ToolCall* ChatSession::open_call() const { return first_open_call(messages_); }
 
 GenerationRequest ChatSession::request_with(const std::string& text) const {
   GenerationRequest request = base_request_;
-  std::vector<Message>& messages = std::get<Chat>(request.input).conversation.messages;
-  messages = messages_;
+  Conversation& conversation = std::get<Chat>(request.input).conversation;
+  conversation.messages = messages_;
+  conversation.pictures = pictures_;
+  Content content = attached_;
+  content.add(text);
   const ToolCall* call = open_call();
-  messages.push_back(call != nullptr ? Message{.role = Role::tool, .content = text, .call_id = call->id}
-                                     : Message{Role::user, text});
+  conversation.messages.push_back(call != nullptr ? Message{.role = Role::tool, .content = content, .call_id = call->id}
+                                                  : Message{Role::user, content});
   return request;
 }
 
@@ -130,6 +143,7 @@ std::optional<Reply> ChatSession::send(const std::string& text, bool is_interact
   const bool is_first_message = messages_.empty() || instructs(messages_.back());
   if (is_first_message) std::get<Chat>(base_request_.input).conversation.now = std::time(nullptr);
   GenerationRequest request = request_with(text);
+  attached_ = {};
   std::vector<Message>& messages = std::get<Chat>(request.input).conversation.messages;
   if (first_open_call(messages) != nullptr) {
     messages_ = std::move(messages);

@@ -20,6 +20,9 @@ class ChatSession {
 
   ChatSession(LocalModel& model, const GenerationFlags& generation, const Options& options);
 
+  // Puts a picture before the text of the next message. Throws if it cannot be used.
+  void attach(const std::string& file);
+
   // Throws if the conversation cannot take the message. It needs no weights.
   void check(const std::string& text) const;
 
@@ -27,7 +30,8 @@ class ChatSession {
   const ToolCall* open_call() const;
 
   // Adds the message, and shows the model's reply. Returns nullopt if further tool calls still need their results. If
-  // this throws, the conversation is unchanged. An interrupted reply stays in the history as far as it got.
+  // this throws, the conversation is unchanged, and the attached pictures are dropped. An interrupted reply stays in
+  // the history as far as it got.
   std::optional<Reply> send(const std::string& text, bool is_interactive);
 
   void clear();
@@ -38,6 +42,8 @@ class ChatSession {
   LocalModel& model_;
   GenerationRequest base_request_;  // every turn starts from a copy; it has the system prompt and the tools
   std::vector<Message> messages_;
+  PictureSet pictures_;
+  Content attached_;
 };
 
 }  // namespace samovar::cli

@@ -83,7 +83,6 @@ constexpr const char* kIgnoredOptions[] = {
     "--mtmd-batch-max-tokens",
     "-mmdev,--mmproj-device",
     // Details of unsupported features: video, and adaptive-p.
-    "--media-path",
     "--video-fps",
     "--video-timestamp-interval",
     "--video-ffmpeg-dir",

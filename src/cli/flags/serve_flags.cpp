@@ -6,6 +6,7 @@
 #include "cli/flags/draft_flags.h"
 #include "cli/flags/reply_flags.h"
 #include "cli/flags/vision_flags.h"
+#include "cli/picture_download.h"
 
 namespace samovar::cli {
 namespace {
@@ -58,6 +59,22 @@ std::string read_prefix(std::string text) {
   return text.empty() || text.starts_with('/') ? text : "/" + text;
 }
 
+void declare_picture_urls(Command& command, PictureUrls& urls) {
+  command.option("--media-path", "DIR", "Let clients name pictures below this folder, as file://NAME",
+                 [&urls](const std::string& value) {
+                   if (std::error_code ignored; !std::filesystem::is_directory(value, ignored))
+                     throw Expected("a folder");
+                   urls.folder = std::filesystem::absolute(value).lexically_normal();
+                 });
+  const auto hosts = std::make_shared<std::vector<std::string>>();
+  command.option("--media-urls", "HOST[:PORT],...", "Fetch clients' pictures from these hosts; * for all public ones",
+                 [&urls, hosts](const std::string& value) {
+                   if (contains(value, "/")) throw Expected("hosts such as example.com, without a scheme or a path");
+                   into_list (*hosts)(lower_cased(value));
+                   urls.download = std::bind_front(download_picture, *hosts);
+                 });
+}
+
 void declare_network(Command& command, ServeFlags& flags) {
   ServerOptions& server = flags.server;
   command.section("Network and access");
@@ -79,6 +96,7 @@ void declare_network(Command& command, ServeFlags& flags) {
                false);
   command.option("--allow-host", "NAME,...", "Further names by which the server may be reached",
                  into_list(server.browsers.hosts));
+  declare_picture_urls(command, server.picture_urls);
   command.option("--api-prefix", "PREFIX", "What every route's path begins with, as in /llm",
                  [&](const std::string& value) { server.prefix = read_prefix(value); });
   command.flag("--webui,--ui", "Serve the web page (default)", server.serves_page);

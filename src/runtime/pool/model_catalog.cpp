@@ -93,7 +93,8 @@ ModelFacts ModelFacts::of(const Model& model) {
           .width = model.plan().ops.front().width,
           .weight_bytes = model.memory().weights + model.memory().mapped,
           .family = std::string(family_name(model.checkpoint())),
-          .is_gguf = model.checkpoint().format() == CheckpointFormat::gguf};
+          .is_gguf = model.checkpoint().format() == CheckpointFormat::gguf,
+          .takes_pictures = model.vision() != nullptr};
 }
 
 bool CatalogEntry::answers_to(std::string_view given) const {

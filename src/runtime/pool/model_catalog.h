@@ -29,6 +29,7 @@ struct ModelFacts {
   uint64_t weight_bytes = 0;
   std::string family;
   bool is_gguf = false;
+  bool takes_pictures = false;
 };
 
 // One model of the catalog: its names, its files and how to run it.

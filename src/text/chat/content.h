@@ -1,4 +1,5 @@
-// The content of a message: a list of parts, each of which is a text or stands for a picture, a sound or a file.
+// The content of a message: a list of parts. Each is a text, the mark of a picture (picture_set.h), or a placeholder
+// for media that the model cannot read.
 #pragma once
 
 #include <algorithm>
@@ -20,6 +21,7 @@ struct Media {
 struct Part {
   std::string text;  // what the chat template sees; for media, a placeholder
   std::optional<Media> media;
+  bool is_picture = false;
 };
 
 class Content {
@@ -28,6 +30,12 @@ class Content {
   Content(std::string text) { add_part({std::move(text)}); }
   Content(const char* text) : Content(std::string(text)) {}
   Content(std::string placeholder, Media media) { add_part({std::move(placeholder), std::move(media)}); }
+
+  static Content of_picture(std::string mark) {
+    Content content;
+    content.add_part({.text = std::move(mark), .is_picture = true});
+    return content;
+  }
 
   const std::vector<Part>& parts() const { return parts_; }
   bool empty() const {
@@ -38,16 +46,20 @@ class Content {
     for (Part& part : more.parts_) add_part(std::move(part));
   }
 
-  // The parts' texts, joined by line ends.
+  // The parts' texts, joined by line ends. As in transformers, nothing separates a picture from its neighbours.
   std::string text() const {
     std::string joined;
-    for (const Part& part : parts_) append_with_separator(joined, "\n", part.text);
+    bool follows_picture = false;
+    for (const Part& part : parts_) {
+      append_with_separator(joined, follows_picture || part.is_picture ? "" : "\n", part.text);
+      follows_picture = part.is_picture;
+    }
     return joined;
   }
 
-  // Joins all parts into one text part, and returns its text for editing. Media parts leave only their placeholders.
+  // Joins all parts into one text part, and returns its text for editing. Placeholders and marks stay in it.
   std::string& flatten() {
-    if (parts_.size() != 1 || parts_.front().media) {
+    if (parts_.size() != 1 || parts_.front().media || parts_.front().is_picture) {
       Part joined{text()};
       parts_.resize(1);
       parts_.front() = std::move(joined);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "text/chat/content.h"
+#include "text/chat/picture_set.h"
 #include "text/reply/tools.h"
 
 namespace samovar {
@@ -40,6 +41,7 @@ struct Conversation {
   Json variables = Json::object();  // for the template, such as enable_thinking
   LastTurn last_turn = LastTurn::continued;
   std::optional<std::time_t> now;  // the date and time that the template sees, in place of the clock's
+  PictureSet pictures;             // those whose marks are in the messages
 
   // Whether the reply continues the last message, and does not begin a new one.
   bool continues_last_message() const {

@@ -8,19 +8,12 @@
 #include "base/strings.h"
 #include "text/chat/repairs.h"
 #include "text/chat/template_input.h"
+#include "text/tokenizer/message_marks.h"
 
 namespace samovar {
 namespace {
 
 constexpr std::string_view kSentinel = "\uFDD0next\uFDD0";  // U+FDD0 is a noncharacter, so real text lacks it
-
-void append_marked(MarkedText& prompt, std::string_view text) {
-  if (text.empty()) return;
-  std::vector<ByteRange>& ranges = prompt.from_messages;
-  if (ranges.empty() || ranges.back().end < prompt.text.size()) ranges.push_back({prompt.text.size()});
-  prompt.text += text;
-  ranges.back().end = prompt.text.size();
-}
 
 bool template_ends_with(const MarkedText& prompt, std::string_view marker) {
   const size_t own_text = prompt.from_messages.empty() ? 0 : prompt.from_messages.back().end;
@@ -38,33 +31,25 @@ Message take_continued_message(Conversation& conversation) {
   return continued;
 }
 
-void append_part(MarkedText& prompt, const MarkedText& source, ByteRange part) {
-  const std::string_view text = source.text;
-  size_t done = part.begin;
-  for (const ByteRange range : source.from_messages) {
-    const size_t begin = std::clamp(range.begin, done, part.end);
-    const size_t end = std::clamp(range.end, begin, part.end);
-    prompt.text += text.substr(done, begin - done);
-    append_marked(prompt, text.substr(begin, end - begin));
-    done = end;
-  }
-  prompt.text += text.substr(done, part.end - done);
-}
-
 // Finds the texts of messages in a prompt, in order. It searches only the ranges that are marked as from messages.
 class TextFinder {
  public:
-  explicit TextFinder(const MarkedText& prompt) : prompt_(prompt) {}
+  TextFinder(const MarkedText& prompt, const PictureSet& pictures) : prompt_(prompt), pictures_(pictures) {}
 
   size_t end() const { return end_; }
 
   bool skip_past(const Message& message) {
     const std::string whole = message.content.text();
-    const std::string_view text = trimmed(whole);
+    std::string_view text = whole;
+    bool found = false;
+    for (const PictureSet::Mark& mark : pictures_.marks_in(whole)) {
+      found |= skip_past_mark(part_of(whole, mark.range));
+      text = part_of(whole, {mark.range.end, whole.size()});
+    }
+    text = trimmed(text);
     const std::string quoted = write_json(text);
-    bool found =
-        skip_past(text) || skip_past(std::string_view(quoted).substr(1, quoted.size() - 2)) ||
-        (contains(text, "\n") && skip_past(trimmed(text.substr(text.find('\n')))));  // a repair may cut one line
+    found |= skip_past(text) || skip_past(std::string_view(quoted).substr(1, quoted.size() - 2)) ||
+             (contains(text, "\n") && skip_past(trimmed(text.substr(text.find('\n')))));  // a repair may cut one line
     for (const ToolCall& call : message.calls) found |= skip_past(call.name);
     return found;
   }
@@ -72,6 +57,16 @@ class TextFinder {
  private:
   static constexpr size_t kRangesAhead = 10'000;  // tools' schemas lie between messages, in many short ranges
   static constexpr size_t kMaxSearchedBytes = 100'000'000;
+
+  bool skip_past_mark(std::string_view mark) {
+    const size_t at = searched_ < kMaxSearchedBytes ? prompt_.text.find(mark, end_) : std::string::npos;
+    searched_ += std::min(at, prompt_.text.size()) - end_;
+    if (at == std::string::npos) return false;
+    end_ = at + mark.size();
+    const std::vector<ByteRange>& ranges = prompt_.from_messages;
+    next_range_ = std::ranges::upper_bound(ranges, end_, {}, &ByteRange::end) - ranges.begin();
+    return true;
+  }
 
   // A match must lie between line ends or quotes, because a short text may also be a word in a tool's description.
   bool skip_past(std::string_view text) {
@@ -95,6 +90,7 @@ class TextFinder {
   }
 
   const MarkedText& prompt_;
+  const PictureSet& pictures_;
   size_t next_range_ = 0;
   size_t end_ = 0;
   size_t searched_ = 0;
@@ -102,8 +98,10 @@ class TextFinder {
 
 }  // namespace
 
-Prompter::Prompter(ChatTemplate chat_template)
-    : template_(std::move(chat_template)), traits_(TemplateTraits::of(template_)) {}
+Prompter::Prompter(ChatTemplate chat_template, std::string picture_placeholder)
+    : template_(std::move(chat_template)), traits_(TemplateTraits::of(template_)) {
+  traits_.picture_placeholder = std::move(picture_placeholder);
+}
 
 MarkedText Prompter::render_history(const Conversation& conversation) const {
   if (conversation.tools.empty() || !traits_.shows_tools) return render_repaired(template_, traits_, conversation);
@@ -139,11 +137,11 @@ void Prompter::continue_from(const Message& continued, ChatPrompt& prompt) const
     prompt.text.text += syntax.open;
     prompt.start = ReplyStart::in_reasoning;
   }
-  if (thinks) append_marked(prompt.text, thought);
+  if (thinks) append_text(prompt.text, thought, true);
   if (answer.empty()) return;
   if (prompt.start == ReplyStart::in_reasoning) prompt.text.text.append(syntax.close).append(syntax.after_close);
   prompt.text.text += syntax.answer_open;
-  append_marked(prompt.text, answer);
+  append_text(prompt.text, answer, true);
   prompt.start = ReplyStart::in_answer;
   prompt.reasoning_is_over = true;
   prompt.answer_prefix = answer;
@@ -207,12 +205,13 @@ MarkedText Prompter::render_next_turn(Conversation conversation, Message reply) 
   return known;
 }
 
-std::vector<size_t> find_message_ends(const MarkedText& prompt, const std::vector<Message>& messages) {
+std::vector<size_t> find_message_ends(const MarkedText& prompt, const Conversation& conversation) {
+  const std::vector<Message>& messages = conversation.messages;
+  TextFinder finder(prompt, conversation.pictures);
   // Some templates move the system prompt into the last user message. Skipping to it would skip all messages between.
-  TextFinder trial(prompt);
+  TextFinder trial = finder;
   const bool first_is_moved = messages.size() > 1 && trial.skip_past(messages[0]) && !trial.skip_past(messages[1]) &&
-                              TextFinder(prompt).skip_past(messages[1]);
-  TextFinder finder(prompt);
+                              TextFinder(finder).skip_past(messages[1]);
   std::vector<size_t> ends;
   for (const Message& message : messages) {
     if (!ends.empty() || !first_is_moved) finder.skip_past(message);

@@ -21,7 +21,8 @@ struct ChatPrompt {
 // Any number of threads may use one at once.
 class Prompter {
  public:
-  explicit Prompter(ChatTemplate chat_template);
+  // For `picture_placeholder` see TemplateTraits. A prompt has marks for its pictures: see picture_rendering.h.
+  explicit Prompter(ChatTemplate chat_template, std::string picture_placeholder = {});
 
   const ChatTemplate& chat_template() const { return template_; }
   const TemplateTraits& traits() const { return traits_; }
@@ -48,6 +49,6 @@ class Prompter {
 
 // For each message, the byte offset in the prompt at which its text, or the name of its last call, ends. A message
 // whose text the template has changed, moved or dropped gets the offset of the message before.
-std::vector<size_t> find_message_ends(const MarkedText& prompt, const std::vector<Message>& messages);
+std::vector<size_t> find_message_ends(const MarkedText& prompt, const Conversation& conversation);
 
 }  // namespace samovar

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "text/chat/picture_rendering.h"
 #include "text/chat/template_input.h"
 #include "text/chat/tool_instructions.h"
 
@@ -254,7 +255,7 @@ std::string_view without_billing_header(std::string_view text) {
 
 MarkedText render_repaired(const ChatTemplate& chat_template, const TemplateTraits& traits,
                            const Conversation& conversation) {
-  return without_escapes(render_unrepaired(chat_template, traits, repaired_for(traits, conversation)));
+  return without_escapes(render_with_pictures(chat_template, traits, repaired_for(traits, conversation)));
 }
 
 }  // namespace samovar

@@ -1,5 +1,5 @@
-// Repairs: edits that turn a conversation into one that a given template accepts, without losing any text. A repair
-// depends only on a message and its neighbours, so a growing conversation keeps its prompt prefix.
+// Repairs: edits that turn a conversation into one that a given template accepts, without losing any text or picture. A
+// repair depends only on a message and its neighbours, so a growing conversation keeps its prompt prefix.
 // docs/chat-templates.md lists the repairs.
 #pragma once
 

@@ -22,8 +22,28 @@ std::string id_for(const TemplateTraits& traits, const std::string& id) {
   return hasher.hex_digest().substr(0, kShortId);
 }
 
-Json describe_message(const TemplateTraits& traits, const Message& message) {
-  Json json{{"role", kRoleNames.at(static_cast<size_t>(message.role))}, {"content", message.content.text()}};
+Json describe_content(const TemplateTraits& traits, const Message& message, const PictureSet& pictures) {
+  std::string text = message.content.text();
+  const bool has_picture_parts = message.role == Role::user && !traits.picture_placeholder.empty();
+  const auto marks = has_picture_parts ? pictures.marks_in(text) : std::vector<PictureSet::Mark>();
+  if (marks.empty() && !traits.needs_parts) return text;
+  Json parts = Json::array();
+  size_t done = 0;
+  const auto add_text_until = [&](size_t end) {
+    if (end > done || marks.empty()) parts.push_back({{"type", "text"}, {"text", text.substr(done, end - done)}});
+  };
+  for (const PictureSet::Mark& mark : marks) {
+    add_text_until(mark.range.begin);
+    parts.push_back({{"type", "image"}});
+    done = mark.range.end;
+  }
+  add_text_until(text.size());
+  return parts;
+}
+
+Json describe_message(const TemplateTraits& traits, const Message& message, const PictureSet& pictures) {
+  Json json{{"role", kRoleNames.at(static_cast<size_t>(message.role))},
+            {"content", describe_content(traits, message, pictures)}};
   if (!message.reasoning.empty() && traits.reasoning_as_part) {
     json["content"] = {{{"type", "thinking"}, {"thinking", message.reasoning}},
                        {{"type", "text"}, {"text", message.content.text()}}};
@@ -76,7 +96,8 @@ Json preserving_variables(bool preserves) {
 MarkedText render_unrepaired(const ChatTemplate& chat_template, const TemplateTraits& traits,
                              const Conversation& conversation) {
   Json messages = Json::array();
-  for (const Message& message : conversation.messages) messages.push_back(describe_message(traits, message));
+  for (const Message& message : conversation.messages)
+    messages.push_back(describe_message(traits, message, conversation.pictures));
   Json tools;
   Json variables = conversation.variables;
   if (const ToolListing& listing = traits.listing; !conversation.tools.empty() || traits.needs_tool_list) {

@@ -20,6 +20,7 @@ class Prober {
     read_source();
     const std::optional<ToolListing> listing = find_tool_listing(template_);
     traits_.listing = listing.value_or(ToolListing{});
+    probe_content();
     probe_roles();
     probe_calls();
     if (listing) probe_listing();
@@ -48,6 +49,13 @@ class Prober {
         template_.words().variables,
         [dates = date_variables(0)](const auto& name) { return name == "strftime_now" || dates.contains(name); });
     traits_.has_developer = has_string("developer");
+  }
+
+  void probe_content() {
+    const auto shows_question = [this] { return contains(render({question_}), question_.content.text()); };
+    if (shows_question()) return;
+    traits_.needs_parts = true;  // for the probe on the next line
+    traits_.needs_parts = shows_question();
   }
 
   void probe_roles() {

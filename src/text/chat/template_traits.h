@@ -34,7 +34,12 @@ struct TemplateTraits {
   bool needs_user = false;
   bool needs_alternation = false;
   bool needs_tool_list = false;    // the template fails without a list, even an empty one
+  bool needs_parts = false;        // content must be a list of typed parts, even if it is only text
   bool reasoning_as_part = false;  // reasoning is read from a `thinking` part of the content
+
+  // What the template is expected to write for a part of the type `image`. The model says so, not a probe. If it is
+  // empty, the template gets no such parts.
+  std::string picture_placeholder;
 
   ToolListing listing;
   bool shows_tools = false;

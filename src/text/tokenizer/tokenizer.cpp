@@ -20,6 +20,7 @@ struct Encoder {
   const TokenizerParts& parts;
   bool allow_control;
   std::vector<TokenId>& tokens;
+  bool is_start = true;  // of the whole input
 
   void encode(const MarkedText& text) {
     if (text.text.size() > kLongestText) {
@@ -29,7 +30,7 @@ struct Encoder {
     split_on_added_tokens(parts.added_tokens, text, [&](ByteRange fragment) {
       MarkedText part;
       append_part(part, text, fragment);
-      encode_normalized(parts.normalizer.apply(std::move(part)), fragment.begin == 0);
+      encode_normalized(parts.normalizer.apply(std::move(part)), is_start && fragment.begin == 0);
     });
   }
 
@@ -128,6 +129,10 @@ std::vector<TokenId> Tokenizer::encode_chat(const MarkedText& chat) const {
     tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
   }
   return tokens;
+}
+
+void Tokenizer::encode_more_chat(const MarkedText& more, std::vector<TokenId>& tokens) const {
+  Encoder{*parts_, true, tokens, false}.encode(more);
 }
 
 std::span<const TokenId> Tokenizer::opening() const { return parts_->prefix_tokens; }

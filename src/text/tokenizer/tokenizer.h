@@ -62,6 +62,9 @@ class Tokenizer {
   // template wrote it. No EOS is added.
   std::vector<TokenId> encode_chat(const MarkedText& chat) const;
 
+  // Goes on with a chat whose `tokens` end in a control token, or in the rows of a picture.
+  void encode_more_chat(const MarkedText& more, std::vector<TokenId>& tokens) const;
+
   // Detokenizes one token (llama.cpp's token_to_piece). The bytes may be only part of a UTF-8 character. A control
   // token gives its name. An id beyond the vocabulary gives nothing, since embedding matrices are often padded.
   std::string_view piece(TokenId id) const;

@@ -48,7 +48,7 @@ Json answer(const Prompter& prompter, const Json& request) {
     const TemplateTraits& traits = prompter.traits();
     Json json{{"text", prompt.text.text},
               {"start", prompt.start},
-              {"ends", find_message_ends(prompt.text, conversation.messages)},
+              {"ends", find_message_ends(prompt.text, conversation)},
               {"syntax", Json::array({traits.shows_calls ? traits.syntax.calls->name : "",
                                       traits.reasons ? traits.syntax.reasoning->open : ""})}};
     json["call"] = traits.syntax.calls->name;
