@@ -69,8 +69,8 @@ class GifReader {
   // [line][column]. Around the frame, the screen is transparent if the frame has such an index, or has the first
   // colour.
   std::vector<uint8_t> read_indices() {
-    const auto [width, height] = size();
-    std::vector<uint8_t> indices(width * height, std::max(transparent_index_, 0));
+    const size_t width = size().width;
+    std::vector<uint8_t> indices(width * size().height, std::max(transparent_index_, 0));
     const auto read_lines = [&](int first, int step) {
       for (int line = first; line < frame().Height; line += step) {
         check(DGifGetLine(gif_.get(), &indices[(frame().Top + line) * width + frame().Left], frame().Width));

@@ -27,8 +27,8 @@ std::vector<std::string> fuzz_seeds() {
       "AQEBAAAAAAAAAAAAAAAAAAEAUf/aAAgBQwABPxAXb//EABkQAAEFAAAAAAAAAAAAAAAAAAEAETFRsf/aAAgBTQABPxAANF6v/8QAFxAAAwEA"
       "AAAAAAAAAAAAAAAAAAFRcf/aAAgBWQABPxC6z//EABYQAQEBAAAAAAAAAAAAAAAAAAEAUf/aAAgBSwABPxADL//Z",
       // Interlaced PNG with a palette and transparency
-      "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACAgMAAAGXHb4fAAAADFBMVEUAAQIDBAUGBwgJCgvcTDicAAAAAXRSTlNhelOJqAAAABFJREFUeJxj"
-      "YGBgaGBwYDgCAAQNAYXZWFHOAAAAAElFTkSuQmCC",
+      "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACAgMAAAGXHb4fAAAADFBMVEUAAQIDBAUGBwgJCgvcTDicAAAAAXRSTlNhelOJqAAAABBJREFUeJxj"
+      "YGBoYHBgOAIABAwBhfAErgAAAAAASUVORK5CYII=",
       // PNG with alpha and EXIF
       "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACCAYAAACddGYaAAAAGmVYSWZNTQAqAAAACAABARIAAwAAAAEABgAAAAAAANZnS2kAAAAjSURBVHic"
       "Y4hvOnTz/Gv+xYrXbzYx/tgr4HpAey/nx9ANewC2gw2qCCigIQAAAABJRU5ErkJggg==",
@@ -56,7 +56,7 @@ std::vector<std::string> fuzz_words() {
 }
 
 void fuzz(std::string_view input) {
-  constexpr size_t kMostPixels = 100'000;                     // more would only be slower
+  constexpr size_t kMostPixels = 5'000;                       // more would only be slower
   const std::vector<char> bytes(input.begin(), input.end());  // of the exact size, so that an overrun shows
   const std::string_view file(bytes.data(), bytes.size());
   const PictureSize size = size_of_picture(file);

@@ -41,7 +41,7 @@ def png_of(samples, depth=8, color_type=2, interlaced=False, **chunks):
         return b"\0" + np.packbits(bits.astype(np.uint8)).tobytes()
 
     passes = [samples[y::down, x::across] for x, y, across, down in ADAM7] if interlaced else [samples]
-    data = b"".join(packed(line) for part in passes for line in part)
+    data = b"".join(packed(line) for part in passes if part.size for line in part)
     return png_file(samples.shape[1::-1], zlib.compress(data), depth, color_type, interlaced, **chunks)
 
 
