@@ -64,7 +64,7 @@ typedef struct samovar_model_options {
   const char* device;             /* such as "CUDA0", "Vulkan0,Vulkan1" or "none" [as few GPUs as will do] */
   size_t gpu_layers;              /* the most layers on GPUs [as many as fit] */
   size_t ignore_unknown;          /* 1 runs a model despite settings or tensors that samovar does not use [0] */
-  const char* projector;          /* an mmproj file, with which a GGUF model takes pictures [a folder's own tower] */
+  const char* mmproj;             /* the file with which a GGUF model takes pictures [a folder's own tower] */
   size_t no_pictures;             /* 1 takes no pictures, and keeps no memory for a tower [0] */
   size_t picture_min_tokens;      /* the fewest tokens of a picture, if the model can vary them [the model's own] */
   size_t picture_max_tokens;      /* the most [the model's own] */

@@ -162,6 +162,13 @@ def smollm2(download):
 
 
 @pytest.fixture(scope="session")
+def smolvlm(download):
+    from support.pictures import SMOLVLM, SMOLVLM_FILES
+
+    return download(SMOLVLM, *SMOLVLM_FILES)
+
+
+@pytest.fixture(scope="session")
 def minilm(download):
     files = ("config.json", "model.safetensors", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
     tokenizer = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")

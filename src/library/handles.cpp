@@ -26,9 +26,9 @@ Pooling pooling_named(std::string_view name) {
 }
 
 VisionOptions vision_options_of(const samovar_model_options& given) {
-  VisionOptions vision{.is_on = given.no_pictures == 0, .is_required = given.projector != nullptr};
-  if (given.projector != nullptr && !vision.is_on) refuse("With 'no_pictures', leave 'projector' NULL.");
-  if (given.projector != nullptr) vision.projector = given.projector;
+  VisionOptions vision{.is_on = given.no_pictures == 0, .is_required = given.mmproj != nullptr};
+  if (given.mmproj != nullptr && !vision.is_on) refuse("With 'no_pictures', leave 'mmproj' NULL.");
+  if (given.mmproj != nullptr) vision.projector = given.mmproj;
   if (given.picture_min_tokens > 0)
     vision.limits.min_rows = count_or(given.picture_min_tokens, 0, INT32_MAX, "picture_min_tokens");
   if (given.picture_max_tokens > 0)

@@ -24,6 +24,7 @@ def localized(scripted, tmp_path):
     (tmp_path / "template.jinja").write_text(CHATML)
     replaced = dict.fromkeys(["-m", "--model", "-hf"], ("-m", scripted.path))
     replaced |= dict.fromkeys(["-md", "--model-draft"], ("-md", scripted.path))
+    replaced |= {"--mmproj": ("--mmproj", "off")}  # the tiny model has no projector
     replaced |= {"--host": ("--host", "127.0.0.1"), "--port": ("--port", 0)}
     replaced |= {"--models-dir": ("--models-dir", tmp_path / "models")}
     replaced |= {"--chat-template-file": ("--chat-template-file", tmp_path / "template.jinja")}
@@ -46,7 +47,7 @@ def test_a_published_line_starts_and_answers(serve, localized, line, request):
 
 
 @pytest.mark.parametrize("line", [line for line in LINES if not line.startswith("-")], ids=LINES.index)
-def test_a_line_for_pictures_or_adapters_is_refused_as_that(samovar, localized, line):
+def test_a_line_for_adapters_is_refused_as_that(samovar, localized, line):
     cause, flags = line.split(": ", 1)
     result = samovar("serve", *localized(flags), check=False)
     [error] = result.stderr.splitlines()

@@ -54,6 +54,13 @@ def scan():
     return file_of(image.rotate(1.5, Image.Resampling.BICUBIC, fillcolor=240), "JPEG", quality=70)
 
 
+def banner():
+    """So wide that it becomes two tiles and the view of the whole, at a longest edge of 1,024."""
+    image = Image.new("RGB", (900, 300), "white")
+    ImageDraw.Draw(image).text((60, 100), "All tests have passed", "#106020", ImageFont.load_default(80))
+    return file_of(image)
+
+
 PICTURES = {"photo": photo, "screenshot": screenshot, "scan": scan}
 
 
@@ -63,6 +70,18 @@ def in_base64(file):
 
 def data_url(file):
     return f"data:{Image.open(io.BytesIO(file)).get_format_mimetype()};base64,{in_base64(file)}"
+
+
+def image_url(source):
+    """A part for chat completions, from a file's bytes or a URL."""
+    url = source if isinstance(source, str) else f"data:image/png;base64,{in_base64(source)}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def user_says(*parts):
+    """A message for chat completions. A part is a text, a file's bytes, or a finished part."""
+    makers = {str: lambda text: {"type": "text", "text": text}, bytes: image_url, dict: dict}
+    return {"role": "user", "content": [makers[type(part)](part) for part in parts]}
 
 
 @functools.cache
@@ -94,8 +113,12 @@ def model_of(folder):
 
 
 @functools.cache
-def greedy_text(folder, file, question, splits=False):
-    """transformers' first REPLY_TOKENS for a message with the picture and then the question."""
-    inputs = inputs_of(folder, [("user", file, question)], do_image_splitting=splits)
+def greedy_text(folder, file, question, longest_edge=None):
+    """transformers' first REPLY_TOKENS for a message with the picture and then the question.
+
+    The picture is split into tiles only if `longest_edge` is given.
+    """
+    settings = {"size": {"longest_edge": longest_edge}} if longest_edge else {"do_image_splitting": False}
+    inputs = inputs_of(folder, [("user", file, question)], **settings)
     tokens = model_of(folder).generate(**inputs, max_new_tokens=REPLY_TOKENS, do_sample=False)[0]
     return processor_of(folder).decode(tokens[inputs["input_ids"].shape[1] :], skip_special_tokens=True)

@@ -47,18 +47,22 @@ Json licence_of(const Checkpoint& checkpoint) {
   return nullptr;
 }
 
+size_t parameters_of(const Plan& plan) {
+  size_t count = 0;
+  for (const Weight& weight : plan.weights) count += weight.rows * weight.columns;
+  return count;
+}
+
 Json describe_shape(const Plan& plan) {
   const auto attention =
       std::ranges::find_if(plan.ops, [](const Op& op) { return std::holds_alternative<ops::Attention>(op.kind); });
-  size_t parameters = 0;
   std::set<std::string_view> types;
   for (const Weight& weight : plan.weights) {
-    parameters += weight.rows * weight.columns;
     if (weight.columns > 1) types.insert(format_of(weight.type).name);
   }
   const bool attends = attention != plan.ops.end();
   const KvCache kv_cache = attends ? plan.kv_caches.front() : KvCache{};
-  return {{"parameters", parameters},
+  return {{"parameters", parameters_of(plan)},
           {"weight_types", types},
           {"layers", plan.layer_count},
           {"width", plan.ops.front().width},
@@ -70,7 +74,7 @@ Json describe_shape(const Plan& plan) {
 }
 
 // The KV cache's size for a range of context lengths, in each cache type.
-Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen, const DraftFiles* draft) {
+Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen, const Companions& companions) {
   std::set<size_t> contexts{plan.trained_context, chosen.limits.context};
   for (size_t context = kShortestInTable; context < plan.trained_context; context *= 2) contexts.insert(context);
   options.memory.budget = chosen.budget;
@@ -82,7 +86,7 @@ Json describe_choices(Plan plan, ModelOptions options, const MemoryPlan& chosen,
     options.memory.context = context;
     for (const CacheType type : kCacheTypes) {
       apply_cache_options({.key_type = type, .value_type = type, .f16_layers = options.cache.f16_layers}, plan);
-      const MemoryPlan memory = memory_for(plan, options, chosen.program, draft);
+      const MemoryPlan memory = memory_for(plan, options, chosen.program, companions.draft, companions.vision->model());
       rows.push_back({{"context", context},
                       {"type", name_of(type)},
                       {"kv_cache_bytes", memory.context_cache()},
@@ -125,27 +129,39 @@ Json describe_gpus(const MemoryPlan& memory) {
 
 // What the prediction block adds to the weights, the scratch and a full context's cache. Null without a block.
 Json prediction_bytes(const Plan& plan, const Checkpoint& checkpoint, ModelOptions options, const MemoryPlan& chosen,
-                      const DraftFiles* draft) {
+                      const Companions& companions) {
   if (!plan.draft_pass) return nullptr;
   options.prediction = Prediction::off;
   options.memory.context = chosen.limits.context;
   options.repacks = chosen.repacks();
-  const MemoryPlan without = memory_for(plan_for(checkpoint, options), options, chosen.program, draft);
+  const VisionModel* vision = companions.vision->model();
+  const MemoryPlan without =
+      memory_for(plan_for(checkpoint, options, nullptr, vision), options, chosen.program, companions.draft, vision);
   const auto bytes = [](const MemoryPlan& memory) { return memory.weights + memory.scratch + memory.context_cache(); };
   return bytes(chosen) - std::min(bytes(chosen), bytes(without));
+}
+
+// Null for a model that takes no pictures.
+Json describe_tower(const VisionModel* vision, const MemoryPlan& memory) {
+  if (vision == nullptr) return nullptr;
+  return {{"kind", vision->kind},
+          {"parameters", parameters_of(vision->tower) + (vision->projector ? parameters_of(*vision->projector) : 0)},
+          {"device", memory.tower_gpu ? memory.tower_gpu->name() : "CPU"}};
 }
 
 Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   ModelOptions options = flags.model.options;
   options.device.snapshot_devices();
   const std::unique_ptr<Checkpoint> prediction_file = open_prediction_file(options);
-  Plan plan = plan_for(checkpoint, options, prediction_file.get());
+  Vision vision(checkpoint, options);
+  Plan plan = plan_for(checkpoint, options, prediction_file.get(), vision.model());
   const Tokenizer tokenizer = Tokenizer::load(checkpoint);  // loaded so that its memory is counted
   const auto draft =
       options.draft_model && !prediction_file ? std::make_unique<DraftFiles>(options, tokenizer) : nullptr;
-  const MemoryPlan memory =
-      fit_plan(plan, checkpoint, options, resident_memory(), {prediction_file.get(), draft.get()});
+  const Companions companions{prediction_file.get(), draft.get(), &vision};
+  const MemoryPlan memory = fit_plan(plan, checkpoint, options, resident_memory(), companions);
 
+  if (vision.is_left_out()) log_warning("{}", vision.absence());
   for (const std::string& note : memory.offload.notes) log_warning("{}", note);
 
   const std::string& hub_name = flags.model.source.hub_name;
@@ -164,7 +180,8 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"repacks", memory.repacks()},
                    {"kv_cache_bytes", memory.context_cache()},
                    {"scratch_bytes", memory.scratch},
-                   {"mtp_bytes", prediction_bytes(plan, checkpoint, options, memory, draft.get())},
+                   {"mtp_bytes", prediction_bytes(plan, checkpoint, options, memory, companions)},
+                   {"tower", describe_tower(vision.model(), memory)},
                    {"program_bytes", memory.program},
                    {"total_bytes", memory.total()},
                    {"budget_bytes", memory.budget},
@@ -172,7 +189,7 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
                    {"step_tokens", memory.limits.rows},
                    {"fits", memory.fits()}});
   info.update(describe_gpus(memory));
-  info["choices"] = describe_choices(plan, options, memory, draft.get());
+  info["choices"] = describe_choices(plan, options, memory, companions);
   return info;
 }
 
@@ -208,6 +225,12 @@ void print_text(const Json& info) {
                              info.at("parameters").get<double>() / 1e6, types));
   line("Shape", fmt::format("{} layers of width {}; {} heads of size {}, {} of them cached; {} tokens", text("layers"),
                             text("width"), text("heads"), text("head_size"), text("kv_heads"), text("vocabulary")));
+  if (const Json& tower = info.at("tower"); !tower.is_null()) {
+    line("Pictures",
+         fmt::format("a tower of the kind {} with {:.0f} million weights, on {}; the figures below include it",
+                     tower.at("kind").get<std::string>(), tower.at("parameters").get<double>() / 1e6,
+                     tower.at("device").get<std::string>()));
+  }
   line("Context", fmt::format("{} tokens; trained on {}\n", text("context"), text("trained_context")));
   line("Weights",
        size("weights_bytes") + (info.at("repacks").get<bool>() ? "" : ", and the matrices stay in the file"));

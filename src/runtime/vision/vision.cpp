@@ -8,8 +8,8 @@ namespace samovar {
 
 Vision::Vision(const Checkpoint& model, const ModelOptions& options) {
   if (!options.vision.is_on) {
-    absence_ =
-        fmt::format("Pictures are turned off. {}", remedy("Start samovar without --no-mmproj.", "Turn them on."));
+    absence_ = fmt::format("Pictures are turned off. {}",
+                           remedy("Start samovar without --no-mmproj.", "Load the model without 'no_pictures'."));
     return;
   }
   if (!options.vision.projector && !has_vision_tower(model)) {
