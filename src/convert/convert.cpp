@@ -1,6 +1,7 @@
 #include "convert/convert.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/log.h"
 #include "base/strings.h"
@@ -8,6 +9,7 @@
 #include "convert/metadata.h"
 #include "convert/tensor_writer.h"
 #include "models/families.h"
+#include "models/vision/vision_families.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace samovar {
@@ -81,41 +83,24 @@ void check_not_a_source(const std::vector<std::filesystem::path>& sources, const
   }
 }
 
-void check_loads(const std::filesystem::path& path) {
+// What differs between writing a model and writing its mmproj file.
+struct WritingSteps {
+  std::function<void(GgufMetadata&)> before_header;  // for slow work, once the file is known to be writable
+  std::function<void(const Checkpoint&)> load;       // throws if the written file is of no use
+};
+
+void check_loads(const std::filesystem::path& path, const std::function<void(const Checkpoint&)>& load) {
   try {
-    const Checkpoint written = Checkpoint::open(path);
-    // Unknown settings were checked in the source.
-    describe_model(written, {.ignores_unknown = true, .with_prediction = true});
-    Tokenizer::load(written);
+    load(Checkpoint::open(path));
   } catch (const Error& error) {
     fail("The converted model would not load, so it is not kept; run the source itself. The cause: {}", error.what());
   }
 }
 
-}  // namespace
-
-void check_output(const ConvertOptions& options) {
-  const std::string name = options.output.filename().string();
-  if (name.ends_with(".safetensors") || gguf_shard_names(name).size() > 1) {
-    fail("{} would be taken for safetensors or for a shard, and is one whole GGUF file. Give -o another name.", name);
-  }
-  check_destination(options.output, options.if_exists);
-}
-
-void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const ConvertOptions& options) {
-  const std::vector<std::filesystem::path> sources = source_files(checkpoint);
-  check_not_a_source(sources, options.output);
-  check_output(options);
-  const std::string source_name = options.source_name.empty() ? source_name_of(checkpoint.path()) : options.source_name;
-  Contents contents = contents_of(checkpoint, plan, source_name, options.keeps_prediction);
+void write_gguf(const Checkpoint& checkpoint, Contents contents, const ConvertOptions& options,
+                const WritingSteps& steps) {
   contents.metadata.set("general.file_type", options.file_type.gguf_id);
   contents.metadata.set("general.quantization_version", kQuantizationVersion);
-  add_cache_scales(contents.tensors, plan.kv_caches);
-  // The notes say which parts of a folder are left out. Nothing is left out of a GGUF source.
-  if (checkpoint.format() != CheckpointFormat::gguf) {
-    for (const std::string& note : plan.notes) log_info("{}", note);
-  }
-
   TensorReader reader(checkpoint, options.thread_count);
   const std::vector<BlockType> types = choose_types(contents.tensors, options.file_type, reader);
   std::vector<Conversion> conversions;
@@ -131,7 +116,7 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
   const auto header = [&] { return gguf_header(contents.metadata, infos, contents.alignment); };
   check_disk_space(options.output, header().size() + data_size);
   PendingFile file(options.output, options.if_exists);
-  record_source(contents.metadata, source_name, sources);
+  steps.before_header(contents.metadata);
   file.append(std::as_bytes(std::span<const char>(header())));
   file.pad_to_multiple_of(contents.alignment);
   {
@@ -139,10 +124,67 @@ void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const Co
     for (const Conversion& conversion : conversions) writer.write(conversion);
   }
   checkpoint.require_unchanged();
-  check_loads(file.path());
+  check_loads(file.path(), steps.load);
   file.publish();
   log_info("Wrote {}: {}, {:.2f} bits a weight.", options.output.string(), format_bytes(file.position()),
            8 * static_cast<double>(data_size) / static_cast<double>(weight_count));
+}
+
+// A tower is small beside its model, and is published unquantized, so it gets F16 where the model is quantized.
+ConvertOptions mmproj_options(ConvertOptions options) {
+  options.output.replace_filename("mmproj-" + options.output.filename().string());
+  if (options.file_type.base != BlockType::f32 && options.file_type.base != BlockType::bf16)
+    options.file_type = *std::ranges::find(file_types(), "f16", &FileType::name);
+  return options;
+}
+
+void write_mmproj(const Checkpoint& folder, const std::string& source_name, const std::filesystem::path& model,
+                  const ConvertOptions& options) {
+  GgufView view = view_as_mmproj(folder);
+  write_gguf(folder, {metadata_of_tower(view, source_name), std::move(view.tensors)}, options,
+             {.before_header = [](GgufMetadata& /*metadata*/) {},
+              .load = [&](const Checkpoint& written) { describe_vision(written, Checkpoint::open(model), {}); }});
+}
+
+}  // namespace
+
+bool converts_tower(const Checkpoint& checkpoint, const ConvertOptions& options) {
+  return options.keeps_tower && checkpoint.format() != CheckpointFormat::gguf && has_vision_tower(checkpoint);
+}
+
+void check_output(const ConvertOptions& options) {
+  const std::string name = options.output.filename().string();
+  if (name.ends_with(".safetensors") || gguf_shard_names(name).size() > 1) {
+    fail("{} would be taken for safetensors or for a shard, and is one whole GGUF file. Give -o another name.", name);
+  }
+  check_destination(options.output, options.if_exists);
+}
+
+void convert_checkpoint(const Checkpoint& checkpoint, const Plan& plan, const ConvertOptions& options) {
+  const std::vector<std::filesystem::path> sources = source_files(checkpoint);
+  check_not_a_source(sources, options.output);
+  check_output(options);
+  const std::string source_name = options.source_name.empty() ? source_name_of(checkpoint.path()) : options.source_name;
+  Contents contents = contents_of(checkpoint, plan, source_name, options.keeps_prediction);
+  add_cache_scales(contents.tensors, plan.kv_caches);
+  // The notes say which parts of a folder are left out. Nothing is left out of a GGUF source.
+  if (checkpoint.format() != CheckpointFormat::gguf) {
+    for (const std::string& note : plan.notes) log_info("{}", note);
+  }
+
+  const std::optional<ConvertOptions> for_mmproj =
+      converts_tower(checkpoint, options) ? std::optional(mmproj_options(options)) : std::nullopt;
+  if (for_mmproj) check_output(*for_mmproj);
+
+  write_gguf(checkpoint, std::move(contents), options,
+             {.before_header = [&](GgufMetadata& metadata) { record_source(metadata, source_name, sources); },
+              .load =
+                  [](const Checkpoint& written) {
+                    // Unknown settings were checked in the source.
+                    describe_model(written, {.ignores_unknown = true, .with_prediction = true});
+                    Tokenizer::load(written);
+                  }});
+  if (for_mmproj) write_mmproj(checkpoint, source_name, options.output, *for_mmproj);
 }
 
 }  // namespace samovar

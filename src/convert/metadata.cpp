@@ -13,13 +13,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kSideFiles[]{"config.json",           "generation_config.json",  "tokenizer.json",
-                                   "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-                                   "chat_template.json"};
+constexpr const char* kSideFiles[]{"config.json",           "generation_config.json",   "tokenizer.json",
+                                   "tokenizer_config.json", "special_tokens_map.json",  "chat_template.jinja",
+                                   "chat_template.json",    "preprocessor_config.json", "processor_config.json"};
 
 // The keys that hold boolean arrays, which Settings stores as integers.
 bool lists_flags(std::string_view key) {
-  return key.ends_with(".attention.sliding_window_pattern") || key.ends_with(".attention.recurrent_layers");
+  return key.ends_with(".attention.sliding_window_pattern") || key.ends_with(".attention.recurrent_layers") ||
+         key.ends_with(".is_deepstack_layers");
 }
 
 void add_sampling(GgufMetadata& metadata, const Settings& config) {
@@ -46,6 +47,15 @@ void add_chat_templates(GgufMetadata& metadata, const TemplateSources& templates
   if (!other_names.empty()) metadata.set("tokenizer.chat_templates", other_names);
 }
 
+GgufMetadata general_metadata(const std::string& architecture, const std::string& type,
+                              const std::string& source_name) {
+  GgufMetadata metadata;
+  metadata.set("general.architecture", architecture);
+  metadata.set("general.type", type);
+  metadata.set("general.name", source_name.substr(source_name.rfind('/') + 1));
+  return metadata;
+}
+
 size_t token_count_of(const GgufView& view) {
   const auto table = std::ranges::find(view.tensors, "token_embd.weight", &GgufTensor::name);
   ensure(table != view.tensors.end(), "every model embeds tokens");
@@ -68,15 +78,18 @@ void add_settings(GgufMetadata& metadata, const Settings& settings) {
 
 GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& view, const std::string& source_name) {
   const std::string architecture = view.settings.text("general.architecture").value();
-  GgufMetadata metadata;
-  metadata.set("general.architecture", architecture);
-  metadata.set("general.type", "model");
-  metadata.set("general.name", source_name.substr(source_name.rfind('/') + 1));
+  GgufMetadata metadata = general_metadata(architecture, "model", source_name);
   add_sampling(metadata, checkpoint.side_settings("generation_config.json"));
   add_settings(metadata, view.settings);
   const GgufExportOptions use{architecture, token_count_of(view), find_special_tokens(checkpoint)};
   add_settings(metadata, export_gguf_tokenizer(checkpoint.path(), use));
   add_chat_templates(metadata, find_chat_templates(checkpoint));
+  return metadata;
+}
+
+GgufMetadata metadata_of_tower(const GgufView& view, const std::string& source_name) {
+  GgufMetadata metadata = general_metadata("clip", "mmproj", source_name);
+  add_settings(metadata, view.settings);
   return metadata;
 }
 

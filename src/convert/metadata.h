@@ -16,6 +16,9 @@ void add_settings(GgufMetadata& metadata, const Settings& settings);
 // The view's settings, and the folder's name, sampling defaults, tokenizer and chat templates.
 GgufMetadata metadata_of_folder(const Checkpoint& checkpoint, const GgufView& view, const std::string& source_name);
 
+// The same for an mmproj file, which has only the view's settings and a name.
+GgufMetadata metadata_of_tower(const GgufView& view, const std::string& source_name);
+
 // A GGUF source's metadata, byte for byte, except the split.* keys.
 GgufMetadata metadata_of_gguf(const Checkpoint& checkpoint);
 

@@ -7,6 +7,7 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/model_flags.h"
 #include "models/families.h"
+#include "models/vision/vision_families.h"
 
 namespace samovar::cli {
 namespace {
@@ -31,17 +32,33 @@ FileType read_file_type(const std::string& value) {
   return *type;
 }
 
-// If the model can be described without its prediction block, the fault lies in the block.
-Plan plan_to_convert(const Checkpoint& checkpoint, const ConvertFlags& flags) {
-  Plan plan = describe_model(checkpoint, flags.describe_options);
-  if (!flags.options.keeps_prediction) return plan;
-  DescribeOptions with_block = flags.describe_options;
-  with_block.with_prediction = true;
+// Returns the notes for the log.
+std::vector<std::string> check_tower(const Checkpoint& checkpoint, const DescribeOptions& options) {
   try {
-    return describe_model(checkpoint, with_block);
+    return describe_vision(checkpoint, checkpoint, options).tower.notes;
+  } catch (const Error& error) {
+    fail("{} --no-mmproj converts the model without its vision tower.", error.what());
+  }
+}
+
+// If the model can be described without its prediction block, the fault lies in the block.
+Plan text_plan(const Checkpoint& checkpoint, DescribeOptions options, bool keeps_prediction) {
+  Plan plan = describe_model(checkpoint, options);
+  if (!keeps_prediction) return plan;
+  options.with_prediction = true;
+  try {
+    return describe_model(checkpoint, options);
   } catch (const Error& error) {
     fail("{} --no-mtp converts it without its prediction block.", error.what());
   }
+}
+
+Plan plan_to_convert(const Checkpoint& checkpoint, const ConvertFlags& flags) {
+  DescribeOptions options = flags.describe_options;
+  options.with_media = converts_tower(checkpoint, flags.options);
+  Plan plan = text_plan(checkpoint, options, flags.options.keeps_prediction);
+  if (options.with_media) std::ranges::move(check_tower(checkpoint, options), std::back_inserter(plan.notes));
+  return plan;
 }
 
 void convert(const ConvertFlags& flags) {
@@ -76,6 +93,7 @@ void add_convert(Command& parent) {
                  into_text(flags.cache_scales));
   command.flag("--no-mtp,--no-nextn", "Leave out the model's multi-token prediction block", options.keeps_prediction,
                false);
+  command.flag("--no-mmproj", "Write no mmproj-FILE for the model's vision tower", options.keeps_tower, false);
   command.flag("--force", "Replace the file if it exists", [&options] { options.if_exists = IfExists::replace; });
   command.option("-t,--threads", "N", "Threads (default: the physical cores that may be used)",
                  [&options](const std::string& value) { options.thread_count = read_thread_count(value); });

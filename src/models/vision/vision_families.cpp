@@ -58,9 +58,9 @@ VisionModel describe_vision(const Checkpoint& tower, const Checkpoint& model, co
   return TowerBuilder(tower, model, tower_family_of(tower), options, limits, nullptr).describe();
 }
 
-GgufView view_as_mmproj(const Checkpoint& folder, bool ignores_unknown) {
+GgufView view_as_mmproj(const Checkpoint& folder) {
   GgufView view;
-  TowerBuilder(folder, folder, tower_family_of(folder), {.ignores_unknown = ignores_unknown}, {}, &view).describe();
+  TowerBuilder(folder, folder, tower_family_of(folder), {.ignores_unknown = true}, {}, &view).describe();
   return view;
 }
 

@@ -17,8 +17,8 @@ bool has_vision_tower(const Checkpoint& checkpoint);
 VisionModel describe_vision(const Checkpoint& tower, const Checkpoint& model, const DescribeOptions& options,
                             const PictureLimits& limits = {});
 
-// A folder's tower as an mmproj file, for conversion. Throws as describe_vision() does. The view points into the
+// A folder's tower as an mmproj file, for conversion. describe_vision() must have accepted it. The view points into the
 // folder.
-GgufView view_as_mmproj(const Checkpoint& folder, bool ignores_unknown);
+GgufView view_as_mmproj(const Checkpoint& folder);
 
 }  // namespace samovar
