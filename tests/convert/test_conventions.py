@@ -88,7 +88,7 @@ def test_llama_cpp_agrees_on_the_logits(case, folder_of, convert, logits, tmp_pa
 
 def test_a_multimodal_checkpoint_becomes_its_text_model(convert, tmp_path):
     expected = save_multimodal("qwen35", tmp_path, TOKENS)
-    assert deviation(llama_cpp_logits(convert(tmp_path), TOKENS), expected) < 1e-4
+    assert deviation(llama_cpp_logits(convert(tmp_path, "f32", "--no-mmproj"), TOKENS), expected) < 1e-4
     assert "parts for images and sound are skipped" in convert.log
 
 

@@ -1,4 +1,6 @@
-"""Regenerates the GGUF fixtures that support/converted.py lists, with llama.cpp's converter. No test runs this.
+"""Regenerates the GGUF fixtures of support/converted.py and support/vision_models.py, with llama.cpp's converter.
+
+No test runs this.
 
     PYTHONPATH=tests .venv/bin/python tests/models/make_fixtures.py PATH/TO/convert_hf_to_gguf.py [NAME...]
 
@@ -21,12 +23,14 @@ import sentencepiece  # noqa: E402
 import tokenizers  # noqa: E402
 import transformers  # noqa: E402
 from conversion.base import TextModel  # noqa: E402
+from support import vision_models  # noqa: E402
 from support.checkpoints import CHATML, save_tokenizer  # noqa: E402
 from support.converted import DECODERS, ENCODERS, VOCABULARY, build_model, fixture  # noqa: E402
 from support.prediction import add_nextn_block, build_assistant  # noqa: E402
 
 WITH_SENTENCEPIECE = ("llama", "phi3", "gemma3", "gemma3 4b", "minicpm3")
 PREDICTION_FILES = ("qwen35 mtp", "gemma4 e2b mtp")  # only the block of the model that the name begins with
+MMPROJ_FILES = sorted({f"mmproj {case.mmproj}" for case in vision_models.VISION_MODELS.values()})
 
 
 def save_sentencepiece(folder):
@@ -74,7 +78,12 @@ def as_published(name, folder):
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def convert(name, folder):
+def save_vision_source(name, folder):
+    vision_models.save_vision_model(name, folder)
+    vision_models.as_published(name, folder)
+
+
+def save_text_source(name, folder):
     model = name.removesuffix(" mtp")
     is_assistant = name in PREDICTION_FILES and name.startswith("gemma4")
     (build_assistant(model, has_clusters=True) if is_assistant else build_model(model)).save_pretrained(folder)
@@ -87,14 +96,23 @@ def convert(name, folder):
         save_gemma4_tokenizer(folder)
     else:
         save_tokenizer(folder)
+
+
+def convert(name, folder):
+    if name in MMPROJ_FILES or name in vision_models.OWN_TEXT_MODELS:
+        save_vision_source(name.removeprefix("mmproj "), folder)
+    else:
+        save_text_source(name, folder)
     TextModel.get_vocab_base_pre = lambda *_: "bert-bge" if name in ENCODERS else "gpt-2"
     fixture(name).parent.mkdir(parents=True, exist_ok=True)
     sys.argv = [str(CONVERTER), str(folder), "--outtype", "f16", "--outfile", str(fixture(name)), "--model-name", name]
-    if name in PREDICTION_FILES and not is_assistant:
+    if name in MMPROJ_FILES:
+        sys.argv.append("--mmproj")
+    elif name in PREDICTION_FILES and not name.startswith("gemma4"):
         sys.argv.append("--mtp")
     runpy.run_path(str(CONVERTER), run_name="__main__")
 
 
-for chosen in sys.argv[2:] or [*DECODERS, *ENCODERS, *PREDICTION_FILES]:
+for chosen in sys.argv[2:] or [*DECODERS, *ENCODERS, *PREDICTION_FILES, *vision_models.OWN_TEXT_MODELS, *MMPROJ_FILES]:
     with tempfile.TemporaryDirectory() as scratch:
         convert(chosen, Path(scratch, "tiny"))

@@ -108,7 +108,10 @@ def expected_logits(name, tokens=TOKENS):
 
 
 def edited(source, path, keys=None, tensors=lambda tensors: None):
-    """Copies a GGUF file of floats. `keys` overrides metadata (None removes a key), and `tensors` edits the tensors."""
+    """Copies a GGUF file of floats. `keys` overrides metadata (None removes a key), and `tensors` edits the tensors.
+
+    An edit may give a tensor as (its bytes, their type).
+    """
     reader, keys = gguf.GGUFReader(source), keys or {}
     old_name = reader.fields["general.architecture"].contents()
     name = keys.get("general.architecture", old_name)
@@ -123,7 +126,8 @@ def edited(source, path, keys=None, tensors=lambda tensors: None):
     data = {tensor.name: np.array(tensor.data) for tensor in reader.tensors}
     tensors(data)
     for tensor_name, values in data.items():
-        writer.add_tensor(tensor_name, values)
+        stored, kind = values if isinstance(values, tuple) else (values, None)
+        writer.add_tensor(tensor_name, stored, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

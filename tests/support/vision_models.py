@@ -4,13 +4,17 @@ Every weight follows from its name, so the mmproj files under models/fixtures st
 """
 
 import dataclasses
+import importlib
+import sys
 
 import numpy as np
 import torch
 import transformers
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from support import converted
 from support.checkpoints import save_tokenizer, tiny_config
+from transformers.models.pixtral import image_processing_pil_pixtral
 
 VIT = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 4}
 QWEN_VIT = {"hidden_size": 16, "intermediate_size": 24, "depth": 3, "num_heads": 2, "patch_size": 4}
@@ -31,7 +35,7 @@ OWN_TEXT_MODELS = {
 class Tower:
     """The classes and settings of transformers for a kind of tower. `tokens` are the control tokens, by their roles."""
 
-    processor: str
+    processor: type
     image_processor: str
     preprocessing: dict
     tokens: dict
@@ -40,8 +44,14 @@ class Tower:
     limits: dict = dataclasses.field(default_factory=dict)  # what `preprocessing` says and llama.cpp's files lack
 
 
+def pixtral_processor():
+    """It takes one function from a module that needs torchvision. That module's twin for Pillow has the same."""
+    sys.modules.setdefault("transformers.models.pixtral.image_processing_pixtral", image_processing_pil_pixtral)
+    return importlib.import_module("transformers.models.pixtral.processing_pixtral").PixtralProcessor
+
+
 SMOLVLM = Tower(
-    "Idefics3Processor",
+    transformers.Idefics3Processor,
     "Idefics3ImageProcessorPil",
     COLOURS | {"size": {"longest_edge": 48}, "max_image_size": {"longest_edge": 16}},
     {"image_token": "<image>", "fake_token": "<fake_token_around_image>", "global_token": "<global-img>"},
@@ -49,7 +59,7 @@ SMOLVLM = Tower(
     {"image_seq_len": 4},
 )
 GEMMA3 = Tower(
-    "Gemma3Processor",
+    transformers.Gemma3Processor,
     "Gemma3ImageProcessorPil",
     COLOURS | {"size": {"height": 64, "width": 64}, "image_seq_length": 64},
     {"image_token": "<image_soft_token>", "boi_token": "<start_of_image>", "eoi_token": "<end_of_image>"},
@@ -57,10 +67,11 @@ GEMMA3 = Tower(
     {"image_seq_length": 64},
 )
 GEMMA4 = Tower(
-    "Gemma4Processor",
+    transformers.Gemma4Processor,
     "Gemma4ImageProcessorPil",
     {"patch_size": 4, "max_soft_tokens": 70},
-    {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"},
+    {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
+    | {"audio_token": "<|audio|>", "boa_token": "<|audio>", "eoa_token": "<audio|>"},
     "<|image|>",
     {"feature_extractor": None, "video_processor": None},
     {"max_rows": 100},
@@ -68,11 +79,11 @@ GEMMA4 = Tower(
 # Its own image processor needs torchvision, and gives what Gemma 4's does for patches as large as the merged ones.
 GEMMA4_UNIFIED = dataclasses.replace(
     GEMMA4,
-    processor="Gemma4UnifiedProcessor",
+    processor=transformers.Gemma4UnifiedProcessor,
     preprocessing={"patch_size": 12, "pooling_kernel_size": 1, "max_soft_tokens": 70},
 )
 QWEN = Tower(
-    "Qwen3VLProcessor",
+    transformers.Qwen3VLProcessor,
     "Qwen2VLImageProcessorPil",
     COLOURS | {"patch_size": 4, "size": {"shortest_edge": 6 * 64, "longest_edge": 40 * 64}},
     {"image_token": "<|image_pad|>", "vision_start_token": "<|vision_start|>", "vision_end_token": "<|vision_end|>"},
@@ -80,7 +91,7 @@ QWEN = Tower(
     limits={"min_rows": 6, "max_rows": 40},
 )
 PIXTRAL = Tower(
-    "PixtralProcessor",
+    pixtral_processor(),
     "PixtralImageProcessorPil",
     COLOURS | {"patch_size": 4, "size": {"longest_edge": 56}},
     {"image_token": "[IMG]", "break_token": "[IMG_BREAK]", "end_token": "[IMG_END]"},
@@ -165,7 +176,7 @@ def image_processor_of(name, **changes):
 def load_tokenizer(name, folder):
     """The tokenizer of save_tokenizer(), with the tower's control tokens after its own."""
     tokens = VISION_MODELS[name].tower.tokens
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder, pad_token="<|im_end|>")
     tokenizer.add_special_tokens({"additional_special_tokens": list(tokens.values())})
     for role, token in tokens.items():
         vars(tokenizer).update({role: token, f"{role}_id": tokenizer.convert_tokens_to_ids(token)})
@@ -180,11 +191,21 @@ def save_vision_model(name, folder):
     (folder / "preprocessor_config.json").write_text(image_processor_of(name).to_json_string())
 
 
+def as_published(name, folder):
+    """Gives a saved folder the names and layouts of the published checkpoints, where transformers saves others."""
+    weights = load_file(folder / "model.safetensors")
+    if name == "gemma3":
+        weights = {key.replace("vision_tower.", "vision_tower.vision_model."): value for key, value in weights.items()}
+    elif name == "qwen3vlmoe":
+        weights |= {key: value.mT.contiguous() for key, value in weights.items() if ".experts." in key}
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
 def processor_of(name, folder, **preprocessing):
     tower = VISION_MODELS[name].tower
     # The processors of sound and video need packages that the tests lack, so None stands in for them.
     lenient = {"check_argument_for_proper_class": lambda *_: None}
-    kind = type(tower.processor, (getattr(transformers, tower.processor),), lenient)
+    kind = type(tower.processor.__name__, (tower.processor,), lenient)
     parts = {"image_processor": image_processor_of(name, **preprocessing), "tokenizer": load_tokenizer(name, folder)}
     return kind(**parts | tower.processing)
 
@@ -196,10 +217,11 @@ def noisy_picture(width, height):
     return Image.fromarray(np.asarray(blots) + random.integers(0, 64, (height, width, 3), np.uint8))
 
 
-def job_and_logits(name, folder, sizes=((75, 44), (19, 30)), **preprocessing):
-    """A job for runtime/picture_driver.cpp with pictures of these sizes, and transformers' logits after their rows."""
+def job_and_logits(name, folder, picture_folder, **preprocessing):
+    """A job for runtime/picture_driver.cpp with two pictures, and transformers' logits after their rows."""
+    sizes = [(75, 44), (19, 30)]
     pictures = [noisy_picture(*size) for size in sizes]
-    paths = [folder / f"{width}x{height}.png" for width, height in sizes]
+    paths = [picture_folder / f"{width}x{height}.png" for width, height in sizes]
     for picture, path in zip(pictures, paths, strict=True):
         picture.save(path)
     text = "See " + " and ".join([VISION_MODELS[name].tower.marker] * len(sizes)) + ". What differs between them?"
