@@ -1,4 +1,4 @@
-"""Each vision model against transformers in f32, from the pixels of two pictures to the logits of the text after them."""
+"""Each vision model against transformers in f32, from the pixels of two pictures to the logits after them."""
 
 import json
 import shutil
@@ -71,7 +71,7 @@ def test_the_files_of_samovar_convert_match_transformers(name, vision_folder, or
     assert deviation(run_driver(job, tmp_path / "m.gguf", projector=tmp_path / "mmproj-m.gguf"), expected) < 1e-4
 
 
-@pytest.mark.parametrize("name", ONE_OF_EACH_TOWER + ["mistral small"])
+@pytest.mark.parametrize("name", [*ONE_OF_EACH_TOWER, "mistral small"])
 def test_samovar_convert_writes_the_mmproj_file_that_llama_cpps_converter_does(name, vision_folder, samovar, tmp_path):
     samovar("convert", "-m", vision_folder(name), "-o", tmp_path / "m.gguf", "--type", "q8_0")
     ours, theirs = gguf.GGUFReader(tmp_path / "mmproj-m.gguf"), gguf.GGUFReader(mmproj_fixture(name))
