@@ -17,7 +17,7 @@ ONE_OF_EACH_TOWER = ["smolvlm", "gemma3", "gemma4 e2b", "gemma4 31b", "gemma4 12
 @pytest.fixture(scope="module")
 def run_driver(build_folder):
     def run(job, model, **more):
-        job = job | {"model": model, "cache": "f32"} | more
+        job = job | {"model": model} | more | ({} if more.get("backend") == "reference" else {"cache": "f32"})
         command = [build_folder / "picture_driver"]
         result = subprocess.run(command, input=json.dumps(job, default=str).encode(), capture_output=True)
         assert result.returncode == 0, result.stderr

@@ -226,8 +226,15 @@ def job_and_logits(name, folder, picture_folder, **preprocessing):
         picture.save(path)
     text = "See " + " and ".join([VISION_MODELS[name].tower.marker] * len(sizes)) + ". What differs between them?"
     inputs = processor_of(name, folder, **preprocessing)(text=[text], images=[pictures], return_tensors="pt")
+    model = build_vision_model(name)
+    if model.config.model_type == "gemma4_unified":
+        # Left to itself, forward() lets a picture's rows see each other in every layer. The mask that this class makes
+        # for generate() is Gemma 4's documented one, which does so only in the layers with a window.
+        rows = torch.empty(*inputs["input_ids"].shape, 0)
+        kinds = inputs["mm_token_type_ids"]
+        inputs["attention_mask"] = model.create_masks_for_generate(model.config, rows, None, None, None, kinds)
     with torch.no_grad():
-        logits = build_vision_model(name)(**inputs).logits[0].numpy()
+        logits = model(**inputs).logits[0].numpy()
     tokens = inputs["input_ids"][0].tolist()
     job = {"tokens": tokens, "row_token": FIRST_ROLE_TOKEN, "pictures": list(map(str, paths))}
     return job, logits[len(tokens) - tokens[::-1].index(FIRST_ROLE_TOKEN) :]
