@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.checkpoints import deviation
 from support.converted import VOCABULARY, edited, fixture
-from support.vision_models import VISION_MODELS, as_published, job_and_logits, mmproj_fixture
+from support.vision_models import FIRST_ROLE_TOKEN, VISION_MODELS, as_published, job_and_logits, mmproj_fixture
 
 ONE_OF_EACH_TOWER = ["smolvlm", "gemma3", "gemma4 e2b", "gemma4 31b", "gemma4 12b", "qwen3vl", "qwen35", "mistral3"]
 
@@ -76,6 +76,13 @@ def test_samovar_convert_writes_the_mmproj_file_that_llama_cpps_converter_does(n
     samovar("convert", "-m", vision_folder(name), "-o", tmp_path / "m.gguf", "--type", "q8_0")
     ours, theirs = gguf.GGUFReader(tmp_path / "mmproj-m.gguf"), gguf.GGUFReader(mmproj_fixture(name))
     expected = {tensor.name: tensor.data for tensor in theirs.tensors if not tensor.name.startswith("mm.a.")}
+    if "mistral" in name:  # llama.cpp needs this row of the embedding, though its converter misses it in such a folder
+        table = next(
+            tensor
+            for tensor in gguf.GGUFReader(fixture(VISION_MODELS[name].text)).tensors
+            if tensor.name == "token_embd.weight"
+        )
+        expected["v.token_embd.img_break"] = table.data[FIRST_ROLE_TOKEN + 1]
     assert {tensor.name for tensor in ours.tensors} == expected.keys()
     for tensor in ours.tensors:
         assert np.array_equal(tensor.data, expected[tensor.name]), tensor.name

@@ -89,11 +89,12 @@ Value embed_qwen_patches(TowerBuilder& tower, const PatchFormat& format) {
 std::vector<size_t> read_deepstack_layers(TowerBuilder& tower) {
   ModelSettings& settings = tower.settings();
   const size_t layer_count = settings.block_count();
-  if (settings.config().text("model_type").value_or("").starts_with("qwen3_vl")) {
+  if (!settings.from_gguf()) {
     constexpr std::string_view kKey = "vision_config.deepstack_visual_indexes";
     Settings::Integers is_listed(layer_count);
     size_t merger = 0;
-    for (const int64_t layer : settings.config().one_or_more_integers(kKey)) {
+    const bool has_deepstack = settings.config().text("model_type").value_or("").starts_with("qwen3_vl");
+    for (const int64_t layer : has_deepstack ? settings.config().one_or_more_integers(kKey) : Settings::Integers{}) {
       if (layer < 0 || layer >= std::ssize(is_listed)) settings.refuse(kKey, "lists a layer that the tower lacks");
       is_listed[static_cast<size_t>(layer)] = 1;
       const std::string name = fmt::format("v.deepstack.{}", layer);
