@@ -12,11 +12,6 @@ RED = saved(Image.new("RGB", (40, 30), "red"), "PNG")
 
 
 @pytest.fixture(scope="module")
-def smolvlm(download):
-    return download(pictures.SMOLVLM, *pictures.SMOLVLM_FILES)
-
-
-@pytest.fixture(scope="module")
 def seeing_server(build_folder, smolvlm, tmp_path_factory):
     flags = ["-m", smolvlm, *pictures.ONE_TILE, "-c", 2048, "--temp", 0, "-n", pictures.REPLY_TOKENS]
     started = Server(build_folder / "samovar", flags, tmp_path_factory.mktemp("logs") / "smolvlm.log")
