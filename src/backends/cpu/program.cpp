@@ -312,8 +312,15 @@ class Compiler {
     return matrix;
   }
 
+  // A vision tower never decodes, so it can use a GEMM that has no GEMV with the same bits.
+  MatmulKernels kernels_for(const Weight& matrix) const {
+    const MatmulKernels usual = kernels_.for_weights(matrix.type);
+    const bool is_tower = std::holds_alternative<ops::ReadMedia>(plan_.ops.front().kind);
+    return is_tower && !matrix.scales ? kernels_.in_int16(matrix.type).value_or(usual) : usual;
+  }
+
   Operand operand(const Projection& projection, const PackedMatrix& matrix) {
-    const MatmulKernels kernels = kernels_.for_weights(plan_[matrix.weight].type);
+    const MatmulKernels kernels = kernels_for(plan_[matrix.weight]);
     return {matrix, kernels, prepared_input(kernels), constant(projection.bias)};
   }
 

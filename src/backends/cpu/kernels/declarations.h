@@ -6,6 +6,7 @@
 namespace samovar::SAMOVAR_ISA {
 
 MatmulKernels float_matmul_kernels(BlockType type);
+std::optional<MatmulKernels> int16_matmul_kernels(BlockType type);
 MatmulKernels quantized_matmul_kernels(BlockType type);
 void epilogue(PanelTotals main, Activation activation, float limit, PanelTotals multiplier, const PanelOutput& out);
 

@@ -19,7 +19,6 @@ namespace samovar::SAMOVAR_ISA {
 namespace {
 namespace int16 {
 
-constexpr float kLongestVector = 46000;  // the square root of 2^31, less room for rounding
 constexpr int kLargestValue = 8191;
 constexpr size_t kBlockColumns = kWidestVector;
 constexpr size_t kTileVectors = 2;

@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -41,6 +42,7 @@ struct InputFormat {
   // The activations are permuted to match.
   size_t weights_in_byte = 1;
   bool has_shorts = false;  // the chunks are WidenedChunk
+  bool is_int16 = false;    // the chunks are Int16Chunk
   bool operator==(const InputFormat&) const = default;
 };
 
@@ -63,8 +65,19 @@ struct WidenedChunk : QuantizedChunk {
   int16_t shorts[kChunkColumns];
 };
 
+// One chunk of one row of activations, as 16-bit codes with one scale.
+struct alignas(64) Int16Chunk {
+  int16_t codes[kChunkColumns];
+  float scale;
+};
+
+// Two vectors of int16 codes up to this length have a dot product below 2^31, with room for rounding.
+constexpr float kLongestVector = 46000;
+constexpr float kLargestShort = 32767;
+
 constexpr size_t chunk_bytes(const InputFormat& format) {
   if (format.floats) return sizeof(FloatChunk);
+  if (format.is_int16) return sizeof(Int16Chunk);
   return format.has_shorts ? sizeof(WidenedChunk) : sizeof(QuantizedChunk);
 }
 
@@ -242,6 +255,8 @@ struct Kernels {
   size_t panel_rows;
 
   MatmulKernels (*for_weights)(BlockType type);
+  // A faster GEMM for f16 or bf16 weights without scales, which rounds to 16 bits. Empty where none would be faster.
+  std::optional<MatmulKernels> (*in_int16)(BlockType type);
   // The matmul's epilogue: out = activation(main + bias) * (multiplier + bias). Without multiplier.totals, the second
   // factor is left out.
   void (*epilogue)(PanelTotals main, Activation activation, float limit, PanelTotals multiplier,

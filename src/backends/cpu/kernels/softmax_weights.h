@@ -6,8 +6,6 @@
 
 namespace samovar::SAMOVAR_ISA {
 
-constexpr float kLargestShort = 32767;
-
 // The weights of a tile of queries, for values whose codes reach kLargestCode. A query's weights are as large as they
 // can be while each fits 16 bits, and a segment's sum of weights times codes fits 32.
 template <int kLargestCode>

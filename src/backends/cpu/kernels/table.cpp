@@ -12,6 +12,7 @@ Kernels kernel_table() {
               [](BlockType type) {
                 return format_of(type).weights == 1 ? float_matmul_kernels(type) : quantized_matmul_kernels(type);
               },
+          .in_int16 = int16_matmul_kernels,
           .epilogue = epilogue,
           .for_cache =
               [](CacheType type) {
