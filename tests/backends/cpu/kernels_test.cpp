@@ -30,8 +30,8 @@ class KernelTest : public testing::TestWithParam<Kernels> {
 
   // Multiplies one panel with `inputs`, `rows_per_call` rows at a time. The result is [row of inputs][row of the
   // panel].
-  Floats multiply(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs,
-                  size_t rows_per_call) const {
+  Floats multiply(const Weight& matrix, std::span<const std::byte> blocks, const Floats& inputs, size_t rows_per_call,
+                  std::optional<MatmulKernels> chosen = {}) const {
     const PanelLayout layout(matrix, kernels());
     const size_t strip_stride = layout.strip_bytes() + 3 * kCacheLine;
     const Region strips(layout.strip_count() * strip_stride);
@@ -40,7 +40,7 @@ class KernelTest : public testing::TestWithParam<Kernels> {
     const size_t count = inputs.size() / matrix.columns;
     const Region chunks(count * divide_up(matrix.columns, kChunkColumns) * sizeof(FloatChunk));
     const MatmulInput input{chunks.at(0), matrix.columns, count};
-    const MatmulKernels weights = kernels().for_weights(matrix.type);
+    const MatmulKernels weights = chosen.value_or(kernels().for_weights(matrix.type));
     for (size_t row = 0; row < count; ++row) weights.prepare_input(&inputs[row * matrix.columns], input, row);
     Floats totals(count * matrix.rows);
     for (size_t row = 0; row < count; row += rows_per_call) {
@@ -138,6 +138,30 @@ TEST_P(KernelTest, ExtremeCodesOverflowNoSum) {
         const Floats totals = multiply(matrix, blocks, inputs, rows_per_call);
         EXPECT_TRUE(totals == exact || relative_error(totals, exact) < 2e-6) << format.name << " " << fill;
       }
+    }
+  }
+}
+
+// Equal numbers give the largest sum that two vectors of a length can have. Half floats would round each factor by
+// 2e-4 on average.
+TEST_P(KernelTest, TheInt16GemmIsAsPreciseAsHalfFloatsAndOverflowsNoSum) {
+  for (const BlockType type : {BlockType::f16, BlockType::bf16}) {
+    const std::optional<MatmulKernels> int16 = kernels().in_int16(type);
+    EXPECT_EQ(int16.has_value(), kernels().strip_rows > 4);
+    const Weight matrix = matrix_of(format_of(type));
+    const size_t weight_count = matrix.rows * matrix.columns;
+    const size_t input_count = 23 * matrix.columns;
+    Floats with_outliers = normal_values(input_count, random_);
+    for (size_t i = 0; i < input_count; i += 301) with_outliers[i] *= 1e5F;
+    for (const auto& [weights, inputs] :
+         {std::pair(normal_values(weight_count, random_), normal_values(input_count, random_)),
+          std::pair(normal_values(weight_count, random_), with_outliers),
+          std::pair(Floats(weight_count, -3), Floats(input_count, -1e6F))}) {
+      std::vector<std::byte> blocks(matrix.rows * matrix.row_bytes());
+      quantize_blocks(type, weights, blocks);
+      const Floats totals = multiply(matrix, blocks, inputs, 23, int16);
+      EXPECT_LT(relative_error(totals, exact_matmul(matrix, blocks, inputs)), 2e-4);
+      EXPECT_TRUE(same_bits(totals, multiply(matrix, blocks, inputs, 4, int16)));
     }
   }
 }
