@@ -9,10 +9,7 @@ import argparse
 import json
 import os
 import random
-import re
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -24,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from compare import existing, positive
+from programs import serving
 
 Json = dict[str, Any]
 GREEDY = {"temperature": 0, "ignore_eos": True}
@@ -53,19 +51,12 @@ class Bench:
 
     @contextmanager
     def server(self, folder: str | None) -> Iterator[Client]:
-        words = [self.arguments.samovar, "serve", "-m", self.arguments.model, "--port", 0, "--no-lookup"]
+        words = [self.arguments.samovar, "serve", "-m", self.arguments.model, "--no-lookup"]
         words += ["-c", self.arguments.length + 2048]
         if folder:
             words += ["--cache-dir", self.scratch / folder, "--cache-key-file", self.scratch / "key"]
-        with subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, text=True) as process:
-            found = next(filter(None, (re.search(r"Serving .* at (\S+)", line) for line in process.stderr or [])), None)
-            if found is None:
-                sys.exit(f"{' '.join(map(str, words))} failed.")
-            try:
-                yield Client(found[1])
-            finally:
-                process.terminate()
-                process.communicate()
+        with serving(words) as address:
+            yield Client(address)
 
     def restart(self) -> None:
         with self.server("small") as client:

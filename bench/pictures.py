@@ -4,21 +4,16 @@
 import argparse
 import base64
 import json
-import socket
-import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from compare import existing, positive, print_row
-from programs import run
+from programs import run, serving
 
 QUESTION = "What is in this picture?"
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -28,26 +23,6 @@ def seconds_to_run(command: list[object]) -> float:
     start = time.monotonic()
     run(command)
     return time.monotonic() - start
-
-
-@contextmanager
-def serving(command: list[object]) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([*map(str, command), "--port", str(port)], stderr=subprocess.DEVNULL) as server:
-        try:
-            while True:
-                try:
-                    OPENER.open(f"{address}/health").read()
-                    break
-                except OSError:  # it does not listen yet, or is loading
-                    if server.poll() is not None:
-                        sys.exit("The server failed.")
-                    time.sleep(0.05)
-            yield address
-        finally:
-            server.terminate()
 
 
 def post(url: str, body: dict[str, Any]) -> Any:

@@ -6,7 +6,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -60,6 +61,21 @@ def run(command: Sequence[object], with_errors: bool = False) -> tuple[str, int]
             sys.exit(f"{' '.join(words)} failed:\n{errors.read()[-2000:]}")
         text = output.read() + (errors.read() if with_errors else "")
         return text, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+@contextmanager
+def serving(command: Sequence[object]) -> Iterator[str]:
+    """Runs `samovar serve` on a free port, and gives its address once it is ready."""
+    words = [*map(str, command), "--port", "0"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        found = next(filter(None, (re.search(r"Serving .* at (\S+)", line) for line in process.stderr or [])), None)
+        if found is None:
+            sys.exit(f"{' '.join(words)} failed.")
+        try:
+            yield found[1]
+        finally:
+            process.terminate()
+            process.communicate()
 
 
 def bench(command: Sequence[object], test: Test) -> Result:
