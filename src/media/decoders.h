@@ -26,6 +26,10 @@ Picture decode_png(std::string_view file);
 Picture decode_webp(std::string_view file);
 Picture decode_gif(std::string_view file);
 
+// These find the same damage as decoding does, and keep no pixels.
+void check_jpeg(std::string_view file);
+void check_png(std::string_view file);
+
 constexpr const char* kEndsEarly = "it ends too early";
 
 [[noreturn]] void refuse_damaged_picture(std::string_view format, std::string_view cause);

@@ -49,24 +49,37 @@ class JpegReader {
 
   Picture decode() {
     const PictureSize size = header().size;
-    const bool has_inks = jpeg_.num_components == 4;
-    jpeg_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
-    const LibraryMemory coefficients(coefficient_bytes());
     Picture picture{size, std::vector<uint8_t>(3 * size.width * size.height)};
-    std::vector<uint8_t> inks(has_inks ? 4 * size.width : 0);
-    call_library([&] {
-      jpeg_start_decompress(&jpeg_);
-      for (size_t line = 0; line < size.height; ++line) {
-        uint8_t* rgb = &picture.pixels[3 * size.width * line];
-        uint8_t* decoded = has_inks ? inks.data() : rgb;
-        jpeg_read_scanlines(&jpeg_, &decoded, 1);
-        if (has_inks) inks_to_rgb(decoded, size.width, rgb);
-      }
-    });
+    read_lines(picture.pixels.data(), 3 * size.width);
     return picture;
   }
 
+  // At an eighth of the size, libjpeg still reads all the data, but has next to nothing to transform.
+  void check() {
+    std::vector<uint8_t> line(3 * header().size.width);
+    jpeg_.scale_num = 1;
+    jpeg_.scale_denom = 8;
+    read_lines(line.data(), 0);
+  }
+
  private:
+  // With a `stride` of 0, each line overwrites the last.
+  void read_lines(uint8_t* pixels, size_t stride) {
+    const bool has_inks = jpeg_.num_components == 4;
+    jpeg_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
+    const LibraryMemory coefficients(coefficient_bytes());
+    std::vector<uint8_t> inks(has_inks ? 4 * header().size.width : 0);
+    call_library([&] {
+      jpeg_start_decompress(&jpeg_);
+      for (size_t line = 0; line < jpeg_.output_height; ++line) {
+        uint8_t* rgb = pixels + line * stride;
+        uint8_t* decoded = has_inks ? inks.data() : rgb;
+        jpeg_read_scanlines(&jpeg_, &decoded, 1);
+        if (has_inks) inks_to_rgb(decoded, jpeg_.output_width, rgb);
+      }
+    });
+  }
+
   // libjpeg reports an error by a longjmp to here, so `calls` may hold no object with a destructor.
   template <class Calls>
   void call_library(const Calls& calls) {
@@ -136,5 +149,7 @@ class JpegReader {
 PictureHeader read_jpeg_header(std::string_view file) { return JpegReader(file).header(); }
 
 Picture decode_jpeg(std::string_view file) { return JpegReader(file).decode(); }
+
+void check_jpeg(std::string_view file) { JpegReader(file).check(); }
 
 }  // namespace samovar

@@ -11,6 +11,7 @@ namespace {
 struct PictureFormat {
   PictureHeader (*read_header)(std::string_view file);
   Picture (*decode)(std::string_view file);
+  void (*check)(std::string_view file) = nullptr;  // if there is a cheaper way than to decode
 };
 
 bool has_at(std::string_view file, size_t offset, std::string_view magic) {
@@ -38,8 +39,8 @@ std::string_view unread_format_of(std::string_view file) {
 
 // A file's first bytes decide, since names and media types are often wrong.
 PictureFormat picture_format_of(std::string_view file) {
-  if (file.starts_with("\xFF\xD8\xFF")) return {read_jpeg_header, decode_jpeg};
-  if (file.starts_with("\x89PNG")) return {read_png_header, decode_png};
+  if (file.starts_with("\xFF\xD8\xFF")) return {read_jpeg_header, decode_jpeg, check_jpeg};
+  if (file.starts_with("\x89PNG")) return {read_png_header, decode_png, check_png};
   if (file.starts_with("RIFF") && has_at(file, 8, "WEBP")) return {read_webp_header, decode_webp};
   if (file.starts_with("GIF87a") || file.starts_with("GIF89a")) return {read_gif_header, decode_gif};
   if (file.empty()) fail("The picture is empty. Give the bytes of a JPEG, PNG, WebP or GIF file.");
@@ -64,6 +65,13 @@ Picture decode_picture(std::string_view file) {
   const PictureFormat format = picture_format_of(file);
   const PictureHeader header = checked_header(format, file);
   return upright(format.decode(file), orientation_in(header.metadata));
+}
+
+void check_picture(std::string_view file) {
+  const PictureFormat format = picture_format_of(file);
+  checked_header(format, file);
+  if (format.check != nullptr) return format.check(file);
+  format.decode(file);
 }
 
 PictureSize size_of_picture(std::string_view file) {

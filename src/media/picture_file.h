@@ -15,6 +15,9 @@ constexpr size_t kMaxPictureSide = 65535;
 // header, before anything large is allocated. The message is a sentence about "The picture".
 Picture decode_picture(std::string_view file);
 
+// Throws if decode_picture() would. It is faster, and holds only a line of a PNG or a baseline JPEG file at a time.
+void check_picture(std::string_view file);
+
 // The upright size, from the header alone. Throws as decode_picture() does, though not for damage further on.
 PictureSize size_of_picture(std::string_view file);
 

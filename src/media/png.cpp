@@ -55,6 +55,20 @@ class PngReader {
 
   Picture decode() {
     const PictureSize size = read_size();
+    std::vector<uint8_t> pixels = read_lines(size.height);
+    if (png_get_channels(png_, info_) == 4) return lay_on_white(size, std::move(pixels));
+    return {size, std::move(pixels)};
+  }
+
+  void check() {
+    read_size();
+    read_lines(1);
+  }
+
+ private:
+  // Reads all lines, as RGB or RGBA, into a ring of `kept` lines.
+  std::vector<uint8_t> read_lines(size_t kept) {
+    const size_t height = png_get_image_height(png_, info_);
     // After the last line libpng inflates all the data that is left, which can be a thousand times the file.
     const size_t most_for_a_line = 2 * png_get_rowbytes(png_, info_) + 256 * kKiB;
     int passes = 0;
@@ -66,20 +80,18 @@ class PngReader {
       png_read_update_info(png_, info_);
     });
     const size_t line_bytes = png_get_rowbytes(png_, info_);
-    std::vector<uint8_t> pixels(line_bytes * size.height);
+    std::vector<uint8_t> pixels(line_bytes * kept);
     call_library([&] {
       for (int pass = 0; pass < passes; ++pass) {
-        for (size_t line = 0; line < size.height; ++line) {
+        for (size_t line = 0; line < height; ++line) {
           may_read_ = most_for_a_line;
-          png_read_row(png_, &pixels[line * line_bytes], nullptr);
+          png_read_row(png_, &pixels[line % kept * line_bytes], nullptr);
         }
       }
     });
-    if (png_get_channels(png_, info_) == 4) return lay_on_white(size, std::move(pixels));
-    return {size, std::move(pixels)};
+    return pixels;
   }
 
- private:
   // libpng reports an error by a longjmp to here, so `calls` may hold no object with a destructor.
   template <class Calls>
   void call_library(const Calls& calls) {
@@ -127,5 +139,7 @@ class PngReader {
 PictureHeader read_png_header(std::string_view file) { return {PngReader(file).read_size(), png_metadata(file)}; }
 
 Picture decode_png(std::string_view file) { return PngReader(file).decode(); }
+
+void check_png(std::string_view file) { PngReader(file).check(); }
 
 }  // namespace samovar

@@ -11,7 +11,7 @@ void PictureCheck::require_decodable(std::span<const PromptPicture> pictures, Ca
     const std::string key = fmt::format("{} {}", owner.salt, picture.input.digest);
     if (is_known(owner.tenant, key)) continue;
     try {
-      decode_picture(*picture.input.file);
+      check_picture(*picture.input.file);
     } catch (const Error& error) {
       refuse_picture(picture.place, error);
     }

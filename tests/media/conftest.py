@@ -21,13 +21,16 @@ class Media:
         return tuple(map(int, self.run(file, "size").split()))
 
     def decode(self, file):
+        self.run(file, "check")
         return np.array(Image.open(io.BytesIO(self.run(file, "decode"))))
 
     def resize(self, file, size, name):
         return np.array(Image.open(io.BytesIO(self.run(file, "resize", *size, name))))
 
     def refusal(self, file, command="decode"):
-        return self.run(file, command, status=1).decode().strip()
+        message = self.run(file, command, status=1)
+        assert self.run(file, "check", status=1) == message
+        return message.decode().strip()
 
 
 @pytest.fixture(scope="session")

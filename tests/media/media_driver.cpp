@@ -1,6 +1,7 @@
 // Reads a picture's file from the standard input.
 //
 //   media_driver size                        prints "WIDTH HEIGHT"
+//   media_driver check                       prints nothing
 //   media_driver decode                      prints the picture as a PPM file
 //   media_driver resize WIDTH HEIGHT FILTER  the same, resized
 
@@ -23,6 +24,7 @@ std::string read_input() {
 
 void run(const std::vector<std::string>& words) {
   const std::string file = read_input();
+  if (words.at(0) == "check") return check_picture(file);
   if (words.at(0) == "size") {
     const PictureSize size = size_of_picture(file);
     std::printf("%zu %zu\n", size.width, size.height);

@@ -61,7 +61,13 @@ void fuzz(std::string_view input) {
   const std::string_view file(bytes.data(), bytes.size());
   const PictureSize size = size_of_picture(file);
   if (size.width * size.height > kMostPixels) return;
-  const Picture picture = decode_picture(file);
+  check_picture(file);
+  Picture picture;
+  try {
+    picture = decode_picture(file);
+  } catch (const Error&) {
+    abort_on_bug("a picture that passes the check can be decoded");
+  }
   ensure(picture.size == size && picture.pixels.size() == 3 * size.width * size.height, "the header gives the size");
   resize(picture, {1 + file.size() % 37, 1 + file.size() % 23}, static_cast<ResizeFilter>(file.size() % 3));
 }
