@@ -105,6 +105,10 @@ ParsedRequest parse_request(RequestParser parse, const Fields& body, const Serve
   pictures = {.are_taken = model.model().vision() != nullptr, .read_url = std::move(read_url)};
   ParsedRequest parsed = parse(body, model);
   if (Chat* chat = std::get_if<Chat>(&parsed.request.input)) chat->conversation.pictures = std::move(pictures.files);
+  for (const char* key : {"mm_processor_kwargs", "media_io_kwargs"}) {  // vLLM's settings for pictures
+    if (const Json* settings = body.find(key); settings != nullptr && !settings->empty() && pictures.count > 0)
+      body.leave_out(key);
+  }
   body.note_unknown_fields();
   parsed.notices = body.notices();
   note_lost_bytes(body.json(), model.tokenizer(), parsed.notices);
