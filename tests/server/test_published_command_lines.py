@@ -11,29 +11,33 @@ from install.help_text import flag_entries
 from support.llama_cpp import find_program
 from support.scripted_model import CHATML
 from support.serving import bearing
+from support.vision_models import mmproj_fixture
 
 TEXT = Path(__file__).with_name("published_command_lines.txt").read_text("utf-8")
 LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")]
 
 
 @pytest.fixture
-def localized(scripted, tmp_path):
+def localized(scripted, vision_folder, tmp_path):
     """Adapts a published command line's arguments to use a tiny model, this test's paths, and loopback."""
     (tmp_path / "models").mkdir()
     shutil.copy(scripted.path, tmp_path / "models")
     (tmp_path / "template.jinja").write_text(CHATML)
     replaced = dict.fromkeys(["-m", "--model", "-hf"], ("-m", scripted.path))
     replaced |= dict.fromkeys(["-md", "--model-draft"], ("-md", scripted.path))
-    replaced |= {"--mmproj": ("--mmproj", "off")}  # the tiny model has no projector
     replaced |= {"--host": ("--host", "127.0.0.1"), "--port": ("--port", 0)}
     replaced |= {"--models-dir": ("--models-dir", tmp_path / "models")}
     replaced |= {"--chat-template-file": ("--chat-template-file", tmp_path / "template.jinja")}
 
     def words_of(line):
         words = shlex.split(line)
+        chosen = replaced
+        if "--mmproj" in words:
+            chosen = chosen | dict.fromkeys(["-m", "--model"], ("-m", vision_folder("gemma3")))
+            chosen |= {"--mmproj": ("--mmproj", mmproj_fixture("gemma3"))}
         for at, word in enumerate(shlex.split(line)):
-            if word in replaced:
-                words[at : at + 2] = replaced[word]
+            if word in chosen:
+                words[at : at + 2] = chosen[word]
         return words
 
     return words_of
