@@ -28,6 +28,7 @@ struct Subject {
   bool compiles_cache_type_pairs = false;
   bool has_real_pages = true;        // it rounds keys and values to the cache's type, and can export pages
   bool narrows_activations = false;  // to 16 bits, for weights in F16, BF16 or FP8
+  bool has_int16_towers = false;     // it may round a tower's F16 or BF16 weights, and their inputs, to 16-bit integers
 };
 
 inline void PrintTo(const Subject& subject, std::ostream* stream) { *stream << subject.name; }
@@ -67,6 +68,11 @@ class OpTest : public testing::TestWithParam<Subject> {
   // between a token and its logits adds that type's rounding error, and the errors add in quadrature.
   static double float_limit(CacheType narrowed) {
     return GetParam().narrows_activations ? 3 * rounding_error(narrowed) : 1e-5;
+  }
+
+  // In 16-bit integers, a matmul's weights and its inputs each have an error of 1e-4.
+  static double tower_limit(CacheType narrowed) {
+    return GetParam().has_int16_towers ? 3 * std::sqrt(2) * 1e-4 : float_limit(narrowed);
   }
 
   static double error_of(const PlanShape& shape, size_t length, const std::vector<MediaSpan>& spans = {}) {
@@ -365,14 +371,14 @@ TEST_P(OpTest, ATowerMatchesTheReference) {
   EXPECT_LT(error_of(tower_of(BlockType::f32, 72), 70, tile), 1e-5);
   EXPECT_LT(error_of(tower_of(BlockType::f32, 72), 6, {{0, 6, 2}}), 1e-5);
   if (kSanitized) return;
-  EXPECT_LT(error_of(tower_of(BlockType::f16, 64), 70, tile), float_limit(CacheType::f16));
-  EXPECT_LT(error_of(tower_of(BlockType::bf16, 80), 70, tile), float_limit(CacheType::bf16));
+  EXPECT_LT(error_of(tower_of(BlockType::f16, 64), 70, tile), tower_limit(CacheType::f16));
+  EXPECT_LT(error_of(tower_of(BlockType::bf16, 80), 70, tile), tower_limit(CacheType::bf16));
   EXPECT_LT(error_of(tower_of(BlockType::q8_0, 72, CacheType::f16), 70, tile), 0.021);
 }
 
 // Gemma's tower has activations beyond f16's range.
 TEST_P(OpTest, AProjectorTakesRowsOfAnyMagnitudeAndHasNoPages) {
-  for (const auto& [type, limit] : {std::pair{BlockType::f16, float_limit(CacheType::f16)}, {BlockType::q8_0, 0.021}}) {
+  for (const auto& [type, limit] : {std::pair{BlockType::f16, tower_limit(CacheType::f16)}, {BlockType::q8_0, 0.021}}) {
     RandomPlan model({.types = {type}, .layer_count = 0, .width = kTopLogits + 8, .patch_width = 96});
     const RandomMedia media(model.plan(), {{0, 70}}, 1e6);
     const std::vector<TokenId> tokens(70);

@@ -16,6 +16,7 @@ std::vector<Subject> subjects_on(std::span<const Kernels> sets) {
                                                                 size_t threads, auto widen_from) {
                           return make_cpu_backend(plan, limits, {threads, kernels, widen_from});
                         }});
+    subjects.back().has_int16_towers = set.in_int16(BlockType::f16).has_value();
   }
   if (kSanitized) return subjects;
   subjects.push_back({.name = "reference",
