@@ -44,10 +44,9 @@ def describe(build_folder):
 def test_a_picture_becomes_the_text_of_transformers_processor(name, limits, preprocessing, vision_folder, describe):
     folder, tower = vision_folder(name), VISION_MODELS[name].tower
     processor = processor_of(name, folder, **preprocessing)
-    sizes = [size for size in SIZES if "gemma4" not in name or max(size) < 2 * min(size)]
-    ours = describe(folder, sizes=sizes, row_token=tower.tokens["image_token"], **limits)
+    ours = describe(folder, sizes=SIZES, row_token=tower.tokens["image_token"], **limits)
     assert ours["marker"] == tower.marker
-    for size, layout in zip(sizes, ours["layouts"], strict=True):
+    for size, layout in zip(SIZES, ours["layouts"], strict=True):
         tokens = processor(text=[tower.marker], images=[[Image.new("RGB", size)]])["input_ids"][0]
         assert tower.marker.replace(ours["placeholder"], layout["text"]) == processor.tokenizer.decode(tokens), size
 
@@ -106,6 +105,7 @@ def test_a_limit_that_the_model_cannot_keep_is_refused(name, limits, message, vi
         ("qwen3vl", {"clip.vision.block_count": 2}, "has the tensors v.blk.2."),
         ("qwen3vl", {"clip.vision.block_count": 0}, "leaves the tower no layer"),
         ("qwen3vl", {"clip.vision.patch_size": 2}, "tensor v.position_embd.weight has the shape"),
+        ("qwen3vl", {"clip.vision.spatial_merge_size": 8192}, "is 8192, over the limit of 32"),
         ("qwen3vl", {"clip.vision.attention.head_count": 8}, "leaves 2-D RoPE no whole pairs"),
         ("qwen3vl", {"clip.vision.image_std": [0.0, 1.0, 1.0]}, "image_std should be above 0"),
     ],

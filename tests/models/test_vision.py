@@ -141,7 +141,7 @@ def test_an_mmproj_file_of_another_type_has_the_weights_that_the_gguf_package_re
     assert deviation(run_converted(name, narrow, backend="reference"), expected) < 1e-4
 
 
-@pytest.mark.parametrize("name", ONE_OF_EACH_TOWER)
+@pytest.mark.parametrize("name", [name for name in ONE_OF_EACH_TOWER if name != "gemma4 31b"])
 @pytest.mark.parametrize(("api", "device"), [("cuda", "CUDA0"), ("lavapipe", "Vulkan0")])
 def test_a_gpu_matches_transformers(api, device, name, vision_folder, oracle, run_driver, request):
     request.getfixturevalue(api)

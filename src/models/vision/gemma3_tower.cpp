@@ -11,7 +11,7 @@ namespace {
 
 VisionModel describe_gemma3_tower(TowerBuilder& tower) {
   VisionModel vision{.placeholder = "<start_of_image>", .marker = "<start_of_image>"};
-  const size_t merge_side = tower.side("projector.scale_factor", 4);
+  const size_t merge_side = tower.merge_side("projector.scale_factor", 4);
   const SiglipInput input = describe_siglip(tower, ResizeFilter::bilinear, merge_side, Merging::mean, vision);
   const auto epsilon = static_cast<float>(tower.settings().positive("attention.layer_norm_epsilon"));
   const Value x = rms_norm(tower.top(), "mm.soft_emb_norm", tower.ops().read_media(0, tower.width()), {}, epsilon);

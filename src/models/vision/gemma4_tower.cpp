@@ -166,7 +166,7 @@ std::function<RowGrid(const RowGrid&)> gemma4_pooling(TowerBuilder& tower, size_
 
 VisionModel describe_gemma4_tower(TowerBuilder& tower) {
   const size_t width = tower.width();
-  const size_t merge_side = tower.side("projector.scale_factor", 3);
+  const size_t merge_side = tower.merge_side("projector.scale_factor", 3);
   PatchFormat format = tower.patch_format(ResizeFilter::bicubic, width);
   for (auto& colour : format.levels) {
     for (float& level : colour) level = 2 * level - 1;
@@ -203,7 +203,7 @@ VisionModel describe_gemma4_unified(TowerBuilder& tower) {
   }
   const size_t width = tower.width();
   PatchFormat format = tower.patch_format(ResizeFilter::bicubic, width);
-  format.side *= tower.side("projector.scale_factor", 3);
+  format.side *= tower.merge_side("projector.scale_factor", 3);
   VisionModel vision = describe_gemma4_input(tower, format, 1, true);
 
   constexpr float kEpsilon = 1e-5F;

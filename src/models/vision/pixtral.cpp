@@ -29,8 +29,8 @@ struct PixtralSizes {
 };
 
 PixtralSizes read_pixtral_sizes(TowerBuilder& tower, size_t unit) {
-  const size_t trained_side = tower.side("image_size");
-  const size_t longest_side = tower.side("preproc_image_size", trained_side);
+  const size_t trained_side = tower.picture_side("image_size");
+  const size_t longest_side = tower.picture_side("preproc_image_size", trained_side);
   tower.settings().mark_extension("preproc_image_size", longest_side == trained_side);
   const size_t padded = round_up(longest_side, unit);
   return {longest_side, RowBounds{unit, 1, padded * padded}.within(tower.limits())};
@@ -67,7 +67,7 @@ VisionModel describe_pixtral(TowerBuilder& tower) {
   tower.require("vision_feature_layer", int64_t{-1});
   tower.require("projector_hidden_act", std::string("gelu"));
   const size_t width = tower.width();
-  const size_t merge_side = tower.side("spatial_merge_size");
+  const size_t merge_side = tower.merge_side("spatial_merge_size");
   const PatchFormat format = tower.patch_format(ResizeFilter::bicubic, 0);
   const PixtralSizes sizes = read_pixtral_sizes(tower, format.side * merge_side);
   const Heads heads = read_tower_heads(tower);

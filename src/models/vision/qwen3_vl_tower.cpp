@@ -59,7 +59,7 @@ QwenInput read_qwen_input(TowerBuilder& tower, size_t merge_side) {
   const PatchFormat format = tower.patch_format(ResizeFilter::bicubic, tower.width());
   const RowBounds bounds{format.side * merge_side, tower.settings().size("image_min_pixels", size_t{256} * 256),
                          tower.settings().size("image_max_pixels", size_t{4096} * 4096)};
-  const size_t table_side = std::max<size_t>(tower.side("image_size") / format.side, 1);
+  const size_t table_side = std::max<size_t>(tower.picture_side("image_size") / format.side, 1);
   return {format, bounds.within(tower.limits()), table_side,
           tower.position_table({table_side * table_side, tower.width()})};
 }
@@ -134,7 +134,7 @@ void describe_qwen_mergers(TowerBuilder& tower, size_t merge_side, const std::ve
 VisionModel describe_qwen3_vl_tower(TowerBuilder& tower) {
   // llama.cpp's converter writes the text model's epsilon in place of the tower's.
   tower.settings().derive("attention.layer_norm_epsilon", 1e-6);
-  const size_t merge_side = tower.side("spatial_merge_size", 2);
+  const size_t merge_side = tower.merge_side("spatial_merge_size", 2);
   const QwenInput input = read_qwen_input(tower, merge_side);
   const Heads heads = read_tower_heads(tower);
   const RopeId rope = tower.ops().add(read_axial_rope(tower, heads, 10000));

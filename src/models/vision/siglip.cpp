@@ -36,7 +36,7 @@ SiglipInput describe_siglip(TowerBuilder& tower, ResizeFilter usual_filter, size
                             VisionModel& vision) {
   const size_t width = tower.width();
   const PatchFormat format = tower.patch_format(usual_filter, width);
-  const size_t tile_side = tower.side("image_size");
+  const size_t tile_side = tower.picture_side("image_size");
   const size_t grid_side = tile_side / format.side;
   if (grid_side == 0 || grid_side % merge_side != 0)
     tower.settings().refuse("image_size", fmt::format("is no whole number of squares of {} patches", merge_side));

@@ -84,7 +84,7 @@ PictureLayout smolvlm_layout(size_t lines, size_t columns, size_t tile_rows) {
 
 VisionModel describe_smolvlm(TowerBuilder& tower) {
   VisionModel vision{.placeholder = "<image>", .marker = "<image>"};
-  const size_t merge_side = tower.side("projector.scale_factor");
+  const size_t merge_side = tower.merge_side("projector.scale_factor");
   const SiglipInput input = describe_siglip(tower, ResizeFilter::lanczos, merge_side, Merging::stacked, vision);
   const Value merged = tower.ops().read_media(0, tower.width() * merge_side * merge_side);
   linear(tower.top(), "mm.model.fc", merged, {tower.text_width()});

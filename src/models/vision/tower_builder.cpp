@@ -16,7 +16,16 @@
 namespace samovar {
 namespace {
 
-constexpr size_t kLongestSide = 8192;
+constexpr size_t kLongestPictureSide = 8192;
+constexpr size_t kLongestPatchSide = 128;
+constexpr size_t kLongestMergeSide = 32;
+
+size_t size_within(const ModelSettings& settings, std::string_view key, size_t limit,
+                   std::optional<size_t> fallback = {}) {
+  const size_t size = settings.size(key, fallback);
+  if (size > limit) settings.refuse(key, fmt::format("is {}, over the limit of {}", size, limit));
+  return size;
+}
 
 ResizeFilter read_resize_filter(const ModelSettings& settings, ResizeFilter usual) {
   constexpr std::array kByPillowsNumber{ResizeFilter::lanczos, ResizeFilter::bilinear, ResizeFilter::bicubic};
@@ -129,10 +138,12 @@ void TowerBuilder::refuse_text_model(std::string_view difference) const {
        remedy("--mmproj", "'mmproj'"));
 }
 
-size_t TowerBuilder::side(std::string_view key, std::optional<size_t> fallback) {
-  const size_t length = settings().size(key, fallback);
-  if (length > kLongestSide) settings().refuse(key, fmt::format("is {}, over the limit of {}", length, kLongestSide));
-  return length;
+size_t TowerBuilder::picture_side(std::string_view key, std::optional<size_t> fallback) {
+  return size_within(settings(), key, kLongestPictureSide, fallback);
+}
+
+size_t TowerBuilder::merge_side(std::string_view key, std::optional<size_t> fallback) {
+  return size_within(settings(), key, kLongestMergeSide, fallback);
 }
 
 void TowerBuilder::require(std::string_view key, const Settings::Value& value) {
@@ -153,7 +164,7 @@ PatchFormat TowerBuilder::patch_format(ResizeFilter usual_filter, size_t positio
   require("image_processor.do_resize", true);
   require("image_processor.do_rescale", true);
   require("image_processor.rescale_factor", 1.0 / 255);
-  PatchFormat format{.side = side("patch_size"),
+  PatchFormat format{.side = size_within(settings(), "patch_size", kLongestPatchSide),
                      .filter = read_resize_filter(settings(), usual_filter),
                      .position_width = position_width};
   const Settings::Reals means = read_colour_values(settings(), "image_mean", 0);

@@ -56,8 +56,9 @@ class TowerBuilder {
 
   size_t width() { return settings().size("embedding_length"); }
   size_t text_width() const { return text_settings_.size("embedding_length"); }
-  // Like ModelSettings::size(), for a length in pixels or in patches.
-  size_t side(std::string_view key, std::optional<size_t> fallback = {});
+  // Like ModelSettings::size(), within limits: for a picture's side in pixels, and a merged square's side in patches.
+  size_t picture_side(std::string_view key, std::optional<size_t> fallback = {});
+  size_t merge_side(std::string_view key, std::optional<size_t> fallback = {});
   // Refuses a folder that gives this key of ModelSettings::config() another value.
   void require(std::string_view key, const Settings::Value& value);
   // An mmproj file says only whether it is SiLU or a GELU, and `usual_gelu` is the tower's kind of the latter.
