@@ -7,6 +7,7 @@ import subprocess
 import gguf
 import numpy as np
 import pytest
+import torch
 from support.checkpoints import deviation
 from support.converted import VOCABULARY, edited, fixture
 from support.vision_models import FIRST_ROLE_TOKEN, VISION_MODELS, as_published, job_and_logits, mmproj_fixture
@@ -58,9 +59,23 @@ def test_a_folder_matches_transformers(name, vision_folder, oracle, run_driver):
 
 
 @pytest.mark.parametrize("name", VISION_MODELS)
-def test_the_files_of_llama_cpps_converter_match_transformers(name, oracle, run_converted):
-    for backend in ("reference", "cpu"):
-        assert deviation(run_converted(name, backend=backend), oracle(name)[1]) < 1e-4
+def test_the_files_of_llama_cpps_converter_match_transformers(name, oracle, run_converted, tmp_path):
+    def widen(tensors):
+        tensors |= {key: values.astype(np.float32) for key, values in tensors.items()}
+
+    assert deviation(run_converted(name, backend="reference"), oracle(name)[1]) < 1e-4
+    in_f32 = edited(mmproj_fixture(name), tmp_path / "f32.gguf", tensors=widen)
+    assert deviation(run_converted(name, in_f32), oracle(name)[1]) < 1e-4
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH_TOWER)
+def test_an_f16_tower_on_the_cpu_is_nearer_than_transformers_in_f16(
+    name, vision_folder, oracle, run_converted, tmp_path
+):
+    """The CPU multiplies such a tower's matrices in 16-bit integers."""
+    exact = oracle(name)[1]
+    _, in_f16 = job_and_logits(name, vision_folder(name), tmp_path, torch.float16)
+    assert deviation(run_converted(name), exact) < deviation(in_f16, exact) < 0.1
 
 
 @pytest.mark.parametrize("name", VISION_MODELS)
@@ -117,7 +132,7 @@ def test_an_older_mmproj_file_with_swapped_names_matches_transformers(name, orac
             tensors[up], tensors[down] = tensors[down], tensors[up]
 
     older = edited(mmproj_fixture(name), tmp_path / "older.gguf", tensors=swap)
-    assert deviation(run_converted(name, older), oracle(name)[1]) < 1e-4
+    assert deviation(run_converted(name, older, backend="reference"), oracle(name)[1]) < 1e-4
 
 
 @pytest.mark.parametrize("kind", [gguf.GGMLQuantizationType.BF16, gguf.GGMLQuantizationType.Q8_0])

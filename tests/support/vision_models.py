@@ -217,7 +217,7 @@ def noisy_picture(width, height):
     return Image.fromarray(np.asarray(blots) + random.integers(0, 64, (height, width, 3), np.uint8))
 
 
-def job_and_logits(name, folder, picture_folder, **preprocessing):
+def job_and_logits(name, folder, picture_folder, dtype=torch.float32, **preprocessing):
     """A job for runtime/picture_driver.cpp with two pictures, and transformers' logits after their rows."""
     sizes = [(75, 44), (19, 30)]
     pictures = [noisy_picture(*size) for size in sizes]
@@ -226,15 +226,15 @@ def job_and_logits(name, folder, picture_folder, **preprocessing):
         picture.save(path)
     text = "See " + " and ".join([VISION_MODELS[name].tower.marker] * len(sizes)) + ". What differs between them?"
     inputs = processor_of(name, folder, **preprocessing)(text=[text], images=[pictures], return_tensors="pt")
-    model = build_vision_model(name)
+    model = build_vision_model(name).to(dtype)
     if model.config.model_type == "gemma4_unified":
         # Left to itself, forward() lets a picture's rows see each other in every layer. The mask that this class makes
         # for generate() is Gemma 4's documented one, which does so only in the layers with a window.
-        rows = torch.empty(*inputs["input_ids"].shape, 0)
+        rows = torch.empty(*inputs["input_ids"].shape, 0, dtype=dtype)
         kinds = inputs["mm_token_type_ids"]
         inputs["attention_mask"] = model.create_masks_for_generate(model.config, rows, None, None, None, kinds)
     with torch.no_grad():
-        logits = model(**inputs).logits[0].numpy()
+        logits = model(**inputs.to(dtype)).logits[0].float().numpy()
     tokens = inputs["input_ids"][0].tolist()
     job = {"tokens": tokens, "row_token": FIRST_ROLE_TOKEN, "pictures": list(map(str, paths))}
     return job, logits[len(tokens) - tokens[::-1].index(FIRST_ROLE_TOKEN) :]
