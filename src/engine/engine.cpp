@@ -299,7 +299,7 @@ void Engine::report_progress(ActiveRequest& active) {
   if (active.prefill_done) return;
   const RequestId id = active.outcome.request;
   active.progress = {scheduler_->evaluated_count(id), scheduler_->computed_count(id),
-                     active.outcome.restored_prompt_tokens};
+                     active.outcome.restored_prompt_tokens, media_->is_pending(id)};
   guard_request(active, [&] {
     if (active.request.on_prompt_progress) active.request.on_prompt_progress(*active.progress);
     return std::nullopt;

@@ -19,9 +19,10 @@ class Lease;
 }
 
 struct PromptProgress {
-  size_t evaluated = 0;  // prompt tokens that are in the KV cache so far
-  size_t computed = 0;   // the others came from the cache
-  size_t restored = 0;   // of those, from the disk
+  size_t evaluated = 0;       // prompt tokens that are in the KV cache so far
+  size_t computed = 0;        // the others came from the cache
+  size_t restored = 0;        // of those, from the disk
+  bool awaits_media = false;  // a picture's rows are being made
 };
 
 struct Request {

@@ -31,11 +31,6 @@ bool Op::keeps_state() const {
   return std::visit([]<class Kind>(const Kind&) { return KeepsState<Kind>; }, kind);
 }
 
-size_t Plan::vocabulary_size() const {
-  const auto* embed = std::get_if<ops::Embed>(&ops.front().kind);
-  return embed == nullptr ? 0 : (*this)[embed->table].rows;
-}
-
 size_t Plan::layer_of(size_t op) const {
   return std::max<size_t>(std::ranges::upper_bound(layer_starts, op) - layer_starts.begin(), 1) - 1;
 }

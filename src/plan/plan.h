@@ -336,7 +336,8 @@ struct Plan {
   const KvCache& operator[](KvCacheId id) const { return kv_caches[index_of(id)]; }
   const RopeTable& operator[](RopeId id) const { return ropes[index_of(id)]; }
 
-  size_t vocabulary_size() const;  // 0 if the plan takes no tokens
+  size_t vocabulary_size() const { return (*this)[std::get<ops::Embed>(ops.front().kind).table].rows; }
+  bool takes_only_media() const { return std::holds_alternative<ops::ReadMedia>(ops.front().kind); }
   size_t first_op(Pass pass) const { return pass == Pass::draft ? draft_pass.value().first_op : 0; }
   size_t end_op(Pass pass) const { return pass == Pass::model && draft_pass ? draft_pass->first_op : ops.size(); }
   Pass pass_of(size_t op) const { return op < end_op(Pass::model) ? Pass::model : Pass::draft; }

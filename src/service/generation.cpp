@@ -39,8 +39,9 @@ void Generation::post() {
 }
 
 void Generation::on_prompt_progress(PromptProgress progress) {
-  if (evaluated_ && progress.evaluated <= *evaluated_) return;
-  evaluated_ = progress.evaluated;
+  const bool has_advanced = !progress_ || progress.evaluated > progress_->evaluated;
+  if (!has_advanced && (!progress.awaits_media || progress_->awaits_media)) return;
+  progress_ = progress;
   post_({.choice = setup_.choice, .progress = progress});
 }
 

@@ -71,8 +71,8 @@ class Generation : public Task {
   std::shared_ptr<ConstrainedDecoding> constraints_;
   ScoreAligner aligner_;
   std::vector<TokenId> scored_prompt_;
-  std::span<const float> logits_;    // valid during a step
-  std::optional<size_t> evaluated_;  // the prefill progress that was last posted
+  std::span<const float> logits_;           // valid during a step
+  std::optional<PromptProgress> progress_;  // as it was last posted
   bool has_called_ = false;
   bool is_all_text_ = true;
   Delta next_delta_;

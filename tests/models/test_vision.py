@@ -18,7 +18,7 @@ ONE_OF_EACH_TOWER = ["smolvlm", "gemma3", "gemma4 e2b", "gemma4 31b", "gemma4 12
 @pytest.fixture(scope="module")
 def run_driver(build_folder):
     def run(job, model, **more):
-        job = job | {"model": model} | more | ({} if more.get("backend") == "reference" else {"cache": "f32"})
+        job = job | {"model": model} | ({} if more.get("backend") == "reference" else {"cache": "f32"}) | more
         command = [build_folder / "picture_driver"]
         result = subprocess.run(command, input=json.dumps(job, default=str).encode(), capture_output=True)
         assert result.returncode == 0, result.stderr
@@ -162,3 +162,27 @@ def test_a_gpu_matches_transformers(api, device, name, vision_folder, oracle, ru
     request.getfixturevalue(api)
     job, expected = oracle(name)
     assert deviation(run_driver(job, vision_folder(name), device=device), expected) < 1e-4
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH_TOWER)
+def test_cached_and_batched_pictures_give_the_same_bits(name, vision_folder, oracle, run_driver):
+    ways = ["cold", "cached", "encoded", "mixed batch"]
+    cold, *others = np.split(run_driver(oracle(name)[0], vision_folder(name), cache="f16", ways=ways), len(ways))
+    assert [other.tobytes() for other in others] == [cold.tobytes()] * len(others)
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "drafts"),
+    [
+        ("qwen35", fixture("qwen35 mtp"), ["--spec-type", "draft-mtp"]),
+        ("gemma4 e2b", fixture("gemma4 e2b"), ["-md", fixture("gemma4 e2b mtp")]),
+        ("qwen3vl", fixture("qwen3vl"), ["-md", fixture("qwen3vl")]),
+    ],
+)
+def test_drafts_after_a_picture_change_no_token(name, model, drafts, oracle, samovar):
+    picture = oracle(name)[0]["pictures"][0]
+    command = ["run", "-m", model, "--mmproj", mmproj_fixture(name), "--image", picture, "-p", "It is"]
+    command += ["-n", 40, "--ignore-eos", "--temp", 0, "-v"]
+    drafted = samovar(*command, *drafts)
+    assert "drafted" in drafted.stderr
+    assert drafted.stdout == samovar(*command, "--spec-type", "none").stdout

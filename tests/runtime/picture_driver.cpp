@@ -80,12 +80,6 @@ Floats logits_by(const std::string& way, const Model& model, Request request) {
   return logits;
 }
 
-// No option reaches the tower's own KV cache, whose F16 would blur a comparison in f32. The tower is not loaded yet.
-void widen_tower_cache(Model& model) {
-  for (KvCache& kv_cache : const_cast<VisionModel*>(model.vision())->tower.kv_caches)
-    kv_cache.keys.type = kv_cache.values.type = CacheType::f32;
-}
-
 void run_job(const nlohmann::json& job) {
   const CacheType cache = cache_type_named(job.value("cache", "f16"));
   ModelOptions options{
@@ -98,8 +92,7 @@ void run_job(const nlohmann::json& job) {
   if (job.contains("projector")) options.vision.projector = job.at("projector").get<std::string>();
   if (job.contains("min_rows")) options.vision.limits.min_rows = job.at("min_rows").get<size_t>();
   if (job.contains("max_rows")) options.vision.limits.max_rows = job.at("max_rows").get<size_t>();
-  Model model(job.at("model").get<std::string>(), options);
-  if (cache == CacheType::f32) widen_tower_cache(model);
+  const Model model(job.at("model").get<std::string>(), options);
   if (model.offload().uses_gpu() && !model.memory().tower_gpu) fail("The tower is not on the GPU.");
   for (const std::string way : job.value("ways", nlohmann::json{"cold"})) {
     const Floats logits = logits_by(way, model, request_with_pictures(model, job));

@@ -17,11 +17,11 @@ class Needs {
  public:
   explicit Needs(const Plan& plan) : plan_(plan) {
     add(layers_case(BlockType::f32));
-    if (takes_tokens()) add(norms_case(plan.ops.front().width));
+    if (!plan.takes_only_media()) add(norms_case(plan.ops.front().width));
     add(positions_case());
-    if (takes_tokens() && plan.is_causal()) add(top_logits_case());
+    if (!plan.takes_only_media() && plan.is_causal()) add(top_logits_case());
     if (plan.media_width > 0) add(media_case());
-    if (!takes_tokens() && !plan.kv_caches.empty()) add(tower_case());
+    if (plan.takes_only_media() && !plan.kv_caches.empty()) add(tower_case());
     // A wrong draft is only rejected, so a draft pass needs no check.
     for (const Op& op : std::span(plan.ops).first(plan.end_op(Pass::model))) add_for(op);
   }
@@ -29,8 +29,6 @@ class Needs {
   std::vector<Case> cases() && { return std::move(cases_); }
 
  private:
-  bool takes_tokens() const { return plan_.vocabulary_size() > 0; }
-
   void add(Case one) {
     if (std::ranges::count(cases_, one.name, &Case::name) == 0) cases_.push_back(std::move(one));
   }
@@ -69,7 +67,7 @@ class Needs {
       if (attention.sinks) add(rarer_ops_case());
     };
     const auto add_for_norm = [&](const ops::Norm& norm) {
-      if (!takes_tokens()) add(norms_case(norm.size));
+      if (plan.takes_only_media()) add(norms_case(norm.size));
     };
     const auto add_for_other = [&]<class Kind>(const Kind&) {
       if (std::is_same_v<Kind, ops::Gate> || std::is_same_v<Kind, ops::Slice> || std::is_same_v<Kind, ops::Join> ||

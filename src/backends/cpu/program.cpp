@@ -315,8 +315,7 @@ class Compiler {
   // A vision tower never decodes, so it can use a GEMM that has no GEMV with the same bits.
   MatmulKernels kernels_for(const Weight& matrix) const {
     const MatmulKernels usual = kernels_.for_weights(matrix.type);
-    const bool is_tower = std::holds_alternative<ops::ReadMedia>(plan_.ops.front().kind);
-    return is_tower && !matrix.scales ? kernels_.in_int16(matrix.type).value_or(usual) : usual;
+    return plan_.takes_only_media() && !matrix.scales ? kernels_.in_int16(matrix.type).value_or(usual) : usual;
   }
 
   Operand operand(const Projection& projection, const PackedMatrix& matrix) {

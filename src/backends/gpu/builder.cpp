@@ -115,7 +115,7 @@ void Builder::download_outputs(Pass pass) {
   const size_t width = plan.output_width(pass);
   downloads.push_back({logits, width, count_index_of(id_at<ValueId>(current_ - 1)), RowTransfer::Logits{false}});
   const bool are_logits =
-      plan.vocabulary_size() > 0 && plan.is_causal() && (pass == Pass::model || !plan.draft_pass.value().clusters);
+      !plan.takes_only_media() && plan.is_causal() && (pass == Pass::model || !plan.draft_pass.value().clusters);
   const bool can_select_top = are_logits && width > kTopCount && downloads.back().count_index == kOutputRows;
   program.can_select_top.at(index_of(pass)) = can_select_top;
   if (can_select_top)

@@ -75,12 +75,21 @@ Reply LocalModel::generate(GenerationRequest& request, const std::function<void(
   if (const size_t count = prepared.adjustments.dropped_messages; count > 0)
     log_info("The context is nearly full; {} of the oldest messages were dropped.", count);
 
-  std::optional<Progress> progress(std::in_place, "Reading the prompt", prepared.reply.choices.front().prompt_tokens,
-                                   Progress::Unit::count);
+  const size_t prompt_tokens = prepared.reply.choices.front().prompt_tokens;
+  std::optional<Progress> progress;
+  // The bar starts anew after a picture, whose time would make its estimate far too long.
+  const auto show = [&](const PromptProgress& read) {
+    if (read.awaits_media) {
+      progress.reset();
+      return log_info("Looking at a picture.");
+    }
+    if (!progress) progress.emplace("Reading the prompt", prompt_tokens, Progress::Unit::count);
+    progress->update(read.evaluated);
+  };
   Stream stream = service_.submit(request, std::move(prepared));
   stream.read(
       [&](const Delta& delta) {
-        if (delta.progress && progress) progress->update(delta.progress->evaluated);
+        if (delta.progress) show(*delta.progress);
         if (delta.token || delta.finish) progress.reset();
         for (const ReplyPiece& piece : delta.pieces) on_piece(piece);
       },

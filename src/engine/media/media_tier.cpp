@@ -31,6 +31,18 @@ size_t MediaTier::supply(RequestId id, const Request& request) {
   return encoded_count;
 }
 
+bool MediaTier::is_pending(RequestId id) const {
+  const auto holder = holders_.find(id);
+  return holder != holders_.end() && holder->second.first_pending().has_value();
+}
+
+std::optional<size_t> MediaTier::Holder::first_pending() const {
+  for (const auto& [input, entry] : entries) {
+    if (entry->second.is_pending()) return input;
+  }
+  return std::nullopt;
+}
+
 bool MediaTier::has_room_for(const Holder& holder, std::span<const size_t> wanted) const {
   size_t held = 0;
   size_t added = 0;
@@ -122,12 +134,11 @@ void MediaTier::start_next() {
   const Request* request = nullptr;
   const MediaInput* input = nullptr;
   for (const auto& [id, holder] : holders_) {
-    const auto pending =
-        std::ranges::find_if(holder.entries, [](auto held) { return held.second->second.is_pending(); });
-    if (pending == holder.entries.end()) continue;
+    const std::optional<size_t> pending = holder.first_pending();
+    if (!pending) continue;
     if (request != nullptr && last_turn_[request->owner.tenant] <= last_turn_[holder.request->owner.tenant]) continue;
     request = holder.request;
-    input = &request->media[pending->first];
+    input = &request->media[*pending];
   }
   if (request == nullptr) return;
   last_turn_[request->owner.tenant] = ++clock_;

@@ -34,6 +34,7 @@ class MediaTier {
   // Call this before the request leaves the scheduler. An encoding that no other request needs is stopped.
   void release(RequestId id);
 
+  bool is_pending(RequestId id) const;  // whether the request waits for rows that are not in memory
   bool is_encoding() const { return job_.valid(); }
   void await(std::chrono::milliseconds longest) const { job_.wait_for(longest); }
 
@@ -59,6 +60,8 @@ class MediaTier {
   struct Holder {
     const Request* request = nullptr;
     std::map<size_t, Entries::iterator> entries;  // by the input's index
+
+    std::optional<size_t> first_pending() const;
   };
 
   size_t bytes_of(const MediaInput& input) const { return input.row_count * encoder_->row_width() * sizeof(float); }

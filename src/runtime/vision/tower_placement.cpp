@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "media/picture_file.h"
 #include "runtime/placement/backend_factory.h"
 #include "runtime/placement/model_footprints.h"
 
@@ -12,7 +13,8 @@ namespace {
 constexpr size_t kCachedRows = 32768;
 constexpr size_t kCachedRowBytes = 256 * kMiB;
 constexpr size_t kLeastCachedTiles = 2;
-constexpr size_t kDecodingBytes = 256 * kMiB;  // a picture's pixels, its resized copy and its tiles
+// Two copies of the largest picture, as while it is turned upright. Its tiles later take less than the second.
+constexpr size_t kDecodingBytes = kMaxPicturePixels * 3 * 2;
 
 PlacedPlan place(const Plan& plan, size_t rows, const std::optional<Gpu>& gpu) {
   Offload offload = Offload::on_cpu(plan);

@@ -38,6 +38,9 @@ void Vision::describe(const Checkpoint& model, const ModelOptions& options) {
   const DescribeOptions choices{.quantize = options.quantize ? std::optional(BlockType::q8_0) : std::nullopt,
                                 .ignores_unknown = options.ignores_unknown};
   model_ = describe_vision(file_ ? *file_ : model, model, choices, options.vision.limits);
+  // The tower has one small KV cache, so a narrower type than f16 would save nothing.
+  if (options.cache.key_type != CacheType::f32 || options.cache.value_type != CacheType::f32) return;
+  for (KvCache& kv_cache : model_->tower.kv_caches) kv_cache.keys.type = kv_cache.values.type = CacheType::f32;
 }
 
 void Vision::leave_out(const std::string& cause) {
