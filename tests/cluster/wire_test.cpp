@@ -55,8 +55,8 @@ TEST(Wire, HasTheShapeOfItsProtocolVersion) {
   const std::vector sizes{encoded(RankCommand(rank_commands::Load{piece, memory})).size(),
                           encoded(rank_commands::Fit{}).size(), encoded(Footprints{.gpus = {{}}}).size(),
                           encoded(micro_batch).size()};
-  EXPECT_EQ(cluster::kProtocolVersion, 7);
-  EXPECT_THAT(sizes, testing::ElementsAre(21671, 177, 237, 132));
+  EXPECT_EQ(cluster::kProtocolVersion, 8);
+  EXPECT_THAT(sizes, testing::ElementsAre(21690, 193, 237, 140));
 }
 
 }  // namespace

@@ -172,17 +172,12 @@ def test_cached_and_batched_pictures_give_the_same_bits(name, vision_folder, ora
 
 
 @pytest.mark.parametrize(
-    ("name", "model", "drafts"),
-    [
-        ("qwen35", fixture("qwen35 mtp"), ["--spec-type", "draft-mtp"]),
-        ("gemma4 e2b", fixture("gemma4 e2b"), ["-md", fixture("gemma4 e2b mtp")]),
-        ("qwen3vl", fixture("qwen3vl"), ["-md", fixture("qwen3vl")]),
-    ],
+    ("name", "drafter"), [("qwen35", "qwen35 mtp"), ("gemma4 e2b", "gemma4 e2b mtp"), ("qwen3vl", "qwen3vl")]
 )
-def test_drafts_after_a_picture_change_no_token(name, model, drafts, oracle, samovar):
+def test_drafts_after_a_picture_change_no_token(name, drafter, oracle, samovar):
     picture = oracle(name)[0]["pictures"][0]
-    command = ["run", "-m", model, "--mmproj", mmproj_fixture(name), "--image", picture, "-p", "It is"]
-    command += ["-n", 40, "--ignore-eos", "--temp", 0, "-v"]
-    drafted = samovar(*command, *drafts)
-    assert "drafted" in drafted.stderr
+    command = ["run", "-m", fixture(name), "--mmproj", mmproj_fixture(name), "--image", picture, "-p", "It is"]
+    command += ["-n", 40, "--ignore-eos", "--temp", 0, "--image-max-tokens", 70, "-v"]
+    drafted = samovar(*command, "-md", fixture(drafter))
+    assert "draft tokens accepted" in drafted.stderr
     assert drafted.stdout == samovar(*command, "--spec-type", "none").stdout

@@ -67,7 +67,7 @@ class Needs {
       if (attention.sinks) add(rarer_ops_case());
     };
     const auto add_for_norm = [&](const ops::Norm& norm) {
-      if (plan.takes_only_media()) add(norms_case(norm.size));
+      if (plan_.takes_only_media()) add(norms_case(norm.size));
     };
     const auto add_for_other = [&]<class Kind>(const Kind&) {
       if (std::is_same_v<Kind, ops::Gate> || std::is_same_v<Kind, ops::Slice> || std::is_same_v<Kind, ops::Join> ||
