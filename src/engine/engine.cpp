@@ -278,7 +278,7 @@ void Engine::supply_media() {
     if (active.request.media.empty()) continue;
     guard_request(active, [&]() -> std::optional<Ending> {
       try {
-        active.outcome.encoded_media += media_->supply(active.outcome.request, active.request);
+        if (media_->supply(active.outcome.request, active.request)) ++active.outcome.encoded_media;
         return {};
       } catch (const Error& error) {
         active.outcome.error = error.what();

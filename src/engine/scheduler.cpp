@@ -52,10 +52,25 @@ void Scheduler::add(RequestId request, Prompt prompt) {
   waiting_.splice(waiting_.end(), node);
 }
 
-std::vector<size_t> Scheduler::wanted_media(RequestId request) const {
+// The next span, if the sequence's next chunk could reach it.
+const MediaSpan* Scheduler::span_in_reach(const Sequence& sequence) const {
+  const MediaSpan* span = sequence.media.next_span(sequence.path.length());
+  return span != nullptr && span->first_slot < sequence.path.length() + options_.limits.rows ? span : nullptr;
+}
+
+bool Scheduler::awaits_media(const Sequence& sequence) const {
+  const MediaSpan* span = span_in_reach(sequence);
+  return span != nullptr && span->rows == nullptr;
+}
+
+// A sequence that waits for another must hold no rows, since the other may need their memory.
+std::optional<size_t> Scheduler::wanted_media(RequestId request) const {
   const Sequence& sequence = sequences_.at(request);
-  if (sequence.is_paused || std::ranges::count(running_, &sequence) == 0) return {};
-  return sequence.media.inputs_in(sequence.path.length(), sequence.path.length() + options_.limits.rows);
+  const MediaSpan* span = span_in_reach(sequence);
+  if (span == nullptr || sequence.is_paused || std::ranges::count(running_, &sequence) == 0 ||
+      awaits_snapshot(sequence))
+    return std::nullopt;
+  return sequence.media.input_of(*span);
 }
 
 void Scheduler::append(RequestId request, TokenId token) {
@@ -83,7 +98,8 @@ void Scheduler::hold(RequestId request) {
 
 // A step that prefills is compute-bound: a draft token would cost as much as any other, and delay every request.
 size_t Scheduler::draft_room() const {
-  if (!std::ranges::all_of(running_, &Sequence::is_in_decode_phase)) return 0;
+  const auto prefills = [&](const Sequence* s) { return !s->is_in_decode_phase() && !awaits_media(*s); };
+  if (std::ranges::any_of(running_, prefills)) return 0;
   const size_t outputs = options_.limits.outputs - running_.size();
   return options_.shape.has_states() ? std::min(outputs, options_.limits.draft_rows) : outputs;
 }
@@ -197,18 +213,13 @@ void Scheduler::add_branch_points(Sequence& sequence) {
     sequences_.at(sequence.awaited_snapshot->producer).snapshot_points.insert(sequence.awaited_snapshot->length);
 }
 
-// Whether the sequence waits neither for the disk nor for a picture's rows.
-bool Scheduler::is_ready(const Sequence& sequence) const {
-  const size_t next = sequence.path.length();
-  return !sequence.is_paused && sequence.media.has_rows(next, next + options_.limits.rows);
-}
-
 // The order in which prompts get the prefill budget: round robin between tenants, and within a tenant the shortest
 // remainder first. Every few steps the oldest prompt goes first.
 std::vector<Scheduler::Sequence*> Scheduler::prefill_order() {
   std::vector<Sequence*> prompts;
-  std::ranges::copy_if(running_, std::back_inserter(prompts),
-                       [&](const Sequence* s) { return !s->is_in_decode_phase() && is_ready(*s); });
+  std::ranges::copy_if(running_, std::back_inserter(prompts), [&](const Sequence* s) {
+    return !s->is_in_decode_phase() && !s->is_paused && !awaits_media(*s);
+  });
   if (prompts.empty()) return prompts;
   const auto first = prompts.begin() + (++step_count_ % kOldestFirstEvery == 0 ? 1 : 0);
   std::ranges::stable_sort(first, prompts.end(), {}, [&](const Sequence* sequence) {
@@ -218,14 +229,17 @@ std::vector<Scheduler::Sequence*> Scheduler::prefill_order() {
   return prompts;
 }
 
+bool Scheduler::awaits_snapshot(const Sequence& sequence) const {
+  if (!sequence.awaited_snapshot) return false;
+  const auto [request, length] = *sequence.awaited_snapshot;
+  const auto producer = sequences_.find(request);
+  return producer != sequences_.end() && sequence.path.length() < length &&
+         producer->second.snapshot_points.contains(length);
+}
+
 // Whether another sequence is about to compute this one's next tokens, so that waiting turns them into a cache hit.
 bool Scheduler::waits_for_shared_prefix(const Sequence& sequence) const {
-  if (options_.shape.needs_snapshots()) {
-    const auto producer =
-        sequence.awaited_snapshot ? sequences_.find(sequence.awaited_snapshot->producer) : sequences_.end();
-    return producer != sequences_.end() && sequence.path.length() < sequence.awaited_snapshot->length &&
-           producer->second.snapshot_points.contains(sequence.awaited_snapshot->length);
-  }
+  if (options_.shape.needs_snapshots()) return awaits_snapshot(sequence);
   const size_t next = sequence.path.length();
   if (next >= sequence.reusable().size() || sequence.is_shifted()) return false;
   return std::ranges::any_of(scheduled_, [&](const Sequence* other) {
@@ -254,12 +268,14 @@ Run Scheduler::run_of(const Sequence& sequence, size_t first, size_t end) {
           .media = sequence.media.spans()};
 }
 
-// Where a chunk of up to `most` tokens ends. That is never among the keys that identify a picture, nor inside a span
-// that must be whole. A chunk that would then be empty grows instead, if it is the step's first.
+// Where a chunk of up to `most` tokens ends. That is never past the rows that it has, nor among the keys that identify
+// a picture, nor inside a span that must be whole. A chunk that would then be empty grows instead, if it is the step's
+// first.
 size_t Scheduler::chunk_end(const Sequence& sequence, size_t first, size_t most) const {
-  const size_t end = std::min(first + most, sequence.tokens.size());
-  const MediaSpan* span = most == 0 ? nullptr : sequence.media.span_around(end);
-  if (span == nullptr) return end;
+  const MediaSpan* missing = sequence.media.next_span_without_rows(first);
+  const size_t end = std::min(first + most, missing != nullptr ? missing->first_slot : sequence.tokens.size());
+  const MediaSpan* span = sequence.media.next_span(end);
+  if (most == 0 || span == nullptr || span->first_slot >= end) return end;
   const size_t earliest =
       options_.needs_whole_spans ? span->end_slot() : std::min(span->first_slot + kIdentifyingKeys, span->end_slot());
   if (end >= earliest) return end;

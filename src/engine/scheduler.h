@@ -14,8 +14,8 @@
 // sequence's snapshot points are the lengths at which it saves one: the request's boundaries, just before the prompt's
 // last token, at regular intervals, and where it branches off another sequence.
 //
-// A prefill skips steps until it has the rows of the pictures that its next chunk may reach. Where a picture's rows see
-// each other, a chunk takes their whole span, even if that exceeds the token budget.
+// A prefill skips steps until it has the rows of the picture that its next chunk may reach, and that chunk ends before
+// any further picture. Where a picture's rows see each other, a chunk takes their whole span, even beyond the budget.
 //
 // In an encoder every token attends to the whole input. So a step takes an input whole or not at all, the input never
 // enters the prefix tree, and the caller must remove it after that step.
@@ -82,9 +82,9 @@ class Scheduler {
   };
   void add(RequestId request, Prompt prompt);  // changes nothing if it throws
 
-  // The pictures that a running sequence needs for its next step, by their index in the request. Their rows must stay
-  // valid until they are set to null.
-  std::vector<size_t> wanted_media(RequestId request) const;
+  // The picture that a running sequence needs for its next step, by its index in the request. The rows must stay valid
+  // until they are set to null.
+  std::optional<size_t> wanted_media(RequestId request) const;
   void set_media_rows(RequestId request, size_t input, const float* rows, size_t width) {
     sequences_.at(request).media.set_rows(input, rows, width);
   }
@@ -217,8 +217,10 @@ class Scheduler {
   void add_branch_points(Sequence& sequence);
   void schedule_decodes();
   void schedule_prefill_chunks(size_t prefill_budget, std::span<const RequestId> throttled);
-  bool is_ready(const Sequence& sequence) const;
+  const MediaSpan* span_in_reach(const Sequence& sequence) const;
+  bool awaits_media(const Sequence& sequence) const;
   std::vector<Sequence*> prefill_order();
+  bool awaits_snapshot(const Sequence& sequence) const;
   bool waits_for_shared_prefix(const Sequence& sequence) const;
   size_t prefill_chunk_size(const Sequence& sequence, size_t prefill_budget) const;
   size_t chunk_end(const Sequence& sequence, size_t first, size_t most) const;

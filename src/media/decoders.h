@@ -14,6 +14,7 @@ namespace samovar {
 struct PictureHeader {
   PictureSize size;
   PictureMetadata metadata;
+  size_t library_bytes = 0;  // what the library holds while it decodes, beside the pixels
 };
 
 PictureHeader read_jpeg_header(std::string_view file);

@@ -45,7 +45,7 @@ class JpegReader {
     });
   }
 
-  PictureHeader header() const { return {{jpeg_.image_width, jpeg_.image_height}, metadata_}; }
+  PictureHeader header() { return {{jpeg_.image_width, jpeg_.image_height}, metadata_, coefficient_bytes()}; }
 
   Picture decode() {
     const PictureSize size = header().size;
@@ -68,7 +68,7 @@ class JpegReader {
     const bool has_inks = jpeg_.num_components == 4;
     jpeg_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
     const LibraryMemory coefficients(coefficient_bytes());
-    std::vector<uint8_t> inks(has_inks ? 4 * header().size.width : 0);
+    std::vector<uint8_t> inks(has_inks ? 4 * size_t{jpeg_.image_width} : 0);
     call_library([&] {
       jpeg_start_decompress(&jpeg_);
       for (size_t line = 0; line < jpeg_.output_height; ++line) {

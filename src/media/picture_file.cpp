@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/sizes.h"
 #include "media/decoders.h"
 
 namespace samovar {
@@ -59,17 +60,29 @@ PictureHeader checked_header(const PictureFormat& format, std::string_view file)
   return header;
 }
 
+PictureHeader decodable_header(const PictureFormat& format, std::string_view file) {
+  const PictureHeader header = checked_header(format, file);
+  const auto [width, height] = header.size;
+  if (4 * width * height + header.library_bytes > kMaxDecodingBytes) {
+    fail(
+        "The picture has {} x {} pixels, which in this kind of file take over {} to decode. Scale it down, or save it "
+        "as a PNG or a baseline JPEG file.",
+        width, height, format_bytes(kMaxDecodingBytes));
+  }
+  return header;
+}
+
 }  // namespace
 
 Picture decode_picture(std::string_view file) {
   const PictureFormat format = picture_format_of(file);
-  const PictureHeader header = checked_header(format, file);
+  const PictureHeader header = decodable_header(format, file);
   return upright(format.decode(file), orientation_in(header.metadata));
 }
 
 void check_picture(std::string_view file) {
   const PictureFormat format = picture_format_of(file);
-  checked_header(format, file);
+  decodable_header(format, file);
   if (format.check != nullptr) return format.check(file);
   format.decode(file);
 }

@@ -10,6 +10,9 @@ namespace samovar {
 
 constexpr size_t kMaxPicturePixels = size_t{1} << 26;  // 8,192 x 8,192
 constexpr size_t kMaxPictureSide = 65535;
+// The most memory that decoding takes: RGBA pixels, and a copy of them in RGB while they are turned upright. Some kinds
+// of file need more for each pixel, and so may have fewer.
+constexpr size_t kMaxDecodingBytes = kMaxPicturePixels * (4 + 3);
 
 // Throws an Error for a file of another format, a damaged one, or one with too many pixels. The last is known from the
 // header, before anything large is allocated. The message is a sentence about "The picture".

@@ -26,7 +26,9 @@ class WebpReader {
     if (state != WEBP_DEMUX_DONE) refuse_damaged_picture("WebP", kEndsEarly);
   }
 
-  PictureHeader header() const { return {canvas_size(), {.exif = chunk("EXIF"), .xmp = chunk("XMP ")}}; }
+  PictureHeader header() const {
+    return {canvas_size(), {.exif = chunk("EXIF"), .xmp = chunk("XMP ")}, library_bytes()};
+  }
 
   // The first frame of an animation may cover only a part of the canvas.
   Picture decode() const {
@@ -37,8 +39,7 @@ class WebpReader {
 
     const PictureSize size = canvas_size();
     const size_t channels = features_.has_alpha ? 4 : 3;
-    const bool is_lossy_and_opaque = features_.format == 1 && !features_.has_alpha;
-    const LibraryMemory lossless_pixels(is_lossy_and_opaque ? 0 : 5 * size.width * size.height);
+    const LibraryMemory lossless_pixels(library_bytes());
     std::vector<uint8_t> pixels(channels * size.width * size.height);
     const size_t start = channels * (frame.y_offset * size.width + frame.x_offset);
     config.output.colorspace = features_.has_alpha ? MODE_RGBA : MODE_RGB;
@@ -52,6 +53,11 @@ class WebpReader {
  private:
   PictureSize canvas_size() const {
     return {WebPDemuxGetI(chunks_.get(), WEBP_FF_CANVAS_WIDTH), WebPDemuxGetI(chunks_.get(), WEBP_FF_CANVAS_HEIGHT)};
+  }
+
+  size_t library_bytes() const {
+    const bool is_lossy_and_opaque = features_.format == 1 && !features_.has_alpha;
+    return is_lossy_and_opaque ? 0 : 5 * canvas_size().width * canvas_size().height;
   }
 
   std::string_view chunk(const char* name) const {

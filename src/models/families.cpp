@@ -80,6 +80,10 @@ const Family& family_of(const Checkpoint& checkpoint) {
     if (found == nullptr || family.has_experts == has_tensor(checkpoint, ".experts.")) found = &family;
   }
   if (found != nullptr) return *found;
+  if (gguf && name == "clip") {
+    fail("{} is a projector, and no model by itself. Name it with {}, beside its model.", settings.source(),
+         remedy("--mmproj", "'mmproj'"));
+  }
   fail("{} is a model of the family '{}', which samovar cannot run. It runs {}.", settings.source(), *name,
        fmt::join(known, ", "));
 }

@@ -123,37 +123,6 @@ MemoryPlan memory_for(const Plan& plan, const ModelOptions& options, uint64_t pr
   return fit_to_memory(plan, options, wanted, program, extras);
 }
 
-MemoryPlan fit_plan(Plan& plan, const Checkpoint& checkpoint, const ModelOptions& options, uint64_t program,
-                    const Companions& companions) {
-  const auto [prediction_file, draft, vision] = companions;
-  const VisionModel* tower = vision == nullptr ? nullptr : vision->model();
-  MemoryPlan memory = memory_for(plan, options, program, draft, tower);
-  if (memory.fits() && memory.repacks()) return memory;
-  const auto adopt_if_better = [&](Plan& smaller, MemoryPlan smaller_memory) {
-    const auto quality = [](const MemoryPlan& each) { return !each.fits() ? 0 : each.repacks() ? 2 : 1; };
-    if (quality(smaller_memory) <= quality(memory)) return false;
-    plan = std::move(smaller);
-    memory = std::move(smaller_memory);
-    return true;
-  };
-
-  if (plan.draft_pass && options.prediction == Prediction::automatic && !options.draft_model) {
-    ModelOptions without = options;
-    without.prediction = Prediction::off;
-    Plan smaller = plan_for(checkpoint, without, nullptr, tower);
-    if (adopt_if_better(smaller, memory_for(smaller, without, program, nullptr, tower)))
-      plan.notes.emplace_back("Multi-token prediction is off. The memory has no room for its block.");
-  }
-  if (tower != nullptr && !options.vision.is_required && !(memory.fits() && memory.repacks())) {
-    Plan blind = plan_for(checkpoint, options, prediction_file);
-    if (adopt_if_better(blind, fit_plan(blind, checkpoint, options, program, {prediction_file, draft}))) {
-      vision->leave_out(fmt::format("The memory has no room for it. Raise {}, or lower {}.",
-                                    remedy("--memory", "'memory'"), remedy("-c or --image-max-tokens", "'context'")));
-    }
-  }
-  return memory;
-}
-
 Model::Model(const std::filesystem::path& path, ModelOptions options)
     : checkpoint_(Checkpoint::open(path, options.overrides)),
       wanted_threads_(options.thread_count),
@@ -220,6 +189,17 @@ void Model::check(const Request& request) const {
   check_request(request, context(), plan_.vocabulary_size());
 }
 
+void Model::log_tower() const {
+  const std::string& placeholder = vision()->placeholder;
+  if (tokenizer_.encode_chat({placeholder}).size() > tokenizer_.opening().size() + 1)
+    log_warning("The model has no token {}, so the vision tower is probably another model's.", placeholder);
+  if (options_.memory.context ||
+      context() >= std::min(plan_.default_context(), options_.memory.longest_default_context))
+    return;
+  log_info("Pictures take memory that could hold a longer context. {} gives it back.",
+           remedy("--no-mmproj or a lower --image-max-tokens", "'no_pictures' or a lower 'picture_max_tokens'"));
+}
+
 void Model::log_choices() const {
   if (!options_.ranks.link) log_offload(memory_);
   if (!options_.ranks.link && offload().uses_cpu()) {
@@ -240,7 +220,8 @@ void Model::log_choices() const {
         format_bytes(memory_.budget), remedy(", as with --no-repack", ""));
   }
   if (plan_.draft_pass) log_info("Drafting with multi-token prediction.");
-  if (vision_.is_left_out()) log_warning("{}", why_no_vision());
+  if (!vision_.warning().empty()) log_warning("{}", vision_.warning());
+  if (vision() != nullptr) log_tower();
   for (const std::string& note : plan_.notes) log_info("{}", note);
   if (options_.quantize) warn_if_unquantized(plan_, *options_.quantize);
   if (context() > plan_.trained_context) {

@@ -68,6 +68,7 @@ class Model {
   Engine start(const KvWatcher& watcher = {}, Profile* profile = nullptr) const;
 
  private:
+  void log_tower() const;
   void log_choices() const;
   void require_unchanged() const;
   std::unique_ptr<MediaEncoder> make_encoder() const;
@@ -107,8 +108,7 @@ struct Companions {
   const DraftFiles* draft = nullptr;
   Vision* vision = nullptr;
 };
-// Like memory_for(). A prediction block or a vision tower that is only on by default is taken out, if it is what keeps
-// the model from fitting, or its weights from being packed.
+// Like memory_for(), but it gives up what is only on by default where the memory is short. See fit_plan.cpp.
 MemoryPlan fit_plan(Plan& plan, const Checkpoint& checkpoint, const ModelOptions& options,
                     uint64_t program = resident_memory(), const Companions& companions = {});
 

@@ -19,7 +19,7 @@
 namespace samovar::test {
 
 constexpr size_t kFakeVocabulary = 8;
-constexpr size_t kFakeCachedRows = 160;                          // of pictures
+constexpr size_t kFakeCachedRows = 80;                           // of pictures
 constexpr auto kNanToken = id_at<TokenId>(kFakeVocabulary - 1);  // never generated; whatever sees it gives NaN
 
 inline uint64_t mix(uint64_t hash, uint64_t value) {

@@ -127,6 +127,33 @@ TEST(Pictures, ATenantsManyPicturesDoNotEvictAnothersFew) {
   EXPECT_EQ(fake.engine.run(own).encoded_media, 0);
 }
 
+// Each picture fills the memory for rows, and each second request waits for the snapshot of the one before.
+TEST(Pictures, RequestsThatShareSeveralLargeOnesAllFinish) {
+  SeeingEngine fake(with_shape(room(1000, 200), kRecurrentShape));
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    Request request{.prompt = text(10, seed / 2), .max_tokens = 0};
+    for (const char* name : {"cat", "dog"}) add_picture(request, name + std::to_string(seed / 2), kFakeCachedRows);
+    fake.engine.submit(request);
+  }
+  for (size_t step = 0; step < 1000 && !fake.engine.is_idle(); ++step) fake.engine.step();
+  EXPECT_TRUE(fake.engine.is_idle());
+  EXPECT_EQ(fake.encoder->calls, 4);
+}
+
+TEST(Pictures, SmallOnesThatKeepComingDoNotStarveALargeOne) {
+  SeeingEngine fake;
+  size_t count = 0;
+  const auto submit_small = [&] { fake.engine.submit(question_about(std::to_string(++count), {}, text(5, 1), 10)); };
+  for (int i = 0; i < 3; ++i) submit_small();
+  Request large = question_about("cat", {}, {}, kFakeCachedRows);
+  add_picture(large, "dog", kFakeCachedRows);
+  const RequestId id = fake.engine.submit(large);
+  while (fake.engine.progress(id) && count < 100) {
+    for (size_t ended = fake.engine.step().size(); ended > 0; --ended) submit_small();
+  }
+  EXPECT_LT(count, 20);
+}
+
 TEST(Pictures, RowsThatSeeEachOtherGoIntoOneStepBeyondItsBudget) {
   SchedulerOptions options = room(1000, 60, 4, 204);
   options.needs_whole_spans = true;

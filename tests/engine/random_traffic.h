@@ -171,7 +171,7 @@ class RandomTraffic {
     if (length > 0 && layout.whole_pictures({length - 1, length}).first < length - 1 + is_media_key(prompt[length - 1]))
       length = layout.whole_pictures({length - 1, length}).first;
     prompt.resize(length);
-    media.resize(layout.inputs_in(0, length).size());
+    if (const MediaSpan* dropped = layout.next_span(length)) media.resize(layout.input_of(*dropped));
   }
 
   void arrive() {

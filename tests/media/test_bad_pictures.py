@@ -78,6 +78,12 @@ def test_the_limit_on_pixels_is_checked_in_the_header(media, kind):
         )
 
 
+def test_a_kind_of_file_that_takes_more_memory_may_have_fewer_pixels(media):
+    file = saved(noise(), "JPEG", progressive=True, subsampling=0)
+    file = file.replace(struct.pack(">HH", 29, 37), struct.pack(">HH", 8192, 8192), 1)
+    assert "which in this kind of file take over 448.0 MiB to decode" in media.refusal(file)
+
+
 @pytest.mark.parametrize("size", [(1, 65536), (2**31 - 1, 2**31 - 1)])
 def test_a_side_that_is_too_long(media, size):
     assert f"has {size[0]} x {size[1]} pixels" in media.refusal(claiming("PNG", size))

@@ -128,3 +128,15 @@ def test_a_folder_whose_tower_has_something_unknown_is_refused(vision_folder, de
     assert "has the tensor vision_tower.ln_post.weight" in refusal and "--no-mmproj converts" in refusal
     assert "Only the text model is loaded" in samovar(*words, "--no-mmproj").stderr
     assert [path.name for path in tmp_path.glob("*.gguf*")] == ["m.gguf"]
+
+
+def test_an_mmproj_file_in_place_of_the_model_is_refused(samovar):
+    refusal = samovar("info", "-m", mmproj_fixture("qwen3vl"), check=False).stderr
+    assert "is a projector, and no model by itself. Name it with --mmproj" in refusal
+
+
+def test_a_model_that_lacks_the_towers_tokens_gets_a_warning(vision_folder, samovar):
+    warning = "The model has no token <|image_pad|>"
+    chat = ["chat", "-p", "Hi", "-n", 1, "--chat-template", "chatml"]
+    assert warning in samovar(*chat, "-m", fixture("qwen35"), "--mmproj", mmproj_fixture("qwen35")).stderr
+    assert warning not in samovar(*chat, "-m", vision_folder("qwen3vl")).stderr

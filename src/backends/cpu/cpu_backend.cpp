@@ -42,6 +42,7 @@ class CpuBackend final : public PartitionBackend {
         attention_(workspace_, options.widen_from),
         states_(workspace_),
         copied_(options.copied),
+        is_abandoned_(options.is_abandoned),
         table_held_twice_(table_held_twice(plan, workspace_.program)) {
     place_memory(workspace_, *team_);
     load_weights(workspace_, *team_, options.copied);
@@ -108,8 +109,9 @@ class CpuBackend final : public PartitionBackend {
       for (size_t task = 0; task < work.task_count; ++task) runner(stage).run(stage, 0, task);
       return;
     }
-    team_->for_each(work.task_count,
-                    [this, &stage](size_t member, size_t task) { runner(stage).run(stage, member, task); });
+    team_->for_each(work.task_count, [this, &stage](size_t member, size_t task) {
+      if (is_abandoned_ == nullptr || !*is_abandoned_) runner(stage).run(stage, member, task);
+    });
   }
 
   Workspace workspace_;
@@ -120,6 +122,7 @@ class CpuBackend final : public PartitionBackend {
   AttentionRunner attention_;
   StateRunner states_;
   std::function<void(std::span<const std::byte>)> copied_;
+  const std::atomic<bool>* is_abandoned_;
   std::span<const std::byte> table_held_twice_;
   std::optional<Profiler> profiler_;
 };

@@ -1,6 +1,7 @@
 // The optimized CPU back end. program.h shows how it runs a plan, and kernels/kernels.h lists its SIMD kernels.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -33,6 +34,8 @@ struct CpuOptions {
   std::shared_ptr<ThreadTeam> team;
   Profile* profile = nullptr;          // if set, each step's times are added to it
   std::optional<Partition> partition;  // the part of the plan to run; all of it if empty
+  // If set and true, the rest of a step is skipped, and what it has written means nothing. Any thread may set it.
+  const std::atomic<bool>* is_abandoned = nullptr;
 };
 
 // The memory that the back end would need. This reads no weights, and does not depend on the numbers of pages.

@@ -161,7 +161,7 @@ Json describe(const InfoFlags& flags, const Checkpoint& checkpoint) {
   const Companions companions{prediction_file.get(), draft.get(), &vision};
   const MemoryPlan memory = fit_plan(plan, checkpoint, options, resident_memory(), companions);
 
-  if (vision.is_left_out()) log_warning("{}", vision.absence());
+  if (!vision.warning().empty()) log_warning("{}", vision.warning());
   for (const std::string& note : memory.offload.notes) log_warning("{}", note);
 
   const std::string& hub_name = flags.model.source.hub_name;

@@ -41,24 +41,15 @@ MediaLayout::Range MediaLayout::spans_in(size_t first, size_t end) const {
   return {static_cast<size_t>(from - spans_.begin()), static_cast<size_t>(to - spans_.begin())};
 }
 
-const MediaSpan* MediaLayout::span_around(size_t length) const {
-  const auto [first, end] = spans_in(length, length);
-  return first < end ? &spans_[first] : nullptr;
+const MediaSpan* MediaLayout::next_span(size_t slot) const {
+  const size_t index = spans_in(slot, SIZE_MAX).first;
+  return index < spans_.size() ? &spans_[index] : nullptr;
 }
 
-std::vector<size_t> MediaLayout::inputs_in(size_t first, size_t end) const {
-  std::vector<size_t> inputs;
-  const Range range = spans_in(first, end);
-  for (size_t i = range.first; i < range.end; ++i) {
-    if (inputs.empty() || inputs.back() != sources_[i].input) inputs.push_back(sources_[i].input);
-  }
-  return inputs;
-}
-
-bool MediaLayout::has_rows(size_t first, size_t end) const {
-  const Range range = spans_in(first, end);
-  return std::ranges::none_of(spans().subspan(range.first, range.end - range.first),
-                              [](const MediaSpan& span) { return span.rows == nullptr; });
+const MediaSpan* MediaLayout::next_span_without_rows(size_t slot) const {
+  const std::span later = spans().subspan(spans_in(slot, SIZE_MAX).first);
+  const auto found = std::ranges::find(later, nullptr, &MediaSpan::rows);
+  return found == later.end() ? nullptr : &*found;
 }
 
 void MediaLayout::set_rows(size_t input, const float* rows, size_t width) {

@@ -15,11 +15,11 @@ class MediaLayout {
   MediaLayout(std::span<const TokenId> prompt, std::span<const MediaInput> inputs);
 
   std::span<const MediaSpan> spans() const { return spans_; }
-  const MediaSpan* span_around(size_t length) const;  // the span that ending at `length` would cut in two, or null
 
-  // The inputs that have rows in the slots [first, end), by their index.
-  std::vector<size_t> inputs_in(size_t first, size_t end) const;
-  bool has_rows(size_t first, size_t end) const;
+  // The first span that reaches past `slot`, or null; and the first such span whose rows are not set.
+  const MediaSpan* next_span(size_t slot) const;
+  const MediaSpan* next_span_without_rows(size_t slot) const;
+  size_t input_of(const MediaSpan& span) const { return sources_[&span - spans_.data()].input; }
   void set_rows(size_t input, const float* rows, size_t width);  // null takes them away
 
   // For a context shift. whole_pictures() widens a range of slots until it cuts no picture, and erase() takes such a

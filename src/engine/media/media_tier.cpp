@@ -8,79 +8,50 @@
 
 namespace samovar {
 
-// A request takes all that its next step needs, or nothing, so two requests never wait for each other's memory.
-size_t MediaTier::supply(RequestId id, const Request& request) {
+bool MediaTier::supply(RequestId id, const Request& request) {
   collect();
-  Holder& holder = holders_[id];
-  holder.request = &request;
-  std::vector<size_t> wanted = scheduler_.wanted_media(id);
-  if (!has_room_for(holder, wanted)) wanted.clear();
-  for (auto next = holder.entries.begin(); next != holder.entries.end();) {
-    const size_t input = (next++)->first;
-    if (!std::ranges::binary_search(wanted, input)) let_go(id, holder, input);
+  const std::optional<size_t> wanted = scheduler_.wanted_media(id);
+  if (const auto old = claims_.find(id); old != claims_.end() && old->second.input != wanted) release(id);
+  if (!wanted) return false;
+  Claim& claim = claims_.try_emplace(id, Claim{&request, *wanted, ++clock_}).first->second;
+  if (claim.entry == nullptr) {
+    if (!has_room_for(claim)) return false;
+    claim.entry = &entries_.try_emplace(claim.key(), Entry{bytes_of(claim.media())}).first->second;
+    ++claim.entry->users;
+    evict_beyond_capacity();
   }
-  size_t encoded_count = 0;
-  for (const size_t input : wanted) {
-    hold(holder, input);
-    Entry& entry = holder.entries.at(input)->second;
-    if (entry.failure) std::rethrow_exception(entry.failure);
-    if (entry.is_pending()) continue;
-    scheduler_.set_media_rows(id, input, entry.encoded.rows.data(), encoder_->row_width());
-    if (std::exchange(entry.encoded.is_new, false)) ++encoded_count;
-  }
-  return encoded_count;
+  if (claim.entry->failure) std::rethrow_exception(claim.entry->failure);
+  if (claim.entry->is_pending()) return false;
+  Encoded& encoded = claim.entry->encoded;
+  scheduler_.set_media_rows(id, claim.input, encoded.rows.data(), encoder_->row_width());
+  return std::exchange(encoded.is_new, false);
+}
+
+bool MediaTier::has_room_for(const Claim& claim) const {
+  const auto is_ahead = [&](const auto& other) {
+    return other.second.entry == nullptr && other.second.asked_at < claim.asked_at;
+  };
+  if (std::ranges::any_of(claims_, is_ahead)) return false;
+  const Key own = claim.key();
+  size_t held_by_others = 0;
+  for (const auto& [key, entry] : entries_) held_by_others += entry.users > 0 && key != own ? entry.bytes : 0;
+  return held_by_others == 0 || held_by_others + bytes_of(claim.media()) <= capacity_;
 }
 
 bool MediaTier::is_pending(RequestId id) const {
-  const auto holder = holders_.find(id);
-  return holder != holders_.end() && holder->second.first_pending().has_value();
-}
-
-std::optional<size_t> MediaTier::Holder::first_pending() const {
-  for (const auto& [input, entry] : entries) {
-    if (entry->second.is_pending()) return input;
-  }
-  return std::nullopt;
-}
-
-bool MediaTier::has_room_for(const Holder& holder, std::span<const size_t> wanted) const {
-  size_t held = 0;
-  size_t added = 0;
-  for (const size_t input : wanted) {
-    const MediaInput& media = holder.request->media[input];
-    const auto entry = entries_.find({holder.request->owner, media.digest});
-    if (entry == entries_.end() || entry->second.users == 0) added += bytes_of(media);
-  }
-  if (added == 0) return true;
-  for (const auto& [key, entry] : entries_) held += entry.users > 0 ? entry.bytes : 0;
-  const auto holds_any = [&](const auto& other) { return &other.second != &holder && !other.second.entries.empty(); };
-  return held + added <= capacity_ || std::ranges::none_of(holders_, holds_any);
-}
-
-void MediaTier::hold(Holder& holder, size_t input) {
-  if (holder.entries.contains(input)) return;
-  const MediaInput& media = holder.request->media[input];
-  const auto entry = entries_.try_emplace({holder.request->owner, media.digest}, Entry{bytes_of(media)}).first;
-  holder.entries.emplace(input, entry);
-  ++entry->second.users;
-  evict_beyond_capacity();
-}
-
-void MediaTier::let_go(RequestId id, Holder& holder, size_t input) {
-  scheduler_.set_media_rows(id, input, nullptr, 0);
-  const auto held = holder.entries.extract(input).mapped();
-  auto& [key, entry] = *held;
-  entry.last_use = ++clock_;
-  if (--entry.users > 0 || !entry.encoded.rows.empty()) return;
-  if (job_.valid() && key == job_key_) stop_.request_stop();
-  entries_.erase(held);
+  const auto claim = claims_.find(id);
+  return claim != claims_.end() && claim->second.entry != nullptr && claim->second.entry->is_pending();
 }
 
 void MediaTier::release(RequestId id) {
-  const auto holder = holders_.find(id);
-  if (holder == holders_.end()) return;
-  while (!holder->second.entries.empty()) let_go(id, holder->second, holder->second.entries.begin()->first);
-  holders_.erase(holder);
+  const auto node = claims_.extract(id);
+  if (!node || node.mapped().entry == nullptr) return;
+  const Claim& claim = node.mapped();
+  scheduler_.set_media_rows(id, claim.input, nullptr, 0);
+  claim.entry->last_use = ++clock_;
+  if (--claim.entry->users > 0 || !claim.entry->encoded.rows.empty()) return;
+  if (job_.valid() && claim.key() == job_key_) stop_.request_stop();
+  entries_.erase(claim.key());
 }
 
 // The tenant with the most idle rows loses those that it used longest ago.
@@ -91,12 +62,12 @@ void MediaTier::evict_beyond_capacity() {
     total += entry.bytes;
     if (entry.users == 0) idle[key.first.tenant] += entry.bytes;
   }
-  const auto claim = [&](const Entries::value_type& each) {
+  const auto urgency = [&](const auto& each) {
     const auto& [key, entry] = each;
     return std::pair(entry.users > 0 ? 0 : idle[key.first.tenant], SIZE_MAX - entry.last_use);
   };
   while (total > capacity_) {
-    const auto victim = std::ranges::max_element(entries_, {}, claim);
+    const auto victim = std::ranges::max_element(entries_, {}, urgency);
     if (victim->second.users > 0) return;
     total -= victim->second.bytes;
     idle[victim->first.first.tenant] -= victim->second.bytes;
@@ -104,24 +75,17 @@ void MediaTier::evict_beyond_capacity() {
   }
 }
 
-// A job that was stopped may give no rows. If its picture is wanted again by then, it is still pending. Rows that no
-// request waits for any more are kept, since a client that has timed out will try again.
+// A job that was stopped may give no rows. If its picture is wanted again by then, it is still pending.
 void MediaTier::collect() {
   if (!disk::is_ready(job_)) return;
   std::future<Encoded> job = std::move(job_);
-  Entry& entry = entries_[job_key_];
+  const auto entry = entries_.find(job_key_);
+  if (entry == entries_.end()) return;
   try {
-    entry.encoded = job.get();
+    entry->second.encoded = job.get();
   } catch (const std::exception&) {
-    entry.failure = std::current_exception();
+    entry->second.failure = std::current_exception();
   }
-  if (entry.encoded.rows.empty()) {
-    if (entry.users == 0) entries_.erase(job_key_);
-    return;
-  }
-  entry.bytes = entry.encoded.rows.size() * sizeof(float);
-  entry.last_use = ++clock_;
-  evict_beyond_capacity();
 }
 
 void MediaTier::advance() {
@@ -129,23 +93,22 @@ void MediaTier::advance() {
   if (!job_.valid()) start_next();
 }
 
-// Takes the first pending picture of the oldest request, of the tenant whose last turn is longest ago.
+// Takes the pending picture that was asked for first, of the tenant whose last turn is longest ago.
 void MediaTier::start_next() {
-  const Request* request = nullptr;
-  const MediaInput* input = nullptr;
-  for (const auto& [id, holder] : holders_) {
-    const std::optional<size_t> pending = holder.first_pending();
-    if (!pending) continue;
-    if (request != nullptr && last_turn_[request->owner.tenant] <= last_turn_[holder.request->owner.tenant]) continue;
-    request = holder.request;
-    input = &request->media[*pending];
+  const auto rank = [&](const Claim& claim) {
+    return std::pair(last_turn_[claim.request->owner.tenant], claim.asked_at);
+  };
+  const Claim* next = nullptr;
+  for (const auto& [id, claim] : claims_) {
+    if (is_pending(id) && (next == nullptr || rank(claim) < rank(*next))) next = &claim;
   }
-  if (request == nullptr) return;
-  last_turn_[request->owner.tenant] = ++clock_;
-  job_key_ = {request->owner, input->digest};
+  if (next == nullptr) return;
+  const Request& request = *next->request;
+  last_turn_[request.owner.tenant] = ++clock_;
+  job_key_ = next->key();
   stop_ = {};
-  const auto work = [&encoder = *encoder_, media = *input, lease = request->disk_lease, stop = stop_.get_token(),
-                     name = fmt::format("{} {}", request->owner.salt, input->digest)]() mutable {
+  const auto work = [&encoder = *encoder_, media = next->media(), lease = request.disk_lease, stop = stop_.get_token(),
+                     name = fmt::format("{} {}", request.owner.salt, next->media().digest)]() mutable {
     const disk::SharedLease disk = std::move(lease);
     const size_t count = media.row_count * encoder.row_width();
     Encoded encoded{disk ? read_stored_rows(disk, name, count) : std::vector<float>()};
@@ -159,7 +122,7 @@ void MediaTier::start_next() {
   try {
     job_ = std::async(std::launch::async, work);
   } catch (const std::system_error&) {
-    entries_.at(job_key_).failure = std::make_exception_ptr(std::bad_alloc());
+    next->entry->failure = std::make_exception_ptr(std::bad_alloc());
   }
 }
 

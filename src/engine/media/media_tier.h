@@ -2,6 +2,9 @@
 // prefill is about to reach it, so one whose keys and values are cached is never looked at. Its rows come from memory,
 // or else from the disk cache, or else from the encoder. The last two happen on another thread, one picture at a time,
 // while the engine goes on with other requests. Tenants take turns at that, and share no rows.
+//
+// A request holds one picture at a time, and waits for nothing else while it does. If the held pictures fill the
+// memory, further requests wait for room in the order in which they asked.
 #pragma once
 
 #include <chrono>
@@ -16,7 +19,7 @@ namespace samovar {
 
 class MediaTier {
  public:
-  // The rows in memory stay within `capacity` bytes, unless one request needs more for a single step.
+  // The rows in memory stay within `capacity` bytes, unless a single picture is larger.
   MediaTier(Scheduler& scheduler, std::unique_ptr<MediaEncoder> encoder, size_t capacity)
       : scheduler_(scheduler), encoder_(std::move(encoder)), capacity_(capacity) {}
   MediaTier(const MediaTier&) = delete;
@@ -26,9 +29,9 @@ class MediaTier {
   bool has_encoder() const { return encoder_ != nullptr; }
 
   // Before each step, call supply() for each request that has pictures, and then advance(). supply() gives the
-  // scheduler the rows that are ready, and returns how many pictures the encoder has newly done for this request. It
-  // throws if one of them cannot be encoded. The request must stay valid until its release().
-  size_t supply(RequestId id, const Request& request);
+  // scheduler the rows if they are ready, and returns whether the encoder has newly made them. It throws if the picture
+  // cannot be encoded. The request must stay valid until its release().
+  bool supply(RequestId id, const Request& request);
   void advance();
 
   // Call this before the request leaves the scheduler. An encoding that no other request needs is stopped.
@@ -55,19 +58,20 @@ class MediaTier {
 
     bool is_pending() const { return encoded.rows.empty() && !failure; }
   };
-  using Entries = std::map<Key, Entry>;
 
-  struct Holder {
-    const Request* request = nullptr;
-    std::map<size_t, Entries::iterator> entries;  // by the input's index
+  // A request's need for one picture.
+  struct Claim {
+    const Request* request;
+    size_t input;
+    size_t asked_at;
+    Entry* entry = nullptr;  // null while it waits for room
 
-    std::optional<size_t> first_pending() const;
+    const MediaInput& media() const { return request->media[input]; }
+    Key key() const { return {request->owner, media().digest}; }
   };
 
   size_t bytes_of(const MediaInput& input) const { return input.row_count * encoder_->row_width() * sizeof(float); }
-  bool has_room_for(const Holder& holder, std::span<const size_t> wanted) const;
-  void hold(Holder& holder, size_t input);
-  void let_go(RequestId id, Holder& holder, size_t input);
+  bool has_room_for(const Claim& claim) const;
   void evict_beyond_capacity();
   void collect();
   void start_next();
@@ -75,8 +79,8 @@ class MediaTier {
   Scheduler& scheduler_;
   std::unique_ptr<MediaEncoder> encoder_;
   size_t capacity_;
-  Entries entries_;
-  std::map<RequestId, Holder> holders_;
+  std::map<Key, Entry> entries_;
+  std::map<RequestId, Claim> claims_;
   std::map<TenantId, size_t> last_turn_;
   size_t clock_ = 0;
 

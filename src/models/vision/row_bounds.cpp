@@ -57,11 +57,11 @@ void check_picture_limits(const PictureLimits& limits) {
 }
 
 void refuse_min_rows(size_t rows, std::string_view reason) {
-  fail("{} is {}, but {}.", remedy("--image-min-tokens", "'image_min_tokens'"), rows, reason);
+  fail("{} is {}, but {}.", remedy("--image-min-tokens", "'picture_min_tokens'"), rows, reason);
 }
 
 void refuse_max_rows(size_t rows, std::string_view reason) {
-  fail("{} is {}, but {}.", remedy("--image-max-tokens", "'image_max_tokens'"), rows, reason);
+  fail("{} is {}, but {}.", remedy("--image-max-tokens", "'picture_max_tokens'"), rows, reason);
 }
 
 }  // namespace samovar

@@ -21,7 +21,8 @@ void PictureEncoder::load() {
   const auto team = std::make_shared<ThreadTeam>(threads_);
   const CpuOptions cpu{.thread_count = team->size(),
                        .copied = [this](std::span<const std::byte> bytes) { checkpoint_.release(bytes); },
-                       .team = team};
+                       .team = team,
+                       .is_abandoned = &is_stopped_};
   std::vector<std::unique_ptr<Backend>> backends;
   backends.reserve(plans_.size());
   for (const auto& [plan, limits, offload] : plans_) {
@@ -49,12 +50,12 @@ RowGrid PictureEncoder::run(size_t plan, const RowGrid& input) {
   return output;
 }
 
-std::vector<float> PictureEncoder::encode_tiles(std::vector<RowGrid> tiles, const std::stop_token& stop) {
+std::vector<float> PictureEncoder::encode_tiles(std::vector<RowGrid> tiles) {
   std::vector<float> rows;
   for (RowGrid& tile : tiles) {
-    if (stop.stop_requested()) return {};
     RowGrid grid = run(0, std::exchange(tile, {}));
     if (vision_.projector) grid = run(1, vision_.merge(grid));
+    if (is_stopped_) return {};
     rows.insert(rows.end(), grid.values.begin(), grid.values.end());
   }
   return rows;
@@ -63,11 +64,13 @@ std::vector<float> PictureEncoder::encode_tiles(std::vector<RowGrid> tiles, cons
 // The file is checked afterwards, since a change at any time until then could have reached the result.
 std::vector<float> PictureEncoder::encode(const MediaInput& input, const std::stop_token& stop) {
   const auto start = std::chrono::steady_clock::now();
+  is_stopped_ = false;
+  const std::stop_callback on_stop(stop, [this] { is_stopped_ = true; });
   std::vector<RowGrid> tiles = vision_.tiles_of(decode_picture(*input.file));
   std::vector<float> rows;
   try {
     if (backends_.empty()) load();
-    rows = encode_tiles(std::move(tiles), stop);
+    rows = encode_tiles(std::move(tiles));
   } catch (const BackendFailure&) {
     backends_.clear();  // so that the next picture tries with new ones
     throw;

@@ -2,7 +2,7 @@
 // are loaded at the first picture. It has threads of its own, so the decoder's steps go on meanwhile.
 #pragma once
 
-#include <functional>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -23,13 +23,14 @@ class PictureEncoder final : public MediaEncoder {
  private:
   void load();
   RowGrid run(size_t plan, const RowGrid& input);
-  std::vector<float> encode_tiles(std::vector<RowGrid> tiles, const std::stop_token& stop);
+  std::vector<float> encode_tiles(std::vector<RowGrid> tiles);
 
   const VisionModel& vision_;
   const Checkpoint& checkpoint_;
   const std::vector<PlacedPlan> plans_;
   const BackendKind backend_;
   const ThreadPlacement threads_;
+  std::atomic<bool> is_stopped_ = false;
   std::vector<std::unique_ptr<Backend>> backends_;  // one for each plan, or none yet
 };
 

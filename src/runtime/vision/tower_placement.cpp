@@ -13,8 +13,6 @@ namespace {
 constexpr size_t kCachedRows = 32768;
 constexpr size_t kCachedRowBytes = 256 * kMiB;
 constexpr size_t kLeastCachedTiles = 2;
-// Two copies of the largest picture, as while it is turned upright. Its tiles later take less than the second.
-constexpr size_t kDecodingBytes = kMaxPicturePixels * 3 * 2;
 
 PlacedPlan place(const Plan& plan, size_t rows, const std::optional<Gpu>& gpu) {
   Offload offload = Offload::on_cpu(plan);
@@ -40,8 +38,9 @@ size_t media_cache_bytes(const VisionModel& vision) {
                   kLeastCachedTiles * vision.max_tile_rows * row_bytes);
 }
 
+// The memory for decoding later holds the picture, its resized copy and its tiles.
 Footprints tower_footprints(const VisionModel& vision, const std::optional<Gpu>& gpu, const ModelOptions& options) {
-  Footprints all{.cpu = {.scratch = media_cache_bytes(vision) + kDecodingBytes}};
+  Footprints all{.cpu = {.scratch = media_cache_bytes(vision) + kMaxDecodingBytes}};
   for (const auto& [plan, limits, offload] : place_tower(vision, gpu)) {
     add_footprints(footprints_without_pool(plan, limits, offload, options), all);
     all.cpu.scratch += limits.rows * (plan.media_width + plan.output_width()) * sizeof(float);

@@ -21,16 +21,22 @@ class Vision {
 
   // Without a model: the cause and the remedy, as sentences.
   const std::string& absence() const { return absence_; }
-  bool is_left_out() const { return is_left_out_; }  // whether there is a tower, which the user has not turned off
+  // What the user has not asked for, and should hear of. Usually empty.
+  const std::string& warning() const { return warning_; }
+
+  // For a memory that is short. with_max_rows() is the tower with a lower limit on a picture's rows.
+  VisionModel with_max_rows(const Checkpoint& model, const ModelOptions& options, size_t max_rows) const;
+  void shrink_to(VisionModel smaller);
   void leave_out(const std::string& cause);
 
  private:
-  void describe(const Checkpoint& model, const ModelOptions& options);
+  void open(const Checkpoint& model, const ModelOptions& options);
+  VisionModel describe(const Checkpoint& model, const ModelOptions& options, const PictureLimits& limits) const;
 
   std::unique_ptr<Checkpoint> file_;
   std::optional<VisionModel> model_;
   std::string absence_;
-  bool is_left_out_ = false;
+  std::string warning_;
 };
 
 }  // namespace samovar

@@ -46,6 +46,18 @@ TEST_P(RepackingTest, ChangesNoBit) {
       {.types = {BlockType::f8_e4m3}, .expert_count = 5, .scaling = TileScales{nullptr, 20, 48}});
 }
 
+TEST(CpuBackend, SkipsAnAbandonedStepAndRunsTheNextAsUsual) {
+  RandomPlan model({});
+  const auto tokens = random_tokens(40, kVocabulary, 5);
+  std::atomic<bool> is_abandoned = true;
+  const auto backend =
+      make_cpu_backend(model.plan(), limits_for(tokens.size()), {.thread_count = 2, .is_abandoned = &is_abandoned});
+  const auto expected = evaluate(*make_cpu_backend(model.plan(), limits_for(tokens.size()), {}), tokens);
+  EXPECT_FALSE(same_bits(evaluate(*backend, tokens), expected));
+  is_abandoned = false;
+  EXPECT_TRUE(same_bits(evaluate(*backend, tokens), expected));
+}
+
 INSTANTIATE_TEST_SUITE_P(Cpu, RepackingTest, testing::ValuesIn(all_kernel_sets()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Cpu, OpTest, testing::ValuesIn(subjects_on(all_kernel_sets())),
                          testing::PrintToStringParamName());
