@@ -145,6 +145,7 @@ def test_the_browser_is_told_to_parse_no_html_and_to_load_nothing_from_elsewhere
     with server.open("/") as response:
         policy = dict(rule.split(" ", 1) for rule in response.headers["Content-Security-Policy"].split("; "))
     assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
+    assert policy.pop("img-src") == "'self' data:"  # a user's own pictures, which no host is asked for
     assert set(policy.values()) == {"'none'", "'self'", "'script'"}
     script = "() => { try { document.body.innerHTML = '<p>'; } catch (error) { return error.name; } }"
     assert page.tab.evaluate(script) == "TypeError"

@@ -53,8 +53,8 @@ const MediaSpan* MediaLayout::next_span_without_rows(size_t slot) const {
 }
 
 void MediaLayout::set_rows(size_t input, const float* rows, size_t width) {
-  const auto [first, end] = std::ranges::equal_range(sources_, input, {}, &Source::input);
-  for (auto source = first; source != end; ++source)
+  const auto first = std::ranges::lower_bound(sources_, input, {}, &Source::input);
+  for (auto source = first; source != sources_.end() && source->input == input; ++source)
     spans_[source - sources_.begin()].rows = rows == nullptr ? nullptr : rows + source->first_row * width;
 }
 

@@ -149,15 +149,16 @@ class Fitter {
 
   // The tower goes to one of the model's GPUs, if that costs no layer. The last comes first, since it often has fewest.
   void choose_tower_gpu() {
-    const std::vector<GpuLayers> parts = offload().gpus;
+    std::vector<GpuLayers> parts = offload().gpus;
+    std::ranges::reverse(parts);
     const auto can_run = [](const PlacedPlan& each) { return gpus_can_run(each.plan, each.limits, each.offload); };
     bool is_supported = false;
-    for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-      if (!std::ranges::all_of(place_tower(*extras_.vision, part->gpu), can_run)) continue;
+    for (const GpuLayers& part : parts) {
+      if (!std::ranges::all_of(place_tower(*extras_.vision, part.gpu), can_run)) continue;
       is_supported = true;
       Choices choices = choices_;
-      choices.tower_gpu = part->gpu;
-      choices.tower = tower_footprints(*extras_.vision, part->gpu, options_);
+      choices.tower_gpu = part.gpu;
+      choices.tower = tower_footprints(*extras_.vision, part.gpu, options_);
       if (adopt(std::move(choices))) return;
     }
     notes_.emplace_back(is_supported
