@@ -1,7 +1,7 @@
-// Where the memory is short, a model gives up what is only on by default. In this order, and each only if it helps:
-//   1. its largest pictures, for a longer context or for the tower's place on a GPU;
-//   2. its prediction block;
-//   3. its vision tower.
+// Where the memory is short, a model gives up what is only on by default, in this order:
+//   1. its largest pictures, if it does not fit, or for a longer context or the tower's place on a GPU;
+//   2. its prediction block, if that makes it fit or lets its weights be packed;
+//   3. its vision tower, for the same reasons or for a usable context.
 #include <tuple>
 
 #include "base/remedy.h"
