@@ -4,17 +4,12 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 
 #include "plan/step_batch.h"
 
 namespace samovar {
 
 constexpr size_t pages_for(size_t slots) { return (slots + kPageTokens - 1) / kPageTokens; }
-
-inline size_t common_length(std::span<const TokenId> left, std::span<const TokenId> right) {
-  return std::ranges::mismatch(left, right).in1 - left.begin();
-}
 
 struct CacheShape {
   PerGroup<size_t> cost{.full = 1};  // the size of one page; 0 for a group that the model does not have

@@ -3,9 +3,18 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "cache/media_keys.h"
 
 namespace samovar {
+namespace {
+
+// Views of what the page already holds stay valid.
+void append_in_place(CacheText& page, TextView more) {
+  page.tokens.reserve(kPageTokens);
+  if (more.media_count() > 0) page.media.reserve(kPageTokens);
+  page.append(more);
+}
+
+}  // namespace
 
 PrefixTree::Node& PrefixTree::end_of(const Path& path) {
   return path.nodes_.empty() ? roots_[path.owner_] : *path.nodes_.back();
@@ -37,19 +46,18 @@ void PrefixTree::copy(PageId from, PageId to, Group group) {
 }
 
 // The new node has one user.
-PrefixTree::Node& PrefixTree::add_child(Node& parent, PageId page, std::span<const TokenId> tokens) {
+PrefixTree::Node& PrefixTree::add_child(Node& parent, PageId page, TextView text) {
   Node& node = nodes_.emplace_back(Node{.parent = &parent, .page = page, .users = 1});
   node.position = std::prev(nodes_.end());
-  node.tokens.reserve(kPageTokens);
-  node.tokens.assign(tokens.begin(), tokens.end());
-  node.entry = parent.children.insert(node.tokens, &node);
+  append_in_place(node.text, text);
+  node.entry = parent.children.insert(node.text, &node);
   return node;
 }
 
-void PrefixTree::append(Node& node, std::span<const TokenId> tokens) {
+void PrefixTree::append(Node& node, TextView text) {
   node.parent->children.erase(node.entry);
-  node.tokens.insert(node.tokens.end(), tokens.begin(), tokens.end());
-  node.entry = node.parent->children.insert(node.tokens, &node);
+  append_in_place(node.text, text);
+  node.entry = node.parent->children.insert(node.text, &node);
 }
 
 void PrefixTree::update_evictable(Node& node) {
@@ -101,52 +109,52 @@ void PrefixTree::pop(Path& path) {
   path.pages_.pop_back();
   path.length_ = path.nodes_.size() * kPageTokens;
   remove_user(node);
-  if (node.tokens.size() == kPageTokens) return;
-  const Match longer = node.parent->children.closest_to(node.tokens, &node);
-  if (longer.length == node.tokens.size()) return merge(node, *longer.value);
+  if (node.text.size() == kPageTokens) return;
+  const Match longer = node.parent->children.closest_to(node.text, &node);
+  if (longer.length == node.text.size()) return merge(node, *longer.value);
   remove_prefixes_of(node);
 }
 
 // Erases the idle siblings whose tokens are a proper prefix of the node's.
 void PrefixTree::remove_prefixes_of(Node& node) {
-  for (const Match shorter : node.parent->children.prefixes_of(std::span(node.tokens).first(node.tokens.size() - 1))) {
+  for (const Match shorter : node.parent->children.prefixes_of(node.text.view().first(node.text.size() - 1))) {
     if (shorter.value->users == 0) merge(*shorter.value, node);
   }
 }
 
-size_t PrefixTree::pages_in_use(CacheOwner owner, std::span<const TokenId> tokens) const {
+size_t PrefixTree::pages_in_use(CacheOwner owner, TextView text) const {
   const auto root = roots_.find(owner);
   if (root == roots_.end()) return 0;
   size_t count = 0;
   for (const Node* node = &root->second;; ++count) {
-    const Match match = node->children.closest_to(tokens.subspan(count * kPageTokens));
+    const Match match = node->children.closest_to(text.from(count * kPageTokens));
     if (match.length < kPageTokens || match.value->users == 0) return count;
     node = match.value;
   }
 }
 
-void PrefixTree::skip_cached_prefix(Path& path, std::span<const TokenId> tokens) {
-  if (path.is_private_ || path.is_importing_ || tokens.size() <= path.length_) return;
+void PrefixTree::skip_cached_prefix(Path& path, TextView text) {
+  if (path.is_private_ || path.is_importing_ || text.size() <= path.length_) return;
   if (shape_.needs_snapshots()) {
-    resume(path, tokens);
-  } else if (const size_t cached = confirmed_length(tokens, walk_on(path, tokens).cached); cached > path.length_) {
-    share_pages(path, tokens.first(cached));
+    resume(path, text);
+  } else if (const size_t cached = walk_on(path, text).cached; cached > path.length_) {
+    share_pages(path, text.first(cached));
   }
 }
 
-// Extends the path over the cached pages that match `tokens`: shares whole pages, and copies a partial match.
-void PrefixTree::share_pages(Path& path, std::span<const TokenId> tokens) {
+// Extends the path over the cached pages that match `text`: shares whole pages, and copies a partial match.
+void PrefixTree::share_pages(Path& path, TextView text) {
   if (const size_t filled = path.length_ % kPageTokens; filled != 0) {
-    if (end_of(path).parent->children.closest_to(tokens.subspan(path.length_ - filled)).length <= filled) return;
+    if (end_of(path).parent->children.closest_to(text.from(path.length_ - filled)).length <= filled) return;
     pop(path);
   }
   while (path.length_ % kPageTokens == 0) {
     Node& parent = end_of(path);
-    const std::span rest = tokens.subspan(path.length_);
+    const TextView rest = text.from(path.length_);
     auto [node, length] = parent.children.closest_to(rest);
     if (length == 0) return;
     // A partly filled page can have only one user, because that user appends to it.
-    if (length == kPageTokens || (length == node->tokens.size() && node->users == 0)) {
+    if (length == kPageTokens || (length == node->text.size() && node->users == 0)) {
       add_user(*node);
     } else {
       const PageId source = node->page;
@@ -179,16 +187,16 @@ void PrefixTree::trim(Path& path, size_t slots) {
     pool_.give_back(Group::window, window.back());
 }
 
-void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<const StateSnapshot> snapshots) {
-  ensure(path.pages_.size() == pages_for(path.length_ + tokens.size()), "a path has just the pages that it fills");
+void PrefixTree::extend(Path& path, TextView text, std::span<const StateSnapshot> snapshots) {
+  ensure(path.pages_.size() == pages_for(path.length_ + text.size()), "a path has just the pages that it fills");
   if (path.is_private_) {
-    path.length_ += tokens.size();
+    path.length_ += text.size();
     return;
   }
-  while (!tokens.empty()) {
+  while (!text.empty()) {
     const size_t index = path.length_ / kPageTokens;
-    const std::span piece = tokens.first(std::min(tokens.size(), kPageTokens - path.length_ % kPageTokens));
-    tokens = tokens.subspan(piece.size());
+    const TextView piece = text.first(std::min(text.size(), kPageTokens - path.length_ % kPageTokens));
+    text = text.from(piece.size());
     path.length_ += piece.size();
     if (index == path.nodes_.size()) {
       path.nodes_.push_back(&add_child(end_of(path), path.pages_[index], piece));
@@ -196,10 +204,10 @@ void PrefixTree::extend(Path& path, std::span<const TokenId> tokens, std::span<c
       append(*path.nodes_.back(), piece);
     }
     Node& node = *path.nodes_.back();
-    if (node.tokens.size() < kPageTokens) continue;
+    if (node.text.size() < kPageTokens) continue;
 
-    // Deduplication: equal tokens give bit-identical KV, so an existing page can replace the one just filled.
-    const auto [duplicate, length] = node.parent->children.closest_to(node.tokens, &node);
+    // Deduplication: equal texts give bit-identical KV, so an existing page can replace the one just filled.
+    const auto [duplicate, length] = node.parent->children.closest_to(node.text, &node);
     if (length < kPageTokens) {
       remove_prefixes_of(node);
       continue;

@@ -1,4 +1,4 @@
-// The prefix cache: a radix tree over the pages of the paged KV cache, indexed by tokens. It holds every evaluated
+// The prefix cache: a radix tree over the pages of the paged KV cache, indexed by CacheText. It holds every evaluated
 // token that still has a page, so that a request computes only what follows its longest cached prefix. With
 // PagePool, it is what vLLM calls the KV cache manager.
 //
@@ -23,6 +23,7 @@
 #include <utility>
 #include <vector>
 
+#include "cache/cache_shape.h"
 #include "cache/page_pool.h"
 #include "cache/token_index.h"
 #include "plan/step_batch.h"
@@ -73,14 +74,14 @@ class PrefixTree {
     size_t cached = 0;     // the length of the longest prefix that has full-attention pages
     size_t resumable = 0;  // how much of it can be skipped; less if the model needs a snapshot
   };
-  PrefixMatch match_prefix(CacheOwner owner, std::span<const TokenId> tokens) const;
+  PrefixMatch match_prefix(CacheOwner owner, TextView text) const;
 
-  // How many whole pages at the start of `tokens` other sequences are using. Sharing them does not lower available().
-  size_t pages_in_use(CacheOwner owner, std::span<const TokenId> tokens) const;
+  // How many whole pages at the start of `text` other sequences are using. Sharing them does not lower available().
+  size_t pages_in_use(CacheOwner owner, TextView text) const;
 
-  // Extends the path over the longest cached prefix of `tokens` from which it can resume. The path must spell a prefix
-  // of `tokens`.
-  void skip_cached_prefix(Path& path, std::span<const TokenId> tokens);
+  // Extends the path over the longest cached prefix of `text` from which it can resume. The path must spell a prefix
+  // of `text`.
+  void skip_cached_prefix(Path& path, TextView text);
 
   // Gives the path pages for `slots` slots.
   void reserve(Path& path, size_t slots);
@@ -95,8 +96,8 @@ class PrefixTree {
   // pages.
   std::optional<StateSnapshot> prepare_snapshot(size_t length, size_t saved);
 
-  // Records that `tokens` have been evaluated into the path's next slots. The path must have no pages beyond them.
-  void extend(Path& path, std::span<const TokenId> tokens, std::span<const StateSnapshot> snapshots = {});
+  // Records that `text` has been evaluated into the path's next slots. The path must have no pages beyond them.
+  void extend(Path& path, TextView text, std::span<const StateSnapshot> snapshots = {});
 
   // Each of these empties the path. release() leaves its pages cached, with a snapshot at the end if the model needs
   // one. abandon() leaves no new snapshot. forget() also erases the pages that no other sequence shares.
@@ -123,23 +124,23 @@ class PrefixTree {
     std::vector<PageId> pages;        // the pages of the `cached` tokens
     std::vector<Snapshot> snapshots;  // shortest first
   };
-  Location locate(CacheOwner owner, std::span<const TokenId> tokens) const;
+  Location locate(CacheOwner owner, TextView text) const;
 
   // For restoring pages from disk. The path drops its resume state, and shares the cached full-attention pages of
-  // `tokens`. The caller then fills pages while reserve() and extend() take the path to the end of `tokens`. abandon()
+  // `text`. The caller then fills pages while reserve() and extend() take the path to the end of `text`. abandon()
   // cancels an import.
-  void begin_import(Path& path, std::span<const TokenId> tokens);
+  void begin_import(Path& path, TextView text);
   void end_import(Path& path);
 
   // Evicts a sequence from its end backwards, up to the first page that is in use or that another sequence branches
   // from. Idle continuations of the whole sequence are evicted too.
-  void erase_sequence(CacheOwner owner, std::span<const TokenId> tokens);
+  void erase_sequence(CacheOwner owner, TextView text);
 
   // A tenant's nodes, each after its parent.
   struct PageView {
     std::optional<size_t> parent;
     uint64_t salt;
-    std::vector<TokenId> tokens;
+    CacheText text;
     size_t users;
     size_t snapshots;
   };
@@ -168,7 +169,7 @@ class PrefixTree {
   struct Node {
     Node* parent = nullptr;
     PageId page{};
-    std::vector<TokenId> tokens;  // never reallocated, since the parent's indexes point into it
+    CacheText text;  // never reallocated, since the parent's indexes point into it
     NodeIndex children;
     NodeIndex snapshot_holders;       // children with snapshots, keyed by their tokens up to each snapshot
     std::vector<Snapshot> snapshots;  // shortest first
@@ -189,8 +190,8 @@ class PrefixTree {
   PageId take_page(Group group = Group::full);
   void give_back(PageId page);
   void copy(PageId from, PageId to, Group group = Group::full);
-  Node& add_child(Node& parent, PageId page, std::span<const TokenId> tokens);
-  static void append(Node& node, std::span<const TokenId> tokens);
+  Node& add_child(Node& parent, PageId page, TextView text);
+  static void append(Node& node, TextView text);
   void update_evictable(Node& node);
   void add_user(Node& node);
   void remove_user(Node& node);
@@ -198,13 +199,13 @@ class PrefixTree {
   void merge(Node& node, Node& survivor);
   void pop(Path& path);
   void remove_prefixes_of(Node& node);
-  void share_pages(Path& path, std::span<const TokenId> tokens);
+  void share_pages(Path& path, TextView text);
 
   // In snapshots.cpp.
-  static Walk walk_down(const Node& from, size_t length, std::span<const TokenId> tokens);
-  Walk walk_on(const Path& path, std::span<const TokenId> tokens);
+  static Walk walk_down(const Node& from, size_t length, TextView text);
+  Walk walk_on(const Path& path, TextView text);
   static Snapshot& snapshot_at(Match holder, size_t first_slot);
-  void resume(Path& path, std::span<const TokenId> tokens);
+  void resume(Path& path, TextView text);
   ResumeState share_window(const ResumeState& resume_state, size_t length);
   void drop_window_before(size_t page, ResumeState& resume_state);
   void drop(ResumeState& resume_state);

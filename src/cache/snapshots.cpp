@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "cache/media_keys.h"
 #include "cache/prefix_tree.h"
 
 namespace samovar {
@@ -21,12 +20,12 @@ PrefixTree::Snapshot& PrefixTree::snapshot_at(Match holder, size_t first_slot) {
   return *std::ranges::find(holder.value->snapshots, first_slot + holder.length, &Snapshot::length);
 }
 
-// Walks down the tree along `tokens`, from the node `from`, which ends after `length` of them. A matching snapshot may
-// be in any sibling that begins with the right tokens, not only in the closest one.
-PrefixTree::Walk PrefixTree::walk_down(const Node& from, size_t length, std::span<const TokenId> tokens) {
+// Walks down the tree along `text`, from the node `from`, which ends after `length` of its tokens. A matching snapshot
+// may be in any sibling that begins with the right tokens, not only in the closest one.
+PrefixTree::Walk PrefixTree::walk_down(const Node& from, size_t length, TextView text) {
   Walk walk{.cached = length};
   for (const Node* parent = &from; parent != nullptr; length += kPageTokens) {
-    const std::span rest = tokens.subspan(length);
+    const TextView rest = text.from(length);
     const std::vector<Match> holders = parent->snapshot_holders.prefixes_of(rest);
     if (!holders.empty()) walk.snapshot = &snapshot_at(holders.front(), length);
     const Match match = parent->children.closest_to(rest);
@@ -37,24 +36,23 @@ PrefixTree::Walk PrefixTree::walk_down(const Node& from, size_t length, std::spa
 }
 
 // Walks down from the path's last full page.
-PrefixTree::Walk PrefixTree::walk_on(const Path& path, std::span<const TokenId> tokens) {
+PrefixTree::Walk PrefixTree::walk_on(const Path& path, TextView text) {
   const size_t full_pages = path.length_ / kPageTokens;
   const Node& last_full = full_pages == 0 ? roots_[path.owner_] : *path.nodes_[full_pages - 1];
-  return walk_down(last_full, full_pages * kPageTokens, tokens);
+  return walk_down(last_full, full_pages * kPageTokens, text);
 }
 
-PrefixTree::PrefixMatch PrefixTree::match_prefix(CacheOwner owner, std::span<const TokenId> tokens) const {
+PrefixTree::PrefixMatch PrefixTree::match_prefix(CacheOwner owner, TextView text) const {
   const auto root = roots_.find(owner);
   if (root == roots_.end()) return {};
-  const Walk walk = walk_down(root->second, 0, tokens);
-  const size_t cached = confirmed_length(tokens, walk.cached);
-  if (!shape_.needs_snapshots()) return {cached, cached};
-  return {cached, walk.snapshot != nullptr ? walk.snapshot->length : 0};
+  const Walk walk = walk_down(root->second, 0, text);
+  if (!shape_.needs_snapshots()) return {walk.cached, walk.cached};
+  return {walk.cached, walk.snapshot != nullptr ? walk.snapshot->length : 0};
 }
 
-// Moves the path to the deepest snapshot along `tokens`, if that is ahead of it.
-void PrefixTree::resume(Path& path, std::span<const TokenId> tokens) {
-  Snapshot* snapshot = walk_on(path, tokens).snapshot;
+// Moves the path to the deepest snapshot along `text`, if that is ahead of it.
+void PrefixTree::resume(Path& path, TextView text) {
+  Snapshot* snapshot = walk_on(path, text).snapshot;
   if (snapshot == nullptr || snapshot->length <= path.length_) return;
   snapshot->last_used = ++uses_;
 
@@ -64,7 +62,7 @@ void PrefixTree::resume(Path& path, std::span<const TokenId> tokens) {
   ResumeState& resume_state = path.resume_state_;
   drop(resume_state);
   resume_state = share_window(snapshot->resume_state, length);
-  share_pages(path, tokens.first(length));
+  share_pages(path, text.first(length));
   ensure(path.length_ == length, "a snapshot's tokens have pages");
   if (shape_.has_windows() && length % kPageTokens != 0) {
     const PageId source = resume_state.window.back();
@@ -115,7 +113,7 @@ void PrefixTree::attach(Node& node, Snapshot snapshot) {
   const auto position = std::ranges::lower_bound(node.snapshots, snapshot.length, {}, &Snapshot::length);
   if (position == node.snapshots.end() || position->length != snapshot.length) {
     const size_t own_tokens = (snapshot.length - 1) % kPageTokens + 1;
-    snapshot.entry = node.parent->snapshot_holders.insert(std::span(node.tokens).first(own_tokens), &node);
+    snapshot.entry = node.parent->snapshot_holders.insert(node.text.view().first(own_tokens), &node);
     if (node.snapshots.empty()) node.snapshot_position = with_snapshots_.insert(with_snapshots_.end(), &node);
     node.snapshots.insert(position, std::move(snapshot));
     update_evictable(node);

@@ -6,11 +6,11 @@
 
 namespace samovar {
 
-PrefixTree::Location PrefixTree::locate(CacheOwner owner, std::span<const TokenId> tokens) const {
+PrefixTree::Location PrefixTree::locate(CacheOwner owner, TextView text) const {
   Location location;
   const auto root = roots_.find(owner);
   for (const Node* parent = root == roots_.end() ? nullptr : &root->second; parent != nullptr;) {
-    const std::span rest = tokens.subspan(location.cached);
+    const TextView rest = text.from(location.cached);
     for (const Match holder : parent->snapshot_holders.prefixes_of(rest)) {
       const Snapshot& snapshot = snapshot_at(holder, location.cached);
       location.snapshots.push_back(
@@ -25,12 +25,12 @@ PrefixTree::Location PrefixTree::locate(CacheOwner owner, std::span<const TokenI
   return location;
 }
 
-void PrefixTree::begin_import(Path& path, std::span<const TokenId> tokens) {
+void PrefixTree::begin_import(Path& path, TextView text) {
   ResumeState& resume_state = path.resume_state_;
   drop(resume_state);
-  share_pages(path, tokens);
+  share_pages(path, text);
   if (shape_.has_windows()) {
-    resume_state.first_window_page = shape_.first_window_page(tokens.size());
+    resume_state.first_window_page = shape_.first_window_page(text.size());
     resume_state.window.resize(resume_state.first_window_page);
   }
   path.is_importing_ = true;
@@ -49,23 +49,23 @@ void PrefixTree::end_import(Path& path) {
 void PrefixTree::erase_idle_from(Node& node) {
   std::vector<Node*> below{&node};
   for (size_t i = 0; i < below.size(); ++i) {
-    for (const auto& [tokens, child] : below[i]->children) below.push_back(child);
+    for (const auto& [text, child] : below[i]->children) below.push_back(child);
   }
   for (; !below.empty(); below.pop_back()) {
     if (below.back()->users == 0) erase(*below.back());
   }
 }
 
-void PrefixTree::erase_sequence(CacheOwner owner, std::span<const TokenId> tokens) {
+void PrefixTree::erase_sequence(CacheOwner owner, TextView text) {
   Node* node = &roots_[owner];
-  while (tokens.size() > kPageTokens) {
-    const Match match = node->children.closest_to(tokens);
+  while (text.size() > kPageTokens) {
+    const Match match = node->children.closest_to(text);
     if (match.length < kPageTokens) break;
     node = match.value;
-    tokens = tokens.subspan(kPageTokens);
+    text = text.from(kPageTokens);
   }
-  for (Node* longer : node->children.extensions_of(tokens)) erase_idle_from(*longer);
-  for (const Match shorter : node->children.prefixes_of(tokens)) erase_idle_from(*shorter.value);
+  for (Node* longer : node->children.extensions_of(text)) erase_idle_from(*longer);
+  for (const Match shorter : node->children.prefixes_of(text)) erase_idle_from(*shorter.value);
   while (node->parent != nullptr && node->users == 0 && node->children.empty())
     erase(*std::exchange(node, node->parent));
 }
@@ -74,8 +74,8 @@ std::vector<PrefixTree::PageView> PrefixTree::view(TenantId tenant) const {
   std::vector<PageView> views;
   std::vector<const Node*> nodes;
   const auto add_children = [&](const Node& node, std::optional<size_t> index, uint64_t salt) {
-    for (const auto& [tokens, child] : node.children) {
-      views.push_back({index, salt, child->tokens, child->users, child->snapshots.size()});
+    for (const auto& [text, child] : node.children) {
+      views.push_back({index, salt, child->text, child->users, child->snapshots.size()});
       nodes.push_back(child);
     }
   };

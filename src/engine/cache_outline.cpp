@@ -22,7 +22,7 @@ class Outliner {
     for (const auto& text : visible.brought) add_root(text.salt);
     root_count_ = pages_.size();
     for (const auto& view : memory) {
-      Page& page = add_page(view.parent ? root_count_ + *view.parent : roots_.at(view.salt), view.tokens);
+      Page& page = add_page(view.parent ? root_count_ + *view.parent : roots_.at(view.salt), view.text);
       page.state = view.users > 1 ? State::shared : view.users == 1 ? State::active : State::idle;
       page.snapshots = view.snapshots;
     }
@@ -44,9 +44,9 @@ class Outliner {
     size_t listings = 0;
     size_t reads = 0;
     for (size_t i = 0; i < pages_.size() && !outline_.is_cut; ++i) {
-      if (i >= root_count_ && (!pages_[i].is_on_disk || pages_[i].key.tokens.size() < kPageTokens)) continue;
+      if (i >= root_count_ && (!pages_[i].is_on_disk || pages_[i].key.text.size() < kPageTokens)) continue;
       for (const disk::EntryKey& key : space.siblings_of(key_after(i, {}), kMaxReads - reads)) {
-        add_stored(i, key.tokens);
+        add_stored(i, key.text);
         ++reads;
       }
       outline_.is_cut = ++listings == kMaxListings || reads == kMaxReads;
@@ -54,9 +54,9 @@ class Outliner {
   }
 
   // Makes visible the pages along a sequence, and the matching start of the page where the cache diverges from it.
-  void reveal(const VisibleTexts::Text& text) {
-    std::span<const TokenId> rest = text.tokens;
-    for (size_t parent = roots_.at(text.salt);; rest = rest.subspan(kPageTokens)) {
+  void reveal(const VisibleTexts::Text& brought) {
+    TextView rest = brought.text;
+    for (size_t parent = roots_.at(brought.salt);; rest = rest.from(kPageTokens)) {
       const auto [index, length] = pages_[parent].children.closest_to(rest);
       if (length == 0) return;
       pages_[index].visible = std::max(pages_[index].visible, length);
@@ -80,9 +80,9 @@ class Outliner {
       page.branch = goes_on ? parent.branch : begin_branch(i);
       if (!page.branch) continue;
       CacheOutline::Branch& branch = outline_.branches[*page.branch];
-      branch.token_count += page.key.tokens.size();
+      branch.token_count += page.key.text.size();
       branch.snapshots += page.snapshots;
-      std::span<const TokenId> own = page.key.tokens;
+      std::span<const TokenId> own = page.key.text.tokens;
       own = own.first(std::min(own.size(), page.visible));
       if (!goes_on) own = own.subspan(std::min(own.size(), common_with_siblings(i)));
       std::ranges::copy(own.first(std::min(own.size(), kExcerptTokens - branch.excerpt.size())),
@@ -112,22 +112,22 @@ class Outliner {
     if (roots_.emplace(salt, pages_.size()).second) pages_.push_back({.after = disk::digest_of_salt(salt)});
   }
 
-  disk::EntryKey key_after(size_t parent, std::vector<TokenId> tokens) const {
-    return {Group::full, pages_[parent].after, pages_[parent].key.end(), std::move(tokens)};
+  disk::EntryKey key_after(size_t parent, CacheText text) const {
+    return {Group::full, pages_[parent].after, pages_[parent].key.end(), std::move(text)};
   }
 
-  Page& add_page(size_t parent, const std::vector<TokenId>& tokens) {
+  Page& add_page(size_t parent, const CacheText& text) {
     Page& page =
-        pages_.emplace_back(Page{parent, key_after(parent, tokens), disk::digest_after(pages_[parent].after, tokens)});
-    pages_[parent].children.insert(page.key.tokens, pages_.size() - 1);
+        pages_.emplace_back(Page{parent, key_after(parent, text), disk::digest_after(pages_[parent].after, text)});
+    pages_[parent].children.insert(page.key.text, pages_.size() - 1);
     ++pages_[parent].child_count;
     return page;
   }
 
-  void add_stored(size_t parent, const std::vector<TokenId>& tokens) {
+  void add_stored(size_t parent, const CacheText& text) {
     const TokenIndex<size_t>& children = pages_[parent].children;
-    for (const auto& shorter : children.prefixes_of(tokens)) pages_[shorter.value].is_on_disk = true;
-    if (children.closest_to(tokens).length < tokens.size()) add_page(parent, tokens).is_on_disk = true;
+    for (const auto& shorter : children.prefixes_of(text)) pages_[shorter.value].is_on_disk = true;
+    if (children.closest_to(text).length < text.size()) add_page(parent, text).is_on_disk = true;
   }
 
   std::optional<size_t> begin_branch(size_t index) {
@@ -142,8 +142,8 @@ class Outliner {
 
   size_t common_with_siblings(size_t index) const {
     const Page& page = pages_[index];
-    const size_t common = pages_[page.parent].children.closest_to(page.key.tokens, index).length;
-    return common < page.key.tokens.size() ? common : 0;
+    const size_t common = pages_[page.parent].children.closest_to(page.key.text, index).length;
+    return common < page.key.text.size() ? common : 0;
   }
 
   std::map<uint64_t, size_t> roots_;  // by salt

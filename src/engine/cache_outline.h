@@ -39,7 +39,7 @@ struct CacheOutline {
 struct VisibleTexts {
   struct Text {
     uint64_t salt = 0;
-    std::vector<TokenId> tokens;
+    CacheText text;
   };
   std::vector<Text> brought;
   bool all_without_salt = false;

@@ -256,9 +256,9 @@ std::vector<DraftCounts> Engine::process_outputs(std::span<const Scheduler::Outp
 // Decides which requests run in this step. Preempted and full sequences are queued for the disk first, before other
 // requests can take their pages.
 void Engine::preempt_and_admit() {
-  for (const RequestId id : scheduler_->make_room()) disk_->leave(id, scheduler_->tokens(id));
+  for (const RequestId id : scheduler_->make_room()) disk_->leave(id, scheduler_->text(id));
   const std::vector<RequestId> full = scheduler_->due_shifts();
-  for (const RequestId id : full) disk_->leave(id, scheduler_->tokens(id));
+  for (const RequestId id : full) disk_->leave(id, scheduler_->text(id));
   disk_->write();
   for (const RequestId id : full) shift_context(requests_.at(id));
   const std::vector<RequestId> admitted = scheduler_->admit();
@@ -501,8 +501,8 @@ Outcome Engine::run(Request request) {
   return ended.front();
 }
 
-size_t Engine::cached_length(CacheOwner owner, std::span<const TokenId> tokens) const {
-  return fatal_error_ ? 0 : scheduler_->tree().match_prefix(owner, tokens).cached;
+size_t Engine::cached_length(CacheOwner owner, TextView text) const {
+  return fatal_error_ ? 0 : scheduler_->tree().match_prefix(owner, text).cached;
 }
 
 std::optional<RequestProgress> Engine::progress(RequestId request) const {
@@ -527,11 +527,11 @@ EngineLoad Engine::load() const {
           .pending_disk_sequences = disk_->backlog()};
 }
 
-void Engine::erase_sequence(CacheOwner owner, std::span<const TokenId> tokens) {
+void Engine::erase_sequence(CacheOwner owner, TextView text) {
   guard_engine([&] {
     disk_->write();
     mover_.catch_up();
-    scheduler_->tree().erase_sequence(owner, tokens);
+    scheduler_->tree().erase_sequence(owner, text);
   });
 }
 

@@ -107,10 +107,10 @@ class Engine {
   void do_idle_work();
 
   // Removes a sequence from the prefix cache, except for the pages that other sequences need.
-  void erase_sequence(CacheOwner owner, std::span<const TokenId> tokens);
+  void erase_sequence(CacheOwner owner, TextView text);
 
-  // The length of the longest prefix of `tokens` that has pages in memory. Does not affect the eviction order.
-  size_t cached_length(CacheOwner owner, std::span<const TokenId> tokens) const;
+  // The length of the longest prefix of `text` that has pages in memory. Does not affect the eviction order.
+  size_t cached_length(CacheOwner owner, TextView text) const;
 
   std::optional<RequestProgress> progress(RequestId request) const;
   const StepCounts& step_counts() const { return step_counts_; }

@@ -13,7 +13,7 @@ void check_request(const Request& request, size_t context, size_t vocabulary_siz
          context);
   }
   for (const TokenId token : request.prompt) {
-    if (is_media_key(token) || index_of(token) < vocabulary_size) continue;
+    if (is_media_token(token) || index_of(token) < vocabulary_size) continue;
     fail("The prompt holds token {}, but the model's tokens are 0 to {}. The tokenizer does not belong to this model.",
          static_cast<int>(token), vocabulary_size - 1);
   }

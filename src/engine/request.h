@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/cache_text.h"
 #include "engine/media/media_input.h"
 #include "engine/sampling/sampler.h"
 
@@ -69,7 +70,7 @@ struct Request {
   // find the prompt in the cache.
   size_t choice = 0;
 
-  // The pictures in the prompt, in order. Each has as many of the prompt's media keys as it has rows.
+  // The pictures in the prompt, in order. Each has as many of the prompt's media tokens as it has rows.
   std::vector<MediaInput> media;
 };
 
@@ -87,7 +88,7 @@ struct Outcome {
   size_t accepted_tokens = 0;  // how many of the drafted tokens were accepted
   double prompt_seconds = 0;   // until the prompt's last logits
   double generation_seconds = 0;
-  std::vector<TokenId> text;   // the prompt, and all of the reply but its last token
+  CacheText text;              // the prompt, and all of the reply but its last token
   bool lacked_memory = false;  // the request failed for lack of memory, and may succeed later
   size_t encoded_media = 0;    // pictures that went through the encoder for this request; the others were cached
 };

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
-#include "cache/media_keys.h"
 
 namespace samovar {
 namespace {
@@ -139,7 +138,7 @@ void Scheduler::commit_accepted(Sequence& sequence) {
   }
   if (sequence.accepted > 0) {
     tree_.trim(sequence.path, sequence.path.length() + sequence.accepted);
-    tree_.extend(sequence.path, std::span(sequence.draft_run).first(sequence.accepted));
+    tree_.extend(sequence.path, {std::span(sequence.draft_run).first(sequence.accepted), {}});
   }
   sequence.accepted = 0;
   sequence.draft_run.clear();
@@ -151,7 +150,7 @@ void Scheduler::release(Sequence& sequence) {
   if (sequence.is_shifted()) undo_shifts(sequence);
 }
 
-std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
+CacheText Scheduler::remove(RequestId request, Cache cache) {
   Sequence& sequence = sequences_.at(request);
   commit_accepted(sequence);
   if (cache == Cache::forget) tree_.forget(sequence.path);
@@ -162,7 +161,10 @@ std::vector<TokenId> Scheduler::remove(RequestId request, Cache cache) {
   }
   std::erase(running_, &sequence);
   waiting_.remove(&sequence);
-  return std::move(sequences_.extract(request).mapped().tokens);
+  const std::span<const MediaStart> media = sequence.media.starts();
+  CacheText text{std::move(sequence.tokens), {media.begin(), media.end()}};
+  sequences_.erase(request);
+  return text;
 }
 
 bool Scheduler::anyone_decoding() const { return std::ranges::any_of(running_, &Sequence::is_in_decode_phase); }
@@ -204,7 +206,7 @@ void Scheduler::add_branch_points(Sequence& sequence) {
   if (match.cached >= least) sequence.snapshot_points.insert(match.cached);
   sequence.awaited_snapshot.reset();
   for (const Sequence* other : running_) {
-    const size_t shared = other->owner == sequence.owner ? common_length(other->tokens, sequence.reusable()) : 0;
+    const size_t shared = other->owner == sequence.owner ? common_length(other->text(), sequence.reusable()) : 0;
     if (shared < least || shared <= other->path.length()) continue;
     sequence.awaited_snapshot = {other->request, shared};
     least = shared + 1;
@@ -244,7 +246,7 @@ bool Scheduler::waits_for_shared_prefix(const Sequence& sequence) const {
   if (next >= sequence.reusable().size() || sequence.is_shifted()) return false;
   return std::ranges::any_of(scheduled_, [&](const Sequence* other) {
     return other->owner == sequence.owner && !other->is_shifted() && other->path.length() == next &&
-           std::equal(sequence.tokens.begin(), sequence.tokens.begin() + next + 1, other->tokens.begin());
+           common_length(sequence.text().first(next + 1), other->text()) > next;
   });
 }
 
@@ -268,19 +270,15 @@ Run Scheduler::run_of(const Sequence& sequence, size_t first, size_t end) {
           .media = sequence.media.spans()};
 }
 
-// Where a chunk of up to `most` tokens ends. That is never past the rows that it has, nor among the keys that identify
-// a picture, nor inside a span that must be whole. A chunk that would then be empty grows instead, if it is the step's
-// first.
+// Where a chunk of up to `most` tokens ends. That is never past the rows that it has, nor inside a span that must be
+// whole. A chunk that would then be empty grows instead, if it is the step's first.
 size_t Scheduler::chunk_end(const Sequence& sequence, size_t first, size_t most) const {
   const MediaSpan* missing = sequence.media.next_span_without_rows(first);
   const size_t end = std::min(first + most, missing != nullptr ? missing->first_slot : sequence.tokens.size());
   const MediaSpan* span = sequence.media.next_span(end);
-  if (most == 0 || span == nullptr || span->first_slot >= end) return end;
-  const size_t earliest =
-      options_.needs_whole_spans ? span->end_slot() : std::min(span->first_slot + kIdentifyingKeys, span->end_slot());
-  if (end >= earliest) return end;
+  if (!options_.needs_whole_spans || most == 0 || span == nullptr || span->first_slot >= end) return end;
   if (span->first_slot > first) return span->first_slot;
-  return step_.prefill_token_count == 0 ? earliest : first;
+  return step_.prefill_token_count == 0 ? span->end_slot() : first;
 }
 
 // Adds up to `most` of the sequence's next tokens to the step, and gives them pages. Returns how many it added.
@@ -344,7 +342,6 @@ void Scheduler::add_saves(Sequence& sequence, Run& run) {
   sequence.saves.clear();
   if (!sequence.draft_run.empty()) return;
   const auto save_at = [&](size_t point) {
-    if (confirmed_length(sequence.tokens, point) < point) return;
     const auto position = std::ranges::lower_bound(sequence.saves, point, {}, &StateSnapshot::length);
     const size_t before = position == sequence.saves.begin() ? sequence.last_snapshot : position[-1].length;
     if (const std::optional<StateSnapshot> save = tree_.prepare_snapshot(point, point - before))
@@ -412,7 +409,7 @@ void Scheduler::commit() {
       sequence.accepted = 1;
       continue;
     }
-    tree_.extend(sequence.path, run.tokens, sequence.saves);
+    tree_.extend(sequence.path, sequence.text().first(run.end_slot()).from(run.first_slot), sequence.saves);
     sequence.first_output = std::max(sequence.first_output, sequence.path.length());
   }
 }

@@ -110,7 +110,7 @@ class Scheduler {
   bool is_valid(const Output& output) const;
 
   enum class Cache { keep, forget };
-  std::vector<TokenId> remove(RequestId request, Cache cache);  // returns its tokens
+  CacheText remove(RequestId request, Cache cache);  // returns its text
 
   // A step begins with make_room(), a shift() for each of due_shifts(), and admit(), in this order. make_room() returns
   // the preempted requests, and admit() the admitted ones. Nothing is evicted until shift() or admit(), so the caller
@@ -125,7 +125,7 @@ class Scheduler {
   // tokens another sequence is known to share, which makes that length a snapshot point.
   PrefixTree::Path& pause(RequestId request);
   void resume(RequestId request, size_t known);
-  std::span<const TokenId> reusable(RequestId request) const { return sequences_.at(request).reusable(); }
+  TextView reusable(RequestId request) const { return sequences_.at(request).reusable(); }
 
   // A step without runs: the copies and replays that must be made before pages are read or written outside a step.
   Step take_pending_copies() { return {std::exchange(replays_, {}), tree_.take_copies()}; }
@@ -143,6 +143,7 @@ class Scheduler {
   bool is_shifted(RequestId request) const { return sequences_.at(request).is_shifted(); }
   const CacheShape& shape() const { return options_.shape; }
   std::span<const TokenId> tokens(RequestId request) const { return sequences_.at(request).tokens; }
+  TextView text(RequestId request) const { return sequences_.at(request).text(); }
   size_t token_count(RequestId request) const { return tokens(request).size(); }
   size_t evaluated_count(RequestId request) const { return sequences_.at(request).path.length(); }
   size_t computed_count(RequestId request) const { return sequences_.at(request).computed; }
@@ -206,10 +207,9 @@ class Scheduler {
     }
     bool is_in_decode_phase() const { return is_held || is_decoding(); }
     size_t remaining() const { return kept - recomputed + tokens.size() - path.length(); }
+    TextView text() const { return {tokens, media.starts()}; }
     // The prefix that may come from the cache. A token whose logits are wanted must be computed.
-    std::span<const TokenId> reusable() const {
-      return std::span(tokens).first(reuses_cache ? std::min(first_output, tokens.size() - 1) : 0);
-    }
+    TextView reusable() const { return text().first(reuses_cache ? std::min(first_output, tokens.size() - 1) : 0); }
   };
 
   void release(Sequence& sequence);

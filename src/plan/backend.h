@@ -67,7 +67,7 @@ inline Pass pass_of(const StepBatch& batch) { return batch.hidden_rows.empty() ?
 // What an Embed can look up for the run's token in `slot`, in the order of Embed::By.
 inline std::array<size_t, 3> embedding_indices(const Run& run, size_t slot) {
   const TokenId token = run.tokens[slot - run.first_slot];
-  return {is_media_key(token) ? 0 : index_of(token), run.position_of(slot)[index_of(Axis::time)],
+  return {is_media_token(token) ? 0 : index_of(token), run.position_of(slot)[index_of(Axis::time)],
           slot >= run.second_segment ? 1U : 0U};
 }
 

@@ -1,6 +1,6 @@
 // How a picture stands in a sequence. An encoder turns it into rows, which take the place of token embeddings: one row
-// for each slot. Such a slot has no token. Its place in the list of tokens holds a media key, which is a negative id
-// made from the picture's hash, so that the caches tell pictures apart just as they do texts.
+// for each slot. Such a slot has no token of the model's. Its place in the list of tokens holds the media token, which
+// is the same for all pictures.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,8 @@
 
 namespace samovar {
 
-constexpr bool is_media_key(TokenId token) { return static_cast<int32_t>(token) < 0; }
+constexpr TokenId kMediaToken{-2};
+constexpr bool is_media_token(TokenId token) { return token == kMediaToken; }
 
 // A place for RoPE, indexed by Axis. The three numbers are equal, except in a grid of rows.
 enum class Axis : uint8_t { time, line, column };

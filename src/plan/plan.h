@@ -66,9 +66,8 @@ struct RopeTable {
   // M-RoPE and 2-D RoPE: if not empty, the axis of the position that each frequency multiplies. Otherwise all use time.
   std::vector<Axis> axes;
 
-  size_t coordinate(const Position& position, size_t pair) const {
-    return position[index_of(axes.empty() ? Axis::time : axes[pair])];
-  }
+  Axis axis_of(size_t pair) const { return axes.empty() ? Axis::time : axes[pair]; }
+  size_t coordinate(const Position& position, size_t pair) const { return position[index_of(axis_of(pair))]; }
   const std::vector<double>& frequencies_in(size_t context) const {
     return context > original_context && !long_frequencies.empty() ? long_frequencies : frequencies;
   }
@@ -107,7 +106,7 @@ enum class Rows { outputs, all };
 namespace ops {
 
 // Embedding lookup, with no input. The table is indexed by the token's id, by its position, or by its segment (BERT's
-// token type: 0 in the first text of a pair, and 1 in the second). A media key counts as the token 0.
+// token type: 0 in the first text of a pair, and 1 in the second). The media token counts as the token 0.
 struct Embed {
   enum class By { token, position, segment };
   WeightId table;

@@ -22,7 +22,7 @@ bool is_inside(const std::filesystem::path& file, const std::filesystem::path& f
   return !relative.empty() && *relative.begin() != "..";
 }
 
-// What decides a picture's rows, besides what its media keys stand for. A folder's tower is among the model's weights.
+// What decides a picture's rows, besides what its digest stands for. A folder's tower is among the model's weights.
 std::string describe_tower(const Model& model) {
   const std::optional<Gpu>& gpu = model.memory().tower_gpu;
   std::string text = model.projector_file() != nullptr ? weights_sha256(*model.projector_file()) : "";

@@ -36,13 +36,13 @@ void add_prompts(const RouteCall& call, Service& service, const Fields& body, st
   GenerationRequest request = call.parse_generation(parse, body, service).request;
   call.assign_to_caller(request.params, service);
   service.settle(request);
-  const auto add = [&](std::span<const TokenId> tokens) {
+  const auto add = [&](TextView text) {
     if (texts.size() == kMaxSuppliedTexts) fail("A request may bring {} prompts. Send fewer.", kMaxSuppliedTexts);
-    tokens = tokens.first(std::min(tokens.size(), service.model().context()));
-    texts.push_back({request.params.owner.salt, {tokens.begin(), tokens.end()}});
+    text = text.first(std::min(text.size(), service.model().context()));
+    texts.push_back({request.params.owner.salt, CacheText::copy_of(text)});
   };
-  if (const Chat* chat = std::get_if<Chat>(&request.input)) return add(service.served().encode(*chat).tokens);
-  for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) add(prompt.tokens);
+  if (const Chat* chat = std::get_if<Chat>(&request.input)) return add(service.served().encode(*chat).cache_text());
+  for (const TextPrompt& prompt : std::get<std::vector<TextPrompt>>(request.input)) add(prompt.cache_text());
 }
 
 // Reads the requests in `texts`. One that the server would refuse cannot be in the cache, so it is listed in

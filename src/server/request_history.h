@@ -17,6 +17,7 @@ struct SlotText {
   uint64_t salt = 0;
   std::vector<TokenId> tokens;
   std::vector<size_t> resume_points;  // shorter lengths from which a later prompt is likely to continue
+  std::vector<MediaStart> media;
 };
 
 struct PastRequest {

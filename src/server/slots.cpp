@@ -29,7 +29,7 @@ class SlotAction {
     } else {
       content_.text = call_.history_of(service_).slot(call.caller.tenant, slot_);
     }
-    if (action == "save" && std::ranges::any_of(content_.text.tokens, is_media_key))
+    if (action == "save" && !content_.text.media.empty())
       fail("The slot holds a picture, and a slot's file has only text. Keep such a conversation with --cache-dir.");
     if (action != "erase") HeapLimit::claim(kBytesOfSlotToken * content_.text.tokens.size());
   }
@@ -74,7 +74,8 @@ class SlotAction {
 
   Json erase() {
     const SlotText& text = content_.text;
-    if (!text.tokens.empty()) service_.engine().erase_sequence({call_.caller.tenant, text.salt}, text.tokens);
+    if (!text.tokens.empty())
+      service_.engine().erase_sequence({call_.caller.tenant, text.salt}, {text.tokens, text.media});
     call_.history_of(service_).set_slot(call_.caller.tenant, slot_, {});
     return {{"id_slot", slot_}, {"n_erased", text.tokens.size()}};
   }
@@ -166,7 +167,8 @@ class SlotAction {
 // slot's resume points.
 SlotText slot_text_of(const GenerationRequest& request, const Reply& reply) {
   const Choice& choice = reply.choices.front();
-  SlotText text{request.params.owner.salt, choice.finish.value().outcome.text, {choice.prompt_tokens - 1}};
+  const CacheText& cached = choice.finish.value().outcome.text;
+  SlotText text{request.params.owner.salt, cached.tokens, {choice.prompt_tokens - 1}, cached.media};
   if (std::holds_alternative<Chat>(request.input) && !reply.message_ends.empty())
     text.resume_points.push_back(reply.message_ends.back().tokens);
   return text;

@@ -85,12 +85,12 @@ Chat as_compaction(Chat chat, const Json& setup) {
   return chat;
 }
 
-// The length of the longest prefix of `tokens` that is cached, in memory or on disk.
-size_t count_cached(const Request& params, std::span<const TokenId> tokens, EngineThread& engine) {
-  const size_t in_memory = engine.cached_length(params.owner, tokens);
+// The length of the longest prefix of `text` that is cached, in memory or on disk.
+size_t count_cached(const Request& params, TextView text, EngineThread& engine) {
+  const size_t in_memory = engine.cached_length(params.owner, text);
   const disk::SharedLease& lease = params.disk_lease;
   if (!lease) return in_memory;
-  auto search = lease->store().find(lease, {params.owner.salt, tokens}, {}, {.paged = in_memory});
+  auto search = lease->store().find(lease, {params.owner.salt, text}, {}, {.paged = in_memory});
   return search.wait_for(disk::kPatience) == std::future_status::ready ? search.get().paged : in_memory;
 }
 
@@ -144,9 +144,9 @@ std::vector<std::string_view> ConversationMemory::choose_best_cached(Chat& chat,
     size_t computed;
   };
   const auto cost_of = [&](const MarkedText& prompt) {
-    const std::vector<TokenId> tokens = encode_prompt(prompt, chat.conversation.pictures, model_.model()).tokens;
-    const size_t cached = count_cached(params, tokens, engine);
-    return PrefillCost{cached, tokens.size() - cached};
+    const CacheText text = encode_prompt(prompt, chat.conversation.pictures, model_.model()).cache_text();
+    const size_t cached = count_cached(params, text, engine);
+    return PrefillCost{cached, text.size() - cached};
   };
   const size_t context = model_.model().context();
   const size_t room = std::min({params.max_tokens, kLongestSummary, context / 16});

@@ -32,6 +32,14 @@ size_t picture_bytes_of(const std::deque<Request>& requests) {
   return bytes;
 }
 
+// A pre-encoding is obsolete once its turn arrives. Its last token may differ, having merged with the new text.
+bool is_turn_of(const Request& pre_encoding, const Request& request) {
+  const std::vector<MediaInput>& media = pre_encoding.media;
+  return pre_encoding.owner == request.owner &&
+         common_length(pre_encoding.prompt, request.prompt) + 1 >= pre_encoding.prompt.size() &&
+         std::ranges::mismatch(media, request.media, {}, &MediaInput::digest, &MediaInput::digest).in1 == media.end();
+}
+
 }  // namespace
 
 EngineThread::EngineThread(Engine engine, size_t capacity, Pacing pacing)
@@ -106,19 +114,19 @@ PageViews EngineThread::view(TenantId tenant) {
   return views;
 }
 
-size_t EngineThread::cached_length(CacheOwner owner, std::span<const TokenId> tokens) {
+size_t EngineThread::cached_length(CacheOwner owner, TextView text) {
   size_t length = 0;
-  call_on_engine_thread([&] { length = engine_.cached_length(owner, tokens); });
+  call_on_engine_thread([&] { length = engine_.cached_length(owner, text); });
   return length;
 }
 
-void EngineThread::erase_sequence(CacheOwner owner, std::span<const TokenId> tokens) {
+void EngineThread::erase_sequence(CacheOwner owner, TextView text) {
   call_on_engine_thread([&] {
     if (active_pre_encoding_) engine_.cancel(*std::exchange(active_pre_encoding_, {}));
     std::erase_if(pre_encodings_, [&](const Request& queued) {
-      return queued.owner == owner && 2 * common_length(queued.prompt, tokens) > tokens.size();
+      return queued.owner == owner && 2 * common_length(cache_text_of(queued.prompt, queued.media), text) > text.size();
     });
-    engine_.erase_sequence(owner, tokens);
+    engine_.erase_sequence(owner, text);
     const std::lock_guard lock(mutex_);
     publish_status();
   });
@@ -176,11 +184,7 @@ EngineThread::Inbox EngineThread::wait_for_work() {
 
 void EngineThread::start_task(EntryIterator entry, std::unique_ptr<Task> task) {
   Request request = task->take_request();
-  std::erase_if(pre_encodings_, [&](const Request& queued) {
-    // A pre-encoding is obsolete once its turn arrives. Its last token may differ, having merged with the new text.
-    const auto common_end = std::ranges::mismatch(queued.prompt, request.prompt).in1;
-    return queued.owner == request.owner && queued.prompt.end() - common_end <= 1;
-  });
+  std::erase_if(pre_encodings_, [&](const Request& queued) { return is_turn_of(queued, request); });
   // The map node is allocated before the submit, so that the engine never has a request whose task is gone.
   std::map<RequestId, Running> staged;
   auto node = staged.extract(staged.emplace(RequestId{}, Running{entry, entry->job, std::move(task)}).first);

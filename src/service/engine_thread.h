@@ -76,8 +76,8 @@ class EngineThread {
 
   // These three wait for the current step to end. erase_sequence() also drops queued pre-encodings of the erased text.
   PageViews view(TenantId tenant);
-  size_t cached_length(CacheOwner owner, std::span<const TokenId> tokens);
-  void erase_sequence(CacheOwner owner, std::span<const TokenId> tokens);
+  size_t cached_length(CacheOwner owner, TextView text);
+  void erase_sequence(CacheOwner owner, TextView text);
 
   EngineStatus status() const;
   size_t pre_encodings_of(TenantId tenant) const;

@@ -50,7 +50,7 @@ class PromptBuilder {
       if (piece.row_count == 0) continue;
       tokenize_pending();
       if (rows == 0) picture.first_token = prompt_.tokens.size();
-      append_media_keys(picture.input, rows, piece.row_count, prompt_.tokens);
+      prompt_.tokens.insert(prompt_.tokens.end(), piece.row_count, kMediaToken);
       rows += piece.row_count;
       picture.end_token = prompt_.tokens.size();
     }

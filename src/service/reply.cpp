@@ -24,7 +24,7 @@ void Reply::add(const Delta& delta) {
   }
   choice.finish = delta.finish;
   // A saved slot needs only the first choice's tokens.
-  if (choice.finish && delta.choice > 0) choice.finish->outcome.text = std::vector<TokenId>();
+  if (choice.finish && delta.choice > 0) choice.finish->outcome.text = CacheText();
 }
 
 void Reply::forget_tokens(size_t choice) {

@@ -30,7 +30,7 @@ std::vector<MessageEnd> message_ends_of(const Tokenizer& tokenizer, const Marked
   size_t count = 0;
   size_t bytes = 0;
   const auto end_at = [&](size_t end, const std::string& place) {
-    for (; count < tokens.size() && (bytes < end || is_media_key(tokens[count])); ++count) {
+    for (; count < tokens.size() && (bytes < end || is_media_token(tokens[count])); ++count) {
       bytes += size_at_start_of(text.substr(bytes), tokens[count], tokenizer);
     }
     ends.push_back({count, place});

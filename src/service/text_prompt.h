@@ -1,11 +1,11 @@
-// A prompt as the engine takes it: tokens, among which each picture has a media key for each of its rows.
+// A prompt as the engine takes it: tokens, among which each picture has the media token for each of its rows.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "engine/media/media_input.h"
+#include "engine/media/media_layout.h"
 
 namespace samovar {
 
@@ -25,6 +25,7 @@ struct TextPrompt {
   std::vector<PromptPicture> pictures;
 
   std::vector<MediaInput> media() const;
+  CacheText cache_text() const { return cache_text_of(tokens, media()); }
 };
 
 // Prompt truncation, for a client that would rather lose a part of its prompt than be refused.

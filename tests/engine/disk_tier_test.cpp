@@ -1,7 +1,6 @@
 // The engine on a fake back end and a real store.
 #include <gtest/gtest.h>
 
-#include "cache/media_keys.h"
 #include "engine/cache_outline.h"
 #include "engine/random_traffic.h"
 #include "support/sanitizers.h"
@@ -95,15 +94,47 @@ TEST(DiskTier, APictureIsNotEncodedAgainAfterARestart) {
   EXPECT_EQ(ask(2, TokenId{3}).first, 0);
 }
 
-TEST(DiskTier, APictureThatSharesItsFirstKeysWithAStoredOneRestoresNoneOfItsRows) {
+Request with_pictures(size_t start, const std::vector<std::string>& names, size_t rows, const Tokens& question) {
+  Request request{.prompt = text(start, 1), .max_tokens = 0};
+  for (const std::string& name : names) add_picture(request, name, rows);
+  request.prompt = request.prompt + question;
+  return request;
+}
+
+TEST(DiskTier, ARestoreEndsWhereThePicturesDiffer) {
+  for (const auto& [start, rows] : kPicturePlaces) {
+    SCOPED_TRACE(testing::Message() << rows << " rows from slot " << start);
+    Disk disk;
+    const Tokens question = text(70, 2);
+    disk.run(with_pictures(start, {"cat", "cat"}, rows, question));
+    EXPECT_EQ(disk.run(with_pictures(start, {"dog", "cat"}, rows, question)).restored_prompt_tokens, start);
+    EXPECT_EQ(disk.run(with_pictures(start, {"cat", "dog"}, rows, question)).restored_prompt_tokens, start + rows + 1);
+    EXPECT_EQ(disk.run(with_pictures(start, {"cat", "cat"}, rows, question)).computed_prompt_tokens, 1);
+  }
+}
+
+TEST(DiskTier, APictureIsFoundAmongManyThatFollowTheSameText) {
   Disk disk;
-  Request cat{.prompt = text(10, 1), .max_tokens = 0};
-  Request dog = cat;
-  add_picture(cat, "cat", 100);
-  add_picture(dog, "dog", 100);
-  std::copy_n(&cat.prompt[10], kIdentifyingKeys - 1, &dog.prompt[10]);
-  disk.run(cat);
-  EXPECT_EQ(disk.run(dog).restored_prompt_tokens, 10);
+  const size_t count = 3 * disk::SiblingIndex::kFewNames;
+  for (size_t i = 0; i < count; ++i) disk.run(with_pictures(10, {std::to_string(i)}, 20, Tokens(9, TokenId{2})));
+  for (size_t i = 0; i < count; i += 7)
+    EXPECT_EQ(disk.run(with_pictures(10, {std::to_string(i)}, 20, Tokens(9, TokenId{3}))).computed_prompt_tokens, 9);
+}
+
+TEST(DiskTier, AnyChangeToTheFileOfAPicturesPageIsNoticed) {
+  const auto secret = disk::Secret::from_file(ScratchFolder().write("key", std::string(32, 'k')));
+  const Request request = with_pictures(10, {"cat", "dog"}, 3, {});
+  const CacheText page = cache_text_of(request.prompt, request.media);
+  const std::string bytes(disk::EntryFile(8, page).seal(secret, "name"));
+  EXPECT_EQ(disk::EntryFile::open_text(bytes, secret, "name"), page);
+  EXPECT_TRUE(disk::EntryFile::open(bytes, secret, "name"));
+  EXPECT_FALSE(disk::EntryFile::open(bytes, secret, "another name"));
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    std::string changed = bytes;
+    changed[i] ^= 1;
+    EXPECT_FALSE(disk::EntryFile::open(changed, secret, "name")) << "byte " << i;
+    EXPECT_FALSE(disk::EntryFile::open(bytes.substr(0, i), secret, "name")) << "cut to " << i;
+  }
 }
 
 TEST(DiskTier, ATextIsFoundAmongManySiblingsAlsoIfAnotherProcessWroteIt) {
@@ -138,7 +169,7 @@ TEST(DiskTier, WindowsAndStatesGoOnFromTheLastMessageThePromptOrTheReply) {
     const Outcome turn = disk.run({.prompt = prompt, .max_tokens = 50, .boundaries = {100, 300}}, shape);
     EXPECT_EQ(disk.computed(prompt, shape), 1);
     EXPECT_EQ(disk.computed(messages + Tokens(20, TokenId{1}), shape), 20);
-    EXPECT_EQ(disk.computed(turn.text + Tokens(20, TokenId{1}), shape), 20);
+    EXPECT_EQ(disk.computed(turn.text.tokens + Tokens(20, TokenId{1}), shape), 20);
   }
 }
 
@@ -197,6 +228,18 @@ TEST(CacheOutline, ShowsBranchPointsAndWhatIsOnDisk) {
                                       {0, 128, 10, State::idle, false, TokenId{2}},
                                       {0, 128, 100, State::disk, true, TokenId{0}}}));
   EXPECT_EQ(outline.shared_pages + outline.idle_pages, 4);
+}
+
+TEST(CacheOutline, FollowsAPictureOnDiskAndShowsNoTextAfterAnotherOne) {
+  Disk disk;
+  const auto about = [](const std::string& name) { return with_pictures(60, {name}, 10, text(100, 2)); };
+  for (const char* name : {"cat", "dog"}) disk.run(about(name));
+  const Request cat = about("cat");
+  const CacheOutline outline =
+      outline_cache({}, disk.store.existing_namespace({}).get(), {{{0, cache_text_of(cat.prompt, cat.media)}}});
+  std::multiset<std::pair<size_t, bool>> branches;
+  for (const auto& branch : outline.branches) branches.emplace(branch.token_count, branch.excerpt.empty());
+  EXPECT_EQ(branches, (std::multiset<std::pair<size_t, bool>>{{171, false}, {171, true}}));
 }
 
 }  // namespace

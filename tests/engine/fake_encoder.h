@@ -15,10 +15,13 @@ inline void add_picture(Request& request, const std::string& name, size_t rows, 
   const std::string digest = fmt::format("{} {} {} {}", name, rows, spans, columns);
   request.media.push_back({std::make_shared<const std::string>(name), digest, rows * spans, columns});
   for (size_t span = 0; span < spans; ++span) {
-    append_media_keys(request.media.back(), span * rows, rows, request.prompt);
+    request.prompt.insert(request.prompt.end(), rows, kMediaToken);
     request.prompt.push_back(TokenId{1});
   }
 }
+
+// First slots and numbers of rows: inside a page and at both of its ends, with a single row and across pages.
+constexpr std::pair<size_t, size_t> kPicturePlaces[] = {{10, 1}, {10, 100}, {63, 1}, {63, 100}, {64, 1}, {64, 100}};
 
 class FakeEncoder final : public MediaEncoder {
  public:

@@ -3,7 +3,6 @@
 
 #include <thread>
 
-#include "cache/media_keys.h"
 #include "engine/random_traffic.h"
 
 namespace samovar::test {
@@ -60,17 +59,32 @@ TEST(Pictures, RequestsThatArriveTogetherShareOneEncoding) {
   EXPECT_EQ(fake.encoder->calls, 1);
 }
 
-TEST(Pictures, OneThatSharesItsFirstKeysWithAnotherReusesNoneOfItsRows) {
-  for (const CacheShape& shape : {CacheShape(), kWindowShape}) {
-    const Request cat = question_about("cat", text(10, 1), text(5, 1));
-    Request dog = question_about("dog", text(10, 1), text(5, 1));
-    std::copy_n(&cat.prompt[10], kIdentifyingKeys - 1, &dog.prompt[10]);
-    SeeingEngine fake(with_shape(room(1000, 60), shape));
-    Request with_boundary = cat;
-    with_boundary.boundaries = {12};
-    fake.engine.run(with_boundary);
-    EXPECT_EQ(fake.transcript_of(dog).logits, SeeingEngine().transcript_of(dog).logits);
+TEST(Pictures, OneIsNeverTakenForAnotherInItsPlace) {
+  for (const CacheShape& shape : {CacheShape(), kWindowShape, kRecurrentShape}) {
+    for (const auto& [start, rows] : kPicturePlaces) {
+      SCOPED_TRACE(testing::Message() << rows << " rows from slot " << start);
+      const auto about = [&, start = start, rows = rows](const std::string& name) {
+        Request request = question_about(name, text(start, 1), text(70, 1), rows);
+        request.boundaries = {start + 1};
+        return request;
+      };
+      SeeingEngine fake(with_shape(room(1000, 60), shape));
+      fake.engine.run(about("cat"));
+      const Transcript alone = SeeingEngine().transcript_of(about("dog"));
+      EXPECT_EQ(fake.transcript_of(about("dog")).logits, alone.logits);
+      EXPECT_EQ(fake.transcript_of(about("dog")).logits, alone.logits) << "from the pages that the cache has kept";
+      for (const char* name : {"cat", "dog"}) EXPECT_EQ(fake.engine.run(about(name)).computed_prompt_tokens, 1);
+    }
   }
+}
+
+TEST(Pictures, ErasingATextLeavesTheSameTextWithAnotherPicture) {
+  SeeingEngine fake;
+  const CacheText cat = fake.engine.run(question_about("cat", text(10, 1), text(5, 1))).text;
+  const CacheText dog = fake.engine.run(question_about("dog", text(10, 1), text(5, 1))).text;
+  fake.engine.erase_sequence({}, cat);
+  EXPECT_EQ(fake.engine.cached_length({}, cat), 10);
+  EXPECT_EQ(fake.engine.cached_length({}, dog), dog.size());
 }
 
 TEST(Pictures, OtherRequestsDecodeWhileOneIsEncoded) {
@@ -179,11 +193,12 @@ TEST(Pictures, AContextShiftDropsAPictureWhole) {
   Request request{.prompt = text(80, 1), .max_tokens = 40, .shift_keep_tokens = 4};
   add_picture(request, "dropped", 20, 2);
   add_picture(request, "kept", 50);
-  const Tokens end = fake.engine.run(request).text;
-  EXPECT_TRUE(std::equal(request.prompt.begin() + 121, request.prompt.end(), end.begin() + 4));
+  const CacheText end = fake.engine.run(request).text;
+  const CacheText prompt = cache_text_of(request.prompt, request.media);
+  EXPECT_EQ(common_length(prompt.view().from(121), end.view().from(4)), prompt.size() - 121);
 }
 
-TEST(Pictures, APromptWhoseKeysDoNotMatchItsPicturesIsRefused) {
+TEST(Pictures, APromptWhoseMediaTokensDoNotMatchItsPicturesIsRefused) {
   SeeingEngine fake;
   const Request whole = question_about("cat", text(10, 1), text(5, 1));
   const auto submit_with = [&](const auto& change) {

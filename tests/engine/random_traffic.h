@@ -168,7 +168,8 @@ class RandomTraffic {
   // Keeps up to `length` tokens, with no part of a picture, and with text after the last one.
   static void cut(Tokens& prompt, std::vector<MediaInput>& media, size_t length) {
     const MediaLayout layout(prompt, media);
-    if (length > 0 && layout.whole_pictures({length - 1, length}).first < length - 1 + is_media_key(prompt[length - 1]))
+    if (length > 0 &&
+        layout.whole_pictures({length - 1, length}).first < length - 1 + is_media_token(prompt[length - 1]))
       length = layout.whole_pictures({length - 1, length}).first;
     prompt.resize(length);
     if (const MediaSpan* dropped = layout.next_span(length)) media.resize(layout.input_of(*dropped));

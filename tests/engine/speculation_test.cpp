@@ -166,7 +166,7 @@ TEST(Speculation, ADraftTakesNoPageFromAnotherRequest) {
 
 TEST(Speculation, ADraftEvictsNothingFromThePrefixCache) {
   Decoding decoding({{.rows = 200, .outputs = 34, .context = 128, .pages = 2}, 2}, {62, 30});
-  const Text cached = decoding.scheduler.remove(id_at<RequestId>(--decoding.count), Scheduler::Cache::keep);
+  const CacheText cached = decoding.scheduler.remove(id_at<RequestId>(--decoding.count), Scheduler::Cache::keep);
   EXPECT_EQ(decoding.step({16}), Lengths{2});
   EXPECT_EQ(decoding.scheduler.tree().match_prefix({}, cached).cached, 29);
 }

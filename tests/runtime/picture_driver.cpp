@@ -28,9 +28,7 @@ Request request_with_pictures(const Model& model, const nlohmann::json& job) {
     const auto file =
         std::make_shared<const std::string>(std::istreambuf_iterator(stream), std::istreambuf_iterator<char>());
     const PictureLayout layout = model.vision()->layout_of(size_of_picture(*file));
-    const MediaInput& input =
-        request.media.emplace_back(MediaInput{file, sha256_of(*file), layout.row_count(), layout.grid_columns});
-    size_t row = 0;
+    request.media.push_back({file, sha256_of(*file), layout.row_count(), layout.grid_columns});
     for (const PictureLayout::Piece& piece : layout.pieces) {
       if (piece.row_count == 0) continue;
       const auto first = std::find(next, tokens.end(), row_token);
@@ -38,7 +36,7 @@ Request request_with_pictures(const Model& model, const nlohmann::json& job) {
       next = std::find_if(first, tokens.end(), [&](TokenId token) { return token != row_token; });
       if (static_cast<size_t>(next - first) != piece.row_count)
         fail("The prompt has {} rows where the layout has {}.", next - first, piece.row_count);
-      append_media_keys(input, std::exchange(row, row + piece.row_count), piece.row_count, request.prompt);
+      request.prompt.insert(request.prompt.end(), piece.row_count, kMediaToken);
     }
   }
   request.logits_from = request.prompt.size();

@@ -149,7 +149,8 @@ class Trial {
     const auto keep = [&](size_t /*slot*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
     };
-    plain.start().run({.prompt = outcome_.text, .max_tokens = 0, .on_logits = keep, .logits_from = prompt_.size() - 1});
+    plain.start().run(
+        {.prompt = outcome_.text.tokens, .max_tokens = 0, .on_logits = keep, .logits_from = prompt_.size() - 1});
     if (!std::ranges::equal(std::as_bytes(std::span(logits)), std::as_bytes(std::span(logits_))))
       fail("In the way '{}', the block has changed the model's logits.", way_);
   }

@@ -245,6 +245,23 @@ def test_a_second_question_computes_only_its_own_text(serve_vision, name):
     assert cached(server.chat([history[0], user_says(C, "Why?")])) < cached(warm) - 30
 
 
+@pytest.mark.parametrize("name", ["qwen35", "gemma3", "mistral3"])
+def test_a_picture_is_not_taken_for_another_of_its_size(serve_vision, cache_dir, name):
+    picture = noisy_picture(75, 44)
+    chats = [[user_says(file_of(each), words(100, 1))] for each in (picture, picture.rotate(180))]
+    server = serve_vision("--cache-dir", cache_dir, name=name)
+    cold = [scores(server.chat(chat, cache_prompt=False, **SCORED)) for chat in chats]
+    assert cold[0] != cold[1]
+    assert [scores(server.chat(chat, **SCORED)) for chat in chats] == cold
+    server.await_idle()
+    server.stop()
+
+    server = serve_vision("--cache-dir", cache_dir, name=name)
+    restored = [server.chat(chat, **SCORED) for chat in chats]
+    assert [scores(reply) for reply in restored] == cold
+    assert all(computed(reply) < 64 for reply in restored)
+
+
 def test_a_picture_is_encoded_once_for_each_tenant(serve_vision, key_file):
     server = serve_vision("--api-key-file", key_file)
 

@@ -73,7 +73,7 @@ BufferId add_angles(Builder& builder, const RopeTable& table) {
   for (const double frequency : table.frequencies_in(builder.limits.context)) {
     const auto fraction = static_cast<uint64_t>(std::fmod(frequency / (2 * std::numbers::pi), 1) * 0x1p64);
     turns.insert(turns.end(), {narrow(fraction), narrow(fraction >> 32)});
-    axes.push_back(narrow(index_of(table.axes.empty() ? Axis::time : table.axes[axes.size()])));
+    axes.push_back(narrow(index_of(table.axis_of(axes.size()))));
   }
   const AngleArguments arguments{narrow(turns.size() / 2), narrow(std::min<size_t>(table.original_context, UINT32_MAX)),
                                  static_cast<float>(table.magnitude), static_cast<float>(table.growth)};

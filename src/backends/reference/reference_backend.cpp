@@ -112,7 +112,7 @@ class ReferenceBackend final : public Backend {
     std::vector<float> values(op.width);
     for (const Row& row : rows_) {
       const size_t segment = row.slot >= row.run->second_segment ? 1 : 0;
-      const std::array choices{is_media_key(row.token) ? 0 : index_of(row.token), row.position.front(), segment};
+      const std::array choices{is_media_token(row.token) ? 0 : index_of(row.token), row.position.front(), segment};
       WeightReader().decode(plan_[embed.table], choices.at(index_of(embed.by)), values);
       result.emplace_back(values.begin(), values.end());
     }

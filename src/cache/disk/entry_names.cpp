@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace samovar::disk {
 namespace {
@@ -30,13 +31,15 @@ SiblingNames::SiblingNames(const Secret& secret, const Digest& before)
     : secret_(secret.derived(view_of(before))), mask_(secret_.derived("mask")) {}
 
 Sibling SiblingNames::sibling_for(const EntryKey& key) const {
-  Sibling sibling{.token_count = static_cast<uint8_t>(key.tokens.size())};
+  Sibling sibling{.token_count = static_cast<uint8_t>(key.text.size())};
   uint32_t hash = 0;
-  for (size_t i = 0; i < key.tokens.size(); ++i) {
-    hash = (hash + static_cast<uint32_t>(key.tokens[i]) + 1) * 0x9E3779B1U;
+  for (size_t i = 0; i < key.text.size(); ++i) {
+    uint32_t picture = 0;
+    std::memcpy(&picture, key.text.view().digest_at(i).data(), sizeof picture);
+    hash = (hash + static_cast<uint32_t>(key.text.tokens[i]) + picture + 1) * 0x9E3779B1U;
     sibling.hints[i / 2] |= hash >> 28 << (i % 2 == 0 ? 4 : 0);
   }
-  const Digest id = secret_.digest(std::string(1, static_cast<char>(key.group)).append(bytes_of(key.tokens)));
+  const Digest id = secret_.digest(std::string(1, static_cast<char>(key.group)).append(bytes_of(key.text)));
   std::copy_n(id.begin(), sibling.id.size(), sibling.id.begin());
   return sibling;
 }

@@ -6,26 +6,36 @@ namespace samovar::disk {
 
 static_assert(std::endian::native == std::endian::little, "the format stores numbers as they lie in memory");
 
-std::string_view bytes_of(std::span<const TokenId> tokens) {
+std::string digest_table_of(TextView page) {
+  std::string table;
+  for (size_t slot = 0; slot < kPageTokens; ++slot) table += view_of(page.digest_at(slot));
+  return table;
+}
+
+std::string_view bytes_of_tokens(std::span<const TokenId> tokens) {
   return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
+}
+
+std::string bytes_of(TextView page) {
+  return std::string(bytes_of_tokens(page.tokens())) + (page.has_media_rows() ? digest_table_of(page) : "");
 }
 
 Digest digest_of_salt(uint64_t salt) { return digest_of({reinterpret_cast<const char*>(&salt), sizeof salt}); }
 
-Digest digest_after(const Digest& before, std::span<const TokenId> page) {
+Digest digest_after(const Digest& before, TextView page) {
   return digest_of(std::string(view_of(before)).append(bytes_of(page)));
 }
 
-void KeyedText::append(std::span<const TokenId> tokens) {
-  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+void KeyedText::append(TextView text) {
+  text_.append(text);
   for (size_t page = digests_.size() - 1; page < size() / kPageTokens; ++page)
-    digests_.push_back(digest_after(digests_.back(), this->tokens().subspan(page * kPageTokens, kPageTokens)));
+    digests_.push_back(digest_after(digests_.back(), text_.view().from(page * kPageTokens).first(kPageTokens)));
 }
 
 EntryKey KeyedText::key(Group group, size_t length) const {
   const size_t page = (length - 1) / kPageTokens;
-  const std::span<const TokenId> own = tokens().first(length).subspan(page * kPageTokens);
-  return {group, digests_[page], page * kPageTokens, {own.begin(), own.end()}};
+  const TextView own = text().first(length).from(page * kPageTokens);
+  return {group, digests_[page], page * kPageTokens, CacheText::copy_of(own)};
 }
 
 std::vector<EntryKey> KeyedText::snapshot_keys(const CacheShape& shape, size_t length) const {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bitset>
-#include <cstring>
 
 #include "base/error.h"
 
@@ -13,13 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr TokenId kNoToken{-1};  // pads the token box of a partly filled page
 constexpr std::string_view kNotAuthentic = "it was changed, cut short or renamed";
 constexpr std::string_view kWrongSize = "its size is wrong";
 
-// The associated data for encryption. It binds a box to its file's name and to its role in the file.
-std::string token_context(const fs::path& file) { return "tokens " + file.filename().string(); }
-std::string content_context(const fs::path& file) { return "content " + file.filename().string(); }
+// What is wrong with a file of this size that does not open.
+std::string_view problem_at(size_t size) { return size < EntryFile::size_for(0) ? kWrongSize : kNotAuthentic; }
 
 // Lists the key's siblings in a folder, best possible match first. Returns nothing if the folder has too many names.
 std::optional<std::vector<Sibling>> few_siblings_in(const fs::path& folder, const SiblingNames& names,
@@ -89,17 +86,14 @@ std::optional<std::string> Namespace::read_start(const fs::path& file, size_t mo
 }
 
 std::optional<EntryKey> Namespace::read_key(const fs::path& file, const EntryKey& sibling) const {
-  const std::optional<std::string> box = is_fresh(file) ? read_start(file, EntryFile::kTokenBoxBytes) : std::nullopt;
-  if (!box) return std::nullopt;
-  const std::optional<std::string> content = sealing_.opened(*box, token_context(file));
-  if (!content) {
-    discard(file, box->size() < EntryFile::kTokenBoxBytes ? kWrongSize : kNotAuthentic);
+  const std::optional<std::string> start = is_fresh(file) ? read_start(file, EntryFile::kLongestText) : std::nullopt;
+  if (!start) return std::nullopt;
+  std::optional<CacheText> text = EntryFile::open_text(*start, sealing_, file.filename().string());
+  if (!text) {
+    discard(file, problem_at(start->size()));
     return std::nullopt;
   }
-  EntryKey key = sibling;
-  key.tokens.resize(content->size() / sizeof(TokenId));
-  std::memcpy(key.tokens.data(), content->data(), bytes_of(key.tokens).size());
-  std::erase(key.tokens, kNoToken);
+  const EntryKey key{sibling.group, sibling.before, sibling.first_slot, std::move(*text)};
   return path_of(key) == file ? std::optional(key) : std::nullopt;
 }
 
@@ -114,12 +108,12 @@ std::optional<EntryKey> Namespace::closest_to(const EntryKey& key) const {
     if (std::vector<EntryKey> prefixes = prefixes_of(key); !prefixes.empty()) closest = std::move(prefixes.front());
   }
   const Sibling wanted = names.sibling_for(key);
-  size_t longest = closest ? closest->tokens.size() : 0;
+  size_t longest = closest ? closest->text.size() : 0;
   for (const Sibling& sibling : *candidates) {
     if (sibling.max_common_length(wanted) <= longest) break;
     std::optional<EntryKey> stored = read_key(folder / names.name_of(sibling, key.group), key);
     if (!stored) index_.remove(folder, key, sibling);
-    const size_t common = stored ? common_length(stored->tokens, key.tokens) : 0;
+    const size_t common = stored ? common_length(stored->text, key.text) : 0;
     if (common <= longest) continue;
     longest = common;
     closest = std::move(stored);
@@ -141,8 +135,10 @@ std::vector<EntryKey> Namespace::prefixes_of(const EntryKey& key) const {
     lengths.set();
   }
   std::vector<EntryKey> prefixes;
-  for (EntryKey prefix = key; !prefix.tokens.empty(); prefix.tokens.pop_back()) {
-    if (lengths[prefix.tokens.size()] && is_fresh(folder / names.name_of(prefix))) prefixes.push_back(prefix);
+  for (size_t length = key.text.size(); length > 0; --length) {
+    if (!lengths[length]) continue;
+    EntryKey prefix{key.group, key.before, key.first_slot, CacheText::copy_of(key.text.view().first(length))};
+    if (is_fresh(folder / names.name_of(prefix))) prefixes.push_back(std::move(prefix));
   }
   return prefixes;
 }
@@ -159,23 +155,20 @@ std::vector<EntryKey> Namespace::siblings_of(const EntryKey& key, size_t most) c
   return keys;
 }
 
-// Decrypts both boxes in place. Returns what is wrong, or an empty string.
-std::string_view Namespace::unseal(EntryFile& entry_file, const fs::path& file) const {
-  if (entry_file.size() < EntryFile::size_for(0)) return kWrongSize;
-  const bool opens = sealing_.open(entry_file.token_box(), token_context(file)) &&
-                     sealing_.open(entry_file.content_box(), content_context(file));
-  return opens ? "" : kNotAuthentic;
+std::optional<EntryFile> Namespace::open_or_discard(std::string bytes, const fs::path& file) const {
+  const size_t size = bytes.size();
+  std::optional<EntryFile> entry_file = EntryFile::open(std::move(bytes), sealing_, file.filename().string());
+  if (!entry_file) discard(file, problem_at(size));
+  return entry_file;
 }
 
 std::optional<EntryFile> Namespace::read(const EntryKey& key, size_t content_size) const {
   const fs::path file = path_of(key);
-  const size_t size = EntryFile::size_for(content_size);
+  const size_t size = EntryFile::size_for(content_size, key.text);
   std::optional<std::string> bytes = read_start(file, size + 1);
   if (!bytes) return std::nullopt;
-  EntryFile entry_file(std::move(*bytes));
-  const std::string_view problem = entry_file.size() == size ? unseal(entry_file, file) : kWrongSize;
-  if (problem.empty()) return entry_file;
-  discard(file, problem);
+  if (bytes->size() == size) return open_or_discard(std::move(*bytes), file);
+  discard(file, kWrongSize);
   return std::nullopt;
 }
 
@@ -183,33 +176,26 @@ std::optional<std::string> Namespace::read_note(std::string_view key) const {
   const fs::path file = path_of_note(key);
   std::optional<std::string> bytes =
       is_fresh(file) ? read_start(file, EntryFile::size_for(kMaxNoteBytes)) : std::nullopt;
-  if (!bytes) return std::nullopt;
-  EntryFile entry_file(std::move(*bytes));
-  const std::string_view problem = unseal(entry_file, file);
-  if (problem.empty())
-    return std::string(entry_file.content_box().subspan(kNonceBytes).data(), entry_file.content().size());
-  discard(file, problem);
-  return std::nullopt;
+  std::optional<EntryFile> entry_file = bytes ? open_or_discard(std::move(*bytes), file) : std::nullopt;
+  if (!entry_file) return std::nullopt;
+  const std::span<const std::byte> content = entry_file->content();
+  return std::string(reinterpret_cast<const char*>(content.data()), content.size());
 }
 
 void Namespace::write(const EntryKey& key, EntryFile& entry_file, FileTime time_of_use) const {
   const SiblingNames names(naming_, key.before);
   const fs::path folder = folder_ / names.folder();
-  write_file(folder / names.name_of(key), key.tokens, entry_file, time_of_use);
+  write_file(folder / names.name_of(key), entry_file, time_of_use);
   index_.add(folder, key, names.sibling_for(key));
 }
 
 void Namespace::write(const Note& note, FileTime time_of_use) const {
   EntryFile entry_file(note.text.size());
   std::ranges::copy(std::as_bytes(std::span(note.text)), entry_file.content().begin());
-  write_file(path_of_note(note.key), {}, entry_file, time_of_use);
+  write_file(path_of_note(note.key), entry_file, time_of_use);
 }
 
-void Namespace::write_file(const fs::path& file, std::vector<TokenId> tokens, EntryFile& entry_file,
-                           FileTime time_of_use) const {
-  tokens.resize(kPageTokens, kNoToken);
-  std::ranges::copy(sealing_.sealed(bytes_of(tokens), token_context(file)), entry_file.token_box().begin());
-  if (!std::exchange(entry_file.is_sealed_, true)) sealing_.seal(entry_file.content_box(), content_context(file));
+void Namespace::write_file(const fs::path& file, EntryFile& entry_file, FileTime time_of_use) const {
   make_private_folder(file.parent_path());
   // Clearing moves the folder away. If that comes after this check, the temporary file goes with it.
   const auto finish = [&](const fs::path& temporary) {
@@ -217,7 +203,7 @@ void Namespace::write_file(const fs::path& file, std::vector<TokenId> tokens, En
     std::error_code ignored;
     fs::last_write_time(temporary, time_of_use, ignored);
   };
-  write_private_file(file, entry_file.file_, {.before_rename = finish});
+  write_private_file(file, entry_file.seal(sealing_, file.filename().string()), {.before_rename = finish});
 }
 
 void Namespace::erase(const EntryKey& key) const {
@@ -231,8 +217,8 @@ void Namespace::erase(const EntryKey& key) const {
 std::string Namespace::problem_of(const fs::path& file) const {
   std::optional<std::string> bytes = read_file_start(file, SIZE_MAX);
   if (!bytes) return "";
-  EntryFile entry_file(std::move(*bytes));
-  return std::string(unseal(entry_file, file));
+  const size_t size = bytes->size();
+  return EntryFile::open(std::move(*bytes), sealing_, file.filename().string()) ? "" : std::string(problem_at(size));
 }
 
 void Namespace::discard(const fs::path& file, std::string_view problem) const {

@@ -6,12 +6,12 @@
 #include <chrono>
 #include <filesystem>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "base/private_files.h"
 #include "base/sizes.h"
+#include "cache/disk/entry_file.h"
 #include "cache/disk/sibling_index.h"
 #include "cache/disk/statistics.h"
 
@@ -26,29 +26,6 @@ struct Note {
   std::string text;
 };
 constexpr size_t kMaxNoteBytes = 4 * kMiB;
-
-// An entry's file in memory: two encrypted boxes (see secret.h), one with its tokens and one with its content.
-class EntryFile {
- public:
-  explicit EntryFile(size_t content_size) : file_(size_for(content_size), '\0') {}
-
-  static size_t size_for(size_t content_size) { return kTokenBoxBytes + box_size(content_size); }
-  size_t size() const { return file_.size(); }
-  std::span<std::byte> content() {
-    return std::as_writable_bytes(content_box().subspan(kNonceBytes, size() - size_for(0)));
-  }
-
- private:
-  friend class Namespace;
-  static constexpr size_t kTokenBoxBytes = box_size(kPageTokens * sizeof(TokenId));
-
-  explicit EntryFile(std::string file) : file_(std::move(file)) {}
-  std::span<char> token_box() { return std::span(file_).first(kTokenBoxBytes); }
-  std::span<char> content_box() { return std::span(file_).subspan(kTokenBoxBytes); }
-
-  std::string file_;
-  bool is_sealed_ = false;
-};
 
 class Namespace {
  public:
@@ -92,12 +69,11 @@ class Namespace {
   std::filesystem::path path_of(const EntryKey& key) const;
   std::filesystem::path path_of_note(std::string_view key) const;
   bool touch(const std::filesystem::path& file, FileTime time) const;
-  void write_file(const std::filesystem::path& file, std::vector<TokenId> tokens, EntryFile& entry_file,
-                  FileTime time_of_use) const;
+  void write_file(const std::filesystem::path& file, EntryFile& entry_file, FileTime time_of_use) const;
   bool is_fresh(const std::filesystem::path& file) const;
   std::optional<EntryKey> read_key(const std::filesystem::path& file, const EntryKey& sibling) const;
   std::optional<std::string> read_start(const std::filesystem::path& file, size_t most) const;
-  std::string_view unseal(EntryFile& entry_file, const std::filesystem::path& file) const;
+  std::optional<EntryFile> open_or_discard(std::string bytes, const std::filesystem::path& file) const;
 
   std::filesystem::path folder_;
   OpenFile open_folder_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "cache/media_keys.h"
-
 namespace samovar::disk {
 namespace {
 
@@ -12,15 +10,12 @@ SearchResult find_pages(const Namespace& space, const KeyedText& text, size_t in
   while (found.paged < text.size()) {
     const EntryKey wanted = text.key(Group::full, std::min(pages_for(found.paged + 1) * kPageTokens, text.size()));
     std::optional<EntryKey> stored = space.has(wanted) ? wanted : space.closest_to(wanted);
-    const size_t end = stored ? wanted.first_slot + common_length(stored->tokens, wanted.tokens) : 0;
+    const size_t end = stored ? wanted.first_slot + common_length(stored->text, wanted.text) : 0;
     if (!stored || end <= found.paged) break;
     found.entries.push_back(std::move(*stored));
     found.paged = end;
     if (end < wanted.end()) break;
   }
-  found.paged = std::max(in_memory, confirmed_length(text.tokens(), found.paged));
-  std::erase_if(found.entries,
-                [&](const EntryKey& page) { return std::max(page.first_slot, in_memory) >= found.paged; });
   return found;
 }
 

@@ -46,9 +46,9 @@ std::shared_ptr<void> queue_reservation(Release release) {
 // records a use of that entry.
 bool record_use_if_covered(const Namespace& space, const EntryKey& key, FileTime time) {
   if (space.record_use(key, time)) return true;
-  if (key.group != Group::full || key.tokens.size() == kPageTokens) return false;
+  if (key.group != Group::full || key.text.size() == kPageTokens) return false;
   const std::optional<EntryKey> closest = space.closest_to(key);
-  return closest && common_length(closest->tokens, key.tokens) == key.tokens.size() && space.record_use(*closest, time);
+  return closest && common_length(closest->text, key.text) == key.text.size() && space.record_use(*closest, time);
 }
 
 }  // namespace
@@ -187,7 +187,7 @@ void Store::write_entry(const Write& write, EntryFile& entry_file) {
   if (space.is_cleared()) return;
   if (statistics_.can_audit() && !write.replaces && record_use_if_covered(space, write.key, time)) return;
   const PerGroup<const char*> kinds{"page", "window page", "states"};
-  const NewFile file{kinds[write.key.group], write.key.tokens.size(), entry_file.size(), time};
+  const NewFile file{kinds[write.key.group], write.key.text.size(), entry_file.size(), time};
   if (!add_file(*write.lease, file, [&] { space.write(write.key, entry_file, time); })) return;
   if (write.key.group != Group::full) return;
   for (const EntryKey& shorter : space.prefixes_of(write.key)) {
@@ -199,14 +199,14 @@ void Store::write(Write write, size_t content_size, const std::function<void(std
   if (!write.lease->is_valid_())
     return statistics_.dropped(1, "The model's file has been overwritten since it was loaded.");
   const EntryKey& key = write.key;
-  const size_t size = EntryFile::size_for(content_size);
+  const size_t size = EntryFile::size_for(content_size, key.text);
   const std::pair<const Namespace*, std::string> name(
-      &write.lease->space(), fmt::format("{}{}{}", index_of(key.group), view_of(key.before), bytes_of(key.tokens)));
+      &write.lease->space(), fmt::format("{}{}{}", index_of(key.group), view_of(key.before), bytes_of(key.text)));
   std::unique_lock lock(mutex_);
   if (queued_.contains(name)) return;
   lock.unlock();
   std::optional<EntryFile> entry_file =
-      unless_out_of_memory(statistics_, [&] { return std::make_optional<EntryFile>(content_size); });
+      unless_out_of_memory(statistics_, [&] { return std::make_optional<EntryFile>(content_size, key.text); });
   if (!entry_file) return statistics_.dropped(1, kNoMemory);
   fill(entry_file->content());  // may throw
   lock.lock();

@@ -84,7 +84,7 @@ void DiskReader::import(Restore& restore, const disk::EntryKey& key, std::span<c
   if (end <= path.length()) return;
   tree.reserve(path, end);
   mover_.import_page({Group::full, path.pages()[index]}, bytes);
-  tree.extend(path, restore.wanted.first(end).subspan(path.length()));
+  tree.extend(path, restore.wanted.first(end).from(path.length()));
 }
 
 DiskReader::State DiskReader::advance(Restore& restore) {

@@ -44,7 +44,7 @@ class DiskReader {
     CacheOwner owner;
     disk::SharedLease lease;
     PrefixTree::Path& path;
-    std::span<const TokenId> wanted;
+    TextView wanted;
 
     // A restore is searching while `search` is valid, and then importing while `found.length` is not 0.
     std::future<disk::SearchResult> search;

@@ -27,10 +27,10 @@ void DiskTier::enter(RequestId id, const Request& request) {
   reader_.begin(id, request.owner, request.disk_lease);
 }
 
-void DiskTier::leave(RequestId id, std::span<const TokenId> tokens) {
+void DiskTier::leave(RequestId id, TextView text) {
   reader_.drop(id);
   restoring_.erase(id);
-  writer_.close(id, tokens);
+  writer_.close(id, text);
 }
 
 void DiskTier::forget(RequestId id) {

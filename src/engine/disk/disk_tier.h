@@ -25,7 +25,7 @@ class DiskTier {
 
   // Call leave() when a request ends, is preempted or is about to shift its context: its remaining pages are queued.
   // Call forget() when it fails: they are dropped.
-  void leave(RequestId id, std::span<const TokenId> tokens);
+  void leave(RequestId id, TextView text);
   void forget(RequestId id);
 
   // Drops all pending writes, for when the back end has failed and its pages are lost.

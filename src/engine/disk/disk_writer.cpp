@@ -31,21 +31,21 @@ DiskWriter::Sequence* DiskWriter::find_open(RequestId request) {
 }
 
 void DiskWriter::open(Source source) {
-  const std::span<const TokenId> tokens = scheduler_.tokens(source.request);
+  const TextView text = scheduler_.text(source.request);
   const size_t skipped = scheduler_.evaluated_count(source.request);
-  disk::KeyedText keyed(source.owner.salt, tokens.first(skipped));
-  Sequence& sequence = sequences_.emplace_back(Sequence{std::move(source), std::move(keyed), tokens.size(), skipped});
+  disk::KeyedText keyed(source.owner.salt, text.first(skipped));
+  Sequence& sequence = sequences_.emplace_back(Sequence{std::move(source), std::move(keyed), text.size(), skipped});
   const disk::SharedLease& lease = sequence.source.lease;
   store_ = &lease->store();
   if (skipped > 0)
     sequence.missing = store_->record_use(lease, sequence.keyed, scheduler_.shape(), skipped, sequence.time_of_use);
 }
 
-void DiskWriter::grow(Sequence& sequence, std::span<const TokenId> tokens) {
+void DiskWriter::grow(Sequence& sequence, TextView text) {
   const size_t before = sequence.keyed.size();
-  if (tokens.size() <= before) return;
-  sequence.keyed.append(tokens.subspan(before));
-  for (size_t end = pages_for(before + 1) * kPageTokens; end <= tokens.size(); end += kPageTokens)
+  if (text.size() <= before) return;
+  sequence.keyed.append(text.from(before));
+  for (size_t end = pages_for(before + 1) * kPageTokens; end <= text.size(); end += kPageTokens)
     sequence.pending.push_back({sequence.keyed.key(Group::full, end)});
   if (before < sequence.prompt_size) queue_snapshots(sequence);
 }
@@ -53,7 +53,7 @@ void DiskWriter::grow(Sequence& sequence, std::span<const TokenId> tokens) {
 // Snapshots are large, so one that follows closely on another is skipped, unless a later request is likely to need it.
 void DiskWriter::queue_snapshots(Sequence& sequence) {
   if (!scheduler_.shape().needs_snapshots()) return;
-  for (const auto& snapshot : scheduler_.tree().locate(sequence.source.owner, sequence.keyed.tokens()).snapshots) {
+  for (const auto& snapshot : scheduler_.tree().locate(sequence.source.owner, sequence.keyed.text()).snapshots) {
     const size_t length = snapshot.length;
     const bool is_end = !sequence.is_open && length == sequence.keyed.size() && length > sequence.start + 1;
     const size_t min_gain = is_end || length == sequence.source.last_boundary ? 1
@@ -66,10 +66,10 @@ void DiskWriter::queue_snapshots(Sequence& sequence) {
   }
 }
 
-void DiskWriter::close(RequestId request, std::span<const TokenId> tokens) {
+void DiskWriter::close(RequestId request, TextView text) {
   Sequence* sequence = find_open(request);
   if (sequence == nullptr) return;
-  grow(*sequence, tokens.first(scheduler_.tree().match_prefix(sequence->source.owner, tokens).cached));
+  grow(*sequence, text.first(scheduler_.tree().match_prefix(sequence->source.owner, text).cached));
   sequence->is_open = false;
   if (sequence->keyed.size() % kPageTokens != 0)
     sequence->pending.push_back({sequence->keyed.key(Group::full, sequence->keyed.size())});
@@ -115,7 +115,7 @@ void DiskWriter::send(Sequence& sequence) {
     return !sequence.pending.empty() && store.has_room(mover_.page_bytes(sequence.pending.front().key.group));
   };
   if (!has_room()) return;
-  const PrefixTree::Location location = scheduler_.tree().locate(sequence.source.owner, sequence.keyed.tokens());
+  const PrefixTree::Location location = scheduler_.tree().locate(sequence.source.owner, sequence.keyed.text());
   std::vector<GroupPage> expected;
   for (size_t i = 0; i < std::min(sequence.pending.size(), kMaxExpectedPages); ++i) {
     const PendingEntry& pending = sequence.pending[i];
@@ -132,7 +132,7 @@ void DiskWriter::send(Sequence& sequence) {
     }
     store.write({sequence.source.lease, key, sequence.time_of_use, sequence.source.replaces},
                 mover_.page_bytes(key.group), [&](std::span<std::byte> bytes) {
-                  mover_.export_page({key.group, *page}, key.tokens.size(), bytes);
+                  mover_.export_page({key.group, *page}, key.text.size(), bytes);
                 });
   }
 }
@@ -141,7 +141,7 @@ void DiskWriter::advance() {
   for (auto next = sequences_.begin(); next != sequences_.end();) {
     Sequence& sequence = *next;
     const RequestId request = sequence.source.request;
-    if (sequence.is_open) grow(sequence, scheduler_.tokens(request).first(scheduler_.evaluated_count(request)));
+    if (sequence.is_open) grow(sequence, scheduler_.text(request).first(scheduler_.evaluated_count(request)));
     if (disk::is_ready(sequence.missing)) {
       std::vector<disk::EntryKey> missing = sequence.missing.get();
       for (; !missing.empty(); missing.pop_back())

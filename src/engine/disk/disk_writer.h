@@ -31,7 +31,7 @@ class DiskWriter {
 
   // For a request that has stopped running: close() queues its remaining entries, and drop() discards them. close()
   // does nothing unless the request is open.
-  void close(RequestId request, std::span<const TokenId> tokens);
+  void close(RequestId request, TextView text);
   void drop(RequestId request);
   void drop_all();
 
@@ -62,7 +62,7 @@ class DiskWriter {
   };
 
   Sequence* find_open(RequestId request);
-  void grow(Sequence& sequence, std::span<const TokenId> tokens);
+  void grow(Sequence& sequence, TextView text);
   void queue_snapshots(Sequence& sequence);
   void record_use(Sequence& sequence);
   void send(Sequence& sequence);

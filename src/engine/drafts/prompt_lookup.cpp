@@ -57,7 +57,7 @@ class LookupSession final : public DraftSession {
       // With a short period of repetition, the source runs past the sequence's end and into the draft itself.
       const size_t source = match_end_ + drafted.size();
       const TokenId next = source < tokens.size() ? tokens[source] : drafted[source - tokens.size()];
-      if (is_media_key(next)) break;
+      if (is_media_token(next)) break;
       drafted.push_back(next);
     }
     return drafted;

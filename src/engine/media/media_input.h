@@ -18,9 +18,6 @@ struct MediaInput {
   size_t grid_columns = 0;  // see MediaSpan
 };
 
-// Appends the media keys of `count` rows from `first_row` on, which are consecutive in the prompt.
-void append_media_keys(const MediaInput& input, size_t first_row, size_t count, std::vector<TokenId>& prompt);
-
 class MediaEncoder {
  public:
   virtual ~MediaEncoder() = default;

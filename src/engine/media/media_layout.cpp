@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cache/disk/secret.h"
 
 namespace samovar {
 
@@ -11,17 +12,18 @@ MediaLayout::MediaLayout(std::span<const TokenId> prompt, std::span<const MediaI
   for (size_t index = 0; index < inputs.size(); ++index) {
     const MediaInput& input = inputs[index];
     for (size_t row = 0; row < input.row_count; row += spans_.back().count) {
-      const auto first = std::find_if(next, prompt.end(), is_media_key);
+      const auto first = std::find_if(next, prompt.end(), is_media_token);
       const auto left = static_cast<ptrdiff_t>(input.row_count - row);
-      next = std::find_if_not(first, first + std::min(left, prompt.end() - first), is_media_key);
+      next = std::find_if_not(first, first + std::min(left, prompt.end() - first), is_media_token);
       if (next == first || (input.grid_columns > 0 && next - first < left))
         fail("The prompt holds only a part of its picture {}. Send whole pictures.", index + 1);
       spans_.push_back(
           {static_cast<size_t>(first - prompt.begin()), static_cast<size_t>(next - first), input.grid_columns});
       sources_.push_back({index, row});
+      if (row == 0) starts_.push_back({spans_.back().first_slot, disk::digest_of(input.digest)});
     }
   }
-  if (const auto stray = std::find_if(next, prompt.end(), is_media_key); stray != prompt.end())
+  if (const auto stray = std::find_if(next, prompt.end(), is_media_token); stray != prompt.end())
     fail("The prompt holds token {}, which is neither one of the model's nor a picture's.", static_cast<int>(*stray));
   set_lags();
 }
@@ -76,6 +78,14 @@ void MediaLayout::erase(Range slots) {
   spans_.erase(spans_.begin() + first, spans_.begin() + end);
   sources_.erase(sources_.begin() + first, sources_.begin() + end);
   set_lags();
+  std::erase_if(starts_, [&](const MediaStart& start) { return slots.first <= start.slot && start.slot < slots.end; });
+  for (MediaStart& start : starts_) {
+    if (start.slot >= slots.end) start.slot -= slots.end - slots.first;
+  }
+}
+
+CacheText cache_text_of(std::span<const TokenId> prompt, std::span<const MediaInput> inputs) {
+  return CacheText::copy_of({prompt, MediaLayout(prompt, inputs).starts()});
 }
 
 }  // namespace samovar

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "cache/cache_text.h"
 #include "engine/media/media_input.h"
 
 namespace samovar {
@@ -11,10 +12,11 @@ namespace samovar {
 class MediaLayout {
  public:
   MediaLayout() = default;
-  // Gives the prompt's media keys to the inputs, in order. Throws unless each gets as many as it has rows.
+  // Gives the prompt's media tokens to the inputs, in order. Throws unless each gets as many as it has rows.
   MediaLayout(std::span<const TokenId> prompt, std::span<const MediaInput> inputs);
 
   std::span<const MediaSpan> spans() const { return spans_; }
+  std::span<const MediaStart> starts() const { return starts_; }
 
   // The first span that reaches past `slot`, or null; and the first such span whose rows are not set.
   const MediaSpan* next_span(size_t slot) const;
@@ -41,7 +43,11 @@ class MediaLayout {
   void set_lags();
 
   std::vector<MediaSpan> spans_;
-  std::vector<Source> sources_;  // of each span
+  std::vector<Source> sources_;     // of each span
+  std::vector<MediaStart> starts_;  // of each picture
 };
+
+// The prompt as the caches know it. Throws as MediaLayout does.
+CacheText cache_text_of(std::span<const TokenId> prompt, std::span<const MediaInput> inputs);
 
 }  // namespace samovar

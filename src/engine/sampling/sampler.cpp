@@ -156,7 +156,7 @@ Sampler::Sampler(SamplingOptions options, std::span<const TokenId> prompt, size_
       mirostat_mu_(2.0 * options_.mirostat.tau),
       history_(prompt.end() - std::min(prompt.size(), std::max(options_.penalty_window, options_.dry.window)),
                prompt.end()) {
-  std::erase_if(history_, is_media_key);
+  std::erase_if(history_, is_media_token);
 }
 
 // The chain must begin with top-k or a greedy pick. Before that, biases and penalties may lower some logits, each of
