@@ -1,6 +1,6 @@
 // What identifies a sequence in the caches: its tokens, and the digest of each picture in it. All pictures have the
-// same token in their slots (see plan/media_span.h), so two texts part at the first row of a picture whose digests
-// differ.
+// same token in their slots (see plan/media_span.h), so two texts with different pictures in the same slots part
+// at the pictures' first row.
 #pragma once
 
 #include <algorithm>
@@ -56,7 +56,7 @@ class TextView {
 
   std::span<const TokenId> tokens_;
   std::span<const MediaStart> media_;
-  size_t offset_;  // the number that `media_` has for the range's first slot
+  size_t offset_;  // the range's first slot in the whole text, from whose start `media_` counts
 };
 
 struct CacheText {

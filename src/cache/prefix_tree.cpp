@@ -96,13 +96,13 @@ void PrefixTree::erase(Node& node) {
   nodes_.erase(node.position);
 }
 
-// Erases `node`, and moves its snapshots to `survivor`, whose tokens must begin with all of the node's.
+// Erases `node`, and moves its snapshots to `survivor`, whose text must begin with all of the node's.
 void PrefixTree::merge(Node& node, Node& survivor) {
   while (!node.snapshots.empty()) attach(survivor, detach(node, 0));
   erase(node);
 }
 
-// Releases the path's last node. A partly filled page is redundant if a sibling begins with the same tokens.
+// Releases the path's last node. A partly filled page is redundant if a sibling begins with the same text.
 void PrefixTree::pop(Path& path) {
   Node& node = *path.nodes_.back();
   path.nodes_.pop_back();
@@ -115,7 +115,7 @@ void PrefixTree::pop(Path& path) {
   remove_prefixes_of(node);
 }
 
-// Erases the idle siblings whose tokens are a proper prefix of the node's.
+// Erases the idle siblings whose text is a proper prefix of the node's.
 void PrefixTree::remove_prefixes_of(Node& node) {
   for (const Match shorter : node.parent->children.prefixes_of(node.text.view().first(node.text.size() - 1))) {
     if (shorter.value->users == 0) merge(*shorter.value, node);

@@ -171,7 +171,7 @@ class PrefixTree {
     PageId page{};
     CacheText text;  // never reallocated, since the parent's indexes point into it
     NodeIndex children;
-    NodeIndex snapshot_holders;       // children with snapshots, keyed by their tokens up to each snapshot
+    NodeIndex snapshot_holders;       // children with snapshots, keyed by their text up to each snapshot
     std::vector<Snapshot> snapshots;  // shortest first
     size_t users = 0;
     size_t idle_since = 0;
@@ -182,7 +182,7 @@ class PrefixTree {
 
   struct Walk {
     size_t cached = 0;
-    Snapshot* snapshot = nullptr;  // the deepest snapshot along the matched tokens
+    Snapshot* snapshot = nullptr;  // the deepest snapshot along the matched text
   };
 
   Node& end_of(const Path& path);

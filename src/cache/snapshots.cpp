@@ -21,7 +21,7 @@ PrefixTree::Snapshot& PrefixTree::snapshot_at(Match holder, size_t first_slot) {
 }
 
 // Walks down the tree along `text`, from the node `from`, which ends after `length` of its tokens. A matching snapshot
-// may be in any sibling that begins with the right tokens, not only in the closest one.
+// may be in any sibling that begins with the right text, not only in the closest one.
 PrefixTree::Walk PrefixTree::walk_down(const Node& from, size_t length, TextView text) {
   Walk walk{.cached = length};
   for (const Node* parent = &from; parent != nullptr; length += kPageTokens) {

@@ -1,4 +1,4 @@
-// A map from short token sequences to values, for longest-common-prefix queries. Keys are in lexicographic order, so
+// A map from short texts to values, for longest-common-prefix queries. Keys are in lexicographic order, so
 // the best matches for a query are its neighbours, and no query scans the other keys.
 #pragma once
 

@@ -12,7 +12,7 @@
 
 namespace samovar::server {
 
-// The contents of a slot (see slots.h): the tokens of the last request that named it.
+// The contents of a slot (see slots.h): the text of the last request that named it.
 struct SlotText {
   uint64_t salt = 0;
   std::vector<TokenId> tokens;

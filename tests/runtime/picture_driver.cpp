@@ -17,7 +17,7 @@ namespace {
 
 using Floats = std::vector<float>;
 
-// Puts each picture's media keys in the place of its row tokens, which must lie as the model's layout says.
+// Puts the media token in the place of each picture's row tokens, which must lie as the model's layout says.
 Request request_with_pictures(const Model& model, const nlohmann::json& job) {
   const auto tokens = job.at("tokens").get<std::vector<TokenId>>();
   const auto row_token = job.at("row_token").get<TokenId>();

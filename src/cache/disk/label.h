@@ -9,7 +9,7 @@ namespace samovar::disk {
 
 constexpr int kFormatVersion = 1;
 
-// Everything apart from the tokens that affects an entry's bytes, such as weights and cache types, by readable names.
+// Everything apart from the text that affects an entry's bytes, such as weights and cache types, by readable names.
 using Conditions = std::map<std::string, std::string>;
 constexpr const char* kWeightsCondition = "weights";
 
