@@ -10,6 +10,7 @@
 #include "base/sha256.h"
 #include "base/strings.h"
 #include "service/picture_prompt.h"
+#include "text/chat/template_input.h"
 
 namespace samovar {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cache/cache_shape.h"
+#include "cache/cache_text.h"
 
 namespace samovar {
 

@@ -1,5 +1,7 @@
 // Gemma 4 sees a picture in its own shape, scaled to fill a budget of rows. Its tower has Gemma's layers, with 2-D RoPE
 // and with tables for a patch's column and line. The unified model has no tower: large patches are only projected.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
