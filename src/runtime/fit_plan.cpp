@@ -48,8 +48,7 @@ class PlanFitter {
 
   // A context that the user has set, or that is all the model has, cannot get longer.
   size_t useful_context(size_t most) const {
-    return options_.memory.context ? 0
-                                   : std::min({most, plan_.default_context(), options_.memory.longest_default_context});
+    return options_.memory.context ? 0 : std::min(most, options_.memory.default_context(plan_));
   }
 
   void shrink_pictures() {

@@ -193,9 +193,7 @@ void Model::log_tower() const {
   const std::string& placeholder = vision()->placeholder;
   if (tokenizer_.encode_chat({placeholder}).size() > tokenizer_.opening().size() + 1)
     log_warning("The model has no token {}, so the vision tower is probably another model's.", placeholder);
-  if (options_.memory.context ||
-      context() >= std::min(plan_.default_context(), options_.memory.longest_default_context))
-    return;
+  if (options_.memory.context || context() >= options_.memory.default_context(plan_)) return;
   log_info("Pictures take memory that could hold a longer context. {} gives it back.",
            remedy("--no-mmproj or a lower --image-max-tokens", "'no_pictures' or a lower 'picture_max_tokens'"));
 }

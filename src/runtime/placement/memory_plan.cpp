@@ -159,8 +159,7 @@ MemoryPlan plan_memory(const Plan& plan, const MemoryOptions& options, MemoryPla
     memory.limits.frees_windows = outgrows_windows(plan, context);
     set_sizes(footprints_of(memory.limits), options, memory);
   };
-  set_context(
-      std::min(options.context.value_or(std::min(plan.default_context(), options.longest_default_context)), limit));
+  set_context(std::min(options.context.value_or(options.default_context(plan)), limit));
   if (!options.context && !has_room(memory)) {
     // Binary search for the longest context that fits.
     size_t fitting = std::min(options.shortest_default_context.value_or(kMinDefaultContext), memory.limits.context);

@@ -2,6 +2,7 @@
 // GPU has a budget of its own, and so has each further rank. A page spans all layers, so it takes memory from them all.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -34,6 +35,9 @@ struct MemoryOptions {
   size_t draft_tokens = 0;  // how many of those rows are for draft tokens
   size_t whole_span = 0;    // the most slots of a picture that one step must hold, beside the rows of logits
   size_t stages = 1;        // pipeline stages; the tokens in a step are multiplied by this
+
+  // The context that the model gets if none is set and the memory suffices.
+  size_t default_context(const Plan& plan) const { return std::min(plan.default_context(), longest_default_context); }
 };
 
 // The bytes that a model takes in one memory: the host's or a GPU's.
